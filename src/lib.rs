@@ -1,1 +1,61 @@
+//! Tine is an exactly-once stream processor for Kafka, on Storm Trident's model.
+//!
+//! Build a [`Topology`], and hand it to a [`Daemon`]. A topology file makes the same calls, so the manual in `docs/`
+//! holds for both.
+//!
+//! ```
+//! use tine::{Daemon, Format, Settings, Sink, Source, Topology, Type};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! # std::fs::write("payments.jsonl", "{\"merchant\":\"m1\",\"amount\":0.10}\n{\"merchant\":\"m1\",\"amount\":0.20}")?;
+//! let format = Format::json().field("merchant", Type::String).field("amount", Type::Decimal(18, 2));
+//! let topology = Topology::new("payments");
+//! topology
+//!     .new_stream("payments", Source::file("payments.jsonl", format))
+//!     .filter("amount > 0")
+//!     .group_by(["merchant"])
+//!     .persistent_aggregate("totals", [("count", "count(*)"), ("total", "sum(amount)")])
+//!     .new_values_stream()
+//!     .to(Sink::file("totals.jsonl"));
+//!
+//! let mut settings = Settings::default();
+//! settings.listen = None;
+//! Daemon::new(&topology, settings)?.run(std::future::pending()).await?;
+//!
+//! assert_eq!(std::fs::read_to_string("totals.jsonl")?, "{\"merchant\":\"m1\",\"count\":2,\"total\":0.30}\n");
+//! # Ok(()) }
+//! ```
+//!
+//! For Kafka, use [`Source::kafka`] and [`Sink::kafka`]. The `tine` binary sets mimalloc as its allocator, and a program
+//! that wants its speed should too.
 
+#![deny(unsafe_code)]
+#![warn(missing_docs)]
+
+mod aggregate;
+pub mod cli;
+mod cluster;
+mod data;
+mod engine;
+mod expr;
+mod format;
+mod kafka;
+mod ledger;
+mod operator;
+mod plan;
+mod server;
+mod sink;
+mod spec;
+mod spout;
+mod state;
+mod topology;
+
+pub use data::{Error, ErrorKind, Result, Type};
+pub use format::{EpochUnit, Format, InputField};
+pub use operator::OnError;
+pub use server::{Daemon, Settings};
+pub use sink::Sink;
+pub use spout::{KafkaSpout, Start};
+pub use topology::{GroupedStream, LedgerKind, Source, Stream, Topology, TridentState};

@@ -1,0 +1,173 @@
+//! `sum` and `avg`. Integers and decimals add exactly, and an overflow is an error.
+
+use super::{Accumulator, Aggregate};
+use crate::{
+    data::{Chunk, Decimal, Error, Result, Type, Value},
+    state::{Reader, put_signed, put_unsigned},
+};
+use arrow::{
+    array::{Array, ArrowPrimitiveType, AsArray},
+    datatypes::{Decimal128Type, Float64Type, Int64Type},
+};
+
+/// The mean of decimals has this many more places than they have.
+const MEAN_PLACES: u8 = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Answer {
+    Sum,
+    Mean,
+}
+
+pub(super) fn aggregate(input: &Type, answer: Answer) -> Result<Aggregate> {
+    let output = match (input, answer) {
+        (Type::Int, Answer::Sum) => Type::Int,
+        (Type::Int | Type::Float, _) => Type::Float,
+        (Type::Decimal(_, scale), Answer::Sum) => Type::Decimal(Type::MAX_DIGITS, *scale),
+        (Type::Decimal(_, scale), Answer::Mean) => {
+            Type::Decimal(Type::MAX_DIGITS, (scale + MEAN_PLACES).min(Type::MAX_DIGITS))
+        }
+        _ => {
+            let cure = "Declare the field as int, float or decimal(p,s), or cast it";
+            return Err(Error::invalid(format!("only numbers can be added, and this is {input}. {cure}")));
+        }
+    };
+    let (input, result) = (input.clone(), output.clone());
+    Ok(match input {
+        Type::Float => Aggregate::new(result, Total::<f64> { input, output, answer, groups: Vec::new() }),
+        _ => Aggregate::new(result, Total::<i128> { input, output, answer, groups: Vec::new() }),
+    })
+}
+
+#[derive(Clone)]
+struct Total<N> {
+    input: Type,
+    output: Type,
+    answer: Answer,
+    /// Each group's sum and count.
+    groups: Vec<(N, u64)>,
+}
+
+trait Number: Copy + Default + Send {
+    fn plus(self, other: Self) -> Option<Self>;
+    fn save(self, out: &mut Vec<u8>);
+    fn load(reader: &mut Reader<'_>) -> Result<Self>;
+    fn add_column(total: &mut Total<Self>, groups: &[u32], column: &dyn Array) -> Option<()>;
+    /// `None` if it does not fit the output's type.
+    fn answer(self, count: u64, total: &Total<Self>) -> Option<Value<'static>>;
+}
+
+impl Number for i128 {
+    fn plus(self, other: Self) -> Option<Self> {
+        self.checked_add(other)
+    }
+
+    fn save(self, out: &mut Vec<u8>) {
+        put_signed(out, self);
+    }
+
+    fn load(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.signed()
+    }
+
+    fn add_column(total: &mut Total<Self>, groups: &[u32], column: &dyn Array) -> Option<()> {
+        match total.input {
+            Type::Int => total.add::<Int64Type>(groups, column),
+            _ => total.add::<Decimal128Type>(groups, column),
+        }
+    }
+
+    fn answer(self, count: u64, total: &Total<Self>) -> Option<Value<'static>> {
+        match (&total.input, &total.output) {
+            (&Type::Decimal(_, scale), &Type::Decimal(precision, places)) => {
+                let sum = Decimal { units: self, scale };
+                let answer = if total.answer == Answer::Sum { sum } else { sum.divide(count, places)? };
+                answer.fits(precision).then_some(Value::Decimal(answer))
+            }
+            (_, Type::Int) => self.try_into().ok().map(Value::Int),
+            _ => Some(Value::Float(self as f64 / count as f64)),
+        }
+    }
+}
+
+impl Number for f64 {
+    fn plus(self, other: Self) -> Option<Self> {
+        Some(self + other).filter(|sum| sum.is_finite() || !self.is_finite() || !other.is_finite())
+    }
+
+    fn save(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.to_be_bytes());
+    }
+
+    fn load(reader: &mut Reader<'_>) -> Result<Self> {
+        reader.array().map(Self::from_be_bytes)
+    }
+
+    fn add_column(total: &mut Total<Self>, groups: &[u32], column: &dyn Array) -> Option<()> {
+        total.add::<Float64Type>(groups, column)
+    }
+
+    fn answer(self, count: u64, total: &Total<Self>) -> Option<Value<'static>> {
+        Some(Value::Float(if total.answer == Answer::Sum { self } else { self / count as f64 }))
+    }
+}
+
+impl<N: Number> Total<N> {
+    fn add<T: ArrowPrimitiveType<Native: Into<N>>>(&mut self, groups: &[u32], column: &dyn Array) -> Option<()> {
+        let values = column.as_primitive::<T>().values();
+        let add_row = |row: usize| self.add_one(groups[row] as usize, values[row].into(), 1);
+        match column.nulls() {
+            None => (0..groups.len()).try_for_each(add_row),
+            Some(nulls) => nulls.valid_indices().try_for_each(add_row),
+        }
+    }
+
+    #[inline]
+    fn add_one(&mut self, group: usize, sum: N, count: u64) -> Option<()> {
+        let group = &mut self.groups[group];
+        *group = (group.0.plus(sum)?, group.1.checked_add(count)?);
+        Some(())
+    }
+
+    fn overflow(&self) -> Error {
+        let cure =
+            if self.output == Type::Int { "Add it up as decimal(38,0)" } else { "Filter out the values at fault" };
+        Error::failed(format!("the total is too large for {}. {cure}", self.output))
+    }
+}
+
+impl<N: Number> Accumulator for Total<N> {
+    fn resize(&mut self, groups: usize) {
+        self.groups.resize(groups, Default::default());
+    }
+
+    fn update(&mut self, groups: &[u32], arguments: &Chunk) -> Result<()> {
+        N::add_column(self, groups, &arguments.columns[0]).ok_or_else(|| self.overflow())
+    }
+
+    fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
+        let mut reader = Reader(saved);
+        let sum = N::load(&mut reader)?;
+        let count = if self.answer == Answer::Mean { reader.unsigned()? } else { 0 };
+        self.add_one(group, sum, count).ok_or_else(|| self.overflow())
+    }
+
+    fn save(&self, group: usize, out: &mut Vec<u8>) {
+        let (sum, count) = self.groups[group];
+        sum.save(out);
+        if self.answer == Answer::Mean {
+            put_unsigned(out, count);
+        }
+    }
+
+    fn value(&self, group: usize) -> Result<Value<'static>> {
+        match self.groups[group] {
+            (_, 0) if self.answer == Answer::Mean => Ok(Value::Null),
+            (sum, count) => sum.answer(count, self).ok_or_else(|| self.overflow()),
+        }
+    }
+
+    fn memory(&self) -> usize {
+        size_of_val(&*self.groups)
+    }
+}

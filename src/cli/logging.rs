@@ -1,0 +1,45 @@
+//! Logs, plain or JSON, on standard error.
+
+use super::settings::Layers;
+use crate::data::{Error, Result, excerpt};
+use std::{
+    io::{IsTerminal, Write},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+use tracing::Level;
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn start(layers: &Layers, default_level: &str) -> Result<()> {
+    let level = |text: &str| {
+        text.parse::<Level>().map_err(|_| {
+            Error::invalid(format!("{} is not a log level. Use error, warn, info or debug", excerpt(text)))
+        })
+    };
+    let format = |text: &str| match text {
+        "plain" | "text" | "json" => Ok(text == "json"),
+        _ => Err(Error::invalid(format!("{} is not a log format. Use plain or json", excerpt(text)))),
+    };
+    let level = layers.parse("log_level", level)?.map_or_else(|| level(default_level), Ok)?;
+    let is_json = layers.parse("log_format", format)?.unwrap_or(false);
+    let logs = tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    let is_colored = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    // A program that has set up its own logging keeps it.
+    let started =
+        if is_json { logs.json().flatten_event(true).try_init() } else { logs.with_ansi(is_colored).try_init() };
+    IS_JSON.store(is_json && started.is_ok(), Relaxed);
+    Ok(())
+}
+
+/// The error that ends the process.
+pub(super) fn report(error: &Error) {
+    if IS_JSON.load(Relaxed) {
+        tracing::error!("{error}");
+    } else {
+        writeln!(std::io::stderr(), "error: {error}").ok();
+    }
+}

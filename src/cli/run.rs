@@ -1,0 +1,44 @@
+//! `tine run`.
+
+use crate::{
+    data::{Error, Result},
+    server::{Daemon, Settings},
+};
+use std::path::PathBuf;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The topology's YAML file
+    topology: PathBuf,
+    /// Also end once Kafka spouts have caught up and committed
+    #[arg(long)]
+    until_idle: bool,
+    /// Keep answering queries after the input has ended
+    #[arg(long)]
+    stay: bool,
+}
+
+pub(super) async fn execute(arguments: &Arguments, settings: Settings) -> Result<()> {
+    let shutdown = termination()?;
+    let mut daemon = Daemon::planned(super::load_plan(&arguments.topology)?, settings)?;
+    if arguments.until_idle {
+        daemon = daemon.until_idle();
+    }
+    if arguments.stay {
+        daemon = daemon.stay();
+    }
+    daemon.run(shutdown).await
+}
+
+/// Ready at SIGTERM or Ctrl-C. It listens from this call on, so that an early signal is not missed.
+pub(super) fn termination() -> Result<impl Future<Output = ()>> {
+    let listen = |kind| signal(kind).map_err(|cause| Error::failed(format!("can't listen for signals: {cause}")));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,155 @@
+//! Settings in layers: defaults, then `--config FILE`, then `TINE_*` variables, then flags.
+
+use crate::{
+    data::{Error, Result, excerpt, parse_size, suggest},
+    server::Settings,
+};
+use config::{Environment, File, FileFormat, Source, Value, ValueKind};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings (also in --config FILE, or as TINE_BROKERS and so on)")]
+pub(super) struct Flags {
+    /// A YAML file of settings, with librdkafka properties under `kafka:`
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Kafka's brokers [default: 127.0.0.1:9092]
+    #[arg(long, global = true, value_name = "HOST:PORT,…")]
+    brokers: Option<String>,
+    /// Where stores are kept [default: tine-data]
+    #[arg(long, global = true, value_name = "FOLDER")]
+    data_dir: Option<String>,
+    /// The address for HTTP, or `off` [default: 127.0.0.1:9480]
+    #[arg(long, global = true, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The budget for batches, queues and caches [default: 512MiB]
+    #[arg(long, global = true, value_name = "SIZE")]
+    memory: Option<String>,
+    /// A label kept in the ledger, so that a laptop can't take over production [default: default]
+    #[arg(long, global = true, value_name = "LABEL")]
+    deployment: Option<String>,
+    /// How long a dead daemon can hold up readers of its output [default: 30s]
+    #[arg(long, global = true, value_name = "TIME")]
+    transaction_timeout: Option<String>,
+    /// How long a dead daemon's shard waits for a new owner [default: 10s]
+    #[arg(long, global = true, value_name = "TIME")]
+    failover_timeout: Option<String>,
+    /// How long SIGTERM waits for the batch in hand [default: 20s]
+    #[arg(long, global = true, value_name = "TIME")]
+    shutdown_timeout: Option<String>,
+    /// plain or json [default: plain]
+    #[arg(long, global = true, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// error, warn, info or debug [default: info]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log_level: Option<String>,
+}
+
+impl Flags {
+    fn by_name(&self) -> [(&'static str, &Option<String>); 10] {
+        [
+            ("brokers", &self.brokers),
+            ("data_dir", &self.data_dir),
+            ("listen", &self.listen),
+            ("memory", &self.memory),
+            ("deployment", &self.deployment),
+            ("transaction_timeout", &self.transaction_timeout),
+            ("failover_timeout", &self.failover_timeout),
+            ("shutdown_timeout", &self.shutdown_timeout),
+            ("log_format", &self.log_format),
+            ("log_level", &self.log_level),
+        ]
+    }
+}
+
+/// Each setting's last value, and where it came from. A Kafka property's name starts with `kafka.`.
+pub(super) struct Layers(BTreeMap<String, (String, String)>);
+
+impl Layers {
+    pub fn read(flags: &Flags) -> Result<Self> {
+        let (mut layers, names) = (BTreeMap::new(), flags.by_name().map(|(name, _)| name));
+        if let Some(path) = flags.config.clone().or_else(|| std::env::var_os("TINE_CONFIG").map(PathBuf::from)) {
+            let refuse = |cause: String| Error::invalid(format!("{}: {cause}", path.display()));
+            let text = std::fs::read_to_string(&path)
+                .map_err(|cause| refuse(format!("can't read these settings: {cause}")))?;
+            let file = File::from_str(text.trim_start_matches('\u{FEFF}'), FileFormat::Yaml).collect();
+            let mut found = Vec::new();
+            // The parser's own message may quote a line, and a line may hold a secret.
+            for (name, value) in
+                file.map_err(|_| refuse("not a YAML map of settings, with each key once".to_owned()))?
+            {
+                flatten(name.replace('-', "_"), value, &mut found);
+            }
+            for (name, value) in found {
+                if !names.contains(&&*name) && !name.starts_with("kafka.") {
+                    return Err(refuse(format!(
+                        "unknown setting {}. {}",
+                        excerpt(&name),
+                        suggest(&name, names.iter().chain(&["kafka"]))
+                    )));
+                }
+                layers.insert(name.clone(), (value, format!("{}: {name}", path.display())));
+            }
+        }
+        // Other `TINE_` variables are left alone: a topology's `${…}` may read them.
+        let variables = Environment::with_prefix("TINE").ignore_empty(true).collect();
+        for (name, value) in variables.map_err(|_| Error::invalid("a TINE_ variable is not UTF-8 text"))? {
+            let layer = (value.to_string(), format!("TINE_{}", name.to_uppercase()));
+            if name.starts_with("kafka_") {
+                layers.insert(name.replace('_', "."), layer);
+            } else if names.contains(&&*name) {
+                layers.insert(name, layer);
+            }
+        }
+        for (name, value) in flags.by_name() {
+            layers
+                .extend(value.clone().map(|value| (name.to_owned(), (value, format!("--{}", name.replace('_', "-"))))));
+        }
+        Ok(Self(layers))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|(value, _)| value.as_str())
+    }
+
+    pub fn parse<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+        self.0.get(name).map(|(value, origin)| parse(value).map_err(|error| error.within(origin))).transpose()
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let defaults = Settings::default();
+        let property = |(name, (value, _)): (&String, &(String, _))| {
+            Some((name.strip_prefix("kafka.")?.to_owned(), value.clone()))
+        };
+        Ok(Settings {
+            brokers: self.text("brokers").map_or(defaults.brokers, str::to_owned),
+            data_dir: self.text("data_dir").map_or(defaults.data_dir, PathBuf::from),
+            listen: self
+                .text("listen")
+                .map_or(defaults.listen, |address| (address != "off").then(|| address.to_owned())),
+            memory: self.parse("memory", parse_size)?.unwrap_or(defaults.memory),
+            deployment: self.text("deployment").map_or(defaults.deployment, str::to_owned),
+            transaction_timeout: self.parse("transaction_timeout", duration)?.unwrap_or(defaults.transaction_timeout),
+            failover_timeout: self.parse("failover_timeout", duration)?.unwrap_or(defaults.failover_timeout),
+            shutdown_timeout: self.parse("shutdown_timeout", duration)?.unwrap_or(defaults.shutdown_timeout),
+            kafka: self.0.iter().filter_map(property).collect(),
+        })
+    }
+}
+
+/// Nested maps become dotted names, and a list becomes its items with commas between.
+fn flatten(name: String, value: Value, found: &mut Vec<(String, String)>) {
+    match value.kind {
+        ValueKind::Nil => {}
+        ValueKind::Table(table) => {
+            table.into_iter().for_each(|(key, value)| flatten(format!("{name}.{key}"), value, found))
+        }
+        ValueKind::Array(items) => found.push((name, items.iter().map(Value::to_string).collect::<Vec<_>>().join(","))),
+        scalar => found.push((name, scalar.to_string())),
+    }
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text)
+        .map_err(|_| Error::invalid(format!("{} is not a duration. Write one such as 500ms or 30s", excerpt(text))))
+}

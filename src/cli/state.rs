@@ -1,0 +1,107 @@
+//! `tine state list`, `get` and `dump`.
+
+use super::Printer;
+use crate::{
+    data::{Error, Field, Result},
+    engine::{Committed, Inspector, Query},
+    ledger::{KafkaLedger, Ledger},
+    plan::Plan,
+    server::Settings,
+    state::DataFolder,
+    topology::LedgerKind,
+};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Print each state's name, key and fields
+    List {
+        /// The topology's YAML file
+        topology: PathBuf,
+    },
+    /// Print one key's row. The exit status is 1 if there is none
+    Get {
+        #[command(flatten)]
+        state: Which,
+        /// A value for each field of the key, or \N for null
+        #[arg(allow_negative_numbers = true)]
+        key: Vec<String>,
+    },
+    /// Print every row, in key order
+    Dump(Which),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Which {
+    /// The topology's YAML file
+    topology: PathBuf,
+    /// The state's name
+    state: String,
+    /// Add each row's txid and previous value
+    #[arg(long)]
+    cells: bool,
+}
+
+pub(super) async fn execute(command: &Command, settings: &Settings) -> Result<()> {
+    let mut printer = Printer::new();
+    let outcome = match command {
+        Command::List { topology } => list(&super::load_plan(topology)?, &mut printer),
+        Command::Get { state, key } => print_rows(state, Some(key), settings, &mut printer).await,
+        Command::Dump(state) => print_rows(state, None, settings, &mut printer).await,
+    };
+    printer.finish(outcome)
+}
+
+fn list(plan: &Plan, printer: &mut Printer) -> Result<()> {
+    let quote = |text: &str| serde_json::Value::from(text).to_string();
+    let object = |fields: &[Field]| {
+        fields
+            .iter()
+            .map(|field| format!("{}:{}", quote(&field.name), quote(&field.ty.to_string())))
+            .collect::<Vec<_>>()
+            .join(",")
+    };
+    plan.states.iter().try_for_each(|state| {
+        let (key, fields) = state.fields.split_at(state.key.len());
+        printer.line(format!(
+            r#"{{"state":{},"key":{{{}}},"fields":{{{}}}}}"#,
+            quote(&state.name),
+            object(key),
+            object(fields)
+        ))
+    })
+}
+
+async fn print_rows(which: &Which, key: Option<&[String]>, settings: &Settings, printer: &mut Printer) -> Result<()> {
+    let plan = super::load_plan(&which.topology)?;
+    let state = plan.state(&which.state)?;
+    if key.is_some_and(|key| key.len() < state.key.len()) {
+        return Err(Error::invalid(format!(
+            "the key of `{}` is [{}]. Give a value for each field",
+            state.name, state.key
+        )));
+    }
+    let mut query = Query::new(state, key.unwrap_or_default())?;
+    query.with_cells = which.cells;
+    let scratch = tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
+    let (committed, mut is_found) = (committed(&plan, settings, scratch.path()).await?, false);
+    let print = |row: &[u8]| {
+        is_found = true;
+        printer.line(row)
+    };
+    committed.rows(&query, print).await?;
+    if key.is_some() && !is_found {
+        return Err(Error::failed(format!("`{}` has no such key, as of batch {}", state.name, committed.txid)));
+    }
+    Ok(())
+}
+
+async fn committed(plan: &Plan, settings: &Settings, scratch: &Path) -> Result<Committed> {
+    let cluster = settings.cluster()?;
+    let ledger =
+        (plan.ledger == LedgerKind::Kafka).then(|| KafkaLedger::new(&cluster, &plan.name, Vec::new())).transpose()?;
+    let store_path = &DataFolder::store_path(&settings.data_dir, &plan.name);
+    Inspector { plan, store_path, scratch, ledger: ledger.as_ref().map(|ledger| ledger as &dyn Ledger) }
+        .committed()
+        .await
+}

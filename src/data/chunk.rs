@@ -1,0 +1,118 @@
+//! A few thousand rows of a batch, column by column, and where they came from.
+
+use super::{Column, ColumnBuilder, Fields, Result, Value};
+use arrow::{
+    array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array},
+    compute::{FilterBuilder, take},
+};
+use std::{fmt, sync::Arc};
+
+pub(crate) const CHUNK_ROWS: usize = 8192;
+
+/// A Kafka partition, or a file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Origin {
+    /// A topic or a path.
+    pub source: Arc<str>,
+    pub partition: Option<i32>,
+}
+
+/// One record of an origin: its offset in Kafka, or its line in a file.
+pub(crate) struct Place<'a> {
+    pub origin: &'a Origin,
+    pub offset: i64,
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { origin: Origin { source, partition }, offset } = self;
+        match partition {
+            Some(partition) => write!(f, "topic {source}, partition {partition}, offset {offset}"),
+            None => write!(f, "file {source}, line {offset}"),
+        }
+    }
+}
+
+/// The columns carry no names: the plan knows each stream's fields, by position.
+#[derive(Clone, Debug)]
+pub(crate) struct Chunk {
+    pub columns: Vec<ArrayRef>,
+    rows: usize,
+    /// The record behind each row, until an aggregate mixes them.
+    places: Option<(Origin, Int64Array)>,
+}
+
+impl Chunk {
+    pub fn new(columns: Vec<ArrayRef>, rows: usize) -> Self {
+        Self { columns, rows, places: None }
+    }
+
+    pub fn placed(self, origin: Origin, offsets: Vec<i64>) -> Self {
+        Self { places: Some((origin, offsets.into())), ..self }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows
+    }
+
+    pub fn place(&self, row: usize) -> Option<Place<'_>> {
+        self.places.as_ref().map(|(origin, offsets)| Place { origin, offset: offsets.value(row) })
+    }
+
+    pub fn views(&self, fields: &Fields) -> Vec<Column<'_>> {
+        self.columns.iter().zip(fields.iter()).map(|(array, field)| Column::new(array, &field.ty)).collect()
+    }
+
+    pub fn select(&self, indices: &[usize]) -> Self {
+        let columns = indices.iter().map(|&index| self.columns[index].clone()).collect();
+        Self { columns, rows: self.rows, places: self.places.clone() }
+    }
+
+    /// Keeps the rows where `keep` is true, and so not those where it is null.
+    pub fn filter(self, keep: &BooleanArray) -> Result<Self> {
+        if keep.true_count() == self.rows {
+            return Ok(self);
+        }
+        let predicate = FilterBuilder::new(keep).optimize().build();
+        self.pick(predicate.count(), |array| Ok(predicate.filter(array)?))
+    }
+
+    pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
+        self.pick(rows.len(), |array| Ok(take(array, rows, None)?))
+    }
+
+    fn pick(&self, rows: usize, pick: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
+        let columns = self.columns.iter().map(|array| pick(array)).collect::<Result<_>>()?;
+        let places = match &self.places {
+            Some((origin, offsets)) => Some((origin.clone(), pick(offsets)?.as_primitive().clone())),
+            None => None,
+        };
+        Ok(Self { columns, rows, places })
+    }
+
+    pub fn memory(&self) -> usize {
+        let places = self.places.as_ref().map_or(0, |(_, offsets)| offsets.get_buffer_memory_size());
+        places + self.columns.iter().map(|array| array.get_array_memory_size()).sum::<usize>()
+    }
+}
+
+/// Builds a chunk row by row.
+pub(crate) struct ChunkBuilder {
+    columns: Vec<ColumnBuilder>,
+    rows: usize,
+}
+
+impl ChunkBuilder {
+    pub fn new(fields: &Fields, rows: usize) -> Self {
+        Self { columns: fields.iter().map(|field| ColumnBuilder::new(&field.ty, rows)).collect(), rows: 0 }
+    }
+
+    pub fn push(&mut self, row: &[Value<'_>]) -> Result<()> {
+        self.rows += 1;
+        self.columns.iter_mut().zip(row).try_for_each(|(column, value)| column.push(value))
+    }
+
+    pub fn finish(self) -> Result<Chunk> {
+        Ok(Chunk::new(self.columns.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?, self.rows))
+    }
+}

@@ -1,0 +1,180 @@
+//! Exact numbers, read from their digits and never through a float.
+
+use std::fmt;
+
+/// `units` × 10^-`scale`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Decimal {
+    pub units: i128,
+    pub scale: u8,
+}
+
+/// Why a text is not a number of the wanted shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Inexact {
+    NotANumber,
+    LosesDigits,
+    TooLarge,
+}
+
+const POWERS_OF_TEN: [i128; 39] = {
+    let mut powers = [1; 39];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+impl Decimal {
+    /// Reads `-12.5`, `1e3` and the like at the given scale. With `round`, halves go away from zero.
+    pub fn parse(text: &[u8], scale: u8, round: bool) -> Result<Self, Inexact> {
+        let (negative, digits) = match text {
+            [b'-', rest @ ..] => (true, rest),
+            [b'+', rest @ ..] => (false, rest),
+            _ => (false, text),
+        };
+        let units = match plain_units(digits, scale) {
+            Some(units) => units,
+            None => any_units(digits, scale, round)?,
+        };
+        Ok(Self { units: if negative { -units } else { units }, scale })
+    }
+
+    pub fn fits(self, precision: u8) -> bool {
+        self.units.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
+    }
+
+    /// Divides by a positive count, giving `scale` places (at least this number's). Halves go away from zero.
+    pub fn divide(self, count: u64, scale: u8) -> Option<Self> {
+        let (count, shift) = (i128::from(count), POWERS_OF_TEN[usize::from(scale - self.scale)]);
+        let rest = (self.units % count).checked_mul(shift)?;
+        let fraction = (rest + rest.signum() * (count / 2)) / count;
+        Some(Self { units: (self.units / count).checked_mul(shift)?.checked_add(fraction)?, scale })
+    }
+
+    /// Writes every digit of the scale.
+    pub fn write(self, out: &mut Vec<u8>) {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(self.units.unsigned_abs()).as_bytes();
+        let scale = usize::from(self.scale);
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+        if self.units < 0 {
+            out.push(b'-');
+        }
+        out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+        if scale > 0 {
+            out.push(b'.');
+            out.resize(out.len() + scale - fraction.len(), b'0');
+            out.extend_from_slice(fraction);
+        }
+    }
+}
+
+/// The usual case, in 64 bits: a short number with no exponent and no digit to drop.
+fn plain_units(digits: &[u8], scale: u8) -> Option<i128> {
+    if digits.len() > 18 || !digits.first()?.is_ascii_digit() {
+        return None;
+    }
+    let (mut units, mut places) = (0_u64, None);
+    for (index, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => units = units * 10 + u64::from(byte - b'0'),
+            b'.' if places.is_none() => places = Some(digits.len() - index - 1),
+            _ => return None,
+        }
+    }
+    let shift = usize::from(scale).checked_sub(places.unwrap_or(0)).filter(|&shift| shift <= 18)?;
+    Some(i128::from(units) * POWERS_OF_TEN[shift])
+}
+
+fn any_units(text: &[u8], scale: u8, round: bool) -> Result<i128, Inexact> {
+    let text = std::str::from_utf8(text).map_err(|_| Inexact::NotANumber)?;
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let exponent: i32 = exponent.parse().map_err(|_| Inexact::NotANumber)?;
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = || whole.bytes().chain(fraction.bytes());
+    if digits().next().is_none() || !digits().all(|byte| byte.is_ascii_digit()) {
+        return Err(Inexact::NotANumber);
+    }
+    // How many digits, written or implied by the exponent, stand before the point of `units`.
+    let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let (mut units, mut round_up) = (0_i128, false);
+    for (index, digit) in (0..).zip(digits().map(|byte| i128::from(byte - b'0'))) {
+        if index < kept {
+            units = units.checked_mul(10).and_then(|units| units.checked_add(digit)).ok_or(Inexact::TooLarge)?;
+        } else if digit != 0 && !round {
+            return Err(Inexact::LosesDigits);
+        } else if index == kept {
+            round_up = digit >= 5;
+        }
+    }
+    let implied = kept - (whole.len() + fraction.len()) as i64;
+    if implied > 0 && units != 0 {
+        let shift = POWERS_OF_TEN.get(implied as usize).ok_or(Inexact::TooLarge)?;
+        units = units.checked_mul(*shift).ok_or(Inexact::TooLarge)?;
+    }
+    units.checked_add(round_up.into()).ok_or(Inexact::TooLarge)
+}
+
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = Vec::new();
+        self.write(&mut text);
+        f.pad(&String::from_utf8_lossy(&text))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str, round: bool) -> Result<String, Inexact> {
+        Decimal::parse(text.as_bytes(), 2, round).map(|decimal| decimal.to_string())
+    }
+
+    #[test]
+    fn reads_every_exact_spelling() {
+        let cases = [
+            ("19.99", "19.99"),
+            ("-0.05", "-0.05"),
+            ("+7", "7.00"),
+            (".5", "0.50"),
+            ("1.2300000000000000000000000000000000000000000000", "1.23"),
+            ("1.5e3", "1500.00"),
+            ("125E-2", "1.25"),
+            ("0e999999", "0.00"),
+            ("9007199254740993.01", "9007199254740993.01"),
+        ];
+        for (text, expected) in cases {
+            assert_eq!(read(text, false).as_deref(), Ok(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn never_drops_a_digit_unless_asked() {
+        assert_eq!(read("12.345", false), Err(Inexact::LosesDigits));
+        assert_eq!(read("1e-999", false), Err(Inexact::LosesDigits));
+        assert_eq!(read("12.345", true).unwrap(), "12.35");
+        assert_eq!(read("-12.345", true).unwrap(), "-12.35");
+        assert_eq!(read("0.0009", true).unwrap(), "0.00");
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_number() {
+        for text in ["", "-", ".", "1,5", "1.2.3", "1e", "NaN", "--1", "0x10"] {
+            assert_eq!(read(text, true), Err(Inexact::NotANumber), "{text}");
+        }
+        assert_eq!(read("1e40", false), Err(Inexact::TooLarge));
+    }
+
+    #[test]
+    fn division_rounds_halves_away_from_zero() {
+        let divide = |units, count| Decimal { units, scale: 2 }.divide(count, 3).unwrap().to_string();
+        assert_eq!(
+            [divide(200, 3), divide(-200, 3), divide(1, 4), divide(-1, 4)],
+            ["0.667", "-0.667", "0.003", "-0.003"]
+        );
+    }
+}

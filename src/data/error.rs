@@ -1,0 +1,131 @@
+//! One error type, classed by what the caller should do next.
+
+use std::{fmt, io, path::Path};
+
+/// A result whose error is Tine's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What an [`Error`] asks of its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The topology or the settings are wrong. The command line exits 2.
+    Invalid,
+    /// The job can't go on until someone acts. The command line exits 1.
+    Failed,
+    /// A server is away, or another daemon took over. The engine recovers and tries again.
+    Unavailable,
+    /// A batch outgrew the memory budget. The engine tries a smaller one.
+    OutOfMemory,
+    /// Stored bytes can't be read. The engine rebuilds the store if it has a changelog.
+    Damaged,
+}
+
+/// A message for a person, with the place, the cause and the cure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.message)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    subject: Option<(String, usize)>,
+    names_step: bool,
+}
+
+impl Error {
+    /// What the caller should do next.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), subject: None, names_step: false }))
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    pub(crate) fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
+    pub(crate) fn damaged(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Damaged, message)
+    }
+
+    pub(crate) fn io(verb: &str, path: &Path, cause: &io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::disk_full(path),
+            _ => Self::failed(format!("can't {verb} {}: {cause}", path.display())),
+        }
+    }
+
+    pub(crate) fn disk_full(path: &Path) -> Self {
+        Self::failed(format!(
+            "the disk that holds {} is full. Free some space and start again: nothing is lost",
+            path.display()
+        ))
+    }
+
+    /// Puts the place in front of the message.
+    pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Names the step that failed. The steps upstream, through which the error returns, leave it as it is.
+    pub(crate) fn in_step(mut self, step: &str) -> Self {
+        if std::mem::replace(&mut self.0.names_step, true) { self } else { self.within(step) }
+    }
+
+    /// Adds the cure to the message.
+    pub(crate) fn advise(mut self, cure: &str) -> Self {
+        self.0.message = format!("{}. {cure}", self.0.message);
+        self
+    }
+
+    /// The same message, for a case where the usual remedy is not to be had.
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Names the user's text that is at fault, so that a topology file can point at it.
+    pub(crate) fn about(self, text: &str) -> Self {
+        self.about_part(text, 0)
+    }
+
+    /// Like [`Self::about`], for a fault that starts `offset` characters into the text.
+    pub(crate) fn about_part(mut self, text: &str, offset: usize) -> Self {
+        self.0.subject.get_or_insert_with(|| (text.to_owned(), offset));
+        self
+    }
+
+    pub(crate) fn subject(&self) -> Option<(&str, usize)> {
+        self.0.subject.as_ref().map(|(text, offset)| (text.as_str(), *offset))
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(cause: arrow::error::ArrowError) -> Self {
+        Self::failed(cause.to_string())
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(cause: tokio::task::JoinError) -> Self {
+        Self::failed(format!("a task ended early: {cause}"))
+    }
+}
+
+/// Runs a call that blocks (librdkafka, RocksDB, files) off tokio's workers.
+pub(crate) async fn blocking<T: Send + 'static>(call: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(call).await?
+}

@@ -1,0 +1,76 @@
+//! The named, typed columns of a stream.
+
+use super::{Error, Result, Type, excerpt, suggest};
+use std::{fmt, ops::Deref, sync::Arc};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Field {
+    pub name: String,
+    pub ty: Type,
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        Self { name: name.into(), ty }
+    }
+}
+
+impl fmt::Display for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.ty)
+    }
+}
+
+/// Fields in order, with no name twice.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Fields(Arc<[Field]>);
+
+impl Fields {
+    pub fn new(fields: impl IntoIterator<Item = Field>) -> Result<Self> {
+        let fields: Arc<[Field]> = fields.into_iter().collect();
+        let mut seen = std::collections::HashSet::new();
+        match fields.iter().find(|field| !seen.insert(&field.name)) {
+            None => Ok(Self(fields.clone())),
+            Some(Field { name, .. }) => {
+                Err(Error::invalid(format!("there is already a field {}. Use another name", excerpt(name))).about(name))
+            }
+        }
+    }
+
+    pub fn with(&self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
+        Self::new(self.iter().cloned().chain(more))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.iter().map(|field| field.name.as_str())
+    }
+
+    pub fn index_of(&self, name: &str) -> Result<usize> {
+        self.names().position(|known| known == name).ok_or_else(|| Error::invalid(self.unknown(name)).about(name))
+    }
+
+    /// The message for a name that is not among these.
+    pub fn unknown(&self, name: &str) -> String {
+        format!("unknown field {}. {}", excerpt(name), suggest(name, self.names()))
+    }
+
+    /// The named fields, and where each stands.
+    pub fn select(&self, names: &[String]) -> Result<(Self, Vec<usize>)> {
+        let indices = names.iter().map(|name| self.index_of(name)).collect::<Result<Vec<_>>>()?;
+        Ok((Self::new(indices.iter().map(|&index| self[index].clone()))?, indices))
+    }
+}
+
+impl Deref for Fields {
+    type Target = [Field];
+
+    fn deref(&self) -> &[Field] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Fields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.iter().map(Field::to_string).collect::<Vec<_>>().join(", "))
+    }
+}

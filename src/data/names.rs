@@ -1,0 +1,67 @@
+//! Users' names and text inside messages.
+
+use super::{Error, Result};
+
+/// The sentence that follows "unknown name": the nearest candidate, or else all of them.
+pub(crate) fn suggest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
+    let candidates: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let wrong: String = wrong.to_lowercase().chars().take(200).collect();
+    let distance = |name: &String| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
+    let is_near = |name: &&String| {
+        distance(name) <= (wrong.chars().count() / 3).max(1) || strsim::jaro_winkler(&wrong, name) > 0.87
+    };
+    match candidates.iter().filter(is_near).min_by_key(|name| distance(name)) {
+        Some(nearest) => format!("Did you mean `{nearest}`?"),
+        None if candidates.is_empty() => "There are none".to_owned(),
+        None if candidates.len() > 30 => "See docs/topologies.md for the choices".to_owned(),
+        None => format!("The choices are: {}", candidates.join(", ")),
+    }
+}
+
+/// Quotes a piece of input for a message: short, and with no character that could forge a log line.
+pub(crate) fn excerpt(input: impl AsRef<[u8]>) -> String {
+    const SHOWN_BYTES: usize = 80;
+    let input = input.as_ref();
+    let mut quoted = String::from("`");
+    for character in String::from_utf8_lossy(&input[..input.len().min(SHOWN_BYTES)]).chars() {
+        if character.is_control() {
+            quoted.extend(character.escape_default());
+        } else {
+            quoted.push(character);
+        }
+    }
+    quoted + if input.len() > SHOWN_BYTES { "…`" } else { "`" }
+}
+
+/// Checks a name that ends up in topics, folders, URLs or metric labels.
+pub(crate) fn check_name(what: &str, name: &str, longest: usize) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    if name.chars().all(allowed) && name.len() <= longest && name.contains(|c| c != '.') {
+        return Ok(());
+    }
+    let rule = format!("Use 1 to {longest} letters, digits, `_`, `-` or `.`");
+    Err(Error::invalid(format!("{} can't be the name of a {what}. {rule}", excerpt(name))).about(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_the_nearest_name_or_lists_all() {
+        assert_eq!(suggest("Amont", ["merchant", "amount"]), "Did you mean `amount`?");
+        assert_eq!(suggest("zzz", ["merchant", "amount"]), "The choices are: merchant, amount");
+    }
+
+    #[test]
+    fn an_excerpt_stays_on_one_line() {
+        assert_eq!(excerpt("a\nb\u{1b}"), "`a\\nb\\u{1b}`");
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_folder() {
+        for name in ["", "..", "a/b", "a b"] {
+            assert!(check_name("topology", name, 100).is_err(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Steps 3 to 5 of a batch: write, commit and publish, one batch after another.
+
+use super::{
+    Committed, Engine,
+    cutter::{Input, Pending, Pipeline},
+    outbox::Outbox,
+    sizing::Usage,
+};
+use crate::{
+    data::{Error, Result},
+    ledger::{Head, Transaction},
+    operator::{Batch, Effects},
+    state::{Checkpoint, Closing, Key, journal},
+    topology::LedgerKind,
+};
+use std::{sync::Arc, time::Duration};
+use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
+
+pub(super) struct Failure {
+    pub error: Error,
+    /// The batch that it befell, if it befell one.
+    pub batch: Option<Usage>,
+}
+
+pub(super) struct Committer<'a> {
+    engine: &'a Engine,
+    pipeline: &'a Pipeline<'a>,
+    head: Head,
+    outbox: Outbox,
+    /// The keys that the last batch deleted. Their cells leave the store with the next write.
+    deleted: Vec<Key>,
+    /// When the transaction of the batch in hand began.
+    began: Option<Instant>,
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, head: Head, outbox: Outbox) -> Self {
+        Self { engine, pipeline, head, outbox, deleted: Vec::new(), began: None }
+    }
+
+    pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
+        let between_batches = |error| Failure { error, batch: None };
+        while let Some(pending) = batches.recv().await {
+            let pending = pending.map_err(between_batches)?;
+            let (txid, memory, records) = (pending.batch.txid, pending.batch.memory.clone(), pending.input.records);
+            let outcome = self.finish(pending).await;
+            let usage = Usage {
+                records,
+                peak_memory: memory.peak(),
+                commit_time: self.began.take().map_or(Duration::ZERO, |began| began.elapsed()),
+                is_fixed: self.head.checkpoint.planned.iter().any(|plan| plan.txid == txid),
+            };
+            drop(memory);
+            match outcome {
+                Ok(()) => self.pipeline.sizer.after_commit(&usage),
+                Err(error) if self.head.checkpoint.txid == txid => return Err(between_batches(error)),
+                Err(error) => return Err(Failure { error, batch: Some(usage) }),
+            }
+            self.pipeline.committed.send_replace(self.head.checkpoint.clone());
+        }
+        // With no batch in doubt, `tine state` can trust the store when Kafka is away.
+        journal::settle(&*self.engine.store, &self.head.checkpoint).await.map_err(between_batches)
+    }
+
+    async fn finish(&mut self, Pending { batch, work, mut input }: Pending) -> Result<()> {
+        let (engine, txid) = (self.engine, batch.txid);
+        let (mut effects, process_time) = work.await??;
+        self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
+        self.record_input(&batch).await?;
+
+        let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
+        let checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len())?;
+        let transaction = Arc::new(Transaction { checkpoint, cells, records, offsets: input.group_offsets });
+        let began = *self.began.insert(Instant::now());
+        // Both run to their end, even if one fails.
+        let (write_time, prepared) =
+            futures::join!(self.write(&transaction), engine.ledger.prepare(transaction.clone()));
+        let write_time = write_time?;
+        prepared?;
+        let offset = engine.ledger.commit().await?;
+        let commit_time = began.elapsed();
+        self.head = Head { checkpoint: transaction.checkpoint.clone(), offset };
+        self.deleted =
+            transaction.cells.iter().filter(|(_, cell)| cell.value.is_none()).map(|(key, _)| key.clone()).collect();
+        self.pipeline.planned.lock().retain(|plan| plan.txid > txid);
+        tracing::debug!("Committed batch {txid}: {} records, {} cells", input.records, transaction.cells.len());
+        drop(transaction);
+
+        engine.monitor.count_commit(&effects, engine.clock.now_ms());
+        engine
+            .monitor
+            .publish(Committed::new(&self.head.checkpoint, engine.store.snapshot().await?), engine.store.size());
+        self.outbox.apply(engine).await?;
+        let publish_time = began.elapsed() - commit_time;
+        engine.monitor.metrics.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
+        Ok(())
+    }
+
+    /// Puts a transactional batch's input in the ledger, unless it rode there with an earlier batch.
+    async fn record_input(&mut self, batch: &Batch) -> Result<()> {
+        let planned: Vec<_> = self.pipeline.planned.lock().iter().cloned().collect();
+        let is_recorded = self.head.checkpoint.planned.iter().any(|plan| plan.txid == batch.txid);
+        if is_recorded || planned.iter().all(|plan| plan.txid != batch.txid) {
+            return Ok(());
+        }
+        let checkpoint = Checkpoint { planned, ..self.head.checkpoint.clone() };
+        self.head = Head { offset: self.engine.ledger.record(checkpoint.clone()).await?, checkpoint };
+        tracing::debug!("Recorded the input of batch {}", batch.txid);
+        Ok(())
+    }
+
+    fn checkpoint(&self, batch: &Batch, input: &mut Input, effects: &Effects, changes: usize) -> Result<Checkpoint> {
+        let earlier = &self.head.checkpoint;
+        let closing = match (&batch.final_page, &effects.final_cursor) {
+            (None, _) if input.has_finite_records => Closing::NotBegun,
+            (None, _) => earlier.closing.clone(),
+            (Some(page), Some(cursor)) => Closing::Emitting { state: page.state, after: Some(cursor.to_vec()) },
+            (Some(page), None) => {
+                let ids = self.engine.plan.final_states.iter().map(|name| Ok(batch.manifest.state(name)?.id));
+                let next = ids.collect::<Result<Vec<_>>>()?.into_iter().skip_while(|id| *id != page.state).nth(1);
+                next.map_or(Closing::Done, |state| Closing::Emitting { state, after: None })
+            }
+        };
+        Ok(Checkpoint {
+            txid: batch.txid,
+            attempt: Checkpoint::new_attempt(),
+            time_ms: batch.time_ms,
+            ledger_offset: self.head.offset,
+            changes: earlier.changes + changes as u64,
+            positions: std::mem::take(&mut input.positions),
+            planned: self.pipeline.planned.lock().iter().filter(|plan| plan.txid > batch.txid).cloned().collect(),
+            closing,
+            manifest: batch.manifest.clone(),
+        })
+    }
+
+    /// Under the Kafka ledger the write need not be synced: a store that loses it rolls forward.
+    async fn write(&self, transaction: &Transaction) -> Result<Duration> {
+        let (Transaction { checkpoint, cells, .. }, began) = (transaction, Instant::now());
+        let write = journal::batch(cells, checkpoint, &self.head.checkpoint, &self.deleted);
+        self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local).await?;
+        tracing::debug!("Wrote batch {} to the store", checkpoint.txid);
+        self.pipeline.cache.absorb(cells);
+        self.pipeline.written.send_replace(checkpoint.txid);
+        Ok(began.elapsed())
+    }
+}

@@ -1,0 +1,137 @@
+//! The engine's outer loop: recover, run batches until something fails, and decide what that failure asks for.
+
+use super::{
+    Engine, Phase,
+    committer::{Committer, Failure},
+    cutter::{Cutter, Pipeline},
+    recovery::Recovered,
+    sizing::Sizer,
+};
+use crate::{
+    data::{Error, ErrorKind, Result},
+    topology::LedgerKind,
+};
+use std::time::Duration;
+use tokio::sync::mpsc;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+
+/// What one run of batches passes on to the next.
+struct History {
+    sizer: Sizer,
+    /// Failures since the last commit.
+    failures: u32,
+    has_failed_batch: bool,
+    /// The store is known to be damaged, and has not been rebuilt since.
+    must_rebuild: bool,
+    /// It has been, with no commit since.
+    was_rebuilt: bool,
+}
+
+enum Ending {
+    Finished,
+    Disowned,
+}
+
+impl Engine {
+    /// Returns when the input has ended or `stop` is cancelled, or with an error that needs a person.
+    pub async fn run(&self) -> Result<()> {
+        let sizer = Sizer::new(&self.plan, &self.environment.cluster);
+        let mut history =
+            History { sizer, failures: 0, has_failed_batch: false, must_rebuild: false, was_rebuilt: false };
+        let outcome = loop {
+            let pause = match self.recover_and_run(&mut history).await {
+                Ok(Ending::Finished) => break Ok(()),
+                Ok(Ending::Disowned) => {
+                    self.monitor.enter(Phase::Waiting, Some("The owners' group has taken the shard away".to_owned()));
+                    Duration::ZERO
+                }
+                Err(error) => match self.remedy(error, &mut history) {
+                    Ok(pause) => pause,
+                    Err(error) => break Err(error),
+                },
+            };
+            if self.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                break Ok(());
+            }
+        };
+        self.ownership.release().await;
+        outcome
+    }
+
+    async fn recover_and_run(&self, history: &mut History) -> Result<Ending> {
+        let Some(recovered) = self.stop.run_until_cancelled(self.recover(history.must_rebuild)).await else {
+            return Ok(Ending::Finished);
+        };
+        let Recovered { head, spouts, outbox, is_replay } = recovered?;
+        history.was_rebuilt |= std::mem::take(&mut history.must_rebuild);
+        if std::mem::take(&mut history.has_failed_batch) || is_replay {
+            self.monitor.metrics.replays.inc();
+        }
+        let first = head.checkpoint.txid;
+        self.monitor.enter(Phase::Running, None);
+        tracing::info!("Running {}, from batch {}", self.plan.name, first.next());
+
+        let pipeline = Pipeline::new(self, &head.checkpoint, &history.sizer);
+        let (sender, receiver) = mpsc::unbounded_channel();
+        let cutting = async {
+            let watch_owner = async {
+                self.ownership.lost().await;
+                pipeline.wind_down.cancel();
+            };
+            futures::join!(Cutter::new(self, &pipeline, spouts).run(sender), watch_owner);
+            std::future::pending().await
+        };
+        // Only the committer writes, and it is never cut short. So no write can land after recovery has looked.
+        let outcome = tokio::select! {
+            biased;
+            outcome = Committer::new(self, &pipeline, head, outbox).run(receiver) => outcome,
+            never = cutting => never,
+        };
+
+        if pipeline.committed.borrow().txid > first {
+            (history.failures, history.was_rebuilt) = (0, false);
+        }
+        match outcome {
+            Ok(()) if pipeline.wind_down.is_cancelled() && !self.stop.is_cancelled() => Ok(Ending::Disowned),
+            Ok(()) => {
+                self.monitor.enter(Phase::Finished, None);
+                Ok(Ending::Finished)
+            }
+            Err(Failure { error, batch: None }) => Err(error),
+            Err(Failure { error, batch: Some(batch) }) => {
+                history.has_failed_batch = true;
+                Err(history.sizer.after_failure(error, &batch))
+            }
+        }
+    }
+
+    /// How long to wait before recovering, or the error if recovering would not help.
+    fn remedy(&self, error: Error, history: &mut History) -> Result<Duration> {
+        let news = match error.kind() {
+            ErrorKind::Unavailable => format!("Waiting: {error}"),
+            ErrorKind::OutOfMemory => format!("Trying again with less at a time: {error}"),
+            ErrorKind::Damaged if self.plan.ledger == LedgerKind::Local => {
+                let cure = "The local ledger has no copy: restore the data folder, or delete it to start afresh";
+                return Err(error.with_kind(ErrorKind::Failed).advise(cure));
+            }
+            ErrorKind::Damaged if history.must_rebuild || history.was_rebuilt => {
+                return Err(error
+                    .with_kind(ErrorKind::Failed)
+                    .advise("A rebuild from the ledger did not mend it. Check the disk"));
+            }
+            ErrorKind::Damaged => {
+                history.must_rebuild = true;
+                format!("The store will be rebuilt: {error}")
+            }
+            ErrorKind::Invalid | ErrorKind::Failed => return Err(error),
+        };
+        self.monitor.enter(Phase::Waiting, Some(news));
+        if error.kind() != ErrorKind::Unavailable {
+            return Ok(Duration::ZERO);
+        }
+        history.failures += 1;
+        Ok((FIRST_PAUSE * (1 << (history.failures - 1).min(8))).min(LONGEST_PAUSE))
+    }
+}

@@ -1,0 +1,87 @@
+//! The Prometheus metrics. Counts move only when a batch commits, so a replay counts nothing twice.
+
+use crate::{operator::Tally, plan::Plan};
+use prometheus::{
+    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    core::Collector, exponential_buckets,
+};
+use std::time::Duration;
+
+const PHASES: [&str; 5] = ["cut", "process", "write", "commit", "publish"];
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    records_in: IntCounterVec,
+    records_out: IntCounterVec,
+    bad_records: IntCounterVec,
+    tombstones: IntCounterVec,
+    durations: HistogramVec,
+    pub(super) batches: IntCounter,
+    pub(super) replays: IntCounter,
+    pub(super) committed_txid: IntGauge,
+    pub(super) last_commit: Gauge,
+    pub(super) lag: IntGaugeVec,
+    pub(super) outbox_rows: IntGauge,
+    pub(super) state_bytes: IntGauge,
+}
+
+fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
+    metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+}
+
+impl Metrics {
+    pub(super) fn new(plan: &Plan) -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        #[cfg(target_os = "linux")]
+        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
+        let counters = |name, help, label| add(&registry, IntCounterVec::new(Opts::new(name, help), &[label]));
+        let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        let durations = HistogramOpts::new("tine_batch_duration_seconds", "Time that batches spent in each phase.");
+        let lag = Opts::new("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
+        let metrics = Self {
+            records_in: counters("tine_records_in_total", "Records of committed batches, bad ones included.", "spout")?,
+            records_out: counters("tine_records_out_total", "Records that committed batches wrote.", "sink")?,
+            bad_records: counters("tine_bad_records_total", "Records and rows skipped or dead-lettered.", "step")?,
+            tombstones: counters("tine_tombstones_total", "Kafka tombstones that were skipped.", "spout")?,
+            durations: add(
+                &registry,
+                HistogramVec::new(durations.buckets(exponential_buckets(0.001, 2.0, 16)?), &["phase"]),
+            )?,
+            batches: counter("tine_batches_committed_total", "Batches that this process has committed.")?,
+            replays: counter("tine_batch_replays_total", "Times that a batch was started again.")?,
+            committed_txid: gauge("tine_committed_txid", "The last committed batch.")?,
+            last_commit: add(
+                &registry,
+                Gauge::new("tine_last_commit_timestamp_seconds", "When this process last committed."),
+            )?,
+            lag: add(&registry, IntGaugeVec::new(lag, &["spout"]))?,
+            outbox_rows: gauge("tine_outbox_rows", "Committed rows that their file or stdout has yet to take.")?,
+            state_bytes: gauge("tine_state_bytes", "Size of the store.")?,
+            registry: registry.clone(),
+        };
+        // A series that starts at 0 lets `increase` see its first step.
+        plan.tallies.iter().for_each(|(tally, label)| drop(metrics.tally(*tally, label)));
+        Ok(metrics)
+    }
+
+    pub(super) fn tally(&self, tally: Tally, label: &str) -> IntCounter {
+        let counters = match tally {
+            Tally::RecordsIn => &self.records_in,
+            Tally::RecordsOut => &self.records_out,
+            Tally::BadRecords => &self.bad_records,
+            Tally::Tombstones => &self.tombstones,
+        };
+        counters.with_label_values(&[label])
+    }
+
+    pub(super) fn time_phases(&self, times: [Duration; PHASES.len()]) {
+        for (phase, time) in PHASES.into_iter().zip(times) {
+            self.durations.with_label_values(&[phase]).observe(time.as_secs_f64());
+        }
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}

@@ -1,0 +1,126 @@
+//! What an engine shows of itself: its phase, its metrics and its committed state.
+
+use super::{Committed, metrics::Metrics};
+use crate::{
+    data::{Error, Result},
+    operator::{Effects, Tally},
+    plan::Plan,
+};
+use parking_lot::Mutex;
+use serde::Serialize;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+/// A cause that lasts is logged again after this long.
+const REMINDER: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Phase {
+    Starting,
+    /// Something failed, and recovery will be tried again.
+    Waiting,
+    /// Another daemon owns the shard.
+    StandingBy,
+    Recovering,
+    Running,
+    Finished,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Status {
+    pub phase: Phase,
+    /// Why it is in that phase, or how far it has come.
+    pub reason: Option<String>,
+    pub committed_txid: Option<u64>,
+    pub spouts: BTreeMap<String, SpoutStatus>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct SpoutStatus {
+    /// Committed since this process started.
+    pub records: u64,
+    pub lag: Option<u64>,
+}
+
+pub(crate) struct Monitor {
+    pub metrics: Metrics,
+    inner: Mutex<Inner>,
+}
+
+struct Inner {
+    status: Status,
+    committed: Option<Committed>,
+    /// When each lasting cause was last logged.
+    logged: BTreeMap<String, Instant>,
+}
+
+impl Inner {
+    fn is_news(&mut self, cause: &str) -> bool {
+        self.logged.retain(|_, at| at.elapsed() < REMINDER);
+        !self.logged.contains_key(cause) && self.logged.insert(cause.to_owned(), Instant::now()).is_none()
+    }
+}
+
+impl Monitor {
+    pub fn new(plan: &Plan) -> Result<Arc<Self>> {
+        let spouts = plan.spouts.iter().map(|spout| (spout.name.to_string(), SpoutStatus::default())).collect();
+        let status = Status { phase: Phase::Starting, reason: None, committed_txid: None, spouts };
+        let metrics = Metrics::new(plan).map_err(|cause| Error::failed(format!("can't set up metrics: {cause}")))?;
+        Ok(Arc::new(Self { metrics, inner: Mutex::new(Inner { status, committed: None, logged: BTreeMap::new() }) }))
+    }
+
+    pub fn status(&self) -> Status {
+        self.inner.lock().status.clone()
+    }
+
+    /// `None` unless this daemon has recovered and still owns the shard.
+    pub fn committed(&self) -> Option<Committed> {
+        self.inner.lock().committed.clone()
+    }
+
+    pub fn enter(&self, phase: Phase, reason: Option<String>) {
+        let mut inner = self.inner.lock();
+        match (phase, &reason) {
+            (Phase::Waiting, Some(reason)) if inner.is_news(reason) => tracing::warn!("{reason}"),
+            (Phase::Waiting, _) | (_, None) => {}
+            (_, Some(reason)) if inner.status.reason.as_ref() != Some(reason) => tracing::info!("{reason}"),
+            _ => {}
+        }
+        if !matches!(phase, Phase::Running | Phase::Finished) {
+            inner.committed = None;
+        }
+        (inner.status.phase, inner.status.reason) = (phase, reason);
+    }
+
+    pub(super) fn publish(&self, committed: Committed, state_bytes: u64) {
+        let mut inner = self.inner.lock();
+        self.metrics.committed_txid.set(committed.txid.0 as i64);
+        self.metrics.state_bytes.set(state_bytes as i64);
+        inner.status.committed_txid = Some(committed.txid.0);
+        inner.committed = Some(committed);
+    }
+
+    pub(super) fn count_commit(&self, effects: &Effects, now_ms: i64) {
+        let mut inner = self.inner.lock();
+        self.metrics.batches.inc();
+        self.metrics.last_commit.set(now_ms as f64 / 1000.0);
+        for ((tally, label), &count) in &effects.tallies {
+            self.metrics.tally(*tally, label).inc_by(count);
+            if let (Tally::RecordsIn, Some(spout)) = (tally, inner.status.spouts.get_mut(&**label)) {
+                spout.records += count;
+            }
+        }
+        for (step, first) in effects.complaints.iter().filter(|(step, _)| inner.is_news(step)) {
+            let count = self.metrics.tally(Tally::BadRecords, step).get();
+            tracing::warn!("{step} has set aside bad records, {count} so far. One is at {first}");
+        }
+    }
+
+    pub(super) fn saw_lag(&self, spout: &str, lag: Option<u64>) {
+        if let (Some(lag), Some(status)) = (lag, self.inner.lock().status.spouts.get_mut(spout)) {
+            self.metrics.lag.with_label_values(&[spout]).set(lag as i64);
+            status.lag = Some(lag);
+        }
+    }
+}

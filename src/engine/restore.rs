@@ -1,0 +1,105 @@
+//! Brings a store to the ledger's last checkpoint.
+
+use super::{
+    Clock,
+    decide::{Decision, decide},
+};
+use crate::{
+    data::{Error, Result},
+    ledger::{Description, Head, Ledger},
+    state::{
+        Store,
+        journal::{self, Stored},
+    },
+};
+use futures::TryStreamExt;
+use std::ops::Range;
+
+const PROGRESS_EVERY_MS: i64 = 2000;
+
+pub(super) struct Restorer<'a> {
+    pub store: &'a dyn Store,
+    pub ledger: &'a dyn Ledger,
+    pub description: &'a Description,
+    pub clock: &'a dyn Clock,
+    pub report: &'a (dyn Fn(String) + Sync),
+}
+
+/// What is left to do after [`Restorer::restore`].
+pub(super) enum Restored {
+    /// The store stood at the ledger's head, or does after an undo. Nothing is left.
+    Settled { undid: bool },
+    /// Cells were replayed. They are right only if the ledger has not moved and `since_ms` is still recent.
+    Replayed { since_ms: i64 },
+}
+
+impl Restorer<'_> {
+    /// Half of the time for which deletes are kept is a margin for clocks that differ.
+    fn oldest_ms(&self) -> i64 {
+        let safe = i64::try_from(self.description.keeps_deletes.as_millis() / 2).unwrap_or(i64::MAX);
+        self.clock.now_ms().saturating_sub(safe)
+    }
+
+    pub fn decide(&self, stored: &Stored, head: &Head) -> Result<Decision> {
+        decide(stored, &head.checkpoint, self.oldest_ms())
+    }
+
+    pub async fn restore(&self, stored: &Stored, head: &Head) -> Result<Restored> {
+        let (decision, txid) = (self.decide(stored, head)?, head.checkpoint.txid);
+        if let (Decision::Undo | Decision::RollForward { .. }, Stored::InDoubt { last, earlier }) = (decision, stored) {
+            let cells = journal::undo(self.store, earlier).await?;
+            (self.report)(format!(
+                "Undid batch {}, which was written but is not the ledger's last: {cells} cells went back",
+                last.txid
+            ));
+        }
+        let (from, since_ms) = match decision {
+            Decision::Keep | Decision::Undo => {
+                journal::settle(self.store, &head.checkpoint).await?;
+                return Ok(Restored::Settled { undid: decision == Decision::Undo });
+            }
+            Decision::RollForward { from_offset, since_ms } => {
+                (self.report)(format!("Rolling the store forward to batch {txid}"));
+                (from_offset, since_ms)
+            }
+            Decision::Rebuild => {
+                if txid.0 > 0 {
+                    (self.report)(format!("Rebuilding the store from the ledger, up to batch {txid}"));
+                }
+                self.store.clear().await?;
+                (0, self.clock.now_ms())
+            }
+        };
+        // Before the first batch there are no cells to read.
+        if txid.0 > 0 {
+            self.replay(from..head.offset).await?;
+        }
+        Ok(Restored::Replayed { since_ms })
+    }
+
+    /// Gives how many cells it met.
+    pub async fn replay(&self, offsets: Range<i64>) -> Result<u64> {
+        let (mut pages, mut cells, mut reported_ms) =
+            (self.ledger.changes(offsets.clone()).await?, 0, self.clock.now_ms());
+        while let Some((page, reached)) = pages.try_next().await? {
+            cells += journal::replay(self.store, &page).await?;
+            if self.clock.now_ms() - reported_ms >= PROGRESS_EVERY_MS {
+                reported_ms = self.clock.now_ms();
+                let percent = 100 * (reached.min(offsets.end) - offsets.start) / (offsets.end - offsets.start).max(1);
+                (self.report)(format!("Replayed {cells} cells, {percent}% of the way"));
+            }
+        }
+        Ok(cells)
+    }
+
+    /// Writes the checkpoint, which makes a replayed store whole.
+    pub async fn finish(&self, head: &Head, since_ms: i64) -> Result<()> {
+        if since_ms < self.oldest_ms() && head.checkpoint.txid.0 > 0 {
+            return Err(Error::unavailable(
+                "the ledger was read so slowly that compaction may have dropped a delete. \
+                 If this repeats, raise the ledger topic's delete.retention.ms",
+            ));
+        }
+        journal::settle(self.store, &head.checkpoint).await
+    }
+}

@@ -1,0 +1,109 @@
+//! How large batches may be, and how many may be pending.
+//!
+//! Each touched key costs a batch the same whatever its size, so full batches grow while memory and the transaction
+//! timeout leave room.
+
+use crate::{
+    data::{Error, ErrorKind},
+    kafka::Cluster,
+    plan::Plan,
+    spout::{CutRequest, SpoutKind},
+};
+use parking_lot::Mutex;
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// Where growth starts. Files stay here, so that their batches are the same in every run.
+const FIRST_RECORDS: usize = 100_000;
+const MOST_RECORDS: usize = 1_600_000;
+/// How long past its interval a batch may take to fill, under a backlog.
+const OVERTIME: Duration = Duration::from_secs(1);
+
+/// What a batch took.
+pub(super) struct Usage {
+    /// Of the spout that gave the most.
+    pub records: usize,
+    pub peak_memory: usize,
+    pub commit_time: Duration,
+    /// Its input is in the ledger, so it can't be cut again.
+    pub is_fixed: bool,
+}
+
+pub(super) struct Sizer {
+    max_records: Option<usize>,
+    max_bytes: usize,
+    max_pending: usize,
+    memory: usize,
+    transaction_timeout: Duration,
+    now: Mutex<Limits>,
+}
+
+struct Limits {
+    records: usize,
+    pending: usize,
+}
+
+impl Sizer {
+    pub fn new(plan: &Plan, cluster: &Cluster) -> Self {
+        let (options, memory) = (&plan.options, cluster.memory.batches);
+        let share = memory / plan.spouts.len();
+        Self {
+            max_records: options.max_records,
+            max_bytes: options.max_bytes.map_or(share / 3 / options.max_pending.max(2), |bytes| bytes.min(share / 2)),
+            max_pending: options.max_pending,
+            memory,
+            transaction_timeout: cluster.transaction_timeout,
+            now: Mutex::new(Limits {
+                records: options.max_records.unwrap_or(FIRST_RECORDS),
+                pending: options.max_pending,
+            }),
+        }
+    }
+
+    pub fn pending(&self) -> usize {
+        self.now.lock().pending
+    }
+
+    /// The size of a batch that goes by size alone.
+    pub fn steady_records(&self) -> usize {
+        self.now.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
+    }
+
+    pub fn request(&self, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
+        let max_records = if kind.is_finite { self.steady_records() } else { self.now.lock().records };
+        CutRequest { max_records, max_bytes: self.max_bytes, wait, overtime: OVERTIME, hurry: hurry.clone() }
+    }
+
+    pub fn after_commit(&self, batch: &Usage) {
+        let mut now = self.now.lock();
+        if 2 * batch.peak_memory * self.max_pending > self.memory || batch.commit_time > self.transaction_timeout / 8 {
+            return;
+        }
+        now.pending = self.max_pending;
+        if batch.records >= now.records {
+            now.records = (2 * now.records).min(self.max_records.unwrap_or(MOST_RECORDS));
+        }
+    }
+
+    /// Shrinks what can be shrunk. Gives the error back, as a final one if nothing can.
+    pub fn after_failure(&self, error: Error, batch: &Usage) -> Error {
+        let mut now = self.now.lock();
+        let can_halve = batch.records > 1 && !batch.is_fixed;
+        match error.kind() {
+            ErrorKind::OutOfMemory if now.pending > 1 => now.pending = 1,
+            ErrorKind::OutOfMemory if can_halve => now.records = batch.records / 2,
+            ErrorKind::OutOfMemory => {
+                let why = if batch.is_fixed { "Its input is recorded in the ledger" } else { "It has one record" };
+                return error
+                    .with_kind(ErrorKind::Failed)
+                    .advise(&format!("{why}, so it can't be made smaller. Raise --memory"));
+            }
+            // It may be too large to commit within the timeout.
+            _ if can_halve && batch.commit_time > self.transaction_timeout && batch.records > FIRST_RECORDS / 100 => {
+                now.records = batch.records / 2;
+            }
+            _ => {}
+        }
+        error
+    }
+}

@@ -1,0 +1,242 @@
+//! Turns a run of records into a chunk, setting the bad ones aside.
+
+use super::{
+    Extras, Format, InputField, Records, Scalar,
+    input::Syntax,
+    json::{Row, Wanted},
+    path::{self, Segment},
+    scalar::utf8,
+};
+use crate::data::{Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, Value, excerpt, suggest};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// A record or row that a step can't take, on its way to `on_error`.
+pub(crate) struct BadRecord<'a> {
+    pub place: Option<Place<'a>>,
+    pub cause: String,
+    pub payload: &'a [u8],
+}
+
+/// Why a record is bad, and in which field. Boxed, to keep the results of the hot loop small.
+pub(super) struct Fault(Box<(Option<usize>, String)>);
+
+impl Fault {
+    pub fn of(mut self, field: Option<usize>) -> Self {
+        self.0.0 = field;
+        self
+    }
+}
+
+impl From<String> for Fault {
+    #[cold]
+    fn from(cause: String) -> Self {
+        Self(Box::new((None, cause)))
+    }
+}
+
+impl From<Error> for Fault {
+    #[cold]
+    fn from(error: Error) -> Self {
+        error.to_string().into()
+    }
+}
+
+/// One field, ready to be read.
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub ty: Type,
+    pub scalar: Scalar,
+    required: bool,
+}
+
+/// Where a field comes from, if not from inside a JSON payload.
+#[derive(Clone, Copy, Debug)]
+enum Outside {
+    Line,
+    Key,
+    Topic,
+    Partition,
+    Offset,
+    Timestamp,
+    Header(usize),
+}
+
+#[derive(Debug)]
+pub(crate) struct Decoder {
+    pub fields: Fields,
+    pub extras: Extras,
+    syntax: Syntax,
+    keep_tombstones: bool,
+    slots: Vec<Slot>,
+    wanted: Wanted,
+    outside: Vec<(usize, Outside)>,
+}
+
+impl Decoder {
+    pub fn new(format: &Format) -> Result<Self> {
+        let mut inputs = format.fields.clone();
+        if format.syntax == Syntax::Text && inputs.iter().all(|field| field.name != "line") {
+            inputs.insert(0, InputField::new("line", Type::String));
+        }
+        if inputs.is_empty() {
+            return Err(Error::invalid("a JSON spout needs `fields`: the name and type of each value to read"));
+        }
+        let mut decoder = Self {
+            fields: Fields::new(inputs.iter().map(|field| Field::new(&field.name, field.ty.clone())))?,
+            extras: Extras::default(),
+            syntax: format.syntax,
+            keep_tombstones: format.keep_tombstones,
+            slots: Vec::new(),
+            wanted: Wanted::default(),
+            outside: Vec::new(),
+        };
+        for field in &inputs {
+            decoder.add(field).map_err(|error| error.within(format!("field `{}`", field.name)).about(&field.name))?;
+        }
+        Ok(decoder)
+    }
+
+    fn add(&mut self, field: &InputField) -> Result<()> {
+        let index = self.slots.len();
+        self.slots.push(Slot { ty: field.ty.clone(), scalar: Scalar::new(field)?, required: field.required });
+        let outside = match field.from.as_deref() {
+            Some(from) if from.starts_with('$') && !from[1..].starts_with(['.', '[']) => self.metadata(from)?,
+            None if self.syntax == Syntax::Text && field.name == "line" => Outside::Line,
+            _ if self.syntax == Syntax::Text => {
+                return Err(Error::invalid("the text format has one field, `line`. Others need a `from` such as $key"));
+            }
+            Some(from) => {
+                self.wanted.add(&path::parse(from).map_err(|cause| Error::invalid(cause).about(from))?, index);
+                return Ok(());
+            }
+            None => {
+                self.wanted.add(&[Segment::Key(field.name.clone())], index);
+                return Ok(());
+            }
+        };
+        let fits = match outside {
+            Outside::Timestamp => matches!(field.ty, Type::Timestamp | Type::Int),
+            Outside::Partition | Outside::Offset => matches!(field.ty, Type::Int | Type::String),
+            Outside::Topic => field.ty == Type::String,
+            Outside::Line | Outside::Key | Outside::Header(_) => !matches!(field.ty, Type::List(_)),
+        };
+        if !fits {
+            let from = field.from.as_deref().unwrap_or("a line");
+            return Err(Error::invalid(format!("{from} can't be read as {}. Change the type", field.ty)));
+        }
+        self.outside.push((index, outside));
+        Ok(())
+    }
+
+    fn metadata(&mut self, from: &str) -> Result<Outside> {
+        if let Some(name) = from.strip_prefix("$headers.").filter(|name| !name.is_empty() && !name.contains('\0')) {
+            self.extras.headers.push(name.to_owned());
+            return Ok(Outside::Header(self.extras.headers.len() - 1));
+        }
+        self.extras.key |= from == "$key";
+        self.extras.timestamp |= from == "$timestamp";
+        Ok(match from {
+            "$key" => Outside::Key,
+            "$topic" => Outside::Topic,
+            "$partition" => Outside::Partition,
+            "$offset" => Outside::Offset,
+            "$timestamp" => Outside::Timestamp,
+            _ => {
+                let nearest = suggest(from, ["$key", "$topic", "$partition", "$offset", "$timestamp", "$headers.NAME"]);
+                return Err(Error::invalid(format!("unknown source {}. {nearest}", excerpt(from))).about(from));
+            }
+        })
+    }
+
+    /// Whether a blank line of a file is a record.
+    pub fn reads_blank_lines(&self) -> bool {
+        self.syntax == Syntax::Text
+    }
+
+    /// Gives the good rows, and how many tombstones were skipped.
+    pub fn decode(
+        &self,
+        records: &Records,
+        mut reject: impl FnMut(BadRecord<'_>) -> Result<()>,
+    ) -> Result<(Chunk, u64)> {
+        let mut columns: Vec<_> = self.slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
+        let (mut offsets, mut tombstones) = (Vec::with_capacity(records.len()), 0);
+        for index in 0..records.len() {
+            let payload = records.payloads.get(index);
+            if payload.is_none() && !self.keep_tombstones {
+                tombstones += 1;
+                continue;
+            }
+            let mut row = Row { slots: &self.slots, columns: &mut columns, index: offsets.len() };
+            match self.read(records, index, payload, &mut row) {
+                Ok(()) => offsets.push(records.offsets[index]),
+                Err(Fault(fault)) => {
+                    columns.iter_mut().for_each(|column| column.truncate(offsets.len()));
+                    let cause = match *fault {
+                        (Some(field), cause) => format!("field `{}`: {cause}", self.fields[field].name),
+                        (None, cause) => cause,
+                    };
+                    reject(BadRecord {
+                        place: Some(records.place(index)),
+                        cause,
+                        payload: payload.unwrap_or_default(),
+                    })?;
+                }
+            }
+        }
+        let columns = columns.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?;
+        Ok((Chunk::new(columns, offsets.len()).placed(records.origin.clone(), offsets), tombstones))
+    }
+
+    #[inline]
+    fn read(&self, records: &Records, index: usize, payload: Option<&[u8]>, row: &mut Row<'_>) -> Result<(), Fault> {
+        let payload = payload.map(|payload| payload.strip_prefix(BYTE_ORDER_MARK).unwrap_or(payload));
+        if let (Syntax::Json, Some(payload)) = (self.syntax, payload) {
+            row.read(payload, &self.wanted)?;
+        }
+        for &(field, outside) in &self.outside {
+            let value = self.outside_value(records, index, payload, &self.slots[field], outside);
+            row.columns[field].push(&value.map_err(|cause| Fault::from(cause).of(Some(field)))?)?;
+        }
+        for (field, (slot, column)) in self.slots.iter().zip(row.columns.iter_mut()).enumerate() {
+            if column.len() == row.index {
+                column.push_null();
+            }
+            if slot.required && column.is_null(row.index) {
+                return Err(Fault::from("it is required, but null or missing".to_owned()).of(Some(field)));
+            }
+        }
+        Ok(())
+    }
+
+    fn outside_value<'a>(
+        &self,
+        records: &'a Records,
+        index: usize,
+        payload: Option<&'a [u8]>,
+        slot: &Slot,
+        outside: Outside,
+    ) -> Result<Value<'a>, String> {
+        let number = |number: Option<i64>| match (number, &slot.ty) {
+            (None, _) => Value::Null,
+            (Some(number), Type::String) => Value::String(number.to_string().into()),
+            (Some(millis), Type::Timestamp) => Value::Timestamp(millis.saturating_mul(1000)),
+            (Some(number), _) => Value::Int(number),
+        };
+        let bytes = match outside {
+            Outside::Line => payload,
+            Outside::Topic => Some(records.origin.source.as_bytes()),
+            Outside::Partition => return Ok(number(records.origin.partition.map(i64::from))),
+            Outside::Offset => return Ok(number(Some(records.offsets[index]))),
+            Outside::Timestamp => return Ok(number(records.timestamps_ms[index])),
+            Outside::Key => records.keys.get(index),
+            Outside::Header(header) => records.headers.get(index * self.extras.headers.len() + header),
+        };
+        match bytes {
+            None => Ok(Value::Null),
+            Some(bytes) if slot.ty == Type::Bytes => Ok(Value::Bytes(bytes.into())),
+            Some(bytes) => slot.scalar.read(utf8(bytes)?),
+        }
+    }
+}

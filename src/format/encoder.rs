@@ -1,0 +1,93 @@
+//! Writes values as JSON, or as plain text.
+
+use crate::data::{Fields, Value};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use chrono::{DateTime, NaiveDate, SecondsFormat};
+use serde::Serialize;
+
+/// Writes rows as JSON objects.
+#[derive(Clone, Debug)]
+pub(crate) struct JsonEncoder {
+    /// Each field's `"name":`, escaped once.
+    labels: Vec<Vec<u8>>,
+    quote_decimals: bool,
+}
+
+impl JsonEncoder {
+    pub fn new(fields: &Fields, quote_decimals: bool) -> Self {
+        let label = |name| {
+            let mut label = Vec::new();
+            serialize(&mut label, name);
+            label.push(b':');
+            label
+        };
+        Self { labels: fields.names().map(label).collect(), quote_decimals }
+    }
+
+    pub fn write<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = Value<'a>>) {
+        out.push(b'{');
+        for (index, (label, value)) in self.labels.iter().zip(row).enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            out.extend_from_slice(label);
+            write_json(out, &value, self.quote_decimals);
+        }
+        out.push(b'}');
+    }
+}
+
+pub(crate) fn write_json(out: &mut Vec<u8>, value: &Value<'_>, quote_decimals: bool) {
+    let is_quoted = match value {
+        Value::Null => return out.extend_from_slice(b"null"),
+        Value::String(text) => return serialize(out, text),
+        Value::Bytes(bytes) => return serialize(out, &STANDARD.encode(bytes)),
+        Value::List(items) => {
+            out.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                write_json(out, item, quote_decimals);
+            }
+            return out.push(b']');
+        }
+        Value::Bool(_) | Value::Int(_) | Value::Json(_) => false,
+        Value::Date(_) | Value::Timestamp(_) => true,
+        Value::Decimal(_) => quote_decimals,
+        // JSON has no number for these, and null would hide them.
+        Value::Float(number) => !number.is_finite(),
+    };
+    out.extend(is_quoted.then_some(b'"'));
+    write_plain(out, value);
+    out.extend(is_quoted.then_some(b'"'));
+}
+
+/// Writes a value with no quotes, as a Kafka key or a line of text has it. Null is nothing.
+pub(crate) fn write_plain(out: &mut Vec<u8>, value: &Value<'_>) {
+    let mut text = |text: &str| out.extend_from_slice(text.as_bytes());
+    match value {
+        Value::Null => {}
+        Value::Bool(value) => serialize(out, value),
+        Value::Int(number) => serialize(out, number),
+        Value::Float(number) if number.is_finite() => serialize(out, number),
+        Value::Float(number) if number.is_nan() => text("NaN"),
+        Value::Float(number) => text(if *number > 0.0 { "Infinity" } else { "-Infinity" }),
+        Value::String(value) | Value::Json(value) => text(value),
+        Value::Bytes(bytes) => out.extend_from_slice(bytes),
+        Value::Decimal(number) => number.write(out),
+        // Arithmetic can reach days that no calendar names. They come out as the number they are.
+        Value::Date(days) => {
+            text(&NaiveDate::from_epoch_days(*days).map_or_else(|| days.to_string(), |day| day.to_string()))
+        }
+        Value::Timestamp(micros) => text(&match DateTime::from_timestamp_micros(*micros) {
+            Some(instant) => instant.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+            None => micros.to_string(),
+        }),
+        Value::List(_) => write_json(out, value, false),
+    }
+}
+
+fn serialize<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
+    serde_json::to_writer(out, value).expect("a string or number always serializes into memory");
+}

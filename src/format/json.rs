@@ -1,0 +1,198 @@
+//! Reads a JSON object token by token, straight into columns.
+
+use super::{
+    Scalar,
+    decoder::{Fault, Slot},
+    path::Segment,
+    scalar::{json_value, utf8},
+};
+use crate::data::{ColumnBuilder, Type, Value};
+use jiter::{Jiter, JiterError, JiterErrorType, Peek};
+
+/// The parts of a JSON value that some field reads. All else is checked and skipped.
+#[derive(Debug, Default)]
+pub(super) struct Wanted {
+    /// The fields that take this very value.
+    fields: Vec<usize>,
+    keys: Vec<(Box<[u8]>, Wanted)>,
+    items: Vec<(usize, Wanted)>,
+}
+
+impl Wanted {
+    pub fn add(&mut self, path: &[Segment], field: usize) {
+        fn child<K: PartialEq>(children: &mut Vec<(K, Wanted)>, name: K) -> &mut Wanted {
+            let index = children.iter().position(|(known, _)| *known == name).unwrap_or_else(|| {
+                children.push((name, Wanted::default()));
+                children.len() - 1
+            });
+            &mut children[index].1
+        }
+        match path {
+            [] => self.fields.push(field),
+            [Segment::Key(key), rest @ ..] => child(&mut self.keys, key.as_bytes().into()).add(rest, field),
+            [Segment::Index(index), rest @ ..] => child(&mut self.items, *index).add(rest, field),
+        }
+    }
+
+    fn has_children(&self) -> bool {
+        !self.keys.is_empty() || !self.items.is_empty()
+    }
+
+    /// A field to blame when the value has the wrong shape.
+    fn first_field_inside(&self) -> Option<usize> {
+        let mut children = self.keys.iter().map(|(_, child)| child).chain(self.items.iter().map(|(_, child)| child));
+        children.find_map(|child| child.fields.first().copied().or_else(|| child.first_field_inside()))
+    }
+
+    /// Records mostly list their keys in one order, so the search starts after the last hit.
+    #[inline]
+    fn find(&self, key: &[u8], next: &mut usize) -> Option<&Wanted> {
+        let index = (*next..self.keys.len()).chain(0..*next).find(|&index| *self.keys[index].0 == *key)?;
+        *next = index + 1;
+        Some(&self.keys[index].1)
+    }
+}
+
+/// The row being read. The caller takes back what was appended if it fails.
+pub(super) struct Row<'a> {
+    pub slots: &'a [Slot],
+    pub columns: &'a mut [ColumnBuilder],
+    pub index: usize,
+}
+
+impl Row<'_> {
+    pub fn read(&mut self, payload: &[u8], wanted: &Wanted) -> Result<(), Fault> {
+        let mut json = Jiter::new(payload);
+        match json.peek()? {
+            Peek::Object => self.object(&mut json, wanted)?,
+            Peek::Array if !wanted.items.is_empty() => self.array(&mut json, wanted)?,
+            other => {
+                json.known_skip(other)?;
+                json.finish()?;
+                return Err(format!("expected a JSON object, found {}", describe(other)).into());
+            }
+        }
+        Ok(json.finish()?)
+    }
+
+    fn object(&mut self, json: &mut Jiter<'_>, wanted: &Wanted) -> Result<(), Fault> {
+        let mut next = 0;
+        let mut entry = json.next_object_bytes()?.map(|key| wanted.find(key, &mut next));
+        while let Some(child) = entry {
+            let peek = json.peek()?;
+            match child {
+                Some(child) => self.value(json, peek, child)?,
+                None => json.known_skip(peek)?,
+            }
+            entry = json.next_key_bytes()?.map(|key| wanted.find(key, &mut next));
+        }
+        Ok(())
+    }
+
+    fn array(&mut self, json: &mut Jiter<'_>, wanted: &Wanted) -> Result<(), Fault> {
+        let (mut item, mut index) = (json.known_array()?, 0);
+        while let Some(peek) = item {
+            match wanted.items.iter().find(|(wanted, _)| *wanted == index) {
+                Some((_, child)) => self.value(json, peek, child)?,
+                None => json.known_skip(peek)?,
+            }
+            (item, index) = (json.array_step()?, index + 1);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn value(&mut self, json: &mut Jiter<'_>, peek: Peek, wanted: &Wanted) -> Result<(), Fault> {
+        match wanted.fields[..] {
+            [field] if !wanted.has_children() => self.field(json, peek, field),
+            [] => self.inside(json, peek, wanted),
+            _ => self.shared(json, peek, wanted),
+        }
+    }
+
+    /// A value that several fields read is tokenized once for each.
+    fn shared(&mut self, json: &mut Jiter<'_>, peek: Peek, wanted: &Wanted) -> Result<(), Fault> {
+        let text = raw(json, peek)?;
+        for &field in &wanted.fields {
+            self.field(&mut Jiter::new(text), peek, field)?;
+        }
+        if wanted.has_children() { self.inside(&mut Jiter::new(text), peek, wanted) } else { Ok(()) }
+    }
+
+    fn inside(&mut self, json: &mut Jiter<'_>, peek: Peek, wanted: &Wanted) -> Result<(), Fault> {
+        match peek {
+            Peek::Null => Ok(json.known_null()?),
+            Peek::Object if !wanted.keys.is_empty() => self.object(json, wanted),
+            Peek::Array if !wanted.items.is_empty() => self.array(json, wanted),
+            other => {
+                let cause = format!("its path runs into {}. Check `from`", describe(other));
+                Err(Fault::from(cause).of(wanted.first_field_inside()))
+            }
+        }
+    }
+
+    #[inline]
+    fn field(&mut self, json: &mut Jiter<'_>, peek: Peek, field: usize) -> Result<(), Fault> {
+        let (slot, column) = (&self.slots[field], &mut self.columns[field]);
+        let outcome = if column.len() > self.index {
+            Err("its key occurs twice in the record".to_owned().into())
+        } else {
+            read(json, peek, &slot.ty, &slot.scalar).and_then(|value| Ok(column.push(&value)?))
+        };
+        outcome.map_err(|fault| fault.of(Some(field)))
+    }
+}
+
+#[inline(always)]
+fn read<'a>(json: &'a mut Jiter<'_>, peek: Peek, ty: &Type, scalar: &Scalar) -> Result<Value<'a>, Fault> {
+    Ok(match (peek, ty) {
+        (Peek::Null, _) => json.known_null().map(|()| Value::Null)?,
+        (_, Type::Json) => json_value(utf8(raw(json, peek)?)?),
+        (Peek::Array, Type::List(item)) => list(json, item, scalar)?,
+        (Peek::Array | Peek::Object, _) | (_, Type::List(_)) => {
+            return Err(format!("expected {ty}, found {}. The type `json` takes any value", describe(peek)).into());
+        }
+        (Peek::String, _) => scalar.read(json.known_str()?)?,
+        (Peek::True | Peek::False, Type::Bool) => Value::Bool(json.known_bool(peek)?),
+        (Peek::True | Peek::False, Type::String) => Value::from(if json.known_bool(peek)? { "true" } else { "false" }),
+        (Peek::True | Peek::False, _) => return Err(format!("expected {ty}, found {}", describe(peek)).into()),
+        _ => scalar.read_number(json.known_number_bytes(peek)?)?,
+    })
+}
+
+fn list(json: &mut Jiter<'_>, item: &Type, scalar: &Scalar) -> Result<Value<'static>, Fault> {
+    let (mut values, mut next) = (Vec::new(), json.known_array()?);
+    while let Some(peek) = next {
+        values.push(read(json, peek, item, scalar)?.into_owned());
+        next = json.array_step()?;
+    }
+    Ok(Value::List(values))
+}
+
+fn raw<'j>(json: &mut Jiter<'j>, peek: Peek) -> Result<&'j [u8], JiterError> {
+    let start = json.current_index();
+    json.known_skip(peek)?;
+    Ok(json.slice_to_current(start))
+}
+
+fn describe(peek: Peek) -> &'static str {
+    match peek {
+        Peek::Null => "null",
+        Peek::True | Peek::False => "a boolean",
+        Peek::String => "a string",
+        Peek::Array => "an array",
+        Peek::Object => "an object",
+        _ => "a number",
+    }
+}
+
+impl From<JiterError> for Fault {
+    #[cold]
+    fn from(error: JiterError) -> Self {
+        let cause = match error.error_type {
+            JiterErrorType::JsonError(cause) => cause.to_string(),
+            other => other.to_string(),
+        };
+        format!("not valid JSON: {cause}, at byte {}", error.index + 1).into()
+    }
+}

@@ -1,0 +1,123 @@
+//! One value of a declared type from its text, whichever format the text came in.
+
+use super::{InputField, time::TimeReader};
+use crate::data::{Decimal, Error, Inexact, Result, Type, Value, excerpt};
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+/// Reads a field's values, or the items of its lists. An `Err` is the cause, in words.
+#[derive(Clone, Debug)]
+pub(crate) struct Scalar {
+    pub(super) ty: Type,
+    round: bool,
+    time: TimeReader,
+}
+
+impl Scalar {
+    /// The reader that a field with no options has.
+    pub fn of(ty: &Type) -> Result<Self> {
+        Self::new(&InputField::new("", ty.clone()))
+    }
+
+    pub(super) fn new(field: &InputField) -> Result<Self> {
+        field.ty.check()?;
+        let ty = field.ty.innermost().clone();
+        let is_time = matches!(ty, Type::Date | Type::Timestamp);
+        let options = [
+            ("round", field.round, matches!(ty, Type::Int | Type::Float | Type::Decimal(..))),
+            ("unit", field.unit.is_some(), ty == Type::Timestamp),
+            ("format", field.format.is_some(), is_time),
+            ("timezone", field.timezone.is_some(), is_time),
+        ];
+        if let Some((option, ..)) = options.iter().find(|(_, given, fits)| *given && !fits) {
+            return Err(Error::invalid(format!("`{option}` has no meaning for the type {ty}. Remove it")));
+        }
+        Ok(Self { ty, round: field.round, time: TimeReader::new(field)? })
+    }
+
+    #[inline]
+    pub fn read<'a>(&self, text: &'a str) -> Result<Value<'a>, String> {
+        match self.ty {
+            Type::String => Ok(Value::String(text.into())),
+            _ => self.read_typed(text.trim_ascii()),
+        }
+    }
+
+    fn read_typed<'a>(&self, text: &'a str) -> Result<Value<'a>, String> {
+        match self.ty {
+            Type::Int | Type::Decimal(..) => self.read_exact(text.as_bytes()),
+            Type::Float => self.read_float(text),
+            Type::Timestamp => self.time.timestamp(text).map(Value::Timestamp),
+            Type::Date => self.time.date(text).map(Value::Date),
+            Type::Bool if text.eq_ignore_ascii_case("true") => Ok(Value::Bool(true)),
+            Type::Bool if text.eq_ignore_ascii_case("false") => Ok(Value::Bool(false)),
+            Type::Bool => Err(format!("{} is neither true nor false", excerpt(text))),
+            Type::Bytes => match STANDARD.decode(text) {
+                Ok(bytes) => Ok(Value::Bytes(bytes.into())),
+                Err(_) => Err(format!("{} is not base64", excerpt(text))),
+            },
+            Type::Json if serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() => {
+                Err(format!("{} is not JSON", excerpt(text)))
+            }
+            Type::Json => Ok(json_value(text)),
+            Type::String | Type::List(_) => Ok(Value::String(text.into())),
+        }
+    }
+
+    /// Reads the digits of a JSON number.
+    #[inline]
+    pub(super) fn read_number<'a>(&self, digits: &'a [u8]) -> Result<Value<'a>, String> {
+        match self.ty {
+            Type::Int | Type::Decimal(..) => self.read_exact(digits),
+            Type::Bytes => Err(format!("expected base64 text, found the number {}", excerpt(digits))),
+            _ => self.read(utf8(digits)?),
+        }
+    }
+
+    #[inline]
+    fn read_exact(&self, digits: &[u8]) -> Result<Value<'static>, String> {
+        let value = match self.ty {
+            Type::Decimal(precision, scale) => Decimal::parse(digits, scale, self.round).and_then(|number| {
+                if number.fits(precision) { Ok(Value::Decimal(number)) } else { Err(Inexact::TooLarge) }
+            }),
+            _ => Decimal::parse(digits, 0, self.round)
+                .and_then(|number| i64::try_from(number.units).map(Value::Int).map_err(|_| Inexact::TooLarge)),
+        };
+        value.map_err(|why| self.inexact(digits, why))
+    }
+
+    fn read_float(&self, text: &str) -> Result<Value<'static>, String> {
+        let number: f64 = text.parse().map_err(|_| self.inexact(text.as_bytes(), Inexact::NotANumber))?;
+        let digits = text.trim_start_matches(['-', '+', '0']);
+        if number.is_infinite() && digits.contains(|c: char| c.is_ascii_digit()) {
+            return Err(self.inexact(text.as_bytes(), Inexact::TooLarge));
+        }
+        // A fraction is known to be approximate, but a long integer is most likely an id.
+        let is_long_integer = digits.len() > 15 && digits.bytes().all(|byte| byte.is_ascii_digit());
+        if is_long_integer && !self.round && number.abs().to_string() != digits {
+            return Err(self.inexact(text.as_bytes(), Inexact::LosesDigits));
+        }
+        Ok(Value::Float(number))
+    }
+
+    #[cold]
+    fn inexact(&self, text: &[u8], why: Inexact) -> String {
+        let (text, ty) = (excerpt(text), &self.ty);
+        match why {
+            Inexact::NotANumber => format!("{text} is not a number"),
+            Inexact::LosesDigits => format!("{text} would lose digits as {ty}. Widen the type, or set `round: true`"),
+            Inexact::TooLarge => format!("{text} is too large for {ty}. Widen the type"),
+        }
+    }
+}
+
+/// Valid JSON has line breaks only between tokens, so blanks can stand for them and keep a row on one line.
+pub(super) fn json_value(text: &str) -> Value<'_> {
+    match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
+        None => Value::Json(text.into()),
+        Some(_) => Value::Json(text.replace(['\n', '\r'], " ").into()),
+    }
+}
+
+pub(super) fn utf8(bytes: &[u8]) -> Result<&str, String> {
+    std::str::from_utf8(bytes).map_err(|error| format!("not UTF-8 text, at byte {}", error.valid_up_to() + 1))
+}

@@ -1,0 +1,141 @@
+//! Reading dates and timestamps.
+
+use super::{EpochUnit, InputField};
+use crate::data::{Decimal, Error, Result, excerpt, suggest};
+use arrow::compute::kernels::cast_utils::string_to_datetime;
+use chrono::{
+    DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
+    format::{Item, Parsed, StrftimeItems},
+};
+use chrono_tz::Tz;
+use std::ops::RangeInclusive;
+
+/// The years 0 to 9999: all that RFC 3339 can write.
+const WRITABLE_MICROS: RangeInclusive<i64> = -62_167_219_200_000_000..=253_402_300_799_999_999;
+
+#[derive(Clone, Debug)]
+pub(super) struct TimeReader {
+    unit: EpochUnit,
+    pattern: Option<(String, Vec<Item<'static>>)>,
+    zone: Option<Tz>,
+}
+
+impl TimeReader {
+    pub fn new(field: &InputField) -> Result<Self> {
+        let pattern = field.format.as_ref().map(|pattern| match StrftimeItems::new(pattern).parse_to_owned() {
+            Ok(items) if pattern.contains('%') => Ok((pattern.clone(), items)),
+            _ => Err(Error::invalid(format!(
+                "{} is not a time format. Write a strftime pattern, such as \"%d/%m/%Y %H:%M\"",
+                excerpt(pattern)
+            ))
+            .about(pattern)),
+        });
+        let zone = field.timezone.as_ref().map(|zone| {
+            zone.parse().map_err(|_| {
+                let nearest = suggest(zone, chrono_tz::TZ_VARIANTS.iter().map(|known| known.name()));
+                Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(zone))).about(zone)
+            })
+        });
+        Ok(Self {
+            unit: field.unit.unwrap_or(EpochUnit::Millis),
+            pattern: pattern.transpose()?,
+            zone: zone.transpose()?,
+        })
+    }
+
+    /// Microseconds since 1970. Finer digits are dropped.
+    pub fn timestamp(&self, text: &str) -> Result<i64, String> {
+        if let Some((pattern, items)) = &self.pattern {
+            return self.by_pattern(text, items).ok_or_else(|| mismatch(text, pattern));
+        }
+        if text.as_bytes().get(4) != Some(&b'-') {
+            return self.epoch(text);
+        }
+        let local = self.zone.and_then(|_| without_offset(text));
+        match local {
+            Some(local) => self.instant(local),
+            None => string_to_datetime(&Utc, text).ok().map(|instant| instant.timestamp_micros()),
+        }
+        .ok_or_else(|| unreadable(text))
+    }
+
+    /// Days since 1970. An instant gives the day on which it falls in the field's zone.
+    pub fn date(&self, text: &str) -> Result<i32, String> {
+        let day = match &self.pattern {
+            Some((pattern, items)) => {
+                parse(text, items).and_then(|parsed| parsed.to_naive_date().ok()).ok_or_else(|| mismatch(text, pattern))
+            }
+            None => self.iso_date(text).ok_or_else(|| {
+                format!("{} is not a date. Send YYYY-MM-DD, or give the field a `format`", excerpt(text))
+            }),
+        };
+        day.map(|day| day.to_epoch_days())
+    }
+
+    fn iso_date(&self, text: &str) -> Option<NaiveDate> {
+        text.as_bytes().get(4).filter(|&&byte| byte == b'-')?;
+        text.parse().ok().or_else(|| {
+            let instant = DateTime::from_timestamp_micros(self.timestamp(text).ok()?)?;
+            Some(instant.with_timezone(&self.zone.unwrap_or(Tz::UTC)).date_naive())
+        })
+    }
+
+    fn epoch(&self, text: &str) -> Result<i64, String> {
+        let (scale, divisor) = match self.unit {
+            EpochUnit::Seconds => (6, 1),
+            EpochUnit::Millis => (3, 1),
+            EpochUnit::Micros => (0, 1),
+            EpochUnit::Nanos => (0, 1000),
+        };
+        let number = Decimal::parse(text.as_bytes(), scale, true).map_err(|_| unreadable(text))?;
+        let micros = i64::try_from(number.units.div_euclid(divisor)).ok();
+        micros.filter(|micros| WRITABLE_MICROS.contains(micros)).ok_or_else(|| {
+            format!("{} is outside the years 0 to 9999. Give the field its `unit`: s, ms, us or ns", excerpt(text))
+        })
+    }
+
+    fn by_pattern(&self, text: &str, items: &[Item<'static>]) -> Option<i64> {
+        let mut parsed = parse(text, items)?;
+        if parsed.timestamp().is_none() && parsed.hour_mod_12().is_none() {
+            parsed.set_hour(0).ok()?;
+        }
+        if parsed.timestamp().is_none() && parsed.minute().is_none() {
+            parsed.set_minute(0).ok()?;
+        }
+        if parsed.offset().is_some() || parsed.timestamp().is_some() {
+            return parsed.to_datetime().ok().map(|instant| instant.timestamp_micros());
+        }
+        self.instant(parsed.to_naive_datetime_with_offset(0).ok()?)
+    }
+
+    /// A local time that occurs twice is the earlier instant. One that is skipped moves forward by the gap.
+    fn instant(&self, local: NaiveDateTime) -> Option<i64> {
+        let zone = self.zone.unwrap_or(Tz::UTC);
+        let offset = match zone.offset_from_local_datetime(&local).earliest() {
+            Some(offset) => offset,
+            None => zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1))?),
+        };
+        Some(local.checked_sub_offset(offset.fix())?.and_utc().timestamp_micros())
+    }
+}
+
+fn without_offset(text: &str) -> Option<NaiveDateTime> {
+    let day: NaiveDate = text.get(..10)?.parse().ok()?;
+    match text.get(11..) {
+        None => Some(day.and_time(NaiveTime::MIN)),
+        Some(time) => Some(day.and_time(time.parse().or_else(|_| NaiveTime::parse_from_str(time, "%H%M%S")).ok()?)),
+    }
+}
+
+fn parse(text: &str, items: &[Item<'static>]) -> Option<Parsed> {
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, text, items.iter()).ok().map(|()| parsed)
+}
+
+fn mismatch(text: &str, pattern: &str) -> String {
+    format!("{} does not fit the field's format, {pattern}", excerpt(text))
+}
+
+fn unreadable(text: &str) -> String {
+    format!("{} is not a timestamp. Send RFC 3339 or an epoch number, or give the field a `format`", excerpt(text))
+}

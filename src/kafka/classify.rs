@@ -1,0 +1,43 @@
+//! Which of Kafka's errors pass by themselves, and which need a person.
+
+use crate::data::Error;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+/// `doing` completes "can't …".
+pub(super) fn classify(doing: &str, cause: &KafkaError) -> Error {
+    let code = match cause {
+        KafkaError::Transaction(error) => Some(error.code()),
+        KafkaError::AdminOp(code) => Some(*code),
+        other => other.rdkafka_error_code(),
+    };
+    code.map_or_else(|| Error::unavailable(format!("can't {doing}: {cause}")), |code| classify_code(doing, code))
+}
+
+pub(super) fn classify_code(doing: &str, code: Code) -> Error {
+    let cure = match code {
+        Code::TopicAuthorizationFailed
+        | Code::GroupAuthorizationFailed
+        | Code::ClusterAuthorizationFailed
+        | Code::TransactionalIdAuthorizationFailed => "Grant this client the rights that docs/operations.md lists",
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+            "Raise the topic's max.message.bytes and the Kafka property message.max.bytes, or make the record smaller"
+        }
+        Code::InvalidTransactionTimeout => "Lower --transaction-timeout to the broker's transaction.max.timeout.ms",
+        Code::InvalidSessionTimeout => "Keep --failover-timeout within the broker's limits for group sessions",
+        Code::FencedInstanceId => "Another daemon runs on a copy of this data folder. Delete the file `member` in one",
+        Code::InvalidRecord => "A compacted topic needs a key for each record",
+        Code::InvalidTopic | Code::InvalidConfig | Code::InvalidReplicationFactor | Code::PolicyViolation => {
+            "See docs/operations.md for what Tine needs of a topic"
+        }
+        Code::BadCompression | Code::BadMessage | Code::NotImplemented | Code::UnsupportedFeature => {
+            "The broker sent what this client can't read"
+        }
+        Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
+            return Error::unavailable(format!(
+                "can't {doing}: the transaction timed out, or another daemon took over"
+            ));
+        }
+        _ => return Error::unavailable(format!("can't {doing}: {code}")),
+    };
+    Error::failed(format!("can't {doing}: {code}. {cure}"))
+}

@@ -1,0 +1,186 @@
+//! The few librdkafka calls that the rdkafka crate does not wrap. All of Tine's `unsafe` is here.
+
+use rdkafka::{
+    bindings as c,
+    client::{Client, ClientContext},
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
+    error::RDKafkaErrorCode as Code,
+    types::RDKafkaRespErr as Status,
+};
+use std::{
+    ffi::{CStr, c_char, c_void},
+    ptr,
+    time::Duration,
+};
+
+/// Calls a destructor of librdkafka's when it goes out of scope.
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: each `Owned` is made from a new object and that object's own destructor.
+            unsafe { self.1(self.0) }
+        }
+    }
+}
+
+/// # Safety
+/// `data` is null, or points at `len` bytes that live for `'a`.
+unsafe fn bytes<'a>(data: *const c_void, len: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!data.is_null()).then(|| unsafe { std::slice::from_raw_parts(data.cast(), len) })
+}
+
+fn millis(timeout: Duration) -> i32 {
+    timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX)
+}
+
+/// A record, an end of partition or an error, valid while the callback that was given it runs.
+pub(crate) struct Message<'a>(&'a c::rd_kafka_message_t);
+
+pub(crate) enum Event {
+    Record,
+    /// The partition has no committed record at or after the message's offset, for now.
+    End,
+    Error(Code),
+}
+
+impl Message<'_> {
+    #[inline]
+    pub fn event(&self) -> Event {
+        match self.0.err {
+            Status::RD_KAFKA_RESP_ERR_NO_ERROR => Event::Record,
+            Status::RD_KAFKA_RESP_ERR__PARTITION_EOF => Event::End,
+            other => Event::Error(other.into()),
+        }
+    }
+
+    /// Equal for two messages of one reader only if they are of the same partition of the same topic.
+    #[inline]
+    pub fn partition_token(&self) -> (usize, i32) {
+        (self.0.rkt.addr(), self.0.partition)
+    }
+
+    pub fn topic(&self) -> Option<&str> {
+        // SAFETY: a message holds a reference to its topic, which owns the name.
+        let name = (!self.0.rkt.is_null()).then(|| unsafe { CStr::from_ptr(c::rd_kafka_topic_name(self.0.rkt)) });
+        name?.to_str().ok()
+    }
+
+    pub fn partition(&self) -> i32 {
+        self.0.partition
+    }
+
+    #[inline]
+    pub fn offset(&self) -> i64 {
+        self.0.offset
+    }
+
+    #[inline]
+    pub fn payload(&self) -> Option<&[u8]> {
+        // SAFETY: the message owns its payload.
+        unsafe { bytes(self.0.payload, self.0.len) }
+    }
+
+    pub fn key(&self) -> Option<&[u8]> {
+        // SAFETY: the message owns its key.
+        unsafe { bytes(self.0.key, self.0.key_len) }
+    }
+
+    pub fn timestamp_ms(&self) -> Option<i64> {
+        // SAFETY: the message is alive, and the call takes null for the timestamp's type.
+        Some(unsafe { c::rd_kafka_message_timestamp(self.0, ptr::null_mut()) }).filter(|&millis| millis != -1)
+    }
+
+    /// The last header of that name.
+    pub fn header(&self, name: &CStr) -> Option<&[u8]> {
+        let (mut headers, mut value, mut len) = (ptr::null_mut(), ptr::null(), 0);
+        let ok = |status| status == Status::RD_KAFKA_RESP_ERR_NO_ERROR;
+        // SAFETY: the message owns its headers, and each out-pointer is read only after its call succeeded.
+        unsafe {
+            let found = ok(c::rd_kafka_message_headers(self.0, &raw mut headers))
+                && ok(c::rd_kafka_header_get_last(headers, name.as_ptr(), &raw mut value, &raw mut len));
+            if found { bytes(value, len) } else { None }
+        }
+    }
+}
+
+/// Hands up to `limit` messages to `each`, waiting for them until `timeout`. It is twice as fast as polling for each.
+pub(super) fn consume_batch<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    limit: usize,
+    timeout: Duration,
+    mut each: impl FnMut(&Message<'_>),
+) -> usize {
+    let mut messages = [ptr::null_mut(); 256];
+    // SAFETY: the client outlives this call, and librdkafka fills no more slots than it is told there are.
+    let count = unsafe {
+        let queue = Owned(c::rd_kafka_queue_get_consumer(consumer.client().native_ptr()), c::rd_kafka_queue_destroy);
+        if queue.0.is_null() {
+            return 0;
+        }
+        c::rd_kafka_consume_batch_queue(queue.0, millis(timeout), messages.as_mut_ptr(), limit.min(messages.len()))
+    };
+    let count = usize::try_from(count).unwrap_or(0);
+    for &message in &messages[..count] {
+        let message = Owned(message, c::rd_kafka_message_destroy);
+        // SAFETY: it is a live message, and the borrow ends before `message` is dropped.
+        each(&Message(unsafe { &*message.0 }));
+    }
+    count
+}
+
+/// A partition's end as of the last fetch. It asks no broker.
+pub(super) fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &CStr, partition: i32) -> Option<i64> {
+    let (mut start, mut end) = (-1, -1);
+    // SAFETY: the client and the name outlive the call.
+    unsafe {
+        c::rd_kafka_get_watermark_offsets(client.native_ptr(), topic.as_ptr(), partition, &raw mut start, &raw mut end)
+    };
+    (end >= 0).then_some(end)
+}
+
+/// A topic's id, which changes when it is deleted and made again, and its number of partitions.
+pub(super) fn describe_topic<C: ClientContext>(
+    client: &Client<C>,
+    topic: &CStr,
+    broker: i32,
+    timeout: Duration,
+) -> Result<(u128, usize), Code> {
+    let (client, mut reason) = (client.native_ptr(), [0 as c_char; 256]);
+    // SAFETY: each object made here is destroyed once, by its `Owned`. What is read of the result lives as long as
+    // `event`, and each pointer is checked before it is followed.
+    unsafe {
+        let queue = Owned(c::rd_kafka_queue_new(client), c::rd_kafka_queue_destroy);
+        let names = c::rd_kafka_TopicCollection_of_topic_names([topic.as_ptr()].as_mut_ptr(), 1);
+        let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
+        let options = c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
+        c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis(timeout), reason.as_mut_ptr(), reason.len());
+        c::rd_kafka_AdminOptions_set_broker(options.0, broker, reason.as_mut_ptr(), reason.len());
+        c::rd_kafka_DescribeTopics(client, names.0, options.0, queue.0);
+
+        let event = Owned(c::rd_kafka_queue_poll(queue.0, millis(2 * timeout)), c::rd_kafka_event_destroy);
+        if event.0.is_null() {
+            return Err(Code::OperationTimedOut);
+        }
+        let (status, result) = (c::rd_kafka_event_error(event.0), c::rd_kafka_event_DescribeTopics_result(event.0));
+        if status != Status::RD_KAFKA_RESP_ERR_NO_ERROR || result.is_null() {
+            return Err(status.into());
+        }
+        let mut count = 0;
+        let topics = c::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);
+        if count == 0 {
+            return Err(Code::UnknownTopicOrPartition);
+        }
+        let error = c::rd_kafka_TopicDescription_error(*topics);
+        if !error.is_null() {
+            return Err(c::rd_kafka_error_code(error).into());
+        }
+        c::rd_kafka_TopicDescription_partitions(*topics, &raw mut count);
+        let id = c::rd_kafka_TopicDescription_topic_id(*topics);
+        let halves = [c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id)];
+        Ok((halves.into_iter().fold(0, |id, half| id << 64 | u128::from(half.cast_unsigned())), count))
+    }
+}

@@ -1,0 +1,102 @@
+//! A static member of a consumer group, which is there only for its assignment.
+
+use super::{Cluster, Detached, classify::classify, config::Listener};
+use crate::data::{ErrorKind, Result};
+use rdkafka::{
+    ClientContext, Offset, TopicPartitionList,
+    config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
+    error::KafkaError,
+};
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+#[derive(Default)]
+struct Assignments {
+    listener: Listener,
+    has_joined: AtomicBool,
+}
+
+impl ClientContext for Assignments {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.listener.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.listener.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Assignments {
+    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        self.has_joined.store(matches!(rebalance, Rebalance::Assign(_)), Relaxed);
+        if let Rebalance::Assign(partitions) = rebalance {
+            // Were this to fail, the member would only fetch records that nothing looks at.
+            consumer.pause(partitions).ok();
+        }
+    }
+}
+
+pub(crate) struct Member {
+    consumer: Detached<BaseConsumer<Assignments>>,
+    topic: String,
+}
+
+impl Member {
+    pub fn join(cluster: &Cluster, group: &str, instance: &str, topic: &str) -> Result<Self> {
+        let session = cluster.failover_timeout.as_millis();
+        let fixed = [
+            ("group.id", group),
+            ("group.instance.id", instance),
+            ("group.protocol", "classic"),
+            // Sticky, so that a daemon that joins takes nothing from the owner.
+            ("partition.assignment.strategy", "cooperative-sticky"),
+            ("session.timeout.ms", &session.to_string()),
+            ("max.poll.interval.ms", &session.max(300_000).to_string()),
+            ("heartbeat.interval.ms", &(session / 5).min(1000).to_string()),
+            ("enable.auto.commit", "false"),
+        ];
+        let consumer: BaseConsumer<_> = cluster.create(&cluster.config(&[], &fixed), Assignments::default())?;
+        consumer.subscribe(&[topic]).map_err(|cause| classify("join the owners' group", &cause))?;
+        Ok(Self { consumer: Detached::new(consumer), topic: topic.to_owned() })
+    }
+
+    /// Takes part in the group for a while. Fails only for what needs a person.
+    pub fn serve(&self, timeout: Duration) -> Result<()> {
+        let Some(Err(cause)) = self.consumer.poll(timeout) else { return Ok(()) };
+        let cause = self.consumer.client().fatal_error().map_or(cause, |(code, _)| KafkaError::Global(code));
+        Some(classify("stay in the owners' group", &cause))
+            .filter(|error| error.kind() != ErrorKind::Unavailable)
+            .map_or(Ok(()), Err)
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.consumer.context().has_joined.load(Relaxed)
+    }
+
+    /// Whether the last assignment holds the partition. After a stall, that assignment may be out of date.
+    pub fn holds(&self, partition: i32) -> bool {
+        let assigned =
+            self.consumer.assignment().is_ok_and(|list| list.find_partition(&self.topic, partition).is_some());
+        assigned && !self.consumer.assignment_lost()
+    }
+
+    /// Asks the broker. It takes a commit only from a member of the group's current generation.
+    pub fn confirm(&self, partition: i32) -> bool {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.topic, partition, Offset::Offset(0)).is_ok()
+            && self.holds(partition)
+            && self.consumer.commit(&list, CommitMode::Sync).is_ok()
+            && self.holds(partition)
+    }
+
+    /// A static member that only closed would keep its partitions until the failover timeout.
+    pub fn leave(&self) {
+        self.consumer.unsubscribe();
+        for _ in 0..4 {
+            self.consumer.poll(Duration::from_millis(25));
+        }
+    }
+}

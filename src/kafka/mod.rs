@@ -1,0 +1,43 @@
+//! Kafka clients, set up the way that exactly-once needs them, and their errors sorted by what to do next.
+//!
+//! Every call here blocks, so callers keep them off tokio's workers.
+
+mod admin;
+mod classify;
+mod config;
+#[allow(unsafe_code)]
+mod ffi;
+mod member;
+mod reader;
+mod writer;
+
+pub(crate) use admin::{Admin, Topic, missing_topic};
+pub(crate) use config::Cluster;
+pub(crate) use ffi::{Event, Message};
+pub(crate) use member::Member;
+pub(crate) use reader::Reader;
+pub(crate) use writer::{GroupOffset, Outgoing, Writer};
+
+/// Holds a client, and drops it on a thread of its own: that has no deadline, and can block while the broker is away.
+struct Detached<T: Send + 'static>(Option<T>);
+
+impl<T: Send> Detached<T> {
+    fn new(client: T) -> Self {
+        Self(Some(client))
+    }
+}
+
+impl<T: Send> std::ops::Deref for Detached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only `drop` takes the client")
+    }
+}
+
+impl<T: Send> Drop for Detached<T> {
+    fn drop(&mut self) {
+        let client = self.0.take();
+        std::thread::spawn(move || drop(client));
+    }
+}

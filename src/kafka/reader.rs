@@ -1,0 +1,107 @@
+//! Reads committed records from assigned partitions, many to a call.
+
+use super::{
+    Cluster, Detached, Event, GroupOffset, Message, admin,
+    classify::{classify, classify_code},
+    config::Listener,
+    ffi,
+    writer::partition_list,
+};
+use crate::data::{Error, ErrorKind, Result};
+use rdkafka::{
+    Offset, TopicPartitionList,
+    config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, CommitMode, Consumer},
+    error::RDKafkaErrorCode as Code,
+};
+use std::{ffi::CStr, time::Duration};
+
+/// What librdkafka allocates for each fetched record, besides its bytes.
+const RECORD_OVERHEAD: usize = 400;
+
+pub(crate) struct Reader(Detached<BaseConsumer<Listener>>);
+
+impl Reader {
+    /// `memory` bounds the queue of fetched records. A broker holds an empty fetch for `idle_wait`.
+    pub fn new(cluster: &Cluster, group: &str, memory: usize, idle_wait: Duration) -> Result<Self> {
+        // The queue is checked before a fetch, so it can overflow by one fetch, however far that decompresses.
+        let fetch_bytes = (memory / 64).clamp(64 << 10, 8 << 20);
+        let defaults = [
+            ("queued.min.messages", &*(memory / 4 / RECORD_OVERHEAD).clamp(1000, 100_000).to_string()),
+            ("queued.max.messages.kbytes", &*((memory / 4) >> 10).clamp(256, 1 << 20).to_string()),
+            ("fetch.max.bytes", &*fetch_bytes.to_string()),
+            ("message.max.bytes", &*fetch_bytes.to_string()),
+            ("fetch.queue.backoff.ms", "2"),
+            ("fetch.error.backoff.ms", "100"),
+            ("fetch.wait.max.ms", &*idle_wait.as_millis().to_string()),
+        ]
+        .map(|(name, value)| (name, value.to_owned()));
+        let mut defaults: Vec<_> = defaults.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        if let Some(largest) = cluster.properties.get("message.max.bytes") {
+            // librdkafka refuses a fetch size below it.
+            defaults.push(("fetch.max.bytes", largest));
+        }
+        let fixed = [
+            ("group.id", group),
+            ("isolation.level", "read_committed"),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("enable.partition.eof", "true"),
+            ("auto.offset.reset", "error"),
+        ];
+        let mut config = cluster.config(&defaults, &fixed);
+        // The batch call would print librdkafka's log past Tine's. The other clients report the same troubles.
+        config.set_log_level(RDKafkaLogLevel::Emerg);
+        cluster.create(&config, Listener::default()).map(|client| Self(Detached::new(client)))
+    }
+
+    /// Adds partitions, each to be read from its offset.
+    pub fn assign(&self, partitions: &[GroupOffset]) -> Result<()> {
+        self.0.incremental_assign(&partition_list(partitions)?).map_err(|cause| classify("start reading", &cause))
+    }
+
+    /// Stops fetching a partition. Records that were fetched already may still arrive.
+    pub fn unassign(&self, topic: &str, partition: i32) -> Result<()> {
+        let mut list = TopicPartitionList::new();
+        list.add_partition(topic, partition);
+        self.0.incremental_unassign(&list).map_err(|cause| classify("stop reading", &cause))
+    }
+
+    /// Hands `each` up to `limit` records and ends of partitions, waiting until `timeout`. Gives how many came.
+    pub fn read(&self, limit: usize, timeout: Duration, mut each: impl FnMut(&Message<'_>)) -> Result<usize> {
+        let mut failure = None;
+        let count = ffi::consume_batch(&self.0, limit, timeout, |message| match message.event() {
+            Event::Error(code) => failure = failure.take().or_else(|| judge(message, code)),
+            _ => each(message),
+        });
+        failure.map_or(Ok(count), Err)
+    }
+
+    /// As [`Admin::offsets`](super::Admin::offsets), but the end is where the first open transaction begins.
+    pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
+        admin::offsets(&self.0, topic, partitions, at)
+    }
+
+    pub fn fetched_end(&self, topic: &CStr, partition: i32) -> Option<i64> {
+        ffi::fetched_end(self.0.client(), topic, partition)
+    }
+
+    /// Tells the group where the job stands, for lag tools. Nothing reads it back, so nothing waits for it.
+    pub fn show_progress(&self, offsets: &[GroupOffset]) -> Result<()> {
+        self.0.commit(&partition_list(offsets)?, CommitMode::Async).map_err(|cause| classify("commit offsets", &cause))
+    }
+}
+
+/// `None` for an error that librdkafka retries by itself.
+#[cold]
+fn judge(message: &Message<'_>, code: Code) -> Option<Error> {
+    let place = format!("topic {}, partition {}", message.topic().unwrap_or("?"), message.partition());
+    if matches!(code, Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) {
+        return Some(Error::failed(format!(
+            "{place} no longer has the next record to read: retention has passed it, or the log was cut back. \
+             Totals can't be exact without it. To start afresh, give the topology a new `name`"
+        )));
+    }
+    let error = classify_code(&format!("read {place}"), code);
+    (error.kind() != ErrorKind::Unavailable || code == Code::Fatal).then_some(error)
+}

@@ -1,0 +1,195 @@
+//! The transactional producer.
+
+use super::{Cluster, Detached, classify::classify, config::Listener};
+use crate::data::{Arena, Error, Result};
+use parking_lot::Mutex;
+use rdkafka::{
+    ClientContext, Message, Offset, TopicPartitionList,
+    config::RDKafkaLogLevel,
+    consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata},
+    error::{KafkaError, RDKafkaErrorCode as Code},
+    producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
+};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+/// The next offset to read in a partition.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GroupOffset {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+pub(super) fn partition_list(offsets: &[GroupOffset]) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::with_capacity(offsets.len());
+    for GroupOffset { topic, partition, offset } in offsets {
+        let added = list.add_partition_offset(topic, *partition, Offset::Offset(*offset));
+        added.map_err(|cause| classify("list partitions", &cause))?;
+    }
+    Ok(list)
+}
+
+/// Records for one topic, in order.
+#[derive(Clone, Debug)]
+pub(crate) struct Outgoing {
+    pub topic: Arc<str>,
+    pub keys: Arena,
+    pub payloads: Arena,
+}
+
+#[derive(Default)]
+struct Deliveries {
+    listener: Listener,
+    failure: Mutex<Option<Error>>,
+    /// The offset of the last record that was sent with [`Writer::send_last`].
+    last_offset: AtomicI64,
+}
+
+impl ClientContext for Deliveries {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.listener.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.listener.error(error, reason);
+    }
+}
+
+impl ProducerContext for Deliveries {
+    /// 1 for a record whose offset is wanted.
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, wanted: usize) {
+        match result {
+            Ok(message) if wanted == 1 => self.last_offset.store(message.offset(), Relaxed),
+            Ok(_) => {}
+            Err((cause, message)) => {
+                self.failure.lock().get_or_insert_with(|| write_failure(message.topic(), cause));
+            }
+        }
+    }
+}
+
+fn write_failure(topic: &str, cause: &KafkaError) -> Error {
+    classify(&format!("write to the topic `{topic}`"), cause)
+}
+
+pub(crate) struct Writer {
+    producer: Detached<BaseProducer<Deliveries>>,
+    group: ConsumerGroupMetadata,
+    timeout: Duration,
+}
+
+impl Writer {
+    /// Fences every earlier producer of this id, and waits until the last one's transaction is settled.
+    pub fn fence(cluster: &Cluster, transactional_id: &str, group: &str) -> Result<Self> {
+        let (timeout, memory) = (cluster.transaction_timeout, cluster.memory.produce);
+        let (records, kbytes) = ((memory / 512).to_string(), (memory >> 11).max(2048).to_string());
+        let defaults = [
+            ("partitioner", "murmur2_random"),
+            ("compression.type", "lz4"),
+            ("linger.ms", "5"),
+            ("retry.backoff.ms", "10"),
+            ("queue.buffering.max.messages", &records),
+            ("queue.buffering.max.kbytes", &kbytes),
+        ];
+        let fixed =
+            [("transactional.id", transactional_id), ("transaction.timeout.ms", &timeout.as_millis().to_string())];
+        let producer: BaseProducer<_> = cluster.create(&cluster.config(&defaults, &fixed), Deliveries::default())?;
+        let producer = Detached::new(producer);
+        // A consumer that never joins: its group has no members, only offsets.
+        let consumer: BaseConsumer<_> =
+            cluster.create(&cluster.config(&[], &[("group.id", group)]), Listener::default())?;
+        let group = Detached::new(consumer).group_metadata().ok_or_else(|| Error::failed("Kafka gave no group"))?;
+        let started = producer.init_transactions(timeout.max(Duration::from_secs(10)));
+        started.map_err(|cause| classify("start transactions", &cause))?;
+        Ok(Self { producer, group, timeout })
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        self.producer.begin_transaction().map_err(|cause| self.failure("begin a transaction", &cause))
+    }
+
+    pub fn send(&self, topic: &str, partition: Option<i32>, key: Option<&[u8]>, payload: Option<&[u8]>) -> Result<()> {
+        self.enqueue(BaseRecord { partition, key, payload, ..BaseRecord::with_opaque_to(topic, 0) })
+    }
+
+    /// Sends the record whose offset [`Self::commit`] gives.
+    pub fn send_last(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<()> {
+        self.enqueue(BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload))
+    }
+
+    fn enqueue(&self, mut record: BaseRecord<'_, [u8], [u8], usize>) -> Result<()> {
+        loop {
+            match self.producer.send(record) {
+                Ok(()) => return Ok(()),
+                // It drains: a record that is not delivered within the transaction's timeout fails.
+                Err((KafkaError::MessageProduction(Code::QueueFull), refused)) => {
+                    self.serve_reports()?;
+                    record = refused;
+                }
+                Err((cause, refused)) => {
+                    return Err(self.failure(&format!("write to the topic `{}`", refused.topic), &cause));
+                }
+            }
+        }
+    }
+
+    pub fn send_offsets(&self, offsets: &[GroupOffset]) -> Result<()> {
+        let sent = self.producer.send_offsets_to_transaction(&partition_list(offsets)?, &self.group, self.timeout);
+        sent.map_err(|cause| self.failure("commit the group's offsets", &cause))
+    }
+
+    /// Waits for every delivery report. The crate's own flush would wait in steps of 100 ms.
+    pub fn flush(&self) -> Result<()> {
+        let deadline = Instant::now() + 2 * self.timeout;
+        while self.producer.flush(Duration::ZERO).is_err() {
+            self.serve_reports()?;
+            if Instant::now() > deadline {
+                return Err(Error::unavailable("can't commit: Kafka did not take the batch's records in time"));
+            }
+        }
+        self.first_failure().map_or(Ok(()), Err)
+    }
+
+    /// An error here does not prove that the transaction was aborted.
+    pub fn commit(&self) -> Result<i64> {
+        self.flush()?;
+        self.producer.commit_transaction(self.timeout).map_err(|cause| self.failure("commit", &cause))?;
+        Ok(self.producer.context().last_offset.load(Relaxed))
+    }
+
+    /// Tries to end the open transaction, so that readers of the output need not wait for its timeout.
+    pub fn abort(&self) {
+        self.producer.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
+        self.producer.poll(Duration::from_millis(20));
+        self.producer.abort_transaction(Duration::from_secs(2)).ok();
+    }
+
+    fn serve_reports(&self) -> Result<()> {
+        // The crate rounds a timeout down to milliseconds and then spins, so this sleeps by itself.
+        let waiting = self.producer.in_flight_count();
+        self.producer.poll(Duration::ZERO);
+        if self.producer.in_flight_count() >= waiting {
+            std::thread::sleep(Duration::from_micros(300));
+        }
+        self.first_failure().map_or(Ok(()), Err)
+    }
+
+    fn first_failure(&self) -> Option<Error> {
+        self.producer.context().failure.lock().clone()
+    }
+
+    /// A failed delivery or a fatal error spoils every later call, and says more than they do.
+    fn failure(&self, doing: &str, cause: &KafkaError) -> Error {
+        self.producer.poll(Duration::from_millis(10));
+        let fatal = self.producer.client().fatal_error().map(|(code, _)| KafkaError::Global(code));
+        self.first_failure().unwrap_or_else(|| classify(doing, fatal.as_ref().unwrap_or(cause)))
+    }
+}

@@ -1,0 +1,271 @@
+//! The Kafka ledger: a compacted topic of changed cells, where each transaction's last record is its checkpoint.
+
+use super::{Changes, Description, End, Head, Ledger, Transaction};
+use crate::{
+    data::{Error, ErrorKind, Result, blocking},
+    kafka::{Admin, Cluster, Event, GroupOffset, Message, Reader, Writer, missing_topic},
+    state::{Checkpoint, LedgerId, Stamped, WriteBatch, journal::LEDGER_KEY},
+};
+use async_trait::async_trait;
+use futures::StreamExt;
+use parking_lot::Mutex;
+use rdkafka::Offset;
+use std::{
+    ops::Range,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+const PARTITION: i32 = 0;
+const PAGE_BYTES: usize = 2 << 20;
+const SETTINGS: [(&str, &str); 4] = [
+    ("cleanup.policy", "compact"),
+    ("delete.retention.ms", "86400000"),
+    // The newest segment is never compacted, and a rebuild reads all of it.
+    ("segment.bytes", "67108864"),
+    ("segment.ms", "21600000"),
+];
+
+pub(crate) struct KafkaLedger(Arc<Inner>);
+
+struct Inner {
+    admin: Admin,
+    /// The topology's name, which is also the group that shows lag.
+    name: String,
+    topic: Arc<str>,
+    sink_topics: Vec<Arc<str>>,
+    writer: Mutex<Option<Writer>>,
+}
+
+impl KafkaLedger {
+    pub fn topic_of(topology: &str) -> String {
+        format!("{topology}-tine-ledger")
+    }
+
+    /// `sink_topics` are those that its transactions will write to as well.
+    pub fn new(cluster: &Cluster, topology: &str, sink_topics: Vec<Arc<str>>) -> Result<Self> {
+        let (admin, topic) = (Admin::new(cluster)?, Self::topic_of(topology).into());
+        Ok(Self(Arc::new(Inner { admin, name: topology.to_owned(), topic, sink_topics, writer: Mutex::default() })))
+    }
+
+    async fn call<T: Send + 'static>(&self, call: impl FnOnce(&Inner) -> Result<T> + Send + 'static) -> Result<T> {
+        let inner = self.0.clone();
+        blocking(move || call(&inner)).await
+    }
+}
+
+#[async_trait]
+impl Ledger for KafkaLedger {
+    async fn open(&self, create: bool) -> Result<Option<Description>> {
+        self.call(move |ledger| ledger.open(create)).await
+    }
+
+    async fn fence(&self) -> Result<()> {
+        self.call(|ledger| {
+            let mut writer = ledger.writer.lock();
+            *writer = None;
+            *writer =
+                Some(Writer::fence(&ledger.admin.cluster, &format!("{}-tine-{PARTITION}", ledger.name), &ledger.name)?);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn head(&self, end: End) -> Result<Option<Head>> {
+        self.call(move |ledger| ledger.head(end)).await
+    }
+
+    async fn changes(&self, offsets: Range<i64>) -> Result<Changes> {
+        let scan = self.call(move |ledger| ledger.scan(offsets)).await?;
+        let pages = futures::stream::try_unfold(scan, |mut scan| {
+            blocking(move || Ok(scan.page()?.map(|page| ((page, scan.offsets.start), scan))))
+        });
+        Ok(pages.boxed())
+    }
+
+    async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()> {
+        self.call(move |ledger| ledger.write(|writer| ledger.send(writer, &transaction))).await
+    }
+
+    async fn commit(&self) -> Result<i64> {
+        self.call(|ledger| ledger.write(|writer| Ok(writer.commit()? + 1))).await
+    }
+}
+
+impl Inner {
+    fn open(&self, create: bool) -> Result<Option<Description>> {
+        for topic in &self.sink_topics {
+            self.admin.topic(topic)?.ok_or_else(|| missing_topic(&self.admin, topic))?;
+        }
+        let mut found = self.admin.topic(&self.topic)?;
+        if found.is_none() && create {
+            tracing::info!("Creating the ledger topic {}", self.topic);
+            self.admin.create_topic(&self.topic, &SETTINGS)?;
+            // Brokers learn of a new topic a moment after the controller.
+            for _ in 0..50 {
+                found = self.admin.topic(&self.topic)?;
+                if found.is_some() {
+                    break;
+                }
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        }
+        let Some(topic) = found else { return Ok(None) };
+        let id = LedgerId::Kafka { cluster: self.admin.cluster_id()?, topic: topic.id };
+        Ok(Some(Description { id, keeps_deletes: self.keeps_deletes()? }))
+    }
+
+    fn keeps_deletes(&self) -> Result<Duration> {
+        if self.admin.cluster.in_process {
+            return Ok(Duration::MAX);
+        }
+        let settings = self.admin.topic_settings(&self.topic)?;
+        let setting = |name| settings.get(name).map_or("", String::as_str);
+        if setting("cleanup.policy") != "compact" {
+            return Err(Error::failed(format!(
+                "the ledger topic `{}` has cleanup.policy={}, so Kafka would delete state. Set it to compact",
+                self.topic,
+                setting("cleanup.policy")
+            )));
+        }
+        Ok(Duration::from_millis(setting("delete.retention.ms").parse().unwrap_or(0)))
+    }
+
+    fn reader(&self) -> Result<Reader> {
+        let cluster = &self.admin.cluster;
+        Reader::new(cluster, &self.name, cluster.memory.fetch, Duration::from_millis(10))
+    }
+
+    fn scan(&self, offsets: Range<i64>) -> Result<Scan> {
+        let reader = self.reader()?;
+        let first = reader.offsets(&self.topic, &[PARTITION], Offset::Beginning)?[0].unwrap_or(0);
+        let offset = offsets.start.max(first);
+        reader.assign(&[GroupOffset { topic: self.topic.clone(), partition: PARTITION, offset }])?;
+        // A transaction that a dead owner left open holds the reader up until it times out.
+        let patience = self.admin.cluster.transaction_timeout + Duration::from_secs(15);
+        Ok(Scan { reader, offsets: offset..offsets.end, patience })
+    }
+
+    /// Looks back from the end in growing steps. Only an aborted batch can lie after the last checkpoint.
+    fn head(&self, end: End) -> Result<Option<Head>> {
+        let mut end = match end {
+            End::True => self.admin.true_end(&self.topic, PARTITION)?,
+            End::Stable => self.reader()?.offsets(&self.topic, &[PARTITION], Offset::End)?[0].unwrap_or(0),
+        };
+        let mut step = 16;
+        while end > 0 {
+            let start = (end - step).max(0);
+            let (mut scan, mut last) = (self.scan(start..end)?, None);
+            while scan.read(|message| {
+                last =
+                    Some((message.key().map(<[u8]>::to_vec), message.payload().map(<[u8]>::to_vec), message.offset()))
+            })? {}
+            match last {
+                None => (end, step) = (start, step * 64),
+                Some((Some(key), Some(payload), offset)) if key == LEDGER_KEY => {
+                    let checkpoint = Checkpoint::decode(&payload).map_err(|error| match error.kind() {
+                        ErrorKind::Damaged => self.foreign(offset),
+                        _ => error,
+                    })?;
+                    return Ok(Some(Head { checkpoint, offset: offset + 1 }));
+                }
+                // Compaction took the checkpoint, so a later one has been committed since the end was looked up.
+                Some(_) if self.has_grown_past(end)? => {
+                    return Err(Error::unavailable("the ledger moved while it was read"));
+                }
+                Some((.., offset)) => return Err(self.foreign(offset)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_grown_past(&self, end: i64) -> Result<bool> {
+        Ok(self.admin.true_end(&self.topic, PARTITION)? > end)
+    }
+
+    fn foreign(&self, offset: i64) -> Error {
+        Error::failed(format!(
+            "the ledger topic `{}` ends with a record that Tine did not write, at offset {offset}. \
+             Nothing else may write to it. Give the topology another `name`",
+            self.topic
+        ))
+    }
+
+    /// A producer that has failed is not used again: recovery makes a new one.
+    fn write<T>(&self, write: impl FnOnce(&Writer) -> Result<T>) -> Result<T> {
+        let mut slot = self.writer.lock();
+        let outcome = write(slot.as_ref().ok_or_else(|| Error::unavailable("the ledger has not been claimed"))?);
+        if let Err(error) = &outcome
+            && let Some(writer) = slot.take()
+            && error.kind() != ErrorKind::Unavailable
+        {
+            writer.abort();
+        }
+        outcome
+    }
+
+    fn send(&self, writer: &Writer, transaction: &Transaction) -> Result<()> {
+        writer.begin()?;
+        for outgoing in &transaction.records {
+            for index in 0..outgoing.keys.len() {
+                writer.send(&outgoing.topic, None, outgoing.keys.get(index), outgoing.payloads.get(index))?;
+            }
+        }
+        let mut payload = Vec::new();
+        for (key, cell) in &transaction.cells {
+            payload.clear();
+            let value = cell.value.as_ref().map(|value| Stamped::encode(&mut payload, cell.txid, value));
+            writer.send(&self.topic, Some(PARTITION), Some(key), value.map(|()| &payload[..]))?;
+        }
+        payload.clear();
+        transaction.checkpoint.encode(&mut payload);
+        writer.send_last(&self.topic, PARTITION, LEDGER_KEY, &payload)?;
+        if !transaction.offsets.is_empty() {
+            writer.send_offsets(&transaction.offsets)?;
+        }
+        writer.flush()
+    }
+}
+
+/// The committed records in a range of offsets.
+struct Scan {
+    reader: Reader,
+    /// What is left to read.
+    offsets: Range<i64>,
+    patience: Duration,
+}
+
+impl Scan {
+    /// Hands over the next few records. False once there are no more.
+    fn read(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<bool> {
+        let (began, start, offsets) = (Instant::now(), self.offsets.start, &mut self.offsets);
+        while offsets.start == start && !offsets.is_empty() {
+            if began.elapsed() > self.patience {
+                return Err(Error::unavailable("can't read the ledger to its end: Kafka does not answer"));
+            }
+            self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
+                let is_record = matches!(message.event(), Event::Record);
+                if is_record && offsets.contains(&message.offset()) {
+                    each(message);
+                }
+                offsets.start = offsets.start.max(message.offset() + i64::from(is_record));
+            })?;
+        }
+        Ok(!offsets.is_empty())
+    }
+
+    fn page(&mut self) -> Result<Option<WriteBatch>> {
+        if self.offsets.is_empty() {
+            return Ok(None);
+        }
+        let mut page = WriteBatch::default();
+        while page.memory() < PAGE_BYTES
+            && self.read(|message| match (message.key(), message.payload()) {
+                (Some(key), Some(payload)) => page.put(key, |out| out.extend_from_slice(payload)),
+                (Some(key), None) => page.delete(key),
+                (None, _) => {}
+            })?
+        {}
+        Ok(Some(page))
+    }
+}

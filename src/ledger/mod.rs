@@ -1,0 +1,77 @@
+//! Where a batch becomes committed.
+
+mod kafka;
+mod local;
+
+pub(crate) use kafka::KafkaLedger;
+pub(crate) use local::LocalLedger;
+
+use crate::{
+    data::Result,
+    kafka::{GroupOffset, Outgoing},
+    state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
+};
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use std::{ops::Range, sync::Arc, time::Duration};
+
+#[async_trait]
+pub(crate) trait Ledger: Send + Sync {
+    /// `None` if there is no ledger yet and `create` is false. It fences no one.
+    async fn open(&self, create: bool) -> Result<Option<Description>>;
+
+    /// Makes every earlier owner unable to commit, and settles the last one's transaction.
+    async fn fence(&self) -> Result<()>;
+
+    /// The last committed checkpoint.
+    async fn head(&self, end: End) -> Result<Option<Head>>;
+
+    /// The committed changelog between two offsets, a page at a time, each with the offset that it reaches.
+    async fn changes(&self, offsets: Range<i64>) -> Result<Changes>;
+
+    /// Sends a batch without committing it.
+    async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()>;
+
+    /// Commits what was prepared, and gives the offset after it. An error does not prove that it failed.
+    async fn commit(&self) -> Result<i64>;
+
+    /// Commits a checkpoint alone: the first one, or the last batch's with more in it.
+    async fn record(&self, checkpoint: Checkpoint) -> Result<i64> {
+        self.prepare(Arc::new(Transaction { checkpoint, cells: Vec::new(), records: Vec::new(), offsets: Vec::new() }))
+            .await?;
+        self.commit().await
+    }
+}
+
+pub(crate) type Changes = BoxStream<'static, Result<(WriteBatch, i64)>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Description {
+    pub id: LedgerId,
+    /// For how long compaction is sure to keep a delete.
+    pub keeps_deletes: Duration,
+}
+
+/// How far to read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum End {
+    /// Past every transaction that has begun, waiting until each is settled. Only this is the truth.
+    True,
+    /// Up to the first open transaction, without waiting.
+    Stable,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Head {
+    pub checkpoint: Checkpoint,
+    /// The offset after the checkpoint's record.
+    pub offset: i64,
+}
+
+/// All that one batch commits.
+pub(crate) struct Transaction {
+    pub checkpoint: Checkpoint,
+    pub cells: Vec<(Key, Cell)>,
+    pub records: Vec<Outgoing>,
+    pub offsets: Vec<GroupOffset>,
+}

@@ -1,0 +1,18 @@
+//! `filter`: keeps the rows that meet a condition.
+
+use super::{Operator, Output};
+use crate::{
+    data::{Chunk, Result},
+    expr::Expression,
+};
+use arrow::array::AsArray;
+
+#[derive(Clone)]
+pub(crate) struct Filter(pub Expression);
+
+impl Operator for Filter {
+    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        let (chunk, keep) = out.evaluate(&self.0, chunk)?;
+        out.emit(chunk.filter(keep.as_boolean())?)
+    }
+}

@@ -1,0 +1,97 @@
+//! Checks a topology as a whole, and cuts it into stages.
+
+mod stages;
+
+pub(crate) use stages::Stage;
+
+use crate::{
+    data::{Error, Fields, Result, excerpt, suggest},
+    operator::{StateDef, Tally},
+    sink::{Destination, Target},
+    state::StateShape,
+    topology::{LedgerKind, Options, SpoutNode, Topology},
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+/// All that the engine needs to know of a job.
+pub(crate) struct Plan {
+    pub name: String,
+    pub options: Options,
+    pub parallelism: usize,
+    pub ledger: LedgerKind,
+    pub spouts: Vec<Arc<SpoutNode>>,
+    /// Each comes after the stages that feed it.
+    pub stages: Vec<Stage>,
+    pub states: Vec<Arc<StateDef>>,
+    /// The states that emit when finite input ends, upstream ones first.
+    pub final_states: Vec<String>,
+    pub sink_topics: Vec<Arc<str>>,
+    pub targets: BTreeMap<String, Arc<dyn Target>>,
+    pub streams: Vec<(String, Fields)>,
+    /// The counts that exist from the start, each with its spout or sink.
+    pub tallies: Vec<(Tally, Arc<str>)>,
+}
+
+impl Plan {
+    pub fn new(topology: &Topology) -> Result<Self> {
+        let graph = topology.graph()?;
+        if graph.spouts.is_empty() {
+            return Err(Error::invalid("a topology needs at least one spout"));
+        }
+        let (mut sink_topics, mut targets) = (BTreeSet::new(), BTreeMap::new());
+        let mut tallies = Vec::new();
+        for spout in &graph.spouts {
+            tallies.extend([Tally::RecordsIn, Tally::BadRecords].map(|tally| (tally, spout.name.clone())));
+        }
+        for sink in &graph.sinks {
+            tallies.push((Tally::RecordsOut, sink.label.clone()));
+            match sink.destination.clone() {
+                Destination::Topic(topic) => drop(sink_topics.insert(topic)),
+                Destination::Outbox(target) => drop(targets.insert(target.name().to_owned(), target)),
+            }
+        }
+        if let Some(ledger) = sink_topics.iter().find(|topic| topic.ends_with("-tine-ledger")) {
+            return Err(Error::invalid(format!("`{ledger}` is a ledger, and no sink may write to it")).about(ledger));
+        }
+        let uses_kafka = !sink_topics.is_empty() || graph.spouts.iter().any(|spout| spout.factory.kind().uses_kafka);
+        let ledger = graph.options.ledger.unwrap_or(if uses_kafka { LedgerKind::Kafka } else { LedgerKind::Local });
+        if ledger == LedgerKind::Local && !sink_topics.is_empty() {
+            let message = "a Kafka sink commits in the ledger's transaction, so it needs `ledger: kafka`";
+            return Err(Error::invalid(message).about("local"));
+        }
+        let names = graph.states.iter().map(|state| state.name.clone());
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        Ok(Self {
+            parallelism: graph.options.parallelism.unwrap_or_else(cores),
+            ledger,
+            stages: stages::cut(&graph),
+            final_states: names.filter(|name| graph.final_states.contains(name)).collect(),
+            sink_topics: sink_topics.into_iter().collect(),
+            targets,
+            tallies,
+            streams: graph
+                .streams
+                .iter()
+                .map(|(name, last)| (name.clone(), graph.nodes[*last].fields.clone()))
+                .collect(),
+            name: graph.name,
+            options: graph.options,
+            spouts: graph.spouts,
+            states: graph.states,
+        })
+    }
+
+    pub fn shapes(&self) -> BTreeMap<String, StateShape> {
+        self.states.iter().map(|state| (state.name.clone(), state.shape())).collect()
+    }
+
+    pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {
+        self.states.iter().find(|state| state.name == name).ok_or_else(|| {
+            let nearest = suggest(name, self.states.iter().map(|state| &state.name));
+            Error::invalid(format!("unknown state {}. {nearest}", excerpt(name)))
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! Puts an engine together from real parts, and runs it.
+
+use super::{Settings, http};
+use crate::{
+    cluster::OwnersGroup,
+    data::{Error, Result, blocking},
+    engine::{Engine, Monitor, Ownership, SoleOwner, SystemClock},
+    kafka::Cluster,
+    ledger::{KafkaLedger, Ledger, LocalLedger},
+    plan::Plan,
+    spout::Environment,
+    state::{DataFolder, RocksStore, Store},
+    topology::{LedgerKind, Topology},
+};
+use std::{pin::pin, sync::Arc};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+/// A checked topology, ready to run in this process.
+pub struct Daemon {
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) monitor: Arc<Monitor>,
+    pub(crate) cluster: Cluster,
+    settings: Settings,
+    until_idle: bool,
+    stays: bool,
+}
+
+impl Daemon {
+    /// Checks the topology and the settings. It touches neither Kafka nor the disk.
+    pub fn new(topology: &Topology, settings: Settings) -> Result<Self> {
+        Self::planned(Plan::new(topology)?, settings)
+    }
+
+    pub(crate) fn planned(plan: Plan, settings: Settings) -> Result<Self> {
+        let (monitor, cluster) = (Monitor::new(&plan)?, settings.cluster()?);
+        Ok(Self { plan: Arc::new(plan), monitor, cluster, settings, until_idle: false, stays: false })
+    }
+
+    /// Also ends once Kafka spouts have caught up and committed.
+    pub fn until_idle(mut self) -> Self {
+        self.until_idle = true;
+        self
+    }
+
+    /// Goes on answering queries after the input has ended, until it is shut down.
+    pub fn stay(mut self) -> Self {
+        self.stays = true;
+        self
+    }
+
+    /// Runs until every spout has ended, or until the batch in hand is done once `shutdown` is ready.
+    ///
+    /// While a server is away it waits and tries again. An error needs a person, and loses nothing.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let folder = DataFolder::lock(&self.settings.data_dir, &self.plan.name)?;
+        let _server = match &self.settings.listen {
+            Some(address) => {
+                let routes = http::routes(self.plan.clone(), self.monitor.clone(), self.settings.deployment.clone());
+                Some(AbortOnDropHandle::new(http::serve(address, routes).await?))
+            }
+            None => None,
+        };
+        let engine = self.assemble(&folder).await?;
+        let mut running = pin!(async {
+            engine.run().await?;
+            self.summarize();
+            if self.stays {
+                engine.stop.cancelled().await;
+            }
+            Ok(())
+        });
+        tokio::select! {
+            outcome = &mut running => return outcome,
+            () = shutdown => engine.stop.cancel(),
+        }
+        tracing::info!("Ending after the batch in hand");
+        let timeout = self.settings.shutdown_timeout;
+        tokio::time::timeout(timeout, running).await.unwrap_or_else(|_| {
+            let timeout = humantime::format_duration(timeout);
+            Err(Error::failed(format!(
+                "the batch in hand did not finish within {timeout}. Nothing is lost: the next start replays it"
+            )))
+        })
+    }
+
+    async fn assemble(&self, folder: &DataFolder) -> Result<Engine> {
+        let (plan, cluster) = (&self.plan, &self.cluster);
+        let (path, memory) = (DataFolder::store_path(&self.settings.data_dir, &plan.name), cluster.memory.store);
+        let store: Arc<dyn Store> = Arc::new(blocking(move || RocksStore::open(&path, memory)).await?);
+        let has_kafka_ledger = plan.ledger == LedgerKind::Kafka;
+        let ledger: Arc<dyn Ledger> = match plan.ledger {
+            LedgerKind::Kafka => Arc::new(KafkaLedger::new(cluster, &plan.name, plan.sink_topics.clone())?),
+            LedgerKind::Local => Arc::new(LocalLedger(store.clone())),
+        };
+        let ownership: Arc<dyn Ownership> = if has_kafka_ledger && !cluster.in_process {
+            Arc::new(OwnersGroup::new(cluster, &plan.name, folder.member_id()?, self.monitor.clone()))
+        } else {
+            Arc::new(SoleOwner)
+        };
+        let environment = Environment {
+            cluster: cluster.clone(),
+            group: plan.name.clone(),
+            fetch_memory: cluster.memory.fetch / plan.spouts.len(),
+            ledger_shows_progress: has_kafka_ledger,
+        };
+        Ok(Engine {
+            plan: plan.clone(),
+            store,
+            ledger,
+            ownership,
+            clock: Arc::new(SystemClock),
+            monitor: self.monitor.clone(),
+            environment,
+            deployment: self.settings.deployment.clone(),
+            folder: folder.path.clone(),
+            until_idle: self.until_idle,
+            stop: CancellationToken::new(),
+        })
+    }
+
+    fn summarize(&self) {
+        let status = self.monitor.status();
+        if let Some(txid) = status.committed_txid {
+            let records: u64 = status.spouts.values().map(|spout| spout.records).sum();
+            tracing::info!("Done: read {records} records. The last batch is {txid}");
+        }
+    }
+}

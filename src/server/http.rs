@@ -1,0 +1,136 @@
+//! The HTTP routes: metrics, health, status and committed state.
+
+use crate::{
+    data::{Error, Result, excerpt},
+    engine::{Monitor, Phase, Query},
+    operator::StateDef,
+    plan::Plan,
+    topology::LedgerKind,
+};
+use axum::{
+    Json, Router,
+    extract::{self, Path, State},
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use serde_json::json;
+use std::{io::ErrorKind, sync::Arc};
+use tokio::{net::TcpListener, task::JoinHandle};
+
+/// The most rows in one answer. `tine state dump` has no limit.
+const MAX_ROWS: usize = 1000;
+
+struct Shared {
+    plan: Arc<Plan>,
+    monitor: Arc<Monitor>,
+    deployment: String,
+}
+
+pub(super) fn routes(plan: Arc<Plan>, monitor: Arc<Monitor>, deployment: String) -> Router {
+    let known = "/metrics, /healthz, /readyz, /v1/status and /v1/state/{state}";
+    Router::new()
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/v1/status", get(status))
+        .route("/v1/state/{state}", get(state))
+        .fallback(async move || Refusal(StatusCode::NOT_FOUND, format!("no such route. The routes are {known}")))
+        .with_state(Arc::new(Shared { plan, monitor, deployment }))
+}
+
+pub(super) async fn serve(address: &str, routes: Router) -> Result<JoinHandle<()>> {
+    let cure = "Choose another with --listen HOST:PORT, or pass --listen off";
+    let refuse = |cause: std::io::Error| match cause.kind() {
+        ErrorKind::AddrInUse => Error::failed(format!("the address {address} is in use. {cure}")),
+        ErrorKind::InvalidInput => Error::invalid(format!("{} is not an address. {cure}", excerpt(address))),
+        _ => Error::failed(format!("can't listen on {address}: {cause}. {cure}")),
+    };
+    let listener = TcpListener::bind(address).await.map_err(refuse)?;
+    tracing::info!("Listening on http://{}", listener.local_addr().map_err(refuse)?);
+    Ok(tokio::spawn(async move {
+        if let Err(cause) = axum::serve(listener, routes).await {
+            tracing::error!("HTTP has stopped: {cause}");
+        }
+    }))
+}
+
+struct Refusal(StatusCode, String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+fn refusal<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
+    move |cause| Refusal(status, cause.to_string())
+}
+
+fn not_ready(monitor: &Monitor) -> Refusal {
+    Refusal(StatusCode::SERVICE_UNAVAILABLE, monitor.status().reason.unwrap_or_else(|| "Starting".to_owned()))
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Refusal> {
+    let text = shared.monitor.metrics.render().map_err(refusal(StatusCode::INTERNAL_SERVER_ERROR))?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+}
+
+async fn ready(State(shared): State<Arc<Shared>>) -> Result<&'static str, Refusal> {
+    match shared.monitor.status().phase {
+        Phase::Running | Phase::Finished => Ok("ready\n"),
+        Phase::StandingBy => Ok("standing by\n"),
+        Phase::Starting | Phase::Waiting | Phase::Recovering => Err(not_ready(&shared.monitor)),
+    }
+}
+
+async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let (plan, status) = (&shared.plan, shared.monitor.status());
+    Json(json!({
+        "topology": plan.name,
+        "version": env!("CARGO_PKG_VERSION"),
+        "deployment": shared.deployment,
+        "ledger": if plan.ledger == LedgerKind::Kafka { "kafka" } else { "local" },
+        "phase": status.phase,
+        "reason": status.reason,
+        "committed_txid": status.committed_txid,
+        "spouts": status.spouts,
+        "states": plan.states.iter().map(|state| &state.name).collect::<Vec<_>>(),
+    }))
+}
+
+async fn state(
+    State(shared): State<Arc<Shared>>,
+    Path(name): Path<String>,
+    extract::Query(given): extract::Query<Vec<(String, String)>>,
+) -> Result<impl IntoResponse, Refusal> {
+    let state = shared.plan.state(&name).map_err(refusal(StatusCode::NOT_FOUND))?;
+    let query = leading_key(state, &given).and_then(|key| Query::new(state, &key));
+    let mut query = query.map_err(refusal(StatusCode::BAD_REQUEST))?;
+    query.limit = MAX_ROWS;
+    let committed = shared.monitor.committed().ok_or_else(|| not_ready(&shared.monitor))?;
+    // Written by hand, since a JSON library would take decimals through floats.
+    let mut body = format!(r#"{{"txid":{},"rows":["#, committed.txid).into_bytes();
+    let append = |row: &[u8]| {
+        body.extend(body.ends_with(b"}").then_some(b','));
+        body.extend_from_slice(row);
+        Ok(())
+    };
+    let is_truncated = committed.rows(&query, append).await.map_err(refusal(StatusCode::INTERNAL_SERVER_ERROR))?;
+    body.extend_from_slice(format!("],\"truncated\":{is_truncated}}}\n").as_bytes());
+    Ok(([(CONTENT_TYPE, "application/json")], body))
+}
+
+/// The given values in the key's order. They must be those of its first fields.
+fn leading_key(state: &StateDef, given: &[(String, String)]) -> Result<Vec<String>> {
+    given.iter().try_for_each(|(name, _)| state.key.index_of(name).map(drop))?;
+    let value = |field: &str| given.iter().find(|(name, _)| name == field).map(|(_, value)| value.clone());
+    let key: Vec<String> = state.key.names().map_while(value).collect();
+    if key.len() < given.len() {
+        return Err(Error::invalid(format!(
+            "the key is [{}]. Give all its fields or its first ones, each once",
+            state.key
+        )));
+    }
+    Ok(key)
+}

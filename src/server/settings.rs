@@ -1,0 +1,76 @@
+//! What differs between deployments of one topology.
+
+use crate::{
+    data::{Error, Result, Shares, check_name},
+    kafka::Cluster,
+};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+const LEAST_MEMORY: usize = 16 << 20;
+
+/// Where and how a [`Daemon`](crate::Daemon) runs. Start from [`Settings::default`], and change fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Kafka's brokers, as `host:port,host:port`. The default is `127.0.0.1:9092`.
+    pub brokers: String,
+    /// Each topology keeps its store in a folder under this one. The default is `tine-data`.
+    pub data_dir: PathBuf,
+    /// The address for HTTP, or `None` for no HTTP. The default is `127.0.0.1:9480`.
+    pub listen: Option<String>,
+    /// The bytes that batches, queues and caches may take together. The default is 512 MiB.
+    pub memory: usize,
+    /// A label kept in the ledger. A daemon with another label is refused. The default is `default`.
+    pub deployment: String,
+    /// How long a dead daemon can hold up readers of its output. The default is 30 s.
+    pub transaction_timeout: Duration,
+    /// How long a dead daemon's shard waits for a new owner. The default is 10 s.
+    pub failover_timeout: Duration,
+    /// How long a daemon that is asked to end may take to finish its batch. The default is 20 s.
+    pub shutdown_timeout: Duration,
+    /// librdkafka properties for every Kafka client, such as `security.protocol`.
+    pub kafka: BTreeMap<String, String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            brokers: "127.0.0.1:9092".to_owned(),
+            data_dir: "tine-data".into(),
+            listen: Some("127.0.0.1:9480".to_owned()),
+            memory: 512 << 20,
+            deployment: "default".to_owned(),
+            transaction_timeout: Duration::from_secs(30),
+            failover_timeout: Duration::from_secs(10),
+            shutdown_timeout: Duration::from_secs(20),
+            kafka: BTreeMap::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Checks the settings, and gives those that concern Kafka.
+    pub(crate) fn cluster(&self) -> Result<Cluster> {
+        check_name("deployment", &self.deployment, 200)?;
+        if self.memory < LEAST_MEMORY {
+            return Err(Error::invalid(format!("--memory is {} bytes, and must be at least 16MiB", self.memory)));
+        }
+        if self.brokers.trim().is_empty() {
+            return Err(Error::invalid("--brokers is empty. Give host:port, or several with commas between"));
+        }
+        for (flag, timeout) in [("transaction", self.transaction_timeout), ("failover", self.failover_timeout)] {
+            if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&timeout) {
+                return Err(Error::invalid(format!("--{flag}-timeout must be from 1s to 1h")));
+            }
+        }
+        let cluster = Cluster {
+            brokers: self.brokers.clone(),
+            properties: self.kafka.clone(),
+            transaction_timeout: self.transaction_timeout,
+            failover_timeout: self.failover_timeout,
+            memory: Shares::of(self.memory),
+            in_process: false,
+        };
+        cluster.check().map(|()| cluster)
+    }
+}

@@ -1,0 +1,172 @@
+//! The file sink. A hidden note beside the file records its last txid and its length after that batch.
+
+use super::{Job, Target};
+use crate::{
+    data::{Error, Result, Txid, blocking},
+    state::write_atomically,
+};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+pub(super) const PREFIX: &str = "file:";
+
+#[derive(Clone)]
+pub(super) struct FileTarget {
+    name: String,
+    path: PathBuf,
+    note_path: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    lineage: u64,
+    txid: Txid,
+    length: u64,
+}
+
+impl FileTarget {
+    pub fn new(path: &Path) -> Result<Self> {
+        let not_a_file = || Error::invalid(format!("`{}` does not name a file", path.display()));
+        let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let path: PathBuf = std::path::absolute(path).map_err(|_| not_a_file())?.components().collect();
+        let file_name = path.file_name().filter(|_| !is_folder).ok_or_else(not_a_file)?;
+        let note_path = path.with_file_name(format!(".{}.tine", file_name.display()));
+        Ok(Self { name: format!("{PREFIX}{}", path.display()), path, note_path })
+    }
+
+    pub fn existing(path: PathBuf) -> Option<Self> {
+        Self::new(&path).ok().filter(|target| target.path.exists() && target.note_path.exists())
+    }
+
+    /// The lock makes reading the note, appending and writing the note one step, even for two daemons.
+    fn lock(&self) -> io::Result<File> {
+        if self.path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(io::Error::other("it is not a regular file. For a pipe or a terminal, use the stdout sink"));
+        }
+        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let file = File::options().create(true).read(true).append(true).open(&self.path)?;
+        file.lock().map(|()| file)
+    }
+
+    /// This job's note. Another job's means that the file's lines so far are not this job's.
+    fn note(&self, lineage: u64) -> Result<Option<Note>> {
+        let note: Note = match fs::read(&self.note_path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read
+                .and_then(|json| Ok(serde_json::from_slice(&json)?))
+                .map_err(|cause| Error::io("read", &self.note_path, &cause))?,
+        };
+        Ok(Some(note).filter(|note| note.lineage == lineage))
+    }
+
+    fn record(&self, note: &Note) -> Result<()> {
+        write_atomically(&self.note_path, &serde_json::to_vec(note).map_err(|cause| Error::failed(cause.to_string()))?)
+    }
+
+    fn failure(&self, cause: &io::Error) -> Error {
+        Error::io("write to", &self.path, cause)
+    }
+
+    fn claim(&self, lineage: u64, committed: Txid) -> Result<()> {
+        let file = self.lock().map_err(|cause| self.failure(&cause))?;
+        let length = file.metadata().map_err(|cause| self.failure(&cause))?.len();
+        match self.note(lineage)? {
+            Some(note) if note.txid > committed => Err(Error::failed(format!(
+                "{} holds batch {}, and the job has committed only batch {committed}: its data folder is an older copy. \
+                 Write to another file",
+                self.path.display(),
+                note.txid
+            ))),
+            Some(_) => Ok(()),
+            None => {
+                if length > 0 {
+                    tracing::warn!(
+                        "{} holds lines that this job did not write. New ones go after them",
+                        self.path.display()
+                    );
+                }
+                self.record(&Note { lineage, txid: Txid(0), length })
+            }
+        }
+    }
+
+    fn append(&self, lineage: u64, txid: Txid, content: &[u8]) -> Result<()> {
+        let failure = |cause| self.failure(&cause);
+        let mut file = self.lock().map_err(failure)?;
+        let note = self.note(lineage)?;
+        if note.as_ref().is_some_and(|note| note.txid >= txid) {
+            return Ok(());
+        }
+        let length = file.metadata().map_err(failure)?.len();
+        let written = note.as_ref().map(|note| written_part(&mut file, note.length, length, content));
+        let written = match written.transpose().map_err(failure)?.flatten() {
+            Some(written) => written,
+            // The file was rotated or edited. Nothing of it is cut off: the batch goes after what is there.
+            None => self.record(&Note { lineage, txid: note.map_or(Txid(0), |note| note.txid), length }).map(|()| 0)?,
+        };
+        file.write_all(&content[written..]).and_then(|()| file.sync_data()).map_err(failure)?;
+        self.record(&Note { lineage, txid, length: length + (content.len() - written) as u64 })
+    }
+}
+
+/// How much of the batch an attempt that crashed has appended. `None` if the file's end is anything else.
+fn written_part(file: &mut File, recorded: u64, length: u64, content: &[u8]) -> io::Result<Option<usize>> {
+    let Some(extra) = length.checked_sub(recorded) else { return Ok(None) };
+    let mut tail = vec![0; content.len().min(extra as usize)];
+    file.seek(SeekFrom::Start(recorded))?;
+    file.read_exact(&mut tail)?;
+    Ok(content.starts_with(&tail).then_some(tail.len()))
+}
+
+#[async_trait]
+impl Target for FileTarget {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
+        let (target, lineage) = (self.clone(), job.lineage);
+        blocking(move || target.claim(lineage, committed)).await
+    }
+
+    async fn apply(&self, job: &Job, txid: Txid, content: Vec<u8>) -> Result<()> {
+        let (target, lineage) = (self.clone(), job.lineage);
+        blocking(move || target.append(lineage, txid, &content)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the file holds once batch 2 is applied twice, if it held `found` after batch 1.
+    fn after_second_batch(found: &str) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let target = FileTarget::new(&folder.path().join("new/out")).unwrap();
+        target.claim(7, Txid(0)).unwrap();
+        target.append(7, Txid(1), b"one\n").unwrap();
+        fs::write(&target.path, found).unwrap();
+        for txid in [2, 2, 1] {
+            target.append(7, Txid(txid), b"two\n").unwrap();
+        }
+        fs::read_to_string(&target.path).unwrap()
+    }
+
+    #[test]
+    fn a_batch_lands_once_wherever_a_crash_cut_it() {
+        for found in ["one\n", "one\ntw", "one\ntwo\n"] {
+            assert_eq!(after_second_batch(found), "one\ntwo\n");
+        }
+    }
+
+    #[test]
+    fn a_rotated_or_edited_file_loses_nothing() {
+        assert_eq!(after_second_batch(""), "two\n");
+        assert_eq!(after_second_batch("one\nmine\n"), "one\nmine\ntwo\n");
+    }
+}

@@ -1,0 +1,41 @@
+//! Where rows go. Kafka sinks join the batch's transaction. The others go through the outbox, after the commit.
+
+mod file;
+mod options;
+mod stdout;
+mod writer;
+
+pub use options::Sink;
+pub(crate) use writer::{Destination, Lines, Outputs, SinkWriter};
+
+use crate::data::{Result, Txid};
+use async_trait::async_trait;
+use std::{path::PathBuf, sync::Arc};
+
+/// Something outside Kafka that takes each committed batch once.
+#[async_trait]
+pub(crate) trait Target: Send + Sync {
+    /// Its name in the outbox's keys.
+    fn name(&self) -> &str;
+
+    /// Fails if it could not take a batch. It is called before one is committed.
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()>;
+
+    /// Takes the batch only if the txid that it has recorded is lower, and records this one in the same atomic step.
+    async fn apply(&self, job: &Job, txid: Txid, content: Vec<u8>) -> Result<()>;
+}
+
+/// Whose txids a target is being given.
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub lineage: u64,
+    pub folder: PathBuf,
+}
+
+/// The target of a sink that an edit has removed, if it is still there to take its last batch.
+pub(crate) fn former_target(name: &str) -> Option<Arc<dyn Target>> {
+    match name.strip_prefix(file::PREFIX) {
+        Some(path) => file::FileTarget::existing(path.into()).map(|file| Arc::new(file) as _),
+        None => (name == stdout::NAME).then(|| Arc::new(stdout::Stdout) as _),
+    }
+}

@@ -1,0 +1,102 @@
+//! Topology files. They only call the builder, so YAML can do nothing that Rust can't.
+
+mod node;
+mod sinks;
+mod spouts;
+mod streams;
+mod variables;
+mod yaml;
+
+use crate::{
+    data::{Error, Result},
+    topology::{LedgerKind, Topology},
+};
+use node::{Fault, Node, Spec};
+use std::{io::Read, path::Path};
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// A topology, and the file that it came from.
+pub(crate) struct Document {
+    pub topology: Topology,
+    name: String,
+    text: String,
+    root: Node,
+}
+
+impl Document {
+    pub fn load(path: &Path) -> Result<Self> {
+        let (name, mut bytes) = (path.display().to_string(), Vec::new());
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|cause| Error::invalid(format!("can't read the topology {name}: {cause}")))? as u64
+            > MAX_FILE_BYTES
+        {
+            return Err(Error::invalid(format!(
+                "{name} is larger than a topology may be, 4 MiB. Is it the right file?"
+            )));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| Error::invalid(format!("{name} is not UTF-8 text. Save it as UTF-8")))?;
+        Self::parse(&name, &text, path.parent().unwrap_or(Path::new("")), &|variable| std::env::var(variable).ok())
+    }
+
+    /// Relative paths start at `folder`.
+    pub fn parse(name: &str, text: &str, folder: &Path, variables: variables::Lookup<'_>) -> Result<Self> {
+        let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+        let built = yaml::parse(text, variables).and_then(|root| Ok((build(&root, folder)?, root)));
+        let (topology, root) = built.map_err(|fault| render(name, text, &fault))?;
+        Ok(Self { topology, name: name.to_owned(), text: text.to_owned(), root })
+    }
+
+    /// Points an error about the topology as a whole at its place in the file.
+    pub fn locate(&self, error: &Error) -> Error {
+        render(&self.name, &self.text, &self.root.blame(error))
+    }
+}
+
+fn render(name: &str, text: &str, Fault { at, message }: &Fault) -> Error {
+    const SHOWN: usize = 100;
+    let skipped = at.column.saturating_sub(SHOWN);
+    let line = text.lines().nth(at.line - 1).unwrap_or_default().chars().skip(skipped).take(2 * SHOWN);
+    let line: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let (number, column) = (at.line.to_string(), at.column - skipped);
+    let margin = " ".repeat(number.len());
+    Error::invalid(format!(
+        "{name}:{number}:{}: {message}\n {number} | {line}\n {margin} | {:>column$}",
+        at.column, "^"
+    ))
+}
+
+fn build(root: &Node, folder: &Path) -> Spec<Topology> {
+    let top = root.table(&["name", "parallelism", "shards", "batch", "ledger", "guarantee", "spouts", "streams"])?;
+    let name = top.require("name")?;
+    let topology = Topology::new(name.text()?);
+    name.check(topology.relative_to(folder))?;
+    if let Some(node) = top.get("parallelism") {
+        node.check(topology.parallelism(node.count()?))?;
+    }
+    if let Some(node) = top.get("shards").filter(|node| node.text().ok() != Some("1")) {
+        return Err(node.fault("a topology has one shard. Write `shards: 1`, and use `parallelism` for more cores"));
+    }
+    if let Some(node) = top.get("ledger") {
+        topology.ledger(node.choice(&[("kafka", LedgerKind::Kafka), ("local", LedgerKind::Local)])?);
+    }
+    // Every topology is exactly-once, which meets either.
+    top.get("guarantee").map(|node| node.choice(&[("exactly_once", ()), ("at_least_once", ())])).transpose()?;
+    if let Some(batch) = top.get("batch") {
+        for (key, node) in batch.table(&["max_records", "max_bytes", "interval", "max_pending"])?.entries() {
+            node.check(match key {
+                "max_records" => topology.max_records(node.count()?),
+                "max_bytes" => topology.max_bytes(node.size()?),
+                "interval" => topology.interval(node.duration()?),
+                _ => topology.max_pending(node.count()?),
+            })?;
+        }
+    }
+    let spouts = spouts::add(&topology, top.require("spouts")?)?;
+    streams::add(&topology, top.require("streams")?, spouts)?;
+    Ok(topology)
+}
+
+#[cfg(test)]
+mod tests;

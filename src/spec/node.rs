@@ -1,0 +1,187 @@
+//! YAML values that know their place in the file, and typed ways to read them.
+
+use crate::{
+    data::{Error, excerpt, parse_size, suggest},
+    topology::Topology,
+};
+use std::{rc::Rc, time::Duration};
+
+/// Both count from 1.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct At {
+    pub line: usize,
+    pub column: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Fault {
+    pub at: At,
+    pub message: String,
+}
+
+pub(super) type Spec<T> = Result<T, Fault>;
+
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub at: At,
+    pub value: Rc<Yaml>,
+}
+
+#[derive(Debug)]
+pub(super) enum Yaml {
+    Null,
+    /// Any scalar. What reads it gives it a type, so `no` and `007` stay as they were written.
+    Text {
+        text: String,
+        /// How many columns lie between the node's place and its text, if the file has it on one line as it is.
+        indent: Option<usize>,
+    },
+    List(Vec<Node>),
+    Map(Vec<(Node, Node)>),
+}
+
+impl Node {
+    pub fn fault(&self, message: impl Into<String>) -> Fault {
+        Fault { at: self.at, message: message.into() }
+    }
+
+    fn expected(&self, wanted: &str) -> Fault {
+        let found = match &*self.value {
+            Yaml::Null => "nothing".to_owned(),
+            Yaml::Text { text, .. } => excerpt(text),
+            Yaml::List(_) => "a list".to_owned(),
+            Yaml::Map(_) => "a map".to_owned(),
+        };
+        self.fault(format!("expected {wanted}, found {found}"))
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(*self.value, Yaml::Text { .. })
+    }
+
+    pub fn text(&self) -> Spec<&str> {
+        match &*self.value {
+            Yaml::Text { text, .. } => Ok(text),
+            Yaml::Null => Err(self.expected("a value")),
+            _ => Err(Fault {
+                message: self.expected("one value").message + ". If it is an expression, quote this",
+                at: self.at,
+            }),
+        }
+    }
+
+    /// A list's items. Any other value stands for a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &*self.value {
+            Yaml::Null => &[],
+            Yaml::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn texts(&self) -> Spec<Vec<&str>> {
+        self.items().iter().map(Self::text).collect()
+    }
+
+    pub fn count(&self) -> Spec<usize> {
+        self.text()?.replace('_', "").parse().map_err(|_| self.expected("a whole number"))
+    }
+
+    pub fn flag(&self) -> Spec<bool> {
+        self.text()?.to_ascii_lowercase().parse().map_err(|_| self.expected("true or false"))
+    }
+
+    pub fn size(&self) -> Spec<usize> {
+        parse_size(self.text()?).map_err(|error| self.fault(error.to_string()))
+    }
+
+    pub fn duration(&self) -> Spec<Duration> {
+        humantime::parse_duration(self.text()?)
+            .map_err(|_| self.expected("a duration with its unit, such as 100ms or 5s"))
+    }
+
+    pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Spec<T> {
+        let text = self.text()?;
+        let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, chosen)| chosen.clone());
+        chosen.ok_or_else(|| self.unknown("value", choices.iter().map(|(name, _)| *name)))
+    }
+
+    pub fn unknown<'a>(&self, what: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
+        let name = self.text().unwrap_or_default();
+        self.fault(format!("unknown {what} {}. {}", excerpt(name), suggest(name, known)))
+    }
+
+    /// A map whose keys are the user's own names.
+    pub fn pairs(&self) -> Spec<&[(Node, Node)]> {
+        match &*self.value {
+            Yaml::Null => Ok(&[]),
+            Yaml::Map(pairs) => Ok(pairs),
+            _ => Err(self.expected("a map of `key: value` lines")),
+        }
+    }
+
+    /// A map with no keys but these.
+    pub fn table(&self, keys: &[&str]) -> Spec<Table<'_>> {
+        for (key, _) in self.pairs()? {
+            if !keys.contains(&key.text()?) {
+                return Err(key.unknown("key", keys.iter().copied()));
+            }
+        }
+        Ok(Table { node: self, pairs: self.pairs()? })
+    }
+
+    /// Fails with the builder's first mistake, which must come from this part of the file.
+    pub fn check(&self, topology: &Topology) -> Spec<()> {
+        topology.check().map_err(|error| self.blame(&error))
+    }
+
+    /// Points at the text that the error is about, if it is in this node.
+    pub fn blame(&self, error: &Error) -> Fault {
+        let at = error.subject().and_then(|(subject, offset)| self.find(subject, offset));
+        Fault { at: at.unwrap_or(self.at), message: error.to_string() }
+    }
+
+    fn find(&self, subject: &str, offset: usize) -> Option<At> {
+        match &*self.value {
+            Yaml::Text { text, indent } if text == subject => {
+                Some(At { column: self.at.column + indent.map_or(0, |indent| indent + offset), ..self.at })
+            }
+            Yaml::Null | Yaml::Text { .. } => None,
+            Yaml::List(items) => items.iter().find_map(|item| item.find(subject, offset)),
+            Yaml::Map(pairs) => {
+                pairs.iter().find_map(|(key, value)| value.find(subject, offset).or_else(|| key.find(subject, 0)))
+            }
+        }
+    }
+}
+
+pub(super) struct Table<'a> {
+    node: &'a Node,
+    pairs: &'a [(Node, Node)],
+}
+
+impl<'a> Table<'a> {
+    pub fn entries(&self) -> impl Iterator<Item = (&'a str, &'a Node)> + use<'a> {
+        self.pairs.iter().map(|(key, value)| (key.text().unwrap_or_default(), value))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        self.entries().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    pub fn require(&self, key: &str) -> Spec<&'a Node> {
+        self.get(key).ok_or_else(|| self.node.fault(format!("the key `{key}` is missing here")))
+    }
+
+    /// The one entry that has one of these keys.
+    pub fn one_of(&self, keys: &[&str]) -> Spec<(&'a str, &'a Node)> {
+        let mut given = self.entries().filter(|(name, _)| keys.contains(name));
+        match (given.next(), given.next()) {
+            (Some(entry), None) => Ok(entry),
+            (None, _) => Err(self.node.fault(format!("one of these keys is missing here: {}", keys.join(", ")))),
+            (Some((first, _)), Some((second, node))) => {
+                Err(node.fault(format!("give `{first}` or `{second}`, not both")))
+            }
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Sinks in a topology file, under `to` and under `dead_letter`.
+
+use super::node::{Node, Spec};
+use crate::{operator::OnError, sink::Sink};
+
+const KINDS: [&str; 3] = ["kafka", "file", "stdout"];
+
+pub(super) fn sink(node: &Node) -> Spec<Sink> {
+    if node.is_text() {
+        return match node.choice(&KINDS.map(|kind| (kind, kind)))? {
+            "kafka" => Err(node.fault("a Kafka sink needs its topic. Write `kafka: {topic: NAME}`")),
+            "file" => Err(node.fault("a file sink needs its path. Write `file: {path: PATH}`")),
+            _ => Ok(Sink::stdout()),
+        };
+    }
+    // The form of the rows may stand beside the sink's kind, as a spout's does, or among its options.
+    let outer = node.table(&["kafka", "file", "stdout", "format", "decimals"])?;
+    let (sink, inner) = match outer.one_of(&KINDS)? {
+        ("kafka", body) => {
+            let options = body.table(&["topic", "key", "delete_when", "format", "decimals"])?;
+            (Sink::kafka(options.require("topic")?.text()?), options)
+        }
+        ("file", body) => {
+            let options = body.table(&["path", "format", "decimals"])?;
+            (Sink::file(options.require("path")?.text()?), options)
+        }
+        (_, body) => (Sink::stdout(), body.table(&["format", "decimals"])?),
+    };
+    outer.entries().chain(inner.entries()).try_fold(sink, |sink, (key, value)| {
+        Ok(match key {
+            "key" => sink.key(value.texts()?),
+            "delete_when" => sink.delete_when(value.text()?),
+            "format" if value.choice(&[("json", false), ("text", true)])? => sink.text(),
+            "decimals" if value.choice(&[("number", false), ("string", true)])? => sink.decimals_as_strings(),
+            _ => sink,
+        })
+    })
+}
+
+pub(super) fn on_error(node: &Node) -> Spec<OnError> {
+    if !node.is_text() {
+        return sink(node.table(&["dead_letter"])?.require("dead_letter")?).map(OnError::DeadLetter);
+    }
+    let policy = node.choice(&[("stop", Some(OnError::Stop)), ("skip", Some(OnError::Skip)), ("dead_letter", None)])?;
+    policy
+        .ok_or_else(|| node.fault("dead letters need a sink. Write `on_error: {dead_letter: {kafka: {topic: NAME}}}`"))
+}

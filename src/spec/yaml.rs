@@ -1,0 +1,169 @@
+//! Builds a tree of [`Node`]s from the YAML parser's events.
+
+use super::{
+    node::{At, Fault, Node, Spec, Yaml},
+    variables::{self, Lookup},
+};
+use crate::data::excerpt;
+use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StructureStyle};
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+};
+
+const MAX_DEPTH: usize = 32;
+/// Counted with every alias written out, so that a small file can't stand for a huge one.
+const MAX_VALUES: usize = 200_000;
+const QUOTE_THIS: &str = "Inside `{…}` and `[…]`, YAML ends a value at a comma: quote this, or use block style";
+
+/// A list or map whose end has not come yet.
+struct Open {
+    at: At,
+    anchor: usize,
+    is_map: bool,
+    is_flow: bool,
+    children: Vec<Node>,
+    values_before: usize,
+}
+
+struct Builder<'a> {
+    lookup: Lookup<'a>,
+    open: Vec<Open>,
+    /// Each anchor's node, and how many values it holds.
+    anchors: HashMap<usize, (Node, usize)>,
+    values: usize,
+    root: Option<Node>,
+}
+
+fn at(marker: &Marker) -> At {
+    At { line: marker.line().max(1), column: marker.col() + 1 }
+}
+
+pub(super) fn parse(text: &str, lookup: Lookup<'_>) -> Spec<Node> {
+    let mut builder = Builder { lookup, open: Vec::new(), anchors: HashMap::new(), values: 0, root: None };
+    for event in Parser::new_from_str(&variables::mask(text)) {
+        let (event, span) = event.map_err(|error| {
+            let at = at(error.marker());
+            let line = text.lines().nth(at.line - 1).unwrap_or_default();
+            let is_expression = line.contains(['(', '\'', '"']) && line.contains(['{', '[', ':']);
+            let cure = if is_expression {
+                ". If the line has an expression with `,`, `: ` or a quote first, quote this"
+            } else {
+                ""
+            };
+            Fault { at, message: format!("not valid YAML: {}{cure}", error.info()) }
+        })?;
+        builder.take(event, &span)?;
+    }
+    builder.root.filter(|root| !matches!(*root.value, Yaml::Null)).ok_or_else(|| Fault {
+        at: At { line: 1, column: 1 },
+        message: "the file is empty. A topology has a `name`, `spouts` and `streams`".to_owned(),
+    })
+}
+
+impl Builder<'_> {
+    fn take(&mut self, event: Event<'_>, span: &Span) -> Spec<()> {
+        let at = at(&span.start);
+        let fault = |message: String| Fault { at, message };
+        if event.tag().is_some_and(|tag| tag.is_custom()) {
+            return Err(fault(
+                "YAML tags have no meaning here. If it is an expression that starts with `!`, use NOT".to_owned(),
+            ));
+        }
+        let is_map = matches!(event, Event::MappingStart { .. });
+        match event {
+            Event::Scalar { value, style, anchor_id, .. } => {
+                let node = self.scalar(&value, style, span).map_err(fault)?;
+                self.values += 1;
+                self.add(node, anchor_id, 1)
+            }
+            Event::Alias { anchor_id, .. } => {
+                let known = self.anchors.get(&anchor_id).cloned();
+                let (node, values) =
+                    known.ok_or_else(|| fault("an alias can't stand inside its own anchor".to_owned()))?;
+                self.values += values;
+                self.add(node, 0, values)
+            }
+            Event::SequenceStart { .. } | Event::MappingStart { .. } if self.open.len() >= MAX_DEPTH => {
+                Err(fault(format!("a topology nests at most {MAX_DEPTH} deep")))
+            }
+            Event::SequenceStart { style, anchor_id: anchor, .. }
+            | Event::MappingStart { style, anchor_id: anchor, .. } => {
+                let is_flow = matches!(style, StructureStyle::Flow);
+                self.open.push(Open { at, anchor, is_map, is_flow, children: Vec::new(), values_before: self.values });
+                self.values += 1;
+                Ok(())
+            }
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
+                let Some(open) = self.open.pop() else { return Ok(()) };
+                let value = if open.is_map { Yaml::Map(pairs(open.children)?) } else { Yaml::List(open.children) };
+                self.add(Node { at: open.at, value: Rc::new(value) }, open.anchor, self.values - open.values_before)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn scalar(&self, masked: &str, style: ScalarStyle, span: &Span) -> Result<Node, String> {
+        let (written, is_plain, parent) =
+            (variables::unmask(masked), matches!(style, ScalarStyle::Plain { .. }), self.open.last());
+        let is_key = parent.is_some_and(|open| open.is_map && open.children.len() % 2 == 0);
+        let is_cut_short =
+            written.matches('(').count() > written.matches(')').count() || written.matches('\'').count() % 2 == 1;
+        if is_plain && is_cut_short && parent.is_some_and(|open| open.is_flow) {
+            return Err(format!("{} is cut short. {QUOTE_THIS}", excerpt(&written)));
+        }
+        let value = if is_plain && !is_key && matches!(&*written, "" | "~" | "null") {
+            Yaml::Null
+        } else {
+            let text = if is_key { written.clone() } else { variables::fill(&written, self.lookup)? };
+            let is_verbatim = text == written && span.start.line() == span.end.line();
+            Yaml::Text { text, indent: is_verbatim.then_some(usize::from(!is_plain)) }
+        };
+        Ok(Node { at: at(&span.start), value: Rc::new(value) })
+    }
+
+    fn add(&mut self, node: Node, anchor: usize, values: usize) -> Spec<()> {
+        if self.values > MAX_VALUES {
+            return Err(
+                node.fault(format!("a topology has at most {MAX_VALUES} values, counting each use of an alias"))
+            );
+        }
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), values));
+        }
+        match self.open.last_mut() {
+            Some(parent) => parent.children.push(node),
+            None if self.root.is_none() => self.root = Some(node),
+            None if matches!(*node.value, Yaml::Null) => {}
+            None => return Err(node.fault("a file holds one topology. Move this document to a file of its own")),
+        }
+        Ok(())
+    }
+}
+
+/// A map's entries. Those that `<<` merges in give way to the map's own.
+fn pairs(children: Vec<Node>) -> Spec<Vec<(Node, Node)>> {
+    let (mut own, mut names) = (Vec::new(), HashSet::new());
+    let mut children = children.into_iter();
+    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        if !names.insert(key.text()?.to_owned()) {
+            return Err(key.fault(format!("the key {} is given twice. Remove one", excerpt(key.text()?))));
+        }
+        // An absent value has no place of its own.
+        let value = if matches!(*value.value, Yaml::Null) { Node { at: key.at, ..value } } else { value };
+        own.push((key, value));
+    }
+    let mut all = Vec::new();
+    for (key, value) in own {
+        if key.text()? != "<<" {
+            all.push((key, value));
+            continue;
+        }
+        for merged in value.items() {
+            for (key, value) in merged.pairs()? {
+                all.extend(names.insert(key.text()?.to_owned()).then(|| (key.clone(), value.clone())));
+            }
+        }
+    }
+    Ok(all)
+}

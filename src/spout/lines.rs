@@ -1,0 +1,113 @@
+//! Reads one file, plain or gzipped, line by line, from where an earlier run left off.
+
+use crate::data::{Error, Result};
+use flate2::bufread::MultiGzDecoder;
+use serde::{Deserialize, Serialize};
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+const MAX_LINE_BYTES: usize = 16 << 20;
+/// So many of a file's first bytes tell it from another file of the same name.
+const HEAD_BYTES: u64 = 4096;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FilePosition {
+    /// Bytes read, after decompression.
+    bytes: u64,
+    pub lines: i64,
+    /// A hash of the file's head, as far as it was read.
+    head: u32,
+    /// The file's size on disk when it was read to its end.
+    ended_at_size: Option<u64>,
+}
+
+pub(super) struct Lines {
+    path: PathBuf,
+    content: Box<dyn BufRead + Send>,
+    head: Vec<u8>,
+    size: u64,
+    position: FilePosition,
+}
+
+/// The content after its first `skip` bytes.
+fn open(path: &Path, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
+    if file.fill_buf()?.starts_with(&[0x1F, 0x8B]) {
+        let mut content = BufReader::with_capacity(256 << 10, MultiGzDecoder::new(file));
+        io::copy(&mut content.by_ref().take(skip), &mut io::sink())?;
+        return Ok(Box::new(content));
+    }
+    file.seek(SeekFrom::Start(skip))?;
+    Ok(Box::new(file))
+}
+
+impl Lines {
+    /// `None` if the file was read to its end and has not grown.
+    pub fn open(path: &Path, mut position: FilePosition) -> Result<Option<Self>> {
+        let failure = |cause| Error::io("read", path, &cause);
+        let (size, mut head) = (path.metadata().map_err(failure)?.len(), Vec::new());
+        open(path, 0).and_then(|content| content.take(HEAD_BYTES).read_to_end(&mut head)).map_err(failure)?;
+        let changed = || {
+            Error::failed(format!(
+                "{} has changed since its first {} lines were read. Put the old file back, and give new data a new file",
+                path.display(),
+                position.lines
+            ))
+        };
+        if position.bytes > 0 && hash(&head, position.bytes) != position.head {
+            return Err(changed());
+        }
+        if position.ended_at_size == Some(size) {
+            return Ok(None);
+        }
+        let mut content = open(path, position.bytes.saturating_sub(1)).map_err(failure)?;
+        if position.bytes > 0 {
+            // The last line that was read ended at a line break, or at the file's end. Then a break must come next.
+            let mut rest_of_line = Vec::new();
+            content.by_ref().take(3).read_until(b'\n', &mut rest_of_line).map_err(failure)?;
+            match rest_of_line[..] {
+                [_] | [_, b'\n'] | [_, b'\r', b'\n'] => position.bytes += rest_of_line.len() as u64 - 1,
+                _ => return Err(changed()),
+            }
+        }
+        position.ended_at_size = None;
+        Ok(Some(Self { path: path.to_owned(), content, head, size, position }))
+    }
+
+    /// Replaces `line` with the next one, without its line break. Gives its number, or `None` at the end.
+    pub fn next(&mut self, line: &mut Vec<u8>) -> Result<Option<i64>> {
+        line.clear();
+        let read = self.content.by_ref().take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', line);
+        let number = self.position.lines + 1;
+        let place = || format!("file {}, line {number}", self.path.display());
+        let read = read.map_err(|cause| Error::failed(format!("{}: can't be read: {cause}", place())))?;
+        if read == 0 {
+            self.position.ended_at_size = Some(self.size);
+            return Ok(None);
+        }
+        line.pop_if(|last| *last == b'\n');
+        line.pop_if(|last| *last == b'\r');
+        if line.len() > MAX_LINE_BYTES {
+            return Err(Error::failed(format!(
+                "{}: a line has at most 16 MiB. Put each record on a line of its own",
+                place()
+            )));
+        }
+        self.position.bytes += read as u64;
+        self.position.lines = number;
+        Ok(Some(number))
+    }
+
+    pub fn position(&self) -> FilePosition {
+        FilePosition { head: hash(&self.head, self.position.bytes), ..self.position.clone() }
+    }
+}
+
+fn hash(head: &[u8], bytes_read: u64) -> u32 {
+    xxh3_64(&head[..head.len().min(bytes_read.min(HEAD_BYTES) as usize)]) as u32
+}

@@ -1,0 +1,142 @@
+//! The Kafka partitions that a spout reads: where each stands, and its records for the batch being cut.
+
+use crate::{
+    data::{Error, Origin, Result},
+    format::{Extras, Records},
+    kafka::{Event, GroupOffset, Message, Reader},
+};
+use std::{ffi::CString, sync::Arc, time::Duration};
+
+pub(super) struct Partition {
+    pub topic: Arc<str>,
+    pub number: i32,
+    pub next: i64,
+    /// A replay takes no record at or past this.
+    pub stop: i64,
+    pub is_caught_up: bool,
+    c_topic: CString,
+    filling: Records,
+    filled: Vec<Records>,
+}
+
+impl Partition {
+    pub fn group_offset(&self) -> GroupOffset {
+        GroupOffset { topic: self.topic.clone(), partition: self.number, offset: self.next }
+    }
+}
+
+pub(super) struct Partitions {
+    /// By topic, then number, which is the order of a batch's records.
+    pub all: Vec<Partition>,
+    pub records: usize,
+    pub bytes: usize,
+    extras: Extras,
+    header_names: Vec<CString>,
+}
+
+impl Partitions {
+    pub fn new(extras: Extras) -> Self {
+        let header_names = extras.headers.iter().map(|name| CString::new(&**name).unwrap_or_default()).collect();
+        Self { all: Vec::new(), records: 0, bytes: 0, extras, header_names }
+    }
+
+    pub fn find(&self, topic: &str, number: i32) -> Result<usize, usize> {
+        self.all.binary_search_by(|known| (&*known.topic, known.number).cmp(&(topic, number)))
+    }
+
+    /// Gives the partition if it is new.
+    pub fn add(&mut self, topic: &str, number: i32, next: i64) -> Option<&Partition> {
+        let index = self.find(topic, number).err()?;
+        let (c_topic, topic) = (CString::new(topic).unwrap_or_default(), Arc::<str>::from(topic));
+        let filling = Records::new(Origin { source: topic.clone(), partition: Some(number) });
+        let partition = Partition {
+            topic,
+            number,
+            next,
+            stop: i64::MAX,
+            is_caught_up: false,
+            c_topic,
+            filling,
+            filled: Vec::new(),
+        };
+        self.all.insert(index, partition);
+        self.all.get(index)
+    }
+
+    /// Copies up to `limit` records out of librdkafka's queue. Gives how many messages came.
+    pub fn read(&mut self, reader: &Reader, limit: usize, timeout: Duration) -> Result<usize> {
+        // Records come in long runs of one partition.
+        let (mut run, mut rewound) = (None, None);
+        let count = reader.read(limit, timeout, |message| {
+            let index = match run {
+                Some((token, index)) if token == message.partition_token() => index,
+                _ => {
+                    let Ok(index) = self.find(message.topic().unwrap_or_default(), message.partition()) else { return };
+                    run.insert((message.partition_token(), index)).1
+                }
+            };
+            if !self.take(index, message) {
+                rewound = Some(index);
+            }
+        })?;
+        match rewound.map(|index| &self.all[index]) {
+            None => Ok(count),
+            Some(Partition { topic, number, .. }) => {
+                Err(Error::unavailable(format!("topic {topic}, partition {number} sent a record a second time")))
+            }
+        }
+    }
+
+    /// False for a record that was taken before.
+    #[inline]
+    fn take(&mut self, index: usize, message: &Message<'_>) -> bool {
+        let (partition, offset) = (&mut self.all[index], message.offset());
+        partition.is_caught_up = matches!(message.event(), Event::End);
+        // Offsets have gaps, so only a later record or the partition's end shows that nothing is left before it.
+        if partition.is_caught_up || offset >= partition.stop {
+            partition.next = partition.next.max(offset.min(partition.stop));
+            return true;
+        }
+        if offset < partition.next {
+            return false;
+        }
+        partition.next = offset + 1;
+        let (records, payload) = (&mut partition.filling, message.payload());
+        records.push(offset, payload);
+        self.records += 1;
+        self.bytes += payload.map_or(0, <[u8]>::len);
+        if self.extras.key {
+            records.keys.push(message.key());
+            self.bytes += message.key().map_or(0, <[u8]>::len);
+        }
+        if self.extras.timestamp {
+            records.timestamps_ms.push(message.timestamp_ms());
+        }
+        for name in &self.header_names {
+            records.headers.push(message.header(name));
+        }
+        if records.is_full() {
+            partition.filled.push(records.take());
+        }
+        true
+    }
+
+    /// Ends the batch.
+    pub fn drain(&mut self) -> Vec<Records> {
+        (self.records, self.bytes) = (0, 0);
+        let mut records = Vec::new();
+        for partition in &mut self.all {
+            records.append(&mut partition.filled);
+            let empty = Records::new(partition.filling.origin.clone());
+            records.extend(Some(std::mem::replace(&mut partition.filling, empty)).filter(|last| last.len() > 0));
+        }
+        records
+    }
+
+    pub fn lag(&self, reader: &Reader) -> u64 {
+        let behind = self.all.iter().filter(|partition| !partition.is_caught_up);
+        let lag =
+            |partition: &Partition| Some(reader.fetched_end(&partition.c_topic, partition.number)? - partition.next);
+        behind.filter_map(|partition| u64::try_from(lag(partition)?).ok()).sum()
+    }
+}

@@ -1,0 +1,104 @@
+//! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
+
+use super::{Manifest, StateId, migrate};
+use crate::data::{Error, Result, Txid};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// Where a spout stands, in the spout's own terms.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Position(serde_json::Value);
+
+impl Position {
+    pub fn new(position: &impl Serialize) -> Result<Self> {
+        serde_json::to_value(position)
+            .map(Self)
+            .map_err(|cause| Error::failed(format!("can't store a position: {cause}")))
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.0).map_err(|_| {
+            Error::invalid(
+                "its stored position is of another kind of spout. Undo the edit, or give the topology a new name",
+            )
+        })
+    }
+}
+
+/// By the name of the spout.
+pub(crate) type Positions = BTreeMap<String, Position>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub txid: Txid,
+    /// Random. Two owners may each write a batch of the same txid, and only this tells them apart.
+    pub attempt: u64,
+    pub time_ms: i64,
+    /// Where the ledger stood before this batch: a store at this checkpoint rolls forward from here.
+    pub ledger_offset: i64,
+    /// How many cells all batches have changed. It tells a reader of the changelog whether it saw them all.
+    pub changes: u64,
+    pub positions: Positions,
+    /// Later batches whose input is already fixed, in order.
+    pub planned: Vec<Planned>,
+    pub closing: Closing,
+    pub manifest: Arc<Manifest>,
+}
+
+/// The input of a batch that has not committed yet, as far as it comes from transactional spouts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Planned {
+    pub txid: Txid,
+    pub time_ms: i64,
+    /// Where each spout ends. It starts where the batch before ended.
+    pub until: Positions,
+    pub records: BTreeMap<String, usize>,
+}
+
+/// How far the states with `emit: final` have come in emitting.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Closing {
+    NotBegun,
+    Emitting { state: StateId, after: Option<Vec<u8>> },
+    Done,
+}
+
+impl Checkpoint {
+    /// The checkpoint before the first batch.
+    pub fn first(manifest: Manifest, time_ms: i64) -> Self {
+        Self {
+            txid: Txid(0),
+            attempt: Self::new_attempt(),
+            time_ms,
+            ledger_offset: 0,
+            changes: 0,
+            positions: Positions::new(),
+            planned: Vec::new(),
+            closing: Closing::NotBegun,
+            manifest: Arc::new(manifest),
+        }
+    }
+
+    /// 53 bits, so that any JSON tool shows it exactly.
+    pub fn new_attempt() -> u64 {
+        fastrand::u64(..1 << 53)
+    }
+
+    pub fn is_same_batch(&self, other: &Self) -> bool {
+        (self.txid, self.attempt) == (other.txid, other.attempt)
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        serde_json::to_writer(out, self).expect("every map of a checkpoint has text for keys");
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let damaged = |cause| Error::damaged(format!("a checkpoint can't be read ({cause})"));
+        let json: serde_json::Value = serde_json::from_slice(bytes).map_err(damaged)?;
+        match json["manifest"]["format"].as_u64() {
+            Some(format) if format > migrate::FORMAT as u64 => Err(migrate::too_new("the ledger", format as usize)),
+            _ => serde_json::from_value(json).map_err(damaged),
+        }
+    }
+}

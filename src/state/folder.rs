@@ -1,0 +1,58 @@
+//! A topology's folder under the data dir, which one daemon holds at a time.
+
+use crate::data::{Error, Result};
+use std::{
+    fs::{self, File, TryLockError},
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+pub(crate) struct DataFolder {
+    pub path: PathBuf,
+    /// The system lets go of it when the process ends, however it ends.
+    _lock: File,
+}
+
+impl DataFolder {
+    pub fn store_path(data_dir: &Path, topology: &str) -> PathBuf {
+        data_dir.join(topology).join("shard-0")
+    }
+
+    pub fn lock(data_dir: &Path, topology: &str) -> Result<Self> {
+        let path = data_dir.join(topology);
+        let open = || File::options().create(true).append(true).open(path.join("lock"));
+        let lock =
+            fs::create_dir_all(&path).and_then(|()| open()).map_err(|cause| Error::io("write to", &path, &cause))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, &cause)),
+            Err(TryLockError::WouldBlock) => Err(Error::failed(format!(
+                "the data folder {} is locked by another daemon. Stop that one, or give this one its own --data-dir",
+                path.display()
+            ))),
+        }
+    }
+
+    /// This folder's name in the owners' group. It outlives restarts, so that they need no failover.
+    pub fn member_id(&self) -> Result<String> {
+        let path = self.path.join("member");
+        if let Some(id) = fs::read_to_string(&path).ok().filter(|id| !id.trim().is_empty()) {
+            return Ok(id.trim().to_owned());
+        }
+        let id = format!("tine-{:016x}", fastrand::u64(..));
+        write_atomically(&path, id.as_bytes()).map(|()| id)
+    }
+}
+
+/// Replaces a small file, so that a crash leaves either the old content or the new.
+pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || {
+        let draft = path.with_added_extension("new");
+        let mut file = File::create(&draft)?;
+        file.write_all(content)?;
+        file.sync_data()?;
+        fs::rename(&draft, path)?;
+        File::open(path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")))?.sync_all()
+    };
+    write().map_err(|cause| Error::io("write", path, &cause))
+}

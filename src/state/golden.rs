@@ -1,0 +1,97 @@
+//! The bytes of format 1. If one of these fails, stores that users have can't be read: write a migration instead.
+
+use super::*;
+use crate::data::{Decimal, Txid, Value};
+
+fn hex(write: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut bytes = Vec::new();
+    write(&mut bytes);
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[test]
+fn keys() {
+    let cases = [
+        (Value::Null, "00"),
+        (Value::Bool(true), "0101"),
+        (Value::Int(-2), "017ffffffffffffffe"),
+        (Value::Float(-1.5), "014007ffffffffffff"),
+        (Value::Float(-f64::NAN), "01fff8000000000000"),
+        (Value::from("a\0b"), "016100ff620000"),
+        (Value::Bytes(vec![0xFF].into()), "01ff0000"),
+        (Value::Date(1), "0180000001"),
+        (Value::Timestamp(1), "018000000000000001"),
+        (Value::Decimal(Decimal { units: 1999, scale: 2 }), "01800000000000000000000000000007cf"),
+        (Value::Json("1".into()), "01310000"),
+        (Value::List(vec![Value::Null, Value::Bool(false)]), "01010001010000"),
+    ];
+    for (value, expected) in cases {
+        assert_eq!(hex(|out| key::encode(out, &value)), expected, "{value:?}");
+    }
+    assert_eq!(&StateId::FIRST_USER.key(b"k")[..], b"\0\0\0\x10k");
+}
+
+#[test]
+fn routing() {
+    // The published XXH3-64 of no bytes is 0x2d06800538d394c2.
+    assert_eq!(key::route(b"", 1 << 16), 0x94c2);
+}
+
+#[test]
+fn numbers() {
+    assert_eq!(hex(|out| [0, -1, 1, 150].into_iter().for_each(|number| put_signed(out, number))), "000102ac02");
+    for number in [i128::MIN, -1, i128::MAX] {
+        let mut bytes = Vec::new();
+        put_signed(&mut bytes, number);
+        assert_eq!(Reader(&bytes).signed().unwrap(), number);
+    }
+}
+
+#[test]
+fn cells() {
+    let previous = Some(Stamped { txid: Txid(7), value: b"p"[..].into() });
+    let cases = [
+        (Cell { txid: Txid(300), value: Some(b"v"[..].into()), previous: previous.clone() }, "03ac0201760770"),
+        (Cell { txid: Txid(8), value: None, previous }, "02080770"),
+        (Cell { txid: Txid(8), value: Some(Bytes::new()), previous: None }, "010800"),
+    ];
+    for (cell, expected) in cases {
+        assert_eq!(hex(|out| cell.encode(out)), expected);
+        let mut bytes = Vec::new();
+        cell.encode(&mut bytes);
+        assert_eq!(Cell::decode(&bytes).unwrap(), cell);
+    }
+}
+
+const CHECKPOINT: &str = concat!(
+    r#"{"txid":2,"attempt":77,"time_ms":1000,"ledger_offset":5,"changes":3,"positions":{"s":[1]},"#,
+    r#""planned":[{"txid":3,"time_ms":1100,"until":{"s":[2]},"records":{"s":1}}],"#,
+    r#""closing":{"emitting":{"state":16,"after":[0,0,0,16,0]}},"#,
+    r#""manifest":{"format":1,"lineage":9,"identity":{"shards":1,"deployment":"default","#,
+    r#""ledger":{"kafka":{"cluster":"c","topic":"t"}}},"states":{"totals":{"id":16,"key":[["k","string"]],"#,
+    r#""aggregates":[{"field":"n","call":"count(*)","type":"int"}]}},"next_state":17}}"#
+);
+
+#[test]
+fn checkpoints() {
+    let mut bytes = Vec::new();
+    Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap().encode(&mut bytes);
+    assert_eq!(String::from_utf8(bytes).unwrap(), CHECKPOINT);
+    let newer = Checkpoint::decode(br#"{"manifest":{"format":2}}"#).unwrap_err();
+    assert!(newer.to_string().contains("has format 2"), "{newer}");
+}
+
+#[test]
+fn a_batch_in_the_store() {
+    let checkpoint = Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap();
+    let cell = Cell { txid: Txid(2), value: Some(b"v"[..].into()), previous: None };
+    let write = journal::batch(&[(b"k"[..].into(), cell)], &checkpoint, &checkpoint, &[b"gone"[..].into()]);
+    let expected: [(&[u8], Option<&[u8]>); 5] = [
+        (b"gone", None),
+        (b"k", Some(b"\x01\x02\x01v")),
+        (b"\0\0\0\0keys", Some(b"\x01\x01k")),
+        (b"\0\0\0\0checkpoint", Some(CHECKPOINT.as_bytes())),
+        (b"\0\0\0\0earlier", Some(CHECKPOINT.as_bytes())),
+    ];
+    assert_eq!(write.iter().collect::<Vec<_>>(), expected);
+}

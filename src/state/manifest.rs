@@ -1,0 +1,154 @@
+//! What the stored cells mean and whose they are, and which edits of a topology they survive.
+
+use super::{StateId, migrate};
+use crate::data::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, fmt};
+
+const START_AFRESH: &str = "Undo the edit, or give the topology a new `name` to start it afresh";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub format: usize,
+    /// Random, from the first start. It tells this job's txids from those of an earlier job of the same name.
+    pub lineage: u64,
+    pub identity: Identity,
+    pub states: BTreeMap<String, StoredState>,
+    next_state: StateId,
+}
+
+/// What must be the same in every daemon that runs a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub shards: u32,
+    pub deployment: String,
+    pub ledger: LedgerId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum LedgerId {
+    Local,
+    Kafka { cluster: String, topic: String },
+}
+
+impl fmt::Display for LedgerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("the local ledger"),
+            Self::Kafka { cluster, topic } => write!(f, "the ledger topic with id {topic} in Kafka cluster {cluster}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredState {
+    pub id: StateId,
+    #[serde(flatten)]
+    pub shape: StateShape,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StateShape {
+    /// Each field's name and type.
+    pub key: Vec<(String, String)>,
+    /// In the order of their parts in a cell. New ones join at the end, and older cells lack them.
+    pub aggregates: Vec<AggregateShape>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AggregateShape {
+    pub field: String,
+    pub call: String,
+    #[serde(rename = "type")]
+    pub ty: String,
+}
+
+impl Identity {
+    /// Refuses to run what `stored` describes as if it were this.
+    pub fn check(&self, stored: &Self) -> Result<()> {
+        let refusal = if self.ledger != stored.ledger {
+            format!(
+                "the data folder belongs to {}, and this daemon would use {}. \
+                 Check --brokers and `ledger`, or give this job its own --data-dir",
+                stored.ledger, self.ledger
+            )
+        } else if self.deployment != stored.deployment {
+            format!(
+                "this job belongs to the deployment `{0}`, and this daemon is of `{1}`. \
+                 If you mean to run it here, pass --deployment {0}",
+                stored.deployment, self.deployment
+            )
+        } else if self.shards != stored.shards {
+            format!("this job has {} shards, and the topology asks for {}. {START_AFRESH}", stored.shards, self.shards)
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(refusal))
+    }
+}
+
+impl Manifest {
+    pub fn new(identity: Identity) -> Self {
+        let (format, lineage) = (migrate::FORMAT, fastrand::u64(..1 << 53));
+        Self { format, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
+    }
+
+    /// This manifest with a topology's new states and fields added, and what was added. Other changes are refused.
+    pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<(Self, Vec<String>)> {
+        if let Some(name) = self.states.keys().find(|name| !wanted.contains_key(*name)) {
+            return Err(Error::invalid(format!(
+                "the stored state `{name}` is no longer in the topology. {START_AFRESH}"
+            )));
+        }
+        let (mut edited, mut added) = (self.clone(), Vec::new());
+        for (name, shape) in wanted {
+            if let Some(stored) = edited.states.get_mut(name) {
+                let fields = stored.shape.extend(shape).map_err(|change| {
+                    Error::invalid(format!("state `{name}` can't keep its cells, because {change}. {START_AFRESH}"))
+                })?;
+                added.extend(fields.iter().map(|field| format!("field `{field}` of state `{name}`")));
+            } else {
+                edited.states.insert(name.clone(), StoredState { id: edited.next_state, shape: shape.clone() });
+                edited.next_state.0 += 1;
+                added.push(format!("state `{name}`"));
+            }
+        }
+        Ok((edited, added))
+    }
+
+    pub fn state(&self, name: &str) -> Result<&StoredState> {
+        self.states.get(name).ok_or_else(|| Error::failed(format!("state `{name}` is not in the manifest")))
+    }
+}
+
+impl StateShape {
+    /// Gives the fields that were added, or else the change that forbids the edit.
+    fn extend(&mut self, wanted: &Self) -> Result<Vec<String>, String> {
+        if self.key != wanted.key {
+            let show =
+                |key: &[(String, String)]| key.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>();
+            return Err(format!(
+                "its key was [{}] and is now [{}]",
+                show(&self.key).join(", "),
+                show(&wanted.key).join(", ")
+            ));
+        }
+        for old in &self.aggregates {
+            let AggregateShape { field, call, ty } = old;
+            match wanted.aggregates.iter().find(|new| new.field == *field) {
+                None => return Err(format!("its field `{field}` is gone")),
+                Some(new) if new != old => {
+                    return Err(format!(
+                        "its field `{field}` was {call} of type {ty} and is now {} of type {}",
+                        new.call, new.ty
+                    ));
+                }
+                Some(_) => {}
+            }
+        }
+        let new: Vec<_> = wanted.aggregates.iter().filter(|new| !self.aggregates.contains(new)).cloned().collect();
+        self.aggregates.extend(new.iter().cloned());
+        Ok(new.into_iter().map(|aggregate| aggregate.field).collect())
+    }
+}

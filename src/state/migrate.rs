@@ -1,0 +1,81 @@
+//! Brings a store up to this build's format, one numbered step of `migrations/` at a time.
+//!
+//! The version is a plain file beside RocksDB's folder, so that a newer store can be refused without opening it.
+
+use super::write_atomically;
+use crate::data::{Error, Result};
+use std::{io::ErrorKind, path::Path};
+
+#[path = "../../migrations/0001_initial.rs"]
+mod initial;
+
+/// Step n takes a store from format n − 1 to n. A crash may repeat a step, so each must be safe to run twice.
+type Step = fn(&Path) -> Result<()>;
+
+const STEPS: &[Step] = &[initial::apply];
+
+pub(super) const FORMAT: usize = STEPS.len();
+
+pub(super) fn upgrade(folder: &Path) -> Result<()> {
+    run(folder, STEPS)
+}
+
+fn run(folder: &Path, steps: &[Step]) -> Result<()> {
+    for (step, version) in steps.iter().zip(1..).skip(version(folder, steps.len())?) {
+        step(folder)?;
+        write_atomically(&folder.join("FORMAT"), format!("{version}\n").as_bytes())?;
+    }
+    Ok(())
+}
+
+/// Whether there is a store that can be read as it is.
+pub(super) fn is_current(folder: &Path) -> Result<bool> {
+    match version(folder, FORMAT)? {
+        0 => Ok(false),
+        FORMAT => Ok(true),
+        older => Err(Error::failed(format!(
+            "the store in {} has format {older}. Start the topology once with `tine run`, which upgrades it",
+            folder.display()
+        ))),
+    }
+}
+
+/// The store's format, or 0 if there is no store.
+fn version(folder: &Path, newest: usize) -> Result<usize> {
+    let path = folder.join("FORMAT");
+    match std::fs::read_to_string(&path).map(|text| text.trim().parse()) {
+        Ok(Ok(version)) if version <= newest => Ok(version),
+        Ok(Ok(version)) => Err(too_new(&format!("the store in {}", folder.display()), version)),
+        Ok(Err(_)) => Err(Error::failed(format!("{} should hold the store's format: one number", path.display()))),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(0),
+        Err(cause) => Err(Error::io("read", &path, &cause)),
+    }
+}
+
+pub(super) fn too_new(what: &str, version: usize) -> Error {
+    Error::invalid(format!(
+        "{what} has format {version}, and this build of Tine reads up to format {FORMAT}. \
+         Run a newer Tine. Nothing was changed"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn append(folder: &Path, mark: &str) -> Result<()> {
+        let before = std::fs::read_to_string(folder.join("log")).unwrap_or_default();
+        write_atomically(&folder.join("log"), (before + mark).as_bytes())
+    }
+
+    #[test]
+    fn each_step_runs_once_and_a_failed_one_runs_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let (one, two, three): (Step, Step, Step) = (|f| append(f, "1"), |f| append(f, "2"), |f| append(f, "3"));
+        run(folder.path(), &[one]).unwrap();
+        run(folder.path(), &[one, two, |_| Err(Error::failed("crash"))]).unwrap_err();
+        run(folder.path(), &[one, two, three]).unwrap();
+        assert_eq!(std::fs::read_to_string(folder.path().join("log")).unwrap(), "123");
+        assert!(run(folder.path(), &[one, two]).unwrap_err().to_string().contains("has format 3"));
+    }
+}

@@ -1,0 +1,32 @@
+//! Everything that outlives a batch: cells, checkpoints, the manifest, and the store that holds them.
+//!
+//! The bytes written here are Tine's own, and golden tests pin them. `migrations/README.md` describes them.
+
+mod batch;
+mod cache;
+mod cell;
+mod checkpoint;
+mod codec;
+mod folder;
+pub(crate) mod journal;
+pub(crate) mod key;
+mod manifest;
+mod migrate;
+mod overlay;
+mod rocks;
+mod store;
+
+pub(crate) use batch::{BatchCells, Update};
+pub(crate) use cache::CellCache;
+pub(crate) use cell::{Bytes, Cell, Stamped};
+pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions};
+pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
+pub(crate) use folder::{DataFolder, write_atomically};
+pub(crate) use key::{Key, StateId};
+pub(crate) use manifest::{AggregateShape, Identity, LedgerId, Manifest, StateShape};
+pub(crate) use overlay::OverlayStore;
+pub(crate) use rocks::RocksStore;
+pub(crate) use store::{Snapshot, Store, WriteBatch, scan_all};
+
+#[cfg(test)]
+mod golden;

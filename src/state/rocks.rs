@@ -1,0 +1,192 @@
+//! The store, on RocksDB.
+
+use super::{Key, Snapshot, Store, WriteBatch, migrate, store::Entry};
+use crate::data::{Error, Result, blocking};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, Options, WriteOptions};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+type BorrowedSnapshot<'a> = rocksdb::Snapshot<'a>;
+
+self_cell::self_cell! {
+    struct OwnedSnapshot {
+        owner: Arc<DB>,
+        #[covariant]
+        dependent: BorrowedSnapshot,
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct RocksStore(Arc<Inner>);
+
+struct Inner {
+    path: PathBuf,
+    options: Options,
+    /// A store that is too damaged to open keeps its error here, until recovery clears it.
+    db: Mutex<Result<Arc<DB>>>,
+}
+
+impl RocksStore {
+    /// Opens a shard's store, creating or upgrading it first. `memory` covers its cache and write buffers.
+    pub fn open(folder: &Path, memory: usize) -> Result<Self> {
+        migrate::upgrade(folder)?;
+        let (path, options) = (folder.join("rocksdb"), options(memory));
+        let db = match open(&options, &path) {
+            Err(error) if error.kind() != crate::data::ErrorKind::Damaged => return Err(error),
+            opened => Mutex::new(opened),
+        };
+        Ok(Self(Arc::new(Inner { path, options, db })))
+    }
+
+    /// Opens a store as it is at this moment, whether or not a daemon has it open. `None` if there is none.
+    pub fn open_read_only(folder: &Path, memory: usize) -> Result<Option<Self>> {
+        let (path, options) = (folder.join("rocksdb"), options(memory));
+        if !migrate::is_current(folder)? || !path.join("CURRENT").exists() {
+            return Ok(None);
+        }
+        // A running daemon may flush or compact while this opens, and delete a file that it was about to read.
+        let mut tries = 0;
+        let db = loop {
+            let before = file_names(&path);
+            let opened = DB::open_for_read_only(&options, &path, false);
+            tries += 1;
+            if file_names(&path) == before || tries == 20 {
+                break opened.map(Arc::new).map_err(|cause| classify(&path, &cause));
+            }
+        };
+        Ok(Some(Self(Arc::new(Inner { path, options, db: Mutex::new(db) }))))
+    }
+
+    fn db(&self) -> Result<Arc<DB>> {
+        self.0.db.lock().clone()
+    }
+}
+
+fn file_names(path: &Path) -> std::collections::BTreeSet<std::ffi::OsString> {
+    std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
+}
+
+fn options(memory: usize) -> Options {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(memory / 2));
+    table.set_bloom_filter(10.0, false);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_pin_l0_filter_and_index_blocks_in_cache(true);
+    let buffer = (memory / 4).min(64 << 20);
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.set_block_based_table_factory(&table);
+    options.set_write_buffer_size(buffer);
+    options.set_max_write_buffer_number(2);
+    // Small files keep each index and filter small enough to stay in the cache.
+    options.set_target_file_size_base(16 << 20);
+    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_keep_log_file_num(2);
+    options.set_max_log_file_size(1 << 20);
+    options
+}
+
+fn open(options: &Options, path: &Path) -> Result<Arc<DB>> {
+    DB::open(options, path).map(Arc::new).map_err(|cause| classify(path, &cause))
+}
+
+fn classify(path: &Path, cause: &rocksdb::Error) -> Error {
+    let text = cause.as_ref();
+    if text.contains("No space left") || text.contains("Disk quota exceeded") {
+        Error::disk_full(path)
+    } else if cause.kind() == ErrorKind::Corruption || text.contains("No such file") {
+        Error::damaged(format!("the store in {} is damaged ({text})", path.display()))
+    } else {
+        Error::failed(format!("can't use the store in {}: {text}", path.display()))
+    }
+}
+
+#[async_trait]
+impl Store for RocksStore {
+    async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
+        let db = self.db()?;
+        blocking(|| Ok(Arc::new(RocksSnapshot(Arc::new(OwnedSnapshot::new(db, |db| db.snapshot())))) as _)).await
+    }
+
+    async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
+        let db = self.db()?;
+        blocking(move || {
+            let mut native = rocksdb::WriteBatch::with_capacity_bytes(batch.memory());
+            for (key, value) in batch.iter() {
+                match value {
+                    Some(value) => native.put(key, value),
+                    None => native.delete(key),
+                }
+            }
+            drop(batch);
+            let mut options = WriteOptions::default();
+            options.set_sync(sync);
+            db.write_opt(native, &options).map_err(|cause| classify(db.path(), &cause))
+        })
+        .await
+    }
+
+    async fn clear(&self) -> Result<()> {
+        let inner = self.0.clone();
+        blocking(move || {
+            let old = std::mem::replace(&mut *inner.db.lock(), Err(Error::unavailable("the store is being rebuilt")));
+            // Queries that are still reading the old files finish first.
+            while old.as_ref().is_ok_and(|db| Arc::strong_count(db) > 1) {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            drop(old);
+            // Renaming is atomic, so a crash can't leave half a store that looks whole.
+            let trash = inner.path.with_extension("old");
+            std::fs::remove_dir_all(&trash).ok();
+            std::fs::rename(&inner.path, &trash)
+                .and_then(|()| std::fs::remove_dir_all(&trash))
+                .map_err(|cause| Error::io("remove", &inner.path, &cause))?;
+            *inner.db.lock() = Ok(open(&inner.options, &inner.path)?);
+            Ok(())
+        })
+        .await
+    }
+
+    fn size(&self) -> u64 {
+        let Ok(db) = self.db() else { return 0 };
+        let properties = ["rocksdb.total-sst-files-size", "rocksdb.cur-size-all-mem-tables"];
+        properties.iter().filter_map(|&name| db.property_int_value(name).ok().flatten()).sum()
+    }
+}
+
+struct RocksSnapshot(Arc<OwnedSnapshot>);
+
+#[async_trait]
+impl Snapshot for RocksSnapshot {
+    async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
+        let owned = self.0.clone();
+        blocking(move || {
+            let values = keys.chunks(1024).flat_map(|keys| owned.borrow_dependent().multi_get(keys));
+            values.map(|value| value.map_err(|cause| classify(owned.borrow_owner().path(), &cause))).collect()
+        })
+        .await
+    }
+
+    async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
+        let (owned, prefix) = (self.0.clone(), prefix.to_vec());
+        let start = after.map_or_else(|| prefix.clone(), |after| [after, &[0]].concat());
+        blocking(move || {
+            let mut options = rocksdb::ReadOptions::default();
+            options.set_iterate_range(rocksdb::PrefixRange(prefix));
+            let (mut cursor, mut entries) = (owned.borrow_dependent().raw_iterator_opt(options), Vec::new());
+            cursor.seek(start);
+            while let Some((key, value)) = cursor.item().filter(|_| entries.len() < limit) {
+                entries.push((Key::from_slice(key), value.to_vec()));
+                cursor.next();
+            }
+            cursor.status().map_err(|cause| classify(owned.borrow_owner().path(), &cause))?;
+            Ok(entries)
+        })
+        .await
+    }
+}

@@ -1,0 +1,76 @@
+//! The local store, as the engine sees it: sorted keys, atomic writes and snapshots.
+
+use super::Key;
+use crate::data::{Arena, Result};
+use async_trait::async_trait;
+use std::sync::Arc;
+
+#[async_trait]
+pub(crate) trait Store: Send + Sync {
+    /// The store as it is now. Later writes don't show in it.
+    async fn snapshot(&self) -> Result<Arc<dyn Snapshot>>;
+
+    /// Applies all of the batch or none. A crash may lose writes that were not synced, but only from the end.
+    async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()>;
+
+    /// Empties the store, even a damaged one.
+    async fn clear(&self) -> Result<()>;
+
+    /// About how many bytes the store takes.
+    fn size(&self) -> u64;
+}
+
+pub(crate) type Entry = (Key, Vec<u8>);
+
+#[async_trait]
+pub(crate) trait Snapshot: Send + Sync {
+    async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>>;
+
+    /// Up to `limit` entries whose keys start with `prefix` and are greater than `after`, in order.
+    async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>>;
+}
+
+/// Calls `each` for every entry under a prefix, holding only a page of them at a time.
+pub(crate) async fn scan_all(
+    snapshot: &dyn Snapshot,
+    prefix: &[u8],
+    page_len: usize,
+    mut each: impl FnMut(&Key, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut after = None;
+    loop {
+        let mut page = snapshot.scan(prefix, after.as_deref(), page_len).await?;
+        page.iter().try_for_each(|(key, value)| each(key, value))?;
+        match page.pop() {
+            Some((last, _)) => after = Some(last),
+            None => return Ok(()),
+        }
+    }
+}
+
+/// Puts and deletes, in order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct WriteBatch {
+    keys: Arena,
+    values: Arena,
+}
+
+impl WriteBatch {
+    pub fn put(&mut self, key: &[u8], write_value: impl FnOnce(&mut Vec<u8>)) {
+        self.keys.push(Some(key));
+        self.values.push_with(write_value);
+    }
+
+    pub fn delete(&mut self, key: &[u8]) {
+        self.keys.push(Some(key));
+        self.values.push(None);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        (0..self.keys.len()).map(|index| (self.keys.bytes(index), self.values.get(index)))
+    }
+
+    pub fn memory(&self) -> usize {
+        self.keys.memory() + self.values.memory()
+    }
+}

@@ -1,0 +1,99 @@
+//! A topology as the planner reads it. A node's inputs come before it, so the graph has no cycle.
+
+use super::LedgerKind;
+use crate::{
+    data::{Error, Fields, Result},
+    format::Decoder,
+    operator::{Rejects, Routing, StateDef, Step},
+    sink::SinkWriter,
+    spout::SpoutFactory,
+};
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+/// Chunks are pushed through a stage by recursion, so its length needs a limit.
+const MAX_NODES: usize = 2000;
+
+#[derive(Clone)]
+pub(crate) struct Graph {
+    pub name: String,
+    pub options: Options,
+    pub nodes: Vec<Node>,
+    pub spouts: Vec<Arc<SpoutNode>>,
+    pub states: Vec<Arc<StateDef>>,
+    /// The names of the states that emit when finite input ends.
+    pub final_states: Vec<String>,
+    pub sinks: Vec<SinkWriter>,
+    /// Each named stream and its last node, for `tine validate`.
+    pub streams: Vec<(String, usize)>,
+    pub(super) base: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub parallelism: Option<usize>,
+    pub max_records: Option<usize>,
+    pub max_bytes: Option<usize>,
+    pub interval: Duration,
+    pub max_pending: usize,
+    pub ledger: Option<LedgerKind>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub kind: NodeKind,
+    pub inputs: Vec<usize>,
+    pub fields: Fields,
+    /// Whether every spout upstream ends.
+    pub is_finite: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum NodeKind {
+    /// An index into [`Graph::spouts`].
+    Spout(usize),
+    Step(Arc<Step>),
+    /// The rows of all its inputs, dealt anew.
+    Repartition(Routing),
+}
+
+pub(crate) struct SpoutNode {
+    pub name: Arc<str>,
+    pub factory: Arc<dyn SpoutFactory>,
+    pub decoder: Decoder,
+    pub rejects: Rejects,
+}
+
+impl Graph {
+    pub(super) fn new(name: &str) -> Self {
+        let options = Options {
+            parallelism: None,
+            max_records: None,
+            max_bytes: None,
+            interval: Duration::from_millis(100),
+            max_pending: 2,
+            ledger: None,
+        };
+        let (nodes, spouts, states, final_states, sinks, streams, base) = Default::default();
+        Self { name: name.to_owned(), options, nodes, spouts, states, final_states, sinks, streams, base }
+    }
+
+    pub(super) fn add(&mut self, kind: NodeKind, inputs: Vec<usize>, fields: Fields) -> Result<usize> {
+        if self.nodes.len() >= MAX_NODES {
+            return Err(Error::invalid(format!(
+                "a topology has at most {MAX_NODES} operations. Split it into several"
+            )));
+        }
+        let (is_finite, rejects) = match &kind {
+            NodeKind::Spout(index) => {
+                (self.spouts[*index].factory.kind().is_finite, Some(&self.spouts[*index].rejects))
+            }
+            other => {
+                let rejects = if let NodeKind::Step(step) = other { Some(&step.rejects) } else { None };
+                (inputs.iter().all(|&input| self.nodes[input].is_finite), rejects)
+            }
+        };
+        self.sinks.extend(rejects.and_then(|rejects| rejects.dead_letters.clone()));
+        self.nodes.push(Node { kind, inputs, fields, is_finite });
+        Ok(self.nodes.len() - 1)
+    }
+}
