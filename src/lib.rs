@@ -35,6 +35,8 @@
 #![warn(missing_docs)]
 
 mod aggregate;
+#[doc(hidden)]
+pub mod bench;
 pub mod cli;
 mod cluster;
 mod data;

@@ -1,1 +1,91 @@
+use super::*;
+use crate::plan::Plan;
 
+const PAYMENTS: &str = include_str!("../../config/payments.yaml");
+
+fn plan(text: &str) -> Result<Plan> {
+    let variables = |name: &str| (name == "TOPIC").then(|| "in".to_owned());
+    let document = Document::parse("t.yaml", text, Path::new(""), &variables)?;
+    Plan::new(&document.topology).map_err(|error| document.locate(&error))
+}
+
+fn mistake(text: &str) -> String {
+    plan(text).err().unwrap_or_else(|| panic!("this was accepted:\n{text}")).to_string()
+}
+
+#[test]
+fn an_error_shows_its_line_and_the_nearest_name() {
+    let expected = "t.yaml:17:25: totals.1.filter: unknown field `amont`. Did you mean `amount`?
+ 17 |       - filter: 0 < 1 + amont
+    |                         ^";
+    assert_eq!(mistake(&PAYMENTS.replace("amount > 0", "0 < 1 + amont")), expected);
+}
+
+#[test]
+fn each_mistake_names_its_place_and_cure() {
+    let cases = [
+        ("name: payments", "name: a/b", "2:7", "letters, digits"),
+        ("name: payments", "nam: payments", "2:1", "Did you mean `name`?"),
+        ("name: payments", "name: p\nledger: local", "3:9", "needs `ledger: kafka`"),
+        ("name: payments", "name: p\nparallelism: 0", "3:14", "from 1 to 1024"),
+        ("name: payments", "name: p\nbatch: {interval: 100}", "3:19", "such as 100ms"),
+        ("name: payments", "name: p\nname: q", "3:1", "given twice"),
+        ("topics: [payments]", "topic: payments", "7:7", "Did you mean `topics`?"),
+        ("topics: [payments]", "pattern: '('", "7:17", "not a regular expression"),
+        ("[payments]", "[${TOPICS}]", "7:16", "TOPICS is not set"),
+        ("format: json", "format: jsno", "8:13", "Did you mean `json`?"),
+        ("type: string", "type: strng", "10:24", "Did you mean `string`?"),
+        ("type: string", "type: decimal(18,2)", "10:24", "quote this"),
+        ("required: true", "round: true", "10:7", "no meaning for the type string"),
+        ("required: true", "from: $kee", "10:38", "Did you mean `$key`?"),
+        ("from: payments", "from: payment", "15:11", "Did you mean `payments`?"),
+        ("from: payments", "from: totals", "15:11", "in a circle"),
+        ("- filter:", "- fliter:", "17:9", "Did you mean `filter`?"),
+        ("amount > 0", "amount", "17:17", "true or false"),
+        ("filter: amount > 0", "each: {parts: split(merchant, ' ')}", "17:23", "quote this"),
+        ("filter: amount > 0", "each: {amount: amount * 2}", "17:16", "already a field"),
+        ("group_by: [merchant]", "group_by: [merchant, Amount]", "18:30", "Did you mean `amount`?"),
+        ("- group_by: [merchant]", "  group_by: [merchant]", "18:9", "one operation"),
+        ("[merchant]\n", "[merchant]\n      - project: [amount]\n", "18:9", "must be a `persistent_aggregate`"),
+        ("state: totals", "state: totals\n          emit: final", "21:17", "a Kafka spout has none"),
+        ("sum(amount)", "sum(merchant)", "23:20", "only numbers"),
+        ("sum(amount)", "summ(amount)", "23:20", "Did you mean `sum`?"),
+        ("sum(amount)", "count(distinct amount)", "23:20", "not an aggregate"),
+        ("key: [merchant]", "key: [amount]", "25:45", "unknown field `amount`"),
+        ("key: [merchant]", "delete_when: count = 0", "25:7", "needs a `key`"),
+        ("    format: json", "\tformat: json", "8:", "not valid YAML"),
+    ];
+    for (old, new, place, cure) in cases {
+        let message = mistake(&PAYMENTS.replacen(old, new, 1));
+        assert!(message.starts_with(&format!("t.yaml:{place}")) && message.contains(cure), "{new}\n{message}");
+    }
+}
+
+#[test]
+fn ordinary_variety_reads_the_same() {
+    let text = "\u{FEFF}streams:
+  later: {from: [first, first], steps: [{project: [on, no]}], to: [stdout, {file: {path: '${OUT:-a,b}.jsonl'}}]}
+  first: {from: one}
+spouts:
+  one: &spout
+    kafka: {topics: [${TOPIC}, ${OTHER:-b}], start: 2025-03-01T10:00:00Z}
+    fields: {no: int, on: 'decimal(4,1)'}
+  two:
+    <<: *spout
+    on_error: skip
+parallelism: ${CORES:-3}
+name: variety
+";
+    let plan = plan(&text.replace('\n', "\r\n")).unwrap();
+    assert_eq!(plan.streams[1].1.to_string(), "on: decimal(4,1), no: int");
+    assert_eq!((plan.parallelism, plan.spouts.len()), (3, 2));
+    assert!(plan.targets.keys().any(|name| name.ends_with("/a,b.jsonl")));
+}
+
+#[test]
+fn a_file_that_stands_for_too_much_is_refused() {
+    let aliases: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    assert!(mistake(&format!("a0: &a0 x\n{aliases}")).contains("at most 200000 values"));
+    assert!(mistake(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))).contains("nests at most"));
+    assert!(mistake("# nothing\n").contains("the file is empty"));
+}

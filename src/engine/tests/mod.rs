@@ -1,1 +1,6 @@
+//! The real coordinator, operators and recovery, on a ledger, store, spout and target that tests can stop anywhere.
 
+mod batches;
+mod parts;
+mod schedules;
+mod world;

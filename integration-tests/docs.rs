@@ -1,0 +1,86 @@
+//! The examples in the docs and in `config/` do what they say.
+
+use crate::support::Project;
+use std::{net::TcpListener, path::Path, process::Command};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap()
+}
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+        .collect()
+}
+
+fn shell(project: &Project, line: &str) -> std::process::Output {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_tine")).parent().unwrap();
+    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
+    let mut command = Command::new("bash");
+    command.args(["-o", "pipefail", "-c", line]).current_dir(project.path("")).env("PATH", path);
+    command.envs(project.variables.clone()).output().unwrap()
+}
+
+/// Runs each `$` line, and compares what it prints with the lines below it.
+fn follow(project: &Project, session: &str) {
+    for exchange in format!("\n{session}").split("\n$ ").skip(1) {
+        let (line, expected) = exchange.split_once('\n').unwrap_or((exchange, ""));
+        let output = shell(project, line);
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        assert_eq!(String::from_utf8_lossy(&output.stdout).trim(), expected.trim(), "{line}");
+    }
+}
+
+struct StopsKafka<'a>(&'a Project);
+
+impl Drop for StopsKafka<'_> {
+    fn drop(&mut self) {
+        shell(self.0, "scripts/kafka stop");
+    }
+}
+
+#[test]
+fn the_readmes_first_job() {
+    let readme = page("README.md");
+    assert!(page("config/payments.yaml").ends_with(&blocks(&readme, "yaml")[0]));
+    // Below the ports that the system hands out to clients, so that it stays free.
+    let port =
+        (20_000..).step_by(200).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap().to_string();
+    let project = Project::new("").with("KAFKA_PORT", &port).with("TINE_BROKERS", &format!("127.0.0.1:{port}"));
+    let node = project.path("kafka");
+    let project = project.with("KAFKA_DIR", node.to_str().unwrap());
+    for folder in ["scripts", "config"] {
+        std::os::unix::fs::symlink(Path::new(ROOT).join(folder), project.path(folder)).unwrap();
+    }
+    let _kafka = StopsKafka(&project);
+    follow(&project, &blocks(&readme, "console")[0].replace("9092", &port));
+}
+
+#[test]
+fn the_manuals_job() {
+    let (manual, project) = (page("docs/topologies.md"), Project::new(""));
+    project.write("orders.yaml", &blocks(&manual, "yaml")[0]);
+    follow(&project, &blocks(&manual, "console")[0]);
+}
+
+#[test]
+fn the_example_settings_are_valid() {
+    let project = Project::new(&page("config/payments.yaml"));
+    project.write("settings.yaml", page("config/settings.yaml"));
+    assert!(project.tine("validate job.yaml --config settings.yaml").succeeds().starts_with("payments is valid"));
+}
+
+#[test]
+fn every_metric_and_flag_is_in_the_manual() {
+    let (manual, project) = (page("docs/operations.md"), Project::new(""));
+    let help = project.tine("run --help").succeeds();
+    let source = help + &page("src/engine/metrics.rs");
+    let names = regex::Regex::new(r"--[a-z-]+|tine_[a-z_]+").unwrap();
+    for name in names.find_iter(&source).map(|name| name.as_str()).filter(|name| *name != "--help") {
+        assert!(manual.contains(name), "docs/operations.md lacks {name}");
+    }
+}

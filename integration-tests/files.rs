@@ -1,0 +1,117 @@
+//! Jobs with no Kafka: the file spout, the local ledger, and the file and stdout sinks.
+
+use crate::{crashes::next_commit, support::Project};
+use std::io::Write;
+
+const WORDS: &str = "
+name: words
+spouts:
+  lines: {file: {path: 'in/*'}, format: text}
+streams:
+  counts:
+    from: lines
+    steps:
+      - each:
+          word: unnest(split(lower(line), ' '))
+      - group_by: [word]
+      - persistent_aggregate: {state: counts, fields: {n: count(*)}, emit: final}
+      - each:
+          row: word || '=' || n
+      - project: [row]
+    to: {stdout: {format: text}}
+";
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn globs_and_gzip_are_read_once_and_new_lines_later() {
+    let project = Project::new(WORDS);
+    project.write("in/a.txt", "\u{FEFF}The cow\r\n\r\nthe moon");
+    project.write("in/b.gz", [gzip("the\n"), gzip("cow\n")].concat());
+    assert_eq!(project.tine("run job.yaml").succeeds(), "cow=2\nmoon=1\nthe=3\n");
+    assert_eq!(project.tine("run job.yaml").succeeds(), "");
+
+    project.write("in/a.txt", project.read("in/a.txt") + "\nmoon\n");
+    project.write("in/0.txt", "sun\n");
+    assert_eq!(project.tine("run job.yaml").succeeds(), "cow=2\nmoon=2\nsun=1\nthe=3\n");
+    project.write("in/a.txt", "another file of the same name, and a longer one\n");
+    project.tine("run job.yaml").fails(1, &["a.txt has changed since its first 4 lines were read"]);
+}
+
+#[test]
+fn paths_start_at_the_topology_and_a_project_can_move() {
+    let project = Project::new("");
+    project.write("here/job.yaml", WORDS);
+    project.write("here/in/a", "cow\n");
+    assert_eq!(project.tine("run here/job.yaml").succeeds(), "cow=1\n");
+    std::fs::rename(project.path("here"), project.path("[there]")).unwrap();
+    assert_eq!(project.tine("run [there]/job.yaml").succeeds(), "");
+}
+
+#[test]
+fn unreadable_files_are_named() {
+    let project = Project::new(WORDS);
+    project.tine("run job.yaml").fails(1, &["no file matches in/*"]);
+    project.write("in/cut.gz", &gzip(&(0..50_000).map(|n| format!("{n}\n")).collect::<String>())[..40_000]);
+    project.tine("run job.yaml").fails(1, &["cut.gz", "can't be read"]);
+    project.write("in/cut.gz", vec![b'x'; 17 << 20]);
+    project.tine("run job.yaml").fails(1, &["line 1", "at most 16 MiB"]);
+}
+
+const COPY: &str = "
+name: copy
+batch: {max_records: 20}
+parallelism: ${PARALLELISM:-2}
+spouts:
+  numbers: {file: {path: in.jsonl}, fields: {n: int}}
+streams:
+  copy: {from: numbers, to: {file: {path: out/copy.jsonl}}}
+  sums:
+    from: copy
+    steps:
+      - each: {key: n % 3}
+      - group_by: [key]
+      - persistent_aggregate:
+          state: sums
+          fields: {sum: sum(n), min: min(n), max: max(n), avg: avg(n)}
+";
+
+#[test]
+fn a_file_sink_holds_each_row_once_through_kills() {
+    let (mut project, mut random) = (Project::new(COPY), fastrand::Rng::with_seed(3));
+    let input: String = (0..30_000).map(|n| format!("{{\"n\":{n}}}\n")).collect();
+    project.write("in.jsonl", &input);
+    for _ in 0..20 {
+        project = project.with("PARALLELISM", &random.u8(1..6).to_string());
+        let mut daemon = project.start("--stay");
+        next_commit(&mut daemon);
+        std::thread::sleep(std::time::Duration::from_micros(random.u64(..10_000)));
+        drop(daemon);
+        assert!(input.starts_with(&project.read("out/copy.jsonl")));
+    }
+    project.tine("run job.yaml").succeeds();
+    assert!(project.read("out/copy.jsonl") == input);
+    let expected = r#"{"key":1,"sum":149995000,"min":1,"max":29998,"avg":14999.5}"#;
+    assert_eq!(project.tine("state get job.yaml sums 1").succeeds().trim(), expected);
+}
+
+#[test]
+fn a_new_field_starts_empty_and_other_edits_are_refused() {
+    let project = Project::new(COPY);
+    project.write("in.jsonl", "{\"n\":3}\n");
+    project.tine("run job.yaml").succeeds();
+    project.edit("{sum: sum(n), min: min(n),", "{big: count(*) FILTER (WHERE n > 6), min: min(n), sum: SUM( n ),");
+    project.write("in.jsonl", "{\"n\":3}\n{\"n\":6}\n{\"n\":9}\n");
+    assert!(project.tine("run job.yaml").stderr.contains("The field `big` of state `sums` is new, and starts empty"));
+    let expected = r#"{"key":0,"big":1,"min":3,"sum":18,"max":9,"avg":6.0}"#;
+    assert_eq!(project.tine("state dump job.yaml sums").succeeds().trim(), expected);
+
+    project.edit("max(n)", "max(-n)");
+    project.tine("run job.yaml").fails(2, &["state `sums`", "`max` was max(n)", "Undo the edit"]);
+    project.write("job.yaml", project.read("job.yaml").replace("max(-n)", "max(n)").replace("numbers", "renamed"));
+    project.tine("run job.yaml").fails(2, &["the spout `numbers`"]);
+}

@@ -1,0 +1,12 @@
+//! The real binary against a real Apache Kafka, which `TEST_BROKERS` must name. It is one binary, since each links slowly.
+
+mod bad_records;
+mod commands;
+mod crashes;
+mod docs;
+mod files;
+mod kafka_io;
+mod layers;
+mod owners;
+mod refusals;
+mod support;

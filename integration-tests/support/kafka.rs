@@ -1,0 +1,113 @@
+//! A real Kafka, through rdkafka's plain API and none of Tine's code.
+
+use rdkafka::{
+    ClientConfig, Message, Offset, TopicPartitionList,
+    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    client::DefaultClientContext,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, RDKafkaErrorCode},
+    producer::{BaseProducer, BaseRecord, Producer},
+};
+use std::time::Duration;
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn brokers() -> String {
+    std::env::var("TEST_BROKERS")
+        .expect("TEST_BROKERS must name a Kafka. `make test` and `scripts/with-kafka` start one")
+}
+
+pub fn config(properties: &[(&str, &str)]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    for (name, value) in [("bootstrap.servers", &*brokers())].iter().chain(properties) {
+        config.set(*name, *value);
+    }
+    config
+}
+
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}
+
+fn admin() -> AdminClient<DefaultClientContext> {
+    config(&[]).create().unwrap()
+}
+
+/// Returns once every partition has a leader that answers.
+pub fn create_topic(name: &str, partitions: i32) {
+    let (admin, topic) = (admin(), NewTopic::new(name, partitions, TopicReplication::Fixed(1)));
+    futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    for partition in 0..partitions {
+        let answers = || admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_ok();
+        assert!((0..600).any(|_| answers() || {
+            std::thread::sleep(Duration::from_millis(50));
+            false
+        }));
+    }
+}
+
+pub fn delete_topic(name: &str) {
+    futures::executor::block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+}
+
+pub struct Sender(pub BaseProducer);
+
+impl Sender {
+    pub fn new(properties: &[(&str, &str)]) -> Self {
+        let mut config = config(properties);
+        Self(config.set("enable.idempotence", "true").set("delivery.report.only.error", "true").create().unwrap())
+    }
+
+    pub fn send(&self, topic: &str, partition: i32, payload: impl AsRef<[u8]>) {
+        self.send_record(BaseRecord::to(topic).partition(partition).payload(payload.as_ref()));
+    }
+
+    pub fn send_record(&self, mut record: BaseRecord<'_, [u8], [u8]>) {
+        while let Err((error, refused)) = self.0.send(record) {
+            assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
+            std::thread::sleep(Duration::from_millis(5));
+            record = refused;
+        }
+    }
+
+    pub fn flush(&self) {
+        self.0.flush(TIMEOUT).unwrap();
+    }
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub partition: i32,
+    pub key: Option<Vec<u8>>,
+    pub payload: Option<Vec<u8>>,
+}
+
+/// What a `read_committed` reader finds in a topic now, each partition in order.
+pub fn read_committed(topic: &str) -> Vec<Record> {
+    let properties = [
+        ("group.id", "checker"),
+        ("isolation.level", "read_committed"),
+        ("enable.auto.commit", "false"),
+        ("enable.partition.eof", "true"),
+        ("fetch.wait.max.ms", "10"),
+        ("fetch.queue.backoff.ms", "10"),
+    ];
+    let consumer: BaseConsumer = config(&properties).create().unwrap();
+    let partitions = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len();
+    let mut list = TopicPartitionList::new();
+    (0..partitions as i32)
+        .for_each(|partition| list.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
+    consumer.assign(&list).unwrap();
+    let (mut records, mut ended) = (Vec::new(), std::collections::HashSet::new());
+    while ended.len() < partitions {
+        match consumer.poll(TIMEOUT).expect("Kafka went quiet") {
+            Err(KafkaError::PartitionEOF(partition)) => drop(ended.insert(partition)),
+            message => {
+                let message = message.unwrap();
+                let (key, payload) = (message.key().map(Vec::from), message.payload().map(Vec::from));
+                records.push(Record { partition: message.partition(), key, payload });
+            }
+        }
+    }
+    records
+}

@@ -1,0 +1,112 @@
+//! The example topology on topics of its own, and a model of its totals.
+
+use super::{Project, json, kafka};
+use std::{
+    collections::BTreeMap,
+    sync::mpsc::{self, TryRecvError},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+/// Each merchant's count and cents.
+type Totals = BTreeMap<String, (u64, u64)>;
+
+pub struct Payments {
+    pub project: Project,
+    pub name: String,
+    pub input: String,
+    pub output: String,
+    pub totals: Totals,
+    pub sent: u64,
+}
+
+/// Payments that keep arriving until [`Payments::finish`].
+pub struct Feed(mpsc::Sender<()>, JoinHandle<Totals>);
+
+const PARTITIONS: i32 = 6;
+
+fn money(cents: u64) -> String {
+    format!("{}.{:02}", cents / 100, cents % 100)
+}
+
+fn pay(sender: &kafka::Sender, topic: &str, random: &mut fastrand::Rng, totals: &mut Totals) {
+    // Some merchants are rare, so that a batch which is undone has keys that its replay may lack.
+    let (merchant, cents) = (format!("m{}", random.u32(..30) * random.u32(..30)), random.u64(1..100_000));
+    sender.send(topic, random.i32(0..PARTITIONS), format!(r#"{{"merchant":"{merchant}","amount":{}}}"#, money(cents)));
+    let total = totals.entry(merchant).or_default();
+    *total = (total.0 + 1, total.1 + cents);
+}
+
+impl Payments {
+    pub fn new(mode: &str) -> Self {
+        let name = kafka::unique("job");
+        let (input, output) = (format!("{name}-in"), format!("{name}-out"));
+        kafka::create_topic(&input, PARTITIONS);
+        kafka::create_topic(&output, 3);
+        let project = Project::new(include_str!("../../config/payments.yaml"))
+            .with("TINE_BROKERS", &kafka::brokers())
+            .with("TINE_FAILOVER_TIMEOUT", "3s");
+        project.edit("name: payments", &format!("name: {name}\nbatch: {{interval: 20ms}}"));
+        project.edit("topics: [payments]", &format!("topics: [{input}]\n      mode: {mode}"));
+        project.edit("merchant-totals", &output);
+        Self { project, name, input, output, totals: Totals::new(), sent: 0 }
+    }
+
+    pub fn send(&mut self, payments: u64) {
+        let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(self.sent));
+        (0..payments).for_each(|_| pay(&sender, &self.input, &mut random, &mut self.totals));
+        sender.flush();
+        self.sent += payments;
+    }
+
+    pub fn feed(&mut self) -> Feed {
+        let ((stop, stopped), topic, mut totals) =
+            (mpsc::channel(), self.input.clone(), std::mem::take(&mut self.totals));
+        let feeding = std::thread::spawn(move || {
+            let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(1));
+            while stopped.try_recv() == Err(TryRecvError::Empty) {
+                (0..5).for_each(|_| pay(&sender, &topic, &mut random, &mut totals));
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            sender.flush();
+            totals
+        });
+        Feed(stop, feeding)
+    }
+
+    pub fn finish(&mut self, Feed(stop, feeding): Feed) {
+        drop(stop);
+        self.totals = feeding.join().unwrap();
+        self.sent = self.totals.values().map(|(count, _)| count).sum();
+    }
+
+    pub fn expected(&self) -> String {
+        let row = |(merchant, (count, cents)): (_, &(_, _))| {
+            format!("{{\"merchant\":\"{merchant}\",\"count\":{count},\"total\":{}}}\n", money(*cents))
+        };
+        self.totals.iter().map(row).collect()
+    }
+
+    /// The state and the output topic both have exactly the model's totals, and no count ever stood still or fell.
+    #[track_caller]
+    pub fn check(&self, flags: &str) {
+        assert_eq!(self.project.tine(&format!("state dump job.yaml totals {flags}")).succeeds(), self.expected());
+        let (mut counts, mut rows) = (BTreeMap::new(), BTreeMap::new());
+        for record in kafka::read_committed(&self.output) {
+            let (key, row) = (record.key.unwrap(), String::from_utf8(record.payload.unwrap()).unwrap());
+            let count = json(&row)["count"].as_u64();
+            assert!(counts.insert(key.clone(), count).flatten() < count, "{row} did not rise");
+            rows.insert(key, row + "\n");
+        }
+        assert_eq!(rows.into_values().collect::<String>(), self.expected());
+    }
+
+    /// The committed checkpoints of the ledger topic, oldest first.
+    pub fn checkpoints(&self) -> Vec<serde_json::Value> {
+        let records = kafka::read_committed(&format!("{}-tine-ledger", self.name)).into_iter();
+        records
+            .filter(|record| record.key.as_ref().unwrap().ends_with(b"\0checkpoint"))
+            .map(|record| json(record.payload.unwrap()))
+            .collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! One job, its input, ledger and target, and daemons that each have a disk of their own.
+
+use super::parts::*;
+use crate::{
+    Format, LedgerKind, Settings, Sink, Source, Stream, Topology, Type,
+    data::Result,
+    engine::{Committed, Engine, Monitor, Query},
+    plan::Plan,
+    spout::{Environment, SpoutKind},
+    state::{OverlayStore, StateId, Store},
+};
+use parking_lot::Mutex;
+use std::{collections::HashMap, sync::Arc, time::Duration};
+use tokio::{sync::watch, time::Instant};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+pub struct World {
+    pub topic: Arc<Mutex<Topic>>,
+    pub log: Arc<Mutex<Log>>,
+    pub table: Arc<Mutex<Table>>,
+    pub disks: HashMap<char, Arc<OverlayStore>>,
+    pub owner: watch::Sender<char>,
+    pub spout: SpoutKind,
+    pub batch_memory: usize,
+    pub build: Build,
+    born: Instant,
+}
+
+pub type Build = Box<dyn Fn(&Topology, Stream)>;
+
+/// `totals` adds up `n` by `key`, and a row with no `n` deletes its key.
+pub fn totals(input: &Stream) {
+    input.filter("n IS NULL").step("delete", |tip| tip.add(tip.fields(), true, |_| Ok(Deleter::default())));
+    let state = input.filter("n IS NOT NULL").group_by(["key"]).persistent_aggregate("totals", [("n", "sum(n)")]);
+    state.new_values_stream().each([("row", "key || '=' || n")]).project(["row"]).to(Sink::stdout().text());
+}
+
+/// Long enough for every daemon to do all that it can. Time is simulated, so it costs nothing.
+pub async fn settle() {
+    tokio::time::sleep(Duration::from_secs(5)).await;
+}
+
+impl World {
+    pub fn new() -> Self {
+        let (topic, log, table, disks, spout) = Default::default();
+        let (owner, build) = (watch::Sender::new('A'), Box::new(|_: &Topology, input: Stream| totals(&input)));
+        Self { topic, log, table, disks, owner, spout, batch_memory: 64 << 20, build, born: Instant::now() }
+    }
+
+    /// `x` adds 1 to x, and `-x` deletes it.
+    pub fn send(&self, words: &str) {
+        self.topic.lock().lines.extend(words.split_whitespace().map(|word| match word.strip_prefix('-') {
+            Some(key) => format!(r#"{{"key": "{key}"}}"#),
+            None => format!(r#"{{"key": "{word}", "n": 1}}"#),
+        }));
+    }
+
+    /// Sends each part as a batch of its own.
+    pub async fn commit(&self, batches: &[&str]) {
+        for words in batches {
+            self.send(words);
+            settle().await;
+        }
+    }
+
+    pub fn output(&self) -> String {
+        self.table.lock().lines.join(" ")
+    }
+
+    /// Starts a daemon as the owner, and lets it recover.
+    pub async fn start(&mut self, name: char) -> Daemon {
+        let daemon = self.spawn(name);
+        settle().await;
+        daemon
+    }
+
+    /// It runs from the next `await` on, so traps can be set first.
+    pub fn spawn(&mut self, name: char) -> Daemon {
+        self.owner.send_replace(name);
+        let (topology, traps) = (Topology::new("test"), Arc::new(Traps::default()));
+        let spout = Arc::new(TestSpout { topic: self.topic.clone(), kind: self.spout, next: 0 });
+        let source = Source::custom(spout, Format::json().field("key", Type::String).field("n", Type::Int));
+        (self.build)(&topology, topology.ledger(LedgerKind::Kafka).parallelism(1).new_stream("input", source));
+        let mut plan = Plan::new(&topology).unwrap();
+        plan.targets.insert("stdout".to_owned(), Arc::new(TestTarget(self.table.clone(), traps.clone())));
+        let mut cluster = Settings::default().cluster().unwrap();
+        // A cache of a few cells, so that both it and the store are read.
+        (cluster.memory.batches, cluster.memory.cell_cache) = (self.batch_memory, 1000);
+        let (monitor, plan, disk) =
+            (Monitor::new(&plan).unwrap(), Arc::new(plan), self.disks.entry(name).or_default().clone());
+        let engine = Engine {
+            plan: plan.clone(),
+            store: Arc::new(TestStore(disk.clone(), traps.clone())),
+            ledger: Arc::new(TestLedger { log: self.log.clone(), traps: traps.clone(), producer: Mutex::default() }),
+            ownership: Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),
+            clock: Arc::new(TestClock(self.born)),
+            monitor: monitor.clone(),
+            environment: Environment { cluster, group: String::new(), fetch_memory: 0, ledger_shows_progress: true },
+            deployment: "test".to_owned(),
+            folder: Default::default(),
+            until_idle: false,
+            stop: CancellationToken::new(),
+        };
+        Daemon {
+            traps,
+            monitor,
+            plan,
+            disk,
+            task: AbortOnDropHandle::new(tokio::spawn(async move { engine.run().await })),
+        }
+    }
+}
+
+/// Dropping it is `kill -9`.
+pub struct Daemon {
+    pub traps: Arc<Traps>,
+    pub monitor: Arc<Monitor>,
+    pub task: AbortOnDropHandle<Result<()>>,
+    plan: Arc<Plan>,
+    disk: Arc<OverlayStore>,
+}
+
+impl Daemon {
+    /// Returns once a call has reached the point, and holds it there.
+    pub async fn hold(&self, point: Point) -> Held {
+        let reached = tokio::time::timeout(Duration::from_secs(60), self.traps.set(point)).await;
+        reached.unwrap_or_else(|_| panic!("nothing reached {point:?}")).unwrap()
+    }
+
+    pub async fn kill_at(self, point: Point) {
+        let _held = self.hold(point).await;
+        self.task.abort();
+        self.task.await.unwrap_err();
+    }
+
+    /// What a query finds, such as `x=1 y=2`.
+    pub async fn totals(&self) -> String {
+        self.read(&self.monitor.committed().expect("it answers no queries")).await
+    }
+
+    pub async fn read(&self, committed: &Committed) -> String {
+        let mut rows = Vec::new();
+        let collect = |json: &[u8]| {
+            let row: serde_json::Value = serde_json::from_slice(json).unwrap();
+            rows.push(format!("{}={}", row["key"].as_str().unwrap(), row["n"]));
+            Ok(())
+        };
+        committed.rows(&Query::new(&self.plan.states[0], &[]).unwrap(), collect).await.unwrap();
+        rows.join(" ")
+    }
+
+    /// How many entries of a state are on its disk, deletes included.
+    pub async fn stored(&self, state: StateId) -> usize {
+        self.disk.snapshot().await.unwrap().scan(&state.key(&[]), None, usize::MAX).await.unwrap().len()
+    }
+
+    pub fn replays(&self) -> u64 {
+        self.monitor.metrics.replays.get()
+    }
+}
