@@ -65,7 +65,8 @@ fn a_stalled_daemon_that_is_still_the_owner_goes_on() {
         std::thread::sleep(Duration::from_secs(4));
         owner.catch_up();
         owner.signal(Signal::SIGCONT);
-        (0..2).for_each(|_| drop(next_commit(&mut owner)));
+        next_commit(&mut owner);
+        next_commit(&mut owner);
         owner.log.contains("Undid batch").then_some(())
     });
     assert!(!standby.catch_up().contains("Running job-"));

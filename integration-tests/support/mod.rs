@@ -5,7 +5,7 @@ mod payments;
 mod process;
 
 pub use payments::{Feed, Payments};
-pub use process::{Daemon, Outcome, Project};
+pub use process::{Daemon, Project};
 
 use std::time::{Duration, Instant};
 

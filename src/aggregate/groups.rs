@@ -5,42 +5,81 @@ use crate::{
     state::key,
 };
 use hashbrown::HashTable;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::BuildHasher;
+
+/// A key of up to this many bytes is kept in the table itself, where comparing it touches no other memory.
+const SHORT: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Groups {
-    table: HashTable<u32>,
+    /// Padded with zeros. No key is the start of another, so padding can't make two the same.
+    short: HashTable<([u8; SHORT], u32)>,
+    long: HashTable<u32>,
     keys: Arena,
     hasher: foldhash::fast::RandomState,
+    /// One chunk's keys, and where each ends.
+    encoded: Vec<u8>,
+    ends: Vec<usize>,
 }
 
 impl Groups {
     /// Replaces `groups` with the group of each row.
     pub fn assign(&mut self, key_columns: &[Column<'_>], rows: usize, groups: &mut Vec<u32>) {
-        let mut encoded = Vec::new();
+        // All keys are encoded first: reading bytes right after writing them piecemeal stalls the processor.
+        let (mut encoded, mut ends) = (std::mem::take(&mut self.encoded), std::mem::take(&mut self.ends));
+        for row in 0..rows {
+            for column in key_columns {
+                key::encode(&mut encoded, &column.get(row));
+            }
+            ends.push(encoded.len());
+        }
+        encoded.extend([0; SHORT]);
         groups.clear();
-        groups.extend((0..rows).map(|row| {
-            encoded.clear();
-            key_columns.iter().for_each(|column| key::encode(&mut encoded, &column.get(row)));
-            self.intern(&encoded)
-        }));
+        let mut start = 0;
+        for end in ends.drain(..) {
+            let key = &encoded[start..end];
+            groups.push(match encoded[start..].first_chunk() {
+                Some(&block) if key.len() < SHORT => {
+                    self.intern_short(u128::from_le_bytes(block) & ((1 << (8 * key.len())) - 1), key)
+                }
+                _ => self.intern(key),
+            });
+            start = end;
+        }
+        encoded.clear();
+        (self.encoded, self.ends) = (encoded, ends);
     }
 
     /// The group of an encoded key.
-    #[inline]
     pub fn intern(&mut self, key: &[u8]) -> u32 {
-        let Self { table, keys, hasher } = self;
-        let hash = |key: &[u8]| {
-            let mut hasher = hasher.build_hasher();
-            hasher.write(key);
-            hasher.finish()
-        };
-        if let Some(&group) = table.find(hash(key), |&group| keys.bytes(group as usize) == key) {
+        if key.len() <= SHORT {
+            let mut padded = [0; SHORT];
+            padded[..key.len()].copy_from_slice(key);
+            return self.intern_short(u128::from_le_bytes(padded), key);
+        }
+        let Self { long, keys, hasher, .. } = self;
+        let hash = hasher.hash_one(key);
+        if let Some(&group) = long.find(hash, |&group| keys.bytes(group as usize) == key) {
             return group;
         }
         let group = keys.len() as u32;
         keys.push(Some(key));
-        table.insert_unique(hash(key), group, |&group| hash(keys.bytes(group as usize)));
+        long.insert_unique(hash, group, |&group| hasher.hash_one(keys.bytes(group as usize)));
+        group
+    }
+
+    #[inline(always)]
+    fn intern_short(&mut self, padded: u128, key: &[u8]) -> u32 {
+        let Self { short, keys, hasher, .. } = self;
+        let hash = hasher.hash_one(padded);
+        if let Some(&(_, group)) = short.find(hash, |(known, _)| u128::from_le_bytes(*known) == padded) {
+            return group;
+        }
+        let group = keys.len() as u32;
+        keys.push(Some(key));
+        short.insert_unique(hash, (padded.to_le_bytes(), group), |(known, _)| {
+            hasher.hash_one(u128::from_le_bytes(*known))
+        });
         group
     }
 
@@ -53,6 +92,6 @@ impl Groups {
     }
 
     pub fn memory(&self) -> usize {
-        self.keys.memory() + self.table.allocation_size()
+        self.keys.memory() + self.short.allocation_size() + self.long.allocation_size()
     }
 }

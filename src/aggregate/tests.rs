@@ -55,3 +55,15 @@ fn an_overflow_is_an_error() {
         assert!(run("sum", ty, &[large, large]).unwrap_err().to_string().contains("too large"), "{ty}");
     }
 }
+
+#[test]
+fn keys_of_every_length_are_told_apart() {
+    let fields = Fields::new([Field::new("k", Type::String)]).unwrap();
+    let keys: Vec<String> = (0..20).flat_map(|length| ["a", "b", "\0"].map(|last| "a".repeat(length) + last)).collect();
+    let mut chunk = ChunkBuilder::new(&fields, 0);
+    keys.iter().chain(&keys).for_each(|key| chunk.push(&[key.as_str().into()]).unwrap());
+    let (chunk, mut groups, mut assigned) = (chunk.finish().unwrap(), Groups::default(), Vec::new());
+    groups.assign(&chunk.views(&fields), chunk.len(), &mut assigned);
+    assert_eq!(assigned, (0..60).chain(0..60).collect::<Vec<_>>());
+    assert!((0..60).all(|group| groups.intern(&Vec::from(groups.key(group))) == group as u32));
+}

@@ -7,6 +7,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -22,15 +23,15 @@ pub(super) fn start(layers: &Layers, default_level: &str) -> Result<()> {
     };
     let level = layers.parse("log_level", level)?.map_or_else(|| level(default_level), Ok)?;
     let is_json = layers.parse("log_format", format)?.unwrap_or(false);
-    let logs = tracing_subscriber::fmt()
-        .with_max_level(level)
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
+    // The SQL parser's debug log would bury Tine's.
+    let filter =
+        Targets::new().with_default(level.min(Level::WARN)).with_targets([("tine", level), ("librdkafka", level)]);
+    let logs =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let is_colored = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let logs = if is_json { logs.json().flatten_event(true).boxed() } else { logs.with_ansi(is_colored).boxed() };
     // A program that has set up its own logging keeps it.
-    let started =
-        if is_json { logs.json().flatten_event(true).try_init() } else { logs.with_ansi(is_colored).try_init() };
+    let started = tracing_subscriber::registry().with(logs.with_filter(filter)).try_init();
     IS_JSON.store(is_json && started.is_ok(), Relaxed);
     Ok(())
 }

@@ -51,7 +51,7 @@ impl<'a> Column<'a> {
         Self { nulls: array.nulls(), values }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Value<'a> {
         if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
             return Value::Null;
@@ -66,17 +66,21 @@ impl<'a> Column<'a> {
             Typed::Timestamp(array) => Value::Timestamp(array.value(row)),
             Typed::Decimal(array, scale) => Value::Decimal(Decimal { units: array.value(row), scale: *scale }),
             Typed::Json(array) => Value::Json(array.value(row).into()),
-            Typed::List(offsets, items) => {
-                Value::List((offsets[row]..offsets[row + 1]).map(|item| items.get(item as usize)).collect())
-            }
+            Typed::List(offsets, items) => items.list(offsets[row]..offsets[row + 1]),
         }
+    }
+
+    fn list(&self, rows: std::ops::Range<i32>) -> Value<'a> {
+        Value::List(rows.map(|row| self.get(row as usize)).collect())
     }
 }
 
 /// Unlike Arrow's builders, this one can take rows back: a record may turn out bad at its last field.
 pub(crate) struct ColumnBuilder {
     ty: Type,
-    nulls: NullBufferBuilder,
+    rows: usize,
+    /// The rows that are null, in order.
+    nulls: Vec<u32>,
     values: Values,
 }
 
@@ -106,16 +110,16 @@ impl ColumnBuilder {
             Type::String | Type::Bytes | Type::Json => Values::Bytes(offsets(), Vec::with_capacity(rows * 8)),
             Type::List(item) => Values::List(offsets(), Box::new(Self::new(item, rows))),
         };
-        Self { ty: ty.clone(), nulls: NullBufferBuilder::new(rows), values }
+        Self { ty: ty.clone(), rows: 0, nulls: Vec::new(), values }
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        self.nulls.len()
+        self.rows
     }
 
-    pub fn is_null(&self, row: usize) -> bool {
-        !self.nulls.is_valid(row)
+    pub fn ends_with_null(&self) -> bool {
+        self.nulls.last().is_some_and(|&row| row as usize + 1 == self.rows)
     }
 
     /// Appends a value, which must be null or of this column's type.
@@ -145,7 +149,7 @@ impl ColumnBuilder {
             }
             _ => return Err(self.mismatch()),
         }
-        self.nulls.append_non_null();
+        self.rows += 1;
         Ok(())
     }
 
@@ -159,16 +163,17 @@ impl ColumnBuilder {
     }
 
     pub fn push_null(&mut self) {
-        self.nulls.append_null();
-        self.resize_values(self.len());
+        self.nulls.push(self.rows as u32);
+        self.resize(self.rows + 1);
     }
 
     pub fn truncate(&mut self, rows: usize) {
-        self.nulls.truncate(rows);
-        self.resize_values(self.len());
+        self.nulls.truncate(self.nulls.partition_point(|&row| (row as usize) < rows));
+        self.resize(self.rows.min(rows));
     }
 
-    fn resize_values(&mut self, rows: usize) {
+    fn resize(&mut self, rows: usize) {
+        self.rows = rows;
         let resize_offsets = |offsets: &mut Vec<i32>| {
             offsets.resize(rows + 1, offsets[offsets.len() - 1]);
             offsets[rows] as usize
@@ -184,8 +189,10 @@ impl ColumnBuilder {
         }
     }
 
-    pub fn finish(mut self) -> Result<ArrayRef> {
-        let (nulls, arrow) = (self.nulls.finish(), self.ty.arrow());
+    pub fn finish(self) -> Result<ArrayRef> {
+        let (mut valid, arrow) = (NullBufferBuilder::new_with_len(self.rows), self.ty.arrow());
+        self.nulls.iter().for_each(|&row| valid.set_bit(row as usize, false));
+        let nulls = valid.finish();
         Ok(match self.values {
             Values::Bool(values) => Arc::new(BooleanArray::new(values.into(), nulls)),
             Values::Int(values) if self.ty == Type::Int => Arc::new(Int64Array::new(values.into(), nulls)),

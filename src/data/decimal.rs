@@ -42,6 +42,16 @@ impl Decimal {
         Ok(Self { units: if negative { -units } else { units }, scale })
     }
 
+    /// The usual case of [`Self::parse`], small enough to inline. `None` decides nothing.
+    #[inline]
+    pub fn parse_plain(text: &[u8], scale: u8) -> Option<Self> {
+        match text {
+            [b'-', digits @ ..] => plain_units(digits, scale).map(|units| Self { units: -units, scale }),
+            digits => plain_units(digits, scale).map(|units| Self { units, scale }),
+        }
+    }
+
+    #[inline]
     pub fn fits(self, precision: u8) -> bool {
         self.units.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
     }
@@ -73,6 +83,7 @@ impl Decimal {
 }
 
 /// The usual case, in 64 bits: a short number with no exponent and no digit to drop.
+#[inline]
 fn plain_units(digits: &[u8], scale: u8) -> Option<i128> {
     if digits.len() > 18 || !digits.first()?.is_ascii_digit() {
         return None;

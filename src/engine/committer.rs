@@ -7,10 +7,10 @@ use super::{
     sizing::Usage,
 };
 use crate::{
-    data::{Error, Result},
+    data::{Error, Result, Txid},
     ledger::{Head, Transaction},
     operator::{Batch, Effects},
-    state::{Checkpoint, Closing, Key, journal},
+    state::{Cell, Checkpoint, Closing, Key, Planned, journal},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
@@ -69,17 +69,21 @@ impl<'a> Committer<'a> {
         self.record_input(&batch).await?;
 
         let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
-        let checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len())?;
-        let transaction = Arc::new(Transaction { checkpoint, cells, records, offsets: input.group_offsets });
+        let mut checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len())?;
+        let transaction = Arc::new(Transaction { cells, records, offsets: input.group_offsets });
         let began = *self.began.insert(Instant::now());
         // Both run to their end, even if one fails.
         let (write_time, prepared) =
-            futures::join!(self.write(&transaction), engine.ledger.prepare(transaction.clone()));
+            futures::join!(self.write(&transaction.cells, &checkpoint), engine.ledger.prepare(transaction.clone()));
         let write_time = write_time?;
         prepared?;
-        let offset = engine.ledger.commit().await?;
+        if engine.plan.ledger == LedgerKind::Kafka {
+            // Batches that were cut meanwhile can still ride along: the ledger's checkpoint is the one that counts.
+            checkpoint.planned = self.planned_after(txid);
+        }
+        let offset = engine.ledger.commit(checkpoint.clone()).await?;
         let commit_time = began.elapsed();
-        self.head = Head { checkpoint: transaction.checkpoint.clone(), offset };
+        self.head = Head { checkpoint, offset };
         self.deleted =
             transaction.cells.iter().filter(|(_, cell)| cell.value.is_none()).map(|(key, _)| key.clone()).collect();
         self.pipeline.planned.lock().retain(|plan| plan.txid > txid);
@@ -96,9 +100,13 @@ impl<'a> Committer<'a> {
         Ok(())
     }
 
+    fn planned_after(&self, txid: Txid) -> Vec<Planned> {
+        self.pipeline.planned.lock().iter().filter(|plan| plan.txid > txid).cloned().collect()
+    }
+
     /// Puts a transactional batch's input in the ledger, unless it rode there with an earlier batch.
     async fn record_input(&mut self, batch: &Batch) -> Result<()> {
-        let planned: Vec<_> = self.pipeline.planned.lock().iter().cloned().collect();
+        let planned = self.planned_after(self.head.checkpoint.txid);
         let is_recorded = self.head.checkpoint.planned.iter().any(|plan| plan.txid == batch.txid);
         if is_recorded || planned.iter().all(|plan| plan.txid != batch.txid) {
             return Ok(());
@@ -128,15 +136,15 @@ impl<'a> Committer<'a> {
             ledger_offset: self.head.offset,
             changes: earlier.changes + changes as u64,
             positions: std::mem::take(&mut input.positions),
-            planned: self.pipeline.planned.lock().iter().filter(|plan| plan.txid > batch.txid).cloned().collect(),
+            planned: self.planned_after(batch.txid),
             closing,
             manifest: batch.manifest.clone(),
         })
     }
 
     /// Under the Kafka ledger the write need not be synced: a store that loses it rolls forward.
-    async fn write(&self, transaction: &Transaction) -> Result<Duration> {
-        let (Transaction { checkpoint, cells, .. }, began) = (transaction, Instant::now());
+    async fn write(&self, cells: &[(Key, Cell)], checkpoint: &Checkpoint) -> Result<Duration> {
+        let began = Instant::now();
         let write = journal::batch(cells, checkpoint, &self.head.checkpoint, &self.deleted);
         self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local).await?;
         tracing::debug!("Wrote batch {} to the store", checkpoint.txid);

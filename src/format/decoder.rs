@@ -203,7 +203,7 @@ impl Decoder {
             if column.len() == row.index {
                 column.push_null();
             }
-            if slot.required && column.is_null(row.index) {
+            if slot.required && column.ends_with_null() {
                 return Err(Fault::from("it is required, but null or missing".to_owned()).of(Some(field)));
             }
         }

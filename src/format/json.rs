@@ -45,12 +45,24 @@ impl Wanted {
     }
 
     /// Records mostly list their keys in one order, so the search starts after the last hit.
-    #[inline]
+    #[inline(always)]
     fn find(&self, key: &[u8], next: &mut usize) -> Option<&Wanted> {
-        let index = (*next..self.keys.len()).chain(0..*next).find(|&index| *self.keys[index].0 == *key)?;
+        let index = (*next..self.keys.len()).chain(0..*next).find(|&index| same(&self.keys[index].0, key))?;
         *next = index + 1;
         Some(&self.keys[index].1)
     }
+}
+
+/// Keys are short, and a call to `memcmp` would cost more than comparing them here.
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && match a.len() {
+            ..4 => a.iter().zip(b).all(|(a, b)| a == b),
+            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+            8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+            _ => a == b,
+        }
 }
 
 /// The row being read. The caller takes back what was appended if it fails.
@@ -101,7 +113,7 @@ impl Row<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, json: &mut Jiter<'_>, peek: Peek, wanted: &Wanted) -> Result<(), Fault> {
         match wanted.fields[..] {
             [field] if !wanted.has_children() => self.field(json, peek, field),
@@ -131,19 +143,41 @@ impl Row<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(&mut self, json: &mut Jiter<'_>, peek: Peek, field: usize) -> Result<(), Fault> {
         let (slot, column) = (&self.slots[field], &mut self.columns[field]);
         let outcome = if column.len() > self.index {
             Err("its key occurs twice in the record".to_owned().into())
         } else {
-            read(json, peek, &slot.ty, &slot.scalar).and_then(|value| Ok(column.push(&value)?))
+            append(json, peek, slot, column)
         };
         outcome.map_err(|fault| fault.of(Some(field)))
     }
 }
 
+/// [`read`] into a column, with short cuts for what most fields of most records are.
 #[inline(always)]
+fn append(
+    json: &mut Jiter<'_>,
+    peek: Peek,
+    Slot { ty, scalar, .. }: &Slot,
+    column: &mut ColumnBuilder,
+) -> Result<(), Fault> {
+    let value = match (peek, ty) {
+        (Peek::String, Type::String) => return Ok(column.push(&Value::from(json.known_str()?))?),
+        (Peek::String, Type::Int | Type::Decimal(..) | Type::Timestamp) => match json.known_str()? {
+            text if scalar.push_usual(text.as_bytes(), column) => return Ok(()),
+            text => scalar.read(text)?,
+        },
+        (_, Type::Int | Type::Decimal(..) | Type::Timestamp) if peek.is_num() => match json.known_number_bytes(peek)? {
+            digits if scalar.push_usual(digits, column) => return Ok(()),
+            digits => scalar.read_number(digits)?,
+        },
+        _ => read(json, peek, ty, scalar)?,
+    };
+    Ok(column.push(&value)?)
+}
+
 fn read<'a>(json: &'a mut Jiter<'_>, peek: Peek, ty: &Type, scalar: &Scalar) -> Result<Value<'a>, Fault> {
     Ok(match (peek, ty) {
         (Peek::Null, _) => json.known_null().map(|()| Value::Null)?,

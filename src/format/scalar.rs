@@ -1,7 +1,7 @@
 //! One value of a declared type from its text, whichever format the text came in.
 
 use super::{InputField, time::TimeReader};
-use crate::data::{Decimal, Error, Inexact, Result, Type, Value, excerpt};
+use crate::data::{ColumnBuilder, Decimal, Error, Inexact, Result, Type, Value, excerpt};
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 /// Reads a field's values, or the items of its lists. An `Err` is the cause, in words.
@@ -61,6 +61,23 @@ impl Scalar {
             Type::Json => Ok(json_value(text)),
             Type::String | Type::List(_) => Ok(Value::String(text.into())),
         }
+    }
+
+    /// Appends the value of a JSON string or number, if it is of the usual spelling. False decides nothing.
+    ///
+    /// Each arm makes its own call, so that the column's `push` is inlined for one type.
+    #[inline(always)]
+    pub(super) fn push_usual(&self, text: &[u8], column: &mut ColumnBuilder) -> bool {
+        let pushed = match self.ty {
+            Type::Int => Decimal::parse_plain(text, 0).map(|number| column.push(&Value::Int(number.units as i64))),
+            Type::Decimal(precision, scale) => {
+                let number = Decimal::parse_plain(text, scale).filter(|number| number.fits(precision));
+                number.map(|number| column.push(&Value::Decimal(number)))
+            }
+            Type::Timestamp => self.time.usual_timestamp(text).map(|micros| column.push(&Value::Timestamp(micros))),
+            _ => None,
+        };
+        matches!(pushed, Some(Ok(())))
     }
 
     /// Reads the digits of a JSON number.

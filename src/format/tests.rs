@@ -135,6 +135,32 @@ fn paths_reach_into_objects_and_arrays() {
 }
 
 #[test]
+fn short_cuts_agree_with_the_general_reader() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let samples = [
+        ("timestamp", "2024-02-29T23:59:59.125Z"),
+        ("timestamp", "1740823205000"),
+        ("int", "-120"),
+        ("decimal(5,2)", "-199.90"),
+    ];
+    for (ty, sample) in samples.into_iter().cycle().take(4000) {
+        let mut text = sample.as_bytes().to_vec();
+        let index = random.usize(..text.len());
+        match random.choice(*b"0123456789-.:TZ e").filter(|_| random.u8(..4) > 0) {
+            Some(byte) => text[index] = byte,
+            None => drop(text.drain(index..)),
+        }
+        let text = String::from_utf8(text).unwrap();
+        let general = Scalar::of(&ty.parse().unwrap()).unwrap().read(&text).map(|value| {
+            let mut json = Vec::new();
+            write_json(&mut json, &value, false);
+            String::from_utf8(json).unwrap()
+        });
+        assert_eq!(read(x(ty), &format!("{text:?}")).ok(), general.ok(), "{text} as {ty}");
+    }
+}
+
+#[test]
 fn text_is_one_field() {
     let (rows, causes) = decode(&Format::text(), &[b" a b ", b"", b"\xFF"]);
     assert_eq!(rows, [r#"{"line":" a b "}"#, r#"{"line":""}"#]);

@@ -43,6 +43,33 @@ impl TimeReader {
         })
     }
 
+    /// The usual case of [`Self::timestamp`]: RFC 3339 in UTC, or an epoch number of milliseconds.
+    #[inline]
+    pub fn usual_timestamp(&self, text: &[u8]) -> Option<i64> {
+        if self.pattern.is_some() {
+            return None;
+        }
+        let number =
+            |digits: &[u8]| digits.iter().try_fold(0, |n, d| d.is_ascii_digit().then(|| n * 10 + i64::from(d - b'0')));
+        let Some((head, rest)) = text.split_first_chunk::<19>() else {
+            let is_millis = self.unit == EpochUnit::Millis && (1..=14).contains(&text.len());
+            return is_millis.then(|| number(text)).flatten().map(|millis| millis * 1000);
+        };
+        let micros = match rest {
+            [b'Z'] => 0,
+            [b'.', digits @ .., b'Z'] if (1..=6).contains(&digits.len()) => {
+                number(digits)? * 10_i64.pow(6 - digits.len() as u32)
+            }
+            _ => return None,
+        };
+        let part = |start: usize, len: usize| number(&head[start..start + len]);
+        let day = NaiveDate::from_ymd_opt(part(0, 4)? as i32, part(5, 2)? as u32, part(8, 2)? as u32)?.to_epoch_days();
+        let (hour, minute, second) = (part(11, 2)?, part(14, 2)?, part(17, 2)?);
+        let is_valid =
+            [head[4], head[7], head[10], head[13], head[16]] == *b"--T::" && hour < 24 && minute < 60 && second < 60;
+        is_valid.then(|| (((i64::from(day) * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000 + micros)
+    }
+
     /// Microseconds since 1970. Finer digits are dropped.
     pub fn timestamp(&self, text: &str) -> Result<i64, String> {
         if let Some((pattern, items)) = &self.pattern {

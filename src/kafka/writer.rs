@@ -47,7 +47,7 @@ pub(crate) struct Outgoing {
 struct Deliveries {
     listener: Listener,
     failure: Mutex<Option<Error>>,
-    /// The offset of the last record that was sent with [`Writer::send_last`].
+    /// The offset of the record that [`Writer::commit`] sent.
     last_offset: AtomicI64,
 }
 
@@ -120,11 +120,6 @@ impl Writer {
         self.enqueue(BaseRecord { partition, key, payload, ..BaseRecord::with_opaque_to(topic, 0) })
     }
 
-    /// Sends the record whose offset [`Self::commit`] gives.
-    pub fn send_last(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<()> {
-        self.enqueue(BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload))
-    }
-
     fn enqueue(&self, mut record: BaseRecord<'_, [u8], [u8], usize>) -> Result<()> {
         loop {
             match self.producer.send(record) {
@@ -147,7 +142,7 @@ impl Writer {
     }
 
     /// Waits for every delivery report. The crate's own flush would wait in steps of 100 ms.
-    pub fn flush(&self) -> Result<()> {
+    fn flush(&self) -> Result<()> {
         let deadline = Instant::now() + 2 * self.timeout;
         while self.producer.flush(Duration::ZERO).is_err() {
             self.serve_reports()?;
@@ -158,8 +153,9 @@ impl Writer {
         self.first_failure().map_or(Ok(()), Err)
     }
 
-    /// An error here does not prove that the transaction was aborted.
-    pub fn commit(&self) -> Result<i64> {
+    /// Sends one last record and commits. Gives that record's offset. An error does not prove an abort.
+    pub fn commit(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<i64> {
+        self.enqueue(BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload))?;
         self.flush()?;
         self.producer.commit_transaction(self.timeout).map_err(|cause| self.failure("commit", &cause))?;
         Ok(self.producer.context().last_offset.load(Relaxed))

@@ -87,8 +87,13 @@ impl Ledger for KafkaLedger {
         self.call(move |ledger| ledger.write(|writer| ledger.send(writer, &transaction))).await
     }
 
-    async fn commit(&self) -> Result<i64> {
-        self.call(|ledger| ledger.write(|writer| Ok(writer.commit()? + 1))).await
+    async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {
+        let mut payload = Vec::new();
+        checkpoint.encode(&mut payload);
+        self.call(move |ledger| {
+            ledger.write(|writer| Ok(writer.commit(&ledger.topic, PARTITION, LEDGER_KEY, &payload)? + 1))
+        })
+        .await
     }
 }
 
@@ -217,13 +222,7 @@ impl Inner {
             let value = cell.value.as_ref().map(|value| Stamped::encode(&mut payload, cell.txid, value));
             writer.send(&self.topic, Some(PARTITION), Some(key), value.map(|()| &payload[..]))?;
         }
-        payload.clear();
-        transaction.checkpoint.encode(&mut payload);
-        writer.send_last(&self.topic, PARTITION, LEDGER_KEY, &payload)?;
-        if !transaction.offsets.is_empty() {
-            writer.send_offsets(&transaction.offsets)?;
-        }
-        writer.flush()
+        if transaction.offsets.is_empty() { Ok(()) } else { writer.send_offsets(&transaction.offsets) }
     }
 }
 

@@ -36,7 +36,7 @@ impl Ledger for LocalLedger {
         Ok(())
     }
 
-    async fn commit(&self) -> Result<i64> {
+    async fn commit(&self, _checkpoint: Checkpoint) -> Result<i64> {
         Ok(0)
     }
 

@@ -32,14 +32,14 @@ pub(crate) trait Ledger: Send + Sync {
     /// Sends a batch without committing it.
     async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()>;
 
-    /// Commits what was prepared, and gives the offset after it. An error does not prove that it failed.
-    async fn commit(&self) -> Result<i64>;
+    /// Commits what was prepared with its checkpoint, and gives the offset after it. An error does not prove that it
+    /// failed.
+    async fn commit(&self, checkpoint: Checkpoint) -> Result<i64>;
 
     /// Commits a checkpoint alone: the first one, or the last batch's with more in it.
     async fn record(&self, checkpoint: Checkpoint) -> Result<i64> {
-        self.prepare(Arc::new(Transaction { checkpoint, cells: Vec::new(), records: Vec::new(), offsets: Vec::new() }))
-            .await?;
-        self.commit().await
+        self.prepare(Arc::default()).await?;
+        self.commit(checkpoint).await
     }
 }
 
@@ -68,9 +68,9 @@ pub(crate) struct Head {
     pub offset: i64,
 }
 
-/// All that one batch commits.
+/// What one batch commits besides its checkpoint.
+#[derive(Default)]
 pub(crate) struct Transaction {
-    pub checkpoint: Checkpoint,
     pub cells: Vec<(Key, Cell)>,
     pub records: Vec<Outgoing>,
     pub offsets: Vec<GroupOffset>,

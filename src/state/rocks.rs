@@ -72,12 +72,14 @@ fn file_names(path: &Path) -> std::collections::BTreeSet<std::ffi::OsString> {
 }
 
 fn options(memory: usize) -> Options {
+    // Busy keys fill the write buffers whatever the size of the state, while only a large state fills the cache.
+    let buffer = (memory / 12).clamp(64 << 10, 64 << 20);
     let mut table = BlockBasedOptions::default();
-    table.set_block_cache(&Cache::new_lru_cache(memory / 2));
+    table.set_block_cache(&Cache::new_lru_cache(memory - 2 * buffer));
     table.set_bloom_filter(10.0, false);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
-    let buffer = (memory / 4).min(64 << 20);
+
     let mut options = Options::default();
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);

@@ -195,7 +195,7 @@ impl Ledger for TestLedger {
         Ok(())
     }
 
-    async fn commit(&self) -> Result<i64> {
+    async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {
         self.traps.pass(Point::Commit).await?;
         let end = {
             let (mut log, (epoch, transaction)) = (self.log.lock(), &mut *self.producer.lock());
@@ -207,7 +207,7 @@ impl Ledger for TestLedger {
                 log.append(key, value.map(|()| stamped));
             }
             log.append(journal::LEDGER_KEY, Some(Vec::new()));
-            log.history.push(transaction.checkpoint.clone());
+            log.history.push(checkpoint);
             log.end
         };
         self.traps.pass(Point::Committed).await.map(|()| end)
