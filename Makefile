@@ -18,5 +18,5 @@ lint: ## rustfmt, clippy, rustdoc and shellcheck
 	scripts/lint
 
 bench: ## Compare Tine with a bare reader of the same topic
-	$(CARGO) bench --locked --bench keyed_totals --no-run
-	scripts/with-kafka $(CARGO) bench --locked --bench keyed_totals
+	$(CARGO) bench --locked --bench workloads --no-run
+	scripts/with-kafka $(CARGO) bench --locked --bench workloads

@@ -4,15 +4,16 @@ use regex::Regex;
 use std::path::{Path, PathBuf};
 
 /// A module may use only those of later layers.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["cli", "bench"],
     &["server"],
     &["cluster"],
     &["engine"],
     &["plan", "spec"],
-    &["topology"],
+    &["topology", "builtin"],
     &["operator"],
     &["aggregate", "expr", "spout", "sink", "ledger"],
+    &["external"],
     &["state", "format", "kafka"],
     &["data"],
 ];

@@ -14,8 +14,8 @@
 //! let topology = Topology::new("payments");
 //! topology
 //!     .new_stream("payments", Source::file("payments.jsonl", format))
-//!     .filter("amount > 0")
-//!     .group_by(["merchant"])
+//!     .filter_sql("amount > 0")
+//!     .group_by(&["merchant"])
 //!     .persistent_aggregate("totals", [("count", "count(*)"), ("total", "sum(amount)")])
 //!     .new_values_stream()
 //!     .to(Sink::file("totals.jsonl"));
@@ -37,11 +37,13 @@
 mod aggregate;
 #[doc(hidden)]
 pub mod bench;
+pub mod builtin;
 pub mod cli;
 mod cluster;
 mod data;
 mod engine;
 mod expr;
+mod external;
 mod format;
 mod kafka;
 mod ledger;
@@ -54,10 +56,25 @@ mod spout;
 mod state;
 mod topology;
 
-pub use data::{Error, ErrorKind, Result, Type};
+pub use aggregate::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
+pub use data::{Collector, Decimal, Error, ErrorKind, FieldKey, FromValue, Result, Row, Tuple, Type, Value};
+pub use external::{
+    BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
+    Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
+};
 pub use format::{EpochUnit, Format, InputField};
-pub use operator::OnError;
-pub use server::{Daemon, Settings};
+pub use operator::{ColumnFunction, Filter, Function, MultiReducer, OnError, OnMiss, Partitioner, WindowConfig};
+pub use server::{Client, Daemon, Settings};
 pub use sink::Sink;
-pub use spout::{KafkaSpout, Start};
-pub use topology::{GroupedStream, LedgerKind, Source, Stream, Topology, TridentState};
+pub use spout::{
+    BatchRequest, BatchSpout, FeederSpout, FixedBatchSpout, KafkaSpout, OpaquePartitionedSpout, PartitionedSpout,
+    RichSpout, Spout, Start,
+};
+pub use topology::{
+    Agg, GroupedStream, JoinSide, LedgerKind, Registry, Source, StateQuery, Stream, Topology, TridentState, UsersState,
+};
+
+/// The Arrow whose arrays a [`ColumnFunction`] takes and gives.
+pub use arrow;
+/// The values of a [`MapState`], and the argument of a registered step.
+pub use serde_json::Value as Json;

@@ -31,8 +31,8 @@ impl Accumulator for Count {
         put_unsigned(out, self.0[group]);
     }
 
-    fn value(&self, group: usize) -> Result<Value<'static>> {
-        self.0[group].try_into().map(Value::Int).map_err(|_| Reader::damaged())
+    fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
+        self.0[group].try_into().map(|count| out.push(Value::Int(count))).map_err(|_| Reader::damaged())
     }
 
     fn memory(&self) -> usize {

@@ -60,11 +60,12 @@ impl Accumulator for Extreme {
         out.extend_from_slice(&self.best[group]);
     }
 
-    fn value(&self, group: usize) -> Result<Value<'static>> {
-        match &self.best[group][..] {
-            [] => Ok(Value::Null),
-            best => key::decode(&mut Reader(best), &self.ty),
-        }
+    fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
+        out.push(match &self.best[group][..] {
+            [] => Value::Null,
+            best => key::decode(&mut Reader(best), &self.ty)?,
+        });
+        Ok(())
     }
 
     fn memory(&self) -> usize {

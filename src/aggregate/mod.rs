@@ -1,13 +1,24 @@
-//! Aggregates. Each lowers onto one grouped [`Accumulator`], whose saved form is stored in cells.
+//! Aggregates. The built-ins and Trident's three traits all lower onto one grouped [`Accumulator`].
 
 mod count;
+mod distinct;
 mod extreme;
+mod fold;
 mod groups;
+mod ordered;
+mod sketch;
+mod spread;
 mod total;
+mod users;
 
 pub(crate) use groups::Groups;
+pub use users::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
+pub(crate) use users::{UsersAggregate, combiner, general, reducer};
 
-use crate::data::{Chunk, Error, Result, Type, Value, excerpt, suggest};
+use crate::{
+    data::{Chunk, Error, Result, Type, Value, excerpt, suggest},
+    state::key::Direction,
+};
 use std::sync::Arc;
 
 /// The running values of one aggregate, for many groups at once.
@@ -23,42 +34,121 @@ pub(crate) trait Accumulator: Send {
 
     fn save(&self, group: usize, out: &mut Vec<u8>);
 
-    fn value(&self, group: usize) -> Result<Value<'static>>;
+    /// Adds the group's answer to `out`. A general aggregator gives any number of rows, and all others one value.
+    fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()>;
 
     fn memory(&self) -> usize;
+
+    /// Takes the elements of a distinct count out, to be stored a cell each.
+    fn take_elements(&mut self, _group: usize) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
+
+    /// Counts one of those elements, which proved to be new.
+    fn count_element(&mut self, _group: usize) {}
 }
 
-/// An aggregate function, fitted to the type of its argument.
+/// What an aggregate's saved form is good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    /// Partial results merge, and their size is bounded.
+    Combiner,
+    /// Partial results merge, and grow with their rows.
+    Collection,
+    /// It can be stored and gone on with, but needs every row.
+    Reducer,
+    /// It has none.
+    General,
+}
+
+/// An aggregate function, fitted to the types of its arguments.
 #[derive(Clone)]
 pub(crate) struct Aggregate {
-    pub output: Type,
+    pub outputs: Vec<Type>,
+    pub kind: Kind,
+    /// Whether it has elements to take out.
+    pub is_distinct: bool,
     start: Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
 }
 
+/// A call of a built-in. Its arguments are the value, if it is not `*`, and then those of `order`.
+#[derive(Default)]
+pub(crate) struct Call<'a> {
+    pub name: &'a str,
+    pub value: Option<Type>,
+    pub is_distinct: bool,
+    pub fraction: Option<f64>,
+    pub order: Vec<(Type, Direction)>,
+}
+
 impl Aggregate {
-    pub const NAMES: [&str; 5] = ["count", "sum", "min", "max", "avg"];
+    pub const NAMES: [&str; 11] = [
+        "count",
+        "sum",
+        "min",
+        "max",
+        "avg",
+        "first_value",
+        "last_value",
+        "array_agg",
+        "stddev",
+        "approx_distinct",
+        "approx_percentile",
+    ];
 
     fn new(output: Type, empty: impl Accumulator + Clone + Sync + 'static) -> Self {
-        Self { output, start: Arc::new(move || Box::new(empty.clone())) }
+        Self::of(Kind::Combiner, vec![output], move || empty.clone())
     }
 
-    /// `argument` is `None` for `*`.
-    pub fn builtin(name: &str, argument: Option<&Type>) -> Result<Self> {
-        match (name, argument) {
+    fn of<A: Accumulator + 'static>(
+        kind: Kind,
+        outputs: Vec<Type>,
+        start: impl Fn() -> A + Send + Sync + 'static,
+    ) -> Self {
+        Self { outputs, kind, is_distinct: false, start: Arc::new(move || Box::new(start())) }
+    }
+
+    pub fn builtin(call: &Call<'_>) -> Result<Self> {
+        let name = call.name;
+        let is_ordered = matches!(name, "first_value" | "last_value" | "array_agg");
+        match (name, &call.value) {
+            _ if !Self::NAMES.contains(&name) => {
+                Err(Error::invalid(format!("unknown aggregate {}. {}", excerpt(name), suggest(name, Self::NAMES))))
+            }
+            _ if !call.order.is_empty() && !is_ordered => {
+                Err(Error::invalid(format!("{name} does not depend on order. Remove ORDER BY")))
+            }
+            ("count", Some(ty)) if call.is_distinct => Ok(distinct::aggregate(ty)),
+            _ if call.is_distinct => Err(Error::invalid("only count takes DISTINCT, and then a field")),
             ("count", _) => Ok(Self::new(Type::Int, count::Count::default())),
+            (_, None) => Err(Error::invalid(format!("only count takes `*`. Give {name} a field"))),
             ("sum", Some(ty)) => total::aggregate(ty, total::Answer::Sum),
             ("avg", Some(ty)) => total::aggregate(ty, total::Answer::Mean),
             ("min" | "max", Some(ty)) => Ok(Self::new(ty.clone(), extreme::Extreme::new(ty, name == "max"))),
-            _ if Self::NAMES.contains(&name) => {
-                Err(Error::invalid(format!("only count takes `*`. Give {name} a field")))
-            }
-            _ => Err(Error::invalid(format!("unknown aggregate {}. {}", excerpt(name), suggest(name, Self::NAMES)))),
+            ("stddev", Some(ty)) => spread::aggregate(ty),
+            ("approx_distinct", Some(ty)) => Ok(sketch::distinct(ty)),
+            ("approx_percentile", Some(ty)) => sketch::percentile(ty, call.fraction),
+            (_, Some(ty)) => Ok(ordered::aggregate(name, ty, &call.order)),
         }
+    }
+
+    /// A field of a table: the last value, even a null.
+    pub fn latest(ty: &Type) -> Self {
+        ordered::latest(ty)
     }
 
     pub fn start(&self) -> Box<dyn Accumulator> {
         (self.start)()
     }
+}
+
+fn need_number(ty: &Type) -> Result<()> {
+    if matches!(ty, Type::Int | Type::Float | Type::Decimal(..)) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "it takes only numbers, and this is {ty}. Declare the field as int, float or decimal(p,s), or cast it"
+    )))
 }
 
 #[cfg(test)]

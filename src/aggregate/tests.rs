@@ -4,10 +4,19 @@ use crate::{
     format::{Scalar, write_json},
 };
 
-/// Aggregates each value apart, as separate batches would, and merges them. Gives the answer and its stored bytes.
+/// A name with `!` is DISTINCT. Aggregates each value apart, as separate batches would, and merges them. Gives the answer and its stored bytes.
 fn run(name: &str, ty: &str, values: &[&str]) -> Result<(String, Vec<u8>)> {
     let ty: Type = ty.parse()?;
-    let (aggregate, scalar) = (Aggregate::builtin(name, Some(&ty))?, Scalar::of(&ty)?);
+    let (aggregate, scalar) = (
+        Aggregate::builtin(&Call {
+            name: name.trim_end_matches('!'),
+            value: Some(ty.clone()),
+            is_distinct: name.ends_with('!'),
+            fraction: Some(0.9),
+            order: Vec::new(),
+        })?,
+        Scalar::of(&ty)?,
+    );
     let (fields, mut total) = (Fields::new([Field::new("x", ty)])?, aggregate.start());
     total.resize(1);
     for &text in values {
@@ -19,7 +28,9 @@ fn run(name: &str, ty: &str, values: &[&str]) -> Result<(String, Vec<u8>)> {
         total.merge(0, &saved)?;
     }
     let (mut answer, mut saved) = (Vec::new(), Vec::new());
-    write_json(&mut answer, &total.value(0)?, false);
+    let mut values = Vec::new();
+    total.answer(0, &mut values)?;
+    write_json(&mut answer, &values[0], false);
     total.save(0, &mut saved);
     Ok((String::from_utf8(answer).unwrap(), saved))
 }
@@ -27,7 +38,14 @@ fn run(name: &str, ty: &str, values: &[&str]) -> Result<(String, Vec<u8>)> {
 /// The bytes are golden: users' cells hold them.
 #[test]
 fn answers_and_stored_bytes() {
-    let cases: [(_, _, &[&str], _, &[u8]); 8] = [
+    let cases: [(_, _, &[&str], _, &[u8]); 15] = [
+        ("count!", "bool", &["true", "true"], "1", &[0, 2, 1, 1]),
+        ("first_value", "bool", &["null", "true", "false"], "true", &[0, 2, 1, 1]),
+        ("last_value", "bool", &["true", "false", "null"], "false", &[0, 2, 1, 0]),
+        ("array_agg", "bool", &["true", "null", "false"], "[true,false]", &[0, 2, 1, 1, 0, 2, 1, 0]),
+        ("stddev", "int", &["1", "3"], "1.4142135623730951", b"@\0\0\0\0\0\0\0@\0\0\0\0\0\0\0@\0\0\0\0\0\0\0"),
+        ("approx_distinct", "bool", &["true", "true"], "1", &[112, 1]),
+        ("approx_percentile", "int", &["1", "0"], "1.0078125", &[0, 1, 0x80, 0xFF, 0x07, 1]),
         ("count", "string", &["a", "null", "b"], "2", &[2]),
         ("sum", "int", &["5", "null", "-7"], "-2", &[3]),
         ("sum", "decimal(4,2)", &["99.99", "0.02"], "100.01", &[0xA2, 0x9C, 1]),
@@ -45,7 +63,7 @@ fn answers_and_stored_bytes() {
 #[test]
 fn over_nothing_counts_and_sums_are_zero_and_the_rest_null() {
     let answers = Aggregate::NAMES.map(|name| run(name, "decimal(4,2)", &["null"]).unwrap().0);
-    assert_eq!(answers, ["0", "0.00", "null", "null", "null"]);
+    assert_eq!(answers, ["0", "0.00", "null", "null", "null", "null", "null", "null", "null", "0", "null"]);
 }
 
 #[test]
@@ -66,4 +84,17 @@ fn keys_of_every_length_are_told_apart() {
     groups.assign(&chunk.views(&fields), chunk.len(), &mut assigned);
     assert_eq!(assigned, (0..60).chain(0..60).collect::<Vec<_>>());
     assert!((0..60).all(|group| groups.intern(&Vec::from(groups.key(group))) == group as u32));
+}
+
+#[test]
+fn sketches_are_within_their_stated_error() {
+    for count in [100, 9_000, 50_000] {
+        let numbers: Vec<String> = (1..=count).map(|number| number.to_string()).collect();
+        let numbers: Vec<&str> = numbers.iter().map(String::as_str).collect();
+        let error =
+            |name, exact: f64| (run(name, "int", &numbers).unwrap().0.parse::<f64>().unwrap() / exact - 1.0).abs();
+        assert!(
+            error("approx_distinct", count.into()) < 0.05 && error("approx_percentile", 0.9 * f64::from(count)) < 0.008
+        );
+    }
 }

@@ -20,17 +20,15 @@ pub(super) enum Answer {
 }
 
 pub(super) fn aggregate(input: &Type, answer: Answer) -> Result<Aggregate> {
+    super::need_number(input)?;
     let output = match (input, answer) {
         (Type::Int, Answer::Sum) => Type::Int,
-        (Type::Int | Type::Float, _) => Type::Float,
+
         (Type::Decimal(_, scale), Answer::Sum) => Type::Decimal(Type::MAX_DIGITS, *scale),
         (Type::Decimal(_, scale), Answer::Mean) => {
             Type::Decimal(Type::MAX_DIGITS, (scale + MEAN_PLACES).min(Type::MAX_DIGITS))
         }
-        _ => {
-            let cure = "Declare the field as int, float or decimal(p,s), or cast it";
-            return Err(Error::invalid(format!("only numbers can be added, and this is {input}. {cure}")));
-        }
+        _ => Type::Float,
     };
     let (input, result) = (input.clone(), output.clone());
     Ok(match input {
@@ -160,11 +158,12 @@ impl<N: Number> Accumulator for Total<N> {
         }
     }
 
-    fn value(&self, group: usize) -> Result<Value<'static>> {
-        match self.groups[group] {
-            (_, 0) if self.answer == Answer::Mean => Ok(Value::Null),
-            (sum, count) => sum.answer(count, self).ok_or_else(|| self.overflow()),
-        }
+    fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
+        out.push(match self.groups[group] {
+            (_, 0) if self.answer == Answer::Mean => Value::Null,
+            (sum, count) => sum.answer(count, self).ok_or_else(|| self.overflow())?,
+        });
+        Ok(())
     }
 
     fn memory(&self) -> usize {

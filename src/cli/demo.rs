@@ -30,7 +30,9 @@ type Table = BTreeMap<String, (String, String)>;
 
 pub(super) async fn execute(mut settings: Settings, keeps_address: bool) -> Result<()> {
     let failure = |cause: KafkaError| Error::failed(format!("can't start the in-process broker: {cause}"));
-    let plan = Plan::new(&Document::parse("payments.yaml", TOPOLOGY, Path::new(""), &|_| None)?.topology)?;
+    let plan = Plan::new(
+        &Document::parse("payments.yaml", TOPOLOGY, Path::new(""), &|_| None, &Default::default())?.topology,
+    )?;
     let broker = MockCluster::new(1).map_err(failure)?;
     for (topic, partitions) in [("payments", 4), ("merchant-totals", 4), (&KafkaLedger::topic_of(&plan.name), 1)] {
         broker.create_topic(topic, partitions, 1).map_err(failure)?;

@@ -2,6 +2,7 @@
 
 mod demo;
 mod logging;
+mod query;
 mod run;
 mod settings;
 mod state;
@@ -11,6 +12,7 @@ use crate::{
     data::{Error, ErrorKind, Result},
     plan::Plan,
     spec::Document,
+    topology::Registry,
 };
 use clap::{Parser, Subcommand};
 use std::{io::Write, path::Path, process::ExitCode};
@@ -40,6 +42,8 @@ enum Command {
     Demo,
     /// Check a topology offline, and print each stream's fields and guarantee
     Validate(validate::Arguments),
+    /// Ask a running daemon's DRPC query, and print its rows as JSON
+    Query(query::Arguments),
     /// Print committed state as JSON lines, whether or not the daemon runs
     #[command(subcommand)]
     State(state::Command),
@@ -47,8 +51,16 @@ enum Command {
 
 /// Runs the command line on this process's arguments, and gives its exit status.
 pub fn main() -> ExitCode {
+    main_with(Registry::default())
+}
+
+/// As [`main`], where topology files may also use the words of a registry.
+pub fn main_with(registry: Registry) -> ExitCode {
     let cli = Cli::parse();
-    let thread = std::thread::Builder::new().name("main".to_owned()).stack_size(STACK_BYTES).spawn(|| execute(cli));
+    let thread = std::thread::Builder::new()
+        .name("main".to_owned())
+        .stack_size(STACK_BYTES)
+        .spawn(move || execute(cli, &registry));
     let outcome = thread.ok().and_then(|thread| thread.join().ok());
     match outcome.unwrap_or_else(|| Err(Error::failed("Tine ended unexpectedly. Nothing is lost: start it again"))) {
         Ok(()) => ExitCode::SUCCESS,
@@ -59,25 +71,26 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn execute(cli: Cli) -> Result<()> {
+fn execute(cli: Cli, registry: &Registry) -> Result<()> {
     let layers = settings::Layers::read(&cli.flags)?;
     logging::start(&layers, if matches!(cli.command, Command::Run(_)) { "info" } else { "warn" })?;
     let settings = layers.settings()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(|cause| Error::failed(format!("can't start threads: {cause}")))?;
     let outcome = match cli.command {
-        Command::Run(arguments) => runtime.block_on(run::execute(&arguments, settings)),
+        Command::Run(arguments) => runtime.block_on(run::execute(&arguments, settings, registry)),
         Command::Demo => runtime.block_on(demo::execute(settings, layers.text("listen").is_some())),
-        Command::Validate(arguments) => validate::execute(&arguments, &settings),
-        Command::State(command) => runtime.block_on(state::execute(&command, &settings)),
+        Command::Validate(arguments) => validate::execute(&arguments, &settings, registry),
+        Command::Query(arguments) => query::execute(&arguments, &settings),
+        Command::State(command) => runtime.block_on(state::execute(&command, &settings, registry)),
     };
     // A call that waits for an absent broker must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_millis(200));
     outcome
 }
 
-fn load_plan(path: &Path) -> Result<Plan> {
-    let document = Document::load(path)?;
+fn load_plan(path: &Path, registry: &Registry) -> Result<Plan> {
+    let document = Document::load(path, registry)?;
     Plan::new(&document.topology).map_err(|error| document.locate(&error))
 }
 

@@ -3,6 +3,7 @@
 use crate::{
     data::{Error, Result},
     server::{Daemon, Settings},
+    topology::Registry,
 };
 use std::path::PathBuf;
 use tokio::signal::unix::{SignalKind, signal};
@@ -19,9 +20,9 @@ pub(super) struct Arguments {
     stay: bool,
 }
 
-pub(super) async fn execute(arguments: &Arguments, settings: Settings) -> Result<()> {
+pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let shutdown = termination()?;
-    let mut daemon = Daemon::planned(super::load_plan(&arguments.topology)?, settings)?;
+    let mut daemon = Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?;
     if arguments.until_idle {
         daemon = daemon.until_idle();
     }

@@ -37,6 +37,9 @@ pub(super) struct Flags {
     /// How long SIGTERM waits for the batch in hand [default: 20s]
     #[arg(long, global = true, value_name = "TIME")]
     shutdown_timeout: Option<String>,
+    /// How long a DRPC query may take [default: 5s]
+    #[arg(long, global = true, value_name = "TIME")]
+    query_timeout: Option<String>,
     /// plain or json [default: plain]
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<String>,
@@ -46,7 +49,7 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    fn by_name(&self) -> [(&'static str, &Option<String>); 10] {
+    fn by_name(&self) -> [(&'static str, &Option<String>); 11] {
         [
             ("brokers", &self.brokers),
             ("data_dir", &self.data_dir),
@@ -56,6 +59,7 @@ impl Flags {
             ("transaction_timeout", &self.transaction_timeout),
             ("failover_timeout", &self.failover_timeout),
             ("shutdown_timeout", &self.shutdown_timeout),
+            ("query_timeout", &self.query_timeout),
             ("log_format", &self.log_format),
             ("log_level", &self.log_level),
         ]
@@ -132,6 +136,7 @@ impl Layers {
             transaction_timeout: self.parse("transaction_timeout", duration)?.unwrap_or(defaults.transaction_timeout),
             failover_timeout: self.parse("failover_timeout", duration)?.unwrap_or(defaults.failover_timeout),
             shutdown_timeout: self.parse("shutdown_timeout", duration)?.unwrap_or(defaults.shutdown_timeout),
+            query_timeout: self.parse("query_timeout", duration)?.unwrap_or(defaults.query_timeout),
             kafka: self.0.iter().filter_map(property).collect(),
         })
     }

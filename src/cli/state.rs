@@ -8,7 +8,7 @@ use crate::{
     plan::Plan,
     server::Settings,
     state::DataFolder,
-    topology::LedgerKind,
+    topology::{LedgerKind, Registry},
 };
 use std::path::{Path, PathBuf};
 
@@ -42,12 +42,12 @@ pub(super) struct Which {
     cells: bool,
 }
 
-pub(super) async fn execute(command: &Command, settings: &Settings) -> Result<()> {
+pub(super) async fn execute(command: &Command, settings: &Settings, registry: &Registry) -> Result<()> {
     let mut printer = Printer::new();
     let outcome = match command {
-        Command::List { topology } => list(&super::load_plan(topology)?, &mut printer),
-        Command::Get { state, key } => print_rows(state, Some(key), settings, &mut printer).await,
-        Command::Dump(state) => print_rows(state, None, settings, &mut printer).await,
+        Command::List { topology } => list(&super::load_plan(topology, registry)?, &mut printer),
+        Command::Get { state, key } => print_rows(state, Some(key), settings, registry, &mut printer).await,
+        Command::Dump(state) => print_rows(state, None, settings, registry, &mut printer).await,
     };
     printer.finish(outcome)
 }
@@ -72,8 +72,14 @@ fn list(plan: &Plan, printer: &mut Printer) -> Result<()> {
     })
 }
 
-async fn print_rows(which: &Which, key: Option<&[String]>, settings: &Settings, printer: &mut Printer) -> Result<()> {
-    let plan = super::load_plan(&which.topology)?;
+async fn print_rows(
+    which: &Which,
+    key: Option<&[String]>,
+    settings: &Settings,
+    registry: &Registry,
+    printer: &mut Printer,
+) -> Result<()> {
+    let plan = super::load_plan(&which.topology, registry)?;
     let state = plan.state(&which.state)?;
     if key.is_some_and(|key| key.len() < state.key.len()) {
         return Err(Error::invalid(format!(

@@ -1,7 +1,13 @@
 //! `tine validate`.
 
 use super::Printer;
-use crate::{data::Result, plan::Plan, server::Settings, topology::LedgerKind};
+use crate::{
+    data::Result,
+    external::Transactionality,
+    plan::Plan,
+    server::Settings,
+    topology::{LedgerKind, Registry},
+};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -10,8 +16,8 @@ pub(super) struct Arguments {
     topology: PathBuf,
 }
 
-pub(super) fn execute(arguments: &Arguments, settings: &Settings) -> Result<()> {
-    let plan = super::load_plan(&arguments.topology)?;
+pub(super) fn execute(arguments: &Arguments, settings: &Settings, registry: &Registry) -> Result<()> {
+    let plan = super::load_plan(&arguments.topology, registry)?;
     settings.cluster()?;
     let mut printer = Printer::new();
     let printed = describe(&plan).into_iter().try_for_each(|line| printer.line(line));
@@ -24,13 +30,16 @@ fn describe(plan: &Plan) -> Vec<String> {
     for spout in &plan.spouts {
         let kind = match spout.factory.kind() {
             kind if kind.is_finite => "file",
-            kind if kind.is_transactional => "transactional",
+            kind if kind.replays == Transactionality::Transactional => "transactional",
             _ => "opaque",
         };
-        lines.push(format!("spout {} ({kind})\n  {}", spout.name, spout.decoder.fields));
+        lines.push(format!("spout {} ({kind})\n  {}", spout.name, spout.fields));
     }
-    lines.extend(plan.streams.iter().map(|(name, fields)| format!("stream {name} (exactly_once)\n  {fields}")));
-    for state in &plan.states {
+    for (name, fields, is_exact) in &plan.streams {
+        lines.push(format!("stream {name} ({})\n  {fields}", if *is_exact { "exactly_once" } else { "at_least_once" }));
+    }
+    lines.extend(plan.queries.iter().map(|(name, (_, fields))| format!("query {name}\n  {fields}")));
+    for state in plan.states.iter() {
         let key = state.key.names().collect::<Vec<_>>().join(", ");
         lines.push(format!("state {} (key: [{key}])\n  {}", state.name, state.fields));
     }

@@ -3,7 +3,7 @@
 use super::{Column, ColumnBuilder, Fields, Result, Value};
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array},
-    compute::{FilterBuilder, take},
+    compute::{FilterBuilder, concat, take},
 };
 use std::{fmt, sync::Arc};
 
@@ -37,6 +37,8 @@ impl fmt::Display for Place<'_> {
 #[derive(Clone, Debug)]
 pub(crate) struct Chunk {
     pub columns: Vec<ArrayRef>,
+    /// Which of its inputs a step of several has it from.
+    pub side: usize,
     rows: usize,
     /// The record behind each row, until an aggregate mixes them.
     places: Option<(Origin, Int64Array)>,
@@ -44,7 +46,7 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     pub fn new(columns: Vec<ArrayRef>, rows: usize) -> Self {
-        Self { columns, rows, places: None }
+        Self { columns, side: 0, rows, places: None }
     }
 
     pub fn placed(self, origin: Origin, offsets: Vec<i64>) -> Self {
@@ -65,7 +67,7 @@ impl Chunk {
 
     pub fn select(&self, indices: &[usize]) -> Self {
         let columns = indices.iter().map(|&index| self.columns[index].clone()).collect();
-        Self { columns, rows: self.rows, places: self.places.clone() }
+        Self { columns, side: self.side, rows: self.rows, places: self.places.clone() }
     }
 
     /// Keeps the rows where `keep` is true, and so not those where it is null.
@@ -81,13 +83,30 @@ impl Chunk {
         self.pick(rows.len(), |array| Ok(take(array, rows, None)?))
     }
 
+    /// Consecutive parts of at most so many rows.
+    pub fn split(self, most: usize) -> Result<Vec<Self>> {
+        if self.rows <= most {
+            return Ok(vec![self]);
+        }
+        let part = |start: usize| self.take(&(start as u32..self.rows.min(start + most) as u32).collect());
+        (0..self.rows).step_by(most).map(part).collect()
+    }
+
+    pub fn concat(chunks: &[Self], fields: &Fields) -> Result<Self> {
+        if chunks.is_empty() {
+            return ChunkBuilder::new(fields, 0).finish();
+        }
+        let column = |index: usize| concat(&chunks.iter().map(|chunk| &*chunk.columns[index]).collect::<Vec<_>>());
+        Ok(Self::new((0..fields.len()).map(column).collect::<Result<_, _>>()?, chunks.iter().map(Self::len).sum()))
+    }
+
     fn pick(&self, rows: usize, pick: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
         let columns = self.columns.iter().map(|array| pick(array)).collect::<Result<_>>()?;
         let places = match &self.places {
             Some((origin, offsets)) => Some((origin.clone(), pick(offsets)?.as_primitive().clone())),
             None => None,
         };
-        Ok(Self { columns, rows, places })
+        Ok(Self { columns, side: self.side, rows, places })
     }
 
     pub fn memory(&self) -> usize {
@@ -105,6 +124,10 @@ pub(crate) struct ChunkBuilder {
 impl ChunkBuilder {
     pub fn new(fields: &Fields, rows: usize) -> Self {
         Self { columns: fields.iter().map(|field| ColumnBuilder::new(&field.ty, rows)).collect(), rows: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows
     }
 
     pub fn push(&mut self, row: &[Value<'_>]) -> Result<()> {

@@ -153,6 +153,16 @@ impl ColumnBuilder {
         Ok(())
     }
 
+    /// Appends to a column of text. Finishing it checks that the bytes are UTF-8.
+    #[inline(always)]
+    pub fn push_ascii(&mut self, text: &[u8]) -> Option<()> {
+        let Values::Bytes(offsets, bytes) = &mut self.values else { return None };
+        offsets.push(i32::try_from(bytes.len() + text.len()).ok()?);
+        bytes.extend_from_slice(text);
+        self.rows += 1;
+        Some(())
+    }
+
     #[cold]
     fn mismatch(&self) -> Error {
         Error::failed(format!("a value is not of its field's type, {}", self.ty))

@@ -2,10 +2,12 @@
 
 use std::fmt;
 
-/// `units` × 10^-`scale`.
+/// An exact number: `units` × 10^-`scale`. Two are equal only at the same scale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Decimal {
+pub struct Decimal {
+    /// The number with its point left out, such as cents.
     pub units: i128,
+    /// How many digits follow the point.
     pub scale: u8,
 }
 
@@ -29,7 +31,7 @@ const POWERS_OF_TEN: [i128; 39] = {
 
 impl Decimal {
     /// Reads `-12.5`, `1e3` and the like at the given scale. With `round`, halves go away from zero.
-    pub fn parse(text: &[u8], scale: u8, round: bool) -> Result<Self, Inexact> {
+    pub(crate) fn parse(text: &[u8], scale: u8, round: bool) -> Result<Self, Inexact> {
         let (negative, digits) = match text {
             [b'-', rest @ ..] => (true, rest),
             [b'+', rest @ ..] => (false, rest),
@@ -44,7 +46,7 @@ impl Decimal {
 
     /// The usual case of [`Self::parse`], small enough to inline. `None` decides nothing.
     #[inline]
-    pub fn parse_plain(text: &[u8], scale: u8) -> Option<Self> {
+    pub(crate) fn parse_plain(text: &[u8], scale: u8) -> Option<Self> {
         match text {
             [b'-', digits @ ..] => plain_units(digits, scale).map(|units| Self { units: -units, scale }),
             digits => plain_units(digits, scale).map(|units| Self { units, scale }),
@@ -52,12 +54,12 @@ impl Decimal {
     }
 
     #[inline]
-    pub fn fits(self, precision: u8) -> bool {
+    pub(crate) fn fits(self, precision: u8) -> bool {
         self.units.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
     }
 
     /// Divides by a positive count, giving `scale` places (at least this number's). Halves go away from zero.
-    pub fn divide(self, count: u64, scale: u8) -> Option<Self> {
+    pub(crate) fn divide(self, count: u64, scale: u8) -> Option<Self> {
         let (count, shift) = (i128::from(count), POWERS_OF_TEN[usize::from(scale - self.scale)]);
         let rest = (self.units % count).checked_mul(shift)?;
         let fraction = (rest + rest.signum() * (count / 2)) / count;
@@ -65,7 +67,7 @@ impl Decimal {
     }
 
     /// Writes every digit of the scale.
-    pub fn write(self, out: &mut Vec<u8>) {
+    pub(crate) fn write(self, out: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
         let digits = buffer.format(self.units.unsigned_abs()).as_bytes();
         let scale = usize::from(self.scale);

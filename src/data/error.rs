@@ -15,6 +15,8 @@ pub enum ErrorKind {
     Failed,
     /// A server is away, or another daemon took over. The engine recovers and tries again.
     Unavailable,
+    /// A user's function failed or panicked. The engine tries the batch three times, and then fails.
+    Step,
     /// A batch outgrew the memory budget. The engine tries a smaller one.
     OutOfMemory,
     /// Stored bytes can't be read. The engine rebuilds the store if it has a changelog.
@@ -48,11 +50,13 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    pub(crate) fn failed(message: impl Into<String>) -> Self {
+    /// A failure that waiting will not mend.
+    pub fn failed(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Failed, message)
     }
 
-    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+    /// A server is away. The batch is tried again without limit, with growing pauses.
+    pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }
 
@@ -123,6 +127,18 @@ impl From<tokio::task::JoinError> for Error {
     fn from(cause: tokio::task::JoinError) -> Self {
         Self::failed(format!("a task ended early: {cause}"))
     }
+}
+
+/// Runs a user's code. Its panic or error becomes the failure of a step, unless it says that a server is away.
+pub(crate) fn users_code<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).map_err(|panic| panicked(&*panic))?;
+    outcome
+        .map_err(|error| if error.kind() == ErrorKind::Unavailable { error } else { error.with_kind(ErrorKind::Step) })
+}
+
+pub(crate) fn panicked(panic: &(dyn std::any::Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    Error::new(ErrorKind::Step, format!("it panicked: {}", text.unwrap_or("no message").escape_debug()))
 }
 
 /// Runs a call that blocks (librdkafka, RocksDB, files) off tokio's workers.

@@ -37,6 +37,21 @@ impl Fields {
         }
     }
 
+    /// The fields that a user's function says it emits.
+    pub fn declared(fields: impl IntoIterator<Item = (impl Into<String>, Type)>) -> Result<Self> {
+        let fields = Self::new(fields.into_iter().map(|(name, ty)| Field::new(name, ty)))?;
+        fields.iter().try_for_each(|field| field.ty.check()).map(|()| fields)
+    }
+
+    /// Fields that only their position tells apart.
+    pub fn unnamed(types: impl IntoIterator<Item = Type>) -> Self {
+        Self(types.into_iter().enumerate().map(|(index, ty)| Field::new(index.to_string(), ty)).collect())
+    }
+
+    pub fn has_types_of(&self, other: &Self) -> bool {
+        self.iter().map(|field| &field.ty).eq(other.iter().map(|field| &field.ty))
+    }
+
     pub fn with(&self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
         Self::new(self.iter().cloned().chain(more))
     }

@@ -16,6 +16,8 @@ pub(crate) struct Shares {
     /// RocksDB's block cache and write buffers.
     pub store: usize,
     pub cell_cache: usize,
+    /// All DRPC queries that are under way.
+    pub queries: usize,
     /// Input, stage outputs, changed cells and output of the pending batches.
     pub batches: usize,
 }
@@ -23,7 +25,7 @@ pub(crate) struct Shares {
 impl Shares {
     pub fn of(memory: usize) -> Self {
         let part = memory / 16;
-        Self { fetch: 2 * part, produce: part, store: 3 * part, cell_cache: 2 * part, batches: 8 * part }
+        Self { fetch: 2 * part, produce: part, store: 2 * part, cell_cache: 2 * part, queries: part, batches: 8 * part }
     }
 }
 

@@ -2,25 +2,34 @@
 
 mod arena;
 mod chunk;
+mod collector;
 mod column;
+mod convert;
 mod decimal;
 mod error;
 mod fields;
 mod memory;
 mod names;
+mod paths;
+mod tuple;
 mod txid;
 mod types;
 mod value;
 
 pub(crate) use arena::Arena;
 pub(crate) use chunk::{CHUNK_ROWS, Chunk, ChunkBuilder, Origin, Place};
+pub use collector::Collector;
 pub(crate) use column::{Column, ColumnBuilder};
-pub(crate) use decimal::{Decimal, Inexact};
-pub(crate) use error::blocking;
+pub use convert::{FromValue, Row};
+pub use decimal::Decimal;
+pub(crate) use decimal::Inexact;
 pub use error::{Error, ErrorKind, Result};
+pub(crate) use error::{blocking, panicked, users_code};
 pub(crate) use fields::{Field, Fields};
 pub(crate) use memory::{Budget, Reservation, Shares, parse_size};
 pub(crate) use names::{check_name, excerpt, suggest};
+pub(crate) use paths::real_path;
+pub use tuple::{FieldKey, Tuple};
 pub(crate) use txid::Txid;
 pub use types::Type;
-pub(crate) use value::Value;
+pub use value::Value;

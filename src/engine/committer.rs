@@ -9,12 +9,15 @@ use super::{
 use crate::{
     data::{Error, Result, Txid},
     ledger::{Head, Transaction},
-    operator::{Batch, Effects},
+    operator::{Batch, Effects, Wait, next_due},
     state::{Cell, Checkpoint, Closing, Key, Planned, journal},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
+
+/// How often an idle job records positions that have moved with no records.
+const IDLE_NOTE: Duration = Duration::from_secs(10);
 
 pub(super) struct Failure {
     pub error: Error,
@@ -40,9 +43,19 @@ impl<'a> Committer<'a> {
 
     pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
         let between_batches = |error| Failure { error, batch: None };
-        while let Some(pending) = batches.recv().await {
+        self.find_next_timer().await.map_err(between_batches)?;
+        loop {
+            let Ok(next) = tokio::time::timeout(IDLE_NOTE, batches.recv()).await else {
+                self.note_idle_positions().await.map_err(between_batches)?;
+                continue;
+            };
+            let Some(pending) = next else { break };
             let pending = pending.map_err(between_batches)?;
-            let (txid, memory, records) = (pending.batch.txid, pending.batch.memory.clone(), pending.input.records);
+            let (txid, memory, records) = (
+                pending.batch.txid,
+                pending.batch.memory.clone(),
+                if pending.batch.has_input { pending.input.records } else { pending.batch.page_len },
+            );
             let outcome = self.finish(pending).await;
             let usage = Usage {
                 records,
@@ -58,12 +71,17 @@ impl<'a> Committer<'a> {
             }
             self.pipeline.committed.send_replace(self.head.checkpoint.clone());
         }
+        self.note_idle_positions().await.map_err(between_batches)?;
         // With no batch in doubt, `tine state` can trust the store when Kafka is away.
         journal::settle(&*self.engine.store, &self.head.checkpoint).await.map_err(between_batches)
     }
 
     async fn finish(&mut self, Pending { batch, work, mut input }: Pending) -> Result<()> {
         let (engine, txid) = (self.engine, batch.txid);
+        if engine.plan.program.stages.iter().any(|stage| stage.waits() == Wait::Committed) {
+            self.record_input(&batch).await?;
+            self.pipeline.progress.send_modify(|progress| progress.cleared = txid);
+        }
         let (mut effects, process_time) = work.await??;
         self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.record_input(&batch).await?;
@@ -75,6 +93,9 @@ impl<'a> Committer<'a> {
         // Both run to their end, even if one fails.
         let (write_time, prepared) =
             futures::join!(self.write(&transaction.cells, &checkpoint), engine.ledger.prepare(transaction.clone()));
+        if write_time.is_err() {
+            engine.ledger.abandon().await;
+        }
         let write_time = write_time?;
         prepared?;
         if engine.plan.ledger == LedgerKind::Kafka {
@@ -95,13 +116,45 @@ impl<'a> Committer<'a> {
             .monitor
             .publish(Committed::new(&self.head.checkpoint, engine.store.snapshot().await?), engine.store.size());
         self.outbox.apply(engine).await?;
+        self.find_next_timer().await?;
         let publish_time = began.elapsed() - commit_time;
         engine.monitor.metrics.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
         Ok(())
     }
 
+    async fn find_next_timer(&self) -> Result<()> {
+        let mut first = None;
+        for state in self.engine.plan.timed_states() {
+            let due =
+                next_due(self.head.checkpoint.manifest.state(state)?.id, &*self.engine.store.snapshot().await?).await?;
+            first = first.into_iter().chain(due).min();
+        }
+        *self.pipeline.next_due_ms.lock() = first;
+        Ok(())
+    }
+
+    /// Aborted records and markers move a spout too. Were that not stored, retention would seem to pass unread records.
+    async fn note_idle_positions(&mut self) -> Result<()> {
+        let (last, idle) = (&self.head.checkpoint, self.pipeline.idle_positions.lock().take());
+        if let Some((_, positions)) =
+            idle.filter(|(after, positions)| *after == last.txid && *positions != last.positions)
+        {
+            let checkpoint = Checkpoint { positions, ..last.clone() };
+            self.head = Head { offset: self.engine.ledger.record(checkpoint.clone()).await?, checkpoint };
+        }
+        Ok(())
+    }
+
+    /// The inputs to record with a batch: those that are recorded already, and those that may be.
+    ///
+    /// A recorded batch can't be cut again smaller, so one rides along only if a batch as large has fitted in memory.
     fn planned_after(&self, txid: Txid) -> Vec<Planned> {
-        self.pipeline.planned.lock().iter().filter(|plan| plan.txid > txid).cloned().collect()
+        let recorded =
+            self.head.checkpoint.planned.last().map_or(Txid(0), |plan| plan.txid).max(self.head.checkpoint.txid.next());
+        let fits = |plan: &&Planned| {
+            plan.txid <= recorded || self.pipeline.sizer.is_proven(plan.records.values().copied().max().unwrap_or(0))
+        };
+        self.pipeline.planned.lock().iter().filter(|plan| plan.txid > txid).take_while(fits).cloned().collect()
     }
 
     /// Puts a transactional batch's input in the ledger, unless it rode there with an earlier batch.
@@ -149,7 +202,7 @@ impl<'a> Committer<'a> {
         self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local).await?;
         tracing::debug!("Wrote batch {} to the store", checkpoint.txid);
         self.pipeline.cache.absorb(cells);
-        self.pipeline.written.send_replace(checkpoint.txid);
+        self.pipeline.progress.send_modify(|progress| progress.written = checkpoint.txid);
         Ok(began.elapsed())
     }
 }

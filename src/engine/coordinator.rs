@@ -17,11 +17,15 @@ use tokio::sync::mpsc;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
+/// A user's function may fail for a passing reason, but not this often in a row.
+const STEP_ATTEMPTS: u32 = 3;
+
 /// What one run of batches passes on to the next.
 struct History {
     sizer: Sizer,
     /// Failures since the last commit.
     failures: u32,
+    step_failures: u32,
     has_failed_batch: bool,
     /// The store is known to be damaged, and has not been rebuilt since.
     must_rebuild: bool,
@@ -38,8 +42,14 @@ impl Engine {
     /// Returns when the input has ended or `stop` is cancelled, or with an error that needs a person.
     pub async fn run(&self) -> Result<()> {
         let sizer = Sizer::new(&self.plan, &self.environment.cluster);
-        let mut history =
-            History { sizer, failures: 0, has_failed_batch: false, must_rebuild: false, was_rebuilt: false };
+        let mut history = History {
+            sizer,
+            failures: 0,
+            step_failures: 0,
+            has_failed_batch: false,
+            must_rebuild: false,
+            was_rebuilt: false,
+        };
         let outcome = loop {
             let pause = match self.recover_and_run(&mut history).await {
                 Ok(Ending::Finished) => break Ok(()),
@@ -91,7 +101,7 @@ impl Engine {
         };
 
         if pipeline.committed.borrow().txid > first {
-            (history.failures, history.was_rebuilt) = (0, false);
+            (history.failures, history.step_failures, history.was_rebuilt) = (0, 0, false);
         }
         match outcome {
             Ok(()) if pipeline.wind_down.is_cancelled() && !self.stop.is_cancelled() => Ok(Ending::Disowned),
@@ -125,10 +135,20 @@ impl Engine {
                 history.must_rebuild = true;
                 format!("The store will be rebuilt: {error}")
             }
+            ErrorKind::Step if history.step_failures + 1 >= STEP_ATTEMPTS => {
+                return Err(error
+                    .with_kind(ErrorKind::Failed)
+                    .advise(&format!("The batch failed {STEP_ATTEMPTS} times, and none of it was committed")));
+            }
+            ErrorKind::Step => {
+                history.step_failures += 1;
+                format!("Attempt {} of {STEP_ATTEMPTS} failed: {error}", history.step_failures)
+            }
             ErrorKind::Invalid | ErrorKind::Failed => return Err(error),
         };
         self.monitor.enter(Phase::Waiting, Some(news));
-        if error.kind() != ErrorKind::Unavailable {
+        self.monitor.count_failure(&error);
+        if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Step) {
             return Ok(Duration::ZERO);
         }
         history.failures += 1;

@@ -1,12 +1,15 @@
 //! Step 1 of a batch: takes its records from the spouts, and starts processing them.
 
-use super::{Engine, process::process, sizing::Sizer};
+use super::{
+    Engine,
+    process::{Progress, process},
+    sizing::Sizer,
+};
 use crate::{
     data::{Budget, Error, Result, Txid},
-    format::Records,
     kafka::GroupOffset,
     operator::{Batch, Effects, FinalPage},
-    spout::{Cut, Spout, Supply},
+    spout::{Cut, OpenSpout, Part, Supply},
     state::{BatchCells, CellCache, Checkpoint, Closing, Planned, Positions},
 };
 use parking_lot::Mutex;
@@ -21,12 +24,16 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub(super) struct Pipeline<'a> {
     pub sizer: &'a Sizer,
     pub cache: Arc<CellCache>,
-    pub written: watch::Sender<Txid>,
+    pub progress: watch::Sender<Progress>,
+    /// When the first timer of the committed state is due.
+    pub next_due_ms: Mutex<Option<i64>>,
     pub committed: watch::Sender<Checkpoint>,
     /// The inputs of the batches that are not committed, where spouts are transactional.
     pub planned: Mutex<VecDeque<Planned>>,
     /// Asks for no batch after the one being cut.
     pub wind_down: CancellationToken,
+    /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
+    pub idle_positions: Mutex<Option<(Txid, Positions)>>,
     budget: Arc<Budget>,
 }
 
@@ -36,10 +43,12 @@ impl<'a> Pipeline<'a> {
         Self {
             sizer,
             cache: Arc::new(CellCache::new(engine.store.clone(), memory.cell_cache)),
-            written: watch::Sender::new(last.txid),
+            progress: watch::Sender::new(Progress { written: last.txid, cleared: last.txid }),
+            next_due_ms: Mutex::default(),
             committed: watch::Sender::new(last.clone()),
             planned: Mutex::new(last.planned.iter().cloned().collect()),
             wind_down: engine.stop.child_token(),
+            idle_positions: Mutex::default(),
             budget: Budget::new(memory.batches),
         }
     }
@@ -65,20 +74,34 @@ pub(super) struct Input {
 pub(super) struct Cutter<'a> {
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
-    spouts: Vec<Box<dyn Spout>>,
+    spouts: Vec<Box<dyn OpenSpout>>,
     supplies: Vec<Supply>,
     /// The last batch that was cut, and the last that the spouts know to have committed.
     last: Txid,
     acked: Txid,
     cut_at: Instant,
+    /// The last batch's time. A clock that is set back does not take batches with it.
+    time_ms: i64,
     /// Whether the states with `emit: final` have emitted all that the finite spouts gave.
     is_closed: bool,
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, spouts: Vec<Box<dyn Spout>>) -> Self {
+    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, spouts: Vec<Box<dyn OpenSpout>>) -> Self {
         let (last, supplies) = (pipeline.committed.borrow().txid, vec![Supply::Some; spouts.len()]);
-        Self { engine, pipeline, spouts, supplies, last, acked: last, cut_at: Instant::now(), is_closed: false }
+        let time_ms = pipeline.committed.borrow().time_ms;
+        // A spout may not have heard of the last commit before a crash.
+        Self {
+            engine,
+            pipeline,
+            spouts,
+            supplies,
+            last,
+            acked: Txid(0),
+            time_ms,
+            cut_at: Instant::now(),
+            is_closed: false,
+        }
     }
 
     /// A failure takes its turn after the batches before it, which may still commit.
@@ -109,11 +132,19 @@ impl<'a> Cutter<'a> {
             }
             let is_idle = self.engine.until_idle && was_empty;
             let is_over = |supply: &Supply| *supply == Supply::Ended || (is_idle && *supply == Supply::CaughtUp);
+            if self.supplies.is_empty() && !self.engine.until_idle {
+                // A topology of queries alone has nothing to do but stay.
+                self.pipeline.wind_down.cancelled().await;
+            }
             if self.supplies.iter().all(is_over) && !self.is_replaying() {
                 break;
             }
         }
         self.wait_for_commits(0).await
+    }
+
+    fn now_ms(&self) -> i64 {
+        self.engine.clock.now_ms().max(self.time_ms)
     }
 
     fn next_plan(&self) -> Option<Planned> {
@@ -135,7 +166,7 @@ impl<'a> Cutter<'a> {
         let Some((txid, mut positions)) = news else { return Ok(()) };
         self.acked = txid;
         for (node, spout) in self.engine.plan.spouts.iter().zip(&mut self.spouts) {
-            spout.ack(positions.remove(&*node.name).unwrap_or_default()).await?;
+            spout.ack(txid, positions.remove(&*node.name).unwrap_or_default()).await?;
         }
         Ok(())
     }
@@ -146,15 +177,17 @@ impl<'a> Cutter<'a> {
         let cuts = self.read_spouts(replayed.as_ref()).await?;
         self.cut_at = Instant::now();
         let mut input = Input { cut_time: began.elapsed(), ..Input::default() };
-        let time_ms = replayed.as_ref().map_or_else(|| self.engine.clock.now_ms(), |replayed| replayed.time_ms);
+        let time_ms = replayed.as_ref().map_or_else(|| self.now_ms(), |replayed| replayed.time_ms);
         let mut planned =
             Planned { txid: self.last.next(), time_ms, until: Positions::new(), records: Default::default() };
         let mut records = Vec::new();
-        for ((node, cut), supply) in plan.spouts.iter().zip(cuts).zip(&mut self.supplies) {
+        for (((node, cut), supply), &is_recorded) in
+            plan.spouts.iter().zip(cuts).zip(&mut self.supplies).zip(&plan.is_recorded)
+        {
             let (kind, name, count) = (node.factory.kind(), node.name.to_string(), cut.count());
             *supply = cut.supply;
             self.engine.monitor.saw_lag(&name, cut.lag);
-            if kind.is_transactional {
+            if is_recorded {
                 planned.until.insert(name.clone(), cut.position.clone());
                 planned.records.insert(name.clone(), count);
             }
@@ -162,10 +195,14 @@ impl<'a> Cutter<'a> {
             input.group_offsets.extend(cut.group_offsets);
             input.records = input.records.max(count);
             input.has_finite_records |= kind.is_finite && count > 0;
-            records.push(cut.records);
+            records.push(cut.parts);
         }
         if replayed.is_none() {
-            if input.records == 0 {
+            let committed = self.pipeline.committed.borrow();
+            let is_due =
+                committed.txid == self.last && self.pipeline.next_due_ms.lock().is_some_and(|due| due <= time_ms);
+            if input.records == 0 && !is_due {
+                self.pipeline.idle_positions.lock().replace((self.last, input.positions));
                 return Ok(None);
             }
             self.pipeline.planned.lock().extend(Some(planned).filter(|planned| !planned.until.is_empty()));
@@ -176,14 +213,15 @@ impl<'a> Cutter<'a> {
 
     async fn read_spouts(&mut self, replayed: Option<&Planned>) -> Result<Vec<Cut>> {
         let (plan, sizer, hurry) = (&self.engine.plan, self.pipeline.sizer, &self.pipeline.wind_down.child_token());
+        let txid = self.last.next();
         let wait = plan.options.interval.saturating_sub(self.cut_at.elapsed());
         let reads = plan.spouts.iter().zip(&mut self.spouts).map(|(node, spout)| async move {
             let fixed =
                 replayed.and_then(|plan| Some((plan, plan.until.get(&*node.name)?, *plan.records.get(&*node.name)?)));
             let cut = match fixed {
-                None => spout.cut(sizer.request(node.factory.kind(), wait, hurry)).await,
+                None => spout.cut(sizer.request(txid, node.factory.kind(), wait, hurry)).await,
                 Some((plan, until, count)) => {
-                    spout.replay(until.clone()).await.and_then(|cut| check_replay(cut, plan.txid, count))
+                    spout.replay(until.clone(), count).await.and_then(|cut| check_replay(cut, plan.txid, count))
                 }
             };
             if cut.as_ref().is_ok_and(|cut| cut.supply == Supply::Plenty) {
@@ -207,25 +245,32 @@ impl<'a> Cutter<'a> {
                 Closing::NotBegun => (committed.manifest.state(first)?.id, None),
                 Closing::Emitting { state, after } => (state, after),
             };
-            let page = FinalPage { state, after, limit: self.pipeline.sizer.steady_records() };
-            let input = Input { positions: committed.positions, records: page.limit, ..Input::default() };
-            batches.send(Ok(self.start(Vec::new(), input, self.engine.clock.now_ms(), Some(page)))).ok();
+            let (page, input) =
+                (FinalPage { state, after }, Input { positions: committed.positions, ..Input::default() });
+            batches.send(Ok(self.start(Vec::new(), input, self.now_ms(), Some(page)))).ok();
         }
     }
 
-    fn start(
-        &mut self,
-        records: Vec<Vec<Records>>,
-        input: Input,
-        time_ms: i64,
-        final_page: Option<FinalPage>,
-    ) -> Pending {
-        self.last = self.last.next();
+    fn start(&mut self, records: Vec<Vec<Part>>, input: Input, time_ms: i64, final_page: Option<FinalPage>) -> Pending {
+        (self.last, self.time_ms) = (self.last.next(), time_ms);
         let (txid, pipeline) = (self.last, self.pipeline);
         let (memory, manifest) = (Arc::new(pipeline.budget.reserve()), pipeline.committed.borrow().manifest.clone());
         let cells = BatchCells::new(txid, pipeline.cache.clone(), memory.clone());
-        let batch = Arc::new(Batch { txid, time_ms, manifest, cells, memory, final_page });
-        let work = process(self.engine.plan.clone(), batch.clone(), records, pipeline.written.subscribe());
+        let batch = Arc::new(Batch {
+            txid,
+            time_ms,
+            manifest,
+            cells,
+            memory,
+            final_page,
+            page_len: pipeline.sizer.steady_records(),
+            has_input: input.records > 0,
+            states: self.engine.plan.states.clone(),
+            written_states: Mutex::default(),
+            calls: self.engine.calls.clone(),
+            deadline: None,
+        });
+        let work = process(self.engine.plan.clone(), batch.clone(), records, pipeline.progress.subscribe());
         Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(work)), input }
     }
 }

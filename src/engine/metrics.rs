@@ -16,6 +16,8 @@ pub(crate) struct Metrics {
     bad_records: IntCounterVec,
     tombstones: IntCounterVec,
     durations: HistogramVec,
+    queries: HistogramVec,
+    pub(super) failures: IntGauge,
     pub(super) batches: IntCounter,
     pub(super) replays: IntCounter,
     pub(super) committed_txid: IntGauge,
@@ -39,7 +41,13 @@ impl Metrics {
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
         let durations = HistogramOpts::new("tine_batch_duration_seconds", "Time that batches spent in each phase.");
         let lag = Opts::new("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
+        let queries = HistogramOpts::new("tine_query_duration_seconds", "Time that DRPC queries took.");
         let metrics = Self {
+            queries: add(
+                &registry,
+                HistogramVec::new(queries.buckets(exponential_buckets(0.000_125, 2.0, 16)?), &["query", "outcome"]),
+            )?,
+            failures: gauge("tine_consecutive_failures", "Failed attempts since the last commit.")?,
             records_in: counters("tine_records_in_total", "Records of committed batches, bad ones included.", "spout")?,
             records_out: counters("tine_records_out_total", "Records that committed batches wrote.", "sink")?,
             bad_records: counters("tine_bad_records_total", "Records and rows skipped or dead-lettered.", "step")?,
@@ -79,6 +87,10 @@ impl Metrics {
         for (phase, time) in PHASES.into_iter().zip(times) {
             self.durations.with_label_values(&[phase]).observe(time.as_secs_f64());
         }
+    }
+
+    pub(super) fn time_query(&self, query: &str, is_answered: bool, time: Duration) {
+        self.queries.with_label_values(&[query, if is_answered { "ok" } else { "error" }]).observe(time.as_secs_f64());
     }
 
     pub fn render(&self) -> prometheus::Result<String> {

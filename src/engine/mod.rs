@@ -8,6 +8,7 @@ mod committer;
 mod coordinator;
 mod cutter;
 mod decide;
+mod drpc;
 mod inspect;
 mod metrics;
 mod monitor;
@@ -18,6 +19,7 @@ mod restore;
 mod sizing;
 mod view;
 
+pub(crate) use drpc::{MAX_ARGS_BYTES, Queries, Unanswered};
 pub(crate) use inspect::Inspector;
 pub(crate) use monitor::{Monitor, Phase};
 pub(crate) use view::{Committed, Query};
@@ -29,7 +31,7 @@ use std::{
     sync::Arc,
     time::{SystemTime, UNIX_EPOCH},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// One shard's engine, and all that it is given.
 pub(crate) struct Engine {
@@ -46,6 +48,8 @@ pub(crate) struct Engine {
     pub until_idle: bool,
     /// Asks it to end after the batch in hand.
     pub stop: CancellationToken,
+    /// The calls that batches have made into users' stores.
+    pub calls: TaskTracker,
 }
 
 /// The time of day. Waiting goes through tokio, whose time tests can control as well.

@@ -33,6 +33,9 @@ pub(crate) struct Status {
     /// Why it is in that phase, or how far it has come.
     pub reason: Option<String>,
     pub committed_txid: Option<u64>,
+    /// Since the last commit, and the last one's cause.
+    pub failures: u64,
+    pub last_failure: Option<String>,
     pub spouts: BTreeMap<String, SpoutStatus>,
 }
 
@@ -65,7 +68,14 @@ impl Inner {
 impl Monitor {
     pub fn new(plan: &Plan) -> Result<Arc<Self>> {
         let spouts = plan.spouts.iter().map(|spout| (spout.name.to_string(), SpoutStatus::default())).collect();
-        let status = Status { phase: Phase::Starting, reason: None, committed_txid: None, spouts };
+        let status = Status {
+            phase: Phase::Starting,
+            reason: None,
+            committed_txid: None,
+            failures: 0,
+            last_failure: None,
+            spouts,
+        };
         let metrics = Metrics::new(plan).map_err(|cause| Error::failed(format!("can't set up metrics: {cause}")))?;
         Ok(Arc::new(Self { metrics, inner: Mutex::new(Inner { status, committed: None, logged: BTreeMap::new() }) }))
     }
@@ -77,6 +87,22 @@ impl Monitor {
     /// `None` unless this daemon has recovered and still owns the shard.
     pub fn committed(&self) -> Option<Committed> {
         self.inner.lock().committed.clone()
+    }
+
+    /// Why [`Self::committed`] has nothing.
+    pub fn not_ready(&self) -> Error {
+        Error::unavailable(self.status().reason.unwrap_or_else(|| "Starting".to_owned()))
+    }
+
+    pub fn withdraw(&self) {
+        let mut inner = self.inner.lock();
+        (inner.committed, inner.status.reason) = (None, Some("The daemon has ended".to_owned()));
+    }
+
+    pub(super) fn count_failure(&self, error: &Error) {
+        let status = &mut self.inner.lock().status;
+        (status.failures, status.last_failure) = (status.failures + 1, Some(error.to_string()));
+        self.metrics.failures.set(status.failures as i64);
     }
 
     pub fn enter(&self, phase: Phase, reason: Option<String>) {
@@ -104,6 +130,8 @@ impl Monitor {
     pub(super) fn count_commit(&self, effects: &Effects, now_ms: i64) {
         let mut inner = self.inner.lock();
         self.metrics.batches.inc();
+        self.metrics.failures.set(0);
+        (inner.status.failures, inner.status.last_failure) = (0, None);
         self.metrics.last_commit.set(now_ms as f64 / 1000.0);
         for ((tally, label), &count) in &effects.tallies {
             self.metrics.tally(*tally, label).inc_by(count);

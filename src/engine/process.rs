@@ -4,104 +4,175 @@
 
 use crate::{
     data::{Chunk, Error, Result, Txid},
-    format::Records,
-    operator::{Batch, Chain, Effects, Outlet, Tally, Task},
-    plan::Plan,
+    operator::{Batch, Chain, Effects, Outlet, Tally, Task, Wait},
+    plan::{Plan, Program, Stage},
+    spout::Part,
     topology::SpoutNode,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-/// What one partition of a stage reads.
-enum Feed {
-    Records(Arc<SpoutNode>, Vec<Records>),
-    Chunks(Vec<Chunk>),
+/// How far the committer has come.
+#[derive(Clone, Copy)]
+pub(super) struct Progress {
+    pub written: Txid,
+    /// This batch may touch users' stores: the one before has committed, and its own input is recorded.
+    pub cleared: Txid,
 }
 
-/// `records` is by spout. Also gives the time that the stages took.
+/// One run of a program.
+pub(super) struct Run<'a> {
+    program: &'a Program,
+    batch: &'a Arc<Batch>,
+    /// For each stage and partition, what it has yet to read. Its memory is counted.
+    pub inboxes: Vec<Vec<Vec<Part>>>,
+    pub effects: Effects,
+}
+
+/// `parts` is by spout. Also gives the time that the stages took.
 pub(super) async fn process(
     plan: Arc<Plan>,
     batch: Arc<Batch>,
-    mut records: Vec<Vec<Records>>,
-    mut written: watch::Receiver<Txid>,
+    mut parts: Vec<Vec<Part>>,
+    mut progress: watch::Receiver<Progress>,
 ) -> Result<(Effects, Duration)> {
-    let (mut effects, mut time) = (Effects::default(), Duration::ZERO);
-    records.resize_with(plan.spouts.len(), Vec::new);
-    for (spout, records) in plan.spouts.iter().zip(&records) {
-        effects.count(Tally::RecordsIn, &spout.name, records.iter().map(Records::len).sum::<usize>() as u64);
-        batch.memory.grow(records.iter().map(Records::memory).sum()).map_err(|error| blame(spout, error))?;
+    let (mut run, mut time) = (Run::new(&plan.program, &batch), Duration::ZERO);
+    parts.resize_with(plan.spouts.len(), Vec::new);
+    for (index, stage) in plan.program.stages.iter().enumerate() {
+        if let Some(spout) = stage.spout {
+            let (node, dealt) = (&plan.spouts[spout], deal(std::mem::take(&mut parts[spout]), stage.partitions)?);
+            run.effects.count(
+                Tally::RecordsIn,
+                &node.name,
+                dealt.iter().flatten().map(Part::len).sum::<usize>() as u64,
+            );
+            batch
+                .memory
+                .grow(dealt.iter().flatten().map(Part::memory).sum())
+                .map_err(|error| blame(Some(node), error))?;
+            run.inboxes[index] = dealt;
+        }
     }
-    let mut inboxes = vec![vec![Vec::new(); plan.parallelism]; plan.stages.len()];
-    for (index, stage) in plan.stages.iter().enumerate() {
-        if stage.uses_cells() {
-            let waited = written.wait_for(|written| written.next() >= batch.txid).await.map(drop);
-            waited.map_err(|_| Error::failed("the batch was dropped"))?;
-        }
-        let began = Instant::now();
-        let feeds: Vec<Feed> = match stage.spout {
-            Some(spout) => split(std::mem::take(&mut records[spout]), plan.parallelism)
-                .map(|records| Feed::Records(plan.spouts[spout].clone(), records))
-                .collect(),
-            None => std::mem::take(&mut inboxes[index]).into_iter().map(Feed::Chunks).collect(),
+    for &index in &plan.program.order {
+        let stage = &plan.program.stages[index];
+        let is_its_turn = |progress: &Progress| match stage.waits() {
+            Wait::Nothing => true,
+            Wait::Written => progress.written.next() >= batch.txid,
+            Wait::Committed => progress.cleared >= batch.txid,
         };
-        let mut tasks = Vec::new();
-        for (partition, feed) in feeds.into_iter().enumerate() {
-            let outlets =
-                stage.outlets.iter().map(|(_, routing)| Outlet::new(routing.clone(), plan.parallelism)).collect();
-            let task = Task { batch: batch.clone(), partition, outlets, effects: Effects::default() };
-            tasks.push(AbortOnDropHandle::new(tokio::spawn(run(Chain::start(&stage.steps, task)?, feed))));
-        }
-        for task in tasks {
-            let task = task.await??;
-            effects.absorb(task.effects);
-            for ((receiver, _), outlet) in stage.outlets.iter().zip(task.outlets) {
-                inboxes[*receiver].iter_mut().zip(outlet.chunks).for_each(|(inbox, chunks)| inbox.extend(chunks));
-            }
-        }
+        progress.wait_for(is_its_turn).await.map(drop).map_err(|_| Error::failed("the batch was dropped"))?;
+        let began = Instant::now();
+        run.stage(index, stage.spout.map(|spout| &plan.spouts[spout])).await?;
         time += began.elapsed();
     }
-    Ok((effects, time))
+    Ok((run.effects, time))
 }
 
-/// Consecutive parts of about as many records each, so that reading the parts in order keeps the records' order.
-fn split(records: Vec<Records>, parts: usize) -> impl Iterator<Item = Vec<Records>> {
-    let total = records.iter().map(Records::len).sum::<usize>().max(1);
-    let mut split: Vec<Vec<Records>> = (0..parts).map(|_| Vec::new()).collect();
-    let mut before = 0;
-    for run in records {
-        let middle = before + run.len() / 2;
-        before += run.len();
-        split[(middle * parts / total).min(parts - 1)].push(run);
+impl<'a> Run<'a> {
+    pub fn new(program: &'a Program, batch: &'a Arc<Batch>) -> Self {
+        let inboxes = program.stages.iter().map(|stage| (0..stage.partitions).map(|_| Vec::new()).collect()).collect();
+        Self { program, batch, inboxes, effects: Effects::default() }
     }
-    split.into_iter()
+
+    pub async fn stage(&mut self, index: usize, spout: Option<&Arc<SpoutNode>>) -> Result<()> {
+        let (stages, batch) = (&self.program.stages, self.batch);
+        let (stage, partitions) = (&stages[index], stages[index].partitions);
+        self.tell_stores(stage, false).await?;
+        let mut runs = Vec::new();
+        for (partition, parts) in std::mem::take(&mut self.inboxes[index]).into_iter().enumerate() {
+            let outlets = stage
+                .outlets
+                .iter()
+                .map(|edge| Outlet::new(edge.routing.clone(), edge.side, stages[edge.stage].partitions));
+            let task = Task {
+                batch: batch.clone(),
+                partition,
+                partitions,
+                outlets: outlets.collect(),
+                effects: Effects::default(),
+            };
+            runs.push(run(Chain::start(&stage.steps, task)?, spout.cloned(), parts));
+        }
+        // The first partition runs here, so that a stage of one costs no task.
+        let mut runs = runs.into_iter();
+        let (first, mut tasks) = (runs.next(), Vec::new());
+        let others: Vec<_> = runs.map(|run| AbortOnDropHandle::new(tokio::spawn(run))).collect();
+        if let Some(first) = first {
+            tasks.push(first.await?);
+        }
+        for other in others {
+            tasks.push(other.await??);
+        }
+        for task in tasks {
+            self.effects.absorb(task.effects);
+            for (edge, outlet) in stage.outlets.iter().zip(task.outlets) {
+                let inboxes = self.inboxes[edge.stage].iter_mut().zip(outlet.chunks);
+                inboxes.for_each(|(inbox, chunks)| inbox.extend(chunks.into_iter().map(Part::Rows)));
+            }
+        }
+        self.tell_stores(stage, true).await
+    }
+
+    async fn tell_stores(&self, stage: &Stage, has_ended: bool) -> Result<()> {
+        for (step, store) in stage.steps.iter().filter_map(|step| Some((step, step.access.store.clone()?))) {
+            let txid = self.batch.txid.0;
+            let told = self
+                .batch
+                .call_user(move || if has_ended { store.commit(txid) } else { store.begin_commit(txid) })
+                .await;
+            told.map_err(|error| error.in_step(&step.rejects.step))?;
+            self.batch.written_states.lock().extend(step.access.writes.clone().filter(|_| has_ended));
+        }
+        Ok(())
+    }
 }
 
-async fn run(mut chain: Chain, feed: Feed) -> Result<Task> {
-    let memory = chain.task.batch.memory.clone();
-    match feed {
-        Feed::Records(spout, records) => {
-            for records in records {
-                let decoded = spout.decoder.decode(&records, |bad| spout.rejects.handle(&bad, &mut chain.task));
-                let (chunk, tombstones) = decoded.map_err(|error| blame(&spout, error))?;
-                memory.shrink(records.memory());
-                drop(records);
-                chain.task.effects.count(Tally::Tombstones, &spout.name, tombstones);
-                chain.push(chunk).map_err(|error| blame(&spout, error))?;
-                tokio::task::yield_now().await;
-            }
+/// Consecutive shares of about as many records each, so that reading the shares in order keeps the records' order.
+fn deal(parts: Vec<Part>, partitions: usize) -> Result<Vec<Vec<Part>>> {
+    let total = parts.iter().map(Part::len).sum::<usize>().max(1);
+    let (mut shares, mut before) = ((0..partitions).map(|_| Vec::new()).collect::<Vec<_>>(), 0);
+    for part in parts {
+        let pieces = match part {
+            Part::Rows(chunk) => chunk.split(total.div_ceil(partitions))?.into_iter().map(Part::Rows).collect(),
+            records => vec![records],
+        };
+        for piece in pieces {
+            let middle = before + piece.len() / 2;
+            before += piece.len();
+            shares[(middle * partitions / total).min(partitions - 1)].push(piece);
         }
-        Feed::Chunks(chunks) => {
-            for chunk in chunks {
-                memory.shrink(chunk.memory());
-                chain.push(chunk)?;
-                tokio::task::yield_now().await;
-            }
+    }
+    Ok(shares)
+}
+
+async fn run(mut chain: Chain, spout: Option<Arc<SpoutNode>>, parts: Vec<Part>) -> Result<Task> {
+    for (index, part) in parts.into_iter().enumerate() {
+        if index > 0 {
+            tokio::task::yield_now().await;
         }
+        let memory = part.memory();
+        let chunk = rows(part, spout.as_deref(), &mut chain.task).inspect(|_| chain.task.batch.memory.shrink(memory));
+        chunk.and_then(|chunk| chain.push(chunk)).map_err(|error| blame(spout.as_ref(), error))?;
     }
     chain.finish().await
 }
 
-fn blame(spout: &SpoutNode, error: Error) -> Error {
-    error.in_step(&format!("spout {}", spout.name))
+fn rows(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chunk> {
+    match (part, spout) {
+        (Part::Rows(chunk), _) => Ok(chunk),
+        (Part::Records(records), Some(SpoutNode { name, decoder: Some(decoder), rejects, .. })) => {
+            let (chunk, tombstones) = decoder.decode(&records, |bad| rejects.handle(&bad, task))?;
+            task.effects.count(Tally::Tombstones, name, tombstones);
+            Ok(chunk)
+        }
+        (Part::Records(_), _) => Err(Error::failed("it has no format for its records")),
+    }
+}
+
+fn blame(spout: Option<&Arc<SpoutNode>>, error: Error) -> Error {
+    match spout {
+        Some(spout) => error.in_step(&format!("spout {}", spout.name)),
+        None => error,
+    }
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     data::{Error, Result},
     ledger::{Description, End, Head},
-    spout::Spout,
+    spout::OpenSpout,
     state::{Checkpoint, Manifest, journal::Stored},
     topology::LedgerKind,
 };
@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub(super) struct Recovered {
     pub head: Head,
     /// In the plan's order, each at its committed position.
-    pub spouts: Vec<Box<dyn Spout>>,
+    pub spouts: Vec<Box<dyn OpenSpout>>,
     pub outbox: Outbox,
     /// Whether the next batch is one that had been tried before.
     pub is_replay: bool,
@@ -28,13 +28,15 @@ pub(super) struct Recovered {
 impl Engine {
     /// No write of an earlier batch may still be under way. With `is_damaged`, the store is not believed.
     pub(super) async fn recover(&self, is_damaged: bool) -> Result<Recovered> {
+        self.calls.close();
+        self.calls.wait().await;
         let stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
         let mut spouts = Vec::new();
         for spout in &self.plan.spouts {
             spouts.push(
                 spout
                     .factory
-                    .open(&spout.decoder, &self.environment)
+                    .open(&self.environment)
                     .await
                     .map_err(|error| error.within(format!("spout {}", spout.name)))?,
             );
@@ -66,7 +68,10 @@ impl Engine {
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;
-            added.iter().for_each(|what| tracing::warn!("The {what} is new, and starts empty"));
+            added
+                .iter()
+                .filter(|what| !what.contains('/'))
+                .for_each(|what| tracing::warn!("The {what} is new, and starts empty"));
         }
 
         truth.manifest = Arc::new(manifest);
@@ -84,6 +89,7 @@ impl Engine {
             self.restore(&description, &stored, &head).await?;
         }
 
+        self.plan.users_states().for_each(|state| state.recover());
         let committed = Committed::new(&head.checkpoint, self.store.snapshot().await?);
         let outbox = Outbox::recover(self, &committed).await?;
         self.monitor.publish(committed, self.store.size());

@@ -4,7 +4,7 @@
 //! timeout leave room.
 
 use crate::{
-    data::{Error, ErrorKind},
+    data::{Error, ErrorKind, Txid},
     kafka::Cluster,
     plan::Plan,
     spout::{CutRequest, SpoutKind},
@@ -41,12 +41,14 @@ pub(super) struct Sizer {
 struct Limits {
     records: usize,
     pending: usize,
+    /// The most records of a batch that committed with memory and time to spare.
+    proven: usize,
 }
 
 impl Sizer {
     pub fn new(plan: &Plan, cluster: &Cluster) -> Self {
         let (options, memory) = (&plan.options, cluster.memory.batches);
-        let share = memory / plan.spouts.len();
+        let share = memory / plan.spouts.len().max(1);
         Self {
             max_records: options.max_records,
             max_bytes: options.max_bytes.map_or(share / 3 / options.max_pending.max(2), |bytes| bytes.min(share / 2)),
@@ -56,6 +58,7 @@ impl Sizer {
             now: Mutex::new(Limits {
                 records: options.max_records.unwrap_or(FIRST_RECORDS),
                 pending: options.max_pending,
+                proven: 0,
             }),
         }
     }
@@ -64,14 +67,18 @@ impl Sizer {
         self.now.lock().pending
     }
 
+    pub fn is_proven(&self, records: usize) -> bool {
+        records <= self.now.lock().proven
+    }
+
     /// The size of a batch that goes by size alone.
     pub fn steady_records(&self) -> usize {
         self.now.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
     }
 
-    pub fn request(&self, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
+    pub fn request(&self, txid: Txid, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
         let max_records = if kind.is_finite { self.steady_records() } else { self.now.lock().records };
-        CutRequest { max_records, max_bytes: self.max_bytes, wait, overtime: OVERTIME, hurry: hurry.clone() }
+        CutRequest { txid, max_records, max_bytes: self.max_bytes, wait, overtime: OVERTIME, hurry: hurry.clone() }
     }
 
     pub fn after_commit(&self, batch: &Usage) {
@@ -79,7 +86,7 @@ impl Sizer {
         if 2 * batch.peak_memory * self.max_pending > self.memory || batch.commit_time > self.transaction_timeout / 8 {
             return;
         }
-        now.pending = self.max_pending;
+        (now.pending, now.proven) = (self.max_pending, now.proven.max(batch.records));
         if batch.records >= now.records {
             now.records = (2 * now.records).min(self.max_records.unwrap_or(MOST_RECORDS));
         }
@@ -88,6 +95,7 @@ impl Sizer {
     /// Shrinks what can be shrunk. Gives the error back, as a final one if nothing can.
     pub fn after_failure(&self, error: Error, batch: &Usage) -> Error {
         let mut now = self.now.lock();
+        now.proven = 0;
         let can_halve = batch.records > 1 && !batch.is_fixed;
         match error.kind() {
             ErrorKind::OutOfMemory if now.pending > 1 => now.pending = 1,
@@ -101,6 +109,11 @@ impl Sizer {
             // It may be too large to commit within the timeout.
             _ if can_halve && batch.commit_time > self.transaction_timeout && batch.records > FIRST_RECORDS / 100 => {
                 now.records = batch.records / 2;
+            }
+            _ if batch.is_fixed && batch.commit_time > self.transaction_timeout => {
+                return error.advise(
+                    "The batch is recorded, so it can't be made smaller. If this repeats, raise --transaction-timeout",
+                );
             }
             _ => {}
         }

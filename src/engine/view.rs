@@ -3,8 +3,8 @@
 use crate::{
     data::{Error, Fields, Result, Txid, Type, Value},
     format::{JsonEncoder, Scalar},
-    operator::{StateDef, Totals},
-    state::{Cell, Checkpoint, Key, Manifest, Snapshot, key},
+    operator::{Holds, StateDef, Totals},
+    state::{Cell, Checkpoint, Key, Manifest, Snapshot, StateId, key},
 };
 use std::sync::Arc;
 
@@ -29,6 +29,12 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn new(state: &Arc<StateDef>, key: &[String]) -> Result<Self> {
+        if matches!(state.holds, Holds::Windows(_)) {
+            return Err(Error::invalid(format!(
+                "the state `{}` holds open windows, which have no rows until they fire",
+                state.name
+            )));
+        }
         if key.len() > state.key.len() {
             return Err(Error::invalid(format!(
                 "the key of `{}` is [{}], and {} values were given",
@@ -61,7 +67,7 @@ impl Committed {
     /// Gives `each` the rows in key order, as JSON objects. True if there were more than the query's limit.
     pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
         let mut writer = RowWriter::new(query, &self.manifest)?;
-        let prefix = writer.totals.id.key(&query.prefix);
+        let prefix = writer.id.key(&query.prefix);
         let (mut after, mut left, mut json) = (None::<Key>, query.limit, Vec::new());
         loop {
             let page = self.snapshot.scan(&prefix, after.as_deref(), 1024).await?;
@@ -83,6 +89,7 @@ impl Committed {
 }
 
 struct RowWriter {
+    id: StateId,
     totals: Totals,
     row: JsonEncoder,
     key_len: usize,
@@ -101,8 +108,10 @@ impl RowWriter {
             fields = fields.with([crate::data::Field::new(name, ty)])?;
         }
         let values = Fields::new(state.fields[state.key.len()..].iter().cloned())?;
+        let (id, totals) = Totals::stored(state, manifest)?;
         Ok(Self {
-            totals: Totals::new(state, manifest)?,
+            id,
+            totals,
             row: JsonEncoder::new(&fields, false),
             key_len: state.key.len(),
             values: query.with_cells.then(|| JsonEncoder::new(&values, false)),

@@ -1,6 +1,9 @@
 //! The functions that expressions may call: DataFusion's that give the same answer on a replay, and Tine's own two.
 
-use crate::{data::Type, format::json_get};
+use crate::{
+    data::{Chunk, Collector, Error, ErrorKind, Fields, Tuple, Type, Value},
+    format::json_get,
+};
 use arrow::{
     array::{ArrayRef, AsArray, ListBuilder, StringArray, StringBuilder},
     datatypes::DataType,
@@ -17,9 +20,45 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-pub(super) static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::new);
+static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::new);
 
-pub(super) struct Catalog {
+/// The catalog, and the functions that a program has registered.
+#[derive(Clone, Default)]
+pub(crate) struct Functions(Arc<BTreeMap<String, Arc<ScalarUDF>>>);
+
+impl Functions {
+    pub fn register(
+        &mut self,
+        name: &str,
+        inputs: Fields,
+        output: Type,
+        function: impl for<'a> Fn(&Tuple<'a>) -> Result<Value<'a>, Error> + Send + Sync + 'static,
+    ) {
+        let (name, signature, result) =
+            (name.to_lowercase(), inputs.iter().map(|input| input.ty.arrow()).collect(), output.arrow());
+        let output = Fields::unnamed([output]);
+        let call = move |chunk: Chunk| -> Result<ArrayRef, Error> {
+            let (columns, mut out) = (chunk.views(&inputs), Collector::new(&output));
+            for row in 0..chunk.len() {
+                out.emit([function(&Tuple::new(&columns, &inputs, row))?]);
+            }
+            Ok(out.take()?.0.columns.remove(0))
+        };
+        let run = move |arrays: &[ArrayRef]| {
+            let chunk = Chunk::new(arrays.to_vec(), arrays.first().map_or(1, |array| array.len()));
+            call(chunk).map_err(|error| DataFusionError::External(Box::new(error)))
+        };
+        Arc::make_mut(&mut self.0).insert(name.clone(), scalar_function(&name, signature, result, run));
+    }
+}
+
+/// Fails if a registered function said that its server is away, which is no fault of the row.
+pub(super) fn unavailable(error: &DataFusionError) -> Result<(), Error> {
+    let DataFusionError::External(cause) = error.find_root() else { return Ok(()) };
+    cause.downcast_ref::<Error>().filter(|error| error.kind() == ErrorKind::Unavailable).cloned().map_or(Ok(()), Err)
+}
+
+struct Catalog {
     functions: BTreeMap<String, Arc<ScalarUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
     options: ConfigOptions,
@@ -53,15 +92,25 @@ impl Catalog {
 
 /// A function of two strings.
 fn text_function(name: &str, output: Type, run: fn(&StringArray, &StringArray) -> Result<ArrayRef>) -> Arc<ScalarUDF> {
+    scalar_function(name, vec![DataType::Utf8; 2], output.arrow(), move |arrays| {
+        run(arrays[0].as_string(), arrays[1].as_string())
+    })
+}
+
+fn scalar_function(
+    name: &str,
+    inputs: Vec<DataType>,
+    output: DataType,
+    run: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Arc<ScalarUDF> {
     let call = move |arguments: &[ColumnarValue]| {
-        let arrays = ColumnarValue::values_to_arrays(arguments)?;
-        let values = run(arrays[0].as_string(), arrays[1].as_string())?;
+        let values = run(&ColumnarValue::values_to_arrays(arguments)?)?;
         if arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
             return datafusion_common::ScalarValue::try_from_array(&values, 0).map(ColumnarValue::Scalar);
         }
         Ok(ColumnarValue::Array(values))
     };
-    Arc::new(create_udf(name, vec![DataType::Utf8; 2], output.arrow(), Volatility::Immutable, Arc::new(call)))
+    Arc::new(create_udf(name, inputs, output, Volatility::Immutable, Arc::new(call)))
 }
 
 /// Leaves out empty pieces, as Trident's `Split` does.
@@ -82,17 +131,18 @@ fn get(documents: &StringArray, paths: &StringArray) -> Result<ArrayRef> {
     Ok(Arc::new(values.collect::<Result<StringArray, _>>().map_err(DataFusionError::Execution)?))
 }
 
-impl ContextProvider for Catalog {
+impl ContextProvider for Functions {
     fn get_table_source(&self, _name: TableReference) -> Result<Arc<dyn TableSource>> {
         plan_err!("an expression can't read a table")
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        &self.planners
+        &CATALOG.planners
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.functions.get(&name.to_lowercase()).cloned()
+        let name = name.to_lowercase();
+        self.0.get(&name).or_else(|| CATALOG.functions.get(&name)).cloned()
     }
 
     fn get_higher_order_meta(&self, _name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -112,11 +162,11 @@ impl ContextProvider for Catalog {
     }
 
     fn options(&self) -> &ConfigOptions {
-        &self.options
+        &CATALOG.options
     }
 
     fn udf_names(&self) -> Vec<String> {
-        self.functions.keys().cloned().collect()
+        CATALOG.functions.keys().chain(self.0.keys()).cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

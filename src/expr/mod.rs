@@ -4,7 +4,8 @@ mod functions;
 mod parse;
 mod planner;
 
-pub(crate) use parse::Sql;
+pub(crate) use functions::Functions;
+pub(crate) use parse::{Scope, Sql};
 
 use crate::data::{Chunk, Error, Fields, Result, Type};
 use arrow::{
@@ -27,12 +28,16 @@ pub(crate) struct Expression {
 }
 
 impl Expression {
-    pub fn new(sql: &Sql, input: &Fields) -> Result<Self> {
-        planner::plan(sql, input)
+    pub fn new(sql: &Sql, scope: &Scope) -> Result<Self> {
+        planner::plan(sql, scope)
     }
 
-    pub fn condition(text: &str, input: &Fields) -> Result<Self> {
-        let condition = Self::new(&Sql::parse(text, input)?, input)?;
+    pub fn parse(text: &str, scope: &Scope) -> Result<Self> {
+        Self::new(&Sql::parse(text, &scope.fields)?, scope)
+    }
+
+    pub fn condition(text: &str, scope: &Scope) -> Result<Self> {
+        let condition = Self::parse(text, scope)?;
         match &condition.ty {
             Type::Bool => Ok(condition),
             other => Err(Error::invalid(format!(
@@ -50,14 +55,16 @@ impl Expression {
         mut reject: impl FnMut(&Chunk, usize, String) -> Result<()>,
     ) -> Result<(Chunk, ArrayRef)> {
         let batch = self.batch(&chunk, time_ms)?;
-        if let Ok(values) = self.run(&batch) {
-            return Ok((chunk, values));
+        match self.run(&batch) {
+            Ok(values) => return Ok((chunk, values)),
+            Err(cause) => functions::unavailable(&cause)?,
         }
         // An expression fails for a whole chunk, so the rows at fault are found by halving.
         let (mut keep, mut ranges) = (vec![true; chunk.len()], vec![(0, chunk.len())]);
         while let Some((start, rows)) = ranges.pop() {
             match self.run(&batch.slice(start, rows)) {
                 Err(cause) if rows == 1 => {
+                    functions::unavailable(&cause)?;
                     keep[start] = false;
                     reject(&chunk, start, explain(&cause))?;
                 }
@@ -101,8 +108,14 @@ impl Expression {
 fn explain(error: &DataFusionError) -> String {
     let text = error.find_root().strip_backtrace();
     let mut text = text.lines().next().unwrap_or_default();
-    let layers =
-        ["Error during planning: ", "Arrow error: ", "Execution error: ", "Internal error: ", "Compute error: "];
+    let layers = [
+        "Error during planning: ",
+        "Arrow error: ",
+        "Execution error: ",
+        "Internal error: ",
+        "Compute error: ",
+        "External error: ",
+    ];
     while let Some(rest) = layers.iter().find_map(|layer| text.strip_prefix(layer)) {
         text = rest;
     }

@@ -11,7 +11,7 @@ fn fields() -> Fields {
 
 /// The values as JSON, and the rows that failed.
 fn evaluate(text: &str, numbers: &[i64]) -> Result<(Vec<String>, Vec<usize>)> {
-    let expression = Expression::new(&Sql::parse(text, &fields())?, &fields())?;
+    let expression = Expression::parse(text, &Scope { fields: fields(), functions: Functions::default() })?;
     let (mut chunk, mut failed) = (ChunkBuilder::new(&fields(), 1), Vec::new());
     for &n in numbers {
         let (amount, doc) = (Decimal { units: 1999, scale: 2 }, r#"{"a": {"b": ["x", 2]}}"#);

@@ -2,6 +2,7 @@
 
 use super::{
     Extras, Format, InputField, Records, Scalar,
+    flat::Layout,
     input::Syntax,
     json::{Row, Wanted},
     path::{self, Segment},
@@ -60,6 +61,36 @@ enum Outside {
     Offset,
     Timestamp,
     Header(usize),
+}
+
+/// The layout of recent records, and how well it has served.
+#[derive(Default)]
+struct ShortCut {
+    layout: Option<Layout>,
+    /// Since it last served.
+    misses: u32,
+}
+
+impl ShortCut {
+    #[inline]
+    fn read(&mut self, payload: &[u8], wanted: &Wanted, row: &mut Row<'_>) -> Result<(), Fault> {
+        if let Some(layout) = &self.layout {
+            if layout.read(payload, row.slots, row.columns).is_some() {
+                self.misses = 0;
+                return Ok(());
+            }
+            row.columns.iter_mut().for_each(|column| column.truncate(row.index));
+        }
+        row.read(payload, wanted)?;
+        // One odd record does not replace a layout, and records that never share one are seldom learnt from.
+        self.misses += 1;
+        if self.misses.is_power_of_two() && self.misses.ilog2() % 3 == 1 {
+            self.layout = Layout::learn(payload, wanted);
+        } else if self.misses > 32 {
+            self.layout = None;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug)]
@@ -162,6 +193,7 @@ impl Decoder {
     ) -> Result<(Chunk, u64)> {
         let mut columns: Vec<_> = self.slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
         let (mut offsets, mut tombstones) = (Vec::with_capacity(records.len()), 0);
+        let mut short_cut = ShortCut::default();
         for index in 0..records.len() {
             let payload = records.payloads.get(index);
             if payload.is_none() && !self.keep_tombstones {
@@ -169,7 +201,7 @@ impl Decoder {
                 continue;
             }
             let mut row = Row { slots: &self.slots, columns: &mut columns, index: offsets.len() };
-            match self.read(records, index, payload, &mut row) {
+            match self.read(records, index, payload, &mut row, &mut short_cut) {
                 Ok(()) => offsets.push(records.offsets[index]),
                 Err(Fault(fault)) => {
                     columns.iter_mut().for_each(|column| column.truncate(offsets.len()));
@@ -190,10 +222,17 @@ impl Decoder {
     }
 
     #[inline]
-    fn read(&self, records: &Records, index: usize, payload: Option<&[u8]>, row: &mut Row<'_>) -> Result<(), Fault> {
+    fn read(
+        &self,
+        records: &Records,
+        index: usize,
+        payload: Option<&[u8]>,
+        row: &mut Row<'_>,
+        short_cut: &mut ShortCut,
+    ) -> Result<(), Fault> {
         let payload = payload.map(|payload| payload.strip_prefix(BYTE_ORDER_MARK).unwrap_or(payload));
         if let (Syntax::Json, Some(payload)) = (self.syntax, payload) {
-            row.read(payload, &self.wanted)?;
+            short_cut.read(payload, &self.wanted, row)?;
         }
         for &(field, outside) in &self.outside {
             let value = self.outside_value(records, index, payload, &self.slots[field], outside);

@@ -91,3 +91,10 @@ pub(crate) fn write_plain(out: &mut Vec<u8>, value: &Value<'_>) {
 fn serialize<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
     serde_json::to_writer(out, value).expect("a string or number always serializes into memory");
 }
+
+/// A value as parsed JSON. Decimals are strings there, since its numbers are floats.
+pub(crate) fn to_json(value: &Value<'_>) -> serde_json::Value {
+    let mut json = Vec::new();
+    write_json(&mut json, value, true);
+    serde_json::from_slice(&json).unwrap_or_else(|_| String::from_utf8_lossy(&json).into())
+}

@@ -34,6 +34,15 @@ impl Wanted {
         }
     }
 
+    /// The one field that takes a key's value, if any does. An error if more than that is wanted of it.
+    pub fn plain_field(&self, key: &[u8]) -> Result<Option<usize>, ()> {
+        match self.find(key, &mut 0) {
+            None => Ok(None),
+            Some(child) if child.fields.len() == 1 && !child.has_children() => Ok(Some(child.fields[0])),
+            Some(_) => Err(()),
+        }
+    }
+
     fn has_children(&self) -> bool {
         !self.keys.is_empty() || !self.items.is_empty()
     }

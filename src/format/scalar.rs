@@ -138,3 +138,21 @@ pub(super) fn json_value(text: &str) -> Value<'_> {
 pub(super) fn utf8(bytes: &[u8]) -> Result<&str, String> {
     std::str::from_utf8(bytes).map_err(|error| format!("not UTF-8 text, at byte {}", error.valid_up_to() + 1))
 }
+
+/// A value of a type from JSON that is already parsed.
+pub(crate) fn from_json(json: &serde_json::Value, ty: &Type) -> Result<Value<'static>> {
+    use serde_json::Value as Json;
+    let read = |text: &str| Scalar::of(ty)?.read(text).map(Value::into_owned).map_err(Error::failed);
+    match (json, ty) {
+        (Json::Null, _) => Ok(Value::Null),
+        (_, Type::Json) => Ok(Value::Json(json.to_string().into())),
+        (Json::Array(items), Type::List(ty)) => {
+            items.iter().map(|item| from_json(item, ty)).collect::<Result<_>>().map(Value::List)
+        }
+        (Json::Array(_) | Json::Object(_), _) | (_, Type::List(_)) => {
+            Err(Error::failed(format!("{} is not of the type {ty}", excerpt(json.to_string()))))
+        }
+        (Json::String(text), _) => read(text),
+        (other, _) => read(&other.to_string()),
+    }
+}

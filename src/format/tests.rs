@@ -161,6 +161,29 @@ fn short_cuts_agree_with_the_general_reader() {
 }
 
 #[test]
+fn a_learnt_layout_agrees_with_the_tokenizer() {
+    let types = ["string", "int", "decimal(6,2)", "float", "bool", "timestamp", "date", "json"];
+    let format =
+        types.iter().zip('a'..).fold(Format::json(), |format, (ty, name)| format.field(name, ty.parse().unwrap()));
+    let sample = br#"{"a": "some text", "an unread key of some length":-0.5,"b":-120,"c":"19.90","d":1.5,"e":true,"f":"2024-02-29T23:59:59Z","g":"2024-02-29","h":null,"z":"x"} "#;
+    let mut random = fastrand::Rng::with_seed(5);
+    for _ in 0..20_000 {
+        let mut record = sample.to_vec();
+        for _ in 0..random.usize(1..3) {
+            let (index, byte) =
+                (random.usize(..record.len()), random.choice(*b"\"\\{}[],:.-+e0159 \n\0\xC3\x7Fnt").unwrap());
+            match random.u8(..3) {
+                0 => record[index] = byte,
+                1 => record.insert(index, byte),
+                _ => drop(record.remove(index)),
+            }
+        }
+        let (alone, (mut rows, causes)) = (decode(&format, &[&record]), decode(&format, &[sample, sample, &record]));
+        assert_eq!((rows.split_off(2), causes), alone, "{}", String::from_utf8_lossy(&record));
+    }
+}
+
+#[test]
 fn text_is_one_field() {
     let (rows, causes) = decode(&Format::text(), &[b" a b ", b"", b"\xFF"]);
     assert_eq!(rows, [r#"{"line":" a b "}"#, r#"{"line":""}"#]);

@@ -8,13 +8,17 @@ use super::{
     writer::partition_list,
 };
 use crate::data::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
 use rdkafka::{
     Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer},
     error::RDKafkaErrorCode as Code,
 };
-use std::{ffi::CStr, time::Duration};
+use std::{
+    ffi::CStr,
+    time::{Duration, Instant},
+};
 
 /// What librdkafka allocates for each fetched record, besides its bytes.
 const RECORD_OVERHEAD: usize = 400;
@@ -103,5 +107,14 @@ fn judge(message: &Message<'_>, code: Code) -> Option<Error> {
         )));
     }
     let error = classify_code(&format!("read {place}"), code);
-    (error.kind() != ErrorKind::Unavailable || code == Code::Fatal).then_some(error)
+    if error.kind() != ErrorKind::Unavailable || code == Code::Fatal {
+        return Some(error);
+    }
+    static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut warned = WARNED.lock();
+    if warned.is_none_or(|at| at.elapsed() > Duration::from_secs(30)) {
+        tracing::warn!("Trying again: {error}");
+        *warned = Some(Instant::now());
+    }
+    None
 }

@@ -76,7 +76,16 @@ impl Ledger for KafkaLedger {
     }
 
     async fn changes(&self, offsets: Range<i64>) -> Result<Changes> {
+        let wanted = offsets.start;
         let scan = self.call(move |ledger| ledger.scan(offsets)).await?;
+        // Compaction never moves a topic's first offset. Retention and deleting records do.
+        if scan.offsets.start > wanted {
+            return Err(Error::failed(format!(
+                "the ledger topic `{}` has lost its records before offset {}, so state can't be restored from it. \
+                 Start the daemon whose data folder is up to date, or give the topology a new `name` to start afresh",
+                self.0.topic, scan.offsets.start
+            )));
+        }
         let pages = futures::stream::try_unfold(scan, |mut scan| {
             blocking(move || Ok(scan.page()?.map(|page| ((page, scan.offsets.start), scan))))
         });
@@ -85,6 +94,10 @@ impl Ledger for KafkaLedger {
 
     async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()> {
         self.call(move |ledger| ledger.write(|writer| ledger.send(writer, &transaction))).await
+    }
+
+    async fn abandon(&self) {
+        self.call(|ledger| Ok(ledger.writer.lock().take().as_ref().map(Writer::abort))).await.ok();
     }
 
     async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {

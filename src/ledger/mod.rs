@@ -36,6 +36,9 @@ pub(crate) trait Ledger: Send + Sync {
     /// failed.
     async fn commit(&self, checkpoint: Checkpoint) -> Result<i64>;
 
+    /// Tries to abort what was prepared, so that readers of the output need not wait for its timeout.
+    async fn abandon(&self) {}
+
     /// Commits a checkpoint alone: the first one, or the last batch's with more in it.
     async fn record(&self, checkpoint: Checkpoint) -> Result<i64> {
         self.prepare(Arc::default()).await?;

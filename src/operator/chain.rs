@@ -2,13 +2,18 @@
 
 use super::{Batch, Rejects, Task};
 use crate::{
-    data::{Chunk, Result},
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Result, Value, panicked},
     expr::Expression,
+    external::State,
     format::{BadRecord, JsonEncoder},
 };
 use arrow::array::ArrayRef;
 use async_trait::async_trait;
-use std::sync::Arc;
+use futures::FutureExt;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 /// One step's work on one partition of one batch.
 #[async_trait]
@@ -26,9 +31,38 @@ type Start = dyn Fn(&Batch) -> Result<Box<dyn Operator>> + Send + Sync;
 /// A step of a topology, which starts an operator for each partition of each batch.
 pub(crate) struct Step {
     pub rejects: Rejects,
-    /// Then it runs for a batch only once the batch before is written.
-    pub uses_cells: bool,
+    pub access: Access,
     pub start: Box<Start>,
+}
+
+/// Which state a step touches.
+#[derive(Clone, Default)]
+pub(crate) struct Access {
+    pub waits: Wait,
+    pub reads: Option<String>,
+    pub writes: Option<String>,
+    /// A user's store that it writes, which is told when each batch begins and ends.
+    pub store: Option<Arc<dyn State>>,
+}
+
+/// How far the batch before must have come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Wait {
+    #[default]
+    Nothing,
+    Written,
+    /// And this batch's input is recorded, if it is transactional.
+    Committed,
+}
+
+impl Access {
+    pub fn writing(state: &str) -> Self {
+        Self { waits: Wait::Written, writes: Some(state.to_owned()), ..Self::default() }
+    }
+
+    pub fn reading(state: &str, waits: Wait) -> Self {
+        Self { waits, reads: Some(state.to_owned()), ..Self::default() }
+    }
 }
 
 struct Link {
@@ -52,25 +86,30 @@ impl Chain {
     }
 
     pub async fn finish(mut self) -> Result<Task> {
-        let mut links = &mut self.links[..];
-        while let Some((Link { step, operator }, rest)) = links.split_first_mut() {
-            let mut out = Output { rejects: &step.rejects, rest, task: &mut self.task };
-            operator.finish(&mut out).await.map_err(|error| error.in_step(&step.rejects.step))?;
-            links = rest;
+        while !self.links.is_empty() {
+            // Dropped at the end of its turn, with the memory that it holds.
+            let Link { step, mut operator } = self.links.remove(0);
+            let mut out = Output { rejects: &step.rejects, rest: &mut self.links, task: &mut self.task };
+            blame(AssertUnwindSafe(operator.finish(&mut out)).catch_unwind().await, &step)?;
         }
         Ok(self.task)
     }
 }
 
 fn push(links: &mut [Link], task: &mut Task, chunk: Chunk) -> Result<()> {
+    task.batch.check_deadline()?;
     match links.split_first_mut() {
         _ if chunk.len() == 0 => Ok(()),
-        None => task.outlets.iter_mut().try_for_each(|outlet| outlet.push(&chunk, task.partition, &task.batch.memory)),
+        None => task.outlets.iter_mut().try_for_each(|outlet| outlet.push(&chunk, task.partition, &task.batch)),
         Some((Link { step, operator }, rest)) => {
             let mut out = Output { rejects: &step.rejects, rest, task };
-            operator.push(chunk, &mut out).map_err(|error| error.in_step(&step.rejects.step))
+            blame(catch_unwind(AssertUnwindSafe(|| operator.push(chunk, &mut out))), step)
         }
     }
+}
+
+fn blame(outcome: std::thread::Result<Result<()>>, step: &Step) -> Result<()> {
+    outcome.unwrap_or_else(|panic| Err(panicked(&*panic))).map_err(|error| error.in_step(&step.rejects.step))
 }
 
 /// What an operator sees of the rest of its stage.
@@ -85,13 +124,47 @@ impl Output<'_> {
         push(self.rest, self.task, chunk)
     }
 
+    pub fn rows(&self, fields: Fields) -> Rows {
+        Rows { builder: ChunkBuilder::new(&fields, 0), fields }
+    }
+
     /// Gives the rows that have a value, and their values. The others follow the stream's `on_error`.
     pub fn evaluate(&mut self, expression: &Expression, chunk: Chunk) -> Result<(Chunk, ArrayRef)> {
         expression.evaluate(chunk, self.task.batch.time_ms, |chunk, row, cause| {
-            let (fields, mut payload) = (&expression.input, Vec::new());
-            JsonEncoder::new(fields, false)
-                .write(&mut payload, chunk.views(fields).iter().map(|column| column.get(row)));
-            self.rejects.handle(&BadRecord { place: chunk.place(row), cause, payload: &payload }, self.task)
+            self.reject_because(chunk, &expression.input, row, cause)
         })
+    }
+
+    pub fn reject_because(&mut self, chunk: &Chunk, fields: &Fields, row: usize, cause: String) -> Result<()> {
+        let mut payload = Vec::new();
+        JsonEncoder::new(fields, false).write(&mut payload, chunk.views(fields).iter().map(|column| column.get(row)));
+        self.rejects.handle(&BadRecord { place: chunk.place(row), cause, payload: &payload }, self.task)
+    }
+
+    /// For a row on which a user's function failed. Unlike an expression, that may go better another time.
+    pub fn reject(&mut self, chunk: &Chunk, fields: &Fields, row: usize, error: &Error) -> Result<()> {
+        if error.kind() == ErrorKind::Unavailable {
+            return Err(error.clone());
+        }
+        let outcome = self.reject_because(chunk, fields, row, error.to_string().escape_debug().to_string());
+        outcome
+            .map_err(|error| if error.kind() == ErrorKind::Failed { error.with_kind(ErrorKind::Step) } else { error })
+    }
+}
+
+/// Emits rows that are made one at a time, a chunk at a time.
+pub(crate) struct Rows {
+    fields: Fields,
+    builder: ChunkBuilder,
+}
+
+impl Rows {
+    pub fn push(&mut self, row: &[Value<'_>], out: &mut Output<'_>) -> Result<()> {
+        self.builder.push(row)?;
+        if self.builder.len() < CHUNK_ROWS { Ok(()) } else { self.flush(out) }
+    }
+
+    pub fn flush(&mut self, out: &mut Output<'_>) -> Result<()> {
+        out.emit(std::mem::replace(&mut self.builder, ChunkBuilder::new(&self.fields, 0)).finish()?)
     }
 }

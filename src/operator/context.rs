@@ -1,14 +1,17 @@
 //! What operators know of their batch, and what they leave for its commit.
 
-use super::Outlet;
+use super::{Outlet, Output, StateDef};
 use crate::{
-    data::{Reservation, Txid},
+    data::{Error, Reservation, Result, Txid, blocking, users_code},
     sink::Outputs,
     state::{BatchCells, Key, Manifest, StateId},
 };
+use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc};
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 
-/// One attempt of a batch.
+/// One attempt of a batch, or one query.
 pub(crate) struct Batch {
     pub txid: Txid,
     pub time_ms: i64,
@@ -17,6 +20,67 @@ pub(crate) struct Batch {
     pub memory: Arc<Reservation>,
     /// Set in the batches that follow the end of finite input.
     pub final_page: Option<FinalPage>,
+    /// The most keys that it may take up by itself, for final rows or timers.
+    pub page_len: usize,
+    /// Whether a spout gave it any record.
+    pub has_input: bool,
+    pub states: Arc<[Arc<StateDef>]>,
+    /// The users' states that it has written so far.
+    pub written_states: Mutex<Vec<String>>,
+    /// Counts its calls into users' stores. Recovery waits for them, since dropping a batch does not end them.
+    pub calls: TaskTracker,
+    pub deadline: Option<Instant>,
+}
+
+impl Batch {
+    pub fn state(&self, name: &str) -> Result<Arc<StateDef>> {
+        let def = self.states.iter().find(|def| def.name == name).cloned();
+        def.ok_or_else(|| Error::failed(format!("the topology has no state `{name}`")))
+    }
+
+    /// The last batch whose writes to a user's state this one should see.
+    pub(super) fn visible_txid(&self, state: &str) -> u64 {
+        self.txid.0 - u64::from(self.written_states.lock().iter().all(|written| written != state))
+    }
+
+    pub async fn call_user<T: Send + 'static>(&self, call: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        let token = self.calls.token();
+        blocking(move || {
+            let _until_it_returns = token;
+            users_code(call)
+        })
+        .await
+    }
+
+    pub(super) fn check_deadline(&self) -> Result<()> {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            Err(Error::failed("its time is up"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// What an operator holds of its batch's memory, until the operator is dropped.
+#[derive(Default)]
+pub(crate) struct Held(Option<Arc<Reservation>>, usize);
+
+impl Held {
+    pub(super) fn add(&mut self, bytes: usize, out: &Output<'_>) -> Result<()> {
+        self.1 += bytes;
+        self.0.get_or_insert_with(|| out.task.batch.memory.clone()).grow(bytes)
+    }
+
+    pub(super) fn set(&mut self, bytes: usize, out: &Output<'_>) -> Result<()> {
+        self.0.iter().for_each(|memory| memory.shrink(std::mem::take(&mut self.1)));
+        self.add(bytes, out)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|memory| memory.shrink(self.1));
+    }
 }
 
 /// The part of a state that a batch emits for `emit: final`.
@@ -24,13 +88,13 @@ pub(crate) struct Batch {
 pub(crate) struct FinalPage {
     pub state: StateId,
     pub after: Option<Vec<u8>>,
-    pub limit: usize,
 }
 
 /// One partition of one stage, for one batch.
 pub(crate) struct Task {
     pub batch: Arc<Batch>,
     pub partition: usize,
+    pub partitions: usize,
     pub outlets: Vec<Outlet>,
     pub effects: Effects,
 }

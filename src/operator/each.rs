@@ -2,8 +2,8 @@
 
 use super::{Operator, Output};
 use crate::{
-    data::{CHUNK_ROWS, Chunk, Error, Fields, Result, Type},
-    expr::{Expression, Sql},
+    data::{CHUNK_ROWS, Chunk, Error, Result, Type},
+    expr::{Expression, Scope, Sql},
 };
 use arrow::{
     array::{Array, AsArray, UInt32Array},
@@ -17,14 +17,14 @@ const UNNEST_BYTES: usize = 4 << 20;
 pub(crate) struct Each {
     pub ty: Type,
     expression: Expression,
-    unnests: bool,
+    pub unnests: bool,
 }
 
 impl Each {
-    pub fn new(text: &str, input: &Fields) -> Result<Self> {
-        let sql = Sql::parse(text, input)?;
+    pub fn new(text: &str, scope: &Scope) -> Result<Self> {
+        let sql = Sql::parse(text, &scope.fields)?;
         let list = sql.unnested();
-        let expression = Expression::new(list.as_ref().unwrap_or(&sql), input)?;
+        let expression = Expression::new(list.as_ref().unwrap_or(&sql), scope)?;
         let ty = match (&expression.ty, &list) {
             (ty, None) => ty.clone(),
             (Type::List(item), Some(_)) => (**item).clone(),

@@ -3,11 +3,11 @@
 use super::{Operator, Output, Totals};
 use crate::{
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Result},
-    state::{Cell, Key},
+    state::{Cell, Key, StateId},
 };
 use async_trait::async_trait;
 
-pub(crate) struct EmitFinal(pub Totals);
+pub(crate) struct EmitFinal(pub (StateId, Totals));
 
 #[async_trait]
 impl Operator for EmitFinal {
@@ -16,18 +16,17 @@ impl Operator for EmitFinal {
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (batch, totals) = (out.task.batch.clone(), &mut self.0);
-        let Some(page) = batch.final_page.as_ref().filter(|page| page.state == totals.id && out.task.partition == 0)
-        else {
+        let (batch, (id, totals)) = (out.task.batch.clone(), &mut self.0);
+        let Some(page) = batch.final_page.as_ref().filter(|page| page.state == *id && out.task.partition == 0) else {
             return Ok(());
         };
         // Such a batch has no input, so it changes no cell of this state.
         let snapshot = batch.cells.before().await?;
-        let (mut cursor, mut left) = (page.after.as_deref().map(Key::from_slice), page.limit);
+        let (mut cursor, mut left) = (page.after.as_deref().map(Key::from_slice), batch.page_len);
         while left > 0 {
-            let entries = snapshot.scan(&totals.id.key(&[]), cursor.as_deref(), left.min(CHUNK_ROWS)).await?;
+            let entries = snapshot.scan(&id.key(&[]), cursor.as_deref(), left.min(CHUNK_ROWS)).await?;
             let Some((last, _)) = entries.last() else { return Ok(()) };
-            let mut rows = ChunkBuilder::new(&totals.def.fields, entries.len());
+            let mut rows = ChunkBuilder::new(&totals.aggregation.fields, entries.len());
             for (key, stored) in &entries {
                 if let Some(value) = Cell::decode(stored)?.value {
                     rows.push(&totals.read(key, &value)?)?;

@@ -1,89 +1,49 @@
-//! A state of aggregates: its definition, and how its cells read as rows.
+//! The accumulators of an aggregation, and their saved form: each one's bytes with their length.
 
+use super::{Aggregation, StateDef};
 use crate::{
-    aggregate::{Accumulator, Aggregate},
-    data::{Error, Field, Fields, Result, Value, excerpt},
-    expr::{Expression, Sql},
-    format::write_json,
-    state::{AggregateShape, Manifest, Reader, StateId, StateShape, key, put_bytes},
+    aggregate::{Accumulator, Groups},
+    data::{Chunk, Column, Result, Value},
+    state::{Manifest, Reader, StateId, key, put_bytes},
 };
+use arrow::array::AsArray;
 use std::sync::Arc;
 
-/// One field of a `persistent_aggregate`.
-pub(crate) struct AggregateField {
-    name: String,
-    call: String,
-    pub(super) argument: Option<Expression>,
-    aggregate: Aggregate,
+/// What a step that aggregates is given.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Feed {
+    /// As [`Prepare`](super::Prepare) emits them.
+    Rows,
+    /// As [`Combine`](super::Combine) emits them: an encoded key, and its saved accumulators.
+    Partials,
 }
 
-impl AggregateField {
-    pub fn new(name: &str, text: &str, input: &Fields) -> Result<Self> {
-        let call = Sql::parse(text, input)?.aggregate_call()?;
-        let argument = call.argument.map(|argument| Expression::new(&argument, input)).transpose()?;
-        let aggregate = Aggregate::builtin(&call.function, argument.as_ref().map(|argument| &argument.ty));
-        Ok(Self {
-            name: name.to_owned(),
-            call: call.canonical,
-            argument,
-            aggregate: aggregate.map_err(|error| error.about(text))?,
-        })
-    }
-}
-
-pub(crate) struct StateDef {
-    pub name: String,
-    pub key: Fields,
-    /// The key's fields, then the aggregates.
-    pub fields: Fields,
-    pub(super) aggregates: Vec<AggregateField>,
-}
-
-impl StateDef {
-    pub fn new(name: &str, key: Fields, aggregates: Vec<AggregateField>) -> Result<Self> {
-        if aggregates.is_empty() {
-            return Err(Error::invalid("it needs at least one field, such as `count: count(*)`"));
-        }
-        let fields =
-            key.with(aggregates.iter().map(|field| Field::new(&field.name, field.aggregate.output.clone())))?;
-        Ok(Self { name: name.to_owned(), key, fields, aggregates })
-    }
-
-    pub fn shape(&self) -> StateShape {
-        let aggregate = |field: &AggregateField| AggregateShape {
-            field: field.name.clone(),
-            call: field.call.clone(),
-            ty: field.aggregate.output.to_string(),
-        };
-        StateShape {
-            key: self.key.iter().map(|field| (field.name.clone(), field.ty.to_string())).collect(),
-            aggregates: self.aggregates.iter().map(aggregate).collect(),
-        }
-    }
-}
-
-/// A state's accumulators. A cell's value is their saved forms, each with its length, in the manifest's order.
 pub(crate) struct Totals {
-    pub id: StateId,
-    pub(super) def: Arc<StateDef>,
-    /// In the definition's order.
+    pub(super) aggregation: Arc<Aggregation>,
+    /// In the members' order, which partial results have too.
     pub(super) accumulators: Vec<Box<dyn Accumulator>>,
-    /// For each part of a cell, its accumulator.
+    /// For each part of a cell, its accumulator. The manifest fixes that order.
     parts: Vec<usize>,
     scratch: Vec<u8>,
 }
 
 impl Totals {
-    pub fn new(def: &Arc<StateDef>, manifest: &Manifest) -> Result<Self> {
-        let stored = manifest.state(&def.name)?;
-        let index = |part: &AggregateShape| def.fields.index_of(&part.field).map(|index| index - def.key.len());
-        Ok(Self {
-            id: stored.id,
-            def: def.clone(),
-            accumulators: def.aggregates.iter().map(|field| field.aggregate.start()).collect(),
-            parts: stored.shape.aggregates.iter().map(index).collect::<Result<_>>()?,
+    pub fn new(aggregation: &Arc<Aggregation>) -> Self {
+        let accumulators: Vec<_> = aggregation.members.iter().map(|member| member.aggregate.start()).collect();
+        Self {
+            aggregation: aggregation.clone(),
+            parts: (0..accumulators.len()).collect(),
+            accumulators,
             scratch: Vec::new(),
-        })
+        }
+    }
+
+    /// For the cells of a state.
+    pub fn stored(def: &StateDef, manifest: &Manifest) -> Result<(StateId, Self)> {
+        let (stored, members) = (manifest.state(&def.name)?, &def.aggregation.members);
+        let member = |field: &String| members.iter().position(|member| member.names.first() == Some(field));
+        let parts = stored.shape.aggregates.iter().filter_map(|part| member(&part.field)).collect();
+        Ok((stored.id, Self { parts, ..Self::new(&def.aggregation) }))
     }
 
     pub(super) fn resize(&mut self, groups: usize) {
@@ -96,12 +56,60 @@ impl Totals {
         self.resize(1);
     }
 
-    /// A cell from before a field was added lacks that field's part, which so starts empty.
+    pub(super) fn memory(&self) -> usize {
+        self.accumulators.iter().map(|accumulator| accumulator.memory()).sum()
+    }
+
+    /// The group of each row.
+    pub(super) fn assign(&self, feed: Feed, chunk: &Chunk, groups: &mut Groups) -> Vec<u32> {
+        if feed == Feed::Partials {
+            return chunk.columns[0]
+                .as_binary::<i32>()
+                .iter()
+                .map(|key| groups.intern(key.unwrap_or_default()))
+                .collect();
+        }
+        let (keys, mut assigned): (Vec<Column<'_>>, _) =
+            (chunk.views(&self.aggregation.key), Vec::with_capacity(chunk.len()));
+        groups.assign(&keys, chunk.len(), &mut assigned);
+        assigned
+    }
+
+    /// Folds each row into its group, which must exist.
+    pub(super) fn fold(&mut self, feed: Feed, chunk: &Chunk, groups: &[u32]) -> Result<()> {
+        if feed == Feed::Partials {
+            let mut partials = groups.iter().zip(chunk.columns[1].as_binary::<i32>());
+            return partials
+                .try_for_each(|(&group, saved)| self.merge_parts(group as usize, saved.unwrap_or_default(), false));
+        }
+        for (index, (member, range)) in self.aggregation.members.iter().zip(&self.aggregation.arguments).enumerate() {
+            let (accumulator, arguments) =
+                (&mut self.accumulators[index], chunk.select(&range.clone().collect::<Vec<_>>()));
+            let updated = match member.filter.as_ref().map(|_| chunk.columns[range.end].as_boolean()) {
+                None => accumulator.update(groups, &arguments),
+                Some(keep) => {
+                    let kept = groups.iter().zip(keep).filter(|(_, keep)| *keep == Some(true)).map(|(group, _)| *group);
+                    accumulator.update(&kept.collect::<Vec<_>>(), &arguments.filter(keep)?)
+                }
+            };
+            updated.map_err(|error| self.aggregation.blame(index, error))?;
+        }
+        Ok(())
+    }
+
+    /// Takes in a cell's value. One from before a field was added lacks that field's part, which so starts empty.
     pub(super) fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
+        self.merge_parts(group, saved, true)
+    }
+
+    pub(super) fn merge_parts(&mut self, group: usize, saved: &[u8], is_cell: bool) -> Result<()> {
         let mut reader = Reader(saved);
-        for &index in &self.parts {
+        for part in 0..self.parts.len() {
+            let index = if is_cell { self.parts[part] } else { part };
             if !reader.is_empty() {
-                self.accumulators[index].merge(group, reader.bytes()?).map_err(|error| self.blame(index, error))?;
+                self.accumulators[index]
+                    .merge(group, reader.bytes()?)
+                    .map_err(|error| self.aggregation.blame(index, error))?;
             }
         }
         Ok(())
@@ -115,32 +123,50 @@ impl Totals {
         }
     }
 
-    /// Replaces `row` with a cell's key and the values of the first group.
-    pub(super) fn row(&self, cell_key: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
-        row.clear();
-        key::decode_row(&cell_key[StateId::LEN..], &self.def.key, row)?;
-        for (index, accumulator) in self.accumulators.iter().enumerate() {
-            row.push(accumulator.value(0).map_err(|error| self.blame(index, error))?);
+    /// Appends the group's values to `row`. No member may be a general aggregator.
+    pub(super) fn values(&mut self, group: usize, row: &mut Vec<Value<'static>>) -> Result<()> {
+        let mut accumulators = self.accumulators.iter_mut().enumerate();
+        accumulators
+            .try_for_each(|(index, each)| each.answer(group, row).map_err(|error| self.aggregation.blame(index, error)))
+    }
+
+    /// Gives `each` the group's rows, after the values in `row`: every row of each member with every row of the others.
+    pub(super) fn rows(
+        &mut self,
+        group: usize,
+        row: &mut Vec<Value<'static>>,
+        mut each: impl FnMut(&[Value<'static>]) -> Result<()>,
+    ) -> Result<()> {
+        if self.aggregation.kind < crate::aggregate::Kind::General {
+            return self.values(group, row).and_then(|()| each(row));
         }
-        Ok(())
+        let mut answers = Vec::new();
+        for (index, accumulator) in self.accumulators.iter_mut().enumerate() {
+            let mut values = Vec::new();
+            accumulator.answer(group, &mut values).map_err(|error| self.aggregation.blame(index, error))?;
+            answers.push((values, self.aggregation.members[index].names.len()));
+        }
+        product(&answers, row, &mut each)
     }
 
     /// A stored value as a row of the state's fields.
     pub fn read(&mut self, cell_key: &[u8], saved: &[u8]) -> Result<Vec<Value<'static>>> {
-        let mut row = Vec::with_capacity(self.def.fields.len());
+        let mut row = Vec::with_capacity(self.aggregation.fields.len());
+        key::decode_row(&cell_key[StateId::LEN..], &self.aggregation.key, &mut row)?;
         self.reset();
         self.merge(0, saved)?;
-        self.row(cell_key, &mut row).map(|()| row)
+        self.values(0, &mut row).map(|()| row)
     }
+}
 
-    pub(super) fn blame(&self, aggregate: usize, error: Error) -> Error {
-        error.within(format!("field `{}`", self.def.aggregates[aggregate].name))
-    }
-
-    pub(super) fn blame_key(&self, cell_key: &[u8], error: Error) -> Error {
-        let (mut values, mut json) = (Vec::new(), Vec::new());
-        key::decode_row(&cell_key[StateId::LEN..], &self.def.key, &mut values).ok();
-        write_json(&mut json, &Value::List(values), false);
-        error.within(format!("state `{}`, key {}", self.def.name, excerpt(json)))
-    }
+fn product(
+    answers: &[(Vec<Value<'static>>, usize)],
+    row: &mut Vec<Value<'static>>,
+    each: &mut impl FnMut(&[Value<'static>]) -> Result<()>,
+) -> Result<()> {
+    let Some(((values, width), rest)) = answers.split_first() else { return each(row) };
+    values.chunks(*width).try_for_each(|part| {
+        row.extend_from_slice(part);
+        product(rest, row, each).map(|()| row.truncate(row.len() - width))
+    })
 }

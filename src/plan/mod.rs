@@ -1,12 +1,14 @@
 //! Checks a topology as a whole, and cuts it into stages.
 
+mod guarantee;
 mod stages;
 
-pub(crate) use stages::Stage;
+pub(crate) use stages::{Program, Stage};
 
 use crate::{
     data::{Error, Fields, Result, excerpt, suggest},
-    operator::{StateDef, Tally},
+    external::State,
+    operator::{Holds, StateDef, Tally},
     sink::{Destination, Target},
     state::StateShape,
     topology::{LedgerKind, Options, SpoutNode, Topology},
@@ -20,17 +22,21 @@ use std::{
 pub(crate) struct Plan {
     pub name: String,
     pub options: Options,
-    pub parallelism: usize,
+
     pub ledger: LedgerKind,
     pub spouts: Vec<Arc<SpoutNode>>,
-    /// Each comes after the stages that feed it.
-    pub stages: Vec<Stage>,
-    pub states: Vec<Arc<StateDef>>,
+    /// For each spout, whether its part of a batch is recorded before the batch has any effect.
+    pub is_recorded: Vec<bool>,
+    pub program: Program,
+    /// Each with the fields of its answer.
+    pub queries: BTreeMap<String, (Program, Fields)>,
+    pub states: Arc<[Arc<StateDef>]>,
     /// The states that emit when finite input ends, upstream ones first.
     pub final_states: Vec<String>,
     pub sink_topics: Vec<Arc<str>>,
     pub targets: BTreeMap<String, Arc<dyn Target>>,
-    pub streams: Vec<(String, Fields)>,
+    /// Each named stream's fields, and whether it is exactly-once.
+    pub streams: Vec<(String, Fields, bool)>,
     /// The counts that exist from the start, each with its spout or sink.
     pub tallies: Vec<(Tally, Arc<str>)>,
 }
@@ -38,8 +44,16 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(topology: &Topology) -> Result<Self> {
         let graph = topology.graph()?;
-        if graph.spouts.is_empty() {
-            return Err(Error::invalid("a topology needs at least one spout"));
+        if graph.spouts.is_empty() && graph.queries.is_empty() {
+            return Err(Error::invalid("a topology needs at least one spout or query"));
+        }
+        if let Some(name) = graph.layouts.keys().find(|name| graph.states.iter().all(|state| state.name != **name)) {
+            return Err(Error::invalid(format!("the state `{name}` is declared, and no step writes it")).about(name));
+        }
+        let (guarantees, mut queries) = (guarantee::check(&graph)?, BTreeMap::new());
+        for (index, name) in graph.queries.iter().enumerate() {
+            let answer = graph.nodes.iter().rfind(|node| node.query == Some(index)).map(|node| node.fields.clone());
+            queries.insert(name.clone(), (stages::cut(&graph, Some(index), 1)?, answer.unwrap_or_default()));
         }
         let (mut sink_topics, mut targets) = (BTreeSet::new(), BTreeMap::new());
         let mut tallies = Vec::new();
@@ -65,9 +79,9 @@ impl Plan {
         let names = graph.states.iter().map(|state| state.name.clone());
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         Ok(Self {
-            parallelism: graph.options.parallelism.unwrap_or_else(cores),
             ledger,
-            stages: stages::cut(&graph),
+            program: stages::cut(&graph, None, graph.options.parallelism.unwrap_or_else(cores))?,
+            queries,
             final_states: names.filter(|name| graph.final_states.contains(name)).collect(),
             sink_topics: sink_topics.into_iter().collect(),
             targets,
@@ -75,17 +89,31 @@ impl Plan {
             streams: graph
                 .streams
                 .iter()
-                .map(|(name, last)| (name.clone(), graph.nodes[*last].fields.clone()))
+                .map(|(name, last)| (name.clone(), graph.nodes[*last].fields.clone(), guarantees.is_exact[*last]))
                 .collect(),
+            is_recorded: guarantees.is_recorded,
             name: graph.name,
             options: graph.options,
             spouts: graph.spouts,
-            states: graph.states,
+            states: graph.states.into(),
         })
     }
 
     pub fn shapes(&self) -> BTreeMap<String, StateShape> {
-        self.states.iter().map(|state| (state.name.clone(), state.shape())).collect()
+        self.states.iter().flat_map(|state| state.shapes()).collect()
+    }
+
+    /// The users' states that it writes.
+    pub fn users_states(&self) -> impl Iterator<Item = &Arc<dyn State>> {
+        self.program.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| step.access.store.as_ref())
+    }
+
+    /// The names of the states that have timers.
+    pub fn timed_states(&self) -> impl Iterator<Item = &str> {
+        self.states
+            .iter()
+            .filter(|state| matches!(state.holds, Holds::Windows(config) if config.is_timed))
+            .map(|state| &*state.name)
     }
 
     pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {

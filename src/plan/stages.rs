@@ -1,52 +1,141 @@
-//! Fuses runs of steps into stages.
+//! Fuses runs of steps into stages, and orders them.
 
 use crate::{
-    operator::{Routing, Step},
+    data::{Error, Result},
+    operator::{Routing, Step, Wait},
     topology::{Graph, NodeKind},
 };
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
+
+/// The stages that one batch or one query runs.
+pub(crate) struct Program {
+    pub stages: Vec<Stage>,
+    /// Each stage comes after those that feed it, and after the writers of the states that it should see written.
+    pub order: Vec<usize>,
+}
 
 /// Steps that one task a partition runs as a chain.
 #[derive(Default)]
 pub(crate) struct Stage {
-    /// The spout whose records it decodes. Otherwise its rows come from earlier stages.
+    /// The spout whose part of the batch it reads. Otherwise its rows come from earlier stages, or are the request.
     pub spout: Option<usize>,
     pub steps: Vec<Arc<Step>>,
-    /// The later stages that take its rows.
-    pub outlets: Vec<(usize, Routing)>,
+    pub outlets: Vec<Edge>,
+    pub partitions: usize,
+}
+
+pub(crate) struct Edge {
+    pub stage: usize,
+    /// Which of that stage's inputs this is.
+    pub side: usize,
+    pub routing: Routing,
 }
 
 impl Stage {
-    pub fn uses_cells(&self) -> bool {
-        self.steps.iter().any(|step| step.uses_cells)
+    pub fn waits(&self) -> Wait {
+        self.steps.iter().map(|step| step.access.waits).max().unwrap_or_default()
     }
 }
 
-/// A stage ends at a repartition, at a fork, and before a step that uses cells: what precedes that can run ahead.
-pub(super) fn cut(graph: &Graph) -> Vec<Stage> {
+/// The program of a query, or else of the spouts' streams. A query's first stage takes the request, and its last one's
+/// input is the answer.
+pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize) -> Result<Program> {
     let mut readers = vec![0; graph.nodes.len()];
     graph.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
-    let (mut stages, mut stage_of) = (Vec::<Stage>::new(), Vec::<usize>::new());
-    for node in &graph.nodes {
-        if let NodeKind::Step(step) = &node.kind {
-            let (input, index) = (node.inputs[0], stage_of[node.inputs[0]]);
-            let stage = &mut stages[index];
-            let waits_anyway = stage.uses_cells() || (stage.spout.is_none() && stage.steps.is_empty());
-            if readers[input] == 1 && (!step.uses_cells || waits_anyway) {
-                stage.steps.push(step.clone());
-                stage_of.push(index);
-                continue;
+    let (mut stages, mut stage_of, mut last) = (Vec::<Stage>::new(), vec![0; graph.nodes.len()], 0);
+    for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.query == query) {
+        let fused = node.inputs.first().filter(|&&input| readers[input] == 1).map(|&input| stage_of[input]);
+        last = fused.filter(|&stage| can_join(&node.kind, &stages[stage])).unwrap_or_else(|| {
+            let stage = stages.len();
+            for (side, &input) in node.inputs.iter().enumerate() {
+                let routing =
+                    if let NodeKind::Repartition(all) = &node.kind { all[side].clone() } else { Routing::Identity };
+                stages[stage_of[input]].outlets.push(Edge { stage, side, routing });
             }
-        }
-        let (mut stage, mut routing, index) = (Stage::default(), Routing::Identity, stages.len());
+            stages.push(Stage::default());
+            stage
+        });
+        stage_of[index] = last;
         match &node.kind {
-            NodeKind::Spout(spout) => stage.spout = Some(*spout),
-            NodeKind::Step(step) => stage.steps.push(step.clone()),
-            NodeKind::Repartition(given) => routing = given.clone(),
+            NodeKind::Spout(spout) => stages[last].spout = Some(*spout),
+            NodeKind::Step(step) => stages[last].steps.push(step.clone()),
+            NodeKind::Hint(partitions) => stages[last].partitions = stages[last].partitions.max(*partitions),
+            NodeKind::Request(_) | NodeKind::Repartition(_) => {}
         }
-        node.inputs.iter().for_each(|&input| stages[stage_of[input]].outlets.push((index, routing.clone())));
-        stages.push(stage);
-        stage_of.push(index);
     }
-    stages
+    if query.is_some() {
+        let answer = Edge { stage: stages.len(), side: 0, routing: Routing::Global };
+        stages[last].outlets.push(answer);
+        stages.push(Stage { partitions: 1, ..Stage::default() });
+    }
+    share_hints(&mut stages, default_partitions);
+    Ok(Program { order: order(&stages)?, stages })
+}
+
+/// A step that touches state starts a stage: what precedes it can run ahead, and a reader can follow a whole writer.
+fn can_join(kind: &NodeKind, stage: &Stage) -> bool {
+    match kind {
+        NodeKind::Step(step) => step.access.waits == Wait::Nothing || (stage.spout.is_none() && stage.steps.is_empty()),
+        NodeKind::Hint(_) => true,
+        NodeKind::Spout(_) | NodeKind::Request(_) | NodeKind::Repartition(_) => false,
+    }
+}
+
+/// Stages that no repartition parts have as many partitions: the largest hint among them, or else the default.
+fn share_hints(stages: &mut [Stage], default: usize) {
+    let links = stages.iter().enumerate().flat_map(|(from, stage)| stage.outlets.iter().map(move |edge| (from, edge)));
+    let links: Vec<_> = links
+        .filter(|(_, edge)| matches!(edge.routing, Routing::Identity))
+        .map(|(from, edge)| (from, edge.stage))
+        .collect();
+    while let Some(&(a, b)) = links.iter().find(|&&(a, b)| stages[a].partitions != stages[b].partitions) {
+        let most = stages[a].partitions.max(stages[b].partitions);
+        (stages[a].partitions, stages[b].partitions) = (most, most);
+    }
+    stages.iter_mut().filter(|stage| stage.partitions == 0).for_each(|stage| stage.partitions = default);
+}
+
+fn order(stages: &[Stage]) -> Result<Vec<usize>> {
+    // Rows flow only to later stages.
+    let (mut needs, mut upstream) = (vec![BTreeSet::new(); stages.len()], vec![BTreeSet::new(); stages.len()]);
+    for (from, stage) in stages.iter().enumerate() {
+        let reached: Vec<usize> = upstream[from].iter().copied().chain([from]).collect();
+        for edge in &stage.outlets {
+            needs[edge.stage].insert(from);
+            upstream[edge.stage].extend(&reached);
+        }
+    }
+    let steps =
+        || stages.iter().enumerate().flat_map(|(index, stage)| stage.steps.iter().map(move |step| (index, step)));
+    let mut waiting_readers = Vec::new();
+    for (reader, step) in steps().filter(|(_, step)| step.access.reads.is_some()) {
+        if let Some((writer, _)) = steps()
+            .find(|(writer, other)| other.access.writes == step.access.reads && !upstream[*writer].contains(&reader))
+        {
+            needs[reader].insert(writer);
+            waiting_readers.push((reader, step));
+        }
+    }
+    let (mut order, mut done) = (Vec::new(), vec![false; stages.len()]);
+    let is_ready = |done: &[bool], stage: usize| !done[stage] && needs[stage].iter().all(|&needed| done[needed]);
+    // What can run ahead goes first.
+    while let Some(stage) =
+        (0..stages.len()).filter(|&stage| is_ready(&done, stage)).min_by_key(|&stage| stages[stage].waits())
+    {
+        done[stage] = true;
+        order.push(stage);
+    }
+    match waiting_readers.iter().find(|(reader, _)| !done[*reader]) {
+        None => Ok(order),
+        Some((_, step)) => {
+            let state = step.access.reads.as_deref().unwrap_or_default();
+            let cause = format!(
+                "it waits for `{state}` to be written, whose writer waits in a circle for a state that this stream writes"
+            );
+            Err(Error::invalid(cause)
+                .advise("Put both queries in one stream, before both writers")
+                .within(&step.rejects.step)
+                .about(state))
+        }
+    }
 }

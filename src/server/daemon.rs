@@ -1,10 +1,10 @@
 //! Puts an engine together from real parts, and runs it.
 
-use super::{Settings, http};
+use super::{Client, Settings, http};
 use crate::{
     cluster::OwnersGroup,
-    data::{Error, Result, blocking},
-    engine::{Engine, Monitor, Ownership, SoleOwner, SystemClock},
+    data::{Budget, Error, Result, blocking},
+    engine::{Engine, Monitor, Ownership, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
     ledger::{KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
@@ -13,13 +13,23 @@ use crate::{
     topology::{LedgerKind, Topology},
 };
 use std::{pin::pin, sync::Arc};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// Takes the published snapshot back, which would otherwise keep the store open for as long as a [`Client`] lives.
+struct Withdraws<'a>(&'a Monitor);
+
+impl Drop for Withdraws<'_> {
+    fn drop(&mut self) {
+        self.0.withdraw();
+    }
+}
 
 /// A checked topology, ready to run in this process.
 pub struct Daemon {
     pub(crate) plan: Arc<Plan>,
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) cluster: Cluster,
+    queries: Arc<Queries>,
     settings: Settings,
     until_idle: bool,
     stays: bool,
@@ -33,7 +43,20 @@ impl Daemon {
 
     pub(crate) fn planned(plan: Plan, settings: Settings) -> Result<Self> {
         let (monitor, cluster) = (Monitor::new(&plan)?, settings.cluster()?);
-        Ok(Self { plan: Arc::new(plan), monitor, cluster, settings, until_idle: false, stays: false })
+        let (plan, budget, timeout) = (Arc::new(plan), Budget::new(cluster.memory.queries), settings.query_timeout);
+        let queries = Arc::new(Queries {
+            plan: plan.clone(),
+            monitor: monitor.clone(),
+            clock: Arc::new(SystemClock),
+            budget,
+            timeout,
+        });
+        Ok(Self { plan, monitor, cluster, queries, settings, until_idle: false, stays: false })
+    }
+
+    /// A way to ask its queries from this process, while it runs.
+    pub fn client(&self) -> Client {
+        Client(self.queries.clone())
     }
 
     /// Also ends once Kafka spouts have caught up and committed.
@@ -55,12 +78,12 @@ impl Daemon {
         let folder = DataFolder::lock(&self.settings.data_dir, &self.plan.name)?;
         let _server = match &self.settings.listen {
             Some(address) => {
-                let routes = http::routes(self.plan.clone(), self.monitor.clone(), self.settings.deployment.clone());
-                Some(AbortOnDropHandle::new(http::serve(address, routes).await?))
+                Some(http::serve(address, http::routes(self.queries.clone(), self.settings.deployment.clone()))?)
             }
             None => None,
         };
         let engine = self.assemble(&folder).await?;
+        let _closes_store = Withdraws(&self.monitor);
         let mut running = pin!(async {
             engine.run().await?;
             self.summarize();
@@ -100,8 +123,9 @@ impl Daemon {
         let environment = Environment {
             cluster: cluster.clone(),
             group: plan.name.clone(),
-            fetch_memory: cluster.memory.fetch / plan.spouts.len(),
+            fetch_memory: cluster.memory.fetch / plan.spouts.len().max(1),
             ledger_shows_progress: has_kafka_ledger,
+            own_outputs: plan.sink_topics.iter().map(ToString::to_string).chain(plan.targets.keys().cloned()).collect(),
         };
         Ok(Engine {
             plan: plan.clone(),
@@ -115,6 +139,7 @@ impl Daemon {
             folder: folder.path.clone(),
             until_idle: self.until_idle,
             stop: CancellationToken::new(),
+            calls: TaskTracker::new(),
         })
     }
 

@@ -1,22 +1,25 @@
-//! The HTTP routes: metrics, health, status and committed state.
+//! The HTTP routes: metrics, health, status, committed state and DRPC.
 
+use super::client::answer_json;
 use crate::{
     data::{Error, Result, excerpt},
-    engine::{Monitor, Phase, Query},
+    engine::{MAX_ARGS_BYTES, Monitor, Phase, Queries, Query, Unanswered},
     operator::StateDef,
     plan::Plan,
     topology::LedgerKind,
 };
 use axum::{
     Json, Router,
+    body::Body,
     extract::{self, Path, State},
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
     routing::get,
+    serve::ListenerExt,
 };
 use serde_json::json;
 use std::{io::ErrorKind, sync::Arc};
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::{net::TcpListener, runtime::Runtime};
 
 /// The most rows in one answer. `tine state dump` has no limit.
 const MAX_ROWS: usize = 1000;
@@ -24,35 +27,60 @@ const MAX_ROWS: usize = 1000;
 struct Shared {
     plan: Arc<Plan>,
     monitor: Arc<Monitor>,
+    queries: Arc<Queries>,
     deployment: String,
 }
 
-pub(super) fn routes(plan: Arc<Plan>, monitor: Arc<Monitor>, deployment: String) -> Router {
-    let known = "/metrics, /healthz, /readyz, /v1/status and /v1/state/{state}";
+pub(super) fn routes(queries: Arc<Queries>, deployment: String) -> Router {
+    let known = "/metrics, /healthz, /readyz, /v1/status, /v1/state/{state} and /drpc/{name}/{args}";
+    let (plan, monitor) = (queries.plan.clone(), queries.monitor.clone());
     Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/v1/status", get(status))
         .route("/v1/state/{state}", get(state))
+        .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
+        .route("/drpc/{name}/", get(drpc_by_body).post(drpc_by_body))
+        .route(
+            "/drpc/{name}/{*args}",
+            get(async |State(shared), Path((name, args)): Path<(String, String)>| drpc(shared, &name, &args).await),
+        )
         .fallback(async move || Refusal(StatusCode::NOT_FOUND, format!("no such route. The routes are {known}")))
-        .with_state(Arc::new(Shared { plan, monitor, deployment }))
+        .with_state(Arc::new(Shared { plan, monitor, queries, deployment }))
 }
 
-pub(super) async fn serve(address: &str, routes: Router) -> Result<JoinHandle<()>> {
+/// Serves until it is dropped.
+pub(super) struct Server(Option<Runtime>);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+/// It has threads of its own, so that a query never queues behind a batch's work, nor a batch behind a query.
+pub(super) fn serve(address: &str, routes: Router) -> Result<Server> {
     let cure = "Choose another with --listen HOST:PORT, or pass --listen off";
     let refuse = |cause: std::io::Error| match cause.kind() {
         ErrorKind::AddrInUse => Error::failed(format!("the address {address} is in use. {cure}")),
         ErrorKind::InvalidInput => Error::invalid(format!("{} is not an address. {cure}", excerpt(address))),
         _ => Error::failed(format!("can't listen on {address}: {cause}. {cure}")),
     };
-    let listener = TcpListener::bind(address).await.map_err(refuse)?;
+    let listener = std::net::TcpListener::bind(address).map_err(refuse)?;
+    listener.set_nonblocking(true).map_err(refuse)?;
     tracing::info!("Listening on http://{}", listener.local_addr().map_err(refuse)?);
-    Ok(tokio::spawn(async move {
-        if let Err(cause) = axum::serve(listener, routes).await {
+    let mut threads = tokio::runtime::Builder::new_multi_thread();
+    threads.worker_threads(2).max_blocking_threads(64).thread_name("http").thread_stack_size(64 << 20).enable_all();
+    let runtime = threads.build().map_err(refuse)?;
+    runtime.spawn(async move {
+        let no_delay = |stream: &mut tokio::net::TcpStream| drop(stream.set_nodelay(true));
+        if let Err(cause) = async { axum::serve(TcpListener::from_std(listener)?.tap_io(no_delay), routes).await }.await
+        {
             tracing::error!("HTTP has stopped: {cause}");
         }
-    }))
+    });
+    Ok(Server(Some(runtime)))
 }
 
 struct Refusal(StatusCode, String);
@@ -68,7 +96,7 @@ fn refusal<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
 }
 
 fn not_ready(monitor: &Monitor) -> Refusal {
-    Refusal(StatusCode::SERVICE_UNAVAILABLE, monitor.status().reason.unwrap_or_else(|| "Starting".to_owned()))
+    Refusal(StatusCode::SERVICE_UNAVAILABLE, monitor.not_ready().to_string())
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Refusal> {
@@ -94,7 +122,10 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "phase": status.phase,
         "reason": status.reason,
         "committed_txid": status.committed_txid,
+        "failures": status.failures,
+        "last_failure": status.last_failure,
         "spouts": status.spouts,
+        "queries": plan.queries.keys().collect::<Vec<_>>(),
         "states": plan.states.iter().map(|state| &state.name).collect::<Vec<_>>(),
     }))
 }
@@ -133,4 +164,29 @@ fn leading_key(state: &StateDef, given: &[(String, String)]) -> Result<Vec<Strin
         )));
     }
     Ok(key)
+}
+
+async fn drpc_by_body(
+    State(shared): State<Arc<Shared>>,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let too_large = |_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a query's args have at most 1 MiB".to_owned());
+    let args = axum::body::to_bytes(body, MAX_ARGS_BYTES).await.map_err(too_large)?;
+    let args = std::str::from_utf8(&args)
+        .map_err(|_| Refusal(StatusCode::BAD_REQUEST, "a query's args must be UTF-8 text".to_owned()))?;
+    drpc(shared, &name, args).await
+}
+
+async fn drpc(shared: Arc<Shared>, name: &str, args: &str) -> Result<Response, Refusal> {
+    let status = |why| match why {
+        Unanswered::Unknown => StatusCode::NOT_FOUND,
+        Unanswered::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Unanswered::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Unanswered::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+        Unanswered::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    let (fields, chunks) =
+        shared.queries.answer(name, args).await.map_err(|(why, error)| Refusal(status(why), error.to_string()))?;
+    Ok(([(CONTENT_TYPE, "application/json")], answer_json(fields, &chunks)).into_response())
 }

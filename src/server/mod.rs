@@ -1,8 +1,10 @@
 //! The daemon: an engine, its deployment's settings, and its HTTP routes.
 
+mod client;
 mod daemon;
 mod http;
 mod settings;
 
+pub use client::Client;
 pub use daemon::Daemon;
 pub use settings::Settings;

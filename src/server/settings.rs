@@ -28,6 +28,8 @@ pub struct Settings {
     pub failover_timeout: Duration,
     /// How long a daemon that is asked to end may take to finish its batch. The default is 20 s.
     pub shutdown_timeout: Duration,
+    /// How long a DRPC query may take. The default is 5 s.
+    pub query_timeout: Duration,
     /// librdkafka properties for every Kafka client, such as `security.protocol`.
     pub kafka: BTreeMap<String, String>,
 }
@@ -43,6 +45,7 @@ impl Default for Settings {
             transaction_timeout: Duration::from_secs(30),
             failover_timeout: Duration::from_secs(10),
             shutdown_timeout: Duration::from_secs(20),
+            query_timeout: Duration::from_secs(5),
             kafka: BTreeMap::new(),
         }
     }
@@ -62,6 +65,9 @@ impl Settings {
             if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&timeout) {
                 return Err(Error::invalid(format!("--{flag}-timeout must be from 1s to 1h")));
             }
+        }
+        if self.query_timeout.is_zero() || self.query_timeout > Duration::from_secs(3600) {
+            return Err(Error::invalid("--query-timeout must be above 0 and at most 1h"));
         }
         let cluster = Cluster {
             brokers: self.brokers.clone(),

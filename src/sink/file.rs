@@ -2,12 +2,13 @@
 
 use super::{Job, Target};
 use crate::{
-    data::{Error, Result, Txid, blocking},
+    data::{Error, Result, Txid, blocking, real_path},
     state::write_atomically,
 };
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -24,7 +25,6 @@ pub(super) struct FileTarget {
 
 #[derive(Serialize, Deserialize)]
 struct Note {
-    lineage: u64,
     txid: Txid,
     length: u64,
 }
@@ -33,7 +33,7 @@ impl FileTarget {
     pub fn new(path: &Path) -> Result<Self> {
         let not_a_file = || Error::invalid(format!("`{}` does not name a file", path.display()));
         let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let path: PathBuf = std::path::absolute(path).map_err(|_| not_a_file())?.components().collect();
+        let path = real_path(path).map_err(|_| not_a_file())?;
         let file_name = path.file_name().filter(|_| !is_folder).ok_or_else(not_a_file)?;
         let note_path = path.with_file_name(format!(".{}.tine", file_name.display()));
         Ok(Self { name: format!("{PREFIX}{}", path.display()), path, note_path })
@@ -53,19 +53,23 @@ impl FileTarget {
         file.lock().map(|()| file)
     }
 
-    /// This job's note. Another job's means that the file's lines so far are not this job's.
-    fn note(&self, lineage: u64) -> Result<Option<Note>> {
-        let note: Note = match fs::read(&self.note_path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+    /// The note of each job that has written to the file, by its lineage.
+    fn notes(&self) -> Result<BTreeMap<u64, Note>> {
+        match fs::read(&self.note_path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
             read => read
                 .and_then(|json| Ok(serde_json::from_slice(&json)?))
-                .map_err(|cause| Error::io("read", &self.note_path, &cause))?,
-        };
-        Ok(Some(note).filter(|note| note.lineage == lineage))
+                .map_err(|cause| Error::io("read", &self.note_path, &cause)),
+        }
     }
 
-    fn record(&self, note: &Note) -> Result<()> {
-        write_atomically(&self.note_path, &serde_json::to_vec(note).map_err(|cause| Error::failed(cause.to_string()))?)
+    fn record(&self, lineage: u64, note: Note) -> Result<()> {
+        let mut notes = self.notes()?;
+        notes.insert(lineage, note);
+        write_atomically(
+            &self.note_path,
+            &serde_json::to_vec(&notes).map_err(|cause| Error::failed(cause.to_string()))?,
+        )
     }
 
     fn failure(&self, cause: &io::Error) -> Error {
@@ -75,7 +79,7 @@ impl FileTarget {
     fn claim(&self, lineage: u64, committed: Txid) -> Result<()> {
         let file = self.lock().map_err(|cause| self.failure(&cause))?;
         let length = file.metadata().map_err(|cause| self.failure(&cause))?.len();
-        match self.note(lineage)? {
+        match self.notes()?.remove(&lineage) {
             Some(note) if note.txid > committed => Err(Error::failed(format!(
                 "{} holds batch {}, and the job has committed only batch {committed}: its data folder is an older copy. \
                  Write to another file",
@@ -90,7 +94,7 @@ impl FileTarget {
                         self.path.display()
                     );
                 }
-                self.record(&Note { lineage, txid: Txid(0), length })
+                self.record(lineage, Note { txid: Txid(0), length })
             }
         }
     }
@@ -98,7 +102,7 @@ impl FileTarget {
     fn append(&self, lineage: u64, txid: Txid, content: &[u8]) -> Result<()> {
         let failure = |cause| self.failure(&cause);
         let mut file = self.lock().map_err(failure)?;
-        let note = self.note(lineage)?;
+        let note = self.notes()?.remove(&lineage);
         if note.as_ref().is_some_and(|note| note.txid >= txid) {
             return Ok(());
         }
@@ -107,10 +111,10 @@ impl FileTarget {
         let written = match written.transpose().map_err(failure)?.flatten() {
             Some(written) => written,
             // The file was rotated or edited. Nothing of it is cut off: the batch goes after what is there.
-            None => self.record(&Note { lineage, txid: note.map_or(Txid(0), |note| note.txid), length }).map(|()| 0)?,
+            None => self.record(lineage, Note { txid: note.map_or(Txid(0), |note| note.txid), length }).map(|()| 0)?,
         };
         file.write_all(&content[written..]).and_then(|()| file.sync_data()).map_err(failure)?;
-        self.record(&Note { lineage, txid, length: length + (content.len() - written) as u64 })
+        self.record(lineage, Note { txid, length: length + (content.len() - written) as u64 })
     }
 }
 
@@ -162,6 +166,18 @@ mod tests {
         for found in ["one\n", "one\ntw", "one\ntwo\n"] {
             assert_eq!(after_second_batch(found), "one\ntwo\n");
         }
+    }
+
+    #[test]
+    fn two_jobs_can_share_a_file_however_they_spell_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ours, theirs] = ["out", "sub/../out"].map(|path| FileTarget::new(&folder.path().join(path)).unwrap());
+        assert_eq!(ours.name, theirs.name);
+        for _restart in 0..2 {
+            ours.append(7, Txid(1), b"ours\n").unwrap();
+            theirs.append(8, Txid(1), b"theirs\n").unwrap();
+        }
+        assert_eq!(fs::read_to_string(&ours.path).unwrap(), "ours\ntheirs\n");
     }
 
     #[test]

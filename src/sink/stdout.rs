@@ -12,28 +12,40 @@ pub(super) const NAME: &str = "stdout";
 
 pub(super) struct Stdout;
 
+fn printed(job: &Job) -> Option<Txid> {
+    let (lineage, txid) =
+        serde_json::from_slice::<(u64, Txid)>(&std::fs::read(job.folder.join("printed")).ok()?).ok()?;
+    (lineage == job.lineage).then_some(txid)
+}
+
 #[async_trait]
 impl Target for Stdout {
     fn name(&self) -> &str {
         NAME
     }
 
-    async fn prepare(&self, _job: &Job, _committed: Txid) -> Result<()> {
-        Ok(())
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
+        let job = job.clone();
+        match blocking(move || Ok(printed(&job))).await? {
+            Some(printed) if printed > committed => Err(Error::failed(format!(
+                "batch {printed} was printed, and the job has committed only batch {committed}: its store has lost batches. \
+                 To go on all the same, delete the file `printed` in its data folder"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     async fn apply(&self, job: &Job, txid: Txid, content: Vec<u8>) -> Result<()> {
-        let (path, lineage) = (job.folder.join("printed"), job.lineage);
+        let job = job.clone();
         blocking(move || {
-            let printed = std::fs::read(&path).ok().and_then(|json| serde_json::from_slice::<(u64, Txid)>(&json).ok());
-            if printed.is_some_and(|printed| printed.0 == lineage && printed.1 >= txid) {
+            if printed(&job) >= Some(txid) {
                 return Ok(());
             }
             let mut stdout = std::io::stdout().lock();
             stdout.write_all(&content).and_then(|()| stdout.flush()).map_err(|cause| {
                 Error::failed(format!("can't write to stdout: {cause}. The next start prints batch {txid} again"))
             })?;
-            write_atomically(&path, format!("[{lineage},{txid}]").as_bytes())
+            write_atomically(&job.folder.join("printed"), format!("[{},{txid}]", job.lineage).as_bytes())
         })
         .await
     }

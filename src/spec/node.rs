@@ -55,6 +55,33 @@ impl Node {
         self.fault(format!("expected {wanted}, found {found}"))
     }
 
+    /// Nothing, or `{}`.
+    pub fn is_empty(&self) -> bool {
+        self.pairs().is_ok_and(<[_]>::is_empty)
+    }
+
+    /// The value under a key, if this is a map that has it.
+    pub fn member(&self, key: &str) -> Option<&Node> {
+        self.pairs().ok()?.iter().find(|(name, _)| name.text().is_ok_and(|name| name == key)).map(|(_, value)| value)
+    }
+
+    /// For a registered step. What is not quoted and reads as a number or a boolean is one.
+    pub fn json(&self) -> serde_json::Value {
+        match &*self.value {
+            Yaml::Null => serde_json::Value::Null,
+            Yaml::Text { text, indent } => {
+                let typed = serde_json::from_str::<serde_json::Value>(text)
+                    .ok()
+                    .filter(|json| json.is_number() || json.is_boolean());
+                typed.filter(|_| *indent != Some(1)).unwrap_or_else(|| text.as_str().into())
+            }
+            Yaml::List(items) => items.iter().map(Self::json).collect(),
+            Yaml::Map(pairs) => {
+                pairs.iter().map(|(key, value)| (key.text().unwrap_or_default(), value.json())).collect()
+            }
+        }
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(*self.value, Yaml::Text { .. })
     }

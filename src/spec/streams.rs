@@ -1,112 +1,110 @@
-//! The `streams` of a topology file, and their steps.
+//! The `streams` and `queries` of a topology file.
 
 use super::{
-    node::{Node, Spec},
+    node::{Fault, Node, Spec},
     sinks,
+    steps::Steps,
 };
-use crate::topology::{GroupedStream, Stream, Topology};
+use crate::topology::{Registry, Stream, Topology};
 
-const STEPS: [&str; 5] = ["each", "filter", "project", "group_by", "persistent_aggregate"];
+const STREAM_KEYS: [&str; 4] = ["from", "steps", "to", "on_error"];
 
-/// Streams may stand in any order. Each is added once all that it reads from have been.
-pub(super) fn add<'a>(topology: &Topology, streams: &'a Node, mut built: Vec<(&'a str, Stream)>) -> Spec<()> {
-    let mut waiting = Vec::new();
-    for (name, body) in streams.pairs()? {
-        if built.iter().any(|(spout, _)| name.text().is_ok_and(|name| name == *spout)) {
-            return Err(name.fault("a spout has this name already. Give the stream another"));
-        }
-        let from = body.table(&["from", "steps", "to", "on_error"])?.require("from")?;
-        waiting.push((name.text()?, name, body, from));
-    }
-    if waiting.is_empty() {
-        return Err(streams.fault("a topology needs at least one stream"));
-    }
-    let names: Vec<&str> = built.iter().map(|(name, _)| *name).chain(waiting.iter().map(|(name, ..)| *name)).collect();
-    for input in waiting.iter().flat_map(|(.., from)| from.items()) {
-        if !names.contains(&input.text()?) {
-            return Err(input.unknown("spout or stream", names));
-        }
-    }
-    while let Some(&(.., first_from)) = waiting.first() {
-        let find = |input: &Node| built.iter().find(|(name, _)| input.text().is_ok_and(|input| input == *name));
-        let inputs =
-            |from: &Node| from.items().iter().map(|input| Some(find(input)?.1.clone())).collect::<Option<Vec<_>>>();
-        let Some((index, inputs)) =
-            waiting.iter().enumerate().find_map(|(index, (.., from))| Some((index, inputs(from)?)))
-        else {
-            return Err(first_from.fault("streams read from each other in a circle. Start one of them at a spout"));
-        };
-        let (name, name_node, body, from) = waiting.remove(index);
-        let merged = inputs.into_iter().reduce(|all, next| all.merge(&next));
-        let merged = merged.ok_or_else(|| from.fault("`from` needs a spout or a stream"))?;
-        from.check(topology)?;
-        let named = merged.name(name);
-        name_node.check(topology)?;
-        built.push((name, stream(topology, named, body)?));
-    }
-    Ok(())
+pub(super) struct Streams<'a> {
+    pub topology: &'a Topology,
+    pub registry: &'a Registry,
+    /// The spouts, and the streams so far.
+    pub built: Vec<(&'a str, Stream)>,
+    /// In a draft, a step that fails is left out. This gathers the first such fault of each stream.
+    pub forgiven: Option<Vec<Fault>>,
 }
 
-fn stream(topology: &Topology, mut stream: Stream, body: &Node) -> Spec<Stream> {
-    let body = body.table(&["from", "steps", "to", "on_error"])?;
-    if let Some(node) = body.get("on_error") {
-        stream = stream.on_error(sinks::on_error(node)?);
-        node.check(topology)?;
+/// What a stream reads: its `from`, and the `with` of each of its joins.
+fn inputs(body: &Node) -> Spec<Vec<&Node>> {
+    let body = body.table(&STREAM_KEYS)?;
+    let steps = body.get("steps").map_or(&[][..], Node::items).iter();
+    let joined = steps.filter_map(|step| step.member("join")?.member("with"));
+    Ok(body.require("from")?.items().iter().chain(joined).collect())
+}
+
+impl<'a> Streams<'a> {
+    pub fn find(&self, name: &Node) -> Spec<&Stream> {
+        let found = self.built.iter().find(|(known, _)| name.text().is_ok_and(|name| name == *known));
+        found
+            .map(|(_, stream)| stream)
+            .ok_or_else(|| name.unknown("spout or stream", self.built.iter().map(|(known, _)| *known)))
     }
-    let mut grouped: Option<(GroupedStream, &Node)> = None;
-    for step in body.get("steps").map_or(&[][..], Node::items) {
-        let (operation, argument) = operation(step)?;
-        match (operation, grouped.take()) {
-            ("persistent_aggregate", group) => {
-                stream = persistent_aggregate(&stream, group.map(|(group, _)| group), argument)?
+
+    /// Streams may stand in any order. Each is added once all that it reads from have been.
+    pub fn add_streams(&mut self, streams: &'a Node) -> Spec<()> {
+        let mut waiting = Vec::new();
+        for (name, body) in streams.pairs()? {
+            if self.find(name).is_ok() {
+                return Err(name.fault("a spout has this name already. Give the stream another"));
             }
-            (_, Some(unused)) => {
-                grouped = Some(unused);
-                break;
+            waiting.push((name, body, inputs(body)?));
+        }
+        let mut names: Vec<&str> = self.built.iter().map(|(name, _)| *name).collect();
+        names.extend(waiting.iter().filter_map(|(name, ..)| name.text().ok()));
+        for input in waiting.iter().flat_map(|(.., inputs)| inputs) {
+            if !names.contains(&input.text()?) {
+                return Err(input.unknown("spout or stream", names));
             }
-            ("each", None) => stream = stream.each(named_texts(argument)?),
-            ("filter", None) => stream = stream.filter(argument.text()?),
-            ("project", None) => stream = stream.project(argument.texts()?),
-            (_, None) => grouped = Some((stream.group_by(argument.texts()?), step)),
         }
-        argument.check(topology)?;
-    }
-    if let Some((_, step)) = grouped {
-        return Err(step.fault("`group_by` groups the next step, which must be a `persistent_aggregate`"));
-    }
-    for node in body.get("to").map_or(&[][..], Node::items) {
-        stream = stream.to(sinks::sink(node)?);
-        node.check(topology)?;
-    }
-    Ok(stream)
-}
-
-fn operation(step: &Node) -> Spec<(&str, &Node)> {
-    let (name, argument) = match step.pairs() {
-        Ok([(name, argument)]) => (name, Some(argument)),
-        Ok([_, (second, _), ..]) => {
-            return Err(second.fault("a step has one operation. Start this line with `- `, or indent it further"));
+        while let Some((_, _, first)) = waiting.first() {
+            let Some(index) =
+                waiting.iter().position(|(.., inputs)| inputs.iter().all(|input| self.find(input).is_ok()))
+            else {
+                let input = first.iter().find(|input| self.find(input).is_err()).unwrap_or(&streams);
+                return Err(input.fault("streams read from each other in a circle. Start one of them at a spout"));
+            };
+            let (name, body, _) = waiting.remove(index);
+            let from = body.table(&STREAM_KEYS)?.require("from")?;
+            let start = match &from.items().iter().map(|input| self.find(input)).collect::<Spec<Vec<_>>>()?[..] {
+                [] => return Err(from.fault("`from` needs a spout or a stream")),
+                [only] => (*only).clone(),
+                several => self.topology.merge(several),
+            };
+            from.check(self.topology)?;
+            let start = start.name(name.text()?);
+            name.check(self.topology)?;
+            let stream = self.add_body(start, body)?;
+            self.built.push((name.text()?, stream));
         }
-        _ => (step, None),
-    };
-    match (name.text()?, argument) {
-        (operation, _) if !STEPS.contains(&operation) => Err(name.unknown("step", STEPS)),
-        (operation, None) => Err(name.fault(format!("`{operation}` needs its argument, after a colon"))),
-        (operation, Some(argument)) => Ok((operation, argument)),
+        Ok(())
     }
-}
 
-fn named_texts(node: &Node) -> Spec<Vec<(&str, &str)>> {
-    node.pairs()?.iter().map(|(name, text)| Ok((name.text()?, text.text()?))).collect()
-}
+    pub fn add_queries(&mut self, queries: &Node) -> Spec<()> {
+        queries.pairs()?.iter().try_for_each(|(name, body)| {
+            body.table(&["steps", "on_error"])?;
+            let start = self.topology.new_drpc_stream(name.text()?);
+            name.check(self.topology)?;
+            self.add_body(start, body).map(drop)
+        })
+    }
 
-fn persistent_aggregate(stream: &Stream, grouped: Option<GroupedStream>, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["state", "fields", "emit"])?;
-    let (name, fields) = (options.require("state")?.text()?, named_texts(options.require("fields")?)?);
-    let is_final = options.get("emit").map_or(Ok(false), |emit| emit.choice(&[("updates", false), ("final", true)]))?;
-    let state = match grouped {
-        Some(grouped) => grouped.persistent_aggregate(name, fields),
-        None => stream.persistent_aggregate(name, fields),
-    };
-    Ok(if is_final { state.final_values_stream() } else { state.new_values_stream() })
+    fn add_body(&mut self, mut stream: Stream, body: &Node) -> Spec<Stream> {
+        let body = body.table(&STREAM_KEYS)?;
+        if let Some(node) = body.get("on_error") {
+            stream = stream.on_error(sinks::on_error(node)?);
+            node.check(self.topology)?;
+        }
+        let (mut steps, mut first_fault) = (Steps::new(stream), None);
+        for (index, step) in body.get("steps").map_or(&[][..], Node::items).iter().enumerate() {
+            match steps.add(self, index, step) {
+                Err(fault) if self.forgiven.is_some() => {
+                    first_fault.get_or_insert(fault);
+                    self.topology.forgive();
+                }
+                outcome => outcome?,
+            }
+        }
+        if let Some(forgiven) = &mut self.forgiven {
+            forgiven.extend(first_fault);
+            return Ok(steps.stream);
+        }
+        body.get("to").map_or(&[][..], Node::items).iter().try_fold(steps.finish()?, |stream, node| {
+            let stream = stream.to(sinks::sink(node)?);
+            node.check(self.topology).map(|()| stream)
+        })
+    }
 }

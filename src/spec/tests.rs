@@ -5,7 +5,7 @@ const PAYMENTS: &str = include_str!("../../config/payments.yaml");
 
 fn plan(text: &str) -> Result<Plan> {
     let variables = |name: &str| (name == "TOPIC").then(|| "in".to_owned());
-    let document = Document::parse("t.yaml", text, Path::new(""), &variables)?;
+    let document = Document::parse("t.yaml", text, Path::new(""), &variables, &Registry::default())?;
     Plan::new(&document.topology).map_err(|error| document.locate(&error))
 }
 
@@ -46,11 +46,52 @@ fn each_mistake_names_its_place_and_cure() {
         ("filter: amount > 0", "each: {amount: amount * 2}", "17:16", "already a field"),
         ("group_by: [merchant]", "group_by: [merchant, Amount]", "18:30", "Did you mean `amount`?"),
         ("- group_by: [merchant]", "  group_by: [merchant]", "18:9", "one operation"),
-        ("[merchant]\n", "[merchant]\n      - project: [amount]\n", "18:9", "must be a `persistent_aggregate`"),
+        ("[merchant]\n", "[merchant]\n      - project: [amount]\n", "18:9", "groups nothing"),
         ("state: totals", "state: totals\n          emit: final", "21:17", "a Kafka spout has none"),
         ("sum(amount)", "sum(merchant)", "23:20", "only numbers"),
         ("sum(amount)", "summ(amount)", "23:20", "Did you mean `sum`?"),
-        ("sum(amount)", "count(distinct amount)", "23:20", "not an aggregate"),
+        ("sum(amount)", "sum(amount) + 1", "23:20", "not an aggregate"),
+        ("sum(amount)", "sum(distinct amount)", "23:20", "only count takes DISTINCT"),
+        ("amount > 0", "amount > 'ten'", "17:17", "whatever the row"),
+        ("amount > 0", "amount = '1.504'", "17:17", "without quotes"),
+        ("amount > 0", "amount != null", "17:17", "IS NOT NULL"),
+        ("amount > 0", "amount > 0 && true", "17:17", "AND"),
+        ("amount > 0", "merchant = \"m1\"", "17:29", "single quotes"),
+        (
+            "filter: amount > 0",
+            "window: {state: w, sliding: {length: 2, slide: 3}, fields: {n: count(*)}}",
+            "17:17",
+            "slide is longer",
+        ),
+        (
+            "filter: amount > 0",
+            "window: {state: totals, tumbling: 5s, fields: {amount: sum(amount), merchant: min(merchant)}}",
+            "20:18",
+            "already writes",
+        ),
+        ("filter: amount > 0", "state_query: {state: total, key: [merchant]}", "17:30", "Did you mean `totals`?"),
+        (
+            "filter: amount > 0",
+            "state_query: {state: totals, key: [amount]}",
+            "17:22",
+            "is [merchant: string], and this gives",
+        ),
+        ("filter: amount > 0", "join: {with: payments, key: [merchant]}", "17:15", "`as` renames"),
+        ("filter: amount > 0", "join: {with: payments, key: [merchant], as: [a, b]}", "17:15", "3 fields"),
+        (
+            "filter: amount > 0",
+            "join: {with: payments, key: [merchant], with_key: [amount]}",
+            "17:15",
+            "differ in their types",
+        ),
+        ("filter: amount > 0", "join: {with: totals, key: [merchant]}", "17:22", "in a circle"),
+        ("filter: amount > 0", "partition: merchant", "17:20", "must be an int"),
+        (
+            "streams:",
+            "queries: {q: {steps: [{partition_persist: {state: s, key: [args]}}]}}\nstreams:",
+            "13:43",
+            "can only read",
+        ),
         ("key: [merchant]", "key: [amount]", "25:45", "unknown field `amount`"),
         ("key: [merchant]", "delete_when: count = 0", "25:7", "needs a `key`"),
         ("    format: json", "\tformat: json", "8:", "not valid YAML"),
@@ -78,7 +119,7 @@ name: variety
 ";
     let plan = plan(&text.replace('\n', "\r\n")).unwrap();
     assert_eq!(plan.streams[1].1.to_string(), "on: decimal(4,1), no: int");
-    assert_eq!((plan.parallelism, plan.spouts.len()), (3, 2));
+    assert_eq!((plan.program.stages[0].partitions, plan.spouts.len()), (3, 2));
     assert!(plan.targets.keys().any(|name| name.ends_with("/a,b.jsonl")));
 }
 

@@ -45,6 +45,14 @@ pub(super) fn parse(text: &str, lookup: Lookup<'_>) -> Spec<Node> {
         let (event, span) = event.map_err(|error| {
             let at = at(error.marker());
             let line = text.lines().nth(at.line - 1).unwrap_or_default();
+            if let Some(line) = (at.line..at.line + 2).find(|&line| {
+                text.lines().nth(line - 1).is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'))
+            }) {
+                return Fault {
+                    at: At { line, column: 1 },
+                    message: "not valid YAML: indent with spaces, not tabs".to_owned(),
+                };
+            }
             let is_expression = line.contains(['(', '\'', '"']) && line.contains(['{', '[', ':']);
             let cure = if is_expression {
                 ". If the line has an expression with `,`, `: ` or a quote first, quote this"

@@ -1,12 +1,12 @@
 //! The file spout: the lines of every file that a glob matches, in the order of their names.
 
 use super::{
-    BlockingSpout, Cut, CutRequest, Environment, Offloaded, Spout, SpoutFactory, SpoutKind, Supply,
+    BlockingSpout, Cut, CutRequest, Environment, Offloaded, OpenSpout, Part, SpoutFactory, SpoutKind, Supply,
     lines::{FilePosition, Lines},
 };
 use crate::{
-    data::{Error, Origin, Result, excerpt},
-    format::{Decoder, Records},
+    data::{Error, Origin, Result, excerpt, real_path},
+    format::Records,
     state::Position,
 };
 use async_trait::async_trait;
@@ -20,19 +20,20 @@ pub(crate) struct FileSpout {
     /// Where a relative glob starts. Positions leave it out, so that a project can be moved.
     base: PathBuf,
     glob: String,
+    reads_blank_lines: bool,
 }
 
 impl FileSpout {
-    pub fn new(base: &Path, glob: &str) -> Result<Self> {
+    pub fn new(base: &Path, glob: &str, reads_blank_lines: bool) -> Result<Self> {
         let invalid =
             |cause: glob::PatternError| Error::invalid(format!("{} is not a glob: {}", excerpt(glob), cause.msg));
         glob::Pattern::new(glob).map_err(|cause| invalid(cause).about(glob))?;
-        Ok(Self { base: base.to_owned(), glob: glob.to_owned() })
+        Ok(Self { base: base.to_owned(), glob: glob.to_owned(), reads_blank_lines })
     }
 
     /// Each file's name in positions, and its path.
-    fn files(&self) -> Result<VecDeque<(String, PathBuf)>> {
-        let base = std::path::absolute(self.base.join(".")).map_err(|cause| Error::io("find", &self.base, &cause))?;
+    fn files(&self, own_outputs: &[String]) -> Result<VecDeque<(String, PathBuf)>> {
+        let base = real_path(&self.base.join(".")).map_err(|cause| Error::io("find", &self.base, &cause))?;
         let (literal, mut paths) = (base.join(&self.glob), Vec::new());
         if literal.is_file() {
             paths.push(literal);
@@ -48,6 +49,12 @@ impl FileSpout {
                 );
             }
         }
+        let mut paths = paths
+            .iter()
+            .map(|path| real_path(path).map_err(|cause| Error::io("find", path, &cause)))
+            .collect::<Result<Vec<_>>>()?;
+        let mut seen = std::collections::HashSet::new();
+        paths.retain(|path| !own_outputs.contains(&format!("file:{}", path.display())) && seen.insert(path.clone()));
         if paths.is_empty() {
             let glob = self.base.join(&self.glob);
             return Err(Error::failed(format!(
@@ -55,11 +62,7 @@ impl FileSpout {
                 glob.display()
             )));
         }
-        let name = |path: &Path| {
-            let path =
-                if Path::new(&self.glob).is_absolute() { path } else { path.strip_prefix(&base).unwrap_or(path) };
-            path.components().collect::<PathBuf>().to_string_lossy().into_owned()
-        };
+        let name = |path: &Path| path.strip_prefix(&base).unwrap_or(path).to_string_lossy().into_owned();
         Ok(paths.into_iter().map(|path| (name(&path), path)).collect())
     }
 }
@@ -67,26 +70,32 @@ impl FileSpout {
 #[async_trait]
 impl SpoutFactory for FileSpout {
     fn kind(&self) -> SpoutKind {
-        SpoutKind { is_finite: true, ..SpoutKind::default() }
+        SpoutKind { is_finite: true, can_be_transactional: true, ..SpoutKind::default() }
     }
 
-    async fn open(&self, decoder: &Decoder, _environment: &Environment) -> Result<Box<dyn Spout>> {
-        let (spec, reads_blank_lines) = (self.clone(), decoder.reads_blank_lines());
+    async fn open(&self, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+        let (spec, reads_blank_lines) = (self.clone(), self.reads_blank_lines);
+        let own_outputs = environment.own_outputs.clone();
         Offloaded::open(move || {
-            Ok(OpenSpout { waiting: spec.files()?, current: None, positions: BTreeMap::new(), reads_blank_lines })
+            Ok(Reading {
+                waiting: spec.files(&own_outputs)?,
+                current: None,
+                positions: BTreeMap::new(),
+                reads_blank_lines,
+            })
         })
         .await
     }
 }
 
-struct OpenSpout {
+struct Reading {
     waiting: VecDeque<(String, PathBuf)>,
     current: Option<(Origin, Lines)>,
     positions: BTreeMap<String, FilePosition>,
     reads_blank_lines: bool,
 }
 
-impl OpenSpout {
+impl Reading {
     fn take_file(&mut self) -> Result<Option<(Origin, Lines)>> {
         while self.current.is_none()
             && let Some((name, path)) = self.waiting.pop_front()
@@ -98,22 +107,53 @@ impl OpenSpout {
     }
 }
 
-impl BlockingSpout for OpenSpout {
+impl BlockingSpout for Reading {
     fn seek(&mut self, position: Option<Position>) -> Result<Position> {
         self.positions = position.as_ref().map(Position::read).transpose()?.unwrap_or_default();
+        let is_gone = |name: &String| self.waiting.iter().all(|(present, _)| present != name);
+        let mut gone: Vec<String> = self.positions.keys().filter(|name| is_gone(name)).cloned().collect();
+        // A file that was renamed or gzipped since it was read is known by its content.
+        for (name, path) in
+            self.waiting.iter().filter(|(name, _)| !self.positions.contains_key(name)).cloned().collect::<Vec<_>>()
+        {
+            if let Some(index) = gone.iter().position(|old| self.positions[old].describes(&path)) {
+                let position = self.positions.remove(&gone.swap_remove(index));
+                self.positions.extend(position.map(|position| (name, position)));
+            }
+        }
         Position::new(&self.positions)
     }
 
     fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
+        self.read(request.max_records, request.max_bytes)
+    }
+
+    fn replay(&mut self, until: &Position, records: usize) -> Result<Cut> {
+        let (cut, until) = (self.read(records, usize::MAX)?, until.read::<BTreeMap<String, FilePosition>>()?);
+        match self.positions.iter().find(|(name, now)| now.lines > until.get(*name).map_or(0, |then| then.lines)) {
+            None => Ok(cut),
+            Some((name, _)) => Err(Error::failed(format!(
+                "{name} has new lines in the middle of a batch that must be replayed. Move them away until it is"
+            ))),
+        }
+    }
+
+    fn ack(&mut self, _position: &Position) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Reading {
+    fn read(&mut self, max_records: usize, max_bytes: usize) -> Result<Cut> {
         let (mut records, mut line) = (Vec::new(), Vec::new());
-        let (mut count, mut bytes, mut is_full) = (0, 0, false);
+        let (mut count, mut bytes, mut is_full) = (0, 0, max_records == 0);
         while !is_full && let Some((origin, mut lines)) = self.take_file()? {
             let mut filling = Records::new(origin.clone());
             while !is_full && let Some(number) = lines.next(&mut line)? {
                 if self.reads_blank_lines || !is_blank(&line) {
                     filling.push(number, Some(&line));
                     (count, bytes) = (count + 1, bytes + line.len());
-                    is_full = count >= request.max_records || bytes >= request.max_bytes;
+                    is_full = count >= max_records || bytes >= max_bytes;
                 }
                 if filling.is_full() {
                     records.push(filling.take());
@@ -124,15 +164,8 @@ impl BlockingSpout for OpenSpout {
             self.current = is_full.then_some((origin, lines));
         }
         let supply = if is_full { Supply::Plenty } else { Supply::Ended };
-        Ok(Cut { records, position: Position::new(&self.positions)?, group_offsets: Vec::new(), supply, lag: None })
-    }
-
-    fn replay(&mut self, _until: &Position) -> Result<Cut> {
-        Err(Error::invalid("it was a transactional spout, and has a batch to replay. Undo the edit"))
-    }
-
-    fn ack(&mut self, _position: &Position) -> Result<()> {
-        Ok(())
+        let parts = records.into_iter().map(Part::Records).collect();
+        Ok(Cut { parts, position: Position::new(&self.positions)?, group_offsets: Vec::new(), supply, lag: None })
     }
 }
 

@@ -1,12 +1,13 @@
 //! The Kafka spout, opaque or transactional. It assigns itself every partition and reads `read_committed`.
 
 use super::{
-    BlockingSpout, Cut, CutRequest, Environment, Offloaded, Spout, SpoutFactory, SpoutKind, Supply,
+    BlockingSpout, Cut, CutRequest, Environment, Offloaded, OpenSpout, Part, SpoutFactory, SpoutKind, Supply,
     partitions::{Partition, Partitions},
 };
 use crate::{
     data::{Error, Result, check_name, excerpt},
-    format::Decoder,
+    external::Transactionality,
+    format::Extras,
     kafka::{Admin, GroupOffset, Reader, Topic, missing_topic},
     state::Position,
 };
@@ -91,16 +92,20 @@ impl KafkaSpout {
     }
 }
 
+/// The spout, and what its format wants of each record.
+pub(crate) struct KafkaFactory(pub KafkaSpout, pub Extras);
+
 #[async_trait]
-impl SpoutFactory for KafkaSpout {
+impl SpoutFactory for KafkaFactory {
     fn kind(&self) -> SpoutKind {
-        SpoutKind { is_transactional: self.is_transactional, is_finite: false, uses_kafka: true }
+        let replays = if self.0.is_transactional { Transactionality::Transactional } else { Transactionality::Opaque };
+        SpoutKind { replays, uses_kafka: true, ..SpoutKind::default() }
     }
 
-    async fn open(&self, decoder: &Decoder, environment: &Environment) -> Result<Box<dyn Spout>> {
-        let (spec, environment, extras) = (self.clone(), environment.clone(), decoder.extras.clone());
+    async fn open(&self, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+        let (spec, environment, extras) = (self.0.clone(), environment.clone(), self.1.clone());
         Offloaded::open(move || {
-            let spout = OpenSpout {
+            let spout = Reading {
                 admin: Admin::new(&environment.cluster)?,
                 reader: new_reader(&environment)?,
                 regex: spec.regex()?,
@@ -134,7 +139,7 @@ struct TopicPosition {
     offsets: Vec<i64>,
 }
 
-struct OpenSpout {
+struct Reading {
     spec: KafkaSpout,
     regex: Option<Regex>,
     environment: Environment,
@@ -150,11 +155,15 @@ fn new_reader(environment: &Environment) -> Result<Reader> {
     Reader::new(&environment.cluster, &environment.group, environment.fetch_memory, Duration::from_millis(100))
 }
 
-impl OpenSpout {
+impl Reading {
     fn topics(&self) -> Result<Vec<(String, Topic)>> {
         let mut names = self.spec.topics.clone();
         if let Some(regex) = &self.regex {
-            let is_users = |name: &str| !name.starts_with("__") && !name.ends_with("-tine-ledger");
+            let is_users = |name: &String| {
+                !name.starts_with("__")
+                    && !name.ends_with("-tine-ledger")
+                    && !self.environment.own_outputs.contains(name)
+            };
             names.extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
         }
         let mut topics = Vec::new();
@@ -221,12 +230,13 @@ impl OpenSpout {
     }
 
     fn finish(&mut self, supply: Supply) -> Result<Cut> {
-        let (records, lag) = (self.partitions.drain(), Some(self.partitions.lag(&self.reader)));
-        Ok(Cut { records, position: self.position()?, group_offsets: self.group_offsets(), supply, lag })
+        let (parts, lag) =
+            (self.partitions.drain().into_iter().map(Part::Records).collect(), Some(self.partitions.lag(&self.reader)));
+        Ok(Cut { parts, position: self.position()?, group_offsets: self.group_offsets(), supply, lag })
     }
 }
 
-impl BlockingSpout for OpenSpout {
+impl BlockingSpout for Reading {
     fn seek(&mut self, position: Option<Position>) -> Result<Position> {
         self.known = position.as_ref().map(Position::read).transpose()?.unwrap_or_default();
         self.discover(if position.is_some() { Start::Earliest } else { self.spec.start })?;
@@ -269,7 +279,7 @@ impl BlockingSpout for OpenSpout {
         }
     }
 
-    fn replay(&mut self, until: &Position) -> Result<Cut> {
+    fn replay(&mut self, until: &Position, _records: usize) -> Result<Cut> {
         let until: Stored = until.read()?;
         for partition in &mut self.partitions.all {
             let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));

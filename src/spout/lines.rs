@@ -22,6 +22,8 @@ pub(super) struct FilePosition {
     pub lines: i64,
     /// A hash of the file's head, as far as it was read.
     head: u32,
+    /// The length and hash of the last line, with its line break.
+    last_line: (u64, u32),
     /// The file's size on disk when it was read to its end.
     ended_at_size: Option<u64>,
 }
@@ -46,6 +48,20 @@ fn open(path: &Path, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
     Ok(Box::new(file))
 }
 
+impl FilePosition {
+    /// Whether a file starts with what was read up to here, as far as its head and its last line tell.
+    pub fn describes(&self, path: &Path) -> bool {
+        let read = |skip, length| {
+            let mut bytes = Vec::new();
+            open(path, skip).and_then(|content| content.take(length).read_to_end(&mut bytes)).map(|_| bytes).ok()
+        };
+        let (length, sum) = self.last_line;
+        self.bytes > 0
+            && read(0, HEAD_BYTES).is_some_and(|head| hash(&head, self.bytes) == self.head)
+            && read(self.bytes.saturating_sub(length), length).is_some_and(|line| xxh3_64(&line) as u32 == sum)
+    }
+}
+
 impl Lines {
     /// `None` if the file was read to its end and has not grown.
     pub fn open(path: &Path, mut position: FilePosition) -> Result<Option<Self>> {
@@ -59,10 +75,17 @@ impl Lines {
                 position.lines
             ))
         };
-        if position.bytes > 0 && hash(&head, position.bytes) != position.head {
+        // Finding the last line of a gzipped file takes reading all of it, so there its size has to do.
+        let is_done = position.ended_at_size == Some(size);
+        let is_same = if is_done && size != position.bytes {
+            hash(&head, position.bytes) == position.head
+        } else {
+            position.describes(path)
+        };
+        if position.bytes > 0 && !is_same {
             return Err(changed());
         }
-        if position.ended_at_size == Some(size) {
+        if is_done {
             return Ok(None);
         }
         let mut content = open(path, position.bytes.saturating_sub(1)).map_err(failure)?;
@@ -71,7 +94,14 @@ impl Lines {
             let mut rest_of_line = Vec::new();
             content.by_ref().take(3).read_until(b'\n', &mut rest_of_line).map_err(failure)?;
             match rest_of_line[..] {
-                [_] | [_, b'\n'] | [_, b'\r', b'\n'] => position.bytes += rest_of_line.len() as u64 - 1,
+                [_] => {}
+                [_, b'\n'] | [_, b'\r', b'\n'] => {
+                    let line_break = &rest_of_line[1..];
+                    (position.bytes, position.last_line) = (
+                        position.bytes + line_break.len() as u64,
+                        (line_break.len() as u64, xxh3_64(line_break) as u32),
+                    );
+                }
                 _ => return Err(changed()),
             }
         }
@@ -90,6 +120,7 @@ impl Lines {
             self.position.ended_at_size = Some(self.size);
             return Ok(None);
         }
+        self.position.last_line = (read as u64, xxh3_64(line) as u32);
         line.pop_if(|last| *last == b'\n');
         line.pop_if(|last| *last == b'\r');
         if line.len() > MAX_LINE_BYTES {

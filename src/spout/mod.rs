@@ -1,16 +1,26 @@
 //! Sources that hand out batches.
 
 mod file;
+mod fixed;
 mod kafka;
+mod kinds;
 mod lines;
 mod partitions;
+mod users;
 
 pub(crate) use file::FileSpout;
+pub use fixed::{FeederSpout, FixedBatchSpout};
+pub(crate) use kafka::KafkaFactory;
 pub use kafka::{KafkaSpout, Start};
+pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
+pub(crate) use kinds::{Batched, Partitioned, Rich};
+pub(crate) use users::UsersSpout;
+pub use users::{BatchRequest, Spout};
 
 use crate::{
-    data::{Result, blocking},
-    format::{Decoder, Records},
+    data::{Chunk, Result, Txid, blocking},
+    external::Transactionality,
+    format::Records,
     kafka::{Cluster, GroupOffset},
     state::Position,
 };
@@ -25,16 +35,23 @@ pub(crate) trait SpoutFactory: Send + Sync {
     fn kind(&self) -> SpoutKind;
 
     /// Fails if what it reads is not there.
-    async fn open(&self, decoder: &Decoder, environment: &Environment) -> Result<Box<dyn Spout>>;
+    async fn open(&self, environment: &Environment) -> Result<Box<dyn OpenSpout>>;
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct SpoutKind {
-    /// Every attempt of a batch reads the same records. Otherwise the spout is opaque.
-    pub is_transactional: bool,
+    pub replays: Transactionality,
+    /// It is opaque, and becomes transactional where a state needs that.
+    pub can_be_transactional: bool,
     /// It ends, and its batches are cut by size alone.
     pub is_finite: bool,
     pub uses_kafka: bool,
+}
+
+impl Default for SpoutKind {
+    fn default() -> Self {
+        Self { replays: Transactionality::Opaque, can_be_transactional: false, is_finite: false, uses_kafka: false }
+    }
 }
 
 #[derive(Clone)]
@@ -46,10 +63,12 @@ pub(crate) struct Environment {
     pub fetch_memory: usize,
     /// Whether the ledger commits the group's offsets. If not, the spout does.
     pub ledger_shows_progress: bool,
+    /// The topics and outbox targets that the job writes. No pattern or glob takes them in.
+    pub own_outputs: Vec<String>,
 }
 
 #[async_trait]
-pub(crate) trait Spout: Send {
+pub(crate) trait OpenSpout: Send {
     /// Called first, with the committed position or `None` at the very first start. Gives where the spout now stands.
     async fn seek(&mut self, position: Option<Position>) -> Result<Position>;
 
@@ -57,14 +76,15 @@ pub(crate) trait Spout: Send {
     async fn cut(&mut self, request: CutRequest) -> Result<Cut>;
 
     /// Reads exactly up to a position that an earlier [`Cut`] gave.
-    async fn replay(&mut self, until: Position) -> Result<Cut>;
+    async fn replay(&mut self, until: Position, records: usize) -> Result<Cut>;
 
     /// All up to this position has committed.
-    async fn ack(&mut self, position: Position) -> Result<()>;
+    async fn ack(&mut self, txid: Txid, position: Position) -> Result<()>;
 }
 
 #[derive(Clone)]
 pub(crate) struct CutRequest {
+    pub txid: Txid,
     pub max_records: usize,
     pub max_bytes: usize,
     /// How long to wait for a batch that is not full.
@@ -78,12 +98,35 @@ pub(crate) struct CutRequest {
 /// One spout's part of a batch.
 pub(crate) struct Cut {
     /// In the same order whenever the same records are read.
-    pub records: Vec<Records>,
+    pub parts: Vec<Part>,
     pub position: Position,
     pub group_offsets: Vec<GroupOffset>,
     pub supply: Supply,
     /// Records that are yet to be read, if the spout can tell.
     pub lag: Option<u64>,
+}
+
+/// The makings of one chunk.
+pub(crate) enum Part {
+    /// For the spout's format to decode.
+    Records(Records),
+    Rows(Chunk),
+}
+
+impl Part {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Records(records) => records.len(),
+            Self::Rows(chunk) => chunk.len(),
+        }
+    }
+
+    pub fn memory(&self) -> usize {
+        match self {
+            Self::Records(records) => records.memory(),
+            Self::Rows(chunk) => chunk.memory(),
+        }
+    }
 }
 
 /// What the spout has left after a cut.
@@ -98,15 +141,15 @@ pub(crate) enum Supply {
 
 impl Cut {
     pub fn count(&self) -> usize {
-        self.records.iter().map(Records::len).sum()
+        self.parts.iter().map(Part::len).sum()
     }
 }
 
-/// A [`Spout`] whose calls block.
+/// An [`OpenSpout`] whose calls block.
 trait BlockingSpout: Send + 'static {
     fn seek(&mut self, position: Option<Position>) -> Result<Position>;
     fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
-    fn replay(&mut self, until: &Position) -> Result<Cut>;
+    fn replay(&mut self, until: &Position, records: usize) -> Result<Cut>;
     fn ack(&mut self, position: &Position) -> Result<()>;
 }
 
@@ -114,7 +157,7 @@ trait BlockingSpout: Send + 'static {
 struct Offloaded<S>(Arc<Mutex<S>>);
 
 impl<S: BlockingSpout> Offloaded<S> {
-    async fn open(open: impl FnOnce() -> Result<S> + Send + 'static) -> Result<Box<dyn Spout>> {
+    async fn open(open: impl FnOnce() -> Result<S> + Send + 'static) -> Result<Box<dyn OpenSpout>> {
         Ok(Box::new(Self(Arc::new(Mutex::new(blocking(open).await?)))))
     }
 
@@ -125,7 +168,7 @@ impl<S: BlockingSpout> Offloaded<S> {
 }
 
 #[async_trait]
-impl<S: BlockingSpout> Spout for Offloaded<S> {
+impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
     async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
         self.call(|spout| spout.seek(position)).await
     }
@@ -134,11 +177,11 @@ impl<S: BlockingSpout> Spout for Offloaded<S> {
         self.call(move |spout| spout.cut(&request)).await
     }
 
-    async fn replay(&mut self, until: Position) -> Result<Cut> {
-        self.call(move |spout| spout.replay(&until)).await
+    async fn replay(&mut self, until: Position, records: usize) -> Result<Cut> {
+        self.call(move |spout| spout.replay(&until, records)).await
     }
 
-    async fn ack(&mut self, position: Position) -> Result<()> {
+    async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {
         self.call(move |spout| spout.ack(&position)).await
     }
 }

@@ -1,6 +1,6 @@
 //! The cells as one batch sees them: the store as of the batch before, under the batch's own changes.
 
-use super::{Bytes, Cell, CellCache, Key, Snapshot};
+use super::{Bytes, Cell, CellCache, Key, Snapshot, Stamped};
 use crate::data::{Error, Reservation, Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -28,50 +28,120 @@ impl Update {
 
 pub(crate) struct BatchCells {
     txid: Txid,
-    cache: Arc<CellCache>,
+    base: Base,
     memory: Arc<Reservation>,
     changed: Mutex<HashMap<Key, Cell>>,
 }
 
-impl BatchCells {
-    pub fn new(txid: Txid, cache: Arc<CellCache>, memory: Arc<Reservation>) -> Self {
-        Self { txid, cache, memory, changed: Mutex::default() }
+enum Base {
+    Live(Arc<CellCache>),
+    /// For a query, which reads one committed batch.
+    Committed(Arc<dyn Snapshot>),
+}
+
+/// Some cells as the batch has them, to be read, changed and handed back.
+pub(crate) struct Loaded(Vec<(Key, Cell, bool)>);
+
+impl Loaded {
+    pub fn key(&self, index: usize) -> &Key {
+        &self.0[index].0
     }
 
-    /// Gives `decide` each key's index and value, and does what it says. No key may occur twice in one call.
-    pub async fn update(
-        &self,
-        keys: Vec<Key>,
-        mut decide: impl FnMut(usize, &Key, Option<&[u8]>) -> Result<Update> + Send,
-    ) -> Result<()> {
+    pub fn value(&self, index: usize) -> Option<&[u8]> {
+        self.0[index].1.value.as_deref()
+    }
+
+    pub fn set(&mut self, index: usize, update: Update) {
+        let (_, cell, is_changed) = &mut self.0[index];
+        (cell.value, *is_changed) = (if let Update::Put(value) = update { Some(value) } else { None }, true);
+    }
+}
+
+impl BatchCells {
+    pub fn new(txid: Txid, cache: Arc<CellCache>, memory: Arc<Reservation>) -> Self {
+        Self { txid, base: Base::Live(cache), memory, changed: Mutex::default() }
+    }
+
+    pub fn committed(txid: Txid, snapshot: Arc<dyn Snapshot>, memory: Arc<Reservation>) -> Self {
+        Self { txid: txid.next(), base: Base::Committed(snapshot), memory, changed: Mutex::default() }
+    }
+
+    /// No key may occur twice, nor be loaded by another task that changes it.
+    pub async fn load(&self, keys: Vec<Key>) -> Result<Loaded> {
         let own: Vec<Option<Cell>> = {
             let changed = self.changed.lock();
             keys.iter().map(|key| changed.get(key).cloned()).collect()
         };
         let untouched: Vec<&Key> = keys.iter().zip(&own).filter(|(_, own)| own.is_none()).map(|(key, _)| key).collect();
-        let mut bases = self.cache.bases(&untouched, self.txid).await?.into_iter();
-        let (mut cells, mut bytes) = (Vec::with_capacity(keys.len()), 0);
-        for (index, (key, own)) in keys.into_iter().zip(own).enumerate() {
-            let mut cell = own.unwrap_or_else(|| {
-                let previous = bases.next().flatten();
-                Cell { txid: self.txid, value: previous.as_ref().map(|base| base.value.clone()), previous }
-            });
-            cell.value = match decide(index, &key, cell.value.as_deref())? {
-                Update::Put(value) => Some(value),
-                Update::Delete => None,
-            };
-            // Once here, and once more on its way into the store.
-            bytes += 2 * cell.memory(&key);
-            cells.push((key, cell));
+        let mut bases = self.bases(&untouched).await?.into_iter();
+        let mut from_base = || {
+            let previous = bases.next().flatten();
+            Cell { txid: self.txid, value: previous.as_ref().map(|base| base.value.clone()), previous }
+        };
+        Ok(Loaded(
+            keys.into_iter().zip(own).map(|(key, own)| (key, own.unwrap_or_else(&mut from_base), false)).collect(),
+        ))
+    }
+
+    async fn bases(&self, keys: &[&Key]) -> Result<Vec<Option<Stamped>>> {
+        match &self.base {
+            Base::Live(cache) => cache.bases(keys, self.txid).await,
+            Base::Committed(snapshot) => {
+                let stored = snapshot.get_many(keys.iter().copied().cloned().collect()).await?;
+                stored
+                    .iter()
+                    .map(|stored| Cell::base(stored.as_deref().map(Cell::decode).transpose()?, self.txid))
+                    .collect()
+            }
         }
-        self.memory.grow(bytes)?;
-        self.changed.lock().extend(cells);
+    }
+
+    /// Makes the cells that were set part of the batch.
+    pub fn store(&self, Loaded(mut cells): Loaded) -> Result<()> {
+        cells.retain(|(.., is_changed)| *is_changed);
+        // Once here, and once more on their way into the store.
+        self.memory.grow(cells.iter().map(|(key, cell, _)| 2 * cell.memory(key)).sum())?;
+        self.changed.lock().extend(cells.into_iter().map(|(key, cell, _)| (key, cell)));
         Ok(())
+    }
+
+    /// Gives `decide` each key's index and value, and does what it says.
+    pub async fn update(
+        &self,
+        keys: Vec<Key>,
+        mut decide: impl FnMut(usize, &Key, Option<&[u8]>) -> Result<Update> + Send,
+    ) -> Result<()> {
+        let mut loaded = self.load(keys).await?;
+        for index in 0..loaded.0.len() {
+            loaded.set(index, decide(index, loaded.key(index), loaded.value(index))?);
+        }
+        self.store(loaded)
     }
 
     /// The store as of the batch before this one.
     pub async fn before(&self) -> Result<Arc<dyn Snapshot>> {
-        self.cache.store().snapshot().await
+        match &self.base {
+            Base::Live(cache) => cache.store().snapshot().await,
+            Base::Committed(snapshot) => Ok(snapshot.clone()),
+        }
+    }
+
+    /// Every key under a prefix and its value, this batch's changes included, in order.
+    pub async fn scan(&self, prefix: &[u8]) -> Result<Vec<(Key, Bytes)>> {
+        let mut values = std::collections::BTreeMap::new();
+        let keep = |key: &Key, stored: &[u8]| {
+            let cell = Cell::decode(stored)?;
+            self.memory.grow(cell.memory(key)).map(|()| drop(values.insert(key.clone(), cell.value)))
+        };
+        super::scan_all(&*self.before().await?, prefix, 1024, keep).await?;
+        let changed = self.changed.lock();
+        values.extend(
+            changed
+                .iter()
+                .filter(|(key, _)| key.starts_with(prefix))
+                .map(|(key, cell)| (key.clone(), cell.value.clone())),
+        );
+        Ok(values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
 
     /// The batch's changes in key order, which RocksDB takes fastest.

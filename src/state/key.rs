@@ -76,6 +76,25 @@ fn encode_list(out: &mut Vec<u8>, items: &[Value<'_>]) {
     out.push(NULL);
 }
 
+/// Which way one value of an `ORDER BY` sorts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Direction {
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// Like [`encode`], but the bytes sort in the given direction. They can't be decoded.
+pub(crate) fn encode_ordered(out: &mut Vec<u8>, value: &Value<'_>, direction: Direction) {
+    let start = out.len();
+    encode(out, value);
+    if matches!(value, Value::Null) && !direction.nulls_first {
+        out[start] = PRESENT + 1;
+    }
+    if direction.descending {
+        out[start + 1..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
+}
+
 pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static>> {
     if reader.byte()? == NULL {
         return Ok(Value::Null);

@@ -50,6 +50,9 @@ pub(crate) struct StoredState {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StateShape {
+    /// What else its cells depend on, such as a window's length. It is empty for aggregates.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub kind: String,
     /// Each field's name and type.
     pub key: Vec<(String, String)>,
     /// In the order of their parts in a cell. New ones join at the end, and older cells lack them.
@@ -125,6 +128,10 @@ impl Manifest {
 impl StateShape {
     /// Gives the fields that were added, or else the change that forbids the edit.
     fn extend(&mut self, wanted: &Self) -> Result<Vec<String>, String> {
+        if self.kind != wanted.kind {
+            let show = |kind: &str| if kind.is_empty() { "aggregates" } else { kind }.to_owned();
+            return Err(format!("it held {}, and now holds {}", show(&self.kind), show(&wanted.kind)));
+        }
         if self.key != wanted.key {
             let show =
                 |key: &[(String, String)]| key.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>();

@@ -16,7 +16,7 @@ mod overlay;
 mod rocks;
 mod store;
 
-pub(crate) use batch::{BatchCells, Update};
+pub(crate) use batch::{BatchCells, Loaded, Update};
 pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Stamped};
 pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions};

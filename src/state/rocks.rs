@@ -73,7 +73,7 @@ fn file_names(path: &Path) -> std::collections::BTreeSet<std::ffi::OsString> {
 
 fn options(memory: usize) -> Options {
     // Busy keys fill the write buffers whatever the size of the state, while only a large state fills the cache.
-    let buffer = (memory / 12).clamp(64 << 10, 64 << 20);
+    let buffer = (memory / 8).clamp(64 << 10, 64 << 20);
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&Cache::new_lru_cache(memory - 2 * buffer));
     table.set_bloom_filter(10.0, false);
@@ -88,6 +88,8 @@ fn options(memory: usize) -> Options {
     // Small files keep each index and filter small enough to stay in the cache.
     options.set_target_file_size_base(16 << 20);
     options.set_compression_type(DBCompressionType::Lz4);
+    // A crash may cut the log's last record short. Damage anywhere else must not pass for an earlier state.
+    options.set_wal_recovery_mode(rocksdb::DBRecoveryMode::TolerateCorruptedTailRecords);
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(1 << 20);
     options

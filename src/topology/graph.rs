@@ -1,6 +1,6 @@
 //! A topology as the planner reads it. A node's inputs come before it, so the graph has no cycle.
 
-use super::LedgerKind;
+use super::{LedgerKind, Registry};
 use crate::{
     data::{Error, Fields, Result},
     format::Decoder,
@@ -8,7 +8,7 @@ use crate::{
     sink::SinkWriter,
     spout::SpoutFactory,
 };
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 /// Chunks are pushed through a stage by recursion, so its length needs a limit.
 const MAX_NODES: usize = 2000;
@@ -25,6 +25,12 @@ pub(crate) struct Graph {
     pub sinks: Vec<SinkWriter>,
     /// Each named stream and its last node, for `tine validate`.
     pub streams: Vec<(String, usize)>,
+    pub queries: Vec<String>,
+    /// The names of all states that a step writes, users' too.
+    pub written: Vec<String>,
+    /// Each state that can be queried: its key, and all its fields.
+    pub layouts: BTreeMap<String, (Fields, Fields)>,
+    pub(super) registry: Registry,
     pub(super) base: PathBuf,
 }
 
@@ -36,6 +42,7 @@ pub(crate) struct Options {
     pub interval: Duration,
     pub max_pending: usize,
     pub ledger: Option<LedgerKind>,
+    pub at_least_once: bool,
 }
 
 #[derive(Clone)]
@@ -45,21 +52,28 @@ pub(crate) struct Node {
     pub fields: Fields,
     /// Whether every spout upstream ends.
     pub is_finite: bool,
+    /// The query that it is part of, as an index into [`Graph::queries`].
+    pub query: Option<usize>,
 }
 
 #[derive(Clone)]
 pub(crate) enum NodeKind {
     /// An index into [`Graph::spouts`].
     Spout(usize),
+    /// An index into [`Graph::queries`].
+    Request(usize),
     Step(Arc<Step>),
-    /// The rows of all its inputs, dealt anew.
-    Repartition(Routing),
+    Hint(usize),
+    /// The rows of all its inputs, each dealt by its own routing.
+    Repartition(Vec<Routing>),
 }
 
 pub(crate) struct SpoutNode {
     pub name: Arc<str>,
     pub factory: Arc<dyn SpoutFactory>,
-    pub decoder: Decoder,
+    pub fields: Fields,
+    /// `None` for a spout that emits rows.
+    pub decoder: Option<Decoder>,
     pub rejects: Rejects,
 }
 
@@ -72,9 +86,25 @@ impl Graph {
             interval: Duration::from_millis(100),
             max_pending: 2,
             ledger: None,
+            at_least_once: false,
         };
         let (nodes, spouts, states, final_states, sinks, streams, base) = Default::default();
-        Self { name: name.to_owned(), options, nodes, spouts, states, final_states, sinks, streams, base }
+        let (queries, written, layouts, registry) = Default::default();
+        Self {
+            name: name.to_owned(),
+            options,
+            queries,
+            written,
+            layouts,
+            registry,
+            nodes,
+            spouts,
+            states,
+            final_states,
+            sinks,
+            streams,
+            base,
+        }
     }
 
     pub(super) fn add(&mut self, kind: NodeKind, inputs: Vec<usize>, fields: Fields) -> Result<usize> {
@@ -92,8 +122,21 @@ impl Graph {
                 (inputs.iter().all(|&input| self.nodes[input].is_finite), rejects)
             }
         };
+        let query = if let NodeKind::Request(query) = kind {
+            Some(query)
+        } else {
+            inputs.first().and_then(|&input| self.nodes[input].query)
+        };
+        if inputs.iter().any(|&input| self.nodes[input].query != query) {
+            return Err(Error::invalid(
+                "a query can't be merged or joined with another, or with a spout's stream. Query a state instead",
+            ));
+        }
+        if query.is_some() && rejects.is_some_and(|rejects| rejects.dead_letters.is_some()) {
+            return Err(Error::invalid("a query writes nothing, so it has no dead letters. Use `skip`"));
+        }
         self.sinks.extend(rejects.and_then(|rejects| rejects.dead_letters.clone()));
-        self.nodes.push(Node { kind, inputs, fields, is_finite });
+        self.nodes.push(Node { kind, inputs, fields, is_finite, query });
         Ok(self.nodes.len() - 1)
     }
 }

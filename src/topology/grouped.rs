@@ -1,13 +1,16 @@
-//! Grouped streams, and the states that aggregating them makes.
+//! Aggregating, by key or over a whole stream.
 
-use super::Stream;
+use super::{Agg, Stream, TridentState, UsersState, strings};
 use crate::{
-    data::{Error, Field, Fields, Result, Type, check_name},
-    operator::{AggregateField, Combine, EmitFinal, Persist, Routing, StateDef, Totals},
+    aggregate::Kind,
+    data::{Error, Result, Type},
+    external::MapState,
+    operator::{
+        Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Totals, Window, WindowConfig,
+    },
 };
-use std::sync::Arc;
 
-/// A stream whose next aggregate is by key.
+/// A stream whose next aggregate or window is by key. A null is a key like any other.
 #[derive(Clone)]
 #[must_use = "grouping does nothing until an aggregate follows"]
 pub struct GroupedStream {
@@ -16,67 +19,163 @@ pub struct GroupedStream {
 }
 
 impl GroupedStream {
-    /// Keeps each key's aggregates across batches, exactly once, in the state of this name.
-    ///
-    /// A field is a name and a SQL call of `count`, `sum`, `min`, `max` or `avg`, such as `("total", "sum(amount)")`.
-    pub fn persistent_aggregate(
-        &self,
-        state: &str,
-        fields: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-    ) -> TridentState {
-        let mut added = None;
-        let stream = self.stream.step("persistent_aggregate", |tip| {
-            check_name("state", state, 200)?;
-            if tip.graph.states.iter().any(|known| known.name == state) {
-                return Err(Error::invalid(format!(
-                    "another step already writes the state `{state}`. Use another name"
-                ))
-                .about(state));
-            }
-            let input = tip.fields();
-            let (key, key_columns) = input.select(&self.key)?;
-            let aggregates =
-                fields.into_iter().map(|(name, call)| AggregateField::new(name.as_ref(), call.as_ref(), &input));
-            let def = Arc::new(StateDef::new(state, key, aggregates.collect::<Result<_>>()?)?);
-            tip.graph.states.push(def.clone());
-            added = Some(def.clone());
-
-            let (partials, combined) =
-                (Fields::new(["key", "partial"].map(|name| Field::new(name, Type::Bytes)))?, def.clone());
-            tip.add(partials, false, move |batch| {
-                Ok(Combine::new(key_columns.clone(), Totals::new(&combined, &batch.manifest)?))
-            })?;
-            tip.repartition(Routing::EncodedKey)?;
-            tip.add(def.fields.clone(), true, move |batch| Ok(Persist::new(Totals::new(&def, &batch.manifest)?)))
-        });
-        TridentState { stream, def: added }
-    }
-}
-
-/// A state of a topology, and the streams that flow from it.
-#[derive(Clone)]
-pub struct TridentState {
-    stream: Stream,
-    /// `None` once the topology has a mistake.
-    def: Option<Arc<StateDef>>,
-}
-
-impl TridentState {
-    /// After each batch, a row for each key that it touched: the key's fields, then its new totals.
-    pub fn new_values_stream(&self) -> Stream {
+    /// The stream with no grouping. Its rows are where they were.
+    pub fn to_stream(&self) -> Stream {
         self.stream.clone()
     }
 
-    /// Nothing until finite input has ended, and then a row for every key, in key order.
-    pub fn final_values_stream(&self) -> Stream {
-        let Some(def) = self.def.clone() else { return self.stream.clone() };
-        self.stream.extend(&self.stream.label("persistent_aggregate"), |tip| {
-            if !tip.graph.nodes[tip.node].is_finite {
-                let message = "`emit: final` waits for the end of its input, and a Kafka spout has none. Remove it";
-                return Err(Error::invalid(message).about("final"));
-            }
-            tip.graph.final_states.push(def.name.clone());
-            tip.add(tip.fields(), true, move |batch| Totals::new(&def, &batch.manifest).map(EmitFinal))
+    /// As [`Stream::each`]. The stream stays grouped.
+    pub fn each(&self, inputs: &[&str], function: impl Function, outputs: &[(&str, Type)]) -> Self {
+        self.stream.each(inputs, function, outputs).regroup(&self.key)
+    }
+
+    /// As [`Stream::state_query`], by the group's key. It ends the grouping.
+    pub fn state_query(&self, state: &TridentState) -> Stream {
+        self.stream.state_query(state, &self.key.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// Aggregates each key's rows within each partition of each batch. The stream stays grouped.
+    pub fn partition_aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Self {
+        let stream = self.stream.step("partition_aggregate", |tip| {
+            let aggregation = tip.prepare(&self.key, aggregates)?;
+            let fields = aggregation.fields.clone();
+            tip.add(fields, Access::default(), move |_| {
+                Ok(PerBatch::new(Feed::Rows, EmitsZero::Each, Totals::new(&aggregation)))
+            })
+        });
+        stream.regroup(&self.key)
+    }
+
+    /// Aggregates each key's rows within each batch: the key's fields, then the aggregates'.
+    pub fn aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Stream {
+        self.stream.step("aggregate", |tip| {
+            let aggregation = tip.prepare(&self.key, aggregates)?;
+            let (feed, fields) = (tip.gather(&aggregation, aggregation.combines())?, aggregation.fields.clone());
+            tip.add(fields, Access::default(), move |_| {
+                Ok(PerBatch::new(feed, EmitsZero::First, Totals::new(&aggregation)))
+            })
         })
+    }
+
+    /// Keeps each key's aggregates across batches, exactly once, in Tine's own state of this name.
+    pub fn persistent_aggregate(
+        &self,
+        state: &str,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> TridentState {
+        let stream = self.stream.step("persistent_aggregate", |tip| {
+            let aggregation = tip.prepare(&self.key, aggregates)?;
+            can_persist(aggregation.kind)?;
+            let (def, feed) = (
+                tip.define(state, Holds::Aggregates, &aggregation)?,
+                tip.gather(&aggregation, aggregation.combines())?,
+            );
+            tip.add(def.fields.clone(), Access::writing(state), move |batch| Persist::new(&def, feed, None, batch))
+        });
+        TridentState::written(state, stream)
+    }
+
+    /// Keeps each key's aggregates in a user's map, as a JSON object of their fields. Gives the stream of new values.
+    pub fn persistent_aggregate_into<M: MapState>(
+        &self,
+        state: &UsersState<M>,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.stream.step("persistent_aggregate", |tip| {
+            let aggregation = tip.prepare(&self.key, aggregates)?;
+            can_persist(aggregation.kind)?;
+            let (feed, map, access) =
+                (tip.gather(&aggregation, aggregation.combines())?, state.state.clone(), state.writing(tip)?);
+            tip.add(aggregation.fields.clone(), access, move |_| {
+                let (totals, (chunks, held)) = (Some(Totals::new(&aggregation)), Default::default());
+                Ok(PersistInto { map: map.clone(), feed, totals, chunks, held })
+            })
+        })
+    }
+
+    /// Aggregates each key's rows over windows, which are kept in the state of this name until they fire.
+    ///
+    /// A row has the key's fields, then `window_start` and `window_end` if the window is of time, then the aggregates'.
+    /// A window with no rows emits none. The end of finite input closes time windows, but not count windows.
+    pub fn window(
+        &self,
+        state: &str,
+        config: WindowConfig,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.stream.step("window", |tip| {
+            config.check()?;
+            let aggregation = tip.prepare(&self.key, aggregates)?;
+            let def = tip.define(state, Holds::Windows(config), &aggregation)?;
+            let feed = tip.gather(&aggregation, config.is_timed && aggregation.kind == Kind::Combiner)?;
+            // Due keys are dealt by their hash, so the one key of an ungrouped window must be too.
+            if self.key.is_empty() {
+                tip.repartition(Routing::Keys(Default::default(), Vec::new()))?;
+            }
+            if config.is_timed && tip.graph.nodes[tip.node].is_finite {
+                tip.graph.final_states.push(state.to_owned());
+            }
+            tip.add(Window::fields(&def, config)?, Access::writing(state), move |batch| {
+                Window::new(&def, config, feed, batch)
+            })
+        })
+    }
+}
+
+fn can_persist(kind: Kind) -> Result<()> {
+    if kind == Kind::General {
+        return Err(Error::invalid("a general aggregator has no value to store. Use a combiner or a reducer"));
+    }
+    Ok(())
+}
+
+/// Aggregates over all rows. Each is [`GroupedStream`]'s of the same name, with a key of no fields.
+impl Stream {
+    /// Groups the next aggregate or window by these fields. By itself it moves no rows.
+    pub fn group_by(&self, fields: &[&str]) -> GroupedStream {
+        let key = strings(fields.iter().copied());
+        self.step("group_by", |tip| tip.fields().select(&key).map(drop)).regroup(&key)
+    }
+
+    pub(crate) fn regroup(&self, key: &[String]) -> GroupedStream {
+        GroupedStream { stream: self.clone(), key: key.to_vec() }
+    }
+
+    /// One result for each partition of each batch, even a partition with no rows.
+    pub fn partition_aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Self {
+        self.regroup(&[]).partition_aggregate(aggregates).stream
+    }
+
+    /// One result for each batch, even if none of its rows came this far.
+    pub fn aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Self {
+        self.regroup(&[]).aggregate(aggregates)
+    }
+
+    /// One result across batches.
+    pub fn persistent_aggregate(
+        &self,
+        state: &str,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> TridentState {
+        self.regroup(&[]).persistent_aggregate(state, aggregates)
+    }
+
+    /// One result across batches, as the snapshot of a user's map.
+    pub fn persistent_aggregate_into<M: MapState>(
+        &self,
+        state: &UsersState<M>,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.regroup(&[]).persistent_aggregate_into(state, aggregates)
+    }
+
+    /// One result for each window. [`WindowConfig`] has the tumbling and sliding ones.
+    pub fn window(
+        &self,
+        state: &str,
+        config: WindowConfig,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.regroup(&[]).window(state, config, aggregates)
     }
 }

@@ -1,16 +1,29 @@
 //! The builder: Trident's operations, each checked against its stream's fields as it is added.
 
+mod aggregates;
 mod graph;
 mod grouped;
+mod local;
+mod registry;
+mod repartition;
+mod several;
 mod source;
+mod states;
 mod stream;
+mod users_states;
 
+pub use aggregates::Agg;
 pub(crate) use graph::{Graph, NodeKind, Options, SpoutNode};
-pub use grouped::{GroupedStream, TridentState};
+pub use grouped::GroupedStream;
+pub use registry::Registry;
+pub use several::JoinSide;
 pub use source::Source;
+pub use states::{StateQuery, TridentState};
 pub use stream::Stream;
+use stream::Tip;
+pub use users_states::UsersState;
 
-use crate::data::{Error, Result, check_name};
+use crate::data::{Error, Fields, Result, Type, check_name};
 use parking_lot::Mutex;
 use std::{ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
 
@@ -44,7 +57,39 @@ impl Topology {
 
     /// Starts a stream at a spout. The name keys the spout's stored position, so it must not change between runs.
     pub fn new_stream(&self, name: &str, source: Source) -> Stream {
-        Stream::from_spout(self, name, source)
+        Stream::start(self, name, |graph| {
+            source.add_to(graph, name).map_err(|error| error.within(format!("spout {name}")))
+        })
+    }
+
+    /// Starts a query: a stream of one row for each request, with the string field `args`.
+    ///
+    /// It reads one committed batch. The rows of the last step that is added to it, on any branch, are the answer.
+    pub fn new_drpc_stream(&self, name: &str) -> Stream {
+        Stream::start(self, name, |graph| {
+            check_name("query", name, 200)?;
+            if graph.queries.iter().any(|known| known == name) {
+                return Err(Error::invalid(format!("there is already a query `{name}`")).about(name));
+            }
+            graph.queries.push(name.to_owned());
+            graph.add(
+                NodeKind::Request(graph.queries.len() - 1),
+                Vec::new(),
+                Fields::declared([("args", Type::String)])?,
+            )
+        })
+    }
+
+    /// Allows a spout and a state that are not exactly-once together.
+    pub fn at_least_once(&self) -> &Self {
+        self.0.lock().graph.options.at_least_once = true;
+        self
+    }
+
+    /// Lets the SQL of the steps that are added from now on use a program's own functions and aggregators.
+    pub fn registry(&self, registry: &Registry) -> &Self {
+        self.0.lock().graph.registry = registry.clone();
+        self
     }
 
     /// Sets the number of partitions of each stage. The default is the number of cores. It may change between runs.
@@ -112,6 +157,20 @@ impl Topology {
     /// Fails with the first mistake so far.
     pub(crate) fn check(&self) -> Result<()> {
         self.0.lock().mistake.clone().map_or(Ok(()), Err)
+    }
+
+    /// Forgets the mistake, so that building can go on to find out more.
+    pub(crate) fn forgive(&self) {
+        self.0.lock().mistake = None;
+    }
+
+    /// Declares the states that another draft of this topology writes.
+    pub(crate) fn declare_states_of(&self, draft: &Self) {
+        self.0.lock().graph.layouts = draft.0.lock().graph.layouts.clone();
+    }
+
+    pub(crate) fn has_states_of(&self, draft: &Self) -> bool {
+        self.0.lock().graph.layouts == draft.0.lock().graph.layouts
     }
 
     pub(crate) fn graph(&self) -> Result<Graph> {

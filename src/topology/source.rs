@@ -1,42 +1,83 @@
-//! A spout together with the format of its records.
+//! A spout together with the fields of its rows.
 
 use super::{Graph, NodeKind, SpoutNode};
 use crate::{
-    data::{Error, Result, check_name},
+    data::{Error, Fields, Result, Type, check_name},
     format::{Decoder, Format},
     operator::{OnError, Rejects},
-    spout::{FileSpout, KafkaSpout, SpoutFactory},
+    spout::{
+        BatchSpout, Batched, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
+        PartitionedSpout, Rich, RichSpout, Spout, SpoutFactory, UsersSpout,
+    },
 };
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-/// Where a stream's records come from, and how they become rows.
+/// The spout, its fields, and its decoder if it gives bytes.
+type Made = (Arc<dyn SpoutFactory>, Fields, Option<Decoder>);
+
+/// Where a stream's rows come from.
 pub struct Source {
-    spout: Kind,
-    format: Format,
+    /// Takes the folder where relative paths start.
+    make: Box<dyn FnOnce(&Path) -> Result<Made>>,
     on_error: OnError,
-}
-
-enum Kind {
-    Kafka(KafkaSpout),
-    File(String),
-    #[cfg(test)]
-    Custom(Arc<dyn SpoutFactory>),
 }
 
 impl Source {
     /// Reads Kafka topics, without end.
     pub fn kafka(spout: KafkaSpout, format: Format) -> Self {
-        Self { spout: Kind::Kafka(spout), format, on_error: OnError::Stop }
+        Self::decoded(format, |_, decoder| {
+            spout.check().map(|()| Arc::new(KafkaFactory(spout, decoder.extras.clone())) as _)
+        })
     }
 
     /// Reads the lines of the files that a glob matches, plain or gzipped, and then ends.
     pub fn file(glob: impl Into<String>, format: Format) -> Self {
-        Self { spout: Kind::File(glob.into()), format, on_error: OnError::Stop }
+        let glob = glob.into();
+        Self::decoded(format, move |base, decoder| {
+            if decoder.extras.key || decoder.extras.timestamp || !decoder.extras.headers.is_empty() {
+                return Err(Error::invalid("the lines of a file have no $key, $timestamp or $headers"));
+            }
+            Ok(Arc::new(FileSpout::new(base, &glob, decoder.reads_blank_lines())?))
+        })
     }
 
-    #[cfg(test)]
-    pub(crate) fn custom(spout: Arc<dyn SpoutFactory>, format: Format) -> Self {
-        Self { spout: Kind::Custom(spout), format, on_error: OnError::Stop }
+    pub(crate) fn decoded(
+        format: Format,
+        spout: impl FnOnce(&Path, &Decoder) -> Result<Arc<dyn SpoutFactory>> + 'static,
+    ) -> Self {
+        let make = move |base: &Path| {
+            let decoder = Decoder::new(&format)?;
+            Ok((spout(base, &decoder)?, decoder.fields.clone(), Some(decoder)))
+        };
+        Self { make: Box::new(make), on_error: OnError::Stop }
+    }
+
+    /// A general spout, and the fields of the rows that it emits.
+    pub fn spout(spout: impl Spout, fields: &[(&str, Type)]) -> Self {
+        let fields = Fields::declared(fields.to_vec());
+        let make =
+            |_: &Path| fields.map(|fields| (Arc::new(UsersSpout::new(spout, fields.clone())) as _, fields, None));
+        Self { make: Box::new(make), on_error: OnError::Stop }
+    }
+
+    /// A non-transactional spout that emits a few rows a call.
+    pub fn rich(spout: impl RichSpout, fields: &[(&str, Type)]) -> Self {
+        Self::spout(Rich(spout, Default::default()), fields)
+    }
+
+    /// A non-transactional spout that emits a batch a call.
+    pub fn batch(spout: impl BatchSpout, fields: &[(&str, Type)]) -> Self {
+        Self::spout(Batched(spout), fields)
+    }
+
+    /// A transactional spout of partitions.
+    pub fn partitioned<S: PartitionedSpout>(spout: S, fields: &[(&str, Type)]) -> Self {
+        Self::spout(Partitioned(spout, Some(S::replay_partition_batch)), fields)
+    }
+
+    /// An opaque spout of partitions.
+    pub fn opaque_partitioned(spout: impl OpaquePartitionedSpout, fields: &[(&str, Type)]) -> Self {
+        Self::spout(Partitioned(spout, None), fields)
     }
 
     /// Sets what becomes of a record that can't be read.
@@ -50,18 +91,9 @@ impl Source {
         if graph.spouts.iter().any(|spout| *spout.name == *name) {
             return Err(Error::invalid("there is already a spout of this name"));
         }
-        let decoder = Decoder::new(&self.format)?;
-        let factory: Arc<dyn SpoutFactory> = match self.spout {
-            Kind::Kafka(spout) => spout.check().map(|()| Arc::new(spout))?,
-            Kind::File(_) if decoder.extras.key || decoder.extras.timestamp || !decoder.extras.headers.is_empty() => {
-                return Err(Error::invalid("the lines of a file have no $key, $timestamp or $headers"));
-            }
-            Kind::File(glob) => Arc::new(FileSpout::new(&graph.base, &glob)?),
-            #[cfg(test)]
-            Kind::Custom(spout) => spout,
-        };
-        let (fields, rejects) = (decoder.fields.clone(), Rejects::new(name, &self.on_error, &graph.base)?);
-        graph.spouts.push(Arc::new(SpoutNode { name: name.into(), factory, decoder, rejects }));
+        let ((factory, fields, decoder), rejects) =
+            ((self.make)(&graph.base)?, Rejects::new(name, &self.on_error, &graph.base)?);
+        graph.spouts.push(Arc::new(SpoutNode { name: name.into(), factory, fields: fields.clone(), decoder, rejects }));
         graph.add(NodeKind::Spout(graph.spouts.len() - 1), Vec::new(), fields)
     }
 }

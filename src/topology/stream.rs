@@ -1,10 +1,10 @@
-//! A stream, and the operations that need no grouping.
+//! A stream, and how a step is added to it.
 
-use super::{Graph, GroupedStream, NodeKind, Source, Topology, TridentState, strings};
+use super::{Graph, NodeKind, Topology, strings};
 use crate::{
-    data::{Error, Field, Fields, Result, check_name},
-    expr::Expression,
-    operator::{Batch, Each, Filter, OnError, Operator, Project, Rejects, Routing, Step, ToSink},
+    data::{Error, Fields, Result, check_name},
+    expr::{Expression, Scope},
+    operator::{Access, Batch, OnError, Operator, Rejects, Routing, Step, ToSink},
     sink::{Sink, SinkWriter},
 };
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use std::sync::Arc;
 /// Rows on their way through a topology. Each operation gives a new stream, so one stream can feed several.
 #[derive(Clone)]
 pub struct Stream {
-    topology: Topology,
+    pub(super) topology: Topology,
     /// Meaningless once the topology has a mistake, and then never read.
-    node: usize,
-    name: Arc<str>,
+    pub(super) node: usize,
+    pub(super) name: Arc<str>,
     /// How many steps it has had under this name.
     steps: usize,
     on_error: OnError,
@@ -25,7 +25,7 @@ pub struct Stream {
 pub(crate) struct Tip<'a> {
     pub graph: &'a mut Graph,
     pub node: usize,
-    rejects: Rejects,
+    pub(super) rejects: Rejects,
 }
 
 impl Tip<'_> {
@@ -33,42 +33,63 @@ impl Tip<'_> {
         self.graph.nodes[self.node].fields.clone()
     }
 
+    pub(super) fn scope(&self) -> Scope {
+        Scope { fields: self.fields(), functions: self.graph.registry.functions.clone() }
+    }
+
+    pub(super) fn select(&self, names: &[&str]) -> Result<(Fields, Vec<usize>)> {
+        self.fields().select(&strings(names.iter().copied()))
+    }
+
     pub fn add<O: Operator + 'static>(
         &mut self,
         fields: Fields,
-        uses_cells: bool,
+        access: Access,
         start: impl Fn(&Batch) -> Result<O> + Send + Sync + 'static,
     ) -> Result<()> {
         let start = Box::new(move |batch: &Batch| Ok(Box::new(start(batch)?) as Box<dyn Operator>));
-        let step = Step { rejects: self.rejects.clone(), uses_cells, start };
+        let step = Step { rejects: self.rejects.clone(), access, start };
         self.graph.add(NodeKind::Step(Arc::new(step)), vec![self.node], fields).map(|node| self.node = node)
     }
 
-    fn add_stateless(&mut self, fields: Fields, operator: impl Operator + Clone + Sync + 'static) -> Result<()> {
-        self.add(fields, false, move |_| Ok(operator.clone()))
+    pub(super) fn add_stateless(
+        &mut self,
+        fields: Fields,
+        operator: impl Operator + Clone + Sync + 'static,
+    ) -> Result<()> {
+        self.add(fields, Access::default(), move |_| Ok(operator.clone()))
     }
 
-    pub fn repartition(&mut self, routing: Routing) -> Result<()> {
-        self.graph.add(NodeKind::Repartition(routing), vec![self.node], self.fields()).map(|node| self.node = node)
+    pub(super) fn repartition(&mut self, routing: Routing) -> Result<()> {
+        self.graph
+            .add(NodeKind::Repartition(vec![routing]), vec![self.node], self.fields())
+            .map(|node| self.node = node)
     }
 }
 
 impl Stream {
-    pub(super) fn from_spout(topology: &Topology, name: &str, source: Source) -> Self {
-        let node =
-            topology.edit(|graph| source.add_to(graph, name).map_err(|error| error.within(format!("spout {name}"))));
-        Self {
-            topology: topology.clone(),
-            node: node.unwrap_or(0),
-            name: name.into(),
-            steps: 0,
-            on_error: OnError::Stop,
-        }
+    pub(super) fn start(topology: &Topology, name: &str, add: impl FnOnce(&mut Graph) -> Result<usize>) -> Self {
+        let node = topology.edit(add).unwrap_or(0);
+        Self { topology: topology.clone(), node, name: name.into(), steps: 0, on_error: OnError::Stop }
     }
 
     /// Adds a step. Messages and metrics call it `<stream>.<number>.<operation>`.
     pub(crate) fn step(&self, operation: &str, add: impl FnOnce(&mut Tip<'_>) -> Result<()>) -> Self {
-        Self { steps: self.steps + 1, ..self.extend(&format!("{}.{}.{operation}", self.name, self.steps + 1), add) }
+        let next = self.after_steps(self.steps + 1);
+        next.extend(&next.label(operation), add)
+    }
+
+    /// The same stream, as if it had had so many steps.
+    pub(crate) fn after_steps(&self, steps: usize) -> Self {
+        Self { steps, ..self.clone() }
+    }
+
+    pub(super) fn label(&self, operation: &str) -> String {
+        format!("{}.{}.{operation}", self.name, self.steps)
+    }
+
+    pub(super) fn unlisted(&self, suffix: &str) -> Self {
+        Self { name: format!("{}+{suffix}", self.name).into(), steps: 0, ..self.clone() }
     }
 
     pub(super) fn extend(&self, label: &str, add: impl FnOnce(&mut Tip<'_>) -> Result<()>) -> Self {
@@ -77,7 +98,11 @@ impl Stream {
             let mut tip = Tip { graph, node: self.node, rejects };
             add(&mut tip).map_err(|error| error.within(label))?;
             let Tip { graph, node, .. } = tip;
-            graph.streams.iter_mut().filter(|(name, _)| **name == *self.name).for_each(|(_, last)| *last = node);
+            graph
+                .streams
+                .iter_mut()
+                .filter(|(name, last)| **name == *self.name && *last == self.node)
+                .for_each(|(_, last)| *last = node);
             Ok(node)
         });
         Self { node: node.unwrap_or(0), ..self.clone() }
@@ -95,81 +120,27 @@ impl Stream {
         Self { on_error, ..self.clone() }.extend(&self.name, |_| Ok(()))
     }
 
-    /// Appends fields, each a name and a SQL expression that may use the fields before it.
-    ///
-    /// One of them may be `unnest(LIST)`, which makes a row of each item, and none of an empty list.
-    pub fn each(&self, fields: impl IntoIterator<Item = (impl Into<String>, impl AsRef<str>)>) -> Self {
-        self.step("each", |tip| {
-            fields.into_iter().try_for_each(|(name, expression)| {
-                let each = Each::new(expression.as_ref(), &tip.fields())?;
-                tip.add_stateless(tip.fields().with([Field::new(name, each.ty.clone())])?, each)
-            })
-        })
+    /// The names of its fields. There are none once the topology has a mistake.
+    pub fn output_fields(&self) -> Vec<String> {
+        self.topology.edit(|graph| Ok(strings(graph.nodes[self.node].fields.names()))).unwrap_or_default()
     }
 
-    /// Keeps the rows for which a SQL condition is true.
-    pub fn filter(&self, condition: &str) -> Self {
-        self.step("filter", |tip| {
-            tip.add_stateless(tip.fields(), Filter(Expression::condition(condition, &tip.fields())?))
-        })
-    }
-
-    /// Keeps these fields, in this order.
-    pub fn project(&self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.step("project", |tip| {
-            let (fields, indices) = tip.fields().select(&strings(fields))?;
-            if fields.is_empty() {
-                return Err(Error::invalid("it needs at least one field"));
-            }
-            tip.add_stateless(fields, Project(indices))
-        })
-    }
-
-    /// Groups the next aggregate by these fields. A null is a key like any other.
-    pub fn group_by(&self, fields: impl IntoIterator<Item = impl Into<String>>) -> GroupedStream {
-        let key = strings(fields);
-        GroupedStream { stream: self.step("group_by", |tip| tip.fields().select(&key).map(drop)), key }
-    }
-
-    /// Aggregates all rows across batches. See [`GroupedStream::persistent_aggregate`].
-    pub fn persistent_aggregate(
-        &self,
-        state: &str,
-        fields: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-    ) -> TridentState {
-        GroupedStream { stream: self.clone(), key: Vec::new() }.persistent_aggregate(state, fields)
-    }
-
-    /// Gives the rows of both streams. Their fields are matched by position, and keep this stream's names.
-    pub fn merge(&self, other: &Self) -> Self {
-        self.extend(&format!("merge of {} and {}", self.name, other.name), |tip| {
-            if !Arc::ptr_eq(&self.topology.0, &other.topology.0) {
-                return Err(Error::invalid("they are streams of different topologies"));
-            }
-            let (ours, theirs) = (tip.fields(), tip.graph.nodes[other.node].fields.clone());
-            if !ours.iter().map(|field| &field.ty).eq(theirs.iter().map(|field| &field.ty)) {
-                let message =
-                    format!("their types differ: one has {ours}, and the other {theirs}. Use `project` or a cast");
-                return Err(Error::invalid(message).about(&other.name));
-            }
-            tip.node = tip.graph.add(NodeKind::Repartition(Routing::Identity), vec![tip.node, other.node], ours)?;
-            Ok(())
-        })
+    /// Adds a reusable sub-pipeline: any function from a stream to a stream.
+    pub fn apply_assembly(&self, assembly: impl FnOnce(&Self) -> Self) -> Self {
+        assembly(self)
     }
 
     /// Writes each row to a sink, and passes it on.
     pub fn to(&self, sink: Sink) -> Self {
         self.extend(&format!("{}.to", self.name), |tip| {
-            let fields = tip.fields();
-            let writer = SinkWriter::new(&sink, &fields, &tip.graph.base)?;
+            if tip.graph.nodes[tip.node].query.is_some() {
+                return Err(Error::invalid("a query's rows are its answer, and can't go to a sink"));
+            }
+            let writer = SinkWriter::new(&sink, &tip.fields(), &tip.graph.base)?;
             let delete_when =
-                sink.delete_when.map(|condition| Expression::condition(&condition, &fields)).transpose()?;
+                sink.delete_when.map(|condition| Expression::condition(&condition, &tip.scope())).transpose()?;
             tip.graph.sinks.push(writer.clone());
-            tip.add_stateless(fields, ToSink { writer, delete_when })
+            tip.add_stateless(tip.fields(), ToSink { writer, delete_when })
         })
-    }
-
-    pub(super) fn label(&self, operation: &str) -> String {
-        format!("{}.{}.{operation}", self.name, self.steps)
     }
 }

@@ -26,7 +26,7 @@ fn with_records(max_records: usize) -> World {
 async fn a_transactional_batch_replays_as_it_was_and_an_opaque_one_grows() {
     for (is_transactional, positions) in [(true, &[2, 3][..]), (false, &[3])] {
         let mut world = World::new();
-        world.spout.is_transactional = is_transactional;
+        world.set_transactional(is_transactional);
         let a = world.start('A').await;
         world.send("x y");
         a.kill_at(Point::Write).await;
@@ -41,7 +41,7 @@ async fn a_transactional_batch_replays_as_it_was_and_an_opaque_one_grows() {
 #[tokio::test(start_paused = true)]
 async fn a_replay_whose_records_are_gone_stops() {
     let mut world = World::new();
-    world.spout.is_transactional = true;
+    world.set_transactional(true);
     let a = world.start('A').await;
     world.send("x y");
     a.kill_at(Point::Write).await;
@@ -53,7 +53,7 @@ async fn a_replay_whose_records_are_gone_stops() {
 #[tokio::test(start_paused = true)]
 async fn under_load_inputs_ride_in_earlier_transactions() {
     let mut world = with_records(1);
-    world.spout.is_transactional = true;
+    world.set_transactional(true);
     world.send(&"x ".repeat(40));
     assert_eq!(world.start('A').await.totals().await, "x=40");
     let transactions = world.log.lock().history.len();
@@ -98,7 +98,7 @@ async fn a_batch_that_outgrows_memory_is_cut_again_smaller() {
 async fn a_batch_that_cannot_shrink_fails_naming_its_step() {
     let mut world = World::new();
     world.batch_memory = 100_000;
-    world.build = Box::new(|_, input| drop(input.each([("copy", "unnest(range(100000))")]).to(Sink::stdout())));
+    world.build = Box::new(|_, input| drop(input.each_sql(&[("copy", "unnest(range(100000))")]).to(Sink::stdout())));
     world.send("x y z");
     let error = world.spawn('A').task.await.unwrap().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Failed);
@@ -112,9 +112,9 @@ async fn final_rows_come_out_once_wherever_a_crash_falls() {
         world.spout.is_finite = true;
         world.build = Box::new(|topology, input| {
             topology.max_records(2);
-            let keys = input.group_by(["key"]).persistent_aggregate("totals", [("n", "sum(n)")]).final_values_stream();
+            let keys = input.group_by(&["key"]).persistent_aggregate("totals", [("n", "sum(n)")]).final_values_stream();
             let all = keys.persistent_aggregate("all", [("keys", "count(*)")]).final_values_stream();
-            keys.project(["key"]).to(Sink::stdout().text());
+            keys.project(&["key"]).to(Sink::stdout().text());
             all.to(Sink::stdout().text());
         });
         world.send("e d c b a a");
@@ -137,7 +137,7 @@ async fn an_edit_that_state_does_not_survive_is_refused_before_fencing() {
     world.commit(&["x"]).await;
     let edits = [("totals", "key", "max(n)"), ("totals", "n", "sum(n)"), ("renamed", "key", "sum(n)")];
     for (state, key, call) in edits {
-        world.build = Box::new(move |_, input| drop(input.group_by([key]).persistent_aggregate(state, [("m", call)])));
+        world.build = Box::new(move |_, input| drop(input.group_by(&[key]).persistent_aggregate(state, [("m", call)])));
         assert_eq!(world.spawn('B').task.await.unwrap().unwrap_err().kind(), ErrorKind::Invalid);
     }
     world.commit(&["x"]).await;

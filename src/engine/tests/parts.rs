@@ -3,11 +3,11 @@
 use crate::{
     data::{Chunk, Column, Error, Origin, Result, Txid, Type},
     engine::{Clock, Ownership},
-    format::{Decoder, Records},
+    format::Records,
     ledger::{Changes, Description, End, Head, Ledger, Transaction},
     operator::{Operator, Output},
     sink::{Job, Target},
-    spout::{Cut, CutRequest, Environment, Spout, SpoutFactory, SpoutKind, Supply},
+    spout::{Cut, CutRequest, Environment, OpenSpout, Part, SpoutFactory, SpoutKind, Supply},
     state::{
         Checkpoint, Key, LedgerId, OverlayStore, Position, Snapshot, Stamped, Store, Update, WriteBatch, journal, key,
     },
@@ -241,7 +241,7 @@ impl TestSpout {
             false => Supply::CaughtUp,
         };
         Ok(Cut {
-            records: vec![records],
+            parts: vec![Part::Records(records)],
             position: Position::new(&self.next)?,
             group_offsets: Vec::new(),
             supply,
@@ -256,13 +256,13 @@ impl SpoutFactory for TestSpout {
         self.kind
     }
 
-    async fn open(&self, _decoder: &Decoder, _environment: &Environment) -> Result<Box<dyn Spout>> {
+    async fn open(&self, _environment: &Environment) -> Result<Box<dyn OpenSpout>> {
         Ok(Box::new(self.clone()))
     }
 }
 
 #[async_trait]
-impl Spout for TestSpout {
+impl OpenSpout for TestSpout {
     async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
         self.next = position.map_or(Ok(0), |position| position.read())?;
         Position::new(&self.next)
@@ -275,11 +275,11 @@ impl Spout for TestSpout {
         self.read(request.max_records)
     }
 
-    async fn replay(&mut self, until: Position) -> Result<Cut> {
+    async fn replay(&mut self, until: Position, _records: usize) -> Result<Cut> {
         self.read(until.read::<usize>()? - self.next)
     }
 
-    async fn ack(&mut self, position: Position) -> Result<()> {
+    async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {
         self.topic.lock().acked = position.read()?;
         Ok(())
     }

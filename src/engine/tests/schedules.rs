@@ -204,7 +204,7 @@ async fn random_faults_lose_and_repeat_nothing() {
     use Point::*;
     for seed in 0..40 {
         let (mut world, mut random, mut expected) = (World::new(), fastrand::Rng::with_seed(seed), BTreeMap::new());
-        world.spout.is_transactional = random.bool();
+        world.set_transactional(random.bool());
         for _ in 0..25 {
             for key in (0..random.usize(1..12)).map(|_| random.char('a'..='h')).collect::<Vec<_>>() {
                 world.send(&key.to_string());

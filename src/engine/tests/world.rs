@@ -2,9 +2,10 @@
 
 use super::parts::*;
 use crate::{
-    Format, LedgerKind, Settings, Sink, Source, Stream, Topology, Type,
+    Format, LedgerKind, Settings, Sink, Source, Stream, Topology, Transactionality, Type,
     data::Result,
     engine::{Committed, Engine, Monitor, Query},
+    operator::{Access, Wait},
     plan::Plan,
     spout::{Environment, SpoutKind},
     state::{OverlayStore, StateId, Store},
@@ -30,9 +31,10 @@ pub type Build = Box<dyn Fn(&Topology, Stream)>;
 
 /// `totals` adds up `n` by `key`, and a row with no `n` deletes its key.
 pub fn totals(input: &Stream) {
-    input.filter("n IS NULL").step("delete", |tip| tip.add(tip.fields(), true, |_| Ok(Deleter::default())));
-    let state = input.filter("n IS NOT NULL").group_by(["key"]).persistent_aggregate("totals", [("n", "sum(n)")]);
-    state.new_values_stream().each([("row", "key || '=' || n")]).project(["row"]).to(Sink::stdout().text());
+    let access = Access { waits: Wait::Written, ..Access::default() };
+    input.filter_sql("n IS NULL").step("delete", |tip| tip.add(tip.fields(), access, |_| Ok(Deleter::default())));
+    let state = input.filter_sql("n IS NOT NULL").group_by(&["key"]).persistent_aggregate("totals", [("n", "sum(n)")]);
+    state.new_values_stream().each_sql(&[("row", "key || '=' || n")]).project(&["row"]).to(Sink::stdout().text());
 }
 
 /// Long enough for every daemon to do all that it can. Time is simulated, so it costs nothing.
@@ -45,6 +47,10 @@ impl World {
         let (topic, log, table, disks, spout) = Default::default();
         let (owner, build) = (watch::Sender::new('A'), Box::new(|_: &Topology, input: Stream| totals(&input)));
         Self { topic, log, table, disks, owner, spout, batch_memory: 64 << 20, build, born: Instant::now() }
+    }
+
+    pub fn set_transactional(&mut self, is_transactional: bool) {
+        self.spout.replays = if is_transactional { Transactionality::Transactional } else { Transactionality::Opaque };
     }
 
     /// `x` adds 1 to x, and `-x` deletes it.
@@ -79,7 +85,7 @@ impl World {
         self.owner.send_replace(name);
         let (topology, traps) = (Topology::new("test"), Arc::new(Traps::default()));
         let spout = Arc::new(TestSpout { topic: self.topic.clone(), kind: self.spout, next: 0 });
-        let source = Source::custom(spout, Format::json().field("key", Type::String).field("n", Type::Int));
+        let source = Source::decoded(Format::json().field("key", Type::String).field("n", Type::Int), |_, _| Ok(spout));
         (self.build)(&topology, topology.ledger(LedgerKind::Kafka).parallelism(1).new_stream("input", source));
         let mut plan = Plan::new(&topology).unwrap();
         plan.targets.insert("stdout".to_owned(), Arc::new(TestTarget(self.table.clone(), traps.clone())));
@@ -95,11 +101,18 @@ impl World {
             ownership: Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),
             clock: Arc::new(TestClock(self.born)),
             monitor: monitor.clone(),
-            environment: Environment { cluster, group: String::new(), fetch_memory: 0, ledger_shows_progress: true },
+            environment: Environment {
+                cluster,
+                group: String::new(),
+                fetch_memory: 0,
+                ledger_shows_progress: true,
+                own_outputs: Vec::new(),
+            },
             deployment: "test".to_owned(),
             folder: Default::default(),
             until_idle: false,
             stop: CancellationToken::new(),
+            calls: Default::default(),
         };
         Daemon {
             traps,

@@ -1,0 +1,56 @@
+//! Trident's reach query: how many distinct people follow someone who posted a URL. Both states are static.
+
+use std::collections::HashMap;
+use tine::{Collector, Daemon, QueryFunction, Result, Settings, Topology, Tuple, Type};
+
+/// Stands in for a database of lists.
+type Lists = HashMap<&'static str, Vec<&'static str>>;
+
+/// Emits each member of the list under a tuple's key.
+struct Members;
+
+impl QueryFunction<Lists> for Members {
+    type Found = Vec<&'static str>;
+
+    fn batch_retrieve(&self, lists: &Lists, _as_of: u64, tuples: &[Tuple<'_>]) -> Result<Vec<Self::Found>> {
+        tuples.iter().map(|tuple| Ok(lists.get(tuple.get::<&str>(0)?).cloned().unwrap_or_default())).collect()
+    }
+
+    fn execute(&self, _tuple: &Tuple<'_>, members: Self::Found, out: &mut Collector) -> Result<()> {
+        members.into_iter().for_each(|member| out.emit([member]));
+        Ok(())
+    }
+}
+
+/// The reach of a URL, from made-up accounts.
+pub async fn reach(url: &str) -> Result<String> {
+    let posters = Lists::from([("example.com/a", vec!["u1", "u2"]), ("example.com/b", vec!["u3"])]);
+    let followers = Lists::from([("u1", vec!["u3", "u4", "u5"]), ("u2", vec!["u4", "u6"]), ("u3", vec!["u1"])]);
+
+    let topology = Topology::new("reach");
+    let (posters, followers) =
+        (topology.new_static_state("posters", posters), topology.new_static_state("followers", followers));
+    topology
+        .new_drpc_stream("reach")
+        .state_query_with(&posters, &["args"], Members, &[("poster", Type::String)])
+        .shuffle()
+        .state_query_with(&followers, &["poster"], Members, &[("follower", Type::String)])
+        .parallelism_hint(4)
+        .aggregate([("reach", "count(distinct follower)")]);
+
+    let (folder, mut settings) =
+        (tempfile::tempdir().map_err(|cause| tine::Error::failed(cause.to_string()))?, Settings::default());
+    (settings.data_dir, settings.listen) = (folder.path().into(), None);
+    let daemon = Daemon::new(&topology, settings)?;
+    let (client, mut answer) = (daemon.client(), Ok(String::new()));
+    let ask = async {
+        client.ready().await;
+        answer = client.query_json("reach", url).await;
+    };
+    daemon.run(ask).await.and(answer)
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    reach("example.com/a").await.map(|answer| println!("{answer}"))
+}

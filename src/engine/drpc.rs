@@ -1,0 +1,117 @@
+//! Queries: a program run for one request, over one committed batch. It shares no lock with the commit.
+
+use super::{Clock, Committed, Monitor, process::Run};
+use crate::{
+    data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Type, excerpt, suggest},
+    operator::Batch,
+    plan::{Plan, Program},
+    spout::Part,
+    state::BatchCells,
+};
+use std::{sync::Arc, time::Duration};
+use tokio::time::Instant;
+
+pub(crate) const MAX_ARGS_BYTES: usize = 1 << 20;
+const MAX_ROWS: usize = 100_000;
+
+pub(crate) struct Queries {
+    pub plan: Arc<Plan>,
+    pub monitor: Arc<Monitor>,
+    pub clock: Arc<dyn Clock>,
+    /// Shared by all queries that are under way.
+    pub budget: Arc<Budget>,
+    pub timeout: Duration,
+}
+
+/// Why a query has no answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Unanswered {
+    Unknown,
+    Unavailable,
+    TooLarge,
+    TimedOut,
+    Failed,
+}
+
+impl Queries {
+    pub async fn answer(&self, name: &str, args: &str) -> Result<(&Fields, Vec<Chunk>), (Unanswered, Error)> {
+        let Some((program, fields)) = self.plan.queries.get(name) else {
+            let message = format!("unknown query {}. {}", excerpt(name), suggest(name, self.plan.queries.keys()));
+            return Err((Unanswered::Unknown, Error::invalid(message)));
+        };
+        let (began, deadline) = (Instant::now(), Instant::now() + self.timeout);
+        let outcome = tokio::time::timeout_at(deadline, self.attempts(program, args, deadline)).await;
+        let outcome = match outcome.ok().filter(|outcome| outcome.is_ok() || Instant::now() < deadline) {
+            None => {
+                let timeout = humantime::format_duration(self.timeout);
+                Err((
+                    Unanswered::TimedOut,
+                    Error::failed(format!(
+                        "the query took longer than {timeout}. Ask for less, or raise --query-timeout"
+                    )),
+                ))
+            }
+            Some(Ok(chunks)) => Ok((fields, chunks)),
+            Some(Err(error)) => Err(match error.kind() {
+                ErrorKind::Unavailable => (Unanswered::Unavailable, error),
+                ErrorKind::OutOfMemory => (Unanswered::TooLarge, error.advise("Ask for less")),
+                _ => (Unanswered::Failed, error),
+            }),
+        };
+        self.monitor.metrics.time_query(name, outcome.is_ok(), began.elapsed());
+        outcome
+    }
+
+    /// A user's store keeps only one batch back, so a query that two commits overtook starts again at the later one.
+    async fn attempts(&self, program: &Program, args: &str, deadline: Instant) -> Result<Vec<Chunk>, Error> {
+        if args.len() > MAX_ARGS_BYTES {
+            return Err(Error::new(ErrorKind::OutOfMemory, "a query's args have at most 1 MiB"));
+        }
+        loop {
+            let committed = self.monitor.committed().ok_or_else(|| self.monitor.not_ready())?;
+            let outcome = self.run(program, args, &committed, deadline).await;
+            let is_overtaken = || self.monitor.committed().is_some_and(|now| now.txid > committed.txid);
+            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable && is_overtaken()) {
+                return outcome;
+            }
+        }
+    }
+
+    async fn run(
+        &self,
+        program: &Program,
+        args: &str,
+        committed: &Committed,
+        deadline: Instant,
+    ) -> Result<Vec<Chunk>, Error> {
+        let memory = Arc::new(self.budget.reserve());
+        let batch = Arc::new(Batch {
+            txid: committed.txid.next(),
+            time_ms: self.clock.now_ms(),
+            manifest: committed.manifest.clone(),
+            cells: BatchCells::committed(committed.txid, committed.snapshot.clone(), memory.clone()),
+            memory,
+            final_page: None,
+            page_len: 0,
+            has_input: true,
+            states: self.plan.states.clone(),
+            written_states: Default::default(),
+            calls: Default::default(),
+            deadline: Some(deadline),
+        });
+        let (mut run, mut request) =
+            (Run::new(program, &batch), ChunkBuilder::new(&Fields::unnamed([Type::String]), 1));
+        request.push(&[args.into()])?;
+        let (request, answer) = (Part::Rows(request.finish()?), program.stages.len() - 1);
+        batch.memory.grow(request.memory())?;
+        run.inboxes[0][0].push(request);
+        for &stage in program.order.iter().filter(|&&stage| stage != answer) {
+            run.stage(stage, None).await?;
+        }
+        let parts = std::mem::take(&mut run.inboxes[answer][0]);
+        if parts.iter().map(Part::len).sum::<usize>() > MAX_ROWS {
+            return Err(Error::new(ErrorKind::OutOfMemory, format!("an answer has at most {MAX_ROWS} rows")));
+        }
+        Ok(parts.into_iter().filter_map(|part| if let Part::Rows(chunk) = part { Some(chunk) } else { None }).collect())
+    }
+}

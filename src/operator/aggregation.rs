@@ -1,0 +1,92 @@
+//! Aggregates over a key: what they take and give, and the step that works out their arguments.
+
+use super::{Operator, Output};
+use crate::{
+    aggregate::{Aggregate, Kind},
+    data::{Chunk, Error, Field, Fields, Result, Type},
+    expr::Expression,
+};
+use std::{ops::Range, sync::Arc};
+
+pub(crate) enum Argument {
+    Column(usize),
+    Computed(Expression),
+}
+
+/// One aggregate. Several in one step are Trident's chained aggregators.
+pub(crate) struct Member {
+    pub names: Vec<String>,
+    /// How the manifest knows it.
+    pub call: String,
+    pub arguments: Vec<Argument>,
+    pub filter: Option<Expression>,
+    pub aggregate: Aggregate,
+}
+
+pub(crate) struct Aggregation {
+    pub key: Fields,
+    /// The key's fields, then the aggregates'.
+    pub fields: Fields,
+    /// What [`Prepare`] emits: the key's fields, then each member's arguments and filter.
+    pub prepared: Fields,
+    pub members: Vec<Member>,
+    /// The kind of its least capable member.
+    pub kind: Kind,
+    key_columns: Vec<usize>,
+    /// Where each member's arguments stand in `prepared`. Its filter, if it has one, comes next.
+    pub(super) arguments: Vec<Range<usize>>,
+}
+
+impl Aggregation {
+    pub fn new(input: &Fields, key: &[String], members: Vec<Member>) -> Result<Arc<Self>> {
+        let (key, key_columns) = input.select(key)?;
+        let (mut types, mut arguments): (Vec<Type>, _) =
+            (key.iter().map(|field| field.ty.clone()).collect(), Vec::new());
+        for member in &members {
+            arguments.push(types.len()..types.len() + member.arguments.len());
+            types.extend(member.arguments.iter().map(|argument| match argument {
+                Argument::Column(index) => input[*index].ty.clone(),
+                Argument::Computed(expression) => expression.ty.clone(),
+            }));
+            types.extend(member.filter.as_ref().map(|_| Type::Bool));
+        }
+        let outputs = members.iter().flat_map(|member| member.names.iter().zip(&member.aggregate.outputs));
+        let fields = key.with(outputs.map(|(name, ty)| Field::new(name, ty.clone())))?;
+        let kind = members.iter().map(|member| member.aggregate.kind).max().unwrap_or(Kind::Reducer);
+        Ok(Arc::new(Self { key, fields, prepared: Fields::unnamed(types), members, kind, key_columns, arguments }))
+    }
+
+    /// Whether partitions can aggregate apart, before the repartition.
+    pub fn combines(&self) -> bool {
+        self.kind <= Kind::Collection
+    }
+
+    pub(super) fn blame(&self, member: usize, error: Error) -> Error {
+        error.within(format!("field `{}`", self.members[member].names.join("`, `")))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Prepare(pub Arc<Aggregation>);
+
+impl Operator for Prepare {
+    fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        // Each argument joins the chunk, so that a row which fails in one is left out of all.
+        let mut selected = self.0.key_columns.clone();
+        for member in &self.0.members {
+            let arguments = member.arguments.iter().map(|argument| match argument {
+                Argument::Column(index) => Err(*index),
+                Argument::Computed(expression) => Ok(expression),
+            });
+            for argument in arguments.chain(member.filter.as_ref().map(Ok)) {
+                selected.push(argument.err().unwrap_or(chunk.columns.len()));
+                if let Ok(expression) = argument {
+                    let values;
+                    (chunk, values) = out.evaluate(expression, chunk)?;
+                    chunk.columns.push(values);
+                }
+            }
+        }
+        out.emit(chunk.select(&selected))
+    }
+}

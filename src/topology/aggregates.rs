@@ -1,0 +1,152 @@
+//! The aggregates that a step is given, in SQL or in Rust.
+
+use super::{Tip, strings};
+use crate::{
+    aggregate::{self, Aggregate, Aggregator, Call, CombinerAggregator, ReducerAggregator, UsersAggregate},
+    data::{Error, Field, Fields, Result, Type, excerpt, suggest},
+    expr::{Expression, Sql},
+    operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, Totals},
+};
+use std::sync::Arc;
+
+/// One aggregate of a step. A pair such as `("total", "sum(amount)")` converts into one.
+///
+/// Several in one step are Trident's chained aggregators.
+#[derive(Clone)]
+pub struct Agg(Given);
+
+#[derive(Clone)]
+enum Given {
+    Sql { name: String, call: String },
+    Rust { inputs: Vec<String>, aggregate: UsersAggregate, outputs: Vec<(String, Type)> },
+}
+
+impl<N: Into<String>, C: Into<String>> From<(N, C)> for Agg {
+    fn from((name, call): (N, C)) -> Self {
+        Self(Given::Sql { name: name.into(), call: call.into() })
+    }
+}
+
+impl Agg {
+    /// A combiner over some fields, and the name and type of its result.
+    pub fn combiner(inputs: &[&str], combiner: impl CombinerAggregator, output: (&str, Type)) -> Self {
+        Self::rust(inputs, aggregate::combiner(combiner), &[output])
+    }
+
+    /// A reducer over some fields, and the name and type of its result.
+    pub fn reducer(inputs: &[&str], reducer: impl ReducerAggregator, output: (&str, Type)) -> Self {
+        Self::rust(inputs, aggregate::reducer(reducer), &[output])
+    }
+
+    /// A general aggregator over some fields, and the fields of the rows that it emits.
+    pub fn general(inputs: &[&str], aggregator: impl Aggregator, outputs: &[(&str, Type)]) -> Self {
+        Self::rust(inputs, aggregate::general(aggregator), outputs)
+    }
+
+    fn rust(inputs: &[&str], aggregate: UsersAggregate, outputs: &[(&str, Type)]) -> Self {
+        let outputs = outputs.iter().map(|(name, ty)| ((*name).to_owned(), ty.clone())).collect();
+        Self(Given::Rust { inputs: strings(inputs.iter().copied()), aggregate, outputs })
+    }
+
+    fn member(self, tip: &Tip<'_>) -> Result<Member> {
+        let (inputs, aggregate, outputs) = match self.0 {
+            Given::Sql { name, call } => return sql_member(name, &call, tip).map_err(|error| error.about(&call)),
+            Given::Rust { inputs, aggregate, outputs } => (inputs, aggregate, Fields::declared(outputs)?),
+        };
+        if outputs.is_empty() {
+            return Err(Error::invalid("an aggregator needs at least one field for its result"));
+        }
+        let (fields, columns) = tip.fields().select(&inputs)?;
+        Ok(Member {
+            names: strings(outputs.names()),
+            call: format!("a Rust aggregator of [{fields}]"),
+            arguments: columns.into_iter().map(Argument::Column).collect(),
+            filter: None,
+            aggregate: aggregate(&fields, &outputs),
+        })
+    }
+}
+
+fn sql_member(name: String, text: &str, tip: &Tip<'_>) -> Result<Member> {
+    let scope = tip.scope();
+    let mut call = Sql::parse(text, &scope.fields)?.aggregate_call()?;
+    let registered = tip.graph.registry.aggregators.get(&call.function);
+    if registered.is_none() && !Aggregate::NAMES.contains(&&*call.function) {
+        let known = Aggregate::NAMES.into_iter().chain(tip.graph.registry.aggregators.keys().map(String::as_str));
+        return Err(Error::invalid(format!(
+            "unknown aggregate {}. {}",
+            excerpt(&call.function),
+            suggest(&call.function, known)
+        )));
+    }
+    let fraction = (call.function == "approx_percentile" && call.arguments.len() == 2)
+        .then(|| call.arguments.pop().and(call.last_number));
+    let plan = |sql: &Sql| Expression::new(sql, &scope);
+    let mut arguments = call.arguments.iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let aggregate = match registered {
+        Some(_) if call.is_distinct || !call.order.is_empty() => {
+            return Err(Error::invalid("a registered aggregator takes neither DISTINCT nor ORDER BY"));
+        }
+        Some((make, ty)) => make(
+            &Fields::unnamed(arguments.iter().map(|each| each.ty.clone())),
+            &Fields::new([Field::new(&name, ty.clone())])?,
+        ),
+        None if arguments.len() > 1 => return Err(Error::invalid(format!("{} takes one value", call.function))),
+        None => {
+            let (value, mut order) = (arguments.first().map(|value| value.ty.clone()), Vec::new());
+            for (sql, direction) in &call.order {
+                arguments.push(plan(sql)?);
+                order.extend(arguments.last().map(|sorter| (sorter.ty.clone(), *direction)));
+            }
+            Aggregate::builtin(&Call {
+                name: &call.function,
+                value,
+                is_distinct: call.is_distinct,
+                fraction: fraction.flatten(),
+                order,
+            })?
+        }
+    };
+    let filter = call.filter.as_ref().map(plan).transpose()?;
+    if filter.as_ref().is_some_and(|filter| filter.ty != Type::Bool) {
+        return Err(Error::invalid("its FILTER must be true or false"));
+    }
+    Ok(Member {
+        names: vec![name],
+        call: call.canonical,
+        arguments: arguments.into_iter().map(Argument::Computed).collect(),
+        filter,
+        aggregate,
+    })
+}
+
+impl Tip<'_> {
+    /// Adds the step that works out the arguments.
+    pub(super) fn prepare(
+        &mut self,
+        key: &[String],
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Result<Arc<Aggregation>> {
+        let members =
+            aggregates.into_iter().map(|aggregate| aggregate.into().member(self)).collect::<Result<Vec<_>>>()?;
+        if members.is_empty() {
+            return Err(Error::invalid("it needs at least one field, such as `count: count(*)`"));
+        }
+        let aggregation = Aggregation::new(&self.fields(), key, members)?;
+        self.add_stateless(aggregation.prepared.clone(), Prepare(aggregation.clone())).map(|()| aggregation)
+    }
+
+    /// Brings each key's prepared rows to one partition, combining them first if asked.
+    pub(super) fn gather(&mut self, aggregation: &Arc<Aggregation>, combines: bool) -> Result<Feed> {
+        if combines {
+            let aggregation = aggregation.clone();
+            self.add(Combine::fields(), Default::default(), move |_| Ok(Combine::new(Totals::new(&aggregation))))?;
+        }
+        self.repartition(match aggregation.key.len() {
+            0 => Routing::Global,
+            _ if combines => Routing::EncodedKey,
+            length => Routing::Keys(aggregation.key.clone(), (0..length).collect()),
+        })?;
+        Ok(if combines { Feed::Partials } else { Feed::Rows })
+    }
+}

@@ -1,0 +1,246 @@
+//! Tine's own states: tables, and looking rows up.
+
+use super::{Stream, Tip, Topology, strings};
+use crate::{
+    aggregate::Aggregate,
+    data::{Error, Field, Fields, Result, Type, check_name, excerpt, suggest},
+    expr::Expression,
+    operator::{
+        Access, Aggregation, Argument, Each, EmitFinal, Feed, Holds, Lookup, LookupPlan, Member, OnMiss, Persist,
+        Project, Routing, Scan, StateDef, Totals, Wait,
+    },
+};
+use std::sync::Arc;
+
+/// One of Tine's own states, to query or to stream from.
+#[derive(Clone)]
+pub struct TridentState {
+    name: String,
+    topology: Topology,
+    /// `None` if it is only declared here.
+    stream: Option<Stream>,
+}
+
+impl TridentState {
+    pub(super) fn written(name: &str, stream: Stream) -> Self {
+        Self { name: name.to_owned(), topology: stream.topology.clone(), stream: Some(stream) }
+    }
+
+    /// After each batch, a row for each key that it touched: the key's fields, then its new values.
+    pub fn new_values_stream(&self) -> Stream {
+        self.stream.clone().unwrap_or_else(|| {
+            let message =
+                format!("the stream of `{}` comes from the step that writes it, not from its declaration", self.name);
+            Stream::start(&self.topology, &self.name, |_| Err(Error::invalid(message)))
+        })
+    }
+
+    /// Nothing until finite input has ended, and then a row for every key, in key order.
+    pub fn final_values_stream(&self) -> Stream {
+        let stream = self.new_values_stream();
+        stream.extend(&stream.label("final"), |tip| {
+            if !tip.graph.nodes[tip.node].is_finite {
+                let message = "`emit: final` waits for the end of its input, and a Kafka spout has none. Remove it";
+                return Err(Error::invalid(message).about("final"));
+            }
+            let (name, access) = (self.name.clone(), Access { waits: Wait::Written, ..Access::default() });
+            tip.graph.final_states.push(name.clone());
+            tip.add(tip.fields(), access, move |batch| {
+                Totals::stored(&*batch.state(&name)?, &batch.manifest).map(EmitFinal)
+            })
+        })
+    }
+
+    /// A lookup by these fields of a stream, which match the state's key by position. Text is read as the key's type.
+    pub fn by(&self, key: &[&str]) -> StateQuery {
+        StateQuery::new(&self.name, strings(key.iter().copied()))
+    }
+}
+
+/// A lookup with options, for [`Stream::lookup`].
+#[derive(Clone, Debug)]
+pub struct StateQuery {
+    state: String,
+    key: Vec<String>,
+    /// Each new field's name, and its name in the state.
+    fields: Vec<(String, String)>,
+    on_miss: OnMiss,
+}
+
+impl StateQuery {
+    pub(crate) fn new(state: &str, key: Vec<String>) -> Self {
+        Self { state: state.to_owned(), key, fields: Vec::new(), on_miss: OnMiss::Keep }
+    }
+
+    /// Appends the state's field under a name. If none is chosen, all its values are appended.
+    pub fn field(mut self, field: &str, as_name: &str) -> Self {
+        self.fields.push((as_name.to_owned(), field.to_owned()));
+        self
+    }
+
+    /// Sets what becomes of a row whose key the state lacks.
+    pub fn on_miss(mut self, on_miss: OnMiss) -> Self {
+        self.on_miss = on_miss;
+        self
+    }
+}
+
+impl Topology {
+    /// Names a state that a later step will write, so that a step upstream of that one can query it.
+    pub fn declare_state(&self, name: &str, key: &[(&str, Type)], values: &[(&str, Type)]) -> TridentState {
+        self.edit(|graph| {
+            let (key, values) = (Fields::declared(key.to_vec())?, Fields::declared(values.to_vec())?);
+            graph.layouts.insert(name.to_owned(), (key.clone(), key.with(values.iter().cloned())?));
+            Ok(())
+        });
+        TridentState { name: name.to_owned(), topology: self.clone(), stream: None }
+    }
+}
+
+impl Tip<'_> {
+    /// Takes a state's name, which one step alone may write.
+    pub(super) fn claim(&mut self, state: &str) -> Result<()> {
+        check_name("state", state, 200)?;
+        if self.graph.nodes[self.node].query.is_some() {
+            return Err(Error::invalid("a query can only read state. Do this in a stream"));
+        }
+        if self.graph.written.iter().any(|known| known == state) {
+            return Err(Error::invalid(format!("another step already writes the state `{state}`. Use another name"))
+                .about(state));
+        }
+        self.graph.written.push(state.to_owned());
+        Ok(())
+    }
+
+    pub(super) fn define(
+        &mut self,
+        state: &str,
+        holds: Holds,
+        aggregation: &Arc<Aggregation>,
+    ) -> Result<Arc<StateDef>> {
+        self.claim(state)?;
+        let def = Arc::new(StateDef::new(state, holds, aggregation));
+        if !matches!(holds, Holds::Windows(_)) {
+            let layout = (def.key.clone(), def.fields.clone());
+            if let Some((_, declared)) =
+                self.graph.layouts.insert(state.to_owned(), layout.clone()).filter(|declared| *declared != layout)
+            {
+                return Err(Error::invalid(format!(
+                    "the state `{state}` is queried as [{declared}], and written as [{}]",
+                    def.fields
+                )));
+            }
+        }
+        self.graph.states.push(def.clone());
+        Ok(def)
+    }
+
+    /// A state's key, and all its fields.
+    fn layout(&self, state: &str) -> Result<(Fields, Fields)> {
+        self.graph.layouts.get(state).cloned().ok_or_else(|| {
+            let message = match self.graph.written.iter().any(|known| known == state) {
+                true => format!("the state `{state}` holds open windows, which can't be queried. Persist the window's rows, and query those"),
+                false => format!("unknown state {}. {}", excerpt(state), suggest(state, self.graph.layouts.keys())),
+            };
+            Error::invalid(message).about(state)
+        })
+    }
+}
+
+impl Stream {
+    /// Keeps each key's last row in Tine's own state of this name: a table. A row that meets `delete_when`, a SQL
+    /// condition, deletes its key.
+    pub fn partition_persist(&self, state: &str, key: &[&str], delete_when: Option<&str>) -> TridentState {
+        let stream = self.step("partition_persist", |tip| {
+            let (input, key) = (tip.fields(), strings(key.iter().copied()));
+            let (key_fields, mut columns) = input.select(&key)?;
+            let values: Vec<usize> = (0..input.len()).filter(|index| !columns.contains(index)).collect();
+            let member = |&index: &usize| {
+                let (Field { name, ty }, arguments) = (&input[index], vec![Argument::Column(index)]);
+                Member {
+                    names: vec![name.clone()],
+                    call: "the last value".to_owned(),
+                    arguments,
+                    filter: None,
+                    aggregate: Aggregate::latest(ty),
+                }
+            };
+            let aggregation = Aggregation::new(&input, &key, values.iter().map(member).collect())?;
+            let def = tip.define(state, Holds::Table, &aggregation)?;
+            columns.extend(values);
+            if let Some(condition) = delete_when {
+                Expression::condition(condition, &tip.scope())?;
+                tip.add_stateless(input.clone(), Each::new(condition, &tip.scope())?)?;
+                columns.push(input.len());
+            }
+            tip.add_stateless(aggregation.prepared.clone(), Project(columns))?;
+            tip.repartition(Routing::Keys(key_fields, (0..key.len()).collect()))?;
+            let deletes = delete_when.map(|_| input.len());
+            tip.add(def.fields.clone(), Access::writing(state), move |batch| {
+                Persist::new(&def, Feed::Rows, deletes, batch)
+            })
+        });
+        TridentState::written(state, stream)
+    }
+
+    /// Appends a state's values for each row's key, or nulls.
+    ///
+    /// It sees this batch's writes, unless the writer is downstream of it. Then it sees the batch before.
+    pub fn state_query(&self, state: &TridentState, key: &[&str]) -> Self {
+        self.lookup(state.by(key))
+    }
+
+    /// As [`Self::state_query`], with options.
+    pub fn lookup(&self, query: StateQuery) -> Self {
+        self.step("state_query", |tip| {
+            let (input, (key, stored)) = (tip.fields(), tip.layout(&query.state)?);
+            let key_columns = query.key.iter().map(|name| input.index_of(name)).collect::<Result<Vec<_>>>()?;
+            let fits = |given: &Type, wanted: &Type| match (given, wanted) {
+                (Type::Decimal(_, given), Type::Decimal(_, wanted)) => given == wanted,
+                (Type::String, wanted) => !matches!(wanted, Type::List(_)),
+                _ => given == wanted,
+            };
+            if key_columns.len() != key.len()
+                || key_columns.iter().zip(key.iter()).any(|(&given, wanted)| !fits(&input[given].ty, &wanted.ty))
+            {
+                let given: Vec<_> = key_columns.iter().map(|&index| input[index].to_string()).collect();
+                return Err(Error::invalid(format!(
+                    "the key of `{}` is [{key}], and this gives [{}]",
+                    query.state,
+                    given.join(", ")
+                )));
+            }
+            let all = || stored[key.len()..].iter().map(|field| (field.name.clone(), field.name.clone())).collect();
+            let chosen: Vec<(String, String)> = if query.fields.is_empty() { all() } else { query.fields };
+            let indices = chosen.iter().map(|(_, field)| stored.index_of(field)).collect::<Result<Vec<_>>>()?;
+            let appended = Fields::new(
+                chosen.iter().zip(&indices).map(|((name, _), &index)| Field::new(name, stored[index].ty.clone())),
+            )?;
+            let output = input
+                .with(appended.iter().cloned())
+                .map_err(|error| error.advise("`fields: {new_name: field}` chooses and renames"))?;
+            let access = Access::reading(&query.state, Wait::Written);
+            let plan = Arc::new(LookupPlan {
+                state: query.state,
+                input,
+                key_columns,
+                appended: (appended, indices),
+                on_miss: query.on_miss,
+            });
+            tip.add(output, access, move |batch| Lookup::new(&plan, batch))
+        })
+    }
+
+    /// Appends to each row every row of a state whose key hashes to its partition. After [`Self::broadcast`], that is
+    /// each row of the state once.
+    pub fn state_scan(&self, state: &TridentState) -> Self {
+        self.scan(&state.name)
+    }
+
+    pub(crate) fn scan(&self, state: &str) -> Self {
+        self.step("state_scan", |tip| {
+            let (output, name) = (tip.fields().with(tip.layout(state)?.1.iter().cloned())?, state.to_owned());
+            tip.add(output, Access::reading(state, Wait::Written), move |batch| batch.state(&name).map(Scan::new))
+        })
+    }
+}
