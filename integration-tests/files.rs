@@ -115,3 +115,20 @@ fn a_new_field_starts_empty_and_other_edits_are_refused() {
     project.write("job.yaml", project.read("job.yaml").replace("max(-n)", "max(n)").replace("numbers", "renamed"));
     project.tine("run job.yaml").fails(2, &["the spout `numbers`"]);
 }
+
+#[test]
+fn a_file_is_read_once_however_it_is_named_and_output_is_never_input() {
+    let project = Project::new(&WORDS.replace("{stdout: {format: text}}", "{file: {path: in/out, format: text}}"));
+    let lines = "cow\n".repeat(2000);
+    project.write("in/a", &lines);
+    project.tine("run job.yaml").succeeds();
+    project.edit("'in/*'", &format!("'{}'", project.path("in/../in/*").display()));
+    project.tine("run job.yaml").succeeds();
+    std::fs::remove_file(project.path("in/a")).unwrap();
+    project.write("in/a.gz", gzip(&lines));
+    project.write("in/b", &lines);
+    project.tine("run job.yaml").succeeds();
+    assert_eq!(project.read("in/out"), "cow=2000\ncow=4000\n");
+    project.write("in/b", lines[4..].to_owned() + "owl\n");
+    project.tine("run job.yaml").fails(1, &["b has changed"]);
+}

@@ -10,3 +10,4 @@ mod layers;
 mod owners;
 mod refusals;
 mod support;
+mod trident;

@@ -5,6 +5,7 @@ use crate::{
     support::{Payments, Project, eventually, json, kafka},
 };
 use nix::sys::signal::Signal;
+use rdkafka::producer::Producer;
 use std::{collections::BTreeMap, path::Path};
 
 const LINES: &str = "
@@ -120,4 +121,35 @@ fn a_shutdown_that_takes_too_long_ends_with_status_1() {
     assert_eq!(child.wait().unwrap().code(), Some(1));
     assert!(project.read("log").contains("did not finish within 200ms"));
     assert_eq!(project.tine("run job.yaml").succeeds().lines().count(), 20_000);
+}
+
+#[test]
+fn lost_ledger_records_stop_a_rebuild_and_lost_markers_stop_nothing() {
+    let mut job = Payments::new("opaque");
+    job.send(50);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    let sender = kafka::Sender::new(&[("transactional.id", &job.input)]);
+    sender.0.init_transactions(kafka::TIMEOUT).and_then(|()| sender.0.begin_transaction()).unwrap();
+    sender.send(&job.input, 0, "aborted");
+    sender.flush();
+    let end = || sender.0.client().fetch_watermarks(&job.input, 0, kafka::TIMEOUT).unwrap().1;
+    let before = end();
+    sender.0.abort_transaction(kafka::TIMEOUT).unwrap();
+    eventually("the marker", || (end() > before).then_some(()));
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    kafka::delete_records(&job.input, end());
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.check("");
+
+    let ledger = format!("{}-tine-ledger", job.name);
+    kafka::set_cleanup_policy(&ledger, "delete");
+    let refused = || Some(job.project.tine("run job.yaml --until-idle")).filter(|outcome| outcome.status != 0);
+    eventually("the new policy", refused).fails(1, &["cleanup.policy=delete"]);
+    kafka::delete_records(&ledger, 4);
+    kafka::set_cleanup_policy(&ledger, "compact");
+    let rebuild = || {
+        Some(job.project.tine("run job.yaml --until-idle --data-dir new"))
+            .filter(|outcome| !outcome.stderr.contains("policy"))
+    };
+    eventually("the old policy", rebuild).fails(1, &["has lost its records before offset 4"]);
 }

@@ -2,7 +2,7 @@
 
 use rdkafka::{
     ClientConfig, Message, Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication},
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
@@ -48,6 +48,20 @@ pub fn create_topic(name: &str, partitions: i32) {
 
 pub fn delete_topic(name: &str) {
     futures::executor::block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+}
+
+/// Does to partition 0 what retention would.
+pub fn delete_records(topic: &str, before: i64) {
+    let mut offsets = TopicPartitionList::new();
+    offsets.add_partition_offset(topic, 0, Offset::Offset(before)).unwrap();
+    futures::executor::block_on(admin().delete_records(&offsets, &AdminOptions::new())).unwrap().elements()[0]
+        .error()
+        .unwrap();
+}
+
+pub fn set_cleanup_policy(topic: &str, policy: &str) {
+    let change = AlterConfig::new(ResourceSpecifier::Topic(topic)).set("cleanup.policy", policy);
+    futures::executor::block_on(admin().alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
 }
 
 pub struct Sender(pub BaseProducer);

@@ -90,14 +90,14 @@ impl<'a> Cutter<'a> {
     pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, spouts: Vec<Box<dyn OpenSpout>>) -> Self {
         let (last, supplies) = (pipeline.committed.borrow().txid, vec![Supply::Some; spouts.len()]);
         let time_ms = pipeline.committed.borrow().time_ms;
-        // A spout may not have heard of the last commit before a crash.
+
         Self {
             engine,
             pipeline,
             spouts,
             supplies,
             last,
-            acked: Txid(0),
+            acked: last,
             time_ms,
             cut_at: Instant::now(),
             is_closed: false,

@@ -7,10 +7,10 @@ use super::{
     restore::{Restored, Restorer},
 };
 use crate::{
-    data::{Error, Result},
+    data::{Error, Result, Txid},
     ledger::{Description, End, Head},
     spout::OpenSpout,
-    state::{Checkpoint, Manifest, journal::Stored},
+    state::{Checkpoint, Manifest, Position, journal::Stored},
     topology::LedgerKind,
 };
 use std::sync::Arc;
@@ -23,6 +23,14 @@ pub(super) struct Recovered {
     pub outbox: Outbox,
     /// Whether the next batch is one that had been tried before.
     pub is_replay: bool,
+}
+
+/// The spout may not have heard of the last commit, and must before it is told that the rest was dropped.
+async fn resume(spout: &mut dyn OpenSpout, committed: Txid, position: Option<&Position>) -> Result<Position> {
+    if let Some(position) = position.filter(|_| committed > Txid(0)) {
+        spout.ack(committed, position.clone()).await?;
+    }
+    spout.seek(position.cloned()).await
 }
 
 impl Engine {
@@ -76,7 +84,7 @@ impl Engine {
 
         truth.manifest = Arc::new(manifest);
         for (node, spout) in self.plan.spouts.iter().zip(&mut spouts) {
-            let position = spout.seek(truth.positions.get(&*node.name).cloned()).await;
+            let position = resume(&mut **spout, truth.txid, truth.positions.get(&*node.name)).await;
             let position = position.map_err(|error| error.within(format!("spout {}", node.name)))?;
             truth.positions.entry(node.name.to_string()).or_insert(position);
         }

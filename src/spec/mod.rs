@@ -92,9 +92,8 @@ fn render(name: &str, text: &str, Fault { at, message }: &Fault) -> Error {
 
 /// A step may query a state whose writer comes later, even downstream. Drafts find out each state's fields first.
 fn build_with_drafts(root: &Node, folder: &Path, registry: &Registry) -> Spec<Topology> {
-    let is_unknown_state = |fault: &Fault| fault.message.contains("unknown state");
     match build(root, folder, registry, None, false) {
-        Err(fault) if is_unknown_state(&fault) => {}
+        Err(fault) if fault.is_unknown_state() => {}
         outcome => return outcome.map(|(topology, _)| topology),
     }
     let (mut draft, mut faults) = build(root, folder, registry, None, true)?;
@@ -107,8 +106,8 @@ fn build_with_drafts(root: &Node, folder: &Path, registry: &Registry) -> Spec<To
     }
     match build(root, folder, registry, Some(&draft), false) {
         // A mistake on the way to the writer is the cause.
-        Err(fault) if is_unknown_state(&fault) => {
-            Err(faults.into_iter().find(|cause| !is_unknown_state(cause)).unwrap_or(fault))
+        Err(fault) if fault.is_unknown_state() => {
+            Err(faults.into_iter().find(|cause| !cause.is_unknown_state()).unwrap_or(fault))
         }
         outcome => outcome.map(|(topology, _)| topology),
     }

@@ -19,6 +19,12 @@ pub(super) struct Fault {
     pub message: String,
 }
 
+impl Fault {
+    pub fn is_unknown_state(&self) -> bool {
+        self.message.contains(": unknown state `")
+    }
+}
+
 pub(super) type Spec<T> = Result<T, Fault>;
 
 #[derive(Clone, Debug)]

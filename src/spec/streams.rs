@@ -14,7 +14,7 @@ pub(super) struct Streams<'a> {
     pub registry: &'a Registry,
     /// The spouts, and the streams so far.
     pub built: Vec<(&'a str, Stream)>,
-    /// In a draft, a step that fails is left out. This gathers the first such fault of each stream.
+    /// In a draft, a step that fails is left out. This gathers each stream's likeliest cause.
     pub forgiven: Option<Vec<Fault>>,
 }
 
@@ -88,18 +88,21 @@ impl<'a> Streams<'a> {
             stream = stream.on_error(sinks::on_error(node)?);
             node.check(self.topology)?;
         }
-        let (mut steps, mut first_fault) = (Steps::new(stream), None);
+        let (mut steps, mut cause, mut has_unknown_state) = (Steps::new(stream), None, false);
         for (index, step) in body.get("steps").map_or(&[][..], Node::items).iter().enumerate() {
             match steps.add(self, index, step) {
                 Err(fault) if self.forgiven.is_some() => {
-                    first_fault.get_or_insert(fault);
+                    // After a query of a state that is not known yet, the writer's own fault says more.
+                    cause = cause.filter(|_| !has_unknown_state);
+                    has_unknown_state |= fault.is_unknown_state();
+                    cause.get_or_insert(fault);
                     self.topology.forgive();
                 }
                 outcome => outcome?,
             }
         }
         if let Some(forgiven) = &mut self.forgiven {
-            forgiven.extend(first_fault);
+            forgiven.extend(cause);
             return Ok(steps.stream);
         }
         body.get("to").map_or(&[][..], Node::items).iter().try_fold(steps.finish()?, |stream, node| {

@@ -69,7 +69,7 @@ pub(crate) struct Environment {
 
 #[async_trait]
 pub(crate) trait OpenSpout: Send {
-    /// Called first, with the committed position or `None` at the very first start. Gives where the spout now stands.
+    /// Called before any cut, with the committed position or `None` at the very first start. Gives where the spout now stands.
     async fn seek(&mut self, position: Option<Position>) -> Result<Position>;
 
     /// Reads on from where the spout stands.

@@ -168,6 +168,17 @@ struct RocksSnapshot(Arc<OwnedSnapshot>);
 #[async_trait]
 impl Snapshot for RocksSnapshot {
     async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
+        // A few keys that are in memory need no other thread, which is most of a small query's time.
+        if keys.len() <= 8 {
+            let from_memory = |key| {
+                let mut options = rocksdb::ReadOptions::default();
+                options.set_read_tier(rocksdb::ReadTier::BlockCache);
+                self.0.borrow_dependent().get_opt(key, options)
+            };
+            if let Ok(values) = keys.iter().map(from_memory).collect() {
+                return Ok(values);
+            }
+        }
         let owned = self.0.clone();
         blocking(move || {
             let values = keys.chunks(1024).flat_map(|keys| owned.borrow_dependent().multi_get(keys));

@@ -1,0 +1,86 @@
+//! The programs in `examples/`.
+
+#![allow(dead_code, reason = "each example's `main` is not called")]
+
+#[path = "../../examples/own_words.rs"]
+mod own_words;
+#[path = "../../examples/reach.rs"]
+mod reach;
+#[path = "../../examples/sqlite_state.rs"]
+mod sqlite_state;
+#[path = "../../examples/word_count.rs"]
+mod word_count;
+
+use super::{away_at, sorted, try_rows, until, with_daemon};
+use crate::support::{Project, kafka};
+
+#[tokio::test]
+async fn word_count_runs_on_kafka_and_is_short() {
+    let (topic, folder, sender) = (kafka::unique("sentences"), tempfile::tempdir().unwrap(), kafka::Sender::new(&[]));
+    kafka::create_topic(&topic, 2);
+    sender.send(&topic, 0, "the cow jumped over the moon");
+    sender.send(&topic, 1, "the man");
+    sender.flush();
+    with_daemon(&word_count::word_count(&topic), folder.path(), async |client| {
+        until(async || client.query_json("words", "the cow nobody").await.unwrap() == "[[4]]").await;
+    })
+    .await;
+    let source = include_str!("../../examples/word_count.rs");
+    assert!(
+        source.lines().skip_while(|line| !line.starts_with("pub fn")).take_while(|line| *line != "}").count() <= 20
+    );
+}
+
+#[tokio::test]
+async fn reach_counts_distinct_followers() {
+    for (url, expected) in [("example.com/a", "[[4]]"), ("example.com/b", "[[1]]"), ("example.com/c", "[[0]]")] {
+        assert_eq!(reach::reach(url).await.unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn sqlite_holds_exact_counts_through_failed_batches() {
+    let project = Project::new("");
+    project.write("in", "a b\na\nb c a\n");
+    let (topology, counts) =
+        sqlite_state::count_words(project.path("in").to_str().unwrap(), &project.path("db")).unwrap();
+    let counts = try_rows(topology.max_records(1), &counts.filter(away_at(&[1, 4]))).await.unwrap();
+    assert_eq!(sorted(&counts), "a,1 a,2 a,3 b,1 b,2 c,1");
+    let select = "SELECT group_concat(key || (value ->> '$.value.count'), ' ' ORDER BY key) FROM state";
+    let stored: String =
+        rusqlite::Connection::open(project.path("db")).unwrap().query_row(select, [], |row| row.get(0)).unwrap();
+    assert_eq!(stored, r#"["a"]3 ["b"]2 ["c"]1"#);
+}
+
+#[tokio::test]
+async fn registered_words_work_in_yaml() {
+    let project = Project::new(
+        "
+name: cards
+spouts:
+  tries: {file: {path: in}, fields: {card: string, declined: bool}}
+streams:
+  worst:
+    from: tries
+    steps:
+      - each: {ending: last_four(card)}
+      - group_by: [ending]
+      - persistent_aggregate: {state: declines, fields: {declines: streak(declined)}}
+      - top: {n: 1, by: declines}
+    to: {file: {path: out}}
+",
+    );
+    let tries = [("11112222", true), ("33334444", true), ("11112222", false), ("33334444", true), ("11112222", true)];
+    project.write(
+        "in",
+        tries.map(|(card, declined)| format!("{{\"card\":\"{card}\",\"declined\":{declined}}}\n")).concat(),
+    );
+    let topology = tine::Topology::load(project.path("job.yaml"), &own_words::words()).unwrap();
+    tine::Daemon::new(&topology, super::settings(&project.path("data")))
+        .unwrap()
+        .run(std::future::pending())
+        .await
+        .unwrap();
+    assert_eq!(project.read("out"), "{\"ending\":\"4444\",\"declines\":2}\n");
+    project.tine("validate job.yaml").fails(2, &["unknown function `last_four`"]);
+}
