@@ -155,7 +155,8 @@ async fn each_kind_of_aggregator_counts() {
 
 #[tokio::test]
 async fn repartitions_move_rows_and_change_none() {
-    let cases: [(fn(&Stream) -> Stream, _, _); 6] = [
+    type Repartition = fn(&Stream) -> Stream;
+    let cases: [(Repartition, _, _); 6] = [
         (Stream::shuffle, "shuffle", "1 1 1"),
         (Stream::local_or_shuffle, "local_or_shuffle", "1 1 1"),
         (Stream::broadcast, "broadcast", "3 3 3"),

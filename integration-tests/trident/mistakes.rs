@@ -50,19 +50,20 @@ fn the_planner_knows_tridents_table_of_pairs() {
 
 #[test]
 fn impossible_graphs_are_refused_by_step() {
-    let cases: [(&dyn Fn(&Topology, Stream) -> Stream, _); 5] = [
-        (&|_, input| input.each_sql(&[("n", "1")]), "input.1.each: there is already a field `n`"),
-        (&|topology, input| topology.merge(&[&input, &input.each_sql(&[("m", "1")])]), "merge: their types differ"),
+    type Build = fn(&Topology, Stream) -> Stream;
+    let cases: [(Build, _); 5] = [
+        (|_, input| input.each_sql(&[("n", "1")]), "input.1.each: there is already a field `n`"),
+        (|topology, input| topology.merge(&[&input, &input.each_sql(&[("m", "1")])]), "merge: their types differ"),
         (
-            &|topology, input| topology.merge(&[&topology.new_drpc_stream("q").map_sql(&[("n", "1")]), &input]),
+            |topology, input| topology.merge(&[&topology.new_drpc_stream("q").map_sql(&[("n", "1")]), &input]),
             "merge: a query can't be merged",
         ),
         (
-            &|_, input| input.persistent_aggregate("s", [Agg::general(&[], CountAsAggregator, N)]).new_values_stream(),
+            |_, input| input.persistent_aggregate("s", [Agg::general(&[], CountAsAggregator, N)]).new_values_stream(),
             "input.1.persistent_aggregate: a general aggregator has no value to store",
         ),
         (
-            &|topology, input| {
+            |topology, input| {
                 for (reads, writes) in [("a", "b"), ("b", "a")] {
                     input
                         .state_query(&topology.declare_state(reads, &[], &[("count", Type::Int)]), &[])
@@ -83,12 +84,13 @@ fn impossible_graphs_are_refused_by_step() {
 
 #[tokio::test]
 async fn a_failing_function_is_tried_three_times_and_commits_nothing() {
-    let cases: [(fn(&Tuple, &mut Collector) -> tine::Result<()>, _); 5] = [
+    type Failing = fn(&Tuple, &mut Collector) -> tine::Result<()>;
+    let cases: [(Failing, _); 5] = [
         (|_, _| panic!("boom"), "it panicked: boom"),
         (|_, _| Err(Error::failed("no luck")), "no luck"),
         (|tuple, _| tuple.get::<&str>(0).map(drop), "field `n` is `Int(1)`, which is no &str"),
-        (|_, out| Ok(out.emit([1, 2])), "it emitted 2 values for the fields [m: int]"),
-        (|_, out| Ok(out.emit(["one"])), "is not of the type int"),
+        (|tuple, out| tuple.get::<i64>(0).map(|n| out.emit([n, n])), "it emitted 2 values for the fields [m: int]"),
+        (|tuple, out| tuple.get::<i64>(0).map(|n| out.emit([n.to_string()])), "is not of the type int"),
     ];
     for (function, expected) in cases {
         let (topology, folder, calls) = (topology(), tempfile::tempdir().unwrap(), Arc::new(AtomicUsize::new(0)));

@@ -30,7 +30,7 @@ async fn word_count_with_and_without_empty_batches() {
         let (topology, feeder, folder) = (topology(), FeederSpout::default(), tempfile::tempdir().unwrap());
         word_counts(&topology, &feeder);
         with_daemon(&topology, folder.path(), async |client| {
-            let steps: [(&[[&str; 1]], &[(&str, u8)]); 4] = [
+            let steps: [(&[_], &[(&str, u8)]); 4] = [
                 (&BATCH_A, &[("the", 2), ("hello", 1)]),
                 (&BATCH_B, &[("the", 4), ("man", 2), ("man where you the", 8)]),
                 (&[["the the"]], &[("the", 6)]),
@@ -109,7 +109,8 @@ async fn scenarios_4_to_7_queries_with_no_state() {
 #[test]
 fn scenario_8_every_operation_refuses_an_unknown_field() {
     let count = [("n", "count(*)")];
-    let cases: [(&str, &dyn Fn(&Topology, &Stream) -> Stream); 12] = [
+    type Build<'a> = &'a dyn Fn(&Topology, &Stream) -> Stream;
+    let cases: [(&str, Build<'_>); 12] = [
         ("1.each", &|_, input| input.each(&["nope"], Split, WORD)),
         ("1.group_by", &|_, input| input.group_by(&["nope"]).aggregate(count)),
         ("1.aggregate", &|_, input| input.aggregate([("n", "count(nope)")])),

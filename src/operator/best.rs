@@ -19,12 +19,11 @@ pub(crate) enum Ranking {
     Comparator(Arc<Comparator>, Option<usize>),
 }
 
-/// The rows that have a value for each expression, each with bytes that sort as it does and whether it has a null.
-fn rank(
-    order: &[(Expression, Direction)],
-    mut chunk: Chunk,
-    out: &mut Output<'_>,
-) -> Result<(Chunk, Vec<(Vec<u8>, bool)>)> {
+/// Bytes that sort as a row does, and whether its order has a null.
+type Rank = (Vec<u8>, bool);
+
+/// The rows that have a value for each expression, and their ranks.
+fn rank(order: &[(Expression, Direction)], mut chunk: Chunk, out: &mut Output<'_>) -> Result<(Chunk, Vec<Rank>)> {
     let width = chunk.columns.len();
     for (expression, _) in order {
         let values;

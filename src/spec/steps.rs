@@ -9,8 +9,10 @@ use crate::{
     topology::{GroupedStream, JoinSide, StateQuery, Stream},
 };
 
+type Add = fn(&Stream) -> Stream;
+
 /// The steps that take no argument.
-const BARE: [(&str, fn(&Stream) -> Stream); 6] = [
+const BARE: [(&str, Add); 6] = [
     ("shuffle", Stream::shuffle),
     ("local_or_shuffle", Stream::local_or_shuffle),
     ("broadcast", Stream::broadcast),

@@ -15,10 +15,12 @@ use std::{path::Path, sync::Arc};
 /// The spout, its fields, and its decoder if it gives bytes.
 type Made = (Arc<dyn SpoutFactory>, Fields, Option<Decoder>);
 
+/// Takes the folder where relative paths start.
+type Make = Box<dyn FnOnce(&Path) -> Result<Made>>;
+
 /// Where a stream's rows come from.
 pub struct Source {
-    /// Takes the folder where relative paths start.
-    make: Box<dyn FnOnce(&Path) -> Result<Made>>,
+    make: Make,
     on_error: OnError,
 }
 
