@@ -7,6 +7,7 @@ deployment: default
 transaction_timeout: 30s
 failover_timeout: 10s
 shutdown_timeout: 20s
+query_timeout: 5s
 log_format: plain
 log_level: info
 

@@ -35,11 +35,12 @@ fn follow(project: &Project, session: &str) {
     }
 }
 
-struct StopsKafka<'a>(&'a Project);
+/// A command that cleans up, even after a failure.
+struct RunsAtEnd<'a>(&'a Project, &'a str);
 
-impl Drop for StopsKafka<'_> {
+impl Drop for RunsAtEnd<'_> {
     fn drop(&mut self) {
-        shell(self.0, "scripts/kafka stop");
+        shell(self.0, self.1);
     }
 }
 
@@ -56,7 +57,7 @@ fn the_readmes_first_job() {
     for folder in ["scripts", "config"] {
         std::os::unix::fs::symlink(Path::new(ROOT).join(folder), project.path(folder)).unwrap();
     }
-    let _kafka = StopsKafka(&project);
+    let _kafka = RunsAtEnd(&project, "scripts/kafka stop");
     follow(&project, &blocks(&readme, "console")[0].replace("9092", &port));
 }
 
@@ -65,6 +66,16 @@ fn the_manuals_job() {
     let (manual, project) = (page("docs/topologies.md"), Project::new(""));
     project.write("orders.yaml", &blocks(&manual, "yaml")[0]);
     follow(&project, &blocks(&manual, "console")[0]);
+}
+
+#[test]
+fn the_tutorial() {
+    let port = (22_000..).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap();
+    let (tutorial, project) =
+        (page("docs/tutorial.md"), Project::new("").with("TINE_LISTEN", &format!("127.0.0.1:{port}")));
+    project.write("words.yaml", &blocks(&tutorial, "yaml")[0]);
+    let _daemon = RunsAtEnd(&project, "kill $(cat pid)");
+    blocks(&tutorial, "console").iter().for_each(|session| follow(&project, session));
 }
 
 #[test]

@@ -28,6 +28,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! [`Stream`] has the operations, and `docs/trident.md` sets each beside Trident's. `examples/` has whole programs.
+//!
 //! For Kafka, use [`Source::kafka`] and [`Sink::kafka`]. The `tine` binary sets mimalloc as its allocator, and a program
 //! that wants its speed should too.
 
@@ -63,7 +65,9 @@ pub use external::{
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
 pub use format::{EpochUnit, Format, InputField};
-pub use operator::{ColumnFunction, Filter, Function, MultiReducer, OnError, OnMiss, Partitioner, WindowConfig};
+pub use operator::{
+    ColumnFunction, Filter, Function, MultiReducer, OnError, OnMiss, Partitioner, WindowConfig, WindowSize,
+};
 pub use server::{Client, Daemon, Settings};
 pub use sink::Sink;
 pub use spout::{

@@ -42,6 +42,16 @@ fn scenario_9_an_opaque_value() {
 }
 
 #[test]
+fn a_query_from_before_an_undone_key_is_told_to_try_again() {
+    let map = OpaqueMap::new(MemoryMap::default());
+    for (txid, amounts) in [(1, &[1][..]), (2, &[1]), (3, &[1]), (3, &[])] {
+        attempt(&map, txid, amounts);
+    }
+    assert_eq!(map.multi_get(&key("a"), 2).unwrap(), [2]);
+    assert_eq!(map.multi_get(&key("a"), 1).unwrap_err().kind(), tine::ErrorKind::Unavailable);
+}
+
+#[test]
 fn scenario_10_an_opaque_map() {
     let map = OpaqueMap::new(MicroBatchMap::new(MemoryMap::default(), 1));
     assert_eq!(

@@ -7,8 +7,8 @@ use std::sync::{
 };
 use tine::{
     Agg, Collector, Daemon, Error, ErrorKind, FixedBatchSpout, Format, KafkaSpout, MemoryMap, NonTransactionalMap,
-    OnError, OpaqueMap, Settings, Sink, Source, Stream, Topology, TransactionalMap, Tuple, Type,
-    builtin::CountAsAggregator,
+    OnError, OpaqueMap, Settings, Sink, Source, Stream, Topology, TransactionalMap, Tuple, Type, WindowConfig,
+    builtin::{CountAsAggregator, MapGet},
 };
 
 const N: &[(&str, Type)] = &[("n", Type::Int)];
@@ -51,7 +51,27 @@ fn the_planner_knows_tridents_table_of_pairs() {
 #[test]
 fn impossible_graphs_are_refused_by_step() {
     type Build = fn(&Topology, Stream) -> Stream;
-    let cases: [(Build, _); 5] = [
+    let cases: [(Build, _); 7] = [
+        (
+            |topology, input| {
+                let seen = topology.new_state("seen", TransactionalMap::new(MemoryMap::default()));
+                input
+                    .state_query_with(&seen, &[], MapGet, &[("count", Type::Int)])
+                    .project(&["n"])
+                    .persistent_aggregate_into(&seen, COUNT)
+            },
+            "input.1.state_query: its state is written downstream and is not opaque",
+        ),
+        (
+            |topology, input| {
+                let windows = input.window("w", WindowConfig::tumbling_time(std::time::Duration::from_secs(1)), COUNT);
+                windows.persistent_aggregate_into(
+                    &topology.new_state("s", TransactionalMap::new(MemoryMap::default())),
+                    COUNT,
+                )
+            },
+            "input.2.persistent_aggregate: its input is opaque and its state is transactional",
+        ),
         (|_, input| input.each_sql(&[("n", "1")]), "input.1.each: there is already a field `n`"),
         (|topology, input| topology.merge(&[&input, &input.each_sql(&[("m", "1")])]), "merge: their types differ"),
         (

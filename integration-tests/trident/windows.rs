@@ -21,16 +21,12 @@ async fn count_windows_do_not_depend_on_batches_or_on_failures() {
             rows(one_to(9, batch_rows), |_, input| input.window("w", sliding, bounds).filter(away_at(&[2, 4])));
         assert_eq!(windows.await, "1,2 1,4 2,6 4,8");
         let lists = rows(one_to(9, batch_rows), |_, input| {
-            input.window("w", sliding, [("all", "array_agg(n)")]).filter(away_at(&[3]))
+            input.sliding_window("w", 5, 2, [("all", "array_agg(n)")]).filter(away_at(&[3]))
         });
         assert_eq!(lists.await, "[1,2] [1,2,3,4] [2,3,4,5,6] [4,5,6,7,8]");
         let grouped = rows(one_to(9, batch_rows), |topology, input| {
             topology.parallelism(3);
-            input.each_sql(&[("odd", "n % 2")]).group_by(&["odd"]).window(
-                "w",
-                WindowConfig::tumbling_count(2),
-                three_counts(),
-            )
+            input.each_sql(&[("odd", "n % 2")]).group_by(&["odd"]).tumbling_window("w", 2, three_counts())
         });
         assert_eq!(sorted(&grouped.await), "0,2,2,2 0,2,2,2 1,2,2,2 1,2,2,2");
     }
@@ -55,11 +51,7 @@ fn the_end_of_input_closes_time_windows_aligned_to_the_epoch() {
 async fn closing_many_keys_takes_several_batches() {
     let closed = rows(one_to(50, 20), |topology, input| {
         topology.max_records(20).parallelism(3);
-        let windows = input.group_by(&["n"]).window(
-            "w",
-            WindowConfig::tumbling_time(Duration::from_secs(1 << 30)),
-            [("rows", "count(*)")],
-        );
+        let windows = input.group_by(&["n"]).tumbling_window("w", Duration::from_secs(1 << 30), [("rows", "count(*)")]);
         windows.persistent_aggregate("all", [("windows", "count(*)"), ("sum", "sum(n * rows)")]).final_values_stream()
     });
     assert_eq!(closed.await, "50,1275");

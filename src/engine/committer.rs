@@ -54,7 +54,7 @@ impl<'a> Committer<'a> {
             let (txid, memory, records) = (
                 pending.batch.txid,
                 pending.batch.memory.clone(),
-                if pending.batch.has_input { pending.input.records } else { pending.batch.page_len },
+                if pending.batch.has_input() { pending.input.records } else { pending.batch.page_len },
             );
             let outcome = self.finish(pending).await;
             let usage = Usage {

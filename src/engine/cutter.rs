@@ -122,7 +122,12 @@ impl<'a> Cutter<'a> {
             }
             let pending = self.cut().await?;
             let was_empty = pending.is_none();
+            let is_for_timers = pending.as_ref().is_some_and(|pending| !pending.batch.has_input());
             pending.map(|pending| batches.send(Ok(pending)));
+            if is_for_timers {
+                // Only its commit tells whether more are due.
+                self.wait_for_commits(0).await?;
+            }
 
             let is_finite = |index: &usize| self.engine.plan.spouts[*index].factory.kind().is_finite;
             let finite_has_ended =
@@ -145,6 +150,12 @@ impl<'a> Cutter<'a> {
 
     fn now_ms(&self) -> i64 {
         self.engine.clock.now_ms().max(self.time_ms)
+    }
+
+    /// Whether a timer is due that no pending batch may be firing.
+    fn is_due(&self, now_ms: i64) -> bool {
+        self.pipeline.committed.borrow().txid == self.last
+            && self.pipeline.next_due_ms.lock().is_some_and(|due| due <= now_ms)
     }
 
     fn next_plan(&self) -> Option<Planned> {
@@ -198,10 +209,7 @@ impl<'a> Cutter<'a> {
             records.push(cut.parts);
         }
         if replayed.is_none() {
-            let committed = self.pipeline.committed.borrow();
-            let is_due =
-                committed.txid == self.last && self.pipeline.next_due_ms.lock().is_some_and(|due| due <= time_ms);
-            if input.records == 0 && !is_due {
+            if input.records == 0 && !self.is_due(time_ms) {
                 self.pipeline.idle_positions.lock().replace((self.last, input.positions));
                 return Ok(None);
             }
@@ -214,7 +222,11 @@ impl<'a> Cutter<'a> {
     async fn read_spouts(&mut self, replayed: Option<&Planned>) -> Result<Vec<Cut>> {
         let (plan, sizer, hurry) = (&self.engine.plan, self.pipeline.sizer, &self.pipeline.wind_down.child_token());
         let txid = self.last.next();
-        let wait = plan.options.interval.saturating_sub(self.cut_at.elapsed());
+        let wait = if self.is_due(self.now_ms()) {
+            Duration::ZERO
+        } else {
+            plan.options.interval.saturating_sub(self.cut_at.elapsed())
+        };
         let reads = plan.spouts.iter().zip(&mut self.spouts).map(|(node, spout)| async move {
             let fixed =
                 replayed.and_then(|plan| Some((plan, plan.until.get(&*node.name)?, *plan.records.get(&*node.name)?)));
@@ -264,14 +276,14 @@ impl<'a> Cutter<'a> {
             memory,
             final_page,
             page_len: pipeline.sizer.steady_records(),
-            has_input: input.records > 0,
+            records: input.records,
             states: self.engine.plan.states.clone(),
             written_states: Mutex::default(),
             calls: self.engine.calls.clone(),
             deadline: None,
         });
         let work = process(self.engine.plan.clone(), batch.clone(), records, pipeline.progress.subscribe());
-        Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(work)), input }
+        Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work))), input }
     }
 }
 

@@ -93,7 +93,7 @@ impl Queries {
             memory,
             final_page: None,
             page_len: 0,
-            has_input: true,
+            records: 1,
             states: self.plan.states.clone(),
             written_states: Default::default(),
             calls: Default::default(),

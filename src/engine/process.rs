@@ -97,7 +97,8 @@ impl<'a> Run<'a> {
         // The first partition runs here, so that a stage of one costs no task.
         let mut runs = runs.into_iter();
         let (first, mut tasks) = (runs.next(), Vec::new());
-        let others: Vec<_> = runs.map(|run| AbortOnDropHandle::new(tokio::spawn(run))).collect();
+        let others: Vec<_> =
+            runs.map(|run| AbortOnDropHandle::new(tokio::spawn(batch.calls.track_future(run)))).collect();
         if let Some(first) = first {
             tasks.push(first.await?);
         }

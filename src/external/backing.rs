@@ -53,8 +53,33 @@ impl BackingMap for MemoryMap {
 pub struct CachedMap<B> {
     backing: B,
     capacity: usize,
-    /// The young generation, then the old. The lock is held across a call, so that a slow read can't cache over a write.
-    cache: Mutex<[HashMap<String, Option<String>>; 2]>,
+    /// It is never held across a call to the store, so a slow query can't hold up a batch.
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    young: HashMap<String, Option<String>>,
+    old: HashMap<String, Option<String>>,
+    /// Moves as each write begins and ends. A read that one overlapped may be stale, and is not kept.
+    version: u64,
+}
+
+impl Cache {
+    fn remember(&mut self, key: &str, value: &Option<String>, capacity: usize) {
+        if self.young.len() >= capacity / 2 {
+            self.old = std::mem::take(&mut self.young);
+        }
+        self.young.insert(key.to_owned(), value.clone());
+    }
+
+    fn evict(&mut self, entries: &[(String, Option<String>)]) {
+        self.version += 1;
+        for (key, _) in entries {
+            self.young.remove(key);
+            self.old.remove(key);
+        }
+    }
 }
 
 impl<B: BackingMap> CachedMap<B> {
@@ -62,39 +87,40 @@ impl<B: BackingMap> CachedMap<B> {
     pub fn new(backing: B, capacity: usize) -> Self {
         Self { backing, capacity, cache: Mutex::default() }
     }
-
-    fn remember(&self, cache: &mut [HashMap<String, Option<String>>; 2], key: &str, value: &Option<String>) {
-        if cache[0].len() >= self.capacity / 2 {
-            cache[1] = std::mem::take(&mut cache[0]);
-        }
-        cache[0].insert(key.to_owned(), value.clone());
-    }
 }
 
 impl<B: BackingMap> BackingMap for CachedMap<B> {
     fn multi_get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        let mut cache = self.cache.lock();
-        let cached: Vec<_> =
-            keys.iter().map(|key| cache.iter().find_map(|generation| generation.get(key)).cloned()).collect();
+        let (version, cached): (_, Vec<_>) = {
+            let cache = self.cache.lock();
+            (
+                cache.version,
+                keys.iter().map(|key| cache.young.get(key).or_else(|| cache.old.get(key)).cloned()).collect(),
+            )
+        };
         let missed: Vec<String> =
             keys.iter().zip(&cached).filter(|(_, cached)| cached.is_none()).map(|(key, _)| key.clone()).collect();
         let mut fetched = if missed.is_empty() { Vec::new() } else { checked_get(&self.backing, &missed)? }.into_iter();
         let values: Vec<_> = cached.into_iter().map(|cached| cached.or_else(|| fetched.next()).flatten()).collect();
-        keys.iter().zip(&values).for_each(|(key, value)| self.remember(&mut cache, key, value));
+        let mut cache = self.cache.lock();
+        if cache.version == version {
+            keys.iter().zip(&values).for_each(|(key, value)| cache.remember(key, value, self.capacity));
+        }
         Ok(values)
     }
 
     fn multi_put(&self, entries: &[(String, Option<String>)]) -> Result<()> {
-        let mut cache = self.cache.lock();
+        self.cache.lock().evict(entries);
+        let written = self.backing.multi_put(entries);
         // After a write that failed, only the store knows which entries it took.
-        cache.iter_mut().for_each(|generation| entries.iter().for_each(|(key, _)| drop(generation.remove(key))));
-        self.backing.multi_put(entries)?;
-        entries.iter().for_each(|(key, value)| self.remember(&mut cache, key, value));
-        Ok(())
+        let mut cache = self.cache.lock();
+        cache.evict(entries);
+        written.map(|()| entries.iter().for_each(|(key, value)| cache.remember(key, value, self.capacity)))
     }
 
     fn forget(&self) {
-        *self.cache.lock() = Default::default();
+        let mut cache = self.cache.lock();
+        *cache = Cache { version: cache.version + 1, ..Cache::default() };
         self.backing.forget();
     }
 }

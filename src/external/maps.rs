@@ -114,8 +114,10 @@ impl<B: BackingMap> Map<B> {
         }
         let keys: Vec<String> = journal.keys.into_iter().collect();
         let written = keys.iter().zip(self.read::<Entry>(&keys)?).filter(|(_, entry)| entry.txid == txid);
-        let before =
-            |entry: Entry| entry.previous.and_then(|(txid, value)| text(&Entry { txid, value, previous: None }));
+        // What came before a restored value is lost. Its own txid in that place sends a query for it back to try again.
+        let before = |entry: Entry| {
+            entry.previous.and_then(|(txid, value)| text(&Entry { txid, value, previous: Some((txid, Json::Null)) }))
+        };
         self.backing.multi_put(&written.map(|(key, entry)| (key.clone(), before(entry))).collect::<Vec<_>>())
     }
 

@@ -41,6 +41,8 @@ pub(crate) struct Access {
     pub waits: Wait,
     pub reads: Option<String>,
     pub writes: Option<String>,
+    /// Which batch it emits a row in depends on more than the recorded input, so a replay may differ.
+    pub has_own_timing: bool,
     /// A user's store that it writes, which is told when each batch begins and ends.
     pub store: Option<Arc<dyn State>>,
 }

@@ -22,17 +22,21 @@ pub(crate) struct Batch {
     pub final_page: Option<FinalPage>,
     /// The most keys that it may take up by itself, for final rows or timers.
     pub page_len: usize,
-    /// Whether a spout gave it any record.
-    pub has_input: bool,
+    /// How many records the spout that gave it the most gave.
+    pub records: usize,
     pub states: Arc<[Arc<StateDef>]>,
     /// The users' states that it has written so far.
     pub written_states: Mutex<Vec<String>>,
-    /// Counts its calls into users' stores. Recovery waits for them, since dropping a batch does not end them.
+    /// Counts its tasks and its calls into users' stores. Recovery waits for them, since dropping a batch does not end them at once.
     pub calls: TaskTracker,
     pub deadline: Option<Instant>,
 }
 
 impl Batch {
+    /// False for a batch that only fires timers or emits final rows.
+    pub fn has_input(&self) -> bool {
+        self.records > 0
+    }
     pub fn state(&self, name: &str) -> Result<Arc<StateDef>> {
         let def = self.states.iter().find(|def| def.name == name).cloned();
         def.ok_or_else(|| Error::failed(format!("the topology has no state `{name}`")))

@@ -49,5 +49,5 @@ pub(crate) use state_def::{Holds, StateDef};
 pub(crate) use to_sink::ToSink;
 pub(crate) use totals::{Feed, Totals};
 pub(crate) use users_state::{Blocking, PersistInto, query_call, update_call};
-pub use window::WindowConfig;
 pub(crate) use window::{Window, next_due};
+pub use window::{WindowConfig, WindowSize};

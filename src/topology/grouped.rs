@@ -6,7 +6,8 @@ use crate::{
     data::{Error, Result, Type},
     external::MapState,
     operator::{
-        Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Totals, Window, WindowConfig,
+        Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Totals, Window,
+        WindowConfig, WindowSize,
     },
 };
 
@@ -93,6 +94,27 @@ impl GroupedStream {
         })
     }
 
+    /// [`Self::window`], for windows that follow each other.
+    pub fn tumbling_window(
+        &self,
+        state: &str,
+        size: impl WindowSize,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.window(state, size.sliding_by(size), aggregates)
+    }
+
+    /// [`Self::window`], for windows that overlap.
+    pub fn sliding_window<S: WindowSize>(
+        &self,
+        state: &str,
+        length: S,
+        slide: S,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.window(state, length.sliding_by(slide), aggregates)
+    }
+
     /// Aggregates each key's rows over windows, which are kept in the state of this name until they fire.
     ///
     /// A row has the key's fields, then `window_start` and `window_end` if the window is of time, then the aggregates'.
@@ -115,9 +137,8 @@ impl GroupedStream {
             if config.is_timed && tip.graph.nodes[tip.node].is_finite {
                 tip.graph.final_states.push(state.to_owned());
             }
-            tip.add(Window::fields(&def, config)?, Access::writing(state), move |batch| {
-                Window::new(&def, config, feed, batch)
-            })
+            let access = Access { has_own_timing: config.is_timed, ..Access::writing(state) };
+            tip.add(Window::fields(&def, config)?, access, move |batch| Window::new(&def, config, feed, batch))
         })
     }
 }
@@ -169,7 +190,28 @@ impl Stream {
         self.regroup(&[]).persistent_aggregate_into(state, aggregates)
     }
 
-    /// One result for each window. [`WindowConfig`] has the tumbling and sliding ones.
+    /// [`Self::window`], for windows that follow each other.
+    pub fn tumbling_window(
+        &self,
+        state: &str,
+        size: impl WindowSize,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.window(state, size.sliding_by(size), aggregates)
+    }
+
+    /// [`Self::window`], for windows that overlap.
+    pub fn sliding_window<S: WindowSize>(
+        &self,
+        state: &str,
+        length: S,
+        slide: S,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.window(state, length.sliding_by(slide), aggregates)
+    }
+
+    /// One result for each window.
     pub fn window(
         &self,
         state: &str,

@@ -43,7 +43,8 @@ impl TridentState {
                 let message = "`emit: final` waits for the end of its input, and a Kafka spout has none. Remove it";
                 return Err(Error::invalid(message).about("final"));
             }
-            let (name, access) = (self.name.clone(), Access { waits: Wait::Written, ..Access::default() });
+            let (name, access) =
+                (self.name.clone(), Access { waits: Wait::Written, has_own_timing: true, ..Access::default() });
             tip.graph.final_states.push(name.clone());
             tip.add(tip.fields(), access, move |batch| {
                 Totals::stored(&*batch.state(&name)?, &batch.manifest).map(EmitFinal)

@@ -77,6 +77,24 @@ impl WindowConfig {
     }
 }
 
+/// The size of a window: a `usize` of rows, or a [`Duration`] of processing time.
+pub trait WindowSize: Copy {
+    /// Windows of this length, one every `slide`.
+    fn sliding_by(self, slide: Self) -> WindowConfig;
+}
+
+impl WindowSize for usize {
+    fn sliding_by(self, slide: Self) -> WindowConfig {
+        WindowConfig::sliding_count(self, slide)
+    }
+}
+
+impl WindowSize for Duration {
+    fn sliding_by(self, slide: Self) -> WindowConfig {
+        WindowConfig::sliding_time(self, slide)
+    }
+}
+
 /// The manifest holds this text.
 impl fmt::Display for WindowConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

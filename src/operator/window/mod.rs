@@ -6,7 +6,7 @@
 mod config;
 mod store;
 
-pub use config::WindowConfig;
+pub use config::{WindowConfig, WindowSize};
 pub(crate) use store::next_due;
 
 use super::{Batch, Feed, Held, Operator, Output, StateDef, Totals};
@@ -19,7 +19,8 @@ use async_trait::async_trait;
 use std::{ops::Range, sync::Arc};
 use store::{Head, WindowStore};
 
-/// The most keys whose time windows fire in one batch. The rest are still due, and so start the next.
+/// The most keys whose time windows fire in one batch, besides two for each record so that firing keeps up with new
+/// keys. The rest are still due, and so start the next.
 const MAX_DUE_KEYS: usize = 20_000;
 
 pub(crate) struct Window {
@@ -55,7 +56,8 @@ impl Window {
     async fn wake_due_keys(&mut self, out: &mut Output<'_>) -> Result<i64> {
         let batch = out.task.batch.clone();
         let closing = batch.final_page.as_ref().filter(|page| page.state == self.store.0);
-        let (horizon, limit) = (closing.map_or(batch.time_ms, |_| i64::MAX), MAX_DUE_KEYS.min(batch.page_len));
+        let (horizon, limit) =
+            (closing.map_or(batch.time_ms, |_| i64::MAX), MAX_DUE_KEYS.min(batch.page_len) + 2 * batch.records);
         let due = self.store.due_by(&*batch.cells.before().await?, horizon, limit).await?;
         if closing.is_some() && due.len() == limit {
             out.task.effects.final_cursor = Some(Key::new());
