@@ -85,5 +85,5 @@ fn query_under_load(sentences: &[String], rate: f64) {
     millis.sort_by(f64::total_cmp);
     let [p50, p99] = [50, 99].map(|percent| millis[millis.len() * percent / 100]);
     println!("  DRPC: p50 {p50:.2} ms and p99 {p99:.2} ms over {} queries", millis.len());
-    println!("  Meanwhile {:.2} M records a second were offered, and {:.2} M committed", rate / 1e6, taken / 1e6);
+    println!("  The producer aimed at {:.2} M records a second, and {:.2} M were committed", rate / 1e6, taken / 1e6);
 }
