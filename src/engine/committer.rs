@@ -61,7 +61,7 @@ impl<'a> Committer<'a> {
                 records,
                 peak_memory: memory.peak(),
                 commit_time: self.began.take().map_or(Duration::ZERO, |began| began.elapsed()),
-                is_fixed: self.head.checkpoint.planned.iter().any(|plan| plan.txid == txid),
+                is_fixed: self.is_recorded(txid),
             };
             drop(memory);
             match outcome {
@@ -139,8 +139,7 @@ impl<'a> Committer<'a> {
         if let Some((_, positions)) =
             idle.filter(|(after, positions)| *after == last.txid && *positions != last.positions)
         {
-            let checkpoint = Checkpoint { positions, ..last.clone() };
-            self.head = Head { offset: self.engine.ledger.record(checkpoint.clone()).await?, checkpoint };
+            self.amend(Checkpoint { positions, ..last.clone() }).await?;
         }
         Ok(())
     }
@@ -157,15 +156,23 @@ impl<'a> Committer<'a> {
         self.pipeline.planned.lock().iter().filter(|plan| plan.txid > txid).take_while(fits).cloned().collect()
     }
 
+    fn is_recorded(&self, txid: Txid) -> bool {
+        self.head.checkpoint.planned.iter().any(|plan| plan.txid == txid)
+    }
+
+    /// Commits the last batch's checkpoint again, with more in it.
+    async fn amend(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        self.head = Head { offset: self.engine.ledger.record(checkpoint.clone()).await?, checkpoint };
+        Ok(())
+    }
+
     /// Puts a transactional batch's input in the ledger, unless it rode there with an earlier batch.
     async fn record_input(&mut self, batch: &Batch) -> Result<()> {
         let planned = self.planned_after(self.head.checkpoint.txid);
-        let is_recorded = self.head.checkpoint.planned.iter().any(|plan| plan.txid == batch.txid);
-        if is_recorded || planned.iter().all(|plan| plan.txid != batch.txid) {
+        if self.is_recorded(batch.txid) || planned.iter().all(|plan| plan.txid != batch.txid) {
             return Ok(());
         }
-        let checkpoint = Checkpoint { planned, ..self.head.checkpoint.clone() };
-        self.head = Head { offset: self.engine.ledger.record(checkpoint.clone()).await?, checkpoint };
+        self.amend(Checkpoint { planned, ..self.head.checkpoint.clone() }).await?;
         tracing::debug!("Recorded the input of batch {}", batch.txid);
         Ok(())
     }

@@ -48,6 +48,6 @@ pub(crate) use route::{Outlet, Routing};
 pub(crate) use state_def::{Holds, StateDef};
 pub(crate) use to_sink::ToSink;
 pub(crate) use totals::{Feed, Totals};
-pub(crate) use users_state::{Blocking, PersistInto, query_call, update_call};
+pub(crate) use users_state::{Blocking, BlockingPlan, Call as StateCall, PersistInto, query_call, update_call};
 pub(crate) use window::{Window, next_due};
 pub use window::{WindowConfig, WindowSize};

@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use std::sync::Arc;
 
 /// Takes a partition's tuples, and the last batch whose writes it should see.
-type Call = Arc<dyn Fn(&[Tuple<'_>], u64, &mut Collector) -> Result<()> + Send + Sync>;
+pub(crate) type Call = Arc<dyn Fn(&[Tuple<'_>], u64, &mut Collector) -> Result<()> + Send + Sync>;
 
 pub(crate) fn update_call<S: Send + Sync + 'static>(state: Arc<S>, updater: impl StateUpdater<S>) -> Call {
     Arc::new(move |tuples, _, out| updater.update_state(&state, tuples, out))
@@ -39,52 +39,24 @@ pub(crate) fn query_call<S: Send + Sync + 'static>(state: Arc<S>, function: impl
 }
 
 /// `state_query`, which appends what is emitted, and `partition_persist`, which emits only that.
+pub(crate) struct BlockingPlan {
+    pub state: String,
+    pub call: Call,
+    pub fields: Fields,
+    pub input: (Fields, Vec<usize>),
+    pub output: Fields,
+    pub appends: bool,
+}
+
 pub(crate) struct Blocking {
-    state: String,
-    call: Call,
-    fields: Fields,
-    input: (Fields, Vec<usize>),
-    output: Fields,
-    appends: bool,
+    plan: Arc<BlockingPlan>,
     chunks: Vec<Chunk>,
     held: Held,
 }
 
 impl Blocking {
-    pub fn new(
-        state: &str,
-        call: Call,
-        fields: Fields,
-        input: (Fields, Vec<usize>),
-        output: Fields,
-        appends: bool,
-    ) -> Self {
-        Self {
-            state: state.to_owned(),
-            call,
-            fields,
-            input,
-            output,
-            appends,
-            chunks: Vec::new(),
-            held: Held::default(),
-        }
-    }
-
-    /// The same step, with no rows yet.
-    pub fn fresh(&self) -> Self {
-        Self::new(
-            &self.state,
-            self.call.clone(),
-            self.fields.clone(),
-            self.input.clone(),
-            self.output.clone(),
-            self.appends,
-        )
-    }
-
-    pub fn emitted_fields(&self) -> Result<Fields> {
-        if self.appends { self.fields.with(self.output.iter().cloned()) } else { Ok(self.output.clone()) }
+    pub fn new(plan: Arc<BlockingPlan>) -> Self {
+        Self { plan, chunks: Vec::new(), held: Held::default() }
     }
 }
 
@@ -98,9 +70,11 @@ impl Operator for Blocking {
         if self.chunks.is_empty() {
             return Ok(());
         }
-        let (batch, rows) = (out.task.batch.clone(), Chunk::concat(&std::mem::take(&mut self.chunks), &self.fields)?);
-        let (call, fields, passed) = (self.call.clone(), self.input.0.clone(), rows.select(&self.input.1));
-        let (as_of, mut collector) = (batch.visible_txid(&self.state), Collector::new(&self.output));
+        let (batch, rows) =
+            (out.task.batch.clone(), Chunk::concat(&std::mem::take(&mut self.chunks), &self.plan.fields)?);
+        let (call, fields, passed) =
+            (self.plan.call.clone(), self.plan.input.0.clone(), rows.select(&self.plan.input.1));
+        let (as_of, mut collector) = (batch.visible_txid(&self.plan.state), Collector::new(&self.plan.output));
         let run = move || {
             let columns = passed.views(&fields);
             call(
@@ -111,7 +85,7 @@ impl Operator for Blocking {
             collector.take()
         };
         let (emitted, parents) = batch.call_user(run).await?;
-        if self.appends {
+        if self.plan.appends {
             return append(&rows, emitted, &parents, out);
         }
         emitted.split(CHUNK_ROWS)?.into_iter().try_for_each(|chunk| out.emit(chunk))

@@ -1,6 +1,6 @@
 //! The cells as one batch sees them: the store as of the batch before, under the batch's own changes.
 
-use super::{Bytes, Cell, CellCache, Key, Snapshot, Stamped};
+use super::{Bytes, Cell, CellCache, Key, Snapshot, Stamped, cache::stored_bases};
 use crate::data::{Error, Reservation, Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -87,11 +87,7 @@ impl BatchCells {
         match &self.base {
             Base::Live(cache) => cache.bases(keys, self.txid).await,
             Base::Committed(snapshot) => {
-                let stored = snapshot.get_many(keys.iter().copied().cloned().collect()).await?;
-                stored
-                    .iter()
-                    .map(|stored| Cell::base(stored.as_deref().map(Cell::decode).transpose()?, self.txid))
-                    .collect()
+                stored_bases(&**snapshot, keys.iter().copied().cloned().collect(), self.txid).await
             }
         }
     }

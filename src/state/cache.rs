@@ -1,6 +1,6 @@
 //! A write-through cache of cells, so that a busy key is never read from RocksDB.
 
-use super::{Bytes, Cell, Key, Stamped, StateId, Store};
+use super::{Bytes, Cell, Key, Snapshot, Stamped, StateId, Store};
 use crate::data::{Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -41,6 +41,12 @@ impl Generations {
     }
 }
 
+/// What batch `txid` starts from at each key, by the store alone.
+pub(super) async fn stored_bases(snapshot: &dyn Snapshot, keys: Vec<Key>, txid: Txid) -> Result<Vec<Option<Stamped>>> {
+    let stored = snapshot.get_many(keys).await?;
+    stored.iter().map(|stored| Cell::base(stored.as_deref().map(Cell::decode).transpose()?, txid)).collect()
+}
+
 impl CellCache {
     pub fn new(store: Arc<dyn Store>, limit: usize) -> Self {
         Self { store, generations: Mutex::default(), limit }
@@ -60,8 +66,10 @@ impl CellCache {
         let missed: Vec<usize> = (0..keys.len()).filter(|&index| bases[index].is_none()).collect();
         if !missed.is_empty() {
             let wanted = missed.iter().map(|&index| keys[index].clone()).collect();
-            for (index, stored) in missed.into_iter().zip(self.store.snapshot().await?.get_many(wanted).await?) {
-                bases[index] = Cell::base(stored.as_deref().map(Cell::decode).transpose()?, txid)?;
+            for (index, base) in
+                missed.into_iter().zip(stored_bases(&*self.store.snapshot().await?, wanted, txid).await?)
+            {
+                bases[index] = base;
             }
         }
         Ok(bases)

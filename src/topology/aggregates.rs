@@ -137,13 +137,15 @@ impl Tip<'_> {
     }
 
     /// Brings each key's prepared rows to one partition, combining them first if asked.
-    pub(super) fn gather(&mut self, aggregation: &Arc<Aggregation>, combines: bool) -> Result<Feed> {
+    ///
+    /// `keyless` says where they go if there is no key.
+    pub(super) fn gather(&mut self, aggregation: &Arc<Aggregation>, combines: bool, keyless: Routing) -> Result<Feed> {
         if combines {
             let aggregation = aggregation.clone();
             self.add(Combine::fields(), Default::default(), move |_| Ok(Combine::new(Totals::new(&aggregation))))?;
         }
         self.repartition(match aggregation.key.len() {
-            0 => Routing::Global,
+            0 => keyless,
             _ if combines => Routing::EncodedKey,
             length => Routing::Keys(aggregation.key.clone(), (0..length).collect()),
         })?;

@@ -51,7 +51,8 @@ impl GroupedStream {
     pub fn aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Stream {
         self.stream.step("aggregate", |tip| {
             let aggregation = tip.prepare(&self.key, aggregates)?;
-            let (feed, fields) = (tip.gather(&aggregation, aggregation.combines())?, aggregation.fields.clone());
+            let (feed, fields) =
+                (tip.gather(&aggregation, aggregation.combines(), Routing::Global)?, aggregation.fields.clone());
             tip.add(fields, Access::default(), move |_| {
                 Ok(PerBatch::new(feed, EmitsZero::First, Totals::new(&aggregation)))
             })
@@ -69,7 +70,7 @@ impl GroupedStream {
             can_persist(aggregation.kind)?;
             let (def, feed) = (
                 tip.define(state, Holds::Aggregates, &aggregation)?,
-                tip.gather(&aggregation, aggregation.combines())?,
+                tip.gather(&aggregation, aggregation.combines(), Routing::Global)?,
             );
             tip.add(def.fields.clone(), Access::writing(state), move |batch| Persist::new(&def, feed, None, batch))
         });
@@ -85,8 +86,11 @@ impl GroupedStream {
         self.stream.step("persistent_aggregate", |tip| {
             let aggregation = tip.prepare(&self.key, aggregates)?;
             can_persist(aggregation.kind)?;
-            let (feed, map, access) =
-                (tip.gather(&aggregation, aggregation.combines())?, state.state.clone(), state.writing(tip)?);
+            let (feed, map, access) = (
+                tip.gather(&aggregation, aggregation.combines(), Routing::Global)?,
+                state.state.clone(),
+                state.writing(tip)?,
+            );
             tip.add(aggregation.fields.clone(), access, move |_| {
                 let (totals, (chunks, held)) = (Some(Totals::new(&aggregation)), Default::default());
                 Ok(PersistInto { map: map.clone(), feed, totals, chunks, held })
@@ -129,11 +133,9 @@ impl GroupedStream {
             config.check()?;
             let aggregation = tip.prepare(&self.key, aggregates)?;
             let def = tip.define(state, Holds::Windows(config), &aggregation)?;
-            let feed = tip.gather(&aggregation, config.is_timed && aggregation.kind == Kind::Combiner)?;
             // Due keys are dealt by their hash, so the one key of an ungrouped window must be too.
-            if self.key.is_empty() {
-                tip.repartition(Routing::Keys(Default::default(), Vec::new()))?;
-            }
+            let by_hash = Routing::Keys(Default::default(), Vec::new());
+            let feed = tip.gather(&aggregation, config.is_timed && aggregation.kind == Kind::Combiner, by_hash)?;
             if config.is_timed && tip.graph.nodes[tip.node].is_finite {
                 tip.graph.final_states.push(state.to_owned());
             }

@@ -4,7 +4,7 @@ use super::{Stream, Tip, Topology};
 use crate::{
     data::{Error, Fields, Result, Type},
     external::{QueryFunction, State, StateUpdater},
-    operator::{Access, Blocking, Wait, query_call, update_call},
+    operator::{Access, Blocking, BlockingPlan, StateCall, Wait, query_call, update_call},
 };
 use std::sync::Arc;
 
@@ -53,18 +53,7 @@ impl Stream {
     ) -> Self {
         self.step("partition_persist", |tip| {
             let (access, call) = (state.writing(tip)?, update_call(state.state.clone(), updater));
-            add(
-                tip,
-                access,
-                Blocking::new(
-                    &state.name,
-                    call,
-                    tip.fields(),
-                    tip.select(inputs)?,
-                    Fields::declared(outputs.to_vec())?,
-                    false,
-                ),
-            )
+            add(tip, &state.name, access, call, inputs, outputs)
         })
     }
 
@@ -80,22 +69,22 @@ impl Stream {
             let access =
                 if state.is_static { Access::default() } else { Access::reading(&state.name, Wait::Committed) };
             let call = query_call(state.state.clone(), function);
-            add(
-                tip,
-                access,
-                Blocking::new(
-                    &state.name,
-                    call,
-                    tip.fields(),
-                    tip.select(inputs)?,
-                    Fields::declared(outputs.to_vec())?,
-                    true,
-                ),
-            )
+            add(tip, &state.name, access, call, inputs, outputs)
         })
     }
 }
 
-fn add(tip: &mut Tip<'_>, access: Access, operator: Blocking) -> Result<()> {
-    tip.add(operator.emitted_fields()?, access, move |_| Ok(operator.fresh()))
+fn add(
+    tip: &mut Tip<'_>,
+    state: &str,
+    access: Access,
+    call: StateCall,
+    inputs: &[&str],
+    outputs: &[(&str, Type)],
+) -> Result<()> {
+    let (fields, input, output) = (tip.fields(), tip.select(inputs)?, Fields::declared(outputs.to_vec())?);
+    let appends = access.writes.is_none();
+    let emitted = if appends { fields.with(output.iter().cloned())? } else { output.clone() };
+    let plan = Arc::new(BlockingPlan { state: state.to_owned(), call, fields, input, output, appends });
+    tip.add(emitted, access, move |_| Ok(Blocking::new(plan.clone())))
 }
