@@ -1,7 +1,7 @@
 # scripts/cargo installs what a build lacks, and scripts/with-kafka starts a Kafka for as long as a command runs.
 CARGO := scripts/cargo
 
-.PHONY: demo build test lint bench
+.PHONY: demo build test lint sim chaos bench
 
 demo: ## Build Tine, and show live totals on an in-process broker
 	@echo "==> Building Tine. The first time takes a few minutes"
@@ -13,10 +13,19 @@ build: ## Leave the binary at target/release/tine
 test: ## Run every test, against a real Apache Kafka
 	$(CARGO) test --locked --no-run
 	scripts/with-kafka $(CARGO) test --locked --no-fail-fast
+	WORKLOAD=keyed_totals SYSTEM=tine,bare-reader PERCENT=1 RUNS=1 scripts/with-kafka $(CARGO) test --locked --bench workloads
 
 lint: ## rustfmt, clippy, rustdoc and shellcheck
 	scripts/lint
 
-bench: ## Compare Tine with a bare reader of the same topic
+sim: ## Simulate faults from seeds: a quick set, SEEDS=n of them, or the one SEED=n step by step
+	$(CARGO) test --locked --release --lib $(if $(SEED),no_seed_loses,::sim::) -- --nocapture --test-threads 1
+
+chaos: ## Move money through the release binary and three brokers, under FAULTS=n faults in each spout mode
+	$(CARGO) bench --locked --bench chaos --no-run
+	scripts/chaos $(CARGO) bench --locked --bench chaos
+
+bench: ## Compare Tine with its peers and a bare reader. WORKLOAD= and SYSTEM= pick a part
+	scripts/peers
 	$(CARGO) bench --locked --bench workloads --no-run
 	scripts/with-kafka $(CARGO) bench --locked --bench workloads

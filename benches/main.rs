@@ -1,55 +1,71 @@
-//! Tine with its default settings on real Kafka, against a bare reader of the same topic. `make bench` runs it.
+//! Tine, its peers and a bare reader, by turns on one real Kafka. `make bench` runs it, and docs/performance.md has the method.
 //!
-//! WORKLOAD picks one of `keyed_totals`, `word_count` and `window`. RECORDS, KEYS, RUNS and COMPRESSION change the load,
-//! and LONGER=1 leaves out the long backlog.
+//! WORKLOAD picks parts and SYSTEM systems, with commas between. RUNS sets the runs of each system, PERCENT scales every
+//! backlog, and COMPRESSION is the input's codec.
 
-mod backlog;
-mod cost;
+mod chart;
+mod compare;
+mod follower;
+mod hot_loops;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
-mod keyed_totals;
-mod word_count;
+mod latency;
+mod process;
+mod queries;
+mod recovery;
+mod results;
+mod scaling;
+mod system;
+mod workload;
 
-use nix::sys::{
-    resource::{UsageWho, getrusage},
-    time::TimeValLike,
-};
-use std::process::Command;
+use serde_json::Value as Json;
+use workload::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+type Part = (&'static str, fn() -> Json);
+
+const PARTS: [Part; 12] = [
+    ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
+    ("hot_key", || compare::run(Workload::HOT_KEY)),
+    ("word_count", || compare::run(Workload::WORD_COUNT)),
+    ("many_keys", || compare::run(Workload::MANY_KEYS)),
+    ("filter", || compare::run(Workload::FILTER)),
+    ("latency", latency::run),
+    ("scaling", scaling::with_load),
+    ("cores", scaling::with_cores),
+    ("window", scaling::window_cells),
+    ("recovery", recovery::run),
+    ("queries", queries::run),
+    ("hot_loops", hot_loops::run),
+];
+
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["read", topic] => {
-            let mut settings = tine::Settings::default();
-            settings.brokers = kafka::brokers();
-            println!("{}", tine::bench::read_topic(&settings, topic).unwrap());
-        }
-        // The system reports the peak memory of all children together, so each run gets a parent of its own.
-        ["measure", program, ref arguments @ ..] => {
-            assert!(Command::new(program).args(arguments).status().unwrap().success());
-            let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
-            println!("{} {}", (usage.user_time() + usage.system_time()).num_microseconds(), usage.max_rss());
-        }
-        _ => {
-            let workloads: [(&str, fn()); 3] = [
-                ("keyed_totals", keyed_totals::compare),
-                ("word_count", word_count::compare),
-                ("window", keyed_totals::count_window_cells),
-            ];
-            for (name, run) in
-                workloads.iter().filter(|(name, _)| std::env::var("WORKLOAD").map_or(true, |chosen| chosen == *name))
-            {
-                println!("\n{name}");
-                run();
-            }
-        }
+    if let [_, command, topic] = &std::env::args().collect::<Vec<_>>()[..]
+        && command == "read"
+    {
+        return system::read_bare(topic);
     }
+    let chosen = chosen("WORKLOAD", &PARTS.map(|(name, _)| name));
+    for (name, run) in PARTS.iter().filter(|(name, _)| chosen.contains(name)) {
+        println!("\n{name}");
+        results::save(name, run());
+    }
+}
+
+/// The names that a variable lists, or all.
+fn chosen(variable: &str, all: &[&'static str]) -> Vec<&'static str> {
+    let Ok(list) = std::env::var(variable) else { return all.to_vec() };
+    let known = |name| *all.iter().find(|known| **known == name).unwrap_or_else(|| panic!("{variable} takes {all:?}"));
+    list.split(',').map(known).collect()
 }
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn runs() -> u64 {
+    setting("RUNS", 3).max(1)
 }

@@ -111,7 +111,7 @@ fn a_new_field_starts_empty_and_other_edits_are_refused() {
     assert_eq!(project.tine("state dump job.yaml sums").succeeds().trim(), expected);
 
     project.edit("max(n)", "max(-n)");
-    project.tine("run job.yaml").fails(2, &["state `sums`", "`max` was max(n)", "Undo the edit"]);
+    project.tine("run job.yaml").fails(2, &["state `sums`", "`max` was max(n)", "`tine reset job.yaml --state sums`"]);
     project.write("job.yaml", project.read("job.yaml").replace("max(-n)", "max(n)").replace("numbers", "renamed"));
     project.tine("run job.yaml").fails(2, &["the spout `numbers`"]);
 }

@@ -8,10 +8,6 @@ use rdkafka::{
     producer::{BaseRecord, Producer},
 };
 
-fn project(name: &str, rest: &str) -> Project {
-    Project::new(&format!("name: ${{JOB}}\n{rest}")).with("JOB", name).with("TINE_BROKERS", &kafka::brokers())
-}
-
 #[test]
 fn aborted_and_open_transactions_are_not_read() {
     let mut job = Payments::new("transactional");
@@ -50,7 +46,7 @@ fn latest_is_fixed_at_the_first_start() {
 #[test]
 fn metadata_a_pattern_and_a_start_time() {
     let name = kafka::unique("meta");
-    let project = project(
+    let project = Project::on_kafka(
         &name,
         "
 spouts:
@@ -80,7 +76,7 @@ streams:
 #[test]
 fn the_sink_writes_keys_and_tombstones_where_java_would() {
     let name = kafka::unique("sink");
-    let project = project(
+    let project = Project::on_kafka(
         &name,
         "
 spouts:

@@ -124,7 +124,7 @@ fn a_shutdown_that_takes_too_long_ends_with_status_1() {
 }
 
 #[test]
-fn lost_ledger_records_stop_a_rebuild_and_lost_markers_stop_nothing() {
+fn retention_that_takes_only_markers_and_aborted_records_stops_nothing() {
     let mut job = Payments::new("opaque");
     job.send(50);
     job.project.tine("run job.yaml --until-idle").succeeds();
@@ -140,16 +140,4 @@ fn lost_ledger_records_stop_a_rebuild_and_lost_markers_stop_nothing() {
     kafka::delete_records(&job.input, end());
     job.project.tine("run job.yaml --until-idle").succeeds();
     job.check("");
-
-    let ledger = format!("{}-tine-ledger", job.name);
-    kafka::set_cleanup_policy(&ledger, "delete");
-    let refused = || Some(job.project.tine("run job.yaml --until-idle")).filter(|outcome| outcome.status != 0);
-    eventually("the new policy", refused).fails(1, &["cleanup.policy=delete"]);
-    kafka::delete_records(&ledger, 4);
-    kafka::set_cleanup_policy(&ledger, "compact");
-    let rebuild = || {
-        Some(job.project.tine("run job.yaml --until-idle --data-dir new"))
-            .filter(|outcome| !outcome.stderr.contains("policy"))
-    };
-    eventually("the old policy", rebuild).fails(1, &["has lost its records before offset 4"]);
 }

@@ -1,11 +1,14 @@
 //! What the benchmark needs from inside the crate. It is not part of the API.
 
 use crate::{
-    data::{Error, Result},
+    aggregate::Groups,
+    data::{Chunk, Error, Origin, Result, Type},
+    expr::{Expression, Scope},
+    format::{Decoder, Format, JsonEncoder, Records},
     kafka::{Admin, Event, GroupOffset, Reader},
     server::Settings,
 };
-use std::time::Duration;
+use std::{hint::black_box, time::Duration};
 
 /// The bare reader: consumes a topic as the Kafka spout does, and only counts the records.
 pub fn read_topic(settings: &Settings, topic: &str) -> Result<u64> {
@@ -22,4 +25,50 @@ pub fn read_topic(settings: &Settings, topic: &str) -> Result<u64> {
         })?;
     }
     Ok(records)
+}
+
+/// One pass over a chunk.
+pub type HotLoop = Box<dyn FnMut() -> Result<()>>;
+
+fn decoding(format: &Format, lines: &[Vec<u8>]) -> Result<(Decoder, Records, Chunk)> {
+    let (decoder, mut records) = (Decoder::new(format)?, Records::new(Origin { source: "".into(), partition: None }));
+    lines.iter().for_each(|line| records.push(0, Some(line)));
+    let (chunk, _) = decoder.decode(&records, |bad| Err(Error::failed(bad.cause)))?;
+    Ok((decoder, records, chunk))
+}
+
+/// The loops that keyed totals and word count spend their time in.
+pub fn hot_loops(payments: &[Vec<u8>], sentences: &[Vec<u8>]) -> Result<Vec<(&'static str, HotLoop)>> {
+    let format = Format::json()
+        .field("merchant", Type::String)
+        .field("amount", Type::Decimal(18, 2))
+        .field("ts", Type::Timestamp);
+    let (decoder, records, chunk) = decoding(&format, payments)?;
+    let (fields, rows) = (decoder.fields.clone(), chunk.clone());
+    let decode = move || decoder.decode(&records, |_| Ok(())).map(|chunk| drop(black_box(chunk)));
+
+    let (all, mut groups, mut assigned) = (fields.clone(), Groups::default(), Vec::new());
+    let group = move || {
+        groups.assign(&chunk.views(&all)[..1], chunk.len(), black_box(&mut assigned));
+        Ok(())
+    };
+
+    let (encoder, mut json) = (JsonEncoder::new(&fields, false), Vec::new());
+    let encode = move || {
+        let columns = rows.views(&fields);
+        json.clear();
+        (0..rows.len())
+            .for_each(|row| encoder.write(black_box(&mut json), columns.iter().map(|column| column.get(row))));
+        Ok(())
+    };
+
+    let (text, _, lines) = decoding(&Format::text(), sentences)?;
+    let words = Expression::parse("split(line, ' ')", &Scope { fields: text.fields, functions: Default::default() })?;
+    let split = move || words.evaluate(lines.clone(), 0, |_, _, _| Ok(())).map(|words| drop(black_box(words)));
+    Ok(vec![
+        ("decode JSON", Box::new(decode)),
+        ("find a key's group", Box::new(group)),
+        ("encode JSON", Box::new(encode)),
+        ("split a sentence", Box::new(split)),
+    ])
 }

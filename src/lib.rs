@@ -58,8 +58,13 @@ mod spout;
 mod state;
 mod topology;
 
+// The model that the simulation shares with the integration tests names this crate as they do.
+#[cfg(test)]
+extern crate self as tine;
+
 pub use aggregate::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
 pub use data::{Collector, Decimal, Error, ErrorKind, FieldKey, FromValue, Result, Row, Tuple, Type, Value};
+pub use engine::Reset;
 pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,

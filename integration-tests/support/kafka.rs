@@ -2,19 +2,24 @@
 
 use rdkafka::{
     ClientConfig, Message, Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication},
+    admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
     producer::{BaseProducer, BaseRecord, Producer},
 };
-use std::time::Duration;
+use std::{cell::RefCell, time::Duration};
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
+thread_local! {
+    /// For a test that starts a Kafka of its own.
+    pub static OWN_BROKERS: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
 pub fn brokers() -> String {
-    std::env::var("TEST_BROKERS")
-        .expect("TEST_BROKERS must name a Kafka. `make test` and `scripts/with-kafka` start one")
+    let named = OWN_BROKERS.with_borrow(Clone::clone).or_else(|| std::env::var("TEST_BROKERS").ok());
+    named.expect("TEST_BROKERS must name a Kafka. `make test` and `scripts/with-kafka` start one")
 }
 
 pub fn config(properties: &[(&str, &str)]) -> ClientConfig {
@@ -33,10 +38,19 @@ fn admin() -> AdminClient<DefaultClientContext> {
     config(&[]).create().unwrap()
 }
 
-/// Returns once every partition has a leader that answers.
 pub fn create_topic(name: &str, partitions: i32) {
-    let (admin, topic) = (admin(), NewTopic::new(name, partitions, TopicReplication::Fixed(1)));
+    create_topic_with(name, partitions, &[]);
+}
+
+/// Returns once every partition has a leader that answers.
+pub fn create_topic_with(name: &str, partitions: i32, settings: &[(&str, &str)]) {
+    let replicas = TopicReplication::Fixed(brokers().split(',').count() as i32);
+    let (admin, topic) = (admin(), NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, replicas) });
     futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    wait_for_leaders(&admin, name, partitions);
+}
+
+fn wait_for_leaders(admin: &AdminClient<DefaultClientContext>, name: &str, partitions: i32) {
     for partition in 0..partitions {
         let answers = || admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_ok();
         assert!((0..600).any(|_| answers() || {
@@ -44,6 +58,12 @@ pub fn create_topic(name: &str, partitions: i32) {
             false
         }));
     }
+}
+
+pub fn grow_topic(name: &str, partitions: usize) {
+    let (admin, change) = (admin(), NewPartitions::new(name, partitions));
+    futures::executor::block_on(admin.create_partitions([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    wait_for_leaders(&admin, name, partitions as i32);
 }
 
 pub fn delete_topic(name: &str) {

@@ -1,9 +1,11 @@
 //! What the tests share: Kafka, the `tine` process, and a payments job with a model of its answers.
 
 pub mod kafka;
+mod node;
 mod payments;
 mod process;
 
+pub use node::Node;
 pub use payments::{Feed, Payments};
 pub use process::{Daemon, Project};
 

@@ -37,9 +37,22 @@ impl Outcome {
         assert!(self.stderr.lines().filter(|line| line.starts_with("error: ")).count() == 1, "{}", self.stderr);
         parts.iter().for_each(|part| assert!(errors.concat().contains(part), "no {part:?} in: {}", self.stderr));
     }
+
+    /// The first `tine reset` that its message names, as arguments that act.
+    #[track_caller]
+    pub fn named_reset(&self) -> String {
+        let (_, rest) =
+            self.stderr.split_once("`tine reset ").unwrap_or_else(|| panic!("no reset in: {}", self.stderr));
+        format!("reset {} --yes", rest.split('`').next().unwrap())
+    }
 }
 
 impl Project {
+    /// The topology's name is the variable JOB, and it talks to the tests' Kafka.
+    pub fn on_kafka(name: &str, rest: &str) -> Self {
+        Self::new(&format!("name: ${{JOB}}\n{rest}")).with("JOB", name).with("TINE_BROKERS", &kafka::brokers())
+    }
+
     /// The topology is `job.yaml`.
     pub fn new(topology: &str) -> Self {
         let project = Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new() };
@@ -125,8 +138,13 @@ impl Daemon {
         nix::sys::signal::kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }
 
-    pub fn end_with(mut self, signal: Signal) -> Outcome {
+    pub fn end_with(self, signal: Signal) -> Outcome {
         self.signal(signal);
+        self.end()
+    }
+
+    /// Waits for it to end by itself.
+    pub fn end(mut self) -> Outcome {
         let status = eventually("the daemon's end", || self.child.try_wait().unwrap()).code().unwrap_or(-1);
         self.log.extend(self.lines.iter().map(|line| line + "\n"));
         Outcome { status, stdout: String::new(), stderr: self.log.clone() }

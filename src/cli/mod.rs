@@ -3,6 +3,7 @@
 mod demo;
 mod logging;
 mod query;
+mod reset;
 mod run;
 mod settings;
 mod state;
@@ -40,13 +41,15 @@ enum Command {
     Run(run::Arguments),
     /// Show live payment totals on an in-process broker, with nothing to set up
     Demo,
-    /// Check a topology offline, and print each stream's fields and guarantee
+    /// Check a topology, and print each stream's fields and guarantee
     Validate(validate::Arguments),
     /// Ask a running daemon's DRPC query, and print its rows as JSON
     Query(query::Arguments),
     /// Print committed state as JSON lines, whether or not the daemon runs
     #[command(subcommand)]
     State(state::Command),
+    /// Drop state or move a spout, for a job that is stopped
+    Reset(reset::Arguments),
 }
 
 /// Runs the command line on this process's arguments, and gives its exit status.
@@ -78,9 +81,16 @@ fn execute(cli: Cli, registry: &Registry) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(|cause| Error::failed(format!("can't start threads: {cause}")))?;
     let outcome = match cli.command {
-        Command::Run(arguments) => runtime.block_on(run::execute(&arguments, settings, registry)),
+        Command::Run(arguments) => runtime
+            .block_on(run::execute(&arguments, settings, registry))
+            .map_err(|error| error.for_topology(&arguments.topology)),
         Command::Demo => runtime.block_on(demo::execute(settings, layers.text("listen").is_some())),
-        Command::Validate(arguments) => validate::execute(&arguments, &settings, registry),
+        Command::Validate(arguments) => runtime
+            .block_on(validate::execute(&arguments, settings, registry))
+            .map_err(|error| error.for_topology(&arguments.topology)),
+        Command::Reset(arguments) => runtime
+            .block_on(reset::execute(&arguments, settings, registry))
+            .map_err(|error| error.for_topology(&arguments.topology)),
         Command::Query(arguments) => query::execute(&arguments, &settings),
         Command::State(command) => runtime.block_on(state::execute(&command, &settings, registry)),
     };

@@ -11,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The topology's YAML file
-    topology: PathBuf,
+    pub topology: PathBuf,
     /// Also end once Kafka spouts have caught up and committed
     #[arg(long)]
     until_idle: bool,

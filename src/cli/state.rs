@@ -3,14 +3,12 @@
 use super::Printer;
 use crate::{
     data::{Error, Field, Result},
-    engine::{Committed, Inspector, Query},
-    ledger::{KafkaLedger, Ledger},
+    engine::Query,
     plan::Plan,
-    server::Settings,
-    state::DataFolder,
-    topology::{LedgerKind, Registry},
+    server::{Daemon, Settings},
+    topology::Registry,
 };
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -79,8 +77,8 @@ async fn print_rows(
     registry: &Registry,
     printer: &mut Printer,
 ) -> Result<()> {
-    let plan = super::load_plan(&which.topology, registry)?;
-    let state = plan.state(&which.state)?;
+    let daemon = Daemon::planned(super::load_plan(&which.topology, registry)?, settings.clone())?;
+    let state = daemon.plan.state(&which.state)?;
     if key.is_some_and(|key| key.len() < state.key.len()) {
         return Err(Error::invalid(format!(
             "the key of `{}` is [{}]. Give a value for each field",
@@ -90,7 +88,8 @@ async fn print_rows(
     let mut query = Query::new(state, key.unwrap_or_default())?;
     query.with_cells = which.cells;
     let scratch = tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
-    let (committed, mut is_found) = (committed(&plan, settings, scratch.path()).await?, false);
+    let committed = daemon.inspector(Vec::new())?.committed(scratch.path()).await;
+    let (committed, mut is_found) = (committed.map_err(|error| error.for_topology(&which.topology))?, false);
     let print = |row: &[u8]| {
         is_found = true;
         printer.line(row)
@@ -100,14 +99,4 @@ async fn print_rows(
         return Err(Error::failed(format!("`{}` has no such key, as of batch {}", state.name, committed.txid)));
     }
     Ok(())
-}
-
-async fn committed(plan: &Plan, settings: &Settings, scratch: &Path) -> Result<Committed> {
-    let cluster = settings.cluster()?;
-    let ledger =
-        (plan.ledger == LedgerKind::Kafka).then(|| KafkaLedger::new(&cluster, &plan.name, Vec::new())).transpose()?;
-    let store_path = &DataFolder::store_path(&settings.data_dir, &plan.name);
-    Inspector { plan, store_path, scratch, ledger: ledger.as_ref().map(|ledger| ledger as &dyn Ledger) }
-        .committed()
-        .await
 }

@@ -5,7 +5,7 @@ use crate::{
     data::Result,
     external::Transactionality,
     plan::Plan,
-    server::Settings,
+    server::{Daemon, Settings},
     topology::{LedgerKind, Registry},
 };
 use std::path::PathBuf;
@@ -13,15 +13,20 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The topology's YAML file
-    topology: PathBuf,
+    pub topology: PathBuf,
+    /// Also check the brokers and topics, and say of each state: kept, new or incompatible
+    #[arg(long)]
+    connect: bool,
 }
 
-pub(super) fn execute(arguments: &Arguments, settings: &Settings, registry: &Registry) -> Result<()> {
-    let plan = super::load_plan(&arguments.topology, registry)?;
-    settings.cluster()?;
+pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
+    let daemon = Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?;
     let mut printer = Printer::new();
-    let printed = describe(&plan).into_iter().try_for_each(|line| printer.line(line));
-    printer.finish(printed)
+    let mut outcome = describe(&daemon.plan).into_iter().try_for_each(|line| printer.line(line));
+    if arguments.connect && outcome.is_ok() {
+        outcome = daemon.survey(|line| printer.line(line)).await;
+    }
+    printer.finish(outcome)
 }
 
 fn describe(plan: &Plan) -> Vec<String> {

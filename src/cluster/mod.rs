@@ -28,13 +28,22 @@ pub(crate) struct OwnersGroup {
     topology: String,
     instance: String,
     monitor: Arc<Monitor>,
+    /// Whether it stands by while another daemon owns the shard, rather than fail.
+    pub stands_by: bool,
     /// It joins at the first `acquire`, so that a daemon which is refused never disturbs the group.
     joined: OnceCell<(Arc<Member>, watch::Receiver<Standing>)>,
 }
 
 impl OwnersGroup {
     pub fn new(cluster: &Cluster, topology: &str, instance: String, monitor: Arc<Monitor>) -> Self {
-        Self { cluster: cluster.clone(), topology: topology.to_owned(), instance, monitor, joined: OnceCell::new() }
+        Self {
+            cluster: cluster.clone(),
+            topology: topology.to_owned(),
+            instance,
+            monitor,
+            stands_by: true,
+            joined: OnceCell::new(),
+        }
     }
 
     fn group(&self) -> String {
@@ -83,6 +92,11 @@ impl Ownership for OwnersGroup {
                         return Ok(());
                     }
                     tokio::time::sleep(POLL).await;
+                }
+                Standing::Standby if !self.stands_by => {
+                    return Err(Error::failed(format!(
+                        "a daemon of the group {group} owns the shard. Stop it and its standbys first. Nothing was changed"
+                    )));
                 }
                 Standing::Standby => {
                     let reason = format!(

@@ -101,6 +101,12 @@ impl Error {
         self
     }
 
+    /// Puts the topology's file into each command that [`reset_command`] gave.
+    pub(crate) fn for_topology(mut self, file: &Path) -> Self {
+        self.0.message = self.0.message.replace(RESET, &format!("`tine reset {}", file.display()));
+        self
+    }
+
     /// Names the user's text that is at fault, so that a topology file can point at it.
     pub(crate) fn about(self, text: &str) -> Self {
         self.about_part(text, 0)
@@ -127,6 +133,13 @@ impl From<tokio::task::JoinError> for Error {
     fn from(cause: tokio::task::JoinError) -> Self {
         Self::failed(format!("a task ended early: {cause}"))
     }
+}
+
+const RESET: &str = "`tine reset T.yaml";
+
+/// The command that lets a job go on, for a message.
+pub(crate) fn reset_command(flags: impl fmt::Display) -> String {
+    format!("{RESET} {flags}`")
 }
 
 /// Runs a user's code. Its panic or error becomes the failure of a step, unless it says that a server is away.

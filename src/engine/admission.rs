@@ -1,10 +1,12 @@
 //! Whether a daemon may run a job: checked before it joins the owners, fences anyone or changes anything.
 
 use crate::{
-    data::{Error, Result},
+    data::{Error, Result, reset_command},
     ledger::{Description, Ledger},
     plan::Plan,
+    spout::{Environment, OpenSpout},
     state::{Checkpoint, Identity, LedgerId, Manifest, journal::Stored},
+    topology::SpoutNode,
 };
 
 pub(super) fn identity(deployment: &str, description: &Description) -> Identity {
@@ -28,14 +30,25 @@ pub(super) async fn open_ledger(ledger: &dyn Ledger, stored: &Stored, may_create
     identity(&theirs.deployment, &description).check(theirs).map(|()| Some(description))
 }
 
-/// The manifest that the plan needs, and what is new in it. Refuses an edit that the stored job does not survive.
-pub(super) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Result<(Manifest, Vec<String>)> {
+/// Opens a spout, and names it in any error.
+pub(super) async fn open_spout(node: &SpoutNode, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+    node.factory.open(&node.name, environment).await.map_err(|error| node.blame(error))
+}
+
+/// The manifest that the plan needs. Refuses an edit that the stored job does not survive.
+pub(super) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
     identity.check(&truth.manifest.identity)?;
     if let Some(gone) = truth.positions.keys().find(|name| plan.spouts.iter().all(|spout| *spout.name != ***name)) {
-        return Err(Error::invalid(format!(
-            "the spout `{gone}` is no longer in the topology, and under another name it would read its records again. \
-             Undo the edit, or give the topology a new `name` to start it afresh"
-        )));
+        let forget = reset_command(format_args!("--spout {gone}"));
+        let cure = match plan.spouts.iter().find(|spout| !truth.positions.contains_key(&*spout.name)) {
+            None => format!("Undo the edit, or forget its position with {forget}"),
+            Some(new) => format!(
+                "If `{}` is the same spout, hand it that position with {}. Or forget the position with {forget}",
+                new.name,
+                reset_command(format_args!("--spout {gone} --as {}", new.name))
+            ),
+        };
+        return Err(Error::invalid(format!("the spout `{gone}` is no longer in the topology. {cure}")));
     }
     truth.manifest.edited(&plan.shapes())
 }

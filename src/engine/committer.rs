@@ -5,12 +5,13 @@ use super::{
     cutter::{Input, Pending, Pipeline},
     outbox::Outbox,
     sizing::Usage,
+    sweep::Sweeper,
 };
 use crate::{
-    data::{Error, Result, Txid},
+    data::{Error, Result, Txid, planted},
     ledger::{Head, Transaction},
     operator::{Batch, Effects, Wait, next_due},
-    state::{Cell, Checkpoint, Closing, Key, Planned, journal},
+    state::{Cell, Checkpoint, Closing, Key, Planned, Snapshot, journal},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
@@ -30,6 +31,7 @@ pub(super) struct Committer<'a> {
     pipeline: &'a Pipeline<'a>,
     head: Head,
     outbox: Outbox,
+    sweeper: Sweeper,
     /// The keys that the last batch deleted. Their cells leave the store with the next write.
     deleted: Vec<Key>,
     /// When the transaction of the batch in hand began.
@@ -38,12 +40,15 @@ pub(super) struct Committer<'a> {
 
 impl<'a> Committer<'a> {
     pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, head: Head, outbox: Outbox) -> Self {
-        Self { engine, pipeline, head, outbox, deleted: Vec::new(), began: None }
+        let sweeper = Sweeper::new(&head.checkpoint, engine.environment.cluster.memory.batches);
+        Self { engine, pipeline, head, outbox, sweeper, deleted: Vec::new(), began: None }
     }
 
     pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
         let between_batches = |error| Failure { error, batch: None };
-        self.find_next_timer().await.map_err(between_batches)?;
+        let snapshot = self.engine.store.snapshot().await.map_err(between_batches)?;
+        self.find_next_timer(&*snapshot).await.map_err(between_batches)?;
+        drop(snapshot);
         loop {
             let Ok(next) = tokio::time::timeout(IDLE_NOTE, batches.recv()).await else {
                 self.note_idle_positions().await.map_err(between_batches)?;
@@ -84,6 +89,7 @@ impl<'a> Committer<'a> {
         }
         let (mut effects, process_time) = work.await??;
         self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
+        self.sweeper.sweep(&batch).await?;
         self.record_input(&batch).await?;
 
         let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
@@ -98,6 +104,12 @@ impl<'a> Committer<'a> {
         }
         let write_time = write_time?;
         prepared?;
+        if planted!(PublishBeforeCommit) {
+            engine.monitor.publish(Committed::new(&checkpoint, engine.store.snapshot().await?), 0);
+        }
+        if planted!(OutboxBeforeCommit) {
+            self.outbox.apply(engine).await?;
+        }
         if engine.plan.ledger == LedgerKind::Kafka {
             // Batches that were cut meanwhile can still ride along: the ledger's checkpoint is the one that counts.
             checkpoint.planned = self.planned_after(txid);
@@ -112,21 +124,19 @@ impl<'a> Committer<'a> {
         drop(transaction);
 
         engine.monitor.count_commit(&effects, engine.clock.now_ms());
-        engine
-            .monitor
-            .publish(Committed::new(&self.head.checkpoint, engine.store.snapshot().await?), engine.store.size());
+        let snapshot = engine.store.snapshot().await?;
+        engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot.clone()), engine.store.size());
         self.outbox.apply(engine).await?;
-        self.find_next_timer().await?;
+        self.find_next_timer(&*snapshot).await?;
         let publish_time = began.elapsed() - commit_time;
         engine.monitor.metrics.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
         Ok(())
     }
 
-    async fn find_next_timer(&self) -> Result<()> {
-        let mut first = None;
+    async fn find_next_timer(&self, snapshot: &dyn Snapshot) -> Result<()> {
+        let mut first = (!self.head.checkpoint.dropped.is_empty()).then_some(i64::MIN);
         for state in self.engine.plan.timed_states() {
-            let due =
-                next_due(self.head.checkpoint.manifest.state(state)?.id, &*self.engine.store.snapshot().await?).await?;
+            let due = next_due(self.head.checkpoint.manifest.state(state)?.id, snapshot).await?;
             first = first.into_iter().chain(due).min();
         }
         *self.pipeline.next_due_ms.lock() = first;
@@ -169,7 +179,10 @@ impl<'a> Committer<'a> {
     /// Puts a transactional batch's input in the ledger, unless it rode there with an earlier batch.
     async fn record_input(&mut self, batch: &Batch) -> Result<()> {
         let planned = self.planned_after(self.head.checkpoint.txid);
-        if self.is_recorded(batch.txid) || planned.iter().all(|plan| plan.txid != batch.txid) {
+        if self.is_recorded(batch.txid)
+            || planned.iter().all(|plan| plan.txid != batch.txid)
+            || planted!(InputNotRecorded)
+        {
             return Ok(());
         }
         self.amend(Checkpoint { planned, ..self.head.checkpoint.clone() }).await?;
@@ -198,6 +211,8 @@ impl<'a> Committer<'a> {
             positions: std::mem::take(&mut input.positions),
             planned: self.planned_after(batch.txid),
             closing,
+            dropped: self.sweeper.dropped.clone(),
+            needed_from: earlier.needed_from,
             manifest: batch.manifest.clone(),
         })
     }
@@ -206,7 +221,7 @@ impl<'a> Committer<'a> {
     async fn write(&self, cells: &[(Key, Cell)], checkpoint: &Checkpoint) -> Result<Duration> {
         let began = Instant::now();
         let write = journal::batch(cells, checkpoint, &self.head.checkpoint, &self.deleted);
-        self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local).await?;
+        self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local && !planted!(NoSync)).await?;
         tracing::debug!("Wrote batch {} to the store", checkpoint.txid);
         self.pipeline.cache.absorb(cells);
         self.pipeline.progress.send_modify(|progress| progress.written = checkpoint.txid);

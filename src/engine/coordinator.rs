@@ -74,7 +74,7 @@ impl Engine {
         let Some(recovered) = self.stop.run_until_cancelled(self.recover(history.must_rebuild)).await else {
             return Ok(Ending::Finished);
         };
-        let Recovered { head, spouts, outbox, is_replay } = recovered?;
+        let Recovered { head, spouts, outbox, is_replay, limits } = recovered?;
         history.was_rebuilt |= std::mem::take(&mut history.must_rebuild);
         if std::mem::take(&mut history.has_failed_batch) || is_replay {
             self.monitor.metrics.replays.inc();
@@ -83,7 +83,7 @@ impl Engine {
         self.monitor.enter(Phase::Running, None);
         tracing::info!("Running {}, from batch {}", self.plan.name, first.next());
 
-        let pipeline = Pipeline::new(self, &head.checkpoint, &history.sizer);
+        let pipeline = Pipeline::new(self, &head.checkpoint, &history.sizer, limits);
         let (sender, receiver) = mpsc::unbounded_channel();
         let cutting = async {
             let watch_owner = async {

@@ -6,8 +6,8 @@ use super::{
     sizing::Sizer,
 };
 use crate::{
-    data::{Budget, Error, Result, Txid},
-    kafka::GroupOffset,
+    data::{Budget, Error, Result, Txid, reset_command},
+    kafka::{GroupOffset, Limits},
     operator::{Batch, Effects, FinalPage},
     spout::{Cut, OpenSpout, Part, Supply},
     state::{BatchCells, CellCache, Checkpoint, Closing, Planned, Positions},
@@ -25,7 +25,7 @@ pub(super) struct Pipeline<'a> {
     pub sizer: &'a Sizer,
     pub cache: Arc<CellCache>,
     pub progress: watch::Sender<Progress>,
-    /// When the first timer of the committed state is due.
+    /// When the committed state next needs a batch by itself: for a timer, or to delete a dropped state's cells.
     pub next_due_ms: Mutex<Option<i64>>,
     pub committed: watch::Sender<Checkpoint>,
     /// The inputs of the batches that are not committed, where spouts are transactional.
@@ -35,10 +35,11 @@ pub(super) struct Pipeline<'a> {
     /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
     pub idle_positions: Mutex<Option<(Txid, Positions)>>,
     budget: Arc<Budget>,
+    limits: Limits,
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer) -> Self {
+    pub fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Self {
         let memory = engine.environment.cluster.memory;
         Self {
             sizer,
@@ -50,6 +51,7 @@ impl<'a> Pipeline<'a> {
             wind_down: engine.stop.child_token(),
             idle_positions: Mutex::default(),
             budget: Budget::new(memory.batches),
+            limits,
         }
     }
 }
@@ -232,14 +234,15 @@ impl<'a> Cutter<'a> {
                 replayed.and_then(|plan| Some((plan, plan.until.get(&*node.name)?, *plan.records.get(&*node.name)?)));
             let cut = match fixed {
                 None => spout.cut(sizer.request(txid, node.factory.kind(), wait, hurry)).await,
-                Some((plan, until, count)) => {
-                    spout.replay(until.clone(), count).await.and_then(|cut| check_replay(cut, plan.txid, count))
-                }
+                Some((plan, until, count)) => spout
+                    .replay(until.clone(), count)
+                    .await
+                    .and_then(|cut| check_replay(cut, &node.name, plan.txid, count)),
             };
             if cut.as_ref().is_ok_and(|cut| cut.supply == Supply::Plenty) {
                 hurry.cancel();
             }
-            cut.map_err(|error| error.within(format!("spout {}", node.name)))
+            cut.map_err(|error| node.blame(error))
         });
         futures::future::try_join_all(reads).await
     }
@@ -281,19 +284,21 @@ impl<'a> Cutter<'a> {
             written_states: Mutex::default(),
             calls: self.engine.calls.clone(),
             deadline: None,
+            limits: pipeline.limits.clone(),
         });
         let work = process(self.engine.plan.clone(), batch.clone(), records, pipeline.progress.subscribe());
         Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work))), input }
     }
 }
 
-fn check_replay(cut: Cut, txid: Txid, recorded: usize) -> Result<Cut> {
+fn check_replay(cut: Cut, spout: &str, txid: Txid, recorded: usize) -> Result<Cut> {
     if cut.count() == recorded {
         return Ok(cut);
     }
     Err(Error::failed(format!(
         "batch {txid} had {recorded} records, and {} are there now, so it can't be replayed exactly. \
-         To start afresh, give the topology a new `name`",
-        cut.count()
+         To go on with the records that are left, run {}",
+        cut.count(),
+        reset_command(format_args!("--spout {spout} --to committed"))
     )))
 }

@@ -98,6 +98,7 @@ impl Queries {
             written_states: Default::default(),
             calls: Default::default(),
             deadline: Some(deadline),
+            limits: Default::default(),
         });
         let (mut run, mut request) =
             (Run::new(program, &batch), ChunkBuilder::new(&Fields::unnamed([Type::String]), 1));

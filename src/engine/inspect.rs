@@ -8,41 +8,40 @@ use super::{
 };
 use crate::{
     data::{Error, ErrorKind, Result},
-    ledger::{End, Head, Ledger},
+    ledger::{End, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
         Checkpoint, LedgerId, OverlayStore, RocksStore, Store,
         journal::{self, Stored},
     },
 };
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 const STORE_MEMORY: usize = 64 << 20;
 
 pub(crate) struct Inspector<'a> {
     pub plan: &'a Plan,
-    pub store_path: &'a Path,
-    /// An empty folder, for a rebuild.
-    pub scratch: &'a Path,
+    pub store_path: PathBuf,
+
     /// `None` for the local ledger.
-    pub ledger: Option<&'a dyn Ledger>,
+    pub ledger: Option<KafkaLedger>,
 }
 
 impl Inspector<'_> {
-    pub async fn committed(&self) -> Result<Committed> {
-        let (store, stored) = match self.open_store().await {
-            Err(error) if error.kind() == ErrorKind::Damaged && self.ledger.is_some() => {
-                (OverlayStore::default(), Stored::Nothing)
-            }
-            opened => opened?,
-        };
+    /// `scratch` is an empty folder, for a rebuild.
+    pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
+        let (store, stored) = self.open_store().await?;
         let is_local = stored.last().is_some_and(|last| last.manifest.identity.ledger == LedgerId::Local);
-        let (checkpoint, store) = match self.ledger.filter(|_| !is_local) {
+        let (checkpoint, store) = match self.ledger.as_ref().filter(|_| !is_local) {
             None if is_local || stored.last().is_none() => {
                 (stored.last().cloned().ok_or_else(|| self.never_ran())?, store)
             }
             None => return Err(Error::invalid("the data folder belongs to a Kafka ledger. Set `ledger: kafka`")),
-            Some(ledger) => match self.restore(ledger, &store, &stored).await {
+            Some(ledger) => match self.restore(ledger, &store, &stored, scratch).await {
                 Ok((checkpoint, Some(rebuilt))) => return self.view(checkpoint, &rebuilt).await,
                 Ok((checkpoint, None)) => (checkpoint, store),
                 Err(error) if error.kind() == ErrorKind::Unavailable => self.without_ledger(error).await?,
@@ -52,8 +51,29 @@ impl Inspector<'_> {
         self.view(checkpoint, &store).await
     }
 
+    /// The last committed checkpoint, with no look at the cells. `None` if the job has never run.
+    pub async fn head(&self) -> Result<Option<Head>> {
+        let (store, stored) = self.open_store().await?;
+        let local = LocalLedger(Arc::new(store));
+        let ledger = self.ledger.as_ref().map_or(&local as &dyn Ledger, |kafka| kafka);
+        if open_ledger(ledger, &stored, false).await?.is_none() {
+            return Ok(None);
+        }
+        ledger.head(End::Stable).await
+    }
+
+    /// A damaged store counts as none, where the ledger has a copy.
     async fn open_store(&self) -> Result<(OverlayStore, Stored)> {
-        let store = match RocksStore::open_read_only(self.store_path, STORE_MEMORY)? {
+        match self.read_store().await {
+            Err(error) if error.kind() == ErrorKind::Damaged && self.ledger.is_some() => {
+                Ok((OverlayStore::default(), Stored::Nothing))
+            }
+            opened => opened,
+        }
+    }
+
+    async fn read_store(&self) -> Result<(OverlayStore, Stored)> {
+        let store = match RocksStore::open_read_only(&self.store_path, STORE_MEMORY)? {
             Some(store) => OverlayStore::over(store.snapshot().await?),
             None => OverlayStore::default(),
         };
@@ -61,7 +81,7 @@ impl Inspector<'_> {
     }
 
     async fn view(&self, mut checkpoint: Checkpoint, store: &dyn Store) -> Result<Committed> {
-        checkpoint.manifest = Arc::new(checkpoint.manifest.edited(&self.plan.shapes())?.0);
+        checkpoint.manifest = Arc::new(checkpoint.manifest.edited(&self.plan.shapes())?);
         Ok(Committed::new(&checkpoint, store.snapshot().await?))
     }
 
@@ -71,26 +91,27 @@ impl Inspector<'_> {
         ledger: &dyn Ledger,
         store: &dyn Store,
         stored: &Stored,
+        scratch: &Path,
     ) -> Result<(Checkpoint, Option<RocksStore>)> {
         let description = &open_ledger(ledger, stored, false).await?.ok_or_else(|| self.never_ran())?;
         let report = &|news: String| tracing::debug!("{news}");
         let restorer = Restorer { store, ledger, description, clock: &SystemClock, report };
-        let mut head = self.head(ledger).await?;
+        let mut head = self.stable_head(ledger).await?;
         // A commit reaches readers a moment after its owner hears of it.
         for _ in 0..10 {
             if restorer.decide(stored, &head).is_err() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
-                head = self.head(ledger).await?;
+                head = self.stable_head(ledger).await?;
             }
         }
         let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild;
-        let rebuilt = must_rebuild.then(|| RocksStore::open(self.scratch, STORE_MEMORY)).transpose()?;
+        let rebuilt = must_rebuild.then(|| RocksStore::open(scratch, STORE_MEMORY)).transpose()?;
         let restorer = Restorer { store: rebuilt.as_ref().map_or(store, |rebuilt| rebuilt), ..restorer };
         if let Restored::Replayed { since_ms } = restorer.restore(stored, &head).await? {
             // A running owner moves the ledger, and compaction may then hide cells. A stretch in which every change
             // is still there makes up for any that it superseded.
             loop {
-                let now = self.head(ledger).await?;
+                let now = self.stable_head(ledger).await?;
                 if now.checkpoint.is_same_batch(&head.checkpoint) {
                     break;
                 }
@@ -106,7 +127,7 @@ impl Inspector<'_> {
         Ok((head.checkpoint, rebuilt))
     }
 
-    async fn head(&self, ledger: &dyn Ledger) -> Result<Head> {
+    async fn stable_head(&self, ledger: &dyn Ledger) -> Result<Head> {
         ledger.head(End::Stable).await?.ok_or_else(|| self.never_ran())
     }
 
@@ -125,7 +146,7 @@ impl Inspector<'_> {
         Ok((checkpoint, store))
     }
 
-    fn never_ran(&self) -> Error {
+    pub fn never_ran(&self) -> Error {
         let places = if self.ledger.is_some() { "--data-dir and --brokers" } else { "--data-dir" };
         let (name, path) = (&self.plan.name, self.store_path.display());
         Error::failed(format!("`{name}` has no state in {path}. Run it first, or check {places}"))

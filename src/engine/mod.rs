@@ -15,13 +15,18 @@ mod monitor;
 mod outbox;
 mod process;
 mod recovery;
+mod reset;
 mod restore;
 mod sizing;
+mod survey;
+mod sweep;
 mod view;
 
 pub(crate) use drpc::{MAX_ARGS_BYTES, Queries, Unanswered};
 pub(crate) use inspect::Inspector;
 pub(crate) use monitor::{Monitor, Phase};
+pub use reset::Reset;
+pub(crate) use survey::survey;
 pub(crate) use view::{Committed, Query};
 
 use crate::{data::Result, ledger::Ledger, plan::Plan, spout::Environment, state::Store};

@@ -3,7 +3,7 @@
 
 use super::{Committed, Engine};
 use crate::{
-    data::{Result, Txid},
+    data::{Result, Txid, planted},
     operator::Batch,
     sink::{self, Job, Lines},
     state::{Cell, Key, Reader, StateId, Update, scan_all},
@@ -49,6 +49,9 @@ impl Outbox {
             Ok(())
         };
         scan_all(&*committed.snapshot, &StateId::OUTBOX.key(&[]), 16, gather).await?;
+        if planted!(OutboxNotRecovered) {
+            outbox.waiting.clear();
+        }
         outbox.apply(engine).await.map(|()| outbox)
     }
 

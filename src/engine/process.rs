@@ -3,7 +3,7 @@
 //! A receiver reads its senders in order, so the rows of a key keep their order, whichever task finishes first.
 
 use crate::{
-    data::{Chunk, Error, Result, Txid},
+    data::{Chunk, Error, Result, Txid, planted},
     operator::{Batch, Chain, Effects, Outlet, Tally, Task, Wait},
     plan::{Plan, Program, Stage},
     spout::Part,
@@ -58,7 +58,7 @@ pub(super) async fn process(
         let stage = &plan.program.stages[index];
         let is_its_turn = |progress: &Progress| match stage.waits() {
             Wait::Nothing => true,
-            Wait::Written => progress.written.next() >= batch.txid,
+            Wait::Written => progress.written.next() >= batch.txid || planted!(NoWaitForWrite),
             Wait::Committed => progress.cleared >= batch.txid,
         };
         progress.wait_for(is_its_turn).await.map(drop).map_err(|_| Error::failed("the batch was dropped"))?;
@@ -173,7 +173,7 @@ fn rows(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chunk>
 
 fn blame(spout: Option<&Arc<SpoutNode>>, error: Error) -> Error {
     match spout {
-        Some(spout) => error.in_step(&format!("spout {}", spout.name)),
+        Some(spout) => spout.blame(error),
         None => error,
     }
 }

@@ -2,18 +2,19 @@
 
 use super::{
     Committed, Engine, Phase,
-    admission::{admit, identity, open_ledger},
+    admission::{admit, identity, open_ledger, open_spout},
     outbox::Outbox,
     restore::{Restored, Restorer},
 };
 use crate::{
-    data::{Error, Result, Txid},
+    data::{Error, Result, Txid, planted},
+    kafka::Limits,
     ledger::{Description, End, Head},
     spout::OpenSpout,
-    state::{Checkpoint, Manifest, Position, journal::Stored},
+    state::{Checkpoint, Fate, Manifest, Position, journal::Stored},
     topology::LedgerKind,
 };
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A shard that is owned, restored and published.
 pub(super) struct Recovered {
@@ -23,6 +24,7 @@ pub(super) struct Recovered {
     pub outbox: Outbox,
     /// Whether the next batch is one that had been tried before.
     pub is_replay: bool,
+    pub limits: Limits,
 }
 
 /// The spout may not have heard of the last commit, and must before it is told that the rest was dropped.
@@ -33,6 +35,17 @@ async fn resume(spout: &mut dyn OpenSpout, committed: Txid, position: Option<&Po
     spout.seek(position.cloned()).await
 }
 
+fn warn_of_new(fates: BTreeMap<String, Fate>) {
+    for (state, fate) in fates {
+        match fate {
+            Fate::Kept(fields) => fields
+                .iter()
+                .for_each(|field| tracing::warn!("The field `{field}` of state `{state}` is new, and starts empty")),
+            _ => tracing::warn!("The state `{state}` is new, and starts empty"),
+        }
+    }
+}
+
 impl Engine {
     /// No write of an earlier batch may still be under way. With `is_damaged`, the store is not believed.
     pub(super) async fn recover(&self, is_damaged: bool) -> Result<Recovered> {
@@ -40,14 +53,8 @@ impl Engine {
         self.calls.wait().await;
         let stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
         let mut spouts = Vec::new();
-        for spout in &self.plan.spouts {
-            spouts.push(
-                spout
-                    .factory
-                    .open(&self.environment)
-                    .await
-                    .map_err(|error| error.within(format!("spout {}", spout.name)))?,
-            );
+        for node in &self.plan.spouts {
+            spouts.push(open_spout(node, &self.environment).await?);
         }
         let description = open_ledger(&*self.ledger, &stored, true).await?;
         let description = description.ok_or_else(|| Error::unavailable("the new ledger topic is not there yet"))?;
@@ -59,8 +66,8 @@ impl Engine {
 
         self.ownership.acquire().await?;
         self.monitor.enter(Phase::Recovering, None);
-        self.ledger.fence().await?;
-        let found = self.ledger.head(End::True).await?;
+        self.ledger.fence(&description).await?;
+        let found = self.ledger.head(if planted!(StableEndIsTruth) { End::Stable } else { End::True }).await?;
         let mut truth = match (&found, stored.last()) {
             (Some(head), _) => head.checkpoint.clone(),
             (None, None) => Checkpoint::first(Manifest::new(identity.clone()), self.clock.now_ms()),
@@ -72,20 +79,17 @@ impl Engine {
                 )));
             }
         };
-        let (manifest, added) = admit(&self.plan, &identity, &truth)?;
+        let manifest = admit(&self.plan, &identity, &truth)?;
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;
-            added
-                .iter()
-                .filter(|what| !what.contains('/'))
-                .for_each(|what| tracing::warn!("The {what} is new, and starts empty"));
+            warn_of_new(truth.manifest.fates(&self.plan.shapes()));
         }
 
         truth.manifest = Arc::new(manifest);
         for (node, spout) in self.plan.spouts.iter().zip(&mut spouts) {
             let position = resume(&mut **spout, truth.txid, truth.positions.get(&*node.name)).await;
-            let position = position.map_err(|error| error.within(format!("spout {}", node.name)))?;
+            let position = position.map_err(|error| node.blame(error))?;
             truth.positions.entry(node.name.to_string()).or_insert(position);
         }
         // New states and where new spouts start are fixed now, so that a restart before any input finds the same.
@@ -101,7 +105,7 @@ impl Engine {
         let committed = Committed::new(&head.checkpoint, self.store.snapshot().await?);
         let outbox = Outbox::recover(self, &committed).await?;
         self.monitor.publish(committed, self.store.size());
-        Ok(Recovered { head, spouts, outbox, is_replay })
+        Ok(Recovered { head, spouts, outbox, is_replay, limits: description.limits })
     }
 
     /// Gives whether it undid the batch that comes next.
@@ -114,7 +118,7 @@ impl Engine {
             Restored::Replayed { since_ms } => {
                 // A later batch lets compaction remove cells of this one, which the replay may so have missed.
                 let now = self.ledger.head(End::True).await?;
-                if !now.is_some_and(|now| now.checkpoint.is_same_batch(&head.checkpoint)) {
+                if !now.is_some_and(|now| now.checkpoint.is_same_batch(&head.checkpoint)) && !planted!(NoSecondLook) {
                     return Err(Error::unavailable("another daemon committed while the store was being restored"));
                 }
                 restorer.finish(head, since_ms).await.map(|()| false)

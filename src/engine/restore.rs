@@ -5,7 +5,7 @@ use super::{
     decide::{Decision, decide},
 };
 use crate::{
-    data::{Error, Result},
+    data::{Error, Result, planted},
     ledger::{Description, Head, Ledger},
     state::{
         Store,
@@ -36,6 +36,9 @@ pub(super) enum Restored {
 impl Restorer<'_> {
     /// Half of the time for which deletes are kept is a margin for clocks that differ.
     fn oldest_ms(&self) -> i64 {
+        if planted!(NoAgeLimit) {
+            return i64::MIN;
+        }
         let safe = i64::try_from(self.description.keeps_deletes.as_millis() / 2).unwrap_or(i64::MAX);
         self.clock.now_ms().saturating_sub(safe)
     }
@@ -46,7 +49,9 @@ impl Restorer<'_> {
 
     pub async fn restore(&self, stored: &Stored, head: &Head) -> Result<Restored> {
         let (decision, txid) = (self.decide(stored, head)?, head.checkpoint.txid);
-        if let (Decision::Undo | Decision::RollForward { .. }, Stored::InDoubt { last, earlier }) = (decision, stored) {
+        if let (Decision::Undo | Decision::RollForward { .. }, Stored::InDoubt { last, earlier }) = (decision, stored)
+            && !planted!(NoUndo)
+        {
             let cells = journal::undo(self.store, earlier).await?;
             (self.report)(format!(
                 "Undid batch {}, which was written but is not the ledger's last: {cells} cells went back",
@@ -70,9 +75,10 @@ impl Restorer<'_> {
                 (0, self.clock.now_ms())
             }
         };
-        // Before the first batch there are no cells to read.
+        // Before the first batch there are no cells to read. Records from before a reset of all states may be lost.
         if txid.0 > 0 {
-            self.replay(from..head.offset).await?;
+            let lost = self.description.first_offset.min(head.checkpoint.needed_from.unwrap_or(0));
+            self.replay(from.max(lost)..head.offset).await?;
         }
         Ok(Restored::Replayed { since_ms })
     }

@@ -8,9 +8,10 @@ use super::{
 };
 use crate::data::{Error, Result, suggest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use parking_lot::Mutex;
 use rdkafka::{
     Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication},
+    admin::{AdminClient, AdminOptions, ConfigResourceResult, NewTopic, ResourceSpecifier, TopicReplication},
     consumer::{BaseConsumer, Consumer},
     error::RDKafkaErrorCode as Code,
     metadata::Metadata,
@@ -20,6 +21,9 @@ use std::{collections::HashMap, ffi::CString, time::Duration};
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Short, so that a daemon with no broker soon says why it waits.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
+
+/// How long the broker that answered last may take, before another is asked.
+const AGAIN: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topic {
@@ -32,12 +36,14 @@ pub(crate) struct Admin {
     pub cluster: Cluster,
     /// It reads `read_uncommitted`, so the end that it sees is the true one.
     client: Detached<BaseConsumer<Listener>>,
+    answering: Mutex<Option<i32>>,
 }
 
 impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let config = cluster.config(&[], &[("isolation.level", "read_uncommitted")]);
-        Ok(Self { cluster: cluster.clone(), client: Detached::new(cluster.create(&config, Listener::default())?) })
+        let client = Detached::new(cluster.create(&config, Listener::default())?);
+        Ok(Self { cluster: cluster.clone(), client, answering: Mutex::default() })
     }
 
     fn metadata(&self, topic: Option<&str>) -> Result<Metadata> {
@@ -63,16 +69,33 @@ impl Admin {
 
     /// `None` if there is no such topic.
     pub fn topic(&self, name: &str) -> Result<Option<Topic>> {
-        // The broker that has just answered is asked, rather than the controller, which may be away.
-        let metadata = self.metadata(Some(name))?;
-        let any_broker = || metadata.brokers().first().map_or(0, |broker| broker.id());
-        let broker = Some(metadata.orig_broker_id()).filter(|&id| id >= 0).unwrap_or_else(any_broker);
-        let c_name = CString::new(name).unwrap_or_default();
-        match ffi::describe_topic(self.client.client(), &c_name, broker, TIMEOUT) {
+        Ok(self.topics(&[name])?.pop().flatten())
+    }
+
+    /// As [`Self::topic`], in one request. No name may repeat.
+    pub fn topics(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Topic>>> {
+        let Some(first) = names.first().map(AsRef::as_ref) else { return Ok(Vec::new()) };
+        let c_names: Vec<_> = names.iter().map(|name| CString::new(name.as_ref()).unwrap_or_default()).collect();
+        let ask = |broker, timeout| ffi::describe_topics(self.client.client(), &c_names, broker, timeout);
+        let failure = |name: &str, code| classify_code(&format!("look up the topic `{name}`"), code);
+        // A broker that has just answered is asked, rather than the controller, which may be away.
+        let mut broker = self.answering.lock();
+        let found = match broker.map(|broker| ask(broker, AGAIN)) {
+            Some(Ok(found)) => found,
+            _ => {
+                *broker = None;
+                let metadata = self.metadata(Some(first))?;
+                let any = || metadata.brokers().first().map_or(0, |broker| broker.id());
+                let id = Some(metadata.orig_broker_id()).filter(|&id| id >= 0).unwrap_or_else(any);
+                ask(*broker.insert(id), TIMEOUT).map_err(|code| failure(first, code))?
+            }
+        };
+        let topic = |(name, found): (&_, ffi::Described)| match found {
             Ok((id, partitions)) => Ok(Some(Topic { id: URL_SAFE_NO_PAD.encode(id.to_be_bytes()), partitions })),
             Err(Code::UnknownTopicOrPartition) => Ok(None),
-            Err(code) => Err(classify_code(&format!("look up the topic `{name}`"), code)),
-        }
+            Err(code) => Err(failure(AsRef::as_ref(name), code)),
+        };
+        names.iter().zip(found).map(topic).collect()
     }
 
     /// The offset after a partition's last record, committed or not.
@@ -97,13 +120,16 @@ impl Admin {
         }
     }
 
-    pub fn topic_settings(&self, name: &str) -> Result<HashMap<String, String>> {
-        let (client, doing) = (self.admin_client()?, format!("read the settings of the topic `{name}`"));
-        let results =
-            futures::executor::block_on(client.describe_configs([&ResourceSpecifier::Topic(name)], &options()));
-        let result = results.map_err(|cause| classify(&doing, &cause))?.pop().unwrap_or(Err(Code::Unknown));
-        let entries = result.map_err(|code| classify_code(&doing, code))?.entries;
-        Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
+    /// Each topic's settings. They are empty where this client has no right to read them.
+    pub fn topic_settings(&self, names: &[&str]) -> Result<Vec<HashMap<String, String>>> {
+        let (client, doing) = (self.admin_client()?, "read the settings of topics");
+        let topics: Vec<_> = names.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
+        let results = futures::executor::block_on(client.describe_configs(&topics, &options()));
+        let settings = |result: ConfigResourceResult| {
+            let entries = result.map_err(|code| classify_code(doing, code))?.entries;
+            Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
+        };
+        results.map_err(|cause| classify(doing, &cause))?.into_iter().map(settings).collect()
     }
 
     fn admin_client(&self) -> Result<Detached<AdminClient<Listener>>> {

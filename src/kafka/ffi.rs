@@ -8,7 +8,7 @@ use rdkafka::{
     types::RDKafkaRespErr as Status,
 };
 use std::{
-    ffi::{CStr, c_char, c_void},
+    ffi::{CStr, CString, c_char, c_void},
     ptr,
     time::Duration,
 };
@@ -142,24 +142,28 @@ pub(super) fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &CStr, pa
 }
 
 /// A topic's id, which changes when it is deleted and made again, and its number of partitions.
-pub(super) fn describe_topic<C: ClientContext>(
+pub(super) type Described = Result<(u128, usize), Code>;
+
+/// Gives the topics in the order of their names, of which none may repeat.
+pub(super) fn describe_topics<C: ClientContext>(
     client: &Client<C>,
-    topic: &CStr,
+    names: &[CString],
     broker: i32,
     timeout: Duration,
-) -> Result<(u128, usize), Code> {
+) -> Result<Vec<Described>, Code> {
     let (client, mut reason) = (client.native_ptr(), [0 as c_char; 256]);
+    let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     // SAFETY: each object made here is destroyed once, by its `Owned`. What is read of the result lives as long as
     // `event`, and each pointer is checked before it is followed.
     unsafe {
         let queue = Owned(c::rd_kafka_queue_new(client), c::rd_kafka_queue_destroy);
-        let names = c::rd_kafka_TopicCollection_of_topic_names([topic.as_ptr()].as_mut_ptr(), 1);
-        let names = Owned(names, c::rd_kafka_TopicCollection_destroy);
+        let topics = c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+        let topics = Owned(topics, c::rd_kafka_TopicCollection_destroy);
         let options = c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
         let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
         c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis(timeout), reason.as_mut_ptr(), reason.len());
         c::rd_kafka_AdminOptions_set_broker(options.0, broker, reason.as_mut_ptr(), reason.len());
-        c::rd_kafka_DescribeTopics(client, names.0, options.0, queue.0);
+        c::rd_kafka_DescribeTopics(client, topics.0, options.0, queue.0);
 
         let event = Owned(c::rd_kafka_queue_poll(queue.0, millis(2 * timeout)), c::rd_kafka_event_destroy);
         if event.0.is_null() {
@@ -170,17 +174,21 @@ pub(super) fn describe_topic<C: ClientContext>(
             return Err(status.into());
         }
         let mut count = 0;
-        let topics = c::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);
-        if count == 0 {
-            return Err(Code::UnknownTopicOrPartition);
+        let found = c::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);
+        if count != names.len() {
+            return Err(Code::Partial);
         }
-        let error = c::rd_kafka_TopicDescription_error(*topics);
-        if !error.is_null() {
-            return Err(c::rd_kafka_error_code(error).into());
-        }
-        c::rd_kafka_TopicDescription_partitions(*topics, &raw mut count);
-        let id = c::rd_kafka_TopicDescription_topic_id(*topics);
-        let halves = [c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id)];
-        Ok((halves.into_iter().fold(0, |id, half| id << 64 | u128::from(half.cast_unsigned())), count))
+        let describe = |index| {
+            let (topic, mut partitions) = (*found.add(index), 0);
+            let error = c::rd_kafka_TopicDescription_error(topic);
+            if !error.is_null() {
+                return Err(c::rd_kafka_error_code(error).into());
+            }
+            c::rd_kafka_TopicDescription_partitions(topic, &raw mut partitions);
+            let id = c::rd_kafka_TopicDescription_topic_id(topic);
+            let halves = [c::rd_kafka_Uuid_most_significant_bits(id), c::rd_kafka_Uuid_least_significant_bits(id)];
+            Ok((halves.into_iter().fold(0, |id, half| id << 64 | u128::from(half.cast_unsigned())), partitions))
+        };
+        Ok((0..count).map(describe).collect())
     }
 }

@@ -7,6 +7,7 @@ mod classify;
 mod config;
 #[allow(unsafe_code)]
 mod ffi;
+mod limits;
 mod member;
 mod reader;
 mod writer;
@@ -14,6 +15,7 @@ mod writer;
 pub(crate) use admin::{Admin, Topic, missing_topic};
 pub(crate) use config::Cluster;
 pub(crate) use ffi::{Event, Message};
+pub(crate) use limits::{Limits, USUAL_BYTES};
 pub(crate) use member::Member;
 pub(crate) use reader::Reader;
 pub(crate) use writer::{GroupOffset, Outgoing, Writer};

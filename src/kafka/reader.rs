@@ -102,8 +102,7 @@ fn judge(message: &Message<'_>, code: Code) -> Option<Error> {
     let place = format!("topic {}, partition {}", message.topic().unwrap_or("?"), message.partition());
     if matches!(code, Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) {
         return Some(Error::failed(format!(
-            "{place} no longer has the next record to read: retention has passed it, or the log was cut back. \
-             Totals can't be exact without it. To start afresh, give the topology a new `name`"
+            "{place} no longer has the next record to read: retention has passed it, or the log was cut back"
         )));
     }
     let error = classify_code(&format!("read {place}"), code);

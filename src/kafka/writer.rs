@@ -1,6 +1,6 @@
 //! The transactional producer.
 
-use super::{Cluster, Detached, classify::classify, config::Listener};
+use super::{Cluster, Detached, Limits, classify::classify, config::Listener};
 use crate::data::{Arena, Error, Result};
 use parking_lot::Mutex;
 use rdkafka::{
@@ -88,14 +88,18 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Fences every earlier producer of this id, and waits until the last one's transaction is settled.
-    pub fn fence(cluster: &Cluster, transactional_id: &str, group: &str) -> Result<Self> {
+    pub fn fence(cluster: &Cluster, transactional_id: &str, group: &str, limits: &Limits) -> Result<Self> {
         let (timeout, memory) = (cluster.transaction_timeout, cluster.memory.produce);
-        let (records, kbytes) = ((memory / 512).to_string(), (memory >> 11).max(2048).to_string());
+        let (records, kbytes) =
+            ((memory / 512).to_string(), ((memory / 2).max(2 * limits.largest()) >> 10).to_string());
+        let (batch_bytes, record_bytes) = (limits.of_batch().to_string(), limits.largest().to_string());
         let defaults = [
             ("partitioner", "murmur2_random"),
             ("compression.type", "lz4"),
             ("linger.ms", "5"),
             ("retry.backoff.ms", "10"),
+            ("batch.size", &batch_bytes),
+            ("message.max.bytes", &record_bytes),
             ("queue.buffering.max.messages", &records),
             ("queue.buffering.max.kbytes", &kbytes),
         ];

@@ -2,8 +2,8 @@
 
 use super::{Changes, Description, End, Head, Ledger, Transaction};
 use crate::{
-    data::{Error, ErrorKind, Result, blocking},
-    kafka::{Admin, Cluster, Event, GroupOffset, Message, Reader, Writer, missing_topic},
+    data::{Error, ErrorKind, Result, blocking, reset_command},
+    kafka::{Admin, Cluster, Event, GroupOffset, Limits, Message, Reader, USUAL_BYTES, Writer, missing_topic},
     state::{Checkpoint, LedgerId, Stamped, WriteBatch, journal::LEDGER_KEY},
 };
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use rdkafka::Offset;
 use std::{
+    collections::HashMap,
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
@@ -18,9 +19,11 @@ use std::{
 
 const PARTITION: i32 = 0;
 const PAGE_BYTES: usize = 2 << 20;
-const SETTINGS: [(&str, &str); 4] = [
+const SETTINGS: [(&str, &str); 5] = [
     ("cleanup.policy", "compact"),
     ("delete.retention.ms", "86400000"),
+    // The broker's default may be lower than a cell needs.
+    ("max.message.bytes", "1048588"),
     // The newest segment is never compacted, and a rebuild reads all of it.
     ("segment.bytes", "67108864"),
     ("segment.ms", "21600000"),
@@ -60,12 +63,13 @@ impl Ledger for KafkaLedger {
         self.call(move |ledger| ledger.open(create)).await
     }
 
-    async fn fence(&self) -> Result<()> {
-        self.call(|ledger| {
+    async fn fence(&self, description: &Description) -> Result<()> {
+        let limits = description.limits.clone();
+        self.call(move |ledger| {
             let mut writer = ledger.writer.lock();
             *writer = None;
-            *writer =
-                Some(Writer::fence(&ledger.admin.cluster, &format!("{}-tine-{PARTITION}", ledger.name), &ledger.name)?);
+            let id = format!("{}-tine-{PARTITION}", ledger.name);
+            *writer = Some(Writer::fence(&ledger.admin.cluster, &id, &ledger.name, &limits)?);
             Ok(())
         })
         .await
@@ -78,12 +82,13 @@ impl Ledger for KafkaLedger {
     async fn changes(&self, offsets: Range<i64>) -> Result<Changes> {
         let wanted = offsets.start;
         let scan = self.call(move |ledger| ledger.scan(offsets)).await?;
-        // Compaction never moves a topic's first offset. Retention and deleting records do.
         if scan.offsets.start > wanted {
             return Err(Error::failed(format!(
                 "the ledger topic `{}` has lost its records before offset {}, so state can't be restored from it. \
-                 Start the daemon whose data folder is up to date, or give the topology a new `name` to start afresh",
-                self.0.topic, scan.offsets.start
+                 Start the daemon whose data folder is up to date, or start afresh with {}",
+                self.0.topic,
+                scan.offsets.start,
+                reset_command("--all")
             )));
         }
         let pages = futures::stream::try_unfold(scan, |mut scan| {
@@ -112,13 +117,16 @@ impl Ledger for KafkaLedger {
 
 impl Inner {
     fn open(&self, create: bool) -> Result<Option<Description>> {
-        for topic in &self.sink_topics {
-            self.admin.topic(topic)?.ok_or_else(|| missing_topic(&self.admin, topic))?;
+        for (name, topic) in self.sink_topics.iter().zip(self.admin.topics(&self.sink_topics)?) {
+            topic.ok_or_else(|| missing_topic(&self.admin, name))?;
         }
         let mut found = self.admin.topic(&self.topic)?;
         if found.is_none() && create {
             tracing::info!("Creating the ledger topic {}", self.topic);
-            self.admin.create_topic(&self.topic, &SETTINGS)?;
+            self.admin.create_topic(&self.topic, &SETTINGS).map_err(|error| match error.kind() {
+                ErrorKind::Unavailable => error,
+                _ => error.advise("Or have someone create it, with one partition and cleanup.policy=compact"),
+            })?;
             // Brokers learn of a new topic a moment after the controller.
             for _ in 0..50 {
                 found = self.admin.topic(&self.topic)?;
@@ -130,23 +138,37 @@ impl Inner {
         }
         let Some(topic) = found else { return Ok(None) };
         let id = LedgerId::Kafka { cluster: self.admin.cluster_id()?, topic: topic.id };
-        Ok(Some(Description { id, keeps_deletes: self.keeps_deletes()? }))
+        if self.admin.cluster.in_process {
+            return Ok(Some(Description::new(id, Duration::MAX)));
+        }
+        let written: Vec<&str> = [&self.topic].into_iter().chain(&self.sink_topics).map(|name| &**name).collect();
+        let settings = self.admin.topic_settings(&written)?;
+        Ok(Some(Description {
+            id,
+            keeps_deletes: self.check_settings(settings.first().unwrap_or(&HashMap::new()))?,
+            first_offset: self.admin.offsets(&self.topic, &[PARTITION], Offset::Beginning)?[0].unwrap_or(0),
+            limits: Limits::new(&self.admin.cluster, written.into_iter().zip(&settings)),
+        }))
     }
 
-    fn keeps_deletes(&self) -> Result<Duration> {
-        if self.admin.cluster.in_process {
-            return Ok(Duration::MAX);
-        }
-        let settings = self.admin.topic_settings(&self.topic)?;
-        let setting = |name| settings.get(name).map_or("", String::as_str);
-        if setting("cleanup.policy") != "compact" {
-            return Err(Error::failed(format!(
-                "the ledger topic `{}` has cleanup.policy={}, so Kafka would delete state. Set it to compact",
-                self.topic,
-                setting("cleanup.policy")
-            )));
-        }
-        Ok(Duration::from_millis(setting("delete.retention.ms").parse().unwrap_or(0)))
+    /// Gives for how long the topic keeps a delete.
+    fn check_settings(&self, settings: &HashMap<String, String>) -> Result<Duration> {
+        let number = |name| settings.get(name).and_then(|text| text.parse().ok()).unwrap_or(0);
+        let fault = match settings.get("cleanup.policy").map(String::as_str) {
+            // A broker that has not heard of a new topic answers the same as one that refuses.
+            None => {
+                return Err(Error::unavailable(format!(
+                    "can't read the settings of the ledger topic `{}`. If this lasts, grant DescribeConfigs on it",
+                    self.topic
+                )));
+            }
+            Some("compact") if number("max.message.bytes") < USUAL_BYTES as u64 => {
+                format!("max.message.bytes={}, too little for a cell. Set it to 1048588", number("max.message.bytes"))
+            }
+            Some("compact") => return Ok(Duration::from_millis(number("delete.retention.ms"))),
+            Some(policy) => format!("cleanup.policy={policy}, so Kafka would delete state. Set it to compact"),
+        };
+        Err(Error::failed(format!("the ledger topic `{}` has {fault}", self.topic)))
     }
 
     fn reader(&self) -> Result<Reader> {

@@ -16,11 +16,11 @@ pub(crate) struct LocalLedger(pub Arc<dyn Store>);
 #[async_trait]
 impl Ledger for LocalLedger {
     async fn open(&self, _create: bool) -> Result<Option<Description>> {
-        Ok(Some(Description { id: LedgerId::Local, keeps_deletes: Duration::ZERO }))
+        Ok(Some(Description::new(LedgerId::Local, Duration::ZERO)))
     }
 
     /// The lock on the data folder has done that.
-    async fn fence(&self) -> Result<()> {
+    async fn fence(&self, _description: &Description) -> Result<()> {
         Ok(())
     }
 

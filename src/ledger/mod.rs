@@ -8,7 +8,7 @@ pub(crate) use local::LocalLedger;
 
 use crate::{
     data::Result,
-    kafka::{GroupOffset, Outgoing},
+    kafka::{GroupOffset, Limits, Outgoing},
     state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
 };
 use async_trait::async_trait;
@@ -21,7 +21,7 @@ pub(crate) trait Ledger: Send + Sync {
     async fn open(&self, create: bool) -> Result<Option<Description>>;
 
     /// Makes every earlier owner unable to commit, and settles the last one's transaction.
-    async fn fence(&self) -> Result<()>;
+    async fn fence(&self, description: &Description) -> Result<()>;
 
     /// The last committed checkpoint.
     async fn head(&self, end: End) -> Result<Option<Head>>;
@@ -53,6 +53,15 @@ pub(crate) struct Description {
     pub id: LedgerId,
     /// For how long compaction is sure to keep a delete.
     pub keeps_deletes: Duration,
+    /// Compaction never moves it. Retention and deleting records do.
+    pub first_offset: i64,
+    pub limits: Limits,
+}
+
+impl Description {
+    pub fn new(id: LedgerId, keeps_deletes: Duration) -> Self {
+        Self { id, keeps_deletes, first_offset: 0, limits: Limits::default() }
+    }
 }
 
 /// How far to read.

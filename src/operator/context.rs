@@ -3,6 +3,7 @@
 use super::{Outlet, Output, StateDef};
 use crate::{
     data::{Error, Reservation, Result, Txid, blocking, users_code},
+    kafka::Limits,
     sink::Outputs,
     state::{BatchCells, Key, Manifest, StateId},
 };
@@ -30,6 +31,7 @@ pub(crate) struct Batch {
     /// Counts its tasks and its calls into users' stores. Recovery waits for them, since dropping a batch does not end them at once.
     pub calls: TaskTracker,
     pub deadline: Option<Instant>,
+    pub limits: Limits,
 }
 
 impl Batch {
@@ -37,6 +39,7 @@ impl Batch {
     pub fn has_input(&self) -> bool {
         self.records > 0
     }
+
     pub fn state(&self, name: &str) -> Result<Arc<StateDef>> {
         let def = self.states.iter().find(|def| def.name == name).cloned();
         def.ok_or_else(|| Error::failed(format!("the topology has no state `{name}`")))

@@ -43,6 +43,26 @@ struct DeadLetter<'a> {
     payload: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     payload_base64: Option<String>,
+    /// The size of the whole payload, where only its start fits the sink.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    truncated_from: Option<usize>,
+}
+
+impl<'a> DeadLetter<'a> {
+    /// With the first `kept` bytes of the payload.
+    fn new(step: &'a str, bad: &'a BadRecord<'_>, kept: usize) -> Self {
+        let (place, text) = (bad.place.as_ref(), std::str::from_utf8(bad.payload).ok());
+        Self {
+            error: &bad.cause,
+            step,
+            source: place.map(|place| &*place.origin.source),
+            partition: place.and_then(|place| place.origin.partition),
+            offset: place.map(|place| place.offset),
+            payload: text.map(|text| &text[..text.floor_char_boundary(kept)]),
+            payload_base64: text.is_none().then(|| STANDARD.encode(&bad.payload[..kept])),
+            truncated_from: Some(bad.payload.len()).filter(|&whole| kept < whole),
+        }
+    }
 }
 
 impl Rejects {
@@ -67,17 +87,20 @@ impl Rejects {
         task.effects.count(Tally::BadRecords, &self.step, 1);
         task.effects.complaints.entry(self.step.clone()).or_insert_with(complaint);
         let Some(sink) = &self.dead_letters else { return Ok(()) };
-        let (place, payload) = (bad.place.as_ref(), std::str::from_utf8(bad.payload).ok());
-        let letter = DeadLetter {
-            error: &bad.cause,
-            step: &self.step,
-            source: place.map(|place| &*place.origin.source),
-            partition: place.and_then(|place| place.origin.partition),
-            offset: place.map(|place| place.offset),
-            payload,
-            payload_base64: payload.is_none().then(|| STANDARD.encode(bad.payload)),
+        // A record too large to be set aside would stop the job that `on_error` is to keep running.
+        let (limit, mut kept) = (sink.limit(&task.batch.limits), bad.payload.len());
+        let json = loop {
+            let json = serde_json::to_vec(&DeadLetter::new(&self.step, bad, kept));
+            match json.map_err(|cause| Error::failed(cause.to_string()))? {
+                json if json.len() <= limit => break json,
+                _ if kept > 0 => kept = (kept / 2).min(limit / 2),
+                _ => {
+                    let cure =
+                        format!("Its dead letter does not fit {}. Raise that topic's max.message.bytes", sink.label);
+                    return Err(Error::failed(complaint()).advise(&cure));
+                }
+            }
         };
-        let json = serde_json::to_vec(&letter).map_err(|cause| Error::failed(cause.to_string()))?;
         task.effects.count(Tally::RecordsOut, &sink.label, 1);
         task.batch.memory.grow(sink.write_document(&json, &mut task.effects.outputs))
     }

@@ -16,14 +16,22 @@ pub(crate) struct ToSink {
 
 impl Operator for ToSink {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (written, deletes) = match &self.delete_when {
+        let (rows, deletes) = match &self.delete_when {
             Some(condition) => out.evaluate(condition, chunk.clone()).map(|(rows, deletes)| (rows, Some(deletes)))?,
             None => (chunk.clone(), None),
         };
-        let effects = &mut out.task.effects;
-        let bytes = self.writer.write(&written, deletes.as_ref().map(AsArray::as_boolean), &mut effects.outputs);
-        effects.count(Tally::RecordsOut, &self.writer.label, written.len() as u64);
-        out.task.batch.memory.grow(bytes)?;
+        let (writer, limit) = (&self.writer, self.writer.limit(&out.task.batch.limits));
+        let deletes = deletes.as_ref().map(AsArray::as_boolean);
+        let written = writer.write(&rows, deletes, limit, &mut out.task.effects.outputs);
+        out.task.effects.count(Tally::RecordsOut, &writer.label, (rows.len() - written.too_large.len()) as u64);
+        out.task.batch.memory.grow(written.memory)?;
+        for (row, size) in written.too_large {
+            let cause = format!(
+                "its record takes {size} bytes, and {} takes at most {limit}. Raise that topic's max.message.bytes",
+                writer.label
+            );
+            out.reject_because(&rows, &writer.fields, row, cause)?;
+        }
         out.emit(chunk)
     }
 }

@@ -30,7 +30,7 @@ pub struct Daemon {
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) cluster: Cluster,
     queries: Arc<Queries>,
-    settings: Settings,
+    pub(super) settings: Settings,
     until_idle: bool,
     stays: bool,
 }
@@ -82,7 +82,7 @@ impl Daemon {
             }
             None => None,
         };
-        let engine = self.assemble(&folder).await?;
+        let engine = self.assemble(&folder, true).await?;
         let _closes_store = Withdraws(&self.monitor);
         let mut running = pin!(async {
             engine.run().await?;
@@ -106,26 +106,21 @@ impl Daemon {
         })
     }
 
-    async fn assemble(&self, folder: &DataFolder) -> Result<Engine> {
+    pub(super) async fn assemble(&self, folder: &DataFolder, stands_by: bool) -> Result<Engine> {
         let (plan, cluster) = (&self.plan, &self.cluster);
         let (path, memory) = (DataFolder::store_path(&self.settings.data_dir, &plan.name), cluster.memory.store);
         let store: Arc<dyn Store> = Arc::new(blocking(move || RocksStore::open(&path, memory)).await?);
-        let has_kafka_ledger = plan.ledger == LedgerKind::Kafka;
+
         let ledger: Arc<dyn Ledger> = match plan.ledger {
             LedgerKind::Kafka => Arc::new(KafkaLedger::new(cluster, &plan.name, plan.sink_topics.clone())?),
             LedgerKind::Local => Arc::new(LocalLedger(store.clone())),
         };
-        let ownership: Arc<dyn Ownership> = if has_kafka_ledger && !cluster.in_process {
-            Arc::new(OwnersGroup::new(cluster, &plan.name, folder.member_id()?, self.monitor.clone()))
+        let ownership: Arc<dyn Ownership> = if plan.ledger == LedgerKind::Kafka && !cluster.in_process {
+            let mut group = OwnersGroup::new(cluster, &plan.name, folder.member_id()?, self.monitor.clone());
+            group.stands_by = stands_by;
+            Arc::new(group)
         } else {
             Arc::new(SoleOwner)
-        };
-        let environment = Environment {
-            cluster: cluster.clone(),
-            group: plan.name.clone(),
-            fetch_memory: cluster.memory.fetch / plan.spouts.len().max(1),
-            ledger_shows_progress: has_kafka_ledger,
-            own_outputs: plan.sink_topics.iter().map(ToString::to_string).chain(plan.targets.keys().cloned()).collect(),
         };
         Ok(Engine {
             plan: plan.clone(),
@@ -134,13 +129,24 @@ impl Daemon {
             ownership,
             clock: Arc::new(SystemClock),
             monitor: self.monitor.clone(),
-            environment,
+            environment: self.environment(),
             deployment: self.settings.deployment.clone(),
             folder: folder.path.clone(),
             until_idle: self.until_idle,
             stop: CancellationToken::new(),
             calls: TaskTracker::new(),
         })
+    }
+
+    pub(super) fn environment(&self) -> Environment {
+        let (plan, cluster) = (&self.plan, &self.cluster);
+        Environment {
+            cluster: cluster.clone(),
+            group: plan.name.clone(),
+            fetch_memory: cluster.memory.fetch / plan.spouts.len().max(1),
+            ledger_shows_progress: plan.ledger == LedgerKind::Kafka,
+            own_outputs: plan.sink_topics.iter().map(ToString::to_string).chain(plan.targets.keys().cloned()).collect(),
+        }
     }
 
     fn summarize(&self) {

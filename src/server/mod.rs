@@ -4,6 +4,7 @@ mod client;
 mod daemon;
 mod http;
 mod settings;
+mod stopped;
 
 pub use client::Client;
 pub use daemon::Daemon;

@@ -4,7 +4,7 @@ use super::{Sink, Target, file::FileTarget, options::Kind, stdout::Stdout};
 use crate::{
     data::{Arena, Chunk, Error, Fields, Result, Value, check_name},
     format::{JsonEncoder, write_json, write_plain},
-    kafka::Outgoing,
+    kafka::{Limits, Outgoing},
 };
 use arrow::array::{Array, BooleanArray};
 use std::{path::Path, sync::Arc};
@@ -28,13 +28,20 @@ pub(crate) struct Lines {
     pub rows: u64,
 }
 
+#[derive(Default)]
+pub(crate) struct Written {
+    pub memory: usize,
+    /// The rows that were left out, each with its size as a record.
+    pub too_large: Vec<(usize, usize)>,
+}
+
 /// A sink, fitted to a stream's fields.
 #[derive(Clone)]
 pub(crate) struct SinkWriter {
     pub destination: Destination,
     /// Its name in metrics.
     pub label: Arc<str>,
-    fields: Fields,
+    pub fields: Fields,
     key: Vec<usize>,
     /// `None` for plain text.
     encoder: Option<JsonEncoder>,
@@ -85,10 +92,18 @@ impl SinkWriter {
         Self::new(sink, &Fields::default(), base)
     }
 
-    /// Gives how much memory the rows take. Those where `deletes` is true become tombstones.
-    pub fn write(&self, chunk: &Chunk, deletes: Option<&BooleanArray>, outputs: &mut Outputs) -> usize {
+    /// The most bytes that one record may have.
+    pub fn limit(&self, limits: &Limits) -> usize {
+        match &self.destination {
+            Destination::Topic(topic) => limits.of_record(topic),
+            Destination::Outbox(_) => usize::MAX,
+        }
+    }
+
+    /// The rows where `deletes` is true become tombstones.
+    pub fn write(&self, chunk: &Chunk, deletes: Option<&BooleanArray>, limit: usize, outputs: &mut Outputs) -> Written {
         let columns = chunk.views(&self.fields);
-        let (mut key, mut payload, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let (mut key, mut payload, mut written) = (Vec::new(), Vec::new(), Written::default());
         for row in 0..chunk.len() {
             key.clear();
             payload.clear();
@@ -111,9 +126,12 @@ impl SinkWriter {
                 Some(encoder) => encoder.write(&mut payload, columns.iter().map(|column| column.get(row))),
                 None => write_plain(&mut payload, &columns[0].get(row)),
             }
-            bytes += self.push(has_key.then_some(&key), (!is_delete).then_some(&payload), outputs);
+            match key.len() + payload.len() {
+                size if size > limit => written.too_large.push((row, size)),
+                _ => written.memory += self.push(has_key.then_some(&key), (!is_delete).then_some(&payload), outputs),
+            }
         }
-        bytes
+        written
     }
 
     /// Writes one record that is already encoded. Gives how much memory it takes.

@@ -5,12 +5,11 @@ use super::{
     sinks,
 };
 use crate::{
-    data::{Type, Value},
-    format::{EpochUnit, Format, InputField, Scalar},
+    data::Type,
+    format::{EpochUnit, Format, InputField},
     spout::{KafkaSpout, Start},
     topology::{Source, Stream, Topology},
 };
-use std::time::{Duration, UNIX_EPOCH};
 
 pub(super) fn add<'a>(topology: &Topology, spouts: &'a Node) -> Spec<Vec<(&'a str, Stream)>> {
     let add = |(name, body): &'a (Node, Node)| {
@@ -53,10 +52,8 @@ fn kafka(node: &Node) -> Spec<KafkaSpout> {
 
 fn start(node: &Node) -> Spec<Start> {
     let text = node.text()?;
-    match Scalar::of(&Type::Timestamp).map(|reader| reader.read(text)) {
-        Ok(Ok(Value::Timestamp(micros))) => {
-            Ok(Start::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
-        }
+    match Start::at(text) {
+        Some(start) => Ok(start),
         _ if text.starts_with(|c: char| c.is_ascii_digit()) => {
             Err(node.fault("expected a timestamp such as 2025-03-01T10:00:00Z"))
         }

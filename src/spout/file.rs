@@ -73,7 +73,7 @@ impl SpoutFactory for FileSpout {
         SpoutKind { is_finite: true, can_be_transactional: true, ..SpoutKind::default() }
     }
 
-    async fn open(&self, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+    async fn open(&self, _name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
         let (spec, reads_blank_lines) = (self.clone(), self.reads_blank_lines);
         let own_outputs = environment.own_outputs.clone();
         Offloaded::open(move || {

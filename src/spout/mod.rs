@@ -5,8 +5,8 @@ mod fixed;
 mod kafka;
 mod kinds;
 mod lines;
-mod partitions;
 mod users;
+mod whence;
 
 pub(crate) use file::FileSpout;
 pub use fixed::{FeederSpout, FixedBatchSpout};
@@ -16,6 +16,7 @@ pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout}
 pub(crate) use kinds::{Batched, Partitioned, Rich};
 pub(crate) use users::UsersSpout;
 pub use users::{BatchRequest, Spout};
+pub(crate) use whence::{Moved, PartitionOffset, Whence};
 
 use crate::{
     data::{Chunk, Result, Txid, blocking},
@@ -35,7 +36,7 @@ pub(crate) trait SpoutFactory: Send + Sync {
     fn kind(&self) -> SpoutKind;
 
     /// Fails if what it reads is not there.
-    async fn open(&self, environment: &Environment) -> Result<Box<dyn OpenSpout>>;
+    async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +81,16 @@ pub(crate) trait OpenSpout: Send {
 
     /// All up to this position has committed.
     async fn ack(&mut self, txid: Txid, position: Position) -> Result<()>;
+
+    /// Fails if records after the position that it was sought to are gone.
+    async fn verify(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where a reset would put it, from its stored position.
+    async fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+        to.without_offsets(position)
+    }
 }
 
 #[derive(Clone)]
@@ -151,6 +162,14 @@ trait BlockingSpout: Send + 'static {
     fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
     fn replay(&mut self, until: &Position, records: usize) -> Result<Cut>;
     fn ack(&mut self, position: &Position) -> Result<()>;
+
+    fn verify(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+        to.without_offsets(position)
+    }
 }
 
 /// Keeps a blocking spout off tokio's workers.
@@ -183,5 +202,14 @@ impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
 
     async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {
         self.call(move |spout| spout.ack(&position)).await
+    }
+
+    async fn verify(&mut self) -> Result<()> {
+        self.call(S::verify).await
+    }
+
+    async fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+        let to = to.clone();
+        self.call(move |spout| spout.moved(position, &to)).await
     }
 }

@@ -108,7 +108,7 @@ impl<S: Spout> SpoutFactory for UsersSpout<S> {
         self.kind
     }
 
-    async fn open(&self, _environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+    async fn open(&self, _name: &str, _environment: &Environment) -> Result<Box<dyn OpenSpout>> {
         Ok(Box::new(Self {
             spout: self.spout.clone(),
             fields: self.fields.clone(),

@@ -1,7 +1,7 @@
 //! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
 
 use super::{Manifest, StateId, migrate};
-use crate::data::{Error, Result, Txid};
+use crate::data::{Error, Result, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -18,9 +18,10 @@ impl Position {
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
         T::deserialize(&self.0).map_err(|_| {
-            Error::invalid(
-                "its stored position is of another kind of spout. Undo the edit, or give the topology a new name",
-            )
+            Error::invalid(format!(
+                "its stored position is of another kind of spout. Undo the edit, or forget that position with {}",
+                reset_command("--spout NAME")
+            ))
         })
     }
 }
@@ -42,6 +43,12 @@ pub(crate) struct Checkpoint {
     /// Later batches whose input is already fixed, in order.
     pub planned: Vec<Planned>,
     pub closing: Closing,
+    /// States that were reset, and whose cells later batches have yet to delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<StateId>,
+    /// Where the ledger stood when all states were last reset. No present state needs a record before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needed_from: Option<i64>,
     pub manifest: Arc<Manifest>,
 }
 
@@ -76,6 +83,8 @@ impl Checkpoint {
             positions: Positions::new(),
             planned: Vec::new(),
             closing: Closing::NotBegun,
+            dropped: Vec::new(),
+            needed_from: None,
             manifest: Arc::new(manifest),
         }
     }
@@ -86,7 +95,7 @@ impl Checkpoint {
     }
 
     pub fn is_same_batch(&self, other: &Self) -> bool {
-        (self.txid, self.attempt) == (other.txid, other.attempt)
+        self.txid == other.txid && (self.attempt == other.attempt || planted!(NoAttemptIds))
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {

@@ -19,17 +19,24 @@ impl DataFolder {
     }
 
     pub fn lock(data_dir: &Path, topology: &str) -> Result<Self> {
+        Self::try_lock(data_dir, topology)?.ok_or_else(|| {
+            Error::failed(format!(
+                "the data folder {} is locked by another daemon. Stop that one, or give this one its own --data-dir",
+                data_dir.join(topology).display()
+            ))
+        })
+    }
+
+    /// `None` if another daemon holds it.
+    pub fn try_lock(data_dir: &Path, topology: &str) -> Result<Option<Self>> {
         let path = data_dir.join(topology);
         let open = || File::options().create(true).append(true).open(path.join("lock"));
         let lock =
             fs::create_dir_all(&path).and_then(|()| open()).map_err(|cause| Error::io("write to", &path, &cause))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock }),
+            Ok(()) => Ok(Some(Self { path, _lock: lock })),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, &cause)),
-            Err(TryLockError::WouldBlock) => Err(Error::failed(format!(
-                "the data folder {} is locked by another daemon. Stop that one, or give this one its own --data-dir",
-                path.display()
-            ))),
+            Err(TryLockError::WouldBlock) => Ok(None),
         }
     }
 

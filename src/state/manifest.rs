@@ -1,11 +1,24 @@
 //! What the stored cells mean and whose they are, and which edits of a topology they survive.
 
 use super::{StateId, migrate};
-use crate::data::{Error, Result};
+use crate::data::{Error, Result, reset_command};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
-const START_AFRESH: &str = "Undo the edit, or give the topology a new `name` to start it afresh";
+/// What an edited topology makes of a state.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fate {
+    /// With these fields added.
+    Kept(Vec<String>),
+    New,
+    /// It can't keep its cells, for this reason.
+    Incompatible(String),
+}
+
+/// The user's state that a stored one belongs to. `totals/ids` holds the elements of a field of `totals`.
+pub(crate) fn users_name(stored: &str) -> &str {
+    stored.split_once('/').map_or(stored, |(name, _)| name)
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -83,7 +96,7 @@ impl Identity {
                 stored.deployment, self.deployment
             )
         } else if self.shards != stored.shards {
-            format!("this job has {} shards, and the topology asks for {}. {START_AFRESH}", stored.shards, self.shards)
+            format!("this job has {} shards, and the topology asks for {}. Undo the edit", stored.shards, self.shards)
         } else {
             return Ok(());
         };
@@ -97,27 +110,50 @@ impl Manifest {
         Self { format, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
     }
 
-    /// This manifest with a topology's new states and fields added, and what was added. Other changes are refused.
-    pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<(Self, Vec<String>)> {
-        if let Some(name) = self.states.keys().find(|name| !wanted.contains_key(*name)) {
-            return Err(Error::invalid(format!(
-                "the stored state `{name}` is no longer in the topology. {START_AFRESH}"
-            )));
+    /// The fate of each user's state that is stored or wanted.
+    pub fn fates(&self, wanted: &BTreeMap<String, StateShape>) -> BTreeMap<String, Fate> {
+        let mut fates = BTreeMap::new();
+        for name in self.states.keys().chain(wanted.keys()) {
+            let fate = match (self.states.get(name), wanted.get(name)) {
+                (None, _) => Fate::New,
+                (Some(_), None) => Fate::Incompatible("it is no longer in the topology".to_owned()),
+                (Some(stored), Some(shape)) => {
+                    stored.shape.clone().extend(shape).map_or_else(Fate::Incompatible, Fate::Kept)
+                }
+            };
+            // A state's name sorts before those of its hidden ones, which matter only if they alone forbid the edit.
+            let owner = users_name(name);
+            let is_worse = matches!((fates.get(owner), &fate), (Some(Fate::Kept(_)), Fate::Incompatible(_)));
+            if owner == name && !fates.contains_key(owner) || is_worse {
+                fates.insert(owner.to_owned(), fate);
+            }
         }
-        let (mut edited, mut added) = (self.clone(), Vec::new());
+        fates
+    }
+
+    /// This manifest with a topology's new states and fields added. Other changes are refused.
+    pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<Self> {
+        let (mut changes, mut flags) = (Vec::new(), Vec::new());
+        for (name, fate) in self.fates(wanted) {
+            if let Fate::Incompatible(change) = fate {
+                changes.push(format!("state `{name}` can't keep its cells, because {change}"));
+                flags.push(format!("--state {name}"));
+            }
+        }
+        if !changes.is_empty() {
+            let cure = format!("Undo the edit, or drop the cells with {}", reset_command(flags.join(" ")));
+            return Err(Error::invalid(changes.join("; ")).advise(&cure));
+        }
+        let mut edited = self.clone();
         for (name, shape) in wanted {
             if let Some(stored) = edited.states.get_mut(name) {
-                let fields = stored.shape.extend(shape).map_err(|change| {
-                    Error::invalid(format!("state `{name}` can't keep its cells, because {change}. {START_AFRESH}"))
-                })?;
-                added.extend(fields.iter().map(|field| format!("field `{field}` of state `{name}`")));
+                stored.shape.extend(shape).map_err(Error::invalid)?;
             } else {
                 edited.states.insert(name.clone(), StoredState { id: edited.next_state, shape: shape.clone() });
                 edited.next_state.0 += 1;
-                added.push(format!("state `{name}`"));
             }
         }
-        Ok((edited, added))
+        Ok(edited)
     }
 
     pub fn state(&self, name: &str) -> Result<&StoredState> {

@@ -23,7 +23,7 @@ pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions};
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
 pub(crate) use folder::{DataFolder, write_atomically};
 pub(crate) use key::{Key, StateId};
-pub(crate) use manifest::{AggregateShape, Identity, LedgerId, Manifest, StateShape};
+pub(crate) use manifest::{AggregateShape, Fate, Identity, LedgerId, Manifest, StateShape, users_name};
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::RocksStore;
 pub(crate) use store::{Snapshot, Store, WriteBatch, scan_all};

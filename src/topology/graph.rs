@@ -140,3 +140,9 @@ impl Graph {
         Ok(self.nodes.len() - 1)
     }
 }
+
+impl SpoutNode {
+    pub fn blame(&self, error: Error) -> Error {
+        error.in_step(&format!("spout {}", self.name))
+    }
+}

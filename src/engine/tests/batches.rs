@@ -1,14 +1,14 @@
 //! How batches are cut, overlapped, replayed, kept within memory and ended.
 
 use super::{
-    parts::Point,
+    faults::Point,
     world::{World, settle, totals},
 };
 use crate::{ErrorKind, Sink};
 
 /// The position and time of each committed batch.
 fn batches(world: &World) -> Vec<(usize, i64)> {
-    let mut history = world.log.lock().history.clone();
+    let mut history: Vec<_> = world.log.lock().history.iter().map(|commit| commit.checkpoint.clone()).collect();
     history.dedup_by_key(|checkpoint| checkpoint.txid);
     history[1..].iter().map(|checkpoint| (checkpoint.positions["input"].read().unwrap(), checkpoint.time_ms)).collect()
 }
@@ -30,7 +30,7 @@ async fn a_transactional_batch_replays_as_it_was_and_an_opaque_one_grows() {
         let a = world.start('A').await;
         world.send("x y");
         a.kill_at(Point::Write).await;
-        let planned = world.log.lock().history.last().unwrap().planned.clone();
+        let planned = world.log.lock().history.last().unwrap().checkpoint.planned.clone();
         world.commit(&["x"]).await;
         assert_eq!(world.start('B').await.totals().await, "x=2 y=1");
         assert_eq!(batches(&world).iter().map(|(position, _)| *position).collect::<Vec<_>>(), positions);

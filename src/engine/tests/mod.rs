@@ -1,6 +1,9 @@
 //! The real coordinator, operators and recovery, on a ledger, store, spout and target that tests can stop anywhere.
 
 mod batches;
+mod faults;
+mod log;
 mod parts;
 mod schedules;
+mod sim;
 mod world;

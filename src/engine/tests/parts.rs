@@ -1,82 +1,58 @@
-//! Stand-ins for the engine's traits, each with points at which a test can hold it or make it fail.
+//! Stand-ins for the engine's other traits, and an engine made of them.
 
+use super::faults::{Faults, Point};
 use crate::{
-    data::{Chunk, Column, Error, Origin, Result, Txid, Type},
-    engine::{Clock, Ownership},
+    Settings,
+    data::{Chunk, Column, Origin, Result, Txid, Type, planted},
+    engine::{Clock, Engine, Monitor, Ownership},
     format::Records,
-    ledger::{Changes, Description, End, Head, Ledger, Transaction},
+    kafka::Cluster,
+    ledger::Ledger,
     operator::{Operator, Output},
+    plan::Plan,
     sink::{Job, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, SpoutFactory, SpoutKind, Supply},
-    state::{
-        Checkpoint, Key, LedgerId, OverlayStore, Position, Snapshot, Stamped, Store, Update, WriteBatch, journal, key,
-    },
+    state::{OverlayStore, Position, Snapshot, Store, Update, WriteBatch, key},
 };
 use async_trait::async_trait;
-use futures::StreamExt;
 use parking_lot::Mutex;
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Range,
-    sync::Arc,
-    time::Duration,
-};
-use tokio::{
-    sync::{oneshot, watch},
-    time::Instant,
-};
+use std::sync::{Arc, LazyLock};
+use tokio::{sync::watch, time::Instant};
 
-pub const KEEPS_DELETES: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Point {
-    Fence,
-    /// Before a write to the store lands.
-    Write,
-    Prepare,
-    /// Before a commit takes effect, and after.
-    Commit,
-    Committed,
-    Apply,
-    /// Before each record of a replay is read.
-    Replay,
-}
-
-/// Dropping it lets the call go on.
-pub struct Held(oneshot::Sender<()>);
-
-impl Held {
-    pub fn fail(self) {
-        self.0.send(()).ok();
+pub fn engine(
+    plan: Arc<Plan>,
+    store: Arc<dyn Store>,
+    ledger: Arc<dyn Ledger>,
+    ownership: Arc<dyn Ownership>,
+    clock: Arc<TestClock>,
+) -> Engine {
+    static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Settings::default().cluster().unwrap());
+    let mut cluster = CLUSTER.clone();
+    // A cache of a few cells, so that both it and the store are read.
+    cluster.memory.cell_cache = 1000;
+    let (group, own_outputs, folder, stop, calls) = Default::default();
+    Engine {
+        monitor: Monitor::new(&plan).unwrap(),
+        plan,
+        store,
+        ledger,
+        ownership,
+        clock,
+        environment: Environment { cluster, group, fetch_memory: 0, ledger_shows_progress: true, own_outputs },
+        deployment: "test".to_owned(),
+        folder,
+        until_idle: false,
+        stop,
+        calls,
     }
 }
 
-/// One daemon's traps.
-#[derive(Default)]
-pub struct Traps(Mutex<HashMap<Point, oneshot::Sender<Held>>>);
-
-impl Traps {
-    /// Holds the next call that reaches the point.
-    pub fn set(&self, point: Point) -> oneshot::Receiver<Held> {
-        let (sender, reached) = oneshot::channel();
-        self.0.lock().insert(point, sender);
-        reached
-    }
-
-    async fn pass(&self, point: Point) -> Result<()> {
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        let Some(trap) = self.0.lock().remove(&point) else { return Ok(()) };
-        let (sender, must_fail) = oneshot::channel();
-        trap.send(Held(sender)).ok();
-        must_fail.await.map_or(Ok(()), |()| Err(Error::unavailable(format!("a fault at {point:?}"))))
-    }
-}
-
-pub struct TestClock(pub Instant);
+/// The time since an instant, from a given reading on.
+pub struct TestClock(pub Instant, pub i64);
 
 impl Clock for TestClock {
     fn now_ms(&self) -> i64 {
-        self.0.elapsed().as_millis() as i64
+        self.0.elapsed().as_millis() as i64 + self.1
     }
 }
 
@@ -98,7 +74,7 @@ impl Ownership for TestOwnership {
     }
 }
 
-pub struct TestStore(pub Arc<OverlayStore>, pub Arc<Traps>);
+pub struct TestStore(pub Arc<OverlayStore>, pub Arc<dyn Faults>);
 
 #[async_trait]
 impl Store for TestStore {
@@ -117,100 +93,6 @@ impl Store for TestStore {
 
     fn size(&self) -> u64 {
         0
-    }
-}
-
-/// The ledger topic: its committed records by offset.
-#[derive(Default)]
-pub struct Log {
-    records: BTreeMap<i64, (Key, Option<Vec<u8>>)>,
-    end: i64,
-    pub epoch: u64,
-    /// Every checkpoint that was committed, which compaction leaves alone.
-    pub history: Vec<Checkpoint>,
-}
-
-impl Log {
-    fn append(&mut self, key: &[u8], value: Option<Vec<u8>>) {
-        self.records.insert(self.end, (key.into(), value));
-        self.end += 1;
-    }
-
-    /// Keeps only each key's last record, and with `drops_deletes` not even that if it is a delete.
-    pub fn compact(&mut self, drops_deletes: bool) {
-        let last: HashMap<Key, i64> = self.records.iter().map(|(offset, (key, _))| (key.clone(), *offset)).collect();
-        self.records.retain(|offset, (key, value)| last[key] == *offset && (value.is_some() || !drops_deletes));
-    }
-}
-
-pub struct TestLedger {
-    pub log: Arc<Mutex<Log>>,
-    pub traps: Arc<Traps>,
-    /// The epoch that it fenced with, and its open transaction.
-    pub producer: Mutex<(u64, Option<Arc<Transaction>>)>,
-}
-
-#[async_trait]
-impl Ledger for TestLedger {
-    async fn open(&self, _create: bool) -> Result<Option<Description>> {
-        let id = LedgerId::Kafka { cluster: "test".to_owned(), topic: "test".to_owned() };
-        Ok(Some(Description { id, keeps_deletes: KEEPS_DELETES }))
-    }
-
-    async fn fence(&self) -> Result<()> {
-        self.traps.pass(Point::Fence).await?;
-        let mut log = self.log.lock();
-        log.epoch += 1;
-        *self.producer.lock() = (log.epoch, None);
-        Ok(())
-    }
-
-    async fn head(&self, _end: End) -> Result<Option<Head>> {
-        let log = self.log.lock();
-        Ok(log.history.last().map(|checkpoint| Head { checkpoint: checkpoint.clone(), offset: log.end }))
-    }
-
-    /// One record a page, each looked up only when it is asked for, so that compaction can overtake the reader.
-    async fn changes(&self, offsets: Range<i64>) -> Result<Changes> {
-        let reader = (self.log.clone(), self.traps.clone(), offsets);
-        let pages = futures::stream::try_unfold(reader, async |(log, traps, offsets)| {
-            traps.pass(Point::Replay).await?;
-            let next =
-                log.lock().records.range(offsets.clone()).next().map(|(offset, record)| (offset + 1, record.clone()));
-            Ok(next.map(|(reached, (key, value))| {
-                let mut page = WriteBatch::default();
-                match value {
-                    Some(value) => page.put(&key, |out| out.extend(value)),
-                    None => page.delete(&key),
-                }
-                ((page, reached), (log, traps, reached..offsets.end))
-            }))
-        });
-        Ok(pages.boxed())
-    }
-
-    async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()> {
-        self.traps.pass(Point::Prepare).await?;
-        self.producer.lock().1 = Some(transaction);
-        Ok(())
-    }
-
-    async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {
-        self.traps.pass(Point::Commit).await?;
-        let end = {
-            let (mut log, (epoch, transaction)) = (self.log.lock(), &mut *self.producer.lock());
-            let transaction =
-                transaction.take().filter(|_| *epoch == log.epoch).ok_or_else(|| Error::unavailable("fenced"))?;
-            for (key, cell) in &transaction.cells {
-                let mut stamped = Vec::new();
-                let value = cell.value.as_ref().map(|value| Stamped::encode(&mut stamped, cell.txid, value));
-                log.append(key, value.map(|()| stamped));
-            }
-            log.append(journal::LEDGER_KEY, Some(Vec::new()));
-            log.history.push(checkpoint);
-            log.end
-        };
-        self.traps.pass(Point::Committed).await.map(|()| end)
     }
 }
 
@@ -256,7 +138,7 @@ impl SpoutFactory for TestSpout {
         self.kind
     }
 
-    async fn open(&self, _environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+    async fn open(&self, _name: &str, _environment: &Environment) -> Result<Box<dyn OpenSpout>> {
         Ok(Box::new(self.clone()))
     }
 }
@@ -294,7 +176,7 @@ pub struct Table {
     pub offers: Vec<u64>,
 }
 
-pub struct TestTarget(pub Arc<Mutex<Table>>, pub Arc<Traps>);
+pub struct TestTarget(pub Arc<Mutex<Table>>, pub Arc<dyn Faults>);
 
 #[async_trait]
 impl Target for TestTarget {
@@ -308,13 +190,15 @@ impl Target for TestTarget {
 
     async fn apply(&self, _job: &Job, txid: Txid, content: Vec<u8>) -> Result<()> {
         self.1.pass(Point::Apply).await?;
-        let mut table = self.0.lock();
-        table.offers.push(txid.0);
-        if table.txid < txid {
-            table.txid = txid;
-            table.lines.extend(String::from_utf8(content).unwrap().lines().map(str::to_owned));
+        {
+            let mut table = self.0.lock();
+            table.offers.push(txid.0);
+            if table.txid < txid || planted!(TargetIgnoresTxid) {
+                table.txid = txid;
+                table.lines.extend(String::from_utf8(content).unwrap().lines().map(str::to_owned));
+            }
         }
-        Ok(())
+        self.1.pass(Point::Applied).await
     }
 }
 

@@ -1,11 +1,12 @@
 //! The ten schedules of ARCHITECTURE.md, each of which breaks the protocol if one of its rules is left out.
 
 use super::{
-    parts::{KEEPS_DELETES, Point},
-    world::{World, settle, totals},
+    faults::Point,
+    log::KEEPS_DELETES,
+    world::{World, settle},
 };
 use crate::state::{StateId, journal::Stored};
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 #[tokio::test(start_paused = true)]
 async fn schedule_01_another_owner_commits_the_same_txid() {
@@ -66,7 +67,7 @@ async fn schedule_04_compaction_drops_a_delete_during_a_replay() {
         }
         let replay = a.hold(Point::Replay).await;
         tokio::time::sleep(KEEPS_DELETES).await;
-        world.log.lock().compact(true);
+        world.log.lock().compact(Duration::ZERO);
         drop(replay);
         settle().await;
         assert_eq!(a.totals().await, "y=1");
@@ -83,7 +84,7 @@ async fn schedule_05_the_ledger_moves_during_a_rebuild() {
     world.owner.send_replace('A');
     world.commit(&["x"]).await;
     assert_eq!(a.totals().await, "x=2 y=1");
-    world.log.lock().compact(false);
+    world.log.lock().compact(Duration::MAX);
     drop(replay);
     settle().await;
     assert!(b.monitor.committed().is_none(), "it published batch 1 without x");
@@ -195,54 +196,6 @@ async fn a_store_too_old_to_roll_forward_is_rebuilt() {
         world.commit(&[batch]).await;
     }
     tokio::time::sleep(KEEPS_DELETES).await;
-    world.log.lock().compact(true);
+    world.log.lock().compact(Duration::ZERO);
     assert_eq!(world.start('A').await.totals().await, "y=2");
-}
-
-#[tokio::test(start_paused = true)]
-async fn random_faults_lose_and_repeat_nothing() {
-    use Point::*;
-    for seed in 0..40 {
-        let (mut world, mut random, mut expected) = (World::new(), fastrand::Rng::with_seed(seed), BTreeMap::new());
-        world.set_transactional(random.bool());
-        for _ in 0..25 {
-            for key in (0..random.usize(1..12)).map(|_| random.char('a'..='h')).collect::<Vec<_>>() {
-                world.send(&key.to_string());
-                *expected.entry(key).or_insert(0) += 1;
-            }
-            let (records, pending, partitions) = (random.usize(1..6), random.usize(1..4), random.usize(1..4));
-            world.build = Box::new(move |topology, input| {
-                topology.max_records(records).max_pending(pending).parallelism(partitions);
-                totals(&input);
-            });
-            match random.u8(..8) {
-                0 => drop(world.disks.remove(&'A')),
-                1 => world.log.lock().compact(false),
-                _ => {}
-            }
-            let daemon = world.spawn(random.char('A'..='B'));
-            for _ in 0..random.usize(1..8) {
-                let point = random.choice([Fence, Write, Prepare, Commit, Committed, Apply, Replay]).unwrap();
-                let reached =
-                    tokio::time::timeout(std::time::Duration::from_millis(200), daemon.traps.set(point)).await;
-                if let (Ok(Ok(held)), true) = (reached, random.bool()) {
-                    held.fail();
-                }
-            }
-            daemon.task.abort();
-        }
-        let expected: Vec<_> = expected.iter().map(|(key, count)| format!("{key}={count}")).collect();
-        assert_eq!(world.start('A').await.totals().await, expected.join(" "), "seed {seed}");
-        let mut last = BTreeMap::new();
-        for line in &world.table.lock().lines {
-            let (key, count) =
-                line.split_once('=').map(|(key, count)| (key.to_owned(), count.parse::<u32>().unwrap())).unwrap();
-            assert!(last.insert(key, count) < Some(count), "seed {seed}: {line} did not rise");
-        }
-        assert_eq!(
-            last.iter().map(|(key, count)| format!("{key}={count}")).collect::<Vec<_>>(),
-            expected,
-            "seed {seed}"
-        );
-    }
 }

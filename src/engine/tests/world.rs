@@ -1,19 +1,23 @@
 //! One job, its input, ledger and target, and daemons that each have a disk of their own.
 
-use super::parts::*;
+use super::{
+    faults::{Held, Point, Traps},
+    log::{Log, TestLedger},
+    parts::*,
+};
 use crate::{
-    Format, LedgerKind, Settings, Sink, Source, Stream, Topology, Transactionality, Type,
+    Format, LedgerKind, Sink, Source, Stream, Topology, Transactionality, Type,
     data::Result,
-    engine::{Committed, Engine, Monitor, Query},
+    engine::{Committed, Monitor, Query},
     operator::{Access, Wait},
     plan::Plan,
-    spout::{Environment, SpoutKind},
+    spout::SpoutKind,
     state::{OverlayStore, StateId, Store},
 };
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::task::AbortOnDropHandle;
 
 pub struct World {
     pub topic: Arc<Mutex<Topic>>,
@@ -89,31 +93,16 @@ impl World {
         (self.build)(&topology, topology.ledger(LedgerKind::Kafka).parallelism(1).new_stream("input", source));
         let mut plan = Plan::new(&topology).unwrap();
         plan.targets.insert("stdout".to_owned(), Arc::new(TestTarget(self.table.clone(), traps.clone())));
-        let mut cluster = Settings::default().cluster().unwrap();
-        // A cache of a few cells, so that both it and the store are read.
-        (cluster.memory.batches, cluster.memory.cell_cache) = (self.batch_memory, 1000);
-        let (monitor, plan, disk) =
-            (Monitor::new(&plan).unwrap(), Arc::new(plan), self.disks.entry(name).or_default().clone());
-        let engine = Engine {
-            plan: plan.clone(),
-            store: Arc::new(TestStore(disk.clone(), traps.clone())),
-            ledger: Arc::new(TestLedger { log: self.log.clone(), traps: traps.clone(), producer: Mutex::default() }),
-            ownership: Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),
-            clock: Arc::new(TestClock(self.born)),
-            monitor: monitor.clone(),
-            environment: Environment {
-                cluster,
-                group: String::new(),
-                fetch_memory: 0,
-                ledger_shows_progress: true,
-                own_outputs: Vec::new(),
-            },
-            deployment: "test".to_owned(),
-            folder: Default::default(),
-            until_idle: false,
-            stop: CancellationToken::new(),
-            calls: Default::default(),
-        };
+        let (plan, disk) = (Arc::new(plan), self.disks.entry(name).or_default().clone());
+        let mut engine = engine(
+            plan.clone(),
+            Arc::new(TestStore(disk.clone(), traps.clone())),
+            Arc::new(TestLedger::new(&self.log, traps.clone())),
+            Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),
+            Arc::new(TestClock(self.born, 0)),
+        );
+        engine.environment.cluster.memory.batches = self.batch_memory;
+        let monitor = engine.monitor.clone();
         Daemon {
             traps,
             monitor,

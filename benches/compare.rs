@@ -1,0 +1,51 @@
+//! One backlog, drained by each system in turn.
+
+use crate::{
+    results::Spread,
+    runs,
+    system::{BARE, Cost, PEERS, System, TINE},
+    workload::Workload,
+};
+use serde_json::{Map, Value as Json, json};
+
+/// Enough for the JIT to have compiled the hot paths.
+const WARM_UP_RECORDS: u64 = 1_500_000;
+
+pub fn run(workload: Workload) -> Json {
+    let mut systems = System::chosen();
+    // Trident ships no state that can outgrow its heap.
+    systems.retain(|system| system.name != "trident" || !workload.has_large_state());
+    let warm_up = workload.with_records(WARM_UP_RECORDS.min(workload.records / 5)).backlog();
+    let cold: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&warm_up)).collect();
+    let (backlog, mut costs) = (workload.backlog(), vec![Vec::new(); systems.len()]);
+    for _ in 0..runs() {
+        systems.iter_mut().zip(&mut costs).for_each(|(system, costs)| costs.push(system.drain(&backlog)));
+    }
+
+    let (records, mut figures) = (backlog.records as f64, Map::new());
+    println!(
+        "{records:<14}{:>30}{:>30}{:>10}{:>16}",
+        "k records a CPU-second", "k records a second", "peak MiB", "first commit, s"
+    );
+    for ((system, costs), cold) in systems.iter().zip(&costs).zip(cold) {
+        let spread = |figure: &dyn Fn(&Cost) -> f64| Spread::of(costs.iter().map(figure));
+        let (per_cpu, per_second) = (spread(&|cost| records / cost.cpu), spread(&|cost| records / cost.wall));
+        let (peak, first) = (spread(&|cost| cost.peak_mib), cold.first_commit);
+        let [by_cpu, by_time] = [per_cpu, per_second].map(Spread::thousands);
+        println!("{:<14}{by_cpu:>30}{by_time:>30}{:>10.0}{first:>16.2}", system.name, peak.median);
+        let figure = json!({
+            "records_a_cpu_second": per_cpu,
+            "records_a_second": per_second,
+            "peak_mib": peak,
+            "cold_first_commit_seconds": first,
+        });
+        figures.insert(system.name.to_owned(), figure);
+    }
+    let rate = |name: &str| figures.get(name)?["records_a_cpu_second"]["median"].as_f64();
+    for other in PEERS.into_iter().chain([BARE]) {
+        if let Some((tine, theirs)) = rate(TINE).zip(rate(other)) {
+            println!("  tine handles {:.2} times as many records a CPU-second as {other}", tine / theirs);
+        }
+    }
+    json!({"records": backlog.records, "keys": workload.keys, "runs": runs(), "systems": figures})
+}

@@ -1,0 +1,78 @@
+//! From produce to committed output at a fixed rate, and then the CPU that an idle job takes.
+
+use crate::{
+    kafka,
+    results::{Spread, p50_and_p99},
+    runs,
+    system::{BARE, Run, System},
+    workload::{self, Backlog, Source, Workload},
+};
+use parking_lot::Mutex;
+use serde_json::{Map, Value as Json, json};
+use std::time::{Duration, Instant};
+
+const RATE: f64 = 20_000.0;
+const INTERVAL: Duration = Duration::from_millis(100);
+const SETTLING: Duration = Duration::from_secs(4);
+const MEASURED: Duration = Duration::from_secs(5);
+const IDLE: Duration = Duration::from_secs(10);
+const WORKLOAD: Workload = Workload::KEYED_TOTALS;
+
+/// Calls `send` for each record as it falls due.
+pub fn at_rate(rate: f64, time: Duration, mut send: impl FnMut()) {
+    let (began, mut sent) = (Instant::now(), 0);
+    while began.elapsed() < time {
+        let due = (began.elapsed().as_secs_f64() * rate) as u64;
+        (sent..due).for_each(|_| send());
+        sent = due;
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+pub fn run() -> Json {
+    let (warm_up, mut figures) = (WORKLOAD.with_records(1_000_000).backlog(), Map::new());
+    println!("{:<14}{:>10}{:>24}{:>22}", "", "p50, ms", "p99, ms", "idle, % of a core");
+    for mut system in System::chosen().into_iter().filter(|system| system.name != BARE) {
+        system.drain(&warm_up);
+        let input = WORKLOAD.with_records(0).backlog();
+        let run = Run::new(&input.topic, INTERVAL);
+        system.start(&run, WORKLOAD);
+        let percentiles: Vec<_> = measure(&run, &input, system.name).iter_mut().map(|run| p50_and_p99(run)).collect();
+        let [p50, p99] = [0, 1].map(|index| Spread::of(percentiles.iter().map(|pair| pair[index] * 1e3)));
+        std::thread::sleep(Duration::from_secs(2));
+        let before = system.process().cpu_seconds();
+        std::thread::sleep(IDLE);
+        let idle = 100.0 * (system.process().cpu_seconds() - before) / IDLE.as_secs_f64();
+        system.stop();
+        println!("{:<14}{:>10.0}{:>24}{idle:>22.1}", system.name, p50.median / 1e3, p99.thousands());
+        figures.insert(system.name.to_owned(), json!({"p50_micros": p50, "p99_micros": p99, "idle_percent": idle}));
+    }
+    json!({"records_a_second": RATE, "interval_ms": INTERVAL.as_millis() as u64, "systems": figures})
+}
+
+/// Each record's milliseconds until a committed count takes it in, for each of several stretches of one load.
+fn measure(run: &Run, input: &Backlog, system: &str) -> Vec<Vec<f64>> {
+    let (mut follower, mut source, sender) = (run.follower(WORKLOAD), Source::new(WORKLOAD), workload::sender());
+    let sent_at = Mutex::new(vec![Vec::new(); WORKLOAD.keys as usize]);
+    let mut send = || {
+        let mut sent_at = sent_at.lock();
+        sent_at[source.send(&sender, &input.topic)].push(Instant::now());
+    };
+    // The load starts once the job has.
+    send();
+    follower.next(3 * kafka::TIMEOUT).unwrap();
+    let (from, mut stretches) = (Instant::now() + SETTLING, vec![Vec::new(); runs() as usize]);
+    std::thread::scope(|scope| {
+        let sending =
+            scope.spawn(|| at_rate(RATE, SETTLING + MEASURED * (runs() as u32) + Duration::from_secs(2), send));
+        while !sending.is_finished() {
+            let Some((key, before, after)) = follower.next(INTERVAL) else { continue };
+            for &at in sent_at.lock()[key][before as usize..after as usize].iter().filter(|&&at| at >= from) {
+                let stretch = stretches.get_mut((at - from).div_duration_f64(MEASURED) as usize);
+                stretch.into_iter().for_each(|millis| millis.push(at.elapsed().as_secs_f64() * 1e3));
+            }
+        }
+    });
+    follower.follow_to(source.answer(), system);
+    stretches
+}

@@ -1,0 +1,84 @@
+package tine.peers;
+
+import com.alibaba.fastjson2.JSON;
+import com.alibaba.fastjson2.JSONWriter;
+import java.math.BigDecimal;
+import java.time.Instant;
+
+/** JSON in and out, through fastjson2. Each job reads the fields that Tine's topology declares, and no more. */
+public final class Rows {
+  private static final BigDecimal FORWARDED = new BigDecimal("250.00");
+
+  private Rows() {}
+
+  /** What keyed totals reads. */
+  public static final class Payment {
+    public String merchant;
+    public BigDecimal amount;
+    public Instant ts;
+
+    public long cents() {
+      return amount.movePointRight(2).longValueExact();
+    }
+  }
+
+  /** What filter and forward reads. */
+  public static final class Order {
+    public String id;
+    public String merchant;
+    public BigDecimal amount;
+
+    public boolean isLarge() {
+      return amount.compareTo(FORWARDED) >= 0;
+    }
+
+    public byte[] json() {
+      try (var out = begin("id", id)) {
+        name(out, "merchant").writeString(merchant);
+        name(out, "amount").writeDecimal(amount);
+        return end(out);
+      }
+    }
+  }
+
+  public static Payment payment(byte[] json) {
+    return JSON.parseObject(json, Payment.class);
+  }
+
+  public static Order order(byte[] json) {
+    return JSON.parseObject(json, Order.class);
+  }
+
+  public static byte[] total(String merchant, long count, long cents) {
+    try (var out = begin("merchant", merchant)) {
+      name(out, "count").writeInt64(count);
+      name(out, "total").writeDecimal(BigDecimal.valueOf(cents, 2));
+      return end(out);
+    }
+  }
+
+  public static byte[] count(String word, long count) {
+    try (var out = begin("word", word)) {
+      name(out, "count").writeInt64(count);
+      return end(out);
+    }
+  }
+
+  private static JSONWriter begin(String field, String value) {
+    var out = JSONWriter.ofUTF8();
+    out.startObject();
+    name(out, field).writeString(value);
+    return out;
+  }
+
+  private static JSONWriter name(JSONWriter out, String field) {
+    out.writeName(field);
+    out.writeColon();
+    return out;
+  }
+
+  private static byte[] end(JSONWriter out) {
+    out.endObject();
+    return out.getBytes();
+  }
+}

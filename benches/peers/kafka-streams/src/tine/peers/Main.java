@@ -1,0 +1,90 @@
+package tine.peers;
+
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Properties;
+import org.apache.kafka.common.serialization.Serde;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.streams.KafkaStreams;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.StreamsConfig;
+import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.Grouped;
+import org.apache.kafka.streams.kstream.KStream;
+import org.apache.kafka.streams.kstream.Materialized;
+import org.apache.kafka.streams.kstream.Produced;
+
+/** Kafka Streams: exactly_once_v2, RocksDB, and the record cache. */
+public final class Main {
+  private record Total(long count, long cents) {}
+
+  private static final Serde<Total> TOTALS =
+      Serdes.serdeFrom(
+          (topic, total) -> ByteBuffer.allocate(16).putLong(total.count).putLong(total.cents).array(),
+          (topic, bytes) -> new Total(ByteBuffer.wrap(bytes).getLong(0), ByteBuffer.wrap(bytes).getLong(8)));
+
+  private Main() {}
+
+  public static void main(String[] arguments) {
+    Request.serve(Main::start);
+  }
+
+  private static AutoCloseable start(Request request) {
+    var builder = new StreamsBuilder();
+    var input = builder.stream(request.input(), Consumed.with(Serdes.String(), Serdes.ByteArray()));
+    var output =
+        switch (request.job()) {
+          case "totals" -> totals(input);
+          case "words" -> words(input);
+          default -> input.mapValues(Rows::order).filter((key, order) -> order.isLarge()).mapValues(Rows.Order::json);
+        };
+    output.to(request.output(), Produced.with(Serdes.String(), Serdes.ByteArray()));
+    var streams = new KafkaStreams(builder.build(), settings(request));
+    streams.start();
+    return streams::close;
+  }
+
+  /** The records are keyed by merchant already, so there is no repartition. */
+  private static KStream<String, byte[]> totals(KStream<String, byte[]> input) {
+    return input
+        .mapValues(Rows::payment)
+        .filter((merchant, payment) -> payment.amount.signum() > 0)
+        .groupByKey()
+        .aggregate(
+            () -> new Total(0, 0),
+            (merchant, payment, total) -> new Total(total.count + 1, total.cents + payment.cents()),
+            Materialized.with(Serdes.String(), TOTALS))
+        .toStream()
+        .mapValues((merchant, total) -> Rows.total(merchant, total.count, total.cents));
+  }
+
+  /** Only the word crosses the repartition topic. */
+  private static KStream<String, byte[]> words(KStream<String, byte[]> input) {
+    byte[] nothing = {};
+    return input
+        .flatMapValues(line -> Arrays.asList(new String(line, StandardCharsets.UTF_8).split(" ")))
+        .selectKey((key, word) -> word)
+        .mapValues(word -> nothing)
+        .groupByKey(Grouped.with(Serdes.String(), Serdes.ByteArray()))
+        .count()
+        .toStream()
+        .mapValues(Rows::count);
+  }
+
+  private static Properties settings(Request request) {
+    var settings = new Properties();
+    settings.put(StreamsConfig.APPLICATION_ID_CONFIG, request.name());
+    settings.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, request.brokers());
+    settings.put(StreamsConfig.PROCESSING_GUARANTEE_CONFIG, StreamsConfig.EXACTLY_ONCE_V2);
+    settings.put(StreamsConfig.COMMIT_INTERVAL_MS_CONFIG, request.intervalMs());
+    settings.put(StreamsConfig.NUM_STREAM_THREADS_CONFIG, Request.PARALLELISM);
+    settings.put(StreamsConfig.STATESTORE_CACHE_MAX_BYTES_CONFIG, 64L << 20);
+    settings.put(StreamsConfig.STATE_DIR_CONFIG, request.folder());
+    settings.put(StreamsConfig.producerPrefix("transaction.timeout.ms"), 60_000);
+    // A poll or a fetch that waits longer than this would hold a commit back.
+    settings.put(StreamsConfig.POLL_MS_CONFIG, request.intervalMs() / 10);
+    Request.PRODUCER.forEach((name, value) -> settings.put(StreamsConfig.producerPrefix(name), value));
+    return settings;
+  }
+}

@@ -1,0 +1,67 @@
+//! A child process, and what it has cost as the kernel counts it.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Command, Stdio},
+};
+
+/// The unit of times in `/proc`.
+const TICKS_A_SECOND: f64 = 100.0;
+
+/// Dropping it is `kill -9`.
+pub struct Process {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child }
+    }
+
+    fn proc(&self, file: &str) -> String {
+        format!("/proc/{}/{file}", self.child.id())
+    }
+
+    /// Of all its threads, in user and system mode. It can still be read once the process has ended.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(self.proc("stat")).unwrap();
+        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+    }
+
+    /// The most that was resident since the start, or since [`Self::forget_peak`].
+    pub fn peak_mib(&self) -> f64 {
+        let status = fs::read_to_string(self.proc("status")).unwrap();
+        let kib = status.split_once("VmHWM:").expect("the process has ended").1.split_whitespace().next().unwrap();
+        kib.parse::<f64>().unwrap() / 1024.0
+    }
+
+    pub fn forget_peak(&self) {
+        fs::write(self.proc("clear_refs"), "5").unwrap();
+    }
+
+    pub fn tell(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    /// Gives the rest of the next line of its output that has `text`.
+    pub fn wait_for(&mut self, text: &str) -> String {
+        let mut heard = String::new();
+        for line in (&mut self.stdout).lines().map_while(Result::ok) {
+            match line.split_once(text) {
+                Some((_, rest)) => return rest.to_owned(),
+                None => heard = line,
+            }
+        }
+        panic!("it ended before it said {text:?}. Its last line was: {heard}");
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}

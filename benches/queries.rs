@@ -1,0 +1,48 @@
+//! The latency of word count's query, while the job takes in half its top rate.
+
+use crate::{
+    latency::at_rate,
+    results::p50_and_p99,
+    system::{Run, System, TINE},
+    workload::{self, PARTITIONS, Source, Workload},
+};
+use serde_json::{Value as Json, json};
+use std::time::{Duration, Instant};
+
+const LOAD: Duration = Duration::from_secs(10);
+
+pub fn run() -> Json {
+    let workload = Workload::WORD_COUNT;
+    let backlog = workload.backlog();
+    let rate = backlog.records as f64 / System::new(TINE).drain(&backlog).wall / 2.0;
+    let mut source = Source::new(workload);
+    let sentences: Vec<_> = (0..100_000).map(|_| source.next().1.to_vec()).collect();
+
+    let input = workload.with_records(0).backlog();
+    let run = Run::new(&input.topic, Duration::from_millis(100));
+    let mut daemon = run.tine(workload.job.topology(), "\"$@\"");
+    let address = daemon.wait_for("Listening on ");
+    daemon.wait_for("Running");
+    let (began, agent) = (Instant::now(), ureq::Agent::config_builder().proxy(None).build().new_agent());
+    let get = |path: &str| agent.get(format!("{address}{path}")).call().unwrap().body_mut().read_to_string().unwrap();
+    let mut millis = Vec::new();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let (sender, mut records) = (workload::sender(), (0..PARTITIONS).cycle().zip(sentences.iter().cycle()));
+            let send = |(partition, sentence)| sender.send(&input.topic, partition, sentence);
+            at_rate(rate, LOAD, || records.next().into_iter().for_each(send));
+        });
+        while began.elapsed() < LOAD {
+            let asked = Instant::now();
+            assert!(get(&format!("/drpc/count/w{}", millis.len())).starts_with("[["));
+            millis.push(asked.elapsed().as_secs_f64() * 1e3);
+            std::thread::sleep(Duration::from_millis(4));
+        }
+    });
+    let status: Json = serde_json::from_str(&get("/v1/status")).unwrap();
+    let taken = status["spouts"]["input"]["records"].as_f64().unwrap() / began.elapsed().as_secs_f64();
+    let [p50, p99] = p50_and_p99(&mut millis);
+    println!("  DRPC: p50 {p50:.2} ms and p99 {p99:.2} ms over {} queries", millis.len());
+    println!("  The producer aimed at {:.0} k records a second, and {:.0} k were committed", rate / 1e3, taken / 1e3);
+    json!({"p50_ms": p50, "p99_ms": p99, "aimed_records_a_second": rate, "committed_records_a_second": taken})
+}

@@ -1,0 +1,55 @@
+//! How soon Tine commits again after `kill -9`, and how fast it rebuilds a lost store.
+
+use crate::{
+    results::Spread,
+    runs,
+    system::{Run, TINE},
+    workload::{self, Source, Workload},
+};
+use serde_json::{Value as Json, json};
+use std::time::{Duration, Instant};
+
+pub fn run() -> Json {
+    json!([Workload { keys: 50, records: 100_000, ..Workload::MANY_KEYS }, Workload::MANY_KEYS].map(measure))
+}
+
+fn measure(workload: Workload) -> Json {
+    let (backlog, topology) = (workload.backlog(), workload.job.topology());
+    let (run, cells) = (Run::new(&backlog.topic, Duration::from_millis(100)), workload.keys.min(backlog.records));
+    let mut daemon = run.tine(topology, "\"$@\" --log-level debug");
+    run.follower(workload).follow_to(backlog.answer, TINE);
+
+    let (mut source, sender) = (Source::new(workload), workload::sender());
+    let mut restarts = Vec::new();
+    for _ in 0..runs() {
+        // The kill falls between a batch's write and its commit, so there is a transaction to settle and a batch to undo.
+        drop(daemon);
+        (0..20_000).for_each(|_| _ = source.send(&sender, &backlog.topic));
+        sender.flush();
+        run.tine(topology, "\"$@\" --log-level debug").wait_for("Wrote batch");
+        source.send(&sender, &backlog.topic);
+        let began = Instant::now();
+        daemon = run.tine(topology, "\"$@\" --log-level debug");
+        daemon.wait_for("Committed batch");
+        restarts.push(began.elapsed().as_secs_f64());
+    }
+    drop(daemon);
+    let restart = Spread::of(restarts);
+    println!("{cells:>9} keys: the next commit comes {:.2} s after the restart", restart.median);
+
+    let rebuild = |_| {
+        std::fs::remove_dir_all(run.folder.path().join("tine-data").join(&run.name).join("shard-0")).unwrap();
+        let mut daemon = run.tine(topology, "\"$@\"");
+        daemon.wait_for("Rebuilding the store");
+        let began = Instant::now();
+        daemon.wait_for("Running");
+        [cells as f64 / began.elapsed().as_secs_f64(), daemon.peak_mib()]
+    };
+    let rebuilds: Vec<_> = (0..runs()).filter(|_| workload.has_large_state()).map(rebuild).collect();
+    if rebuilds.is_empty() {
+        return json!({"keys": cells, "seconds_to_next_commit": restart});
+    }
+    let [rate, peak] = [0, 1].map(|index| Spread::of(rebuilds.iter().map(|pair| pair[index])));
+    println!("{:>15} a rebuild restores {} k cells a second, in {:.0} MiB", "", rate.thousands(), peak.median);
+    json!({"keys": cells, "seconds_to_next_commit": restart, "rebuilt_cells_a_second": rate, "rebuild_peak_mib": peak})
+}

@@ -1,0 +1,72 @@
+//! How Tine's cost grows with records and keys, and its rate with cores.
+
+use crate::{
+    kafka,
+    results::Spread,
+    runs,
+    system::{Run, System, TINE},
+    workload::{Job, Source, Workload},
+};
+use serde_json::{Value as Json, json};
+use std::{
+    collections::HashMap,
+    io::{BufWriter, Write},
+    time::{Duration, Instant},
+};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+
+/// The median CPU time and peak memory.
+fn cost(workload: Workload) -> [f64; 2] {
+    let backlog = workload.backlog();
+    let costs: Vec<_> = (0..runs()).map(|_| System::new(TINE).drain(&backlog)).collect();
+    let [cpu, peak] = [0, 1].map(|index| Spread::of(costs.iter().map(|cost| [cost.cpu, cost.peak_mib][index])).median);
+    println!("{:>11} records, {:>8} keys: {cpu:>6.2} CPU-seconds, {peak:.0} MiB", backlog.records, workload.keys);
+    [cpu, peak]
+}
+
+pub fn with_load() -> Json {
+    let base = Workload::KEYED_TOTALS.with_records(3_000_000);
+    let [few, records, keys] =
+        [base, base.with_records(10 * base.records), Workload { keys: 10 * base.keys, ..base }].map(cost);
+    println!("  Ten times the records cost {:.1} times the CPU", records[0] / few[0]);
+    json!({"cpu_for_ten_times_the_records": records[0] / few[0], "peak_mib_for_ten_times_the_keys": keys[1]})
+}
+
+/// Keyed totals from a file, so that no broker takes any CPU.
+pub fn with_cores() -> Json {
+    let (workload, mut file) = (Workload::KEYED_TOTALS, tempfile::NamedTempFile::new().unwrap());
+    let (mut source, mut lines) = (Source::new(workload), BufWriter::new(file.as_file_mut()));
+    (0..workload.records).for_each(|_| lines.write_all(source.next().1).and_then(|()| lines.write_all(b"\n")).unwrap());
+    lines.into_inner().unwrap().sync_all().unwrap();
+    let topology = Job::Totals.topology().replace("kafka: {topics: [${INPUT}]}", "file: {path: '${INPUT}'}");
+    let topology = topology.split_once("    to:").unwrap().0;
+    let rate = |cores: &str| {
+        let run = Run::new(file.path().to_str().unwrap(), INTERVAL);
+        let began = Instant::now();
+        let read = run.tine(topology, &format!("taskset -c {cores} \"$@\"")).wait_for("Done: read ");
+        assert!(read.starts_with(&format!("{} records", workload.records)));
+        workload.records as f64 / began.elapsed().as_secs_f64()
+    };
+    let rates: Vec<_> = (0..runs().max(5)).map(|_| ["0", "0,1"].map(rate)).collect();
+    let [one, two] = [0, 1].map(|index| Spread::of(rates.iter().map(|pair| pair[index])));
+    println!("  k records a second: {} on one core, {} on two", one.thousands(), two.thousands());
+    println!("  Two cores give {:.2} times the rate of one", two.median / one.median);
+    json!({"records_a_second_on_one_core": one, "records_a_second_on_two": two})
+}
+
+pub fn window_cells() -> Json {
+    let topology = Job::Totals.topology().replace("persistent_aggregate:", "window:\n          tumbling: 365d");
+    let cells = |records| {
+        let backlog = Workload::KEYED_TOTALS.with_records(records).backlog();
+        let run = Run::new(&backlog.topic, INTERVAL);
+        run.tine(&topology, "\"$@\" --until-idle").wait_for("Done");
+        let ledger = kafka::read_committed(&format!("{}-tine-ledger", run.name)).into_iter();
+        let last: HashMap<_, _> = ledger.map(|record| (record.key, record.payload)).collect();
+        // One record of the ledger is its checkpoint.
+        let cells = last.values().flatten().count() - 1;
+        println!("{:>11} rows in open windows take {cells} cells", backlog.records);
+        json!({"rows": backlog.records, "cells": cells})
+    };
+    json!([1_000_000, 10_000_000].map(cells))
+}

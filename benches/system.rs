@@ -1,0 +1,161 @@
+//! The systems, each behind the same two calls: start a job, and stop it.
+
+use crate::{
+    chosen,
+    follower::Follower,
+    kafka,
+    process::Process,
+    results,
+    workload::{Backlog, PARTITIONS, Workload},
+};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use std::{
+    fs::File,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+pub const BARE: &str = "bare-reader";
+pub const TINE: &str = "tine";
+pub const PEERS: [&str; 3] = ["kafka-streams", "flink", "trident"];
+
+/// One run's names, folder and output topic, all of which go with it.
+pub struct Run {
+    pub name: String,
+    pub folder: tempfile::TempDir,
+    input: String,
+    interval: Duration,
+}
+
+impl Run {
+    pub fn new(input: &str, interval: Duration) -> Self {
+        let (name, folder) = (kafka::unique("bench"), tempfile::tempdir().unwrap());
+        kafka::create_topic(&format!("{name}-out"), PARTITIONS);
+        Self { name, folder, input: input.to_owned(), interval }
+    }
+
+    pub fn follower(&self, workload: Workload) -> Follower {
+        Follower::new(&format!("{}-out", self.name), workload)
+    }
+
+    /// Starts `tine run` through a shell line in which `$@` stands for it. Its log is its output.
+    pub fn tine(&self, topology: &str, line: &str) -> Process {
+        std::fs::write(self.folder.path().join("job.yaml"), topology).unwrap();
+        let mut command = Command::new("sh");
+        command.args(["-c", &format!("exec {line} 2>&1"), "sh", env!("CARGO_BIN_EXE_tine"), "run", "job.yaml"]);
+        command.args(["--listen", "127.0.0.1:0", "--brokers", &kafka::brokers()]).current_dir(&self.folder);
+        let interval = format!("{}ms", self.interval.as_millis());
+        Process::start(command.env("JOB", &self.name).env("INPUT", &self.input).env("INTERVAL", interval))
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let metadata =
+            kafka::config(&[]).create::<BaseConsumer>().unwrap().fetch_metadata(None, kafka::TIMEOUT).unwrap();
+        let topics = metadata.topics().iter().map(|topic| topic.name());
+        topics.filter(|topic| topic.starts_with(&self.name)).for_each(kafka::delete_topic);
+    }
+}
+
+/// What one run over a backlog cost.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub cpu: f64,
+    pub wall: f64,
+    pub peak_mib: f64,
+    pub first_commit: f64,
+}
+
+pub struct System {
+    pub name: &'static str,
+    /// A peer's JVM lives through all its runs, and so stays warm.
+    process: Option<Process>,
+}
+
+impl System {
+    /// Those that SYSTEM asks for.
+    pub fn chosen() -> Vec<Self> {
+        chosen("SYSTEM", &[&[BARE, TINE], &PEERS[..]].concat()).into_iter().map(Self::new).collect()
+    }
+
+    pub fn new(name: &'static str) -> Self {
+        Self { name, process: None }
+    }
+
+    pub fn process(&mut self) -> &mut Process {
+        self.process.as_mut().unwrap()
+    }
+
+    /// Gives the CPU time that its process had used before.
+    pub fn start(&mut self, run: &Run, workload: Workload) -> f64 {
+        let before = self.process.as_ref().inspect(|jvm| jvm.forget_peak()).map_or(0.0, Process::cpu_seconds);
+        match self.name {
+            BARE => {
+                self.process =
+                    Some(Process::start(Command::new(std::env::current_exe().unwrap()).args(["read", &run.input])))
+            }
+            TINE => self.process = Some(run.tine(workload.job.topology(), "\"$@\"")),
+            peer => self.process.get_or_insert_with(|| start_jvm(peer)).tell(&format!(
+                "{} {} {} {} {} {} {}",
+                workload.job.name(),
+                kafka::brokers(),
+                run.name,
+                run.input,
+                run.interval.as_millis(),
+                workload.has_large_state(),
+                run.folder.path().display()
+            )),
+        }
+        before
+    }
+
+    pub fn stop(&mut self) {
+        if PEERS.contains(&self.name) {
+            self.process().tell("stop");
+            self.process().wait_for("stopped");
+        } else {
+            self.process = None;
+        }
+    }
+
+    /// Runs until the whole answer has committed, and checks it.
+    pub fn drain(&mut self, backlog: &Backlog) -> Cost {
+        let run = Run::new(&backlog.topic, Duration::from_secs(1));
+        let (mut follower, began) = (run.follower(backlog.workload), Instant::now());
+        let before = self.start(&run, backlog.workload);
+        match self.name {
+            BARE => assert_eq!(self.process().wait_for("read "), backlog.records.to_string()),
+            name => follower.follow_to(backlog.answer, name),
+        }
+        let cost = Cost {
+            cpu: self.process().cpu_seconds() - before,
+            wall: began.elapsed().as_secs_f64(),
+            peak_mib: self.process().peak_mib(),
+            first_commit: follower.first_at.map_or(f64::NAN, |at| (at - began).as_secs_f64()),
+        };
+        self.stop();
+        cost
+    }
+}
+
+/// `scripts/peers` has built it.
+fn start_jvm(peer: &str) -> Process {
+    let built = results::folder().join("peers").join(peer);
+    assert!(built.join("classes").exists(), "{peer} is not built. Use `make bench`");
+    let log = File::options().create(true).append(true).open(built.join("log")).unwrap();
+    let mut command = Command::new("java");
+    // The collector that costs the least CPU, and a heap that may stay small.
+    command.args(["-Xmx1g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]);
+    command.args(["--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED"]);
+    command.arg("-cp").arg(format!("{0}/classes:{0}/lib/*", built.display())).arg("tine.peers.Main");
+    Process::start(command.current_dir(built).stderr(log))
+}
+
+/// The bare reader's process. It stays until it is killed, so that its memory can be read.
+pub fn read_bare(topic: &str) {
+    let mut settings = tine::Settings::default();
+    settings.brokers = kafka::brokers();
+    println!("read {}", tine::bench::read_topic(&settings, topic).unwrap());
+    std::io::stdin().lines().for_each(drop);
+}

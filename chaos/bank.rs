@@ -1,0 +1,66 @@
+//! Customers who keep sending transfers, and the books that say what the balances must be.
+
+use crate::kafka;
+use std::{
+    collections::BTreeMap,
+    sync::mpsc::{self, TryRecvError},
+    thread::JoinHandle,
+    time::Duration,
+};
+
+/// One answer of `/v1/state` holds them all.
+pub const ACCOUNTS: u32 = 900;
+pub const PARTITIONS: i32 = 6;
+
+/// Each account's legs and cents.
+pub type Balances = BTreeMap<String, (u64, i64)>;
+
+#[derive(Default)]
+pub struct Books {
+    /// Their ids count up from 0, and so do the bad records' payloads.
+    pub transfers: u64,
+    pub bad_records: u64,
+    pub balances: Balances,
+}
+
+pub struct Customers(mpsc::Sender<()>, JoinHandle<Books>);
+
+impl Books {
+    fn transfer(&mut self, random: &mut fastrand::Rng) -> String {
+        // Most accounts are rare, so that a failed attempt touches keys that the next one lacks.
+        let [payer, payee] = [(); 2].map(|()| format!("a{}", (random.f64().powi(3) * f64::from(ACCOUNTS)) as u32));
+        let (id, cents) = (self.transfers, random.i64(1..1_000_000));
+        for (account, change) in [(&payer, -cents), (&payee, cents)] {
+            let balance = self.balances.entry(account.clone()).or_default();
+            *balance = (balance.0 + 1, balance.1 + change);
+        }
+        self.transfers += 1;
+        format!(r#"{{"id":{id},"payer":"{payer}","payee":"{payee}","amount":{}.{:02}}}"#, cents / 100, cents % 100)
+    }
+}
+
+impl Customers {
+    pub fn start(job: &str, seed: u64) -> Self {
+        let ((stop, stopped), topic) = (mpsc::channel(), format!("{job}-transfers"));
+        let sending = std::thread::spawn(move || {
+            let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "20")]);
+            let (mut random, mut books) = (fastrand::Rng::with_seed(seed), Books::default());
+            while stopped.try_recv() == Err(TryRecvError::Empty) {
+                (0..10).for_each(|_| sender.send(&topic, random.i32(0..PARTITIONS), books.transfer(&mut random)));
+                if random.u8(..10) == 0 {
+                    sender.send(&topic, random.i32(0..PARTITIONS), books.bad_records.to_string());
+                    books.bad_records += 1;
+                }
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            sender.flush();
+            books
+        });
+        Self(stop, sending)
+    }
+
+    pub fn finish(self) -> Books {
+        drop(self.0);
+        self.1.join().unwrap()
+    }
+}

@@ -1,0 +1,61 @@
+//! Moves money through the release binary and three real brokers, while faults strike both. `make chaos` runs it.
+//!
+//! It calls none of Tine's code: it starts the binary, asks it over HTTP, and reads its output as any consumer would.
+//! FAULTS sets the faults in each spout mode, and SEED their order.
+
+mod audit;
+mod bank;
+mod faults;
+mod job;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../integration-tests/support/kafka.rs"]
+mod kafka;
+mod proxy;
+
+use faults::Fault;
+use job::Job;
+use proxy::Proxy;
+use std::{collections::BTreeMap, time::Instant};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn main() {
+    let (faults, seed, proxy) = (setting("FAULTS", 200), setting("SEED", 1), Proxy::start());
+    let runs = [("opaque", 0), ("transactional", 1)].map(|(mode, index)| {
+        let proxy = proxy.clone();
+        std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 2 * seed + u64::from(index)))
+    });
+    let reports = runs.map(|run| run.join());
+    reports.iter().flatten().for_each(|report| println!("\n{report}"));
+    assert!(reports.iter().all(Result::is_ok), "chaos found a fault");
+}
+
+fn run(mut job: Job, faults: u64, seed: u64) -> String {
+    let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), BTreeMap::<Fault, u64>::new());
+    let (customers, auditor) = (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses()));
+    job.wait_for_progress();
+    for (number, fault) in (1..=faults).zip(Fault::deck(random.fork())) {
+        let began = Instant::now();
+        fault.strike(&mut job, &mut random);
+        let txid = job.wait_for_progress();
+        auditor.assert_balanced();
+        *tally.entry(fault).or_default() += 1;
+        let (name, seconds) = (format!("{fault:?}"), began.elapsed().as_secs_f64());
+        println!("{:<13} {number:>4} {name:<16} going again after {seconds:>4.1} s, at batch {txid}", job.mode);
+    }
+    let books = customers.finish();
+    let txid = job.wait_for_legs(2 * books.transfers);
+    let queries = auditor.finish();
+    audit::check_state(&job, &books);
+    job.end();
+    audit::check_output(&job, &books);
+    let [undos, forwards, rebuilds] =
+        ["Undid batch", "Rolling the store", "Rebuilding the store"].map(|what| job.logged(what));
+    format!(
+        "{}: survived {faults} faults {tally:?}\n  {} transfers and {} bad records in {txid} batches, none lost or repeated\n  \
+         {queries} answers to queries, all balanced; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",
+        job.mode, books.transfers, books.bad_records
+    )
+}

@@ -1,0 +1,59 @@
+//! A broker that refuses, or is away. Each test has a Kafka of its own.
+
+use crate::{
+    crashes::next_commit,
+    support::{Node, Payments, eventually, json, kafka},
+};
+use nix::sys::signal::Signal;
+use std::time::Duration;
+
+#[test]
+fn with_no_right_to_create_the_ledger_it_runs_on_one_that_someone_else_made() {
+    let settings = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n\
+                    allow.everyone.if.no.acl.found=true";
+    let node = Node::start(26_092, settings);
+    let mut job = Payments::new("opaque");
+    let ledger = format!("{}-tine-ledger", job.name);
+    let resources = format!("--cluster --topic {ledger} --operation");
+    node.script(&format!("tool AclCommand --add --allow-principal User:* {resources} All"));
+    node.script(&format!("tool AclCommand --add --deny-principal User:* {resources} Create"));
+    job.send(20);
+    let parts = [&*format!("can't create the topic `{ledger}`"), "Grant this client", "cleanup.policy=compact"];
+    job.project.tine("run job.yaml").fails(1, &parts);
+
+    node.script(&format!("tool AclCommand --remove --force --deny-principal User:* {resources} Create"));
+    kafka::create_topic_with(&ledger, 1, &[("cleanup.policy", "compact")]);
+    node.script(&format!("tool AclCommand --add --deny-principal User:* {resources} Create"));
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.check("");
+}
+
+#[test]
+fn a_broker_that_is_away_for_minutes() {
+    let node = Node::start(27_092, "");
+    let [mut patient, mut ending] = ["transactional", "opaque"].map(Payments::new);
+    let [mut daemon, mut ended] = [&patient, &ending].map(|job| job.project.start("--shutdown-timeout 3s"));
+    for (job, daemon) in [(&mut patient, &mut daemon), (&mut ending, &mut ended)] {
+        job.send(3000);
+        next_commit(daemon);
+    }
+    node.script("signal 1 KILL");
+    // It ends within its deadline, cleanly or not.
+    ended.wait_for("can't ");
+    assert!([0, 1].contains(&ended.end_with(Signal::SIGTERM).status));
+
+    std::thread::sleep(Duration::from_secs(120));
+    assert_eq!((daemon.get("/healthz").0, daemon.get("/readyz").0), (200, 503));
+    let status = json(daemon.get("/v1/status").1);
+    assert!(status["reason"].as_str().unwrap().contains("can't reach Kafka"), "{status}");
+    assert!(status["failures"].as_u64() < Some(60), "it did not back off: {status}");
+    assert!(daemon.catch_up().matches(" WARN ").count() < 30, "it flooded the log");
+
+    node.script("revive 1");
+    patient.send(100);
+    let is_whole = || patient.project.tine("state dump job.yaml totals").stdout == patient.expected();
+    eventually("the last payment", || is_whole().then_some(()));
+    daemon.end_with(Signal::SIGTERM).succeeds();
+    ending.project.tine("run job.yaml --until-idle").succeeds();
+    [patient, ending].iter().for_each(|job| job.check(""));
+}

@@ -1,0 +1,56 @@
+//! `tine reset`.
+
+use super::Printer;
+use crate::{
+    data::Result,
+    engine::Reset,
+    server::{Daemon, Settings},
+    topology::Registry,
+};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all"]))]
+pub(super) struct Arguments {
+    /// The topology's YAML file
+    pub topology: PathBuf,
+    /// Move this spout with --to, rename it with --as, or with neither forget its position
+    #[arg(long, value_name = "NAME")]
+    spout: Option<String>,
+    /// earliest, latest, committed, a timestamp, or [TOPIC:]PARTITION:OFFSET,…
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all"])]
+    to: Option<String>,
+    /// The spout's new name in the topology
+    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "to"])]
+    new_name: Option<String>,
+    /// Drop this state's rows. It may be repeated
+    #[arg(long, value_name = "NAME")]
+    state: Vec<String>,
+    /// Drop every state, and forget every position
+    #[arg(long)]
+    all: bool,
+    /// Do it. Without this, it only says what it would do
+    #[arg(long)]
+    yes: bool,
+}
+
+pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
+    let reset = match (&arguments.spout, &arguments.to, &arguments.new_name) {
+        (Some(spout), Some(to), _) => Reset::move_spout(spout, to).map_err(|error| error.within("--to"))?,
+        (Some(spout), None, Some(new)) => Reset::rename_spout(spout, new),
+        (Some(spout), None, None) => Reset::forget_spout(spout),
+        (None, ..) if arguments.all => Reset::all(),
+        (None, ..) => Reset::states(&arguments.state),
+    };
+    let daemon = Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?;
+    let mut lines = if arguments.yes { daemon.reset(&reset).await? } else { daemon.preview_reset(&reset).await? };
+    let verdict = match arguments.yes {
+        _ if lines.is_empty() => "There is nothing to change.",
+        true => "Done. Output that was written stays, and txids go on from the last.",
+        false => "Nothing was changed. To do this, stop the job and add --yes.",
+    };
+    lines.push(verdict.to_owned());
+    let mut printer = Printer::new();
+    let printed = lines.iter().try_for_each(|line| printer.line(line));
+    printer.finish(printed)
+}

@@ -1,0 +1,80 @@
+//! Deliberate breaks of the protocol, which show that the simulation's checks can fail.
+//!
+//! Only this crate's own tests can switch one on. In every other build `planted!` is the literal `false`.
+
+#[cfg(not(test))]
+macro_rules! planted {
+    ($flaw:ident) => {
+        false
+    };
+}
+
+#[cfg(test)]
+macro_rules! planted {
+    ($flaw:ident) => {
+        $crate::data::Flaw::$flaw.is_planted()
+    };
+}
+
+pub(crate) use planted;
+
+#[cfg(test)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Flaw {
+    /// Recovery leaves the batch in doubt to the opaque rule, as Trident does.
+    NoUndo,
+    /// The ledger takes commits from a former owner.
+    NoFencing,
+    PublishBeforeCommit,
+    OutboxBeforeCommit,
+    /// Two batches of one txid pass for the same.
+    NoAttemptIds,
+    /// Recovery reads the ledger only as far as its markers have come.
+    StableEndIsTruth,
+    /// A transactional batch is written before its input is in the ledger.
+    InputNotRecorded,
+    /// A store rolls forward however old it is.
+    NoAgeLimit,
+    /// A replay ends without a look at whether the ledger has moved.
+    NoSecondLook,
+    OutboxNotRecovered,
+    /// A target takes a batch whatever txid it has recorded.
+    TargetIgnoresTxid,
+    /// A step reads cells before the batch before has written them.
+    NoWaitForWrite,
+    /// The local ledger's write is not synced.
+    NoSync,
+}
+
+#[cfg(test)]
+impl Flaw {
+    pub const ALL: [Self; 13] = [
+        Self::NoUndo,
+        Self::NoFencing,
+        Self::PublishBeforeCommit,
+        Self::OutboxBeforeCommit,
+        Self::NoAttemptIds,
+        Self::StableEndIsTruth,
+        Self::InputNotRecorded,
+        Self::NoAgeLimit,
+        Self::NoSecondLook,
+        Self::OutboxNotRecovered,
+        Self::TargetIgnoresTxid,
+        Self::NoWaitForWrite,
+        Self::NoSync,
+    ];
+
+    pub fn plant(flaw: Option<Self>) {
+        PLANTED.set(flaw);
+    }
+
+    pub fn is_planted(self) -> bool {
+        PLANTED.get() == Some(self)
+    }
+}
+
+#[cfg(test)]
+thread_local! {
+    /// A simulation runs on one thread.
+    static PLANTED: std::cell::Cell<Option<Flaw>> = const { std::cell::Cell::new(None) };
+}

@@ -1,0 +1,199 @@
+//! A reset: the last checkpoint, committed again with states or positions changed.
+//!
+//! That is one record of the ledger, so a crash leaves all of it or none. The txid stays, and later batches go on from it.
+
+use super::{
+    Engine,
+    admission::{identity, open_ledger, open_spout},
+};
+use crate::{
+    data::{Error, ErrorKind, Result, excerpt, suggest},
+    ledger::{End, Head},
+    plan::Plan,
+    spout::{Environment, Whence},
+    state::{Checkpoint, Closing, journal::Stored, users_name},
+};
+use std::{collections::BTreeSet, sync::Arc};
+
+/// A change to a stopped job, for [`Daemon::reset`](crate::Daemon::reset).
+#[derive(Clone, Debug)]
+pub struct Reset(Change);
+
+#[derive(Clone, Debug)]
+enum Change {
+    All,
+    States(Vec<String>),
+    Move { spout: String, to: Whence },
+    Forget { spout: String },
+    Rename { spout: String, to: String },
+}
+
+impl Reset {
+    /// Drops every state, and forgets every spout's position.
+    pub fn all() -> Self {
+        Self(Change::All)
+    }
+
+    /// Drops these states. Spouts stay where they are.
+    pub fn states(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self(Change::States(names.into_iter().map(Into::into).collect()))
+    }
+
+    /// Moves a spout, and keeps all state. `to` is as `tine reset --to` takes it.
+    pub fn move_spout(spout: &str, to: &str) -> Result<Self> {
+        Ok(Self(Change::Move { spout: spout.to_owned(), to: Whence::parse(to)? }))
+    }
+
+    /// Forgets a spout's position. If the topology still has it, it begins as at a first start.
+    pub fn forget_spout(spout: &str) -> Self {
+        Self(Change::Forget { spout: spout.to_owned() })
+    }
+
+    /// Hands the position of a spout that was renamed to its new name.
+    pub fn rename_spout(old: &str, new: &str) -> Self {
+        Self(Change::Rename { spout: old.to_owned(), to: new.to_owned() })
+    }
+
+    /// The checkpoint that it would commit, and a line for each change.
+    pub(crate) async fn applied(
+        &self,
+        plan: &Plan,
+        environment: &Environment,
+        head: &Head,
+    ) -> Result<(Checkpoint, Vec<String>)> {
+        let mut draft = Draft { plan, checkpoint: head.checkpoint.clone(), lines: Vec::new() };
+        match &self.0 {
+            Change::All => {
+                draft.stored_states().iter().for_each(|name| draft.drop_state(name));
+                head.checkpoint.positions.keys().try_for_each(|spout| draft.forget(spout))?;
+                (draft.checkpoint.closing, draft.checkpoint.needed_from) = (Closing::NotBegun, Some(head.offset));
+            }
+            Change::States(names) => {
+                let mut known = draft.stored_states();
+                known.extend(plan.states.iter().map(|state| state.name.clone()));
+                for name in names {
+                    check_known("state", name, &known)?;
+                    draft.drop_state(name);
+                }
+            }
+            Change::Move { spout, to } => draft.move_spout(spout, to, environment).await?,
+            Change::Forget { spout } => draft.forget(spout)?,
+            Change::Rename { spout, to } => draft.rename(spout, to)?,
+        }
+        Ok((draft.checkpoint, draft.lines))
+    }
+}
+
+fn check_known(what: &str, name: &str, known: &BTreeSet<String>) -> Result<()> {
+    if known.contains(name) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("unknown {what} {}. {}", excerpt(name), suggest(name, known))))
+}
+
+struct Draft<'a> {
+    plan: &'a Plan,
+    checkpoint: Checkpoint,
+    lines: Vec<String>,
+}
+
+impl Draft<'_> {
+    fn stored_states(&self) -> BTreeSet<String> {
+        self.checkpoint.manifest.states.keys().map(|name| users_name(name).to_owned()).collect()
+    }
+
+    fn planned_spouts(&self) -> BTreeSet<String> {
+        self.plan.spouts.iter().map(|spout| spout.name.to_string()).collect()
+    }
+
+    fn drop_state(&mut self, name: &str) {
+        let Checkpoint { manifest, dropped, closing, .. } = &mut self.checkpoint;
+        let (states, before) = (&mut Arc::make_mut(manifest).states, dropped.len());
+        dropped.extend(states.extract_if(.., |stored, _| users_name(stored) == name).map(|(_, state)| state.id));
+        if matches!(closing, Closing::Emitting { state, .. } if dropped.contains(state)) {
+            *closing = Closing::NotBegun;
+        }
+        self.lines.extend((dropped.len() > before).then(|| format!("state {name}: all its rows are dropped")));
+    }
+
+    fn forget(&mut self, spout: &str) -> Result<()> {
+        let planned = self.planned_spouts();
+        check_known("spout", spout, &planned.iter().chain(self.checkpoint.positions.keys()).cloned().collect())?;
+        if self.checkpoint.positions.remove(spout).is_some() {
+            let then = if planned.contains(spout) { ", so it begins as at a first start" } else { "" };
+            self.lines.push(format!("spout {spout}: its position is forgotten{then}"));
+            self.forget_recorded();
+        }
+        Ok(())
+    }
+
+    async fn move_spout(&mut self, spout: &str, to: &Whence, environment: &Environment) -> Result<()> {
+        check_known("spout", spout, &self.planned_spouts())?;
+        for node in self.plan.spouts.iter().filter(|node| *node.name == *spout) {
+            let positions = &mut self.checkpoint.positions;
+            let moved = open_spout(node, environment).await?.moved(positions.remove(spout), to).await;
+            let (position, lines) = moved.map_err(|error| node.blame(error))?;
+            positions.extend(position.map(|position| (spout.to_owned(), position)));
+            self.lines.extend(lines.iter().map(|line| format!("spout {spout}: {line}")));
+        }
+        self.forget_recorded();
+        Ok(())
+    }
+
+    fn rename(&mut self, old: &str, new: &str) -> Result<()> {
+        check_known("spout", new, &self.planned_spouts())?;
+        let Checkpoint { positions, planned, .. } = &mut self.checkpoint;
+        if positions.contains_key(new) {
+            return Err(Error::invalid(format!("the spout `{new}` has a position already. Nothing was changed")));
+        }
+        check_known("stored spout", old, &positions.keys().cloned().collect())?;
+        fn rename<T>(map: &mut std::collections::BTreeMap<String, T>, old: &str, new: &str) {
+            let moved = map.remove(old);
+            map.extend(moved.map(|value| (new.to_owned(), value)));
+        }
+        rename(positions, old, new);
+        for batch in planned {
+            rename(&mut batch.until, old, new);
+            rename(&mut batch.records, old, new);
+        }
+        self.lines.push(format!("spout {new}: goes on from where {old} stood"));
+        Ok(())
+    }
+
+    /// Their ranges start at the old positions.
+    fn forget_recorded(&mut self) {
+        let Some(first) = std::mem::take(&mut self.checkpoint.planned).into_iter().next() else { return };
+        let mut line = format!("batch {}: was recorded and not committed, and is cut anew", first.txid);
+        if self.plan.users_states().next().is_some() {
+            line += ". A transactional store of your own may hold a part of it";
+        }
+        self.lines.push(line);
+    }
+}
+
+impl Engine {
+    /// Takes the shard, commits the reset and lets go. Gives a line for each change.
+    pub async fn reset(&self, reset: &Reset) -> Result<Vec<String>> {
+        let outcome = self.commit_reset(reset).await;
+        self.ownership.release().await;
+        outcome
+    }
+
+    async fn commit_reset(&self, reset: &Reset) -> Result<Vec<String>> {
+        let never_ran = || Error::failed("the job has never run, so there is nothing to reset");
+        // It needs no cells, so a store that can't be read is no obstacle.
+        let stored = Stored::read(&*self.store).await.unwrap_or(Stored::Nothing);
+        let description = open_ledger(&*self.ledger, &stored, false).await?.ok_or_else(never_ran)?;
+        let seen = self.ledger.head(End::Stable).await?.ok_or_else(never_ran)?;
+        identity(&self.deployment, &description).check(&seen.checkpoint.manifest.identity)?;
+        self.ownership.acquire().await?;
+        self.ledger.fence(&description).await?;
+        let head = self.ledger.head(End::True).await?.ok_or_else(never_ran)?;
+        let (checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head).await?;
+        self.ledger.record(checkpoint).await.map_err(|error| match error.kind() {
+            ErrorKind::Unavailable => error.advise("The reset took effect whole or not at all. Run it again"),
+            _ => error,
+        })?;
+        Ok(lines)
+    }
+}

@@ -1,0 +1,39 @@
+//! What a start would make of a stored job, found without changing anything.
+
+use super::admission::{admit, open_spout};
+use crate::{
+    data::Result,
+    plan::Plan,
+    spout::Environment,
+    state::{Checkpoint, Fate, Identity},
+};
+
+/// Gives `tell` a line for each state and spout. Fails as the start would.
+pub(crate) async fn survey(
+    plan: &Plan,
+    environment: &Environment,
+    deployment: &str,
+    truth: Option<&Checkpoint>,
+    mut tell: impl FnMut(String) -> Result<()>,
+) -> Result<()> {
+    let all_new = || plan.states.iter().map(|state| (state.name.clone(), Fate::New)).collect();
+    for (state, fate) in truth.map_or_else(all_new, |truth| truth.manifest.fates(&plan.shapes())) {
+        tell(match fate {
+            Fate::New => format!("state {state}: new"),
+            Fate::Kept(new) if new.is_empty() => format!("state {state}: kept"),
+            Fate::Kept(new) => format!("state {state}: kept, and these fields start empty: {}", new.join(", ")),
+            Fate::Incompatible(change) => format!("state {state}: incompatible, because {change}"),
+        })?;
+    }
+    if let Some(truth) = truth {
+        admit(plan, &Identity { deployment: deployment.to_owned(), ..truth.manifest.identity.clone() }, truth)?;
+    }
+    for node in &plan.spouts {
+        let position = truth.and_then(|truth| truth.positions.get(&*node.name));
+        let mut spout = open_spout(node, environment).await?;
+        spout.seek(position.cloned()).await.map_err(|error| node.blame(error))?;
+        spout.verify().await.map_err(|error| node.blame(error))?;
+        tell(format!("spout {}: {}", node.name, if position.is_some() { "kept" } else { "new" }))?;
+    }
+    Ok(())
+}

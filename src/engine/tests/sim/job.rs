@@ -1,0 +1,57 @@
+//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, and a timed window.
+
+use super::{
+    input::Spout,
+    steps::{Step, build},
+};
+use crate::{Format, LedgerKind, Sink, Source, Topology, Type, WindowConfig, plan::Plan};
+use fastrand::Rng;
+use std::{sync::Arc, time::Duration};
+
+pub const WINDOW_MS: i64 = 1500;
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub steps: Vec<Step>,
+    pub ledger: LedgerKind,
+    pub is_transactional: bool,
+    /// Its timers make batches with no input, so some jobs go without.
+    pub has_window: bool,
+}
+
+impl Job {
+    pub fn random(random: &mut Rng) -> Self {
+        let ledger = if random.u8(..8) == 0 { LedgerKind::Local } else { LedgerKind::Kafka };
+        Self {
+            steps: (0..random.u8(..5)).map(|_| Step::random(random)).collect(),
+            ledger,
+            is_transactional: random.bool(),
+            has_window: ledger == LedgerKind::Kafka && random.bool(),
+        }
+    }
+
+    /// What may change between runs differs from machine to machine.
+    pub fn plan(&self, spout: Spout, random: &mut Rng) -> Plan {
+        let topology = Topology::new("sim");
+        topology.ledger(self.ledger).interval(Duration::from_millis(random.u64(50..400)));
+        topology.parallelism(random.u8(1..4).into()).max_records(random.u8(1..9).into());
+        topology.max_pending(random.u8(1..5).into());
+        let format = Format::json().field("k", Type::Int).field("v", Type::Int);
+        let input = topology.new_stream("input", Source::decoded(format, |_, _| Ok(Arc::new(spout))));
+        let numbered = self.steps.iter().enumerate();
+        let output = numbered
+            .fold(input.clone(), |stream, (index, &step)| build(step, &format!("s{index}"), &topology, &stream));
+        output.to(Sink::stdout());
+        if self.ledger == LedgerKind::Kafka {
+            output.to(Sink::kafka("output"));
+        }
+        let totals = output.group_by(&["k"]).persistent_aggregate("totals", [("n", "count(*)"), ("sum", "sum(v)")]);
+        topology.new_drpc_stream("totals").state_scan(&totals).project(&["k", "n", "sum"]);
+        input.map_sql(&[("id", "v % 12"), ("k", "k")]).partition_persist("last", &["id"], Some("k IS NULL"));
+        if self.has_window {
+            let config = WindowConfig::tumbling_time(Duration::from_millis(WINDOW_MS as u64));
+            input.group_by(&["k"]).window("window", config, [("n", "count(*)")]).to(Sink::kafka("windows"));
+        }
+        Plan::new(&topology).unwrap()
+    }
+}

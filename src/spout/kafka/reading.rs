@@ -1,0 +1,202 @@
+//! A Kafka spout at work: it cuts batches, and replays them.
+
+use super::{
+    KafkaSpout, Start,
+    partitions::{Partition, Partitions},
+    topics::{Stored, Topics},
+};
+use crate::{
+    data::{Error, ErrorKind, Result},
+    format::Extras,
+    kafka::{GroupOffset, Reader},
+    spout::{BlockingSpout, Cut, CutRequest, Environment, Moved, Part, Supply, Whence},
+    state::Position,
+};
+use std::time::{Duration, Instant};
+
+/// How often new partitions and topics are looked for.
+const DISCOVERY: Duration = Duration::from_secs(5);
+/// The longest wait for records, and so how long a request to hurry may go unseen.
+const SLICE: Duration = Duration::from_millis(100);
+/// A lag of this many records is a backlog, for which a batch may take overtime.
+const BACKLOG: u64 = 10_000;
+const REPLAY_STALL: Duration = Duration::from_secs(15);
+
+pub(super) struct Reading {
+    environment: Environment,
+    topics: Topics,
+    reader: Reader,
+    partitions: Partitions,
+    known: Stored,
+    is_assigned: bool,
+    discovered_at: Instant,
+}
+
+fn new_reader(environment: &Environment) -> Result<Reader> {
+    Reader::new(&environment.cluster, &environment.group, environment.fetch_memory, Duration::from_millis(100))
+}
+
+impl Reading {
+    pub fn open(name: String, spec: KafkaSpout, environment: Environment, extras: Extras) -> Result<Self> {
+        Ok(Self {
+            reader: new_reader(&environment)?,
+            topics: Topics::open(name, spec, &environment)?,
+            environment,
+            partitions: Partitions::new(extras),
+            known: Stored::new(),
+            is_assigned: false,
+            discovered_at: Instant::now(),
+        })
+    }
+
+    /// Takes on every partition that is not being read. Those with no stored position begin at `start`.
+    fn take_on(&mut self, start: Start) -> Result<()> {
+        self.topics.complete(&mut self.known, start, &self.reader)?;
+        let mut added = Vec::new();
+        for (name, _) in &self.topics.present {
+            for (number, &next) in (0..).zip(&self.known[name].offsets) {
+                added.extend(self.partitions.add(name, number, next).map(Partition::group_offset));
+            }
+        }
+        if self.is_assigned && !added.is_empty() { self.reader.assign(&added) } else { Ok(()) }
+    }
+
+    /// librdkafka reads on in a topic that was made again, so ids are checked after records are read, not before.
+    fn look_at_topics(&mut self) -> Result<()> {
+        let is_due = self.discovered_at.elapsed() > DISCOVERY;
+        if is_due {
+            self.discovered_at = Instant::now();
+        }
+        if is_due || self.partitions.records > 0 {
+            self.topics.look(is_due)?;
+            self.take_on(Start::Earliest)?;
+        }
+        Ok(())
+    }
+
+    /// The reader knows only that an offset is missing. This finds out which records are lost, and why.
+    fn explain(&mut self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Failed {
+            return error;
+        }
+        // Only the batches before this one can commit, so a reset starts from where they ended.
+        let checked = self.topics.look(false).and_then(|()| self.take_on(Start::Earliest));
+        checked.and_then(|()| self.topics.check(&self.known)).err().unwrap_or(error)
+    }
+
+    fn position(&mut self) -> Result<Position> {
+        for partition in &self.partitions.all {
+            if let Some(topic) = self.known.get_mut(&*partition.topic) {
+                topic.offsets[partition.number as usize] = partition.next;
+            }
+        }
+        Position::new(&self.known)
+    }
+
+    fn group_offsets(&self) -> Vec<GroupOffset> {
+        self.partitions.all.iter().map(Partition::group_offset).collect()
+    }
+
+    fn finish(&mut self, supply: Supply) -> Result<Cut> {
+        self.look_at_topics()?;
+        let (parts, lag) =
+            (self.partitions.drain().into_iter().map(Part::Records).collect(), Some(self.partitions.lag(&self.reader)));
+        Ok(Cut { parts, position: self.position()?, group_offsets: self.group_offsets(), supply, lag })
+    }
+}
+
+impl BlockingSpout for Reading {
+    fn seek(&mut self, position: Option<Position>) -> Result<Position> {
+        self.known = position.as_ref().map(Position::read).transpose()?.unwrap_or_default();
+        self.take_on(if position.is_some() { Start::Earliest } else { self.topics.start() })?;
+        self.position()
+    }
+
+    fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
+        let (mut deadline, mut overtime) = (Instant::now() + request.wait, request.overtime.max(SLICE));
+        if !std::mem::replace(&mut self.is_assigned, true) {
+            self.reader.assign(&self.group_offsets())?;
+        }
+        let (mut has_backlog, mut is_late) = (false, false);
+        loop {
+            let Partitions { records, bytes, .. } = self.partitions;
+            if records >= request.max_records || bytes >= request.max_bytes {
+                return self.finish(Supply::Plenty);
+            }
+            // No more at once than would fill the batch, if they are of the usual size.
+            let fitting = (request.max_bytes - bytes) / (bytes / records.max(1)).max(1);
+            let limit = if records == 0 { 1 } else { fitting.clamp(1, request.max_records - records) };
+            let timeout =
+                if has_backlog { SLICE / 10 } else { deadline.saturating_duration_since(Instant::now()).min(SLICE) };
+            let count = self.partitions.read(&self.reader, limit, timeout).map_err(|error| self.explain(error))?;
+            let now = Instant::now();
+            if request.hurry.is_cancelled() {
+                (deadline, overtime) = (deadline.min(now), SLICE);
+            }
+            if now >= deadline && (!is_late || count == 0) {
+                (has_backlog, is_late) = (self.partitions.lag(&self.reader) >= BACKLOG, true);
+            }
+            // What was fetched by the deadline still belongs to the batch.
+            let is_dry = is_late && !has_backlog && count == 0;
+            if is_dry || now >= deadline + overtime {
+                let is_caught_up = self.partitions.all.iter().all(|partition| partition.is_caught_up);
+                return self.finish(if is_caught_up { Supply::CaughtUp } else { Supply::Some });
+            }
+        }
+    }
+
+    fn replay(&mut self, until: &Position, _records: usize) -> Result<Cut> {
+        let until: Stored = until.read()?;
+        for partition in &mut self.partitions.all {
+            let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));
+            partition.stop = stop.copied().unwrap_or(partition.next);
+        }
+        // A reader of its own, since it will have fetched past the batch's end.
+        let reader = new_reader(&self.environment)?;
+        let mut open: Vec<usize> = (0..self.partitions.all.len()).collect();
+        open.retain(|&index| self.partitions.all[index].next < self.partitions.all[index].stop);
+        reader.assign(&open.iter().map(|&index| self.partitions.all[index].group_offset()).collect::<Vec<_>>())?;
+        let mut heard_at = Instant::now();
+        while let Some(&first) = open.first() {
+            if self.partitions.read(&reader, usize::MAX, SLICE / 10).map_err(|error| self.explain(error))? > 0 {
+                heard_at = Instant::now();
+            }
+            let all = &self.partitions.all;
+            for done in open.extract_if(.., |index| all[*index].next >= all[*index].stop) {
+                reader.unassign(&all[done].topic, all[done].number)?;
+            }
+            if heard_at.elapsed() > REPLAY_STALL {
+                let Partition { topic, number, .. } = &all[first];
+                return Err(Error::unavailable(format!(
+                    "a replay needs topic {topic}, partition {number}, which does not answer"
+                )));
+            }
+        }
+        for partition in &mut self.partitions.all {
+            (partition.stop, partition.is_caught_up) = (i64::MAX, false);
+        }
+        self.finish(Supply::Some)
+    }
+
+    fn verify(&mut self) -> Result<()> {
+        self.topics.check(&self.known)
+    }
+
+    fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+        let before = position.and_then(|position| position.read().ok()).unwrap_or_default();
+        let (after, lines) = self.topics.moved(&before, to, &self.reader)?;
+        Ok((Some(Position::new(&after)?), lines))
+    }
+
+    fn ack(&mut self, position: &Position) -> Result<()> {
+        if self.environment.ledger_shows_progress {
+            return Ok(());
+        }
+        let (committed, mut offsets) = (position.read::<Stored>()?, self.group_offsets());
+        offsets.retain_mut(|shown| {
+            let offset = committed.get(&*shown.topic).and_then(|topic| topic.offsets.get(shown.partition as usize));
+            offset.map(|&offset| shown.offset = offset).is_some()
+        });
+        if offsets.is_empty() { Ok(()) } else { self.reader.show_progress(&offsets) }
+    }
+}

@@ -1,0 +1,211 @@
+//! Which topics a spout reads, where it stands in them, and whether they still hold what it has yet to read.
+
+use super::{KafkaSpout, Start};
+use crate::{
+    data::{Error, Result, excerpt, reset_command, suggest},
+    kafka::{Admin, Reader, Topic, missing_topic},
+    spout::{Environment, PartitionOffset, Whence},
+};
+use rdkafka::Offset;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, time::SystemTime};
+
+/// The stored position, by topic. Topics that are no longer read stay in it, in case they come back.
+pub(super) type Stored = BTreeMap<String, TopicPosition>;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TopicPosition {
+    id: String,
+    /// The next offset of each partition.
+    pub offsets: Vec<i64>,
+}
+
+pub(super) struct Topics {
+    spout: String,
+    spec: KafkaSpout,
+    regex: Option<Regex>,
+    own_outputs: Vec<String>,
+    admin: Admin,
+    /// Those that were there at the last look, in the order of their names.
+    pub present: Vec<(String, Topic)>,
+}
+
+impl Topics {
+    pub fn open(spout: String, spec: KafkaSpout, environment: &Environment) -> Result<Self> {
+        let (admin, own_outputs) = (Admin::new(&environment.cluster)?, environment.own_outputs.clone());
+        let mut topics = Self { spout, regex: spec.regex()?, spec, own_outputs, admin, present: Vec::new() };
+        topics.look(true)?;
+        if let Some(pattern) = topics.spec.pattern.as_ref().filter(|_| topics.present.is_empty()) {
+            tracing::warn!("No topic matches the pattern {} yet", excerpt(pattern));
+        }
+        Ok(topics)
+    }
+
+    pub fn start(&self) -> Start {
+        self.spec.start
+    }
+
+    /// Asks for the topics' ids and partitions. With `finds_new`, also for new topics that match the pattern.
+    pub fn look(&mut self, finds_new: bool) -> Result<()> {
+        let mut names = self.spec.topics.clone();
+        names.extend(self.present.iter().map(|(name, _)| name.clone()));
+        if let Some(regex) = self.regex.as_ref().filter(|_| finds_new) {
+            let is_users = |name: &String| {
+                !name.starts_with("__") && !name.ends_with("-tine-ledger") && !self.own_outputs.contains(name)
+            };
+            names.extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
+        }
+        names.sort();
+        names.dedup();
+        let found = self.admin.topics(&names)?;
+        self.present.clear();
+        for (name, topic) in names.into_iter().zip(found) {
+            match topic {
+                Some(topic) => self.present.push((name, topic)),
+                None if self.regex.is_some() => {}
+                None => return Err(missing_topic(&self.admin, &name)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives every present partition a position. Those that had none begin at `start`.
+    pub fn complete(&self, stored: &mut Stored, start: Start, reader: &Reader) -> Result<()> {
+        for (name, topic) in &self.present {
+            let new = || TopicPosition { id: topic.id.clone(), offsets: Vec::new() };
+            let position = stored.entry(name.clone()).or_insert_with(new);
+            if position.id != topic.id {
+                return Err(self.made_again(name, reader)?);
+            }
+            let added: Vec<i32> = (position.offsets.len() as i32..topic.partitions as i32).collect();
+            if !added.is_empty() {
+                position.offsets.extend(start_offsets(reader, name, &added, start)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn made_again(&self, topic: &str, reader: &Reader) -> Result<Error> {
+        let to = match self.present.len() {
+            1 => "earliest".to_owned(),
+            _ => self.place(topic, 0, start_offsets(reader, topic, &[0], Start::Earliest)?[0]),
+        };
+        Ok(Error::failed(format!(
+            "the topic `{topic}` is not the one that was read before: it was deleted and made again, or this is another \
+             cluster. What was unread in the old one is lost. To keep the state and read the new one, run {}",
+            self.reset_to(&to)
+        )))
+    }
+
+    /// As `--to` takes it.
+    fn place(&self, topic: &str, partition: usize, offset: i64) -> String {
+        if self.present.len() == 1 { format!("{partition}:{offset}") } else { format!("{topic}:{partition}:{offset}") }
+    }
+
+    fn reset_to(&self, to: &str) -> String {
+        reset_command(format_args!("--spout {} --to {to}", self.spout))
+    }
+
+    /// Each partition's first offset, and the one after its last record.
+    fn ranges(&self, name: &str, partitions: usize) -> Result<Vec<(i64, i64)>> {
+        let all: Vec<i32> = (0..partitions as i32).collect();
+        let [first, end] = [Offset::Beginning, Offset::End].map(|at| self.admin.offsets(name, &all, at));
+        Ok(first?.into_iter().zip(end?).map(|(first, end)| (first.unwrap_or(0), end.unwrap_or(0))).collect())
+    }
+
+    /// Fails if a position lies outside its partition.
+    pub fn check(&self, stored: &Stored) -> Result<()> {
+        let (mut losses, mut places) = (Vec::new(), Vec::new());
+        for (name, position) in self.present.iter().filter_map(|(name, _)| Some((name, stored.get(name)?))) {
+            let ranges = self.ranges(name, position.offsets.len())?;
+            for (partition, (&next, (first, end))) in position.offsets.iter().zip(ranges).enumerate() {
+                let loss = match next {
+                    _ if next < first => format!("retention took offsets {next} to {} unread", first - 1),
+                    _ if next > end => format!("the log was cut back to offset {end}, and {next} had been reached"),
+                    _ => continue,
+                };
+                losses.push(format!("topic {name}, partition {partition}: {loss}"));
+                places.push(self.place(name, partition, next.clamp(first, end)));
+            }
+        }
+        if losses.is_empty() {
+            return Ok(());
+        }
+        let cure = format!("Totals can't be exact. To go on all the same, run {}", self.reset_to(&places.join(",")));
+        Err(Error::failed(losses.join("; ")).advise(&cure))
+    }
+
+    /// The position that a reset asks for, and a line for each partition that it moves.
+    pub fn moved(&self, before: &Stored, to: &Whence, reader: &Reader) -> Result<(Stored, Vec<String>)> {
+        let (mut after, mut start) = (before.clone(), Start::Earliest);
+        match to {
+            Whence::Committed => {}
+            Whence::Start(at) => (after, start) = (Stored::new(), *at),
+            Whence::Offsets(places) => {
+                // To name a topic that was made again is to accept the new one.
+                for place in places {
+                    let (name, topic) = self.named(place)?;
+                    after.retain(|known, position| known != name || position.id == topic.id);
+                }
+            }
+        }
+        self.complete(&mut after, start, reader)?;
+        for place in if let Whence::Offsets(places) = to { &places[..] } else { &[] } {
+            let ((name, topic), PartitionOffset { partition, offset, .. }) = (self.named(place)?, place);
+            let Some(&(first, end)) = self.ranges(name, topic.partitions)?.get(*partition) else {
+                let last = topic.partitions - 1;
+                return Err(Error::invalid(format!("the topic `{name}` has partitions 0 to {last}, not {partition}")));
+            };
+            if !(first..=end).contains(offset) {
+                return Err(Error::invalid(format!(
+                    "topic {name}, partition {partition} can be read from offsets {first} to {end}, not {offset}"
+                )));
+            }
+            after.entry(name.clone()).and_modify(|position| position.offsets[*partition] = *offset);
+        }
+        let lines = after.iter().flat_map(|(name, now)| describe_move(name, before.get(name), now)).collect();
+        Ok((after, lines))
+    }
+
+    fn named(&self, place: &PartitionOffset) -> Result<&(String, Topic)> {
+        match (&place.topic, &self.present[..]) {
+            (None, [only]) => Ok(only),
+            (None, _) => Err(Error::invalid("it does not read exactly one topic. Write TOPIC:PARTITION:OFFSET")),
+            (Some(topic), all) => all.iter().find(|(name, _)| name == topic).ok_or_else(|| {
+                let nearest = suggest(topic, all.iter().map(|(name, _)| name));
+                Error::invalid(format!("it does not read the topic {}. {nearest}", excerpt(topic)))
+            }),
+        }
+    }
+}
+
+fn describe_move(topic: &str, before: Option<&TopicPosition>, after: &TopicPosition) -> Vec<String> {
+    let before = before.filter(|before| before.id == after.id).map_or(&[][..], |before| &before.offsets);
+    let describe = |(partition, &to): (usize, &i64)| {
+        let change = match before.get(partition) {
+            None => format!("starts at offset {to}"),
+            Some(&from) if from < to => format!("goes from offset {from} to {to}, past records that were never read"),
+            Some(&from) if from > to => format!("goes from offset {from} back to {to}, so records count a second time"),
+            Some(_) => return None,
+        };
+        Some(format!("topic {topic}, partition {partition} {change}"))
+    };
+    after.offsets.iter().enumerate().filter_map(describe).collect()
+}
+
+/// `reader` sees only what has committed, so its end lies before any transaction that is still open.
+fn start_offsets(reader: &Reader, topic: &str, partitions: &[i32], start: Start) -> Result<Vec<i64>> {
+    let offsets = |at| reader.offsets(topic, partitions, at);
+    let edge = offsets(if start == Start::Earliest { Offset::Beginning } else { Offset::End })?;
+    let by_time = match start {
+        Start::At(time) => {
+            let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+            offsets(Offset::Offset(since_epoch.as_millis() as i64))?
+        }
+        _ => vec![None; partitions.len()],
+    };
+    let unknown = || Error::unavailable(format!("Kafka gave no offsets for the topic `{topic}`"));
+    by_time.into_iter().zip(edge).map(|(by_time, edge)| by_time.or(edge).ok_or_else(unknown)).collect()
+}

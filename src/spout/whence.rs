@@ -1,0 +1,94 @@
+//! Where a reset puts a spout.
+
+use super::Start;
+use crate::{
+    data::{Error, Result, Type, Value, excerpt},
+    format::Scalar,
+    state::Position,
+};
+use std::time::{Duration, UNIX_EPOCH};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Whence {
+    Start(Start),
+    /// Where it is. Only the batches that were recorded and not committed are forgotten.
+    Committed,
+    /// The partitions that are not named stay where they are.
+    Offsets(Vec<PartitionOffset>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PartitionOffset {
+    pub topic: Option<String>,
+    pub partition: usize,
+    pub offset: i64,
+}
+
+/// A spout's new position, or `None` for that of a first start, and what changes, in words.
+pub(crate) type Moved = (Option<Position>, Vec<String>);
+
+impl Start {
+    /// A time, in any form that a timestamp field reads.
+    pub(crate) fn at(text: &str) -> Option<Self> {
+        let Value::Timestamp(micros) = Scalar::of(&Type::Timestamp).ok()?.read(text).ok()? else { return None };
+        Some(Self::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
+    }
+}
+
+impl Whence {
+    pub fn parse(text: &str) -> Result<Self> {
+        let place = |text: &str| {
+            let mut parts = text.trim().rsplitn(3, ':');
+            let (offset, partition) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            Some(PartitionOffset { topic: parts.next().map(str::to_owned), partition, offset })
+        };
+        let whence = match text {
+            "earliest" => Some(Self::Start(Start::Earliest)),
+            "latest" => Some(Self::Start(Start::Latest)),
+            "committed" => Some(Self::Committed),
+            // A bare number is more likely an offset or seconds than milliseconds.
+            _ if text.parse::<f64>().is_ok() => None,
+            _ => Start::at(text)
+                .map(Self::Start)
+                .or_else(|| text.split(',').map(place).collect::<Option<_>>().map(Self::Offsets)),
+        };
+        whence.ok_or_else(|| {
+            Error::invalid(format!(
+                "{} is not a position. Write earliest, latest, committed, a time such as 2025-03-01T10:00:00Z, \
+                 or PARTITION:OFFSET",
+                excerpt(text)
+            ))
+        })
+    }
+
+    /// For a spout that has no offsets or times to go by.
+    pub(super) fn without_offsets(&self, position: Option<Position>) -> Result<Moved> {
+        match self {
+            Self::Start(Start::Earliest) => {
+                Ok((None, vec!["reads all its input again, so records count a second time".to_owned()]))
+            }
+            Self::Committed => Ok((position, Vec::new())),
+            _ => Err(Error::invalid("only a Kafka spout can go there. Use earliest or committed")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_a_position() {
+        let place = |topic: Option<&str>, partition, offset| PartitionOffset {
+            topic: topic.map(str::to_owned),
+            partition,
+            offset,
+        };
+        let places = Whence::Offsets(vec![place(None, 3, 15), place(Some("a.b"), 0, 7)]);
+        assert_eq!(Whence::parse("3:15, a.b:0:7").unwrap(), places);
+        let minute = Whence::Start(Start::At(UNIX_EPOCH + Duration::from_secs(60)));
+        assert_eq!(Whence::parse("1970-01-01T00:01:00Z").unwrap(), minute);
+        assert_eq!(Whence::parse("1970-01-01 00:01:00").unwrap(), minute);
+        assert!(["", "1500", "first", "1:", "x:1"].iter().all(|text| Whence::parse(text).is_err()));
+    }
+}
