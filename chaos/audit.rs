@@ -62,7 +62,7 @@ impl Auditor {
                     assert_eq!((legs % 2, cents(&total)), (0, 0), "a DRPC answer is unbalanced");
                     answers += 1;
                 }
-                std::thread::sleep(Duration::from_millis(40));
+                std::thread::sleep(Duration::from_millis(100));
             }
             answers
         });

@@ -43,15 +43,15 @@ impl Customers {
     pub fn start(job: &str, seed: u64) -> Self {
         let ((stop, stopped), topic) = (mpsc::channel(), format!("{job}-transfers"));
         let sending = std::thread::spawn(move || {
-            let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "20")]);
+            let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "0")]);
             let (mut random, mut books) = (fastrand::Rng::with_seed(seed), Books::default());
             while stopped.try_recv() == Err(TryRecvError::Empty) {
-                (0..10).for_each(|_| sender.send(&topic, random.i32(0..PARTITIONS), books.transfer(&mut random)));
-                if random.u8(..10) == 0 {
+                (0..40).for_each(|_| sender.send(&topic, random.i32(0..PARTITIONS), books.transfer(&mut random)));
+                if random.u8(..4) == 0 {
                     sender.send(&topic, random.i32(0..PARTITIONS), books.bad_records.to_string());
                     books.bad_records += 1;
                 }
-                std::thread::sleep(Duration::from_millis(20));
+                std::thread::sleep(Duration::from_millis(100));
             }
             sender.flush();
             books

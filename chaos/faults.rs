@@ -106,20 +106,13 @@ impl Fault {
     }
 }
 
-/// RocksDB sets room aside for its log, so only a restart is sure to need more.
+/// RocksDB sets room aside for its log and frees old files, so the disk is kept full until the daemon notices.
 fn fill_disk(job: &mut Job) {
-    let (disk, ballast) = (job.owner().disk.clone(), job.owner().disk.join("ballast"));
-    let fill = || {
-        let mut file = File::options().create(true).append(true).open(&ballast).unwrap();
-        while file.write_all(&[0; 1 << 16]).is_ok() {}
-    };
-    fill();
-    let mut status = job.owner().wait(Duration::from_secs(1));
-    if status.is_none() {
-        job.owner().kill();
-        fill();
-        job.supervise();
-        status = job.owner().wait(kafka::TIMEOUT);
+    let (disk, ballast, began) = (job.owner().disk.clone(), job.owner().disk.join("ballast"), Instant::now());
+    let (mut file, mut status) = (File::create(&ballast).unwrap(), None);
+    while status.is_none() && began.elapsed() < 3 * kafka::TIMEOUT {
+        while file.write_all(&[0; 1 << 12]).is_ok() {}
+        status = job.owner().wait(Duration::from_millis(20));
     }
     let words = job.owner().last_words();
     assert!(status == Some(1) && words.contains("is full"), "{} ended with {status:?}: {words}", disk.display());

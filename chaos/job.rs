@@ -120,7 +120,7 @@ impl Job {
             if daemon.process.is_none() {
                 let log = File::options().create(true).append(true).open(daemon.disk.with_extension("log")).unwrap();
                 let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
-                command.args(["run", "bank.yaml", "--memory", "64MiB", "--failover-timeout", "4s"]);
+                command.args(["run", "bank.yaml", "--memory", "24MiB", "--failover-timeout", "4s"]);
                 command.args(["--transaction-timeout", &format!("{}s", TRANSACTION_TIMEOUT.as_secs())]);
                 command.args(["--listen", &daemon.address, "--brokers", &self.proxy.brokers()]);
                 command.env("JOB", &self.name).env("MODE", self.mode).env("TINE_KAFKA_CLIENT_ID", &self.name);

@@ -159,7 +159,7 @@ fn a_topic_that_was_made_again_stops_the_job_and_names_the_reset() {
     assert_copied(&name, "a b c d e");
 }
 
-/// Leaves a transactional batch of these records recorded and not committed: its output does not fit the sink.
+/// Leaves a transactional batch of these records recorded and not committed: the sink refuses its output.
 fn with_recorded_batch(input: &[(&str, &str)]) -> (Project, String) {
     let (project, name) = copier("topics: ['${JOB}'], mode: transactional", input, &[("cleanup.policy", "compact")]);
     send_keyed(&name, "a=1 b=1 a=2");
@@ -170,10 +170,7 @@ fn with_recorded_batch(input: &[(&str, &str)]) -> (Project, String) {
 
 #[test]
 fn a_replay_that_compaction_has_thinned_stops_the_job() {
-    let mut settings = COMPACTS;
-    settings[0].1 = "delete";
-    let (project, name) = with_recorded_batch(&settings);
-    kafka::set_cleanup_policy(&name, "compact");
+    let (project, name) = with_recorded_batch(&COMPACTS);
     compact_away(&name, "a=1");
     let stopped = project.tine("run job.yaml --until-idle");
     stopped.fails(1, &["batch 1 had 3 records, and 2 are there now", "--to committed"]);

@@ -2,9 +2,10 @@
 
 use crate::{
     crashes::{BATCHES, kill_until_undone, next_commit},
-    support::{Daemon, Feed, Payments, eventually, json},
+    support::{Daemon, Feed, Payments, eventually, json, kafka},
 };
 use nix::sys::signal::Signal;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use std::time::Duration;
 
 fn stands_by(daemon: &mut Daemon) {
@@ -90,4 +91,32 @@ fn a_stalled_daemon_that_was_replaced_waits() {
     assert_eq!(second.log.matches("Running job-").count(), 1, "the former owner fenced the new one");
     drop(first);
     drain(job, feed, second, "--data-dir second");
+}
+
+#[test]
+fn a_stray_request_to_join_is_survived_and_a_copied_data_folder_is_not() {
+    let mut job = Payments::new("opaque");
+    let feed = job.feed();
+    let mut owner = job.project.start("");
+    next_commit(&mut owner);
+    let member = job.project.read(&format!("tine-data/{}/member", job.name));
+    let properties = [
+        ("group.id", &*format!("{}-tine-owners", job.name)),
+        ("group.instance.id", &member),
+        ("partition.assignment.strategy", "cooperative-sticky"),
+    ];
+    let stray: BaseConsumer = kafka::config(&properties).create().unwrap();
+    stray.subscribe(&[&format!("{}-tine-ledger", job.name)]).unwrap();
+    eventually("the stray member's end", || stray.poll(Duration::from_millis(50)).and(stray.client().fatal_error()));
+    owner.wait_for("Running job-");
+    next_commit(&mut owner);
+
+    job.project.write(&format!("copy/{}/member", job.name), member);
+    let mut copy = job.project.start("--data-dir copy");
+    let has_ended = |daemon: &mut Daemon| daemon.catch_up().contains("runs on a copy of this data folder");
+    eventually("a refusal", || (has_ended(&mut owner) || has_ended(&mut copy)).then_some(()));
+    drop((owner, copy));
+    job.finish(feed);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.check("");
 }

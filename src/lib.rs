@@ -62,6 +62,10 @@ mod topology;
 #[cfg(test)]
 extern crate self as tine;
 
+#[cfg(test)]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pub use aggregate::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
 pub use data::{Collector, Decimal, Error, ErrorKind, FieldKey, FromValue, Result, Row, Tuple, Type, Value};
 pub use engine::Reset;

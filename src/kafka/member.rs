@@ -6,7 +6,7 @@ use rdkafka::{
     ClientContext, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
-    error::KafkaError,
+    error::{KafkaError, RDKafkaErrorCode},
 };
 use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -63,13 +63,18 @@ impl Member {
         Ok(Self { consumer: Detached::new(consumer), topic: topic.to_owned() })
     }
 
-    /// Takes part in the group for a while. Fails only for what needs a person.
+    /// Takes part in the group for a while. Fails only if this member can't go on.
     pub fn serve(&self, timeout: Duration) -> Result<()> {
         let Some(Err(cause)) = self.consumer.poll(timeout) else { return Ok(()) };
         let cause = self.consumer.client().fatal_error().map_or(cause, |(code, _)| KafkaError::Global(code));
         Some(classify("stay in the owners' group", &cause))
             .filter(|error| error.kind() != ErrorKind::Unavailable)
             .map_or(Ok(()), Err)
+    }
+
+    /// Whether the group has taken another member of the same name in its place.
+    pub fn is_replaced(&self) -> bool {
+        self.consumer.client().fatal_error().is_some_and(|(code, _)| code == RDKafkaErrorCode::FencedInstanceId)
     }
 
     pub fn has_joined(&self) -> bool {

@@ -5,6 +5,7 @@ import java.util.Map;
 import java.util.Properties;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.OpenContext;
+import org.apache.flink.api.common.serialization.SerializationSchema;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
@@ -23,7 +24,6 @@ import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.KeyedProcessFunction;
 import org.apache.flink.util.Collector;
-import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
 /** Flink's DataStream API on a local cluster: RocksDB, incremental checkpoints and the exactly-once Kafka sink. */
@@ -110,6 +110,14 @@ public final class Main {
     }
   }
 
+  /** Flink can't tell a lambda's type here. */
+  private record Part(boolean isKey) implements SerializationSchema<Tuple2<String, byte[]>> {
+    @Override
+    public byte[] serialize(Tuple2<String, byte[]> row) {
+      return isKey ? row.f0.getBytes(StandardCharsets.UTF_8) : row.f1;
+    }
+  }
+
   private static KafkaSource<byte[]> source(Request request) {
     return KafkaSource.<byte[]>builder()
         .setBootstrapServers(request.brokers())
@@ -126,9 +134,12 @@ public final class Main {
     var producer = new Properties();
     producer.putAll(Request.PRODUCER);
     producer.put("transaction.timeout.ms", "300000");
-    String topic = request.output();
     KafkaRecordSerializationSchema<Tuple2<String, byte[]>> records =
-        (row, context, time) -> new ProducerRecord<>(topic, row.f0.getBytes(StandardCharsets.UTF_8), row.f1);
+        KafkaRecordSerializationSchema.<Tuple2<String, byte[]>>builder()
+            .setTopic(request.output())
+            .setKeySerializationSchema(new Part(true))
+            .setValueSerializationSchema(new Part(false))
+            .build();
     return KafkaSink.<Tuple2<String, byte[]>>builder()
         .setBootstrapServers(request.brokers())
         .setKafkaProducerConfig(producer)
