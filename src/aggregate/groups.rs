@@ -4,6 +4,7 @@ use crate::{
     data::{Arena, Column},
     state::key,
 };
+use arrow::array::StringArray;
 use hashbrown::HashTable;
 use std::hash::BuildHasher;
 
@@ -25,6 +26,12 @@ pub(crate) struct Groups {
 impl Groups {
     /// Replaces `groups` with the group of each row.
     pub fn assign(&mut self, key_columns: &[Column<'_>], rows: usize, groups: &mut Vec<u32>) {
+        groups.clear();
+        if let [only] = key_columns
+            && let Some(texts) = only.plain_text()
+        {
+            return self.assign_texts(texts, groups);
+        }
         // All keys are encoded first: reading bytes right after writing them piecemeal stalls the processor.
         let (mut encoded, mut ends) = (std::mem::take(&mut self.encoded), std::mem::take(&mut self.ends));
         for row in 0..rows {
@@ -34,13 +41,12 @@ impl Groups {
             ends.push(encoded.len());
         }
         encoded.extend([0; SHORT]);
-        groups.clear();
         let mut start = 0;
         for end in ends.drain(..) {
             let key = &encoded[start..end];
             groups.push(match encoded[start..].first_chunk() {
                 Some(&block) if key.len() < SHORT => {
-                    self.intern_short(u128::from_le_bytes(block) & ((1 << (8 * key.len())) - 1), key)
+                    self.intern_short(u128::from_le_bytes(block) & ((1 << (8 * key.len())) - 1), key.len())
                 }
                 _ => self.intern(key),
             });
@@ -50,12 +56,28 @@ impl Groups {
         (self.encoded, self.ends) = (encoded, ends);
     }
 
+    /// The usual key, one short text, is encoded in a register.
+    fn assign_texts(&mut self, texts: &StringArray, groups: &mut Vec<u32>) {
+        let (bytes, mut encoded) = (texts.value_data(), Vec::new());
+        groups.extend(texts.value_offsets().windows(2).enumerate().map(|(row, ends)| {
+            let (start, length) = (ends[0] as usize, (ends[1] - ends[0]) as usize);
+            match bytes[start..].first_chunk().and_then(|block| key::encode_short_text(block, length)) {
+                Some((padded, length)) => self.intern_short(padded, length),
+                None => {
+                    encoded.clear();
+                    key::encode(&mut encoded, &texts.value(row).into());
+                    self.intern(&encoded)
+                }
+            }
+        }));
+    }
+
     /// The group of an encoded key.
     pub fn intern(&mut self, key: &[u8]) -> u32 {
         if key.len() <= SHORT {
             let mut padded = [0; SHORT];
             padded[..key.len()].copy_from_slice(key);
-            return self.intern_short(u128::from_le_bytes(padded), key);
+            return self.intern_short(u128::from_le_bytes(padded), key.len());
         }
         let Self { long, keys, hasher, .. } = self;
         let hash = hasher.hash_one(key);
@@ -69,14 +91,14 @@ impl Groups {
     }
 
     #[inline(always)]
-    fn intern_short(&mut self, padded: u128, key: &[u8]) -> u32 {
+    fn intern_short(&mut self, padded: u128, length: usize) -> u32 {
         let Self { short, keys, hasher, .. } = self;
         let hash = hasher.hash_one(padded);
         if let Some(&(_, group)) = short.find(hash, |(known, _)| u128::from_le_bytes(*known) == padded) {
             return group;
         }
         let group = keys.len() as u32;
-        keys.push(Some(key));
+        keys.push(Some(&padded.to_le_bytes()[..length]));
         short.insert_unique(hash, (padded.to_le_bytes(), group), |(known, _)| {
             hasher.hash_one(u128::from_le_bytes(*known))
         });
@@ -93,5 +115,28 @@ impl Groups {
 
     pub fn memory(&self) -> usize {
         self.keys.memory() + self.short.allocation_size() + self.long.allocation_size()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::Type;
+    use arrow::array::ArrayRef;
+
+    #[test]
+    fn the_short_cut_for_text_gives_the_stored_keys() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text =
+            || (0..random.usize(..18)).map(|_| ['a', 'a', 'é', '\u{1}', 'a', '\0'][random.usize(..6)]).collect();
+        let texts: Vec<String> = (0..3000).map(|_| text()).collect();
+        let (array, mut groups, mut assigned) =
+            (std::sync::Arc::new(StringArray::from(texts.clone())) as ArrayRef, Groups::default(), Vec::new());
+        groups.assign(&[Column::new(&array, &Type::String)], texts.len(), &mut assigned);
+        for (text, group) in texts.iter().zip(assigned) {
+            let mut encoded = Vec::new();
+            key::encode(&mut encoded, &text.as_str().into());
+            assert_eq!((groups.key(group as usize).to_vec(), groups.intern(&encoded)), (encoded, group));
+        }
     }
 }

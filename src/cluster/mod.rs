@@ -7,7 +7,10 @@ use crate::{
     ledger::KafkaLedger,
 };
 use async_trait::async_trait;
-use std::{sync::Arc, time::{Duration, Instant}};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio::sync::{OnceCell, watch};
 
 const SHARD: i32 = 0;

@@ -70,6 +70,11 @@ impl<'a> Column<'a> {
         }
     }
 
+    /// The array itself, if it is text with no null.
+    pub fn plain_text(&self) -> Option<&'a StringArray> {
+        if let (Typed::String(array), None) = (&self.values, self.nulls) { Some(array) } else { None }
+    }
+
     fn list(&self, rows: std::ops::Range<i32>) -> Value<'a> {
         Value::List(rows.map(|row| self.get(row as usize)).collect())
     }
@@ -159,6 +164,24 @@ impl ColumnBuilder {
         let Values::Bytes(offsets, bytes) = &mut self.values else { return None };
         offsets.push(i32::try_from(bytes.len() + text.len()).ok()?);
         bytes.extend_from_slice(text);
+        self.rows += 1;
+        Some(())
+    }
+
+    /// Appends to a column of integers or timestamps.
+    #[inline(always)]
+    pub fn push_int(&mut self, number: i64) -> Option<()> {
+        let Values::Int(values) = &mut self.values else { return None };
+        values.push(number);
+        self.rows += 1;
+        Some(())
+    }
+
+    /// Appends to a column of decimals.
+    #[inline(always)]
+    pub fn push_units(&mut self, units: i128) -> Option<()> {
+        let Values::Decimal(values) = &mut self.values else { return None };
+        values.push(units);
         self.rows += 1;
         Some(())
     }

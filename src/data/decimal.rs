@@ -45,7 +45,7 @@ impl Decimal {
     }
 
     /// The usual case of [`Self::parse`], small enough to inline. `None` decides nothing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse_plain(text: &[u8], scale: u8) -> Option<Self> {
         match text {
             [b'-', digits @ ..] => plain_units(digits, scale).map(|units| Self { units: -units, scale }),
@@ -69,7 +69,10 @@ impl Decimal {
     /// Writes every digit of the scale.
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(self.units.unsigned_abs()).as_bytes();
+        let digits = match u64::try_from(self.units.unsigned_abs()) {
+            Ok(short) => buffer.format(short).as_bytes(),
+            Err(_) => buffer.format(self.units.unsigned_abs()).as_bytes(),
+        };
         let scale = usize::from(self.scale);
         let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
         if self.units < 0 {
@@ -85,7 +88,7 @@ impl Decimal {
 }
 
 /// The usual case, in 64 bits: a short number with no exponent and no digit to drop.
-#[inline]
+#[inline(always)]
 fn plain_units(digits: &[u8], scale: u8) -> Option<i128> {
     if digits.len() > 18 || !digits.first()?.is_ascii_digit() {
         return None;

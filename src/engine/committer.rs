@@ -61,10 +61,13 @@ impl<'a> Committer<'a> {
                 pending.batch.memory.clone(),
                 if pending.batch.has_input() { pending.input.records } else { pending.batch.page_len },
             );
+            let (cut_time, changes) = (pending.input.cut_time, self.head.checkpoint.changes);
             let outcome = self.finish(pending).await;
             let usage = Usage {
                 records,
                 peak_memory: memory.peak(),
+                cut_time,
+                cells: (self.head.checkpoint.changes - changes) as usize,
                 commit_time: self.began.take().map_or(Duration::ZERO, |began| began.elapsed()),
                 is_fixed: self.is_recorded(txid),
             };

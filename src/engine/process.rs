@@ -160,15 +160,16 @@ async fn run(mut chain: Chain, spout: Option<Arc<SpoutNode>>, parts: Vec<Part>) 
 }
 
 fn rows(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chunk> {
-    match (part, spout) {
-        (Part::Rows(chunk), _) => Ok(chunk),
-        (Part::Records(records), Some(SpoutNode { name, decoder: Some(decoder), rejects, .. })) => {
-            let (chunk, tombstones) = decoder.decode(&records, |bad| rejects.handle(&bad, task))?;
-            task.effects.count(Tally::Tombstones, name, tombstones);
-            Ok(chunk)
+    let (chunk, tombstones) = match (part, spout) {
+        (Part::Rows(chunk), _) => return Ok(chunk),
+        (Part::Decoded { chunk, tombstones }, _) => (chunk, tombstones),
+        (Part::Records(records), Some(SpoutNode { decoder: Some(decoder), rejects, .. })) => {
+            decoder.decode(&records, |bad| rejects.handle(&bad, task))?
         }
-        (Part::Records(_), _) => Err(Error::failed("it has no format for its records")),
-    }
+        (Part::Records(_), _) => return Err(Error::failed("it has no format for its records")),
+    };
+    spout.inspect(|spout| task.effects.count(Tally::Tombstones, &spout.name, tombstones));
+    Ok(chunk)
 }
 
 fn blame(spout: Option<&Arc<SpoutNode>>, error: Error) -> Error {

@@ -1,7 +1,7 @@
 //! How large batches may be, and how many may be pending.
 //!
-//! Each touched key costs a batch the same whatever its size, so full batches grow while memory and the transaction
-//! timeout leave room.
+//! Each touched key costs a batch the same whatever its size, and so does a commit. So full batches grow
+//! while those costs matter, and memory and the transaction timeout leave room.
 
 use crate::{
     data::{Error, ErrorKind, Txid},
@@ -16,6 +16,8 @@ use tokio_util::sync::CancellationToken;
 /// Where growth starts. Files stay here, so that their batches are the same in every run.
 const FIRST_RECORDS: usize = 100_000;
 const MOST_RECORDS: usize = 1_600_000;
+/// With so many records for each changed cell, cells are a small part of the cost.
+const RECORDS_A_CELL: usize = 64;
 /// How long past its interval a batch may take to fill, under a backlog.
 const OVERTIME: Duration = Duration::from_secs(1);
 
@@ -24,7 +26,10 @@ pub(super) struct Usage {
     /// Of the spout that gave the most.
     pub records: usize,
     pub peak_memory: usize,
+    pub cut_time: Duration,
     pub commit_time: Duration,
+    /// How many it changed.
+    pub cells: usize,
     /// Its input is in the ledger, so it can't be cut again.
     pub is_fixed: bool,
 }
@@ -32,6 +37,7 @@ pub(super) struct Usage {
 pub(super) struct Sizer {
     max_records: Option<usize>,
     max_bytes: usize,
+    max_memory: usize,
     max_pending: usize,
     memory: usize,
     transaction_timeout: Duration,
@@ -51,7 +57,8 @@ impl Sizer {
         let share = memory / plan.spouts.len().max(1);
         Self {
             max_records: options.max_records,
-            max_bytes: options.max_bytes.map_or(share / 3 / options.max_pending.max(2), |bytes| bytes.min(share / 2)),
+            max_bytes: options.max_bytes.unwrap_or(usize::MAX),
+            max_memory: if options.max_bytes.is_some() { share / 2 } else { share / 3 / options.max_pending.max(2) },
             max_pending: options.max_pending,
             memory,
             transaction_timeout: cluster.transaction_timeout,
@@ -78,7 +85,8 @@ impl Sizer {
 
     pub fn request(&self, txid: Txid, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
         let max_records = if kind.is_finite { self.steady_records() } else { self.now.lock().records };
-        CutRequest { txid, max_records, max_bytes: self.max_bytes, wait, overtime: OVERTIME, hurry: hurry.clone() }
+        let Self { max_bytes, max_memory, .. } = *self;
+        CutRequest { txid, max_records, max_bytes, max_memory, wait, overtime: OVERTIME, hurry: hurry.clone() }
     }
 
     pub fn after_commit(&self, batch: &Usage) {
@@ -87,7 +95,8 @@ impl Sizer {
             return;
         }
         (now.pending, now.proven) = (self.max_pending, now.proven.max(batch.records));
-        if batch.records >= now.records {
+        let would_gain = batch.records < RECORDS_A_CELL * batch.cells || batch.commit_time > batch.cut_time;
+        if batch.records >= now.records && (would_gain || self.max_records.is_some()) {
             now.records = (2 * now.records).min(self.max_records.unwrap_or(MOST_RECORDS));
         }
     }

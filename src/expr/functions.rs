@@ -1,11 +1,12 @@
 //! The functions that expressions may call: DataFusion's that give the same answer on a replay, and Tine's own two.
 
+use super::split::split;
 use crate::{
     data::{Chunk, Collector, Error, ErrorKind, Fields, Tuple, Type, Value},
     format::json_get,
 };
 use arrow::{
-    array::{ArrayRef, AsArray, ListBuilder, StringArray, StringBuilder},
+    array::{ArrayRef, AsArray, StringArray},
     datatypes::DataType,
 };
 use datafusion_common::{DataFusionError, Result, TableReference, config::ConfigOptions, plan_err};
@@ -111,16 +112,6 @@ fn scalar_function(
         Ok(ColumnarValue::Array(values))
     };
     Arc::new(create_udf(name, inputs, output, Volatility::Immutable, Arc::new(call)))
-}
-
-/// Leaves out empty pieces, as Trident's `Split` does.
-fn split(texts: &StringArray, separators: &StringArray) -> Result<ArrayRef> {
-    let mut lists = ListBuilder::new(StringBuilder::with_capacity(1024, texts.values().len()));
-    for (text, separator) in texts.iter().zip(separators) {
-        let pieces = text.zip(separator).map(|(text, separator)| text.split(separator));
-        lists.append_option(pieces.map(|pieces| pieces.filter(|piece| !piece.is_empty()).map(Some)));
-    }
-    Ok(Arc::new(lists.finish()))
 }
 
 fn get(documents: &StringArray, paths: &StringArray) -> Result<ArrayRef> {

@@ -3,6 +3,7 @@
 mod functions;
 mod parse;
 mod planner;
+mod split;
 
 pub(crate) use functions::Functions;
 pub(crate) use parse::{Scope, Sql};

@@ -40,7 +40,10 @@ impl JsonEncoder {
 pub(crate) fn write_json(out: &mut Vec<u8>, value: &Value<'_>, quote_decimals: bool) {
     let is_quoted = match value {
         Value::Null => return out.extend_from_slice(b"null"),
-        Value::String(text) => return serialize(out, text),
+        Value::String(text) if text.bytes().fold(false, |any, byte| any | matches!(byte, b'"' | b'\\' | ..0x20)) => {
+            return serialize(out, text);
+        }
+        Value::String(_) => true,
         Value::Bytes(bytes) => return serialize(out, &STANDARD.encode(bytes)),
         Value::List(items) => {
             out.push(b'[');
@@ -69,7 +72,7 @@ pub(crate) fn write_plain(out: &mut Vec<u8>, value: &Value<'_>) {
     match value {
         Value::Null => {}
         Value::Bool(value) => serialize(out, value),
-        Value::Int(number) => serialize(out, number),
+        Value::Int(number) => text(itoa::Buffer::new().format(*number)),
         Value::Float(number) if number.is_finite() => serialize(out, number),
         Value::Float(number) if number.is_nan() => text("NaN"),
         Value::Float(number) => text(if *number > 0.0 { "Infinity" } else { "-Infinity" }),

@@ -64,20 +64,18 @@ impl Scalar {
     }
 
     /// Appends the value of a JSON string or number, if it is of the usual spelling. False decides nothing.
-    ///
-    /// Each arm makes its own call, so that the column's `push` is inlined for one type.
     #[inline(always)]
     pub(super) fn push_usual(&self, text: &[u8], column: &mut ColumnBuilder) -> bool {
         let pushed = match self.ty {
-            Type::Int => Decimal::parse_plain(text, 0).map(|number| column.push(&Value::Int(number.units as i64))),
+            Type::Int => Decimal::parse_plain(text, 0).and_then(|number| column.push_int(number.units as i64)),
             Type::Decimal(precision, scale) => {
                 let number = Decimal::parse_plain(text, scale).filter(|number| number.fits(precision));
-                number.map(|number| column.push(&Value::Decimal(number)))
+                number.and_then(|number| column.push_units(number.units))
             }
-            Type::Timestamp => self.time.usual_timestamp(text).map(|micros| column.push(&Value::Timestamp(micros))),
+            Type::Timestamp => self.time.usual_timestamp(text).and_then(|micros| column.push_int(micros)),
             _ => None,
         };
-        matches!(pushed, Some(Ok(())))
+        pushed.is_some()
     }
 
     /// Reads the digits of a JSON number.

@@ -62,12 +62,17 @@ impl TimeReader {
             }
             _ => return None,
         };
-        let part = |start: usize, len: usize| number(&head[start..start + len]);
-        let day = NaiveDate::from_ymd_opt(part(0, 4)? as i32, part(5, 2)? as u32, part(8, 2)? as u32)?.to_epoch_days();
-        let (hour, minute, second) = (part(11, 2)?, part(14, 2)?, part(17, 2)?);
-        let is_valid =
-            [head[4], head[7], head[10], head[13], head[16]] == *b"--T::" && hour < 24 && minute < 60 && second < 60;
-        is_valid.then(|| (((i64::from(day) * 24 + hour) * 60 + minute) * 60 + second) * 1_000_000 + micros)
+        let digits = head.map(|byte| u32::from(byte.wrapping_sub(b'0')));
+        let are_digits =
+            [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15, 17, 18].iter().fold(true, |all, &at| all & (digits[at] < 10));
+        let [century, year, month, day, hour, minute, second] =
+            [0, 2, 5, 8, 11, 14, 17].map(|at| 10 * digits[at] + digits[at + 1]);
+        let has_marks = [head[4], head[7], head[10], head[13], head[16]] == *b"--T::";
+        if !(are_digits && has_marks && hour < 24 && minute < 60 && second < 60) {
+            return None;
+        }
+        let days = epoch_days(100 * century + year, month, day)?;
+        Some((days * 86_400 + i64::from((hour * 60 + minute) * 60 + second)) * 1_000_000 + micros)
     }
 
     /// Microseconds since 1970. Finer digits are dropped.
@@ -146,6 +151,18 @@ impl TimeReader {
     }
 }
 
+/// chrono takes several times as long. `None` decides nothing: a leap day is left to chrono.
+#[inline(always)]
+fn epoch_days(year: u32, month: u32, day: u32) -> Option<i64> {
+    const DAYS_BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    const DAYS_TO_1970: i64 = 719_527;
+    let (end, start) = (DAYS_BEFORE.get(month as usize)?, DAYS_BEFORE[month.checked_sub(1)? as usize]);
+    // The leap days so far are those up to this year, or the one before.
+    let passed = year.checked_sub(u32::from(month <= 2))?;
+    let days = 365 * year + passed / 4 - passed / 100 + passed / 400 + start + day.checked_sub(1)?;
+    (day <= end - start).then_some(i64::from(days) - DAYS_TO_1970)
+}
+
 fn without_offset(text: &str) -> Option<NaiveDateTime> {
     let day: NaiveDate = text.get(..10)?.parse().ok()?;
     match text.get(11..) {
@@ -165,4 +182,21 @@ fn mismatch(text: &str, pattern: &str) -> String {
 
 fn unreadable(text: &str) -> String {
     format!("{} is not a timestamp. Send RFC 3339 or an epoch number, or give the field a `format`", excerpt(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cut_for_days_agrees_with_chrono() {
+        for (year, month, day) in [0, 1, 1900, 1969, 1970, 2000, 2024, 2025, 2100, 9999]
+            .into_iter()
+            .flat_map(|year| (0..14).flat_map(move |month| (0..33).map(move |day| (year, month, day))))
+        {
+            let expected = NaiveDate::from_ymd_opt(year as i32, month, day).map(|day| day.to_epoch_days().into());
+            let is_left = (month, day) == (2, 29) || (year == 0 && month <= 2);
+            assert_eq!(epoch_days(year, month, day), expected.filter(|_| !is_left), "{year}-{month}-{day}");
+        }
+    }
 }

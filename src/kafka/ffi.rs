@@ -192,3 +192,42 @@ pub(super) fn describe_topics<C: ClientContext>(
         Ok((0..count).map(describe).collect())
     }
 }
+
+/// A record's key and payload.
+pub(super) type Pair<'a> = (Option<&'a [u8]>, Option<&'a [u8]>);
+
+/// Copies records into a producer's queue, in order. It takes the topic's locks once, not for each.
+///
+/// An error also says how many were queued before it.
+pub(super) fn produce_batch<C: ClientContext>(
+    client: &Client<C>,
+    topic: &CStr,
+    partition: Option<i32>,
+    records: &[Pair<'_>],
+) -> Result<(), (usize, Code)> {
+    let pointer = |bytes: Option<&[u8]>| bytes.map_or(ptr::null_mut(), |bytes| bytes.as_ptr().cast_mut().cast());
+    let message = |&(key, payload): &Pair<'_>| c::rd_kafka_message_t {
+        err: Status::RD_KAFKA_RESP_ERR_NO_ERROR,
+        rkt: ptr::null_mut(),
+        partition: 0,
+        payload: pointer(payload),
+        len: payload.map_or(0, <[u8]>::len),
+        key: pointer(key),
+        key_len: key.map_or(0, <[u8]>::len),
+        offset: 0,
+        _private: ptr::null_mut(),
+    };
+    let mut messages: Vec<_> = records.iter().map(message).collect();
+    // SAFETY: the client and the records outlive the call, which copies their bytes and writes only to `messages`.
+    unsafe {
+        let handle = c::rd_kafka_topic_new(client.native_ptr(), topic.as_ptr(), ptr::null_mut());
+        let handle = Owned(handle, c::rd_kafka_topic_destroy);
+        if handle.0.is_null() {
+            return Err((0, Code::InvalidTopic));
+        }
+        let (partition, count) = (partition.unwrap_or(-1), messages.len() as i32);
+        c::rd_kafka_produce_batch(handle.0, partition, c::RD_KAFKA_MSG_F_COPY, messages.as_mut_ptr(), count);
+    }
+    let refused = messages.iter().position(|message| message.err != Status::RD_KAFKA_RESP_ERR_NO_ERROR);
+    refused.map_or(Ok(()), |index| Err((index, messages[index].err.into())))
+}

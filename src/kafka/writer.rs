@@ -1,6 +1,6 @@
 //! The transactional producer.
 
-use super::{Cluster, Detached, Limits, classify::classify, config::Listener};
+use super::{Cluster, Detached, Limits, classify::classify, config::Listener, ffi};
 use crate::data::{Arena, Error, Result};
 use parking_lot::Mutex;
 use rdkafka::{
@@ -11,12 +11,16 @@ use rdkafka::{
     producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
 };
 use std::{
+    ffi::CString,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
     time::{Duration, Instant},
 };
+
+/// How many records one call queues.
+const AT_ONCE: usize = 1024;
 
 /// The next offset to read in a partition.
 #[derive(Clone, Debug, PartialEq)]
@@ -120,23 +124,29 @@ impl Writer {
         self.producer.begin_transaction().map_err(|cause| self.failure("begin a transaction", &cause))
     }
 
-    pub fn send(&self, topic: &str, partition: Option<i32>, key: Option<&[u8]>, payload: Option<&[u8]>) -> Result<()> {
-        self.enqueue(BaseRecord { partition, key, payload, ..BaseRecord::with_opaque_to(topic, 0) })
+    /// With no `partition`, each record goes where its key says.
+    pub fn send(&self, topic: &str, partition: Option<i32>, keys: &Arena, payloads: &Arena) -> Result<()> {
+        let (name, mut sent) = (CString::new(topic).unwrap_or_default(), 0);
+        while sent < keys.len() {
+            let records: Vec<_> = (sent..keys.len()).take(AT_ONCE).map(|at| (keys.get(at), payloads.get(at))).collect();
+            sent += match ffi::produce_batch(self.producer.client(), &name, partition, &records) {
+                Ok(()) => records.len(),
+                // After a full queue it refuses all the rest, so none is queued twice.
+                Err((queued, code)) => {
+                    self.wait_for_room(topic, &KafkaError::MessageProduction(code)).map(|()| queued)?
+                }
+            };
+            // Reports free the records while those are still in the processor's cache.
+            self.producer.poll(Duration::ZERO);
+        }
+        Ok(())
     }
 
-    fn enqueue(&self, mut record: BaseRecord<'_, [u8], [u8], usize>) -> Result<()> {
-        loop {
-            match self.producer.send(record) {
-                Ok(()) => return Ok(()),
-                // It drains: a record that is not delivered within the transaction's timeout fails.
-                Err((KafkaError::MessageProduction(Code::QueueFull), refused)) => {
-                    self.serve_reports()?;
-                    record = refused;
-                }
-                Err((cause, refused)) => {
-                    return Err(self.failure(&format!("write to the topic `{}`", refused.topic), &cause));
-                }
-            }
+    /// A full queue drains: a record that is not delivered within the transaction's timeout fails.
+    fn wait_for_room(&self, topic: &str, refusal: &KafkaError) -> Result<()> {
+        match refusal {
+            KafkaError::MessageProduction(Code::QueueFull) => self.serve_reports(),
+            cause => Err(self.failure(&format!("write to the topic `{topic}`"), cause)),
         }
     }
 
@@ -159,7 +169,10 @@ impl Writer {
 
     /// Sends one last record and commits. Gives that record's offset. An error does not prove an abort.
     pub fn commit(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<i64> {
-        self.enqueue(BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload))?;
+        let record = || BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload);
+        while let Err((refusal, _)) = self.producer.send(record()) {
+            self.wait_for_room(topic, &refusal)?;
+        }
         self.flush()?;
         self.producer.commit_transaction(self.timeout).map_err(|cause| self.failure("commit", &cause))?;
         Ok(self.producer.context().last_offset.load(Relaxed))

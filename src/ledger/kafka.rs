@@ -2,7 +2,7 @@
 
 use super::{Changes, Description, End, Head, Ledger, Transaction};
 use crate::{
-    data::{Error, ErrorKind, Result, blocking, reset_command},
+    data::{Arena, Error, ErrorKind, Result, blocking, reset_command},
     kafka::{Admin, Cluster, Event, GroupOffset, Limits, Message, Reader, USUAL_BYTES, Writer, missing_topic},
     state::{Checkpoint, LedgerId, Stamped, WriteBatch, journal::LEDGER_KEY},
 };
@@ -247,15 +247,18 @@ impl Inner {
     fn send(&self, writer: &Writer, transaction: &Transaction) -> Result<()> {
         writer.begin()?;
         for outgoing in &transaction.records {
-            for index in 0..outgoing.keys.len() {
-                writer.send(&outgoing.topic, None, outgoing.keys.get(index), outgoing.payloads.get(index))?;
-            }
+            writer.send(&outgoing.topic, None, &outgoing.keys, &outgoing.payloads)?;
         }
-        let mut payload = Vec::new();
-        for (key, cell) in &transaction.cells {
-            payload.clear();
-            let value = cell.value.as_ref().map(|value| Stamped::encode(&mut payload, cell.txid, value));
-            writer.send(&self.topic, Some(PARTITION), Some(key), value.map(|()| &payload[..]))?;
+        for cells in transaction.cells.chunks(1024) {
+            let (mut keys, mut payloads) = (Arena::default(), Arena::default());
+            for (key, cell) in cells {
+                keys.push(Some(key));
+                match &cell.value {
+                    Some(value) => payloads.push_with(|out| Stamped::encode(out, cell.txid, value)),
+                    None => payloads.push(None),
+                }
+            }
+            writer.send(&self.topic, Some(PARTITION), &keys, &payloads)?;
         }
         if transaction.offsets.is_empty() { Ok(()) } else { writer.send_offsets(&transaction.offsets) }
     }

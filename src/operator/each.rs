@@ -6,7 +6,7 @@ use crate::{
     expr::{Expression, Scope, Sql},
 };
 use arrow::{
-    array::{Array, AsArray, UInt32Array},
+    array::{Array, ArrayRef, AsArray, MutableArrayData, UInt32Array, make_array},
     compute::take,
 };
 
@@ -18,6 +18,8 @@ pub(crate) struct Each {
     pub ty: Type,
     expression: Expression,
     pub unnests: bool,
+    /// So many first columns are of no use after it. Dropping them first spares copying them for each item.
+    pub drops: usize,
 }
 
 impl Each {
@@ -32,30 +34,52 @@ impl Each {
                 return Err(Error::invalid(format!("unnest takes a list, and this is {other}")).about(text));
             }
         };
-        Ok(Self { ty, expression, unnests: list.is_some() })
+        Ok(Self { ty, expression, unnests: list.is_some(), drops: 0 })
     }
 }
 
 impl Operator for Each {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
         let (mut chunk, values) = out.evaluate(&self.expression, chunk)?;
+        chunk.columns.drain(..self.drops);
         if !self.unnests {
             chunk.columns.push(values);
             return out.emit(chunk);
         }
         let lists = values.as_list::<i32>();
-        let offsets = lists.value_offsets();
-        let mut pairs = (0..chunk.len())
-            .filter(|&row| lists.is_valid(row))
-            .flat_map(|row| (offsets[row]..offsets[row + 1]).map(move |item| (row as u32, item.cast_unsigned())))
-            .peekable();
         let limit = (UNNEST_BYTES * chunk.len() / chunk.memory().max(1)).clamp(1, CHUNK_ROWS);
-        while pairs.peek().is_some() {
-            let (rows, items): (Vec<u32>, Vec<u32>) = pairs.by_ref().take(limit).unzip();
-            let mut part = chunk.take(&rows.into())?;
-            part.columns.push(take(lists.values(), &UInt32Array::from(items), None)?);
-            out.emit(part)?;
+        let (mut rows, mut items) = (Vec::with_capacity(limit), Vec::with_capacity(limit));
+        let mut emit = |rows: &mut Vec<u32>, items: &mut Vec<u32>| {
+            let mut part = chunk.take(&UInt32Array::from_iter_values(rows.drain(..)))?;
+            part.columns.push(pick(lists.values(), items)?);
+            items.clear();
+            out.emit(part)
+        };
+        for (row, ends) in lists.value_offsets().windows(2).enumerate().filter(|(row, _)| lists.is_valid(*row)) {
+            let (mut next, end) = (ends[0].cast_unsigned(), ends[1].cast_unsigned());
+            while next < end {
+                let until = end.min(next + (limit - rows.len()) as u32);
+                items.extend(next..until);
+                rows.resize(items.len(), row as u32);
+                next = until;
+                if rows.len() == limit {
+                    emit(&mut rows, &mut items)?;
+                }
+            }
         }
-        Ok(())
+        emit(&mut rows, &mut items)
+    }
+}
+
+/// `items` rise. They are copied even where they are consecutive, since a slice would count as the whole array.
+fn pick(values: &ArrayRef, items: &[u32]) -> Result<ArrayRef> {
+    match items {
+        [first, .., last] if (last - first) as usize + 1 == items.len() => {
+            let data = values.to_data();
+            let mut copy = MutableArrayData::new(vec![&data], false, items.len());
+            copy.try_extend(0, *first as usize, *last as usize + 1)?;
+            Ok(make_array(copy.freeze()))
+        }
+        _ => Ok(take(values, &UInt32Array::from(items.to_vec()), None)?),
     }
 }

@@ -125,7 +125,7 @@ impl BlockingSpout for Reading {
     }
 
     fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
-        self.read(request.max_records, request.max_bytes)
+        self.read(request.max_records, request.max_bytes.min(request.max_memory))
     }
 
     fn replay(&mut self, until: &Position, records: usize) -> Result<Cut> {
@@ -145,13 +145,13 @@ impl BlockingSpout for Reading {
 
 impl Reading {
     fn read(&mut self, max_records: usize, max_bytes: usize) -> Result<Cut> {
-        let (mut records, mut line) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
         let (mut count, mut bytes, mut is_full) = (0, 0, max_records == 0);
         while !is_full && let Some((origin, mut lines)) = self.take_file()? {
             let mut filling = Records::new(origin.clone());
-            while !is_full && let Some(number) = lines.next(&mut line)? {
-                if self.reads_blank_lines || !is_blank(&line) {
-                    filling.push(number, Some(&line));
+            while !is_full && let Some((number, line)) = lines.next()? {
+                if self.reads_blank_lines || !is_blank(line) {
+                    filling.push(number, Some(line));
                     (count, bytes) = (count + 1, bytes + line.len());
                     is_full = count >= max_records || bytes >= max_bytes;
                 }

@@ -34,6 +34,9 @@ pub(super) struct Lines {
     head: Vec<u8>,
     size: u64,
     position: FilePosition,
+    /// The last line with its break, if one was read, and room for the next.
+    last: Vec<u8>,
+    spare: Vec<u8>,
 }
 
 /// The content after its first `skip` bytes.
@@ -106,37 +109,57 @@ impl Lines {
             }
         }
         position.ended_at_size = None;
-        Ok(Some(Self { path: path.to_owned(), content, head, size, position }))
+        Ok(Some(Self { path: path.to_owned(), content, head, size, position, last: Vec::new(), spare: Vec::new() }))
     }
 
-    /// Replaces `line` with the next one, without its line break. Gives its number, or `None` at the end.
-    pub fn next(&mut self, line: &mut Vec<u8>) -> Result<Option<i64>> {
-        line.clear();
-        let read = self.content.by_ref().take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', line);
-        let number = self.position.lines + 1;
+    /// The next line's number, and the line without its line break. `None` at the end.
+    pub fn next(&mut self) -> Result<Option<(i64, &[u8])>> {
+        let (number, line) = (self.position.lines + 1, &mut self.spare);
         let place = || format!("file {}, line {number}", self.path.display());
-        let read = read.map_err(|cause| Error::failed(format!("{}: can't be read: {cause}", place())))?;
-        if read == 0 {
+        line.clear();
+        if let Err(cause) = read_line(&mut *self.content, line) {
+            return Err(Error::failed(format!("{}: can't be read: {cause}", place())));
+        }
+        if line.is_empty() {
             self.position.ended_at_size = Some(self.size);
             return Ok(None);
         }
-        self.position.last_line = (read as u64, xxh3_64(line) as u32);
-        line.pop_if(|last| *last == b'\n');
-        line.pop_if(|last| *last == b'\r');
-        if line.len() > MAX_LINE_BYTES {
+        std::mem::swap(line, &mut self.last);
+        let text = self.last.strip_suffix(b"\n").unwrap_or(&self.last);
+        let text = text.strip_suffix(b"\r").unwrap_or(text);
+        if text.len() > MAX_LINE_BYTES {
             return Err(Error::failed(format!(
                 "{}: a line has at most 16 MiB. Put each record on a line of its own",
                 place()
             )));
         }
-        self.position.bytes += read as u64;
+        self.position.bytes += self.last.len() as u64;
         self.position.lines = number;
-        Ok(Some(number))
+        Ok(Some((number, text)))
     }
 
     pub fn position(&self) -> FilePosition {
-        FilePosition { head: hash(&self.head, self.position.bytes), ..self.position.clone() }
+        let last_line = match self.last.len() as u64 {
+            0 => self.position.last_line,
+            length => (length, xxh3_64(&self.last) as u32),
+        };
+        FilePosition { head: hash(&self.head, self.position.bytes), last_line, ..self.position.clone() }
     }
+}
+
+/// As `read_until`, with a faster search. It gives up soon after the longest line.
+fn read_line(content: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<()> {
+    while line.len() < MAX_LINE_BYTES + 2 {
+        let buffer = content.fill_buf()?;
+        let end = memchr::memchr(b'\n', buffer);
+        let taken = end.map_or(buffer.len(), |end| end + 1);
+        line.extend_from_slice(&buffer[..taken]);
+        content.consume(taken);
+        if end.is_some() || taken == 0 {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn hash(head: &[u8], bytes_read: u64) -> u32 {

@@ -1,5 +1,6 @@
 //! Sources that hand out batches.
 
+mod ahead;
 mod file;
 mod fixed;
 mod kafka;
@@ -97,7 +98,10 @@ pub(crate) trait OpenSpout: Send {
 pub(crate) struct CutRequest {
     pub txid: Txid,
     pub max_records: usize,
+    /// Of the records as they are read.
     pub max_bytes: usize,
+    /// Of the records as they are held.
+    pub max_memory: usize,
     /// How long to wait for a batch that is not full.
     pub wait: Duration,
     /// How much longer a spout with a backlog may take to fill it.
@@ -121,6 +125,11 @@ pub(crate) struct Cut {
 pub(crate) enum Part {
     /// For the spout's format to decode.
     Records(Records),
+    /// Records that the format has decoded already.
+    Decoded {
+        chunk: Chunk,
+        tombstones: u64,
+    },
     Rows(Chunk),
 }
 
@@ -128,6 +137,7 @@ impl Part {
     pub fn len(&self) -> usize {
         match self {
             Self::Records(records) => records.len(),
+            Self::Decoded { chunk, tombstones } => chunk.len() + *tombstones as usize,
             Self::Rows(chunk) => chunk.len(),
         }
     }
@@ -135,7 +145,7 @@ impl Part {
     pub fn memory(&self) -> usize {
         match self {
             Self::Records(records) => records.memory(),
-            Self::Rows(chunk) => chunk.memory(),
+            Self::Decoded { chunk, .. } | Self::Rows(chunk) => chunk.memory(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The cells as one batch sees them: the store as of the batch before, under the batch's own changes.
 
-use super::{Bytes, Cell, CellCache, Key, Snapshot, Stamped, cache::stored_bases};
+use super::{Bytes, Cell, CellCache, Key, Snapshot, Stamped, cache::stored_bases, key::sort_prefix};
 use crate::data::{Error, Reservation, Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -68,19 +68,27 @@ impl BatchCells {
 
     /// No key may occur twice, nor be loaded by another task that changes it.
     pub async fn load(&self, keys: Vec<Key>) -> Result<Loaded> {
-        let own: Vec<Option<Cell>> = {
+        let mut own: Vec<(usize, Cell)> = Vec::new();
+        let mut untouched: Vec<&Key> = Vec::with_capacity(keys.len());
+        {
             let changed = self.changed.lock();
-            keys.iter().map(|key| changed.get(key).cloned()).collect()
+            for (index, key) in keys.iter().enumerate() {
+                match changed.get(key) {
+                    Some(cell) => own.push((index, cell.clone())),
+                    None => untouched.push(key),
+                }
+            }
+        }
+        let (mut bases, mut own) = (self.bases(&untouched).await?.into_iter(), own.into_iter().peekable());
+        let mut cell = |index| match own.next_if(|(at, _)| *at == index) {
+            Some((_, cell)) => cell,
+            None => {
+                let previous = bases.next().flatten();
+                let value = previous.as_ref().map(|base| Bytes::from_slice(&base.value));
+                Cell { txid: self.txid, value, previous }
+            }
         };
-        let untouched: Vec<&Key> = keys.iter().zip(&own).filter(|(_, own)| own.is_none()).map(|(key, _)| key).collect();
-        let mut bases = self.bases(&untouched).await?.into_iter();
-        let mut from_base = || {
-            let previous = bases.next().flatten();
-            Cell { txid: self.txid, value: previous.as_ref().map(|base| base.value.clone()), previous }
-        };
-        Ok(Loaded(
-            keys.into_iter().zip(own).map(|(key, own)| (key, own.unwrap_or_else(&mut from_base), false)).collect(),
-        ))
+        Ok(Loaded(keys.into_iter().enumerate().map(|(index, key)| (key, cell(index), false)).collect()))
     }
 
     async fn bases(&self, keys: &[&Key]) -> Result<Vec<Option<Stamped>>> {
@@ -97,7 +105,9 @@ impl BatchCells {
         cells.retain(|(.., is_changed)| *is_changed);
         // Once here, and once more on their way into the store.
         self.memory.grow(cells.iter().map(|(key, cell, _)| 2 * cell.memory(key)).sum())?;
-        self.changed.lock().extend(cells.into_iter().map(|(key, cell, _)| (key, cell)));
+        let mut changed = self.changed.lock();
+        changed.reserve(cells.len());
+        changed.extend(cells.into_iter().map(|(key, cell, _)| (key, cell)));
         Ok(())
     }
 
@@ -145,7 +155,10 @@ impl BatchCells {
         let changed = std::mem::take(&mut *self.changed.lock());
         let mut cells: Vec<_> =
             changed.into_iter().filter(|(_, cell)| cell.value.is_some() || cell.previous.is_some()).collect();
-        cells.sort_unstable_by(|(a, _), (b, _)| a[..].cmp(&b[..]));
+        cells.sort_by_cached_key(|(key, _)| sort_prefix(key));
+        for alike in cells.chunk_by_mut(|(a, _), (b, _)| sort_prefix(a) == sort_prefix(b)) {
+            alike.sort_unstable_by(|(a, _), (b, _)| a[..].cmp(&b[..]));
+        }
         cells
     }
 }

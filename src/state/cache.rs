@@ -31,7 +31,7 @@ impl Generations {
         } else {
             // A hash table may be half empty.
             self.young_bytes += 2 * size_of::<(Key, Stamped)>() + spilled(key);
-            self.young.insert(key.clone(), stamped);
+            self.young.insert(Key::from_slice(key), stamped);
         }
         if self.young_bytes > limit / 2 {
             std::mem::swap(&mut self.young, &mut self.old);
@@ -65,7 +65,7 @@ impl CellCache {
         };
         let missed: Vec<usize> = (0..keys.len()).filter(|&index| bases[index].is_none()).collect();
         if !missed.is_empty() {
-            let wanted = missed.iter().map(|&index| keys[index].clone()).collect();
+            let wanted = missed.iter().map(|&index| Key::from_slice(keys[index])).collect();
             for (index, base) in
                 missed.into_iter().zip(stored_bases(&*self.store.snapshot().await?, wanted, txid).await?)
             {
@@ -80,7 +80,7 @@ impl CellCache {
         let mut generations = self.generations.lock();
         for (key, cell) in cells.iter().filter(|(key, _)| !StateId::OUTBOX.owns(key)) {
             if let Some(value) = &cell.value {
-                generations.insert(key, Stamped { txid: cell.txid, value: value.clone() }, self.limit);
+                generations.insert(key, Stamped { txid: cell.txid, value: Bytes::from_slice(value) }, self.limit);
             } else {
                 generations.young.remove(key);
                 generations.old.remove(key);

@@ -30,6 +30,14 @@ impl StateId {
     }
 }
 
+/// A number that sorts as a key's first 16 bytes do, and is much faster to compare.
+#[inline]
+pub(super) fn sort_prefix(key: &[u8]) -> u128 {
+    let (mut first, length) = ([0; 16], key.len().min(16));
+    first[..length].copy_from_slice(&key[..length]);
+    u128::from_be_bytes(first)
+}
+
 const NULL: u8 = 0;
 const PRESENT: u8 = 1;
 /// Inside text and bytes, a zero byte is followed by this. Two zero bytes are the end.
@@ -53,6 +61,24 @@ pub(crate) fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
         Value::Bytes(bytes) => encode_bytes(out, bytes),
         Value::List(items) => encode_list(out, items),
     }
+}
+
+/// What [`encode`] makes of the text at the start of `block`, padded with zeros, and its length. `None` if that would
+/// not fit, or the text has a zero byte.
+#[inline(always)]
+pub(crate) fn encode_short_text(block: &[u8; 16], length: usize) -> Option<(u128, usize)> {
+    const ONES: u128 = u128::MAX / 255;
+    const MASKS: [u128; 14] = {
+        let (mut masks, mut length) = ([0; 14], 1);
+        while length < masks.len() {
+            masks[length] = (1 << (8 * length)) - 1;
+            length += 1;
+        }
+        masks
+    };
+    let (block, mask) = (u128::from_le_bytes(*block), *MASKS.get(length)?);
+    let zeros = block.wrapping_sub(ONES) & !block & (ONES << 7);
+    (zeros & mask == 0).then_some(((block & mask) << 8 | u128::from(PRESENT), length + 3))
 }
 
 #[inline]

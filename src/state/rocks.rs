@@ -1,10 +1,10 @@
 //! The store, on RocksDB.
 
-use super::{Key, Snapshot, Store, WriteBatch, migrate, store::Entry};
+use super::{Key, Snapshot, Store, WriteBatch, key::sort_prefix, migrate, store::Entry};
 use crate::data::{Error, Result, blocking};
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, Options, WriteOptions};
+use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, LruCacheOptions, Options, WriteOptions};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -75,7 +75,11 @@ fn options(memory: usize) -> Options {
     // Busy keys fill the write buffers whatever the size of the state, while only a large state fills the cache.
     let buffer = (memory / 8).clamp(64 << 10, 64 << 20);
     let mut table = BlockBasedOptions::default();
-    table.set_block_cache(&Cache::new_lru_cache(memory - 2 * buffer));
+    // With the usual 64 shards, one file's filter would fill a shard, and be read from disk again and again.
+    let mut cache = LruCacheOptions::default();
+    cache.set_capacity(memory - 2 * buffer);
+    cache.set_num_shard_bits(1);
+    table.set_block_cache(&Cache::new_lru_cache_opts(&cache));
     table.set_bloom_filter(10.0, false);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
@@ -85,6 +89,9 @@ fn options(memory: usize) -> Options {
     options.set_block_based_table_factory(&table);
     options.set_write_buffer_size(buffer);
     options.set_max_write_buffer_number(2);
+    // What the write buffers hold is in the cell cache too, so nearly every look into them finds nothing.
+    options.set_memtable_prefix_bloom_ratio(0.05);
+    options.set_memtable_whole_key_filtering(true);
     // Small files keep each index and filter small enough to stay in the cache.
     options.set_target_file_size_base(16 << 20);
     options.set_compression_type(DBCompressionType::Lz4);
@@ -120,6 +127,7 @@ impl Store for RocksStore {
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
         let db = self.db()?;
         blocking(move || {
+            rocksdb::perf::set_perf_stats(rocksdb::PerfStatsLevel::Disable);
             let mut native = rocksdb::WriteBatch::with_capacity_bytes(batch.memory());
             for (key, value) in batch.iter() {
                 match value {
@@ -181,8 +189,18 @@ impl Snapshot for RocksSnapshot {
         }
         let owned = self.0.clone();
         blocking(move || {
-            let values = keys.chunks(1024).flat_map(|keys| owned.borrow_dependent().multi_get(keys));
-            values.map(|value| value.map_err(|cause| classify(owned.borrow_owner().path(), &cause))).collect()
+            rocksdb::perf::set_perf_stats(rocksdb::PerfStatsLevel::Disable);
+            // In key order, each block is read once.
+            let mut order: Vec<usize> = (0..keys.len()).collect();
+            order.sort_by_cached_key(|&index| sort_prefix(&keys[index]));
+            let mut values = vec![None; keys.len()];
+            for indices in order.chunks(256) {
+                let found = owned.borrow_dependent().multi_get(indices.iter().map(|&index| &keys[index]));
+                for (&index, value) in indices.iter().zip(found) {
+                    values[index] = value.map_err(|cause| classify(owned.borrow_owner().path(), &cause))?;
+                }
+            }
+            Ok(values)
         })
         .await
     }

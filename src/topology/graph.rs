@@ -73,7 +73,7 @@ pub(crate) struct SpoutNode {
     pub factory: Arc<dyn SpoutFactory>,
     pub fields: Fields,
     /// `None` for a spout that emits rows.
-    pub decoder: Option<Decoder>,
+    pub decoder: Option<Arc<Decoder>>,
     pub rejects: Rejects,
 }
 

@@ -43,18 +43,18 @@ impl Tip<'_> {
     fn replace(&mut self, fields: &[(&str, &str)], may_unnest: bool) -> Result<()> {
         let (scope, mut output) = (self.scope(), Vec::new());
         for (name, text) in fields {
-            let each = Each::new(text, &scope)?;
+            let mut each = Each::new(text, &scope)?;
             if each.unnests && !may_unnest {
                 return Err(Error::invalid("a map gives one row for each. For unnest, use flat_map").about(text));
             }
             output.push(Field::new(*name, each.ty.clone()));
+            if output.len() == fields.len() {
+                each.drops = scope.fields.len();
+                return self.add_stateless(Fields::new(output)?, each);
+            }
             self.add_stateless(scope.fields.clone(), each)?;
         }
-        if output.is_empty() {
-            return Err(Error::invalid("it needs at least one field"));
-        }
-        let columns = (scope.fields.len()..).take(output.len()).collect();
-        self.add_stateless(Fields::new(output)?, Project(columns))
+        Err(Error::invalid("it needs at least one field"))
     }
 }
 

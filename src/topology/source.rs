@@ -13,7 +13,7 @@ use crate::{
 use std::{path::Path, sync::Arc};
 
 /// The spout, its fields, and its decoder if it gives bytes.
-type Made = (Arc<dyn SpoutFactory>, Fields, Option<Decoder>);
+type Made = (Arc<dyn SpoutFactory>, Fields, Option<Arc<Decoder>>);
 
 /// Takes the folder where relative paths start.
 type Make = Box<dyn FnOnce(&Path) -> Result<Made>>;
@@ -27,9 +27,7 @@ pub struct Source {
 impl Source {
     /// Reads Kafka topics, without end.
     pub fn kafka(spout: KafkaSpout, format: Format) -> Self {
-        Self::decoded(format, |_, decoder| {
-            spout.check().map(|()| Arc::new(KafkaFactory(spout, decoder.extras.clone())) as _)
-        })
+        Self::decoded(format, |_, decoder| spout.check().map(|()| Arc::new(KafkaFactory(spout, decoder.clone())) as _))
     }
 
     /// Reads the lines of the files that a glob matches, plain or gzipped, and then ends.
@@ -45,10 +43,10 @@ impl Source {
 
     pub(crate) fn decoded(
         format: Format,
-        spout: impl FnOnce(&Path, &Decoder) -> Result<Arc<dyn SpoutFactory>> + 'static,
+        spout: impl FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>> + 'static,
     ) -> Self {
         let make = move |base: &Path| {
-            let decoder = Decoder::new(&format)?;
+            let decoder = Arc::new(Decoder::new(&format)?);
             Ok((spout(base, &decoder)?, decoder.fields.clone(), Some(decoder)))
         };
         Self { make: Box::new(make), on_error: OnError::Stop }

@@ -8,12 +8,12 @@ use super::{Environment, Offloaded, OpenSpout, SpoutFactory, SpoutKind};
 use crate::{
     data::{Error, Result, check_name, excerpt},
     external::Transactionality,
-    format::Extras,
+    format::Decoder,
 };
 use async_trait::async_trait;
 use reading::Reading;
 use regex::Regex;
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 /// Where a Kafka spout begins, at the topology's very first start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,8 +79,8 @@ impl KafkaSpout {
     }
 }
 
-/// The spout, and what its format wants of each record.
-pub(crate) struct KafkaFactory(pub KafkaSpout, pub Extras);
+/// The spout, and its format.
+pub(crate) struct KafkaFactory(pub KafkaSpout, pub Arc<Decoder>);
 
 #[async_trait]
 impl SpoutFactory for KafkaFactory {
@@ -90,7 +90,7 @@ impl SpoutFactory for KafkaFactory {
     }
 
     async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
-        let (name, spec, environment, extras) = (name.to_owned(), self.0.clone(), environment.clone(), self.1.clone());
-        Offloaded::open(move || Reading::open(name, spec, environment, extras)).await
+        let (name, spec, environment, decoder) = (name.to_owned(), self.0.clone(), environment.clone(), self.1.clone());
+        Offloaded::open(move || Reading::open(name, spec, environment, decoder)).await
     }
 }

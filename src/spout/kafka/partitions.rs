@@ -2,8 +2,12 @@
 
 use crate::{
     data::{Error, Origin, Result},
-    format::{Extras, Records},
+    format::{Decoder, Extras, Records},
     kafka::{Event, GroupOffset, Message, Reader},
+    spout::{
+        Part,
+        ahead::{Ahead, Decoding},
+    },
 };
 use std::{ffi::CString, sync::Arc, time::Duration};
 
@@ -16,7 +20,7 @@ pub(super) struct Partition {
     pub is_caught_up: bool,
     c_topic: CString,
     filling: Records,
-    filled: Vec<Records>,
+    filled: Vec<Decoding>,
 }
 
 impl Partition {
@@ -30,14 +34,23 @@ pub(super) struct Partitions {
     pub all: Vec<Partition>,
     pub records: usize,
     pub bytes: usize,
+    /// Those of `bytes` that are in no full run yet.
+    filling_bytes: usize,
+    ahead: Ahead,
     extras: Extras,
     header_names: Vec<CString>,
 }
 
 impl Partitions {
-    pub fn new(extras: Extras) -> Self {
+    pub fn new(decoder: Arc<Decoder>) -> Self {
+        let (extras, ahead) = (decoder.extras.clone(), Ahead::new(decoder));
         let header_names = extras.headers.iter().map(|name| CString::new(&**name).unwrap_or_default()).collect();
-        Self { all: Vec::new(), records: 0, bytes: 0, extras, header_names }
+        Self { all: Vec::new(), records: 0, bytes: 0, filling_bytes: 0, ahead, extras, header_names }
+    }
+
+    /// About what the batch takes so far.
+    pub fn memory(&self) -> usize {
+        self.filling_bytes + self.ahead.memory()
     }
 
     pub fn find(&self, topic: &str, number: i32) -> Result<usize, usize> {
@@ -103,11 +116,10 @@ impl Partitions {
         partition.next = offset + 1;
         let (records, payload) = (&mut partition.filling, message.payload());
         records.push(offset, payload);
-        self.records += 1;
-        self.bytes += payload.map_or(0, <[u8]>::len);
+        let mut bytes = payload.map_or(0, <[u8]>::len);
         if self.extras.key {
             records.keys.push(message.key());
-            self.bytes += message.key().map_or(0, <[u8]>::len);
+            bytes += message.key().map_or(0, <[u8]>::len);
         }
         if self.extras.timestamp {
             records.timestamps_ms.push(message.timestamp_ms());
@@ -115,22 +127,28 @@ impl Partitions {
         for name in &self.header_names {
             records.headers.push(message.header(name));
         }
+        (self.records, self.bytes, self.filling_bytes) =
+            (self.records + 1, self.bytes + bytes, self.filling_bytes + bytes);
         if records.is_full() {
-            partition.filled.push(records.take());
+            self.filling_bytes -= records.payloads.byte_len() + records.keys.byte_len();
+            partition.filled.push(self.ahead.start(records.take()));
         }
         true
     }
 
     /// Ends the batch.
-    pub fn drain(&mut self) -> Vec<Records> {
-        (self.records, self.bytes) = (0, 0);
-        let mut records = Vec::new();
+    pub fn drain(&mut self) -> Result<Vec<Part>> {
+        (self.records, self.bytes, self.filling_bytes) = (0, 0, 0);
+        let mut parts = Vec::new();
         for partition in &mut self.all {
-            records.append(&mut partition.filled);
+            for run in partition.filled.drain(..) {
+                parts.push(self.ahead.finish(run)?);
+            }
             let empty = Records::new(partition.filling.origin.clone());
-            records.extend(Some(std::mem::replace(&mut partition.filling, empty)).filter(|last| last.len() > 0));
+            let last = std::mem::replace(&mut partition.filling, empty);
+            parts.extend((last.len() > 0).then_some(Part::Records(last)));
         }
-        records
+        Ok(parts)
     }
 
     pub fn lag(&self, reader: &Reader) -> u64 {

@@ -7,12 +7,15 @@ use super::{
 };
 use crate::{
     data::{Error, ErrorKind, Result},
-    format::Extras,
+    format::Decoder,
     kafka::{GroupOffset, Reader},
-    spout::{BlockingSpout, Cut, CutRequest, Environment, Moved, Part, Supply, Whence},
+    spout::{BlockingSpout, Cut, CutRequest, Environment, Moved, Supply, Whence},
     state::Position,
 };
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 /// How often new partitions and topics are looked for.
 const DISCOVERY: Duration = Duration::from_secs(5);
@@ -37,12 +40,12 @@ fn new_reader(environment: &Environment) -> Result<Reader> {
 }
 
 impl Reading {
-    pub fn open(name: String, spec: KafkaSpout, environment: Environment, extras: Extras) -> Result<Self> {
+    pub fn open(name: String, spec: KafkaSpout, environment: Environment, decoder: Arc<Decoder>) -> Result<Self> {
         Ok(Self {
             reader: new_reader(&environment)?,
             topics: Topics::open(name, spec, &environment)?,
             environment,
-            partitions: Partitions::new(extras),
+            partitions: Partitions::new(decoder),
             known: Stored::new(),
             is_assigned: false,
             discovered_at: Instant::now(),
@@ -99,8 +102,7 @@ impl Reading {
 
     fn finish(&mut self, supply: Supply) -> Result<Cut> {
         self.look_at_topics()?;
-        let (parts, lag) =
-            (self.partitions.drain().into_iter().map(Part::Records).collect(), Some(self.partitions.lag(&self.reader)));
+        let (parts, lag) = (self.partitions.drain()?, Some(self.partitions.lag(&self.reader)));
         Ok(Cut { parts, position: self.position()?, group_offsets: self.group_offsets(), supply, lag })
     }
 }
@@ -120,11 +122,15 @@ impl BlockingSpout for Reading {
         let (mut has_backlog, mut is_late) = (false, false);
         loop {
             let Partitions { records, bytes, .. } = self.partitions;
-            if records >= request.max_records || bytes >= request.max_bytes {
+            let room = request
+                .max_bytes
+                .saturating_sub(bytes)
+                .min(request.max_memory.saturating_sub(self.partitions.memory()));
+            if records >= request.max_records || room == 0 {
                 return self.finish(Supply::Plenty);
             }
             // No more at once than would fill the batch, if they are of the usual size.
-            let fitting = (request.max_bytes - bytes) / (bytes / records.max(1)).max(1);
+            let fitting = room / (bytes / records.max(1)).max(1);
             let limit = if records == 0 { 1 } else { fitting.clamp(1, request.max_records - records) };
             let timeout =
                 if has_backlog { SLICE / 10 } else { deadline.saturating_duration_since(Instant::now()).min(SLICE) };
