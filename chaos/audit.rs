@@ -42,25 +42,25 @@ pub fn totals(balances: &Balances) -> (u64, i64) {
     balances.values().fold((0, 0), |sum, (legs, cents)| (sum.0 + legs, sum.1 + cents))
 }
 
-pub struct Auditor(mpsc::Sender<()>, JoinHandle<u64>);
+pub struct Auditor(mpsc::Sender<()>, JoinHandle<[u64; 2]>);
 
 impl Auditor {
     pub fn start(addresses: [String; 2]) -> Self {
         let (stop, stopped) = mpsc::channel();
         let asking = std::thread::spawn(move || {
             let accounts = (0..ACCOUNTS).map(|account| format!("a{account}")).collect::<Vec<_>>().join(",");
-            let (mut legs_of_batch, mut answers) = (HashMap::new(), 0);
+            let (mut legs_of_batch, mut answers) = (HashMap::new(), [0; 2]);
             for address in addresses.iter().cycle().take_while(|_| stopped.try_recv() == Err(TryRecvError::Empty)) {
                 if let Some((txid, balances)) = balances(address) {
                     let (legs, cents) = totals(&balances);
                     assert_eq!((legs % 2, cents), (0, 0), "batch {txid} is unbalanced");
                     assert_eq!(*legs_of_batch.entry(txid).or_insert(legs), legs, "there were two batches {txid}");
-                    answers += 1;
+                    answers[0] += 1;
                 }
                 if let Some(answer) = ask(address, "/drpc/total", Some(&accounts)) {
                     let [(legs, total)]: [(u64, Box<RawValue>); 1] = serde_json::from_str(&answer).unwrap();
                     assert_eq!((legs % 2, cents(&total)), (0, 0), "a DRPC answer is unbalanced");
-                    answers += 1;
+                    answers[1] += 1;
                 }
                 std::thread::sleep(Duration::from_millis(100));
             }
@@ -76,7 +76,9 @@ impl Auditor {
     /// Gives how many answers it checked.
     pub fn finish(self) -> u64 {
         drop(self.0);
-        self.1.join().unwrap()
+        let [states, drpcs] = self.1.join().unwrap();
+        assert!(states > 0 && drpcs > 0, "a kind of query was never answered");
+        states + drpcs
     }
 }
 

@@ -1,7 +1,7 @@
 //! Moves money through the release binary and three real brokers, while faults strike both. `make chaos` runs it.
 //!
 //! It calls none of Tine's code: it starts the binary, asks it over HTTP, and reads its output as any consumer would.
-//! FAULTS sets the faults in each spout mode, and SEED their order.
+//! FAULTS sets the faults in each spout mode, SEED their order, and FAULT=name keeps to one kind.
 
 mod audit;
 mod bank;
@@ -35,8 +35,9 @@ fn main() {
 fn run(mut job: Job, faults: u64, seed: u64) -> String {
     let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), BTreeMap::<Fault, u64>::new());
     let (customers, auditor) = (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses()));
+    let is_chosen = |fault: &Fault| std::env::var("FAULT").map_or(true, |name| name == format!("{fault:?}"));
     job.wait_for_progress();
-    for (number, fault) in (1..=faults).zip(Fault::deck(random.fork())) {
+    for (number, fault) in (1..=faults).zip(Fault::deck(random.fork()).filter(is_chosen)) {
         let began = Instant::now();
         fault.strike(&mut job, &mut random);
         let txid = job.wait_for_progress();
@@ -53,6 +54,7 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
     audit::check_output(&job, &books);
     let [undos, forwards, rebuilds] =
         ["Undid batch", "Rolling the store", "Rebuilding the store"].map(|what| job.logged(what));
+    assert!(tally.len() < 11 || undos.min(forwards).min(rebuilds) > 0, "the faults never reached a path of recovery");
     format!(
         "{}: survived {faults} faults {tally:?}\n  {} transfers and {} bad records in {txid} batches, none lost or repeated\n  \
          {queries} answers to queries, all balanced; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",

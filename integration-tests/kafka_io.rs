@@ -130,3 +130,36 @@ fn lag_tools_see_the_groups_offsets_under_either_ledger() {
         assert_eq!(job.project.tine("state dump job.yaml totals").succeeds(), job.expected());
     }
 }
+
+#[test]
+fn a_backlog_keeps_its_order_its_bad_records_and_its_tombstones() {
+    let name = kafka::unique("runs");
+    let project = Project::on_kafka(
+        &name,
+        "
+spouts:
+  numbers:
+    kafka: {topics: ['${JOB}'], mode: transactional}
+    fields: {n: int}
+    on_error: {dead_letter: {file: {path: dead.jsonl}}}
+streams:
+  out: {from: numbers, to: {stdout: {format: text}}}",
+    );
+    let (sender, mut expected) = (kafka::Sender::new(&[]), String::new());
+    kafka::create_topic(&name, 1);
+    // Several full chunks, of which one has a bad record and one a tombstone.
+    for n in 0..30_000 {
+        match n {
+            100 => sender.send_record(BaseRecord::to(&name).key(&b"gone"[..])),
+            9000 => sender.send(&name, 0, "{"),
+            _ => {
+                sender.send(&name, 0, format!(r#"{{"n":{n}}}"#));
+                expected += &format!("{n}\n");
+            }
+        }
+    }
+    sender.flush();
+    let run = project.tine("run job.yaml --until-idle");
+    assert!(run.stderr.contains("read 30000 records") && run.succeeds() == expected);
+    assert_eq!(json(project.read("dead.jsonl"))["offset"], 9000);
+}

@@ -157,6 +157,12 @@ fn a_topic_that_was_made_again_stops_the_job_and_names_the_reset() {
     project.tine(&stopped.named_reset()).succeeds();
     project.tine("run job.yaml --until-idle").succeeds();
     assert_copied(&name, "a b c d e");
+
+    make_again(&name, "f");
+    make_again(&format!("{name}-b"), "g");
+    project.tine(&project.tine("run job.yaml --until-idle").named_reset()).succeeds();
+    project.tine("run job.yaml --until-idle").succeeds();
+    assert_copied(&name, "a b c d e f g");
 }
 
 /// Leaves a transactional batch of these records recorded and not committed: the sink refuses its output.
@@ -175,7 +181,7 @@ fn a_replay_that_compaction_has_thinned_stops_the_job() {
     let stopped = project.tine("run job.yaml --until-idle");
     stopped.fails(1, &["batch 1 had 3 records, and 2 are there now", "--to committed"]);
     assert_copied(&name, "");
-    assert!(project.tine(&stopped.named_reset()).succeeds().contains("batch 1: was recorded and not committed"));
+    assert!(project.tine(&stopped.named_reset()).succeeds().contains("batch 1 was recorded and not committed"));
     project.tine("run job.yaml --until-idle").succeeds();
     assert!(lines(&format!("{name}-out")).join(" ").starts_with("a=2 b=1 z=0"));
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     crashes::next_commit,
-    support::{Node, Payments, eventually, json, kafka},
+    support::{Node, Payments, Relay, eventually, json, kafka},
 };
 use nix::sys::signal::Signal;
 use std::time::Duration;
@@ -56,4 +56,21 @@ fn a_broker_that_is_away_for_minutes() {
     daemon.end_with(Signal::SIGTERM).succeeds();
     ending.project.tine("run job.yaml --until-idle").succeeds();
     [patient, ending].iter().for_each(|job| job.check(""));
+}
+
+#[test]
+fn no_call_waits_for_ever_after_connections_are_cut() {
+    let (_node, relay) = (Node::start(28_092, ""), Relay::start(28_392, 28_292));
+    let mut job = Payments::new("opaque");
+    let (feed, mut daemon) = (job.feed(), job.project.start("--brokers 127.0.0.1:28392 --transaction-timeout 1s"));
+    for round in 0..10 {
+        next_commit(&mut daemon);
+        relay.cut(Duration::from_millis(250 * round));
+        daemon.catch_up();
+    }
+    next_commit(&mut daemon);
+    daemon.end_with(Signal::SIGTERM).succeeds();
+    job.finish(feed);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.check("");
 }

@@ -4,10 +4,12 @@ pub mod kafka;
 mod node;
 mod payments;
 mod process;
+mod relay;
 
 pub use node::Node;
 pub use payments::{Feed, Payments};
 pub use process::{Daemon, Project};
+pub use relay::Relay;
 
 use std::time::{Duration, Instant};
 

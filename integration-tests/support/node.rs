@@ -10,7 +10,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// No other test may use `port`, or those 100 and 200 above it.
+    /// No other test may use `port`, or those 100, 200 and 300 above it.
     pub fn start(port: u16, settings: &str) -> Self {
         let variables = [("KAFKA_PORT", port.to_string()), ("KAFKA_SETTINGS", settings.to_owned())];
         let node = Self { folder: tempfile::tempdir().unwrap(), variables };
@@ -21,7 +21,11 @@ impl Node {
     /// Runs `scripts/kafka` for this node.
     pub fn script(&self, arguments: &str) -> String {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"));
-        command.args(arguments.split(' ')).env("KAFKA_DIR", self.folder.path()).envs(self.variables.clone());
+        command
+            .args(arguments.split(' '))
+            .env("KAFKA_DIR", self.folder.path())
+            .env("KAFKA_PROXIED", "1")
+            .envs(self.variables.clone());
         let output = command.output().unwrap();
         assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()

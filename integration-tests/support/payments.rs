@@ -62,8 +62,8 @@ impl Payments {
     pub fn feed(&mut self) -> Feed {
         let ((stop, stopped), topic, mut totals) =
             (mpsc::channel(), self.input.clone(), std::mem::take(&mut self.totals));
+        let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(1));
         let feeding = std::thread::spawn(move || {
-            let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(1));
             while stopped.try_recv() == Err(TryRecvError::Empty) {
                 (0..5).for_each(|_| pay(&sender, &topic, &mut random, &mut totals));
                 std::thread::sleep(Duration::from_millis(10));

@@ -97,7 +97,7 @@ impl<'a> Committer<'a> {
 
         let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
         let mut checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len())?;
-        let transaction = Arc::new(Transaction { cells, records, offsets: input.group_offsets });
+        let transaction = Arc::new(Transaction { cells, records });
         let began = *self.began.insert(Instant::now());
         // Both run to their end, even if one fails.
         let (write_time, prepared) =

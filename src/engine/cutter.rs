@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     data::{Budget, Error, Result, Txid, reset_command},
-    kafka::{GroupOffset, Limits},
+    kafka::Limits,
     operator::{Batch, Effects, FinalPage},
     spout::{Cut, OpenSpout, Part, Supply},
     state::{BatchCells, CellCache, Checkpoint, Closing, Planned, Positions},
@@ -66,7 +66,7 @@ pub(super) struct Pending {
 #[derive(Default)]
 pub(super) struct Input {
     pub positions: Positions,
-    pub group_offsets: Vec<GroupOffset>,
+
     /// Of the spout that gave the most.
     pub records: usize,
     pub has_finite_records: bool,
@@ -205,7 +205,7 @@ impl<'a> Cutter<'a> {
                 planned.records.insert(name.clone(), count);
             }
             input.positions.insert(name, cut.position);
-            input.group_offsets.extend(cut.group_offsets);
+
             input.records = input.records.max(count);
             input.has_finite_records |= kind.is_finite && count > 0;
             records.push(cut.parts);
@@ -229,11 +229,17 @@ impl<'a> Cutter<'a> {
         } else {
             plan.options.interval.saturating_sub(self.cut_at.elapsed())
         };
-        let reads = plan.spouts.iter().zip(&mut self.spouts).map(|(node, spout)| async move {
+        let spouts = plan.spouts.iter().zip(&mut self.spouts).zip(&plan.is_recorded);
+        let reads = spouts.map(|((node, spout), &is_recorded)| async move {
             let fixed =
                 replayed.and_then(|plan| Some((plan, plan.until.get(&*node.name)?, *plan.records.get(&*node.name)?)));
             let cut = match fixed {
-                None => spout.cut(sizer.request(txid, node.factory.kind(), wait, hurry)).await,
+                None => {
+                    let mut request = sizer.request(txid, node.factory.kind(), wait, hurry);
+                    // It is new or was reset, and a batch that is recorded already can't record its part.
+                    request.max_records *= usize::from(!is_recorded || replayed.is_none());
+                    spout.cut(request).await
+                }
                 Some((plan, until, count)) => spout
                     .replay(until.clone(), count)
                     .await

@@ -80,6 +80,11 @@ impl Reset {
             Change::Forget { spout } => draft.forget(spout)?,
             Change::Rename { spout, to } => draft.rename(spout, to)?,
         }
+        if !draft.lines.is_empty() && plan.users_states().next().is_some() {
+            draft
+                .lines
+                .push("your own stores: they keep what they hold, a batch that did not commit included".to_owned());
+        }
         Ok((draft.checkpoint, draft.lines))
     }
 }
@@ -111,7 +116,14 @@ impl Draft<'_> {
         let (states, before) = (&mut Arc::make_mut(manifest).states, dropped.len());
         dropped.extend(states.extract_if(.., |stored, _| users_name(stored) == name).map(|(_, state)| state.id));
         if matches!(closing, Closing::Emitting { state, .. } if dropped.contains(state)) {
-            *closing = Closing::NotBegun;
+            // The states before it have emitted their rows. Where it has left the topology, there is no telling which.
+            let mut later = self.plan.final_states.iter().skip_while(|state| *state != name);
+            let next = later.next().map(|_| later.find_map(|state| states.get(state)));
+            *closing = match next {
+                None => Closing::NotBegun,
+                Some(None) => Closing::Done,
+                Some(Some(next)) => Closing::Emitting { state: next.id, after: None },
+            };
         }
         self.lines.extend((dropped.len() > before).then(|| format!("state {name}: all its rows are dropped")));
     }
@@ -122,7 +134,7 @@ impl Draft<'_> {
         if self.checkpoint.positions.remove(spout).is_some() {
             let then = if planned.contains(spout) { ", so it begins as at a first start" } else { "" };
             self.lines.push(format!("spout {spout}: its position is forgotten{then}"));
-            self.forget_recorded();
+            self.forget_recorded(spout);
         }
         Ok(())
     }
@@ -136,7 +148,7 @@ impl Draft<'_> {
             positions.extend(position.map(|position| (spout.to_owned(), position)));
             self.lines.extend(lines.iter().map(|line| format!("spout {spout}: {line}")));
         }
-        self.forget_recorded();
+        self.forget_recorded(spout);
         Ok(())
     }
 
@@ -160,14 +172,15 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Their ranges start at the old positions.
-    fn forget_recorded(&mut self) {
-        let Some(first) = std::mem::take(&mut self.checkpoint.planned).into_iter().next() else { return };
-        let mut line = format!("batch {}: was recorded and not committed, and is cut anew", first.txid);
-        if self.plan.users_states().next().is_some() {
-            line += ". A transactional store of your own may hold a part of it";
+    /// Its recorded ranges start at its old position. Other spouts keep theirs.
+    fn forget_recorded(&mut self, spout: &str) {
+        for batch in &mut self.checkpoint.planned {
+            if batch.until.remove(spout).and(batch.records.remove(spout)).is_some() {
+                let txid = batch.txid;
+                self.lines.push(format!("spout {spout}: batch {txid} was recorded and not committed, and is cut anew"));
+            }
         }
-        self.lines.push(line);
+        self.checkpoint.planned.retain(|batch| !batch.until.is_empty());
     }
 }
 
@@ -191,7 +204,9 @@ impl Engine {
         let head = self.ledger.head(End::True).await?.ok_or_else(never_ran)?;
         let (checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head).await?;
         self.ledger.record(checkpoint).await.map_err(|error| match error.kind() {
-            ErrorKind::Unavailable => error.advise("The reset took effect whole or not at all. Run it again"),
+            ErrorKind::Unavailable => {
+                error.advise("The reset took effect whole or not at all. To see which, run it without --yes")
+            }
             _ => error,
         })?;
         Ok(lines)

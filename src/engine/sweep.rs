@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// The keys are read this many at a time, since one cell may be large.
-const STEP: usize = 64;
+const STEP: usize = 32;
 
 pub(super) struct Sweeper {
     /// As of the batch in hand.
@@ -30,13 +30,17 @@ impl Sweeper {
         let (mut keys, mut bytes) = (Vec::new(), 0);
         while keys.len() < batch.page_len && bytes < self.page_bytes {
             let page = snapshot.scan(&prefix, self.after.as_deref(), STEP.min(batch.page_len)).await?;
-            self.after = page.last().map(|(key, _)| key.clone());
             if page.is_empty() {
+                self.after = None;
                 self.dropped.remove(0);
                 break;
             }
-            bytes += page.iter().map(|(key, value)| 4 * size_of::<Key>() + key.len() + value.len()).sum::<usize>();
-            keys.extend(page.into_iter().map(|(key, _)| key));
+            for (key, value) in page {
+                if bytes < self.page_bytes {
+                    bytes += 4 * size_of::<Key>() + key.len() + value.len();
+                    keys.push(self.after.insert(key).clone());
+                }
+            }
         }
         let deleted = batch.cells.update(keys, |_, _, _| Ok(Update::Delete)).await;
         deleted.map_err(|error| error.in_step("deleting a state that was reset"))

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-/// librdkafka's default, and a little under Kafka's. It is assumed where a topic's settings can't be read.
+/// librdkafka's default, and a little under Kafka's. It is assumed where nothing says otherwise.
 pub(crate) const USUAL_BYTES: usize = 1_000_000;
 const MOST_BYTES: usize = 64 << 20;
 
@@ -17,8 +17,10 @@ pub(crate) struct Limits(Arc<BTreeMap<Arc<str>, usize>>);
 impl Limits {
     pub fn new<'a>(cluster: &Cluster, topics: impl Iterator<Item = (&'a str, &'a HashMap<String, String>)>) -> Self {
         let number = |text: Option<&String>| text.and_then(|text| text.parse().ok());
-        let most = number(cluster.properties.get("message.max.bytes")).unwrap_or(MOST_BYTES);
-        let limit = |settings: &HashMap<_, _>| number(settings.get("max.message.bytes")).unwrap_or(USUAL_BYTES);
+        let clients: Option<usize> = number(cluster.properties.get("message.max.bytes"));
+        let limit =
+            |settings: &HashMap<_, _>| number(settings.get("max.message.bytes")).or(clients).unwrap_or(USUAL_BYTES);
+        let most = clients.unwrap_or(MOST_BYTES);
         Self(Arc::new(topics.map(|(topic, settings)| (topic.into(), most.min(limit(settings)))).collect()))
     }
 

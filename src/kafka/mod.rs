@@ -17,8 +17,8 @@ pub(crate) use config::Cluster;
 pub(crate) use ffi::{Event, Message};
 pub(crate) use limits::{Limits, USUAL_BYTES};
 pub(crate) use member::Member;
-pub(crate) use reader::Reader;
-pub(crate) use writer::{GroupOffset, Outgoing, Writer};
+pub(crate) use reader::{GroupOffset, Reader};
+pub(crate) use writer::{Outgoing, Writer};
 
 /// Holds a client, and drops it on a thread of its own: that has no deadline, and can block while the broker is away.
 struct Detached<T: Send + 'static>(Option<T>);

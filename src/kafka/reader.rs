@@ -1,11 +1,10 @@
 //! Reads committed records from assigned partitions, many to a call.
 
 use super::{
-    Cluster, Detached, Event, GroupOffset, Message, admin,
+    Cluster, Detached, Event, Message, admin,
     classify::{classify, classify_code},
     config::Listener,
     ffi,
-    writer::partition_list,
 };
 use crate::data::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -17,11 +16,29 @@ use rdkafka::{
 };
 use std::{
     ffi::CStr,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 /// What librdkafka allocates for each fetched record, besides its bytes.
 const RECORD_OVERHEAD: usize = 400;
+
+/// The next offset to read in a partition.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GroupOffset {
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub offset: i64,
+}
+
+fn partition_list(offsets: &[GroupOffset]) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::with_capacity(offsets.len());
+    for GroupOffset { topic, partition, offset } in offsets {
+        let added = list.add_partition_offset(topic, *partition, Offset::Offset(*offset));
+        added.map_err(|cause| classify("list partitions", &cause))?;
+    }
+    Ok(list)
+}
 
 pub(crate) struct Reader(Detached<BaseConsumer<Listener>>);
 
@@ -91,6 +108,8 @@ impl Reader {
     }
 
     /// Tells the group where the job stands, for lag tools. Nothing reads it back, so nothing waits for it.
+    ///
+    /// It is no part of the transaction: librdkafka's call for that can wait for ever after a connection was cut.
     pub fn show_progress(&self, offsets: &[GroupOffset]) -> Result<()> {
         self.0.commit(&partition_list(offsets)?, CommitMode::Async).map_err(|cause| classify("commit offsets", &cause))
     }

@@ -4,9 +4,8 @@ use super::{Cluster, Detached, Limits, classify::classify, config::Listener, ffi
 use crate::data::{Arena, Error, Result};
 use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext, Message, Offset, TopicPartitionList,
+    ClientContext, Message,
     config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata},
     error::{KafkaError, RDKafkaErrorCode as Code},
     producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
 };
@@ -21,23 +20,6 @@ use std::{
 
 /// How many records one call queues.
 const AT_ONCE: usize = 1024;
-
-/// The next offset to read in a partition.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct GroupOffset {
-    pub topic: Arc<str>,
-    pub partition: i32,
-    pub offset: i64,
-}
-
-pub(super) fn partition_list(offsets: &[GroupOffset]) -> Result<TopicPartitionList> {
-    let mut list = TopicPartitionList::with_capacity(offsets.len());
-    for GroupOffset { topic, partition, offset } in offsets {
-        let added = list.add_partition_offset(topic, *partition, Offset::Offset(*offset));
-        added.map_err(|cause| classify("list partitions", &cause))?;
-    }
-    Ok(list)
-}
 
 /// Records for one topic, in order.
 #[derive(Clone, Debug)]
@@ -86,13 +68,13 @@ fn write_failure(topic: &str, cause: &KafkaError) -> Error {
 
 pub(crate) struct Writer {
     producer: Detached<BaseProducer<Deliveries>>,
-    group: ConsumerGroupMetadata,
+
     timeout: Duration,
 }
 
 impl Writer {
     /// Fences every earlier producer of this id, and waits until the last one's transaction is settled.
-    pub fn fence(cluster: &Cluster, transactional_id: &str, group: &str, limits: &Limits) -> Result<Self> {
+    pub fn fence(cluster: &Cluster, transactional_id: &str, limits: &Limits) -> Result<Self> {
         let (timeout, memory) = (cluster.transaction_timeout, cluster.memory.produce);
         let (records, kbytes) =
             ((memory / 512).to_string(), ((memory / 2).max(2 * limits.largest()) >> 10).to_string());
@@ -111,13 +93,9 @@ impl Writer {
             [("transactional.id", transactional_id), ("transaction.timeout.ms", &timeout.as_millis().to_string())];
         let producer: BaseProducer<_> = cluster.create(&cluster.config(&defaults, &fixed), Deliveries::default())?;
         let producer = Detached::new(producer);
-        // A consumer that never joins: its group has no members, only offsets.
-        let consumer: BaseConsumer<_> =
-            cluster.create(&cluster.config(&[], &[("group.id", group)]), Listener::default())?;
-        let group = Detached::new(consumer).group_metadata().ok_or_else(|| Error::failed("Kafka gave no group"))?;
         let started = producer.init_transactions(timeout.max(Duration::from_secs(10)));
         started.map_err(|cause| classify("start transactions", &cause))?;
-        Ok(Self { producer, group, timeout })
+        Ok(Self { producer, timeout })
     }
 
     pub fn begin(&self) -> Result<()> {
@@ -148,11 +126,6 @@ impl Writer {
             KafkaError::MessageProduction(Code::QueueFull) => self.serve_reports(),
             cause => Err(self.failure(&format!("write to the topic `{topic}`"), cause)),
         }
-    }
-
-    pub fn send_offsets(&self, offsets: &[GroupOffset]) -> Result<()> {
-        let sent = self.producer.send_offsets_to_transaction(&partition_list(offsets)?, &self.group, self.timeout);
-        sent.map_err(|cause| self.failure("commit the group's offsets", &cause))
     }
 
     /// Waits for every delivery report. The crate's own flush would wait in steps of 100 ms.

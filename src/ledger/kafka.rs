@@ -69,7 +69,7 @@ impl Ledger for KafkaLedger {
             let mut writer = ledger.writer.lock();
             *writer = None;
             let id = format!("{}-tine-{PARTITION}", ledger.name);
-            *writer = Some(Writer::fence(&ledger.admin.cluster, &id, &ledger.name, &limits)?);
+            *writer = Some(Writer::fence(&ledger.admin.cluster, &id, &limits)?);
             Ok(())
         })
         .await
@@ -260,7 +260,7 @@ impl Inner {
             }
             writer.send(&self.topic, Some(PARTITION), &keys, &payloads)?;
         }
-        if transaction.offsets.is_empty() { Ok(()) } else { writer.send_offsets(&transaction.offsets) }
+        Ok(())
     }
 }
 

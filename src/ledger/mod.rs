@@ -8,7 +8,7 @@ pub(crate) use local::LocalLedger;
 
 use crate::{
     data::Result,
-    kafka::{GroupOffset, Limits, Outgoing},
+    kafka::{Limits, Outgoing},
     state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
 };
 use async_trait::async_trait;
@@ -85,5 +85,4 @@ pub(crate) struct Head {
 pub(crate) struct Transaction {
     pub cells: Vec<(Key, Cell)>,
     pub records: Vec<Outgoing>,
-    pub offsets: Vec<GroupOffset>,
 }

@@ -27,7 +27,8 @@ impl Operator for ToSink {
         out.task.batch.memory.grow(written.memory)?;
         for (row, size) in written.too_large {
             let cause = format!(
-                "its record takes {size} bytes, and {} takes at most {limit}. Raise that topic's max.message.bytes",
+                "its record takes {size} bytes, and {} takes at most {limit}. \
+ Raise that topic's max.message.bytes, and let Tine read it (DescribeConfigs)",
                 writer.label
             );
             out.reject_because(&rows, &writer.fields, row, cause)?;

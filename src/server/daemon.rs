@@ -144,7 +144,6 @@ impl Daemon {
             cluster: cluster.clone(),
             group: plan.name.clone(),
             fetch_memory: cluster.memory.fetch / plan.spouts.len().max(1),
-            ledger_shows_progress: plan.ledger == LedgerKind::Kafka,
             own_outputs: plan.sink_topics.iter().map(ToString::to_string).chain(plan.targets.keys().cloned()).collect(),
         }
     }

@@ -13,13 +13,21 @@ use std::sync::{
 };
 use tokio::task::JoinHandle;
 
+/// With so many runs waiting for a worker, the reader decodes the next itself. That holds it back.
+const WAITING: usize = 8;
+
+/// It is cloned into each task, so its count of references tells how many there are.
+#[derive(Clone)]
 pub(super) struct Ahead {
     decoder: Arc<Decoder>,
     /// What the runs of this batch take, decoded or not.
     memory: Arc<AtomicUsize>,
 }
 
-pub(super) struct Decoding(JoinHandle<Part>);
+pub(super) enum Decoding {
+    Running(JoinHandle<Part>),
+    Done(Part),
+}
 
 impl Ahead {
     pub fn new(decoder: Arc<Decoder>) -> Self {
@@ -31,22 +39,30 @@ impl Ahead {
     }
 
     pub fn start(&self, records: Records) -> Decoding {
-        let (decoder, memory) = (self.decoder.clone(), self.memory.clone());
-        memory.fetch_add(records.memory(), Relaxed);
-        Decoding(tokio::spawn(async move {
-            // A run with a bad record is left to its stage, which knows `on_error`.
-            let Ok((chunk, tombstones)) = decoder.decode(&records, |_| Err(Error::failed(""))) else {
-                return Part::Records(records);
-            };
-            memory.fetch_add(chunk.memory(), Relaxed);
-            memory.fetch_sub(records.memory(), Relaxed);
-            Part::Decoded { chunk, tombstones }
-        }))
+        self.memory.fetch_add(records.memory(), Relaxed);
+        if Arc::strong_count(&self.memory) > WAITING {
+            return Decoding::Done(self.decode(records));
+        }
+        let ahead = self.clone();
+        Decoding::Running(tokio::spawn(async move { ahead.decode(records) }))
+    }
+
+    /// A run with a bad record is left to its stage, which knows `on_error`.
+    fn decode(&self, records: Records) -> Part {
+        let Ok((chunk, tombstones)) = self.decoder.decode(&records, |_| Err(Error::failed(""))) else {
+            return Part::Records(records);
+        };
+        self.memory.fetch_add(chunk.memory(), Relaxed);
+        self.memory.fetch_sub(records.memory(), Relaxed);
+        Part::Decoded { chunk, tombstones }
     }
 
     /// Blocks until the run is ready, and hands it over.
-    pub fn finish(&self, Decoding(task): Decoding) -> Result<Part> {
-        let part = futures::executor::block_on(task)?;
+    pub fn finish(&self, run: Decoding) -> Result<Part> {
+        let part = match run {
+            Decoding::Running(task) => futures::executor::block_on(task)?,
+            Decoding::Done(part) => part,
+        };
         self.memory.fetch_sub(part.memory(), Relaxed);
         Ok(part)
     }

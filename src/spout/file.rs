@@ -165,7 +165,7 @@ impl Reading {
         }
         let supply = if is_full { Supply::Plenty } else { Supply::Ended };
         let parts = records.into_iter().map(Part::Records).collect();
-        Ok(Cut { parts, position: Position::new(&self.positions)?, group_offsets: Vec::new(), supply, lag: None })
+        Ok(Cut { parts, position: Position::new(&self.positions)?, supply, lag: None })
     }
 }
 

@@ -23,7 +23,7 @@ use crate::{
     data::{Chunk, Result, Txid, blocking},
     external::Transactionality,
     format::Records,
-    kafka::{Cluster, GroupOffset},
+    kafka::Cluster,
     state::Position,
 };
 use async_trait::async_trait;
@@ -63,8 +63,7 @@ pub(crate) struct Environment {
     pub group: String,
     /// The share of memory for one spout's fetched records.
     pub fetch_memory: usize,
-    /// Whether the ledger commits the group's offsets. If not, the spout does.
-    pub ledger_shows_progress: bool,
+
     /// The topics and outbox targets that the job writes. No pattern or glob takes them in.
     pub own_outputs: Vec<String>,
 }
@@ -115,7 +114,7 @@ pub(crate) struct Cut {
     /// In the same order whenever the same records are read.
     pub parts: Vec<Part>,
     pub position: Position,
-    pub group_offsets: Vec<GroupOffset>,
+
     pub supply: Supply,
     /// Records that are yet to be read, if the spout can tell.
     pub lag: Option<u64>,

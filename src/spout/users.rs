@@ -98,7 +98,7 @@ impl<S: Spout> UsersSpout<S> {
             _ => Supply::Some,
         };
         let parts = rows.split(CHUNK_ROWS)?.into_iter().map(Part::Rows).collect();
-        Ok(Cut { parts, position, group_offsets: Vec::new(), supply, lag: None })
+        Ok(Cut { parts, position, supply, lag: None })
     }
 }
 

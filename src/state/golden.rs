@@ -66,7 +66,7 @@ fn cells() {
 const CHECKPOINT: &str = concat!(
     r#"{"txid":2,"attempt":77,"time_ms":1000,"ledger_offset":5,"changes":3,"positions":{"s":[1]},"#,
     r#""planned":[{"txid":3,"time_ms":1100,"until":{"s":[2]},"records":{"s":1}}],"#,
-    r#""closing":{"emitting":{"state":16,"after":[0,0,0,16,0]}},"#,
+    r#""closing":{"emitting":{"state":16,"after":[0,0,0,16,0]}},"dropped":[15],"needed_from":4,"#,
     r#""manifest":{"format":1,"lineage":9,"identity":{"shards":1,"deployment":"default","#,
     r#""ledger":{"kafka":{"cluster":"c","topic":"t"}}},"states":{"totals":{"id":16,"key":[["k","string"]],"#,
     r#""aggregates":[{"field":"n","call":"count(*)","type":"int"}]}},"next_state":17}}"#

@@ -38,7 +38,7 @@ pub fn engine(
         ledger,
         ownership,
         clock,
-        environment: Environment { cluster, group, fetch_memory: 0, ledger_shows_progress: true, own_outputs },
+        environment: Environment { cluster, group, fetch_memory: 0, own_outputs },
         deployment: "test".to_owned(),
         folder,
         until_idle: false,
@@ -122,13 +122,7 @@ impl TestSpout {
             false if self.kind.is_finite => Supply::Ended,
             false => Supply::CaughtUp,
         };
-        Ok(Cut {
-            parts: vec![Part::Records(records)],
-            position: Position::new(&self.next)?,
-            group_offsets: Vec::new(),
-            supply,
-            lag: None,
-        })
+        Ok(Cut { parts: vec![Part::Records(records)], position: Position::new(&self.next)?, supply, lag: None })
     }
 }
 

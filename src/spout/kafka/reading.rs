@@ -103,7 +103,7 @@ impl Reading {
     fn finish(&mut self, supply: Supply) -> Result<Cut> {
         self.look_at_topics()?;
         let (parts, lag) = (self.partitions.drain()?, Some(self.partitions.lag(&self.reader)));
-        Ok(Cut { parts, position: self.position()?, group_offsets: self.group_offsets(), supply, lag })
+        Ok(Cut { parts, position: self.position()?, supply, lag })
     }
 }
 
@@ -195,14 +195,11 @@ impl BlockingSpout for Reading {
     }
 
     fn ack(&mut self, position: &Position) -> Result<()> {
-        if self.environment.ledger_shows_progress {
-            return Ok(());
+        let (committed, mut offsets) = (position.read::<Stored>()?, Vec::new());
+        for (topic, position) in self.topics.present.iter().filter_map(|(name, _)| Some((name, committed.get(name)?))) {
+            let shown = |(partition, &offset)| GroupOffset { topic: topic.as_str().into(), partition, offset };
+            offsets.extend((0..).zip(&position.offsets).map(shown));
         }
-        let (committed, mut offsets) = (position.read::<Stored>()?, self.group_offsets());
-        offsets.retain_mut(|shown| {
-            let offset = committed.get(&*shown.topic).and_then(|topic| topic.offsets.get(shown.partition as usize));
-            offset.map(|&offset| shown.offset = offset).is_some()
-        });
         if offsets.is_empty() { Ok(()) } else { self.reader.show_progress(&offsets) }
     }
 }

@@ -9,7 +9,10 @@ use crate::{
 use rdkafka::Offset;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::SystemTime,
+};
 
 /// The stored position, by topic. Topics that are no longer read stay in it, in case they come back.
 pub(super) type Stored = BTreeMap<String, TopicPosition>;
@@ -28,6 +31,8 @@ pub(super) struct Topics {
     regex: Option<Regex>,
     own_outputs: Vec<String>,
     admin: Admin,
+    /// Every topic that has been met. One that is deleted stays assigned, and may come back as another.
+    watched: BTreeSet<String>,
     /// Those that were there at the last look, in the order of their names.
     pub present: Vec<(String, Topic)>,
 }
@@ -35,7 +40,8 @@ pub(super) struct Topics {
 impl Topics {
     pub fn open(spout: String, spec: KafkaSpout, environment: &Environment) -> Result<Self> {
         let (admin, own_outputs) = (Admin::new(&environment.cluster)?, environment.own_outputs.clone());
-        let mut topics = Self { spout, regex: spec.regex()?, spec, own_outputs, admin, present: Vec::new() };
+        let watched = spec.topics.iter().cloned().collect();
+        let mut topics = Self { spout, regex: spec.regex()?, spec, own_outputs, admin, watched, present: Vec::new() };
         topics.look(true)?;
         if let Some(pattern) = topics.spec.pattern.as_ref().filter(|_| topics.present.is_empty()) {
             tracing::warn!("No topic matches the pattern {} yet", excerpt(pattern));
@@ -49,16 +55,14 @@ impl Topics {
 
     /// Asks for the topics' ids and partitions. With `finds_new`, also for new topics that match the pattern.
     pub fn look(&mut self, finds_new: bool) -> Result<()> {
-        let mut names = self.spec.topics.clone();
-        names.extend(self.present.iter().map(|(name, _)| name.clone()));
         if let Some(regex) = self.regex.as_ref().filter(|_| finds_new) {
             let is_users = |name: &String| {
                 !name.starts_with("__") && !name.ends_with("-tine-ledger") && !self.own_outputs.contains(name)
             };
-            names.extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
+            self.watched
+                .extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
         }
-        names.sort();
-        names.dedup();
+        let names: Vec<String> = self.watched.iter().cloned().collect();
         let found = self.admin.topics(&names)?;
         self.present.clear();
         for (name, topic) in names.into_iter().zip(found) {
@@ -73,12 +77,10 @@ impl Topics {
 
     /// Gives every present partition a position. Those that had none begin at `start`.
     pub fn complete(&self, stored: &mut Stored, start: Start, reader: &Reader) -> Result<()> {
+        self.check_ids(stored, reader)?;
         for (name, topic) in &self.present {
             let new = || TopicPosition { id: topic.id.clone(), offsets: Vec::new() };
             let position = stored.entry(name.clone()).or_insert_with(new);
-            if position.id != topic.id {
-                return Err(self.made_again(name, reader)?);
-            }
             let added: Vec<i32> = (position.offsets.len() as i32..topic.partitions as i32).collect();
             if !added.is_empty() {
                 position.offsets.extend(start_offsets(reader, name, &added, start)?);
@@ -87,14 +89,22 @@ impl Topics {
         Ok(())
     }
 
-    fn made_again(&self, topic: &str, reader: &Reader) -> Result<Error> {
-        let to = match self.present.len() {
-            1 => "earliest".to_owned(),
-            _ => self.place(topic, 0, start_offsets(reader, topic, &[0], Start::Earliest)?[0]),
-        };
-        Ok(Error::failed(format!(
-            "the topic `{topic}` is not the one that was read before: it was deleted and made again, or this is another \
+    fn check_ids(&self, stored: &Stored, reader: &Reader) -> Result<()> {
+        let (mut names, mut places) = (Vec::new(), Vec::new());
+        for (name, topic) in &self.present {
+            if stored.get(name).is_some_and(|position| position.id != topic.id) {
+                names.push(format!("`{name}`"));
+                places.push(self.place(name, 0, start_offsets(reader, name, &[0], Start::Earliest)?[0]));
+            }
+        }
+        if names.is_empty() {
+            return Ok(());
+        }
+        let to = if self.present.len() == 1 { "earliest".to_owned() } else { places.join(",") };
+        Err(Error::failed(format!(
+            "the topic {} is not the one that was read before: it was deleted and made again, or this is another \
              cluster. What was unread in the old one is lost. To keep the state and read the new one, run {}",
+            names.join(" and "),
             self.reset_to(&to)
         )))
     }
@@ -123,7 +133,9 @@ impl Topics {
             for (partition, (&next, (first, end))) in position.offsets.iter().zip(ranges).enumerate() {
                 let loss = match next {
                     _ if next < first => format!("retention took offsets {next} to {} unread", first - 1),
-                    _ if next > end => format!("the log was cut back to offset {end}, and {next} had been reached"),
+                    _ if next > end => format!(
+                        "the log was cut back: it ends at offset {end}, and {next} had been reached. Records before {end} may be new too"
+                    ),
                     _ => continue,
                 };
                 losses.push(format!("topic {name}, partition {partition}: {loss}"));
@@ -142,7 +154,10 @@ impl Topics {
         let (mut after, mut start) = (before.clone(), Start::Earliest);
         match to {
             Whence::Committed => {}
-            Whence::Start(at) => (after, start) = (Stored::new(), *at),
+            Whence::Start(at) => {
+                after.retain(|known, _| self.present.iter().all(|(name, _)| name != known));
+                start = *at;
+            }
             Whence::Offsets(places) => {
                 // To name a topic that was made again is to accept the new one.
                 for place in places {

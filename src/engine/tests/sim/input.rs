@@ -54,7 +54,7 @@ impl Spout {
             records.push(0, Some(serde_json::json!({"k": k, "v": v}).to_string().as_bytes()));
         }
         let parts = Some(records).filter(|records| records.len() > 0).map(Part::Records).into_iter().collect();
-        Ok(Cut { parts, position: Position::new(&until)?, group_offsets: Vec::new(), supply, lag: None })
+        Ok(Cut { parts, position: Position::new(&until)?, supply, lag: None })
     }
 }
 

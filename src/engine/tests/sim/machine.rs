@@ -26,7 +26,11 @@ use crate::{
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 /// What all machines reach.
@@ -40,6 +44,8 @@ pub struct Outside {
     pub owner: Mutex<char>,
     /// The input and time of each batch that has reached any disk.
     pub written: Mutex<BTreeMap<u64, (Positions, i64)>>,
+    /// The states that a reset has been tried on.
+    pub resets: Mutex<BTreeSet<&'static str>>,
 }
 
 /// A daemon hears from the group late, and may stall between that and fencing.
@@ -121,13 +127,21 @@ impl Machine {
     }
 
     /// It asks no group, so it must be safe even beside a daemon that runs.
-    pub fn reset(&mut self, state: &str) {
+    pub fn reset(&mut self, state: &'static str) {
         self.luck.fortune.count("resets", format_args!("{} drops {state}", self.luck.name));
+        self.outside.resets.lock().insert(state);
         let (engine, reset) = (self.engine(Arc::new(SoleOwner)), Reset::states([state]));
-        let resetting = engine.clone();
+        let (resetting, outside) = (engine.clone(), self.outside.clone());
         let task = tokio::spawn(async move {
             // It does not try again, so any fault may end it.
-            resetting.reset(&reset).await.ok();
+            let since = outside.log.lock().history.len();
+            if resetting.reset(&reset).await.is_ok() {
+                outside.fortune.count("resets that succeeded", state);
+                let history = &outside.log.lock().history[since.saturating_sub(1)..];
+                if history.iter().all(|commit| commit.checkpoint.manifest.states.contains_key(state)) {
+                    outside.fortune.violate(format!("a reset left `{state}` as it was"));
+                }
+            }
             Ok(())
         });
         self.process = Some((engine, AbortOnDropHandle::new(task)));

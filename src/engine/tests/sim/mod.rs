@@ -75,7 +75,7 @@ fn no_seed_loses_or_repeats_anything() {
     }
     println!("{seeds} seeds passed. In them:");
     counts.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
-    for what in ["batches committed", "batches tried again", "rebuilds", "queries checked", "resets"] {
+    for what in ["batches committed", "batches tried again", "rebuilds", "queries checked", "resets that succeeded"] {
         assert!(counts.get(what) > Some(&0) || seeds < QUICK_SEEDS, "there were no {what}");
     }
 }

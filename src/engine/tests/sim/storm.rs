@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
-const STORM: Duration = Duration::from_secs(30);
+const LONGEST_STORM_MS: usize = 40_000;
 /// How long the job may take to catch up once faults have ended.
 const CALM: Duration = Duration::from_secs(120);
 const KEEPS_DELETES: Duration = Duration::from_secs(6);
@@ -70,9 +70,10 @@ pub async fn run(seed: u64, is_told: bool) -> (Verdict, Story) {
     let (born, story, odds) = (Instant::now(), Mutex::default(), Mutex::new(odds));
     let fortune = Arc::new(Fortune { born, random: Mutex::new(random), story, odds, is_told });
     fortune.tell(format_args!("{job:?}"));
-    let (checker, (input, log, table, written)) = (Checker::new(&job), Default::default());
+    let (checker, (input, log, table, written, resets)) = (Checker::new(&job), Default::default());
     let machines = if job.ledger == LedgerKind::Local { 1 } else { 1 + fortune.below(3).max(fortune.below(2)) };
-    let outside = Arc::new(Outside { job, fortune: fortune.clone(), input, log, table, owner: 'A'.into(), written });
+    let outside =
+        Arc::new(Outside { job, fortune: fortune.clone(), input, log, table, owner: 'A'.into(), written, resets });
     {
         let mut log = outside.log.lock();
         (log.keeps_deletes, log.page_extra) = (Some(KEEPS_DELETES), 2 + fortune.below(40));
@@ -86,7 +87,8 @@ pub async fn run(seed: u64, is_told: bool) -> (Verdict, Story) {
 impl Run {
     async fn play(&mut self, blows: &[(Blow, f64)]) -> Verdict {
         let (fortune, starts) = (self.fortune.clone(), [0.03, 0.2, 0.8][self.fortune.below(3)]);
-        while fortune.born.elapsed() < STORM {
+        let storm = Duration::from_secs(3) + fortune.time_up_to(LONGEST_STORM_MS);
+        while fortune.born.elapsed() < storm {
             (0..fortune.below(8)).filter(|_| fortune.chance(0.12)).for_each(|_| self.send(fortune.chance(0.85)));
             for &(blow, _) in blows.iter().filter(|(_, odds)| fortune.chance(*odds)) {
                 self.strike(blow).await;
@@ -207,7 +209,7 @@ impl Run {
                 return Err(format!("with no more faults, it never finished {what}"));
             }
             // A reset here asks no group, so an idle owner learns of it only when it next commits.
-            if nudged_at.elapsed() > CALM / 6 && self.fortune.story.lock().counts.contains_key("resets") {
+            if nudged_at.elapsed() > CALM / 6 && !self.outside.resets.lock().is_empty() {
                 nudged_at = Instant::now();
                 self.send(true);
             }
@@ -244,6 +246,13 @@ impl Run {
         }
         self.catch_up().await?;
         let rebuilt = self.cells().await;
+        self.fortune.story.lock().violation.take().map_or(Ok(()), Err)?;
+        // The model takes a new id for a reset.
+        for state in ["totals", "last"].into_iter().filter(|state| !self.outside.resets.lock().contains(state)) {
+            let history = &self.outside.log.lock().history;
+            let [first, last] = [0, history.len() - 1].map(|at| history[at].checkpoint.manifest.states[state].id);
+            same(format_args!("the id of `{state}`"), last, first)?;
+        }
         // A process that the storm had left stalled may have committed in the last moment.
         if self.outside.log.lock().history.len() == commits { same("the cells", lived, rebuilt) } else { Ok(()) }
     }
