@@ -9,13 +9,13 @@ use crate::{
 use serde_json::{Map, Value as Json, json};
 
 /// Enough for the JIT to have compiled the hot paths.
-const WARM_UP_RECORDS: u64 = 1_500_000;
+const WARM_UP_RECORDS: u64 = 1_000_000;
 
 pub fn run(workload: Workload) -> Json {
     let mut systems = System::chosen();
     // Trident ships no state that can outgrow its heap.
     systems.retain(|system| system.name != "trident" || !workload.has_large_state());
-    let warm_up = workload.with_records(WARM_UP_RECORDS.min(workload.records / 5)).backlog();
+    let warm_up = workload.with_records(WARM_UP_RECORDS.min(workload.records / 3)).backlog();
     let cold: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&warm_up)).collect();
     let (backlog, mut costs) = (workload.backlog(), vec![Vec::new(); systems.len()]);
     for _ in 0..runs() {

@@ -40,11 +40,11 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub const KEYED_TOTALS: Self = Self { job: Job::Totals, records: 10_000_000, keys: 10_000, has_hot_key: false };
-    pub const HOT_KEY: Self = Self { has_hot_key: true, records: 5_000_000, ..Self::KEYED_TOTALS };
-    pub const WORD_COUNT: Self = Self { job: Job::Words, records: 2_000_000, ..Self::KEYED_TOTALS };
-    pub const MANY_KEYS: Self = Self { records: 7_000_000, keys: 5_000_000, ..Self::KEYED_TOTALS };
-    pub const FILTER: Self = Self { job: Job::Filter, records: 5_000_000, ..Self::KEYED_TOTALS };
+    pub const KEYED_TOTALS: Self = Self { job: Job::Totals, records: 6_000_000, keys: 10_000, has_hot_key: false };
+    pub const HOT_KEY: Self = Self { has_hot_key: true, records: 3_000_000, ..Self::KEYED_TOTALS };
+    pub const WORD_COUNT: Self = Self { job: Job::Words, records: 1_000_000, ..Self::KEYED_TOTALS };
+    pub const MANY_KEYS: Self = Self { records: 5_500_000, keys: 5_000_000, ..Self::KEYED_TOTALS };
+    pub const FILTER: Self = Self { job: Job::Filter, records: 3_000_000, ..Self::KEYED_TOTALS };
 
     pub fn with_records(self, records: u64) -> Self {
         Self { records, ..self }

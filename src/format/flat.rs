@@ -7,6 +7,9 @@ use super::{decoder::Slot, json::Wanted};
 use crate::data::{ColumnBuilder, Type, Value};
 use jiter::{Jiter, Peek};
 
+/// A 1 in each byte of a word.
+const ONES: u64 = u64::MAX / 255;
+
 #[derive(Default)]
 pub(super) struct Layout {
     members: Vec<Member>,
@@ -92,7 +95,6 @@ impl Member {
 /// The length of a string up to its closing quote, if it is all printable ASCII with no escape.
 #[inline(always)]
 fn plain_string(text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
     let mut length = 0;
     while let Some(&word) = text[length..].first_chunk() {
         let word = u64::from_le_bytes(word);
@@ -119,10 +121,22 @@ fn bare_value(text: &[u8]) -> Option<usize> {
             .find(|literal| text.starts_with(literal))
             .map(<[u8]>::len);
     }
-    let digits = |from: usize| {
-        text.get(from..)?.iter().position(|byte| !byte.is_ascii_digit()).filter(|&count| (1..=30).contains(&count))
-    };
+    let digits = |from: usize| leading_digits(text.get(from..)?).filter(|&count| (1..=30).contains(&count));
     let sign = usize::from(text[0] == b'-');
     let whole = sign + digits(sign).filter(|&count| count == 1 || text[sign] != b'0')?;
     if text[whole] == b'.' { Some(whole + 1 + digits(whole + 1)?) } else { Some(whole) }
+}
+
+/// `None` if nothing follows them. Numbers vary in length, so eight bytes are looked at with no branch on any.
+#[inline(always)]
+fn leading_digits(text: &[u8]) -> Option<usize> {
+    let others = text.first_chunk().map_or(0, |&word| {
+        let digits = u64::from_le_bytes(word) ^ (ONES * 0x30);
+        (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80)
+    });
+    if others == 0 {
+        text.iter().position(|byte| !byte.is_ascii_digit())
+    } else {
+        Some(others.trailing_zeros() as usize / 8)
+    }
 }

@@ -62,16 +62,14 @@ impl TimeReader {
             }
             _ => return None,
         };
-        let digits = head.map(|byte| u32::from(byte.wrapping_sub(b'0')));
-        let are_digits =
-            [0, 1, 2, 3, 5, 6, 8, 9, 11, 12, 14, 15, 17, 18].iter().fold(true, |all, &at| all & (digits[at] < 10));
-        let [century, year, month, day, hour, minute, second] =
-            [0, 2, 5, 8, 11, 14, 17].map(|at| 10 * digits[at] + digits[at + 1]);
-        let has_marks = [head[4], head[7], head[10], head[13], head[16]] == *b"--T::";
-        if !(are_digits && has_marks && hour < 24 && minute < 60 && second < 60) {
+        // `YYYY-MM-` and `DDThh:mm`, each as a word, and `:ss`.
+        let word = |at: usize| head[at..].first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+        let (date, time) = (pairs(word(0)?, b"0000-00-")?, pairs(word(8)?, b"00T00:00")?);
+        let (hour, minute, second) = (time(3), time(6), pairs(word(11)?, b"00:00:00")?(6));
+        if hour > 23 || minute > 59 || second > 59 {
             return None;
         }
-        let days = epoch_days(100 * century + year, month, day)?;
+        let days = epoch_days(100 * date(0) + date(2), date(5), time(0))?;
         Some((days * 86_400 + i64::from((hour * 60 + minute) * 60 + second)) * 1_000_000 + micros)
     }
 
@@ -151,6 +149,17 @@ impl TimeReader {
     }
 }
 
+/// If eight bytes fit a pattern in which `0` is any digit: gives the number of the two digits at a place.
+#[inline(always)]
+fn pairs(word: u64, pattern: &[u8; 8]) -> Option<impl Fn(u32) -> u32> {
+    // Added to a byte's difference from the pattern, this reaches its top bit unless that is at most 9, or 0.
+    let slack = pattern.iter().rfold(0, |slack, &byte| slack << 8 | if byte == b'0' { 0x76 } else { 0x7F });
+    let digits = word ^ u64::from_le_bytes(*pattern);
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8);
+    ((digits | digits.wrapping_add(slack)) & 0x8080_8080_8080_8080 == 0)
+        .then_some(move |at| (pairs >> (8 * at)) as u32 & 0xFF)
+}
+
 /// chrono takes several times as long. `None` decides nothing: a leap day is left to chrono.
 #[inline(always)]
 fn epoch_days(year: u32, month: u32, day: u32) -> Option<i64> {
@@ -187,6 +196,20 @@ fn unreadable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_short_cut_for_timestamps_agrees_with_chrono_whatever_one_byte_is() {
+        let reader = TimeReader::new(&InputField::new("", crate::data::Type::Timestamp)).unwrap();
+        let usual = *b"2025-12-31T23:59:48Z";
+        assert_eq!(reader.usual_timestamp(&usual), Some(1_767_225_588_000_000));
+        for (at, byte) in (0..usual.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut text = usual;
+            text[at] = byte;
+            if let Some(micros) = reader.usual_timestamp(&text) {
+                assert_eq!(reader.timestamp(std::str::from_utf8(&text).unwrap()), Ok(micros));
+            }
+        }
+    }
 
     #[test]
     fn the_short_cut_for_days_agrees_with_chrono() {

@@ -47,8 +47,9 @@ impl Reader {
     pub fn new(cluster: &Cluster, group: &str, memory: usize, idle_wait: Duration) -> Result<Self> {
         // The queue is checked before a fetch, so it can overflow by one fetch, however far that decompresses.
         let fetch_bytes = (memory / 64).clamp(64 << 10, 8 << 20);
+        // A short queue is also still in the processor's cache when it is read.
         let defaults = [
-            ("queued.min.messages", &*(memory / 4 / RECORD_OVERHEAD).clamp(1000, 100_000).to_string()),
+            ("queued.min.messages", &*(memory / 4 / RECORD_OVERHEAD).clamp(1000, 12_000).to_string()),
             ("queued.max.messages.kbytes", &*((memory / 4) >> 10).clamp(256, 1 << 20).to_string()),
             ("fetch.max.bytes", &*fetch_bytes.to_string()),
             ("message.max.bytes", &*fetch_bytes.to_string()),

@@ -26,7 +26,7 @@ pub(super) struct Ahead {
 
 pub(super) enum Decoding {
     Running(JoinHandle<Part>),
-    Done(Part),
+    Done(Box<Part>),
 }
 
 impl Ahead {
@@ -41,7 +41,7 @@ impl Ahead {
     pub fn start(&self, records: Records) -> Decoding {
         self.memory.fetch_add(records.memory(), Relaxed);
         if Arc::strong_count(&self.memory) > WAITING {
-            return Decoding::Done(self.decode(records));
+            return Decoding::Done(Box::new(self.decode(records)));
         }
         let ahead = self.clone();
         Decoding::Running(tokio::spawn(async move { ahead.decode(records) }))
@@ -61,7 +61,7 @@ impl Ahead {
     pub fn finish(&self, run: Decoding) -> Result<Part> {
         let part = match run {
             Decoding::Running(task) => futures::executor::block_on(task)?,
-            Decoding::Done(part) => part,
+            Decoding::Done(part) => *part,
         };
         self.memory.fetch_sub(part.memory(), Relaxed);
         Ok(part)

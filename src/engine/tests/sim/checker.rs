@@ -38,12 +38,15 @@ pub fn offsets(checkpoint: &Checkpoint) -> Offsets {
     checkpoint.positions["input"].read().unwrap()
 }
 
+/// A count and a sum, or a table's one field and 0.
+type Values = (i64, i64);
+
 /// What the model holds after one batch.
 #[derive(Clone, Default)]
 struct Expected {
     output: Vec<String>,
     /// The rows of `totals` and `last` in key order, by the state's id: a reset gives it a new one.
-    states: BTreeMap<StateId, BTreeMap<Option<i64>, (i64, i64)>>,
+    states: BTreeMap<StateId, BTreeMap<Option<i64>, Values>>,
 }
 
 pub struct Checker {
@@ -150,7 +153,7 @@ impl Checker {
         self.batches[self.taken.0.0 as usize + 1..].iter().all(|batch| batch.output.is_empty())
     }
 
-    fn rows(&self, committed: &Committed, state: &str) -> Result<Vec<(Option<i64>, (i64, i64))>, String> {
+    fn rows(&self, committed: &Committed, state: &str) -> Result<Vec<(Option<i64>, Values)>, String> {
         let batch = self.batches.get(committed.txid.0 as usize);
         let batch = batch.ok_or_else(|| format!("a query saw batch {}, which has not committed", committed.txid))?;
         Ok(batch.states.get(&committed.manifest.states[state].id).cloned().unwrap_or_default().into_iter().collect())

@@ -1,11 +1,16 @@
 package tine.peers;
 
+import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.List;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 import org.apache.storm.Config;
+import org.apache.storm.DaemonConfig;
 import org.apache.storm.LocalCluster;
 import org.apache.storm.generated.KillOptions;
 import org.apache.storm.kafka.spout.FirstPollOffsetStrategy;
@@ -16,6 +21,8 @@ import org.apache.storm.kafka.trident.TridentKafkaStateUpdater;
 import org.apache.storm.kafka.trident.mapper.FieldNameBasedTupleToKafkaMapper;
 import org.apache.storm.kafka.trident.mapper.TridentTupleToKafkaMapper;
 import org.apache.storm.kafka.trident.selector.DefaultTopicSelector;
+import org.apache.storm.shade.org.apache.zookeeper.server.ServerCnxnFactory;
+import org.apache.storm.shade.org.apache.zookeeper.server.ZooKeeperServer;
 import org.apache.storm.trident.Stream;
 import org.apache.storm.trident.TridentTopology;
 import org.apache.storm.trident.operation.BaseFunction;
@@ -36,8 +43,22 @@ public final class Main {
   private Main() {}
 
   public static void main(String[] arguments) throws Exception {
-    var cluster = new LocalCluster();
+    var cluster =
+        new LocalCluster.Builder()
+            .withDaemonConf(Config.STORM_ZOOKEEPER_SERVERS, List.of("127.0.0.1"))
+            .withDaemonConf(Config.STORM_ZOOKEEPER_PORT, startZooKeeper())
+            .withDaemonConf(DaemonConfig.SUPERVISOR_MONITOR_FREQUENCY_SECS, 1)
+            .withDaemonConf(DaemonConfig.NIMBUS_MONITOR_FREQ_SECS, 1)
+            .build();
     Request.serve(request -> start(cluster, request));
+  }
+
+  /** The local cluster's own would listen on every interface. Gives the port. */
+  private static int startZooKeeper() throws Exception {
+    var folder = Files.createTempDirectory(Path.of("."), "zookeeper").toFile();
+    var listener = ServerCnxnFactory.createFactory(new InetSocketAddress("127.0.0.1", 0), 0);
+    listener.startup(new ZooKeeperServer(folder, folder, 2000));
+    return listener.getLocalPort();
   }
 
   private static AutoCloseable start(LocalCluster cluster, Request request) throws Exception {
@@ -56,7 +77,6 @@ public final class Main {
     settings.registerSerialization(long[].class);
     // Under a backlog it cuts batches without pause, as Tine does.
     settings.put(Config.TOPOLOGY_TRIDENT_BATCH_EMIT_INTERVAL_MILLIS, Math.min(request.intervalMs(), 100));
-    settings.put(Config.TOPOLOGY_PRODUCER_BATCH_SIZE, 1000);
     cluster.submitTopology(request.name(), settings, topology.build());
     return () -> {
       var now = new KillOptions();
@@ -139,9 +159,9 @@ public final class Main {
             .setProp("value.deserializer", ByteArrayDeserializer.class)
             .setProp("isolation.level", "read_committed")
             .setProp("max.poll.records", 100_000)
-            .setProp("max.partition.fetch.bytes", 8 << 20)
+            .setProp("max.partition.fetch.bytes", 2 << 20)
             .setProp("fetch.max.wait.ms", 5)
-            .setPollTimeoutMs(request.intervalMs() / 5)
+            .setPollTimeoutMs(request.intervalMs() / 2)
             .setFirstPollOffsetStrategy(FirstPollOffsetStrategy.UNCOMMITTED_EARLIEST)
             .setRecordTranslator(record -> new Values((Object) record.value()), new Fields("bytes"))
             .build());
