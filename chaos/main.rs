@@ -1,7 +1,7 @@
 //! Moves money through the release binary and three real brokers, while faults strike both. `make chaos` runs it.
 //!
 //! It calls none of Tine's code: it starts the binary, asks it over HTTP, and reads its output as any consumer would.
-//! FAULTS sets the faults in each spout mode, SEED their order, and FAULT=name keeps to one kind.
+//! FAULTS sets the faults in each spout mode, SEED their order, and FAULT=name and MODE=name keep to one kind.
 
 mod audit;
 mod bank;
@@ -23,11 +23,12 @@ fn setting(name: &str, default: u64) -> u64 {
 
 fn main() {
     let (faults, seed, proxy) = (setting("FAULTS", 200), setting("SEED", 1), Proxy::start());
-    let runs = [("opaque", 0), ("transactional", 1)].map(|(mode, index)| {
+    let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
+    let runs = [("opaque", 0), ("transactional", 1)].into_iter().filter(is_chosen).map(|(mode, index)| {
         let proxy = proxy.clone();
         std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 2 * seed + u64::from(index)))
     });
-    let reports = runs.map(|run| run.join());
+    let reports: Vec<_> = runs.collect::<Vec<_>>().into_iter().map(|run| run.join()).collect();
     reports.iter().flatten().for_each(|report| println!("\n{report}"));
     assert!(reports.iter().all(Result::is_ok), "chaos found a fault");
 }

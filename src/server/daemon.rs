@@ -76,14 +76,21 @@ impl Daemon {
     /// While a server is away it waits and tries again. An error needs a person, and loses nothing.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let folder = DataFolder::lock(&self.settings.data_dir, &self.plan.name)?;
-        let _server = match &self.settings.listen {
+        let server = match &self.settings.listen {
             Some(address) => {
                 Some(http::serve(address, http::routes(self.queries.clone(), self.settings.deployment.clone()))?)
             }
             None => None,
         };
         let engine = self.assemble(&folder, true).await?;
-        let _closes_store = Withdraws(&self.monitor);
+        let outcome = self.drive(&engine, shutdown).await;
+        drop(server);
+        engine.store.close().await;
+        outcome
+    }
+
+    async fn drive(&self, engine: &Engine, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let _ends_queries = Withdraws(&self.monitor);
         let mut running = pin!(async {
             engine.run().await?;
             self.summarize();

@@ -8,7 +8,7 @@ use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, LruCac
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 type BorrowedSnapshot<'a> = rocksdb::Snapshot<'a>;
@@ -64,6 +64,16 @@ impl RocksStore {
 
     fn db(&self) -> Result<Arc<DB>> {
         self.0.db.lock().clone()
+    }
+}
+
+impl Inner {
+    /// Queries that are still reading finish first, if they do so within `patience`.
+    fn close(&self, reason: &str, patience: Duration) {
+        let (old, began) = (std::mem::replace(&mut *self.db.lock(), Err(Error::unavailable(reason))), Instant::now());
+        while old.as_ref().is_ok_and(|db| Arc::strong_count(db) > 1) && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(5));
+        }
     }
 }
 
@@ -146,12 +156,7 @@ impl Store for RocksStore {
     async fn clear(&self) -> Result<()> {
         let inner = self.0.clone();
         blocking(move || {
-            let old = std::mem::replace(&mut *inner.db.lock(), Err(Error::unavailable("the store is being rebuilt")));
-            // Queries that are still reading the old files finish first.
-            while old.as_ref().is_ok_and(|db| Arc::strong_count(db) > 1) {
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            drop(old);
+            inner.close("the store is being rebuilt", Duration::MAX);
             // Renaming is atomic, so a crash can't leave half a store that looks whole.
             let trash = inner.path.with_extension("old");
             std::fs::remove_dir_all(&trash).ok();
@@ -162,6 +167,11 @@ impl Store for RocksStore {
             Ok(())
         })
         .await
+    }
+
+    async fn close(&self) {
+        let inner = self.0.clone();
+        tokio::task::spawn_blocking(move || inner.close("the daemon has ended", Duration::from_secs(1))).await.ok();
     }
 
     fn size(&self) -> u64 {
@@ -221,5 +231,23 @@ impl Snapshot for RocksSnapshot {
             Ok(entries)
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn closing_waits_for_a_query_on_another_thread() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = RocksStore::open(folder.path(), 1 << 20).unwrap();
+        let snapshot = store.snapshot().await.unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(30));
+            drop(snapshot);
+        });
+        store.close().await;
+        assert!(RocksStore::open(folder.path(), 1 << 20).is_ok(), "its files are still locked");
     }
 }

@@ -16,6 +16,9 @@ pub(crate) trait Store: Send + Sync {
     /// Empties the store, even a damaged one.
     async fn clear(&self) -> Result<()>;
 
+    /// Ends its work now. RocksDB aborts the process if another thread closes it while the process exits.
+    async fn close(&self) {}
+
     /// About how many bytes the store takes.
     fn size(&self) -> u64;
 }
