@@ -13,20 +13,25 @@ const SYSTEMS: [(&str, &str); 4] =
 const STYLE: &str = "text{font:13px sans-serif;fill:#222}.head{font-weight:bold}.tine{fill:#0b7a75}.peer{fill:#a9b0b8}";
 const LONGEST_BAR: f64 = 215.0;
 
-/// `None` unless Tine and its two main peers have run every workload. Each panel has its own scale.
+/// A panel, with its own scale, for each workload that Tine and its two main peers have run. `None` if there is none.
 pub fn draw(results: &Json) -> Option<String> {
+    let rate =
+        |workload: &str, system: &str| results[workload]["systems"][system]["records_a_cpu_second"]["median"].as_f64();
+    let most =
+        |workload| Some(rate(workload, "tine")?.max(rate(workload, "flink")?).max(rate(workload, "kafka-streams")?));
+    let panels: Vec<_> =
+        WORKLOADS.iter().filter_map(|&(workload, title)| Some((workload, title, most(workload)?))).collect();
+    let height = 44 + 124 * panels.first().and(Some(panels.len().div_ceil(2)))?;
     let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 800 300\" width=\"800\" role=\"img\">\n\
-         <style>{STYLE}</style>\n<rect width=\"800\" height=\"300\" rx=\"6\" fill=\"#fff\"/>\n\
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 800 {height}\" width=\"800\" role=\"img\">\n\
+         <style>{STYLE}</style>\n<rect width=\"800\" height=\"{height}\" rx=\"6\" fill=\"#fff\"/>\n\
          <text x=\"16\" y=\"24\">Thousands of records a CPU-second, from Kafka to Kafka. More is better.</text>\n"
     );
-    for (panel, (workload, title)) in WORKLOADS.iter().enumerate() {
-        let rate = |system: &str| results[workload]["systems"][system]["records_a_cpu_second"]["median"].as_f64();
-        let most = rate("tine")?.max(rate("flink")?).max(rate("kafka-streams")?);
+    for (panel, (workload, title, most)) in panels.into_iter().enumerate() {
         let (x, top) = (16 + 392 * (panel % 2), 56 + 124 * (panel / 2));
         svg += &format!("<text class=\"head\" x=\"{x}\" y=\"{top}\">{title}</text>\n");
         for (row, (system, label)) in SYSTEMS.iter().enumerate() {
-            let Some(rate) = rate(system) else { continue };
+            let Some(rate) = rate(workload, system) else { continue };
             let (y, width) = (top + 22 * (row + 1), (LONGEST_BAR * rate / most).ceil() as usize);
             let (class, bar) = (if row == 0 { "tine" } else { "peer" }, x + 100);
             svg += &format!(

@@ -40,7 +40,8 @@ fn a_broker_that_is_away_for_minutes() {
     node.script("signal 1 KILL");
     // It ends within its deadline, cleanly or not.
     ended.wait_for("can't ");
-    assert!([0, 1].contains(&ended.end_with(Signal::SIGTERM).status));
+    let ended = ended.end_with(Signal::SIGTERM);
+    assert!([0, 1].contains(&ended.status), "status {}: {}", ended.status, ended.stderr);
 
     std::thread::sleep(Duration::from_secs(120));
     assert_eq!((daemon.get("/healthz").0, daemon.get("/readyz").0), (200, 503));
