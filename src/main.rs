@@ -1,6 +1,6 @@
 //! The `tine` binary.
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 /// It replaces `malloc` too, which makes librdkafka's reading more than twice as fast.
 #[global_allocator]
@@ -12,7 +12,6 @@ unsafe extern "C" {
 
 fn main() {
     let code = tine::cli::main();
-    std::io::stdout().flush().ok();
     // Kafka clients may still be closing on their own threads, and would crash if C libraries were torn down under them.
     _exit((0..=2).find(|&status| code == ExitCode::from(status)).map_or(1, i32::from))
 }
