@@ -35,7 +35,11 @@ fn a_broker_that_is_away_for_minutes() {
     let [mut daemon, mut ended] = [&patient, &ending].map(|job| job.project.start("--shutdown-timeout 3s"));
     for (job, daemon) in [(&mut patient, &mut daemon), (&mut ending, &mut ended)] {
         job.send(3000);
-        next_commit(daemon);
+        // A lone broker that is killed inside a commit can lose its marker for good. Chaos kills one of three there.
+        eventually("the last commit", || {
+            (json(daemon.get("/v1/status").1)["spouts"]["payments"]["records"] == 3000).then_some(())
+        });
+        job.check("");
     }
     node.script("signal 1 KILL");
     // It ends within its deadline, cleanly or not.
