@@ -1,4 +1,4 @@
-//! The few librdkafka calls that the rdkafka crate does not wrap. All of Tine's `unsafe` is here.
+//! The few librdkafka calls that the rdkafka crate does not wrap. All of the library's `unsafe` is here.
 
 use rdkafka::{
     bindings as c,
