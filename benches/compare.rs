@@ -4,7 +4,7 @@ use crate::{
     results::Spread,
     runs,
     system::{BARE, Cost, PEERS, System, TINE},
-    workload::Workload,
+    workload::{Job, Workload},
 };
 use serde_json::{Map, Value as Json, json};
 
@@ -13,8 +13,9 @@ const WARM_UP_RECORDS: u64 = 1_000_000;
 
 pub fn run(workload: Workload) -> Json {
     let mut systems = System::chosen();
-    // Trident ships no state that can outgrow its heap.
-    systems.retain(|system| system.name != "trident" || !workload.has_large_state());
+    // Trident ships no state that can outgrow its heap, and has no event time.
+    let suits_trident = !workload.has_large_state() && (workload.job.updates() || workload.job == Job::Filter);
+    systems.retain(|system| system.name != "trident" || suits_trident);
     let warm_up = workload.with_records(WARM_UP_RECORDS.min(workload.records / 3)).backlog();
     let cold: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&warm_up)).collect();
     let (backlog, mut costs) = (workload.backlog(), vec![Vec::new(); systems.len()]);

@@ -50,7 +50,7 @@ impl Follower {
         self.first_at.get_or_insert_with(Instant::now);
         let (key, payload) = (number(&message.key().unwrap()[1..]) as usize, message.payload().unwrap());
         let (hash, (before, old_hash)) = (xxh3_64(payload), self.last[key]);
-        if self.job == Job::Filter {
+        if !self.job.updates() {
             self.seen.add(1, hash);
             return Some((key, 0, 1));
         }

@@ -27,12 +27,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 12] = [
+const PARTS: [Part; 17] = [
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
     ("word_count", || compare::run(Workload::WORD_COUNT)),
     ("many_keys", || compare::run(Workload::MANY_KEYS)),
     ("filter", || compare::run(Workload::FILTER)),
+    ("tumbling", || compare::run(Workload::TUMBLING)),
+    ("sliding", || compare::run(Workload::SLIDING)),
+    ("dedup", || compare::run(Workload::DEDUP)),
+    ("lookup", || compare::run(Workload::LOOKUP)),
+    ("jump", scaling::watermark_jump),
     ("latency", latency::run),
     ("scaling", scaling::with_load),
     ("cores", scaling::with_cores),

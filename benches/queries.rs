@@ -20,7 +20,7 @@ pub fn run() -> Json {
 
     let input = workload.with_records(0).backlog();
     let run = Run::new(&input.topic, Duration::from_millis(100));
-    let mut daemon = run.tine(workload.job.topology(), "\"$@\"");
+    let mut daemon = run.tine(&workload.job.topology(), "\"$@\"");
     let address = daemon.wait_for("Listening on ");
     daemon.wait_for("Running");
     let (began, agent) = (Instant::now(), ureq::Agent::config_builder().proxy(None).build().new_agent());

@@ -16,7 +16,7 @@ pub fn run() -> Json {
 fn measure(workload: Workload) -> Json {
     let (backlog, topology) = (workload.backlog(), workload.job.topology());
     let (run, cells) = (Run::new(&backlog.topic, Duration::from_millis(100)), workload.keys.min(backlog.records));
-    let mut daemon = run.tine(topology, "\"$@\" --log-level debug");
+    let mut daemon = run.tine(&topology, "\"$@\" --log-level debug");
     run.follower(workload).follow_to(backlog.answer, TINE);
 
     let (mut source, sender) = (Source::new(workload), workload::sender());
@@ -26,10 +26,10 @@ fn measure(workload: Workload) -> Json {
         drop(daemon);
         (0..20_000).for_each(|_| _ = source.send(&sender, &backlog.topic));
         sender.flush();
-        run.tine(topology, "\"$@\" --log-level debug").wait_for("Wrote batch");
+        run.tine(&topology, "\"$@\" --log-level debug").wait_for("Wrote batch");
         source.send(&sender, &backlog.topic);
         let began = Instant::now();
-        daemon = run.tine(topology, "\"$@\" --log-level debug");
+        daemon = run.tine(&topology, "\"$@\" --log-level debug");
         daemon.wait_for("Committed batch");
         restarts.push(began.elapsed().as_secs_f64());
     }
@@ -39,7 +39,7 @@ fn measure(workload: Workload) -> Json {
 
     let rebuild = |_| {
         std::fs::remove_dir_all(run.folder.path().join("tine-data").join(&run.name).join("shard-0")).unwrap();
-        let mut daemon = run.tine(topology, "\"$@\"");
+        let mut daemon = run.tine(&topology, "\"$@\"");
         daemon.wait_for("Rebuilding the store");
         let began = Instant::now();
         daemon.wait_for("Running");

@@ -3,7 +3,7 @@
 use crate::{
     kafka,
     results::Spread,
-    runs,
+    runs, setting,
     system::{Run, System, TINE},
     workload::{Job, Source, Workload},
 };
@@ -69,4 +69,30 @@ pub fn window_cells() -> Json {
         json!({"rows": backlog.records, "cells": cells})
     };
     json!([1_000_000, 10_000_000].map(cells))
+}
+
+/// One last row closes 5 million windows: those of as many keys, and then those of a few keys over years.
+pub fn watermark_jump() -> Json {
+    let (windows, topology) = (5_000_000 * setting("PERCENT", 100) / 100, include_str!("jobs/jump.yaml"));
+    let close = |keys: u64| {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut lines = BufWriter::new(file.as_file_mut());
+        (0..windows).for_each(|row| writeln!(lines, "m{},{}", row % keys, row / keys * 60).unwrap());
+        writeln!(lines, "last,9999999999").and_then(|()| lines.flush()).unwrap();
+        drop(lines);
+        let run = Run::new(file.path().to_str().unwrap(), INTERVAL);
+        let mut tine = run.tine(topology, "\"$@\" --stay --memory 256MiB");
+        let mut next = || tine.wait_for(r#"{"one":1,"windows":"#).trim_end_matches('}').parse::<u64>().unwrap();
+        let (mut batches, began) = (vec![next()], Instant::now());
+        while batches.iter().sum::<u64>() < windows {
+            batches.push(next());
+        }
+        let (seconds, peak, most) = (began.elapsed().as_secs_f64(), tine.peak_mib(), batches.iter().max().unwrap());
+        println!(
+            "{keys:>11} keys: {} batches of at most {most} windows, in {seconds:.1} s and {peak:.0} MiB",
+            batches.len()
+        );
+        json!({"keys": keys, "batches": batches.len(), "most_windows_a_batch": most, "seconds": seconds, "peak_mib": peak})
+    };
+    json!([windows, 10].map(close))
 }

@@ -95,7 +95,7 @@ impl System {
                 self.process =
                     Some(Process::start(Command::new(std::env::current_exe().unwrap()).args(["read", &run.input])))
             }
-            TINE => self.process = Some(run.tine(workload.job.topology(), "\"$@\"")),
+            TINE => self.process = Some(run.tine(&workload.job.topology(), "\"$@\"")),
             peer => self.process.get_or_insert_with(|| start_jvm(peer)).tell(&format!(
                 "{} {} {} {} {} {} {}",
                 workload.job.name(),

@@ -1,6 +1,6 @@
 //! Customers who keep sending transfers, and the books that say what the balances must be.
 
-use crate::kafka;
+use crate::{kafka, timed::DELAY};
 use std::{
     collections::BTreeMap,
     sync::mpsc::{self, TryRecvError},
@@ -21,12 +21,16 @@ pub struct Books {
     pub transfers: u64,
     pub bad_records: u64,
     pub balances: Balances,
+    /// Each transfer's `k`, `v` and `t`, and each partition's greatest `t`.
+    pub timed: Vec<(Option<i64>, i64, i64)>,
+    pub greatest: [i64; PARTITIONS as usize],
 }
 
 pub struct Customers(mpsc::Sender<()>, JoinHandle<Books>);
 
 impl Books {
-    fn transfer(&mut self, random: &mut fastrand::Rng) -> String {
+    /// Gives the record, and the partitions that it goes to: some are sent twice.
+    fn transfer(&mut self, random: &mut fastrand::Rng) -> (String, Vec<i32>) {
         // Most accounts are rare, so that a failed attempt touches keys that the next one lacks.
         let [payer, payee] = [(); 2].map(|()| format!("a{}", (random.f64().powi(3) * f64::from(ACCOUNTS)) as u32));
         let (id, cents) = (self.transfers, random.i64(1..1_000_000));
@@ -35,7 +39,13 @@ impl Books {
             *balance = (balance.0 + 1, balance.1 + change);
         }
         self.transfers += 1;
-        format!(r#"{{"id":{id},"payer":"{payer}","payee":"{payee}","amount":{}.{:02}}}"#, cents / 100, cents % 100)
+        let (k, v, t) = (random.i64(0..200), random.i64(0..50), id as i64 / 40 + random.i64(0..=DELAY));
+        self.timed.push((Some(k), v, t));
+        let partitions: Vec<i32> = (0..1 + u8::from(random.u8(..10) == 0)).map(|_| random.i32(0..PARTITIONS)).collect();
+        partitions.iter().for_each(|&to| self.greatest[to as usize] = self.greatest[to as usize].max(t));
+        let (euros, cents) = (cents / 100, cents % 100);
+        let money = format!(r#""id":{id},"payer":"{payer}","payee":"{payee}","amount":{euros}.{cents:02}"#);
+        (format!(r#"{{{money},"k":{k},"v":{v},"t":{t}}}"#), partitions)
     }
 }
 
@@ -46,7 +56,9 @@ impl Customers {
             let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "0")]);
             let (mut random, mut books) = (fastrand::Rng::with_seed(seed), Books::default());
             while stopped.try_recv() == Err(TryRecvError::Empty) {
-                (0..40).for_each(|_| sender.send(&topic, random.i32(0..PARTITIONS), books.transfer(&mut random)));
+                for (record, partitions) in std::iter::repeat_with(|| books.transfer(&mut random)).take(40) {
+                    partitions.into_iter().for_each(|partition| sender.send(&topic, partition, &record));
+                }
                 if random.u8(..4) == 0 {
                     sender.send(&topic, random.i32(0..PARTITIONS), books.bad_records.to_string());
                     books.bad_records += 1;

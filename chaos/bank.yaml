@@ -10,23 +10,32 @@ spouts:
       payer: string
       payee: string
       amount: decimal(18,2)
+      k: int
+      v: int
+      t: int
+      ts: {type: timestamp, from: t, unit: s}
+    event_time: {field: ts, delay: 6s}
     on_error:
       dead_letter: {kafka: {topic: ${JOB}-dead}}
 
 streams:
-  posted:
+  unique:
     from: transfers
+    steps:
+      - dedup: {state: seen, key: [id], ttl: 1m}
+  posted:
+    from: unique
     steps:
       - project: [id]
     to:
       - kafka: {topic: ${JOB}-posted}
       - file: {path: posted.jsonl}
   debits:
-    from: transfers
+    from: unique
     steps:
       - map: {account: payer, change: 0 - amount}
   credits:
-    from: transfers
+    from: unique
     steps:
       - map: {account: payee, change: 0 + amount}
   balances:
@@ -38,6 +47,53 @@ streams:
           fields: {legs: count(*), balance: sum(change)}
     to:
       kafka: {topic: ${JOB}-balances, key: [account], decimals: string}
+
+  # One stream for each step that goes by event time. chaos/timed.rs has what they must give.
+  tumbling:
+    from: unique
+    steps:
+      - group_by: [k]
+      - window: {state: tumbling, tumbling: 10s, late: stop, fields: {n: count(*), x: count(distinct v % 7)}}
+      - map: {k: k, a: to_unixtime(window_start), b: n, c: x}
+    to: {kafka: {topic: ${JOB}-tumbling}}
+  sliding:
+    from: unique
+    steps:
+      - group_by: [k]
+      - window: {state: sliding, sliding: {length: 25s, slide: 10s}, late: stop, fields: {n: count(*), x: sum(v)}}
+      - map: {k: k, a: to_unixtime(window_start), b: n, c: x}
+    to: {kafka: {topic: ${JOB}-sliding}}
+  sessions:
+    from: unique
+    steps:
+      - group_by: [k]
+      - window: {state: sessions, session: {gap: 4s}, late: stop, fields: {n: count(*)}}
+      - map: {k: k, a: to_unixtime(window_start), b: to_unixtime(window_end), c: n}
+    to: {kafka: {topic: ${JOB}-sessions}}
+  odd:
+    from: unique
+    steps:
+      - filter: v % 2 = 1
+      - project: [k, t]
+  joined:
+    from: unique
+    steps:
+      - filter: v % 2 = 0
+      - project: [k, t]
+      - join: {with: odd, key: [k], within: 3s, state: joined, type: left, as: [k, a, b]}
+    to: {kafka: {topic: ${JOB}-joined}}
+  table:
+    from: unique
+    steps:
+      - filter: v % 3 = 0
+      - map: {k: k, b: t}
+      - partition_persist: {state: table, key: [k], delete_when: b % 5 = 0, history: 1h, ttl: 20s}
+  looked_up:
+    from: unique
+    steps:
+      - state_query: {state: table, key: [k], as_of: ts}
+      - map: {k: k, a: t, b: b}
+    to: {kafka: {topic: ${JOB}-looked_up}}
 
 queries:
   total:

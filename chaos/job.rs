@@ -1,6 +1,6 @@
 //! One job and its two daemons, each on a small disk of its own.
 
-use crate::{audit, bank, kafka, proxy::Proxy};
+use crate::{audit, bank, kafka, proxy::Proxy, timed};
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     fs::File,
@@ -91,7 +91,9 @@ impl Job {
         let folder = PathBuf::from(std::env::var("CHAOS_DIR").expect("run this with `make chaos`")).join(mode);
         std::fs::write(folder.join("bank.yaml"), include_str!("bank.yaml")).unwrap();
         let name = format!("bank-{mode}");
-        for topic in ["transfers", "posted", "balances", "dead"] {
+        for topic in
+            ["transfers", "posted", "balances", "dead"].into_iter().chain(timed::STREAMS.map(|(topic, _)| topic))
+        {
             kafka::create_topic(&format!("{name}-{topic}"), if topic == "transfers" { bank::PARTITIONS } else { 3 });
         }
         // Small segments, so that compaction is at work all through the run.

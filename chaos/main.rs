@@ -11,6 +11,7 @@ mod job;
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
 mod proxy;
+mod timed;
 
 use faults::Fault;
 use job::Job;
@@ -53,11 +54,13 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
     audit::check_state(&job, &books);
     job.end();
     audit::check_output(&job, &books);
+    let timed = timed::check(&job.name, &books);
     let [undos, forwards, rebuilds] =
         ["Undid batch", "Rolling the store", "Rebuilding the store"].map(|what| job.logged(what));
     assert!(tally.len() < 11 || undos.min(forwards).min(rebuilds) > 0, "the faults never reached a path of recovery");
     format!(
         "{}: survived {faults} faults {tally:?}\n  {} transfers and {} bad records in {txid} batches, none lost or repeated\n  \
+         {timed} rows of windows, joins and lookups by event time, all as in the model\n  \
          {queries} answers to queries, all balanced; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",
         job.mode, books.transfers, books.bad_records
     )

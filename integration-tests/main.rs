@@ -4,6 +4,7 @@ mod bad_records;
 mod commands;
 mod crashes;
 mod docs;
+mod event_time;
 mod files;
 mod kafka_io;
 mod layers;

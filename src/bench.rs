@@ -31,9 +31,10 @@ pub fn read_topic(settings: &Settings, topic: &str) -> Result<u64> {
 pub type HotLoop = Box<dyn FnMut() -> Result<()>>;
 
 fn decoding(format: &Format, lines: &[Vec<u8>]) -> Result<(Decoder, Records, Chunk)> {
-    let (decoder, mut records) = (Decoder::new(format)?, Records::new(Origin { source: "".into(), partition: None }));
+    let (decoder, mut records) =
+        (Decoder::new(format, false)?, Records::new(Origin { source: "".into(), partition: None }));
     lines.iter().for_each(|line| records.push(0, Some(line)));
-    let (chunk, _) = decoder.decode(&records, |bad| Err(Error::failed(bad.cause)))?;
+    let chunk = decoder.decode(&records, 0)?.chunk;
     Ok((decoder, records, chunk))
 }
 
@@ -45,7 +46,7 @@ pub fn hot_loops(payments: &[Vec<u8>], sentences: &[Vec<u8>]) -> Result<Vec<(&'s
         .field("ts", Type::Timestamp);
     let (decoder, records, chunk) = decoding(&format, payments)?;
     let (fields, rows) = (decoder.fields.clone(), chunk.clone());
-    let decode = move || decoder.decode(&records, |_| Ok(())).map(|chunk| drop(black_box(chunk)));
+    let decode = move || decoder.decode(&records, 0).map(|chunk| drop(black_box(chunk)));
 
     let (all, mut groups, mut assigned) = (fields.clone(), Groups::default(), Vec::new());
     let group = move || {

@@ -73,18 +73,19 @@ pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
-pub use format::{EpochUnit, Format, InputField};
+pub use format::{Csv, EpochUnit, Format, InputField};
 pub use operator::{
-    ColumnFunction, Filter, Function, MultiReducer, OnError, OnMiss, Partitioner, WindowConfig, WindowSize,
+    ColumnFunction, Filter, Function, Late, MultiReducer, OnError, OnMiss, Partitioner, Time, WindowConfig, WindowSize,
 };
 pub use server::{Client, Daemon, Settings};
 pub use sink::Sink;
 pub use spout::{
-    BatchRequest, BatchSpout, FeederSpout, FixedBatchSpout, KafkaSpout, OpaquePartitionedSpout, PartitionedSpout,
-    RichSpout, Spout, Start,
+    BatchRequest, BatchSpout, EventTime, FeederSpout, FixedBatchSpout, KafkaSpout, OpaquePartitionedSpout,
+    PartitionedSpout, RichSpout, Spout, Start,
 };
 pub use topology::{
-    Agg, GroupedStream, JoinSide, LedgerKind, Registry, Source, StateQuery, Stream, Topology, TridentState, UsersState,
+    Agg, GroupedStream, JoinSide, LedgerKind, Registry, Source, StateOptions, StateQuery, Stream, Topology,
+    TridentState, UsersState,
 };
 
 /// The Arrow whose arrays a [`ColumnFunction`] takes and gives.

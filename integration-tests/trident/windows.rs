@@ -18,7 +18,7 @@ async fn count_windows_do_not_depend_on_batches_or_on_failures() {
     let (sliding, bounds) = (WindowConfig::sliding_count(5, 2), [("from", "min(n)"), ("to", "max(n)")]);
     for batch_rows in [1, 3, 100] {
         let windows =
-            rows(one_to(9, batch_rows), |_, input| input.window("w", sliding, bounds).filter(away_at(&[2, 4])));
+            rows(one_to(9, batch_rows), |_, input| input.window("w", sliding.clone(), bounds).filter(away_at(&[2, 4])));
         assert_eq!(windows.await, "1,2 1,4 2,6 4,8");
         let lists = rows(one_to(9, batch_rows), |_, input| {
             input.sliding_window("w", 5, 2, [("all", "array_agg(n)")]).filter(away_at(&[3]))
@@ -69,7 +69,7 @@ async fn hole_6_windows_hold_each_row_once_through_failures_and_restarts() {
         let twice = WindowConfig::sliding_time(Duration::from_millis(600), Duration::from_millis(300));
         let windows = [
             ("counted", WindowConfig::tumbling_count(4), "sum(n)"),
-            ("totals", twice, "sum(n)"),
+            ("totals", twice.clone(), "sum(n)"),
             ("rows", twice, "count(distinct n)"),
         ];
         for (name, config, call) in windows {

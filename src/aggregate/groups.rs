@@ -35,9 +35,7 @@ impl Groups {
         // All keys are encoded first: reading bytes right after writing them piecemeal stalls the processor.
         let (mut encoded, mut ends) = (std::mem::take(&mut self.encoded), std::mem::take(&mut self.ends));
         for row in 0..rows {
-            for column in key_columns {
-                key::encode(&mut encoded, &column.get(row));
-            }
+            key::encode_row(&mut encoded, key_columns, row);
             ends.push(encoded.len());
         }
         encoded.extend([0; SHORT]);
@@ -107,6 +105,10 @@ impl Groups {
 
     pub fn key(&self, group: usize) -> &[u8] {
         self.keys.bytes(group)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).map(|group| self.key(group))
     }
 
     pub fn len(&self) -> usize {

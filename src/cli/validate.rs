@@ -4,6 +4,7 @@ use super::Printer;
 use crate::{
     data::Result,
     external::Transactionality,
+    operator::Holds,
     plan::Plan,
     server::{Daemon, Settings},
     topology::{LedgerKind, Registry},
@@ -46,7 +47,8 @@ fn describe(plan: &Plan) -> Vec<String> {
     lines.extend(plan.queries.iter().map(|(name, (_, fields))| format!("query {name}\n  {fields}")));
     for state in plan.states.iter() {
         let key = state.key.names().collect::<Vec<_>>().join(", ");
-        lines.push(format!("state {} (key: [{key}])\n  {}", state.name, state.fields));
+        let content = if let Holds::Rows(rows) = &state.holds { rows.clone() } else { state.fields.to_string() };
+        lines.push(format!("state {} (key: [{key}])\n  {content}", state.name));
     }
     if plan.targets.contains_key("stdout") {
         lines.push("note: after a crash, the stdout sink may print one batch again".to_owned());

@@ -1,6 +1,6 @@
 //! A few thousand rows of a batch, column by column, and where they came from.
 
-use super::{Column, ColumnBuilder, Fields, Result, Value};
+use super::{Column, ColumnBuilder, Fields, Result, Stamps, Value};
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array},
     compute::{FilterBuilder, concat, take},
@@ -23,13 +23,18 @@ pub(crate) struct Place<'a> {
     pub offset: i64,
 }
 
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.partition {
+            Some(partition) => write!(f, "topic {}, partition {partition}", self.source),
+            None => write!(f, "file {}", self.source),
+        }
+    }
+}
+
 impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { origin: Origin { source, partition }, offset } = self;
-        match partition {
-            Some(partition) => write!(f, "topic {source}, partition {partition}, offset {offset}"),
-            None => write!(f, "file {source}, line {offset}"),
-        }
+        write!(f, "{}, {} {}", self.origin, self.origin.partition.map_or("line", |_| "offset"), self.offset)
     }
 }
 
@@ -42,15 +47,29 @@ pub(crate) struct Chunk {
     rows: usize,
     /// The record behind each row, until an aggregate mixes them.
     places: Option<(Origin, Int64Array)>,
+    /// Each row's event time and mark, where its spout has them.
+    stamps: Option<[Int64Array; 2]>,
 }
 
 impl Chunk {
     pub fn new(columns: Vec<ArrayRef>, rows: usize) -> Self {
-        Self { columns, side: 0, rows, places: None }
+        Self { columns, side: 0, rows, places: None, stamps: None }
     }
 
     pub fn placed(self, origin: Origin, offsets: Vec<i64>) -> Self {
         Self { places: Some((origin, offsets.into())), ..self }
+    }
+
+    pub fn stamped(self, times: impl Into<Int64Array>, marks: Vec<i64>) -> Self {
+        Self { stamps: Some([times.into(), marks.into()]), ..self }
+    }
+
+    pub fn stamps(&self) -> Option<Stamps<'_>> {
+        self.stamps.as_ref().map(|[times, marks]| Stamps::Each { times: times.values(), marks: marks.values() })
+    }
+
+    pub fn origin(&self) -> Option<&Origin> {
+        self.places.as_ref().map(|(origin, _)| origin)
     }
 
     pub fn len(&self) -> usize {
@@ -67,7 +86,7 @@ impl Chunk {
 
     pub fn select(&self, indices: &[usize]) -> Self {
         let columns = indices.iter().map(|&index| self.columns[index].clone()).collect();
-        Self { columns, side: self.side, rows: self.rows, places: self.places.clone() }
+        Self { columns, side: self.side, rows: self.rows, places: self.places.clone(), stamps: self.stamps.clone() }
     }
 
     /// Keeps the rows where `keep` is true, and so not those where it is null.
@@ -97,7 +116,11 @@ impl Chunk {
             return ChunkBuilder::new(fields, 0).finish();
         }
         let column = |index: usize| concat(&chunks.iter().map(|chunk| &*chunk.columns[index]).collect::<Vec<_>>());
-        Ok(Self::new((0..fields.len()).map(column).collect::<Result<_, _>>()?, chunks.iter().map(Self::len).sum()))
+        let (columns, rows) = ((0..fields.len()).map(column), chunks.iter().map(Self::len).sum());
+        let stamps = chunks.iter().map(|chunk| chunk.stamps.as_ref()).collect::<Option<Vec<_>>>().map(|all| {
+            [0, 1].map(|part| all.iter().flat_map(|stamps| stamps[part].values()).copied().collect::<Vec<_>>().into())
+        });
+        Ok(Self { stamps, ..Self::new(columns.collect::<Result<_, _>>()?, rows) })
     }
 
     fn pick(&self, rows: usize, pick: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
@@ -106,12 +129,17 @@ impl Chunk {
             Some((origin, offsets)) => Some((origin.clone(), pick(offsets)?.as_primitive().clone())),
             None => None,
         };
-        Ok(Self { columns, side: self.side, rows, places })
+        let stamps = match &self.stamps {
+            Some([times, marks]) => Some([pick(times)?.as_primitive().clone(), pick(marks)?.as_primitive().clone()]),
+            None => None,
+        };
+        Ok(Self { columns, side: self.side, rows, places, stamps })
     }
 
     pub fn memory(&self) -> usize {
         let places = self.places.as_ref().map_or(0, |(_, offsets)| offsets.get_buffer_memory_size());
-        places + self.columns.iter().map(|array| array.get_array_memory_size()).sum::<usize>()
+        let stamps = self.stamps.as_ref().map_or(0, |_| 2 * size_of::<i64>() * self.rows);
+        places + stamps + self.columns.iter().map(|array| array.get_array_memory_size()).sum::<usize>()
     }
 }
 

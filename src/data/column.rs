@@ -123,6 +123,11 @@ impl ColumnBuilder {
         self.rows
     }
 
+    /// The last value of a column of integers or timestamps. A null is 0.
+    pub fn last_int(&self) -> Option<i64> {
+        if let Values::Int(values) = &self.values { values.last().copied() } else { None }
+    }
+
     pub fn ends_with_null(&self) -> bool {
         self.nulls.last().is_some_and(|&row| row as usize + 1 == self.rows)
     }

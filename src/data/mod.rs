@@ -12,6 +12,7 @@ mod memory;
 mod names;
 mod paths;
 mod planted;
+mod time;
 mod tuple;
 mod txid;
 mod types;
@@ -33,6 +34,7 @@ pub(crate) use paths::real_path;
 #[cfg(test)]
 pub(crate) use planted::Flaw;
 pub(crate) use planted::planted;
+pub(crate) use time::{NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, micros, parse_zone, show_time};
 pub use tuple::{FieldKey, Tuple};
 pub(crate) use txid::Txid;
 pub use types::Type;

@@ -2,16 +2,16 @@
 
 use super::{
     Committed, Engine,
-    cutter::{Input, Pending, Pipeline},
     outbox::Outbox,
+    pipeline::{Input, Pending, Pipeline},
     sizing::Usage,
     sweep::Sweeper,
 };
 use crate::{
     data::{Error, Result, Txid, planted},
     ledger::{Head, Transaction},
-    operator::{Batch, Effects, Wait, next_due},
-    state::{Cell, Checkpoint, Closing, Key, Planned, Snapshot, journal},
+    operator::{Batch, Effects, Wait},
+    state::{Cell, Checkpoint, Closing, Key, Planned, journal},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
@@ -46,9 +46,6 @@ impl<'a> Committer<'a> {
 
     pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
         let between_batches = |error| Failure { error, batch: None };
-        let snapshot = self.engine.store.snapshot().await.map_err(between_batches)?;
-        self.find_next_timer(&*snapshot).await.map_err(between_batches)?;
-        drop(snapshot);
         loop {
             let Ok(next) = tokio::time::timeout(IDLE_NOTE, batches.recv()).await else {
                 self.note_idle_positions().await.map_err(between_batches)?;
@@ -128,21 +125,10 @@ impl<'a> Committer<'a> {
 
         engine.monitor.count_commit(&effects, engine.clock.now_ms());
         let snapshot = engine.store.snapshot().await?;
-        engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot.clone()), engine.store.size());
+        engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot), engine.store.size());
         self.outbox.apply(engine).await?;
-        self.find_next_timer(&*snapshot).await?;
         let publish_time = began.elapsed() - commit_time;
         engine.monitor.metrics.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
-        Ok(())
-    }
-
-    async fn find_next_timer(&self, snapshot: &dyn Snapshot) -> Result<()> {
-        let mut first = (!self.head.checkpoint.dropped.is_empty()).then_some(i64::MIN);
-        for state in self.engine.plan.timed_states() {
-            let due = next_due(self.head.checkpoint.manifest.state(state)?.id, snapshot).await?;
-            first = first.into_iter().chain(due).min();
-        }
-        *self.pipeline.next_due_ms.lock() = first;
         Ok(())
     }
 
@@ -212,6 +198,7 @@ impl<'a> Committer<'a> {
             ledger_offset: self.head.offset,
             changes: earlier.changes + changes as u64,
             positions: std::mem::take(&mut input.positions),
+            watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,
             dropped: self.sweeper.dropped.clone(),

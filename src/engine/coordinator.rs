@@ -3,7 +3,8 @@
 use super::{
     Engine, Phase,
     committer::{Committer, Failure},
-    cutter::{Cutter, Pipeline},
+    cutter::Cutter,
+    pipeline::Pipeline,
     recovery::Recovered,
     sizing::Sizer,
 };
@@ -83,7 +84,7 @@ impl Engine {
         self.monitor.enter(Phase::Running, None);
         tracing::info!("Running {}, from batch {}", self.plan.name, first.next());
 
-        let pipeline = Pipeline::new(self, &head.checkpoint, &history.sizer, limits);
+        let pipeline = Pipeline::new(self, &head.checkpoint, &history.sizer, limits).await?;
         let (sender, receiver) = mpsc::unbounded_channel();
         let cutting = async {
             let watch_owner = async {

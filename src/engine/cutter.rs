@@ -2,82 +2,34 @@
 
 use super::{
     Engine,
-    process::{Progress, process},
-    sizing::Sizer,
+    pipeline::{Input, Pending, Pipeline},
+    process::process,
+    watermarks::Watermarker,
 };
 use crate::{
-    data::{Budget, Error, Result, Txid, reset_command},
-    kafka::Limits,
-    operator::{Batch, Effects, FinalPage},
-    spout::{Cut, OpenSpout, Part, Supply},
-    state::{BatchCells, CellCache, Checkpoint, Closing, Planned, Positions},
+    data::{Error, Origin, Result, Txid, reset_command},
+    operator::{Batch, Clock, FinalPage},
+    spout::{Cut, OpenSpout, Part, Replay, Supply},
+    state::{BatchCells, Closing, Planned, Positions},
 };
 use parking_lot::Mutex;
-use std::{collections::VecDeque, sync::Arc, time::Duration};
-use tokio::{
-    sync::{mpsc::UnboundedSender, watch},
-    time::Instant,
-};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use tokio::{sync::mpsc::UnboundedSender, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
 
-/// What the cutter and the committer share, from one recovery to the next.
-pub(super) struct Pipeline<'a> {
-    pub sizer: &'a Sizer,
-    pub cache: Arc<CellCache>,
-    pub progress: watch::Sender<Progress>,
-    /// When the committed state next needs a batch by itself: for a timer, or to delete a dropped state's cells.
-    pub next_due_ms: Mutex<Option<i64>>,
-    pub committed: watch::Sender<Checkpoint>,
-    /// The inputs of the batches that are not committed, where spouts are transactional.
-    pub planned: Mutex<VecDeque<Planned>>,
-    /// Asks for no batch after the one being cut.
-    pub wind_down: CancellationToken,
-    /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
-    pub idle_positions: Mutex<Option<(Txid, Positions)>>,
-    budget: Arc<Budget>,
-    limits: Limits,
-}
-
-impl<'a> Pipeline<'a> {
-    pub fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Self {
-        let memory = engine.environment.cluster.memory;
-        Self {
-            sizer,
-            cache: Arc::new(CellCache::new(engine.store.clone(), memory.cell_cache)),
-            progress: watch::Sender::new(Progress { written: last.txid, cleared: last.txid }),
-            next_due_ms: Mutex::default(),
-            committed: watch::Sender::new(last.clone()),
-            planned: Mutex::new(last.planned.iter().cloned().collect()),
-            wind_down: engine.stop.child_token(),
-            idle_positions: Mutex::default(),
-            budget: Budget::new(memory.batches),
-            limits,
-        }
-    }
-}
-
-/// A batch that is cut and being processed. Dropping it ends that.
-pub(super) struct Pending {
-    pub batch: Arc<Batch>,
-    pub work: AbortOnDropHandle<Result<(Effects, Duration)>>,
-    pub input: Input,
-}
-
-#[derive(Default)]
-pub(super) struct Input {
-    pub positions: Positions,
-
-    /// Of the spout that gave the most.
-    pub records: usize,
-    pub has_finite_records: bool,
-    pub cut_time: Duration,
-}
+/// A cut that took this much longer than its interval was stalled, and the rest does not count as a partition's silence.
+const STALL: Duration = Duration::from_secs(1);
 
 pub(super) struct Cutter<'a> {
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
     spouts: Vec<Box<dyn OpenSpout>>,
     supplies: Vec<Supply>,
+    /// After the last cut.
+    positions: Positions,
+    watermarks: Watermarker<'a>,
+    /// For each spout that is to be loaded first and has not been, its partitions that have reached their end.
+    loading: Vec<Option<BTreeSet<Origin>>>,
     /// The last batch that was cut, and the last that the spouts know to have committed.
     last: Txid,
     acked: Txid,
@@ -90,17 +42,22 @@ pub(super) struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, spouts: Vec<Box<dyn OpenSpout>>) -> Self {
-        let (last, supplies) = (pipeline.committed.borrow().txid, vec![Supply::Some; spouts.len()]);
-        let time_ms = pipeline.committed.borrow().time_ms;
-
+        let committed = pipeline.committed.borrow();
+        let mut watermarks = Watermarker::new(&engine.plan, &committed.watermarks);
+        if committed.closing == Closing::Done {
+            watermarks.seal();
+        }
         Self {
             engine,
             pipeline,
+            supplies: vec![Supply::Some; spouts.len()],
             spouts,
-            supplies,
-            last,
-            acked: last,
-            time_ms,
+            positions: committed.positions.clone(),
+            watermarks,
+            loading: engine.plan.spouts.iter().map(|node| node.loads_first.then(BTreeSet::new)).collect(),
+            last: committed.txid,
+            acked: committed.txid,
+            time_ms: committed.time_ms,
             cut_at: Instant::now(),
             is_closed: false,
         }
@@ -134,7 +91,7 @@ impl<'a> Cutter<'a> {
             let is_finite = |index: &usize| self.engine.plan.spouts[*index].factory.kind().is_finite;
             let finite_has_ended =
                 (0..self.spouts.len()).filter(is_finite).all(|index| self.supplies[index] == Supply::Ended);
-            if finite_has_ended && !self.is_closed && !self.is_replaying() {
+            if finite_has_ended && !self.is_closed && self.is_drained().await? {
                 self.close(batches).await?;
             }
             let is_idle = self.engine.until_idle && was_empty;
@@ -143,7 +100,7 @@ impl<'a> Cutter<'a> {
                 // A topology of queries alone has nothing to do but stay.
                 self.pipeline.wind_down.cancelled().await;
             }
-            if self.supplies.iter().all(is_over) && !self.is_replaying() {
+            if self.supplies.iter().all(is_over) && self.is_drained().await? && self.is_closed {
                 break;
             }
         }
@@ -156,8 +113,29 @@ impl<'a> Cutter<'a> {
 
     /// Whether a timer is due that no pending batch may be firing.
     fn is_due(&self, now_ms: i64) -> bool {
-        self.pipeline.committed.borrow().txid == self.last
-            && self.pipeline.next_due_ms.lock().is_some_and(|due| due <= now_ms)
+        let (txid, has_dropped) = {
+            let committed = self.pipeline.committed.borrow();
+            (committed.txid, !committed.dropped.is_empty())
+        };
+        txid == self.last && (has_dropped || self.has_timers_due(self.watermarks.clocks(), now_ms))
+    }
+
+    fn has_timers_due(&self, mut clocks: Vec<Clock>, now_ms: i64) -> bool {
+        let fronts = &self.pipeline.fronts;
+        self.engine.plan.timed.iter().any(|timed| {
+            let horizon = timed.horizon(&clocks, fronts, now_ms);
+            timed.pass_on(&mut clocks, horizon);
+            fronts.get(&timed.state).is_some_and(|first| first <= horizon)
+        })
+    }
+
+    /// Waits for the pending batches, and gives whether nothing is left to do without more input.
+    async fn is_drained(&mut self) -> Result<bool> {
+        if self.is_replaying() {
+            return Ok(false);
+        }
+        self.wait_for_commits(0).await?;
+        Ok(!self.has_timers_due(self.watermarks.clocks(), self.now_ms()))
     }
 
     fn next_plan(&self) -> Option<Planned> {
@@ -188,28 +166,31 @@ impl<'a> Cutter<'a> {
     async fn cut(&mut self) -> Result<Option<Pending>> {
         let (plan, replayed, began) = (&self.engine.plan, self.next_plan(), Instant::now());
         let cuts = self.read_spouts(replayed.as_ref()).await?;
-        self.cut_at = Instant::now();
-        let mut input = Input { cut_time: began.elapsed(), ..Input::default() };
+        let listened = std::mem::replace(&mut self.cut_at, Instant::now()).elapsed().min(plan.options.interval + STALL);
         let time_ms = replayed.as_ref().map_or_else(|| self.now_ms(), |replayed| replayed.time_ms);
         let mut planned =
             Planned { txid: self.last.next(), time_ms, until: Positions::new(), records: Default::default() };
-        let mut records = Vec::new();
-        for (((node, cut), supply), &is_recorded) in
-            plan.spouts.iter().zip(cuts).zip(&mut self.supplies).zip(&plan.is_recorded)
-        {
-            let (kind, name, count) = (node.factory.kind(), node.name.to_string(), cut.count());
-            *supply = cut.supply;
-            self.engine.monitor.saw_lag(&name, cut.lag);
-            if is_recorded {
-                planned.until.insert(name.clone(), cut.position.clone());
-                planned.records.insert(name.clone(), count);
+        let (mut input, mut records) = (Input::default(), vec![]);
+        for (index, (node, cut)) in plan.spouts.iter().zip(cuts).enumerate() {
+            let (name, count) = (node.name.to_string(), cut.as_ref().map_or(0, Cut::count));
+            records.push(Vec::new());
+            if let Some(mut cut) = cut {
+                self.watermarks.stamp(index, &mut cut, time_ms, listened).await.map_err(|error| node.blame(error))?;
+                self.note_loading(index, &cut);
+                self.engine.monitor.saw_lag(&name, cut.lag);
+                (self.supplies[index], records[index]) = (cut.supply, cut.parts);
+                self.positions.insert(name.clone(), cut.position);
             }
-            input.positions.insert(name, cut.position);
-
+            if plan.is_recorded[index] {
+                planned.until.insert(name.clone(), self.positions.get(&name).cloned().unwrap_or_default());
+                planned.records.insert(name, count);
+            }
             input.records = input.records.max(count);
-            input.has_finite_records |= kind.is_finite && count > 0;
-            records.push(cut.parts);
+            input.has_finite_records |= node.factory.kind().is_finite && count > 0;
         }
+        (input.positions, input.cut_time) = (self.positions.clone(), began.elapsed());
+        self.watermarks.advance();
+        self.report_watermarks(time_ms);
         if replayed.is_none() {
             if input.records == 0 && !self.is_due(time_ms) {
                 self.pipeline.idle_positions.lock().replace((self.last, input.positions));
@@ -221,34 +202,62 @@ impl<'a> Cutter<'a> {
         Ok(Some(self.start(records, input, time_ms, None)))
     }
 
-    async fn read_spouts(&mut self, replayed: Option<&Planned>) -> Result<Vec<Cut>> {
+    /// A busy topic may never have all its partitions at their ends at once.
+    fn note_loading(&mut self, spout: usize, cut: &Cut) {
+        self.loading[spout].take_if(|ended| {
+            ended.extend(
+                cut.origins.iter().filter(|(_, supply)| *supply == Supply::CaughtUp).map(|(origin, _)| origin.clone()),
+            );
+            matches!(cut.supply, Supply::CaughtUp | Supply::Ended)
+                || (!ended.is_empty() && ended.len() >= cut.origins.len())
+        });
+    }
+
+    fn report_watermarks(&self, now_ms: i64) {
+        if self.engine.plan.clocks == 0 {
+            return;
+        }
+        let (clocks, holders) =
+            (self.watermarks.clocks(), self.watermarks.holders(|clocks| self.has_timers_due(clocks, now_ms)));
+        for (node, holder) in self.engine.plan.spouts.iter().zip(holders) {
+            node.time
+                .inspect(|time| self.engine.monitor.saw_watermark(&node.name, clocks[time.clock].watermark, holder));
+        }
+    }
+
+    /// Gives `None` for a spout that waits for another to be loaded.
+    async fn read_spouts(&mut self, replayed: Option<&Planned>) -> Result<Vec<Option<Cut>>> {
         let (plan, sizer, hurry) = (&self.engine.plan, self.pipeline.sizer, &self.pipeline.wind_down.child_token());
-        let txid = self.last.next();
-        let wait = if self.is_due(self.now_ms()) {
+        let (txid, now_ms, watermarks) = (self.last.next(), self.now_ms(), &self.watermarks);
+        let wait = if self.is_due(now_ms) {
             Duration::ZERO
         } else {
             plan.options.interval.saturating_sub(self.cut_at.elapsed())
         };
-        let spouts = plan.spouts.iter().zip(&mut self.spouts).zip(&plan.is_recorded);
-        let reads = spouts.map(|((node, spout), &is_recorded)| async move {
-            let fixed =
-                replayed.and_then(|plan| Some((plan, plan.until.get(&*node.name)?, *plan.records.get(&*node.name)?)));
+        let is_loading = self.loading.iter().any(Option::is_some);
+        let reads = plan.spouts.iter().zip(&mut self.spouts).enumerate().map(|(index, (node, spout))| async move {
+            let fixed = replayed.and_then(|plan| {
+                let (until, records) = (plan.until.get(&*node.name)?.clone(), *plan.records.get(&*node.name)?);
+                Some((records, Replay { until, records, time_ms: plan.time_ms }))
+            });
             let cut = match fixed {
+                // It is new or was reset, and a batch that is recorded already can't record its part.
+                None if plan.is_recorded[index] && replayed.is_some() => return Ok(None),
+                None if is_loading && !node.loads_first => return Ok(None),
                 None => {
                     let mut request = sizer.request(txid, node.factory.kind(), wait, hurry);
-                    // It is new or was reset, and a batch that is recorded already can't record its part.
-                    request.max_records *= usize::from(!is_recorded || replayed.is_none());
+                    (request.time_ms, request.paused) =
+                        (replayed.map_or(now_ms, |plan| plan.time_ms), watermarks.paused(index));
                     spout.cut(request).await
                 }
-                Some((plan, until, count)) => spout
-                    .replay(until.clone(), count)
-                    .await
-                    .and_then(|cut| check_replay(cut, &node.name, plan.txid, count)),
+                Some((count, batch)) => {
+                    spout.replay(batch).await.and_then(|cut| check_replay(cut, &node.name, txid, count))
+                }
             };
             if cut.as_ref().is_ok_and(|cut| cut.supply == Supply::Plenty) {
                 hurry.cancel();
             }
-            cut.map_err(|error| node.blame(error))
+            cut.map(Some).map_err(|error| node.blame(error))
         });
         futures::future::try_join_all(reads).await
     }
@@ -262,7 +271,10 @@ impl<'a> Cutter<'a> {
             let committed = self.pipeline.committed.borrow().clone();
             let (state, after) = match committed.closing {
                 _ if self.pipeline.wind_down.is_cancelled() => return Ok(()),
-                Closing::Done => return Ok(()),
+                Closing::Done => {
+                    self.watermarks.seal();
+                    return Ok(());
+                }
                 Closing::NotBegun => (committed.manifest.state(first)?.id, None),
                 Closing::Emitting { state, after } => (state, after),
             };
@@ -272,9 +284,16 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    fn start(&mut self, records: Vec<Vec<Part>>, input: Input, time_ms: i64, final_page: Option<FinalPage>) -> Pending {
+    fn start(
+        &mut self,
+        records: Vec<Vec<Part>>,
+        mut input: Input,
+        time_ms: i64,
+        final_page: Option<FinalPage>,
+    ) -> Pending {
         (self.last, self.time_ms) = (self.last.next(), time_ms);
         let (txid, pipeline) = (self.last, self.pipeline);
+        input.watermarks = self.watermarks.stored();
         let (memory, manifest) = (Arc::new(pipeline.budget.reserve()), pipeline.committed.borrow().manifest.clone());
         let cells = BatchCells::new(txid, pipeline.cache.clone(), memory.clone());
         let batch = Arc::new(Batch {
@@ -287,6 +306,9 @@ impl<'a> Cutter<'a> {
             page_len: pipeline.sizer.steady_records(),
             records: input.records,
             states: self.engine.plan.states.clone(),
+            clocks: Mutex::new(self.watermarks.start_batch()),
+            timed: self.engine.plan.timed.clone(),
+            fronts: pipeline.fronts.clone(),
             written_states: Mutex::default(),
             calls: self.engine.calls.clone(),
             deadline: None,

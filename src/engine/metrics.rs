@@ -2,8 +2,8 @@
 
 use crate::{operator::Tally, plan::Plan};
 use prometheus::{
-    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
-    core::Collector, exponential_buckets,
+    Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder, core::Collector, exponential_buckets,
 };
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ pub(crate) struct Metrics {
     records_in: IntCounterVec,
     records_out: IntCounterVec,
     bad_records: IntCounterVec,
+    late_rows: IntCounterVec,
     tombstones: IntCounterVec,
     durations: HistogramVec,
     queries: HistogramVec,
@@ -23,6 +24,7 @@ pub(crate) struct Metrics {
     pub(super) committed_txid: IntGauge,
     pub(super) last_commit: Gauge,
     pub(super) lag: IntGaugeVec,
+    pub(super) watermarks: GaugeVec,
     pub(super) outbox_rows: IntGauge,
     pub(super) state_bytes: IntGauge,
 }
@@ -41,6 +43,7 @@ impl Metrics {
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
         let durations = HistogramOpts::new("tine_batch_duration_seconds", "Time that batches spent in each phase.");
         let lag = Opts::new("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
+        let watermarks = Opts::new("tine_watermark_timestamp_seconds", "How far a spout has come in event time.");
         let queries = HistogramOpts::new("tine_query_duration_seconds", "Time that DRPC queries took.");
         let metrics = Self {
             queries: add(
@@ -51,6 +54,8 @@ impl Metrics {
             records_in: counters("tine_records_in_total", "Records of committed batches, bad ones included.", "spout")?,
             records_out: counters("tine_records_out_total", "Records that committed batches wrote.", "sink")?,
             bad_records: counters("tine_bad_records_total", "Records and rows skipped or dead-lettered.", "step")?,
+            late_rows: counters("tine_late_rows_total", "Rows that came after their window had ended.", "step")?,
+            watermarks: add(&registry, GaugeVec::new(watermarks, &["spout"]))?,
             tombstones: counters("tine_tombstones_total", "Kafka tombstones that were skipped.", "spout")?,
             durations: add(
                 &registry,
@@ -78,6 +83,7 @@ impl Metrics {
             Tally::RecordsIn => &self.records_in,
             Tally::RecordsOut => &self.records_out,
             Tally::BadRecords => &self.bad_records,
+            Tally::LateRows => &self.late_rows,
             Tally::Tombstones => &self.tombstones,
         };
         counters.with_label_values(&[label])

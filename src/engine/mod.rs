@@ -13,14 +13,17 @@ mod inspect;
 mod metrics;
 mod monitor;
 mod outbox;
+mod pipeline;
 mod process;
 mod recovery;
 mod reset;
 mod restore;
 mod sizing;
+mod stamping;
 mod survey;
 mod sweep;
 mod view;
+mod watermarks;
 
 pub(crate) use drpc::{MAX_ARGS_BYTES, Queries, Unanswered};
 pub(crate) use inspect::Inspector;

@@ -2,7 +2,7 @@
 
 use super::{Committed, metrics::Metrics};
 use crate::{
-    data::{Error, Result},
+    data::{Error, NO_WATERMARK, Result, show_time},
     operator::{Effects, Tally},
     plan::Plan,
 };
@@ -44,6 +44,11 @@ pub(crate) struct SpoutStatus {
     /// Committed since this process started.
     pub records: u64,
     pub lag: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<String>,
+    /// The quiet partition that something waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark_held_by: Option<String>,
 }
 
 pub(crate) struct Monitor {
@@ -139,9 +144,22 @@ impl Monitor {
                 spout.records += count;
             }
         }
-        for (step, first) in effects.complaints.iter().filter(|(step, _)| inner.is_news(step)) {
-            let count = self.metrics.tally(Tally::BadRecords, step).get();
-            tracing::warn!("{step} has set aside bad records, {count} so far. One is at {first}");
+        for ((tally, step), first) in &effects.complaints {
+            let what = if *tally == Tally::LateRows { "has had late rows" } else { "has set aside bad records" };
+            if inner.is_news(&format!("{step} {what}")) {
+                tracing::warn!("{step} {what}, {} so far. One is at {first}", self.metrics.tally(*tally, step).get());
+            }
+        }
+    }
+
+    pub(super) fn saw_watermark(&self, spout: &str, watermark: i64, holder: Option<String>) {
+        let (mut inner, watermark) = (self.inner.lock(), Some(watermark).filter(|&time| time != NO_WATERMARK));
+        watermark.inspect(|&time| self.metrics.watermarks.with_label_values(&[spout]).set(time as f64 / 1e6));
+        if let Some(holder) = holder.as_ref().filter(|_| inner.is_news(&format!("the watermark of {spout}"))) {
+            tracing::warn!("The watermark of spout {spout} is held back: {holder}");
+        }
+        if let Some(status) = inner.status.spouts.get_mut(spout) {
+            (status.watermark, status.watermark_held_by) = (watermark.map(show_time), holder);
         }
     }
 

@@ -58,7 +58,7 @@ impl Outbox {
     /// Deletes the cells that were applied, and adds the batch's own.
     pub async fn stage(&mut self, batch: &Batch, outputs: Vec<Lines>) -> Result<()> {
         let applied = std::mem::take(&mut self.keys);
-        batch.cells.update(applied, |_, _, _| Ok(Update::Delete)).await.map_err(|error| error.in_step("the outbox"))?;
+        batch.cells.delete(applied).await.map_err(|error| error.in_step("the outbox"))?;
         for Lines { target, content, rows } in outputs {
             self.waiting.entry((batch.txid, target.name().to_owned())).or_default().extend(content);
             self.waiting_rows += rows;

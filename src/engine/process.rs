@@ -4,9 +4,10 @@
 
 use crate::{
     data::{Chunk, Error, Result, Txid, planted},
-    operator::{Batch, Chain, Effects, Outlet, Tally, Task, Wait},
+    operator::{Batch, Chain, Effects, Outlet, Tally, Task, Wait, Waking},
     plan::{Plan, Program, Stage},
     spout::Part,
+    state::Key,
     topology::SpoutNode,
 };
 use std::{sync::Arc, time::Duration};
@@ -79,7 +80,15 @@ impl<'a> Run<'a> {
         let (stages, batch) = (&self.program.stages, self.batch);
         let (stage, partitions) = (&stages[index], stages[index].partitions);
         self.tell_stores(stage, false).await?;
-        let mut runs = Vec::new();
+        let timers = stage.steps.first().and_then(|step| Some((step, step.access.timers.as_ref()?)));
+        let timed =
+            timers.and_then(|(step, state)| Some((step, batch.timed.iter().find(|timed| timed.state == *state)?)));
+        let (mut waking, mut dues, mut runs) = (None, Vec::new().into_iter(), Vec::new());
+        if let Some((step, timed)) = timed {
+            let started =
+                Waking::start(timed, batch, partitions).await.map_err(|error| error.in_step(&step.rejects.step))?;
+            (waking, dues) = (Some((step, started.0)), started.1.into_iter());
+        }
         for (partition, parts) in std::mem::take(&mut self.inboxes[index]).into_iter().enumerate() {
             let outlets = stage
                 .outlets
@@ -90,6 +99,7 @@ impl<'a> Run<'a> {
                 partition,
                 partitions,
                 outlets: outlets.collect(),
+                due: dues.next().unwrap_or_default(),
                 effects: Effects::default(),
             };
             runs.push(run(Chain::start(&stage.steps, task)?, spout.cloned(), parts));
@@ -110,6 +120,12 @@ impl<'a> Run<'a> {
             for (edge, outlet) in stage.outlets.iter().zip(task.outlets) {
                 let inboxes = self.inboxes[edge.stage].iter_mut().zip(outlet.chunks);
                 inboxes.for_each(|(inbox, chunks)| inbox.extend(chunks.into_iter().map(Part::Rows)));
+            }
+        }
+        if let Some((step, waking)) = waking {
+            let is_left_open = waking.finish(std::mem::take(&mut self.effects.timers), batch).await;
+            if is_left_open.map_err(|error| error.in_step(&step.rejects.step))? {
+                self.effects.final_cursor = Some(Key::new());
             }
         }
         self.tell_stores(stage, true).await
@@ -160,16 +176,17 @@ async fn run(mut chain: Chain, spout: Option<Arc<SpoutNode>>, parts: Vec<Part>) 
 }
 
 fn rows(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chunk> {
-    let (chunk, tombstones) = match (part, spout) {
+    let decoded = match (part, spout.and_then(|spout| spout.decoder.as_ref())) {
         (Part::Rows(chunk), _) => return Ok(chunk),
-        (Part::Decoded { chunk, tombstones }, _) => (chunk, tombstones),
-        (Part::Records(records), Some(SpoutNode { decoder: Some(decoder), rejects, .. })) => {
-            decoder.decode(&records, |bad| rejects.handle(&bad, task))?
-        }
-        (Part::Records(_), _) => return Err(Error::failed("it has no format for its records")),
+        (Part::Decoded(decoded), _) => decoded,
+        (Part::Records(records), Some(decoder)) => decoder.decode(&records, task.batch.time_ms)?,
+        (Part::Records(_), None) => return Err(Error::failed("it has no format for its records")),
     };
-    spout.inspect(|spout| task.effects.count(Tally::Tombstones, &spout.name, tombstones));
-    Ok(chunk)
+    if let Some(spout) = spout {
+        decoded.bad_records().try_for_each(|bad| spout.rejects.handle(&bad, task))?;
+        task.effects.count(Tally::Tombstones, &spout.name, decoded.tombstones);
+    }
+    Ok(decoded.chunk)
 }
 
 fn blame(spout: Option<&Arc<SpoutNode>>, error: Error) -> Error {

@@ -86,6 +86,9 @@ impl Engine {
             warn_of_new(truth.manifest.fates(&self.plan.shapes()));
         }
 
+        // A `ttl` that an edit has removed leaves its times behind.
+        let gone = truth.manifest.states.iter().filter(|(name, _)| !manifest.states.contains_key(*name));
+        truth.dropped.extend(gone.map(|(_, state)| state.id));
         truth.manifest = Arc::new(manifest);
         for (node, spout) in self.plan.spouts.iter().zip(&mut spouts) {
             let position = resume(&mut **spout, truth.txid, truth.positions.get(&*node.name)).await;

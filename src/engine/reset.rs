@@ -10,7 +10,7 @@ use crate::{
     data::{Error, ErrorKind, Result, excerpt, suggest},
     ledger::{End, Head},
     plan::Plan,
-    spout::{Environment, Whence},
+    spout::{Environment, Moved, Whence},
     state::{Checkpoint, Closing, journal::Stored, users_name},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -131,6 +131,7 @@ impl Draft<'_> {
     fn forget(&mut self, spout: &str) -> Result<()> {
         let planned = self.planned_spouts();
         check_known("spout", spout, &planned.iter().chain(self.checkpoint.positions.keys()).cloned().collect())?;
+        self.checkpoint.watermarks.remove(spout);
         if self.checkpoint.positions.remove(spout).is_some() {
             let then = if planned.contains(spout) { ", so it begins as at a first start" } else { "" };
             self.lines.push(format!("spout {spout}: its position is forgotten{then}"));
@@ -144,8 +145,11 @@ impl Draft<'_> {
         for node in self.plan.spouts.iter().filter(|node| *node.name == *spout) {
             let positions = &mut self.checkpoint.positions;
             let moved = open_spout(node, environment).await?.moved(positions.remove(spout), to).await;
-            let (position, lines) = moved.map_err(|error| node.blame(error))?;
+            let Moved { position, mut lines, goes_back } = moved.map_err(|error| node.blame(error))?;
             positions.extend(position.map(|position| (spout.to_owned(), position)));
+            if goes_back && self.checkpoint.watermarks.remove(spout).is_some() {
+                lines.push("its watermark starts afresh, so windows that have fired may fire again".to_owned());
+            }
             self.lines.extend(lines.iter().map(|line| format!("spout {spout}: {line}")));
         }
         self.forget_recorded(spout);
@@ -154,7 +158,7 @@ impl Draft<'_> {
 
     fn rename(&mut self, old: &str, new: &str) -> Result<()> {
         check_known("spout", new, &self.planned_spouts())?;
-        let Checkpoint { positions, planned, .. } = &mut self.checkpoint;
+        let Checkpoint { positions, watermarks, planned, .. } = &mut self.checkpoint;
         if positions.contains_key(new) {
             return Err(Error::invalid(format!("the spout `{new}` has a position already. Nothing was changed")));
         }
@@ -164,6 +168,7 @@ impl Draft<'_> {
             map.extend(moved.map(|value| (new.to_owned(), value)));
         }
         rename(positions, old, new);
+        rename(watermarks, old, new);
         for batch in planned {
             rename(&mut batch.until, old, new);
             rename(&mut batch.records, old, new);

@@ -86,7 +86,8 @@ impl Sizer {
     pub fn request(&self, txid: Txid, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
         let max_records = if kind.is_finite { self.steady_records() } else { self.now.lock().records };
         let Self { max_bytes, max_memory, .. } = *self;
-        CutRequest { txid, max_records, max_bytes, max_memory, wait, overtime: OVERTIME, hurry: hurry.clone() }
+        let (time_ms, paused, hurry) = (0, Vec::new(), hurry.clone());
+        CutRequest { txid, time_ms, paused, max_records, max_bytes, max_memory, wait, overtime: OVERTIME, hurry }
     }
 
     pub fn after_commit(&self, batch: &Usage) {

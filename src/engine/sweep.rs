@@ -3,7 +3,7 @@
 use crate::{
     data::Result,
     operator::Batch,
-    state::{Checkpoint, Key, StateId, Update},
+    state::{Checkpoint, Key, StateId},
 };
 
 /// The keys are read this many at a time, since one cell may be large.
@@ -42,7 +42,6 @@ impl Sweeper {
                 }
             }
         }
-        let deleted = batch.cells.update(keys, |_, _, _| Ok(Update::Delete)).await;
-        deleted.map_err(|error| error.in_step("deleting a state that was reset"))
+        batch.cells.delete(keys).await.map_err(|error| error.in_step("deleting a state that was reset"))
     }
 }

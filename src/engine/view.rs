@@ -3,7 +3,7 @@
 use crate::{
     data::{Error, Fields, Result, Txid, Type, Value},
     format::{JsonEncoder, Scalar},
-    operator::{Holds, StateDef, Totals},
+    operator::{StateDef, Totals},
     state::{Cell, Checkpoint, Key, Manifest, Snapshot, StateId, key},
 };
 use std::sync::Arc;
@@ -29,9 +29,9 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn new(state: &Arc<StateDef>, key: &[String]) -> Result<Self> {
-        if matches!(state.holds, Holds::Windows(_)) {
+        if let Some(content) = state.hidden_content() {
             return Err(Error::invalid(format!(
-                "the state `{}` holds open windows, which have no rows until they fire",
+                "the state `{}` holds {content}, which show only once they come out",
                 state.name
             )));
         }

@@ -1,14 +1,17 @@
 //! Turns a run of records into a chunk, setting the bad ones aside.
 
 use super::{
-    Extras, Format, InputField, Records, Scalar,
+    Columns, CsvReader, Extras, Format, InputField, Records, Scalar,
     flat::Layout,
     input::Syntax,
     json::{Row, Wanted},
     path::{self, Segment},
     scalar::utf8,
 };
-use crate::data::{Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, Value, excerpt, suggest};
+use crate::data::{
+    Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, Value, WRITABLE_MICROS, excerpt, show_time,
+    suggest,
+};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -17,6 +20,50 @@ pub(crate) struct BadRecord<'a> {
     pub place: Option<Place<'a>>,
     pub cause: String,
     pub payload: &'a [u8],
+}
+
+/// A bad record, kept until its batch's stage hands it to `on_error`.
+pub(crate) struct Rejected {
+    pub offset: i64,
+    pub cause: String,
+    pub payload: Vec<u8>,
+}
+
+/// What became of a run of records.
+pub(crate) struct Decoded {
+    pub chunk: Chunk,
+    pub tombstones: u64,
+    pub rejected: Vec<Rejected>,
+    /// A record was too far past the time that was given, so a later time might take it.
+    pub is_early: bool,
+}
+
+impl Decoded {
+    pub fn memory(&self) -> usize {
+        let rejected = self.rejected.iter().map(|bad| size_of::<Rejected>() + bad.cause.len() + bad.payload.len());
+        self.chunk.memory() + rejected.sum::<usize>()
+    }
+
+    pub fn bad_records(&self) -> impl Iterator<Item = BadRecord<'_>> {
+        self.rejected.iter().map(|Rejected { offset, cause, payload }| BadRecord {
+            place: self.chunk.origin().map(|origin| Place { origin, offset: *offset }),
+            cause: cause.clone(),
+            payload,
+        })
+    }
+}
+
+/// Why an event time can't be used, if it can't. `latest` is the batch's time plus `max_future`.
+#[inline]
+pub(crate) fn check_event_time(time: Option<i64>, latest: i64) -> Result<(), String> {
+    match time {
+        None => Err("it is the event time, but null or missing".to_owned()),
+        Some(time) if time > latest => {
+            Err(format!("{} is more than `event_time.max_future` ahead of this machine's clock", show_time(time)))
+        }
+        Some(time) if !WRITABLE_MICROS.contains(&time) => Err("it is outside the years 0 to 9999".to_owned()),
+        Some(_) => Ok(()),
+    }
 }
 
 /// Why a record is bad, and in which field. Boxed, to keep the results of the hot loop small.
@@ -93,11 +140,22 @@ impl ShortCut {
     }
 }
 
+/// How a payload is read.
+#[derive(Debug)]
+enum Body {
+    Json,
+    Text,
+    /// With the columns of records that have no header.
+    Csv(Box<CsvReader>, Option<Columns>),
+}
+
 #[derive(Debug)]
 pub(crate) struct Decoder {
     pub fields: Fields,
     pub extras: Extras,
-    syntax: Syntax,
+    /// The field of the event time, and `max_future`.
+    pub event_time: Option<(usize, i64)>,
+    body: Body,
     keep_tombstones: bool,
     slots: Vec<Slot>,
     wanted: Wanted,
@@ -105,18 +163,23 @@ pub(crate) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(format: &Format) -> Result<Self> {
+    pub fn new(format: &Format, is_file: bool) -> Result<Self> {
         let mut inputs = format.fields.clone();
-        if format.syntax == Syntax::Text && inputs.iter().all(|field| field.name != "line") {
+        if matches!(format.syntax, Syntax::Text) && inputs.iter().all(|field| field.name != "line") {
             inputs.insert(0, InputField::new("line", Type::String));
         }
         if inputs.is_empty() {
-            return Err(Error::invalid("a JSON spout needs `fields`: the name and type of each value to read"));
+            return Err(Error::invalid("the spout needs `fields`: the name and type of each value to read"));
         }
         let mut decoder = Self {
             fields: Fields::new(inputs.iter().map(|field| Field::new(&field.name, field.ty.clone())))?,
             extras: Extras::default(),
-            syntax: format.syntax,
+            event_time: None,
+            body: match &format.syntax {
+                Syntax::Json => Body::Json,
+                Syntax::Text => Body::Text,
+                Syntax::Csv(options) => Body::Csv(Box::new(CsvReader::new(options)?), None),
+            },
             keep_tombstones: format.keep_tombstones,
             slots: Vec::new(),
             wanted: Wanted::default(),
@@ -124,6 +187,9 @@ impl Decoder {
         };
         for field in &inputs {
             decoder.add(field).map_err(|error| error.within(format!("field `{}`", field.name)).about(&field.name))?;
+        }
+        if let Body::Csv(reader, columns) = &mut decoder.body {
+            *columns = (!reader.has_header(is_file)).then(|| reader.by_position()).transpose()?;
         }
         Ok(decoder)
     }
@@ -133,8 +199,12 @@ impl Decoder {
         self.slots.push(Slot { ty: field.ty.clone(), scalar: Scalar::new(field)?, required: field.required });
         let outside = match field.from.as_deref() {
             Some(from) if from.starts_with('$') && !from[1..].starts_with(['.', '[']) => self.metadata(from)?,
-            None if self.syntax == Syntax::Text && field.name == "line" => Outside::Line,
-            _ if self.syntax == Syntax::Text => {
+            from if let Body::Csv(reader, _) = &mut self.body => {
+                reader.want(index, from.unwrap_or(&field.name));
+                return Ok(());
+            }
+            None if matches!(self.body, Body::Text) && field.name == "line" => Outside::Line,
+            _ if matches!(self.body, Body::Text) => {
                 return Err(Error::invalid("the text format has one field, `line`. Others need a `from` such as $key"));
             }
             Some(from) => {
@@ -182,18 +252,19 @@ impl Decoder {
 
     /// Whether a blank line of a file is a record.
     pub fn reads_blank_lines(&self) -> bool {
-        self.syntax == Syntax::Text
+        matches!(self.body, Body::Text)
     }
 
-    /// Gives the good rows, and how many tombstones were skipped.
-    pub fn decode(
-        &self,
-        records: &Records,
-        mut reject: impl FnMut(BadRecord<'_>) -> Result<()>,
-    ) -> Result<(Chunk, u64)> {
+    pub fn csv(&self) -> Option<&CsvReader> {
+        if let Body::Csv(reader, _) = &self.body { Some(reader) } else { None }
+    }
+
+    /// `time_ms` is that of the records' batch.
+    pub fn decode(&self, records: &Records, time_ms: i64) -> Result<Decoded> {
         let mut columns: Vec<_> = self.slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
-        let (mut offsets, mut tombstones) = (Vec::with_capacity(records.len()), 0);
-        let mut short_cut = ShortCut::default();
+        let (mut offsets, mut tombstones, mut rejected) = (Vec::with_capacity(records.len()), 0, Vec::new());
+        let (mut short_cut, mut is_early) = (ShortCut::default(), false);
+        let event_time = self.event_time.map(|(field, ahead)| (field, (time_ms * 1000).saturating_add(ahead)));
         for index in 0..records.len() {
             let payload = records.payloads.get(index);
             if payload.is_none() && !self.keep_tombstones {
@@ -201,7 +272,13 @@ impl Decoder {
                 continue;
             }
             let mut row = Row { slots: &self.slots, columns: &mut columns, index: offsets.len() };
-            match self.read(records, index, payload, &mut row, &mut short_cut) {
+            let mut outcome = self.read(records, index, payload, &mut row, &mut short_cut);
+            if let (Ok(()), Some((field, latest))) = (&outcome, event_time) {
+                let time = columns[field].last_int().filter(|_| !columns[field].ends_with_null());
+                is_early |= time > Some(latest);
+                outcome = check_event_time(time, latest).map_err(|cause| Fault::from(cause).of(Some(field)));
+            }
+            match outcome {
                 Ok(()) => offsets.push(records.offsets[index]),
                 Err(Fault(fault)) => {
                     columns.iter_mut().for_each(|column| column.truncate(offsets.len()));
@@ -209,16 +286,17 @@ impl Decoder {
                         (Some(field), cause) => format!("field `{}`: {cause}", self.fields[field].name),
                         (None, cause) => cause,
                     };
-                    reject(BadRecord {
-                        place: Some(records.place(index)),
+                    rejected.push(Rejected {
+                        offset: records.offsets[index],
                         cause,
-                        payload: payload.unwrap_or_default(),
-                    })?;
+                        payload: payload.unwrap_or_default().to_vec(),
+                    });
                 }
             }
         }
         let columns = columns.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?;
-        Ok((Chunk::new(columns, offsets.len()).placed(records.origin.clone(), offsets), tombstones))
+        let chunk = Chunk::new(columns, offsets.len()).placed(records.origin.clone(), offsets);
+        Ok(Decoded { chunk, tombstones, rejected, is_early })
     }
 
     #[inline]
@@ -231,8 +309,13 @@ impl Decoder {
         short_cut: &mut ShortCut,
     ) -> Result<(), Fault> {
         let payload = payload.map(|payload| payload.strip_prefix(BYTE_ORDER_MARK).unwrap_or(payload));
-        if let (Syntax::Json, Some(payload)) = (self.syntax, payload) {
-            short_cut.read(payload, &self.wanted, row)?;
+        match (&self.body, payload) {
+            (Body::Json, Some(payload)) => short_cut.read(payload, &self.wanted, row)?,
+            (Body::Csv(reader, columns), Some(payload)) => {
+                let columns = records.columns.as_deref().or(columns.as_ref());
+                reader.read(payload, columns, records.origin.partition.is_none(), row)?;
+            }
+            (Body::Text, _) | (_, None) => {}
         }
         for &(field, outside) in &self.outside {
             let value = self.outside_value(records, index, payload, &self.slots[field], outside);

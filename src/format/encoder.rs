@@ -1,8 +1,8 @@
 //! Writes values as JSON, or as plain text.
 
-use crate::data::{Fields, Value};
+use crate::data::{Fields, Value, WRITABLE_MICROS, show_time};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use chrono::{DateTime, NaiveDate, SecondsFormat};
+use chrono::{DateTime, Datelike, NaiveDate};
 use serde::Serialize;
 
 /// Writes rows as JSON objects.
@@ -83,12 +83,35 @@ pub(crate) fn write_plain(out: &mut Vec<u8>, value: &Value<'_>) {
         Value::Date(days) => {
             text(&NaiveDate::from_epoch_days(*days).map_or_else(|| days.to_string(), |day| day.to_string()))
         }
-        Value::Timestamp(micros) => text(&match DateTime::from_timestamp_micros(*micros) {
-            Some(instant) => instant.to_rfc3339_opts(SecondsFormat::AutoSi, true),
-            None => micros.to_string(),
-        }),
+        Value::Timestamp(micros) => write_time(out, *micros),
         Value::List(_) => write_json(out, value, false),
     }
+}
+
+/// As [`show_time`], which takes several times as long.
+fn write_time(out: &mut Vec<u8>, micros: i64) {
+    let Some(day) = DateTime::from_timestamp_micros(micros).filter(|_| WRITABLE_MICROS.contains(&micros)) else {
+        return out.extend_from_slice(show_time(micros).as_bytes());
+    };
+    let (day, of_day, mut text) =
+        (day.naive_utc().date(), micros.rem_euclid(86_400_000_000), *b"0000-00-00T00:00:00.000000");
+    let (seconds, fraction, year) = ((of_day / 1_000_000) as u32, (of_day % 1_000_000) as u32, day.year() as u32);
+    let date = [(0, year / 100), (2, year % 100), (5, day.month()), (8, day.day())];
+    let time = [(11, seconds / 3600), (14, seconds / 60 % 60), (17, seconds % 60)];
+    let rest = [(20, fraction / 10_000), (22, fraction / 100 % 100), (24, fraction % 100)];
+    for (at, pair) in date.into_iter().chain(time).chain(rest) {
+        (text[at], text[at + 1]) = (b'0' + (pair / 10) as u8, b'0' + (pair % 10) as u8);
+    }
+    out.extend_from_slice(
+        &text[..if fraction == 0 {
+            19
+        } else if fraction % 1000 == 0 {
+            23
+        } else {
+            26
+        }],
+    );
+    out.push(b'Z');
 }
 
 fn serialize<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {

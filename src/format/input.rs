@@ -1,5 +1,6 @@
 //! What a user says about the records of a spout.
 
+use super::Csv;
 use crate::data::Type;
 
 /// How a spout's records become rows.
@@ -10,10 +11,11 @@ pub struct Format {
     pub(super) keep_tombstones: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) enum Syntax {
     Json,
     Text,
+    Csv(Csv),
 }
 
 impl Format {
@@ -25,6 +27,11 @@ impl Format {
     /// Each record is the string field `line`.
     pub fn text() -> Self {
         Self { syntax: Syntax::Text, ..Self::json() }
+    }
+
+    /// Each record is one row of CSV. Columns that no field names are ignored.
+    pub fn csv(options: Csv) -> Self {
+        Self { syntax: Syntax::Csv(options), ..Self::json() }
     }
 
     /// Adds a field, read from the key of the same name.

@@ -212,6 +212,14 @@ fn list(json: &mut Jiter<'_>, item: &Type, scalar: &Scalar) -> Result<Value<'sta
     Ok(Value::List(values))
 }
 
+/// A list that another format holds as JSON text.
+pub(super) fn read_list(text: &[u8], slot: &Slot) -> Result<Value<'static>, Fault> {
+    let mut json = Jiter::new(text);
+    let peek = json.peek()?;
+    let list = read(&mut json, peek, &slot.ty, &slot.scalar)?.into_owned();
+    Ok(json.finish().map(|()| list)?)
+}
+
 fn raw<'j>(json: &mut Jiter<'j>, peek: Peek) -> Result<&'j [u8], JiterError> {
     let start = json.current_index();
     json.known_skip(peek)?;

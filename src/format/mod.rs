@@ -1,5 +1,6 @@
 //! Bytes to rows, and rows to bytes.
 
+mod csv;
 mod decoder;
 mod encoder;
 mod flat;
@@ -10,7 +11,9 @@ mod records;
 mod scalar;
 mod time;
 
-pub(crate) use decoder::{BadRecord, Decoder};
+pub use csv::Csv;
+pub(crate) use csv::{Columns, CsvReader, Dialect, HEADER_LINES};
+pub(crate) use decoder::{BadRecord, Decoded, Decoder, Rejected, check_event_time};
 pub(crate) use encoder::{JsonEncoder, to_json, write_json, write_plain};
 pub use input::{EpochUnit, Format, InputField};
 pub(crate) use path::json_get;

@@ -1,6 +1,8 @@
 //! Records as a spout read them, before any decoding.
 
-use crate::data::{Arena, CHUNK_ROWS, Origin, Place};
+use super::Columns;
+use crate::data::{Arena, CHUNK_ROWS, Origin};
+use std::sync::Arc;
 
 /// A run of records ends at this size, so that large records make short chunks.
 const FULL_BYTES: usize = 2 << 20;
@@ -17,6 +19,8 @@ pub(crate) struct Extras {
 #[derive(Debug)]
 pub(crate) struct Records {
     pub origin: Origin,
+    /// What the header of a CSV file says.
+    pub columns: Option<Arc<Columns>>,
     pub offsets: Vec<i64>,
     /// An absent payload is a tombstone.
     pub payloads: Arena,
@@ -29,12 +33,12 @@ pub(crate) struct Records {
 impl Records {
     pub fn new(origin: Origin) -> Self {
         let (payloads, keys, headers) = Default::default();
-        Self { origin, offsets: Vec::new(), payloads, keys, timestamps_ms: Vec::new(), headers }
+        Self { origin, columns: None, offsets: Vec::new(), payloads, keys, timestamps_ms: Vec::new(), headers }
     }
 
     /// Takes these records, and leaves room for as many again.
     pub fn take(&mut self) -> Self {
-        let mut next = Self::new(self.origin.clone());
+        let mut next = Self { columns: self.columns.clone(), ..Self::new(self.origin.clone()) };
         next.offsets.reserve(self.len());
         next.payloads = Arena::with_capacity(self.len(), self.payloads.byte_len() * 17 / 16);
         std::mem::replace(self, next)
@@ -53,10 +57,6 @@ impl Records {
     #[inline]
     pub fn is_full(&self) -> bool {
         self.len() >= CHUNK_ROWS || self.payloads.byte_len() >= FULL_BYTES
-    }
-
-    pub fn place(&self, index: usize) -> Place<'_> {
-        Place { origin: &self.origin, offset: self.offsets[index] }
     }
 
     pub fn memory(&self) -> usize {

@@ -3,22 +3,17 @@ use crate::data::{Origin, Type};
 
 /// Each payload as the JSON of its row, then the cause of each bad one.
 fn decode(format: &Format, payloads: &[&[u8]]) -> (Vec<String>, Vec<String>) {
-    let decoder = Decoder::new(format).unwrap();
+    let decoder = Decoder::new(format, false).unwrap();
     let mut records = Records::new(Origin { source: "t".into(), partition: Some(0) });
     (0..).zip(payloads).for_each(|(offset, payload)| records.push(offset, Some(payload)));
-    let mut causes = Vec::new();
-    let reject = |bad: BadRecord<'_>| {
-        causes.push(bad.cause);
-        Ok(())
-    };
-    let (chunk, _) = decoder.decode(&records, reject).unwrap();
+    let Decoded { chunk, rejected, .. } = decoder.decode(&records, 0).unwrap();
     let (encoder, columns) = (JsonEncoder::new(&decoder.fields, false), chunk.views(&decoder.fields));
     let rows = (0..chunk.len()).map(|row| {
         let mut json = Vec::new();
         encoder.write(&mut json, columns.iter().map(|column| column.get(row)));
         String::from_utf8(json).unwrap()
     });
-    (rows.collect(), causes)
+    (rows.collect(), rejected.into_iter().map(|bad| bad.cause).collect())
 }
 
 fn read(field: InputField, json: &str) -> Result<String, String> {

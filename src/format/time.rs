@@ -1,17 +1,13 @@
 //! Reading dates and timestamps.
 
 use super::{EpochUnit, InputField};
-use crate::data::{Decimal, Error, Result, excerpt, suggest};
+use crate::data::{Decimal, Error, Result, WRITABLE_MICROS, excerpt, parse_zone};
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::{
     DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
     format::{Item, Parsed, StrftimeItems},
 };
 use chrono_tz::Tz;
-use std::ops::RangeInclusive;
-
-/// The years 0 to 9999: all that RFC 3339 can write.
-const WRITABLE_MICROS: RangeInclusive<i64> = -62_167_219_200_000_000..=253_402_300_799_999_999;
 
 #[derive(Clone, Debug)]
 pub(super) struct TimeReader {
@@ -30,16 +26,10 @@ impl TimeReader {
             ))
             .about(pattern)),
         });
-        let zone = field.timezone.as_ref().map(|zone| {
-            zone.parse().map_err(|_| {
-                let nearest = suggest(zone, chrono_tz::TZ_VARIANTS.iter().map(|known| known.name()));
-                Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(zone))).about(zone)
-            })
-        });
         Ok(Self {
             unit: field.unit.unwrap_or(EpochUnit::Millis),
             pattern: pattern.transpose()?,
-            zone: zone.transpose()?,
+            zone: field.timezone.as_deref().map(parse_zone).transpose()?,
         })
     }
 

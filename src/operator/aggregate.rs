@@ -1,6 +1,6 @@
 //! `aggregate` and `partition_aggregate`: aggregates within one batch.
 
-use super::{Feed, Held, Operator, Output, Totals};
+use super::{Feed, GroupStamps, Held, Operator, Output, Totals};
 use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
@@ -20,12 +20,20 @@ pub(crate) struct PerBatch {
     emits_zero: EmitsZero,
     totals: Totals,
     groups: Groups,
+    stamps: GroupStamps,
     held: Held,
 }
 
 impl PerBatch {
     pub fn new(feed: Feed, emits_zero: EmitsZero, totals: Totals) -> Self {
-        Self { feed, emits_zero, totals, groups: Groups::default(), held: Held::default() }
+        Self {
+            feed,
+            emits_zero,
+            totals,
+            groups: Groups::default(),
+            stamps: GroupStamps::default(),
+            held: Held::default(),
+        }
     }
 }
 
@@ -33,6 +41,7 @@ impl PerBatch {
 impl Operator for PerBatch {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
         let assigned = self.totals.assign(self.feed, &chunk, &mut self.groups);
+        self.stamps.add(&chunk, &assigned);
         self.totals.resize(self.groups.len());
         self.totals.fold(self.feed, &chunk, &assigned)?;
         self.held.set(self.groups.memory() + self.totals.memory(), out)
@@ -50,7 +59,7 @@ impl Operator for PerBatch {
         for group in 0..self.groups.len() {
             row.clear();
             key::decode_row(self.groups.key(group), &aggregation.key, &mut row)?;
-            self.totals.rows(group, &mut row, |row| rows.push(row, out))?;
+            self.totals.rows(group, &mut row, |row| rows.push(row, self.stamps.get(group), out))?;
         }
         rows.flush(out)
     }

@@ -67,13 +67,17 @@ impl Aggregation {
 }
 
 #[derive(Clone)]
-pub(crate) struct Prepare(pub Arc<Aggregation>);
+pub(crate) struct Prepare {
+    pub aggregation: Arc<Aggregation>,
+    /// Columns of the input that follow the prepared ones.
+    pub extra: Range<usize>,
+}
 
 impl Operator for Prepare {
     fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
         // Each argument joins the chunk, so that a row which fails in one is left out of all.
-        let mut selected = self.0.key_columns.clone();
-        for member in &self.0.members {
+        let mut selected = self.aggregation.key_columns.clone();
+        for member in &self.aggregation.members {
             let arguments = member.arguments.iter().map(|argument| match argument {
                 Argument::Column(index) => Err(*index),
                 Argument::Computed(expression) => Ok(expression),
@@ -87,6 +91,7 @@ impl Operator for Prepare {
                 }
             }
         }
+        selected.extend(self.extra.clone());
         out.emit(chunk.select(&selected))
     }
 }

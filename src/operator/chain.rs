@@ -2,7 +2,7 @@
 
 use super::{Batch, Rejects, Task};
 use crate::{
-    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Result, Value, panicked},
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Result, Stamp, Value, panicked},
     expr::Expression,
     external::State,
     format::{BadRecord, JsonEncoder},
@@ -41,6 +41,8 @@ pub(crate) struct Access {
     pub waits: Wait,
     pub reads: Option<String>,
     pub writes: Option<String>,
+    /// The state that holds its timers.
+    pub timers: Option<String>,
     /// Which batch it emits a row in depends on more than the recorded input, so a replay may differ.
     pub has_own_timing: bool,
     /// A user's store that it writes, which is told when each batch begins and ends.
@@ -127,7 +129,12 @@ impl Output<'_> {
     }
 
     pub fn rows(&self, fields: Fields) -> Rows {
-        Rows { builder: ChunkBuilder::new(&fields, 0), fields }
+        Rows { builder: ChunkBuilder::new(&fields, 0), fields, stamps: Default::default() }
+    }
+
+    /// The step's name in messages and metrics.
+    pub fn step(&self) -> Arc<str> {
+        self.rejects.step.clone()
     }
 
     /// Gives the rows that have a value, and their values. The others follow the stream's `on_error`.
@@ -158,15 +165,20 @@ impl Output<'_> {
 pub(crate) struct Rows {
     fields: Fields,
     builder: ChunkBuilder,
+    stamps: (Vec<i64>, Vec<i64>),
 }
 
 impl Rows {
-    pub fn push(&mut self, row: &[Value<'_>], out: &mut Output<'_>) -> Result<()> {
+    /// All the rows of a stream have a stamp, or none has.
+    pub fn push(&mut self, row: &[Value<'_>], stamp: Option<Stamp>, out: &mut Output<'_>) -> Result<()> {
         self.builder.push(row)?;
+        self.stamps.extend(stamp.map(|stamp| (stamp.time, stamp.mark)));
         if self.builder.len() < CHUNK_ROWS { Ok(()) } else { self.flush(out) }
     }
 
     pub fn flush(&mut self, out: &mut Output<'_>) -> Result<()> {
-        out.emit(std::mem::replace(&mut self.builder, ChunkBuilder::new(&self.fields, 0)).finish()?)
+        let chunk = std::mem::replace(&mut self.builder, ChunkBuilder::new(&self.fields, 0)).finish()?;
+        let (times, marks) = std::mem::take(&mut self.stamps);
+        out.emit(if times.len() == chunk.len() { chunk.stamped(times, marks) } else { chunk })
     }
 }

@@ -1,6 +1,6 @@
 //! What operators know of their batch, and what they leave for its commit.
 
-use super::{Outlet, Output, StateDef};
+use super::{Clock, Due, Fronts, Outlet, Output, StateDef, Timed, Timer};
 use crate::{
     data::{Error, Reservation, Result, Txid, blocking, users_code},
     kafka::Limits,
@@ -26,6 +26,10 @@ pub(crate) struct Batch {
     /// How many records the spout that gave it the most gave.
     pub records: usize,
     pub states: Arc<[Arc<StateDef>]>,
+    /// Those of the spouts as it was cut, and those of the steps that it has run so far.
+    pub clocks: Mutex<Vec<Clock>>,
+    pub timed: Arc<[Timed]>,
+    pub fronts: Arc<Fronts>,
     /// The users' states that it has written so far.
     pub written_states: Mutex<Vec<String>>,
     /// Counts its tasks and its calls into users' stores. Recovery waits for them, since dropping a batch does not end them at once.
@@ -103,6 +107,8 @@ pub(crate) struct Task {
     pub partition: usize,
     pub partitions: usize,
     pub outlets: Vec<Outlet>,
+    /// For the stage's first step, if its state has timers.
+    pub due: Due,
     pub effects: Effects,
 }
 
@@ -112,8 +118,10 @@ pub(crate) struct Effects {
     pub outputs: Outputs,
     /// By what is counted, then the spout, step or sink.
     pub tallies: BTreeMap<(Tally, Arc<str>), u64>,
-    /// The first bad record of each step, for the log.
-    pub complaints: BTreeMap<Arc<str>, String>,
+    /// The first bad record and the first late row of each step, for the log.
+    pub complaints: BTreeMap<(Tally, Arc<str>), String>,
+    /// Those that were set. They are stored as soon as their stage has ended.
+    pub timers: Vec<Timer>,
     /// The last key of a [`FinalPage`] that was full.
     pub final_cursor: Option<Key>,
 }
@@ -123,6 +131,7 @@ pub(crate) enum Tally {
     RecordsIn,
     RecordsOut,
     BadRecords,
+    LateRows,
     Tombstones,
 }
 
@@ -138,6 +147,11 @@ impl Effects {
         later.tallies.into_iter().for_each(|((tally, label), count)| self.count(tally, &label, count));
         for (step, complaint) in later.complaints {
             self.complaints.entry(step).or_insert(complaint);
+        }
+        if self.timers.is_empty() {
+            self.timers = later.timers
+        } else {
+            self.timers.extend(later.timers)
         }
         self.final_cursor = later.final_cursor.or(self.final_cursor.take());
     }

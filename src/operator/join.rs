@@ -3,7 +3,7 @@
 use super::{Held, Operator, Output};
 use crate::{
     aggregate::Groups,
-    data::{CHUNK_ROWS, Chunk, Fields, Result},
+    data::{CHUNK_ROWS, Chunk, Fields, Result, Stamp},
 };
 use arrow::{
     array::{Array, UInt32Array},
@@ -51,6 +51,11 @@ impl Join {
                 columns.push(interleave(&arrays, &present)?);
             }
         }
+        let stamps = sides.iter().filter(|side| side.len() > 0).all(|side| side.stamps().is_some()).then(|| {
+            let of_side = |row: usize, side: usize| Some(sides[side].stamps()?.get(picked[side][row]? as usize));
+            let of_row = |row| (0..sides.len()).filter_map(|side| of_side(row, side)).reduce(Stamp::latest);
+            (0..rows).filter_map(of_row).map(|stamp| (stamp.time, stamp.mark)).collect::<(Vec<_>, Vec<_>)>()
+        });
         for ((rows, side), picks) in sides.iter().zip(&self.plan.sides).zip(picked) {
             let picks = UInt32Array::from(std::mem::take(picks));
             for &column in &side.kept {
@@ -62,7 +67,8 @@ impl Join {
                 });
             }
         }
-        out.emit(Chunk::new(columns, rows))
+        let joined = Chunk::new(columns, rows);
+        out.emit(if let Some((times, marks)) = stamps { joined.stamped(times, marks) } else { joined })
     }
 }
 

@@ -3,9 +3,9 @@
 use super::{Batch, Held, Operator, Output, StateDef, Totals, function::append};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, ChunkBuilder, Error, Fields, Result, Type, Value, excerpt},
+    data::{Chunk, ChunkBuilder, Error, Field, Fields, Result, Type, Value, excerpt},
     format::Scalar,
-    state::{StateId, key},
+    state::{Key, Loaded, StateId, key},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -32,85 +32,115 @@ pub(crate) struct LookupPlan {
     pub on_miss: OnMiss,
 }
 
+/// The group of a row whose text can't be a key, or the row of nulls for one whose key is missing.
+pub(super) const MISS: u32 = u32::MAX;
+
+impl LookupPlan {
+    /// The group of each row's key.
+    pub(super) fn assign(&self, chunk: &Chunk, key: &Fields, groups: &mut Groups) -> Result<Vec<u32>> {
+        let (keys, mut assigned) = (chunk.select(&self.key_columns), Vec::new());
+        let given = Fields::unnamed(self.key_columns.iter().map(|&column| self.input[column].ty.clone()));
+        // A query's `args` is text, whatever the key's type.
+        let reader = |(given, wanted): (&Field, &Field)| {
+            (given.ty == Type::String && wanted.ty != Type::String).then(|| Scalar::of(&wanted.ty)).transpose()
+        };
+        let (readers, columns) =
+            (given.iter().zip(&**key).map(reader).collect::<Result<Vec<_>>>()?, keys.views(&given));
+        if readers.iter().all(Option::is_none) {
+            groups.assign(&columns, chunk.len(), &mut assigned);
+            return Ok(assigned);
+        }
+        let mut encoded = Vec::new();
+        let mut group = |row| {
+            encoded.clear();
+            for (column, reader) in columns.iter().zip(&readers) {
+                match (column.get(row), reader) {
+                    (Value::String(text), Some(reader)) => key::encode(&mut encoded, &reader.read(&text).ok()?),
+                    (value, _) => key::encode(&mut encoded, &value),
+                }
+            }
+            Some(groups.intern(&encoded))
+        };
+        Ok((0..chunk.len()).map(|row| group(row).unwrap_or(MISS)).collect())
+    }
+
+    /// Emits each row with the fields of its cell, which `input` gives as an index into `cells`.
+    pub(super) fn answer(
+        &self,
+        input: Vec<(Chunk, Vec<u32>)>,
+        cells: &Loaded,
+        totals: &mut Totals,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
+        // A row for each cell, and one more of nulls.
+        let ((fields, indices), count) = (&self.appended, cells.len());
+        let (mut found, mut values, mut row) = (ChunkBuilder::new(fields, count + 1), Vec::new(), Vec::new());
+        let key_len = totals.aggregation.key.len();
+        for cell in 0..=count {
+            values.clear();
+            if let Some(saved) = (cell < count).then(|| cells.value(cell)).flatten() {
+                if indices.iter().any(|&index| index < key_len) {
+                    key::decode_row(&cells.key(cell)[StateId::LEN..], &totals.aggregation.key, &mut values)?;
+                }
+                values.resize(key_len, Value::Null);
+                totals.read_values(saved, &mut values)?;
+            }
+            row.clear();
+            row.extend(indices.iter().map(|&index| values.get(index).cloned().unwrap_or(Value::Null)));
+            found.push(&row)?;
+        }
+        let (found, is_there): (_, Vec<bool>) =
+            (found.finish()?, (0..count).map(|cell| cells.value(cell).is_some()).collect());
+        for (mut chunk, mut picks) in input {
+            let is_hit = |cell: &u32| is_there.get(*cell as usize) == Some(&true);
+            if self.on_miss != OnMiss::Keep {
+                for row in (0..chunk.len()).filter(|&row| self.on_miss == OnMiss::Error && !is_hit(&picks[row])) {
+                    let key: Vec<_> = self.key_columns.iter().map(|&column| self.input[column].name.as_str()).collect();
+                    let cause = format!("the state {} has no key for its {}", excerpt(&self.state), key.join(", "));
+                    out.reject_because(&chunk, &self.input, row, cause)?;
+                }
+                chunk = chunk.filter(&picks.iter().map(is_hit).collect::<Vec<_>>().into())?;
+                picks.retain(is_hit);
+            }
+            picks.iter_mut().for_each(|cell| *cell = (*cell).min(count as u32));
+            chunk.columns.extend(found.take(&picks.into())?.columns);
+            out.emit(chunk)?;
+        }
+        Ok(())
+    }
+}
+
 /// Holds its input until `finish`, so that each key is read once.
 pub(crate) struct Lookup {
     plan: Arc<LookupPlan>,
     def: Arc<StateDef>,
-    id: StateId,
-    totals: Totals,
     groups: Groups,
-    /// With each row's group. It has none if its text can't be a key.
-    input: Vec<(Chunk, Vec<Option<u32>>)>,
+    input: Vec<(Chunk, Vec<u32>)>,
     held: Held,
 }
 
 impl Lookup {
     pub fn new(plan: &Arc<LookupPlan>, batch: &Batch) -> Result<Self> {
-        let def = batch.state(&plan.state)?;
-        let ((id, totals), (groups, input, held)) = (Totals::stored(&def, &batch.manifest)?, Default::default());
-        Ok(Self { plan: plan.clone(), def, id, totals, groups, input, held })
+        let (groups, input, held) = Default::default();
+        Ok(Self { plan: plan.clone(), def: batch.state(&plan.state)?, groups, input, held })
     }
 }
 
 #[async_trait]
 impl Operator for Lookup {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (columns, mut encoded) = (chunk.views(&self.plan.input), Vec::new());
-        // A query's `args` is text, whatever the key's type.
-        let readers =
-            self.def.key.iter().map(|field| (field.ty != Type::String).then(|| Scalar::of(&field.ty)).transpose());
-        let readers = readers.collect::<Result<Vec<_>>>()?;
-        let group = |row| {
-            encoded.clear();
-            for (&column, reader) in self.plan.key_columns.iter().zip(&readers) {
-                match (columns[column].get(row), reader) {
-                    (Value::String(text), Some(reader)) => key::encode(&mut encoded, &reader.read(&text).ok()?),
-                    (value, _) => key::encode(&mut encoded, &value),
-                }
-            }
-            Some(self.groups.intern(&encoded))
-        };
-        let assigned: Vec<_> = (0..chunk.len()).map(group).collect();
-        drop(columns);
-        self.held.add(chunk.memory() + 4 * size_of_val(&*assigned), out)?;
+        let before = self.groups.len();
+        let assigned = self.plan.assign(&chunk, &self.def.key, &mut self.groups)?;
+        let cells = (self.groups.len() - before) * 8 * size_of::<Key>();
+        self.held.add(chunk.memory() + size_of_val(&*assigned) + cells, out)?;
         self.input.push((chunk, assigned));
         Ok(())
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let ((fields, indices), count) = (&self.plan.appended, self.groups.len());
-        let cells =
-            out.task.batch.cells.load((0..count).map(|group| self.id.key(self.groups.key(group))).collect()).await?;
-        // A row for each key, and one more of nulls.
-        let mut found = ChunkBuilder::new(fields, count + 1);
-        for group in 0..=count {
-            let saved = (group < count).then(|| cells.value(group)).flatten();
-            let row = saved.map(|saved| self.totals.read(cells.key(group), saved)).transpose()?;
-            found.push(
-                &indices
-                    .iter()
-                    .map(|&index| row.as_ref().map_or(Value::Null, |row| row[index].clone()))
-                    .collect::<Vec<_>>(),
-            )?;
-        }
-        let found = found.finish()?;
-        for (chunk, assigned) in std::mem::take(&mut self.input) {
-            let (mut rows, mut picks) = (Vec::new(), Vec::new());
-            for (row, group) in assigned.into_iter().enumerate() {
-                let hit = group.filter(|&group| cells.value(group as usize).is_some());
-                if hit.is_some() || self.plan.on_miss == OnMiss::Keep {
-                    rows.push(row as u32);
-                    picks.push(hit.unwrap_or(count as u32));
-                } else if self.plan.on_miss == OnMiss::Error {
-                    let key: Vec<_> =
-                        self.plan.key_columns.iter().map(|&column| self.plan.input[column].name.as_str()).collect();
-                    let cause = format!("the state {} has no key for its {}", excerpt(&self.def.name), key.join(", "));
-                    out.reject_because(&chunk, &self.plan.input, row, cause)?;
-                }
-            }
-            append(&chunk, found.take(&picks.into())?, &rows, out)?;
-        }
-        Ok(())
+        let (id, mut totals) = Totals::stored(&self.def, &out.task.batch.manifest)?;
+        let cells = out.task.batch.cells.load(self.groups.keys().map(|key| id.key(key)).collect()).await?;
+        self.plan.answer(std::mem::take(&mut self.input), &cells, &mut totals, out)
     }
 }
 

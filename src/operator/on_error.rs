@@ -85,7 +85,7 @@ impl Rejects {
             return Err(Error::failed(complaint()).advise(cure));
         }
         task.effects.count(Tally::BadRecords, &self.step, 1);
-        task.effects.complaints.entry(self.step.clone()).or_insert_with(complaint);
+        task.effects.complaints.entry((Tally::BadRecords, self.step.clone())).or_insert_with(complaint);
         let Some(sink) = &self.dead_letters else { return Ok(()) };
         // A record too large to be set aside would stop the job that `on_error` is to keep running.
         let (limit, mut kept) = (sink.limit(&task.batch.limits), bad.payload.len());

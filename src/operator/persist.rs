@@ -1,6 +1,6 @@
 //! `persistent_aggregate` and `partition_persist`: folds each key's input into its cell, and emits the new value.
 
-use super::{Batch, Feed, Held, Operator, Output, StateDef, Totals};
+use super::{Batch, Feed, GroupStamps, Held, Lives, Operator, Output, StateDef, Totals, elements};
 use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
@@ -8,7 +8,8 @@ use crate::{
 };
 use arrow::array::AsArray;
 use async_trait::async_trait;
-use std::{collections::HashSet, sync::Arc};
+use foldhash::HashMap;
+use std::{ops::Range, sync::Arc};
 
 /// Each key is read once and written once. Stored values come before the batch's, so the input waits for `finish`.
 pub(crate) struct Persist {
@@ -19,38 +20,82 @@ pub(crate) struct Persist {
     deletes: Option<usize>,
     totals: Totals,
     groups: Groups,
+    /// With each row's total. A key's first has its group's number.
     input: Vec<(Chunk, Vec<u32>)>,
+    /// The further totals of the keys that expire and start afresh within the batch.
+    later: HashMap<usize, Range<usize>>,
     held: Held,
+}
+
+/// What the last row of a total did.
+#[derive(Clone, Copy, PartialEq)]
+enum Touch {
+    Nothing,
+    Put,
+    Delete,
 }
 
 impl Persist {
     pub fn new(def: &Arc<StateDef>, feed: Feed, deletes: Option<usize>, batch: &Batch) -> Result<Self> {
-        let ((id, totals), (groups, input, held)) = (Totals::stored(def, &batch.manifest)?, Default::default());
-        Ok(Self { def: def.clone(), id, feed, deletes, totals, groups, input, held })
+        let ((id, totals), (groups, input, later, held)) = (Totals::stored(def, &batch.manifest)?, Default::default());
+        Ok(Self { def: def.clone(), id, feed, deletes, totals, groups, input, later, held })
     }
 
-    /// Moves the elements of distinct counts into cells of their own, and counts those that were not there.
-    async fn store_elements(&mut self, batch: &Batch) -> Result<()> {
-        for (member, accumulator) in self.def.aggregation.members.iter().zip(&mut self.totals.accumulators) {
-            let Some(name) = self.def.elements_of(member) else { continue };
-            let (id, mut keys, mut owners) = (batch.manifest.state(&name)?.id, Vec::new(), Vec::new());
-            for group in 0..self.groups.len() {
-                for element in accumulator.take_elements(group) {
-                    keys.push(id.key(&[self.groups.key(group), &element].concat()));
-                    owners.push(group);
-                }
-            }
-            let mut cells = batch.cells.load(keys).await?;
-            for (index, &group) in owners.iter().enumerate() {
-                if cells.value(index).is_none() {
-                    let update = Update::put(cells.key(index), &[]);
-                    cells.set(index, update.map_err(|error| self.def.blame_key(self.groups.key(group), error))?);
-                    accumulator.count_element(group);
-                }
-            }
-            batch.cells.store(cells)?;
+    /// Gives each new life of a key a total of its own. Gives how many totals there are.
+    fn part_lives(&mut self, lives: Option<&Lives>, batch: &Batch) -> Result<usize> {
+        let mut count = self.groups.len();
+        let Some((lives, ttl)) = lives.filter(|lives| !lives.births.is_empty()).zip(self.def.ttl.as_ref()) else {
+            return Ok(count);
+        };
+        for (&group, births) in &lives.births {
+            self.later.insert(group as usize, count..count + births.len());
+            count += births.len();
         }
-        Ok(())
+        for (chunk, assigned) in &mut self.input {
+            let stamps = ttl.time.stamps(chunk, batch)?;
+            for (row, total) in assigned.iter_mut().enumerate() {
+                if let Some(life) = lives.life_at(*total, stamps.get(row).time).checked_sub(1) {
+                    *total = (self.later[&(*total as usize)].start + life) as u32;
+                }
+            }
+        }
+        Ok(count)
+    }
+
+    /// A key's totals, in order.
+    fn totals_of(&self, group: usize) -> impl Iterator<Item = usize> + use<> {
+        std::iter::once(group).chain(self.later.get(&group).cloned().unwrap_or_default())
+    }
+
+    fn fold(&mut self, count: usize) -> Result<(Vec<Touch>, GroupStamps)> {
+        let (mut touches, mut stamps) = (vec![Touch::Nothing; count], GroupStamps::default());
+        for (chunk, assigned) in std::mem::take(&mut self.input) {
+            self.totals.fold(self.feed, &chunk, &assigned)?;
+            stamps.add(&chunk, &assigned);
+            let mut deletes = self.deletes.map(|column| chunk.columns[column].as_boolean().iter());
+            for &total in &assigned {
+                let is_delete = deletes.as_mut().and_then(Iterator::next) == Some(Some(true));
+                touches[total as usize] = if is_delete { Touch::Delete } else { Touch::Put };
+            }
+        }
+        Ok((touches, stamps))
+    }
+
+    async fn count_elements(&mut self, has_expired: impl Fn(usize) -> bool, batch: &Batch) -> Result<()> {
+        if self.def.aggregation.members.iter().all(|member| !member.aggregate.is_distinct) {
+            return Ok(());
+        }
+        let (mut ending, mut living) = (Vec::new(), Vec::new());
+        for (group, key) in self.groups.keys().enumerate() {
+            let last = self.totals_of(group).last().unwrap_or(group);
+            ending.extend((last != group || has_expired(group)).then_some((group, key)));
+            living.extend((!has_expired(group)).then_some((last, key)));
+        }
+        if !ending.is_empty() {
+            elements::count_new(&self.def, &mut self.totals, &ending, false, batch).await?;
+            elements::forget(&self.def, &ending.iter().map(|(_, key)| *key).collect::<Vec<_>>(), batch).await?;
+        }
+        elements::count_new(&self.def, &mut self.totals, &living, true, batch).await.map(drop)
     }
 }
 
@@ -65,40 +110,40 @@ impl Operator for Persist {
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (batch, count) = (out.task.batch.clone(), self.groups.len());
-        let mut cells = batch.cells.load((0..count).map(|group| self.id.key(self.groups.key(group))).collect()).await?;
+        let lives = match &self.def.ttl {
+            Some(ttl) => Some(Lives::load(ttl, &mut self.groups, &self.input, out.task).await?),
+            None => None,
+        };
+        let has_expired = |group| lives.as_ref().is_some_and(|lives| lives.has_expired(group));
+        let batch = out.task.batch.clone();
+        let count = self.part_lives(lives.as_ref(), &batch)?;
+        let mut cells = batch.cells.load(self.groups.keys().map(|key| self.id.key(key)).collect()).await?;
         self.totals.resize(count);
-        (0..count).try_for_each(|group| self.totals.merge(group, cells.value(group).unwrap_or_default()))?;
-        let mut deleted = HashSet::new();
-        for (chunk, assigned) in std::mem::take(&mut self.input) {
-            self.totals.fold(self.feed, &chunk, &assigned)?;
-            for (group, deletes) in
-                self.deletes.iter().flat_map(|&column| assigned.iter().zip(chunk.columns[column].as_boolean()))
-            {
-                if deletes == Some(true) {
-                    deleted.insert(*group)
-                } else {
-                    deleted.remove(group)
-                };
-            }
-        }
+        (0..cells.len()).try_for_each(|group| self.totals.merge(group, cells.value(group).unwrap_or_default()))?;
+        let (touches, stamps) = self.fold(count)?;
         self.held.set(self.groups.memory() + self.totals.memory(), out)?;
-        self.store_elements(&batch).await?;
+        self.count_elements(has_expired, &batch).await?;
 
         let (mut rows, mut row, mut saved) = (out.rows(self.def.fields.clone()), Vec::new(), Vec::new());
-        for group in 0..count {
-            let blame = |error| self.def.blame_key(self.groups.key(group), error);
-            row.clear();
-            saved.clear();
-            key::decode_row(self.groups.key(group), &self.def.key, &mut row)?;
-            self.totals.values(group, &mut row).map_err(blame)?;
-            self.totals.save(group, &mut saved);
-            let is_deleted = !deleted.is_empty() && deleted.contains(&(group as u32));
-            cells.set(
-                group,
-                if is_deleted { Update::Delete } else { Update::put(cells.key(group), &saved).map_err(blame)? },
-            );
-            rows.push(&row, out)?;
+        for group in 0..cells.len() {
+            let (blame, mut last) = (|error| self.def.blame_key(self.groups.key(group), error), group);
+            for total in self.totals_of(group).filter(|&total| touches[total] != Touch::Nothing) {
+                row.clear();
+                key::decode_row(self.groups.key(group), &self.def.key, &mut row)?;
+                self.totals.values(total, &mut row).map_err(blame)?;
+                rows.push(&row, stamps.get(total), out)?;
+                last = total;
+            }
+            if touches[last] == Touch::Delete || has_expired(group) {
+                cells.set(group, Update::Delete);
+            } else if touches[last] == Touch::Put {
+                saved.clear();
+                self.totals.save(last, &mut saved);
+                cells.set(group, Update::put(cells.key(group), &saved).map_err(blame)?);
+            }
+        }
+        if let Some(lives) = lives {
+            lives.store(&self.groups, |group| cells.value(group).is_some(), out.task)?;
         }
         batch.cells.store(cells)?;
         rows.flush(out)

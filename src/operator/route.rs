@@ -38,6 +38,13 @@ pub(crate) enum Routing {
     Custom(Arc<dyn Partitioner>, Fields, Arc<str>),
 }
 
+impl Routing {
+    /// Timers are dealt by their key's hash, so the one key of an ungrouped state must be too.
+    pub fn by_no_key() -> Self {
+        Self::Keys(Fields::default(), Vec::new())
+    }
+}
+
 /// One task's output for one later stage.
 pub(crate) struct Outlet {
     routing: Routing,
@@ -84,7 +91,7 @@ impl Outlet {
                 let columns = keys.views(fields);
                 let route = |row| {
                     encoded.clear();
-                    columns.iter().for_each(|column| key::encode(&mut encoded, &column.get(row)));
+                    key::encode_row(&mut encoded, &columns, row);
                     key::route(&encoded, count)
                 };
                 (0..chunk.len()).map(route).collect()

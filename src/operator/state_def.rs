@@ -1,6 +1,6 @@
 //! A state in Tine's own cells, as the topology defines it and the manifest records it.
 
-use super::{Aggregation, Member, WindowConfig};
+use super::{Aggregation, Member, Time, Ttl, window::Shape};
 use crate::{
     aggregate::Kind,
     data::{Error, Fields, Value, excerpt},
@@ -9,12 +9,18 @@ use crate::{
 };
 use std::sync::Arc;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone)]
 pub(crate) enum Holds {
     Aggregates,
-    /// Each key's last row.
-    Table,
-    Windows(WindowConfig),
+    /// Each key's last row, and maybe its earlier ones.
+    Table {
+        has_history: bool,
+    },
+    /// The keys that `dedup` has passed.
+    Seen,
+    Windows(Shape, Time),
+    /// Rows that wait, as the manifest describes them.
+    Rows(String),
 }
 
 pub(crate) struct StateDef {
@@ -23,32 +29,58 @@ pub(crate) struct StateDef {
     pub key: Fields,
     /// The key's fields, then the values.
     pub fields: Fields,
+    pub ttl: Option<Ttl>,
     pub(super) aggregation: Arc<Aggregation>,
 }
 
 impl StateDef {
-    pub fn new(name: &str, holds: Holds, aggregation: &Arc<Aggregation>) -> Self {
+    pub fn new(name: &str, holds: Holds, aggregation: &Arc<Aggregation>, ttl: Option<Ttl>) -> Self {
         let (key, fields) = (aggregation.key.clone(), aggregation.fields.clone());
-        Self { name: name.to_owned(), holds, key, fields, aggregation: aggregation.clone() }
+        Self { name: name.to_owned(), holds, key, fields, ttl, aggregation: aggregation.clone() }
+    }
+
+    /// What it holds in place of rows that can be looked up, if it has none.
+    pub fn hidden_content(&self) -> Option<&'static str> {
+        match self.holds {
+            Holds::Aggregates | Holds::Table { .. } | Holds::Seen => None,
+            Holds::Windows(..) => Some("open windows"),
+            Holds::Rows(_) => Some("rows that wait"),
+        }
+    }
+
+    /// Whether it keeps totals rather than rows. A window that overlaps others or grows can't for a distinct count.
+    pub fn keeps_totals(&self) -> bool {
+        let Holds::Windows(shape, _) = &self.holds else { return true };
+        let merges = |member: &Member| member.aggregate.kind == Kind::Combiner;
+        self.aggregation
+            .members
+            .iter()
+            .all(|member| merges(member) || (member.aggregate.is_distinct && shape.tumbles()))
     }
 
     /// The hidden state that holds the elements of a distinct count. No user's name has a slash.
     pub(super) fn elements_of(&self, member: &Member) -> Option<String> {
-        (member.aggregate.is_distinct && self.holds == Holds::Aggregates)
-            .then(|| format!("{}/{}", self.name, member.names[0]))
+        (member.aggregate.is_distinct && self.keeps_totals()).then(|| format!("{}/{}", self.name, member.names[0]))
+    }
+
+    /// The hidden state that holds a table's earlier rows.
+    pub fn history(&self) -> Option<String> {
+        matches!(self.holds, Holds::Table { has_history: true }).then(|| format!("{}//history", self.name))
     }
 
     /// Its own shape, and those of its hidden states.
     pub fn shapes(&self) -> Vec<(String, StateShape)> {
         let members = &self.aggregation.members;
-        let kind = match self.holds {
+        let kind = match &self.holds {
             Holds::Aggregates => String::new(),
-            Holds::Table => "a table".to_owned(),
-            Holds::Windows(config) if self.aggregation.kind == Kind::Combiner => format!("{config} of totals"),
+            Holds::Table { has_history } => if *has_history { "a table with history" } else { "a table" }.to_owned(),
+            Holds::Seen => "keys that were seen".to_owned(),
+            Holds::Rows(rows) => rows.clone(),
+            Holds::Windows(shape, time) if self.keeps_totals() => format!("{} of totals", shape.describe(*time)),
             // Stored rows have the arguments of exactly these aggregates.
-            Holds::Windows(config) => {
+            Holds::Windows(shape, time) => {
                 let calls: Vec<&str> = members.iter().map(|member| member.call.as_str()).collect();
-                format!("{config} of rows [{}] for {}", self.aggregation.prepared, calls.join(", "))
+                format!("{} of rows [{}] for {}", shape.describe(*time), self.aggregation.prepared, calls.join(", "))
             }
         };
         let part = |member: &Member| AggregateShape {
@@ -63,7 +95,10 @@ impl StateDef {
             Some((name, StateShape { kind, key: key.clone(), aggregates: Vec::new() }))
         });
         let own = StateShape { kind, key: key.clone(), aggregates: members.iter().map(part).collect() };
-        hidden.chain([(self.name.clone(), own)]).collect()
+        let times = self.history().into_iter().chain(self.ttl.as_ref().map(|ttl| ttl.state.clone()));
+        let times =
+            times.map(|name| (name, StateShape { kind: "times".to_owned(), key: key.clone(), aggregates: Vec::new() }));
+        hidden.chain(times).chain([(self.name.clone(), own)]).collect()
     }
 
     pub(super) fn blame_key(&self, encoded: &[u8], error: Error) -> Error {

@@ -16,6 +16,12 @@ pub(crate) struct ToSink {
 
 impl Operator for ToSink {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        self.write(&chunk, out).and_then(|()| out.emit(chunk))
+    }
+}
+
+impl ToSink {
+    pub(super) fn write(&self, chunk: &Chunk, out: &mut Output<'_>) -> Result<()> {
         let (rows, deletes) = match &self.delete_when {
             Some(condition) => out.evaluate(condition, chunk.clone()).map(|(rows, deletes)| (rows, Some(deletes)))?,
             None => (chunk.clone(), None),
@@ -33,6 +39,6 @@ impl Operator for ToSink {
             );
             out.reject_because(&rows, &writer.fields, row, cause)?;
         }
-        out.emit(chunk)
+        Ok(())
     }
 }

@@ -153,9 +153,14 @@ impl Totals {
     pub fn read(&mut self, cell_key: &[u8], saved: &[u8]) -> Result<Vec<Value<'static>>> {
         let mut row = Vec::with_capacity(self.aggregation.fields.len());
         key::decode_row(&cell_key[StateId::LEN..], &self.aggregation.key, &mut row)?;
+        self.read_values(saved, &mut row).map(|()| row)
+    }
+
+    /// Appends the values of a stored value to `row`.
+    pub(super) fn read_values(&mut self, saved: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
         self.reset();
         self.merge(0, saved)?;
-        self.values(0, &mut row).map(|()| row)
+        self.values(0, row)
     }
 }
 

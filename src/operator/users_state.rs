@@ -118,7 +118,7 @@ impl Operator for PersistInto {
         let (map, feed, input) =
             (self.map.clone(), self.feed, Chunk::concat(&std::mem::take(&mut self.chunks), &layout)?);
         for row in out.task.batch.call_user(move || update(&*map, totals, feed, &input)).await? {
-            rows.push(&row, out)?;
+            rows.push(&row, None, out)?;
         }
         rows.flush(out)
     }

@@ -8,7 +8,7 @@ pub(crate) use stages::{Program, Stage};
 use crate::{
     data::{Error, Fields, Result, excerpt, suggest},
     external::State,
-    operator::{Holds, StateDef, Tally},
+    operator::{StateDef, Tally, Timed},
     sink::{Destination, Target},
     state::StateShape,
     topology::{LedgerKind, Options, SpoutNode, Topology},
@@ -31,6 +31,13 @@ pub(crate) struct Plan {
     /// Each with the fields of its answer.
     pub queries: BTreeMap<String, (Program, Fields)>,
     pub states: Arc<[Arc<StateDef>]>,
+    /// The states that have timers, upstream ones first.
+    pub timed: Arc<[Timed]>,
+    /// How many clocks a batch has.
+    pub clocks: usize,
+    /// Sets of spouts whose rows meet in a step that goes by event time, and sets that should keep pace with each other.
+    pub merged_spouts: Vec<Vec<usize>>,
+    pub paced_spouts: Vec<Vec<usize>>,
     /// The states that emit when finite input ends, upstream ones first.
     pub final_states: Vec<String>,
     pub sink_topics: Vec<Arc<str>>,
@@ -56,7 +63,7 @@ impl Plan {
             queries.insert(name.clone(), (stages::cut(&graph, Some(index), 1)?, answer.unwrap_or_default()));
         }
         let (mut sink_topics, mut targets) = (BTreeSet::new(), BTreeMap::new());
-        let mut tallies = Vec::new();
+        let mut tallies: Vec<_> = graph.timing.late_steps.iter().map(|step| (Tally::LateRows, step.clone())).collect();
         for spout in &graph.spouts {
             tallies.extend([Tally::RecordsIn, Tally::BadRecords].map(|tally| (tally, spout.name.clone())));
         }
@@ -92,6 +99,10 @@ impl Plan {
                 .map(|(name, last)| (name.clone(), graph.nodes[*last].fields.clone(), guarantees.is_exact[*last]))
                 .collect(),
             is_recorded: guarantees.is_recorded,
+            timed: graph.timing.timed.into(),
+            clocks: graph.timing.clocks.len(),
+            merged_spouts: graph.timing.merged,
+            paced_spouts: graph.timing.paced,
             name: graph.name,
             options: graph.options,
             spouts: graph.spouts,
@@ -106,14 +117,6 @@ impl Plan {
     /// The users' states that it writes.
     pub fn users_states(&self) -> impl Iterator<Item = &Arc<dyn State>> {
         self.program.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| step.access.store.as_ref())
-    }
-
-    /// The names of the states that have timers.
-    pub fn timed_states(&self) -> impl Iterator<Item = &str> {
-        self.states
-            .iter()
-            .filter(|state| matches!(state.holds, Holds::Windows(config) if config.is_timed))
-            .map(|state| &*state.name)
     }
 
     pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {

@@ -1,8 +1,10 @@
 //! Topology files. They only call the builder, so YAML can do nothing that Rust can't.
 
+mod formats;
 mod node;
 mod sinks;
 mod spouts;
+mod stateful;
 mod steps;
 mod streams;
 mod variables;

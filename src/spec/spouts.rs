@@ -1,13 +1,14 @@
 //! The `spouts` of a topology file.
 
 use super::{
+    formats,
     node::{Node, Spec},
     sinks,
 };
 use crate::{
     data::Type,
     format::{EpochUnit, Format, InputField},
-    spout::{KafkaSpout, Start},
+    spout::{EventTime, KafkaSpout, Start},
     topology::{Source, Stream, Topology},
 };
 
@@ -20,20 +21,44 @@ pub(super) fn add<'a>(topology: &Topology, spouts: &'a Node) -> Spec<Vec<(&'a st
 }
 
 fn source(node: &Node) -> Spec<Source> {
-    let spout = node.table(&["kafka", "file", "format", "fields", "tombstones", "on_error"])?;
-    let formats = [("json", Format::json()), ("text", Format::text())];
-    let mut format = spout.get("format").map_or(Ok(Format::json()), |node| node.choice(&formats))?;
+    let spout =
+        node.table(&["kafka", "file", "format", "fields", "tombstones", "event_time", "load_first", "on_error"])?;
+    let mut format = spout.get("format").map_or(Ok(Format::json()), formats::input)?;
     for (name, body) in spout.get("fields").map_or(Ok(&[][..]), Node::pairs)? {
         format = format.with(field(name.text()?, body)?);
     }
     if spout.get("tombstones").map(|node| node.choice(&[("skip", false), ("keep", true)])).transpose()? == Some(true) {
         format = format.keep_tombstones();
     }
-    let source = match spout.one_of(&["kafka", "file"])? {
+    let mut source = match spout.one_of(&["kafka", "file"])? {
         ("kafka", body) => Source::kafka(kafka(body)?, format),
         (_, body) => Source::file(body.table(&["path"])?.require("path")?.text()?, format),
     };
+    if let Some(node) = spout.get("event_time") {
+        source = source.event_time(event_time(node)?);
+    }
+    if spout.get("load_first").map_or(Ok(false), Node::flag)? {
+        source = source.load_first();
+    }
     Ok(source.on_error(spout.get("on_error").map(sinks::on_error).transpose()?.unwrap_or_default()))
+}
+
+fn event_time(node: &Node) -> Spec<EventTime> {
+    if node.is_text() {
+        return node.text().map(EventTime::new);
+    }
+    let options = node.table(&["field", "delay", "idle_after", "max_future"])?;
+    options.entries().try_fold(EventTime::new(options.require("field")?.text()?), |time, (key, value)| {
+        Ok(match key {
+            "delay" if value.text()? == "until_end" => time.until_end(),
+            "delay" => {
+                time.delay(value.duration().map_err(|fault| value.fault(fault.message + ". Or write until_end"))?)
+            }
+            "idle_after" => time.idle_after(value.duration()?),
+            "max_future" => time.max_future(value.duration()?),
+            _ => time,
+        })
+    })
 }
 
 fn kafka(node: &Node) -> Spec<KafkaSpout> {

@@ -2,12 +2,10 @@
 
 use super::{
     node::{Node, Spec},
+    stateful,
     streams::Streams,
 };
-use crate::{
-    operator::{OnMiss, WindowConfig},
-    topology::{GroupedStream, JoinSide, StateQuery, Stream},
-};
+use crate::topology::Stream;
 
 type Add = fn(&Stream) -> Stream;
 
@@ -22,7 +20,7 @@ const BARE: [(&str, Add); 6] = [
 ];
 const KEEP_GROUPING: [&str; 5] = ["each", "filter", "peek", "parallelism", "partition_aggregate"];
 const USE_GROUPING: [&str; 5] = ["partition_aggregate", "aggregate", "persistent_aggregate", "window", "state_query"];
-const OTHERS: [&str; 14] = [
+const OTHERS: [&str; 15] = [
     "project",
     "map",
     "flat_map",
@@ -37,6 +35,7 @@ const OTHERS: [&str; 14] = [
     "partition_persist",
     "state_scan",
     "join",
+    "dedup",
 ];
 
 pub(super) struct Steps<'a> {
@@ -124,79 +123,22 @@ impl<'a> Steps<'a> {
             "group_by" => stream.group_by(&argument.texts()?).to_stream(),
             "partition_aggregate" => grouped.partition_aggregate(named_texts(argument)?).to_stream(),
             "aggregate" => grouped.aggregate(named_texts(argument)?),
-            "persistent_aggregate" => persistent_aggregate(&grouped, argument)?,
-            "window" => window(&grouped, argument)?,
-            "partition_persist" => {
-                let options = argument.table(&["state", "key", "delete_when"])?;
-                let (state, key) = (options.require("state")?.text()?, options.require("key")?.texts()?);
-                stream
-                    .partition_persist(state, &key, options.get("delete_when").map(Node::text).transpose()?)
-                    .new_values_stream()
-            }
-            "state_query" => stream.lookup(state_query(&self.key, argument)?),
+            "persistent_aggregate" => stateful::persistent_aggregate(&grouped, argument)?,
+            "window" => stateful::window(&grouped, argument)?,
+            "partition_persist" => stateful::partition_persist(stream, argument)?,
+            "state_query" => stream.lookup(stateful::state_query(&self.key, argument)?),
             "state_scan" => stream.scan(argument.table(&["state"])?.require("state")?.text()?),
-            _ => join(streams, stream, argument)?,
+            "dedup" => stateful::dedup(stream, argument)?,
+            _ => stateful::join(streams, stream, argument)?,
         })
     }
 }
 
-fn named_texts(node: &Node) -> Spec<Vec<(&str, &str)>> {
+pub(super) fn named_texts(node: &Node) -> Spec<Vec<(&str, &str)>> {
     node.pairs()?.iter().map(|(name, text)| Ok((name.text()?, text.text()?))).collect()
 }
 
 /// An `ORDER BY` list, as one text or as a YAML list.
 fn order(node: &Node) -> Spec<String> {
     Ok(node.texts()?.join(", "))
-}
-
-fn persistent_aggregate(grouped: &GroupedStream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["state", "fields", "emit"])?;
-    let is_final = options.get("emit").map_or(Ok(false), |emit| emit.choice(&[("updates", false), ("final", true)]))?;
-    let state =
-        grouped.persistent_aggregate(options.require("state")?.text()?, named_texts(options.require("fields")?)?);
-    Ok(if is_final { state.final_values_stream() } else { state.new_values_stream() })
-}
-
-fn window(grouped: &GroupedStream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["state", "tumbling", "sliding", "fields"])?;
-    let (length, slide) = match options.one_of(&["tumbling", "sliding"])? {
-        ("tumbling", size) => (size, size),
-        (_, sizes) => sizes
-            .table(&["length", "slide"])
-            .and_then(|sizes| Ok((sizes.require("length")?, sizes.require("slide")?)))?,
-    };
-    let config = match (length.count(), slide.count()) {
-        (Ok(length), Ok(slide)) => WindowConfig::sliding_count(length, slide),
-        (Err(_), Err(_)) => WindowConfig::sliding_time(length.duration()?, slide.duration()?),
-        _ => return Err(slide.fault("length and slide must both be numbers of rows, or both be durations such as 10s")),
-    };
-    Ok(grouped.window(options.require("state")?.text()?, config, named_texts(options.require("fields")?)?))
-}
-
-fn state_query(group_key: &[&str], node: &Node) -> Spec<StateQuery> {
-    let options = node.table(&["state", "key", "fields", "on_miss"])?;
-    let key = options.get("key").map_or(Ok(group_key.to_vec()), Node::texts)?;
-    let mut query = StateQuery::new(options.require("state")?.text()?, key.into_iter().map(str::to_owned).collect());
-    if let Some(fields) = options.get("fields") {
-        let same_names = |_| fields.texts().map(|names| names.into_iter().map(|name| (name, name)).collect());
-        query = named_texts(fields)
-            .or_else(same_names)?
-            .into_iter()
-            .fold(query, |query, (name, field)| query.field(field, name));
-    }
-    let choices = [("keep", OnMiss::Keep), ("drop", OnMiss::Drop), ("error", OnMiss::Error)];
-    Ok(query.on_miss(options.get("on_miss").map_or(Ok(OnMiss::Keep), |node| node.choice(&choices))?))
-}
-
-fn join(streams: &Streams<'_>, stream: &Stream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["with", "key", "with_key", "type", "as"])?;
-    let (key, other) = (options.require("key")?, streams.find(options.require("with")?)?);
-    // Whether a joined row may lack this stream's side, and the other's.
-    let types = [("inner", [false, false]), ("left", [false, true]), ("right", [true, false]), ("full", [true, true])];
-    let outer = options.get("type").map_or(Ok([false, false]), |node| node.choice(&types))?;
-    let side = |stream, key: &Node, is_outer| {
-        Ok(if is_outer { JoinSide::outer } else { JoinSide::inner }(stream, &key.texts()?))
-    };
-    let sides = [side(stream, key, outer[0])?, side(other, options.get("with_key").unwrap_or(key), outer[1])?];
-    Ok(streams.topology.join(&sides, &options.get("as").map_or(Ok(Vec::new()), Node::texts)?))
 }

@@ -18,12 +18,21 @@ pub(super) struct Streams<'a> {
     pub forgiven: Option<Vec<Fault>>,
 }
 
-/// What a stream reads: its `from`, and the `with` of each of its joins.
-fn inputs(body: &Node) -> Spec<Vec<&Node>> {
-    let body = body.table(&STREAM_KEYS)?;
-    let steps = body.get("steps").map_or(&[][..], Node::items).iter();
-    let joined = steps.filter_map(|step| step.member("join")?.member("with"));
-    Ok(body.require("from")?.items().iter().chain(joined).collect())
+/// The arguments of a stream's steps of one kind.
+fn arguments<'a>(body: &'a Node, operation: &'a str) -> impl Iterator<Item = &'a Node> {
+    body.member("steps").map_or(&[][..], Node::items).iter().filter_map(move |step| step.member(operation))
+}
+
+/// What a stream reads: its `from`, the `with` of each of its joins, and the other streams whose tables it reads `as_of`.
+fn inputs<'a>(body: &'a Node, streams: &'a [(Node, Node)]) -> Spec<Vec<&'a Node>> {
+    let joined = arguments(body, "join").filter_map(|join| join.member("with"));
+    let state = |step: &'a Node| step.member("state")?.text().ok();
+    let writer = |query: &'a Node| {
+        let writes = |other| arguments(other, "partition_persist").any(|table| state(table) == state(query));
+        streams.iter().find(|(_, other)| !std::ptr::eq(other, body) && writes(other)).map(|(name, _)| name)
+    };
+    let tables = arguments(body, "state_query").filter(|query| query.member("as_of").is_some()).filter_map(writer);
+    Ok(body.table(&STREAM_KEYS)?.require("from")?.items().iter().chain(joined).chain(tables).collect())
 }
 
 impl<'a> Streams<'a> {
@@ -41,7 +50,7 @@ impl<'a> Streams<'a> {
             if self.find(name).is_ok() {
                 return Err(name.fault("a spout has this name already. Give the stream another"));
             }
-            waiting.push((name, body, inputs(body)?));
+            waiting.push((name, body, inputs(body, streams.pairs()?)?));
         }
         let mut names: Vec<&str> = self.built.iter().map(|(name, _)| *name).collect();
         names.extend(waiting.iter().filter_map(|(name, ..)| name.text().ok()));

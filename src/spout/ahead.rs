@@ -4,7 +4,7 @@
 
 use super::Part;
 use crate::{
-    data::{Error, Result},
+    data::Result,
     format::{Decoder, Records},
 };
 use std::sync::{
@@ -19,7 +19,9 @@ const WAITING: usize = 8;
 /// It is cloned into each task, so its count of references tells how many there are.
 #[derive(Clone)]
 pub(super) struct Ahead {
-    decoder: Arc<Decoder>,
+    pub decoder: Arc<Decoder>,
+    /// The batch's time will be no earlier.
+    pub time_ms: i64,
     /// What the runs of this batch take, decoded or not.
     memory: Arc<AtomicUsize>,
 }
@@ -31,7 +33,7 @@ pub(super) enum Decoding {
 
 impl Ahead {
     pub fn new(decoder: Arc<Decoder>) -> Self {
-        Self { decoder, memory: Arc::default() }
+        Self { decoder, time_ms: 0, memory: Arc::default() }
     }
 
     pub fn memory(&self) -> usize {
@@ -47,14 +49,20 @@ impl Ahead {
         Decoding::Running(tokio::spawn(async move { ahead.decode(records) }))
     }
 
-    /// A run with a bad record is left to its stage, which knows `on_error`.
+    /// For a last run, which its stage can decode as well.
+    pub fn leave(&self, records: Records) -> Decoding {
+        self.memory.fetch_add(records.memory(), Relaxed);
+        Decoding::Done(Box::new(Part::Records(records)))
+    }
+
+    /// A run whose fate depends on the batch's time, or that can't be decoded now, is left for later.
     fn decode(&self, records: Records) -> Part {
-        let Ok((chunk, tombstones)) = self.decoder.decode(&records, |_| Err(Error::failed(""))) else {
+        let Some(decoded) = self.decoder.decode(&records, self.time_ms).ok().filter(|decoded| !decoded.is_early) else {
             return Part::Records(records);
         };
-        self.memory.fetch_add(chunk.memory(), Relaxed);
+        self.memory.fetch_add(decoded.memory(), Relaxed);
         self.memory.fetch_sub(records.memory(), Relaxed);
-        Part::Decoded { chunk, tombstones }
+        Part::Decoded(decoded)
     }
 
     /// Blocks until the run is ready, and hands it over.

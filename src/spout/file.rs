@@ -1,18 +1,20 @@
 //! The file spout: the lines of every file that a glob matches, in the order of their names.
 
 use super::{
-    BlockingSpout, Cut, CutRequest, Environment, Offloaded, OpenSpout, Part, SpoutFactory, SpoutKind, Supply,
-    lines::{FilePosition, Lines},
+    BlockingSpout, Cut, CutRequest, Environment, Offloaded, OpenSpout, Replay, SpoutFactory, SpoutKind, Supply,
+    ahead::Ahead,
+    lines::{FilePosition, Lines, first_lines},
 };
 use crate::{
     data::{Error, Origin, Result, excerpt, real_path},
-    format::Records,
+    format::{Columns, Decoder, HEADER_LINES, Records},
     state::Position,
 };
 use async_trait::async_trait;
 use std::{
     collections::{BTreeMap, VecDeque},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 #[derive(Clone)]
@@ -20,15 +22,15 @@ pub(crate) struct FileSpout {
     /// Where a relative glob starts. Positions leave it out, so that a project can be moved.
     base: PathBuf,
     glob: String,
-    reads_blank_lines: bool,
+    decoder: Arc<Decoder>,
 }
 
 impl FileSpout {
-    pub fn new(base: &Path, glob: &str, reads_blank_lines: bool) -> Result<Self> {
+    pub fn new(base: &Path, glob: &str, decoder: Arc<Decoder>) -> Result<Self> {
         let invalid =
             |cause: glob::PatternError| Error::invalid(format!("{} is not a glob: {}", excerpt(glob), cause.msg));
         glob::Pattern::new(glob).map_err(|cause| invalid(cause).about(glob))?;
-        Ok(Self { base: base.to_owned(), glob: glob.to_owned(), reads_blank_lines })
+        Ok(Self { base: base.to_owned(), glob: glob.to_owned(), decoder })
     }
 
     /// Each file's name in positions, and its path.
@@ -74,37 +76,34 @@ impl SpoutFactory for FileSpout {
     }
 
     async fn open(&self, _name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
-        let (spec, reads_blank_lines) = (self.clone(), self.reads_blank_lines);
-        let own_outputs = environment.own_outputs.clone();
+        let (spec, own_outputs) = (self.clone(), environment.own_outputs.clone());
         Offloaded::open(move || {
             Ok(Reading {
                 waiting: spec.files(&own_outputs)?,
                 current: None,
                 positions: BTreeMap::new(),
-                reads_blank_lines,
+                ahead: Ahead::new(spec.decoder),
             })
         })
         .await
     }
 }
 
-struct Reading {
-    waiting: VecDeque<(String, PathBuf)>,
-    current: Option<(Origin, Lines)>,
-    positions: BTreeMap<String, FilePosition>,
-    reads_blank_lines: bool,
+struct OpenFile {
+    origin: Origin,
+    lines: Lines,
+    columns: Option<Arc<Columns>>,
 }
 
-impl Reading {
-    fn take_file(&mut self) -> Result<Option<(Origin, Lines)>> {
-        while self.current.is_none()
-            && let Some((name, path)) = self.waiting.pop_front()
-        {
-            let lines = Lines::open(&path, self.positions.get(&name).cloned().unwrap_or_default())?;
-            self.current = lines.map(|lines| (Origin { source: name.into(), partition: None }, lines));
-        }
-        Ok(self.current.take())
-    }
+struct Reading {
+    waiting: VecDeque<(String, PathBuf)>,
+    current: Option<OpenFile>,
+    positions: BTreeMap<String, FilePosition>,
+    ahead: Ahead,
+}
+
+fn origin(name: &str) -> Origin {
+    Origin { source: name.into(), partition: None }
 }
 
 impl BlockingSpout for Reading {
@@ -125,11 +124,12 @@ impl BlockingSpout for Reading {
     }
 
     fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
-        self.read(request.max_records, request.max_bytes.min(request.max_memory))
+        self.read(request.max_records, request.max_bytes.min(request.max_memory), request.time_ms)
     }
 
-    fn replay(&mut self, until: &Position, records: usize) -> Result<Cut> {
-        let (cut, until) = (self.read(records, usize::MAX)?, until.read::<BTreeMap<String, FilePosition>>()?);
+    fn replay(&mut self, batch: &Replay) -> Result<Cut> {
+        let until: BTreeMap<String, FilePosition> = batch.until.read()?;
+        let cut = self.read(batch.records, usize::MAX, batch.time_ms)?;
         match self.positions.iter().find(|(name, now)| now.lines > until.get(*name).map_or(0, |then| then.lines)) {
             None => Ok(cut),
             Some((name, _)) => Err(Error::failed(format!(
@@ -144,28 +144,61 @@ impl BlockingSpout for Reading {
 }
 
 impl Reading {
-    fn read(&mut self, max_records: usize, max_bytes: usize) -> Result<Cut> {
-        let mut records = Vec::new();
+    fn take_file(&mut self) -> Result<Option<OpenFile>> {
+        while self.current.is_none()
+            && let Some((name, path)) = self.waiting.pop_front()
+        {
+            if let Some(mut lines) = Lines::open(&path, self.positions.get(&name).cloned().unwrap_or_default())? {
+                let origin = origin(&name);
+                let columns = self.columns(&path, &origin).map_err(|error| error.within(&origin))?;
+                lines.dialect = columns.as_ref().map(|columns| columns.dialect);
+                self.current = Some(OpenFile { origin, lines, columns: columns.map(Arc::new) });
+            }
+        }
+        Ok(self.current.take())
+    }
+
+    /// Of a CSV file that has any line.
+    fn columns(&self, path: &Path, origin: &Origin) -> Result<Option<Columns>> {
+        let Some(csv) = self.ahead.decoder.csv() else { return Ok(None) };
+        if !csv.has_header(true) {
+            return csv.by_position().map(Some);
+        }
+        let lines = first_lines(path, HEADER_LINES)?;
+        lines.iter().any(|line| !is_blank(line)).then(|| csv.find_header(&lines, Some(origin))).transpose()
+    }
+
+    fn read(&mut self, max_records: usize, max_bytes: usize, time_ms: i64) -> Result<Cut> {
+        let (mut runs, mut origins, reads_blanks) = (Vec::new(), Vec::new(), self.ahead.decoder.reads_blank_lines());
         let (mut count, mut bytes, mut is_full) = (0, 0, max_records == 0);
-        while !is_full && let Some((origin, mut lines)) = self.take_file()? {
-            let mut filling = Records::new(origin.clone());
-            while !is_full && let Some((number, line)) = lines.next()? {
-                if self.reads_blank_lines || !is_blank(line) {
+        self.ahead.time_ms = time_ms;
+        while !is_full && let Some(mut file) = self.take_file()? {
+            let mut filling = Records { columns: file.columns.clone(), ..Records::new(file.origin.clone()) };
+            while !is_full && let Some((number, line)) = file.lines.next()? {
+                let is_layout = |csv: &Arc<Columns>| number <= csv.skipped_lines || csv.dialect.is_blank(line);
+                if reads_blanks || !(is_blank(line) || file.columns.as_ref().is_some_and(is_layout)) {
                     filling.push(number, Some(line));
                     (count, bytes) = (count + 1, bytes + line.len());
                     is_full = count >= max_records || bytes >= max_bytes;
                 }
                 if filling.is_full() {
-                    records.push(filling.take());
+                    runs.push(self.ahead.start(filling.take()));
                 }
             }
-            records.extend(Some(filling).filter(|last| last.len() > 0));
-            self.positions.insert(origin.source.to_string(), lines.position());
-            self.current = is_full.then_some((origin, lines));
+            runs.extend((filling.len() > 0).then(|| self.ahead.leave(filling)));
+            self.positions.insert(file.origin.source.to_string(), file.lines.position());
+            origins.extend((!is_full).then(|| (file.origin.clone(), Supply::Ended)));
+            self.current = is_full.then_some(file);
         }
+        let unread = self
+            .current
+            .iter()
+            .map(|file| file.origin.clone())
+            .chain(self.waiting.iter().map(|(name, _)| origin(name)));
+        origins.extend(unread.map(|origin| (origin, Supply::Some)));
+        let parts = runs.into_iter().map(|run| self.ahead.finish(run)).collect::<Result<_>>()?;
         let supply = if is_full { Supply::Plenty } else { Supply::Ended };
-        let parts = records.into_iter().map(Part::Records).collect();
-        Ok(Cut { parts, position: Position::new(&self.positions)?, supply, lag: None })
+        Ok(Cut { origins, ..Cut::new(parts, Position::new(&self.positions)?, supply) })
     }
 }
 

@@ -1,6 +1,11 @@
-//! Reads one file, plain or gzipped, line by line, from where an earlier run left off.
+//! Reads one file, plain or gzipped and in UTF-8 or UTF-16, line by line, from where an earlier run left off.
 
-use crate::data::{Error, Result};
+use crate::{
+    data::{Error, Result},
+    format::Dialect,
+};
+use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use std::{
@@ -17,7 +22,7 @@ const HEAD_BYTES: u64 = 4096;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FilePosition {
-    /// Bytes read, after decompression.
+    /// Bytes read, after decompression and as UTF-8.
     bytes: u64,
     pub lines: i64,
     /// A hash of the file's head, as far as it was read.
@@ -29,6 +34,8 @@ pub(super) struct FilePosition {
 }
 
 pub(super) struct Lines {
+    /// For CSV, where a line goes on for as long as a quote is open.
+    pub dialect: Option<Dialect>,
     path: PathBuf,
     content: Box<dyn BufRead + Send>,
     head: Vec<u8>,
@@ -41,14 +48,23 @@ pub(super) struct Lines {
 
 /// The content after its first `skip` bytes.
 fn open(path: &Path, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
-    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
-    if file.fill_buf()?.starts_with(&[0x1F, 0x8B]) {
-        let mut content = BufReader::with_capacity(256 << 10, MultiGzDecoder::new(file));
-        io::copy(&mut content.by_ref().take(skip), &mut io::sink())?;
-        return Ok(Box::new(content));
+    const BUFFER: usize = 256 << 10;
+    let utf16 = |start: &[u8]| match start {
+        [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
+        [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
+        _ => None,
+    };
+    let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
+    let mut content: Box<dyn BufRead + Send> = match file.fill_buf()? {
+        [0x1F, 0x8B, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file))),
+        start if utf16(start).is_some() => Box::new(file),
+        _ => return file.seek(SeekFrom::Start(skip)).map(|_| Box::new(file) as _),
+    };
+    if let Some(encoding) = utf16(content.fill_buf()?) {
+        let text = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(content);
+        content = Box::new(BufReader::with_capacity(BUFFER, text));
     }
-    file.seek(SeekFrom::Start(skip))?;
-    Ok(Box::new(file))
+    io::copy(&mut content.by_ref().take(skip), &mut io::sink()).map(|_| content)
 }
 
 impl FilePosition {
@@ -109,7 +125,16 @@ impl Lines {
             }
         }
         position.ended_at_size = None;
-        Ok(Some(Self { path: path.to_owned(), content, head, size, position, last: Vec::new(), spare: Vec::new() }))
+        Ok(Some(Self {
+            dialect: None,
+            path: path.to_owned(),
+            content,
+            head,
+            size,
+            position,
+            last: Vec::new(),
+            spare: Vec::new(),
+        }))
     }
 
     /// The next line's number, and the line without its line break. `None` at the end.
@@ -117,8 +142,14 @@ impl Lines {
         let (number, line) = (self.position.lines + 1, &mut self.spare);
         let place = || format!("file {}, line {number}", self.path.display());
         line.clear();
-        if let Err(cause) = read_line(&mut *self.content, line) {
-            return Err(Error::failed(format!("{}: can't be read: {cause}", place())));
+        let (mut is_in_quotes, mut count) = (false, 0);
+        while count == 0 || is_in_quotes {
+            let start = line.len();
+            read_line(&mut *self.content, line)
+                .map_err(|cause| Error::failed(format!("{}: can't be read: {cause}", place())))?;
+            let part = &line[start..];
+            count += i64::from(count == 0 || !part.is_empty());
+            is_in_quotes = !part.is_empty() && self.dialect.is_some_and(|csv| csv.ends_in_quotes(part, is_in_quotes));
         }
         if line.is_empty() {
             self.position.ended_at_size = Some(self.size);
@@ -129,12 +160,13 @@ impl Lines {
         let text = text.strip_suffix(b"\r").unwrap_or(text);
         if text.len() > MAX_LINE_BYTES {
             return Err(Error::failed(format!(
-                "{}: a line has at most 16 MiB. Put each record on a line of its own",
-                place()
+                "{}: a line has at most 16 MiB. {}",
+                place(),
+                if count > 1 { "Close the quote that opens there" } else { "Put each record on a line of its own" }
             )));
         }
         self.position.bytes += self.last.len() as u64;
-        self.position.lines = number;
+        self.position.lines += count;
         Ok(Some((number, text)))
     }
 
@@ -145,6 +177,12 @@ impl Lines {
         };
         FilePosition { head: hash(&self.head, self.position.bytes), last_line, ..self.position.clone() }
     }
+}
+
+pub(super) fn first_lines(path: &Path, count: usize) -> Result<Vec<Vec<u8>>> {
+    let lines =
+        open(path, 0).and_then(|content| content.take(MAX_LINE_BYTES as u64).split(b'\n').take(count).collect());
+    lines.map_err(|cause| Error::io("read", path, &cause))
 }
 
 /// As `read_until`, with a faster search. It gives up soon after the longest line.

@@ -1,6 +1,7 @@
 //! Sources that hand out batches.
 
 mod ahead;
+mod event_time;
 mod file;
 mod fixed;
 mod kafka;
@@ -9,6 +10,8 @@ mod lines;
 mod users;
 mod whence;
 
+pub use event_time::EventTime;
+pub(crate) use event_time::SpoutTime;
 pub(crate) use file::FileSpout;
 pub use fixed::{FeederSpout, FixedBatchSpout};
 pub(crate) use kafka::KafkaFactory;
@@ -20,9 +23,9 @@ pub use users::{BatchRequest, Spout};
 pub(crate) use whence::{Moved, PartitionOffset, Whence};
 
 use crate::{
-    data::{Chunk, Result, Txid, blocking},
+    data::{Chunk, Origin, Result, Txid, blocking},
     external::Transactionality,
-    format::Records,
+    format::{Decoded, Records},
     kafka::Cluster,
     state::Position,
 };
@@ -77,7 +80,7 @@ pub(crate) trait OpenSpout: Send {
     async fn cut(&mut self, request: CutRequest) -> Result<Cut>;
 
     /// Reads exactly up to a position that an earlier [`Cut`] gave.
-    async fn replay(&mut self, until: Position, records: usize) -> Result<Cut>;
+    async fn replay(&mut self, batch: Replay) -> Result<Cut>;
 
     /// All up to this position has committed.
     async fn ack(&mut self, txid: Txid, position: Position) -> Result<()>;
@@ -96,6 +99,10 @@ pub(crate) trait OpenSpout: Send {
 #[derive(Clone)]
 pub(crate) struct CutRequest {
     pub txid: Txid,
+    /// The batch's time will be no earlier.
+    pub time_ms: i64,
+    /// These are far ahead in event time. A spout that can leaves them out.
+    pub paused: Vec<Origin>,
     pub max_records: usize,
     /// Of the records as they are read.
     pub max_bytes: usize,
@@ -109,13 +116,21 @@ pub(crate) struct CutRequest {
     pub hurry: CancellationToken,
 }
 
+/// A spout's part of a batch that is recorded.
+pub(crate) struct Replay {
+    pub until: Position,
+    pub records: usize,
+    pub time_ms: i64,
+}
+
 /// One spout's part of a batch.
 pub(crate) struct Cut {
     /// In the same order whenever the same records are read.
     pub parts: Vec<Part>,
     pub position: Position,
-
     pub supply: Supply,
+    /// Each Kafka partition, and each file that had not ended before this cut. Other spouts list none, and count as one.
+    pub origins: Vec<(Origin, Supply)>,
     /// Records that are yet to be read, if the spout can tell.
     pub lag: Option<u64>,
 }
@@ -125,10 +140,7 @@ pub(crate) enum Part {
     /// For the spout's format to decode.
     Records(Records),
     /// Records that the format has decoded already.
-    Decoded {
-        chunk: Chunk,
-        tombstones: u64,
-    },
+    Decoded(Decoded),
     Rows(Chunk),
 }
 
@@ -136,7 +148,9 @@ impl Part {
     pub fn len(&self) -> usize {
         match self {
             Self::Records(records) => records.len(),
-            Self::Decoded { chunk, tombstones } => chunk.len() + *tombstones as usize,
+            Self::Decoded(Decoded { chunk, tombstones, rejected, .. }) => {
+                chunk.len() + *tombstones as usize + rejected.len()
+            }
             Self::Rows(chunk) => chunk.len(),
         }
     }
@@ -144,7 +158,8 @@ impl Part {
     pub fn memory(&self) -> usize {
         match self {
             Self::Records(records) => records.memory(),
-            Self::Decoded { chunk, .. } | Self::Rows(chunk) => chunk.memory(),
+            Self::Decoded(decoded) => decoded.memory(),
+            Self::Rows(chunk) => chunk.memory(),
         }
     }
 }
@@ -160,6 +175,10 @@ pub(crate) enum Supply {
 }
 
 impl Cut {
+    pub fn new(parts: Vec<Part>, position: Position, supply: Supply) -> Self {
+        Self { parts, position, supply, origins: Vec::new(), lag: None }
+    }
+
     pub fn count(&self) -> usize {
         self.parts.iter().map(Part::len).sum()
     }
@@ -169,7 +188,7 @@ impl Cut {
 trait BlockingSpout: Send + 'static {
     fn seek(&mut self, position: Option<Position>) -> Result<Position>;
     fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
-    fn replay(&mut self, until: &Position, records: usize) -> Result<Cut>;
+    fn replay(&mut self, batch: &Replay) -> Result<Cut>;
     fn ack(&mut self, position: &Position) -> Result<()>;
 
     fn verify(&mut self) -> Result<()> {
@@ -205,8 +224,8 @@ impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
         self.call(move |spout| spout.cut(&request)).await
     }
 
-    async fn replay(&mut self, until: Position, records: usize) -> Result<Cut> {
-        self.call(move |spout| spout.replay(&until, records)).await
+    async fn replay(&mut self, batch: Replay) -> Result<Cut> {
+        self.call(move |spout| spout.replay(&batch)).await
     }
 
     async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {

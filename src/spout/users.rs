@@ -1,6 +1,6 @@
 //! Spouts written in Rust: the general trait, which the other four lower onto, and the engine's view of it.
 
-use super::{Cut, CutRequest, Environment, OpenSpout, Part, SpoutFactory, SpoutKind, Supply};
+use super::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply};
 use crate::{
     data::{CHUNK_ROWS, Collector, Error, Fields, Result, Txid, blocking, users_code},
     external::Transactionality,
@@ -98,7 +98,7 @@ impl<S: Spout> UsersSpout<S> {
             _ => Supply::Some,
         };
         let parts = rows.split(CHUNK_ROWS)?.into_iter().map(Part::Rows).collect();
-        Ok(Cut { parts, position, supply, lag: None })
+        Ok(Cut::new(parts, position, supply))
     }
 }
 
@@ -133,8 +133,8 @@ impl<S: Spout> OpenSpout for UsersSpout<S> {
         self.read(batch.max_rows, move |spout, position, out| spout.emit_batch(batch, position, out)).await
     }
 
-    async fn replay(&mut self, until: Position, _records: usize) -> Result<Cut> {
-        let until: S::Position = until.read()?;
+    async fn replay(&mut self, batch: Replay) -> Result<Cut> {
+        let until: S::Position = batch.until.read()?;
         self.read(0, |spout, position, out| spout.replay_batch(position, &until, out).map(|()| *position = until)).await
     }
 

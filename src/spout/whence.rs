@@ -24,8 +24,15 @@ pub(crate) struct PartitionOffset {
     pub offset: i64,
 }
 
-/// A spout's new position, or `None` for that of a first start, and what changes, in words.
-pub(crate) type Moved = (Option<Position>, Vec<String>);
+/// What a reset makes of a spout.
+pub(crate) struct Moved {
+    /// `None` for that of a first start.
+    pub position: Option<Position>,
+    /// What changes, in words.
+    pub lines: Vec<String>,
+    /// It will read some records again.
+    pub goes_back: bool,
+}
 
 impl Start {
     /// A time, in any form that a timestamp field reads.
@@ -65,9 +72,10 @@ impl Whence {
     pub(super) fn without_offsets(&self, position: Option<Position>) -> Result<Moved> {
         match self {
             Self::Start(Start::Earliest) => {
-                Ok((None, vec!["reads all its input again, so records count a second time".to_owned()]))
+                let lines = vec!["reads all its input again, so records count a second time".to_owned()];
+                Ok(Moved { position: None, lines, goes_back: true })
             }
-            Self::Committed => Ok((position, Vec::new())),
+            Self::Committed => Ok(Moved { position, lines: Vec::new(), goes_back: false }),
             _ => Err(Error::invalid("only a Kafka spout can go there. Use earliest or committed")),
         }
     }

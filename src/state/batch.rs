@@ -40,9 +40,18 @@ enum Base {
 }
 
 /// Some cells as the batch has them, to be read, changed and handed back.
+#[derive(Default)]
 pub(crate) struct Loaded(Vec<(Key, Cell, bool)>);
 
 impl Loaded {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn append(&mut self, mut more: Self) {
+        if self.0.is_empty() { self.0 = more.0 } else { self.0.append(&mut more.0) }
+    }
+
     pub fn key(&self, index: usize) -> &Key {
         &self.0[index].0
     }
@@ -122,6 +131,10 @@ impl BatchCells {
             loaded.set(index, decide(index, loaded.key(index), loaded.value(index))?);
         }
         self.store(loaded)
+    }
+
+    pub async fn delete(&self, keys: Vec<Key>) -> Result<()> {
+        self.update(keys, |_, _, _| Ok(Update::Delete)).await
     }
 
     /// The store as of the batch before this one.

@@ -40,6 +40,9 @@ pub(crate) struct Checkpoint {
     /// How many cells all batches have changed. It tells a reader of the changelog whether it saw them all.
     pub changes: u64,
     pub positions: Positions,
+    /// Of the spouts that have event time, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub watermarks: BTreeMap<String, Watermarks>,
     /// Later batches whose input is already fixed, in order.
     pub planned: Vec<Planned>,
     pub closing: Closing,
@@ -50,6 +53,19 @@ pub(crate) struct Checkpoint {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed_from: Option<i64>,
     pub manifest: Arc<Manifest>,
+}
+
+/// How far a spout has come in event time, in microseconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Watermarks {
+    /// The spout's own. It never goes back.
+    pub watermark: Option<i64>,
+    /// The greatest time that it has read.
+    pub greatest: Option<i64>,
+    /// What that was when the end of its input last closed every window.
+    pub closed: Option<i64>,
+    /// The greatest time of each Kafka partition, and of each file that is being read.
+    pub origins: BTreeMap<String, i64>,
 }
 
 /// The input of a batch that has not committed yet, as far as it comes from transactional spouts.
@@ -81,6 +97,7 @@ impl Checkpoint {
             ledger_offset: 0,
             changes: 0,
             positions: Positions::new(),
+            watermarks: BTreeMap::new(),
             planned: Vec::new(),
             closing: Closing::NotBegun,
             dropped: Vec::new(),

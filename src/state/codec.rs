@@ -63,6 +63,11 @@ impl<'a> Reader<'a> {
         Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
+    /// A signed number that fits 64 bits, such as a time.
+    pub fn time(&mut self) -> Result<i64> {
+        self.signed()?.try_into().map_err(|_| Self::damaged())
+    }
+
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = self.unsigned()?;
         self.take(length)

@@ -1,7 +1,7 @@
 //! Keys: a state's id, then the key's fields in an encoding that sorts as the values do.
 
 use super::{Bytes, Reader};
-use crate::data::{Decimal, Fields, Result, Type, Value};
+use crate::data::{Column, Decimal, Fields, Result, Type, Value};
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Key = Bytes;
@@ -19,9 +19,14 @@ impl StateId {
     pub const LEN: usize = 4;
 
     pub fn key(self, fields: &[u8]) -> Key {
-        let mut key = Key::with_capacity(Self::LEN + fields.len());
+        self.key_of(&[fields])
+    }
+
+    #[inline]
+    pub fn key_of(self, parts: &[&[u8]]) -> Key {
+        let mut key = Key::with_capacity(Self::LEN + parts.iter().map(|part| part.len()).sum::<usize>());
         key.extend_from_slice(&self.0.to_be_bytes());
-        key.extend_from_slice(fields);
+        parts.iter().for_each(|part| key.extend_from_slice(part));
         key
     }
 
@@ -161,6 +166,10 @@ fn decode_bytes(reader: &mut Reader<'_>) -> Result<Vec<u8>> {
             _ => return Ok(bytes),
         }
     }
+}
+
+pub(crate) fn encode_row(out: &mut Vec<u8>, columns: &[Column<'_>], row: usize) {
+    columns.iter().for_each(|column| encode(out, &column.get(row)));
 }
 
 /// Appends to `row` the values of an encoded key, given without its state's id.

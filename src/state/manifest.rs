@@ -15,6 +15,9 @@ pub(crate) enum Fate {
     Incompatible(String),
 }
 
+/// In the name of a hidden state that holds when keys were last written. It comes and goes with a `ttl`.
+pub(crate) const TTL_MARK: &str = "//ttl";
+
 /// The user's state that a stored one belongs to. `totals/ids` holds the elements of a field of `totals`.
 pub(crate) fn users_name(stored: &str) -> &str {
     stored.split_once('/').map_or(stored, |(name, _)| name)
@@ -113,7 +116,7 @@ impl Manifest {
     /// The fate of each user's state that is stored or wanted.
     pub fn fates(&self, wanted: &BTreeMap<String, StateShape>) -> BTreeMap<String, Fate> {
         let mut fates = BTreeMap::new();
-        for name in self.states.keys().chain(wanted.keys()) {
+        for name in self.states.keys().chain(wanted.keys()).filter(|name| !name.contains(TTL_MARK)) {
             let fate = match (self.states.get(name), wanted.get(name)) {
                 (None, _) => Fate::New,
                 (Some(_), None) => Fate::Incompatible("it is no longer in the topology".to_owned()),
@@ -131,7 +134,7 @@ impl Manifest {
         fates
     }
 
-    /// This manifest with a topology's new states and fields added. Other changes are refused.
+    /// This manifest with a topology's new states and fields added, and without a `ttl` that is gone. Other changes are refused.
     pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<Self> {
         let (mut changes, mut flags) = (Vec::new(), Vec::new());
         for (name, fate) in self.fates(wanted) {
@@ -145,6 +148,7 @@ impl Manifest {
             return Err(Error::invalid(changes.join("; ")).advise(&cure));
         }
         let mut edited = self.clone();
+        edited.states.retain(|name, _| wanted.contains_key(name));
         for (name, shape) in wanted {
             if let Some(stored) = edited.states.get_mut(name) {
                 stored.shape.extend(shape).map_err(Error::invalid)?;

@@ -7,7 +7,7 @@ use crate::{
     expr::{Expression, Sql},
     operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, Totals},
 };
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 /// One aggregate of a step. A pair such as `("total", "sum(amount)")` converts into one.
 ///
@@ -127,13 +127,24 @@ impl Tip<'_> {
         key: &[String],
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> Result<Arc<Aggregation>> {
+        self.prepare_keeping(key, aggregates, 0..0)
+    }
+
+    /// As [`Self::prepare`], with some columns of the input after the prepared ones.
+    pub(super) fn prepare_keeping(
+        &mut self,
+        key: &[String],
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+        extra: Range<usize>,
+    ) -> Result<Arc<Aggregation>> {
         let members =
             aggregates.into_iter().map(|aggregate| aggregate.into().member(self)).collect::<Result<Vec<_>>>()?;
         if members.is_empty() {
             return Err(Error::invalid("it needs at least one field, such as `count: count(*)`"));
         }
         let aggregation = Aggregation::new(&self.fields(), key, members)?;
-        self.add_stateless(aggregation.prepared.clone(), Prepare(aggregation.clone())).map(|()| aggregation)
+        self.add_stateless(aggregation.prepared.clone(), Prepare { aggregation: aggregation.clone(), extra })
+            .map(|()| aggregation)
     }
 
     /// Brings each key's prepared rows to one partition, combining them first if asked.

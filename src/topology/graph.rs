@@ -1,12 +1,15 @@
 //! A topology as the planner reads it. A node's inputs come before it, so the graph has no cycle.
 
-use super::{LedgerKind, Registry};
+use super::{
+    LedgerKind, Registry,
+    timing::{RowTime, Timing},
+};
 use crate::{
     data::{Error, Fields, Result},
     format::Decoder,
     operator::{Rejects, Routing, StateDef, Step},
     sink::SinkWriter,
-    spout::SpoutFactory,
+    spout::{SpoutFactory, SpoutTime},
 };
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
@@ -30,6 +33,7 @@ pub(crate) struct Graph {
     pub written: Vec<String>,
     /// Each state that can be queried: its key, and all its fields.
     pub layouts: BTreeMap<String, (Fields, Fields)>,
+    pub timing: Timing,
     pub(super) registry: Registry,
     pub(super) base: PathBuf,
 }
@@ -52,6 +56,7 @@ pub(crate) struct Node {
     pub fields: Fields,
     /// Whether every spout upstream ends.
     pub is_finite: bool,
+    pub time: RowTime,
     /// The query that it is part of, as an index into [`Graph::queries`].
     pub query: Option<usize>,
 }
@@ -75,6 +80,8 @@ pub(crate) struct SpoutNode {
     /// `None` for a spout that emits rows.
     pub decoder: Option<Arc<Decoder>>,
     pub rejects: Rejects,
+    pub time: Option<SpoutTime>,
+    pub loads_first: bool,
 }
 
 impl Graph {
@@ -96,6 +103,7 @@ impl Graph {
             queries,
             written,
             layouts,
+            timing: Timing::default(),
             registry,
             nodes,
             spouts,
@@ -136,8 +144,20 @@ impl Graph {
             return Err(Error::invalid("a query writes nothing, so it has no dead letters. Use `skip`"));
         }
         self.sinks.extend(rejects.and_then(|rejects| rejects.dead_letters.clone()));
-        self.nodes.push(Node { kind, inputs, fields, is_finite, query });
+        let time = match kind {
+            NodeKind::Spout(index) => {
+                self.spouts[index].time.map_or(RowTime::Absent, |time| RowTime::Event(vec![time.clock]))
+            }
+            _ => RowTime::merged(inputs.iter().map(|&input| &self.nodes[input].time)),
+        };
+        self.nodes.push(Node { kind, inputs, fields, is_finite, time, query });
         Ok(self.nodes.len() - 1)
+    }
+}
+
+impl Node {
+    pub(super) fn writes(&self, state: &str) -> bool {
+        matches!(&self.kind, NodeKind::Step(step) if step.access.writes.as_deref() == Some(state))
     }
 }
 

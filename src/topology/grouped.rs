@@ -1,13 +1,13 @@
 //! Aggregating, by key or over a whole stream.
 
-use super::{Agg, Stream, TridentState, UsersState, strings};
+use super::{Agg, StateOptions, Stream, TridentState, UsersState, strings};
 use crate::{
     aggregate::Kind,
     data::{Error, Result, Type},
     external::MapState,
     operator::{
-        Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Totals, Window,
-        WindowConfig, WindowSize,
+        Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Time, Totals, WindowConfig,
+        WindowSize,
     },
 };
 
@@ -42,7 +42,9 @@ impl GroupedStream {
             let fields = aggregation.fields.clone();
             tip.add(fields, Access::default(), move |_| {
                 Ok(PerBatch::new(Feed::Rows, EmitsZero::Each, Totals::new(&aggregation)))
-            })
+            })?;
+            self.mind_zeros(tip);
+            Ok(())
         });
         stream.regroup(&self.key)
     }
@@ -55,26 +57,38 @@ impl GroupedStream {
                 (tip.gather(&aggregation, aggregation.combines(), Routing::Global)?, aggregation.fields.clone());
             tip.add(fields, Access::default(), move |_| {
                 Ok(PerBatch::new(feed, EmitsZero::First, Totals::new(&aggregation)))
-            })
+            })?;
+            self.mind_zeros(tip);
+            Ok(())
         })
+    }
+
+    /// With no key there is a result even over no rows, and that has no event time.
+    fn mind_zeros(&self, tip: &mut super::Tip<'_>) {
+        if self.key.is_empty() {
+            tip.lose_time();
+        }
     }
 
     /// Keeps each key's aggregates across batches, exactly once, in Tine's own state of this name.
     pub fn persistent_aggregate(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> TridentState {
+        let state: StateOptions = state.into();
         let stream = self.stream.step("persistent_aggregate", |tip| {
-            let aggregation = tip.prepare(&self.key, aggregates)?;
+            state.allow(&["ttl"])?;
+            let (aggregation, (ttl, access)) = (tip.prepare(&self.key, aggregates)?, tip.ttl(&state, &[])?);
             can_persist(aggregation.kind)?;
-            let (def, feed) = (
-                tip.define(state, Holds::Aggregates, &aggregation)?,
-                tip.gather(&aggregation, aggregation.combines(), Routing::Global)?,
-            );
-            tip.add(def.fields.clone(), Access::writing(state), move |batch| Persist::new(&def, feed, None, batch))
+            // By event time a key may expire between two rows of one batch.
+            let combines = aggregation.combines() && ttl.as_ref().is_none_or(|ttl| ttl.time != Time::Event);
+            let keyless = ttl.as_ref().map_or(Routing::Global, |_| Routing::by_no_key());
+            let def = tip.define(&state.name, Holds::Aggregates, &aggregation, ttl)?;
+            let feed = tip.gather(&aggregation, combines, keyless)?;
+            tip.add(def.fields.clone(), access, move |batch| Persist::new(&def, feed, None, batch))
         });
-        TridentState::written(state, stream)
+        TridentState::written(&state.name, stream)
     }
 
     /// Keeps each key's aggregates in a user's map, as a JSON object of their fields. Gives the stream of new values.
@@ -94,14 +108,16 @@ impl GroupedStream {
             tip.add(aggregation.fields.clone(), access, move |_| {
                 let (totals, (chunks, held)) = (Some(Totals::new(&aggregation)), Default::default());
                 Ok(PersistInto { map: map.clone(), feed, totals, chunks, held })
-            })
+            })?;
+            tip.lose_time();
+            Ok(())
         })
     }
 
     /// [`Self::window`], for windows that follow each other.
     pub fn tumbling_window(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         size: impl WindowSize,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> Stream {
@@ -111,7 +127,7 @@ impl GroupedStream {
     /// [`Self::window`], for windows that overlap.
     pub fn sliding_window<S: WindowSize>(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         length: S,
         slide: S,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
@@ -122,26 +138,15 @@ impl GroupedStream {
     /// Aggregates each key's rows over windows, which are kept in the state of this name until they fire.
     ///
     /// A row has the key's fields, then `window_start` and `window_end` if the window is of time, then the aggregates'.
-    /// A window with no rows emits none. The end of finite input closes time windows, but not count windows.
+    /// Its event time is just before the window's end. A window with no rows emits none. The end of finite input closes time windows, but not count windows.
     pub fn window(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         config: WindowConfig,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> Stream {
-        self.stream.step("window", |tip| {
-            config.check()?;
-            let aggregation = tip.prepare(&self.key, aggregates)?;
-            let def = tip.define(state, Holds::Windows(config), &aggregation)?;
-            // Due keys are dealt by their hash, so the one key of an ungrouped window must be too.
-            let by_hash = Routing::Keys(Default::default(), Vec::new());
-            let feed = tip.gather(&aggregation, config.is_timed && aggregation.kind == Kind::Combiner, by_hash)?;
-            if config.is_timed && tip.graph.nodes[tip.node].is_finite {
-                tip.graph.final_states.push(state.to_owned());
-            }
-            let access = Access { has_own_timing: config.is_timed, ..Access::writing(state) };
-            tip.add(Window::fields(&def, config)?, access, move |batch| Window::new(&def, config, feed, batch))
-        })
+        let aggregates = aggregates.into_iter().map(Into::into).collect();
+        self.stream.step("window", |tip| tip.window(&self.key, &state.into(), config.shape()?, aggregates))
     }
 }
 
@@ -177,7 +182,7 @@ impl Stream {
     /// One result across batches.
     pub fn persistent_aggregate(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> TridentState {
         self.regroup(&[]).persistent_aggregate(state, aggregates)
@@ -195,7 +200,7 @@ impl Stream {
     /// [`Self::window`], for windows that follow each other.
     pub fn tumbling_window(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         size: impl WindowSize,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> Self {
@@ -205,7 +210,7 @@ impl Stream {
     /// [`Self::window`], for windows that overlap.
     pub fn sliding_window<S: WindowSize>(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         length: S,
         slide: S,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
@@ -216,7 +221,7 @@ impl Stream {
     /// One result for each window.
     pub fn window(
         &self,
-        state: &str,
+        state: impl Into<StateOptions>,
         config: WindowConfig,
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
     ) -> Self {

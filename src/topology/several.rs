@@ -1,11 +1,14 @@
 //! Operations over several streams: merge, join and multi-reduce.
 
-use super::{GroupedStream, NodeKind, Stream, Tip, Topology, strings};
+use super::{GroupedStream, NodeKind, StateOptions, Stream, Tip, Topology, strings};
 use crate::{
-    data::{Error, Field, Fields, Result, Type},
-    operator::{Access, Join, JoinInput, JoinPlan, MultiReduce, MultiReducer, Routing},
+    data::{Error, Field, Fields, Result, Type, micros},
+    operator::{
+        Access, Aggregation, Holds, Join, JoinInput, JoinPlan, JoinWithin, Late, MultiReduce, MultiReducer, Routing,
+        Timed, WithinPlan,
+    },
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 /// One input of a join.
 #[derive(Clone)]
@@ -51,15 +54,37 @@ impl Topology {
     ///
     /// A row has the key once, then each side's other fields. `names` renames them all, unless it is empty.
     pub fn join(&self, sides: &[JoinSide], names: &[&str]) -> Stream {
-        self.join_as(sides, names, true)
+        self.join_as(sides, names, true, add_join)
+    }
+
+    /// Joins two streams across batches: rows of equal keys whose times are at most `within` apart. They wait in the state.
+    ///
+    /// The first side must be inner, and a joined row has its row's event time. If the second is outer, a row of the
+    /// first that has found no match comes out once the watermark is `within` past it.
+    pub fn join_within(
+        &self,
+        state: impl Into<StateOptions>,
+        within: Duration,
+        sides: &[JoinSide],
+        names: &[&str],
+    ) -> Stream {
+        self.join_as(sides, names, true, |tip, output, join| {
+            add_join_within(tip, &state.into(), micros(within), output, join)
+        })
     }
 
     /// As [`Self::join`], but a row has each side whole. One that it lacks is all nulls, key included.
     pub fn join_preserving(&self, sides: &[JoinSide], names: &[&str]) -> Stream {
-        self.join_as(sides, names, false)
+        self.join_as(sides, names, false, add_join)
     }
 
-    fn join_as(&self, sides: &[JoinSide], names: &[&str], leads_with_key: bool) -> Stream {
+    fn join_as(
+        &self,
+        sides: &[JoinSide],
+        names: &[&str],
+        leads_with_key: bool,
+        add: impl FnOnce(&mut Tip<'_>, Fields, Arc<JoinPlan>) -> Result<()>,
+    ) -> Stream {
         self.several("join", &sides.iter().map(|side| side.grouped.clone()).collect::<Vec<_>>(), |tip, found| {
             if sides.len() < 2 || found[0].1.0.is_empty() {
                 return Err(Error::invalid("a join needs two or more sides, and a key"));
@@ -82,11 +107,8 @@ impl Topology {
                 )));
             }
             output.iter_mut().zip(names).for_each(|(field, name)| field.name = (*name).to_owned());
-            let (output, plan) = (
-                Fields::new(output).map_err(|error| error.advise("`as` renames all the fields of a join"))?,
-                Arc::new(plan),
-            );
-            tip.add(output, Access::default(), move |_| Ok(Join::new(plan.clone())))
+            let output = Fields::new(output).map_err(|error| error.advise("`as` renames all the fields of a join"))?;
+            add(tip, output, Arc::new(plan))
         })
     }
 
@@ -112,7 +134,9 @@ impl Topology {
             let fields = key.with(output.iter().cloned())?;
             tip.add(fields, Access::default(), move |_| {
                 Ok(MultiReduce::new(reducer.clone(), inputs.clone(), key.clone(), &output))
-            })
+            })?;
+            tip.lose_time();
+            Ok(())
         })
     }
 
@@ -156,4 +180,38 @@ impl Topology {
             first.stream.step(operation, add_step)
         }
     }
+}
+
+fn add_join(tip: &mut Tip<'_>, output: Fields, plan: Arc<JoinPlan>) -> Result<()> {
+    tip.add(output, Access::default(), move |_| Ok(Join::new(plan.clone())))
+}
+
+fn add_join_within(
+    tip: &mut Tip<'_>,
+    state: &StateOptions,
+    within: i64,
+    output: Fields,
+    join: Arc<JoinPlan>,
+) -> Result<()> {
+    let [left @ JoinInput { is_outer: false, .. }, right] = &join.sides[..] else {
+        return Err(Error::invalid(
+            "a join with `within` is of two streams, and inner or left. For a right join, swap them",
+        ));
+    };
+    state.allow(&["late"])?;
+    let by = tip.step_time(state.time)?;
+    let [ours, theirs] = [left, right].map(|side| side.kept.iter().map(|&column| side.fields[column].to_string()));
+    let [ours, theirs] = [ours, theirs].map(|fields| fields.collect::<Vec<_>>().join(", "));
+    let rows = format!("rows [{ours}] and [{theirs}] within {within} µs of {}", by.time.name());
+    let key = Aggregation::new(&left.key.0, &strings(left.key.0.names()), Vec::new())?;
+    let (def, late) =
+        (tip.define(&state.name, Holds::Rows(rows), &key, None)?, state.late.as_ref().unwrap_or(&Late::Stop));
+    let late = [tip.late_rows(late, left.fields.clone())?, tip.late_rows(late, right.fields.clone())?];
+    let onward = tip.onward(&by, within, None);
+    let clock = onward.as_ref().map(|onward| onward.clock);
+    let access = tip.time_state(Timed { onward, ..Timed::new(&state.name, by.time, by.clocks) }, &state.name);
+    let plan = Arc::new(WithinPlan { def, join: join.clone(), output: output.clone(), within, time: by.time, late });
+    tip.add(output, access, move |batch| JoinWithin::new(&plan, batch))?;
+    tip.hold_back(&state.name, clock);
+    Ok(())
 }

@@ -6,58 +6,63 @@ use crate::{
     format::{Decoder, Format},
     operator::{OnError, Rejects},
     spout::{
-        BatchSpout, Batched, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
+        BatchSpout, Batched, EventTime, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
         PartitionedSpout, Rich, RichSpout, Spout, SpoutFactory, UsersSpout,
     },
 };
 use std::{path::Path, sync::Arc};
 
-/// The spout, its fields, and its decoder if it gives bytes.
-type Made = (Arc<dyn SpoutFactory>, Fields, Option<Arc<Decoder>>);
+type MakeSpout = Box<dyn FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>>>;
 
-/// Takes the folder where relative paths start.
-type Make = Box<dyn FnOnce(&Path) -> Result<Made>>;
+enum Input {
+    /// A format, whether it is of files, and a spout of bytes. That is given the folder where relative paths start.
+    Records(Format, bool, MakeSpout),
+    Rows(Result<(Arc<dyn SpoutFactory>, Fields)>),
+}
 
 /// Where a stream's rows come from.
 pub struct Source {
-    make: Make,
+    input: Input,
     on_error: OnError,
+    event_time: Option<EventTime>,
+    loads_first: bool,
 }
 
 impl Source {
+    fn new(input: Input) -> Self {
+        Self { input, on_error: OnError::Stop, event_time: None, loads_first: false }
+    }
+
     /// Reads Kafka topics, without end.
     pub fn kafka(spout: KafkaSpout, format: Format) -> Self {
-        Self::decoded(format, |_, decoder| spout.check().map(|()| Arc::new(KafkaFactory(spout, decoder.clone())) as _))
+        Self::decoded(format, false, |_, decoder| {
+            spout.check().map(|()| Arc::new(KafkaFactory(spout, decoder.clone())) as _)
+        })
     }
 
     /// Reads the lines of the files that a glob matches, plain or gzipped, and then ends.
     pub fn file(glob: impl Into<String>, format: Format) -> Self {
         let glob = glob.into();
-        Self::decoded(format, move |base, decoder| {
+        Self::decoded(format, true, move |base, decoder| {
             if decoder.extras.key || decoder.extras.timestamp || !decoder.extras.headers.is_empty() {
                 return Err(Error::invalid("the lines of a file have no $key, $timestamp or $headers"));
             }
-            Ok(Arc::new(FileSpout::new(base, &glob, decoder.reads_blank_lines())?))
+            Ok(Arc::new(FileSpout::new(base, &glob, decoder.clone())?))
         })
     }
 
     pub(crate) fn decoded(
         format: Format,
+        is_file: bool,
         spout: impl FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>> + 'static,
     ) -> Self {
-        let make = move |base: &Path| {
-            let decoder = Arc::new(Decoder::new(&format)?);
-            Ok((spout(base, &decoder)?, decoder.fields.clone(), Some(decoder)))
-        };
-        Self { make: Box::new(make), on_error: OnError::Stop }
+        Self::new(Input::Records(format, is_file, Box::new(spout)))
     }
 
     /// A general spout, and the fields of the rows that it emits.
     pub fn spout(spout: impl Spout, fields: &[(&str, Type)]) -> Self {
         let fields = Fields::declared(fields.to_vec());
-        let make =
-            |_: &Path| fields.map(|fields| (Arc::new(UsersSpout::new(spout, fields.clone())) as _, fields, None));
-        Self { make: Box::new(make), on_error: OnError::Stop }
+        Self::new(Input::Rows(fields.map(|fields| (Arc::new(UsersSpout::new(spout, fields.clone())) as _, fields))))
     }
 
     /// A non-transactional spout that emits a few rows a call.
@@ -86,14 +91,45 @@ impl Source {
         self
     }
 
+    /// Gives its rows an event time, which windows, joins and a `ttl` downstream then go by.
+    pub fn event_time(mut self, event_time: EventTime) -> Self {
+        self.event_time = Some(event_time);
+        self
+    }
+
+    /// Has it catch up before any other spout starts, as the spout of a table should.
+    pub fn load_first(mut self) -> Self {
+        self.loads_first = true;
+        self
+    }
+
     pub(super) fn add_to(self, graph: &mut Graph, name: &str) -> Result<usize> {
         check_name("spout", name, 200)?;
         if graph.spouts.iter().any(|spout| *spout.name == *name) {
             return Err(Error::invalid("there is already a spout of this name"));
         }
-        let ((factory, fields, decoder), rejects) =
-            ((self.make)(&graph.base)?, Rejects::new(name, &self.on_error, &graph.base)?);
-        graph.spouts.push(Arc::new(SpoutNode { name: name.into(), factory, fields: fields.clone(), decoder, rejects }));
+        let fit = |fields: &Fields, is_finite| {
+            self.event_time.as_ref().map(|time| time.fit(fields, is_finite, graph.timing.clocks.len())).transpose()
+        };
+        let (factory, fields, decoder, time) = match self.input {
+            Input::Rows(made) => {
+                let (factory, fields) = made?;
+                let time = fit(&fields, factory.kind().is_finite)?;
+                (factory, fields, None, time)
+            }
+            Input::Records(format, is_file, make) => {
+                let mut decoder = Decoder::new(&format, is_file)?;
+                let time = fit(&decoder.fields, is_file)?;
+                decoder.event_time = time.map(|time| (time.column, time.max_future));
+                let decoder = Arc::new(decoder);
+                (make(&graph.base, &decoder)?, decoder.fields.clone(), Some(decoder), time)
+            }
+        };
+        let (rejects, loads_first) = (Rejects::new(name, &self.on_error, &graph.base)?, self.loads_first);
+        graph.timing.clocks.extend(time.map(|_| vec![graph.spouts.len()]));
+        let node =
+            SpoutNode { name: name.into(), factory, fields: fields.clone(), decoder, rejects, time, loads_first };
+        graph.spouts.push(Arc::new(node));
         graph.add(NodeKind::Spout(graph.spouts.len() - 1), Vec::new(), fields)
     }
 }

@@ -1,14 +1,9 @@
-//! Tine's own states: tables, and looking rows up.
+//! Tine's own states, and looking rows up in them.
 
 use super::{Stream, Tip, Topology, strings};
 use crate::{
-    aggregate::Aggregate,
     data::{Error, Field, Fields, Result, Type, check_name, excerpt, suggest},
-    expr::Expression,
-    operator::{
-        Access, Aggregation, Argument, Each, EmitFinal, Feed, Holds, Lookup, LookupPlan, Member, OnMiss, Persist,
-        Project, Routing, Scan, StateDef, Totals, Wait,
-    },
+    operator::{Access, Aggregation, EmitFinal, Holds, Lookup, LookupPlan, OnMiss, Scan, StateDef, Totals, Ttl, Wait},
 };
 use std::sync::Arc;
 
@@ -48,7 +43,9 @@ impl TridentState {
             tip.graph.final_states.push(name.clone());
             tip.add(tip.fields(), access, move |batch| {
                 Totals::stored(&*batch.state(&name)?, &batch.manifest).map(EmitFinal)
-            })
+            })?;
+            tip.lose_time();
+            Ok(())
         })
     }
 
@@ -66,16 +63,25 @@ pub struct StateQuery {
     /// Each new field's name, and its name in the state.
     fields: Vec<(String, String)>,
     on_miss: OnMiss,
+    as_of: Option<String>,
 }
 
 impl StateQuery {
     pub(crate) fn new(state: &str, key: Vec<String>) -> Self {
-        Self { state: state.to_owned(), key, fields: Vec::new(), on_miss: OnMiss::Keep }
+        Self { state: state.to_owned(), key, fields: Vec::new(), on_miss: OnMiss::Keep, as_of: None }
     }
 
     /// Appends the state's field under a name. If none is chosen, all its values are appended.
     pub fn field(mut self, field: &str, as_name: &str) -> Self {
         self.fields.push((as_name.to_owned(), field.to_owned()));
+        self
+    }
+
+    /// Looks up the row that held at the time in this field, in a table with [history](crate::StateOptions::history).
+    ///
+    /// A row waits until the table's watermark has passed that time, or its input is idle or has ended.
+    pub fn as_of(mut self, field: &str) -> Self {
+        self.as_of = Some(field.to_owned());
         self
     }
 
@@ -118,10 +124,11 @@ impl Tip<'_> {
         state: &str,
         holds: Holds,
         aggregation: &Arc<Aggregation>,
+        ttl: Option<Ttl>,
     ) -> Result<Arc<StateDef>> {
         self.claim(state)?;
-        let def = Arc::new(StateDef::new(state, holds, aggregation));
-        if !matches!(holds, Holds::Windows(_)) {
+        let def = Arc::new(StateDef::new(state, holds, aggregation, ttl));
+        if def.hidden_content().is_none() {
             let layout = (def.key.clone(), def.fields.clone());
             if let Some((_, declared)) =
                 self.graph.layouts.insert(state.to_owned(), layout.clone()).filter(|declared| *declared != layout)
@@ -139,9 +146,9 @@ impl Tip<'_> {
     /// A state's key, and all its fields.
     fn layout(&self, state: &str) -> Result<(Fields, Fields)> {
         self.graph.layouts.get(state).cloned().ok_or_else(|| {
-            let message = match self.graph.written.iter().any(|known| known == state) {
-                true => format!("the state `{state}` holds open windows, which can't be queried. Persist the window's rows, and query those"),
-                false => format!("unknown state {}. {}", excerpt(state), suggest(state, self.graph.layouts.keys())),
+            let message = match self.graph.states.iter().find(|def| def.name == state).and_then(|def| def.hidden_content()) {
+                Some(content) => format!("the state `{state}` holds {content}, which can't be queried. Persist the step's rows, and query those"),
+                None => format!("unknown state {}. {}", excerpt(state), suggest(state, self.graph.layouts.keys())),
             };
             Error::invalid(message).about(state)
         })
@@ -149,41 +156,6 @@ impl Tip<'_> {
 }
 
 impl Stream {
-    /// Keeps each key's last row in Tine's own state of this name: a table. A row that meets `delete_when`, a SQL
-    /// condition, deletes its key.
-    pub fn partition_persist(&self, state: &str, key: &[&str], delete_when: Option<&str>) -> TridentState {
-        let stream = self.step("partition_persist", |tip| {
-            let (input, key) = (tip.fields(), strings(key.iter().copied()));
-            let (key_fields, mut columns) = input.select(&key)?;
-            let values: Vec<usize> = (0..input.len()).filter(|index| !columns.contains(index)).collect();
-            let member = |&index: &usize| {
-                let (Field { name, ty }, arguments) = (&input[index], vec![Argument::Column(index)]);
-                Member {
-                    names: vec![name.clone()],
-                    call: "the last value".to_owned(),
-                    arguments,
-                    filter: None,
-                    aggregate: Aggregate::latest(ty),
-                }
-            };
-            let aggregation = Aggregation::new(&input, &key, values.iter().map(member).collect())?;
-            let def = tip.define(state, Holds::Table, &aggregation)?;
-            columns.extend(values);
-            if let Some(condition) = delete_when {
-                Expression::condition(condition, &tip.scope())?;
-                tip.add_stateless(input.clone(), Each::new(condition, &tip.scope())?)?;
-                columns.push(input.len());
-            }
-            tip.add_stateless(aggregation.prepared.clone(), Project(columns))?;
-            tip.repartition(Routing::Keys(key_fields, (0..key.len()).collect()))?;
-            let deletes = delete_when.map(|_| input.len());
-            tip.add(def.fields.clone(), Access::writing(state), move |batch| {
-                Persist::new(&def, Feed::Rows, deletes, batch)
-            })
-        });
-        TridentState::written(state, stream)
-    }
-
     /// Appends a state's values for each row's key, or nulls.
     ///
     /// It sees this batch's writes, unless the writer is downstream of it. Then it sees the batch before.
@@ -228,7 +200,10 @@ impl Stream {
                 appended: (appended, indices),
                 on_miss: query.on_miss,
             });
-            tip.add(output, access, move |batch| Lookup::new(&plan, batch))
+            match &query.as_of {
+                Some(field) => tip.as_of(&self.name, plan, field, output),
+                None => tip.add(output, access, move |batch| Lookup::new(&plan, batch)),
+            }
         })
     }
 

@@ -60,6 +60,15 @@ impl Tip<'_> {
         self.add(fields, Access::default(), move |_| Ok(operator.clone()))
     }
 
+    pub(super) fn sink(&mut self, sink: &Sink, fields: &Fields) -> Result<ToSink> {
+        let (writer, scope) =
+            (SinkWriter::new(sink, fields, &self.graph.base)?, Scope { fields: fields.clone(), ..self.scope() });
+        let delete_when =
+            sink.delete_when.as_ref().map(|condition| Expression::condition(condition, &scope)).transpose()?;
+        self.graph.sinks.push(writer.clone());
+        Ok(ToSink { writer, delete_when })
+    }
+
     pub(super) fn repartition(&mut self, routing: Routing) -> Result<()> {
         self.graph
             .add(NodeKind::Repartition(vec![routing]), vec![self.node], self.fields())
@@ -136,11 +145,8 @@ impl Stream {
             if tip.graph.nodes[tip.node].query.is_some() {
                 return Err(Error::invalid("a query's rows are its answer, and can't go to a sink"));
             }
-            let writer = SinkWriter::new(&sink, &tip.fields(), &tip.graph.base)?;
-            let delete_when =
-                sink.delete_when.map(|condition| Expression::condition(&condition, &tip.scope())).transpose()?;
-            tip.graph.sinks.push(writer.clone());
-            tip.add_stateless(tip.fields(), ToSink { writer, delete_when })
+            let operator = tip.sink(&sink, &tip.fields())?;
+            tip.add_stateless(tip.fields(), operator)
         })
     }
 }

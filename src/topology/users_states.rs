@@ -86,5 +86,9 @@ fn add(
     let appends = access.writes.is_none();
     let emitted = if appends { fields.with(output.iter().cloned())? } else { output.clone() };
     let plan = Arc::new(BlockingPlan { state: state.to_owned(), call, fields, input, output, appends });
-    tip.add(emitted, access, move |_| Ok(Blocking::new(plan.clone())))
+    tip.add(emitted, access, move |_| Ok(Blocking::new(plan.clone())))?;
+    if !appends {
+        tip.lose_time();
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::{
     operator::{Operator, Output},
     plan::Plan,
     sink::{Job, Target},
-    spout::{Cut, CutRequest, Environment, OpenSpout, Part, SpoutFactory, SpoutKind, Supply},
+    spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::{OverlayStore, Position, Snapshot, Store, Update, WriteBatch, key},
 };
 use async_trait::async_trait;
@@ -122,7 +122,7 @@ impl TestSpout {
             false if self.kind.is_finite => Supply::Ended,
             false => Supply::CaughtUp,
         };
-        Ok(Cut { parts: vec![Part::Records(records)], position: Position::new(&self.next)?, supply, lag: None })
+        Ok(Cut::new(vec![Part::Records(records)], Position::new(&self.next)?, supply))
     }
 }
 
@@ -151,8 +151,8 @@ impl OpenSpout for TestSpout {
         self.read(request.max_records)
     }
 
-    async fn replay(&mut self, until: Position, _records: usize) -> Result<Cut> {
-        self.read(until.read::<usize>()? - self.next)
+    async fn replay(&mut self, batch: Replay) -> Result<Cut> {
+        self.read(batch.until.read::<usize>()? - self.next)
     }
 
     async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {

@@ -89,7 +89,8 @@ impl World {
         self.owner.send_replace(name);
         let (topology, traps) = (Topology::new("test"), Arc::new(Traps::default()));
         let spout = Arc::new(TestSpout { topic: self.topic.clone(), kind: self.spout, next: 0 });
-        let source = Source::decoded(Format::json().field("key", Type::String).field("n", Type::Int), |_, _| Ok(spout));
+        let source =
+            Source::decoded(Format::json().field("key", Type::String).field("n", Type::Int), false, |_, _| Ok(spout));
         (self.build)(&topology, topology.ledger(LedgerKind::Kafka).parallelism(1).new_stream("input", source));
         let mut plan = Plan::new(&topology).unwrap();
         plan.targets.insert("stdout".to_owned(), Arc::new(TestTarget(self.table.clone(), traps.clone())));

@@ -1,21 +1,45 @@
-//! The shape of a window, and its arithmetic.
+//! The shape of a window.
 
-use crate::data::{Error, Result};
-use std::{fmt, ops::Range, time::Duration};
+use super::grid::{Calendar, Grid};
+use crate::{
+    data::{Error, Field, Fields, Result, Type, parse_zone},
+    operator::{StateDef, Time},
+};
+use chrono_tz::Tz;
+use std::time::Duration;
 
-/// A key's panes are listed in one cell, which each batch that touches the key writes again.
-const MAX_PANES: i64 = 10_000;
+/// A key's open slices are listed in one cell, which each window that fires writes again.
+const MAX_SLIDES: i64 = 10_000;
+const MAX_LENGTH: i64 = 1 << 42;
 
 /// How long windows are, and how often one ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WindowConfig {
-    /// In rows, or in milliseconds.
+    kind: Kind,
+    /// In rows, or in milliseconds. A session's is its gap.
     length: i64,
     slide: i64,
-    pub(crate) is_timed: bool,
+    max_length: Option<i64>,
+    zone: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Count,
+    Time,
+    Session,
+}
+
+/// What is no whole number of milliseconds becomes 0, which is refused.
+fn millis(time: Duration) -> i64 {
+    if time.subsec_nanos().is_multiple_of(1_000_000) { time.as_millis().try_into().unwrap_or(i64::MAX) } else { 0 }
 }
 
 impl WindowConfig {
+    fn new(kind: Kind, [length, slide]: [i64; 2]) -> Self {
+        Self { kind, length, slide, max_length: None, zone: None }
+    }
+
     /// Fires every `rows` rows of a key, over those rows.
     pub fn tumbling_count(rows: usize) -> Self {
         Self::sliding_count(rows, rows)
@@ -23,61 +47,121 @@ impl WindowConfig {
 
     /// Fires every `slide` rows of a key, over its last `length`. Early windows are partial.
     pub fn sliding_count(length: usize, slide: usize) -> Self {
-        let [length, slide] = [length, slide].map(|rows| rows.try_into().unwrap_or(i64::MAX));
-        Self { length, slide, is_timed: false }
+        Self::new(Kind::Count, [length, slide].map(|rows| rows.try_into().unwrap_or(i64::MAX)))
     }
 
-    /// Windows of processing time that follow each other, aligned to the epoch.
+    /// Windows of time that follow each other, aligned to the epoch.
     pub fn tumbling_time(length: Duration) -> Self {
         Self::sliding_time(length, length)
     }
 
-    /// Windows of processing time, one of which starts at each multiple of `slide` since the epoch.
+    /// Windows of time, one of which starts at each multiple of `slide` since the epoch.
     pub fn sliding_time(length: Duration, slide: Duration) -> Self {
-        let [length, slide] = [length, slide].map(|time| time.as_millis().try_into().unwrap_or(i64::MAX));
-        Self { length, slide, is_timed: true }
+        Self::new(Kind::Time, [length, slide].map(millis))
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        let mistake = if self.slide < 1 || self.length > 1 << 42 {
-            "a window's length and slide must be at least one row or 1 ms, and at most a century".to_owned()
-        } else if self.slide > self.length {
+    /// A window for each run of a key's rows that are less than `gap` apart. It ends `gap` after its last row.
+    pub fn session(gap: Duration) -> Self {
+        Self::new(Kind::Session, [millis(gap); 2])
+    }
+
+    /// Ends a session this long after its first row at the latest.
+    pub fn max_length(mut self, length: Duration) -> Self {
+        self.max_length = Some(millis(length));
+        self
+    }
+
+    /// Aligns windows of time to the clocks of a zone, such as `Europe/Berlin`. A day there may have 23 or 25 hours.
+    pub fn timezone(mut self, zone: impl Into<String>) -> Self {
+        self.zone = Some(zone.into());
+        self
+    }
+
+    pub(crate) fn shape(&self) -> Result<Shape> {
+        let Self { kind, length, slide, max_length, .. } = *self;
+        let mistake = if slide.min(length) < 1 || length.max(max_length.unwrap_or(0)) > MAX_LENGTH {
+            "a window's sizes must be whole rows or milliseconds, at least one, and at most a century".to_owned()
+        } else if slide > length {
             "its slide is longer than its length, so some rows would be in no window. Shorten the slide".to_owned()
-        } else if self.length / self.pane() > MAX_PANES {
-            format!("a window has at most {MAX_PANES} panes. Make its length a smaller multiple of its slide")
+        } else if length / slide > MAX_SLIDES {
+            format!("a window is at most {MAX_SLIDES} slides long. Lengthen the slide")
+        } else if max_length.is_some_and(|most| kind != Kind::Session || most < length) {
+            "`max_length` is for a session, and can't be shorter than its gap".to_owned()
+        } else if self.zone.is_some() && kind != Kind::Time {
+            "only tumbling and sliding windows of time are aligned. Remove `timezone`".to_owned()
         } else {
-            return Ok(());
+            return Ok(match kind {
+                Kind::Count => Shape::Count(Grid::ending_at_slides(length, slide)),
+                Kind::Time => Shape::Time(
+                    Grid::starting_at_slides(length, slide),
+                    self.zone.as_deref().map(parse_zone).transpose()?,
+                ),
+                Kind::Session => Shape::Session { gap: length * 1000, max_length: max_length.map(|most| most * 1000) },
+            });
         };
         Err(Error::invalid(mistake))
     }
+}
 
-    /// The longest stretch that no window starts or ends inside.
-    fn pane(&self) -> i64 {
-        let (mut a, mut b) = (self.length, self.slide);
-        while b > 0 {
-            (a, b) = (b, a % b);
+/// A [`WindowConfig`] that has been checked.
+#[derive(Clone, Copy)]
+pub(crate) enum Shape {
+    Count(Grid),
+    Time(Grid, Option<Tz>),
+    /// In microseconds.
+    Session {
+        gap: i64,
+        max_length: Option<i64>,
+    },
+}
+
+impl Shape {
+    /// Whether each row is in one window of time, which its own time tells.
+    pub fn tumbles(&self) -> bool {
+        matches!(self, Self::Time(grid, _) if grid.length == grid.slide)
+    }
+
+    /// See [`Timed::fan_out`](crate::operator::Timed::fan_out).
+    pub fn fan_out(&self) -> Option<(i64, usize)> {
+        let Self::Time(grid, _) = self else { return None };
+        Some((grid.slide * 1000, (grid.length as usize).div_ceil(grid.slide as usize)))
+    }
+
+    /// The latest that a window may end if it has no row after a time.
+    pub fn last_end(&self, time: i64) -> i64 {
+        match *self {
+            Self::Count(_) => time + 1,
+            Self::Time(grid, zone) => {
+                let mut calendar = Calendar::new(grid, zone);
+                calendar.instant(grid.last_end(calendar.position(time)))
+            }
+            Self::Session { gap, .. } => time + gap,
         }
-        a
     }
 
-    /// Where the pane of a moment starts. A moment is a time, or how many rows of the key came before.
-    pub(super) fn pane_of(&self, moment: i64) -> i64 {
-        moment - moment.rem_euclid(self.pane())
+    /// The key, a window's bounds if it is of time, then the aggregates.
+    pub fn fields(&self, def: &StateDef) -> Result<Fields> {
+        let bounds = ["window_start", "window_end"].into_iter().filter(|_| !matches!(self, Self::Count(_)));
+        let values = def.fields[def.key.len()..].iter().cloned();
+        def.key.with(bounds.map(|name| Field::new(name, Type::Timestamp)).chain(values))
     }
 
-    /// The first end of a window that holds a moment. Time windows start at multiples of the slide, and count windows
-    /// end there.
-    pub(super) fn end_after(&self, moment: i64) -> i64 {
-        let phase = if self.is_timed { self.length } else { 0 };
-        moment - (moment - phase).rem_euclid(self.slide) + self.slide
-    }
-
-    pub(super) fn ending_at(&self, end: i64) -> Range<i64> {
-        end - self.length..end
+    /// The manifest holds this text.
+    pub fn describe(&self, time: Time) -> String {
+        match self {
+            Self::Count(Grid { length, slide, .. }) => format!("windows of {length} every {slide} rows"),
+            Self::Time(Grid { length, slide, .. }, zone) => {
+                format!("windows of {length} every {slide} ms of {} in {}", time.name(), zone.unwrap_or(Tz::UTC))
+            }
+            Self::Session { gap, max_length } => {
+                let most = max_length.map(|most| format!(", at most {} ms long,", most / 1000)).unwrap_or_default();
+                format!("sessions with gaps of {} ms of {}{most}", gap / 1000, time.name())
+            }
+        }
     }
 }
 
-/// The size of a window: a `usize` of rows, or a [`Duration`] of processing time.
+/// The size of a window: a `usize` of rows, or a [`Duration`].
 pub trait WindowSize: Copy {
     /// Windows of this length, one every `slide`.
     fn sliding_by(self, slide: Self) -> WindowConfig;
@@ -92,12 +176,5 @@ impl WindowSize for usize {
 impl WindowSize for Duration {
     fn sliding_by(self, slide: Self) -> WindowConfig {
         WindowConfig::sliding_time(self, slide)
-    }
-}
-
-/// The manifest holds this text.
-impl fmt::Display for WindowConfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "windows of {} every {} {}", self.length, self.slide, if self.is_timed { "ms" } else { "rows" })
     }
 }

@@ -18,12 +18,17 @@ pub(super) struct Partition {
     /// A replay takes no record at or past this.
     pub stop: i64,
     pub is_caught_up: bool,
+    pub is_paused: bool,
     c_topic: CString,
     filling: Records,
     filled: Vec<Decoding>,
 }
 
 impl Partition {
+    pub fn origin(&self) -> &Origin {
+        &self.filling.origin
+    }
+
     pub fn group_offset(&self) -> GroupOffset {
         GroupOffset { topic: self.topic.clone(), partition: self.number, offset: self.next }
     }
@@ -36,7 +41,7 @@ pub(super) struct Partitions {
     pub bytes: usize,
     /// Those of `bytes` that are in no full run yet.
     filling_bytes: usize,
-    ahead: Ahead,
+    pub ahead: Ahead,
     extras: Extras,
     header_names: Vec<CString>,
 }
@@ -68,6 +73,7 @@ impl Partitions {
             next,
             stop: i64::MAX,
             is_caught_up: false,
+            is_paused: false,
             c_topic,
             filling,
             filled: Vec::new(),

@@ -6,10 +6,10 @@ use super::{
     topics::{Stored, Topics},
 };
 use crate::{
-    data::{Error, ErrorKind, Result},
+    data::{Error, ErrorKind, Origin, Result},
     format::Decoder,
     kafka::{GroupOffset, Reader},
-    spout::{BlockingSpout, Cut, CutRequest, Environment, Moved, Supply, Whence},
+    spout::{BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, Supply, Whence},
     state::Position,
 };
 use std::{
@@ -100,10 +100,29 @@ impl Reading {
         self.partitions.all.iter().map(Partition::group_offset).collect()
     }
 
-    fn finish(&mut self, supply: Supply) -> Result<Cut> {
+    /// Stops fetching these partitions, and goes on with any others.
+    fn pause(&mut self, paused: &[Origin]) -> Result<()> {
+        for partition in &mut self.partitions.all {
+            match (partition.is_paused, paused.contains(partition.origin())) {
+                (false, true) => self.reader.unassign(&partition.topic, partition.number)?,
+                (true, false) => self.reader.assign(&[partition.group_offset()])?,
+                _ => continue,
+            }
+            (partition.is_paused, partition.is_caught_up) = (!partition.is_paused, false);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, is_full: bool) -> Result<Cut> {
         self.look_at_topics()?;
+        let supply_of = |is_caught_up| if is_caught_up { Supply::CaughtUp } else { Supply::Some };
+        let all = self.partitions.all.iter();
+        let origins =
+            all.clone().map(|partition| (partition.origin().clone(), supply_of(partition.is_caught_up))).collect();
+        let supply =
+            if is_full { Supply::Plenty } else { supply_of(all.clone().all(|partition| partition.is_caught_up)) };
         let (parts, lag) = (self.partitions.drain()?, Some(self.partitions.lag(&self.reader)));
-        Ok(Cut { parts, position: self.position()?, supply, lag })
+        Ok(Cut { parts, position: self.position()?, supply, origins, lag })
     }
 }
 
@@ -119,6 +138,8 @@ impl BlockingSpout for Reading {
         if !std::mem::replace(&mut self.is_assigned, true) {
             self.reader.assign(&self.group_offsets())?;
         }
+        self.pause(&request.paused)?;
+        self.partitions.ahead.time_ms = request.time_ms;
         let (mut has_backlog, mut is_late) = (false, false);
         loop {
             let Partitions { records, bytes, .. } = self.partitions;
@@ -127,7 +148,7 @@ impl BlockingSpout for Reading {
                 .saturating_sub(bytes)
                 .min(request.max_memory.saturating_sub(self.partitions.memory()));
             if records >= request.max_records || room == 0 {
-                return self.finish(Supply::Plenty);
+                return self.finish(true);
             }
             // No more at once than would fill the batch, if they are of the usual size.
             let fitting = room / (bytes / records.max(1)).max(1);
@@ -145,14 +166,14 @@ impl BlockingSpout for Reading {
             // What was fetched by the deadline still belongs to the batch.
             let is_dry = is_late && !has_backlog && count == 0;
             if is_dry || now >= deadline + overtime {
-                let is_caught_up = self.partitions.all.iter().all(|partition| partition.is_caught_up);
-                return self.finish(if is_caught_up { Supply::CaughtUp } else { Supply::Some });
+                return self.finish(false);
             }
         }
     }
 
-    fn replay(&mut self, until: &Position, _records: usize) -> Result<Cut> {
-        let until: Stored = until.read()?;
+    fn replay(&mut self, batch: &Replay) -> Result<Cut> {
+        let until: Stored = batch.until.read()?;
+        self.partitions.ahead.time_ms = batch.time_ms;
         for partition in &mut self.partitions.all {
             let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));
             partition.stop = stop.copied().unwrap_or(partition.next);
@@ -181,7 +202,7 @@ impl BlockingSpout for Reading {
         for partition in &mut self.partitions.all {
             (partition.stop, partition.is_caught_up) = (i64::MAX, false);
         }
-        self.finish(Supply::Some)
+        self.finish(false)
     }
 
     fn verify(&mut self) -> Result<()> {
@@ -189,9 +210,11 @@ impl BlockingSpout for Reading {
     }
 
     fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
-        let before = position.and_then(|position| position.read().ok()).unwrap_or_default();
+        let before: Stored = position.and_then(|position| position.read().ok()).unwrap_or_default();
         let (after, lines) = self.topics.moved(&before, to, &self.reader)?;
-        Ok((Some(Position::new(&after)?), lines))
+        let mut pairs =
+            after.iter().filter_map(|(name, now)| Some(before.get(name)?.offsets.iter().zip(&now.offsets))).flatten();
+        Ok(Moved { position: Some(Position::new(&after)?), lines, goes_back: pairs.any(|(from, to)| to < from) })
     }
 
     fn ack(&mut self, position: &Position) -> Result<()> {

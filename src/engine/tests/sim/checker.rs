@@ -6,6 +6,7 @@ use super::{
     job::{Job, WINDOW_MS},
     luck::Fortune,
     steps::{Memory, Row, model},
+    timed_checker::TimedChecker,
 };
 use crate::{
     LedgerKind,
@@ -56,6 +57,7 @@ pub struct Checker {
     batches: Vec<Expected>,
     /// The rows of each key and start.
     pub open_windows: BTreeMap<(Option<i64>, i64), i64>,
+    pub timed: Option<TimedChecker>,
     commits: usize,
     /// How far the target has been checked.
     taken: (Txid, usize),
@@ -64,7 +66,15 @@ pub struct Checker {
 impl Checker {
     pub fn new(job: &Job) -> Self {
         let (memories, (open_windows, commits, taken)) = (vec![Memory::new(); job.steps.len()], Default::default());
-        Self { job: job.clone(), memories, batches: vec![Expected::default()], open_windows, commits, taken }
+        Self {
+            job: job.clone(),
+            memories,
+            batches: vec![Expected::default()],
+            open_windows,
+            timed: job.timed.map(TimedChecker::new),
+            commits,
+            taken,
+        }
     }
 
     fn committed(&self) -> Txid {
@@ -90,6 +100,10 @@ impl Checker {
                 ensure(now.time_ms >= before.time_ms, || format!("batch {} went back in time", now.txid))?;
                 fortune.count("batches committed", format_args!("{} has {rows:?}", now.txid));
                 self.check_batch(&pair[1], rows)?;
+                self.timed.iter_mut().try_for_each(|timed| timed.check(&pair[0], &pair[1], input))?;
+                for (_, row) in pair[1].records.iter().filter(|(topic, _)| **topic == *"timed") {
+                    fortune.count("rows by event time", row);
+                }
             }
         }
         self.commits = history.len();

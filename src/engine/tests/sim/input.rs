@@ -1,16 +1,16 @@
 //! A topic of three partitions with gaps in its offsets, and a spout that finds some of them away.
 
-use super::{luck::Luck, steps::Row};
+use super::{luck::Luck, steps::Row, timed::DISORDER};
 use crate::{
     data::{Error, Origin, Result, Txid},
     engine::tests::faults::{Faults, Point},
     format::Records,
-    spout::{Cut, CutRequest, Environment, OpenSpout, Part, SpoutFactory, SpoutKind, Supply},
+    spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::Position,
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 pub const PARTITIONS: usize = 3;
 
@@ -27,6 +27,13 @@ pub struct Input {
 impl Input {
     pub fn end(&self) -> Offsets {
         self.partitions.each_ref().map(Vec::len)
+    }
+
+    /// Each with its time in seconds, which rises with its offset but for a little disorder.
+    pub fn timed_rows(&self, partition: usize, offsets: Range<usize>) -> impl Iterator<Item = (Row, i64)> {
+        offsets.filter_map(move |offset| {
+            self.partitions[partition][offset].map(|row| (row, 2 * offset as i64 + row.1 % (DISORDER + 3)))
+        })
     }
 
     /// In a batch's order.
@@ -49,12 +56,17 @@ pub struct Spout {
 
 impl Spout {
     fn read(&mut self, until: Offsets, supply: Supply) -> Result<Cut> {
-        let mut records = Records::new(Origin { source: "input".into(), partition: None });
-        for (k, v) in self.input.lock().rows(std::mem::replace(&mut self.next, until), until) {
-            records.push(0, Some(serde_json::json!({"k": k, "v": v}).to_string().as_bytes()));
-        }
-        let parts = Some(records).filter(|records| records.len() > 0).map(Part::Records).into_iter().collect();
-        Ok(Cut { parts, position: Position::new(&until)?, supply, lag: None })
+        let (from, input) = (std::mem::replace(&mut self.next, until), self.input.lock());
+        let origin = |partition: usize| Origin { source: "input".into(), partition: Some(partition as i32) };
+        let part = |partition: usize| {
+            let mut records = Records::new(origin(partition));
+            for ((k, v), t) in input.timed_rows(partition, from[partition]..until[partition]) {
+                records.push(0, Some(serde_json::json!({"k": k, "v": v, "t": t}).to_string().as_bytes()));
+            }
+            (records.len() > 0).then_some(Part::Records(records))
+        };
+        let cut = Cut::new((0..PARTITIONS).filter_map(part).collect(), Position::new(&until)?, supply);
+        Ok(Cut { origins: (0..PARTITIONS).map(|partition| (origin(partition), Supply::Some)).collect(), ..cut })
     }
 }
 
@@ -95,9 +107,9 @@ impl OpenSpout for Spout {
         self.read(until, if room == 0 { Supply::Plenty } else { Supply::Some })
     }
 
-    async fn replay(&mut self, until: Position, _records: usize) -> Result<Cut> {
+    async fn replay(&mut self, batch: Replay) -> Result<Cut> {
         self.luck.pass(Point::Cut).await?;
-        let (until, is_away): (Offsets, _) = (until.read()?, self.input.lock().is_away);
+        let (until, is_away): (Offsets, _) = (batch.until.read()?, self.input.lock().is_away);
         if (0..PARTITIONS).any(|index| is_away[index] && until[index] > self.next[index]) {
             return Err(Error::unavailable("a replay needs a partition that is away"));
         }

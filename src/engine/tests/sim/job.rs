@@ -1,10 +1,11 @@
-//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, and a timed window.
+//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, and steps that go by time.
 
 use super::{
     input::Spout,
     steps::{Step, build},
+    timed::{self, Timed},
 };
-use crate::{Format, LedgerKind, Sink, Source, Topology, Type, WindowConfig, plan::Plan};
+use crate::{Late, LedgerKind, Sink, Source, StateOptions, Time, Topology, WindowConfig, plan::Plan};
 use fastrand::Rng;
 use std::{sync::Arc, time::Duration};
 
@@ -17,6 +18,7 @@ pub struct Job {
     pub is_transactional: bool,
     /// Its timers make batches with no input, so some jobs go without.
     pub has_window: bool,
+    pub timed: Option<Timed>,
 }
 
 impl Job {
@@ -27,6 +29,7 @@ impl Job {
             ledger,
             is_transactional: random.bool(),
             has_window: ledger == LedgerKind::Kafka && random.bool(),
+            timed: (ledger == LedgerKind::Kafka && random.bool()).then(|| Timed::random(random)),
         }
     }
 
@@ -36,8 +39,15 @@ impl Job {
         topology.ledger(self.ledger).interval(Duration::from_millis(random.u64(50..400)));
         topology.parallelism(random.u8(1..4).into()).max_records(random.u8(1..9).into());
         topology.max_pending(random.u8(1..5).into());
-        let format = Format::json().field("k", Type::Int).field("v", Type::Int);
-        let input = topology.new_stream("input", Source::decoded(format, |_, _| Ok(Arc::new(spout))));
+        let source = Source::decoded(timed::format(), false, |_, _| Ok(Arc::new(spout)));
+        let input =
+            topology.new_stream("input", self.timed.iter().map(Timed::event_time).fold(source, Source::event_time));
+        if let Some(timed) = self.timed {
+            let (output, living) = timed.build(&topology, &input, Late::To(Sink::kafka("late")));
+            output.to(Sink::kafka("timed"));
+            living.map(|living| living.to(Sink::kafka("living")));
+        }
+        let input = input.project(&["k", "v"]);
         let numbered = self.steps.iter().enumerate();
         let output = numbered
             .fold(input.clone(), |stream, (index, &step)| build(step, &format!("s{index}"), &topology, &stream));
@@ -50,7 +60,8 @@ impl Job {
         input.map_sql(&[("id", "v % 12"), ("k", "k")]).partition_persist("last", &["id"], Some("k IS NULL"));
         if self.has_window {
             let config = WindowConfig::tumbling_time(Duration::from_millis(WINDOW_MS as u64));
-            input.group_by(&["k"]).window("window", config, [("n", "count(*)")]).to(Sink::kafka("windows"));
+            let state = StateOptions::new("window").time(Time::Processing);
+            input.group_by(&["k"]).window(state, config, [("n", "count(*)")]).to(Sink::kafka("windows"));
         }
         Plan::new(&topology).unwrap()
     }

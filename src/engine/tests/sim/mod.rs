@@ -11,6 +11,9 @@ mod luck;
 mod machine;
 mod steps;
 mod storm;
+mod timed;
+mod timed_checker;
+mod timed_model;
 
 use crate::data::Flaw;
 use luck::Story;
@@ -75,7 +78,14 @@ fn no_seed_loses_or_repeats_anything() {
     }
     println!("{seeds} seeds passed. In them:");
     counts.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
-    for what in ["batches committed", "batches tried again", "rebuilds", "queries checked", "resets that succeeded"] {
+    for what in [
+        "batches committed",
+        "batches tried again",
+        "rebuilds",
+        "queries checked",
+        "resets that succeeded",
+        "rows by event time",
+    ] {
         assert!(counts.get(what) > Some(&0) || seeds < QUICK_SEEDS, "there were no {what}");
     }
 }

@@ -189,6 +189,7 @@ impl Run {
         let needs = [
             (input.rows(offsets(last), input.end()).is_empty() && last.planned.is_empty(), "the input"),
             (self.checker.open_windows.is_empty(), "the windows"),
+            (self.checker.timed.as_ref().is_none_or(|timed| timed.is_complete), "the steps by event time"),
             (self.checker.has_followed(&log.history) && self.checker.target_lacks_nothing(), "the target"),
             (last.dropped.is_empty(), "deleting dropped states"),
             (shown.is_some_and(|shown| (shown.txid, &shown.manifest) == (last.txid, &last.manifest)), "publishing"),

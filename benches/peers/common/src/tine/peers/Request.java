@@ -3,9 +3,10 @@ package tine.peers;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.time.Duration;
 import java.util.Map;
 
-/** One job that the benchmark asks a peer to run: {@code totals}, {@code words} or {@code filter}. */
+/** One job that the benchmark asks a peer to run: one of those in {@code workload.rs}. */
 public record Request(
     String job, String brokers, String name, String input, int intervalMs, boolean hasLargeState, String folder) {
 
@@ -19,6 +20,15 @@ public record Request(
   /** Starts a job, and gives the way to stop it. */
   public interface Peer {
     AutoCloseable start(Request request) throws Exception;
+  }
+
+  /** Of the windows, which are a minute long. */
+  public Duration slide() {
+    return Duration.ofSeconds(job.equals("sliding") ? 10 : 60);
+  }
+
+  public String table() {
+    return input + "-table";
   }
 
   public String output() {

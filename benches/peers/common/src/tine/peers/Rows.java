@@ -33,11 +33,38 @@ public final class Rows {
     }
 
     public byte[] json() {
+      return withCity(null);
+    }
+
+    public byte[] withCity(String city) {
       try (var out = begin("id", id)) {
         name(out, "merchant").writeString(merchant);
         name(out, "amount").writeDecimal(amount);
+        if (city != null) {
+          name(out, "city").writeString(city);
+        }
         return end(out);
       }
+    }
+  }
+
+  /** A row of the table that is looked up. */
+  public static final class Merchant {
+    public String merchant;
+    public String city;
+  }
+
+  public static Merchant merchant(byte[] json) {
+    return JSON.parseObject(json, Merchant.class);
+  }
+
+  public static byte[] window(String merchant, long startMs, long endMs, long count, long cents) {
+    try (var out = begin("merchant", merchant)) {
+      name(out, "window_start").writeString(Instant.ofEpochMilli(startMs).toString());
+      name(out, "window_end").writeString(Instant.ofEpochMilli(endMs).toString());
+      name(out, "count").writeInt64(count);
+      name(out, "total").writeDecimal(BigDecimal.valueOf(cents, 2));
+      return end(out);
     }
   }
 

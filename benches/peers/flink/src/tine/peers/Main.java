@@ -3,6 +3,7 @@ package tine.peers;
 import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.Properties;
+import java.util.function.Function;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.serialization.SerializationSchema;
@@ -29,11 +30,11 @@ import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 /** Flink's DataStream API on a local cluster: RocksDB, incremental checkpoints and the exactly-once Kafka sink. */
 public final class Main {
   /** A key, a count and cents. */
-  private static final TypeInformation<Tuple3<String, Long, Long>> PART =
+  static final TypeInformation<Tuple3<String, Long, Long>> PART =
       Types.TUPLE(Types.STRING, Types.LONG, Types.LONG);
 
   /** A key and a payload. */
-  private static final TypeInformation<Tuple2<String, byte[]>> RECORD =
+  static final TypeInformation<Tuple2<String, byte[]>> RECORD =
       Types.TUPLE(Types.STRING, Types.PRIMITIVE_ARRAY(Types.BYTE));
 
   private Main() {}
@@ -44,12 +45,20 @@ public final class Main {
 
   private static AutoCloseable start(Request request) throws Exception {
     var environment = StreamExecutionEnvironment.createLocalEnvironment(Request.PARALLELISM, settings(request));
-    var input = environment.fromSource(source(request), WatermarkStrategy.noWatermarks(), "input");
+    Function<String, DataStream<byte[]>> read =
+        topic ->
+            environment.fromSource(
+                source(request, topic, KafkaRecordDeserializationSchema.<byte[]>valueOnly(ByteArrayDeserializer.class)),
+                WatermarkStrategy.noWatermarks(),
+                topic);
     var output =
         switch (request.job()) {
-          case "totals" -> addUp(input.flatMap(Main::payment, PART), request);
-          case "words" -> addUp(input.flatMap(Main::words, PART), request);
-          default -> input.flatMap(Main::largeOrder, RECORD);
+          case "totals" -> addUp(read.apply(request.input()).flatMap(Main::payment, PART), request);
+          case "words" -> addUp(read.apply(request.input()).flatMap(Main::words, PART), request);
+          case "tumbling", "sliding" -> Windows.of(environment, request);
+          case "dedup" -> Keyed.dedup(read.apply(request.input()));
+          case "lookup" -> Keyed.lookUp(read.apply(request.input()), read.apply(request.table()));
+          default -> read.apply(request.input()).flatMap(Main::largeOrder, RECORD);
         };
     output.sinkTo(sink(request));
     var job = environment.executeAsync();
@@ -118,13 +127,13 @@ public final class Main {
     }
   }
 
-  private static KafkaSource<byte[]> source(Request request) {
-    return KafkaSource.<byte[]>builder()
+  static <T> KafkaSource<T> source(Request request, String topic, KafkaRecordDeserializationSchema<T> schema) {
+    return KafkaSource.<T>builder()
         .setBootstrapServers(request.brokers())
-        .setTopics(request.input())
+        .setTopics(topic)
         .setGroupId(request.name())
         .setStartingOffsets(OffsetsInitializer.earliest())
-        .setDeserializer(KafkaRecordDeserializationSchema.valueOnly(ByteArrayDeserializer.class))
+        .setDeserializer(schema)
         .setProperty("isolation.level", "read_committed")
         .setProperty("max.poll.records", "5000")
         .build();

@@ -14,12 +14,13 @@ import org.apache.kafka.streams.kstream.Grouped;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
+import org.apache.kafka.streams.state.Stores;
 
 /** Kafka Streams: exactly_once_v2, RocksDB, and the record cache. */
 public final class Main {
-  private record Total(long count, long cents) {}
+  record Total(long count, long cents) {}
 
-  private static final Serde<Total> TOTALS =
+  static final Serde<Total> TOTALS =
       Serdes.serdeFrom(
           (topic, total) -> ByteBuffer.allocate(16).putLong(total.count).putLong(total.cents).array(),
           (topic, bytes) -> new Total(ByteBuffer.wrap(bytes).getLong(0), ByteBuffer.wrap(bytes).getLong(8)));
@@ -32,17 +33,37 @@ public final class Main {
 
   private static AutoCloseable start(Request request) {
     var builder = new StreamsBuilder();
-    var input = builder.stream(request.input(), Consumed.with(Serdes.String(), Serdes.ByteArray()));
     var output =
         switch (request.job()) {
-          case "totals" -> totals(input);
-          case "words" -> words(input);
-          default -> input.mapValues(Rows::order).filter((key, order) -> order.isLarge()).mapValues(Rows.Order::json);
+          case "totals" -> totals(input(builder, request));
+          case "words" -> words(input(builder, request));
+          case "tumbling", "sliding" -> Timed.windows(builder, request);
+          case "dedup" -> Timed.dedup(builder, input(builder, request).mapValues(Rows::order));
+          case "lookup" -> lookUp(builder, request);
+          default -> input(builder, request)
+              .mapValues(Rows::order)
+              .filter((key, order) -> order.isLarge())
+              .mapValues(Rows.Order::json);
         };
     output.to(request.output(), Produced.with(Serdes.String(), Serdes.ByteArray()));
     var streams = new KafkaStreams(builder.build(), settings(request));
     streams.start();
     return streams::close;
+  }
+
+  private static KStream<String, byte[]> input(StreamsBuilder builder, Request request) {
+    return builder.stream(request.input(), Consumed.with(Serdes.String(), Serdes.ByteArray()));
+  }
+
+  /** A global table is loaded before the stream starts. It is small, so it is kept on the heap. */
+  private static KStream<String, byte[]> lookUp(StreamsBuilder builder, Request request) {
+    var cities =
+        builder.globalTable(
+            request.table(),
+            Consumed.with(Serdes.String(), Serdes.ByteArray()),
+            Materialized.<String, byte[]>as(Stores.inMemoryKeyValueStore("merchants")).withCachingDisabled());
+    return input(builder, request)
+        .leftJoin(cities, (merchant, json) -> merchant, (json, row) -> Rows.order(json).withCity(Rows.merchant(row).city));
   }
 
   /** The records are keyed by merchant already, so there is no repartition. */

@@ -1,0 +1,179 @@
+//! Watermarks of real Kafka partitions.
+
+use super::{brief, records};
+use crate::support::{Project, eventually, json, kafka};
+use nix::sys::signal::Signal;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+struct Job {
+    name: String,
+    project: Project,
+    sender: kafka::Sender,
+}
+
+impl Job {
+    fn new(partitions: i32, top: &str, steps: &str) -> Self {
+        let name = kafka::unique("timed");
+        kafka::create_topic(&name, partitions);
+        kafka::create_topic(&format!("{name}-out"), 1);
+        let topology = format!(
+            "{top}
+spouts:
+  input:
+    kafka: {{topics: ['${{JOB}}']}}
+    fields: {{k: string, v: int, ts: {{type: timestamp, unit: s}}}}
+    event_time: {{field: ts}}
+streams:
+  out: {{from: input, steps: [{steps}], to: {{kafka: {{topic: '${{JOB}}-out'}}}}}}"
+        );
+        Self { project: Project::on_kafka(&name, &topology), name, sender: kafka::Sender::new(&[]) }
+    }
+
+    fn send(&self, partition: i32, rows: &str) {
+        records(rows).lines().for_each(|line| self.sender.send(&self.name, partition, line));
+    }
+
+    fn output(&self) -> String {
+        let records = kafka::read_committed(&format!("{}-out", self.name)).into_iter();
+        records.map(|record| String::from_utf8(record.payload.unwrap()).unwrap() + "\n").collect()
+    }
+
+    /// Each committed record of the ledger that is no checkpoint, and whether it has a value.
+    fn changelog(&self) -> Vec<(Vec<u8>, bool)> {
+        let records = kafka::read_committed(&format!("{}-tine-ledger", self.name)).into_iter();
+        let changes = records.map(|record| (record.key.unwrap(), record.payload.is_some()));
+        changes.filter(|(key, _)| !key.ends_with(b"\0checkpoint")).collect()
+    }
+}
+
+const MINUTES: &str = "{window: {state: w, tumbling: 1m, late: drop, fields: {n: count(*)}}}";
+
+#[test]
+fn a_quiet_partition_is_named_and_idle_after_lets_the_watermark_go_on() {
+    let job = Job::new(2, "", MINUTES);
+    job.send(0, "a@10 a@70");
+    job.send(1, "a@20");
+    let mut daemon = job.project.start("");
+    let warning = daemon.wait_for("The watermark of spout input is held back: ");
+    let status = json(daemon.get("/v1/status").1)["spouts"]["input"].take();
+    assert!(
+        warning.contains("partition 1 is quiet at 1970-01-01T00:00:20Z") && warning.contains("idle_after"),
+        "{warning}"
+    );
+    assert_eq!((&status["watermark"], &status["watermark_held_by"]), (&"1970-01-01T00:00:20Z".into(), &warning.into()));
+    assert_eq!((daemon.metric(r#"tine_watermark_timestamp_seconds{spout="input"}"#), &*job.output()), (Some(20.0), ""));
+    daemon.end_with(Signal::SIGTERM).succeeds();
+
+    job.project.edit("field: ts", "field: ts, idle_after: 1s");
+    let mut daemon = job.project.start("");
+    eventually("the window", || (brief(&job.output()) == "00:00,01:00,2").then_some(()));
+    // It is in time for its own partition, but its window has fired.
+    job.send(1, "a@21 a@130");
+    eventually("the next window", || brief(&job.output()).ends_with(" 01:00,02:00,1").then_some(()));
+    eventually("a late row", || {
+        daemon.metric(r#"tine_late_rows_total{step="out.1.window"}"#).filter(|&late| late == 1.0)
+    });
+    assert_eq!(job.output().lines().count(), 2);
+}
+
+#[test]
+fn each_window_comes_out_once_through_kills_and_a_second_copy_of_the_input() {
+    let steps = "{dedup: {state: seen, key: [v], ttl: 90d}}, {group_by: [k]},
+      {window: {state: w, tumbling: 1h, late: stop, fields: {n: count(*), kinds: count(distinct v % 10)}}}";
+    let job = Job::new(6, "batch: {max_records: 200}", steps);
+    let (mut random, mut expected) = (fastrand::Rng::with_seed(1), BTreeMap::<_, Vec<i64>>::new());
+    let rows: Vec<_> = (0..12_000).map(|id| (random.i32(0..6), random.u8(..5), id, id * 6)).collect();
+    rows.iter()
+        .for_each(|&(_, key, id, time)| expected.entry((time / 3600, format!("k{key}"))).or_default().push(id % 10));
+    expected.retain(|(hour, _), _| *hour < 19);
+    for _copy in 0..2 {
+        rows.iter().for_each(|(partition, key, id, time)| job.send(*partition, &format!("k{key}={id}@{time}")));
+        job.sender.flush();
+        for _kill in 0..4 {
+            let mut daemon = job.project.start("");
+            (0..random.u8(3..9)).for_each(|_| drop(daemon.wait_for("Wrote batch")));
+        }
+        job.project.tine("run job.yaml --until-idle").succeeds();
+        let hour = |row: &serde_json::Value| row["window_start"].as_str().unwrap()[11..13].parse::<i64>().unwrap();
+        let row = |row: serde_json::Value| {
+            ((hour(&row), row["k"].as_str().unwrap().to_owned()), row["n"].as_u64(), row["kinds"].as_u64())
+        };
+        let mut found: Vec<_> = job.output().lines().map(json).map(row).collect();
+        found.sort();
+        let distinct = |values: &[i64]| values.iter().collect::<HashSet<_>>().len() as u64;
+        let expected =
+            expected.iter().map(|(key, values)| (key.clone(), Some(values.len() as u64), Some(distinct(values))));
+        assert_eq!(found, expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_partition_that_is_far_ahead_waits_so_that_few_windows_are_open() {
+    let job = Job::new(2, "batch: {max_records: 2000}", MINUTES);
+    // One has a row a window, and the other a hundred. Their records are large, so that a fetch has few.
+    let padding = "x".repeat(400);
+    (0..60_000).for_each(|row| job.send(0, &format!("{padding}@{}", row * 6 / 10)));
+    (0..30_000).for_each(|row| job.send(1, &format!("{padding}@{}", row * 60)));
+    job.send(0, "z@9999999");
+    job.sender.flush();
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    let counts: Vec<u64> = job.output().lines().map(|line| json(line)["n"].as_u64().unwrap()).collect();
+    assert_eq!((counts.len(), counts.iter().sum::<u64>()), (29_999, 89_999));
+    let (mut live, mut most) = (HashSet::new(), 0);
+    for (key, is_put) in job.changelog() {
+        _ = if is_put { live.insert(key) } else { live.remove(&key) };
+        most = most.max(live.len());
+    }
+    assert!(most < 10_000, "{most} cells were live at once");
+}
+
+#[test]
+fn with_ever_new_keys_the_cells_the_store_and_the_ledger_level_off() {
+    let steps = "{dedup: {state: seen, key: [k], ttl: 1m}}, {group_by: [k]}, {persistent_aggregate: {state: s, ttl: 1m, fields: {v: count(distinct v)}}},
+      {group_by: [k]}, {window: {state: x, session: {gap: 30s}, late: stop, fields: {v: sum(v)}}},
+      {group_by: [k]}, {window: {state: y, sliding: {length: 20s, slide: 10s}, late: stop, fields: {v: sum(v)}}},
+      {window: {state: z, tumbling: 1m, late: stop, fields: {n: count(distinct k)}}}";
+    let job = Job::new(1, "batch: {max_records: 300}", steps);
+    let short = [
+        ("segment.ms", "200"),
+        ("delete.retention.ms", "2000"),
+        ("min.cleanable.dirty.ratio", "0"),
+        ("cleanup.policy", "compact"),
+    ];
+    kafka::create_topic_with(&format!("{}-tine-ledger", job.name), 1, &short);
+    let (mut daemon, mut next) = (job.project.start("--memory 16MiB"), 0);
+    let mut feed = |rows: u64| {
+        (next..next + rows).for_each(|row| job.send(0, &format!("{:016x}@{}", fastrand::u64(..), row / 5)));
+        next += rows;
+        eventually("the rows", || {
+            daemon.metric(r#"tine_records_in_total{spout="input"}"#).filter(|&read| read == next as f64)
+        });
+        daemon.metric("tine_state_bytes").unwrap()
+    };
+    let live = || job.changelog().into_iter().collect::<HashMap<_, _>>().into_values().filter(|is_put| *is_put).count();
+    let sizes: Vec<f64> = (0..16).map(|_| feed(3000)).collect();
+    let peak = |sizes: &[f64]| sizes.iter().copied().fold(0.0, f64::max);
+    assert!(peak(&sizes[8..]) < 1.5 * peak(&sizes[..8]), "{sizes:?}");
+    // A minute has 300 keys, each with about ten cells. In all, half a million were written.
+    assert!(live() < 4000, "{} cells", live());
+    eventually("a short ledger", || {
+        feed(5);
+        (job.changelog().len() < 20_000).then_some(())
+    });
+}
+
+#[test]
+fn a_reset_that_goes_back_starts_the_watermark_afresh() {
+    let job = Job::new(1, "", MINUTES);
+    job.send(0, "a@10 a@70 a@80");
+    job.sender.flush();
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    assert!(
+        job.project
+            .tine("reset job.yaml --spout input --to earliest --yes")
+            .succeeds()
+            .contains("watermark starts afresh")
+    );
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    assert_eq!(brief(&job.output()), "00:00,01:00,1 00:00,01:00,1");
+}

@@ -1,0 +1,71 @@
+//! Event time, in microseconds since 1970.
+
+use super::{Error, Result, excerpt, suggest};
+use chrono::{DateTime, SecondsFormat};
+use chrono_tz::Tz;
+use std::{ops::RangeInclusive, time::Duration};
+
+/// The years 0 to 9999: all that RFC 3339 can write.
+pub(crate) const WRITABLE_MICROS: RangeInclusive<i64> = -62_167_219_200_000_000..=253_402_300_799_999_999;
+
+/// The watermark before any row: nothing has ended, and nothing is late.
+pub(crate) const NO_WATERMARK: i64 = i64::MIN;
+
+/// A row's place in event time. It travels beside the row's fields, so no step has to keep it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Stamp {
+    pub time: i64,
+    /// The watermark that the row met in its own Kafka partition or file. No step has fired past it.
+    pub mark: i64,
+}
+
+impl Stamp {
+    /// For a row that can't be late.
+    pub fn at(time: i64) -> Self {
+        Self { time, mark: NO_WATERMARK }
+    }
+
+    /// For a row that is made of two.
+    pub fn latest(self, other: Self) -> Self {
+        Self { time: self.time.max(other.time), mark: self.mark.max(other.mark) }
+    }
+}
+
+/// The stamps of a chunk's rows.
+#[derive(Clone, Copy)]
+pub(crate) enum Stamps<'a> {
+    Each {
+        times: &'a [i64],
+        marks: &'a [i64],
+    },
+    /// By processing time, every row has its batch's.
+    All(i64),
+}
+
+impl Stamps<'_> {
+    #[inline(always)]
+    pub fn get(self, row: usize) -> Stamp {
+        match self {
+            Self::Each { times, marks } => Stamp { time: times[row], mark: marks[row] },
+            Self::All(time) => Stamp::at(time),
+        }
+    }
+}
+
+/// It is capped far past any time, so that a few can be added to one.
+pub(crate) fn micros(duration: Duration) -> i64 {
+    duration.as_micros().min(1 << 60) as i64
+}
+
+/// RFC 3339 in UTC. Arithmetic can reach times that no calendar names, which come out as the number they are.
+pub(crate) fn show_time(micros: i64) -> String {
+    DateTime::from_timestamp_micros(micros)
+        .map_or_else(|| micros.to_string(), |instant| instant.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+}
+
+pub(crate) fn parse_zone(name: &str) -> Result<Tz> {
+    name.parse().map_err(|_| {
+        let nearest = suggest(name, chrono_tz::TZ_VARIANTS.iter().map(|known| known.name()));
+        Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(name))).about(name)
+    })
+}

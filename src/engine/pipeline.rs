@@ -1,0 +1,71 @@
+//! What the cutter and the committer share, from one recovery to the next.
+
+use super::{Engine, process::Progress, sizing::Sizer};
+use crate::{
+    data::{Budget, Result, Txid},
+    kafka::Limits,
+    operator::{Batch, Effects, Fronts},
+    state::{CellCache, Checkpoint, Planned, Positions, Watermarks},
+};
+use parking_lot::Mutex;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+pub(super) struct Pipeline<'a> {
+    pub sizer: &'a Sizer,
+    pub cache: Arc<CellCache>,
+    pub fronts: Arc<Fronts>,
+    pub progress: watch::Sender<Progress>,
+    pub committed: watch::Sender<Checkpoint>,
+    /// The inputs of the batches that are not committed, where spouts are transactional.
+    pub planned: Mutex<VecDeque<Planned>>,
+    /// Asks for no batch after the one being cut.
+    pub wind_down: CancellationToken,
+    /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
+    pub idle_positions: Mutex<Option<(Txid, Positions)>>,
+    pub budget: Arc<Budget>,
+    pub limits: Limits,
+}
+
+impl<'a> Pipeline<'a> {
+    pub async fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Result<Self> {
+        let (memory, fronts) = (engine.environment.cluster.memory, Arc::new(Fronts::default()));
+        for timed in engine.plan.timed.iter() {
+            fronts.find(&timed.state, last.manifest.state(&timed.state)?.id, &*engine.store.snapshot().await?).await?;
+        }
+        Ok(Self {
+            sizer,
+            cache: Arc::new(CellCache::new(engine.store.clone(), memory.cell_cache)),
+            fronts,
+            progress: watch::Sender::new(Progress { written: last.txid, cleared: last.txid }),
+            committed: watch::Sender::new(last.clone()),
+            planned: Mutex::new(last.planned.iter().cloned().collect()),
+            wind_down: engine.stop.child_token(),
+            idle_positions: Mutex::default(),
+            budget: Budget::new(memory.batches),
+            limits,
+        })
+    }
+}
+
+/// A batch that is cut and being processed. Dropping it ends that.
+pub(super) struct Pending {
+    pub batch: Arc<Batch>,
+    pub work: AbortOnDropHandle<Result<(Effects, Duration)>>,
+    pub input: Input,
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub positions: Positions,
+    pub watermarks: BTreeMap<String, Watermarks>,
+    /// Of the spout that gave the most.
+    pub records: usize,
+    pub has_finite_records: bool,
+    pub cut_time: Duration,
+}

@@ -1,0 +1,108 @@
+//! Builds the steps that [`timed_model`](super::timed_model) does naively, through the public API.
+
+use super::timed_model::{Op, Values};
+use std::time::Duration;
+use tine::{
+    EpochUnit, EventTime, Format, InputField, JoinSide, Late, StateOptions, Stream, Topology, Type, WindowConfig,
+};
+
+/// No row's time is more than this before an earlier one's in its partition.
+pub const DISORDER: i64 = 6;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timed {
+    pub op: Op,
+    pub delay: i64,
+    /// The length of a window that counts its rows.
+    pub chain: Option<i64>,
+    /// That of a count by key beside it, where no row is behind its mark.
+    pub ttl: Option<i64>,
+}
+
+fn seconds(count: i64) -> Duration {
+    Duration::from_secs(count as u64)
+}
+
+/// Of JSON with `k`, `v` and `t`.
+pub fn format() -> Format {
+    let time = InputField::new("ts", Type::Timestamp).from("t").unit(EpochUnit::Seconds);
+    Format::json().field("k", Type::Int).field("v", Type::Int).field("t", Type::Int).with(time)
+}
+
+pub fn values(json: &str) -> Values {
+    let row: tine::Json = json.parse().unwrap();
+    ["k", "a", "b", "c"].map(|name| row[name].as_i64())
+}
+
+/// Gives a stream the fields `k`, `a`, `b` and `c`.
+fn output(stream: &Stream, expressions: &[&str]) -> Stream {
+    let all = expressions.iter().copied().chain(std::iter::repeat("cast(NULL AS bigint)"));
+    stream.map_sql(&["k", "a", "b", "c"].into_iter().zip(all).collect::<Vec<_>>())
+}
+
+impl Timed {
+    pub fn random(random: &mut fastrand::Rng) -> Self {
+        let (slide, is_either, span) = (random.i64(1..5), random.bool(), random.i64(1..8));
+        let op = match random.u8(..7) {
+            0 => Op::Fixed { length: slide, slide, is_distinct: is_either },
+            1 | 2 => Op::Fixed { length: slide + span, slide, is_distinct: is_either },
+            3 => Op::Session { gap: span },
+            4 => Op::Dedup { ttl: DISORDER + span },
+            5 => Op::Join { within: span - 1, is_left: is_either },
+            _ => Op::AsOf { ttl: is_either.then_some(span) },
+        };
+        let takes_late = matches!(op, Op::Fixed { .. } | Op::Join { .. } | Op::Dedup { .. }) && random.bool();
+        let delay = if takes_late { random.i64(0..DISORDER) } else { DISORDER };
+        let may_chain = !takes_late || !matches!(op, Op::Dedup { .. });
+        let chain = Some(random.i64(1..9)).filter(|_| may_chain && random.u8(..3) == 0);
+        Self { op, delay, chain, ttl: Some(random.i64(1..6)).filter(|_| !takes_late && random.bool()) }
+    }
+
+    pub fn event_time(&self) -> EventTime {
+        EventTime::new("ts").delay(seconds(self.delay))
+    }
+
+    /// Gives its output, and that of the count with a `ttl`.
+    pub fn build(&self, topology: &Topology, input: &Stream, late: Late) -> (Stream, Option<Stream>) {
+        let (state, by_key) = (StateOptions::new("timed"), input.group_by(&["k"]));
+        let (start, count) = ("to_unixtime(window_start)", ("n", "count(*)"));
+        let mut stream = match self.op {
+            Op::Fixed { length, slide, is_distinct } => {
+                let fields = [count, ("x", if is_distinct { "count(distinct v % 7)" } else { "sum(v)" })];
+                output(
+                    &by_key.sliding_window(state.late(late), seconds(length), seconds(slide), fields),
+                    &["k", start, "n", "x"],
+                )
+            }
+            Op::Session { gap } => {
+                let sessions = by_key.window(state.late(late), WindowConfig::session(seconds(gap)), [count]);
+                output(&sessions, &["k", start, "to_unixtime(window_end)", "n"])
+            }
+            Op::Dedup { ttl } => output(&input.dedup(state.ttl(seconds(ttl)), &["k", "t"]), &["k", "t"]),
+            Op::Join { within, is_left } => {
+                let [left, right] = ["v % 2 = 0", "v % 2 = 1"].map(|side| input.filter_sql(side).project(&["k", "t"]));
+                let sides = [
+                    JoinSide::inner(&left, &["k"]),
+                    if is_left { JoinSide::outer } else { JoinSide::inner }(&right, &["k"]),
+                ];
+                output(
+                    &topology.join_within(state.late(late), seconds(within), &sides, &["k", "t", "u"]),
+                    &["k", "t", "u"],
+                )
+            }
+            Op::AsOf { ttl } => {
+                let state = ttl.map(seconds).into_iter().fold(state.history(seconds(1)), StateOptions::ttl);
+                let rows = input.filter_sql("v % 3 = 0").map_sql(&[("k", "k"), ("u", "t")]);
+                let table = rows.partition_persist(state, &["k"], Some("u % 5 = 0"));
+                output(&input.lookup(table.by(&["k"]).as_of("ts")), &["k", "t", "u"])
+            }
+        };
+        if let Some(length) = self.chain {
+            let counts = stream.tumbling_window(StateOptions::new("chain").late(Late::Stop), seconds(length), [count]);
+            stream = output(&counts, &["cast(NULL AS bigint)", start, "n"]);
+        }
+        let living =
+            |ttl| by_key.persistent_aggregate(StateOptions::new("living").ttl(seconds(ttl)), [("n", "count(*)")]);
+        (stream, self.ttl.map(|ttl| output(&living(ttl).new_values_stream(), &["k", "n"])))
+    }
+}

@@ -1,0 +1,212 @@
+//! The spouts' watermarks, kept as batches are cut.
+//!
+//! A spout's is the least of those of its Kafka partitions or unfinished files, but for the idle ones. A spout that is all
+//! idle follows those that it is merged with, so its next rows are late where their windows have fired meanwhile.
+
+use super::stamping;
+use crate::{
+    data::{NO_WATERMARK, Origin, Result, show_time},
+    operator::Clock,
+    plan::Plan,
+    spout::{Cut, Part, SpoutTime, Supply},
+    state::Watermarks,
+};
+use std::{collections::BTreeMap, time::Duration};
+
+/// A partition that has been quiet for so long is named, if something waits for it.
+const NOTICED: Duration = Duration::from_secs(10);
+/// A partition is paused only if it is this far ahead, and further than the slowest would get in so many batches.
+const LEAD: i64 = 60_000_000;
+const LEAD_BATCHES: i64 = 4;
+
+struct Track {
+    origin: Origin,
+    supply: Supply,
+    greatest: i64,
+    /// How far it came in the last batch that it had rows in.
+    stride: i64,
+    quiet: Duration,
+}
+
+struct SpoutClock {
+    time: SpoutTime,
+    stored: Watermarks,
+    /// The watermark of the last batch.
+    earlier: i64,
+    /// `None` before its first cut.
+    tracks: Option<Vec<Track>>,
+    is_full: bool,
+}
+
+fn stored_name(origin: &Origin) -> String {
+    origin.partition.map_or_else(|| origin.source.to_string(), |partition| format!("{}:{partition}", origin.source))
+}
+
+fn known(time: i64) -> Option<i64> {
+    (time != NO_WATERMARK).then_some(time)
+}
+
+impl SpoutClock {
+    /// The tracks that hold the watermark back, if they count as idle after so long.
+    fn holding(&self, idle_after: Option<Duration>) -> impl Iterator<Item = &Track> {
+        let is_idle = move |track: &Track| {
+            track.supply == Supply::CaughtUp && idle_after.is_some_and(|limit| track.quiet >= limit)
+        };
+        self.tracks.iter().flatten().filter(move |track| track.supply != Supply::Ended && !is_idle(track))
+    }
+
+    fn clock(&self, patience: Option<Duration>) -> Clock {
+        let least = self.holding(self.time.idle_after.or(patience)).map(|track| track.greatest).min();
+        let reached = self.tracks.as_ref().and(least.or(self.stored.greatest)).zip(self.time.delay);
+        let own = reached.map(|(time, delay)| time.saturating_sub(delay));
+        Clock {
+            watermark: own.max(self.stored.watermark).unwrap_or(NO_WATERMARK),
+            earlier: self.earlier,
+            closed: self.stored.closed,
+            is_idle: self.tracks.is_some() && least.is_none(),
+        }
+    }
+
+    /// Takes on the cut's origins, in order.
+    fn track(&mut self, cut: &Cut, elapsed: Duration) -> &mut [Track] {
+        let only = [(Origin { source: "".into(), partition: None }, cut.supply)];
+        let earlier = self.tracks.take().unwrap_or_default().into_iter().map(|track| (track.origin.clone(), track));
+        let mut earlier: BTreeMap<_, _> = earlier.collect();
+        let track = |(origin, supply): &(Origin, Supply)| match earlier.remove(origin) {
+            Some(track) => Track { supply: *supply, quiet: track.quiet + elapsed, ..track },
+            None => {
+                let greatest = self.stored.origins.get(&stored_name(origin)).copied().unwrap_or(NO_WATERMARK);
+                Track { origin: origin.clone(), supply: *supply, greatest, stride: 0, quiet: Duration::ZERO }
+            }
+        };
+        let mut tracks: Vec<_> =
+            if cut.origins.is_empty() { &only[..] } else { &cut.origins }.iter().map(track).collect();
+        tracks.sort_by(|a, b| a.origin.cmp(&b.origin));
+        self.is_full = cut.supply == Supply::Plenty;
+        self.tracks.insert(tracks)
+    }
+}
+
+pub(super) struct Watermarker<'a> {
+    plan: &'a Plan,
+    /// By spout.
+    spouts: Vec<Option<SpoutClock>>,
+}
+
+impl<'a> Watermarker<'a> {
+    pub fn new(plan: &'a Plan, stored: &BTreeMap<String, Watermarks>) -> Self {
+        let spouts = plan.spouts.iter().map(|node| {
+            let stored = stored.get(&*node.name).cloned().unwrap_or_default();
+            let earlier = stored.watermark.unwrap_or(NO_WATERMARK);
+            node.time.map(|time| SpoutClock { time, stored, earlier, tracks: None, is_full: false })
+        });
+        Self { plan, spouts: spouts.collect() }
+    }
+
+    /// Stamps the rows of one spout's cut. `elapsed` is for how long it was listened to.
+    pub async fn stamp(&mut self, spout: usize, cut: &mut Cut, time_ms: i64, elapsed: Duration) -> Result<()> {
+        let (node, Some(clock)) = (&self.plan.spouts[spout], &mut self.spouts[spout]) else { return Ok(()) };
+        let (time, floor) = (clock.time, clock.stored.watermark.unwrap_or(NO_WATERMARK));
+        let runs = stamping::decode(node, &time, std::mem::take(&mut cut.parts), time_ms).await?;
+        let tracks = clock.track(cut, elapsed);
+        let before: Vec<i64> = tracks.iter().map(|track| track.greatest).collect();
+        for mut run in runs {
+            let index =
+                run.chunk.origin().and_then(|origin| tracks.binary_search_by(|track| track.origin.cmp(origin)).ok());
+            let (track, before) = (&mut tracks[index.unwrap_or(0)], before[index.unwrap_or(0)]);
+            let is_heard = run.chunk.len() > 0;
+            run.chunk = stamping::stamp(run.chunk, &time, &mut track.greatest, floor);
+            if is_heard {
+                (track.quiet, track.stride) = (Duration::ZERO, track.greatest.saturating_sub(before));
+            }
+            let is_whole = run.tombstones == 0 && run.rejected.is_empty() && node.decoder.is_none();
+            cut.parts.push(if is_whole { Part::Rows(run.chunk) } else { Part::Decoded(run) });
+        }
+        let greatest = tracks.iter().filter_map(|track| known(track.greatest)).max();
+        let open = tracks.iter().filter(|track| track.supply != Supply::Ended && track.greatest != NO_WATERMARK);
+        clock.stored.origins = open.map(|track| (stored_name(&track.origin), track.greatest)).collect();
+        clock.stored.greatest = clock.stored.greatest.max(greatest);
+        Ok(())
+    }
+
+    /// Moves each watermark as far as the cuts so far allow.
+    pub fn advance(&mut self) {
+        let clocks = self.clocks();
+        for clock in self.spouts.iter_mut().flatten() {
+            clock.stored.watermark = known(clocks[clock.time.clock].watermark);
+        }
+    }
+
+    /// The end of finite input has closed every window.
+    pub fn seal(&mut self) {
+        let finite = self.spouts.iter_mut().zip(&self.plan.spouts).filter(|(_, node)| node.factory.kind().is_finite);
+        for Watermarks { watermark, greatest, closed, .. } in
+            finite.filter_map(|(clock, _)| Some(&mut clock.as_mut()?.stored))
+        {
+            (*watermark, *closed) = ((*watermark).max(*greatest), *greatest);
+        }
+    }
+
+    /// Gives the batch's clocks.
+    pub fn start_batch(&mut self) -> Vec<Clock> {
+        let clocks = self.clocks();
+        self.spouts.iter_mut().flatten().for_each(|spout| spout.earlier = clocks[spout.time.clock].watermark);
+        clocks
+    }
+
+    /// The clocks that a batch would start with.
+    pub fn clocks(&self) -> Vec<Clock> {
+        self.clocks_with(None)
+    }
+
+    fn clocks_with(&self, patience: Option<Duration>) -> Vec<Clock> {
+        let mut clocks = vec![Clock::default(); self.plan.clocks];
+        self.spouts.iter().flatten().for_each(|spout| clocks[spout.time.clock] = spout.clock(patience));
+        let own = clocks.clone();
+        for merged in &self.plan.merged_spouts {
+            let ids = || merged.iter().filter_map(|&spout| Some(self.spouts[spout].as_ref()?.time.clock));
+            let busy = ids().filter(|&id| !own[id].is_idle).map(|id| own[id].watermark).min();
+            let reached = busy.or_else(|| ids().map(|id| own[id].watermark).max()).unwrap_or(NO_WATERMARK);
+            ids().filter(|&id| own[id].is_idle).for_each(|id| clocks[id].watermark = clocks[id].watermark.max(reached));
+        }
+        clocks
+    }
+
+    pub fn stored(&self) -> BTreeMap<String, Watermarks> {
+        let spouts = self.plan.spouts.iter().zip(&self.spouts);
+        spouts.filter_map(|(node, clock)| Some((node.name.to_string(), clock.as_ref()?.stored.clone()))).collect()
+    }
+
+    /// A spout's Kafka partitions that are far ahead of one that is still catching up.
+    pub fn paused(&self, spout: usize) -> Vec<Origin> {
+        let behind = |spout: usize| {
+            let tracks = self.spouts[spout].iter().flat_map(|clock| clock.tracks.iter().flatten());
+            tracks.filter(|track| track.supply == Supply::Some && track.greatest != NO_WATERMARK)
+        };
+        // Only one that fills batches holds others up, so one that does not answer never does.
+        let fills = |spout: &&usize| self.spouts[**spout].as_ref().is_some_and(|clock| clock.is_full);
+        let others = self.plan.paced_spouts.iter().filter(|paced| paced.contains(&spout)).flatten().filter(fills);
+        let Some(slowest) = others.flat_map(|&other| behind(other)).min_by_key(|track| track.greatest) else {
+            return Vec::new();
+        };
+        let limit = slowest.greatest.saturating_add(slowest.stride.saturating_mul(LEAD_BATCHES).max(LEAD));
+        behind(spout).filter(|track| track.greatest > limit).map(|track| track.origin.clone()).collect()
+    }
+
+    /// For each spout, the quiet partition without which a timer would be due, in words.
+    pub fn holders(&self, is_due: impl Fn(Vec<Clock>) -> bool) -> Vec<Option<String>> {
+        let (now, freed) = (self.clocks(), self.clocks_with(Some(NOTICED)));
+        let matters = is_due(freed.clone()) && !is_due(now.clone());
+        let holder = |spout: &Option<SpoutClock>| {
+            let spout = spout.as_ref().filter(|spout| matters && spout.time.idle_after.is_none())?;
+            let track = spout.holding(None).min_by_key(|track| track.greatest)?;
+            let (held, free) = (now[spout.time.clock], freed[spout.time.clock]);
+            let is_cause = track.quiet >= NOTICED && (free.watermark > held.watermark || free.is_idle);
+            let name = track.origin.partition.map_or_else(|| "the spout".to_owned(), |_| track.origin.to_string());
+            let since = known(track.greatest)
+                .map_or("has had no record".to_owned(), |time| format!("is quiet at {}", show_time(time)));
+            is_cause.then(|| format!("{name} {since}. To go on without it, set `event_time.idle_after`"))
+        };
+        self.spouts.iter().map(holder).collect()
+    }
+}

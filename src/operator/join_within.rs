@@ -1,0 +1,249 @@
+//! `join` with `within`: pairs the rows of two streams whose times are at most so far apart, across batches.
+//!
+//! A key's head lists its rows that may still match. Each of them is a cell, and has a timer for when it no longer can.
+
+use super::{Batch, Held, JoinPlan, LateRows, Operator, Output, StateDef, Time, Timer};
+use crate::{
+    aggregate::Groups,
+    data::{Arena, Chunk, Fields, Result, Stamp, Value},
+    state::{Key, Loaded, Reader, StateId, Update, key, put_signed, put_unsigned},
+};
+use arrow::array::Array;
+use async_trait::async_trait;
+use foldhash::HashMap;
+use std::sync::Arc;
+
+const HEAD: u8 = 0;
+const ROW: u8 = 1;
+
+pub(crate) struct WithinPlan {
+    pub def: Arc<StateDef>,
+    pub join: Arc<JoinPlan>,
+    pub output: Fields,
+    pub within: i64,
+    pub time: Time,
+    pub late: [LateRows; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Entry {
+    time: i64,
+    /// It names the row's cell.
+    serial: u64,
+    is_matched: bool,
+    /// Where this batch has the row, if it came in this batch.
+    fresh: Option<usize>,
+}
+
+/// Each side's rows in order of time.
+#[derive(Debug, Default, PartialEq)]
+struct Head {
+    serials: u64,
+    sides: [Vec<Entry>; 2],
+}
+
+impl Head {
+    fn encode(&self) -> Vec<u8> {
+        let (mut out, mut earlier) = (Vec::new(), 0);
+        put_unsigned(&mut out, self.serials);
+        for (side, entry) in (0..).zip(&self.sides).flat_map(|(side, all)| all.iter().map(move |entry| (side, entry))) {
+            put_unsigned(&mut out, (self.serials - entry.serial) << 2 | u64::from(entry.is_matched) << 1 | side);
+            put_signed(&mut out, (entry.time - std::mem::replace(&mut earlier, entry.time)).into());
+        }
+        out
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let (mut reader, mut time) = (Reader(bytes), 0_i64);
+        let mut head = Self { serials: reader.unsigned()?, ..Self::default() };
+        while !reader.is_empty() {
+            let flags: u64 = reader.unsigned()?;
+            let serial = head.serials.checked_sub(flags >> 2).ok_or_else(Reader::damaged)?;
+            time = time.wrapping_add(reader.time()?);
+            head.sides[flags as usize & 1].push(Entry { time, serial, is_matched: flags & 2 != 0, fresh: None });
+        }
+        Ok(head)
+    }
+}
+
+/// A row's fields other than its key's.
+#[derive(Clone, Copy)]
+enum Source {
+    Fresh(usize),
+    Stored(usize),
+}
+
+/// The cells of rows that a batch reads, writes or deletes.
+struct RowCells {
+    id: StateId,
+    keys: Vec<Key>,
+    indices: HashMap<(usize, u64), usize>,
+}
+
+impl RowCells {
+    fn index(&mut self, groups: &Groups, group: usize, entry: &Entry) -> usize {
+        *self.indices.entry((group, entry.serial)).or_insert_with(|| {
+            let mut serial = Vec::new();
+            put_unsigned(&mut serial, entry.serial);
+            self.keys.push(self.id.key_of(&[&[ROW], groups.key(group), &serial]));
+            self.keys.len() - 1
+        })
+    }
+
+    fn source(&mut self, groups: &Groups, group: usize, entry: &Entry) -> Source {
+        entry.fresh.map_or_else(|| Source::Stored(self.index(groups, group, entry)), Source::Fresh)
+    }
+}
+
+/// A row of the output: its key's group, its time, and each side's row.
+type Pair = (usize, i64, Source, Option<Source>);
+
+pub(crate) struct JoinWithin {
+    plan: Arc<WithinPlan>,
+    id: StateId,
+    groups: Groups,
+    fresh: Arena,
+    /// Each row's group, side and time, and where `fresh` has it.
+    arrivals: Vec<(usize, usize, i64, usize)>,
+    pairs: Vec<Pair>,
+    held: Held,
+}
+
+impl JoinWithin {
+    pub fn new(plan: &Arc<WithinPlan>, batch: &Batch) -> Result<Self> {
+        let (id, (groups, fresh, arrivals, pairs, held)) =
+            (batch.manifest.state(&plan.def.name)?.id, Default::default());
+        Ok(Self { plan: plan.clone(), id, groups, fresh, arrivals, pairs, held })
+    }
+
+    fn is_left_join(&self) -> bool {
+        self.plan.join.sides[1].is_outer
+    }
+
+    fn pair_up(&mut self, heads: &mut [Head], cells: &mut RowCells, out: &Output<'_>) -> Result<()> {
+        for &(group, side, time, fresh) in &self.arrivals {
+            let (head, before) = (&mut heads[group], self.pairs.len());
+            let mut entry = Entry { time, serial: head.serials, is_matched: false, fresh: Some(fresh) };
+            let others = &mut head.sides[1 - side];
+            let first = others.partition_point(|other| other.time < time - self.plan.within);
+            for other in others[first..].iter_mut().take_while(|other| other.time <= time + self.plan.within) {
+                (entry.is_matched, other.is_matched) = (true, true);
+                let [left, right] = if side == 0 { [&entry, other] } else { [other, &entry] };
+                let [left_row, right_row] = [left, right].map(|each| cells.source(&self.groups, group, each));
+                self.pairs.push((group, left.time, left_row, Some(right_row)));
+            }
+            let own = &mut head.sides[side];
+            own.insert(own.partition_point(|known| known.time <= time), entry);
+            head.serials += 1;
+            self.held.add((self.pairs.len() - before) * size_of::<Pair>(), out)?;
+        }
+        Ok(())
+    }
+
+    fn emit(&self, cells: &Loaded, out: &mut Output<'_>) -> Result<()> {
+        let (plan, mut row) = (&self.plan, Vec::new());
+        let mut rows = out.rows(plan.output.clone());
+        let kept = [0, 1].map(|side| {
+            let side = &plan.join.sides[side];
+            Fields::unnamed(side.kept.iter().map(|&column| side.fields[column].ty.clone()))
+        });
+        for &(group, time, left, right) in &self.pairs {
+            row.clear();
+            key::decode_row(self.groups.key(group), &plan.def.key, &mut row)?;
+            for (source, fields) in [Some(left), right].into_iter().flatten().zip(&kept) {
+                let encoded = match source {
+                    Source::Fresh(index) => self.fresh.bytes(index),
+                    Source::Stored(index) => cells.value(index).ok_or_else(Reader::damaged)?,
+                };
+                key::decode_row(encoded, fields, &mut row)?;
+            }
+            row.resize(plan.output.len(), Value::Null);
+            rows.push(&row, (plan.time == Time::Event).then_some(Stamp::at(time)), out)?;
+        }
+        rows.flush(out)
+    }
+}
+
+#[async_trait]
+impl Operator for JoinWithin {
+    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        let (side, before, mut assigned) = (&self.plan.join.sides[chunk.side], self.fresh.memory(), Vec::new());
+        let (keys, stamps) = (chunk.select(&side.key.1), self.plan.time.stamps(&chunk, &out.task.batch)?);
+        self.groups.assign(&keys.views(&side.key.0), chunk.len(), &mut assigned);
+        let (columns, mut late) = (chunk.views(&side.fields), Vec::new());
+        for (row, group) in assigned.into_iter().enumerate() {
+            let (Stamp { time, mark }, fresh) = (stamps.get(row), self.fresh.len());
+            if time < mark {
+                late.push(row as u32);
+                continue;
+            }
+            self.fresh
+                .push_with(|bytes| side.kept.iter().for_each(|&column| key::encode(bytes, &columns[column].get(row))));
+            if keys.columns.iter().all(|column| column.is_valid(row)) {
+                self.arrivals.push((group as usize, chunk.side, time, fresh));
+            } else if chunk.side == 0 && self.is_left_join() {
+                // A null matches nothing, so there is nothing to wait for.
+                self.pairs.push((group as usize, time, Source::Fresh(fresh), None));
+            }
+        }
+        self.held.add(self.fresh.memory() - before + chunk.len() * 4 * size_of::<Entry>(), out)?;
+        self.plan.late[chunk.side].handle(&chunk, late, out)
+    }
+
+    async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        let (batch, due, plan) = (out.task.batch.clone(), std::mem::take(&mut out.task.due), self.plan.clone());
+        due.timers.iter().for_each(|timer| _ = self.groups.intern(&timer.key));
+        let mut stored =
+            batch.cells.load(self.groups.keys().map(|key| self.id.key_of(&[&[HEAD], key])).collect()).await?;
+        let heads =
+            (0..stored.len()).map(|group| stored.value(group).map_or_else(|| Ok(Head::default()), Head::decode));
+        let mut heads = heads.collect::<Result<Vec<_>>>()?;
+        let mut cells = RowCells { id: self.id, keys: Vec::new(), indices: HashMap::default() };
+        self.pair_up(&mut heads, &mut cells, out)?;
+
+        // For each cell that changes, the row that it takes, or none.
+        let (mut changes, over) = (Vec::new(), |entry: &Entry| entry.time + plan.within + 1);
+        for (group, head) in heads.iter_mut().enumerate() {
+            let key = self.groups.key(group);
+            for (side, entries) in head.sides.iter_mut().enumerate() {
+                for entry in entries.drain(..entries.partition_point(|entry| over(entry) <= due.reach)) {
+                    if side == 0 && !entry.is_matched && self.is_left_join() {
+                        self.pairs.push((group, entry.time, cells.source(&self.groups, group, &entry), None));
+                    }
+                    changes
+                        .extend(entry.fresh.is_none().then(|| (group, cells.index(&self.groups, group, &entry), None)));
+                }
+                for entry in entries.iter().filter(|entry| entry.fresh.is_some()) {
+                    changes.push((group, cells.index(&self.groups, group, entry), entry.fresh));
+                    out.task.effects.timers.push(Timer::new(over(entry), key));
+                }
+            }
+            let update = Update::put(stored.key(group), &head.encode());
+            let update = update.map_err(|error| plan.def.blame_key(key, error.advise("Or shorten `within`")))?;
+            stored.set(group, if head.sides.iter().all(Vec::is_empty) { Update::Delete } else { update });
+        }
+        batch.cells.store(stored)?;
+        let mut cells = batch.cells.load(cells.keys).await?;
+        self.emit(&cells, out)?;
+        for (group, index, fresh) in changes {
+            let update =
+                fresh.map_or(Ok(Update::Delete), |fresh| Update::put(cells.key(index), self.fresh.bytes(fresh)));
+            cells.set(index, update.map_err(|error| plan.def.blame_key(self.groups.key(group), error))?);
+        }
+        batch.cells.store(cells)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Golden: users' stores hold these.
+    #[test]
+    fn stored_bytes() {
+        let entry = |time, serial, is_matched| vec![Entry { time, serial, is_matched, fresh: None }];
+        let head = Head { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
+        assert_eq!(head.encode(), [2, 10, 10, 5, 1]);
+        assert_eq!(Head::decode(&head.encode()).unwrap(), head);
+    }
+}

@@ -1,0 +1,136 @@
+//! The arithmetic of windows that come at fixed steps.
+//!
+//! A *position* is how many rows of the key came before, or milliseconds on the clocks of the window's zone.
+
+use chrono::{DateTime, Offset, TimeZone};
+use chrono_tz::Tz;
+use foldhash::HashMap;
+
+const HOUR: i64 = 3_600_000;
+const DAY: i64 = 24 * HOUR;
+
+/// A window is known by the position of its end.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    pub length: i64,
+    pub slide: i64,
+    /// One of the ends.
+    phase: i64,
+}
+
+impl Grid {
+    pub(super) fn starting_at_slides(length: i64, slide: i64) -> Self {
+        Self { length, slide, phase: length }
+    }
+
+    pub(super) fn ending_at_slides(length: i64, slide: i64) -> Self {
+        Self { length, slide, phase: 0 }
+    }
+
+    /// The first window that holds a position.
+    pub(super) fn first_end(&self, position: i64) -> i64 {
+        position - (position - self.phase).rem_euclid(self.slide) + self.slide
+    }
+
+    pub(super) fn last_end(&self, position: i64) -> i64 {
+        self.first_end(position + self.length) - self.slide
+    }
+}
+
+/// Turns instants, in microseconds, into positions and back.
+pub(super) struct Calendar {
+    zone: Option<Tz>,
+    /// Windows of up to an hour keep their length when the clocks change, so their positions leave whole hours out.
+    modulus: Option<i64>,
+    instants: HashMap<i64, i64>,
+}
+
+impl Calendar {
+    pub fn new(grid: Grid, zone: Option<Tz>) -> Self {
+        let is_short = grid.length <= HOUR && HOUR % grid.slide == 0;
+        Self { zone, modulus: is_short.then_some(grid.slide), instants: HashMap::default() }
+    }
+
+    fn offset(&self, millis: i64) -> i64 {
+        let Some((zone, instant)) = self.zone.zip(DateTime::from_timestamp_millis(millis)) else { return 0 };
+        let offset = i64::from(zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()) * 1000;
+        self.modulus.map_or(offset, |slide| offset.rem_euclid(slide))
+    }
+
+    /// It never goes back: while the clocks repeat an hour, it stands at that hour's last moment.
+    pub fn position(&self, instant: i64) -> i64 {
+        let millis = instant.div_euclid(1000);
+        let (offset, earlier) = (self.offset(millis), self.offset(millis - DAY));
+        if earlier <= offset {
+            return millis + offset;
+        }
+        let change = first_where(millis - DAY, millis, |moment| self.offset(moment) != earlier);
+        (millis + offset).max(change + earlier - 1)
+    }
+
+    /// The first instant at or past a position.
+    pub fn instant(&mut self, position: i64) -> i64 {
+        if self.zone.is_none() {
+            return position * 1000;
+        }
+        if let Some(&known) = self.instants.get(&position) {
+            return known;
+        }
+        let [a, b] = [-DAY, DAY].map(|days| position - self.offset(position + days));
+        let instant = 1000 * first_where(a.min(b), a.max(b), |millis| self.position(millis * 1000) >= position);
+        *self.instants.entry(position).or_insert(instant)
+    }
+}
+
+/// The first number from `low` to `high` for which something holds that holds from there on.
+fn first_where(mut low: i64, mut high: i64, holds: impl Fn(i64) -> bool) -> i64 {
+    while low < high {
+        let middle = low + (high - low) / 2;
+        if holds(middle) { high = middle } else { low = middle + 1 }
+    }
+    low
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::show_time;
+
+    fn window(zone: Tz, length: i64, at: &str) -> String {
+        let grid = Grid::starting_at_slides(length, length);
+        let mut calendar = Calendar::new(grid, Some(zone));
+        let end = grid.first_end(calendar.position(DateTime::parse_from_rfc3339(at).unwrap().timestamp_micros()));
+        [end - length, end].map(|position| show_time(calendar.instant(position))[5..16].to_owned()).join(" ")
+    }
+
+    #[test]
+    fn days_follow_the_clocks_and_hours_keep_their_length() {
+        let (berlin, sao_paulo) = (Tz::Europe__Berlin, Tz::America__Sao_Paulo);
+        assert_eq!(window(berlin, DAY, "2025-03-30T12:00:00Z"), "03-29T23:00 03-30T22:00");
+        assert_eq!(window(berlin, DAY, "2025-10-26T01:30:00Z"), "10-25T22:00 10-26T23:00");
+        assert_eq!(window(berlin, HOUR, "2025-10-26T01:30:00Z"), "10-26T01:00 10-26T02:00");
+        // 02:00 is skipped, and then comes twice.
+        assert_eq!(window(berlin, 2 * HOUR, "2025-03-30T01:30:00Z"), "03-30T01:00 03-30T02:00");
+        assert_eq!(window(berlin, 2 * HOUR, "2025-10-26T01:30:00Z"), "10-26T00:00 10-26T03:00");
+        assert_eq!(window(Tz::Asia__Kolkata, HOUR, "2025-01-01T00:00:00Z"), "12-31T23:30 01-01T00:30");
+        // Midnight is skipped, and the hour before it comes twice.
+        assert_eq!(window(sao_paulo, DAY, "2017-10-15T12:00:00Z"), "10-15T03:00 10-16T02:00");
+        assert_eq!(window(sao_paulo, DAY, "2018-02-18T02:30:00Z"), "02-17T02:00 02-18T03:00");
+    }
+
+    #[test]
+    fn every_instant_lies_within_its_window() {
+        let zones = [Tz::Europe__Berlin, Tz::Australia__Lord_Howe, Tz::Pacific__Apia, Tz::Asia__Kathmandu];
+        for (zone, length) in
+            zones.into_iter().flat_map(|zone| [HOUR / 4, HOUR, 5 * HOUR / 2, DAY].map(|each| (zone, each)))
+        {
+            let grid = Grid::starting_at_slides(length, length);
+            let mut calendar = Calendar::new(grid, Some(zone));
+            // All of 2011, in which Samoa left out a day.
+            for instant in (1_293_840_000..1_325_462_400).step_by(9_973).map(|seconds: i64| seconds * 1_000_000) {
+                let end = grid.first_end(calendar.position(instant));
+                assert!((calendar.instant(end - length)..calendar.instant(end)).contains(&instant), "{zone} {instant}");
+            }
+        }
+    }
+}

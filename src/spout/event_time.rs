@@ -1,0 +1,72 @@
+//! What a user says about the time of a spout's rows.
+
+use crate::data::{Error, Fields, Result, Type, micros};
+use std::time::Duration;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// Which field says when each row's event happened, and how far out of order rows may come.
+#[derive(Clone, Debug)]
+pub struct EventTime {
+    field: String,
+    delay: Option<Duration>,
+    idle_after: Option<Duration>,
+    max_future: Option<Duration>,
+}
+
+/// An [`EventTime`], fitted to a spout. Its spans are in microseconds.
+#[derive(Clone, Copy)]
+pub(crate) struct SpoutTime {
+    /// An index into its batch's clocks.
+    pub clock: usize,
+    pub column: usize,
+    /// `None` until the end of the input.
+    pub delay: Option<i64>,
+    pub idle_after: Option<Duration>,
+    pub max_future: i64,
+}
+
+impl EventTime {
+    /// By this timestamp field, with no delay. A record that lacks it is bad.
+    pub fn new(field: impl Into<String>) -> Self {
+        Self { field: field.into(), delay: Some(Duration::ZERO), idle_after: None, max_future: None }
+    }
+
+    /// Keeps the watermark of each Kafka partition or file so far behind the greatest time that it has had.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = Some(delay);
+        self
+    }
+
+    /// Has no watermark until finite input has ended, so its rows may come in any order.
+    pub fn until_end(mut self) -> Self {
+        self.delay = None;
+        self
+    }
+
+    /// Lets the watermark go on without a Kafka partition that is caught up, and has been quiet for so long.
+    pub fn idle_after(mut self, quiet: Duration) -> Self {
+        self.idle_after = Some(quiet);
+        self
+    }
+
+    /// Makes a record bad if its time is so far past its batch's. The default is a day, and no limit for finite input.
+    pub fn max_future(mut self, limit: Duration) -> Self {
+        self.max_future = Some(limit);
+        self
+    }
+
+    pub(crate) fn fit(&self, fields: &Fields, is_finite: bool, clock: usize) -> Result<SpoutTime> {
+        let column = fields.index_of(&self.field).map_err(|error| error.within("event_time"))?;
+        if fields[column].ty != Type::Timestamp {
+            let message = format!("the event time must be a timestamp, and is `{}`. Change its type", fields[column]);
+            return Err(Error::invalid(message).about(&self.field));
+        }
+        if self.delay.is_none() && !is_finite {
+            let message = "`until_end` waits for the end of the input, and this has none. Give a delay, such as 5s";
+            return Err(Error::invalid(message).about("until_end"));
+        }
+        let max_future = self.max_future.or((!is_finite).then_some(DAY)).map_or(i64::MAX, micros);
+        Ok(SpoutTime { clock, column, delay: self.delay.map(micros), idle_after: self.idle_after, max_future })
+    }
+}

@@ -1,0 +1,79 @@
+//! The operations that a window is made of.
+
+use super::{Agg, StateOptions, Tip, timing::StepTime};
+use crate::{
+    data::{Error, Result},
+    operator::{
+        Access, Batch, Clock, CombineSlices, CountWindow, Feed, Holds, Late, Routing, SessionWindow, Slice, Time,
+        TimeWindow, Timed, Totals, WINDOW_HEAD, WindowShape,
+    },
+};
+
+impl Tip<'_> {
+    pub(super) fn window(
+        &mut self,
+        key: &[String],
+        state: &StateOptions,
+        shape: WindowShape,
+        aggregates: Vec<Agg>,
+    ) -> Result<()> {
+        let WindowShape::Count(grid) = shape else { return self.window_of_time(key, state, shape, aggregates) };
+        state.allow(&["ttl"])?;
+        let (aggregation, (ttl, access)) = (self.prepare(key, aggregates)?, self.ttl(state, WINDOW_HEAD)?);
+        let def = self.define(&state.name, Holds::Windows(shape, Time::Processing), &aggregation, ttl)?;
+        self.gather(&aggregation, false, Routing::by_no_key())?;
+        self.add(shape.fields(&def)?, access, move |batch| CountWindow::new(&def, grid, batch))
+    }
+
+    fn window_of_time(
+        &mut self,
+        key: &[String],
+        state: &StateOptions,
+        shape: WindowShape,
+        aggregates: Vec<Agg>,
+    ) -> Result<()> {
+        state.allow(&["late"])?;
+        let (by, input, is_finite) =
+            (self.step_time(state.time)?, self.fields(), self.graph.nodes[self.node].is_finite);
+        if state.late.is_none() && by.time == Time::Event && !is_finite {
+            return Err(Error::invalid(
+                "its input has no end, so it must say what becomes of a row that comes after its window has ended. \
+                 Add `late: drop`, `late: stop`, or a sink such as `late: {kafka: {topic: NAME}}`",
+            ));
+        }
+        let late = self.late_rows(state.late.as_ref().unwrap_or(&Late::Stop), input.clone())?;
+        let StepTime { time, clocks } = by.clone();
+        let closed = move |batch: &Batch| Clock::merged(&batch.clocks.lock(), &clocks).closed.filter(|_| is_finite);
+        let onward = self.onward(&by, 0, Some(shape));
+        let clock = onward.as_ref().map(|onward| onward.clock);
+        let timed = Timed { fan_out: shape.fan_out(), onward, ..Timed::new(&state.name, time, by.clocks) };
+        let access = self.time_state(timed, &state.name);
+
+        if let WindowShape::Time(grid, zone) = shape {
+            self.add(input.clone(), Access::default(), move |batch| {
+                Ok(Slice::new(grid, zone, time, late.clone(), closed(batch)))
+            })?;
+            let aggregation = self.prepare_keeping(key, aggregates, input.len()..input.len() + 2)?;
+            let def = self.define(&state.name, Holds::Windows(shape, time), &aggregation, None)?;
+            let feed = if def.keeps_totals() {
+                self.add(CombineSlices::fields(), Access::default(), move |_| {
+                    Ok(CombineSlices::new(Totals::new(&aggregation)))
+                })?;
+                self.repartition(Routing::EncodedKey).map(|()| Feed::Partials)?
+            } else {
+                self.gather(&aggregation, false, Routing::by_no_key())?
+            };
+            self.add(shape.fields(&def)?, access, move |batch| TimeWindow::new(&def, grid, zone, time, feed, batch))?;
+        } else if let WindowShape::Session { gap, max_length } = shape {
+            let aggregation =
+                self.prepare_keeping(key, aggregates, 0..late.sink.as_ref().map_or(0, |_| input.len()))?;
+            let def = self.define(&state.name, Holds::Windows(shape, time), &aggregation, None)?;
+            self.gather(&aggregation, false, Routing::by_no_key())?;
+            self.add(shape.fields(&def)?, access, move |batch| {
+                SessionWindow::new(&def, (gap, max_length), time, late.clone(), closed(batch), batch)
+            })?;
+        }
+        self.hold_back(&state.name, clock);
+        Ok(())
+    }
+}
