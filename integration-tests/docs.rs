@@ -79,6 +79,17 @@ fn the_tutorial() {
 }
 
 #[test]
+fn the_cookbook() {
+    for name in ["merchant-totals", "daily-revenue", "visits", "unpaid-orders", "card-alerts"] {
+        let (recipe, project) = (page(&format!("docs/cookbook/{name}.md")), Project::new("").with("LC_ALL", "C"));
+        std::os::unix::fs::symlink(Path::new(ROOT).join("config"), project.path("config")).unwrap();
+        assert!(page(&format!("config/{name}/job.yaml")).ends_with(&blocks(&recipe, "yaml")[0]));
+        assert!(blocks(&recipe, "console")[0].ends_with(&page(&format!("config/{name}/expected.jsonl"))));
+        follow(&project, &blocks(&recipe, "console")[0]);
+    }
+}
+
+#[test]
 fn the_example_settings_are_valid() {
     let project = Project::new(&page("config/payments.yaml"));
     project.write("settings.yaml", page("config/settings.yaml"));

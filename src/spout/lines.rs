@@ -4,7 +4,7 @@ use crate::{
     data::{Error, Result},
     format::Dialect,
 };
-use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
@@ -49,11 +49,7 @@ pub(super) struct Lines {
 /// The content after its first `skip` bytes.
 fn open(path: &Path, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
     const BUFFER: usize = 256 << 10;
-    let utf16 = |start: &[u8]| match start {
-        [0xFF, 0xFE, ..] | [1..=255, 0, 1..=255, 0, ..] => Some(UTF_16LE),
-        [0xFE, 0xFF, ..] | [0, 1..=255, 0, 1..=255, ..] => Some(UTF_16BE),
-        _ => None,
-    };
+    let utf16 = |start: &[u8]| Encoding::for_bom(start).map(|(encoding, _)| encoding).filter(|&encoding| encoding != UTF_8);
     let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
     let mut content: Box<dyn BufRead + Send> = match file.fill_buf()? {
         [0x1F, 0x8B, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file))),
