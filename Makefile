@@ -1,7 +1,7 @@
 # scripts/cargo installs what a build lacks, and scripts/with-kafka starts a Kafka for as long as a command runs.
 CARGO := scripts/cargo
 
-.PHONY: demo build test lint sim chaos bench
+.PHONY: demo build test lint sim chaos fuzz bench
 
 demo: ## Build Tine, and show live totals on an in-process broker
 	@echo "==> Building Tine. The first time takes a few minutes"
@@ -11,6 +11,7 @@ build: ## Leave the binary at target/release/tine
 	$(CARGO) build --locked --release
 
 test: ## Run every test, against a real Apache Kafka
+	scripts/test-tools >/dev/null
 	$(CARGO) test --locked --no-run
 	scripts/with-kafka $(CARGO) test --locked --no-fail-fast
 	WORKLOAD=keyed_totals SYSTEM=tine,bare-reader PERCENT=1 RUNS=1 scripts/with-kafka $(CARGO) test --locked --bench workloads
@@ -25,7 +26,11 @@ chaos: ## Move money through the release binary and three brokers, under FAULTS=
 	$(CARGO) bench --locked --bench chaos --no-run
 	scripts/chaos $(CARGO) bench --locked --bench chaos
 
+fuzz: ## Feed each decoder and each reader of stored bytes mutated input, side by side, for SECONDS=n
+	FUZZ_SECONDS=$(or $(SECONDS),600) $(CARGO) test --locked --lib fuzz_ -- --show-output --test-threads 32
+
 bench: ## Compare Tine with its peers and a bare reader. WORKLOAD= and SYSTEM= pick a part
 	scripts/peers
+	scripts/test-tools >/dev/null
 	$(CARGO) bench --locked --bench workloads --no-run
 	scripts/with-kafka $(CARGO) bench --locked --bench workloads

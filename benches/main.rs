@@ -6,11 +6,14 @@
 mod chart;
 mod compare;
 mod follower;
+mod formats;
 mod hot_loops;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
 mod latency;
+#[path = "../integration-tests/support/postgres.rs"]
+mod postgres;
 mod process;
 mod queries;
 mod recovery;
@@ -27,7 +30,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 17] = [
+const PARTS: [Part; 19] = [
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
     ("word_count", || compare::run(Workload::WORD_COUNT)),
@@ -38,6 +41,8 @@ const PARTS: [Part; 17] = [
     ("dedup", || compare::run(Workload::DEDUP)),
     ("lookup", || compare::run(Workload::LOOKUP)),
     ("jump", scaling::watermark_jump),
+    ("formats", formats::run),
+    ("postgres", formats::postgres),
     ("latency", latency::run),
     ("scaling", scaling::with_load),
     ("cores", scaling::with_cores),

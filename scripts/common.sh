@@ -42,3 +42,14 @@ conda_prefix() {
   fi
   echo "$prefix"
 }
+
+# Takes a name to show, a POM, the property that sets its version, and the folder that its jars go to.
+fetch_jars() {
+  have java || need_packages default-jre-headless
+  [ ! -d "$4" ] || return 0
+  have mvn || need_packages maven
+  say "Fetching $1 through Maven"
+  mvn -B -f "$2" "$3" "-DoutputDirectory=$4.part" dependency:copy-dependencies >"$cache/maven.log" 2>&1 ||
+    fail "could not fetch the jars of $1. See $cache/maven.log"
+  mv "$4.part" "$4"
+}

@@ -32,7 +32,7 @@ pub type HotLoop = Box<dyn FnMut() -> Result<()>>;
 
 fn decoding(format: &Format, lines: &[Vec<u8>]) -> Result<(Decoder, Records, Chunk)> {
     let (decoder, mut records) =
-        (Decoder::new(format, false)?, Records::new(Origin { source: "".into(), partition: None }));
+        (Decoder::new(format, "".as_ref(), false)?, Records::new(Origin { source: "".into(), partition: None }));
     lines.iter().for_each(|line| records.push(0, Some(line)));
     let chunk = decoder.decode(&records, 0)?.chunk;
     Ok((decoder, records, chunk))

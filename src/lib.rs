@@ -73,7 +73,7 @@ pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
-pub use format::{Csv, EpochUnit, Format, InputField};
+pub use format::{Avro, Csv, EpochUnit, Format, InputField, Protobuf, SchemaRegistry};
 pub use operator::{
     ColumnFunction, Filter, Function, Late, MultiReducer, OnError, OnMiss, Partitioner, Time, WindowConfig, WindowSize,
 };

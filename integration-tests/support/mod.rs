@@ -3,15 +3,24 @@
 pub mod kafka;
 mod node;
 mod payments;
+mod postgres;
 mod process;
+mod registry;
 mod relay;
 
 pub use node::Node;
 pub use payments::{Feed, Payments};
+pub use postgres::Postgres;
 pub use process::{Daemon, Project};
+pub use registry::Registry;
 pub use relay::Relay;
 
-use std::time::{Duration, Instant};
+use std::{
+    io::Write,
+    path::Path,
+    process::{Command, Stdio},
+    time::{Duration, Instant},
+};
 
 /// Waits for something that must come. The limit is there only so that a failure ends.
 #[track_caller]
@@ -24,6 +33,27 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < 2 * kafka::TIMEOUT, "never saw {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Runs a program to its end, and gives what it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command, input: &[u8]) -> Vec<u8> {
+    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child =
+        piped.spawn().unwrap_or_else(|cause| panic!("{command:?}: {cause}. `make test` installs what tests need"));
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// Writes `<name>.crt` and `<name>.key`: a certificate for 127.0.0.1 that signs itself.
+pub fn certify(folder: &Path, name: &str) {
+    let arguments = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name} \
+         -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
+    );
+    output_of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(folder), b"");
 }
 
 pub fn json(text: impl AsRef<[u8]>) -> serde_json::Value {

@@ -112,10 +112,10 @@ impl Fold for Histogram {
     }
 
     fn answer(&self, _input: &Type) -> Result<Value<'static>> {
-        let (rank, mut seen) = (self.fraction * self.buckets.values().sum::<u64>() as f64, 0);
+        let (rank, mut seen) = (self.fraction * self.buckets.values().map(|&count| count as f64).sum::<f64>(), 0.0);
         let bucket = self.buckets.iter().find(|(_, count)| {
-            seen += **count;
-            seen as f64 >= rank
+            seen += **count as f64;
+            seen >= rank
         });
         let middle =
             |bucket: i32| f64::from_bits(u64::from(bucket.unsigned_abs()) << DROPPED_BITS | 1 << (DROPPED_BITS - 1));

@@ -98,3 +98,30 @@ fn sketches_are_within_their_stated_error() {
         );
     }
 }
+
+#[test]
+fn fuzz_stored_totals() {
+    let types = ["int", "float", "decimal(4,2)"].map(|name| name.parse::<Type>().unwrap());
+    let calls = Aggregate::NAMES
+        .iter()
+        .flat_map(|name| types.iter().flat_map(move |ty| [false, true].map(|is_distinct| (name, ty, is_distinct))));
+    let call = |(name, ty, is_distinct): (&&str, &Type, _)| {
+        Aggregate::builtin(&Call { name, value: Some(ty.clone()), is_distinct, fraction: Some(0.5), order: Vec::new() })
+            .ok()
+    };
+    let aggregates: Vec<_> = calls.filter_map(call).collect();
+    let samples = ["avg", "stddev", "approx_distinct", "approx_percentile", "array_agg"]
+        .map(|name| run(name, "int", &["1", "300"]).unwrap().1);
+    crate::data::fuzz(&samples.each_ref().map(Vec::as_slice), |saved| {
+        let is_taken = |aggregate: &&Aggregate| {
+            let mut total = aggregate.start();
+            total.resize(1);
+            total
+                .merge(0, saved)
+                .and_then(|()| total.merge(0, saved))
+                .and_then(|()| total.answer(0, &mut Vec::new()))
+                .is_ok()
+        };
+        aggregates.iter().filter(is_taken).count() > 0
+    });
+}

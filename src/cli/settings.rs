@@ -1,7 +1,7 @@
 //! Settings in layers: defaults, then `--config FILE`, then `TINE_*` variables, then flags.
 
 use crate::{
-    data::{Error, Result, excerpt, parse_size, suggest},
+    data::{Error, Result, excerpt, parse_size, read_secret, suggest},
     server::Settings,
 };
 use config::{Environment, File, FileFormat, Source, Value, ValueKind};
@@ -22,6 +22,21 @@ pub(super) struct Flags {
     /// The address for HTTP, or `off` [default: 127.0.0.1:9480]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// A file with the bearer token that HTTP's data needs. TINE_HTTP_TOKEN may hold it instead
+    #[arg(long, global = true, value_name = "FILE")]
+    http_token_file: Option<String>,
+    /// Show data over HTTP with no token, beyond loopback too
+    #[arg(long, global = true, num_args = 0, default_missing_value = "true")]
+    allow_anonymous: Option<String>,
+    /// Serve HTTP over TLS, with this PEM certificate
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_cert: Option<String>,
+    /// Its PEM key
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_key: Option<String>,
+    /// The certificates to trust when asking a daemon [default: those of --tls-cert]
+    #[arg(long, global = true, value_name = "FILE")]
+    tls_ca: Option<String>,
     /// The budget for batches, queues and caches [default: 512MiB]
     #[arg(long, global = true, value_name = "SIZE")]
     memory: Option<String>,
@@ -49,11 +64,18 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    fn by_name(&self) -> [(&'static str, &Option<String>); 11] {
+    fn by_name(&self) -> [(&'static str, &Option<String>); 17] {
         [
             ("brokers", &self.brokers),
             ("data_dir", &self.data_dir),
             ("listen", &self.listen),
+            // No flag, since every user of a machine can see a command line.
+            ("http_token", &None),
+            ("http_token_file", &self.http_token_file),
+            ("allow_anonymous", &self.allow_anonymous),
+            ("tls_cert", &self.tls_cert),
+            ("tls_key", &self.tls_key),
+            ("tls_ca", &self.tls_ca),
             ("memory", &self.memory),
             ("deployment", &self.deployment),
             ("transaction_timeout", &self.transaction_timeout),
@@ -65,6 +87,15 @@ impl Flags {
         ]
     }
 }
+
+/// The settings that may be read from a file, and what is added to their name for that.
+const SECRETS: [(&str, &str); 5] = [
+    ("http_token", "_file"),
+    ("kafka.sasl.password", ".file"),
+    ("kafka.sasl.oauthbearer.client.secret", ".file"),
+    ("kafka.ssl.key.password", ".file"),
+    ("kafka.ssl.keystore.password", ".file"),
+];
 
 /// Each setting's last value, and where it came from. A Kafka property's name starts with `kafka.`.
 pub(super) struct Layers(BTreeMap<String, (String, String)>);
@@ -109,6 +140,12 @@ impl Layers {
             layers
                 .extend(value.clone().map(|value| (name.to_owned(), (value, format!("--{}", name.replace('_', "-"))))));
         }
+        for (secret, suffix) in SECRETS {
+            if let Some((path, origin)) = layers.remove(&format!("{secret}{suffix}")) {
+                let text = read_secret(path.as_ref()).map_err(|error| error.within(&origin))?;
+                layers.insert(secret.to_owned(), (text, origin));
+            }
+        }
         Ok(Self(layers))
     }
 
@@ -131,6 +168,13 @@ impl Layers {
             listen: self
                 .text("listen")
                 .map_or(defaults.listen, |address| (address != "off").then(|| address.to_owned())),
+            http_token: self.text("http_token").map(str::to_owned),
+            allow_anonymous: self
+                .parse("allow_anonymous", |text| text.parse().map_err(|_| Error::invalid("it is true or false")))?
+                .unwrap_or(false),
+            tls_cert: self.text("tls_cert").map(PathBuf::from),
+            tls_key: self.text("tls_key").map(PathBuf::from),
+            tls_ca: self.text("tls_ca").map(PathBuf::from),
             memory: self.parse("memory", parse_size)?.unwrap_or(defaults.memory),
             deployment: self.text("deployment").map_or(defaults.deployment, str::to_owned),
             transaction_timeout: self.parse("transaction_timeout", duration)?.unwrap_or(defaults.transaction_timeout),

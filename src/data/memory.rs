@@ -18,6 +18,8 @@ pub(crate) struct Shares {
     pub cell_cache: usize,
     /// All DRPC queries that are under way.
     pub queries: usize,
+    /// Output that waits for a target which is away. That is rare, so it has no share of its own.
+    pub outbox: usize,
     /// Input, stage outputs, changed cells and output of the pending batches.
     pub batches: usize,
 }
@@ -25,7 +27,15 @@ pub(crate) struct Shares {
 impl Shares {
     pub fn of(memory: usize) -> Self {
         let part = memory / 16;
-        Self { fetch: 2 * part, produce: part, store: 2 * part, cell_cache: 2 * part, queries: part, batches: 8 * part }
+        Self {
+            fetch: 2 * part,
+            produce: part,
+            store: 2 * part,
+            cell_cache: 2 * part,
+            queries: part,
+            outbox: part,
+            batches: 8 * part,
+        }
     }
 }
 

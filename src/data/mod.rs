@@ -8,10 +8,13 @@ mod convert;
 mod decimal;
 mod error;
 mod fields;
+#[cfg(test)]
+mod fuzz;
 mod memory;
 mod names;
 mod paths;
 mod planted;
+mod secret;
 mod time;
 mod tuple;
 mod txid;
@@ -28,12 +31,15 @@ pub(crate) use decimal::Inexact;
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use error::{blocking, panicked, reset_command, users_code};
 pub(crate) use fields::{Field, Fields};
+#[cfg(test)]
+pub(crate) use fuzz::fuzz;
 pub(crate) use memory::{Budget, Reservation, Shares, parse_size};
 pub(crate) use names::{check_name, excerpt, suggest};
 pub(crate) use paths::real_path;
 #[cfg(test)]
 pub(crate) use planted::Flaw;
 pub(crate) use planted::planted;
+pub(crate) use secret::{Secret, hide_secrets, read_secret};
 pub(crate) use time::{NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, micros, parse_zone, show_time};
 pub use tuple::{FieldKey, Tuple};
 pub(crate) use txid::Txid;

@@ -1,6 +1,6 @@
 //! Users' names and text inside messages.
 
-use super::{Error, Result};
+use super::{Error, Result, hide_secrets};
 
 /// The sentence that follows "unknown name": the nearest candidate, or else all of them.
 pub(crate) fn suggest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
@@ -23,7 +23,9 @@ pub(crate) fn excerpt(input: impl AsRef<[u8]>) -> String {
     const SHOWN_BYTES: usize = 80;
     let input = input.as_ref();
     let mut quoted = String::from("`");
-    for character in String::from_utf8_lossy(&input[..input.len().min(SHOWN_BYTES)]).chars() {
+    let start = String::from_utf8_lossy(&input[..input.len().min(8 * SHOWN_BYTES)]);
+    let start = hide_secrets(&start);
+    for character in start[..start.floor_char_boundary(SHOWN_BYTES)].chars() {
         if character.is_control() {
             quoted.extend(character.escape_default());
         } else {

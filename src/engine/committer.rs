@@ -2,7 +2,7 @@
 
 use super::{
     Committed, Engine,
-    outbox::Outbox,
+    outbox::{self, Outbox},
     pipeline::{Input, Pending, Pipeline},
     sizing::Usage,
     sweep::Sweeper,
@@ -47,7 +47,9 @@ impl<'a> Committer<'a> {
     pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
         let between_batches = |error| Failure { error, batch: None };
         loop {
-            let Ok(next) = tokio::time::timeout(IDLE_NOTE, batches.recv()).await else {
+            let patience = if self.outbox.is_waiting() { outbox::PAUSE } else { IDLE_NOTE };
+            let Ok(next) = tokio::time::timeout(patience, batches.recv()).await else {
+                self.outbox.apply(self.engine).await.map_err(between_batches)?;
                 self.note_idle_positions().await.map_err(between_batches)?;
                 continue;
             };
@@ -75,7 +77,9 @@ impl<'a> Committer<'a> {
                 Err(error) => return Err(Failure { error, batch: Some(usage) }),
             }
             self.pipeline.committed.send_replace(self.head.checkpoint.clone());
+            self.outbox.drain(self.engine, false, &self.pipeline.wind_down).await.map_err(between_batches)?;
         }
+        self.outbox.drain(self.engine, true, &self.pipeline.wind_down).await.map_err(between_batches)?;
         self.note_idle_positions().await.map_err(between_batches)?;
         // With no batch in doubt, `tine state` can trust the store when Kafka is away.
         journal::settle(&*self.engine.store, &self.head.checkpoint).await.map_err(between_batches)

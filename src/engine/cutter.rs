@@ -65,7 +65,9 @@ impl<'a> Cutter<'a> {
 
     /// A failure takes its turn after the batches before it, which may still commit.
     pub async fn run(mut self, batches: UnboundedSender<Result<Pending>>) {
-        if let Err(error) = self.cut_all(&batches).await {
+        let outcome = self.cut_all(&batches).await;
+        self.engine.plan.spouts.iter().for_each(|node| node.warn(outcome.is_ok()));
+        if let Err(error) = outcome {
             batches.send(Err(error)).ok();
         }
     }
@@ -177,6 +179,7 @@ impl<'a> Cutter<'a> {
             if let Some(mut cut) = cut {
                 self.watermarks.stamp(index, &mut cut, time_ms, listened).await.map_err(|error| node.blame(error))?;
                 self.note_loading(index, &cut);
+                node.warn(false);
                 self.engine.monitor.saw_lag(&name, cut.lag);
                 (self.supplies[index], records[index]) = (cut.supply, cut.parts);
                 self.positions.insert(name.clone(), cut.position);

@@ -69,7 +69,7 @@ impl Metrics {
                 Gauge::new("tine_last_commit_timestamp_seconds", "When this process last committed."),
             )?,
             lag: add(&registry, IntGaugeVec::new(lag, &["spout"]))?,
-            outbox_rows: gauge("tine_outbox_rows", "Committed rows that their file or stdout has yet to take.")?,
+            outbox_rows: gauge("tine_outbox_rows", "Committed rows that a file, stdout or Postgres has yet to take.")?,
             state_bytes: gauge("tine_state_bytes", "Size of the store.")?,
             registry: registry.clone(),
         };

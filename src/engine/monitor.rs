@@ -110,6 +110,13 @@ impl Monitor {
         self.metrics.failures.set(status.failures as i64);
     }
 
+    /// Sets or clears a trouble that does not stop the job.
+    pub(super) fn note(&self, trouble: Option<String>) {
+        let mut inner = self.inner.lock();
+        trouble.iter().filter(|trouble| inner.is_news(trouble)).for_each(|trouble| tracing::warn!("{trouble}"));
+        inner.status.reason = trouble;
+    }
+
     pub fn enter(&self, phase: Phase, reason: Option<String>) {
         let mut inner = self.inner.lock();
         match (phase, &reason) {

@@ -3,22 +3,42 @@
 
 use super::{Committed, Engine};
 use crate::{
-    data::{Result, Txid, planted},
+    data::{ErrorKind, Result, Txid, planted},
     operator::Batch,
     sink::{self, Job, Lines},
     state::{Cell, Key, Reader, StateId, Update, scan_all},
+    topology::LedgerKind,
 };
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 const PIECE_BYTES: usize = 256 << 10;
+/// How long a target that is away is left alone.
+pub(super) const PAUSE: Duration = Duration::from_millis(500);
+
+/// One batch's output for one target.
+#[derive(Default)]
+struct Parcel {
+    content: Arc<[u8]>,
+    rows: u64,
+    keys: Vec<Key>,
+}
 
 pub(super) struct Outbox {
     job: Job,
-    /// Each batch's content for each target, oldest first.
-    waiting: BTreeMap<(Txid, String), Vec<u8>>,
-    waiting_rows: u64,
-    /// The cells that hold `waiting`, or held it before it was applied.
-    keys: Vec<Key>,
+    /// Oldest first.
+    waiting: BTreeMap<(Txid, String), Parcel>,
+    /// The cells of those that were applied since the last batch.
+    applied: Vec<Key>,
+    /// Why a target was away, and when.
+    away: Option<(String, Instant)>,
+    /// With more bytes than this waiting, no further batch commits.
+    limit: usize,
 }
 
 fn key(txid: Txid, target: &str, piece: u32) -> Key {
@@ -35,55 +55,105 @@ fn parse_key(key: &[u8]) -> Result<(Txid, String)> {
 impl Outbox {
     /// Applies what the committed state still holds: a crash may have come between its commit and that.
     pub async fn recover(engine: &Engine, committed: &Committed) -> Result<Self> {
-        let job = Job { lineage: committed.manifest.lineage, folder: engine.folder.clone() };
+        let (lineage, is_alone) = (committed.manifest.lineage, engine.plan.ledger == LedgerKind::Local);
+        let job = Job { lineage, shard: 0, is_alone, folder: engine.folder.clone() };
+        for sink in &engine.plan.sinks {
+            sink.prepare().await?;
+        }
         for target in engine.plan.targets.values() {
             target.prepare(&job, committed.txid).await?;
         }
-        let mut outbox = Self { job, waiting: BTreeMap::new(), waiting_rows: 0, keys: Vec::new() };
+        let mut found = BTreeMap::<_, (Vec<u8>, Vec<Key>)>::new();
         let gather = |key: &Key, stored: &[u8]| {
             if let Some(piece) = Cell::decode(stored)?.value {
-                outbox.waiting_rows += memchr::memchr_iter(b'\n', &piece).count() as u64;
-                outbox.waiting.entry(parse_key(key)?).or_default().extend_from_slice(&piece);
-                outbox.keys.push(key.clone());
+                let (content, keys) = found.entry(parse_key(key)?).or_default();
+                content.extend_from_slice(&piece);
+                keys.push(key.clone());
             }
             Ok(())
         };
         scan_all(&*committed.snapshot, &StateId::OUTBOX.key(&[]), 16, gather).await?;
+        let parcel = |(name, (content, keys)): (_, (Vec<u8>, _))| {
+            (name, Parcel { rows: memchr::memchr_iter(b'\n', &content).count() as u64, content: content.into(), keys })
+        };
+        let (waiting, limit) = (found.into_iter().map(parcel).collect(), engine.environment.cluster.memory.outbox);
+        let mut outbox = Self { job, waiting, applied: Vec::new(), away: None, limit };
         if planted!(OutboxNotRecovered) {
             outbox.waiting.clear();
         }
         outbox.apply(engine).await.map(|()| outbox)
     }
 
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     /// Deletes the cells that were applied, and adds the batch's own.
     pub async fn stage(&mut self, batch: &Batch, outputs: Vec<Lines>) -> Result<()> {
-        let applied = std::mem::take(&mut self.keys);
-        batch.cells.delete(applied).await.map_err(|error| error.in_step("the outbox"))?;
+        batch.cells.delete(std::mem::take(&mut self.applied)).await.map_err(|error| error.in_step("the outbox"))?;
+        let mut targets = BTreeMap::<String, (Vec<u8>, u64)>::new();
         for Lines { target, content, rows } in outputs {
-            self.waiting.entry((batch.txid, target.name().to_owned())).or_default().extend(content);
-            self.waiting_rows += rows;
+            let (all, count) = targets.entry(target.name().to_owned()).or_default();
+            all.extend(content);
+            *count += rows;
         }
-        for ((txid, target), content) in &self.waiting {
+        for (target, (content, rows)) in targets {
             let pieces: Vec<&[u8]> = content.chunks(PIECE_BYTES).collect();
-            let keys: Vec<Key> = (0..pieces.len() as u32).map(|piece| key(*txid, target, piece)).collect();
-            self.keys.extend(keys.iter().cloned());
-            let staged = batch.cells.update(keys, |index, key, _| Update::put(key, pieces[index])).await;
+            let keys: Vec<Key> = (0..pieces.len() as u32).map(|piece| key(batch.txid, &target, piece)).collect();
+            let staged = batch.cells.update(keys.clone(), |index, key, _| Update::put(key, pieces[index])).await;
             staged.map_err(|error| error.in_step(&format!("the sink {target}")))?;
+            self.waiting.insert((batch.txid, target), Parcel { content: content.into(), rows, keys });
         }
         Ok(())
     }
 
-    /// Call it only once all that was staged has committed.
+    /// Hands each target that is there its batches. Call it only once all that was staged has committed.
     pub async fn apply(&mut self, engine: &Engine) -> Result<()> {
-        let gauge = &engine.monitor.metrics.outbox_rows;
-        gauge.set(std::mem::take(&mut self.waiting_rows) as i64);
-        for ((txid, name), content) in std::mem::take(&mut self.waiting) {
-            match engine.plan.targets.get(&name).cloned().or_else(|| sink::former_target(&name)) {
-                Some(target) => target.apply(&self.job, txid, content).await?,
-                None => tracing::info!("The former sink {name} is gone, so its batch {txid} is not checked for"),
+        let show = |outbox: &Self| {
+            engine.monitor.metrics.outbox_rows.set(outbox.waiting.values().map(|parcel| parcel.rows as i64).sum())
+        };
+        show(self);
+        if self.away.as_ref().is_some_and(|(_, since)| since.elapsed() < PAUSE) {
+            return Ok(());
+        }
+        let (mut absent, was_away) = (BTreeSet::new(), self.away.take().is_some());
+        for ((txid, name), parcel) in std::mem::take(&mut self.waiting) {
+            let outcome = match engine.plan.targets.get(&name).cloned().or_else(|| sink::former_target(&name)) {
+                _ if absent.contains(&name) => Ok(()),
+                Some(target) => target.apply(&self.job, txid, parcel.content.clone()).await,
+                None => {
+                    tracing::warn!("The former sink {name} is gone, so it may lack its last batch, {txid}");
+                    Ok(())
+                }
+            };
+            match outcome {
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    self.away = Some((error.to_string(), Instant::now()));
+                    absent.insert(name.clone());
+                }
+                other => other?,
+            }
+            if absent.contains(&name) {
+                self.waiting.insert((txid, name), parcel);
+            } else {
+                self.applied.extend(parcel.keys);
             }
         }
-        gauge.set(0);
+        show(self);
+        if was_away || self.away.is_some() {
+            engine.monitor.note(self.away.as_ref().map(|(cause, _)| format!("Output waits in the outbox: {cause}")));
+        }
+        Ok(())
+    }
+
+    /// Waits until the outbox has room, or with `is_last` until it is empty. The next start applies what `stop` leaves.
+    pub async fn drain(&mut self, engine: &Engine, is_last: bool, stop: &CancellationToken) -> Result<()> {
+        let limit = if is_last { 0 } else { self.limit };
+        while self.waiting.values().map(|parcel| size_of::<Parcel>() + parcel.content.len()).sum::<usize>() > limit
+            && stop.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_some()
+        {
+            self.apply(engine).await?;
+        }
         Ok(())
     }
 }

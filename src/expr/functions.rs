@@ -1,6 +1,6 @@
 //! The functions that expressions may call: DataFusion's that give the same answer on a replay, and Tine's own two.
 
-use super::split::split;
+use super::{bounded::bounded, split::split};
 use crate::{
     data::{Chunk, Collector, Error, ErrorKind, Fields, Tuple, Type, Value},
     format::json_get,
@@ -53,10 +53,14 @@ impl Functions {
     }
 }
 
-/// Fails if a registered function said that its server is away, which is no fault of the row.
+/// Fails if a registered function said that its server is away, or there are too many rows. Neither is a row's fault.
 pub(super) fn unavailable(error: &DataFusionError) -> Result<(), Error> {
     let DataFusionError::External(cause) = error.find_root() else { return Ok(()) };
-    cause.downcast_ref::<Error>().filter(|error| error.kind() == ErrorKind::Unavailable).cloned().map_or(Ok(()), Err)
+    cause
+        .downcast_ref::<Error>()
+        .filter(|error| matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutOfMemory))
+        .cloned()
+        .map_or(Ok(()), Err)
 }
 
 struct Catalog {
@@ -75,7 +79,7 @@ impl Catalog {
                 text_function("json_get", Type::String, get),
             ]);
         let mut functions = BTreeMap::new();
-        for function in all.filter(|function| function.signature().volatility != Volatility::Volatile) {
+        for function in all.filter(|function| function.signature().volatility != Volatility::Volatile).map(bounded) {
             for name in function.aliases().iter().map(String::as_str).chain([function.name()]) {
                 functions.insert(name.to_owned(), function.clone());
             }

@@ -1,5 +1,6 @@
 //! SQL expressions, planned and run by DataFusion's expression crates.
 
+mod bounded;
 mod functions;
 mod parse;
 mod planner;

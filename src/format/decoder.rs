@@ -1,17 +1,19 @@
 //! Turns a run of records into a chunk, setting the bad ones aside.
 
 use super::{
-    Columns, CsvReader, Extras, Format, InputField, Records, Scalar,
+    Columns, Extras, Format, Header, InputField, Records, Scalar, Written,
+    avro::AvroReader,
+    csv::CsvReader,
+    debezium::{self, Wrapper},
     flat::Layout,
     input::Syntax,
     json::{Row, Wanted},
-    path::{self, Segment},
-    scalar::utf8,
+    protobuf::ProtobufReader,
+    raw::Raw,
+    sources::Sources,
 };
-use crate::data::{
-    Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, Value, WRITABLE_MICROS, excerpt, show_time,
-    suggest,
-};
+use crate::data::{Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, WRITABLE_MICROS, show_time};
+use std::{path::Path, sync::Arc};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -70,6 +72,11 @@ pub(crate) fn check_event_time(time: Option<i64>, latest: i64) -> Result<(), Str
 pub(super) struct Fault(Box<(Option<usize>, String)>);
 
 impl Fault {
+    /// The record is not bad, but [`Decoder::prepare`] has not seen it.
+    pub fn not_ready() -> Self {
+        String::new().into()
+    }
+
     pub fn of(mut self, field: Option<usize>) -> Self {
         self.0.0 = field;
         self
@@ -95,19 +102,7 @@ impl From<Error> for Fault {
 pub(super) struct Slot {
     pub ty: Type,
     pub scalar: Scalar,
-    required: bool,
-}
-
-/// Where a field comes from, if not from inside a JSON payload.
-#[derive(Clone, Copy, Debug)]
-enum Outside {
-    Line,
-    Key,
-    Topic,
-    Partition,
-    Offset,
-    Timestamp,
-    Header(usize),
+    pub required: bool,
 }
 
 /// The layout of recent records, and how well it has served.
@@ -147,123 +142,120 @@ enum Body {
     Text,
     /// With the columns of records that have no header.
     Csv(Box<CsvReader>, Option<Columns>),
+    Avro(Box<AvroReader>),
+    Protobuf(Box<ProtobufReader>),
+}
+
+/// How a file is cut into records.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Framing {
+    Lines {
+        reads_blank: bool,
+    },
+    /// Each record follows its length.
+    Lengths,
+    AvroFile,
+}
+
+/// What the records of one run have taught.
+#[derive(Default)]
+struct Recent {
+    short_cut: ShortCut,
+    schema: Option<(u32, Arc<Written>)>,
+    wrapper: Wrapper,
 }
 
 #[derive(Debug)]
 pub(crate) struct Decoder {
     pub fields: Fields,
-    pub extras: Extras,
     /// The field of the event time, and `max_future`.
     pub event_time: Option<(usize, i64)>,
     body: Body,
+    sources: Sources,
     keep_tombstones: bool,
-    slots: Vec<Slot>,
-    wanted: Wanted,
-    outside: Vec<(usize, Outside)>,
+    is_debezium: bool,
 }
 
 impl Decoder {
-    pub fn new(format: &Format, is_file: bool) -> Result<Self> {
-        let mut inputs = format.fields.clone();
+    /// A schema's relative path starts at `base`.
+    pub fn new(format: &Format, base: &Path, is_file: bool) -> Result<Self> {
+        let (mut inputs, mut sources) = (format.fields.clone(), Sources::default());
         if matches!(format.syntax, Syntax::Text) && inputs.iter().all(|field| field.name != "line") {
             inputs.insert(0, InputField::new("line", Type::String));
         }
         if inputs.is_empty() {
             return Err(Error::invalid("the spout needs `fields`: the name and type of each value to read"));
         }
-        let mut decoder = Self {
-            fields: Fields::new(inputs.iter().map(|field| Field::new(&field.name, field.ty.clone())))?,
-            extras: Extras::default(),
-            event_time: None,
-            body: match &format.syntax {
-                Syntax::Json => Body::Json,
-                Syntax::Text => Body::Text,
-                Syntax::Csv(options) => Body::Csv(Box::new(CsvReader::new(options)?), None),
-            },
-            keep_tombstones: format.keep_tombstones,
-            slots: Vec::new(),
-            wanted: Wanted::default(),
-            outside: Vec::new(),
-        };
+        let fields = Fields::new(inputs.iter().map(|field| Field::new(&field.name, field.ty.clone())))?;
         for field in &inputs {
-            decoder.add(field).map_err(|error| error.within(format!("field `{}`", field.name)).about(&field.name))?;
+            sources
+                .add(field, format)
+                .map_err(|error| error.within(format!("field `{}`", field.name)).about(&field.name))?;
         }
-        if let Body::Csv(reader, columns) = &mut decoder.body {
-            *columns = (!reader.has_header(is_file)).then(|| reader.by_position()).transpose()?;
-        }
-        Ok(decoder)
-    }
-
-    fn add(&mut self, field: &InputField) -> Result<()> {
-        let index = self.slots.len();
-        self.slots.push(Slot { ty: field.ty.clone(), scalar: Scalar::new(field)?, required: field.required });
-        let outside = match field.from.as_deref() {
-            Some(from) if from.starts_with('$') && !from[1..].starts_with(['.', '[']) => self.metadata(from)?,
-            from if let Body::Csv(reader, _) = &mut self.body => {
-                reader.want(index, from.unwrap_or(&field.name));
-                return Ok(());
+        let wanted = Arc::new(if format.is_debezium { Wanted::default() } else { sources.wanted.clone() });
+        let body = match &format.syntax {
+            Syntax::Text | Syntax::Csv(_) if format.is_debezium => {
+                return Err(Error::invalid("Debezium's envelope comes as JSON, Avro or Protobuf").about("debezium"));
             }
-            None if matches!(self.body, Body::Text) && field.name == "line" => Outside::Line,
-            _ if matches!(self.body, Body::Text) => {
-                return Err(Error::invalid("the text format has one field, `line`. Others need a `from` such as $key"));
+            Syntax::Json => Body::Json,
+            Syntax::Text => Body::Text,
+            Syntax::Csv(options) => {
+                let reader = Box::new(CsvReader::new(options, sources.columns.clone())?);
+                let columns = (!reader.has_header(is_file)).then(|| reader.by_position()).transpose()?;
+                Body::Csv(reader, columns)
             }
-            Some(from) => {
-                self.wanted.add(&path::parse(from).map_err(|cause| Error::invalid(cause).about(from))?, index);
-                return Ok(());
-            }
-            None => {
-                self.wanted.add(&[Segment::Key(field.name.clone())], index);
-                return Ok(());
-            }
+            Syntax::Avro(options) => Body::Avro(Box::new(AvroReader::new(options, &wanted, base, is_file)?)),
+            Syntax::Protobuf(options) => Body::Protobuf(Box::new(ProtobufReader::new(options, &wanted, base)?)),
         };
-        let fits = match outside {
-            Outside::Timestamp => matches!(field.ty, Type::Timestamp | Type::Int),
-            Outside::Partition | Outside::Offset => matches!(field.ty, Type::Int | Type::String),
-            Outside::Topic => field.ty == Type::String,
-            Outside::Line | Outside::Key | Outside::Header(_) => !matches!(field.ty, Type::List(_)),
-        };
-        if !fits {
-            let from = field.from.as_deref().unwrap_or("a line");
-            return Err(Error::invalid(format!("{from} can't be read as {}. Change the type", field.ty)));
-        }
-        self.outside.push((index, outside));
-        Ok(())
-    }
-
-    fn metadata(&mut self, from: &str) -> Result<Outside> {
-        if let Some(name) = from.strip_prefix("$headers.").filter(|name| !name.is_empty() && !name.contains('\0')) {
-            self.extras.headers.push(name.to_owned());
-            return Ok(Outside::Header(self.extras.headers.len() - 1));
-        }
-        self.extras.key |= from == "$key";
-        self.extras.timestamp |= from == "$timestamp";
-        Ok(match from {
-            "$key" => Outside::Key,
-            "$topic" => Outside::Topic,
-            "$partition" => Outside::Partition,
-            "$offset" => Outside::Offset,
-            "$timestamp" => Outside::Timestamp,
-            _ => {
-                let nearest = suggest(from, ["$key", "$topic", "$partition", "$offset", "$timestamp", "$headers.NAME"]);
-                return Err(Error::invalid(format!("unknown source {}. {nearest}", excerpt(from))).about(from));
-            }
+        Ok(Self {
+            fields,
+            event_time: None,
+            body,
+            sources,
+            keep_tombstones: format.keep_tombstones,
+            is_debezium: format.is_debezium,
         })
     }
 
-    /// Whether a blank line of a file is a record.
-    pub fn reads_blank_lines(&self) -> bool {
-        matches!(self.body, Body::Text)
+    pub fn extras(&self) -> &Extras {
+        &self.sources.extras
+    }
+
+    pub fn framing(&self) -> Framing {
+        match self.body {
+            Body::Json | Body::Text | Body::Csv(..) => Framing::Lines { reads_blank: matches!(self.body, Body::Text) },
+            Body::Avro(_) => Framing::AvroFile,
+            Body::Protobuf(_) => Framing::Lengths,
+        }
     }
 
     pub fn csv(&self) -> Option<&CsvReader> {
         if let Body::Csv(reader, _) = &self.body { Some(reader) } else { None }
     }
 
+    pub fn avro(&self) -> Option<&AvroReader> {
+        if let Body::Avro(reader) = &self.body { Some(reader) } else { None }
+    }
+
+    /// Fetches what decoding these records needs. It blocks.
+    pub fn prepare<'a>(&self, runs: impl Iterator<Item = &'a Records>) -> Result<()> {
+        self.avro().map_or(Ok(()), |avro| avro.prepare(runs))
+    }
+
+    /// What the first records gave cause to doubt. Each is given once, and with `is_last` however few they were.
+    pub fn warnings(&self, is_last: bool) -> Vec<String> {
+        self.sources.survey.warnings(is_last)
+    }
+
     /// `time_ms` is that of the records' batch.
     pub fn decode(&self, records: &Records, time_ms: i64) -> Result<Decoded> {
-        let mut columns: Vec<_> = self.slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
+        let mut columns: Vec<_> =
+            self.sources.slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
         let (mut offsets, mut tombstones, mut rejected) = (Vec::with_capacity(records.len()), 0, Vec::new());
-        let (mut short_cut, mut is_early) = (ShortCut::default(), false);
+        let (mut recent, mut is_early) = (Recent::default(), false);
+        if let Header::Avro(written) = &records.header {
+            recent.schema = Some((0, written.clone()));
+        }
         let event_time = self.event_time.map(|(field, ahead)| (field, (time_ms * 1000).saturating_add(ahead)));
         for index in 0..records.len() {
             let payload = records.payloads.get(index);
@@ -271,8 +263,8 @@ impl Decoder {
                 tombstones += 1;
                 continue;
             }
-            let mut row = Row { slots: &self.slots, columns: &mut columns, index: offsets.len() };
-            let mut outcome = self.read(records, index, payload, &mut row, &mut short_cut);
+            let mut row = Row { slots: &self.sources.slots, columns: &mut columns, index: offsets.len() };
+            let mut outcome = self.read(records, index, payload, &mut row, &mut recent);
             if let (Ok(()), Some((field, latest))) = (&outcome, event_time) {
                 let time = columns[field].last_int().filter(|_| !columns[field].ends_with_null());
                 is_early |= time > Some(latest);
@@ -284,6 +276,9 @@ impl Decoder {
                     columns.iter_mut().for_each(|column| column.truncate(offsets.len()));
                     let cause = match *fault {
                         (Some(field), cause) => format!("field `{}`: {cause}", self.fields[field].name),
+                        (None, cause) if cause.is_empty() => {
+                            return Err(Error::unavailable("a schema has not been fetched"));
+                        }
                         (None, cause) => cause,
                     };
                     rejected.push(Rejected {
@@ -299,6 +294,54 @@ impl Decoder {
         Ok(Decoded { chunk, tombstones, rejected, is_early })
     }
 
+    /// The whole payload, for what has no faster way.
+    fn tree<'a>(
+        &'a self,
+        payload: &'a [u8],
+        schema: &'a mut Option<(u32, Arc<Written>)>,
+        wrapper: &mut Wrapper,
+    ) -> Result<Raw<'a>, Fault> {
+        match &self.body {
+            Body::Avro(reader) => reader.tree(payload, schema),
+            Body::Protobuf(reader) => reader.tree(payload),
+            _ if self.is_debezium => wrapper.unwrap(payload),
+            _ => Raw::from_json(payload),
+        }
+    }
+
+    #[inline]
+    fn read_payload(
+        &self,
+        records: &Records,
+        payload: &[u8],
+        row: &mut Row<'_>,
+        recent: &mut Recent,
+    ) -> Result<(), Fault> {
+        let Sources { wanted, outer, survey, .. } = &self.sources;
+        match &self.body {
+            _ if self.is_debezium => {
+                let envelope = self.tree(payload, &mut recent.schema, &mut recent.wrapper)?;
+                debezium::row_of(&envelope)
+                    .into_iter()
+                    .filter(|_| survey.is_open())
+                    .for_each(|values| survey.note(values));
+                return debezium::read(&envelope, &recent.wrapper, wanted, outer, row);
+            }
+            Body::Text => return Ok(()),
+            Body::Csv(reader, columns) => {
+                let columns = if let Header::Csv(own) = &records.header { Some(&**own) } else { columns.as_ref() };
+                return reader.read(payload, columns, records.origin.partition.is_none(), row);
+            }
+            Body::Protobuf(reader) => return reader.read(payload, row),
+            Body::Json => recent.short_cut.read(payload, wanted, row)?,
+            Body::Avro(reader) => reader.read(payload, &mut recent.schema, row)?,
+        }
+        if survey.is_open() && !self.avro().is_some_and(AvroReader::has_defaults) {
+            self.tree(payload, &mut recent.schema, &mut recent.wrapper).iter().for_each(|record| survey.note(record));
+        }
+        Ok(())
+    }
+
     #[inline]
     fn read(
         &self,
@@ -306,22 +349,17 @@ impl Decoder {
         index: usize,
         payload: Option<&[u8]>,
         row: &mut Row<'_>,
-        short_cut: &mut ShortCut,
+        recent: &mut Recent,
     ) -> Result<(), Fault> {
-        let payload = payload.map(|payload| payload.strip_prefix(BYTE_ORDER_MARK).unwrap_or(payload));
-        match (&self.body, payload) {
-            (Body::Json, Some(payload)) => short_cut.read(payload, &self.wanted, row)?,
-            (Body::Csv(reader, columns), Some(payload)) => {
-                let columns = records.columns.as_deref().or(columns.as_ref());
-                reader.read(payload, columns, records.origin.partition.is_none(), row)?;
-            }
-            (Body::Text, _) | (_, None) => {}
-        }
-        for &(field, outside) in &self.outside {
-            let value = self.outside_value(records, index, payload, &self.slots[field], outside);
+        let is_text = matches!(self.body, Body::Json | Body::Text);
+        let payload =
+            payload.map(|payload| payload.strip_prefix(BYTE_ORDER_MARK).filter(|_| is_text).unwrap_or(payload));
+        payload.map_or(Ok(()), |payload| self.read_payload(records, payload, row, recent))?;
+        for &(field, outside) in &self.sources.outside {
+            let value = self.sources.outside_value(records, index, payload, &self.sources.slots[field], outside);
             row.columns[field].push(&value.map_err(|cause| Fault::from(cause).of(Some(field)))?)?;
         }
-        for (field, (slot, column)) in self.slots.iter().zip(row.columns.iter_mut()).enumerate() {
+        for (field, (slot, column)) in self.sources.slots.iter().zip(row.columns.iter_mut()).enumerate() {
             if column.len() == row.index {
                 column.push_null();
             }
@@ -330,35 +368,5 @@ impl Decoder {
             }
         }
         Ok(())
-    }
-
-    fn outside_value<'a>(
-        &self,
-        records: &'a Records,
-        index: usize,
-        payload: Option<&'a [u8]>,
-        slot: &Slot,
-        outside: Outside,
-    ) -> Result<Value<'a>, String> {
-        let number = |number: Option<i64>| match (number, &slot.ty) {
-            (None, _) => Value::Null,
-            (Some(number), Type::String) => Value::String(number.to_string().into()),
-            (Some(millis), Type::Timestamp) => Value::Timestamp(millis.saturating_mul(1000)),
-            (Some(number), _) => Value::Int(number),
-        };
-        let bytes = match outside {
-            Outside::Line => payload,
-            Outside::Topic => Some(records.origin.source.as_bytes()),
-            Outside::Partition => return Ok(number(records.origin.partition.map(i64::from))),
-            Outside::Offset => return Ok(number(Some(records.offsets[index]))),
-            Outside::Timestamp => return Ok(number(records.timestamps_ms[index])),
-            Outside::Key => records.keys.get(index),
-            Outside::Header(header) => records.headers.get(index * self.extras.headers.len() + header),
-        };
-        match bytes {
-            None => Ok(Value::Null),
-            Some(bytes) if slot.ty == Type::Bytes => Ok(Value::Bytes(bytes.into())),
-            Some(bytes) => slot.scalar.read(utf8(bytes)?),
-        }
     }
 }

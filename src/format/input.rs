@@ -1,6 +1,6 @@
 //! What a user says about the records of a spout.
 
-use super::Csv;
+use super::{Avro, Csv, Protobuf};
 use crate::data::Type;
 
 /// How a spout's records become rows.
@@ -9,6 +9,7 @@ pub struct Format {
     pub(super) syntax: Syntax,
     pub(super) fields: Vec<InputField>,
     pub(super) keep_tombstones: bool,
+    pub(super) is_debezium: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -16,12 +17,14 @@ pub(super) enum Syntax {
     Json,
     Text,
     Csv(Csv),
+    Avro(Avro),
+    Protobuf(Protobuf),
 }
 
 impl Format {
     /// Each record is one JSON object. Keys that no field names are ignored.
     pub fn json() -> Self {
-        Self { syntax: Syntax::Json, fields: Vec::new(), keep_tombstones: false }
+        Self { syntax: Syntax::Json, fields: Vec::new(), keep_tombstones: false, is_debezium: false }
     }
 
     /// Each record is the string field `line`.
@@ -32,6 +35,24 @@ impl Format {
     /// Each record is one row of CSV. Columns that no field names are ignored.
     pub fn csv(options: Csv) -> Self {
         Self { syntax: Syntax::Csv(options), ..Self::json() }
+    }
+
+    /// Each record is one of Avro. Files are Avro's own, with their schema inside.
+    pub fn avro(options: Avro) -> Self {
+        Self { syntax: Syntax::Avro(options), ..Self::json() }
+    }
+
+    /// Each record is one Protobuf message. In a file, each follows its length.
+    pub fn protobuf(options: Protobuf) -> Self {
+        Self { syntax: Syntax::Protobuf(options), ..Self::json() }
+    }
+
+    /// Each record is a change event of Debezium. Fields are read from its `after`, or for a delete from its `before`.
+    ///
+    /// `$op`, `$ts_ms`, `$source.NAME` and `$before.NAME` read the event itself.
+    pub fn debezium(mut self) -> Self {
+        self.is_debezium = true;
+        self
     }
 
     /// Adds a field, read from the key of the same name.

@@ -10,12 +10,12 @@ use crate::data::{ColumnBuilder, Type, Value};
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 
 /// The parts of a JSON value that some field reads. All else is checked and skipped.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Wanted {
     /// The fields that take this very value.
-    fields: Vec<usize>,
-    keys: Vec<(Box<[u8]>, Wanted)>,
-    items: Vec<(usize, Wanted)>,
+    pub fields: Vec<usize>,
+    pub keys: Vec<(Box<[u8]>, Wanted)>,
+    pub items: Vec<(usize, Wanted)>,
 }
 
 impl Wanted {
@@ -36,19 +36,24 @@ impl Wanted {
 
     /// The one field that takes a key's value, if any does. An error if more than that is wanted of it.
     pub fn plain_field(&self, key: &[u8]) -> Result<Option<usize>, ()> {
-        match self.find(key, &mut 0) {
-            None => Ok(None),
-            Some(child) if child.fields.len() == 1 && !child.has_children() => Ok(Some(child.fields[0])),
-            Some(_) => Err(()),
-        }
+        self.find_written(key, &mut 0).map(|child| child.only_field().ok_or(())).transpose()
     }
 
-    fn has_children(&self) -> bool {
+    pub fn child(&self, key: &str) -> Option<&Self> {
+        self.find(key.as_bytes(), &mut 0)
+    }
+
+    /// The one field that takes this value, if nothing else is wanted of it.
+    pub fn only_field(&self) -> Option<usize> {
+        self.fields.first().copied().filter(|_| self.fields.len() == 1 && !self.has_children())
+    }
+
+    pub fn has_children(&self) -> bool {
         !self.keys.is_empty() || !self.items.is_empty()
     }
 
     /// A field to blame when the value has the wrong shape.
-    fn first_field_inside(&self) -> Option<usize> {
+    pub fn first_field_inside(&self) -> Option<usize> {
         let mut children = self.keys.iter().map(|(_, child)| child).chain(self.items.iter().map(|(_, child)| child));
         children.find_map(|child| child.fields.first().copied().or_else(|| child.first_field_inside()))
     }
@@ -59,6 +64,16 @@ impl Wanted {
         let index = (*next..self.keys.len()).chain(0..*next).find(|&index| same(&self.keys[index].0, key))?;
         *next = index + 1;
         Some(&self.keys[index].1)
+    }
+
+    /// As [`Self::find`], for a key as it stands between its quotes. Python writes `é` as an escape, for one.
+    #[inline(always)]
+    fn find_written(&self, key: &[u8], next: &mut usize) -> Option<&Wanted> {
+        if !key.contains(&b'\\') {
+            return self.find(key, next);
+        }
+        let key: String = serde_json::from_slice(&[b"\"", key, b"\""].concat()).ok()?;
+        self.find(key.as_bytes(), next)
     }
 }
 
@@ -98,14 +113,14 @@ impl Row<'_> {
 
     fn object(&mut self, json: &mut Jiter<'_>, wanted: &Wanted) -> Result<(), Fault> {
         let mut next = 0;
-        let mut entry = json.next_object_bytes()?.map(|key| wanted.find(key, &mut next));
+        let mut entry = json.next_object_bytes()?.map(|key| wanted.find_written(key, &mut next));
         while let Some(child) = entry {
             let peek = json.peek()?;
             match child {
                 Some(child) => self.value(json, peek, child)?,
                 None => json.known_skip(peek)?,
             }
-            entry = json.next_key_bytes()?.map(|key| wanted.find(key, &mut next));
+            entry = json.next_key_bytes()?.map(|key| wanted.find_written(key, &mut next));
         }
         Ok(())
     }

@@ -1,23 +1,38 @@
 //! Bytes to rows, and rows to bytes.
 
+mod avro;
 mod csv;
+mod debezium;
 mod decoder;
 mod encoder;
 mod flat;
 mod input;
 mod json;
+mod output;
 mod path;
+mod protobuf;
+mod raw;
 mod records;
+mod registry;
 mod scalar;
+mod sources;
+mod survey;
 mod time;
+mod wire;
 
+pub use avro::Avro;
+pub(crate) use avro::{Container, Written};
 pub use csv::Csv;
-pub(crate) use csv::{Columns, CsvReader, Dialect, HEADER_LINES};
-pub(crate) use decoder::{BadRecord, Decoded, Decoder, Rejected, check_event_time};
+pub(crate) use csv::{Columns, Dialect, HEADER_LINES};
+pub(crate) use decoder::{BadRecord, Decoded, Decoder, Framing, Rejected, check_event_time};
 pub(crate) use encoder::{JsonEncoder, to_json, write_json, write_plain};
 pub use input::{EpochUnit, Format, InputField};
+pub(crate) use output::{Encoder, Encoding};
 pub(crate) use path::json_get;
-pub(crate) use records::{Extras, Records};
+pub use protobuf::Protobuf;
+pub(crate) use records::{Extras, Header, Records};
+pub use registry::SchemaRegistry;
+pub(crate) use registry::http_agent;
 pub(crate) use scalar::{Scalar, from_json};
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Records as a spout read them, before any decoding.
 
-use super::Columns;
+use super::{Columns, Written};
 use crate::data::{Arena, CHUNK_ROWS, Origin};
 use std::sync::Arc;
 
@@ -15,12 +15,19 @@ pub(crate) struct Extras {
     pub headers: Vec<String>,
 }
 
+/// What the start of a file says of all its records.
+#[derive(Clone, Debug)]
+pub(crate) enum Header {
+    None,
+    Csv(Arc<Columns>),
+    Avro(Arc<Written>),
+}
+
 /// Consecutive records of one Kafka partition or file: the makings of one chunk.
 #[derive(Debug)]
 pub(crate) struct Records {
     pub origin: Origin,
-    /// What the header of a CSV file says.
-    pub columns: Option<Arc<Columns>>,
+    pub header: Header,
     pub offsets: Vec<i64>,
     /// An absent payload is a tombstone.
     pub payloads: Arena,
@@ -33,12 +40,12 @@ pub(crate) struct Records {
 impl Records {
     pub fn new(origin: Origin) -> Self {
         let (payloads, keys, headers) = Default::default();
-        Self { origin, columns: None, offsets: Vec::new(), payloads, keys, timestamps_ms: Vec::new(), headers }
+        Self { origin, header: Header::None, offsets: Vec::new(), payloads, keys, timestamps_ms: Vec::new(), headers }
     }
 
     /// Takes these records, and leaves room for as many again.
     pub fn take(&mut self) -> Self {
-        let mut next = Self { columns: self.columns.clone(), ..Self::new(self.origin.clone()) };
+        let mut next = Self { header: self.header.clone(), ..Self::new(self.origin.clone()) };
         next.offsets.reserve(self.len());
         next.payloads = Arena::with_capacity(self.len(), self.payloads.byte_len() * 17 / 16);
         std::mem::replace(self, next)

@@ -18,7 +18,7 @@ pub(super) fn classify_code(doing: &str, code: Code) -> Error {
         Code::TopicAuthorizationFailed
         | Code::GroupAuthorizationFailed
         | Code::ClusterAuthorizationFailed
-        | Code::TransactionalIdAuthorizationFailed => "Grant this client the rights that docs/operations.md lists",
+        | Code::TransactionalIdAuthorizationFailed => "Grant this client the rights that docs/security.md lists",
         Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
             "Raise the topic's max.message.bytes and the Kafka property message.max.bytes, or make the record smaller"
         }

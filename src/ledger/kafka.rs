@@ -278,7 +278,10 @@ impl Scan {
         let (began, start, offsets) = (Instant::now(), self.offsets.start, &mut self.offsets);
         while offsets.start == start && !offsets.is_empty() {
             if began.elapsed() > self.patience {
-                return Err(Error::unavailable("can't read the ledger to its end: Kafka does not answer"));
+                return Err(Error::unavailable(
+                    "can't read the ledger to its end: Kafka does not answer, or has left a transaction hanging on it. \
+                     If this lasts, look for one with `kafka-transactions.sh find-hanging`",
+                ));
             }
             self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
                 let is_record = matches!(message.event(), Event::Record);

@@ -168,4 +168,9 @@ mod tests {
         assert_eq!(&Versions::head_key(StateId::FIRST_USER, b"k")[4..], b"\x04k");
         assert_eq!(&Versions::row_key(StateId::FIRST_USER, b"k", 1)[4..], b"k\0\0\0\0\0\0\0\0\x01");
     }
+
+    #[test]
+    fn fuzz_history() {
+        crate::data::fuzz(&[&[2, 6, 5]], |head| Versions::decode(head).is_ok());
+    }
 }

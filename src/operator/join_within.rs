@@ -246,4 +246,9 @@ mod tests {
         assert_eq!(head.encode(), [2, 10, 10, 5, 1]);
         assert_eq!(Head::decode(&head.encode()).unwrap(), head);
     }
+
+    #[test]
+    fn fuzz_join() {
+        crate::data::fuzz(&[&[2, 10, 10, 5, 1]], |head| Head::decode(head).is_ok());
+    }
 }

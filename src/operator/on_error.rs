@@ -2,7 +2,7 @@
 
 use super::{Tally, Task};
 use crate::{
-    data::{Error, Result, excerpt},
+    data::{Error, Fields, Result, Type, excerpt},
     format::BadRecord,
     sink::{Sink, SinkWriter},
 };
@@ -49,9 +49,18 @@ struct DeadLetter<'a> {
 }
 
 impl<'a> DeadLetter<'a> {
+    /// As a table has them.
+    fn fields() -> Result<Fields> {
+        let (texts, numbers) = (["error", "step", "source", "payload", "payload_base64"], ["partition", "offset"]);
+        Fields::declared(
+            texts.map(|name| (name, Type::String)).into_iter().chain(numbers.map(|name| (name, Type::Int))),
+        )
+    }
+
     /// With the first `kept` bytes of the payload.
     fn new(step: &'a str, bad: &'a BadRecord<'_>, kept: usize) -> Self {
-        let (place, text) = (bad.place.as_ref(), std::str::from_utf8(bad.payload).ok());
+        let (place, text) =
+            (bad.place.as_ref(), std::str::from_utf8(bad.payload).ok().filter(|text| !text.contains('\0')));
         Self {
             error: &bad.cause,
             step,
@@ -69,7 +78,7 @@ impl Rejects {
     /// A relative path of a sink starts at `base`.
     pub fn new(step: &str, on_error: &OnError, base: &Path) -> Result<Self> {
         let dead_letters = match on_error {
-            OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, base)?),
+            OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &DeadLetter::fields()?, base)?),
             OnError::Stop | OnError::Skip => None,
         };
         Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop) })
@@ -102,6 +111,6 @@ impl Rejects {
             }
         };
         task.effects.count(Tally::RecordsOut, &sink.label, 1);
-        task.batch.memory.grow(sink.write_document(&json, &mut task.effects.outputs))
+        task.batch.memory.grow(sink.write_document(&json, &mut task.effects.outputs)?)
     }
 }

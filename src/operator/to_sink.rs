@@ -29,14 +29,9 @@ impl ToSink {
         let (writer, limit) = (&self.writer, self.writer.limit(&out.task.batch.limits));
         let deletes = deletes.as_ref().map(AsArray::as_boolean);
         let written = writer.write(&rows, deletes, limit, &mut out.task.effects.outputs);
-        out.task.effects.count(Tally::RecordsOut, &writer.label, (rows.len() - written.too_large.len()) as u64);
+        out.task.effects.count(Tally::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
         out.task.batch.memory.grow(written.memory)?;
-        for (row, size) in written.too_large {
-            let cause = format!(
-                "its record takes {size} bytes, and {} takes at most {limit}. \
- Raise that topic's max.message.bytes, and let Tine read it (DescribeConfigs)",
-                writer.label
-            );
+        for (row, cause) in written.refused {
             out.reject_because(&rows, &writer.fields, row, cause)?;
         }
         Ok(())

@@ -9,7 +9,7 @@ use crate::{
     data::{Error, Fields, Result, excerpt, suggest},
     external::State,
     operator::{StateDef, Tally, Timed},
-    sink::{Destination, Target},
+    sink::{Destination, SinkWriter, Target},
     state::StateShape,
     topology::{LedgerKind, Options, SpoutNode, Topology},
 };
@@ -40,6 +40,7 @@ pub(crate) struct Plan {
     pub paced_spouts: Vec<Vec<usize>>,
     /// The states that emit when finite input ends, upstream ones first.
     pub final_states: Vec<String>,
+    pub sinks: Vec<SinkWriter>,
     pub sink_topics: Vec<Arc<str>>,
     pub targets: BTreeMap<String, Arc<dyn Target>>,
     /// Each named stream's fields, and whether it is exactly-once.
@@ -71,7 +72,17 @@ impl Plan {
             tallies.push((Tally::RecordsOut, sink.label.clone()));
             match sink.destination.clone() {
                 Destination::Topic(topic) => drop(sink_topics.insert(topic)),
-                Destination::Outbox(target) => drop(targets.insert(target.name().to_owned(), target)),
+                Destination::Outbox(target) => {
+                    if targets
+                        .insert(target.name().to_owned(), target.clone())
+                        .is_some_and(|other: Arc<dyn Target>| other.place() != target.place())
+                    {
+                        return Err(Error::invalid(format!(
+                            "two servers have a sink called {}. Rename one table",
+                            target.name()
+                        )));
+                    }
+                }
             }
         }
         if let Some(ledger) = sink_topics.iter().find(|topic| topic.ends_with("-tine-ledger")) {
@@ -99,6 +110,7 @@ impl Plan {
                 .map(|(name, last)| (name.clone(), graph.nodes[*last].fields.clone(), guarantees.is_exact[*last]))
                 .collect(),
             is_recorded: guarantees.is_recorded,
+            sinks: graph.sinks,
             timed: graph.timing.timed.into(),
             clocks: graph.timing.clocks.len(),
             merged_spouts: graph.timing.merged,

@@ -1,6 +1,6 @@
 //! Puts an engine together from real parts, and runs it.
 
-use super::{Client, Settings, http};
+use super::{Client, Settings, http, listener};
 use crate::{
     cluster::OwnersGroup,
     data::{Budget, Error, Result, blocking},
@@ -76,12 +76,13 @@ impl Daemon {
     /// While a server is away it waits and tries again. An error needs a person, and loses nothing.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let folder = DataFolder::lock(&self.settings.data_dir, &self.plan.name)?;
-        let server = match &self.settings.listen {
-            Some(address) => {
-                Some(http::serve(address, http::routes(self.queries.clone(), self.settings.deployment.clone()))?)
-            }
-            None => None,
-        };
+        let routes = |guard, _| Ok(http::routes(self.queries.clone(), self.settings.deployment.clone(), guard));
+        let server = self
+            .settings
+            .listen
+            .as_ref()
+            .map(|address| listener::serve(address, &self.settings, routes))
+            .transpose()?;
         let engine = self.assemble(&folder, true).await?;
         let outcome = self.drive(&engine, shutdown).await;
         drop(server);

@@ -1,8 +1,8 @@
 //! The HTTP routes: metrics, health, status, committed state and DRPC.
 
-use super::client::answer_json;
+use super::{client::answer_json, guard::Guard};
 use crate::{
-    data::{Error, Result, excerpt},
+    data::{Error, Result},
     engine::{MAX_ARGS_BYTES, Monitor, Phase, Queries, Query, Unanswered},
     operator::StateDef,
     plan::Plan,
@@ -11,15 +11,14 @@ use crate::{
 use axum::{
     Json, Router,
     body::Body,
-    extract::{self, Path, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    extract::{self, Path, Request, State},
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
+    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
-    serve::ListenerExt,
 };
 use serde_json::json;
-use std::{io::ErrorKind, sync::Arc};
-use tokio::{net::TcpListener, runtime::Runtime};
+use std::sync::Arc;
 
 /// The most rows in one answer. `tine state dump` has no limit.
 const MAX_ROWS: usize = 1000;
@@ -29,15 +28,14 @@ struct Shared {
     monitor: Arc<Monitor>,
     queries: Arc<Queries>,
     deployment: String,
+    guard: Guard,
 }
 
-pub(super) fn routes(queries: Arc<Queries>, deployment: String) -> Router {
+pub(super) fn routes(queries: Arc<Queries>, deployment: String, guard: Guard) -> Router {
     let known = "/metrics, /healthz, /readyz, /v1/status, /v1/state/{state} and /drpc/{name}/{args}";
     let (plan, monitor) = (queries.plan.clone(), queries.monitor.clone());
+    let shared = Arc::new(Shared { plan, monitor, queries, deployment, guard });
     Router::new()
-        .route("/metrics", get(metrics))
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
         .route("/v1/status", get(status))
         .route("/v1/state/{state}", get(state))
         .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
@@ -46,41 +44,19 @@ pub(super) fn routes(queries: Arc<Queries>, deployment: String) -> Router {
             "/drpc/{name}/{*args}",
             get(async |State(shared), Path((name, args)): Path<(String, String)>| drpc(shared, &name, &args).await),
         )
+        .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
         .fallback(async move || Refusal(StatusCode::NOT_FOUND, format!("no such route. The routes are {known}")))
-        .with_state(Arc::new(Shared { plan, monitor, queries, deployment }))
+        .with_state(shared)
 }
 
-/// Serves until it is dropped.
-pub(super) struct Server(Option<Runtime>);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
+async fn guarded(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
+    match shared.guard.check(request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err((status, reason)) => ([("WWW-Authenticate", "Bearer")], Refusal(status, reason.to_owned())).into_response(),
     }
-}
-
-/// It has threads of its own, so that a query never queues behind a batch's work, nor a batch behind a query.
-pub(super) fn serve(address: &str, routes: Router) -> Result<Server> {
-    let cure = "Choose another with --listen HOST:PORT, or pass --listen off";
-    let refuse = |cause: std::io::Error| match cause.kind() {
-        ErrorKind::AddrInUse => Error::failed(format!("the address {address} is in use. {cure}")),
-        ErrorKind::InvalidInput => Error::invalid(format!("{} is not an address. {cure}", excerpt(address))),
-        _ => Error::failed(format!("can't listen on {address}: {cause}. {cure}")),
-    };
-    let listener = std::net::TcpListener::bind(address).map_err(refuse)?;
-    listener.set_nonblocking(true).map_err(refuse)?;
-    tracing::info!("Listening on http://{}", listener.local_addr().map_err(refuse)?);
-    let mut threads = tokio::runtime::Builder::new_multi_thread();
-    threads.worker_threads(2).max_blocking_threads(64).thread_name("http").thread_stack_size(64 << 20).enable_all();
-    let runtime = threads.build().map_err(refuse)?;
-    runtime.spawn(async move {
-        let no_delay = |stream: &mut tokio::net::TcpStream| drop(stream.set_nodelay(true));
-        if let Err(cause) = async { axum::serve(TcpListener::from_std(listener)?.tap_io(no_delay), routes).await }.await
-        {
-            tracing::error!("HTTP has stopped: {cause}");
-        }
-    });
-    Ok(Server(Some(runtime)))
 }
 
 struct Refusal(StatusCode, String);
@@ -104,10 +80,14 @@ async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse,
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
-async fn ready(State(shared): State<Arc<Shared>>) -> Result<&'static str, Refusal> {
+async fn ready(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Result<&'static str, Refusal> {
     match shared.monitor.status().phase {
         Phase::Running | Phase::Finished => Ok("ready\n"),
         Phase::StandingBy => Ok("standing by\n"),
+        // The reason may quote a record.
+        _ if shared.guard.check(&headers).is_err() => {
+            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "not ready".to_owned()))
+        }
         Phase::Starting | Phase::Waiting | Phase::Recovering => Err(not_ready(&shared.monitor)),
     }
 }

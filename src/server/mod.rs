@@ -2,10 +2,14 @@
 
 mod client;
 mod daemon;
+mod guard;
 mod http;
+mod listener;
+mod remote;
 mod settings;
 mod stopped;
 
 pub use client::Client;
 pub use daemon::Daemon;
+pub(crate) use remote::Remote;
 pub use settings::Settings;

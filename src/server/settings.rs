@@ -18,6 +18,16 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// The address for HTTP, or `None` for no HTTP. The default is `127.0.0.1:9480`.
     pub listen: Option<String>,
+    /// The bearer token that the routes which show data need.
+    pub http_token: Option<String>,
+    /// Lets anyone who can connect see data with no token. By default that holds only for a daemon on loopback.
+    pub allow_anonymous: bool,
+    /// A PEM file of certificates, with which HTTP is served over TLS.
+    pub tls_cert: Option<PathBuf>,
+    /// The PEM file of its key.
+    pub tls_key: Option<PathBuf>,
+    /// A PEM file of the certificates to trust when asking a daemon. The default is `tls_cert`.
+    pub tls_ca: Option<PathBuf>,
     /// The bytes that batches, queues and caches may take together. The default is 512 MiB.
     pub memory: usize,
     /// A label kept in the ledger. A daemon with another label is refused. The default is `default`.
@@ -40,6 +50,11 @@ impl Default for Settings {
             brokers: "127.0.0.1:9092".to_owned(),
             data_dir: "tine-data".into(),
             listen: Some("127.0.0.1:9480".to_owned()),
+            http_token: None,
+            allow_anonymous: false,
+            tls_cert: None,
+            tls_key: None,
+            tls_ca: None,
             memory: 512 << 20,
             deployment: "default".to_owned(),
             transaction_timeout: Duration::from_secs(30),
@@ -52,6 +67,10 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(super) fn scheme(&self) -> &'static str {
+        if self.tls_cert.is_some() || self.tls_ca.is_some() { "https" } else { "http" }
+    }
+
     /// Checks the settings, and gives those that concern Kafka.
     pub(crate) fn cluster(&self) -> Result<Cluster> {
         check_name("deployment", &self.deployment, 200)?;

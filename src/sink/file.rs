@@ -8,10 +8,12 @@ use crate::{
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 pub(super) const PREFIX: &str = "file:";
@@ -21,6 +23,8 @@ pub(super) struct FileTarget {
     name: String,
     path: PathBuf,
     note_path: PathBuf,
+    /// What an empty file takes first.
+    header: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,17 +34,17 @@ struct Note {
 }
 
 impl FileTarget {
-    pub fn new(path: &Path) -> Result<Self> {
+    pub fn new(path: &Path, header: Vec<u8>) -> Result<Self> {
         let not_a_file = || Error::invalid(format!("`{}` does not name a file", path.display()));
         let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
         let path = real_path(path).map_err(|_| not_a_file())?;
         let file_name = path.file_name().filter(|_| !is_folder).ok_or_else(not_a_file)?;
         let note_path = path.with_file_name(format!(".{}.tine", file_name.display()));
-        Ok(Self { name: format!("{PREFIX}{}", path.display()), path, note_path })
+        Ok(Self { name: format!("{PREFIX}{}", path.display()), path, note_path, header })
     }
 
     pub fn existing(path: PathBuf) -> Option<Self> {
-        Self::new(&path).ok().filter(|target| target.path.exists() && target.note_path.exists())
+        Self::new(&path, Vec::new()).ok().filter(|target| target.path.exists() && target.note_path.exists())
     }
 
     /// The lock makes reading the note, appending and writing the note one step, even for two daemons.
@@ -79,6 +83,15 @@ impl FileTarget {
     fn claim(&self, lineage: u64, committed: Txid) -> Result<()> {
         let file = self.lock().map_err(|cause| self.failure(&cause))?;
         let length = file.metadata().map_err(|cause| self.failure(&cause))?.len();
+        let mut start = Vec::new();
+        (&file).take(self.header.len() as u64).read_to_end(&mut start).map_err(|cause| self.failure(&cause))?;
+        if !self.header.starts_with(&start) {
+            let cure = "Move it away, or write to another file";
+            return Err(Error::failed(format!(
+                "{} starts with the header of other fields. {cure}",
+                self.path.display()
+            )));
+        }
         match self.notes()?.remove(&lineage) {
             Some(note) if note.txid > committed => Err(Error::failed(format!(
                 "{} holds batch {}, and the job has committed only batch {committed}: its data folder is an older copy. \
@@ -107,11 +120,20 @@ impl FileTarget {
             return Ok(());
         }
         let length = file.metadata().map_err(failure)?.len();
-        let written = note.as_ref().map(|note| written_part(&mut file, note.length, length, content));
-        let written = match written.transpose().map_err(failure)?.flatten() {
-            Some(written) => written,
+        let from = |start: u64| {
+            if start == 0 && !self.header.is_empty() {
+                Cow::Owned([&self.header, content].concat())
+            } else {
+                content.into()
+            }
+        };
+        let written = note.as_ref().map(|note| written_part(&mut file, note.length, length, &from(note.length)));
+        let (content, written) = match written.transpose().map_err(failure)?.flatten() {
+            Some(written) => (from(note.as_ref().map_or(length, |note| note.length)), written),
             // The file was rotated or edited. Nothing of it is cut off: the batch goes after what is there.
-            None => self.record(lineage, Note { txid: note.map_or(Txid(0), |note| note.txid), length }).map(|()| 0)?,
+            None => self
+                .record(lineage, Note { txid: note.map_or(Txid(0), |note| note.txid), length })
+                .map(|()| (from(length), 0))?,
         };
         file.write_all(&content[written..]).and_then(|()| file.sync_data()).map_err(failure)?;
         self.record(lineage, Note { txid, length: length + (content.len() - written) as u64 })
@@ -138,7 +160,7 @@ impl Target for FileTarget {
         blocking(move || target.claim(lineage, committed)).await
     }
 
-    async fn apply(&self, job: &Job, txid: Txid, content: Vec<u8>) -> Result<()> {
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
         let (target, lineage) = (self.clone(), job.lineage);
         blocking(move || target.append(lineage, txid, &content)).await
     }
@@ -151,7 +173,7 @@ mod tests {
     /// What the file holds once batch 2 is applied twice, if it held `found` after batch 1.
     fn after_second_batch(found: &str) -> String {
         let folder = tempfile::tempdir().unwrap();
-        let target = FileTarget::new(&folder.path().join("new/out")).unwrap();
+        let target = FileTarget::new(&folder.path().join("new/out"), Vec::new()).unwrap();
         target.claim(7, Txid(0)).unwrap();
         target.append(7, Txid(1), b"one\n").unwrap();
         fs::write(&target.path, found).unwrap();
@@ -171,7 +193,8 @@ mod tests {
     #[test]
     fn two_jobs_can_share_a_file_however_they_spell_it() {
         let folder = tempfile::tempdir().unwrap();
-        let [ours, theirs] = ["out", "sub/../out"].map(|path| FileTarget::new(&folder.path().join(path)).unwrap());
+        let [ours, theirs] =
+            ["out", "sub/../out"].map(|path| FileTarget::new(&folder.path().join(path), Vec::new()).unwrap());
         assert_eq!(ours.name, theirs.name);
         for _restart in 0..2 {
             ours.append(7, Txid(1), b"ours\n").unwrap();

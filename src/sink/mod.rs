@@ -2,6 +2,7 @@
 
 mod file;
 mod options;
+mod postgres;
 mod stdout;
 mod writer;
 
@@ -18,17 +19,25 @@ pub(crate) trait Target: Send + Sync {
     /// Its name in the outbox's keys.
     fn name(&self) -> &str;
 
+    /// Two targets of one name must agree in this, or they are not the same.
+    fn place(&self) -> &str {
+        ""
+    }
+
     /// Fails if it could not take a batch. It is called before one is committed.
     async fn prepare(&self, job: &Job, committed: Txid) -> Result<()>;
 
     /// Takes the batch only if the txid that it has recorded is lower, and records this one in the same atomic step.
-    async fn apply(&self, job: &Job, txid: Txid, content: Vec<u8>) -> Result<()>;
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()>;
 }
 
 /// Whose txids a target is being given.
 #[derive(Clone, Debug)]
 pub(crate) struct Job {
     pub lineage: u64,
+    pub shard: u32,
+    /// No other daemon can have committed since this one recovered.
+    pub is_alone: bool,
     pub folder: PathBuf,
 }
 
@@ -36,6 +45,6 @@ pub(crate) struct Job {
 pub(crate) fn former_target(name: &str) -> Option<Arc<dyn Target>> {
     match name.strip_prefix(file::PREFIX) {
         Some(path) => file::FileTarget::existing(path.into()).map(|file| Arc::new(file) as _),
-        None => (name == stdout::NAME).then(|| Arc::new(stdout::Stdout) as _),
+        None => (name == stdout::NAME).then(|| Arc::new(stdout::Stdout::new(Vec::new())) as _),
     }
 }

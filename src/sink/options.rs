@@ -1,5 +1,9 @@
 //! What a user says about a sink.
 
+use crate::{
+    data::Secret,
+    format::{Avro, Csv, Encoding, Protobuf},
+};
 use std::path::PathBuf;
 
 /// Where a stream's rows go, and in what form. By default each row is one JSON object.
@@ -8,7 +12,8 @@ pub struct Sink {
     pub(super) kind: Kind,
     pub(super) key: Vec<String>,
     pub(crate) delete_when: Option<String>,
-    pub(super) is_text: bool,
+    pub(super) encoding: Encoding,
+    pub(super) sets_aside: bool,
     pub(super) quotes_decimals: bool,
 }
 
@@ -17,11 +22,19 @@ pub(super) enum Kind {
     Kafka(String),
     File(PathBuf),
     Stdout,
+    Postgres { url: Secret, table: String },
 }
 
 impl Sink {
     fn new(kind: Kind) -> Self {
-        Self { kind, key: Vec::new(), delete_when: None, is_text: false, quotes_decimals: false }
+        Self {
+            kind,
+            key: Vec::new(),
+            delete_when: None,
+            encoding: Encoding::Json,
+            sets_aside: false,
+            quotes_decimals: false,
+        }
     }
 
     /// Writes to a topic, which must exist, in each batch's transaction. Its readers must use `read_committed`.
@@ -39,22 +52,49 @@ impl Sink {
         Self::new(Kind::Stdout)
     }
 
-    /// Sets the key of Kafka records: the plain text of one field, or a JSON array of several.
+    /// Appends to a table once the batch has committed, or with a [key](Self::key) upserts. A missing table is created.
+    ///
+    /// The URL is libpq's, as in `postgres://me:secret@db/shop?sslmode=verify-full`. The table may be `schema.table`.
+    pub fn postgres(url: impl Into<String>, table: impl Into<String>) -> Self {
+        Self::new(Kind::Postgres { url: Secret(url.into()), table: table.into() })
+    }
+
+    /// Moves a row that a constraint of Postgres refuses to the table `tine_refused`. By default the job stops.
+    pub fn set_refused_aside(mut self) -> Self {
+        self.sets_aside = true;
+        self
+    }
+
+    /// Sets the key of a table's rows, or of Kafka records: the plain text of one field, or a JSON array of several.
     pub fn key(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.key = fields.into_iter().map(Into::into).collect();
         self
     }
 
-    /// Writes a Kafka tombstone for each row that meets a SQL condition.
+    /// Deletes the key's row, or writes a Kafka tombstone, for each row that meets a SQL condition.
     pub fn delete_when(mut self, condition: impl Into<String>) -> Self {
         self.delete_when = Some(condition.into());
         self
     }
 
     /// Writes the stream's one field as plain text.
-    pub fn text(mut self) -> Self {
-        self.is_text = true;
-        self
+    pub fn text(self) -> Self {
+        Self { encoding: Encoding::Text, ..self }
+    }
+
+    /// Writes CSV.
+    pub fn csv(self, options: Csv) -> Self {
+        Self { encoding: Encoding::Csv(options), ..self }
+    }
+
+    /// Writes Avro. A row that does not fit the schema follows the stream's `on_error`.
+    pub fn avro(self, options: Avro) -> Self {
+        Self { encoding: Encoding::Avro(options), ..self }
+    }
+
+    /// Writes Protobuf. A row that does not fit the message follows the stream's `on_error`.
+    pub fn protobuf(self, options: Protobuf) -> Self {
+        Self { encoding: Encoding::Protobuf(options), ..self }
     }
 
     /// Puts decimals in quotes, for readers that would take a JSON number for a float.

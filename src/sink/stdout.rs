@@ -6,11 +6,19 @@ use crate::{
     state::write_atomically,
 };
 use async_trait::async_trait;
-use std::io::Write;
+use parking_lot::Mutex;
+use std::{io::Write, sync::Arc};
 
 pub(super) const NAME: &str = "stdout";
 
-pub(super) struct Stdout;
+/// Holds the format's header, until that has been printed.
+pub(super) struct Stdout(Arc<Mutex<Vec<u8>>>);
+
+impl Stdout {
+    pub fn new(header: Vec<u8>) -> Self {
+        Self(Arc::new(Mutex::new(header)))
+    }
+}
 
 fn printed(job: &Job) -> Option<Txid> {
     let (lineage, txid) =
@@ -35,16 +43,19 @@ impl Target for Stdout {
         }
     }
 
-    async fn apply(&self, job: &Job, txid: Txid, content: Vec<u8>) -> Result<()> {
-        let job = job.clone();
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
+        let (job, header) = (job.clone(), self.0.clone());
         blocking(move || {
             if printed(&job) >= Some(txid) {
                 return Ok(());
             }
             let mut stdout = std::io::stdout().lock();
-            stdout.write_all(&content).and_then(|()| stdout.flush()).map_err(|cause| {
-                Error::failed(format!("can't write to stdout: {cause}. The next start prints batch {txid} again"))
-            })?;
+            let header = std::mem::take(&mut *header.lock());
+            stdout.write_all(&header).and_then(|()| stdout.write_all(&content)).and_then(|()| stdout.flush()).map_err(
+                |cause| {
+                    Error::failed(format!("can't write to stdout: {cause}. The next start prints batch {txid} again"))
+                },
+            )?;
             write_atomically(&job.folder.join("printed"), format!("[{},{txid}]", job.lineage).as_bytes())
         })
         .await

@@ -1,9 +1,9 @@
 //! Encodes rows for a sink, and gathers what a batch has written.
 
-use super::{Sink, Target, file::FileTarget, options::Kind, stdout::Stdout};
+use super::{Sink, Target, file::FileTarget, options::Kind, postgres::Table, stdout::Stdout};
 use crate::{
-    data::{Arena, Chunk, Error, Fields, Result, Value, check_name},
-    format::{JsonEncoder, write_json, write_plain},
+    data::{Arena, Chunk, Error, Fields, Result, Value, blocking, check_name},
+    format::{Encoder, Encoding, write_json, write_plain},
     kafka::{Limits, Outgoing},
 };
 use arrow::array::{Array, BooleanArray};
@@ -31,8 +31,14 @@ pub(crate) struct Lines {
 #[derive(Default)]
 pub(crate) struct Written {
     pub memory: usize,
-    /// The rows that were left out, each with its size as a record.
-    pub too_large: Vec<(usize, usize)>,
+    /// The rows that were left out, each with why the sink can never take it.
+    pub refused: Vec<(usize, String)>,
+}
+
+#[derive(Clone)]
+enum Form {
+    Encoded(Arc<Encoder>),
+    Table(Arc<Table>),
 }
 
 /// A sink, fitted to a stream's fields.
@@ -43,53 +49,77 @@ pub(crate) struct SinkWriter {
     pub label: Arc<str>,
     pub fields: Fields,
     key: Vec<usize>,
-    /// `None` for plain text.
-    encoder: Option<JsonEncoder>,
+    form: Form,
     quotes_decimals: bool,
 }
 
 impl SinkWriter {
     /// A relative path starts at `base`.
     pub fn new(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
-        let (destination, label) = match &sink.kind {
-            Kind::Kafka(topic) => {
-                check_name("topic", topic, 249)?;
-                (Destination::Topic(topic.as_str().into()), format!("kafka:{topic}"))
-            }
-            _ if !sink.key.is_empty() || sink.delete_when.is_some() => {
-                return Err(Error::invalid("only a Kafka sink has `key` and `delete_when`"));
-            }
-            Kind::File(path) => {
-                (Destination::Outbox(Arc::new(FileTarget::new(&base.join(path))?)), format!("file:{}", path.display()))
-            }
-            Kind::Stdout => (Destination::Outbox(Arc::new(Stdout)), "stdout".to_owned()),
-        };
         if sink.delete_when.is_some() && sink.key.is_empty() {
             return Err(Error::invalid("`delete_when` needs a `key`, which says what to delete"));
         }
-        if sink.is_text && fields.len() != 1 {
-            return Err(Error::invalid(format!(
-                "the text format writes one field, and the stream has {fields}. `project` one"
-            )));
-        }
+        let key = fields.select(&sink.key)?.1;
+        let encoder = |topic| Encoder::new(&sink.encoding, fields, sink.quotes_decimals, topic, base).map(Arc::new);
+        let (destination, label, form) = match &sink.kind {
+            Kind::Kafka(topic) => {
+                check_name("topic", topic, 249)?;
+                (
+                    Destination::Topic(topic.as_str().into()),
+                    format!("kafka:{topic}"),
+                    Form::Encoded(encoder(Some(topic))?),
+                )
+            }
+            Kind::Postgres { .. } if !matches!(sink.encoding, Encoding::Json) => {
+                return Err(Error::invalid("Postgres takes each field as a column. Remove `format`"));
+            }
+            Kind::Postgres { url, table } => {
+                let target = Arc::new(Table::new(url, table, fields, &key, sink.sets_aside, base)?);
+                (Destination::Outbox(target.clone()), format!("postgres:{table}"), Form::Table(target))
+            }
+            _ if !key.is_empty() => return Err(Error::invalid("only Kafka and Postgres have `key` and `delete_when`")),
+            Kind::File(path) => {
+                let encoder = encoder(None)?;
+                let target = Arc::new(FileTarget::new(&base.join(path), encoder.file_header())?);
+                (Destination::Outbox(target), format!("file:{}", path.display()), Form::Encoded(encoder))
+            }
+            Kind::Stdout => {
+                let encoder = encoder(None)?;
+                (
+                    Destination::Outbox(Arc::new(Stdout::new(encoder.file_header()))),
+                    "stdout".to_owned(),
+                    Form::Encoded(encoder),
+                )
+            }
+        };
         Ok(Self {
             destination,
             label: label.into(),
             fields: fields.clone(),
-            key: fields.select(&sink.key)?.1,
-            encoder: (!sink.is_text).then(|| JsonEncoder::new(fields, sink.quotes_decimals)),
+            key,
+            form,
             quotes_decimals: sink.quotes_decimals,
         })
     }
 
-    /// A writer for [`Self::write_document`].
-    pub fn for_documents(sink: &Sink, base: &Path) -> Result<Self> {
-        if !sink.key.is_empty() || sink.delete_when.is_some() || sink.is_text {
+    /// A writer for [`Self::write_document`]. A table has a column for each of `fields`.
+    pub fn for_documents(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
+        if !sink.key.is_empty() || sink.delete_when.is_some() || !matches!(sink.encoding, Encoding::Json) {
             return Err(Error::invalid(
                 "dead letters are JSON and have no key. Remove `key`, `delete_when` and `format`",
             ));
         }
-        Self::new(sink, &Fields::default(), base)
+        Self::new(sink, fields, base)
+    }
+
+    /// Learns what it needs from a registry or a table. It is called at each recovery, before any row is written.
+    pub async fn prepare(&self) -> Result<()> {
+        let outcome = match self.form.clone() {
+            Form::Encoded(encoder) if encoder.needs_id() => blocking(move || encoder.prepare()).await,
+            Form::Encoded(_) => Ok(()),
+            Form::Table(table) => table.inspect().await,
+        };
+        outcome.map_err(|error| error.within(format!("the sink {}", self.label)))
     }
 
     /// The most bytes that one record may have.
@@ -100,65 +130,90 @@ impl SinkWriter {
         }
     }
 
+    /// Gives whether the row has a key.
+    fn write_key(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> bool {
+        match self.key[..] {
+            [] => {}
+            [only] => write_plain(out, &row[only]),
+            _ => write_json(
+                out,
+                &Value::List(self.key.iter().map(|&index| row[index].clone()).collect()),
+                self.quotes_decimals,
+            ),
+        }
+        self.key.len() > 1 || self.key.first().is_some_and(|&only| !row[only].is_null())
+    }
+
     /// The rows where `deletes` is true become tombstones.
     pub fn write(&self, chunk: &Chunk, deletes: Option<&BooleanArray>, limit: usize, outputs: &mut Outputs) -> Written {
-        let columns = chunk.views(&self.fields);
-        let (mut key, mut payload, mut written) = (Vec::new(), Vec::new(), Written::default());
+        let (columns, mut written) = (chunk.views(&self.fields), Written::default());
+        let (mut key, mut payload, mut values, mut run) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let rules = if let Form::Table(table) = &self.form { table.rules() } else { Arc::default() };
         for row in 0..chunk.len() {
             key.clear();
             payload.clear();
-            let has_key = match self.key[..] {
-                [] => false,
-                [only] => {
-                    let value = columns[only].get(row);
-                    write_plain(&mut key, &value);
-                    !matches!(value, Value::Null)
+            values.clear();
+            values.extend(columns.iter().map(|column| column.get(row)));
+            let is_delete = deletes.is_some_and(|deletes| deletes.is_valid(row) && deletes.value(row));
+            let outcome = match (&self.form, &self.destination) {
+                (Form::Table(table), _) => {
+                    table.write(&rules, &mut payload, &values, is_delete).map(|()| run.extend_from_slice(&payload))
                 }
-                _ => {
-                    let values = self.key.iter().map(|&index| columns[index].get(row)).collect();
-                    write_json(&mut key, &Value::List(values), self.quotes_decimals);
-                    true
+                (Form::Encoded(encoder), Destination::Outbox(_)) => {
+                    encoder.write(&mut payload, &mut values).map(|()| encoder.frame(&mut run, &payload))
+                }
+                (Form::Encoded(encoder), Destination::Topic(topic)) => {
+                    let has_key = self.write_key(&mut key, &values);
+                    let encoded = if is_delete { Ok(()) } else { encoder.write(&mut payload, &mut values) };
+                    encoded.and_then(|()| self.check_size(key.len() + payload.len(), limit)).map(|()| {
+                        written.memory +=
+                            send(topic, has_key.then_some(&key), (!is_delete).then_some(&payload), outputs);
+                    })
                 }
             };
-            let is_delete = deletes.is_some_and(|deletes| deletes.is_valid(row) && deletes.value(row));
-            match &self.encoder {
-                _ if is_delete => {}
-                Some(encoder) => encoder.write(&mut payload, columns.iter().map(|column| column.get(row))),
-                None => write_plain(&mut payload, &columns[0].get(row)),
-            }
-            match key.len() + payload.len() {
-                size if size > limit => written.too_large.push((row, size)),
-                _ => written.memory += self.push(has_key.then_some(&key), (!is_delete).then_some(&payload), outputs),
-            }
+            written.refused.extend(outcome.err().map(|cause| (row, cause)));
         }
+        written.memory += self.append((chunk.len() - written.refused.len()) as u64, &run, outputs);
         written
     }
 
-    /// Writes one record that is already encoded. Gives how much memory it takes.
-    pub fn write_document(&self, json: &[u8], outputs: &mut Outputs) -> usize {
-        self.push(None, Some(json), outputs)
+    fn check_size(&self, size: usize, limit: usize) -> Result<(), String> {
+        let cure = "Raise that topic's max.message.bytes, and let Tine read it (DescribeConfigs)";
+        (size <= limit)
+            .then_some(())
+            .ok_or_else(|| format!("its record takes {size} bytes, and {} takes at most {limit}. {cure}", self.label))
     }
 
-    fn push(&self, key: Option<&[u8]>, payload: Option<&[u8]>, outputs: &mut Outputs) -> usize {
-        let size = key.map_or(0, <[u8]>::len) + payload.map_or(0, <[u8]>::len);
-        match &self.destination {
-            Destination::Topic(topic) => {
-                let new = || Outgoing { topic: topic.clone(), keys: Arena::default(), payloads: Arena::default() };
-                let outgoing = find_or_add(&mut outputs.topics, |known| known.topic == *topic, new);
-                outgoing.keys.push(key);
-                outgoing.payloads.push(payload);
-                size + 3 * size_of::<usize>()
-            }
-            Destination::Outbox(target) => {
-                let new = || Lines { target: target.clone(), content: Vec::new(), rows: 0 };
-                let lines = find_or_add(&mut outputs.outbox, |known| Arc::ptr_eq(&known.target, target), new);
-                lines.content.extend_from_slice(payload.unwrap_or_default());
-                lines.content.push(b'\n');
-                lines.rows += 1;
-                size + 1
-            }
-        }
+    /// Writes one record that is JSON already. Gives how much memory it takes.
+    pub fn write_document(&self, json: &[u8], outputs: &mut Outputs) -> Result<usize> {
+        Ok(match (&self.form, &self.destination) {
+            (Form::Table(table), _) => self.append(1, &table.document(json)?, outputs),
+            (_, Destination::Topic(topic)) => send(topic, None, Some(json), outputs),
+            (_, Destination::Outbox(_)) => self.append(1, &[json, b"\n"].concat(), outputs),
+        })
     }
+
+    /// Adds a run of rows to the outbox. Gives how much memory it takes.
+    fn append(&self, rows: u64, run: &[u8], outputs: &mut Outputs) -> usize {
+        let (Destination::Outbox(target), 1..) = (&self.destination, rows) else { return 0 };
+        let new = || Lines { target: target.clone(), content: Vec::new(), rows: 0 };
+        let lines = find_or_add(&mut outputs.outbox, |known| Arc::ptr_eq(&known.target, target), new);
+        match &self.form {
+            Form::Encoded(encoder) => encoder.put_run(&mut lines.content, rows, run),
+            Form::Table(table) => table.put_run(&mut lines.content, run),
+        }
+        lines.rows += rows;
+        run.len()
+    }
+}
+
+/// Gives how much memory the record takes.
+fn send(topic: &Arc<str>, key: Option<&[u8]>, payload: Option<&[u8]>, outputs: &mut Outputs) -> usize {
+    let new = || Outgoing { topic: topic.clone(), keys: Arena::default(), payloads: Arena::default() };
+    let outgoing = find_or_add(&mut outputs.topics, |known| known.topic == *topic, new);
+    outgoing.keys.push(key);
+    outgoing.payloads.push(payload);
+    key.map_or(0, <[u8]>::len) + payload.map_or(0, <[u8]>::len) + 3 * size_of::<usize>()
 }
 
 fn find_or_add<T>(list: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {

@@ -11,7 +11,7 @@ mod variables;
 mod yaml;
 
 use crate::{
-    data::{Error, Result},
+    data::{Error, Result, hide_secrets},
     topology::{LedgerKind, Registry, Topology},
 };
 use node::{Fault, Node, Spec};
@@ -46,7 +46,7 @@ impl Document {
             &name,
             &text,
             path.parent().unwrap_or(Path::new("")),
-            &|variable| std::env::var(variable).ok(),
+            &|variable| variables::find(variable, path.parent().unwrap_or(Path::new(""))),
             registry,
         )
     }
@@ -82,7 +82,8 @@ impl Topology {
 fn render(name: &str, text: &str, Fault { at, message }: &Fault) -> Error {
     const SHOWN: usize = 100;
     let skipped = at.column.saturating_sub(SHOWN);
-    let line = text.lines().nth(at.line - 1).unwrap_or_default().chars().skip(skipped).take(2 * SHOWN);
+    let line = hide_secrets(text.lines().nth(at.line - 1).unwrap_or_default());
+    let line = line.chars().skip(skipped).take(2 * SHOWN);
     let line: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
     let (number, column) = (at.line.to_string(), at.column - skipped);
     let margin = " ".repeat(number.len());

@@ -1,20 +1,24 @@
 //! Sinks in a topology file, under `to` and under `dead_letter`.
 
-use super::node::{Node, Spec};
+use super::{
+    formats,
+    node::{Node, Spec},
+};
 use crate::{operator::OnError, sink::Sink};
 
-const KINDS: [&str; 3] = ["kafka", "file", "stdout"];
+const KINDS: [&str; 4] = ["kafka", "file", "stdout", "postgres"];
 
 pub(super) fn sink(node: &Node) -> Spec<Sink> {
     if node.is_text() {
         return match node.choice(&KINDS.map(|kind| (kind, kind)))? {
             "kafka" => Err(node.fault("a Kafka sink needs its topic. Write `kafka: {topic: NAME}`")),
             "file" => Err(node.fault("a file sink needs its path. Write `file: {path: PATH}`")),
+            "postgres" => Err(node.fault("Postgres needs its table. Write `postgres: {url: URL, table: NAME}`")),
             _ => Ok(Sink::stdout()),
         };
     }
     // The form of the rows may stand beside the sink's kind, as a spout's does, or among its options.
-    let outer = node.table(&["kafka", "file", "stdout", "format", "decimals"])?;
+    let outer = node.table(&["kafka", "file", "stdout", "postgres", "format", "decimals"])?;
     let (sink, inner) = match outer.one_of(&KINDS)? {
         ("kafka", body) => {
             let options = body.table(&["topic", "key", "delete_when", "format", "decimals"])?;
@@ -24,13 +28,18 @@ pub(super) fn sink(node: &Node) -> Spec<Sink> {
             let options = body.table(&["path", "format", "decimals"])?;
             (Sink::file(options.require("path")?.text()?), options)
         }
+        ("postgres", body) => {
+            let options = body.table(&["url", "table", "key", "delete_when", "on_refusal"])?;
+            (Sink::postgres(options.require("url")?.text()?, options.require("table")?.text()?), options)
+        }
         (_, body) => (Sink::stdout(), body.table(&["format", "decimals"])?),
     };
     outer.entries().chain(inner.entries()).try_fold(sink, |sink, (key, value)| {
         Ok(match key {
             "key" => sink.key(value.texts()?),
             "delete_when" => sink.delete_when(value.text()?),
-            "format" if value.choice(&[("json", false), ("text", true)])? => sink.text(),
+            "format" => formats::output(sink, value)?,
+            "on_refusal" if value.choice(&[("stop", false), ("set_aside", true)])? => sink.set_refused_aside(),
             "decimals" if value.choice(&[("number", false), ("string", true)])? => sink.decimals_as_strings(),
             _ => sink,
         })

@@ -21,14 +21,26 @@ pub(super) fn add<'a>(topology: &Topology, spouts: &'a Node) -> Spec<Vec<(&'a st
 }
 
 fn source(node: &Node) -> Spec<Source> {
-    let spout =
-        node.table(&["kafka", "file", "format", "fields", "tombstones", "event_time", "load_first", "on_error"])?;
+    let spout = node.table(&[
+        "kafka",
+        "file",
+        "format",
+        "envelope",
+        "fields",
+        "tombstones",
+        "event_time",
+        "load_first",
+        "on_error",
+    ])?;
     let mut format = spout.get("format").map_or(Ok(Format::json()), formats::input)?;
     for (name, body) in spout.get("fields").map_or(Ok(&[][..]), Node::pairs)? {
         format = format.with(field(name.text()?, body)?);
     }
     if spout.get("tombstones").map(|node| node.choice(&[("skip", false), ("keep", true)])).transpose()? == Some(true) {
         format = format.keep_tombstones();
+    }
+    if spout.get("envelope").map(|node| node.choice(&[("debezium", ())])).transpose()?.is_some() {
+        format = format.debezium();
     }
     let mut source = match spout.one_of(&["kafka", "file"])? {
         ("kafka", body) => Source::kafka(kafka(body)?, format),

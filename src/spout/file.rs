@@ -3,11 +3,11 @@
 use super::{
     BlockingSpout, Cut, CutRequest, Environment, Offloaded, OpenSpout, Replay, SpoutFactory, SpoutKind, Supply,
     ahead::Ahead,
-    lines::{FilePosition, Lines, first_lines},
+    lines::{FilePosition, Lines, first_lines, open},
 };
 use crate::{
     data::{Error, Origin, Result, excerpt, real_path},
-    format::{Columns, Decoder, HEADER_LINES, Records},
+    format::{Container, Decoder, Framing, HEADER_LINES, Header, Records},
     state::Position,
 };
 use async_trait::async_trait;
@@ -92,7 +92,7 @@ impl SpoutFactory for FileSpout {
 struct OpenFile {
     origin: Origin,
     lines: Lines,
-    columns: Option<Arc<Columns>>,
+    header: Header,
 }
 
 struct Reading {
@@ -115,7 +115,9 @@ impl BlockingSpout for Reading {
         for (name, path) in
             self.waiting.iter().filter(|(name, _)| !self.positions.contains_key(name)).cloned().collect::<Vec<_>>()
         {
-            if let Some(index) = gone.iter().position(|old| self.positions[old].describes(&path)) {
+            if let Some(index) =
+                gone.iter().position(|old| self.positions[old].describes(&path, self.ahead.decoder.framing()))
+            {
                 let position = self.positions.remove(&gone.swap_remove(index));
                 self.positions.extend(position.map(|position| (name, position)));
             }
@@ -148,35 +150,44 @@ impl Reading {
         while self.current.is_none()
             && let Some((name, path)) = self.waiting.pop_front()
         {
-            if let Some(mut lines) = Lines::open(&path, self.positions.get(&name).cloned().unwrap_or_default())? {
+            if let Some(mut lines) = Lines::open(
+                &path,
+                self.ahead.decoder.framing(),
+                self.positions.get(&name).cloned().unwrap_or_default(),
+            )? {
                 let origin = origin(&name);
-                let columns = self.columns(&path, &origin).map_err(|error| error.within(&origin))?;
-                lines.dialect = columns.as_ref().map(|columns| columns.dialect);
-                self.current = Some(OpenFile { origin, lines, columns: columns.map(Arc::new) });
+                let header = self.header(&path, &origin).map_err(|error| error.within(&origin))?;
+                lines.dialect = if let Header::Csv(columns) = &header { Some(columns.dialect) } else { None };
+                self.current = Some(OpenFile { origin, lines, header });
             }
         }
         Ok(self.current.take())
     }
 
-    /// Of a CSV file that has any line.
-    fn columns(&self, path: &Path, origin: &Origin) -> Result<Option<Columns>> {
-        let Some(csv) = self.ahead.decoder.csv() else { return Ok(None) };
-        if !csv.has_header(true) {
-            return csv.by_position().map(Some);
+    fn header(&self, path: &Path, origin: &Origin) -> Result<Header> {
+        if let Some(avro) = self.ahead.decoder.avro().filter(|_| path.metadata().is_ok_and(|file| file.len() > 0)) {
+            let container = open(path, Framing::Lengths, 0).and_then(Container::open);
+            return Ok(Header::Avro(avro.of_container(&container.map_err(|cause| Error::io("read", path, &cause))?)));
         }
-        let lines = first_lines(path, HEADER_LINES)?;
-        lines.iter().any(|line| !is_blank(line)).then(|| csv.find_header(&lines, Some(origin))).transpose()
+        let Some(csv) = self.ahead.decoder.csv() else { return Ok(Header::None) };
+        let columns = match first_lines(path, HEADER_LINES)? {
+            _ if !csv.has_header(true) => csv.by_position()?,
+            lines if lines.iter().all(|line| is_blank(line)) => return Ok(Header::None),
+            lines => csv.find_header(&lines, Some(origin))?,
+        };
+        Ok(Header::Csv(Arc::new(columns)))
     }
 
     fn read(&mut self, max_records: usize, max_bytes: usize, time_ms: i64) -> Result<Cut> {
-        let (mut runs, mut origins, reads_blanks) = (Vec::new(), Vec::new(), self.ahead.decoder.reads_blank_lines());
+        let (mut runs, mut origins) = (Vec::new(), Vec::new());
+        let skips_blank = self.ahead.decoder.framing() == Framing::Lines { reads_blank: false };
         let (mut count, mut bytes, mut is_full) = (0, 0, max_records == 0);
         self.ahead.time_ms = time_ms;
         while !is_full && let Some(mut file) = self.take_file()? {
-            let mut filling = Records { columns: file.columns.clone(), ..Records::new(file.origin.clone()) };
+            let mut filling = Records { header: file.header.clone(), ..Records::new(file.origin.clone()) };
             while !is_full && let Some((number, line)) = file.lines.next()? {
-                let is_layout = |csv: &Arc<Columns>| number <= csv.skipped_lines || csv.dialect.is_blank(line);
-                if reads_blanks || !(is_blank(line) || file.columns.as_ref().is_some_and(is_layout)) {
+                let is_layout = matches!(&file.header, Header::Csv(csv) if number <= csv.skipped_lines || csv.dialect.is_blank(line));
+                if !(is_layout || (skips_blank && is_blank(line))) {
                     filling.push(number, Some(line));
                     (count, bytes) = (count + 1, bytes + line.len());
                     is_full = count >= max_records || bytes >= max_bytes;

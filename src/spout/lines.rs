@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Error, Result},
-    format::Dialect,
+    format::{Container, Dialect, Framing},
 };
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -36,6 +36,7 @@ pub(super) struct FilePosition {
 pub(super) struct Lines {
     /// For CSV, where a line goes on for as long as a quote is open.
     pub dialect: Option<Dialect>,
+    framing: Framing,
     path: PathBuf,
     content: Box<dyn BufRead + Send>,
     head: Vec<u8>,
@@ -47,28 +48,38 @@ pub(super) struct Lines {
 }
 
 /// The content after its first `skip` bytes.
-fn open(path: &Path, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
+pub(super) fn open(path: &Path, framing: Framing, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
     const BUFFER: usize = 256 << 10;
-    let utf16 = |start: &[u8]| Encoding::for_bom(start).map(|(encoding, _)| encoding).filter(|&encoding| encoding != UTF_8);
+    let utf16 = |start: &[u8]| {
+        Encoding::for_bom(start)
+            .map(|(encoding, _)| encoding)
+            .filter(|&encoding| encoding != UTF_8 && matches!(framing, Framing::Lines { .. }))
+    };
     let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
     let mut content: Box<dyn BufRead + Send> = match file.fill_buf()? {
         [0x1F, 0x8B, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file))),
-        start if utf16(start).is_some() => Box::new(file),
+        start if utf16(start).is_some() || framing == Framing::AvroFile => Box::new(file),
         _ => return file.seek(SeekFrom::Start(skip)).map(|_| Box::new(file) as _),
     };
     if let Some(encoding) = utf16(content.fill_buf()?) {
         let text = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(content);
         content = Box::new(BufReader::with_capacity(BUFFER, text));
     }
+    if framing == Framing::AvroFile && !content.fill_buf()?.is_empty() {
+        content = Box::new(BufReader::with_capacity(BUFFER, Container::open(content)?));
+    }
     io::copy(&mut content.by_ref().take(skip), &mut io::sink()).map(|_| content)
 }
 
 impl FilePosition {
     /// Whether a file starts with what was read up to here, as far as its head and its last line tell.
-    pub fn describes(&self, path: &Path) -> bool {
+    pub fn describes(&self, path: &Path, framing: Framing) -> bool {
         let read = |skip, length| {
             let mut bytes = Vec::new();
-            open(path, skip).and_then(|content| content.take(length).read_to_end(&mut bytes)).map(|_| bytes).ok()
+            open(path, framing, skip)
+                .and_then(|content| content.take(length).read_to_end(&mut bytes))
+                .map(|_| bytes)
+                .ok()
         };
         let (length, sum) = self.last_line;
         self.bytes > 0
@@ -79,10 +90,10 @@ impl FilePosition {
 
 impl Lines {
     /// `None` if the file was read to its end and has not grown.
-    pub fn open(path: &Path, mut position: FilePosition) -> Result<Option<Self>> {
+    pub fn open(path: &Path, framing: Framing, mut position: FilePosition) -> Result<Option<Self>> {
         let failure = |cause| Error::io("read", path, &cause);
         let (size, mut head) = (path.metadata().map_err(failure)?.len(), Vec::new());
-        open(path, 0).and_then(|content| content.take(HEAD_BYTES).read_to_end(&mut head)).map_err(failure)?;
+        open(path, framing, 0).and_then(|content| content.take(HEAD_BYTES).read_to_end(&mut head)).map_err(failure)?;
         let changed = || {
             Error::failed(format!(
                 "{} has changed since its first {} lines were read. Put the old file back, and give new data a new file",
@@ -95,7 +106,7 @@ impl Lines {
         let is_same = if is_done && size != position.bytes {
             hash(&head, position.bytes) == position.head
         } else {
-            position.describes(path)
+            position.describes(path, framing)
         };
         if position.bytes > 0 && !is_same {
             return Err(changed());
@@ -103,8 +114,9 @@ impl Lines {
         if is_done {
             return Ok(None);
         }
-        let mut content = open(path, position.bytes.saturating_sub(1)).map_err(failure)?;
-        if position.bytes > 0 {
+        let has_breaks = matches!(framing, Framing::Lines { .. });
+        let mut content = open(path, framing, position.bytes.saturating_sub(has_breaks.into())).map_err(failure)?;
+        if position.bytes > 0 && has_breaks {
             // The last line that was read ended at a line break, or at the file's end. Then a break must come next.
             let mut rest_of_line = Vec::new();
             content.by_ref().take(3).read_until(b'\n', &mut rest_of_line).map_err(failure)?;
@@ -123,6 +135,7 @@ impl Lines {
         position.ended_at_size = None;
         Ok(Some(Self {
             dialect: None,
+            framing,
             path: path.to_owned(),
             content,
             head,
@@ -138,11 +151,13 @@ impl Lines {
         let (number, line) = (self.position.lines + 1, &mut self.spare);
         let place = || format!("file {}, line {number}", self.path.display());
         line.clear();
-        let (mut is_in_quotes, mut count) = (false, 0);
+        let unreadable = |cause| Error::failed(format!("{}: can't be read: {cause}", place()));
+        let is_sized = !matches!(self.framing, Framing::Lines { .. });
+        let lead = if is_sized { read_sized(&mut *self.content, line).map_err(unreadable)? } else { 0 };
+        let (mut is_in_quotes, mut count) = (false, i64::from(is_sized));
         while count == 0 || is_in_quotes {
             let start = line.len();
-            read_line(&mut *self.content, line)
-                .map_err(|cause| Error::failed(format!("{}: can't be read: {cause}", place())))?;
+            read_line(&mut *self.content, line).map_err(unreadable)?;
             let part = &line[start..];
             count += i64::from(count == 0 || !part.is_empty());
             is_in_quotes = !part.is_empty() && self.dialect.is_some_and(|csv| csv.ends_in_quotes(part, is_in_quotes));
@@ -153,7 +168,7 @@ impl Lines {
         }
         std::mem::swap(line, &mut self.last);
         let text = self.last.strip_suffix(b"\n").unwrap_or(&self.last);
-        let text = text.strip_suffix(b"\r").unwrap_or(text);
+        let text = if is_sized { &self.last[lead..] } else { text.strip_suffix(b"\r").unwrap_or(text) };
         if text.len() > MAX_LINE_BYTES {
             return Err(Error::failed(format!(
                 "{}: a line has at most 16 MiB. {}",
@@ -176,9 +191,24 @@ impl Lines {
 }
 
 pub(super) fn first_lines(path: &Path, count: usize) -> Result<Vec<Vec<u8>>> {
-    let lines =
-        open(path, 0).and_then(|content| content.take(MAX_LINE_BYTES as u64).split(b'\n').take(count).collect());
+    let lines = open(path, Framing::Lines { reads_blank: true }, 0)
+        .and_then(|content| content.take(MAX_LINE_BYTES as u64).split(b'\n').take(count).collect());
     lines.map_err(|cause| Error::io("read", path, &cause))
+}
+
+/// Reads a length and then so many bytes, or nothing at the end. Gives how many bytes the length took.
+fn read_sized(content: &mut dyn BufRead, record: &mut Vec<u8>) -> io::Result<usize> {
+    while record.len() < 5 && record.last().is_none_or(|last| *last >= 0x80) && content.take(1).read_to_end(record)? > 0
+    {
+    }
+    let (lead, length) = (record.len(), record.iter().rfold(0, |length, byte| length << 7 | usize::from(byte & 0x7F)));
+    if length > MAX_LINE_BYTES
+        || record.last() >= Some(&0x80)
+        || content.take(length as u64).read_to_end(record)? < length
+    {
+        return Err(io::Error::other("each record must follow its length, and have at most 16 MiB"));
+    }
+    Ok(lead)
 }
 
 /// As `read_until`, with a faster search. It gives up soon after the longest line.

@@ -95,3 +95,17 @@ fn a_batch_in_the_store() {
     ];
     assert_eq!(write.iter().collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn fuzz_cells_keys_and_checkpoints() {
+    let types = ["string", "list<list<float>>", "decimal(38,2)", "timestamp", "date"].map(|name| name.parse().unwrap());
+    crate::data::fuzz(
+        &[CHECKPOINT.as_bytes(), b"\x03\xAC\x02\x01v\x07p", b"\x01a\0\xFFb\0\0", b"\x01\x01\x01\x01\0\0\0"],
+        |bytes| {
+            let mut shown = Vec::new();
+            let values = types.iter().filter_map(|ty| key::decode(&mut Reader(bytes), ty).ok());
+            values.for_each(|value| shown.push(format!("{value:?}")));
+            Checkpoint::decode(bytes).is_ok() | Cell::decode(bytes).is_ok() | !shown.is_empty()
+        },
+    );
+}

@@ -162,6 +162,13 @@ impl Node {
 }
 
 impl SpoutNode {
+    /// Logs what its first records gave cause to doubt.
+    pub fn warn(&self, is_last: bool) {
+        for warning in self.decoder.iter().flat_map(|decoder| decoder.warnings(is_last)) {
+            tracing::warn!("Spout {}: {warning}", self.name);
+        }
+    }
+
     pub fn blame(&self, error: Error) -> Error {
         error.in_step(&format!("spout {}", self.name))
     }

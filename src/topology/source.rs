@@ -44,7 +44,8 @@ impl Source {
     pub fn file(glob: impl Into<String>, format: Format) -> Self {
         let glob = glob.into();
         Self::decoded(format, true, move |base, decoder| {
-            if decoder.extras.key || decoder.extras.timestamp || !decoder.extras.headers.is_empty() {
+            let extras = decoder.extras();
+            if extras.key || extras.timestamp || !extras.headers.is_empty() {
                 return Err(Error::invalid("the lines of a file have no $key, $timestamp or $headers"));
             }
             Ok(Arc::new(FileSpout::new(base, &glob, decoder.clone())?))
@@ -118,7 +119,7 @@ impl Source {
                 (factory, fields, None, time)
             }
             Input::Records(format, is_file, make) => {
-                let mut decoder = Decoder::new(&format, is_file)?;
+                let mut decoder = Decoder::new(&format, &graph.base, is_file)?;
                 let time = fit(&decoder.fields, is_file)?;
                 decoder.event_time = time.map(|time| (time.column, time.max_future));
                 let decoder = Arc::new(decoder);

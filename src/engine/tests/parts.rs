@@ -182,14 +182,14 @@ impl Target for TestTarget {
         Ok(())
     }
 
-    async fn apply(&self, _job: &Job, txid: Txid, content: Vec<u8>) -> Result<()> {
+    async fn apply(&self, _job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
         self.1.pass(Point::Apply).await?;
         {
             let mut table = self.0.lock();
             table.offers.push(txid.0);
             if table.txid < txid || planted!(TargetIgnoresTxid) {
                 table.txid = txid;
-                table.lines.extend(String::from_utf8(content).unwrap().lines().map(str::to_owned));
+                table.lines.extend(std::str::from_utf8(&content).unwrap().lines().map(str::to_owned));
             }
         }
         self.1.pass(Point::Applied).await

@@ -3,9 +3,11 @@
 mod dialect;
 mod header;
 mod numbers;
+mod write;
 
 pub(crate) use dialect::Dialect;
 pub(crate) use header::{Columns, HEADER_LINES};
+pub(super) use write::CsvWriter;
 
 use super::{decoder::Fault, json::Row};
 use crate::data::{Error, Result, Type, Value, excerpt};
@@ -16,7 +18,7 @@ use std::{borrow::Cow, sync::Once};
 /// How CSV is read or written.
 #[derive(Clone, Debug, Default)]
 pub struct Csv {
-    pub(crate) header: Option<bool>,
+    pub(super) header: Option<bool>,
     pub(super) columns: Option<Vec<String>>,
     pub(super) delimiter: Option<String>,
     pub(super) nulls: Option<Vec<String>>,
@@ -73,7 +75,7 @@ pub(crate) struct CsvReader {
 }
 
 impl CsvReader {
-    pub(super) fn new(options: &Csv) -> Result<Self> {
+    pub(super) fn new(options: &Csv, wanted: Vec<(usize, String)>) -> Result<Self> {
         let encoding = options.encoding.as_ref().map(|name| {
             let cure = "Use a name such as utf-8, utf-16, windows-1252 or shift_jis";
             Encoding::for_label_no_replacement(name.as_bytes())
@@ -88,13 +90,9 @@ impl CsvReader {
             options: options.clone(),
             dialect: options.delimiter.as_deref().map(Dialect::parse).transpose()?,
             encoding: encoding.transpose()?,
-            wanted: Vec::new(),
+            wanted,
             warning: Once::new(),
         })
-    }
-
-    pub(super) fn want(&mut self, field: usize, column: &str) {
-        self.wanted.push((field, column.to_owned()));
     }
 
     pub fn has_header(&self, is_file: bool) -> bool {

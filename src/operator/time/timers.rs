@@ -283,4 +283,9 @@ mod tests {
         assert_eq!(cap(&timers, i64::MAX, 20, Some((10, 50))), (4, 60));
         assert_eq!(cap(&timers, i64::MAX, 200, Some((10, 50))), (4, i64::MAX));
     }
+
+    #[test]
+    fn fuzz_pages() {
+        crate::data::fuzz(&[b"\0\x04a\x02\x06b\x01n\0\x05c"], |page| decode_page(5, page, &mut Vec::new()).is_ok());
+    }
 }

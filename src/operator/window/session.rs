@@ -220,4 +220,9 @@ mod tests {
         assert_eq!(head.encode(), [6, 8, 10, 4, 1, 2, 3, 1]);
         assert_eq!(Head::decode(&head.encode()).unwrap(), head);
     }
+
+    #[test]
+    fn fuzz_sessions() {
+        crate::data::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |head| Head::decode(head).is_ok());
+    }
 }

@@ -88,4 +88,9 @@ mod tests {
         assert_eq!(slices.encode().unwrap(), [10, 1, 4, 4, 0]);
         assert_eq!(Slices::decode(&[10, 1, 4, 4, 0]).unwrap(), slices);
     }
+
+    #[test]
+    fn fuzz_slices() {
+        crate::data::fuzz(&[&[10, 1, 4, 4, 0]], |head| Slices::decode(head).is_ok());
+    }
 }

@@ -48,7 +48,7 @@ pub(super) struct Partitions {
 
 impl Partitions {
     pub fn new(decoder: Arc<Decoder>) -> Self {
-        let (extras, ahead) = (decoder.extras.clone(), Ahead::new(decoder));
+        let (extras, ahead) = (decoder.extras().clone(), Ahead::new(decoder));
         let header_names = extras.headers.iter().map(|name| CString::new(&**name).unwrap_or_default()).collect();
         Self { all: Vec::new(), records: 0, bytes: 0, filling_bytes: 0, ahead, extras, header_names }
     }
@@ -154,7 +154,8 @@ impl Partitions {
             let last = std::mem::replace(&mut partition.filling, empty);
             parts.extend((last.len() > 0).then_some(Part::Records(last)));
         }
-        Ok(parts)
+        let raw = parts.iter().filter_map(|part| if let Part::Records(records) = part { Some(records) } else { None });
+        self.ahead.decoder.prepare(raw).map(|()| parts)
     }
 
     pub fn lag(&self, reader: &Reader) -> u64 {

@@ -1,9 +1,12 @@
+mod csv;
+mod fuzz;
+
 use super::*;
 use crate::data::{Origin, Type};
 
 /// Each payload as the JSON of its row, then the cause of each bad one.
 fn decode(format: &Format, payloads: &[&[u8]]) -> (Vec<String>, Vec<String>) {
-    let decoder = Decoder::new(format, false).unwrap();
+    let decoder = Decoder::new(format, "".as_ref(), false).unwrap();
     let mut records = Records::new(Origin { source: "t".into(), partition: Some(0) });
     (0..).zip(payloads).for_each(|(offset, payload)| records.push(offset, Some(payload)));
     let Decoded { chunk, rejected, .. } = decoder.decode(&records, 0).unwrap();

@@ -1,0 +1,246 @@
+//! Reads the wanted fields of an Avro record straight into columns, and passes over the rest.
+
+use super::shape::{Member, Shape, Shapes};
+use crate::{
+    data::Value,
+    format::{
+        decoder::Fault,
+        json::{Row, Wanted},
+        raw::{Allowance, Raw, unscaled},
+        scalar::utf8,
+        wire::{Input, widen},
+    },
+};
+
+#[inline]
+fn sized<'a>(input: &mut Input<'a>, size: Option<usize>) -> Result<&'a [u8], String> {
+    let length = size.map_or_else(|| input.zigzag().map(|length| length.try_into().unwrap_or(usize::MAX)), Ok)?;
+    input.take(length)
+}
+
+#[inline]
+fn choice<'a, T>(input: &mut Input<'_>, choices: &'a [T]) -> Result<&'a T, String> {
+    let index = input.zigzag()?;
+    let chosen = usize::try_from(index).ok().and_then(|index| choices.get(index));
+    chosen.ok_or_else(|| format!("it picks number {index} of {} choices. Check the schema", choices.len()))
+}
+
+/// Calls `each` for every item of an array or a map.
+fn blocks<'a>(input: &mut Input<'a>, mut each: impl FnMut(&mut Input<'a>) -> Result<(), String>) -> Result<(), String> {
+    loop {
+        let count = input.zigzag()?;
+        if count == 0 {
+            return Ok(());
+        } else if count < 0 {
+            input.zigzag()?;
+        }
+        (0..count.unsigned_abs()).try_for_each(|_| each(input))?;
+    }
+}
+
+impl Shapes {
+    #[inline]
+    pub fn read<'a>(
+        &'a self,
+        shape: usize,
+        input: &mut Input<'a>,
+        allowance: &Allowance,
+        depth: usize,
+    ) -> Result<Raw<'a>, String> {
+        Ok(Raw::Value(match &self.0[shape] {
+            Shape::Null => Value::Null,
+            Shape::Bool => {
+                Value::Bool(*choice(&mut Input(&[input.array::<1>()?[0].saturating_mul(2)]), &[false, true])?)
+            }
+            Shape::Int { .. } => Value::Int(input.zigzag()?),
+            Shape::Float => Value::Float(widen(f32::from_le_bytes(input.array()?))),
+            Shape::Double => Value::Float(f64::from_le_bytes(input.array()?)),
+            Shape::String => utf8(sized(input, None)?)?.into(),
+            Shape::Bytes(size) => Value::Bytes(sized(input, *size)?.into()),
+            Shape::Uuid(size) => apache_avro::Uuid::from_slice(sized(input, *size)?)
+                .map_err(|cause| cause.to_string())?
+                .to_string()
+                .into(),
+            Shape::Decimal { size, scale, .. } => Value::Decimal(unscaled(sized(input, *size)?, *scale as i64)?),
+            Shape::BigDecimal => {
+                let mut inner = Input(sized(input, None)?);
+                Value::Decimal(unscaled(sized(&mut inner, None)?, inner.zigzag()?)?)
+            }
+            Shape::Date => Value::Date(input.zigzag()?.try_into().map_err(|_| "its date is out of range")?),
+            Shape::Timestamp { per_second, is_local } => {
+                let micros = match (input.zigzag()?, per_second) {
+                    (millis, 1000) => millis.saturating_mul(1000),
+                    (micros, 1_000_000) => micros,
+                    (nanos, _) => nanos.div_euclid(1000),
+                };
+                return Ok(if *is_local { Raw::LocalTime(micros) } else { Raw::Value(Value::Timestamp(micros)) });
+            }
+            Shape::Enum(symbols) => choice(input, symbols)?.as_str().into(),
+            _ => return self.read_nested(shape, input, allowance, depth),
+        }))
+    }
+
+    fn read_nested<'a>(
+        &'a self,
+        shape: usize,
+        input: &mut Input<'a>,
+        allowance: &Allowance,
+        depth: usize,
+    ) -> Result<Raw<'a>, String> {
+        let inner = |shape, input: &mut Input<'a>| {
+            allowance.spend(depth).and_then(|()| self.read(shape, input, allowance, depth + 1))
+        };
+        let (mut items, mut members) = (Vec::new(), Vec::new());
+        match &self.0[shape] {
+            Shape::Union(branches) => return inner(*choice(input, branches)?, input),
+            Shape::Array(item) => {
+                return blocks(input, |input| inner(*item, input).map(|raw| items.push(raw)))
+                    .map(|()| Raw::List(items));
+            }
+            Shape::Map(value) => blocks(input, |input| {
+                members.push((utf8(sized(input, None)?)?.into(), inner(*value, input)?));
+                Ok(())
+            })?,
+            _ => {
+                for Member { name, shape, .. } in self.members(shape) {
+                    members.push((name.into(), inner(*shape, input)?));
+                }
+            }
+        }
+        Ok(Raw::Map(members))
+    }
+
+    #[inline]
+    pub fn skip(&self, shape: usize, input: &mut Input<'_>, allowance: &Allowance, depth: usize) -> Result<(), String> {
+        match &self.0[shape] {
+            Shape::Null => Ok(()),
+            Shape::Bool => input.take(1).map(drop),
+            Shape::Int { .. } | Shape::Date | Shape::Timestamp { .. } | Shape::Enum(_) => input.varint().map(drop),
+            Shape::Float => input.take(4).map(drop),
+            Shape::Double => input.take(8).map(drop),
+            Shape::String | Shape::BigDecimal => sized(input, None).map(drop),
+            Shape::Bytes(size) | Shape::Uuid(size) | Shape::Decimal { size, .. } => sized(input, *size).map(drop),
+            _ => self.skip_nested(shape, input, allowance, depth),
+        }
+    }
+
+    fn skip_nested(
+        &self,
+        shape: usize,
+        input: &mut Input<'_>,
+        allowance: &Allowance,
+        depth: usize,
+    ) -> Result<(), String> {
+        let inner = |shape, input: &mut Input<'_>| {
+            allowance.spend(depth).and_then(|()| self.skip(shape, input, allowance, depth + 1))
+        };
+        match &self.0[shape] {
+            Shape::Union(branches) => inner(*choice(input, branches)?, input),
+            Shape::Array(item) => blocks(input, |input| inner(*item, input)),
+            Shape::Map(value) => blocks(input, |input| sized(input, None).and_then(|_| inner(*value, input))),
+            _ => self.members(shape).iter().try_for_each(|member| inner(member.shape, input)),
+        }
+    }
+}
+
+/// What to do with one value of a record.
+#[derive(Debug)]
+pub(super) enum Plan {
+    Skip(usize),
+    /// It is this field's.
+    Take(usize, usize),
+    /// More is wanted of it, so it is read as a tree.
+    Pick(usize, Wanted),
+    /// A field that the record lacks has this default, as JSON.
+    Default(String, Wanted),
+    Record(Vec<Plan>),
+    Union(Vec<Plan>),
+}
+
+impl Plan {
+    /// `reader` is a later schema, whose aliases and defaults fit the record to the names that are wanted.
+    pub fn new(written: &Shapes, reader: Option<&Shapes>, wanted: &Wanted) -> Self {
+        Self::of(written, 0, reader.map(|shapes| (shapes, 0)), wanted)
+    }
+
+    fn of(written: &Shapes, shape: usize, reader: Option<(&Shapes, usize)>, wanted: &Wanted) -> Self {
+        match (&written.0[shape], wanted.only_field()) {
+            (Shape::Union(branches), _) => {
+                Self::Union(branches.iter().map(|&branch| Self::of(written, branch, reader, wanted)).collect())
+            }
+            (_, Some(field)) => Self::Take(shape, field),
+            (Shape::Record(members), _) if wanted.fields.is_empty() && wanted.items.is_empty() => {
+                let later = reader.map_or(&[][..], |(shapes, shape)| shapes.members(shape));
+                let is_same = |old: &Member, new: &Member| old.name == new.name || new.aliases.contains(&old.name);
+                let member = |member: &Member| {
+                    let renamed = later.iter().find(|new| is_same(member, new));
+                    let is_free = |alias: &&String| members.iter().all(|other| other.name != **alias);
+                    let mut names = [&member.name]
+                        .into_iter()
+                        .chain(renamed.map(|new| &new.name).into_iter().chain(&member.aliases).filter(is_free));
+                    let inner = reader.zip(renamed).map(|((shapes, _), new)| (shapes, new.shape));
+                    let child = names.find_map(|name| wanted.child(name));
+                    child.map_or(Self::Skip(member.shape), |child| Self::of(written, member.shape, inner, child))
+                };
+                let added = later.iter().filter(|new| !members.iter().any(|old| is_same(old, new)));
+                let defaults =
+                    added.filter_map(|new| Some((reader?.0.default_of(new)?, wanted.child(&new.name)?.clone())));
+                Self::Record(
+                    members
+                        .iter()
+                        .map(member)
+                        .chain(defaults.map(|(json, wanted)| Self::Default(json, wanted)))
+                        .collect(),
+                )
+            }
+            _ if wanted.fields.is_empty() && !wanted.has_children() => Self::Skip(shape),
+            _ => Self::Pick(shape, wanted.clone()),
+        }
+    }
+
+    pub fn read<'a>(
+        &self,
+        shapes: &'a Shapes,
+        input: &mut Input<'a>,
+        allowance: &Allowance,
+        row: &mut Row<'_>,
+    ) -> Result<(), Fault> {
+        let steps = if let Self::Record(steps) = self { &steps[..] } else { std::slice::from_ref(self) };
+        for step in steps {
+            match step {
+                Self::Skip(shape) => shapes.skip(*shape, input, allowance, 0)?,
+                Self::Take(shape, field) => {
+                    let raw = shapes
+                        .read(*shape, input, allowance, 0)
+                        .map_err(|cause| Fault::from(cause).of(Some(*field)))?;
+                    row.put(*field, &raw)?;
+                }
+                Self::Pick(shape, wanted) => row.pick(wanted, &shapes.read(*shape, input, allowance, 0)?)?,
+                Self::Default(json, wanted) => row.pick(wanted, &Raw::from_json(json.as_bytes())?)?,
+                Self::Record(_) => step.read(shapes, input, allowance, row)?,
+                Self::Union(branches) => choice(input, branches)?.read(shapes, input, allowance, row)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Shapes {
+    /// As JSON that a field of the matching type reads. Avro writes bytes as the characters of the same numbers.
+    pub(super) fn default_of(&self, member: &Member) -> Option<String> {
+        let (default, mut json) = (member.default.as_ref()?, Vec::new());
+        let shape = if let Shape::Union(branches) = &self.0[member.shape] { *branches.first()? } else { member.shape };
+        let bytes = || default.as_str().map(|text| text.chars().map(|character| character as u8).collect::<Vec<_>>());
+        let value = match self.0[shape] {
+            Shape::Decimal { scale, .. } => Value::Decimal(unscaled(&bytes()?, scale as i64).ok()?),
+            Shape::Bytes(_) => Value::Bytes(bytes()?.into()),
+            Shape::Date => Value::Date(default.as_i64()?.try_into().ok()?),
+            Shape::Timestamp { per_second, .. } => {
+                Value::Timestamp((i128::from(default.as_i64()?) * 1_000_000 / i128::from(per_second)) as i64)
+            }
+            _ => return Some(default.to_string()),
+        };
+        crate::format::write_json(&mut json, &value, false);
+        String::from_utf8(json).ok()
+    }
+}

@@ -1,0 +1,59 @@
+use super::{Csv, Format, decode, x};
+
+fn read(options: Csv, ty: &str, cell: &str) -> Result<String, String> {
+    let (rows, causes) = decode(&Format::csv(options.delimiter(";")).with(x(ty)), &[cell.as_bytes()]);
+    rows.first().map(|row| row[5..row.len() - 1].to_owned()).ok_or_else(|| causes[0].clone())
+}
+
+#[test]
+fn numbers_read_as_they_are_meant_or_name_the_setting() {
+    let number = |comma: Option<bool>, text| {
+        read(comma.into_iter().fold(Csv::default(), Csv::decimal_comma), "decimal(12,3)", text)
+    };
+    let plain = [
+        ("12,5", "12.500"),
+        ("0,125", "0.125"),
+        ("1234,567", "1234.567"),
+        ("1.234,5", "1234.500"),
+        ("-1,234.5", "-1234.500"),
+        ("1,234,567", "1234567.000"),
+    ];
+    plain.into_iter().for_each(|(text, value)| assert_eq!(number(None, text).as_deref(), Ok(value), "{text}"));
+    assert!(number(None, "1,234").unwrap_err().contains("`decimal_comma: true` or `false`"));
+    assert_eq!([number(Some(true), "1,234").unwrap(), number(Some(false), "1,234").unwrap()], ["1.234", "1234.000"]);
+    assert_eq!(number(Some(true), "1.234").unwrap(), "1234.000");
+    assert!(
+        [number(Some(true), "12.5"), number(Some(false), "12,5"), number(None, "1,23,4")].iter().all(Result::is_err)
+    );
+    assert!(read(Csv::default(), "date", "03/04/2025").unwrap_err().contains("`format`"));
+}
+
+#[test]
+fn quotes_tell_text_from_null() {
+    let text = |cell| read(Csv::default().nulls(["NA"]), "string", cell);
+    let cases = [
+        ("", "null"),
+        ("NA", "null"),
+        ("\"\"", "\"\""),
+        ("\"NA\"", "\"NA\""),
+        (" a b ", "\"a b\""),
+        (" \" a;\"\"\n\" ", r#"" a;\"\n""#),
+        ("5\" disk", r#""5\" disk""#),
+    ];
+    cases.into_iter().for_each(|(cell, value)| assert_eq!(text(cell).as_deref(), Ok(value), "{cell}"));
+    for (cell, cause) in
+        [("\"a", "never closed"), ("\"a\"b", "follows a closing quote"), ("a;b", "2 cells, and there are 1")]
+    {
+        assert!(text(cell).unwrap_err().contains(cause), "{cell}");
+    }
+}
+
+#[test]
+fn a_record_may_name_its_columns_or_part_them_by_any_space() {
+    let format = |options| Format::csv(options).with(x("list<int>"));
+    assert_eq!(decode(&format(Csv::default().header(true)), &[b"y|X\r\n0|[1,2]\r\n"]).0, [r#"{"x":[1,2]}"#]);
+    assert_eq!(
+        decode(&format(Csv::default().delimiter("whitespace").columns(["y", "x"])), &[b" 0 \t [1] "]).0,
+        [r#"{"x":[1]}"#]
+    );
+}

@@ -1,0 +1,49 @@
+//! Asks a daemon over HTTP, with the token and the certificates of this process's own settings.
+
+use super::Settings;
+use crate::{
+    data::{Error, Result, Secret},
+    format::http_agent,
+};
+use std::time::Duration;
+
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+
+#[derive(Clone)]
+pub(crate) struct Remote {
+    agent: ureq::Agent,
+    scheme: &'static str,
+    token: Option<Secret>,
+}
+
+impl Remote {
+    pub fn new(settings: &Settings, timeout: Duration) -> Result<Self> {
+        let agent = http_agent(settings.tls_ca.as_deref().or(settings.tls_cert.as_deref()), timeout)?;
+        Ok(Self { agent, scheme: settings.scheme(), token: settings.http_token.clone().map(Secret) })
+    }
+
+    /// Gives the body of a good answer. With a body it is a POST. It blocks.
+    pub fn ask(&self, address: &str, path: &str, body: Option<&[u8]>) -> Result<Vec<u8>> {
+        let mut request = ureq::http::Request::builder().method(if body.is_some() { "POST" } else { "GET" });
+        if let Some(Secret(token)) = &self.token {
+            request = request.header("Authorization", format!("Bearer {token}"));
+        }
+        let no_answer =
+            |cause: ureq::Error| Error::unavailable(format!("no answer from a daemon at {address} ({cause})"));
+        let request = request.uri(format!("{}://{address}{path}", self.scheme)).body(body.unwrap_or_default());
+        let mut response = self.agent.run(request.map_err(|cause| no_answer(cause.into()))?).map_err(no_answer)?;
+        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(no_answer)?;
+        if response.status().is_success() {
+            return Ok(body);
+        }
+        let (status, json) =
+            (response.status(), serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default());
+        let message = json["error"].as_str().map_or_else(|| format!("{address} answered {status}"), str::to_owned);
+        Err(match status.as_u16() {
+            401 => Error::invalid(message).advise("Give it in TINE_HTTP_TOKEN or with --http-token-file"),
+            400 | 404 => Error::invalid(message),
+            503 => Error::unavailable(message),
+            _ => Error::failed(message),
+        })
+    }
+}

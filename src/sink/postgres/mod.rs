@@ -1,0 +1,171 @@
+//! The Postgres sink. A batch and its txid go in one transaction, so the table takes each batch once.
+//!
+//! In the outbox, a run of rows is a line that names its columns and key, and then lines for COPY. So a batch can still be
+//! applied after the topology was edited.
+
+mod apply;
+mod columns;
+mod connect;
+mod rows;
+
+use super::{Job, Target};
+use crate::{
+    data::{Error, Fields, Result, Secret, Txid, Value, excerpt},
+    format::from_json,
+};
+use async_trait::async_trait;
+use connect::{Server, classify};
+use parking_lot::Mutex;
+use rows::Rule;
+use serde::{Deserialize, Serialize};
+use std::{path::Path, sync::Arc};
+
+/// No line for COPY starts with it.
+const RUN: u8 = 1;
+/// Postgres would cut a longer name short.
+const MAX_NAME_BYTES: usize = 63;
+
+/// What the lines of a run hold. With a key, each ends with whether it deletes that.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Layout {
+    columns: Vec<String>,
+    key: Vec<usize>,
+}
+
+pub(super) struct Table {
+    name: String,
+    /// As SQL names it.
+    quoted: String,
+    server: Server,
+    fields: Fields,
+    layout: Layout,
+    sets_aside: bool,
+    /// For each field, from the last look at the table.
+    rules: Mutex<Arc<[Rule]>>,
+    session: tokio::sync::Mutex<Option<apply::Session>>,
+}
+
+fn quote(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+impl Layout {
+    fn list(&self, columns: impl IntoIterator<Item = usize>) -> String {
+        columns.into_iter().map(|column| quote(&self.columns[column])).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Table {
+    pub fn new(
+        url: &Secret,
+        table: &str,
+        fields: &Fields,
+        key: &[usize],
+        sets_aside: bool,
+        base: &Path,
+    ) -> Result<Self> {
+        let (server, parts): (_, Vec<&str>) = (Server::new(url, base)?, table.splitn(2, '.').collect());
+        let mut names = parts.iter().copied().chain(fields.names());
+        if let Some(name) = names.find(|name| name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0')) {
+            return Err(Error::invalid(format!(
+                "{} can't be a name in Postgres. Use 1 to {MAX_NAME_BYTES} bytes",
+                excerpt(name)
+            )));
+        }
+        Ok(Self {
+            name: format!("postgres:{}/{table}", server.database),
+            quoted: parts.into_iter().map(quote).collect::<Vec<_>>().join("."),
+            server,
+            fields: fields.clone(),
+            layout: Layout { columns: fields.names().map(str::to_owned).collect(), key: key.to_vec() },
+            sets_aside,
+            rules: Mutex::default(),
+            session: tokio::sync::Mutex::default(),
+        })
+    }
+
+    /// Creates what is missing, and checks that the table can take the fields.
+    pub async fn inspect(&self) -> Result<()> {
+        let rules = columns::inspect(self, &self.server.connect().await?).await?;
+        *self.rules.lock() = rules.into();
+        Ok(())
+    }
+
+    pub fn rules(&self) -> Arc<[Rule]> {
+        self.rules.lock().clone()
+    }
+
+    /// An `Err` is why the table can never take the row.
+    pub fn write(&self, rules: &[Rule], out: &mut Vec<u8>, row: &[Value<'_>], is_delete: bool) -> Result<(), String> {
+        for (index, (rule, value)) in rules.iter().zip(row).enumerate() {
+            out.extend((index > 0).then_some(b'\t'));
+            if is_delete && !self.layout.key.contains(&index) {
+                out.extend_from_slice(rows::NULL);
+            } else {
+                rule.write(out, value).map_err(|cause| format!("field `{}`: {cause}", self.fields[index].name))?;
+            }
+        }
+        out.extend_from_slice(if self.layout.key.is_empty() {
+            b"\n"
+        } else if is_delete {
+            b"\tt\n"
+        } else {
+            b"\tf\n"
+        });
+        Ok(())
+    }
+
+    /// The line of a row that is given as a JSON object.
+    pub fn document(&self, json: &[u8]) -> Result<Vec<u8>> {
+        let (object, mut line): (serde_json::Value, _) = (serde_json::from_slice(json).unwrap_or_default(), Vec::new());
+        let row =
+            self.fields.iter().map(|field| from_json(&object[&field.name], &field.ty)).collect::<Result<Vec<_>>>()?;
+        self.write(&self.rules(), &mut line, &row, false).map(|()| line).map_err(Error::failed)
+    }
+
+    pub fn put_run(&self, out: &mut Vec<u8>, lines: &[u8]) {
+        out.push(RUN);
+        out.extend(serde_json::to_vec(&self.layout).unwrap_or_default());
+        out.push(b'\n');
+        out.extend_from_slice(lines);
+    }
+}
+
+#[async_trait]
+impl Target for Table {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn place(&self) -> &str {
+        &self.server.place
+    }
+
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
+        let (client, sql) =
+            (self.server.connect().await?, "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)");
+        let recorded =
+            client.query_opt(sql, &[&(job.lineage as i64), &(job.shard as i32), &self.name]).await.map_err(classify)?;
+        let Some(txid) = recorded.map(|row| row.get::<_, i64>(0)).filter(|&txid| txid > committed.0 as i64) else {
+            return Ok(());
+        };
+        let cause = format!("{} holds batch {txid}, and the job has committed only batch {committed}", self.name);
+        let cure = "Its data folder is an older copy. Write to another table, or to have rows written again, delete the table's row of tine_sinks";
+        Err(if job.is_alone { Error::failed(cause).advise(cure) } else { Error::unavailable(cause) })
+    }
+
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
+        // A session that fails is dropped, which ends its transaction.
+        let mut kept = self.session.lock().await;
+        let mut session = match kept.take().filter(|session| !session.client.is_closed()) {
+            Some(session) => session,
+            None => apply::Session::new(self.server.connect().await?),
+        };
+        session
+            .apply(self, job, txid, &content)
+            .await
+            .map_err(|error| error.within(format!("the sink {}", self.name)))?;
+        *kept = Some(session);
+        Ok(())
+    }
+}
