@@ -4,6 +4,7 @@
 //! backlog, and COMPRESSION is the input's codec.
 
 mod chart;
+mod cluster;
 mod compare;
 mod follower;
 mod formats;
@@ -30,7 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 19] = [
+const PARTS: [Part; 21] = [
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
     ("word_count", || compare::run(Workload::WORD_COUNT)),
@@ -48,7 +49,9 @@ const PARTS: [Part; 19] = [
     ("cores", scaling::with_cores),
     ("window", scaling::window_cells),
     ("recovery", recovery::run),
-    ("queries", queries::run),
+    ("shards", cluster::shards),
+("failover", cluster::failover),
+("queries", queries::run),
     ("hot_loops", hot_loops::run),
 ];
 

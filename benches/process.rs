@@ -1,5 +1,6 @@
 //! A child process, and what it has cost as the kernel counts it.
 
+use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
@@ -41,6 +42,12 @@ impl Process {
 
     pub fn forget_peak(&self) {
         fs::write(self.proc("clear_refs"), "5").unwrap();
+    }
+
+    /// Sends a signal, and waits for the end.
+    pub fn end_with(mut self, signal: Signal) {
+        nix::sys::signal::kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
+        std::io::copy(&mut self.stdout, &mut std::io::sink()).unwrap();
     }
 
     pub fn tell(&mut self, line: &str) {

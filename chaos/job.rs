@@ -80,6 +80,7 @@ impl Drop for Daemon {
 pub struct Job {
     pub name: String,
     pub mode: &'static str,
+    pub shards: i32,
     pub folder: PathBuf,
     pub proxy: Proxy,
     pub daemons: [Daemon; 2],
@@ -89,7 +90,11 @@ pub struct Job {
 impl Job {
     pub fn new(mode: &'static str, index: u16, proxy: Proxy) -> Self {
         let folder = PathBuf::from(std::env::var("CHAOS_DIR").expect("run this with `make chaos`")).join(mode);
-        std::fs::write(folder.join("bank.yaml"), include_str!("bank.yaml")).unwrap();
+        let (shards, topology) = match (mode, include_str!("bank.yaml")) {
+            ("shards", topology) => (4, topology.replace("      - file: {path: posted.jsonl}\n", "").replace("${MODE}", "opaque")),
+            (_, topology) => (1, topology.to_owned()),
+        };
+        std::fs::write(folder.join("bank.yaml"), format!("shards: {shards}\n{topology}")).unwrap();
         let name = format!("bank-{mode}");
         for topic in
             ["transfers", "posted", "balances", "dead"].into_iter().chain(timed::STREAMS.map(|(topic, _)| topic))
@@ -98,13 +103,13 @@ impl Job {
         }
         // Small segments, so that compaction is at work all through the run.
         let compacts = [("cleanup.policy", "compact"), ("segment.ms", "5000"), ("min.cleanable.dirty.ratio", "0.01")];
-        kafka::create_topic_with(&format!("{name}-tine-ledger"), 1, &compacts);
+        kafka::create_topic_with(&format!("{name}-tine-ledger"), shards, &compacts);
         let daemons = [("a", 0), ("b", 1)].map(|(disk, number)| Daemon {
             disk: folder.join(disk),
             address: format!("127.0.0.1:{}", proxy.spare_port() + 2 * index + number),
             process: None,
         });
-        Self { name, mode, folder, proxy, daemons, owner: 0 }
+        Self { name, mode, shards, folder, proxy, daemons, owner: 0 }
     }
 
     pub fn addresses(&self) -> [String; 2] {
@@ -122,7 +127,7 @@ impl Job {
             if daemon.process.is_none() {
                 let log = File::options().create(true).append(true).open(daemon.disk.with_extension("log")).unwrap();
                 let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
-                command.args(["run", "bank.yaml", "--memory", "24MiB", "--failover-timeout", "4s"]);
+                command.args(["run", "bank.yaml", "--memory", &format!("{}MiB", 24 * self.shards), "--failover-timeout", "4s"]);
                 command.args(["--transaction-timeout", &format!("{}s", TRANSACTION_TIMEOUT.as_secs())]);
                 command.args(["--listen", &daemon.address, "--brokers", &self.proxy.brokers()]);
                 command.env("JOB", &self.name).env("MODE", self.mode).env("TINE_KAFKA_CLIENT_ID", &self.name);
@@ -148,7 +153,9 @@ impl Job {
     pub fn wait_for_progress(&mut self) -> u64 {
         let mut first = [None; 2];
         self.wait_until("another commit", |job| {
-            (0..2).find_map(|index| {
+            // Where both own shards, either may be struck next.
+            let turn = if job.shards == 1 { 0 } else { fastrand::usize(..2) };
+            [turn, 1 - turn].into_iter().find_map(|index| {
                 let txid = job.daemons[index].txid()?;
                 job.owner = index;
                 (txid > *first[index].get_or_insert(txid) + 1).then_some(txid)

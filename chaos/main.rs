@@ -1,7 +1,7 @@
 //! Moves money through the release binary and three real brokers, while faults strike both. `make chaos` runs it.
 //!
 //! It calls none of Tine's code: it starts the binary, asks it over HTTP, and reads its output as any consumer would.
-//! FAULTS sets the faults in each spout mode, SEED their order, and FAULT=name and MODE=name keep to one kind.
+//! FAULTS sets the faults in each mode, SEED their order, and FAULT=name and MODE=name keep to one kind.
 
 mod audit;
 mod bank;
@@ -25,9 +25,9 @@ fn setting(name: &str, default: u64) -> u64 {
 fn main() {
     let (faults, seed, proxy) = (setting("FAULTS", 200), setting("SEED", 1), Proxy::start());
     let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
-    let runs = [("opaque", 0), ("transactional", 1)].into_iter().filter(is_chosen).map(|(mode, index)| {
+    let runs = [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
         let proxy = proxy.clone();
-        std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 2 * seed + u64::from(index)))
+        std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 3 * seed + u64::from(index)))
     });
     let reports: Vec<_> = runs.collect::<Vec<_>>().into_iter().map(|run| run.join()).collect();
     reports.iter().flatten().for_each(|report| println!("\n{report}"));
@@ -36,7 +36,7 @@ fn main() {
 
 fn run(mut job: Job, faults: u64, seed: u64) -> String {
     let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), BTreeMap::<Fault, u64>::new());
-    let (customers, auditor) = (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses()));
+    let (customers, auditor) = (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses(), job.shards == 1));
     let is_chosen = |fault: &Fault| std::env::var("FAULT").map_or(true, |name| name == format!("{fault:?}"));
     job.wait_for_progress();
     for (number, fault) in (1..=faults).zip(Fault::deck(random.fork()).filter(is_chosen)) {
@@ -61,7 +61,7 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
     format!(
         "{}: survived {faults} faults {tally:?}\n  {} transfers and {} bad records in {txid} batches, none lost or repeated\n  \
          {timed} rows of windows, joins and lookups by event time, all as in the model\n  \
-         {queries} answers to queries, all balanced; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",
+         {queries} answers to queries; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",
         job.mode, books.transfers, books.bad_records
     )
 }

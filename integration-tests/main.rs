@@ -16,5 +16,6 @@ mod postgres;
 mod refusals;
 mod resets;
 mod security;
+mod shards;
 mod support;
 mod trident;

@@ -11,7 +11,8 @@ use std::time::Duration;
 fn stands_by(daemon: &mut Daemon) {
     daemon.wait_for("Standing by: another daemon");
     assert_eq!(json(daemon.get("/v1/status").1)["phase"], "standing_by");
-    assert_eq!((daemon.get("/readyz").0, daemon.get("/v1/state/totals").0), (200, 503));
+    assert_eq!(daemon.get("/readyz").0, 200);
+    eventually("the owner's answer", || (daemon.get("/v1/state/totals").0 == 200).then_some(()));
 }
 
 fn drain(mut job: Payments, feed: Feed, mut owner: Daemon, flags: &str) {
@@ -40,7 +41,8 @@ fn a_second_daemon_waits_and_takes_over() {
     let mut first = job.project.start("");
     stands_by(&mut first);
     second.end_with(Signal::SIGTERM).succeeds();
-    first.wait_for("Rolling the store forward");
+    first.wait_for("Running job-");
+    assert!(first.log.contains("As a standby: Rolling the store forward"));
     drain(job, feed, first, "");
 }
 

@@ -70,10 +70,10 @@ pub fn delete_topic(name: &str) {
     futures::executor::block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
 }
 
-/// Does to partition 0 what retention would.
+/// Does to partition 0 what retention would. -1 stands for its end.
 pub fn delete_records(topic: &str, before: i64) {
     let mut offsets = TopicPartitionList::new();
-    offsets.add_partition_offset(topic, 0, Offset::Offset(before)).unwrap();
+    offsets.add_partition_offset(topic, 0, Offset::from_raw(before)).unwrap();
     futures::executor::block_on(admin().delete_records(&offsets, &AdminOptions::new())).unwrap().elements()[0]
         .error()
         .unwrap();

@@ -97,7 +97,11 @@ impl Project {
     }
 
     pub fn start(&self, flags: &str) -> Daemon {
-        let mut command = self.command(&format!("run job.yaml --log-level debug {flags}"));
+        self.start_command(&format!("run job.yaml {flags}"))
+    }
+
+    pub fn start_command(&self, arguments: &str) -> Daemon {
+        let mut command = self.command(&format!("{arguments} --log-level debug"));
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let (stderr, (sender, lines)) = (BufReader::new(child.stderr.take().unwrap()), mpsc::channel());
         std::thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));

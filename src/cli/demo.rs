@@ -46,7 +46,8 @@ pub(super) async fn execute(mut settings: Settings, keeps_address: bool) -> Resu
     daemon.cluster.in_process = true;
 
     let query = Query::new(daemon.plan.state("totals")?, &[])?;
-    let (monitor, printer, is_live) = (daemon.monitor.clone(), Printer::new(), std::io::stdout().is_terminal());
+    let (monitor, printer, is_live) =
+        (daemon.owners.monitors()[0].clone(), Printer::new(), std::io::stdout().is_terminal());
     let mut show = Show { producer, sent: BTreeMap::new(), monitor: &monitor, query, printer, is_live, lines_drawn: 0 };
     let done = CancellationToken::new();
     let showing = async {

@@ -4,6 +4,7 @@ mod demo;
 mod logging;
 mod query;
 mod reset;
+mod reshard;
 mod run;
 mod settings;
 mod state;
@@ -50,6 +51,8 @@ enum Command {
     State(state::Command),
     /// Drop state or move a spout, for a job that is stopped
     Reset(reset::Arguments),
+    /// Change the number of shards, for a job that is stopped
+    Reshard(reshard::Arguments),
 }
 
 /// Runs the command line on this process's arguments, and gives its exit status.
@@ -76,7 +79,10 @@ pub fn main_with(registry: Registry) -> ExitCode {
 
 fn execute(cli: Cli, registry: &Registry) -> Result<()> {
     let layers = settings::Layers::read(&cli.flags)?;
-    logging::start(&layers, if matches!(cli.command, Command::Run(_)) { "info" } else { "warn" })?;
+    logging::start(
+        &layers,
+        if matches!(cli.command, Command::Run(_) | Command::Reshard(_)) { "info" } else { "warn" },
+    )?;
     let settings = layers.settings()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(|cause| Error::failed(format!("can't start threads: {cause}")))?;
@@ -90,6 +96,9 @@ fn execute(cli: Cli, registry: &Registry) -> Result<()> {
             .map_err(|error| error.for_topology(&arguments.topology)),
         Command::Reset(arguments) => runtime
             .block_on(reset::execute(&arguments, settings, registry))
+            .map_err(|error| error.for_topology(&arguments.topology)),
+        Command::Reshard(arguments) => runtime
+            .block_on(reshard::execute(&arguments, settings, registry))
             .map_err(|error| error.for_topology(&arguments.topology)),
         Command::Query(arguments) => query::execute(&arguments, &settings),
         Command::State(command) => runtime.block_on(state::execute(&command, &settings, registry)),

@@ -22,6 +22,12 @@ pub(super) struct Flags {
     /// The address for HTTP, or `off` [default: 127.0.0.1:9480]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// The address at which other daemons reach this one [default: that of --listen]
+    #[arg(long, global = true, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// Keep stores of the shards that others own up to date, for a quick takeover [default: true]
+    #[arg(long, global = true, value_name = "true|false")]
+    standby: Option<String>,
     /// A file with the bearer token that HTTP's data needs. TINE_HTTP_TOKEN may hold it instead
     #[arg(long, global = true, value_name = "FILE")]
     http_token_file: Option<String>,
@@ -64,11 +70,13 @@ pub(super) struct Flags {
 }
 
 impl Flags {
-    fn by_name(&self) -> [(&'static str, &Option<String>); 17] {
+    fn by_name(&self) -> [(&'static str, &Option<String>); 19] {
         [
             ("brokers", &self.brokers),
             ("data_dir", &self.data_dir),
             ("listen", &self.listen),
+            ("advertise", &self.advertise),
+            ("standby", &self.standby),
             // No flag, since every user of a machine can see a command line.
             ("http_token", &None),
             ("http_token_file", &self.http_token_file),
@@ -169,9 +177,9 @@ impl Layers {
                 .text("listen")
                 .map_or(defaults.listen, |address| (address != "off").then(|| address.to_owned())),
             http_token: self.text("http_token").map(str::to_owned),
-            allow_anonymous: self
-                .parse("allow_anonymous", |text| text.parse().map_err(|_| Error::invalid("it is true or false")))?
-                .unwrap_or(false),
+            advertise: self.text("advertise").map(str::to_owned),
+            standby: self.parse("standby", switch)?.unwrap_or(defaults.standby),
+            allow_anonymous: self.parse("allow_anonymous", switch)?.unwrap_or(false),
             tls_cert: self.text("tls_cert").map(PathBuf::from),
             tls_key: self.text("tls_key").map(PathBuf::from),
             tls_ca: self.text("tls_ca").map(PathBuf::from),
@@ -196,6 +204,10 @@ fn flatten(name: String, value: Value, found: &mut Vec<(String, String)>) {
         ValueKind::Array(items) => found.push((name, items.iter().map(Value::to_string).collect::<Vec<_>>().join(","))),
         scalar => found.push((name, scalar.to_string())),
     }
+}
+
+fn switch(text: &str) -> Result<bool> {
+    text.parse().map_err(|_| Error::invalid("it is true or false"))
 }
 
 fn duration(text: &str) -> Result<Duration> {

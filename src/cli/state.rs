@@ -88,7 +88,7 @@ async fn print_rows(
     let mut query = Query::new(state, key.unwrap_or_default())?;
     query.with_cells = which.cells;
     let scratch = tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
-    let committed = daemon.inspector(Vec::new())?.committed(scratch.path()).await;
+    let committed = daemon.inspect(scratch.path()).await;
     let (committed, mut is_found) = (committed.map_err(|error| error.for_topology(&which.topology))?, false);
     let print = |row: &[u8]| {
         is_found = true;
@@ -96,7 +96,8 @@ async fn print_rows(
     };
     committed.rows(&query, print).await?;
     if key.is_some() && !is_found {
-        return Err(Error::failed(format!("`{}` has no such key, as of batch {}", state.name, committed.txid)));
+        let when = if daemon.plan.shards() == 1 { format!(", as of batch {}", committed.txid) } else { String::new() };
+        return Err(Error::failed(format!("`{}` has no such key{when}", state.name)));
     }
     Ok(())
 }

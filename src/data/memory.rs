@@ -37,6 +37,13 @@ impl Shares {
             batches: 8 * part,
         }
     }
+
+    /// For each of so many shards that a daemon runs. Stores and queries share theirs as a whole.
+    pub fn split(self, shards: usize) -> Self {
+        let [fetch, produce, cell_cache, outbox, batches] =
+            [self.fetch, self.produce, self.cell_cache, self.outbox, self.batches].map(|bytes| bytes / shards.max(1));
+        Self { fetch, produce, cell_cache, outbox, batches, ..self }
+    }
 }
 
 /// The share that pending batches draw on.

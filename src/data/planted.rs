@@ -44,11 +44,15 @@ pub(crate) enum Flaw {
     NoWaitForWrite,
     /// The local ledger's write is not synced.
     NoSync,
+    /// The exchange's position passes a parcel whose end has not come.
+    HalfParcelLost,
+    ParcelTakenTwice,
+    FastestShardIsWatermark,
 }
 
 #[cfg(test)]
 impl Flaw {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 16] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -62,7 +66,13 @@ impl Flaw {
         Self::TargetIgnoresTxid,
         Self::NoWaitForWrite,
         Self::NoSync,
+        Self::HalfParcelLost,
+        Self::ParcelTakenTwice,
+        Self::FastestShardIsWatermark,
     ];
+
+    pub const OF_THE_EXCHANGE: [Self; 3] =
+        [Self::HalfParcelLost, Self::ParcelTakenTwice, Self::FastestShardIsWatermark];
 
     pub fn plant(flaw: Option<Self>) {
         PLANTED.set(flaw);

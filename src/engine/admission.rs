@@ -4,13 +4,13 @@ use crate::{
     data::{Error, Result, reset_command},
     ledger::{Description, Ledger},
     plan::Plan,
-    spout::{Environment, OpenSpout},
+    spout::{Environment, Idle, OpenSpout},
     state::{Checkpoint, Identity, LedgerId, Manifest, journal::Stored},
     topology::SpoutNode,
 };
 
-pub(super) fn identity(deployment: &str, description: &Description) -> Identity {
-    Identity { shards: 1, deployment: deployment.to_owned(), ledger: description.id.clone() }
+pub(super) fn identity(shards: u32, deployment: &str, description: &Description) -> Identity {
+    Identity { shards, deployment: deployment.to_owned(), ledger: description.id.clone() }
 }
 
 /// Opens the ledger that the store belongs to. `None` if there is none and `may_create` is false.
@@ -27,11 +27,15 @@ pub(super) async fn open_ledger(ledger: &dyn Ledger, stored: &Stored, may_create
             theirs.ledger
         ))
     })?;
-    identity(&theirs.deployment, &description).check(theirs).map(|()| Some(description))
+    identity(theirs.shards, &theirs.deployment, &description).check(theirs)?;
+    Ok(Some(description))
 }
 
 /// Opens a spout, and names it in any error.
 pub(super) async fn open_spout(node: &SpoutNode, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+    if environment.shard.index > 0 && !node.factory.kind().uses_kafka {
+        return Ok(Box::new(Idle));
+    }
     node.factory.open(&node.name, environment).await.map_err(|error| node.blame(error))
 }
 
@@ -50,5 +54,27 @@ pub(super) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Res
         };
         return Err(Error::invalid(format!("the spout `{gone}` is no longer in the topology. {cure}")));
     }
-    truth.manifest.edited(&plan.shapes())
+    let manifest = truth.manifest.edited(&plan.shapes())?;
+    let is_kept = |id: &u64| plan.program.crossings.iter().any(|crossing| crossing.id == *id);
+    match truth.exchange.iter().flat_map(|exchange| &exchange.crossings).find(|(_, id)| !is_kept(id)) {
+        None => Ok(manifest),
+        Some((name, _)) => Err(Error::invalid(format!(
+            "the edit changes the rows that shards send each other as {name}. {}",
+            drain_first(plan)
+        ))),
+    }
+}
+
+pub(super) fn drain_first(plan: &Plan) -> String {
+    format!(
+        "Some may be on their way: stop the job, and first run `tine reshard` with `--to {}` on the topology as it last ran",
+        plan.shards()
+    )
+}
+
+pub(super) fn refuse_half_resharded(truth: &Checkpoint) -> Result<()> {
+    if truth.is_resharding {
+        return Err(Error::invalid("a reshard of this job is under way, or was cut short. Run `tine reshard` again"));
+    }
+    Ok(())
 }

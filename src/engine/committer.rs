@@ -2,13 +2,14 @@
 
 use super::{
     Committed, Engine,
+    exchange::{self, Announcer},
     outbox::{self, Outbox},
     pipeline::{Input, Pending, Pipeline},
     sizing::Usage,
     sweep::Sweeper,
 };
 use crate::{
-    data::{Error, Result, Txid, planted},
+    data::{Arena, Error, Result, Txid, planted},
     ledger::{Head, Transaction},
     operator::{Batch, Effects, Wait},
     state::{Cell, Checkpoint, Closing, Key, Planned, journal},
@@ -40,7 +41,7 @@ pub(super) struct Committer<'a> {
 
 impl<'a> Committer<'a> {
     pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, head: Head, outbox: Outbox) -> Self {
-        let sweeper = Sweeper::new(&head.checkpoint, engine.environment.cluster.memory.batches);
+        let sweeper = Sweeper::new(&head.checkpoint, engine.share().cluster.memory.batches);
         Self { engine, pipeline, head, outbox, sweeper, deleted: Vec::new(), began: None }
     }
 
@@ -97,8 +98,9 @@ impl<'a> Committer<'a> {
         self.record_input(&batch).await?;
 
         let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
+        let parcels = self.parcels(&batch, &input, &mut effects);
         let mut checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len())?;
-        let transaction = Arc::new(Transaction { cells, records });
+        let transaction = Arc::new(Transaction { cells, records, parcels });
         let began = *self.began.insert(Instant::now());
         // Both run to their end, even if one fails.
         let (write_time, prepared) =
@@ -139,12 +141,23 @@ impl<'a> Committer<'a> {
     /// Aborted records and markers move a spout too. Were that not stored, retention would seem to pass unread records.
     async fn note_idle_positions(&mut self) -> Result<()> {
         let (last, idle) = (&self.head.checkpoint, self.pipeline.idle_positions.lock().take());
-        if let Some((_, positions)) =
-            idle.filter(|(after, positions)| *after == last.txid && *positions != last.positions)
-        {
-            self.amend(Checkpoint { positions, ..last.clone() }).await?;
+        let Some((_, Input { positions, exchange, .. })) = idle.filter(|(after, _)| *after == last.txid) else {
+            return Ok(());
+        };
+        let moved = Checkpoint { positions, exchange: exchange.map(|(position, _)| position), ..last.clone() };
+        if moved == *last { Ok(()) } else { self.amend(moved).await }
+    }
+
+    /// One for each shard that the batch has rows for, and for every shard if its marks have moved.
+    fn parcels(&self, batch: &Batch, input: &Input, effects: &mut Effects) -> Vec<(u32, Arena)> {
+        let (Some((_, draft)), shard) = (&input.exchange, self.engine.environment.shard) else { return Vec::new() };
+        let (mut sent, clocks) = (self.pipeline.announced.lock(), batch.clocks.lock().clone());
+        let marks = Announcer(&self.engine.plan).announce(&sent, draft.clone(), clocks, &batch.fronts, batch.time_ms);
+        if std::mem::replace(&mut *sent, marks) != *sent {
+            (0..shard.count).for_each(|receiver| _ = effects.parcels.entry(receiver).or_default());
         }
-        Ok(())
+        let bodies = std::mem::take(&mut effects.parcels).into_iter();
+        bodies.map(|(receiver, body)| (receiver, exchange::pack(shard.index, batch.time_ms, &sent, &body))).collect()
     }
 
     /// The inputs to record with a batch: those that are recorded already, and those that may be.
@@ -207,6 +220,9 @@ impl<'a> Committer<'a> {
             closing,
             dropped: self.sweeper.dropped.clone(),
             needed_from: earlier.needed_from,
+            exchange: input.exchange.take().map(|(position, _)| position),
+            owner: earlier.owner.clone(),
+            is_resharding: earlier.is_resharding,
             manifest: batch.manifest.clone(),
         })
     }

@@ -4,6 +4,8 @@ use super::{
     Engine, Phase,
     committer::{Committer, Failure},
     cutter::Cutter,
+    exchange::{Receiver, Rounds},
+    peers::Peers,
     pipeline::Pipeline,
     recovery::Recovered,
     sizing::Sizer,
@@ -24,6 +26,11 @@ const STEP_ATTEMPTS: u32 = 3;
 /// What one run of batches passes on to the next.
 struct History {
     sizer: Sizer,
+    /// How many shards shared the memory when that was made.
+    held: usize,
+    /// The round that this shard started.
+    round: Option<i64>,
+
     /// Failures since the last commit.
     failures: u32,
     step_failures: u32,
@@ -45,6 +52,9 @@ impl Engine {
         let sizer = Sizer::new(&self.plan, &self.environment.cluster);
         let mut history = History {
             sizer,
+            held: 1,
+            round: None,
+
             failures: 0,
             step_failures: 0,
             has_failed_batch: false,
@@ -54,10 +64,7 @@ impl Engine {
         let outcome = loop {
             let pause = match self.recover_and_run(&mut history).await {
                 Ok(Ending::Finished) => break Ok(()),
-                Ok(Ending::Disowned) => {
-                    self.monitor.enter(Phase::Waiting, Some("The owners' group has taken the shard away".to_owned()));
-                    Duration::ZERO
-                }
+                Ok(Ending::Disowned) => Duration::ZERO,
                 Err(error) => match self.remedy(error, &mut history) {
                     Ok(pause) => pause,
                     Err(error) => break Err(error),
@@ -75,7 +82,18 @@ impl Engine {
         let Some(recovered) = self.stop.run_until_cancelled(self.recover(history.must_rebuild)).await else {
             return Ok(Ending::Finished);
         };
-        let Recovered { head, spouts, outbox, is_replay, limits } = recovered?;
+        let Recovered { head, spouts, inbox, outbox, is_replay, limits } = recovered?;
+        if std::mem::replace(&mut history.held, self.ownership.held()) != history.held {
+            history.sizer = Sizer::new(&self.plan, &self.share().cluster);
+        }
+        let peers = inbox.zip(head.checkpoint.exchange.clone()).map(|((inbox, keeps_parcels), heard)| {
+            let asked = *history.round.get_or_insert_with(|| self.new_round(&heard));
+            Peers::new(
+                self,
+                Receiver::new(&self.plan, inbox, heard),
+                Rounds { asked, current: asked, loaded: 0, drained: 0, keeps_parcels },
+            )
+        });
         history.was_rebuilt |= std::mem::take(&mut history.must_rebuild);
         if std::mem::take(&mut history.has_failed_batch) || is_replay {
             self.monitor.metrics.replays.inc();
@@ -89,9 +107,13 @@ impl Engine {
         let cutting = async {
             let watch_owner = async {
                 self.ownership.lost().await;
+                self.monitor.enter(
+                    Phase::Starting,
+                    Some("The owners' group has changed which shards this daemon has".to_owned()),
+                );
                 pipeline.wind_down.cancel();
             };
-            futures::join!(Cutter::new(self, &pipeline, spouts).run(sender), watch_owner);
+            futures::join!(Cutter::new(self, &pipeline, spouts, peers).run(sender), watch_owner);
             std::future::pending().await
         };
         // Only the committer writes, and it is never cut short. So no write can land after recovery has looked.

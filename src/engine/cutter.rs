@@ -1,7 +1,9 @@
 //! Step 1 of a batch: takes its records from the spouts, and starts processing them.
 
 use super::{
-    Engine,
+    Engine, Goal,
+    exchange::{Received, Rows},
+    peers::Peers,
     pipeline::{Input, Pending, Pipeline},
     process::process,
     watermarks::Watermarker,
@@ -9,13 +11,13 @@ use super::{
 use crate::{
     data::{Error, Origin, Result, Txid, reset_command},
     operator::{Batch, Clock, FinalPage},
-    spout::{Cut, OpenSpout, Part, Replay, Supply},
+    spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{BatchCells, Closing, Planned, Positions},
 };
 use parking_lot::Mutex;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// A cut that took this much longer than its interval was stalled, and the rest does not count as a partition's silence.
 const STALL: Duration = Duration::from_secs(1);
@@ -25,6 +27,8 @@ pub(super) struct Cutter<'a> {
     pipeline: &'a Pipeline<'a>,
     spouts: Vec<Box<dyn OpenSpout>>,
     supplies: Vec<Supply>,
+    /// Where there are several shards.
+    peers: Option<Peers<'a>>,
     /// After the last cut.
     positions: Positions,
     watermarks: Watermarker<'a>,
@@ -41,20 +45,27 @@ pub(super) struct Cutter<'a> {
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, spouts: Vec<Box<dyn OpenSpout>>) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        pipeline: &'a Pipeline<'a>,
+        spouts: Vec<Box<dyn OpenSpout>>,
+        peers: Option<Peers<'a>>,
+    ) -> Self {
         let committed = pipeline.committed.borrow();
         let mut watermarks = Watermarker::new(&engine.plan, &committed.watermarks);
         if committed.closing == Closing::Done {
             watermarks.seal();
         }
+        peers.iter().for_each(|peers| peers.pass_watermarks(&mut watermarks));
         Self {
             engine,
             pipeline,
-            supplies: vec![Supply::Some; spouts.len()],
+            peers,
+            supplies: vec![if engine.goal == Goal::Drain { Supply::CaughtUp } else { Supply::Some }; spouts.len()],
             spouts,
             positions: committed.positions.clone(),
             watermarks,
-            loading: engine.plan.spouts.iter().map(|node| node.loads_first.then(BTreeSet::new)).collect(),
+            loading: to_load(engine),
             last: committed.txid,
             acked: committed.txid,
             time_ms: committed.time_ms,
@@ -90,15 +101,19 @@ impl<'a> Cutter<'a> {
                 self.wait_for_commits(0).await?;
             }
 
+            if let Some(peers) = &self.peers {
+                self.engine.monitor.saw_drained(was_empty && peers.are_drained());
+                continue;
+            }
             let is_finite = |index: &usize| self.engine.plan.spouts[*index].factory.kind().is_finite;
             let finite_has_ended =
                 (0..self.spouts.len()).filter(is_finite).all(|index| self.supplies[index] == Supply::Ended);
             if finite_has_ended && !self.is_closed && self.is_drained().await? {
                 self.close(batches).await?;
             }
-            let is_idle = self.engine.until_idle && was_empty;
+            let is_idle = self.engine.goal != Goal::Run && was_empty;
             let is_over = |supply: &Supply| *supply == Supply::Ended || (is_idle && *supply == Supply::CaughtUp);
-            if self.supplies.is_empty() && !self.engine.until_idle {
+            if self.supplies.is_empty() && self.engine.goal == Goal::Run {
                 // A topology of queries alone has nothing to do but stay.
                 self.pipeline.wind_down.cancelled().await;
             }
@@ -113,13 +128,15 @@ impl<'a> Cutter<'a> {
         self.engine.clock.now_ms().max(self.time_ms)
     }
 
+    /// Whether no batch is pending.
+    fn is_settled(&self) -> bool {
+        self.pipeline.committed.borrow().txid == self.last
+    }
+
     /// Whether a timer is due that no pending batch may be firing.
     fn is_due(&self, now_ms: i64) -> bool {
-        let (txid, has_dropped) = {
-            let committed = self.pipeline.committed.borrow();
-            (committed.txid, !committed.dropped.is_empty())
-        };
-        txid == self.last && (has_dropped || self.has_timers_due(self.watermarks.clocks(), now_ms))
+        let has_dropped = || !self.pipeline.committed.borrow().dropped.is_empty();
+        self.is_settled() && (has_dropped() || self.has_timers_due(self.watermarks.clocks(), now_ms))
     }
 
     fn has_timers_due(&self, mut clocks: Vec<Clock>, now_ms: i64) -> bool {
@@ -167,12 +184,12 @@ impl<'a> Cutter<'a> {
     /// `None` if no spout had anything.
     async fn cut(&mut self) -> Result<Option<Pending>> {
         let (plan, replayed, began) = (&self.engine.plan, self.next_plan(), Instant::now());
-        let cuts = self.read_spouts(replayed.as_ref()).await?;
+        let (cuts, received) = self.read(replayed.as_ref()).await?;
         let listened = std::mem::replace(&mut self.cut_at, Instant::now()).elapsed().min(plan.options.interval + STALL);
         let time_ms = replayed.as_ref().map_or_else(|| self.now_ms(), |replayed| replayed.time_ms);
         let mut planned =
             Planned { txid: self.last.next(), time_ms, until: Positions::new(), records: Default::default() };
-        let (mut input, mut records) = (Input::default(), vec![]);
+        let (mut input, mut records) = (Input { records: received.count, ..Input::default() }, vec![]);
         for (index, (node, cut)) in plan.spouts.iter().zip(cuts).enumerate() {
             let (name, count) = (node.name.to_string(), cut.as_ref().map_or(0, Cut::count));
             records.push(Vec::new());
@@ -192,17 +209,38 @@ impl<'a> Cutter<'a> {
             input.has_finite_records |= node.factory.kind().is_finite && count > 0;
         }
         (input.positions, input.cut_time) = (self.positions.clone(), began.elapsed());
+        self.hear_peers();
+        input.exchange = self.peers.as_ref().map(|peers| (peers.position().clone(), peers.draft()));
         self.watermarks.advance();
         self.report_watermarks(time_ms);
         if replayed.is_none() {
-            if input.records == 0 && !self.is_due(time_ms) {
-                self.pipeline.idle_positions.lock().replace((self.last, input.positions));
+            if input.records == 0 && self.peers.is_some() {
+                // Only then is it known what the others have been told.
+                self.wait_for_commits(0).await?;
+            }
+            let has_news = |peers: &Peers<'_>| peers.has_news(self.pipeline, self.watermarks.clocks(), time_ms);
+            if input.records == 0 && !self.is_due(time_ms) && !self.peers.as_ref().is_some_and(has_news) {
+                self.pipeline.idle_positions.lock().replace((self.last, input));
                 return Ok(None);
             }
             self.pipeline.planned.lock().extend(Some(planned).filter(|planned| !planned.until.is_empty()));
         }
         self.is_closed &= !input.has_finite_records;
-        Ok(Some(self.start(records, input, time_ms, None)))
+        Ok(Some(self.start((records, received.rows), input, time_ms, None)))
+    }
+
+    fn hear_peers(&mut self) {
+        let Some(peers) = &mut self.peers else { return };
+        peers.pass_watermarks(&mut self.watermarks);
+        let is_caught_up = self.supplies.iter().all(|supply| matches!(supply, Supply::CaughtUp | Supply::Ended));
+        if peers.answer_round(self.loading.iter().all(Option::is_none), is_caught_up, &self.watermarks.clocks()) {
+            self.loading = to_load(self.engine);
+            // Only a cut that begins in the new round can answer it.
+            self.supplies
+                .iter_mut()
+                .filter(|_| self.engine.goal != Goal::Drain)
+                .for_each(|supply| *supply = Supply::Some);
+        }
     }
 
     /// A busy topic may never have all its partitions at their ends at once.
@@ -228,8 +266,8 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    /// Gives `None` for a spout that waits for another to be loaded.
-    async fn read_spouts(&mut self, replayed: Option<&Planned>) -> Result<Vec<Option<Cut>>> {
+    /// Reads the spouts and the exchange. Gives `None` for a spout that must wait.
+    async fn read(&mut self, replayed: Option<&Planned>) -> Result<(Vec<Option<Cut>>, Received)> {
         let (plan, sizer, hurry) = (&self.engine.plan, self.pipeline.sizer, &self.pipeline.wind_down.child_token());
         let (txid, now_ms, watermarks) = (self.last.next(), self.now_ms(), &self.watermarks);
         let wait = if self.is_due(now_ms) {
@@ -237,7 +275,10 @@ impl<'a> Cutter<'a> {
         } else {
             plan.options.interval.saturating_sub(self.cut_at.elapsed())
         };
-        let is_loading = self.loading.iter().any(Option::is_some);
+        let is_loading =
+            self.peers.as_ref().map_or_else(|| self.loading.iter().any(Option::is_some), Peers::is_loading);
+        let is_held =
+            self.engine.goal == Goal::Drain || self.peers.as_mut().is_some_and(|peers| peers.holds_spouts(now_ms));
         let reads = plan.spouts.iter().zip(&mut self.spouts).enumerate().map(|(index, (node, spout))| async move {
             let fixed = replayed.and_then(|plan| {
                 let (until, records) = (plan.until.get(&*node.name)?.clone(), *plan.records.get(&*node.name)?);
@@ -246,7 +287,7 @@ impl<'a> Cutter<'a> {
             let cut = match fixed {
                 // It is new or was reset, and a batch that is recorded already can't record its part.
                 None if plan.is_recorded[index] && replayed.is_some() => return Ok(None),
-                None if is_loading && !node.loads_first => return Ok(None),
+                None if is_held || (is_loading && !node.loads_first) => return Ok(None),
                 None => {
                     let mut request = sizer.request(txid, node.factory.kind(), wait, hurry);
                     (request.time_ms, request.paused) =
@@ -262,7 +303,19 @@ impl<'a> Cutter<'a> {
             }
             cut.map(Some).map_err(|error| node.blame(error))
         });
-        futures::future::try_join_all(reads).await
+        let done = CancellationToken::new();
+        let reading = async {
+            let _ends_receiving = done.drop_guard_ref();
+            futures::future::try_join_all(reads).await
+        };
+        let receiving = async {
+            let request = CutRequest { time_ms: now_ms, ..sizer.request(txid, SpoutKind::default(), wait, hurry) };
+            match &mut self.peers {
+                Some(peers) => peers.receive(request, &done).await,
+                None => Ok(Received::default()),
+            }
+        };
+        futures::try_join!(reading, receiving)
     }
 
     /// Emits the states with `emit: final`, a page a batch. Each page starts where the last committed one ended.
@@ -283,13 +336,13 @@ impl<'a> Cutter<'a> {
             };
             let (page, input) =
                 (FinalPage { state, after }, Input { positions: committed.positions, ..Input::default() });
-            batches.send(Ok(self.start(Vec::new(), input, self.now_ms(), Some(page)))).ok();
+            batches.send(Ok(self.start(Default::default(), input, self.now_ms(), Some(page)))).ok();
         }
     }
 
     fn start(
         &mut self,
-        records: Vec<Vec<Part>>,
+        (records, received): (Vec<Vec<Part>>, Rows),
         mut input: Input,
         time_ms: i64,
         final_page: Option<FinalPage>,
@@ -317,9 +370,13 @@ impl<'a> Cutter<'a> {
             deadline: None,
             limits: pipeline.limits.clone(),
         });
-        let work = process(self.engine.plan.clone(), batch.clone(), records, pipeline.progress.subscribe());
+        let work = process(self.engine.plan.clone(), batch.clone(), records, received, pipeline.progress.subscribe());
         Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work))), input }
     }
+}
+
+fn to_load(engine: &Engine) -> Vec<Option<BTreeSet<Origin>>> {
+    engine.plan.spouts.iter().map(|node| (node.loads_first && engine.goal != Goal::Drain).then(BTreeSet::new)).collect()
 }
 
 fn check_replay(cut: Cut, spout: &str, txid: Txid, recorded: usize) -> Result<Cut> {

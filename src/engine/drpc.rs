@@ -8,14 +8,23 @@ use crate::{
     spout::Part,
     state::BatchCells,
 };
+use async_trait::async_trait;
 use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 pub(crate) const MAX_ARGS_BYTES: usize = 1 << 20;
 const MAX_ROWS: usize = 100_000;
 
+/// Where queries get the committed state.
+#[async_trait]
+pub(crate) trait Published: Send + Sync {
+    async fn committed(&self) -> Result<Committed, Error>;
+}
+
 pub(crate) struct Queries {
     pub plan: Arc<Plan>,
+    pub state: Arc<dyn Published>,
+    /// For its metrics.
     pub monitor: Arc<Monitor>,
     pub clock: Arc<dyn Clock>,
     /// Shared by all queries that are under way.
@@ -68,10 +77,10 @@ impl Queries {
             return Err(Error::new(ErrorKind::OutOfMemory, "a query's args have at most 1 MiB"));
         }
         loop {
-            let committed = self.monitor.committed().ok_or_else(|| self.monitor.not_ready())?;
+            let committed = self.state.committed().await?;
             let outcome = self.run(program, args, &committed, deadline).await;
-            let is_overtaken = || self.monitor.committed().is_some_and(|now| now.txid > committed.txid);
-            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable && is_overtaken()) {
+            let is_unavailable = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable);
+            if !is_unavailable || !self.state.committed().await.is_ok_and(|now| now.txid > committed.txid) {
                 return outcome;
             }
         }

@@ -23,15 +23,15 @@ use std::{
 
 const STORE_MEMORY: usize = 64 << 20;
 
-pub(crate) struct Inspector<'a> {
-    pub plan: &'a Plan,
+pub(crate) struct Inspector {
+    pub plan: Arc<Plan>,
     pub store_path: PathBuf,
 
     /// `None` for the local ledger.
     pub ledger: Option<KafkaLedger>,
 }
 
-impl Inspector<'_> {
+impl Inspector {
     /// `scratch` is an empty folder, for a rebuild.
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
         let (store, stored) = self.open_store().await?;

@@ -1,6 +1,6 @@
 //! The Prometheus metrics. Counts move only when a batch commits, so a replay counts nothing twice.
 
-use crate::{operator::Tally, plan::Plan};
+use crate::{data::Shard, operator::Tally, plan::Plan};
 use prometheus::{
     Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector, exponential_buckets,
@@ -25,6 +25,8 @@ pub(crate) struct Metrics {
     pub(super) last_commit: Gauge,
     pub(super) lag: IntGaugeVec,
     pub(super) watermarks: GaugeVec,
+    pub(super) is_owned: IntGauge,
+    pub(super) standby_lag: IntGauge,
     pub(super) outbox_rows: IntGauge,
     pub(super) state_bytes: IntGauge,
 }
@@ -34,22 +36,33 @@ fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::
 }
 
 impl Metrics {
-    pub(super) fn new(plan: &Plan) -> prometheus::Result<Self> {
+    /// One for each shard, in one registry. Where there are several, each series has the label `shard`.
+    pub(super) fn all(plan: &Plan) -> prometheus::Result<Vec<Self>> {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
-        let counters = |name, help, label| add(&registry, IntCounterVec::new(Opts::new(name, help), &[label]));
-        let counter = |name, help| add(&registry, IntCounter::new(name, help));
-        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
-        let durations = HistogramOpts::new("tine_batch_duration_seconds", "Time that batches spent in each phase.");
-        let lag = Opts::new("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
-        let watermarks = Opts::new("tine_watermark_timestamp_seconds", "How far a spout has come in event time.");
         let queries = HistogramOpts::new("tine_query_duration_seconds", "Time that DRPC queries took.");
+        let queries = add(
+            &registry,
+            HistogramVec::new(queries.buckets(exponential_buckets(0.000_125, 2.0, 16)?), &["query", "outcome"]),
+        )?;
+        Shard::all(plan.shards()).map(|shard| Self::new(plan, shard, registry.clone(), queries.clone())).collect()
+    }
+
+    fn new(plan: &Plan, shard: Shard, registry: Registry, queries: HistogramVec) -> prometheus::Result<Self> {
+        let labels = || shard.has_peers().then(|| ("shard".to_owned(), shard.index.to_string())).into_iter().collect();
+        let named = |name: &str, help: &str| Opts::new(name, help).const_labels(labels());
+        let counters = |name, help, label| add(&registry, IntCounterVec::new(named(name, help), &[label]));
+        let counter = |name, help| add(&registry, IntCounter::with_opts(named(name, help)));
+        let gauge = |name, help| add(&registry, IntGauge::with_opts(named(name, help)));
+        let durations =
+            HistogramOpts::from(named("tine_batch_duration_seconds", "Time that batches spent in each phase."));
+        let lag = named("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
+        let watermarks = named("tine_watermark_timestamp_seconds", "How far a spout has come in event time.");
         let metrics = Self {
-            queries: add(
-                &registry,
-                HistogramVec::new(queries.buckets(exponential_buckets(0.000_125, 2.0, 16)?), &["query", "outcome"]),
-            )?,
+            queries,
+            is_owned: gauge("tine_shard_owned", "1 while this daemon runs the shard.")?,
+            standby_lag: gauge("tine_standby_lag_records", "Offsets of the ledger that a standby has yet to read.")?,
             failures: gauge("tine_consecutive_failures", "Failed attempts since the last commit.")?,
             records_in: counters("tine_records_in_total", "Records of committed batches, bad ones included.", "spout")?,
             records_out: counters("tine_records_out_total", "Records that committed batches wrote.", "sink")?,
@@ -66,7 +79,7 @@ impl Metrics {
             committed_txid: gauge("tine_committed_txid", "The last committed batch.")?,
             last_commit: add(
                 &registry,
-                Gauge::new("tine_last_commit_timestamp_seconds", "When this process last committed."),
+                Gauge::with_opts(named("tine_last_commit_timestamp_seconds", "When this process last committed.")),
             )?,
             lag: add(&registry, IntGaugeVec::new(lag, &["spout"]))?,
             outbox_rows: gauge("tine_outbox_rows", "Committed rows that a file, stdout or Postgres has yet to take.")?,

@@ -9,26 +9,33 @@ mod coordinator;
 mod cutter;
 mod decide;
 mod drpc;
+mod exchange;
 mod inspect;
 mod metrics;
 mod monitor;
 mod outbox;
+mod peers;
 mod pipeline;
 mod process;
 mod recovery;
 mod reset;
+mod reshard;
 mod restore;
+mod scatter;
 mod sizing;
 mod stamping;
+mod standby;
 mod survey;
 mod sweep;
 mod view;
 mod watermarks;
 
-pub(crate) use drpc::{MAX_ARGS_BYTES, Queries, Unanswered};
+pub(crate) use drpc::{MAX_ARGS_BYTES, Published, Queries, Unanswered};
 pub(crate) use inspect::Inspector;
-pub(crate) use monitor::{Monitor, Phase};
+pub(crate) use monitor::{Monitor, Phase, Status};
 pub use reset::Reset;
+pub(crate) use reshard::Resharder;
+pub(crate) use scatter::{Read, Scattered, ShardView, ShardViews};
 pub(crate) use survey::survey;
 pub(crate) use view::{Committed, Query};
 
@@ -52,12 +59,32 @@ pub(crate) struct Engine {
     pub environment: Environment,
     pub deployment: String,
     pub folder: PathBuf,
-    /// Also ends once the spouts have caught up.
-    pub until_idle: bool,
+    pub goal: Goal,
+    /// Where other daemons can ask for its committed state.
+    pub address: Option<String>,
     /// Asks it to end after the batch in hand.
     pub stop: CancellationToken,
     /// The calls that batches have made into users' stores.
     pub calls: TaskTracker,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Goal {
+    Run,
+    /// Ends once the spouts have caught up. One of several shards only says so, since the others may yet need it.
+    CatchUp,
+    /// The same with no new input, for a reshard.
+    Drain,
+}
+
+impl Engine {
+    /// With its part of the memory, as one of the shards that the daemon runs.
+    fn share(&self) -> Environment {
+        let (mut environment, shards) = (self.environment.clone(), self.ownership.held());
+        environment.cluster.memory = environment.cluster.memory.split(shards);
+        environment.fetch_memory /= shards;
+        environment
+    }
 }
 
 /// The time of day. Waiting goes through tokio, whose time tests can control as well.
@@ -79,7 +106,17 @@ pub(crate) trait Ownership: Send + Sync {
     /// Returns when this daemon has just been confirmed as the owner.
     async fn acquire(&self) -> Result<()>;
 
-    /// Returns when it no longer is.
+    /// Returns when `acquire` is waiting for another owner to go, and the store should follow the ledger meanwhile.
+    async fn standing_by(&self) {
+        std::future::pending().await
+    }
+
+    /// How many shards the daemon had at the last `acquire`.
+    fn held(&self) -> usize {
+        1
+    }
+
+    /// Returns when it no longer is the owner, or has more shards than that and must divide its memory anew.
     async fn lost(&self);
 
     /// Lets another daemon take over at once.

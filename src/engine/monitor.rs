@@ -1,11 +1,13 @@
 //! What an engine shows of itself: its phase, its metrics and its committed state.
 
-use super::{Committed, metrics::Metrics};
+use super::{Committed, Published, metrics::Metrics};
 use crate::{
     data::{Error, NO_WATERMARK, Result, show_time},
     operator::{Effects, Tally},
     plan::Plan,
+    state::Checkpoint,
 };
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -32,7 +34,12 @@ pub(crate) struct Status {
     pub phase: Phase,
     /// Why it is in that phase, or how far it has come.
     pub reason: Option<String>,
+    /// The address of the daemon that last committed, as far as this one knows.
+    pub owner: Option<String>,
+    /// A standby's is the batch that its store has reached.
     pub committed_txid: Option<u64>,
+    /// Offsets of the ledger that a standby has yet to read.
+    pub standby_lag: Option<u64>,
     /// Since the last commit, and the last one's cause.
     pub failures: u64,
     pub last_failure: Option<String>,
@@ -59,6 +66,8 @@ pub(crate) struct Monitor {
 struct Inner {
     status: Status,
     committed: Option<Committed>,
+    /// Every shard has caught up, as far as this one knows.
+    is_drained: bool,
     /// When each lasting cause was last logged.
     logged: BTreeMap<String, Instant>,
 }
@@ -71,18 +80,24 @@ impl Inner {
 }
 
 impl Monitor {
-    pub fn new(plan: &Plan) -> Result<Arc<Self>> {
+    /// One for each shard.
+    pub fn all(plan: &Plan) -> Result<Vec<Arc<Self>>> {
         let spouts = plan.spouts.iter().map(|spout| (spout.name.to_string(), SpoutStatus::default())).collect();
         let status = Status {
             phase: Phase::Starting,
             reason: None,
+            owner: None,
             committed_txid: None,
+            standby_lag: None,
             failures: 0,
             last_failure: None,
             spouts,
         };
-        let metrics = Metrics::new(plan).map_err(|cause| Error::failed(format!("can't set up metrics: {cause}")))?;
-        Ok(Arc::new(Self { metrics, inner: Mutex::new(Inner { status, committed: None, logged: BTreeMap::new() }) }))
+        let metrics = Metrics::all(plan).map_err(|cause| Error::failed(format!("can't set up metrics: {cause}")))?;
+        let inner = || {
+            Mutex::new(Inner { status: status.clone(), committed: None, is_drained: false, logged: BTreeMap::new() })
+        };
+        Ok(metrics.into_iter().map(|metrics| Arc::new(Self { metrics, inner: inner() })).collect())
     }
 
     pub fn status(&self) -> Status {
@@ -92,6 +107,39 @@ impl Monitor {
     /// `None` unless this daemon has recovered and still owns the shard.
     pub fn committed(&self) -> Option<Committed> {
         self.inner.lock().committed.clone()
+    }
+
+    pub fn is_standing_by(&self) -> bool {
+        self.inner.lock().status.phase == Phase::StandingBy
+    }
+
+    /// For one of several shards: all have caught up, and this one's output is with its targets.
+    pub fn is_drained(&self) -> bool {
+        let inner = self.inner.lock();
+        inner.is_drained && inner.committed.is_some() && self.metrics.outbox_rows.get() == 0
+    }
+
+    pub(super) fn saw_drained(&self, is_drained: bool) {
+        self.inner.lock().is_drained = is_drained;
+    }
+
+    /// A standby's store has reached a checkpoint.
+    pub(super) fn saw_followed(&self, checkpoint: &Checkpoint, state_bytes: u64) {
+        let status = &mut self.inner.lock().status;
+        (status.owner, status.committed_txid) = (checkpoint.owner.clone(), Some(checkpoint.txid.0));
+        self.metrics.committed_txid.set(checkpoint.txid.0 as i64);
+        self.metrics.state_bytes.set(state_bytes as i64);
+    }
+
+    pub(super) fn saw_standby_lag(&self, lag: u64) {
+        self.inner.lock().status.standby_lag = Some(lag);
+        self.metrics.standby_lag.set(lag as i64);
+    }
+
+    pub(super) fn saw_own(&self, address: Option<String>) {
+        let status = &mut self.inner.lock().status;
+        (status.owner, status.standby_lag) = (address, None);
+        self.metrics.standby_lag.set(0);
     }
 
     /// Why [`Self::committed`] has nothing.
@@ -125,8 +173,20 @@ impl Monitor {
             (_, Some(reason)) if inner.status.reason.as_ref() != Some(reason) => tracing::info!("{reason}"),
             _ => {}
         }
-        if !matches!(phase, Phase::Running | Phase::Finished) {
-            inner.committed = None;
+        let is_owned = matches!(phase, Phase::Running | Phase::Finished);
+        self.metrics.is_owned.set(is_owned.into());
+        if !is_owned {
+            (inner.committed, inner.is_drained) = (None, false);
+        }
+        if phase == Phase::StandingBy {
+            // They are the owner's to report.
+            self.metrics.lag.reset();
+            self.metrics.watermarks.reset();
+            inner
+                .status
+                .spouts
+                .values_mut()
+                .for_each(|spout| *spout = SpoutStatus { records: spout.records, ..SpoutStatus::default() });
         }
         (inner.status.phase, inner.status.reason) = (phase, reason);
     }
@@ -136,7 +196,8 @@ impl Monitor {
         self.metrics.committed_txid.set(committed.txid.0 as i64);
         self.metrics.state_bytes.set(state_bytes as i64);
         inner.status.committed_txid = Some(committed.txid.0);
-        inner.committed = Some(committed);
+        // The batch in hand may commit after the shard was taken away.
+        inner.committed = Some(committed).filter(|_| inner.status.phase != Phase::Starting);
     }
 
     pub(super) fn count_commit(&self, effects: &Effects, now_ms: i64) {
@@ -175,5 +236,12 @@ impl Monitor {
             self.metrics.lag.with_label_values(&[spout]).set(lag as i64);
             status.lag = Some(lag);
         }
+    }
+}
+
+#[async_trait]
+impl Published for Monitor {
+    async fn committed(&self) -> Result<Committed> {
+        Monitor::committed(self).ok_or_else(|| self.not_ready())
     }
 }

@@ -56,7 +56,7 @@ impl Outbox {
     /// Applies what the committed state still holds: a crash may have come between its commit and that.
     pub async fn recover(engine: &Engine, committed: &Committed) -> Result<Self> {
         let (lineage, is_alone) = (committed.manifest.lineage, engine.plan.ledger == LedgerKind::Local);
-        let job = Job { lineage, shard: 0, is_alone, folder: engine.folder.clone() };
+        let job = Job { lineage, shard: engine.environment.shard.index, is_alone, folder: engine.folder.clone() };
         for sink in &engine.plan.sinks {
             sink.prepare().await?;
         }
@@ -76,7 +76,7 @@ impl Outbox {
         let parcel = |(name, (content, keys)): (_, (Vec<u8>, _))| {
             (name, Parcel { rows: memchr::memchr_iter(b'\n', &content).count() as u64, content: content.into(), keys })
         };
-        let (waiting, limit) = (found.into_iter().map(parcel).collect(), engine.environment.cluster.memory.outbox);
+        let (waiting, limit) = (found.into_iter().map(parcel).collect(), engine.share().cluster.memory.outbox);
         let mut outbox = Self { job, waiting, applied: Vec::new(), away: None, limit };
         if planted!(OutboxNotRecovered) {
             outbox.waiting.clear();

@@ -5,7 +5,7 @@ use crate::{
     data::{Budget, Result, Txid},
     kafka::Limits,
     operator::{Batch, Effects, Fronts},
-    state::{CellCache, Checkpoint, Planned, Positions, Watermarks},
+    state::{CellCache, Checkpoint, Exchanged, Marks, Planned, Positions, Watermarks},
 };
 use parking_lot::Mutex;
 use std::{
@@ -27,14 +27,16 @@ pub(super) struct Pipeline<'a> {
     /// Asks for no batch after the one being cut.
     pub wind_down: CancellationToken,
     /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
-    pub idle_positions: Mutex<Option<(Txid, Positions)>>,
+    pub idle_positions: Mutex<Option<(Txid, Input)>>,
+    /// What the other shards were last told.
+    pub announced: Mutex<Marks>,
     pub budget: Arc<Budget>,
     pub limits: Limits,
 }
 
 impl<'a> Pipeline<'a> {
     pub async fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Result<Self> {
-        let (memory, fronts) = (engine.environment.cluster.memory, Arc::new(Fronts::default()));
+        let (memory, fronts) = (engine.share().cluster.memory, Arc::new(Fronts::default()));
         for timed in engine.plan.timed.iter() {
             fronts.find(&timed.state, last.manifest.state(&timed.state)?.id, &*engine.store.snapshot().await?).await?;
         }
@@ -47,6 +49,7 @@ impl<'a> Pipeline<'a> {
             planned: Mutex::new(last.planned.iter().cloned().collect()),
             wind_down: engine.stop.child_token(),
             idle_positions: Mutex::default(),
+            announced: Mutex::default(),
             budget: Budget::new(memory.batches),
             limits,
         })
@@ -64,8 +67,10 @@ pub(super) struct Pending {
 pub(super) struct Input {
     pub positions: Positions,
     pub watermarks: BTreeMap<String, Watermarks>,
-    /// Of the spout that gave the most.
+    /// Of the spout that gave the most, or of the exchange.
     pub records: usize,
+    /// Where there are several shards: the position in the exchange, and the marks to send but for their clocks.
+    pub exchange: Option<(Exchanged, Marks)>,
     pub has_finite_records: bool,
     pub cut_time: Duration,
 }

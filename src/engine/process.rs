@@ -2,6 +2,7 @@
 //!
 //! A receiver reads its senders in order, so the rows of a key keep their order, whichever task finishes first.
 
+use super::exchange::{self, Rows};
 use crate::{
     data::{Chunk, Error, Result, Txid, planted},
     operator::{Batch, Chain, Effects, Outlet, Tally, Task, Wait, Waking},
@@ -29,17 +30,24 @@ pub(super) struct Run<'a> {
     /// For each stage and partition, what it has yet to read. Its memory is counted.
     pub inboxes: Vec<Vec<Vec<Part>>>,
     pub effects: Effects,
+    shards: usize,
+    has_own_input: bool,
 }
 
-/// `parts` is by spout. Also gives the time that the stages took.
+/// `parts` is by spout, and `received` is from the exchange. Also gives the time that the stages took.
 pub(super) async fn process(
     plan: Arc<Plan>,
     batch: Arc<Batch>,
     mut parts: Vec<Vec<Part>>,
+    received: Rows,
     mut progress: watch::Receiver<Progress>,
 ) -> Result<(Effects, Duration)> {
     let (mut run, mut time) = (Run::new(&plan.program, &batch), Duration::ZERO);
     parts.resize_with(plan.spouts.len(), Vec::new);
+    if plan.shards() > 1 {
+        (run.shards, run.has_own_input) = (plan.shards() as usize, parts.iter().flatten().any(|part| part.len() > 0));
+        run.receive(received)?;
+    }
     for (index, stage) in plan.program.stages.iter().enumerate() {
         if let Some(spout) = stage.spout {
             let (node, dealt) = (&plan.spouts[spout], deal(std::mem::take(&mut parts[spout]), stage.partitions)?);
@@ -73,7 +81,39 @@ pub(super) async fn process(
 impl<'a> Run<'a> {
     pub fn new(program: &'a Program, batch: &'a Arc<Batch>) -> Self {
         let inboxes = program.stages.iter().map(|stage| (0..stage.partitions).map(|_| Vec::new()).collect()).collect();
-        Self { program, batch, inboxes, effects: Effects::default() }
+        Self { program, batch, inboxes, effects: Effects::default(), shards: 1, has_own_input: batch.has_input() }
+    }
+
+    /// Deals the rows from other shards to the partitions of their stages.
+    fn receive(&mut self, rows: Rows) -> Result<()> {
+        for (id, chunk) in rows {
+            for crossing in self.program.crossings.iter().filter(|crossing| crossing.id == id) {
+                let mut outlet =
+                    Outlet::new(crossing.routing.clone(), crossing.side, self.inboxes[crossing.stage].len());
+                outlet.push(&chunk, 0, self.batch)?;
+                self.deliver(crossing.stage, outlet);
+            }
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, stage: usize, outlet: Outlet) {
+        let inboxes = self.inboxes[stage].iter_mut().zip(outlet.chunks);
+        inboxes.for_each(|(inbox, chunks)| inbox.extend(chunks.into_iter().map(Part::Rows)));
+    }
+
+    /// Adds an outlet's rows to the parcels.
+    fn send(&mut self, crossing: u64, outlet: Outlet) -> Result<()> {
+        for (shard, chunk) in
+            (0..).zip(outlet.chunks).flat_map(|(shard, chunks)| chunks.into_iter().map(move |chunk| (shard, chunk)))
+        {
+            let body = self.effects.parcels.entry(shard).or_default();
+            let before = body.len();
+            exchange::add_rows(body, crossing, &chunk)?;
+            self.batch.memory.shrink(chunk.memory());
+            self.batch.memory.grow(body.len() - before)?;
+        }
+        Ok(())
     }
 
     pub async fn stage(&mut self, index: usize, spout: Option<&Arc<SpoutNode>>) -> Result<()> {
@@ -89,15 +129,22 @@ impl<'a> Run<'a> {
                 Waking::start(timed, batch, partitions).await.map_err(|error| error.in_step(&step.rejects.step))?;
             (waking, dues) = (Some((step, started.0)), started.1.into_iter());
         }
+        // Past an exchange, a batch that brought a stage no rows is none of its business.
+        let has_input = if stage.level == 0 {
+            self.has_own_input
+        } else {
+            self.inboxes[index].iter().any(|inbox| !inbox.is_empty())
+        };
         for (partition, parts) in std::mem::take(&mut self.inboxes[index]).into_iter().enumerate() {
-            let outlets = stage
-                .outlets
-                .iter()
-                .map(|edge| Outlet::new(edge.routing.clone(), edge.side, stages[edge.stage].partitions));
+            let outlets = stage.outlets.iter().map(|edge| match edge.crossing {
+                Some(_) => Outlet::across(edge.routing.clone(), self.shards),
+                None => Outlet::new(edge.routing.clone(), edge.side, stages[edge.stage].partitions),
+            });
             let task = Task {
                 batch: batch.clone(),
                 partition,
                 partitions,
+                has_input,
                 outlets: outlets.collect(),
                 due: dues.next().unwrap_or_default(),
                 effects: Effects::default(),
@@ -118,8 +165,10 @@ impl<'a> Run<'a> {
         for task in tasks {
             self.effects.absorb(task.effects);
             for (edge, outlet) in stage.outlets.iter().zip(task.outlets) {
-                let inboxes = self.inboxes[edge.stage].iter_mut().zip(outlet.chunks);
-                inboxes.for_each(|(inbox, chunks)| inbox.extend(chunks.into_iter().map(Part::Rows)));
+                match edge.crossing {
+                    Some(crossing) => self.send(crossing, outlet)?,
+                    None => self.deliver(edge.stage, outlet),
+                }
             }
         }
         if let Some((step, waking)) = waking {

@@ -1,26 +1,29 @@
 //! The one way into running: for start-up, a failed batch, a commit of unknown outcome and a takeover.
 
 use super::{
-    Committed, Engine, Phase,
-    admission::{admit, identity, open_ledger, open_spout},
+    Committed, Engine, Goal, Phase,
+    admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded},
     outbox::Outbox,
     restore::{Restored, Restorer},
 };
 use crate::{
-    data::{Error, Result, Txid, planted},
+    data::{Error, Result, Txid, planted, reset_command},
     kafka::Limits,
-    ledger::{Description, End, Head},
+    ledger::{Description, End, Head, Inbox},
     spout::OpenSpout,
-    state::{Checkpoint, Fate, Manifest, Position, journal::Stored},
+    state::{Checkpoint, Exchanged, Fate, Identity, Manifest, Position, journal::Stored},
     topology::LedgerKind,
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use tokio_util::sync::CancellationToken;
 
 /// A shard that is owned, restored and published.
 pub(super) struct Recovered {
     pub head: Head,
     /// In the plan's order, each at its committed position.
     pub spouts: Vec<Box<dyn OpenSpout>>,
+    /// Where there are several shards, with how long the exchange keeps records.
+    pub inbox: Option<(Box<dyn Inbox>, Duration)>,
     pub outbox: Outbox,
     /// Whether the next batch is one that had been tried before.
     pub is_replay: bool,
@@ -51,21 +54,25 @@ impl Engine {
     pub(super) async fn recover(&self, is_damaged: bool) -> Result<Recovered> {
         self.calls.close();
         self.calls.wait().await;
-        let stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
-        let mut spouts = Vec::new();
-        for node in &self.plan.spouts {
-            spouts.push(open_spout(node, &self.environment).await?);
-        }
+        let mut stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
+        // One shard finds out for all whether a spout is refused.
+        let shard = self.environment.shard;
+        let mut spouts = if shard.index == 0 { self.open_spouts().await? } else { Vec::new() };
         let description = open_ledger(&*self.ledger, &stored, true).await?;
         let description = description.ok_or_else(|| Error::unavailable("the new ledger topic is not there yet"))?;
-        let identity = identity(&self.deployment, &description);
+        let identity = identity(shard.count, &self.deployment, &description);
         let seen = self.ledger.head(End::Stable).await?;
         if let Some(truth) = seen.as_ref().map(|head| &head.checkpoint).or(stored.last()) {
-            admit(&self.plan, &identity, truth)?;
+            self.admit(&identity, truth)?;
         }
 
-        self.ownership.acquire().await?;
+        if self.acquire(&description, !is_damaged).await? {
+            stored = Stored::read(&*self.store).await?;
+        }
         self.monitor.enter(Phase::Recovering, None);
+        if shard.has_peers() {
+            spouts = self.open_spouts().await?;
+        }
         self.ledger.fence(&description).await?;
         let found = self.ledger.head(if planted!(StableEndIsTruth) { End::Stable } else { End::True }).await?;
         let mut truth = match (&found, stored.last()) {
@@ -79,7 +86,7 @@ impl Engine {
                 )));
             }
         };
-        let manifest = admit(&self.plan, &identity, &truth)?;
+        let manifest = self.admit(&identity, &truth)?;
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;
@@ -95,6 +102,8 @@ impl Engine {
             let position = position.map_err(|error| node.blame(error))?;
             truth.positions.entry(node.name.to_string()).or_insert(position);
         }
+        (truth.owner, truth.is_resharding) = (self.address.clone(), self.goal == Goal::Drain);
+        let inbox = if shard.has_peers() { Some(self.open_exchange(&description, &mut truth).await?) } else { None };
         // New states and where new spouts start are fixed now, so that a restart before any input finds the same.
         let head = match &found {
             Some(head) if head.checkpoint == truth => head.clone(),
@@ -107,8 +116,71 @@ impl Engine {
         self.plan.users_states().for_each(|state| state.recover());
         let committed = Committed::new(&head.checkpoint, self.store.snapshot().await?);
         let outbox = Outbox::recover(self, &committed).await?;
+        self.monitor.saw_own(self.address.clone());
         self.monitor.publish(committed, self.store.size());
-        Ok(Recovered { head, spouts, outbox, is_replay, limits: description.limits })
+        Ok(Recovered { head, spouts, inbox, outbox, is_replay, limits: description.limits })
+    }
+
+    fn admit(&self, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
+        if self.goal != Goal::Drain {
+            refuse_half_resharded(truth)?;
+        }
+        admit(&self.plan, identity, truth)
+    }
+
+    async fn open_spouts(&self) -> Result<Vec<Box<dyn OpenSpout>>> {
+        let (mut spouts, environment) = (Vec::new(), self.share());
+        for node in &self.plan.spouts {
+            spouts.push(open_spout(node, &environment).await?);
+        }
+        Ok(spouts)
+    }
+
+    /// Waits until this daemon is the owner. Gives whether its store has followed the ledger meanwhile.
+    async fn acquire(&self, description: &Description, may_follow: bool) -> Result<bool> {
+        let acquired = CancellationToken::new();
+        let acquiring = async {
+            let _ends_following = acquired.drop_guard_ref();
+            self.ownership.acquire().await
+        };
+        let following = async {
+            let follows = may_follow && acquired.run_until_cancelled(self.ownership.standing_by()).await.is_some();
+            if follows {
+                self.follow(description, &acquired).await;
+            }
+            follows
+        };
+        let (outcome, has_followed) = futures::join!(acquiring, following);
+        outcome?;
+        if has_followed {
+            // A rebuild may have gone on for long after the group had spoken.
+            self.ownership.acquire().await?;
+        }
+        Ok(has_followed)
+    }
+
+    /// Notes in the checkpoint where this plan's rows may cross.
+    async fn open_exchange(
+        &self,
+        description: &Description,
+        truth: &mut Checkpoint,
+    ) -> Result<(Box<dyn Inbox>, Duration)> {
+        let (topic, keeps) = description
+            .exchange
+            .as_ref()
+            .ok_or_else(|| Error::unavailable("the new exchange topic is not there yet"))?;
+        let exchange = truth
+            .exchange
+            .get_or_insert_with(|| Exchanged::new(topic.clone(), 0, self.plan.shards(), self.clock.now_ms()));
+        if exchange.topic != *topic {
+            return Err(Error::failed(format!(
+                "the exchange topic was deleted, and the rows that were unread in it are lost. To start afresh, run {}",
+                reset_command("--all")
+            )));
+        }
+        exchange.crossings =
+            self.plan.program.crossings.iter().map(|crossing| (crossing.name.clone(), crossing.id)).collect();
+        Ok((self.ledger.inbox(exchange.offset).await?, *keeps))
     }
 
     /// Gives whether it undid the batch that comes next.

@@ -4,14 +4,14 @@
 
 use super::{
     Engine,
-    admission::{identity, open_ledger, open_spout},
+    admission::{drain_first, identity, open_ledger, open_spout, refuse_half_resharded},
 };
 use crate::{
     data::{Error, ErrorKind, Result, excerpt, suggest},
     ledger::{End, Head},
     plan::Plan,
     spout::{Environment, Moved, Whence},
-    state::{Checkpoint, Closing, journal::Stored, users_name},
+    state::{Checkpoint, Closing, Exchanged, journal::Stored, users_name},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -62,6 +62,12 @@ impl Reset {
         head: &Head,
     ) -> Result<(Checkpoint, Vec<String>)> {
         let mut draft = Draft { plan, checkpoint: head.checkpoint.clone(), lines: Vec::new() };
+        refuse_half_resharded(&head.checkpoint)?;
+        if !matches!(self.0, Change::All)
+            && head.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty())
+        {
+            return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(plan))));
+        }
         match &self.0 {
             Change::All => {
                 draft.stored_states().iter().for_each(|name| draft.drop_state(name));
@@ -201,13 +207,17 @@ impl Engine {
         let never_ran = || Error::failed("the job has never run, so there is nothing to reset");
         // It needs no cells, so a store that can't be read is no obstacle.
         let stored = Stored::read(&*self.store).await.unwrap_or(Stored::Nothing);
-        let description = open_ledger(&*self.ledger, &stored, false).await?.ok_or_else(never_ran)?;
+        let description = open_ledger(&*self.ledger, &stored, self.plan.shards() > 1).await?.ok_or_else(never_ran)?;
         let seen = self.ledger.head(End::Stable).await?.ok_or_else(never_ran)?;
-        identity(&self.deployment, &description).check(&seen.checkpoint.manifest.identity)?;
+        identity(self.plan.shards(), &self.deployment, &description).check(&seen.checkpoint.manifest.identity)?;
         self.ownership.acquire().await?;
         self.ledger.fence(&description).await?;
         let head = self.ledger.head(End::True).await?.ok_or_else(never_ran)?;
-        let (checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head).await?;
+        let (mut checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head).await?;
+        if let (Change::All, Some((topic, _))) = (&reset.0, description.exchange) {
+            let end = self.ledger.exchange_end().await?;
+            checkpoint.exchange = Some(Exchanged::new(topic, end, self.plan.shards(), self.clock.now_ms()));
+        }
         self.ledger.record(checkpoint).await.map_err(|error| match error.kind() {
             ErrorKind::Unavailable => {
                 error.advise("The reset took effect whole or not at all. To see which, run it without --yes")

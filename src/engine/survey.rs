@@ -26,7 +26,11 @@ pub(crate) async fn survey(
         })?;
     }
     if let Some(truth) = truth {
-        admit(plan, &Identity { deployment: deployment.to_owned(), ..truth.manifest.identity.clone() }, truth)?;
+        admit(
+            plan,
+            &Identity { shards: plan.shards(), deployment: deployment.to_owned(), ..truth.manifest.identity.clone() },
+            truth,
+        )?;
     }
     for node in &plan.spouts {
         let position = truth.and_then(|truth| truth.positions.get(&*node.name));

@@ -91,6 +91,10 @@ pub(super) struct Watermarker<'a> {
     plan: &'a Plan,
     /// By spout.
     spouts: Vec<Option<SpoutClock>>,
+    /// The clocks above level 0, as the shards' marks have set them.
+    pub heard: Vec<Clock>,
+    /// Each shard's clocks of level 0.
+    pub peers: Vec<Vec<Clock>>,
 }
 
 impl<'a> Watermarker<'a> {
@@ -100,7 +104,7 @@ impl<'a> Watermarker<'a> {
             let earlier = stored.watermark.unwrap_or(NO_WATERMARK);
             node.time.map(|time| SpoutClock { time, stored, earlier, tracks: None, is_full: false })
         });
-        Self { plan, spouts: spouts.collect() }
+        Self { plan, spouts: spouts.collect(), heard: vec![Clock::default(); plan.clocks], peers: Vec::new() }
     }
 
     /// Stamps the rows of one spout's cut. `elapsed` is for how long it was listened to.
@@ -151,6 +155,7 @@ impl<'a> Watermarker<'a> {
     pub fn start_batch(&mut self) -> Vec<Clock> {
         let clocks = self.clocks();
         self.spouts.iter_mut().flatten().for_each(|spout| spout.earlier = clocks[spout.time.clock].watermark);
+        self.heard.iter_mut().for_each(|clock| clock.earlier = clock.watermark);
         clocks
     }
 
@@ -160,9 +165,19 @@ impl<'a> Watermarker<'a> {
     }
 
     fn clocks_with(&self, patience: Option<Duration>) -> Vec<Clock> {
-        let mut clocks = vec![Clock::default(); self.plan.clocks];
+        let mut clocks = self.heard.clone();
         self.spouts.iter().flatten().for_each(|spout| clocks[spout.time.clock] = spout.clock(patience));
-        let own = clocks.clone();
+        let mut own = clocks.clone();
+        for id in self.spouts.iter().flatten().map(|spout| spout.time.clock) {
+            // Partitions that are idle follow those of the same spout on other shards.
+            let others = || self.peers.iter().map(|clocks| clocks[id]).chain([clocks[id]]);
+            let busy = others().filter(|clock| !clock.is_idle).map(|clock| clock.watermark).min();
+            let reached = busy.or_else(|| others().map(|clock| clock.watermark).max()).unwrap_or(NO_WATERMARK);
+            (own[id].watermark, own[id].is_idle) = (reached, busy.is_none());
+            if clocks[id].is_idle {
+                clocks[id].watermark = clocks[id].watermark.max(reached);
+            }
+        }
         for merged in &self.plan.merged_spouts {
             let ids = || merged.iter().filter_map(|&spout| Some(self.spouts[spout].as_ref()?.time.clock));
             let busy = ids().filter(|&id| !own[id].is_idle).map(|id| own[id].watermark).min();
@@ -196,7 +211,12 @@ impl<'a> Watermarker<'a> {
     /// For each spout, the quiet partition without which a timer would be due, in words.
     pub fn holders(&self, is_due: impl Fn(Vec<Clock>) -> bool) -> Vec<Option<String>> {
         let (now, freed) = (self.clocks(), self.clocks_with(Some(NOTICED)));
-        let matters = is_due(freed.clone()) && !is_due(now.clone());
+        // The timers that wait may be on any shard.
+        let matters = if self.peers.is_empty() {
+            is_due(freed.clone()) && !is_due(now.clone())
+        } else {
+            !self.plan.clock_names.is_empty()
+        };
         let holder = |spout: &Option<SpoutClock>| {
             let spout = spout.as_ref().filter(|spout| matters && spout.time.idle_after.is_none())?;
             let track = spout.holding(None).min_by_key(|track| track.greatest)?;

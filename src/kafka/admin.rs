@@ -1,4 +1,4 @@
-//! Questions about the cluster and its topics, and the one change that Tine makes to it: creating a ledger.
+//! Questions about the cluster and its topics, and the one change that Tine makes to it: creating a job's own topics.
 
 use super::{
     Cluster, Detached,
@@ -11,7 +11,9 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
 use rdkafka::{
     Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, ConfigResourceResult, NewTopic, ResourceSpecifier, TopicReplication},
+    admin::{
+        AdminClient, AdminOptions, ConfigResourceResult, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+    },
     consumer::{BaseConsumer, Consumer},
     error::RDKafkaErrorCode as Code,
     metadata::Metadata,
@@ -108,14 +110,28 @@ impl Admin {
         offsets(&self.client, topic, partitions, at)
     }
 
-    /// Creates a topic of one partition, unless it is there by now.
-    pub fn create_topic(&self, name: &str, settings: &[(&str, &str)]) -> Result<()> {
+    /// Creates a topic, unless it is there by now.
+    pub fn create_topic(&self, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Result<()> {
         let brokers = self.metadata(Some(name))?.brokers().len().min(3) as i32;
-        let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(name, 1, TopicReplication::Fixed(brokers)) };
+        let topic = NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(brokers))
+        };
         let (client, doing) = (self.admin_client()?, format!("create the topic `{name}`"));
         let results = futures::executor::block_on(client.create_topics([&topic], &options()));
         match results.map_err(|cause| classify(&doing, &cause))?.pop() {
             Some(Err((_, code))) if code != Code::TopicAlreadyExists => Err(classify_code(&doing, code)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives a topic so many partitions, unless it has them by now.
+    pub fn grow_topic(&self, name: &str, partitions: u32) -> Result<()> {
+        let (client, doing) = (self.admin_client()?, format!("add partitions to the topic `{name}`"));
+        let change = NewPartitions::new(name, partitions as usize);
+        let results = futures::executor::block_on(client.create_partitions([&change], &options()));
+        match results.map_err(|cause| classify(&doing, &cause))?.pop() {
+            Some(Err((_, code))) if code != Code::InvalidPartitions => Err(classify_code(&doing, code)),
             _ => Ok(()),
         }
     }

@@ -9,6 +9,7 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode},
 };
 use std::{
+    collections::BTreeSet,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
@@ -55,7 +56,7 @@ impl Member {
             ("partition.assignment.strategy", "cooperative-sticky"),
             ("session.timeout.ms", &session.to_string()),
             ("max.poll.interval.ms", &session.max(300_000).to_string()),
-            ("heartbeat.interval.ms", &(session / 5).min(1000).to_string()),
+            ("heartbeat.interval.ms", &(session / 5).min(500).to_string()),
             ("enable.auto.commit", "false"),
         ];
         let consumer: BaseConsumer<_> = cluster.create(&cluster.config(&[], &fixed), Assignments::default())?;
@@ -81,20 +82,19 @@ impl Member {
         self.consumer.context().has_joined.load(Relaxed)
     }
 
-    /// Whether the last assignment holds the partition. After a stall, that assignment may be out of date.
-    pub fn holds(&self, partition: i32) -> bool {
-        let assigned =
-            self.consumer.assignment().is_ok_and(|list| list.find_partition(&self.topic, partition).is_some());
-        assigned && !self.consumer.assignment_lost()
+    /// The partitions of the last assignment. After a stall, that may be out of date.
+    pub fn held(&self) -> BTreeSet<i32> {
+        let list = self.consumer.assignment().ok().filter(|_| !self.consumer.assignment_lost());
+        list.iter().flat_map(TopicPartitionList::elements).map(|element| element.partition()).collect()
     }
 
     /// Asks the broker. It takes a commit only from a member of the group's current generation.
     pub fn confirm(&self, partition: i32) -> bool {
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(&self.topic, partition, Offset::Offset(0)).is_ok()
-            && self.holds(partition)
+            && self.held().contains(&partition)
             && self.consumer.commit(&list, CommitMode::Sync).is_ok()
-            && self.holds(partition)
+            && self.held().contains(&partition)
     }
 
     /// A static member that only closed would keep its partitions until the failover timeout.

@@ -20,6 +20,11 @@ pub(crate) use member::Member;
 pub(crate) use reader::{GroupOffset, Reader};
 pub(crate) use writer::{Outgoing, Writer};
 
+/// Whether a topic is the ledger or the exchange of some topology.
+pub(crate) fn is_tines(topic: &str) -> bool {
+    topic.ends_with("-tine-ledger") || topic.ends_with("-tine-exchange")
+}
+
 /// Holds a client, and drops it on a thread of its own: that has no deadline, and can block while the broker is away.
 struct Detached<T: Send + 'static>(Option<T>);
 

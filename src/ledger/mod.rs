@@ -3,11 +3,11 @@
 mod kafka;
 mod local;
 
-pub(crate) use kafka::KafkaLedger;
+pub(crate) use kafka::{KafkaLedger, ShardBatch};
 pub(crate) use local::LocalLedger;
 
 use crate::{
-    data::Result,
+    data::{Arena, Error, Result},
     kafka::{Limits, Outgoing},
     state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
 };
@@ -29,6 +29,21 @@ pub(crate) trait Ledger: Send + Sync {
     /// The committed changelog between two offsets, a page at a time, each with the offset that it reaches.
     async fn changes(&self, offsets: Range<i64>) -> Result<Changes>;
 
+    /// The committed changelog from an offset on, as it grows.
+    async fn tail(&self, _from: i64) -> Result<BoxStream<'static, Result<Tail>>> {
+        Err(Error::failed("this ledger has no standbys"))
+    }
+
+    /// The committed records that shards have sent to this one, from an offset on.
+    async fn inbox(&self, _from: i64) -> Result<Box<dyn Inbox>> {
+        Err(Error::failed("this ledger has no exchange"))
+    }
+
+    /// The offset after the last record that was sent to this shard, committed or not.
+    async fn exchange_end(&self) -> Result<i64> {
+        Ok(0)
+    }
+
     /// Sends a batch without committing it.
     async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()>;
 
@@ -48,6 +63,29 @@ pub(crate) trait Ledger: Send + Sync {
 
 pub(crate) type Changes = BoxStream<'static, Result<(WriteBatch, i64)>>;
 
+/// The next records of a changelog that is being followed.
+pub(crate) struct Tail {
+    pub page: WriteBatch,
+    /// No committed record came after them.
+    pub is_at_end: bool,
+    /// How many offsets did.
+    pub lag: u64,
+}
+
+#[async_trait]
+pub(crate) trait Inbox: Send + Sync {
+    /// Gives what has come, or comes within `wait`.
+    async fn read(&mut self, wait: Duration) -> Result<Delivery>;
+}
+
+pub(crate) struct Delivery {
+    /// Each with its offset.
+    pub records: Vec<(i64, Vec<u8>)>,
+    /// Every record before this offset has been delivered.
+    pub next: i64,
+    pub is_at_end: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Description {
     pub id: LedgerId,
@@ -55,12 +93,14 @@ pub(crate) struct Description {
     pub keeps_deletes: Duration,
     /// Compaction never moves it. Retention and deleting records do.
     pub first_offset: i64,
+    /// The id of the exchange topic, and for how long it keeps records.
+    pub exchange: Option<(String, Duration)>,
     pub limits: Limits,
 }
 
 impl Description {
     pub fn new(id: LedgerId, keeps_deletes: Duration) -> Self {
-        Self { id, keeps_deletes, first_offset: 0, limits: Limits::default() }
+        Self { id, keeps_deletes, first_offset: 0, exchange: None, limits: Limits::default() }
     }
 }
 
@@ -85,4 +125,6 @@ pub(crate) struct Head {
 pub(crate) struct Transaction {
     pub cells: Vec<(Key, Cell)>,
     pub records: Vec<Outgoing>,
+    /// For the exchange: a shard, and the records of its parcel.
+    pub parcels: Vec<(u32, Arena)>,
 }

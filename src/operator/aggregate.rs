@@ -51,7 +51,7 @@ impl Operator for PerBatch {
         let aggregation = self.totals.aggregation.clone();
         let answers = matches!(self.emits_zero, EmitsZero::Each) || out.task.partition == 0;
         // A batch that only fires timers is not one that the user's data made.
-        if aggregation.key.is_empty() && answers && out.task.batch.has_input() {
+        if aggregation.key.is_empty() && answers && out.task.has_input {
             self.groups.intern(&[]);
             self.totals.resize(1);
         }

@@ -63,6 +63,8 @@ impl Operator for AsOf {
             chunk = chunk.stamped(times, marks);
         }
         let (columns, mut note, reach) = (chunk.views(&self.plan.input), Vec::new(), out.task.due.reach);
+        let (mut groups, table) = (Groups::default(), out.task.batch.state(&self.plan.state)?);
+        let assigned = self.plan.assign(&chunk, &table.key, &mut groups)?;
         let is_ready = |(row, time): (usize, Option<i64>)| {
             let Some(time) = time.filter(|&time| self.waits && time >= reach) else { return true };
             note.clear();
@@ -71,7 +73,9 @@ impl Operator for AsOf {
                 [time, mark].into_iter().for_each(|number| put_signed(&mut note, number.into()));
             }
             key::encode_row(&mut note, &columns, row);
-            out.task.effects.timers.push(Timer::with_note(time.saturating_add(1), &[], &note));
+            // Under the key that it asks for, so that a reshard keeps it beside that key's rows.
+            let key = Some(assigned[row]).filter(|&group| group != MISS).map(|group| groups.key(group as usize));
+            out.task.effects.timers.push(Timer::with_note(time.saturating_add(1), key.unwrap_or_default(), &note));
             false
         };
         let keep = BooleanArray::from(self.times(&chunk).iter().enumerate().map(is_ready).collect::<Vec<_>>());

@@ -1,6 +1,6 @@
 //! Operators fused into a stage. Each pushes its chunks depth-first, so little is held between them.
 
-use super::{Batch, Rejects, Task};
+use super::{Batch, Rejects, Routing, Task};
 use crate::{
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Result, Stamp, Value, panicked},
     expr::Expression,
@@ -41,6 +41,8 @@ pub(crate) struct Access {
     pub waits: Wait,
     pub reads: Option<String>,
     pub writes: Option<String>,
+    /// Brings each row to the shard that has the key which it reads. Within a shard, any partition can read any key.
+    pub by: Option<Routing>,
     /// The state that holds its timers.
     pub timers: Option<String>,
     /// Which batch it emits a row in depends on more than the recorded input, so a replay may differ.

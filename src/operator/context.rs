@@ -106,6 +106,8 @@ pub(crate) struct Task {
     pub batch: Arc<Batch>,
     pub partition: usize,
     pub partitions: usize,
+    /// Whether users' data made the batch, as far as this stage can tell.
+    pub has_input: bool,
     pub outlets: Vec<Outlet>,
     /// For the stage's first step, if its state has timers.
     pub due: Due,
@@ -122,6 +124,8 @@ pub(crate) struct Effects {
     pub complaints: BTreeMap<(Tally, Arc<str>), String>,
     /// Those that were set. They are stored as soon as their stage has ended.
     pub timers: Vec<Timer>,
+    /// By shard, the rows that go there through the exchange.
+    pub parcels: BTreeMap<u32, Vec<u8>>,
     /// The last key of a [`FinalPage`] that was full.
     pub final_cursor: Option<Key>,
 }

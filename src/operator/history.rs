@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use std::{collections::BTreeMap, sync::Arc};
 
 /// The first byte of the keys of heads. No key's first field starts with it, so a row's cell can be read as a table's.
-const HEAD: u8 = 4;
+pub(super) const HEAD: u8 = 4;
 
 pub(super) struct Versions {
     /// What the key held before this time is forgotten.

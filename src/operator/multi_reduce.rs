@@ -71,7 +71,7 @@ impl<R: MultiReducer> Operator for MultiReduce<R> {
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        if self.key.is_empty() && out.task.batch.has_input() {
+        if self.key.is_empty() && out.task.has_input {
             self.groups.intern(&[]);
             self.begin_new_groups()?;
         }

@@ -1,7 +1,8 @@
 //! How a stage's rows are dealt to the partitions of a later stage. The same input is always dealt the same way.
 
-use super::Batch;
+use super::{Batch, LookupPlan};
 use crate::{
+    aggregate::Groups,
     data::{Chunk, Error, Fields, Result, Tuple, users_code},
     state::key,
 };
@@ -32,6 +33,8 @@ pub(crate) enum Routing {
     Keys(Fields, Vec<usize>),
     /// By the hash of the first column, which holds encoded keys. It agrees with [`Self::Keys`].
     EncodedKey,
+    /// By the hash of the key that each row looks up, which has these fields.
+    Lookup(Arc<LookupPlan>, Fields),
     /// By the last column modulo the partitions. That column is dropped.
     LastColumn,
     /// With the name of its step.
@@ -50,23 +53,32 @@ pub(crate) struct Outlet {
     routing: Routing,
     side: usize,
     sent: usize,
-    /// For each receiving partition, in order.
+    /// Its receivers are shards, each of which deals the rows again.
+    is_across: bool,
+    /// For each receiver, in order.
     pub chunks: Vec<Vec<Chunk>>,
 }
 
 impl Outlet {
     /// `side` says which of the receiver's inputs this is.
     pub fn new(routing: Routing, side: usize, receivers: usize) -> Self {
-        Self { routing, side, sent: 0, chunks: vec![Vec::new(); receivers] }
+        Self { routing, side, sent: 0, is_across: false, chunks: vec![Vec::new(); receivers] }
     }
 
-    pub(super) fn push(&mut self, chunk: &Chunk, sender: usize, batch: &Batch) -> Result<()> {
+    pub fn across(routing: Routing, shards: usize) -> Self {
+        Self { is_across: true, ..Self::new(routing, 0, shards) }
+    }
+
+    pub fn push(&mut self, chunk: &Chunk, sender: usize, batch: &Batch) -> Result<()> {
         let (count, mut chunk) = (self.chunks.len(), chunk.clone());
         chunk.side = self.side;
+        let is_across = self.is_across;
+        let route = |key: &[u8]| if is_across { key::shard_of(key, count) } else { key::route(key, count) };
         let receivers: Vec<usize> = match &self.routing {
             Routing::LastColumn => {
-                let numbers = chunk.columns.split_off(chunk.columns.len() - 1);
-                numbers[0]
+                let numbers = chunk.columns[chunk.columns.len() - 1].clone();
+                chunk.columns.truncate(chunk.columns.len() - usize::from(!is_across));
+                numbers
                     .as_primitive::<Int64Type>()
                     .iter()
                     .map(|number| number.unwrap_or(0).rem_euclid(count as i64) as usize)
@@ -81,20 +93,24 @@ impl Outlet {
             Routing::BatchGlobal => return self.send((batch.txid.0 % count as u64) as usize, chunk, batch),
             Routing::Broadcast => return (0..count).try_for_each(|receiver| self.send(receiver, chunk.clone(), batch)),
             Routing::Shuffle => (0..chunk.len()).map(|row| (sender + self.sent + row) % count).collect(),
-            Routing::EncodedKey => chunk.columns[0]
-                .as_binary::<i32>()
-                .iter()
-                .map(|key| key::route(key.unwrap_or_default(), count))
-                .collect(),
+            Routing::EncodedKey => {
+                chunk.columns[0].as_binary::<i32>().iter().map(|key| route(key.unwrap_or_default())).collect()
+            }
+            Routing::Lookup(plan, fields) => {
+                let mut groups = Groups::default();
+                let assigned = plan.assign(&chunk, fields, &mut groups)?;
+                let by_group: Vec<usize> = groups.keys().map(route).collect();
+                assigned.into_iter().map(|group| by_group.get(group as usize).copied().unwrap_or(0)).collect()
+            }
             Routing::Keys(fields, indices) => {
                 let (keys, mut encoded) = (chunk.select(indices), Vec::new());
                 let columns = keys.views(fields);
-                let route = |row| {
+                let receiver = |row| {
                     encoded.clear();
                     key::encode_row(&mut encoded, &columns, row);
-                    key::route(&encoded, count)
+                    route(&encoded)
                 };
-                (0..chunk.len()).map(route).collect()
+                (0..chunk.len()).map(receiver).collect()
             }
         };
         self.sent += chunk.len();

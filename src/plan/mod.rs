@@ -1,5 +1,6 @@
 //! Checks a topology as a whole, and cuts it into stages.
 
+mod crossings;
 mod guarantee;
 mod stages;
 
@@ -8,10 +9,11 @@ pub(crate) use stages::{Program, Stage};
 use crate::{
     data::{Error, Fields, Result, excerpt, suggest},
     external::State,
+    kafka::is_tines,
     operator::{StateDef, Tally, Timed},
     sink::{Destination, SinkWriter, Target},
     state::StateShape,
-    topology::{LedgerKind, Options, SpoutNode, Topology},
+    topology::{Graph, LedgerKind, Options, SpoutNode, Topology},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -33,8 +35,10 @@ pub(crate) struct Plan {
     pub states: Arc<[Arc<StateDef>]>,
     /// The states that have timers, upstream ones first.
     pub timed: Arc<[Timed]>,
-    /// How many clocks a batch has.
+    /// How many clocks a batch has, over all levels.
     pub clocks: usize,
+    /// Those of level 0 that shards tell each other of.
+    pub clock_names: Vec<(String, usize)>,
     /// Sets of spouts whose rows meet in a step that goes by event time, and sets that should keep pace with each other.
     pub merged_spouts: Vec<Vec<usize>>,
     pub paced_spouts: Vec<Vec<usize>>,
@@ -47,11 +51,23 @@ pub(crate) struct Plan {
     pub streams: Vec<(String, Fields, bool)>,
     /// The counts that exist from the start, each with its spout or sink.
     pub tallies: Vec<(Tally, Arc<str>)>,
+    graph: Graph,
 }
 
 impl Plan {
     pub fn new(topology: &Topology) -> Result<Self> {
-        let graph = topology.graph()?;
+        Self::of(topology.graph()?)
+    }
+
+    /// The same job on another number of shards.
+    pub fn with_shards(&self, shards: u32) -> Result<Self> {
+        let mut graph = self.graph.clone();
+        graph.options.shards = shards;
+        Self::of(graph)
+    }
+
+    fn of(graph: Graph) -> Result<Self> {
+        let source = graph.clone();
         if graph.spouts.is_empty() && graph.queries.is_empty() {
             return Err(Error::invalid("a topology needs at least one spout or query"));
         }
@@ -85,8 +101,9 @@ impl Plan {
                 }
             }
         }
-        if let Some(ledger) = sink_topics.iter().find(|topic| topic.ends_with("-tine-ledger")) {
-            return Err(Error::invalid(format!("`{ledger}` is a ledger, and no sink may write to it")).about(ledger));
+        if let Some(ledger) = sink_topics.iter().find(|topic| is_tines(topic)) {
+            return Err(Error::invalid(format!("`{ledger}` is a ledger or an exchange, and no sink may write to it"))
+                .about(ledger));
         }
         let uses_kafka = !sink_topics.is_empty() || graph.spouts.iter().any(|spout| spout.factory.kind().uses_kafka);
         let ledger = graph.options.ledger.unwrap_or(if uses_kafka { LedgerKind::Kafka } else { LedgerKind::Local });
@@ -96,9 +113,18 @@ impl Plan {
         }
         let names = graph.states.iter().map(|state| state.name.clone());
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        if graph.options.shards > 1 {
+            crossings::check(&graph, ledger)?;
+        }
+        let program = stages::cut(&graph, None, graph.options.parallelism.unwrap_or_else(cores))?;
+        let (mut timed, width) = (graph.timing.timed.clone(), graph.timing.clocks.len());
+        crossings::raise(&mut timed, &program, width);
         Ok(Self {
+            graph: source,
             ledger,
-            program: stages::cut(&graph, None, graph.options.parallelism.unwrap_or_else(cores))?,
+            clocks: width * (program.depth() + 1),
+            clock_names: crossings::clock_names(&graph),
+            program,
             queries,
             final_states: names.filter(|name| graph.final_states.contains(name)).collect(),
             sink_topics: sink_topics.into_iter().collect(),
@@ -111,8 +137,7 @@ impl Plan {
                 .collect(),
             is_recorded: guarantees.is_recorded,
             sinks: graph.sinks,
-            timed: graph.timing.timed.into(),
-            clocks: graph.timing.clocks.len(),
+            timed: timed.into(),
             merged_spouts: graph.timing.merged,
             paced_spouts: graph.timing.paced,
             name: graph.name,
@@ -120,6 +145,14 @@ impl Plan {
             spouts: graph.spouts,
             states: graph.states.into(),
         })
+    }
+
+    pub fn shards(&self) -> u32 {
+        self.options.shards
+    }
+
+    pub fn clocks_a_level(&self) -> usize {
+        self.graph.timing.clocks.len()
     }
 
     pub fn shapes(&self) -> BTreeMap<String, StateShape> {

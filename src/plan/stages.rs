@@ -1,5 +1,6 @@
 //! Fuses runs of steps into stages, and orders them.
 
+use super::crossings::{Crossing, across};
 use crate::{
     data::{Error, Result},
     operator::{Routing, Step, Wait},
@@ -12,6 +13,14 @@ pub(crate) struct Program {
     pub stages: Vec<Stage>,
     /// Each stage comes after those that feed it, and after the writers of the states that it should see written.
     pub order: Vec<usize>,
+    pub crossings: Vec<Crossing>,
+}
+
+impl Program {
+    /// The highest level of a stage.
+    pub fn depth(&self) -> usize {
+        self.stages.iter().map(|stage| stage.level).max().unwrap_or(0)
+    }
 }
 
 /// Steps that one task a partition runs as a chain.
@@ -22,6 +31,8 @@ pub(crate) struct Stage {
     pub steps: Vec<Arc<Step>>,
     pub outlets: Vec<Edge>,
     pub partitions: usize,
+    /// How many exchanges its rows may have crossed, or those of a table that they wait for.
+    pub level: usize,
 }
 
 pub(crate) struct Edge {
@@ -29,6 +40,8 @@ pub(crate) struct Edge {
     /// Which of that stage's inputs this is.
     pub side: usize,
     pub routing: Routing,
+    /// The id of its [`Crossing`], if its rows go through the exchange.
+    pub crossing: Option<u64>,
 }
 
 impl Stage {
@@ -40,19 +53,40 @@ impl Stage {
 /// The program of a query, or else of the spouts' streams. A query's first stage takes the request, and its last one's
 /// input is the answer.
 pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize) -> Result<Program> {
-    let mut readers = vec![0; graph.nodes.len()];
+    let (mut readers, mut crossings) = (vec![0; graph.nodes.len()], Vec::new());
     graph.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
     let (mut stages, mut stage_of, mut last) = (Vec::<Stage>::new(), vec![0; graph.nodes.len()], 0);
     for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.query == query) {
-        let fused = node.inputs.first().filter(|&&input| readers[input] == 1).map(|&input| stage_of[input]);
+        let across = |side| across(&node.kind, side).filter(|_| graph.options.shards > 1 && query.is_none());
+        let fused = node
+            .inputs
+            .first()
+            .filter(|&&input| readers[input] == 1 && across(0).is_none())
+            .map(|&input| stage_of[input]);
         last = fused.filter(|&stage| can_join(&node.kind, &stages[stage])).unwrap_or_else(|| {
-            let stage = stages.len();
+            let (stage, mut level) = (stages.len(), 0);
             for (side, &input) in node.inputs.iter().enumerate() {
                 let routing =
                     if let NodeKind::Repartition(all) = &node.kind { all[side].clone() } else { Routing::Identity };
-                stages[stage_of[input]].outlets.push(Edge { stage, side, routing });
+                let crossing =
+                    across(side).map(|by| Crossing::new(graph, index, (stage, side), by.clone(), &crossings));
+                let (from, routing) = (&mut stages[stage_of[input]], across(side).cloned().unwrap_or(routing));
+                from.outlets.push(Edge {
+                    stage,
+                    side,
+                    routing,
+                    crossing: crossing.as_ref().map(|crossing| crossing.id),
+                });
+                level = level.max(from.level + usize::from(crossing.is_some()));
+                crossings.extend(crossing);
             }
-            stages.push(Stage::default());
+            if let NodeKind::Step(step) = &node.kind
+                && let Some(table) = step.access.reads.as_ref().filter(|_| step.access.timers.is_some())
+                && let Some(writer) = graph.nodes[..index].iter().position(|node| node.writes(table))
+            {
+                level = level.max(stages[stage_of[writer]].level);
+            }
+            stages.push(Stage { level, ..Stage::default() });
             stage
         });
         stage_of[index] = last;
@@ -64,12 +98,12 @@ pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize
         }
     }
     if query.is_some() {
-        let answer = Edge { stage: stages.len(), side: 0, routing: Routing::Global };
+        let answer = Edge { stage: stages.len(), side: 0, routing: Routing::Global, crossing: None };
         stages[last].outlets.push(answer);
         stages.push(Stage { partitions: 1, ..Stage::default() });
     }
     share_hints(&mut stages, default_partitions);
-    Ok(Program { order: order(&stages)?, stages })
+    Ok(Program { order: order(&stages)?, stages, crossings })
 }
 
 /// A step that touches state starts a stage: what precedes it can run ahead, and a reader can follow a whole writer.

@@ -14,7 +14,7 @@ pub struct Client(pub(super) Arc<Queries>);
 impl Client {
     /// Returns once the daemon has recovered, and so answers queries.
     pub async fn ready(&self) {
-        while self.0.monitor.committed().is_none() {
+        while self.0.state.committed().await.is_err() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }

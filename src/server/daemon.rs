@@ -1,37 +1,42 @@
-//! Puts an engine together from real parts, and runs it.
+//! Puts each shard's engine together from real parts, and runs them.
 
-use super::{Client, Settings, http, listener};
+use super::{Client, Remote, Settings, http, listener, owners::Owners, status};
 use crate::{
-    cluster::OwnersGroup,
-    data::{Budget, Error, Result, blocking},
-    engine::{Engine, Monitor, Ownership, Queries, SoleOwner, SystemClock},
+    cluster::{OwnersGroup, Spare},
+    data::{Budget, Error, Result, Shard, blocking},
+    engine::{Engine, Goal, Monitor, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
     ledger::{KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     spout::Environment,
-    state::{DataFolder, RocksStore, Store},
+    state::{DataFolder, RocksStore, Store, StoreMemory},
     topology::{LedgerKind, Topology},
 };
-use std::{pin::pin, sync::Arc};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use futures::{StreamExt, stream::FuturesUnordered};
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
+use tracing::{Instrument, Span};
 
-/// Takes the published snapshot back, which would otherwise keep the store open for as long as a [`Client`] lives.
-struct Withdraws<'a>(&'a Monitor);
+/// Takes the published snapshots back, which would otherwise keep the stores open for as long as a [`Client`] lives.
+struct Withdraws<'a>(&'a [Arc<Monitor>]);
 
 impl Drop for Withdraws<'_> {
     fn drop(&mut self) {
-        self.0.withdraw();
+        self.0.iter().for_each(|monitor| monitor.withdraw());
     }
 }
 
 /// A checked topology, ready to run in this process.
 pub struct Daemon {
     pub(crate) plan: Arc<Plan>,
-    pub(crate) monitor: Arc<Monitor>,
+    pub(crate) owners: Owners,
     pub(crate) cluster: Cluster,
     queries: Arc<Queries>,
     pub(super) settings: Settings,
-    until_idle: bool,
+    pub(super) goal: Goal,
     stays: bool,
 }
 
@@ -42,16 +47,18 @@ impl Daemon {
     }
 
     pub(crate) fn planned(plan: Plan, settings: Settings) -> Result<Self> {
-        let (monitor, cluster) = (Monitor::new(&plan)?, settings.cluster()?);
+        let (monitors, cluster) = (Monitor::all(&plan)?, settings.cluster()?);
         let (plan, budget, timeout) = (Arc::new(plan), Budget::new(cluster.memory.queries), settings.query_timeout);
+        let owners = Owners::new(plan.clone(), monitors);
         let queries = Arc::new(Queries {
             plan: plan.clone(),
-            monitor: monitor.clone(),
+            state: Arc::new(owners.clone()),
+            monitor: owners.monitors()[0].clone(),
             clock: Arc::new(SystemClock),
             budget,
             timeout,
         });
-        Ok(Self { plan, monitor, cluster, queries, settings, until_idle: false, stays: false })
+        Ok(Self { plan, owners, cluster, queries, settings, goal: Goal::Run, stays: false })
     }
 
     /// A way to ask its queries from this process, while it runs.
@@ -61,7 +68,7 @@ impl Daemon {
 
     /// Also ends once Kafka spouts have caught up and committed.
     pub fn until_idle(mut self) -> Self {
-        self.until_idle = true;
+        self.goal = Goal::CatchUp;
         self
     }
 
@@ -76,80 +83,142 @@ impl Daemon {
     /// While a server is away it waits and tries again. An error needs a person, and loses nothing.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let folder = DataFolder::lock(&self.settings.data_dir, &self.plan.name)?;
-        let routes = |guard, _| Ok(http::routes(self.queries.clone(), self.settings.deployment.clone(), guard));
+        let mut address = None;
+        let routes = |guard, bound: SocketAddr| {
+            address =
+                self.settings.advertise.clone().or_else(|| (!bound.ip().is_unspecified()).then(|| bound.to_string()));
+            Ok(http::routes(self.queries.clone(), self.owners.clone(), &self.settings, guard))
+        };
         let server = self
             .settings
             .listen
             .as_ref()
             .map(|address| listener::serve(address, &self.settings, routes))
             .transpose()?;
-        let engine = self.assemble(&folder, true).await?;
-        let outcome = self.drive(&engine, shutdown).await;
+        let spare = if self.settings.standby { Spare::Follows } else { Spare::Waits };
+        let engines = self.assemble(&folder, spare, address.filter(|_| self.has_group())).await?;
+        let outcome = self.drive(&engines, shutdown).await;
         drop(server);
-        engine.store.close().await;
+        Self::close(&engines).await;
         outcome
     }
 
-    async fn drive(&self, engine: &Engine, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let _ends_queries = Withdraws(&self.monitor);
-        let mut running = pin!(async {
-            engine.run().await?;
-            self.summarize();
-            if self.stays {
-                engine.stop.cancelled().await;
-            }
-            Ok(())
-        });
-        tokio::select! {
-            outcome = &mut running => return outcome,
-            () = shutdown => engine.stop.cancel(),
-        }
-        tracing::info!("Ending after the batch in hand");
-        let timeout = self.settings.shutdown_timeout;
-        tokio::time::timeout(timeout, running).await.unwrap_or_else(|_| {
-            let timeout = humantime::format_duration(timeout);
-            Err(Error::failed(format!(
+    pub(super) async fn close(engines: &[Arc<Engine>]) {
+        futures::future::join_all(engines.iter().map(|engine| engine.store.close())).await;
+    }
+
+    /// A shard that fails ends the others too, each after its batch in hand.
+    pub(super) async fn drive(&self, engines: &[Arc<Engine>], shutdown: impl Future<Output = ()>) -> Result<()> {
+        let (_ends_queries, stop, failed) =
+            (Withdraws(self.owners.monitors()), &engines[0].stop, CancellationToken::new());
+        let mut failure = None;
+        let ended = {
+            let mut running = pin!(async {
+                let mut tasks: FuturesUnordered<_> = engines.iter().cloned().map(spawn).collect();
+                while let Some(outcome) = tasks.next().await {
+                    if let Err(error) = outcome.map_err(Error::from).flatten() {
+                        failure.get_or_insert(error);
+                        failed.cancel();
+                    }
+                }
+                if failure.is_none() && self.goal != Goal::Drain {
+                    self.summarize();
+                    if self.stays {
+                        stop.cancelled().await;
+                    }
+                }
+            });
+            let is_over = tokio::select! {
+                biased;
+                () = &mut running => true,
+                () = failed.cancelled() => false,
+                () = self.drained() => false,
+                () = shutdown => {
+                    tracing::info!("Ending after the batch in hand");
+                    false
+                }
+            };
+            stop.cancel();
+            is_over || tokio::time::timeout(self.settings.shutdown_timeout, running).await.is_ok()
+        };
+        let timeout = humantime::format_duration(self.settings.shutdown_timeout);
+        let late = || {
+            Error::failed(format!(
                 "the batch in hand did not finish within {timeout}. Nothing is lost: the next start replays it"
-            )))
-        })
+            ))
+        };
+        failure.or_else(|| (!ended).then(late)).map_or(Ok(()), Err)
     }
 
-    pub(super) async fn assemble(&self, folder: &DataFolder, stands_by: bool) -> Result<Engine> {
-        let (plan, cluster) = (&self.plan, &self.cluster);
-        let (path, memory) = (DataFolder::store_path(&self.settings.data_dir, &plan.name), cluster.memory.store);
-        let store: Arc<dyn Store> = Arc::new(blocking(move || RocksStore::open(&path, memory)).await?);
-
-        let ledger: Arc<dyn Ledger> = match plan.ledger {
-            LedgerKind::Kafka => Arc::new(KafkaLedger::new(cluster, &plan.name, plan.sink_topics.clone())?),
-            LedgerKind::Local => Arc::new(LocalLedger(store.clone())),
-        };
-        let ownership: Arc<dyn Ownership> = if plan.ledger == LedgerKind::Kafka && !cluster.in_process {
-            let mut group = OwnersGroup::new(cluster, &plan.name, folder.member_id()?, self.monitor.clone());
-            group.stands_by = stands_by;
-            Arc::new(group)
-        } else {
-            Arc::new(SoleOwner)
-        };
-        Ok(Engine {
-            plan: plan.clone(),
-            store,
-            ledger,
-            ownership,
-            clock: Arc::new(SystemClock),
-            monitor: self.monitor.clone(),
-            environment: self.environment(),
-            deployment: self.settings.deployment.clone(),
-            folder: folder.path.clone(),
-            until_idle: self.until_idle,
-            stop: CancellationToken::new(),
-            calls: TaskTracker::new(),
-        })
+    /// Returns once several shards have all reached the goal.
+    async fn drained(&self) {
+        let monitors = self.owners.monitors();
+        if self.goal == Goal::Run || self.stays || monitors.len() == 1 {
+            return std::future::pending().await;
+        }
+        let owned = || monitors.iter().filter(|monitor| !monitor.is_standing_by());
+        while owned().next().is_none() || !owned().all(|monitor| monitor.is_drained()) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
-    pub(super) fn environment(&self) -> Environment {
+    fn has_group(&self) -> bool {
+        self.plan.ledger == LedgerKind::Kafka && !self.cluster.in_process
+    }
+
+    /// An engine for each shard. It runs only while the owners' group gives this daemon that shard.
+    pub(super) async fn assemble(
+        &self,
+        folder: &DataFolder,
+        spare: Spare,
+        address: Option<String>,
+    ) -> Result<Vec<Arc<Engine>>> {
+        let (plan, cluster, count) = (&self.plan, &self.cluster, self.plan.shards());
+        let ledger = || KafkaLedger::new(cluster, &plan.name, Shard { index: 0, count }, plan.sink_topics.clone());
+        let ledger = (plan.ledger == LedgerKind::Kafka).then(ledger).transpose()?;
+        let group = self.has_group().then(|| folder.member_id()).transpose()?;
+        let group = group.map(|member| OwnersGroup::new(cluster, &plan.name, member, count, spare));
+        // What a user's own store shows goes by the owner's txid, so only the owner answers for it.
+        if let Some(ledger) = ledger.as_ref().filter(|_| group.is_some() && plan.users_states().next().is_none()) {
+            self.owners
+                .reach_others(ledger.for_shard(0), Remote::new(&self.settings, self.settings.query_timeout / 2)?);
+        }
+        let (memory, stop, mut engines) =
+            (StoreMemory::new(cluster.memory.store, count), CancellationToken::new(), Vec::new());
+        for (shard, monitor) in Shard::all(count).zip(self.owners.monitors()) {
+            let (path, memory) =
+                (DataFolder::store_path(&self.settings.data_dir, &plan.name, shard.index), memory.clone());
+            let store: Arc<dyn Store> = Arc::new(blocking(move || RocksStore::open(&path, memory)).await?);
+            let ledger: Arc<dyn Ledger> = match &ledger {
+                Some(ledger) => Arc::new(ledger.for_shard(shard.index)),
+                None => Arc::new(LocalLedger(store.clone())),
+            };
+            engines.push(Arc::new(Engine {
+                plan: plan.clone(),
+                store,
+                ledger,
+                ownership: group
+                    .as_ref()
+                    .map_or_else(|| Arc::new(SoleOwner) as _, |group| group.seat(shard, monitor.clone())),
+                clock: Arc::new(SystemClock),
+                monitor: monitor.clone(),
+                environment: self.environment(shard),
+                deployment: self.settings.deployment.clone(),
+                folder: folder.path.clone(),
+                goal: self.goal,
+                address: address.clone(),
+                stop: stop.clone(),
+                calls: TaskTracker::new(),
+            }));
+        }
+        Ok(engines)
+    }
+
+    pub(super) fn environment(&self, shard: Shard) -> Environment {
         let (plan, cluster) = (&self.plan, &self.cluster);
         Environment {
             cluster: cluster.clone(),
+            shard,
             group: plan.name.clone(),
             fetch_memory: cluster.memory.fetch / plan.spouts.len().max(1),
             own_outputs: plan.sink_topics.iter().map(ToString::to_string).chain(plan.targets.keys().cloned()).collect(),
@@ -157,10 +226,16 @@ impl Daemon {
     }
 
     fn summarize(&self) {
-        let status = self.monitor.status();
+        let status = status::summary(self.owners.monitors());
         if let Some(txid) = status.committed_txid {
             let records: u64 = status.spouts.values().map(|spout| spout.records).sum();
             tracing::info!("Done: read {records} records. The last batch is {txid}");
         }
     }
+}
+
+fn spawn(engine: Arc<Engine>) -> AbortOnDropHandle<Result<()>> {
+    let shard = engine.environment.shard;
+    let span = if shard.has_peers() { tracing::error_span!("shard", number = shard.index) } else { Span::none() };
+    AbortOnDropHandle::new(tokio::spawn(async move { engine.run().await }.instrument(span)))
 }

@@ -1,9 +1,16 @@
 //! The HTTP routes: metrics, health, status, committed state and DRPC.
 
-use super::{client::answer_json, guard::Guard};
+use super::{
+    Settings,
+    client::answer_json,
+    guard::Guard,
+    owners::Owners,
+    reads::{MAX_REQUEST_BYTES, Pins},
+    status::summary,
+};
 use crate::{
-    data::{Error, Result},
-    engine::{MAX_ARGS_BYTES, Monitor, Phase, Queries, Query, Unanswered},
+    data::{Error, ErrorKind, Result},
+    engine::{MAX_ARGS_BYTES, Phase, Queries, Query, Unanswered},
     operator::StateDef,
     plan::Plan,
     topology::LedgerKind,
@@ -15,7 +22,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
 use serde_json::json;
 use std::sync::Arc;
@@ -25,19 +32,22 @@ const MAX_ROWS: usize = 1000;
 
 struct Shared {
     plan: Arc<Plan>,
-    monitor: Arc<Monitor>,
+    owners: Owners,
+    pins: Pins,
     queries: Arc<Queries>,
     deployment: String,
     guard: Guard,
 }
 
-pub(super) fn routes(queries: Arc<Queries>, deployment: String, guard: Guard) -> Router {
+pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings, guard: Guard) -> Router {
     let known = "/metrics, /healthz, /readyz, /v1/status, /v1/state/{state} and /drpc/{name}/{args}";
-    let (plan, monitor) = (queries.plan.clone(), queries.monitor.clone());
-    let shared = Arc::new(Shared { plan, monitor, queries, deployment, guard });
+    let (plan, pins, deployment) =
+        (queries.plan.clone(), Pins::new(settings.query_timeout), settings.deployment.clone());
+    let shared = Arc::new(Shared { plan, owners, pins, queries, deployment, guard });
     Router::new()
         .route("/v1/status", get(status))
         .route("/v1/state/{state}", get(state))
+        .route("/v1/shards/{shard}/cells", post(cells))
         .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
         .route("/drpc/{name}/", get(drpc_by_body).post(drpc_by_body))
         .route(
@@ -71,29 +81,39 @@ fn refusal<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
     move |cause| Refusal(status, cause.to_string())
 }
 
-fn not_ready(monitor: &Monitor) -> Refusal {
-    Refusal(StatusCode::SERVICE_UNAVAILABLE, monitor.not_ready().to_string())
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, error.to_string())
+    }
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Refusal> {
-    let text = shared.monitor.metrics.render().map_err(refusal(StatusCode::INTERNAL_SERVER_ERROR))?;
+    let text = shared.queries.monitor.metrics.render().map_err(refusal(StatusCode::INTERNAL_SERVER_ERROR))?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
 async fn ready(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Result<&'static str, Refusal> {
-    match shared.monitor.status().phase {
+    let status = summary(shared.owners.monitors());
+    match status.phase {
         Phase::Running | Phase::Finished => Ok("ready\n"),
         Phase::StandingBy => Ok("standing by\n"),
         // The reason may quote a record.
         _ if shared.guard.check(&headers).is_err() => {
             Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "not ready".to_owned()))
         }
-        Phase::Starting | Phase::Waiting | Phase::Recovering => Err(not_ready(&shared.monitor)),
+        Phase::Starting | Phase::Waiting | Phase::Recovering => {
+            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, status.reason.unwrap_or_else(|| "Starting".to_owned())))
+        }
     }
 }
 
 async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    let (plan, status) = (&shared.plan, shared.monitor.status());
+    let (plan, status) = (&shared.plan, summary(shared.owners.monitors()));
     Json(json!({
         "topology": plan.name,
         "version": env!("CARGO_PKG_VERSION"),
@@ -105,6 +125,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "failures": status.failures,
         "last_failure": status.last_failure,
         "spouts": status.spouts,
+        "shards": shared.owners.monitors().iter().map(|monitor| monitor.status()).collect::<Vec<_>>(),
         "queries": plan.queries.keys().collect::<Vec<_>>(),
         "states": plan.states.iter().map(|state| &state.name).collect::<Vec<_>>(),
     }))
@@ -119,17 +140,31 @@ async fn state(
     let query = leading_key(state, &given).and_then(|key| Query::new(state, &key));
     let mut query = query.map_err(refusal(StatusCode::BAD_REQUEST))?;
     query.limit = MAX_ROWS;
-    let committed = shared.monitor.committed().ok_or_else(|| not_ready(&shared.monitor))?;
+    let (committed, scattered) = shared.owners.view().await?;
     // Written by hand, since a JSON library would take decimals through floats.
-    let mut body = format!(r#"{{"txid":{},"rows":["#, committed.txid).into_bytes();
+    let mut body = Vec::new();
     let append = |row: &[u8]| {
         body.extend(body.ends_with(b"}").then_some(b','));
         body.extend_from_slice(row);
         Ok(())
     };
-    let is_truncated = committed.rows(&query, append).await.map_err(refusal(StatusCode::INTERNAL_SERVER_ERROR))?;
-    body.extend_from_slice(format!("],\"truncated\":{is_truncated}}}\n").as_bytes());
-    Ok(([(CONTENT_TYPE, "application/json")], body))
+    let is_truncated = committed.rows(&query, append).await?;
+    let txids = scattered.map(|scattered| scattered.txids.lock().clone());
+    let txid = txids.as_ref().and_then(|txids| txids.values().copied().max()).unwrap_or(committed.txid.0);
+    let txids = txids
+        .filter(|_| shared.plan.shards() > 1)
+        .map(|txids| format!(r#""txids":{},"#, json!(txids)))
+        .unwrap_or_default();
+    let (head, tail) = (format!(r#"{{"txid":{txid},{txids}"rows":["#), format!("],\"truncated\":{is_truncated}}}\n"));
+    Ok(([(CONTENT_TYPE, "application/json")], [head.as_bytes(), &body, tail.as_bytes()].concat()))
+}
+
+async fn cells(State(shared): State<Arc<Shared>>, Path(shard): Path<u32>, body: Body) -> Result<Vec<u8>, Refusal> {
+    let monitor = shared.owners.monitors().get(shard as usize);
+    let monitor = monitor.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, format!("there is no shard {shard}")))?;
+    let request =
+        axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(refusal(StatusCode::PAYLOAD_TOO_LARGE))?;
+    Ok(shared.pins.answer(&shared.plan.name, shard, monitor, &request).await?)
 }
 
 /// The given values in the key's order. They must be those of its first fields.

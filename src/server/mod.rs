@@ -5,8 +5,12 @@ mod daemon;
 mod guard;
 mod http;
 mod listener;
+mod owners;
+mod reads;
 mod remote;
+mod reshard;
 mod settings;
+mod status;
 mod stopped;
 
 pub use client::Client;

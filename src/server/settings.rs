@@ -1,7 +1,7 @@
 //! What differs between deployments of one topology.
 
 use crate::{
-    data::{Error, Result, Shares, check_name},
+    data::{Error, Result, Shares, check_name, excerpt},
     kafka::Cluster,
 };
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
@@ -18,6 +18,10 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// The address for HTTP, or `None` for no HTTP. The default is `127.0.0.1:9480`.
     pub listen: Option<String>,
+    /// The address at which other daemons reach this one. The default is the one that it listens on, if that is a single one.
+    pub advertise: Option<String>,
+    /// Keeps its stores of the shards that others own up to date, so that it takes over quickly. The default is true.
+    pub standby: bool,
     /// The bearer token that the routes which show data need.
     pub http_token: Option<String>,
     /// Lets anyone who can connect see data with no token. By default that holds only for a daemon on loopback.
@@ -50,6 +54,8 @@ impl Default for Settings {
             brokers: "127.0.0.1:9092".to_owned(),
             data_dir: "tine-data".into(),
             listen: Some("127.0.0.1:9480".to_owned()),
+            advertise: None,
+            standby: true,
             http_token: None,
             allow_anonymous: false,
             tls_cert: None,
@@ -79,6 +85,11 @@ impl Settings {
         }
         if self.brokers.trim().is_empty() {
             return Err(Error::invalid("--brokers is empty. Give host:port, or several with commas between"));
+        }
+        let is_address =
+            |address: &str| address.parse::<axum::http::uri::Authority>().is_ok_and(|address| address.port().is_some());
+        if let Some(address) = self.advertise.as_ref().filter(|address| !is_address(address) || address.contains('@')) {
+            return Err(Error::invalid(format!("--advertise is HOST:PORT, not {}", excerpt(address))));
         }
         for (flag, timeout) in [("transaction", self.transaction_timeout), ("failover", self.failover_timeout)] {
             if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&timeout) {

@@ -1,51 +1,118 @@
 //! What can be done with a job without running it: a look at what is stored, and a reset.
 
-use super::Daemon;
+use super::{Daemon, Remote, owners::Owners};
 use crate::{
-    data::{Error, Result},
-    engine::{Inspector, Reset, survey},
+    cluster::Spare,
+    data::{Error, Result, Shard},
+    engine::{Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, survey},
     ledger::KafkaLedger,
-    state::{DataFolder, Identity},
+    state::{DataFolder, Identity, StateShape},
     topology::LedgerKind,
 };
-use std::sync::Arc;
+use async_trait::async_trait;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 impl Daemon {
     /// Says what a reset would change, a line for each change. It disturbs no running daemon.
     pub async fn preview_reset(&self, reset: &Reset) -> Result<Vec<String>> {
-        let inspector = self.inspector(Vec::new())?;
-        let head = inspector.head().await?.ok_or_else(|| inspector.never_ran())?;
-        let stored = &head.checkpoint.manifest.identity;
-        Identity { deployment: self.settings.deployment.clone(), ..stored.clone() }.check(stored)?;
-        Ok(reset.applied(&self.plan, &self.environment(), &head).await?.1)
+        let mut lines = Vec::new();
+        for shard in Shard::all(self.plan.shards()) {
+            let inspector = self.inspector(shard, Vec::new())?;
+            let head = inspector.head().await?.ok_or_else(|| inspector.never_ran())?;
+            let stored = &head.checkpoint.manifest.identity;
+            Identity { shards: shard.count, deployment: self.settings.deployment.clone(), ..stored.clone() }
+                .check(stored)?;
+            lines.push(reset.applied(&self.plan, &self.environment(shard), &head).await?.1);
+        }
+        Ok(each_once(lines))
     }
 
-    /// Resets the stored job, wholly or not at all, and gives a line for each change. Txids go on from the last.
+    /// Resets each shard of the stored job, wholly or not at all, and gives a line for each change. Txids go on from the last.
     ///
     /// It is refused while a daemon runs the job. Output that was written stays where it is.
     pub async fn reset(&self, reset: &Reset) -> Result<Vec<String>> {
         // A reset that is wrong is refused before it makes a folder or joins the owners.
         self.preview_reset(reset).await?;
-        let folder = DataFolder::try_lock(&self.settings.data_dir, &self.plan.name)?.ok_or_else(|| {
-            Error::failed("a daemon is running on this data folder. Stop it first. Nothing was changed")
-        })?;
-        self.assemble(&folder, false).await?.reset(reset).await
+        let folder = self.lock_stopped()?;
+        let engines = self.assemble(&folder, Spare::Fails, None).await?;
+        let outcome = futures::future::try_join_all(engines.iter().map(|engine| engine.reset(reset))).await;
+        futures::future::join_all(engines.iter().map(|engine| engine.ownership.release())).await;
+        outcome.map(each_once)
     }
 
-    /// Checks the brokers and topics, and tells what a start would make of each stored state and position.
+    pub(super) fn lock_stopped(&self) -> Result<DataFolder> {
+        let folder = DataFolder::try_lock(&self.settings.data_dir, &self.plan.name)?;
+        folder
+            .ok_or_else(|| Error::failed("a daemon is running on this data folder. Stop it first. Nothing was changed"))
+    }
+
+    /// Checks the brokers and topics, and tells what a start would make of each stored state and position of the first shard.
     pub(crate) async fn survey(&self, mut tell: impl FnMut(String) -> Result<()>) -> Result<()> {
-        let head = self.inspector(self.plan.sink_topics.clone())?.head().await?;
+        let shard = Shard { index: 0, count: self.plan.shards() };
+        let head = self.inspector(shard, self.plan.sink_topics.clone())?.head().await?;
         let truth = head.as_ref().map(|head| &head.checkpoint);
         tell(truth.map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)))?;
-        survey(&self.plan, &self.environment(), &self.settings.deployment, truth, tell).await
+        survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth, tell).await
+    }
+
+    /// The committed state, whether or not daemons run the job. `scratch` is an empty folder, for rebuilds.
+    pub(crate) async fn inspect(&self, scratch: &Path) -> Result<Committed> {
+        let count = self.plan.shards();
+        let inspectors =
+            Shard::all(count).map(|shard| self.inspector(shard, Vec::new())).collect::<Result<Vec<_>>>()?;
+        let stored = match &inspectors[..] {
+            [only] => {
+                let committed = only.committed(scratch).await?;
+                return Identity { shards: 1, ..committed.manifest.identity.clone() }
+                    .check(&committed.manifest.identity)
+                    .map(|()| committed);
+            }
+            [first, ..] => first.head().await?.ok_or_else(|| first.never_ran())?.checkpoint.manifest,
+            [] => return Err(Error::failed("the topology has no shards")),
+        };
+        Identity { shards: count, ..stored.identity.clone() }.check(&stored.identity)?;
+        let ledger = KafkaLedger::new(&self.cluster, &self.plan.name, Shard { index: 0, count }, Vec::new())?;
+        self.owners.reach_others(ledger, Remote::new(&self.settings, self.settings.query_timeout)?);
+        let source = Inspected { owners: self.owners.clone(), inspectors, scratch: scratch.to_owned() };
+        Ok(Scattered::new(self.plan.clone(), Arc::new(stored.edited(&self.plan.shapes())?), Arc::new(source))
+            .committed())
     }
 
     /// It fails if one of `sink_topics` is missing.
-    pub(crate) fn inspector(&self, sink_topics: Vec<Arc<str>>) -> Result<Inspector<'_>> {
-        let plan = &*self.plan;
+    pub(super) fn inspector(&self, shard: Shard, sink_topics: Vec<Arc<str>>) -> Result<Inspector> {
+        let plan = self.plan.clone();
         let ledger =
-            (plan.ledger == LedgerKind::Kafka).then(|| KafkaLedger::new(&self.cluster, &plan.name, sink_topics));
-        let store_path = DataFolder::store_path(&self.settings.data_dir, &plan.name);
+            (plan.ledger == LedgerKind::Kafka).then(|| KafkaLedger::new(&self.cluster, &plan.name, shard, sink_topics));
+        let store_path = DataFolder::store_path(&self.settings.data_dir, &plan.name, shard.index);
         Ok(Inspector { plan, store_path, ledger: ledger.transpose()? })
+    }
+}
+
+/// Most of what shards say of a reset, they all say.
+fn each_once(by_shard: Vec<Vec<String>>) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    by_shard.into_iter().flatten().filter(|line| seen.insert(line.clone())).collect()
+}
+
+/// Each shard from its owner if that answers, or else from the ledger.
+struct Inspected {
+    owners: Owners,
+    inspectors: Vec<Inspector>,
+    scratch: PathBuf,
+}
+
+#[async_trait]
+impl ShardViews for Inspected {
+    async fn open(&self, shard: u32) -> Result<Box<dyn ShardView>> {
+        let shape = StateShape { kind: String::new(), key: Vec::new(), aggregates: Vec::new() };
+        let (owner, nothing) =
+            (self.owners.open(shard).await?, Read { state: String::new(), shape, limit: None, keys: Vec::new() });
+        if owner.read(&nothing).await.is_ok() {
+            return Ok(owner);
+        }
+        Ok(Box::new(self.inspectors[shard as usize].committed(&self.scratch.join(shard.to_string())).await?))
     }
 }

@@ -54,6 +54,10 @@ pub(crate) struct SinkWriter {
 }
 
 impl SinkWriter {
+    pub fn is_file(&self) -> bool {
+        matches!(&self.destination, Destination::Outbox(target) if target.name().starts_with(super::file::PREFIX))
+    }
+
     /// A relative path starts at `base`.
     pub fn new(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
         if sink.delete_when.is_some() && sink.key.is_empty() {

@@ -133,8 +133,8 @@ fn build(
     if let Some(node) = top.get("parallelism") {
         node.check(topology.parallelism(node.count()?))?;
     }
-    if let Some(node) = top.get("shards").filter(|node| node.text().ok() != Some("1")) {
-        return Err(node.fault("a topology has one shard. Write `shards: 1`, and use `parallelism` for more cores"));
+    if let Some(node) = top.get("shards") {
+        node.check(topology.shards(node.count()?))?;
     }
     if let Some(node) = top.get("ledger") {
         topology.ledger(node.choice(&[("kafka", LedgerKind::Kafka), ("local", LedgerKind::Local)])?);

@@ -4,6 +4,7 @@ mod ahead;
 mod event_time;
 mod file;
 mod fixed;
+mod idle;
 mod kafka;
 mod kinds;
 mod lines;
@@ -14,6 +15,7 @@ pub use event_time::EventTime;
 pub(crate) use event_time::SpoutTime;
 pub(crate) use file::FileSpout;
 pub use fixed::{FeederSpout, FixedBatchSpout};
+pub(crate) use idle::Idle;
 pub(crate) use kafka::KafkaFactory;
 pub use kafka::{KafkaSpout, Start};
 pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
@@ -23,7 +25,7 @@ pub use users::{BatchRequest, Spout};
 pub(crate) use whence::{Moved, PartitionOffset, Whence};
 
 use crate::{
-    data::{Chunk, Origin, Result, Txid, blocking},
+    data::{Chunk, Origin, Result, Shard, Txid, blocking},
     external::Transactionality,
     format::{Decoded, Records},
     kafka::Cluster,
@@ -41,6 +43,11 @@ pub(crate) trait SpoutFactory: Send + Sync {
 
     /// Fails if what it reads is not there.
     async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>>;
+
+    /// One position for all that the shards have read, from each one's own in order.
+    fn join(&self, positions: Vec<Position>) -> Result<Position> {
+        Ok(positions.into_iter().next().unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +57,7 @@ pub(crate) struct SpoutKind {
     pub can_be_transactional: bool,
     /// It ends, and its batches are cut by size alone.
     pub is_finite: bool,
+    /// Each shard reads some of its partitions. Any other spout runs on the first shard alone.
     pub uses_kafka: bool,
 }
 
@@ -62,6 +70,7 @@ impl Default for SpoutKind {
 #[derive(Clone)]
 pub(crate) struct Environment {
     pub cluster: Cluster,
+    pub shard: Shard,
     /// The consumer group that shows lag.
     pub group: String,
     /// The share of memory for one spout's fetched records.

@@ -1,6 +1,6 @@
 //! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
 
-use super::{Manifest, StateId, migrate};
+use super::{Exchanged, Manifest, StateId, migrate};
 use crate::data::{Error, Result, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{collections::BTreeMap, sync::Arc};
@@ -52,6 +52,15 @@ pub(crate) struct Checkpoint {
     /// Where the ledger stood when all states were last reset. No present state needs a record before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed_from: Option<i64>,
+    /// Where there are several shards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<Exchanged>,
+    /// The address at which the daemon that wrote it answers queries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// A reshard has begun, and no daemon may run the shard until one has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_resharding: bool,
     pub manifest: Arc<Manifest>,
 }
 
@@ -102,6 +111,9 @@ impl Checkpoint {
             closing: Closing::NotBegun,
             dropped: Vec::new(),
             needed_from: None,
+            exchange: None,
+            owner: None,
+            is_resharding: false,
             manifest: Arc::new(manifest),
         }
     }

@@ -14,8 +14,8 @@ pub(crate) struct DataFolder {
 }
 
 impl DataFolder {
-    pub fn store_path(data_dir: &Path, topology: &str) -> PathBuf {
-        data_dir.join(topology).join("shard-0")
+    pub fn store_path(data_dir: &Path, topology: &str, shard: u32) -> PathBuf {
+        data_dir.join(topology).join(format!("shard-{shard}"))
     }
 
     pub fn lock(data_dir: &Path, topology: &str) -> Result<Self> {

@@ -35,6 +35,7 @@ fn keys() {
 fn routing() {
     // The published XXH3-64 of no bytes is 0x2d06800538d394c2.
     assert_eq!(key::route(b"", 1 << 16), 0x94c2);
+    assert_eq!([&b""[..], b"a"].map(|key| key::shard_of(key, 1 << 16)), [0, 0x32b6]);
 }
 
 #[test]

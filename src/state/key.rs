@@ -178,7 +178,13 @@ pub(crate) fn decode_row(encoded: &[u8], fields: &Fields, row: &mut Vec<Value<'s
     fields.iter().try_for_each(|field| decode(&mut reader, &field.ty).map(|value| row.push(value)))
 }
 
-/// The partition that a key belongs to. It is pinned like stored bytes, since shards will store by it.
+/// The shard that stores a key, so it is pinned like stored bytes. The key of no fields is where `global` sends rows.
+pub(crate) fn shard_of(encoded: &[u8], shards: usize) -> usize {
+    // Other bits than a partition's, so that a shard's keys spread over all its partitions.
+    if encoded.is_empty() { 0 } else { ((xxhash_rust::xxh3::xxh3_64(encoded) >> 32) % shards as u64) as usize }
+}
+
+/// The partition that a key belongs to.
 pub(crate) fn route(encoded: &[u8], partitions: usize) -> usize {
     (xxhash_rust::xxh3::xxh3_64(encoded) % partitions as u64) as usize
 }

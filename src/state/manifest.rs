@@ -30,7 +30,7 @@ pub(crate) struct Manifest {
     pub lineage: u64,
     pub identity: Identity,
     pub states: BTreeMap<String, StoredState>,
-    next_state: StateId,
+    pub next_state: StateId,
 }
 
 /// What must be the same in every daemon that runs a job.
@@ -99,7 +99,10 @@ impl Identity {
                 stored.deployment, self.deployment
             )
         } else if self.shards != stored.shards {
-            format!("this job has {} shards, and the topology asks for {}. Undo the edit", stored.shards, self.shards)
+            format!(
+                "this job has `shards: {}`, and the topology asks for {1}. Undo the edit, or stop the job and run `tine reshard` with `--to {1}`",
+                stored.shards, self.shards
+            )
         } else {
             return Ok(());
         };

@@ -7,6 +7,7 @@ mod cache;
 mod cell;
 mod checkpoint;
 mod codec;
+mod exchanged;
 mod folder;
 pub(crate) mod journal;
 pub(crate) mod key;
@@ -14,6 +15,7 @@ mod manifest;
 mod migrate;
 mod overlay;
 mod rocks;
+pub(crate) mod rows;
 mod store;
 
 pub(crate) use batch::{BatchCells, Loaded, Update};
@@ -21,12 +23,13 @@ pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Stamped};
 pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions, Watermarks};
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
+pub(crate) use exchanged::{Exchanged, Level, Marks};
 pub(crate) use folder::{DataFolder, write_atomically};
 pub(crate) use key::{Key, StateId};
 pub(crate) use manifest::{AggregateShape, Fate, Identity, LedgerId, Manifest, StateShape, TTL_MARK, users_name};
 pub(crate) use overlay::OverlayStore;
-pub(crate) use rocks::RocksStore;
-pub(crate) use store::{Snapshot, Store, WriteBatch, scan_all};
+pub(crate) use rocks::{RocksStore, StoreMemory};
+pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, scan_all};
 
 #[cfg(test)]
 mod golden;

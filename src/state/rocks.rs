@@ -32,10 +32,10 @@ struct Inner {
 }
 
 impl RocksStore {
-    /// Opens a shard's store, creating or upgrading it first. `memory` covers its cache and write buffers.
-    pub fn open(folder: &Path, memory: usize) -> Result<Self> {
+    /// Opens a shard's store, creating or upgrading it first.
+    pub fn open(folder: &Path, memory: impl Into<StoreMemory>) -> Result<Self> {
         migrate::upgrade(folder)?;
-        let (path, options) = (folder.join("rocksdb"), options(memory));
+        let (path, options) = (folder.join("rocksdb"), options(&memory.into()));
         let db = match open(&options, &path) {
             Err(error) if error.kind() != crate::data::ErrorKind::Damaged => return Err(error),
             opened => Mutex::new(opened),
@@ -45,7 +45,7 @@ impl RocksStore {
 
     /// Opens a store as it is at this moment, whether or not a daemon has it open. `None` if there is none.
     pub fn open_read_only(folder: &Path, memory: usize) -> Result<Option<Self>> {
-        let (path, options) = (folder.join("rocksdb"), options(memory));
+        let (path, options) = (folder.join("rocksdb"), options(&memory.into()));
         if !migrate::is_current(folder)? || !path.join("CURRENT").exists() {
             return Ok(None);
         }
@@ -81,15 +81,34 @@ fn file_names(path: &Path) -> std::collections::BTreeSet<std::ffi::OsString> {
     std::fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.file_name()).collect()
 }
 
-fn options(memory: usize) -> Options {
-    // Busy keys fill the write buffers whatever the size of the state, while only a large state fills the cache.
-    let buffer = (memory / 8).clamp(64 << 10, 64 << 20);
+/// A cache that a daemon's stores share, and the size of each one's write buffers.
+#[derive(Clone)]
+pub(crate) struct StoreMemory {
+    cache: Cache,
+    buffer: usize,
+}
+
+impl StoreMemory {
+    pub fn new(bytes: usize, stores: u32) -> Self {
+        // Busy keys fill the write buffers whatever the size of the state, while only a large state fills the cache.
+        let buffers = (bytes / 8).min(64 << 20);
+        // In the usual 64 parts, one file's filter would fill a part, and be read from disk again and again.
+        let mut cache = LruCacheOptions::default();
+        cache.set_capacity(bytes - 2 * buffers);
+        cache.set_num_shard_bits(1);
+        Self { cache: Cache::new_lru_cache_opts(&cache), buffer: (buffers / stores as usize).max(64 << 10) }
+    }
+}
+
+impl From<usize> for StoreMemory {
+    fn from(bytes: usize) -> Self {
+        Self::new(bytes, 1)
+    }
+}
+
+fn options(StoreMemory { cache, buffer }: &StoreMemory) -> Options {
     let mut table = BlockBasedOptions::default();
-    // With the usual 64 shards, one file's filter would fill a shard, and be read from disk again and again.
-    let mut cache = LruCacheOptions::default();
-    cache.set_capacity(memory - 2 * buffer);
-    cache.set_num_shard_bits(1);
-    table.set_block_cache(&Cache::new_lru_cache_opts(&cache));
+    table.set_block_cache(cache);
     table.set_bloom_filter(10.0, false);
     table.set_cache_index_and_filter_blocks(true);
     table.set_pin_l0_filter_and_index_blocks_in_cache(true);
@@ -97,7 +116,7 @@ fn options(memory: usize) -> Options {
     let mut options = Options::default();
     options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
-    options.set_write_buffer_size(buffer);
+    options.set_write_buffer_size(*buffer);
     options.set_max_write_buffer_number(2);
     // What the write buffers hold is in the cell cache too, so nearly every look into them finds nothing.
     options.set_memtable_prefix_bloom_ratio(0.05);

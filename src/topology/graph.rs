@@ -40,6 +40,7 @@ pub(crate) struct Graph {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
+    pub shards: u32,
     pub parallelism: Option<usize>,
     pub max_records: Option<usize>,
     pub max_bytes: Option<usize>,
@@ -57,6 +58,8 @@ pub(crate) struct Node {
     /// Whether every spout upstream ends.
     pub is_finite: bool,
     pub time: RowTime,
+    /// For a repartition of prepared or combined rows, the aggregates that they are for.
+    pub carries: String,
     /// The query that it is part of, as an index into [`Graph::queries`].
     pub query: Option<usize>,
 }
@@ -87,6 +90,7 @@ pub(crate) struct SpoutNode {
 impl Graph {
     pub(super) fn new(name: &str) -> Self {
         let options = Options {
+            shards: 1,
             parallelism: None,
             max_records: None,
             max_bytes: None,
@@ -150,13 +154,13 @@ impl Graph {
             }
             _ => RowTime::merged(inputs.iter().map(|&input| &self.nodes[input].time)),
         };
-        self.nodes.push(Node { kind, inputs, fields, is_finite, time, query });
+        self.nodes.push(Node { kind, inputs, fields, is_finite, time, carries: String::new(), query });
         Ok(self.nodes.len() - 1)
     }
 }
 
 impl Node {
-    pub(super) fn writes(&self, state: &str) -> bool {
+    pub fn writes(&self, state: &str) -> bool {
         matches!(&self.kind, NodeKind::Step(step) if step.access.writes.as_deref() == Some(state))
     }
 }

@@ -28,7 +28,7 @@ pub use stream::Stream;
 use stream::Tip;
 pub use users_states::UsersState;
 
-use crate::data::{Error, Fields, Result, Type, check_name};
+use crate::data::{Error, Fields, MAX_SHARDS, Result, Type, check_name};
 use parking_lot::Mutex;
 use std::{ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
 
@@ -100,6 +100,13 @@ impl Topology {
     /// Sets the number of partitions of each stage. The default is the number of cores. It may change between runs.
     pub fn parallelism(&self, partitions: usize) -> &Self {
         self.set("parallelism", partitions, 1..=1024, |options| options.parallelism = Some(partitions))
+    }
+
+    /// Divides the job into shards, which daemons share out among themselves. The default is 1.
+    ///
+    /// It is fixed at the first start. [`Daemon::reshard`](crate::Daemon::reshard) changes it.
+    pub fn shards(&self, shards: usize) -> &Self {
+        self.set("shards", shards, 1..=MAX_SHARDS, |options| options.shards = shards as u32)
     }
 
     /// Sets the most records that a batch takes from each spout. By default, the size follows the load.

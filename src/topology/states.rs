@@ -3,7 +3,9 @@
 use super::{Stream, Tip, Topology, strings};
 use crate::{
     data::{Error, Field, Fields, Result, Type, check_name, excerpt, suggest},
-    operator::{Access, Aggregation, EmitFinal, Holds, Lookup, LookupPlan, OnMiss, Scan, StateDef, Totals, Ttl, Wait},
+    operator::{
+        Access, Aggregation, EmitFinal, Holds, Lookup, LookupPlan, OnMiss, Routing, Scan, StateDef, Totals, Ttl, Wait,
+    },
 };
 use std::sync::Arc;
 
@@ -200,8 +202,9 @@ impl Stream {
                 appended: (appended, indices),
                 on_miss: query.on_miss,
             });
+            let access = Access { by: Some(Routing::Lookup(plan.clone(), key)), ..access };
             match &query.as_of {
-                Some(field) => tip.as_of(&self.name, plan, field, output),
+                Some(field) => tip.as_of(&self.name, plan, field, output, access),
                 None => tip.add(output, access, move |batch| Lookup::new(&plan, batch)),
             }
         })

@@ -4,7 +4,7 @@ use super::{Graph, NodeKind, Topology, strings};
 use crate::{
     data::{Error, Fields, Result, check_name},
     expr::{Expression, Scope},
-    operator::{Access, Batch, OnError, Operator, Rejects, Routing, Step, ToSink},
+    operator::{Access, Aggregation, Batch, OnError, Operator, Rejects, Routing, Step, ToSink},
     sink::{Sink, SinkWriter},
 };
 use std::sync::Arc;
@@ -67,6 +67,14 @@ impl Tip<'_> {
             sink.delete_when.as_ref().map(|condition| Expression::condition(condition, &scope)).transpose()?;
         self.graph.sinks.push(writer.clone());
         Ok(ToSink { writer, delete_when })
+    }
+
+    /// For rows whose fields alone don't say what they hold.
+    pub(super) fn repartition_for(&mut self, aggregation: &Aggregation, routing: Routing) -> Result<()> {
+        self.repartition(routing)?;
+        let calls: Vec<_> = aggregation.members.iter().map(|member| member.call.as_str()).collect();
+        self.graph.nodes[self.node].carries = format!("[{}] of {}", aggregation.fields, calls.join(", "));
+        Ok(())
     }
 
     pub(super) fn repartition(&mut self, routing: Routing) -> Result<()> {

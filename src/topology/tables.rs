@@ -7,7 +7,7 @@ use crate::{
     expr::Expression,
     operator::{
         Access, Aggregation, Argument, AsOf, Dedup, Each, Feed, History, Holds, LookupPlan, Member, Persist, Project,
-        Routing, Time, Timed, Wait,
+        Routing, Time, Timed,
     },
 };
 use std::sync::Arc;
@@ -42,7 +42,7 @@ impl Stream {
                 columns.push(input.len());
             }
             tip.add_stateless(aggregation.prepared.clone(), Project(columns))?;
-            tip.repartition(Routing::Keys(key_fields, (0..key.len()).collect()))?;
+            tip.repartition_for(&aggregation, Routing::Keys(key_fields, (0..key.len()).collect()))?;
             let deletes = delete_when.map(|_| input.len());
             if let Some((hidden, kept)) = def.history().zip(state.history) {
                 let by =
@@ -77,7 +77,14 @@ impl Stream {
 }
 
 impl Tip<'_> {
-    pub(super) fn as_of(&mut self, stream: &str, plan: Arc<LookupPlan>, field: &str, output: Fields) -> Result<()> {
+    pub(super) fn as_of(
+        &mut self,
+        stream: &str,
+        plan: Arc<LookupPlan>,
+        field: &str,
+        output: Fields,
+        access: Access,
+    ) -> Result<()> {
         let (table, column) = (plan.state.clone(), plan.input.index_of(field)?);
         if plan.input[column].ty != Type::Timestamp {
             return Err(
@@ -93,8 +100,7 @@ impl Tip<'_> {
             return Err(Error::invalid(format!("`as_of` needs the earlier rows of `{table}`. {cure}")).about(&table));
         };
         if self.graph.nodes[self.node].query.is_some() {
-            return self
-                .add(output, Access::reading(&table, Wait::Written), move |_| Ok(AsOf::new(&plan, column, false)));
+            return self.add(output, access, move |_| Ok(AsOf::new(&plan, column, false)));
         }
         let names =
             (1..).map(|count| format!("{}-awaiting{}-{table}", stream.replace('+', "."), "-again".repeat(count - 1)));
@@ -114,7 +120,7 @@ impl Tip<'_> {
         clocks.extend(own.iter().filter_map(|&spout| Some(self.graph.spouts[spout].time?.clock)));
         waiting.push(name.clone());
         let timed = Timed { is_impatient: true, onward, ..Timed::new(&name, Time::Event, table_clocks) };
-        let access = Access { reads: Some(table), ..self.time_state(timed, &name) };
+        let access = Access { reads: access.reads, by: access.by, ..self.time_state(timed, &name) };
         self.add(output, access, move |_| Ok(AsOf::new(&plan, column, true)))?;
         self.graph.nodes[self.node].is_finite &= is_finite;
         self.hold_back(&name, clock);

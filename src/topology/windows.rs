@@ -56,10 +56,11 @@ impl Tip<'_> {
             let aggregation = self.prepare_keeping(key, aggregates, input.len()..input.len() + 2)?;
             let def = self.define(&state.name, Holds::Windows(shape, time), &aggregation, None)?;
             let feed = if def.keeps_totals() {
+                let combined = aggregation.clone();
                 self.add(CombineSlices::fields(), Access::default(), move |_| {
-                    Ok(CombineSlices::new(Totals::new(&aggregation)))
+                    Ok(CombineSlices::new(Totals::new(&combined)))
                 })?;
-                self.repartition(Routing::EncodedKey).map(|()| Feed::Partials)?
+                self.repartition_for(&aggregation, Routing::EncodedKey).map(|()| Feed::Partials)?
             } else {
                 self.gather(&aggregation, false, Routing::by_no_key())?
             };

@@ -1,13 +1,16 @@
 //! Kafka as the ledger sees it: a compacted log with transactions, epochs, and markers that take their time.
 
-use super::faults::{Faults, Point};
+use super::{
+    exchange::{Exchange, Fate, TestInbox},
+    faults::{Faults, Point},
+};
 use crate::{
     data::{Error, Result, planted},
-    ledger::{Changes, Description, End, Head, Ledger, Transaction},
+    ledger::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction},
     state::{Checkpoint, Key, LedgerId, Stamped, WriteBatch, journal},
 };
 use async_trait::async_trait;
-use futures::StreamExt;
+use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, HashMap},
@@ -32,6 +35,7 @@ struct Open {
     first_offset: i64,
     /// It is there once the commit has been asked for.
     checkpoint: Option<Checkpoint>,
+    fate: Fate,
 }
 
 pub struct Commit {
@@ -67,6 +71,27 @@ pub struct Log {
 }
 
 impl Log {
+    pub fn keeping_deletes(keeps_deletes: Duration, page_extra: usize) -> Self {
+        Self { keeps_deletes: Some(keeps_deletes), page_extra, ..Self::default() }
+    }
+
+    /// The next few records in a range, and the offset that they reach.
+    fn page(&self, offsets: &Range<i64>) -> Option<(WriteBatch, i64)> {
+        let (mut page, mut reached) = (WriteBatch::default(), None);
+        let records = self.records.range(offsets.start..).take_while(|(offset, _)| offsets.contains(offset));
+        for (offset, record) in records.take(1 + self.page_extra) {
+            let commit = self.history.binary_search_by_key(&(offset + 1), |commit| commit.offset).ok();
+            match (&record.value, commit.filter(|_| offsets.end == i64::MAX)) {
+                // Only a standby reads checkpoints this way.
+                (_, Some(commit)) => page.put(&record.key, |out| self.history[commit].checkpoint.encode(out)),
+                (Some(value), _) => page.put(&record.key, |out| out.extend(value)),
+                (None, _) => page.delete(&record.key),
+            }
+            reached = Some(offset + 1);
+        }
+        reached.map(|reached| (page, reached))
+    }
+
     /// Keeps only each key's last record. A delete goes once compaction has known of it for `keeps_deletes`.
     pub fn compact(&mut self, keeps_deletes: Duration) {
         let last: HashMap<Key, i64> =
@@ -98,7 +123,8 @@ impl Log {
 
     fn end_transaction(&mut self, epoch: u64) {
         let Some(checkpoint) = self.open.get_mut(&epoch).and_then(|open| open.checkpoint.take()) else { return };
-        let Open { transaction, first_offset, .. } = self.open.remove(&epoch).unwrap();
+        let Open { transaction, first_offset, fate, .. } = self.open.remove(&epoch).unwrap();
+        fate.0.set(true).unwrap();
         let cells = transaction.cells.iter().map(|(key, cell)| {
             let mut stamped = Vec::new();
             let value = cell.value.as_ref().map(|value| Stamped::encode(&mut stamped, cell.txid, value));
@@ -123,11 +149,17 @@ pub struct TestLedger {
     faults: Arc<dyn Faults>,
     /// The epoch that it fenced with.
     epoch: Mutex<u64>,
+    /// With its shard.
+    exchange: Option<(Exchange, usize)>,
 }
 
 impl TestLedger {
     pub fn new(log: &Arc<Mutex<Log>>, faults: Arc<dyn Faults>) -> Self {
-        Self { log: log.clone(), faults, epoch: Mutex::default() }
+        Self { log: log.clone(), faults, epoch: Mutex::default(), exchange: None }
+    }
+
+    pub fn with_exchange(self, exchange: Exchange, shard: usize) -> Self {
+        Self { exchange: Some((exchange, shard)), ..self }
     }
 }
 
@@ -135,7 +167,11 @@ impl TestLedger {
 impl Ledger for TestLedger {
     async fn open(&self, _create: bool) -> Result<Option<Description>> {
         let id = LedgerId::Kafka { cluster: "test".to_owned(), topic: "test".to_owned() };
-        Ok(Some(Description::new(id, self.log.lock().keeps_deletes.unwrap_or(KEEPS_DELETES))))
+        let exchange = self.exchange.as_ref().map(|_| ("test".to_owned(), Duration::from_secs(200)));
+        Ok(Some(Description {
+            exchange,
+            ..Description::new(id, self.log.lock().keeps_deletes.unwrap_or(KEEPS_DELETES))
+        }))
     }
 
     async fn fence(&self, _description: &Description) -> Result<()> {
@@ -164,31 +200,51 @@ impl Ledger for TestLedger {
         let reader = (self.log.clone(), self.faults.clone(), offsets);
         let pages = futures::stream::try_unfold(reader, async |(log, faults, offsets)| {
             faults.pass(Point::Replay).await?;
-            let (mut page, mut reached) = (WriteBatch::default(), None);
-            {
-                let log = log.lock();
-                let records = log.records.range(offsets.start..).take_while(|(offset, _)| offsets.contains(offset));
-                for (offset, record) in records.take(1 + log.page_extra) {
-                    match &record.value {
-                        Some(value) => page.put(&record.key, |out| out.extend(value)),
-                        None => page.delete(&record.key),
-                    }
-                    reached = Some(offset + 1);
-                }
-            }
-            Ok(reached.map(|reached| ((page, reached), (log, faults, reached..offsets.end))))
+            let page = log.lock().page(&offsets);
+            Ok(page.map(|(page, reached)| ((page, reached), (log, faults, reached..offsets.end))))
         });
         Ok(pages.boxed())
     }
 
+    async fn tail(&self, from: i64) -> Result<BoxStream<'static, Result<Tail>>> {
+        let pages =
+            futures::stream::try_unfold((self.log.clone(), self.faults.clone(), from), async |(log, faults, from)| {
+                let is_at_end = |from| log.lock().records.range(from..).next().is_none();
+                if is_at_end(from) {
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+                faults.pass(Point::Replay).await?;
+                let (page, reached) = log.lock().page(&(from..i64::MAX)).unwrap_or((WriteBatch::default(), from));
+                Ok(Some((Tail { page, is_at_end: is_at_end(reached), lag: 0 }, (log, faults, reached))))
+            });
+        Ok(pages.boxed())
+    }
+
+    async fn inbox(&self, from: i64) -> Result<Box<dyn Inbox>> {
+        let (exchange, shard) = self.exchange.clone().unwrap();
+        Ok(Box::new(TestInbox { exchange, shard, next: from as usize, faults: self.faults.clone() }))
+    }
+
     async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()> {
         self.faults.pass(Point::Prepare).await?;
-        let (mut log, epoch) = (self.log.lock(), *self.epoch.lock());
-        log.admit(epoch)?;
-        let first_offset = log.end;
-        // The checkpoint and the marker take an offset each.
-        log.end += transaction.cells.len() as i64 + 2;
-        log.open.insert(epoch, Open { transaction, first_offset, checkpoint: None });
+        let fate = Fate::default();
+        let outcome = fate.0.clone();
+        {
+            let (mut log, epoch) = (self.log.lock(), *self.epoch.lock());
+            log.admit(epoch)?;
+            let first_offset = log.end;
+            // The checkpoint and the marker take an offset each.
+            log.end += transaction.cells.len() as i64 + 2;
+            log.open.insert(epoch, Open { transaction: transaction.clone(), first_offset, checkpoint: None, fate });
+        }
+        for piece in 0..transaction.parcels.iter().map(|(_, records)| records.len()).max().unwrap_or(0) {
+            for ((shard, records), (exchange, _)) in transaction.parcels.iter().zip(self.exchange.iter().cycle()) {
+                exchange[*shard as usize]
+                    .lock()
+                    .extend((piece < records.len()).then(|| (records.bytes(piece).to_vec(), outcome.clone())));
+            }
+            self.faults.pass(Point::Read).await?;
+        }
         Ok(())
     }
 

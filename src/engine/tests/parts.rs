@@ -32,16 +32,17 @@ pub fn engine(
     cluster.memory.cell_cache = 1000;
     let (group, own_outputs, folder, stop, calls) = Default::default();
     Engine {
-        monitor: Monitor::new(&plan).unwrap(),
+        monitor: Monitor::all(&plan).unwrap().remove(0),
         plan,
         store,
         ledger,
         ownership,
         clock,
-        environment: Environment { cluster, group, fetch_memory: 0, own_outputs },
+        environment: Environment { cluster, shard: crate::data::Shard::ONLY, group, fetch_memory: 0, own_outputs },
         deployment: "test".to_owned(),
         folder,
-        until_idle: false,
+        goal: crate::engine::Goal::Run,
+        address: None,
         stop,
         calls,
     }

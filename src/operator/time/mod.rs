@@ -10,7 +10,7 @@ pub use late::Late;
 pub(crate) use late::LateRows;
 pub(super) use lives::Lives;
 pub(crate) use lives::Ttl;
-pub(crate) use timers::{Due, Fronts, Timer, Waking};
+pub(crate) use timers::{Due, Fronts, Timer, TimerCell, Waking, split_page};
 
 use super::Batch;
 use crate::data::{Chunk, Error, Result, Stamp, Stamps};

@@ -30,7 +30,7 @@ pub(crate) struct Timer {
     pub key: Bytes,
     pub note: Bytes,
     /// `key` is a cell's, which is deleted with no step woken.
-    deletes: bool,
+    pub deletes: bool,
 }
 
 impl Timer {
@@ -78,6 +78,44 @@ fn page_key(id: StateId, time: i64, rest: &[u8]) -> Key {
     id.key_of(&[&[PAGE], &(time ^ i64::MIN).to_be_bytes(), rest])
 }
 
+/// What a state with timers holds beside its keys' cells.
+#[derive(Debug, PartialEq)]
+pub(crate) enum TimerCell {
+    Page,
+    Cursor,
+}
+
+impl TimerCell {
+    /// `rest` is a key without its id.
+    pub fn of(rest: &[u8]) -> Option<Self> {
+        [(PAGE, Self::Page), (CURSOR, Self::Cursor)]
+            .into_iter()
+            .find(|(tag, _)| rest.first() == Some(tag))
+            .map(|(_, cell)| cell)
+    }
+}
+
+/// Deals a page's timers to shards, by `place`. Gives a page for each that got any, in the state `id` and under a new name.
+pub(crate) fn split_page(
+    (rest, page): (&[u8], &[u8]),
+    (id, name): (StateId, &[u8]),
+    mut place: impl FnMut(&mut Timer) -> Result<Option<u32>>,
+) -> Result<BTreeMap<u32, (Key, Vec<u8>)>> {
+    let (mut timers, mut pages) = (Vec::new(), BTreeMap::new());
+    decode_page(page_time(rest)?, page, &mut timers)?;
+    for mut timer in timers {
+        let Some(shard) = place(&mut timer)? else { continue };
+        let (_, page, earlier) =
+            pages.entry(shard).or_insert_with(|| (page_key(id, timer.time, name), Vec::new(), timer.time));
+        timer.encode(page, std::mem::replace(earlier, timer.time));
+    }
+    Ok(pages.into_iter().map(|(shard, (key, page, _))| (shard, (key, page))).collect())
+}
+
+fn page_time(rest: &[u8]) -> Result<i64> {
+    Ok(i64::from_be_bytes(Reader(rest.get(1..).unwrap_or_default()).array()?) ^ i64::MIN)
+}
+
 /// Gives `take` the pages from a time on, until it refuses one. Gives that one's time.
 async fn read_pages(
     snapshot: &dyn Snapshot,
@@ -89,7 +127,7 @@ async fn read_pages(
     loop {
         let pages = snapshot.scan(&prefix, Some(&after), count).await?;
         for (key, stored) in &pages {
-            let time = i64::from_be_bytes(Reader(&key[prefix.len()..]).array()?) ^ i64::MIN;
+            let time = page_time(&key[StateId::LEN..])?;
             if let Some(page) = Cell::decode(stored)?.value
                 && !take(time, key, &page)?
             {

@@ -1,4 +1,4 @@
-//! The Kafka spout, opaque or transactional. It assigns itself every partition and reads `read_committed`.
+//! The Kafka spout, opaque or transactional. It assigns itself its shard's partitions and reads `read_committed`.
 
 mod partitions;
 mod reading;
@@ -9,6 +9,7 @@ use crate::{
     data::{Error, Result, check_name, excerpt},
     external::Transactionality,
     format::Decoder,
+    state::Position,
 };
 use async_trait::async_trait;
 use reading::Reading;
@@ -92,5 +93,9 @@ impl SpoutFactory for KafkaFactory {
     async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
         let (name, spec, environment, decoder) = (name.to_owned(), self.0.clone(), environment.clone(), self.1.clone());
         Offloaded::open(move || Reading::open(name, spec, environment, decoder)).await
+    }
+
+    fn join(&self, positions: Vec<Position>) -> Result<Position> {
+        Position::new(&topics::join(&positions.iter().map(Position::read).collect::<Result<Vec<_>>>()?))
     }
 }

@@ -57,7 +57,9 @@ impl Reading {
         self.topics.complete(&mut self.known, start, &self.reader)?;
         let mut added = Vec::new();
         for (name, _) in &self.topics.present {
-            for (number, &next) in (0..).zip(&self.known[name].offsets) {
+            for (number, &next) in
+                (0..).zip(&self.known[name].offsets).filter(|(number, _)| self.environment.shard.reads(*number))
+            {
                 added.extend(self.partitions.add(name, number, next).map(Partition::group_offset));
             }
         }
@@ -117,8 +119,12 @@ impl Reading {
         self.look_at_topics()?;
         let supply_of = |is_caught_up| if is_caught_up { Supply::CaughtUp } else { Supply::Some };
         let all = self.partitions.all.iter();
-        let origins =
+        let mut origins: Vec<_> =
             all.clone().map(|partition| (partition.origin().clone(), supply_of(partition.is_caught_up))).collect();
+        if origins.is_empty() && !self.topics.present.is_empty() {
+            // Other shards read all the partitions, so this one holds no watermark back.
+            origins.push((Origin { source: "".into(), partition: None }, Supply::Ended));
+        }
         let supply =
             if is_full { Supply::Plenty } else { supply_of(all.clone().all(|partition| partition.is_caught_up)) };
         let (parts, lag) = (self.partitions.drain()?, Some(self.partitions.lag(&self.reader)));
@@ -221,7 +227,9 @@ impl BlockingSpout for Reading {
         let (committed, mut offsets) = (position.read::<Stored>()?, Vec::new());
         for (topic, position) in self.topics.present.iter().filter_map(|(name, _)| Some((name, committed.get(name)?))) {
             let shown = |(partition, &offset)| GroupOffset { topic: topic.as_str().into(), partition, offset };
-            offsets.extend((0..).zip(&position.offsets).map(shown));
+            offsets.extend(
+                (0..).zip(&position.offsets).filter(|(number, _)| self.environment.shard.reads(*number)).map(shown),
+            );
         }
         if offsets.is_empty() { Ok(()) } else { self.reader.show_progress(&offsets) }
     }

@@ -2,8 +2,8 @@
 
 use super::{KafkaSpout, Start};
 use crate::{
-    data::{Error, Result, excerpt, reset_command, suggest},
-    kafka::{Admin, Reader, Topic, missing_topic},
+    data::{Error, Result, Shard, excerpt, reset_command, suggest},
+    kafka::{Admin, Reader, Topic, is_tines, missing_topic},
     spout::{Environment, PartitionOffset, Whence},
 };
 use rdkafka::Offset;
@@ -25,7 +25,22 @@ pub(super) struct TopicPosition {
     pub offsets: Vec<i64>,
 }
 
+/// Each partition's offset is that of the shard that reads it. Where that has not met it yet, it is where another would begin.
+pub(super) fn join(by_shard: &[Stored]) -> Stored {
+    let mut joined = Stored::new();
+    for (shard, stored) in Shard::all(by_shard.len() as u32).zip(by_shard) {
+        for (name, position) in stored {
+            let offsets = &mut joined.entry(name.clone()).or_insert_with(|| position.clone()).offsets;
+            offsets.extend(position.offsets.iter().skip(offsets.len()));
+            let pairs = (0..).zip(offsets.iter_mut().zip(&position.offsets));
+            pairs.filter(|(partition, _)| shard.reads(*partition)).for_each(|(_, (joined, own))| *joined = *own);
+        }
+    }
+    joined
+}
+
 pub(super) struct Topics {
+    shard: Shard,
     spout: String,
     spec: KafkaSpout,
     regex: Option<Regex>,
@@ -41,10 +56,27 @@ impl Topics {
     pub fn open(spout: String, spec: KafkaSpout, environment: &Environment) -> Result<Self> {
         let (admin, own_outputs) = (Admin::new(&environment.cluster)?, environment.own_outputs.clone());
         let watched = spec.topics.iter().cloned().collect();
-        let mut topics = Self { spout, regex: spec.regex()?, spec, own_outputs, admin, watched, present: Vec::new() };
+        let mut topics = Self {
+            shard: environment.shard,
+            spout,
+            regex: spec.regex()?,
+            spec,
+            own_outputs,
+            admin,
+            watched,
+            present: Vec::new(),
+        };
         topics.look(true)?;
         if let Some(pattern) = topics.spec.pattern.as_ref().filter(|_| topics.present.is_empty()) {
             tracing::warn!("No topic matches the pattern {} yet", excerpt(pattern));
+        }
+        let (Shard { index, count }, most) =
+            (topics.shard, topics.present.iter().map(|(_, topic)| topic.partitions).max());
+        if let Some(most) = most.filter(|&most| index == 0 && most < count as usize) {
+            tracing::warn!(
+                "Spout {} has {most} Kafka partitions for {count} shards, so some shards read nothing from it",
+                topics.spout
+            );
         }
         Ok(topics)
     }
@@ -56,9 +88,8 @@ impl Topics {
     /// Asks for the topics' ids and partitions. With `finds_new`, also for new topics that match the pattern.
     pub fn look(&mut self, finds_new: bool) -> Result<()> {
         if let Some(regex) = self.regex.as_ref().filter(|_| finds_new) {
-            let is_users = |name: &String| {
-                !name.starts_with("__") && !name.ends_with("-tine-ledger") && !self.own_outputs.contains(name)
-            };
+            let is_users =
+                |name: &String| !name.starts_with("__") && !is_tines(name) && !self.own_outputs.contains(name);
             self.watched
                 .extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
         }
@@ -132,6 +163,7 @@ impl Topics {
             let ranges = self.ranges(name, position.offsets.len())?;
             for (partition, (&next, (first, end))) in position.offsets.iter().zip(ranges).enumerate() {
                 let loss = match next {
+                    _ if !self.shard.reads(partition as i32) => continue,
                     _ if next < first => format!("retention took offsets {next} to {} unread", first - 1),
                     _ if next > end => format!(
                         "the log was cut back: it ends at offset {end}, and {next} had been reached. Records before {end} may be new too"
@@ -180,7 +212,8 @@ impl Topics {
             }
             after.entry(name.clone()).and_modify(|position| position.offsets[*partition] = *offset);
         }
-        let lines = after.iter().flat_map(|(name, now)| describe_move(name, before.get(name), now)).collect();
+        let lines =
+            after.iter().flat_map(|(name, now)| describe_move(self.shard, name, before.get(name), now)).collect();
         Ok((after, lines))
     }
 
@@ -196,7 +229,7 @@ impl Topics {
     }
 }
 
-fn describe_move(topic: &str, before: Option<&TopicPosition>, after: &TopicPosition) -> Vec<String> {
+fn describe_move(shard: Shard, topic: &str, before: Option<&TopicPosition>, after: &TopicPosition) -> Vec<String> {
     let before = before.filter(|before| before.id == after.id).map_or(&[][..], |before| &before.offsets);
     let describe = |(partition, &to): (usize, &i64)| {
         let change = match before.get(partition) {
@@ -207,7 +240,13 @@ fn describe_move(topic: &str, before: Option<&TopicPosition>, after: &TopicPosit
         };
         Some(format!("topic {topic}, partition {partition} {change}"))
     };
-    after.offsets.iter().enumerate().filter_map(describe).collect()
+    after
+        .offsets
+        .iter()
+        .enumerate()
+        .filter(|(partition, _)| shard.reads(*partition as i32))
+        .filter_map(describe)
+        .collect()
 }
 
 /// `reader` sees only what has committed, so its end lies before any transaction that is still open.

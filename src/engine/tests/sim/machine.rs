@@ -178,7 +178,14 @@ impl Machine {
             return checker.check_state(&self.plan, &committed).await;
         }
         let (plan, monitor, clock) = (self.plan.clone(), engine.monitor.clone(), self.clock.clone());
-        let queries = Queries { plan, monitor, clock, budget: Budget::new(1 << 20), timeout: Duration::from_secs(1) };
+        let queries = Queries {
+            plan,
+            state: monitor.clone(),
+            monitor,
+            clock,
+            budget: Budget::new(1 << 20),
+            timeout: Duration::from_secs(1),
+        };
         checker.check_drpc(&queries, &committed).await
     }
 }

@@ -4,6 +4,7 @@
 //! plants a flaw in that one.
 
 mod checker;
+mod cluster;
 mod disk;
 mod input;
 mod job;
@@ -31,12 +32,22 @@ const SEARCH: u64 = 20_000;
 /// What went wrong, in words.
 type Verdict = Result<(), String>;
 
-fn simulate(seed: u64, flaw: Option<Flaw>, is_told: bool) -> (Verdict, Story) {
+/// Which job a seed runs.
+#[derive(Clone, Copy)]
+enum Kind {
+    OneShard,
+    Cluster,
+}
+
+fn simulate(kind: Kind, seed: u64, flaw: Option<Flaw>, is_told: bool) -> (Verdict, Story) {
     Flaw::plant(flaw);
     // The engine draws its attempt ids from this.
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(storm::run(seed, is_told))
+    match kind {
+        Kind::OneShard => runtime.block_on(storm::run(seed, is_told)),
+        Kind::Cluster => runtime.block_on(cluster::run(seed, is_told)),
+    }
 }
 
 fn setting(name: &str) -> Option<u64> {
@@ -44,14 +55,14 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// Runs seeds on every core until one fails. Gives the lowest that does, and how often each thing happened.
-fn search(seeds: Range<u64>, flaw: Option<Flaw>) -> (Option<(u64, String)>, BTreeMap<&'static str, u64>) {
+fn search(kind: Kind, seeds: Range<u64>, flaw: Option<Flaw>) -> (Option<(u64, String)>, BTreeMap<&'static str, u64>) {
     let (next, failures, counts) =
         (AtomicU64::new(seeds.start), Mutex::new(BTreeMap::new()), Mutex::new(BTreeMap::new()));
     let work = || {
         while failures.lock().is_empty()
             && let Some(seed) = Some(next.fetch_add(1, Relaxed)).filter(|seed| seeds.contains(seed))
         {
-            let (verdict, story) = simulate(seed, flaw, false);
+            let (verdict, story) = simulate(kind, seed, flaw, false);
             failures.lock().extend(verdict.err().map(|failure| (seed, failure)));
             story.counts.into_iter().for_each(|(what, count)| *counts.lock().entry(what).or_default() += count);
         }
@@ -66,27 +77,38 @@ fn search(seeds: Range<u64>, flaw: Option<Flaw>) -> (Option<(u64, String)>, BTre
 
 #[test]
 fn no_seed_loses_or_repeats_anything() {
-    if let Some(seed) = setting("SEED") {
-        let named =
-            |name: String| Flaw::ALL.into_iter().find(|flaw| format!("{flaw:?}") == name).expect("no such FLAW");
-        return simulate(seed, std::env::var("FLAW").ok().map(named), true).0.unwrap();
-    }
-    let seeds = setting("SEEDS").unwrap_or(QUICK_SEEDS);
-    let (failure, counts) = search(0..seeds, None);
-    if let Some((seed, failure)) = failure {
-        panic!("seed {seed}: {failure}\nTo see it happen: make sim SEED={seed}");
-    }
-    println!("{seeds} seeds passed. In them:");
-    counts.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
-    for what in [
+    let wanted = [
         "batches committed",
         "batches tried again",
         "rebuilds",
         "queries checked",
         "resets that succeeded",
         "rows by event time",
-    ] {
-        assert!(counts.get(what) > Some(&0) || seeds < QUICK_SEEDS, "there were no {what}");
+    ];
+    pass(Kind::OneShard, QUICK_SEEDS, &wanted);
+}
+
+#[test]
+fn no_seed_loses_or_repeats_anything_across_shards() {
+    pass(Kind::Cluster, QUICK_SEEDS / 4, &["rows that crossed the exchange", "moves of a shard", "crashes"]);
+}
+
+/// Each of `wanted` must happen in some seed.
+fn pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
+    if let Some(seed) = setting("SEED") {
+        let named =
+            |name: String| Flaw::ALL.into_iter().find(|flaw| format!("{flaw:?}") == name).expect("no such FLAW");
+        return simulate(kind, seed, std::env::var("FLAW").ok().map(named), true).0.unwrap();
+    }
+    let seeds = setting("SEEDS").unwrap_or(quick_seeds);
+    let (failure, counts) = search(kind, 0..seeds, None);
+    if let Some((seed, failure)) = failure {
+        panic!("seed {seed}: {failure}\nTo see it happen: make sim SEED={seed}");
+    }
+    println!("{seeds} seeds passed. In them:");
+    counts.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
+    for what in wanted {
+        assert!(counts.get(what) > Some(&0) || seeds < quick_seeds, "there were no {what}");
     }
 }
 
@@ -95,9 +117,10 @@ fn every_planted_flaw_is_caught() {
     for flaw in Flaw::ALL {
         // This one shows in one seed of several thousand, so the search starts at one that has shown it.
         let first = if flaw == Flaw::NoSecondLook { 5002 } else { 0 };
+        let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
         let (seed, failure) =
-            search(first..first + SEARCH, Some(flaw)).0.unwrap_or_else(|| panic!("{flaw:?} was not caught"));
-        assert_eq!(simulate(seed, None, false).0, Ok(()), "seed {seed} fails with no flaw too");
+            search(kind, first..first + SEARCH, Some(flaw)).0.unwrap_or_else(|| panic!("{flaw:?} was not caught"));
+        assert_eq!(simulate(kind, seed, None, false).0, Ok(()), "seed {seed} fails with no flaw too");
         let failure: String = failure.chars().take(90).collect();
         println!("{:<20} caught at seed {seed:<5} {failure}", format!("{flaw:?}"));
     }
@@ -105,7 +128,13 @@ fn every_planted_flaw_is_caught() {
 
 #[test]
 fn a_seed_replays_the_same() {
-    let fingerprints = || (0..20).map(|seed| simulate(seed, None, false).1.fingerprint).collect::<Vec<_>>();
+    let fingerprints = || {
+        (0..20)
+            .map(|seed| {
+                simulate(if seed < 17 { Kind::OneShard } else { Kind::Cluster }, seed, None, false).1.fingerprint
+            })
+            .collect::<Vec<_>>()
+    };
     let first = fingerprints();
     assert_eq!(first, fingerprints());
     assert_ne!(first[0], first[1]);

@@ -1,0 +1,56 @@
+//! What shards cost, and how soon a standby takes over.
+
+use crate::{
+    results::Spread,
+    runs,
+    system::{Run, TINE},
+    workload::{self, Source, Workload},
+};
+use nix::sys::signal::Signal;
+use serde_json::{Value as Json, json};
+use std::time::{Duration, Instant};
+
+pub fn shards() -> Json {
+    let workload = Workload::KEYED_TOTALS;
+    let backlog = workload.backlog();
+    let cpu = |shards: u32| {
+        let run = Run::new(&backlog.topic, Duration::from_secs(1));
+        let daemon = run.tine(&format!("shards: {shards}\n{}", workload.job.topology()), "\"$@\"");
+        run.follower(workload).follow_to(backlog.answer, TINE);
+        daemon.cpu_seconds()
+    };
+    let pairs: Vec<_> = (0..runs()).map(|_| [1, 4].map(cpu)).collect();
+    let [one, four] = [0, 1].map(|index| Spread::of(pairs.iter().map(|pair| pair[index])));
+    println!("  CPU-seconds: {:.2} on one shard, {:.2} on four, which is {:.2} times that", one.median, four.median, four.median / one.median);
+    json!({"cpu_seconds_on_one": one, "cpu_seconds_on_four": four})
+}
+
+/// Input keeps coming, so the time runs from the signal to the standby's first commit.
+pub fn failover() -> Json {
+    let workload = Workload::MANY_KEYS;
+    let (backlog, topology) = (workload.backlog(), workload.job.topology());
+    let run = Run::new(&backlog.topic, Duration::from_millis(100));
+    let start = |turn: usize| run.tine(&topology, &format!("\"$@\" --log-level debug --data-dir {}", turn % 2));
+    let (mut owner, mut source, sender) = (start(0), Source::new(workload), workload::sender());
+    run.follower(workload).follow_to(backlog.answer, TINE);
+    let mut times = [Vec::new(), Vec::new()];
+    for turn in 1..=2 * runs() as usize {
+        let mut standby = start(turn);
+        standby.wait_for("A standby has reached batch");
+        let mut send = || {
+            (0..5000).for_each(|_| _ = source.send(&sender, &backlog.topic));
+            sender.flush();
+        };
+        send();
+        standby.wait_for("A standby has reached batch");
+        let began = Instant::now();
+        owner.end_with([Signal::SIGTERM, Signal::SIGKILL][turn % 2]);
+        send();
+        standby.wait_for("Committed batch");
+        times[turn % 2].push(began.elapsed().as_secs_f64());
+        owner = standby;
+    }
+    let [terminated, killed] = times.map(Spread::of);
+    println!("  The standby commits {:.2} s after a SIGTERM, and {:.2} s after a kill -9", terminated.median, killed.median);
+    json!({"seconds_after_sigterm": terminated, "seconds_after_kill": killed})
+}

@@ -1,0 +1,31 @@
+//! `tine reshard`.
+
+use super::Printer;
+use crate::{
+    data::Result,
+    server::{Daemon, Settings},
+    topology::Registry,
+};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The topology's YAML file
+    pub topology: PathBuf,
+    /// The new number of shards. With the present one, it only drains the exchange
+    #[arg(long, value_name = "N")]
+    to: usize,
+}
+
+pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
+    let (daemon, to) = (Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?, arguments.to);
+    let verdict = match daemon.reshard(to).await? {
+        (from, _) if from == to => format!("Done. The job keeps `shards: {to}`, and no rows are on their way."),
+        (from, cells) => {
+            format!("Done. The job had `shards: {from}`, and {cells} cells were copied. Start it with `shards: {to}`.")
+        }
+    };
+    let mut printer = Printer::new();
+    let printed = printer.line(verdict);
+    printer.finish(printed)
+}

@@ -1,0 +1,12 @@
+//! How rows get from one shard to another: in parcels, which commit with the sender's batch.
+//!
+//! A parcel is all that one batch has for one shard. It also carries the sender's [`Marks`](crate::state::Marks), so
+//! watermarks follow the rows that they speak for.
+
+mod marks;
+mod parcel;
+mod receiver;
+
+pub(super) use marks::{Announcer, Rounds};
+pub(super) use parcel::{Rows, add_rows, pack};
+pub(super) use receiver::{Received, Receiver};

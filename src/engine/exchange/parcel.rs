@@ -1,0 +1,98 @@
+//! A parcel's bytes, and the records that it is cut into. `migrations/README.md` describes them.
+
+use crate::{
+    data::{Arena, Chunk, Error, Result},
+    state::{Marks, Reader, put_bytes, put_signed, put_unsigned, rows},
+};
+
+const VERSION: u8 = 1;
+const IS_FIRST: u8 = 1;
+const IS_LAST: u8 = 2;
+/// The simulation cuts them small, so that those of different senders interleave.
+const PIECE_BYTES: usize = if cfg!(test) { 200 } else { 256 << 10 };
+
+/// Chunks, each with the id of its crossing.
+pub(in crate::engine) type Rows = Vec<(u64, Chunk)>;
+
+/// Appends a chunk to the body of a parcel.
+pub(in crate::engine) fn add_rows(body: &mut Vec<u8>, crossing: u64, chunk: &Chunk) -> Result<()> {
+    put_unsigned(body, crossing);
+    rows::encode(body, chunk)
+}
+
+/// The records of one parcel.
+pub(in crate::engine) fn pack(sender: u32, time_ms: i64, marks: &Marks, body: &[u8]) -> Arena {
+    let (mut head, mut records) = (Vec::new(), Arena::default());
+    put_signed(&mut head, time_ms.into());
+    put_bytes(&mut head, &serde_json::to_vec(marks).expect("every map of marks has text for keys"));
+    let (with_head, rest) = body.split_at(body.len().min(PIECE_BYTES));
+    head.extend_from_slice(with_head);
+    let last = rest.len().div_ceil(PIECE_BYTES);
+    for (index, piece) in [&head[..]].into_iter().chain(rest.chunks(PIECE_BYTES)).enumerate() {
+        records.push_with(|out| {
+            out.extend([VERSION, u8::from(index == 0) * IS_FIRST + u8::from(index == last) * IS_LAST]);
+            put_unsigned(out, sender);
+            out.extend_from_slice(piece);
+        });
+    }
+    records
+}
+
+/// One record of the exchange.
+pub(super) struct Piece<'a> {
+    pub sender: usize,
+    pub is_first: bool,
+    pub is_last: bool,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Piece<'a> {
+    pub fn read(record: &'a [u8]) -> Result<Self> {
+        let mut reader = Reader(record);
+        let [VERSION, flags] = reader.array()? else { return Err(Reader::damaged()) };
+        Ok(Self {
+            sender: reader.unsigned()?,
+            is_first: flags & IS_FIRST != 0,
+            is_last: flags & IS_LAST != 0,
+            bytes: reader.0,
+        })
+    }
+}
+
+pub(super) struct Parcel {
+    pub time_ms: i64,
+    pub marks: Marks,
+    pub rows: Rows,
+}
+
+impl Parcel {
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        let mut reader = Reader(bytes);
+        let (time_ms, mut rows) = (reader.time()?, Vec::new());
+        let marks = serde_json::from_slice(reader.bytes()?).map_err(|cause| Error::damaged(cause.to_string()))?;
+        while !reader.is_empty() {
+            rows.push((reader.unsigned()?, rows::decode(&mut reader)?));
+        }
+        Ok(Self { time_ms, marks, rows })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOLDEN: &[u8] = b"\x01\x03\x02\x0a\x29{\"round\":0,\"read_until_ms\":0,\"levels\":[]}\x07\0\x03\0";
+
+    /// Golden: users' exchange topics hold these.
+    #[test]
+    fn stored_bytes() {
+        let mut body = Vec::new();
+        add_rows(&mut body, 7, &Chunk::new(Vec::new(), 3)).unwrap();
+        assert_eq!(pack(2, 5, &Marks::default(), &body).bytes(0), GOLDEN);
+    }
+
+    #[test]
+    fn fuzz_parcels() {
+        crate::data::fuzz(&[GOLDEN], |record| Piece::read(record).and_then(|piece| Parcel::read(piece.bytes)).is_ok());
+    }
+}

@@ -1,0 +1,112 @@
+//! Reads a shard's partition of the exchange, as one more opaque spout. It takes only whole parcels.
+
+use super::parcel::{Parcel, Piece, Rows};
+use crate::{
+    data::{Error, Result, planted, reset_command},
+    ledger::Inbox,
+    plan::Plan,
+    spout::CutRequest,
+    state::Exchanged,
+};
+use std::{collections::VecDeque, time::Duration};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+/// The longest wait for records, and so how long a request to hurry may go unseen.
+const SLICE: Duration = Duration::from_millis(25);
+
+pub(in crate::engine) struct Receiver<'a> {
+    plan: &'a Plan,
+    inbox: Box<dyn Inbox>,
+    /// After the last cut.
+    pub position: Exchanged,
+    /// It has taken the parcels that were sent before this time.
+    pub read_until_ms: i64,
+    fetched: VecDeque<(i64, Vec<u8>)>,
+    /// The offset after those.
+    next: i64,
+    /// By sender, the first offset and the bytes of a parcel whose end has not come.
+    partial: Vec<Option<(i64, Vec<u8>)>>,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Received {
+    pub rows: Rows,
+    pub count: usize,
+    pub is_full: bool,
+    memory: usize,
+}
+
+impl<'a> Receiver<'a> {
+    pub fn new(plan: &'a Plan, inbox: Box<dyn Inbox>, position: Exchanged) -> Self {
+        let (next, partial) = (position.offset, vec![None; position.senders.len()]);
+        Self { plan, inbox, position, read_until_ms: 0, fetched: VecDeque::new(), next, partial }
+    }
+
+    /// Reads for as long as the request says, and until the spouts are `done` with their parts.
+    pub async fn cut(&mut self, request: CutRequest, done: &CancellationToken) -> Result<Received> {
+        let (deadline, mut received, mut is_over) = (Instant::now() + request.wait, Received::default(), false);
+        loop {
+            while !received.is_full
+                && let Some((offset, record)) = self.fetched.pop_front()
+            {
+                self.take(offset, &record, &mut received)?;
+                received.is_full = received.count >= request.max_records || received.memory >= request.max_memory;
+            }
+            if received.is_full {
+                request.hurry.cancel();
+            }
+            if received.is_full || is_over {
+                break;
+            }
+            let left = if request.hurry.is_cancelled() { Duration::ZERO } else { deadline - Instant::now() };
+            let is_late = left.is_zero() && done.is_cancelled();
+            let delivery = self.inbox.read(if is_late { Duration::ZERO } else { left.clamp(SLICE / 5, SLICE) }).await?;
+            is_over = is_late && (delivery.records.is_empty() || deadline.elapsed() > request.overtime);
+            if delivery.is_at_end && delivery.records.is_empty() {
+                self.read_until_ms = request.time_ms;
+            }
+            self.next = self.next.max(delivery.next);
+            self.fetched.extend(delivery.records);
+        }
+        let unfinished = self.partial.iter().flatten().filter(|_| !planted!(HalfParcelLost));
+        self.position.offset =
+            unfinished.chain(self.fetched.front()).map(|(offset, _)| *offset).fold(self.next, i64::min);
+        Ok(received)
+    }
+
+    fn take(&mut self, offset: i64, record: &[u8], received: &mut Received) -> Result<()> {
+        let foreign = || {
+            Error::failed(format!(
+                "the exchange topic has a record at offset {offset} that this version of Tine did not write. \
+                 Nothing else may write to it. To start afresh, run {}",
+                reset_command("--all")
+            ))
+        };
+        let piece = Piece::read(record).map_err(|_| foreign())?;
+        let (sender, partial) =
+            self.position.senders.iter_mut().zip(&mut self.partial).nth(piece.sender).ok_or_else(foreign)?;
+        if offset < sender.next && !planted!(ParcelTakenTwice) {
+            return Ok(());
+        }
+        if piece.is_first {
+            *partial = Some((offset, Vec::new()));
+        }
+        partial.as_mut().ok_or_else(foreign)?.1.extend_from_slice(piece.bytes);
+        let Some((_, bytes)) = partial.take_if(|_| piece.is_last) else { return Ok(()) };
+        let Parcel { time_ms, marks, rows } = Parcel::read(&bytes).map_err(|_| foreign())?;
+        if rows.iter().any(|(id, _)| self.plan.program.crossings.iter().all(|crossing| crossing.id != *id)) {
+            return Err(Error::unavailable(format!(
+                "shard {} sends rows to a step that this daemon's topology lacks. Give this daemon the edited topology",
+                piece.sender
+            )));
+        }
+        sender.next = offset + 1;
+        sender.marks.absorb(marks);
+        self.read_until_ms = self.read_until_ms.max(time_ms);
+        received.count += rows.iter().map(|(_, chunk)| chunk.len()).sum::<usize>();
+        received.memory += rows.iter().map(|(_, chunk)| chunk.memory()).sum::<usize>();
+        received.rows.extend(rows);
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps the store of a shard that another daemon owns close to the ledger, so that a takeover replays only its tail.
+
+use super::{
+    Engine,
+    restore::{Restored, Restorer},
+};
+use crate::{
+    data::{ErrorKind, Result},
+    ledger::{Description, End, Head},
+    state::{
+        Checkpoint, StateId,
+        journal::{self, Stored},
+    },
+};
+use futures::TryStreamExt;
+use std::time::Duration;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+const RETRY: Duration = Duration::from_secs(1);
+/// Each checkpoint is a synced write.
+const SETTLE_EVERY: Duration = Duration::from_millis(200);
+
+impl Engine {
+    /// Returns some time after `end` is cancelled, with no write under way. A failure only leaves the store behind.
+    pub(super) async fn follow(&self, description: &Description, end: &CancellationToken) {
+        while !end.is_cancelled() {
+            if let Err(error) = self.follow_until_failure(description, end).await {
+                tracing::debug!("Following the ledger failed: {error}");
+                if error.kind() == ErrorKind::Damaged {
+                    self.store.clear().await.ok();
+                }
+            }
+            end.run_until_cancelled(tokio::time::sleep(RETRY)).await;
+        }
+    }
+
+    async fn follow_until_failure(&self, description: &Description, end: &CancellationToken) -> Result<()> {
+        let stored = Stored::read(&*self.store).await?;
+        let Some(head) = end.run_until_cancelled(self.ledger.head(End::Stable)).await.transpose()?.flatten() else {
+            return Ok(());
+        };
+        let (store, report) = (&*self.store, &|news: String| tracing::info!("As a standby: {news}"));
+        let restorer = Restorer { store, ledger: &*self.ledger, description, clock: &*self.clock, report };
+        let mut since_ms = match restorer.restore(&stored, &head).await? {
+            Restored::Settled { .. } => head.checkpoint.time_ms,
+            Restored::Replayed { since_ms } => since_ms,
+        };
+        let (mut pages, mut settled_at) = (self.ledger.tail(head.offset).await?, None::<Instant>);
+        // The checkpoint that the last record was, unless it is in the store.
+        let mut unsettled = Some(head.checkpoint);
+        while let Some(Some(tail)) = end.run_until_cancelled(pages.try_next()).await.transpose()? {
+            if tail.page.iter().any(|(key, _)| !StateId::JOURNAL.owns(key)) {
+                journal::replay(store, &tail.page).await?;
+            }
+            if let Some((key, value)) = tail.page.iter().last() {
+                unsettled = value.filter(|_| key == journal::LEDGER_KEY).map(Checkpoint::decode).transpose()?;
+            }
+            // At the ledger's end it has met every record that let compaction remove an earlier one.
+            let is_due = tail.is_at_end && settled_at.is_none_or(|at| at.elapsed() >= SETTLE_EVERY);
+            if let Some(checkpoint) = unsettled.take_if(|_| is_due) {
+                let head = Head { checkpoint, offset: 0 };
+                restorer.finish(&head, since_ms).await?;
+                (since_ms, settled_at) = (since_ms.max(head.checkpoint.time_ms), Some(Instant::now()));
+                tracing::debug!("A standby has reached batch {}", head.checkpoint.txid);
+self.monitor.saw_followed(&head.checkpoint, self.store.size());
+            }
+            self.monitor.saw_standby_lag(tail.lag);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads a partition of the ledger: a range of it, or on and on.
+
+use crate::{
+    data::{Error, Result},
+    kafka::{Event, Message, Reader},
+    ledger::Tail,
+    state::WriteBatch,
+};
+use std::{
+    ffi::CString,
+    ops::Range,
+    time::{Duration, Instant},
+};
+
+const PAGE_BYTES: usize = 2 << 20;
+pub(super) const TAIL_WAIT: Duration = Duration::from_millis(200);
+
+/// The committed records in a range of offsets.
+pub(super) struct Scan {
+    pub reader: Reader,
+    /// What is left to read.
+    pub offsets: Range<i64>,
+    pub patience: Duration,
+}
+
+impl Scan {
+    /// Hands over the next few records. False once there are no more.
+    pub fn read(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<bool> {
+        let (began, start, offsets) = (Instant::now(), self.offsets.start, &mut self.offsets);
+        while offsets.start == start && !offsets.is_empty() {
+            if began.elapsed() > self.patience {
+                return Err(Error::unavailable(
+                    "can't read the ledger to its end: Kafka does not answer, or has left a transaction hanging on it. \
+                     If this lasts, look for one with `kafka-transactions.sh find-hanging`",
+                ));
+            }
+            self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
+                let is_record = matches!(message.event(), Event::Record);
+                if is_record && offsets.contains(&message.offset()) {
+                    each(message);
+                }
+                offsets.start = offsets.start.max(message.offset() + i64::from(is_record));
+            })?;
+        }
+        Ok(!offsets.is_empty())
+    }
+
+    pub fn page(&mut self) -> Result<Option<WriteBatch>> {
+        if self.offsets.is_empty() {
+            return Ok(None);
+        }
+        let mut page = WriteBatch::default();
+        while page.memory() < PAGE_BYTES && self.read(|message| add(&mut page, message))? {}
+        Ok(Some(page))
+    }
+}
+
+fn add(page: &mut WriteBatch, message: &Message<'_>) {
+    match (message.key(), message.payload()) {
+        (Some(key), Some(payload)) => page.put(key, |out| out.extend_from_slice(payload)),
+        (Some(key), None) => page.delete(key),
+        (None, _) => {}
+    }
+}
+
+/// The committed records from an offset on, as they come.
+pub(super) struct Follower {
+    pub reader: Reader,
+    pub topic: CString,
+    pub partition: i32,
+    pub next: i64,
+    pub is_at_end: bool,
+}
+
+impl Follower {
+    /// It is empty if nothing came for a while.
+    pub fn page(&mut self) -> Result<Tail> {
+        let (mut page, deadline) = (WriteBatch::default(), Instant::now() + TAIL_WAIT);
+        while page.memory() < PAGE_BYTES && Instant::now() < deadline && !(self.is_at_end && page.memory() > 0) {
+            // The call waits until it has as many as it asks for.
+            let (limit, wait) = if self.is_at_end { (1, TAIL_WAIT) } else { (usize::MAX, Duration::from_millis(5)) };
+            self.reader.read(limit, wait, |message| {
+                self.is_at_end = matches!(message.event(), Event::End);
+                if !self.is_at_end {
+                    add(&mut page, message);
+                }
+                self.next = self.next.max(message.offset() + i64::from(!self.is_at_end));
+            })?;
+        }
+        let end = self.reader.fetched_end(&self.topic, self.partition).filter(|_| !self.is_at_end);
+        Ok(Tail { page, is_at_end: self.is_at_end, lag: end.map_or(0, |end| (end - self.next).max(0).cast_unsigned()) })
+    }
+}

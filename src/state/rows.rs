@@ -1,0 +1,144 @@
+//! A chunk as bytes, for the exchange. It says its own types, since steps append columns that no field names.
+
+use super::{Reader, put_bytes, put_signed, put_unsigned};
+use crate::data::{Chunk, Column, ColumnBuilder, Decimal, Error, Origin, Result, Type, Value};
+
+const HAS_STAMPS: u8 = 1;
+const HAS_PLACES: u8 = 2;
+/// So that damaged bytes can't ask for any memory.
+const MAX_ROWS: usize = 1 << 24;
+
+pub(crate) fn encode(out: &mut Vec<u8>, chunk: &Chunk) -> Result<()> {
+    let (rows, stamps, origin) = (0..chunk.len(), chunk.stamps(), chunk.origin());
+    out.push(stamps.as_ref().map_or(0, |_| HAS_STAMPS) | origin.map_or(0, |_| HAS_PLACES));
+    put_unsigned(out, chunk.len() as u64);
+    put_unsigned(out, chunk.columns.len() as u64);
+    for array in &chunk.columns {
+        let ty = Type::holding(array.data_type()).ok_or_else(|| Error::failed("a column has no type of Tine's"))?;
+        put_bytes(out, ty.to_string().as_bytes());
+        let column = Column::new(array, &ty);
+        rows.clone().for_each(|row| put_value(out, &column.get(row)));
+    }
+    if let Some(stamps) = stamps {
+        put_series(out, rows.clone().map(|row| stamps.get(row).time));
+        put_series(out, rows.clone().map(|row| stamps.get(row).mark));
+    }
+    if let Some(Origin { source, partition }) = origin {
+        put_bytes(out, source.as_bytes());
+        put_signed(out, partition.unwrap_or(-1).into());
+        put_series(out, rows.filter_map(|row| Some(chunk.place(row)?.offset)));
+    }
+    Ok(())
+}
+
+pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Chunk> {
+    let (flags, rows, width): (_, usize, usize) = (reader.byte()?, reader.unsigned()?, reader.unsigned()?);
+    if rows > MAX_ROWS {
+        return Err(Reader::damaged());
+    }
+    let mut columns = Vec::new();
+    for _ in 0..width {
+        let ty: Type = text(reader)?.parse().map_err(|_| Reader::damaged())?;
+        let mut column = ColumnBuilder::new(&ty, rows.min(reader.0.len()));
+        (0..rows).try_for_each(|_| column.push(&value(reader, &ty)?))?;
+        columns.push(column.finish()?);
+    }
+    let mut chunk = Chunk::new(columns, rows);
+    if flags & HAS_STAMPS != 0 {
+        chunk = chunk.stamped(series(reader, rows)?, series(reader, rows)?);
+    }
+    if flags & HAS_PLACES != 0 {
+        let (source, partition) = (text(reader)?.into(), i32::try_from(reader.signed()?).ok());
+        chunk =
+            chunk.placed(Origin { source, partition: partition.filter(|&number| number >= 0) }, series(reader, rows)?);
+    }
+    Ok(chunk)
+}
+
+fn put_value(out: &mut Vec<u8>, value: &Value<'_>) {
+    out.push((!matches!(value, Value::Null)).into());
+    match value {
+        Value::Null => {}
+        Value::Bool(value) => out.push((*value).into()),
+        Value::Int(number) | Value::Timestamp(number) => put_signed(out, (*number).into()),
+        Value::Date(days) => put_signed(out, (*days).into()),
+        Value::Decimal(number) => put_signed(out, number.units),
+        Value::Float(number) => out.extend_from_slice(&number.to_be_bytes()),
+        Value::String(text) | Value::Json(text) => put_bytes(out, text.as_bytes()),
+        Value::Bytes(bytes) => put_bytes(out, bytes),
+        Value::List(items) => {
+            put_unsigned(out, items.len() as u64);
+            items.iter().for_each(|item| put_value(out, item));
+        }
+    }
+}
+
+fn value<'a>(reader: &mut Reader<'a>, ty: &Type) -> Result<Value<'a>> {
+    if reader.byte()? == 0 {
+        return Ok(Value::Null);
+    }
+    Ok(match ty {
+        Type::Bool => Value::Bool(reader.byte()? != 0),
+        Type::Int => Value::Int(reader.time()?),
+        Type::Timestamp => Value::Timestamp(reader.time()?),
+        Type::Date => Value::Date(reader.signed()?.try_into().map_err(|_| Reader::damaged())?),
+        Type::Decimal(_, scale) => Value::Decimal(Decimal { units: reader.signed()?, scale: *scale }),
+        Type::Float => Value::Float(f64::from_be_bytes(reader.array()?)),
+        Type::String => Value::String(text(reader)?.into()),
+        Type::Json => Value::Json(text(reader)?.into()),
+        Type::Bytes => Value::Bytes(reader.bytes()?.into()),
+        Type::List(item) => {
+            Value::List((0..reader.unsigned::<usize>()?).map(|_| value(reader, item)).collect::<Result<_>>()?)
+        }
+    })
+}
+
+fn text<'a>(reader: &mut Reader<'a>) -> Result<&'a str> {
+    std::str::from_utf8(reader.bytes()?).map_err(|_| Reader::damaged())
+}
+
+/// Each number as its distance from the one before.
+fn put_series(out: &mut Vec<u8>, numbers: impl Iterator<Item = i64>) {
+    let mut last = 0_i64;
+    numbers.for_each(|number| put_signed(out, number.wrapping_sub(std::mem::replace(&mut last, number)).into()));
+}
+
+fn series(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>> {
+    let mut last = 0_i64;
+    let next = |_| {
+        last = last.wrapping_add(reader.time()?);
+        Ok(last)
+    };
+    (0..count).map(next).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::data::{ChunkBuilder, Fields};
+
+    const GOLDEN: &[u8] =
+        b"\x03\x02\x04\x06string\x01\x01a\0\x05float\x01\x80\0\0\0\0\0\0\0\0\x0cdecimal(4,2)\x01\x05\0\
+        \x09list<int>\x01\x02\x01\x02\0\0\x0a\x04\x01\0\x01t\x04\x0e\x02";
+
+    /// Golden: users' exchange topics hold these.
+    #[test]
+    fn stored_bytes() {
+        let fields = Fields::unnamed(["string", "float", "decimal(4,2)", "list<int>"].map(|ty| ty.parse().unwrap()));
+        let (mut rows, list) = (ChunkBuilder::new(&fields, 2), Value::List(vec![Value::Int(1), Value::Null]));
+        rows.push(&["a".into(), Value::Float(-0.0), Value::Decimal(Decimal { units: -3, scale: 2 }), list]).unwrap();
+        rows.push(&[const { Value::Null }; 4]).unwrap();
+        let origin = Origin { source: "t".into(), partition: Some(2) };
+        let chunk = rows.finish().unwrap().stamped(vec![5, 7], vec![-1, -1]).placed(origin, vec![7, 8]);
+        for chunk in [chunk, decode(&mut Reader(GOLDEN)).unwrap()] {
+            let mut bytes = Vec::new();
+            encode(&mut bytes, &chunk).unwrap();
+            assert_eq!(bytes.escape_ascii().to_string(), GOLDEN.escape_ascii().to_string());
+        }
+    }
+
+    #[test]
+    fn fuzz_chunks() {
+        crate::data::fuzz(&[GOLDEN], |bytes| decode(&mut Reader(bytes)).is_ok());
+    }
+}
