@@ -21,7 +21,12 @@ pub fn shards() -> Json {
     };
     let pairs: Vec<_> = (0..runs()).map(|_| [1, 4].map(cpu)).collect();
     let [one, four] = [0, 1].map(|index| Spread::of(pairs.iter().map(|pair| pair[index])));
-    println!("  CPU-seconds: {:.2} on one shard, {:.2} on four, which is {:.2} times that", one.median, four.median, four.median / one.median);
+    println!(
+        "  CPU-seconds: {:.2} on one shard, {:.2} on four, which is {:.2} times that",
+        one.median,
+        four.median,
+        four.median / one.median
+    );
     json!({"cpu_seconds_on_one": one, "cpu_seconds_on_four": four})
 }
 
@@ -51,6 +56,9 @@ pub fn failover() -> Json {
         owner = standby;
     }
     let [terminated, killed] = times.map(Spread::of);
-    println!("  The standby commits {:.2} s after a SIGTERM, and {:.2} s after a kill -9", terminated.median, killed.median);
+    println!(
+        "  The standby commits {:.2} s after a SIGTERM, and {:.2} s after a kill -9",
+        terminated.median, killed.median
+    );
     json!({"seconds_after_sigterm": terminated, "seconds_after_kill": killed})
 }

@@ -50,8 +50,8 @@ const PARTS: [Part; 21] = [
     ("window", scaling::window_cells),
     ("recovery", recovery::run),
     ("shards", cluster::shards),
-("failover", cluster::failover),
-("queries", queries::run),
+    ("failover", cluster::failover),
+    ("queries", queries::run),
     ("hot_loops", hot_loops::run),
 ];
 

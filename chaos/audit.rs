@@ -46,7 +46,7 @@ pub struct Auditor(mpsc::Sender<()>, JoinHandle<[u64; 2]>);
 
 impl Auditor {
     /// Shards commit independently, so only the answers of a job with one shard are always balanced.
-pub fn start(addresses: [String; 2], is_balanced: bool) -> Self {
+    pub fn start(addresses: [String; 2], is_balanced: bool) -> Self {
         let (stop, stopped) = mpsc::channel();
         let asking = std::thread::spawn(move || {
             let accounts = (0..ACCOUNTS).map(|account| format!("a{account}")).collect::<Vec<_>>().join(",");
@@ -55,7 +55,10 @@ pub fn start(addresses: [String; 2], is_balanced: bool) -> Self {
                 if let Some((txid, balances)) = balances(address) {
                     let (legs, cents) = totals(&balances);
                     assert!(!is_balanced || (legs % 2, cents) == (0, 0), "batch {txid} is unbalanced");
-                    assert!(!is_balanced || *legs_of_batch.entry(txid).or_insert(legs) == legs, "there were two batches {txid}");
+                    assert!(
+                        !is_balanced || *legs_of_batch.entry(txid).or_insert(legs) == legs,
+                        "there were two batches {txid}"
+                    );
                     answers[0] += 1;
                 }
                 if let Some(answer) = ask(address, "/drpc/total", Some(&accounts)) {
@@ -104,8 +107,10 @@ pub fn check_output(job: &Job, books: &Books) {
     let field = |line: &str, name: &str| serde_json::from_str::<Value>(line).unwrap()[name].take();
     let id = |line: &str| field(line, "id").as_u64().unwrap();
     check_each_once("the topic of transfers", read("posted").map(|line| id(&line)), books.transfers);
-    if job.shards == 1 { let file = std::fs::read_to_string(job.folder.join("posted.jsonl")).unwrap();
-    check_each_once("the file of transfers", file.lines().map(id), books.transfers); }
+    if job.shards == 1 {
+        let file = std::fs::read_to_string(job.folder.join("posted.jsonl")).unwrap();
+        check_each_once("the file of transfers", file.lines().map(id), books.transfers);
+    }
     let payloads = read("dead").map(|line| field(&line, "payload").as_str().unwrap().parse().unwrap());
     check_each_once("the topic of dead letters", payloads, books.bad_records);
 

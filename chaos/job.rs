@@ -91,7 +91,9 @@ impl Job {
     pub fn new(mode: &'static str, index: u16, proxy: Proxy) -> Self {
         let folder = PathBuf::from(std::env::var("CHAOS_DIR").expect("run this with `make chaos`")).join(mode);
         let (shards, topology) = match (mode, include_str!("bank.yaml")) {
-            ("shards", topology) => (4, topology.replace("      - file: {path: posted.jsonl}\n", "").replace("${MODE}", "opaque")),
+            ("shards", topology) => {
+                (4, topology.replace("      - file: {path: posted.jsonl}\n", "").replace("${MODE}", "opaque"))
+            }
             (_, topology) => (1, topology.to_owned()),
         };
         std::fs::write(folder.join("bank.yaml"), format!("shards: {shards}\n{topology}")).unwrap();
@@ -127,7 +129,14 @@ impl Job {
             if daemon.process.is_none() {
                 let log = File::options().create(true).append(true).open(daemon.disk.with_extension("log")).unwrap();
                 let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
-                command.args(["run", "bank.yaml", "--memory", &format!("{}MiB", 24 * self.shards), "--failover-timeout", "4s"]);
+                command.args([
+                    "run",
+                    "bank.yaml",
+                    "--memory",
+                    &format!("{}MiB", 24 * self.shards),
+                    "--failover-timeout",
+                    "4s",
+                ]);
                 command.args(["--transaction-timeout", &format!("{}s", TRANSACTION_TIMEOUT.as_secs())]);
                 command.args(["--listen", &daemon.address, "--brokers", &self.proxy.brokers()]);
                 command.env("JOB", &self.name).env("MODE", self.mode).env("TINE_KAFKA_CLIENT_ID", &self.name);

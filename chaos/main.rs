@@ -25,10 +25,11 @@ fn setting(name: &str, default: u64) -> u64 {
 fn main() {
     let (faults, seed, proxy) = (setting("FAULTS", 200), setting("SEED", 1), Proxy::start());
     let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
-    let runs = [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
-        let proxy = proxy.clone();
-        std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 3 * seed + u64::from(index)))
-    });
+    let runs =
+        [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
+            let proxy = proxy.clone();
+            std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 3 * seed + u64::from(index)))
+        });
     let reports: Vec<_> = runs.collect::<Vec<_>>().into_iter().map(|run| run.join()).collect();
     reports.iter().flatten().for_each(|report| println!("\n{report}"));
     assert!(reports.iter().all(Result::is_ok), "chaos found a fault");
@@ -36,7 +37,8 @@ fn main() {
 
 fn run(mut job: Job, faults: u64, seed: u64) -> String {
     let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), BTreeMap::<Fault, u64>::new());
-    let (customers, auditor) = (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses(), job.shards == 1));
+    let (customers, auditor) =
+        (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses(), job.shards == 1));
     let is_chosen = |fault: &Fault| std::env::var("FAULT").map_or(true, |name| name == format!("{fault:?}"));
     job.wait_for_progress();
     for (number, fault) in (1..=faults).zip(Fault::deck(random.fork()).filter(is_chosen)) {

@@ -37,6 +37,7 @@ fn every_type_and_any_name_or_text_arrives_as_it_is() {
 #[test]
 fn a_keys_last_row_wins_and_null_is_a_key() {
     let postgres = Postgres::start(24_201);
+    postgres.sql("CREATE PUBLICATION everything FOR ALL TABLES");
     let project = job(&postgres, "{k: string, v: int}", "key: [k], delete_when: v = 0");
     feed(
         &project,
@@ -102,7 +103,9 @@ fn rows_that_it_can_never_take_follow_on_error_and_one_that_a_constraint_refuses
     project.write("in2", (1..100).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>());
     project.tine("run job.yaml").fails(1, &["the row `13\\t", "t_n_check", "`on_refusal: set_aside`"]);
     assert_eq!(postgres.sql("SELECT count(*) FROM t"), "1");
-    project.edit("table: t,", "table: t, on_refusal: set_aside");
+    project.edit("table: t,", "table: public.t,");
+    project.tine("run job.yaml").fails(2, &["has yet to take batch"]);
+    project.edit("table: public.t,", "table: t, on_refusal: set_aside");
     project.tine("run job.yaml").succeeds();
     assert_eq!(postgres.sql("SELECT (SELECT count(*) FROM t), left(copy_line, 2) FROM tine_refused"), "99|13");
 }

@@ -1,14 +1,15 @@
 //! Several shards, on one daemon and on several.
 
-use crate::{
-    
-    support::{Daemon, Payments, Postgres, Project, eventually, json, kafka},
-};
+use crate::support::{Daemon, Payments, Postgres, Project, eventually, json, kafka};
 use nix::sys::signal::Signal;
 use std::collections::BTreeMap;
 
 fn sharded(shards: u32) -> Payments {
-    let job = Payments::new("opaque");
+    sharded_in("opaque", shards)
+}
+
+fn sharded_in(mode: &str, shards: u32) -> Payments {
+    let job = Payments::new(mode);
     let query = "queries: {total: {steps: [{state_query: {state: totals, key: [args]}}, {project: [count]}]}}";
     job.project.edit("interval: 20ms}", &format!("interval: 50ms}}\nshards: {shards}\n{query}"));
     job
@@ -224,7 +225,7 @@ fn an_edit_of_the_rows_that_cross_and_a_reset_need_a_drain() {
     job.check("");
 
     job.project.write("old.yaml", old);
-    job.project.edit("count: count(*)", "count: count(*)\n            most: max(amount)");
+    job.project.edit("count: count(*)", "count: count(*)\n            kinds: count(distinct amount)");
     job.project.tine("run job.yaml").fails(2, &["input 1 of the state `totals`", "`tine reshard` with `--to 2`"]);
     job.project.tine("reset old.yaml --state totals --yes").fails(2, &["`tine reshard` with `--to 2`"]);
     assert!(job.project.tine("reshard old.yaml --to 2").succeeds().contains("keeps `shards: 2`"));
@@ -233,6 +234,52 @@ fn an_edit_of_the_rows_that_cross_and_a_reset_need_a_drain() {
     job.project.tine("reset job.yaml --all --yes").succeeds();
     job.project.tine("run old.yaml --until-idle").succeeds();
     assert_eq!(job.project.tine("state dump old.yaml totals").succeeds(), job.expected());
+}
+
+#[test]
+fn a_new_field_and_a_new_state_roll_out_one_daemon_at_a_time() {
+    let mut job = sharded(4);
+    let feed = job.feed();
+    let start = |name: &str| job.project.start(&format!("--data-dir {name}"));
+    let (mut a, mut b) = (start("a"), start("b"));
+    share_out(4, vec![&mut a, &mut b]);
+    job.project.edit("count: count(*)", "most: max(amount)\n            count: count(*)");
+    job.project.edit(
+        "streams:",
+        "streams:\n  all: {from: payments, steps: [{persistent_aggregate: {state: all, fields: {n: count(*)}}}]}",
+    );
+    a.end_with(Signal::SIGTERM).succeeds();
+    let mut a = start("a");
+    b.wait_for("Give this daemon the edited topology");
+    b.end_with(Signal::SIGTERM).succeeds();
+    let mut b = start("b");
+    share_out(4, vec![&mut a, &mut b]);
+    job.finish(feed);
+    let counts = |answer: serde_json::Value| -> Option<Vec<_>> {
+        answer["rows"].as_array()?.iter().map(|row| row["count"].as_u64()).collect()
+    };
+    let expected = Some(job.totals.values().map(|(count, _)| *count).collect());
+    eventually("every payment", || (counts(json(a.get("/v1/state/totals").1)) == expected).then_some(()));
+}
+
+#[test]
+fn a_reshard_replays_a_recorded_batch_and_an_old_exchange_is_refused() {
+    let mut job = sharded_in("transactional", 1);
+    let feed = job.feed();
+    for (from, to) in [(1, 3), (3, 2)] {
+        let mut daemon = job.project.start("");
+        share_out(from, vec![&mut daemon]);
+        daemon.catch_up();
+        daemon.wait_for("Recorded the input");
+        drop(daemon);
+        job.project.tine(&format!("reshard job.yaml --to {to}")).succeeds();
+        job.project.edit(&format!("shards: {from}"), &format!("shards: {to}"));
+    }
+    job.finish(feed);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.check("");
+    kafka::delete_topic(&format!("{}-tine-ledger", job.name));
+    job.project.tine("run job.yaml --data-dir new").fails(2, &["whose ledger is gone"]);
 }
 
 #[test]
@@ -256,7 +303,7 @@ fn what_can_not_run_on_several_shards_is_refused() {
     for (spout, stream, cause) in [
         ("{file: {path: in}, fields: {k: int}}", "{from: a, to: stdout}", "a spout that ends"),
         (topic, "{from: a, to: {file: {path: out}}}", "Write to Kafka or Postgres"),
-        (topic, join, "different numbers of exchanges"),
+        (topic, join, "different exchanges"),
     ] {
         let project = Project::new(&format!("name: t\nshards: 2\nspouts:\n  a: {spout}\nstreams:\n  b: {stream}"));
         project.tine("validate job.yaml").fails(2, &["job.yaml:", cause, "`shards: 1`"]);

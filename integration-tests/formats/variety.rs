@@ -131,6 +131,17 @@ fn input_past_a_limit_is_refused() {
 }
 
 #[test]
+fn csv_that_could_be_misread_is_refused() {
+    for (content, cause) in
+        [("store_id,amount,x\r1,2,3\r", "carriage return alone"), ("store_id;amount\n1;1.000", "`decimal_comma")]
+    {
+        let project = from_file("csv", FIELDS, "stdout");
+        project.write("in", content);
+        project.tine("run job.yaml").fails(1, &["file in", cause]);
+    }
+}
+
+#[test]
 fn a_json_key_may_be_written_with_escapes() {
     let project = from_file("json", "{café: int}", "stdout");
     project.write("in", "{\"caf\\u00e9\": 1}\n".repeat(3));

@@ -96,7 +96,10 @@ impl Ownership for Seat {
         loop {
             let (member, Standing { held, has_joined, refusal }) = standing.borrow_and_update().clone();
             refusal.map_or(Ok(()), Err)?;
-            if held.contains(&partition) && (group.spare != Spare::Fails || held.len() == group.shards as usize) {
+            let asking = member.clone();
+            if held.contains(&partition)
+                && (group.spare != Spare::Fails || blocking(move || asking.holds_all()).await?)
+            {
                 // After a stall, what this daemon last heard from the group may be long out of date.
                 if blocking(move || Ok(member.confirm(partition))).await? {
                     self.held.store(held.len(), Relaxed);

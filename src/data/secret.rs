@@ -18,7 +18,7 @@ impl fmt::Debug for Secret {
 pub(crate) fn hide_secrets(text: &str) -> Cow<'_, str> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         let named = r#"((?:pass\w*|secret|token)["']?\s*[:=]\s*-?)("[^"]*"?|'[^']*'?|\S+)"#;
-        Regex::new(&format!(r"(?i)(://[^:/@\s]*:)(\S*)@|{named}")).expect("the pattern is valid")
+        Regex::new(&format!(r"(?i)(://[^:/\s]*:)(\S*)@|{named}")).expect("the pattern is valid")
     });
     SECRET.replace_all(text, |found: &Captures<'_>| {
         let [lead, secret] = if found.get(1).is_some() { [&found[1], &found[2]] } else { [&found[3], &found[4]] };
@@ -42,6 +42,7 @@ mod tests {
     #[test]
     fn secrets_are_hidden_and_the_rest_is_not() {
         assert_eq!(hide_secrets("url: postgres://me:p@ss@db/x, table: t"), "url: postgres://me:****@db/x, table: t");
+        assert_eq!(hide_secrets("https://me@corp:ab@host"), "https://me@corp:**@host");
         assert_eq!(hide_secrets("host=db password=ab user=me"), "host=db password=** user=me");
         assert_eq!(hide_secrets("password: 'a b' # ${X}"), "password: ***** # ${X}");
         assert_eq!(hide_secrets("${PG_PASSWORD:-ab}"), "${PG_PASSWORD:-***");

@@ -117,15 +117,19 @@ impl<'a> Cutter<'a> {
                 // A topology of queries alone has nothing to do but stay.
                 self.pipeline.wind_down.cancelled().await;
             }
-            if self.supplies.iter().all(is_over) && self.is_drained().await? && self.is_closed {
+            if self.supplies.iter().all(is_over)
+                && self.is_drained().await?
+                && (self.is_closed || self.engine.goal == Goal::Drain)
+            {
                 break;
             }
         }
         self.wait_for_commits(0).await
     }
 
+    /// It stands still in a drain, where a timer must not send rows after the last were taken.
     fn now_ms(&self) -> i64 {
-        self.engine.clock.now_ms().max(self.time_ms)
+        if self.engine.goal == Goal::Drain { self.time_ms } else { self.engine.clock.now_ms().max(self.time_ms) }
     }
 
     /// Whether no batch is pending.
@@ -198,7 +202,10 @@ impl<'a> Cutter<'a> {
                 self.note_loading(index, &cut);
                 node.warn(false);
                 self.engine.monitor.saw_lag(&name, cut.lag);
-                (self.supplies[index], records[index]) = (cut.supply, cut.parts);
+                if self.engine.goal != Goal::Drain {
+                    self.supplies[index] = cut.supply;
+                }
+                records[index] = cut.parts;
                 self.positions.insert(name.clone(), cut.position);
             }
             if plan.is_recorded[index] {
@@ -230,9 +237,10 @@ impl<'a> Cutter<'a> {
     }
 
     fn hear_peers(&mut self) {
+        let is_caught_up = self.supplies.iter().all(|supply| matches!(supply, Supply::CaughtUp | Supply::Ended))
+            && !self.is_replaying();
         let Some(peers) = &mut self.peers else { return };
         peers.pass_watermarks(&mut self.watermarks);
-        let is_caught_up = self.supplies.iter().all(|supply| matches!(supply, Supply::CaughtUp | Supply::Ended));
         if peers.answer_round(self.loading.iter().all(Option::is_none), is_caught_up, &self.watermarks.clocks()) {
             self.loading = to_load(self.engine);
             // Only a cut that begins in the new round can answer it.

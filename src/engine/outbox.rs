@@ -3,7 +3,7 @@
 
 use super::{Committed, Engine};
 use crate::{
-    data::{ErrorKind, Result, Txid, planted},
+    data::{Error, ErrorKind, Result, Txid, planted},
     operator::Batch,
     sink::{self, Job, Lines},
     state::{Cell, Key, Reader, StateId, Update, scan_all},
@@ -73,6 +73,15 @@ impl Outbox {
             Ok(())
         };
         scan_all(&*committed.snapshot, &StateId::OUTBOX.key(&[]), 16, gather).await?;
+        for (txid, name) in found.keys().filter(|(_, name)| !engine.plan.targets.contains_key(name)) {
+            for target in engine.plan.targets.values() {
+                if target.neighbour_lacks(&job, name, *txid).await? {
+                    let cause =
+                        format!("the sink {name} is no longer in the topology, and has yet to take batch {txid}");
+                    return Err(Error::invalid(cause).advise("Undo the edit until `tine_outbox_rows` is 0"));
+                }
+            }
+        }
         let parcel = |(name, (content, keys)): (_, (Vec<u8>, _))| {
             (name, Parcel { rows: memchr::memchr_iter(b'\n', &content).count() as u64, content: content.into(), keys })
         };

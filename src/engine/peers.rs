@@ -4,14 +4,16 @@ use super::{
     Engine, Goal,
     exchange::{Announcer, Received, Receiver, Rounds},
     pipeline::Pipeline,
+    sizing::Sizer,
     watermarks::Watermarker,
 };
 use crate::{
     data::Result,
     operator::Clock,
-    spout::CutRequest,
-    state::{Exchanged, Marks},
+    spout::{CutRequest, SpoutKind},
+    state::{Checkpoint, Exchanged, Level, Marks},
 };
+use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 pub(super) struct Peers<'a> {
@@ -34,7 +36,7 @@ impl<'a> Peers<'a> {
     }
 
     /// What all shards have said of the plan's deepest level.
-    fn all_done(&self, mark: impl Fn(&crate::state::Level) -> i64) -> i64 {
+    fn all_done(&self, mark: impl Fn(&Level) -> i64) -> i64 {
         self.position().least(self.engine.plan.program.depth(), mark)
     }
 
@@ -96,6 +98,27 @@ impl<'a> Peers<'a> {
 }
 
 impl Engine {
+    /// Whether rows were sent to this shard that a checkpoint has not taken. No shard may be running.
+    pub async fn has_unread_rows(&self, checkpoint: &Checkpoint) -> Result<bool> {
+        let Some(position) = checkpoint.exchange.clone() else { return Ok(false) };
+        let (end, done) = (self.ledger.exchange_end().await?, CancellationToken::new());
+        let mut receiver = Receiver::new(&self.plan, self.ledger.inbox(position.offset).await?, position);
+        let sizer = Sizer::new(&self.plan, &self.environment.cluster);
+        done.cancel();
+        while receiver.position.offset < end {
+            let request = sizer.request(
+                checkpoint.txid,
+                SpoutKind::default(),
+                Duration::from_millis(10),
+                &CancellationToken::new(),
+            );
+            if receiver.cut(request, &done).await?.count > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The round that a shard starts when it first runs, if anything waits for one.
     pub(super) fn new_round(&self, heard: &Exchanged) -> i64 {
         let is_needed = self.goal != Goal::Run || self.plan.spouts.iter().any(|node| node.loads_first);

@@ -86,13 +86,11 @@ impl<'a> Run<'a> {
 
     /// Deals the rows from other shards to the partitions of their stages.
     fn receive(&mut self, rows: Rows) -> Result<()> {
-        for (id, chunk) in rows {
-            for crossing in self.program.crossings.iter().filter(|crossing| crossing.id == id) {
-                let mut outlet =
-                    Outlet::new(crossing.routing.clone(), crossing.side, self.inboxes[crossing.stage].len());
-                outlet.push(&chunk, 0, self.batch)?;
-                self.deliver(crossing.stage, outlet);
-            }
+        for (crossing, chunk) in rows {
+            let crossing = &self.program.crossings[crossing];
+            let mut outlet = Outlet::new(crossing.routing.clone(), crossing.side, self.inboxes[crossing.stage].len());
+            outlet.push(&chunk, 0, self.batch)?;
+            self.deliver(crossing.stage, outlet);
         }
         Ok(())
     }
@@ -103,13 +101,14 @@ impl<'a> Run<'a> {
     }
 
     /// Adds an outlet's rows to the parcels.
-    fn send(&mut self, crossing: u64, outlet: Outlet) -> Result<()> {
+    fn send(&mut self, crossing: usize, outlet: Outlet) -> Result<()> {
+        let crossing = &self.program.crossings[crossing];
         for (shard, chunk) in
             (0..).zip(outlet.chunks).flat_map(|(shard, chunks)| chunks.into_iter().map(move |chunk| (shard, chunk)))
         {
             let body = self.effects.parcels.entry(shard).or_default();
             let before = body.len();
-            exchange::add_rows(body, crossing, &chunk)?;
+            exchange::add_rows(body, crossing.id, crossing.parts(), &chunk)?;
             self.batch.memory.shrink(chunk.memory());
             self.batch.memory.grow(body.len() - before)?;
         }

@@ -36,20 +36,23 @@ impl Engine {
     }
 
     async fn follow_until_failure(&self, description: &Description, end: &CancellationToken) -> Result<()> {
-        let stored = Stored::read(&*self.store).await?;
+        let (stored, began_ms, began) = (Stored::read(&*self.store).await?, self.clock.now_ms(), Instant::now());
         let Some(head) = end.run_until_cancelled(self.ledger.head(End::Stable)).await.transpose()?.flatten() else {
             return Ok(());
         };
         let (store, report) = (&*self.store, &|news: String| tracing::info!("As a standby: {news}"));
         let restorer = Restorer { store, ledger: &*self.ledger, description, clock: &*self.clock, report };
         let mut since_ms = match restorer.restore(&stored, &head).await? {
-            Restored::Settled { .. } => head.checkpoint.time_ms,
+            Restored::Settled { .. } => began_ms,
             Restored::Replayed { since_ms } => since_ms,
         };
         let (mut pages, mut settled_at) = (self.ledger.tail(head.offset).await?, None::<Instant>);
         // The checkpoint that the last record was, unless it is in the store.
         let mut unsettled = Some(head.checkpoint);
-        while let Some(Some(tail)) = end.run_until_cancelled(pages.try_next()).await.transpose()? {
+        // It starts again now and then, to learn that an idle ledger has not moved and its broker is not merely silent.
+        while began.elapsed() < description.keeps_deletes / 8
+            && let Some(Some(tail)) = end.run_until_cancelled(pages.try_next()).await.transpose()?
+        {
             if tail.page.iter().any(|(key, _)| !StateId::JOURNAL.owns(key)) {
                 journal::replay(store, &tail.page).await?;
             }
@@ -63,7 +66,7 @@ impl Engine {
                 restorer.finish(&head, since_ms).await?;
                 (since_ms, settled_at) = (since_ms.max(head.checkpoint.time_ms), Some(Instant::now()));
                 tracing::debug!("A standby has reached batch {}", head.checkpoint.txid);
-self.monitor.saw_followed(&head.checkpoint, self.store.size());
+                self.monitor.saw_followed(&head.checkpoint, self.store.size());
             }
             self.monitor.saw_standby_lag(tail.lag);
         }

@@ -11,6 +11,7 @@ use jiter::{Jiter, Peek};
 
 /// What Debezium sends for a large value that an update left as it was.
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
+const UNAVAILABLE_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 
 /// How Kafka Connect's schema says that a column is written.
 #[derive(Clone, Copy)]
@@ -84,8 +85,8 @@ fn guess(value: &Raw<'_>, slot: &Slot) -> Result<Coding, String> {
     Ok(match (&slot.ty, value.text()) {
         (Type::Date, _) => Coding::Days,
         (Type::Decimal(_, scale), Some(text)) if STANDARD.decode(text).is_ok() => {
-            if *scale == 0 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-                let cure = "Declare it as `int` if it is digits. Otherwise have Kafka Connect send its schemas";
+            if text.bytes().all(|byte| byte.is_ascii_digit()) {
+                let cure = "Declare it as `int` or `string` if it is digits, or have Kafka Connect send its schemas";
                 return Err(format!("{} may be digits or base64. {cure}", excerpt(text)));
             }
             Coding::Decimal((*scale).into())
@@ -94,11 +95,19 @@ fn guess(value: &Raw<'_>, slot: &Slot) -> Result<Coding, String> {
     })
 }
 
+fn is_left_out(value: &Raw<'_>) -> bool {
+    match value {
+        Raw::List(items) => matches!(&items[..], [only] if is_left_out(only)),
+        Raw::Value(Value::Bytes(bytes)) => **bytes == *UNAVAILABLE.as_bytes(),
+        _ => matches!(value.text(), Some(UNAVAILABLE | UNAVAILABLE_BASE64)),
+    }
+}
+
 fn decode(value: &Raw<'_>, coding: Coding) -> Result<Option<Raw<'static>>, String> {
+    if is_left_out(value) {
+        return Err("the change leaves this large value out. Set the table's REPLICA IDENTITY to FULL".to_owned());
+    }
     Ok(match (coding, value.text(), value.int()) {
-        (_, Some(UNAVAILABLE), _) => {
-            return Err("the change leaves this large value out. Set the table's REPLICA IDENTITY to FULL".to_owned());
-        }
         (Coding::Decimal(scale), Some(text), _) => {
             let bytes = STANDARD.decode(text).map_err(|_| format!("{} is not base64", excerpt(text)))?;
             Some(Raw::Value(Value::Decimal(unscaled(&bytes, scale)?)))

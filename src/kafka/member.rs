@@ -88,6 +88,13 @@ impl Member {
         list.iter().flat_map(TopicPartitionList::elements).map(|element| element.partition()).collect()
     }
 
+    /// Whether no other member has a partition.
+    pub fn holds_all(&self) -> Result<bool> {
+        let metadata = self.consumer.fetch_metadata(Some(&self.topic), Duration::from_secs(10));
+        let metadata = metadata.map_err(|cause| classify("look up the ledger topic", &cause))?;
+        Ok(metadata.topics().iter().all(|topic| topic.partitions().len() == self.held().len()))
+    }
+
     /// Asks the broker. It takes a commit only from a member of the group's current generation.
     pub fn confirm(&self, partition: i32) -> bool {
         let mut list = TopicPartitionList::new();

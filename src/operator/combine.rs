@@ -1,11 +1,14 @@
 //! The first half of an aggregate: folds a partition's rows into one partial result a key, before the repartition.
 
-use super::{Feed, GroupStamps, Held, Operator, Output, Totals};
+use super::{Aggregation, Feed, GroupStamps, Held, Operator, Output, Totals};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Fields, Result, Type, Value},
+    data::{Chunk, ColumnBuilder, Fields, Result, Type, Value},
+    state::{Reader, put_bytes},
 };
+use arrow::array::AsArray;
 use async_trait::async_trait;
+use std::sync::Arc;
 
 pub(crate) struct Combine {
     totals: Totals,
@@ -23,6 +26,30 @@ impl Combine {
     pub fn fields() -> Fields {
         Fields::unnamed([Type::Bytes, Type::Bytes])
     }
+
+    /// Fits partial results from before an edit. `sources` says where they have each member's part. Others start empty.
+    pub fn refit(aggregation: &Arc<Aggregation>, sources: &[Option<usize>], mut chunk: Chunk) -> Result<Chunk> {
+        let (mut totals, mut nothing, mut saved) = (Totals::new(aggregation), Vec::new(), Vec::new());
+        totals.resize(1);
+        totals.save(0, &mut nothing);
+        let (empty, mut column) = (parts(&nothing)?, ColumnBuilder::new(&Type::Bytes, chunk.len()));
+        for old in chunk.columns[1].as_binary::<i32>() {
+            let old = parts(old.unwrap_or_default())?;
+            saved.clear();
+            sources
+                .iter()
+                .zip(&empty)
+                .for_each(|(source, empty)| put_bytes(&mut saved, source.and_then(|at| old.get(at)).unwrap_or(empty)));
+            column.push(&Value::Bytes(saved[..].into()))?;
+        }
+        chunk.columns[1] = column.finish()?;
+        Ok(chunk)
+    }
+}
+
+fn parts(saved: &[u8]) -> Result<Vec<&[u8]>> {
+    let mut reader = Reader(saved);
+    std::iter::from_fn(|| (!reader.is_empty()).then(|| reader.bytes())).collect()
 }
 
 #[async_trait]

@@ -4,10 +4,14 @@
 
 use super::{Program, Stage};
 use crate::{
-    data::{Error, Result},
-    operator::{Routing, Timed},
-    topology::{Graph, LedgerKind, NodeKind},
+    data::{Chunk, Error, Result},
+    operator::{Aggregation, Combine, Feed, Routing, Timed},
+    topology::{Graph, LedgerKind, Node, NodeKind},
 };
+use std::{collections::BTreeSet, sync::Arc};
+
+/// Merges multiply the ways through a topology, and all that matters of so many is that they differ.
+const MAX_WAYS: usize = 64;
 
 /// One input of a stage that gets its rows from the exchange.
 pub(crate) struct Crossing {
@@ -18,6 +22,7 @@ pub(crate) struct Crossing {
     pub stage: usize,
     pub side: usize,
     pub routing: Routing,
+    combined: Option<(Arc<Aggregation>, Vec<u64>)>,
 }
 
 impl Crossing {
@@ -37,10 +42,40 @@ impl Crossing {
         let place = state.map_or("a repartition".to_owned(), |state| format!("the state `{state}`"));
         let count = earlier.iter().filter(|other| other.name.ends_with(&place)).count();
         let name = format!("input {} of {place}", count + 1);
-        let content = format!("{name}: [{}] {}", graph.nodes[node.inputs[side]].fields, node.carries);
-        // 53 bits, so that any JSON tool shows it exactly.
-        Self { id: xxhash_rust::xxh3::xxh3_64(content.as_bytes()) >> 11, name, stage, side, routing }
+        let (mut content, mut combined) = (format!("{name}: [{}]", graph.nodes[node.inputs[side]].fields), None);
+        if let Some((aggregation, feed)) = &node.carries {
+            let members =
+                aggregation.members.iter().map(|member| format!("{}: {}", member.names.join(", "), member.call));
+            if *feed == Feed::Partials && state.is_some() {
+                combined = Some((aggregation.clone(), members.map(|member| hash(&member)).collect()));
+            } else {
+                content.extend(members.chain([aggregation.fields.to_string()]));
+            }
+        }
+        Self { id: hash(&content), name, stage, side, routing, combined }
     }
+
+    /// The ids of the aggregates whose partial results cross here, where an edit may add to them.
+    pub fn parts(&self) -> &[u64] {
+        self.combined.as_ref().map_or(&[], |(_, parts)| parts)
+    }
+
+    /// Rows that a shard sent with these parts, as this plan takes them. `None` if the sender's topology is newer.
+    pub fn fit(&self, parts: &[u64], chunk: Chunk) -> Result<Option<Chunk>> {
+        match &self.combined {
+            _ if parts == self.parts() => Ok(Some(chunk)),
+            Some((aggregation, ours)) if parts.iter().all(|part| ours.contains(part)) => {
+                let sources: Vec<_> = ours.iter().map(|our| parts.iter().position(|part| part == our)).collect();
+                Combine::refit(aggregation, &sources, chunk).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// 53 bits, so that any JSON tool shows it exactly.
+fn hash(text: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes()) >> 11
 }
 
 /// The routing by which a node's input goes to other shards, if it does.
@@ -68,27 +103,47 @@ pub(super) fn check(graph: &Graph, ledger: LedgerKind) -> Result<()> {
     if ledger == LedgerKind::Local {
         return Err(refuse("the local ledger", "Set `ledger: kafka`").about("shards"));
     }
-    // For each node, the fewest and the most exchanges that its rows have crossed.
-    let mut crossed = Vec::<(usize, usize)>::new();
+    // For each node, the ways by which rows reach it: the nodes at which they have crossed, in order.
+    let mut ways = Vec::<BTreeSet<Vec<usize>>>::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        let inputs = || node.inputs.iter().map(|&input| crossed[input]);
-        let (least, most) = inputs().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default();
-        let crosses = usize::from(node.query.is_none() && across(&node.kind, 0).is_some());
+        let mut own: BTreeSet<Vec<usize>> =
+            node.inputs.iter().flat_map(|&input| ways[input].clone()).take(MAX_WAYS).collect();
+        own.extend(node.inputs.is_empty().then(Vec::new));
         if let NodeKind::Step(step) = &node.kind
             && step.access.store.is_some()
         {
-            return Err(refuse("a state of your own, whose txids are those of one shard,", "Use one of Tine's")
-                .within(&step.rejects.step));
+            let what = "a state of your own, whose txids are those of one shard,";
+            return Err(refuse(what, "Use one of Tine's").within(&step.rejects.step));
         }
-        if let Some(NodeKind::Step(join)) = graph.nodes.get(index + 1).map(|next| &next.kind)
-            && (crosses == 1 && node.inputs.len() > 1 && least != most && join.access.timers.is_none())
-        {
-            let what = "a join within a batch, whose inputs have crossed different numbers of exchanges and so share no batch,";
-            return Err(refuse(what, "Join `within` a time").within(&join.rejects.step).about("join"));
+        if node.query.is_none() && across(&node.kind, 0).is_some() {
+            if let Some(NodeKind::Step(join)) = graph.nodes.get(index + 1).map(|next| &next.kind)
+                && (node.inputs.len() > 1 && join.access.timers.is_none() && own.len() > 1)
+                && !are_keyed_alike(graph, node, &ways)
+            {
+                let what =
+                    "a join within a batch, whose inputs have crossed different exchanges and so share no batch,";
+                return Err(refuse(what, "Join `within` a time").within(&join.rejects.step).about("join"));
+            }
+            own = own.into_iter().map(|way| [way, vec![index]].concat()).collect();
         }
-        crossed.push((least + crosses, most + crosses));
+        ways.push(own);
     }
     Ok(())
+}
+
+/// Whether each input of a join has crossed once, and by the join's key. Rows that match then stayed in one parcel.
+fn are_keyed_alike(graph: &Graph, join: &Node, ways: &[BTreeSet<Vec<usize>>]) -> bool {
+    let key = |node: &Node, side: usize| match (across(&node.kind, side)?, &node.carries) {
+        (_, Some((aggregation, _))) => Some(aggregation.key.to_vec()),
+        (Routing::Keys(key, _), _) => Some(key.to_vec()),
+        (Routing::Lookup(plan, _), _) => {
+            Some(plan.key_columns.iter().map(|&column| plan.input[column].clone()).collect())
+        }
+        _ => None,
+    };
+    let is_by_key =
+        |side: usize, way: &[usize]| matches!(way, [only] if key(&graph.nodes[*only], 0) == key(join, side));
+    join.inputs.iter().enumerate().all(|(side, &input)| ways[input].iter().all(|way| is_by_key(side, way)))
 }
 
 /// A name for each clock of a level, by which shards tell each other of it. With no timers, none is needed.

@@ -40,8 +40,8 @@ pub(crate) struct Edge {
     /// Which of that stage's inputs this is.
     pub side: usize,
     pub routing: Routing,
-    /// The id of its [`Crossing`], if its rows go through the exchange.
-    pub crossing: Option<u64>,
+    /// An index into [`Program::crossings`], if its rows go through the exchange.
+    pub crossing: Option<usize>,
 }
 
 impl Stage {
@@ -71,12 +71,7 @@ pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize
                 let crossing =
                     across(side).map(|by| Crossing::new(graph, index, (stage, side), by.clone(), &crossings));
                 let (from, routing) = (&mut stages[stage_of[input]], across(side).cloned().unwrap_or(routing));
-                from.outlets.push(Edge {
-                    stage,
-                    side,
-                    routing,
-                    crossing: crossing.as_ref().map(|crossing| crossing.id),
-                });
+                from.outlets.push(Edge { stage, side, routing, crossing: crossing.as_ref().map(|_| crossings.len()) });
                 level = level.max(from.level + usize::from(crossing.is_some()));
                 crossings.extend(crossing);
             }

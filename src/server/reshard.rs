@@ -56,9 +56,13 @@ impl Daemon {
             heads.push(patiently(async || ledger.for_shard(shard).head(End::True).await).await?);
         }
         for (engine, head) in old.iter().zip(&heads) {
-            let is_its = |Head { checkpoint, .. }: &Head, stored: &Stored| matches!(stored, Stored::Settled(last) if last.is_same_batch(checkpoint));
-            let stored = Stored::read(&*engine.store).await?;
-            if !head.as_ref().is_some_and(|head| is_its(head, &stored)) {
+            let is_drained = match (Stored::read(&*engine.store).await?, head) {
+                (Stored::Settled(last), Some(Head { checkpoint, .. })) => {
+                    last.is_same_batch(checkpoint) && !engine.has_unread_rows(checkpoint).await?
+                }
+                _ => false,
+            };
+            if !is_drained {
                 return Err(Error::failed("a shard did not stay where its drain had left it"));
             }
         }

@@ -27,6 +27,11 @@ pub(crate) trait Target: Send + Sync {
     /// Fails if it could not take a batch. It is called before one is committed.
     async fn prepare(&self, job: &Job, committed: Txid) -> Result<()>;
 
+    /// Whether it can tell that a target of another name has not taken a batch.
+    async fn neighbour_lacks(&self, _job: &Job, _name: &str, _txid: Txid) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Takes the batch only if the txid that it has recorded is lower, and records this one in the same atomic step.
     async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()>;
 }

@@ -155,14 +155,16 @@ impl Tip<'_> {
             let aggregation = aggregation.clone();
             self.add(Combine::fields(), Default::default(), move |_| Ok(Combine::new(Totals::new(&aggregation))))?;
         }
+        let feed = if combines { Feed::Partials } else { Feed::Rows };
         self.repartition_for(
             aggregation,
+            feed,
             match aggregation.key.len() {
                 0 => keyless,
                 _ if combines => Routing::EncodedKey,
                 length => Routing::Keys(aggregation.key.clone(), (0..length).collect()),
             },
         )?;
-        Ok(if combines { Feed::Partials } else { Feed::Rows })
+        Ok(feed)
     }
 }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     data::{Error, Fields, Result},
     format::Decoder,
-    operator::{Rejects, Routing, StateDef, Step},
+    operator::{Aggregation, Feed, Rejects, Routing, StateDef, Step},
     sink::SinkWriter,
     spout::{SpoutFactory, SpoutTime},
 };
@@ -59,7 +59,7 @@ pub(crate) struct Node {
     pub is_finite: bool,
     pub time: RowTime,
     /// For a repartition of prepared or combined rows, the aggregates that they are for.
-    pub carries: String,
+    pub carries: Option<(Arc<Aggregation>, Feed)>,
     /// The query that it is part of, as an index into [`Graph::queries`].
     pub query: Option<usize>,
 }
@@ -154,7 +154,7 @@ impl Graph {
             }
             _ => RowTime::merged(inputs.iter().map(|&input| &self.nodes[input].time)),
         };
-        self.nodes.push(Node { kind, inputs, fields, is_finite, time, carries: String::new(), query });
+        self.nodes.push(Node { kind, inputs, fields, is_finite, time, carries: None, query });
         Ok(self.nodes.len() - 1)
     }
 }

@@ -4,7 +4,7 @@ use super::{Graph, NodeKind, Topology, strings};
 use crate::{
     data::{Error, Fields, Result, check_name},
     expr::{Expression, Scope},
-    operator::{Access, Aggregation, Batch, OnError, Operator, Rejects, Routing, Step, ToSink},
+    operator::{Access, Aggregation, Batch, Feed, OnError, Operator, Rejects, Routing, Step, ToSink},
     sink::{Sink, SinkWriter},
 };
 use std::sync::Arc;
@@ -70,10 +70,14 @@ impl Tip<'_> {
     }
 
     /// For rows whose fields alone don't say what they hold.
-    pub(super) fn repartition_for(&mut self, aggregation: &Aggregation, routing: Routing) -> Result<()> {
+    pub(super) fn repartition_for(
+        &mut self,
+        aggregation: &Arc<Aggregation>,
+        feed: Feed,
+        routing: Routing,
+    ) -> Result<()> {
         self.repartition(routing)?;
-        let calls: Vec<_> = aggregation.members.iter().map(|member| member.call.as_str()).collect();
-        self.graph.nodes[self.node].carries = format!("[{}] of {}", aggregation.fields, calls.join(", "));
+        self.graph.nodes[self.node].carries = Some((aggregation.clone(), feed));
         Ok(())
     }
 

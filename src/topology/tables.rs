@@ -42,7 +42,7 @@ impl Stream {
                 columns.push(input.len());
             }
             tip.add_stateless(aggregation.prepared.clone(), Project(columns))?;
-            tip.repartition_for(&aggregation, Routing::Keys(key_fields, (0..key.len()).collect()))?;
+            tip.repartition_for(&aggregation, Feed::Rows, Routing::Keys(key_fields, (0..key.len()).collect()))?;
             let deletes = delete_when.map(|_| input.len());
             if let Some((hidden, kept)) = def.history().zip(state.history) {
                 let by =

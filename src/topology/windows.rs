@@ -60,7 +60,7 @@ impl Tip<'_> {
                 self.add(CombineSlices::fields(), Access::default(), move |_| {
                     Ok(CombineSlices::new(Totals::new(&combined)))
                 })?;
-                self.repartition_for(&aggregation, Routing::EncodedKey).map(|()| Feed::Partials)?
+                self.repartition_for(&aggregation, Feed::Partials, Routing::EncodedKey).map(|()| Feed::Partials)?
             } else {
                 self.gather(&aggregation, false, Routing::by_no_key())?
             };

@@ -11,12 +11,9 @@ const IS_LAST: u8 = 2;
 /// The simulation cuts them small, so that those of different senders interleave.
 const PIECE_BYTES: usize = if cfg!(test) { 200 } else { 256 << 10 };
 
-/// Chunks, each with the id of its crossing.
-pub(in crate::engine) type Rows = Vec<(u64, Chunk)>;
-
 /// Appends a chunk to the body of a parcel.
-pub(in crate::engine) fn add_rows(body: &mut Vec<u8>, crossing: u64, chunk: &Chunk) -> Result<()> {
-    put_unsigned(body, crossing);
+pub(in crate::engine) fn add_rows(body: &mut Vec<u8>, crossing: u64, parts: &[u64], chunk: &Chunk) -> Result<()> {
+    [crossing, parts.len() as u64].iter().chain(parts).for_each(|&number| put_unsigned(body, number));
     rows::encode(body, chunk)
 }
 
@@ -62,7 +59,8 @@ impl<'a> Piece<'a> {
 pub(super) struct Parcel {
     pub time_ms: i64,
     pub marks: Marks,
-    pub rows: Rows,
+    /// Each chunk, after the id of its crossing and those of its parts.
+    pub rows: Vec<(u64, Vec<u64>, Chunk)>,
 }
 
 impl Parcel {
@@ -71,7 +69,9 @@ impl Parcel {
         let (time_ms, mut rows) = (reader.time()?, Vec::new());
         let marks = serde_json::from_slice(reader.bytes()?).map_err(|cause| Error::damaged(cause.to_string()))?;
         while !reader.is_empty() {
-            rows.push((reader.unsigned()?, rows::decode(&mut reader)?));
+            let (crossing, count): (_, usize) = (reader.unsigned()?, reader.unsigned()?);
+            let parts = (0..count).map(|_| reader.unsigned()).collect::<Result<_>>()?;
+            rows.push((crossing, parts, rows::decode(&mut reader)?));
         }
         Ok(Self { time_ms, marks, rows })
     }
@@ -81,13 +81,13 @@ impl Parcel {
 mod tests {
     use super::*;
 
-    const GOLDEN: &[u8] = b"\x01\x03\x02\x0a\x29{\"round\":0,\"read_until_ms\":0,\"levels\":[]}\x07\0\x03\0";
+    const GOLDEN: &[u8] = b"\x01\x03\x02\x0a\x29{\"round\":0,\"read_until_ms\":0,\"levels\":[]}\x07\x01\x09\0\x03\0";
 
     /// Golden: users' exchange topics hold these.
     #[test]
     fn stored_bytes() {
         let mut body = Vec::new();
-        add_rows(&mut body, 7, &Chunk::new(Vec::new(), 3)).unwrap();
+        add_rows(&mut body, 7, &[9], &Chunk::new(Vec::new(), 3)).unwrap();
         assert_eq!(pack(2, 5, &Marks::default(), &body).bytes(0), GOLDEN);
     }
 

@@ -1,8 +1,8 @@
 //! Reads a shard's partition of the exchange, as one more opaque spout. It takes only whole parcels.
 
-use super::parcel::{Parcel, Piece, Rows};
+use super::parcel::{Parcel, Piece};
 use crate::{
-    data::{Error, Result, planted, reset_command},
+    data::{Chunk, Error, Result, planted, reset_command},
     ledger::Inbox,
     plan::Plan,
     spout::CutRequest,
@@ -14,6 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 /// The longest wait for records, and so how long a request to hurry may go unseen.
 const SLICE: Duration = Duration::from_millis(25);
+
+/// Chunks, each with the index of its crossing.
+pub(in crate::engine) type Rows = Vec<(usize, Chunk)>;
 
 pub(in crate::engine) struct Receiver<'a> {
     plan: &'a Plan,
@@ -95,12 +98,18 @@ impl<'a> Receiver<'a> {
         partial.as_mut().ok_or_else(foreign)?.1.extend_from_slice(piece.bytes);
         let Some((_, bytes)) = partial.take_if(|_| piece.is_last) else { return Ok(()) };
         let Parcel { time_ms, marks, rows } = Parcel::read(&bytes).map_err(|_| foreign())?;
-        if rows.iter().any(|(id, _)| self.plan.program.crossings.iter().all(|crossing| crossing.id != *id)) {
-            return Err(Error::unavailable(format!(
-                "shard {} sends rows to a step that this daemon's topology lacks. Give this daemon the edited topology",
+        let crossings = &self.plan.program.crossings;
+        let is_newer = || {
+            Error::unavailable(format!(
+                "shard {} sends rows for a state or field that this daemon's topology lacks. Give this daemon the edited topology",
                 piece.sender
-            )));
-        }
+            ))
+        };
+        let fit = |(id, parts, chunk): (u64, Vec<u64>, Chunk)| {
+            let index = crossings.iter().position(|crossing| crossing.id == id).ok_or_else(is_newer)?;
+            Ok((index, crossings[index].fit(&parts, chunk)?.ok_or_else(is_newer)?))
+        };
+        let rows = rows.into_iter().map(fit).collect::<Result<Rows>>()?;
         sender.next = offset + 1;
         sender.marks.absorb(marks);
         self.read_until_ms = self.read_until_ms.max(time_ms);

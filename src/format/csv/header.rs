@@ -48,6 +48,12 @@ impl CsvReader {
 
     /// The header is the first of these lines that names the most fields. A field that a file lacks gets a warning.
     pub fn find_header(&self, lines: &[Vec<u8>], file: Option<&Origin>) -> Result<Columns> {
+        let has_bare_return = |line: &Vec<u8>| {
+            line.trim_ascii_end().split(|&byte| byte == b'"').step_by(2).any(|bare| bare.contains(&b'\r'))
+        };
+        if lines.first().is_some_and(has_bare_return) {
+            return Err(Error::failed("its lines end with a carriage return alone. Save it with LF or CRLF"));
+        }
         let mut best = ((0, 0), Vec::new(), Dialect::COMMA, 0);
         for (number, line) in (1..).zip(lines) {
             let text = self.text(line, file.is_some()).unwrap_or_default();

@@ -145,7 +145,7 @@ impl CsvReader {
             // Spreadsheets pad rows with empty cells.
             count = if index < columns.width || !cell.text.is_empty() { index + 1 } else { count };
             for &field in columns.fields.get(index).into_iter().flatten() {
-                self.push(&cell, field, row).map_err(|fault| fault.of(Some(field)))?;
+                self.push(&cell, columns.dialect, field, row).map_err(|fault| fault.of(Some(field)))?;
             }
         }
         if !(columns.named..=columns.width).contains(&count) {
@@ -156,7 +156,7 @@ impl CsvReader {
     }
 
     #[inline]
-    fn push(&self, cell: &Cell<'_>, field: usize, row: &mut Row<'_>) -> Result<(), Fault> {
+    fn push(&self, cell: &Cell<'_>, dialect: Dialect, field: usize, row: &mut Row<'_>) -> Result<(), Fault> {
         let (slot, column, text) = (&row.slots[field], &mut row.columns[field], &*cell.text);
         // Quotes tell the text `NA`, or no text, from a null.
         let may_be_null = !cell.is_quoted || slot.ty != Type::String;
@@ -165,7 +165,8 @@ impl CsvReader {
             return Ok(());
         }
         let is_number = matches!(slot.ty, Type::Int | Type::Float | Type::Decimal(..));
-        let text = if is_number { numbers::plain(text, self.options.decimal_comma)? } else { text.into() };
+        let text =
+            if is_number { numbers::plain(text, self.options.decimal_comma, dialect.0 == b';')? } else { text.into() };
         if slot.scalar.push_usual(text.as_bytes(), column) {
             return Ok(());
         }

@@ -4,16 +4,19 @@ use crate::data::excerpt;
 use std::borrow::Cow;
 
 /// The number with a point and no grouping. What is no number is left for its reader to refuse.
+///
+/// `doubts_points` is for files with semicolons, which mostly come from where a point sets thousands apart.
+
 #[inline]
-pub(super) fn plain(text: &str, decimal_comma: Option<bool>) -> Result<Cow<'_, str>, String> {
-    if decimal_comma != Some(true) && !text.contains(',') {
+pub(super) fn plain(text: &str, decimal_comma: Option<bool>, doubts_points: bool) -> Result<Cow<'_, str>, String> {
+    if decimal_comma != Some(true) && !text.contains(',') && !(doubts_points && text.contains('.')) {
         return Ok(text.into());
     }
     let (by_comma, by_point) = (read(text, ',', '.'), read(text, '.', ','));
     let quoted = || excerpt(text);
     match (decimal_comma, by_comma, by_point) {
         (None, Some(_), Some(_)) => Err(format!(
-            "{} may have a decimal comma, or one between thousands. Say which with `decimal_comma: true` or `false`",
+            "{} may have a decimal mark, or one between thousands. Say which with `decimal_comma: true` or `false`",
             quoted()
         )),
         (None | Some(true), Some(number), _) | (None | Some(false), _, Some(number)) => Ok(number.into()),

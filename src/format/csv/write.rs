@@ -9,6 +9,8 @@ use crate::{
 pub(in crate::format) struct CsvWriter {
     delimiter: u8,
     null: String,
+    nulls: Vec<String>,
+
     has_comma: bool,
     /// With its line break. It is empty if there is none.
     pub header: Vec<u8>,
@@ -24,6 +26,7 @@ impl CsvWriter {
         let mut writer = Self {
             delimiter: options.delimiter.as_deref().map_or(Ok(Dialect::COMMA), Dialect::parse)?.0,
             null: options.nulls.iter().flatten().next().cloned().unwrap_or_default(),
+            nulls: options.nulls.clone().unwrap_or_default(),
             has_comma: options.decimal_comma == Some(true),
             header: Vec::new(),
         };
@@ -56,7 +59,7 @@ impl CsvWriter {
             }
             let is_special = |byte: &u8| *byte == self.delimiter || b"\"\r\n\t".contains(byte);
             if cell.is_empty()
-                || cell == self.null.as_bytes()
+                || self.nulls.iter().any(|null| cell == null.as_bytes())
                 || cell.trim_ascii().len() < cell.len()
                 || cell.iter().any(is_special)
             {

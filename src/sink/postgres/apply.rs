@@ -95,10 +95,16 @@ impl Session {
         if layout.key.is_empty() || self.staged.replace(layout.clone()).as_ref() == Some(layout) {
             return Ok(());
         }
-        let all = layout.list(0..layout.columns.len());
+        // `coalesce` takes a column's domain off, which might refuse the nulls of a row that only deletes.
+        let plain = layout
+            .columns
+            .iter()
+            .map(|name| format!("coalesce({0}, NULL) AS {0}", quote(name)))
+            .collect::<Vec<_>>()
+            .join(", ");
         let sql = format!(
             "DROP TABLE IF EXISTS pg_temp.tine_rows; \
-             CREATE TEMP TABLE tine_rows AS SELECT {all}, false AS \"tine delete\" FROM {} WITH NO DATA; \
+             CREATE TEMP TABLE tine_rows AS SELECT {plain}, false AS \"tine delete\" FROM {} WITH NO DATA; \
              ALTER TABLE tine_rows ADD \"tine order\" bigserial",
             table.quoted
         );

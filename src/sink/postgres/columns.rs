@@ -64,7 +64,10 @@ fn form(ty: &Type, name: &str, modifier: i32, labels: Vec<String>) -> Option<For
             }
             _ => return None,
         },
-        (Type::Date, "date") | (Type::Timestamp, "timestamptz" | "timestamp") => Form::Time,
+        (Type::Date, "date") => Form::Time(1),
+        (Type::Timestamp, "timestamptz" | "timestamp") => {
+            Form::Time(u32::try_from(modifier).map_or(1, |digits| 10_i64.pow(6 - digits.min(6))))
+        }
         _ => return None,
     })
 }
@@ -83,7 +86,12 @@ async fn create(table: &Table, client: &Client) -> Result<(), tokio_postgres::Er
             if found.get(2) { "UNIQUE NULLS NOT DISTINCT" } else { "PRIMARY KEY" },
         );
         parts.extend((!key.is_empty()).then(|| format!("{kind} ({key})")));
-        client.batch_execute(&format!("CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, parts.join(", "))).await?;
+        let mut sql = format!("CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, parts.join(", "));
+        // With no primary key, a database that publishes its tables would refuse every delete and update.
+        sql.extend(
+            (!key.is_empty() && found.get(2)).then(|| format!("; ALTER TABLE {} REPLICA IDENTITY FULL", table.quoted)),
+        );
+        client.batch_execute(&sql).await?;
         tracing::info!("Created the table {}", table.quoted);
     }
     Ok(())

@@ -24,18 +24,20 @@ pub(super) struct Server {
 impl Server {
     /// The client library knows only some of libpq's `sslmode`s, and no `sslrootcert`, so those are read here.
     pub fn new(Secret(url): &Secret, base: &Path) -> Result<Self> {
-        let (mut mode, mut root) = ("prefer".to_owned(), None);
-        let option = Regex::new(r"(^|[?&\s])(sslmode|sslrootcert)=([^&\s]*)")
+        let [mut mode, mut root] = ["PGSSLMODE", "PGSSLROOTCERT"].map(|name| std::env::var(name).ok());
+        let option = Regex::new(r"(^|[?&\s])(sslmode|sslrootcert)\s*=\s*([^&\s]*)")
             .map_err(|cause| Error::failed(cause.to_string()))?;
         let rest = option.replace_all(url, |found: &Captures<'_>| {
             let value = percent_decode_str(&found[3]).decode_utf8_lossy().into_owned();
             if &found[2] == "sslmode" {
-                mode = value
+                mode = Some(value)
             } else {
                 root = Some(value)
             }
             format!("{}sslmode=prefer", &found[1])
         });
+        let mode =
+            mode.unwrap_or_else(|| if root.as_deref() == Some("system") { "verify-full" } else { "prefer" }.to_owned());
         // The library's own message may quote a part of the password.
         let unreadable = || {
             Error::invalid(
@@ -112,10 +114,10 @@ pub(super) fn classify(error: tokio_postgres::Error) -> Error {
         None if cause.contains("certificate") || cause.contains("support TLS") => "Check `sslmode` and `sslrootcert`",
         None if cause.contains("password") => "Put it in the URL, or in PGPASSWORD",
         // Also a standby that has not been promoted yet, and a race to create a table.
-        None | Some("08" | "25" | "40" | "53" | "55" | "57" | "58") => {
+        None | Some("08" | "25" | "40" | "53" | "57" | "58") => {
             return Error::unavailable(format!("Postgres is away: {cause}"));
         }
-        _ if ["23505", "42P07", "42710"].contains(&code) => {
+        _ if ["23505", "42P07", "42710", "55P03", "55006"].contains(&code) => {
             return Error::unavailable(format!("Postgres is busy: {cause}"));
         }
         Some("28" | "3D") => "Check the URL's user, password and database",

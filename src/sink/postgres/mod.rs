@@ -91,6 +91,15 @@ impl Table {
         Ok(())
     }
 
+    /// The last batch that a sink of this database has taken.
+    async fn recorded(&self, job: &Job, sink: &str) -> Result<Option<Txid>> {
+        let (client, sql) =
+            (self.server.connect().await?, "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)");
+        let row =
+            client.query_opt(sql, &[&(job.lineage as i64), &(job.shard as i32), &sink]).await.map_err(classify)?;
+        Ok(row.map(|row| Txid(row.get::<_, i64>(0).cast_unsigned())))
+    }
+
     pub fn rules(&self) -> Arc<[Rule]> {
         self.rules.lock().clone()
     }
@@ -142,16 +151,17 @@ impl Target for Table {
     }
 
     async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
-        let (client, sql) =
-            (self.server.connect().await?, "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)");
-        let recorded =
-            client.query_opt(sql, &[&(job.lineage as i64), &(job.shard as i32), &self.name]).await.map_err(classify)?;
-        let Some(txid) = recorded.map(|row| row.get::<_, i64>(0)).filter(|&txid| txid > committed.0 as i64) else {
+        let Some(txid) = self.recorded(job, &self.name).await?.filter(|&txid| txid > committed) else {
             return Ok(());
         };
         let cause = format!("{} holds batch {txid}, and the job has committed only batch {committed}", self.name);
         let cure = "Its data folder is an older copy. Write to another table, or to have rows written again, delete the table's row of tine_sinks";
         Err(if job.is_alone { Error::failed(cause).advise(cure) } else { Error::unavailable(cause) })
+    }
+
+    async fn neighbour_lacks(&self, job: &Job, name: &str, txid: Txid) -> Result<bool> {
+        let is_neighbour = name.starts_with(&format!("postgres:{}/", self.server.database));
+        Ok(is_neighbour && self.recorded(job, name).await?.is_none_or(|recorded| recorded < txid))
     }
 
     async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {

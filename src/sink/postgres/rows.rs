@@ -22,7 +22,8 @@ pub(super) enum Form {
     Int(i64),
     /// With at most so many before the point.
     Digits(i32),
-    Time,
+    /// In steps of so many microseconds.
+    Time(i64),
 }
 
 pub(in crate::sink) struct Rule {
@@ -58,8 +59,9 @@ impl Form {
                 "is too wide for its column"
             }
             (Self::Digits(most), _) if whole_digits(text) > *most => "is too wide for its column",
-            (Self::Time, Value::Timestamp(micros)) if !times.contains(micros) => "is outside the years 1 to 9999",
-            (Self::Time, Value::Date(days)) if !times.contains(&i64::from(*days).saturating_mul(86_400_000_000)) => {
+            (Self::Time(step), Value::Timestamp(micros)) if micros % step != 0 => "is finer than its column",
+            (Self::Time(_), Value::Timestamp(micros)) if !times.contains(micros) => "is outside the years 1 to 9999",
+            (Self::Time(_), Value::Date(days)) if !times.contains(&i64::from(*days).saturating_mul(86_400_000_000)) => {
                 "is outside the years 1 to 9999"
             }
             _ => return Ok(()),
