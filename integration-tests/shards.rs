@@ -215,6 +215,7 @@ fn a_reshard_waits_for_the_outbox_and_its_target_has_each_row_once() {
 #[test]
 fn an_edit_of_the_rows_that_cross_and_a_reset_need_a_drain() {
     let mut job = sharded(2);
+    job.project.edit("- group_by", "- partition_by: [merchant]\n      - group_by");
     job.send(100);
     let (mut daemon, old) = (job.project.start(""), job.project.read("job.yaml"));
     share_out(2, vec![&mut daemon]);
@@ -225,8 +226,10 @@ fn an_edit_of_the_rows_that_cross_and_a_reset_need_a_drain() {
     job.check("");
 
     job.project.write("old.yaml", old);
-    job.project.edit("count: count(*)", "count: count(*)\n            kinds: count(distinct amount)");
-    job.project.tine("run job.yaml").fails(2, &["input 1 of the state `totals`", "`tine reshard` with `--to 2`"]);
+    job.project.edit("- partition_by", "- each: {twice: amount * 2}\n      - partition_by");
+    job.project
+        .tine("run job.yaml --until-idle")
+        .fails(2, &["input 1 of a repartition", "`tine reshard` with `--to 2`"]);
     job.project.tine("reset old.yaml --state totals --yes").fails(2, &["`tine reshard` with `--to 2`"]);
     assert!(job.project.tine("reshard old.yaml --to 2").succeeds().contains("keeps `shards: 2`"));
     job.project.tine("run job.yaml --until-idle").succeeds();

@@ -115,8 +115,12 @@ fn pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
 #[test]
 fn every_planted_flaw_is_caught() {
     for flaw in Flaw::ALL {
-        // This one shows in one seed of several thousand, so the search starts at one that has shown it.
-        let first = if flaw == Flaw::NoSecondLook { 5002 } else { 0 };
+        // These show in one seed of hundreds or thousands, so the search starts at one that has shown them.
+        let first = match flaw {
+            Flaw::NoSecondLook => 6392,
+            Flaw::HalfParcelLost | Flaw::ParcelTakenTwice => 227,
+            _ => 0,
+        };
         let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
         let (seed, failure) =
             search(kind, first..first + SEARCH, Some(flaw)).0.unwrap_or_else(|| panic!("{flaw:?} was not caught"));
