@@ -95,7 +95,7 @@ impl<'a> Cutter<'a> {
             let pending = self.cut().await?;
             let was_empty = pending.is_none();
             let is_for_timers = pending.as_ref().is_some_and(|pending| !pending.batch.has_input());
-            pending.map(|pending| batches.send(Ok(pending)));
+            pending.and_then(|pending| batches.send(Ok(pending)).ok());
             if is_for_timers {
                 // Only its commit tells whether more are due.
                 self.wait_for_commits(0).await?;

@@ -22,11 +22,13 @@ impl Drop for Server {
     }
 }
 
+type Handshake = BoxFuture<'static, Option<(TlsStream<TcpStream>, SocketAddr)>>;
+
 /// Handshakes go on side by side, so that a slow client holds up no other.
 struct TlsListener {
     tcp: TcpListener,
     acceptor: TlsAcceptor,
-    handshakes: FuturesUnordered<BoxFuture<'static, Option<(TlsStream<TcpStream>, SocketAddr)>>>,
+    handshakes: FuturesUnordered<Handshake>,
 }
 
 impl axum::serve::Listener for TlsListener {

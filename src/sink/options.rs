@@ -12,7 +12,7 @@ pub struct Sink {
     pub(super) kind: Kind,
     pub(super) key: Vec<String>,
     pub(crate) delete_when: Option<String>,
-    pub(super) encoding: Encoding,
+    pub(super) encoding: Box<Encoding>,
     pub(super) sets_aside: bool,
     pub(super) quotes_decimals: bool,
 }
@@ -31,7 +31,7 @@ impl Sink {
             kind,
             key: Vec::new(),
             delete_when: None,
-            encoding: Encoding::Json,
+            encoding: Box::new(Encoding::Json),
             sets_aside: false,
             quotes_decimals: false,
         }
@@ -79,22 +79,22 @@ impl Sink {
 
     /// Writes the stream's one field as plain text.
     pub fn text(self) -> Self {
-        Self { encoding: Encoding::Text, ..self }
+        Self { encoding: Box::new(Encoding::Text), ..self }
     }
 
     /// Writes CSV.
     pub fn csv(self, options: Csv) -> Self {
-        Self { encoding: Encoding::Csv(options), ..self }
+        Self { encoding: Box::new(Encoding::Csv(options)), ..self }
     }
 
     /// Writes Avro. A row that does not fit the schema follows the stream's `on_error`.
     pub fn avro(self, options: Avro) -> Self {
-        Self { encoding: Encoding::Avro(options), ..self }
+        Self { encoding: Box::new(Encoding::Avro(options)), ..self }
     }
 
     /// Writes Protobuf. A row that does not fit the message follows the stream's `on_error`.
     pub fn protobuf(self, options: Protobuf) -> Self {
-        Self { encoding: Encoding::Protobuf(options), ..self }
+        Self { encoding: Box::new(Encoding::Protobuf(options)), ..self }
     }
 
     /// Puts decimals in quotes, for readers that would take a JSON number for a float.

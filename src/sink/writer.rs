@@ -74,7 +74,7 @@ impl SinkWriter {
                     Form::Encoded(encoder(Some(topic))?),
                 )
             }
-            Kind::Postgres { .. } if !matches!(sink.encoding, Encoding::Json) => {
+            Kind::Postgres { .. } if !matches!(*sink.encoding, Encoding::Json) => {
                 return Err(Error::invalid("Postgres takes each field as a column. Remove `format`"));
             }
             Kind::Postgres { url, table } => {
@@ -108,7 +108,7 @@ impl SinkWriter {
 
     /// A writer for [`Self::write_document`]. A table has a column for each of `fields`.
     pub fn for_documents(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
-        if !sink.key.is_empty() || sink.delete_when.is_some() || !matches!(sink.encoding, Encoding::Json) {
+        if !sink.key.is_empty() || sink.delete_when.is_some() || !matches!(*sink.encoding, Encoding::Json) {
             return Err(Error::invalid(
                 "dead letters are JSON and have no key. Remove `key`, `delete_when` and `format`",
             ));

@@ -117,7 +117,10 @@ impl Shapes {
                     .filter(|&units| Decimal { units, scale: 0 }.fits((*precision).min(38) as u8))
                     .ok_or_else(unfit)?;
                 let bytes = unscaled_bytes(units);
-                let Some(size) = size else { return Ok(put_sized(out, &bytes)) };
+                let Some(size) = size else {
+                    put_sized(out, &bytes);
+                    return Ok(());
+                };
                 out.resize(
                     out.len() + size.checked_sub(bytes.len()).ok_or_else(unfit)?,
                     if units < 0 { 0xFF } else { 0 },
@@ -211,7 +214,10 @@ impl AvroWriter {
                 .shapes
                 .write(member.shape, ty, &row[*column], out)
                 .map_err(|cause| format!("field `{}`: {cause}", member.name)),
-            Source::Fixed(bytes) => Ok(out.extend_from_slice(bytes)),
+            Source::Fixed(bytes) => {
+                out.extend_from_slice(bytes);
+                Ok(())
+            }
         })
     }
 

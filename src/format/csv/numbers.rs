@@ -6,7 +6,6 @@ use std::borrow::Cow;
 /// The number with a point and no grouping. What is no number is left for its reader to refuse.
 ///
 /// `doubts_points` is for files with semicolons, which mostly come from where a point sets thousands apart.
-
 #[inline]
 pub(super) fn plain(text: &str, decimal_comma: Option<bool>, doubts_points: bool) -> Result<Cow<'_, str>, String> {
     if decimal_comma != Some(true) && !text.contains(',') && !(doubts_points && text.contains('.')) {

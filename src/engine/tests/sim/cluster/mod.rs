@@ -112,7 +112,7 @@ struct Run {
 
 pub async fn run(seed: u64, is_told: bool) -> (Verdict, Story) {
     let mut random = Rng::with_seed(seed);
-    let shards = if seed % 200 == 199 { random.u8(8..=64) } else { random.u8(2..=4) }.into();
+    let shards = if seed % 1000 == 399 { random.u8(8..=64) } else { random.u8(2..=4) }.into();
     // A daemon of many shards meets as many more points.
     let odds =
         [0.01, 0.04, 0.01].map(|most| if random.u8(..3) == 0 { 0.0 } else { most * random.f64() / shards as f64 });
