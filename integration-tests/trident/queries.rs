@@ -34,7 +34,8 @@ queries:
   slow:
     steps:
       - each: {a: unnest(range(30000))}
-      - each: {b: unnest(range(a + 30000))}
+      - each: {b: unnest(range(a % 2 + 300))}
+      - each: {c: unnest(range(b % 2 + 300))}
       - aggregate: {n: count(*)}
 ";
 
