@@ -156,8 +156,8 @@ impl<'a> Committer<'a> {
         if std::mem::replace(&mut *sent, marks) != *sent {
             (0..shard.count).for_each(|receiver| _ = effects.parcels.entry(receiver).or_default());
         }
-        let bodies = std::mem::take(&mut effects.parcels).into_iter();
-        bodies.map(|(receiver, body)| (receiver, exchange::pack(shard.index, batch.time_ms, &sent, &body))).collect()
+        let (head, bodies) = (exchange::head(batch.time_ms, &sent), std::mem::take(&mut effects.parcels).into_iter());
+        bodies.map(|(receiver, body)| (receiver, exchange::pack(shard.index, &head, &body))).collect()
     }
 
     /// The inputs to record with a batch: those that are recorded already, and those that may be.

@@ -27,7 +27,6 @@ pub(crate) struct Resharder<'a> {
     bytes: usize,
     pages: u32,
     moved: u64,
-    keeps_cells: bool,
 }
 
 impl<'a> Resharder<'a> {
@@ -65,23 +64,7 @@ impl<'a> Resharder<'a> {
         };
         let batches: Vec<ShardBatch> = (0..).zip(heads).map(start).collect();
         let txid = batches.iter().map(|batch| batch.checkpoint.txid).max().unwrap_or_default().next();
-        Ok(Self {
-            plan,
-            ledger,
-            shards: to,
-            batches,
-            renumbered,
-            txid,
-            bytes: 0,
-            pages: 0,
-            moved: 0,
-            keeps_cells: false,
-        })
-    }
-
-    /// For a number of shards that stays: each keeps its cells and their ids.
-    pub fn keep_cells(&mut self) {
-        self.keeps_cells = true;
+        Ok(Self { plan, ledger, shards: to, batches, renumbered, txid, bytes: 0, pages: 0, moved: 0 })
     }
 
     /// Copies an old shard's cells.
@@ -181,12 +164,14 @@ impl<'a> Resharder<'a> {
                 .watermarks
                 .extend(each.reduce(join_watermarks).filter(|_| node.time.is_some()).map(|joined| (name, joined)));
         }
+        // Where the number of shards stays, each keeps its cells and their ids.
+        let keeps_cells = from == self.shards;
         let new_ids: BTreeSet<StateId> = self.renumbered.states.values().map(|state| state.id).collect();
         for ShardBatch { shard, checkpoint, .. } in &mut self.batches {
             let (mut manifest, is_kept) =
-                (if self.keeps_cells { &*checkpoint.manifest } else { &self.renumbered }.clone(), *shard < self.shards);
+                (if keeps_cells { &*checkpoint.manifest } else { &self.renumbered }.clone(), *shard < self.shards);
             (manifest.lineage, manifest.identity.shards) = (checkpoint.manifest.lineage, self.shards);
-            let old_ids = checkpoint.manifest.states.values().map(|state| state.id).filter(|_| !self.keeps_cells);
+            let old_ids = checkpoint.manifest.states.values().map(|state| state.id).filter(|_| !keeps_cells);
             let dropped =
                 checkpoint.dropped.iter().copied().filter(|id| !new_ids.contains(id)).chain(old_ids).collect();
             let exchange = match description.exchange.as_ref().filter(|_| is_kept) {

@@ -67,9 +67,6 @@ impl Daemon {
             }
         }
         let mut resharder = Resharder::new(&self.plan, &ledger, &heads, (from, to), now_ms)?;
-        if from == to {
-            resharder.keep_cells();
-        }
         for (shard, engine) in (0..).zip(old).filter(|_| from != to) {
             resharder
                 .copy(shard, &*engine.store.snapshot().await?, |cells| {

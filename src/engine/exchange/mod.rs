@@ -8,5 +8,5 @@ mod parcel;
 mod receiver;
 
 pub(super) use marks::{Announcer, Rounds};
-pub(super) use parcel::{add_rows, pack};
+pub(super) use parcel::{add_rows, head, pack};
 pub(super) use receiver::{Received, Receiver, Rows};

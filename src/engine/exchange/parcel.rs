@@ -17,15 +17,20 @@ pub(in crate::engine) fn add_rows(body: &mut Vec<u8>, crossing: u64, parts: &[u6
     rows::encode(body, chunk)
 }
 
-/// The records of one parcel.
-pub(in crate::engine) fn pack(sender: u32, time_ms: i64, marks: &Marks, body: &[u8]) -> Arena {
-    let (mut head, mut records) = (Vec::new(), Arena::default());
+/// What each parcel of a batch starts with.
+pub(in crate::engine) fn head(time_ms: i64, marks: &Marks) -> Vec<u8> {
+    let mut head = Vec::new();
     put_signed(&mut head, time_ms.into());
     put_bytes(&mut head, &serde_json::to_vec(marks).expect("every map of marks has text for keys"));
+    head
+}
+
+/// The records of one parcel.
+pub(in crate::engine) fn pack(sender: u32, head: &[u8], body: &[u8]) -> Arena {
     let (with_head, rest) = body.split_at(body.len().min(PIECE_BYTES));
-    head.extend_from_slice(with_head);
+    let (first, mut records) = ([head, with_head].concat(), Arena::default());
     let last = rest.len().div_ceil(PIECE_BYTES);
-    for (index, piece) in [&head[..]].into_iter().chain(rest.chunks(PIECE_BYTES)).enumerate() {
+    for (index, piece) in [&first[..]].into_iter().chain(rest.chunks(PIECE_BYTES)).enumerate() {
         records.push_with(|out| {
             out.extend([VERSION, u8::from(index == 0) * IS_FIRST + u8::from(index == last) * IS_LAST]);
             put_unsigned(out, sender);
@@ -88,7 +93,7 @@ mod tests {
     fn stored_bytes() {
         let mut body = Vec::new();
         add_rows(&mut body, 7, &[9], &Chunk::new(Vec::new(), 3)).unwrap();
-        assert_eq!(pack(2, 5, &Marks::default(), &body).bytes(0), GOLDEN);
+        assert_eq!(pack(2, &head(5, &Marks::default()), &body).bytes(0), GOLDEN);
     }
 
     #[test]
