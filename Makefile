@@ -1,7 +1,7 @@
 # scripts/cargo installs what a build lacks, and scripts/with-kafka starts a Kafka for as long as a command runs.
 CARGO := scripts/cargo
 
-.PHONY: demo build test lint sim chaos fuzz bench
+.PHONY: demo build package test lint docs sim chaos soak fuzz bench
 
 demo: ## Build Tine, and show live totals on an in-process broker
 	@echo "==> Building Tine. The first time takes a few minutes"
@@ -9,6 +9,9 @@ demo: ## Build Tine, and show live totals on an in-process broker
 
 build: ## Leave the binary at target/release/tine
 	$(CARGO) build --locked --release
+
+package: ## Leave a tarball for a plain Debian 12 in target/package
+	scripts/package
 
 test: ## Run every test, against a real Apache Kafka
 	scripts/test-tools >/dev/null
@@ -19,12 +22,19 @@ test: ## Run every test, against a real Apache Kafka
 lint: ## rustfmt, clippy, rustdoc and shellcheck
 	scripts/lint
 
+docs: ## Write docs/reference.md and the snapshots of messages anew
+	UPDATE=1 $(CARGO) test --locked --lib --test integration is_up_to_date
+
 sim: ## Simulate faults from seeds: a quick set, SEEDS=n of them, or the one SEED=n step by step
 	$(CARGO) test --locked --release --lib $(if $(SEED),no_seed_loses,::sim::) -- --nocapture --test-threads 1
 
 chaos: ## Move money through the release binary and three brokers, under FAULTS=n faults in each spout mode
 	$(CARGO) bench --locked --bench chaos --no-run
 	scripts/chaos $(CARGO) bench --locked --bench chaos
+
+soak: ## Run windows, ttl and queries for MINUTES=n, and check that memory, files and disk level off
+	$(CARGO) bench --locked --bench soak --no-run
+	scripts/with-kafka $(CARGO) bench --locked --bench soak
 
 fuzz: ## Feed each decoder and each reader of stored bytes mutated input, side by side, for SECONDS=n
 	FUZZ_SECONDS=$(or $(SECONDS),600) $(CARGO) test --locked --lib fuzz_ -- --show-output --test-threads 32

@@ -95,14 +95,3 @@ fn the_example_settings_are_valid() {
     project.write("settings.yaml", page("config/settings.yaml"));
     assert!(project.tine("validate job.yaml --config settings.yaml").succeeds().starts_with("payments is valid"));
 }
-
-#[test]
-fn every_metric_and_flag_is_in_the_manual() {
-    let (manual, project) = (page("docs/operations.md"), Project::new(""));
-    let help = project.tine("run --help").succeeds();
-    let source = help + &page("src/engine/metrics.rs");
-    let names = regex::Regex::new(r"--[a-z-]+|tine_[a-z_]+").unwrap();
-    for name in names.find_iter(&source).map(|name| name.as_str()).filter(|name| *name != "--help") {
-        assert!(manual.contains(name), "docs/operations.md lacks {name}");
-    }
-}

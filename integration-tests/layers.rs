@@ -4,8 +4,9 @@ use regex::Regex;
 use std::path::{Path, PathBuf};
 
 /// A module may use only those of later layers.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli", "bench"],
+    &["rehearsal"],
     &["server"],
     &["cluster"],
     &["engine"],

@@ -1,21 +1,29 @@
 //! The real binary against a real Apache Kafka, which `TEST_BROKERS` must name. It is one binary, since each links slowly.
 
+mod backups;
 mod bad_records;
+mod cases;
 mod commands;
 mod crashes;
 mod docs;
 mod event_time;
 mod files;
+mod fixtures;
 mod formats;
 mod kafka_io;
 mod layers;
+mod mistakes;
+mod monitoring;
 mod odd_days;
 mod outages;
 mod owners;
+mod page;
 mod postgres;
 mod refusals;
 mod resets;
 mod security;
 mod shards;
+mod starting;
 mod support;
 mod trident;
+mod watching;

@@ -51,6 +51,7 @@ mod kafka;
 mod ledger;
 mod operator;
 mod plan;
+mod rehearsal;
 mod server;
 mod sink;
 mod spec;

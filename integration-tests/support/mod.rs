@@ -1,5 +1,6 @@
 //! What the tests share: Kafka, the `tine` process, and a payments job with a model of its answers.
 
+mod browser;
 pub mod kafka;
 mod node;
 mod payments;
@@ -8,6 +9,7 @@ mod process;
 mod registry;
 mod relay;
 
+pub use browser::Browser;
 pub use node::Node;
 pub use payments::{Feed, Payments};
 pub use postgres::Postgres;
@@ -54,6 +56,19 @@ pub fn certify(folder: &Path, name: &str) {
          -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
     );
     output_of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(folder), b"");
+}
+
+/// Compares text with a file of the repository, or under UPDATE=1 writes it there.
+#[track_caller]
+pub fn assert_snapshot(path: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("UPDATE").is_some() {
+        std::fs::write(&path, text).unwrap();
+    }
+    let kept = std::fs::read_to_string(path).unwrap();
+    for (now, kept) in text.lines().chain(["(end)"]).zip(kept.lines().chain(["(end)"])) {
+        assert_eq!(now, kept, "If the change is meant, run `make docs`");
+    }
 }
 
 pub fn json(text: impl AsRef<[u8]>) -> serde_json::Value {

@@ -74,6 +74,12 @@ impl Project {
         std::fs::write(self.path(name), content).unwrap();
     }
 
+    /// Copies a folder of the repository into the project.
+    pub fn copy(&self, folder: &str) {
+        let from = format!("{}/{folder}/.", env!("CARGO_MANIFEST_DIR"));
+        super::output_of(Command::new("cp").args(["-r", &from]).arg(self.folder.path()), b"");
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }

@@ -37,7 +37,7 @@ pub(super) async fn execute(mut settings: Settings, keeps_address: bool) -> Resu
     for (topic, partitions) in [("payments", 4), ("merchant-totals", 4), (&KafkaLedger::topic_of(&plan.name), 1)] {
         broker.create_topic(topic, partitions, 1).map_err(failure)?;
     }
-    let folder = tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
+    let folder = super::scratch()?;
     (settings.brokers, settings.data_dir, settings.kafka) =
         (broker.bootstrap_servers(), folder.path().into(), BTreeMap::new());
     settings.listen = settings.listen.filter(|_| keeps_address);
@@ -133,7 +133,6 @@ impl Show<'_> {
         // Moves up over the last table, and clears from there.
         let erase = if self.is_live && drawn > 0 { format!("\r\x1b[{drawn}A\x1b[J") } else { String::new() };
         self.printer.line(erase + &text)?;
-        let flushed = std::io::Write::flush(&mut self.printer.out);
-        self.printer.judge(flushed)
+        self.printer.flush()
     }
 }

@@ -11,6 +11,18 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        super::progress::aside(|| std::io::stderr().write_all(line)).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 pub(super) fn start(layers: &Layers, default_level: &str) -> Result<()> {
     let level = |text: &str| {
         text.parse::<Level>().map_err(|_| {
@@ -26,8 +38,7 @@ pub(super) fn start(layers: &Layers, default_level: &str) -> Result<()> {
     // The SQL parser's debug log would bury Tine's.
     let filter =
         Targets::new().with_default(level.min(Level::WARN)).with_targets([("tine", level), ("librdkafka", level)]);
-    let logs =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let logs = tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
     let is_colored = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let logs = if is_json { logs.json().flatten_event(true).boxed() } else { logs.with_ansi(is_colored).boxed() };
     // A program that has set up its own logging keeps it.

@@ -1,59 +1,39 @@
 //! The `tine` command line.
 
+mod ask;
+mod backup;
+mod commands;
 mod demo;
+mod graph;
+mod init;
 mod logging;
-mod query;
+mod printer;
+mod progress;
+#[cfg(test)]
+mod reference;
 mod reset;
 mod reshard;
 mod run;
 mod settings;
+mod starter;
 mod state;
+mod test;
 mod validate;
 
 use crate::{
     data::{Error, ErrorKind, Result},
     plan::Plan,
-    spec::Document,
+    server::{Daemon, Settings},
+    spec::{Document, grammar},
     topology::Registry,
 };
-use clap::{Parser, Subcommand};
-use std::{io::Write, path::Path, process::ExitCode};
+use clap::{CommandFactory, Parser};
+use commands::{Cli, Command};
+use printer::{Printer, print_lines};
+use std::{path::Path, process::ExitCode};
 
 /// Expressions and chains of steps recurse. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 64 << 20;
-
-/// An exactly-once stream processor for Kafka.
-#[derive(Parser)]
-#[command(
-    name = "tine",
-    version,
-    after_help = "Try `tine demo`. Exit status: 0 done, 1 failed while running, 2 bad topology or usage."
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    flags: settings::Flags,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Run a topology, until its files end or SIGTERM comes
-    Run(run::Arguments),
-    /// Show live payment totals on an in-process broker, with nothing to set up
-    Demo,
-    /// Check a topology, and print each stream's fields and guarantee
-    Validate(validate::Arguments),
-    /// Ask a running daemon's DRPC query, and print its rows as JSON
-    Query(query::Arguments),
-    /// Print committed state as JSON lines, whether or not the daemon runs
-    #[command(subcommand)]
-    State(state::Command),
-    /// Drop state or move a spout, for a job that is stopped
-    Reset(reset::Arguments),
-    /// Change the number of shards, for a job that is stopped
-    Reshard(reshard::Arguments),
-}
 
 /// Runs the command line on this process's arguments, and gives its exit status.
 pub fn main() -> ExitCode {
@@ -77,67 +57,67 @@ pub fn main_with(registry: Registry) -> ExitCode {
     }
 }
 
-fn execute(cli: Cli, registry: &Registry) -> Result<()> {
-    let layers = settings::Layers::read(&cli.flags)?;
-    logging::start(
-        &layers,
-        if matches!(cli.command, Command::Run(_) | Command::Reshard(_)) { "info" } else { "warn" },
-    )?;
+fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
+    let layers = settings::Layers::read(&flags)?;
+    let default_level = match command {
+        Command::Run(_) | Command::Reshard(_) | Command::Tap(_) => "info",
+        // Cases send bad records on purpose.
+        Command::Test(_) => "error",
+        _ => "warn",
+    };
+    logging::start(&layers, default_level)?;
     let settings = layers.settings()?;
+    match &command {
+        Command::Demo => block_on(demo::execute(settings, layers.text("listen").is_some())),
+        Command::Init(arguments) => init::execute(arguments, &settings, registry),
+        Command::Validate(arguments) => on(&arguments.topology, validate::execute(arguments, settings, registry)),
+        Command::Test(arguments) => test::execute(arguments, registry),
+        Command::Run(arguments) => on(&arguments.topology, run::execute(arguments, settings, registry)),
+        Command::Query(arguments) => ask::query(arguments, &settings),
+        Command::Tap(arguments) => ask::tap(arguments, &settings),
+        Command::Health => ask::health(&settings),
+        Command::State(command) => on(command.topology(), state::execute(command, settings, registry)),
+        Command::Backup(arguments) => on(&arguments.topology, backup::take(arguments, settings, registry)),
+        Command::Restore(arguments) => on(&arguments.topology, backup::restore(arguments, settings, registry)),
+        Command::Reset(arguments) => on(&arguments.topology, reset::execute(arguments, settings, registry)),
+        Command::Reshard(arguments) => on(&arguments.topology, reshard::execute(arguments, settings, registry)),
+        Command::Graph(arguments) => graph::execute(arguments, registry),
+        Command::Schema { tests } => {
+            let section = if *tests { &grammar::TESTS } else { &grammar::TOPOLOGY };
+            print_lines([format!("{:#}", grammar::json_schema(section, registry))])
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "tine", &mut script);
+            print_lines([script.trim_ascii_end()])
+        }
+    }
+}
+
+/// Runs a command on a topology, whose file the commands in its error then name.
+fn on(topology: &Path, command: impl Future<Output = Result<()>>) -> Result<()> {
+    block_on(command).map_err(|error| error.for_topology(topology))
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(|cause| Error::failed(format!("can't start threads: {cause}")))?;
-    let outcome = match cli.command {
-        Command::Run(arguments) => runtime
-            .block_on(run::execute(&arguments, settings, registry))
-            .map_err(|error| error.for_topology(&arguments.topology)),
-        Command::Demo => runtime.block_on(demo::execute(settings, layers.text("listen").is_some())),
-        Command::Validate(arguments) => runtime
-            .block_on(validate::execute(&arguments, settings, registry))
-            .map_err(|error| error.for_topology(&arguments.topology)),
-        Command::Reset(arguments) => runtime
-            .block_on(reset::execute(&arguments, settings, registry))
-            .map_err(|error| error.for_topology(&arguments.topology)),
-        Command::Reshard(arguments) => runtime
-            .block_on(reshard::execute(&arguments, settings, registry))
-            .map_err(|error| error.for_topology(&arguments.topology)),
-        Command::Query(arguments) => query::execute(&arguments, &settings),
-        Command::State(command) => runtime.block_on(state::execute(&command, &settings, registry)),
-    };
+    let outcome = runtime.block_on(command);
     // A call that waits for an absent broker must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_millis(200));
     outcome
 }
 
 fn load_plan(path: &Path, registry: &Registry) -> Result<Plan> {
-    let document = Document::load(path, registry)?;
+    let document = Document::load(path, &|_| None, registry)?;
     Plan::new(&document.topology).map_err(|error| document.locate(&error))
 }
 
-/// Standard output. A reader that has had enough, such as `head`, is no error.
-struct Printer {
-    out: std::io::BufWriter<std::io::Stdout>,
-    is_closed: bool,
+fn load_daemon(path: &Path, settings: Settings, registry: &Registry) -> Result<Daemon> {
+    Daemon::planned(load_plan(path, registry)?, settings)
 }
 
-impl Printer {
-    fn new() -> Self {
-        Self { out: std::io::BufWriter::new(std::io::stdout()), is_closed: false }
-    }
-
-    fn line(&mut self, line: impl AsRef<[u8]>) -> Result<()> {
-        let written = self.out.write_all(line.as_ref()).and_then(|()| self.out.write_all(b"\n"));
-        self.judge(written)
-    }
-
-    fn judge(&mut self, written: std::io::Result<()>) -> Result<()> {
-        self.is_closed |= written.as_ref().is_err_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe);
-        written.map_err(|cause| Error::failed(format!("can't write to stdout: {cause}")))
-    }
-
-    /// Flushes, and gives the outcome of the work that printed.
-    fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        let flushed = self.out.flush();
-        let outcome = outcome.and(self.judge(flushed));
-        if self.is_closed { Ok(()) } else { outcome }
-    }
+/// A folder that goes when it is dropped.
+fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))
 }

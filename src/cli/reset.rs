@@ -1,12 +1,6 @@
 //! `tine reset`.
 
-use super::Printer;
-use crate::{
-    data::Result,
-    engine::Reset,
-    server::{Daemon, Settings},
-    topology::Registry,
-};
+use crate::{data::Result, engine::Reset, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -42,7 +36,7 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
         (None, ..) if arguments.all => Reset::all(),
         (None, ..) => Reset::states(&arguments.state),
     };
-    let daemon = Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?;
+    let daemon = super::load_daemon(&arguments.topology, settings, registry)?;
     let mut lines = if arguments.yes { daemon.reset(&reset).await? } else { daemon.preview_reset(&reset).await? };
     let verdict = match arguments.yes {
         _ if lines.is_empty() => "There is nothing to change.",
@@ -50,7 +44,5 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
         false => "Nothing was changed. To do this, stop the job and add --yes.",
     };
     lines.push(verdict.to_owned());
-    let mut printer = Printer::new();
-    let printed = lines.iter().try_for_each(|line| printer.line(line));
-    printer.finish(printed)
+    super::print_lines(lines)
 }

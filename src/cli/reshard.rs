@@ -1,11 +1,7 @@
 //! `tine reshard`.
 
-use super::Printer;
-use crate::{
-    data::Result,
-    server::{Daemon, Settings},
-    topology::Registry,
-};
+use super::progress;
+use crate::{data::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -18,14 +14,12 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let (daemon, to) = (Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?, arguments.to);
-    let verdict = match daemon.reshard(to).await? {
+    let (daemon, to) = (super::load_daemon(&arguments.topology, settings, registry)?, arguments.to);
+    let verdict = match progress::during(&daemon.backlog, daemon.reshard(to)).await? {
         (from, _) if from == to => format!("Done. The job keeps `shards: {to}`, and no rows are on their way."),
         (from, cells) => {
             format!("Done. The job had `shards: {from}`, and {cells} cells were copied. Start it with `shards: {to}`.")
         }
     };
-    let mut printer = Printer::new();
-    let printed = printer.line(verdict);
-    printer.finish(printed)
+    super::print_lines([verdict])
 }

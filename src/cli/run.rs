@@ -2,10 +2,10 @@
 
 use crate::{
     data::{Error, Result},
-    server::{Daemon, Settings},
+    server::Settings,
     topology::Registry,
 };
-use std::path::PathBuf;
+use std::{io::IsTerminal, path::PathBuf};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
@@ -22,14 +22,18 @@ pub(super) struct Arguments {
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let shutdown = termination()?;
-    let mut daemon = Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?;
+    let mut daemon = super::load_daemon(&arguments.topology, settings, registry)?;
     if arguments.until_idle {
         daemon = daemon.until_idle();
     }
     if arguments.stay {
         daemon = daemon.stay();
     }
-    daemon.run(shutdown).await
+    // Rows on the same terminal would run into the bar, and show progress by themselves.
+    if daemon.plan.targets.contains_key("stdout") && std::io::stdout().is_terminal() {
+        return daemon.run(shutdown).await;
+    }
+    super::progress::during(&daemon.backlog.clone(), daemon.run(shutdown)).await
 }
 
 /// Ready at SIGTERM or Ctrl-C. It listens from this call on, so that an early signal is not missed.

@@ -16,56 +16,56 @@ pub(super) struct Flags {
     /// Kafka's brokers [default: 127.0.0.1:9092]
     #[arg(long, global = true, value_name = "HOST:PORT,…")]
     brokers: Option<String>,
-    /// Where stores are kept [default: tine-data]
+    /// Holds a folder for each topology, which one daemon uses at a time [default: tine-data]
     #[arg(long, global = true, value_name = "FOLDER")]
     data_dir: Option<String>,
     /// The address for HTTP, or `off` [default: 127.0.0.1:9480]
     #[arg(long, global = true, value_name = "HOST:PORT")]
     listen: Option<String>,
-    /// The address at which other daemons reach this one [default: that of --listen]
-    #[arg(long, global = true, value_name = "HOST:PORT")]
+    /// The address at which other daemons reach this one [default: that of --listen, unless it is 0.0.0.0]
+    #[arg(long, global = true, hide_short_help = true, value_name = "HOST:PORT")]
     advertise: Option<String>,
     /// Keep stores of the shards that others own up to date, for a quick takeover [default: true]
-    #[arg(long, global = true, value_name = "true|false")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "true|false")]
     standby: Option<String>,
     /// A file with the bearer token that HTTP's data needs. TINE_HTTP_TOKEN may hold it instead
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
     http_token_file: Option<String>,
     /// Show data over HTTP with no token, beyond loopback too
-    #[arg(long, global = true, num_args = 0, default_missing_value = "true")]
+    #[arg(long, global = true, hide_short_help = true, num_args = 0, default_missing_value = "true")]
     allow_anonymous: Option<String>,
     /// Serve HTTP over TLS, with this PEM certificate
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
     tls_cert: Option<String>,
     /// Its PEM key
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
     tls_key: Option<String>,
     /// The certificates to trust when asking a daemon [default: those of --tls-cert]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "FILE")]
     tls_ca: Option<String>,
-    /// The budget for batches, queues and caches [default: 512MiB]
+    /// The budget for batches, queues and caches (at least 16MiB) [default: 512MiB]
     #[arg(long, global = true, value_name = "SIZE")]
     memory: Option<String>,
     /// A label kept in the ledger, so that a laptop can't take over production [default: default]
-    #[arg(long, global = true, value_name = "LABEL")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "LABEL")]
     deployment: Option<String>,
     /// How long a dead daemon can hold up readers of its output [default: 30s]
-    #[arg(long, global = true, value_name = "TIME")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "TIME")]
     transaction_timeout: Option<String>,
-    /// How long a dead daemon's shard waits for a new owner [default: 10s]
-    #[arg(long, global = true, value_name = "TIME")]
+    /// How long a dead daemon's shard waits for a new owner. Brokers by default refuse less than 6s [default: 10s]
+    #[arg(long, global = true, hide_short_help = true, value_name = "TIME")]
     failover_timeout: Option<String>,
-    /// How long SIGTERM waits for the batch in hand [default: 20s]
-    #[arg(long, global = true, value_name = "TIME")]
+    /// How long SIGTERM waits for the batch in hand. Then the exit status is 1, and nothing is lost [default: 20s]
+    #[arg(long, global = true, hide_short_help = true, value_name = "TIME")]
     shutdown_timeout: Option<String>,
     /// How long a DRPC query may take [default: 5s]
-    #[arg(long, global = true, value_name = "TIME")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "TIME")]
     query_timeout: Option<String>,
     /// plain or json [default: plain]
-    #[arg(long, global = true, value_name = "FORMAT")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "FORMAT")]
     log_format: Option<String>,
     /// error, warn, info or debug [default: info]
-    #[arg(long, global = true, value_name = "LEVEL")]
+    #[arg(long, global = true, hide_short_help = true, value_name = "LEVEL")]
     log_level: Option<String>,
 }
 

@@ -1,14 +1,14 @@
-//! `tine state list`, `get` and `dump`.
+//! `tine state list`, `get`, `dump` and `verify`.
 
-use super::Printer;
+use super::{Printer, load_daemon, progress, scratch};
 use crate::{
     data::{Error, Field, Result},
-    engine::Query,
+    engine::{Query, Verdict},
     plan::Plan,
     server::{Daemon, Settings},
     topology::Registry,
 };
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -27,6 +27,20 @@ pub(super) enum Command {
     },
     /// Print every row, in key order
     Dump(Which),
+    /// Compare this machine's stores with the ledger, cell by cell. The exit status is 1 if they differ
+    Verify {
+        /// The topology's YAML file
+        topology: PathBuf,
+    },
+}
+
+impl Command {
+    pub fn topology(&self) -> &Path {
+        match self {
+            Self::List { topology } | Self::Verify { topology } => topology,
+            Self::Get { state: which, .. } | Self::Dump(which) => &which.topology,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -40,14 +54,44 @@ pub(super) struct Which {
     cells: bool,
 }
 
-pub(super) async fn execute(command: &Command, settings: &Settings, registry: &Registry) -> Result<()> {
-    let mut printer = Printer::new();
+pub(super) async fn execute(command: &Command, settings: Settings, registry: &Registry) -> Result<()> {
+    let (daemon, mut printer) = (load_daemon(command.topology(), settings, registry)?, Printer::new());
     let outcome = match command {
-        Command::List { topology } => list(&super::load_plan(topology, registry)?, &mut printer),
-        Command::Get { state, key } => print_rows(state, Some(key), settings, registry, &mut printer).await,
-        Command::Dump(state) => print_rows(state, None, settings, registry, &mut printer).await,
+        Command::List { .. } => list(&daemon.plan, &mut printer),
+        Command::Get { state, key } => print_rows(&daemon, state, Some(key), &mut printer).await,
+        Command::Dump(state) => print_rows(&daemon, state, None, &mut printer).await,
+        Command::Verify { .. } => return verify(&daemon).await,
     };
     printer.finish(outcome)
+}
+
+async fn verify(daemon: &Daemon) -> Result<()> {
+    let (scratch, mut lines, mut wrong) = (scratch()?, Vec::new(), 0);
+    let verdicts = progress::during(&daemon.backlog, daemon.verify(scratch.path())).await?;
+    for (shard, verdict) in verdicts.iter().enumerate() {
+        let Some(Verdict { txid, is_compared, states }) = verdict else {
+            lines.push(format!("shard {shard}: no store here"));
+            continue;
+        };
+        lines.push(format!("shard {shard}, as of batch {txid}"));
+        for (state, findings) in states {
+            lines.push(match (findings.wrong, is_compared) {
+                (0, true) => format!("  {state}: {} cells, all as in the ledger", findings.cells),
+                (0, false) => {
+                    format!("  {state}: {} cells can be read. The local ledger has no copy to compare", findings.cells)
+                }
+                (wrong, _) => format!("  {state}: {wrong} of {} cells differ", findings.cells),
+            });
+            lines.extend(findings.examples.iter().map(|example| format!("    {example}")));
+            wrong += findings.wrong;
+        }
+    }
+    super::print_lines(lines)?;
+    if wrong > 0 {
+        let cure = "Stop the job, and move its data folder away: the next start rebuilds it from the ledger";
+        return Err(Error::failed(format!("{wrong} cells differ from the ledger")).advise(cure));
+    }
+    Ok(())
 }
 
 fn list(plan: &Plan, printer: &mut Printer) -> Result<()> {
@@ -70,14 +114,7 @@ fn list(plan: &Plan, printer: &mut Printer) -> Result<()> {
     })
 }
 
-async fn print_rows(
-    which: &Which,
-    key: Option<&[String]>,
-    settings: &Settings,
-    registry: &Registry,
-    printer: &mut Printer,
-) -> Result<()> {
-    let daemon = Daemon::planned(super::load_plan(&which.topology, registry)?, settings.clone())?;
+async fn print_rows(daemon: &Daemon, which: &Which, key: Option<&[String]>, printer: &mut Printer) -> Result<()> {
     let state = daemon.plan.state(&which.state)?;
     if key.is_some_and(|key| key.len() < state.key.len()) {
         return Err(Error::invalid(format!(
@@ -87,9 +124,8 @@ async fn print_rows(
     }
     let mut query = Query::new(state, key.unwrap_or_default())?;
     query.with_cells = which.cells;
-    let scratch = tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))?;
-    let committed = daemon.inspect(scratch.path()).await;
-    let (committed, mut is_found) = (committed.map_err(|error| error.for_topology(&which.topology))?, false);
+    let scratch = scratch()?;
+    let (committed, mut is_found) = (progress::during(&daemon.backlog, daemon.inspect(scratch.path())).await?, false);
     let print = |row: &[u8]| {
         is_found = true;
         printer.line(row)

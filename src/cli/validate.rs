@@ -6,7 +6,7 @@ use crate::{
     external::Transactionality,
     operator::Holds,
     plan::Plan,
-    server::{Daemon, Settings},
+    server::Settings,
     topology::{LedgerKind, Registry},
 };
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let daemon = Daemon::planned(super::load_plan(&arguments.topology, registry)?, settings)?;
+    let daemon = super::load_daemon(&arguments.topology, settings, registry)?;
     let mut printer = Printer::new();
     let mut outcome = describe(&daemon.plan).into_iter().try_for_each(|line| printer.line(line));
     if arguments.connect && outcome.is_ok() {

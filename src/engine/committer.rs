@@ -134,7 +134,7 @@ impl<'a> Committer<'a> {
         engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot), engine.store.size());
         self.outbox.apply(engine).await?;
         let publish_time = began.elapsed() - commit_time;
-        engine.monitor.metrics.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
+        engine.monitor.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
         Ok(())
     }
 

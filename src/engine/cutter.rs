@@ -1,7 +1,7 @@
 //! Step 1 of a batch: takes its records from the spouts, and starts processing them.
 
 use super::{
-    Engine, Goal,
+    Engine, Goal, Work,
     exchange::{Received, Rows},
     peers::Peers,
     pipeline::{Input, Pending, Pipeline},
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     data::{Error, Origin, Result, Txid, reset_command},
     operator::{Batch, Clock, FinalPage},
-    spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
+    spout::{BACKLOG, Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{BatchCells, Closing, Planned, Positions},
 };
 use parking_lot::Mutex;
@@ -189,6 +189,7 @@ impl<'a> Cutter<'a> {
     async fn cut(&mut self) -> Result<Option<Pending>> {
         let (plan, replayed, began) = (&self.engine.plan, self.next_plan(), Instant::now());
         let (cuts, received) = self.read(replayed.as_ref()).await?;
+        self.report_backlog(&cuts);
         let listened = std::mem::replace(&mut self.cut_at, Instant::now()).elapsed().min(plan.options.interval + STALL);
         let time_ms = replayed.as_ref().map_or_else(|| self.now_ms(), |replayed| replayed.time_ms);
         let mut planned =
@@ -260,6 +261,16 @@ impl<'a> Cutter<'a> {
             matches!(cut.supply, Supply::CaughtUp | Supply::Ended)
                 || (!ended.is_empty() && ended.len() >= cut.origins.len())
         });
+    }
+
+    fn report_backlog(&self, cuts: &[Option<Cut>]) {
+        let cuts = || cuts.iter().flatten();
+        let lag =
+            cuts().filter(|cut| cut.supply == Supply::Plenty || cut.lag >= Some(BACKLOG)).filter_map(|cut| cut.lag);
+        match cuts().map(|cut| cut.bytes_left).sum() {
+            0 => self.engine.monitor.backlog.set(Work::CatchingUp, lag.sum()),
+            bytes => self.engine.monitor.backlog.set(Work::ReadingFiles, bytes),
+        }
     }
 
     fn report_watermarks(&self, now_ms: i64) {
@@ -377,6 +388,7 @@ impl<'a> Cutter<'a> {
             calls: self.engine.calls.clone(),
             deadline: None,
             limits: pipeline.limits.clone(),
+            tapped: self.engine.monitor.taps.wanted(),
         });
         let work = process(self.engine.plan.clone(), batch.clone(), records, received, pipeline.progress.subscribe());
         Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work))), input }

@@ -2,7 +2,7 @@
 
 use super::{Clock, Committed, Monitor, process::Run};
 use crate::{
-    data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Type, excerpt, suggest},
+    data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Type},
     operator::Batch,
     plan::{Plan, Program},
     spout::Part,
@@ -44,10 +44,7 @@ pub(crate) enum Unanswered {
 
 impl Queries {
     pub async fn answer(&self, name: &str, args: &str) -> Result<(&Fields, Vec<Chunk>), (Unanswered, Error)> {
-        let Some((program, fields)) = self.plan.queries.get(name) else {
-            let message = format!("unknown query {}. {}", excerpt(name), suggest(name, self.plan.queries.keys()));
-            return Err((Unanswered::Unknown, Error::invalid(message)));
-        };
+        let (program, fields) = self.plan.query(name).map_err(|error| (Unanswered::Unknown, error))?;
         let (began, deadline) = (Instant::now(), Instant::now() + self.timeout);
         let outcome = tokio::time::timeout_at(deadline, self.attempts(program, args, deadline)).await;
         let outcome = match outcome.ok().filter(|outcome| outcome.is_ok() || Instant::now() < deadline) {
@@ -111,6 +108,7 @@ impl Queries {
             calls: Default::default(),
             deadline: Some(deadline),
             limits: Default::default(),
+            tapped: Default::default(),
         });
         let (mut run, mut request) =
             (Run::new(program, &batch), ChunkBuilder::new(&Fields::unnamed([Type::String]), 1));

@@ -1,20 +1,22 @@
 //! The committed state of a job that may or may not be running, found without fencing it or writing to its files.
 
 use super::{
-    Committed, SystemClock,
+    Backlog, Committed, SystemClock,
     admission::open_ledger,
     decide::Decision,
     restore::{Restored, Restorer},
+    verify::{self, Verdict},
 };
 use crate::{
     data::{Error, ErrorKind, Result},
     ledger::{End, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
-        Checkpoint, LedgerId, OverlayStore, RocksStore, Store,
+        Checkpoint, LedgerId, OverlayStore, RocksStore, Snapshot, Store,
         journal::{self, Stored},
     },
 };
+use futures::future::OptionFuture;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -26,29 +28,56 @@ const STORE_MEMORY: usize = 64 << 20;
 pub(crate) struct Inspector {
     pub plan: Arc<Plan>,
     pub store_path: PathBuf,
+    pub backlog: Backlog,
 
     /// `None` for the local ledger.
     pub ledger: Option<KafkaLedger>,
 }
 
 impl Inspector {
-    /// `scratch` is an empty folder, for a rebuild.
+    /// As the topology shows it. `scratch` is an empty folder, for a rebuild.
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
+        let (mut checkpoint, snapshot) = self.stored(scratch).await?;
+        checkpoint.manifest = Arc::new(checkpoint.manifest.edited(&self.plan.shapes())?);
+        Ok(Committed::new(&checkpoint, snapshot))
+    }
+
+    /// The last committed batch, and its cells.
+    pub async fn stored(&self, scratch: &Path) -> Result<(Checkpoint, Arc<dyn Snapshot>)> {
         let (store, stored) = self.open_store().await?;
-        let is_local = stored.last().is_some_and(|last| last.manifest.identity.ledger == LedgerId::Local);
-        let (checkpoint, store) = match self.ledger.as_ref().filter(|_| !is_local) {
-            None if is_local || stored.last().is_none() => {
-                (stored.last().cloned().ok_or_else(|| self.never_ran())?, store)
-            }
-            None => return Err(Error::invalid("the data folder belongs to a Kafka ledger. Set `ledger: kafka`")),
-            Some(ledger) => match self.restore(ledger, &store, &stored, scratch).await {
-                Ok((checkpoint, Some(rebuilt))) => return self.view(checkpoint, &rebuilt).await,
+        let (checkpoint, store) = match self.ledger_of(&stored)? {
+            None => (stored.last().cloned().ok_or_else(|| self.never_ran())?, store),
+            Some(ledger) => match self.restore(ledger, &store, &stored, scratch, false).await {
+                Ok((checkpoint, Some(rebuilt))) => return Ok((checkpoint, rebuilt.snapshot().await?)),
                 Ok((checkpoint, None)) => (checkpoint, store),
                 Err(error) if error.kind() == ErrorKind::Unavailable => self.without_ledger(error).await?,
                 Err(error) => return Err(error),
             },
         };
-        self.view(checkpoint, &store).await
+        Ok((checkpoint, store.snapshot().await?))
+    }
+
+    /// Compares the store with one that is rebuilt from the ledger. A local one is only read through. `None` if there is no store.
+    pub async fn verify(&self, scratch: &Path) -> Result<Option<Verdict>> {
+        let (store, stored) = self.read_store().await?;
+        let Some(last) = stored.last() else { return Ok(None) };
+        let (checkpoint, rebuilt) = match self.ledger_of(&stored)? {
+            None => (last.clone(), None),
+            Some(ledger) => self.restore(ledger, &store, &stored, scratch, true).await?,
+        };
+        let theirs = OptionFuture::from(rebuilt.as_ref().map(Store::snapshot)).await.transpose()?;
+        verify::compare(&self.plan, &checkpoint, &*store.snapshot().await?, theirs.as_deref()).await.map(Some)
+    }
+
+    /// `None` where the store is its own.
+    fn ledger_of(&self, stored: &Stored) -> Result<Option<&KafkaLedger>> {
+        match (stored.last().map(|last| last.manifest.identity.ledger == LedgerId::Local), &self.ledger) {
+            (Some(true), _) => Ok(None),
+            (Some(false), None) => {
+                Err(Error::invalid("the data folder belongs to a Kafka ledger. Set `ledger: kafka`"))
+            }
+            (_, ledger) => Ok(ledger.as_ref()),
+        }
     }
 
     /// The last committed checkpoint, with no look at the cells. `None` if the job has never run.
@@ -80,22 +109,18 @@ impl Inspector {
         Stored::read(&store).await.map(|stored| (store, stored))
     }
 
-    async fn view(&self, mut checkpoint: Checkpoint, store: &dyn Store) -> Result<Committed> {
-        checkpoint.manifest = Arc::new(checkpoint.manifest.edited(&self.plan.shapes())?);
-        Ok(Committed::new(&checkpoint, store.snapshot().await?))
-    }
-
-    /// Restores `store`, or else gives one that it has rebuilt.
+    /// Restores `store`, or else gives one that it has rebuilt. With `needs_both` it does both, to the same batch.
     async fn restore(
         &self,
         ledger: &dyn Ledger,
         store: &dyn Store,
         stored: &Stored,
         scratch: &Path,
+        needs_both: bool,
     ) -> Result<(Checkpoint, Option<RocksStore>)> {
         let description = &open_ledger(ledger, stored, false).await?.ok_or_else(|| self.never_ran())?;
-        let report = &|news: String| tracing::debug!("{news}");
-        let restorer = Restorer { store, ledger, description, clock: &SystemClock, report };
+        let (report, backlog) = (&|news: String| tracing::debug!("{news}"), &self.backlog);
+        let restorer = Restorer { store, ledger, description, clock: &SystemClock, backlog, report };
         let mut head = self.stable_head(ledger).await?;
         // A commit reaches readers a moment after its owner hears of it.
         for _ in 0..10 {
@@ -105,24 +130,37 @@ impl Inspector {
             }
         }
         let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild;
-        let rebuilt = must_rebuild.then(|| RocksStore::open(scratch, STORE_MEMORY)).transpose()?;
-        let restorer = Restorer { store: rebuilt.as_ref().map_or(store, |rebuilt| rebuilt), ..restorer };
-        if let Restored::Replayed { since_ms } = restorer.restore(stored, &head).await? {
-            // A running owner moves the ledger, and compaction may then hide cells. A stretch in which every change
-            // is still there makes up for any that it superseded.
-            loop {
-                let now = self.stable_head(ledger).await?;
-                if now.checkpoint.is_same_batch(&head.checkpoint) {
-                    break;
-                }
-                let seen = restorer.replay(head.offset..now.offset).await?;
-                let is_whole = head.checkpoint.changes + seen == now.checkpoint.changes;
-                head = now;
-                if is_whole {
-                    break;
-                }
+        if must_rebuild && needs_both {
+            return Err(Error::failed(format!(
+                "the store in {} is so far behind that a start would rebuild it. Verify the owner's",
+                self.store_path.display()
+            )));
+        }
+        let rebuilt = (must_rebuild || needs_both).then(|| RocksStore::open(scratch, STORE_MEMORY)).transpose()?;
+        let rebuilder = rebuilt.as_ref().map(|store| (Restorer { store, ..restorer }, &Stored::Nothing));
+        let mut restorers = Vec::new();
+        for (restorer, stored) in (!must_rebuild).then_some((restorer, stored)).into_iter().chain(rebuilder) {
+            restorers.push((restorer.restore(stored, &head).await?, restorer));
+        }
+        // A running owner moves the ledger, and compaction may then hide cells. A stretch in which every change
+        // is still there makes up for any that it superseded.
+        let mut is_whole = restorers.iter().all(|(restored, _)| matches!(restored, Restored::Settled { .. }));
+        while !is_whole {
+            let now = self.stable_head(ledger).await?;
+            if now.checkpoint.is_same_batch(&head.checkpoint) {
+                break;
             }
-            restorer.finish(&head, since_ms).await?;
+            is_whole = true;
+            for (_, restorer) in &restorers {
+                is_whole &=
+                    head.checkpoint.changes + restorer.replay(head.offset..now.offset).await? == now.checkpoint.changes;
+            }
+            head = now;
+        }
+        for (restored, restorer) in &restorers {
+            if let Restored::Replayed { since_ms } = restored {
+                restorer.finish(&head, *since_ms).await?;
+            }
         }
         Ok((head.checkpoint, rebuilt))
     }

@@ -7,7 +7,7 @@ use prometheus::{
 };
 use std::time::Duration;
 
-const PHASES: [&str; 5] = ["cut", "process", "write", "commit", "publish"];
+pub(super) const PHASES: [&str; 5] = ["cut", "process", "write", "commit", "publish"];
 
 pub(crate) struct Metrics {
     registry: Registry,
@@ -16,6 +16,7 @@ pub(crate) struct Metrics {
     bad_records: IntCounterVec,
     late_rows: IntCounterVec,
     tombstones: IntCounterVec,
+    stream_rows: IntCounterVec,
     durations: HistogramVec,
     queries: HistogramVec,
     pub(super) failures: IntGauge,
@@ -55,8 +56,10 @@ impl Metrics {
         let counters = |name, help, label| add(&registry, IntCounterVec::new(named(name, help), &[label]));
         let counter = |name, help| add(&registry, IntCounter::with_opts(named(name, help)));
         let gauge = |name, help| add(&registry, IntGauge::with_opts(named(name, help)));
-        let durations =
-            HistogramOpts::from(named("tine_batch_duration_seconds", "Time that batches spent in each phase."));
+        let durations = HistogramOpts::from(named(
+            "tine_batch_duration_seconds",
+            "Time that batches spent in cut, process, write, commit (which overlaps write) and publish.",
+        ));
         let lag = named("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
         let watermarks = named("tine_watermark_timestamp_seconds", "How far a spout has come in event time.");
         let metrics = Self {
@@ -70,6 +73,7 @@ impl Metrics {
             late_rows: counters("tine_late_rows_total", "Rows that came after their window had ended.", "step")?,
             watermarks: add(&registry, GaugeVec::new(watermarks, &["spout"]))?,
             tombstones: counters("tine_tombstones_total", "Kafka tombstones that were skipped.", "spout")?,
+            stream_rows: counters("tine_stream_rows_total", "Rows that came out of a spout or a stream.", "stream")?,
             durations: add(
                 &registry,
                 HistogramVec::new(durations.buckets(exponential_buckets(0.001, 2.0, 16)?), &["phase"]),
@@ -79,11 +83,14 @@ impl Metrics {
             committed_txid: gauge("tine_committed_txid", "The last committed batch.")?,
             last_commit: add(
                 &registry,
-                Gauge::with_opts(named("tine_last_commit_timestamp_seconds", "When this process last committed.")),
+                Gauge::with_opts(named(
+                    "tine_last_commit_timestamp_seconds",
+                    "When this process last committed. An idle job commits nothing.",
+                )),
             )?,
             lag: add(&registry, IntGaugeVec::new(lag, &["spout"]))?,
             outbox_rows: gauge("tine_outbox_rows", "Committed rows that a file, stdout or Postgres has yet to take.")?,
-            state_bytes: gauge("tine_state_bytes", "Size of the store.")?,
+            state_bytes: gauge("tine_state_bytes", "The size of the store.")?,
             registry: registry.clone(),
         };
         // A series that starts at 0 lets `increase` see its first step.
@@ -98,6 +105,7 @@ impl Metrics {
             Tally::BadRecords => &self.bad_records,
             Tally::LateRows => &self.late_rows,
             Tally::Tombstones => &self.tombstones,
+            Tally::StreamRows => &self.stream_rows,
         };
         counters.with_label_values(&[label])
     }
@@ -115,4 +123,28 @@ impl Metrics {
     pub fn render(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
+}
+
+/// Each metric's name with its labels, and its help.
+#[cfg(test)]
+pub(crate) fn catalogue() -> Vec<(String, String)> {
+    let topology = crate::topology::Topology::new("t");
+    topology.new_drpc_stream("q");
+    let metrics = Metrics::all(&Plan::new(&topology).unwrap()).unwrap().remove(0);
+    // A registry lists only those that have a series.
+    for tally in
+        [Tally::RecordsIn, Tally::RecordsOut, Tally::BadRecords, Tally::LateRows, Tally::Tombstones, Tally::StreamRows]
+    {
+        metrics.tally(tally, "");
+    }
+    metrics.lag.with_label_values(&[""]);
+    metrics.watermarks.with_label_values(&[""]);
+    metrics.time_phases(Default::default());
+    metrics.time_query("", true, Duration::ZERO);
+    let families = metrics.registry.gather().into_iter().filter(|family| family.name().starts_with("tine_"));
+    let describe = |family: prometheus::proto::MetricFamily| {
+        let labels = Vec::from_iter(family.get_metric()[0].get_label().iter().map(|label| label.name())).join(",");
+        (format!("{}{{{labels}}}", family.name()).replace("{}", ""), family.help().trim_end_matches('.').to_owned())
+    };
+    families.map(describe).collect()
 }

@@ -3,7 +3,9 @@
 //! It knows the world only through traits (spouts, targets, the store, the ledger, ownership and the clock), so that
 //! tests can put a fault in each.
 
+mod activity;
 mod admission;
+mod backlog;
 mod committer;
 mod coordinator;
 mod cutter;
@@ -27,16 +29,22 @@ mod stamping;
 mod standby;
 mod survey;
 mod sweep;
+mod taps;
+mod verify;
 mod view;
 mod watermarks;
 
+pub(crate) use backlog::{Backlog, Estimate, Work};
 pub(crate) use drpc::{MAX_ARGS_BYTES, Published, Queries, Unanswered};
 pub(crate) use inspect::Inspector;
+#[cfg(test)]
+pub(crate) use metrics::catalogue;
 pub(crate) use monitor::{Monitor, Phase, Status};
 pub use reset::Reset;
 pub(crate) use reshard::Resharder;
 pub(crate) use scatter::{Read, Scattered, ShardView, ShardViews};
 pub(crate) use survey::survey;
+pub(crate) use verify::Verdict;
 pub(crate) use view::{Committed, Query};
 
 use crate::{data::Result, ledger::Ledger, plan::Plan, spout::Environment, state::Store};

@@ -1,9 +1,14 @@
 //! What an engine shows of itself: its phase, its metrics and its committed state.
 
-use super::{Committed, Published, metrics::Metrics};
+use super::{
+    Backlog, Committed, Published,
+    activity::Activity,
+    metrics::{Metrics, PHASES},
+    taps::Taps,
+};
 use crate::{
     data::{Error, NO_WATERMARK, Result, show_time},
-    operator::{Effects, Tally},
+    operator::{Complaint, Effects, Tally},
     plan::Plan,
     state::Checkpoint,
 };
@@ -60,6 +65,10 @@ pub(crate) struct SpoutStatus {
 
 pub(crate) struct Monitor {
     pub metrics: Metrics,
+    pub backlog: Backlog,
+    /// All shards of a daemon share these two.
+    pub activity: Arc<Activity>,
+    pub taps: Arc<Taps>,
     inner: Mutex<Inner>,
 }
 
@@ -81,7 +90,7 @@ impl Inner {
 
 impl Monitor {
     /// One for each shard.
-    pub fn all(plan: &Plan) -> Result<Vec<Arc<Self>>> {
+    pub fn all(plan: &Plan, backlog: &Backlog) -> Result<Vec<Arc<Self>>> {
         let spouts = plan.spouts.iter().map(|spout| (spout.name.to_string(), SpoutStatus::default())).collect();
         let status = Status {
             phase: Phase::Starting,
@@ -97,7 +106,12 @@ impl Monitor {
         let inner = || {
             Mutex::new(Inner { status: status.clone(), committed: None, is_drained: false, logged: BTreeMap::new() })
         };
-        Ok(metrics.into_iter().map(|metrics| Arc::new(Self { metrics, inner: inner() })).collect())
+        let (activity, taps) = (Arc::<Activity>::default(), Arc::<Taps>::default());
+        let monitor = |(shard, metrics)| {
+            let (backlog, activity, taps) = (backlog.of_shard(shard), activity.clone(), taps.clone());
+            Arc::new(Self { metrics, backlog, activity, taps, inner: inner() })
+        };
+        Ok((0..).zip(metrics).map(monitor).collect())
     }
 
     pub fn status(&self) -> Status {
@@ -156,12 +170,16 @@ impl Monitor {
         let status = &mut self.inner.lock().status;
         (status.failures, status.last_failure) = (status.failures + 1, Some(error.to_string()));
         self.metrics.failures.set(status.failures as i64);
+        self.activity.note_failure(error.to_string());
     }
 
     /// Sets or clears a trouble that does not stop the job.
     pub(super) fn note(&self, trouble: Option<String>) {
         let mut inner = self.inner.lock();
-        trouble.iter().filter(|trouble| inner.is_news(trouble)).for_each(|trouble| tracing::warn!("{trouble}"));
+        if let Some(trouble) = trouble.as_ref().filter(|trouble| inner.is_news(trouble)) {
+            tracing::warn!("{trouble}");
+            self.activity.note_failure(trouble.clone());
+        }
         inner.status.reason = trouble;
     }
 
@@ -172,6 +190,9 @@ impl Monitor {
             (Phase::Waiting, _) | (_, None) => {}
             (_, Some(reason)) if inner.status.reason.as_ref() != Some(reason) => tracing::info!("{reason}"),
             _ => {}
+        }
+        if inner.status.phase != phase {
+            self.backlog.clear();
         }
         let is_owned = matches!(phase, Phase::Running | Phase::Finished);
         self.metrics.is_owned.set(is_owned.into());
@@ -201,6 +222,8 @@ impl Monitor {
     }
 
     pub(super) fn count_commit(&self, effects: &Effects, now_ms: i64) {
+        self.activity.count_commit(effects);
+        self.taps.offer(&effects.samples);
         let mut inner = self.inner.lock();
         self.metrics.batches.inc();
         self.metrics.failures.set(0);
@@ -212,12 +235,17 @@ impl Monitor {
                 spout.records += count;
             }
         }
-        for ((tally, step), first) in &effects.complaints {
+        for ((tally, step), Complaint { text: first, .. }) in &effects.complaints {
             let what = if *tally == Tally::LateRows { "has had late rows" } else { "has set aside bad records" };
             if inner.is_news(&format!("{step} {what}")) {
                 tracing::warn!("{step} {what}, {} so far. One is at {first}", self.metrics.tally(*tally, step).get());
             }
         }
+    }
+
+    pub(super) fn time_phases(&self, times: [Duration; PHASES.len()]) {
+        self.metrics.time_phases(times);
+        self.activity.time_phases(times);
     }
 
     pub(super) fn saw_watermark(&self, spout: &str, watermark: i64, holder: Option<String>) {

@@ -144,6 +144,7 @@ impl<'a> Run<'a> {
                 partition,
                 partitions,
                 has_input,
+                probes: stage.probes.clone(),
                 outlets: outlets.collect(),
                 due: dues.next().unwrap_or_default(),
                 effects: Effects::default(),

@@ -183,11 +183,19 @@ impl Engine {
         Ok((self.ledger.inbox(exchange.offset).await?, *keeps))
     }
 
+    pub(super) fn restorer<'a>(
+        &'a self,
+        description: &'a Description,
+        report: &'a (dyn Fn(String) + Sync),
+    ) -> Restorer<'a> {
+        let (store, ledger, clock, backlog) = (&*self.store, &*self.ledger, &*self.clock, &self.monitor.backlog);
+        Restorer { store, ledger, description, clock, backlog, report }
+    }
+
     /// Gives whether it undid the batch that comes next.
     async fn restore(&self, description: &Description, stored: &Stored, head: &Head) -> Result<bool> {
         let report = |news: String| self.monitor.enter(Phase::Recovering, Some(news));
-        let restorer =
-            Restorer { store: &*self.store, ledger: &*self.ledger, description, clock: &*self.clock, report: &report };
+        let restorer = self.restorer(description, &report);
         match restorer.restore(stored, head).await? {
             Restored::Settled { undid } => Ok(undid),
             Restored::Replayed { since_ms } => {

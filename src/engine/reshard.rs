@@ -67,8 +67,8 @@ impl<'a> Resharder<'a> {
         Ok(Self { plan, ledger, shards: to, batches, renumbered, txid, bytes: 0, pages: 0, moved: 0 })
     }
 
-    /// Copies an old shard's cells.
-    pub async fn copy(&mut self, shard: u32, snapshot: &dyn Snapshot, report: impl Fn(u64)) -> Result<()> {
+    /// Copies an old shard's cells. `report` hears how many entries each page had.
+    pub async fn copy(&mut self, shard: u32, snapshot: &dyn Snapshot, mut report: impl FnMut(u64)) -> Result<()> {
         let (manifest, mut after) =
             (self.batches[shard as usize].checkpoint.manifest.clone(), Some(StateId::OUTBOX.key(&[])));
         while let Some(from) = after {
@@ -84,8 +84,9 @@ impl<'a> Resharder<'a> {
             }
             if self.bytes >= TRANSACTION_BYTES {
                 self.commit(|batch| !batch.cells.is_empty()).await?;
-                report(self.moved);
+                tracing::info!("Copied {} cells, now from shard {shard}", self.moved);
             }
+            report(page.len() as u64);
             after = page.into_iter().next_back().map(|(key, _)| key);
         }
         Ok(())

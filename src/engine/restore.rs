@@ -1,7 +1,7 @@
 //! Brings a store to the ledger's last checkpoint.
 
 use super::{
-    Clock,
+    Backlog, Clock, Work,
     decide::{Decision, decide},
 };
 use crate::{
@@ -22,6 +22,7 @@ pub(super) struct Restorer<'a> {
     pub ledger: &'a dyn Ledger,
     pub description: &'a Description,
     pub clock: &'a dyn Clock,
+    pub backlog: &'a Backlog,
     pub report: &'a (dyn Fn(String) + Sync),
 }
 
@@ -87,14 +88,18 @@ impl Restorer<'_> {
     pub async fn replay(&self, offsets: Range<i64>) -> Result<u64> {
         let (mut pages, mut cells, mut reported_ms) =
             (self.ledger.changes(offsets.clone()).await?, 0, self.clock.now_ms());
+        let left = |reached: i64| self.backlog.set(Work::Rebuilding, (offsets.end - reached).max(0).cast_unsigned());
+        left(offsets.start);
         while let Some((page, reached)) = pages.try_next().await? {
             cells += journal::replay(self.store, &page).await?;
+            left(reached);
             if self.clock.now_ms() - reported_ms >= PROGRESS_EVERY_MS {
                 reported_ms = self.clock.now_ms();
                 let percent = 100 * (reached.min(offsets.end) - offsets.start) / (offsets.end - offsets.start).max(1);
                 (self.report)(format!("Replayed {cells} cells, {percent}% of the way"));
             }
         }
+        self.backlog.clear();
         Ok(cells)
     }
 

@@ -1,9 +1,6 @@
 //! Keeps the store of a shard that another daemon owns close to the ledger, so that a takeover replays only its tail.
 
-use super::{
-    Engine,
-    restore::{Restored, Restorer},
-};
+use super::{Engine, restore::Restored};
 use crate::{
     data::{ErrorKind, Result},
     ledger::{Description, End, Head},
@@ -41,7 +38,7 @@ impl Engine {
             return Ok(());
         };
         let (store, report) = (&*self.store, &|news: String| tracing::info!("As a standby: {news}"));
-        let restorer = Restorer { store, ledger: &*self.ledger, description, clock: &*self.clock, report };
+        let restorer = self.restorer(description, report);
         let mut since_ms = match restorer.restore(&stored, &head).await? {
             Restored::Settled { .. } => began_ms,
             Restored::Replayed { since_ms } => since_ms,

@@ -172,8 +172,7 @@ pub(crate) struct Decoder {
     pub event_time: Option<(usize, i64)>,
     body: Body,
     sources: Sources,
-    keep_tombstones: bool,
-    is_debezium: bool,
+    format: Format,
 }
 
 impl Decoder {
@@ -207,14 +206,16 @@ impl Decoder {
             Syntax::Avro(options) => Body::Avro(Box::new(AvroReader::new(options, &wanted, base, is_file)?)),
             Syntax::Protobuf(options) => Body::Protobuf(Box::new(ProtobufReader::new(options, &wanted, base)?)),
         };
-        Ok(Self {
-            fields,
-            event_time: None,
-            body,
-            sources,
-            keep_tombstones: format.keep_tombstones,
-            is_debezium: format.is_debezium,
-        })
+        Ok(Self { fields, event_time: None, body, sources, format: format.clone() })
+    }
+
+    /// Reads the same fields from records that are written as JSON, as those of a test are. Text stays text.
+    pub fn for_tests(&self) -> Result<Self> {
+        Ok(Self { event_time: self.event_time, ..Self::new(&self.format.as_json(), Path::new(""), false)? })
+    }
+
+    pub fn format(&self) -> &Format {
+        &self.format
     }
 
     pub fn extras(&self) -> &Extras {
@@ -259,7 +260,7 @@ impl Decoder {
         let event_time = self.event_time.map(|(field, ahead)| (field, (time_ms * 1000).saturating_add(ahead)));
         for index in 0..records.len() {
             let payload = records.payloads.get(index);
-            if payload.is_none() && !self.keep_tombstones {
+            if payload.is_none() && !self.format.keep_tombstones {
                 tombstones += 1;
                 continue;
             }
@@ -304,7 +305,7 @@ impl Decoder {
         match &self.body {
             Body::Avro(reader) => reader.tree(payload, schema),
             Body::Protobuf(reader) => reader.tree(payload),
-            _ if self.is_debezium => wrapper.unwrap(payload),
+            _ if self.format.is_debezium => wrapper.unwrap(payload),
             _ => Raw::from_json(payload),
         }
     }
@@ -319,7 +320,7 @@ impl Decoder {
     ) -> Result<(), Fault> {
         let Sources { wanted, outer, survey, .. } = &self.sources;
         match &self.body {
-            _ if self.is_debezium => {
+            _ if self.format.is_debezium => {
                 let envelope = self.tree(payload, &mut recent.schema, &mut recent.wrapper)?;
                 debezium::row_of(&envelope)
                     .into_iter()

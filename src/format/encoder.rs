@@ -1,6 +1,6 @@
 //! Writes values as JSON, or as plain text.
 
-use crate::data::{Fields, Value, WRITABLE_MICROS, show_time};
+use crate::data::{Chunk, Fields, Value, WRITABLE_MICROS, show_time};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use chrono::{DateTime, Datelike, NaiveDate};
 use serde::Serialize;
@@ -22,6 +22,16 @@ impl JsonEncoder {
             label
         };
         Self { labels: fields.names().map(label).collect(), quote_decimals }
+    }
+
+    /// Each row of a chunk that has this encoder's fields.
+    pub fn objects<'a>(&'a self, chunk: &'a Chunk, fields: &Fields) -> impl Iterator<Item = Vec<u8>> + use<'a> {
+        let columns = chunk.views(fields);
+        (0..chunk.len()).map(move |row| {
+            let mut json = Vec::new();
+            self.write(&mut json, columns.iter().map(|column| column.get(row)));
+            json
+        })
     }
 
     pub fn write<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = Value<'a>>) {

@@ -1,6 +1,9 @@
 //! What a user says about the records of a spout.
 
-use super::{Avro, Csv, Protobuf};
+use super::{
+    Avro, Csv, Protobuf,
+    path::{self, Segment},
+};
 use crate::data::Type;
 
 /// How a spout's records become rows.
@@ -70,6 +73,32 @@ impl Format {
     pub fn keep_tombstones(mut self) -> Self {
         self.keep_tombstones = true;
         self
+    }
+}
+
+impl Format {
+    pub(super) fn as_json(&self) -> Self {
+        let mut json = Self { syntax: if self.is_text() { Syntax::Text } else { Syntax::Json }, ..self.clone() };
+        // The name of a column is no path.
+        let froms = json.fields.iter_mut().filter_map(|field| field.from.as_mut());
+        for from in froms.filter(|from| matches!(self.syntax, Syntax::Csv(_)) && !from.starts_with('$')) {
+            *from = format!("[\"{from}\"]");
+        }
+        json
+    }
+
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self.syntax, Syntax::Text)
+    }
+
+    /// Where the field of this name is read from, if nothing is read from a record's key of this name.
+    pub(crate) fn read_elsewhere(&self, name: &str) -> Option<&str> {
+        let reads_it = |field: &InputField| match &field.from {
+            None => field.name == name,
+            Some(from) => from == name || path::parse(from).is_ok_and(|path| path[0] == Segment::Key(name.to_owned())),
+        };
+        let is_read = self.is_debezium || self.fields.iter().any(reads_it);
+        self.fields.iter().find(|field| field.name == name && !is_read)?.from.as_deref()
     }
 }
 

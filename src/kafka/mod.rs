@@ -10,6 +10,7 @@ mod ffi;
 mod limits;
 mod member;
 mod reader;
+mod sample;
 mod writer;
 
 pub(crate) use admin::{Admin, Topic, missing_topic};
@@ -18,6 +19,7 @@ pub(crate) use ffi::{Event, Message};
 pub(crate) use limits::{Limits, USUAL_BYTES};
 pub(crate) use member::Member;
 pub(crate) use reader::{GroupOffset, Reader};
+pub(crate) use sample::sample;
 pub(crate) use writer::{Outgoing, Writer};
 
 /// Whether a topic is the ledger or the exchange of some topology.

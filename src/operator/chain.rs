@@ -104,8 +104,13 @@ impl Chain {
 
 fn push(links: &mut [Link], task: &mut Task, chunk: Chunk) -> Result<()> {
     task.batch.check_deadline()?;
+    if chunk.len() == 0 {
+        return Ok(());
+    }
+    for probe in task.probes.iter().filter(|probe| probe.steps_after == links.len()) {
+        probe.see(&chunk, &task.batch, &mut task.effects)?;
+    }
     match links.split_first_mut() {
-        _ if chunk.len() == 0 => Ok(()),
         None => task.outlets.iter_mut().try_for_each(|outlet| outlet.push(&chunk, task.partition, &task.batch)),
         Some((Link { step, operator }, rest)) => {
             let mut out = Output { rejects: &step.rejects, rest, task };

@@ -1,8 +1,8 @@
 //! What operators know of their batch, and what they leave for its commit.
 
-use super::{Clock, Due, Fronts, Outlet, Output, StateDef, Timed, Timer};
+use super::{Clock, Due, Fronts, Outlet, Output, Probe, StateDef, Timed, Timer};
 use crate::{
-    data::{Error, Reservation, Result, Txid, blocking, users_code},
+    data::{Chunk, Error, Reservation, Result, Txid, blocking, users_code},
     kafka::Limits,
     sink::Outputs,
     state::{BatchCells, Key, Manifest, StateId},
@@ -36,6 +36,8 @@ pub(crate) struct Batch {
     pub calls: TaskTracker,
     pub deadline: Option<Instant>,
     pub limits: Limits,
+    /// The streams that someone taps, and how many rows each task should keep of them.
+    pub tapped: BTreeMap<Arc<str>, usize>,
 }
 
 impl Batch {
@@ -108,6 +110,7 @@ pub(crate) struct Task {
     pub partitions: usize,
     /// Whether users' data made the batch, as far as this stage can tell.
     pub has_input: bool,
+    pub probes: Vec<Probe>,
     pub outlets: Vec<Outlet>,
     /// For the stage's first step, if its state has timers.
     pub due: Due,
@@ -120,8 +123,10 @@ pub(crate) struct Effects {
     pub outputs: Outputs,
     /// By what is counted, then the spout, step or sink.
     pub tallies: BTreeMap<(Tally, Arc<str>), u64>,
-    /// The first bad record and the first late row of each step, for the log.
-    pub complaints: BTreeMap<(Tally, Arc<str>), String>,
+    /// The first bad record and the first late row of each step, for the log and the page.
+    pub complaints: BTreeMap<(Tally, Arc<str>), Complaint>,
+    /// Of the streams that someone taps.
+    pub samples: BTreeMap<Arc<str>, Vec<Chunk>>,
     /// Those that were set. They are stored as soon as their stage has ended.
     pub timers: Vec<Timer>,
     /// By shard, the rows that go there through the exchange.
@@ -130,13 +135,22 @@ pub(crate) struct Effects {
     pub final_cursor: Option<Key>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Complaint {
+    /// The place and the cause.
+    pub text: String,
+    /// The start of a bad record.
+    pub payload: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Tally {
     RecordsIn,
     RecordsOut,
     BadRecords,
     LateRows,
     Tombstones,
+    StreamRows,
 }
 
 impl Effects {
@@ -151,6 +165,9 @@ impl Effects {
         later.tallies.into_iter().for_each(|((tally, label), count)| self.count(tally, &label, count));
         for (step, complaint) in later.complaints {
             self.complaints.entry(step).or_insert(complaint);
+        }
+        for (stream, chunks) in later.samples {
+            self.samples.entry(stream).or_default().extend(chunks);
         }
         if self.timers.is_empty() {
             self.timers = later.timers

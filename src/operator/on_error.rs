@@ -1,14 +1,17 @@
 //! What becomes of a record that a spout can't read, or a row that a step can't take.
 
-use super::{Tally, Task};
+use super::{Complaint, Tally, Task};
 use crate::{
-    data::{Error, Fields, Result, Type, excerpt},
+    data::{Error, Fields, Result, Type, excerpt, hide_secrets},
     format::BadRecord,
     sink::{Sink, SinkWriter},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::Serialize;
 use std::{path::Path, sync::Arc};
+
+/// How much of a bad record the page shows.
+const SHOWN_BYTES: usize = 1000;
 
 /// What becomes of a bad record.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +32,7 @@ pub(crate) struct Rejects {
     /// The name of the step or spout, in messages and metrics.
     pub step: Arc<str>,
     pub dead_letters: Option<SinkWriter>,
-    stops: bool,
+    pub stops: bool,
 }
 
 #[derive(Serialize)]
@@ -94,7 +97,10 @@ impl Rejects {
             return Err(Error::failed(complaint()).advise(cure));
         }
         task.effects.count(Tally::BadRecords, &self.step, 1);
-        task.effects.complaints.entry((Tally::BadRecords, self.step.clone())).or_insert_with(complaint);
+        task.effects.complaints.entry((Tally::BadRecords, self.step.clone())).or_insert_with(|| {
+            let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);
+            Complaint { text: complaint(), payload: Some(hide_secrets(&start).into_owned()) }
+        });
         let Some(sink) = &self.dead_letters else { return Ok(()) };
         // A record too large to be set aside would stop the job that `on_error` is to keep running.
         let (limit, mut kept) = (sink.limit(&task.batch.limits), bad.payload.len());

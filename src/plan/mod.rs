@@ -2,8 +2,10 @@
 
 mod crossings;
 mod guarantee;
+mod outline;
 mod stages;
 
+pub(crate) use outline::{Outline, PartKind};
 pub(crate) use stages::{Program, Stage};
 
 use crate::{
@@ -13,7 +15,7 @@ use crate::{
     operator::{StateDef, Tally, Timed},
     sink::{Destination, SinkWriter, Target},
     state::StateShape,
-    topology::{Graph, LedgerKind, Options, SpoutNode, Topology},
+    topology::{Graph, LedgerKind, NodeKind, Options, SpoutNode, Topology},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -61,8 +63,13 @@ impl Plan {
 
     /// The same job on another number of shards.
     pub fn with_shards(&self, shards: u32) -> Result<Self> {
+        self.recast(self.spouts.clone(), Options { shards, ..self.options.clone() })
+    }
+
+    /// The same steps with other spouts and options.
+    pub fn recast(&self, spouts: Vec<Arc<SpoutNode>>, options: Options) -> Result<Self> {
         let mut graph = self.graph.clone();
-        graph.options.shards = shards;
+        (graph.spouts, graph.options) = (spouts, options);
         Self::of(graph)
     }
 
@@ -84,6 +91,12 @@ impl Plan {
         for spout in &graph.spouts {
             tallies.extend([Tally::RecordsIn, Tally::BadRecords].map(|tally| (tally, spout.name.clone())));
         }
+        let steps = graph
+            .nodes
+            .iter()
+            .filter_map(|node| if let NodeKind::Step(step) = &node.kind { Some(&step.rejects) } else { None });
+        tallies.extend(steps.filter(|rejects| !rejects.stops).map(|rejects| (Tally::BadRecords, rejects.step.clone())));
+        tallies.extend(graph.ends().into_keys().map(|name| (Tally::StreamRows, name.into())));
         for sink in &graph.sinks {
             tallies.push((Tally::RecordsOut, sink.label.clone()));
             match sink.destination.clone() {
@@ -155,6 +168,17 @@ impl Plan {
         self.graph.timing.clocks.len()
     }
 
+    pub fn outline(&self) -> Outline {
+        Outline::of(&self.graph)
+    }
+
+    /// The fields of the rows that come out of a spout or a named stream.
+    pub fn stream(&self, name: &str) -> Result<&Fields> {
+        let ends = self.graph.ends();
+        let unknown = || format!("unknown spout or stream {}. {}", excerpt(name), suggest(name, ends.keys()));
+        ends.get(name).map(|&node| &self.graph.nodes[node].fields).ok_or_else(|| Error::invalid(unknown()))
+    }
+
     pub fn shapes(&self) -> BTreeMap<String, StateShape> {
         self.states.iter().flat_map(|state| state.shapes()).collect()
     }
@@ -162,6 +186,12 @@ impl Plan {
     /// The users' states that it writes.
     pub fn users_states(&self) -> impl Iterator<Item = &Arc<dyn State>> {
         self.program.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| step.access.store.as_ref())
+    }
+
+    /// A query's program, and the fields of its answer.
+    pub fn query(&self, name: &str) -> Result<&(Program, Fields)> {
+        let unknown = || format!("unknown query {}. {}", excerpt(name), suggest(name, self.queries.keys()));
+        self.queries.get(name).ok_or_else(|| Error::invalid(unknown()))
     }
 
     pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {

@@ -3,7 +3,7 @@
 use super::crossings::{Crossing, across};
 use crate::{
     data::{Error, Result},
-    operator::{Routing, Step, Wait},
+    operator::{Probe, Routing, Step, Wait},
     topology::{Graph, NodeKind},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -29,6 +29,7 @@ pub(crate) struct Stage {
     /// The spout whose part of the batch it reads. Otherwise its rows come from earlier stages, or are the request.
     pub spout: Option<usize>,
     pub steps: Vec<Arc<Step>>,
+    pub probes: Vec<Probe>,
     pub outlets: Vec<Edge>,
     pub partitions: usize,
     /// How many exchanges its rows may have crossed, or those of a table that they wait for.
@@ -56,6 +57,7 @@ pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize
     let (mut readers, mut crossings) = (vec![0; graph.nodes.len()], Vec::new());
     graph.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
     let (mut stages, mut stage_of, mut last) = (Vec::<Stage>::new(), vec![0; graph.nodes.len()], 0);
+    let ends = graph.ends();
     for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.query == query) {
         let across = |side| across(&node.kind, side).filter(|_| graph.options.shards > 1 && query.is_none());
         let fused = node
@@ -87,10 +89,15 @@ pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize
         stage_of[index] = last;
         match &node.kind {
             NodeKind::Spout(spout) => stages[last].spout = Some(*spout),
-            NodeKind::Step(step) => stages[last].steps.push(step.clone()),
+            NodeKind::Step(step) => {
+                stages[last].steps.push(step.clone());
+                stages[last].probes.iter_mut().for_each(|probe| probe.steps_after += 1);
+            }
             NodeKind::Hint(partitions) => stages[last].partitions = stages[last].partitions.max(*partitions),
             NodeKind::Request(_) | NodeKind::Repartition(_) => {}
         }
+        let ending = ends.iter().filter(|(_, end)| **end == index);
+        stages[last].probes.extend(ending.map(|(&stream, _)| Probe { stream: stream.into(), steps_after: 0 }));
     }
     if query.is_some() {
         let answer = Edge { stage: stages.len(), side: 0, routing: Routing::Global, crossing: None };

@@ -4,16 +4,22 @@ use super::{Client, Remote, Settings, http, listener, owners::Owners, status};
 use crate::{
     cluster::{OwnersGroup, Spare},
     data::{Budget, Error, Result, Shard, blocking},
-    engine::{Engine, Goal, Monitor, Queries, SoleOwner, SystemClock},
+    engine::{Backlog, Engine, Goal, Monitor, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
     ledger::{KafkaLedger, Ledger, LocalLedger},
+    operator::Tally,
     plan::Plan,
     spout::Environment,
     state::{DataFolder, RocksStore, Store, StoreMemory},
     topology::{LedgerKind, Topology},
 };
 use futures::{StreamExt, stream::FuturesUnordered};
-use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -34,6 +40,7 @@ pub struct Daemon {
     pub(crate) plan: Arc<Plan>,
     pub(crate) owners: Owners,
     pub(crate) cluster: Cluster,
+    pub(crate) backlog: Backlog,
     queries: Arc<Queries>,
     pub(super) settings: Settings,
     pub(super) goal: Goal,
@@ -47,7 +54,11 @@ impl Daemon {
     }
 
     pub(crate) fn planned(plan: Plan, settings: Settings) -> Result<Self> {
-        let (monitors, cluster) = (Monitor::all(&plan)?, settings.cluster()?);
+        Self::with_backlog(plan, settings, Backlog::default())
+    }
+
+    pub(super) fn with_backlog(plan: Plan, settings: Settings, backlog: Backlog) -> Result<Self> {
+        let (monitors, cluster) = (Monitor::all(&plan, &backlog)?, settings.cluster()?);
         let (plan, budget, timeout) = (Arc::new(plan), Budget::new(cluster.memory.queries), settings.query_timeout);
         let owners = Owners::new(plan.clone(), monitors);
         let queries = Arc::new(Queries {
@@ -58,7 +69,7 @@ impl Daemon {
             budget,
             timeout,
         });
-        Ok(Self { plan, owners, cluster, queries, settings, goal: Goal::Run, stays: false })
+        Ok(Self { plan, owners, cluster, backlog, queries, settings, goal: Goal::Run, stays: false })
     }
 
     /// A way to ask its queries from this process, while it runs.
@@ -111,7 +122,7 @@ impl Daemon {
     pub(super) async fn drive(&self, engines: &[Arc<Engine>], shutdown: impl Future<Output = ()>) -> Result<()> {
         let (_ends_queries, stop, failed) =
             (Withdraws(self.owners.monitors()), &engines[0].stop, CancellationToken::new());
-        let mut failure = None;
+        let (mut failure, began) = (None, Instant::now());
         let ended = {
             let mut running = pin!(async {
                 let mut tasks: FuturesUnordered<_> = engines.iter().cloned().map(spawn).collect();
@@ -122,7 +133,7 @@ impl Daemon {
                     }
                 }
                 if failure.is_none() && self.goal != Goal::Drain {
-                    self.summarize();
+                    self.summarize(began.elapsed());
                     if self.stays {
                         stop.cancelled().await;
                     }
@@ -225,11 +236,17 @@ impl Daemon {
         }
     }
 
-    fn summarize(&self) {
-        let status = status::summary(self.owners.monitors());
-        if let Some(txid) = status.committed_txid {
-            let records: u64 = status.spouts.values().map(|spout| spout.records).sum();
-            tracing::info!("Done: read {records} records. The last batch is {txid}");
+    fn summarize(&self, time: Duration) {
+        let (monitors, seconds) = (self.owners.monitors(), time.as_secs_f64());
+        let (recent, tallies) = (monitors[0].activity.recent(), [Tally::RecordsIn, Tally::RecordsOut, Tally::LateRows]);
+        let ([read, written, late], skipped) = (
+            tallies.map(|tally| recent.total(tally)),
+            recent.total(Tally::BadRecords) + recent.total(Tally::Tombstones),
+        );
+        if let Some(txid) = status::summary(monitors).committed_txid {
+            tracing::info!(
+                "Done: read {read} records, wrote {written}, skipped {skipped}, and {late} were late, in {seconds:.1} s. The last batch is {txid}"
+            );
         }
     }
 }

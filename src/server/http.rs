@@ -1,18 +1,20 @@
-//! The HTTP routes: metrics, health, status, committed state and DRPC.
+//! The HTTP routes: the page, metrics, health, status, taps, committed state and DRPC.
 
 use super::{
     Settings,
     client::answer_json,
     guard::Guard,
     owners::Owners,
+    page,
     reads::{MAX_REQUEST_BYTES, Pins},
     status::summary,
+    tap,
 };
 use crate::{
-    data::{Error, ErrorKind, Result},
-    engine::{MAX_ARGS_BYTES, Phase, Queries, Query, Unanswered},
+    data::{Error, ErrorKind, Fields, Result},
+    engine::{Clock, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered},
     operator::StateDef,
-    plan::Plan,
+    plan::{Outline, Plan},
     topology::LedgerKind,
 };
 use axum::{
@@ -40,12 +42,15 @@ struct Shared {
 }
 
 pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings, guard: Guard) -> Router {
-    let known = "/metrics, /healthz, /readyz, /v1/status, /v1/state/{state} and /drpc/{name}/{args}";
+    let known = "/, /metrics, /healthz, /readyz, /v1/status, /v1/graph, /v1/activity, /v1/state/{state}, /v1/tap/{stream} and /drpc/{name}/{args}";
     let (plan, pins, deployment) =
         (queries.plan.clone(), Pins::new(settings.query_timeout), settings.deployment.clone());
     let shared = Arc::new(Shared { plan, owners, pins, queries, deployment, guard });
     Router::new()
         .route("/v1/status", get(status))
+        .route("/v1/graph", get(graph))
+        .route("/v1/activity", get(activity))
+        .route("/v1/tap/{stream}", get(tap))
         .route("/v1/state/{state}", get(state))
         .route("/v1/shards/{shard}/cells", post(cells))
         .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
@@ -55,6 +60,7 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
             get(async |State(shared), Path((name, args)): Path<(String, String)>| drpc(shared, &name, &args).await),
         )
         .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
+        .merge(page::routes())
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -124,11 +130,48 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "committed_txid": status.committed_txid,
         "failures": status.failures,
         "last_failure": status.last_failure,
+        "backlog": shared.queries.monitor.backlog.estimate(),
         "spouts": status.spouts,
         "shards": shared.owners.monitors().iter().map(|monitor| monitor.status()).collect::<Vec<_>>(),
         "queries": plan.queries.keys().collect::<Vec<_>>(),
         "states": plan.states.iter().map(|state| &state.name).collect::<Vec<_>>(),
     }))
+}
+
+async fn graph(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let (plan, names) = (&shared.plan, |fields: &Fields| json!(fields.names().collect::<Vec<_>>()));
+    let states = plan.states.iter().filter(|state| state.hidden_content().is_none());
+    let states =
+        states.map(|state| json!({"name": state.name, "key": names(&state.key), "fields": names(&state.fields)}));
+    let queries = plan.queries.iter().map(|(name, (_, fields))| json!({"name": name, "fields": names(fields)}));
+    let Outline { nodes, edges } = plan.outline();
+    Json(json!({"nodes": nodes, "edges": edges, "states": Vec::from_iter(states), "queries": Vec::from_iter(queries)}))
+}
+
+async fn activity(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let mut activity = json!(shared.queries.monitor.activity.recent());
+    activity["time_ms"] = SystemClock.now_ms().into();
+    Json(activity)
+}
+
+async fn tap(
+    State(shared): State<Arc<Shared>>,
+    Path(stream): Path<String>,
+    extract::Query(given): extract::Query<Vec<(String, String)>>,
+) -> Result<impl IntoResponse, Refusal> {
+    let fields = shared.plan.stream(&stream).map_err(refusal(StatusCode::NOT_FOUND))?;
+    let rate = match &given[..] {
+        [] => Some(100),
+        [(name, rate)] if name == "rate" => rate.parse().ok().filter(|rate| (1..=tap::MAX_RATE).contains(rate)),
+        _ => None,
+    };
+    let rate =
+        rate.ok_or_else(|| Error::invalid(format!("a tap takes a `rate` of 1 to {} rows a second", tap::MAX_RATE)))?;
+    if shared.owners.monitors().iter().all(|monitor| monitor.is_standing_by()) {
+        let reason = "this daemon stands by, so no rows go through it. Tap the owner, which /v1/status names";
+        return Err(Refusal(StatusCode::CONFLICT, reason.to_owned()));
+    }
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], tap::open(&shared.queries.monitor, &stream, fields.clone(), rate)))
 }
 
 async fn state(

@@ -6,6 +6,7 @@ use crate::{
     format::http_agent,
 };
 use std::time::Duration;
+use ureq::Body;
 
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
@@ -24,18 +25,22 @@ impl Remote {
 
     /// Gives the body of a good answer. With a body it is a POST. It blocks.
     pub fn ask(&self, address: &str, path: &str, body: Option<&[u8]>) -> Result<Vec<u8>> {
+        read(address, &mut self.open(address, path, body)?)
+    }
+
+    /// As [`Self::ask`], for an answer that is read as it comes.
+    pub fn open(&self, address: &str, path: &str, body: Option<&[u8]>) -> Result<Body> {
         let mut request = ureq::http::Request::builder().method(if body.is_some() { "POST" } else { "GET" });
         if let Some(Secret(token)) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));
         }
-        let no_answer =
-            |cause: ureq::Error| Error::unavailable(format!("no answer from a daemon at {address} ({cause})"));
         let request = request.uri(format!("{}://{address}{path}", self.scheme)).body(body.unwrap_or_default());
-        let mut response = self.agent.run(request.map_err(|cause| no_answer(cause.into()))?).map_err(no_answer)?;
-        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(no_answer)?;
+        let response = request.map_err(ureq::Error::from).and_then(|request| self.agent.run(request));
+        let mut response = response.map_err(|cause| no_answer(address, &cause))?;
         if response.status().is_success() {
-            return Ok(body);
+            return Ok(response.into_body());
         }
+        let body = read(address, response.body_mut())?;
         let (status, json) =
             (response.status(), serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default());
         let message = json["error"].as_str().map_or_else(|| format!("{address} answered {status}"), str::to_owned);
@@ -46,4 +51,12 @@ impl Remote {
             _ => Error::failed(message),
         })
     }
+}
+
+fn read(address: &str, body: &mut Body) -> Result<Vec<u8>> {
+    body.with_config().limit(MAX_ANSWER_BYTES).read_to_vec().map_err(|cause| no_answer(address, &cause))
+}
+
+fn no_answer(address: &str, cause: &ureq::Error) -> Error {
+    Error::unavailable(format!("no answer from a daemon at {address} ({cause})"))
 }

@@ -4,9 +4,9 @@ use super::Daemon;
 use crate::{
     cluster::Spare,
     data::{Error, ErrorKind, MAX_SHARDS, Result, Shard},
-    engine::{Clock, Engine, Goal, Resharder, SystemClock},
+    engine::{Clock, Engine, Goal, Resharder, SystemClock, Work},
     ledger::{End, Head, KafkaLedger, Ledger},
-    state::{Identity, journal::Stored},
+    state::{Identity, journal::Stored, scan_all},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
@@ -29,7 +29,8 @@ impl Daemon {
         let stored = inspector.head().await?.ok_or_else(|| inspector.never_ran())?.checkpoint.manifest.identity.clone();
         Identity { deployment: self.settings.deployment.clone(), ..stored.clone() }.check(&stored)?;
 
-        let mut old = Self::planned(self.plan.with_shards(stored.shards)?, self.settings.clone())?;
+        let mut old =
+            Self::with_backlog(self.plan.with_shards(stored.shards)?, self.settings.clone(), self.backlog.clone())?;
         old.goal = Goal::Drain;
         let folder = old.lock_stopped()?;
         let engines = old.assemble(&folder, Spare::Fails, None).await?;
@@ -67,13 +68,24 @@ impl Daemon {
             }
         }
         let mut resharder = Resharder::new(&self.plan, &ledger, &heads, (from, to), now_ms)?;
-        for (shard, engine) in (0..).zip(old).filter(|_| from != to) {
-            resharder
-                .copy(shard, &*engine.store.snapshot().await?, |cells| {
-                    tracing::info!("Copied {cells} cells, now from shard {shard} of {from}")
-                })
-                .await?;
+        let (mut snapshots, mut left) = (Vec::new(), 0_u64);
+        for engine in old.iter().filter(|_| from != to) {
+            let snapshot = engine.store.snapshot().await?;
+            let count = |_: &_, _: &_| {
+                left += 1;
+                Ok(())
+            };
+            scan_all(&*snapshot, &[], 1024, count).await?;
+            snapshots.push(snapshot);
         }
+        for (shard, snapshot) in (0..).zip(snapshots) {
+            let report = |entries| {
+                left = left.saturating_sub(entries);
+                self.backlog.set(Work::Resharding, left);
+            };
+            resharder.copy(shard, &*snapshot, report).await?;
+        }
+        self.backlog.clear();
         resharder.finish(from, &description, now_ms).await
     }
 }

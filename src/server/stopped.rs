@@ -87,7 +87,7 @@ impl Daemon {
         let ledger =
             (plan.ledger == LedgerKind::Kafka).then(|| KafkaLedger::new(&self.cluster, &plan.name, shard, sink_topics));
         let store_path = DataFolder::store_path(&self.settings.data_dir, &plan.name, shard.index);
-        Ok(Inspector { plan, store_path, ledger: ledger.transpose()? })
+        Ok(Inspector { plan, store_path, backlog: self.backlog.of_shard(shard.index), ledger: ledger.transpose()? })
     }
 }
 

@@ -94,8 +94,8 @@ impl FileTarget {
         }
         match self.notes()?.remove(&lineage) {
             Some(note) if note.txid > committed => Err(Error::failed(format!(
-                "{} holds batch {}, and the job has committed only batch {committed}: its data folder is an older copy. \
-                 Write to another file",
+                "{} holds batch {}, and the job has committed only batch {committed}: its store is an older copy, and would write rows again. \
+                 Restore a later backup, or give the sink another path, which then gets all that comes after batch {committed}",
                 self.path.display(),
                 note.txid
             ))),

@@ -1,6 +1,9 @@
 //! The `format` of a spout or a sink.
 
-use super::node::{Node, Spec};
+use super::{
+    grammar,
+    node::{Node, Spec},
+};
 use crate::{
     format::{Avro, Csv, Format, Protobuf, SchemaRegistry},
     sink::Sink,
@@ -11,7 +14,7 @@ fn named(node: &Node) -> Spec<(&str, Option<&Node>)> {
     if node.is_text() {
         return Ok((node.choice(&NAMES.map(|name| (name, name)))?, None));
     }
-    match node.table(&NAMES)?.one_of(&NAMES)? {
+    match node.table(&grammar::FORMAT)?.one_of(&NAMES)? {
         ("json" | "text", options) if !options.is_empty() => Err(options.fault("this format has no options")),
         (name, options) => Ok((name, Some(options))),
     }
@@ -43,7 +46,7 @@ fn registry(node: &Node) -> Spec<SchemaRegistry> {
     if node.is_text() {
         return node.text().map(SchemaRegistry::new);
     }
-    let options = node.table(&["url", "user", "password", "ca_file"])?;
+    let options = node.table(&grammar::REGISTRY)?;
     let mut registry = SchemaRegistry::new(options.require("url")?.text()?);
     if options.get("user").or(options.get("password")).is_some() {
         registry = registry.login(options.require("user")?.text()?, options.require("password")?.text()?);
@@ -53,7 +56,7 @@ fn registry(node: &Node) -> Spec<SchemaRegistry> {
 
 fn avro(node: Option<&Node>) -> Spec<Avro> {
     let Some(node) = node else { return Ok(Avro::default()) };
-    node.table(&["schema", "registry"])?.entries().try_fold(Avro::default(), |avro, (key, value)| {
+    node.table(&grammar::AVRO)?.entries().try_fold(Avro::default(), |avro, (key, value)| {
         Ok(if key == "schema" { avro.schema(value.text()?) } else { avro.registry(registry(value)?) })
     })
 }
@@ -62,14 +65,14 @@ fn protobuf(node: &Node) -> Spec<Protobuf> {
     if node.is_text() {
         return Err(node.fault("Protobuf needs its message. Write `protobuf: {descriptor: FILE, message: NAME}`"));
     }
-    let options = node.table(&["descriptor", "message", "registry"])?;
+    let options = node.table(&grammar::PROTOBUF)?;
     let protobuf = Protobuf::new(options.require("descriptor")?.text()?, options.require("message")?.text()?);
     Ok(options.get("registry").map(registry).transpose()?.into_iter().fold(protobuf, Protobuf::registry))
 }
 
 fn csv(node: Option<&Node>) -> Spec<Csv> {
     let Some(node) = node else { return Ok(Csv::default()) };
-    let options = node.table(&["header", "columns", "delimiter", "nulls", "decimal_comma", "encoding"])?;
+    let options = node.table(&grammar::CSV)?;
     options.entries().try_fold(Csv::default(), |csv, (key, value)| {
         Ok(match key {
             "header" => csv.header(value.flag()?),

@@ -1,6 +1,8 @@
 //! Topology files. They only call the builder, so YAML can do nothing that Rust can't.
 
+mod file;
 mod formats;
+pub(crate) mod grammar;
 mod node;
 mod sinks;
 mod spouts;
@@ -10,87 +12,55 @@ mod streams;
 mod variables;
 mod yaml;
 
+pub(crate) use file::{YamlFile, folder_of};
+pub(crate) use node::{Fault, Node, Spec};
+
 use crate::{
-    data::{Error, Result, hide_secrets},
+    data::{Error, Result},
     topology::{LedgerKind, Registry, Topology},
 };
-use node::{Fault, Node, Spec};
-use std::{io::Read, path::Path};
+use std::path::Path;
 use streams::Streams;
+use variables::Lookup;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_DRAFTS: usize = 32;
 
 /// A topology, and the file that it came from.
 pub(crate) struct Document {
     pub topology: Topology,
-    name: String,
-    text: String,
-    root: Node,
+    file: YamlFile,
 }
 
 impl Document {
-    pub fn load(path: &Path, registry: &Registry) -> Result<Self> {
-        let (name, mut bytes) = (path.display().to_string(), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| Error::invalid(format!("can't read the topology {name}: {cause}")))? as u64
-            > MAX_FILE_BYTES
-        {
-            return Err(Error::invalid(format!(
-                "{name} is larger than a topology may be, 4 MiB. Is it the right file?"
-            )));
-        }
-        let text = String::from_utf8(bytes)
-            .map_err(|_| Error::invalid(format!("{name} is not UTF-8 text. Save it as UTF-8")))?;
-        Self::parse(
-            &name,
-            &text,
-            path.parent().unwrap_or(Path::new("")),
-            &|variable| variables::find(variable, path.parent().unwrap_or(Path::new(""))),
-            registry,
-        )
+    /// `given` has the variables that go before those of the process.
+    pub fn load(path: &Path, given: Lookup<'_>, registry: &Registry) -> Result<Self> {
+        Self::build(YamlFile::load(path, &grammar::TOPOLOGY, given)?, folder_of(path), registry)
     }
 
     /// Relative paths start at `folder`.
-    pub fn parse(
-        name: &str,
-        text: &str,
-        folder: &Path,
-        variables: variables::Lookup<'_>,
-        registry: &Registry,
-    ) -> Result<Self> {
-        let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-        let built =
-            yaml::parse(text, variables).and_then(|root| Ok((build_with_drafts(&root, folder, registry)?, root)));
-        let (topology, root) = built.map_err(|fault| render(name, text, &fault))?;
-        Ok(Self { topology, name: name.to_owned(), text: text.to_owned(), root })
+    pub fn parse(name: &str, text: &str, folder: &Path, variables: Lookup<'_>, registry: &Registry) -> Result<Self> {
+        Self::build(YamlFile::parse(name, text, &grammar::TOPOLOGY, variables)?, folder, registry)
+    }
+
+    fn build(file: YamlFile, folder: &Path, registry: &Registry) -> Result<Self> {
+        if let Some(cases) = file.root.member("cases") {
+            return Err(file.render(&cases.fault("this is a test file, not a topology. Run it with `tine test`")));
+        }
+        let topology = build_with_drafts(&file.root, folder, registry).map_err(|fault| file.render(&fault))?;
+        Ok(Self { topology, file })
     }
 
     /// Points an error about the topology as a whole at its place in the file.
     pub fn locate(&self, error: &Error) -> Error {
-        render(&self.name, &self.text, &self.root.blame(error))
+        self.file.render(&self.file.root.blame(error))
     }
 }
 
 impl Topology {
     /// Reads a topology file, with the words of a registry. More streams can be added to it from Rust.
     pub fn load(path: impl AsRef<Path>, registry: &Registry) -> Result<Self> {
-        Document::load(path.as_ref(), registry).map(|document| document.topology)
+        Document::load(path.as_ref(), &|_| None, registry).map(|document| document.topology)
     }
-}
-
-fn render(name: &str, text: &str, Fault { at, message }: &Fault) -> Error {
-    const SHOWN: usize = 100;
-    let skipped = at.column.saturating_sub(SHOWN);
-    let line = hide_secrets(text.lines().nth(at.line - 1).unwrap_or_default());
-    let line = line.chars().skip(skipped).take(2 * SHOWN);
-    let line: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
-    let (number, column) = (at.line.to_string(), at.column - skipped);
-    let margin = " ".repeat(number.len());
-    Error::invalid(format!(
-        "{name}:{number}:{}: {message}\n {number} | {line}\n {margin} | {:>column$}",
-        at.column, "^"
-    ))
 }
 
 /// A step may query a state whose writer comes later, even downstream. Drafts find out each state's fields first.
@@ -124,8 +94,7 @@ fn build(
     earlier: Option<&Topology>,
     is_draft: bool,
 ) -> Spec<(Topology, Vec<Fault>)> {
-    let top =
-        root.table(&["name", "parallelism", "shards", "batch", "ledger", "guarantee", "spouts", "streams", "queries"])?;
+    let top = root.table(&grammar::TOPOLOGY)?;
     let name = top.require("name")?;
     let topology = Topology::new(name.text()?);
     name.check(topology.relative_to(folder).registry(registry))?;
@@ -146,7 +115,7 @@ fn build(
         topology.at_least_once();
     }
     if let Some(batch) = top.get("batch") {
-        for (key, node) in batch.table(&["max_records", "max_bytes", "interval", "max_pending"])?.entries() {
+        for (key, node) in batch.table(&grammar::BATCH)?.entries() {
             node.check(match key {
                 "max_records" => topology.max_records(node.count()?),
                 "max_bytes" => topology.max_bytes(node.size()?),

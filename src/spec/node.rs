@@ -1,5 +1,6 @@
 //! YAML values that know their place in the file, and typed ways to read them.
 
+use super::grammar::Section;
 use crate::{
     data::{Error, excerpt, parse_size, suggest},
     topology::Topology,
@@ -8,13 +9,13 @@ use std::{rc::Rc, time::Duration};
 
 /// Both count from 1.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct At {
+pub(crate) struct At {
     pub line: usize,
     pub column: usize,
 }
 
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     pub at: At,
     pub message: String,
 }
@@ -25,16 +26,16 @@ impl Fault {
     }
 }
 
-pub(super) type Spec<T> = Result<T, Fault>;
+pub(crate) type Spec<T> = Result<T, Fault>;
 
 #[derive(Clone, Debug)]
-pub(super) struct Node {
+pub(crate) struct Node {
     pub at: At,
     pub value: Rc<Yaml>,
 }
 
 #[derive(Debug)]
-pub(super) enum Yaml {
+pub(crate) enum Yaml {
     Null,
     /// Any scalar. What reads it gives it a type, so `no` and `007` stay as they were written.
     Text {
@@ -86,6 +87,30 @@ impl Node {
                 pairs.iter().map(|(key, value)| (key.text().unwrap_or_default(), value.json())).collect()
             }
         }
+    }
+
+    /// As [`Self::json`], but as text, in which a number keeps all its digits.
+    pub fn json_text(&self) -> String {
+        let members = |pairs: &[(Node, Node)]| Vec::from_iter(pairs.iter().map(Self::member_text)).join(",");
+        match &*self.value {
+            Yaml::Text { text, .. } if self.json().is_number() => text.clone(),
+            Yaml::Null | Yaml::Text { .. } => self.json().to_string(),
+            Yaml::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(Self::json_text)).join(",")),
+            Yaml::Map(pairs) => format!("{{{}}}", members(pairs)),
+        }
+    }
+
+    /// An entry of a map, as a member of a JSON object.
+    pub fn member_text((key, value): &(Node, Node)) -> String {
+        format!("{}:{}", serde_json::Value::from(key.text().unwrap_or_default()), value.json_text())
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(*self.value, Yaml::Null)
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(*self.value, Yaml::List(_))
     }
 
     pub fn is_text(&self) -> bool {
@@ -153,11 +178,23 @@ impl Node {
         }
     }
 
-    /// A map with no keys but these.
-    pub fn table(&self, keys: &[&str]) -> Spec<Table<'_>> {
+    /// The name of a step, and its argument if it has one.
+    pub fn operation(&self) -> Spec<(&Node, Option<&Node>)> {
+        match self.pairs() {
+            Ok([(name, argument)]) => Ok((name, Some(argument).filter(|argument| !argument.is_empty()))),
+            Ok([_, (second, _), ..]) => {
+                Err(second.fault("a step has one operation. Start this line with `- `, or indent it further"))
+            }
+            _ => Ok((self, None)),
+        }
+    }
+
+    /// A map with no keys but a section's.
+    pub fn table(&self, section: &Section) -> Spec<Table<'_>> {
         for (key, _) in self.pairs()? {
-            if !keys.contains(&key.text()?) {
-                return Err(key.unknown("key", keys.iter().copied()));
+            let name = key.text()?;
+            if !section.names().any(|known| known == name) {
+                return Err(key.unknown("key", section.names()));
             }
         }
         Ok(Table { node: self, pairs: self.pairs()? })
@@ -188,7 +225,7 @@ impl Node {
     }
 }
 
-pub(super) struct Table<'a> {
+pub(crate) struct Table<'a> {
     node: &'a Node,
     pairs: &'a [(Node, Node)],
 }

@@ -1,7 +1,7 @@
 //! Sinks in a topology file, under `to` and under `dead_letter`.
 
 use super::{
-    formats,
+    formats, grammar,
     node::{Node, Spec},
 };
 use crate::{operator::OnError, sink::Sink};
@@ -18,21 +18,21 @@ pub(super) fn sink(node: &Node) -> Spec<Sink> {
         };
     }
     // The form of the rows may stand beside the sink's kind, as a spout's does, or among its options.
-    let outer = node.table(&["kafka", "file", "stdout", "postgres", "format", "decimals"])?;
+    let outer = node.table(&grammar::SINK)?;
     let (sink, inner) = match outer.one_of(&KINDS)? {
         ("kafka", body) => {
-            let options = body.table(&["topic", "key", "delete_when", "format", "decimals"])?;
+            let options = body.table(&grammar::KAFKA_SINK)?;
             (Sink::kafka(options.require("topic")?.text()?), options)
         }
         ("file", body) => {
-            let options = body.table(&["path", "format", "decimals"])?;
+            let options = body.table(&grammar::FILE_SINK)?;
             (Sink::file(options.require("path")?.text()?), options)
         }
         ("postgres", body) => {
-            let options = body.table(&["url", "table", "key", "delete_when", "on_refusal"])?;
+            let options = body.table(&grammar::POSTGRES_SINK)?;
             (Sink::postgres(options.require("url")?.text()?, options.require("table")?.text()?), options)
         }
-        (_, body) => (Sink::stdout(), body.table(&["format", "decimals"])?),
+        (_, body) => (Sink::stdout(), body.table(&grammar::STDOUT_SINK)?),
     };
     outer.entries().chain(inner.entries()).try_fold(sink, |sink, (key, value)| {
         Ok(match key {
@@ -48,7 +48,7 @@ pub(super) fn sink(node: &Node) -> Spec<Sink> {
 
 pub(super) fn on_error(node: &Node) -> Spec<OnError> {
     if !node.is_text() {
-        return sink(node.table(&["dead_letter"])?.require("dead_letter")?).map(OnError::DeadLetter);
+        return sink(node.table(&grammar::DEAD_LETTER)?.require("dead_letter")?).map(OnError::DeadLetter);
     }
     let policy = node.choice(&[("stop", Some(OnError::Stop)), ("skip", Some(OnError::Skip)), ("dead_letter", None)])?;
     policy

@@ -1,7 +1,7 @@
 //! The `spouts` of a topology file.
 
 use super::{
-    formats,
+    formats, grammar,
     node::{Node, Spec},
     sinks,
 };
@@ -21,17 +21,7 @@ pub(super) fn add<'a>(topology: &Topology, spouts: &'a Node) -> Spec<Vec<(&'a st
 }
 
 fn source(node: &Node) -> Spec<Source> {
-    let spout = node.table(&[
-        "kafka",
-        "file",
-        "format",
-        "envelope",
-        "fields",
-        "tombstones",
-        "event_time",
-        "load_first",
-        "on_error",
-    ])?;
+    let spout = node.table(&grammar::SPOUT)?;
     let mut format = spout.get("format").map_or(Ok(Format::json()), formats::input)?;
     for (name, body) in spout.get("fields").map_or(Ok(&[][..]), Node::pairs)? {
         format = format.with(field(name.text()?, body)?);
@@ -44,7 +34,7 @@ fn source(node: &Node) -> Spec<Source> {
     }
     let mut source = match spout.one_of(&["kafka", "file"])? {
         ("kafka", body) => Source::kafka(kafka(body)?, format),
-        (_, body) => Source::file(body.table(&["path"])?.require("path")?.text()?, format),
+        (_, body) => Source::file(body.table(&grammar::FILE_SPOUT)?.require("path")?.text()?, format),
     };
     if let Some(node) = spout.get("event_time") {
         source = source.event_time(event_time(node)?);
@@ -59,7 +49,7 @@ fn event_time(node: &Node) -> Spec<EventTime> {
     if node.is_text() {
         return node.text().map(EventTime::new);
     }
-    let options = node.table(&["field", "delay", "idle_after", "max_future"])?;
+    let options = node.table(&grammar::EVENT_TIME)?;
     options.entries().try_fold(EventTime::new(options.require("field")?.text()?), |time, (key, value)| {
         Ok(match key {
             "delay" if value.text()? == "until_end" => time.until_end(),
@@ -74,7 +64,7 @@ fn event_time(node: &Node) -> Spec<EventTime> {
 }
 
 fn kafka(node: &Node) -> Spec<KafkaSpout> {
-    let options = node.table(&["topics", "pattern", "mode", "start"])?;
+    let options = node.table(&grammar::KAFKA_SPOUT)?;
     let mut spout = match options.one_of(&["topics", "pattern"])? {
         ("topics", topics) => KafkaSpout::topics(topics.texts()?),
         (_, pattern) => KafkaSpout::pattern(pattern.text()?),
@@ -103,7 +93,7 @@ fn field(name: &str, node: &Node) -> Spec<InputField> {
     if node.is_text() {
         return Ok(InputField::new(name, ty(node)?));
     }
-    let options = node.table(&["type", "from", "required", "round", "unit", "format", "timezone"])?;
+    let options = node.table(&grammar::FIELD)?;
     let units =
         [("s", EpochUnit::Seconds), ("ms", EpochUnit::Millis), ("us", EpochUnit::Micros), ("ns", EpochUnit::Nanos)];
     options.entries().try_fold(InputField::new(name, ty(options.require("type")?)?), |field, (key, value)| {

@@ -1,6 +1,7 @@
 //! The steps of a topology file that write or read a state.
 
 use super::{
+    grammar,
     node::{Node, Spec, Table},
     sinks,
     steps::named_texts,
@@ -36,21 +37,21 @@ fn late(node: &Node) -> Spec<Late> {
 }
 
 pub(super) fn persistent_aggregate(grouped: &GroupedStream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["state", "fields", "emit", "ttl", "time"])?;
+    let options = node.table(&grammar::PERSISTENT_AGGREGATE)?;
     let is_final = options.get("emit").map_or(Ok(false), |emit| emit.choice(&[("updates", false), ("final", true)]))?;
     let state = grouped.persistent_aggregate(state(&options)?, named_texts(options.require("fields")?)?);
     Ok(if is_final { state.final_values_stream() } else { state.new_values_stream() })
 }
 
 pub(super) fn partition_persist(stream: &Stream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["state", "key", "delete_when", "ttl", "history", "time"])?;
+    let options = node.table(&grammar::PARTITION_PERSIST)?;
     let (key, delete_when) =
         (options.require("key")?.texts()?, options.get("delete_when").map(Node::text).transpose()?);
     Ok(stream.partition_persist(state(&options)?, &key, delete_when).new_values_stream())
 }
 
 pub(super) fn dedup(stream: &Stream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["state", "key", "ttl", "time"])?;
+    let options = node.table(&grammar::DEDUP)?;
     Ok(stream.dedup(state(&options)?, &options.require("key")?.texts()?))
 }
 
@@ -63,17 +64,16 @@ fn sliding(length: &Node, slide: &Node) -> Spec<WindowConfig> {
 }
 
 pub(super) fn window(grouped: &GroupedStream, node: &Node) -> Spec<Stream> {
-    let options =
-        node.table(&["state", "tumbling", "sliding", "session", "fields", "late", "timezone", "time", "ttl"])?;
+    let options = node.table(&grammar::WINDOW)?;
     let mut config = match options.one_of(&["tumbling", "sliding", "session"])? {
         ("tumbling", size) => sliding(size, size)?,
         ("sliding", sizes) => {
-            let sizes = sizes.table(&["length", "slide"])?;
+            let sizes = sizes.table(&grammar::SLIDING)?;
             sliding(sizes.require("length")?, sizes.require("slide")?)?
         }
         (_, gap) if gap.is_text() => WindowConfig::session(gap.duration()?),
         (_, sizes) => {
-            let sizes = sizes.table(&["gap", "max_length"])?;
+            let sizes = sizes.table(&grammar::SESSION)?;
             let session = WindowConfig::session(sizes.require("gap")?.duration()?);
             sizes.get("max_length").map(Node::duration).transpose()?.into_iter().fold(session, WindowConfig::max_length)
         }
@@ -85,7 +85,7 @@ pub(super) fn window(grouped: &GroupedStream, node: &Node) -> Spec<Stream> {
 }
 
 pub(super) fn state_query(group_key: &[&str], node: &Node) -> Spec<StateQuery> {
-    let options = node.table(&["state", "key", "fields", "on_miss", "as_of"])?;
+    let options = node.table(&grammar::STATE_QUERY)?;
     let key = options.get("key").map_or(Ok(group_key.to_vec()), Node::texts)?;
     let mut query = StateQuery::new(options.require("state")?.text()?, key.into_iter().map(str::to_owned).collect());
     if let Some(fields) = options.get("fields") {
@@ -103,7 +103,7 @@ pub(super) fn state_query(group_key: &[&str], node: &Node) -> Spec<StateQuery> {
 }
 
 pub(super) fn join(streams: &Streams<'_>, stream: &Stream, node: &Node) -> Spec<Stream> {
-    let options = node.table(&["with", "key", "with_key", "type", "as", "within", "state", "late", "time"])?;
+    let options = node.table(&grammar::JOIN)?;
     let (key, other) = (options.require("key")?, streams.find(options.require("with")?)?);
     // Whether a joined row may lack this stream's side, and the other's.
     let types = [("inner", [false, false]), ("left", [false, true]), ("right", [true, false]), ("full", [true, true])];

@@ -1,6 +1,7 @@
 //! The steps of a stream or query, each a call of the builder.
 
 use super::{
+    grammar,
     node::{Node, Spec},
     stateful,
     streams::Streams,
@@ -20,23 +21,6 @@ const BARE: [(&str, Add); 6] = [
 ];
 const KEEP_GROUPING: [&str; 5] = ["each", "filter", "peek", "parallelism", "partition_aggregate"];
 const USE_GROUPING: [&str; 5] = ["partition_aggregate", "aggregate", "persistent_aggregate", "window", "state_query"];
-const OTHERS: [&str; 15] = [
-    "project",
-    "map",
-    "flat_map",
-    "min_by",
-    "max_by",
-    "min",
-    "max",
-    "first_n",
-    "partition_by",
-    "partition",
-    "group_by",
-    "partition_persist",
-    "state_scan",
-    "join",
-    "dedup",
-];
 
 pub(super) struct Steps<'a> {
     pub stream: Stream,
@@ -60,15 +44,9 @@ impl<'a> Steps<'a> {
     }
 
     pub fn add(&mut self, streams: &Streams<'_>, index: usize, step: &'a Node) -> Spec<()> {
-        let (name, argument) = match step.pairs() {
-            Ok([(name, argument)]) => (name, Some(argument).filter(|argument| !argument.is_empty())),
-            Ok([_, (second, _), ..]) => {
-                return Err(second.fault("a step has one operation. Start this line with `- `, or indent it further"));
-            }
-            _ => (step, None),
-        };
+        let (name, argument) = step.operation()?;
         let (operation, stream) = (name.text()?, self.stream.after_steps(index));
-        let known = || BARE.map(|(name, _)| name).into_iter().chain(KEEP_GROUPING).chain(USE_GROUPING).chain(OTHERS);
+        let known = || grammar::STEP.names();
         let next =
             match (BARE.iter().find(|(name, _)| *name == operation), streams.registry.steps.get(operation), argument) {
                 (_, Some(add), _) => add(&stream, &argument.map(Node::json).unwrap_or_default())
@@ -114,7 +92,7 @@ impl<'a> Steps<'a> {
             "min" => stream.min_sql(&order(argument)?),
             "max" => stream.max_sql(&order(argument)?),
             "first_n" => {
-                let options = argument.table(&["n", "order"])?;
+                let options = argument.table(&grammar::FIRST_N)?;
                 stream.first_n(options.require("n")?.count()?, options.get("order").map(order).transpose()?.as_deref())
             }
             "partition_by" => stream.partition_by(&argument.texts()?),
@@ -127,7 +105,7 @@ impl<'a> Steps<'a> {
             "window" => stateful::window(&grouped, argument)?,
             "partition_persist" => stateful::partition_persist(stream, argument)?,
             "state_query" => stream.lookup(stateful::state_query(&self.key, argument)?),
-            "state_scan" => stream.scan(argument.table(&["state"])?.require("state")?.text()?),
+            "state_scan" => stream.scan(argument.table(&grammar::STATE_SCAN)?.require("state")?.text()?),
             "dedup" => stateful::dedup(stream, argument)?,
             _ => stateful::join(streams, stream, argument)?,
         })

@@ -1,13 +1,12 @@
 //! The `streams` and `queries` of a topology file.
 
 use super::{
+    grammar,
     node::{Fault, Node, Spec},
     sinks,
     steps::Steps,
 };
 use crate::topology::{Registry, Stream, Topology};
-
-const STREAM_KEYS: [&str; 4] = ["from", "steps", "to", "on_error"];
 
 pub(super) struct Streams<'a> {
     pub topology: &'a Topology,
@@ -32,7 +31,7 @@ fn inputs<'a>(body: &'a Node, streams: &'a [(Node, Node)]) -> Spec<Vec<&'a Node>
         streams.iter().find(|(_, other)| !std::ptr::eq(other, body) && writes(other)).map(|(name, _)| name)
     };
     let tables = arguments(body, "state_query").filter(|query| query.member("as_of").is_some()).filter_map(writer);
-    Ok(body.table(&STREAM_KEYS)?.require("from")?.items().iter().chain(joined).chain(tables).collect())
+    Ok(body.table(&grammar::STREAM)?.require("from")?.items().iter().chain(joined).chain(tables).collect())
 }
 
 impl<'a> Streams<'a> {
@@ -67,7 +66,7 @@ impl<'a> Streams<'a> {
                 return Err(input.fault("streams read from each other in a circle. Start one of them at a spout"));
             };
             let (name, body, _) = waiting.remove(index);
-            let from = body.table(&STREAM_KEYS)?.require("from")?;
+            let from = body.table(&grammar::STREAM)?.require("from")?;
             let start = match &from.items().iter().map(|input| self.find(input)).collect::<Spec<Vec<_>>>()?[..] {
                 [] => return Err(from.fault("`from` needs a spout or a stream")),
                 [only] => (*only).clone(),
@@ -84,7 +83,7 @@ impl<'a> Streams<'a> {
 
     pub fn add_queries(&mut self, queries: &Node) -> Spec<()> {
         queries.pairs()?.iter().try_for_each(|(name, body)| {
-            body.table(&["steps", "on_error"])?;
+            body.table(&grammar::QUERY)?;
             let start = self.topology.new_drpc_stream(name.text()?);
             name.check(self.topology)?;
             self.add_body(start, body).map(drop)
@@ -92,7 +91,7 @@ impl<'a> Streams<'a> {
     }
 
     fn add_body(&mut self, mut stream: Stream, body: &Node) -> Spec<Stream> {
-        let body = body.table(&STREAM_KEYS)?;
+        let body = body.table(&grammar::STREAM)?;
         if let Some(node) = body.get("on_error") {
             stream = stream.on_error(sinks::on_error(node)?);
             node.check(self.topology)?;

@@ -39,7 +39,8 @@ fn at(marker: &Marker) -> At {
     At { line: marker.line().max(1), column: marker.col() + 1 }
 }
 
-pub(super) fn parse(text: &str, lookup: Lookup<'_>) -> Spec<Node> {
+/// `None` for an empty file.
+pub(super) fn parse(text: &str, lookup: Lookup<'_>) -> Spec<Option<Node>> {
     let mut builder = Builder { lookup, open: Vec::new(), anchors: HashMap::new(), values: 0, root: None };
     for event in Parser::new_from_str(&variables::mask(text)) {
         let (event, span) = event.map_err(|error| {
@@ -63,10 +64,7 @@ pub(super) fn parse(text: &str, lookup: Lookup<'_>) -> Spec<Node> {
         })?;
         builder.take(event, &span)?;
     }
-    builder.root.filter(|root| !matches!(*root.value, Yaml::Null)).ok_or_else(|| Fault {
-        at: At { line: 1, column: 1 },
-        message: "the file is empty. A topology has a `name`, `spouts` and `streams`".to_owned(),
-    })
+    Ok(builder.root.filter(|root| !root.is_null()))
 }
 
 impl Builder<'_> {

@@ -83,6 +83,7 @@ impl SpoutFactory for FileSpout {
                 current: None,
                 positions: BTreeMap::new(),
                 ahead: Ahead::new(spec.decoder),
+                measured: (0, 0),
             })
         })
         .await
@@ -100,6 +101,8 @@ struct Reading {
     current: Option<OpenFile>,
     positions: BTreeMap<String, FilePosition>,
     ahead: Ahead,
+    /// How many files waited when they were last measured, and their bytes.
+    measured: (usize, u64),
 }
 
 fn origin(name: &str) -> Origin {
@@ -164,6 +167,17 @@ impl Reading {
         Ok(self.current.take())
     }
 
+    fn bytes_left(&mut self) -> u64 {
+        let unread = |(name, path): &(String, PathBuf)| {
+            let read = self.positions.get(name).and_then(|position| position.ended_at_size).unwrap_or(0);
+            path.metadata().map_or(0, |file| file.len().saturating_sub(read))
+        };
+        if self.measured.0 != self.waiting.len() {
+            self.measured = (self.waiting.len(), self.waiting.iter().map(unread).sum());
+        }
+        self.measured.1 + self.current.as_ref().map_or(0, |file| file.lines.bytes_left())
+    }
+
     fn header(&self, path: &Path, origin: &Origin) -> Result<Header> {
         if let Some(avro) = self.ahead.decoder.avro().filter(|_| path.metadata().is_ok_and(|file| file.len() > 0)) {
             let container = open(path, Framing::Lengths, 0).and_then(Container::open);
@@ -209,7 +223,7 @@ impl Reading {
         origins.extend(unread.map(|origin| (origin, Supply::Some)));
         let parts = runs.into_iter().map(|run| self.ahead.finish(run)).collect::<Result<_>>()?;
         let supply = if is_full { Supply::Plenty } else { Supply::Ended };
-        Ok(Cut { origins, ..Cut::new(parts, Position::new(&self.positions)?, supply) })
+        Ok(Cut { origins, bytes_left: self.bytes_left(), ..Cut::new(parts, Position::new(&self.positions)?, supply) })
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) struct FilePosition {
     /// The length and hash of the last line, with its line break.
     last_line: (u64, u32),
     /// The file's size on disk when it was read to its end.
-    ended_at_size: Option<u64>,
+    pub ended_at_size: Option<u64>,
 }
 
 pub(super) struct Lines {
@@ -39,6 +39,8 @@ pub(super) struct Lines {
     framing: Framing,
     path: PathBuf,
     content: Box<dyn BufRead + Send>,
+    /// It shares its offset with the file under `content`.
+    file: File,
     head: Vec<u8>,
     size: u64,
     position: FilePosition,
@@ -49,13 +51,17 @@ pub(super) struct Lines {
 
 /// The content after its first `skip` bytes.
 pub(super) fn open(path: &Path, framing: Framing, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
+    content(File::open(path)?, framing, skip)
+}
+
+fn content(file: File, framing: Framing, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
     const BUFFER: usize = 256 << 10;
     let utf16 = |start: &[u8]| {
         Encoding::for_bom(start)
             .map(|(encoding, _)| encoding)
             .filter(|&encoding| encoding != UTF_8 && matches!(framing, Framing::Lines { .. }))
     };
-    let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
+    let mut file = BufReader::with_capacity(BUFFER, file);
     let mut content: Box<dyn BufRead + Send> = match file.fill_buf()? {
         [0x1F, 0x8B, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file))),
         start if utf16(start).is_some() || framing == Framing::AvroFile => Box::new(file),
@@ -115,7 +121,8 @@ impl Lines {
             return Ok(None);
         }
         let has_breaks = matches!(framing, Framing::Lines { .. });
-        let mut content = open(path, framing, position.bytes.saturating_sub(has_breaks.into())).map_err(failure)?;
+        let (file, skip) = (File::open(path).map_err(failure)?, position.bytes.saturating_sub(has_breaks.into()));
+        let mut content = file.try_clone().and_then(|file| content(file, framing, skip)).map_err(failure)?;
         if position.bytes > 0 && has_breaks {
             // The last line that was read ended at a line break, or at the file's end. Then a break must come next.
             let mut rest_of_line = Vec::new();
@@ -138,6 +145,7 @@ impl Lines {
             framing,
             path: path.to_owned(),
             content,
+            file,
             head,
             size,
             position,
@@ -179,6 +187,10 @@ impl Lines {
         self.position.bytes += self.last.len() as u64;
         self.position.lines += count;
         Ok(Some((number, text)))
+    }
+
+    pub fn bytes_left(&self) -> u64 {
+        (&self.file).stream_position().map_or(0, |offset| self.size.saturating_sub(offset))
     }
 
     pub fn position(&self) -> FilePosition {

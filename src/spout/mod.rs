@@ -36,6 +36,9 @@ use parking_lot::Mutex;
 use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
+/// A lag of this many records is a backlog, for which a batch may take overtime.
+pub(crate) const BACKLOG: u64 = 10_000;
+
 /// A spout as a topology describes it. The engine opens it anew for each recovery.
 #[async_trait]
 pub(crate) trait SpoutFactory: Send + Sync {
@@ -142,6 +145,8 @@ pub(crate) struct Cut {
     pub origins: Vec<(Origin, Supply)>,
     /// Records that are yet to be read, if the spout can tell.
     pub lag: Option<u64>,
+    /// Of files, as they are on disk.
+    pub bytes_left: u64,
 }
 
 /// The makings of one chunk.
@@ -185,7 +190,7 @@ pub(crate) enum Supply {
 
 impl Cut {
     pub fn new(parts: Vec<Part>, position: Position, supply: Supply) -> Self {
-        Self { parts, position, supply, origins: Vec::new(), lag: None }
+        Self { parts, position, supply, origins: Vec::new(), lag: None, bytes_left: 0 }
     }
 
     pub fn count(&self) -> usize {

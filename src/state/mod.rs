@@ -2,11 +2,13 @@
 //!
 //! The bytes written here are Tine's own, and golden tests pin them. `migrations/README.md` describes them.
 
+mod backup;
 mod batch;
 mod cache;
 mod cell;
 mod checkpoint;
 mod codec;
+mod cursor;
 mod exchanged;
 mod folder;
 pub(crate) mod journal;
@@ -18,11 +20,13 @@ mod rocks;
 pub(crate) mod rows;
 mod store;
 
+pub(crate) use backup::{Backup, write_backup};
 pub(crate) use batch::{BatchCells, Loaded, Update};
 pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Stamped};
 pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions, Watermarks};
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
+pub(crate) use cursor::Cursor;
 pub(crate) use exchanged::{Exchanged, Level, Marks};
 pub(crate) use folder::{DataFolder, write_atomically};
 pub(crate) use key::{Key, StateId};

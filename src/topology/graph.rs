@@ -11,7 +11,7 @@ use crate::{
     sink::SinkWriter,
     spout::{SpoutFactory, SpoutTime},
 };
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
 /// Chunks are pushed through a stage by recursion, so its length needs a limit.
 const MAX_NODES: usize = 2000;
@@ -26,7 +26,7 @@ pub(crate) struct Graph {
     /// The names of the states that emit when finite input ends.
     pub final_states: Vec<String>,
     pub sinks: Vec<SinkWriter>,
-    /// Each named stream and its last node, for `tine validate`.
+    /// Each named stream and its last node.
     pub streams: Vec<(String, usize)>,
     pub queries: Vec<String>,
     /// The names of all states that a step writes, users' too.
@@ -34,8 +34,19 @@ pub(crate) struct Graph {
     /// Each state that can be queried: its key, and all its fields.
     pub layouts: BTreeMap<String, (Fields, Fields)>,
     pub timing: Timing,
+    pub additions: Vec<Addition>,
     pub(super) registry: Registry,
     pub(super) base: PathBuf,
+}
+
+/// What one call of the builder added.
+#[derive(Clone)]
+pub(crate) struct Addition {
+    pub stream: Arc<str>,
+    /// The step's name in messages and metrics.
+    pub label: String,
+    pub nodes: Range<usize>,
+    pub sinks: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +87,7 @@ pub(crate) enum NodeKind {
     Repartition(Vec<Routing>),
 }
 
+#[derive(Clone)]
 pub(crate) struct SpoutNode {
     pub name: Arc<str>,
     pub factory: Arc<dyn SpoutFactory>,
@@ -108,6 +120,7 @@ impl Graph {
             written,
             layouts,
             timing: Timing::default(),
+            additions: Vec::new(),
             registry,
             nodes,
             spouts,
@@ -117,6 +130,29 @@ impl Graph {
             streams,
             base,
         }
+    }
+
+    /// The node whose rows come out of each spout and named stream, but for those of queries.
+    pub fn ends(&self) -> BTreeMap<&str, usize> {
+        let spouts = self.nodes.iter().enumerate().filter_map(|(index, node)| match node.kind {
+            NodeKind::Spout(spout) => Some((&*self.spouts[spout].name, index)),
+            _ => None,
+        });
+        let streams = self.streams.iter().filter(|(_, last)| self.nodes[*last].query.is_none());
+        spouts.chain(streams.map(|(name, last)| (name.as_str(), *last))).collect()
+    }
+
+    /// Notes that what `add` adds belongs to a step of a stream.
+    pub(super) fn add_as(
+        &mut self,
+        stream: &str,
+        label: &str,
+        add: impl FnOnce(&mut Self) -> Result<usize>,
+    ) -> Result<usize> {
+        let (first_node, first_sink, last) = (self.nodes.len(), self.sinks.len(), add(self)?);
+        let (nodes, sinks) = (first_node..self.nodes.len(), first_sink..self.sinks.len());
+        self.additions.push(Addition { stream: stream.into(), label: label.to_owned(), nodes, sinks });
+        Ok(last)
     }
 
     pub(super) fn add(&mut self, kind: NodeKind, inputs: Vec<usize>, fields: Fields) -> Result<usize> {

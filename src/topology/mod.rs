@@ -17,7 +17,7 @@ mod users_states;
 mod windows;
 
 pub use aggregates::Agg;
-pub(crate) use graph::{Graph, Node, NodeKind, Options, SpoutNode};
+pub(crate) use graph::{Addition, Graph, Node, NodeKind, Options, SpoutNode};
 pub use grouped::GroupedStream;
 pub use options::StateOptions;
 pub use registry::Registry;

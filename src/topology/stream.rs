@@ -90,7 +90,7 @@ impl Tip<'_> {
 
 impl Stream {
     pub(super) fn start(topology: &Topology, name: &str, add: impl FnOnce(&mut Graph) -> Result<usize>) -> Self {
-        let node = topology.edit(add).unwrap_or(0);
+        let node = topology.edit(|graph| graph.add_as(name, name, add)).unwrap_or(0);
         Self { topology: topology.clone(), node, name: name.into(), steps: 0, on_error: OnError::Stop }
     }
 
@@ -116,9 +116,10 @@ impl Stream {
     pub(super) fn extend(&self, label: &str, add: impl FnOnce(&mut Tip<'_>) -> Result<()>) -> Self {
         let node = self.topology.edit(|graph| {
             let rejects = Rejects::new(label, &self.on_error, &graph.base)?;
-            let mut tip = Tip { graph, node: self.node, rejects };
-            add(&mut tip).map_err(|error| error.within(label))?;
-            let Tip { graph, node, .. } = tip;
+            let node = graph.add_as(&self.name, label, |graph| {
+                let mut tip = Tip { graph, node: self.node, rejects };
+                add(&mut tip).map(|()| tip.node).map_err(|error| error.within(label))
+            })?;
             graph
                 .streams
                 .iter_mut()

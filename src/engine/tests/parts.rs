@@ -32,7 +32,7 @@ pub fn engine(
     cluster.memory.cell_cache = 1000;
     let (group, own_outputs, folder, stop, calls) = Default::default();
     Engine {
-        monitor: Monitor::all(&plan).unwrap().remove(0),
+        monitor: Monitor::all(&plan, &Default::default()).unwrap().remove(0),
         plan,
         store,
         ledger,

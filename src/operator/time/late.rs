@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Chunk, Error, Fields, Result, show_time},
-    operator::{Output, Tally, ToSink},
+    operator::{Complaint, Output, Tally, ToSink},
     sink::Sink,
 };
 
@@ -41,7 +41,10 @@ impl LateRows {
         }
         let (step, effects) = (out.step(), &mut out.task.effects);
         effects.count(Tally::LateRows, &step, late.len() as u64);
-        effects.complaints.entry((Tally::LateRows, step)).or_insert_with(|| describe(&late));
+        effects
+            .complaints
+            .entry((Tally::LateRows, step))
+            .or_insert_with(|| Complaint { text: describe(&late), payload: None });
         self.sink.as_ref().map_or(Ok(()), |sink| sink.write(&late, out))
     }
 }

@@ -155,7 +155,7 @@ impl Target for Table {
             return Ok(());
         };
         let cause = format!("{} holds batch {txid}, and the job has committed only batch {committed}", self.name);
-        let cure = "Its data folder is an older copy. Write to another table, or to have rows written again, delete the table's row of tine_sinks";
+        let cure = "Its store is an older copy. Restore a later backup, or write to another table, or to have rows written again, delete the table's row of tine_sinks";
         Err(if job.is_alone { Error::failed(cause).advise(cure) } else { Error::unavailable(cause) })
     }
 

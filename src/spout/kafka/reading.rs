@@ -9,7 +9,7 @@ use crate::{
     data::{Error, ErrorKind, Origin, Result},
     format::Decoder,
     kafka::{GroupOffset, Reader},
-    spout::{BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, Supply, Whence},
+    spout::{BACKLOG, BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, Supply, Whence},
     state::Position,
 };
 use std::{
@@ -21,8 +21,6 @@ use std::{
 const DISCOVERY: Duration = Duration::from_secs(5);
 /// The longest wait for records, and so how long a request to hurry may go unseen.
 const SLICE: Duration = Duration::from_millis(100);
-/// A lag of this many records is a backlog, for which a batch may take overtime.
-const BACKLOG: u64 = 10_000;
 const REPLAY_STALL: Duration = Duration::from_secs(15);
 
 pub(super) struct Reading {
@@ -128,7 +126,7 @@ impl Reading {
         let supply =
             if is_full { Supply::Plenty } else { supply_of(all.clone().all(|partition| partition.is_caught_up)) };
         let (parts, lag) = (self.partitions.drain()?, Some(self.partitions.lag(&self.reader)));
-        Ok(Cut { parts, position: self.position()?, supply, origins, lag })
+        Ok(Cut { origins, lag, ..Cut::new(parts, self.position()?, supply) })
     }
 }
 

@@ -1,0 +1,99 @@
+//! A newcomer's tools: `tine init`, `tine schema` and completions.
+
+use crate::support::{Project, kafka, output_of};
+use std::process::Command;
+
+/// Which of the files the schema refuses.
+fn refused(project: &Project, schema: &str, files: &[String]) -> String {
+    const CHECK: &str = "import json, jsonschema, sys, yaml
+schema = json.load(sys.stdin)
+jsonschema.Draft7Validator.check_schema(schema)
+print(*[name for name in sys.argv[1:] if not jsonschema.Draft7Validator(schema).is_valid(json.loads(json.dumps(yaml.safe_load(open(name)), default=str)))])";
+    let mut python = Command::new("/usr/bin/python3");
+    python.args(["-c", CHECK]).args(files).current_dir(project.path(""));
+    String::from_utf8(output_of(&mut python, schema.as_bytes())).unwrap().trim().to_owned()
+}
+
+fn topic_of(records: &[&[u8]]) -> (String, Project) {
+    let (topic, sender) = (kafka::unique("orders"), kafka::Sender::new(&[]));
+    kafka::create_topic(&topic, 2);
+    (0..).zip(records).for_each(|(index, record)| sender.send(&topic, index % 2, record));
+    sender.flush();
+    (topic, Project::new("").with("TINE_BROKERS", &kafka::brokers()))
+}
+
+/// Gives the totals of the project that `tine init` writes.
+fn start_from(project: &Project, flags: &str) -> String {
+    assert!(project.tine(&format!("init new {flags}")).succeeds().contains("cd new"));
+    assert!(project.tine("test new").succeeds().ends_with("1 passed\n"));
+    assert_eq!(refused(project, &project.read("new/.tine/topology.schema.json"), &["new/job.yaml".to_owned()]), "");
+    assert_eq!(refused(project, &project.read("new/.tine/test.schema.json"), &["new/job.test.yaml".to_owned()]), "");
+    project.tine("run new/job.yaml --until-idle").succeeds();
+    project.tine("state dump new/job.yaml totals").succeeds()
+}
+
+#[test]
+fn the_starter_passes_its_test_runs_and_is_never_overwritten() {
+    let project = Project::new("");
+    assert!(start_from(&project, "").starts_with(r#"{"merchant":"bakery","count":3,"total":6.50}"#));
+    project.tine("init new").fails(2, &["new/job.yaml is there already"]);
+}
+
+#[test]
+fn a_topic_is_sampled_and_its_money_is_exact() {
+    let order = |id: u32, amount: &str| {
+        format!(
+            r#"{{"id":"o{id}","order":{{"store-id":7,"Amount":{amount}}},"created_at":1740823205,"${{x}}: #":[1],"null":0.5}}"#
+        )
+    };
+    let (topic, project) = topic_of(&[order(1, "0.1").as_bytes(), order(2, "0.20").as_bytes(), b"broken"]);
+    assert_eq!(
+        start_from(&project, &format!("--topic {topic}")),
+        "{\"order_store_id\":7,\"count\":2,\"total\":0.30}\n"
+    );
+    assert!(project.read("new/job.yaml").contains("created_at: {type: timestamp, unit: s}"));
+    assert!(project.read("new/bad.jsonl").contains("broken"));
+    assert!(!project.read("new/job.test.yaml").contains("o1"), "a real record is in the test");
+    project
+        .tine(&format!("init other --topic {topic}x"))
+        .fails(1, &["does not exist", &format!("Did you mean `{topic}`?")]);
+}
+
+#[test]
+fn a_topic_of_text_is_counted_and_other_topics_are_explained() {
+    let (topic, project) = topic_of(&[b"one", b"two"]);
+    assert_eq!(start_from(&project, &format!("--topic {topic}")), "{\"count\":2}\n");
+    project.tine(&format!("init other --topic {}", topic_of(&[b"\0\0\0\0\x01\xff"]).0)).fails(1, &["schema registry"]);
+    project.tine(&format!("init other --topic {}", topic_of(&[]).0)).fails(1, &["has no committed record"]);
+    assert!(!project.path("other").exists());
+}
+
+#[test]
+fn the_schemas_take_every_example_and_refuse_mistakes() {
+    let (project, payments) = (Project::new(""), include_str!("../config/payments.yaml"));
+    let find = |patterns: &str| {
+        let paths = patterns
+            .split(' ')
+            .flat_map(|pattern| glob::glob(&format!("{}/{pattern}", env!("CARGO_MANIFEST_DIR"))).unwrap());
+        Vec::from_iter(paths.map(|path| path.unwrap().display().to_string()))
+    };
+    let (mut files, mut wrong) =
+        (find("config/payments.yaml config/*/job.yaml integration-tests/cases/job.yaml"), Vec::new());
+    for (old, new) in
+        [("topics", "topic"), ("filter:", "filtre:"), ("json", "jsn"), ("true", "often"), ("state: totals", "ttl: 1d")]
+    {
+        wrong.push(format!("{}.yaml", wrong.len()));
+        project.write(&wrong[wrong.len() - 1], payments.replace(old, new));
+    }
+    files.extend(wrong.clone());
+    assert_eq!(refused(&project, &project.tine("schema").succeeds(), &files), wrong.join(" "));
+    let tests = [find("config/**/*.test.yaml integration-tests/cases/*.test.yaml"), vec!["0.yaml".to_owned()]].concat();
+    assert_eq!(refused(&project, &project.tine("schema --tests").succeeds(), &tests), "0.yaml");
+}
+
+#[test]
+fn bash_completes_commands() {
+    let script = Project::new("").tine("completions bash").succeeds();
+    let ask = r#"COMP_WORDS=(tine res); COMP_CWORD=1; _tine tine res tine; echo "${COMPREPLY[@]}""#;
+    assert_eq!(output_of(&mut Command::new("bash"), (script + ask).as_bytes()), b"restore reset reshard\n");
+}

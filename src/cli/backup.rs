@@ -1,0 +1,37 @@
+//! `tine backup` and `tine restore`.
+
+use super::{load_daemon, print_lines, progress, scratch};
+use crate::{
+    data::Result,
+    server::{Content, Settings},
+    topology::{LedgerKind, Registry},
+};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The topology's YAML file
+    pub topology: PathBuf,
+    /// The backup's file
+    file: PathBuf,
+}
+
+pub(super) async fn take(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
+    let (daemon, scratch) = (load_daemon(&arguments.topology, settings, registry)?, scratch()?);
+    let content = progress::during(&daemon.backlog, daemon.backup(&arguments.file, scratch.path())).await?;
+    print_lines([format!("Wrote {} to {}.", describe(&content), arguments.file.display())])
+}
+
+pub(super) async fn restore(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
+    let daemon = load_daemon(&arguments.topology, settings, registry)?;
+    let content = daemon.restore(&arguments.file).await?;
+    let then = if daemon.plan.ledger == LedgerKind::Kafka { "replays the ledger" } else { "reads its input" };
+    print_lines([format!("Restored {}. The next start {then} from there.", describe(&content))])
+}
+
+fn describe(Content { txids, cells }: &Content) -> String {
+    match txids[..] {
+        [txid] => format!("{cells} cells, as of batch {txid}"),
+        _ => format!("{cells} cells of {} shards", txids.len()),
+    }
+}

@@ -1,0 +1,34 @@
+//! The page at `/`. Its files hold no data, so they need no token: its script asks the routes that do.
+
+use axum::{
+    Router,
+    http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    routing::get,
+};
+
+/// The browser itself then refuses outside requests, and any script but ours.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 7] = [
+    ("/", "text/html; charset=utf-8", include_str!("index.html")),
+    ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
+    ("/page/main.js", SCRIPT, include_str!("main.js")),
+    ("/page/ask.js", SCRIPT, include_str!("ask.js")),
+    ("/page/charts.js", SCRIPT, include_str!("charts.js")),
+    ("/page/graph.js", SCRIPT, include_str!("graph.js")),
+    ("/page/view.js", SCRIPT, include_str!("view.js")),
+];
+
+pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+    FILES.into_iter().fold(Router::new(), |router, (path, kind, content)| {
+        let headers = [
+            (CONTENT_TYPE, kind),
+            (CONTENT_SECURITY_POLICY, POLICY),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (CACHE_CONTROL, "no-cache"),
+        ];
+        router.route(path, get(async move || (headers, content)))
+    })
+}
