@@ -58,7 +58,16 @@ fn the_readmes_first_job() {
         std::os::unix::fs::symlink(Path::new(ROOT).join(folder), project.path(folder)).unwrap();
     }
     let _kafka = RunsAtEnd(&project, "scripts/kafka stop");
-    follow(&project, &blocks(&readme, "console")[0].replace("9092", &port));
+    let session = blocks(&readme, "console")[0].replace("9092", &port);
+    let (session, end) = session.split_once("$ scripts/kafka stop").unwrap();
+    follow(&project, session);
+    // Its first screen, from `tine init` on.
+    let first_screen = &blocks(&readme, "sh")[0];
+    let commands =
+        first_screen[first_screen.find("tine init").unwrap()..].replace("run job.yaml", "run job.yaml --until-idle");
+    let output = shell(&project, &format!("set -e\n{commands}tine state dump job.yaml totals"));
+    assert!(output.stdout.ends_with(b"{\"merchant\":\"bakery\",\"count\":2,\"total\":0.30}\n"), "{output:?}");
+    follow(&project, &format!("$ scripts/kafka stop{end}"));
 }
 
 #[test]
@@ -74,8 +83,36 @@ fn the_tutorial() {
     let (tutorial, project) =
         (page("docs/tutorial.md"), Project::new("").with("TINE_LISTEN", &format!("127.0.0.1:{port}")));
     project.write("words.yaml", &blocks(&tutorial, "yaml")[0]);
+    project.write("words.test.yaml", &blocks(&tutorial, "yaml")[1]);
     let _daemon = RunsAtEnd(&project, "kill $(cat pid)");
     blocks(&tutorial, "console").iter().for_each(|session| follow(&project, session));
+}
+
+#[test]
+fn the_page_on_testing() {
+    let (manual, project) = (page("docs/testing.md"), Project::new(""));
+    std::os::unix::fs::symlink(Path::new(ROOT).join("config"), project.path("config")).unwrap();
+    assert_eq!(page("config/merchant-totals/job.test.yaml"), blocks(&manual, "yaml")[0]);
+    follow(&project, &blocks(&manual, "console")[0]);
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let pages =
+        ["*.md", "docs/**/*.md", "migrations/*.md"].map(|pattern| glob::glob(&format!("{ROOT}/{pattern}")).unwrap());
+    for path in pages.into_iter().flatten().map(Result::unwrap) {
+        for found in link.captures_iter(&std::fs::read_to_string(&path).unwrap()) {
+            let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
+            assert!(target.exists(), "{path:?}: {}", &found[0]);
+            let Some(anchor) = found.get(2) else { continue };
+            let slug = |line: &str| {
+                line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['`', '\'', ','], "")
+            };
+            let has_it = |line: &str| line.starts_with('#') && slug(line) == anchor.as_str();
+            assert!(std::fs::read_to_string(target).unwrap().lines().any(has_it), "{path:?}: {}", &found[0]);
+        }
+    }
 }
 
 #[test]

@@ -21,13 +21,13 @@ mod test;
 mod validate;
 
 use crate::{
-    data::{Error, ErrorKind, Result},
+    data::{Error, ErrorKind, Result, excerpt, suggest},
     plan::Plan,
     server::{Daemon, Settings},
     spec::{Document, grammar},
     topology::Registry,
 };
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, error::ContextKind};
 use commands::{Cli, Command};
 use printer::{Printer, print_lines};
 use std::{path::Path, process::ExitCode};
@@ -42,7 +42,10 @@ pub fn main() -> ExitCode {
 
 /// As [`main`], where topology files may also use the words of a registry.
 pub fn main_with(registry: Registry) -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(refusal) => return usage(&refusal),
+    };
     let thread = std::thread::Builder::new()
         .name("main".to_owned())
         .stack_size(STACK_BYTES)
@@ -55,6 +58,21 @@ pub fn main_with(registry: Registry) -> ExitCode {
             ExitCode::from(if error.kind() == ErrorKind::Invalid { 2 } else { 1 })
         }
     }
+}
+
+/// Prints the help that was asked for, or what is wrong with the arguments.
+fn usage(refusal: &clap::Error) -> ExitCode {
+    let (cli, given) = (Cli::command(), refusal.get(ContextKind::InvalidSubcommand).map(ToString::to_string));
+    let is_inner = std::env::args_os().any(|argument| argument == "state");
+    let parent = cli.find_subcommand("state").filter(|_| is_inner).unwrap_or(&cli);
+    match given.filter(|_| refusal.kind() == clap::error::ErrorKind::InvalidSubcommand) {
+        Some(name) => {
+            let nearest = suggest(&name, parent.get_subcommands().map(clap::Command::get_name));
+            logging::report(&Error::invalid(format!("unknown command {}. {nearest}", excerpt(&name))));
+        }
+        None => drop(refusal.print()),
+    }
+    ExitCode::from(if refusal.use_stderr() { 2 } else { 0 })
 }
 
 fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {

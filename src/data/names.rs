@@ -8,7 +8,8 @@ pub(crate) fn suggest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<
     let wrong: String = wrong.to_lowercase().chars().take(200).collect();
     let distance = |name: &String| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
     let is_near = |name: &&String| {
-        distance(name) <= (wrong.chars().count() / 3).max(1) || strsim::jaro_winkler(&wrong, name) > 0.87
+        distance(name) <= (wrong.chars().count().saturating_sub(1) / 3).max(1)
+            || strsim::jaro_winkler(&wrong, name) > 0.87
     };
     match candidates.iter().filter(is_near).min_by_key(|name| distance(name)) {
         Some(nearest) => format!("Did you mean `{nearest}`?"),

@@ -99,7 +99,7 @@ impl Sql {
 
     pub fn aggregate_call(&self) -> Result<AggregateCall> {
         self.call().ok_or_else(|| {
-            let cure = "Write one call, such as count(*) or sum(amount)";
+            let cure = "Write one call, such as count(*) or sum(amount), and work on its result in a later `each`";
             Error::invalid(format!("{} is not an aggregate. {cure}", excerpt(&self.text))).about(&self.text)
         })
     }

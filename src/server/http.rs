@@ -140,9 +140,12 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 
 async fn graph(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     let (plan, names) = (&shared.plan, |fields: &Fields| json!(fields.names().collect::<Vec<_>>()));
-    let states = plan.states.iter().filter(|state| state.hidden_content().is_none());
-    let states =
-        states.map(|state| json!({"name": state.name, "key": names(&state.key), "fields": names(&state.fields)}));
+    let mut states = Vec::from_iter(plan.states.iter().filter(|state| state.hidden_content().is_none()));
+    // The page opens on the first, and bare keys say the least.
+    states.sort_by_key(|state| state.key.len() == state.fields.len());
+    let states = states
+        .iter()
+        .map(|state| json!({"name": state.name, "key": names(&state.key), "fields": names(&state.fields)}));
     let queries = plan.queries.iter().map(|(name, (_, fields))| json!({"name": name, "fields": names(fields)}));
     let Outline { nodes, edges } = plan.outline();
     Json(json!({"nodes": nodes, "edges": edges, "states": Vec::from_iter(states), "queries": Vec::from_iter(queries)}))

@@ -81,7 +81,10 @@ impl Settings {
     pub(crate) fn cluster(&self) -> Result<Cluster> {
         check_name("deployment", &self.deployment, 200)?;
         if self.memory < LEAST_MEMORY {
-            return Err(Error::invalid(format!("--memory is {} bytes, and must be at least 16MiB", self.memory)));
+            return Err(Error::invalid(format!(
+                "--memory is {} bytes, and must be at least 16MiB. Write its unit, as in 512MiB",
+                self.memory
+            )));
         }
         if self.brokers.trim().is_empty() {
             return Err(Error::invalid("--brokers is empty. Give host:port, or several with commas between"));

@@ -132,11 +132,12 @@ impl Checkpoint {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let damaged = |cause| Error::damaged(format!("a checkpoint can't be read ({cause})"));
-        let json: serde_json::Value = serde_json::from_slice(bytes).map_err(damaged)?;
-        match json["manifest"]["format"].as_u64() {
-            Some(format) if format > migrate::FORMAT as u64 => Err(migrate::too_new("the ledger", format as usize)),
-            _ => serde_json::from_value(json).map_err(damaged),
+        let read = serde_json::from_slice::<Self>(bytes);
+        // One of a newer format may not parse at all.
+        let loosely = || serde_json::from_slice::<serde_json::Value>(bytes).ok()?["manifest"]["format"].as_u64();
+        match read.as_ref().map_or_else(|_| loosely().unwrap_or(0) as usize, |checkpoint| checkpoint.manifest.format) {
+            format if format > migrate::FORMAT => Err(migrate::too_new("the ledger", format)),
+            _ => read.map_err(|cause| Error::damaged(format!("a checkpoint can't be read ({cause})"))),
         }
     }
 }

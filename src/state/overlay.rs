@@ -11,11 +11,14 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 #[derive(Default)]
 pub(crate) struct OverlayStore(Mutex<Layers>);
 
+/// A write after a snapshot copies the map, and so not its values.
+type Shared = Arc<[u8]>;
+
 #[derive(Clone, Default)]
 struct Layers {
     base: Option<Arc<dyn Snapshot>>,
     /// `None` hides the base's entry.
-    top: Arc<BTreeMap<Key, Option<Vec<u8>>>>,
+    top: Arc<BTreeMap<Key, Option<Shared>>>,
 }
 
 impl OverlayStore {
@@ -31,7 +34,7 @@ impl Store for OverlayStore {
     }
 
     async fn write(&self, batch: WriteBatch, _sync: bool) -> Result<()> {
-        let entries = batch.iter().map(|(key, value)| (Key::from_slice(key), value.map(<[u8]>::to_vec)));
+        let entries = batch.iter().map(|(key, value)| (Key::from_slice(key), value.map(Shared::from)));
         Arc::make_mut(&mut self.0.lock().top).extend(entries);
         Ok(())
     }
@@ -42,7 +45,7 @@ impl Store for OverlayStore {
     }
 
     fn size(&self) -> u64 {
-        self.0.lock().top.iter().map(|(key, value)| (key.len() + value.as_ref().map_or(0, Vec::len)) as u64).sum()
+        self.0.lock().top.iter().map(|(key, value)| (key.len() + value.as_deref().map_or(0, <[u8]>::len)) as u64).sum()
     }
 }
 
@@ -53,7 +56,11 @@ impl Snapshot for Layers {
             Some(base) => base.get_many(keys.clone()).await?,
             None => vec![None; keys.len()],
         };
-        Ok(keys.iter().zip(below).map(|(key, below)| self.top.get(key).cloned().unwrap_or(below)).collect())
+        Ok(keys
+            .iter()
+            .zip(below)
+            .map(|(key, below)| self.top.get(key).map_or(below, |value| value.as_deref().map(Vec::from)))
+            .collect())
     }
 
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
@@ -70,7 +77,7 @@ impl Snapshot for Layers {
                 .top
                 .range((start, reach.clone().map_or(Bound::Unbounded, Bound::Included)))
                 .take_while(|(key, _)| key.starts_with(prefix))
-                .filter_map(|(key, value)| Some((key.clone(), value.clone()?)));
+                .filter_map(|(key, value)| Some((key.clone(), value.as_deref()?.to_vec())));
             let mut page: Vec<_> = below.into_iter().filter(|(key, _)| !self.top.contains_key(key)).collect();
             page.extend(above.take(limit));
             page.sort();

@@ -19,8 +19,13 @@ use parking_lot::Mutex;
 use std::sync::{Arc, LazyLock};
 use tokio::{sync::watch, time::Instant};
 
+pub fn monitors(plan: &Plan) -> Vec<Arc<Monitor>> {
+    Monitor::all(plan, &Default::default()).unwrap()
+}
+
 pub fn engine(
     plan: Arc<Plan>,
+    monitor: Arc<Monitor>,
     store: Arc<dyn Store>,
     ledger: Arc<dyn Ledger>,
     ownership: Arc<dyn Ownership>,
@@ -32,7 +37,7 @@ pub fn engine(
     cluster.memory.cell_cache = 1000;
     let (group, own_outputs, folder, stop, calls) = Default::default();
     Engine {
-        monitor: Monitor::all(&plan, &Default::default()).unwrap().remove(0),
+        monitor,
         plan,
         store,
         ledger,

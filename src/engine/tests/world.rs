@@ -97,6 +97,7 @@ impl World {
         let (plan, disk) = (Arc::new(plan), self.disks.entry(name).or_default().clone());
         let mut engine = engine(
             plan.clone(),
+            monitors(&plan).remove(0),
             Arc::new(TestStore(disk.clone(), traps.clone())),
             Arc::new(TestLedger::new(&self.log, traps.clone())),
             Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),

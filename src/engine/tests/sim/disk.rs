@@ -4,14 +4,14 @@ use super::luck::Luck;
 use crate::{
     data::{Error, Result},
     engine::tests::faults::{Faults, Point},
-    state::{Checkpoint, OverlayStore, Snapshot, Store, WriteBatch, journal},
+    state::{OverlayStore, Snapshot, Store, WriteBatch, journal},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// Is told of each checkpoint that is written, and whether a batch came with it.
-pub type Watcher = Box<dyn Fn(Checkpoint, bool) + Send + Sync>;
+pub type Watcher = Box<dyn Fn(&[u8], bool) + Send + Sync>;
 
 pub struct Disk {
     luck: Arc<Luck>,
@@ -83,7 +83,7 @@ impl Store for Disk {
         self.luck.pass(Point::Write).await?;
         let (store, put) = (self.readable()?, |suffix: &[u8]| batch.iter().find(|(key, _)| key.ends_with(suffix))?.1);
         if let Some(checkpoint) = put(journal::LEDGER_KEY) {
-            (self.watcher)(Checkpoint::decode(checkpoint)?, put(b"\0earlier").is_some());
+            (self.watcher)(checkpoint, put(b"\0earlier").is_some());
         }
         store.write(batch, sync).await?;
         let version = store.snapshot().await?;

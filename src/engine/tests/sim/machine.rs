@@ -16,13 +16,13 @@ use crate::{
         tests::{
             faults::{Faults, Point},
             log::{Commit, Log, TestLedger},
-            parts::{Table, TestClock, TestTarget, engine},
+            parts::{Table, TestClock, TestTarget, engine, monitors},
         },
     },
     ledger::{Ledger, LocalLedger},
     plan::Plan,
     spout::SpoutKind,
-    state::Positions,
+    state::{Checkpoint, Positions},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -78,6 +78,7 @@ pub struct Machine {
 
 fn watcher(outside: Arc<Outside>) -> Watcher {
     Box::new(move |checkpoint, is_batch| {
+        let checkpoint = Checkpoint::decode(checkpoint).unwrap();
         if is_batch && outside.job.is_transactional {
             let input = (checkpoint.positions.clone(), checkpoint.time_ms);
             if outside.written.lock().insert(checkpoint.txid.0, input.clone()).is_some_and(|first| first != input) {
@@ -117,7 +118,14 @@ impl Machine {
             LedgerKind::Local => Arc::new(LocalLedger(self.disk.clone())),
             _ => Arc::new(TestLedger::new(&self.outside.log, self.luck.clone())),
         };
-        Arc::new(engine(self.plan.clone(), self.disk.clone(), ledger, ownership, self.clock.clone()))
+        Arc::new(engine(
+            self.plan.clone(),
+            monitors(&self.plan).remove(0),
+            self.disk.clone(),
+            ledger,
+            ownership,
+            self.clock.clone(),
+        ))
     }
 
     pub fn start(&mut self) {

@@ -17,7 +17,7 @@ use crate::{
             exchange::Exchange,
             faults::{Faults, Point},
             log::{Log, TestLedger},
-            parts::{TestClock, engine},
+            parts::{TestClock, engine, monitors},
         },
     },
     plan::Plan,
@@ -149,10 +149,13 @@ impl Run {
         self.fortune.count("starts of a daemon with shards", luck.name);
         *luck.health.lock() = Health::Well;
         let clock = Arc::new(TestClock(self.fortune.born, 1_000_000 + self.fortune.below(1000) as i64));
-        for (shard, (disk, log)) in Shard::all(plan.shards()).zip(disks.iter().zip(&self.logs)) {
+        for ((shard, monitor), (disk, log)) in
+            Shard::all(plan.shards()).zip(monitors(plan)).zip(disks.iter().zip(&self.logs))
+        {
             let ledger = TestLedger::new(log, luck.clone()).with_exchange(self.exchange.clone(), shard.index as usize);
             let seat = Seat { owners: self.owners.clone(), shard: shard.index as usize, luck: luck.clone() };
-            let mut engine = engine(plan.clone(), disk.clone(), Arc::new(ledger), Arc::new(seat), clock.clone());
+            let mut engine =
+                engine(plan.clone(), monitor, disk.clone(), Arc::new(ledger), Arc::new(seat), clock.clone());
             (engine.environment.shard, engine.goal) = (shard, goal);
             let engine = Arc::new(engine);
             process.push((engine.clone(), AbortOnDropHandle::new(tokio::spawn(async move { engine.run().await }))));
