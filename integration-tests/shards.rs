@@ -1,6 +1,6 @@
 //! Several shards, on one daemon and on several.
 
-use crate::support::{Daemon, Payments, Postgres, Project, eventually, json, kafka};
+use crate::support::{Daemon, Payments, Postgres, Project, certify, eventually, json, kafka};
 use nix::sys::signal::Signal;
 use std::collections::BTreeMap;
 
@@ -64,6 +64,49 @@ fn daemons_come_and_go_and_any_of_them_answers_for_all_shards() {
     job.check("--data-dir none");
     drop((b, c));
     job.check("--data-dir none");
+}
+
+#[test]
+fn daemons_ask_each_other_with_the_token_and_over_tls() {
+    let mut job = sharded(2);
+    certify(&job.project.path(""), "tine");
+    job.project.write("token", "sesame");
+    job.send(200);
+    let secure = "--http-token-file token --tls-cert tine.crt";
+    let mut daemons =
+        ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} {secure} --tls-key tine.key")));
+    let addresses = daemons.each_mut().map(|daemon| daemon.wait_for("Listening on https://"));
+    // Each stands by for the other's shard.
+    daemons.iter_mut().for_each(|daemon| drop(daemon.wait_for("Standing by")));
+    for (address, (merchant, (count, _))) in
+        addresses.iter().flat_map(|address| job.totals.iter().take(8).map(move |total| (address, total)))
+    {
+        let ask = format!("query total {merchant} --listen {address} {secure}");
+        eventually("a merchant's count", || (job.project.tine(&ask).stdout == format!("[[{count}]]\n")).then_some(()));
+    }
+}
+
+#[test]
+fn input_waits_for_a_shard_whose_rows_might_expire_unread() {
+    let mut job = sharded(2);
+    kafka::create_topic_with(&format!("{}-tine-exchange", job.name), 2, &[("retention.ms", "20000")]);
+    let mut daemons = ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} --failover-timeout 60s")));
+    share_out(2, daemons.iter_mut().collect());
+    let [mut a, mut b] = daemons;
+    let (own, other) = (running(&mut a)[0], running(&mut b)[0]);
+    b.signal(Signal::SIGSTOP);
+    a.catch_up();
+    a.wait_for(&format!("Input waits for shard {other}"));
+    job.send(300);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let read = |daemon: &mut Daemon| {
+        daemon.metric(&format!(r#"tine_records_in_total{{shard="{own}",spout="payments"}}"#)).unwrap()
+    };
+    assert_eq!(read(&mut a), 0.0);
+    b.signal(Signal::SIGCONT);
+    let rows = json(format!("[{}]", job.expected().trim_end().replace('\n', ",")));
+    eventually("the last payment", || (json(a.get("/v1/state/totals").1)["rows"] == rows).then_some(()));
+    assert!(read(&mut a) > 0.0);
 }
 
 const EVERY_STATE: &str = "shards: 1

@@ -378,7 +378,7 @@ impl<'a> Cutter<'a> {
             cells,
             memory,
             final_page,
-            page_len: pipeline.sizer.steady_records(),
+            page_len: pipeline.sizer.page_len(),
             records: input.records,
             states: self.engine.plan.states.clone(),
             clocks: Mutex::new(self.watermarks.start_batch()),

@@ -13,11 +13,14 @@ use parking_lot::Mutex;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-/// Where growth starts. Files stay here, so that their batches are the same in every run.
+/// Where growth starts.
 const FIRST_RECORDS: usize = 100_000;
+/// Batches of files don't grow, so that they are the same in every run. They are this large if each record can have so much memory.
+const FILE_RECORDS: usize = 250_000;
+const BYTES_A_RECORD: usize = 1024;
 const MOST_RECORDS: usize = 1_600_000;
 /// With so many records for each changed cell, cells are a small part of the cost.
-const RECORDS_A_CELL: usize = 64;
+const RECORDS_A_CELL: usize = 32;
 /// How long past its interval a batch may take to fill, under a backlog.
 const OVERTIME: Duration = Duration::from_secs(1);
 
@@ -36,6 +39,7 @@ pub(super) struct Usage {
 
 pub(super) struct Sizer {
     max_records: Option<usize>,
+    file_records: usize,
     max_bytes: usize,
     max_memory: usize,
     max_pending: usize,
@@ -46,17 +50,27 @@ pub(super) struct Sizer {
 
 struct Limits {
     records: usize,
+    file_records: usize,
     pending: usize,
     /// The most records of a batch that committed with memory and time to spare.
     proven: usize,
+}
+
+impl Limits {
+    fn halve(&mut self, batch: &Usage) {
+        self.records = self.records.min(batch.records / 2);
+        self.file_records = self.file_records.min(batch.records / 2);
+    }
 }
 
 impl Sizer {
     pub fn new(plan: &Plan, cluster: &Cluster) -> Self {
         let (options, memory) = (&plan.options, cluster.memory.batches);
         let share = memory / plan.spouts.len().max(1);
+        let file_records = options.max_records.unwrap_or((share / BYTES_A_RECORD).clamp(FIRST_RECORDS, FILE_RECORDS));
         Self {
             max_records: options.max_records,
+            file_records,
             max_bytes: options.max_bytes.unwrap_or(usize::MAX),
             max_memory: if options.max_bytes.is_some() { share / 2 } else { share / 3 / options.max_pending.max(2) },
             max_pending: options.max_pending,
@@ -64,6 +78,7 @@ impl Sizer {
             transaction_timeout: cluster.transaction_timeout,
             now: Mutex::new(Limits {
                 records: options.max_records.unwrap_or(FIRST_RECORDS),
+                file_records,
                 pending: options.max_pending,
                 proven: 0,
             }),
@@ -78,13 +93,13 @@ impl Sizer {
         records <= self.now.lock().proven
     }
 
-    /// The size of a batch that goes by size alone.
-    pub fn steady_records(&self) -> usize {
+    /// The most keys that a batch takes up by itself.
+    pub fn page_len(&self) -> usize {
         self.now.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
     }
 
     pub fn request(&self, txid: Txid, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
-        let max_records = if kind.is_finite { self.steady_records() } else { self.now.lock().records };
+        let max_records = if kind.is_finite { self.now.lock().file_records } else { self.now.lock().records };
         let Self { max_bytes, max_memory, .. } = *self;
         let (time_ms, paused, hurry) = (0, Vec::new(), hurry.clone());
         CutRequest { txid, time_ms, paused, max_records, max_bytes, max_memory, wait, overtime: OVERTIME, hurry }
@@ -96,6 +111,9 @@ impl Sizer {
             return;
         }
         (now.pending, now.proven) = (self.max_pending, now.proven.max(batch.records));
+        if batch.records >= now.file_records {
+            now.file_records = (2 * now.file_records).min(self.file_records);
+        }
         let would_gain = batch.records < RECORDS_A_CELL * batch.cells || batch.commit_time > batch.cut_time;
         if batch.records >= now.records && (would_gain || self.max_records.is_some()) {
             now.records = (2 * now.records).min(self.max_records.unwrap_or(MOST_RECORDS));
@@ -109,7 +127,7 @@ impl Sizer {
         let can_halve = batch.records > 1 && !batch.is_fixed;
         match error.kind() {
             ErrorKind::OutOfMemory if now.pending > 1 => now.pending = 1,
-            ErrorKind::OutOfMemory if can_halve => now.records = batch.records / 2,
+            ErrorKind::OutOfMemory if can_halve => now.halve(batch),
             ErrorKind::OutOfMemory => {
                 let why = if batch.is_fixed { "Its input is recorded in the ledger" } else { "It has one record" };
                 return error
@@ -118,7 +136,7 @@ impl Sizer {
             }
             // It may be too large to commit within the timeout.
             _ if can_halve && batch.commit_time > self.transaction_timeout && batch.records > FIRST_RECORDS / 100 => {
-                now.records = batch.records / 2;
+                now.halve(batch);
             }
             _ if batch.is_fixed && batch.commit_time > self.transaction_timeout => {
                 return error.advise(

@@ -95,7 +95,7 @@ pub(super) const BATCH: Section = Section {
         may(
             "max_records",
             Count,
-            "The most records from each spout. Default: 100,000, and from Kafka it doubles under a backlog while that pays, up to 1.6 million",
+            "The most records from each spout. Default: 100,000, which doubles under a backlog while that pays, up to 1.6 million. For files it is fixed: 250,000, or down to 100,000 with less memory or more spouts",
         ),
         may(
             "max_bytes",
