@@ -132,3 +132,33 @@ fn a_file_is_read_once_however_it_is_named_and_output_is_never_input() {
     project.write("in/b", lines[4..].to_owned() + "owl\n");
     project.tine("run job.yaml").fails(1, &["b has changed"]);
 }
+
+#[test]
+fn a_batch_is_full_at_max_bytes() {
+    let project = Project::new(
+        "{name: t, batch: {max_bytes: 10B}, guarantee: at_least_once, spouts: {s: {file: {path: in}, format: text, on_error: stop}},
+          streams: {sizes: {from: s, steps: [aggregate: {n: count(*)}], to: stdout}}}",
+    );
+    project.write("in", "abcd\n".repeat(7));
+    let outcome = project.tine("run job.yaml --log-format json");
+    assert!(outcome.stderr.lines().all(|line| line.starts_with('{')));
+    assert_eq!(outcome.succeeds(), "{\"n\":3}\n{\"n\":3}\n{\"n\":1}\n");
+}
+
+#[test]
+fn csv_takes_its_options_from_the_topology() {
+    let project = Project::new(
+        "name: t
+spouts:
+  s:
+    file: {path: in}
+    format: {csv: {header: false, delimiter: whitespace, nulls: [n/a], encoding: windows-1251}}
+    fields: {city: string, n: int}
+streams: {all: {from: s, to: stdout}}",
+    );
+    project.write("in", b"\xCE\xEC\xF1\xEA \t 7\nRiga n/a\n");
+    assert_eq!(
+        project.tine("run job.yaml").succeeds(),
+        "{\"city\":\"Омск\",\"n\":7}\n{\"city\":\"Riga\",\"n\":null}\n"
+    );
+}

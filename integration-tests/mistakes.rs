@@ -30,7 +30,8 @@ const IN_TOPOLOGIES: [(&str, &str); 16] = [
     ("name: payments", "name: payments\nledger: local"),
 ];
 
-const IN_TESTS: [(&str, &str); 5] = [
+const IN_TESTS: [(&str, &str); 6] = [
+    ("amount: 19.99", "amout: 19.99"),
     ("expect_state", "expect_states"),
     ("{payments:", "{payment:"),
     ("total: 19.99", "totl: 19.99"),

@@ -54,9 +54,35 @@ fn a_topic_is_sampled_and_its_money_is_exact() {
     assert!(project.read("new/job.yaml").contains("created_at: {type: timestamp, unit: s}"));
     assert!(project.read("new/bad.jsonl").contains("broken"));
     assert!(!project.read("new/job.test.yaml").contains("o1"), "a real record is in the test");
+    project.tine(&format!("init second --topic {topic}")).succeeds();
+    assert!(project.read("second/job.yaml").contains("-totals-2\n"), "it would go on from the first job's ledger");
     project
         .tine(&format!("init other --topic {topic}x"))
         .fails(1, &["does not exist", &format!("Did you mean `{topic}`?")]);
+}
+
+#[test]
+fn currencies_stay_apart_and_the_test_survives_a_dedup_by_event_time() {
+    let order = |id: u32, currency: &str| {
+        format!(r#"{{"orderId":"o{id}","shop":"s","price":1.5,"currency":"{currency}","at":"2025-01-01T00:00:00Z"}}"#)
+    };
+    let (topic, project) = topic_of(&[order(1, "EUR").as_bytes(), order(2, "USD").as_bytes()]);
+    assert!(
+        start_from(&project, &format!("--topic {topic}"))
+            .starts_with(r#"{"shop":"s","currency":"EUR","count":1,"total":1.50}"#)
+    );
+    let grown = project.read("new/job.yaml").replace("# event_time", "event_time");
+    project
+        .write("new/job.yaml", grown.replace("- group_by", "- dedup: {state: seen, key: [orderId]}\n      - group_by"));
+    let cases =
+        project.read("new/job.test.yaml") + "      - expect_query: {name: totals, args: a1, rows: [{count: 2}]}";
+    project.write("new/job.test.yaml", &cases);
+    project.tine("test").succeeds();
+    project.write("new/job.test.yaml", cases.replace("orderId", "other"));
+    let outcome = project.tine("test --log-level warn");
+    assert!(
+        outcome.stderr.contains("has rows with a null key") && outcome.stdout.contains("The watermark of input is")
+    );
 }
 
 #[test]

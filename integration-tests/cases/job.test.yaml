@@ -32,11 +32,11 @@ cases:
     steps:
       - send:
           events:
-            - {$key: e1, $partition: 3, $headers: {trace: t}, card: {country: "007"}, extra: {a: [1, "2"]}, tags: [x], ratio: 0.1}
+            - {$key: e1, $topic: other, $partition: 3, $headers: {trace: t}, card: {country: "007"}, extra: {a: [1, "2"]}, tags: [x], ratio: 0.1}
             - {$key: e2, $value: null, $timestamp: 2025-01-01T00:00:00Z}
       - expect_rows:
           events:
-            - [e1, t, 3, 2025-03-01T10:00:00Z, "007", {a: [1, "2"]}, [x], 0.1]
+            - [e1, t, 3, 2025-03-01T10:00:00Z, "007", {a: [1, "2"]}, [x], 0.1, other]
             - {key: e2, sent: 2025-01-01T00:00:00Z, country: null}
 
   - name: processing time moves only when it is told to
@@ -58,11 +58,14 @@ cases:
       - send: {clicks: [{ts: 2025-03-01T10:00:40Z}]}
       - expect_rows: {click_minutes: [{n: 1}]}
       - expect_late: 1
+      - advance: 1h
+      - expect_rows: {arrivals: [{n: 2}]}
 
   - name: the end of a file emits final rows
     steps:
       - send: {lines: [to be or, {line: not to be}]}
       - expect_query: {name: count, args: be, rows: [[be, 2]]}
+      - expect_query: {name: count, args: question, rows: [[question, null]]}
       - expect_query: {name: all, rows: [[to], [be], [or], [not]]}
       - expect_rows: {words: []}
       - end

@@ -1,6 +1,7 @@
 # Steps and keys that the examples lack. job.test.yaml has their cases.
 name: steps
 parallelism: 2
+guarantee: exactly_once
 
 spouts:
   numbers:
@@ -10,7 +11,7 @@ spouts:
       n: int
     on_error: skip
   events:
-    kafka: {topics: [events], mode: transactional}
+    kafka: {topics: [events], mode: transactional, start: earliest}
     tombstones: keep
     fields:
       key: {type: string, from: $key}
@@ -21,6 +22,7 @@ spouts:
       extra: json
       tags: list<string>
       ratio: float
+      topic: {type: string, from: $topic}
   clicks:
     kafka: {topics: [clicks]}
     format:
@@ -59,7 +61,11 @@ streams:
   click_minutes:
     from: clicks
     steps:
-      - window: {state: click_minutes, tumbling: 1m, late: drop, fields: {n: count(*)}}
+      - window: {state: click_minutes, tumbling: 1m, time: event, late: drop, fields: {n: count(*)}}
+  arrivals:
+    from: clicks
+    steps:
+      - window: {state: arrivals, tumbling: 1h, time: processing, fields: {n: count(*)}}
   words:
     from: lines
     steps:
@@ -71,6 +77,6 @@ streams:
 queries:
   count:
     steps:
-      - state_query: {state: words, key: [args]}
+      - state_query: {state: words, key: [args], on_miss: keep}
   all:
     steps: [state_scan: {state: words}, project: [word]]

@@ -83,4 +83,14 @@ streams:
         .unwrap();
     assert_eq!(project.read("out"), "{\"ending\":\"4444\",\"declines\":2}\n");
     project.tine("validate job.yaml").fails(2, &["unknown function `last_four`"]);
+
+    // `cargo test` builds the examples, unless it is told to build one test alone.
+    let mut own = std::process::Command::new(
+        std::path::Path::new(env!("CARGO_BIN_EXE_tine")).with_file_name("examples/own_words"),
+    );
+    let state = crate::support::output_of(
+        own.args(["state", "get", "job.yaml", "declines", "4444", "--data-dir", "data"]).current_dir(project.path("")),
+        b"",
+    );
+    assert_eq!(state, b"{\"ending\":\"4444\",\"declines\":2}\n");
 }

@@ -7,7 +7,8 @@ use super::{
 use crate::{
     data::{Error, Result, check_name},
     format::{Proposal, propose},
-    kafka,
+    kafka::{self, Admin},
+    ledger::KafkaLedger,
     server::Settings,
     spec::grammar::{TESTS, TOPOLOGY, json_schema},
     topology::Registry,
@@ -38,8 +39,9 @@ pub(super) fn execute(Arguments { folder, topic }: &Arguments, settings: &Settin
     let (name, source, records) = match topic {
         Some(topic) => {
             check_name("topic", topic, 249)?;
-            let name = format!("{}-totals", &topic[..topic.len().min(190)]);
-            let records = kafka::sample(&settings.cluster()?, &name, topic, SAMPLE)?;
+            let admin = Admin::new(&settings.cluster()?)?;
+            let name = free_name(&admin, topic)?;
+            let records = kafka::sample(&admin, &name, topic, SAMPLE)?;
             (name, format!("kafka: {{topics: [{}]}}", quoted(topic)), records)
         }
         None => (
@@ -65,7 +67,7 @@ pub(super) fn execute(Arguments { folder, topic }: &Arguments, settings: &Settin
     let what = starter
         .amount
         .map_or("counts records".to_owned(), |amount| format!("counts records and adds up `{}`", amount.name));
-    let by = starter.key.map(|key| format!(" by `{}`", key.name)).unwrap_or_default();
+    let by = Vec::from_iter(starter.keys.iter().map(|key| format!(" by `{}`", key.name))).join(" and");
     let mut lines = vec![format!("Wrote job.yaml, which {what}{by}, and its test.")];
     lines.extend(
         topic.as_ref().map(|_| format!("Its fields and types are a guess from {} records: check them.", records.len())),
@@ -83,6 +85,13 @@ pub(super) fn execute(Arguments { folder, topic }: &Arguments, settings: &Settin
     };
     lines.extend(["  tine test".to_owned(), format!("  tine run job.yaml{flags}")]);
     print_lines(lines)
+}
+
+/// A job with the name of an earlier one would go on from that one's ledger.
+fn free_name(admin: &Admin, topic: &str) -> Result<String> {
+    let (taken, stem) = (admin.topic_names()?, format!("{}-totals", &topic[..topic.len().min(180)]));
+    let mut names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+    Ok(names.find(|name| !taken.contains(&KafkaLedger::topic_of(name))).unwrap_or_default())
 }
 
 /// Records that are mostly not JSON are read as text, if they are that.

@@ -80,7 +80,7 @@ fn sections(section: &'static Section, all: &mut Vec<&'static Section>) -> Strin
         vec![name, describe(&key.shape, all), key.meaning.to_owned()]
     });
     let own = format!("\n### {}\n{}", section.name, table("key takes meaning", Vec::from_iter(rows)));
-    own + &String::from_iter(all[known..].to_vec().into_iter().map(|inner| sections(inner, all)))
+    own + &String::from_iter((known..all.len()).map(|index| sections(all[index], all)))
 }
 
 fn reference() -> String {

@@ -122,7 +122,14 @@ async fn print_rows(daemon: &Daemon, which: &Which, key: Option<&[String]>, prin
             state.name, state.key
         )));
     }
-    let mut query = Query::new(state, key.unwrap_or_default())?;
+    let bare = |error: Error| {
+        if key.into_iter().flatten().any(|value| value.contains('=')) {
+            error.advise("Give the values alone, in the key's order")
+        } else {
+            error
+        }
+    };
+    let mut query = Query::new(state, key.unwrap_or_default()).map_err(bare)?;
     query.with_cells = which.cells;
     let scratch = scratch()?;
     let (committed, mut is_found) = (progress::during(&daemon.backlog, daemon.inspect(scratch.path())).await?, false);

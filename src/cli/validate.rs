@@ -47,7 +47,11 @@ fn describe(plan: &Plan) -> Vec<String> {
     lines.extend(plan.queries.iter().map(|(name, (_, fields))| format!("query {name}\n  {fields}")));
     for state in plan.states.iter() {
         let key = state.key.names().collect::<Vec<_>>().join(", ");
-        let content = if let Holds::Rows(rows) = &state.holds { rows.clone() } else { state.fields.to_string() };
+        let content = match &state.holds {
+            Holds::Rows(rows) => rows.clone(),
+            Holds::Windows(shape, time) => format!("{}\n  {}", state.fields, shape.describe(*time)),
+            _ => state.fields.to_string(),
+        };
         lines.push(format!("state {} (key: [{key}])\n  {content}", state.name));
     }
     if plan.targets.contains_key("stdout") {

@@ -1,6 +1,7 @@
 //! The words that every other module speaks: types, fields, values, chunks, txids and errors.
 
 mod arena;
+mod calls;
 mod chunk;
 mod collector;
 mod column;
@@ -10,6 +11,7 @@ mod error;
 mod fields;
 #[cfg(test)]
 mod fuzz;
+mod http;
 mod memory;
 mod names;
 mod paths;
@@ -23,17 +25,19 @@ mod types;
 mod value;
 
 pub(crate) use arena::Arena;
+pub(crate) use calls::{blocking, panicked, users_code};
 pub(crate) use chunk::{CHUNK_ROWS, Chunk, ChunkBuilder, Origin, Place};
 pub use collector::Collector;
 pub(crate) use column::{Column, ColumnBuilder};
 pub use convert::{FromValue, Row};
 pub use decimal::Decimal;
 pub(crate) use decimal::Inexact;
+pub(crate) use error::reset_command;
 pub use error::{Error, ErrorKind, Result};
-pub(crate) use error::{blocking, panicked, reset_command, users_code};
 pub(crate) use fields::{Field, Fields};
 #[cfg(test)]
 pub(crate) use fuzz::fuzz;
+pub(crate) use http::http_agent;
 pub(crate) use memory::{Budget, Reservation, Shares, parse_size};
 pub(crate) use names::{check_name, excerpt, suggest};
 pub(crate) use paths::real_path;
@@ -42,7 +46,9 @@ pub(crate) use planted::Flaw;
 pub(crate) use planted::planted;
 pub(crate) use secret::{Secret, hide_secrets, read_secret};
 pub(crate) use shard::{MAX_SHARDS, Shard};
-pub(crate) use time::{NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, micros, parse_zone, show_time};
+pub(crate) use time::{
+    NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, check_event_time, micros, millis, parse_zone, show_time,
+};
 pub use tuple::{FieldKey, Tuple};
 pub(crate) use txid::Txid;
 pub use types::Type;

@@ -14,7 +14,11 @@ pub(crate) fn suggest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<
     match candidates.iter().filter(is_near).min_by_key(|name| distance(name)) {
         Some(nearest) => format!("Did you mean `{nearest}`?"),
         None if candidates.is_empty() => "There are none".to_owned(),
-        None if candidates.len() > 30 => "See docs/topologies.md for the choices".to_owned(),
+        None if candidates.len() > 30 => {
+            let mut nearest = candidates.clone();
+            nearest.sort_by_cached_key(distance);
+            format!("The nearest of the {} choices are: {}", candidates.len(), nearest[..5].join(", "))
+        }
         None => format!("The choices are: {}", candidates.join(", ")),
     }
 }

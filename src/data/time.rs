@@ -57,10 +57,27 @@ pub(crate) fn micros(duration: Duration) -> i64 {
     duration.as_micros().min(1 << 60) as i64
 }
 
+pub(crate) fn millis(duration: Duration) -> i64 {
+    micros(duration) / 1000
+}
+
 /// RFC 3339 in UTC. Arithmetic can reach times that no calendar names, which come out as the number they are.
 pub(crate) fn show_time(micros: i64) -> String {
     DateTime::from_timestamp_micros(micros)
         .map_or_else(|| micros.to_string(), |instant| instant.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+}
+
+/// Why an event time can't be used, if it can't. `latest` is the batch's time plus `max_future`.
+#[inline]
+pub(crate) fn check_event_time(time: Option<i64>, latest: i64) -> Result<(), String> {
+    match time {
+        None => Err("it is the event time, but null or missing".to_owned()),
+        Some(time) if time > latest => {
+            Err(format!("{} is more than `event_time.max_future` ahead of this machine's clock", show_time(time)))
+        }
+        Some(time) if !WRITABLE_MICROS.contains(&time) => Err("it is outside the years 0 to 9999".to_owned()),
+        Some(_) => Ok(()),
+    }
 }
 
 pub(crate) fn parse_zone(name: &str) -> Result<Tz> {

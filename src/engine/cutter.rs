@@ -229,6 +229,9 @@ impl<'a> Cutter<'a> {
             let has_news = |peers: &Peers<'_>| peers.has_news(self.pipeline, self.watermarks.clocks(), time_ms);
             if input.records == 0 && !self.is_due(time_ms) && !self.peers.as_ref().is_some_and(has_news) {
                 self.pipeline.idle_positions.lock().replace((self.last, input));
+                if self.is_settled() && self.is_caught_up() {
+                    self.engine.monitor.saw_caught_up();
+                }
                 return Ok(None);
             }
             self.pipeline.planned.lock().extend(Some(planned).filter(|planned| !planned.until.is_empty()));
@@ -237,9 +240,12 @@ impl<'a> Cutter<'a> {
         Ok(Some(self.start((records, received.rows), input, time_ms, None)))
     }
 
+    fn is_caught_up(&self) -> bool {
+        self.supplies.iter().all(|supply| matches!(supply, Supply::CaughtUp | Supply::Ended)) && !self.is_replaying()
+    }
+
     fn hear_peers(&mut self) {
-        let is_caught_up = self.supplies.iter().all(|supply| matches!(supply, Supply::CaughtUp | Supply::Ended))
-            && !self.is_replaying();
+        let is_caught_up = self.is_caught_up();
         let Some(peers) = &mut self.peers else { return };
         peers.pass_watermarks(&mut self.watermarks);
         if peers.answer_round(self.loading.iter().all(Option::is_none), is_caught_up, &self.watermarks.clocks()) {

@@ -13,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 pub(crate) const MAX_ARGS_BYTES: usize = 1 << 20;
+pub(crate) const ARGS_LIMIT: &str = "a query's args have at most 1 MiB";
 const MAX_ROWS: usize = 100_000;
 
 /// Where queries get the committed state.
@@ -71,7 +72,7 @@ impl Queries {
     /// A user's store keeps only one batch back, so a query that two commits overtook starts again at the later one.
     async fn attempts(&self, program: &Program, args: &str, deadline: Instant) -> Result<Vec<Chunk>, Error> {
         if args.len() > MAX_ARGS_BYTES {
-            return Err(Error::new(ErrorKind::OutOfMemory, "a query's args have at most 1 MiB"));
+            return Err(Error::new(ErrorKind::OutOfMemory, ARGS_LIMIT));
         }
         loop {
             let committed = self.state.committed().await?;

@@ -23,6 +23,8 @@ use std::{
     time::Duration,
 };
 
+/// A store that is so many changes behind is not rolled forward in memory, but rebuilt on disk.
+const MOST_IN_MEMORY: u64 = 3_000_000;
 const STORE_MEMORY: usize = 64 << 20;
 
 pub(crate) struct Inspector {
@@ -129,10 +131,11 @@ impl Inspector {
                 head = self.stable_head(ledger).await?;
             }
         }
-        let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild;
+        let behind = stored.last().map_or(0, |last| head.checkpoint.changes.saturating_sub(last.changes));
+        let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild || behind > MOST_IN_MEMORY;
         if must_rebuild && needs_both {
             return Err(Error::failed(format!(
-                "the store in {} is so far behind that a start would rebuild it. Verify the owner's",
+                "the store in {} is too far behind the ledger to be compared. Let a daemon bring it up to date, and verify it then",
                 self.store_path.display()
             )));
         }

@@ -66,7 +66,7 @@ impl Metrics {
             queries,
             is_owned: gauge("tine_shard_owned", "1 while this daemon runs the shard.")?,
             standby_lag: gauge("tine_standby_lag_records", "Offsets of the ledger that a standby has yet to read.")?,
-            failures: gauge("tine_consecutive_failures", "Failed attempts since the last commit.")?,
+            failures: gauge("tine_consecutive_failures", "Failed attempts since the job last committed or caught up.")?,
             records_in: counters("tine_records_in_total", "Records of committed batches, bad ones included.", "spout")?,
             records_out: counters("tine_records_out_total", "Records that committed batches wrote.", "sink")?,
             bad_records: counters("tine_bad_records_total", "Records and rows skipped or dead-lettered.", "step")?,

@@ -35,7 +35,7 @@ mod view;
 mod watermarks;
 
 pub(crate) use backlog::{Backlog, Estimate, Work};
-pub(crate) use drpc::{MAX_ARGS_BYTES, Published, Queries, Unanswered};
+pub(crate) use drpc::{ARGS_LIMIT, MAX_ARGS_BYTES, Published, Queries, Unanswered};
 pub(crate) use inspect::Inspector;
 #[cfg(test)]
 pub(crate) use metrics::catalogue;

@@ -173,6 +173,16 @@ impl Monitor {
         self.activity.note_failure(error.to_string());
     }
 
+    /// There is nothing to commit, so no commit will show that all is well again.
+    pub(super) fn saw_caught_up(&self) {
+        self.forget_failures(&mut self.inner.lock().status);
+    }
+
+    fn forget_failures(&self, status: &mut Status) {
+        (status.failures, status.last_failure) = (0, None);
+        self.metrics.failures.set(0);
+    }
+
     /// Sets or clears a trouble that does not stop the job.
     pub(super) fn note(&self, trouble: Option<String>) {
         let mut inner = self.inner.lock();
@@ -203,6 +213,8 @@ impl Monitor {
             // They are the owner's to report.
             self.metrics.lag.reset();
             self.metrics.watermarks.reset();
+            self.metrics.outbox_rows.set(0);
+            self.forget_failures(&mut inner.status);
             inner
                 .status
                 .spouts
@@ -226,8 +238,7 @@ impl Monitor {
         self.taps.offer(&effects.samples);
         let mut inner = self.inner.lock();
         self.metrics.batches.inc();
-        self.metrics.failures.set(0);
-        (inner.status.failures, inner.status.last_failure) = (0, None);
+        self.forget_failures(&mut inner.status);
         self.metrics.last_commit.set(now_ms as f64 / 1000.0);
         for ((tally, label), &count) in &effects.tallies {
             self.metrics.tally(*tally, label).inc_by(count);

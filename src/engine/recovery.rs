@@ -44,7 +44,9 @@ fn warn_of_new(fates: BTreeMap<String, Fate>) {
             Fate::Kept(fields) => fields
                 .iter()
                 .for_each(|field| tracing::warn!("The field `{field}` of state `{state}` is new, and starts empty")),
-            _ => tracing::warn!("The state `{state}` is new, and starts empty"),
+            _ => tracing::warn!(
+                "The state `{state}` is new, and starts empty. To count earlier records too, see `tine reset --help`"
+            ),
         }
     }
 }

@@ -8,7 +8,9 @@ use crate::{
     ledger::{Description, Head, KafkaLedger, Ledger, ShardBatch},
     operator::{Placement, Timer, TimerCell, split_page},
     plan::Plan,
-    state::{Cell, Checkpoint, Exchanged, Key, Manifest, Snapshot, Stamped, StateId, Watermarks, key, users_name},
+    state::{
+        Cell, Checkpoint, Exchanged, Key, Manifest, Pages, Snapshot, Stamped, StateId, Watermarks, key, users_name,
+    },
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -69,10 +71,10 @@ impl<'a> Resharder<'a> {
 
     /// Copies an old shard's cells. `report` hears how many entries each page had.
     pub async fn copy(&mut self, shard: u32, snapshot: &dyn Snapshot, mut report: impl FnMut(u64)) -> Result<()> {
-        let (manifest, mut after) =
-            (self.batches[shard as usize].checkpoint.manifest.clone(), Some(StateId::OUTBOX.key(&[])));
-        while let Some(from) = after {
-            let page = snapshot.scan(&[], Some(&from), 256).await?;
+        let (manifest, mut pages) =
+            (self.batches[shard as usize].checkpoint.manifest.clone(), Pages::new(snapshot, &[], 256));
+        pages.after = Some(StateId::OUTBOX.key(&[]));
+        while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
                 let Cell { txid, value: Some(value), .. } = Cell::decode(stored)? else { continue };
                 if StateId::OUTBOX.owns(key) {
@@ -87,7 +89,6 @@ impl<'a> Resharder<'a> {
                 tracing::info!("Copied {} cells, now from shard {shard}", self.moved);
             }
             report(page.len() as u64);
-            after = page.into_iter().next_back().map(|(key, _)| key);
         }
         Ok(())
     }

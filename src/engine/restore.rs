@@ -5,7 +5,7 @@ use super::{
     decide::{Decision, decide},
 };
 use crate::{
-    data::{Error, Result, planted},
+    data::{Error, Result, millis, planted},
     ledger::{Description, Head, Ledger},
     state::{
         Store,
@@ -40,8 +40,7 @@ impl Restorer<'_> {
         if planted!(NoAgeLimit) {
             return i64::MIN;
         }
-        let safe = i64::try_from(self.description.keeps_deletes.as_millis() / 2).unwrap_or(i64::MAX);
-        self.clock.now_ms().saturating_sub(safe)
+        self.clock.now_ms() - millis(self.description.keeps_deletes / 2)
     }
 
     pub fn decide(&self, stored: &Stored, head: &Head) -> Result<Decision> {

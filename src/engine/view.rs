@@ -4,7 +4,7 @@ use crate::{
     data::{Error, Fields, Result, Txid, Type, Value},
     format::{JsonEncoder, Scalar},
     operator::{StateDef, Totals},
-    state::{Cell, Checkpoint, Key, Manifest, Snapshot, StateId, key},
+    state::{Cell, Checkpoint, Manifest, Pages, Snapshot, StateId, key},
 };
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ impl Query {
     pub fn new(state: &Arc<StateDef>, key: &[String]) -> Result<Self> {
         if let Some(content) = state.hidden_content() {
             return Err(Error::invalid(format!(
-                "the state `{}` holds {content}, which show only once they come out",
+                "the state `{}` holds {content}, which can't be looked up. What comes out of its step shows in a sink, or in `tine tap`",
                 state.name
             )));
         }
@@ -68,9 +68,8 @@ impl Committed {
     pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
         let mut writer = RowWriter::new(query, &self.manifest)?;
         let prefix = writer.id.key(&query.prefix);
-        let (mut after, mut left, mut json) = (None::<Key>, query.limit, Vec::new());
-        loop {
-            let page = self.snapshot.scan(&prefix, after.as_deref(), 1024).await?;
+        let (mut pages, mut left, mut json) = (Pages::new(&*self.snapshot, &prefix, 1024), query.limit, Vec::new());
+        while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
                 let cell = Cell::decode(stored)?;
                 let Some(value) = &cell.value else { continue };
@@ -82,9 +81,8 @@ impl Committed {
                 writer.write(&mut json, key, value, &cell)?;
                 each(&json)?;
             }
-            let Some((last, _)) = page.into_iter().next_back() else { return Ok(false) };
-            after = Some(last);
         }
+        Ok(false)
     }
 }
 

@@ -5,14 +5,14 @@ use super::{
     avro::AvroReader,
     csv::CsvReader,
     debezium::{self, Wrapper},
-    flat::Layout,
+    flat::ShortCut,
     input::Syntax,
     json::{Row, Wanted},
     protobuf::ProtobufReader,
     raw::Raw,
     sources::Sources,
 };
-use crate::data::{Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, WRITABLE_MICROS, show_time};
+use crate::data::{Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, check_event_time};
 use std::{path::Path, sync::Arc};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -55,19 +55,6 @@ impl Decoded {
     }
 }
 
-/// Why an event time can't be used, if it can't. `latest` is the batch's time plus `max_future`.
-#[inline]
-pub(crate) fn check_event_time(time: Option<i64>, latest: i64) -> Result<(), String> {
-    match time {
-        None => Err("it is the event time, but null or missing".to_owned()),
-        Some(time) if time > latest => {
-            Err(format!("{} is more than `event_time.max_future` ahead of this machine's clock", show_time(time)))
-        }
-        Some(time) if !WRITABLE_MICROS.contains(&time) => Err("it is outside the years 0 to 9999".to_owned()),
-        Some(_) => Ok(()),
-    }
-}
-
 /// Why a record is bad, and in which field. Boxed, to keep the results of the hot loop small.
 pub(super) struct Fault(Box<(Option<usize>, String)>);
 
@@ -103,36 +90,6 @@ pub(super) struct Slot {
     pub ty: Type,
     pub scalar: Scalar,
     pub required: bool,
-}
-
-/// The layout of recent records, and how well it has served.
-#[derive(Default)]
-struct ShortCut {
-    layout: Option<Layout>,
-    /// Since it last served.
-    misses: u32,
-}
-
-impl ShortCut {
-    #[inline]
-    fn read(&mut self, payload: &[u8], wanted: &Wanted, row: &mut Row<'_>) -> Result<(), Fault> {
-        if let Some(layout) = &self.layout {
-            if layout.read(payload, row.slots, row.columns).is_some() {
-                self.misses = 0;
-                return Ok(());
-            }
-            row.columns.iter_mut().for_each(|column| column.truncate(row.index));
-        }
-        row.read(payload, wanted)?;
-        // One odd record does not replace a layout, and records that never share one are seldom learnt from.
-        self.misses += 1;
-        if self.misses.is_power_of_two() && self.misses.ilog2() % 3 == 1 {
-            self.layout = Layout::learn(payload, wanted);
-        } else if self.misses > 32 {
-            self.layout = None;
-        }
-        Ok(())
-    }
 }
 
 /// How a payload is read.
@@ -210,7 +167,7 @@ impl Decoder {
     }
 
     /// Reads the same fields from records that are written as JSON, as those of a test are. Text stays text.
-    pub fn for_tests(&self) -> Result<Self> {
+    pub fn for_rehearsal(&self) -> Result<Self> {
         Ok(Self { event_time: self.event_time, ..Self::new(&self.format.as_json(), Path::new(""), false)? })
     }
 

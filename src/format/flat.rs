@@ -3,12 +3,45 @@
 //! It learns the text between the values from one record that the tokenizer has accepted. A later record with the same
 //! text between its values needs only those values checked. Any other record goes to the tokenizer.
 
-use super::{decoder::Slot, json::Wanted};
+use super::{
+    decoder::{Fault, Slot},
+    json::{Row, Wanted},
+};
 use crate::data::{ColumnBuilder, Type, Value};
 use jiter::{Jiter, Peek};
 
 /// A 1 in each byte of a word.
 const ONES: u64 = u64::MAX / 255;
+
+/// The layout of recent records, and how well it has served.
+#[derive(Default)]
+pub(super) struct ShortCut {
+    layout: Option<Layout>,
+    /// Since it last served.
+    misses: u32,
+}
+
+impl ShortCut {
+    #[inline]
+    pub fn read(&mut self, payload: &[u8], wanted: &Wanted, row: &mut Row<'_>) -> Result<(), Fault> {
+        if let Some(layout) = &self.layout {
+            if layout.read(payload, row.slots, row.columns).is_some() {
+                self.misses = 0;
+                return Ok(());
+            }
+            row.columns.iter_mut().for_each(|column| column.truncate(row.index));
+        }
+        row.read(payload, wanted)?;
+        // One odd record does not replace a layout, and records that never share one are seldom learnt from.
+        self.misses += 1;
+        if self.misses.is_power_of_two() && self.misses.ilog2() % 3 == 1 {
+            self.layout = Layout::learn(payload, wanted);
+        } else if self.misses > 32 {
+            self.layout = None;
+        }
+        Ok(())
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Layout {

@@ -87,18 +87,26 @@ impl Format {
         json
     }
 
+    pub(crate) fn is_json_or_text(&self) -> bool {
+        matches!(self.syntax, Syntax::Json | Syntax::Text)
+    }
+
     pub(crate) fn is_text(&self) -> bool {
         matches!(self.syntax, Syntax::Text)
     }
 
+    /// Whether some field is read from a record's key of this name, or from inside it.
+    pub(crate) fn reads(&self, key: &str) -> bool {
+        self.fields.iter().any(|field| match &field.from {
+            None => field.name == key,
+            Some(from) => from == key || path::parse(from).is_ok_and(|path| path[0] == Segment::Key(key.to_owned())),
+        })
+    }
+
     /// Where the field of this name is read from, if nothing is read from a record's key of this name.
     pub(crate) fn read_elsewhere(&self, name: &str) -> Option<&str> {
-        let reads_it = |field: &InputField| match &field.from {
-            None => field.name == name,
-            Some(from) => from == name || path::parse(from).is_ok_and(|path| path[0] == Segment::Key(name.to_owned())),
-        };
-        let is_read = self.is_debezium || self.fields.iter().any(reads_it);
-        self.fields.iter().find(|field| field.name == name && !is_read)?.from.as_deref()
+        let field = self.fields.iter().find(|field| field.name == name)?;
+        field.from.as_deref().filter(|_| !self.is_debezium && !self.reads(name))
     }
 }
 

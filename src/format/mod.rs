@@ -25,7 +25,7 @@ pub use avro::Avro;
 pub(crate) use avro::{Container, Written};
 pub use csv::Csv;
 pub(crate) use csv::{Columns, Dialect, HEADER_LINES};
-pub(crate) use decoder::{BadRecord, Decoded, Decoder, Framing, Rejected, check_event_time};
+pub(crate) use decoder::{BadRecord, Decoded, Decoder, Framing, Rejected};
 pub(crate) use encoder::{JsonEncoder, to_json, write_json, write_plain};
 pub use input::{EpochUnit, Format, InputField};
 pub(crate) use output::{Encoder, Encoding};
@@ -34,8 +34,8 @@ pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub use protobuf::Protobuf;
 pub(crate) use records::{Extras, Header, Records};
 pub use registry::SchemaRegistry;
-pub(crate) use registry::http_agent;
-pub(crate) use scalar::{Scalar, from_json};
+
+pub(crate) use scalar::{Scalar, from_json, parse_timestamp};
 
 #[cfg(test)]
 mod tests;

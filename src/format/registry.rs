@@ -1,6 +1,6 @@
 //! A client of a schema registry with Confluent's REST API. Its calls block.
 
-use crate::data::{Error, Result, Secret, excerpt};
+use crate::data::{Error, Result, Secret, excerpt, http_agent};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value as Json, json};
@@ -8,10 +8,7 @@ use std::{
     path::{Path, PathBuf},
     time::Duration,
 };
-use ureq::{
-    Agent,
-    tls::{PemItem, RootCerts, TlsConfig, TlsProvider, parse_pem},
-};
+use ureq::Agent;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REFERENCES: usize = 1000;
@@ -41,28 +38,6 @@ impl SchemaRegistry {
         self.ca_file = Some(path.into());
         self
     }
-}
-
-/// An HTTP client that trusts the certificates of a file, or else the system's.
-pub(crate) fn http_agent(ca_file: Option<&Path>, timeout: Duration) -> Result<Agent> {
-    let roots = ca_file.map(|path| {
-        let pem =
-            std::fs::read(path).map_err(|cause| Error::invalid(format!("can't read {}: {cause}", path.display())))?;
-        let certificates = parse_pem(&pem)
-            .flatten()
-            .filter_map(|item| if let PemItem::Certificate(one) = item { Some(one) } else { None });
-        match certificates.collect::<Vec<_>>() {
-            none if none.is_empty() => {
-                Err(Error::invalid(format!("{} has no certificate in PEM form", path.display())))
-            }
-            certificates => Ok(RootCerts::new_with_certs(&certificates)),
-        }
-    });
-    let tls = TlsConfig::builder()
-        .provider(TlsProvider::NativeTls)
-        .root_certs(roots.unwrap_or(Ok(RootCerts::PlatformVerifier))?);
-    let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(timeout));
-    Ok(config.tls_config(tls.build()).build().new_agent())
 }
 
 #[derive(Debug)]

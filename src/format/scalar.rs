@@ -137,6 +137,11 @@ pub(super) fn utf8(bytes: &[u8]) -> Result<&str, String> {
     std::str::from_utf8(bytes).map_err(|error| format!("not UTF-8 text, at byte {}", error.valid_up_to() + 1))
 }
 
+/// Microseconds, from any form that a timestamp field reads.
+pub(crate) fn parse_timestamp(text: &str) -> Option<i64> {
+    Scalar::of(&Type::Timestamp).ok()?.time.timestamp(text.trim_ascii()).ok()
+}
+
 /// A value of a type from JSON that is already parsed.
 pub(crate) fn from_json(json: &serde_json::Value, ty: &Type) -> Result<Value<'static>> {
     use serde_json::Value as Json;

@@ -22,9 +22,13 @@ pub(crate) use reader::{GroupOffset, Reader};
 pub(crate) use sample::sample;
 pub(crate) use writer::{Outgoing, Writer};
 
+/// What follows a topology's name in those of its own topics.
+pub(crate) const LEDGER_SUFFIX: &str = "-tine-ledger";
+pub(crate) const EXCHANGE_SUFFIX: &str = "-tine-exchange";
+
 /// Whether a topic is the ledger or the exchange of some topology.
 pub(crate) fn is_tines(topic: &str) -> bool {
-    topic.ends_with("-tine-ledger") || topic.ends_with("-tine-exchange")
+    topic.ends_with(LEDGER_SUFFIX) || topic.ends_with(EXCHANGE_SUFFIX)
 }
 
 /// Holds a client, and drops it on a thread of its own: that has no deadline, and can block while the broker is away.

@@ -1,6 +1,6 @@
 //! A look at a topic's latest records. It joins no group and commits nothing.
 
-use super::{Admin, Cluster, Event, GroupOffset, Reader, missing_topic};
+use super::{Admin, Event, GroupOffset, Reader, missing_topic};
 use crate::data::{Error, Result};
 use rdkafka::Offset;
 use std::{
@@ -12,9 +12,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_BYTES: usize = 32 << 20;
 
 /// The payloads of about `count` committed records, from all partitions.
-pub(crate) fn sample(cluster: &Cluster, group: &str, topic: &str, count: usize) -> Result<Vec<Vec<u8>>> {
-    let admin = Admin::new(cluster)?;
-    let partitions = admin.topic(topic)?.ok_or_else(|| missing_topic(&admin, topic))?.partitions;
+pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> Result<Vec<Vec<u8>>> {
+    let partitions = admin.topic(topic)?.ok_or_else(|| missing_topic(admin, topic))?.partitions;
     let (numbers, mut share) = (Vec::from_iter(0..partitions as i32), count.div_ceil(partitions.max(1)) as i64);
     let (firsts, ends) =
         (admin.offsets(topic, &numbers, Offset::Beginning)?, admin.offsets(topic, &numbers, Offset::End)?);
@@ -27,7 +26,7 @@ pub(crate) fn sample(cluster: &Cluster, group: &str, topic: &str, count: usize) 
         };
         let starts = Vec::from_iter(numbers.iter().zip(firsts.iter().zip(&ends)).map(start));
         let payloads =
-            read(Reader::new(cluster, group, MAX_BYTES, Duration::from_millis(50))?, &starts, count, deadline)?;
+            read(Reader::new(&admin.cluster, group, MAX_BYTES, Duration::from_millis(50))?, &starts, count, deadline)?;
         if !payloads.is_empty() {
             return Ok(payloads);
         }

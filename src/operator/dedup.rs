@@ -8,7 +8,10 @@ use crate::{
 };
 use arrow::array::BooleanArray;
 use async_trait::async_trait;
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 pub(crate) struct Dedup {
     def: Arc<StateDef>,
@@ -30,6 +33,14 @@ impl Dedup {
 #[async_trait]
 impl Operator for Dedup {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+        let lacks_key = self.key_columns.iter().all(|&column| chunk.columns[column].null_count() > 0);
+        if lacks_key && !self.key_columns.is_empty() && !HAS_WARNED.swap(true, Relaxed) {
+            tracing::warn!(
+                "{} has rows with a null key, and takes them for repeats of each other. If they are not, make the field `required`, or filter them",
+                out.step()
+            );
+        }
         let (before, mut assigned) = (self.groups.memory(), Vec::new());
         self.groups.assign(&chunk.select(&self.key_columns).views(&self.def.key), chunk.len(), &mut assigned);
         self.held.add(self.groups.memory() - before + chunk.memory() + size_of_val(&*assigned), out)?;

@@ -5,8 +5,9 @@ use crate::{
     format::{Scalar, write_json},
     spec::{Node, Spec},
 };
+use serde::Deserialize;
 use serde_json::value::RawValue;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// Of each kind, in a diff.
 const SHOWN_ROWS: usize = 20;
@@ -95,7 +96,7 @@ impl Expected {
 
     fn differences<'a>(&'a self, wanted: &'a Row, came: &'a Row) -> impl Iterator<Item = usize> + 'a {
         (0..self.fields.len()).filter(|&field| match (&wanted[field], &came[field]) {
-            (Some(wanted), Some(came)) => !is_same(wanted, came, &self.fields[field].ty),
+            (Some(wanted), Some(came)) => wanted != came && !is_same(wanted, came, &self.fields[field].ty),
             (wanted, _) => wanted.is_some(),
         })
     }
@@ -122,13 +123,32 @@ fn value(node: &Node, ty: &Type) -> Spec<Value<'static>> {
 }
 
 fn is_same(wanted: &str, came: &str, ty: &Type) -> bool {
-    let parsed = || [wanted, came].map(|json| serde_json::from_str::<serde_json::Value>(json).ok());
-    wanted == came
-        || match (ty, ty.innermost()) {
-            (_, Type::Json) => matches!(parsed(), [Some(a), Some(b)] if a == b),
-            (Type::Float, _) => {
-                matches!([wanted, came].map(str::parse::<f64>), [Ok(a), Ok(b)] if (a - b).abs() <= TOLERANCE * a.abs())
-            }
-            _ => false,
-        }
+    fn both<'a, T: Deserialize<'a>>(wanted: &'a str, came: &'a str) -> Option<(T, T)> {
+        serde_json::from_str(wanted).ok().zip(serde_json::from_str(came).ok())
+    }
+    // A JSON library would take numbers through floats, so this goes down by itself.
+    let inner = if let Type::List(item) = ty { item } else { ty };
+    let is_alike = |a: &RawValue, b: &RawValue| is_same(a.get(), b.get(), inner);
+    if let Some((a, b)) = both::<Vec<&RawValue>>(wanted, came) {
+        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_alike(a, b))
+    } else if let Some((a, b)) = both::<BTreeMap<String, &RawValue>>(wanted, came) {
+        a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| is_alike(a, b))
+    } else if let Some((a, b)) = both::<f64>(wanted, came).filter(|_| *ty == Type::Float) {
+        (a - b).abs() <= TOLERANCE * a.abs()
+    } else {
+        wanted == came
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_floats_are_compared_loosely() {
+        assert!(is_same("[0.3]", "[0.30000000000000004]", &Type::List(Type::Float.into())));
+        assert!(is_same(r#"{"a":[1],"b":2}"#, r#"{"b": 2, "a": [ 1 ]}"#, &Type::Json));
+        assert!(!is_same("[12345678901234567890123]", "[12345678901234567890124]", &Type::Json));
+        assert!(!is_same("1000000000000000.01", "1000000000000000.02", &Type::Decimal(38, 2)));
+    }
 }

@@ -78,7 +78,8 @@ async fn play(mut stage: Stage, case: &Case) -> Result<(), Miss> {
             Action::End => stage.end().await,
             Action::Expect(subject, expected) => {
                 let rows = stage.rows(subject).await.map_err(|error| miss(format!("{subject} failed: {error}")))?;
-                if let Some(diff) = expected.diff(&rows) {
+                if let Some(mut diff) = expected.diff(&rows) {
+                    diff.extend(stage.watermarks());
                     return Err(Miss(node.fault(format!("{subject} is not as expected")), diff));
                 }
             }

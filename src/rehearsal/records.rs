@@ -26,13 +26,30 @@ fn bytes(node: &Node) -> Option<String> {
     (!node.is_null()).then(|| node.text().map_or_else(|_| node.json_text(), str::to_owned))
 }
 
+/// A record may have keys that no field reads, so only a close likeness counts.
+fn is_misspelling(key: &str, field: &str) -> bool {
+    let [key, field] = [key, field].map(|name| name.to_lowercase().replace(['_', '-'], ""));
+    let has_digits = || [&key, &field].iter().any(|name| name.contains(|c: char| c.is_ascii_digit()));
+    key == field || (field.len() > 5 && !has_digits() && strsim::damerau_levenshtein(&key, &field) == 1)
+}
+
 impl Record {
     pub fn read(node: &Node, spout: &SpoutNode) -> Spec<Self> {
-        let origin = Origin { source: spout.name.clone(), partition: (!spout.factory.kind().is_finite).then_some(0) };
+        if node.is_text() && spout.decoder.as_ref().is_some_and(|decoder| !decoder.format().is_json_or_text()) {
+            return Err(
+                node.fault("only JSON and text can be sent as they are. Write this record as a map of its fields")
+            );
+        }
+        let origin = Origin {
+            source: spout.factory.first_topic().map_or_else(|| spout.name.clone(), Into::into),
+            partition: (!spout.factory.kind().is_finite).then_some(0),
+        };
         let mut record = Self { origin, payload: bytes(node), key: None, timestamp_ms: None, headers: BTreeMap::new() };
         let (Ok(pairs), Some(decoder), false) = (node.pairs(), &spout.decoder, node.is_null()) else {
             return Ok(record);
         };
+        let lacking =
+            || decoder.fields.names().filter(|field| decoder.format().reads(field) && node.member(field).is_none());
         let (mut members, mut whole) = (Vec::new(), None);
         for pair @ (key, value) in pairs {
             match key.text()? {
@@ -51,6 +68,11 @@ impl Record {
                     return Err(
                         key.fault(format!("`{name}` is read from `{from}`. Send the record as its producer writes it"))
                     );
+                }
+                name if let Some(field) =
+                    lacking().find(|field| !decoder.format().reads(name) && is_misspelling(name, field)) =>
+                {
+                    return Err(key.fault(format!("the spout reads no `{name}`. Did you mean `{field}`?")));
                 }
                 _ if decoder.format().is_text() => return Err(key.unknown("key", METADATA.into_iter().chain(["line"]))),
                 _ => members.push(Node::member_text(pair)),

@@ -2,9 +2,9 @@
 
 use super::{compare::Expected, records::Record};
 use crate::{
-    data::{Error, Type, Value, excerpt},
+    data::{Error, excerpt},
     engine::{Clock, Query, SystemClock},
-    format::Scalar,
+    format::parse_timestamp,
     operator::Tally,
     plan::Plan,
     spec::{Node, Spec, grammar},
@@ -72,6 +72,9 @@ impl Case {
     fn add(&mut self, step: &Node, plan: &Plan) -> Spec<()> {
         let (name, argument) = step.operation()?;
         let action = match (name.text()?, argument) {
+            ("expect", _) => {
+                return Err(name.fault("say what to expect, as with `expect_state`, `expect_rows` or `expect_query`"));
+            }
             (unknown, _) if !grammar::ACTION.names().any(|known| known == unknown) => {
                 return Err(name.unknown("step", grammar::ACTION.names()));
             }
@@ -127,10 +130,8 @@ impl Case {
 }
 
 pub(super) fn millis(node: &Node) -> Spec<i64> {
-    match Scalar::of(&Type::Timestamp).map_err(|error| node.blame(&error))?.read(node.text()?) {
-        Ok(Value::Timestamp(micros)) => Ok(micros / 1000),
-        _ => Err(node.fault("expected a timestamp such as 2025-03-01T10:00:00Z")),
-    }
+    let micros = parse_timestamp(node.text()?);
+    micros.map(|micros| micros / 1000).ok_or_else(|| node.fault("expected a timestamp such as 2025-03-01T10:00:00Z"))
 }
 
 fn expect_rows(is_state: bool, name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {

@@ -6,7 +6,7 @@ use super::{
     script::{Action, Case, Subject},
 };
 use crate::{
-    data::{Budget, Chunk, Error, Fields, Result, Shard, micros},
+    data::{Budget, Chunk, Error, Fields, Result, Shard, micros, millis},
     engine::{Backlog, Clock, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner},
     format::JsonEncoder,
     kafka::Cluster,
@@ -47,7 +47,7 @@ pub(super) struct Stage {
 
 fn recast(plan: &Plan, feeds: &[Arc<Mutex<Fed>>]) -> Result<Plan> {
     let spout = |(node, fed): (&Arc<SpoutNode>, &Arc<Mutex<Fed>>)| {
-        let decoder = node.decoder.as_ref().map(|decoder| decoder.for_tests().map(Arc::new)).transpose()?;
+        let decoder = node.decoder.as_ref().map(|decoder| decoder.for_rehearsal().map(Arc::new)).transpose()?;
         let extras = decoder.iter().map(|decoder| decoder.extras().clone()).next().unwrap_or_default();
         let factory = Arc::new(FedSpout { fed: fed.clone(), kind: node.factory.kind(), extras, next: 0 });
         Ok(Arc::new(SpoutNode { factory, decoder, ..SpoutNode::clone(node) }))
@@ -155,7 +155,7 @@ impl Stage {
     /// No record moves the watermarks, so they are edited in the ledger, as a reset would do it.
     pub async fn advance(&mut self, time: Duration) {
         self.kill().await;
-        self.clock.0.fetch_add(micros(time) / 1000, Relaxed);
+        self.clock.0.fetch_add(millis(time), Relaxed);
         if let Some(last) = &mut *self.ledger.last.lock() {
             let latest = last.watermarks.values().filter_map(|marks| marks.greatest).max().max(self.event_time);
             self.event_time = latest.map(|latest| latest.saturating_add(micros(time)));
@@ -178,6 +178,12 @@ impl Stage {
 
     pub fn count(&self, tally: Tally) -> u64 {
         self.monitor.activity.recent().total(tally)
+    }
+
+    /// They tell why a window has not fired.
+    pub fn watermarks(&self) -> impl Iterator<Item = String> {
+        let spouts = self.monitor.status().spouts.into_iter();
+        spouts.filter_map(|(name, spout)| Some(format!("  The watermark of {name} is {}", spout.watermark?)))
     }
 
     /// As JSON objects.

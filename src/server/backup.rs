@@ -5,7 +5,7 @@ use crate::{
     data::{Error, ErrorKind, Result, Shard, Txid, excerpt},
     engine::Verdict,
     sink::Job,
-    state::{Backup, Checkpoint, DataFolder, Identity, LedgerId, RocksStore, Store, write_backup},
+    state::{Backup, Checkpoint, DataFolder, Identity, LedgerId, RocksStore, Store, sync_folder, write_backup},
     topology::LedgerKind,
 };
 use std::{fs, path::Path};
@@ -47,7 +47,6 @@ impl Daemon {
                 folder.path.display()
             )));
         }
-        self.check_sinks(&checkpoints[0], &folder).await?;
 
         // One of a restore that was killed goes too.
         let (drafts, mut cells) = (folder.path.join("restoring"), 0);
@@ -60,9 +59,9 @@ impl Daemon {
                 cells += loaded?;
             }
             backup.finish()?;
+            self.check_sinks(&checkpoints[0], &folder).await?;
             let place = |(shard, place): (usize, _)| fs::rename(drafts.join(shard.to_string()), place);
-            let placed =
-                places.iter().enumerate().try_for_each(place).and_then(|()| fs::File::open(&folder.path)?.sync_all());
+            let placed = places.iter().enumerate().try_for_each(place).and_then(|()| sync_folder(&places[0]));
             placed.map_err(|cause| Error::io("write to", &folder.path, &cause))
         };
         let outcome = loading.await;

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     data::{Error, ErrorKind, Fields, Result},
-    engine::{Clock, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered},
+    engine::{ARGS_LIMIT, Clock, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered},
     operator::StateDef,
     plan::{Outline, Plan},
     topology::LedgerKind,
@@ -232,7 +232,7 @@ async fn drpc_by_body(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let too_large = |_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a query's args have at most 1 MiB".to_owned());
+    let too_large = |_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, ARGS_LIMIT.to_owned());
     let args = axum::body::to_bytes(body, MAX_ARGS_BYTES).await.map_err(too_large)?;
     let args = std::str::from_utf8(&args)
         .map_err(|_| Refusal(StatusCode::BAD_REQUEST, "a query's args must be UTF-8 text".to_owned()))?;

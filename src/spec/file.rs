@@ -32,7 +32,7 @@ impl YamlFile {
             return Err(Error::invalid(format!("{name} is larger than a {what} may be, 4 MiB. Is it the right file?")));
         }
         let text = String::from_utf8(bytes)
-            .map_err(|_| Error::invalid(format!("{name} is not UTF-8 text. Save it as UTF-8")))?;
+            .map_err(|_| Error::invalid(format!("{name} is not UTF-8 text. If it is the {what}, save it as UTF-8")))?;
         Self::parse(&name, &text, kind, &|variable| {
             given(variable).or_else(|| variables::find(variable, folder_of(path)))
         })

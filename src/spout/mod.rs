@@ -8,6 +8,7 @@ mod idle;
 mod kafka;
 mod kinds;
 mod lines;
+mod offloaded;
 mod users;
 mod whence;
 
@@ -20,20 +21,20 @@ pub(crate) use kafka::KafkaFactory;
 pub use kafka::{KafkaSpout, Start};
 pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
 pub(crate) use kinds::{Batched, Partitioned, Rich};
+use offloaded::{BlockingSpout, Offloaded};
 pub(crate) use users::UsersSpout;
 pub use users::{BatchRequest, Spout};
 pub(crate) use whence::{Moved, PartitionOffset, Whence};
 
 use crate::{
-    data::{Chunk, Origin, Result, Shard, Txid, blocking},
+    data::{Chunk, Origin, Result, Shard, Txid},
     external::Transactionality,
     format::{Decoded, Records},
     kafka::Cluster,
     state::Position,
 };
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 /// A lag of this many records is a backlog, for which a batch may take overtime.
@@ -46,6 +47,10 @@ pub(crate) trait SpoutFactory: Send + Sync {
 
     /// Fails if what it reads is not there.
     async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>>;
+
+    fn first_topic(&self) -> Option<&str> {
+        None
+    }
 
     /// One position for all that the shards have read, from each one's own in order.
     fn join(&self, positions: Vec<Position>) -> Result<Position> {
@@ -195,63 +200,5 @@ impl Cut {
 
     pub fn count(&self) -> usize {
         self.parts.iter().map(Part::len).sum()
-    }
-}
-
-/// An [`OpenSpout`] whose calls block.
-trait BlockingSpout: Send + 'static {
-    fn seek(&mut self, position: Option<Position>) -> Result<Position>;
-    fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
-    fn replay(&mut self, batch: &Replay) -> Result<Cut>;
-    fn ack(&mut self, position: &Position) -> Result<()>;
-
-    fn verify(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
-        to.without_offsets(position)
-    }
-}
-
-/// Keeps a blocking spout off tokio's workers.
-struct Offloaded<S>(Arc<Mutex<S>>);
-
-impl<S: BlockingSpout> Offloaded<S> {
-    async fn open(open: impl FnOnce() -> Result<S> + Send + 'static) -> Result<Box<dyn OpenSpout>> {
-        Ok(Box::new(Self(Arc::new(Mutex::new(blocking(open).await?)))))
-    }
-
-    async fn call<T: Send + 'static>(&self, call: impl FnOnce(&mut S) -> Result<T> + Send + 'static) -> Result<T> {
-        let spout = self.0.clone();
-        blocking(move || call(&mut spout.lock())).await
-    }
-}
-
-#[async_trait]
-impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
-    async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.call(|spout| spout.seek(position)).await
-    }
-
-    async fn cut(&mut self, request: CutRequest) -> Result<Cut> {
-        self.call(move |spout| spout.cut(&request)).await
-    }
-
-    async fn replay(&mut self, batch: Replay) -> Result<Cut> {
-        self.call(move |spout| spout.replay(&batch)).await
-    }
-
-    async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {
-        self.call(move |spout| spout.ack(&position)).await
-    }
-
-    async fn verify(&mut self) -> Result<()> {
-        self.call(S::verify).await
-    }
-
-    async fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
-        let to = to.clone();
-        self.call(move |spout| spout.moved(position, &to)).await
     }
 }

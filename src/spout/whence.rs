@@ -2,8 +2,8 @@
 
 use super::Start;
 use crate::{
-    data::{Error, Result, Type, Value, excerpt},
-    format::Scalar,
+    data::{Error, Result, excerpt},
+    format::parse_timestamp,
     state::Position,
 };
 use std::time::{Duration, UNIX_EPOCH};
@@ -37,8 +37,7 @@ pub(crate) struct Moved {
 impl Start {
     /// A time, in any form that a timestamp field reads.
     pub(crate) fn at(text: &str) -> Option<Self> {
-        let Value::Timestamp(micros) = Scalar::of(&Type::Timestamp).ok()?.read(text).ok()? else { return None };
-        Some(Self::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
+        parse_timestamp(text).map(|micros| Self::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
     }
 }
 

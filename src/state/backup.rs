@@ -1,6 +1,6 @@
 //! A backup file: each shard's checkpoint and committed cells. `migrations/README.md` describes its bytes.
 
-use super::{Checkpoint, Cursor, Reader, Snapshot, Stamped, Store, WriteBatch, journal, put_bytes};
+use super::{Checkpoint, Cursor, Reader, Snapshot, Stamped, Store, WriteBatch, journal, put_bytes, sync_folder};
 use crate::data::{Error, ErrorKind, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::{
@@ -9,6 +9,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
 };
+use tempfile::NamedTempFile;
 
 const MAGIC: &[u8] = b"Tine backup\n";
 const PAGE_BYTES: usize = 1 << 20;
@@ -32,8 +33,9 @@ pub(crate) async fn write_backup(
         )));
     }
     let (failure, folder) = (|cause| Error::io("write", path, &cause), path.with_file_name("."));
-    let draft = tempfile::NamedTempFile::with_prefix_in(".tine-backup", &folder);
-    let draft = draft.map_err(|cause| failure(cause.kind().into()))?;
+    // Of a missing folder, the draft's own error would name the draft.
+    let draft = folder.metadata().and_then(|_| NamedTempFile::with_prefix_in(".tine-backup", &folder));
+    let draft = draft.map_err(failure)?;
     let (mut out, mut block, mut cells) = (GzEncoder::new(draft, Compression::fast()), Vec::new(), 0);
     out.write_all(MAGIC).and_then(|()| put_block(&mut out, topology.as_bytes())).map_err(failure)?;
     let mut put = |block: &mut Vec<u8>| put_block(&mut out, &std::mem::take(block)).map_err(failure);
@@ -60,7 +62,7 @@ pub(crate) async fn write_backup(
     }
     let draft = out.finish().and_then(|draft| draft.as_file().sync_all().map(|()| draft)).map_err(failure)?;
     draft.persist(path).map_err(|refusal| failure(refusal.error))?;
-    File::open(&folder).and_then(|folder| folder.sync_all()).map(|()| cells).map_err(failure)
+    sync_folder(path).map(|()| cells).map_err(failure)
 }
 
 /// A backup that is being read.

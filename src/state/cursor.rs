@@ -1,19 +1,53 @@
-//! Walks over all committed cells of a store, in key order.
+//! Walks over a snapshot in key order, holding only a page at a time.
 
 use super::{Cell, Entry, Key, Snapshot, Stamped, StateId};
 use crate::data::Result;
 
 const PAGE_LEN: usize = 1024;
 
-pub(crate) struct Cursor<'a> {
+/// The entries under a prefix.
+pub(crate) struct Pages<'a> {
     snapshot: &'a dyn Snapshot,
+    prefix: &'a [u8],
+    len: usize,
+    pub after: Option<Key>,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(snapshot: &'a dyn Snapshot, prefix: &'a [u8], len: usize) -> Self {
+        Self { snapshot, prefix, len, after: None }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
+        let page = self.snapshot.scan(self.prefix, self.after.as_deref(), self.len).await?;
+        let Some((last, _)) = page.last() else { return Ok(None) };
+        self.after = Some(last.clone());
+        Ok(Some(page))
+    }
+}
+
+pub(crate) async fn scan_all(
+    snapshot: &dyn Snapshot,
+    prefix: &[u8],
+    page_len: usize,
+    mut each: impl FnMut(&Key, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut pages = Pages::new(snapshot, prefix, page_len);
+    while let Some(page) = pages.next().await? {
+        page.iter().try_for_each(|(key, value)| each(key, value))?;
+    }
+    Ok(())
+}
+
+/// All cells that have a value.
+pub(crate) struct Cursor<'a> {
+    pages: Pages<'a>,
     page: std::vec::IntoIter<Entry>,
-    last: Option<Key>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(snapshot: &'a dyn Snapshot) -> Self {
-        Self { snapshot, page: Vec::new().into_iter(), last: None }
+        Self { pages: Pages::new(snapshot, &[], PAGE_LEN), page: Vec::new().into_iter() }
     }
 
     pub async fn next(&mut self) -> Result<Option<(Key, Stamped)>> {
@@ -23,9 +57,8 @@ impl<'a> Cursor<'a> {
                     return Ok(Some((key, Stamped { txid, value })));
                 }
             }
-            let page = self.snapshot.scan(&[], self.last.as_deref(), PAGE_LEN).await?;
-            let Some((last, _)) = page.last() else { return Ok(None) };
-            (self.last, self.page) = (Some(last.clone()), page.into_iter());
+            let Some(page) = self.pages.next().await? else { return Ok(None) };
+            self.page = page.into_iter();
         }
     }
 }

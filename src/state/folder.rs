@@ -51,6 +51,11 @@ impl DataFolder {
     }
 }
 
+/// Makes a rename to this path outlast a power cut.
+pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {
+    File::open(path.with_file_name("."))?.sync_all()
+}
+
 /// Replaces a small file, so that a crash leaves either the old content or the new.
 pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
@@ -59,7 +64,7 @@ pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         file.write_all(content)?;
         file.sync_data()?;
         fs::rename(&draft, path)?;
-        File::open(path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")))?.sync_all()
+        sync_folder(path)
     };
     write().map_err(|cause| Error::io("write", path, &cause))
 }

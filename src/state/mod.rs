@@ -26,14 +26,14 @@ pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Stamped};
 pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions, Watermarks};
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
-pub(crate) use cursor::Cursor;
+pub(crate) use cursor::{Cursor, Pages, scan_all};
 pub(crate) use exchanged::{Exchanged, Level, Marks};
-pub(crate) use folder::{DataFolder, write_atomically};
+pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
 pub(crate) use key::{Key, StateId};
 pub(crate) use manifest::{AggregateShape, Fate, Identity, LedgerId, Manifest, StateShape, TTL_MARK, users_name};
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
-pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, scan_all};
+pub(crate) use store::{Entry, Snapshot, Store, WriteBatch};
 
 #[cfg(test)]
 mod golden;

@@ -33,24 +33,6 @@ pub(crate) trait Snapshot: Send + Sync {
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>>;
 }
 
-/// Calls `each` for every entry under a prefix, holding only a page of them at a time.
-pub(crate) async fn scan_all(
-    snapshot: &dyn Snapshot,
-    prefix: &[u8],
-    page_len: usize,
-    mut each: impl FnMut(&Key, &[u8]) -> Result<()>,
-) -> Result<()> {
-    let mut after = None;
-    loop {
-        let mut page = snapshot.scan(prefix, after.as_deref(), page_len).await?;
-        page.iter().try_for_each(|(key, value)| each(key, value))?;
-        match page.pop() {
-            Some((last, _)) => after = Some(last),
-            None => return Ok(()),
-        }
-    }
-}
-
 /// Puts and deletes, in order.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WriteBatch {

@@ -143,6 +143,12 @@ impl Stream {
     }
 
     /// The names of its fields. There are none once the topology has a mistake.
+    ///
+    /// ```
+    /// # use tine::{Format, Source, Topology};
+    /// let lines = Topology::new("t").new_stream("lines", Source::file("*.txt", Format::text()));
+    /// assert_eq!(lines.each_sql(&[("size", "length(line)")]).output_fields(), ["line", "size"]);
+    /// ```
     pub fn output_fields(&self) -> Vec<String> {
         self.topology.edit(|graph| Ok(strings(graph.nodes[self.node].fields.names()))).unwrap_or_default()
     }

@@ -18,7 +18,8 @@ impl Tip<'_> {
         aggregates: Vec<Agg>,
     ) -> Result<()> {
         let WindowShape::Count(grid) = shape else { return self.window_of_time(key, state, shape, aggregates) };
-        state.allow(&["ttl"])?;
+        let cure = "A size with no unit counts rows: for a window of time, write one such as 60s";
+        state.allow(&["ttl"]).map_err(|error| error.advise(cure))?;
         let (aggregation, (ttl, access)) = (self.prepare(key, aggregates)?, self.ttl(state, WINDOW_HEAD)?);
         let def = self.define(&state.name, Holds::Windows(shape, Time::Processing), &aggregation, ttl)?;
         self.gather(&aggregation, false, Routing::by_no_key())?;

@@ -4,7 +4,7 @@
 //! plan's deepest says that every shard has committed all that came of some input.
 
 use crate::{
-    data::{NO_WATERMARK, planted},
+    data::{NO_WATERMARK, millis, planted},
     operator::{Clock, Fronts},
     plan::Plan,
     state::{Exchanged, Level, Marks},
@@ -26,10 +26,6 @@ pub(in crate::engine) struct Rounds {
     pub loaded: i64,
     pub drained: i64,
     pub keeps_parcels: Duration,
-}
-
-fn millis(time: Duration) -> i64 {
-    time.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 impl Rounds {

@@ -7,7 +7,7 @@ mod topics;
 use super::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction};
 use crate::{
     data::{Arena, Error, ErrorKind, Result, Shard, blocking, reset_command},
-    kafka::{Admin, Cluster, GroupOffset, Reader, Writer},
+    kafka::{Admin, Cluster, EXCHANGE_SUFFIX, GroupOffset, LEDGER_SUFFIX, Reader, Writer},
     state::{Cell, Checkpoint, Key, Stamped, journal::LEDGER_KEY},
 };
 use async_trait::async_trait;
@@ -42,7 +42,7 @@ struct Inner {
 
 impl KafkaLedger {
     pub fn topic_of(topology: &str) -> String {
-        format!("{topology}-tine-ledger")
+        format!("{topology}{LEDGER_SUFFIX}")
     }
 
     /// `sink_topics` are those that its transactions will write to as well.
@@ -51,7 +51,7 @@ impl KafkaLedger {
         let (admin, topic, exchange) = (
             Arc::new(Admin::new(&cluster)?),
             Self::topic_of(topology).into(),
-            format!("{topology}-tine-exchange").into(),
+            format!("{topology}{EXCHANGE_SUFFIX}").into(),
         );
         Ok(Self(Arc::new(Inner {
             admin,

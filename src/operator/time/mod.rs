@@ -4,13 +4,15 @@ mod clock;
 mod late;
 mod lives;
 mod timers;
+mod waking;
 
 pub(crate) use clock::{Clock, Onward, Timed};
 pub use late::Late;
 pub(crate) use late::LateRows;
 pub(super) use lives::Lives;
 pub(crate) use lives::Ttl;
-pub(crate) use timers::{Due, Fronts, Timer, TimerCell, Waking, split_page};
+pub(crate) use timers::{Fronts, Timer, TimerCell, split_page};
+pub(crate) use waking::{Due, Waking};
 
 use super::Batch;
 use crate::data::{Chunk, Error, Result, Stamp, Stamps};

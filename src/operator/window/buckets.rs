@@ -3,7 +3,10 @@
 //! A bucket's cell holds totals where they can be merged. Otherwise it holds its last rows, and full pieces of earlier
 //! ones are cells beside it.
 
-use super::{BUCKET, PIECE, Shape};
+use super::{
+    BUCKET, PIECE, Shape,
+    slots::{Slots, Span},
+};
 use crate::{
     aggregate::Groups,
     data::{Chunk, ChunkBuilder, Result, Stamp, Value},
@@ -15,43 +18,6 @@ use std::{ops::Range, sync::Arc};
 
 /// A batch that adds a row writes the bucket's last rows again, up to so many bytes.
 const PIECE_BYTES: usize = 1024;
-
-/// The first and the last window that a bucket is in. For a session, its number, twice.
-pub(super) type Span = (i64, i64);
-
-/// Numbers the buckets that a batch touches.
-#[derive(Default)]
-pub(super) struct Slots {
-    /// Each one's key, as a group.
-    pub all: Vec<(u32, Span)>,
-    index: HashMap<(u32, Span), u32>,
-    /// Each group's last one, which its next row is likely to want too.
-    recent: Vec<Option<(Span, u32)>>,
-}
-
-impl Slots {
-    #[inline]
-    pub fn intern(&mut self, group: u32, span: Span) -> u32 {
-        match self.recent.get(group as usize) {
-            Some(&Some((known, slot))) if known == span => slot,
-            _ => self.find(group, span),
-        }
-    }
-
-    fn find(&mut self, group: u32, span: Span) -> u32 {
-        let slot = *self.index.entry((group, span)).or_insert_with(|| {
-            self.all.push((group, span));
-            self.all.len() as u32 - 1
-        });
-        self.recent.resize(self.recent.len().max(group as usize + 1), None);
-        self.recent[group as usize] = Some((span, slot));
-        slot
-    }
-
-    pub fn memory(&self) -> usize {
-        4 * size_of_val(&*self.all)
-    }
-}
 
 /// A window that is to fire.
 pub(super) struct Firing {

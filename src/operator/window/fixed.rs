@@ -5,10 +5,11 @@
 
 use super::{
     Shape,
-    buckets::{Buckets, Firing, Span},
+    buckets::{Buckets, Firing},
     grid::{Calendar, Grid},
     slices::Slices,
     slicing::place,
+    slots::Span,
 };
 use crate::{
     data::{Chunk, Result, Stamp},

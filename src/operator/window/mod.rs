@@ -10,6 +10,7 @@ mod grid;
 mod session;
 mod slices;
 mod slicing;
+mod slots;
 
 pub(crate) use config::Shape;
 pub use config::{WindowConfig, WindowSize};

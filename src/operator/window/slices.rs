@@ -1,8 +1,9 @@
 //! A key's open slices: the buckets that overlapping windows share.
 
 use super::{
-    buckets::{Buckets, Firing, Span},
+    buckets::{Buckets, Firing},
     grid::Grid,
+    slots::Span,
 };
 use crate::{
     data::Result,

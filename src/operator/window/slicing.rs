@@ -1,8 +1,8 @@
 //! The first half of a window of time, which runs ahead: finds each row's slice, and adds up the rows of each.
 
 use super::{
-    buckets::{Slots, Span},
     grid::{Calendar, Grid},
+    slots::{Slots, Span},
 };
 use crate::{
     aggregate::Groups,

@@ -115,7 +115,8 @@ async function refresh(session) {
   show(byId("troubles"), troubles(activity.troubles));
   show(byId("shards"), shards(status.shards));
   session.updateGraph(status, session.meter);
-  await session.refreshState();
+  // A lookup may wait for another daemon, and must not hold up the rest.
+  session.lookup ??= session.refreshState().then(() => (session.lookup = null));
 }
 
 byId("login").onsubmit = (event) => {

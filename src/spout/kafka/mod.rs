@@ -95,6 +95,10 @@ impl SpoutFactory for KafkaFactory {
         Offloaded::open(move || Reading::open(name, spec, environment, decoder)).await
     }
 
+    fn first_topic(&self) -> Option<&str> {
+        self.0.topics.first().map(String::as_str)
+    }
+
     fn join(&self, positions: Vec<Position>) -> Result<Position> {
         Position::new(&topics::join(&positions.iter().map(Position::read).collect::<Result<Vec<_>>>()?))
     }

@@ -1,0 +1,68 @@
+//! Spouts whose calls block.
+
+use super::{Cut, CutRequest, Moved, OpenSpout, Replay, Whence};
+use crate::{
+    data::{Result, Txid, blocking},
+    state::Position,
+};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use std::sync::Arc;
+
+/// An [`OpenSpout`] whose calls block.
+pub(super) trait BlockingSpout: Send + 'static {
+    fn seek(&mut self, position: Option<Position>) -> Result<Position>;
+    fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
+    fn replay(&mut self, batch: &Replay) -> Result<Cut>;
+    fn ack(&mut self, position: &Position) -> Result<()>;
+
+    fn verify(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+        to.without_offsets(position)
+    }
+}
+
+/// Keeps a blocking spout off tokio's workers.
+pub(super) struct Offloaded<S>(Arc<Mutex<S>>);
+
+impl<S: BlockingSpout> Offloaded<S> {
+    pub async fn open(open: impl FnOnce() -> Result<S> + Send + 'static) -> Result<Box<dyn OpenSpout>> {
+        Ok(Box::new(Self(Arc::new(Mutex::new(blocking(open).await?)))))
+    }
+
+    async fn call<T: Send + 'static>(&self, call: impl FnOnce(&mut S) -> Result<T> + Send + 'static) -> Result<T> {
+        let spout = self.0.clone();
+        blocking(move || call(&mut spout.lock())).await
+    }
+}
+
+#[async_trait]
+impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
+    async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
+        self.call(|spout| spout.seek(position)).await
+    }
+
+    async fn cut(&mut self, request: CutRequest) -> Result<Cut> {
+        self.call(move |spout| spout.cut(&request)).await
+    }
+
+    async fn replay(&mut self, batch: Replay) -> Result<Cut> {
+        self.call(move |spout| spout.replay(&batch)).await
+    }
+
+    async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {
+        self.call(move |spout| spout.ack(&position)).await
+    }
+
+    async fn verify(&mut self) -> Result<()> {
+        self.call(S::verify).await
+    }
+
+    async fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+        let to = to.clone();
+        self.call(move |spout| spout.moved(position, &to)).await
+    }
+}
