@@ -56,7 +56,8 @@ pub(super) fn tap(Tap { stream, rate, limit }: &Tap, settings: &Settings) -> Res
 }
 
 pub(super) fn health(settings: &Settings) -> Result<()> {
-    let answer = ask(settings, Duration::from_secs(5), |remote, address| remote.ask(address, "/readyz", None))?;
+    let answer = ask(settings, Duration::from_secs(5), |remote, address| remote.ask(address, "/readyz", None));
+    let answer = answer.map_err(|error| error.within("not ready"))?;
     print_lines([answer.trim_ascii()])
 }
 
