@@ -55,6 +55,9 @@ fn a_broker_that_is_away_for_minutes() {
     assert!(daemon.catch_up().matches(" WARN ").count() < 30, "it flooded the log");
 
     node.script("revive 1");
+    eventually("an end of its failures, with nothing to commit", || {
+        daemon.metric("tine_consecutive_failures").filter(|&count| count == 0.0)
+    });
     patient.send(100);
     let is_whole = || patient.project.tine("state dump job.yaml totals").stdout == patient.expected();
     eventually("the last payment", || is_whole().then_some(()));

@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub(super) struct Arguments {
     /// The topology's YAML file
     pub topology: PathBuf,
-    /// Also end once Kafka spouts have caught up and committed
+    /// Also end once Kafka spouts have caught up and committed, and a batch interval brings no more
     #[arg(long)]
     until_idle: bool,
     /// Keep answering queries after the input has ended

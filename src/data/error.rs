@@ -24,11 +24,18 @@ pub enum ErrorKind {
 }
 
 /// A message for a person, with the place, the cause and the cure.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("{}", .0.message)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug)]
+/// A `main` that returns an error prints this.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.kind())
+    }
+}
+
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     message: String,

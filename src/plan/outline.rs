@@ -1,6 +1,9 @@
 //! A topology as a person would draw it: a box for each spout, stream, sink and query.
 
-use crate::topology::{Addition, Graph, NodeKind};
+use crate::{
+    state::users_name,
+    topology::{Addition, Graph, NodeKind},
+};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -86,7 +89,8 @@ impl Outline {
             || nodes.iter().filter_map(|node| if let NodeKind::Step(step) = &node.kind { Some(step) } else { None });
         let operation = label.strip_prefix(&**stream).and_then(|rest| rest.rsplit_once('.')).map(|(_, last)| last);
         if let Some(operation) = operation.filter(|operation| *operation != "to") {
-            let state = steps().find_map(|step| step.access.reads.clone().or_else(|| step.access.writes.clone()));
+            let state = steps().find_map(|step| step.access.reads.as_ref().or(step.access.writes.as_ref()));
+            let state = state.map(|stored| users_name(stored).to_owned());
             self.nodes[own].steps.push(Listed { label: label.clone(), operation: operation.to_owned(), state });
         }
         for sink in &graph.sinks[sinks.clone()] {

@@ -77,7 +77,7 @@ impl Daemon {
         Client(self.queries.clone())
     }
 
-    /// Also ends once Kafka spouts have caught up and committed.
+    /// Also ends once Kafka spouts have caught up and committed, and a batch interval brings no more.
     pub fn until_idle(mut self) -> Self {
         self.goal = Goal::CatchUp;
         self

@@ -44,7 +44,7 @@ function notices({ phase, reason, failures, last_failure, spouts, backlog }) {
   const left = backlog?.seconds_left ? `, about ${span(backlog.seconds_left)} left` : "";
   return [
     reason && notice({ waiting: "bad", standing_by: "" }[phase] ?? "warn", reason),
-    failures > 0 && phase !== "waiting" && notice("bad", `Failed attempts since the last commit: ${failures}. ${last_failure}`),
+    failures > 0 && phase !== "waiting" && notice("bad", `Failed attempts in a row: ${failures}. ${last_failure}`),
     ...held.map(([name, spout]) => notice("warn", `The watermark of ${name} is held back: ${spout.watermark_held_by}`)),
     backlog && notice("", html("progress", { max: 100, value: backlog.percent }), `${WORK[backlog.work]}: ${backlog.percent}%${left}`),
   ];
