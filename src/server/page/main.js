@@ -87,7 +87,7 @@ function shards(all) {
     number(shard.committed_txid),
     number(lagOf(shard.spouts)),
     number(shard.standby_lag),
-    shard.last_failure ?? "",
+    shard.last_failure ? html("div", { class: "cause" }, shard.last_failure) : "",
   ];
   return table(["shard", "phase", "owner", "batch", "lag", "standby lag", "last failure"], all.map(row));
 }
