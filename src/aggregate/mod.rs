@@ -16,7 +16,7 @@ pub use users::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
 pub(crate) use users::{UsersAggregate, combiner, general, reducer};
 
 use crate::{
-    data::{Chunk, Error, Result, Type, Value, excerpt, suggest},
+    data::{Chunk, Error, Result, Type, Value, unknown_name},
     state::key::Direction,
 };
 use std::sync::Arc;
@@ -112,9 +112,7 @@ impl Aggregate {
         let name = call.name;
         let is_ordered = matches!(name, "first_value" | "last_value" | "array_agg");
         match (name, &call.value) {
-            _ if !Self::NAMES.contains(&name) => {
-                Err(Error::invalid(format!("unknown aggregate {}. {}", excerpt(name), suggest(name, Self::NAMES))))
-            }
+            _ if !Self::NAMES.contains(&name) => Err(Error::invalid(unknown_name("aggregate", name, Self::NAMES))),
             _ if !call.order.is_empty() && !is_ordered => {
                 Err(Error::invalid(format!("{name} does not depend on order. Remove ORDER BY")))
             }

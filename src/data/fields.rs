@@ -1,6 +1,6 @@
 //! The named, typed columns of a stream.
 
-use super::{Error, Result, Type, excerpt, suggest};
+use super::{Error, Result, Type, excerpt, unknown_name};
 use std::{fmt, ops::Deref, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,7 +66,7 @@ impl Fields {
 
     /// The message for a name that is not among these.
     pub fn unknown(&self, name: &str) -> String {
-        format!("unknown field {}. {}", excerpt(name), suggest(name, self.names()))
+        unknown_name("field", name, self.names())
     }
 
     /// The named fields, and where each stands.

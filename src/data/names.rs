@@ -2,6 +2,11 @@
 
 use super::{Error, Result, hide_secrets};
 
+/// The message for a name that is none of the `known` ones.
+pub(crate) fn unknown_name<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> String {
+    format!("unknown {what} {}. {}", excerpt(name), suggest(name, known))
+}
+
 /// The sentence that follows "unknown name": the nearest candidate, or else all of them.
 pub(crate) fn suggest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
     let candidates: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();

@@ -1,6 +1,6 @@
 //! The types of fields, their names in YAML, and their Arrow form.
 
-use super::{Error, Result, excerpt, suggest};
+use super::{Error, Result, excerpt, unknown_name};
 use arrow::datatypes::{DataType, TimeUnit};
 use std::{fmt, str::FromStr};
 
@@ -133,7 +133,7 @@ impl FromStr for Type {
             return parse().filter(|decimal| decimal.check().is_ok()).ok_or_else(|| bad_decimal(text));
         }
         let names = SIMPLE.iter().map(|(name, _)| *name).chain(["decimal(p,s)", "list<T>"]);
-        Err(Error::invalid(format!("unknown type {}. {}", excerpt(text), suggest(text, names))))
+        Err(Error::invalid(unknown_name("type", text, names)))
     }
 }
 

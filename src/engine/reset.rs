@@ -7,7 +7,7 @@ use super::{
     admission::{drain_first, identity, open_ledger, open_spout, refuse_half_resharded},
 };
 use crate::{
-    data::{Error, ErrorKind, Result, excerpt, suggest},
+    data::{Error, ErrorKind, Result, unknown_name},
     ledger::{End, Head},
     plan::Plan,
     spout::{Environment, Moved, Whence},
@@ -99,7 +99,7 @@ fn check_known(what: &str, name: &str, known: &BTreeSet<String>) -> Result<()> {
     if known.contains(name) {
         return Ok(());
     }
-    Err(Error::invalid(format!("unknown {what} {}. {}", excerpt(name), suggest(name, known))))
+    Err(Error::invalid(unknown_name(what, name, known)))
 }
 
 struct Draft<'a> {

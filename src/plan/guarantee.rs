@@ -29,7 +29,7 @@ fn word(kind: Transactionality) -> &'static str {
 
 /// A step upstream of a writer that reads the same state.
 fn upstream_reader(graph: &Graph, writer: usize) -> Option<&Step> {
-    let step = |node: usize| if let NodeKind::Step(step) = &graph.nodes[node].kind { Some(&**step) } else { None };
+    let step = |node: usize| graph.nodes[node].kind.step();
     let (state, mut upstream) = (&step(writer)?.access.writes, BTreeSet::from([writer]));
     std::iter::from_fn(|| upstream.pop_last().inspect(|&node| upstream.extend(&graph.nodes[node].inputs)))
         .filter_map(step)

@@ -9,13 +9,13 @@ pub(crate) use outline::{Outline, PartKind};
 pub(crate) use stages::{Program, Stage};
 
 use crate::{
-    data::{Error, Fields, Result, excerpt, suggest},
+    data::{Error, Fields, Result, unknown_name},
     external::State,
     kafka::is_tines,
     operator::{StateDef, Tally, Timed},
     sink::{Destination, SinkWriter, Target},
     state::StateShape,
-    topology::{Graph, LedgerKind, NodeKind, Options, SpoutNode, Topology},
+    topology::{Graph, LedgerKind, Options, SpoutNode, Topology},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -91,10 +91,7 @@ impl Plan {
         for spout in &graph.spouts {
             tallies.extend([Tally::RecordsIn, Tally::BadRecords].map(|tally| (tally, spout.name.clone())));
         }
-        let steps = graph
-            .nodes
-            .iter()
-            .filter_map(|node| if let NodeKind::Step(step) = &node.kind { Some(&step.rejects) } else { None });
+        let steps = graph.nodes.iter().filter_map(|node| node.kind.step()).map(|step| &step.rejects);
         tallies.extend(steps.filter(|rejects| !rejects.stops).map(|rejects| (Tally::BadRecords, rejects.step.clone())));
         tallies.extend(graph.ends().into_keys().map(|name| (Tally::StreamRows, name.into())));
         for sink in &graph.sinks {
@@ -175,7 +172,7 @@ impl Plan {
     /// The fields of the rows that come out of a spout or a named stream.
     pub fn stream(&self, name: &str) -> Result<&Fields> {
         let ends = self.graph.ends();
-        let unknown = || format!("unknown spout or stream {}. {}", excerpt(name), suggest(name, ends.keys()));
+        let unknown = || unknown_name("spout or stream", name, ends.keys());
         ends.get(name).map(|&node| &self.graph.nodes[node].fields).ok_or_else(|| Error::invalid(unknown()))
     }
 
@@ -190,14 +187,14 @@ impl Plan {
 
     /// A query's program, and the fields of its answer.
     pub fn query(&self, name: &str) -> Result<&(Program, Fields)> {
-        let unknown = || format!("unknown query {}. {}", excerpt(name), suggest(name, self.queries.keys()));
+        let unknown = || unknown_name("query", name, self.queries.keys());
         self.queries.get(name).ok_or_else(|| Error::invalid(unknown()))
     }
 
     pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {
-        self.states.iter().find(|state| state.name == name).ok_or_else(|| {
-            let nearest = suggest(name, self.states.iter().map(|state| &state.name));
-            Error::invalid(format!("unknown state {}. {nearest}", excerpt(name)))
-        })
+        self.states
+            .iter()
+            .find(|state| state.name == name)
+            .ok_or_else(|| Error::invalid(unknown_name("state", name, self.states.iter().map(|state| &state.name))))
     }
 }

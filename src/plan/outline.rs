@@ -2,7 +2,7 @@
 
 use crate::{
     state::users_name,
-    topology::{Addition, Graph, NodeKind},
+    topology::{Addition, Graph},
 };
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -66,7 +66,7 @@ impl Outline {
             }
         }
         for (reader, node) in graph.nodes.iter().enumerate() {
-            if let NodeKind::Step(step) = &node.kind
+            if let Some(step) = node.kind.step()
                 && let Some(state) = &step.access.reads
                 && let Some(writer) = graph.nodes.iter().position(|node| node.writes(state))
                 && let (Some(&from), Some(&to)) = (sources[writer].first(), sources[reader].first())
@@ -85,8 +85,7 @@ impl Outline {
             None if graph.spouts.iter().any(|spout| spout.name == *stream) => self.part(PartKind::Spout, stream),
             None => self.part(PartKind::Stream, stream),
         };
-        let steps =
-            || nodes.iter().filter_map(|node| if let NodeKind::Step(step) = &node.kind { Some(step) } else { None });
+        let steps = || nodes.iter().filter_map(|node| node.kind.step());
         let operation = label.strip_prefix(&**stream).and_then(|rest| rest.rsplit_once('.')).map(|(_, last)| last);
         if let Some(operation) = operation.filter(|operation| *operation != "to") {
             let state = steps().find_map(|step| step.access.reads.as_ref().or(step.access.writes.as_ref()));

@@ -48,7 +48,7 @@ pub(super) struct Stage {
 fn recast(plan: &Plan, feeds: &[Arc<Mutex<Fed>>]) -> Result<Plan> {
     let spout = |(node, fed): (&Arc<SpoutNode>, &Arc<Mutex<Fed>>)| {
         let decoder = node.decoder.as_ref().map(|decoder| decoder.for_rehearsal().map(Arc::new)).transpose()?;
-        let extras = decoder.iter().map(|decoder| decoder.extras().clone()).next().unwrap_or_default();
+        let extras = decoder.as_ref().map(|decoder| decoder.extras().clone()).unwrap_or_default();
         let factory = Arc::new(FedSpout { fed: fed.clone(), kind: node.factory.kind(), extras, next: 0 });
         Ok(Arc::new(SpoutNode { factory, decoder, ..SpoutNode::clone(node) }))
     };

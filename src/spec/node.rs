@@ -2,7 +2,7 @@
 
 use super::grammar::Section;
 use crate::{
-    data::{Error, excerpt, parse_size, suggest},
+    data::{Error, excerpt, parse_size, unknown_name},
     topology::Topology,
 };
 use std::{rc::Rc, time::Duration};
@@ -166,7 +166,7 @@ impl Node {
 
     pub fn unknown<'a>(&self, what: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
         let name = self.text().unwrap_or_default();
-        self.fault(format!("unknown {what} {}. {}", excerpt(name), suggest(name, known)))
+        self.fault(unknown_name(what, name, known))
     }
 
     /// A map whose keys are the user's own names.

@@ -3,7 +3,7 @@
 use super::{Tip, strings};
 use crate::{
     aggregate::{self, Aggregate, Aggregator, Call, CombinerAggregator, ReducerAggregator, UsersAggregate},
-    data::{Error, Field, Fields, Result, Type, excerpt, suggest},
+    data::{Error, Field, Fields, Result, Type, unknown_name},
     expr::{Expression, Sql},
     operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, Totals},
 };
@@ -73,11 +73,7 @@ fn sql_member(name: String, text: &str, tip: &Tip<'_>) -> Result<Member> {
     let registered = tip.graph.registry.aggregators.get(&call.function);
     if registered.is_none() && !Aggregate::NAMES.contains(&&*call.function) {
         let known = Aggregate::NAMES.into_iter().chain(tip.graph.registry.aggregators.keys().map(String::as_str));
-        return Err(Error::invalid(format!(
-            "unknown aggregate {}. {}",
-            excerpt(&call.function),
-            suggest(&call.function, known)
-        )));
+        return Err(Error::invalid(unknown_name("aggregate", &call.function, known)));
     }
     let fraction = (call.function == "approx_percentile" && call.arguments.len() == 2)
         .then(|| call.arguments.pop().and(call.last_number));

@@ -166,7 +166,7 @@ impl Graph {
                 (self.spouts[*index].factory.kind().is_finite, Some(&self.spouts[*index].rejects))
             }
             other => {
-                let rejects = if let NodeKind::Step(step) = other { Some(&step.rejects) } else { None };
+                let rejects = other.step().map(|step| &step.rejects);
                 (inputs.iter().all(|&input| self.nodes[input].is_finite), rejects)
             }
         };
@@ -192,6 +192,12 @@ impl Graph {
         };
         self.nodes.push(Node { kind, inputs, fields, is_finite, time, carries: None, query });
         Ok(self.nodes.len() - 1)
+    }
+}
+
+impl NodeKind {
+    pub fn step(&self) -> Option<&Step> {
+        if let Self::Step(step) = self { Some(step) } else { None }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Stream, Tip, TridentState};
 use crate::{
-    data::{Error, Field, Fields, Result, Type, excerpt, suggest},
+    data::{Error, Field, Fields, Result, Type, unknown_name},
     operator::{Access, Lookup, LookupPlan, OnMiss, Routing, Scan, Wait},
 };
 use std::sync::Arc;
@@ -50,7 +50,7 @@ impl Tip<'_> {
         self.graph.layouts.get(state).cloned().ok_or_else(|| {
             let message = match self.graph.states.iter().find(|def| def.name == state).and_then(|def| def.hidden_content()) {
                 Some(content) => format!("the state `{state}` holds {content}, which can't be queried. Persist the step's rows, and query those"),
-                None => format!("unknown state {}. {}", excerpt(state), suggest(state, self.graph.layouts.keys())),
+                None => unknown_name("state", state, self.graph.layouts.keys()),
             };
             Error::invalid(message).about(state)
         })
