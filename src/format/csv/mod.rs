@@ -9,7 +9,7 @@ pub(crate) use dialect::Dialect;
 pub(crate) use header::{Columns, HEADER_LINES};
 pub(super) use write::CsvWriter;
 
-use super::{decoder::Fault, json::Row};
+use super::{decoder::Fault, json::Row, scalar::utf8};
 use crate::data::{Error, Result, Type, Value, excerpt};
 use dialect::Cell;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
@@ -108,6 +108,12 @@ impl CsvReader {
             Some(text) => Ok(text),
             None if encoding.is_some() => {
                 Err(format!("not {} text. Check `encoding`", encoding.unwrap_or(UTF_8).name()))
+            }
+            // Read as Windows-1252, the characters that are UTF-8 would each turn into two or more others.
+            None if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => {
+                utf8(bytes).map(Cow::from).map_err(|cause| {
+                    format!("{cause}, though some of it is. Mend the row, or if it is in another, set `encoding`")
+                })
             }
             None => {
                 self.warning.call_once(|| {

@@ -57,3 +57,14 @@ fn a_record_may_name_its_columns_or_part_them_by_any_space() {
         [r#"{"x":[1]}"#]
     );
 }
+
+#[test]
+fn a_row_that_is_partly_utf_8_is_bad_and_one_in_windows_1252_is_not() {
+    let read = |options: Csv, row: &[u8]| decode(&Format::csv(options.columns(["x", "y"])).with(x("string")), &[row]);
+    let (rows, causes) = read(Csv::default(), b"M\xc3\xbcnchen,caf\xe9");
+    assert!(rows.is_empty(), "{rows:?}");
+    assert!(causes[0].contains("not UTF-8 text, at byte 13") && causes[0].contains("`encoding`"), "{causes:?}");
+    assert_eq!(read(Csv::default(), b"M\xfcnchen,caf\xe9").0, [r#"{"x":"München"}"#]);
+    // `ß“` in Windows-1252 happens to be a character of UTF-8.
+    assert_eq!(read(Csv::default().encoding("windows-1252"), b"\x84Fu\xdf\x93,1").0, [r#"{"x":"„Fuß“"}"#]);
+}
