@@ -130,3 +130,40 @@ fn a_damaged_store_is_rebuilt() {
     assert!(job.project.tine("run job.yaml --until-idle").stderr.contains("Rebuilding the store"));
     job.check("");
 }
+
+/// The records of a RocksDB log that fits its first block. Each has a header of 7 bytes, with its length at byte 4.
+fn log_records(mut log: &[u8]) -> Vec<&[u8]> {
+    assert!(log.len() < 32 << 10);
+    let mut records = Vec::new();
+    while let [_, _, _, _, low, high, _, ..] = *log {
+        let (record, rest) = log.split_at(7 + usize::from(u16::from_le_bytes([low, high])));
+        records.push(record);
+        log = rest;
+    }
+    records
+}
+
+#[test]
+fn a_store_that_a_power_cut_left_with_a_hole_is_rebuilt() {
+    let mut job = Payments::new("opaque");
+    let mut daemon = job.project.start("");
+    for _ in 0..3 {
+        job.send(10);
+        daemon.await_records("payments", job.sent);
+    }
+    drop(daemon);
+
+    // RocksDB had begun a second log for the last write, and the first has lost the write before that.
+    let folder = job.project.path(&format!("tine-data/{}/shard-0/rocksdb", job.name));
+    let mut files = std::fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+    let path = files.find(|path| path.extension().is_some_and(|kind| kind == "log")).unwrap();
+    let log = std::fs::read(&path).unwrap();
+    let [kept @ .., _lost, last] = &log_records(&log)[..] else { panic!("the log has too few writes") };
+    std::fs::write(path, kept.concat()).unwrap();
+    std::fs::write(folder.join("000900.log"), last).unwrap();
+
+    job.check("");
+    let run = job.project.tine("run job.yaml --until-idle");
+    assert!(run.stderr.contains("as after a power cut"), "{}", run.stderr);
+    job.check("");
+}

@@ -1,6 +1,6 @@
 //! Runs `tine` in a folder of its own.
 
-use super::{eventually, kafka};
+use super::{eventually, json, kafka};
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     io::{BufRead, BufReader},
@@ -170,6 +170,16 @@ impl Daemon {
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
         let mut response = agent.get(format!("http://{}{path}", self.address())).call().unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    pub fn status(&mut self) -> serde_json::Value {
+        json(self.get("/v1/status").1)
+    }
+
+    /// Waits until this process has committed so many records of a spout.
+    #[track_caller]
+    pub fn await_records(&mut self, spout: &str, count: u64) {
+        eventually("the last commit", || (self.status()["spouts"][spout]["records"] == count).then_some(()));
     }
 
     /// `series` is a metric's name and labels, as `/metrics` prints them.

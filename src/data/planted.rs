@@ -44,6 +44,8 @@ pub(crate) enum Flaw {
     NoWaitForWrite,
     /// The local ledger's write is not synced.
     NoSync,
+    /// A store that has lost a write from between two others passes for whole.
+    NoHoleCheck,
     /// The exchange's position passes a parcel whose end has not come.
     HalfParcelLost,
     ParcelTakenTwice,
@@ -52,7 +54,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -66,6 +68,7 @@ impl Flaw {
         Self::TargetIgnoresTxid,
         Self::NoWaitForWrite,
         Self::NoSync,
+        Self::NoHoleCheck,
         Self::HalfParcelLost,
         Self::ParcelTakenTwice,
         Self::FastestShardIsWatermark,

@@ -68,7 +68,7 @@ impl Engine {
             self.admit(&identity, truth)?;
         }
 
-        if self.acquire(&description, !is_damaged).await? {
+        if self.acquire(&description, is_damaged).await? {
             stored = Stored::read(&*self.store).await?;
         }
         self.monitor.enter(Phase::Recovering, None);
@@ -139,21 +139,25 @@ impl Engine {
     }
 
     /// Waits until this daemon is the owner. Gives whether its store has followed the ledger meanwhile.
-    async fn acquire(&self, description: &Description, may_follow: bool) -> Result<bool> {
+    async fn acquire(&self, description: &Description, is_damaged: bool) -> Result<bool> {
         let acquired = CancellationToken::new();
         let acquiring = async {
             let _ends_following = acquired.drop_guard_ref();
             self.ownership.acquire().await
         };
         let following = async {
-            let follows = may_follow && acquired.run_until_cancelled(self.ownership.standing_by()).await.is_some();
-            if follows {
-                self.follow(description, &acquired).await;
+            if acquired.run_until_cancelled(self.ownership.standing_by()).await.is_none() {
+                return Ok(false);
             }
-            follows
+            if is_damaged {
+                self.store.clear().await?;
+            }
+            self.follow(description, &acquired).await;
+            Ok::<_, Error>(true)
         };
         let (outcome, has_followed) = futures::join!(acquiring, following);
         outcome?;
+        let has_followed = has_followed?;
         if has_followed {
             // A rebuild may have gone on for long after the group had spoken.
             self.ownership.acquire().await?;

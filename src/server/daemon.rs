@@ -10,7 +10,7 @@ use crate::{
     operator::Tally,
     plan::Plan,
     spout::Environment,
-    state::{DataFolder, RocksStore, Store, StoreMemory},
+    state::{DataFolder, NumberedStore, RocksStore, Store, StoreMemory},
     topology::{LedgerKind, Topology},
 };
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -199,7 +199,8 @@ impl Daemon {
         for (shard, monitor) in Shard::all(count).zip(self.owners.monitors()) {
             let (path, memory) =
                 (DataFolder::store_path(&self.settings.data_dir, &plan.name, shard.index), memory.clone());
-            let store: Arc<dyn Store> = Arc::new(blocking(move || RocksStore::open(&path, memory)).await?);
+            let rocks = blocking(move || RocksStore::open(&path, memory)).await?;
+            let store: Arc<dyn Store> = Arc::new(NumberedStore::new(Arc::new(rocks)));
             let ledger: Arc<dyn Ledger> = match &ledger {
                 Some(ledger) => Arc::new(ledger.for_shard(shard.index)),
                 None => Arc::new(LocalLedger(store.clone())),

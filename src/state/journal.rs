@@ -3,7 +3,7 @@
 //! A batch is one atomic write: its cells, the list of their keys, its checkpoint and the one before. While the list
 //! is there the batch is in doubt, and at most one ever is.
 
-use super::{Cell, Checkpoint, Key, Reader, Snapshot, Stamped, StateId, Store, WriteBatch, put_bytes};
+use super::{Cell, Checkpoint, Key, Reader, Snapshot, Stamped, StateId, Store, WriteBatch, numbered, put_bytes};
 use crate::data::Result;
 
 const CHECKPOINT: &[u8] = b"\0\0\0\0checkpoint";
@@ -31,9 +31,12 @@ pub(crate) enum Stored {
 }
 
 impl Stored {
+    /// Fails as damaged if the store has lost a write from between two others.
     pub async fn read(store: &dyn Store) -> Result<Self> {
         let keys = [CHECKPOINT, EARLIER, REPLAYING].map(Key::from_slice).to_vec();
-        let values = store.snapshot().await?.get_many(keys).await?;
+        let snapshot = store.snapshot().await?;
+        numbered::last_write(&*snapshot).await?;
+        let values = snapshot.get_many(keys).await?;
         let checkpoint = |index: usize| values[index].as_deref().map(Checkpoint::decode).transpose();
         Ok(match (checkpoint(0)?, checkpoint(1)?) {
             (None, _) => Self::Nothing,

@@ -124,7 +124,8 @@ fn options(StoreMemory { cache, buffer }: &StoreMemory) -> Options {
     // Small files keep each index and filter small enough to stay in the cache.
     options.set_target_file_size_base(16 << 20);
     options.set_compression_type(DBCompressionType::Lz4);
-    // A crash may cut the log's last record short. Damage anywhere else must not pass for an earlier state.
+    // A crash may cut a log short. Damage anywhere else must not pass for an earlier state. RocksDB accepts a cut in
+    // any of its logs, not only the newest, which `NumberedStore` finds out.
     options.set_wal_recovery_mode(rocksdb::DBRecoveryMode::TolerateCorruptedTailRecords);
     options.set_keep_log_file_num(2);
     options.set_max_log_file_size(1 << 20);

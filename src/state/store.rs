@@ -10,7 +10,7 @@ pub(crate) trait Store: Send + Sync {
     /// The store as it is now. Later writes don't show in it.
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>>;
 
-    /// Applies all of the batch or none. A crash may lose writes that were not synced, but only from the end.
+    /// Applies all of the batch or none. A power cut may lose any of the writes since the last synced one, not only the newest.
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()>;
 
     /// Empties the store, even a damaged one.

@@ -22,8 +22,8 @@ pub struct Disk {
 #[derive(Default)]
 struct Platter {
     now: Arc<OverlayStore>,
-    /// After each write.
-    versions: Vec<Arc<dyn Snapshot>>,
+    /// Each write, and the store after it.
+    versions: Vec<(WriteBatch, Arc<dyn Snapshot>)>,
     /// How many of them would survive a power cut.
     synced: usize,
     is_damaged: bool,
@@ -32,7 +32,8 @@ struct Platter {
 impl Platter {
     fn go_back_to(&mut self, versions: usize) {
         self.versions.truncate(versions);
-        self.now = Arc::new(self.versions.last().cloned().map(OverlayStore::over).unwrap_or_default());
+        let last = self.versions.last().map(|(_, version)| version.clone());
+        self.now = Arc::new(last.map(OverlayStore::over).unwrap_or_default());
         self.synced = versions;
     }
 }
@@ -42,14 +43,38 @@ impl Disk {
         Self { luck: luck.clone(), watcher, platter: Mutex::default() }
     }
 
-    /// Loses some of the writes that were not synced, from the end.
-    pub fn cut_power(&self) {
-        let mut platter = self.platter.lock();
-        let kept = platter.synced + self.luck.fortune.below(1 + platter.versions.len() - platter.synced);
-        if kept < platter.versions.len() {
-            self.luck.fortune.count("losses of unsynced writes", self.luck.name);
+    /// Loses a run of the writes that were not synced: the newest, or some from before those.
+    pub async fn cut_power(&self) {
+        let fortune = &self.luck.fortune;
+        let survivors = {
+            let mut platter = self.platter.lock();
+            let written = platter.versions.len();
+            let kept = platter.synced + fortune.below(1 + written - platter.synced);
+            if kept == written {
+                return;
+            }
+            let lost = if fortune.chance(0.5) { written - kept } else { 1 + fortune.below(written - kept) };
+            let survivors = platter.versions.split_off(kept + lost);
             platter.go_back_to(kept);
+            survivors
+        };
+        fortune
+            .count(if survivors.is_empty() { "losses of unsynced writes" } else { "holes in stores" }, self.luck.name);
+        for (batch, _) in survivors {
+            self.apply(batch, true).await.unwrap();
         }
+    }
+
+    async fn apply(&self, batch: WriteBatch, sync: bool) -> Result<()> {
+        let store = self.platter.lock().now.clone();
+        store.write(batch.clone(), sync).await?;
+        let version = store.snapshot().await?;
+        let mut platter = self.platter.lock();
+        platter.versions.push((batch, version));
+        if sync {
+            platter.synced = platter.versions.len();
+        }
+        Ok(())
     }
 
     pub fn restore_old_copy(&self) {
@@ -81,17 +106,12 @@ impl Store for Disk {
 
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
         self.luck.pass(Point::Write).await?;
-        let (store, put) = (self.readable()?, |suffix: &[u8]| batch.iter().find(|(key, _)| key.ends_with(suffix))?.1);
+        self.readable()?;
+        let put = |suffix: &[u8]| batch.iter().find(|(key, _)| key.ends_with(suffix))?.1;
         if let Some(checkpoint) = put(journal::LEDGER_KEY) {
             (self.watcher)(checkpoint, put(b"\0earlier").is_some());
         }
-        store.write(batch, sync).await?;
-        let version = store.snapshot().await?;
-        {
-            let mut platter = self.platter.lock();
-            platter.versions.push(version);
-            platter.synced = if sync { platter.versions.len() } else { platter.synced };
-        }
+        self.apply(batch, sync).await?;
         self.luck.pass(Point::Written).await
     }
 

@@ -22,7 +22,7 @@ use crate::{
     ledger::{Ledger, LocalLedger},
     plan::Plan,
     spout::SpoutKind,
-    state::{Checkpoint, Positions},
+    state::{Checkpoint, NumberedStore, Positions},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -114,14 +114,15 @@ impl Machine {
 
     fn engine(&self, ownership: Arc<dyn Ownership>) -> Arc<Engine> {
         *self.luck.health.lock() = Health::Well;
+        let store = Arc::new(NumberedStore::new(self.disk.clone()));
         let ledger: Arc<dyn Ledger> = match self.plan.ledger {
-            LedgerKind::Local => Arc::new(LocalLedger(self.disk.clone())),
+            LedgerKind::Local => Arc::new(LocalLedger(store.clone())),
             _ => Arc::new(TestLedger::new(&self.outside.log, self.luck.clone())),
         };
         Arc::new(engine(
             self.plan.clone(),
             monitors(&self.plan).remove(0),
-            self.disk.clone(),
+            store,
             ledger,
             ownership,
             self.clock.clone(),

@@ -81,6 +81,7 @@ fn no_seed_loses_or_repeats_anything() {
         "batches committed",
         "batches tried again",
         "rebuilds",
+        "holes in stores",
         "queries checked",
         "resets that succeeded",
         "rows by event time",

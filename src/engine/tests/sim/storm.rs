@@ -163,7 +163,7 @@ impl Run {
         for machine in &mut self.machines {
             machine.reap().await?;
             if machine.process.is_none() && self.fortune.chance(0.3) {
-                machine.disk.cut_power();
+                machine.disk.cut_power().await;
             }
         }
         self.fortune.story.lock().violation.take().map_or(Ok(()), Err)?;

@@ -21,6 +21,7 @@ use crate::{
         },
     },
     plan::Plan,
+    state::NumberedStore,
 };
 use async_trait::async_trait;
 use fastrand::Rng;
@@ -154,8 +155,8 @@ impl Run {
         {
             let ledger = TestLedger::new(log, luck.clone()).with_exchange(self.exchange.clone(), shard.index as usize);
             let seat = Seat { owners: self.owners.clone(), shard: shard.index as usize, luck: luck.clone() };
-            let mut engine =
-                engine(plan.clone(), monitor, disk.clone(), Arc::new(ledger), Arc::new(seat), clock.clone());
+            let store = Arc::new(NumberedStore::new(disk.clone()));
+            let mut engine = engine(plan.clone(), monitor, store, Arc::new(ledger), Arc::new(seat), clock.clone());
             (engine.environment.shard, engine.goal) = (shard, goal);
             let engine = Arc::new(engine);
             process.push((engine.clone(), AbortOnDropHandle::new(tokio::spawn(async move { engine.run().await }))));
@@ -208,10 +209,13 @@ impl Run {
             }
         }
         if machine.process.is_empty() && fortune.chance(0.7) {
-            machine
-                .disks
-                .iter()
-                .for_each(|disk| if fortune.chance(0.2 * losses) { disk.lose() } else { disk.cut_power() });
+            for disk in &machine.disks {
+                if fortune.chance(0.2 * losses) {
+                    disk.lose();
+                } else {
+                    disk.cut_power().await;
+                }
+            }
             self.start(index, Goal::Run);
         }
     }
