@@ -15,6 +15,7 @@ mod layers;
 mod mistakes;
 mod monitoring;
 mod odd_days;
+mod open_files;
 mod outages;
 mod owners;
 mod page;

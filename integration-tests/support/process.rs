@@ -107,11 +107,7 @@ impl Project {
     }
 
     pub fn start_command(&self, arguments: &str) -> Daemon {
-        let mut command = self.command(&format!("{arguments} --log-level debug"));
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stderr, (sender, lines)) = (BufReader::new(child.stderr.take().unwrap()), mpsc::channel());
-        std::thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Daemon { child, lines, log: String::new() }
+        Daemon::spawn(self.command(&format!("{arguments} --log-level debug")))
     }
 }
 
@@ -124,6 +120,14 @@ pub struct Daemon {
 }
 
 impl Daemon {
+    pub fn spawn(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let stderr = BufReader::new(child.stderr.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Self { child, lines, log: String::new() }
+    }
+
     /// Gives the rest of the next log line that has `text`.
     #[track_caller]
     pub fn wait_for(&mut self, text: &str) -> String {

@@ -7,6 +7,7 @@ mod demo;
 mod graph;
 mod init;
 mod logging;
+mod open_files;
 mod printer;
 mod progress;
 #[cfg(test)]
@@ -84,6 +85,7 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
         _ => "warn",
     };
     logging::start(&layers, default_level)?;
+    open_files::raise_limit();
     let settings = layers.settings()?;
     match &command {
         Command::Demo => block_on(demo::execute(settings, layers.text("listen").is_some())),

@@ -23,6 +23,7 @@ pub(super) struct Arguments {
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let shutdown = termination()?;
     let mut daemon = super::load_daemon(&arguments.topology, settings, registry)?;
+    super::open_files::warn_if_too_few(&daemon.plan);
     if arguments.until_idle {
         daemon = daemon.until_idle();
     }

@@ -1,17 +1,11 @@
 //! The socket that HTTP is served on, with or without TLS.
 
-use super::{Settings, guard::Guard};
+use super::{Settings, connections, guard::Guard};
 use crate::data::{Error, Result, excerpt};
-use axum::{Router, serve::ListenerExt};
-use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
-use std::{io, net::SocketAddr, time::Duration};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    runtime::Runtime,
-};
-use tokio_native_tls::{TlsAcceptor, TlsStream};
-
-const HANDSHAKE: Duration = Duration::from_secs(10);
+use axum::Router;
+use std::{io, net::SocketAddr};
+use tokio::{net::TcpListener, runtime::Runtime};
+use tokio_native_tls::TlsAcceptor;
 
 /// Serves until it is dropped.
 pub(super) struct Server(Option<Runtime>);
@@ -19,37 +13,6 @@ pub(super) struct Server(Option<Runtime>);
 impl Drop for Server {
     fn drop(&mut self) {
         self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
-type Handshake = BoxFuture<'static, Option<(TlsStream<TcpStream>, SocketAddr)>>;
-
-/// Handshakes go on side by side, so that a slow client holds up no other.
-struct TlsListener {
-    tcp: TcpListener,
-    acceptor: TlsAcceptor,
-    handshakes: FuturesUnordered<Handshake>,
-}
-
-impl axum::serve::Listener for TlsListener {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            tokio::select! {
-                Some(done) = self.handshakes.next() => if let Some(connection) = done { return connection },
-                (stream, address) = axum::serve::Listener::accept(&mut self.tcp) => {
-                    let (acceptor, _) = (self.acceptor.clone(), stream.set_nodelay(true));
-                    let handshake = async move { Some((tokio::time::timeout(HANDSHAKE, acceptor.accept(stream)).await.ok()?.ok()?, address)) };
-                    self.handshakes.push(Box::pin(handshake));
-                }
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.tcp.local_addr()
     }
 }
 
@@ -87,14 +50,11 @@ pub(super) fn serve(
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     threads.worker_threads(2).max_blocking_threads(64).thread_name("http").thread_stack_size(64 << 20).enable_all();
     let runtime = threads.build().map_err(refuse)?;
-    let serving = async move {
-        match (TcpListener::from_std(listener)?, tls) {
-            (tcp, Some(acceptor)) => {
-                axum::serve(TlsListener { tcp, acceptor, handshakes: FuturesUnordered::new() }, routes).await
-            }
-            (tcp, None) => axum::serve(tcp.tap_io(|stream| drop(stream.set_nodelay(true))), routes).await,
+    runtime.spawn(async move {
+        match TcpListener::from_std(listener) {
+            Ok(listener) => connections::serve_all(listener, tls, routes).await,
+            Err(cause) => tracing::error!("HTTP has stopped: {cause}"),
         }
-    };
-    runtime.spawn(async move { serving.await.inspect_err(|cause| tracing::error!("HTTP has stopped: {cause}")) });
+    });
     Ok(Server(Some(runtime)))
 }
