@@ -3,7 +3,7 @@
 use super::{Error, ErrorKind, Result, excerpt};
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 /// How `--memory` is divided, in bytes.
@@ -59,7 +59,12 @@ impl Budget {
     }
 
     pub fn reserve(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: self.clone(), held: AtomicUsize::new(0), peak: AtomicUsize::new(0) }
+        Reservation {
+            budget: self.clone(),
+            held: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
+            was_refused: AtomicBool::new(false),
+        }
     }
 }
 
@@ -69,6 +74,7 @@ pub(crate) struct Reservation {
     budget: Arc<Budget>,
     held: AtomicUsize,
     peak: AtomicUsize,
+    was_refused: AtomicBool,
 }
 
 impl Reservation {
@@ -78,11 +84,17 @@ impl Reservation {
         if self.budget.used.fetch_add(bytes, Relaxed) + bytes <= self.budget.limit {
             return Ok(());
         }
+        self.was_refused.store(true, Relaxed);
         let share = self.budget.limit >> 20;
         Err(Error::new(
             ErrorKind::OutOfMemory,
             format!("the batch needs more than its {share} MiB of the memory budget"),
         ))
+    }
+
+    /// Whether it has been refused memory only because of what others held.
+    pub fn was_crowded_out(&self) -> bool {
+        self.was_refused.load(Relaxed) && self.peak() <= self.budget.limit
     }
 
     pub fn shrink(&self, bytes: usize) {

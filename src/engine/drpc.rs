@@ -2,7 +2,7 @@
 
 use super::{Clock, Committed, Monitor, process::Run};
 use crate::{
-    data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Type},
+    data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Reservation, Type},
     operator::Batch,
     plan::{Plan, Program},
     spout::Part,
@@ -76,7 +76,11 @@ impl Queries {
         }
         loop {
             let committed = self.state.committed().await?;
-            let outcome = self.run(program, args, &committed, deadline).await;
+            let memory = Arc::new(self.budget.reserve());
+            let outcome = self.run(program, args, &committed, memory.clone(), deadline).await;
+            if outcome.is_err() && memory.was_crowded_out() {
+                return Err(Error::unavailable("other queries hold the memory that this one needs. Ask again"));
+            }
             let is_unavailable = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable);
             if !is_unavailable || !self.state.committed().await.is_ok_and(|now| now.txid > committed.txid) {
                 return outcome;
@@ -89,9 +93,9 @@ impl Queries {
         program: &Program,
         args: &str,
         committed: &Committed,
+        memory: Arc<Reservation>,
         deadline: Instant,
     ) -> Result<Vec<Chunk>, Error> {
-        let memory = Arc::new(self.budget.reserve());
         let batch = Arc::new(Batch {
             txid: committed.txid.next(),
             time_ms: self.clock.now_ms(),

@@ -5,6 +5,7 @@ mod exchange;
 mod faults;
 mod log;
 mod parts;
+mod queries;
 mod schedules;
 mod sim;
 mod world;

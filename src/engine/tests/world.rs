@@ -120,7 +120,7 @@ pub struct Daemon {
     pub traps: Arc<Traps>,
     pub monitor: Arc<Monitor>,
     pub task: AbortOnDropHandle<Result<()>>,
-    plan: Arc<Plan>,
+    pub plan: Arc<Plan>,
     disk: Arc<OverlayStore>,
 }
 

@@ -1,0 +1,34 @@
+//! Queries beside each other.
+
+use super::world::{World, totals};
+use crate::{
+    data::Budget,
+    engine::{Queries, SystemClock, Unanswered},
+};
+use std::{sync::Arc, time::Duration};
+
+#[tokio::test(start_paused = true)]
+async fn a_query_that_others_crowd_out_is_told_to_ask_again() {
+    let mut world = World::new();
+    world.build = Box::new(|topology, input| {
+        totals(&input);
+        topology.new_drpc_stream("echo");
+    });
+    let daemon = world.start('A').await;
+    let queries = Queries {
+        plan: daemon.plan.clone(),
+        state: daemon.monitor.clone(),
+        monitor: daemon.monitor.clone(),
+        clock: Arc::new(SystemClock),
+        budget: Budget::new(100_000),
+        timeout: Duration::from_secs(1),
+    };
+    let refusal = async |bytes| queries.answer("echo", &"x".repeat(bytes)).await.err().map(|(why, _)| why);
+
+    let other = queries.budget.reserve();
+    other.grow(99_000).unwrap();
+    assert_eq!(refusal(10_000).await, Some(Unanswered::Unavailable));
+    assert_eq!(refusal(200_000).await, Some(Unanswered::TooLarge));
+    drop(other);
+    assert_eq!(refusal(10_000).await, None);
+}
