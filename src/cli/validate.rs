@@ -23,11 +23,16 @@ pub(super) struct Arguments {
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let daemon = super::load_daemon(&arguments.topology, settings, registry)?;
     let mut printer = Printer::new();
-    let mut outcome = describe(&daemon.plan).into_iter().try_for_each(|line| printer.line(line));
+    let mut outcome = describe(&daemon.plan).into_iter().try_for_each(|line| printer.line(line)).map(|()| Vec::new());
     if arguments.connect && outcome.is_ok() {
         outcome = daemon.survey(|line| printer.line(line)).await;
     }
-    printer.finish(outcome)
+    let warnings = outcome.clone().unwrap_or_default();
+    printer.finish(outcome.map(drop))?;
+    for warning in warnings {
+        eprintln!("{warning}");
+    }
+    Ok(())
 }
 
 fn describe(plan: &Plan) -> Vec<String> {

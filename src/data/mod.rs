@@ -23,6 +23,7 @@ mod tuple;
 mod txid;
 mod types;
 mod value;
+mod warning;
 
 pub(crate) use arena::Arena;
 pub(crate) use calls::{blocking, panicked, users_code};
@@ -53,3 +54,4 @@ pub use tuple::{FieldKey, Tuple};
 pub(crate) use txid::Txid;
 pub use types::Type;
 pub use value::Value;
+pub(crate) use warning::Warning;

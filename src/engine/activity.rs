@@ -1,7 +1,10 @@
 //! What a daemon has done lately, over all its shards, for the page: counts, the phases of batches, and troubles.
 
 use super::{Clock, SystemClock, metrics::PHASES};
-use crate::operator::{Effects, Tally};
+use crate::{
+    data::Warning,
+    operator::{Effects, Tally},
+};
 use parking_lot::Mutex;
 use serde::Serialize;
 use std::{
@@ -22,6 +25,9 @@ pub(crate) struct Recent {
     /// Those in which a batch committed, oldest first.
     seconds: VecDeque<Second>,
     troubles: VecDeque<Trouble>,
+    /// Since the process started. The status has them.
+    #[serde(skip)]
+    warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -78,6 +84,21 @@ impl Recent {
 impl Activity {
     pub fn recent(&self) -> Recent {
         self.0.lock().clone()
+    }
+
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.0.lock().warnings.clone()
+    }
+
+    /// Each is logged once, though every shard and every recovery finds it again.
+    pub(super) fn warn(&self, found: impl IntoIterator<Item = Warning>) {
+        let known = &mut self.0.lock().warnings;
+        for warning in found {
+            if !known.contains(&warning) {
+                tracing::warn!("{warning}");
+                known.push(warning);
+            }
+        }
     }
 
     pub(super) fn count_commit(&self, effects: &Effects) {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     data::{Error, ErrorKind, Result},
-    ledger::{End, Head, KafkaLedger, Ledger, LocalLedger},
+    ledger::{Description, End, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
         Checkpoint, LedgerId, OverlayStore, RocksStore, Snapshot, Store,
@@ -84,13 +84,17 @@ impl Inspector {
 
     /// The last committed checkpoint, with no look at the cells. `None` if the job has never run.
     pub async fn head(&self) -> Result<Option<Head>> {
+        Ok(self.ledger_and_head().await?.and_then(|(_, head)| head))
+    }
+
+    /// `None` if there is no ledger yet.
+    pub async fn ledger_and_head(&self) -> Result<Option<(Description, Option<Head>)>> {
         let (store, stored) = self.open_store().await?;
         let local = LocalLedger(Arc::new(store));
         let ledger = self.ledger.as_ref().map_or(&local as &dyn Ledger, |kafka| kafka);
-        if open_ledger(ledger, &stored, false).await?.is_none() {
-            return Ok(None);
-        }
-        ledger.head(End::Stable).await
+        let Some(description) = open_ledger(ledger, &stored, false).await? else { return Ok(None) };
+        let head = ledger.head(End::Stable).await?;
+        Ok(Some((description, head)))
     }
 
     /// A damaged store counts as none, where the ledger has a copy.

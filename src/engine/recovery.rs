@@ -62,6 +62,7 @@ impl Engine {
         let mut spouts = if shard.index == 0 { self.open_spouts().await? } else { Vec::new() };
         let description = open_ledger(&*self.ledger, &stored, true).await?;
         let description = description.ok_or_else(|| Error::unavailable("the new ledger topic is not there yet"))?;
+        self.monitor.activity.warn(description.warnings.clone());
         let identity = identity(shard.count, &self.deployment, &description);
         let seen = self.ledger.head(End::Stable).await?;
         if let Some(truth) = seen.as_ref().map(|head| &head.checkpoint).or(stored.last()) {

@@ -18,7 +18,11 @@ use rdkafka::{
     error::RDKafkaErrorCode as Code,
     metadata::Metadata,
 };
-use std::{collections::HashMap, ffi::CString, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::CString,
+    time::Duration,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Short, so that a daemon with no broker soon says why it waits.
@@ -32,6 +36,19 @@ pub(crate) struct Topic {
     /// As Kafka's own tools print it.
     pub id: String,
     pub partitions: usize,
+}
+
+pub(crate) struct Replication {
+    /// Of the topic's partition that has the fewest.
+    pub replicas: usize,
+    pub live_brokers: usize,
+}
+
+/// What came of asking for a new topic.
+pub(crate) enum Creation {
+    Done,
+    TooFewBrokers,
+    SettingsRefused(Error),
 }
 
 pub(crate) struct Admin {
@@ -110,18 +127,46 @@ impl Admin {
         offsets(&self.client, topic, partitions, at)
     }
 
+    pub fn replication(&self, topic: &str) -> Result<Replication> {
+        let metadata = self.metadata(Some(topic))?;
+        let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        let replicas = partitions.map(|partition| partition.replicas().len()).min();
+        let unknown = || Error::unavailable(format!("Kafka does not say where the topic `{topic}` is"));
+        Ok(Replication { replicas: replicas.ok_or_else(unknown)?, live_brokers: metadata.brokers().len() })
+    }
+
+    /// Kafka lists only the brokers that are up. This also counts those that hold a replica of any topic.
+    pub fn known_brokers(&self) -> Result<usize> {
+        let metadata = self.metadata(None)?;
+        let mut ids: BTreeSet<i32> = metadata.brokers().iter().map(|broker| broker.id()).collect();
+        for partition in metadata.topics().iter().flat_map(|topic| topic.partitions()) {
+            ids.extend(partition.replicas());
+        }
+        Ok(ids.len())
+    }
+
     /// Creates a topic, unless it is there by now.
-    pub fn create_topic(&self, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Result<()> {
-        let brokers = self.metadata(Some(name))?.brokers().len().min(3) as i32;
+    pub fn create_topic(
+        &self,
+        name: &str,
+        partitions: u32,
+        replicas: usize,
+        settings: &[(&str, &str)],
+    ) -> Result<Creation> {
         let topic = NewTopic {
             config: settings.to_vec(),
-            ..NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(brokers))
+            ..NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(replicas as i32))
         };
-        let (client, doing) = (self.admin_client()?, format!("create the topic `{name}`"));
+        let doing = format!("create the topic `{name}`");
+        let client = self.admin_client()?;
         let results = futures::executor::block_on(client.create_topics([&topic], &options()));
         match results.map_err(|cause| classify(&doing, &cause))?.pop() {
-            Some(Err((_, code))) if code != Code::TopicAlreadyExists => Err(classify_code(&doing, code)),
-            _ => Ok(()),
+            None | Some(Ok(_) | Err((_, Code::TopicAlreadyExists))) => Ok(Creation::Done),
+            Some(Err((_, Code::InvalidReplicationFactor))) => Ok(Creation::TooFewBrokers),
+            Some(Err((_, code @ (Code::PolicyViolation | Code::InvalidConfig)))) => {
+                Ok(Creation::SettingsRefused(classify_code(&doing, code)))
+            }
+            Some(Err((_, code))) => Err(classify_code(&doing, code)),
         }
     }
 

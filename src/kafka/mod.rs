@@ -13,7 +13,7 @@ mod reader;
 mod sample;
 mod writer;
 
-pub(crate) use admin::{Admin, Topic, missing_topic};
+pub(crate) use admin::{Admin, Creation, Replication, Topic, missing_topic};
 pub(crate) use config::Cluster;
 pub(crate) use ffi::{Event, Message};
 pub(crate) use limits::{Limits, USUAL_BYTES};

@@ -7,7 +7,7 @@ pub(crate) use kafka::{KafkaLedger, ShardBatch};
 pub(crate) use local::LocalLedger;
 
 use crate::{
-    data::{Arena, Error, Result},
+    data::{Arena, Error, Result, Warning},
     kafka::{Limits, Outgoing},
     state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
 };
@@ -96,11 +96,13 @@ pub(crate) struct Description {
     /// The id of the exchange topic, and for how long it keeps records.
     pub exchange: Option<(String, Duration)>,
     pub limits: Limits,
+    /// Of settings under which Kafka may lose what it has acknowledged.
+    pub warnings: Vec<Warning>,
 }
 
 impl Description {
     pub fn new(id: LedgerId, keeps_deletes: Duration) -> Self {
-        Self { id, keeps_deletes, first_offset: 0, exchange: None, limits: Limits::default() }
+        Self { id, keeps_deletes, first_offset: 0, exchange: None, limits: Limits::default(), warnings: Vec::new() }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Daemon, Remote, owners::Owners};
 use crate::{
     cluster::Spare,
-    data::{Error, Result, Shard},
+    data::{Error, Result, Shard, Warning},
     engine::{Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, survey},
     ledger::KafkaLedger,
     state::{DataFolder, Identity, StateShape},
@@ -50,12 +50,16 @@ impl Daemon {
     }
 
     /// Checks the brokers and topics, and tells what a start would make of each stored state and position of the first shard.
-    pub(crate) async fn survey(&self, mut tell: impl FnMut(String) -> Result<()>) -> Result<()> {
+    pub(crate) async fn survey(&self, mut tell: impl FnMut(String) -> Result<()>) -> Result<Vec<Warning>> {
         let shard = Shard { index: 0, count: self.plan.shards() };
-        let head = self.inspector(shard, self.plan.sink_topics.clone())?.head().await?;
-        let truth = head.as_ref().map(|head| &head.checkpoint);
-        tell(truth.map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)))?;
-        survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth, tell).await
+        let (description, head) =
+            self.inspector(shard, self.plan.sink_topics.clone())?.ledger_and_head().await?.unzip();
+        let truth = head.flatten().map(|head| head.checkpoint);
+        tell(
+            truth.as_ref().map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)),
+        )?;
+        survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth.as_ref(), tell).await?;
+        Ok(description.map(|description| description.warnings).unwrap_or_default())
     }
 
     /// The committed state, whether or not daemons run the job. `scratch` is an empty folder, for rebuilds.

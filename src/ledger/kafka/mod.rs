@@ -1,5 +1,6 @@
 //! The Kafka ledger: a compacted topic of changed cells, where each transaction's last record is its checkpoint.
 
+mod durability;
 mod inbox;
 mod scan;
 mod topics;

@@ -1,6 +1,6 @@
 //! Finds, creates and checks a job's own topics.
 
-use super::Inner;
+use super::{Inner, durability};
 use crate::{
     data::{Error, ErrorKind, Result},
     kafka::{Limits, Topic, USUAL_BYTES, missing_topic},
@@ -50,20 +50,26 @@ impl Inner {
             .then(|| self.find(&self.exchange, &EXCHANGE_SETTINGS, create))
             .transpose()?
             .flatten();
-        let own = [&self.topic].into_iter().chain(exchange.as_ref().map(|_| &self.exchange));
-        let written: Vec<&str> = own.chain(&self.sink_topics).map(|name| &**name).collect();
-        let (settings, none) = (self.admin.topic_settings(&written)?, HashMap::new());
-        let of = |index: usize| settings.get(index).unwrap_or(&none);
-        Ok(Some(Description {
-            id,
-            keeps_deletes: check_settings(&self.topic, &LEDGER_SETTINGS, of(0))?,
-            exchange: exchange
-                .map(|topic| Ok::<_, Error>((topic.id, check_settings(&self.exchange, &EXCHANGE_SETTINGS, of(1))?)))
-                .transpose()?,
-            first_offset: self.admin.offsets(&self.topic, &[self.shard.partition()], Offset::Beginning)?[0]
-                .unwrap_or(0),
-            limits: Limits::new(&self.admin.cluster, written.into_iter().zip(&settings)),
-        }))
+        let mut own = vec![&*self.topic];
+        if exchange.is_some() {
+            own.push(&self.exchange);
+        }
+        let written: Vec<&str> = own.iter().copied().chain(self.sink_topics.iter().map(|name| &**name)).collect();
+        let settings = self.admin.topic_settings(&written)?;
+        let none = HashMap::new();
+        let settings_of = |index: usize| settings.get(index).unwrap_or(&none);
+        let keeps_deletes = check_settings(&self.topic, &LEDGER_SETTINGS, settings_of(0))?;
+        let exchange = match exchange {
+            Some(topic) => Some((topic.id, check_settings(&self.exchange, &EXCHANGE_SETTINGS, settings_of(1))?)),
+            None => None,
+        };
+        let mut warnings = Vec::new();
+        for (name, settings) in own.into_iter().zip(&settings) {
+            warnings.extend(durability::warnings(name, &self.admin.replication(name)?, settings));
+        }
+        let first_offset = self.admin.offsets(&self.topic, &[self.shard.partition()], Offset::Beginning)?[0];
+        let limits = Limits::new(&self.admin.cluster, written.into_iter().zip(&settings));
+        Ok(Some(Description { id, keeps_deletes, first_offset: first_offset.unwrap_or(0), exchange, limits, warnings }))
     }
 
     /// The ledger is looked for last, since another daemon may be making both.
@@ -92,10 +98,13 @@ impl Inner {
     fn create(&self, name: &str, settings: &[(&str, &str)]) -> Result<Option<Topic>> {
         let (_, policy) = settings[0];
         tracing::info!("Creating the {} topic {name}", kind(name));
-        self.admin.create_topic(name, self.shard.count, settings).map_err(|error| match error.kind() {
-            ErrorKind::Unavailable => error,
-            _ => error
-                .advise(&format!("Or have someone create it, with one partition a shard and cleanup.policy={policy}")),
+        durability::create_topic(&self.admin, name, self.shard.count, settings).map_err(|error| {
+            match error.kind() {
+                ErrorKind::Unavailable => error,
+                _ => error.advise(&format!(
+                    "Or have someone create it, with one partition a shard and cleanup.policy={policy}"
+                )),
+            }
         })?;
         self.await_partitions(name)
     }

@@ -39,12 +39,13 @@ function showPhase(phase, tone = TONES[phase] ?? "") {
   document.title = `${byId("name").textContent}: ${words(phase)}`;
 }
 
-function notices({ phase, reason, failures, last_failure, spouts, backlog }) {
+function notices({ phase, reason, failures, last_failure, warnings, spouts, backlog }) {
   const held = Object.entries(spouts).filter(([, spout]) => spout.watermark_held_by);
   const left = backlog?.seconds_left ? `, about ${span(backlog.seconds_left)} left` : "";
   return [
     reason && notice({ waiting: "bad", standing_by: "" }[phase] ?? "warn", reason),
     failures > 0 && phase !== "waiting" && notice("bad", `Failed attempts in a row: ${failures}. ${last_failure}`),
+    ...warnings.map(({ message }) => notice("warn", message)),
     ...held.map(([name, spout]) => notice("warn", `The watermark of ${name} is held back: ${spout.watermark_held_by}`)),
     backlog && notice("", html("progress", { max: 100, value: backlog.percent }), `${WORK[backlog.work]}: ${backlog.percent}%${left}`),
   ];

@@ -1,0 +1,64 @@
+//! What keeps Kafka from losing acknowledged records of a job's own topics: set when Tine makes one, and checked after.
+
+use crate::{
+    data::{Error, Result, Warning},
+    kafka::{Admin, Creation, Replication},
+};
+use std::collections::HashMap;
+
+const REPLICAS: usize = 3;
+const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
+const MIN_IN_SYNC: &str = "min.insync.replicas";
+
+/// Hosted clusters let a client set these, and may refuse any other.
+const PORTABLE: [&str; 4] = ["cleanup.policy", "max.message.bytes", "retention.ms", "retention.bytes"];
+
+/// Gives the topic three replicas, or one a broker in a smaller cluster. A broker that is down still counts.
+pub(super) fn create_topic(admin: &Admin, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Result<()> {
+    let fewest = admin.known_brokers()?.clamp(1, REPLICAS);
+    for replicas in (fewest..=REPLICAS).rev() {
+        let mut settings = settings.to_vec();
+        settings.push((UNCLEAN_ELECTION, "false"));
+        if replicas == REPLICAS {
+            settings.push((MIN_IN_SYNC, "2"));
+        }
+        let mut creation = admin.create_topic(name, partitions, replicas, &settings)?;
+        if let Creation::SettingsRefused(_) = creation {
+            settings.retain(|(setting, _)| PORTABLE.contains(setting));
+            creation = admin.create_topic(name, partitions, replicas, &settings)?;
+        }
+        match creation {
+            Creation::Done => return Ok(()),
+            Creation::SettingsRefused(error) => return Err(error),
+            Creation::TooFewBrokers => {}
+        }
+    }
+    Err(Error::unavailable(format!(
+        "can't create the topic `{name}` with {fewest} replicas while a broker is down. Start that broker"
+    )))
+}
+
+/// A cluster of one broker is for trying things out, and gets no warning of what it can't do better.
+pub(super) fn warnings(topic: &str, replication: &Replication, settings: &HashMap<String, String>) -> Vec<Warning> {
+    let Replication { replicas, live_brokers } = *replication;
+    let has = |setting: &str, value: &str| settings.get(setting).is_some_and(|own| own == value);
+    let set = |setting: &str, value: &str| {
+        format!("Run kafka-configs.sh --alter --topic {topic} --add-config {setting}={value}")
+    };
+    let mut faults = Vec::new();
+    if replicas < REPLICAS && replicas.max(live_brokers) > 1 {
+        let cure = format!("Give it {REPLICAS}, with kafka-reassign-partitions.sh");
+        faults.push((format!("a replication factor of {replicas}"), cure));
+    }
+    if replicas >= REPLICAS && has(MIN_IN_SYNC, "1") {
+        faults.push((format!("{MIN_IN_SYNC}=1"), set(MIN_IN_SYNC, "2")));
+    }
+    if has(UNCLEAN_ELECTION, "true") {
+        faults.push((format!("{UNCLEAN_ELECTION}=true"), set(UNCLEAN_ELECTION, "false")));
+    }
+    let warning = |(fault, cure)| Warning {
+        name: "unsafe-topic",
+        message: format!("The topic `{topic}` has {fault}, so a broker's failure can lose committed batches. {cure}"),
+    };
+    faults.into_iter().map(warning).collect()
+}
