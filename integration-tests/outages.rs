@@ -82,3 +82,26 @@ fn no_call_waits_for_ever_after_connections_are_cut() {
     job.project.tine("run job.yaml --until-idle").succeeds();
     job.check("");
 }
+
+#[test]
+fn a_broker_that_denies_a_topic_for_a_while_is_waited_for() {
+    let _node = Node::start(16_092, "");
+    let relay = Relay::start(16_392, 16_292);
+    let mut job = Payments::new("opaque");
+    let mut daemon = job.project.start("--brokers 127.0.0.1:16392 --transaction-timeout 2s");
+    daemon.wait_for("Running");
+    for topic in [job.input.clone(), job.output.clone(), format!("{}-tine-ledger", job.name)] {
+        relay.deny(Some(&topic));
+        // Only a recovery looks for the other two.
+        if topic != job.input {
+            relay.cut(Duration::from_secs(4));
+            job.send(10);
+        }
+        daemon.wait_for(&format!("Kafka calls the topic `{topic}` unknown"));
+        relay.deny(None);
+        job.send(10);
+        daemon.await_records("payments", job.sent);
+    }
+    daemon.end_with(Signal::SIGTERM).succeeds();
+    job.check("");
+}

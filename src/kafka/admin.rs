@@ -5,6 +5,7 @@ use super::{
     classify::{classify, classify_code},
     config::Listener,
     ffi,
+    sightings::Absence,
 };
 use crate::data::{Error, Result, suggest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -30,6 +31,9 @@ const FIRST_CONTACT: Duration = Duration::from_secs(3);
 
 /// How long the broker that answered last may take, before another is asked.
 const AGAIN: Duration = Duration::from_millis(500);
+
+/// For how long a topic is asked for that should be there, and that this process has not seen yet.
+const FIRST_SIGHTING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topic {
@@ -91,6 +95,32 @@ impl Admin {
         Ok(self.topics(&[name])?.pop().flatten())
     }
 
+    /// As [`Self::topics`], for topics that should be there. One answer is not enough to say that they are not.
+    pub fn expected_topics(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Topic>>> {
+        let began = Instant::now();
+        loop {
+            let found = self.topics(names)?;
+            let mut is_certain = true;
+            for (name, _) in names.iter().map(AsRef::as_ref).zip(&found).filter(|(_, topic)| topic.is_none()) {
+                // The next question may go to another broker.
+                *self.answering.lock() = None;
+                match self.cluster.sightings.missed(name) {
+                    Absence::NeverSeen => is_certain = began.elapsed() > FIRST_SIGHTING,
+                    Absence::Recent => {
+                        return Err(Error::unavailable(format!(
+                            "Kafka calls the topic `{name}` unknown. It was deleted, or a broker has just restarted"
+                        )));
+                    }
+                    Absence::Lasting => {}
+                }
+            }
+            if is_certain {
+                return Ok(found);
+            }
+            std::thread::sleep(FIRST_SIGHTING / 8);
+        }
+    }
+
     /// As [`Self::topic`], in one request. No name may repeat.
     pub fn topics(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Topic>>> {
         let Some(first) = names.first().map(AsRef::as_ref) else { return Ok(Vec::new()) };
@@ -109,12 +139,15 @@ impl Admin {
                 ask(*broker.insert(id), TIMEOUT).map_err(|code| failure(first, code))?
             }
         };
-        let topic = |(name, found): (&_, ffi::Described)| match found {
-            Ok((id, partitions)) => Ok(Some(Topic { id: URL_SAFE_NO_PAD.encode(id.to_be_bytes()), partitions })),
+        let topic = |(name, found): (&str, ffi::Described)| match found {
+            Ok((id, partitions)) => {
+                self.cluster.sightings.saw(name);
+                Ok(Some(Topic { id: URL_SAFE_NO_PAD.encode(id.to_be_bytes()), partitions }))
+            }
             Err(Code::UnknownTopicOrPartition) => Ok(None),
-            Err(code) => Err(failure(AsRef::as_ref(name), code)),
+            Err(code) => Err(failure(name, code)),
         };
-        names.iter().zip(found).map(topic).collect()
+        names.iter().map(AsRef::as_ref).zip(found).map(topic).collect()
     }
 
     /// The offset after a partition's last record, committed or not.

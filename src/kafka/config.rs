@@ -1,5 +1,6 @@
 //! The properties of each kind of client: Tine's defaults, then the user's, then those that exactness rests on.
 
+use super::sightings::Sightings;
 use crate::data::{Error, Result, Shares, excerpt};
 use parking_lot::Mutex;
 use rdkafka::{
@@ -8,7 +9,7 @@ use rdkafka::{
     consumer::ConsumerContext,
     error::{KafkaError, RDKafkaErrorCode},
 };
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 /// Properties that Tine sets itself, each with what to do instead.
 const RESERVED: [(&str, &str); 14] = [
@@ -38,6 +39,7 @@ pub(crate) struct Cluster {
     pub memory: Shares,
     /// The demo's broker, which has no topic settings to ask for.
     pub in_process: bool,
+    pub sightings: Arc<Sightings>,
 }
 
 pub(super) type Properties<'a> = &'a [(&'a str, &'a str)];

@@ -11,6 +11,7 @@ mod limits;
 mod member;
 mod reader;
 mod sample;
+mod sightings;
 mod writer;
 
 pub(crate) use admin::{Admin, Creation, Replication, Topic, missing_topic};

@@ -109,6 +109,7 @@ impl Settings {
             failover_timeout: self.failover_timeout,
             memory: Shares::of(self.memory),
             in_process: false,
+            sightings: Default::default(),
         };
         cluster.check().map(|()| cluster)
     }

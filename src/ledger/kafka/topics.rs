@@ -30,7 +30,7 @@ const EXCHANGE_SETTINGS: [(&str, &str); 4] = [
 
 impl Inner {
     pub(super) fn open(&self, create: bool) -> Result<Option<Description>> {
-        for (name, topic) in self.sink_topics.iter().zip(self.admin.topics(&self.sink_topics)?) {
+        for (name, topic) in self.sink_topics.iter().zip(self.admin.expected_topics(&self.sink_topics)?) {
             topic.ok_or_else(|| missing_topic(&self.admin, name))?;
         }
         if create && self.shard.has_peers() && self.has_stale_exchange()? {
@@ -79,7 +79,9 @@ impl Inner {
     }
 
     fn find(&self, name: &str, settings: &[(&str, &str)], create: bool) -> Result<Option<Topic>> {
-        let (mut found, count) = (self.admin.topic(name)?, self.shard.count);
+        let count = self.shard.count;
+        // To create a topic that is there does no harm, so then one answer is enough.
+        let mut found = if create { self.admin.topic(name)? } else { self.admin.expected_topics(&[name])?.remove(0) };
         if found.is_none() && create {
             // All shards come here at once.
             static TURN: Mutex<()> = Mutex::new(());

@@ -94,7 +94,8 @@ impl Topics {
                 .extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
         }
         let names: Vec<String> = self.watched.iter().cloned().collect();
-        let found = self.admin.topics(&names)?;
+        let found =
+            if self.regex.is_some() { self.admin.topics(&names)? } else { self.admin.expected_topics(&names)? };
         self.present.clear();
         for (name, topic) in names.into_iter().zip(found) {
             match topic {
