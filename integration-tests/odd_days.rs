@@ -261,3 +261,15 @@ fn a_sink_topic_that_is_deleted_under_the_job_loses_nothing() {
     job.project.tine("run job.yaml --until-idle").succeeds();
     assert_eq!(job.project.tine("state dump job.yaml totals").succeeds(), job.expected());
 }
+
+#[test]
+fn a_null_key_for_a_compacted_topic_follows_on_error() {
+    let (project, name) = copier(TOPIC, &[], &[("cleanup.policy", "compact")]);
+    project.edit("from: lines", "from: lines\n    steps: [{each: {k: \"nullif(line, 'null')\"}}]");
+    project.edit("format: text}", "key: [k]}");
+    send(&name, 0, "a null b");
+    project.tine("run job.yaml --until-idle").fails(1, &["partition 0, offset 1: its key `k` is null", "`on_error`"]);
+    project.edit("from: lines", "from: lines\n    on_error: skip");
+    project.tine("run job.yaml --until-idle").succeeds();
+    assert_copied(&name, r#"{"line":"a","k":"a"} {"line":"b","k":"b"}"#);
+}

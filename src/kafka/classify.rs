@@ -25,7 +25,10 @@ pub(super) fn classify_code(doing: &str, code: Code) -> Error {
         Code::InvalidTransactionTimeout => "Lower --transaction-timeout to the broker's transaction.max.timeout.ms",
         Code::InvalidSessionTimeout => "Keep --failover-timeout within the broker's limits for group sessions",
         Code::FencedInstanceId => "Another daemon runs on a copy of this data folder. Delete the file `member` in one",
-        Code::InvalidRecord => "A compacted topic needs a key for each record",
+        Code::InvalidRecord => {
+            "A compacted topic needs a key for each record, and dead letters have none. Give the sink a `key` that is \
+             never null, or set the topic's cleanup.policy to delete"
+        }
         Code::InvalidTopic | Code::InvalidConfig | Code::InvalidReplicationFactor | Code::PolicyViolation => {
             "See docs/operations.md for what Tine needs of a topic"
         }

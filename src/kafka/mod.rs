@@ -17,7 +17,7 @@ mod writer;
 pub(crate) use admin::{Admin, Creation, Replication, Topic, missing_topic};
 pub(crate) use config::Cluster;
 pub(crate) use ffi::{Event, Message};
-pub(crate) use limits::{Limits, USUAL_BYTES};
+pub(crate) use limits::{Limits, RecordLimits, USUAL_BYTES};
 pub(crate) use member::Member;
 pub(crate) use reader::{GroupOffset, Reader};
 pub(crate) use sample::sample;

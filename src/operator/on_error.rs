@@ -103,7 +103,8 @@ impl Rejects {
         });
         let Some(sink) = &self.dead_letters else { return Ok(()) };
         // A record too large to be set aside would stop the job that `on_error` is to keep running.
-        let (limit, mut kept) = (sink.limit(&task.batch.limits), bad.payload.len());
+        let limit = sink.limits(&task.batch.limits).bytes;
+        let mut kept = bad.payload.len();
         let json = loop {
             let json = serde_json::to_vec(&DeadLetter::new(&self.step, bad, kept));
             match json.map_err(|cause| Error::failed(cause.to_string()))? {

@@ -26,9 +26,10 @@ impl ToSink {
             Some(condition) => out.evaluate(condition, chunk.clone()).map(|(rows, deletes)| (rows, Some(deletes)))?,
             None => (chunk.clone(), None),
         };
-        let (writer, limit) = (&self.writer, self.writer.limit(&out.task.batch.limits));
+        let writer = &self.writer;
+        let limits = writer.limits(&out.task.batch.limits);
         let deletes = deletes.as_ref().map(AsArray::as_boolean);
-        let written = writer.write(&rows, deletes, limit, &mut out.task.effects.outputs);
+        let written = writer.write(&rows, deletes, limits, &mut out.task.effects.outputs);
         out.task.effects.count(Tally::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
         out.task.batch.memory.grow(written.memory)?;
         for (row, cause) in written.refused {

@@ -4,7 +4,7 @@ use super::{Sink, Target, file::FileTarget, options::Kind, postgres::Table, stdo
 use crate::{
     data::{Arena, Chunk, Error, Fields, Result, Value, blocking, check_name},
     format::{Encoder, Encoding, write_json, write_plain},
-    kafka::{Limits, Outgoing},
+    kafka::{Limits, Outgoing, RecordLimits},
 };
 use arrow::array::{Array, BooleanArray};
 use std::{path::Path, sync::Arc};
@@ -126,11 +126,10 @@ impl SinkWriter {
         outcome.map_err(|error| error.within(format!("the sink {}", self.label)))
     }
 
-    /// The most bytes that one record may have.
-    pub fn limit(&self, limits: &Limits) -> usize {
+    pub fn limits(&self, limits: &Limits) -> RecordLimits {
         match &self.destination {
             Destination::Topic(topic) => limits.of_record(topic),
-            Destination::Outbox(_) => usize::MAX,
+            Destination::Outbox(_) => RecordLimits::NONE,
         }
     }
 
@@ -149,7 +148,13 @@ impl SinkWriter {
     }
 
     /// The rows where `deletes` is true become tombstones.
-    pub fn write(&self, chunk: &Chunk, deletes: Option<&BooleanArray>, limit: usize, outputs: &mut Outputs) -> Written {
+    pub fn write(
+        &self,
+        chunk: &Chunk,
+        deletes: Option<&BooleanArray>,
+        limits: RecordLimits,
+        outputs: &mut Outputs,
+    ) -> Written {
         let (columns, mut written) = (chunk.views(&self.fields), Written::default());
         let (mut key, mut payload, mut values, mut run) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let rules = if let Form::Table(table) = &self.form { table.rules() } else { Arc::default() };
@@ -169,7 +174,7 @@ impl SinkWriter {
                 (Form::Encoded(encoder), Destination::Topic(topic)) => {
                     let has_key = self.write_key(&mut key, &values);
                     let encoded = if is_delete { Ok(()) } else { encoder.write(&mut payload, &mut values) };
-                    encoded.and_then(|()| self.check_size(key.len() + payload.len(), limit)).map(|()| {
+                    encoded.and_then(|()| self.check_record(key.len() + payload.len(), has_key, limits)).map(|()| {
                         written.memory +=
                             send(topic, has_key.then_some(&key), (!is_delete).then_some(&payload), outputs);
                     })
@@ -181,11 +186,23 @@ impl SinkWriter {
         written
     }
 
-    fn check_size(&self, size: usize, limit: usize) -> Result<(), String> {
-        let cure = "Raise that topic's max.message.bytes, and let Tine read it (DescribeConfigs)";
-        (size <= limit)
-            .then_some(())
-            .ok_or_else(|| format!("its record takes {size} bytes, and {} takes at most {limit}. {cure}", self.label))
+    fn check_record(&self, size: usize, has_key: bool, limits: RecordLimits) -> Result<(), String> {
+        // A sink with no `key` is at fault itself. Kafka refuses it, rather than `on_error` taking every row.
+        if let [only] = self.key[..]
+            && limits.needs_key
+            && !has_key
+        {
+            let field = &self.fields[only].name;
+            return Err(format!("its key `{field}` is null, and {} is compacted, so it needs a key", self.label));
+        }
+        if size > limits.bytes {
+            return Err(format!(
+                "its record takes {size} bytes, and {} takes at most {}. \
+                 Raise that topic's max.message.bytes, and let Tine read it (DescribeConfigs)",
+                self.label, limits.bytes
+            ));
+        }
+        Ok(())
     }
 
     /// Writes one record that is JSON already. Gives how much memory it takes.
