@@ -5,7 +5,7 @@ use super::{
     decide::{Decision, decide},
 };
 use crate::{
-    data::{Error, Result, millis, planted},
+    data::{Error, ErrorKind, Result, millis, planted},
     ledger::{Description, Head, Ledger},
     state::{
         Store,
@@ -75,12 +75,30 @@ impl Restorer<'_> {
                 (0, self.clock.now_ms())
             }
         };
-        // Before the first batch there are no cells to read. Records from before a reset of all states may be lost.
+        // Before the first batch there are no cells to read.
         if txid.0 > 0 {
-            let lost = self.description.first_offset.min(head.checkpoint.needed_from.unwrap_or(0));
-            self.replay(from.max(lost)..head.offset).await?;
+            let needed_from = head.checkpoint.needed_from.unwrap_or(0).max(from);
+            self.replay_dropped(from.max(self.description.first_offset)..needed_from).await?;
+            self.replay(needed_from..head.offset).await?;
         }
         Ok(Restored::Replayed { since_ms })
+    }
+
+    /// Replays the records from before a reset of all states, so that later batches delete their cells from the ledger.
+    ///
+    /// That reset is the way on when some of them are lost or damaged, so this ends at the first that can't be read.
+    async fn replay_dropped(&self, offsets: Range<i64>) -> Result<()> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let mut pages = self.ledger.changes(offsets).await?;
+        loop {
+            match pages.try_next().await {
+                Ok(Some((page, _))) => journal::replay(self.store, &page).await?,
+                Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
+                Ok(None) | Err(_) => return Ok(()),
+            };
+        }
     }
 
     /// Gives how many cells it met.

@@ -22,7 +22,7 @@ use rdkafka::{
 use std::{
     collections::{BTreeSet, HashMap},
     ffi::CString,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);

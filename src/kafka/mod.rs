@@ -5,6 +5,7 @@
 mod admin;
 mod classify;
 mod config;
+pub(crate) mod damage;
 #[allow(unsafe_code)]
 mod ffi;
 mod limits;

@@ -16,7 +16,7 @@ use rdkafka::{
 };
 use std::{
     ffi::CStr,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -40,7 +40,11 @@ fn partition_list(offsets: &[GroupOffset]) -> Result<TopicPartitionList> {
     Ok(list)
 }
 
-pub(crate) struct Reader(Detached<BaseConsumer<Listener>>);
+pub(crate) struct Reader {
+    client: Detached<BaseConsumer<Listener>>,
+    /// The start of the record batch that failed its checksum, once one has.
+    damage: OnceLock<GroupOffset>,
+}
 
 impl Reader {
     /// `memory` bounds the queue of fetched records. A broker holds an empty fetch for `idle_wait`.
@@ -53,6 +57,8 @@ impl Reader {
             ("queued.max.messages.kbytes", &*((memory / 4) >> 10).clamp(256, 1 << 20).to_string()),
             ("fetch.max.bytes", &*fetch_bytes.to_string()),
             ("message.max.bytes", &*fetch_bytes.to_string()),
+            // The demo's broker gives its commit markers no checksum.
+            ("check.crcs", if cluster.in_process { "false" } else { "true" }),
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.error.backoff.ms", "100"),
             ("fetch.wait.max.ms", &*idle_wait.as_millis().to_string()),
@@ -74,45 +80,71 @@ impl Reader {
         let mut config = cluster.config(&defaults, &fixed);
         // The batch call would print librdkafka's log past Tine's. The other clients report the same troubles.
         config.set_log_level(RDKafkaLogLevel::Emerg);
-        cluster.create(&config, Listener::default()).map(|client| Self(Detached::new(client)))
+        cluster
+            .create(&config, Listener::default())
+            .map(|client| Self { client: Detached::new(client), damage: OnceLock::new() })
     }
 
     /// Adds partitions, each to be read from its offset.
     pub fn assign(&self, partitions: &[GroupOffset]) -> Result<()> {
-        self.0.incremental_assign(&partition_list(partitions)?).map_err(|cause| classify("start reading", &cause))
+        self.client.incremental_assign(&partition_list(partitions)?).map_err(|cause| classify("start reading", &cause))
     }
 
     /// Stops fetching a partition. Records that were fetched already may still arrive.
     pub fn unassign(&self, topic: &str, partition: i32) -> Result<()> {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, partition);
-        self.0.incremental_unassign(&list).map_err(|cause| classify("stop reading", &cause))
+        self.client.incremental_unassign(&list).map_err(|cause| classify("stop reading", &cause))
     }
 
     /// Hands `each` up to `limit` records and ends of partitions, waiting until `timeout`. Gives how many came.
+    ///
+    /// After an error the reader is of no more use: librdkafka goes on past records that it can't read.
     pub fn read(&self, limit: usize, timeout: Duration, mut each: impl FnMut(&Message<'_>)) -> Result<usize> {
         let mut failure = None;
-        let count = ffi::consume_batch(&self.0, limit, timeout, |message| match message.event() {
-            Event::Error(code) => failure = failure.take().or_else(|| judge(message, code)),
+        let count = ffi::consume_batch(&self.client, limit, timeout, |message| match message.event() {
+            _ if failure.is_some() => {}
+            Event::Error(Code::BadMessage) => failure = Some(self.note_damage(message)),
+            Event::Error(code) => failure = judge(message, code),
             _ => each(message),
         });
         failure.map_or(Ok(count), Err)
     }
 
+    #[cold]
+    fn note_damage(&self, message: &Message<'_>) -> Error {
+        let GroupOffset { topic, partition, offset } = self.damage.get_or_init(|| GroupOffset {
+            topic: message.topic().unwrap_or_default().into(),
+            partition: message.partition(),
+            offset: message.offset(),
+        });
+        Error::failed(format!(
+            "topic {topic}, partition {partition} is damaged: the records at offset {offset} fail their checksum. \
+             If another replica has them whole, make that one the leader"
+        ))
+    }
+
+    /// Where [`Self::read`] failed, if it did so on damaged records.
+    pub fn damage(&self) -> Option<&GroupOffset> {
+        self.damage.get()
+    }
+
     /// As [`Admin::offsets`](super::Admin::offsets), but the end is where the first open transaction begins.
     pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
-        admin::offsets(&self.0, topic, partitions, at)
+        admin::offsets(&self.client, topic, partitions, at)
     }
 
     pub fn fetched_end(&self, topic: &CStr, partition: i32) -> Option<i64> {
-        ffi::fetched_end(self.0.client(), topic, partition)
+        ffi::fetched_end(self.client.client(), topic, partition)
     }
 
     /// Tells the group where the job stands, for lag tools. Nothing reads it back, so nothing waits for it.
     ///
     /// It is no part of the transaction: librdkafka's call for that can wait for ever after a connection was cut.
     pub fn show_progress(&self, offsets: &[GroupOffset]) -> Result<()> {
-        self.0.commit(&partition_list(offsets)?, CommitMode::Async).map_err(|cause| classify("commit offsets", &cause))
+        self.client
+            .commit(&partition_list(offsets)?, CommitMode::Async)
+            .map_err(|cause| classify("commit offsets", &cause))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The Kafka ledger: a compacted topic of changed cells, where each transaction's last record is its checkpoint.
 
 mod durability;
+mod head;
 mod inbox;
 mod scan;
 mod topics;
@@ -140,14 +141,20 @@ impl Ledger for KafkaLedger {
         if scan.offsets.start > wanted {
             return Err(Error::failed(format!(
                 "the ledger topic `{}` has lost its records before offset {}, so state can't be restored from it. \
-                 Start the daemon whose data folder is up to date, or start afresh with {}",
+                 Start {}",
                 self.0.topic,
                 scan.offsets.start,
-                reset_command("--all")
+                without_restoring()
             )));
         }
         let pages = futures::stream::try_unfold(scan, |mut scan| {
-            blocking(move || Ok(scan.page()?.map(|page| ((page, scan.offsets.start), scan))))
+            blocking(move || match scan.page() {
+                Ok(page) => Ok(page.map(|page| ((page, scan.offsets.start), scan))),
+                Err(error) if scan.reader.damage().is_some() => {
+                    Err(error.advise(&format!("Or start {}", without_restoring())))
+                }
+                Err(error) => Err(error),
+            })
         });
         Ok(pages.boxed())
     }
@@ -190,6 +197,11 @@ impl Ledger for KafkaLedger {
     }
 }
 
+/// The ways on where the ledger can't restore a store.
+fn without_restoring() -> String {
+    format!("the daemon whose data folder is up to date, or start afresh with {}", reset_command("--all"))
+}
+
 impl Inner {
     fn reader(&self) -> Result<Reader> {
         let cluster = &self.admin.cluster;
@@ -214,49 +226,14 @@ impl Inner {
         Ok(Scan { reader, offsets: offset..offsets.end, patience })
     }
 
-    /// Looks back from the end in growing steps. Only an aborted batch can lie after the last checkpoint.
-    fn head(&self, end: End) -> Result<Option<Head>> {
-        let mut end = match end {
-            End::True => self.admin.true_end(&self.topic, self.shard.partition())?,
-            End::Stable => self.reader()?.offsets(&self.topic, &[self.shard.partition()], Offset::End)?[0].unwrap_or(0),
+    /// The cure for a ledger that can't be mended.
+    fn start_afresh(&self) -> String {
+        let topics = if self.shard.has_peers() {
+            format!("topics `{}` and `{}`", self.topic, self.exchange)
+        } else {
+            format!("topic `{}`", self.topic)
         };
-        let mut step = 16;
-        while end > 0 {
-            let start = (end - step).max(0);
-            let (mut scan, mut last) = (self.scan(start..end)?, None);
-            while scan.read(|message| {
-                last =
-                    Some((message.key().map(<[u8]>::to_vec), message.payload().map(<[u8]>::to_vec), message.offset()))
-            })? {}
-            match last {
-                None => (end, step) = (start, step * 64),
-                Some((Some(key), Some(payload), offset)) if key == LEDGER_KEY => {
-                    let checkpoint = Checkpoint::decode(&payload).map_err(|error| match error.kind() {
-                        ErrorKind::Damaged => self.foreign(offset),
-                        _ => error,
-                    })?;
-                    return Ok(Some(Head { checkpoint, offset: offset + 1 }));
-                }
-                // Compaction took the checkpoint, so a later one has been committed since the end was looked up.
-                Some(_) if self.has_grown_past(end)? => {
-                    return Err(Error::unavailable("the ledger moved while it was read"));
-                }
-                Some((.., offset)) => return Err(self.foreign(offset)),
-            }
-        }
-        Ok(None)
-    }
-
-    fn has_grown_past(&self, end: i64) -> Result<bool> {
-        Ok(self.admin.true_end(&self.topic, self.shard.partition())? > end)
-    }
-
-    fn foreign(&self, offset: i64) -> Error {
-        Error::failed(format!(
-            "the ledger topic `{}` ends with a record that Tine did not write, at offset {offset}. \
-             Nothing else may write to it. Give the topology another `name`",
-            self.topic
-        ))
+        format!("To start afresh, with empty state, delete the {topics} and each daemon's data folder")
     }
 
     /// A producer that has failed is not used again: recovery makes a new one.

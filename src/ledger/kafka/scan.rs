@@ -25,7 +25,7 @@ pub(super) struct Scan {
 
 impl Scan {
     /// Hands over the next few records. False once there are no more.
-    pub fn read(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<bool> {
+    fn read(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<bool> {
         let (began, start, offsets) = (Instant::now(), self.offsets.start, &mut self.offsets);
         while offsets.start == start && !offsets.is_empty() {
             if began.elapsed() > self.patience {
@@ -34,15 +34,26 @@ impl Scan {
                      If this lasts, look for one with `kafka-transactions.sh find-hanging`",
                 ));
             }
-            self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
+            let outcome = self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
                 let is_record = matches!(message.event(), Event::Record);
                 if is_record && offsets.contains(&message.offset()) {
                     each(message);
                 }
                 offsets.start = offsets.start.max(message.offset() + i64::from(is_record));
-            })?;
+            });
+            // The reader fetches past the range, and damage there is none of this scan's business.
+            if self.reader.damage().is_some_and(|damage| damage.offset >= offsets.end) {
+                offsets.start = offsets.end;
+            } else {
+                outcome?;
+            }
         }
         Ok(!offsets.is_empty())
+    }
+
+    pub fn read_all(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<()> {
+        while self.read(&mut each)? {}
+        Ok(())
     }
 
     pub fn page(&mut self) -> Result<Option<WriteBatch>> {

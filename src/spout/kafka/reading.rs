@@ -31,6 +31,8 @@ pub(super) struct Reading {
     known: Stored,
     is_assigned: bool,
     discovered_at: Instant,
+    /// Why the last cut ended early. The next cut fails with it.
+    failure: Option<Error>,
 }
 
 fn new_reader(environment: &Environment) -> Result<Reader> {
@@ -47,6 +49,7 @@ impl Reading {
             known: Stored::new(),
             is_assigned: false,
             discovered_at: Instant::now(),
+            failure: None,
         })
     }
 
@@ -85,6 +88,16 @@ impl Reading {
         // Only the batches before this one can commit, so a reset starts from where they ended.
         let checked = self.topics.look(false).and_then(|()| self.take_on(Start::Earliest));
         checked.and_then(|()| self.topics.check(&self.known)).err().unwrap_or(error)
+    }
+
+    /// The records before damaged ones still commit, so that a reset past the damage leaves out no others.
+    fn end_early(&mut self, error: Error) -> Result<Cut> {
+        let Some(damage) = self.reader.damage() else { return Err(self.explain(error)) };
+        self.failure = Some(error.advise(&self.topics.way_past(damage, &self.environment.group)?));
+        for partition in &mut self.partitions.all {
+            partition.is_caught_up = false;
+        }
+        self.finish(false)
     }
 
     fn position(&mut self) -> Result<Position> {
@@ -138,6 +151,9 @@ impl BlockingSpout for Reading {
     }
 
     fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
+        if let Some(error) = self.failure.take() {
+            return Err(error);
+        }
         let (mut deadline, mut overtime) = (Instant::now() + request.wait, request.overtime.max(SLICE));
         if !std::mem::replace(&mut self.is_assigned, true) {
             self.reader.assign(&self.group_offsets())?;
@@ -159,7 +175,10 @@ impl BlockingSpout for Reading {
             let limit = if records == 0 { 1 } else { fitting.clamp(1, request.max_records - records) };
             let timeout =
                 if has_backlog { SLICE / 10 } else { deadline.saturating_duration_since(Instant::now()).min(SLICE) };
-            let count = self.partitions.read(&self.reader, limit, timeout).map_err(|error| self.explain(error))?;
+            let count = match self.partitions.read(&self.reader, limit, timeout) {
+                Ok(count) => count,
+                Err(error) => return self.end_early(error),
+            };
             let now = Instant::now();
             if request.hurry.is_cancelled() {
                 (deadline, overtime) = (deadline.min(now), SLICE);
@@ -189,8 +208,14 @@ impl BlockingSpout for Reading {
         reader.assign(&open.iter().map(|&index| self.partitions.all[index].group_offset()).collect::<Vec<_>>())?;
         let mut heard_at = Instant::now();
         while let Some(&first) = open.first() {
-            if self.partitions.read(&reader, usize::MAX, SLICE / 10).map_err(|error| self.explain(error))? > 0 {
-                heard_at = Instant::now();
+            match self.partitions.read(&reader, usize::MAX, SLICE / 10) {
+                Ok(0) => {}
+                Ok(_) => heard_at = Instant::now(),
+                Err(error) if reader.damage().is_some() => {
+                    let reset = self.topics.reset_to("committed");
+                    return Err(error.advise(&format!("Or have the recorded batch cut anew, with {reset}")));
+                }
+                Err(error) => return Err(self.explain(error)),
             }
             let all = &self.partitions.all;
             for done in open.extract_if(.., |index| all[*index].next >= all[*index].stop) {

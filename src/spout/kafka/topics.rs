@@ -3,7 +3,7 @@
 use super::{KafkaSpout, Start};
 use crate::{
     data::{Error, Result, Shard, excerpt, reset_command, suggest},
-    kafka::{Admin, Reader, Topic, is_tines, missing_topic},
+    kafka::{Admin, GroupOffset, Reader, Topic, damage, is_tines, missing_topic},
     spout::{Environment, PartitionOffset, Whence},
 };
 use rdkafka::Offset;
@@ -146,7 +146,14 @@ impl Topics {
         if self.present.len() == 1 { format!("{partition}:{offset}") } else { format!("{topic}:{partition}:{offset}") }
     }
 
-    fn reset_to(&self, to: &str) -> String {
+    /// The cure for damaged records.
+    pub fn way_past(&self, damage: &GroupOffset, group: &str) -> Result<String> {
+        let after = damage::offset_after(&self.admin.cluster, group, damage)?;
+        let reset = self.reset_to(&self.place(&damage.topic, damage.partition as usize, after));
+        Ok(format!("To go on without offsets {} to {}, run {reset}", damage.offset, after - 1))
+    }
+
+    pub fn reset_to(&self, to: &str) -> String {
         reset_command(format_args!("--spout {} --to {to}", self.spout))
     }
 

@@ -1,0 +1,88 @@
+//! Finds a partition's last checkpoint.
+
+use super::Inner;
+use crate::{
+    data::{Error, ErrorKind, Result},
+    kafka::damage,
+    ledger::{End, Head},
+    state::{Checkpoint, journal::LEDGER_KEY},
+};
+use rdkafka::Offset;
+use std::ops::Range;
+
+struct Record {
+    offset: i64,
+    /// `None` if it is no checkpoint.
+    checkpoint: Option<Vec<u8>>,
+}
+
+impl Inner {
+    /// Looks back from the end in growing steps. Only an aborted batch can lie after the last checkpoint.
+    pub(super) fn head(&self, end: End) -> Result<Option<Head>> {
+        let partition = self.shard.partition();
+        let mut end = match end {
+            End::True => self.admin.true_end(&self.topic, partition)?,
+            End::Stable => self.reader()?.offsets(&self.topic, &[partition], Offset::End)?[0].unwrap_or(0),
+        };
+        let mut step = 16;
+        while end > 0 {
+            let start = (end - step).max(0);
+            match self.last_record(start..end)? {
+                None => {
+                    end = start;
+                    step *= 64;
+                }
+                Some(Record { offset, checkpoint: Some(bytes) }) => {
+                    let checkpoint = Checkpoint::decode(&bytes).map_err(|error| match error.kind() {
+                        ErrorKind::Damaged => self.foreign(offset),
+                        _ => error,
+                    })?;
+                    return Ok(Some(Head { checkpoint, offset: offset + 1 }));
+                }
+                // Compaction took the checkpoint, so a later one has been committed since the end was looked up.
+                Some(_) if self.admin.true_end(&self.topic, partition)? > end => {
+                    return Err(Error::unavailable("the ledger moved while it was read"));
+                }
+                Some(Record { offset, .. }) => return Err(self.foreign(offset)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// The last committed record in a range. Damaged records matter only if no whole one follows them.
+    fn last_record(&self, mut offsets: Range<i64>) -> Result<Option<Record>> {
+        let mut damaged = None;
+        while !offsets.is_empty() {
+            let mut scan = self.scan(offsets.clone())?;
+            let mut last = None;
+            let outcome = scan.read_all(|message| {
+                let checkpoint = match (message.key(), message.payload()) {
+                    (Some(LEDGER_KEY), Some(payload)) => Some(payload.to_vec()),
+                    _ => None,
+                };
+                last = Some(Record { offset: message.offset(), checkpoint });
+            });
+            match (outcome, scan.reader.damage()) {
+                (Ok(()), _) if last.is_some() => return Ok(last),
+                (Ok(()), _) => break,
+                (Err(error), None) => return Err(error),
+                (Err(error), Some(damage)) => {
+                    offsets.start = damage::offset_after(&self.admin.cluster, &self.name, damage)?;
+                    damaged = Some(error);
+                }
+            }
+        }
+        match damaged {
+            Some(error) => Err(error.advise(&format!("Or else the last commit is lost. {}", self.start_afresh()))),
+            None => Ok(None),
+        }
+    }
+
+    fn foreign(&self, offset: i64) -> Error {
+        Error::failed(format!(
+            "the ledger topic `{}` ends with a record that Tine did not write, at offset {offset}. \
+             Nothing else may write to it. Give the topology another `name`",
+            self.topic
+        ))
+    }
+}
