@@ -19,6 +19,7 @@ mod planted;
 mod secret;
 mod shard;
 mod time;
+mod topic_id;
 mod tuple;
 mod txid;
 mod types;
@@ -50,6 +51,7 @@ pub(crate) use shard::{MAX_SHARDS, Shard};
 pub(crate) use time::{
     NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, check_event_time, micros, millis, parse_zone, show_time,
 };
+pub(crate) use topic_id::TopicId;
 pub use tuple::{FieldKey, Tuple};
 pub(crate) use txid::Txid;
 pub use types::Type;

@@ -89,7 +89,8 @@ impl Engine {
                 )));
             }
         };
-        let manifest = self.admit(&identity, &truth)?;
+        let mut manifest = self.admit(&identity, &truth)?;
+        manifest.identity.ledger.learn(&identity.ledger);
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;
@@ -179,12 +180,13 @@ impl Engine {
         let exchange = truth
             .exchange
             .get_or_insert_with(|| Exchanged::new(topic.clone(), 0, self.plan.shards(), self.clock.now_ms()));
-        if exchange.topic != *topic {
+        if exchange.topic.contradicts(topic) {
             return Err(Error::failed(format!(
                 "the exchange topic was deleted, and the rows that were unread in it are lost. To start afresh, run {}",
                 reset_command("--all")
             )));
         }
+        exchange.topic.learn(topic);
         exchange.crossings =
             self.plan.program.crossings.iter().map(|crossing| (crossing.name.clone(), crossing.id)).collect();
         Ok((self.ledger.inbox(exchange.offset).await?, *keeps))

@@ -7,7 +7,7 @@ use super::{
     ffi,
     sightings::Absence,
 };
-use crate::data::{Error, Result, suggest};
+use crate::data::{Error, Result, TopicId, suggest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
 use rdkafka::{
@@ -37,8 +37,7 @@ const FIRST_SIGHTING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Topic {
-    /// As Kafka's own tools print it.
-    pub id: String,
+    pub id: TopicId,
     pub partitions: usize,
 }
 
@@ -142,7 +141,7 @@ impl Admin {
         let topic = |(name, found): (&str, ffi::Described)| match found {
             Ok((id, partitions)) => {
                 self.cluster.sightings.saw(name);
-                Ok(Some(Topic { id: URL_SAFE_NO_PAD.encode(id.to_be_bytes()), partitions }))
+                Ok(Some(Topic { id: TopicId(URL_SAFE_NO_PAD.encode(id.to_be_bytes())), partitions }))
             }
             Err(Code::UnknownTopicOrPartition) => Ok(None),
             Err(code) => Err(failure(name, code)),
@@ -157,7 +156,12 @@ impl Admin {
 
     /// The offsets of some partitions at their beginning, their end or a time. `None` where no record is that late.
     pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
-        offsets(&self.client, topic, partitions, at)
+        offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
+    }
+
+    /// As [`Self::offsets`], where each partition has a time of its own, in milliseconds.
+    pub fn offsets_at_times(&self, topic: &str, times: &[(i32, i64)]) -> Result<Vec<Option<i64>>> {
+        offsets(&self.client, topic, times.iter().map(|&(partition, time_ms)| (partition, Offset::Offset(time_ms))))
     }
 
     pub fn replication(&self, topic: &str) -> Result<Replication> {
@@ -239,12 +243,16 @@ fn options() -> AdminOptions {
 pub(super) fn offsets(
     client: &BaseConsumer<Listener>,
     topic: &str,
-    partitions: &[i32],
-    at: Offset,
+    questions: impl Iterator<Item = (i32, Offset)>,
 ) -> Result<Vec<Option<i64>>> {
     let failure = |cause| classify(&format!("look up offsets in the topic `{topic}`"), &cause);
     let mut list = TopicPartitionList::new();
-    partitions.iter().try_for_each(|&partition| list.add_partition_offset(topic, partition, at)).map_err(failure)?;
+    for (partition, at) in questions {
+        list.add_partition_offset(topic, partition, at).map_err(failure)?;
+    }
+    if list.count() == 0 {
+        return Ok(Vec::new());
+    }
     let found = client.offsets_for_times(list, TIMEOUT).map_err(failure)?;
     let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
         element.error().map(|()| element.offset().to_raw().filter(|&offset| offset >= 0)).map_err(failure)

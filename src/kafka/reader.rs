@@ -131,7 +131,7 @@ impl Reader {
 
     /// As [`Admin::offsets`](super::Admin::offsets), but the end is where the first open transaction begins.
     pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
-        admin::offsets(&self.client, topic, partitions, at)
+        admin::offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
     }
 
     pub fn fetched_end(&self, topic: &CStr, partition: i32) -> Option<i64> {

@@ -7,7 +7,7 @@ pub(crate) use kafka::{KafkaLedger, ShardBatch};
 pub(crate) use local::LocalLedger;
 
 use crate::{
-    data::{Arena, Error, Result, Warning},
+    data::{Arena, Error, Result, TopicId, Warning},
     kafka::{Limits, Outgoing},
     state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
 };
@@ -94,7 +94,7 @@ pub(crate) struct Description {
     /// Compaction never moves it. Retention and deleting records do.
     pub first_offset: i64,
     /// The id of the exchange topic, and for how long it keeps records.
-    pub exchange: Option<(String, Duration)>,
+    pub exchange: Option<(TopicId, Duration)>,
     pub limits: Limits,
     /// Of settings under which Kafka may lose what it has acknowledged.
     pub warnings: Vec<Warning>,

@@ -1,5 +1,6 @@
 //! Where a shard stands in the exchange, and what the shards tell each other besides rows.
 
+use crate::data::TopicId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -7,7 +8,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Exchanged {
     /// The id of the exchange topic.
-    pub topic: String,
+    pub topic: TopicId,
     /// Where to read on: the first record of the oldest parcel that has not been taken.
     pub offset: i64,
     /// By shard.
@@ -46,7 +47,7 @@ pub(crate) struct Level {
 }
 
 impl Exchanged {
-    pub fn new(topic: String, offset: i64, shards: u32, now_ms: i64) -> Self {
+    pub fn new(topic: TopicId, offset: i64, shards: u32, now_ms: i64) -> Self {
         let sender = Sender { next: offset, marks: Marks { read_until_ms: now_ms, ..Marks::default() } };
         Self { topic, offset, senders: vec![sender; shards as usize], crossings: BTreeMap::new() }
     }

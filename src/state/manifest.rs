@@ -1,7 +1,7 @@
 //! What the stored cells mean and whose they are, and which edits of a topology they survive.
 
 use super::{StateId, migrate};
-use crate::data::{Error, Result, reset_command};
+use crate::data::{Error, Result, TopicId, reset_command};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
@@ -45,7 +45,26 @@ pub(crate) struct Identity {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LedgerId {
     Local,
-    Kafka { cluster: String, topic: String },
+    Kafka { cluster: String, topic: TopicId },
+}
+
+impl LedgerId {
+    /// Whether the two prove that their ledgers are not the same.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Kafka { cluster, topic }, Self::Kafka { cluster: other_cluster, topic: other_topic }) => {
+                cluster != other_cluster || topic.contradicts(other_topic)
+            }
+            _ => self != other,
+        }
+    }
+
+    /// Takes on the id that an upgraded broker has given the same topic.
+    pub fn learn(&mut self, reported: &Self) {
+        if let (Self::Kafka { topic, .. }, Self::Kafka { topic: reported, .. }) = (self, reported) {
+            topic.learn(reported);
+        }
+    }
 }
 
 impl fmt::Display for LedgerId {
@@ -86,7 +105,7 @@ pub(crate) struct AggregateShape {
 impl Identity {
     /// Refuses to run what `stored` describes as if it were this.
     pub fn check(&self, stored: &Self) -> Result<()> {
-        let refusal = if self.ledger != stored.ledger {
+        let refusal = if self.ledger.contradicts(&stored.ledger) {
             format!(
                 "the data folder belongs to {}, and this daemon would use {}. \
                  Check --brokers and `ledger`, or give this job its own --data-dir",

@@ -5,7 +5,7 @@ use super::{
     faults::{Faults, Point},
 };
 use crate::{
-    data::{Error, Result, planted},
+    data::{Error, Result, TopicId, planted},
     ledger::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction},
     state::{Checkpoint, Key, LedgerId, Stamped, WriteBatch, journal},
 };
@@ -166,8 +166,8 @@ impl TestLedger {
 #[async_trait]
 impl Ledger for TestLedger {
     async fn open(&self, _create: bool) -> Result<Option<Description>> {
-        let id = LedgerId::Kafka { cluster: "test".to_owned(), topic: "test".to_owned() };
-        let exchange = self.exchange.as_ref().map(|_| ("test".to_owned(), Duration::from_secs(200)));
+        let id = LedgerId::Kafka { cluster: "test".to_owned(), topic: TopicId("test".to_owned()) };
+        let exchange = self.exchange.as_ref().map(|_| (TopicId("test".to_owned()), Duration::from_secs(200)));
         Ok(Some(Description {
             exchange,
             ..Description::new(id, self.log.lock().keeps_deletes.unwrap_or(KEEPS_DELETES))

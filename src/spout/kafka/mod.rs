@@ -1,6 +1,8 @@
 //! The Kafka spout, opaque or transactional. It assigns itself its shard's partitions and reads `read_committed`.
 
+mod landmarks;
 mod partitions;
+mod position;
 mod reading;
 mod topics;
 
@@ -100,6 +102,7 @@ impl SpoutFactory for KafkaFactory {
     }
 
     fn join(&self, positions: Vec<Position>) -> Result<Position> {
-        Position::new(&topics::join(&positions.iter().map(Position::read).collect::<Result<Vec<_>>>()?))
+        let by_shard = positions.iter().map(position::decode).collect::<Result<Vec<_>>>()?;
+        position::encode(&position::join(&by_shard))
     }
 }

@@ -19,6 +19,9 @@ pub(super) struct Partition {
     pub stop: i64,
     pub is_caught_up: bool,
     pub is_paused: bool,
+    /// Kept only where the topic has no id: the greatest timestamp that this reader has met.
+    pub greatest_time_ms: Option<i64>,
+    has_topic_id: bool,
     c_topic: CString,
     filling: Records,
     filled: Vec<Decoding>,
@@ -63,7 +66,7 @@ impl Partitions {
     }
 
     /// Gives the partition if it is new.
-    pub fn add(&mut self, topic: &str, number: i32, next: i64) -> Option<&Partition> {
+    pub fn add(&mut self, topic: &str, number: i32, next: i64, has_topic_id: bool) -> Option<&Partition> {
         let index = self.find(topic, number).err()?;
         let (c_topic, topic) = (CString::new(topic).unwrap_or_default(), Arc::<str>::from(topic));
         let filling = Records::new(Origin { source: topic.clone(), partition: Some(number) });
@@ -74,6 +77,8 @@ impl Partitions {
             stop: i64::MAX,
             is_caught_up: false,
             is_paused: false,
+            greatest_time_ms: None,
+            has_topic_id,
             c_topic,
             filling,
             filled: Vec::new(),
@@ -120,6 +125,9 @@ impl Partitions {
             return false;
         }
         partition.next = offset + 1;
+        if !partition.has_topic_id {
+            partition.greatest_time_ms = partition.greatest_time_ms.max(message.timestamp_ms());
+        }
         let (records, payload) = (&mut partition.filling, message.payload());
         records.push(offset, payload);
         let mut bytes = payload.map_or(0, <[u8]>::len);

@@ -2,19 +2,22 @@
 
 use super::{
     KafkaSpout, Start,
+    landmarks::Landmark,
     partitions::{Partition, Partitions},
-    topics::{Stored, Topics},
+    position::{self, Stored},
+    topics::Topics,
 };
 use crate::{
-    data::{Error, ErrorKind, Origin, Result},
+    data::{Error, ErrorKind, Origin, Result, millis},
     format::Decoder,
     kafka::{GroupOffset, Reader},
     spout::{BACKLOG, BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, Supply, Whence},
     state::Position,
 };
 use std::{
+    collections::BTreeMap,
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 /// How often new partitions and topics are looked for.
@@ -57,11 +60,11 @@ impl Reading {
     fn take_on(&mut self, start: Start) -> Result<()> {
         self.topics.complete(&mut self.known, start, &self.reader)?;
         let mut added = Vec::new();
-        for (name, _) in &self.topics.present {
+        for (name, topic) in &self.topics.present {
             for (number, &next) in
                 (0..).zip(&self.known[name].offsets).filter(|(number, _)| self.environment.shard.reads(*number))
             {
-                added.extend(self.partitions.add(name, number, next).map(Partition::group_offset));
+                added.extend(self.partitions.add(name, number, next, topic.id.is_known()).map(Partition::group_offset));
             }
         }
         if self.is_assigned && !added.is_empty() { self.reader.assign(&added) } else { Ok(()) }
@@ -74,10 +77,39 @@ impl Reading {
             self.discovered_at = Instant::now();
         }
         if is_due || self.partitions.records > 0 {
+            // The old landmarks are checked after the new ones are found, and so vouch for them.
+            let landmarks = self.find_landmarks(is_due);
             self.topics.look(is_due)?;
             self.take_on(Start::Earliest)?;
+            for (topic, found) in landmarks? {
+                self.known.entry(topic).and_modify(|position| position.landmarks.extend(found));
+            }
         }
         Ok(())
+    }
+
+    /// By topic, for the partitions that need a landmark and have none. With `renews`, also for those that have moved on.
+    fn find_landmarks(&self, renews: bool) -> Result<BTreeMap<String, BTreeMap<i32, Landmark>>> {
+        let mut found = BTreeMap::<String, BTreeMap<_, _>>::new();
+        for partition in &self.partitions.all {
+            let Some(position) = self.known.get(&*partition.topic).filter(|position| !position.id.is_known()) else {
+                continue;
+            };
+            let is_wanted = match position.landmarks.get(&partition.number) {
+                Some(landmark) => renews && partition.greatest_time_ms >= Some(landmark.time_ms),
+                None => partition.next > 0,
+            };
+            if is_wanted {
+                let now_ms = || millis(UNIX_EPOCH.elapsed().unwrap_or_default());
+                let time_ms = partition.greatest_time_ms.unwrap_or_else(now_ms).saturating_add(1);
+                let guess = Landmark { time_ms, offset: partition.next };
+                found.entry(partition.topic.to_string()).or_default().insert(partition.number, guess);
+            }
+        }
+        for (topic, guesses) in &mut found {
+            self.topics.settle_landmarks(topic, guesses)?;
+        }
+        Ok(found)
     }
 
     /// The reader knows only that an offset is missing. This finds out which records are lost, and why.
@@ -106,7 +138,7 @@ impl Reading {
                 topic.offsets[partition.number as usize] = partition.next;
             }
         }
-        Position::new(&self.known)
+        position::encode(&self.known)
     }
 
     fn group_offsets(&self) -> Vec<GroupOffset> {
@@ -145,7 +177,7 @@ impl Reading {
 
 impl BlockingSpout for Reading {
     fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.known = position.as_ref().map(Position::read).transpose()?.unwrap_or_default();
+        self.known = position.as_ref().map(position::decode).transpose()?.unwrap_or_default();
         self.take_on(if position.is_some() { Start::Earliest } else { self.topics.start() })?;
         self.position()
     }
@@ -195,7 +227,7 @@ impl BlockingSpout for Reading {
     }
 
     fn replay(&mut self, batch: &Replay) -> Result<Cut> {
-        let until: Stored = batch.until.read()?;
+        let until = position::decode(&batch.until)?;
         self.partitions.ahead.time_ms = batch.time_ms;
         for partition in &mut self.partitions.all {
             let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));
@@ -239,15 +271,16 @@ impl BlockingSpout for Reading {
     }
 
     fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
-        let before: Stored = position.and_then(|position| position.read().ok()).unwrap_or_default();
+        let before = position.and_then(|position| position::decode(&position).ok()).unwrap_or_default();
         let (after, lines) = self.topics.moved(&before, to, &self.reader)?;
         let mut pairs =
             after.iter().filter_map(|(name, now)| Some(before.get(name)?.offsets.iter().zip(&now.offsets))).flatten();
-        Ok(Moved { position: Some(Position::new(&after)?), lines, goes_back: pairs.any(|(from, to)| to < from) })
+        Ok(Moved { position: Some(position::encode(&after)?), lines, goes_back: pairs.any(|(from, to)| to < from) })
     }
 
     fn ack(&mut self, position: &Position) -> Result<()> {
-        let (committed, mut offsets) = (position.read::<Stored>()?, Vec::new());
+        let committed = position::decode(position)?;
+        let mut offsets = Vec::new();
         for (topic, position) in self.topics.present.iter().filter_map(|(name, _)| Some((name, committed.get(name)?))) {
             let shown = |(partition, &offset)| GroupOffset { topic: topic.as_str().into(), partition, offset };
             offsets.extend(

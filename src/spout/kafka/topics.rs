@@ -1,6 +1,10 @@
 //! Which topics a spout reads, where it stands in them, and whether they still hold what it has yet to read.
 
-use super::{KafkaSpout, Start};
+use super::{
+    KafkaSpout, Start,
+    landmarks::{self, Landmark},
+    position::{Stored, TopicPosition},
+};
 use crate::{
     data::{Error, Result, Shard, excerpt, reset_command, suggest},
     kafka::{Admin, GroupOffset, Reader, Topic, damage, is_tines, missing_topic},
@@ -8,36 +12,10 @@ use crate::{
 };
 use rdkafka::Offset;
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::SystemTime,
 };
-
-/// The stored position, by topic. Topics that are no longer read stay in it, in case they come back.
-pub(super) type Stored = BTreeMap<String, TopicPosition>;
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct TopicPosition {
-    id: String,
-    /// The next offset of each partition.
-    pub offsets: Vec<i64>,
-}
-
-/// Each partition's offset is that of the shard that reads it. Where that has not met it yet, it is where another would begin.
-pub(super) fn join(by_shard: &[Stored]) -> Stored {
-    let mut joined = Stored::new();
-    for (shard, stored) in Shard::all(by_shard.len() as u32).zip(by_shard) {
-        for (name, position) in stored {
-            let offsets = &mut joined.entry(name.clone()).or_insert_with(|| position.clone()).offsets;
-            offsets.extend(position.offsets.iter().skip(offsets.len()));
-            let pairs = (0..).zip(offsets.iter_mut().zip(&position.offsets));
-            pairs.filter(|(partition, _)| shard.reads(*partition)).for_each(|(_, (joined, own))| *joined = *own);
-        }
-    }
-    joined
-}
 
 pub(super) struct Topics {
     shard: Shard,
@@ -111,8 +89,12 @@ impl Topics {
     pub fn complete(&self, stored: &mut Stored, start: Start, reader: &Reader) -> Result<()> {
         self.check_ids(stored, reader)?;
         for (name, topic) in &self.present {
-            let new = || TopicPosition { id: topic.id.clone(), offsets: Vec::new() };
-            let position = stored.entry(name.clone()).or_insert_with(new);
+            let position =
+                stored.entry(name.clone()).or_insert_with(|| TopicPosition::new(topic.id.clone(), Vec::new()));
+            position.id.learn(&topic.id);
+            if topic.id.is_known() {
+                position.landmarks.clear();
+            }
             let added: Vec<i32> = (position.offsets.len() as i32..topic.partitions as i32).collect();
             if !added.is_empty() {
                 position.offsets.extend(start_offsets(reader, name, &added, start)?);
@@ -121,10 +103,25 @@ impl Topics {
         Ok(())
     }
 
+    fn is_made_again(&self, stored: &Stored, name: &str, topic: &Topic) -> Result<bool> {
+        let Some(position) = stored.get(name) else { return Ok(false) };
+        // A topic never loses a partition.
+        if position.id.contradicts(&topic.id) || (!position.id.is_known() && topic.partitions < position.offsets.len())
+        {
+            return Ok(true);
+        }
+        Ok(!landmarks::all_hold(&self.admin, name, &position.landmarks)?)
+    }
+
+    /// Makes landmarks of guesses at them.
+    pub fn settle_landmarks(&self, topic: &str, guesses: &mut BTreeMap<i32, Landmark>) -> Result<()> {
+        landmarks::settle(&self.admin, topic, guesses)
+    }
+
     fn check_ids(&self, stored: &Stored, reader: &Reader) -> Result<()> {
         let (mut names, mut places) = (Vec::new(), Vec::new());
         for (name, topic) in &self.present {
-            if stored.get(name).is_some_and(|position| position.id != topic.id) {
+            if self.is_made_again(stored, name, topic)? {
                 names.push(format!("`{name}`"));
                 places.push(self.place(name, 0, start_offsets(reader, name, &[0], Start::Earliest)?[0]));
             }
@@ -191,7 +188,15 @@ impl Topics {
 
     /// The position that a reset asks for, and a line for each partition that it moves.
     pub fn moved(&self, before: &Stored, to: &Whence, reader: &Reader) -> Result<(Stored, Vec<String>)> {
-        let (mut after, mut start) = (before.clone(), Start::Earliest);
+        // Offsets in a topic that is gone say nothing of the one that has its name now.
+        let mut comparable = before.clone();
+        for (name, topic) in &self.present {
+            if self.is_made_again(before, name, topic)? {
+                comparable.remove(name);
+            }
+        }
+        let mut after = before.clone();
+        let mut start = Start::Earliest;
         match to {
             Whence::Committed => {}
             Whence::Start(at) => {
@@ -201,8 +206,10 @@ impl Topics {
             Whence::Offsets(places) => {
                 // To name a topic that was made again is to accept the new one.
                 for place in places {
-                    let (name, topic) = self.named(place)?;
-                    after.retain(|known, position| known != name || position.id == topic.id);
+                    let (name, _) = self.named(place)?;
+                    if !comparable.contains_key(name) {
+                        after.remove(name);
+                    }
                 }
             }
         }
@@ -221,7 +228,7 @@ impl Topics {
             after.entry(name.clone()).and_modify(|position| position.offsets[*partition] = *offset);
         }
         let lines =
-            after.iter().flat_map(|(name, now)| describe_move(self.shard, name, before.get(name), now)).collect();
+            after.iter().flat_map(|(name, now)| describe_move(self.shard, name, comparable.get(name), now)).collect();
         Ok((after, lines))
     }
 
@@ -238,7 +245,7 @@ impl Topics {
 }
 
 fn describe_move(shard: Shard, topic: &str, before: Option<&TopicPosition>, after: &TopicPosition) -> Vec<String> {
-    let before = before.filter(|before| before.id == after.id).map_or(&[][..], |before| &before.offsets);
+    let before = before.map_or(&[][..], |before| &before.offsets);
     let describe = |(partition, &to): (usize, &i64)| {
         let change = match before.get(partition) {
             None => format!("starts at offset {to}"),
