@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Error, Result, reset_command},
-    ledger::{Description, Ledger},
+    ledger::{Description, End, Head, Ledger},
     plan::Plan,
     spout::{Environment, Idle, OpenSpout},
     state::{Checkpoint, Identity, LedgerId, Manifest, journal::Stored},
@@ -17,18 +17,47 @@ pub(super) fn identity(shards: u32, deployment: &str, description: &Description)
 pub(super) async fn open_ledger(ledger: &dyn Ledger, stored: &Stored, may_create: bool) -> Result<Option<Description>> {
     let Some(last) = stored.last() else { return ledger.open(may_create).await };
     let theirs = &last.manifest.identity;
-    let description = ledger.open(false).await?.ok_or_else(|| {
+    let Some(description) = ledger.open(false).await? else {
         let cure = match theirs.ledger {
-            LedgerId::Local => "Set `ledger: local`, or give this job its own --data-dir",
-            LedgerId::Kafka { .. } => "Check --brokers, or delete the data folder to start afresh",
+            LedgerId::Local => "Set `ledger: local`, or give this job its own --data-dir".to_owned(),
+            LedgerId::Kafka { .. } => format!("Check --brokers. {}", ledger.start_afresh()),
         };
-        Error::invalid(format!(
+        return Err(Error::invalid(format!(
             "the data folder belongs to {}, and Kafka has no ledger topic for this job. {cure}",
             theirs.ledger
-        ))
-    })?;
+        )));
+    };
+    if let (LedgerId::Kafka { cluster, topic }, LedgerId::Kafka { cluster: cluster_now, topic: topic_now }) =
+        (&theirs.ledger, &description.id)
+        && cluster == cluster_now
+        && topic.contradicts(topic_now)
+    {
+        return Err(Error::invalid(format!(
+            "the ledger topic was deleted and made again: the data folder belongs to the one with id {topic}, and Kafka's \
+             has id {topic_now}. If the job has started afresh on another machine, delete this data folder. {}",
+            ledger.start_afresh()
+        )));
+    }
     identity(theirs.shards, &theirs.deployment, &description).check(theirs)?;
+    // An exchange that was deleted is made again, so that a reset can go on from it.
+    if may_create && theirs.shards > 1 && description.exchange.is_none() {
+        return ledger.open(true).await;
+    }
     Ok(Some(description))
+}
+
+/// The last checkpoint that readers see. One that was meant for another topic proves that this one lacks earlier records.
+pub(super) async fn stable_head(ledger: &dyn Ledger, description: &Description) -> Result<Option<Head>> {
+    let Some(head) = ledger.head(End::Stable).await? else { return Ok(None) };
+    let meant_for = &head.checkpoint.manifest.identity.ledger;
+    if meant_for.contradicts(&description.id) && description.id != LedgerId::Local {
+        return Err(Error::invalid(format!(
+            "the ledger topic was made again under a running job, or is a copy, so it may lack state: its last checkpoint \
+             was meant for {meant_for}. {}",
+            ledger.start_afresh()
+        )));
+    }
+    Ok(Some(head))
 }
 
 /// Opens a spout, and names it in any error.

@@ -52,6 +52,7 @@ impl<'a> Committer<'a> {
             let Ok(next) = tokio::time::timeout(patience, batches.recv()).await else {
                 self.outbox.apply(self.engine).await.map_err(between_batches)?;
                 self.note_idle_positions().await.map_err(between_batches)?;
+                self.engine.ledger.check_end().await.map_err(between_batches)?;
                 continue;
             };
             let Some(pending) = next else { break };

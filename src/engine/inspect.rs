@@ -2,14 +2,14 @@
 
 use super::{
     Backlog, Committed, SystemClock,
-    admission::open_ledger,
+    admission::{open_ledger, stable_head},
     decide::Decision,
     restore::{Restored, Restorer},
     verify::{self, Verdict},
 };
 use crate::{
     data::{Error, ErrorKind, Result},
-    ledger::{Description, End, Head, KafkaLedger, Ledger, LocalLedger},
+    ledger::{Description, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
         Checkpoint, LedgerId, OverlayStore, RocksStore, Snapshot, Store,
@@ -93,7 +93,7 @@ impl Inspector {
         let local = LocalLedger(Arc::new(store));
         let ledger = self.ledger.as_ref().map_or(&local as &dyn Ledger, |kafka| kafka);
         let Some(description) = open_ledger(ledger, &stored, false).await? else { return Ok(None) };
-        let head = ledger.head(End::Stable).await?;
+        let head = stable_head(ledger, &description).await?;
         Ok(Some((description, head)))
     }
 
@@ -127,12 +127,12 @@ impl Inspector {
         let description = &open_ledger(ledger, stored, false).await?.ok_or_else(|| self.never_ran())?;
         let (report, backlog) = (&|news: String| tracing::debug!("{news}"), &self.backlog);
         let restorer = Restorer { store, ledger, description, clock: &SystemClock, backlog, report };
-        let mut head = self.stable_head(ledger).await?;
+        let mut head = self.stable_head(ledger, description).await?;
         // A commit reaches readers a moment after its owner hears of it.
         for _ in 0..10 {
             if restorer.decide(stored, &head).is_err() {
                 tokio::time::sleep(Duration::from_millis(50)).await;
-                head = self.stable_head(ledger).await?;
+                head = self.stable_head(ledger, description).await?;
             }
         }
         let behind = stored.last().map_or(0, |last| head.checkpoint.changes.saturating_sub(last.changes));
@@ -153,7 +153,7 @@ impl Inspector {
         // is still there makes up for any that it superseded.
         let mut is_whole = restorers.iter().all(|(restored, _)| matches!(restored, Restored::Settled { .. }));
         while !is_whole {
-            let now = self.stable_head(ledger).await?;
+            let now = self.stable_head(ledger, description).await?;
             if now.checkpoint.is_same_batch(&head.checkpoint) {
                 break;
             }
@@ -172,8 +172,8 @@ impl Inspector {
         Ok((head.checkpoint, rebuilt))
     }
 
-    async fn stable_head(&self, ledger: &dyn Ledger) -> Result<Head> {
-        ledger.head(End::Stable).await?.ok_or_else(|| self.never_ran())
+    async fn stable_head(&self, ledger: &dyn Ledger, description: &Description) -> Result<Head> {
+        stable_head(ledger, description).await?.ok_or_else(|| self.never_ran())
     }
 
     /// The last batch that the store alone knows to have committed.

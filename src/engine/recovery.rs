@@ -2,7 +2,7 @@
 
 use super::{
     Committed, Engine, Goal, Phase,
-    admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded},
+    admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
     outbox::Outbox,
     restore::{Restored, Restorer},
 };
@@ -64,7 +64,10 @@ impl Engine {
         let description = description.ok_or_else(|| Error::unavailable("the new ledger topic is not there yet"))?;
         self.monitor.activity.warn(description.warnings.clone());
         let identity = identity(shard.count, &self.deployment, &description);
-        let seen = self.ledger.head(End::Stable).await?;
+        let seen = stable_head(&*self.ledger, &description).await?;
+        if seen.is_none() && stored.last().is_none() {
+            self.ledger.check_first_start().await?;
+        }
         if let Some(truth) = seen.as_ref().map(|head| &head.checkpoint).or(stored.last()) {
             self.admit(&identity, truth)?;
         }
@@ -82,10 +85,10 @@ impl Engine {
             (Some(head), _) => head.checkpoint.clone(),
             (None, None) => Checkpoint::first(Manifest::new(identity.clone()), self.clock.now_ms()),
             (None, Some(last)) => {
-                let cure = "Nothing was changed. To start afresh, delete the data folder";
                 return Err(Error::failed(format!(
-                    "the ledger is empty, and the store has batch {}. {cure}",
-                    last.txid
+                    "the ledger is empty, and the store has batch {}. Nothing was changed. {}",
+                    last.txid,
+                    self.ledger.start_afresh()
                 )));
             }
         };

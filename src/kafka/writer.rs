@@ -33,7 +33,7 @@ pub(crate) struct Outgoing {
 struct Deliveries {
     listener: Listener,
     failure: Mutex<Option<Error>>,
-    /// The offset of the record that [`Writer::commit`] sent.
+    /// The offset of the record that [`Writer::send_last`] sent.
     last_offset: AtomicI64,
 }
 
@@ -140,15 +140,19 @@ impl Writer {
         self.first_failure().map_or(Ok(()), Err)
     }
 
-    /// Sends one last record and commits. Gives that record's offset. An error does not prove an abort.
-    pub fn commit(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<i64> {
+    /// Sends one last record, and waits until all have arrived. Gives that record's offset.
+    pub fn send_last(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<i64> {
         let record = || BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload);
         while let Err((refusal, _)) = self.producer.send(record()) {
             self.wait_for_room(topic, &refusal)?;
         }
         self.flush()?;
-        self.producer.commit_transaction(self.timeout).map_err(|cause| self.failure("commit", &cause))?;
         Ok(self.producer.context().last_offset.load(Relaxed))
+    }
+
+    /// Follows [`Self::send_last`]. An error does not prove an abort.
+    pub fn commit(&self) -> Result<()> {
+        self.producer.commit_transaction(self.timeout).map_err(|cause| self.failure("commit", &cause))
     }
 
     /// Tries to end the open transaction, so that readers of the output need not wait for its timeout.

@@ -26,6 +26,21 @@ pub(crate) trait Ledger: Send + Sync {
     /// The last committed checkpoint.
     async fn head(&self, end: End) -> Result<Option<Head>>;
 
+    /// Fails if a shard that has no checkpoint yet would meet what an earlier job of the same name has left.
+    async fn check_first_start(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if the ledger has lost what this owner committed. A commit checks that too, so this is for an idle job.
+    async fn check_end(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The cure for a ledger that can't be mended, as a sentence.
+    fn start_afresh(&self) -> String {
+        "To start afresh, with empty state, delete the data folder".to_owned()
+    }
+
     /// The committed changelog between two offsets, a page at a time, each with the offset that it reaches.
     async fn changes(&self, offsets: Range<i64>) -> Result<Changes>;
 

@@ -18,7 +18,15 @@ use inbox::KafkaInbox;
 use parking_lot::Mutex;
 use rdkafka::Offset;
 use scan::{Follower, Scan, TAIL_WAIT};
-use std::{ffi::CString, ops::Range, sync::Arc, time::Duration};
+use std::{
+    ffi::CString,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 /// One shard's part of a transaction that commits for several.
 pub(crate) struct ShardBatch {
@@ -40,6 +48,8 @@ struct Inner {
 
     sink_topics: Vec<Arc<str>>,
     writer: Mutex<Option<Writer>>,
+    /// The partition is known to reach this offset. If it ends earlier, it was made again or cut back.
+    known_end: AtomicI64,
 }
 
 impl KafkaLedger {
@@ -63,6 +73,7 @@ impl KafkaLedger {
             exchange,
             sink_topics,
             writer: Mutex::default(),
+            known_end: AtomicI64::new(0),
         })))
     }
 
@@ -79,6 +90,7 @@ impl KafkaLedger {
             exchange,
             sink_topics,
             writer: Mutex::default(),
+            known_end: AtomicI64::new(0),
         }))
     }
 
@@ -99,10 +111,10 @@ impl KafkaLedger {
                 if index + 1 < batches.len() {
                     writer.send(&ledger.topic, Some(partition), &keys, &payloads)?;
                 } else {
-                    writer.commit(&ledger.topic, partition, LEDGER_KEY, payloads.bytes(0))?;
+                    writer.send_last(&ledger.topic, partition, LEDGER_KEY, payloads.bytes(0))?;
                 }
             }
-            Ok(())
+            writer.commit()
         };
         self.call(move |ledger| ledger.write(|writer| commit(ledger, writer))).await
     }
@@ -132,7 +144,35 @@ impl Ledger for KafkaLedger {
     }
 
     async fn head(&self, end: End) -> Result<Option<Head>> {
-        self.call(move |ledger| ledger.head(end)).await
+        let head = self.call(move |ledger| ledger.head(end)).await?;
+        if end == End::True {
+            self.0.known_end.store(head.as_ref().map_or(0, |head| head.offset), Relaxed);
+        }
+        Ok(head)
+    }
+
+    async fn check_first_start(&self) -> Result<()> {
+        if self.0.shard.has_peers() && self.exchange_end().await? > 0 {
+            // A shard records its first checkpoint before it sends any rows.
+            for shard in 0..self.0.shard.count {
+                if self.for_shard(shard).head(End::Stable).await?.is_some() {
+                    return Ok(());
+                }
+            }
+            return Err(Error::invalid(format!(
+                "the topic `{}` holds the rows of a job whose ledger is gone. To start afresh, delete it",
+                self.0.exchange
+            )));
+        }
+        Ok(())
+    }
+
+    async fn check_end(&self) -> Result<()> {
+        self.call(|ledger| ledger.check_reaches(ledger.admin.true_end(&ledger.topic, ledger.shard.partition())?)).await
+    }
+
+    fn start_afresh(&self) -> String {
+        self.0.start_afresh()
     }
 
     async fn changes(&self, offsets: Range<i64>) -> Result<Changes> {
@@ -190,10 +230,7 @@ impl Ledger for KafkaLedger {
     async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {
         let mut payload = Vec::new();
         checkpoint.encode(&mut payload);
-        self.call(move |ledger| {
-            ledger.write(|writer| Ok(writer.commit(&ledger.topic, ledger.shard.partition(), LEDGER_KEY, &payload)? + 1))
-        })
-        .await
+        self.call(move |ledger| ledger.write(|writer| ledger.commit(writer, &payload))).await
     }
 }
 
@@ -259,7 +296,28 @@ impl Inner {
             (0..payloads.len()).for_each(|_| keys.push(None));
             writer.send(&self.exchange, Some(shard.cast_signed()), &keys, payloads)?;
         }
+        self.known_end.fetch_add(transaction.cells.len() as i64, Relaxed);
         self.send_cells(writer, self.shard.partition(), &transaction.cells)
+    }
+
+    /// A producer writes on to a topic that was made again, so the checkpoint's offset is looked at before it commits.
+    fn commit(&self, writer: &Writer, checkpoint: &[u8]) -> Result<i64> {
+        let offset = writer.send_last(&self.topic, self.shard.partition(), LEDGER_KEY, checkpoint)?;
+        // A record that Kafka took for a repeat of one it has may be reported with no offset.
+        if offset >= 0 {
+            self.check_reaches(offset).inspect_err(|_| writer.abort())?;
+            self.known_end.store(offset + 1, Relaxed);
+        }
+        writer.commit()?;
+        Ok(offset + 1)
+    }
+
+    /// Recovery finds out what has happened, and what to do about it.
+    fn check_reaches(&self, offset: i64) -> Result<()> {
+        if offset < self.known_end.load(Relaxed) {
+            return Err(Error::unavailable(format!("the ledger topic `{}` has lost records that it had", self.topic)));
+        }
+        Ok(())
     }
 
     fn send_cells(&self, writer: &Writer, partition: i32, cells: &[(Key, Cell)]) -> Result<()> {

@@ -33,12 +33,6 @@ impl Inner {
         for (name, topic) in self.sink_topics.iter().zip(self.admin.expected_topics(&self.sink_topics)?) {
             topic.ok_or_else(|| missing_topic(&self.admin, name))?;
         }
-        if create && self.shard.has_peers() && self.has_stale_exchange()? {
-            return Err(Error::invalid(format!(
-                "the topic `{}` holds the rows of a job whose ledger is gone. To start afresh, delete it",
-                self.exchange
-            )));
-        }
         let Some(topic) = self.find(&self.topic, &LEDGER_SETTINGS, create)? else { return Ok(None) };
         let id = LedgerId::Kafka { cluster: self.admin.cluster_id()?, topic: topic.id };
         if self.admin.cluster.in_process {
@@ -70,12 +64,6 @@ impl Inner {
         let first_offset = self.admin.offsets(&self.topic, &[self.shard.partition()], Offset::Beginning)?[0];
         let limits = Limits::new(&self.admin.cluster, written.into_iter().zip(&settings));
         Ok(Some(Description { id, keeps_deletes, first_offset: first_offset.unwrap_or(0), exchange, limits, warnings }))
-    }
-
-    /// The ledger is looked for last, since another daemon may be making both.
-    fn has_stale_exchange(&self) -> Result<bool> {
-        let is_orphan = self.admin.topic(&self.exchange)?.is_some() && self.admin.topic(&self.topic)?.is_none();
-        Ok(is_orphan && self.admin.true_end(&self.exchange, 0)? > 0)
     }
 
     fn find(&self, name: &str, settings: &[(&str, &str)], create: bool) -> Result<Option<Topic>> {
