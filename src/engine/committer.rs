@@ -216,6 +216,7 @@ impl<'a> Committer<'a> {
             ledger_offset: self.head.offset,
             changes: earlier.changes + changes as u64,
             positions: std::mem::take(&mut input.positions),
+            inputs: earlier.inputs.clone(),
             watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,

@@ -12,6 +12,7 @@ mod cutter;
 mod decide;
 mod drpc;
 mod exchange;
+mod inputs;
 mod inspect;
 mod metrics;
 mod monitor;

@@ -3,6 +3,7 @@
 use super::{
     Committed, Engine, Goal, Phase,
     admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
+    inputs,
     outbox::Outbox,
     restore::{Restored, Restorer},
 };
@@ -104,6 +105,7 @@ impl Engine {
         let gone = truth.manifest.states.iter().filter(|(name, _)| !manifest.states.contains_key(*name));
         truth.dropped.extend(gone.map(|(_, state)| state.id));
         truth.manifest = Arc::new(manifest);
+        truth.inputs = inputs::named(&self.plan);
         for (node, spout) in self.plan.spouts.iter().zip(&mut spouts) {
             let position = resume(&mut **spout, truth.txid, truth.positions.get(&*node.name)).await;
             let position = position.map_err(|error| node.blame(error))?;
@@ -132,7 +134,9 @@ impl Engine {
         if self.goal != Goal::Drain {
             refuse_half_resharded(truth)?;
         }
-        admit(&self.plan, identity, truth)
+        let manifest = admit(&self.plan, identity, truth)?;
+        self.monitor.activity.warn(inputs::warnings(&self.plan, truth));
+        Ok(manifest)
     }
 
     async fn open_spouts(&self) -> Result<Vec<Box<dyn OpenSpout>>> {

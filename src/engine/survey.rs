@@ -1,21 +1,24 @@
 //! What a start would make of a stored job, found without changing anything.
 
-use super::admission::{admit, open_spout};
+use super::{
+    admission::{admit, open_spout},
+    inputs,
+};
 use crate::{
-    data::Result,
+    data::{Result, Warning},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate, Identity},
 };
 
-/// Gives `tell` a line for each state and spout. Fails as the start would.
+/// Gives `tell` a line for each state and spout. Fails and warns as the start would.
 pub(crate) async fn survey(
     plan: &Plan,
     environment: &Environment,
     deployment: &str,
     truth: Option<&Checkpoint>,
     mut tell: impl FnMut(String) -> Result<()>,
-) -> Result<()> {
+) -> Result<Vec<Warning>> {
     let all_new = || plan.states.iter().map(|state| (state.name.clone(), Fate::New)).collect();
     for (state, fate) in truth.map_or_else(all_new, |truth| truth.manifest.fates(&plan.shapes())) {
         tell(match fate {
@@ -39,5 +42,5 @@ pub(crate) async fn survey(
         spout.verify().await.map_err(|error| node.blame(error))?;
         tell(format!("spout {}: {}", node.name, if position.is_some() { "kept" } else { "new" }))?;
     }
-    Ok(())
+    Ok(truth.map(|truth| inputs::warnings(plan, truth)).unwrap_or_default())
 }

@@ -58,8 +58,11 @@ impl Daemon {
         tell(
             truth.as_ref().map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)),
         )?;
-        survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth.as_ref(), tell).await?;
-        Ok(description.map(|description| description.warnings).unwrap_or_default())
+        let mut warnings = description.map(|description| description.warnings).unwrap_or_default();
+        warnings.extend(
+            survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth.as_ref(), tell).await?,
+        );
+        Ok(warnings)
     }
 
     /// The committed state, whether or not daemons run the job. `scratch` is an empty folder, for rebuilds.

@@ -34,7 +34,7 @@ use crate::{
     state::Position,
 };
 use async_trait::async_trait;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 /// A lag of this many records is a backlog, for which a batch may take overtime.
@@ -50,6 +50,16 @@ pub(crate) trait SpoutFactory: Send + Sync {
 
     fn first_topic(&self) -> Option<&str> {
         None
+    }
+
+    /// The topics or the pattern that it is set to read. Other kinds of spout name none.
+    fn inputs(&self) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+
+    /// What [`Self::inputs`] was when the spout reached a position, for a checkpoint that does not say.
+    fn likely_inputs(&self, _position: &Position) -> BTreeSet<String> {
+        self.inputs()
     }
 
     /// One position for all that the shards have read, from each one's own in order.

@@ -3,7 +3,10 @@
 use super::{Exchanged, Manifest, StateId, migrate};
 use crate::data::{Error, Result, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// Where a spout stands, in the spout's own terms.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +43,9 @@ pub(crate) struct Checkpoint {
     /// How many cells all batches have changed. It tells a reader of the changelog whether it saw them all.
     pub changes: u64,
     pub positions: Positions,
+    /// By Kafka spout, the topics or the pattern that it was set to read. The first release drops it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inputs: BTreeMap<String, BTreeSet<String>>,
     /// Of the spouts that have event time, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub watermarks: BTreeMap<String, Watermarks>,
@@ -106,6 +112,7 @@ impl Checkpoint {
             ledger_offset: 0,
             changes: 0,
             positions: Positions::new(),
+            inputs: BTreeMap::new(),
             watermarks: BTreeMap::new(),
             planned: Vec::new(),
             closing: Closing::NotBegun,

@@ -16,7 +16,7 @@ use crate::{
 use async_trait::async_trait;
 use reading::Reading;
 use regex::Regex;
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
 /// Where a Kafka spout begins, at the topology's very first start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +99,18 @@ impl SpoutFactory for KafkaFactory {
 
     fn first_topic(&self) -> Option<&str> {
         self.0.topics.first().map(String::as_str)
+    }
+
+    fn inputs(&self) -> BTreeSet<String> {
+        self.0.topics.iter().chain(&self.0.pattern).cloned().collect()
+    }
+
+    /// A position also has the topics that are no longer read, so only a topic that it lacks shows a change.
+    fn likely_inputs(&self, position: &Position) -> BTreeSet<String> {
+        match position::decode(position) {
+            Ok(stored) if self.0.topics.iter().any(|topic| !stored.contains_key(topic)) => stored.into_keys().collect(),
+            _ => self.inputs(),
+        }
     }
 
     fn join(&self, positions: Vec<Position>) -> Result<Position> {
