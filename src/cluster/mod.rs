@@ -101,7 +101,7 @@ impl Ownership for Seat {
                 && (group.spare != Spare::Fails || blocking(move || asking.holds_all()).await?)
             {
                 // After a stall, what this daemon last heard from the group may be long out of date.
-                if blocking(move || Ok(member.confirm(partition))).await? {
+                if blocking(move || member.confirm(partition)).await? {
                     self.held.store(held.len(), Relaxed);
                     self.is_standing_by.send_replace(false);
                     return Ok(());

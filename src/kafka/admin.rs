@@ -21,7 +21,7 @@ use rdkafka::{
 };
 use std::{
     collections::{BTreeSet, HashMap},
-    ffi::CString,
+    ffi::{CStr, CString},
     time::{Duration, Instant},
 };
 
@@ -162,6 +162,11 @@ impl Admin {
     /// As [`Self::offsets`], where each partition has a time of its own, in milliseconds.
     pub fn offsets_at_times(&self, topic: &str, times: &[(i32, i64)]) -> Result<Vec<Option<i64>>> {
         offsets(&self.client, topic, times.iter().map(|&(partition, time_ms)| (partition, Offset::Offset(time_ms))))
+    }
+
+    pub(super) fn member_ids(&self, group: &CStr) -> Result<Vec<CString>> {
+        let ids = ffi::member_ids(self.client.client(), group, TIMEOUT);
+        ids.map_err(|code| classify_code("ask who is in the owners' group", code))
     }
 
     pub fn replication(&self, topic: &str) -> Result<Replication> {

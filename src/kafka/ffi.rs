@@ -141,6 +141,83 @@ pub(super) fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &CStr, pa
     (end >= 0).then_some(end)
 }
 
+/// Has `send` make one admin request with these options and this queue, and waits for the answer.
+fn admin_request<C: ClientContext>(
+    client: &Client<C>,
+    operation: c::rd_kafka_admin_op_t,
+    broker: Option<i32>,
+    timeout: Duration,
+    send: impl FnOnce(*const c::rd_kafka_AdminOptions_t, *mut c::rd_kafka_queue_t),
+) -> Result<Owned<c::rd_kafka_event_t>, Code> {
+    let mut reason = [0 as c_char; 256];
+    // SAFETY: the client outlives the call, and each object made here is destroyed once, by its `Owned`.
+    unsafe {
+        let queue = Owned(c::rd_kafka_queue_new(client.native_ptr()), c::rd_kafka_queue_destroy);
+        let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), operation);
+        let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
+        c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis(timeout), reason.as_mut_ptr(), reason.len());
+        if let Some(broker) = broker {
+            c::rd_kafka_AdminOptions_set_broker(options.0, broker, reason.as_mut_ptr(), reason.len());
+        }
+        send(options.0, queue.0);
+        let event = Owned(c::rd_kafka_queue_poll(queue.0, millis(2 * timeout)), c::rd_kafka_event_destroy);
+        if event.0.is_null() {
+            return Err(Code::OperationTimedOut);
+        }
+        match c::rd_kafka_event_error(event.0) {
+            Status::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(event),
+            status => Err(status.into()),
+        }
+    }
+}
+
+/// The id that a consumer last had from its group.
+pub(super) fn member_id<C: ClientContext>(client: &Client<C>) -> Option<CString> {
+    // SAFETY: the call gives null or a new string, which is copied before it is freed.
+    unsafe {
+        let id = c::rd_kafka_memberid(client.native_ptr());
+        let copy = (!id.is_null()).then(|| CStr::from_ptr(id).to_owned());
+        c::rd_kafka_mem_free(client.native_ptr(), id.cast());
+        copy
+    }
+}
+
+/// The ids of a group's members, as its coordinator has them now.
+pub(super) fn member_ids<C: ClientContext>(
+    client: &Client<C>,
+    group: &CStr,
+    timeout: Duration,
+) -> Result<Vec<CString>, Code> {
+    let mut groups = [group.as_ptr()];
+    let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+    // SAFETY: the request copies the name. What is read of the result lives as long as `event`, and each index is
+    // below the count that the result gives.
+    unsafe {
+        let event = admin_request(client, operation, None, timeout, |options, queue| {
+            c::rd_kafka_DescribeConsumerGroups(client.native_ptr(), groups.as_mut_ptr(), 1, options, queue);
+        })?;
+        let result = c::rd_kafka_event_DescribeConsumerGroups_result(event.0);
+        if result.is_null() {
+            return Err(Code::Partial);
+        }
+        let mut count = 0;
+        let found = c::rd_kafka_DescribeConsumerGroups_result_groups(result, &raw mut count);
+        if count != 1 {
+            return Err(Code::Partial);
+        }
+        let error = c::rd_kafka_ConsumerGroupDescription_error(*found);
+        if !error.is_null() {
+            return Err(c::rd_kafka_error_code(error).into());
+        }
+        let mut ids = Vec::new();
+        for index in 0..c::rd_kafka_ConsumerGroupDescription_member_count(*found) {
+            let member = c::rd_kafka_ConsumerGroupDescription_member(*found, index);
+            ids.push(CStr::from_ptr(c::rd_kafka_MemberDescription_consumer_id(member)).to_owned());
+        }
+        Ok(ids)
+    }
+}
+
 /// A topic's id, which changes when it is deleted and made again, and its number of partitions.
 pub(super) type Described = Result<(u128, usize), Code>;
 
@@ -151,27 +228,19 @@ pub(super) fn describe_topics<C: ClientContext>(
     broker: i32,
     timeout: Duration,
 ) -> Result<Vec<Described>, Code> {
-    let (client, mut reason) = (client.native_ptr(), [0 as c_char; 256]);
     let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    // SAFETY: each object made here is destroyed once, by its `Owned`. What is read of the result lives as long as
-    // `event`, and each pointer is checked before it is followed.
+    let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+    // SAFETY: the collection is destroyed once, by its `Owned`. What is read of the result lives as long as `event`,
+    // and each pointer is checked before it is followed.
     unsafe {
-        let queue = Owned(c::rd_kafka_queue_new(client), c::rd_kafka_queue_destroy);
         let topics = c::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
         let topics = Owned(topics, c::rd_kafka_TopicCollection_destroy);
-        let options = c::rd_kafka_AdminOptions_new(client, c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
-        let options = Owned(options, c::rd_kafka_AdminOptions_destroy);
-        c::rd_kafka_AdminOptions_set_request_timeout(options.0, millis(timeout), reason.as_mut_ptr(), reason.len());
-        c::rd_kafka_AdminOptions_set_broker(options.0, broker, reason.as_mut_ptr(), reason.len());
-        c::rd_kafka_DescribeTopics(client, topics.0, options.0, queue.0);
-
-        let event = Owned(c::rd_kafka_queue_poll(queue.0, millis(2 * timeout)), c::rd_kafka_event_destroy);
-        if event.0.is_null() {
-            return Err(Code::OperationTimedOut);
-        }
-        let (status, result) = (c::rd_kafka_event_error(event.0), c::rd_kafka_event_DescribeTopics_result(event.0));
-        if status != Status::RD_KAFKA_RESP_ERR_NO_ERROR || result.is_null() {
-            return Err(status.into());
+        let event = admin_request(client, operation, Some(broker), timeout, |options, queue| {
+            c::rd_kafka_DescribeTopics(client.native_ptr(), topics.0, options, queue);
+        })?;
+        let result = c::rd_kafka_event_DescribeTopics_result(event.0);
+        if result.is_null() {
+            return Err(Code::Partial);
         }
         let mut count = 0;
         let found = c::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);

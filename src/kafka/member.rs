@@ -1,18 +1,21 @@
 //! A static member of a consumer group, which is there only for its assignment.
 
-use super::{Cluster, Detached, classify::classify, config::Listener};
+use super::{Admin, Cluster, Detached, classify::classify, config::Listener, ffi};
 use crate::data::{ErrorKind, Result};
 use rdkafka::{
-    ClientContext, Offset, TopicPartitionList,
+    ClientContext, TopicPartitionList,
     config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance},
+    consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance},
     error::{KafkaError, RDKafkaErrorCode},
 };
 use std::{
     collections::BTreeSet,
+    ffi::CString,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
+
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 struct Assignments {
@@ -42,6 +45,8 @@ impl ConsumerContext for Assignments {
 
 pub(crate) struct Member {
     consumer: Detached<BaseConsumer<Assignments>>,
+    cluster: Cluster,
+    group: CString,
     topic: String,
 }
 
@@ -61,7 +66,8 @@ impl Member {
         ];
         let consumer: BaseConsumer<_> = cluster.create(&cluster.config(&[], &fixed), Assignments::default())?;
         consumer.subscribe(&[topic]).map_err(|cause| classify("join the owners' group", &cause))?;
-        Ok(Self { consumer: Detached::new(consumer), topic: topic.to_owned() })
+        let group = CString::new(group).unwrap_or_default();
+        Ok(Self { consumer: Detached::new(consumer), cluster: cluster.clone(), group, topic: topic.to_owned() })
     }
 
     /// Takes part in the group for a while. Fails only if this member can't go on.
@@ -95,13 +101,20 @@ impl Member {
         Ok(metadata.topics().iter().all(|topic| topic.partitions().len() == self.held().len()))
     }
 
-    /// Asks the broker. It takes a commit only from a member of the group's current generation.
-    pub fn confirm(&self, partition: i32) -> bool {
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&self.topic, partition, Offset::Offset(0)).is_ok()
-            && self.held().contains(&partition)
-            && self.consumer.commit(&list, CommitMode::Sync).is_ok()
-            && self.held().contains(&partition)
+    /// Asks the broker whether this is still a member. A member loses a partition only by leaving, or by giving it up.
+    ///
+    /// Committing an offset would tell too, but lag tools would then show the group ever further behind.
+    pub fn confirm(&self, partition: i32) -> Result<bool> {
+        let Some(own) = ffi::member_id(self.consumer.client()) else { return Ok(false) };
+        // A client that has once lost its connections may wait for ever for the coordinator that it remembers.
+        let members = Admin::new(&self.cluster)?.member_ids(&self.group)?;
+        Ok(members.contains(&own) && self.held().contains(&partition))
+    }
+
+    /// Fails if no broker answers. The group's own requests are tried again in silence.
+    pub fn check_contact(&self) -> Result<()> {
+        let metadata = self.consumer.fetch_metadata(Some(&self.topic), TIMEOUT);
+        metadata.map(drop).map_err(|cause| classify("reach Kafka", &cause))
     }
 
     /// A static member that only closed would keep its partitions until the failover timeout.
