@@ -23,6 +23,9 @@ use watcher::{POLL, Standing};
 /// A join that takes longer than this is waiting for another member.
 const SLOW_JOIN: Duration = Duration::from_secs(1);
 
+/// How often a standby makes sure that Kafka is there.
+const CONTACT_EVERY: Duration = Duration::from_secs(2);
+
 /// What a daemon does about the shards that another owns.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Spare {
@@ -87,12 +90,40 @@ struct Seat {
     is_standing_by: watch::Sender<bool>,
 }
 
+impl Seat {
+    fn stand_by(&self) {
+        if !self.monitor.is_standing_by() {
+            let name = self.group.name();
+            let reason = format!(
+                "Standing by: another daemon of the group {name} owns the shard. This one takes over if it stops"
+            );
+            self.monitor.enter(Phase::StandingBy, Some(reason));
+        }
+        self.is_standing_by.send_replace(self.group.spare == Spare::Follows);
+    }
+
+    /// Says why the group has been silent, unless that is only because nothing has changed.
+    fn show_wait(&self, has_joined: bool, contact: Result<()>) {
+        if let Err(error) = contact {
+            self.monitor.enter(Phase::Waiting, Some(format!("Waiting, and unable to take over: {error}")));
+            self.monitor.count_failure(&error);
+        } else if !has_joined {
+            let name = self.group.name();
+            let reason = format!(
+                "Waiting for the group {name} to name an owner. One that died holds it up until the failover timeout"
+            );
+            self.monitor.enter(Phase::Starting, Some(reason));
+        }
+    }
+}
+
 #[async_trait]
 impl Ownership for Seat {
     async fn acquire(&self) -> Result<()> {
         let (group, name, partition) = (&self.group, self.group.name(), self.shard.partition());
         group.willing.send_modify(|willing| _ = willing.insert(self.shard.index));
         let mut standing = group.joined.get_or_try_init(|| group.join()).await?.clone();
+        let mut has_contact = true;
         loop {
             let (member, Standing { held, has_joined, refusal }) = standing.borrow_and_update().clone();
             refusal.map_or(Ok(()), Err)?;
@@ -111,18 +142,21 @@ impl Ownership for Seat {
                 return Err(Error::failed(format!(
                     "a daemon of the group {name} owns the shard. Stop it and its standbys first. Nothing was changed"
                 )));
-            } else if has_joined {
-                let reason = format!(
-                    "Standing by: another daemon of the group {name} owns the shard. This one takes over if it stops"
-                );
-                self.monitor.enter(Phase::StandingBy, Some(reason));
-                self.is_standing_by.send_replace(group.spare == Spare::Follows);
-                standing.changed().await.ok();
-            } else if tokio::time::timeout(SLOW_JOIN, standing.changed()).await.is_err() {
-                let reason = format!(
-                    "Waiting for the group {name} to name an owner. One that died holds it up until the failover timeout"
-                );
-                self.monitor.enter(Phase::Starting, Some(reason));
+            } else {
+                if has_joined && has_contact {
+                    self.stand_by();
+                }
+                let checking = async {
+                    tokio::time::sleep(if has_joined { CONTACT_EVERY } else { SLOW_JOIN }).await;
+                    blocking(move || member.check_contact()).await
+                };
+                tokio::select! {
+                    _ = standing.changed() => has_contact = true,
+                    contact = checking => {
+                        has_contact = contact.is_ok();
+                        self.show_wait(has_joined, contact);
+                    }
+                }
             }
         }
     }

@@ -39,7 +39,7 @@ pub(crate) struct Status {
     pub phase: Phase,
     /// Why it is in that phase, or how far it has come.
     pub reason: Option<String>,
-    /// The address of the daemon that last committed, as far as this one knows.
+    /// The address of the daemon that runs the shard, if this one knows it.
     pub owner: Option<String>,
     /// A standby's is the batch that its store has reached.
     pub committed_txid: Option<u64>,
@@ -139,10 +139,23 @@ impl Monitor {
 
     /// A standby's store has reached a checkpoint.
     pub(super) fn saw_followed(&self, checkpoint: &Checkpoint, state_bytes: u64) {
-        let status = &mut self.inner.lock().status;
-        (status.owner, status.committed_txid) = (checkpoint.owner.clone(), Some(checkpoint.txid.0));
+        self.inner.lock().status.committed_txid = Some(checkpoint.txid.0);
         self.metrics.committed_txid.set(checkpoint.txid.0 as i64);
         self.metrics.state_bytes.set(state_bytes as i64);
+    }
+
+    pub(super) fn saw_owner(&self, address: Option<String>) {
+        self.inner.lock().status.owner = address;
+    }
+
+    /// A standby can't follow the ledger, or with `None` it can again.
+    pub(super) fn saw_standby_trouble(&self, trouble: Option<&Error>) {
+        let Some(error) = trouble else { return self.forget_failures(&mut self.inner.lock().status) };
+        self.count_failure(error);
+        let news = format!("This standby can't follow the ledger: {error}");
+        if self.inner.lock().is_news(&news) {
+            tracing::warn!("{news}");
+        }
     }
 
     pub(super) fn saw_standby_lag(&self, lag: u64) {
@@ -166,7 +179,7 @@ impl Monitor {
         (inner.committed, inner.status.reason) = (None, Some("The daemon has ended".to_owned()));
     }
 
-    pub(super) fn count_failure(&self, error: &Error) {
+    pub fn count_failure(&self, error: &Error) {
         let status = &mut self.inner.lock().status;
         (status.failures, status.last_failure) = (status.failures + 1, Some(error.to_string()));
         self.metrics.failures.set(status.failures as i64);
@@ -206,6 +219,9 @@ impl Monitor {
         }
         let is_owned = matches!(phase, Phase::Running | Phase::Finished);
         self.metrics.is_owned.set(is_owned.into());
+        if !is_owned && matches!(inner.status.phase, Phase::Running | Phase::Finished) {
+            inner.status.owner = None;
+        }
         if !is_owned {
             (inner.committed, inner.is_drained) = (None, false);
         }

@@ -15,15 +15,22 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 const RETRY: Duration = Duration::from_secs(1);
+/// A failure or two are usual just after a handover, when the last commit has not reached readers yet.
+const FAILURES_TO_TELL: u32 = 3;
 /// Each checkpoint is a synced write.
 const SETTLE_EVERY: Duration = Duration::from_millis(200);
 
 impl Engine {
     /// Returns some time after `end` is cancelled, with no write under way. A failure only leaves the store behind.
     pub(super) async fn follow(&self, description: &Description, end: &CancellationToken) {
+        let mut failures = 0;
         while !end.is_cancelled() {
-            if let Err(error) = self.follow_until_failure(description, end).await {
+            if let Err(error) = self.follow_until_failure(description, end, &mut failures).await {
                 tracing::debug!("Following the ledger failed: {error}");
+                failures += 1;
+                if failures >= FAILURES_TO_TELL {
+                    self.monitor.saw_standby_trouble(Some(&error));
+                }
                 if error.kind() == ErrorKind::Damaged {
                     self.store.clear().await.ok();
                 }
@@ -32,11 +39,18 @@ impl Engine {
         }
     }
 
-    async fn follow_until_failure(&self, description: &Description, end: &CancellationToken) -> Result<()> {
+    /// `failures` is set to 0 once the store has caught up.
+    async fn follow_until_failure(
+        &self,
+        description: &Description,
+        end: &CancellationToken,
+        failures: &mut u32,
+    ) -> Result<()> {
         let (stored, began_ms, began) = (Stored::read(&*self.store).await?, self.clock.now_ms(), Instant::now());
         let Some(head) = end.run_until_cancelled(self.ledger.head(End::Stable)).await.transpose()?.flatten() else {
             return Ok(());
         };
+        self.show_owner(&head.checkpoint);
         let (store, report) = (&*self.store, &|news: String| tracing::info!("As a standby: {news}"));
         let restorer = self.restorer(description, report);
         let mut since_ms = match restorer.restore(&stored, &head).await? {
@@ -56,6 +70,9 @@ impl Engine {
             if let Some((key, value)) = tail.page.iter().last() {
                 unsettled = value.filter(|_| key == journal::LEDGER_KEY).map(Checkpoint::decode).transpose()?;
             }
+            if let Some(checkpoint) = &unsettled {
+                self.show_owner(checkpoint);
+            }
             // At the ledger's end it has met every record that let compaction remove an earlier one.
             let is_due = tail.is_at_end && settled_at.is_none_or(|at| at.elapsed() >= SETTLE_EVERY);
             if let Some(checkpoint) = unsettled.take_if(|_| is_due) {
@@ -64,9 +81,18 @@ impl Engine {
                 (since_ms, settled_at) = (since_ms.max(head.checkpoint.time_ms), Some(Instant::now()));
                 tracing::debug!("A standby has reached batch {}", head.checkpoint.txid);
                 self.monitor.saw_followed(&head.checkpoint, self.store.size());
+                if std::mem::take(failures) >= FAILURES_TO_TELL {
+                    self.monitor.saw_standby_trouble(None);
+                }
             }
             self.monitor.saw_standby_lag(tail.lag);
         }
         Ok(())
+    }
+
+    /// A checkpoint that this daemon wrote says nothing of who has the shard now.
+    fn show_owner(&self, checkpoint: &Checkpoint) {
+        let is_own = checkpoint.owner == self.address;
+        self.monitor.saw_owner(if is_own { None } else { checkpoint.owner.clone() });
     }
 }

@@ -97,8 +97,16 @@ impl Follower {
                 }
                 self.next = self.next.max(message.offset() + i64::from(!self.is_at_end));
             })?;
+            // librdkafka reports an end only after a fetch that came back empty, and on a busy ledger none does.
+            self.is_at_end |= self.unread() == Some(0);
         }
-        let end = self.reader.fetched_end(&self.topic, self.partition).filter(|_| !self.is_at_end);
-        Ok(Tail { page, is_at_end: self.is_at_end, lag: end.map_or(0, |end| (end - self.next).max(0).cast_unsigned()) })
+        let lag = if self.is_at_end { 0 } else { self.unread().unwrap_or(0) };
+        Ok(Tail { page, is_at_end: self.is_at_end, lag })
+    }
+
+    /// The offsets that the last fetch showed after those that were read, less that of their commit's marker.
+    fn unread(&self) -> Option<u64> {
+        let end = self.reader.fetched_end(&self.topic, self.partition)?;
+        Some((end - self.next - 1).max(0).cast_unsigned())
     }
 }
