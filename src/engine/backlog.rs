@@ -27,7 +27,6 @@ pub(crate) struct Estimate {
 }
 
 struct Stretch {
-    work: Work,
     /// The most that was left, and when.
     most: (u64, Instant),
     left: u64,
@@ -36,7 +35,7 @@ struct Stretch {
 /// One shard's hold on a daemon's backlog.
 #[derive(Clone, Default)]
 pub(crate) struct Backlog {
-    all: Arc<Mutex<BTreeMap<u32, Stretch>>>,
+    all: Arc<Mutex<BTreeMap<(u32, Work), Stretch>>>,
     shard: u32,
 }
 
@@ -48,23 +47,25 @@ impl Backlog {
     /// `left` is in any unit. With 0, the work is done.
     pub fn set(&self, work: Work, left: u64) {
         let mut all = self.all.lock();
-        let earlier = all.remove(&self.shard).filter(|stretch| stretch.work == work && stretch.most.0 >= left);
-        let most = earlier.map_or_else(|| (left, Instant::now()), |stretch| stretch.most);
-        all.extend((left > 0).then_some((self.shard, Stretch { work, most, left })));
+        let earlier = all.remove(&(self.shard, work)).filter(|stretch| stretch.most.0 >= left);
+        if left > 0 {
+            let most = earlier.map_or_else(|| (left, Instant::now()), |stretch| stretch.most);
+            all.insert((self.shard, work), Stretch { most, left });
+        }
     }
 
     pub fn clear(&self) {
-        self.all.lock().remove(&self.shard);
+        self.all.lock().retain(|(shard, _), _| *shard != self.shard);
     }
 
     /// Over all shards, which work side by side.
     pub fn estimate(&self) -> Option<Estimate> {
         let all = self.all.lock();
-        let work = all.values().map(|stretch| stretch.work).min()?;
-        let stretches = || all.values().filter(|stretch| stretch.work == work);
+        let work = all.keys().map(|(_, work)| *work).min()?;
+        let stretches = || all.iter().filter(|((_, kind), _)| *kind == work).map(|(_, stretch)| stretch);
         let (most, left) =
             stretches().fold((0, 0), |(most, left), stretch| (most + stretch.most.0, left + stretch.left));
-        let seconds_left = |&Stretch { most: (most, since), left, .. }: &Stretch| {
+        let seconds_left = |&Stretch { most: (most, since), left }: &Stretch| {
             let seconds = since.elapsed().as_secs_f64() * left as f64 / (most - left) as f64;
             (most > left && since.elapsed() >= FIRST_GUESS).then_some(seconds.ceil() as u64)
         };

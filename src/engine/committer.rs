@@ -130,6 +130,7 @@ impl<'a> Committer<'a> {
         tracing::debug!("Committed batch {txid}: {} records, {} cells", input.records, transaction.cells.len());
         drop(transaction);
 
+        engine.monitor.saw_positions(&engine.plan, &self.head.checkpoint.positions);
         engine.monitor.count_commit(&effects, engine.clock.now_ms());
         let snapshot = engine.store.snapshot().await?;
         engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot), engine.store.size());

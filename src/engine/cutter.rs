@@ -11,7 +11,7 @@ use super::{
 use crate::{
     data::{Error, Origin, Result, Txid, reset_command},
     operator::{Batch, Clock, FinalPage},
-    spout::{BACKLOG, Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
+    spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{BatchCells, Closing, Planned, Positions},
 };
 use parking_lot::Mutex;
@@ -189,7 +189,7 @@ impl<'a> Cutter<'a> {
     async fn cut(&mut self) -> Result<Option<Pending>> {
         let (plan, replayed, began) = (&self.engine.plan, self.next_plan(), Instant::now());
         let (cuts, received) = self.read(replayed.as_ref()).await?;
-        self.report_backlog(&cuts);
+        self.engine.monitor.backlog.set(Work::ReadingFiles, cuts.iter().flatten().map(|cut| cut.bytes_left).sum());
         let listened = std::mem::replace(&mut self.cut_at, Instant::now()).elapsed().min(plan.options.interval + STALL);
         let time_ms = replayed.as_ref().map_or_else(|| self.now_ms(), |replayed| replayed.time_ms);
         let mut planned =
@@ -202,7 +202,6 @@ impl<'a> Cutter<'a> {
                 self.watermarks.stamp(index, &mut cut, time_ms, listened).await.map_err(|error| node.blame(error))?;
                 self.note_loading(index, &cut);
                 node.warn(false);
-                self.engine.monitor.saw_lag(&name, cut.lag);
                 if self.engine.goal != Goal::Drain {
                     self.supplies[index] = cut.supply;
                 }
@@ -228,6 +227,10 @@ impl<'a> Cutter<'a> {
             }
             let has_news = |peers: &Peers<'_>| peers.has_news(self.pipeline, self.watermarks.clocks(), time_ms);
             if input.records == 0 && !self.is_due(time_ms) && !self.peers.as_ref().is_some_and(has_news) {
+                if self.is_settled() {
+                    // Only markers and aborted records lie between these positions and the committed ones.
+                    self.engine.monitor.saw_positions(plan, &input.positions);
+                }
                 self.pipeline.idle_positions.lock().replace((self.last, input));
                 if self.is_settled() && self.is_caught_up() {
                     self.engine.monitor.saw_caught_up();
@@ -267,16 +270,6 @@ impl<'a> Cutter<'a> {
             matches!(cut.supply, Supply::CaughtUp | Supply::Ended)
                 || (!ended.is_empty() && ended.len() >= cut.origins.len())
         });
-    }
-
-    fn report_backlog(&self, cuts: &[Option<Cut>]) {
-        let cuts = || cuts.iter().flatten();
-        let lag =
-            cuts().filter(|cut| cut.supply == Supply::Plenty || cut.lag >= Some(BACKLOG)).filter_map(|cut| cut.lag);
-        match cuts().map(|cut| cut.bytes_left).sum() {
-            0 => self.engine.monitor.backlog.set(Work::CatchingUp, lag.sum()),
-            bytes => self.engine.monitor.backlog.set(Work::ReadingFiles, bytes),
-        }
     }
 
     fn report_watermarks(&self, now_ms: i64) {

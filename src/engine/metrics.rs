@@ -60,7 +60,10 @@ impl Metrics {
             "tine_batch_duration_seconds",
             "Time that batches spent in cut, process, write, commit (which overlaps write) and publish.",
         ));
-        let lag = named("tine_spout_lag_records", "Offsets that a Kafka spout has yet to read.");
+        let lag = named(
+            "tine_spout_lag_records",
+            "Offsets from the committed position to the ends of a Kafka spout's partitions. Absent while unknown.",
+        );
         let watermarks = named("tine_watermark_timestamp_seconds", "How far a spout has come in event time.");
         let metrics = Self {
             queries,

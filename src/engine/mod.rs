@@ -14,6 +14,7 @@ mod drpc;
 mod exchange;
 mod inputs;
 mod inspect;
+mod lag;
 mod metrics;
 mod monitor;
 mod outbox;

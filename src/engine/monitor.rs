@@ -1,16 +1,18 @@
 //! What an engine shows of itself: its phase, its metrics and its committed state.
 
 use super::{
-    Backlog, Committed, Published,
+    Backlog, Committed, Published, Work,
     activity::Activity,
+    lag::Lag,
     metrics::{Metrics, PHASES},
     taps::Taps,
 };
 use crate::{
-    data::{Error, NO_WATERMARK, Result, show_time},
+    data::{Error, NO_WATERMARK, Result, Shard, show_time},
     operator::{Complaint, Effects, Tally},
     plan::Plan,
-    state::Checkpoint,
+    spout::{BACKLOG, Offsets},
+    state::{Checkpoint, Positions},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -55,6 +57,7 @@ pub(crate) struct Status {
 pub(crate) struct SpoutStatus {
     /// Committed since this process started.
     pub records: u64,
+    /// `None` if it is not known, as while Kafka is away.
     pub lag: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub watermark: Option<String>,
@@ -75,6 +78,7 @@ pub(crate) struct Monitor {
 struct Inner {
     status: Status,
     committed: Option<Committed>,
+    lag: Lag,
     /// Every shard has caught up, as far as this one knows.
     is_drained: bool,
     /// When each lasting cause was last logged.
@@ -103,15 +107,25 @@ impl Monitor {
             spouts,
         };
         let metrics = Metrics::all(plan).map_err(|cause| Error::failed(format!("can't set up metrics: {cause}")))?;
-        let inner = || {
-            Mutex::new(Inner { status: status.clone(), committed: None, is_drained: false, logged: BTreeMap::new() })
+        let activity = Arc::<Activity>::default();
+        let taps = Arc::<Taps>::default();
+        let monitor = |(shard, metrics): (Shard, _)| {
+            let inner = Inner {
+                status: status.clone(),
+                committed: None,
+                lag: Lag::new(shard),
+                is_drained: false,
+                logged: BTreeMap::new(),
+            };
+            Arc::new(Self {
+                metrics,
+                backlog: backlog.of_shard(shard.index),
+                activity: activity.clone(),
+                taps: taps.clone(),
+                inner: Mutex::new(inner),
+            })
         };
-        let (activity, taps) = (Arc::<Activity>::default(), Arc::<Taps>::default());
-        let monitor = |(shard, metrics)| {
-            let (backlog, activity, taps) = (backlog.of_shard(shard), activity.clone(), taps.clone());
-            Arc::new(Self { metrics, backlog, activity, taps, inner: inner() })
-        };
-        Ok((0..).zip(metrics).map(monitor).collect())
+        Ok(Shard::all(plan.shards()).zip(metrics).map(monitor).collect())
     }
 
     pub fn status(&self) -> Status {
@@ -227,6 +241,7 @@ impl Monitor {
         }
         if phase == Phase::StandingBy {
             // They are the owner's to report.
+            inner.lag.committed.clear();
             self.metrics.lag.reset();
             self.metrics.watermarks.reset();
             self.metrics.outbox_rows.set(0);
@@ -286,11 +301,39 @@ impl Monitor {
         }
     }
 
-    pub(super) fn saw_lag(&self, spout: &str, lag: Option<u64>) {
-        if let (Some(lag), Some(status)) = (lag, self.inner.lock().status.spouts.get_mut(spout)) {
-            self.metrics.lag.with_label_values(&[spout]).set(lag as i64);
-            status.lag = Some(lag);
+    /// `None` if Kafka does not say.
+    pub fn saw_ends(&self, spout: &str, ends: Option<&Offsets>) {
+        let mut inner = self.inner.lock();
+        match ends {
+            Some(ends) => inner.lag.ends.insert(spout.to_owned(), ends.clone()),
+            None => inner.lag.ends.remove(spout),
+        };
+        self.show_lag(&mut inner);
+    }
+
+    /// Every record before these positions has committed.
+    pub(super) fn saw_positions(&self, plan: &Plan, positions: &Positions) {
+        let mut inner = self.inner.lock();
+        for spout in &plan.spouts {
+            if let Some(offsets) = positions.get(&*spout.name).and_then(|position| spout.factory.offsets(position)) {
+                inner.lag.committed.insert(spout.name.to_string(), offsets);
+            }
         }
+        self.show_lag(&mut inner);
+    }
+
+    fn show_lag(&self, inner: &mut Inner) {
+        let mut total = 0;
+        for (spout, status) in &mut inner.status.spouts {
+            status.lag = inner.lag.of(spout);
+            match status.lag {
+                Some(lag) => self.metrics.lag.with_label_values(&[spout]).set(lag as i64),
+                None => drop(self.metrics.lag.remove_label_values(&[spout])),
+            }
+            total += status.lag.unwrap_or(0);
+        }
+        let is_catching_up = total >= BACKLOG && inner.status.phase == Phase::Running;
+        self.backlog.set(Work::CatchingUp, if is_catching_up { total } else { 0 });
     }
 }
 

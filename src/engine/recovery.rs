@@ -122,6 +122,7 @@ impl Engine {
             self.restore(&description, &stored, &head).await?;
         }
 
+        self.monitor.saw_positions(&self.plan, &head.checkpoint.positions);
         self.plan.users_states().for_each(|state| state.recover());
         let committed = Committed::new(&head.checkpoint, self.store.snapshot().await?);
         let outbox = Outbox::recover(self, &committed).await?;

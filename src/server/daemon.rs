@@ -1,6 +1,6 @@
 //! Puts each shard's engine together from real parts, and runs them.
 
-use super::{Client, Remote, Settings, http, listener, owners::Owners, status};
+use super::{Client, Remote, Settings, ends, http, listener, owners::Owners, status};
 use crate::{
     cluster::{OwnersGroup, Spare},
     data::{Budget, Error, Result, Shard, blocking},
@@ -108,6 +108,7 @@ impl Daemon {
             .transpose()?;
         let spare = if self.settings.standby { Spare::Follows } else { Spare::Waits };
         let engines = self.assemble(&folder, spare, address.filter(|_| self.has_group())).await?;
+        let _watching = ends::watch(&self.plan, &engines[0].environment, self.owners.monitors())?;
         let outcome = self.drive(&engines, shutdown).await;
         drop(server);
         Self::close(&engines).await;

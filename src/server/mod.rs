@@ -4,6 +4,7 @@ mod backup;
 mod client;
 mod connections;
 mod daemon;
+mod ends;
 mod guard;
 mod http;
 mod listener;

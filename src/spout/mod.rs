@@ -34,11 +34,20 @@ use crate::{
     state::Position,
 };
 use async_trait::async_trait;
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 use tokio_util::sync::CancellationToken;
 
 /// A lag of this many records is a backlog, for which a batch may take overtime.
 pub(crate) const BACKLOG: u64 = 10_000;
+
+/// By topic, an offset for each partition.
+pub(crate) type Offsets = BTreeMap<String, Vec<i64>>;
+
+/// Asks Kafka where each of a spout's partitions ends. It blocks.
+pub(crate) type EndsReader = Box<dyn FnMut() -> Result<Offsets> + Send>;
 
 /// A spout as a topology describes it. The engine opens it anew for each recovery.
 #[async_trait]
@@ -49,6 +58,16 @@ pub(crate) trait SpoutFactory: Send + Sync {
     async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>>;
 
     fn first_topic(&self) -> Option<&str> {
+        None
+    }
+
+    /// For its lag. Only a Kafka spout has one.
+    fn ends_reader(&self, _environment: &Environment) -> Result<Option<EndsReader>> {
+        Ok(None)
+    }
+
+    /// Where a position of its own stands in each Kafka partition.
+    fn offsets(&self, _position: &Position) -> Option<Offsets> {
         None
     }
 
@@ -158,9 +177,7 @@ pub(crate) struct Cut {
     pub supply: Supply,
     /// Each Kafka partition, and each file that had not ended before this cut. Other spouts list none, and count as one.
     pub origins: Vec<(Origin, Supply)>,
-    /// Records that are yet to be read, if the spout can tell.
-    pub lag: Option<u64>,
-    /// Of files, as they are on disk.
+    /// What is yet to be read of files, as they are on disk.
     pub bytes_left: u64,
 }
 
@@ -205,7 +222,7 @@ pub(crate) enum Supply {
 
 impl Cut {
     pub fn new(parts: Vec<Part>, position: Position, supply: Supply) -> Self {
-        Self { parts, position, supply, origins: Vec::new(), lag: None, bytes_left: 0 }
+        Self { parts, position, supply, origins: Vec::new(), bytes_left: 0 }
     }
 
     pub fn count(&self) -> usize {

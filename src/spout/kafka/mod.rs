@@ -4,9 +4,10 @@ mod landmarks;
 mod partitions;
 mod position;
 mod reading;
+mod subscription;
 mod topics;
 
-use super::{Environment, Offloaded, OpenSpout, SpoutFactory, SpoutKind};
+use super::{EndsReader, Environment, Offloaded, Offsets, OpenSpout, SpoutFactory, SpoutKind};
 use crate::{
     data::{Error, Result, check_name, excerpt},
     external::Transactionality,
@@ -16,7 +17,15 @@ use crate::{
 use async_trait::async_trait;
 use reading::Reading;
 use regex::Regex;
-use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+use subscription::Subscription;
+
+/// How often new partitions and topics are looked for.
+const DISCOVERY: Duration = Duration::from_secs(5);
 
 /// Where a Kafka spout begins, at the topology's very first start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +108,23 @@ impl SpoutFactory for KafkaFactory {
 
     fn first_topic(&self) -> Option<&str> {
         self.0.topics.first().map(String::as_str)
+    }
+
+    fn ends_reader(&self, environment: &Environment) -> Result<Option<EndsReader>> {
+        let mut subscription = Subscription::new(&self.0, environment)?;
+        let mut discovered_at = None::<Instant>;
+        Ok(Some(Box::new(move || {
+            if discovered_at.is_none_or(|at| at.elapsed() > DISCOVERY) {
+                subscription.discover()?;
+                discovered_at = Some(Instant::now());
+            }
+            subscription.ends()
+        })))
+    }
+
+    fn offsets(&self, position: &Position) -> Option<Offsets> {
+        let stored = position::decode(position).ok()?;
+        Some(stored.into_iter().map(|(topic, position)| (topic, position.offsets)).collect())
     }
 
     fn inputs(&self) -> BTreeSet<String> {

@@ -32,6 +32,11 @@ impl Partition {
         &self.filling.origin
     }
 
+    /// As of the last fetch.
+    fn unread(&self, reader: &Reader) -> Option<u64> {
+        u64::try_from(reader.fetched_end(&self.c_topic, self.number)? - self.next).ok()
+    }
+
     pub fn group_offset(&self) -> GroupOffset {
         GroupOffset { topic: self.topic.clone(), partition: self.number, offset: self.next }
     }
@@ -166,10 +171,24 @@ impl Partitions {
         self.ahead.decoder.prepare(raw).map(|()| parts)
     }
 
-    pub fn lag(&self, reader: &Reader) -> u64 {
+    /// Corrects which partitions are caught up, by the ends that the last fetches showed.
+    ///
+    /// librdkafka reports an end only after a fetch that came back empty, which on a busy topic none may. Nor does it
+    /// take one back while other partitions fill every fetch. But if the reader `is_dry`, what lies past an end that it
+    /// has reported is only an open transaction.
+    pub fn review_ends(&mut self, reader: &Reader, is_dry: bool) {
+        for partition in self.all.iter_mut().filter(|partition| !partition.is_paused) {
+            match partition.unread(reader) {
+                Some(0) => partition.is_caught_up = true,
+                Some(_) if !is_dry => partition.is_caught_up = false,
+                _ => {}
+            }
+        }
+    }
+
+    /// About how many records could be fetched at once. It leaves out what an open transaction holds back.
+    pub fn backlog(&self, reader: &Reader) -> u64 {
         let behind = self.all.iter().filter(|partition| !partition.is_caught_up);
-        let lag =
-            |partition: &Partition| Some(reader.fetched_end(&partition.c_topic, partition.number)? - partition.next);
-        behind.filter_map(|partition| u64::try_from(lag(partition)?).ok()).sum()
+        behind.filter_map(|partition| partition.unread(reader)).sum()
     }
 }

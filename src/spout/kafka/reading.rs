@@ -1,7 +1,7 @@
 //! A Kafka spout at work: it cuts batches, and replays them.
 
 use super::{
-    KafkaSpout, Start,
+    DISCOVERY, KafkaSpout, Start,
     landmarks::Landmark,
     partitions::{Partition, Partitions},
     position::{self, Stored},
@@ -20,8 +20,6 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-/// How often new partitions and topics are looked for.
-const DISCOVERY: Duration = Duration::from_secs(5);
 /// The longest wait for records, and so how long a request to hurry may go unseen.
 const SLICE: Duration = Duration::from_millis(100);
 const REPLAY_STALL: Duration = Duration::from_secs(15);
@@ -170,8 +168,8 @@ impl Reading {
         }
         let supply =
             if is_full { Supply::Plenty } else { supply_of(all.clone().all(|partition| partition.is_caught_up)) };
-        let (parts, lag) = (self.partitions.drain()?, Some(self.partitions.lag(&self.reader)));
-        Ok(Cut { origins, lag, ..Cut::new(parts, self.position()?, supply) })
+        let parts = self.partitions.drain()?;
+        Ok(Cut { origins, ..Cut::new(parts, self.position()?, supply) })
     }
 }
 
@@ -200,6 +198,7 @@ impl BlockingSpout for Reading {
                 .saturating_sub(bytes)
                 .min(request.max_memory.saturating_sub(self.partitions.memory()));
             if records >= request.max_records || room == 0 {
+                self.partitions.review_ends(&self.reader, false);
                 return self.finish(true);
             }
             // No more at once than would fill the batch, if they are of the usual size.
@@ -216,11 +215,12 @@ impl BlockingSpout for Reading {
                 (deadline, overtime) = (deadline.min(now), SLICE);
             }
             if now >= deadline && (!is_late || count == 0) {
-                (has_backlog, is_late) = (self.partitions.lag(&self.reader) >= BACKLOG, true);
+                (has_backlog, is_late) = (self.partitions.backlog(&self.reader) >= BACKLOG, true);
             }
             // What was fetched by the deadline still belongs to the batch.
             let is_dry = is_late && !has_backlog && count == 0;
             if is_dry || now >= deadline + overtime {
+                self.partitions.review_ends(&self.reader, is_dry);
                 return self.finish(false);
             }
         }

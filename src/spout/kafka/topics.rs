@@ -4,46 +4,29 @@ use super::{
     KafkaSpout, Start,
     landmarks::{self, Landmark},
     position::{Stored, TopicPosition},
+    subscription::Subscription,
 };
 use crate::{
     data::{Error, Result, Shard, excerpt, reset_command, suggest},
-    kafka::{Admin, GroupOffset, Reader, Topic, damage, is_tines, missing_topic},
+    kafka::{GroupOffset, Reader, Topic, damage},
     spout::{Environment, PartitionOffset, Whence},
 };
 use rdkafka::Offset;
-use regex::Regex;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::SystemTime,
-};
+use std::{collections::BTreeMap, time::SystemTime};
 
 pub(super) struct Topics {
     shard: Shard,
     spout: String,
     spec: KafkaSpout,
-    regex: Option<Regex>,
-    own_outputs: Vec<String>,
-    admin: Admin,
-    /// Every topic that has been met. One that is deleted stays assigned, and may come back as another.
-    watched: BTreeSet<String>,
+    subscription: Subscription,
     /// Those that were there at the last look, in the order of their names.
     pub present: Vec<(String, Topic)>,
 }
 
 impl Topics {
     pub fn open(spout: String, spec: KafkaSpout, environment: &Environment) -> Result<Self> {
-        let (admin, own_outputs) = (Admin::new(&environment.cluster)?, environment.own_outputs.clone());
-        let watched = spec.topics.iter().cloned().collect();
-        let mut topics = Self {
-            shard: environment.shard,
-            spout,
-            regex: spec.regex()?,
-            spec,
-            own_outputs,
-            admin,
-            watched,
-            present: Vec::new(),
-        };
+        let subscription = Subscription::new(&spec, environment)?;
+        let mut topics = Self { shard: environment.shard, spout, spec, subscription, present: Vec::new() };
         topics.look(true)?;
         if let Some(pattern) = topics.spec.pattern.as_ref().filter(|_| topics.present.is_empty()) {
             tracing::warn!("No topic matches the pattern {} yet", excerpt(pattern));
@@ -65,23 +48,10 @@ impl Topics {
 
     /// Asks for the topics' ids and partitions. With `finds_new`, also for new topics that match the pattern.
     pub fn look(&mut self, finds_new: bool) -> Result<()> {
-        if let Some(regex) = self.regex.as_ref().filter(|_| finds_new) {
-            let is_users =
-                |name: &String| !name.starts_with("__") && !is_tines(name) && !self.own_outputs.contains(name);
-            self.watched
-                .extend(self.admin.topic_names()?.into_iter().filter(|name| is_users(name) && regex.is_match(name)));
+        if finds_new {
+            self.subscription.discover()?;
         }
-        let names: Vec<String> = self.watched.iter().cloned().collect();
-        let found =
-            if self.regex.is_some() { self.admin.topics(&names)? } else { self.admin.expected_topics(&names)? };
-        self.present.clear();
-        for (name, topic) in names.into_iter().zip(found) {
-            match topic {
-                Some(topic) => self.present.push((name, topic)),
-                None if self.regex.is_some() => {}
-                None => return Err(missing_topic(&self.admin, &name)),
-            }
-        }
+        self.present = self.subscription.present()?;
         Ok(())
     }
 
@@ -110,12 +80,12 @@ impl Topics {
         {
             return Ok(true);
         }
-        Ok(!landmarks::all_hold(&self.admin, name, &position.landmarks)?)
+        Ok(!landmarks::all_hold(&self.subscription.admin, name, &position.landmarks)?)
     }
 
     /// Makes landmarks of guesses at them.
     pub fn settle_landmarks(&self, topic: &str, guesses: &mut BTreeMap<i32, Landmark>) -> Result<()> {
-        landmarks::settle(&self.admin, topic, guesses)
+        landmarks::settle(&self.subscription.admin, topic, guesses)
     }
 
     fn check_ids(&self, stored: &Stored, reader: &Reader) -> Result<()> {
@@ -145,7 +115,7 @@ impl Topics {
 
     /// The cure for damaged records.
     pub fn way_past(&self, damage: &GroupOffset, group: &str) -> Result<String> {
-        let after = damage::offset_after(&self.admin.cluster, group, damage)?;
+        let after = damage::offset_after(&self.subscription.admin.cluster, group, damage)?;
         let reset = self.reset_to(&self.place(&damage.topic, damage.partition as usize, after));
         Ok(format!("To go on without offsets {} to {}, run {reset}", damage.offset, after - 1))
     }
@@ -157,7 +127,7 @@ impl Topics {
     /// Each partition's first offset, and the one after its last record.
     fn ranges(&self, name: &str, partitions: usize) -> Result<Vec<(i64, i64)>> {
         let all: Vec<i32> = (0..partitions as i32).collect();
-        let [first, end] = [Offset::Beginning, Offset::End].map(|at| self.admin.offsets(name, &all, at));
+        let [first, end] = [Offset::Beginning, Offset::End].map(|at| self.subscription.admin.offsets(name, &all, at));
         Ok(first?.into_iter().zip(end?).map(|(first, end)| (first.unwrap_or(0), end.unwrap_or(0))).collect())
     }
 

@@ -1,0 +1,35 @@
+//! A shard's lag: the ends of its Kafka partitions, less its committed position in them.
+//!
+//! The ends come from a task of their own, not from the batches. So the lag stays true while batches fail or wait.
+
+use crate::{data::Shard, spout::Offsets};
+use std::collections::BTreeMap;
+
+/// Each map is by spout.
+pub(super) struct Lag {
+    shard: Shard,
+    pub ends: BTreeMap<String, Offsets>,
+    /// Empty unless this daemon owns the shard.
+    pub committed: BTreeMap<String, Offsets>,
+}
+
+impl Lag {
+    pub fn new(shard: Shard) -> Self {
+        Self { shard, ends: BTreeMap::new(), committed: BTreeMap::new() }
+    }
+
+    /// `None` if it is not known. A partition that the spout has yet to find counts whole.
+    pub fn of(&self, spout: &str) -> Option<u64> {
+        let committed = self.committed.get(spout)?;
+        let mut lag = 0;
+        for (topic, ends) in self.ends.get(spout)? {
+            let offsets = committed.get(topic).map_or(&[][..], Vec::as_slice);
+            for (partition, end) in (0..).zip(ends).filter(|(partition, _)| self.shard.reads(*partition)) {
+                let next = offsets.get(partition as usize).unwrap_or(&0);
+                // A commit may be newer than the ends.
+                lag += (end - next).max(0).cast_unsigned();
+            }
+        }
+        Some(lag)
+    }
+}

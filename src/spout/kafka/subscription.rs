@@ -1,0 +1,68 @@
+//! Which topics a spout's `topics` or `pattern` come to, and where those end.
+
+use super::KafkaSpout;
+use crate::{
+    data::Result,
+    kafka::{Admin, Topic, is_tines, missing_topic},
+    spout::{Environment, Offsets},
+};
+use rdkafka::Offset;
+use regex::Regex;
+use std::collections::BTreeSet;
+
+pub(super) struct Subscription {
+    pub admin: Admin,
+    regex: Option<Regex>,
+    own_outputs: Vec<String>,
+    /// Every topic that has been met. One that is deleted stays assigned, and may come back as another.
+    watched: BTreeSet<String>,
+}
+
+impl Subscription {
+    pub fn new(spec: &KafkaSpout, environment: &Environment) -> Result<Self> {
+        Ok(Self {
+            admin: Admin::new(&environment.cluster)?,
+            regex: spec.regex()?,
+            own_outputs: environment.own_outputs.clone(),
+            watched: spec.topics.iter().cloned().collect(),
+        })
+    }
+
+    /// Looks for new topics that match the pattern.
+    pub fn discover(&mut self) -> Result<()> {
+        let Some(regex) = &self.regex else { return Ok(()) };
+        for name in self.admin.topic_names()? {
+            let is_users = !name.starts_with("__") && !is_tines(&name) && !self.own_outputs.contains(&name);
+            if is_users && regex.is_match(&name) {
+                self.watched.insert(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// The topics that are there now, in the order of their names. One that the spout names must be.
+    pub fn present(&self) -> Result<Vec<(String, Topic)>> {
+        let names: Vec<String> = self.watched.iter().cloned().collect();
+        let is_pattern = self.regex.is_some();
+        let found = if is_pattern { self.admin.topics(&names)? } else { self.admin.expected_topics(&names)? };
+        let mut present = Vec::new();
+        for (name, topic) in names.into_iter().zip(found) {
+            match topic {
+                Some(topic) => present.push((name, topic)),
+                None if is_pattern => {}
+                None => return Err(missing_topic(&self.admin, &name)),
+            }
+        }
+        Ok(present)
+    }
+
+    pub fn ends(&self) -> Result<Offsets> {
+        let mut ends = Offsets::new();
+        for (name, topic) in self.present()? {
+            let partitions: Vec<i32> = (0..topic.partitions as i32).collect();
+            let offsets = self.admin.offsets(&name, &partitions, Offset::End)?;
+            ends.insert(name, offsets.into_iter().map(Option::unwrap_or_default).collect());
+        }
+        Ok(ends)
+    }
+}
