@@ -4,7 +4,7 @@ use crate::{data::Result, engine::Reset, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all"]))]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all", "clock"]))]
 pub(super) struct Arguments {
     /// The topology's YAML file
     pub topology: PathBuf,
@@ -12,10 +12,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME")]
     spout: Option<String>,
     /// earliest, latest, committed, a timestamp, or [TOPIC:]PARTITION:OFFSET,…
-    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all"])]
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all", "clock"])]
     to: Option<String>,
     /// The spout's new name in the topology
-    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "to"])]
+    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "clock", "to"])]
     new_name: Option<String>,
     /// Drop this state's rows. It may be repeated
     #[arg(long, value_name = "NAME")]
@@ -23,6 +23,9 @@ pub(super) struct Arguments {
     /// Drop every state, and forget every position
     #[arg(long)]
     all: bool,
+    /// Set processing time back to this machine's clock, after a run whose clock was ahead
+    #[arg(long)]
+    clock: bool,
     /// Do it. Without this, it only says what it would do
     #[arg(long)]
     yes: bool,
@@ -34,6 +37,7 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
         (Some(spout), None, Some(new)) => Reset::rename_spout(spout, new),
         (Some(spout), None, None) => Reset::forget_spout(spout),
         (None, ..) if arguments.all => Reset::all(),
+        (None, ..) if arguments.clock => Reset::clock(),
         (None, ..) => Reset::states(&arguments.state),
     };
     let daemon = super::load_daemon(&arguments.topology, settings, registry)?;

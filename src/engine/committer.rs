@@ -214,6 +214,7 @@ impl<'a> Committer<'a> {
             txid: batch.txid,
             attempt: Checkpoint::new_attempt(),
             time_ms: batch.time_ms,
+            set_back: earlier.set_back,
             ledger_offset: self.head.offset,
             changes: earlier.changes + changes as u64,
             positions: std::mem::take(&mut input.positions),

@@ -38,7 +38,7 @@ pub(super) struct Cutter<'a> {
     last: Txid,
     acked: Txid,
     cut_at: Instant,
-    /// The last batch's time. A clock that is set back does not take batches with it.
+    /// The last batch's time. A clock that is set back a little does not take batches with it.
     time_ms: i64,
     /// Whether the states with `emit: final` have emitted all that the finite spouts gave.
     is_closed: bool,
@@ -188,6 +188,9 @@ impl<'a> Cutter<'a> {
     /// `None` if no spout had anything.
     async fn cut(&mut self) -> Result<Option<Pending>> {
         let (plan, replayed, began) = (&self.engine.plan, self.next_plan(), Instant::now());
+        if replayed.is_none() {
+            self.time_ms = self.engine.earliest_time(self.time_ms)?;
+        }
         let (cuts, received) = self.read(replayed.as_ref()).await?;
         self.engine.monitor.backlog.set(Work::ReadingFiles, cuts.iter().flatten().map(|cut| cut.bytes_left).sum());
         let listened = std::mem::replace(&mut self.cut_at, Instant::now()).elapsed().min(plan.options.interval + STALL);
@@ -373,6 +376,7 @@ impl<'a> Cutter<'a> {
         let batch = Arc::new(Batch {
             txid,
             time_ms,
+            set_back: pipeline.committed.borrow().set_back,
             manifest,
             cells,
             memory,

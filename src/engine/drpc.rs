@@ -99,6 +99,7 @@ impl Queries {
         let batch = Arc::new(Batch {
             txid: committed.txid.next(),
             time_ms: self.clock.now_ms(),
+            set_back: None,
             manifest: committed.manifest.clone(),
             cells: BatchCells::committed(committed.txid, committed.snapshot.clone(), memory.clone()),
             memory,

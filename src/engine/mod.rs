@@ -32,6 +32,7 @@ mod standby;
 mod survey;
 mod sweep;
 mod taps;
+mod time_of_day;
 mod verify;
 mod view;
 mod watermarks;

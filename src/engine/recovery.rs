@@ -95,6 +95,7 @@ impl Engine {
         };
         let mut manifest = self.admit(&identity, &truth)?;
         manifest.identity.ledger.learn(&identity.ledger);
+        self.earliest_time(truth.time_ms)?;
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;

@@ -7,11 +7,11 @@ use super::{
     admission::{drain_first, identity, open_ledger, open_spout, refuse_half_resharded},
 };
 use crate::{
-    data::{Error, ErrorKind, Result, unknown_name},
+    data::{Error, ErrorKind, Result, show_time, unknown_name},
     ledger::{End, Head},
     plan::Plan,
     spout::{Environment, Moved, Whence},
-    state::{Checkpoint, Closing, Exchanged, journal::Stored, users_name},
+    state::{Checkpoint, Closing, Exchanged, SetBack, journal::Stored, users_name},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -22,6 +22,7 @@ pub struct Reset(Change);
 #[derive(Clone, Debug)]
 enum Change {
     All,
+    Clock,
     States(Vec<String>),
     Move { spout: String, to: Whence },
     Forget { spout: String },
@@ -54,16 +55,22 @@ impl Reset {
         Self(Change::Rename { spout: old.to_owned(), to: new.to_owned() })
     }
 
+    /// Sets the job's processing time back to this machine's clock, after a run whose clock was ahead.
+    pub fn clock() -> Self {
+        Self(Change::Clock)
+    }
+
     /// The checkpoint that it would commit, and a line for each change.
     pub(crate) async fn applied(
         &self,
         plan: &Plan,
         environment: &Environment,
         head: &Head,
+        now_ms: i64,
     ) -> Result<(Checkpoint, Vec<String>)> {
         let mut draft = Draft { plan, checkpoint: head.checkpoint.clone(), lines: Vec::new() };
         refuse_half_resharded(&head.checkpoint)?;
-        if !matches!(self.0, Change::All)
+        if !matches!(self.0, Change::All | Change::Clock)
             && head.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty())
         {
             return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(plan))));
@@ -73,6 +80,14 @@ impl Reset {
                 draft.stored_states().iter().for_each(|name| draft.drop_state(name));
                 head.checkpoint.positions.keys().try_for_each(|spout| draft.forget(spout))?;
                 (draft.checkpoint.closing, draft.checkpoint.needed_from) = (Closing::NotBegun, Some(head.offset));
+                draft.set_clock_back(now_ms);
+            }
+            Change::Clock => {
+                if draft.set_clock_back(now_ms) {
+                    let lasting = "windows and joins that were begun by the clock that ran ahead end when this one gets \
+                                   there, and its keys with a `ttl` count from now. To drop them, add a reset of their state";
+                    draft.lines.push(lasting.to_owned());
+                }
             }
             Change::States(names) => {
                 let mut known = draft.stored_states();
@@ -132,6 +147,23 @@ impl Draft<'_> {
             };
         }
         self.lines.extend((dropped.len() > before).then(|| format!("state {name}: all its rows are dropped")));
+    }
+
+    /// Gives whether the job was ahead.
+    fn set_clock_back(&mut self, now_ms: i64) -> bool {
+        let Checkpoint { txid, time_ms, set_back, planned, .. } = &mut self.checkpoint;
+        let latest_ms = planned.iter().map(|batch| batch.time_ms).fold(*time_ms, i64::max);
+        if latest_ms <= now_ms {
+            return false;
+        }
+        *time_ms = now_ms.min(*time_ms);
+        for batch in planned {
+            batch.time_ms = now_ms.min(batch.time_ms);
+        }
+        *set_back = Some(SetBack { txid: *txid, time_ms: now_ms });
+        let ahead = show_time(latest_ms.saturating_mul(1000));
+        self.lines.push(format!("processing time: goes back from {ahead} to this machine's clock"));
+        true
     }
 
     fn forget(&mut self, spout: &str) -> Result<()> {
@@ -213,7 +245,7 @@ impl Engine {
         self.ownership.acquire().await?;
         self.ledger.fence(&description).await?;
         let head = self.ledger.head(End::True).await?.ok_or_else(never_ran)?;
-        let (mut checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head).await?;
+        let (mut checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head, self.clock.now_ms()).await?;
         if let (Change::All, Some((topic, _))) = (&reset.0, description.exchange) {
             let end = self.ledger.exchange_end().await?;
             checkpoint.exchange = Some(Exchanged::new(topic, end, self.plan.shards(), self.clock.now_ms()));

@@ -158,6 +158,9 @@ impl<'a> Resharder<'a> {
         let old: Vec<Checkpoint> = self.batches[..from as usize].iter().map(|batch| batch.checkpoint.clone()).collect();
         let mut merged =
             Checkpoint::first(self.renumbered.clone(), old.iter().map(|each| each.time_ms).fold(0, i64::max));
+        merged.inputs = old[0].inputs.clone();
+        // Cells move between shards with their txids, which a shard's own txid at a reset says nothing of.
+        merged.set_back = old.iter().filter_map(|each| each.set_back).min_by_key(|set_back| set_back.txid);
         for node in &self.plan.spouts {
             let (name, own) = (node.name.to_string(), |each: &Checkpoint| each.positions.get(&*node.name).cloned());
             merged.positions.insert(name.clone(), node.factory.join(old.iter().filter_map(own).collect())?);

@@ -44,7 +44,12 @@ impl Restorer<'_> {
     }
 
     pub fn decide(&self, stored: &Stored, head: &Head) -> Result<Decision> {
-        decide(stored, &head.checkpoint, self.oldest_ms())
+        let latest_ms = self.clock.now_ms().saturating_add(millis(self.description.keeps_deletes / 2));
+        Ok(match decide(stored, &head.checkpoint, self.oldest_ms())? {
+            // A store that was stamped by a clock far ahead may be of any age.
+            Decision::RollForward { since_ms, .. } if since_ms > latest_ms => Decision::Rebuild,
+            decision => decision,
+        })
     }
 
     pub async fn restore(&self, stored: &Stored, head: &Head) -> Result<Restored> {

@@ -29,6 +29,10 @@ pub(super) fn classify_code(doing: &str, code: Code) -> Error {
             "A compacted topic needs a key for each record, and dead letters have none. Give the sink a `key` that is \
              never null, or set the topic's cleanup.policy to delete"
         }
+        Code::InvalidTimestamp => {
+            "This machine's clock is too far from the broker's. Set the one that is wrong, and start again"
+        }
+        Code::UnsupportedCompressionType | Code::InvalidRequiredAcks => "Check the Kafka properties in the settings",
         Code::InvalidTopic | Code::InvalidConfig | Code::InvalidReplicationFactor | Code::PolicyViolation => {
             "See docs/operations.md for what Tine needs of a topic"
         }

@@ -1,11 +1,11 @@
 //! What operators know of their batch, and what they leave for its commit.
 
-use super::{Clock, Due, Fronts, Outlet, Output, Probe, StateDef, Timed, Timer};
+use super::{Clock, Due, Fronts, Outlet, Output, Probe, StateDef, Time, Timed, Timer};
 use crate::{
     data::{Chunk, Error, Reservation, Result, Txid, blocking, users_code},
     kafka::Limits,
     sink::Outputs,
-    state::{BatchCells, Key, Manifest, StateId},
+    state::{BatchCells, Key, Loaded, Manifest, Reader, SetBack, StateId},
 };
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc};
@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) struct Batch {
     pub txid: Txid,
     pub time_ms: i64,
+    pub set_back: Option<SetBack>,
     pub manifest: Arc<Manifest>,
     pub cells: BatchCells,
     pub memory: Arc<Reservation>,
@@ -49,6 +50,22 @@ impl Batch {
     pub fn state(&self, name: &str) -> Result<Arc<StateDef>> {
         let def = self.states.iter().find(|def| def.name == name).cloned();
         def.ok_or_else(|| Error::failed(format!("the topology has no state `{name}`")))
+    }
+
+    /// The time that each of these cells holds. One from a clock that ran ahead counts as the moment of the reset.
+    pub(super) fn stored_times(&self, cells: &Loaded, kind: Time) -> Result<Vec<Option<i64>>> {
+        let mut times = Vec::with_capacity(cells.len());
+        for index in 0..cells.len() {
+            let mut time = cells.value(index).map(|time| Reader(time).time()).transpose()?;
+            if let Some(SetBack { txid, time_ms }) = self.set_back
+                && kind == Time::Processing
+                && cells.written_by(index) <= Some(txid)
+            {
+                time = time.map(|time| time.min(time_ms * 1000));
+            }
+            times.push(time);
+        }
+        Ok(times)
     }
 
     /// The last batch whose writes to a user's state this one should see.

@@ -4,7 +4,7 @@ use super::{Batch, Held, Operator, Output, StateDef, Time, Timer};
 use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
-    state::{Reader, StateId, Update, put_signed},
+    state::{StateId, Update, put_signed},
 };
 use arrow::array::BooleanArray;
 use async_trait::async_trait;
@@ -53,8 +53,7 @@ impl Operator for Dedup {
         let woken = due.timers.iter().map(|timer| &timer.key).chain(&due.adopted);
         let woken: Vec<u32> = woken.map(|key| self.groups.intern(key)).collect();
         let mut cells = batch.cells.load(self.groups.keys().map(|key| self.id.key(key)).collect()).await?;
-        let stored = (0..cells.len()).map(|group| cells.value(group).map(|time| Reader(time).time()).transpose());
-        let stored = stored.collect::<Result<Vec<_>>>()?;
+        let stored = batch.stored_times(&cells, self.time)?;
         let (mut seen, ttl) = (stored.clone(), self.def.ttl.as_ref().map(|ttl| ttl.length));
         for (chunk, assigned) in std::mem::take(&mut self.input) {
             let stamps = self.time.stamps(&chunk, &batch)?;

@@ -4,7 +4,7 @@ use super::{Daemon, Remote, owners::Owners};
 use crate::{
     cluster::Spare,
     data::{Error, Result, Shard, Warning},
-    engine::{Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, survey},
+    engine::{Clock, Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, SystemClock, survey},
     ledger::KafkaLedger,
     state::{DataFolder, Identity, StateShape},
     topology::LedgerKind,
@@ -25,7 +25,7 @@ impl Daemon {
             let stored = &head.checkpoint.manifest.identity;
             Identity { shards: shard.count, deployment: self.settings.deployment.clone(), ..stored.clone() }
                 .check(stored)?;
-            lines.push(reset.applied(&self.plan, &self.environment(shard), &head).await?.1);
+            lines.push(reset.applied(&self.plan, &self.environment(shard), &head, SystemClock.now_ms()).await?.1);
         }
         Ok(each_once(lines))
     }

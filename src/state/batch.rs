@@ -60,6 +60,11 @@ impl Loaded {
         self.0[index].1.value.as_deref()
     }
 
+    /// The earlier batch that last wrote a cell.
+    pub fn written_by(&self, index: usize) -> Option<Txid> {
+        self.0[index].1.previous.as_ref().map(|previous| previous.txid)
+    }
+
     pub fn set(&mut self, index: usize, update: Update) {
         let (_, cell, is_changed) = &mut self.0[index];
         (cell.value, *is_changed) = (if let Update::Put(value) = update { Some(value) } else { None }, true);

@@ -38,6 +38,9 @@ pub(crate) struct Checkpoint {
     /// Random. Two owners may each write a batch of the same txid, and only this tells them apart.
     pub attempt: u64,
     pub time_ms: i64,
+    /// The last time that a reset set the job's clock back. The first release drops it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_back: Option<SetBack>,
     /// Where the ledger stood before this batch: a store at this checkpoint rolls forward from here.
     pub ledger_offset: i64,
     /// How many cells all batches have changed. It tells a reader of the changelog whether it saw them all.
@@ -68,6 +71,13 @@ pub(crate) struct Checkpoint {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_resharding: bool,
     pub manifest: Arc<Manifest>,
+}
+
+/// The batches up to `txid` all ran before `time_ms`, whatever times they were stamped with.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SetBack {
+    pub txid: Txid,
+    pub time_ms: i64,
 }
 
 /// How far a spout has come in event time, in microseconds.
@@ -109,6 +119,7 @@ impl Checkpoint {
             txid: Txid(0),
             attempt: Self::new_attempt(),
             time_ms,
+            set_back: None,
             ledger_offset: 0,
             changes: 0,
             positions: Positions::new(),

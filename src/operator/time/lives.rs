@@ -7,7 +7,7 @@ use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
     operator::Task,
-    state::{Loaded, Reader, Update, put_signed},
+    state::{Loaded, Update, put_signed},
 };
 use foldhash::HashMap;
 
@@ -38,8 +38,7 @@ impl Lives {
         let adopted: Vec<u32> = due.adopted.iter().map(|key| groups.intern(key)).collect();
         let id = batch.manifest.state(&ttl.state)?.id;
         let cells = batch.cells.load(groups.keys().map(|key| id.key(key)).collect()).await?;
-        let stored = (0..groups.len()).map(|group| cells.value(group).map(|time| Reader(time).time()).transpose());
-        let stored = stored.collect::<Result<Vec<_>>>()?;
+        let stored = batch.stored_times(&cells, ttl.time)?;
         let mut needs_timer: Vec<bool> = stored.iter().map(Option::is_none).collect();
         woken.into_iter().for_each(|group| needs_timer[group as usize] = true);
 
