@@ -4,7 +4,7 @@ use crate::{data::Result, engine::Reset, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all", "clock"]))]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all", "clock", "sink"]))]
 pub(super) struct Arguments {
     /// The topology's YAML file
     pub topology: PathBuf,
@@ -12,10 +12,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME")]
     spout: Option<String>,
     /// earliest, latest, committed, a timestamp, or [TOPIC:]PARTITION:OFFSET,…
-    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all", "clock"])]
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all", "clock", "sink"])]
     to: Option<String>,
     /// The spout's new name in the topology
-    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "clock", "to"])]
+    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "clock", "sink", "to"])]
     new_name: Option<String>,
     /// Drop this state's rows. It may be repeated
     #[arg(long, value_name = "NAME")]
@@ -26,20 +26,32 @@ pub(super) struct Arguments {
     /// Set processing time back to this machine's clock, after a run whose clock was ahead
     #[arg(long)]
     clock: bool,
+    /// Go on with this Postgres table as it is, though it has lost batches
+    #[arg(long, value_name = "postgres:DATABASE/TABLE")]
+    sink: Option<String>,
     /// Do it. Without this, it only says what it would do
     #[arg(long)]
     yes: bool,
 }
 
+impl Arguments {
+    fn reset(&self) -> Result<Reset> {
+        if let Some(sink) = &self.sink {
+            return Ok(Reset::sink(sink));
+        }
+        Ok(match (&self.spout, &self.to, &self.new_name) {
+            (Some(spout), Some(to), _) => Reset::move_spout(spout, to).map_err(|error| error.within("--to"))?,
+            (Some(spout), None, Some(new)) => Reset::rename_spout(spout, new),
+            (Some(spout), None, None) => Reset::forget_spout(spout),
+            (None, ..) if self.all => Reset::all(),
+            (None, ..) if self.clock => Reset::clock(),
+            (None, ..) => Reset::states(&self.state),
+        })
+    }
+}
+
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let reset = match (&arguments.spout, &arguments.to, &arguments.new_name) {
-        (Some(spout), Some(to), _) => Reset::move_spout(spout, to).map_err(|error| error.within("--to"))?,
-        (Some(spout), None, Some(new)) => Reset::rename_spout(spout, new),
-        (Some(spout), None, None) => Reset::forget_spout(spout),
-        (None, ..) if arguments.all => Reset::all(),
-        (None, ..) if arguments.clock => Reset::clock(),
-        (None, ..) => Reset::states(&arguments.state),
-    };
+    let reset = arguments.reset()?;
     let daemon = super::load_daemon(&arguments.topology, settings, registry)?;
     let mut lines = if arguments.yes { daemon.reset(&reset).await? } else { daemon.preview_reset(&reset).await? };
     let verdict = match arguments.yes {

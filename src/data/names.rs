@@ -55,6 +55,14 @@ pub(crate) fn check_name(what: &str, name: &str, longest: usize) -> Result<()> {
     Err(Error::invalid(format!("{} can't be the name of a {what}. {rule}", excerpt(name))).about(name))
 }
 
+/// A name as one word of a command that a message suggests.
+pub(crate) fn shell_word(name: &str) -> String {
+    if name.chars().all(|c| c.is_alphanumeric() || "_-.:/".contains(c)) {
+        return name.to_owned();
+    }
+    format!("'{}'", name.replace('\'', r"'\''"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,7 +12,7 @@ use crate::{
     data::{Arena, Error, Result, Txid, planted},
     ledger::{Head, Transaction},
     operator::{Batch, Effects, Wait},
-    state::{Cell, Checkpoint, Closing, Key, Planned, journal},
+    state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, journal},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
@@ -48,15 +48,7 @@ impl<'a> Committer<'a> {
     pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
         let between_batches = |error| Failure { error, batch: None };
         loop {
-            let patience = if self.outbox.is_waiting() { outbox::PAUSE } else { IDLE_NOTE };
-            let Ok(next) = tokio::time::timeout(patience, batches.recv()).await else {
-                self.outbox.apply(self.engine).await.map_err(between_batches)?;
-                self.note_idle_positions().await.map_err(between_batches)?;
-                self.engine.ledger.check_end().await.map_err(between_batches)?;
-                continue;
-            };
-            let Some(pending) = next else { break };
-            let pending = pending.map_err(between_batches)?;
+            let Some(pending) = self.next(&mut batches).await.map_err(between_batches)? else { break };
             let (txid, memory, records) = (
                 pending.batch.txid,
                 pending.batch.memory.clone(),
@@ -79,12 +71,29 @@ impl<'a> Committer<'a> {
                 Err(error) => return Err(Failure { error, batch: Some(usage) }),
             }
             self.pipeline.committed.send_replace(self.head.checkpoint.clone());
-            self.outbox.drain(self.engine, false, &self.pipeline.wind_down).await.map_err(between_batches)?;
+            self.outbox.make_room(self.engine, &self.pipeline.wind_down).await.map_err(between_batches)?;
         }
-        self.outbox.drain(self.engine, true, &self.pipeline.wind_down).await.map_err(between_batches)?;
+        self.outbox.drain(self.engine, &self.pipeline.wind_down).await.map_err(between_batches)?;
         self.note_idle_positions().await.map_err(between_batches)?;
         // With no batch in doubt, `tine state` can trust the store when Kafka is away.
         journal::settle(&*self.engine.store, &self.head.checkpoint).await.map_err(between_batches)
+    }
+
+    /// Waits for the next batch, and meanwhile does what an idle job must.
+    async fn next(&mut self, batches: &mut UnboundedReceiver<Result<Pending>>) -> Result<Option<Pending>> {
+        let mut noted_at = Instant::now();
+        loop {
+            let patience = if self.outbox.is_waiting() { outbox::POLL } else { IDLE_NOTE };
+            if let Ok(next) = tokio::time::timeout(patience, batches.recv()).await {
+                return next.transpose();
+            }
+            self.outbox.apply(self.engine).await?;
+            if noted_at.elapsed() >= IDLE_NOTE {
+                self.note_idle_positions().await?;
+                self.engine.ledger.check_end().await?;
+                noted_at = Instant::now();
+            }
+        }
     }
 
     async fn finish(&mut self, Pending { batch, work, mut input }: Pending) -> Result<()> {
@@ -94,13 +103,13 @@ impl<'a> Committer<'a> {
             self.pipeline.progress.send_modify(|progress| progress.cleared = txid);
         }
         let (mut effects, process_time) = work.await??;
-        self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
+        let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.sweeper.sweep(&batch).await?;
         self.record_input(&batch).await?;
 
         let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
         let parcels = self.parcels(&batch, &input, &mut effects);
-        let mut checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len())?;
+        let mut checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len(), receipts)?;
         let transaction = Arc::new(Transaction { cells, records, parcels });
         let began = *self.began.insert(Instant::now());
         // Both run to their end, even if one fails.
@@ -198,7 +207,14 @@ impl<'a> Committer<'a> {
         Ok(())
     }
 
-    fn checkpoint(&self, batch: &Batch, input: &mut Input, effects: &Effects, changes: usize) -> Result<Checkpoint> {
+    fn checkpoint(
+        &self,
+        batch: &Batch,
+        input: &mut Input,
+        effects: &Effects,
+        changes: usize,
+        receipts: Receipts,
+    ) -> Result<Checkpoint> {
         let earlier = &self.head.checkpoint;
         let closing = match (&batch.final_page, &effects.final_cursor) {
             (None, _) if input.has_finite_records => Closing::NotBegun,
@@ -222,6 +238,7 @@ impl<'a> Committer<'a> {
             watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,
+            receipts,
             dropped: self.sweeper.dropped.clone(),
             needed_from: earlier.needed_from,
             exchange: input.exchange.take().map(|(position, _)| position),

@@ -137,6 +137,11 @@ impl Monitor {
         self.inner.lock().committed.clone()
     }
 
+    /// Committed rows that a target has yet to take.
+    pub fn outbox_rows(&self) -> u64 {
+        self.metrics.outbox_rows.get().cast_unsigned()
+    }
+
     pub fn is_standing_by(&self) -> bool {
         self.inner.lock().status.phase == Phase::StandingBy
     }
@@ -144,7 +149,7 @@ impl Monitor {
     /// For one of several shards: all have caught up, and this one's output is with its targets.
     pub fn is_drained(&self) -> bool {
         let inner = self.inner.lock();
-        inner.is_drained && inner.committed.is_some() && self.metrics.outbox_rows.get() == 0
+        inner.is_drained && inner.committed.is_some() && self.outbox_rows() == 0
     }
 
     pub(super) fn saw_drained(&self, is_drained: bool) {

@@ -126,7 +126,7 @@ impl Engine {
         self.monitor.saw_positions(&self.plan, &head.checkpoint.positions);
         self.plan.users_states().for_each(|state| state.recover());
         let committed = Committed::new(&head.checkpoint, self.store.snapshot().await?);
-        let outbox = Outbox::recover(self, &committed).await?;
+        let outbox = Outbox::recover(self, &committed, &head.checkpoint.receipts).await?;
         self.monitor.saw_own(self.address.clone());
         self.monitor.publish(committed, self.store.size());
         Ok(Recovered { head, spouts, inbox, outbox, is_replay, limits: description.limits })

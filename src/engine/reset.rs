@@ -11,7 +11,7 @@ use crate::{
     ledger::{End, Head},
     plan::Plan,
     spout::{Environment, Moved, Whence},
-    state::{Checkpoint, Closing, Exchanged, SetBack, journal::Stored, users_name},
+    state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, journal::Stored, users_name},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -23,6 +23,7 @@ pub struct Reset(Change);
 enum Change {
     All,
     Clock,
+    Sink(String),
     States(Vec<String>),
     Move { spout: String, to: Whence },
     Forget { spout: String },
@@ -60,6 +61,11 @@ impl Reset {
         Self(Change::Clock)
     }
 
+    /// Goes on with a Postgres table as it is, though it has lost batches. `name` is as `postgres:DATABASE/TABLE`.
+    pub fn sink(name: &str) -> Self {
+        Self(Change::Sink(name.to_owned()))
+    }
+
     /// The checkpoint that it would commit, and a line for each change.
     pub(crate) async fn applied(
         &self,
@@ -70,7 +76,7 @@ impl Reset {
     ) -> Result<(Checkpoint, Vec<String>)> {
         let mut draft = Draft { plan, checkpoint: head.checkpoint.clone(), lines: Vec::new() };
         refuse_half_resharded(&head.checkpoint)?;
-        if !matches!(self.0, Change::All | Change::Clock)
+        if !matches!(self.0, Change::All | Change::Clock | Change::Sink(_))
             && head.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty())
         {
             return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(plan))));
@@ -81,6 +87,15 @@ impl Reset {
                 head.checkpoint.positions.keys().try_for_each(|spout| draft.forget(spout))?;
                 (draft.checkpoint.closing, draft.checkpoint.needed_from) = (Closing::NotBegun, Some(head.offset));
                 draft.set_clock_back(now_ms);
+                draft.checkpoint.receipts =
+                    plan.targets.keys().map(|name| (name.clone(), Receipt::default())).collect();
+            }
+            Change::Sink(name) => {
+                check_known("sink", name, &plan.targets.keys().cloned().collect())?;
+                draft.checkpoint.receipts.insert(name.clone(), Receipt::default());
+                draft.lines.push(format!(
+                    "sink {name}: the job goes on with it as it is, and rows that it has lost stay lost"
+                ));
             }
             Change::Clock => {
                 if draft.set_clock_back(now_ms) {

@@ -193,6 +193,7 @@ impl<'a> Resharder<'a> {
                 ledger_offset,
                 changes,
                 needed_from,
+                receipts: std::mem::take(&mut checkpoint.receipts),
                 dropped,
                 exchange,
                 manifest: Arc::new(manifest),

@@ -6,7 +6,7 @@ use crate::{
     engine::Clock,
     format::Extras,
     ledger::{Changes, Description, End, Head, Ledger, Transaction},
-    sink::{Job, Target},
+    sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::{Checkpoint, LedgerId, Position},
 };
@@ -136,8 +136,8 @@ impl Target for Discard {
         &self.0
     }
 
-    async fn prepare(&self, _job: &Job, _committed: Txid) -> Result<()> {
-        Ok(())
+    async fn prepare(&self, _job: &Job, _committed: Txid) -> Result<Prepared> {
+        Ok(Prepared::default())
     }
 
     async fn apply(&self, _job: &Job, _txid: Txid, _content: Arc<[u8]>) -> Result<()> {

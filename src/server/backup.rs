@@ -88,14 +88,20 @@ impl Daemon {
 
     /// No ledger brings a local job past its backup, so it would write again what its sinks have taken since.
     async fn check_sinks(&self, checkpoint: &Checkpoint, folder: &DataFolder) -> Result<()> {
-        let job = Job { lineage: checkpoint.manifest.lineage, shard: 0, is_alone: true, folder: folder.path.clone() };
+        let job = Job {
+            lineage: checkpoint.manifest.lineage,
+            shard: 0,
+            is_alone: true,
+            folder: folder.path.clone(),
+            receipt: None,
+        };
         for target in self.plan.targets.values().filter(|_| self.plan.ledger == LedgerKind::Local) {
             match target.prepare(&job, checkpoint.txid).await {
                 // A start checks it again.
                 Err(error) if error.kind() == ErrorKind::Unavailable => {
                     tracing::warn!("Can't check {}: {error}", target.name())
                 }
-                outcome => outcome?,
+                outcome => drop(outcome?),
             }
         }
         Ok(())

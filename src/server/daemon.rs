@@ -153,6 +153,13 @@ impl Daemon {
             stop.cancel();
             is_over || tokio::time::timeout(self.settings.shutdown_timeout, running).await.is_ok()
         };
+        let rows: u64 = self.owners.monitors().iter().map(|monitor| monitor.outbox_rows()).sum();
+        if rows > 0 {
+            tracing::warn!(
+                "Ending with {rows} committed rows in the outbox. They are safe there: the next daemon that runs the job \
+                 writes those that their sink lacks"
+            );
+        }
         let timeout = humantime::format_duration(self.settings.shutdown_timeout);
         let late = || {
             Error::failed(format!(

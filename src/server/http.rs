@@ -130,6 +130,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "committed_txid": status.committed_txid,
         "failures": status.failures,
         "last_failure": status.last_failure,
+        "outbox_rows": shared.owners.monitors().iter().map(|monitor| monitor.outbox_rows()).sum::<u64>(),
         "warnings": shared.queries.monitor.activity.warnings(),
         "backlog": shared.queries.monitor.backlog.estimate(),
         "spouts": status.spouts,

@@ -1,6 +1,6 @@
 //! The file sink. A hidden note beside the file records its last txid and its length after that batch.
 
-use super::{Job, Target};
+use super::{Job, Prepared, Target};
 use crate::{
     data::{Error, Result, Txid, blocking, real_path},
     state::write_atomically,
@@ -155,9 +155,11 @@ impl Target for FileTarget {
         &self.name
     }
 
-    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
-        let (target, lineage) = (self.clone(), job.lineage);
-        blocking(move || target.claim(lineage, committed)).await
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
+        let target = self.clone();
+        let lineage = job.lineage;
+        blocking(move || target.claim(lineage, committed)).await?;
+        Ok(Prepared::default())
     }
 
     async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {

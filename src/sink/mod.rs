@@ -9,7 +9,10 @@ mod writer;
 pub use options::Sink;
 pub(crate) use writer::{Destination, Lines, Outputs, SinkWriter};
 
-use crate::data::{Result, Txid};
+use crate::{
+    data::{Result, Txid, Warning},
+    state::Receipt,
+};
 use async_trait::async_trait;
 use std::{path::PathBuf, sync::Arc};
 
@@ -24,8 +27,13 @@ pub(crate) trait Target: Send + Sync {
         ""
     }
 
+    /// Fails if it has lost batches that it took. It changes nothing.
+    async fn check_receipt(&self, _job: &Job) -> Result<()> {
+        Ok(())
+    }
+
     /// Fails if it could not take a batch. It is called before one is committed.
-    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()>;
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared>;
 
     /// Whether it can tell that a target of another name has not taken a batch.
     async fn neighbour_lacks(&self, _job: &Job, _name: &str, _txid: Txid) -> Result<bool> {
@@ -44,6 +52,15 @@ pub(crate) struct Job {
     /// No other daemon can have committed since this one recovered.
     pub is_alone: bool,
     pub folder: PathBuf,
+    /// What this target is known to have taken.
+    pub receipt: Option<Receipt>,
+}
+
+#[derive(Default)]
+pub(crate) struct Prepared {
+    /// `None` for a target that is not held to what it has taken, as a file, which may be rotated, is not.
+    pub receipt: Option<Receipt>,
+    pub warnings: Vec<Warning>,
 }
 
 /// The target of a sink that an edit has removed, if it is still there to take its last batch.

@@ -1,6 +1,6 @@
 //! The stdout sink. What it has printed is noted in the data folder afterwards, so a crash may repeat one batch.
 
-use super::{Job, Target};
+use super::{Job, Prepared, Target};
 use crate::{
     data::{Error, Result, Txid, blocking},
     state::write_atomically,
@@ -32,24 +32,25 @@ impl Target for Stdout {
         NAME
     }
 
-    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
         let job = job.clone();
         match blocking(move || Ok(printed(&job))).await? {
             Some(printed) if printed > committed => Err(Error::failed(format!(
                 "batch {printed} was printed, and the job has committed only batch {committed}: its store has lost batches. \
                  To go on all the same, delete the file `printed` in its data folder"
             ))),
-            _ => Ok(()),
+            _ => Ok(Prepared::default()),
         }
     }
 
     async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
         let (job, header) = (job.clone(), self.0.clone());
         blocking(move || {
+            // The lock comes first, since a slow delivery from before a recovery may still be printing this batch.
+            let mut stdout = std::io::stdout().lock();
             if printed(&job) >= Some(txid) {
                 return Ok(());
             }
-            let mut stdout = std::io::stdout().lock();
             let header = std::mem::take(&mut *header.lock());
             stdout.write_all(&header).and_then(|()| stdout.write_all(&content)).and_then(|()| stdout.flush()).map_err(
                 |cause| {

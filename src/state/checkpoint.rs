@@ -55,6 +55,9 @@ pub(crate) struct Checkpoint {
     /// Later batches whose input is already fixed, in order.
     pub planned: Vec<Planned>,
     pub closing: Closing,
+    /// The first release drops it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub receipts: Receipts,
     /// States that were reset, and whose cells later batches have yet to delete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped: Vec<StateId>,
@@ -71,6 +74,24 @@ pub(crate) struct Checkpoint {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_resharding: bool,
     pub manifest: Arc<Manifest>,
+}
+
+/// By the name of the target.
+pub(crate) type Receipts = BTreeMap<String, Receipt>;
+
+/// What a Postgres table is known to have taken. The default one says that whatever it lacks was given up by a reset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    /// The last of its batches that the outbox no longer holds.
+    pub txid: Txid,
+    pub oids: Option<TableOids>,
+}
+
+/// Postgres gives a table a new oid when it is made again. If `tine_sinks` has a new one too, the whole database has moved.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TableOids {
+    pub table: u32,
+    pub tine_sinks: u32,
 }
 
 /// The batches up to `txid` all ran before `time_ms`, whatever times they were stamped with.
@@ -127,6 +148,7 @@ impl Checkpoint {
             watermarks: BTreeMap::new(),
             planned: Vec::new(),
             closing: Closing::NotBegun,
+            receipts: Receipts::new(),
             dropped: Vec::new(),
             needed_from: None,
             exchange: None,

@@ -25,7 +25,9 @@ pub(crate) use backup::{Backup, write_backup};
 pub(crate) use batch::{BatchCells, Loaded, Update};
 pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Stamped};
-pub(crate) use checkpoint::{Checkpoint, Closing, Planned, Position, Positions, SetBack, Watermarks};
+pub(crate) use checkpoint::{
+    Checkpoint, Closing, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
+};
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
 pub(crate) use cursor::{Cursor, Pages, scan_all};
 pub(crate) use exchanged::{Exchanged, Level, Marks};

@@ -10,7 +10,7 @@ use crate::{
     ledger::Ledger,
     operator::{Operator, Output},
     plan::Plan,
-    sink::{Job, Target},
+    sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::{OverlayStore, Position, Snapshot, Store, Update, WriteBatch, key},
 };
@@ -184,8 +184,8 @@ impl Target for TestTarget {
         "stdout"
     }
 
-    async fn prepare(&self, _job: &Job, _committed: Txid) -> Result<()> {
-        Ok(())
+    async fn prepare(&self, _job: &Job, _committed: Txid) -> Result<Prepared> {
+        Ok(Prepared::default())
     }
 
     async fn apply(&self, _job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {

@@ -113,9 +113,13 @@ async fn schedule_07_a_stalled_owner_applies_an_old_batch() {
     let a = world.start('A').await;
     world.send("x");
     let apply = a.hold(Point::Apply).await;
+    // Batches go on beside a delivery, so the stall must hold the next one too.
+    let write = a.traps.set(Point::Write);
     let b = world.start('B').await;
     world.commit(&["x"]).await;
     drop(apply);
+    settle().await;
+    drop(write);
     world.commit(&["x"]).await;
     assert_eq!(world.table.lock().offers, [1, 2, 1, 3]);
     assert_eq!((world.output().as_str(), b.totals().await.as_str()), ("x=1 x=2 x=3", "x=3"));

@@ -4,6 +4,7 @@ use super::{
     Job, Layout, RUN, Table,
     connect::{classify, describe, is_about_data},
     quote,
+    record::{DURABLE, Record},
 };
 use crate::data::{Error, Result, Txid, excerpt};
 use futures::SinkExt;
@@ -77,10 +78,9 @@ impl Session {
     }
 
     pub async fn apply(&mut self, table: &Table, job: &Job, txid: Txid, content: &[u8]) -> Result<()> {
-        self.client
-            .batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE")
-            .await
-            .map_err(classify)?;
+        let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; {DURABLE}");
+        self.client.batch_execute(&begin).await.map_err(classify)?;
+        Record::read(&self.client, table, job, &table.name).await?.check(table, job)?;
         let (lineage, shard, number) = (job.lineage as i64, job.shard as i32, txid.0 as i64);
         if self.client.execute(ADVANCE, &[&lineage, &shard, &table.name, &number]).await.map_err(classify)? > 0 {
             for (layout, lines) in runs(content)? {

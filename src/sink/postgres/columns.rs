@@ -4,6 +4,7 @@ use super::{
     Table,
     connect::classify,
     quote,
+    record::DURABLE,
     rows::{Form, Rule},
 };
 use crate::data::{Error, Result, Type, suggest};
@@ -76,7 +77,7 @@ async fn create(table: &Table, client: &Client) -> Result<(), tokio_postgres::Er
     let sql = "SELECT to_regclass('tine_sinks') IS NULL, to_regclass($1) IS NULL, current_setting('server_version_num')::int >= 150000";
     let found = client.query_one(sql, &[&table.quoted]).await?;
     if found.get(0) {
-        client.batch_execute(OWN_TABLES).await?;
+        client.batch_execute(&format!("{DURABLE}; {OWN_TABLES}")).await?;
     }
     if found.get(1) {
         let mut parts: Vec<_> =
@@ -86,7 +87,7 @@ async fn create(table: &Table, client: &Client) -> Result<(), tokio_postgres::Er
             if found.get(2) { "UNIQUE NULLS NOT DISTINCT" } else { "PRIMARY KEY" },
         );
         parts.extend((!key.is_empty()).then(|| format!("{kind} ({key})")));
-        let mut sql = format!("CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, parts.join(", "));
+        let mut sql = format!("{DURABLE}; CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, parts.join(", "));
         // With no primary key, a database that publishes its tables would refuse every delete and update.
         sql.extend(
             (!key.is_empty() && found.get(2)).then(|| format!("; ALTER TABLE {} REPLICA IDENTITY FULL", table.quoted)),

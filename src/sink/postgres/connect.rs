@@ -10,8 +10,10 @@ use tokio_postgres::{Client, Config, config::SslMode};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A stalled daemon must not keep its lock on the txid from the one that takes over.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '30s'; SET client_min_messages = error";
+/// A stalled daemon must not keep its lock on the txid from the one that takes over. And a statement that
+/// waits for someone else's lock gives up, so that the job can say why it waits.
+const SESSION: &str =
+    "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '5s'; SET client_min_messages = error";
 
 pub(super) struct Server {
     pub database: String,

@@ -6,9 +6,10 @@
 mod apply;
 mod columns;
 mod connect;
+mod record;
 mod rows;
 
-use super::{Job, Target};
+use super::{Job, Prepared, Target};
 use crate::{
     data::{Error, Fields, Result, Secret, Txid, Value, excerpt},
     format::from_json,
@@ -16,6 +17,7 @@ use crate::{
 use async_trait::async_trait;
 use connect::{Server, classify};
 use parking_lot::Mutex;
+use record::Record;
 use rows::Rule;
 use serde::{Deserialize, Serialize};
 use std::{path::Path, sync::Arc};
@@ -49,6 +51,11 @@ fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// `table` may be `schema.table`.
+fn quote_table(table: &str) -> String {
+    table.splitn(2, '.').map(quote).collect::<Vec<_>>().join(".")
+}
+
 impl Layout {
     fn list(&self, columns: impl IntoIterator<Item = usize>) -> String {
         columns.into_iter().map(|column| quote(&self.columns[column])).collect::<Vec<_>>().join(", ")
@@ -64,8 +71,8 @@ impl Table {
         sets_aside: bool,
         base: &Path,
     ) -> Result<Self> {
-        let (server, parts): (_, Vec<&str>) = (Server::new(url, base)?, table.splitn(2, '.').collect());
-        let mut names = parts.iter().copied().chain(fields.names());
+        let server = Server::new(url, base)?;
+        let mut names = table.splitn(2, '.').chain(fields.names());
         if let Some(name) = names.find(|name| name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0')) {
             return Err(Error::invalid(format!(
                 "{} can't be a name in Postgres. Use 1 to {MAX_NAME_BYTES} bytes",
@@ -74,7 +81,7 @@ impl Table {
         }
         Ok(Self {
             name: format!("postgres:{}/{table}", server.database),
-            quoted: parts.into_iter().map(quote).collect::<Vec<_>>().join("."),
+            quoted: quote_table(table),
             server,
             fields: fields.clone(),
             layout: Layout { columns: fields.names().map(str::to_owned).collect(), key: key.to_vec() },
@@ -91,13 +98,21 @@ impl Table {
         Ok(())
     }
 
-    /// The last batch that a sink of this database has taken.
-    async fn recorded(&self, job: &Job, sink: &str) -> Result<Option<Txid>> {
-        let (client, sql) =
-            (self.server.connect().await?, "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)");
-        let row =
-            client.query_opt(sql, &[&(job.lineage as i64), &(job.shard as i32), &sink]).await.map_err(classify)?;
-        Ok(row.map(|row| Txid(row.get::<_, i64>(0).cast_unsigned())))
+    fn blame(&self, error: Error) -> Error {
+        error.within(format!("the sink {}", self.name))
+    }
+
+    /// Fails if the table has batches that the job has yet to commit.
+    fn check_not_ahead(&self, record: &Record, job: &Job, committed: Txid) -> Result<()> {
+        let Some(txid) = record.txid.filter(|&txid| txid > committed) else { return Ok(()) };
+        let cause = format!("{} holds batch {txid}, and the job has committed only batch {committed}", self.name);
+        let cure = format!(
+            "Its store is an older copy. Restore a later backup, or write to another table. Or to have rows written \
+             again, run UPDATE tine_sinks SET txid = {committed} WHERE lineage = {} AND shard = {} AND txid > {committed}",
+            job.lineage, job.shard
+        );
+        // Another daemon may have committed since this one recovered. If not, Kafka has lost those batches.
+        Err(if job.is_alone { Error::failed(cause) } else { Error::unavailable(cause) }.advise(&cure))
     }
 
     pub fn rules(&self) -> Arc<[Rule]> {
@@ -150,18 +165,36 @@ impl Target for Table {
         &self.server.place
     }
 
-    async fn prepare(&self, job: &Job, committed: Txid) -> Result<()> {
-        let Some(txid) = self.recorded(job, &self.name).await?.filter(|&txid| txid > committed) else {
-            return Ok(());
+    async fn check_receipt(&self, job: &Job) -> Result<()> {
+        let check = async {
+            let client = self.server.connect().await?;
+            Record::read(&client, self, job, &self.name).await?.check(self, job)
         };
-        let cause = format!("{} holds batch {txid}, and the job has committed only batch {committed}", self.name);
-        let cure = "Its store is an older copy. Restore a later backup, or write to another table, or to have rows written again, delete the table's row of tine_sinks";
-        Err(if job.is_alone { Error::failed(cause).advise(cure) } else { Error::unavailable(cause) })
+        check.await.map_err(|error| self.blame(error))
+    }
+
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
+        let client = self.server.connect().await?;
+        let record = Record::read(&client, self, job, &self.name).await?;
+        self.check_not_ahead(&record, job, committed)?;
+        let receipt = record.receipt(job);
+        // A restore asks too, and then the table may not be there yet.
+        if receipt.oids.is_none() {
+            return Ok(Prepared { receipt: job.receipt, warnings: Vec::new() });
+        }
+        if record.txid.is_none() {
+            record::enter(&client, self, job).await?;
+        }
+        let warnings = record::warnings(&client, self, job).await.map_err(classify)?;
+        Ok(Prepared { receipt: Some(receipt), warnings })
     }
 
     async fn neighbour_lacks(&self, job: &Job, name: &str, txid: Txid) -> Result<bool> {
-        let is_neighbour = name.starts_with(&format!("postgres:{}/", self.server.database));
-        Ok(is_neighbour && self.recorded(job, name).await?.is_none_or(|recorded| recorded < txid))
+        if !name.starts_with(&format!("postgres:{}/", self.server.database)) {
+            return Ok(false);
+        }
+        let record = Record::read(&self.server.connect().await?, self, job, name).await?;
+        Ok(record.txid < Some(txid))
     }
 
     async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
@@ -171,10 +204,7 @@ impl Target for Table {
             Some(session) => session,
             None => apply::Session::new(self.server.connect().await?),
         };
-        session
-            .apply(self, job, txid, &content)
-            .await
-            .map_err(|error| error.within(format!("the sink {}", self.name)))?;
+        session.apply(self, job, txid, &content).await.map_err(|error| self.blame(error))?;
         *kept = Some(session);
         Ok(())
     }

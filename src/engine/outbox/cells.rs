@@ -1,0 +1,63 @@
+//! The cells that hold the outbox. `migrations/README.md` describes their keys.
+
+use super::queue::Output;
+use crate::{
+    data::{Result, Txid},
+    operator::Batch,
+    state::{Cell, Key, Reader, Snapshot, StateId, Update, scan_all},
+};
+use std::collections::BTreeMap;
+
+const PIECE_BYTES: usize = 256 << 10;
+
+fn key(txid: Txid, target: &str, piece: u32) -> Key {
+    StateId::OUTBOX.key(&[&txid.0.to_be_bytes(), target.as_bytes(), &[0], &piece.to_be_bytes()].concat())
+}
+
+fn parse_key(key: &[u8]) -> Result<(Txid, String)> {
+    let mut reader = Reader(&key[StateId::LEN..]);
+    let txid = Txid(u64::from_be_bytes(reader.array()?));
+    let target = reader.take(reader.0.len().saturating_sub(5))?;
+    Ok((txid, String::from_utf8_lossy(target).into_owned()))
+}
+
+/// Makes a target's output part of the batch.
+pub(super) async fn write(batch: &Batch, target: &str, content: Vec<u8>, rows: u64) -> Result<Output> {
+    let pieces: Vec<&[u8]> = content.chunks(PIECE_BYTES).collect();
+    let keys: Vec<Key> = (0..pieces.len() as u32).map(|piece| key(batch.txid, target, piece)).collect();
+    batch.cells.update(keys.clone(), |index, key, _| Update::put(key, pieces[index])).await?;
+    Ok(Output { txid: batch.txid, content: content.into(), rows, keys })
+}
+
+/// All that the outbox holds, oldest first, each with the name of its target.
+pub(super) async fn read(snapshot: &dyn Snapshot) -> Result<Vec<(String, Output)>> {
+    let mut found = BTreeMap::<_, (Vec<u8>, Vec<Key>)>::new();
+    let gather = |key: &Key, stored: &[u8]| {
+        if let Some(piece) = Cell::decode(stored)?.value {
+            let (content, keys) = found.entry(parse_key(key)?).or_default();
+            content.extend_from_slice(&piece);
+            keys.push(key.clone());
+        }
+        Ok(())
+    };
+    scan_all(snapshot, &StateId::OUTBOX.key(&[]), 16, gather).await?;
+    let mut outputs = Vec::new();
+    for ((txid, target), (content, keys)) in found {
+        let rows = memchr::memchr_iter(b'\n', &content).count() as u64;
+        outputs.push((target, Output { txid, content: content.into(), rows, keys }));
+    }
+    Ok(outputs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Golden: users' stores hold these.
+    #[test]
+    fn keys() {
+        let key = key(Txid(258), "stdout", 1);
+        assert_eq!(&key[..], b"\0\0\0\x01\0\0\0\0\0\0\x01\x02stdout\0\0\0\0\x01");
+        assert_eq!(parse_key(&key).unwrap(), (Txid(258), "stdout".to_owned()));
+    }
+}
