@@ -4,7 +4,7 @@ use crate::{data::Result, engine::Reset, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all", "clock", "sink"]))]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["spout", "state", "all", "clock", "sink", "set_aside"]))]
 pub(super) struct Arguments {
     /// The topology's YAML file
     pub topology: PathBuf,
@@ -12,10 +12,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME")]
     spout: Option<String>,
     /// earliest, latest, committed, a timestamp, or [TOPIC:]PARTITION:OFFSET,…
-    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all", "clock", "sink"])]
+    #[arg(long, value_name = "POSITION", conflicts_with_all = ["state", "all", "clock", "sink", "set_aside"])]
     to: Option<String>,
     /// The spout's new name in the topology
-    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "clock", "sink", "to"])]
+    #[arg(long = "as", value_name = "NAME", conflicts_with_all = ["state", "all", "clock", "sink", "set_aside", "to"])]
     new_name: Option<String>,
     /// Drop this state's rows. It may be repeated
     #[arg(long, value_name = "NAME")]
@@ -29,6 +29,9 @@ pub(super) struct Arguments {
     /// Go on with this Postgres table as it is, though it has lost batches
     #[arg(long, value_name = "postgres:DATABASE/TABLE")]
     sink: Option<String>,
+    /// Have the next run set aside the rows now in the exchange that a step fails on
+    #[arg(long)]
+    set_aside: bool,
     /// Do it. Without this, it only says what it would do
     #[arg(long)]
     yes: bool,
@@ -45,6 +48,7 @@ impl Arguments {
             (Some(spout), None, None) => Reset::forget_spout(spout),
             (None, ..) if self.all => Reset::all(),
             (None, ..) if self.clock => Reset::clock(),
+            (None, ..) if self.set_aside => Reset::set_aside(),
             (None, ..) => Reset::states(&self.state),
         })
     }

@@ -41,6 +41,7 @@ struct Details {
     message: String,
     subject: Option<(String, usize)>,
     names_step: bool,
+    is_past_exchange: bool,
 }
 
 impl Error {
@@ -50,7 +51,13 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), subject: None, names_step: false }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            subject: None,
+            names_step: false,
+            is_past_exchange: false,
+        }))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -94,6 +101,16 @@ impl Error {
     /// Names the step that failed. The steps upstream, through which the error returns, leave it as it is.
     pub(crate) fn in_step(mut self, step: &str) -> Self {
         if std::mem::replace(&mut self.0.names_step, true) { self } else { self.within(step) }
+    }
+
+    /// Notes that it befell rows which another shard has committed, so that no edit upstream can reach them.
+    pub(crate) fn past_exchange(mut self) -> Self {
+        self.0.is_past_exchange = true;
+        self
+    }
+
+    pub(crate) fn is_past_exchange(&self) -> bool {
+        self.0.is_past_exchange
     }
 
     /// Adds the cure to the message.

@@ -11,7 +11,7 @@ use super::{
     sizing::Sizer,
 };
 use crate::{
-    data::{Error, ErrorKind, Result},
+    data::{Error, ErrorKind, Result, reset_command},
     topology::LedgerKind,
 };
 use std::time::Duration;
@@ -67,6 +67,13 @@ impl Engine {
                 Ok(Ending::Disowned) => Duration::ZERO,
                 Err(error) => match self.remedy(error, &mut history) {
                     Ok(pause) => pause,
+                    Err(error) if error.is_past_exchange() => {
+                        break Err(error.advise(&format!(
+                            "Rows are waiting in the exchange, where no filter reaches them. To set aside those that fail, \
+                             run {}",
+                            reset_command("--set-aside")
+                        )));
+                    }
                     Err(error) => break Err(error),
                 },
             };

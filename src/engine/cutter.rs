@@ -2,19 +2,19 @@
 
 use super::{
     Engine, Goal, Work,
-    exchange::{Received, Rows},
+    exchange::{Received, sift},
     peers::Peers,
     pipeline::{Input, Pending, Pipeline},
     process::process,
+    trial::Trial,
     watermarks::Watermarker,
 };
 use crate::{
     data::{Error, Origin, Result, Txid, reset_command},
     operator::{Batch, Clock, FinalPage},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
-    state::{BatchCells, Closing, Planned, Positions},
+    state::{Closing, Planned, Positions},
 };
-use parking_lot::Mutex;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -191,7 +191,7 @@ impl<'a> Cutter<'a> {
         if replayed.is_none() {
             self.time_ms = self.engine.earliest_time(self.time_ms)?;
         }
-        let (cuts, received) = self.read(replayed.as_ref()).await?;
+        let (cuts, mut received) = self.read(replayed.as_ref()).await?;
         self.engine.monitor.backlog.set(Work::ReadingFiles, cuts.iter().flatten().map(|cut| cut.bytes_left).sum());
         let listened = std::mem::replace(&mut self.cut_at, Instant::now()).elapsed().min(plan.options.interval + STALL);
         let time_ms = replayed.as_ref().map_or_else(|| self.now_ms(), |replayed| replayed.time_ms);
@@ -243,7 +243,18 @@ impl<'a> Cutter<'a> {
             self.pipeline.planned.lock().extend(Some(planned).filter(|planned| !planned.until.is_empty()));
         }
         self.is_closed &= !input.has_finite_records;
-        Ok(Some(self.start((records, received.rows), input, time_ms, None)))
+        if received.needs_sifting {
+            self.wait_for_commits(0).await?;
+            let trial = Trial {
+                engine: self.engine,
+                pipeline: self.pipeline,
+                time_ms,
+                records: input.records,
+                clocks: self.watermarks.clocks(),
+            };
+            (received.rows, received.set_aside) = sift(&received.rows, |rows| trial.run(rows)).await?;
+        }
+        Ok(Some(self.start(records, received, input, time_ms, None)))
     }
 
     fn is_caught_up(&self) -> bool {
@@ -357,43 +368,29 @@ impl<'a> Cutter<'a> {
             };
             let (page, input) =
                 (FinalPage { state, after }, Input { positions: committed.positions, ..Input::default() });
-            batches.send(Ok(self.start(Default::default(), input, self.now_ms(), Some(page)))).ok();
+            batches.send(Ok(self.start(Vec::new(), Received::default(), input, self.now_ms(), Some(page)))).ok();
         }
     }
 
     fn start(
         &mut self,
-        (records, received): (Vec<Vec<Part>>, Rows),
+        records: Vec<Vec<Part>>,
+        received: Received,
         mut input: Input,
         time_ms: i64,
         final_page: Option<FinalPage>,
     ) -> Pending {
-        (self.last, self.time_ms) = (self.last.next(), time_ms);
-        let (txid, pipeline) = (self.last, self.pipeline);
+        self.last = self.last.next();
+        self.time_ms = time_ms;
         input.watermarks = self.watermarks.stored();
-        let (memory, manifest) = (Arc::new(pipeline.budget.reserve()), pipeline.committed.borrow().manifest.clone());
-        let cells = BatchCells::new(txid, pipeline.cache.clone(), memory.clone());
+        let clocks = self.watermarks.start_batch();
         let batch = Arc::new(Batch {
-            txid,
-            time_ms,
-            set_back: pipeline.committed.borrow().set_back,
-            manifest,
-            cells,
-            memory,
             final_page,
-            page_len: pipeline.sizer.page_len(),
-            records: input.records,
-            states: self.engine.plan.states.clone(),
-            clocks: Mutex::new(self.watermarks.start_batch()),
-            timed: self.engine.plan.timed.clone(),
-            fronts: pipeline.fronts.clone(),
-            written_states: Mutex::default(),
-            calls: self.engine.calls.clone(),
-            deadline: None,
-            limits: pipeline.limits.clone(),
-            tapped: self.engine.monitor.taps.wanted(),
+            ..self.pipeline.new_batch(self.engine, self.last, time_ms, input.records, clocks)
         });
-        let work = process(self.engine.plan.clone(), batch.clone(), records, received, pipeline.progress.subscribe());
+        let progress = self.pipeline.progress.subscribe();
+        let work =
+            process(self.engine.plan.clone(), batch.clone(), records, received.rows, received.set_aside, progress);
         Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work))), input }
     }
 }

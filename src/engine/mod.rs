@@ -33,6 +33,7 @@ mod survey;
 mod sweep;
 mod taps;
 mod time_of_day;
+mod trial;
 mod verify;
 mod view;
 mod watermarks;

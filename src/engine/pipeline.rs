@@ -4,8 +4,8 @@ use super::{Engine, process::Progress, sizing::Sizer};
 use crate::{
     data::{Budget, Result, Txid},
     kafka::Limits,
-    operator::{Batch, Effects, Fronts},
-    state::{CellCache, Checkpoint, Exchanged, Marks, Planned, Positions, Watermarks},
+    operator::{Batch, Clock, Effects, Fronts},
+    state::{BatchCells, CellCache, Checkpoint, Exchanged, Marks, Planned, Positions, Watermarks},
 };
 use parking_lot::Mutex;
 use std::{
@@ -53,6 +53,31 @@ impl<'a> Pipeline<'a> {
             budget: Budget::new(memory.batches),
             limits,
         })
+    }
+
+    pub fn new_batch(&self, engine: &Engine, txid: Txid, time_ms: i64, records: usize, clocks: Vec<Clock>) -> Batch {
+        let committed = self.committed.borrow();
+        let memory = Arc::new(self.budget.reserve());
+        Batch {
+            txid,
+            time_ms,
+            set_back: committed.set_back,
+            manifest: committed.manifest.clone(),
+            cells: BatchCells::new(txid, self.cache.clone(), memory.clone()),
+            memory,
+            final_page: None,
+            page_len: self.sizer.page_len(),
+            records,
+            states: engine.plan.states.clone(),
+            clocks: Mutex::new(clocks),
+            timed: engine.plan.timed.clone(),
+            fronts: self.fronts.clone(),
+            written_states: Mutex::default(),
+            calls: engine.calls.clone(),
+            deadline: None,
+            limits: self.limits.clone(),
+            tapped: engine.monitor.taps.wanted(),
+        }
     }
 }
 

@@ -2,10 +2,11 @@
 //!
 //! A receiver reads its senders in order, so the rows of a key keep their order, whichever task finishes first.
 
-use super::exchange::{self, Rows};
+use super::exchange::{self, Rows, SetAside};
 use crate::{
-    data::{Chunk, Error, Result, Txid, planted},
-    operator::{Batch, Chain, Effects, Outlet, Tally, Task, Wait, Waking},
+    data::{Chunk, Error, Result, Txid, hide_secrets, planted},
+    format::BadRecord,
+    operator::{Batch, Chain, Effects, Outlet, Rejects, Tally, Task, Wait, Waking},
     plan::{Plan, Program, Stage},
     spout::Part,
     state::Key,
@@ -14,6 +15,9 @@ use crate::{
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
+
+/// How much of a row that is set aside the log shows.
+const LOGGED_BYTES: usize = 2000;
 
 /// How far the committer has come.
 #[derive(Clone, Copy)]
@@ -40,13 +44,18 @@ pub(super) async fn process(
     batch: Arc<Batch>,
     mut parts: Vec<Vec<Part>>,
     received: Rows,
+    set_aside: Vec<SetAside>,
     mut progress: watch::Receiver<Progress>,
 ) -> Result<(Effects, Duration)> {
     let (mut run, mut time) = (Run::new(&plan.program, &batch), Duration::ZERO);
+    let has_received = !received.is_empty();
     parts.resize_with(plan.spouts.len(), Vec::new);
     if plan.shards() > 1 {
         (run.shards, run.has_own_input) = (plan.shards() as usize, parts.iter().flatten().any(|part| part.len() > 0));
         run.receive(received)?;
+        for row in set_aside {
+            run.set_aside(row)?;
+        }
     }
     for (index, stage) in plan.program.stages.iter().enumerate() {
         if let Some(spout) = stage.spout {
@@ -72,7 +81,9 @@ pub(super) async fn process(
         };
         progress.wait_for(is_its_turn).await.map(drop).map_err(|_| Error::failed("the batch was dropped"))?;
         let began = Instant::now();
-        run.stage(index, stage.spout.map(|spout| &plan.spouts[spout])).await?;
+        let outcome = run.stage(index, stage.spout.map(|spout| &plan.spouts[spout])).await;
+        let is_past_exchange = |error: &Error| stage.level > 0 && has_received && exchange::is_about_rows(error);
+        outcome.map_err(|error| if is_past_exchange(&error) { error.past_exchange() } else { error })?;
         time += began.elapsed();
     }
     Ok((run.effects, time))
@@ -98,6 +109,33 @@ impl<'a> Run<'a> {
     fn deliver(&mut self, stage: usize, outlet: Outlet) {
         let inboxes = self.inboxes[stage].iter_mut().zip(outlet.chunks);
         inboxes.for_each(|(inbox, chunks)| inbox.extend(chunks.into_iter().map(Part::Rows)));
+    }
+
+    /// Counts it as a bad record of its step, and sends it to that step's dead letters. If it has none, the log gets it.
+    fn set_aside(&mut self, SetAside { crossing, row, cause }: SetAside) -> Result<()> {
+        let crossing = &self.program.crossings[crossing];
+        let rejects = match self.program.stages[crossing.stage].steps.first() {
+            Some(step) => Rejects { stops: false, ..step.rejects.clone() },
+            None => Rejects { step: crossing.name.as_str().into(), dead_letters: None, stops: false },
+        };
+        let payload = crossing.describe(&row)?;
+        if rejects.dead_letters.is_none() {
+            let shown = String::from_utf8_lossy(&payload[..payload.len().min(LOGGED_BYTES)]);
+            tracing::warn!("Setting aside the row {}: {cause}", hide_secrets(&shown));
+        }
+        let mut task = Task {
+            batch: self.batch.clone(),
+            partition: 0,
+            partitions: 1,
+            has_input: true,
+            probes: Vec::new(),
+            outlets: Vec::new(),
+            due: Default::default(),
+            effects: Effects::default(),
+        };
+        rejects.handle(&BadRecord { place: None, cause: cause.to_string(), payload: &payload }, &mut task)?;
+        self.effects.absorb(task.effects);
+        Ok(())
     }
 
     /// Adds an outlet's rows to the parcels.

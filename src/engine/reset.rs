@@ -4,7 +4,7 @@
 
 use super::{
     Engine,
-    admission::{drain_first, identity, open_ledger, open_spout, refuse_half_resharded},
+    admission::{drain_first, identity, open_ledger, open_spout},
 };
 use crate::{
     data::{Error, ErrorKind, Result, show_time, unknown_name},
@@ -24,6 +24,7 @@ enum Change {
     All,
     Clock,
     Sink(String),
+    SetAside,
     States(Vec<String>),
     Move { spout: String, to: Whence },
     Forget { spout: String },
@@ -66,6 +67,11 @@ impl Reset {
         Self(Change::Sink(name.to_owned()))
     }
 
+    /// Has the next run set aside those of the rows now in the exchange that a step fails on. State and positions stay.
+    pub fn set_aside() -> Self {
+        Self(Change::SetAside)
+    }
+
     /// The checkpoint that it would commit, and a line for each change.
     pub(crate) async fn applied(
         &self,
@@ -75,12 +81,7 @@ impl Reset {
         now_ms: i64,
     ) -> Result<(Checkpoint, Vec<String>)> {
         let mut draft = Draft { plan, checkpoint: head.checkpoint.clone(), lines: Vec::new() };
-        refuse_half_resharded(&head.checkpoint)?;
-        if !matches!(self.0, Change::All | Change::Clock | Change::Sink(_))
-            && head.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty())
-        {
-            return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(plan))));
-        }
+        let mut needs_drain = false;
         match &self.0 {
             Change::All => {
                 draft.stored_states().iter().for_each(|name| draft.drop_state(name));
@@ -104,7 +105,16 @@ impl Reset {
                     draft.lines.push(lasting.to_owned());
                 }
             }
+            Change::SetAside if head.checkpoint.exchange.is_none() => {
+                return Err(Error::invalid("a job of one shard has no exchange. Use `on_error`, or a filter"));
+            }
+            Change::SetAside => {
+                let line = "the exchange: rows that are in it now, and that a step fails on, go to that step's dead \
+                            letters, or else to the log. Such a row may stand for several records of its key";
+                draft.lines.push(line.to_owned());
+            }
             Change::States(names) => {
+                needs_drain = true;
                 let mut known = draft.stored_states();
                 known.extend(plan.states.iter().map(|state| state.name.clone()));
                 for name in names {
@@ -112,9 +122,22 @@ impl Reset {
                     draft.drop_state(name);
                 }
             }
-            Change::Move { spout, to } => draft.move_spout(spout, to, environment).await?,
-            Change::Forget { spout } => draft.forget(spout)?,
-            Change::Rename { spout, to } => draft.rename(spout, to)?,
+            Change::Move { spout, to } => needs_drain = draft.move_spout(spout, to, environment).await?,
+            Change::Forget { spout } => {
+                needs_drain = true;
+                draft.forget(spout)?;
+            }
+            Change::Rename { spout, to } => {
+                needs_drain = true;
+                draft.rename(spout, to)?;
+            }
+        }
+        // Rows on their way, and the watermarks that follow them, are of the state and the positions as they were.
+        if needs_drain && head.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty()) {
+            return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(plan))));
+        }
+        if std::mem::take(&mut draft.checkpoint.is_resharding) {
+            draft.lines.push("the reshard that did not end is given up".to_owned());
         }
         if !draft.lines.is_empty() && plan.users_states().next().is_some() {
             draft
@@ -193,20 +216,23 @@ impl Draft<'_> {
         Ok(())
     }
 
-    async fn move_spout(&mut self, spout: &str, to: &Whence, environment: &Environment) -> Result<()> {
+    /// Gives whether it goes back.
+    async fn move_spout(&mut self, spout: &str, to: &Whence, environment: &Environment) -> Result<bool> {
         check_known("spout", spout, &self.planned_spouts())?;
+        let mut has_gone_back = false;
         for node in self.plan.spouts.iter().filter(|node| *node.name == *spout) {
             let positions = &mut self.checkpoint.positions;
             let moved = open_spout(node, environment).await?.moved(positions.remove(spout), to).await;
             let Moved { position, mut lines, goes_back } = moved.map_err(|error| node.blame(error))?;
             positions.extend(position.map(|position| (spout.to_owned(), position)));
+            has_gone_back |= goes_back;
             if goes_back && self.checkpoint.watermarks.remove(spout).is_some() {
                 lines.push("its watermark starts afresh, so windows that have fired may fire again".to_owned());
             }
             self.lines.extend(lines.iter().map(|line| format!("spout {spout}: {line}")));
         }
         self.forget_recorded(spout);
-        Ok(())
+        Ok(has_gone_back)
     }
 
     fn rename(&mut self, old: &str, new: &str) -> Result<()> {
@@ -264,6 +290,9 @@ impl Engine {
         if let (Change::All, Some((topic, _))) = (&reset.0, description.exchange) {
             let end = self.ledger.exchange_end().await?;
             checkpoint.exchange = Some(Exchanged::new(topic, end, self.plan.shards(), self.clock.now_ms()));
+        }
+        if let (Change::SetAside, Some(exchange)) = (&reset.0, &mut checkpoint.exchange) {
+            exchange.sets_aside_before = Some(self.ledger.exchange_end().await?);
         }
         self.ledger.record(checkpoint).await.map_err(|error| match error.kind() {
             ErrorKind::Unavailable => {

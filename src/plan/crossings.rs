@@ -4,8 +4,9 @@
 
 use super::{Program, Stage};
 use crate::{
-    data::{Chunk, Error, Result},
-    operator::{Aggregation, Combine, Feed, Routing, Timed},
+    data::{Chunk, Error, Fields, Result},
+    format::JsonEncoder,
+    operator::{Aggregation, Combine, Feed, Routing, Timed, describe_row},
     topology::{Graph, LedgerKind, Node, NodeKind},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -22,6 +23,8 @@ pub(crate) struct Crossing {
     pub stage: usize,
     pub side: usize,
     pub routing: Routing,
+    fields: Fields,
+    carries: Option<(Arc<Aggregation>, Feed)>,
     combined: Option<(Arc<Aggregation>, Vec<u64>)>,
 }
 
@@ -52,7 +55,19 @@ impl Crossing {
                 content.extend(members.chain([aggregation.fields.to_string()]));
             }
         }
-        Self { id: hash(&content), name, stage, side, routing, combined }
+        let fields = graph.nodes[node.inputs[side]].fields.clone();
+        Self { id: hash(&content), name, stage, side, routing, fields, carries: node.carries.clone(), combined }
+    }
+
+    /// One row that crosses here, as JSON.
+    pub fn describe(&self, row: &Chunk) -> Result<Vec<u8>> {
+        if let Some((aggregation, feed)) = &self.carries {
+            return describe_row(aggregation, *feed, row);
+        }
+        let mut json = Vec::new();
+        JsonEncoder::new(&self.fields, false)
+            .write(&mut json, row.views(&self.fields).iter().map(|column| column.get(0)));
+        Ok(json)
     }
 
     /// The ids of the aggregates whose partial results cross here, where an edit may add to them.

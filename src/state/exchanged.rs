@@ -15,6 +15,9 @@ pub(crate) struct Exchanged {
     pub senders: Vec<Sender>,
     /// The name and id of each place where rows may be crossing. There are none once a drain has ended.
     pub crossings: BTreeMap<String, u64>,
+    /// Rows before this offset are set aside if they fail, as a reset has asked. The first release drops it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sets_aside_before: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,7 +52,13 @@ pub(crate) struct Level {
 impl Exchanged {
     pub fn new(topic: TopicId, offset: i64, shards: u32, now_ms: i64) -> Self {
         let sender = Sender { next: offset, marks: Marks { read_until_ms: now_ms, ..Marks::default() } };
-        Self { topic, offset, senders: vec![sender; shards as usize], crossings: BTreeMap::new() }
+        Self {
+            topic,
+            offset,
+            senders: vec![sender; shards as usize],
+            crossings: BTreeMap::new(),
+            sets_aside_before: None,
+        }
     }
 
     pub fn marks(&self) -> impl Iterator<Item = &Marks> {

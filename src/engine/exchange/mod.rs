@@ -6,7 +6,9 @@
 mod marks;
 mod parcel;
 mod receiver;
+mod sift;
 
 pub(super) use marks::{Announcer, Rounds};
 pub(super) use parcel::{add_rows, head, pack};
 pub(super) use receiver::{Received, Receiver, Rows};
+pub(super) use sift::{SetAside, is_about_rows, sift};

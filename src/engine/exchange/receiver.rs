@@ -1,6 +1,9 @@
 //! Reads a shard's partition of the exchange, as one more opaque spout. It takes only whole parcels.
 
-use super::parcel::{Parcel, Piece};
+use super::{
+    SetAside,
+    parcel::{Parcel, Piece},
+};
 use crate::{
     data::{Chunk, Error, Result, planted, reset_command},
     ledger::Inbox,
@@ -37,6 +40,9 @@ pub(in crate::engine) struct Received {
     pub rows: Rows,
     pub count: usize,
     pub is_full: bool,
+    /// A reset has asked that those of them which fail be set aside.
+    pub needs_sifting: bool,
+    pub set_aside: Vec<SetAside>,
     memory: usize,
 }
 
@@ -54,7 +60,10 @@ impl<'a> Receiver<'a> {
                 && let Some((offset, record)) = self.fetched.pop_front()
             {
                 self.take(offset, &record, &mut received)?;
-                received.is_full = received.count >= request.max_records || received.memory >= request.max_memory;
+                // Sifting tries the batch many times, so it gets one parcel at a time.
+                received.is_full = received.needs_sifting
+                    || received.count >= request.max_records
+                    || received.memory >= request.max_memory;
             }
             if received.is_full {
                 request.hurry.cancel();
@@ -75,6 +84,8 @@ impl<'a> Receiver<'a> {
         let unfinished = self.partial.iter().flatten().filter(|_| !planted!(HalfParcelLost));
         self.position.offset =
             unfinished.chain(self.fetched.front()).map(|(offset, _)| *offset).fold(self.next, i64::min);
+        let next = self.position.offset;
+        self.position.sets_aside_before.take_if(|end| *end <= next);
         Ok(received)
     }
 
@@ -110,6 +121,7 @@ impl<'a> Receiver<'a> {
             Ok((index, crossings[index].fit(&parts, chunk)?.ok_or_else(is_newer)?))
         };
         let rows = rows.into_iter().map(fit).collect::<Result<Rows>>()?;
+        received.needs_sifting |= !rows.is_empty() && Some(offset) < self.position.sets_aside_before;
         sender.next = offset + 1;
         sender.marks.absorb(marks);
         self.read_until_ms = self.read_until_ms.max(time_ms);

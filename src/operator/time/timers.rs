@@ -135,6 +135,11 @@ pub(super) async fn read_pages(
 pub(crate) struct Fronts(Mutex<BTreeMap<String, i64>>);
 
 impl Fronts {
+    /// For a trial, which must not move the real ones.
+    pub fn copy(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
+
     pub async fn find(&self, state: &str, id: StateId, snapshot: &dyn Snapshot) -> Result<()> {
         read_pages(snapshot, id, i64::MIN, |_, _, _| Ok(false)).await.map(|first| self.set(state, first))
     }
