@@ -103,7 +103,8 @@ pub(super) fn drain_first(plan: &Plan) -> String {
 
 pub(super) fn refuse_half_resharded(truth: &Checkpoint) -> Result<()> {
     if truth.is_resharding {
-        return Err(Error::invalid("a reshard of this job is under way, or was cut short. Run `tine reshard` again"));
+        return Err(Error::invalid("a reshard of this job is under way, or was cut short. Run `tine reshard` again")
+            .advise("To give it up, run that with the job's present number of shards"));
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::{
     data::{Error, Result, Txid, planted, reset_command},
     kafka::Limits,
     ledger::{Description, End, Head, Inbox},
-    spout::OpenSpout,
+    spout::{Idle, OpenSpout},
     state::{Checkpoint, Exchanged, Fate, Identity, Manifest, Position, journal::Stored},
     topology::LedgerKind,
 };
@@ -60,7 +60,8 @@ impl Engine {
         let mut stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
         // One shard finds out for all whether a spout is refused.
         let shard = self.environment.shard;
-        let mut spouts = if shard.index == 0 { self.open_spouts().await? } else { Vec::new() };
+        let is_first = shard.index == 0 && self.goal != Goal::Drain;
+        let mut spouts = if is_first { self.open_spouts(None).await? } else { Vec::new() };
         let description = open_ledger(&*self.ledger, &stored, true).await?;
         let description = description.ok_or_else(|| Error::unavailable("the new ledger topic is not there yet"))?;
         self.monitor.activity.warn(description.warnings.clone());
@@ -77,9 +78,6 @@ impl Engine {
             stored = Stored::read(&*self.store).await?;
         }
         self.monitor.enter(Phase::Recovering, None);
-        if shard.has_peers() {
-            spouts = self.open_spouts().await?;
-        }
         self.ledger.fence(&description).await?;
         let found = self.ledger.head(if planted!(StableEndIsTruth) { End::Stable } else { End::True }).await?;
         let mut truth = match (&found, stored.last()) {
@@ -93,6 +91,9 @@ impl Engine {
                 )));
             }
         };
+        if shard.has_peers() || self.goal == Goal::Drain {
+            spouts = self.open_spouts(Some(&truth)).await?;
+        }
         let mut manifest = self.admit(&identity, &truth)?;
         manifest.identity.ledger.learn(&identity.ledger);
         self.earliest_time(truth.time_ms)?;
@@ -141,10 +142,20 @@ impl Engine {
         Ok(manifest)
     }
 
-    async fn open_spouts(&self) -> Result<Vec<Box<dyn OpenSpout>>> {
-        let (mut spouts, environment) = (Vec::new(), self.share());
+    /// A drain reads only batches that are recorded, so it works even if a spout's topic is gone or was made again.
+    async fn open_spouts(&self, truth: Option<&Checkpoint>) -> Result<Vec<Box<dyn OpenSpout>>> {
+        let environment = self.share();
+        let mut spouts = Vec::<Box<dyn OpenSpout>>::new();
         for node in &self.plan.spouts {
-            spouts.push(open_spout(node, &environment).await?);
+            let has_nothing_to_read = |truth: &Checkpoint| {
+                let is_recorded = truth.planned.iter().any(|batch| batch.until.contains_key(&*node.name));
+                self.goal == Goal::Drain && truth.positions.contains_key(&*node.name) && !is_recorded
+            };
+            if node.factory.kind().uses_kafka && truth.is_some_and(has_nothing_to_read) {
+                spouts.push(Box::new(Idle));
+            } else {
+                spouts.push(open_spout(node, &environment).await?);
+            }
         }
         Ok(spouts)
     }

@@ -1,4 +1,4 @@
-//! Stands in for a spout that another shard runs.
+//! Stands in for a spout that another shard runs, or that a drain does not read.
 
 use super::{Cut, CutRequest, OpenSpout, Replay, Supply};
 use crate::{
