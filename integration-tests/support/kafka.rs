@@ -44,10 +44,21 @@ pub fn create_topic(name: &str, partitions: i32) {
 
 /// Returns once every partition has a leader that answers.
 pub fn create_topic_with(name: &str, partitions: i32, settings: &[(&str, &str)]) {
+    try_create_topic(name, partitions, settings).unwrap();
+}
+
+pub fn try_create_topic(name: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<(), RDKafkaErrorCode> {
     let replicas = TopicReplication::Fixed(brokers().split(',').count() as i32);
-    let (admin, topic) = (admin(), NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, replicas) });
-    futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, replicas) };
+    let admin = admin();
+    let mut results = futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap();
+    results.remove(0).map_err(|(_, code)| code)?;
     wait_for_leaders(&admin, name, partitions);
+    Ok(())
+}
+
+pub fn live_brokers() -> usize {
+    admin().inner().fetch_metadata(None, TIMEOUT).unwrap().brokers().len()
 }
 
 fn wait_for_leaders(admin: &AdminClient<DefaultClientContext>, name: &str, partitions: i32) {

@@ -13,7 +13,7 @@ pub use browser::Browser;
 pub use node::Node;
 pub use payments::{Feed, Payments};
 pub use postgres::Postgres;
-pub use process::{Daemon, Project};
+pub use process::{Daemon, Outcome, Project};
 pub use registry::Registry;
 pub use relay::Relay;
 

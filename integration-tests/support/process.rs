@@ -22,6 +22,13 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Runs a command to its end.
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
     /// Gives what it printed.
     #[track_caller]
     pub fn succeeds(self) -> String {
@@ -97,9 +104,7 @@ impl Project {
     }
 
     pub fn tine(&self, arguments: &str) -> Outcome {
-        let output = self.command(arguments).output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome { status: output.status.code().unwrap_or(-1), stdout, stderr }
+        Outcome::of(&mut self.command(arguments))
     }
 
     pub fn start(&self, flags: &str) -> Daemon {

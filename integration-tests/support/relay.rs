@@ -40,13 +40,18 @@ impl Relay {
     }
 
     pub fn cut(&self, time: Duration) {
+        self.cut_until(|| std::thread::sleep(time));
+    }
+
+    /// Lets clients through again once `wait` returns.
+    pub fn cut_until(&self, wait: impl FnOnce()) {
         let mut shared = self.0.lock();
         shared.is_cut = true;
         for side in shared.open.drain(..) {
             side.shutdown(Shutdown::Both).ok();
         }
         drop(shared);
-        std::thread::sleep(time);
+        wait();
         self.0.lock().is_cut = false;
     }
 
