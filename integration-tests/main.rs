@@ -5,6 +5,7 @@ mod bad_records;
 mod cases;
 mod commands;
 mod crashes;
+mod damage;
 mod docs;
 mod event_time;
 mod files;
