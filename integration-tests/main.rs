@@ -13,6 +13,7 @@ mod fixtures;
 mod formats;
 mod kafka_io;
 mod layers;
+mod ledgers;
 mod mistakes;
 mod monitoring;
 mod odd_days;

@@ -1,0 +1,120 @@
+//! A ledger that is unsafe, is made again, or is shared with a copy of the topology.
+
+use crate::support::{Node, Payments, eventually, kafka};
+use nix::sys::signal::Signal;
+
+#[test]
+fn the_ledger_is_created_safe_and_an_unsafe_one_gets_warnings_whose_cures_work() {
+    // These are the defaults of some hosted clusters.
+    let node = Node::start_three(20_092, "unclean.leader.election.enable=true\nmin.insync.replicas=1");
+    let mut created = Payments::new("opaque");
+    let given = Payments::new("opaque");
+    let thin = Payments::new("opaque");
+    let given_ledger = format!("{}-tine-ledger", given.name);
+    kafka::create_topic_with(&given_ledger, 1, &[("cleanup.policy", "compact")]);
+    let create = "tool TopicCommand --create --partitions 1 --config cleanup.policy=compact";
+    node.script(&format!("{create} --replication-factor 2 --topic {}-tine-ledger", thin.name));
+    created.send(10);
+
+    let warnings = |job: &Payments| job.project.tine("validate job.yaml --connect").stderr;
+    assert!(warnings(&thin).contains("warning[unsafe-topic]") && warnings(&thin).contains("replication factor of 2"));
+    let mut daemon = given.project.start("");
+    daemon.wait_for("Running");
+    assert!(daemon.log.contains("has min.insync.replicas=1") && daemon.log.contains("unclean"), "{}", daemon.log);
+    assert_eq!(daemon.status()["warnings"][0]["name"], "unsafe-topic");
+    drop(daemon);
+    let told = warnings(&given);
+    assert_eq!(told.lines().count(), 2, "{told}");
+    for line in told.lines() {
+        node.script(&format!("tool ConfigCommand {}", line.split_once("kafka-configs.sh ").unwrap().1));
+    }
+    eventually("no more warnings", || warnings(&given).is_empty().then_some(()));
+
+    node.script("signal 3 KILL");
+    eventually("two brokers", || (kafka::live_brokers() == 2).then_some(()));
+    created.project.tine("run job.yaml --until-idle").succeeds();
+    assert_eq!(warnings(&created), "");
+    let described = node.script(&format!("tool TopicCommand --describe --topic {}-tine-ledger", created.name));
+    for safe in ["ReplicationFactor: 3", "min.insync.replicas=2", "unclean.leader.election.enable=false"] {
+        assert!(described.contains(safe), "{described}");
+    }
+}
+
+/// Makes the ledger again under a running job, which then gets `payments` more.
+fn make_the_ledger_again(payments: u64) {
+    let mut job = Payments::new("opaque");
+    let ledger = format!("{}-tine-ledger", job.name);
+    let mut daemon = job.project.start("--failover-timeout 60s --transaction-timeout 3s");
+    job.send(50);
+    daemon.await_records("payments", 50);
+    daemon.signal(Signal::SIGSTOP);
+    kafka::delete_topic(&ledger);
+    kafka::create_topic_with(&ledger, 1, &[("cleanup.policy", "compact")]);
+    job.send(payments);
+    daemon.signal(Signal::SIGCONT);
+    let parts = ["the ledger topic was deleted and made again", "each daemon's data folder"];
+    daemon.end().fails(2, &parts);
+    assert!(kafka::read_committed(&ledger).is_empty());
+    job.project.tine("run job.yaml").fails(2, &parts);
+
+    kafka::delete_topic(&ledger);
+    std::fs::remove_dir_all(job.project.path("tine-data")).unwrap();
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    assert_eq!(job.project.tine("state dump job.yaml totals").succeeds(), job.expected());
+}
+
+#[test]
+fn a_ledger_that_is_made_again_under_a_busy_job_stops_it() {
+    make_the_ledger_again(500);
+}
+
+#[test]
+fn a_ledger_that_is_made_again_under_an_idle_job_stops_it() {
+    make_the_ledger_again(0);
+}
+
+#[test]
+fn a_ledger_whose_checkpoints_were_meant_for_another_is_not_believed() {
+    let mut job = Payments::new("opaque");
+    let ledger = format!("{}-tine-ledger", job.name);
+    job.send(50);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    let last = kafka::read_committed(&ledger).pop().unwrap();
+    kafka::delete_topic(&ledger);
+    kafka::create_topic_with(&ledger, 1, &[("cleanup.policy", "compact")]);
+    let sender = kafka::Sender::new(&[]);
+    let record = rdkafka::producer::BaseRecord::to(&ledger);
+    sender.send_record(record.key(&last.key.unwrap()[..]).payload(&last.payload.unwrap()[..]));
+    sender.flush();
+
+    let cure = format!("delete the topic `{ledger}`");
+    for command in ["run job.yaml", "state dump job.yaml totals", "validate job.yaml --connect"] {
+        job.project.tine(&format!("{command} --data-dir new")).fails(2, &["so it may lack state", &cure]);
+    }
+    kafka::delete_topic(&ledger);
+    job.project.tine("run job.yaml --until-idle --data-dir new").succeeds();
+    assert_eq!(job.project.tine("state dump job.yaml totals --data-dir new").succeeds(), job.expected());
+}
+
+#[test]
+fn a_copy_of_a_topology_that_reads_another_topic_says_so_at_once() {
+    let job = Payments::new("opaque");
+    let other = format!("{}-other", job.name);
+    kafka::create_topic(&other, 1);
+    job.project.write("copy.yaml", job.project.read("job.yaml").replace(&job.input, &other));
+    let mut first = job.project.start("");
+    first.wait_for("Running");
+    let warning = format!("has read [{}], and this topology has it read [{other}]", job.input);
+    assert!(job.project.tine("validate copy.yaml --connect").stderr.contains(&warning));
+
+    let mut copy = job.project.start_command("run copy.yaml --data-dir copy");
+    copy.wait_for("Standing by");
+    assert!(copy.log.contains(&warning), "{}", copy.log);
+    assert_eq!(copy.status()["warnings"][0]["name"], "changed-input");
+    assert!(!first.end_with(Signal::SIGTERM).stderr.contains("changed-input"));
+    copy.wait_for("Running");
+    copy.end_with(Signal::SIGTERM).succeeds();
+    // The position has both topics by now, and going back is a change all the same.
+    assert!(job.project.tine("run job.yaml --until-idle").stderr.contains("warning[changed-input]"));
+    assert!(!job.project.tine("run job.yaml --until-idle").stderr.contains("warning[changed-input]"));
+}
