@@ -17,6 +17,7 @@ mod ledgers;
 mod mistakes;
 mod monitoring;
 mod odd_days;
+mod old_brokers;
 mod open_files;
 mod outages;
 mod owners;
