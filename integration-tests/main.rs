@@ -14,6 +14,7 @@ mod formats;
 mod kafka_io;
 mod layers;
 mod ledgers;
+mod lost_rows;
 mod mistakes;
 mod monitoring;
 mod odd_days;
