@@ -29,6 +29,7 @@ mod resets;
 mod security;
 mod shards;
 mod starting;
+mod status;
 mod support;
 mod trident;
 mod watching;
