@@ -3,6 +3,7 @@
 mod backups;
 mod bad_records;
 mod cases;
+mod clocks;
 mod commands;
 mod crashes;
 mod damage;
