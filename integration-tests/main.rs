@@ -28,6 +28,7 @@ mod postgres;
 mod refusals;
 mod resets;
 mod security;
+mod set_aside;
 mod shards;
 mod starting;
 mod status;
