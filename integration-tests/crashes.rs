@@ -1,6 +1,6 @@
 //! `kill -9`, lost disks and damaged stores, while input keeps arriving.
 
-use crate::support::{Daemon, Payments, json};
+use crate::support::{Daemon, Payments, eventually, json};
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
@@ -71,7 +71,7 @@ fn a_transactional_batch_replays_with_the_same_txid_and_offsets() {
         daemon.wait_for("Recorded the input of batch");
         drop(daemon);
         std::thread::sleep(Duration::from_millis(300));
-        let planned = job.checkpoints().pop().unwrap()["planned"][0].clone();
+        let planned = job.checkpoints_so_far().pop().unwrap()["planned"][0].clone();
         daemon = job.project.start("");
         if planned["txid"] == next_commit(&mut daemon) {
             break (planned, daemon);
@@ -108,8 +108,10 @@ fn state_shows_only_what_has_committed() {
         daemon.wait_for("Wrote batch");
         drop(daemon);
         seen.push(counted(""));
-        let committed: Vec<u64> = job.checkpoints().iter().map(offsets).collect();
-        assert!(seen.iter().all(|count| committed.contains(count)), "{seen:?} is not among {committed:?}");
+        eventually(&format!("a checkpoint for each of {seen:?}"), || {
+            let committed: Vec<u64> = job.checkpoints_so_far().iter().map(offsets).collect();
+            seen.iter().all(|count| committed.contains(count)).then_some(())
+        });
     }
     job.finish(feed);
 }

@@ -1,5 +1,6 @@
 //! A real Kafka, through rdkafka's plain API and none of Tine's code.
 
+use super::eventually;
 use rdkafka::{
     ClientConfig, Message, Offset, TopicPartitionList,
     admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
@@ -77,8 +78,14 @@ pub fn grow_topic(name: &str, partitions: usize) {
     wait_for_leaders(&admin, name, partitions as i32);
 }
 
+/// Returns once the broker has heard of it from the controller.
 pub fn delete_topic(name: &str) {
-    futures::executor::block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let admin = admin();
+    futures::executor::block_on(admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    eventually("the topic's deletion", || {
+        let metadata = admin.inner().fetch_metadata(None, TIMEOUT).ok()?;
+        metadata.topics().iter().all(|topic| topic.name() != name).then_some(())
+    });
 }
 
 /// Does to partition 0 what retention would. -1 stands for its end.
@@ -90,9 +97,16 @@ pub fn delete_records(topic: &str, before: i64) {
         .unwrap();
 }
 
+/// Returns once the broker has heard of it from the controller.
 pub fn set_cleanup_policy(topic: &str, policy: &str) {
     let change = AlterConfig::new(ResourceSpecifier::Topic(topic)).set("cleanup.policy", policy);
-    futures::executor::block_on(admin().alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    let admin = admin();
+    futures::executor::block_on(admin.alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    eventually("the new policy", || {
+        let described = admin.describe_configs([&change.specifier], &AdminOptions::new());
+        let settings = futures::executor::block_on(described).ok()?.remove(0).ok()?;
+        (settings.get("cleanup.policy")?.value.as_deref() == Some(policy)).then_some(())
+    });
 }
 
 pub struct Sender(pub BaseProducer);
@@ -127,8 +141,22 @@ pub struct Record {
     pub payload: Option<Vec<u8>>,
 }
 
-/// What a `read_committed` reader finds in a topic now, each partition in order.
+/// What a `read_committed` reader finds in a topic, each partition in order, once the transactions that are open now have ended.
+/// Kafka acknowledges a commit before it writes the markers, so even a job that has exited may have one open.
 pub fn read_committed(topic: &str) -> Vec<Record> {
+    let client = |isolation| config(&[("isolation.level", isolation)]).create::<BaseConsumer>().unwrap();
+    let uncommitted = client("read_uncommitted");
+    let committed = client("read_committed");
+    for partition in uncommitted.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions() {
+        let end = |client: &BaseConsumer| Some(client.fetch_watermarks(topic, partition.id(), TIMEOUT).ok()?.1);
+        let written = eventually("the partition's end", || end(&uncommitted));
+        eventually("the end of the open transactions", || end(&committed).filter(|&stable| stable >= written));
+    }
+    read_committed_so_far(topic)
+}
+
+/// What a `read_committed` reader finds at once, which is nothing after a transaction that a killed daemon left open.
+pub fn read_committed_so_far(topic: &str) -> Vec<Record> {
     let properties = [
         ("group.id", "checker"),
         ("isolation.level", "read_committed"),

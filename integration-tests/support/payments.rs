@@ -103,7 +103,16 @@ impl Payments {
 
     /// The committed checkpoints of the ledger topic, oldest first.
     pub fn checkpoints(&self) -> Vec<serde_json::Value> {
-        let records = kafka::read_committed(&format!("{}-tine-ledger", self.name)).into_iter();
+        self.read_checkpoints(kafka::read_committed)
+    }
+
+    /// The same, without waiting for a transaction that a killed daemon left open.
+    pub fn checkpoints_so_far(&self) -> Vec<serde_json::Value> {
+        self.read_checkpoints(kafka::read_committed_so_far)
+    }
+
+    fn read_checkpoints(&self, read: fn(&str) -> Vec<kafka::Record>) -> Vec<serde_json::Value> {
+        let records = read(&format!("{}-tine-ledger", self.name)).into_iter();
         records
             .filter(|record| record.key.as_ref().unwrap().ends_with(b"\0checkpoint"))
             .map(|record| json(record.payload.unwrap()))
