@@ -1,6 +1,6 @@
 //! The commands, settings and HTTP routes of a healthy job.
 
-use crate::support::{Payments, Project, eventually, json, kafka};
+use crate::support::{Payments, Project, eventually, eventually_eq, json, kafka};
 use nix::sys::signal::Signal;
 
 const PAYMENTS: &str = include_str!("../config/payments.yaml");
@@ -60,7 +60,9 @@ fn metrics_status_and_cells_agree_with_what_was_produced() {
         (r#"tine_spout_lag_records{spout="payments"}"#, 0.0),
         ("tine_outbox_rows", 0.0),
     ];
-    expected.iter().for_each(|(series, value)| assert_eq!(daemon.metric(series), Some(*value), "{series}"));
+    for (series, value) in expected {
+        eventually_eq(series, || daemon.metric(series), Some(value));
+    }
     assert!(written > job.totals.len() as f64 && daemon.metric("tine_state_bytes") > Some(0.0));
     assert!(daemon.metric("tine_last_commit_timestamp_seconds") > Some(1.7e9));
 

@@ -2,7 +2,7 @@
 
 use crate::{
     crashes::{BATCHES, kill_until_undone, next_commit},
-    support::{Daemon, Feed, Payments, eventually, json, kafka},
+    support::{Daemon, Feed, Payments, eventually, eventually_eq, json, kafka},
 };
 use nix::sys::signal::Signal;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 fn stands_by(daemon: &mut Daemon) {
     daemon.wait_for("Standing by: another daemon");
-    assert_eq!(json(daemon.get("/v1/status").1)["phase"], "standing_by");
+    eventually_eq("the phase", || json(daemon.get("/v1/status").1)["phase"].take(), "standing_by");
     assert_eq!(daemon.get("/readyz").0, 200);
     eventually("the owner's answer", || (daemon.get("/v1/state/totals").0 == 200).then_some(()));
 }
@@ -40,9 +40,9 @@ fn a_second_daemon_waits_and_takes_over() {
     // The first comes back behind, and a clean end hands over to it.
     let mut first = job.project.start("");
     stands_by(&mut first);
+    first.wait_until_logged("As a standby: Rolling the store forward");
     second.end_with(Signal::SIGTERM).succeeds();
     first.wait_for("Running job-");
-    assert!(first.log.contains("As a standby: Rolling the store forward"));
     drain(job, feed, first, "");
 }
 

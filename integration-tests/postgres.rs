@@ -185,6 +185,7 @@ fn while_postgres_is_away_the_outbox_fills_and_then_holds_the_spouts_back() {
     postgres.script(&["crash"]);
     (0..20_000).for_each(|n| sender.send(&name, 0, format!("{{\"n\":{n},\"s\":\"{:200}\"}}", "")));
     eventually("a full outbox", || daemon.metric("tine_outbox_rows").filter(|&rows| rows > 4500.0));
+    eventually("the reason", || daemon.get("/v1/status").1.contains("Postgres is away").then_some(()));
     std::thread::sleep(std::time::Duration::from_secs(2));
     let status = json(daemon.get("/v1/status").1);
     assert!(

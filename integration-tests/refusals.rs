@@ -2,7 +2,7 @@
 
 use crate::{
     crashes::next_commit,
-    support::{Payments, Project, eventually, json, kafka},
+    support::{Payments, Project, eventually, eventually_eq, json, kafka},
 };
 use nix::sys::signal::Signal;
 use rdkafka::producer::Producer;
@@ -22,7 +22,7 @@ fn with_no_broker_it_waits_and_says_why() {
     let mut daemon = project.start("--brokers 127.0.0.1:1");
     assert!(daemon.wait_for("can't reach Kafka at 127.0.0.1:1").contains("Connection refused"));
     assert_eq!((daemon.get("/healthz").0, daemon.get("/readyz").0), (200, 503));
-    assert_eq!(json(daemon.get("/v1/status").1)["phase"], "waiting");
+    eventually_eq("the phase", || json(daemon.get("/v1/status").1)["phase"].take(), "waiting");
     daemon.end_with(Signal::SIGTERM).succeeds();
 }
 
@@ -41,6 +41,7 @@ fn a_missing_topic() {
 fn a_locked_data_folder_and_a_port_in_use() {
     let project = Project::new(LINES);
     let mut first = project.start("--stay");
+    first.wait_for("Done");
     let address = first.address();
     project.tine("run job.yaml").fails(1, &["tine-data/lines is locked by another daemon", "--data-dir"]);
     project

@@ -1,6 +1,6 @@
 //! Several shards, on one daemon and on several.
 
-use crate::support::{Daemon, Payments, Postgres, Project, certify, eventually, json, kafka};
+use crate::support::{Daemon, Payments, Postgres, Project, certify, eventually, eventually_eq, json, kafka};
 use nix::sys::signal::Signal;
 use std::collections::BTreeMap;
 
@@ -54,7 +54,7 @@ fn daemons_come_and_go_and_any_of_them_answers_for_all_shards() {
     let rows = json(format!("[{}]", job.expected().trim_end().replace('\n', ",")));
     eventually("the last payment", || (json(b.get("/v1/state/totals").1)["rows"] == rows).then_some(()));
     for (merchant, (count, _)) in job.totals.iter().take(12) {
-        assert_eq!(c.get(&format!("/drpc/total/{merchant}")), (200, format!("[[{count}]]")));
+        eventually_eq(merchant, || c.get(&format!("/drpc/total/{merchant}")), (200, format!("[[{count}]]")));
     }
     let standby = (0..6).find(|shard| !running(&mut b).contains(shard)).unwrap();
     assert_eq!(b.metric(&format!("tine_shard_owned{{shard=\"{standby}\"}}")), Some(0.0));
@@ -77,7 +77,7 @@ fn daemons_ask_each_other_with_the_token_and_over_tls() {
         ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} {secure} --tls-key tine.key")));
     let addresses = daemons.each_mut().map(|daemon| daemon.wait_for("Listening on https://"));
     // Each stands by for the other's shard.
-    daemons.iter_mut().for_each(|daemon| drop(daemon.wait_for("Standing by")));
+    daemons.iter_mut().for_each(|daemon| daemon.wait_until_logged("Standing by"));
     for (address, (merchant, (count, _))) in
         addresses.iter().flat_map(|address| job.totals.iter().take(8).map(move |total| (address, total)))
     {

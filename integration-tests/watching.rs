@@ -8,6 +8,7 @@ use std::{io::Write, net::TcpStream, process::Command};
 fn a_tap_shows_committed_rows_and_one_that_is_not_read_holds_nothing_up() {
     let mut job = Payments::new("opaque");
     let (mut daemon, feed) = (job.project.start(""), job.feed());
+    daemon.wait_for("Committed batch");
     let listen = format!("--listen {}", daemon.address());
     let mut unread = TcpStream::connect(daemon.address()).unwrap();
     unread.write_all(b"GET /v1/tap/payments?rate=10000 HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();

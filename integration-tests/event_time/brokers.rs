@@ -55,7 +55,10 @@ fn a_quiet_partition_is_named_and_idle_after_lets_the_watermark_go_on() {
     job.send(1, "a@20");
     let mut daemon = job.project.start("");
     let warning = daemon.wait_for("The watermark of spout input is held back: ");
-    let status = json(daemon.get("/v1/status").1)["spouts"]["input"].take();
+    let status = eventually("the warning in the status", || {
+        Some(json(daemon.get("/v1/status").1)["spouts"]["input"].take())
+            .filter(|spout| spout["watermark_held_by"].is_string())
+    });
     assert!(
         warning.contains("partition 1 is quiet at 1970-01-01T00:00:20Z") && warning.contains("idle_after"),
         "{warning}"

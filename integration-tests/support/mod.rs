@@ -18,6 +18,7 @@ pub use registry::Registry;
 pub use relay::Relay;
 
 use std::{
+    fmt::Debug,
     io::Write,
     path::Path,
     process::{Command, Stdio},
@@ -35,6 +36,17 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < 2 * kafka::TIMEOUT, "never saw {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
+}
+
+/// Waits for a value that must come, and shows the last one if it never does.
+#[track_caller]
+pub fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(what: &str, mut probe: impl FnMut() -> T, expected: U) {
+    let began = Instant::now();
+    eventually(what, || {
+        let found = probe();
+        assert!(found == expected || began.elapsed() < kafka::TIMEOUT, "{what} is {found:?}, not {expected:?}");
+        (found == expected).then_some(())
+    });
 }
 
 /// Runs a program to its end, and gives what it printed.

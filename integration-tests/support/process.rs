@@ -147,6 +147,14 @@ impl Daemon {
         }
     }
 
+    /// Waits until the log has `text`, even if an earlier wait has passed that line.
+    #[track_caller]
+    pub fn wait_until_logged(&mut self, text: &str) {
+        if !self.log.contains(text) {
+            self.wait_for(text);
+        }
+    }
+
     /// Makes `wait_for` look only at what is logged from now on.
     pub fn catch_up(&mut self) -> &str {
         self.log.extend(self.lines.try_iter().map(|line| line + "\n"));

@@ -65,18 +65,24 @@ fn a_lookup_sees_this_batch_unless_its_writer_is_downstream() {
 #[test]
 fn drpc_answers_on_storms_routes_within_its_limits() {
     let project = shop();
-    let mut daemon = project.start("--stay --query-timeout 1s");
+    let mut daemon = project.start("--stay --query-timeout 60s");
     daemon.wait_for("Done");
     assert_eq!(daemon.get("/drpc/price/1"), (200, r#"[["1",2.50]]"#.to_owned()));
     let answers =
         ["/drpc/price/2", "/drpc/price/a/b%20c", "/drpc/price", "/drpc/price/"].map(|path| daemon.get(path).1);
     assert_eq!(answers, ["[]"; 4]);
-    let refusals = ["/drpc/prize/1", "/drpc/huge/100001", "/drpc/huge/x", "/drpc/slow"].map(|path| daemon.get(path).0);
-    assert_eq!(refusals, [404, 413, 500, 504]);
+    let refusals = ["/drpc/prize/1", "/drpc/huge/100001", "/drpc/huge/x"].map(|path| daemon.get(path).0);
+    assert_eq!(refusals, [404, 413, 500]);
     assert_eq!(daemon.metric(r#"tine_query_duration_seconds_count{outcome="ok",query="price"}"#), Some(5.0));
 
     let query = |words: &str, address: &str| project.tine(&format!("query {words} --listen {address}"));
     assert_eq!(query("price 1", &daemon.address()).succeeds(), "[[\"1\",2.50]]\n");
     query("prize 1", &daemon.address()).fails(2, &["Did you mean `price`?"]);
     query("price 1", "127.0.0.1:1").fails(1, &["no answer from a daemon"]);
+
+    // Only the slow query meets a short limit, which on a busy machine the others might miss too.
+    drop(daemon);
+    let mut daemon = project.start("--stay --query-timeout 1s");
+    daemon.wait_for("Done");
+    assert_eq!(daemon.get("/drpc/slow").0, 504);
 }
