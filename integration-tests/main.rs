@@ -12,6 +12,7 @@ mod event_time;
 mod files;
 mod fixtures;
 mod formats;
+mod hanging;
 mod kafka_io;
 mod layers;
 mod ledgers;
