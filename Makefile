@@ -1,7 +1,7 @@
 # scripts/cargo installs what a build lacks, and scripts/with-kafka starts a Kafka for as long as a command runs.
 CARGO := scripts/cargo
 
-.PHONY: demo build package test lint docs sim chaos soak fuzz bench
+.PHONY: demo build package test lint docs compat old-kafkas sim chaos soak fuzz bench
 
 demo: ## Build Tine, and show live totals on an in-process broker
 	@echo "==> Building Tine. The first time takes a few minutes"
@@ -24,6 +24,16 @@ lint: ## rustfmt, clippy, rustdoc and shellcheck
 
 docs: ## Write docs/reference.md and the snapshots of messages anew
 	UPDATE=1 $(CARGO) test --locked --lib --test integration is_up_to_date
+
+compat: ## Show that the jobs, examples and tests of each released commit go on under this one
+	scripts/compat
+
+old-kafkas: ## Run the main job, with its kills and takeovers, on Kafka 3.9 and 2.7
+	$(CARGO) test --locked --test integration --no-run
+	for version in 3.9.1 2.7.2; do \
+	  KAFKA_VERSION=$$version TEST_BROKERS= scripts/with-kafka \
+	    $(CARGO) test --locked --test integration -- crashes:: kafka_io:: owners:: || exit; \
+	done
 
 sim: ## Simulate faults from seeds: a quick set, SEEDS=n of them, or the one SEED=n step by step
 	$(CARGO) test --locked --release --lib $(if $(SEED),no_seed_loses,::sim::) -- --nocapture --test-threads 1

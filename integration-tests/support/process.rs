@@ -13,6 +13,8 @@ use std::{
 pub struct Project {
     folder: tempfile::TempDir,
     pub variables: Vec<(String, String)>,
+    /// The `tine` that later commands run. At first it is the checkout's.
+    pub binary: PathBuf,
 }
 
 pub struct Outcome {
@@ -62,7 +64,8 @@ impl Project {
 
     /// The topology is `job.yaml`.
     pub fn new(topology: &str) -> Self {
-        let project = Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new() };
+        let binary = env!("CARGO_BIN_EXE_tine").into();
+        let project = Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new(), binary };
         project.write("job.yaml", topology);
         project.with("TINE_LISTEN", "127.0.0.1:0")
     }
@@ -98,7 +101,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
+        let mut command = Command::new(&self.binary);
         command.args(arguments.split_whitespace()).current_dir(&self.folder).env_clear().envs(self.variables.clone());
         command
     }
