@@ -62,7 +62,7 @@ fn the_readmes_first_job() {
     let (session, end) = session.split_once("$ scripts/kafka stop").unwrap();
     follow(&project, session);
     // Its first screen, from `tine init` on.
-    let first_screen = &blocks(&readme, "sh")[0];
+    let first_screen = &blocks(&readme, "sh")[1];
     let commands =
         first_screen[first_screen.find("tine init").unwrap()..].replace("run job.yaml", "run job.yaml --until-idle");
     let output = shell(&project, &format!("set -e\n{commands}tine state dump job.yaml totals"));
