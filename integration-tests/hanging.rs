@@ -27,11 +27,10 @@ fn cut_last_marker(node: &Node, job: &Payments) {
     }
 }
 
-/// Finds the transaction and aborts it, with what `kafka-transactions.sh` runs.
-fn abort_hanging(node: &Node, job: &Payments) {
+/// Finds the transaction and aborts it, with what `kafka-transactions.sh` runs. `finding` is as Tine's message has it.
+fn abort_hanging(node: &Node, job: &Payments, finding: &str) {
     let place = format!("--topic {} --partition 0", ledger(job));
-    // The tool passes over a transaction that is younger than this many minutes, which is 15 by default.
-    let table = node.script(&format!("tool TransactionsCommand find-hanging {place} --max-transaction-timeout 0"));
+    let table = node.script(&format!("tool TransactionsCommand {finding}"));
     let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(rows.len(), 2, "{table}");
     let column = rows[0].iter().position(|name| *name == "StartOffset").unwrap();
@@ -82,9 +81,9 @@ fn aborting_a_hanging_transaction_keeps_the_totals_and_repeats_its_output() {
     // A start waits 15 s longer than this timeout before it suspects a hanging transaction.
     let mut daemons = jobs.each_ref().map(|job| job.project.start("--until-idle --transaction-timeout 5s"));
     for (job, daemon) in jobs.iter().zip(&mut daemons) {
-        daemon.wait_for("find-hanging");
+        let advice = daemon.wait_for("`kafka-transactions.sh ");
         assert_eq!(daemon.get("/readyz").0, 503);
-        abort_hanging(&node, job);
+        abort_hanging(&node, job, advice.split('`').next().unwrap());
     }
     let [went_on, stopped] = daemons.map(|daemon| daemon.end());
     assert!(went_on.stderr.contains("Undid batch"), "{}", went_on.stderr);

@@ -80,7 +80,8 @@ impl FileTarget {
         Error::io("write to", &self.path, cause)
     }
 
-    fn claim(&self, lineage: u64, committed: Txid) -> Result<()> {
+    fn claim(&self, job: &Job, committed: Txid) -> Result<()> {
+        let lineage = job.lineage;
         let file = self.lock().map_err(|cause| self.failure(&cause))?;
         let length = file.metadata().map_err(|cause| self.failure(&cause))?.len();
         let mut start = Vec::new();
@@ -94,10 +95,11 @@ impl FileTarget {
         }
         match self.notes()?.remove(&lineage) {
             Some(note) if note.txid > committed => Err(Error::failed(format!(
-                "{} holds batch {}, and the job has committed only batch {committed}: its store is an older copy, and would write rows again. \
-                 Restore a later backup, or give the sink another path, which then gets all that comes after batch {committed}",
+                "{} holds batch {}, and the job has committed only batch {committed}: {} \
+                 give the sink another path, which then gets all that comes after batch {committed}",
                 self.path.display(),
-                note.txid
+                note.txid,
+                job.why_behind()
             ))),
             Some(_) => Ok(()),
             None => {
@@ -157,8 +159,8 @@ impl Target for FileTarget {
 
     async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
         let target = self.clone();
-        let lineage = job.lineage;
-        blocking(move || target.claim(lineage, committed)).await?;
+        let job = job.clone();
+        blocking(move || target.claim(&job, committed)).await?;
         Ok(Prepared::default())
     }
 
@@ -176,7 +178,8 @@ mod tests {
     fn after_second_batch(found: &str) -> String {
         let folder = tempfile::tempdir().unwrap();
         let target = FileTarget::new(&folder.path().join("new/out"), Vec::new()).unwrap();
-        target.claim(7, Txid(0)).unwrap();
+        let job = Job { lineage: 7, shard: 0, is_alone: true, folder: PathBuf::new(), receipt: None };
+        target.claim(&job, Txid(0)).unwrap();
         target.append(7, Txid(1), b"one\n").unwrap();
         fs::write(&target.path, found).unwrap();
         for txid in [2, 2, 1] {

@@ -56,6 +56,17 @@ pub(crate) struct Job {
     pub receipt: Option<Receipt>,
 }
 
+impl Job {
+    /// Why a target may have batches that the job lacks, and how the sentence of its cure begins.
+    fn why_behind(&self) -> &'static str {
+        if self.is_alone {
+            "its store is an older copy, and would write rows again. Restore a later backup, or"
+        } else {
+            "Kafka has lost the later ones, and the job would write their rows again. To go on,"
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Prepared {
     /// `None` for a target that is not held to what it has taken, as a file, which may be rotated, is not.

@@ -260,7 +260,13 @@ impl Inner {
         reader.assign(&[GroupOffset { topic: self.topic.clone(), partition: self.shard.partition(), offset }])?;
         // A transaction that a dead owner left open holds the reader up until it times out.
         let patience = self.admin.cluster.transaction_timeout + Duration::from_secs(15);
-        Ok(Scan { reader, offsets: offset..offsets.end, patience })
+        Ok(Scan {
+            reader,
+            topic: self.topic.clone(),
+            partition: self.shard.partition(),
+            offsets: offset..offsets.end,
+            patience,
+        })
     }
 
     /// The cure for a ledger that can't be mended.

@@ -9,6 +9,7 @@ use crate::{
 use std::{
     ffi::CString,
     ops::Range,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -18,6 +19,8 @@ pub(super) const TAIL_WAIT: Duration = Duration::from_millis(200);
 /// The committed records in a range of offsets.
 pub(super) struct Scan {
     pub reader: Reader,
+    pub topic: Arc<str>,
+    pub partition: i32,
     /// What is left to read.
     pub offsets: Range<i64>,
     pub patience: Duration,
@@ -29,10 +32,12 @@ impl Scan {
         let (began, start, offsets) = (Instant::now(), self.offsets.start, &mut self.offsets);
         while offsets.start == start && !offsets.is_empty() {
             if began.elapsed() > self.patience {
-                return Err(Error::unavailable(
+                return Err(Error::unavailable(format!(
                     "can't read the ledger to its end: Kafka does not answer, or has left a transaction hanging on it. \
-                     If this lasts, look for one with `kafka-transactions.sh find-hanging`",
-                ));
+                     If this lasts, look for one with `kafka-transactions.sh find-hanging --topic {} --partition {} \
+                     --max-transaction-timeout 0`. docs/operations.md says how to end it",
+                    self.topic, self.partition
+                )));
             }
             let outcome = self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
                 let is_record = matches!(message.event(), Event::Record);

@@ -105,14 +105,17 @@ impl Table {
     /// Fails if the table has batches that the job has yet to commit.
     fn check_not_ahead(&self, record: &Record, job: &Job, committed: Txid) -> Result<()> {
         let Some(txid) = record.txid.filter(|&txid| txid > committed) else { return Ok(()) };
-        let cause = format!("{} holds batch {txid}, and the job has committed only batch {committed}", self.name);
-        let cure = format!(
-            "Its store is an older copy. Restore a later backup, or write to another table. Or to have rows written \
-             again, run UPDATE tine_sinks SET txid = {committed} WHERE lineage = {} AND shard = {} AND txid > {committed}",
-            job.lineage, job.shard
+        let message = format!(
+            "{} holds batch {txid}, and the job has committed only batch {committed}: {} write to another table. To have \
+             this one take those rows again, run UPDATE tine_sinks SET txid = {committed} WHERE lineage = {} AND shard = {} \
+             AND txid > {committed}",
+            self.name,
+            job.why_behind(),
+            job.lineage,
+            job.shard
         );
-        // Another daemon may have committed since this one recovered. If not, Kafka has lost those batches.
-        Err(if job.is_alone { Error::failed(cause) } else { Error::unavailable(cause) }.advise(&cure))
+        // Under the Kafka ledger, another daemon may only have committed since this one recovered.
+        Err(if job.is_alone { Error::failed(message) } else { Error::unavailable(message) })
     }
 
     pub fn rules(&self) -> Arc<[Rule]> {
