@@ -9,6 +9,7 @@ mod cell;
 mod checkpoint;
 mod codec;
 mod cursor;
+mod edits;
 mod exchanged;
 mod folder;
 pub(crate) mod journal;
@@ -19,6 +20,7 @@ mod numbered;
 mod overlay;
 mod rocks;
 pub(crate) mod rows;
+mod shape;
 mod store;
 
 pub(crate) use backup::{Backup, write_backup};
@@ -30,13 +32,15 @@ pub(crate) use checkpoint::{
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
 pub(crate) use cursor::{Cursor, Pages, scan_all};
+pub(crate) use edits::Fate;
 pub(crate) use exchanged::{Exchanged, Level, Marks};
 pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
 pub(crate) use key::{Key, StateId};
-pub(crate) use manifest::{AggregateShape, Fate, Identity, LedgerId, Manifest, StateShape, TTL_MARK, users_name};
+pub(crate) use manifest::{Identity, LedgerId, Manifest};
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
+pub(crate) use shape::{AggregateShape, StateShape, TTL_MARK, users_name};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch};
 
 #[cfg(test)]
