@@ -2,7 +2,7 @@
 //!
 //! A row that must wait for that is the note of a timer.
 
-use super::{Held, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS};
+use super::{Heads, Held, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS};
 use crate::{
     aggregate::Groups,
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Result, Stamp, excerpt, show_time},
@@ -93,7 +93,7 @@ impl Operator for AsOf {
         }
         let (id, ttl) =
             (batch.manifest.state(&def.history().unwrap_or_default())?.id, def.ttl.as_ref().map(|ttl| ttl.length));
-        let heads = batch.cells.load(groups.keys().map(|key| Versions::head_key(id, key)).collect()).await?;
+        let heads = Heads::load(groups.keys().map(|key| Versions::head_key(id, key)).collect(), &batch).await?;
         let (all, mut wanted, mut keys, mut picked) =
             (Versions::read_all(&heads)?, HashMap::default(), Vec::new(), Vec::new());
         for (assigned, chunk) in input {

@@ -2,11 +2,11 @@
 //!
 //! A key's head lists the times. Each row is a cell, under the key and its time.
 
-use super::{Feed, Held, Operator, Output, StateDef, Time, Timer, Totals};
+use super::{Feed, Heads, Held, Operator, Output, StateDef, Time, Timer, Totals};
 use crate::{
     aggregate::Groups,
     data::{Chunk, NO_WATERMARK, Result},
-    state::{Key, Loaded, Reader, StateId, Update, put_signed, put_unsigned},
+    state::{Key, Reader, StateId, Update, put_signed, put_unsigned},
 };
 use arrow::array::AsArray;
 use async_trait::async_trait;
@@ -32,7 +32,7 @@ impl Versions {
         id.key_of(&[key, &[0], &time.to_be_bytes()])
     }
 
-    pub fn read_all(heads: &Loaded) -> Result<Vec<Self>> {
+    pub fn read_all(heads: &Heads) -> Result<Vec<Self>> {
         (0..heads.len()).map(|index| Self::decode(heads.value(index).unwrap_or_default())).collect()
     }
 
@@ -121,7 +121,7 @@ impl Operator for History {
             }
         }
         due.timers.iter().for_each(|timer| _ = groups.intern(&timer.key));
-        let mut heads = batch.cells.load(groups.keys().map(|key| Versions::head_key(id, key)).collect()).await?;
+        let mut heads = Heads::load(groups.keys().map(|key| Versions::head_key(id, key)).collect(), &batch).await?;
         let mut all = Versions::read_all(&heads)?;
         for (&(group, time), row) in &changes {
             let times = &mut all[group].times;
@@ -138,11 +138,10 @@ impl Operator for History {
         }
         for (group, versions) in all.iter_mut().enumerate() {
             changes.extend(versions.forget(due.reach, ttl).into_iter().map(|time| ((group, time), None)));
-            let head = Update::put(heads.key(group), &versions.encode());
-            let head = head.map_err(|error| def.blame_key(groups.key(group), error.advise("Or shorten `history`")))?;
-            heads.set(group, if versions.times.is_empty() { Update::Delete } else { head });
+            let head = (!versions.times.is_empty()).then(|| versions.encode());
+            heads.set(group, head.as_deref()).map_err(|error| def.blame_key(groups.key(group), error))?;
         }
-        batch.cells.store(heads)?;
+        heads.store(&batch).await?;
         let keys = changes.keys().map(|&(group, time)| Versions::row_key(id, groups.key(group), time)).collect();
         let mut rows = changes.into_iter();
         let decide = |_, key: &Key, _: Option<&[u8]>| match rows.next() {

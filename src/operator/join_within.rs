@@ -2,7 +2,7 @@
 //!
 //! A key's head lists its rows that may still match. Each of them is a cell, and has a timer for when it no longer can.
 
-use super::{Batch, Held, JoinPlan, LateRows, Operator, Output, StateDef, Time, Timer};
+use super::{Batch, Heads, Held, JoinPlan, LateRows, Operator, Output, StateDef, Time, Timer};
 use crate::{
     aggregate::Groups,
     data::{Arena, Chunk, Fields, Result, Stamp, Value},
@@ -193,8 +193,8 @@ impl Operator for JoinWithin {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let (batch, due, plan) = (out.task.batch.clone(), std::mem::take(&mut out.task.due), self.plan.clone());
         due.timers.iter().for_each(|timer| _ = self.groups.intern(&timer.key));
-        let mut stored =
-            batch.cells.load(self.groups.keys().map(|key| self.id.key_of(&[&[HEAD], key])).collect()).await?;
+        let keys = self.groups.keys().map(|key| self.id.key_of(&[&[HEAD], key])).collect();
+        let mut stored = Heads::load(keys, &batch).await?;
         let heads =
             (0..stored.len()).map(|group| stored.value(group).map_or_else(|| Ok(Head::default()), Head::decode));
         let mut heads = heads.collect::<Result<Vec<_>>>()?;
@@ -218,11 +218,11 @@ impl Operator for JoinWithin {
                     out.task.effects.timers.push(Timer::new(over(entry), key));
                 }
             }
-            let update = Update::put(stored.key(group), &head.encode());
-            let update = update.map_err(|error| plan.def.blame_key(key, error.advise("Or shorten `within`")))?;
-            stored.set(group, if head.sides.iter().all(Vec::is_empty) { Update::Delete } else { update });
+            let has_rows = head.sides.iter().any(|entries| !entries.is_empty());
+            let value = has_rows.then(|| head.encode());
+            stored.set(group, value.as_deref()).map_err(|error| plan.def.blame_key(key, error))?;
         }
-        batch.cells.store(stored)?;
+        stored.store(&batch).await?;
         let mut cells = batch.cells.load(cells.keys).await?;
         self.emit(&cells, out)?;
         for (group, index, fresh) in changes {

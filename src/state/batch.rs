@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// A cell must fit in a Kafka record, which by default holds a little over a million bytes.
-const MAX_CELL_BYTES: usize = 900 << 10;
+const MAX_CELL_BYTES: usize = 960 << 10;
+/// The most that one row may bring to a cell, with its key. The rest of the cell is room for what a step adds to it.
+pub(crate) const MAX_ROW_BYTES: usize = 900 << 10;
 
 pub(crate) enum Update {
     Put(Bytes),

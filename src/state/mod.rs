@@ -24,7 +24,7 @@ mod shape;
 mod store;
 
 pub(crate) use backup::{Backup, write_backup};
-pub(crate) use batch::{BatchCells, Loaded, Update};
+pub(crate) use batch::{BatchCells, Loaded, MAX_ROW_BYTES, Update};
 pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Stamped};
 pub(crate) use checkpoint::{

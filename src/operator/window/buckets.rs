@@ -74,9 +74,9 @@ impl Buckets {
         self.held.add(chunk.memory() + 2 * size_of_val(&*assigned), out).map(|()| self.input.push((chunk, assigned)))
     }
 
-    /// Each key's head.
-    pub async fn heads(&mut self, batch: &Batch) -> Result<Loaded> {
-        batch.cells.load(self.groups.keys().map(|key| self.id.key_of(&[super::HEAD, key])).collect()).await
+    /// Where each key's head is.
+    pub fn head_keys(&self) -> Vec<Key> {
+        self.groups.keys().map(|key| self.id.key_of(&[super::HEAD, key])).collect()
     }
 
     /// Sets a cell of a key, or deletes it.

@@ -53,7 +53,7 @@ impl Operator for CountWindow {
             Some(ttl) => Some(Lives::load(ttl, &mut self.buckets.groups, &self.buckets.input, out.task).await?),
             None => None,
         };
-        let mut heads = self.buckets.heads(&batch).await?;
+        let mut heads = batch.cells.load(self.buckets.head_keys()).await?;
         let mut all = Slices::read_all(&heads)?;
         // Each key's rows so far, and which of its lives in this batch it is in.
         let mut keys: Vec<(i64, usize)> = all.iter().map(|slices| (slices.done, 0)).collect();

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     data::{Chunk, NO_WATERMARK, Result, Stamp},
-    operator::{Batch, Feed, LateRows, Operator, Output, StateDef, Task, Time, Timer},
+    operator::{Batch, Feed, Heads, LateRows, Operator, Output, StateDef, Task, Time, Timer},
     state::{Reader, put_signed, put_unsigned},
 };
 use async_trait::async_trait;
@@ -193,15 +193,16 @@ impl Operator for SessionWindow {
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         std::mem::take(&mut out.task.due.timers).iter().for_each(|timer| _ = self.buckets.groups.intern(&timer.key));
-        let mut cells = self.buckets.heads(&out.task.batch).await?;
+        let mut cells = Heads::load(self.buckets.head_keys(), &out.task.batch).await?;
         let heads = (0..cells.len()).map(|group| cells.value(group).map_or(Ok(Head::EMPTY), Head::decode));
         let mut heads = heads.collect::<Result<Vec<_>>>()?;
         self.place(&mut heads, out)?;
         for (group, head) in (0..).zip(&mut heads) {
             let value = self.settle(group, head, out.task).then(|| head.encode());
-            self.buckets.set(&mut cells, group as usize, group, value.as_deref())?;
+            let blame = |error| self.buckets.def.blame_key(self.buckets.groups.key(group as usize), error);
+            cells.set(group as usize, value.as_deref()).map_err(blame)?;
         }
-        out.task.batch.cells.store(cells)?;
+        cells.store(&out.task.batch).await?;
         self.buckets.fill(|(end, _)| end, out.task).await?;
         self.buckets.firings.sort_by_key(|firing| firing.bounds.map(|[_, end]| end));
         self.buckets.finish(out).await
