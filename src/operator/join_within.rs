@@ -35,7 +35,7 @@ struct Entry {
     fresh: Option<usize>,
 }
 
-/// Each side's rows in order of time.
+/// Each side's rows in order of time, and then of arrival.
 #[derive(Debug, Default, PartialEq)]
 struct Head {
     serials: u64,
@@ -120,22 +120,45 @@ impl JoinWithin {
         self.plan.join.sides[1].is_outer
     }
 
-    fn pair_up(&mut self, heads: &mut [Head], cells: &mut RowCells, out: &Output<'_>) -> Result<()> {
+    /// Enters the batch's rows in their heads, and gives each one's serial.
+    ///
+    /// Each side is sorted once. Inserting row by row would take quadratic time where partitions are far apart.
+    fn enter(&self, heads: &mut [Head]) -> Vec<u64> {
+        let mut serials = Vec::with_capacity(self.arrivals.len());
         for &(group, side, time, fresh) in &self.arrivals {
-            let (head, before) = (&mut heads[group], self.pairs.len());
-            let mut entry = Entry { time, serial: head.serials, is_matched: false, fresh: Some(fresh) };
-            let others = &mut head.sides[1 - side];
-            let first = others.partition_point(|other| other.time < time - self.plan.within);
-            for other in others[first..].iter_mut().take_while(|other| other.time <= time + self.plan.within) {
-                (entry.is_matched, other.is_matched) = (true, true);
-                let [left, right] = if side == 0 { [&entry, other] } else { [other, &entry] };
-                let [left_row, right_row] = [left, right].map(|each| cells.source(&self.groups, group, each));
-                self.pairs.push((group, left.time, left_row, Some(right_row)));
-            }
-            let own = &mut head.sides[side];
-            own.insert(own.partition_point(|known| known.time <= time), entry);
+            let head = &mut heads[group];
+            head.sides[side].push(Entry { time, serial: head.serials, is_matched: false, fresh: Some(fresh) });
+            serials.push(head.serials);
             head.serials += 1;
-            self.held.add((self.pairs.len() - before) * size_of::<Pair>(), out)?;
+        }
+        for entries in heads.iter_mut().flat_map(|head| &mut head.sides) {
+            entries.sort_by_key(|entry| entry.time);
+        }
+        serials
+    }
+
+    /// Pairs each of the batch's rows with those of the other side that came before it.
+    fn pair_up(&mut self, heads: &mut [Head], cells: &mut RowCells, out: &Output<'_>) -> Result<()> {
+        let serials = self.enter(heads);
+        for (&(group, side, time, fresh), serial) in self.arrivals.iter().zip(serials) {
+            let before = self.pairs.len();
+            let others = &mut heads[group].sides[1 - side];
+            let first = others.partition_point(|other| other.time < time - self.plan.within);
+            let near = others[first..].iter_mut().take_while(|other| other.time <= time + self.plan.within);
+            for other in near.filter(|other| other.serial < serial) {
+                other.is_matched = true;
+                let theirs = cells.source(&self.groups, group, other);
+                self.pairs.push(match side {
+                    0 => (group, time, Source::Fresh(fresh), Some(theirs)),
+                    _ => (group, other.time, theirs, Some(Source::Fresh(fresh))),
+                });
+            }
+            if self.pairs.len() > before {
+                let own = &mut heads[group].sides[side];
+                let index = own.partition_point(|entry| (entry.time, entry.serial) < (time, serial));
+                own[index].is_matched = true;
+                self.held.add((self.pairs.len() - before) * size_of::<Pair>(), out)?;
+            }
         }
         Ok(())
     }

@@ -13,7 +13,10 @@ use crate::{
 };
 use async_trait::async_trait;
 use smallvec::{SmallVec, smallvec};
-use std::sync::Arc;
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 struct Session {
@@ -31,8 +34,8 @@ struct Head {
     buckets: i64,
     /// The end of its last session that fired. A row before that is late.
     fired: i64,
-    /// By their start.
-    sessions: Vec<Session>,
+    /// By their start. In a backfill there may be very many, and rows come between them.
+    sessions: BTreeMap<i64, Session>,
 }
 
 #[derive(Clone, Copy)]
@@ -48,40 +51,45 @@ impl Rules {
 }
 
 impl Head {
-    const EMPTY: Self = Self { buckets: 0, fired: NO_WATERMARK, sessions: Vec::new() };
+    const EMPTY: Self = Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new() };
 
     /// The bucket of a row, or `None` if it is late.
     fn add(&mut self, Stamp { time, mark }: Stamp, rules: Rules) -> Option<i64> {
-        let sessions = &mut self.sessions;
-        let index = sessions.partition_point(|session| session.start <= time);
-        let around = index.checked_sub(1).filter(|&before| time < rules.end(&sessions[before]));
-        if time + rules.gap <= mark || time < self.fired || around.is_some_and(|at| rules.end(&sessions[at]) <= mark) {
+        let before = self.sessions.range(..=time).next_back().map(|(_, session)| session);
+        let around = before.filter(|session| time < rules.end(session));
+        if time + rules.gap <= mark || time < self.fired || around.is_some_and(|session| rules.end(session) <= mark) {
             return None;
         }
-        let start = around.map_or(time, |at| sessions[at].start);
+        let start = around.map_or(time, |session| session.start);
         let reaches = |next: &Session| time + rules.gap > next.start && next.last - start < rules.max_length;
-        let joins_next = sessions.get(index).is_some_and(reaches);
-        let Some(at) = around else {
-            if !joins_next {
-                sessions.insert(index, Session { start, last: time, timer: None, buckets: smallvec![self.buckets] });
-                self.buckets += 1;
-            }
-            sessions[index].start = time;
-            return sessions[index].buckets.last().copied();
+        let joined = match self.sessions.range(time + 1..).next() {
+            Some((&next_start, next)) if reaches(next) => self.sessions.remove(&next_start),
+            _ => None,
         };
-        sessions[at].last = sessions[at].last.max(time);
-        if joins_next {
-            let next = sessions.remove(index);
-            sessions[at].last = sessions[at].last.max(next.last);
-            sessions[at].buckets.extend(next.buckets);
-        }
-        sessions[at].buckets.last().copied()
+        let session = match (self.sessions.entry(start), joined) {
+            (Entry::Occupied(entry), joined) => {
+                let session = entry.into_mut();
+                session.last = session.last.max(time);
+                if let Some(next) = joined {
+                    session.last = session.last.max(next.last);
+                    session.buckets.extend(next.buckets);
+                }
+                session
+            }
+            (Entry::Vacant(entry), Some(next)) => entry.insert(Session { start, ..next }),
+            (Entry::Vacant(entry), None) => {
+                let buckets = smallvec![self.buckets];
+                self.buckets += 1;
+                entry.insert(Session { start, last: time, timer: None, buckets })
+            }
+        };
+        session.buckets.last().copied()
     }
 
     fn encode(&self) -> Vec<u8> {
         let (mut out, mut earlier) = (Vec::new(), 0);
         [self.buckets, self.fired].into_iter().for_each(|number| put_signed(&mut out, number.into()));
-        for Session { start, last, timer, buckets } in &self.sessions {
+        for Session { start, last, timer, buckets } in self.sessions.values() {
             let times = [start - std::mem::replace(&mut earlier, *start), last - start, timer.unwrap_or(*last) - last];
             times.into_iter().for_each(|number| put_signed(&mut out, number.into()));
             put_unsigned(&mut out, buckets.len() as u64);
@@ -92,14 +100,14 @@ impl Head {
 
     fn decode(bytes: &[u8]) -> Result<Self> {
         let (mut reader, mut start) = (Reader(bytes), 0_i64);
-        let mut head = Self { buckets: reader.time()?, fired: reader.time()?, sessions: Vec::new() };
+        let mut head = Self { buckets: reader.time()?, fired: reader.time()?, sessions: BTreeMap::new() };
         while !reader.is_empty() {
             start = start.wrapping_add(reader.time()?);
             let last = start.wrapping_add(reader.time()?);
             let (timer, count): (_, usize) = (Some(last.wrapping_add(reader.time()?)), reader.unsigned()?);
             let buckets =
                 (0..count).map(|_| Ok(head.buckets.wrapping_sub(reader.unsigned()?))).collect::<Result<_>>()?;
-            head.sessions.push(Session { start, last, timer, buckets });
+            head.sessions.insert(start, Session { start, last, timer, buckets });
         }
         Ok(head)
     }
@@ -160,7 +168,7 @@ impl SessionWindow {
     fn settle(&mut self, group: u32, head: &mut Head, task: &mut Task) -> bool {
         let (Buckets { groups, slots, members, firings, retired, .. }, rules) = (&mut self.buckets, self.rules);
         let (reach, before) = (task.due.reach, firings.len());
-        for session in head.sessions.extract_if(.., |session| rules.end(session) <= reach) {
+        for (_, session) in head.sessions.extract_if(.., |_, session| rules.end(session) <= reach) {
             let (first, end) = (members.len(), rules.end(&session));
             members.extend(session.buckets.iter().map(|&bucket| slots.intern(group, (bucket, bucket))));
             retired.extend_from_slice(&members[first..]);
@@ -170,7 +178,7 @@ impl SessionWindow {
             head.fired = head.fired.max(end);
         }
         let mut set = |time| task.effects.timers.push(Timer::new(time, groups.key(group as usize)));
-        for session in &mut head.sessions {
+        for session in head.sessions.values_mut() {
             let end = rules.end(session);
             if session.timer.is_none_or(|time| time <= reach || time > end) {
                 set(*session.timer.insert(end));
@@ -217,7 +225,7 @@ mod tests {
     #[test]
     fn stored_bytes() {
         let session = Session { start: 5, last: 7, timer: Some(6), buckets: smallvec![0, 2] };
-        let head = Head { buckets: 3, fired: 4, sessions: vec![session] };
+        let head = Head { buckets: 3, fired: 4, sessions: [(5, session)].into() };
         assert_eq!(head.encode(), [6, 8, 10, 4, 1, 2, 3, 1]);
         assert_eq!(Head::decode(&head.encode()).unwrap(), head);
     }
