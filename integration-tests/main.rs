@@ -1,5 +1,6 @@
 //! The real binary against a real Apache Kafka, which `TEST_BROKERS` must name. It is one binary, since each links slowly.
 
+mod backfills;
 mod backups;
 mod bad_records;
 mod cases;
