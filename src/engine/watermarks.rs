@@ -18,6 +18,8 @@ const NOTICED: Duration = Duration::from_secs(10);
 /// A partition is paused only if it is this far ahead, and further than the slowest would get in so many batches.
 const LEAD: i64 = 60_000_000;
 const LEAD_BATCHES: i64 = 4;
+/// Others wait for a partition's first record until so many batches have run dry. Then it counts as not answering.
+const MOST_MISSED: u32 = 3;
 
 struct Track {
     origin: Origin,
@@ -26,6 +28,21 @@ struct Track {
     /// How far it came in the last batch that it had rows in.
     stride: i64,
     quiet: Duration,
+    /// How many batches ran dry after a full one. Until the partition's first record, each was a wait for it in vain.
+    missed: u32,
+}
+
+impl Track {
+    /// The time past which other partitions wait for this one. `None` if none should.
+    fn pace(&self) -> Option<i64> {
+        match known(self.greatest) {
+            _ if self.supply != Supply::Some => None,
+            Some(greatest) => Some(greatest.saturating_add(self.stride.saturating_mul(LEAD_BATCHES).max(LEAD))),
+            // Its first record may have any time, and no watermark moves until that has come.
+            None if self.missed < MOST_MISSED => Some(NO_WATERMARK),
+            None => None,
+        }
+    }
 }
 
 struct SpoutClock {
@@ -72,11 +89,15 @@ impl SpoutClock {
         let only = [(Origin { source: "".into(), partition: None }, cut.supply)];
         let earlier = self.tracks.take().unwrap_or_default().into_iter().map(|track| (track.origin.clone(), track));
         let mut earlier: BTreeMap<_, _> = earlier.collect();
+        let ran_dry = self.is_full && cut.supply != Supply::Plenty;
         let track = |(origin, supply): &(Origin, Supply)| match earlier.remove(origin) {
-            Some(track) => Track { supply: *supply, quiet: track.quiet + elapsed, ..track },
+            Some(track) => {
+                let missed = track.missed.saturating_add(ran_dry.into());
+                Track { supply: *supply, quiet: track.quiet + elapsed, missed, ..track }
+            }
             None => {
                 let greatest = self.stored.origins.get(&stored_name(origin)).copied().unwrap_or(NO_WATERMARK);
-                Track { origin: origin.clone(), supply: *supply, greatest, stride: 0, quiet: Duration::ZERO }
+                Track { origin: origin.clone(), supply: *supply, greatest, stride: 0, quiet: Duration::ZERO, missed: 0 }
             }
         };
         let mut tracks: Vec<_> =
@@ -113,15 +134,21 @@ impl<'a> Watermarker<'a> {
         let (time, floor) = (clock.time, clock.stored.watermark.unwrap_or(NO_WATERMARK));
         let runs = stamping::decode(node, &time, std::mem::take(&mut cut.parts), time_ms).await?;
         let tracks = clock.track(cut, elapsed);
-        let before: Vec<i64> = tracks.iter().map(|track| track.greatest).collect();
+        let mut before: Vec<i64> = tracks.iter().map(|track| track.greatest).collect();
         for mut run in runs {
             let index =
                 run.chunk.origin().and_then(|origin| tracks.binary_search_by(|track| track.origin.cmp(origin)).ok());
-            let (track, before) = (&mut tracks[index.unwrap_or(0)], before[index.unwrap_or(0)]);
+            let track = &mut tracks[index.unwrap_or(0)];
+            let before = &mut before[index.unwrap_or(0)];
             let is_heard = run.chunk.len() > 0;
             run.chunk = stamping::stamp(run.chunk, &time, &mut track.greatest, floor);
             if is_heard {
-                (track.quiet, track.stride) = (Duration::ZERO, track.greatest.saturating_sub(before));
+                if *before == NO_WATERMARK {
+                    // A partition's first stride counts from its first record.
+                    *before = run.chunk.stamps().map_or(track.greatest, |stamps| stamps.get(0).time);
+                }
+                track.quiet = Duration::ZERO;
+                track.stride = track.greatest.saturating_sub(*before);
             }
             let is_whole = run.tombstones == 0 && run.rejected.is_empty() && node.decoder.is_none();
             cut.parts.push(if is_whole { Part::Rows(run.chunk) } else { Part::Decoded(run) });
@@ -192,20 +219,16 @@ impl<'a> Watermarker<'a> {
         spouts.filter_map(|(node, clock)| Some((node.name.to_string(), clock.as_ref()?.stored.clone()))).collect()
     }
 
-    /// A spout's Kafka partitions that are far ahead of one that is still catching up.
+    /// A spout's Kafka partitions that are far ahead of one that is still catching up, or has yet to begin.
     pub fn paused(&self, spout: usize) -> Vec<Origin> {
-        let behind = |spout: usize| {
-            let tracks = self.spouts[spout].iter().flat_map(|clock| clock.tracks.iter().flatten());
-            tracks.filter(|track| track.supply == Supply::Some && track.greatest != NO_WATERMARK)
-        };
-        // Only one that fills batches holds others up, so one that does not answer never does.
+        let tracks = |spout: usize| self.spouts[spout].iter().flat_map(|clock| clock.tracks.iter().flatten());
+        // Only a spout that fills batches holds others up, so a partition that does not answer never does for long.
         let fills = |spout: &&usize| self.spouts[**spout].as_ref().is_some_and(|clock| clock.is_full);
         let others = self.plan.paced_spouts.iter().filter(|paced| paced.contains(&spout)).flatten().filter(fills);
-        let Some(slowest) = others.flat_map(|&other| behind(other)).min_by_key(|track| track.greatest) else {
-            return Vec::new();
-        };
-        let limit = slowest.greatest.saturating_add(slowest.stride.saturating_mul(LEAD_BATCHES).max(LEAD));
-        behind(spout).filter(|track| track.greatest > limit).map(|track| track.origin.clone()).collect()
+        let paces = others.flat_map(|&other| tracks(other)).filter_map(|track| Some((track.greatest, track.pace()?)));
+        let Some((_, limit)) = paces.min() else { return Vec::new() };
+        let ahead = tracks(spout).filter(|track| track.supply == Supply::Some && track.greatest > limit);
+        ahead.map(|track| track.origin.clone()).collect()
     }
 
     /// For each spout, the quiet partition without which a timer would be due, in words.
@@ -230,3 +253,6 @@ impl<'a> Watermarker<'a> {
         self.spouts.iter().map(holder).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;
