@@ -15,6 +15,7 @@ mod fixtures;
 mod formats;
 mod hanging;
 mod kafka_io;
+mod large_rows;
 mod layers;
 mod ledgers;
 mod lost_rows;

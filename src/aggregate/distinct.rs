@@ -11,7 +11,7 @@ use crate::{
 use std::collections::BTreeSet;
 
 pub(super) fn aggregate(input: &Type) -> Aggregate {
-    Aggregate { is_distinct: true, ..fold::aggregate(Kind::Collection, input, &[], Type::Int, Distinct::default()) }
+    fold::aggregate(Kind::Collection, input, &[], Type::Int, Distinct::default())
 }
 
 #[derive(Clone, Default)]

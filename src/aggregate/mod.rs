@@ -5,6 +5,7 @@ mod distinct;
 mod extreme;
 mod fold;
 mod groups;
+mod keeps;
 mod ordered;
 mod sketch;
 mod spread;
@@ -12,6 +13,7 @@ mod total;
 mod users;
 
 pub(crate) use groups::Groups;
+pub(crate) use keeps::Keeps;
 pub use users::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
 pub(crate) use users::{UsersAggregate, combiner, general, reducer};
 
@@ -66,8 +68,7 @@ pub(crate) enum Kind {
 pub(crate) struct Aggregate {
     pub outputs: Vec<Type>,
     pub kind: Kind,
-    /// Whether it has elements to take out.
-    pub is_distinct: bool,
+    pub keeps: Keeps,
     start: Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
 }
 
@@ -105,7 +106,16 @@ impl Aggregate {
         outputs: Vec<Type>,
         start: impl Fn() -> A + Send + Sync + 'static,
     ) -> Self {
-        Self { outputs, kind, is_distinct: false, start: Arc::new(move || Box::new(start())) }
+        Self { outputs, kind, keeps: Keeps::Nothing, start: Arc::new(move || Box::new(start())) }
+    }
+
+    fn keeping(self, keeps: Keeps) -> Self {
+        Self { keeps, ..self }
+    }
+
+    /// Whether it has elements to take out.
+    pub fn is_distinct(&self) -> bool {
+        self.keeps == Keeps::Elements
     }
 
     pub fn builtin(call: &Call<'_>) -> Result<Self> {
@@ -116,23 +126,25 @@ impl Aggregate {
             _ if !call.order.is_empty() && !is_ordered => {
                 Err(Error::invalid(format!("{name} does not depend on order. Remove ORDER BY")))
             }
-            ("count", Some(ty)) if call.is_distinct => Ok(distinct::aggregate(ty)),
+            ("count", Some(ty)) if call.is_distinct => Ok(distinct::aggregate(ty).keeping(Keeps::Elements)),
             _ if call.is_distinct => Err(Error::invalid("only count takes DISTINCT, and then a field")),
             ("count", _) => Ok(Self::new(Type::Int, count::Count::default())),
             (_, None) => Err(Error::invalid(format!("only count takes `*`. Give {name} a field"))),
-            ("sum", Some(ty)) => total::aggregate(ty, total::Answer::Sum),
-            ("avg", Some(ty)) => total::aggregate(ty, total::Answer::Mean),
-            ("min" | "max", Some(ty)) => Ok(Self::new(ty.clone(), extreme::Extreme::new(ty, name == "max"))),
+            ("sum", Some(ty)) => Ok(total::aggregate(ty, total::Answer::Sum)?.keeping(Keeps::Total)),
+            ("avg", Some(ty)) => Ok(total::aggregate(ty, total::Answer::Mean)?.keeping(Keeps::Total)),
+            ("min" | "max", Some(ty)) => {
+                Ok(Self::new(ty.clone(), extreme::Extreme::new(ty, name == "max")).keeping(Keeps::Value))
+            }
             ("stddev", Some(ty)) => spread::aggregate(ty),
-            ("approx_distinct", Some(ty)) => Ok(sketch::distinct(ty)),
+            ("approx_distinct", Some(ty)) => Ok(sketch::distinct(ty).keeping(Keeps::Hashes)),
             ("approx_percentile", Some(ty)) => sketch::percentile(ty, call.fraction),
-            (_, Some(ty)) => Ok(ordered::aggregate(name, ty, &call.order)),
+            (_, Some(ty)) => Ok(ordered::aggregate(name, ty, &call.order).keeping(Keeps::Items)),
         }
     }
 
     /// A field of a table: the last value, even a null.
     pub fn latest(ty: &Type) -> Self {
-        ordered::latest(ty)
+        ordered::latest(ty).keeping(Keeps::Value)
     }
 
     pub fn start(&self) -> Box<dyn Accumulator> {

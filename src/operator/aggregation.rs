@@ -1,6 +1,6 @@
 //! Aggregates over a key: what they take and give, and the step that works out their arguments.
 
-use super::{Operator, Output};
+use super::{Operator, Output, RowLimit};
 use crate::{
     aggregate::{Aggregate, Kind},
     data::{Chunk, Error, Field, Fields, Result, Type},
@@ -71,6 +71,8 @@ pub(crate) struct Prepare {
     pub aggregation: Arc<Aggregation>,
     /// Columns of the input that follow the prepared ones.
     pub extra: Range<usize>,
+    /// Where the rows are for a state.
+    pub limit: Option<RowLimit>,
 }
 
 impl Operator for Prepare {
@@ -92,6 +94,10 @@ impl Operator for Prepare {
             }
         }
         selected.extend(self.extra.clone());
-        out.emit(chunk.select(&selected))
+        let mut prepared = chunk.select(&selected);
+        if let Some(limit) = &self.limit {
+            prepared = limit.keep(&chunk, prepared, out)?;
+        }
+        out.emit(prepared)
     }
 }

@@ -2,14 +2,16 @@
 //!
 //! A row that must wait for that is the note of a timer.
 
-use super::{Heads, Held, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS};
+use super::{
+    Heads, Held, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS, row_limit::too_large,
+};
 use crate::{
     aggregate::Groups,
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Result, Stamp, excerpt, show_time},
-    state::{Reader, key, put_signed},
+    state::{MAX_ROW_BYTES, Reader, key, put_signed},
 };
 use arrow::{
-    array::{AsArray, BooleanArray, TimestampMicrosecondArray},
+    array::{AsArray, TimestampMicrosecondArray},
     datatypes::TimestampMicrosecondType,
 };
 use async_trait::async_trait;
@@ -20,15 +22,15 @@ pub(crate) struct AsOf {
     plan: Arc<LookupPlan>,
     /// The column of the time.
     column: usize,
-    /// False in a query, which is answered at once.
-    waits: bool,
+    /// The state in which rows wait. A query has none, and is answered at once.
+    waits_in: Option<Arc<str>>,
     ready: Vec<Chunk>,
     held: Held,
 }
 
 impl AsOf {
-    pub fn new(plan: &Arc<LookupPlan>, column: usize, waits: bool) -> Self {
-        Self { plan: plan.clone(), column, waits, ready: Vec::new(), held: Held::default() }
+    pub fn new(plan: &Arc<LookupPlan>, column: usize, waits_in: Option<Arc<str>>) -> Self {
+        Self { plan: plan.clone(), column, waits_in, ready: Vec::new(), held: Held::default() }
     }
 
     fn times<'a>(&self, chunk: &'a Chunk) -> &'a TimestampMicrosecondArray {
@@ -65,22 +67,30 @@ impl Operator for AsOf {
         let (columns, mut note, reach) = (chunk.views(&self.plan.input), Vec::new(), out.task.due.reach);
         let (mut groups, table) = (Groups::default(), out.task.batch.state(&self.plan.state)?);
         let assigned = self.plan.assign(&chunk, &table.key, &mut groups)?;
-        let is_ready = |(row, time): (usize, Option<i64>)| {
-            let Some(time) = time.filter(|&time| self.waits && time >= reach) else { return true };
+        let mut keep = vec![true; chunk.len()];
+        for (row, time) in self.times(&chunk).iter().enumerate() {
+            let Some(state) = &self.waits_in else { break };
+            let Some(time) = time.filter(|&time| time >= reach) else { continue };
+            keep[row] = false;
             note.clear();
             note.push(chunk.stamps().is_some().into());
-            for Stamp { time, mark } in chunk.stamps().map(|stamps| stamps.get(row)).into_iter() {
-                [time, mark].into_iter().for_each(|number| put_signed(&mut note, number.into()));
+            if let Some(Stamp { time, mark }) = chunk.stamps().map(|stamps| stamps.get(row)) {
+                put_signed(&mut note, time.into());
+                put_signed(&mut note, mark.into());
             }
             key::encode_row(&mut note, &columns, row);
             // Under the key that it asks for, so that a reshard keeps it beside that key's rows.
-            let key = Some(assigned[row]).filter(|&group| group != MISS).map(|group| groups.key(group as usize));
-            out.task.effects.timers.push(Timer::with_note(time.saturating_add(1), key.unwrap_or_default(), &note));
-            false
-        };
-        let keep = BooleanArray::from(self.times(&chunk).iter().enumerate().map(is_ready).collect::<Vec<_>>());
+            let key = if assigned[row] == MISS { &[] } else { groups.key(assigned[row] as usize) };
+            // Only here is it known that the row waits. One that does not is never stored, and has no limit.
+            let bytes = key.len() + note.len();
+            if bytes > MAX_ROW_BYTES {
+                out.reject_because(&chunk, &self.plan.input, row, too_large("row", bytes, state))?;
+            } else {
+                out.task.effects.timers.push(Timer::with_note(time.saturating_add(1), key, &note));
+            }
+        }
         drop(columns);
-        let ready = chunk.filter(&keep)?;
+        let ready = chunk.filter(&keep.into())?;
         self.held.add(2 * ready.memory(), out).map(|()| self.ready.push(ready))
     }
 

@@ -82,7 +82,7 @@ impl Persist {
     }
 
     async fn count_elements(&mut self, has_expired: impl Fn(usize) -> bool, batch: &Batch) -> Result<()> {
-        if self.def.aggregation.members.iter().all(|member| !member.aggregate.is_distinct) {
+        if self.def.aggregation.members.iter().all(|member| !member.aggregate.is_distinct()) {
             return Ok(());
         }
         let (mut ending, mut living) = (Vec::new(), Vec::new());

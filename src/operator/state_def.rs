@@ -30,7 +30,7 @@ pub(crate) struct StateDef {
     /// The key's fields, then the values.
     pub fields: Fields,
     pub ttl: Option<Ttl>,
-    pub(super) aggregation: Arc<Aggregation>,
+    pub aggregation: Arc<Aggregation>,
 }
 
 impl StateDef {
@@ -55,12 +55,12 @@ impl StateDef {
         self.aggregation
             .members
             .iter()
-            .all(|member| merges(member) || (member.aggregate.is_distinct && shape.tumbles()))
+            .all(|member| merges(member) || (member.aggregate.is_distinct() && shape.tumbles()))
     }
 
     /// The hidden state that holds the elements of a distinct count. No user's name has a slash.
     pub(super) fn elements_of(&self, member: &Member) -> Option<String> {
-        (member.aggregate.is_distinct && self.keeps_totals()).then(|| format!("{}/{}", self.name, member.names[0]))
+        (member.aggregate.is_distinct() && self.keeps_totals()).then(|| format!("{}/{}", self.name, member.names[0]))
     }
 
     /// The hidden state that holds a table's earlier rows.

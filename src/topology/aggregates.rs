@@ -5,7 +5,7 @@ use crate::{
     aggregate::{self, Aggregate, Aggregator, Call, CombinerAggregator, ReducerAggregator, UsersAggregate},
     data::{Error, Field, Fields, Result, Type, unknown_name},
     expr::{Expression, Sql},
-    operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, Totals},
+    operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, RowLimit, StateDef, Totals},
 };
 use std::{ops::Range, sync::Arc};
 
@@ -117,30 +117,39 @@ fn sql_member(name: String, text: &str, tip: &Tip<'_>) -> Result<Member> {
 }
 
 impl Tip<'_> {
-    /// Adds the step that works out the arguments.
-    pub(super) fn prepare(
-        &mut self,
+    /// Fits aggregates to the stream's fields.
+    pub(super) fn aggregation(
+        &self,
         key: &[String],
         aggregates: impl IntoIterator<Item = impl Into<Agg>>,
-    ) -> Result<Arc<Aggregation>> {
-        self.prepare_keeping(key, aggregates, 0..0)
-    }
-
-    /// As [`Self::prepare`], with some columns of the input after the prepared ones.
-    pub(super) fn prepare_keeping(
-        &mut self,
-        key: &[String],
-        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
-        extra: Range<usize>,
     ) -> Result<Arc<Aggregation>> {
         let members =
             aggregates.into_iter().map(|aggregate| aggregate.into().member(self)).collect::<Result<Vec<_>>>()?;
         if members.is_empty() {
             return Err(Error::invalid("it needs at least one field, such as `count: count(*)`"));
         }
-        let aggregation = Aggregation::new(&self.fields(), key, members)?;
-        self.add_stateless(aggregation.prepared.clone(), Prepare { aggregation: aggregation.clone(), extra })
-            .map(|()| aggregation)
+        Aggregation::new(&self.fields(), key, members)
+    }
+
+    /// Adds the step that works out the arguments of aggregates that no cell of Tine's holds.
+    pub(super) fn prepare(
+        &mut self,
+        key: &[String],
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Result<Arc<Aggregation>> {
+        let aggregation = self.aggregation(key, aggregates)?;
+        let prepare = Prepare { aggregation: aggregation.clone(), extra: 0..0, limit: None };
+        self.add_stateless(aggregation.prepared.clone(), prepare)?;
+        Ok(aggregation)
+    }
+
+    /// Adds the step that works out what a state takes, and rejects the rows that are too large for it.
+    ///
+    /// The `extra` columns of the input follow the prepared ones.
+    pub(super) fn prepare_for(&mut self, def: &StateDef, extra: Range<usize>) -> Result<()> {
+        let aggregation = def.aggregation.clone();
+        let limit = Some(RowLimit::of_prepared(def, &self.fields()));
+        self.add_stateless(aggregation.prepared.clone(), Prepare { aggregation, extra, limit })
     }
 
     /// Brings each key's prepared rows to one partition, combining them first if asked.

@@ -35,6 +35,8 @@ pub(crate) struct Graph {
     pub layouts: BTreeMap<String, (Fields, Fields)>,
     pub timing: Timing,
     pub additions: Vec<Addition>,
+    /// How many nodes only check the size of rows. They are not the user's, so [`MAX_NODES`] leaves them out.
+    pub(super) row_limits: usize,
     pub(super) registry: Registry,
     pub(super) base: PathBuf,
 }
@@ -121,6 +123,7 @@ impl Graph {
             layouts,
             timing: Timing::default(),
             additions: Vec::new(),
+            row_limits: 0,
             registry,
             nodes,
             spouts,
@@ -156,7 +159,7 @@ impl Graph {
     }
 
     pub(super) fn add(&mut self, kind: NodeKind, inputs: Vec<usize>, fields: Fields) -> Result<usize> {
-        if self.nodes.len() >= MAX_NODES {
+        if self.nodes.len() >= MAX_NODES + self.row_limits {
             return Err(Error::invalid(format!(
                 "a topology has at most {MAX_NODES} operations. Split it into several"
             )));

@@ -79,12 +79,14 @@ impl GroupedStream {
         let state: StateOptions = state.into();
         let stream = self.stream.step("persistent_aggregate", |tip| {
             state.allow(&["ttl"])?;
-            let (aggregation, (ttl, access)) = (tip.prepare(&self.key, aggregates)?, tip.ttl(&state, &[])?);
+            let aggregation = tip.aggregation(&self.key, aggregates)?;
+            let (ttl, access) = tip.ttl(&state, &[])?;
             can_persist(aggregation.kind)?;
             // By event time a key may expire between two rows of one batch.
             let combines = aggregation.combines() && ttl.as_ref().is_none_or(|ttl| ttl.time != Time::Event);
             let keyless = ttl.as_ref().map_or(Routing::Global, |_| Routing::by_no_key());
             let def = tip.define(&state.name, Holds::Aggregates, &aggregation, ttl)?;
+            tip.prepare_for(&def, 0..0)?;
             let feed = tip.gather(&aggregation, combines, keyless)?;
             tip.add(def.fields.clone(), access, move |batch| Persist::new(&def, feed, None, batch))
         });

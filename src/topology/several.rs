@@ -5,7 +5,7 @@ use crate::{
     data::{Error, Field, Fields, Result, Type, micros},
     operator::{
         Access, Aggregation, Holds, Join, JoinInput, JoinPlan, JoinWithin, Late, MultiReduce, MultiReducer, Routing,
-        Timed, WithinPlan,
+        RowLimit, Time, Timed, WithinPlan,
     },
 };
 use std::{sync::Arc, time::Duration};
@@ -36,7 +36,7 @@ impl Topology {
     /// Gives the rows of all the streams. Their fields are matched by position, under the first one's names.
     pub fn merge(&self, streams: &[&Stream]) -> Stream {
         let inputs: Vec<_> = streams.iter().map(|stream| stream.regroup(&[])).collect();
-        self.several("merge", &inputs, |tip, found| {
+        self.several("merge", &inputs, None, |tip, found| {
             match found.iter().zip(streams).find(|((fields, _), _)| !fields.has_types_of(&found[0].0)) {
                 None => Ok(()),
                 Some(((theirs, _), other)) => {
@@ -54,7 +54,7 @@ impl Topology {
     ///
     /// A row has the key once, then each side's other fields. `names` renames them all, unless it is empty.
     pub fn join(&self, sides: &[JoinSide], names: &[&str]) -> Stream {
-        self.join_as(sides, names, true, add_join)
+        self.join_as(sides, names, true, None, add_join)
     }
 
     /// Joins two streams across batches: rows of equal keys whose times are at most `within` apart. They wait in the state.
@@ -68,14 +68,15 @@ impl Topology {
         sides: &[JoinSide],
         names: &[&str],
     ) -> Stream {
-        self.join_as(sides, names, true, |tip, output, join| {
-            add_join_within(tip, &state.into(), micros(within), output, join)
+        let state: StateOptions = state.into();
+        self.join_as(sides, names, true, Some(&state), |tip, output, join| {
+            add_join_within(tip, &state, micros(within), output, join)
         })
     }
 
     /// As [`Self::join`], but a row has each side whole. One that it lacks is all nulls, key included.
     pub fn join_preserving(&self, sides: &[JoinSide], names: &[&str]) -> Stream {
-        self.join_as(sides, names, false, add_join)
+        self.join_as(sides, names, false, None, add_join)
     }
 
     fn join_as(
@@ -83,9 +84,11 @@ impl Topology {
         sides: &[JoinSide],
         names: &[&str],
         leads_with_key: bool,
+        state: Option<&StateOptions>,
         add: impl FnOnce(&mut Tip<'_>, Fields, Arc<JoinPlan>) -> Result<()>,
     ) -> Stream {
-        self.several("join", &sides.iter().map(|side| side.grouped.clone()).collect::<Vec<_>>(), |tip, found| {
+        let inputs: Vec<_> = sides.iter().map(|side| side.grouped.clone()).collect();
+        self.several("join", &inputs, state, |tip, found| {
             if sides.len() < 2 || found[0].1.0.is_empty() {
                 return Err(Error::invalid("a join needs two or more sides, and a key"));
             }
@@ -128,7 +131,7 @@ impl Topology {
         reducer: impl MultiReducer,
         outputs: &[(&str, Type)],
     ) -> Stream {
-        self.several("multi_reduce", streams, |tip, found| {
+        self.several("multi_reduce", streams, None, |tip, found| {
             let (key, output, reducer) = (found[0].1.0.clone(), Fields::declared(outputs.to_vec())?, Arc::new(reducer));
             let inputs: Vec<_> = found.into_iter().map(|(fields, (_, columns))| (fields, columns)).collect();
             let fields = key.with(output.iter().cloned())?;
@@ -141,10 +144,13 @@ impl Topology {
     }
 
     /// Brings the inputs to one stage, by key if they have one, as a step of the first.
+    ///
+    /// `state` is the one in which their rows wait, if they do.
     fn several(
         &self,
         operation: &str,
         inputs: &[GroupedStream],
+        state: Option<&StateOptions>,
         add: impl FnOnce(&mut Tip<'_>, Vec<Input>) -> Result<()>,
     ) -> Stream {
         let is_ours = |input: &GroupedStream| Arc::ptr_eq(&input.stream.topology.0, &self.0);
@@ -169,8 +175,16 @@ impl Topology {
             let route = |(_, (key, columns)): &Input| {
                 if key.is_empty() { Routing::Identity } else { Routing::Keys(key.clone(), columns.clone()) }
             };
-            let nodes = inputs.iter().map(|input| input.stream.node).collect();
-            tip.node = tip.graph.add(NodeKind::Repartition(found.iter().map(route).collect()), nodes, tip.fields())?;
+            let mut nodes = Vec::new();
+            for (input, side) in inputs.iter().zip(&found) {
+                tip.node = input.stream.node;
+                if let Some(state) = state {
+                    tip.limit_rows(waiting_limit(state, side))?;
+                }
+                nodes.push(tip.node);
+            }
+            let fields = found[0].0.clone();
+            tip.node = tip.graph.add(NodeKind::Repartition(found.iter().map(route).collect()), nodes, fields)?;
             add(tip, found)
         };
         // A merge does not go on from its first input, whose name so keeps its own fields.
@@ -180,6 +194,19 @@ impl Topology {
             first.stream.step(operation, add_step)
         }
     }
+}
+
+/// The limit on one side's rows in a join across batches. A row that is late or has a null key never waits.
+fn waiting_limit(state: &StateOptions, (fields, (_, key)): &Input) -> RowLimit {
+    let values = (0..fields.len()).filter(|column| !key.contains(column)).collect();
+    let limit = RowLimit::new(&state.name, fields, key.clone(), values);
+    let key = key.clone();
+    let minds_stamps = state.time != Some(Time::Processing);
+    limit.sparing(move |chunk, row| {
+        let stamp = chunk.stamps().map(|stamps| stamps.get(row));
+        let is_late = minds_stamps && stamp.is_some_and(|stamp| stamp.time < stamp.mark);
+        is_late || key.iter().any(|&column| chunk.columns[column].is_null(row))
+    })
 }
 
 fn add_join(tip: &mut Tip<'_>, output: Fields, plan: Arc<JoinPlan>) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::{StateQuery, Stream, Tip, Topology, strings};
 use crate::{
     data::{Error, Fields, Result, Type, check_name},
-    operator::{Access, Aggregation, EmitFinal, Holds, StateDef, Totals, Ttl, Wait},
+    operator::{Access, Aggregation, EmitFinal, Holds, RowLimit, StateDef, Totals, Ttl, Wait},
 };
 use std::sync::Arc;
 
@@ -80,6 +80,15 @@ impl Tip<'_> {
         }
         self.graph.written.push(state.to_owned());
         Ok(())
+    }
+
+    /// Adds a step that rejects the rows which are too large for a state, unless there can be none.
+    pub(super) fn limit_rows(&mut self, limit: RowLimit) -> Result<()> {
+        if !limit.can_be_passed() {
+            return Ok(());
+        }
+        self.graph.row_limits += 1;
+        self.add_stateless(self.fields(), limit)
     }
 
     pub(super) fn define(

@@ -6,10 +6,11 @@ use crate::{
     data::{Error, Field, Fields, Result, Type, micros},
     expr::Expression,
     operator::{
-        Access, Aggregation, Argument, AsOf, Dedup, Each, Feed, History, Holds, LookupPlan, Member, Persist, Project,
-        Routing, Time, Timed,
+        Access, Aggregation, Argument, AsOf, Dedup, Each, Feed, History, Holds, LookupPlan, Member, Persist, Prepare,
+        Routing, RowLimit, Time, Timed,
     },
 };
+use arrow::array::{Array, AsArray};
 use std::sync::Arc;
 
 impl Stream {
@@ -25,7 +26,7 @@ impl Stream {
         let stream = self.step("partition_persist", |tip| {
             state.allow(&["ttl", "history"])?;
             let (input, key) = (tip.fields(), strings(key.iter().copied()));
-            let (key_fields, mut columns) = input.select(&key)?;
+            let (key_fields, columns) = input.select(&key)?;
             let values: Vec<usize> = (0..input.len()).filter(|index| !columns.contains(index)).collect();
             let member = |&index: &usize| {
                 let (Field { name, ty }, arguments) = (&input[index], vec![Argument::Column(index)]);
@@ -35,13 +36,20 @@ impl Stream {
             let aggregation = Aggregation::new(&input, &key, values.iter().map(member).collect())?;
             let ((ttl, access), has_history) = (tip.ttl(&state, &[])?, state.history.is_some());
             let def = tip.define(&state.name, Holds::Table { has_history }, &aggregation, ttl)?;
-            columns.extend(values);
+            let mut prepare = Prepare { aggregation: aggregation.clone(), extra: 0..0, limit: None };
+            let mut limit = RowLimit::of_prepared(&def, &input);
             if let Some(condition) = delete_when {
                 Expression::condition(condition, &tip.scope())?;
                 tip.add_stateless(input.clone(), Each::new(condition, &tip.scope())?)?;
-                columns.push(input.len());
+                let column = input.len();
+                prepare.extra = column..column + 1;
+                limit = limit.sparing(move |chunk, row| {
+                    let deletes = chunk.columns[column].as_boolean();
+                    deletes.is_valid(row) && deletes.value(row)
+                });
             }
-            tip.add_stateless(aggregation.prepared.clone(), Project(columns))?;
+            prepare.limit = Some(limit);
+            tip.add_stateless(aggregation.prepared.clone(), prepare)?;
             tip.repartition_for(&aggregation, Feed::Rows, Routing::Keys(key_fields, (0..key.len()).collect()))?;
             let deletes = delete_when.map(|_| input.len());
             if let Some((hidden, kept)) = def.history().zip(state.history) {
@@ -70,6 +78,7 @@ impl Stream {
             let time = tip.step_time(state.time).map_or(Time::Processing, |by| by.time);
             let aggregation = Aggregation::new(&tip.fields(), &strings(key.iter().copied()), Vec::new())?;
             let def = tip.define(&state.name, Holds::Seen, &aggregation, ttl)?;
+            tip.limit_rows(RowLimit::new(&state.name, &tip.fields(), columns.clone(), Vec::new()))?;
             tip.repartition(Routing::Keys(key_fields, columns.clone()))?;
             tip.add(tip.fields(), access, move |batch| Dedup::new(&def, time, columns.clone(), batch))
         })
@@ -100,7 +109,7 @@ impl Tip<'_> {
             return Err(Error::invalid(format!("`as_of` needs the earlier rows of `{table}`. {cure}")).about(&table));
         };
         if self.graph.nodes[self.node].query.is_some() {
-            return self.add(output, access, move |_| Ok(AsOf::new(&plan, column, false)));
+            return self.add(output, access, move |_| Ok(AsOf::new(&plan, column, None)));
         }
         let names =
             (1..).map(|count| format!("{}-awaiting{}-{table}", stream.replace('+', "."), "-again".repeat(count - 1)));
@@ -121,7 +130,8 @@ impl Tip<'_> {
         waiting.push(name.clone());
         let timed = Timed { is_impatient: true, onward, ..Timed::new(&name, Time::Event, table_clocks) };
         let access = Access { reads: access.reads, by: access.by, ..self.time_state(timed, &name) };
-        self.add(output, access, move |_| Ok(AsOf::new(&plan, column, true)))?;
+        let waits_in: Arc<str> = name.as_str().into();
+        self.add(output, access, move |_| Ok(AsOf::new(&plan, column, Some(waits_in.clone()))))?;
         self.graph.nodes[self.node].is_finite &= is_finite;
         self.hold_back(&name, clock);
         if !has_time {

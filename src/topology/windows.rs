@@ -20,8 +20,10 @@ impl Tip<'_> {
         let WindowShape::Count(grid) = shape else { return self.window_of_time(key, state, shape, aggregates) };
         let cure = "A size with no unit counts rows: for a window of time, write one such as 60s";
         state.allow(&["ttl"]).map_err(|error| error.advise(cure))?;
-        let (aggregation, (ttl, access)) = (self.prepare(key, aggregates)?, self.ttl(state, WINDOW_HEAD)?);
+        let aggregation = self.aggregation(key, aggregates)?;
+        let (ttl, access) = self.ttl(state, WINDOW_HEAD)?;
         let def = self.define(&state.name, Holds::Windows(shape, Time::Processing), &aggregation, ttl)?;
+        self.prepare_for(&def, 0..0)?;
         self.gather(&aggregation, false, Routing::by_no_key())?;
         self.add(shape.fields(&def)?, access, move |batch| CountWindow::new(&def, grid, batch))
     }
@@ -54,8 +56,9 @@ impl Tip<'_> {
             self.add(input.clone(), Access::default(), move |batch| {
                 Ok(Slice::new(grid, zone, time, late.clone(), closed(batch)))
             })?;
-            let aggregation = self.prepare_keeping(key, aggregates, input.len()..input.len() + 2)?;
+            let aggregation = self.aggregation(key, aggregates)?;
             let def = self.define(&state.name, Holds::Windows(shape, time), &aggregation, None)?;
+            self.prepare_for(&def, input.len()..input.len() + 2)?;
             let feed = if def.keeps_totals() {
                 let combined = aggregation.clone();
                 self.add(CombineSlices::fields(), Access::default(), move |_| {
@@ -67,9 +70,9 @@ impl Tip<'_> {
             };
             self.add(shape.fields(&def)?, access, move |batch| TimeWindow::new(&def, grid, zone, time, feed, batch))?;
         } else if let WindowShape::Session { gap, max_length } = shape {
-            let aggregation =
-                self.prepare_keeping(key, aggregates, 0..late.sink.as_ref().map_or(0, |_| input.len()))?;
+            let aggregation = self.aggregation(key, aggregates)?;
             let def = self.define(&state.name, Holds::Windows(shape, time), &aggregation, None)?;
+            self.prepare_for(&def, 0..late.sink.as_ref().map_or(0, |_| input.len()))?;
             self.gather(&aggregation, false, Routing::by_no_key())?;
             self.add(shape.fields(&def)?, access, move |batch| {
                 SessionWindow::new(&def, (gap, max_length), time, late.clone(), closed(batch), batch)

@@ -118,7 +118,7 @@ impl Buckets {
         self.totals.resize(self.cells.len());
         touched.iter().try_for_each(|&slot| self.totals.merge(slot, self.cells.value(slot).unwrap_or_default()))?;
         input.iter().try_for_each(|(chunk, slots)| self.totals.fold(self.feed, chunk, slots))?;
-        if self.def.aggregation.members.iter().any(|member| member.aggregate.is_distinct) {
+        if self.def.aggregation.members.iter().any(|member| member.aggregate.is_distinct()) {
             let prefixes: Vec<_> = touched.iter().map(|&slot| (slot, &self.cells.key(slot)[StateId::LEN..])).collect();
             let stored = elements::count_new(&self.def, &mut self.totals, &prefixes, true, &task.batch).await?;
             // After the timers of the windows themselves.
