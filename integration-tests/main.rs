@@ -9,6 +9,7 @@ mod commands;
 mod crashes;
 mod damage;
 mod docs;
+mod edits;
 mod event_time;
 mod files;
 mod fixtures;

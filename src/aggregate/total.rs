@@ -12,6 +12,8 @@ use arrow::{
 
 /// The mean of decimals has this many more places than they have.
 const MEAN_PLACES: u8 = 4;
+/// No mean has so many rows. Bytes that say so were saved for another type.
+const MAX_COUNT: u64 = 1 << 48;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Answer {
@@ -46,7 +48,7 @@ struct Total<N> {
     groups: Vec<(N, u64)>,
 }
 
-trait Number: Copy + Default + Send {
+trait Number: Copy + Default + PartialEq + Send {
     fn plus(self, other: Self) -> Option<Self>;
     fn save(self, out: &mut Vec<u8>);
     fn load(reader: &mut Reader<'_>) -> Result<Self>;
@@ -127,6 +129,15 @@ impl<N: Number> Total<N> {
         Some(())
     }
 
+    /// A mean of ints and a mean of floats have the same type, so only their bytes show which one was saved.
+    fn load_mean(saved: &[u8]) -> Option<(N, u64)> {
+        let mut reader = Reader(saved);
+        let sum = N::load(&mut reader).ok()?;
+        let count: u64 = reader.unsigned().ok()?;
+        let is_sane = count < MAX_COUNT && (count > 0 || sum == N::default());
+        (reader.is_empty() && is_sane).then_some((sum, count))
+    }
+
     fn overflow(&self) -> Error {
         let cure =
             if self.output == Type::Int { "Add it up as decimal(38,0)" } else { "Filter out the values at fault" };
@@ -144,9 +155,13 @@ impl<N: Number> Accumulator for Total<N> {
     }
 
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
-        let mut reader = Reader(saved);
-        let sum = N::load(&mut reader)?;
-        let count = if self.answer == Answer::Mean { reader.unsigned()? } else { 0 };
+        let (sum, count) = match self.answer {
+            Answer::Sum => (N::load(&mut Reader(saved))?, 0),
+            Answer::Mean => Self::load_mean(saved).ok_or_else(|| {
+                let cause = format!("its saved value is not a mean of {}, so its input had another type", self.input);
+                Error::failed(cause).advise("Undo the edit of that type, or remove the field")
+            })?,
+        };
         self.add_one(group, sum, count).ok_or_else(|| self.overflow())
     }
 

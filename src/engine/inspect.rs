@@ -40,7 +40,9 @@ impl Inspector {
     /// As the topology shows it. `scratch` is an empty folder, for a rebuild.
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
         let (mut checkpoint, snapshot) = self.stored(scratch).await?;
-        checkpoint.manifest = Arc::new(checkpoint.manifest.edited(&self.plan.shapes())?);
+        let mut manifest = checkpoint.manifest.edited(&self.plan.shapes())?;
+        super::means::confirm(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
+        checkpoint.manifest = Arc::new(manifest);
         Ok(Committed::new(&checkpoint, snapshot))
     }
 
@@ -98,7 +100,7 @@ impl Inspector {
     }
 
     /// A damaged store counts as none, where the ledger has a copy.
-    async fn open_store(&self) -> Result<(OverlayStore, Stored)> {
+    pub(super) async fn open_store(&self) -> Result<(OverlayStore, Stored)> {
         match self.read_store().await {
             Err(error) if error.kind() == ErrorKind::Damaged && self.ledger.is_some() => {
                 Ok((OverlayStore::default(), Stored::Nothing))

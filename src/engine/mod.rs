@@ -15,6 +15,7 @@ mod exchange;
 mod inputs;
 mod inspect;
 mod lag;
+mod means;
 mod metrics;
 mod monitor;
 mod outbox;

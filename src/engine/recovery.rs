@@ -3,7 +3,7 @@
 use super::{
     Committed, Engine, Goal, Phase,
     admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
-    inputs,
+    inputs, means,
     outbox::Outbox,
     restore::{Restored, Restorer},
 };
@@ -71,7 +71,10 @@ impl Engine {
             self.ledger.check_first_start().await?;
         }
         if let Some(truth) = seen.as_ref().map(|head| &head.checkpoint).or(stored.last()) {
-            self.admit(&identity, truth)?;
+            let mut manifest = self.admit(&identity, truth)?;
+            if stored.last().is_some() {
+                means::confirm_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
+            }
         }
 
         if self.acquire(&description, is_damaged).await? {
@@ -100,6 +103,7 @@ impl Engine {
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;
+            means::confirm_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
             warn_of_new(truth.manifest.fates(&self.plan.shapes()));
         }
 

@@ -42,14 +42,16 @@ impl<'a> Resharder<'a> {
     ) -> Result<Self> {
         let old: Vec<&Manifest> =
             heads[..from as usize].iter().flatten().map(|head| &*head.checkpoint.manifest).collect();
-        let shapes =
-            |manifest: &Manifest| manifest.states.values().map(|state| state.shape.clone()).collect::<Vec<_>>();
-        if old.len() < from as usize || old.iter().any(|manifest| shapes(manifest) != shapes(old[0])) {
-            return Err(Error::failed(
-                "the shards have had fields added in different orders, so their cells can't be mixed",
-            ));
+        if old.len() < from as usize {
+            return Err(Error::failed("a shard has no checkpoint"));
         }
-        let mut renumbered = old[0].clone();
+        // Where the number of shards stays, no cell moves, and each shard keeps its own shapes.
+        let Some(mut renumbered) = Manifest::covering(if from == to { &old[..1] } else { &old }) else {
+            return Err(Error::failed(format!(
+                "the shards have had their fields edited in different orders, so their cells can't be mixed. \
+                 To go on with the present shards, pass `--to {from}`"
+            )));
+        };
         renumbered.next_state =
             heads.iter().flatten().map(|head| head.checkpoint.manifest.next_state).fold(StateId::FIRST_USER, Ord::max);
         for state in renumbered.states.values_mut() {

@@ -41,8 +41,7 @@ pub(crate) trait ShardViews: Send + Sync {
 impl ShardView for Committed {
     async fn read(&self, Read { state, shape, limit, keys }: &Read) -> Result<(Txid, Vec<Entry>)> {
         let Some(stored) = self.manifest.states.get(state) else { return Ok((self.txid, Vec::new())) };
-        let has_same_parts = stored.shape.aggregates.iter().zip(&shape.aggregates).all(|(ours, theirs)| ours == theirs);
-        if !has_same_parts || (&stored.shape.kind, &stored.shape.key) != (&shape.kind, &shape.key) {
+        if !stored.shape.agrees_with(shape) {
             return Err(Error::unavailable(format!("it stores the state `{state}` in another shape")));
         }
         let keys: Vec<Key> = keys.iter().map(|key| stored.id.key(key)).collect();

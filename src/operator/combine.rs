@@ -32,9 +32,9 @@ impl Combine {
         let (mut totals, mut nothing, mut saved) = (Totals::new(aggregation), Vec::new(), Vec::new());
         totals.resize(1);
         totals.save(0, &mut nothing);
-        let (empty, mut column) = (parts(&nothing)?, ColumnBuilder::new(&Type::Bytes, chunk.len()));
+        let (empty, mut column) = (Reader(&nothing).parts()?, ColumnBuilder::new(&Type::Bytes, chunk.len()));
         for old in chunk.columns[1].as_binary::<i32>() {
-            let old = parts(old.unwrap_or_default())?;
+            let old = Reader(old.unwrap_or_default()).parts()?;
             saved.clear();
             sources
                 .iter()
@@ -45,11 +45,6 @@ impl Combine {
         chunk.columns[1] = column.finish()?;
         Ok(chunk)
     }
-}
-
-fn parts(saved: &[u8]) -> Result<Vec<&[u8]>> {
-    let mut reader = Reader(saved);
-    std::iter::from_fn(|| (!reader.is_empty()).then(|| reader.bytes())).collect()
 }
 
 #[async_trait]

@@ -1,11 +1,14 @@
 //! A state in Tine's own cells, as the topology defines it and the manifest records it.
 
-use super::{Aggregation, Member, Time, Ttl, window::Shape};
+use super::{
+    Aggregation, Member, Time, Ttl,
+    window::{BUCKET, Shape},
+};
 use crate::{
-    aggregate::Kind,
+    aggregate::{Keeps, Kind},
     data::{Error, Fields, Value, excerpt},
     format::write_json,
-    state::{AggregateShape, StateShape, key},
+    state::{AggregateShape, StateShape, key, stored_form},
 };
 use std::sync::Arc;
 
@@ -83,22 +86,49 @@ impl StateDef {
                 format!("{} of rows [{}] for {}", shape.describe(*time), self.aggregation.prepared, calls.join(", "))
             }
         };
-        let part = |member: &Member| AggregateShape {
-            field: member.names[0].clone(),
-            call: member.call.clone(),
-            ty: member.aggregate.outputs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
-        };
         let key: Vec<_> = self.key.iter().map(|field| (field.name.clone(), field.ty.to_string())).collect();
         let hidden = members.iter().zip(&self.aggregation.arguments).filter_map(|(member, arguments)| {
             let name = self.elements_of(member)?;
             let kind = format!("elements of {}", self.aggregation.prepared[arguments.start].ty);
             Some((name, StateShape { kind, key: key.clone(), aggregates: Vec::new() }))
         });
-        let own = StateShape { kind, key: key.clone(), aggregates: members.iter().map(part).collect() };
+        let own = StateShape {
+            kind,
+            key: key.clone(),
+            aggregates: (0..members.len()).map(|member| self.part(member)).collect(),
+        };
         let times = self.history().into_iter().chain(self.ttl.as_ref().map(|ttl| ttl.state.clone()));
         let times =
             times.map(|name| (name, StateShape { kind: "times".to_owned(), key: key.clone(), aggregates: Vec::new() }));
         hidden.chain(times).chain([(self.name.clone(), own)]).collect()
+    }
+
+    /// The shape of a member's part of a cell.
+    pub fn part(&self, index: usize) -> AggregateShape {
+        let Aggregation { members, prepared, arguments, .. } = &*self.aggregation;
+        let member = &members[index];
+        let mut forms = prepared[arguments[index].clone()].iter().map(|argument| stored_form(&argument.ty));
+        let (input, compared) = match member.aggregate.keeps {
+            Keeps::Nothing => (None, Vec::new()),
+            Keeps::Total | Keeps::Value | Keeps::Items => (forms.next(), forms.collect()),
+            Keeps::Hashes | Keeps::Elements => (None, forms.collect()),
+        };
+        AggregateShape {
+            field: member.names[0].clone(),
+            call: member.call.clone(),
+            ty: member.aggregate.outputs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+            input,
+            compared,
+        }
+    }
+
+    /// What follows the state's id in the keys of the cells that hold totals, if it has any.
+    pub fn totals_prefix(&self) -> Option<&'static [u8]> {
+        match self.holds {
+            Holds::Aggregates => Some(&[]),
+            Holds::Windows(..) if self.keeps_totals() => Some(BUCKET),
+            _ => None,
+        }
     }
 
     pub(super) fn blame_key(&self, encoded: &[u8], error: Error) -> Error {

@@ -52,16 +52,16 @@ impl Daemon {
     /// Checks the brokers and topics, and tells what a start would make of each stored state and position of the first shard.
     pub(crate) async fn survey(&self, mut tell: impl FnMut(String) -> Result<()>) -> Result<Vec<Warning>> {
         let shard = Shard { index: 0, count: self.plan.shards() };
-        let (description, head) =
-            self.inspector(shard, self.plan.sink_topics.clone())?.ledger_and_head().await?.unzip();
-        let truth = head.flatten().map(|head| head.checkpoint);
-        tell(
-            truth.as_ref().map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)),
-        )?;
+        let inspector = self.inspector(shard, self.plan.sink_topics.clone())?;
+        let (description, head) = inspector.ledger_and_head().await?.unzip();
+        let head = head.flatten();
+        let truth = head.as_ref().map(|head| &head.checkpoint);
+        tell(truth.map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)))?;
+        if let Some(truth) = truth {
+            inspector.check_means(&truth.manifest).await?;
+        }
         let mut warnings = description.map(|description| description.warnings).unwrap_or_default();
-        warnings.extend(
-            survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth.as_ref(), tell).await?,
-        );
+        warnings.extend(survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth, tell).await?);
         Ok(warnings)
     }
 

@@ -72,4 +72,13 @@ impl<'a> Reader<'a> {
         let length = self.unsigned()?;
         self.take(length)
     }
+
+    /// All the byte strings that are left, such as the parts of an aggregate's value.
+    pub fn parts(mut self) -> Result<Vec<&'a [u8]>> {
+        let mut parts = Vec::new();
+        while !self.is_empty() {
+            parts.push(self.bytes()?);
+        }
+        Ok(parts)
+    }
 }

@@ -79,21 +79,45 @@ impl StateShape {
                 show(&wanted.key).join(", ")
             ));
         }
-        for old in &self.aggregates {
-            let AggregateShape { field, call, ty } = old;
-            match wanted.aggregates.iter().find(|new| new.field == *field) {
-                None => return Err(format!("its field `{field}` is gone")),
-                Some(new) if new != old => {
-                    return Err(format!(
-                        "its field `{field}` was {call} of type {ty} and is now {} of type {}",
-                        new.call, new.ty
-                    ));
-                }
-                Some(_) => {}
+        for old in &mut self.aggregates {
+            let Some(new) = wanted.aggregates.iter().find(|new| new.field == old.field) else {
+                return Err(format!("its field `{}` is gone", old.field));
+            };
+            *old = old.edited(new)?;
+        }
+        let mut added = Vec::new();
+        for new in &wanted.aggregates {
+            if self.aggregates.iter().all(|old| old.field != new.field) {
+                self.aggregates.push(new.clone());
+                added.push(new.field.clone());
             }
         }
-        let new: Vec<_> = wanted.aggregates.iter().filter(|new| !self.aggregates.contains(new)).cloned().collect();
-        self.aggregates.extend(new.iter().cloned());
-        Ok(new.into_iter().map(|aggregate| aggregate.field).collect())
+        Ok(added)
+    }
+}
+
+impl AggregateShape {
+    fn edited(&self, new: &Self) -> Result<Self, String> {
+        let Self { field, call, ty, .. } = self;
+        if *call != new.call || *ty != new.ty {
+            return Err(format!(
+                "its field `{field}` was {call} of type {ty} and is now {} of type {}",
+                new.call, new.ty
+            ));
+        }
+        if !self.compared.is_empty() && self.compared != new.compared {
+            let before = self.compared.join(", ");
+            return Err(format!(
+                "its field `{field}` compared values of {before} and now of {}",
+                new.compared.join(", ")
+            ));
+        }
+        match (&self.input, &new.input) {
+            (Some(before), Some(now)) if before != now => {
+                Err(format!("its field `{field}` was {call} over {before} and is now over {now}"))
+            }
+            _ if self.is_mean_of_unknown_type() => Ok(Self { input: None, ..new.clone() }),
+            _ => Ok(new.clone()),
+        }
     }
 }

@@ -98,6 +98,25 @@ impl Manifest {
         Self { format, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
     }
 
+    /// The first of these manifests, with shapes that can read the cells of them all. `None` if there are none such.
+    pub fn covering(all: &[&Self]) -> Option<Self> {
+        let mut covering = (*all.first()?).clone();
+        for other in all {
+            if !covering.states.keys().eq(other.states.keys()) {
+                return None;
+            }
+            for (ours, theirs) in covering.states.values_mut().zip(other.states.values()) {
+                if !ours.shape.agrees_with(&theirs.shape) {
+                    return None;
+                }
+                if theirs.shape.aggregates.len() > ours.shape.aggregates.len() {
+                    ours.shape = theirs.shape.clone();
+                }
+            }
+        }
+        Some(covering)
+    }
+
     pub fn state(&self, name: &str) -> Result<&StoredState> {
         self.states.get(name).ok_or_else(|| Error::failed(format!("state `{name}` is not in the manifest")))
     }

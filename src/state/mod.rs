@@ -40,7 +40,7 @@ pub(crate) use manifest::{Identity, LedgerId, Manifest};
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
-pub(crate) use shape::{AggregateShape, StateShape, TTL_MARK, users_name};
+pub(crate) use shape::{AggregateShape, StateShape, TTL_MARK, stored_form, users_name};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch};
 
 #[cfg(test)]

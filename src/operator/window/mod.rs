@@ -21,5 +21,5 @@ pub(crate) use slicing::{CombineSlices, Slice};
 
 /// What follows the id in a window's keys. Timers have 2 and 3.
 pub(crate) const HEAD: &[u8] = &[0];
-const BUCKET: &[u8] = &[1];
+pub(super) const BUCKET: &[u8] = &[1];
 const PIECE: &[u8] = &[4];

@@ -1,0 +1,94 @@
+//! Finds out from the cells whether a stored `avg` is of ints or of floats, where the manifest does not say.
+//!
+//! Early versions recorded only an aggregate's own type, and both means are floats. The first start of a later version
+//! may come with an edit of the input's type, so the topology can't be believed.
+
+use super::Inspector;
+use crate::{
+    aggregate::{Aggregate, Call},
+    data::{Error, Result, reset_command},
+    plan::Plan,
+    state::{AggregateShape, Cell, Manifest, Pages, Reader, Snapshot, Store},
+};
+
+/// So many pages of a state's first cells are looked at. The strict merge of `avg` guards the rest.
+const SAMPLE_PAGES: usize = 16;
+const PAGE_CELLS: usize = 64;
+
+fn has_unknown(manifest: &Manifest) -> bool {
+    manifest.states.values().flat_map(|state| &state.shape.aggregates).any(AggregateShape::is_mean_of_unknown_type)
+}
+
+/// As [`confirm`]. The store may be behind the manifest.
+pub(super) async fn confirm_in(store: &dyn Store, plan: &Plan, stored: &Manifest, edited: &mut Manifest) -> Result<()> {
+    if has_unknown(stored) {
+        confirm(&*store.snapshot().await?, plan, stored, edited).await?;
+    }
+    Ok(())
+}
+
+/// Refuses a plan that would misread such a mean, and records in `edited` each type that the cells bear out.
+///
+/// With no cells the type stays unknown. Another shard may have some and refuse the edit, which must then be undone.
+pub(super) async fn confirm(cells: &dyn Snapshot, plan: &Plan, stored: &Manifest, edited: &mut Manifest) -> Result<()> {
+    for def in plan.states.iter() {
+        let Some(before) = stored.states.get(&def.name) else { continue };
+        let Some(after) = edited.states.get_mut(&def.name) else { continue };
+        let Some(prefix) = def.totals_prefix() else { continue };
+        // An edit never moves a part.
+        for (index, (old, part)) in before.shape.aggregates.iter().zip(&mut after.shape.aggregates).enumerate() {
+            if !old.is_mean_of_unknown_type() {
+                continue;
+            }
+            let member = def.aggregation.members.iter().position(|member| member.names[0] == part.field);
+            let Some(input) = member.and_then(|member| def.part(member).input) else { continue };
+            let mut mean =
+                Aggregate::builtin(&Call { name: "avg", value: Some(input.parse()?), ..Call::default() })?.start();
+            for saved in sample(cells, &before.id.key(prefix), index).await? {
+                mean.resize(0);
+                mean.resize(1);
+                if mean.merge(0, &saved).is_err() {
+                    return Err(refusal(&def.name, old, &input));
+                }
+                part.input = Some(input.clone());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The part at `index` of the first cells under a prefix.
+async fn sample(cells: &dyn Snapshot, prefix: &[u8], index: usize) -> Result<Vec<Vec<u8>>> {
+    let mut pages = Pages::new(cells, prefix, PAGE_CELLS);
+    let mut found = Vec::new();
+    for _ in 0..SAMPLE_PAGES {
+        let Some(page) = pages.next().await? else { break };
+        for (_, stored) in &page {
+            let value = Cell::decode(stored)?.value.unwrap_or_default();
+            found.extend(Reader(&value).parts()?.get(index).map(|part| part.to_vec()));
+        }
+    }
+    Ok(found)
+}
+
+fn refusal(state: &str, mean: &AggregateShape, input: &str) -> Error {
+    Error::invalid(format!(
+        "state `{state}` can't keep its cells, because its field `{}` was {} over another type than {input}. \
+         Undo the edit, or remove the field, or drop the cells with {}",
+        mean.field,
+        mean.call,
+        reset_command(format_args!("--state {state}"))
+    ))
+}
+
+impl Inspector {
+    /// Fails if this machine's store shows that a start would refuse a mean. Other refusals are left to the caller.
+    pub async fn check_means(&self, stored: &Manifest) -> Result<()> {
+        match stored.edited(&self.plan.shapes()) {
+            Ok(mut edited) if has_unknown(stored) => {
+                confirm_in(&self.open_store().await?.0, &self.plan, stored, &mut edited).await
+            }
+            _ => Ok(()),
+        }
+    }
+}
