@@ -41,6 +41,11 @@ pub(crate) trait Accumulator: Send {
 
     fn memory(&self) -> usize;
 
+    /// The group whose total was too large, if that is why the last call failed.
+    fn take_overflow(&mut self) -> Option<usize> {
+        None
+    }
+
     /// Takes the elements of a distinct count out, to be stored a cell each.
     fn take_elements(&mut self, _group: usize) -> Vec<Vec<u8>> {
         Vec::new()

@@ -3,15 +3,13 @@
 use super::{Accumulator, Aggregate};
 use crate::{
     data::{Chunk, Decimal, Error, Result, Type, Value},
-    state::{Reader, put_signed, put_unsigned},
+    state::{MEAN_PLACES, Reader, put_signed, put_unsigned},
 };
 use arrow::{
     array::{Array, ArrowPrimitiveType, AsArray},
     datatypes::{Decimal128Type, Float64Type, Int64Type},
 };
 
-/// The mean of decimals has this many more places than they have.
-const MEAN_PLACES: u8 = 4;
 /// No mean has so many rows. Bytes that say so were saved for another type.
 const MAX_COUNT: u64 = 1 << 48;
 
@@ -34,8 +32,10 @@ pub(super) fn aggregate(input: &Type, answer: Answer) -> Result<Aggregate> {
     };
     let (input, result) = (input.clone(), output.clone());
     Ok(match input {
-        Type::Float => Aggregate::new(result, Total::<f64> { input, output, answer, groups: Vec::new() }),
-        _ => Aggregate::new(result, Total::<i128> { input, output, answer, groups: Vec::new() }),
+        Type::Float => {
+            Aggregate::new(result, Total::<f64> { input, output, answer, groups: Vec::new(), overflowed: None })
+        }
+        _ => Aggregate::new(result, Total::<i128> { input, output, answer, groups: Vec::new(), overflowed: None }),
     })
 }
 
@@ -46,6 +46,7 @@ struct Total<N> {
     answer: Answer,
     /// Each group's sum and count.
     groups: Vec<(N, u64)>,
+    overflowed: Option<usize>,
 }
 
 trait Number: Copy + Default + PartialEq + Send {
@@ -124,8 +125,12 @@ impl<N: Number> Total<N> {
 
     #[inline]
     fn add_one(&mut self, group: usize, sum: N, count: u64) -> Option<()> {
-        let group = &mut self.groups[group];
-        *group = (group.0.plus(sum)?, group.1.checked_add(count)?);
+        let total = &mut self.groups[group];
+        let Some(added) = total.0.plus(sum).zip(total.1.checked_add(count)) else {
+            self.overflowed = Some(group);
+            return None;
+        };
+        *total = added;
         Some(())
     }
 
@@ -139,9 +144,7 @@ impl<N: Number> Total<N> {
     }
 
     fn overflow(&self) -> Error {
-        let cure =
-            if self.output == Type::Int { "Add it up as decimal(38,0)" } else { "Filter out the values at fault" };
-        Error::failed(format!("the total is too large for {}. {cure}", self.output))
+        Error::failed(format!("the total is too large for {}", self.output))
     }
 }
 
@@ -176,12 +179,19 @@ impl<N: Number> Accumulator for Total<N> {
     fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
         out.push(match self.groups[group] {
             (_, 0) if self.answer == Answer::Mean => Value::Null,
-            (sum, count) => sum.answer(count, self).ok_or_else(|| self.overflow())?,
+            (sum, count) => sum.answer(count, self).ok_or_else(|| {
+                self.overflowed = Some(group);
+                self.overflow()
+            })?,
         });
         Ok(())
     }
 
     fn memory(&self) -> usize {
         size_of_val(&*self.groups)
+    }
+
+    fn take_overflow(&mut self) -> Option<usize> {
+        self.overflowed.take()
     }
 }

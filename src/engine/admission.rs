@@ -84,7 +84,8 @@ pub(super) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Res
         return Err(Error::invalid(format!("the spout `{gone}` is no longer in the topology. {cure}")));
     }
     let manifest = truth.manifest.edited(&plan.shapes())?;
-    let is_kept = |id: &u64| plan.program.crossings.iter().any(|crossing| crossing.id == *id);
+    super::edits::check_partials(plan, truth, &manifest)?;
+    let is_kept = |id: &u64| plan.program.crossings.iter().any(|crossing| crossing.takes(*id));
     match truth.exchange.iter().flat_map(|exchange| &exchange.crossings).find(|(_, id)| !is_kept(id)) {
         None => Ok(manifest),
         Some((name, _)) => Err(Error::invalid(format!(

@@ -97,7 +97,7 @@ impl Engine {
             let asked = *history.round.get_or_insert_with(|| self.new_round(&heard));
             Peers::new(
                 self,
-                Receiver::new(&self.plan, inbox, heard),
+                Receiver::new(&self.plan, head.checkpoint.manifest.clone(), inbox, heard),
                 Rounds { asked, current: asked, loaded: 0, drained: 0, keeps_parcels },
             )
         });

@@ -8,7 +8,7 @@ use crate::{
     aggregate::{Aggregate, Call},
     data::{Error, Result, reset_command},
     plan::Plan,
-    state::{AggregateShape, Cell, Manifest, Pages, Reader, Snapshot, Store},
+    state::{AggregateShape, Cell, Manifest, Pages, Reader, Role, Snapshot, Store},
 };
 
 /// So many pages of a state's first cells are looked at. The strict merge of `avg` guards the rest.
@@ -41,7 +41,12 @@ pub(super) async fn confirm(cells: &dyn Snapshot, plan: &Plan, stored: &Manifest
                 continue;
             }
             let member = def.aggregation.members.iter().position(|member| member.names[0] == part.field);
-            let Some(input) = member.and_then(|member| def.part(member).input) else { continue };
+            let input = match part.role() {
+                Role::Live => member.and_then(|member| def.part(member).input),
+                Role::Widened => Some(part.ty.clone()),
+                Role::Removed => None,
+            };
+            let Some(input) = input else { continue };
             let mut mean =
                 Aggregate::builtin(&Call { name: "avg", value: Some(input.parse()?), ..Call::default() })?.start();
             for saved in sample(cells, &before.id.key(prefix), index).await? {

@@ -11,6 +11,7 @@ mod coordinator;
 mod cutter;
 mod decide;
 mod drpc;
+mod edits;
 mod exchange;
 mod inputs;
 mod inspect;

@@ -102,7 +102,8 @@ impl Engine {
     pub async fn has_unread_rows(&self, checkpoint: &Checkpoint) -> Result<bool> {
         let Some(position) = checkpoint.exchange.clone() else { return Ok(false) };
         let (end, done) = (self.ledger.exchange_end().await?, CancellationToken::new());
-        let mut receiver = Receiver::new(&self.plan, self.ledger.inbox(position.offset).await?, position);
+        let mut receiver =
+            Receiver::new(&self.plan, checkpoint.manifest.clone(), self.ledger.inbox(position.offset).await?, position);
         let sizer = Sizer::new(&self.plan, &self.environment.cluster);
         done.cancel();
         while receiver.position.offset < end {

@@ -42,9 +42,7 @@ async fn resume(spout: &mut dyn OpenSpout, committed: Txid, position: Option<&Po
 fn warn_of_new(fates: BTreeMap<String, Fate>) {
     for (state, fate) in fates {
         match fate {
-            Fate::Kept(fields) => fields
-                .iter()
-                .for_each(|field| tracing::warn!("The field `{field}` of state `{state}` is new, and starts empty")),
+            Fate::Kept(changes) => super::edits::log_changes(&state, &changes),
             _ => tracing::warn!(
                 "The state `{state}` is new, and starts empty. To count earlier records too, see `tine reset --help`"
             ),
@@ -107,7 +105,7 @@ impl Engine {
             warn_of_new(truth.manifest.fates(&self.plan.shapes()));
         }
 
-        // A `ttl` that an edit has removed leaves its times behind.
+        // A `ttl` or a distinct count that an edit has removed leaves its hidden state behind.
         let gone = truth.manifest.states.iter().filter(|(name, _)| !manifest.states.contains_key(*name));
         truth.dropped.extend(gone.map(|(_, state)| state.id));
         truth.manifest = Arc::new(manifest);

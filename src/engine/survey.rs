@@ -23,8 +23,7 @@ pub(crate) async fn survey(
     for (state, fate) in truth.map_or_else(all_new, |truth| truth.manifest.fates(&plan.shapes())) {
         tell(match fate {
             Fate::New => format!("state {state}: new"),
-            Fate::Kept(new) if new.is_empty() => format!("state {state}: kept"),
-            Fate::Kept(new) => format!("state {state}: kept, and these fields start empty: {}", new.join(", ")),
+            Fate::Kept(changes) => format!("state {state}: {}", super::edits::describe_kept(&changes)),
             Fate::Incompatible(change) => format!("state {state}: incompatible, because {change}"),
         })?;
     }

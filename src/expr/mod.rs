@@ -1,6 +1,7 @@
 //! SQL expressions, planned and run by DataFusion's expression crates.
 
 mod bounded;
+mod casts;
 mod functions;
 mod parse;
 mod planner;

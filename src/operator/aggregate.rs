@@ -43,7 +43,9 @@ impl Operator for PerBatch {
         let assigned = self.totals.assign(self.feed, &chunk, &mut self.groups);
         self.stamps.add(&chunk, &assigned);
         self.totals.resize(self.groups.len());
-        self.totals.fold(self.feed, &chunk, &assigned)?;
+        self.totals
+            .fold(self.feed, &chunk, &assigned)
+            .map_err(|error| self.totals.locate(error, |group| self.groups.key(group)))?;
         self.held.set(self.groups.memory() + self.totals.memory(), out)
     }
 
@@ -59,7 +61,8 @@ impl Operator for PerBatch {
         for group in 0..self.groups.len() {
             row.clear();
             key::decode_row(self.groups.key(group), &aggregation.key, &mut row)?;
-            self.totals.rows(group, &mut row, |row| rows.push(row, self.stamps.get(group), out))?;
+            let answered = self.totals.rows(group, &mut row, |row| rows.push(row, self.stamps.get(group), out));
+            answered.map_err(|error| self.totals.locate(error, |group| self.groups.key(group)))?;
         }
         rows.flush(out)
     }

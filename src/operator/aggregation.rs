@@ -3,8 +3,10 @@
 use super::{Operator, Output, RowLimit};
 use crate::{
     aggregate::{Aggregate, Kind},
-    data::{Chunk, Error, Field, Fields, Result, Type},
+    data::{Chunk, Error, Field, Fields, Result, Type, Value, excerpt},
     expr::Expression,
+    format::write_json,
+    state::key,
 };
 use std::{ops::Range, sync::Arc};
 
@@ -18,6 +20,10 @@ pub(crate) struct Member {
     pub names: Vec<String>,
     /// How the manifest knows it.
     pub call: String,
+    /// That call without the cast of its value to a decimal, if it has one.
+    pub uncast: Option<String>,
+    /// For a sum of ints, the call that adds them up in 38 digits, as a user would write it.
+    pub wider_call: Option<String>,
     pub arguments: Vec<Argument>,
     pub filter: Option<Expression>,
     pub aggregate: Aggregate,
@@ -34,7 +40,7 @@ pub(crate) struct Aggregation {
     pub kind: Kind,
     key_columns: Vec<usize>,
     /// Where each member's arguments stand in `prepared`. Its filter, if it has one, comes next.
-    pub(super) arguments: Vec<Range<usize>>,
+    pub arguments: Vec<Range<usize>>,
 }
 
 impl Aggregation {
@@ -63,6 +69,23 @@ impl Aggregation {
 
     pub(super) fn blame(&self, member: usize, error: Error) -> Error {
         error.within(format!("field `{}`", self.members[member].names.join("`, `")))
+    }
+
+    pub(super) fn blame_key(&self, state: Option<&str>, encoded: &[u8], error: Error) -> Error {
+        let mut values = Vec::new();
+        key::decode_row(encoded, &self.key, &mut values).ok();
+        let mut json = Vec::new();
+        write_json(&mut json, &Value::List(values), false);
+        error.within(match state {
+            Some(state) => format!("state `{state}`, key {}", excerpt(json)),
+            None => format!("key {}", excerpt(json)),
+        })
+    }
+
+    /// Converts bytes that a member saved when its input was of the narrower type `from`.
+    pub(super) fn widen(&self, member: usize, saved: &[u8], from: &Type) -> Result<Vec<u8>> {
+        let to = &self.prepared[self.arguments[member].start].ty;
+        self.members[member].aggregate.keeps.widen(saved, from, to).map_err(|error| self.blame(member, error))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The first half of an aggregate: folds a partition's rows into one partial result a key, before the repartition.
 
-use super::{Aggregation, Feed, GroupStamps, Held, Operator, Output, Totals};
+use super::{Aggregation, Feed, GroupStamps, Held, Operator, Output, SavedPart, Totals};
 use crate::{
     aggregate::Groups,
     data::{Chunk, ColumnBuilder, Fields, Result, Type, Value},
@@ -8,7 +8,7 @@ use crate::{
 };
 use arrow::array::AsArray;
 use async_trait::async_trait;
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 pub(crate) struct Combine {
     totals: Totals,
@@ -27,19 +27,30 @@ impl Combine {
         Fields::unnamed([Type::Bytes, Type::Bytes])
     }
 
-    /// Fits partial results from before an edit. `sources` says where they have each member's part. Others start empty.
-    pub fn refit(aggregation: &Arc<Aggregation>, sources: &[Option<usize>], mut chunk: Chunk) -> Result<Chunk> {
-        let (mut totals, mut nothing, mut saved) = (Totals::new(aggregation), Vec::new(), Vec::new());
+    /// Fits partial results from before an edit, which have these parts. A member that has none starts empty.
+    pub fn refit(aggregation: &Arc<Aggregation>, parts: &[SavedPart], mut chunk: Chunk) -> Result<Chunk> {
+        let mut totals = Totals::new(aggregation);
         totals.resize(1);
+        let mut nothing = Vec::new();
         totals.save(0, &mut nothing);
-        let (empty, mut column) = (Reader(&nothing).parts()?, ColumnBuilder::new(&Type::Bytes, chunk.len()));
+        let empty: Vec<_> = Reader(&nothing).parts()?.into_iter().map(Cow::Borrowed).collect();
+        let mut column = ColumnBuilder::new(&Type::Bytes, chunk.len());
+        let mut saved = Vec::new();
         for old in chunk.columns[1].as_binary::<i32>() {
-            let old = Reader(old.unwrap_or_default()).parts()?;
+            let mut members = empty.clone();
+            for (part, bytes) in parts.iter().zip(Reader(old.unwrap_or_default()).parts()?) {
+                match part {
+                    SavedPart::Live(member) => members[*member] = bytes.into(),
+                    SavedPart::Widened(member, from) => {
+                        members[*member] = aggregation.widen(*member, bytes, from)?.into()
+                    }
+                    SavedPart::Removed => {}
+                }
+            }
             saved.clear();
-            sources
-                .iter()
-                .zip(&empty)
-                .for_each(|(source, empty)| put_bytes(&mut saved, source.and_then(|at| old.get(at)).unwrap_or(empty)));
+            for bytes in &members {
+                put_bytes(&mut saved, bytes);
+            }
             column.push(&Value::Bytes(saved[..].into()))?;
         }
         chunk.columns[1] = column.finish()?;
@@ -53,7 +64,9 @@ impl Operator for Combine {
         let assigned = self.totals.assign(Feed::Rows, &chunk, &mut self.groups);
         self.stamps.add(&chunk, &assigned);
         self.totals.resize(self.groups.len());
-        self.totals.fold(Feed::Rows, &chunk, &assigned)?;
+        self.totals
+            .fold(Feed::Rows, &chunk, &assigned)
+            .map_err(|error| self.totals.locate(error, |group| self.groups.key(group)))?;
         self.held.set(self.groups.memory() + self.totals.memory(), out)
     }
 

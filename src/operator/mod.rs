@@ -70,7 +70,7 @@ pub(crate) use time::{Clock, Due, Fronts, LateRows, Onward, Timed, Timer, TimerC
 use time::{GroupStamps, Lives};
 pub use time::{Late, Time};
 pub(crate) use to_sink::ToSink;
-pub(crate) use totals::{Feed, Totals};
+pub(crate) use totals::{Feed, SavedPart, Totals};
 pub(crate) use users_state::{Blocking, BlockingPlan, Call as StateCall, PersistInto, query_call, update_call};
 pub(crate) use window::{
     CombineSlices, CountWindow, HEAD as WINDOW_HEAD, SessionWindow, Shape as WindowShape, Slice, TimeWindow,

@@ -70,7 +70,11 @@ impl Persist {
     fn fold(&mut self, count: usize) -> Result<(Vec<Touch>, GroupStamps)> {
         let (mut touches, mut stamps) = (vec![Touch::Nothing; count], GroupStamps::default());
         for (chunk, assigned) in std::mem::take(&mut self.input) {
-            self.totals.fold(self.feed, &chunk, &assigned)?;
+            let key_of = |total: usize| {
+                let reborn = self.later.iter().find(|(_, totals)| totals.contains(&total));
+                self.groups.key(reborn.map_or(total, |(group, _)| *group))
+            };
+            self.totals.fold(self.feed, &chunk, &assigned).map_err(|error| self.totals.locate(error, key_of))?;
             stamps.add(&chunk, &assigned);
             let mut deletes = self.deletes.map(|column| chunk.columns[column].as_boolean().iter());
             for &total in &assigned {
@@ -119,7 +123,10 @@ impl Operator for Persist {
         let count = self.part_lives(lives.as_ref(), &batch)?;
         let mut cells = batch.cells.load(self.groups.keys().map(|key| self.id.key(key)).collect()).await?;
         self.totals.resize(count);
-        (0..cells.len()).try_for_each(|group| self.totals.merge(group, cells.value(group).unwrap_or_default()))?;
+        for group in 0..cells.len() {
+            let merged = self.totals.merge(group, cells.value(group).unwrap_or_default());
+            merged.map_err(|error| self.def.blame_key(self.groups.key(group), error))?;
+        }
         let (touches, stamps) = self.fold(count)?;
         self.held.set(self.groups.memory() + self.totals.memory(), out)?;
         self.count_elements(has_expired, &batch).await?;

@@ -6,9 +6,8 @@ use super::{
 };
 use crate::{
     aggregate::{Keeps, Kind},
-    data::{Error, Fields, Value, excerpt},
-    format::write_json,
-    state::{AggregateShape, StateShape, key, stored_form},
+    data::{Error, Fields},
+    state::{AggregateShape, ELEMENTS_OF, StateShape, stored_form},
 };
 use std::sync::Arc;
 
@@ -89,7 +88,7 @@ impl StateDef {
         let key: Vec<_> = self.key.iter().map(|field| (field.name.clone(), field.ty.to_string())).collect();
         let hidden = members.iter().zip(&self.aggregation.arguments).filter_map(|(member, arguments)| {
             let name = self.elements_of(member)?;
-            let kind = format!("elements of {}", self.aggregation.prepared[arguments.start].ty);
+            let kind = format!("{ELEMENTS_OF}{}", self.aggregation.prepared[arguments.start].ty);
             Some((name, StateShape { kind, key: key.clone(), aggregates: Vec::new() }))
         });
         let own = StateShape {
@@ -119,6 +118,7 @@ impl StateDef {
             ty: member.aggregate.outputs.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
             input,
             compared,
+            uncast: member.uncast.clone(),
         }
     }
 
@@ -132,9 +132,6 @@ impl StateDef {
     }
 
     pub(super) fn blame_key(&self, encoded: &[u8], error: Error) -> Error {
-        let (mut values, mut json) = (Vec::new(), Vec::new());
-        key::decode_row(encoded, &self.key, &mut values).ok();
-        write_json(&mut json, &Value::List(values), false);
-        error.within(format!("state `{}`, key {}", self.name, excerpt(json)))
+        self.aggregation.blame_key(Some(&self.name), encoded, error)
     }
 }

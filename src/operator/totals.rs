@@ -3,8 +3,8 @@
 use super::{Aggregation, StateDef};
 use crate::{
     aggregate::{Accumulator, Groups},
-    data::{Chunk, Column, Result, Value},
-    state::{Manifest, Reader, StateId, key, put_bytes},
+    data::{Chunk, Column, Error, Result, Type, Value},
+    state::{AggregateShape, Manifest, Reader, Role, StateId, key, put_bytes},
 };
 use arrow::array::AsArray;
 use std::sync::Arc;
@@ -18,12 +18,39 @@ pub(crate) enum Feed {
     Partials,
 }
 
+/// What becomes of one part of a saved value. Each number is a member's.
+#[derive(Clone)]
+pub(crate) enum SavedPart {
+    Live(usize),
+    /// It was saved when the member's input was of this type.
+    Widened(usize, Type),
+    Removed,
+}
+
+impl SavedPart {
+    pub fn new(shape: &AggregateShape, aggregation: &Aggregation) -> Result<Self> {
+        let (field, _) = shape.origin();
+        let member = aggregation.members.iter().position(|member| member.names[0] == field);
+        Ok(match (shape.role(), member) {
+            (Role::Live, Some(member)) => Self::Live(member),
+            (Role::Widened, Some(member)) => Self::Widened(member, shape.ty.parse()?),
+            (Role::Removed, _) | (_, None) => Self::Removed,
+        })
+    }
+}
+
 pub(crate) struct Totals {
     pub(super) aggregation: Arc<Aggregation>,
     /// In the members' order, which partial results have too.
     pub(super) accumulators: Vec<Box<dyn Accumulator>>,
-    /// For each part of a cell, its accumulator. The manifest fixes that order.
-    parts: Vec<usize>,
+    /// The parts of a cell. The manifest fixes their order.
+    parts: Vec<SavedPart>,
+    /// The state that they are for, to name in errors.
+    state: Option<Arc<StateDef>>,
+    /// They add up a window whose rows have all committed, so no filter can cure an overflow.
+    pub(super) is_firing: bool,
+    /// The group whose total was too large, if that is why the last call failed.
+    pub(super) overflowed: Option<usize>,
     scratch: Vec<u8>,
 }
 
@@ -32,18 +59,49 @@ impl Totals {
         let accumulators: Vec<_> = aggregation.members.iter().map(|member| member.aggregate.start()).collect();
         Self {
             aggregation: aggregation.clone(),
-            parts: (0..accumulators.len()).collect(),
+            parts: (0..accumulators.len()).map(SavedPart::Live).collect(),
+            state: None,
+            is_firing: false,
+            overflowed: None,
             accumulators,
             scratch: Vec::new(),
         }
     }
 
+    /// For partial results that are on their way to a state.
+    pub fn partial(def: &Arc<StateDef>) -> Self {
+        Self { state: Some(def.clone()), ..Self::new(&def.aggregation) }
+    }
+
     /// For the cells of a state.
-    pub fn stored(def: &StateDef, manifest: &Manifest) -> Result<(StateId, Self)> {
-        let (stored, members) = (manifest.state(&def.name)?, &def.aggregation.members);
-        let member = |field: &String| members.iter().position(|member| member.names.first() == Some(field));
-        let parts = stored.shape.aggregates.iter().filter_map(|part| member(&part.field)).collect();
-        Ok((stored.id, Self { parts, ..Self::new(&def.aggregation) }))
+    pub fn stored(def: &Arc<StateDef>, manifest: &Manifest) -> Result<(StateId, Self)> {
+        let stored = manifest.state(&def.name)?;
+        let parts =
+            stored.shape.aggregates.iter().map(|part| SavedPart::new(part, &def.aggregation)).collect::<Result<_>>()?;
+        Ok((stored.id, Self { parts, ..Self::partial(def) }))
+    }
+
+    /// Names the member in its accumulator's error, and for an overflow the cure.
+    fn blame(&mut self, member: usize, error: Error) -> Error {
+        let error = self.aggregation.blame(member, error);
+        self.overflowed = self.accumulators[member].take_overflow();
+        // A window that stores rows stores their types too, so its calls can't change.
+        let can_widen = self.state.as_ref().is_none_or(|def| def.keeps_totals());
+        match &self.aggregation.members[member].wider_call {
+            _ if self.overflowed.is_none() => error,
+            Some(call) if can_widen => {
+                let quoted = serde_json::Value::from(call.as_str());
+                error.advise(&format!("To go on with the exact total, change its call to {quoted}"))
+            }
+            _ if self.is_firing => error,
+            _ => error.advise("Filter out the values at fault, or remove the field"),
+        }
+    }
+
+    /// Names the state and the key in an error, if it is of an overflow. `key_of` gives a group's encoded key.
+    pub(super) fn locate<'k>(&mut self, error: Error, key_of: impl FnOnce(usize) -> &'k [u8]) -> Error {
+        let Some(group) = self.overflowed.take() else { return error };
+        self.aggregation.blame_key(self.state.as_ref().map(|def| def.name.as_str()), key_of(group), error)
     }
 
     pub(super) fn resize(&mut self, groups: usize) {
@@ -80,9 +138,10 @@ impl Totals {
         if feed == Feed::Partials {
             let mut partials = groups.iter().zip(chunk.columns[1].as_binary::<i32>());
             return partials
-                .try_for_each(|(&group, saved)| self.merge_parts(group as usize, saved.unwrap_or_default(), false));
+                .try_for_each(|(&group, saved)| self.merge_partial(group as usize, saved.unwrap_or_default()));
         }
-        for (index, (member, range)) in self.aggregation.members.iter().zip(&self.aggregation.arguments).enumerate() {
+        let aggregation = self.aggregation.clone();
+        for (index, (member, range)) in aggregation.members.iter().zip(&aggregation.arguments).enumerate() {
             let (accumulator, arguments) =
                 (&mut self.accumulators[index], chunk.select(&range.clone().collect::<Vec<_>>()));
             let updated = match member.filter.as_ref().map(|_| chunk.columns[range.end].as_boolean()) {
@@ -92,42 +151,60 @@ impl Totals {
                     accumulator.update(&kept.collect::<Vec<_>>(), &arguments.filter(keep)?)
                 }
             };
-            updated.map_err(|error| self.aggregation.blame(index, error))?;
+            updated.map_err(|error| self.blame(index, error))?;
         }
         Ok(())
     }
 
     /// Takes in a cell's value. One from before a field was added lacks that field's part, which so starts empty.
     pub(super) fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
-        self.merge_parts(group, saved, true)
-    }
-
-    pub(super) fn merge_parts(&mut self, group: usize, saved: &[u8], is_cell: bool) -> Result<()> {
         let mut reader = Reader(saved);
         for part in 0..self.parts.len() {
-            let index = if is_cell { self.parts[part] } else { part };
-            if !reader.is_empty() {
-                self.accumulators[index]
-                    .merge(group, reader.bytes()?)
-                    .map_err(|error| self.aggregation.blame(index, error))?;
+            if reader.is_empty() {
+                break;
+            }
+            let bytes = reader.bytes()?;
+            match &self.parts[part] {
+                &SavedPart::Live(member) => self.merge_member(member, group, bytes)?,
+                &SavedPart::Widened(member, ref from) if !bytes.is_empty() => {
+                    let widened = self.aggregation.widen(member, bytes, from)?;
+                    self.merge_member(member, group, &widened)?;
+                }
+                SavedPart::Widened(..) | SavedPart::Removed => {}
             }
         }
         Ok(())
     }
 
+    /// Takes in a partial result, which has a part for each member.
+    pub(super) fn merge_partial(&mut self, group: usize, saved: &[u8]) -> Result<()> {
+        let mut reader = Reader(saved);
+        for member in 0..self.accumulators.len() {
+            self.merge_member(member, group, reader.bytes()?)?;
+        }
+        Ok(())
+    }
+
+    fn merge_member(&mut self, member: usize, group: usize, saved: &[u8]) -> Result<()> {
+        self.accumulators[member].merge(group, saved).map_err(|error| self.blame(member, error))
+    }
+
     pub(super) fn save(&mut self, group: usize, out: &mut Vec<u8>) {
-        for &index in &self.parts {
+        for part in &self.parts {
             self.scratch.clear();
-            self.accumulators[index].save(group, &mut self.scratch);
+            if let SavedPart::Live(member) = part {
+                self.accumulators[*member].save(group, &mut self.scratch);
+            }
             put_bytes(out, &self.scratch);
         }
     }
 
     /// Appends the group's values to `row`. No member may be a general aggregator.
     pub(super) fn values(&mut self, group: usize, row: &mut Vec<Value<'static>>) -> Result<()> {
-        let mut accumulators = self.accumulators.iter_mut().enumerate();
-        accumulators
-            .try_for_each(|(index, each)| each.answer(group, row).map_err(|error| self.aggregation.blame(index, error)))
+        for member in 0..self.accumulators.len() {
+            self.accumulators[member].answer(group, row).map_err(|error| self.blame(member, error))?;
+        }
+        Ok(())
     }
 
     /// Gives `each` the group's rows, after the values in `row`: every row of each member with every row of the others.
@@ -141,9 +218,9 @@ impl Totals {
             return self.values(group, row).and_then(|()| each(row));
         }
         let mut answers = Vec::new();
-        for (index, accumulator) in self.accumulators.iter_mut().enumerate() {
+        for index in 0..self.accumulators.len() {
             let mut values = Vec::new();
-            accumulator.answer(group, &mut values).map_err(|error| self.aggregation.blame(index, error))?;
+            self.accumulators[index].answer(group, &mut values).map_err(|error| self.blame(index, error))?;
             answers.push((values, self.aggregation.members[index].names.len()));
         }
         product(&answers, row, &mut each)

@@ -150,11 +150,11 @@ fn update(map: &dyn MapState, mut totals: Totals, feed: Feed, input: &Chunk) -> 
         match feed {
             Feed::Rows => totals.fold(feed, &input.take(&rows.clone().into())?, &vec![0; rows.len()])?,
             Feed::Partials => rows.iter().try_for_each(|&row| {
-                totals.merge_parts(0, input.columns[1].as_binary::<i32>().value(row as usize), false)
+                totals.merge_partial(0, input.columns[1].as_binary::<i32>().value(row as usize))
             })?,
         }
         let (mut values, mut stored) = (Vec::new(), Json::Null);
-        totals.values(0, &mut values)?;
+        totals.values(0, &mut values).map_err(|error| totals.locate(error, |_| groups.key(group)))?;
         for ((member, accumulator), value) in aggregation.members.iter().zip(&totals.accumulators).zip(&values) {
             let mut saved = Vec::new();
             accumulator.save(0, &mut saved);

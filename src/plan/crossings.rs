@@ -4,15 +4,22 @@
 
 use super::{Program, Stage};
 use crate::{
-    data::{Chunk, Error, Fields, Result},
+    aggregate::Keeps,
+    data::{Chunk, Error, Field, Fields, Result, Type},
     format::JsonEncoder,
-    operator::{Aggregation, Combine, Feed, Routing, Timed, describe_row},
+    operator::{Aggregation, Combine, Feed, Routing, SavedPart, Timed, describe_row},
+    state::Manifest,
     topology::{Graph, LedgerKind, Node, NodeKind},
 };
+use arrow::compute::cast;
 use std::{collections::BTreeSet, sync::Arc};
 
 /// Merges multiply the ways through a topology, and all that matters of so many is that they differ.
 const MAX_WAYS: usize = 64;
+/// Each set of cast sums has an id of its own, so only the first few sums of a step count.
+const MAX_CAST_SUMS: usize = 8;
+/// The type to which a sum of ints that overflows is cast.
+const WIDEST: Type = Type::Decimal(Type::MAX_DIGITS, 0);
 
 /// One input of a stage that gets its rows from the exchange.
 pub(crate) struct Crossing {
@@ -25,7 +32,18 @@ pub(crate) struct Crossing {
     pub routing: Routing,
     fields: Fields,
     carries: Option<(Arc<Aggregation>, Feed)>,
-    combined: Option<(Arc<Aggregation>, Vec<u64>)>,
+    combined: Option<Combined>,
+    /// The ids that it had before sums of ints were cast to decimals.
+    uncast_ids: Vec<u64>,
+    /// The columns that held ints under those ids, and now hold decimals.
+    cast_columns: Vec<usize>,
+}
+
+/// Partial results for a state. Each names its parts, so an edit may add, widen and remove fields while they cross.
+struct Combined {
+    state: String,
+    aggregation: Arc<Aggregation>,
+    parts: Vec<u64>,
 }
 
 impl Crossing {
@@ -45,18 +63,29 @@ impl Crossing {
         let place = state.map_or("a repartition".to_owned(), |state| format!("the state `{state}`"));
         let count = earlier.iter().filter(|other| other.name.ends_with(&place)).count();
         let name = format!("input {} of {place}", count + 1);
-        let (mut content, mut combined) = (format!("{name}: [{}]", graph.nodes[node.inputs[side]].fields), None);
-        if let Some((aggregation, feed)) = &node.carries {
-            let members =
-                aggregation.members.iter().map(|member| format!("{}: {}", member.names.join(", "), member.call));
-            if *feed == Feed::Partials && state.is_some() {
-                combined = Some((aggregation.clone(), members.map(|member| hash(&member)).collect()));
-            } else {
-                content.extend(members.chain([aggregation.fields.to_string()]));
+        let input = &graph.nodes[node.inputs[side]].fields;
+        let mut crossing = Self {
+            id: hash(&format!("{name}: [{input}]")),
+            name,
+            stage,
+            side,
+            routing,
+            fields: input.clone(),
+            carries: node.carries.clone(),
+            combined: None,
+            uncast_ids: Vec::new(),
+            cast_columns: Vec::new(),
+        };
+        match (&node.carries, state) {
+            (Some((aggregation, Feed::Partials)), Some(state)) => {
+                let parts = aggregation.members.iter().map(|member| part_id(&member.names.join(", "), &member.call));
+                let parts = parts.collect();
+                crossing.combined = Some(Combined { state: state.clone(), aggregation: aggregation.clone(), parts });
             }
+            (Some((aggregation, feed)), _) => crossing.identify(input, aggregation, *feed),
+            (None, _) => {}
         }
-        let fields = graph.nodes[node.inputs[side]].fields.clone();
-        Self { id: hash(&content), name, stage, side, routing, fields, carries: node.carries.clone(), combined }
+        crossing
     }
 
     /// One row that crosses here, as JSON.
@@ -70,22 +99,92 @@ impl Crossing {
         Ok(json)
     }
 
-    /// The ids of the aggregates whose partial results cross here, where an edit may add to them.
+    /// Sets the ids of rows that are for exactly these aggregates.
+    ///
+    /// The cast of a sum is the cure for an overflow, which a drain would meet again. So rows from before it are taken.
+    fn identify(&mut self, input: &Fields, aggregation: &Aggregation, feed: Feed) {
+        let Aggregation { members, prepared, arguments, .. } = aggregation;
+        let is_cast_sum = |&index: &usize| {
+            members[index].uncast.as_ref().is_some_and(|call| call.starts_with("sum("))
+                && members[index].aggregate.keeps == Keeps::Total
+                && prepared[arguments[index].start].ty == WIDEST
+        };
+        let sums: Vec<usize> = (0..members.len()).filter(is_cast_sum).take(MAX_CAST_SUMS).collect();
+        self.id = hash(&describe(&self.name, input, aggregation, feed, &[]));
+        for set in 1..1_usize << sums.len() {
+            let uncast: Vec<usize> = (0..sums.len()).filter(|bit| set >> bit & 1 == 1).map(|bit| sums[bit]).collect();
+            self.uncast_ids.push(hash(&describe(&self.name, input, aggregation, feed, &uncast)));
+        }
+        // A partial sum has the same bytes with the cast and without.
+        if feed == Feed::Rows {
+            self.cast_columns = sums.iter().map(|&member| arguments[member].start).collect();
+        }
+    }
+
+    /// Whether rows that were sent under this id are for it.
+    pub fn takes(&self, id: u64) -> bool {
+        self.id == id || self.uncast_ids.contains(&id)
+    }
+
+    /// The state whose partial results cross here, if any do.
+    pub fn combined_state(&self) -> Option<&str> {
+        self.combined.as_ref().map(|combined| combined.state.as_str())
+    }
+
+    /// The ids of the aggregates whose partial results cross here, where an edit may change them.
     pub fn parts(&self) -> &[u64] {
-        self.combined.as_ref().map_or(&[], |(_, parts)| parts)
+        self.combined.as_ref().map_or(&[], |combined| &combined.parts)
     }
 
     /// Rows that a shard sent with these parts, as this plan takes them. `None` if the sender's topology is newer.
-    pub fn fit(&self, parts: &[u64], chunk: Chunk) -> Result<Option<Chunk>> {
-        match &self.combined {
-            _ if parts == self.parts() => Ok(Some(chunk)),
-            Some((aggregation, ours)) if parts.iter().all(|part| ours.contains(part)) => {
-                let sources: Vec<_> = ours.iter().map(|our| parts.iter().position(|part| part == our)).collect();
-                Combine::refit(aggregation, &sources, chunk).map(Some)
+    pub fn fit(&self, parts: &[u64], mut chunk: Chunk, manifest: &Manifest) -> Result<Option<Chunk>> {
+        if parts == self.parts() {
+            for &column in &self.cast_columns {
+                chunk.columns[column] = cast(&chunk.columns[column], &WIDEST.arrow())?;
             }
-            _ => Ok(None),
+            return Ok(Some(chunk));
         }
+        let Some(Combined { state, aggregation, .. }) = &self.combined else { return Ok(None) };
+        let stored = &manifest.state(state)?.shape.aggregates;
+        let mut sent = Vec::new();
+        for &id in parts {
+            // Of two parts with one id, the earlier has the same bytes or was drained.
+            let Some(shape) = stored.iter().rfind(|shape| {
+                let (field, call) = shape.origin();
+                part_id(field, call) == id
+            }) else {
+                return Ok(None);
+            };
+            sent.push(SavedPart::new(shape, aggregation)?);
+        }
+        Combine::refit(aggregation, &sent, chunk).map(Some)
     }
+}
+
+/// What a crossing's id is the hash of, so it must never be reworded. The members in `uncast` count as sums of ints.
+fn describe(name: &str, input: &Fields, aggregation: &Aggregation, feed: Feed, uncast: &[usize]) -> String {
+    let mut input = input.to_vec();
+    let mut output = aggregation.fields.to_vec();
+    let mut members = String::new();
+    for (index, member) in aggregation.members.iter().enumerate() {
+        let mut call = &member.call;
+        if uncast.contains(&index) {
+            call = member.uncast.as_ref().unwrap_or(call);
+            if let Some(field) = output.iter_mut().find(|field| field.name == member.names[0]) {
+                field.ty = Type::Int;
+            }
+            if feed == Feed::Rows {
+                input[aggregation.arguments[index].start].ty = Type::Int;
+            }
+        }
+        members += &format!("{}: {call}", member.names.join(", "));
+    }
+    let show = |fields: &[Field]| fields.iter().map(Field::to_string).collect::<Vec<_>>().join(", ");
+    format!("{name}: [{}]{members}{}", show(&input), show(&output))
+}
+
+fn part_id(field: &str, call: &str) -> u64 {
+    hash(&format!("{field}: {call}"))
 }
 
 /// 53 bits, so that any JSON tool shows it exactly.

@@ -1,17 +1,29 @@
 //! Which edits of a topology its stored states survive.
 
-use super::{AggregateShape, Manifest, StateShape, TTL_MARK, manifest::StoredState, users_name};
+use super::{
+    AggregateShape, ELEMENTS_OF, Manifest, Role, StateShape, TTL_MARK,
+    manifest::StoredState,
+    users_name,
+    widening::{Successor, is_as_wide},
+};
 use crate::data::{Error, Result, reset_command};
 use std::collections::BTreeMap;
 
 /// What an edited topology makes of a state.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fate {
-    /// With these fields added.
-    Kept(Vec<String>),
+    Kept(Changes),
     New,
     /// It can't keep its cells, for this reason.
     Incompatible(String),
+}
+
+/// The fields of a state that an edit touches.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Changes {
+    pub added: Vec<String>,
+    pub widened: Vec<String>,
+    pub removed: Vec<String>,
 }
 
 impl Manifest {
@@ -21,6 +33,8 @@ impl Manifest {
         for name in self.states.keys().chain(wanted.keys()).filter(|name| !name.contains(TTL_MARK)) {
             let fate = match (self.states.get(name), wanted.get(name)) {
                 (None, _) => Fate::New,
+                // A distinct count's elements go with its field.
+                (Some(stored), None) if stored.shape.kind.starts_with(ELEMENTS_OF) => continue,
                 (Some(_), None) => Fate::Incompatible("it is no longer in the topology".to_owned()),
                 (Some(stored), Some(shape)) => {
                     stored.shape.clone().extend(shape).map_or_else(Fate::Incompatible, Fate::Kept)
@@ -36,7 +50,7 @@ impl Manifest {
         fates
     }
 
-    /// This manifest with a topology's new states and fields added, and without a `ttl` that is gone. Other changes are refused.
+    /// This manifest as a topology needs it, without the hidden states that are gone. An edit that cells don't survive is refused.
     pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<Self> {
         let (mut changes, mut flags) = (Vec::new(), Vec::new());
         for (name, fate) in self.fates(wanted) {
@@ -64,13 +78,15 @@ impl Manifest {
 }
 
 impl StateShape {
-    /// Gives the fields that were added, or else the change that forbids the edit.
-    fn extend(&mut self, wanted: &Self) -> Result<Vec<String>, String> {
-        if self.kind != wanted.kind {
+    /// Takes on an edit. Gives the fields that it touches, or else the change that forbids it.
+    fn extend(&mut self, wanted: &Self) -> Result<Changes, String> {
+        if !is_as_wide(&self.kind, &wanted.kind) {
             let show = |kind: &str| if kind.is_empty() { "aggregates" } else { kind }.to_owned();
             return Err(format!("it held {}, and now holds {}", show(&self.kind), show(&wanted.kind)));
         }
-        if self.key != wanted.key {
+        let is_same_field =
+            |(old, new): (&(String, String), &(String, String))| old.0 == new.0 && is_as_wide(&old.1, &new.1);
+        if self.key.len() != wanted.key.len() || !self.key.iter().zip(&wanted.key).all(is_same_field) {
             let show =
                 |key: &[(String, String)]| key.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>();
             return Err(format!(
@@ -79,45 +95,67 @@ impl StateShape {
                 show(&wanted.key).join(", ")
             ));
         }
-        for old in &mut self.aggregates {
+        self.kind.clone_from(&wanted.kind);
+        self.key.clone_from(&wanted.key);
+
+        let is_stored =
+            |new: &AggregateShape| self.aggregates.iter().any(|old| old.role() == Role::Live && old.field == new.field);
+        let added: Vec<_> = wanted.aggregates.iter().filter(|new| !is_stored(new)).collect();
+        let mut changes = Changes::default();
+        for index in 0..self.aggregates.len() {
+            let old = self.aggregates[index].clone();
+            if old.role() != Role::Live {
+                continue;
+            }
             let Some(new) = wanted.aggregates.iter().find(|new| new.field == old.field) else {
-                return Err(format!("its field `{}` is gone", old.field));
+                refuse_rename(&old, &added)?;
+                self.remove(&old.field);
+                changes.removed.push(old.field);
+                continue;
             };
-            *old = old.edited(new)?;
-        }
-        let mut added = Vec::new();
-        for new in &wanted.aggregates {
-            if self.aggregates.iter().all(|old| old.field != new.field) {
-                self.aggregates.push(new.clone());
-                added.push(new.field.clone());
+            match old.successor(new)? {
+                Successor::Same(shape) => self.aggregates[index] = shape,
+                Successor::Retired(shape) => {
+                    self.aggregates[index] = shape;
+                    self.aggregates.push(new.clone());
+                }
+            }
+            if old.ty != new.ty {
+                changes.widened.push(old.field);
             }
         }
-        Ok(added)
+        for new in added {
+            self.aggregates.push(new.clone());
+            changes.added.push(new.field.clone());
+        }
+        Ok(changes)
+    }
+
+    /// Retires every part of a field, so that a later field of its name starts empty.
+    fn remove(&mut self, field: &str) {
+        for part in self.aggregates.iter_mut().filter(|part| part.origin().0 == field) {
+            *part = part.retired(Role::Removed);
+        }
+    }
+
+    /// A field that has a new part since `before`, with the call of an earlier part but other bytes.
+    ///
+    /// Partial results name only their field and call, so those of the two parts can't be told apart.
+    pub fn ambiguous_field(&self, before: &Self) -> Option<&str> {
+        let (earlier, new) = self.aggregates.split_at_checked(before.aggregates.len())?;
+        let is_ambiguous =
+            |new: &&AggregateShape| earlier.iter().any(|old| old.origin() == new.origin() && !old.saves_as(new));
+        new.iter().find(is_ambiguous).map(|part| part.field.as_str())
     }
 }
 
-impl AggregateShape {
-    fn edited(&self, new: &Self) -> Result<Self, String> {
-        let Self { field, call, ty, .. } = self;
-        if *call != new.call || *ty != new.ty {
-            return Err(format!(
-                "its field `{field}` was {call} of type {ty} and is now {} of type {}",
-                new.call, new.ty
-            ));
-        }
-        if !self.compared.is_empty() && self.compared != new.compared {
-            let before = self.compared.join(", ");
-            return Err(format!(
-                "its field `{field}` compared values of {before} and now of {}",
-                new.compared.join(", ")
-            ));
-        }
-        match (&self.input, &new.input) {
-            (Some(before), Some(now)) if before != now => {
-                Err(format!("its field `{field}` was {call} over {before} and is now over {now}"))
-            }
-            _ if self.is_mean_of_unknown_type() => Ok(Self { input: None, ..new.clone() }),
-            _ => Ok(new.clone()),
-        }
+/// A field that goes while its like comes was renamed, and its values would be lost though nobody meant that.
+fn refuse_rename(gone: &AggregateShape, added: &[&AggregateShape]) -> Result<(), String> {
+    match added.iter().find(|new| new.call == gone.call && new.ty == gone.ty) {
+        None => Ok(()),
+        Some(new) => Err(format!(
+            "its field `{}` seems renamed to `{}`, which would start empty (if that is meant, remove the one before you add the other)",
+            gone.field, new.field
+        )),
     }
 }

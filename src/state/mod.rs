@@ -22,6 +22,7 @@ mod rocks;
 pub(crate) mod rows;
 mod shape;
 mod store;
+mod widening;
 
 pub(crate) use backup::{Backup, write_backup};
 pub(crate) use batch::{BatchCells, Loaded, MAX_ROW_BYTES, Update};
@@ -32,7 +33,7 @@ pub(crate) use checkpoint::{
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
 pub(crate) use cursor::{Cursor, Pages, scan_all};
-pub(crate) use edits::Fate;
+pub(crate) use edits::{Changes, Fate};
 pub(crate) use exchanged::{Exchanged, Level, Marks};
 pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
 pub(crate) use key::{Key, StateId};
@@ -40,8 +41,9 @@ pub(crate) use manifest::{Identity, LedgerId, Manifest};
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
-pub(crate) use shape::{AggregateShape, StateShape, TTL_MARK, stored_form, users_name};
+pub(crate) use shape::{AggregateShape, ELEMENTS_OF, Role, StateShape, TTL_MARK, stored_form, users_name};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch};
+pub(crate) use widening::MEAN_PLACES;
 
 #[cfg(test)]
 mod golden;

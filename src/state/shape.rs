@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// In the name of a hidden state that holds when keys were last written. It comes and goes with a `ttl`.
 pub(crate) const TTL_MARK: &str = "//ttl";
 
+/// The kind of the hidden state that holds a distinct count's elements, before their type.
+pub(crate) const ELEMENTS_OF: &str = "elements of ";
+
 /// The user's state that a stored one belongs to. `totals/ids` holds the elements of a field of `totals`.
 pub(crate) fn users_name(stored: &str) -> &str {
     stored.split_once('/').map_or(stored, |(name, _)| name)
@@ -18,7 +21,7 @@ pub(crate) struct StateShape {
     pub kind: String,
     /// Each field's name and type.
     pub key: Vec<(String, String)>,
-    /// In the order of their parts in a cell. New ones join at the end, and older cells lack them.
+    /// In the order of their parts in a cell. New ones join at the end, and older cells lack them. None ever leaves.
     pub aggregates: Vec<AggregateShape>,
 }
 
@@ -34,6 +37,32 @@ pub(crate) struct AggregateShape {
     /// The forms of the values that it saves only to compare them, as for an `ORDER BY`. Such a manifest lacks these too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compared: Vec<String>,
+    /// The call without the cast of its value to a decimal, if it has one. Such a manifest lacks this too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uncast: Option<String>,
+}
+
+/// What a part of a cell is for. One that an edit has retired is written empty, and only older cells have bytes in it.
+///
+/// A retired part says so in its `field` and `call`. Every version of Tine keeps those, and an early one refuses them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Live,
+    /// It held a field before that was widened, and is converted when it is read. Its `type` is its input's.
+    Widened,
+    /// Its field was removed, and it is skipped.
+    Removed,
+}
+
+impl Role {
+    /// What follows a part's field, and what precedes its call. Stored manifests hold these words.
+    fn marks(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Live => ("", ""),
+            Self::Widened => (" (widened)", "widened: "),
+            Self::Removed => (" (removed)", "removed: "),
+        }
+    }
 }
 
 /// One name for all the types whose values are stored as the same bytes.
@@ -55,6 +84,28 @@ impl StateShape {
 }
 
 impl AggregateShape {
+    pub fn role(&self) -> Role {
+        let retired = [Role::Widened, Role::Removed].into_iter().find(|role| self.call.starts_with(role.marks().1));
+        retired.unwrap_or(Role::Live)
+    }
+
+    /// The field and the call that it had while it was live.
+    pub fn origin(&self) -> (&str, &str) {
+        let (suffix, prefix) = self.role().marks();
+        (self.field.strip_suffix(suffix).unwrap_or(&self.field), &self.call[prefix.len()..])
+    }
+
+    pub(super) fn retired(&self, role: Role) -> Self {
+        let (field, call) = self.origin();
+        let (suffix, prefix) = role.marks();
+        Self { field: format!("{field}{suffix}"), call: format!("{prefix}{call}"), uncast: None, ..self.clone() }
+    }
+
+    /// Whether it is a call of this function.
+    pub(super) fn calls(&self, function: &str) -> bool {
+        self.origin().1.strip_prefix(function).is_some_and(|rest| rest.starts_with('('))
+    }
+
     /// Input types count only where both sides have them, since an early version drops them.
     fn agrees_with(&self, other: &Self) -> bool {
         let has_same_input = self.input.is_none() || other.input.is_none() || self.input == other.input;

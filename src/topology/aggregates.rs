@@ -2,7 +2,7 @@
 
 use super::{Tip, strings};
 use crate::{
-    aggregate::{self, Aggregate, Aggregator, Call, CombinerAggregator, ReducerAggregator, UsersAggregate},
+    aggregate::{self, Aggregate, Aggregator, Call, CombinerAggregator, Keeps, ReducerAggregator, UsersAggregate},
     data::{Error, Field, Fields, Result, Type, unknown_name},
     expr::{Expression, Sql},
     operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, RowLimit, StateDef, Totals},
@@ -60,6 +60,8 @@ impl Agg {
         Ok(Member {
             names: strings(outputs.names()),
             call: format!("a Rust aggregator of [{fields}]"),
+            uncast: None,
+            wider_call: None,
             arguments: columns.into_iter().map(Argument::Column).collect(),
             filter: None,
             aggregate: aggregate(&fields, &outputs),
@@ -69,7 +71,8 @@ impl Agg {
 
 fn sql_member(name: String, text: &str, tip: &Tip<'_>) -> Result<Member> {
     let scope = tip.scope();
-    let mut call = Sql::parse(text, &scope.fields)?.aggregate_call()?;
+    let sql = Sql::parse(text, &scope.fields)?;
+    let mut call = sql.aggregate_call()?;
     let registered = tip.graph.registry.aggregators.get(&call.function);
     if registered.is_none() && !Aggregate::NAMES.contains(&&*call.function) {
         let known = Aggregate::NAMES.into_iter().chain(tip.graph.registry.aggregators.keys().map(String::as_str));
@@ -107,9 +110,12 @@ fn sql_member(name: String, text: &str, tip: &Tip<'_>) -> Result<Member> {
     if filter.as_ref().is_some_and(|filter| filter.ty != Type::Bool) {
         return Err(Error::invalid("its FILTER must be true or false"));
     }
+    let is_sum_of_ints = aggregate.keeps == Keeps::Total && aggregate.outputs == [Type::Int];
     Ok(Member {
         names: vec![name],
         call: call.canonical,
+        uncast: sql.uncast(),
+        wider_call: if is_sum_of_ints { sql.widest_call() } else { None },
         arguments: arguments.into_iter().map(Argument::Computed).collect(),
         filter,
         aggregate,
@@ -158,7 +164,10 @@ impl Tip<'_> {
     pub(super) fn gather(&mut self, aggregation: &Arc<Aggregation>, combines: bool, keyless: Routing) -> Result<Feed> {
         if combines {
             let aggregation = aggregation.clone();
-            self.add(Combine::fields(), Default::default(), move |_| Ok(Combine::new(Totals::new(&aggregation))))?;
+            let state = self.graph.states.iter().find(|def| Arc::ptr_eq(&def.aggregation, &aggregation)).cloned();
+            self.add(Combine::fields(), Default::default(), move |_| {
+                Ok(Combine::new(state.as_ref().map_or_else(|| Totals::new(&aggregation), Totals::partial)))
+            })?;
         }
         let feed = if combines { Feed::Partials } else { Feed::Rows };
         self.repartition_for(

@@ -42,7 +42,7 @@ impl TridentState {
                 (self.name.clone(), Access { waits: Wait::Written, has_own_timing: true, ..Access::default() });
             tip.graph.final_states.push(name.clone());
             tip.add(tip.fields(), access, move |batch| {
-                Totals::stored(&*batch.state(&name)?, &batch.manifest).map(EmitFinal)
+                Totals::stored(&batch.state(&name)?, &batch.manifest).map(EmitFinal)
             })?;
             tip.lose_time();
             Ok(())

@@ -31,7 +31,15 @@ impl Stream {
             let member = |&index: &usize| {
                 let (Field { name, ty }, arguments) = (&input[index], vec![Argument::Column(index)]);
                 let (names, call) = (vec![name.clone()], "the last value".to_owned());
-                Member { names, call, arguments, filter: None, aggregate: Aggregate::latest(ty) }
+                Member {
+                    names,
+                    call,
+                    uncast: None,
+                    wider_call: None,
+                    arguments,
+                    filter: None,
+                    aggregate: Aggregate::latest(ty),
+                }
             };
             let aggregation = Aggregation::new(&input, &key, values.iter().map(member).collect())?;
             let ((ttl, access), has_history) = (tip.ttl(&state, &[])?, state.history.is_some());

@@ -60,9 +60,9 @@ impl Tip<'_> {
             let def = self.define(&state.name, Holds::Windows(shape, time), &aggregation, None)?;
             self.prepare_for(&def, input.len()..input.len() + 2)?;
             let feed = if def.keeps_totals() {
-                let combined = aggregation.clone();
+                let combined = def.clone();
                 self.add(CombineSlices::fields(), Access::default(), move |_| {
-                    Ok(CombineSlices::new(Totals::new(&combined)))
+                    Ok(CombineSlices::new(Totals::partial(&combined)))
                 })?;
                 self.repartition_for(&aggregation, Feed::Partials, Routing::EncodedKey).map(|()| Feed::Partials)?
             } else {

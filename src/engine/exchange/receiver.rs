@@ -9,9 +9,9 @@ use crate::{
     ledger::Inbox,
     plan::Plan,
     spout::CutRequest,
-    state::Exchanged,
+    state::{Exchanged, Manifest},
 };
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +23,8 @@ pub(in crate::engine) type Rows = Vec<(usize, Chunk)>;
 
 pub(in crate::engine) struct Receiver<'a> {
     plan: &'a Plan,
+    /// It says which earlier fields' partial results may still come.
+    manifest: Arc<Manifest>,
     inbox: Box<dyn Inbox>,
     /// After the last cut.
     pub position: Exchanged,
@@ -47,9 +49,9 @@ pub(in crate::engine) struct Received {
 }
 
 impl<'a> Receiver<'a> {
-    pub fn new(plan: &'a Plan, inbox: Box<dyn Inbox>, position: Exchanged) -> Self {
+    pub fn new(plan: &'a Plan, manifest: Arc<Manifest>, inbox: Box<dyn Inbox>, position: Exchanged) -> Self {
         let (next, partial) = (position.offset, vec![None; position.senders.len()]);
-        Self { plan, inbox, position, read_until_ms: 0, fetched: VecDeque::new(), next, partial }
+        Self { plan, manifest, inbox, position, read_until_ms: 0, fetched: VecDeque::new(), next, partial }
     }
 
     /// Reads for as long as the request says, and until the spouts are `done` with their parts.
@@ -117,8 +119,8 @@ impl<'a> Receiver<'a> {
             ))
         };
         let fit = |(id, parts, chunk): (u64, Vec<u64>, Chunk)| {
-            let index = crossings.iter().position(|crossing| crossing.id == id).ok_or_else(is_newer)?;
-            Ok((index, crossings[index].fit(&parts, chunk)?.ok_or_else(is_newer)?))
+            let index = crossings.iter().position(|crossing| crossing.takes(id)).ok_or_else(is_newer)?;
+            Ok((index, crossings[index].fit(&parts, chunk, &self.manifest)?.ok_or_else(is_newer)?))
         };
         let rows = rows.into_iter().map(fit).collect::<Result<Rows>>()?;
         received.needs_sifting |= !rows.is_empty() && Some(offset) < self.position.sets_aside_before;

@@ -135,9 +135,14 @@ async fn an_edit_that_state_does_not_survive_is_refused_before_fencing() {
     let mut world = World::new();
     let a = world.start('A').await;
     world.commit(&["x"]).await;
-    let edits = [("totals", "key", "max(n)"), ("totals", "n", "sum(n)"), ("renamed", "key", "sum(n)")];
-    for (state, key, call) in edits {
-        world.build = Box::new(move |_, input| drop(input.group_by(&[key]).persistent_aggregate(state, [("m", call)])));
+    let edits = [
+        ("totals", "key", ("n", "max(n)")),
+        ("totals", "key", ("renamed", "sum(n)")),
+        ("totals", "n", ("m", "sum(n)")),
+        ("renamed", "key", ("n", "sum(n)")),
+    ];
+    for (state, key, field) in edits {
+        world.build = Box::new(move |_, input| drop(input.group_by(&[key]).persistent_aggregate(state, [field])));
         assert_eq!(world.spawn('B').task.await.unwrap().unwrap_err().kind(), ErrorKind::Invalid);
     }
     world.commit(&["x"]).await;

@@ -116,8 +116,14 @@ impl Buckets {
             return self.add_rows(&input, &touched, &task.batch).await.map(|()| new);
         }
         self.totals.resize(self.cells.len());
-        touched.iter().try_for_each(|&slot| self.totals.merge(slot, self.cells.value(slot).unwrap_or_default()))?;
-        input.iter().try_for_each(|(chunk, slots)| self.totals.fold(self.feed, chunk, slots))?;
+        let key_of = |slot: usize| self.groups.key(self.slots.all[slot].0 as usize);
+        for &slot in &touched {
+            let merged = self.totals.merge(slot, self.cells.value(slot).unwrap_or_default());
+            merged.map_err(|error| self.def.blame_key(key_of(slot), error))?;
+        }
+        for (chunk, slots) in &input {
+            self.totals.fold(self.feed, chunk, slots).map_err(|error| self.totals.locate(error, key_of))?;
+        }
         if self.def.aggregation.members.iter().any(|member| member.aggregate.is_distinct()) {
             let prefixes: Vec<_> = touched.iter().map(|&slot| (slot, &self.cells.key(slot)[StateId::LEN..])).collect();
             let stored = elements::count_new(&self.def, &mut self.totals, &prefixes, true, &task.batch).await?;

@@ -104,7 +104,8 @@ impl Operator for CombineSlices {
         let mut assigned = self.totals.assign(Feed::Rows, &chunk, &mut self.groups);
         place(&chunk, &mut assigned, &mut self.slots);
         self.totals.resize(self.slots.all.len());
-        self.totals.fold(Feed::Rows, &chunk, &assigned)?;
+        let key_of = |slot: usize| self.groups.key(self.slots.all[slot].0 as usize);
+        self.totals.fold(Feed::Rows, &chunk, &assigned).map_err(|error| self.totals.locate(error, key_of))?;
         self.held.set(self.groups.memory() + self.slots.memory() + self.totals.memory(), out)
     }
 
