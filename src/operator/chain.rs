@@ -157,6 +157,13 @@ impl Output<'_> {
         self.rejects.handle(&BadRecord { place: chunk.place(row), cause, payload: &payload }, self.task)
     }
 
+    /// For a row that a step has made itself, and that so has no record.
+    pub fn reject_values(&mut self, fields: &Fields, row: &[Value<'_>], cause: String) -> Result<()> {
+        let mut payload = Vec::new();
+        JsonEncoder::new(fields, false).write(&mut payload, row.iter().cloned());
+        self.rejects.handle(&BadRecord { place: None, cause, payload: &payload }, self.task)
+    }
+
     /// For a row on which a user's function failed. Unlike an expression, that may go better another time.
     pub fn reject(&mut self, chunk: &Chunk, fields: &Fields, row: usize, error: &Error) -> Result<()> {
         if error.kind() == ErrorKind::Unavailable {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    data::{Chunk, ChunkBuilder, Result, Stamp, Value},
+    data::{Chunk, ChunkBuilder, Fields, Result, Stamp, Value},
     operator::{Batch, Feed, Held, Output, StateDef, Task, Timer, Totals, elements},
     state::{Key, Loaded, Reader, StateId, Update, key, put_signed, put_unsigned},
 };
@@ -197,35 +197,56 @@ impl Buckets {
         Ok((out.task.batch.cells.load(keys).await?, places))
     }
 
+    /// Adds a window's buckets up, as the only group of the totals. Gives whether it has any.
+    fn add_up(&mut self, firing: &Firing, pieces: &Loaded, pieces_of: impl Fn(&u32) -> Range<usize>) -> Result<bool> {
+        let keeps_totals = self.def.keeps_totals();
+        let mut has_rows = false;
+        self.totals.reset();
+        let members = self.members[firing.members.clone()].iter();
+        for slot in members.filter(|&&slot| self.slots.all[slot as usize].1.1 >= firing.end) {
+            let Some(value) = self.cells.value(*slot as usize) else { continue };
+            has_rows = true;
+            if keeps_totals {
+                self.totals.merge(0, value)?;
+                continue;
+            }
+            let mut last = Reader(value);
+            last.unsigned::<u32>()?;
+            for piece in pieces_of(slot).map(|piece| pieces.value(piece)).chain([Some(last.0)]) {
+                fold_rows(&mut self.totals, piece.ok_or_else(Reader::damaged)?)?;
+            }
+        }
+        Ok(has_rows)
+    }
+
     /// Emits the windows that fire, and deletes the buckets that retire.
     pub async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         self.held.add(self.slots.memory() + size_of_val(&*self.firings), out)?;
         self.load(&out.task.batch).await?;
-        let ((mut pieces, places), keeps_totals) = (self.load_pieces(out).await?, self.def.keeps_totals());
+        let (mut pieces, places) = self.load_pieces(out).await?;
         let pieces_of = |slot: &u32| places.get(slot).cloned().unwrap_or_default();
-        let (mut rows, mut row) = (out.rows(self.shape.fields(&self.def)?), Vec::new());
-        for Firing { group, members, end, bounds, stamp } in std::mem::take(&mut self.firings) {
-            let key = self.groups.key(group as usize);
-            let (blame, mut is_empty) = (|error| self.def.blame_key(key, error), true);
-            self.totals.reset();
-            for slot in self.members[members].iter().filter(|&&slot| self.slots.all[slot as usize].1.1 >= end) {
-                let Some(value) = self.cells.value(*slot as usize) else { continue };
-                is_empty = false;
-                if keeps_totals {
-                    self.totals.merge(0, value).map_err(blame)?;
-                    continue;
+        let fields = self.shape.fields(&self.def)?;
+        let mut rows = out.rows(fields.clone());
+        let mut row = Vec::new();
+        self.totals.is_firing = true;
+        for firing in std::mem::take(&mut self.firings) {
+            row.clear();
+            key::decode_row(self.groups.key(firing.group as usize), &self.def.key, &mut row)?;
+            row.extend(firing.bounds.into_iter().flatten().map(Value::Timestamp));
+            let named = row.len();
+            let fired = match self.add_up(&firing, &pieces, pieces_of) {
+                Ok(true) => self.totals.rows(0, &mut row, |row| rows.push(row, firing.stamp, out)),
+                Ok(false) => Ok(()),
+                Err(error) if self.totals.overflowed.is_some() => Err(error),
+                Err(error) => Err(self.def.blame_key(self.groups.key(firing.group as usize), error)),
+            };
+            if let Err(error) = fired {
+                if self.totals.overflowed.take().is_none() {
+                    return Err(error);
                 }
-                let mut last = Reader(value);
-                last.unsigned::<u32>()?;
-                for piece in pieces_of(slot).map(|piece| pieces.value(piece)).chain([Some(last.0)]) {
-                    fold_rows(&mut self.totals, piece.ok_or_else(Reader::damaged)?).map_err(blame)?;
-                }
-            }
-            if !is_empty {
-                row.clear();
-                key::decode_row(key, &self.def.key, &mut row)?;
-                row.extend(bounds.into_iter().flatten().map(Value::Timestamp));
-                self.totals.rows(0, &mut row, |row| rows.push(row, stamp, out))?;
+                // The window's rows have committed, so no filter can reach them. Its own row follows `on_error`.
+                let cause = self.def.blame_key(self.groups.key(firing.group as usize), error).to_string();
+                out.reject_values(&Fields::new(fields[..named].iter().cloned())?, &row[..named], cause)?;
             }
         }
         for slot in &self.retired {
