@@ -1,8 +1,14 @@
 //! Edits of a topology whose states have cells.
 
+mod overflows;
+mod shards;
 mod types;
+mod widening;
 
 use crate::support::Project;
+
+/// Two of these overflow an int.
+const HUGE: &str = "9000000000000000000";
 
 /// A job over the files `in*`, whose records have the text `k`, the number `x` and the time `ts`.
 fn job(x: &str, steps: &str) -> Project {
@@ -46,6 +52,13 @@ fn feed(project: &Project, file: &str, rows: &str) -> String {
 fn dump(project: &Project) -> String {
     let noise = regex::Regex::new(r#""\w+":|["{}]"#).unwrap();
     noise.replace_all(project.tine("state dump job.yaml s").succeeds().trim(), "").replace('\n', " ")
+}
+
+/// Follows the advice of an overflow's message: puts the call that it quotes in the place of `call`.
+#[track_caller]
+fn follow_advice(project: &Project, stderr: &str, call: &str) {
+    let advice = regex::Regex::new(r#"change its call to ("(\\.|[^"\\])*")"#).unwrap();
+    project.edit(call, &advice.captures(stderr).unwrap_or_else(|| panic!("no call in: {stderr}"))[1]);
 }
 
 fn retype(project: &Project, from: &str, to: &str) {

@@ -50,13 +50,23 @@ fn early_job() -> Project {
 #[test]
 fn a_mean_whose_input_type_was_never_recorded_is_told_by_its_cells() {
     let project = early_job();
-    for (from, to) in [("x: 'float'", "x: 'int'"), ("y: 'int'", "y: 'float'")] {
+    project.edit(", most: max(y)", "");
+    for (from, to) in [("x: 'float'", "x: 'int'"), ("y: 'int'", "y: 'float'"), ("x: 'float'", "x: 'decimal(9,2)'")] {
         project.edit(from, to);
         is_refused(&project, "over another type");
         project.edit(to, from);
     }
     feed(&project, "in2", "a=50");
-    assert_eq!(dump(&project), "a,75.0,100.0,100");
+    assert_eq!(dump(&project), "a,75.0,100.0");
     retype(&project, "float", "int");
     is_refused(&project, "over float and is now over int");
+}
+
+#[test]
+fn fields_whose_input_types_were_never_recorded_can_be_widened() {
+    let project = early_job();
+    project.edit("y: 'int'", "y: 'decimal(30,1)'");
+    project.write("in2", "{\"k\":\"a\",\"y\":0.5}\n");
+    project.tine("run job.yaml").succeeds();
+    assert_eq!(dump(&project), "a,100.0,50.25000,100.0");
 }

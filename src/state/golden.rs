@@ -110,3 +110,30 @@ fn fuzz_cells_keys_and_checkpoints() {
         },
     );
 }
+
+/// An early version keeps only `field`, `call` and `type`, so those alone must say what a retired part is.
+#[test]
+fn widened_and_removed_parts() {
+    let mut manifest = (*Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap().manifest).clone();
+    let sum = r#"{"field":"s","call":"sum(x)","type":"int","input":"int"}"#;
+    let cast = r#"{"field":"s","call":"sum(x::DECIMAL(38,2))","type":"decimal(38,2)","input":"decimal(38,2)","uncast":"sum(x)"}"#;
+    for part in [sum, cast] {
+        let shape = serde_json::from_str(&format!(r#"{{"key":[["k","string"]],"aggregates":[{part}]}}"#)).unwrap();
+        manifest = manifest.edited(&[("totals".to_owned(), shape)].into()).unwrap();
+    }
+    let removed = r#"{"field":"n (removed)","call":"removed: count(*)","type":"int"}"#;
+    let widened = r#"{"field":"s (widened)","call":"widened: sum(x)","type":"int","input":"int"}"#;
+    let parts = serde_json::to_string(&manifest.states["totals"].shape.aggregates).unwrap();
+    assert_eq!(parts, format!("[{removed},{widened},{cast}]"));
+}
+
+#[test]
+fn a_shape_agrees_with_itself_as_an_early_version_sends_it() {
+    let shape = |more: &str| -> StateShape {
+        let part = format!(r#"{{"field":"m","call":"avg(x)","type":"float"{more}}}"#);
+        serde_json::from_str(&format!(r#"{{"key":[],"aggregates":[{part}]}}"#)).unwrap()
+    };
+    let of_ints = shape(r#","input":"int""#);
+    assert!(of_ints.agrees_with(&shape("")) && shape("").agrees_with(&of_ints));
+    assert!(!of_ints.agrees_with(&shape(r#","input":"float""#)));
+}
