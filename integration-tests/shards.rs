@@ -250,7 +250,9 @@ fn a_reshard_waits_for_the_outbox_and_its_target_has_each_row_once() {
     postgres.script(&["start"]);
     reshard.end().succeeds();
     job.project.edit("shards: 3", "shards: 2");
-    job.project.tine("run job.yaml --until-idle").succeeds();
+    let run = job.project.tine("run job.yaml --until-idle");
+    assert!(!run.stderr.contains("shared-table"), "the shards took each other for other jobs: {}", run.stderr);
+    run.succeeds();
     assert_eq!(postgres.sql("SELECT count(*) FROM t"), "500");
     job.check("");
 }

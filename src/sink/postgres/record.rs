@@ -14,7 +14,8 @@ pub(super) const DURABLE: &str = "
 const OIDS: &str = "SELECT pg_is_in_recovery(), to_regclass($1)::oid, to_regclass('tine_sinks')::oid";
 const TXID: &str = "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)";
 const ENTER: &str = "INSERT INTO tine_sinks (lineage, shard, sink, txid) VALUES ($1, $2, $3, 0) ON CONFLICT DO NOTHING";
-const OTHER_JOBS: &str = "SELECT DISTINCT lineage, sink FROM tine_sinks WHERE lineage <> $1 ORDER BY 1, 2";
+/// Each shard of a job has a lineage of its own, so only shards of one number can be compared.
+const OTHER_JOBS: &str = "SELECT lineage, sink FROM tine_sinks WHERE lineage <> $1 AND shard = $2 ORDER BY 1, 2";
 const IS_SAME_TABLE: &str = "SELECT coalesce(to_regclass($1) = to_regclass($2), false)";
 const SAFETY: &str = "
     SELECT current_setting('fsync') = 'off', relpersistence = 'u' FROM pg_class WHERE oid = to_regclass($1)";
@@ -92,7 +93,7 @@ pub(super) async fn enter(client: &Client, table: &Table, job: &Job) -> Result<(
 pub(super) async fn warnings(client: &Client, table: &Table, job: &Job) -> Result<Vec<Warning>, tokio_postgres::Error> {
     let sink = &table.name;
     let mut warnings = Vec::new();
-    for other in client.query(OTHER_JOBS, &[&(job.lineage as i64)]).await? {
+    for other in client.query(OTHER_JOBS, &[&(job.lineage as i64), &(job.shard as i32)]).await? {
         let lineage: i64 = other.get(0);
         let Some((_, their_table)) = other.get::<_, &str>(1).split_once('/') else { continue };
         // Postgres refuses to look into a schema that this role has no right to, where its own table can't be.
