@@ -134,6 +134,9 @@ fn a_running_job_stops_when_its_database_goes_back_and_warns_of_another_job() {
     let mut daemon = project.start("");
     postgres.sql(&daemon.wait_for("and Tine can't tell. Run "));
     assert!(!daemon.log.contains("shared-table"));
+    // A table that has taken nothing yet may be replaced.
+    daemon.wait_for("Running");
+    postgres.sql("DROP TABLE t; CREATE TABLE t (n bigint)");
     for n in 1..=2 {
         send(n);
         daemon.await_records("input", n.into());

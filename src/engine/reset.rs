@@ -88,12 +88,11 @@ impl Reset {
                 head.checkpoint.positions.keys().try_for_each(|spout| draft.forget(spout))?;
                 (draft.checkpoint.closing, draft.checkpoint.needed_from) = (Closing::NotBegun, Some(head.offset));
                 draft.set_clock_back(now_ms);
-                draft.checkpoint.receipts =
-                    plan.targets.keys().map(|name| (name.clone(), Receipt::default())).collect();
+                draft.checkpoint.receipts = plan.targets.keys().map(|name| (name.clone(), Receipt::BLANK)).collect();
             }
             Change::Sink(name) => {
                 check_known("sink", name, &plan.targets.keys().cloned().collect())?;
-                draft.checkpoint.receipts.insert(name.clone(), Receipt::default());
+                draft.checkpoint.receipts.insert(name.clone(), Receipt::BLANK);
                 draft.lines.push(format!(
                     "sink {name}: the job goes on with it as it is, and rows that it has lost stay lost"
                 ));

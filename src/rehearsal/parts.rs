@@ -8,7 +8,7 @@ use crate::{
     ledger::{Changes, Description, End, Head, Ledger, Transaction},
     sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
-    state::{Checkpoint, LedgerId, Position},
+    state::{Checkpoint, LedgerId, Position, Receipt},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -140,8 +140,8 @@ impl Target for Discard {
         Ok(Prepared::default())
     }
 
-    async fn apply(&self, _job: &Job, _txid: Txid, _content: Arc<[u8]>) -> Result<()> {
-        Ok(())
+    async fn apply(&self, _job: &Job, _txid: Txid, _content: Arc<[u8]>) -> Result<Option<Receipt>> {
+        Ok(None)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Job, Prepared, Target};
 use crate::{
     data::{Error, Result, Txid, blocking, real_path},
-    state::write_atomically,
+    state::{Receipt, write_atomically},
 };
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -164,9 +164,10 @@ impl Target for FileTarget {
         Ok(Prepared::default())
     }
 
-    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
         let (target, lineage) = (self.clone(), job.lineage);
-        blocking(move || target.append(lineage, txid, &content)).await
+        blocking(move || target.append(lineage, txid, &content)).await?;
+        Ok(None)
     }
 }
 

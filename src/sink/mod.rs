@@ -41,7 +41,9 @@ pub(crate) trait Target: Send + Sync {
     }
 
     /// Takes the batch only if the txid that it has recorded is lower, and records this one in the same atomic step.
-    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()>;
+    ///
+    /// Gives its new receipt, if it is a target that has one.
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>>;
 }
 
 /// Whose txids a target is being given.

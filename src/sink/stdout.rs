@@ -3,7 +3,7 @@
 use super::{Job, Prepared, Target};
 use crate::{
     data::{Error, Result, Txid, blocking},
-    state::write_atomically,
+    state::{Receipt, write_atomically},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -43,7 +43,7 @@ impl Target for Stdout {
         }
     }
 
-    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
         let (job, header) = (job.clone(), self.0.clone());
         blocking(move || {
             // The lock comes first, since a slow delivery from before a recovery may still be printing this batch.
@@ -59,6 +59,7 @@ impl Target for Stdout {
             )?;
             write_atomically(&job.folder.join("printed"), format!("[{},{txid}]", job.lineage).as_bytes())
         })
-        .await
+        .await?;
+        Ok(None)
     }
 }

@@ -79,12 +79,17 @@ pub(crate) struct Checkpoint {
 /// By the name of the target.
 pub(crate) type Receipts = BTreeMap<String, Receipt>;
 
-/// What a Postgres table is known to have taken. The default one says that whatever it lacks was given up by a reset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What a Postgres table is known to have taken.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Receipt {
     /// The last of its batches that the outbox no longer holds.
     pub txid: Txid,
     pub oids: Option<TableOids>,
+}
+
+impl Receipt {
+    /// What a reset leaves: it holds the table to nothing.
+    pub const BLANK: Self = Self { txid: Txid(0), oids: None };
 }
 
 /// Postgres gives a table a new oid when it is made again. If `tine_sinks` has a new one too, the whole database has moved.

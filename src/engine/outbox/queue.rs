@@ -6,7 +6,7 @@
 use crate::{
     data::{Error, ErrorKind, Result, Txid},
     sink::{Job, Target},
-    state::Key,
+    state::{Key, Receipt},
 };
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -29,7 +29,7 @@ pub(super) struct Output {
 }
 
 struct Delivery {
-    task: AbortOnDropHandle<Result<()>>,
+    task: AbortOnDropHandle<Result<Option<Receipt>>>,
     began: Instant,
 }
 
@@ -71,7 +71,10 @@ impl Queue {
         let mut taken = Vec::new();
         while let Some(outcome) = self.deliver_oldest(deadline).await {
             match outcome {
-                Ok(()) => taken.extend(self.remove_oldest()),
+                Ok(receipt) => {
+                    self.job.receipt = receipt;
+                    taken.extend(self.remove_oldest());
+                }
                 Err(error) if error.kind() == ErrorKind::Unavailable => self.away = Some((error, Instant::now())),
                 Err(error) => return Err(error),
             }
@@ -80,7 +83,7 @@ impl Queue {
     }
 
     /// `None` if there is nothing to deliver now, or the delivery has not ended in time.
-    async fn deliver_oldest(&mut self, deadline: Instant) -> Option<Result<()>> {
+    async fn deliver_oldest(&mut self, deadline: Instant) -> Option<Result<Option<Receipt>>> {
         let oldest = self.waiting.front()?;
         if self.away.as_ref().is_some_and(|(_, since)| since.elapsed() < PAUSE) {
             return None;
@@ -105,9 +108,6 @@ impl Queue {
         self.rows -= output.rows;
         self.bytes -= output.memory();
         self.away = None;
-        if let Some(receipt) = &mut self.job.receipt {
-            receipt.txid = output.txid;
-        }
         output.keys
     }
 

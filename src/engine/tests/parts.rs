@@ -12,7 +12,7 @@ use crate::{
     plan::Plan,
     sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
-    state::{OverlayStore, Position, Snapshot, Store, Update, WriteBatch, key},
+    state::{OverlayStore, Position, Receipt, Snapshot, Store, Update, WriteBatch, key},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -188,7 +188,7 @@ impl Target for TestTarget {
         Ok(Prepared::default())
     }
 
-    async fn apply(&self, _job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
+    async fn apply(&self, _job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
         self.1.pass(Point::Apply).await?;
         {
             let mut table = self.0.lock();
@@ -198,7 +198,8 @@ impl Target for TestTarget {
                 table.lines.extend(std::str::from_utf8(&content).unwrap().lines().map(str::to_owned));
             }
         }
-        self.1.pass(Point::Applied).await
+        self.1.pass(Point::Applied).await?;
+        Ok(None)
     }
 }
 

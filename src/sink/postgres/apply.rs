@@ -6,7 +6,10 @@ use super::{
     quote,
     record::{DURABLE, Record},
 };
-use crate::data::{Error, Result, Txid, excerpt};
+use crate::{
+    data::{Error, Result, Txid, excerpt},
+    state::Receipt,
+};
 use futures::SinkExt;
 use std::{io::Cursor, pin::pin};
 use tokio_postgres::Client;
@@ -77,10 +80,11 @@ impl Session {
         Self { client, staged: None }
     }
 
-    pub async fn apply(&mut self, table: &Table, job: &Job, txid: Txid, content: &[u8]) -> Result<()> {
+    pub async fn apply(&mut self, table: &Table, job: &Job, txid: Txid, content: &[u8]) -> Result<Receipt> {
         let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; {DURABLE}");
         self.client.batch_execute(&begin).await.map_err(classify)?;
-        Record::read(&self.client, table, job, &table.name).await?.check(table, job)?;
+        let record = Record::read(&self.client, table, job, &table.name).await?;
+        record.check(table, job)?;
         let (lineage, shard, number) = (job.lineage as i64, job.shard as i32, txid.0 as i64);
         if self.client.execute(ADVANCE, &[&lineage, &shard, &table.name, &number]).await.map_err(classify)? > 0 {
             for (layout, lines) in runs(content)? {
@@ -88,7 +92,8 @@ impl Session {
                 self.write_or_find_refused(table, txid, &layout, &lines).await?;
             }
         }
-        self.client.batch_execute("COMMIT").await.map_err(classify)
+        self.client.batch_execute("COMMIT").await.map_err(classify)?;
+        Ok(record.receipt(txid))
     }
 
     async fn stage(&mut self, table: &Table, layout: &Layout) -> Result<(), tokio_postgres::Error> {

@@ -13,6 +13,7 @@ use super::{Job, Prepared, Target};
 use crate::{
     data::{Error, Fields, Result, Secret, Txid, Value, excerpt},
     format::from_json,
+    state::Receipt,
 };
 use async_trait::async_trait;
 use connect::{Server, classify};
@@ -180,7 +181,7 @@ impl Target for Table {
         let client = self.server.connect().await?;
         let record = Record::read(&client, self, job, &self.name).await?;
         self.check_not_ahead(&record, job, committed)?;
-        let receipt = record.receipt(job);
+        let receipt = record.receipt(job.receipt.unwrap_or(Receipt::BLANK).txid);
         // A restore asks too, and then the table may not be there yet.
         if receipt.oids.is_none() {
             return Ok(Prepared { receipt: job.receipt, warnings: Vec::new() });
@@ -200,15 +201,15 @@ impl Target for Table {
         Ok(record.txid < Some(txid))
     }
 
-    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<()> {
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
         // A session that fails is dropped, which ends its transaction.
         let mut kept = self.session.lock().await;
         let mut session = match kept.take().filter(|session| !session.client.is_closed()) {
             Some(session) => session,
             None => apply::Session::new(self.server.connect().await?),
         };
-        session.apply(self, job, txid, &content).await.map_err(|error| self.blame(error))?;
+        let receipt = session.apply(self, job, txid, &content).await.map_err(|error| self.blame(error))?;
         *kept = Some(session);
-        Ok(())
+        Ok(Some(receipt))
     }
 }

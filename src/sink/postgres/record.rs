@@ -43,25 +43,24 @@ impl Record {
         Ok(record)
     }
 
-    /// The receipt to go on with, once [`Self::check`] has passed.
-    pub fn receipt(&self, job: &Job) -> Receipt {
+    /// The receipt for a batch, once [`Self::check`] has passed.
+    pub fn receipt(&self, txid: Txid) -> Receipt {
         let oids = self.table_oid.zip(self.tine_sinks_oid).map(|(table, tine_sinks)| TableOids { table, tine_sinks });
-        Receipt { txid: job.receipt.unwrap_or_default().txid, oids }
+        Receipt { txid, oids }
     }
 
     /// Fails if the table lacks batches that the outbox can't give it again.
     pub fn check(&self, table: &Table, job: &Job) -> Result<()> {
-        if job.receipt == Some(Receipt::default()) {
-            return Ok(());
-        }
-        let receipt = job.receipt.unwrap_or_default();
+        let receipt = job.receipt.unwrap_or(Receipt::BLANK);
         let recorded = self.txid.unwrap_or_default();
         let last = recorded.max(receipt.txid);
+        let was_reset = job.receipt == Some(Receipt::BLANK);
+        if was_reset || last == Txid(0) {
+            return Ok(());
+        }
         let is_replaced =
             |oids: TableOids| self.tine_sinks_oid == Some(oids.tine_sinks) && self.table_oid != Some(oids.table);
-        let loss = if last == Txid(0) {
-            return Ok(());
-        } else if self.table_oid.is_none() {
+        let loss = if self.table_oid.is_none() {
             format!("the table was dropped or renamed, so it lacks every batch up to {last}")
         } else if recorded < receipt.txid {
             format!(
