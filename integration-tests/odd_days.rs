@@ -273,3 +273,17 @@ fn a_null_key_for_a_compacted_topic_follows_on_error() {
     project.tine("run job.yaml --until-idle").succeeds();
     assert_copied(&name, r#"{"line":"a","k":"a"} {"line":"b","k":"b"}"#);
 }
+
+#[test]
+fn a_partition_with_an_open_transaction_is_caught_up_again_after_full_batches_of_another() {
+    let (project, name) = copier(TOPIC, &[], &[]);
+    project.edit("spouts:", "batch: {max_records: 2}\nspouts:");
+    let open = kafka::Sender::new(&[("transactional.id", &name), ("transaction.timeout.ms", "600000")]);
+    open.0.init_transactions(kafka::TIMEOUT).and_then(|()| open.0.begin_transaction()).unwrap();
+    open.send(&name, 0, "open");
+    open.flush();
+    let words: Vec<String> = (100..200).map(|word| word.to_string()).collect();
+    send(&name, 1, &words.join(" "));
+    project.start("--until-idle").end().succeeds();
+    assert_copied(&name, &words.join(" "));
+}

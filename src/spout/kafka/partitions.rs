@@ -18,6 +18,8 @@ pub(super) struct Partition {
     /// A replay takes no record at or past this.
     pub stop: i64,
     pub is_caught_up: bool,
+    /// Where librdkafka last said that it ends. It says so once for each end.
+    reported_end: Option<i64>,
     pub is_paused: bool,
     /// Kept only where the topic has no id: the greatest timestamp that this reader has met.
     pub greatest_time_ms: Option<i64>,
@@ -30,6 +32,10 @@ pub(super) struct Partition {
 impl Partition {
     pub fn origin(&self) -> &Origin {
         &self.filling.origin
+    }
+
+    fn is_at_reported_end(&self) -> bool {
+        self.reported_end == Some(self.next)
     }
 
     /// As of the last fetch.
@@ -81,6 +87,7 @@ impl Partitions {
             next,
             stop: i64::MAX,
             is_caught_up: false,
+            reported_end: None,
             is_paused: false,
             greatest_time_ms: None,
             has_topic_id,
@@ -124,6 +131,9 @@ impl Partitions {
         // Offsets have gaps, so only a later record or the partition's end shows that nothing is left before it.
         if partition.is_caught_up || offset >= partition.stop {
             partition.next = partition.next.max(offset.min(partition.stop));
+            if partition.is_caught_up {
+                partition.reported_end = Some(offset);
+            }
             return true;
         }
         if offset < partition.next {
@@ -178,17 +188,15 @@ impl Partitions {
     /// has reported is only an open transaction.
     pub fn review_ends(&mut self, reader: &Reader, is_dry: bool) {
         for partition in self.all.iter_mut().filter(|partition| !partition.is_paused) {
-            match partition.unread(reader) {
-                Some(0) => partition.is_caught_up = true,
-                Some(_) if !is_dry => partition.is_caught_up = false,
-                _ => {}
+            if let Some(unread) = partition.unread(reader) {
+                partition.is_caught_up = unread == 0 || (is_dry && partition.is_at_reported_end());
             }
         }
     }
 
     /// About how many records could be fetched at once. It leaves out what an open transaction holds back.
     pub fn backlog(&self, reader: &Reader) -> u64 {
-        let behind = self.all.iter().filter(|partition| !partition.is_caught_up);
+        let behind = self.all.iter().filter(|partition| !partition.is_at_reported_end());
         behind.filter_map(|partition| partition.unread(reader)).sum()
     }
 }
