@@ -3,15 +3,19 @@
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
+    ops::Range,
     time::{Duration, Instant},
 };
 
 /// How long Kafka must go on denying a topic that was there, before it is taken to be deleted.
 const DENIAL: Duration = Duration::from_secs(15);
 
-/// By topic, since when Kafka has denied it.
+/// A denial that comes this long after the one before starts the count again: Kafka may have been away between them.
+const GAP: Duration = Duration::from_secs(10);
+
+/// By topic, the first and the last of a run of denials.
 #[derive(Default)]
-pub(crate) struct Sightings(Mutex<BTreeMap<String, Option<Instant>>>);
+pub(crate) struct Sightings(Mutex<BTreeMap<String, Option<Range<Instant>>>>);
 
 #[derive(PartialEq)]
 pub(super) enum Absence {
@@ -26,10 +30,11 @@ impl Sightings {
     }
 
     pub(super) fn missed(&self, topic: &str) -> Absence {
-        match self.0.lock().get_mut(topic).map(|since| since.get_or_insert_with(Instant::now).elapsed()) {
-            None => Absence::NeverSeen,
-            Some(time) if time < DENIAL => Absence::Recent,
-            Some(_) => Absence::Lasting,
-        }
+        let mut topics = self.0.lock();
+        let Some(denials) = topics.get_mut(topic) else { return Absence::NeverSeen };
+        let now = Instant::now();
+        let first = denials.take().filter(|run| now - run.end < GAP).map_or(now, |run| run.start);
+        *denials = Some(first..now);
+        if now - first < DENIAL { Absence::Recent } else { Absence::Lasting }
     }
 }
