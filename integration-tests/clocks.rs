@@ -39,6 +39,29 @@ fn after_a_run_that_was_ahead_the_job_stops_and_a_reset_sets_its_clock_back() {
 }
 
 #[test]
+fn sliding_windows_and_sessions_must_be_dropped_before_the_clock_goes_back() {
+    for window in ["sliding: {length: 2h, slide: 1h}", "session: {gap: 1h}"] {
+        let project = Project::new(DEDUP);
+        let step = format!("{{window: {{state: open, {window}, fields: {{n: count(*)}}}}}}");
+        project.edit("{dedup: {state: seen, key: [line], ttl: 1m}}", &step);
+        project.edit(", format: text}}}}", "}}}}");
+        project.write("in1", "a\n");
+        run_ahead(&project, "+30d", "run job.yaml").succeeds();
+        std::fs::remove_file(project.path("out")).unwrap();
+
+        project.write("in2", "b\nc\n");
+        let set_back = project.tine("run job.yaml").named_reset();
+        let refused = project.tine(&set_back);
+        refused.fails(2, &["can't go back in time", "--state open`"]);
+        project.tine(&refused.named_reset()).succeeds();
+        project.tine(&set_back).succeeds();
+        project.tine("run job.yaml").succeeds();
+        let out = project.read("out");
+        assert!(!out.is_empty() && out.lines().all(|row| row.ends_with("\"n\":2}")), "{window}: {out}");
+    }
+}
+
+#[test]
 fn a_job_waits_for_a_clock_that_is_a_little_behind_and_says_so() {
     let project = Project::new(DEDUP);
     project.write("in1", "a\n");

@@ -7,8 +7,9 @@ use super::{
     admission::{drain_first, identity, open_ledger, open_spout},
 };
 use crate::{
-    data::{Error, ErrorKind, Result, show_time, unknown_name},
+    data::{Error, ErrorKind, Result, reset_command, show_time, unknown_name},
     ledger::{End, Head},
+    operator::{Holds, Time, WindowShape},
     plan::Plan,
     spout::{Environment, Moved, Whence},
     state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, journal::Stored, users_name},
@@ -99,8 +100,9 @@ impl Reset {
             }
             Change::Clock => {
                 if draft.set_clock_back(now_ms) {
-                    let lasting = "windows and joins that were begun by the clock that ran ahead end when this one gets \
-                                   there, and its keys with a `ttl` count from now. To drop them, add a reset of their state";
+                    draft.refuse_ordered_windows()?;
+                    let lasting = "keys with a `ttl` that the clock which ran ahead wrote count from now. Its open windows \
+                                   and joins keep their times, unless their state is reset too";
                     draft.lines.push(lasting.to_owned());
                 }
             }
@@ -184,6 +186,26 @@ impl Draft<'_> {
             };
         }
         self.lines.extend((dropped.len() > before).then(|| format!("state {name}: all its rows are dropped")));
+    }
+
+    /// A key's sliding windows and sessions fire in order, so after later ones it would take no row of an earlier time.
+    fn refuse_ordered_windows(&self) -> Result<()> {
+        let mut flags = Vec::new();
+        for state in self.plan.states.iter().filter(|state| self.checkpoint.manifest.states.contains_key(&state.name)) {
+            if let Holds::Windows(shape, Time::Processing) = &state.holds
+                && !shape.tumbles()
+                && !matches!(shape, WindowShape::Count(_))
+            {
+                flags.push(format!("--state {}", state.name));
+            }
+        }
+        if flags.is_empty() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "sliding windows and sessions can't go back in time. First drop those that are open, with {}",
+            reset_command(flags.join(" "))
+        )))
     }
 
     /// Gives whether the job was ahead.
