@@ -76,6 +76,7 @@ fn a_row_at_the_limit_fits_and_what_is_not_stored_has_none() {
         (DEDUP.to_owned(), LIMIT - 3, 2 * LIMIT),
         (JOIN.to_owned(), LIMIT - 16, 1),
         (persistent("n: count(text)"), 2, 2 * LIMIT),
+        (persistent("short: 'max(text) FILTER (WHERE length(text) < 9)'"), 2, 2 * LIMIT),
         (persistent("a: count(distinct text), b: count(distinct upper(text))"), 2, LIMIT - 8),
         ("{group_by: [k]}, {aggregate: {x: max(text)}}".to_owned(), 2 * LIMIT, 2 * LIMIT),
         ("{partition_persist: {state: s, key: [k], delete_when: length(text) > 1}}".to_owned(), 2, 2 * LIMIT),

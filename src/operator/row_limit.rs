@@ -6,11 +6,11 @@
 use super::{Holds, Operator, Output, StateDef};
 use crate::{
     aggregate::Keeps,
-    data::{Chunk, Fields, Result, Type},
+    data::{Chunk, Fields, Result, Type, Value},
     state::{MAX_ROW_BYTES, key},
 };
 use arrow::array::{ArrayRef, AsArray};
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 /// Says of a row of a chunk that the state stores no more than its key.
 type KeyOnly = dyn Fn(&Chunk, usize) -> bool + Send + Sync;
@@ -25,6 +25,8 @@ pub(crate) struct RowLimit {
     key: Vec<usize>,
     /// For each cell that a row is written to, the columns that it holds beside the key.
     cells: Vec<Vec<usize>>,
+    /// The arguments of aggregates with a `FILTER`, which is the column after them. Only rows that it passes are stored.
+    filtered: Vec<Range<usize>>,
     is_key_only: Option<Arc<KeyOnly>>,
 }
 
@@ -32,17 +34,29 @@ impl RowLimit {
     /// For a state that stores these columns of the stream's own rows.
     pub fn new(state: &str, input: &Fields, key: Vec<usize>, values: Vec<usize>) -> Self {
         let state = state.to_owned();
-        Self { state, input: input.clone(), measured: input.clone(), key, cells: vec![values], is_key_only: None }
+        Self {
+            state,
+            input: input.clone(),
+            measured: input.clone(),
+            key,
+            cells: vec![values],
+            filtered: Vec::new(),
+            is_key_only: None,
+        }
     }
 
     /// For a state of aggregates or a table, whose rows are measured once they are prepared.
     pub fn of_prepared(def: &StateDef, input: &Fields) -> Self {
         let aggregation = &def.aggregation;
         let mut cells = vec![Vec::new()];
+        let mut filtered = Vec::new();
         if matches!(def.holds, Holds::Windows(..)) && !def.keeps_totals() {
             cells[0].extend(0..aggregation.prepared.len());
         } else {
             for (member, arguments) in aggregation.members.iter().zip(&aggregation.arguments) {
+                if member.filter.is_some() {
+                    filtered.push(arguments.clone());
+                }
                 match member.aggregate.keeps {
                     Keeps::Value | Keeps::Items => cells[0].extend(arguments.clone()),
                     Keeps::Elements => cells.push(arguments.clone().collect()),
@@ -51,7 +65,7 @@ impl RowLimit {
             }
         }
         let key = (0..def.key.len()).collect();
-        Self { measured: aggregation.prepared.clone(), cells, ..Self::new(&def.name, input, key, Vec::new()) }
+        Self { measured: aggregation.prepared.clone(), cells, filtered, ..Self::new(&def.name, input, key, Vec::new()) }
     }
 
     /// Measures only the key of the rows whose values the state will not store.
@@ -82,6 +96,11 @@ impl RowLimit {
                 encoded.clear();
                 key::encode(&mut encoded, &column.get(row));
                 sizes.push(encoded.len());
+            }
+            for arguments in &self.filtered {
+                if columns[arguments.end].get(row) != Value::Bool(true) {
+                    sizes[arguments.clone()].fill(0);
+                }
             }
             let key = total(&self.key, |column| sizes[column]);
             let is_key_only = self.is_key_only.as_ref().is_some_and(|is_key_only| is_key_only(&measured, row));
