@@ -28,8 +28,8 @@ streams:{streams}",
 }
 
 /// Runs the job to its end, and gives the `n` and `sum` of its state `result`.
-fn result(project: &Project, flags: &str) -> (u64, u64) {
-    project.tine(&format!("run job.yaml {flags}")).succeeds();
+fn result(project: &Project) -> (u64, u64) {
+    project.tine("run job.yaml --until-idle").succeeds();
     let row = json(project.tine("state dump job.yaml result").succeeds());
     (row["n"].as_u64().unwrap(), row["sum"].as_u64().unwrap())
 }
@@ -45,7 +45,7 @@ fn a_join_holds_more_rows_of_a_key_than_one_cell_lists() {
     );
     let rows = 130_000;
     let days = (999..rows).step_by(1000).flat_map(|other| other - 1..rows.min(other + 2));
-    assert_eq!(result(&held_back(rows, &streams), ""), (days.clone().count() as u64, days.sum()));
+    assert_eq!(result(&held_back(rows, &streams)), (days.clone().count() as u64, days.sum()));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn a_key_has_more_open_sessions_than_one_cell_lists() {
     let window = "{window: {state: visits, session: {gap: 1h}, fields: {day: max(day)}}}";
     let streams = format!("\n  visits: {{from: input, steps: [{window}, {TOTAL}]}}");
     let rows = 65_000;
-    assert_eq!(result(&held_back(rows, &streams), ""), (rows, (0..rows).sum()));
+    assert_eq!(result(&held_back(rows, &streams)), (rows, (0..rows).sum()));
 }
 
 #[test]
@@ -67,7 +67,20 @@ fn a_key_has_a_longer_history_than_one_cell_lists() {
     );
     let rows = 170_000;
     let days = (999..rows).step_by(1000);
-    assert_eq!(result(&held_back(rows, &streams), ""), (days.clone().count() as u64, days.sum()));
+    assert_eq!(result(&held_back(rows, &streams)), (days.clone().count() as u64, days.sum()));
+}
+
+#[test]
+fn a_few_rows_make_more_pairs_than_memory_holds() {
+    let streams = format!(
+        "
+  others: {{from: input, steps: [{{map: {{k: k, other: day}}}}]}}
+  pairs: {{from: input, steps: [{{join: {{with: others, key: [k], within: 1000d, state: waiting}}}}, {TOTAL}]}}"
+    );
+    let project = held_back(600, &streams);
+    let run = project.tine("run job.yaml --memory 16MiB");
+    assert!(!run.stderr.contains("Trying again with less"), "{}", run.stderr);
+    assert_eq!(result(&project), (600 * 600, 600 * (0..600).sum::<u64>()));
 }
 
 /// Orders and their payments share a topic of 6 partitions. One record in five has the hottest key, which so gets
@@ -113,6 +126,6 @@ streams:
     steps: [{{filter: NOT paid}}, {{join: {{with: payments, key: [k], within: 1m, state: waiting}}}}, {TOTAL}]"
         );
         let project = Project::on_kafka(&kafka::unique("backfill"), &topology);
-        assert_eq!(result(&project, "--until-idle"), expected, "on {shards} shards");
+        assert_eq!(result(&project), expected, "on {shards} shards");
     }
 }

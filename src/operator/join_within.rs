@@ -10,8 +10,7 @@ use crate::{
 };
 use arrow::array::Array;
 use async_trait::async_trait;
-use foldhash::HashMap;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 const HEAD: u8 = 0;
 const ROW: u8 = 1;
@@ -31,8 +30,8 @@ struct Entry {
     /// It names the row's cell.
     serial: u64,
     is_matched: bool,
-    /// Where this batch has the row, if it came in this batch.
-    fresh: Option<usize>,
+    /// Where this batch has the row's fields, if it needs them.
+    source: Option<Source>,
 }
 
 /// Each side's rows in order of time, and then of arrival.
@@ -43,6 +42,13 @@ struct Head {
 }
 
 impl Head {
+    /// The rows of a side whose times are at most `within` from a time.
+    fn near(&self, side: usize, time: i64, within: i64) -> Range<usize> {
+        let entries = &self.sides[side];
+        entries.partition_point(|entry| entry.time < time - within)
+            ..entries.partition_point(|entry| entry.time <= time + within)
+    }
+
     fn encode(&self) -> Vec<u8> {
         let (mut out, mut earlier) = (Vec::new(), 0);
         put_unsigned(&mut out, self.serials);
@@ -60,14 +66,14 @@ impl Head {
             let flags: u64 = reader.unsigned()?;
             let serial = head.serials.checked_sub(flags >> 2).ok_or_else(Reader::damaged)?;
             time = time.wrapping_add(reader.time()?);
-            head.sides[flags as usize & 1].push(Entry { time, serial, is_matched: flags & 2 != 0, fresh: None });
+            head.sides[flags as usize & 1].push(Entry { time, serial, is_matched: flags & 2 != 0, source: None });
         }
         Ok(head)
     }
 }
 
-/// A row's fields other than its key's.
-#[derive(Clone, Copy)]
+/// Where a row's fields other than its key's are: among the batch's own rows, or the cells that it loads.
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Source {
     Fresh(usize),
     Stored(usize),
@@ -77,21 +83,21 @@ enum Source {
 struct RowCells {
     id: StateId,
     keys: Vec<Key>,
-    indices: HashMap<(usize, u64), usize>,
 }
 
 impl RowCells {
-    fn index(&mut self, groups: &Groups, group: usize, entry: &Entry) -> usize {
-        *self.indices.entry((group, entry.serial)).or_insert_with(|| {
-            let mut serial = Vec::new();
-            put_unsigned(&mut serial, entry.serial);
-            self.keys.push(self.id.key_of(&[&[ROW], groups.key(group), &serial]));
-            self.keys.len() - 1
-        })
+    /// Adds a row's cell, and gives its index.
+    fn add(&mut self, key: &[u8], serial: u64) -> usize {
+        let mut number = Vec::new();
+        put_unsigned(&mut number, serial);
+        self.keys.push(self.id.key_of(&[&[ROW], key, &number]));
+        self.keys.len() - 1
     }
 
-    fn source(&mut self, groups: &Groups, group: usize, entry: &Entry) -> Source {
-        entry.fresh.map_or_else(|| Source::Stored(self.index(groups, group, entry)), Source::Fresh)
+    /// Has the fields of an entry's row at hand, and gives where.
+    fn source(&mut self, key: &[u8], entry: &mut Entry) -> Source {
+        let serial = entry.serial;
+        *entry.source.get_or_insert_with(|| Source::Stored(self.add(key, serial)))
     }
 }
 
@@ -105,15 +111,16 @@ pub(crate) struct JoinWithin {
     fresh: Arena,
     /// Each row's group, side and time, and where `fresh` has it.
     arrivals: Vec<(usize, usize, i64, usize)>,
-    pairs: Vec<Pair>,
+    /// The rows of a left join whose key has a null.
+    unmatchable: Vec<Pair>,
     held: Held,
 }
 
 impl JoinWithin {
     pub fn new(plan: &Arc<WithinPlan>, batch: &Batch) -> Result<Self> {
-        let (id, (groups, fresh, arrivals, pairs, held)) =
+        let (id, (groups, fresh, arrivals, unmatchable, held)) =
             (batch.manifest.state(&plan.def.name)?.id, Default::default());
-        Ok(Self { plan: plan.clone(), id, groups, fresh, arrivals, pairs, held })
+        Ok(Self { plan: plan.clone(), id, groups, fresh, arrivals, unmatchable, held })
     }
 
     fn is_left_join(&self) -> bool {
@@ -127,7 +134,12 @@ impl JoinWithin {
         let mut serials = Vec::with_capacity(self.arrivals.len());
         for &(group, side, time, fresh) in &self.arrivals {
             let head = &mut heads[group];
-            head.sides[side].push(Entry { time, serial: head.serials, is_matched: false, fresh: Some(fresh) });
+            head.sides[side].push(Entry {
+                time,
+                serial: head.serials,
+                is_matched: false,
+                source: Some(Source::Fresh(fresh)),
+            });
             serials.push(head.serials);
             head.serials += 1;
         }
@@ -137,40 +149,49 @@ impl JoinWithin {
         serials
     }
 
-    /// Pairs each of the batch's rows with those of the other side that came before it.
-    fn pair_up(&mut self, heads: &mut [Head], cells: &mut RowCells, out: &Output<'_>) -> Result<()> {
-        let serials = self.enter(heads);
-        for (&(group, side, time, fresh), serial) in self.arrivals.iter().zip(serials) {
-            let before = self.pairs.len();
-            let others = &mut heads[group].sides[1 - side];
-            let first = others.partition_point(|other| other.time < time - self.plan.within);
-            let near = others[first..].iter_mut().take_while(|other| other.time <= time + self.plan.within);
-            for other in near.filter(|other| other.serial < serial) {
+    /// Marks the rows that match, and adds the cells of those that are stored.
+    ///
+    /// Each of the batch's rows matches those of the other side that came before it.
+    fn mark_matches(&self, heads: &mut [Head], serials: &[u64], cells: &mut RowCells) {
+        for (&(group, side, time, _), &serial) in self.arrivals.iter().zip(serials) {
+            let head = &mut heads[group];
+            let near = head.near(1 - side, time, self.plan.within);
+            let mut is_matched = false;
+            for other in head.sides[1 - side][near].iter_mut().filter(|other| other.serial < serial) {
                 other.is_matched = true;
-                let theirs = cells.source(&self.groups, group, other);
-                self.pairs.push(match side {
-                    0 => (group, time, Source::Fresh(fresh), Some(theirs)),
-                    _ => (group, other.time, theirs, Some(Source::Fresh(fresh))),
-                });
+                is_matched = true;
+                cells.source(self.groups.key(group), other);
             }
-            if self.pairs.len() > before {
-                let own = &mut heads[group].sides[side];
+            if is_matched {
+                let own = &mut head.sides[side];
                 let index = own.partition_point(|entry| (entry.time, entry.serial) < (time, serial));
                 own[index].is_matched = true;
-                self.held.add((self.pairs.len() - before) * size_of::<Pair>(), out)?;
             }
         }
-        Ok(())
     }
 
-    fn emit(&self, cells: &Loaded, out: &mut Output<'_>) -> Result<()> {
+    /// The pairs of the rows that were marked. A few rows can make very many, so they are never all held.
+    fn pairs<'a>(&'a self, heads: &'a [Head], serials: &'a [u64]) -> impl Iterator<Item = Pair> + 'a {
+        self.arrivals.iter().zip(serials).flat_map(move |(&(group, side, time, fresh), &serial)| {
+            let head = &heads[group];
+            let near = &head.sides[1 - side][head.near(1 - side, time, self.plan.within)];
+            near.iter().filter(move |other| other.serial < serial).filter_map(move |other| {
+                Some(match side {
+                    0 => (group, time, Source::Fresh(fresh), other.source),
+                    _ => (group, other.time, other.source?, Some(Source::Fresh(fresh))),
+                })
+            })
+        })
+    }
+
+    fn emit(&self, pairs: impl Iterator<Item = Pair>, cells: &Loaded, out: &mut Output<'_>) -> Result<()> {
         let (plan, mut row) = (&self.plan, Vec::new());
         let mut rows = out.rows(plan.output.clone());
         let kept = [0, 1].map(|side| {
             let side = &plan.join.sides[side];
             Fields::unnamed(side.kept.iter().map(|&column| side.fields[column].ty.clone()))
         });
-        for &(group, time, left, right) in &self.pairs {
+        for (group, time, left, right) in pairs {
             row.clear();
             key::decode_row(self.groups.key(group), &plan.def.key, &mut row)?;
             for (source, fields) in [Some(left), right].into_iter().flatten().zip(&kept) {
@@ -206,7 +227,7 @@ impl Operator for JoinWithin {
                 self.arrivals.push((group as usize, chunk.side, time, fresh));
             } else if chunk.side == 0 && self.is_left_join() {
                 // A null matches nothing, so there is nothing to wait for.
-                self.pairs.push((group as usize, time, Source::Fresh(fresh), None));
+                self.unmatchable.push((group as usize, time, Source::Fresh(fresh), None));
             }
         }
         self.held.add(self.fresh.memory() - before + chunk.len() * 4 * size_of::<Entry>(), out)?;
@@ -221,33 +242,47 @@ impl Operator for JoinWithin {
         let heads =
             (0..stored.len()).map(|group| stored.value(group).map_or_else(|| Ok(Head::default()), Head::decode));
         let mut heads = heads.collect::<Result<Vec<_>>>()?;
-        let mut cells = RowCells { id: self.id, keys: Vec::new(), indices: HashMap::default() };
-        self.pair_up(&mut heads, &mut cells, out)?;
+        let mut cells = RowCells { id: self.id, keys: Vec::new() };
+        let serials = self.enter(&mut heads);
+        self.mark_matches(&mut heads, &serials, &mut cells);
 
+        // When a row can no longer match.
+        let over = |entry: &Entry| entry.time + plan.within + 1;
         // For each cell that changes, the row that it takes, or none.
-        let (mut changes, over) = (Vec::new(), |entry: &Entry| entry.time + plan.within + 1);
+        let mut changes = Vec::new();
+        let mut unmatched = Vec::new();
         for (group, head) in heads.iter_mut().enumerate() {
             let key = self.groups.key(group);
             for (side, entries) in head.sides.iter_mut().enumerate() {
-                for entry in entries.drain(..entries.partition_point(|entry| over(entry) <= due.reach)) {
-                    if side == 0 && !entry.is_matched && self.is_left_join() {
-                        self.pairs.push((group, entry.time, cells.source(&self.groups, group, &entry), None));
+                for entry in entries {
+                    if over(entry) <= due.reach {
+                        let source = cells.source(key, entry);
+                        if side == 0 && !entry.is_matched && self.is_left_join() {
+                            unmatched.push((group, entry.time, source, None));
+                        }
+                        if let Source::Stored(index) = source {
+                            changes.push((group, index, None));
+                        }
+                    } else if let Some(Source::Fresh(fresh)) = entry.source {
+                        changes.push((group, cells.add(key, entry.serial), Some(fresh)));
+                        out.task.effects.timers.push(Timer::new(over(entry), key));
                     }
-                    changes
-                        .extend(entry.fresh.is_none().then(|| (group, cells.index(&self.groups, group, &entry), None)));
                 }
-                for entry in entries.iter().filter(|entry| entry.fresh.is_some()) {
-                    changes.push((group, cells.index(&self.groups, group, entry), entry.fresh));
-                    out.task.effects.timers.push(Timer::new(over(entry), key));
-                }
+            }
+        }
+        let mut cells = batch.cells.load(cells.keys).await?;
+        let pairs = self.unmatchable.iter().copied().chain(self.pairs(&heads, &serials)).chain(unmatched);
+        self.emit(pairs, &cells, out)?;
+
+        for (group, head) in heads.iter_mut().enumerate() {
+            for entries in &mut head.sides {
+                entries.drain(..entries.partition_point(|entry| over(entry) <= due.reach));
             }
             let has_rows = head.sides.iter().any(|entries| !entries.is_empty());
             let value = has_rows.then(|| head.encode());
-            stored.set(group, value.as_deref()).map_err(|error| plan.def.blame_key(key, error))?;
+            stored.set(group, value.as_deref()).map_err(|error| plan.def.blame_key(self.groups.key(group), error))?;
         }
         stored.store(&batch).await?;
-        let mut cells = batch.cells.load(cells.keys).await?;
-        self.emit(&cells, out)?;
         for (group, index, fresh) in changes {
             let update =
                 fresh.map_or(Ok(Update::Delete), |fresh| Update::put(cells.key(index), self.fresh.bytes(fresh)));
@@ -264,7 +299,7 @@ mod tests {
     /// Golden: users' stores hold these.
     #[test]
     fn stored_bytes() {
-        let entry = |time, serial, is_matched| vec![Entry { time, serial, is_matched, fresh: None }];
+        let entry = |time, serial, is_matched| vec![Entry { time, serial, is_matched, source: None }];
         let head = Head { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
         assert_eq!(head.encode(), [2, 10, 10, 5, 1]);
         assert_eq!(Head::decode(&head.encode()).unwrap(), head);
