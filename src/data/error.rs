@@ -131,6 +131,12 @@ impl Error {
         self
     }
 
+    /// Puts the spout's name into a command that was written with [`THIS_SPOUT`].
+    pub(crate) fn for_spout(mut self, name: &str) -> Self {
+        self.0.message = self.0.message.replace(&reset_command(THIS_SPOUT), &reset_command(format!("--spout {name}")));
+        self
+    }
+
     /// Names the user's text that is at fault, so that a topology file can point at it.
     pub(crate) fn about(self, text: &str) -> Self {
         self.about_part(text, 0)
@@ -160,6 +166,9 @@ impl From<tokio::task::JoinError> for Error {
 }
 
 const RESET: &str = "`tine reset T.yaml";
+
+/// A reset's flag, for code that does not know its spout's name.
+pub(crate) const THIS_SPOUT: &str = "--spout NAME";
 
 /// The command that lets a job go on, for a message.
 pub(crate) fn reset_command(flags: impl fmt::Display) -> String {

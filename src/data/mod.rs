@@ -34,8 +34,8 @@ pub(crate) use column::{Column, ColumnBuilder};
 pub use convert::{FromValue, Row};
 pub use decimal::Decimal;
 pub(crate) use decimal::Inexact;
-pub(crate) use error::reset_command;
 pub use error::{Error, ErrorKind, Result};
+pub(crate) use error::{THIS_SPOUT, reset_command};
 pub(crate) use fields::{Field, Fields};
 #[cfg(test)]
 pub(crate) use fuzz::fuzz;

@@ -1,7 +1,7 @@
 //! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
 
 use super::{Exchanged, Manifest, StateId, migrate};
-use crate::data::{Error, Result, Txid, planted, reset_command};
+use crate::data::{Error, Result, THIS_SPOUT, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,7 +23,7 @@ impl Position {
         T::deserialize(&self.0).map_err(|_| {
             Error::invalid(format!(
                 "its stored position is of another kind of spout. Undo the edit, or forget that position with {}",
-                reset_command("--spout NAME")
+                reset_command(THIS_SPOUT)
             ))
         })
     }

@@ -219,6 +219,6 @@ impl SpoutNode {
     }
 
     pub fn blame(&self, error: Error) -> Error {
-        error.in_step(&format!("spout {}", self.name))
+        error.for_spout(&self.name).in_step(&format!("spout {}", self.name))
     }
 }
