@@ -79,7 +79,8 @@ impl Inner {
         match found {
             Some(Topic { partitions, .. }) if partitions < count as usize => Err(Error::invalid(format!(
                 "the topology asks for {count} shards, and the topic `{name}` has room for {partitions}. \
-                 Undo the edit, or stop the job and run `tine reshard` with `--to {count}`"
+                 Undo the edit, or stop the job and run `tine reshard` with `--to {count}`. \
+                 If the job has never run, give that topic {count} partitions"
             ))),
             found => Ok(found),
         }
