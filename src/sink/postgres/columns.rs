@@ -120,13 +120,17 @@ pub(super) async fn inspect(table: &Table, client: &Client) -> Result<Vec<Rule>>
         return Err(Error::invalid("no unique index of the table has exactly the sink's `key`").advise(&cure));
     }
     let rule = |(index, field): (usize, &crate::data::Field)| {
-        let Some(column) = columns.iter().find(|column| name_of(column) == field.name && !column.get::<_, bool>(8))
-        else {
+        let Some(column) = columns.iter().find(|column| name_of(column) == field.name) else {
             let cure =
                 format!("Or run ALTER TABLE {} ADD {} {}", table.quoted, quote(&field.name), column_type(&field.ty));
             let nearest = suggest(&field.name, columns.iter().map(name_of));
             return Err(Error::invalid(format!("the table has no column `{}` to write. {nearest} {cure}", field.name)));
         };
+        let is_generated: bool = column.get(8);
+        if is_generated {
+            let cause = format!("its column `{}` is generated, so it can't be written", field.name);
+            return Err(Error::invalid(cause).advise("Leave the field out with `project`, or rename it"));
+        }
         let (is_array, modifier): (bool, _) = (column.get(3), column.get(4));
         let item = if let (Type::List(item), true) = (&field.ty, is_array) {
             Some(&**item)
