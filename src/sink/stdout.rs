@@ -33,11 +33,13 @@ impl Target for Stdout {
     }
 
     async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
+        let note = job.folder.join("printed");
         let job = job.clone();
         match blocking(move || Ok(printed(&job))).await? {
             Some(printed) if printed > committed => Err(Error::failed(format!(
                 "batch {printed} was printed, and the job has committed only batch {committed}: its store has lost batches. \
-                 To go on all the same, delete the file `printed` in its data folder"
+                 To go on all the same, delete the file {}",
+                note.display()
             ))),
             _ => Ok(Prepared::default()),
         }
