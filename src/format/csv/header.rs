@@ -87,7 +87,7 @@ impl CsvReader {
                 [] => {}
                 [column] => fields[column].push(*field),
                 _ => {
-                    let cure = "Rename one, or name the columns with `columns`";
+                    let cure = "Rename one, or remove the header and name the columns with `columns`";
                     return Err(Error::failed(format!("several columns are called `{name}`. {cure}")));
                 }
             }
