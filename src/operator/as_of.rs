@@ -112,8 +112,10 @@ impl Operator for AsOf {
                 let asked = all.get(group as usize).zip(time);
                 if let Some((_, time)) = asked.filter(|(versions, time)| *time < versions.floor) {
                     let (state, time) = (excerpt(&def.name), show_time(time));
-                    let cause =
-                        format!("the state {state} no longer knows what its key held at {time}. Raise its `history`");
+                    let cause = format!(
+                        "the state {state} no longer knows what its key held at {time}. \
+                         Raise its `history` for later rows: that brings back nothing for this one"
+                    );
                     out.reject_because(&chunk, &self.plan.input, row, cause)?;
                     keep[row] = false;
                     continue;

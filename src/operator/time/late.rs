@@ -35,8 +35,8 @@ impl LateRows {
         let mut late = chunk.take(&rows.into())?;
         late.columns.truncate(self.fields.len());
         if self.stops {
-            let cure =
-                "Nothing is lost: to go on, set `late` to drop or to a sink. To wait longer, raise `event_time.delay`";
+            let cure = "Nothing is lost: to go on, set `late` to drop or to a sink. \
+                 To wait longer from now on, raise `event_time.delay`: a window that has fired stays closed";
             return Err(Error::failed(describe(&late)).advise(cure));
         }
         let (step, effects) = (out.step(), &mut out.task.effects);
