@@ -97,15 +97,24 @@ pub fn delete_records(topic: &str, before: i64) {
         .unwrap();
 }
 
-/// Returns once the broker has heard of it from the controller.
 pub fn set_cleanup_policy(topic: &str, policy: &str) {
-    let change = AlterConfig::new(ResourceSpecifier::Topic(topic)).set("cleanup.policy", policy);
+    configure_topic(topic, &[("cleanup.policy", policy)]);
+}
+
+/// Replaces all of a topic's own settings. Returns once the broker has heard of it from the controller.
+pub fn configure_topic(topic: &str, settings: &[(&str, &str)]) {
+    let mut change = AlterConfig::new(ResourceSpecifier::Topic(topic));
+    for (name, value) in settings {
+        change = change.set(name, value);
+    }
     let admin = admin();
     futures::executor::block_on(admin.alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
-    eventually("the new policy", || {
+    eventually("the new settings", || {
         let described = admin.describe_configs([&change.specifier], &AdminOptions::new());
-        let settings = futures::executor::block_on(described).ok()?.remove(0).ok()?;
-        (settings.get("cleanup.policy")?.value.as_deref() == Some(policy)).then_some(())
+        let found = futures::executor::block_on(described).ok()?.remove(0).ok()?;
+        let is_set =
+            |(name, value): &(&str, &str)| found.get(name).and_then(|entry| entry.value.as_deref()) == Some(value);
+        settings.iter().all(is_set).then_some(())
     });
 }
 
