@@ -7,6 +7,7 @@ mod cases;
 mod clocks;
 mod commands;
 mod crashes;
+mod cures;
 mod damage;
 mod docs;
 mod edits;
