@@ -115,7 +115,9 @@ impl Error {
 
     /// Adds the cure to the message.
     pub(crate) fn advise(mut self, cure: &str) -> Self {
-        self.0.message = format!("{}. {cure}", self.0.message);
+        // A message may end in a suggestion, which is a question.
+        let stop = if self.0.message.ends_with('?') { "" } else { "." };
+        self.0.message = format!("{}{stop} {cure}", self.0.message);
         self
     }
 

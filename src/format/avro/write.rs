@@ -187,9 +187,8 @@ impl AvroWriter {
         };
         if let Some(name) = fields.names().find(|name| members.iter().all(|member| member.name != *name)) {
             let nearest = suggest(name, members.iter().map(|member| &member.name));
-            return Err(Error::invalid(format!(
-                "the schema has no field `{name}`. {nearest}. `project` leaves a field out"
-            )));
+            let cause = format!("the schema has no field `{name}`. {nearest}");
+            return Err(Error::invalid(cause).advise("`project` leaves a field out"));
         }
         let source = |member: &super::shape::Member| match fields.index_of(&member.name) {
             Ok(column) if shapes.takes(member.shape, &fields[column].ty, true) => {

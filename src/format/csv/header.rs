@@ -73,7 +73,7 @@ impl CsvReader {
         for (_, name) in self.wanted.iter().filter(|(_, name)| find(&names, name).is_empty()) {
             if found == 0 {
                 let cure = "Check `delimiter`, or set `header: false` if there is none";
-                return Err(Error::failed(format!("no header has the column `{name}`. {}. {cure}", nearest(name))));
+                return Err(Error::failed(format!("no header has the column `{name}`. {}", nearest(name))).advise(cure));
             }
             file.inspect(|file| tracing::warn!("The {file} has no column `{name}`, so it is null. {}", nearest(name)));
         }

@@ -124,7 +124,9 @@ pub(super) async fn inspect(table: &Table, client: &Client) -> Result<Vec<Rule>>
             let cure =
                 format!("Or run ALTER TABLE {} ADD {} {}", table.quoted, quote(&field.name), column_type(&field.ty));
             let nearest = suggest(&field.name, columns.iter().map(name_of));
-            return Err(Error::invalid(format!("the table has no column `{}` to write. {nearest} {cure}", field.name)));
+            return Err(
+                Error::invalid(format!("the table has no column `{}` to write. {nearest}", field.name)).advise(&cure)
+            );
         };
         let is_generated: bool = column.get(8);
         if is_generated {
