@@ -278,3 +278,29 @@ pub(super) fn raise(timed: &mut [Timed], program: &Program, width: usize) {
         timed.readers.0.iter_mut().for_each(|clock| *clock += program.depth() * width);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{
+        EventTime, FeederSpout, Late, LedgerKind, Source, StateOptions, Topology, Type, WindowConfig, plan::Plan,
+    };
+    use std::time::Duration;
+
+    /// Golden: users' checkpoints and exchange topics hold these.
+    #[test]
+    fn stored_ids() {
+        let topology = Topology::new("ids");
+        topology.shards(2).ledger(LedgerKind::Kafka);
+        let fields = [("k", Type::String), ("x", Type::Int), ("ts", Type::Timestamp)];
+        let source = Source::spout(FeederSpout::default(), &fields).event_time(EventTime::new("ts"));
+        let input = topology.new_stream("input", source);
+        input.group_by(&["k"]).persistent_aggregate("totals", [("total", "sum(x)")]);
+        input.partition_by(&["k"]).dedup("seen", &["k", "x"]);
+        let visits = StateOptions::new("visits").late(Late::Drop);
+        let sessions = WindowConfig::session(Duration::from_secs(60));
+        input.group_by(&["k"]).window(visits, sessions, [("n", "count(*)"), ("hi", "max(x)")]);
+        let ids: Vec<u64> =
+            Plan::new(&topology).unwrap().program.crossings.iter().map(|crossing| crossing.id).collect();
+        assert_eq!(ids, [5_408_384_981_527_638, 6_515_786_712_719_971, 7_937_132_707_023_650, 581_460_128_990_261]);
+    }
+}
