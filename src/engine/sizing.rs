@@ -58,8 +58,14 @@ struct Limits {
 
 impl Limits {
     fn halve(&mut self, batch: &Usage) {
-        self.records = self.records.min(batch.records / 2);
-        self.file_records = self.file_records.min(batch.records / 2);
+        // A parcel from another shard comes whole, so a batch may have had more records than it asked for.
+        let half = batch.records.min(self.largest()) / 2;
+        self.records = self.records.min(half);
+        self.file_records = self.file_records.min(half);
+    }
+
+    fn largest(&self) -> usize {
+        self.records.max(self.file_records)
     }
 }
 
@@ -124,12 +130,16 @@ impl Sizer {
     pub fn after_failure(&self, error: Error, batch: &Usage) -> Error {
         let mut now = self.now.lock();
         now.proven = 0;
-        let can_halve = batch.records > 1 && !batch.is_fixed;
+        let can_halve = batch.records.min(now.largest()) > 1 && !batch.is_fixed;
         match error.kind() {
             ErrorKind::OutOfMemory if now.pending > 1 => now.pending = 1,
             ErrorKind::OutOfMemory if can_halve => now.halve(batch),
             ErrorKind::OutOfMemory => {
-                let why = if batch.is_fixed { "Its input is recorded in the ledger" } else { "It has one record" };
+                let why = match batch.records {
+                    _ if batch.is_fixed => "Its input is recorded in the ledger",
+                    ..=1 => "It has one record",
+                    _ => "Its rows came from a shard as one parcel",
+                };
                 return error
                     .with_kind(ErrorKind::Failed)
                     .advise(&format!("{why}, so it can't be made smaller. Raise --memory"));
@@ -146,5 +156,30 @@ impl Sizer {
             _ => {}
         }
         error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shrinking_ends_though_a_parcel_stays_as_large() {
+        let sizer = Sizer {
+            max_records: None,
+            file_records: FILE_RECORDS,
+            max_bytes: usize::MAX,
+            max_memory: 1 << 20,
+            max_pending: 1,
+            memory: 1 << 20,
+            transaction_timeout: Duration::from_secs(10),
+            now: Mutex::new(Limits { records: FIRST_RECORDS, file_records: FILE_RECORDS, pending: 1, proven: 0 }),
+        };
+        let none = Duration::ZERO;
+        let parcel =
+            Usage { records: 120_000, peak_memory: 0, cut_time: none, commit_time: none, cells: 0, is_fixed: false };
+        let mut errors = (0..20).map(|_| sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &parcel));
+        let last = errors.find(|error| error.kind() == ErrorKind::Failed).expect("it is tried for ever");
+        assert!(last.to_string().contains("one parcel"), "{last}");
     }
 }

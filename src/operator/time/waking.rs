@@ -54,7 +54,9 @@ impl Waking {
         if is_closing(id, batch) {
             reach = i64::MAX;
         }
-        let limit = MAX_DUE.min(batch.page_len) + 2 * batch.records;
+        // A batch that had to shrink may still have more records than it asked for, since parcels come whole.
+        let records = if batch.page_len < MAX_DUE { batch.records.min(batch.page_len) } else { batch.records };
+        let limit = MAX_DUE.min(batch.page_len) + 2 * records;
         let (mut timers, mut pages, mut unread, mut weight) =
             (Vec::new(), Vec::new(), batch.fronts.get(&timed.state), 0);
         if let Some(front) = unread.filter(|&front| front <= reach) {
