@@ -91,6 +91,7 @@ fn a_table_that_was_dropped_or_replaced_stops_the_job_and_a_moved_database_does_
     };
     copy("t");
     copy("tine_sinks");
+    assert!(project.tine("run job.yaml").stderr.contains("warning[moved-table]"));
     commit(&project, 3);
     copy("t");
     let stopped = project.tine("run job.yaml");

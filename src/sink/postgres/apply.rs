@@ -85,6 +85,9 @@ impl Session {
         self.client.batch_execute(&begin).await.map_err(classify)?;
         let record = Record::read(&self.client, table, job, &table.name).await?;
         record.check(table, job)?;
+        if let Some(warning) = record.warning_of_move(table, job) {
+            tracing::warn!("{warning}");
+        }
         let (lineage, shard, number) = (job.lineage as i64, job.shard as i32, txid.0 as i64);
         if self.client.execute(ADVANCE, &[&lineage, &shard, &table.name, &number]).await.map_err(classify)? > 0 {
             for (layout, lines) in runs(content)? {

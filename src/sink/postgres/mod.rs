@@ -189,7 +189,8 @@ impl Target for Table {
         if record.txid.is_none() {
             record::enter(&client, self, job).await?;
         }
-        let warnings = record::warnings(&client, self, job).await.map_err(classify)?;
+        let mut warnings = record::warnings(&client, self, job).await.map_err(classify)?;
+        warnings.extend(record.warning_of_move(self, job));
         Ok(Prepared { receipt: Some(receipt), warnings })
     }
 

@@ -74,12 +74,26 @@ impl Record {
             return Ok(());
         };
         Err(Error::failed(format!(
-            "{loss}. Their rows have left the outbox. Bring back the table that has them. Or to go on with the table as it \
-             is, run {}. To then have every row written again, run the job until its outbox is empty, empty the table, \
-             and run {}",
+            "{loss}. Tine can't write them again. Bring back a table that has them, if you can. If that is a copy, or to \
+             go on without them, run {}. To then have every row written again, run the job until its outbox is empty, \
+             empty the table, and run {}",
             reset_command(format_args!("--sink {}", shell_word(&table.name))),
             reset_command("--all")
         )))
+    }
+
+    /// A database that was loaded from dumps has new oids throughout, so they say nothing of its table.
+    pub fn warning_of_move(&self, table: &Table, job: &Job) -> Option<Warning> {
+        let before = job.receipt?.oids?;
+        if self.tine_sinks_oid == Some(before.tine_sinks) || self.txid <= Some(Txid(0)) {
+            return None;
+        }
+        let message = format!(
+            "The database of the sink {} was moved or loaded from a dump. Its tine_sinks has every batch. If the table was \
+             not copied at the same moment as that, it lacks rows, and Tine can't tell",
+            table.name
+        );
+        Some(Warning { name: "moved-table", message })
     }
 }
 
