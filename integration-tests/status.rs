@@ -65,6 +65,16 @@ streams: {out: {from: input, to: {postgres: {url: '${PG}', table: t}}}}";
     daemon.wait_for("Postgres is away");
     send_to_each(&name, 3, 2);
     assert_eq!(await_true_lag(&mut daemon, 6), 6);
+    drop(daemon);
+
+    postgres.script(&["start"]);
+    project.tine("run job.yaml --until-idle").succeeds();
+    send_to_each(&name, 1, 1);
+    project.tine("run job.yaml --until-idle").succeeds();
+    postgres.script(&["crash"]);
+    let mut daemon = project.start("");
+    daemon.wait_for("Postgres is away");
+    assert_eq!(daemon.status()["outbox_rows"], 1);
 }
 
 #[test]

@@ -154,7 +154,7 @@ impl Daemon {
             is_over || tokio::time::timeout(self.settings.shutdown_timeout, running).await.is_ok()
         };
         let rows: u64 = self.owners.monitors().iter().map(|monitor| monitor.outbox_rows()).sum();
-        if rows > 0 {
+        if rows > 0 && failure.is_none() {
             tracing::warn!(
                 "Ending with {rows} committed rows in the outbox. They are safe there: the next daemon that runs the job \
                  writes those that their sink lacks"

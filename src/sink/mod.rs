@@ -27,6 +27,11 @@ pub(crate) trait Target: Send + Sync {
         ""
     }
 
+    /// About how many rows a batch in the outbox has.
+    fn count_rows(&self, content: &[u8]) -> usize {
+        memchr::memchr_iter(b'\n', content).count()
+    }
+
     /// Fails if it has lost batches that it took. It changes nothing.
     async fn check_receipt(&self, _job: &Job) -> Result<()> {
         Ok(())

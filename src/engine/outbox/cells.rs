@@ -4,6 +4,7 @@ use super::queue::Output;
 use crate::{
     data::{Result, Txid},
     operator::Batch,
+    plan::Plan,
     state::{Cell, Key, Reader, Snapshot, StateId, Update, scan_all},
 };
 use std::collections::BTreeMap;
@@ -30,7 +31,7 @@ pub(super) async fn write(batch: &Batch, target: &str, content: Vec<u8>, rows: u
 }
 
 /// All that the outbox holds, oldest first, each with the name of its target.
-pub(super) async fn read(snapshot: &dyn Snapshot) -> Result<Vec<(String, Output)>> {
+pub(super) async fn read(plan: &Plan, snapshot: &dyn Snapshot) -> Result<Vec<(String, Output)>> {
     let mut found = BTreeMap::<_, (Vec<u8>, Vec<Key>)>::new();
     let gather = |key: &Key, stored: &[u8]| {
         if let Some(piece) = Cell::decode(stored)?.value {
@@ -43,7 +44,7 @@ pub(super) async fn read(snapshot: &dyn Snapshot) -> Result<Vec<(String, Output)
     scan_all(snapshot, &StateId::OUTBOX.key(&[]), 16, gather).await?;
     let mut outputs = Vec::new();
     for ((txid, target), (content, keys)) in found {
-        let rows = memchr::memchr_iter(b'\n', &content).count() as u64;
+        let rows = plan.targets.get(&target).map_or(0, |target| target.count_rows(&content)) as u64;
         outputs.push((target, Output { txid, content: content.into(), rows, keys }));
     }
     Ok(outputs)

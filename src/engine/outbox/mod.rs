@@ -37,7 +37,7 @@ pub(super) struct Outbox {
 impl Outbox {
     /// Applies what the committed state still holds: a crash may have come between its commit and that.
     pub async fn recover(engine: &Engine, committed: &Committed, receipts: &Receipts) -> Result<Self> {
-        let mut stored = cells::read(&*committed.snapshot).await?;
+        let mut stored = cells::read(&engine.plan, &*committed.snapshot).await?;
         if planted!(OutboxNotRecovered) {
             stored.clear();
         }

@@ -169,6 +169,11 @@ impl Target for Table {
         &self.server.place
     }
 
+    /// Each run starts with a line that is no row.
+    fn count_rows(&self, content: &[u8]) -> usize {
+        memchr::memchr_iter(b'\n', content).count().saturating_sub(memchr::memchr_iter(RUN, content).count())
+    }
+
     async fn check_receipt(&self, job: &Job) -> Result<()> {
         let check = async {
             let client = self.server.connect().await?;
