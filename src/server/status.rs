@@ -22,7 +22,8 @@ pub(super) fn summary(monitors: &[Arc<Monitor>]) -> Status {
         for (sum, spout) in sum.spouts.values_mut().zip(status.spouts.into_values()) {
             sum.records += spout.records;
             if is_running {
-                sum.lag = [sum.lag, spout.lag].into_iter().flatten().reduce(u64::saturating_add);
+                // A lag that is not known is not 0.
+                sum.lag = sum.lag.zip(spout.lag).map(|(ours, theirs)| ours + theirs);
                 sum.watermark = [sum.watermark.take(), spout.watermark].into_iter().flatten().min();
                 sum.watermark_held_by = sum.watermark_held_by.take().or(spout.watermark_held_by);
             }
