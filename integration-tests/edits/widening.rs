@@ -46,6 +46,7 @@ fn an_edit_that_could_lose_digits_is_refused() {
         ("sum(x)", "decimal(9,2)", "decimal(9,1)", "of type decimal(38,2)"),
         ("sum(x)", "decimal(9,0)", "int", "of type decimal(38,0)"),
         ("sum(x)", "float", "decimal(38,2)", "of type float"),
+        ("sum(x)", "int", "decimal(38,25)", "a scale may grow to 10"),
         ("max(x)", "decimal(9,2)", "decimal(8,2)", "too few digits"),
         ("max(x)", "int", "decimal(18,2)", "decimal(21,2) has enough"),
         ("count(distinct x)", "int", "decimal(38,0)", "compared values of int"),

@@ -8,9 +8,14 @@ use crate::{
 };
 
 /// For `validate --connect`.
-pub(super) fn describe_kept(Changes { added, widened, removed }: &Changes) -> String {
+pub(super) fn describe_kept(Changes { added, widened, removed, unchecked }: &Changes) -> String {
     let mut text = "kept".to_owned();
-    for (fields, fate) in [(added, "start empty"), (widened, "are widened"), (removed, "lose their values")] {
+    for (fields, fate) in [
+        (added, "start empty"),
+        (widened, "are widened"),
+        (removed, "lose their values"),
+        (unchecked, "stay right only if the types that they compare are unchanged"),
+    ] {
         if !fields.is_empty() {
             text += &format!(", and these fields {fate}: {}", fields.join(", "));
         }
@@ -27,6 +32,12 @@ pub(super) fn log_changes(state: &str, changes: &Changes) {
     }
     for field in &changes.removed {
         tracing::warn!("The field `{field}` of state `{state}` is removed, and its values are dropped");
+    }
+    for field in &changes.unchecked {
+        tracing::warn!(
+            "An early version stored the field `{field}` of state `{state}` without the types that it compares. If you have \
+             changed those since the last run, its values are now wrong: remove the field, run the job, and add it again"
+        );
     }
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct Changes {
     pub added: Vec<String>,
     pub widened: Vec<String>,
     pub removed: Vec<String>,
+    /// An early version did not record the types that these compare, so a change of those can't be told.
+    pub unchecked: Vec<String>,
 }
 
 impl Manifest {
@@ -43,7 +45,7 @@ impl Manifest {
             // A state's name sorts before those of its hidden ones, which matter only if they alone forbid the edit.
             let owner = users_name(name);
             let is_worse = matches!((fates.get(owner), &fate), (Some(Fate::Kept(_)), Fate::Incompatible(_)));
-            if owner == name && !fates.contains_key(owner) || is_worse {
+            if (owner == name && !fates.contains_key(owner)) || is_worse {
                 fates.insert(owner.to_owned(), fate);
             }
         }
@@ -119,6 +121,9 @@ impl StateShape {
                     self.aggregates[index] = shape;
                     self.aggregates.push(new.clone());
                 }
+            }
+            if old.compared.is_empty() && !new.compared.is_empty() {
+                changes.unchecked.push(old.field.clone());
             }
             if old.ty != new.ty {
                 changes.widened.push(old.field);

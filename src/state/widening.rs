@@ -8,6 +8,9 @@ const INT_DIGITS: u8 = 19;
 /// The mean of decimals has this many more places than they have.
 pub(crate) const MEAN_PLACES: u8 = 4;
 
+/// With so many places, a mean still has 24 digits before the point, and a sum has 28.
+const MOST_PLACES_OF_A_TOTAL: u8 = 10;
+
 /// What an edit makes of a part.
 pub(super) enum Successor {
     /// The part goes on, under this shape.
@@ -78,6 +81,13 @@ impl AggregateShape {
         }
         if !is_widened {
             return Err(changed());
+        }
+        // The stored totals may be of any size, and an edit that one of them did not fit could not be undone.
+        if self.is_total() && scale(now) > scale(&before) && scale(now) > Some(MOST_PLACES_OF_A_TOTAL) {
+            return Err(format!(
+                "{}, which leaves its totals too few digits before the point (a scale may grow to {MOST_PLACES_OF_A_TOTAL})",
+                changed()
+            ));
         }
         // A total has all 38 digits, whatever its input has.
         if !self.is_total()
