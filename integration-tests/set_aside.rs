@@ -58,6 +58,18 @@ fn only_the_row_that_fails_is_set_aside_and_only_once() {
 }
 
 #[test]
+fn a_combined_row_that_overflows_by_itself_keeps_its_amount() {
+    let name = kafka::unique("aside");
+    kafka::create_topic(&name, 2);
+    let project = Project::on_kafka(&name, SUMS).with("TINE_FAILOVER_TIMEOUT", "3s");
+    project.edit("shards: 2", "shards: 2\nparallelism: 1");
+    send(&name, &[("a", 9_000_000_000_000_000_000); 2]);
+    project.tine(&project.tine("run job.yaml --until-idle").named_reset()).succeeds();
+    let run = project.tine("run job.yaml --until-idle");
+    assert!(run.stderr.contains(r#"{"k":"a","rows":2,"n":18000000000000000000}"#), "{}", run.stderr);
+}
+
+#[test]
 fn with_no_dead_letters_the_log_has_the_row_and_a_reshard_goes_on() {
     let (project, _) = overflowed();
     project.tine(&project.tine("run job.yaml --until-idle").named_reset()).succeeds();

@@ -41,6 +41,11 @@ pub(crate) trait Accumulator: Send {
 
     fn memory(&self) -> usize;
 
+    /// The digits of a sum that is too large for its type.
+    fn digits(&self, _group: usize) -> Option<String> {
+        None
+    }
+
     /// The group whose total was too large, if that is why the last call failed.
     fn take_overflow(&mut self) -> Option<usize> {
         None

@@ -51,6 +51,7 @@ struct Total<N> {
 
 trait Number: Copy + Default + PartialEq + Send {
     fn plus(self, other: Self) -> Option<Self>;
+    fn digits(self, input: &Type) -> String;
     fn save(self, out: &mut Vec<u8>);
     fn load(reader: &mut Reader<'_>) -> Result<Self>;
     fn add_column(total: &mut Total<Self>, groups: &[u32], column: &dyn Array) -> Option<()>;
@@ -59,6 +60,11 @@ trait Number: Copy + Default + PartialEq + Send {
 }
 
 impl Number for i128 {
+    fn digits(self, input: &Type) -> String {
+        let scale = if let Type::Decimal(_, scale) = *input { scale } else { 0 };
+        Decimal { units: self, scale }.to_string()
+    }
+
     fn plus(self, other: Self) -> Option<Self> {
         self.checked_add(other)
     }
@@ -92,6 +98,10 @@ impl Number for i128 {
 }
 
 impl Number for f64 {
+    fn digits(self, _input: &Type) -> String {
+        self.to_string()
+    }
+
     fn plus(self, other: Self) -> Option<Self> {
         Some(self + other).filter(|sum| sum.is_finite() || !self.is_finite() || !other.is_finite())
     }
@@ -189,6 +199,11 @@ impl<N: Number> Accumulator for Total<N> {
 
     fn memory(&self) -> usize {
         size_of_val(&*self.groups)
+    }
+
+    fn digits(&self, group: usize) -> Option<String> {
+        let (sum, _) = self.groups[group];
+        (self.answer == Answer::Sum).then(|| sum.digits(&self.input))
     }
 
     fn take_overflow(&mut self) -> Option<usize> {

@@ -42,6 +42,7 @@ struct Details {
     subject: Option<(String, usize)>,
     names_step: bool,
     is_past_exchange: bool,
+    follows_on_error: bool,
 }
 
 impl Error {
@@ -57,6 +58,7 @@ impl Error {
             subject: None,
             names_step: false,
             is_past_exchange: false,
+            follows_on_error: false,
         }))
     }
 
@@ -111,6 +113,16 @@ impl Error {
 
     pub(crate) fn is_past_exchange(&self) -> bool {
         self.0.is_past_exchange
+    }
+
+    /// Notes that it is about one row, which another `on_error` would let the job pass.
+    pub(crate) fn following_on_error(mut self) -> Self {
+        self.0.follows_on_error = true;
+        self
+    }
+
+    pub(crate) fn follows_on_error(&self) -> bool {
+        self.0.follows_on_error
     }
 
     /// Adds the cure to the message.

@@ -107,7 +107,9 @@ impl Reset {
                 }
             }
             Change::SetAside if head.checkpoint.exchange.is_none() => {
-                return Err(Error::invalid("a job of one shard has no exchange. Use `on_error`, or a filter"));
+                return Err(Error::invalid(
+                    "a job of one shard has no exchange, so a `filter` step reaches every row. Add one",
+                ));
             }
             Change::SetAside => {
                 let line = "the exchange: rows that are in it now, and that a step fails on, go to that step's dead \

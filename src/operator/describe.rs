@@ -21,10 +21,10 @@ pub(crate) fn describe_row(aggregation: &Arc<Aggregation>, feed: Feed, chunk: &C
     }
     let is_folded = totals.fold(feed, chunk, &[0]).is_ok();
     for (member, accumulator) in aggregation.members.iter().zip(&mut totals.accumulators) {
-        // A value that can't be worked out even from this row alone shows as null.
         let mut values = Vec::new();
-        if is_folded {
-            accumulator.answer(0, &mut values).ok();
+        // A value that can't be worked out even from this row alone shows as null, unless it is only too large.
+        if is_folded && accumulator.answer(0, &mut values).is_err() {
+            values.extend(accumulator.digits(0).map(|digits| Value::Json(digits.into())));
         }
         values.resize(member.names.len(), Value::Null);
         row.extend(values);

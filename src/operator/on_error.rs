@@ -94,7 +94,7 @@ impl Rejects {
         };
         if self.stops {
             let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
-            return Err(Error::failed(complaint()).advise(cure));
+            return Err(Error::failed(complaint()).advise(cure).following_on_error());
         }
         task.effects.count(Tally::BadRecords, &self.step, 1);
         task.effects.complaints.entry((Tally::BadRecords, self.step.clone())).or_insert_with(|| {

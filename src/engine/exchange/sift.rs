@@ -15,9 +15,9 @@ pub(in crate::engine) struct SetAside {
     pub cause: Error,
 }
 
-/// Whether the same rows would fail in the same way again.
+/// Whether the same rows would fail in the same way again. What `on_error` can take is left to that, which loses less.
 pub(in crate::engine) fn is_about_rows(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Failed | ErrorKind::Step)
+    matches!(error.kind(), ErrorKind::Failed | ErrorKind::Step) && !error.follows_on_error()
 }
 
 /// The rows in a range, which counts through all chunks.

@@ -276,7 +276,9 @@ impl Inner {
         } else {
             format!("topic `{}`", self.topic)
         };
-        format!("To start afresh, with empty state, delete the {topics} and each daemon's data folder")
+        format!(
+            "To start afresh, with empty state, delete the {topics} and each daemon's data folder. The job then reads its input, and writes its output, from the start"
+        )
     }
 
     /// A producer that has failed is not used again: recovery makes a new one.
