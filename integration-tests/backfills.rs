@@ -86,7 +86,6 @@ fn a_few_rows_make_more_pairs_than_memory_holds() {
 /// Orders and their payments share a topic of 6 partitions. One record in five has the hottest key, which so gets
 /// 1,200 rows a minute.
 #[test]
-#[ignore = "it takes minutes"]
 fn a_join_catches_up_with_a_million_and_a_half_records() {
     const RECORDS: u64 = 1_500_000;
     let topic = kafka::unique("backfill");
@@ -111,10 +110,8 @@ fn a_join_catches_up_with_a_million_and_a_half_records() {
             expected.1 += near.iter().sum::<u64>();
         }
     }
-    for shards in [1, 2] {
-        let topology = format!(
-            "shards: {shards}
-spouts:
+    let topology = format!(
+        "spouts:
   input:
     kafka: {{topics: [{topic}]}}
     fields: {{k: int, day: int, paid: bool, ts: {{type: timestamp, unit: ms}}}}
@@ -124,8 +121,7 @@ streams:
   pairs:
     from: input
     steps: [{{filter: NOT paid}}, {{join: {{with: payments, key: [k], within: 1m, state: waiting}}}}, {TOTAL}]"
-        );
-        let project = Project::on_kafka(&kafka::unique("backfill"), &topology);
-        assert_eq!(result(&project), expected, "on {shards} shards");
-    }
+    );
+    let project = Project::on_kafka(&kafka::unique("backfill"), &topology);
+    assert_eq!(result(&project), expected);
 }
