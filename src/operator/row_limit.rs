@@ -74,7 +74,7 @@ impl RowLimit {
     }
 
     /// False if the types alone show that every row fits.
-    pub fn can_be_passed(&self) -> bool {
+    pub fn can_be_exceeded(&self) -> bool {
         let mut columns = self.key.iter().chain(self.cells.iter().flatten());
         columns
             .any(|&column| matches!(self.measured[column].ty, Type::String | Type::Json | Type::Bytes | Type::List(_)))

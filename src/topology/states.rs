@@ -84,7 +84,7 @@ impl Tip<'_> {
 
     /// Adds a step that rejects the rows which are too large for a state, unless there can be none.
     pub(super) fn limit_rows(&mut self, limit: RowLimit) -> Result<()> {
-        if !limit.can_be_passed() {
+        if !limit.can_be_exceeded() {
             return Ok(());
         }
         self.graph.row_limits += 1;
