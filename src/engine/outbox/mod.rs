@@ -21,8 +21,8 @@ use tokio_util::sync::CancellationToken;
 
 /// How often an outbox that holds batches is looked at.
 pub(super) const POLL: Duration = Duration::from_millis(50);
-/// For how long a daemon that was asked to end still delivers to targets that are there.
-const LAST_DELIVERIES: Duration = Duration::from_secs(3);
+/// How long a start and an end wait for deliveries.
+const BRIEFLY: Duration = Duration::from_secs(3);
 
 pub(super) struct Outbox {
     /// By the name of the target.
@@ -71,7 +71,7 @@ impl Outbox {
                 None => outbox.adopt(engine, &job, name, output).await?,
             }
         }
-        outbox.apply(engine).await?;
+        outbox.apply_briefly(engine).await?;
         Ok(outbox)
     }
 
@@ -143,8 +143,14 @@ impl Outbox {
     /// Waits until the outbox is empty. The next start applies what `stop` leaves.
     pub async fn drain(&mut self, engine: &Engine, stop: &CancellationToken) -> Result<()> {
         self.apply_down_to(0, engine, stop).await?;
+        self.apply_briefly(engine).await
+    }
+
+    /// Gives targets that are there a few seconds to take all that waits.
+    async fn apply_briefly(&mut self, engine: &Engine) -> Result<()> {
         let began = Instant::now();
-        while self.is_waiting() && !self.has_trouble && began.elapsed() < LAST_DELIVERIES {
+        self.apply(engine).await?;
+        while self.is_waiting() && !self.has_trouble && began.elapsed() < BRIEFLY {
             tokio::time::sleep(POLL).await;
             self.apply(engine).await?;
         }
