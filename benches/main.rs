@@ -13,6 +13,7 @@ mod hot_loops;
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
 mod latency;
+#[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/postgres.rs"]
 mod postgres;
 mod process;

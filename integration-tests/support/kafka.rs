@@ -1,6 +1,5 @@
 //! A real Kafka, through rdkafka's plain API and none of Tine's code.
 
-use super::eventually;
 use rdkafka::{
     ClientConfig, Message, Offset, TopicPartitionList,
     admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
@@ -9,13 +8,29 @@ use rdkafka::{
     error::{KafkaError, RDKafkaErrorCode},
     producer::{BaseProducer, BaseRecord, Producer},
 };
-use std::{cell::RefCell, time::Duration};
+use std::{
+    cell::RefCell,
+    time::{Duration, Instant},
+};
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 thread_local! {
     /// For a test that starts a Kafka of its own.
     pub static OWN_BROKERS: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Waits for something that must come. The limit is there only so that a failure ends.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < 2 * TIMEOUT, "never saw {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 pub fn brokers() -> String {

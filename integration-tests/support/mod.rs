@@ -10,6 +10,7 @@ mod registry;
 mod relay;
 
 pub use browser::Browser;
+pub use kafka::eventually;
 pub use node::Node;
 pub use payments::{Feed, Payments};
 pub use postgres::Postgres;
@@ -22,21 +23,8 @@ use std::{
     io::Write,
     path::Path,
     process::{Command, Stdio},
-    time::{Duration, Instant},
+    time::Instant,
 };
-
-/// Waits for something that must come. The limit is there only so that a failure ends.
-#[track_caller]
-pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let began = Instant::now();
-    loop {
-        if let Some(found) = probe() {
-            return found;
-        }
-        assert!(began.elapsed() < 2 * kafka::TIMEOUT, "never saw {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
 
 /// Waits for a value that must come, and shows the last one if it never does.
 #[track_caller]

@@ -1,6 +1,6 @@
 //! A PostgreSQL of one test's own.
 
-use super::eventually;
+use super::kafka::eventually;
 use std::{
     io::Write,
     process::{Child, Command, Stdio},
