@@ -118,8 +118,9 @@ fn every_planted_flaw_is_caught() {
     for flaw in Flaw::ALL {
         // These show in one seed of hundreds or thousands, so the search starts at one that has shown them.
         let first = match flaw {
-            Flaw::NoSecondLook => 6392,
-            Flaw::HalfParcelLost | Flaw::ParcelTakenTwice => 227,
+            Flaw::NoSecondLook => 8426,
+            Flaw::HalfParcelLost => 510,
+            Flaw::ParcelTakenTwice => 642,
             _ => 0,
         };
         let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
