@@ -54,7 +54,8 @@ impl Manifest {
 
     /// This manifest as a topology needs it, without the hidden states that are gone. An edit that cells don't survive is refused.
     pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<Self> {
-        let (mut changes, mut flags) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut flags = Vec::new();
         for (name, fate) in self.fates(wanted) {
             if let Fate::Incompatible(change) = fate {
                 changes.push(format!("state `{name}` can't keep its cells, because {change}"));
