@@ -154,9 +154,11 @@ fn with_ever_new_keys_the_cells_the_store_and_the_ledger_level_off() {
         daemon.metric("tine_state_bytes").unwrap()
     };
     let live = || job.changelog().into_iter().collect::<HashMap<_, _>>().into_values().filter(|is_put| *is_put).count();
-    let sizes: Vec<f64> = (0..16).map(|_| feed(3000)).collect();
-    let peak = |sizes: &[f64]| sizes.iter().copied().fold(0.0, f64::max);
-    assert!(peak(&sizes[8..]) < 1.5 * peak(&sizes[..8]), "{sizes:?}");
+    // The size rises with each flush and falls with each compaction, so every batch is sampled. If no cell were
+    // dropped, the second half would average three times the first.
+    let sizes: Vec<f64> = (0..160).map(|_| feed(300)).collect();
+    let mean = |sizes: &[f64]| sizes.iter().sum::<f64>() / sizes.len() as f64;
+    assert!(mean(&sizes[80..]) < 1.5 * mean(&sizes[..80]), "{sizes:?}");
     // A minute has 300 keys, each with about ten cells. In all, half a million were written.
     assert!(live() < 4000, "{} cells", live());
     eventually("a short ledger", || {
