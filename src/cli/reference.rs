@@ -3,7 +3,7 @@
 use super::commands::Cli;
 use crate::{
     engine::catalogue,
-    spec::grammar::{Section, Shape, TESTS, TOPOLOGY},
+    spec::grammar::{Section, TESTS, TOPOLOGY, ValueForm},
 };
 use clap::{Arg, Command, CommandFactory, Parser};
 
@@ -52,24 +52,24 @@ fn commands(parent: &str, command: &Command) -> String {
 }
 
 /// In words. It adds the sections that it meets to `all`.
-fn describe(shape: &Shape, all: &mut Vec<&'static Section>) -> String {
+fn describe(shape: &ValueForm, all: &mut Vec<&'static Section>) -> String {
     match shape {
-        Shape::Text => "text".to_owned(),
-        Shape::Sql => "SQL".to_owned(),
-        Shape::Count => "number".to_owned(),
-        Shape::Flag => "`true`, `false`".to_owned(),
-        Shape::Duration => "duration".to_owned(),
-        Shape::Size => "size".to_owned(),
-        Shape::Word(words) => format!("`{}`", words.join("`, `")),
-        Shape::List(item) => format!("list of {}", describe(item, all)),
-        Shape::Named(value) => format!("names, each with {}", describe(value, all)),
-        Shape::Table(section) | Shape::OneOf(section) => {
+        ValueForm::Text => "text".to_owned(),
+        ValueForm::Sql => "SQL".to_owned(),
+        ValueForm::Count => "number".to_owned(),
+        ValueForm::Flag => "`true`, `false`".to_owned(),
+        ValueForm::Duration => "duration".to_owned(),
+        ValueForm::Size => "size".to_owned(),
+        ValueForm::Word(words) => format!("`{}`", words.join("`, `")),
+        ValueForm::List(item) => format!("list of {}", describe(item, all)),
+        ValueForm::Named(value) => format!("names, each with {}", describe(value, all)),
+        ValueForm::Table(section) | ValueForm::OneOf(section) => {
             all.extend(all.iter().all(|known| known.name != section.name).then_some(section));
             format!("[{}](#{})", section.name, section.name.replace(' ', "-"))
         }
-        Shape::Either(shapes) => Vec::from_iter(shapes.iter().map(|shape| describe(shape, all))).join(" or "),
-        Shape::Nothing => "nothing".to_owned(),
-        Shape::Anything => "rows".to_owned(),
+        ValueForm::Either(shapes) => Vec::from_iter(shapes.iter().map(|shape| describe(shape, all))).join(" or "),
+        ValueForm::Nothing => "nothing".to_owned(),
+        ValueForm::Anything => "rows".to_owned(),
     }
 }
 

@@ -1,9 +1,9 @@
 //! What a daemon has done lately, over all its shards, for the page: counts, the phases of batches, and troubles.
 
-use super::{Clock, SystemClock, metrics::PHASES};
+use super::{SystemClock, WallClock, metrics::PHASES};
 use crate::{
     data::Warning,
-    operator::{Effects, Tally},
+    operator::{Counter, Effects},
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -21,7 +21,7 @@ pub(crate) struct Activity(Mutex<Recent>);
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Recent {
     /// Since the process started: by what is counted, and then by spout, stream, step or sink.
-    counts: BTreeMap<Tally, BTreeMap<String, u64>>,
+    counts: BTreeMap<Counter, BTreeMap<String, u64>>,
     /// Those in which a batch committed, oldest first.
     seconds: VecDeque<Second>,
     troubles: VecDeque<Trouble>,
@@ -43,7 +43,7 @@ struct Second {
 struct Trouble {
     time_ms: i64,
     /// `None` for a failure.
-    kind: Option<Tally>,
+    kind: Option<Counter>,
     step: Option<String>,
     message: String,
     payload: Option<String>,
@@ -52,7 +52,7 @@ struct Trouble {
 }
 
 impl Recent {
-    pub fn total(&self, tally: Tally) -> u64 {
+    pub fn total(&self, tally: Counter) -> u64 {
         self.counts.get(&tally).map_or(0, |counts| counts.values().sum())
     }
 
@@ -105,7 +105,7 @@ impl Activity {
         let mut recent = self.0.lock();
         for ((tally, label), &count) in &effects.tallies {
             *recent.counts.entry(*tally).or_default().entry(label.to_string()).or_default() += count;
-            if *tally == Tally::RecordsIn {
+            if *tally == Counter::RecordsIn {
                 recent.this_second().records += count;
             }
         }

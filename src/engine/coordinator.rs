@@ -3,7 +3,7 @@
 use super::{
     Engine, Phase,
     committer::{Committer, Failure},
-    cutter::Cutter,
+    cutter::Batcher,
     exchange::{Receiver, Rounds},
     peers::Peers,
     pipeline::Pipeline,
@@ -120,7 +120,7 @@ impl Engine {
                 );
                 pipeline.wind_down.cancel();
             };
-            futures::join!(Cutter::new(self, &pipeline, spouts, peers).run(sender), watch_owner);
+            futures::join!(Batcher::new(self, &pipeline, spouts, peers).run(sender), watch_owner);
             std::future::pending().await
         };
         // Only the committer writes, and it is never cut short. So no write can land after recovery has looked.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     data::{Error, Origin, Result, Txid, reset_command},
-    operator::{Batch, Clock, FinalPage},
+    operator::{Batch, EventClock, FinalPage},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{Closing, Planned, Positions},
 };
@@ -22,7 +22,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 /// A cut that took this much longer than its interval was stalled, and the rest does not count as a partition's silence.
 const STALL: Duration = Duration::from_secs(1);
 
-pub(super) struct Cutter<'a> {
+pub(super) struct Batcher<'a> {
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
     spouts: Vec<Box<dyn OpenSpout>>,
@@ -44,7 +44,7 @@ pub(super) struct Cutter<'a> {
     is_closed: bool,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> Batcher<'a> {
     pub fn new(
         engine: &'a Engine,
         pipeline: &'a Pipeline<'a>,
@@ -143,7 +143,7 @@ impl<'a> Cutter<'a> {
         self.is_settled() && (has_dropped() || self.has_timers_due(self.watermarks.clocks(), now_ms))
     }
 
-    fn has_timers_due(&self, mut clocks: Vec<Clock>, now_ms: i64) -> bool {
+    fn has_timers_due(&self, mut clocks: Vec<EventClock>, now_ms: i64) -> bool {
         let fronts = &self.pipeline.fronts;
         self.engine.plan.timed.iter().any(|timed| {
             let horizon = timed.horizon(&clocks, fronts, now_ms);

@@ -1,6 +1,6 @@
 //! Queries: a program run for one request, over one committed batch. It shares no lock with the commit.
 
-use super::{Clock, Committed, Monitor, process::Run};
+use super::{Committed, Monitor, WallClock, process::Run};
 use crate::{
     data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Reservation, Type},
     operator::Batch,
@@ -27,7 +27,7 @@ pub(crate) struct Queries {
     pub state: Arc<dyn Published>,
     /// For its metrics.
     pub monitor: Arc<Monitor>,
-    pub clock: Arc<dyn Clock>,
+    pub clock: Arc<dyn WallClock>,
     /// Shared by all queries that are under way.
     pub budget: Arc<Budget>,
     pub timeout: Duration,

@@ -1,6 +1,6 @@
 //! The Prometheus metrics. Counts move only when a batch commits, so a replay counts nothing twice.
 
-use crate::{data::Shard, operator::Tally, plan::Plan};
+use crate::{data::Shard, operator::Counter, plan::Plan};
 use prometheus::{
     Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector, exponential_buckets,
@@ -101,14 +101,14 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub(super) fn tally(&self, tally: Tally, label: &str) -> IntCounter {
+    pub(super) fn tally(&self, tally: Counter, label: &str) -> IntCounter {
         let counters = match tally {
-            Tally::RecordsIn => &self.records_in,
-            Tally::RecordsOut => &self.records_out,
-            Tally::BadRecords => &self.bad_records,
-            Tally::LateRows => &self.late_rows,
-            Tally::Tombstones => &self.tombstones,
-            Tally::StreamRows => &self.stream_rows,
+            Counter::RecordsIn => &self.records_in,
+            Counter::RecordsOut => &self.records_out,
+            Counter::BadRecords => &self.bad_records,
+            Counter::LateRows => &self.late_rows,
+            Counter::Tombstones => &self.tombstones,
+            Counter::StreamRows => &self.stream_rows,
         };
         counters.with_label_values(&[label])
     }
@@ -135,9 +135,14 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
     topology.new_drpc_stream("q");
     let metrics = Metrics::all(&Plan::new(&topology).unwrap()).unwrap().remove(0);
     // A registry lists only those that have a series.
-    for tally in
-        [Tally::RecordsIn, Tally::RecordsOut, Tally::BadRecords, Tally::LateRows, Tally::Tombstones, Tally::StreamRows]
-    {
+    for tally in [
+        Counter::RecordsIn,
+        Counter::RecordsOut,
+        Counter::BadRecords,
+        Counter::LateRows,
+        Counter::Tombstones,
+        Counter::StreamRows,
+    ] {
         metrics.tally(tally, "");
     }
     metrics.lag.with_label_values(&[""]);

@@ -68,7 +68,7 @@ pub(crate) struct Engine {
     pub store: Arc<dyn Store>,
     pub ledger: Arc<dyn Ledger>,
     pub ownership: Arc<dyn Ownership>,
-    pub clock: Arc<dyn Clock>,
+    pub clock: Arc<dyn WallClock>,
     pub monitor: Arc<Monitor>,
     pub environment: Environment,
     pub deployment: String,
@@ -102,13 +102,13 @@ impl Engine {
 }
 
 /// The time of day. Waiting goes through tokio, whose time tests can control as well.
-pub(crate) trait Clock: Send + Sync {
+pub(crate) trait WallClock: Send + Sync {
     fn now_ms(&self) -> i64;
 }
 
 pub(crate) struct SystemClock;
 
-impl Clock for SystemClock {
+impl WallClock for SystemClock {
     fn now_ms(&self) -> i64 {
         SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
     }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     data::{Error, NO_WATERMARK, Result, Shard, show_time},
-    operator::{Complaint, Effects, Tally},
+    operator::{Complaint, Counter, Effects},
     plan::Plan,
     spout::{BACKLOG, Offsets},
     state::{Checkpoint, Positions},
@@ -278,12 +278,12 @@ impl Monitor {
         self.metrics.last_commit.set(now_ms as f64 / 1000.0);
         for ((tally, label), &count) in &effects.tallies {
             self.metrics.tally(*tally, label).inc_by(count);
-            if let (Tally::RecordsIn, Some(spout)) = (tally, inner.status.spouts.get_mut(&**label)) {
+            if let (Counter::RecordsIn, Some(spout)) = (tally, inner.status.spouts.get_mut(&**label)) {
                 spout.records += count;
             }
         }
         for ((tally, step), Complaint { text: first, .. }) in &effects.complaints {
-            let what = if *tally == Tally::LateRows { "has had late rows" } else { "has set aside bad records" };
+            let what = if *tally == Counter::LateRows { "has had late rows" } else { "has set aside bad records" };
             if inner.is_news(&format!("{step} {what}")) {
                 tracing::warn!("{step} {what}, {} so far. One is at {first}", self.metrics.tally(*tally, step).get());
             }

@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     data::Result,
-    operator::Clock,
+    operator::EventClock,
     spout::{CutRequest, SpoutKind},
-    state::{Checkpoint, Exchanged, Level, Marks},
+    state::{Checkpoint, DepthProgress, Exchanged, ShardProgress},
 };
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -36,7 +36,7 @@ impl<'a> Peers<'a> {
     }
 
     /// What all shards have said of the plan's deepest level.
-    fn all_done(&self, mark: impl Fn(&Level) -> i64) -> i64 {
+    fn all_done(&self, mark: impl Fn(&DepthProgress) -> i64) -> i64 {
         self.position().least(self.engine.plan.program.depth(), mark)
     }
 
@@ -73,7 +73,7 @@ impl<'a> Peers<'a> {
     }
 
     /// Notes how far this shard's own spouts came in a cut. Gives whether a round has begun since that cut did.
-    pub fn answer_round(&mut self, is_loaded: bool, is_caught_up: bool, clocks: &[Clock]) -> bool {
+    pub fn answer_round(&mut self, is_loaded: bool, is_caught_up: bool, clocks: &[EventClock]) -> bool {
         let (plan, heard, rounds) = (&self.engine.plan, &self.receiver.position, &mut self.rounds);
         let follows = plan.clock_names.iter().any(|(_, id)| clocks[*id].is_idle);
         if is_loaded {
@@ -86,12 +86,12 @@ impl<'a> Peers<'a> {
     }
 
     /// The marks to send, but for their clocks.
-    pub fn draft(&self) -> Marks {
+    pub fn draft(&self) -> ShardProgress {
         self.rounds.marks(&self.engine.plan, self.position(), self.receiver.read_until_ms)
     }
 
     /// Whether the others should hear from this shard, even with no rows. No batch may be pending.
-    pub fn has_news(&self, pipeline: &Pipeline<'_>, clocks: Vec<Clock>, now_ms: i64) -> bool {
+    pub fn has_news(&self, pipeline: &Pipeline<'_>, clocks: Vec<EventClock>, now_ms: i64) -> bool {
         let sent = pipeline.announced.lock();
         Announcer(&self.engine.plan).announce(&sent, self.draft(), clocks, &pipeline.fronts, now_ms) != *sent
     }

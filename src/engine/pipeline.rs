@@ -4,8 +4,8 @@ use super::{Engine, process::Progress, sizing::Sizer};
 use crate::{
     data::{Budget, Result, Txid},
     kafka::Limits,
-    operator::{Batch, Clock, Effects, Fronts},
-    state::{BatchCells, CellCache, Checkpoint, Exchanged, Marks, Planned, Positions, Watermarks},
+    operator::{Batch, Effects, EventClock, NextTimers},
+    state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},
 };
 use parking_lot::Mutex;
 use std::{
@@ -19,7 +19,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub(super) struct Pipeline<'a> {
     pub sizer: &'a Sizer,
     pub cache: Arc<CellCache>,
-    pub fronts: Arc<Fronts>,
+    pub fronts: Arc<NextTimers>,
     pub progress: watch::Sender<Progress>,
     pub committed: watch::Sender<Checkpoint>,
     /// The inputs of the batches that are not committed, where spouts are transactional.
@@ -29,14 +29,14 @@ pub(super) struct Pipeline<'a> {
     /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
     pub idle_positions: Mutex<Option<(Txid, Input)>>,
     /// What the other shards were last told.
-    pub announced: Mutex<Marks>,
+    pub announced: Mutex<ShardProgress>,
     pub budget: Arc<Budget>,
     pub limits: Limits,
 }
 
 impl<'a> Pipeline<'a> {
     pub async fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Result<Self> {
-        let (memory, fronts) = (engine.share().cluster.memory, Arc::new(Fronts::default()));
+        let (memory, fronts) = (engine.share().cluster.memory, Arc::new(NextTimers::default()));
         for timed in engine.plan.timed.iter() {
             fronts.find(&timed.state, last.manifest.state(&timed.state)?.id, &*engine.store.snapshot().await?).await?;
         }
@@ -55,7 +55,14 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    pub fn new_batch(&self, engine: &Engine, txid: Txid, time_ms: i64, records: usize, clocks: Vec<Clock>) -> Batch {
+    pub fn new_batch(
+        &self,
+        engine: &Engine,
+        txid: Txid,
+        time_ms: i64,
+        records: usize,
+        clocks: Vec<EventClock>,
+    ) -> Batch {
         let committed = self.committed.borrow();
         let memory = Arc::new(self.budget.reserve());
         Batch {
@@ -95,7 +102,7 @@ pub(super) struct Input {
     /// Of the spout that gave the most, or of the exchange.
     pub records: usize,
     /// Where there are several shards: the position in the exchange, and the marks to send but for their clocks.
-    pub exchange: Option<(Exchanged, Marks)>,
+    pub exchange: Option<(Exchanged, ShardProgress)>,
     pub has_finite_records: bool,
     pub cut_time: Duration,
 }

@@ -6,7 +6,7 @@ use super::exchange::{self, Rows, SetAside};
 use crate::{
     data::{Chunk, Error, Result, Txid, hide_secrets, planted},
     format::BadRecord,
-    operator::{Batch, Chain, Effects, Outlet, Rejects, Tally, Task, Wait, Waking},
+    operator::{Batch, Chain, Counter, Effects, ErrorPolicy, Outlet, Task, TimerService, Wait},
     plan::{Plan, Program, Stage},
     spout::Part,
     state::Key,
@@ -61,7 +61,7 @@ pub(super) async fn process(
         if let Some(spout) = stage.spout {
             let (node, dealt) = (&plan.spouts[spout], deal(std::mem::take(&mut parts[spout]), stage.partitions)?);
             run.effects.count(
-                Tally::RecordsIn,
+                Counter::RecordsIn,
                 &node.name,
                 dealt.iter().flatten().map(Part::len).sum::<usize>() as u64,
             );
@@ -115,8 +115,8 @@ impl<'a> Run<'a> {
     fn set_aside(&mut self, SetAside { crossing, row, cause }: SetAside) -> Result<()> {
         let crossing = &self.program.crossings[crossing];
         let rejects = match self.program.stages[crossing.stage].steps.first() {
-            Some(step) => Rejects { stops: false, ..step.rejects.clone() },
-            None => Rejects { step: crossing.name.as_str().into(), dead_letters: None, stops: false },
+            Some(step) => ErrorPolicy { stops: false, ..step.rejects.clone() },
+            None => ErrorPolicy { step: crossing.name.as_str().into(), dead_letters: None, stops: false },
         };
         let payload = crossing.describe(&row)?;
         if rejects.dead_letters.is_none() {
@@ -162,8 +162,9 @@ impl<'a> Run<'a> {
             timers.and_then(|(step, state)| Some((step, batch.timed.iter().find(|timed| timed.state == *state)?)));
         let (mut waking, mut dues, mut runs) = (None, Vec::new().into_iter(), Vec::new());
         if let Some((step, timed)) = timed {
-            let started =
-                Waking::start(timed, batch, partitions).await.map_err(|error| error.in_step(&step.rejects.step))?;
+            let started = TimerService::start(timed, batch, partitions)
+                .await
+                .map_err(|error| error.in_step(&step.rejects.step))?;
             (waking, dues) = (Some((step, started.0)), started.1.into_iter());
         }
         // Past an exchange, a batch that brought a stage no rows is none of its business.
@@ -271,7 +272,7 @@ fn rows(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chunk>
     };
     if let Some(spout) = spout {
         decoded.bad_records().try_for_each(|bad| spout.rejects.handle(&bad, task))?;
-        task.effects.count(Tally::Tombstones, &spout.name, decoded.tombstones);
+        task.effects.count(Counter::Tombstones, &spout.name, decoded.tombstones);
     }
     Ok(decoded.chunk)
 }

@@ -11,7 +11,7 @@ use crate::{
     ledger::{End, Head},
     operator::{Holds, Time, WindowShape},
     plan::Plan,
-    spout::{Environment, Moved, Whence},
+    spout::{Environment, Moved, ResetTarget},
     state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, journal::Stored, users_name},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -27,7 +27,7 @@ enum Change {
     Sink(String),
     SetAside,
     States(Vec<String>),
-    Move { spout: String, to: Whence },
+    Move { spout: String, to: ResetTarget },
     Forget { spout: String },
     Rename { spout: String, to: String },
 }
@@ -45,7 +45,7 @@ impl Reset {
 
     /// Moves a spout, and keeps all state. `to` is as `tine reset --to` takes it.
     pub fn move_spout(spout: &str, to: &str) -> Result<Self> {
-        Ok(Self(Change::Move { spout: spout.to_owned(), to: Whence::parse(to)? }))
+        Ok(Self(Change::Move { spout: spout.to_owned(), to: ResetTarget::parse(to)? }))
     }
 
     /// Forgets a spout's position. If the topology still has it, it begins as at a first start.
@@ -240,7 +240,7 @@ impl Draft<'_> {
     }
 
     /// Gives whether it goes back.
-    async fn move_spout(&mut self, spout: &str, to: &Whence, environment: &Environment) -> Result<bool> {
+    async fn move_spout(&mut self, spout: &str, to: &ResetTarget, environment: &Environment) -> Result<bool> {
         check_known("spout", spout, &self.planned_spouts())?;
         let mut has_gone_back = false;
         for node in self.plan.spouts.iter().filter(|node| *node.name == *spout) {

@@ -9,7 +9,7 @@ use crate::{
     operator::{Placement, Timer, TimerCell, split_page},
     plan::Plan,
     state::{
-        Cell, Checkpoint, Exchanged, Key, Manifest, Pages, Snapshot, Stamped, StateId, Watermarks, key, users_name,
+        Cell, Checkpoint, Exchanged, Key, Manifest, Pages, Snapshot, StateId, Versioned, Watermarks, key, users_name,
     },
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -83,7 +83,7 @@ impl<'a> Resharder<'a> {
                     // The drain has applied it.
                     self.add(shard, key.clone(), Cell { txid, value: None, previous: None });
                 } else {
-                    self.place(&manifest, key, Stamped { txid, value })?;
+                    self.place(&manifest, key, Versioned { txid, value })?;
                 }
             }
             if self.bytes >= TRANSACTION_BYTES {
@@ -102,7 +102,7 @@ impl<'a> Resharder<'a> {
         Ok(Some((self.renumbered.state(name)?.id, placement)))
     }
 
-    fn place(&mut self, manifest: &Manifest, key: &[u8], cell: Stamped) -> Result<()> {
+    fn place(&mut self, manifest: &Manifest, key: &[u8], cell: Versioned) -> Result<()> {
         let (Some((id, placement)), rest) = (self.translate(manifest, key)?, &key[StateId::LEN..]) else {
             return Ok(());
         };
@@ -116,7 +116,7 @@ impl<'a> Resharder<'a> {
                 for (shard, (key, page)) in
                     split_page((rest, &cell.value), (id, &name), |timer| self.place_timer(manifest, timer))?
                 {
-                    self.add(shard, key, Stamped { txid: cell.txid, value: page.into() }.into());
+                    self.add(shard, key, Versioned { txid: cell.txid, value: page.into() }.into());
                 }
             }
             Placement::Unknown => return Err(Error::damaged("a cell's key can't be read")),

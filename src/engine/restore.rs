@@ -1,7 +1,7 @@
 //! Brings a store to the ledger's last checkpoint.
 
 use super::{
-    Backlog, Clock, Work,
+    Backlog, WallClock, Work,
     decide::{Decision, decide},
 };
 use crate::{
@@ -21,7 +21,7 @@ pub(super) struct Restorer<'a> {
     pub store: &'a dyn Store,
     pub ledger: &'a dyn Ledger,
     pub description: &'a Description,
-    pub clock: &'a dyn Clock,
+    pub clock: &'a dyn WallClock,
     pub backlog: &'a Backlog,
     pub report: &'a (dyn Fn(String) + Sync),
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     data::Result,
-    operator::{Batch, Clock},
+    operator::{Batch, EventClock},
 };
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -19,7 +19,7 @@ pub(super) struct Trial<'a> {
     pub pipeline: &'a Pipeline<'a>,
     pub time_ms: i64,
     pub records: usize,
-    pub clocks: Vec<Clock>,
+    pub clocks: Vec<EventClock>,
 }
 
 impl Trial<'_> {

@@ -6,7 +6,7 @@
 use super::stamping;
 use crate::{
     data::{NO_WATERMARK, Origin, Result, show_time},
-    operator::Clock,
+    operator::EventClock,
     plan::Plan,
     spout::{Cut, Part, SpoutTime, Supply},
     state::Watermarks,
@@ -72,11 +72,11 @@ impl SpoutClock {
         self.tracks.iter().flatten().filter(move |track| track.supply != Supply::Ended && !is_idle(track))
     }
 
-    fn clock(&self, patience: Option<Duration>) -> Clock {
+    fn clock(&self, patience: Option<Duration>) -> EventClock {
         let least = self.holding(self.time.idle_after.or(patience)).map(|track| track.greatest).min();
         let reached = self.tracks.as_ref().and(least.or(self.stored.greatest)).zip(self.time.delay);
         let own = reached.map(|(time, delay)| time.saturating_sub(delay));
-        Clock {
+        EventClock {
             watermark: own.max(self.stored.watermark).unwrap_or(NO_WATERMARK),
             earlier: self.earlier,
             closed: self.stored.closed,
@@ -113,9 +113,9 @@ pub(super) struct Watermarker<'a> {
     /// By spout.
     spouts: Vec<Option<SpoutClock>>,
     /// The clocks above level 0, as the shards' marks have set them.
-    pub heard: Vec<Clock>,
+    pub heard: Vec<EventClock>,
     /// Each shard's clocks of level 0.
-    pub peers: Vec<Vec<Clock>>,
+    pub peers: Vec<Vec<EventClock>>,
 }
 
 impl<'a> Watermarker<'a> {
@@ -125,7 +125,7 @@ impl<'a> Watermarker<'a> {
             let earlier = stored.watermark.unwrap_or(NO_WATERMARK);
             node.time.map(|time| SpoutClock { time, stored, earlier, tracks: None, is_full: false })
         });
-        Self { plan, spouts: spouts.collect(), heard: vec![Clock::default(); plan.clocks], peers: Vec::new() }
+        Self { plan, spouts: spouts.collect(), heard: vec![EventClock::default(); plan.clocks], peers: Vec::new() }
     }
 
     /// Stamps the rows of one spout's cut. `elapsed` is for how long it was listened to.
@@ -179,7 +179,7 @@ impl<'a> Watermarker<'a> {
     }
 
     /// Gives the batch's clocks.
-    pub fn start_batch(&mut self) -> Vec<Clock> {
+    pub fn start_batch(&mut self) -> Vec<EventClock> {
         let clocks = self.clocks();
         self.spouts.iter_mut().flatten().for_each(|spout| spout.earlier = clocks[spout.time.clock].watermark);
         self.heard.iter_mut().for_each(|clock| clock.earlier = clock.watermark);
@@ -187,11 +187,11 @@ impl<'a> Watermarker<'a> {
     }
 
     /// The clocks that a batch would start with.
-    pub fn clocks(&self) -> Vec<Clock> {
+    pub fn clocks(&self) -> Vec<EventClock> {
         self.clocks_with(None)
     }
 
-    fn clocks_with(&self, patience: Option<Duration>) -> Vec<Clock> {
+    fn clocks_with(&self, patience: Option<Duration>) -> Vec<EventClock> {
         let mut clocks = self.heard.clone();
         self.spouts.iter().flatten().for_each(|spout| clocks[spout.time.clock] = spout.clock(patience));
         let mut own = clocks.clone();
@@ -232,7 +232,7 @@ impl<'a> Watermarker<'a> {
     }
 
     /// For each spout, the quiet partition without which a timer would be due, in words.
-    pub fn holders(&self, is_due: impl Fn(Vec<Clock>) -> bool) -> Vec<Option<String>> {
+    pub fn holders(&self, is_due: impl Fn(Vec<EventClock>) -> bool) -> Vec<Option<String>> {
         let (now, freed) = (self.clocks(), self.clocks_with(Some(NOTICED)));
         // The timers that wait may be on any shard.
         let matters = if self.peers.is_empty() {

@@ -1,6 +1,6 @@
 //! `aggregate` and `partition_aggregate`: aggregates within one batch.
 
-use super::{Feed, GroupStamps, Held, Operator, Output, Totals};
+use super::{Feed, GroupStamps, HeldMemory, Operator, Output, Totals};
 use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
@@ -21,7 +21,7 @@ pub(crate) struct PerBatch {
     totals: Totals,
     groups: Groups,
     stamps: GroupStamps,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl PerBatch {
@@ -32,7 +32,7 @@ impl PerBatch {
             totals,
             groups: Groups::default(),
             stamps: GroupStamps::default(),
-            held: Held::default(),
+            held: HeldMemory::default(),
         }
     }
 }

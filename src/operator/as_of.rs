@@ -3,7 +3,8 @@
 //! A row that must wait for that is the note of a timer.
 
 use super::{
-    Heads, Held, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS, row_limit::too_large,
+    Heads, HeldMemory, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS,
+    row_limit::too_large,
 };
 use crate::{
     aggregate::Groups,
@@ -25,12 +26,12 @@ pub(crate) struct AsOf {
     /// The state in which rows wait. A query has none, and is answered at once.
     waits_in: Option<Arc<str>>,
     ready: Vec<Chunk>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl AsOf {
     pub fn new(plan: &Arc<LookupPlan>, column: usize, waits_in: Option<Arc<str>>) -> Self {
-        Self { plan: plan.clone(), column, waits_in, ready: Vec::new(), held: Held::default() }
+        Self { plan: plan.clone(), column, waits_in, ready: Vec::new(), held: HeldMemory::default() }
     }
 
     fn times<'a>(&self, chunk: &'a Chunk) -> &'a TimestampMicrosecondArray {

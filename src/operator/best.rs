@@ -1,6 +1,6 @@
 //! Picking whole rows by an order: `min`, `max`, `min_by`, `max_by` and `first_n`.
 
-use super::{Held, Operator, Output};
+use super::{HeldMemory, Operator, Output};
 use crate::{
     data::{CHUNK_ROWS, Chunk, Column, Fields, Result, Tuple, users_code},
     expr::Expression,
@@ -114,12 +114,12 @@ pub(crate) struct FirstN {
     fields: Fields,
     chunks: Vec<Chunk>,
     ranks: Vec<Vec<u8>>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl FirstN {
     pub fn new(n: usize, order: Vec<(Expression, Direction)>, fields: Fields) -> Self {
-        Self { n, order, fields, chunks: Vec::new(), ranks: Vec::new(), held: Held::default() }
+        Self { n, order, fields, chunks: Vec::new(), ranks: Vec::new(), held: HeldMemory::default() }
     }
 
     fn keep_first(&mut self) -> Result<()> {

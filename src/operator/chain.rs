@@ -1,6 +1,6 @@
 //! Operators fused into a stage. Each pushes its chunks depth-first, so little is held between them.
 
-use super::{Batch, Rejects, Routing, Task};
+use super::{Batch, ErrorPolicy, Routing, Task};
 use crate::{
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Result, Stamp, Value, panicked},
     expr::Expression,
@@ -30,7 +30,7 @@ type Start = dyn Fn(&Batch) -> Result<Box<dyn Operator>> + Send + Sync;
 
 /// A step of a topology, which starts an operator for each partition of each batch.
 pub(crate) struct Step {
-    pub rejects: Rejects,
+    pub rejects: ErrorPolicy,
     pub access: Access,
     pub start: Box<Start>,
 }
@@ -125,7 +125,7 @@ fn blame(outcome: std::thread::Result<Result<()>>, step: &Step) -> Result<()> {
 
 /// What an operator sees of the rest of its stage.
 pub(crate) struct Output<'a> {
-    rejects: &'a Rejects,
+    rejects: &'a ErrorPolicy,
     rest: &'a mut [Link],
     pub task: &'a mut Task,
 }

@@ -1,6 +1,6 @@
 //! The first half of an aggregate: folds a partition's rows into one partial result a key, before the repartition.
 
-use super::{Aggregation, Feed, GroupStamps, Held, Operator, Output, SavedPart, Totals};
+use super::{Aggregation, Feed, GroupStamps, HeldMemory, Operator, Output, SavedPart, Totals};
 use crate::{
     aggregate::Groups,
     data::{Chunk, ColumnBuilder, Fields, Result, Type, Value},
@@ -14,12 +14,12 @@ pub(crate) struct Combine {
     totals: Totals,
     groups: Groups,
     stamps: GroupStamps,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Combine {
     pub fn new(totals: Totals) -> Self {
-        Self { totals, groups: Groups::default(), stamps: GroupStamps::default(), held: Held::default() }
+        Self { totals, groups: Groups::default(), stamps: GroupStamps::default(), held: HeldMemory::default() }
     }
 
     /// The encoded key, and its saved accumulators.

@@ -1,6 +1,6 @@
 //! What operators know of their batch, and what they leave for its commit.
 
-use super::{Clock, Due, Fronts, Outlet, Output, Probe, StateDef, Time, Timed, Timer};
+use super::{DueTimers, EventClock, NextTimers, Outlet, Output, Probe, StateDef, Time, Timer, TimerSpec};
 use crate::{
     data::{Chunk, Error, Reservation, Result, Txid, blocking, users_code},
     kafka::Limits,
@@ -28,9 +28,9 @@ pub(crate) struct Batch {
     pub records: usize,
     pub states: Arc<[Arc<StateDef>]>,
     /// Those of the spouts as it was cut, and those of the steps that it has run so far.
-    pub clocks: Mutex<Vec<Clock>>,
-    pub timed: Arc<[Timed]>,
-    pub fronts: Arc<Fronts>,
+    pub clocks: Mutex<Vec<EventClock>>,
+    pub timed: Arc<[TimerSpec]>,
+    pub fronts: Arc<NextTimers>,
     /// The users' states that it has written so far.
     pub written_states: Mutex<Vec<String>>,
     /// Counts its tasks and its calls into users' stores. Recovery waits for them, since dropping a batch does not end them at once.
@@ -93,9 +93,9 @@ impl Batch {
 
 /// What an operator holds of its batch's memory, until the operator is dropped.
 #[derive(Default)]
-pub(crate) struct Held(Option<Arc<Reservation>>, usize);
+pub(crate) struct HeldMemory(Option<Arc<Reservation>>, usize);
 
-impl Held {
+impl HeldMemory {
     pub(super) fn add(&mut self, bytes: usize, out: &Output<'_>) -> Result<()> {
         self.1 += bytes;
         self.0.get_or_insert_with(|| out.task.batch.memory.clone()).grow(bytes)
@@ -107,7 +107,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for HeldMemory {
     fn drop(&mut self) {
         self.0.iter().for_each(|memory| memory.shrink(self.1));
     }
@@ -130,7 +130,7 @@ pub(crate) struct Task {
     pub probes: Vec<Probe>,
     pub outlets: Vec<Outlet>,
     /// For the stage's first step, if its state has timers.
-    pub due: Due,
+    pub due: DueTimers,
     pub effects: Effects,
 }
 
@@ -139,9 +139,9 @@ pub(crate) struct Task {
 pub(crate) struct Effects {
     pub outputs: Outputs,
     /// By what is counted, then the spout, step or sink.
-    pub tallies: BTreeMap<(Tally, Arc<str>), u64>,
+    pub tallies: BTreeMap<(Counter, Arc<str>), u64>,
     /// The first bad record and the first late row of each step, for the log and the page.
-    pub complaints: BTreeMap<(Tally, Arc<str>), Complaint>,
+    pub complaints: BTreeMap<(Counter, Arc<str>), Complaint>,
     /// Of the streams that someone taps.
     pub samples: BTreeMap<Arc<str>, Vec<Chunk>>,
     /// Those that were set. They are stored as soon as their stage has ended.
@@ -161,7 +161,7 @@ pub(crate) struct Complaint {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Tally {
+pub(crate) enum Counter {
     RecordsIn,
     RecordsOut,
     BadRecords,
@@ -171,7 +171,7 @@ pub(crate) enum Tally {
 }
 
 impl Effects {
-    pub fn count(&mut self, tally: Tally, label: &Arc<str>, count: u64) {
+    pub fn count(&mut self, tally: Counter, label: &Arc<str>, count: u64) {
         *self.tallies.entry((tally, label.clone())).or_default() += count;
     }
 

@@ -1,6 +1,6 @@
 //! `dedup`: passes each key's first row. A key's cell holds when that came.
 
-use super::{Batch, Held, Operator, Output, StateDef, Time, Timer};
+use super::{Batch, HeldMemory, Operator, Output, StateDef, Time, Timer};
 use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
@@ -20,7 +20,7 @@ pub(crate) struct Dedup {
     key_columns: Vec<usize>,
     groups: Groups,
     input: Vec<(Chunk, Vec<u32>)>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Dedup {

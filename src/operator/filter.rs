@@ -8,9 +8,9 @@ use crate::{
 use arrow::array::AsArray;
 
 #[derive(Clone)]
-pub(crate) struct Filter(pub Expression);
+pub(crate) struct SqlFilter(pub Expression);
 
-impl Operator for Filter {
+impl Operator for SqlFilter {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
         let (chunk, keep) = out.evaluate(&self.0, chunk)?;
         out.emit(chunk.filter(keep.as_boolean())?)

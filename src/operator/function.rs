@@ -45,7 +45,7 @@ impl<F: Fn(&[ArrayRef]) -> Result<Vec<ArrayRef>> + Send + Sync + 'static> Column
 
 /// What becomes of the rows that a function emits.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Shape {
+pub(crate) enum Emits {
     /// `each`: their fields follow the input's.
     Append,
     /// `flat_map`, and `map`, which must emit exactly one.
@@ -58,13 +58,13 @@ pub(crate) struct Call {
     pub function: Arc<dyn Function>,
     pub input: (Fields, Vec<usize>),
     pub output: Fields,
-    pub shape: Shape,
+    pub shape: Emits,
 }
 
 impl Call {
     fn flush(&self, chunk: &Chunk, collector: &mut Collector, out: &mut Output<'_>) -> Result<()> {
         let (emitted, parents) = collector.take()?;
-        let base = if self.shape == Shape::Append { chunk.clone() } else { chunk.select(&[]) };
+        let base = if self.shape == Emits::Append { chunk.clone() } else { chunk.select(&[]) };
         append(&base, emitted, &parents, out)
     }
 }
@@ -89,7 +89,7 @@ impl Operator for Call {
             if let Err(error) = self.function.execute(&Tuple::new(&columns, fields, row), &mut collector) {
                 collector.truncate(before);
                 out.reject(&passed, fields, row, &error)?;
-            } else if self.shape == Shape::ReplaceOne && collector.len() != before + 1 {
+            } else if self.shape == Emits::ReplaceOne && collector.len() != before + 1 {
                 collector.check()?;
                 return Err(Error::new(
                     ErrorKind::Step,

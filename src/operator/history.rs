@@ -2,7 +2,7 @@
 //!
 //! A key's head lists the times. Each row is a cell, under the key and its time.
 
-use super::{Feed, Heads, Held, Operator, Output, StateDef, Time, Timer, Totals};
+use super::{Feed, Heads, HeldMemory, Operator, Output, StateDef, Time, Timer, Totals};
 use crate::{
     aggregate::Groups,
     data::{Chunk, NO_WATERMARK, Result},
@@ -81,12 +81,12 @@ pub(crate) struct History {
     def: Arc<StateDef>,
     deletes: Option<usize>,
     input: Vec<Chunk>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl History {
     pub fn new(def: &Arc<StateDef>, deletes: Option<usize>) -> Self {
-        Self { def: def.clone(), deletes, input: Vec::new(), held: Held::default() }
+        Self { def: def.clone(), deletes, input: Vec::new(), held: HeldMemory::default() }
     }
 }
 

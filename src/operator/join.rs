@@ -1,6 +1,6 @@
 //! `join`: an equi-join of any number of streams, within one batch.
 
-use super::{Held, Operator, Output};
+use super::{HeldMemory, Operator, Output};
 use crate::{
     aggregate::Groups,
     data::{CHUNK_ROWS, Chunk, Fields, Result, Stamp},
@@ -30,12 +30,12 @@ pub(crate) struct JoinPlan {
 pub(crate) struct Join {
     plan: Arc<JoinPlan>,
     chunks: Vec<Vec<Chunk>>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Join {
     pub fn new(plan: Arc<JoinPlan>) -> Self {
-        Self { chunks: vec![Vec::new(); plan.sides.len()], plan, held: Held::default() }
+        Self { chunks: vec![Vec::new(); plan.sides.len()], plan, held: HeldMemory::default() }
     }
 
     /// `picked` has, for each side, its row in each joined row.

@@ -2,7 +2,7 @@
 //!
 //! A key's head lists its rows that may still match. Each of them is a cell, and has a timer for when it no longer can.
 
-use super::{Batch, Heads, Held, JoinPlan, LateRows, Operator, Output, StateDef, Time, Timer};
+use super::{Batch, Heads, HeldMemory, JoinPlan, LateRows, Operator, Output, StateDef, Time, Timer};
 use crate::{
     aggregate::Groups,
     data::{Arena, Chunk, Fields, Result, Stamp, Value},
@@ -36,12 +36,12 @@ struct Entry {
 
 /// Each side's rows in order of time, and then of arrival.
 #[derive(Debug, Default, PartialEq)]
-struct Head {
+struct JoinIndex {
     serials: u64,
     sides: [Vec<Entry>; 2],
 }
 
-impl Head {
+impl JoinIndex {
     /// The rows of a side whose times are at most `within` from a time.
     fn near(&self, side: usize, time: i64, within: i64) -> Range<usize> {
         let entries = &self.sides[side];
@@ -113,7 +113,7 @@ pub(crate) struct JoinWithin {
     arrivals: Vec<(usize, usize, i64, usize)>,
     /// The rows of a left join whose key has a null.
     unmatchable: Vec<Pair>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl JoinWithin {
@@ -130,7 +130,7 @@ impl JoinWithin {
     /// Enters the batch's rows in their heads, and gives each one's serial.
     ///
     /// Each side is sorted once. Inserting row by row would take quadratic time where partitions are far apart.
-    fn enter(&self, heads: &mut [Head]) -> Vec<u64> {
+    fn enter(&self, heads: &mut [JoinIndex]) -> Vec<u64> {
         let mut serials = Vec::with_capacity(self.arrivals.len());
         for &(group, side, time, fresh) in &self.arrivals {
             let head = &mut heads[group];
@@ -152,7 +152,7 @@ impl JoinWithin {
     /// Marks the rows that match, and adds the cells of those that are stored.
     ///
     /// Each of the batch's rows matches those of the other side that came before it.
-    fn mark_matches(&self, heads: &mut [Head], serials: &[u64], cells: &mut RowCells) {
+    fn mark_matches(&self, heads: &mut [JoinIndex], serials: &[u64], cells: &mut RowCells) {
         for (&(group, side, time, _), &serial) in self.arrivals.iter().zip(serials) {
             let head = &mut heads[group];
             let near = head.near(1 - side, time, self.plan.within);
@@ -171,7 +171,7 @@ impl JoinWithin {
     }
 
     /// The pairs of the rows that were marked. A few rows can make very many, so they are never all held.
-    fn pairs<'a>(&'a self, heads: &'a [Head], serials: &'a [u64]) -> impl Iterator<Item = Pair> + 'a {
+    fn pairs<'a>(&'a self, heads: &'a [JoinIndex], serials: &'a [u64]) -> impl Iterator<Item = Pair> + 'a {
         self.arrivals.iter().zip(serials).flat_map(move |(&(group, side, time, fresh), &serial)| {
             let head = &heads[group];
             let near = &head.sides[1 - side][head.near(1 - side, time, self.plan.within)];
@@ -239,8 +239,8 @@ impl Operator for JoinWithin {
         due.timers.iter().for_each(|timer| _ = self.groups.intern(&timer.key));
         let keys = self.groups.keys().map(|key| self.id.key_of(&[&[HEAD], key])).collect();
         let mut stored = Heads::load(keys, &batch).await?;
-        let heads =
-            (0..stored.len()).map(|group| stored.value(group).map_or_else(|| Ok(Head::default()), Head::decode));
+        let heads = (0..stored.len())
+            .map(|group| stored.value(group).map_or_else(|| Ok(JoinIndex::default()), JoinIndex::decode));
         let mut heads = heads.collect::<Result<Vec<_>>>()?;
         let mut cells = RowCells { id: self.id, keys: Vec::new() };
         let serials = self.enter(&mut heads);
@@ -300,13 +300,13 @@ mod tests {
     #[test]
     fn stored_bytes() {
         let entry = |time, serial, is_matched| vec![Entry { time, serial, is_matched, source: None }];
-        let head = Head { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
+        let head = JoinIndex { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
         assert_eq!(head.encode(), [2, 10, 10, 5, 1]);
-        assert_eq!(Head::decode(&head.encode()).unwrap(), head);
+        assert_eq!(JoinIndex::decode(&head.encode()).unwrap(), head);
     }
 
     #[test]
     fn fuzz_join() {
-        crate::data::fuzz(&[&[2, 10, 10, 5, 1]], |head| Head::decode(head).is_ok());
+        crate::data::fuzz(&[&[2, 10, 10, 5, 1]], |head| JoinIndex::decode(head).is_ok());
     }
 }

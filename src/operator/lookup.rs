@@ -1,6 +1,6 @@
 //! `state_query` on Tine's own states: by key, or over all of a partition's keys.
 
-use super::{Batch, Held, Operator, Output, StateDef, Totals, function::append};
+use super::{Batch, HeldMemory, Operator, Output, StateDef, Totals, function::append};
 use crate::{
     aggregate::Groups,
     data::{Chunk, ChunkBuilder, Error, Field, Fields, Result, Type, Value, excerpt},
@@ -116,7 +116,7 @@ pub(crate) struct Lookup {
     def: Arc<StateDef>,
     groups: Groups,
     input: Vec<(Chunk, Vec<u32>)>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Lookup {
@@ -148,12 +148,12 @@ impl Operator for Lookup {
 pub(crate) struct Scan {
     def: Arc<StateDef>,
     input: Vec<Chunk>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Scan {
     pub fn new(def: Arc<StateDef>) -> Self {
-        Self { def, input: Vec::new(), held: Held::default() }
+        Self { def, input: Vec::new(), held: HeldMemory::default() }
     }
 }
 

@@ -40,13 +40,13 @@ pub(crate) use as_of::AsOf;
 pub(crate) use best::{Best, FirstN, Ranking};
 pub(crate) use chain::{Access, Chain, Operator, Output, Step, Wait};
 pub(crate) use combine::Combine;
-pub(crate) use context::{Batch, Complaint, Effects, FinalPage, Held, Tally, Task};
+pub(crate) use context::{Batch, Complaint, Counter, Effects, FinalPage, HeldMemory, Task};
 pub(crate) use dedup::Dedup;
 pub(crate) use describe::describe_row;
 pub(crate) use each::Each;
 pub(crate) use emit_final::EmitFinal;
-pub(crate) use filter::Filter as SqlFilter;
-pub(crate) use function::{Call, CallColumns, Keep, Shape};
+pub(crate) use filter::SqlFilter;
+pub(crate) use function::{Call, CallColumns, Emits, Keep};
 pub use function::{ColumnFunction, Filter, Function};
 use heads::Heads;
 pub(crate) use history::History;
@@ -56,8 +56,8 @@ pub use lookup::OnMiss;
 pub(crate) use lookup::{Lookup, LookupPlan, Scan};
 pub(crate) use multi_reduce::MultiReduce;
 pub use multi_reduce::MultiReducer;
+pub(crate) use on_error::ErrorPolicy;
 pub use on_error::OnError;
-pub(crate) use on_error::Rejects;
 pub(crate) use persist::Persist;
 pub(crate) use placement::Placement;
 pub(crate) use probe::Probe;
@@ -66,13 +66,14 @@ pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::RowLimit;
 pub(crate) use state_def::{Holds, StateDef};
-pub(crate) use time::{Clock, Due, Fronts, LateRows, Onward, Timed, Timer, TimerCell, Ttl, Waking, split_page};
-use time::{GroupStamps, Lives};
+pub(crate) use time::{
+    DueTimers, EventClock, LateRows, NextTimers, OutputClock, Timer, TimerCell, TimerService, TimerSpec, Ttl,
+    split_page,
+};
+use time::{GroupStamps, TtlTracker};
 pub use time::{Late, Time};
 pub(crate) use to_sink::ToSink;
 pub(crate) use totals::{Feed, SavedPart, Totals};
-pub(crate) use users_state::{Blocking, BlockingPlan, Call as StateCall, PersistInto, query_call, update_call};
-pub(crate) use window::{
-    CombineSlices, CountWindow, HEAD as WINDOW_HEAD, SessionWindow, Shape as WindowShape, Slice, TimeWindow,
-};
+pub(crate) use users_state::{Blocking, BlockingPlan, PersistInto, StateCall, query_call, update_call};
+pub(crate) use window::{CombineSlices, CountWindow, SessionWindow, Slice, TimeWindow, WINDOW_HEAD, WindowShape};
 pub use window::{WindowConfig, WindowSize};

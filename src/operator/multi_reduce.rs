@@ -1,6 +1,6 @@
 //! `multi_reduce`: a user's own operation over several streams, within one batch.
 
-use super::{Held, Operator, Output, function::append};
+use super::{HeldMemory, Operator, Output, function::append};
 use crate::{
     aggregate::Groups,
     data::{Chunk, ChunkBuilder, Collector, Fields, Result, Tuple, Value, users_code},
@@ -33,7 +33,7 @@ pub(crate) struct MultiReduce<R: MultiReducer> {
     groups: Groups,
     keys: ChunkBuilder,
     states: Vec<R::State>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl<R: MultiReducer> MultiReduce<R> {

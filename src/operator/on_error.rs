@@ -1,6 +1,6 @@
 //! What becomes of a record that a spout can't read, or a row that a step can't take.
 
-use super::{Complaint, Tally, Task};
+use super::{Complaint, Counter, Task};
 use crate::{
     data::{Error, Fields, Result, Type, excerpt, hide_secrets},
     format::BadRecord,
@@ -28,7 +28,7 @@ pub enum OnError {
 
 /// An [`OnError`], fitted to one step.
 #[derive(Clone)]
-pub(crate) struct Rejects {
+pub(crate) struct ErrorPolicy {
     /// The name of the step or spout, in messages and metrics.
     pub step: Arc<str>,
     pub dead_letters: Option<SinkWriter>,
@@ -77,7 +77,7 @@ impl<'a> DeadLetter<'a> {
     }
 }
 
-impl Rejects {
+impl ErrorPolicy {
     /// A relative path of a sink starts at `base`.
     pub fn new(step: &str, on_error: &OnError, base: &Path) -> Result<Self> {
         let dead_letters = match on_error {
@@ -96,8 +96,8 @@ impl Rejects {
             let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
             return Err(Error::failed(complaint()).advise(cure).following_on_error());
         }
-        task.effects.count(Tally::BadRecords, &self.step, 1);
-        task.effects.complaints.entry((Tally::BadRecords, self.step.clone())).or_insert_with(|| {
+        task.effects.count(Counter::BadRecords, &self.step, 1);
+        task.effects.complaints.entry((Counter::BadRecords, self.step.clone())).or_insert_with(|| {
             let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);
             Complaint { text: complaint(), payload: Some(hide_secrets(&start).into_owned()) }
         });
@@ -117,7 +117,7 @@ impl Rejects {
                 }
             }
         };
-        task.effects.count(Tally::RecordsOut, &sink.label, 1);
+        task.effects.count(Counter::RecordsOut, &sink.label, 1);
         task.batch.memory.grow(sink.write_document(&json, &mut task.effects.outputs)?)
     }
 }

@@ -1,6 +1,6 @@
 //! `persistent_aggregate` and `partition_persist`: folds each key's input into its cell, and emits the new value.
 
-use super::{Batch, Feed, GroupStamps, Held, Lives, Operator, Output, StateDef, Totals, elements};
+use super::{Batch, Feed, GroupStamps, HeldMemory, Operator, Output, StateDef, Totals, TtlTracker, elements};
 use crate::{
     aggregate::Groups,
     data::{Chunk, Result},
@@ -24,7 +24,7 @@ pub(crate) struct Persist {
     input: Vec<(Chunk, Vec<u32>)>,
     /// The further totals of the keys that expire and start afresh within the batch.
     later: HashMap<usize, Range<usize>>,
-    held: Held,
+    held: HeldMemory,
 }
 
 /// What the last row of a total did.
@@ -42,7 +42,7 @@ impl Persist {
     }
 
     /// Gives each new life of a key a total of its own. Gives how many totals there are.
-    fn part_lives(&mut self, lives: Option<&Lives>, batch: &Batch) -> Result<usize> {
+    fn part_lives(&mut self, lives: Option<&TtlTracker>, batch: &Batch) -> Result<usize> {
         let mut count = self.groups.len();
         let Some((lives, ttl)) = lives.filter(|lives| !lives.births.is_empty()).zip(self.def.ttl.as_ref()) else {
             return Ok(count);
@@ -115,7 +115,7 @@ impl Operator for Persist {
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let lives = match &self.def.ttl {
-            Some(ttl) => Some(Lives::load(ttl, &mut self.groups, &self.input, out.task).await?),
+            Some(ttl) => Some(TtlTracker::load(ttl, &mut self.groups, &self.input, out.task).await?),
             None => None,
         };
         let has_expired = |group| lives.as_ref().is_some_and(|lives| lives.has_expired(group));

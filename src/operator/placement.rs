@@ -23,7 +23,7 @@ impl StateDef {
         let mut fields = || {
             if has_tags || (is_history && rest.first() == Some(&super::history::HEAD)) {
                 let tag = reader.take(1).ok()?;
-                if matches!(self.holds, Holds::Windows(..)) && tag != window::HEAD {
+                if matches!(self.holds, Holds::Windows(..)) && tag != window::WINDOW_HEAD {
                     // A bucket's span.
                     reader.signed().and_then(|_| reader.unsigned::<u64>()).ok()?;
                 }

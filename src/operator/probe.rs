@@ -1,6 +1,6 @@
 //! Counts the rows that come out of a spout or a stream, and keeps some for whoever taps it.
 
-use super::{Batch, Effects, Tally};
+use super::{Batch, Counter, Effects};
 use crate::data::{Chunk, Result};
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ pub(crate) struct Probe {
 
 impl Probe {
     pub(super) fn see(&self, chunk: &Chunk, batch: &Batch, effects: &mut Effects) -> Result<()> {
-        effects.count(Tally::StreamRows, &self.stream, chunk.len() as u64);
+        effects.count(Counter::StreamRows, &self.stream, chunk.len() as u64);
         if let Some(wanted) = batch.tapped.get(&self.stream) {
             let kept = effects.samples.entry(self.stream.clone()).or_default();
             let rows = chunk.len().min(wanted.saturating_sub(kept.iter().map(Chunk::len).sum()));

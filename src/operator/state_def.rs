@@ -2,7 +2,7 @@
 
 use super::{
     Aggregation, Member, Time, Ttl,
-    window::{BUCKET, Shape},
+    window::{BUCKET, WindowShape},
 };
 use crate::{
     aggregate::{Keeps, Kind},
@@ -20,7 +20,7 @@ pub(crate) enum Holds {
     },
     /// The keys that `dedup` has passed.
     Seen,
-    Windows(Shape, Time),
+    Windows(WindowShape, Time),
     /// Rows that wait, as the manifest describes them.
     Rows(String),
 }

@@ -1,6 +1,6 @@
 //! `to`: encodes rows for a sink, and passes them on.
 
-use super::{Operator, Output, Tally};
+use super::{Counter, Operator, Output};
 use crate::{
     data::{Chunk, Result},
     expr::Expression,
@@ -30,7 +30,7 @@ impl ToSink {
         let limits = writer.limits(&out.task.batch.limits);
         let deletes = deletes.as_ref().map(AsArray::as_boolean);
         let written = writer.write(&rows, deletes, limits, &mut out.task.effects.outputs);
-        out.task.effects.count(Tally::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
+        out.task.effects.count(Counter::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
         out.task.batch.memory.grow(written.memory)?;
         for (row, cause) in written.refused {
             out.reject_because(&rows, &writer.fields, row, cause)?;

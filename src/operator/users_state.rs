@@ -1,6 +1,6 @@
 //! Steps on users' own states. Each holds its partition's rows, and makes one call that may block.
 
-use super::{Feed, Held, Operator, Output, Totals, function::append};
+use super::{Feed, HeldMemory, Operator, Output, Totals, function::append};
 use crate::{
     aggregate::Groups,
     data::{CHUNK_ROWS, Chunk, Collector, Error, Fields, Result, Tuple, Value},
@@ -15,13 +15,13 @@ use serde_json::Value as Json;
 use std::sync::Arc;
 
 /// Takes a partition's tuples, and the last batch whose writes it should see.
-pub(crate) type Call = Arc<dyn Fn(&[Tuple<'_>], u64, &mut Collector) -> Result<()> + Send + Sync>;
+pub(crate) type StateCall = Arc<dyn Fn(&[Tuple<'_>], u64, &mut Collector) -> Result<()> + Send + Sync>;
 
-pub(crate) fn update_call<S: Send + Sync + 'static>(state: Arc<S>, updater: impl StateUpdater<S>) -> Call {
+pub(crate) fn update_call<S: Send + Sync + 'static>(state: Arc<S>, updater: impl StateUpdater<S>) -> StateCall {
     Arc::new(move |tuples, _, out| updater.update_state(&state, tuples, out))
 }
 
-pub(crate) fn query_call<S: Send + Sync + 'static>(state: Arc<S>, function: impl QueryFunction<S>) -> Call {
+pub(crate) fn query_call<S: Send + Sync + 'static>(state: Arc<S>, function: impl QueryFunction<S>) -> StateCall {
     Arc::new(move |tuples, as_of, out| {
         let found = function.batch_retrieve(&state, as_of, tuples)?;
         if found.len() != tuples.len() {
@@ -41,7 +41,7 @@ pub(crate) fn query_call<S: Send + Sync + 'static>(state: Arc<S>, function: impl
 /// `state_query`, which appends what is emitted, and `partition_persist`, which emits only that.
 pub(crate) struct BlockingPlan {
     pub state: String,
-    pub call: Call,
+    pub call: StateCall,
     pub fields: Fields,
     pub input: (Fields, Vec<usize>),
     pub output: Fields,
@@ -51,12 +51,12 @@ pub(crate) struct BlockingPlan {
 pub(crate) struct Blocking {
     plan: Arc<BlockingPlan>,
     chunks: Vec<Chunk>,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Blocking {
     pub fn new(plan: Arc<BlockingPlan>) -> Self {
-        Self { plan, chunks: Vec::new(), held: Held::default() }
+        Self { plan, chunks: Vec::new(), held: HeldMemory::default() }
     }
 }
 
@@ -101,7 +101,7 @@ pub(crate) struct PersistInto {
     pub feed: Feed,
     pub totals: Option<Totals>,
     pub chunks: Vec<Chunk>,
-    pub held: Held,
+    pub held: HeldMemory,
 }
 
 #[async_trait]

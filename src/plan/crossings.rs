@@ -7,7 +7,7 @@ use crate::{
     aggregate::Keeps,
     data::{Chunk, Error, Field, Fields, Result, Type},
     format::JsonEncoder,
-    operator::{Aggregation, Combine, Feed, Routing, SavedPart, Timed, describe_row},
+    operator::{Aggregation, Combine, Feed, Routing, SavedPart, TimerSpec, describe_row},
     state::Manifest,
     topology::{Graph, LedgerKind, Node, NodeKind},
 };
@@ -22,7 +22,7 @@ const MAX_CAST_SUMS: usize = 8;
 const WIDEST: Type = Type::Decimal(Type::MAX_DIGITS, 0);
 
 /// One input of a stage that gets its rows from the exchange.
-pub(crate) struct Crossing {
+pub(crate) struct ExchangeEdge {
     /// It survives an edit of stateless steps.
     pub name: String,
     /// A hash of the name and of what the rows hold.
@@ -46,7 +46,7 @@ struct Combined {
     parts: Vec<u64>,
 }
 
-impl Crossing {
+impl ExchangeEdge {
     /// Of the graph's node `index`, which starts `stage`.
     pub(super) fn new(
         graph: &Graph,
@@ -269,7 +269,7 @@ pub(super) fn clock_names(graph: &Graph) -> Vec<(String, usize)> {
 }
 
 /// Has each state's timers go by the clocks of its own level. There are `width` clocks to a level.
-pub(super) fn raise(timed: &mut [Timed], program: &Program, width: usize) {
+pub(super) fn raise(timed: &mut [TimerSpec], program: &Program, width: usize) {
     for timed in timed {
         let is_its = |stage: &&Stage| stage.steps.iter().any(|step| step.access.timers.as_ref() == Some(&timed.state));
         let level = program.stages.iter().find(is_its).map_or(0, |stage| stage.level);

@@ -12,7 +12,7 @@ use crate::{
     data::{Error, Fields, Result, unknown_name},
     external::State,
     kafka::is_tines,
-    operator::{StateDef, Tally, Timed},
+    operator::{Counter, StateDef, TimerSpec},
     sink::{Destination, SinkWriter, Target},
     state::StateShape,
     topology::{Graph, LedgerKind, Options, SpoutNode, Topology},
@@ -36,7 +36,7 @@ pub(crate) struct Plan {
     pub queries: BTreeMap<String, (Program, Fields)>,
     pub states: Arc<[Arc<StateDef>]>,
     /// The states that have timers, upstream ones first.
-    pub timed: Arc<[Timed]>,
+    pub timed: Arc<[TimerSpec]>,
     /// How many clocks a batch has, over all levels.
     pub clocks: usize,
     /// Those of level 0 that shards tell each other of.
@@ -52,7 +52,7 @@ pub(crate) struct Plan {
     /// Each named stream's fields, and whether it is exactly-once.
     pub streams: Vec<(String, Fields, bool)>,
     /// The counts that exist from the start, each with its spout or sink.
-    pub tallies: Vec<(Tally, Arc<str>)>,
+    pub tallies: Vec<(Counter, Arc<str>)>,
     graph: Graph,
 }
 
@@ -87,15 +87,17 @@ impl Plan {
             queries.insert(name.clone(), (stages::cut(&graph, Some(index), 1)?, answer.unwrap_or_default()));
         }
         let (mut sink_topics, mut targets) = (BTreeSet::new(), BTreeMap::new());
-        let mut tallies: Vec<_> = graph.timing.late_steps.iter().map(|step| (Tally::LateRows, step.clone())).collect();
+        let mut tallies: Vec<_> =
+            graph.timing.late_steps.iter().map(|step| (Counter::LateRows, step.clone())).collect();
         for spout in &graph.spouts {
-            tallies.extend([Tally::RecordsIn, Tally::BadRecords].map(|tally| (tally, spout.name.clone())));
+            tallies.extend([Counter::RecordsIn, Counter::BadRecords].map(|tally| (tally, spout.name.clone())));
         }
         let steps = graph.nodes.iter().filter_map(|node| node.kind.step()).map(|step| &step.rejects);
-        tallies.extend(steps.filter(|rejects| !rejects.stops).map(|rejects| (Tally::BadRecords, rejects.step.clone())));
-        tallies.extend(graph.ends().into_keys().map(|name| (Tally::StreamRows, name.into())));
+        tallies
+            .extend(steps.filter(|rejects| !rejects.stops).map(|rejects| (Counter::BadRecords, rejects.step.clone())));
+        tallies.extend(graph.ends().into_keys().map(|name| (Counter::StreamRows, name.into())));
         for sink in &graph.sinks {
-            tallies.push((Tally::RecordsOut, sink.label.clone()));
+            tallies.push((Counter::RecordsOut, sink.label.clone()));
             match sink.destination.clone() {
                 Destination::Topic(topic) => drop(sink_topics.insert(topic)),
                 Destination::Outbox(target) => {

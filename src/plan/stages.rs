@@ -1,6 +1,6 @@
 //! Fuses runs of steps into stages, and orders them.
 
-use super::crossings::{Crossing, across};
+use super::crossings::{ExchangeEdge, across};
 use crate::{
     data::{Error, Result},
     operator::{Probe, Routing, Step, Wait},
@@ -13,7 +13,7 @@ pub(crate) struct Program {
     pub stages: Vec<Stage>,
     /// Each stage comes after those that feed it, and after the writers of the states that it should see written.
     pub order: Vec<usize>,
-    pub crossings: Vec<Crossing>,
+    pub crossings: Vec<ExchangeEdge>,
 }
 
 impl Program {
@@ -71,7 +71,7 @@ pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize
                 let routing =
                     if let NodeKind::Repartition(all) = &node.kind { all[side].clone() } else { Routing::Identity };
                 let crossing =
-                    across(side).map(|by| Crossing::new(graph, index, (stage, side), by.clone(), &crossings));
+                    across(side).map(|by| ExchangeEdge::new(graph, index, (stage, side), by.clone(), &crossings));
                 let (from, routing) = (&mut stages[stage_of[input]], across(side).cloned().unwrap_or(routing));
                 from.outlets.push(Edge { stage, side, routing, crossing: crossing.as_ref().map(|_| crossings.len()) });
                 level = level.max(from.level + usize::from(crossing.is_some()));

@@ -8,7 +8,7 @@ mod stage;
 
 use crate::{
     data::{Error, Result, excerpt},
-    operator::Tally,
+    operator::Counter,
     plan::Plan,
     spec::{Document, Fault, Node, Spec, YamlFile, folder_of, grammar},
     topology::Registry,
@@ -84,7 +84,7 @@ async fn play(mut stage: Stage, case: &Case) -> Result<(), Miss> {
                 }
             }
             Action::ExpectCount(tally, expected) if stage.count(*tally) != *expected => {
-                let what = if *tally == Tally::LateRows { "late rows" } else { "bad records" };
+                let what = if *tally == Counter::LateRows { "late rows" } else { "bad records" };
                 return Err(miss(format!("the {what} are {}, not {expected}", stage.count(*tally))));
             }
             Action::ExpectCount(..) => {}

@@ -3,7 +3,7 @@
 use super::records::Record;
 use crate::{
     data::{Error, Result, Txid},
-    engine::Clock,
+    engine::WallClock,
     format::Extras,
     ledger::{Changes, Description, End, Head, Ledger, Transaction},
     sink::{Job, Prepared, Target},
@@ -147,7 +147,7 @@ impl Target for Discard {
 
 pub(super) struct StillClock(pub AtomicI64);
 
-impl Clock for StillClock {
+impl WallClock for StillClock {
     fn now_ms(&self) -> i64 {
         self.0.load(Relaxed)
     }

@@ -3,9 +3,9 @@
 use super::{compare::Expected, records::Record};
 use crate::{
     data::{Error, excerpt},
-    engine::{Clock, Query, SystemClock},
+    engine::{Query, SystemClock, WallClock},
     format::parse_timestamp,
-    operator::Tally,
+    operator::Counter,
     plan::Plan,
     spec::{Node, Spec, grammar},
 };
@@ -29,7 +29,7 @@ pub(super) enum Action {
     Advance(Duration),
     End,
     Expect(Subject, Expected),
-    ExpectCount(Tally, u64),
+    ExpectCount(Counter, u64),
     ExpectFailure(String),
 }
 
@@ -97,8 +97,8 @@ impl Case {
                 return Err(time.fault("the clock advances by at most 100 years"));
             }
             ("advance", Some(time)) => Action::Advance(time.duration()?),
-            ("expect_bad", Some(count)) => Action::ExpectCount(Tally::BadRecords, count.count()? as u64),
-            ("expect_late", Some(count)) => Action::ExpectCount(Tally::LateRows, count.count()? as u64),
+            ("expect_bad", Some(count)) => Action::ExpectCount(Counter::BadRecords, count.count()? as u64),
+            ("expect_late", Some(count)) => Action::ExpectCount(Counter::LateRows, count.count()? as u64),
             ("expect_failure", Some(text)) => Action::ExpectFailure(text.text()?.to_owned()),
             ("expect_query", Some(query)) => expect_query(query, plan)?,
             (kind, Some(subjects)) => {

@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     data::{Budget, Chunk, Error, Fields, Result, Shard, micros, millis},
-    engine::{Backlog, Clock, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner},
+    engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner, WallClock},
     format::JsonEncoder,
     kafka::Cluster,
-    operator::Tally,
+    operator::Counter,
     plan::Plan,
     server::Settings,
     spout::Environment,
@@ -176,7 +176,7 @@ impl Stage {
         self.settle().await;
     }
 
-    pub fn count(&self, tally: Tally) -> u64 {
+    pub fn count(&self, tally: Counter) -> u64 {
         self.monitor.activity.recent().total(tally)
     }
 

@@ -7,7 +7,7 @@ use crate::{
     engine::{Backlog, Engine, Goal, Monitor, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
     ledger::{KafkaLedger, Ledger, LocalLedger},
-    operator::Tally,
+    operator::Counter,
     plan::Plan,
     spout::Environment,
     state::{DataFolder, NumberedStore, RocksStore, Store, StoreMemory},
@@ -247,10 +247,11 @@ impl Daemon {
 
     fn summarize(&self, time: Duration) {
         let (monitors, seconds) = (self.owners.monitors(), time.as_secs_f64());
-        let (recent, tallies) = (monitors[0].activity.recent(), [Tally::RecordsIn, Tally::RecordsOut, Tally::LateRows]);
+        let (recent, tallies) =
+            (monitors[0].activity.recent(), [Counter::RecordsIn, Counter::RecordsOut, Counter::LateRows]);
         let ([read, written, late], skipped) = (
             tallies.map(|tally| recent.total(tally)),
-            recent.total(Tally::BadRecords) + recent.total(Tally::Tombstones),
+            recent.total(Counter::BadRecords) + recent.total(Counter::Tombstones),
         );
         if let Some(txid) = status::summary(monitors).committed_txid {
             tracing::info!(

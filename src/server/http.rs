@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     data::{Error, ErrorKind, Fields, Result},
-    engine::{ARGS_LIMIT, Clock, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered},
+    engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered, WallClock},
     operator::StateDef,
     plan::{Outline, Plan},
     topology::LedgerKind,

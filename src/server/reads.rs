@@ -19,7 +19,7 @@ const MAX_SCAN: usize = 8192;
 
 /// A request is this as JSON and then its keys, each with its length.
 #[derive(Serialize, Deserialize)]
-struct Head {
+struct ReadHeader {
     topology: String,
     txid: Option<Txid>,
     state: String,
@@ -28,7 +28,7 @@ struct Head {
 }
 
 pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Vec<u8> {
-    let head = Head {
+    let head = ReadHeader {
         topology: topology.to_owned(),
         txid,
         state: read.state.clone(),
@@ -42,7 +42,7 @@ pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Ve
 
 fn decode_read(request: &[u8]) -> Option<(String, Option<Txid>, Read)> {
     let (mut reader, mut keys) = (Reader(request), Vec::new());
-    let Head { topology, txid, state, shape, limit } = serde_json::from_slice(reader.bytes().ok()?).ok()?;
+    let ReadHeader { topology, txid, state, shape, limit } = serde_json::from_slice(reader.bytes().ok()?).ok()?;
     while !reader.is_empty() {
         keys.push(reader.bytes().ok()?.to_vec());
     }

@@ -4,7 +4,7 @@ use super::Daemon;
 use crate::{
     cluster::Spare,
     data::{Error, ErrorKind, MAX_SHARDS, Result, Shard},
-    engine::{Clock, Engine, Goal, Resharder, SystemClock, Work},
+    engine::{Engine, Goal, Resharder, SystemClock, WallClock, Work},
     ledger::{End, Head, KafkaLedger, Ledger},
     state::{Identity, journal::Stored, scan_all},
     topology::LedgerKind,

@@ -4,7 +4,7 @@ use super::{Daemon, Remote, owners::Owners};
 use crate::{
     cluster::Spare,
     data::{Error, Result, Shard, Warning},
-    engine::{Clock, Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, SystemClock, survey},
+    engine::{Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, SystemClock, WallClock, survey},
     ledger::KafkaLedger,
     state::{DataFolder, Identity, StateShape},
     topology::LedgerKind,

@@ -24,7 +24,7 @@ pub(crate) use kinds::{Batched, Partitioned, Rich};
 use offloaded::{BlockingSpout, Offloaded};
 pub(crate) use users::UsersSpout;
 pub use users::{BatchRequest, Spout};
-pub(crate) use whence::{Moved, PartitionOffset, Whence};
+pub(crate) use whence::{Moved, PartitionOffset, ResetTarget};
 
 use crate::{
     data::{Chunk, Origin, Result, Shard, Txid},
@@ -137,7 +137,7 @@ pub(crate) trait OpenSpout: Send {
     }
 
     /// Where a reset would put it, from its stored position.
-    async fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+    async fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         to.without_offsets(position)
     }
 }

@@ -1,6 +1,6 @@
 //! Spouts whose calls block.
 
-use super::{Cut, CutRequest, Moved, OpenSpout, Replay, Whence};
+use super::{Cut, CutRequest, Moved, OpenSpout, Replay, ResetTarget};
 use crate::{
     data::{Result, Txid, blocking},
     state::Position,
@@ -20,7 +20,7 @@ pub(super) trait BlockingSpout: Send + 'static {
         Ok(())
     }
 
-    fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+    fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         to.without_offsets(position)
     }
 }
@@ -61,7 +61,7 @@ impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
         self.call(S::verify).await
     }
 
-    async fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+    async fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         let to = to.clone();
         self.call(move |spout| spout.moved(position, &to)).await
     }

@@ -9,7 +9,7 @@ use crate::{
 use std::time::{Duration, UNIX_EPOCH};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Whence {
+pub(crate) enum ResetTarget {
     Start(Start),
     /// Where it is. Only the batches that were recorded and not committed are forgotten.
     Committed,
@@ -41,7 +41,7 @@ impl Start {
     }
 }
 
-impl Whence {
+impl ResetTarget {
     pub fn parse(text: &str) -> Result<Self> {
         let place = |text: &str| {
             let mut parts = text.trim().rsplitn(3, ':');
@@ -91,11 +91,11 @@ mod tests {
             partition,
             offset,
         };
-        let places = Whence::Offsets(vec![place(None, 3, 15), place(Some("a.b"), 0, 7)]);
-        assert_eq!(Whence::parse("3:15, a.b:0:7").unwrap(), places);
-        let minute = Whence::Start(Start::At(UNIX_EPOCH + Duration::from_secs(60)));
-        assert_eq!(Whence::parse("1970-01-01T00:01:00Z").unwrap(), minute);
-        assert_eq!(Whence::parse("1970-01-01 00:01:00").unwrap(), minute);
-        assert!(["", "1500", "first", "1:", "x:1"].iter().all(|text| Whence::parse(text).is_err()));
+        let places = ResetTarget::Offsets(vec![place(None, 3, 15), place(Some("a.b"), 0, 7)]);
+        assert_eq!(ResetTarget::parse("3:15, a.b:0:7").unwrap(), places);
+        let minute = ResetTarget::Start(Start::At(UNIX_EPOCH + Duration::from_secs(60)));
+        assert_eq!(ResetTarget::parse("1970-01-01T00:01:00Z").unwrap(), minute);
+        assert_eq!(ResetTarget::parse("1970-01-01 00:01:00").unwrap(), minute);
+        assert!(["", "1500", "first", "1:", "x:1"].iter().all(|text| ResetTarget::parse(text).is_err()));
     }
 }

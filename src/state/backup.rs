@@ -1,6 +1,6 @@
 //! A backup file: each shard's checkpoint and committed cells. `migrations/README.md` describes its bytes.
 
-use super::{Checkpoint, Cursor, Reader, Snapshot, Stamped, Store, WriteBatch, journal, put_bytes, sync_folder};
+use super::{Checkpoint, Cursor, Reader, Snapshot, Store, Versioned, WriteBatch, journal, put_bytes, sync_folder};
 use crate::data::{Error, ErrorKind, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::{
@@ -51,7 +51,7 @@ pub(crate) async fn write_backup(
                 put(&mut block)?;
             }
             stamped.clear();
-            Stamped::encode(&mut stamped, cell.txid, &cell.value);
+            Versioned::encode(&mut stamped, cell.txid, &cell.value);
             [&key[..], &stamped].iter().for_each(|part| put_bytes(&mut block, part));
             cells += 1;
         }

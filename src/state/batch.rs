@@ -1,6 +1,6 @@
 //! The cells as one batch sees them: the store as of the batch before, under the batch's own changes.
 
-use super::{Bytes, Cell, CellCache, Key, Snapshot, Stamped, cache::stored_bases, key::sort_prefix};
+use super::{Bytes, Cell, CellCache, Key, Snapshot, Versioned, cache::stored_bases, key::sort_prefix};
 use crate::data::{Error, Reservation, Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -107,7 +107,7 @@ impl BatchCells {
         Ok(Loaded(keys.into_iter().enumerate().map(|(index, key)| (key, cell(index), false)).collect()))
     }
 
-    async fn bases(&self, keys: &[&Key]) -> Result<Vec<Option<Stamped>>> {
+    async fn bases(&self, keys: &[&Key]) -> Result<Vec<Option<Versioned>>> {
         match &self.base {
             Base::Live(cache) => cache.bases(keys, self.txid).await,
             Base::Committed(snapshot) => {

@@ -1,6 +1,6 @@
 //! A write-through cache of cells, so that a busy key is never read from RocksDB.
 
-use super::{Bytes, Cell, Key, Snapshot, Stamped, StateId, Store};
+use super::{Bytes, Cell, Key, Snapshot, StateId, Store, Versioned};
 use crate::data::{Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -16,13 +16,13 @@ pub(crate) struct CellCache {
 /// When the young generation fills half of the cache it becomes the old one, and the old one goes.
 #[derive(Default)]
 struct Generations {
-    young: HashMap<Key, Stamped>,
-    old: HashMap<Key, Stamped>,
+    young: HashMap<Key, Versioned>,
+    old: HashMap<Key, Versioned>,
     young_bytes: usize,
 }
 
 impl Generations {
-    fn insert(&mut self, key: &Key, stamped: Stamped, limit: usize) {
+    fn insert(&mut self, key: &Key, stamped: Versioned, limit: usize) {
         let spilled = |bytes: &Bytes| if bytes.spilled() { bytes.len() } else { 0 };
         self.young_bytes += spilled(&stamped.value);
         if let Some(known) = self.young.get_mut(key) {
@@ -30,7 +30,7 @@ impl Generations {
             *known = stamped;
         } else {
             // A hash table may be half empty.
-            self.young_bytes += 2 * size_of::<(Key, Stamped)>() + spilled(key);
+            self.young_bytes += 2 * size_of::<(Key, Versioned)>() + spilled(key);
             self.young.insert(Key::from_slice(key), stamped);
         }
         if self.young_bytes > limit / 2 {
@@ -42,7 +42,11 @@ impl Generations {
 }
 
 /// What batch `txid` starts from at each key, by the store alone.
-pub(super) async fn stored_bases(snapshot: &dyn Snapshot, keys: Vec<Key>, txid: Txid) -> Result<Vec<Option<Stamped>>> {
+pub(super) async fn stored_bases(
+    snapshot: &dyn Snapshot,
+    keys: Vec<Key>,
+    txid: Txid,
+) -> Result<Vec<Option<Versioned>>> {
     let stored = snapshot.get_many(keys).await?;
     stored.iter().map(|stored| Cell::base(stored.as_deref().map(Cell::decode).transpose()?, txid)).collect()
 }
@@ -57,8 +61,8 @@ impl CellCache {
     }
 
     /// What batch `txid` starts from at each key. The batch before must have been written.
-    pub(super) async fn bases(&self, keys: &[&Key], txid: Txid) -> Result<Vec<Option<Stamped>>> {
-        let mut bases: Vec<Option<Stamped>> = {
+    pub(super) async fn bases(&self, keys: &[&Key], txid: Txid) -> Result<Vec<Option<Versioned>>> {
+        let mut bases: Vec<Option<Versioned>> = {
             let generations = self.generations.lock();
             let cached = |key: &Key| generations.young.get(key).or_else(|| generations.old.get(key));
             keys.iter().map(|key| cached(key).filter(|stamped| stamped.txid < txid).cloned()).collect()
@@ -80,7 +84,7 @@ impl CellCache {
         let mut generations = self.generations.lock();
         for (key, cell) in cells.iter().filter(|(key, _)| !StateId::OUTBOX.owns(key)) {
             if let Some(value) = &cell.value {
-                generations.insert(key, Stamped { txid: cell.txid, value: Bytes::from_slice(value) }, self.limit);
+                generations.insert(key, Versioned { txid: cell.txid, value: Bytes::from_slice(value) }, self.limit);
             } else {
                 generations.young.remove(key);
                 generations.old.remove(key);

@@ -8,12 +8,12 @@ pub(crate) type Bytes = smallvec::SmallVec<[u8; 24]>;
 
 /// A value and the batch that wrote it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Stamped {
+pub(crate) struct Versioned {
     pub txid: Txid,
     pub value: Bytes,
 }
 
-impl Stamped {
+impl Versioned {
     /// The form that a changelog record has.
     pub fn encode(out: &mut Vec<u8>, txid: Txid, value: &[u8]) {
         put_unsigned(out, txid.0);
@@ -32,7 +32,7 @@ pub(crate) struct Cell {
     /// `None` for a delete, which stays in the store until its batch has committed.
     pub value: Option<Bytes>,
     /// What the key held before `txid`. A cell that was undone or read from the changelog has lost it.
-    pub previous: Option<Stamped>,
+    pub previous: Option<Versioned>,
 }
 
 const HAS_VALUE: u8 = 1;
@@ -40,10 +40,10 @@ const HAS_PREVIOUS: u8 = 2;
 
 impl Cell {
     /// Trident's opaque rule: what batch `txid` starts from, given what is stored.
-    pub fn base(stored: Option<Self>, txid: Txid) -> Result<Option<Stamped>> {
+    pub fn base(stored: Option<Self>, txid: Txid) -> Result<Option<Versioned>> {
         match stored {
             None => Ok(None),
-            Some(cell) if cell.txid < txid => Ok(cell.value.map(|value| Stamped { txid: cell.txid, value })),
+            Some(cell) if cell.txid < txid => Ok(cell.value.map(|value| Versioned { txid: cell.txid, value })),
             Some(cell) if cell.txid == txid => Ok(cell.previous),
             Some(cell) => Err(Error::damaged(format!("batch {txid} met a cell of the later batch {}", cell.txid))),
         }
@@ -56,7 +56,7 @@ impl Cell {
             put_bytes(out, value);
         }
         if let Some(previous) = &self.previous {
-            Stamped::encode(out, previous.txid, &previous.value);
+            Versioned::encode(out, previous.txid, &previous.value);
         }
     }
 
@@ -64,7 +64,7 @@ impl Cell {
         let mut reader = Reader(bytes);
         let (flags, txid) = (reader.byte()?, Txid(reader.unsigned()?));
         let value = (flags & HAS_VALUE != 0).then(|| reader.bytes().map(Bytes::from_slice)).transpose()?;
-        let previous = (flags & HAS_PREVIOUS != 0).then(|| Stamped::decode(reader.0)).transpose()?;
+        let previous = (flags & HAS_PREVIOUS != 0).then(|| Versioned::decode(reader.0)).transpose()?;
         Ok(Self { txid, value, previous })
     }
 
@@ -74,8 +74,8 @@ impl Cell {
     }
 }
 
-impl From<Stamped> for Cell {
-    fn from(Stamped { txid, value }: Stamped) -> Self {
+impl From<Versioned> for Cell {
+    fn from(Versioned { txid, value }: Versioned) -> Self {
         Self { txid, value: Some(value), previous: None }
     }
 }
@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn the_opaque_rule() {
-        let stamped = |txid, value: &[u8]| Stamped { txid: Txid(txid), value: value.into() };
+        let stamped = |txid, value: &[u8]| Versioned { txid: Txid(txid), value: value.into() };
         let stored = Cell { previous: Some(stamped(3, b"v0")), ..stamped(8, b"v1").into() };
         let base = |txid| Cell::base(Some(stored.clone()), Txid(txid));
         assert_eq!(base(9).unwrap(), Some(stamped(8, b"v1")));

@@ -1,6 +1,6 @@
 //! Walks over a snapshot in key order, holding only a page at a time.
 
-use super::{Cell, Entry, Key, Snapshot, Stamped, StateId};
+use super::{Cell, Entry, Key, Snapshot, StateId, Versioned};
 use crate::data::Result;
 
 const PAGE_LEN: usize = 1024;
@@ -50,11 +50,11 @@ impl<'a> Cursor<'a> {
         Self { pages: Pages::new(snapshot, &[], PAGE_LEN), page: Vec::new().into_iter() }
     }
 
-    pub async fn next(&mut self) -> Result<Option<(Key, Stamped)>> {
+    pub async fn next(&mut self) -> Result<Option<(Key, Versioned)>> {
         loop {
             for (key, stored) in self.page.by_ref().filter(|(key, _)| !StateId::JOURNAL.owns(key)) {
                 if let Cell { txid, value: Some(value), .. } = Cell::decode(&stored)? {
-                    return Ok(Some((key, Stamped { txid, value })));
+                    return Ok(Some((key, Versioned { txid, value })));
                 }
             }
             let Some(page) = self.pages.next().await? else { return Ok(None) };

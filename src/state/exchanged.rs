@@ -24,22 +24,22 @@ pub(crate) struct Exchanged {
 pub(crate) struct Sender {
     /// The offset after its last parcel that was taken.
     pub next: i64,
-    pub marks: Marks,
+    pub marks: ShardProgress,
 }
 
 /// How far a shard has come. A parcel's marks hold once its rows have been taken.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Marks {
+pub(crate) struct ShardProgress {
     /// The latest round that it knows of. A shard starts a round to ask whether all have caught up since then.
     pub round: i64,
     /// It has taken the parcels that were sent before this time.
     pub read_until_ms: i64,
     /// Level n speaks for the rows that have crossed n exchanges.
-    pub levels: Vec<Level>,
+    pub levels: Vec<DepthProgress>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Level {
+pub(crate) struct DepthProgress {
     /// The last round in which the spouts with `load_first` caught up, and all that they had given came this far.
     pub loaded: i64,
     /// The same for all spouts.
@@ -51,7 +51,8 @@ pub(crate) struct Level {
 
 impl Exchanged {
     pub fn new(topic: TopicId, offset: i64, shards: u32, now_ms: i64) -> Self {
-        let sender = Sender { next: offset, marks: Marks { read_until_ms: now_ms, ..Marks::default() } };
+        let sender =
+            Sender { next: offset, marks: ShardProgress { read_until_ms: now_ms, ..ShardProgress::default() } };
         Self {
             topic,
             offset,
@@ -61,22 +62,22 @@ impl Exchanged {
         }
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = &Marks> {
+    pub fn marks(&self) -> impl Iterator<Item = &ShardProgress> {
         self.senders.iter().map(|sender| &sender.marks)
     }
 
     /// The least that any shard has said of a level.
-    pub fn least(&self, level: usize, mark: impl Fn(&Level) -> i64) -> i64 {
+    pub fn least(&self, level: usize, mark: impl Fn(&DepthProgress) -> i64) -> i64 {
         self.marks().map(|marks| marks.levels.get(level).map_or(0, &mark)).min().unwrap_or(0)
     }
 }
 
-impl Marks {
+impl ShardProgress {
     /// Takes on later marks of the same shard. None goes back.
     pub fn absorb(&mut self, later: Self) {
         self.round = self.round.max(later.round);
         self.read_until_ms = self.read_until_ms.max(later.read_until_ms);
-        self.levels.resize_with(later.levels.len(), Level::default);
+        self.levels.resize_with(later.levels.len(), DepthProgress::default);
         for (level, mut later) in self.levels.iter_mut().zip(later.levels) {
             for (name, (watermark, _)) in &mut later.clocks {
                 *watermark = level.clocks.get(name).map_or(*watermark, |(earlier, _)| *earlier.max(watermark));

@@ -50,7 +50,7 @@ fn numbers() {
 
 #[test]
 fn cells() {
-    let previous = Some(Stamped { txid: Txid(7), value: b"p"[..].into() });
+    let previous = Some(Versioned { txid: Txid(7), value: b"p"[..].into() });
     let cases = [
         (Cell { txid: Txid(300), value: Some(b"v"[..].into()), previous: previous.clone() }, "03ac0201760770"),
         (Cell { txid: Txid(8), value: None, previous }, "02080770"),

@@ -3,7 +3,7 @@
 //! A batch is one atomic write: its cells, the list of their keys, its checkpoint and the one before. While the list
 //! is there the batch is in doubt, and at most one ever is.
 
-use super::{Cell, Checkpoint, Key, Reader, Snapshot, Stamped, StateId, Store, WriteBatch, numbered, put_bytes};
+use super::{Cell, Checkpoint, Key, Reader, Snapshot, StateId, Store, Versioned, WriteBatch, numbered, put_bytes};
 use crate::data::Result;
 
 const CHECKPOINT: &[u8] = b"\0\0\0\0checkpoint";
@@ -125,7 +125,7 @@ pub(crate) async fn replay(store: &dyn Store, changes: &WriteBatch) -> Result<u6
     let (mut write, mut cells) = (WriteBatch::default(), 0);
     write.put(REPLAYING, |_| {});
     for (key, value) in changes.iter().filter(|(key, _)| !StateId::JOURNAL.owns(key)) {
-        match value.map(Stamped::decode).transpose()? {
+        match value.map(Versioned::decode).transpose()? {
             Some(stamped) => write.put(key, |out| Cell::from(stamped).encode(out)),
             None => write.delete(key),
         }

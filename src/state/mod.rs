@@ -27,14 +27,14 @@ mod widening;
 pub(crate) use backup::{Backup, write_backup};
 pub(crate) use batch::{BatchCells, Loaded, MAX_ROW_BYTES, Update};
 pub(crate) use cache::CellCache;
-pub(crate) use cell::{Bytes, Cell, Stamped};
+pub(crate) use cell::{Bytes, Cell, Versioned};
 pub(crate) use checkpoint::{
     Checkpoint, Closing, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
 pub(crate) use cursor::{Cursor, Pages, scan_all};
 pub(crate) use edits::{Changes, Fate};
-pub(crate) use exchanged::{Exchanged, Level, Marks};
+pub(crate) use exchanged::{DepthProgress, Exchanged, ShardProgress};
 pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
 pub(crate) use key::{Key, StateId};
 pub(crate) use manifest::{Identity, LedgerId, Manifest};

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     data::{Error, Fields, Result},
     format::Decoder,
-    operator::{Aggregation, Feed, Rejects, Routing, StateDef, Step},
+    operator::{Aggregation, ErrorPolicy, Feed, Routing, StateDef, Step},
     sink::SinkWriter,
     spout::{SpoutFactory, SpoutTime},
 };
@@ -96,7 +96,7 @@ pub(crate) struct SpoutNode {
     pub fields: Fields,
     /// `None` for a spout that emits rows.
     pub decoder: Option<Arc<Decoder>>,
-    pub rejects: Rejects,
+    pub rejects: ErrorPolicy,
     pub time: Option<SpoutTime>,
     pub loads_first: bool,
 }

@@ -6,8 +6,8 @@ use crate::{
     expr::{Expression, Sql},
     format::JsonEncoder,
     operator::{
-        Access, Best, Call, CallColumns, ColumnFunction, Each, Filter, FirstN, Function, Keep, Project, Ranking,
-        Routing, Shape, SqlFilter,
+        Access, Best, Call, CallColumns, ColumnFunction, Each, Emits, Filter, FirstN, Function, Keep, Project, Ranking,
+        Routing, SqlFilter,
     },
     state::key::Direction,
 };
@@ -19,14 +19,14 @@ impl Tip<'_> {
         input: (Fields, Vec<usize>),
         function: impl Function,
         outputs: &[(&str, Type)],
-        shape: Shape,
+        shape: Emits,
     ) -> Result<()> {
-        let output = if outputs.is_empty() && shape != Shape::Append {
+        let output = if outputs.is_empty() && shape != Emits::Append {
             self.fields()
         } else {
             Fields::declared(outputs.to_vec())?
         };
-        let fields = if shape == Shape::Append { self.fields().with(output.iter().cloned())? } else { output.clone() };
+        let fields = if shape == Emits::Append { self.fields().with(output.iter().cloned())? } else { output.clone() };
         self.add_stateless(fields, Call { function: Arc::new(function), input, output, shape })
     }
 
@@ -71,7 +71,7 @@ impl Stream {
     /// Topology::new("t").new_stream("numbers", numbers).each(&["n"], below, &[("smaller", Type::Int)]);
     /// ```
     pub fn each(&self, inputs: &[&str], function: impl Function, outputs: &[(&str, Type)]) -> Self {
-        self.step("each", |tip| tip.call(tip.select(inputs)?, function, outputs, Shape::Append))
+        self.step("each", |tip| tip.call(tip.select(inputs)?, function, outputs, Emits::Append))
     }
 
     /// Appends fields, each a name and a SQL expression that may use the fields before it.
@@ -118,7 +118,7 @@ impl Stream {
 
     /// Replaces each row by the one row that a function emits. With no `outputs`, the fields stay as they are.
     pub fn map(&self, function: impl Function, outputs: &[(&str, Type)]) -> Self {
-        self.step("map", |tip| tip.call(tip.all(), function, outputs, Shape::ReplaceOne))
+        self.step("map", |tip| tip.call(tip.all(), function, outputs, Emits::ReplaceOne))
     }
 
     /// Replaces all fields by these, each a name and a SQL expression.
@@ -128,7 +128,7 @@ impl Stream {
 
     /// As [`Self::map`], for a function that emits any number of rows.
     pub fn flat_map(&self, function: impl Function, outputs: &[(&str, Type)]) -> Self {
-        self.step("flat_map", |tip| tip.call(tip.all(), function, outputs, Shape::Replace))
+        self.step("flat_map", |tip| tip.call(tip.all(), function, outputs, Emits::Replace))
     }
 
     /// As [`Self::map_sql`], where an expression may be `unnest(LIST)`.

@@ -5,7 +5,7 @@ use crate::{
     data::{Error, Field, Fields, Result, Type, micros},
     operator::{
         Access, Aggregation, Holds, Join, JoinInput, JoinPlan, JoinWithin, Late, MultiReduce, MultiReducer, Routing,
-        RowLimit, Time, Timed, WithinPlan,
+        RowLimit, Time, TimerSpec, WithinPlan,
     },
 };
 use std::{sync::Arc, time::Duration};
@@ -236,7 +236,7 @@ fn add_join_within(
     let late = [tip.late_rows(late, left.fields.clone())?, tip.late_rows(late, right.fields.clone())?];
     let onward = tip.onward(&by, within, None);
     let clock = onward.as_ref().map(|onward| onward.clock);
-    let access = tip.time_state(Timed { onward, ..Timed::new(&state.name, by.time, by.clocks) }, &state.name);
+    let access = tip.time_state(TimerSpec { onward, ..TimerSpec::new(&state.name, by.time, by.clocks) }, &state.name);
     let plan = Arc::new(WithinPlan { def, join: join.clone(), output: output.clone(), within, time: by.time, late });
     tip.add(output, access, move |batch| JoinWithin::new(&plan, batch))?;
     tip.hold_back(&state.name, clock);

@@ -4,7 +4,7 @@ use super::{Graph, NodeKind, SpoutNode};
 use crate::{
     data::{Error, Fields, Result, Type, check_name},
     format::{Decoder, Format},
-    operator::{OnError, Rejects},
+    operator::{ErrorPolicy, OnError},
     spout::{
         BatchSpout, Batched, EventTime, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
         PartitionedSpout, Rich, RichSpout, Spout, SpoutFactory, UsersSpout,
@@ -126,7 +126,7 @@ impl Source {
                 (make(&graph.base, &decoder)?, decoder.fields.clone(), Some(decoder), time)
             }
         };
-        let (rejects, loads_first) = (Rejects::new(name, &self.on_error, &graph.base)?, self.loads_first);
+        let (rejects, loads_first) = (ErrorPolicy::new(name, &self.on_error, &graph.base)?, self.loads_first);
         graph.timing.clocks.extend(time.map(|_| vec![graph.spouts.len()]));
         let node =
             SpoutNode { name: name.into(), factory, fields: fields.clone(), decoder, rejects, time, loads_first };

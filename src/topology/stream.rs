@@ -4,7 +4,7 @@ use super::{Graph, NodeKind, Topology, strings};
 use crate::{
     data::{Error, Fields, Result, check_name},
     expr::{Expression, Scope},
-    operator::{Access, Aggregation, Batch, Feed, OnError, Operator, Rejects, Routing, Step, ToSink},
+    operator::{Access, Aggregation, Batch, ErrorPolicy, Feed, OnError, Operator, Routing, Step, ToSink},
     sink::{Sink, SinkWriter},
 };
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub struct Stream {
 pub(crate) struct Tip<'a> {
     pub graph: &'a mut Graph,
     pub node: usize,
-    pub(super) rejects: Rejects,
+    pub(super) rejects: ErrorPolicy,
 }
 
 impl Tip<'_> {
@@ -115,7 +115,7 @@ impl Stream {
 
     pub(super) fn extend(&self, label: &str, add: impl FnOnce(&mut Tip<'_>) -> Result<()>) -> Self {
         let node = self.topology.edit(|graph| {
-            let rejects = Rejects::new(label, &self.on_error, &graph.base)?;
+            let rejects = ErrorPolicy::new(label, &self.on_error, &graph.base)?;
             let node = graph.add_as(&self.name, label, |graph| {
                 let mut tip = Tip { graph, node: self.node, rejects };
                 add(&mut tip).map(|()| tip.node).map_err(|error| error.within(label))

@@ -7,7 +7,7 @@ use crate::{
     expr::Expression,
     operator::{
         Access, Aggregation, Argument, AsOf, Dedup, Each, Feed, History, Holds, LookupPlan, Member, Persist, Prepare,
-        Routing, RowLimit, Time, Timed,
+        Routing, RowLimit, Time, TimerSpec,
     },
 };
 use arrow::array::{Array, AsArray};
@@ -63,8 +63,10 @@ impl Stream {
             if let Some((hidden, kept)) = def.history().zip(state.history) {
                 let by =
                     tip.step_time(Some(Time::Event)).map_err(|error| error.within("`history`").about("history"))?;
-                let access =
-                    tip.time_state(Timed { lag: micros(kept), ..Timed::new(&hidden, by.time, by.clocks) }, &hidden);
+                let access = tip.time_state(
+                    TimerSpec { lag: micros(kept), ..TimerSpec::new(&hidden, by.time, by.clocks) },
+                    &hidden,
+                );
                 let def = def.clone();
                 tip.add(tip.fields(), access, move |_| Ok(History::new(&def, deletes)))?;
             }
@@ -136,7 +138,7 @@ impl Tip<'_> {
         let (clocks, waiting) = &mut timing.timed[history].readers;
         clocks.extend(own.iter().filter_map(|&spout| Some(self.graph.spouts[spout].time?.clock)));
         waiting.push(name.clone());
-        let timed = Timed { is_impatient: true, onward, ..Timed::new(&name, Time::Event, table_clocks) };
+        let timed = TimerSpec { is_impatient: true, onward, ..TimerSpec::new(&name, Time::Event, table_clocks) };
         let access = Access { reads: access.reads, by: access.by, ..self.time_state(timed, &name) };
         let waits_in: Arc<str> = name.as_str().into();
         self.add(output, access, move |_| Ok(AsOf::new(&plan, column, Some(waits_in.clone()))))?;

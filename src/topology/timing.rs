@@ -3,7 +3,7 @@
 use super::{StateOptions, Tip};
 use crate::{
     data::{Error, Fields, Result, micros},
-    operator::{Access, Late, LateRows, Onward, Time, Timed, Ttl, WindowShape},
+    operator::{Access, Late, LateRows, OutputClock, Time, TimerSpec, Ttl, WindowShape},
     state::TTL_MARK,
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -39,7 +39,7 @@ impl RowTime {
 pub(crate) struct Timing {
     /// For each clock, the spouts whose rows it speaks for.
     pub clocks: Vec<Vec<usize>>,
-    pub timed: Vec<Timed>,
+    pub timed: Vec<TimerSpec>,
     pub merged: Vec<Vec<usize>>,
     pub paced: Vec<Vec<usize>>,
     pub late_steps: Vec<Arc<str>>,
@@ -86,7 +86,7 @@ impl Tip<'_> {
     }
 
     /// Registers a state's timers. Gives what the step that writes it needs.
-    pub(super) fn time_state(&mut self, timed: Timed, writes: &str) -> Access {
+    pub(super) fn time_state(&mut self, timed: TimerSpec, writes: &str) -> Access {
         let (timing, timers) = (&mut self.graph.timing, Some(timed.state.clone()));
         let spouts = timing.spouts_of(&timed.follows);
         timing.merged.push(spouts.clone());
@@ -96,11 +96,11 @@ impl Tip<'_> {
     }
 
     /// A clock for the output of a step that holds rows back.
-    pub(super) fn onward(&mut self, by: &StepTime, holds: i64, window: Option<WindowShape>) -> Option<Onward> {
+    pub(super) fn onward(&mut self, by: &StepTime, holds: i64, window: Option<WindowShape>) -> Option<OutputClock> {
         let timing = &mut self.graph.timing;
         (by.time == Time::Event).then(|| {
             timing.clocks.push(timing.spouts_of(&by.clocks));
-            Onward { clock: timing.clocks.len() - 1, inputs: by.clocks.clone(), holds, window }
+            OutputClock { clock: timing.clocks.len() - 1, inputs: by.clocks.clone(), holds, window }
         })
     }
 
@@ -119,7 +119,8 @@ impl Tip<'_> {
         }
         let StepTime { time, clocks } = self.step_time(state.time)?;
         let hidden = format!("{}{TTL_MARK} by {}", state.name, time.name());
-        let timed = Timed { lag: length, adopts: Some((state.name.clone(), tag)), ..Timed::new(&hidden, time, clocks) };
+        let timed =
+            TimerSpec { lag: length, adopts: Some((state.name.clone(), tag)), ..TimerSpec::new(&hidden, time, clocks) };
         Ok((Some(Ttl { state: hidden, length, time }), self.time_state(timed, &state.name)))
     }
 

@@ -4,8 +4,8 @@ use super::{Agg, StateOptions, Tip, timing::StepTime};
 use crate::{
     data::{Error, Result},
     operator::{
-        Access, Batch, Clock, CombineSlices, CountWindow, Feed, Holds, Late, Routing, SessionWindow, Slice, Time,
-        TimeWindow, Timed, Totals, WINDOW_HEAD, WindowShape,
+        Access, Batch, CombineSlices, CountWindow, EventClock, Feed, Holds, Late, Routing, SessionWindow, Slice, Time,
+        TimeWindow, TimerSpec, Totals, WINDOW_HEAD, WindowShape,
     },
 };
 
@@ -46,10 +46,11 @@ impl Tip<'_> {
         }
         let late = self.late_rows(state.late.as_ref().unwrap_or(&Late::Stop), input.clone())?;
         let StepTime { time, clocks } = by.clone();
-        let closed = move |batch: &Batch| Clock::merged(&batch.clocks.lock(), &clocks).closed.filter(|_| is_finite);
+        let closed =
+            move |batch: &Batch| EventClock::merged(&batch.clocks.lock(), &clocks).closed.filter(|_| is_finite);
         let onward = self.onward(&by, 0, Some(shape));
         let clock = onward.as_ref().map(|onward| onward.clock);
-        let timed = Timed { fan_out: shape.fan_out(), onward, ..Timed::new(&state.name, time, by.clocks) };
+        let timed = TimerSpec { fan_out: shape.fan_out(), onward, ..TimerSpec::new(&state.name, time, by.clocks) };
         let access = self.time_state(timed, &state.name);
 
         if let WindowShape::Time(grid, zone) = shape {

@@ -5,9 +5,9 @@
 
 use crate::{
     data::{NO_WATERMARK, millis, planted},
-    operator::{Clock, Fronts},
+    operator::{EventClock, NextTimers},
     plan::Plan,
-    state::{Exchanged, Level, Marks},
+    state::{DepthProgress, Exchanged, ShardProgress},
 };
 use std::time::Duration;
 
@@ -36,21 +36,22 @@ impl Rounds {
     }
 
     /// The marks to send, but for their clocks.
-    pub fn marks(&self, plan: &Plan, heard: &Exchanged, read_until_ms: i64) -> Marks {
-        let passed_on = (0..plan.program.depth()).map(|level| Level {
+    pub fn marks(&self, plan: &Plan, heard: &Exchanged, read_until_ms: i64) -> ShardProgress {
+        let passed_on = (0..plan.program.depth()).map(|level| DepthProgress {
             loaded: heard.least(level, |level| level.loaded),
             drained: heard.least(level, |level| level.drained),
-            ..Level::default()
+            ..DepthProgress::default()
         });
-        let own = Level { loaded: self.loaded, drained: self.drained, ..Level::default() };
+        let own = DepthProgress { loaded: self.loaded, drained: self.drained, ..DepthProgress::default() };
         let step = millis(self.keeps_parcels / HEARTBEAT).max(1);
         let read_until_ms = read_until_ms - read_until_ms % step;
-        Marks { round: self.current, read_until_ms, levels: [own].into_iter().chain(passed_on).collect() }
+        ShardProgress { round: self.current, read_until_ms, levels: [own].into_iter().chain(passed_on).collect() }
     }
 
     /// Whether each shard that has no idle spout has caught up. One that has must first follow their watermarks.
     pub fn have_leaders_drained(&self, heard: &Exchanged) -> bool {
-        let is_done = |own: &Level| own.drained >= self.current || own.clocks.values().any(|(_, is_idle)| *is_idle);
+        let is_done =
+            |own: &DepthProgress| own.drained >= self.current || own.clocks.values().any(|(_, is_idle)| *is_idle);
         heard.marks().all(|marks| marks.round >= self.current && marks.levels.first().is_some_and(is_done))
     }
 
@@ -65,16 +66,16 @@ impl Rounds {
 pub(in crate::engine) struct Announcer<'a>(pub &'a Plan);
 
 impl Announcer<'_> {
-    fn clock(marks: &Marks, level: usize, name: &str) -> Clock {
+    fn clock(marks: &ShardProgress, level: usize, name: &str) -> EventClock {
         let said = marks.levels.get(level).and_then(|level| level.clocks.get(name));
         let (watermark, is_idle) = said.copied().unwrap_or((NO_WATERMARK, false));
-        Clock { watermark, is_idle, ..Clock::default() }
+        EventClock { watermark, is_idle, ..EventClock::default() }
     }
 
     /// Each shard's clocks of level 0.
-    pub fn peers(&self, heard: &Exchanged) -> Vec<Vec<Clock>> {
+    pub fn peers(&self, heard: &Exchanged) -> Vec<Vec<EventClock>> {
         let clocks = |marks| {
-            let mut clocks = vec![Clock::default(); self.0.clocks_a_level()];
+            let mut clocks = vec![EventClock::default(); self.0.clocks_a_level()];
             self.0.clock_names.iter().for_each(|(name, id)| clocks[*id] = Self::clock(marks, 0, name));
             clocks
         };
@@ -83,7 +84,7 @@ impl Announcer<'_> {
 
     /// Sets the clocks above level 0. An idle shard is waited for too: it follows the others by itself, and so knows which
     /// of its next rows are late.
-    pub fn hear(&self, heard: &Exchanged, clocks: &mut [Clock]) {
+    pub fn hear(&self, heard: &Exchanged, clocks: &mut [EventClock]) {
         for level in 0..self.0.program.depth() {
             for (name, id) in &self.0.clock_names {
                 let each = || heard.marks().map(|marks| Self::clock(marks, level, name));
@@ -98,12 +99,12 @@ impl Announcer<'_> {
     /// The marks after `sent`, given a batch's draft of them, its clocks, and the timers that it has left.
     pub fn announce(
         &self,
-        sent: &Marks,
-        mut draft: Marks,
-        mut clocks: Vec<Clock>,
-        fronts: &Fronts,
+        sent: &ShardProgress,
+        mut draft: ShardProgress,
+        mut clocks: Vec<EventClock>,
+        fronts: &NextTimers,
         time_ms: i64,
-    ) -> Marks {
+    ) -> ShardProgress {
         for timed in self.0.timed.iter() {
             let (horizon, front) = (timed.horizon(&clocks, fronts, time_ms), fronts.get(&timed.state));
             timed.pass_on(&mut clocks, front.map_or(horizon, |front| horizon.min(front.saturating_sub(1))));

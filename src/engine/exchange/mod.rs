@@ -1,6 +1,6 @@
 //! How rows get from one shard to another: in parcels, which commit with the sender's batch.
 //!
-//! A parcel is all that one batch has for one shard. It also carries the sender's [`Marks`](crate::state::Marks), so
+//! A parcel is all that one batch has for one shard. It also carries the sender's [`ShardProgress`](crate::state::ShardProgress), so
 //! watermarks follow the rows that they speak for.
 
 mod marks;

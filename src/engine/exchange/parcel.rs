@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Arena, Chunk, Error, Result},
-    state::{Marks, Reader, put_bytes, put_signed, put_unsigned, rows},
+    state::{Reader, ShardProgress, put_bytes, put_signed, put_unsigned, rows},
 };
 
 const VERSION: u8 = 1;
@@ -18,7 +18,7 @@ pub(in crate::engine) fn add_rows(body: &mut Vec<u8>, crossing: u64, parts: &[u6
 }
 
 /// What each parcel of a batch starts with.
-pub(in crate::engine) fn head(time_ms: i64, marks: &Marks) -> Vec<u8> {
+pub(in crate::engine) fn head(time_ms: i64, marks: &ShardProgress) -> Vec<u8> {
     let mut head = Vec::new();
     put_signed(&mut head, time_ms.into());
     put_bytes(&mut head, &serde_json::to_vec(marks).expect("every map of marks has text for keys"));
@@ -61,14 +61,14 @@ impl<'a> Piece<'a> {
     }
 }
 
-pub(super) struct Parcel {
+pub(super) struct ExchangeMessage {
     pub time_ms: i64,
-    pub marks: Marks,
+    pub marks: ShardProgress,
     /// Each chunk, after the id of its crossing and those of its parts.
     pub rows: Vec<(u64, Vec<u64>, Chunk)>,
 }
 
-impl Parcel {
+impl ExchangeMessage {
     pub fn read(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         let (time_ms, mut rows) = (reader.time()?, Vec::new());
@@ -93,11 +93,13 @@ mod tests {
     fn stored_bytes() {
         let mut body = Vec::new();
         add_rows(&mut body, 7, &[9], &Chunk::new(Vec::new(), 3)).unwrap();
-        assert_eq!(pack(2, &head(5, &Marks::default()), &body).bytes(0), GOLDEN);
+        assert_eq!(pack(2, &head(5, &ShardProgress::default()), &body).bytes(0), GOLDEN);
     }
 
     #[test]
     fn fuzz_parcels() {
-        crate::data::fuzz(&[GOLDEN], |record| Piece::read(record).and_then(|piece| Parcel::read(piece.bytes)).is_ok());
+        crate::data::fuzz(&[GOLDEN], |record| {
+            Piece::read(record).and_then(|piece| ExchangeMessage::read(piece.bytes)).is_ok()
+        });
     }
 }

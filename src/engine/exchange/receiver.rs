@@ -2,7 +2,7 @@
 
 use super::{
     SetAside,
-    parcel::{Parcel, Piece},
+    parcel::{ExchangeMessage, Piece},
 };
 use crate::{
     data::{Chunk, Error, Result, planted, reset_command},
@@ -110,7 +110,7 @@ impl<'a> Receiver<'a> {
         }
         partial.as_mut().ok_or_else(foreign)?.1.extend_from_slice(piece.bytes);
         let Some((_, bytes)) = partial.take_if(|_| piece.is_last) else { return Ok(()) };
-        let Parcel { time_ms, marks, rows } = Parcel::read(&bytes).map_err(|_| foreign())?;
+        let ExchangeMessage { time_ms, marks, rows } = ExchangeMessage::read(&bytes).map_err(|_| foreign())?;
         let crossings = &self.plan.program.crossings;
         let is_newer = || {
             Error::unavailable(format!(

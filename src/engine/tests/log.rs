@@ -7,7 +7,7 @@ use super::{
 use crate::{
     data::{Error, Result, TopicId, planted},
     ledger::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction},
-    state::{Checkpoint, Key, LedgerId, Stamped, WriteBatch, journal},
+    state::{Checkpoint, Key, LedgerId, Versioned, WriteBatch, journal},
 };
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
@@ -127,7 +127,7 @@ impl Log {
         fate.0.set(true).unwrap();
         let cells = transaction.cells.iter().map(|(key, cell)| {
             let mut stamped = Vec::new();
-            let value = cell.value.as_ref().map(|value| Stamped::encode(&mut stamped, cell.txid, value));
+            let value = cell.value.as_ref().map(|value| Versioned::encode(&mut stamped, cell.txid, value));
             (key.clone(), value.map(|()| stamped))
         });
         let mut offset = first_offset;

@@ -4,7 +4,7 @@ use super::faults::{Faults, Point};
 use crate::{
     Settings,
     data::{Chunk, Column, Origin, Result, Txid, Type, planted},
-    engine::{Clock, Engine, Monitor, Ownership},
+    engine::{Engine, Monitor, Ownership, WallClock},
     format::Records,
     kafka::Cluster,
     ledger::Ledger,
@@ -56,7 +56,7 @@ pub fn engine(
 /// The time since an instant, from a given reading on.
 pub struct TestClock(pub Instant, pub i64);
 
-impl Clock for TestClock {
+impl WallClock for TestClock {
     fn now_ms(&self) -> i64 {
         self.0.elapsed().as_millis() as i64 + self.1
     }

@@ -1,6 +1,6 @@
 //! Reads the wanted fields of an Avro record straight into columns, and passes over the rest.
 
-use super::shape::{Member, Shape, Shapes};
+use super::shape::{AvroType, Member, Shapes};
 use crate::{
     data::Value,
     format::{
@@ -48,26 +48,26 @@ impl Shapes {
         depth: usize,
     ) -> Result<Raw<'a>, String> {
         Ok(Raw::Value(match &self.0[shape] {
-            Shape::Null => Value::Null,
-            Shape::Bool => {
+            AvroType::Null => Value::Null,
+            AvroType::Bool => {
                 Value::Bool(*choice(&mut Input(&[input.array::<1>()?[0].saturating_mul(2)]), &[false, true])?)
             }
-            Shape::Int { .. } => Value::Int(input.zigzag()?),
-            Shape::Float => Value::Float(widen(f32::from_le_bytes(input.array()?))),
-            Shape::Double => Value::Float(f64::from_le_bytes(input.array()?)),
-            Shape::String => utf8(sized(input, None)?)?.into(),
-            Shape::Bytes(size) => Value::Bytes(sized(input, *size)?.into()),
-            Shape::Uuid(size) => apache_avro::Uuid::from_slice(sized(input, *size)?)
+            AvroType::Int { .. } => Value::Int(input.zigzag()?),
+            AvroType::Float => Value::Float(widen(f32::from_le_bytes(input.array()?))),
+            AvroType::Double => Value::Float(f64::from_le_bytes(input.array()?)),
+            AvroType::String => utf8(sized(input, None)?)?.into(),
+            AvroType::Bytes(size) => Value::Bytes(sized(input, *size)?.into()),
+            AvroType::Uuid(size) => apache_avro::Uuid::from_slice(sized(input, *size)?)
                 .map_err(|cause| cause.to_string())?
                 .to_string()
                 .into(),
-            Shape::Decimal { size, scale, .. } => Value::Decimal(unscaled(sized(input, *size)?, *scale as i64)?),
-            Shape::BigDecimal => {
+            AvroType::Decimal { size, scale, .. } => Value::Decimal(unscaled(sized(input, *size)?, *scale as i64)?),
+            AvroType::BigDecimal => {
                 let mut inner = Input(sized(input, None)?);
                 Value::Decimal(unscaled(sized(&mut inner, None)?, inner.zigzag()?)?)
             }
-            Shape::Date => Value::Date(input.zigzag()?.try_into().map_err(|_| "its date is out of range")?),
-            Shape::Timestamp { per_second, is_local } => {
+            AvroType::Date => Value::Date(input.zigzag()?.try_into().map_err(|_| "its date is out of range")?),
+            AvroType::Timestamp { per_second, is_local } => {
                 let micros = match (input.zigzag()?, per_second) {
                     (millis, 1000) => millis.saturating_mul(1000),
                     (micros, 1_000_000) => micros,
@@ -75,7 +75,7 @@ impl Shapes {
                 };
                 return Ok(if *is_local { Raw::LocalTime(micros) } else { Raw::Value(Value::Timestamp(micros)) });
             }
-            Shape::Enum(symbols) => choice(input, symbols)?.as_str().into(),
+            AvroType::Enum(symbols) => choice(input, symbols)?.as_str().into(),
             _ => return self.read_nested(shape, input, allowance, depth),
         }))
     }
@@ -92,12 +92,12 @@ impl Shapes {
         };
         let (mut items, mut members) = (Vec::new(), Vec::new());
         match &self.0[shape] {
-            Shape::Union(branches) => return inner(*choice(input, branches)?, input),
-            Shape::Array(item) => {
+            AvroType::Union(branches) => return inner(*choice(input, branches)?, input),
+            AvroType::Array(item) => {
                 return blocks(input, |input| inner(*item, input).map(|raw| items.push(raw)))
                     .map(|()| Raw::List(items));
             }
-            Shape::Map(value) => blocks(input, |input| {
+            AvroType::Map(value) => blocks(input, |input| {
                 members.push((utf8(sized(input, None)?)?.into(), inner(*value, input)?));
                 Ok(())
             })?,
@@ -113,13 +113,17 @@ impl Shapes {
     #[inline]
     pub fn skip(&self, shape: usize, input: &mut Input<'_>, allowance: &Allowance, depth: usize) -> Result<(), String> {
         match &self.0[shape] {
-            Shape::Null => Ok(()),
-            Shape::Bool => input.take(1).map(drop),
-            Shape::Int { .. } | Shape::Date | Shape::Timestamp { .. } | Shape::Enum(_) => input.varint().map(drop),
-            Shape::Float => input.take(4).map(drop),
-            Shape::Double => input.take(8).map(drop),
-            Shape::String | Shape::BigDecimal => sized(input, None).map(drop),
-            Shape::Bytes(size) | Shape::Uuid(size) | Shape::Decimal { size, .. } => sized(input, *size).map(drop),
+            AvroType::Null => Ok(()),
+            AvroType::Bool => input.take(1).map(drop),
+            AvroType::Int { .. } | AvroType::Date | AvroType::Timestamp { .. } | AvroType::Enum(_) => {
+                input.varint().map(drop)
+            }
+            AvroType::Float => input.take(4).map(drop),
+            AvroType::Double => input.take(8).map(drop),
+            AvroType::String | AvroType::BigDecimal => sized(input, None).map(drop),
+            AvroType::Bytes(size) | AvroType::Uuid(size) | AvroType::Decimal { size, .. } => {
+                sized(input, *size).map(drop)
+            }
             _ => self.skip_nested(shape, input, allowance, depth),
         }
     }
@@ -135,9 +139,9 @@ impl Shapes {
             allowance.spend(depth).and_then(|()| self.skip(shape, input, allowance, depth + 1))
         };
         match &self.0[shape] {
-            Shape::Union(branches) => inner(*choice(input, branches)?, input),
-            Shape::Array(item) => blocks(input, |input| inner(*item, input)),
-            Shape::Map(value) => blocks(input, |input| sized(input, None).and_then(|_| inner(*value, input))),
+            AvroType::Union(branches) => inner(*choice(input, branches)?, input),
+            AvroType::Array(item) => blocks(input, |input| inner(*item, input)),
+            AvroType::Map(value) => blocks(input, |input| sized(input, None).and_then(|_| inner(*value, input))),
             _ => self.members(shape).iter().try_for_each(|member| inner(member.shape, input)),
         }
     }
@@ -165,11 +169,11 @@ impl Plan {
 
     fn of(written: &Shapes, shape: usize, reader: Option<(&Shapes, usize)>, wanted: &Wanted) -> Self {
         match (&written.0[shape], wanted.only_field()) {
-            (Shape::Union(branches), _) => {
+            (AvroType::Union(branches), _) => {
                 Self::Union(branches.iter().map(|&branch| Self::of(written, branch, reader, wanted)).collect())
             }
             (_, Some(field)) => Self::Take(shape, field),
-            (Shape::Record(members), _) if wanted.fields.is_empty() && wanted.items.is_empty() => {
+            (AvroType::Record(members), _) if wanted.fields.is_empty() && wanted.items.is_empty() => {
                 let later = reader.map_or(&[][..], |(shapes, shape)| shapes.members(shape));
                 let is_same = |old: &Member, new: &Member| old.name == new.name || new.aliases.contains(&old.name);
                 let member = |member: &Member| {
@@ -229,13 +233,14 @@ impl Shapes {
     /// As JSON that a field of the matching type reads. Avro writes bytes as the characters of the same numbers.
     pub(super) fn default_of(&self, member: &Member) -> Option<String> {
         let (default, mut json) = (member.default.as_ref()?, Vec::new());
-        let shape = if let Shape::Union(branches) = &self.0[member.shape] { *branches.first()? } else { member.shape };
+        let shape =
+            if let AvroType::Union(branches) = &self.0[member.shape] { *branches.first()? } else { member.shape };
         let bytes = || default.as_str().map(|text| text.chars().map(|character| character as u8).collect::<Vec<_>>());
         let value = match self.0[shape] {
-            Shape::Decimal { scale, .. } => Value::Decimal(unscaled(&bytes()?, scale as i64).ok()?),
-            Shape::Bytes(_) => Value::Bytes(bytes()?.into()),
-            Shape::Date => Value::Date(default.as_i64()?.try_into().ok()?),
-            Shape::Timestamp { per_second, .. } => {
+            AvroType::Decimal { scale, .. } => Value::Decimal(unscaled(&bytes()?, scale as i64).ok()?),
+            AvroType::Bytes(_) => Value::Bytes(bytes()?.into()),
+            AvroType::Date => Value::Date(default.as_i64()?.try_into().ok()?),
+            AvroType::Timestamp { per_second, .. } => {
                 Value::Timestamp((i128::from(default.as_i64()?) * 1_000_000 / i128::from(per_second)) as i64)
             }
             _ => return Some(default.to_string()),

@@ -7,7 +7,7 @@ use apache_avro::{
 use std::collections::HashMap;
 
 #[derive(Clone, Debug)]
-pub(super) enum Shape {
+pub(super) enum AvroType {
     Null,
     Bool,
     Int {
@@ -46,11 +46,11 @@ pub(super) struct Member {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Shapes(pub Vec<Shape>);
+pub(super) struct Shapes(pub Vec<AvroType>);
 
 #[derive(Default)]
 struct Builder<'a> {
-    shapes: Vec<Shape>,
+    shapes: Vec<AvroType>,
     definitions: HashMap<String, &'a Schema>,
     placed: HashMap<String, usize>,
 }
@@ -82,37 +82,37 @@ impl<'a> Builder<'a> {
             schema = self.definitions.get(&name).ok_or_else(|| format!("it does not define the type {name}"))?;
             self.placed.insert(name, index);
         }
-        self.shapes.push(Shape::Null);
+        self.shapes.push(AvroType::Null);
         let inner = children(schema).into_iter().map(|child| self.place(child)).collect::<Result<Vec<_>, _>>()?;
-        let timestamp = |per_second, is_local| Shape::Timestamp { per_second, is_local };
+        let timestamp = |per_second, is_local| AvroType::Timestamp { per_second, is_local };
         self.shapes[index] = match schema {
-            Schema::Null | Schema::Ref { .. } => Shape::Null,
-            Schema::Boolean => Shape::Bool,
-            Schema::Int | Schema::TimeMillis => Shape::Int { is_long: false },
-            Schema::Long | Schema::TimeMicros => Shape::Int { is_long: true },
-            Schema::Float => Shape::Float,
-            Schema::Double => Shape::Double,
-            Schema::String | Schema::Uuid(UuidSchema::String) => Shape::String,
-            Schema::Bytes => Shape::Bytes(None),
-            Schema::Fixed(fixed) | Schema::Duration(fixed) => Shape::Bytes(Some(fixed.size)),
-            Schema::Uuid(UuidSchema::Bytes) => Shape::Uuid(None),
-            Schema::Uuid(UuidSchema::Fixed(fixed)) => Shape::Uuid(Some(fixed.size)),
+            Schema::Null | Schema::Ref { .. } => AvroType::Null,
+            Schema::Boolean => AvroType::Bool,
+            Schema::Int | Schema::TimeMillis => AvroType::Int { is_long: false },
+            Schema::Long | Schema::TimeMicros => AvroType::Int { is_long: true },
+            Schema::Float => AvroType::Float,
+            Schema::Double => AvroType::Double,
+            Schema::String | Schema::Uuid(UuidSchema::String) => AvroType::String,
+            Schema::Bytes => AvroType::Bytes(None),
+            Schema::Fixed(fixed) | Schema::Duration(fixed) => AvroType::Bytes(Some(fixed.size)),
+            Schema::Uuid(UuidSchema::Bytes) => AvroType::Uuid(None),
+            Schema::Uuid(UuidSchema::Fixed(fixed)) => AvroType::Uuid(Some(fixed.size)),
             Schema::Decimal(decimal) => {
                 let size = if let InnerDecimalSchema::Fixed(fixed) = &decimal.inner { Some(fixed.size) } else { None };
-                Shape::Decimal { size, precision: decimal.precision.get(), scale: decimal.scale }
+                AvroType::Decimal { size, precision: decimal.precision.get(), scale: decimal.scale }
             }
-            Schema::BigDecimal => Shape::BigDecimal,
-            Schema::Date => Shape::Date,
+            Schema::BigDecimal => AvroType::BigDecimal,
+            Schema::Date => AvroType::Date,
             Schema::TimestampMillis => timestamp(1_000, false),
             Schema::TimestampMicros => timestamp(1_000_000, false),
             Schema::TimestampNanos => timestamp(1_000_000_000, false),
             Schema::LocalTimestampMillis => timestamp(1_000, true),
             Schema::LocalTimestampMicros => timestamp(1_000_000, true),
             Schema::LocalTimestampNanos => timestamp(1_000_000_000, true),
-            Schema::Enum(choices) => Shape::Enum(choices.symbols.clone()),
-            Schema::Array(_) => Shape::Array(inner[0]),
-            Schema::Map(_) => Shape::Map(inner[0]),
-            Schema::Union(_) => Shape::Union(inner),
+            Schema::Enum(choices) => AvroType::Enum(choices.symbols.clone()),
+            Schema::Array(_) => AvroType::Array(inner[0]),
+            Schema::Map(_) => AvroType::Map(inner[0]),
+            Schema::Union(_) => AvroType::Union(inner),
             Schema::Record(record) => {
                 let members = record.fields.iter().zip(inner).map(|(field, shape)| Member {
                     name: field.name.clone(),
@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
                     default: field.default.clone(),
                     shape,
                 });
-                Shape::Record(members.collect())
+                AvroType::Record(members.collect())
             }
         };
         Ok(index)
@@ -142,8 +142,8 @@ impl Shapes {
     /// The members of a record, or of the one record in a union.
     pub fn members(&self, shape: usize) -> &[Member] {
         match &self.0[shape] {
-            Shape::Record(members) => members,
-            Shape::Union(branches) => branches
+            AvroType::Record(members) => members,
+            AvroType::Union(branches) => branches
                 .iter()
                 .map(|&branch| self.members(branch))
                 .find(|members| !members.is_empty())

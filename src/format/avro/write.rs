@@ -2,7 +2,7 @@
 
 use super::{
     Avro, container,
-    shape::{Shape, Shapes},
+    shape::{AvroType, Shapes},
 };
 use crate::{
     data::{Decimal, Error, Fields, Result, Type, Value, excerpt, suggest},
@@ -54,17 +54,17 @@ impl Shapes {
     /// Whether values of a type can be written as this. Text may take any, but is never a union's first choice.
     fn takes(&self, shape: usize, ty: &Type, as_text: bool) -> bool {
         match (&self.0[shape], ty) {
-            (Shape::Union(branches), _) => branches.iter().any(|&branch| self.takes(branch, ty, as_text)),
-            (Shape::Array(shape), Type::List(item)) => self.takes(*shape, item, as_text),
-            (Shape::Decimal { scale, .. }, Type::Decimal(_, own)) => (usize::from(*own)..=38).contains(scale),
-            (Shape::String, _) => matches!(ty, Type::String | Type::Json) || (as_text && *ty != Type::Bytes),
-            (Shape::Bool, Type::Bool)
-            | (Shape::Int { .. }, Type::Int)
-            | (Shape::Float | Shape::Double, Type::Float)
-            | (Shape::Enum(_), Type::String)
-            | (Shape::Bytes(_), Type::Bytes)
-            | (Shape::Date, Type::Date)
-            | (Shape::Timestamp { .. }, Type::Timestamp) => true,
+            (AvroType::Union(branches), _) => branches.iter().any(|&branch| self.takes(branch, ty, as_text)),
+            (AvroType::Array(shape), Type::List(item)) => self.takes(*shape, item, as_text),
+            (AvroType::Decimal { scale, .. }, Type::Decimal(_, own)) => (usize::from(*own)..=38).contains(scale),
+            (AvroType::String, _) => matches!(ty, Type::String | Type::Json) || (as_text && *ty != Type::Bytes),
+            (AvroType::Bool, Type::Bool)
+            | (AvroType::Int { .. }, Type::Int)
+            | (AvroType::Float | AvroType::Double, Type::Float)
+            | (AvroType::Enum(_), Type::String)
+            | (AvroType::Bytes(_), Type::Bytes)
+            | (AvroType::Date, Type::Date)
+            | (AvroType::Timestamp { .. }, Type::Timestamp) => true,
             _ => false,
         }
     }
@@ -76,10 +76,10 @@ impl Shapes {
             format!("{} does not fit its place in the schema", excerpt(text))
         };
         match (&self.0[shape], value, ty) {
-            (Shape::Union(branches), ..) => {
+            (AvroType::Union(branches), ..) => {
                 let fits = |as_text| {
                     branches.iter().position(|&branch| match value {
-                        Value::Null => matches!(self.0[branch], Shape::Null),
+                        Value::Null => matches!(self.0[branch], AvroType::Null),
                         _ => self.takes(branch, ty, as_text),
                     })
                 };
@@ -87,22 +87,24 @@ impl Shapes {
                 put_zigzag(out, index as i64);
                 return self.write(branches[index], ty, value, out);
             }
-            (Shape::Null, Value::Null, _) => {}
-            (Shape::Bool, Value::Bool(value), _) => out.push((*value).into()),
-            (Shape::Int { is_long }, Value::Int(number), _) if *is_long || i32::try_from(*number).is_ok() => {
+            (AvroType::Null, Value::Null, _) => {}
+            (AvroType::Bool, Value::Bool(value), _) => out.push((*value).into()),
+            (AvroType::Int { is_long }, Value::Int(number), _) if *is_long || i32::try_from(*number).is_ok() => {
                 put_zigzag(out, *number)
             }
-            (Shape::Float, Value::Float(number), _) if (*number as f32).is_finite() == number.is_finite() => {
+            (AvroType::Float, Value::Float(number), _) if (*number as f32).is_finite() == number.is_finite() => {
                 out.extend((*number as f32).to_le_bytes())
             }
-            (Shape::Double, Value::Float(number), _) => out.extend(number.to_le_bytes()),
-            (Shape::Enum(symbols), Value::String(text), _) => {
+            (AvroType::Double, Value::Float(number), _) => out.extend(number.to_le_bytes()),
+            (AvroType::Enum(symbols), Value::String(text), _) => {
                 put_zigzag(out, symbols.iter().position(|symbol| symbol == text).ok_or_else(unfit)? as i64)
             }
-            (Shape::Bytes(None), Value::Bytes(bytes), _) => put_sized(out, bytes),
-            (Shape::Bytes(Some(size)), Value::Bytes(bytes), _) if bytes.len() == *size => out.extend_from_slice(bytes),
-            (Shape::Date, Value::Date(days), _) => put_zigzag(out, (*days).into()),
-            (Shape::Timestamp { per_second, .. }, Value::Timestamp(micros), _) => {
+            (AvroType::Bytes(None), Value::Bytes(bytes), _) => put_sized(out, bytes),
+            (AvroType::Bytes(Some(size)), Value::Bytes(bytes), _) if bytes.len() == *size => {
+                out.extend_from_slice(bytes)
+            }
+            (AvroType::Date, Value::Date(days), _) => put_zigzag(out, (*days).into()),
+            (AvroType::Timestamp { per_second, .. }, Value::Timestamp(micros), _) => {
                 put_zigzag(
                     out,
                     (i128::from(*micros) * i128::from(*per_second))
@@ -111,7 +113,7 @@ impl Shapes {
                         .map_err(|_| unfit())?,
                 );
             }
-            (Shape::Decimal { size, precision, scale }, Value::Decimal(number), _) => {
+            (AvroType::Decimal { size, precision, scale }, Value::Decimal(number), _) => {
                 let units = number.units.checked_mul(10_i128.pow(*scale as u32 - u32::from(number.scale)));
                 let units = units
                     .filter(|&units| Decimal { units, scale: 0 }.fits((*precision).min(38) as u8))
@@ -127,15 +129,15 @@ impl Shapes {
                 );
                 out.extend(bytes);
             }
-            (Shape::Array(shape), Value::List(items), Type::List(item)) => {
+            (AvroType::Array(shape), Value::List(items), Type::List(item)) => {
                 if !items.is_empty() {
                     put_zigzag(out, items.len() as i64);
                 }
                 items.iter().try_for_each(|each| self.write(*shape, item, each, out))?;
                 out.push(0);
             }
-            (Shape::String, Value::String(text), _) => put_sized(out, text.as_bytes()),
-            (Shape::String, _, _) if !value.is_null() => {
+            (AvroType::String, Value::String(text), _) => put_sized(out, text.as_bytes()),
+            (AvroType::String, _, _) if !value.is_null() => {
                 let mut text = Vec::new();
                 write_plain(&mut text, value);
                 put_sized(out, &text);
@@ -182,7 +184,7 @@ impl AvroWriter {
                 .map_err(|cause| Error::invalid(format!("{cause}. Rename the field with `map`")))
         };
         let (schema, shapes) = options.read_schema(base)?.map_or_else(own, Ok)?;
-        let Shape::Record(members) = &shapes.0[0] else {
+        let AvroType::Record(members) = &shapes.0[0] else {
             return Err(Error::invalid("a sink's schema must be a record"));
         };
         if let Some(name) = fields.names().find(|name| members.iter().all(|member| member.name != *name)) {

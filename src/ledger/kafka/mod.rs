@@ -10,7 +10,7 @@ use super::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction};
 use crate::{
     data::{Arena, Error, ErrorKind, Result, Shard, blocking, reset_command},
     kafka::{Admin, Cluster, EXCHANGE_SUFFIX, GroupOffset, LEDGER_SUFFIX, Reader, Writer},
-    state::{Cell, Checkpoint, Key, Stamped, journal::LEDGER_KEY},
+    state::{Cell, Checkpoint, Key, Versioned, journal::LEDGER_KEY},
 };
 use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
@@ -334,7 +334,7 @@ impl Inner {
             for (key, cell) in cells {
                 keys.push(Some(key));
                 match &cell.value {
-                    Some(value) => payloads.push_with(|out| Stamped::encode(out, cell.txid, value)),
+                    Some(value) => payloads.push_with(|out| Versioned::encode(out, cell.txid, value)),
                     None => payloads.push(None),
                 }
             }

@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Chunk, Error, Fields, Result, show_time},
-    operator::{Complaint, Output, Tally, ToSink},
+    operator::{Complaint, Counter, Output, ToSink},
     sink::Sink,
 };
 
@@ -40,10 +40,10 @@ impl LateRows {
             return Err(Error::failed(describe(&late)).advise(cure));
         }
         let (step, effects) = (out.step(), &mut out.task.effects);
-        effects.count(Tally::LateRows, &step, late.len() as u64);
+        effects.count(Counter::LateRows, &step, late.len() as u64);
         effects
             .complaints
-            .entry((Tally::LateRows, step))
+            .entry((Counter::LateRows, step))
             .or_insert_with(|| Complaint { text: describe(&late), payload: None });
         self.sink.as_ref().map_or(Ok(()), |sink| sink.write(&late, out))
     }

@@ -20,7 +20,7 @@ pub(crate) struct Ttl {
 }
 
 /// The keys that one partition of one batch writes or is woken for.
-pub(in crate::operator) struct Lives {
+pub(in crate::operator) struct TtlTracker {
     cells: Loaded,
     /// Each key's last time, this batch's rows included.
     last: Vec<Option<i64>>,
@@ -30,7 +30,7 @@ pub(in crate::operator) struct Lives {
     reach: i64,
 }
 
-impl Lives {
+impl TtlTracker {
     /// Adds the keys that are due to `groups`.
     pub async fn load(ttl: &Ttl, groups: &mut Groups, input: &[(Chunk, Vec<u32>)], task: &mut Task) -> Result<Self> {
         let (batch, due) = (&task.batch, std::mem::take(&mut task.due));

@@ -6,13 +6,13 @@ mod lives;
 mod timers;
 mod waking;
 
-pub(crate) use clock::{Clock, Onward, Timed};
+pub(crate) use clock::{EventClock, OutputClock, TimerSpec};
 pub use late::Late;
 pub(crate) use late::LateRows;
-pub(super) use lives::Lives;
 pub(crate) use lives::Ttl;
-pub(crate) use timers::{Fronts, Timer, TimerCell, split_page};
-pub(crate) use waking::{Due, Waking};
+pub(super) use lives::TtlTracker;
+pub(crate) use timers::{NextTimers, Timer, TimerCell, split_page};
+pub(crate) use waking::{DueTimers, TimerService};
 
 use super::Batch;
 use crate::data::{Chunk, Error, Result, Stamp, Stamps};

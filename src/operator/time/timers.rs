@@ -10,7 +10,7 @@ use crate::{
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 
-/// What follows the id in the keys of pages, and of the cursor of [`Timed::adopts`].
+/// What follows the id in the keys of pages, and of the cursor of [`TimerSpec::adopts`].
 pub(super) const PAGE: u8 = 2;
 pub(super) const CURSOR: u8 = 3;
 
@@ -132,9 +132,9 @@ pub(super) async fn read_pages(
 
 /// The time of each state's first timer, from one recovery to the next. It spares reading past deleted pages.
 #[derive(Default)]
-pub(crate) struct Fronts(Mutex<BTreeMap<String, i64>>);
+pub(crate) struct NextTimers(Mutex<BTreeMap<String, i64>>);
 
-impl Fronts {
+impl NextTimers {
     /// For a trial, which must not move the real ones.
     pub fn copy(&self) -> Self {
         Self(Mutex::new(self.0.lock().clone()))

@@ -1,7 +1,7 @@
 //! Hands a stage the timers that are due, and stores those that it sets.
 
 use super::{
-    Timed, Timer,
+    Timer, TimerSpec,
     timers::{CURSOR, decode_page, page_key, read_pages},
 };
 use crate::{
@@ -19,7 +19,7 @@ const NOTE_BYTES: usize = 256;
 
 /// What a partition is told of its state's timers.
 #[derive(Default)]
-pub(crate) struct Due {
+pub(crate) struct DueTimers {
     /// The watermark, or the batch's time.
     pub now: i64,
     /// The step fires what ends by this time. Every timer before it has been handed over, in this batch or an earlier one.
@@ -31,7 +31,7 @@ pub(crate) struct Due {
 }
 
 /// One state's timers, around the stage that writes it.
-pub(crate) struct Waking {
+pub(crate) struct TimerService {
     state: String,
     id: StateId,
     reach: i64,
@@ -43,9 +43,9 @@ pub(crate) struct Waking {
     is_adopting: bool,
 }
 
-impl Waking {
+impl TimerService {
     /// Takes the timers that are due, up to a limit, and deals them to the partitions.
-    pub async fn start(timed: &Timed, batch: &Batch, partitions: usize) -> Result<(Self, Vec<Due>)> {
+    pub async fn start(timed: &TimerSpec, batch: &Batch, partitions: usize) -> Result<(Self, Vec<DueTimers>)> {
         let id = batch.manifest.state(&timed.state)?.id;
         let (now, mut reach) = {
             let clocks = batch.clocks.lock();
@@ -77,7 +77,7 @@ impl Waking {
         let is_short = unread.into_iter().chain(kept.first().map(|timer| timer.time)).any(|time| time <= reach);
         timed.pass_on(&mut batch.clocks.lock(), reach - i64::from(is_short));
 
-        let mut dues: Vec<_> = (0..partitions).map(|_| Due { now, reach, ..Due::default() }).collect();
+        let mut dues: Vec<_> = (0..partitions).map(|_| DueTimers { now, reach, ..DueTimers::default() }).collect();
         for timer in timers {
             if timer.deletes { &mut kept } else { &mut dues[key::route(&timer.key, partitions)].timers }.push(timer);
         }
@@ -136,7 +136,7 @@ fn cap(timers: &[Timer], reach: i64, limit: usize, fan_out: Option<(i64, usize)>
 }
 
 /// Hands over the next keys of a state that is older than its `ttl`. Gives whether more are left.
-async fn adopt(timed: &Timed, id: StateId, batch: &Batch, dues: &mut [Due]) -> Result<bool> {
+async fn adopt(timed: &TimerSpec, id: StateId, batch: &Batch, dues: &mut [DueTimers]) -> Result<bool> {
     let Some((state, tag)) = &timed.adopts else { return Ok(false) };
     // It holds the last key that was handed over, and is empty once all have been.
     let mut cursor = batch.cells.load(vec![id.key(&[CURSOR])]).await?;

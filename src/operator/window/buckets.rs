@@ -4,13 +4,13 @@
 //! ones are cells beside it.
 
 use super::{
-    BUCKET, PIECE, Shape,
+    BUCKET, PIECE, WindowShape,
     slots::{Slots, Span},
 };
 use crate::{
     aggregate::Groups,
     data::{Chunk, ChunkBuilder, Fields, Result, Stamp, Value},
-    operator::{Batch, Feed, Held, Output, StateDef, Task, Timer, Totals, elements},
+    operator::{Batch, Feed, HeldMemory, Output, StateDef, Task, Timer, Totals, elements},
     state::{Key, Loaded, Reader, StateId, Update, key, put_signed, put_unsigned},
 };
 use foldhash::HashMap;
@@ -40,16 +40,16 @@ pub(super) struct Buckets {
     pub retired: Vec<u32>,
     /// With each row's group, until the window has made that its slot.
     pub input: Vec<(Chunk, Vec<u32>)>,
-    shape: Shape,
+    shape: WindowShape,
     feed: Feed,
     totals: Totals,
     /// By slot.
     cells: Loaded,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl Buckets {
-    pub fn new(def: &Arc<StateDef>, shape: Shape, feed: Feed, batch: &Batch) -> Result<Self> {
+    pub fn new(def: &Arc<StateDef>, shape: WindowShape, feed: Feed, batch: &Batch) -> Result<Self> {
         let (id, totals) = Totals::stored(def, &batch.manifest)?;
         let (groups, slots, members, firings, retired, input, cells, held) = Default::default();
         Ok(Self {
@@ -76,7 +76,7 @@ impl Buckets {
 
     /// Where each key's head is.
     pub fn head_keys(&self) -> Vec<Key> {
-        self.groups.keys().map(|key| self.id.key_of(&[super::HEAD, key])).collect()
+        self.groups.keys().map(|key| self.id.key_of(&[super::WINDOW_HEAD, key])).collect()
     }
 
     /// Sets a cell of a key, or deletes it.

@@ -77,7 +77,7 @@ impl WindowConfig {
         self
     }
 
-    pub(crate) fn shape(&self) -> Result<Shape> {
+    pub(crate) fn shape(&self) -> Result<WindowShape> {
         let Self { kind, length, slide, max_length, .. } = *self;
         let mistake = if slide.min(length) < 1 || length.max(max_length.unwrap_or(0)) > MAX_LENGTH {
             "a window's sizes must be whole rows or milliseconds, at least one, and at most a century".to_owned()
@@ -91,12 +91,14 @@ impl WindowConfig {
             "only tumbling and sliding windows of time are aligned. Remove `timezone`".to_owned()
         } else {
             return Ok(match kind {
-                Kind::Count => Shape::Count(Grid::ending_at_slides(length, slide)),
-                Kind::Time => Shape::Time(
+                Kind::Count => WindowShape::Count(Grid::ending_at_slides(length, slide)),
+                Kind::Time => WindowShape::Time(
                     Grid::starting_at_slides(length, slide),
                     self.zone.as_deref().map(parse_zone).transpose()?,
                 ),
-                Kind::Session => Shape::Session { gap: length * 1000, max_length: max_length.map(|most| most * 1000) },
+                Kind::Session => {
+                    WindowShape::Session { gap: length * 1000, max_length: max_length.map(|most| most * 1000) }
+                }
             });
         };
         Err(Error::invalid(mistake))
@@ -105,7 +107,7 @@ impl WindowConfig {
 
 /// A [`WindowConfig`] that has been checked.
 #[derive(Clone, Copy)]
-pub(crate) enum Shape {
+pub(crate) enum WindowShape {
     Count(Grid),
     Time(Grid, Option<Tz>),
     /// In microseconds.
@@ -115,13 +117,13 @@ pub(crate) enum Shape {
     },
 }
 
-impl Shape {
+impl WindowShape {
     /// Whether each row is in one window of time, which its own time tells.
     pub fn tumbles(&self) -> bool {
         matches!(self, Self::Time(grid, _) if grid.length == grid.slide)
     }
 
-    /// See [`Timed::fan_out`](crate::operator::Timed::fan_out).
+    /// See [`TimerSpec::fan_out`](crate::operator::TimerSpec::fan_out).
     pub fn fan_out(&self) -> Option<(i64, usize)> {
         let Self::Time(grid, _) = self else { return None };
         Some((grid.slide * 1000, (grid.length as usize).div_ceil(grid.slide as usize)))

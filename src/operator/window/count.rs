@@ -1,14 +1,14 @@
 //! Windows of so many rows of a key.
 
 use super::{
-    Shape,
+    WindowShape,
     buckets::{Buckets, Firing},
     grid::Grid,
     slices::Slices,
 };
 use crate::{
     data::{Chunk, Result},
-    operator::{Batch, Feed, GroupStamps, Lives, Operator, Output, StateDef},
+    operator::{Batch, Feed, GroupStamps, Operator, Output, StateDef, TtlTracker},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ pub(crate) struct CountWindow {
 
 impl CountWindow {
     pub fn new(def: &Arc<StateDef>, grid: Grid, batch: &Batch) -> Result<Self> {
-        let buckets = Buckets::new(def, Shape::Count(grid), Feed::Rows, batch)?;
+        let buckets = Buckets::new(def, WindowShape::Count(grid), Feed::Rows, batch)?;
         Ok(Self { grid, buckets, stamps: GroupStamps::default() })
     }
 
@@ -50,7 +50,7 @@ impl Operator for CountWindow {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let (batch, ttl) = (out.task.batch.clone(), self.buckets.def.ttl.clone());
         let lives = match &ttl {
-            Some(ttl) => Some(Lives::load(ttl, &mut self.buckets.groups, &self.buckets.input, out.task).await?),
+            Some(ttl) => Some(TtlTracker::load(ttl, &mut self.buckets.groups, &self.buckets.input, out.task).await?),
             None => None,
         };
         let mut heads = batch.cells.load(self.buckets.head_keys()).await?;

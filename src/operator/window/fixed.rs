@@ -4,7 +4,7 @@
 //! one's comes a moment before the end and enters the slice in the key's head, whose own timer then fires window after window.
 
 use super::{
-    Shape,
+    WindowShape,
     buckets::{Buckets, Firing},
     grid::{Calendar, Grid},
     slices::Slices,
@@ -36,7 +36,7 @@ impl TimeWindow {
         feed: Feed,
         batch: &Batch,
     ) -> Result<Self> {
-        let buckets = Buckets::new(def, Shape::Time(grid, zone), feed, batch)?;
+        let buckets = Buckets::new(def, WindowShape::Time(grid, zone), feed, batch)?;
         Ok(Self { grid, calendar: Calendar::new(grid, zone), time, buckets })
     }
 
@@ -85,7 +85,7 @@ impl TimeWindow {
     async fn slide(&mut self, mut due: Vec<(u32, Option<Span>)>, task: &mut Task) -> Result<()> {
         due.sort_unstable();
         let (keys, id) = (due.chunk_by(|a, b| a.0 == b.0), self.buckets.id);
-        let head = |due: &[(u32, _)]| id.key_of(&[super::HEAD, self.buckets.groups.key(due[0].0 as usize)]);
+        let head = |due: &[(u32, _)]| id.key_of(&[super::WINDOW_HEAD, self.buckets.groups.key(due[0].0 as usize)]);
         let mut heads = task.batch.cells.load(keys.clone().map(head).collect()).await?;
         for (index, (mut slices, due)) in Slices::read_all(&heads)?.into_iter().zip(keys).enumerate() {
             let (group, had_timer) = (due[0].0, !slices.spans.is_empty());

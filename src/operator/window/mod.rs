@@ -12,7 +12,7 @@ mod slices;
 mod slicing;
 mod slots;
 
-pub(crate) use config::Shape;
+pub(crate) use config::WindowShape;
 pub use config::{WindowConfig, WindowSize};
 pub(crate) use count::CountWindow;
 pub(crate) use fixed::TimeWindow;
@@ -20,6 +20,6 @@ pub(crate) use session::SessionWindow;
 pub(crate) use slicing::{CombineSlices, Slice};
 
 /// What follows the id in a window's keys. Timers have 2 and 3.
-pub(crate) const HEAD: &[u8] = &[0];
+pub(crate) const WINDOW_HEAD: &[u8] = &[0];
 pub(super) const BUCKET: &[u8] = &[1];
 const PIECE: &[u8] = &[4];

@@ -3,7 +3,7 @@
 //! A key's head lists its open sessions. A row that bridges two joins their lists of buckets, so no totals move.
 
 use super::{
-    Shape,
+    WindowShape,
     buckets::{Buckets, Firing},
 };
 use crate::{
@@ -29,7 +29,7 @@ struct Session {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Head {
+struct OpenSessions {
     /// How many buckets the key has had.
     buckets: i64,
     /// The end of its last session that fired. A row before that is late.
@@ -50,7 +50,7 @@ impl Rules {
     }
 }
 
-impl Head {
+impl OpenSessions {
     const EMPTY: Self = Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new() };
 
     /// The bucket of a row, or `None` if it is late.
@@ -132,7 +132,7 @@ impl SessionWindow {
         closed: Option<i64>,
         batch: &Batch,
     ) -> Result<Self> {
-        let buckets = Buckets::new(def, Shape::Session { gap, max_length }, Feed::Rows, batch)?;
+        let buckets = Buckets::new(def, WindowShape::Session { gap, max_length }, Feed::Rows, batch)?;
         Ok(Self {
             rules: Rules { gap, max_length: max_length.unwrap_or(i64::MAX) },
             closed: closed.unwrap_or(i64::MIN),
@@ -142,7 +142,7 @@ impl SessionWindow {
         })
     }
 
-    fn place(&mut self, heads: &mut [Head], out: &mut Output<'_>) -> Result<()> {
+    fn place(&mut self, heads: &mut [OpenSessions], out: &mut Output<'_>) -> Result<()> {
         for (mut chunk, assigned) in std::mem::take(&mut self.buckets.input) {
             let (stamps, mut slots, mut late) = (self.time.stamps(&chunk, &out.task.batch)?, Vec::new(), Vec::new());
             for (row, group) in assigned.into_iter().enumerate() {
@@ -165,7 +165,7 @@ impl SessionWindow {
     }
 
     /// Fires the key's sessions that have ended, and sets the timers of the rest. Gives whether its head is still needed.
-    fn settle(&mut self, group: u32, head: &mut Head, task: &mut Task) -> bool {
+    fn settle(&mut self, group: u32, head: &mut OpenSessions, task: &mut Task) -> bool {
         let (Buckets { groups, slots, members, firings, retired, .. }, rules) = (&mut self.buckets, self.rules);
         let (reach, before) = (task.due.reach, firings.len());
         for (_, session) in head.sessions.extract_if(.., |_, session| rules.end(session) <= reach) {
@@ -202,7 +202,8 @@ impl Operator for SessionWindow {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         std::mem::take(&mut out.task.due.timers).iter().for_each(|timer| _ = self.buckets.groups.intern(&timer.key));
         let mut cells = Heads::load(self.buckets.head_keys(), &out.task.batch).await?;
-        let heads = (0..cells.len()).map(|group| cells.value(group).map_or(Ok(Head::EMPTY), Head::decode));
+        let heads =
+            (0..cells.len()).map(|group| cells.value(group).map_or(Ok(OpenSessions::EMPTY), OpenSessions::decode));
         let mut heads = heads.collect::<Result<Vec<_>>>()?;
         self.place(&mut heads, out)?;
         for (group, head) in (0..).zip(&mut heads) {
@@ -225,13 +226,13 @@ mod tests {
     #[test]
     fn stored_bytes() {
         let session = Session { start: 5, last: 7, timer: Some(6), buckets: smallvec![0, 2] };
-        let head = Head { buckets: 3, fired: 4, sessions: [(5, session)].into() };
+        let head = OpenSessions { buckets: 3, fired: 4, sessions: [(5, session)].into() };
         assert_eq!(head.encode(), [6, 8, 10, 4, 1, 2, 3, 1]);
-        assert_eq!(Head::decode(&head.encode()).unwrap(), head);
+        assert_eq!(OpenSessions::decode(&head.encode()).unwrap(), head);
     }
 
     #[test]
     fn fuzz_sessions() {
-        crate::data::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |head| Head::decode(head).is_ok());
+        crate::data::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |head| OpenSessions::decode(head).is_ok());
     }
 }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     aggregate::Groups,
     data::{Chunk, Fields, Result, Stamp, Type, Value},
-    operator::{Feed, Held, LateRows, Operator, Output, Time, Totals},
+    operator::{Feed, HeldMemory, LateRows, Operator, Output, Time, Totals},
 };
 use arrow::{
     array::{AsArray, Int64Array},
@@ -85,12 +85,12 @@ pub(crate) struct CombineSlices {
     totals: Totals,
     groups: Groups,
     slots: Slots,
-    held: Held,
+    held: HeldMemory,
 }
 
 impl CombineSlices {
     pub fn new(totals: Totals) -> Self {
-        Self { totals, groups: Groups::default(), slots: Slots::default(), held: Held::default() }
+        Self { totals, groups: Groups::default(), slots: Slots::default(), held: HeldMemory::default() }
     }
 
     pub fn fields() -> Fields {

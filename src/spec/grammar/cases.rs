@@ -2,7 +2,7 @@
 
 use super::{
     Section,
-    Shape::{Anything, Count, Duration, List, Named, Nothing, OneOf, Table, Text},
+    ValueForm::{Anything, Count, Duration, List, Named, Nothing, OneOf, Table, Text},
     may, must,
 };
 

@@ -2,12 +2,12 @@
 
 use super::{
     Key, NAMES, Section,
-    Shape::{self, Duration, Either, Flag, Named, Nothing, OneOf, Sql, Table, Text, Word},
+    ValueForm::{self, Duration, Either, Flag, Named, Nothing, OneOf, Sql, Table, Text, Word},
     may, must,
 };
 
-pub(super) const A_SINK: Shape = Either(&[Word(&["stdout"]), Table(&SINK)]);
-pub(super) const ON_ERROR: Shape = Either(&[Word(&["stop", "skip"]), Table(&DEAD_LETTER)]);
+pub(super) const A_SINK: ValueForm = Either(&[Word(&["stdout"]), Table(&SINK)]);
+pub(super) const ON_ERROR: ValueForm = Either(&[Word(&["stop", "skip"]), Table(&DEAD_LETTER)]);
 
 pub const SPOUT: Section = Section {
     name: "spout",

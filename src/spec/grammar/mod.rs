@@ -10,7 +10,7 @@ pub(super) use edges::*;
 pub(crate) use schema::json_schema;
 pub(super) use steps::*;
 
-use Shape::{Count, Duration, List, Named, Size, Table, Text, Word};
+use ValueForm::{Count, Duration, List, Named, Size, Table, Text, Word};
 
 /// A map with known keys.
 pub(crate) struct Section {
@@ -20,12 +20,12 @@ pub(crate) struct Section {
 
 pub(crate) struct Key {
     pub name: &'static str,
-    pub shape: Shape,
+    pub shape: ValueForm,
     pub is_required: bool,
     pub meaning: &'static str,
 }
 
-pub(crate) enum Shape {
+pub(crate) enum ValueForm {
     Text,
     Sql,
     Count,
@@ -35,13 +35,13 @@ pub(crate) enum Shape {
     /// One of these words.
     Word(&'static [&'static str]),
     /// One item alone may stand for it.
-    List(&'static Shape),
+    List(&'static ValueForm),
     /// A map whose keys are the user's own names.
-    Named(&'static Shape),
+    Named(&'static ValueForm),
     Table(&'static Section),
     /// One key of a section, alone where it takes nothing.
     OneOf(&'static Section),
-    Either(&'static [Shape]),
+    Either(&'static [ValueForm]),
     Nothing,
     Anything,
 }
@@ -52,15 +52,15 @@ impl Section {
     }
 }
 
-const fn may(name: &'static str, shape: Shape, meaning: &'static str) -> Key {
+const fn may(name: &'static str, shape: ValueForm, meaning: &'static str) -> Key {
     Key { name, shape, is_required: false, meaning }
 }
 
-const fn must(name: &'static str, shape: Shape, meaning: &'static str) -> Key {
+const fn must(name: &'static str, shape: ValueForm, meaning: &'static str) -> Key {
     Key { name, shape, is_required: true, meaning }
 }
 
-const NAMES: Shape = List(&Text);
+const NAMES: ValueForm = List(&Text);
 
 pub(crate) const TOPOLOGY: Section = Section {
     name: "topology",
@@ -115,7 +115,7 @@ pub(super) const STREAM: Section = Section {
     name: "stream",
     keys: &[
         must("from", NAMES, "A spout or a stream. Several are merged by position, under the first one's names"),
-        may("steps", List(&Shape::OneOf(&STEP)), "They run in order"),
+        may("steps", List(&ValueForm::OneOf(&STEP)), "They run in order"),
         may("to", List(&A_SINK), "Where its rows are written"),
         may("on_error", ON_ERROR, "What becomes of a row that a step fails on. Default: `stop`"),
     ],
@@ -126,7 +126,7 @@ pub(super) const QUERY: Section = Section {
     keys: &[
         may(
             "steps",
-            List(&Shape::OneOf(&STEP)),
+            List(&ValueForm::OneOf(&STEP)),
             "They start from one row with the field `args`. The last one's rows are the answer",
         ),
         may("on_error", Word(&["stop", "skip"]), "What becomes of a row that a step fails on. Default: `stop`"),

@@ -1,6 +1,6 @@
 //! The grammar as JSON Schema, for editors.
 
-use super::{Section, Shape};
+use super::{Section, ValueForm};
 use crate::topology::Registry;
 use serde_json::{Map, Value, json};
 
@@ -35,30 +35,31 @@ fn reference(section: &Section, sections: &mut Map<String, Value>) -> Value {
     json!({"$ref": format!("#/definitions/{name}")})
 }
 
-fn of(shape: &Shape, sections: &mut Map<String, Value>) -> Value {
+fn of(shape: &ValueForm, sections: &mut Map<String, Value>) -> Value {
     let or_variable = |schema: Value| json!({"anyOf": [schema, {"type": "string", "pattern": r"\$\{"}]});
     let text = |pattern: &str| json!({"type": "string", "pattern": pattern});
     match shape {
-        Shape::Text | Shape::Sql => json!({"type": ["string", "number", "boolean"]}),
-        Shape::Count => or_variable(json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9_]+$"})),
-        Shape::Flag => or_variable(json!({"type": "boolean"})),
-        Shape::Duration => or_variable(json!({"anyOf": [text("^[0-9].*[a-zA-Z]$"), {"const": 0}]})),
-        Shape::Size => or_variable(json!({"type": ["integer", "string"], "pattern": "^[0-9]"})),
-        Shape::Word(words) => or_variable(json!({"enum": words})),
-        Shape::List(item) => {
+        ValueForm::Text | ValueForm::Sql => json!({"type": ["string", "number", "boolean"]}),
+        ValueForm::Count => or_variable(json!({"type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9_]+$"})),
+        ValueForm::Flag => or_variable(json!({"type": "boolean"})),
+        ValueForm::Duration => or_variable(json!({"anyOf": [text("^[0-9].*[a-zA-Z]$"), {"const": 0}]})),
+        ValueForm::Size => or_variable(json!({"type": ["integer", "string"], "pattern": "^[0-9]"})),
+        ValueForm::Word(words) => or_variable(json!({"enum": words})),
+        ValueForm::List(item) => {
             let item = of(item, sections);
             json!({"anyOf": [{"type": ["array", "null"], "items": item}, item]})
         }
-        Shape::Named(value) => json!({"type": ["object", "null"], "additionalProperties": of(value, sections)}),
-        Shape::Table(section) => reference(section, sections),
-        Shape::OneOf(section) => {
-            let is_bare = |shape: &Shape| matches!(shape, Shape::Nothing | Shape::Either([Shape::Nothing, ..]));
+        ValueForm::Named(value) => json!({"type": ["object", "null"], "additionalProperties": of(value, sections)}),
+        ValueForm::Table(section) => reference(section, sections),
+        ValueForm::OneOf(section) => {
+            let is_bare =
+                |shape: &ValueForm| matches!(shape, ValueForm::Nothing | ValueForm::Either([ValueForm::Nothing, ..]));
             let bare: Vec<_> = section.keys.iter().filter(|key| is_bare(&key.shape)).map(|key| key.name).collect();
             let one = json!({"maxProperties": 1, "allOf": [reference(section, sections)]});
             json!({"anyOf": [one, or_variable(json!({"enum": bare}))]})
         }
-        Shape::Either(shapes) => json!({"anyOf": Vec::from_iter(shapes.iter().map(|shape| of(shape, sections)))}),
-        Shape::Nothing => json!({"type": ["null", "object"], "maxProperties": 0}),
-        Shape::Anything => json!({}),
+        ValueForm::Either(shapes) => json!({"anyOf": Vec::from_iter(shapes.iter().map(|shape| of(shape, sections)))}),
+        ValueForm::Nothing => json!({"type": ["null", "object"], "maxProperties": 0}),
+        ValueForm::Anything => json!({}),
     }
 }

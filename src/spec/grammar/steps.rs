@@ -2,14 +2,14 @@
 
 use super::{
     Key, NAMES, Section,
-    Shape::{self, Count, Duration, Either, Flag, List, Named, Nothing, Sql, Table, Text, Word},
+    ValueForm::{self, Count, Duration, Either, Flag, List, Named, Nothing, Sql, Table, Text, Word},
     edges::A_SINK,
     may, must,
 };
 
-const EXPRESSIONS: Shape = Named(&Sql);
-const ORDER: Shape = List(&Sql);
-const ROWS_OR_TIME: Shape = Either(&[Count, Duration]);
+const EXPRESSIONS: ValueForm = Named(&Sql);
+const ORDER: ValueForm = List(&Sql);
+const ROWS_OR_TIME: ValueForm = Either(&[Count, Duration]);
 
 pub const STEP: Section = Section {
     name: "step",

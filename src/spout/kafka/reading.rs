@@ -11,7 +11,7 @@ use crate::{
     data::{Error, ErrorKind, Origin, Result, millis},
     format::Decoder,
     kafka::{GroupOffset, Reader},
-    spout::{BACKLOG, BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, Supply, Whence},
+    spout::{BACKLOG, BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, ResetTarget, Supply},
     state::Position,
 };
 use std::{
@@ -270,7 +270,7 @@ impl BlockingSpout for Reading {
         self.topics.check(&self.known)
     }
 
-    fn moved(&mut self, position: Option<Position>, to: &Whence) -> Result<Moved> {
+    fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         let before = position.and_then(|position| position::decode(&position).ok()).unwrap_or_default();
         let (after, lines) = self.topics.moved(&before, to, &self.reader)?;
         let mut pairs =

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     data::{Error, Result, Shard, excerpt, reset_command, suggest},
     kafka::{GroupOffset, Reader, Topic, damage},
-    spout::{Environment, PartitionOffset, Whence},
+    spout::{Environment, PartitionOffset, ResetTarget},
 };
 use rdkafka::Offset;
 use std::{collections::BTreeMap, time::SystemTime};
@@ -157,7 +157,7 @@ impl Topics {
     }
 
     /// The position that a reset asks for, and a line for each partition that it moves.
-    pub fn moved(&self, before: &Stored, to: &Whence, reader: &Reader) -> Result<(Stored, Vec<String>)> {
+    pub fn moved(&self, before: &Stored, to: &ResetTarget, reader: &Reader) -> Result<(Stored, Vec<String>)> {
         // Offsets in a topic that is gone say nothing of the one that has its name now.
         let mut comparable = before.clone();
         for (name, topic) in &self.present {
@@ -168,12 +168,12 @@ impl Topics {
         let mut after = before.clone();
         let mut start = Start::Earliest;
         match to {
-            Whence::Committed => {}
-            Whence::Start(at) => {
+            ResetTarget::Committed => {}
+            ResetTarget::Start(at) => {
                 after.retain(|known, _| self.present.iter().all(|(name, _)| name != known));
                 start = *at;
             }
-            Whence::Offsets(places) => {
+            ResetTarget::Offsets(places) => {
                 // To name a topic that was made again is to accept the new one.
                 for place in places {
                     let (name, _) = self.named(place)?;
@@ -184,7 +184,7 @@ impl Topics {
             }
         }
         self.complete(&mut after, start, reader)?;
-        for place in if let Whence::Offsets(places) = to { &places[..] } else { &[] } {
+        for place in if let ResetTarget::Offsets(places) = to { &places[..] } else { &[] } {
             let ((name, topic), PartitionOffset { partition, offset, .. }) = (self.named(place)?, place);
             let Some(&(first, end)) = self.ranges(name, topic.partitions)?.get(*partition) else {
                 let last = topic.partitions - 1;

@@ -1,6 +1,6 @@
 //! A store that remembers every state it has been in, so that it can lose writes or turn out to be an old copy.
 
-use super::luck::Luck;
+use super::luck::FaultInjector;
 use crate::{
     data::{Error, Result},
     engine::tests::faults::{Faults, Point},
@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub type Watcher = Box<dyn Fn(&[u8], bool) + Send + Sync>;
 
 pub struct Disk {
-    luck: Arc<Luck>,
+    luck: Arc<FaultInjector>,
     watcher: Watcher,
     platter: Mutex<Platter>,
 }
@@ -39,7 +39,7 @@ impl Platter {
 }
 
 impl Disk {
-    pub fn new(luck: &Arc<Luck>, watcher: Watcher) -> Self {
+    pub fn new(luck: &Arc<FaultInjector>, watcher: Watcher) -> Self {
         Self { luck: luck.clone(), watcher, platter: Mutex::default() }
     }
 

@@ -1,6 +1,6 @@
 //! A topic of three partitions with gaps in its offsets, and a spout that finds some of them away.
 
-use super::{luck::Luck, steps::Row, timed::DISORDER};
+use super::{luck::FaultInjector, steps::Row, timed::DISORDER};
 use crate::{
     data::{Error, Origin, Result, Txid},
     engine::tests::faults::{Faults, Point},
@@ -49,7 +49,7 @@ impl Input {
 #[derive(Clone)]
 pub struct Spout {
     pub input: Arc<Mutex<Input>>,
-    pub luck: Arc<Luck>,
+    pub luck: Arc<FaultInjector>,
     pub kind: SpoutKind,
     pub next: Offsets,
 }

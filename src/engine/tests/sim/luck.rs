@@ -59,7 +59,7 @@ impl Fortune {
     }
 }
 
-pub struct Luck {
+pub struct FaultInjector {
     pub name: char,
     pub fortune: Arc<Fortune>,
     pub health: Mutex<Health>,
@@ -75,7 +75,7 @@ pub enum Health {
 }
 
 #[async_trait]
-impl Faults for Luck {
+impl Faults for FaultInjector {
     async fn pass(&self, point: Point) -> Result<()> {
         let (fortune, name) = (&self.fortune, self.name);
         let [crashes, errs, stalls] = *fortune.odds.lock();

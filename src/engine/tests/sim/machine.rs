@@ -6,7 +6,7 @@ use super::{
     disk::{Disk, Watcher},
     input::{Input, Spout},
     job::Job,
-    luck::{Fortune, Health, Luck},
+    luck::{FaultInjector, Fortune, Health},
 };
 use crate::{
     LedgerKind, Reset, Transactionality,
@@ -49,7 +49,7 @@ pub struct Outside {
 }
 
 /// A daemon hears from the group late, and may stall between that and fencing.
-struct Membership(Arc<Outside>, Arc<Luck>);
+struct Membership(Arc<Outside>, Arc<FaultInjector>);
 
 #[async_trait]
 impl Ownership for Membership {
@@ -68,7 +68,7 @@ impl Ownership for Membership {
 }
 
 pub struct Machine {
-    pub luck: Arc<Luck>,
+    pub luck: Arc<FaultInjector>,
     pub disk: Arc<Disk>,
     pub process: Option<(Arc<Engine>, AbortOnDropHandle<Result<()>>)>,
     outside: Arc<Outside>,
@@ -95,7 +95,7 @@ fn watcher(outside: Arc<Outside>) -> Watcher {
 impl Machine {
     pub fn new(name: char, outside: &Arc<Outside>) -> Self {
         let (job, fortune) = (&outside.job, &outside.fortune);
-        let luck = Arc::new(Luck { name, fortune: fortune.clone(), health: Mutex::new(Health::Well) });
+        let luck = Arc::new(FaultInjector { name, fortune: fortune.clone(), health: Mutex::new(Health::Well) });
         let replays = if job.is_transactional { Transactionality::Transactional } else { Transactionality::Opaque };
         let kind = SpoutKind { replays, ..SpoutKind::default() };
         let spout = Spout { input: outside.input.clone(), luck: luck.clone(), kind, next: Default::default() };

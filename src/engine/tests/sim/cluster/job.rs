@@ -3,7 +3,7 @@
 use super::super::{
     Verdict,
     checker::same,
-    luck::{Fortune, Luck},
+    luck::{FaultInjector, Fortune},
 };
 use crate::{
     EpochUnit, EventTime, Format, InputField, Late, Sink, Source, StateOptions, Topology, Type, WindowConfig,
@@ -90,7 +90,7 @@ impl Input {
     }
 
     /// Rows cross three exchanges: to `dedup`, to the table, and to the totals and the windows.
-    pub fn plan(&self, shards: usize, luck: &Arc<Luck>) -> Plan {
+    pub fn plan(&self, shards: usize, luck: &Arc<FaultInjector>) -> Plan {
         let (topology, below) = (Topology::new("sim"), |end| luck.fortune.below(end));
         topology.shards(shards).interval(Duration::from_millis(50 + below(350) as u64));
         topology.parallelism(1 + below(3)).max_records(1 + below(8)).max_pending(1 + below(4));
@@ -118,7 +118,7 @@ impl Input {
 #[derive(Clone)]
 struct Spout {
     topic: Topic,
-    luck: Arc<Luck>,
+    luck: Arc<FaultInjector>,
     shard: Shard,
     next: Vec<usize>,
 }

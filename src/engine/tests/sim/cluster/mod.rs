@@ -7,7 +7,7 @@ mod job;
 use super::{
     Verdict,
     disk::Disk,
-    luck::{Fortune, Health, Luck, Story},
+    luck::{FaultInjector, Fortune, Health, Story},
 };
 use crate::{
     data::{Result, Shard},
@@ -40,7 +40,7 @@ type Owners = Arc<Mutex<Vec<char>>>;
 struct Seat {
     owners: Owners,
     shard: usize,
-    luck: Arc<Luck>,
+    luck: Arc<FaultInjector>,
 }
 
 impl Seat {
@@ -72,7 +72,7 @@ impl Ownership for Seat {
 }
 
 struct Machine {
-    luck: Arc<Luck>,
+    luck: Arc<FaultInjector>,
     plan: Arc<Plan>,
     disks: Vec<Arc<Disk>>,
     /// By shard, or none.
@@ -127,7 +127,7 @@ pub async fn run(seed: u64, is_told: bool) -> (Verdict, Story) {
     fortune.tell(format_args!("{shards} shards"));
     let input = Input::new(&fortune, shards);
     let machine = |name| {
-        let luck = Arc::new(Luck { name, fortune: fortune.clone(), health: Mutex::new(Health::Well) });
+        let luck = Arc::new(FaultInjector { name, fortune: fortune.clone(), health: Mutex::new(Health::Well) });
         let disks = (0..shards).map(|_| Arc::new(Disk::new(&luck, Box::new(|_, _| ())))).collect();
         Machine { plan: Arc::new(input.plan(shards, &luck)), luck, disks, process: Vec::new() }
     };
