@@ -4,9 +4,9 @@ use regex::Regex;
 use std::path::{Path, PathBuf};
 
 /// A module may use only those of later layers.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["cli", "bench"],
-    &["rehearsal"],
+    &["testkit"],
     &["server"],
     &["cluster"],
     &["engine"],
@@ -17,6 +17,7 @@ const LAYERS: [&[&str]; 12] = [
     &["external"],
     &["state", "format", "kafka"],
     &["data"],
+    &["base"],
 ];
 
 fn sources(folder: &Path) -> Vec<PathBuf> {

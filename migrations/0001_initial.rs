@@ -1,6 +1,6 @@
 //! Format 1, the first. README.md in this folder describes its bytes.
 
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 use std::path::Path;
 
 pub(super) fn apply(folder: &Path) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Error, Origin, Result, Type},
+    base::{Error, Result},
+    data::{Chunk, Origin, Type},
     expr::{Expression, Scope},
     format::{Decoder, Format, JsonEncoder, Records},
     kafka::{Admin, Event, GroupOffset, Reader},

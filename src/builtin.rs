@@ -6,7 +6,8 @@
 
 use crate::{
     aggregate::{Aggregator, CombinerAggregator},
-    data::{Collector, Error, Result, Tuple, excerpt},
+    base::{Error, Result, excerpt},
+    data::{Collector, Tuple},
     external::{MapState, QueryFunction},
     format::from_json,
     operator::{Filter, Function},

@@ -37,6 +37,7 @@
 #![warn(missing_docs)]
 
 mod aggregate;
+mod base;
 #[doc(hidden)]
 pub mod bench;
 pub mod builtin;
@@ -51,12 +52,12 @@ mod kafka;
 mod ledger;
 mod operator;
 mod plan;
-mod rehearsal;
 mod server;
 mod sink;
 mod spec;
 mod spout;
 mod state;
+mod testkit;
 mod topology;
 
 // The model that the simulation shares with the integration tests names this crate as they do.
@@ -68,7 +69,8 @@ extern crate self as tine;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 pub use aggregate::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
-pub use data::{Collector, Decimal, Error, ErrorKind, FieldKey, FromValue, Result, Row, Tuple, Type, Value};
+pub use base::{Error, ErrorKind, Result};
+pub use data::{Collector, Decimal, FieldKey, FromValue, Row, Tuple, Type, Value};
 pub use engine::Reset;
 pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,

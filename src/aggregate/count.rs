@@ -2,7 +2,8 @@
 
 use super::Accumulator;
 use crate::{
-    data::{Chunk, Result, Value},
+    base::Result,
+    data::{Chunk, Value},
     state::{Reader, put_unsigned},
 };
 

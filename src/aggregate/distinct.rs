@@ -5,7 +5,8 @@ use super::{
     fold::{self, Fold},
 };
 use crate::{
-    data::{Result, Type, Value},
+    base::Result,
+    data::{Type, Value},
     state::{Reader, put_bytes, put_unsigned},
 };
 use std::collections::BTreeSet;

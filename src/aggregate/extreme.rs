@@ -2,7 +2,8 @@
 
 use super::Accumulator;
 use crate::{
-    data::{Chunk, Column, Result, Type, Value},
+    base::Result,
+    data::{Chunk, Column, Type, Value},
     state::{Bytes, Reader, key},
 };
 

@@ -2,7 +2,8 @@
 
 use super::{Accumulator, Aggregate, Kind};
 use crate::{
-    data::{Chunk, Column, Result, Type, Value},
+    base::Result,
+    data::{Chunk, Column, Type, Value},
     state::key::{self, Direction},
 };
 

@@ -1,7 +1,8 @@
 //! What an aggregate's saved bytes hold of its arguments, and how they are converted to a wider type.
 
 use crate::{
-    data::{Decimal, Error, Result, Type, Value},
+    base::{Error, Result},
+    data::{Decimal, Type, Value},
     state::{Reader, key, put_bytes, put_signed},
 };
 

@@ -18,7 +18,8 @@ pub use users::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
 pub(crate) use users::{UsersAggregate, combiner, general, reducer};
 
 use crate::{
-    data::{Chunk, Error, Result, Type, Value, unknown_name},
+    base::{Error, Result, unknown_name},
+    data::{Chunk, Type, Value},
     state::key::Direction,
 };
 use std::sync::Arc;

@@ -7,7 +7,8 @@ use super::{
     fold::{self, Fold},
 };
 use crate::{
-    data::{Error, Result, Type, Value},
+    base::{Error, Result},
+    data::{Type, Value},
     state::{Reader, put_signed, put_unsigned},
 };
 use std::collections::BTreeMap;

@@ -5,7 +5,8 @@ use super::{
     fold::{self, Fold},
 };
 use crate::{
-    data::{Result, Type, Value},
+    base::Result,
+    data::{Type, Value},
     state::Reader,
 };
 

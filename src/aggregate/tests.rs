@@ -112,7 +112,7 @@ fn fuzz_stored_totals() {
     let aggregates: Vec<_> = calls.filter_map(call).collect();
     let samples = ["avg", "stddev", "approx_distinct", "approx_percentile", "array_agg"]
         .map(|name| run(name, "int", &["1", "300"]).unwrap().1);
-    crate::data::fuzz(&samples.each_ref().map(Vec::as_slice), |saved| {
+    crate::base::fuzz(&samples.each_ref().map(Vec::as_slice), |saved| {
         let is_taken = |aggregate: &&Aggregate| {
             let mut total = aggregate.start();
             total.resize(1);

@@ -2,7 +2,8 @@
 
 use super::{Accumulator, Aggregate};
 use crate::{
-    data::{Chunk, Decimal, Error, Result, Type, Value},
+    base::{Error, Result},
+    data::{Chunk, Decimal, Type, Value},
     state::{MEAN_PLACES, Reader, put_signed, put_unsigned},
 };
 use arrow::{

@@ -2,7 +2,8 @@
 
 use super::{Accumulator, Aggregate, Kind};
 use crate::{
-    data::{Chunk, Collector, Error, Fields, FromValue, Result, Tuple, Type, Value, users_code},
+    base::{Error, Result, users_code},
+    data::{Chunk, Collector, Fields, FromValue, Tuple, Type, Value},
     state::{Reader, key},
 };
 use std::sync::Arc;

@@ -1,8 +1,8 @@
 //! The commands that ask a running daemon: `tine query`, `tine tap` and `tine health`.
 
-use super::{Printer, print_lines};
+use super::printer::{Printer, print_lines};
 use crate::{
-    data::{Error, ErrorKind, Result, check_name},
+    base::{Error, ErrorKind, Result, check_name},
     server::{Remote, Settings},
 };
 use std::{

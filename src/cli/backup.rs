@@ -1,8 +1,8 @@
 //! `tine backup` and `tine restore`.
 
-use super::{load_daemon, print_lines, progress, scratch};
+use super::{load_daemon, printer::print_lines, progress, scratch};
 use crate::{
-    data::Result,
+    base::Result,
     server::{Content, Settings},
     topology::{LedgerKind, Registry},
 };

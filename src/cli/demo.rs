@@ -1,8 +1,9 @@
 //! `tine demo`: the example topology on librdkafka's in-process broker, fed with made-up payments.
 
-use super::Printer;
+use super::printer::Printer;
 use crate::{
-    data::{Decimal, Error, Result},
+    base::{Error, Result},
+    data::Decimal,
     engine::{Monitor, Query},
     ledger::KafkaLedger,
     plan::Plan,

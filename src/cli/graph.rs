@@ -1,7 +1,7 @@
 //! `tine graph`.
 
 use crate::{
-    data::Result,
+    base::Result,
     plan::{Outline, PartKind},
     topology::Registry,
 };
@@ -14,7 +14,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    super::print_lines(mermaid(&super::load_plan(&arguments.topology, registry)?.outline()))
+    super::printer::print_lines(mermaid(&super::load_plan(&arguments.topology, registry)?.outline()))
 }
 
 fn mermaid(outline: &Outline) -> Vec<String> {

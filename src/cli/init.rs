@@ -1,11 +1,11 @@
 //! `tine init`.
 
 use super::{
-    print_lines,
+    printer::print_lines,
     starter::{SCHEMA_FILE, Starter, TEST_SCHEMA_FILE, quoted},
 };
 use crate::{
-    data::{Error, Result, check_name},
+    base::{Error, Result, check_name},
     format::{Proposal, propose},
     kafka::{self, Admin},
     ledger::KafkaLedger,

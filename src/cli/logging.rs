@@ -1,7 +1,7 @@
 //! Logs, plain or JSON, on standard error.
 
 use super::settings::Layers;
-use crate::data::{Error, Result, excerpt};
+use crate::base::{Error, Result, excerpt};
 use std::{
     io::{IsTerminal, Write},
     sync::atomic::{AtomicBool, Ordering::Relaxed},

@@ -22,7 +22,7 @@ mod test;
 mod validate;
 
 use crate::{
-    data::{Error, ErrorKind, Result, excerpt, suggest},
+    base::{Error, ErrorKind, Result, excerpt, suggest},
     plan::Plan,
     server::{Daemon, Settings},
     spec::{Document, grammar},
@@ -30,7 +30,7 @@ use crate::{
 };
 use clap::{CommandFactory, Parser, error::ContextKind};
 use commands::{Cli, Command};
-use printer::{Printer, print_lines};
+use printer::print_lines;
 use std::{path::Path, process::ExitCode};
 
 /// Expressions and chains of steps recurse. Only the pages that are touched take memory.

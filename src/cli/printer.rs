@@ -1,6 +1,6 @@
 //! Standard output. A reader that has had enough, such as `head`, is no error.
 
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 use std::io::{self, BufWriter, Stdout, Write};
 
 pub(super) struct Printer {

@@ -1,6 +1,6 @@
 //! `tine reset`.
 
-use crate::{data::Result, engine::Reset, server::Settings, topology::Registry};
+use crate::{base::Result, engine::Reset, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -64,5 +64,5 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
         false => "Nothing was changed. To do this, stop the job and add --yes.",
     };
     lines.push(verdict.to_owned());
-    super::print_lines(lines)
+    super::printer::print_lines(lines)
 }

@@ -1,7 +1,7 @@
 //! `tine reshard`.
 
 use super::progress;
-use crate::{data::Result, server::Settings, topology::Registry};
+use crate::{base::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -21,5 +21,5 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
             format!("Done. The job had `shards: {from}`, and {cells} cells were copied. Start it with `shards: {to}`.")
         }
     };
-    super::print_lines([verdict])
+    super::printer::print_lines([verdict])
 }

@@ -1,7 +1,7 @@
 //! `tine run`.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     server::Settings,
     topology::Registry,
 };

@@ -1,7 +1,7 @@
 //! Settings in layers: defaults, then `--config FILE`, then `TINE_*` variables, then flags.
 
 use crate::{
-    data::{Error, Result, excerpt, parse_size, read_secret, suggest},
+    base::{Error, Result, excerpt, parse_size, read_secret, suggest},
     server::Settings,
 };
 use config::{Environment, File, FileFormat, Source, Value, ValueKind};

@@ -1,8 +1,9 @@
 //! `tine state list`, `get`, `dump` and `verify`.
 
-use super::{Printer, load_daemon, progress, scratch};
+use super::{load_daemon, printer::Printer, progress, scratch};
 use crate::{
-    data::{Error, Field, Result},
+    base::{Error, Result},
+    data::Field,
     engine::{Query, Verdict},
     plan::Plan,
     server::{Daemon, Settings},
@@ -86,7 +87,7 @@ async fn verify(daemon: &Daemon) -> Result<()> {
             wrong += findings.wrong;
         }
     }
-    super::print_lines(lines)?;
+    super::printer::print_lines(lines)?;
     if wrong > 0 {
         let cure = "Stop the job, and move its data folder away: the next start rebuilds it from the ledger";
         return Err(Error::failed(format!("{wrong} cells differ from the ledger")).advise(cure));

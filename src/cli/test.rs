@@ -1,9 +1,9 @@
 //! `tine test`.
 
-use super::Printer;
+use super::printer::Printer;
 use crate::{
-    data::{Error, Result},
-    rehearsal::Suite,
+    base::{Error, Result},
+    testkit::Suite,
     topology::Registry,
 };
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> 
     }
     match (passed, failed) {
         (0, 0) => Err(Error::invalid("no case has the text of --case in its name")),
-        (_, 0) => super::print_lines([format!("{passed} passed")]),
+        (_, 0) => super::printer::print_lines([format!("{passed} passed")]),
         _ => Err(Error::failed(format!("{failed} failed, and {passed} passed"))),
     }
 }

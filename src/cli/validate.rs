@@ -1,8 +1,8 @@
 //! `tine validate`.
 
-use super::Printer;
+use super::printer::Printer;
 use crate::{
-    data::Result,
+    base::Result,
     external::Transactionality,
     operator::Holds,
     plan::Plan,

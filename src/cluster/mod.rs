@@ -3,7 +3,7 @@
 mod watcher;
 
 use crate::{
-    data::{Error, Result, Shard, blocking},
+    base::{Error, Result, Shard, blocking},
     engine::{Monitor, Ownership, Phase},
     kafka::{Cluster, Member},
     ledger::KafkaLedger,

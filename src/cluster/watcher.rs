@@ -1,7 +1,7 @@
 //! The thread that takes part in the owners' group.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     kafka::Member,
 };
 use std::{

@@ -1,6 +1,12 @@
 //! A few thousand rows of a batch, column by column, and where they came from.
 
-use super::{Column, ColumnBuilder, Fields, Result, Stamps, Value};
+use super::{
+    column::{Column, ColumnBuilder},
+    fields::Fields,
+    time::Stamps,
+    value::Value,
+};
+use crate::base::Result;
 use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array},
     compute::{FilterBuilder, concat, take},

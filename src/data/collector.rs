@@ -1,6 +1,7 @@
 //! Where a user's function puts its rows.
 
-use super::{Chunk, ColumnBuilder, Error, ErrorKind, Fields, Result, Row, Value};
+use super::{chunk::Chunk, column::ColumnBuilder, convert::Row, fields::Fields, value::Value};
+use crate::base::{Error, ErrorKind, Result};
 
 /// Between two flushes. A function that loops for ever meets this before it meets the machine's memory.
 const MAX_ROWS: usize = 10_000_000;

@@ -1,6 +1,7 @@
 //! Reading values out of Arrow arrays, and building arrays from values.
 
-use super::{Decimal, Error, Result, Type, Value};
+use super::{decimal::Decimal, types::Type, value::Value};
+use crate::base::{Error, Result};
 use arrow::{
     array::{
         Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array,

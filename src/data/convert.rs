@@ -1,6 +1,6 @@
 //! Between Rust's types and values.
 
-use super::{Decimal, Value};
+use super::{decimal::Decimal, value::Value};
 use std::borrow::Cow;
 
 /// A Rust type that a [`Value`] can be read as.

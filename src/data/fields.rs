@@ -1,6 +1,7 @@
 //! The named, typed columns of a stream.
 
-use super::{Error, Result, Type, excerpt, unknown_name};
+use super::types::Type;
+use crate::base::{Error, Result, excerpt, unknown_name};
 use std::{fmt, ops::Deref, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! Event time, in microseconds since 1970.
 
-use super::{Error, Result, excerpt, suggest};
+use crate::base::{Error, Result, excerpt, suggest};
 use chrono::{DateTime, SecondsFormat};
 use chrono_tz::Tz;
 use std::{ops::RangeInclusive, time::Duration};

@@ -1,6 +1,7 @@
 //! One row, as a user's function sees it.
 
-use super::{Column, Error, Fields, FromValue, Result, Value, excerpt};
+use super::{column::Column, convert::FromValue, fields::Fields, value::Value};
+use crate::base::{Error, Result, excerpt};
 use std::fmt;
 
 /// A borrowed view of one row: the fields that its step was told to pass, in that order.

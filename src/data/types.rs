@@ -1,6 +1,6 @@
 //! The types of fields, their names in YAML, and their Arrow form.
 
-use super::{Error, Result, excerpt, unknown_name};
+use crate::base::{Error, Result, excerpt, unknown_name};
 use arrow::datatypes::{DataType, TimeUnit};
 use std::{fmt, str::FromStr};
 

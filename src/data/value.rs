@@ -1,6 +1,7 @@
 //! One value of one field, borrowed where it can be.
 
-use super::{Decimal, Error, Result, Type, excerpt};
+use super::{decimal::Decimal, types::Type};
+use crate::base::{Error, Result, excerpt};
 use std::borrow::Cow;
 
 /// One value of one field. It borrows from its chunk where it can.

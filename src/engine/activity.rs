@@ -2,7 +2,7 @@
 
 use super::{SystemClock, WallClock, metrics::PHASES};
 use crate::{
-    data::Warning,
+    base::Warning,
     operator::{Counter, Effects},
 };
 use parking_lot::Mutex;

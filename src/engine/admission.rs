@@ -1,7 +1,7 @@
 //! Whether a daemon may run a job: checked before it joins the owners, fences anyone or changes anything.
 
 use crate::{
-    data::{Error, Result, reset_command},
+    base::{Error, Result, reset_command},
     ledger::{Description, End, Head, Ledger},
     plan::Plan,
     spout::{Environment, Idle, OpenSpout},

@@ -1,15 +1,17 @@
 //! Steps 3 to 5 of a batch: write, commit and publish, one batch after another.
 
 use super::{
-    Committed, Engine,
+    Engine,
     exchange::{self, Announcer},
     outbox::{self, Outbox},
     pipeline::{Input, Pending, Pipeline},
     sizing::Usage,
     sweep::Sweeper,
+    view::Committed,
 };
 use crate::{
-    data::{Arena, Error, Result, Txid, planted},
+    base::{Error, Result, Txid, planted},
+    data::Arena,
     ledger::{Head, Transaction},
     operator::{Batch, Effects, Wait},
     state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, journal},

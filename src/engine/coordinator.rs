@@ -1,17 +1,18 @@
 //! The engine's outer loop: recover, run batches until something fails, and decide what that failure asks for.
 
 use super::{
-    Engine, Phase,
+    Engine,
     committer::{Committer, Failure},
     cutter::Batcher,
     exchange::{Receiver, Rounds},
+    monitor::Phase,
     peers::Peers,
     pipeline::Pipeline,
     recovery::Recovered,
     sizing::Sizer,
 };
 use crate::{
-    data::{Error, ErrorKind, Result, reset_command},
+    base::{Error, ErrorKind, Result, reset_command},
     topology::LedgerKind,
 };
 use std::time::Duration;

@@ -1,7 +1,8 @@
 //! Step 1 of a batch: takes its records from the spouts, and starts processing them.
 
 use super::{
-    Engine, Goal, Work,
+    Engine, Goal,
+    backlog::Work,
     exchange::{Received, sift},
     peers::Peers,
     pipeline::{Input, Pending, Pipeline},
@@ -10,7 +11,8 @@ use super::{
     watermarks::Watermarker,
 };
 use crate::{
-    data::{Error, Origin, Result, Txid, reset_command},
+    base::{Error, Result, Txid, reset_command},
+    data::Origin,
     operator::{Batch, EventClock, FinalPage},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{Closing, Planned, Positions},

@@ -1,7 +1,7 @@
 //! Recovery's decision, as a pure function of what the store and the ledger say.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     state::{Checkpoint, journal::Stored},
 };
 
@@ -47,7 +47,7 @@ pub(super) fn decide(stored: &Stored, truth: &Checkpoint, oldest_ms: i64) -> Res
 mod tests {
     use super::*;
     use crate::{
-        data::Txid,
+        base::Txid,
         state::{Identity, LedgerId, Manifest},
     };
 

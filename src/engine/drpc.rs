@@ -1,8 +1,9 @@
 //! Queries: a program run for one request, over one committed batch. It shares no lock with the commit.
 
-use super::{Committed, Monitor, WallClock, process::Run};
+use super::{WallClock, monitor::Monitor, process::Run, view::Committed};
 use crate::{
-    data::{Budget, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Reservation, Type},
+    base::{Budget, Error, ErrorKind, Reservation},
+    data::{Chunk, ChunkBuilder, Fields, Type},
     operator::Batch,
     plan::{Plan, Program},
     spout::Part,

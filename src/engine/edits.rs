@@ -2,7 +2,7 @@
 
 use super::admission::drain_first;
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     plan::Plan,
     state::{Changes, Checkpoint, Manifest},
 };

@@ -2,7 +2,7 @@
 //!
 //! That may be an edit. It may also be a copy of the topology that kept its name, and so adds to the first job's totals.
 
-use crate::{data::Warning, plan::Plan, state::Checkpoint};
+use crate::{base::Warning, plan::Plan, state::Checkpoint};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What the checkpoint records: by spout, the topics or the pattern that the topology names.

@@ -1,14 +1,16 @@
 //! The committed state of a job that may or may not be running, found without fencing it or writing to its files.
 
 use super::{
-    Backlog, Committed, SystemClock,
+    SystemClock,
     admission::{open_ledger, stable_head},
+    backlog::Backlog,
     decide::Decision,
     restore::{Restored, Restorer},
     verify::{self, Verdict},
+    view::Committed,
 };
 use crate::{
-    data::{Error, ErrorKind, Result},
+    base::{Error, ErrorKind, Result},
     ledger::{Description, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{

@@ -2,7 +2,7 @@
 //!
 //! The ends come from a task of their own, not from the batches. So the lag stays true while batches fail or wait.
 
-use crate::{data::Shard, spout::Offsets};
+use crate::{base::Shard, spout::Offsets};
 use std::collections::BTreeMap;
 
 /// Each map is by spout.

@@ -3,10 +3,10 @@
 //! Early versions recorded only an aggregate's own type, and both means are floats. The first start of a later version
 //! may come with an edit of the input's type, so the topology can't be believed.
 
-use super::Inspector;
+use super::inspect::Inspector;
 use crate::{
     aggregate::{Aggregate, Call},
-    data::{Error, Result, reset_command},
+    base::{Error, Result, reset_command},
     plan::Plan,
     state::{AggregateShape, Cell, Manifest, Pages, Reader, Role, Snapshot, Store},
 };

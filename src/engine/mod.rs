@@ -53,7 +53,7 @@ pub(crate) use survey::survey;
 pub(crate) use verify::Verdict;
 pub(crate) use view::{Committed, Query};
 
-use crate::{data::Result, ledger::Ledger, plan::Plan, spout::Environment, state::Store};
+use crate::{base::Result, ledger::Ledger, plan::Plan, spout::Environment, state::Store};
 use async_trait::async_trait;
 use std::{
     path::PathBuf,

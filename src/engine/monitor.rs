@@ -1,14 +1,17 @@
 //! What an engine shows of itself: its phase, its metrics and its committed state.
 
 use super::{
-    Backlog, Committed, Published, Work,
     activity::Activity,
+    backlog::{Backlog, Work},
+    drpc::Published,
     lag::Lag,
     metrics::{Metrics, PHASES},
     taps::Taps,
+    view::Committed,
 };
 use crate::{
-    data::{Error, NO_WATERMARK, Result, Shard, show_time},
+    base::{Error, Result, Shard},
+    data::{NO_WATERMARK, show_time},
     operator::{Complaint, Counter, Effects},
     plan::Plan,
     spout::{BACKLOG, Offsets},

@@ -8,7 +8,7 @@ use super::{
     watermarks::Watermarker,
 };
 use crate::{
-    data::Result,
+    base::Result,
     operator::EventClock,
     spout::{CutRequest, SpoutKind},
     state::{Checkpoint, DepthProgress, Exchanged, ShardProgress},

@@ -2,7 +2,7 @@
 
 use super::{Engine, process::Progress, sizing::Sizer};
 use crate::{
-    data::{Budget, Result, Txid},
+    base::{Budget, Result, Txid},
     kafka::Limits,
     operator::{Batch, Effects, EventClock, NextTimers},
     state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},

@@ -4,7 +4,8 @@
 
 use super::exchange::{self, Rows, SetAside};
 use crate::{
-    data::{Chunk, Error, Result, Txid, hide_secrets, planted},
+    base::{Error, Result, Txid, hide_secrets, planted},
+    data::Chunk,
     format::BadRecord,
     operator::{Batch, Chain, Counter, Effects, ErrorPolicy, Outlet, Task, TimerService, Wait},
     plan::{Plan, Program, Stage},

@@ -1,14 +1,16 @@
 //! The one way into running: for start-up, a failed batch, a commit of unknown outcome and a takeover.
 
 use super::{
-    Committed, Engine, Goal, Phase,
+    Engine, Goal,
     admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
     inputs, means,
+    monitor::Phase,
     outbox::Outbox,
     restore::{Restored, Restorer},
+    view::Committed,
 };
 use crate::{
-    data::{Error, Result, Txid, planted, reset_command},
+    base::{Error, Result, Txid, planted, reset_command},
     kafka::Limits,
     ledger::{Description, End, Head, Inbox},
     spout::{Idle, OpenSpout},

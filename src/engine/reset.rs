@@ -7,7 +7,8 @@ use super::{
     admission::{drain_first, identity, open_ledger, open_spout},
 };
 use crate::{
-    data::{Error, ErrorKind, Result, reset_command, show_time, unknown_name},
+    base::{Error, ErrorKind, Result, reset_command, unknown_name},
+    data::show_time,
     ledger::{End, Head},
     operator::{Holds, Time, WindowShape},
     plan::Plan,

@@ -4,7 +4,7 @@
 //! new checkpoint, and drops the old ids. So a crash leaves either the old shards or the new, whole.
 
 use crate::{
-    data::{Error, Result, Txid},
+    base::{Error, Result, Txid},
     ledger::{Description, Head, KafkaLedger, Ledger, ShardBatch},
     operator::{Placement, Timer, TimerCell, split_page},
     plan::Plan,

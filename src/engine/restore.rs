@@ -1,11 +1,13 @@
 //! Brings a store to the ledger's last checkpoint.
 
 use super::{
-    Backlog, WallClock, Work,
+    WallClock,
+    backlog::{Backlog, Work},
     decide::{Decision, decide},
 };
 use crate::{
-    data::{Error, ErrorKind, Result, millis, planted},
+    base::{Error, ErrorKind, Result, planted},
+    data::millis,
     ledger::{Description, Head, Ledger},
     state::{
         Store,

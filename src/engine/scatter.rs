@@ -1,8 +1,8 @@
 //! The committed state of all shards, read as one. Each shard shows one of its batches, and they commit independently.
 
-use super::Committed;
+use super::view::Committed;
 use crate::{
-    data::{Error, Result, Txid},
+    base::{Error, Result, Txid},
     operator::Placement,
     plan::Plan,
     state::{Entry, Key, Manifest, Snapshot, StateId, StateShape, users_name},

@@ -4,7 +4,7 @@
 //! while those costs matter, and memory and the transaction timeout leave room.
 
 use crate::{
-    data::{Error, ErrorKind, Txid},
+    base::{Error, ErrorKind, Txid},
     kafka::Cluster,
     plan::Plan,
     spout::{CutRequest, SpoutKind},

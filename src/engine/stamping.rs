@@ -3,7 +3,8 @@
 //! That watermark depends on every row before, so this is done as the batch is cut, and not by its stages.
 
 use crate::{
-    data::{Chunk, Error, NO_WATERMARK, Result, check_event_time},
+    base::{Error, Result},
+    data::{Chunk, NO_WATERMARK, check_event_time},
     format::{Decoded, JsonEncoder, Rejected},
     spout::{Part, SpoutTime},
     topology::SpoutNode,

@@ -2,7 +2,7 @@
 
 use super::{Engine, restore::Restored};
 use crate::{
-    data::{ErrorKind, Result},
+    base::{ErrorKind, Result},
     ledger::{Description, End, Head},
     state::{
         Checkpoint, StateId,

@@ -5,7 +5,7 @@ use super::{
     inputs,
 };
 use crate::{
-    data::{Result, Warning},
+    base::{Result, Warning},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate, Identity},

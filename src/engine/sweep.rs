@@ -1,7 +1,7 @@
 //! Deletes the cells of states that were reset, a page a batch. Nothing reads them meanwhile: no state has their id.
 
 use crate::{
-    data::Result,
+    base::Result,
     operator::Batch,
     state::{Checkpoint, Key, StateId},
 };

@@ -5,7 +5,8 @@
 
 use super::{Engine, Goal};
 use crate::{
-    data::{Error, Result, reset_command, show_time},
+    base::{Error, Result, reset_command},
+    data::show_time,
     operator::Time,
     state::users_name,
 };

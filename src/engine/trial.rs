@@ -7,7 +7,7 @@ use super::{
     process::{Progress, process},
 };
 use crate::{
-    data::Result,
+    base::Result,
     operator::{Batch, EventClock},
 };
 use std::sync::Arc;

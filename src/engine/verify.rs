@@ -1,7 +1,8 @@
 //! Compares a store's cells with the ledger's.
 
 use crate::{
-    data::{Result, Txid, Value, excerpt},
+    base::{Result, Txid, excerpt},
+    data::Value,
     format::write_json,
     plan::Plan,
     state::{Checkpoint, Cursor, Snapshot, StateId, key, users_name},

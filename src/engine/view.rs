@@ -1,7 +1,8 @@
 //! Committed state, as queries see it: one whole batch, which no later write disturbs.
 
 use crate::{
-    data::{Error, Fields, Result, Txid, Type, Value},
+    base::{Error, Result, Txid},
+    data::{Fields, Type, Value},
     format::{JsonEncoder, Scalar},
     operator::{StateDef, Totals},
     state::{Cell, Checkpoint, Manifest, Pages, Snapshot, StateId, key},

@@ -5,7 +5,8 @@
 
 use super::stamping;
 use crate::{
-    data::{NO_WATERMARK, Origin, Result, show_time},
+    base::Result,
+    data::{NO_WATERMARK, Origin, show_time},
     operator::EventClock,
     plan::Plan,
     spout::{Cut, Part, SpoutTime, Supply},

@@ -1,6 +1,6 @@
 //! A limit on the functions whose result is as large as a number in the row says.
 
-use crate::data::{Error, ErrorKind};
+use crate::base::{Error, ErrorKind};
 use arrow::{
     array::{ArrayRef, AsArray},
     compute::{cast, kernels::length::length},

@@ -1,6 +1,6 @@
 //! The cast by which an aggregate's call is widened, as `sum(x)` is by `sum(CAST(x AS decimal(38,0)))`.
 
-use super::Sql;
+use super::parse::Sql;
 use datafusion_sql::sqlparser::ast::{
     CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
 };

@@ -2,7 +2,8 @@
 
 use super::{bounded::bounded, split::split};
 use crate::{
-    data::{Chunk, Collector, Error, ErrorKind, Fields, Tuple, Type, Value},
+    base::{Error, ErrorKind},
+    data::{Chunk, Collector, Fields, Tuple, Type, Value},
     format::json_get,
 };
 use arrow::{

@@ -10,7 +10,10 @@ mod split;
 pub(crate) use functions::Functions;
 pub(crate) use parse::{Scope, Sql};
 
-use crate::data::{Chunk, Error, Fields, Result, Type};
+use crate::{
+    base::{Error, Result},
+    data::{Chunk, Fields, Type},
+};
 use arrow::{
     array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, TimestampMicrosecondArray},
     compute::{CastOptions, cast_with_options},

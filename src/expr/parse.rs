@@ -1,8 +1,9 @@
 //! From text to SQL syntax, and the two shapes that are not plain expressions: `unnest(…)` and aggregates.
 
-use super::Functions;
+use super::functions::Functions;
 use crate::{
-    data::{Error, Fields, Result, excerpt},
+    base::{Error, Result, excerpt},
+    data::Fields,
     state::key::Direction,
 };
 use datafusion_sql::sqlparser::{

@@ -2,8 +2,15 @@
 //!
 //! DataFusion's constant folding wraps on overflow, so only its type coercion is used.
 
-use super::{Expression, Functions, Scope, Sql, explain};
-use crate::data::{Error, Fields, Result, Type, excerpt, suggest};
+use super::{
+    Expression, explain,
+    functions::Functions,
+    parse::{Scope, Sql},
+};
+use crate::{
+    base::{Error, Result, excerpt, suggest},
+    data::{Fields, Type},
+};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use datafusion_common::{
     Column, DFSchema, DataFusionError, SchemaError,

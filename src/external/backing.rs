@@ -1,6 +1,6 @@
 //! The plain key-value stores that maps are built on.
 
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, HashMap},

@@ -1,8 +1,12 @@
 //! Trident's three maps over any backing map. Each stores `{"txid", "value"}` under the JSON array of a key.
 
-use super::{BackingMap, State, Transactionality, backing::checked_get};
+use super::{
+    State, Transactionality,
+    backing::{BackingMap, checked_get},
+};
 use crate::{
-    data::{Error, Result, Value, excerpt},
+    base::{Error, Result, excerpt},
+    data::Value,
     format::write_json,
 };
 use parking_lot::Mutex;

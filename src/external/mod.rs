@@ -8,7 +8,10 @@ mod maps;
 pub use backing::{BackingMap, CachedMap, MemoryMap, MicroBatchMap};
 pub use maps::{MapState, NonTransactionalMap, OpaqueMap, Snapshottable, TransactionalMap, Updater};
 
-use crate::data::{Collector, Result, Tuple};
+use crate::{
+    base::Result,
+    data::{Collector, Tuple},
+};
 
 /// Trident's three classes of spout and state. A pair is exactly-once if both are transactional, or if the state is
 /// opaque and the spout is not non-transactional.

@@ -5,7 +5,10 @@ use super::{
     json::{Row, Wanted},
     raw::{Allowance, Raw, unscaled},
 };
-use crate::data::{Type, Value, excerpt};
+use crate::{
+    base::excerpt,
+    data::{Type, Value},
+};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiter::{Jiter, Peek};
 

@@ -1,18 +1,22 @@
 //! Turns a run of records into a chunk, setting the bad ones aside.
 
 use super::{
-    Columns, Extras, Format, Header, InputField, Records, Scalar, Written,
-    avro::AvroReader,
-    csv::CsvReader,
+    avro::{AvroReader, Written},
+    csv::{Columns, CsvReader},
     debezium::{self, Wrapper},
     flat::ShortCut,
-    input::Syntax,
+    input::{Format, InputField, Syntax},
     json::{Row, Wanted},
     protobuf::ProtobufReader,
     raw::Raw,
+    records::{Extras, Header, Records},
+    scalar::Scalar,
     sources::Sources,
 };
-use crate::data::{Chunk, ColumnBuilder, Error, Field, Fields, Place, Result, Type, check_event_time};
+use crate::{
+    base::{Error, Result},
+    data::{Chunk, ColumnBuilder, Field, Fields, Place, Type, check_event_time},
+};
 use std::{path::Path, sync::Arc};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";

@@ -1,8 +1,10 @@
 //! What a user says about the records of a spout.
 
 use super::{
-    Avro, Csv, Protobuf,
+    avro::Avro,
+    csv::Csv,
     path::{self, Segment},
+    protobuf::Protobuf,
 };
 use crate::data::Type;
 

@@ -1,10 +1,9 @@
 //! Reads a JSON object token by token, straight into columns.
 
 use super::{
-    Scalar,
     decoder::{Fault, Slot},
     path::Segment,
-    scalar::{json_value, utf8},
+    scalar::{Scalar, json_value, utf8},
 };
 use crate::data::{ColumnBuilder, Type, Value};
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};

@@ -22,9 +22,9 @@ mod time;
 mod wire;
 
 pub use avro::Avro;
-pub(crate) use avro::{Container, Written};
+pub(crate) use avro::Container;
 pub use csv::Csv;
-pub(crate) use csv::{Columns, Dialect, HEADER_LINES};
+pub(crate) use csv::{Dialect, HEADER_LINES};
 pub(crate) use decoder::{BadRecord, Decoded, Decoder, Framing, Rejected};
 pub(crate) use encoder::{JsonEncoder, to_json, write_json, write_plain};
 pub use input::{EpochUnit, Format, InputField};
@@ -34,7 +34,6 @@ pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub use protobuf::Protobuf;
 pub(crate) use records::{Extras, Header, Records};
 pub use registry::SchemaRegistry;
-
 pub(crate) use scalar::{Scalar, from_json, parse_timestamp};
 
 #[cfg(test)]

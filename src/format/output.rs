@@ -1,10 +1,17 @@
 //! A sink's format, fitted to a stream's fields.
 
 use super::{
-    Avro, Csv, JsonEncoder, Protobuf, avro::AvroWriter, csv::CsvWriter, protobuf::ProtobufWriter,
-    registry::RegistryClient, wire::put_varint, write_plain,
+    avro::{Avro, AvroWriter},
+    csv::{Csv, CsvWriter},
+    encoder::{JsonEncoder, write_plain},
+    protobuf::{Protobuf, ProtobufWriter},
+    registry::RegistryClient,
+    wire::put_varint,
 };
-use crate::data::{Error, Fields, Result, Value};
+use crate::{
+    base::{Error, Result},
+    data::{Fields, Value},
+};
 use std::{path::Path, sync::OnceLock};
 
 /// What a user says about the form of a sink's rows.

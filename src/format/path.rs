@@ -1,6 +1,6 @@
 //! Paths into JSON, such as `card.country` and `items[0].sku`.
 
-use crate::data::excerpt;
+use crate::base::excerpt;
 use serde_json::value::RawValue;
 use std::collections::HashMap;
 

@@ -1,6 +1,10 @@
 //! Proposes fields and types for a sample of JSON records. Each type reads every value of the sample.
 
-use super::{EpochUnit, InputField, Scalar, raw::Raw};
+use super::{
+    input::{EpochUnit, InputField},
+    raw::Raw,
+    scalar::Scalar,
+};
 use crate::data::{Type, Value};
 use std::collections::BTreeSet;
 

@@ -1,13 +1,15 @@
 //! A value as its format has it, before it becomes a field of a declared type.
 
 use super::{
-    Scalar,
     decoder::Fault,
+    encoder::{write_json, write_plain},
     json::{Row, Wanted},
-    scalar::utf8,
-    write_json, write_plain,
+    scalar::{Scalar, utf8},
 };
-use crate::data::{Decimal, Type, Value, WRITABLE_MICROS, excerpt};
+use crate::{
+    base::excerpt,
+    data::{Decimal, Type, Value, WRITABLE_MICROS},
+};
 use jiter::{Jiter, Peek};
 use std::{borrow::Cow, cell::Cell};
 

@@ -1,6 +1,6 @@
 //! Records as a spout read them, before any decoding.
 
-use super::{Columns, Written};
+use super::{avro::Written, csv::Columns};
 use crate::data::{Arena, CHUNK_ROWS, Origin};
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! A client of a schema registry with Confluent's REST API. Its calls block.
 
-use crate::data::{Error, Result, Secret, excerpt, http_agent};
+use crate::base::{Error, Result, Secret, excerpt, http_agent};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value as Json, json};

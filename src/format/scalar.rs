@@ -1,7 +1,10 @@
 //! One value of a declared type from its text, whichever format the text came in.
 
-use super::{InputField, time::TimeReader};
-use crate::data::{ColumnBuilder, Decimal, Error, Inexact, Result, Type, Value, excerpt};
+use super::{input::InputField, time::TimeReader};
+use crate::{
+    base::{Error, Result, excerpt},
+    data::{ColumnBuilder, Decimal, Inexact, Type, Value},
+};
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 /// Reads a field's values, or the items of its lists. An `Err` is the cause, in words.

@@ -1,15 +1,18 @@
 //! Where in a record each field comes from.
 
 use super::{
-    Extras, Format, InputField, Records, Scalar,
     decoder::Slot,
-    input::Syntax,
+    input::{Format, InputField, Syntax},
     json::Wanted,
     path::{self, Segment},
-    scalar::utf8,
+    records::{Extras, Records},
+    scalar::{Scalar, utf8},
     survey::Survey,
 };
-use crate::data::{Error, Result, Type, Value, excerpt, suggest};
+use crate::{
+    base::{Error, Result, excerpt, suggest},
+    data::{Type, Value},
+};
 
 /// Where a field comes from, if not from inside the payload.
 #[derive(Clone, Copy, Debug)]

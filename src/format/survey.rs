@@ -1,7 +1,7 @@
 //! A look at a spout's first records, for what is read without a fault and is still likely a mistake.
 
 use super::{path::Segment, raw::Raw};
-use crate::data::suggest;
+use crate::base::suggest;
 use parking_lot::Mutex;
 use std::{
     collections::BTreeSet,

@@ -1,7 +1,10 @@
 //! Reading dates and timestamps.
 
-use super::{EpochUnit, InputField};
-use crate::data::{Decimal, Error, Result, WRITABLE_MICROS, excerpt, parse_zone};
+use super::input::{EpochUnit, InputField};
+use crate::{
+    base::{Error, Result, excerpt},
+    data::{Decimal, WRITABLE_MICROS, parse_zone},
+};
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::{
     DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,

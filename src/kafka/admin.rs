@@ -1,13 +1,13 @@
 //! Questions about the cluster and its topics, and the one change that Tine makes to it: creating a job's own topics.
 
 use super::{
-    Cluster, Detached,
+    Detached,
     classify::{classify, classify_code},
-    config::Listener,
+    config::{Cluster, Listener},
     ffi,
     sightings::Absence,
 };
-use crate::data::{Error, Result, TopicId, suggest};
+use crate::base::{Error, Result, TopicId, suggest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
 use rdkafka::{

@@ -1,6 +1,6 @@
 //! Which of Kafka's errors pass by themselves, and which need a person.
 
-use crate::data::Error;
+use crate::base::Error;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 /// `doing` completes "can't …".

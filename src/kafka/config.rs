@@ -1,7 +1,7 @@
 //! The properties of each kind of client: Tine's defaults, then the user's, then those that exactness rests on.
 
 use super::sightings::Sightings;
-use crate::data::{Error, Result, Shares, excerpt};
+use crate::base::{Error, Result, Shares, excerpt};
 use parking_lot::Mutex;
 use rdkafka::{
     ClientConfig, ClientContext,

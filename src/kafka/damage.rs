@@ -1,7 +1,10 @@
 //! Finds where a damaged record batch ends. Its own header can't be believed, but the broker's index can.
 
-use super::{Cluster, GroupOffset, Reader};
-use crate::data::{Error, Result};
+use super::{
+    config::Cluster,
+    reader::{GroupOffset, Reader},
+};
+use crate::base::{Error, Result};
 use rdkafka::Offset;
 use std::time::{Duration, Instant};
 

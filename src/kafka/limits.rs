@@ -1,6 +1,6 @@
 //! Which records each topic takes.
 
-use super::Cluster;
+use super::config::Cluster;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,

@@ -1,7 +1,13 @@
 //! A static member of a consumer group, which is there only for its assignment.
 
-use super::{Admin, Cluster, Detached, classify::classify, config::Listener, ffi};
-use crate::data::{ErrorKind, Result};
+use super::{
+    Detached,
+    admin::Admin,
+    classify::classify,
+    config::{Cluster, Listener},
+    ffi,
+};
+use crate::base::{ErrorKind, Result};
 use rdkafka::{
     ClientContext, TopicPartitionList,
     config::RDKafkaLogLevel,

@@ -1,12 +1,12 @@
 //! Reads committed records from assigned partitions, many to a call.
 
 use super::{
-    Cluster, Detached, Event, Message, admin,
+    Detached, admin,
     classify::{classify, classify_code},
-    config::Listener,
-    ffi,
+    config::{Cluster, Listener},
+    ffi::{self, Event, Message},
 };
-use crate::data::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use rdkafka::{
     Offset, TopicPartitionList,
@@ -129,7 +129,7 @@ impl Reader {
         self.damage.get()
     }
 
-    /// As [`Admin::offsets`](super::Admin::offsets), but the end is where the first open transaction begins.
+    /// As [`Admin::offsets`](super::admin::Admin::offsets), but the end is where the first open transaction begins.
     pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
         admin::offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
     }

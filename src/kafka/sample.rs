@@ -1,7 +1,11 @@
 //! A look at a topic's latest records. It joins no group and commits nothing.
 
-use super::{Admin, Event, GroupOffset, Reader, missing_topic};
-use crate::data::{Error, Result};
+use super::{
+    admin::{Admin, missing_topic},
+    ffi::Event,
+    reader::{GroupOffset, Reader},
+};
+use crate::base::{Error, Result};
 use rdkafka::Offset;
 use std::{
     collections::BTreeSet,

@@ -1,7 +1,16 @@
 //! The transactional producer.
 
-use super::{Cluster, Detached, Limits, classify::classify, config::Listener, ffi};
-use crate::data::{Arena, Error, Result};
+use super::{
+    Detached,
+    classify::classify,
+    config::{Cluster, Listener},
+    ffi,
+    limits::Limits,
+};
+use crate::{
+    base::{Error, Result},
+    data::Arena,
+};
 use parking_lot::Mutex;
 use rdkafka::{
     ClientContext, Message,

@@ -2,7 +2,7 @@
 
 use super::{Changes, Description, End, Head, Ledger, Transaction};
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     state::{
         Checkpoint, LedgerId, Store,
         journal::{self, Stored},

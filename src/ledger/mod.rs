@@ -7,7 +7,8 @@ pub(crate) use kafka::{KafkaLedger, ShardBatch};
 pub(crate) use local::LocalLedger;
 
 use crate::{
-    data::{Arena, Error, Result, TopicId, Warning},
+    base::{Error, Result, TopicId, Warning},
+    data::Arena,
     kafka::{Limits, Outgoing},
     state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
 };

@@ -1,11 +1,12 @@
 //! `aggregate` and `partition_aggregate`: aggregates within one batch.
 
-use super::{Feed, GroupStamps, HeldMemory, Operator, Output, Totals};
-use crate::{
-    aggregate::Groups,
-    data::{Chunk, Result},
-    state::key,
+use super::{
+    chain::{Operator, Output},
+    context::HeldMemory,
+    time::GroupStamps,
+    totals::{Feed, Totals},
 };
+use crate::{aggregate::Groups, base::Result, data::Chunk, state::key};
 use async_trait::async_trait;
 
 /// Which partitions answer when they have no rows. With a key, none does.

@@ -1,9 +1,13 @@
 //! Aggregates over a key: what they take and give, and the step that works out their arguments.
 
-use super::{Operator, Output, RowLimit};
+use super::{
+    chain::{Operator, Output},
+    row_limit::RowLimit,
+};
 use crate::{
     aggregate::{Aggregate, Kind},
-    data::{Chunk, Error, Field, Fields, Result, Type, Value, excerpt},
+    base::{Error, Result, excerpt},
+    data::{Chunk, Field, Fields, Type, Value},
     expr::Expression,
     format::write_json,
     state::key,

@@ -3,12 +3,19 @@
 //! A row that must wait for that is the note of a timer.
 
 use super::{
-    Heads, HeldMemory, LookupPlan, Operator, Output, Timer, Totals, history::Versions, lookup::MISS,
+    chain::{Operator, Output},
+    context::HeldMemory,
+    heads::Heads,
+    history::Versions,
+    lookup::{LookupPlan, MISS},
     row_limit::too_large,
+    time::Timer,
+    totals::Totals,
 };
 use crate::{
     aggregate::Groups,
-    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Result, Stamp, excerpt, show_time},
+    base::{Result, excerpt},
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Stamp, show_time},
     state::{MAX_ROW_BYTES, Reader, key, put_signed},
 };
 use arrow::{

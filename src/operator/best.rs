@@ -1,8 +1,12 @@
 //! Picking whole rows by an order: `min`, `max`, `min_by`, `max_by` and `first_n`.
 
-use super::{HeldMemory, Operator, Output};
+use super::{
+    chain::{Operator, Output},
+    context::HeldMemory,
+};
 use crate::{
-    data::{CHUNK_ROWS, Chunk, Column, Fields, Result, Tuple, users_code},
+    base::{Result, users_code},
+    data::{CHUNK_ROWS, Chunk, Column, Fields, Tuple},
     expr::Expression,
     state::key::{self, Direction},
 };

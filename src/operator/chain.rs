@@ -1,8 +1,13 @@
 //! Operators fused into a stage. Each pushes its chunks depth-first, so little is held between them.
 
-use super::{Batch, ErrorPolicy, Routing, Task};
+use super::{
+    context::{Batch, Task},
+    on_error::ErrorPolicy,
+    route::Routing,
+};
 use crate::{
-    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Error, ErrorKind, Fields, Result, Stamp, Value, panicked},
+    base::{Error, ErrorKind, Result, panicked},
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Stamp, Value},
     expr::Expression,
     external::State,
     format::{BadRecord, JsonEncoder},

@@ -1,9 +1,16 @@
 //! The first half of an aggregate: folds a partition's rows into one partial result a key, before the repartition.
 
-use super::{Aggregation, Feed, GroupStamps, HeldMemory, Operator, Output, SavedPart, Totals};
+use super::{
+    aggregation::Aggregation,
+    chain::{Operator, Output},
+    context::HeldMemory,
+    time::GroupStamps,
+    totals::{Feed, SavedPart, Totals},
+};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, ColumnBuilder, Fields, Result, Type, Value},
+    base::Result,
+    data::{Chunk, ColumnBuilder, Fields, Type, Value},
     state::{Reader, put_bytes},
 };
 use arrow::array::AsArray;

@@ -1,8 +1,15 @@
 //! What operators know of their batch, and what they leave for its commit.
 
-use super::{DueTimers, EventClock, NextTimers, Outlet, Output, Probe, StateDef, Time, Timer, TimerSpec};
+use super::{
+    chain::Output,
+    probe::Probe,
+    route::Outlet,
+    state_def::StateDef,
+    time::{DueTimers, EventClock, NextTimers, Time, Timer, TimerSpec},
+};
 use crate::{
-    data::{Chunk, Error, Reservation, Result, Txid, blocking, users_code},
+    base::{Error, Reservation, Result, Txid, blocking, users_code},
+    data::Chunk,
     kafka::Limits,
     sink::Outputs,
     state::{BatchCells, Key, Loaded, Manifest, Reader, SetBack, StateId},

@@ -1,9 +1,15 @@
 //! `dedup`: passes each key's first row. A key's cell holds when that came.
 
-use super::{Batch, HeldMemory, Operator, Output, StateDef, Time, Timer};
+use super::{
+    chain::{Operator, Output},
+    context::{Batch, HeldMemory},
+    state_def::StateDef,
+    time::{Time, Timer},
+};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Result},
+    base::Result,
+    data::Chunk,
     state::{StateId, Update, put_signed},
 };
 use arrow::array::BooleanArray;

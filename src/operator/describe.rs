@@ -1,8 +1,12 @@
 //! Shows a row that is on its way to an aggregation, whose columns have no names by then.
 
-use super::{Aggregation, Feed, Totals};
+use super::{
+    aggregation::Aggregation,
+    totals::{Feed, Totals},
+};
 use crate::{
-    data::{Chunk, Result, Value},
+    base::Result,
+    data::{Chunk, Value},
     format::JsonEncoder,
     state::key,
 };

@@ -1,8 +1,9 @@
 //! `each`: appends one field. With `unnest`, a row becomes one for each item of a list.
 
-use super::{Operator, Output};
+use super::chain::{Operator, Output};
 use crate::{
-    data::{CHUNK_ROWS, Chunk, Error, Result, Type},
+    base::{Error, Result},
+    data::{CHUNK_ROWS, Chunk, Type},
     expr::{Expression, Scope, Sql},
 };
 use arrow::{

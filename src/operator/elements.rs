@@ -1,8 +1,8 @@
 //! The elements of distinct counts, a cell each, so that a count's own cell stays small.
 
-use super::{Batch, StateDef, Totals};
+use super::{context::Batch, state_def::StateDef, totals::Totals};
 use crate::{
-    data::Result,
+    base::Result,
     state::{Cell, Key, Update, scan_all},
 };
 

@@ -1,8 +1,12 @@
 //! `emit: final`: emits nothing until finite input has ended, then the whole state, a page a batch.
 
-use super::{Operator, Output, Totals};
+use super::{
+    chain::{Operator, Output},
+    totals::Totals,
+};
 use crate::{
-    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Result},
+    base::Result,
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder},
     state::{Cell, Key, StateId},
 };
 use async_trait::async_trait;

@@ -1,10 +1,7 @@
 //! `filter`: keeps the rows that meet a condition.
 
-use super::{Operator, Output};
-use crate::{
-    data::{Chunk, Result},
-    expr::Expression,
-};
+use super::chain::{Operator, Output};
+use crate::{base::Result, data::Chunk, expr::Expression};
 use arrow::array::AsArray;
 
 #[derive(Clone)]

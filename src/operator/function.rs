@@ -1,7 +1,10 @@
 //! Users' functions and filters, called a row at a time or for whole columns.
 
-use super::{Operator, Output};
-use crate::data::{CHUNK_ROWS, Chunk, Collector, Error, ErrorKind, Fields, Result, Tuple, users_code};
+use super::chain::{Operator, Output};
+use crate::{
+    base::{Error, ErrorKind, Result, users_code},
+    data::{CHUNK_ROWS, Chunk, Collector, Fields, Tuple},
+};
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use std::sync::Arc;
 

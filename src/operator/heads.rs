@@ -3,9 +3,9 @@
 //! Nothing leaves a head until the watermark moves, so in a backfill it can outgrow its cell. It then spills: its
 //! bytes go to numbered pieces under its own key, and its cell holds only how many there are.
 
-use super::Batch;
+use super::context::Batch;
 use crate::{
-    data::Result,
+    base::Result,
     state::{Key, Loaded, MAX_ROW_BYTES, Reader, Update, put_unsigned},
 };
 use foldhash::HashMap;

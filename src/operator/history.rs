@@ -2,10 +2,18 @@
 //!
 //! A key's head lists the times. Each row is a cell, under the key and its time.
 
-use super::{Feed, Heads, HeldMemory, Operator, Output, StateDef, Time, Timer, Totals};
+use super::{
+    chain::{Operator, Output},
+    context::HeldMemory,
+    heads::Heads,
+    state_def::StateDef,
+    time::{Time, Timer},
+    totals::{Feed, Totals},
+};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, NO_WATERMARK, Result},
+    base::Result,
+    data::{Chunk, NO_WATERMARK},
     state::{Key, Reader, StateId, Update, put_signed, put_unsigned},
 };
 use arrow::array::AsArray;
@@ -170,6 +178,6 @@ mod tests {
 
     #[test]
     fn fuzz_history() {
-        crate::data::fuzz(&[&[2, 6, 5]], |head| Versions::decode(head).is_ok());
+        crate::base::fuzz(&[&[2, 6, 5]], |head| Versions::decode(head).is_ok());
     }
 }

@@ -1,9 +1,13 @@
 //! `join`: an equi-join of any number of streams, within one batch.
 
-use super::{HeldMemory, Operator, Output};
+use super::{
+    chain::{Operator, Output},
+    context::HeldMemory,
+};
 use crate::{
     aggregate::Groups,
-    data::{CHUNK_ROWS, Chunk, Fields, Result, Stamp},
+    base::Result,
+    data::{CHUNK_ROWS, Chunk, Fields, Stamp},
 };
 use arrow::{
     array::{Array, UInt32Array},

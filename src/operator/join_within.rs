@@ -2,10 +2,18 @@
 //!
 //! A key's head lists its rows that may still match. Each of them is a cell, and has a timer for when it no longer can.
 
-use super::{Batch, Heads, HeldMemory, JoinPlan, LateRows, Operator, Output, StateDef, Time, Timer};
+use super::{
+    chain::{Operator, Output},
+    context::{Batch, HeldMemory},
+    heads::Heads,
+    join::JoinPlan,
+    state_def::StateDef,
+    time::{LateRows, Time, Timer},
+};
 use crate::{
     aggregate::Groups,
-    data::{Arena, Chunk, Fields, Result, Stamp, Value},
+    base::Result,
+    data::{Arena, Chunk, Fields, Stamp, Value},
     state::{Key, Loaded, Reader, StateId, Update, key, put_signed, put_unsigned},
 };
 use arrow::array::Array;
@@ -307,6 +315,6 @@ mod tests {
 
     #[test]
     fn fuzz_join() {
-        crate::data::fuzz(&[&[2, 10, 10, 5, 1]], |head| JoinIndex::decode(head).is_ok());
+        crate::base::fuzz(&[&[2, 10, 10, 5, 1]], |head| JoinIndex::decode(head).is_ok());
     }
 }

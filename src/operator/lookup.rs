@@ -1,9 +1,16 @@
 //! `state_query` on Tine's own states: by key, or over all of a partition's keys.
 
-use super::{Batch, HeldMemory, Operator, Output, StateDef, Totals, function::append};
+use super::{
+    chain::{Operator, Output},
+    context::{Batch, HeldMemory},
+    function::append,
+    state_def::StateDef,
+    totals::Totals,
+};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, ChunkBuilder, Error, Field, Fields, Result, Type, Value, excerpt},
+    base::{Error, Result, excerpt},
+    data::{Chunk, ChunkBuilder, Field, Fields, Type, Value},
     format::Scalar,
     state::{Key, Loaded, StateId, key},
 };

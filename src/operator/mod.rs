@@ -38,9 +38,11 @@ pub(crate) use aggregate::{EmitsZero, PerBatch};
 pub(crate) use aggregation::{Aggregation, Argument, Member, Prepare};
 pub(crate) use as_of::AsOf;
 pub(crate) use best::{Best, FirstN, Ranking};
-pub(crate) use chain::{Access, Chain, Operator, Output, Step, Wait};
+#[cfg(test)]
+pub(crate) use chain::Output;
+pub(crate) use chain::{Access, Chain, Operator, Step, Wait};
 pub(crate) use combine::Combine;
-pub(crate) use context::{Batch, Complaint, Counter, Effects, FinalPage, HeldMemory, Task};
+pub(crate) use context::{Batch, Complaint, Counter, Effects, FinalPage, Task};
 pub(crate) use dedup::Dedup;
 pub(crate) use describe::describe_row;
 pub(crate) use each::Each;
@@ -48,7 +50,6 @@ pub(crate) use emit_final::EmitFinal;
 pub(crate) use filter::SqlFilter;
 pub(crate) use function::{Call, CallColumns, Emits, Keep};
 pub use function::{ColumnFunction, Filter, Function};
-use heads::Heads;
 pub(crate) use history::History;
 pub(crate) use join::{Join, JoinInput, JoinPlan};
 pub(crate) use join_within::{JoinWithin, WithinPlan};
@@ -67,10 +68,8 @@ pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::RowLimit;
 pub(crate) use state_def::{Holds, StateDef};
 pub(crate) use time::{
-    DueTimers, EventClock, LateRows, NextTimers, OutputClock, Timer, TimerCell, TimerService, TimerSpec, Ttl,
-    split_page,
+    EventClock, LateRows, NextTimers, OutputClock, Timer, TimerCell, TimerService, TimerSpec, Ttl, split_page,
 };
-use time::{GroupStamps, TtlTracker};
 pub use time::{Late, Time};
 pub(crate) use to_sink::ToSink;
 pub(crate) use totals::{Feed, SavedPart, Totals};

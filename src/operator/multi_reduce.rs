@@ -1,9 +1,14 @@
 //! `multi_reduce`: a user's own operation over several streams, within one batch.
 
-use super::{HeldMemory, Operator, Output, function::append};
+use super::{
+    chain::{Operator, Output},
+    context::HeldMemory,
+    function::append,
+};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, ChunkBuilder, Collector, Fields, Result, Tuple, Value, users_code},
+    base::{Result, users_code},
+    data::{Chunk, ChunkBuilder, Collector, Fields, Tuple, Value},
     state::key,
 };
 use async_trait::async_trait;

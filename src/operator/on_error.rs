@@ -1,8 +1,9 @@
 //! What becomes of a record that a spout can't read, or a row that a step can't take.
 
-use super::{Complaint, Counter, Task};
+use super::context::{Complaint, Counter, Task};
 use crate::{
-    data::{Error, Fields, Result, Type, excerpt, hide_secrets},
+    base::{Error, Result, excerpt, hide_secrets},
+    data::{Fields, Type},
     format::BadRecord,
     sink::{Sink, SinkWriter},
 };

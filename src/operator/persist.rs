@@ -1,9 +1,17 @@
 //! `persistent_aggregate` and `partition_persist`: folds each key's input into its cell, and emits the new value.
 
-use super::{Batch, Feed, GroupStamps, HeldMemory, Operator, Output, StateDef, Totals, TtlTracker, elements};
+use super::{
+    chain::{Operator, Output},
+    context::{Batch, HeldMemory},
+    elements,
+    state_def::StateDef,
+    time::{GroupStamps, TtlTracker},
+    totals::{Feed, Totals},
+};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Result},
+    base::Result,
+    data::Chunk,
     state::{StateId, Update, key},
 };
 use arrow::array::AsArray;

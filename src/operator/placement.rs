@@ -1,6 +1,10 @@
 //! Which shard a cell belongs to, told from its key. A reshard moves cells by it, and a query finds them.
 
-use super::{Holds, StateDef, time::TimerCell, window};
+use super::{
+    state_def::{Holds, StateDef},
+    time::TimerCell,
+    window,
+};
 use crate::state::{Reader, TTL_MARK, key};
 
 #[derive(Debug, PartialEq)]

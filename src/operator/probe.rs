@@ -1,7 +1,7 @@
 //! Counts the rows that come out of a spout or a stream, and keeps some for whoever taps it.
 
-use super::{Batch, Counter, Effects};
-use crate::data::{Chunk, Result};
+use super::context::{Batch, Counter, Effects};
+use crate::{base::Result, data::Chunk};
 use std::sync::Arc;
 
 /// A place between two steps of a stage. It is no step itself, so it changes neither stages nor results.

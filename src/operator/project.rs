@@ -1,7 +1,7 @@
 //! `project`: keeps some fields, in a given order.
 
-use super::{Operator, Output};
-use crate::data::{Chunk, Result};
+use super::chain::{Operator, Output};
+use crate::{base::Result, data::Chunk};
 
 #[derive(Clone)]
 pub(crate) struct Project(pub Vec<usize>);

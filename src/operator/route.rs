@@ -1,9 +1,10 @@
 //! How a stage's rows are dealt to the partitions of a later stage. The same input is always dealt the same way.
 
-use super::{Batch, LookupPlan};
+use super::{context::Batch, lookup::LookupPlan};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Error, Fields, Result, Tuple, users_code},
+    base::{Error, Result, users_code},
+    data::{Chunk, Fields, Tuple},
     state::key,
 };
 use arrow::{array::AsArray, datatypes::Int64Type};

@@ -3,10 +3,14 @@
 //! The check runs before the state's repartition. There a row still has its record, and has not been combined with
 //! others or sent to another shard.
 
-use super::{Holds, Operator, Output, StateDef};
+use super::{
+    chain::{Operator, Output},
+    state_def::{Holds, StateDef},
+};
 use crate::{
     aggregate::Keeps,
-    data::{Chunk, Fields, Result, Type, Value},
+    base::Result,
+    data::{Chunk, Fields, Type, Value},
     state::{MAX_ROW_BYTES, key},
 };
 use arrow::array::{ArrayRef, AsArray};

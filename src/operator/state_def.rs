@@ -1,12 +1,14 @@
 //! A state in Tine's own cells, as the topology defines it and the manifest records it.
 
 use super::{
-    Aggregation, Member, Time, Ttl,
+    aggregation::{Aggregation, Member},
+    time::{Time, Ttl},
     window::{BUCKET, WindowShape},
 };
 use crate::{
     aggregate::{Keeps, Kind},
-    data::{Error, Fields},
+    base::Error,
+    data::Fields,
     state::{AggregateShape, ELEMENTS_OF, StateShape, stored_form},
 };
 use std::sync::Arc;

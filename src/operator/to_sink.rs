@@ -1,11 +1,10 @@
 //! `to`: encodes rows for a sink, and passes them on.
 
-use super::{Counter, Operator, Output};
-use crate::{
-    data::{Chunk, Result},
-    expr::Expression,
-    sink::SinkWriter,
+use super::{
+    chain::{Operator, Output},
+    context::Counter,
 };
+use crate::{base::Result, data::Chunk, expr::Expression, sink::SinkWriter};
 use arrow::array::AsArray;
 
 #[derive(Clone)]

@@ -1,9 +1,10 @@
 //! The accumulators of an aggregation, and their saved form: each one's bytes with their length.
 
-use super::{Aggregation, StateDef};
+use super::{aggregation::Aggregation, state_def::StateDef};
 use crate::{
     aggregate::{Accumulator, Groups},
-    data::{Chunk, Column, Error, Result, Type, Value},
+    base::{Error, Result},
+    data::{Chunk, Column, Type, Value},
     state::{AggregateShape, Manifest, Reader, Role, StateId, key, put_bytes},
 };
 use arrow::array::AsArray;
@@ -12,9 +13,9 @@ use std::sync::Arc;
 /// What a step that aggregates is given.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Feed {
-    /// As [`Prepare`](super::Prepare) emits them.
+    /// As [`Prepare`](super::aggregation::Prepare) emits them.
     Rows,
-    /// As [`Combine`](super::Combine) emits them: an encoded key, and its saved accumulators.
+    /// As [`Combine`](super::combine::Combine) emits them: an encoded key, and its saved accumulators.
     Partials,
 }
 

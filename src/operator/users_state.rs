@@ -1,9 +1,15 @@
 //! Steps on users' own states. Each holds its partition's rows, and makes one call that may block.
 
-use super::{Feed, HeldMemory, Operator, Output, Totals, function::append};
+use super::{
+    chain::{Operator, Output},
+    context::HeldMemory,
+    function::append,
+    totals::{Feed, Totals},
+};
 use crate::{
     aggregate::Groups,
-    data::{CHUNK_ROWS, Chunk, Collector, Error, Fields, Result, Tuple, Value},
+    base::{Error, Result},
+    data::{CHUNK_ROWS, Chunk, Collector, Fields, Tuple, Value},
     external::{MapState, QueryFunction, StateUpdater},
     format::to_json,
     state::key,
@@ -113,8 +119,11 @@ impl Operator for PersistInto {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let Some(totals) = self.totals.take().filter(|_| !self.chunks.is_empty()) else { return Ok(()) };
         let mut rows = out.rows(totals.aggregation.fields.clone());
-        let layout =
-            if self.feed == Feed::Partials { super::Combine::fields() } else { totals.aggregation.prepared.clone() };
+        let layout = if self.feed == Feed::Partials {
+            super::combine::Combine::fields()
+        } else {
+            totals.aggregation.prepared.clone()
+        };
         let (map, feed, input) =
             (self.map.clone(), self.feed, Chunk::concat(&std::mem::take(&mut self.chunks), &layout)?);
         for row in out.task.batch.call_user(move || update(&*map, totals, feed, &input)).await? {

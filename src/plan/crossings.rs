@@ -2,10 +2,11 @@
 //!
 //! A stage's level is how many exchanges its rows may have crossed.
 
-use super::{Program, Stage};
+use super::stages::{Program, Stage};
 use crate::{
     aggregate::Keeps,
-    data::{Chunk, Error, Field, Fields, Result, Type},
+    base::{Error, Result},
+    data::{Chunk, Field, Fields, Type},
     format::JsonEncoder,
     operator::{Aggregation, Combine, Feed, Routing, SavedPart, TimerSpec, describe_row},
     state::Manifest,

@@ -1,7 +1,7 @@
 //! Trident's table of spout and state pairs.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     external::Transactionality::{self, NonTransactional, Opaque, Transactional},
     operator::Step,
     topology::{Graph, NodeKind},

@@ -9,7 +9,8 @@ pub(crate) use outline::{Outline, PartKind};
 pub(crate) use stages::{Program, Stage};
 
 use crate::{
-    data::{Error, Fields, Result, unknown_name},
+    base::{Error, Result, unknown_name},
+    data::Fields,
     external::State,
     kafka::is_tines,
     operator::{Counter, StateDef, TimerSpec},

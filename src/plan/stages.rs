@@ -2,7 +2,7 @@
 
 use super::crossings::{ExchangeEdge, across};
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     operator::{Probe, Routing, Step, Wait},
     topology::{Graph, NodeKind},
 };

@@ -1,8 +1,8 @@
 //! The care of a job's stores: a backup, a restore, and a check against the ledger.
 
-use super::Daemon;
+use super::daemon::Daemon;
 use crate::{
-    data::{Error, ErrorKind, Result, Shard, Txid, excerpt},
+    base::{Error, ErrorKind, Result, Shard, Txid, excerpt},
     engine::Verdict,
     sink::Job,
     state::{Backup, Checkpoint, DataFolder, Identity, LedgerId, RocksStore, Store, sync_folder, write_backup},

@@ -1,7 +1,8 @@
 //! Queries from inside the daemon's own process.
 
 use crate::{
-    data::{Chunk, Fields, Result, Value},
+    base::Result,
+    data::{Chunk, Fields, Value},
     engine::Queries,
     format::write_json,
 };

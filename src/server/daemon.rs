@@ -1,9 +1,9 @@
 //! Puts each shard's engine together from real parts, and runs them.
 
-use super::{Client, Remote, Settings, ends, http, listener, owners::Owners, status};
+use super::{client::Client, ends, http, listener, owners::Owners, remote::Remote, settings::Settings, status};
 use crate::{
+    base::{Budget, Error, Result, Shard, blocking},
     cluster::{OwnersGroup, Spare},
-    data::{Budget, Error, Result, Shard, blocking},
     engine::{Backlog, Engine, Goal, Monitor, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
     ledger::{KafkaLedger, Ledger, LocalLedger},

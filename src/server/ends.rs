@@ -1,7 +1,7 @@
 //! Keeps asking Kafka where the spouts' partitions end, for the lag of all shards.
 
 use crate::{
-    data::Result,
+    base::Result,
     engine::Monitor,
     plan::Plan,
     spout::{EndsReader, Environment},

@@ -1,7 +1,7 @@
 //! Who may see data over HTTP.
 
-use super::Settings;
-use crate::data::{Error, Result, Secret};
+use super::settings::Settings;
+use crate::base::{Error, Result, Secret};
 use axum::http::{HeaderMap, StatusCode, header};
 use std::net::{IpAddr, SocketAddr};
 

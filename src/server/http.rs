@@ -1,17 +1,18 @@
 //! The HTTP routes: the page, metrics, health, status, taps, committed state and DRPC.
 
 use super::{
-    Settings,
     client::answer_json,
     guard::Guard,
     owners::Owners,
     page,
     reads::{MAX_REQUEST_BYTES, Pins},
+    settings::Settings,
     status::summary,
     tap,
 };
 use crate::{
-    data::{Error, ErrorKind, Fields, Result},
+    base::{Error, ErrorKind, Result},
+    data::Fields,
     engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered, WallClock},
     operator::StateDef,
     plan::{Outline, Plan},

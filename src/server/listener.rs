@@ -1,7 +1,7 @@
 //! The socket that HTTP is served on, with or without TLS.
 
-use super::{Settings, connections, guard::Guard};
-use crate::data::{Error, Result, excerpt};
+use super::{connections, guard::Guard, settings::Settings};
+use crate::base::{Error, Result, excerpt};
 use axum::Router;
 use std::{io, net::SocketAddr};
 use tokio::{net::TcpListener, runtime::Runtime};

@@ -1,11 +1,11 @@
 //! Reaches each shard's committed state: in this process, or at the owner that the ledger names.
 
 use super::{
-    Remote,
     reads::{decode_answer, encode_read},
+    remote::Remote,
 };
 use crate::{
-    data::{Error, Result, Txid, blocking},
+    base::{Error, Result, Txid, blocking},
     engine::{Committed, Monitor, Published, Read, Scattered, ShardView, ShardViews},
     ledger::{End, KafkaLedger, Ledger},
     plan::Plan,

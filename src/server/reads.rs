@@ -1,7 +1,7 @@
 //! How one daemon reads another's committed cells: the bytes of `POST /v1/shards/{shard}/cells`, and its answering.
 
 use crate::{
-    data::{Error, Result, Txid},
+    base::{Error, Result, Txid},
     engine::{Committed, Monitor, Read, ShardView},
     state::{Entry, Reader, StateShape, put_bytes, put_unsigned},
 };

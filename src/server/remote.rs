@@ -1,7 +1,7 @@
 //! Asks a daemon over HTTP, with the token and the certificates of this process's own settings.
 
-use super::Settings;
-use crate::data::{Error, Result, Secret, http_agent};
+use super::settings::Settings;
+use crate::base::{Error, Result, Secret, http_agent};
 use std::time::Duration;
 use ureq::Body;
 

@@ -1,9 +1,9 @@
 //! Changes the number of shards of a job that is stopped.
 
-use super::Daemon;
+use super::daemon::Daemon;
 use crate::{
+    base::{Error, ErrorKind, MAX_SHARDS, Result, Shard},
     cluster::Spare,
-    data::{Error, ErrorKind, MAX_SHARDS, Result, Shard},
     engine::{Engine, Goal, Resharder, SystemClock, WallClock, Work},
     ledger::{End, Head, KafkaLedger, Ledger},
     state::{Identity, journal::Stored, scan_all},

@@ -1,7 +1,7 @@
 //! What differs between deployments of one topology.
 
 use crate::{
-    data::{Error, Result, Shares, check_name, excerpt},
+    base::{Error, Result, Shares, check_name, excerpt},
     kafka::Cluster,
 };
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};

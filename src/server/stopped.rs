@@ -1,9 +1,9 @@
 //! What can be done with a job without running it: a look at what is stored, and a reset.
 
-use super::{Daemon, Remote, owners::Owners};
+use super::{daemon::Daemon, owners::Owners, remote::Remote};
 use crate::{
+    base::{Error, Result, Shard, Warning},
     cluster::Spare,
-    data::{Error, Result, Shard, Warning},
     engine::{Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, SystemClock, WallClock, survey},
     ledger::KafkaLedger,
     state::{DataFolder, Identity, StateShape},

@@ -10,7 +10,7 @@ pub use options::Sink;
 pub(crate) use writer::{Destination, Lines, Outputs, SinkWriter};
 
 use crate::{
-    data::{Result, Txid, Warning},
+    base::{Result, Txid, Warning},
     state::Receipt,
 };
 use async_trait::async_trait;

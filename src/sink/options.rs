@@ -1,7 +1,7 @@
 //! What a user says about a sink.
 
 use crate::{
-    data::Secret,
+    base::Secret,
     format::{Avro, Csv, Encoding, Protobuf},
 };
 use std::path::PathBuf;

@@ -2,7 +2,7 @@
 
 use super::{Job, Prepared, Target};
 use crate::{
-    data::{Error, Result, Txid, blocking},
+    base::{Error, Result, Txid, blocking},
     state::{Receipt, write_atomically},
 };
 use async_trait::async_trait;

@@ -1,8 +1,15 @@
 //! Encodes rows for a sink, and gathers what a batch has written.
 
-use super::{Sink, Target, file::FileTarget, options::Kind, postgres::Table, stdout::Stdout};
+use super::{
+    Target,
+    file::FileTarget,
+    options::{Kind, Sink},
+    postgres::Table,
+    stdout::Stdout,
+};
 use crate::{
-    data::{Arena, Chunk, Error, Fields, Result, Value, blocking, check_name},
+    base::{Error, Result, blocking, check_name},
+    data::{Arena, Chunk, Fields, Value},
     format::{Encoder, Encoding, write_json, write_plain},
     kafka::{Limits, Outgoing, RecordLimits},
 };

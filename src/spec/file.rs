@@ -6,7 +6,7 @@ use super::{
     variables::{self, Lookup},
     yaml,
 };
-use crate::data::{Error, Result, hide_secrets, suggest};
+use crate::base::{Error, Result, hide_secrets, suggest};
 use std::{io::Read, path::Path};
 
 const MAX_BYTES: u64 = 4 << 20;

@@ -16,7 +16,7 @@ pub(crate) use file::{YamlFile, folder_of};
 pub(crate) use node::{Fault, Node, Spec};
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     topology::{LedgerKind, Registry, Topology},
 };
 use std::path::Path;

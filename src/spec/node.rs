@@ -2,7 +2,7 @@
 
 use super::grammar::Section;
 use crate::{
-    data::{Error, excerpt, parse_size, unknown_name},
+    base::{Error, excerpt, parse_size, unknown_name},
     topology::Topology,
 };
 use std::{rc::Rc, time::Duration};

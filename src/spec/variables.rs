@@ -2,7 +2,7 @@
 //!
 //! They are filled in after the YAML is parsed, so a variable's content can never change the file's structure.
 
-use crate::data::{excerpt, read_secret};
+use crate::base::{excerpt, read_secret};
 use std::path::Path;
 
 pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -4,7 +4,7 @@ use super::{
     node::{At, Fault, Node, Spec, Yaml},
     variables::{self, Lookup},
 };
-use crate::data::excerpt;
+use crate::base::excerpt;
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StructureStyle};
 use std::{
     collections::{HashMap, HashSet},

@@ -4,7 +4,7 @@
 
 use super::Part;
 use crate::{
-    data::Result,
+    base::Result,
     format::{Decoder, Records},
 };
 use std::sync::{

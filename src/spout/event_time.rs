@@ -1,6 +1,9 @@
 //! What a user says about the time of a spout's rows.
 
-use crate::data::{Error, Fields, Result, Type, micros};
+use crate::{
+    base::{Error, Result},
+    data::{Fields, Type, micros},
+};
 use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(86_400);

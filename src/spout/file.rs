@@ -1,12 +1,14 @@
 //! The file spout: the lines of every file that a glob matches, in the order of their names.
 
 use super::{
-    BlockingSpout, Cut, CutRequest, Environment, Offloaded, OpenSpout, Replay, SpoutFactory, SpoutKind, Supply,
+    Cut, CutRequest, Environment, OpenSpout, Replay, SpoutFactory, SpoutKind, Supply,
     ahead::Ahead,
     lines::{FilePosition, Lines, first_lines, open},
+    offloaded::{BlockingSpout, Offloaded},
 };
 use crate::{
-    data::{Error, Origin, Result, excerpt, real_path},
+    base::{Error, Result, excerpt, real_path},
+    data::Origin,
     format::{Container, Decoder, Framing, HEADER_LINES, Header, Records},
     state::Position,
 };

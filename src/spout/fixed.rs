@@ -1,8 +1,9 @@
 //! Spouts for tests and examples, whose batches are given in full. Both are transactional.
 
-use super::{BatchRequest, Spout};
+use super::users::{BatchRequest, Spout};
 use crate::{
-    data::{Collector, Result, Row, Value},
+    base::Result,
+    data::{Collector, Row, Value},
     external::Transactionality,
 };
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use super::{Cut, CutRequest, OpenSpout, Replay, Supply};
 use crate::{
-    data::{Result, Txid},
+    base::{Result, Txid},
     state::Position,
 };
 use async_trait::async_trait;

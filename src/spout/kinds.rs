@@ -1,10 +1,7 @@
 //! Trident's four simpler kinds of spout, each lowered onto the general one.
 
-use super::{BatchRequest, Spout};
-use crate::{
-    data::{Collector, Result},
-    external::Transactionality,
-};
+use super::users::{BatchRequest, Spout};
+use crate::{base::Result, data::Collector, external::Transactionality};
 use serde::{Serialize, de::DeserializeOwned};
 use std::collections::{BTreeMap, VecDeque};
 

@@ -1,7 +1,7 @@
 //! Reads one file, plain or gzipped and in UTF-8 or UTF-16, line by line, from where an earlier run left off.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     format::{Container, Dialect, Framing},
 };
 use encoding_rs::{Encoding, UTF_8};

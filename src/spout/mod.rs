@@ -9,9 +9,17 @@ mod kafka;
 mod kinds;
 mod lines;
 mod offloaded;
+mod reset_target;
 mod users;
-mod whence;
 
+use crate::{
+    base::{Result, Shard, Txid},
+    data::{Chunk, Origin},
+    external::Transactionality,
+    format::{Decoded, Records},
+    kafka::Cluster,
+    state::Position,
+};
 pub use event_time::EventTime;
 pub(crate) use event_time::SpoutTime;
 pub(crate) use file::FileSpout;
@@ -21,18 +29,10 @@ pub(crate) use kafka::KafkaFactory;
 pub use kafka::{KafkaSpout, Start};
 pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
 pub(crate) use kinds::{Batched, Partitioned, Rich};
-use offloaded::{BlockingSpout, Offloaded};
+pub(crate) use reset_target::{Moved, ResetTarget};
 pub(crate) use users::UsersSpout;
 pub use users::{BatchRequest, Spout};
-pub(crate) use whence::{Moved, PartitionOffset, ResetTarget};
 
-use crate::{
-    data::{Chunk, Origin, Result, Shard, Txid},
-    external::Transactionality,
-    format::{Decoded, Records},
-    kafka::Cluster,
-    state::Position,
-};
 use async_trait::async_trait;
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -1,8 +1,11 @@
 //! Spouts whose calls block.
 
-use super::{Cut, CutRequest, Moved, OpenSpout, Replay, ResetTarget};
+use super::{
+    Cut, CutRequest, OpenSpout, Replay,
+    reset_target::{Moved, ResetTarget},
+};
 use crate::{
-    data::{Result, Txid, blocking},
+    base::{Result, Txid, blocking},
     state::Position,
 };
 use async_trait::async_trait;

@@ -2,7 +2,8 @@
 
 use super::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply};
 use crate::{
-    data::{CHUNK_ROWS, Collector, Error, Fields, Result, Txid, blocking, users_code},
+    base::{Error, Result, Txid, blocking, users_code},
+    data::{CHUNK_ROWS, Collector, Fields},
     external::Transactionality,
     state::Position,
 };

@@ -1,7 +1,15 @@
 //! A backup file: each shard's checkpoint and committed cells. `migrations/README.md` describes its bytes.
 
-use super::{Checkpoint, Cursor, Reader, Snapshot, Store, Versioned, WriteBatch, journal, put_bytes, sync_folder};
-use crate::data::{Error, ErrorKind, Result};
+use super::{
+    cell::Versioned,
+    checkpoint::Checkpoint,
+    codec::{Reader, put_bytes},
+    cursor::Cursor,
+    folder::sync_folder,
+    journal,
+    store::{Snapshot, Store, WriteBatch},
+};
+use crate::base::{Error, ErrorKind, Result};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::{
     fs::File,

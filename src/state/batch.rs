@@ -1,7 +1,12 @@
 //! The cells as one batch sees them: the store as of the batch before, under the batch's own changes.
 
-use super::{Bytes, Cell, CellCache, Key, Snapshot, Versioned, cache::stored_bases, key::sort_prefix};
-use crate::data::{Error, Reservation, Result, Txid};
+use super::{
+    cache::{CellCache, stored_bases},
+    cell::{Bytes, Cell, Versioned},
+    key::{Key, sort_prefix},
+    store::Snapshot,
+};
+use crate::base::{Error, Reservation, Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -159,7 +164,7 @@ impl BatchCells {
             let cell = Cell::decode(stored)?;
             self.memory.grow(cell.memory(key)).map(|()| drop(values.insert(key.clone(), cell.value)))
         };
-        super::scan_all(&*self.before().await?, prefix, 1024, keep).await?;
+        super::cursor::scan_all(&*self.before().await?, prefix, 1024, keep).await?;
         let changed = self.changed.lock();
         values.extend(
             changed

@@ -1,7 +1,11 @@
 //! A write-through cache of cells, so that a busy key is never read from RocksDB.
 
-use super::{Bytes, Cell, Key, Snapshot, StateId, Store, Versioned};
-use crate::data::{Result, Txid};
+use super::{
+    cell::{Bytes, Cell, Versioned},
+    key::{Key, StateId},
+    store::{Snapshot, Store},
+};
+use crate::base::{Result, Txid};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! One stored value, stamped as Trident's opaque state stamps it.
 
-use super::{Reader, put_bytes, put_unsigned};
-use crate::data::{Error, Result, Txid};
+use super::codec::{Reader, put_bytes, put_unsigned};
+use crate::base::{Error, Result, Txid};
 
 /// Most keys and values are short enough to need no allocation.
 pub(crate) type Bytes = smallvec::SmallVec<[u8; 24]>;

@@ -1,7 +1,7 @@
 //! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
 
-use super::{Exchanged, Manifest, StateId, migrate};
-use crate::data::{Error, Result, THIS_SPOUT, Txid, planted, reset_command};
+use super::{exchanged::Exchanged, key::StateId, manifest::Manifest, migrate};
+use crate::base::{Error, Result, THIS_SPOUT, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     collections::{BTreeMap, BTreeSet},

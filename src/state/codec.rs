@@ -1,6 +1,6 @@
 //! Variable-length integers and byte strings: the pieces of every stored value.
 
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Seven bits a byte, lowest first. The top bit says that more follow.
 pub(crate) fn put_unsigned(out: &mut Vec<u8>, number: impl Into<u128>) {

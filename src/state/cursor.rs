@@ -1,7 +1,11 @@
 //! Walks over a snapshot in key order, holding only a page at a time.
 
-use super::{Cell, Entry, Key, Snapshot, StateId, Versioned};
-use crate::data::Result;
+use super::{
+    cell::{Cell, Versioned},
+    key::{Key, StateId},
+    store::{Entry, Snapshot},
+};
+use crate::base::Result;
 
 const PAGE_LEN: usize = 1024;
 

@@ -1,12 +1,11 @@
 //! Which edits of a topology its stored states survive.
 
 use super::{
-    AggregateShape, ELEMENTS_OF, Manifest, Role, StateShape, TTL_MARK,
-    manifest::StoredState,
-    users_name,
+    manifest::{Manifest, StoredState},
+    shape::{AggregateShape, ELEMENTS_OF, Role, StateShape, TTL_MARK, users_name},
     widening::{Successor, is_as_wide},
 };
-use crate::data::{Error, Result, reset_command};
+use crate::base::{Error, Result, reset_command};
 use std::collections::BTreeMap;
 
 /// What an edited topology makes of a state.

@@ -1,6 +1,6 @@
 //! Where a shard stands in the exchange, and what the shards tell each other besides rows.
 
-use crate::data::TopicId;
+use crate::base::TopicId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

@@ -1,6 +1,6 @@
 //! A topology's folder under the data dir, which one daemon holds at a time.
 
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 use std::{
     fs::{self, File, TryLockError},
     io::Write,

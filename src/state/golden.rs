@@ -1,7 +1,10 @@
 //! The bytes of format 1. If one of these fails, stores that users have can't be read: write a migration instead.
 
 use super::*;
-use crate::data::{Decimal, Txid, Value};
+use crate::{
+    base::Txid,
+    data::{Decimal, Value},
+};
 
 fn hex(write: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut bytes = Vec::new();
@@ -100,7 +103,7 @@ fn a_batch_in_the_store() {
 #[test]
 fn fuzz_cells_keys_and_checkpoints() {
     let types = ["string", "list<list<float>>", "decimal(38,2)", "timestamp", "date"].map(|name| name.parse().unwrap());
-    crate::data::fuzz(
+    crate::base::fuzz(
         &[CHECKPOINT.as_bytes(), b"\x03\xAC\x02\x01v\x07p", b"\x01a\0\xFFb\0\0", b"\x01\x01\x01\x01\0\0\0"],
         |bytes| {
             let mut shown = Vec::new();

@@ -3,8 +3,15 @@
 //! A batch is one atomic write: its cells, the list of their keys, its checkpoint and the one before. While the list
 //! is there the batch is in doubt, and at most one ever is.
 
-use super::{Cell, Checkpoint, Key, Reader, Snapshot, StateId, Store, Versioned, WriteBatch, numbered, put_bytes};
-use crate::data::Result;
+use super::{
+    cell::{Cell, Versioned},
+    checkpoint::Checkpoint,
+    codec::{Reader, put_bytes},
+    key::{Key, StateId},
+    numbered,
+    store::{Snapshot, Store, WriteBatch},
+};
+use crate::base::Result;
 
 const CHECKPOINT: &[u8] = b"\0\0\0\0checkpoint";
 const EARLIER: &[u8] = b"\0\0\0\0earlier";

@@ -1,7 +1,10 @@
 //! Keys: a state's id, then the key's fields in an encoding that sorts as the values do.
 
-use super::{Bytes, Reader};
-use crate::data::{Column, Decimal, Fields, Result, Type, Value};
+use super::{cell::Bytes, codec::Reader};
+use crate::{
+    base::Result,
+    data::{Column, Decimal, Fields, Type, Value},
+};
 use serde::{Deserialize, Serialize};
 
 pub(crate) type Key = Bytes;

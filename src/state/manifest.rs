@@ -1,7 +1,7 @@
 //! What the stored cells mean and whose they are.
 
-use super::{StateId, StateShape, migrate};
-use crate::data::{Error, Result, TopicId};
+use super::{key::StateId, migrate, shape::StateShape};
+use crate::base::{Error, Result, TopicId};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 

@@ -2,8 +2,8 @@
 //!
 //! The version is a plain file beside RocksDB's folder, so that a newer store can be refused without opening it.
 
-use super::write_atomically;
-use crate::data::{Error, Result};
+use super::folder::write_atomically;
+use crate::base::{Error, Result};
 use std::{io::ErrorKind, path::Path};
 
 #[path = "../../migrations/0001_initial.rs"]

@@ -3,8 +3,12 @@
 //! Each write stores its own number and deletes the one before. Number 0 comes with the first write, and stays. So a
 //! whole store has no number, or 0 and the last one. A lost write leaves the number before it behind, or takes 0 with it.
 
-use super::{Key, Reader, Snapshot, StateId, Store, WriteBatch};
-use crate::data::{Error, Result, planted};
+use super::{
+    codec::Reader,
+    key::{Key, StateId},
+    store::{Snapshot, Store, WriteBatch},
+};
+use crate::base::{Error, Result, planted};
 use async_trait::async_trait;
 use std::sync::Arc;
 use tokio::sync::Mutex;

@@ -2,8 +2,11 @@
 //!
 //! `tine state` runs recovery on one of these, to see the committed state without touching the daemon's files.
 
-use super::{Key, Snapshot, Store, WriteBatch, store::Entry};
-use crate::data::Result;
+use super::{
+    key::Key,
+    store::{Entry, Snapshot, Store, WriteBatch},
+};
+use crate::base::Result;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
@@ -95,7 +98,7 @@ impl Snapshot for Layers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::{RocksStore, scan_all};
+    use crate::state::{cursor::scan_all, rocks::RocksStore};
 
     #[tokio::test]
     async fn an_overlay_on_rocksdb_reads_as_one_map() {

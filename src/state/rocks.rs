@@ -1,7 +1,11 @@
 //! The store, on RocksDB.
 
-use super::{Key, Snapshot, Store, WriteBatch, key::sort_prefix, migrate, store::Entry};
-use crate::data::{Error, Result, blocking};
+use super::{
+    key::{Key, sort_prefix},
+    migrate,
+    store::{Entry, Snapshot, Store, WriteBatch},
+};
+use crate::base::{Error, Result, blocking};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, LruCacheOptions, Options, WriteOptions};
@@ -37,7 +41,7 @@ impl RocksStore {
         migrate::upgrade(folder)?;
         let (path, options) = (folder.join("rocksdb"), options(&memory.into()));
         let db = match open(&options, &path) {
-            Err(error) if error.kind() != crate::data::ErrorKind::Damaged => return Err(error),
+            Err(error) if error.kind() != crate::base::ErrorKind::Damaged => return Err(error),
             opened => Mutex::new(opened),
         };
         Ok(Self(Arc::new(Inner { path, options, db })))

@@ -1,7 +1,10 @@
 //! A chunk as bytes, for the exchange. It says its own types, since steps append columns that no field names.
 
-use super::{Reader, put_bytes, put_signed, put_unsigned};
-use crate::data::{Chunk, Column, ColumnBuilder, Decimal, Error, Origin, Result, Type, Value};
+use super::codec::{Reader, put_bytes, put_signed, put_unsigned};
+use crate::{
+    base::{Error, Result},
+    data::{Chunk, Column, ColumnBuilder, Decimal, Origin, Type, Value},
+};
 
 const HAS_STAMPS: u8 = 1;
 const HAS_PLACES: u8 = 2;
@@ -139,6 +142,6 @@ mod tests {
 
     #[test]
     fn fuzz_chunks() {
-        crate::data::fuzz(&[GOLDEN], |bytes| decode(&mut Reader(bytes)).is_ok());
+        crate::base::fuzz(&[GOLDEN], |bytes| decode(&mut Reader(bytes)).is_ok());
     }
 }

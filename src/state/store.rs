@@ -1,7 +1,7 @@
 //! The local store, as the engine sees it: sorted keys, atomic writes and snapshots.
 
-use super::Key;
-use crate::data::{Arena, Result};
+use super::key::Key;
+use crate::{base::Result, data::Arena};
 use async_trait::async_trait;
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! Which edits of one aggregate its saved bytes survive: those that lose no digit.
 
-use super::{AggregateShape, Role, stored_form};
+use super::shape::{AggregateShape, Role, stored_form};
 use crate::data::Type;
 
 /// An int has up to so many digits.

@@ -1,9 +1,10 @@
 //! The aggregates that a step is given, in SQL or in Rust.
 
-use super::{Tip, strings};
+use super::{stream::Tip, strings};
 use crate::{
     aggregate::{self, Aggregate, Aggregator, Call, CombinerAggregator, Keeps, ReducerAggregator, UsersAggregate},
-    data::{Error, Field, Fields, Result, Type, unknown_name},
+    base::{Error, Result, unknown_name},
+    data::{Field, Fields, Type},
     expr::{Expression, Sql},
     operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, RowLimit, StateDef, Totals},
 };

@@ -1,11 +1,13 @@
 //! A topology as the planner reads it. A node's inputs come before it, so the graph has no cycle.
 
 use super::{
-    LedgerKind, Registry,
+    LedgerKind,
+    registry::Registry,
     timing::{RowTime, Timing},
 };
 use crate::{
-    data::{Error, Fields, Result},
+    base::{Error, Result},
+    data::Fields,
     format::Decoder,
     operator::{Aggregation, ErrorPolicy, Feed, Routing, StateDef, Step},
     sink::SinkWriter,

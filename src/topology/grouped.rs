@@ -1,9 +1,12 @@
 //! Aggregating, by key or over a whole stream.
 
-use super::{Agg, StateOptions, Stream, TridentState, UsersState, strings};
+use super::{
+    aggregates::Agg, options::StateOptions, states::TridentState, stream::Stream, strings, users_states::UsersState,
+};
 use crate::{
     aggregate::Kind,
-    data::{Error, Result, Type},
+    base::{Error, Result},
+    data::Type,
     external::MapState,
     operator::{
         Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Time, Totals, WindowConfig,
@@ -64,7 +67,7 @@ impl GroupedStream {
     }
 
     /// With no key there is a result even over no rows, and that has no event time.
-    fn mind_zeros(&self, tip: &mut super::Tip<'_>) {
+    fn mind_zeros(&self, tip: &mut super::stream::Tip<'_>) {
         if self.key.is_empty() {
             tip.lose_time();
         }

@@ -1,8 +1,12 @@
 //! Operations within a partition.
 
-use super::{Stream, Tip, strings};
+use super::{
+    stream::{Stream, Tip},
+    strings,
+};
 use crate::{
-    data::{Error, Field, Fields, Result, Tuple, Type, Value},
+    base::{Error, Result},
+    data::{Field, Fields, Tuple, Type, Value},
     expr::{Expression, Sql},
     format::JsonEncoder,
     operator::{

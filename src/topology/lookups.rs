@@ -1,8 +1,12 @@
 //! Looking rows up in Tine's own states.
 
-use super::{Stream, Tip, TridentState};
+use super::{
+    states::TridentState,
+    stream::{Stream, Tip},
+};
 use crate::{
-    data::{Error, Field, Fields, Result, Type, unknown_name},
+    base::{Error, Result, unknown_name},
+    data::{Field, Fields, Type},
     operator::{Access, Lookup, LookupPlan, OnMiss, Routing, Scan, Wait},
 };
 use std::sync::Arc;

@@ -17,6 +17,10 @@ mod timing;
 mod users_states;
 mod windows;
 
+use crate::{
+    base::{Error, MAX_SHARDS, Result, check_name},
+    data::{Fields, Type},
+};
 pub use aggregates::Agg;
 pub(crate) use graph::{Addition, Graph, Node, NodeKind, Options, SpoutNode};
 pub use grouped::GroupedStream;
@@ -27,10 +31,8 @@ pub use several::JoinSide;
 pub use source::Source;
 pub use states::TridentState;
 pub use stream::Stream;
-use stream::Tip;
 pub use users_states::UsersState;
 
-use crate::data::{Error, Fields, MAX_SHARDS, Result, Type, check_name};
 use parking_lot::Mutex;
 use std::{ops::RangeInclusive, path::PathBuf, sync::Arc, time::Duration};
 

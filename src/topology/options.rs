@@ -1,7 +1,7 @@
 //! What a user says about the state of a step.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     operator::{Late, Time},
 };
 use std::time::Duration;

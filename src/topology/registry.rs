@@ -1,9 +1,10 @@
 //! A program's own functions, aggregators and steps, by name.
 
-use super::Stream;
+use super::stream::Stream;
 use crate::{
     aggregate::{self, Aggregator, CombinerAggregator, ReducerAggregator, UsersAggregate},
-    data::{Fields, Result, Tuple, Type, Value},
+    base::Result,
+    data::{Fields, Tuple, Type, Value},
     expr::Functions,
 };
 use std::{collections::BTreeMap, sync::Arc};

@@ -1,8 +1,9 @@
 //! Operations that move rows between partitions.
 
-use super::{NodeKind, Stream};
+use super::{graph::NodeKind, stream::Stream};
 use crate::{
-    data::{Error, Type},
+    base::Error,
+    data::Type,
     operator::{Each, Partitioner, Routing},
 };
 use std::sync::Arc;

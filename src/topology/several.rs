@@ -1,8 +1,16 @@
 //! Operations over several streams: merge, join and multi-reduce.
 
-use super::{GroupedStream, NodeKind, StateOptions, Stream, Tip, Topology, strings};
+use super::{
+    Topology,
+    graph::NodeKind,
+    grouped::GroupedStream,
+    options::StateOptions,
+    stream::{Stream, Tip},
+    strings,
+};
 use crate::{
-    data::{Error, Field, Fields, Result, Type, micros},
+    base::{Error, Result},
+    data::{Field, Fields, Type, micros},
     operator::{
         Access, Aggregation, Holds, Join, JoinInput, JoinPlan, JoinWithin, Late, MultiReduce, MultiReducer, Routing,
         RowLimit, Time, TimerSpec, WithinPlan,

@@ -1,8 +1,9 @@
 //! A spout together with the fields of its rows.
 
-use super::{Graph, NodeKind, SpoutNode};
+use super::graph::{Graph, NodeKind, SpoutNode};
 use crate::{
-    data::{Error, Fields, Result, Type, check_name},
+    base::{Error, Result, check_name},
+    data::{Fields, Type},
     format::{Decoder, Format},
     operator::{ErrorPolicy, OnError},
     spout::{

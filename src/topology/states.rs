@@ -1,8 +1,14 @@
 //! Tine's own states.
 
-use super::{StateQuery, Stream, Tip, Topology, strings};
+use super::{
+    Topology,
+    lookups::StateQuery,
+    stream::{Stream, Tip},
+    strings,
+};
 use crate::{
-    data::{Error, Fields, Result, Type, check_name},
+    base::{Error, Result, check_name},
+    data::{Fields, Type},
     operator::{Access, Aggregation, EmitFinal, Holds, RowLimit, StateDef, Totals, Ttl, Wait},
 };
 use std::sync::Arc;

@@ -1,8 +1,13 @@
 //! A stream, and how a step is added to it.
 
-use super::{Graph, NodeKind, Topology, strings};
+use super::{
+    Topology,
+    graph::{Graph, NodeKind},
+    strings,
+};
 use crate::{
-    data::{Error, Fields, Result, check_name},
+    base::{Error, Result, check_name},
+    data::Fields,
     expr::{Expression, Scope},
     operator::{Access, Aggregation, Batch, ErrorPolicy, Feed, OnError, Operator, Routing, Step, ToSink},
     sink::{Sink, SinkWriter},

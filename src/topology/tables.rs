@@ -1,9 +1,16 @@
 //! States of whole rows or of keys alone: tables, their history, and `dedup`.
 
-use super::{StateOptions, Stream, Tip, TridentState, strings, timing::RowTime};
+use super::{
+    options::StateOptions,
+    states::TridentState,
+    stream::{Stream, Tip},
+    strings,
+    timing::RowTime,
+};
 use crate::{
     aggregate::Aggregate,
-    data::{Error, Field, Fields, Result, Type, micros},
+    base::{Error, Result},
+    data::{Field, Fields, Type, micros},
     expr::Expression,
     operator::{
         Access, Aggregation, Argument, AsOf, Dedup, Each, Feed, History, Holds, LookupPlan, Member, Persist, Prepare,

@@ -1,8 +1,9 @@
 //! Which time each stream goes by, and which clocks its steps follow.
 
-use super::{StateOptions, Tip};
+use super::{options::StateOptions, stream::Tip};
 use crate::{
-    data::{Error, Fields, Result, micros},
+    base::{Error, Result},
+    data::{Fields, micros},
     operator::{Access, Late, LateRows, OutputClock, Time, TimerSpec, Ttl, WindowShape},
     state::TTL_MARK,
 };

@@ -1,8 +1,12 @@
 //! Users' own states in a topology.
 
-use super::{Stream, Tip, Topology};
+use super::{
+    Topology,
+    stream::{Stream, Tip},
+};
 use crate::{
-    data::{Error, Fields, Result, Type},
+    base::{Error, Result},
+    data::{Fields, Type},
     external::{QueryFunction, State, StateUpdater},
     operator::{Access, Blocking, BlockingPlan, StateCall, Wait, query_call, update_call},
 };

@@ -1,8 +1,8 @@
 //! The operations that a window is made of.
 
-use super::{Agg, StateOptions, Tip, timing::StepTime};
+use super::{aggregates::Agg, options::StateOptions, stream::Tip, timing::StepTime};
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     operator::{
         Access, Batch, CombineSlices, CountWindow, EventClock, Feed, Holds, Late, Routing, SessionWindow, Slice, Time,
         TimeWindow, TimerSpec, Totals, WINDOW_HEAD, WindowShape,

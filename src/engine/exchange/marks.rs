@@ -4,7 +4,8 @@
 //! plan's deepest says that every shard has committed all that came of some input.
 
 use crate::{
-    data::{NO_WATERMARK, millis, planted},
+    base::planted,
+    data::{NO_WATERMARK, millis},
     operator::{EventClock, NextTimers},
     plan::Plan,
     state::{DepthProgress, Exchanged, ShardProgress},
@@ -17,7 +18,7 @@ const LONGEST_BEHIND: u32 = 4;
 const HEARTBEAT: u32 = 16;
 
 /// One shard's part in the rounds, from one recovery to the next.
-pub(in crate::engine) struct Rounds {
+pub(crate) struct Rounds {
     /// The one that this shard started when it first ran in this process, or 0.
     pub asked: i64,
     /// The latest.
@@ -63,7 +64,7 @@ impl Rounds {
 }
 
 /// Turns clocks into marks and back.
-pub(in crate::engine) struct Announcer<'a>(pub &'a Plan);
+pub(crate) struct Announcer<'a>(pub &'a Plan);
 
 impl Announcer<'_> {
     fn clock(marks: &ShardProgress, level: usize, name: &str) -> EventClock {

@@ -1,7 +1,8 @@
 //! A parcel's bytes, and the records that it is cut into. `migrations/README.md` describes them.
 
 use crate::{
-    data::{Arena, Chunk, Error, Result},
+    base::{Error, Result},
+    data::{Arena, Chunk},
     state::{Reader, ShardProgress, put_bytes, put_signed, put_unsigned, rows},
 };
 
@@ -12,13 +13,13 @@ const IS_LAST: u8 = 2;
 const PIECE_BYTES: usize = if cfg!(test) { 200 } else { 256 << 10 };
 
 /// Appends a chunk to the body of a parcel.
-pub(in crate::engine) fn add_rows(body: &mut Vec<u8>, crossing: u64, parts: &[u64], chunk: &Chunk) -> Result<()> {
+pub(crate) fn add_rows(body: &mut Vec<u8>, crossing: u64, parts: &[u64], chunk: &Chunk) -> Result<()> {
     [crossing, parts.len() as u64].iter().chain(parts).for_each(|&number| put_unsigned(body, number));
     rows::encode(body, chunk)
 }
 
 /// What each parcel of a batch starts with.
-pub(in crate::engine) fn head(time_ms: i64, marks: &ShardProgress) -> Vec<u8> {
+pub(crate) fn head(time_ms: i64, marks: &ShardProgress) -> Vec<u8> {
     let mut head = Vec::new();
     put_signed(&mut head, time_ms.into());
     put_bytes(&mut head, &serde_json::to_vec(marks).expect("every map of marks has text for keys"));
@@ -26,7 +27,7 @@ pub(in crate::engine) fn head(time_ms: i64, marks: &ShardProgress) -> Vec<u8> {
 }
 
 /// The records of one parcel.
-pub(in crate::engine) fn pack(sender: u32, head: &[u8], body: &[u8]) -> Arena {
+pub(crate) fn pack(sender: u32, head: &[u8], body: &[u8]) -> Arena {
     let (with_head, rest) = body.split_at(body.len().min(PIECE_BYTES));
     let (first, mut records) = ([head, with_head].concat(), Arena::default());
     let last = rest.len().div_ceil(PIECE_BYTES);
@@ -98,7 +99,7 @@ mod tests {
 
     #[test]
     fn fuzz_parcels() {
-        crate::data::fuzz(&[GOLDEN], |record| {
+        crate::base::fuzz(&[GOLDEN], |record| {
             Piece::read(record).and_then(|piece| ExchangeMessage::read(piece.bytes)).is_ok()
         });
     }

@@ -1,11 +1,12 @@
 //! Reads a shard's partition of the exchange, as one more opaque spout. It takes only whole parcels.
 
 use super::{
-    SetAside,
     parcel::{ExchangeMessage, Piece},
+    sift::SetAside,
 };
 use crate::{
-    data::{Chunk, Error, Result, planted, reset_command},
+    base::{Error, Result, planted, reset_command},
+    data::Chunk,
     ledger::Inbox,
     plan::Plan,
     spout::CutRequest,
@@ -19,9 +20,9 @@ use tokio_util::sync::CancellationToken;
 const SLICE: Duration = Duration::from_millis(25);
 
 /// Chunks, each with the index of its crossing.
-pub(in crate::engine) type Rows = Vec<(usize, Chunk)>;
+pub(crate) type Rows = Vec<(usize, Chunk)>;
 
-pub(in crate::engine) struct Receiver<'a> {
+pub(crate) struct Receiver<'a> {
     plan: &'a Plan,
     /// It says which earlier fields' partial results may still come.
     manifest: Arc<Manifest>,
@@ -38,7 +39,7 @@ pub(in crate::engine) struct Receiver<'a> {
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Received {
+pub(crate) struct Received {
     pub rows: Rows,
     pub count: usize,
     pub is_full: bool,

@@ -3,20 +3,23 @@
 //! The batch is tried on ever fewer of its rows, and nothing of a trial is kept. So it works for any step and any
 //! failure, and leaves out no row that the job can take.
 
-use super::Rows;
-use crate::data::{Chunk, Error, ErrorKind, Result};
+use super::receiver::Rows;
+use crate::{
+    base::{Error, ErrorKind, Result},
+    data::Chunk,
+};
 use arrow::array::UInt32Array;
 use std::ops::Range;
 
 /// One row that was taken out of its batch.
-pub(in crate::engine) struct SetAside {
+pub(crate) struct SetAside {
     pub crossing: usize,
     pub row: Chunk,
     pub cause: Error,
 }
 
 /// Whether the same rows would fail in the same way again. What `on_error` can take is left to that, which loses less.
-pub(in crate::engine) fn is_about_rows(error: &Error) -> bool {
+pub(crate) fn is_about_rows(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Failed | ErrorKind::Step) && !error.follows_on_error()
 }
 
@@ -36,7 +39,7 @@ fn slice(rows: &Rows, range: Range<usize>) -> Result<Rows> {
 }
 
 /// Gives the rows to keep, in order, and the others. `trial` processes some rows as if they were the whole batch.
-pub(in crate::engine) async fn sift<F: Future<Output = Result<()>>>(
+pub(crate) async fn sift<F: Future<Output = Result<()>>>(
     rows: &Rows,
     trial: impl Fn(Rows) -> F,
 ) -> Result<(Rows, Vec<SetAside>)> {

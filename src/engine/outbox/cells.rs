@@ -2,7 +2,7 @@
 
 use super::queue::Output;
 use crate::{
-    data::{Result, Txid},
+    base::{Result, Txid},
     operator::Batch,
     plan::Plan,
     state::{Cell, Key, Reader, Snapshot, StateId, Update, scan_all},

@@ -6,9 +6,9 @@
 mod cells;
 mod queue;
 
-use super::{Committed, Engine};
+use super::{Engine, view::Committed};
 use crate::{
-    data::{Error, Result, planted},
+    base::{Error, Result, planted},
     operator::Batch,
     sink::{self, Job, Lines},
     state::{Key, Receipts},

@@ -4,7 +4,7 @@
 //! job up no more than one that is away.
 
 use crate::{
-    data::{Error, ErrorKind, Result, Txid},
+    base::{Error, ErrorKind, Result, Txid},
     sink::{Job, Target},
     state::{Key, Receipt},
 };

@@ -4,7 +4,7 @@ use super::{
     faults::Point,
     world::{World, settle, totals},
 };
-use crate::{ErrorKind, Sink};
+use crate::{base::ErrorKind, sink::Sink};
 
 /// The position and time of each committed batch.
 fn batches(world: &World) -> Vec<(usize, i64)> {

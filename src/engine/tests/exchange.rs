@@ -2,7 +2,7 @@
 
 use super::faults::{Faults, Point};
 use crate::{
-    data::Result,
+    base::Result,
     ledger::{Delivery, Inbox},
 };
 use async_trait::async_trait;

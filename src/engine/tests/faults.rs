@@ -1,6 +1,6 @@
 //! The points of the protocol at which a stand-in can be held or made to fail.
 
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{collections::HashMap, time::Duration};

@@ -5,7 +5,7 @@ use super::{
     faults::{Faults, Point},
 };
 use crate::{
-    data::{Error, Result, TopicId, planted},
+    base::{Error, Result, TopicId, planted},
     ledger::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction},
     state::{Checkpoint, Key, LedgerId, Versioned, WriteBatch, journal},
 };

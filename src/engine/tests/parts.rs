@@ -2,14 +2,15 @@
 
 use super::faults::{Faults, Point};
 use crate::{
-    Settings,
-    data::{Chunk, Column, Origin, Result, Txid, Type, planted},
-    engine::{Engine, Monitor, Ownership, WallClock},
+    base::{Result, Txid, planted},
+    data::{Chunk, Column, Origin, Type},
+    engine::{Engine, Ownership, WallClock, monitor::Monitor},
     format::Records,
     kafka::Cluster,
     ledger::Ledger,
     operator::{Operator, Output},
     plan::Plan,
+    server::Settings,
     sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::{OverlayStore, Position, Receipt, Snapshot, Store, Update, WriteBatch, key},
@@ -43,7 +44,7 @@ pub fn engine(
         ledger,
         ownership,
         clock,
-        environment: Environment { cluster, shard: crate::data::Shard::ONLY, group, fetch_memory: 0, own_outputs },
+        environment: Environment { cluster, shard: crate::base::Shard::ONLY, group, fetch_memory: 0, own_outputs },
         deployment: "test".to_owned(),
         folder,
         goal: crate::engine::Goal::Run,

@@ -2,8 +2,11 @@
 
 use super::world::{World, totals};
 use crate::{
-    data::Budget,
-    engine::{Queries, SystemClock, Unanswered},
+    base::Budget,
+    engine::{
+        SystemClock,
+        drpc::{Queries, Unanswered},
+    },
 };
 use std::{sync::Arc, time::Duration};
 

@@ -6,13 +6,20 @@ use super::{
     parts::*,
 };
 use crate::{
-    Format, LedgerKind, Sink, Source, Stream, Topology, Transactionality, Type,
-    data::Result,
-    engine::{Committed, Monitor, Query},
+    base::Result,
+    data::Type,
+    engine::{
+        monitor::Monitor,
+        view::{Committed, Query},
+    },
+    external::Transactionality,
+    format::Format,
     operator::{Access, Wait},
     plan::Plan,
+    sink::Sink,
     spout::SpoutKind,
     state::{OverlayStore, StateId, Store},
+    topology::{LedgerKind, Source, Stream, Topology},
 };
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};

@@ -2,9 +2,11 @@
 
 use super::*;
 use crate::{
-    EventTime, FeederSpout, Late, Source, StateOptions, Topology,
     data::{ChunkBuilder, Type, Value},
+    operator::Late,
+    spout::{EventTime, FeederSpout},
     state::Position,
+    topology::{Source, StateOptions, Topology},
 };
 
 fn plan() -> Plan {

@@ -9,14 +9,14 @@ pub(crate) use container::Container;
 pub(super) use write::AvroWriter;
 
 use super::{
-    Records,
     decoder::Fault,
     json::{Row, Wanted},
     raw::{Allowance, Raw},
+    records::Records,
     registry::{RegistryClient, SchemaRegistry},
     wire::Input,
 };
-use crate::data::{Error, Result};
+use crate::base::{Error, Result};
 use parking_lot::RwLock;
 use read::Plan;
 use shape::Shapes;

@@ -5,11 +5,12 @@ use super::{
     shape::{AvroType, Shapes},
 };
 use crate::{
-    data::{Decimal, Error, Fields, Result, Type, Value, excerpt, suggest},
+    base::{Error, Result, excerpt, suggest},
+    data::{Decimal, Fields, Type, Value},
     format::{
-        from_json,
+        encoder::write_plain,
+        scalar::from_json,
         wire::{put_zigzag, unscaled_bytes},
-        write_plain,
     },
 };
 use serde_json::{Value as Json, json};
@@ -21,7 +22,7 @@ enum Source {
     Fixed(Vec<u8>),
 }
 
-pub(in crate::format) struct AvroWriter {
+pub(crate) struct AvroWriter {
     pub schema: String,
     shapes: Shapes,
     /// For each member of the record.
@@ -72,7 +73,7 @@ impl Shapes {
     fn write(&self, shape: usize, ty: &Type, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let unfit = || {
             let mut text = Vec::new();
-            crate::format::write_json(&mut text, value, false);
+            crate::format::encoder::write_json(&mut text, value, false);
             format!("{} does not fit its place in the schema", excerpt(text))
         };
         match (&self.0[shape], value, ty) {

@@ -1,6 +1,6 @@
 //! Cuts a line into cells. Libraries don't say whether a cell had quotes, and read on past a stray one.
 
-use crate::data::{Error, Result, excerpt};
+use crate::base::{Error, Result, excerpt};
 use std::borrow::Cow;
 
 /// The delimiter. A space stands for any run of spaces and tabs.

@@ -1,7 +1,10 @@
 //! Which column each field is read from.
 
-use super::{CsvReader, Dialect};
-use crate::data::{Error, Origin, Result, excerpt, suggest};
+use super::{CsvReader, dialect::Dialect};
+use crate::{
+    base::{Error, Result, excerpt, suggest},
+    data::Origin,
+};
 
 /// A title and notes may stand above the header, which is looked for in so many lines.
 pub(crate) const HEADER_LINES: usize = 32;

@@ -6,11 +6,15 @@ mod numbers;
 mod write;
 
 pub(crate) use dialect::Dialect;
-pub(crate) use header::{Columns, HEADER_LINES};
+pub(super) use header::Columns;
+pub(crate) use header::HEADER_LINES;
 pub(super) use write::CsvWriter;
 
 use super::{decoder::Fault, json::Row, scalar::utf8};
-use crate::data::{Error, Result, Type, Value, excerpt};
+use crate::{
+    base::{Error, Result, excerpt},
+    data::{Type, Value},
+};
 use dialect::Cell;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use std::{borrow::Cow, sync::Once};

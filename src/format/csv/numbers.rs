@@ -1,6 +1,6 @@
 //! Numbers with a decimal comma, or with their thousands set apart.
 
-use crate::data::excerpt;
+use crate::base::excerpt;
 use std::borrow::Cow;
 
 /// The number with a point and no grouping. What is no number is left for its reader to refuse.

@@ -1,12 +1,13 @@
 //! Writes rows as CSV.
 
-use super::{Csv, Dialect};
+use super::{Csv, dialect::Dialect};
 use crate::{
-    data::{Error, Fields, Result, Value},
-    format::{write_json, write_plain},
+    base::{Error, Result},
+    data::{Fields, Value},
+    format::encoder::{write_json, write_plain},
 };
 
-pub(in crate::format) struct CsvWriter {
+pub(crate) struct CsvWriter {
     delimiter: u8,
     null: String,
     nulls: Vec<String>,

@@ -7,7 +7,7 @@ mod write;
 pub(super) use read::ProtobufReader;
 pub(super) use write::ProtobufWriter;
 
-use super::SchemaRegistry;
+use super::registry::SchemaRegistry;
 use std::path::PathBuf;
 
 /// Which Protobuf message records are.

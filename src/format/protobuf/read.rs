@@ -5,14 +5,15 @@ use super::{
     shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
-    data::{Decimal, Error, Value},
+    base::Error,
+    data::{Decimal, Value},
     format::{
         decoder::Fault,
+        encoder::write_plain,
         json::{Row, Wanted},
         raw::{Allowance, Raw},
         scalar::utf8,
         wire::{Input, unzigzag, widen},
-        write_plain,
     },
 };
 use smallvec::SmallVec;
@@ -202,7 +203,7 @@ enum Step {
 }
 
 #[derive(Debug)]
-pub(in crate::format) struct ProtobufReader {
+pub(crate) struct ProtobufReader {
     messages: Messages,
     steps: Vec<(Member, Step)>,
     wanted: Wanted,

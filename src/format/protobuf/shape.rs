@@ -1,7 +1,10 @@
 //! A message and all that it holds, as a flat list in which it is the first.
 
 use super::Protobuf;
-use crate::data::{Error, Result, Value, excerpt, suggest};
+use crate::{
+    base::{Error, Result, excerpt, suggest},
+    data::Value,
+};
 use prost_reflect::{DescriptorPool, FieldDescriptor, Kind as Declared, MessageDescriptor};
 use std::path::Path;
 

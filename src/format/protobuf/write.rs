@@ -5,16 +5,17 @@ use super::{
     shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
-    data::{Error, Fields, Result, Type, Value, excerpt},
+    base::{Error, Result, excerpt},
+    data::{Fields, Type, Value},
     format::{
+        encoder::{write_json, write_plain},
         wire::{put_varint, put_zigzag},
-        write_json, write_plain,
     },
 };
 use chrono::{Datelike, NaiveDate};
 use std::path::Path;
 
-pub(in crate::format) struct ProtobufWriter {
+pub(crate) struct ProtobufWriter {
     messages: Messages,
     /// For each field.
     members: Vec<Member>,

@@ -1,4 +1,5 @@
-use super::{Csv, Format, decode, x};
+use super::{decode, x};
+use crate::format::{csv::Csv, input::Format};
 
 fn read(options: Csv, ty: &str, cell: &str) -> Result<String, String> {
     let (rows, causes) = decode(&Format::csv(options.delimiter(";")).with(x(ty)), &[cell.as_bytes()]);

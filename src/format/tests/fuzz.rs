@@ -1,7 +1,4 @@
-use crate::{
-    data::{Origin, fuzz},
-    format::*,
-};
+use crate::{base::fuzz, data::Origin, format::*};
 use prost_reflect::{
     prost::Message,
     prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet},

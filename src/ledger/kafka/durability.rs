@@ -1,7 +1,7 @@
 //! What keeps Kafka from losing acknowledged records of a job's own topics: set when Tine makes one, and checked after.
 
 use crate::{
-    data::{Error, Result, Warning},
+    base::{Error, Result, Warning},
     kafka::{Admin, Creation, Replication},
 };
 use std::collections::HashMap;

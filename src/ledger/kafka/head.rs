@@ -2,7 +2,7 @@
 
 use super::Inner;
 use crate::{
-    data::{Error, ErrorKind, Result},
+    base::{Error, ErrorKind, Result},
     kafka::damage,
     ledger::{End, Head},
     state::{Checkpoint, journal::LEDGER_KEY},

@@ -1,7 +1,7 @@
 //! A shard's partition of the exchange topic.
 
 use crate::{
-    data::{Error, ErrorKind, Result, blocking, reset_command},
+    base::{Error, ErrorKind, Result, blocking, reset_command},
     kafka::{Event, Reader},
     ledger::{Delivery, Inbox},
 };

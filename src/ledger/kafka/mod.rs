@@ -8,7 +8,8 @@ mod topics;
 
 use super::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction};
 use crate::{
-    data::{Arena, Error, ErrorKind, Result, Shard, blocking, reset_command},
+    base::{Error, ErrorKind, Result, Shard, blocking, reset_command},
+    data::Arena,
     kafka::{Admin, Cluster, EXCHANGE_SUFFIX, GroupOffset, LEDGER_SUFFIX, Reader, Writer},
     state::{Cell, Checkpoint, Key, Versioned, journal::LEDGER_KEY},
 };

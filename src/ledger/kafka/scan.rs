@@ -1,7 +1,7 @@
 //! Reads a partition of the ledger: a range of it, or on and on.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     kafka::{Event, Message, Reader},
     ledger::Tail,
     state::WriteBatch,

@@ -2,7 +2,7 @@
 
 use super::{Inner, durability};
 use crate::{
-    data::{Error, ErrorKind, Result},
+    base::{Error, ErrorKind, Result},
     kafka::{Limits, Topic, USUAL_BYTES, missing_topic},
     ledger::Description,
     state::LedgerId,

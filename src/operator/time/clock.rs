@@ -2,7 +2,7 @@
 //!
 //! A spout with event time has a clock. So has each step that holds rows back, since what follows it must wait for them.
 
-use super::{NextTimers, Time};
+use super::{Time, timers::NextTimers};
 use crate::{data::NO_WATERMARK, operator::window::WindowShape};
 
 #[derive(Clone, Copy, Debug)]

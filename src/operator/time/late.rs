@@ -1,8 +1,13 @@
 //! What becomes of a row that comes after its window has ended.
 
 use crate::{
-    data::{Chunk, Error, Fields, Result, show_time},
-    operator::{Complaint, Counter, Output, ToSink},
+    base::{Error, Result},
+    data::{Chunk, Fields, show_time},
+    operator::{
+        chain::Output,
+        context::{Complaint, Counter},
+        to_sink::ToSink,
+    },
     sink::Sink,
 };
 

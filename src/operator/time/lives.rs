@@ -2,11 +2,12 @@
 //!
 //! A hidden state has each key's last time. A key has one timer, which is set again if it finds the key still alive.
 
-use super::{Time, Timer};
+use super::{Time, timers::Timer};
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Result},
-    operator::Task,
+    base::Result,
+    data::Chunk,
+    operator::context::Task,
     state::{Loaded, Update, put_signed},
 };
 use foldhash::HashMap;
@@ -20,7 +21,7 @@ pub(crate) struct Ttl {
 }
 
 /// The keys that one partition of one batch writes or is woken for.
-pub(in crate::operator) struct TtlTracker {
+pub(crate) struct TtlTracker {
     cells: Loaded,
     /// Each key's last time, this batch's rows included.
     last: Vec<Option<i64>>,

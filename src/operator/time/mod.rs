@@ -12,10 +12,14 @@ pub(crate) use late::LateRows;
 pub(crate) use lives::Ttl;
 pub(super) use lives::TtlTracker;
 pub(crate) use timers::{NextTimers, Timer, TimerCell, split_page};
-pub(crate) use waking::{DueTimers, TimerService};
+pub(super) use waking::DueTimers;
+pub(crate) use waking::TimerService;
 
-use super::Batch;
-use crate::data::{Chunk, Error, Result, Stamp, Stamps};
+use super::context::Batch;
+use crate::{
+    base::{Error, Result},
+    data::{Chunk, Stamp, Stamps},
+};
 
 /// Which time a window, a join or a `ttl` goes by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@
 //! own. None is ever cancelled: a step that is woken for nothing does nothing.
 
 use crate::{
-    data::Result,
+    base::Result,
     state::{Bytes, Cell, Key, Reader, Snapshot, StateId, put_bytes, put_unsigned},
 };
 use parking_lot::Mutex;
@@ -173,6 +173,6 @@ mod tests {
 
     #[test]
     fn fuzz_pages() {
-        crate::data::fuzz(&[b"\0\x04a\x02\x06b\x01n\0\x05c"], |page| decode_page(5, page, &mut Vec::new()).is_ok());
+        crate::base::fuzz(&[b"\0\x04a\x02\x06b\x01n\0\x05c"], |page| decode_page(5, page, &mut Vec::new()).is_ok());
     }
 }

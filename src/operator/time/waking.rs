@@ -1,12 +1,13 @@
 //! Hands a stage the timers that are due, and stores those that it sets.
 
 use super::{
-    Timer, TimerSpec,
-    timers::{CURSOR, decode_page, page_key, read_pages},
+    clock::TimerSpec,
+    timers::{CURSOR, Timer, decode_page, page_key, read_pages},
 };
 use crate::{
-    data::{NO_WATERMARK, Result},
-    operator::Batch,
+    base::Result,
+    data::NO_WATERMARK,
+    operator::context::Batch,
     state::{Bytes, Key, StateId, Update, key},
 };
 

@@ -4,13 +4,22 @@
 //! ones are cells beside it.
 
 use super::{
-    BUCKET, PIECE, WindowShape,
+    BUCKET, PIECE,
+    config::WindowShape,
     slots::{Slots, Span},
 };
 use crate::{
     aggregate::Groups,
-    data::{Chunk, ChunkBuilder, Fields, Result, Stamp, Value},
-    operator::{Batch, Feed, HeldMemory, Output, StateDef, Task, Timer, Totals, elements},
+    base::Result,
+    data::{Chunk, ChunkBuilder, Fields, Stamp, Value},
+    operator::{
+        chain::Output,
+        context::{Batch, HeldMemory, Task},
+        elements,
+        state_def::StateDef,
+        time::Timer,
+        totals::{Feed, Totals},
+    },
     state::{Key, Loaded, Reader, StateId, Update, key, put_signed, put_unsigned},
 };
 use foldhash::HashMap;

@@ -1,14 +1,21 @@
 //! Windows of so many rows of a key.
 
 use super::{
-    WindowShape,
     buckets::{Buckets, Firing},
+    config::WindowShape,
     grid::Grid,
     slices::Slices,
 };
 use crate::{
-    data::{Chunk, Result},
-    operator::{Batch, Feed, GroupStamps, Operator, Output, StateDef, TtlTracker},
+    base::Result,
+    data::Chunk,
+    operator::{
+        chain::{Operator, Output},
+        context::Batch,
+        state_def::StateDef,
+        time::{GroupStamps, TtlTracker},
+        totals::Feed,
+    },
 };
 use async_trait::async_trait;
 use std::sync::Arc;

@@ -4,16 +4,23 @@
 //! one's comes a moment before the end and enters the slice in the key's head, whose own timer then fires window after window.
 
 use super::{
-    WindowShape,
     buckets::{Buckets, Firing},
+    config::WindowShape,
     grid::{Calendar, Grid},
     slices::Slices,
     slicing::place,
     slots::Span,
 };
 use crate::{
-    data::{Chunk, Result, Stamp},
-    operator::{Batch, Feed, Operator, Output, StateDef, Task, Time, Timer},
+    base::Result,
+    data::{Chunk, Stamp},
+    operator::{
+        chain::{Operator, Output},
+        context::{Batch, Task},
+        state_def::StateDef,
+        time::{Time, Timer},
+        totals::Feed,
+    },
     state::{Reader, put_signed},
 };
 use async_trait::async_trait;

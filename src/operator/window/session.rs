@@ -3,12 +3,20 @@
 //! A key's head lists its open sessions. A row that bridges two joins their lists of buckets, so no totals move.
 
 use super::{
-    WindowShape,
     buckets::{Buckets, Firing},
+    config::WindowShape,
 };
 use crate::{
-    data::{Chunk, NO_WATERMARK, Result, Stamp},
-    operator::{Batch, Feed, Heads, LateRows, Operator, Output, StateDef, Task, Time, Timer},
+    base::Result,
+    data::{Chunk, NO_WATERMARK, Stamp},
+    operator::{
+        chain::{Operator, Output},
+        context::{Batch, Task},
+        heads::Heads,
+        state_def::StateDef,
+        time::{LateRows, Time, Timer},
+        totals::Feed,
+    },
     state::{Reader, put_signed, put_unsigned},
 };
 use async_trait::async_trait;
@@ -233,6 +241,6 @@ mod tests {
 
     #[test]
     fn fuzz_sessions() {
-        crate::data::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |head| OpenSessions::decode(head).is_ok());
+        crate::base::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |head| OpenSessions::decode(head).is_ok());
     }
 }

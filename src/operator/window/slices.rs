@@ -6,7 +6,7 @@ use super::{
     slots::Span,
 };
 use crate::{
-    data::Result,
+    base::Result,
     state::{Loaded, Reader, put_signed, put_unsigned},
 };
 
@@ -92,6 +92,6 @@ mod tests {
 
     #[test]
     fn fuzz_slices() {
-        crate::data::fuzz(&[&[10, 1, 4, 4, 0]], |head| Slices::decode(head).is_ok());
+        crate::base::fuzz(&[&[10, 1, 4, 4, 0]], |head| Slices::decode(head).is_ok());
     }
 }

@@ -6,8 +6,14 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    data::{Chunk, Fields, Result, Stamp, Type, Value},
-    operator::{Feed, HeldMemory, LateRows, Operator, Output, Time, Totals},
+    base::Result,
+    data::{Chunk, Fields, Stamp, Type, Value},
+    operator::{
+        chain::{Operator, Output},
+        context::HeldMemory,
+        time::{LateRows, Time},
+        totals::{Feed, Totals},
+    },
 };
 use arrow::{
     array::{AsArray, Int64Array},
@@ -80,7 +86,7 @@ pub(super) fn place(chunk: &Chunk, assigned: &mut [u32], slots: &mut Slots) {
     }
 }
 
-/// As [`Combine`](crate::operator::Combine), with a partial result for each key and slice.
+/// As [`Combine`](crate::operator::combine::Combine), with a partial result for each key and slice.
 pub(crate) struct CombineSlices {
     totals: Totals,
     groups: Groups,

@@ -1,13 +1,14 @@
 //! Writes one batch to a table, in bulk.
 
 use super::{
-    Job, Layout, RUN, Table,
+    Layout, RUN, Table,
     connect::{classify, describe, is_about_data},
     quote,
     record::{DURABLE, Record},
 };
 use crate::{
-    data::{Error, Result, Txid, excerpt},
+    base::{Error, Result, Txid, excerpt},
+    sink::Job,
     state::Receipt,
 };
 use futures::SinkExt;

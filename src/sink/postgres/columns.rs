@@ -7,7 +7,10 @@ use super::{
     record::DURABLE,
     rows::{Form, Rule},
 };
-use crate::data::{Error, Result, Type, suggest};
+use crate::{
+    base::{Error, Result, suggest},
+    data::Type,
+};
 use tokio_postgres::{Client, Row};
 
 const OWN_TABLES: &str = include_str!("../../../migrations/postgres/0001_sinks.sql");

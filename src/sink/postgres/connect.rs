@@ -1,6 +1,6 @@
 //! Reaching Postgres, and which of its errors pass by themselves.
 
-use crate::data::{Error, Result, Secret};
+use crate::base::{Error, Result, Secret};
 use native_tls::{Certificate, TlsConnector};
 use percent_encoding::percent_decode_str;
 use postgres_native_tls::MakeTlsConnector;

@@ -11,7 +11,8 @@ mod rows;
 
 use super::{Job, Prepared, Target};
 use crate::{
-    data::{Error, Fields, Result, Secret, Txid, Value, excerpt},
+    base::{Error, Result, Secret, Txid, excerpt},
+    data::{Fields, Value},
     format::from_json,
     state::Receipt,
 };

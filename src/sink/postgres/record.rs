@@ -1,8 +1,9 @@
 //! What `tine_sinks` records of a table, and whether the table still has all that it took.
 
-use super::{Job, Table, connect::classify, quote_table};
+use super::{Table, connect::classify, quote_table};
 use crate::{
-    data::{Error, Result, Txid, Warning, reset_command, shell_word},
+    base::{Error, Result, Txid, Warning, reset_command, shell_word},
+    sink::Job,
     state::{Receipt, TableOids},
 };
 use tokio_postgres::Client;

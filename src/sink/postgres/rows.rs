@@ -1,7 +1,8 @@
 //! Writes values as COPY reads them, and refuses those that their column could never take.
 
 use crate::{
-    data::{Value, WRITABLE_MICROS, excerpt},
+    base::excerpt,
+    data::{Value, WRITABLE_MICROS},
     format::write_plain,
 };
 use std::io::Write;

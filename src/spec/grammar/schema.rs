@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 pub(crate) fn json_schema(root: &Section, registry: &Registry) -> Value {
     let mut sections = Map::new();
     let mut schema = table(root, &mut sections);
-    if let Some(steps) = sections.get_mut(super::STEP.name) {
+    if let Some(steps) = sections.get_mut(super::steps::STEP.name) {
         registry.steps.keys().for_each(|name| steps["properties"][name] = json!({}));
     }
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();

@@ -3,7 +3,7 @@
 //! Retention and compaction only remove records, so a landmark stays true for as long as its log lives. A log that was
 //! begun afresh has newer records at its first offsets, and one question to the broker shows that.
 
-use crate::{data::Result, kafka::Admin};
+use crate::{base::Result, kafka::Admin};
 use std::collections::BTreeMap;
 
 /// Says of a partition that no record before `offset` has a timestamp of `time_ms` or later.

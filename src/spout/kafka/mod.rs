@@ -7,9 +7,9 @@ mod reading;
 mod subscription;
 mod topics;
 
-use super::{EndsReader, Environment, Offloaded, Offsets, OpenSpout, SpoutFactory, SpoutKind};
+use super::{EndsReader, Environment, Offsets, OpenSpout, SpoutFactory, SpoutKind, offloaded::Offloaded};
 use crate::{
-    data::{Error, Result, check_name, excerpt},
+    base::{Error, Result, check_name, excerpt},
     external::Transactionality,
     format::Decoder,
     state::Position,

@@ -1,7 +1,8 @@
 //! The Kafka partitions that a spout reads: where each stands, and its records for the batch being cut.
 
 use crate::{
-    data::{Error, Origin, Result},
+    base::{Error, Result},
+    data::Origin,
     format::{Decoder, Extras, Records},
     kafka::{Event, GroupOffset, Message, Reader},
     spout::{

@@ -2,7 +2,7 @@
 
 use super::landmarks::Landmark;
 use crate::{
-    data::{Result, Shard, TopicId},
+    base::{Result, Shard, TopicId},
     state::Position,
 };
 use serde::{Deserialize, Serialize};

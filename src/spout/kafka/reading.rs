@@ -8,10 +8,15 @@ use super::{
     topics::Topics,
 };
 use crate::{
-    data::{Error, ErrorKind, Origin, Result, millis},
+    base::{Error, ErrorKind, Result},
+    data::{Origin, millis},
     format::Decoder,
     kafka::{GroupOffset, Reader},
-    spout::{BACKLOG, BlockingSpout, Cut, CutRequest, Environment, Moved, Replay, ResetTarget, Supply},
+    spout::{
+        BACKLOG, Cut, CutRequest, Environment, Replay, Supply,
+        offloaded::BlockingSpout,
+        reset_target::{Moved, ResetTarget},
+    },
     state::Position,
 };
 use std::{

@@ -2,7 +2,7 @@
 
 use super::KafkaSpout;
 use crate::{
-    data::Result,
+    base::Result,
     kafka::{Admin, Topic, is_tines, missing_topic},
     spout::{Environment, Offsets},
 };

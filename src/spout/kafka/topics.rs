@@ -7,9 +7,12 @@ use super::{
     subscription::Subscription,
 };
 use crate::{
-    data::{Error, Result, Shard, excerpt, reset_command, suggest},
+    base::{Error, Result, Shard, excerpt, reset_command, suggest},
     kafka::{GroupOffset, Reader, Topic, damage},
-    spout::{Environment, PartitionOffset, ResetTarget},
+    spout::{
+        Environment,
+        reset_target::{PartitionOffset, ResetTarget},
+    },
 };
 use rdkafka::Offset;
 use std::{collections::BTreeMap, time::SystemTime};

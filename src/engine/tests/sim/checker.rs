@@ -2,21 +2,22 @@
 
 use super::{
     Verdict,
+    injector::Fortune,
     input::{Input, Offsets},
     job::{Job, WINDOW_MS},
-    luck::Fortune,
     steps::{Memory, Row, model},
     timed_checker::TimedChecker,
 };
 use crate::{
-    LedgerKind,
-    data::Txid,
+    base::Txid,
     engine::{
-        Committed, Queries, Query,
+        drpc::Queries,
         tests::{log::Commit, parts::Table},
+        view::{Committed, Query},
     },
     plan::Plan,
     state::{Checkpoint, StateId},
+    topology::LedgerKind,
 };
 use serde_json::json;
 use std::{collections::BTreeMap, fmt::Debug};

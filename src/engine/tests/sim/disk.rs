@@ -1,8 +1,8 @@
 //! A store that remembers every state it has been in, so that it can lose writes or turn out to be an old copy.
 
-use super::luck::FaultInjector;
+use super::injector::FaultInjector;
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     engine::tests::faults::{Faults, Point},
     state::{OverlayStore, Snapshot, Store, WriteBatch, journal},
 };

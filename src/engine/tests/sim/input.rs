@@ -1,8 +1,9 @@
 //! A topic of three partitions with gaps in its offsets, and a spout that finds some of them away.
 
-use super::{luck::FaultInjector, steps::Row, timed::DISORDER};
+use super::{injector::FaultInjector, steps::Row, timed::DISORDER};
 use crate::{
-    data::{Error, Origin, Result, Txid},
+    base::{Error, Result, Txid},
+    data::Origin,
     engine::tests::faults::{Faults, Point},
     format::Records,
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},

@@ -5,7 +5,12 @@ use super::{
     steps::{Step, build},
     timed::{self, Timed},
 };
-use crate::{Late, LedgerKind, Sink, Source, StateOptions, Time, Topology, WindowConfig, plan::Plan};
+use crate::{
+    operator::{Late, Time, WindowConfig},
+    plan::Plan,
+    sink::Sink,
+    topology::{LedgerKind, Source, StateOptions, Topology},
+};
 use fastrand::Rng;
 use std::{sync::Arc, time::Duration};
 

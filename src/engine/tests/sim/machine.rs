@@ -4,25 +4,28 @@ use super::{
     Verdict,
     checker::Checker,
     disk::{Disk, Watcher},
+    injector::{FaultInjector, Fortune, Health},
     input::{Input, Spout},
     job::Job,
-    luck::{FaultInjector, Fortune, Health},
 };
 use crate::{
-    LedgerKind, Reset, Transactionality,
-    data::{Budget, Result},
+    base::{Budget, Result},
     engine::{
-        Engine, Ownership, Queries, SoleOwner,
+        Engine, Ownership, SoleOwner,
+        drpc::Queries,
+        reset::Reset,
         tests::{
             faults::{Faults, Point},
             log::{Commit, Log, TestLedger},
             parts::{Table, TestClock, TestTarget, engine, monitors},
         },
     },
+    external::Transactionality,
     ledger::{Ledger, LocalLedger},
     plan::Plan,
     spout::SpoutKind,
     state::{Checkpoint, NumberedStore, Positions},
+    topology::LedgerKind,
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;

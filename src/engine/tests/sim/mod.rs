@@ -6,9 +6,9 @@
 mod checker;
 mod cluster;
 mod disk;
+mod injector;
 mod input;
 mod job;
-mod luck;
 mod machine;
 mod steps;
 mod storm;
@@ -16,8 +16,8 @@ mod timed;
 mod timed_checker;
 mod timed_model;
 
-use crate::data::Flaw;
-use luck::Story;
+use crate::base::Flaw;
+use injector::Story;
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,

@@ -3,14 +3,14 @@
 use super::{
     Verdict,
     checker::{Checker, offsets, same},
+    injector::{Fortune, Story},
     input::PARTITIONS,
     job::Job,
-    luck::{Fortune, Story},
     machine::{Machine, Outside},
 };
 use crate::{
-    LedgerKind,
     state::{Cell, Key, StateId, scan_all},
+    topology::LedgerKind,
 };
 use fastrand::Rng;
 use parking_lot::Mutex;

@@ -1,18 +1,23 @@
 //! The job of a run with shards, its input, and a model of what it must give.
 
-use super::super::{
-    Verdict,
-    checker::same,
-    luck::{FaultInjector, Fortune},
-};
 use crate::{
-    EpochUnit, EventTime, Format, InputField, Late, Sink, Source, StateOptions, Topology, Type, WindowConfig,
-    data::{Origin, Result, Shard, Txid},
-    engine::tests::faults::{Faults, Point},
-    format::Records,
+    base::{Result, Shard, Txid},
+    data::{Origin, Type},
+    engine::tests::{
+        faults::{Faults, Point},
+        sim::{
+            Verdict,
+            checker::same,
+            injector::{FaultInjector, Fortune},
+        },
+    },
+    format::{EpochUnit, Format, InputField, Records},
+    operator::{Late, WindowConfig},
     plan::Plan,
-    spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
+    sink::Sink,
+    spout::{Cut, CutRequest, Environment, EventTime, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::Position,
+    topology::{Source, StateOptions, Topology},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;

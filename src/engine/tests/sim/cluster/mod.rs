@@ -7,18 +7,20 @@ mod job;
 use super::{
     Verdict,
     disk::Disk,
-    luck::{FaultInjector, Fortune, Health, Story},
+    injector::{FaultInjector, Fortune, Health, Story},
 };
 use crate::{
-    data::{Result, Shard},
+    base::{Result, Shard},
     engine::{
-        Engine, Goal, Ownership, Query, Scattered, ShardView, ShardViews,
+        Engine, Goal, Ownership,
+        scatter::{Scattered, ShardView, ShardViews},
         tests::{
             exchange::Exchange,
             faults::{Faults, Point},
             log::{Log, TestLedger},
             parts::{TestClock, engine, monitors},
         },
+        view::Query,
     },
     plan::Plan,
     state::NumberedStore,

@@ -1,6 +1,6 @@
 //! The HTTP client that asks registries and daemons.
 
-use super::{Error, Result};
+use super::error::{Error, Result};
 use std::{path::Path, time::Duration};
 use ureq::{
     Agent,

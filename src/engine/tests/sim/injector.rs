@@ -1,7 +1,7 @@
 //! What befalls one machine at each point of the protocol, and the story of a run.
 
 use crate::{
-    data::{Error, Result},
+    base::{Error, Result},
     engine::tests::faults::{Faults, Point},
 };
 use async_trait::async_trait;

@@ -6,7 +6,8 @@ use super::{
     script::{Action, Case, Subject},
 };
 use crate::{
-    data::{Budget, Chunk, Error, Fields, Result, Shard, micros, millis},
+    base::{Budget, Error, Result, Shard},
+    data::{Chunk, Fields, micros, millis},
     engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner, WallClock},
     format::JsonEncoder,
     kafka::Cluster,

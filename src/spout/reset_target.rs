@@ -1,8 +1,8 @@
 //! Where a reset puts a spout.
 
-use super::Start;
+use super::kafka::Start;
 use crate::{
-    data::{Error, Result, excerpt},
+    base::{Error, Result, excerpt},
     format::parse_timestamp,
     state::Position,
 };

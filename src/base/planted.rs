@@ -12,7 +12,7 @@ macro_rules! planted {
 #[cfg(test)]
 macro_rules! planted {
     ($flaw:ident) => {
-        $crate::data::Flaw::$flaw.is_planted()
+        $crate::base::Flaw::$flaw.is_planted()
     };
 }
 

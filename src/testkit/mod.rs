@@ -7,7 +7,7 @@ mod script;
 mod stage;
 
 use crate::{
-    data::{Error, Result, excerpt},
+    base::{Error, Result, excerpt},
     operator::Counter,
     plan::Plan,
     spec::{Document, Fault, Node, Spec, YamlFile, folder_of, grammar},

@@ -1,6 +1,6 @@
 //! Calls that need care: users' code, which may panic, and those that block.
 
-use super::{Error, ErrorKind, Result};
+use super::error::{Error, ErrorKind, Result};
 
 /// Runs a user's code. Its panic or error becomes the failure of a step, unless it says that a server is away.
 pub(crate) fn users_code<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {

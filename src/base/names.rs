@@ -1,6 +1,9 @@
 //! Users' names and text inside messages.
 
-use super::{Error, Result, hide_secrets};
+use super::{
+    error::{Error, Result},
+    secret::hide_secrets,
+};
 
 /// The message for a name that is none of the `known` ones.
 pub(crate) fn unknown_name<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> String {

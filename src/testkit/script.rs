@@ -2,7 +2,7 @@
 
 use super::{compare::Expected, records::Record};
 use crate::{
-    data::{Error, excerpt},
+    base::{Error, excerpt},
     engine::{Query, SystemClock, WallClock},
     format::parse_timestamp,
     operator::Counter,

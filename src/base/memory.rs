@@ -1,6 +1,9 @@
 //! The one memory budget: fixed shares for caches and queues, and a counted share for batches.
 
-use super::{Error, ErrorKind, Result, excerpt};
+use super::{
+    error::{Error, ErrorKind, Result},
+    names::excerpt,
+};
 use std::sync::{
     Arc,
     atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},

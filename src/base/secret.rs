@@ -1,6 +1,6 @@
 //! Text that must never be printed.
 
-use super::{Error, Result};
+use super::error::{Error, Result};
 use regex::{Captures, Regex};
 use std::{borrow::Cow, fmt, path::Path, sync::LazyLock};
 

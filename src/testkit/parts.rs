@@ -2,7 +2,7 @@
 
 use super::records::Record;
 use crate::{
-    data::{Error, Result, Txid},
+    base::{Error, Result, Txid},
     engine::WallClock,
     format::Extras,
     ledger::{Changes, Description, End, Head, Ledger, Transaction},

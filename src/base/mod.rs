@@ -1,0 +1,34 @@
+//! What any module may need, and what knows nothing of rows: errors, secrets, names, the memory budget, and planted flaws.
+
+mod calls;
+mod error;
+#[cfg(test)]
+mod fuzz;
+mod http;
+mod memory;
+mod names;
+mod paths;
+mod planted;
+mod secret;
+mod shard;
+mod topic_id;
+mod txid;
+mod warning;
+
+pub(crate) use calls::{blocking, panicked, users_code};
+pub use error::{Error, ErrorKind, Result};
+pub(crate) use error::{THIS_SPOUT, reset_command};
+#[cfg(test)]
+pub(crate) use fuzz::fuzz;
+pub(crate) use http::http_agent;
+pub(crate) use memory::{Budget, Reservation, Shares, parse_size};
+pub(crate) use names::{check_name, excerpt, shell_word, suggest, unknown_name};
+pub(crate) use paths::real_path;
+#[cfg(test)]
+pub(crate) use planted::Flaw;
+pub(crate) use planted::planted;
+pub(crate) use secret::{Secret, hide_secrets, read_secret};
+pub(crate) use shard::{MAX_SHARDS, Shard};
+pub(crate) use topic_id::TopicId;
+pub(crate) use txid::Txid;
+pub(crate) use warning::Warning;
