@@ -8,7 +8,7 @@ const LAYERS: [&[&str]; 13] = [
     &["cli", "bench"],
     &["testkit"],
     &["server"],
-    &["cluster"],
+&["admin", "cluster"],
     &["engine"],
     &["plan", "spec"],
     &["topology", "builtin"],

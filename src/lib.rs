@@ -36,6 +36,7 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+mod admin;
 mod aggregate;
 mod base;
 #[doc(hidden)]
@@ -68,10 +69,10 @@ extern crate self as tine;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+pub use admin::Reset;
 pub use aggregate::{Aggregator, CombinerAggregator, ReducerAggregator, Storable};
 pub use base::{Error, ErrorKind, Result};
 pub use data::{Collector, Decimal, FieldKey, FromValue, Row, Tuple, Type, Value};
-pub use engine::Reset;
 pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,

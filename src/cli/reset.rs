@@ -1,6 +1,6 @@
 //! `tine reset`.
 
-use crate::{base::Result, engine::Reset, server::Settings, topology::Registry};
+use crate::{admin::Reset, base::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]

@@ -2,9 +2,10 @@
 
 use super::{load_daemon, printer::Printer, progress, scratch};
 use crate::{
+    admin::Verdict,
     base::{Error, Result},
     data::Field,
-    engine::{Query, Verdict},
+    engine::Query,
     plan::Plan,
     server::{Daemon, Settings},
     topology::Registry,

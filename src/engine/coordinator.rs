@@ -2,14 +2,10 @@
 
 use super::{
     Engine,
-    committer::{Committer, Failure},
-    cutter::Batcher,
+    batch::{Batcher, Committer, Failure, Peers, Pipeline, Sizer},
     exchange::{Receiver, Rounds},
     monitor::Phase,
-    peers::Peers,
-    pipeline::Pipeline,
     recovery::Recovered,
-    sizing::Sizer,
 };
 use crate::{
     base::{Error, ErrorKind, Result, reset_command},

@@ -3,55 +3,25 @@
 //! It knows the world only through traits (spouts, targets, the store, the ledger, ownership and the clock), so that
 //! tests can put a fault in each.
 
-mod activity;
-mod admission;
-mod backlog;
-mod committer;
+mod batch;
 mod coordinator;
-mod cutter;
-mod decide;
-mod drpc;
-mod edits;
 mod exchange;
-mod inputs;
-mod inspect;
-mod lag;
-mod means;
-mod metrics;
 mod monitor;
 mod outbox;
-mod peers;
-mod pipeline;
-mod process;
-mod recovery;
-mod reset;
-mod reshard;
-mod restore;
-mod scatter;
-mod sizing;
-mod stamping;
-mod standby;
-mod survey;
-mod sweep;
-mod taps;
-mod time_of_day;
-mod trial;
-mod verify;
-mod view;
-mod watermarks;
+mod query;
+pub(crate) mod recovery;
 
-pub(crate) use backlog::{Backlog, Estimate, Work};
-pub(crate) use drpc::{ARGS_LIMIT, MAX_ARGS_BYTES, Published, Queries, Unanswered};
-pub(crate) use inspect::Inspector;
 #[cfg(test)]
-pub(crate) use metrics::catalogue;
-pub(crate) use monitor::{Monitor, Phase, Status};
-pub use reset::Reset;
-pub(crate) use reshard::Resharder;
-pub(crate) use scatter::{Read, Scattered, ShardView, ShardViews};
-pub(crate) use survey::survey;
-pub(crate) use verify::Verdict;
-pub(crate) use view::{Committed, Query};
+pub(crate) use monitor::catalogue;
+pub(crate) use monitor::{Backlog, Estimate, Monitor, Phase, Status, Work};
+pub(crate) use query::{
+    ARGS_LIMIT, Committed, MAX_ARGS_BYTES, Published, Queries, Query, Read, Scattered, ShardView, ShardViews,
+    Unanswered,
+};
+pub(crate) use recovery::{
+    Decision, Restored, Restorer, admit, confirm, describe_kept, drain_first, identity, open_ledger, open_spout,
+    stable_head,
+};
 
 use crate::{base::Result, ledger::Ledger, plan::Plan, spout::Environment, state::Store};
 use async_trait::async_trait;

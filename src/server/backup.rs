@@ -2,8 +2,8 @@
 
 use super::daemon::Daemon;
 use crate::{
+    admin::Verdict,
     base::{Error, ErrorKind, Result, Shard, Txid, excerpt},
-    engine::Verdict,
     sink::Job,
     state::{Backup, Checkpoint, DataFolder, Identity, LedgerId, RocksStore, Store, sync_folder, write_backup},
     topology::LedgerKind,

@@ -2,9 +2,10 @@
 
 use super::daemon::Daemon;
 use crate::{
+    admin::Resharder,
     base::{Error, ErrorKind, MAX_SHARDS, Result, Shard},
     cluster::Spare,
-    engine::{Engine, Goal, Resharder, SystemClock, WallClock, Work},
+    engine::{Engine, Goal, SystemClock, WallClock, Work},
     ledger::{End, Head, KafkaLedger, Ledger},
     state::{Identity, journal::Stored, scan_all},
     topology::LedgerKind,

@@ -2,9 +2,10 @@
 
 use super::{daemon::Daemon, owners::Owners, remote::Remote};
 use crate::{
+    admin::{Inspector, Reset, survey},
     base::{Error, Result, Shard, Warning},
     cluster::Spare,
-    engine::{Committed, Inspector, Read, Reset, Scattered, ShardView, ShardViews, SystemClock, WallClock, survey},
+    engine::{Committed, Read, Scattered, ShardView, ShardViews, SystemClock, WallClock},
     ledger::KafkaLedger,
     state::{DataFolder, Identity, StateShape},
     topology::LedgerKind,

@@ -3,12 +3,12 @@
 //! A parcel is all that one batch has for one shard. It also carries the sender's [`ShardProgress`](crate::state::ShardProgress), so
 //! watermarks follow the rows that they speak for.
 
-mod marks;
-mod parcel;
+mod message;
+mod progress;
 mod receiver;
 mod sift;
 
-pub(super) use marks::{Announcer, Rounds};
-pub(super) use parcel::{add_rows, head, pack};
+pub(super) use message::{add_rows, head, pack};
+pub(super) use progress::{Announcer, Rounds};
 pub(super) use receiver::{Received, Receiver, Rows};
 pub(super) use sift::{SetAside, is_about_rows, sift};

@@ -1,7 +1,7 @@
 //! Reads a shard's partition of the exchange, as one more opaque spout. It takes only whole parcels.
 
 use super::{
-    parcel::{ExchangeMessage, Piece},
+    message::{ExchangeMessage, Piece},
     sift::SetAside,
 };
 use crate::{

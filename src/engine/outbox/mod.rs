@@ -6,7 +6,7 @@
 mod cells;
 mod queue;
 
-use super::{Engine, view::Committed};
+use super::{Engine, query::Committed};
 use crate::{
     base::{Error, Result, planted},
     operator::Batch,
@@ -24,7 +24,7 @@ pub(super) const POLL: Duration = Duration::from_millis(50);
 /// How long a start and an end wait for deliveries.
 const BRIEFLY: Duration = Duration::from_secs(3);
 
-pub(super) struct Outbox {
+pub(crate) struct Outbox {
     /// By the name of the target.
     queues: BTreeMap<String, Queue>,
     /// The cells of the batches that were applied since the last one was staged.

@@ -5,7 +5,7 @@ use crate::{
     base::Budget,
     engine::{
         SystemClock,
-        drpc::{Queries, Unanswered},
+        query::{Queries, Unanswered},
     },
 };
 use std::{sync::Arc, time::Duration};

@@ -10,7 +10,7 @@ use crate::{
     data::Type,
     engine::{
         monitor::Monitor,
-        view::{Committed, Query},
+        query::{Committed, Query},
     },
     external::Transactionality,
     format::Format,

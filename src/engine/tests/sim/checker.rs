@@ -11,9 +11,8 @@ use super::{
 use crate::{
     base::Txid,
     engine::{
-        drpc::Queries,
+        query::{Committed, Queries, Query},
         tests::{log::Commit, parts::Table},
-        view::{Committed, Query},
     },
     plan::Plan,
     state::{Checkpoint, StateId},

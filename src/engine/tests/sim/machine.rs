@@ -9,11 +9,11 @@ use super::{
     job::Job,
 };
 use crate::{
+    admin::Reset,
     base::{Budget, Result},
     engine::{
         Engine, Ownership, SoleOwner,
-        drpc::Queries,
-        reset::Reset,
+        query::Queries,
         tests::{
             faults::{Faults, Point},
             log::{Commit, Log, TestLedger},

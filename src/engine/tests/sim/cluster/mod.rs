@@ -13,14 +13,13 @@ use crate::{
     base::{Result, Shard},
     engine::{
         Engine, Goal, Ownership,
-        scatter::{Scattered, ShardView, ShardViews},
+        query::{Query, Scattered, ShardView, ShardViews},
         tests::{
             exchange::Exchange,
             faults::{Faults, Point},
             log::{Log, TestLedger},
             parts::{TestClock, engine, monitors},
         },
-        view::Query,
     },
     plan::Plan,
     state::NumberedStore,

@@ -11,7 +11,7 @@ pub(super) fn named(plan: &Plan) -> BTreeMap<String, BTreeSet<String>> {
     inputs.filter(|(_, inputs)| !inputs.is_empty()).collect()
 }
 
-pub(super) fn warnings(plan: &Plan, last: &Checkpoint) -> Vec<Warning> {
+pub(crate) fn input_warnings(plan: &Plan, last: &Checkpoint) -> Vec<Warning> {
     let list = |inputs: &BTreeSet<String>| inputs.iter().cloned().collect::<Vec<_>>().join(", ");
     let mut warnings = Vec::new();
     for spout in &plan.spouts {

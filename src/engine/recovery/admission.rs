@@ -9,12 +9,12 @@ use crate::{
     topology::SpoutNode,
 };
 
-pub(super) fn identity(shards: u32, deployment: &str, description: &Description) -> Identity {
+pub(crate) fn identity(shards: u32, deployment: &str, description: &Description) -> Identity {
     Identity { shards, deployment: deployment.to_owned(), ledger: description.id.clone() }
 }
 
 /// Opens the ledger that the store belongs to. `None` if there is none and `may_create` is false.
-pub(super) async fn open_ledger(ledger: &dyn Ledger, stored: &Stored, may_create: bool) -> Result<Option<Description>> {
+pub(crate) async fn open_ledger(ledger: &dyn Ledger, stored: &Stored, may_create: bool) -> Result<Option<Description>> {
     let Some(last) = stored.last() else { return ledger.open(may_create).await };
     let theirs = &last.manifest.identity;
     let Some(description) = ledger.open(false).await? else {
@@ -47,7 +47,7 @@ pub(super) async fn open_ledger(ledger: &dyn Ledger, stored: &Stored, may_create
 }
 
 /// The last checkpoint that readers see. One that was meant for another topic proves that this one lacks earlier records.
-pub(super) async fn stable_head(ledger: &dyn Ledger, description: &Description) -> Result<Option<Head>> {
+pub(crate) async fn stable_head(ledger: &dyn Ledger, description: &Description) -> Result<Option<Head>> {
     let Some(head) = ledger.head(End::Stable).await? else { return Ok(None) };
     let meant_for = &head.checkpoint.manifest.identity.ledger;
     if meant_for.contradicts(&description.id) && description.id != LedgerId::Local {
@@ -61,7 +61,7 @@ pub(super) async fn stable_head(ledger: &dyn Ledger, description: &Description) 
 }
 
 /// Opens a spout, and names it in any error.
-pub(super) async fn open_spout(node: &SpoutNode, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
+pub(crate) async fn open_spout(node: &SpoutNode, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
     if environment.shard.index > 0 && !node.factory.kind().uses_kafka {
         return Ok(Box::new(Idle));
     }
@@ -69,7 +69,7 @@ pub(super) async fn open_spout(node: &SpoutNode, environment: &Environment) -> R
 }
 
 /// The manifest that the plan needs. Refuses an edit that the stored job does not survive.
-pub(super) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
+pub(crate) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
     identity.check(&truth.manifest.identity)?;
     if let Some(gone) = truth.positions.keys().find(|name| plan.spouts.iter().all(|spout| *spout.name != ***name)) {
         let forget = reset_command(format_args!("--spout {gone}"));
@@ -95,7 +95,7 @@ pub(super) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Res
     }
 }
 
-pub(super) fn drain_first(plan: &Plan) -> String {
+pub(crate) fn drain_first(plan: &Plan) -> String {
     format!(
         "Some may be on their way: stop the job, and first run `tine reshard` with `--to {}` on the topology as it last ran",
         plan.shards()

@@ -25,7 +25,7 @@ const RECORDS_A_CELL: usize = 32;
 const OVERTIME: Duration = Duration::from_secs(1);
 
 /// What a batch took.
-pub(super) struct Usage {
+pub(crate) struct Usage {
     /// Of the spout that gave the most.
     pub records: usize,
     pub peak_memory: usize,
@@ -37,7 +37,7 @@ pub(super) struct Usage {
     pub is_fixed: bool,
 }
 
-pub(super) struct Sizer {
+pub(crate) struct Sizer {
     max_records: Option<usize>,
     file_records: usize,
     max_bytes: usize,

@@ -109,7 +109,7 @@ impl SpoutClock {
     }
 }
 
-pub(super) struct Watermarker<'a> {
+pub(crate) struct Watermarker<'a> {
     plan: &'a Plan,
     /// By spout.
     spouts: Vec<Option<SpoutClock>>,

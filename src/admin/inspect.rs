@@ -1,16 +1,9 @@
 //! The committed state of a job that may or may not be running, found without fencing it or writing to its files.
 
-use super::{
-    SystemClock,
-    admission::{open_ledger, stable_head},
-    backlog::Backlog,
-    decide::Decision,
-    restore::{Restored, Restorer},
-    verify::{self, Verdict},
-    view::Committed,
-};
+use super::verify::{self, Verdict};
 use crate::{
     base::{Error, ErrorKind, Result},
+    engine::{Backlog, Committed, Decision, Restored, Restorer, SystemClock, open_ledger, stable_head},
     ledger::{Description, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
@@ -43,7 +36,7 @@ impl Inspector {
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
         let (mut checkpoint, snapshot) = self.stored(scratch).await?;
         let mut manifest = checkpoint.manifest.edited(&self.plan.shapes())?;
-        super::means::confirm(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
+        crate::engine::confirm(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
         checkpoint.manifest = Arc::new(manifest);
         Ok(Committed::new(&checkpoint, snapshot))
     }
@@ -102,7 +95,7 @@ impl Inspector {
     }
 
     /// A damaged store counts as none, where the ledger has a copy.
-    pub(super) async fn open_store(&self) -> Result<(OverlayStore, Stored)> {
+    pub async fn open_store(&self) -> Result<(OverlayStore, Stored)> {
         match self.read_store().await {
             Err(error) if error.kind() == ErrorKind::Damaged && self.ledger.is_some() => {
                 Ok((OverlayStore::default(), Stored::Nothing))

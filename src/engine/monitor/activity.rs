@@ -1,8 +1,9 @@
 //! What a daemon has done lately, over all its shards, for the page: counts, the phases of batches, and troubles.
 
-use super::{SystemClock, WallClock, metrics::PHASES};
+use super::metrics::PHASES;
 use crate::{
     base::Warning,
+    engine::{SystemClock, WallClock},
     operator::{Counter, Effects},
 };
 use parking_lot::Mutex;
@@ -91,7 +92,7 @@ impl Activity {
     }
 
     /// Each is logged once, though every shard and every recovery finds it again.
-    pub(super) fn warn(&self, found: impl IntoIterator<Item = Warning>) {
+    pub fn warn(&self, found: impl IntoIterator<Item = Warning>) {
         let known = &mut self.0.lock().warnings;
         for warning in found {
             if !known.contains(&warning) {
@@ -101,7 +102,7 @@ impl Activity {
         }
     }
 
-    pub(super) fn count_commit(&self, effects: &Effects) {
+    pub fn count_commit(&self, effects: &Effects) {
         let mut recent = self.0.lock();
         for ((tally, label), &count) in &effects.tallies {
             *recent.counts.entry(*tally).or_default().entry(label.to_string()).or_default() += count;
@@ -121,14 +122,14 @@ impl Activity {
         }
     }
 
-    pub(super) fn time_phases(&self, times: [Duration; PHASES.len()]) {
+    pub fn time_phases(&self, times: [Duration; PHASES.len()]) {
         let mut recent = self.0.lock();
         let second = recent.this_second();
         second.batches += 1;
         second.phases.iter_mut().zip(times).for_each(|(sum, time)| *sum += time.as_secs_f64());
     }
 
-    pub(super) fn note_failure(&self, message: String) {
+    pub fn note_failure(&self, message: String) {
         let time_ms = SystemClock.now_ms();
         self.0.lock().note(Trouble { time_ms, kind: None, step: None, message, payload: None, count: 1 });
     }

@@ -1,8 +1,9 @@
 //! Keeps the store of a shard that another daemon owns close to the ledger, so that a takeover replays only its tail.
 
-use super::{Engine, restore::Restored};
+use super::restore::Restored;
 use crate::{
     base::{ErrorKind, Result},
+    engine::Engine,
     ledger::{Description, End, Head},
     state::{
         Checkpoint, StateId,
@@ -22,7 +23,7 @@ const SETTLE_EVERY: Duration = Duration::from_millis(200);
 
 impl Engine {
     /// Returns some time after `end` is cancelled, with no write under way. A failure only leaves the store behind.
-    pub(super) async fn follow(&self, description: &Description, end: &CancellationToken) {
+    pub async fn follow(&self, description: &Description, end: &CancellationToken) {
         let mut failures = 0;
         while !end.is_cancelled() {
             if let Err(error) = self.follow_until_failure(description, end, &mut failures).await {

@@ -1,8 +1,9 @@
 //! What the cutter and the committer share, from one recovery to the next.
 
-use super::{Engine, process::Progress, sizing::Sizer};
+use super::{process::Progress, sizing::Sizer};
 use crate::{
     base::{Budget, Result, Txid},
+    engine::Engine,
     kafka::Limits,
     operator::{Batch, Effects, EventClock, NextTimers},
     state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},
@@ -16,7 +17,7 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-pub(super) struct Pipeline<'a> {
+pub(crate) struct Pipeline<'a> {
     pub sizer: &'a Sizer,
     pub cache: Arc<CellCache>,
     pub fronts: Arc<NextTimers>,
@@ -89,14 +90,14 @@ impl<'a> Pipeline<'a> {
 }
 
 /// A batch that is cut and being processed. Dropping it ends that.
-pub(super) struct Pending {
+pub(crate) struct Pending {
     pub batch: Arc<Batch>,
     pub work: AbortOnDropHandle<Result<(Effects, Duration)>>,
     pub input: Input,
 }
 
 #[derive(Default)]
-pub(super) struct Input {
+pub(crate) struct Input {
     pub positions: Positions,
     pub watermarks: BTreeMap<String, Watermarks>,
     /// Of the spout that gave the most, or of the exchange.

@@ -2,10 +2,10 @@
 //!
 //! A receiver reads its senders in order, so the rows of a key keep their order, whichever task finishes first.
 
-use super::exchange::{self, Rows, SetAside};
 use crate::{
     base::{Error, Result, Txid, hide_secrets, planted},
     data::Chunk,
+    engine::exchange::{self, Rows, SetAside},
     format::BadRecord,
     operator::{Batch, Chain, Counter, Effects, ErrorPolicy, Outlet, Task, TimerService, Wait},
     plan::{Plan, Program, Stage},
@@ -22,14 +22,14 @@ const LOGGED_BYTES: usize = 2000;
 
 /// How far the committer has come.
 #[derive(Clone, Copy)]
-pub(super) struct Progress {
+pub(crate) struct Progress {
     pub written: Txid,
     /// This batch may touch users' stores: the one before has committed, and its own input is recorded.
     pub cleared: Txid,
 }
 
 /// One run of a program.
-pub(super) struct Run<'a> {
+pub(crate) struct Run<'a> {
     program: &'a Program,
     batch: &'a Arc<Batch>,
     /// For each stage and partition, what it has yet to read. Its memory is counted.

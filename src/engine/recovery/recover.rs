@@ -1,16 +1,14 @@
 //! The one way into running: for start-up, a failed batch, a commit of unknown outcome and a takeover.
 
 use super::{
-    Engine, Goal,
     admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
-    inputs, means,
-    monitor::Phase,
-    outbox::Outbox,
+    inputs::{self, input_warnings},
+    means,
     restore::{Restored, Restorer},
-    view::Committed,
 };
 use crate::{
     base::{Error, Result, Txid, planted, reset_command},
+    engine::{Engine, Goal, monitor::Phase, outbox::Outbox, query::Committed},
     kafka::Limits,
     ledger::{Description, End, Head, Inbox},
     spout::{Idle, OpenSpout},
@@ -21,7 +19,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
 
 /// A shard that is owned, restored and published.
-pub(super) struct Recovered {
+pub(crate) struct Recovered {
     pub head: Head,
     /// In the plan's order, each at its committed position.
     pub spouts: Vec<Box<dyn OpenSpout>>,
@@ -54,7 +52,7 @@ fn warn_of_new(fates: BTreeMap<String, Fate>) {
 
 impl Engine {
     /// No write of an earlier batch may still be under way. With `is_damaged`, the store is not believed.
-    pub(super) async fn recover(&self, is_damaged: bool) -> Result<Recovered> {
+    pub async fn recover(&self, is_damaged: bool) -> Result<Recovered> {
         self.calls.close();
         self.calls.wait().await;
         let mut stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
@@ -142,7 +140,7 @@ impl Engine {
             refuse_half_resharded(truth)?;
         }
         let manifest = admit(&self.plan, identity, truth)?;
-        self.monitor.activity.warn(inputs::warnings(&self.plan, truth));
+        self.monitor.activity.warn(input_warnings(&self.plan, truth));
         Ok(manifest)
     }
 
@@ -216,11 +214,7 @@ impl Engine {
         Ok((self.ledger.inbox(exchange.offset).await?, *keeps))
     }
 
-    pub(super) fn restorer<'a>(
-        &'a self,
-        description: &'a Description,
-        report: &'a (dyn Fn(String) + Sync),
-    ) -> Restorer<'a> {
+    pub fn restorer<'a>(&'a self, description: &'a Description, report: &'a (dyn Fn(String) + Sync)) -> Restorer<'a> {
         let (store, ledger, clock, backlog) = (&*self.store, &*self.ledger, &*self.clock, &self.monitor.backlog);
         Restorer { store, ledger, description, clock, backlog, report }
     }

@@ -24,7 +24,7 @@ impl Taps {
     }
 
     /// How many rows of each stream the next batch should keep.
-    pub(super) fn wanted(&self) -> BTreeMap<Arc<str>, usize> {
+    pub fn wanted(&self) -> BTreeMap<Arc<str>, usize> {
         let mut wanted = BTreeMap::new();
         for tap in self.0.lock().iter().filter(|tap| !tap.batches.is_closed() && tap.batches.capacity() > 0) {
             let rows = wanted.entry(tap.stream.clone()).or_default();
@@ -33,7 +33,7 @@ impl Taps {
         wanted
     }
 
-    pub(super) fn offer(&self, samples: &BTreeMap<Arc<str>, Vec<Chunk>>) {
+    pub fn offer(&self, samples: &BTreeMap<Arc<str>, Vec<Chunk>>) {
         for tap in self.0.lock().iter() {
             samples.get(&tap.stream).inspect(|&chunks| drop(tap.batches.try_send(chunks.clone())));
         }

@@ -61,7 +61,7 @@ impl Query {
 }
 
 impl Committed {
-    pub(super) fn new(checkpoint: &Checkpoint, snapshot: Arc<dyn Snapshot>) -> Self {
+    pub fn new(checkpoint: &Checkpoint, snapshot: Arc<dyn Snapshot>) -> Self {
         Self { txid: checkpoint.txid, manifest: checkpoint.manifest.clone(), snapshot }
     }
 

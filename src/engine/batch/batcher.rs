@@ -1,9 +1,6 @@
 //! Step 1 of a batch: takes its records from the spouts, and starts processing them.
 
 use super::{
-    Engine, Goal,
-    backlog::Work,
-    exchange::{Received, sift},
     peers::Peers,
     pipeline::{Input, Pending, Pipeline},
     process::process,
@@ -13,6 +10,11 @@ use super::{
 use crate::{
     base::{Error, Result, Txid, reset_command},
     data::Origin,
+    engine::{
+        Engine, Goal,
+        exchange::{Received, sift},
+        monitor::Work,
+    },
     operator::{Batch, EventClock, FinalPage},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{Closing, Planned, Positions},
@@ -24,7 +26,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 /// A cut that took this much longer than its interval was stalled, and the rest does not count as a partition's silence.
 const STALL: Duration = Duration::from_secs(1);
 
-pub(super) struct Batcher<'a> {
+pub(crate) struct Batcher<'a> {
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
     spouts: Vec<Box<dyn OpenSpout>>,

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// For `validate --connect`.
-pub(super) fn describe_kept(Changes { added, widened, removed, unchecked }: &Changes) -> String {
+pub(crate) fn describe_kept(Changes { added, widened, removed, unchecked }: &Changes) -> String {
     let mut text = "kept".to_owned();
     for (fields, fate) in [
         (added, "start empty"),

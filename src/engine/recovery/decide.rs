@@ -6,7 +6,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Decision {
+pub(crate) enum Decision {
     /// The store's last batch is the ledger's.
     Keep,
     /// The store's last batch did not commit, and the one before it is the ledger's last.

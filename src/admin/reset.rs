@@ -2,13 +2,10 @@
 //!
 //! That is one record of the ledger, so a crash leaves all of it or none. The txid stays, and later batches go on from it.
 
-use super::{
-    Engine,
-    admission::{drain_first, identity, open_ledger, open_spout},
-};
 use crate::{
     base::{Error, ErrorKind, Result, reset_command, unknown_name},
     data::show_time,
+    engine::{Engine, drain_first, identity, open_ledger, open_spout},
     ledger::{End, Head},
     operator::{Holds, Time, WindowShape},
     plan::Plan,

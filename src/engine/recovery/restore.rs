@@ -1,13 +1,13 @@
 //! Brings a store to the ledger's last checkpoint.
 
-use super::{
-    WallClock,
-    backlog::{Backlog, Work},
-    decide::{Decision, decide},
-};
+use super::decide::{Decision, decide};
 use crate::{
     base::{Error, ErrorKind, Result, planted},
     data::millis,
+    engine::{
+        WallClock,
+        monitor::{Backlog, Work},
+    },
     ledger::{Description, Head, Ledger},
     state::{
         Store,
@@ -19,7 +19,7 @@ use std::ops::Range;
 
 const PROGRESS_EVERY_MS: i64 = 2000;
 
-pub(super) struct Restorer<'a> {
+pub(crate) struct Restorer<'a> {
     pub store: &'a dyn Store,
     pub ledger: &'a dyn Ledger,
     pub description: &'a Description,
@@ -29,7 +29,7 @@ pub(super) struct Restorer<'a> {
 }
 
 /// What is left to do after [`Restorer::restore`].
-pub(super) enum Restored {
+pub(crate) enum Restored {
     /// The store stood at the ledger's head, or does after an undo. Nothing is left.
     Settled { undid: bool },
     /// Cells were replayed. They are right only if the ledger has not moved and `since_ms` is still recent.

@@ -1,9 +1,10 @@
 //! Queries: a program run for one request, over one committed batch. It shares no lock with the commit.
 
-use super::{WallClock, monitor::Monitor, process::Run, view::Committed};
+use super::view::Committed;
 use crate::{
     base::{Budget, Error, ErrorKind, Reservation},
     data::{Chunk, ChunkBuilder, Fields, Type},
+    engine::{WallClock, batch::Run, monitor::Monitor},
     operator::Batch,
     plan::{Plan, Program},
     spout::Part,

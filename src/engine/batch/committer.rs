@@ -1,17 +1,19 @@
 //! Steps 3 to 5 of a batch: write, commit and publish, one batch after another.
 
 use super::{
-    Engine,
-    exchange::{self, Announcer},
-    outbox::{self, Outbox},
     pipeline::{Input, Pending, Pipeline},
     sizing::Usage,
     sweep::Sweeper,
-    view::Committed,
 };
 use crate::{
     base::{Error, Result, Txid, planted},
     data::Arena,
+    engine::{
+        Engine,
+        exchange::{self, Announcer},
+        outbox::{self, Outbox},
+        query::Committed,
+    },
     ledger::{Head, Transaction},
     operator::{Batch, Effects, Wait},
     state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, journal},
@@ -23,13 +25,13 @@ use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 /// How often an idle job records positions that have moved with no records.
 const IDLE_NOTE: Duration = Duration::from_secs(10);
 
-pub(super) struct Failure {
+pub(crate) struct Failure {
     pub error: Error,
     /// The batch that it befell, if it befell one.
     pub batch: Option<Usage>,
 }
 
-pub(super) struct Committer<'a> {
+pub(crate) struct Committer<'a> {
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
     head: Head,

@@ -3,10 +3,10 @@
 //! Processing time never goes back by itself. So until the clock caught up, it would stand still: no window would
 //! end, and no key would expire.
 
-use super::{Engine, Goal};
 use crate::{
     base::{Error, Result, reset_command},
     data::show_time,
+    engine::{Engine, Goal},
     operator::Time,
     state::users_name,
 };
@@ -18,7 +18,7 @@ const AWAITED_MS: i64 = 10 * 60 * 1000;
 
 impl Engine {
     /// The earliest time that the next batch may have, after one of `last_ms`.
-    pub(super) fn earliest_time(&self, last_ms: i64) -> Result<i64> {
+    pub fn earliest_time(&self, last_ms: i64) -> Result<i64> {
         let now_ms = self.clock.now_ms();
         // Time stands still in a drain in any case.
         if last_ms - now_ms <= TOLERATED_MS || self.goal == Goal::Drain {

@@ -1,14 +1,12 @@
 //! The cutter's dealings with the other shards: their rows, their watermarks, and who must wait for whom.
 
-use super::{
-    Engine, Goal,
-    exchange::{Announcer, Received, Receiver, Rounds},
-    pipeline::Pipeline,
-    sizing::Sizer,
-    watermarks::Watermarker,
-};
+use super::{pipeline::Pipeline, sizing::Sizer, watermarks::Watermarker};
 use crate::{
     base::Result,
+    engine::{
+        Engine, Goal,
+        exchange::{Announcer, Received, Receiver, Rounds},
+    },
     operator::EventClock,
     spout::{CutRequest, SpoutKind},
     state::{Checkpoint, DepthProgress, Exchanged, ShardProgress},
@@ -16,7 +14,7 @@ use crate::{
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-pub(super) struct Peers<'a> {
+pub(crate) struct Peers<'a> {
     engine: &'a Engine,
     receiver: Receiver<'a>,
     rounds: Rounds,
@@ -121,7 +119,7 @@ impl Engine {
     }
 
     /// The round that a shard starts when it first runs, if anything waits for one.
-    pub(super) fn new_round(&self, heard: &Exchanged) -> i64 {
+    pub fn new_round(&self, heard: &Exchanged) -> i64 {
         let is_needed = self.goal != Goal::Run || self.plan.spouts.iter().any(|node| node.loads_first);
         // The time makes it later than any round that this shard has missed.
         if is_needed { heard.marks().map(|marks| marks.round + 1).fold(self.clock.now_ms(), i64::max) } else { 0 }

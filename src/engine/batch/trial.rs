@@ -1,13 +1,12 @@
 //! Processes rows from the exchange as the next batch would, and keeps nothing of it.
 
 use super::{
-    Engine,
-    exchange::Rows,
     pipeline::Pipeline,
     process::{Progress, process},
 };
 use crate::{
     base::Result,
+    engine::{Engine, exchange::Rows},
     operator::{Batch, EventClock},
 };
 use std::sync::Arc;

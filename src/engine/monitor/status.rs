@@ -3,15 +3,14 @@
 use super::{
     activity::Activity,
     backlog::{Backlog, Work},
-    drpc::Published,
     lag::Lag,
     metrics::{Metrics, PHASES},
     taps::Taps,
-    view::Committed,
 };
 use crate::{
     base::{Error, Result, Shard},
     data::{NO_WATERMARK, show_time},
+    engine::query::{Committed, Published},
     operator::{Complaint, Counter, Effects},
     plan::Plan,
     spout::{BACKLOG, Offsets},
@@ -155,23 +154,23 @@ impl Monitor {
         inner.is_drained && inner.committed.is_some() && self.outbox_rows() == 0
     }
 
-    pub(super) fn saw_drained(&self, is_drained: bool) {
+    pub fn saw_drained(&self, is_drained: bool) {
         self.inner.lock().is_drained = is_drained;
     }
 
     /// A standby's store has reached a checkpoint.
-    pub(super) fn saw_followed(&self, checkpoint: &Checkpoint, state_bytes: u64) {
+    pub fn saw_followed(&self, checkpoint: &Checkpoint, state_bytes: u64) {
         self.inner.lock().status.committed_txid = Some(checkpoint.txid.0);
         self.metrics.committed_txid.set(checkpoint.txid.0 as i64);
         self.metrics.state_bytes.set(state_bytes as i64);
     }
 
-    pub(super) fn saw_owner(&self, address: Option<String>) {
+    pub fn saw_owner(&self, address: Option<String>) {
         self.inner.lock().status.owner = address;
     }
 
     /// A standby can't follow the ledger, or with `None` it can again.
-    pub(super) fn saw_standby_trouble(&self, trouble: Option<&Error>) {
+    pub fn saw_standby_trouble(&self, trouble: Option<&Error>) {
         let Some(error) = trouble else { return self.forget_failures(&mut self.inner.lock().status) };
         self.count_failure(error);
         let news = format!("This standby can't follow the ledger: {error}");
@@ -180,12 +179,12 @@ impl Monitor {
         }
     }
 
-    pub(super) fn saw_standby_lag(&self, lag: u64) {
+    pub fn saw_standby_lag(&self, lag: u64) {
         self.inner.lock().status.standby_lag = Some(lag);
         self.metrics.standby_lag.set(lag as i64);
     }
 
-    pub(super) fn saw_own(&self, address: Option<String>) {
+    pub fn saw_own(&self, address: Option<String>) {
         let status = &mut self.inner.lock().status;
         (status.owner, status.standby_lag) = (address, None);
         self.metrics.standby_lag.set(0);
@@ -209,7 +208,7 @@ impl Monitor {
     }
 
     /// There is nothing to commit, so no commit will show that all is well again.
-    pub(super) fn saw_caught_up(&self) {
+    pub fn saw_caught_up(&self) {
         self.forget_failures(&mut self.inner.lock().status);
     }
 
@@ -219,7 +218,7 @@ impl Monitor {
     }
 
     /// Sets or clears a trouble that does not stop the job.
-    pub(super) fn note(&self, trouble: Option<String>) {
+    pub fn note(&self, trouble: Option<String>) {
         let mut inner = self.inner.lock();
         if let Some(trouble) = trouble.as_ref().filter(|trouble| inner.is_news(trouble)) {
             tracing::warn!("{trouble}");
@@ -263,7 +262,7 @@ impl Monitor {
         (inner.status.phase, inner.status.reason) = (phase, reason);
     }
 
-    pub(super) fn publish(&self, committed: Committed, state_bytes: u64) {
+    pub fn publish(&self, committed: Committed, state_bytes: u64) {
         let mut inner = self.inner.lock();
         self.metrics.committed_txid.set(committed.txid.0 as i64);
         self.metrics.state_bytes.set(state_bytes as i64);
@@ -272,7 +271,7 @@ impl Monitor {
         inner.committed = Some(committed).filter(|_| inner.status.phase != Phase::Starting);
     }
 
-    pub(super) fn count_commit(&self, effects: &Effects, now_ms: i64) {
+    pub fn count_commit(&self, effects: &Effects, now_ms: i64) {
         self.activity.count_commit(effects);
         self.taps.offer(&effects.samples);
         let mut inner = self.inner.lock();
@@ -293,12 +292,12 @@ impl Monitor {
         }
     }
 
-    pub(super) fn time_phases(&self, times: [Duration; PHASES.len()]) {
+    pub fn time_phases(&self, times: [Duration; PHASES.len()]) {
         self.metrics.time_phases(times);
         self.activity.time_phases(times);
     }
 
-    pub(super) fn saw_watermark(&self, spout: &str, watermark: i64, holder: Option<String>) {
+    pub fn saw_watermark(&self, spout: &str, watermark: i64, holder: Option<String>) {
         let (mut inner, watermark) = (self.inner.lock(), Some(watermark).filter(|&time| time != NO_WATERMARK));
         watermark.inspect(|&time| self.metrics.watermarks.with_label_values(&[spout]).set(time as f64 / 1e6));
         if let Some(holder) = holder.as_ref().filter(|_| inner.is_news(&format!("the watermark of {spout}"))) {
@@ -320,7 +319,7 @@ impl Monitor {
     }
 
     /// Every record before these positions has committed.
-    pub(super) fn saw_positions(&self, plan: &Plan, positions: &Positions) {
+    pub fn saw_positions(&self, plan: &Plan, positions: &Positions) {
         let mut inner = self.inner.lock();
         for spout in &plan.spouts {
             if let Some(offsets) = positions.get(&*spout.name).and_then(|position| spout.factory.offsets(position)) {

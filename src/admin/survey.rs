@@ -1,11 +1,11 @@
 //! What a start would make of a stored job, found without changing anything.
 
-use super::{
-    admission::{admit, open_spout},
-    inputs,
-};
 use crate::{
     base::{Result, Warning},
+    engine::{
+        admit, open_spout,
+        recovery::{input_warnings, inputs},
+    },
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate, Identity},
@@ -23,7 +23,7 @@ pub(crate) async fn survey(
     for (state, fate) in truth.map_or_else(all_new, |truth| truth.manifest.fates(&plan.shapes())) {
         tell(match fate {
             Fate::New => format!("state {state}: new"),
-            Fate::Kept(changes) => format!("state {state}: {}", super::edits::describe_kept(&changes)),
+            Fate::Kept(changes) => format!("state {state}: {}", crate::engine::describe_kept(&changes)),
             Fate::Incompatible(change) => format!("state {state}: incompatible, because {change}"),
         })?;
     }
@@ -41,5 +41,5 @@ pub(crate) async fn survey(
         spout.verify().await.map_err(|error| node.blame(error))?;
         tell(format!("spout {}: {}", node.name, if position.is_some() { "kept" } else { "new" }))?;
     }
-    Ok(truth.map(|truth| inputs::warnings(plan, truth)).unwrap_or_default())
+    Ok(truth.map(|truth| input_warnings(plan, truth)).unwrap_or_default())
 }

@@ -3,8 +3,8 @@
 //! Early versions recorded only an aggregate's own type, and both means are floats. The first start of a later version
 //! may come with an edit of the input's type, so the topology can't be believed.
 
-use super::inspect::Inspector;
 use crate::{
+    admin::Inspector,
     aggregate::{Aggregate, Call},
     base::{Error, Result, reset_command},
     plan::Plan,
@@ -30,7 +30,7 @@ pub(super) async fn confirm_in(store: &dyn Store, plan: &Plan, stored: &Manifest
 /// Refuses a plan that would misread such a mean, and records in `edited` each type that the cells bear out.
 ///
 /// With no cells the type stays unknown. Another shard may have some and refuse the edit, which must then be undone.
-pub(super) async fn confirm(cells: &dyn Snapshot, plan: &Plan, stored: &Manifest, edited: &mut Manifest) -> Result<()> {
+pub(crate) async fn confirm(cells: &dyn Snapshot, plan: &Plan, stored: &Manifest, edited: &mut Manifest) -> Result<()> {
     for def in plan.states.iter() {
         let Some(before) = stored.states.get(&def.name) else { continue };
         let Some(after) = edited.states.get_mut(&def.name) else { continue };

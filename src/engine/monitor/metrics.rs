@@ -19,17 +19,17 @@ pub(crate) struct Metrics {
     stream_rows: IntCounterVec,
     durations: HistogramVec,
     queries: HistogramVec,
-    pub(super) failures: IntGauge,
-    pub(super) batches: IntCounter,
-    pub(super) replays: IntCounter,
-    pub(super) committed_txid: IntGauge,
-    pub(super) last_commit: Gauge,
-    pub(super) lag: IntGaugeVec,
-    pub(super) watermarks: GaugeVec,
-    pub(super) is_owned: IntGauge,
-    pub(super) standby_lag: IntGauge,
-    pub(super) outbox_rows: IntGauge,
-    pub(super) state_bytes: IntGauge,
+    pub failures: IntGauge,
+    pub batches: IntCounter,
+    pub replays: IntCounter,
+    pub committed_txid: IntGauge,
+    pub last_commit: Gauge,
+    pub lag: IntGaugeVec,
+    pub watermarks: GaugeVec,
+    pub is_owned: IntGauge,
+    pub standby_lag: IntGauge,
+    pub outbox_rows: IntGauge,
+    pub state_bytes: IntGauge,
 }
 
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
@@ -38,7 +38,7 @@ fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::
 
 impl Metrics {
     /// One for each shard, in one registry. Where there are several, each series has the label `shard`.
-    pub(super) fn all(plan: &Plan) -> prometheus::Result<Vec<Self>> {
+    pub fn all(plan: &Plan) -> prometheus::Result<Vec<Self>> {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
@@ -101,7 +101,7 @@ impl Metrics {
         Ok(metrics)
     }
 
-    pub(super) fn tally(&self, tally: Counter, label: &str) -> IntCounter {
+    pub fn tally(&self, tally: Counter, label: &str) -> IntCounter {
         let counters = match tally {
             Counter::RecordsIn => &self.records_in,
             Counter::RecordsOut => &self.records_out,
@@ -113,13 +113,13 @@ impl Metrics {
         counters.with_label_values(&[label])
     }
 
-    pub(super) fn time_phases(&self, times: [Duration; PHASES.len()]) {
+    pub fn time_phases(&self, times: [Duration; PHASES.len()]) {
         for (phase, time) in PHASES.into_iter().zip(times) {
             self.durations.with_label_values(&[phase]).observe(time.as_secs_f64());
         }
     }
 
-    pub(super) fn time_query(&self, query: &str, is_answered: bool, time: Duration) {
+    pub fn time_query(&self, query: &str, is_answered: bool, time: Duration) {
         self.queries.with_label_values(&[query, if is_answered { "ok" } else { "error" }]).observe(time.as_secs_f64());
     }
 
