@@ -53,6 +53,7 @@ mod kafka;
 mod ledger;
 mod operator;
 mod plan;
+mod runtime;
 mod server;
 mod sink;
 mod spec;
@@ -78,9 +79,8 @@ pub use external::{
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
 pub use format::{Avro, Csv, EpochUnit, Format, InputField, Protobuf, SchemaRegistry};
-pub use operator::{
-    ColumnFunction, Filter, Function, Late, MultiReducer, OnError, OnMiss, Partitioner, Time, WindowConfig, WindowSize,
-};
+pub use operator::{ColumnFunction, Filter, Function, MultiReducer, OnMiss, WindowConfig, WindowSize};
+pub use runtime::{Late, OnError, Partitioner, Time};
 pub use server::{Client, Daemon, Settings};
 pub use sink::Sink;
 pub use spout::{

@@ -7,8 +7,9 @@ use crate::{
     data::show_time,
     engine::{Engine, drain_first, identity, open_ledger, open_spout},
     ledger::{End, Head},
-    operator::{Holds, Time, WindowShape},
+    operator::WindowShape,
     plan::Plan,
+    runtime::{Holds, Time},
     spout::{Environment, Moved, ResetTarget},
     state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, journal::Stored, users_name},
 };

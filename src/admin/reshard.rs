@@ -6,8 +6,8 @@
 use crate::{
     base::{Error, Result, Txid},
     ledger::{Description, Head, KafkaLedger, Ledger, ShardBatch},
-    operator::{Placement, Timer, TimerCell, split_page},
     plan::Plan,
+    runtime::{Placement, Timer, TimerCell, split_page},
     state::{
         Cell, Checkpoint, Exchanged, Key, Manifest, Pages, Snapshot, StateId, Versioned, Watermarks, key, users_name,
     },

@@ -2,10 +2,7 @@
 
 use crate::{
     base::{Result, Warning},
-    engine::{
-        admit, open_spout,
-        recovery::{input_warnings, inputs},
-    },
+    engine::{admit, open_spout, recovery::input_warnings},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate, Identity},

@@ -4,8 +4,8 @@ use super::printer::Printer;
 use crate::{
     base::Result,
     external::Transactionality,
-    operator::Holds,
     plan::Plan,
+    runtime::Holds,
     server::Settings,
     topology::{LedgerKind, Registry},
 };

@@ -1,78 +1,26 @@
 //! The operations of a stream, one a file, and the chain that pushes chunks through them.
 
 mod aggregate;
-mod aggregation;
-mod as_of;
-mod best;
-mod chain;
-mod combine;
-mod context;
-mod dedup;
-mod describe;
-mod each;
-mod elements;
-mod emit_final;
-mod filter;
-mod function;
-mod heads;
-mod history;
 mod join;
-mod join_within;
-mod lookup;
-mod multi_reduce;
-mod on_error;
-mod persist;
-mod placement;
-mod probe;
-mod project;
-mod route;
-mod row_limit;
-mod state_def;
-mod time;
-mod to_sink;
-mod totals;
-mod users_state;
-mod window;
+mod stateless;
+mod table;
+mod user;
+pub(crate) mod window;
 
-pub(crate) use aggregate::{EmitsZero, PerBatch};
-pub(crate) use aggregation::{Aggregation, Argument, Member, Prepare};
-pub(crate) use as_of::AsOf;
-pub(crate) use best::{Best, FirstN, Ranking};
-#[cfg(test)]
-pub(crate) use chain::Output;
-pub(crate) use chain::{Access, Chain, Operator, Step, Wait};
-pub(crate) use combine::Combine;
-pub(crate) use context::{Batch, Complaint, Counter, Effects, FinalPage, Task};
-pub(crate) use dedup::Dedup;
-pub(crate) use describe::describe_row;
-pub(crate) use each::Each;
-pub(crate) use emit_final::EmitFinal;
-pub(crate) use filter::SqlFilter;
-pub(crate) use function::{Call, CallColumns, Emits, Keep};
-pub use function::{ColumnFunction, Filter, Function};
-pub(crate) use history::History;
-pub(crate) use join::{Join, JoinInput, JoinPlan};
-pub(crate) use join_within::{JoinWithin, WithinPlan};
-pub use lookup::OnMiss;
-pub(crate) use lookup::{Lookup, LookupPlan, Scan};
-pub(crate) use multi_reduce::MultiReduce;
-pub use multi_reduce::MultiReducer;
-pub(crate) use on_error::ErrorPolicy;
-pub use on_error::OnError;
-pub(crate) use persist::Persist;
-pub(crate) use placement::Placement;
-pub(crate) use probe::Probe;
-pub(crate) use project::Project;
-pub use route::Partitioner;
-pub(crate) use route::{Outlet, Routing};
-pub(crate) use row_limit::RowLimit;
-pub(crate) use state_def::{Holds, StateDef};
-pub(crate) use time::{
-    EventClock, LateRows, NextTimers, OutputClock, Timer, TimerCell, TimerService, TimerSpec, Ttl, split_page,
+pub(crate) use aggregate::{
+    Aggregation, Argument, Combine, EmitsZero, Feed, Member, PerBatch, Persist, Prepare, SavedPart, Totals,
+    describe_row,
 };
-pub use time::{Late, Time};
-pub(crate) use to_sink::ToSink;
-pub(crate) use totals::{Feed, SavedPart, Totals};
-pub(crate) use users_state::{Blocking, BlockingPlan, PersistInto, StateCall, query_call, update_call};
-pub(crate) use window::{CombineSlices, CountWindow, SessionWindow, Slice, TimeWindow, WINDOW_HEAD, WindowShape};
+pub(crate) use join::{Join, JoinInput, JoinPlan, JoinWithin, WithinPlan};
+pub(crate) use stateless::{Best, Each, FirstN, Project, Ranking, SqlFilter};
+pub use table::OnMiss;
+pub(crate) use table::{AsOf, Dedup, EmitFinal, HEAD, History, Lookup, LookupPlan, Scan};
+pub(crate) use user::{
+    Blocking, BlockingPlan, Call, CallColumns, Emits, Keep, MultiReduce, PersistInto, StateCall, query_call,
+    update_call,
+};
+pub use user::{ColumnFunction, Filter, Function, MultiReducer};
+pub(crate) use window::{
+    BUCKET, CombineSlices, CountWindow, SessionWindow, Slice, TimeWindow, WINDOW_HEAD, WindowShape,
+};
 pub use window::{WindowConfig, WindowSize};

@@ -8,7 +8,8 @@ use crate::{
     base::{Error, Result},
     data::{Chunk, Field, Fields, Type},
     format::JsonEncoder,
-    operator::{Aggregation, Combine, Feed, Routing, SavedPart, TimerSpec, describe_row},
+    operator::{Aggregation, Combine, Feed, SavedPart, describe_row},
+    runtime::{Routing, TimerSpec},
     state::Manifest,
     topology::{Graph, LedgerKind, Node, NodeKind},
 };

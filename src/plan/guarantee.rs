@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result},
     external::Transactionality::{self, NonTransactional, Opaque, Transactional},
-    operator::Step,
+    runtime::Step,
     topology::{Graph, NodeKind},
 };
 use std::collections::BTreeSet;

@@ -13,7 +13,7 @@ use crate::{
     data::Fields,
     external::State,
     kafka::is_tines,
-    operator::{Counter, StateDef, TimerSpec},
+    runtime::{Counter, StateDef, TimerSpec},
     sink::{Destination, SinkWriter, Target},
     state::StateShape,
     topology::{Graph, LedgerKind, Options, SpoutNode, Topology},

@@ -3,7 +3,7 @@
 use super::crossings::{ExchangeEdge, across};
 use crate::{
     base::{Error, Result},
-    operator::{Probe, Routing, Step, Wait},
+    runtime::{Probe, Routing, Step, Wait},
     topology::{Graph, NodeKind},
 };
 use std::{collections::BTreeSet, sync::Arc};

@@ -14,8 +14,8 @@ use crate::{
     base::{Error, ErrorKind, Result},
     data::Fields,
     engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered, WallClock},
-    operator::StateDef,
     plan::{Outline, Plan},
+    runtime::StateDef,
     topology::LedgerKind,
 };
 use axum::{

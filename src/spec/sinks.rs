@@ -4,7 +4,7 @@ use super::{
     formats, grammar,
     node::{Node, Spec},
 };
-use crate::{operator::OnError, sink::Sink};
+use crate::{runtime::OnError, sink::Sink};
 
 const KINDS: [&str; 4] = ["kafka", "file", "stdout", "postgres"];
 

@@ -8,7 +8,8 @@ use super::{
     streams::Streams,
 };
 use crate::{
-    operator::{Late, OnMiss, Time, WindowConfig},
+    operator::{OnMiss, WindowConfig},
+    runtime::{Late, Time},
     topology::{GroupedStream, JoinSide, StateOptions, StateQuery, Stream},
 };
 use std::time::Duration;

@@ -8,8 +8,8 @@ mod stage;
 
 use crate::{
     base::{Error, Result, excerpt},
-    operator::Counter,
     plan::Plan,
+    runtime::Counter,
     spec::{Document, Fault, Node, Spec, YamlFile, folder_of, grammar},
     topology::Registry,
 };

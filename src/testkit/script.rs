@@ -5,8 +5,8 @@ use crate::{
     base::{Error, excerpt},
     engine::{Query, SystemClock, WallClock},
     format::parse_timestamp,
-    operator::Counter,
     plan::Plan,
+    runtime::Counter,
     spec::{Node, Spec, grammar},
 };
 use std::{fmt, time::Duration};

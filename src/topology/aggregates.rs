@@ -6,7 +6,8 @@ use crate::{
     base::{Error, Result, unknown_name},
     data::{Field, Fields, Type},
     expr::{Expression, Sql},
-    operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Routing, RowLimit, StateDef, Totals},
+    operator::{Aggregation, Argument, Combine, Feed, Member, Prepare, Totals},
+    runtime::{Routing, RowLimit, StateDef},
 };
 use std::{ops::Range, sync::Arc};
 

@@ -9,7 +9,8 @@ use crate::{
     base::{Error, Result},
     data::Fields,
     format::Decoder,
-    operator::{Aggregation, ErrorPolicy, Feed, Routing, StateDef, Step},
+    operator::{Aggregation, Feed},
+    runtime::{ErrorPolicy, Routing, StateDef, Step},
     sink::SinkWriter,
     spout::{SpoutFactory, SpoutTime},
 };

@@ -8,10 +8,8 @@ use crate::{
     base::{Error, Result},
     data::Type,
     external::MapState,
-    operator::{
-        Access, EmitsZero, Feed, Function, Holds, PerBatch, Persist, PersistInto, Routing, Time, Totals, WindowConfig,
-        WindowSize,
-    },
+    operator::{EmitsZero, Feed, Function, PerBatch, Persist, PersistInto, Totals, WindowConfig, WindowSize},
+    runtime::{Access, Holds, Routing, Time},
 };
 
 /// A stream whose next aggregate or window is by key. A null is a key like any other.

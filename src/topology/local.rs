@@ -10,9 +10,10 @@ use crate::{
     expr::{Expression, Sql},
     format::JsonEncoder,
     operator::{
-        Access, Best, Call, CallColumns, ColumnFunction, Each, Emits, Filter, FirstN, Function, Keep, Project, Ranking,
-        Routing, SqlFilter,
+        Best, Call, CallColumns, ColumnFunction, Each, Emits, Filter, FirstN, Function, Keep, Project, Ranking,
+        SqlFilter,
     },
+    runtime::{Access, Routing},
     state::key::Direction,
 };
 use std::{cmp::Ordering, sync::Arc};

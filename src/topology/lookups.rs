@@ -7,7 +7,8 @@ use super::{
 use crate::{
     base::{Error, Result, unknown_name},
     data::{Field, Fields, Type},
-    operator::{Access, Lookup, LookupPlan, OnMiss, Routing, Scan, Wait},
+    operator::{Lookup, LookupPlan, OnMiss, Scan},
+    runtime::{Access, Routing, Wait},
 };
 use std::sync::Arc;
 

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result},
-    operator::{Late, Time},
+    runtime::{Late, Time},
 };
 use std::time::Duration;
 

@@ -4,7 +4,8 @@ use super::{graph::NodeKind, stream::Stream};
 use crate::{
     base::Error,
     data::Type,
-    operator::{Each, Partitioner, Routing},
+    operator::Each,
+    runtime::{Partitioner, Routing},
 };
 use std::sync::Arc;
 

@@ -11,10 +11,8 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type, micros},
-    operator::{
-        Access, Aggregation, Holds, Join, JoinInput, JoinPlan, JoinWithin, Late, MultiReduce, MultiReducer, Routing,
-        RowLimit, Time, TimerSpec, WithinPlan,
-    },
+    operator::{Aggregation, Join, JoinInput, JoinPlan, JoinWithin, MultiReduce, MultiReducer, WithinPlan},
+    runtime::{Access, Holds, Late, Routing, RowLimit, Time, TimerSpec},
 };
 use std::{sync::Arc, time::Duration};
 

@@ -5,7 +5,7 @@ use crate::{
     base::{Error, Result, check_name},
     data::{Fields, Type},
     format::{Decoder, Format},
-    operator::{ErrorPolicy, OnError},
+    runtime::{ErrorPolicy, OnError},
     spout::{
         BatchSpout, Batched, EventTime, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
         PartitionedSpout, Rich, RichSpout, Spout, SpoutFactory, UsersSpout,

@@ -9,7 +9,8 @@ use super::{
 use crate::{
     base::{Error, Result, check_name},
     data::{Fields, Type},
-    operator::{Access, Aggregation, EmitFinal, Holds, RowLimit, StateDef, Totals, Ttl, Wait},
+    operator::{Aggregation, EmitFinal, Totals},
+    runtime::{Access, Holds, RowLimit, StateDef, Ttl, Wait},
 };
 use std::sync::Arc;
 

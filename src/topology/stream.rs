@@ -9,7 +9,8 @@ use crate::{
     base::{Error, Result, check_name},
     data::Fields,
     expr::{Expression, Scope},
-    operator::{Access, Aggregation, Batch, ErrorPolicy, Feed, OnError, Operator, Routing, Step, ToSink},
+    operator::{Aggregation, Feed},
+    runtime::{Access, Batch, ErrorPolicy, OnError, Operator, Routing, Step, ToSink},
     sink::{Sink, SinkWriter},
 };
 use std::sync::Arc;

@@ -12,10 +12,8 @@ use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type, micros},
     expr::Expression,
-    operator::{
-        Access, Aggregation, Argument, AsOf, Dedup, Each, Feed, History, Holds, LookupPlan, Member, Persist, Prepare,
-        Routing, RowLimit, Time, TimerSpec,
-    },
+    operator::{Aggregation, Argument, AsOf, Dedup, Each, Feed, History, LookupPlan, Member, Persist, Prepare},
+    runtime::{Access, Holds, Routing, RowLimit, Time, TimerSpec},
 };
 use arrow::array::{Array, AsArray};
 use std::sync::Arc;

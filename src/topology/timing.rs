@@ -4,7 +4,8 @@ use super::{options::StateOptions, stream::Tip};
 use crate::{
     base::{Error, Result},
     data::{Fields, micros},
-    operator::{Access, Late, LateRows, OutputClock, Time, TimerSpec, Ttl, WindowShape},
+    operator::WindowShape,
+    runtime::{Access, Late, LateRows, OutputClock, Time, TimerSpec, Ttl},
     state::TTL_MARK,
 };
 use std::{collections::BTreeSet, sync::Arc};

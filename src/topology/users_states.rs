@@ -8,7 +8,8 @@ use crate::{
     base::{Error, Result},
     data::{Fields, Type},
     external::{QueryFunction, State, StateUpdater},
-    operator::{Access, Blocking, BlockingPlan, StateCall, Wait, query_call, update_call},
+    operator::{Blocking, BlockingPlan, StateCall, query_call, update_call},
+    runtime::{Access, Wait},
 };
 use std::sync::Arc;
 

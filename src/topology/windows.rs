@@ -3,10 +3,8 @@
 use super::{aggregates::Agg, options::StateOptions, stream::Tip, timing::StepTime};
 use crate::{
     base::{Error, Result},
-    operator::{
-        Access, Batch, CombineSlices, CountWindow, EventClock, Feed, Holds, Late, Routing, SessionWindow, Slice, Time,
-        TimeWindow, TimerSpec, Totals, WINDOW_HEAD, WindowShape,
-    },
+    operator::{CombineSlices, CountWindow, Feed, SessionWindow, Slice, TimeWindow, Totals, WINDOW_HEAD, WindowShape},
+    runtime::{Access, Batch, EventClock, Holds, Late, Routing, Time, TimerSpec},
 };
 
 impl Tip<'_> {

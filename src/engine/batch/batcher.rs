@@ -15,7 +15,7 @@ use crate::{
         exchange::{Received, sift},
         monitor::Work,
     },
-    operator::{Batch, EventClock, FinalPage},
+    runtime::{Batch, EventClock, FinalPage},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind, Supply},
     state::{Closing, Planned, Positions},
 };

@@ -15,7 +15,7 @@ use crate::{
         query::Committed,
     },
     ledger::{Head, Transaction},
-    operator::{Batch, Effects, Wait},
+    runtime::{Batch, Effects, Wait},
     state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, journal},
     topology::LedgerKind,
 };

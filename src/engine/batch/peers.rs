@@ -7,7 +7,7 @@ use crate::{
         Engine, Goal,
         exchange::{Announcer, Received, Receiver, Rounds},
     },
-    operator::EventClock,
+    runtime::EventClock,
     spout::{CutRequest, SpoutKind},
     state::{Checkpoint, DepthProgress, Exchanged, ShardProgress},
 };

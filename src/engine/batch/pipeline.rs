@@ -5,7 +5,7 @@ use crate::{
     base::{Budget, Result, Txid},
     engine::Engine,
     kafka::Limits,
-    operator::{Batch, Effects, EventClock, NextTimers},
+    runtime::{Batch, Effects, EventClock, NextTimers},
     state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},
 };
 use parking_lot::Mutex;

@@ -2,7 +2,7 @@
 
 use crate::{
     base::Result,
-    operator::Batch,
+    runtime::Batch,
     state::{Checkpoint, Key, StateId},
 };
 

@@ -7,7 +7,7 @@ use crate::{
     base::{Error, Result, reset_command},
     data::show_time,
     engine::{Engine, Goal},
-    operator::Time,
+    runtime::Time,
     state::users_name,
 };
 

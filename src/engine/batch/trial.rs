@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::Result,
     engine::{Engine, exchange::Rows},
-    operator::{Batch, EventClock},
+    runtime::{Batch, EventClock},
 };
 use std::sync::Arc;
 use tokio::sync::watch;

@@ -7,8 +7,8 @@ use super::stamping;
 use crate::{
     base::Result,
     data::{NO_WATERMARK, Origin, show_time},
-    operator::EventClock,
     plan::Plan,
+    runtime::EventClock,
     spout::{Cut, Part, SpoutTime, Supply},
     state::Watermarks,
 };

@@ -6,8 +6,8 @@
 use crate::{
     base::planted,
     data::{NO_WATERMARK, millis},
-    operator::{EventClock, NextTimers},
     plan::Plan,
+    runtime::{EventClock, NextTimers},
     state::{DepthProgress, Exchanged, ShardProgress},
 };
 use std::time::Duration;

@@ -4,7 +4,7 @@ use super::metrics::PHASES;
 use crate::{
     base::Warning,
     engine::{SystemClock, WallClock},
-    operator::{Counter, Effects},
+    runtime::{Counter, Effects},
 };
 use parking_lot::Mutex;
 use serde::Serialize;

@@ -1,6 +1,6 @@
 //! The Prometheus metrics. Counts move only when a batch commits, so a replay counts nothing twice.
 
-use crate::{base::Shard, operator::Counter, plan::Plan};
+use crate::{base::Shard, plan::Plan, runtime::Counter};
 use prometheus::{
     Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector, exponential_buckets,

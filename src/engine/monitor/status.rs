@@ -11,8 +11,8 @@ use crate::{
     base::{Error, Result, Shard},
     data::{NO_WATERMARK, show_time},
     engine::query::{Committed, Published},
-    operator::{Complaint, Counter, Effects},
     plan::Plan,
+    runtime::{Complaint, Counter, Effects},
     spout::{BACKLOG, Offsets},
     state::{Checkpoint, Positions},
 };

@@ -3,8 +3,8 @@
 use super::queue::Output;
 use crate::{
     base::{Result, Txid},
-    operator::Batch,
     plan::Plan,
+    runtime::Batch,
     state::{Cell, Key, Reader, Snapshot, StateId, Update, scan_all},
 };
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ mod queue;
 use super::{Engine, query::Committed};
 use crate::{
     base::{Error, Result, planted},
-    operator::Batch,
+    runtime::Batch,
     sink::{self, Job, Lines},
     state::{Key, Receipts},
     topology::LedgerKind,

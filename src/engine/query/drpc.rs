@@ -5,8 +5,8 @@ use crate::{
     base::{Budget, Error, ErrorKind, Reservation},
     data::{Chunk, ChunkBuilder, Fields, Type},
     engine::{WallClock, batch::Run, monitor::Monitor},
-    operator::Batch,
     plan::{Plan, Program},
+    runtime::Batch,
     spout::Part,
     state::BatchCells,
 };

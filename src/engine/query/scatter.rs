@@ -3,8 +3,8 @@
 use super::view::Committed;
 use crate::{
     base::{Error, Result, Txid},
-    operator::Placement,
     plan::Plan,
+    runtime::Placement,
     state::{Entry, Key, Manifest, Snapshot, StateId, StateShape, users_name},
 };
 use async_trait::async_trait;

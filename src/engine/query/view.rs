@@ -4,7 +4,8 @@ use crate::{
     base::{Error, Result, Txid},
     data::{Fields, Type, Value},
     format::{JsonEncoder, Scalar},
-    operator::{StateDef, Totals},
+    operator::Totals,
+    runtime::StateDef,
     state::{Cell, Checkpoint, Manifest, Pages, Snapshot, StateId, key},
 };
 use std::sync::Arc;

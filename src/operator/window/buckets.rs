@@ -12,14 +12,8 @@ use crate::{
     aggregate::Groups,
     base::Result,
     data::{Chunk, ChunkBuilder, Fields, Stamp, Value},
-    operator::{
-        chain::Output,
-        context::{Batch, HeldMemory, Task},
-        elements,
-        state_def::StateDef,
-        time::Timer,
-        totals::{Feed, Totals},
-    },
+    operator::aggregate::{Feed, Totals, elements},
+    runtime::{Batch, HeldMemory, Output, StateDef, Task, Timer},
     state::{Key, Loaded, Reader, StateId, Update, key, put_signed, put_unsigned},
 };
 use foldhash::HashMap;

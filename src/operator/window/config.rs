@@ -4,7 +4,7 @@ use super::grid::{Calendar, Grid};
 use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type, parse_zone},
-    operator::{state_def::StateDef, time::Time},
+    runtime::{StateDef, Time},
 };
 use chrono_tz::Tz;
 use std::time::Duration;
@@ -124,7 +124,7 @@ impl WindowShape {
         matches!(self, Self::Time(grid, _) if grid.length == grid.slide)
     }
 
-    /// See [`TimerSpec::fan_out`](crate::operator::time::TimerSpec::fan_out).
+    /// See [`TimerSpec::fan_out`](crate::runtime::TimerSpec::fan_out).
     pub fn fan_out(&self) -> Option<(i64, usize)> {
         let Self::Time(grid, _) = self else { return None };
         Some((grid.slide * 1000, (grid.length as usize).div_ceil(grid.slide as usize)))

@@ -9,13 +9,8 @@ use super::{
 use crate::{
     base::Result,
     data::Chunk,
-    operator::{
-        chain::{Operator, Output},
-        context::Batch,
-        state_def::StateDef,
-        time::{GroupStamps, TtlTracker},
-        totals::Feed,
-    },
+    operator::aggregate::Feed,
+    runtime::{Batch, GroupStamps, Operator, Output, StateDef, TtlTracker},
 };
 use async_trait::async_trait;
 use std::sync::Arc;

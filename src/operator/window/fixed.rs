@@ -14,13 +14,8 @@ use super::{
 use crate::{
     base::Result,
     data::{Chunk, Stamp},
-    operator::{
-        chain::{Operator, Output},
-        context::{Batch, Task},
-        state_def::StateDef,
-        time::{Time, Timer},
-        totals::Feed,
-    },
+    operator::aggregate::Feed,
+    runtime::{Batch, Operator, Output, StateDef, Task, Time, Timer},
     state::{Reader, put_signed},
 };
 use async_trait::async_trait;

@@ -21,5 +21,5 @@ pub(crate) use slicing::{CombineSlices, Slice};
 
 /// What follows the id in a window's keys. Timers have 2 and 3.
 pub(crate) const WINDOW_HEAD: &[u8] = &[0];
-pub(super) const BUCKET: &[u8] = &[1];
+pub(crate) const BUCKET: &[u8] = &[1];
 const PIECE: &[u8] = &[4];

@@ -9,14 +9,8 @@ use super::{
 use crate::{
     base::Result,
     data::{Chunk, NO_WATERMARK, Stamp},
-    operator::{
-        chain::{Operator, Output},
-        context::{Batch, Task},
-        heads::Heads,
-        state_def::StateDef,
-        time::{LateRows, Time, Timer},
-        totals::Feed,
-    },
+    operator::aggregate::Feed,
+    runtime::{Batch, Heads, LateRows, Operator, Output, StateDef, Task, Time, Timer},
     state::{Reader, put_signed, put_unsigned},
 };
 use async_trait::async_trait;

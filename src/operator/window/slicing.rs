@@ -8,12 +8,8 @@ use crate::{
     aggregate::Groups,
     base::Result,
     data::{Chunk, Fields, Stamp, Type, Value},
-    operator::{
-        chain::{Operator, Output},
-        context::HeldMemory,
-        time::{LateRows, Time},
-        totals::{Feed, Totals},
-    },
+    operator::aggregate::{Feed, Totals},
+    runtime::{HeldMemory, LateRows, Operator, Output, Time},
 };
 use arrow::{
     array::{AsArray, Int64Array},
@@ -86,7 +82,7 @@ pub(super) fn place(chunk: &Chunk, assigned: &mut [u32], slots: &mut Slots) {
     }
 }
 
-/// As [`Combine`](crate::operator::combine::Combine), with a partial result for each key and slice.
+/// As [`Combine`](crate::operator::aggregate::Combine), with a partial result for each key and slice.
 pub(crate) struct CombineSlices {
     totals: Totals,
     groups: Groups,

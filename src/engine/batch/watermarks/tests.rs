@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     data::{ChunkBuilder, Type, Value},
-    operator::Late,
+    runtime::Late,
     spout::{EventTime, FeederSpout},
     state::Position,
     topology::{Source, StateOptions, Topology},

@@ -6,8 +6,9 @@ use super::{
     timed::{self, Timed},
 };
 use crate::{
-    operator::{Late, Time, WindowConfig},
+    operator::WindowConfig,
     plan::Plan,
+    runtime::{Late, Time},
     sink::Sink,
     topology::{LedgerKind, Source, StateOptions, Topology},
 };
