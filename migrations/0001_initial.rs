@@ -5,5 +5,5 @@ use std::path::Path;
 
 pub(super) fn apply(folder: &Path) -> Result<()> {
     let cells = folder.join("rocksdb");
-    std::fs::create_dir_all(&cells).map_err(|cause| Error::io("create", &cells, &cause))
+    std::fs::create_dir_all(&cells).map_err(|cause| Error::io("create", &cells, cause))
 }

@@ -1,6 +1,11 @@
 //! One error type, classed by what the caller should do next.
 
-use std::{fmt, io, path::Path};
+use std::{
+    fmt, io,
+    panic::{RefUnwindSafe, UnwindSafe},
+    path::Path,
+    sync::Arc,
+};
 
 /// A result whose error is Tine's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,9 +29,27 @@ pub enum ErrorKind {
 }
 
 /// A message for a person, with the place, the cause and the cure.
-#[derive(Clone, thiserror::Error)]
-#[error("{}", .0.message)]
+///
+/// Where it stems from a library's error, [`source`](std::error::Error::source) gives that. The message already says
+/// what the source does.
+#[derive(Clone)]
 pub struct Error(Box<Details>);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
+
+// Nothing changes a source once it is attached, so a panic can't leave one half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 /// A `main` that returns an error prints this.
 impl fmt::Debug for Error {
@@ -39,6 +62,7 @@ impl fmt::Debug for Error {
 struct Details {
     kind: ErrorKind,
     message: String,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
     subject: Option<(String, usize)>,
     names_step: bool,
     is_past_exchange: bool,
@@ -55,6 +79,7 @@ impl Error {
         Self(Box::new(Details {
             kind,
             message: message.into(),
+            source: None,
             subject: None,
             names_step: false,
             is_past_exchange: false,
@@ -80,11 +105,12 @@ impl Error {
         Self::new(ErrorKind::Damaged, message)
     }
 
-    pub(crate) fn io(verb: &str, path: &Path, cause: &io::Error) -> Self {
-        match cause.kind() {
+    pub(crate) fn io(verb: &str, path: &Path, cause: io::Error) -> Self {
+        let error = match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::disk_full(path),
             _ => Self::failed(format!("can't {verb} {}: {cause}", path.display())),
-        }
+        };
+        error.caused_by(cause)
     }
 
     pub(crate) fn disk_full(path: &Path) -> Self {
@@ -92,6 +118,12 @@ impl Error {
             "the disk that holds {} is full. Free some space and start again: nothing is lost",
             path.display()
         ))
+    }
+
+    /// Keeps the library's error that this one stems from. It must hold no secret, since a caller may print it.
+    pub(crate) fn caused_by(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(source));
+        self
     }
 
     /// Puts the place in front of the message.
@@ -169,13 +201,13 @@ impl Error {
 
 impl From<arrow::error::ArrowError> for Error {
     fn from(cause: arrow::error::ArrowError) -> Self {
-        Self::failed(cause.to_string())
+        Self::failed(cause.to_string()).caused_by(cause)
     }
 }
 
 impl From<tokio::task::JoinError> for Error {
     fn from(cause: tokio::task::JoinError) -> Self {
-        Self::failed(format!("a task ended early: {cause}"))
+        Self::failed(format!("a task ended early: {cause}")).caused_by(cause)
     }
 }
 

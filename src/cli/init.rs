@@ -61,7 +61,7 @@ pub(super) fn execute(Arguments { folder, topic }: &Arguments, settings: &Settin
     for (name, content) in files {
         let path = folder.join(name);
         let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, content));
-        written.map_err(|cause| Error::io("write", &path, &cause))?;
+        written.map_err(|cause| Error::io("write", &path, cause))?;
     }
 
     let what = starter

@@ -139,5 +139,5 @@ fn load_daemon(path: &Path, settings: Settings, registry: &Registry) -> Result<D
 
 /// A folder that goes when it is dropped.
 fn scratch() -> Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), &cause))
+    tempfile::tempdir().map_err(|cause| Error::io("make a folder in", &std::env::temp_dir(), cause))
 }

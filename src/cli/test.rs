@@ -65,7 +65,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// It leaves out hidden folders, and links to folders, which could lead in a circle.
 fn search(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in folder.read_dir().map_err(|cause| Error::io("read", folder, &cause))?.flatten() {
+    for entry in folder.read_dir().map_err(|cause| Error::io("read", folder, cause))?.flatten() {
         let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !name.starts_with('.') {
             search(&path, found)?;

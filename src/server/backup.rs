@@ -62,7 +62,7 @@ impl Daemon {
             self.check_sinks(&checkpoints[0], &folder).await?;
             let place = |(shard, place): (usize, _)| fs::rename(drafts.join(shard.to_string()), place);
             let placed = places.iter().enumerate().try_for_each(place).and_then(|()| sync_folder(&places[0]));
-            placed.map_err(|cause| Error::io("write to", &folder.path, &cause))
+            placed.map_err(|cause| Error::io("write to", &folder.path, cause))
         };
         let outcome = loading.await;
         fs::remove_dir_all(&drafts).ok();

@@ -63,7 +63,7 @@ impl FileTarget {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
             read => read
                 .and_then(|json| Ok(serde_json::from_slice(&json)?))
-                .map_err(|cause| Error::io("read", &self.note_path, &cause)),
+                .map_err(|cause| Error::io("read", &self.note_path, cause)),
         }
     }
 
@@ -76,16 +76,16 @@ impl FileTarget {
         )
     }
 
-    fn failure(&self, cause: &io::Error) -> Error {
+    fn failure(&self, cause: io::Error) -> Error {
         Error::io("write to", &self.path, cause)
     }
 
     fn claim(&self, job: &Job, committed: Txid) -> Result<()> {
         let lineage = job.lineage;
-        let file = self.lock().map_err(|cause| self.failure(&cause))?;
-        let length = file.metadata().map_err(|cause| self.failure(&cause))?.len();
+        let file = self.lock().map_err(|cause| self.failure(cause))?;
+        let length = file.metadata().map_err(|cause| self.failure(cause))?.len();
         let mut start = Vec::new();
-        (&file).take(self.header.len() as u64).read_to_end(&mut start).map_err(|cause| self.failure(&cause))?;
+        (&file).take(self.header.len() as u64).read_to_end(&mut start).map_err(|cause| self.failure(cause))?;
         if !self.header.starts_with(&start) {
             let cure = "Move it away, or write to another file";
             return Err(Error::failed(format!(
@@ -115,7 +115,7 @@ impl FileTarget {
     }
 
     fn append(&self, lineage: u64, txid: Txid, content: &[u8]) -> Result<()> {
-        let failure = |cause| self.failure(&cause);
+        let failure = |cause| self.failure(cause);
         let mut file = self.lock().map_err(failure)?;
         let note = self.notes()?.remove(&lineage);
         if note.as_ref().is_some_and(|note| note.txid >= txid) {

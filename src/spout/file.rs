@@ -27,6 +27,11 @@ pub(crate) struct FileSpout {
     decoder: Arc<Decoder>,
 }
 
+fn unreadable(cause: glob::GlobError) -> Error {
+    let path = cause.path().to_owned();
+    Error::io("read", &path, cause.into())
+}
+
 impl FileSpout {
     pub fn new(base: &Path, glob: &str, decoder: Arc<Decoder>) -> Result<Self> {
         let invalid =
@@ -37,7 +42,7 @@ impl FileSpout {
 
     /// Each file's name in positions, and its path.
     fn files(&self, own_outputs: &[String]) -> Result<VecDeque<(String, PathBuf)>> {
-        let base = real_path(&self.base.join(".")).map_err(|cause| Error::io("find", &self.base, &cause))?;
+        let base = real_path(&self.base.join(".")).map_err(|cause| Error::io("find", &self.base, cause))?;
         let (literal, mut paths) = (base.join(&self.glob), Vec::new());
         if literal.is_file() {
             paths.push(literal);
@@ -48,14 +53,14 @@ impl FileSpout {
                 glob::glob_with(&pattern.to_string_lossy(), options).map_err(|cause| Error::invalid(cause.msg))?
             {
                 paths.extend(
-                    Some(path.map_err(|cause| Error::io("read", cause.path(), cause.error()))?)
+                    Some(path.map_err(unreadable)?)
                         .filter(|path| path.is_file()),
                 );
             }
         }
         let mut paths = paths
             .iter()
-            .map(|path| real_path(path).map_err(|cause| Error::io("find", path, &cause)))
+            .map(|path| real_path(path).map_err(|cause| Error::io("find", path, cause)))
             .collect::<Result<Vec<_>>>()?;
         let mut seen = std::collections::HashSet::new();
         paths.retain(|path| !own_outputs.contains(&format!("file:{}", path.display())) && seen.insert(path.clone()));
@@ -183,7 +188,7 @@ impl Reading {
     fn header(&self, path: &Path, origin: &Origin) -> Result<Header> {
         if let Some(avro) = self.ahead.decoder.avro().filter(|_| path.metadata().is_ok_and(|file| file.len() > 0)) {
             let container = open(path, Framing::Lengths, 0).and_then(Container::open);
-            return Ok(Header::Avro(avro.of_container(&container.map_err(|cause| Error::io("read", path, &cause))?)));
+            return Ok(Header::Avro(avro.of_container(&container.map_err(|cause| Error::io("read", path, cause))?)));
         }
         let Some(csv) = self.ahead.decoder.csv() else { return Ok(Header::None) };
         let columns = match first_lines(path, HEADER_LINES)? {

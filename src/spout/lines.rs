@@ -97,7 +97,7 @@ impl FilePosition {
 impl Lines {
     /// `None` if the file was read to its end and has not grown.
     pub fn open(path: &Path, framing: Framing, mut position: FilePosition) -> Result<Option<Self>> {
-        let failure = |cause| Error::io("read", path, &cause);
+        let failure = |cause| Error::io("read", path, cause);
         let (size, mut head) = (path.metadata().map_err(failure)?.len(), Vec::new());
         open(path, framing, 0).and_then(|content| content.take(HEAD_BYTES).read_to_end(&mut head)).map_err(failure)?;
         let changed = || {
@@ -205,7 +205,7 @@ impl Lines {
 pub(super) fn first_lines(path: &Path, count: usize) -> Result<Vec<Vec<u8>>> {
     let lines = open(path, Framing::Lines { reads_blank: true }, 0)
         .and_then(|content| content.take(MAX_LINE_BYTES as u64).split(b'\n').take(count).collect());
-    lines.map_err(|cause| Error::io("read", path, &cause))
+    lines.map_err(|cause| Error::io("read", path, cause))
 }
 
 /// Reads a length and then so many bytes, or nothing at the end. Gives how many bytes the length took.

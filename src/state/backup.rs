@@ -40,7 +40,7 @@ pub(crate) async fn write_backup(
             path.display()
         )));
     }
-    let (failure, folder) = (|cause| Error::io("write", path, &cause), path.with_file_name("."));
+    let (failure, folder) = (|cause| Error::io("write", path, cause), path.with_file_name("."));
     // Of a missing folder, the draft's own error would name the draft.
     let draft = folder.metadata().and_then(|_| NamedTempFile::with_prefix_in(".tine-backup", &folder));
     let draft = draft.map_err(failure)?;
@@ -84,7 +84,7 @@ pub(crate) struct Backup {
 
 impl Backup {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|cause| Error::io("read", path, &cause).with_kind(ErrorKind::Invalid))?;
+        let file = File::open(path).map_err(|cause| Error::io("read", path, cause).with_kind(ErrorKind::Invalid))?;
         let (mut content, mut magic) = (GzDecoder::new(file), [0; MAGIC.len()]);
         if content.read_exact(&mut magic).is_err() || magic != MAGIC {
             return Err(Error::invalid(format!(

@@ -32,10 +32,10 @@ impl DataFolder {
         let path = data_dir.join(topology);
         let open = || File::options().create(true).append(true).open(path.join("lock"));
         let lock =
-            fs::create_dir_all(&path).and_then(|()| open()).map_err(|cause| Error::io("write to", &path, &cause))?;
+            fs::create_dir_all(&path).and_then(|()| open()).map_err(|cause| Error::io("write to", &path, cause))?;
         match lock.try_lock() {
             Ok(()) => Ok(Some(Self { path, _lock: lock })),
-            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, &cause)),
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, cause)),
             Err(TryLockError::WouldBlock) => Ok(None),
         }
     }
@@ -66,5 +66,5 @@ pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
         fs::rename(&draft, path)?;
         sync_folder(path)
     };
-    write().map_err(|cause| Error::io("write", path, &cause))
+    write().map_err(|cause| Error::io("write", path, cause))
 }

@@ -48,7 +48,7 @@ fn version(folder: &Path, newest: usize) -> Result<usize> {
         Ok(Ok(version)) => Err(too_new(&format!("the store in {}", folder.display()), version)),
         Ok(Err(_)) => Err(Error::failed(format!("{} should hold the store's format: one number", path.display()))),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(0),
-        Err(cause) => Err(Error::io("read", &path, &cause)),
+        Err(cause) => Err(Error::io("read", &path, cause)),
     }
 }
 

@@ -186,7 +186,7 @@ impl Store for RocksStore {
             std::fs::remove_dir_all(&trash).ok();
             std::fs::rename(&inner.path, &trash)
                 .and_then(|()| std::fs::remove_dir_all(&trash))
-                .map_err(|cause| Error::io("remove", &inner.path, &cause))?;
+                .map_err(|cause| Error::io("remove", &inner.path, cause))?;
             *inner.db.lock() = Ok(open(&inner.options, &inner.path)?);
             Ok(())
         })
