@@ -3,11 +3,14 @@
 use super::verify::{self, Verdict};
 use crate::{
     base::{Error, ErrorKind, Result},
-    engine::{Backlog, Committed, Decision, Restored, Restorer, SystemClock, open_ledger, stable_head},
+    engine::{
+        Backlog, Committed, Decision, Restored, Restorer, SystemClock, confirm_means, confirm_means_in,
+        has_unknown_means, open_ledger, stable_head,
+    },
     ledger::{Description, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
-        Checkpoint, LedgerId, OverlayStore, RocksStore, Snapshot, Store,
+        Checkpoint, LedgerId, Manifest, OverlayStore, RocksStore, Snapshot, Store,
         journal::{self, Stored},
     },
 };
@@ -36,7 +39,7 @@ impl Inspector {
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
         let (mut checkpoint, snapshot) = self.stored(scratch).await?;
         let mut manifest = checkpoint.manifest.edited(&self.plan.shapes())?;
-        crate::engine::confirm(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
+        confirm_means(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
         checkpoint.manifest = Arc::new(manifest);
         Ok(Committed::new(&checkpoint, snapshot))
     }
@@ -66,6 +69,16 @@ impl Inspector {
         };
         let theirs = OptionFuture::from(rebuilt.as_ref().map(Store::snapshot)).await.transpose()?;
         verify::compare(&self.plan, &checkpoint, &*store.snapshot().await?, theirs.as_deref()).await.map(Some)
+    }
+
+    /// Fails if this machine's store shows that a start would refuse a mean. Other refusals are left to the caller.
+    pub async fn check_means(&self, stored: &Manifest) -> Result<()> {
+        match stored.edited(&self.plan.shapes()) {
+            Ok(mut edited) if has_unknown_means(stored) => {
+                confirm_means_in(&self.open_store().await?.0, &self.plan, stored, &mut edited).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `None` where the store is its own.

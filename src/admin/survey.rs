@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Result, Warning},
-    engine::{admit, open_spout, recovery::input_warnings},
+    engine::{admit, input_warnings, open_spout},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate, Identity},

@@ -9,7 +9,7 @@ mod exchange;
 mod monitor;
 mod outbox;
 mod query;
-pub(crate) mod recovery;
+mod recovery;
 
 #[cfg(test)]
 pub(crate) use monitor::catalogue;
@@ -19,8 +19,8 @@ pub(crate) use query::{
     Unanswered,
 };
 pub(crate) use recovery::{
-    Decision, Restored, Restorer, admit, confirm, describe_kept, drain_first, identity, open_ledger, open_spout,
-    stable_head,
+    Decision, Restored, Restorer, admit, confirm_means, confirm_means_in, describe_kept, drain_first,
+    has_unknown_means, identity, input_warnings, open_ledger, open_spout, stable_head,
 };
 
 use crate::{base::Result, ledger::Ledger, plan::Plan, spout::Environment, state::Store};

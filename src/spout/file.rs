@@ -52,10 +52,7 @@ impl FileSpout {
             for path in
                 glob::glob_with(&pattern.to_string_lossy(), options).map_err(|cause| Error::invalid(cause.msg))?
             {
-                paths.extend(
-                    Some(path.map_err(unreadable)?)
-                        .filter(|path| path.is_file()),
-                );
+                paths.extend(Some(path.map_err(unreadable)?).filter(|path| path.is_file()));
             }
         }
         let mut paths = paths

@@ -4,7 +4,6 @@
 //! may come with an edit of the input's type, so the topology can't be believed.
 
 use crate::{
-    admin::Inspector,
     aggregate::{Aggregate, Call},
     base::{Error, Result, reset_command},
     plan::Plan,
@@ -15,14 +14,19 @@ use crate::{
 const SAMPLE_PAGES: usize = 16;
 const PAGE_CELLS: usize = 64;
 
-fn has_unknown(manifest: &Manifest) -> bool {
+pub(crate) fn has_unknown_means(manifest: &Manifest) -> bool {
     manifest.states.values().flat_map(|state| &state.shape.aggregates).any(AggregateShape::is_mean_of_unknown_type)
 }
 
-/// As [`confirm`]. The store may be behind the manifest.
-pub(super) async fn confirm_in(store: &dyn Store, plan: &Plan, stored: &Manifest, edited: &mut Manifest) -> Result<()> {
-    if has_unknown(stored) {
-        confirm(&*store.snapshot().await?, plan, stored, edited).await?;
+/// As [`confirm_means`]. The store may be behind the manifest.
+pub(crate) async fn confirm_means_in(
+    store: &dyn Store,
+    plan: &Plan,
+    stored: &Manifest,
+    edited: &mut Manifest,
+) -> Result<()> {
+    if has_unknown_means(stored) {
+        confirm_means(&*store.snapshot().await?, plan, stored, edited).await?;
     }
     Ok(())
 }
@@ -30,7 +34,12 @@ pub(super) async fn confirm_in(store: &dyn Store, plan: &Plan, stored: &Manifest
 /// Refuses a plan that would misread such a mean, and records in `edited` each type that the cells bear out.
 ///
 /// With no cells the type stays unknown. Another shard may have some and refuse the edit, which must then be undone.
-pub(crate) async fn confirm(cells: &dyn Snapshot, plan: &Plan, stored: &Manifest, edited: &mut Manifest) -> Result<()> {
+pub(crate) async fn confirm_means(
+    cells: &dyn Snapshot,
+    plan: &Plan,
+    stored: &Manifest,
+    edited: &mut Manifest,
+) -> Result<()> {
     for def in plan.states.iter() {
         let Some(before) = stored.states.get(&def.name) else { continue };
         let Some(after) = edited.states.get_mut(&def.name) else { continue };
@@ -84,16 +93,4 @@ fn refusal(state: &str, mean: &AggregateShape, input: &str) -> Error {
         mean.call,
         reset_command(format_args!("--state {state}"))
     ))
-}
-
-impl Inspector {
-    /// Fails if this machine's store shows that a start would refuse a mean. Other refusals are left to the caller.
-    pub async fn check_means(&self, stored: &Manifest) -> Result<()> {
-        match stored.edited(&self.plan.shapes()) {
-            Ok(mut edited) if has_unknown(stored) => {
-                confirm_in(&self.open_store().await?.0, &self.plan, stored, &mut edited).await
-            }
-            _ => Ok(()),
-        }
-    }
 }

@@ -13,6 +13,6 @@ pub(crate) use admission::{admit, drain_first, identity, open_ledger, open_spout
 pub(crate) use decide::Decision;
 pub(crate) use edits::describe_kept;
 pub(crate) use inputs::input_warnings;
-pub(crate) use means::confirm;
+pub(crate) use means::{confirm_means, confirm_means_in, has_unknown_means};
 pub(super) use recover::Recovered;
 pub(crate) use restore::{Restored, Restorer};

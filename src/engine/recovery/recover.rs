@@ -3,7 +3,7 @@
 use super::{
     admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
     inputs::{self, input_warnings},
-    means,
+    means::confirm_means_in,
     restore::{Restored, Restorer},
 };
 use crate::{
@@ -71,7 +71,7 @@ impl Engine {
         if let Some(truth) = seen.as_ref().map(|head| &head.checkpoint).or(stored.last()) {
             let mut manifest = self.admit(&identity, truth)?;
             if stored.last().is_some() {
-                means::confirm_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
+                confirm_means_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
             }
         }
 
@@ -101,7 +101,7 @@ impl Engine {
         let mut is_replay = !truth.planned.is_empty();
         if let Some(head) = &found {
             is_replay |= self.restore(&description, &stored, head).await?;
-            means::confirm_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
+            confirm_means_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
             warn_of_new(truth.manifest.fates(&self.plan.shapes()));
         }
 
