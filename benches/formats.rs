@@ -58,7 +58,7 @@ impl Payment {
 
 pub fn run() -> Json {
     let (workload, folder) =
-        (Workload::KEYED_TOTALS.with_records(40_000 * setting("PERCENT", 100)), tempfile::tempdir().unwrap());
+        (Workload::KEYED_TOTALS.with_records(40_000 * setting("PERCENT").unwrap_or(100)), tempfile::tempdir().unwrap());
     let descriptor = folder.path().join("payment.desc").display().to_string();
     let compiled = Command::new("protoc")
         .args(["--include_imports", "payment.proto", "-o", &descriptor])
@@ -113,7 +113,7 @@ pub fn run() -> Json {
 /// The same CSV file goes into the same table, through psql and through Tine.
 pub fn postgres() -> Json {
     let (rows, server, file) =
-        (20_000 * setting("PERCENT", 100), Postgres::start(24_801), tempfile::NamedTempFile::new().unwrap());
+        (20_000 * setting("PERCENT").unwrap_or(100), Postgres::start(24_801), tempfile::NamedTempFile::new().unwrap());
     let mut lines = "id,merchant,amount,ts\n".to_owned();
     (0..rows).for_each(|id| {
         writeln!(lines, "p{id:09},m{:05},{}.99,2025-03-01T10:00:{:02}Z", id % 9973, id % 500, id % 60).unwrap()

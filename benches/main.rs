@@ -21,10 +21,13 @@ mod queries;
 mod recovery;
 mod results;
 mod scaling;
+#[path = "../integration-tests/support/setting.rs"]
+mod setting;
 mod system;
 mod workload;
 
 use serde_json::Value as Json;
+use setting::setting;
 use workload::Workload;
 
 #[global_allocator]
@@ -76,10 +79,6 @@ fn chosen(variable: &str, all: &[&'static str]) -> Vec<&'static str> {
     list.split(',').map(known).collect()
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
-
 fn runs() -> u64 {
-    setting("RUNS", 3).max(1)
+    setting("RUNS").unwrap_or(3).max(1)
 }

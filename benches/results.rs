@@ -36,7 +36,7 @@ pub fn folder() -> PathBuf {
 
 pub fn save(part: &str, figures: Json) {
     // A shortened run only shows that the benchmark works.
-    if setting("PERCENT", 100) < 100 {
+    if setting("PERCENT").unwrap_or(100) < 100 {
         return;
     }
     let path = folder().join("results.json");

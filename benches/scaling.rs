@@ -73,7 +73,7 @@ pub fn window_cells() -> Json {
 
 /// One last row closes 5 million windows: those of as many keys, and then those of a few keys over years.
 pub fn watermark_jump() -> Json {
-    let (windows, topology) = (5_000_000 * setting("PERCENT", 100) / 100, include_str!("jobs/jump.yaml"));
+    let (windows, topology) = (5_000_000 * setting("PERCENT").unwrap_or(100) / 100, include_str!("jobs/jump.yaml"));
     let close = |keys: u64| {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         let mut lines = BufWriter::new(file.as_file_mut());

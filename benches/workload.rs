@@ -89,7 +89,8 @@ impl Workload {
 
     /// Fills a topic with PERCENT of its records.
     pub fn backlog(self) -> Backlog {
-        let (records, topic, sender) = (self.records * setting("PERCENT", 100) / 100, kafka::unique("input"), sender());
+        let (records, topic, sender) =
+            (self.records * setting("PERCENT").unwrap_or(100) / 100, kafka::unique("input"), sender());
         kafka::create_topic(&topic, PARTITIONS);
         let mut source = Source::new(self);
         (0..records).for_each(|_| _ = source.send(&sender, &topic));

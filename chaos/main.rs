@@ -11,19 +11,18 @@ mod job;
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
 mod proxy;
+#[path = "../integration-tests/support/setting.rs"]
+mod setting;
 mod timed;
 
 use faults::Fault;
 use job::Job;
 use proxy::Proxy;
+use setting::setting;
 use std::{collections::BTreeMap, time::Instant};
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
-
 fn main() {
-    let (faults, seed, proxy) = (setting("FAULTS", 200), setting("SEED", 1), Proxy::start());
+    let (faults, seed, proxy) = (setting("FAULTS").unwrap_or(200), setting("SEED").unwrap_or(1), Proxy::start());
     let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
     let runs =
         [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
