@@ -2,6 +2,8 @@
 
 mod bounded;
 mod casts;
+#[cfg(test)]
+mod catalogue;
 mod functions;
 mod parse;
 mod planner;
