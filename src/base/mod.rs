@@ -13,6 +13,7 @@ mod secret;
 mod shard;
 mod topic_id;
 mod txid;
+mod varint;
 mod warning;
 
 pub(crate) use calls::{blocking, panicked, users_code};
@@ -31,4 +32,5 @@ pub(crate) use secret::{Secret, hide_secrets, read_secret};
 pub(crate) use shard::{MAX_SHARDS, Shard};
 pub(crate) use topic_id::TopicId;
 pub(crate) use txid::Txid;
+pub(crate) use varint::{put_signed, put_signed_64, put_unsigned, take_unsigned, unzigzag, unzigzag_64};
 pub(crate) use warning::Warning;

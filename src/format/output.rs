@@ -6,10 +6,9 @@ use super::{
     encoder::{JsonEncoder, write_plain},
     protobuf::{Protobuf, ProtobufWriter},
     registry::RegistryClient,
-    wire::put_varint,
 };
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, put_unsigned},
     data::{Fields, Value},
 };
 use std::{path::Path, sync::OnceLock};
@@ -117,7 +116,7 @@ impl Encoder {
     /// Adds a record to what goes to a file.
     pub fn frame(&self, out: &mut Vec<u8>, record: &[u8]) {
         if let Body::Protobuf(_) = self.body {
-            put_varint(out, record.len() as u64);
+            put_unsigned(out, record.len() as u64);
         }
         out.extend_from_slice(record);
         out.extend((!matches!(self.body, Body::Avro(_) | Body::Protobuf(_))).then_some(b'\n'));

@@ -1,5 +1,7 @@
 //! The variable-length integers that Avro and Protobuf share, over bytes that may be anything.
 
+use crate::base::{take_unsigned, unzigzag_64};
+
 /// A record, as far as it has not been read. An `Err` is the cause, in words.
 #[derive(Clone, Copy)]
 pub(super) struct Input<'a>(pub &'a [u8]);
@@ -22,38 +24,13 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub fn varint(&mut self) -> Result<u64, String> {
-        let mut number = 0;
-        for (index, &byte) in self.0.iter().enumerate().take(10) {
-            number |= u64::from(byte & 0x7F) << (7 * index);
-            if byte < 0x80 {
-                self.0 = &self.0[index + 1..];
-                return Ok(number);
-            }
-        }
-        Err(too_short())
+        take_unsigned(&mut self.0).ok_or_else(too_short)
     }
 
     #[inline(always)]
     pub fn zigzag(&mut self) -> Result<i64, String> {
-        self.varint().map(unzigzag)
+        self.varint().map(unzigzag_64)
     }
-}
-
-#[inline(always)]
-pub(super) fn unzigzag(number: u64) -> i64 {
-    (number >> 1).cast_signed() ^ -(number & 1).cast_signed()
-}
-
-pub(crate) fn put_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-pub(super) fn put_zigzag(out: &mut Vec<u8>, number: i64) {
-    put_varint(out, ((number << 1) ^ (number >> 63)).cast_unsigned());
 }
 
 /// A float of 32 bits, as the number that its shortest digits say.

@@ -1,21 +1,8 @@
 //! Variable-length integers and byte strings: the pieces of every stored value.
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, take_unsigned, unzigzag};
 
-/// Seven bits a byte, lowest first. The top bit says that more follow.
-pub(crate) fn put_unsigned(out: &mut Vec<u8>, number: impl Into<u128>) {
-    let mut number = number.into();
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-/// Zigzag, so that small negative numbers stay short.
-pub(crate) fn put_signed(out: &mut Vec<u8>, number: i128) {
-    put_unsigned(out, ((number << 1) ^ (number >> 127)).cast_unsigned());
-}
+pub(crate) use crate::base::{put_signed, put_unsigned};
 
 pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_unsigned(out, bytes.len() as u64);
@@ -47,20 +34,12 @@ impl<'a> Reader<'a> {
     }
 
     pub fn unsigned<T: TryFrom<u128>>(&mut self) -> Result<T> {
-        let mut number = 0;
-        for shift in (0..128).step_by(7) {
-            let byte = self.byte()?;
-            number |= u128::from(byte & 0x7F) << shift;
-            if byte < 0x80 {
-                return T::try_from(number).map_err(|_| Self::damaged());
-            }
-        }
-        Err(Self::damaged())
+        let number: u128 = take_unsigned(&mut self.0).ok_or_else(Self::damaged)?;
+        T::try_from(number).map_err(|_| Self::damaged())
     }
 
     pub fn signed(&mut self) -> Result<i128> {
-        let zigzag: u128 = self.unsigned()?;
-        Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+        self.unsigned().map(unzigzag)
     }
 
     /// A signed number that fits 64 bits, such as a time.

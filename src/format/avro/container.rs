@@ -1,9 +1,9 @@
 //! Avro's own files: a header with the schema, then blocks of records.
 
 use super::shape::Shapes;
-use crate::format::{
-    raw::Allowance,
-    wire::{Input, put_varint, put_zigzag},
+use crate::{
+    base::{put_signed_64, put_unsigned},
+    format::{raw::Allowance, wire::Input},
 };
 use std::io::{self, BufRead, Cursor, Read};
 
@@ -97,7 +97,7 @@ impl Container {
         for _ in 0..count {
             let start = input.0;
             self.shapes.skip(0, &mut input, &Allowance::new(), 0).map_err(io::Error::other)?;
-            put_varint(&mut records, (start.len() - input.0.len()) as u64);
+            put_unsigned(&mut records, (start.len() - input.0.len()) as u64);
             records.extend_from_slice(&start[..start.len() - input.0.len()]);
         }
         input.0.is_empty().then_some(records).ok_or_else(damaged)
@@ -121,14 +121,14 @@ pub(super) fn sync_of(schema: &str) -> [u8; 16] {
 pub(super) fn header(schema: &str) -> Vec<u8> {
     let mut out = [MAGIC, &[2]].concat();
     for text in ["avro.schema", schema] {
-        put_zigzag(&mut out, text.len() as i64);
+        put_signed_64(&mut out, text.len() as i64);
         out.extend_from_slice(text.as_bytes());
     }
     [&out[..], &[0], &sync_of(schema)].concat()
 }
 
 pub(super) fn put_block(out: &mut Vec<u8>, count: u64, records: &[u8], schema: &str) {
-    [count as i64, records.len() as i64].into_iter().for_each(|number| put_zigzag(out, number));
+    [count as i64, records.len() as i64].into_iter().for_each(|number| put_signed_64(out, number));
     out.extend_from_slice(records);
     out.extend_from_slice(&sync_of(schema));
 }

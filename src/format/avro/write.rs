@@ -5,13 +5,9 @@ use super::{
     shape::{AvroType, Shapes},
 };
 use crate::{
-    base::{Error, Result, excerpt, suggest},
+    base::{Error, Result, excerpt, put_signed_64, suggest},
     data::{Decimal, Fields, Type, Value},
-    format::{
-        encoder::write_plain,
-        scalar::from_json,
-        wire::{put_zigzag, unscaled_bytes},
-    },
+    format::{encoder::write_plain, scalar::from_json, wire::unscaled_bytes},
 };
 use serde_json::{Value as Json, json};
 use std::path::Path;
@@ -47,7 +43,7 @@ fn derived(ty: &Type) -> Json {
 }
 
 fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_zigzag(out, bytes.len() as i64);
+    put_signed_64(out, bytes.len() as i64);
     out.extend_from_slice(bytes);
 }
 
@@ -85,28 +81,28 @@ impl Shapes {
                     })
                 };
                 let index = fits(false).or_else(|| fits(true)).ok_or_else(unfit)?;
-                put_zigzag(out, index as i64);
+                put_signed_64(out, index as i64);
                 return self.write(branches[index], ty, value, out);
             }
             (AvroType::Null, Value::Null, _) => {}
             (AvroType::Bool, Value::Bool(value), _) => out.push((*value).into()),
             (AvroType::Int { is_long }, Value::Int(number), _) if *is_long || i32::try_from(*number).is_ok() => {
-                put_zigzag(out, *number)
+                put_signed_64(out, *number)
             }
             (AvroType::Float, Value::Float(number), _) if (*number as f32).is_finite() == number.is_finite() => {
                 out.extend((*number as f32).to_le_bytes())
             }
             (AvroType::Double, Value::Float(number), _) => out.extend(number.to_le_bytes()),
             (AvroType::Enum(symbols), Value::String(text), _) => {
-                put_zigzag(out, symbols.iter().position(|symbol| symbol == text).ok_or_else(unfit)? as i64)
+                put_signed_64(out, symbols.iter().position(|symbol| symbol == text).ok_or_else(unfit)? as i64)
             }
             (AvroType::Bytes(None), Value::Bytes(bytes), _) => put_sized(out, bytes),
             (AvroType::Bytes(Some(size)), Value::Bytes(bytes), _) if bytes.len() == *size => {
                 out.extend_from_slice(bytes)
             }
-            (AvroType::Date, Value::Date(days), _) => put_zigzag(out, (*days).into()),
+            (AvroType::Date, Value::Date(days), _) => put_signed_64(out, (*days).into()),
             (AvroType::Timestamp { per_second, .. }, Value::Timestamp(micros), _) => {
-                put_zigzag(
+                put_signed_64(
                     out,
                     (i128::from(*micros) * i128::from(*per_second))
                         .div_euclid(1_000_000)
@@ -132,7 +128,7 @@ impl Shapes {
             }
             (AvroType::Array(shape), Value::List(items), Type::List(item)) => {
                 if !items.is_empty() {
-                    put_zigzag(out, items.len() as i64);
+                    put_signed_64(out, items.len() as i64);
                 }
                 items.iter().try_for_each(|each| self.write(*shape, item, each, out))?;
                 out.push(0);

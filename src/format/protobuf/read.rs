@@ -5,7 +5,7 @@ use super::{
     shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
-    base::Error,
+    base::{Error, unzigzag_64},
     data::{Decimal, Value},
     format::{
         decoder::Fault,
@@ -13,7 +13,7 @@ use crate::{
         json::{Row, Wanted},
         raw::{Allowance, Raw},
         scalar::utf8,
-        wire::{Input, unzigzag, widen},
+        wire::{Input, widen},
     },
 };
 use smallvec::SmallVec;
@@ -69,7 +69,7 @@ impl Messages {
             (Kind::Bool, Wire::Varint(number)) => Value::Bool(number != 0),
             (Kind::Float, Wire::Fixed32(bytes)) => Value::Float(widen(f32::from_le_bytes(bytes))),
             (Kind::Double, Wire::Fixed64(bytes)) => Value::Float(f64::from_le_bytes(bytes)),
-            (Kind::Int(_, _, Coding::Zigzag), Wire::Varint(number)) => Value::Int(unzigzag(number)),
+            (Kind::Int(_, _, Coding::Zigzag), Wire::Varint(number)) => Value::Int(unzigzag_64(number)),
             (Kind::Int(bits, is_signed, Coding::Varint), Wire::Varint(number)) => integer(number, *bits, *is_signed),
             (Kind::Int(32, is_signed, Coding::Fixed), Wire::Fixed32(bytes)) => {
                 integer(u32::from_le_bytes(bytes).into(), 32, *is_signed)

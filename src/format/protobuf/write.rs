@@ -5,12 +5,9 @@ use super::{
     shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
-    base::{Error, Result, excerpt},
+    base::{Error, Result, excerpt, put_signed_64, put_unsigned},
     data::{Fields, Type, Value},
-    format::{
-        encoder::{write_json, write_plain},
-        wire::{put_varint, put_zigzag},
-    },
+    format::encoder::{write_json, write_plain},
 };
 use chrono::{Datelike, NaiveDate};
 use std::path::Path;
@@ -48,12 +45,12 @@ impl Messages {
 
     /// `None` if it does not fit.
     fn write(&self, member: &Member, value: &Value<'_>, out: &mut Vec<u8>) -> Option<()> {
-        put_varint(out, u64::from(member.number) << 3 | wire_kind(&member.kind));
+        put_unsigned(out, u64::from(member.number) << 3 | wire_kind(&member.kind));
         let mut inner = Vec::new();
         let mut put_numbers = |numbers: &[i64]| {
             for (field, number) in (1..).zip(numbers) {
                 inner.push(field << 3);
-                put_varint(&mut inner, number.cast_unsigned());
+                put_unsigned(&mut inner, number.cast_unsigned());
             }
         };
         match (&member.kind, value) {
@@ -63,15 +60,15 @@ impl Messages {
                 let least = if *is_signed { -1_i128 << (bits - 1) } else { 0 };
                 (least..least + (1 << bits)).contains(&(*number).into()).then_some(())?;
                 match coding {
-                    Coding::Varint => put_varint(out, number.cast_unsigned()),
-                    Coding::Zigzag => put_zigzag(out, *number),
+                    Coding::Varint => put_unsigned(out, number.cast_unsigned()),
+                    Coding::Zigzag => put_signed_64(out, *number),
                     Coding::Fixed => out.extend_from_slice(&number.to_le_bytes()[..*bits as usize / 8]),
                 }
             }
             (Kind::Float, Value::Float(number)) => out.extend((*number as f32).to_le_bytes()),
             (Kind::Double, Value::Float(number)) => out.extend(number.to_le_bytes()),
             (Kind::Enum(choices), Value::String(text)) => {
-                put_varint(out, i64::from(choices.iter().find(|(_, name)| name == text)?.0).cast_unsigned())
+                put_unsigned(out, i64::from(choices.iter().find(|(_, name)| name == text)?.0).cast_unsigned())
             }
             (Kind::Message(message), _) if self.all[*message].meaning == Meaning::Wrapper => {
                 self.write(self.all[*message].members.first()?, value, &mut inner)?;
@@ -86,7 +83,7 @@ impl Messages {
             _ => write_plain(&mut inner, value),
         }
         if wire_kind(&member.kind) == 2 {
-            put_varint(out, inner.len() as u64);
+            put_unsigned(out, inner.len() as u64);
             out.extend(inner);
         }
         Some(())
@@ -115,7 +112,7 @@ impl ProtobufWriter {
     /// What follows the schema's id in a registry's framing.
     pub fn put_indices(&self, out: &mut Vec<u8>) {
         let indices = if self.messages.indices == [0] { &[][..] } else { &self.messages.indices };
-        [indices.len() as i64].iter().chain(indices).for_each(|&number| put_zigzag(out, number));
+        [indices.len() as i64].iter().chain(indices).for_each(|&number| put_signed_64(out, number));
     }
 
     pub fn write(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> Result<(), String> {
