@@ -3,9 +3,9 @@
 use super::{
     avro::{Avro, AvroWriter},
     csv::{Csv, CsvWriter},
-    encoder::{JsonEncoder, write_plain},
     protobuf::{Protobuf, ProtobufWriter},
     registry::RegistryClient,
+    text::{JsonEncoder, write_plain},
 };
 use crate::{
     base::{Error, Result, put_unsigned},

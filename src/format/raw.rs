@@ -2,9 +2,9 @@
 
 use super::{
     decoder::Fault,
-    encoder::{write_json, write_plain},
     json::{Row, Wanted},
     scalar::{Scalar, utf8},
+    text::{write_json, write_plain},
 };
 use crate::{
     base::excerpt,

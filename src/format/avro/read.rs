@@ -245,7 +245,7 @@ impl Shapes {
             }
             _ => return Some(default.to_string()),
         };
-        crate::format::encoder::write_json(&mut json, &value, false);
+        crate::format::text::write_json(&mut json, &value, false);
         String::from_utf8(json).ok()
     }
 }

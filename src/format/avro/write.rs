@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, suggest},
     data::{Decimal, Fields, Type, Value},
-    format::{encoder::write_plain, scalar::from_json, wire::unscaled_bytes},
+    format::{scalar::from_json, text::write_plain, wire::unscaled_bytes},
 };
 use serde_json::{Value as Json, json};
 use std::path::Path;
@@ -69,7 +69,7 @@ impl Shapes {
     fn write(&self, shape: usize, ty: &Type, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let unfit = || {
             let mut text = Vec::new();
-            crate::format::encoder::write_json(&mut text, value, false);
+            crate::format::text::write_json(&mut text, value, false);
             format!("{} does not fit its place in the schema", excerpt(text))
         };
         match (&self.0[shape], value, ty) {

@@ -4,7 +4,7 @@ use super::{Csv, dialect::Dialect};
 use crate::{
     base::{Error, Result},
     data::{Fields, Value},
-    format::encoder::{write_json, write_plain},
+    format::text::{write_json, write_plain},
 };
 
 pub(crate) struct CsvWriter {

@@ -9,10 +9,10 @@ use crate::{
     data::{Decimal, Value},
     format::{
         decoder::Fault,
-        encoder::write_plain,
         json::{Row, Wanted},
         raw::{Allowance, Raw},
         scalar::utf8,
+        text::write_plain,
         wire::{Input, widen},
     },
 };

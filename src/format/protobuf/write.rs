@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, put_unsigned},
     data::{Fields, Type, Value},
-    format::encoder::{write_json, write_plain},
+    format::text::{write_json, write_plain},
 };
 use chrono::{Datelike, NaiveDate};
 use std::path::Path;

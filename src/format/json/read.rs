@@ -1,16 +1,18 @@
 //! Reads a JSON object token by token, straight into columns.
 
-use super::{
-    decoder::{Fault, Slot},
-    path::Segment,
-    scalar::{Scalar, json_value, utf8},
+use crate::{
+    data::{ColumnBuilder, Type, Value},
+    format::{
+        decoder::{Fault, Slot},
+        path::Segment,
+        scalar::{Scalar, json_value, utf8},
+    },
 };
-use crate::data::{ColumnBuilder, Type, Value};
 use jiter::{Jiter, JiterError, JiterErrorType, Peek};
 
 /// The parts of a JSON value that some field reads. All else is checked and skipped.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Wanted {
+pub(crate) struct Wanted {
     /// The fields that take this very value.
     pub fields: Vec<usize>,
     pub keys: Vec<(Box<[u8]>, Wanted)>,
@@ -89,7 +91,7 @@ fn same(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// The row being read. The caller takes back what was appended if it fails.
-pub(super) struct Row<'a> {
+pub(crate) struct Row<'a> {
     pub slots: &'a [Slot],
     pub columns: &'a mut [ColumnBuilder],
     pub index: usize,
@@ -227,7 +229,7 @@ fn list(json: &mut Jiter<'_>, item: &Type, scalar: &Scalar) -> Result<Value<'sta
 }
 
 /// A list that another format holds as JSON text.
-pub(super) fn read_list(text: &[u8], slot: &Slot) -> Result<Value<'static>, Fault> {
+pub(crate) fn read_list(text: &[u8], slot: &Slot) -> Result<Value<'static>, Fault> {
     let mut json = Jiter::new(text);
     let peek = json.peek()?;
     let list = read(&mut json, peek, &slot.ty, &slot.scalar)?.into_owned();

@@ -1,11 +1,13 @@
 //! Proposes fields and types for a sample of JSON records. Each type reads every value of the sample.
 
-use super::{
-    input::{EpochUnit, InputField},
-    raw::Raw,
-    scalar::Scalar,
+use crate::{
+    data::{Type, Value},
+    format::{
+        input::{EpochUnit, InputField},
+        raw::Raw,
+        scalar::Scalar,
+    },
 };
-use crate::data::{Type, Value};
 use std::collections::BTreeSet;
 
 const MAX_FIELDS: usize = 100;

@@ -3,11 +3,11 @@
 //! It learns the text between the values from one record that the tokenizer has accepted. A later record with the same
 //! text between its values needs only those values checked. Any other record goes to the tokenizer.
 
-use super::{
-    decoder::{Fault, Slot},
-    json::{Row, Wanted},
+use super::read::{Row, Wanted};
+use crate::{
+    data::{ColumnBuilder, Type, Value},
+    format::decoder::{Fault, Slot},
 };
-use crate::data::{ColumnBuilder, Type, Value};
 use jiter::{Jiter, Peek};
 
 /// A 1 in each byte of a word.
@@ -15,7 +15,7 @@ const ONES: u64 = u64::MAX / 255;
 
 /// The layout of recent records, and how well it has served.
 #[derive(Default)]
-pub(super) struct ShortCut {
+pub(crate) struct ShortCut {
     layout: Option<Layout>,
     /// Since it last served.
     misses: u32,
