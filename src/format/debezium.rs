@@ -1,9 +1,10 @@
 //! Debezium's change events: a row is what a change left, or what it deleted.
 
 use super::{
-    decoder::{Fault, Slot},
-    json::{Row, Wanted},
+    fault::Fault,
     raw::{Allowance, Raw, unscaled},
+    row::{Row, Slot},
+    wanted::Wanted,
 };
 use crate::{
     base::excerpt,

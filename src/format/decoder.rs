@@ -4,13 +4,16 @@ use super::{
     avro::{AvroReader, Written},
     csv::{Columns, CsvReader},
     debezium::{self, Wrapper},
-    input::{Format, InputField, Syntax},
-    json::{Row, ShortCut, Wanted},
+    fault::Fault,
+    field::InputField,
+    input::{Format, Syntax},
+    json::ShortCut,
     protobuf::ProtobufReader,
     raw::Raw,
     records::{Extras, Header, Records},
-    scalar::Scalar,
+    row::Row,
     sources::Sources,
+    wanted::Wanted,
 };
 use crate::{
     base::{Error, Result},
@@ -56,43 +59,6 @@ impl Decoded {
             payload,
         })
     }
-}
-
-/// Why a record is bad, and in which field. Boxed, to keep the results of the hot loop small.
-pub(super) struct Fault(Box<(Option<usize>, String)>);
-
-impl Fault {
-    /// The record is not bad, but [`Decoder::prepare`] has not seen it.
-    pub fn not_ready() -> Self {
-        String::new().into()
-    }
-
-    pub fn of(mut self, field: Option<usize>) -> Self {
-        self.0.0 = field;
-        self
-    }
-}
-
-impl From<String> for Fault {
-    #[cold]
-    fn from(cause: String) -> Self {
-        Self(Box::new((None, cause)))
-    }
-}
-
-impl From<Error> for Fault {
-    #[cold]
-    fn from(error: Error) -> Self {
-        error.to_string().into()
-    }
-}
-
-/// One field, ready to be read.
-#[derive(Debug)]
-pub(super) struct Slot {
-    pub ty: Type,
-    pub scalar: Scalar,
-    pub required: bool,
 }
 
 /// How a payload is read.
@@ -200,7 +166,8 @@ impl Decoder {
 
     /// Fetches what decoding these records needs. It blocks.
     pub fn prepare<'a>(&self, runs: impl Iterator<Item = &'a Records>) -> Result<()> {
-        self.avro().map_or(Ok(()), |avro| avro.prepare(runs))
+        let payloads = runs.flat_map(|records| (0..records.len()).filter_map(|index| records.payloads.get(index)));
+        self.avro().map_or(Ok(()), |avro| avro.prepare(payloads))
     }
 
     /// What the first records gave cause to doubt. Each is given once, and with `is_last` however few they were.

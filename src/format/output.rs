@@ -3,9 +3,10 @@
 use super::{
     avro::{Avro, AvroWriter},
     csv::{Csv, CsvWriter},
+    json::JsonEncoder,
     protobuf::{Protobuf, ProtobufWriter},
     registry::RegistryClient,
-    text::{JsonEncoder, write_plain},
+    text::write_plain,
 };
 use crate::{
     base::{Error, Result, put_unsigned},

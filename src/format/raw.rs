@@ -1,8 +1,6 @@
 //! A value as its format has it, before it becomes a field of a declared type.
 
 use super::{
-    decoder::Fault,
-    json::{Row, Wanted},
     scalar::{Scalar, utf8},
     text::{write_json, write_plain},
 };
@@ -10,7 +8,6 @@ use crate::{
     base::excerpt,
     data::{Decimal, Type, Value, WRITABLE_MICROS},
 };
-use jiter::{Jiter, Peek};
 use std::{borrow::Cow, cell::Cell};
 
 const MAX_DEPTH: usize = 200;
@@ -59,40 +56,6 @@ pub(super) fn unscaled(bytes: &[u8], scale: i64) -> Result<Decimal, String> {
 
 impl<'a> Raw<'a> {
     pub const NULL: Self = Self::Value(Value::Null);
-
-    pub fn from_json(text: &'a [u8]) -> Result<Self, Fault> {
-        let mut json = Jiter::new(text);
-        let peek = json.peek()?;
-        let value = Self::json(&mut json, peek, &Allowance::new(), 0)?;
-        Ok(json.finish().map(|()| value)?)
-    }
-
-    pub fn json(json: &mut Jiter<'a>, peek: Peek, allowance: &Allowance, depth: usize) -> Result<Self, Fault> {
-        allowance.spend(depth)?;
-        Ok(Self::Value(match peek {
-            Peek::Null => json.known_null().map(|()| Value::Null)?,
-            Peek::True | Peek::False => Value::Bool(json.known_bool(peek)?),
-            Peek::String => Value::String(json.known_str()?.to_owned().into()),
-            Peek::Array => {
-                let (mut items, mut next) = (Vec::new(), json.known_array()?);
-                while let Some(peek) = next {
-                    items.push(Self::json(json, peek, allowance, depth + 1)?);
-                    next = json.array_step()?;
-                }
-                return Ok(Self::List(items));
-            }
-            Peek::Object => {
-                let (mut members, mut next) = (Vec::new(), json.known_object()?.map(str::to_owned));
-                while let Some(key) = next {
-                    let peek = json.peek()?;
-                    members.push((key.into(), Self::json(json, peek, allowance, depth + 1)?));
-                    next = json.next_key()?.map(str::to_owned);
-                }
-                return Ok(Self::Map(members));
-            }
-            _ => Value::Json(utf8(json.known_number_bytes(peek)?)?.to_owned().into()),
-        }))
-    }
 
     pub fn member(&self, key: &str) -> Option<&Self> {
         self.members().iter().find(|(name, _)| name == key).map(|(_, value)| value)
@@ -182,7 +145,7 @@ impl<'a> Raw<'a> {
         }
     }
 
-    fn describe(&self) -> &'static str {
+    pub fn describe(&self) -> &'static str {
         match self {
             Self::List(_) => "a list",
             Self::Map(_) => "a record",
@@ -193,48 +156,4 @@ impl<'a> Raw<'a> {
 
 fn local_text(micros: i64) -> String {
     crate::data::show_time(micros).trim_end_matches('Z').to_owned()
-}
-
-impl Row<'_> {
-    /// Sets a field, with short cuts for what needs no conversion.
-    #[inline(always)]
-    pub(super) fn put(&mut self, field: usize, raw: &Raw<'_>) -> Result<(), Fault> {
-        let (slot, column) = (&self.slots[field], &mut self.columns[field]);
-        let is_as_wanted = |value: &Value<'_>| match (value, &slot.ty) {
-            (Value::String(_), Type::String) | (Value::Int(_), Type::Int) | (Value::Float(_), Type::Float) => true,
-            (Value::Decimal(number), &Type::Decimal(precision, scale)) => {
-                number.scale == scale && number.fits(precision)
-            }
-            (Value::Timestamp(micros), Type::Timestamp) => WRITABLE_MICROS.contains(micros),
-            _ => false,
-        };
-        match raw {
-            _ if column.len() > self.index => {
-                return Err(Fault::from("it occurs twice in the record".to_owned()).of(Some(field)));
-            }
-            Raw::Value(value) if is_as_wanted(value) => column.push(value)?,
-            Raw::Value(Value::String(text))
-                if slot.scalar.ty == slot.ty && slot.scalar.push_usual(text.as_bytes(), column) => {}
-            _ => column
-                .push(&raw.convert(&slot.ty, &slot.scalar).map_err(|cause| Fault::from(cause).of(Some(field)))?)?,
-        }
-        Ok(())
-    }
-
-    /// Sets the fields that are wanted of a value and from inside it.
-    pub(super) fn pick(&mut self, wanted: &Wanted, raw: &Raw<'_>) -> Result<(), Fault> {
-        wanted.fields.iter().try_for_each(|&field| self.put(field, raw))?;
-        match raw {
-            Raw::Map(members) if !wanted.keys.is_empty() => members
-                .iter()
-                .try_for_each(|(key, value)| wanted.child(key).map_or(Ok(()), |child| self.pick(child, value))),
-            Raw::List(items) if !wanted.items.is_empty() => wanted
-                .items
-                .iter()
-                .try_for_each(|(index, child)| items.get(*index).map_or(Ok(()), |item| self.pick(child, item))),
-            _ if *raw == Raw::NULL || !wanted.has_children() => Ok(()),
-            _ => Err(Fault::from(format!("its path runs into {}. Check `from`", raw.describe()))
-                .of(wanted.first_field_inside())),
-        }
-    }
 }

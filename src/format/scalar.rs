@@ -1,6 +1,6 @@
 //! One value of a declared type from its text, whichever format the text came in.
 
-use super::{input::InputField, time::TimeReader};
+use super::{field::InputField, time::TimeReader};
 use crate::{
     base::{Error, Result, excerpt},
     data::{ColumnBuilder, Decimal, Inexact, Type, Value},

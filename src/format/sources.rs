@@ -1,13 +1,14 @@
 //! Where in a record each field comes from.
 
 use super::{
-    decoder::Slot,
-    input::{Format, InputField, Syntax},
-    json::Wanted,
+    field::InputField,
+    input::{Format, Syntax},
     path::{self, Segment},
     records::{Extras, Records},
+    row::Slot,
     scalar::{Scalar, utf8},
     survey::Survey,
+    wanted::Wanted,
 };
 use crate::{
     base::{Error, Result, excerpt, suggest},

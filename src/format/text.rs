@@ -1,51 +1,9 @@
 //! Writes values as JSON, or as plain text.
 
-use crate::data::{Chunk, Fields, Value, WRITABLE_MICROS, show_time};
+use crate::data::{Value, WRITABLE_MICROS, show_time};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use chrono::{DateTime, Datelike, NaiveDate};
 use serde::Serialize;
-
-/// Writes rows as JSON objects.
-#[derive(Clone, Debug)]
-pub(crate) struct JsonEncoder {
-    /// Each field's `"name":`, escaped once.
-    labels: Vec<Vec<u8>>,
-    quote_decimals: bool,
-}
-
-impl JsonEncoder {
-    pub fn new(fields: &Fields, quote_decimals: bool) -> Self {
-        let label = |name| {
-            let mut label = Vec::new();
-            serialize(&mut label, name);
-            label.push(b':');
-            label
-        };
-        Self { labels: fields.names().map(label).collect(), quote_decimals }
-    }
-
-    /// Each row of a chunk that has this encoder's fields.
-    pub fn objects<'a>(&'a self, chunk: &'a Chunk, fields: &Fields) -> impl Iterator<Item = Vec<u8>> + use<'a> {
-        let columns = chunk.views(fields);
-        (0..chunk.len()).map(move |row| {
-            let mut json = Vec::new();
-            self.write(&mut json, columns.iter().map(|column| column.get(row)));
-            json
-        })
-    }
-
-    pub fn write<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = Value<'a>>) {
-        out.push(b'{');
-        for (index, (label, value)) in self.labels.iter().zip(row).enumerate() {
-            if index > 0 {
-                out.push(b',');
-            }
-            out.extend_from_slice(label);
-            write_json(out, &value, self.quote_decimals);
-        }
-        out.push(b'}');
-    }
-}
 
 pub(crate) fn write_json(out: &mut Vec<u8>, value: &Value<'_>, quote_decimals: bool) {
     let is_quoted = match value {
@@ -124,7 +82,7 @@ fn write_time(out: &mut Vec<u8>, micros: i64) {
     out.push(b'Z');
 }
 
-fn serialize<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
+pub(super) fn serialize<T: Serialize + ?Sized>(out: &mut Vec<u8>, value: &T) {
     serde_json::to_writer(out, value).expect("a string or number always serializes into memory");
 }
 

@@ -1,6 +1,6 @@
 //! Reading dates and timestamps.
 
-use super::input::{EpochUnit, InputField};
+use super::field::{EpochUnit, InputField};
 use crate::{
     base::{Error, Result, excerpt},
     data::{Decimal, WRITABLE_MICROS, parse_zone},

@@ -1,7 +1,8 @@
 //! Writes rows as Avro records.
 
 use super::{
-    Avro, container,
+    container,
+    options::Avro,
     shape::{AvroType, Shapes},
 };
 use crate::{

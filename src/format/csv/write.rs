@@ -1,6 +1,6 @@
 //! Writes rows as CSV.
 
-use super::{Csv, dialect::Dialect};
+use super::{dialect::Dialect, options::Csv};
 use crate::{
     base::{Error, Result},
     data::{Fields, Value},

@@ -3,10 +3,13 @@
 //! It learns the text between the values from one record that the tokenizer has accepted. A later record with the same
 //! text between its values needs only those values checked. Any other record goes to the tokenizer.
 
-use super::read::{Row, Wanted};
 use crate::{
     data::{ColumnBuilder, Type, Value},
-    format::decoder::{Fault, Slot},
+    format::{
+        fault::Fault,
+        row::{Row, Slot},
+        wanted::Wanted,
+    },
 };
 use jiter::{Jiter, Peek};
 

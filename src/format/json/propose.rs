@@ -3,7 +3,7 @@
 use crate::{
     data::{Type, Value},
     format::{
-        input::{EpochUnit, InputField},
+        field::{EpochUnit, InputField},
         raw::Raw,
         scalar::Scalar,
     },

@@ -1,34 +1,10 @@
 //! Protobuf. A library reads the descriptor. Its messages are trees, so records are read and written here, column by column.
 
+mod options;
 mod read;
 mod shape;
 mod write;
 
+pub use options::Protobuf;
 pub(super) use read::ProtobufReader;
 pub(super) use write::ProtobufWriter;
-
-use super::registry::SchemaRegistry;
-use std::path::PathBuf;
-
-/// Which Protobuf message records are.
-#[derive(Clone, Debug)]
-pub struct Protobuf {
-    descriptor: PathBuf,
-    message: String,
-    pub(super) registry: Option<SchemaRegistry>,
-}
-
-impl Protobuf {
-    /// A message, by its full name, in a file that `protoc --include_imports --descriptor_set_out=FILE` wrote.
-    ///
-    /// A spout reads records with or without a registry's id before them.
-    pub fn new(descriptor: impl Into<PathBuf>, message: impl Into<String>) -> Self {
-        Self { descriptor: descriptor.into(), message: message.into(), registry: None }
-    }
-
-    /// Has a sink start each record with the id of the latest schema of `<topic>-value` there.
-    pub fn registry(mut self, registry: SchemaRegistry) -> Self {
-        self.registry = Some(registry);
-        self
-    }
-}

@@ -1,18 +1,19 @@
 //! Reads the wanted fields of a Protobuf message straight into columns, and passes over the rest.
 
 use super::{
-    Protobuf,
+    options::Protobuf,
     shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
     base::{Error, unzigzag_64},
     data::{Decimal, Value},
     format::{
-        decoder::Fault,
-        json::{Row, Wanted},
+        fault::Fault,
         raw::{Allowance, Raw},
+        row::Row,
         scalar::utf8,
         text::write_plain,
+        wanted::Wanted,
         wire::{Input, widen},
     },
 };

@@ -1,6 +1,6 @@
 //! A message and all that it holds, as a flat list in which it is the first.
 
-use super::Protobuf;
+use super::options::Protobuf;
 use crate::{
     base::{Error, Result, excerpt, suggest},
     data::Value,

@@ -1,7 +1,7 @@
 //! Writes rows as Protobuf messages. A null is a field that is left out.
 
 use super::{
-    Protobuf,
+    options::Protobuf,
     shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{

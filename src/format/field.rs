@@ -1,0 +1,75 @@
+//! One field of a spout, as a user declares it.
+
+use crate::data::Type;
+
+/// What a timestamp that is given as a number counts, since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EpochUnit {
+    /// Seconds.
+    Seconds,
+    /// Milliseconds, the default.
+    Millis,
+    /// Microseconds.
+    Micros,
+    /// Nanoseconds.
+    Nanos,
+}
+
+/// One field of a spout, and how to read it.
+#[derive(Clone, Debug)]
+pub struct InputField {
+    pub(super) name: String,
+    pub(super) ty: Type,
+    pub(super) from: Option<String>,
+    pub(super) required: bool,
+    pub(super) round: bool,
+    pub(super) unit: Option<EpochUnit>,
+    pub(super) format: Option<String>,
+    pub(super) timezone: Option<String>,
+}
+
+impl InputField {
+    /// A nullable field, read from the key of the same name.
+    pub fn new(name: impl Into<String>, ty: Type) -> Self {
+        let name = name.into();
+        Self { name, ty, from: None, required: false, round: false, unit: None, format: None, timezone: None }
+    }
+
+    /// Reads it from a path such as `card.country` or `items[0].sku`, or from `$key`, `$topic`, `$partition`,
+    /// `$offset`, `$timestamp` or `$headers.NAME`.
+    pub fn from(mut self, path: impl Into<String>) -> Self {
+        self.from = Some(path.into());
+        self
+    }
+
+    /// Makes a record bad if this field is null or missing.
+    pub fn required(mut self) -> Self {
+        self.required = true;
+        self
+    }
+
+    /// Rounds a number that has too many digits, halves away from zero. By default its record is bad.
+    pub fn round(mut self) -> Self {
+        self.round = true;
+        self
+    }
+
+    /// Sets what a timestamp that is given as a number counts.
+    pub fn unit(mut self, unit: EpochUnit) -> Self {
+        self.unit = Some(unit);
+        self
+    }
+
+    /// Reads a date or timestamp by a `strftime` pattern, such as `%d/%m/%Y %H:%M`.
+    pub fn format(mut self, pattern: impl Into<String>) -> Self {
+        self.format = Some(pattern.into());
+        self
+    }
+
+    /// Sets the zone of times that carry no offset, such as `Europe/Berlin`. The default is UTC.
+    pub fn timezone(mut self, zone: impl Into<String>) -> Self {
+        self.timezone = Some(zone.into());
+        self
+    }
+}
