@@ -1,8 +1,8 @@
 //! The engine's outer loop: recover, run batches until something fails, and decide what that failure asks for.
 
 use super::{
-    Engine,
     batch::{Batcher, Committer, Failure, Peers, Pipeline, Sizer},
+    context::Engine,
     exchange::{Receiver, Rounds},
     monitor::Phase,
     recovery::Recovered,

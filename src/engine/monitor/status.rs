@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::{Error, Result, Shard},
     data::{NO_WATERMARK, show_time},
-    engine::query::{Committed, Published},
+    engine::committed::{Committed, Published},
     plan::Plan,
     runtime::{Complaint, Counter, Effects},
     spout::{BACKLOG, Offsets},

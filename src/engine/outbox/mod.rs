@@ -6,7 +6,7 @@
 mod cells;
 mod queue;
 
-use super::{Engine, query::Committed};
+use super::{committed::Committed, context::Engine};
 use crate::{
     base::{Error, Result, planted},
     runtime::Batch,

@@ -1,8 +1,11 @@
-//! The committed state of all shards, read as one. Each shard shows one of its batches, and they commit independently.
+//! The committed state of all shards, read as one snapshot.
+//!
+//! Within one query each shard shows one of its batches. Shards commit independently, so those batches need not be of
+//! the same moment.
 
-use super::view::Committed;
 use crate::{
     base::{Error, Result, Txid},
+    engine::committed::Committed,
     plan::Plan,
     runtime::Placement,
     state::{Entry, Key, Manifest, Snapshot, StateId, StateShape, users_name},
@@ -10,64 +13,72 @@ use crate::{
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use tokio::sync::OnceCell;
 
-/// Later than any cell's.
+/// A txid that is later than any cell's, since the shards' txids have nothing to do with each other.
 const ANY_TXID: Txid = Txid(u64::MAX / 2);
 
-/// A read of one stored state. Its keys have no id, since each shard has ids of its own.
+/// A read of one stored state: a lookup of keys, or a scan.
 pub(crate) struct Read {
     pub state: String,
+    /// The shape in which the reader expects the state's cells.
     pub shape: StateShape,
-    /// For a scan, its limit. The keys are then its prefix, and maybe the key that it starts after.
+    /// Makes the read a scan of at most so many entries. `keys` then has the prefix, and maybe the key to start after.
     pub limit: Option<usize>,
+    /// They lack the state's id, since each shard has ids of its own.
     pub keys: Vec<Vec<u8>>,
 }
 
-/// One committed batch of one shard.
+/// One committed batch of one shard. Every read of a view must see the same batch.
 #[async_trait]
 pub(crate) trait ShardView: Send + Sync {
-    /// Gives that batch, and the entries that it has.
+    /// Gives the batch's txid and the entries that were found, whose keys lack the state's id too.
     async fn read(&self, read: &Read) -> Result<(Txid, Vec<Entry>)>;
 }
 
+/// Reaches each shard, wherever it runs.
 #[async_trait]
 pub(crate) trait ShardViews: Send + Sync {
+    /// Gives a view of a batch that the shard has committed, or fails if the shard is away.
     async fn open(&self, shard: u32) -> Result<Box<dyn ShardView>>;
 }
 
 #[async_trait]
 impl ShardView for Committed {
-    async fn read(&self, Read { state, shape, limit, keys }: &Read) -> Result<(Txid, Vec<Entry>)> {
-        let Some(stored) = self.manifest.states.get(state) else { return Ok((self.txid, Vec::new())) };
-        if !stored.shape.agrees_with(shape) {
-            return Err(Error::unavailable(format!("it stores the state `{state}` in another shape")));
+    async fn read(&self, read: &Read) -> Result<(Txid, Vec<Entry>)> {
+        let Some(stored) = self.manifest.states.get(&read.state) else { return Ok((self.txid, Vec::new())) };
+        if !stored.shape.agrees_with(&read.shape) {
+            return Err(Error::unavailable(format!("it stores the state `{}` in another shape", read.state)));
         }
-        let keys: Vec<Key> = keys.iter().map(|key| stored.id.key(key)).collect();
-        let entries = match (limit, keys.first()) {
-            (Some(limit), Some(prefix)) => self.snapshot.scan(prefix, keys.get(1).map(|key| &key[..]), *limit).await?,
-            _ => {
-                let values = self.snapshot.get_many(keys.clone()).await?;
-                keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect()
-            }
+        let keys: Vec<Key> = read.keys.iter().map(|key| stored.id.key(key)).collect();
+        let entries = if let Some(limit) = read.limit
+            && let Some(prefix) = keys.first()
+        {
+            let after = keys.get(1).map(|key| &key[..]);
+            self.snapshot.scan(prefix, after, limit).await?
+        } else {
+            let values = self.snapshot.get_many(keys.clone()).await?;
+            keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect()
         };
-        Ok((self.txid, entries.into_iter().map(|(key, value)| (key[StateId::LEN..].into(), value)).collect()))
+        let without_ids = entries.into_iter().map(|(key, value)| (key[StateId::LEN..].into(), value));
+        Ok((self.txid, without_ids.collect()))
     }
 }
 
-/// For one query. It asks only the shards that the query needs, and fails if one of them is away.
+/// One query's snapshot of all shards. It asks only the shards that the query needs, and fails if one of them is away.
 pub(crate) struct Scattered {
     plan: Arc<Plan>,
     manifest: Arc<Manifest>,
     source: Arc<dyn ShardViews>,
+    /// Each shard's view, which is opened at its first read.
     views: Vec<OnceCell<Box<dyn ShardView>>>,
     /// The batch of each shard that was asked.
     pub txids: Mutex<BTreeMap<u32, u64>>,
 }
 
 impl Scattered {
-    /// `manifest` is any shard's.
+    /// `manifest` may be any shard's.
     pub fn new(plan: Arc<Plan>, manifest: Arc<Manifest>, source: Arc<dyn ShardViews>) -> Arc<Self> {
         let views = (0..plan.shards()).map(|_| OnceCell::new()).collect();
         Arc::new(Self { plan, manifest, source, views, txids: Mutex::default() })
@@ -78,22 +89,26 @@ impl Scattered {
     }
 
     /// The state of a key or prefix, and the shards that may have it.
-    fn locate(&self, key: &[u8]) -> Result<(&str, std::ops::Range<u32>)> {
-        let found = self.manifest.states.iter().find(|(_, state)| state.id.owns(key));
-        let (name, _) = found.ok_or_else(|| Error::failed("a query read a key of no state"))?;
-        Ok(match self.plan.state(users_name(name))?.place(name, &key[StateId::LEN..], self.plan.shards()) {
-            Placement::Shard(shard) => (name, shard..shard + 1),
-            _ => (name, 0..self.plan.shards()),
-        })
+    fn locate(&self, key: &[u8]) -> Result<(&str, Range<u32>)> {
+        let Some((name, _)) = self.manifest.states.iter().find(|(_, state)| state.id.owns(key)) else {
+            return Err(Error::failed("a query read a key of no state"));
+        };
+        let state = self.plan.state(users_name(name))?;
+        let shards = self.plan.shards();
+        if let Placement::Shard(shard) = state.place(name, &key[StateId::LEN..], shards) {
+            return Ok((name, shard..shard + 1));
+        }
+        Ok((name, 0..shards))
     }
 
+    /// Reads from one shard. The keys that go in and come out have the ids of this snapshot's manifest.
     async fn ask(&self, shard: u32, state: &str, limit: Option<usize>, keys: Vec<&[u8]>) -> Result<Vec<Entry>> {
-        let (stored, keys) =
-            (self.manifest.state(state)?, keys.iter().map(|key| key[StateId::LEN..].to_vec()).collect());
+        let stored = self.manifest.state(state)?;
+        let keys = keys.iter().map(|key| key[StateId::LEN..].to_vec()).collect();
         let read = Read { state: state.to_owned(), shape: stored.shape.clone(), limit, keys };
-        let answer =
-            async { self.views[shard as usize].get_or_try_init(|| self.source.open(shard)).await?.read(&read).await };
-        let (txid, entries) = answer.await.map_err(|error| error.within(format!("shard {shard}")))?;
+        let name_shard = |error: Error| error.within(format!("shard {shard}"));
+        let view = self.views[shard as usize].get_or_try_init(|| self.source.open(shard)).await.map_err(name_shard)?;
+        let (txid, entries) = view.read(&read).await.map_err(name_shard)?;
         self.txids.lock().insert(shard, txid.0);
         Ok(entries.into_iter().map(|(key, value)| (stored.id.key(&key), value)).collect())
     }
@@ -102,24 +117,29 @@ impl Scattered {
 #[async_trait]
 impl Snapshot for Scattered {
     async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut wanted = BTreeMap::<_, Vec<&[u8]>>::new();
+        let mut wanted = BTreeMap::<(u32, &str), Vec<&[u8]>>::new();
         for key in &keys {
             let (state, shards) = self.locate(key)?;
-            shards.for_each(|shard| wanted.entry((shard, state)).or_default().push(key));
+            for shard in shards {
+                wanted.entry((shard, state)).or_default().push(key);
+            }
         }
-        let answers = try_join_all(
-            wanted.into_iter().map(|((shard, state), keys)| self.ask(shard, state, None, keys)).collect::<Vec<_>>(),
-        )
-        .await?;
-        let found: BTreeMap<Key, Vec<u8>> = answers.into_iter().flatten().collect();
+        let mut lookups = Vec::new();
+        for ((shard, state), keys) in wanted {
+            lookups.push(self.ask(shard, state, None, keys));
+        }
+        let found: BTreeMap<Key, Vec<u8>> = try_join_all(lookups).await?.into_iter().flatten().collect();
         Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
     }
 
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
         let (state, shards) = self.locate(prefix)?;
-        let pages =
-            shards.map(|shard| self.ask(shard, state, Some(limit), [prefix].into_iter().chain(after).collect()));
-        let mut entries: Vec<Entry> = try_join_all(pages).await?.into_iter().flatten().collect();
+        let bounds = match after {
+            Some(after) => vec![prefix, after],
+            None => vec![prefix],
+        };
+        let scans = shards.map(|shard| self.ask(shard, state, Some(limit), bounds.clone()));
+        let mut entries: Vec<Entry> = try_join_all(scans).await?.into_iter().flatten().collect();
         entries.sort();
         entries.truncate(limit);
         Ok(entries)

@@ -1,39 +1,39 @@
-//! Committed state, as queries see it: one whole batch, which no later write disturbs.
+//! Lists the rows of one state as JSON, from one committed batch.
 
 use crate::{
-    base::{Error, Result, Txid},
-    data::{Fields, Type, Value},
+    base::{Error, Result},
+    data::{Field, Fields, Type, Value},
+    engine::committed::Committed,
     format::{JsonEncoder, Scalar},
     operator::Totals,
     runtime::StateDef,
-    state::{Cell, Checkpoint, Manifest, Pages, Snapshot, StateId, key},
+    state::{Cell, Manifest, Pages, StateId, key},
 };
 use std::sync::Arc;
 
 /// The text that stands for a null in a key.
 const NULL: &str = "\\N";
+/// How many cells are read at a time.
+const PAGE_CELLS: usize = 1024;
 
-#[derive(Clone)]
-pub(crate) struct Committed {
-    pub txid: Txid,
-    pub manifest: Arc<Manifest>,
-    pub snapshot: Arc<dyn Snapshot>,
-}
-
-/// The rows of a state whose first key fields have given values.
+/// Asks for the rows of a state whose first key fields have given values.
 pub(crate) struct Query {
     state: Arc<StateDef>,
+    /// Those values, encoded as the start of a key.
     prefix: Vec<u8>,
-    /// Adds each cell's txid and previous value.
+    /// Adds each cell's txid and previous value to its row.
     pub with_cells: bool,
+    /// The most rows to give.
     pub limit: usize,
 }
 
 impl Query {
+    /// `key` has the values of the first key fields, as text. With none, the query asks for the whole state.
     pub fn new(state: &Arc<StateDef>, key: &[String]) -> Result<Self> {
         if let Some(content) = state.hidden_content() {
             return Err(Error::invalid(format!(
-                "the state `{}` holds {content}, which can't be looked up. What comes out of its step shows in a sink, or in `tine tap`",
+                "the state `{}` holds {content}, which can't be looked up. What comes out of its step shows in a sink, \
+                 or in `tine tap`",
                 state.name
             )));
         }
@@ -47,38 +47,43 @@ impl Query {
         }
         let mut prefix = Vec::new();
         for (field, text) in state.key.iter().zip(key) {
-            let value = match field.ty {
-                _ if text == NULL => Ok(Value::Null),
-                Type::List(_) => Err("a list can't be looked up. Read the whole state instead".to_owned()),
-                _ => Scalar::of(&field.ty)?.read(text),
-            };
-            key::encode(
-                &mut prefix,
-                &value.map_err(|cause| Error::invalid(format!("key field `{}`: {cause}", field.name)))?,
-            );
+            encode_key_field(&mut prefix, field, text)?;
         }
         Ok(Self { state: state.clone(), prefix, with_cells: false, limit: usize::MAX })
     }
 }
 
-impl Committed {
-    pub fn new(checkpoint: &Checkpoint, snapshot: Arc<dyn Snapshot>) -> Self {
-        Self { txid: checkpoint.txid, manifest: checkpoint.manifest.clone(), snapshot }
-    }
+/// Reads `text` as a value of the field, and appends that to a key.
+fn encode_key_field(out: &mut Vec<u8>, field: &Field, text: &str) -> Result<()> {
+    let value = if text == NULL {
+        Ok(Value::Null)
+    } else if matches!(field.ty, Type::List(_)) {
+        Err("a list can't be looked up. Read the whole state instead".to_owned())
+    } else {
+        Scalar::of(&field.ty)?.read(text)
+    };
+    let value = value.map_err(|cause| Error::invalid(format!("key field `{}`: {cause}", field.name)))?;
+    key::encode(out, &value);
+    Ok(())
+}
 
-    /// Gives `each` the rows in key order, as JSON objects. True if there were more than the query's limit.
+impl Committed {
+    /// Hands `each` the rows in key order, as JSON objects. Gives whether there were more than the query's limit.
     pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
         let mut writer = RowWriter::new(query, &self.manifest)?;
         let prefix = writer.id.key(&query.prefix);
-        let (mut pages, mut left, mut json) = (Pages::new(&*self.snapshot, &prefix, 1024), query.limit, Vec::new());
+        let mut pages = Pages::new(&*self.snapshot, &prefix, PAGE_CELLS);
+        let mut rows_left = query.limit;
+        let mut json = Vec::new();
         while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
                 let cell = Cell::decode(stored)?;
+                // A deleted cell stays in the store, with no value, until the next batch's write.
                 let Some(value) = &cell.value else { continue };
-                if left == 0 {
+                if rows_left == 0 {
                     return Ok(true);
                 }
-                left -= 1;
+                rows_left -= 1;
                 json.clear();
                 writer.write(&mut json, key, value, &cell)?;
                 each(&json)?;
@@ -88,52 +93,60 @@ impl Committed {
     }
 }
 
+/// Turns a state's cells into JSON objects.
 struct RowWriter {
     id: StateId,
     totals: Totals,
-    row: JsonEncoder,
+    row_encoder: JsonEncoder,
+    /// How many of a row's fields are its key.
     key_len: usize,
-    /// For the previous value, if it is wanted.
-    values: Option<JsonEncoder>,
+    /// Writes a cell's previous value, if the query wants it.
+    previous_encoder: Option<JsonEncoder>,
 }
 
 impl RowWriter {
     fn new(query: &Query, manifest: &Manifest) -> Result<Self> {
-        let (state, mut fields) = (&query.state, query.state.fields.clone());
-        for (name, ty) in [("txid", Type::Int), ("previous", Type::Json)].into_iter().filter(|_| query.with_cells) {
-            let mut name = name.to_owned();
-            while fields.names().any(|taken| taken == name) {
-                name.insert(0, '_');
-            }
-            fields = fields.with([crate::data::Field::new(name, ty)])?;
+        let state = &query.state;
+        let mut fields = state.fields.clone();
+        if query.with_cells {
+            fields = with_extra_field(fields, "txid", Type::Int)?;
+            fields = with_extra_field(fields, "previous", Type::Json)?;
         }
-        let values = Fields::new(state.fields[state.key.len()..].iter().cloned())?;
+        let value_fields = Fields::new(state.fields[state.key.len()..].iter().cloned())?;
         let (id, totals) = Totals::stored(state, manifest)?;
         Ok(Self {
             id,
             totals,
-            row: JsonEncoder::new(&fields, false),
+            row_encoder: JsonEncoder::new(&fields, false),
             key_len: state.key.len(),
-            values: query.with_cells.then(|| JsonEncoder::new(&values, false)),
+            previous_encoder: query.with_cells.then(|| JsonEncoder::new(&value_fields, false)),
         })
     }
 
     fn write(&mut self, out: &mut Vec<u8>, key: &[u8], value: &[u8], cell: &Cell) -> Result<()> {
         let mut row = self.totals.read(key, value)?;
-        if let Some(values) = &self.values {
-            let mut previous = Vec::new();
+        if let Some(encoder) = &self.previous_encoder {
+            let mut json = Vec::new();
             match &cell.previous {
-                Some(stamped) => {
-                    values.write(&mut previous, self.totals.read(key, &stamped.value)?.split_off(self.key_len))
+                Some(previous) => {
+                    let values = self.totals.read(key, &previous.value)?.split_off(self.key_len);
+                    encoder.write(&mut json, values);
                 }
-                None => previous.extend_from_slice(b"null"),
+                None => json.extend_from_slice(b"null"),
             }
-            row.extend([
-                Value::Int(cell.txid.0 as i64),
-                Value::Json(String::from_utf8_lossy(&previous).into_owned().into()),
-            ]);
+            row.push(Value::Int(cell.txid.0 as i64));
+            row.push(Value::Json(String::from_utf8_lossy(&json).into_owned().into()));
         }
-        self.row.write(out, row);
+        self.row_encoder.write(out, row);
         Ok(())
     }
+}
+
+/// Appends a field, with as many underscores before its name as set it apart from the state's own fields.
+fn with_extra_field(fields: Fields, name: &str, ty: Type) -> Result<Fields> {
+    let mut name = name.to_owned();
+    while fields.names().any(|taken| taken == name) {
+        name.insert(0, '_');
+    }
+    fields.with([Field::new(name, ty)])
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, Txid, planted, reset_command},
-    engine::{Engine, Goal, monitor::Phase, outbox::Outbox, query::Committed},
+    engine::{Engine, Goal, committed::Committed, monitor::Phase, outbox::Outbox},
     kafka::Limits,
     ledger::{Description, End, Head, Inbox},
     spout::{Idle, OpenSpout},

@@ -1,0 +1,31 @@
+//! Committed state, as the engine publishes it and as queries find it.
+
+use crate::{
+    base::{Result, Txid},
+    state::{Checkpoint, Manifest, Snapshot},
+};
+use async_trait::async_trait;
+use std::sync::Arc;
+
+/// The state after one committed batch. No later write disturbs it.
+#[derive(Clone)]
+pub(crate) struct Committed {
+    pub txid: Txid,
+    pub manifest: Arc<Manifest>,
+    pub snapshot: Arc<dyn Snapshot>,
+}
+
+impl Committed {
+    /// `snapshot` must hold the checkpoint's batch, and no later one.
+    pub fn new(checkpoint: &Checkpoint, snapshot: Arc<dyn Snapshot>) -> Self {
+        Self { txid: checkpoint.txid, manifest: checkpoint.manifest.clone(), snapshot }
+    }
+}
+
+/// Where queries get the committed state.
+#[async_trait]
+pub(crate) trait Published: Send + Sync {
+    /// The latest state that was published. It never holds a batch that is written but not committed. The error is
+    /// `Unavailable` while there is none, as during recovery.
+    async fn committed(&self) -> Result<Committed>;
+}
