@@ -7,6 +7,7 @@ use crate::{
     aggregate::{Aggregate, Call},
     base::{Error, Result, reset_command},
     plan::Plan,
+    runtime::StateDef,
     state::{AggregateShape, Cell, Manifest, Pages, Reader, Role, Snapshot, Store},
 };
 
@@ -14,11 +15,12 @@ use crate::{
 const SAMPLE_PAGES: usize = 16;
 const PAGE_CELLS: usize = 64;
 
+/// Whether the manifest has an `avg` whose input type it does not record.
 pub(crate) fn has_unknown_means(manifest: &Manifest) -> bool {
     manifest.states.values().flat_map(|state| &state.shape.aggregates).any(AggregateShape::is_mean_of_unknown_type)
 }
 
-/// As [`confirm_means`]. The store may be behind the manifest.
+/// As [`confirm_means`], over the cells of a store, which may be behind the manifest.
 pub(crate) async fn confirm_means_in(
     store: &dyn Store,
     plan: &Plan,
@@ -31,7 +33,7 @@ pub(crate) async fn confirm_means_in(
     Ok(())
 }
 
-/// Refuses a plan that would misread such a mean, and records in `edited` each type that the cells bear out.
+/// Refuses a plan that would misread a mean of unknown type, and records in `edited` each type that the cells bear out.
 ///
 /// With no cells the type stays unknown. Another shard may have some and refuse the edit, which must then be undone.
 pub(crate) async fn confirm_means(
@@ -44,31 +46,39 @@ pub(crate) async fn confirm_means(
         let Some(before) = stored.states.get(&def.name) else { continue };
         let Some(after) = edited.states.get_mut(&def.name) else { continue };
         let Some(prefix) = def.totals_prefix() else { continue };
-        // An edit never moves a part.
-        for (index, (old, part)) in before.shape.aggregates.iter().zip(&mut after.shape.aggregates).enumerate() {
+        let prefix = before.id.key(prefix);
+        // An edit never moves a part, so the old and the new parts pair up by position.
+        for (index, (old, new)) in before.shape.aggregates.iter().zip(&mut after.shape.aggregates).enumerate() {
             if !old.is_mean_of_unknown_type() {
                 continue;
             }
-            let member = def.aggregation.members.iter().position(|member| member.names[0] == part.field);
-            let input = match part.role() {
-                Role::Live => member.and_then(|member| def.part(member).input),
-                Role::Widened => Some(part.ty.clone()),
-                Role::Removed => None,
-            };
-            let Some(input) = input else { continue };
-            let mut mean =
-                Aggregate::builtin(&Call { name: "avg", value: Some(input.parse()?), ..Call::default() })?.start();
-            for saved in sample(cells, &before.id.key(prefix), index).await? {
+            let Some(input) = assumed_input(def, new) else { continue };
+            let call = Call { name: "avg", value: Some(input.parse()?), ..Call::default() };
+            let mut mean = Aggregate::builtin(&call)?.start();
+            for saved in sample(cells, &prefix, index).await? {
+                // Each saved mean is merged into an empty group, which fails only if the types differ.
                 mean.resize(0);
                 mean.resize(1);
                 if mean.merge(0, &saved).is_err() {
                     return Err(refusal(&def.name, old, &input));
                 }
-                part.input = Some(input.clone());
+                new.input = Some(input.clone());
             }
         }
     }
     Ok(())
+}
+
+/// The type of input that the plan will read a stored mean as having. `None` if the plan does not read that mean.
+fn assumed_input(def: &StateDef, part: &AggregateShape) -> Option<String> {
+    match part.role() {
+        Role::Live => {
+            let member = def.aggregation.members.iter().position(|member| member.names[0] == part.field)?;
+            def.part(member).input
+        }
+        Role::Widened => Some(part.ty.clone()),
+        Role::Removed => None,
+    }
 }
 
 /// The part at `index` of the first cells under a prefix.
@@ -79,7 +89,9 @@ async fn sample(cells: &dyn Snapshot, prefix: &[u8], index: usize) -> Result<Vec
         let Some(page) = pages.next().await? else { break };
         for (_, stored) in &page {
             let value = Cell::decode(stored)?.value.unwrap_or_default();
-            found.extend(Reader(&value).parts()?.get(index).map(|part| part.to_vec()));
+            if let Some(part) = Reader(&value).parts()?.get(index) {
+                found.push(part.to_vec());
+            }
         }
     }
     Ok(found)
