@@ -2,8 +2,8 @@
 
 use super::{
     peers::Peers,
-    pipeline::{Input, Pending, Pipeline},
-    process::process,
+    pipeline::{EmptyCut, ExchangeInput, Input, Pending, Pipeline},
+    process::{BatchRows, process},
     trial::Trial,
     watermarks::Watermarker,
 };
@@ -148,7 +148,7 @@ impl<'a> Batcher<'a> {
     }
 
     fn has_timers_due(&self, mut clocks: Vec<EventClock>, now_ms: i64) -> bool {
-        let fronts = &self.pipeline.fronts;
+        let fronts = &self.pipeline.next_timers;
         self.engine.plan.timed.iter().any(|timed| {
             let horizon = timed.horizon(&clocks, fronts, now_ms);
             timed.pass_on(&mut clocks, horizon);
@@ -224,7 +224,8 @@ impl<'a> Batcher<'a> {
         }
         (input.positions, input.cut_time) = (self.positions.clone(), began.elapsed());
         self.hear_peers();
-        input.exchange = self.peers.as_ref().map(|peers| (peers.position().clone(), peers.draft()));
+        input.exchange =
+            self.peers.as_ref().map(|peers| ExchangeInput { position: peers.position().clone(), draft: peers.draft() });
         self.watermarks.advance();
         self.report_watermarks(time_ms);
         if replayed.is_none() {
@@ -238,7 +239,7 @@ impl<'a> Batcher<'a> {
                     // Only markers and aborted records lie between these positions and the committed ones.
                     self.engine.monitor.saw_positions(plan, &input.positions);
                 }
-                self.pipeline.idle_positions.lock().replace((self.last, input));
+                self.pipeline.empty_cut.lock().replace(EmptyCut { after: self.last, input });
                 if self.is_settled() && self.is_caught_up() {
                     self.engine.monitor.saw_caught_up();
                 }
@@ -392,9 +393,13 @@ impl<'a> Batcher<'a> {
             final_page,
             ..self.pipeline.new_batch(self.engine, self.last, time_ms, input.records, clocks)
         });
-        let progress = self.pipeline.progress.subscribe();
-        let work =
-            process(self.engine.plan.clone(), batch.clone(), records, received.rows, received.set_aside, progress);
+        let progress = self.pipeline.commit_progress.subscribe();
+        let work = process(
+            self.engine.plan.clone(),
+            batch.clone(),
+            BatchRows { by_spout: records, received: received.rows, set_aside: received.set_aside },
+            progress,
+        );
         Pending { batch, work: AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work))), input }
     }
 }

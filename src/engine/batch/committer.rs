@@ -1,7 +1,8 @@
 //! Steps 3 to 5 of a batch: write, commit and publish, one batch after another.
 
 use super::{
-    pipeline::{Input, Pending, Pipeline},
+    pipeline::{EmptyCut, ExchangeInput, Input, Pending, Pipeline},
+    process::Processed,
     sizing::Usage,
     sweep::Sweeper,
 };
@@ -10,9 +11,9 @@ use crate::{
     data::Arena,
     engine::{
         Engine,
+        committed::Committed,
         exchange::{self, Announcer},
         outbox::{self, Outbox},
-        query::Committed,
     },
     ledger::{Head, Transaction},
     runtime::{Batch, Effects, Wait},
@@ -104,9 +105,9 @@ impl<'a> Committer<'a> {
         let (engine, txid) = (self.engine, batch.txid);
         if engine.plan.program.stages.iter().any(|stage| stage.waits() == Wait::Committed) {
             self.record_input(&batch).await?;
-            self.pipeline.progress.send_modify(|progress| progress.cleared = txid);
+            self.pipeline.commit_progress.send_modify(|progress| progress.cleared = txid);
         }
-        let (mut effects, process_time) = work.await??;
+        let Processed { mut effects, time: process_time } = work.await??;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.sweeper.sweep(&batch).await?;
         self.record_input(&batch).await?;
@@ -155,17 +156,20 @@ impl<'a> Committer<'a> {
 
     /// Aborted records and markers move a spout too. Were that not stored, retention would seem to pass unread records.
     async fn note_idle_positions(&mut self) -> Result<()> {
-        let (last, idle) = (&self.head.checkpoint, self.pipeline.idle_positions.lock().take());
-        let Some((_, Input { positions, exchange, .. })) = idle.filter(|(after, _)| *after == last.txid) else {
+        let (last, idle) = (&self.head.checkpoint, self.pipeline.empty_cut.lock().take());
+        let Some(EmptyCut { input: Input { positions, exchange, .. }, .. }) = idle.filter(|cut| cut.after == last.txid)
+        else {
             return Ok(());
         };
-        let moved = Checkpoint { positions, exchange: exchange.map(|(position, _)| position), ..last.clone() };
+        let moved = Checkpoint { positions, exchange: exchange.map(|exchange| exchange.position), ..last.clone() };
         if moved == *last { Ok(()) } else { self.amend(moved).await }
     }
 
     /// One for each shard that the batch has rows for, and for every shard if its marks have moved.
     fn parcels(&self, batch: &Batch, input: &Input, effects: &mut Effects) -> Vec<(u32, Arena)> {
-        let (Some((_, draft)), shard) = (&input.exchange, self.engine.environment.shard) else { return Vec::new() };
+        let (Some(ExchangeInput { draft, .. }), shard) = (&input.exchange, self.engine.environment.shard) else {
+            return Vec::new();
+        };
         let (mut sent, clocks) = (self.pipeline.announced.lock(), batch.clocks.lock().clone());
         let marks = Announcer(&self.engine.plan).announce(&sent, draft.clone(), clocks, &batch.fronts, batch.time_ms);
         if std::mem::replace(&mut *sent, marks) != *sent {
@@ -245,7 +249,7 @@ impl<'a> Committer<'a> {
             receipts,
             dropped: self.sweeper.dropped.clone(),
             needed_from: earlier.needed_from,
-            exchange: input.exchange.take().map(|(position, _)| position),
+            exchange: input.exchange.take().map(|exchange| exchange.position),
             owner: earlier.owner.clone(),
             is_resharding: earlier.is_resharding,
             manifest: batch.manifest.clone(),
@@ -259,7 +263,7 @@ impl<'a> Committer<'a> {
         self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local && !planted!(NoSync)).await?;
         tracing::debug!("Wrote batch {} to the store", checkpoint.txid);
         self.pipeline.cache.absorb(cells);
-        self.pipeline.progress.send_modify(|progress| progress.written = checkpoint.txid);
+        self.pipeline.commit_progress.send_modify(|progress| progress.written = checkpoint.txid);
         Ok(began.elapsed())
     }
 }

@@ -91,7 +91,7 @@ impl<'a> Peers<'a> {
     /// Whether the others should hear from this shard, even with no rows. No batch may be pending.
     pub fn has_news(&self, pipeline: &Pipeline<'_>, clocks: Vec<EventClock>, now_ms: i64) -> bool {
         let sent = pipeline.announced.lock();
-        Announcer(&self.engine.plan).announce(&sent, self.draft(), clocks, &pipeline.fronts, now_ms) != *sent
+        Announcer(&self.engine.plan).announce(&sent, self.draft(), clocks, &pipeline.next_timers, now_ms) != *sent
     }
 }
 

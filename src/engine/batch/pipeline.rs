@@ -1,11 +1,16 @@
-//! What the cutter and the committer share, from one recovery to the next.
+//! What the batcher and the committer share from one recovery to the next, and what the one hands the other.
+//!
+//! Recovery throws all of it away. So nothing here needs to be undone when a batch fails.
 
-use super::{process::Progress, sizing::Sizer};
+use super::{
+    process::{CommitProgress, Processed},
+    sizing::Sizer,
+};
 use crate::{
     base::{Budget, Result, Txid},
     engine::Engine,
     kafka::Limits,
-    runtime::{Batch, Effects, EventClock, NextTimers},
+    runtime::{Batch, EventClock, NextTimers},
     state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},
 };
 use parking_lot::Mutex;
@@ -20,42 +25,57 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 pub(crate) struct Pipeline<'a> {
     pub sizer: &'a Sizer,
     pub cache: Arc<CellCache>,
-    pub fronts: Arc<NextTimers>,
-    pub progress: watch::Sender<Progress>,
+    /// The time of each state's earliest timer.
+    pub next_timers: Arc<NextTimers>,
+    /// Tells the pending batches' stages when they may run.
+    pub commit_progress: watch::Sender<CommitProgress>,
+    /// The checkpoint of the last batch that was published.
     pub committed: watch::Sender<Checkpoint>,
-    /// The inputs of the batches that are not committed, where spouts are transactional.
+    /// The input that the uncommitted batches take from transactional spouts, in order of txid. Some of it may be
+    /// recorded in the ledger already.
     pub planned: Mutex<VecDeque<Planned>>,
     /// Asks for no batch after the one being cut.
     pub wind_down: CancellationToken,
-    /// Where the spouts stood when they last had nothing after a batch. Offsets with no records can move them.
-    pub idle_positions: Mutex<Option<(Txid, Input)>>,
-    /// What the other shards were last told.
+    /// The last cut that made no batch, until the committer has looked at it.
+    pub empty_cut: Mutex<Option<EmptyCut>>,
+    /// What the other shards were last told of this one.
     pub announced: Mutex<ShardProgress>,
+    /// The memory that the pending batches share.
     pub budget: Arc<Budget>,
     pub limits: Limits,
 }
 
 impl<'a> Pipeline<'a> {
+    /// The engine's store must stand at `last`.
     pub async fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Result<Self> {
-        let (memory, fronts) = (engine.share().cluster.memory, Arc::new(NextTimers::default()));
+        let memory = engine.share().cluster.memory;
+        let next_timers = Arc::new(NextTimers::default());
         for timed in engine.plan.timed.iter() {
-            fronts.find(&timed.state, last.manifest.state(&timed.state)?.id, &*engine.store.snapshot().await?).await?;
+            let id = last.manifest.state(&timed.state)?.id;
+            let snapshot = engine.store.snapshot().await?;
+            next_timers.find(&timed.state, id, &*snapshot).await?;
         }
         Ok(Self {
             sizer,
             cache: Arc::new(CellCache::new(engine.store.clone(), memory.cell_cache)),
-            fronts,
-            progress: watch::Sender::new(Progress { written: last.txid, cleared: last.txid }),
+            next_timers,
+            commit_progress: watch::Sender::new(CommitProgress { written: last.txid, cleared: last.txid }),
             committed: watch::Sender::new(last.clone()),
             planned: Mutex::new(last.planned.iter().cloned().collect()),
             wind_down: engine.stop.child_token(),
-            idle_positions: Mutex::default(),
+            empty_cut: Mutex::default(),
             announced: Mutex::default(),
             budget: Budget::new(memory.batches),
             limits,
         })
     }
 
+    /// The txid of the last batch that was published.
+    pub fn committed_txid(&self) -> Txid {
+        self.committed.borrow().txid
+    }
+
+    /// What the operators of a new batch will know of it.
     pub fn new_batch(
         &self,
         engine: &Engine,
@@ -65,6 +85,7 @@ impl<'a> Pipeline<'a> {
         clocks: Vec<EventClock>,
     ) -> Batch {
         let committed = self.committed.borrow();
+        assert!(txid > committed.txid, "batch {txid} has committed already");
         let memory = Arc::new(self.budget.reserve());
         Batch {
             txid,
@@ -79,7 +100,7 @@ impl<'a> Pipeline<'a> {
             states: engine.plan.states.clone(),
             clocks: Mutex::new(clocks),
             timed: engine.plan.timed.clone(),
-            fronts: self.fronts.clone(),
+            fronts: self.next_timers.clone(),
             written_states: Mutex::default(),
             calls: engine.calls.clone(),
             deadline: None,
@@ -89,21 +110,42 @@ impl<'a> Pipeline<'a> {
     }
 }
 
-/// A batch that is cut and being processed. Dropping it ends that.
+/// A batch that is cut and not yet committed.
 pub(crate) struct Pending {
     pub batch: Arc<Batch>,
-    pub work: AbortOnDropHandle<Result<(Effects, Duration)>>,
+    /// The task that processes the batch. Dropping the handle ends it.
+    pub work: AbortOnDropHandle<Result<Processed>>,
     pub input: Input,
 }
 
+/// What the committer needs to know of a batch's input.
 #[derive(Default)]
 pub(crate) struct Input {
+    /// Where the spouts stand after the batch.
     pub positions: Positions,
+    /// The spouts' watermarks after the batch, by name.
     pub watermarks: BTreeMap<String, Watermarks>,
-    /// Of the spout that gave the most, or of the exchange.
+    /// The most records that the batch took from one spout, or from the exchange.
     pub records: usize,
-    /// Where there are several shards: the position in the exchange, and the marks to send but for their clocks.
-    pub exchange: Option<(Exchanged, ShardProgress)>,
+    /// `None` where there is only one shard.
+    pub exchange: Option<ExchangeInput>,
+    /// Whether a finite spout gave records, so that states with `emit: final` must emit again.
     pub has_finite_records: bool,
+    /// How long the batch took to cut.
     pub cut_time: Duration,
+}
+
+/// The exchange's part of a batch's [`Input`].
+pub(crate) struct ExchangeInput {
+    /// Where the shard stands in the exchange after the batch.
+    pub position: Exchanged,
+    /// The progress to announce with the batch. It lacks the clocks, which are known only after processing.
+    pub draft: ShardProgress,
+}
+
+/// A cut that found no records. It may still have moved the spouts, past aborted records and transaction markers.
+pub(crate) struct EmptyCut {
+    /// The batch that the cut followed.
+    pub after: Txid,
+    pub input: Input,
 }

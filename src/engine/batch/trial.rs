@@ -1,8 +1,8 @@
-//! Processes rows from the exchange as the next batch would, and keeps nothing of it.
+//! Processes rows from the exchange as the next batch would, and keeps nothing of the result.
 
 use super::{
     pipeline::Pipeline,
-    process::{Progress, process},
+    process::{BatchRows, CommitProgress, process},
 };
 use crate::{
     base::Result,
@@ -12,7 +12,7 @@ use crate::{
 use std::sync::Arc;
 use tokio::sync::watch;
 
-/// What the next batch will start with. No batch may be pending.
+/// What the next batch will start with. No batch may be pending while a trial runs.
 pub(super) struct Trial<'a> {
     pub engine: &'a Engine,
     pub pipeline: &'a Pipeline<'a>,
@@ -22,15 +22,19 @@ pub(super) struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    pub async fn run(&self, rows: Rows) -> Result<()> {
-        let written = self.pipeline.committed.borrow().txid;
-        let txid = written.next();
-        // A batch moves the fronts of timers as it runs. All else that it changes is its own until it commits.
+    /// Fails as a batch of only these rows would.
+    pub async fn run(&self, received: Rows) -> Result<()> {
+        let committed = self.pipeline.committed_txid();
+        let txid = committed.next();
+        // A batch moves the next timers as it runs. All else that it changes is its own until it commits.
         let batch = Batch {
-            fronts: Arc::new(self.pipeline.fronts.copy()),
+            fronts: Arc::new(self.pipeline.next_timers.copy()),
             ..self.pipeline.new_batch(self.engine, txid, self.time_ms, self.records, self.clocks.clone())
         };
-        let (_, progress) = watch::channel(Progress { written, cleared: txid });
-        process(self.engine.plan.clone(), Arc::new(batch), Vec::new(), rows, Vec::new(), progress).await.map(drop)
+        // No batch is pending, so no stage has anything to wait for.
+        let (_, commit_progress) = watch::channel(CommitProgress { written: committed, cleared: txid });
+        let rows = BatchRows { received, ..BatchRows::default() };
+        process(self.engine.plan.clone(), Arc::new(batch), rows, commit_progress).await?;
+        Ok(())
     }
 }

@@ -6,9 +6,11 @@
 mod message;
 mod progress;
 mod receiver;
+mod rows;
 mod sift;
 
 pub(super) use message::{add_rows, head, pack};
 pub(super) use progress::{Announcer, Rounds};
-pub(super) use receiver::{Received, Receiver, Rows};
-pub(super) use sift::{SetAside, is_about_rows, sift};
+pub(super) use receiver::{Received, Receiver};
+pub(super) use rows::{EdgeChunk, Rows, SetAside};
+pub(super) use sift::{is_about_rows, sift};

@@ -2,7 +2,7 @@
 
 use super::{
     message::{ExchangeMessage, Piece},
-    sift::SetAside,
+    rows::{EdgeChunk, Rows, SetAside},
 };
 use crate::{
     base::{Error, Result, planted, reset_command},
@@ -18,9 +18,6 @@ use tokio_util::sync::CancellationToken;
 
 /// The longest wait for records, and so how long a request to hurry may go unseen.
 const SLICE: Duration = Duration::from_millis(25);
-
-/// Chunks, each with the index of its crossing.
-pub(crate) type Rows = Vec<(usize, Chunk)>;
 
 pub(crate) struct Receiver<'a> {
     plan: &'a Plan,
@@ -121,15 +118,18 @@ impl<'a> Receiver<'a> {
         };
         let fit = |(id, parts, chunk): (u64, Vec<u64>, Chunk)| {
             let index = crossings.iter().position(|crossing| crossing.takes(id)).ok_or_else(is_newer)?;
-            Ok((index, crossings[index].fit(&parts, chunk, &self.manifest)?.ok_or_else(is_newer)?))
+            Ok(EdgeChunk {
+                edge: index,
+                chunk: crossings[index].fit(&parts, chunk, &self.manifest)?.ok_or_else(is_newer)?,
+            })
         };
         let rows = rows.into_iter().map(fit).collect::<Result<Rows>>()?;
         received.needs_sifting |= !rows.is_empty() && Some(offset) < self.position.sets_aside_before;
         sender.next = offset + 1;
         sender.marks.absorb(marks);
         self.read_until_ms = self.read_until_ms.max(time_ms);
-        received.count += rows.iter().map(|(_, chunk)| chunk.len()).sum::<usize>();
-        received.memory += rows.iter().map(|(_, chunk)| chunk.memory()).sum::<usize>();
+        received.count += rows.iter().map(|each| each.chunk.len()).sum::<usize>();
+        received.memory += rows.iter().map(|each| each.chunk.memory()).sum::<usize>();
         received.rows.extend(rows);
         Ok(())
     }

@@ -1,56 +1,48 @@
 //! Finds the rows from the exchange that a batch fails on, after `tine reset --set-aside`.
 //!
-//! The batch is tried on ever fewer of its rows, and nothing of a trial is kept. So it works for any step and any
+//! The batch is tried on ever fewer of its rows, and nothing of a trial is kept. So sifting works for any step and any
 //! failure, and leaves out no row that the job can take.
 
-use super::receiver::Rows;
-use crate::{
-    base::{Error, ErrorKind, Result},
-    data::Chunk,
-};
+use super::rows::{EdgeChunk, Rows, SetAside};
+use crate::base::{Error, ErrorKind, Result};
 use arrow::array::UInt32Array;
 use std::ops::Range;
 
-/// One row that was taken out of its batch.
-pub(crate) struct SetAside {
-    pub crossing: usize,
-    pub row: Chunk,
-    pub cause: Error,
-}
-
-/// Whether the same rows would fail in the same way again. What `on_error` can take is left to that, which loses less.
+/// Whether the same rows would fail in the same way again. A failure that `on_error` can take does not count, since
+/// `on_error` loses less than setting a row aside does.
 pub(crate) fn is_about_rows(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Failed | ErrorKind::Step) && !error.follows_on_error()
 }
 
-/// The rows in a range, which counts through all chunks.
+/// The rows in `range`, which numbers the rows through all chunks.
 fn slice(rows: &Rows, range: Range<usize>) -> Result<Rows> {
     let mut taken = Rows::new();
     let mut first = 0;
-    for (crossing, chunk) in rows {
+    for EdgeChunk { edge, chunk } in rows {
         let start = range.start.saturating_sub(first);
         let end = range.end.saturating_sub(first).min(chunk.len());
         if start < end {
-            taken.push((*crossing, chunk.take(&UInt32Array::from_iter_values(start as u32..end as u32))?));
+            let indices = UInt32Array::from_iter_values(start as u32..end as u32);
+            taken.push(EdgeChunk { edge: *edge, chunk: chunk.take(&indices)? });
         }
         first += chunk.len();
     }
     Ok(taken)
 }
 
-/// Gives the rows to keep, in order, and the others. `trial` processes some rows as if they were the whole batch.
+/// Gives the rows to keep, in order, and those to set aside. `trial` processes some rows as if they were the batch.
 pub(crate) async fn sift<F: Future<Output = Result<()>>>(
     rows: &Rows,
     trial: impl Fn(Rows) -> F,
 ) -> Result<(Rows, Vec<SetAside>)> {
-    let total: usize = rows.iter().map(|(_, chunk)| chunk.len()).sum();
+    let total: usize = rows.iter().map(|each| each.chunk.len()).sum();
     let mut kept = Rows::new();
     let mut set_aside = Vec::new();
     // A batch that fails with no rows fails on a timer, and leaving rows out would not help.
     if trial(Rows::new()).await.is_err() {
         return Ok((rows.clone(), set_aside));
     }
-    // How many rows are tried next: it halves after a failure, and doubles after a success.
+    // The number of rows to try next halves after a failure, and doubles after a success.
     let mut step = total;
     let mut next = 0;
     while next < total {
@@ -62,11 +54,11 @@ pub(crate) async fn sift<F: Future<Output = Result<()>>>(
                 continue;
             }
             Err(cause) if is_about_rows(&cause) => {
-                let (crossing, row) = candidates[0].clone();
-                set_aside.push(SetAside { crossing, row, cause });
+                let EdgeChunk { edge, chunk } = candidates[0].clone();
+                set_aside.push(SetAside { edge, row: chunk, cause });
             }
             // Any other failure befalls the batch itself too, which has a remedy for it.
-            _ => {
+            Ok(()) | Err(_) => {
                 kept.extend(candidates);
                 step *= 2;
             }
@@ -79,6 +71,7 @@ pub(crate) async fn sift<F: Future<Output = Result<()>>>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::Chunk;
     use arrow::{
         array::{AsArray, Int64Array},
         datatypes::Int64Type,
@@ -91,14 +84,17 @@ mod tests {
 
     #[tokio::test]
     async fn only_the_rows_that_make_the_batch_fail_are_set_aside() {
-        let chunk = |values: &[i64]| (0, Chunk::new(vec![Arc::new(Int64Array::from(values.to_vec()))], values.len()));
+        let chunk = |values: &[i64]| EdgeChunk {
+            edge: 0,
+            chunk: Chunk::new(vec![Arc::new(Int64Array::from(values.to_vec()))], values.len()),
+        };
         let rows = vec![chunk(&[1, 2, 90, 3]), chunk(&[20]), chunk(&[200, 1, 4, 3])];
         let at_most_100 = async |rows: Rows| {
-            let sum: i64 = numbers(rows.iter().map(|(_, chunk)| chunk)).iter().sum();
+            let sum: i64 = numbers(rows.iter().map(|each| &each.chunk)).iter().sum();
             if sum > 100 { Err(Error::failed("too large")) } else { Ok(()) }
         };
         let (kept, set_aside) = sift(&rows, at_most_100).await.unwrap();
-        assert_eq!(numbers(kept.iter().map(|(_, chunk)| chunk)), [1, 2, 90, 3, 1, 3]);
+        assert_eq!(numbers(kept.iter().map(|each| &each.chunk)), [1, 2, 90, 3, 1, 3]);
         assert_eq!(numbers(set_aside.iter().map(|each| &each.row)), [20, 200, 4]);
     }
 }
