@@ -1,6 +1,6 @@
 //! `tine backup` and `tine restore`.
 
-use super::{load_daemon, printer::print_lines, progress, scratch};
+use super::{load::load_daemon, printer::print_lines, progress, scratch::scratch};
 use crate::{
     base::Result,
     server::{Content, Settings},

@@ -1,6 +1,6 @@
 //! `tine demo`: the example topology on librdkafka's in-process broker, fed with made-up payments.
 
-use super::printer::Printer;
+use super::{printer::Printer, scratch::scratch, signals::termination};
 use crate::{
     base::{Error, Result},
     data::Decimal,
@@ -38,7 +38,7 @@ pub(super) async fn execute(mut settings: Settings, keeps_address: bool) -> Resu
     for (topic, partitions) in [("payments", 4), ("merchant-totals", 4), (&KafkaLedger::topic_of(&plan.name), 1)] {
         broker.create_topic(topic, partitions, 1).map_err(failure)?;
     }
-    let folder = super::scratch()?;
+    let folder = scratch()?;
     (settings.brokers, settings.data_dir, settings.kafka) =
         (broker.bootstrap_servers(), folder.path().into(), BTreeMap::new());
     settings.listen = settings.listen.filter(|_| keeps_address);
@@ -72,7 +72,7 @@ struct Show<'a> {
 
 impl Show<'_> {
     async fn run(&mut self) -> Result<()> {
-        let mut interrupted = pin!(super::run::termination()?);
+        let mut interrupted = pin!(termination()?);
         let ending = if self.is_live { " Ctrl-C ends it." } else { "" };
         self.printer
             .line(format!("{TOPOLOGY}\nRunning this on an in-process broker, with made-up payments.{ending}\n"))?;

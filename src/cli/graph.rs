@@ -14,7 +14,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    super::printer::print_lines(mermaid(&super::load_plan(&arguments.topology, registry)?.outline()))
+    super::printer::print_lines(mermaid(&super::load::load_plan(&arguments.topology, registry)?.outline()))
 }
 
 fn mermaid(outline: &Outline) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! `tine reset`.
 
+use super::load::load_daemon;
 use crate::{admin::Reset, base::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
@@ -56,7 +57,7 @@ impl Arguments {
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let reset = arguments.reset()?;
-    let daemon = super::load_daemon(&arguments.topology, settings, registry)?;
+    let daemon = load_daemon(&arguments.topology, settings, registry)?;
     let mut lines = if arguments.yes { daemon.reset(&reset).await? } else { daemon.preview_reset(&reset).await? };
     let verdict = match arguments.yes {
         _ if lines.is_empty() => "There is nothing to change.",

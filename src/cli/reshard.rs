@@ -1,6 +1,6 @@
 //! `tine reshard`.
 
-use super::progress;
+use super::{load::load_daemon, progress};
 use crate::{base::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let (daemon, to) = (super::load_daemon(&arguments.topology, settings, registry)?, arguments.to);
+    let (daemon, to) = (load_daemon(&arguments.topology, settings, registry)?, arguments.to);
     let verdict = match progress::during(&daemon.backlog, daemon.reshard(to)).await? {
         (from, _) if from == to => format!("Done. The job keeps `shards: {to}`, and no rows are on their way."),
         (from, cells) => {

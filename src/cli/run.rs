@@ -1,12 +1,8 @@
 //! `tine run`.
 
-use crate::{
-    base::{Error, Result},
-    server::Settings,
-    topology::Registry,
-};
+use super::{load::load_daemon, signals::termination};
+use crate::{base::Result, server::Settings, topology::Registry};
 use std::{io::IsTerminal, path::PathBuf};
-use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -22,7 +18,7 @@ pub(super) struct Arguments {
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let shutdown = termination()?;
-    let mut daemon = super::load_daemon(&arguments.topology, settings, registry)?;
+    let mut daemon = load_daemon(&arguments.topology, settings, registry)?;
     super::open_files::warn_if_too_few(&daemon.plan);
     if arguments.until_idle {
         daemon = daemon.until_idle();
@@ -35,16 +31,4 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
         return daemon.run(shutdown).await;
     }
     super::progress::during(&daemon.backlog.clone(), daemon.run(shutdown)).await
-}
-
-/// Ready at SIGTERM or Ctrl-C. It listens from this call on, so that an early signal is not missed.
-pub(super) fn termination() -> Result<impl Future<Output = ()>> {
-    let listen = |kind| signal(kind).map_err(|cause| Error::failed(format!("can't listen for signals: {cause}")));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

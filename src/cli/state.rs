@@ -1,6 +1,6 @@
 //! `tine state list`, `get`, `dump` and `verify`.
 
-use super::{load_daemon, printer::Printer, progress, scratch};
+use super::{load::load_daemon, printer::Printer, progress, scratch::scratch};
 use crate::{
     admin::Verdict,
     base::{Error, Result},

@@ -21,7 +21,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let daemon = super::load_daemon(&arguments.topology, settings, registry)?;
+    let daemon = super::load::load_daemon(&arguments.topology, settings, registry)?;
     let mut printer = Printer::new();
     let mut outcome = describe(&daemon.plan).into_iter().try_for_each(|line| printer.line(line)).map(|()| Vec::new());
     if arguments.connect && outcome.is_ok() {
