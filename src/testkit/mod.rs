@@ -1,10 +1,10 @@
 //! Runs the cases of a test file on the real engine, with no broker, disk or waiting.
 
 mod compare;
-mod parts;
+mod fakes;
+mod harness;
 mod records;
 mod script;
-mod stage;
 
 use crate::{
     base::{Error, Result, excerpt},
@@ -13,8 +13,8 @@ use crate::{
     spec::{Document, Fault, Node, Spec, YamlFile, folder_of, grammar},
     topology::Registry,
 };
+use harness::Harness;
 use script::{Action, Case};
-use stage::Stage;
 use std::{collections::BTreeMap, path::Path};
 
 /// A test file, checked against its topology.
@@ -44,7 +44,7 @@ impl Suite {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
         let runtime = runtime.map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")))?;
         let outcome =
-            runtime.block_on(async { Ok::<_, Error>(play(Stage::new(&self.plan, case).await?, case).await) })?;
+            runtime.block_on(async { Ok::<_, Error>(play(Harness::new(&self.plan, case).await?, case).await) })?;
         Ok(outcome
             .err()
             .map(|Miss(fault, diff)| [vec![self.file.render(&fault).to_string()], diff].concat().join("\n")))
@@ -66,29 +66,29 @@ fn heading(root: &Node) -> Spec<(&str, BTreeMap<&str, &str>, &[Node])> {
     }
 }
 
-async fn play(mut stage: Stage, case: &Case) -> Result<(), Miss> {
+async fn play(mut harness: Harness, case: &Case) -> Result<(), Miss> {
     for (index, (node, action)) in case.steps.iter().enumerate() {
         let (next, miss) =
             (case.steps.get(index + 1).map(|(_, next)| next), |message| Miss(node.fault(message), Vec::new()));
-        stage.hold_commits(matches!(next, Some(Action::Crash)) && !matches!(action, Action::Crash));
+        harness.hold_commits(matches!(next, Some(Action::Crash)) && !matches!(action, Action::Crash));
         match action {
-            Action::Send(records) => stage.send(records).await,
-            Action::Crash => stage.crash().await,
-            Action::Advance(time) => stage.advance(*time).await,
-            Action::End => stage.end().await,
+            Action::Send(records) => harness.send(records).await,
+            Action::Crash => harness.crash().await,
+            Action::Advance(time) => harness.advance(*time).await,
+            Action::End => harness.end().await,
             Action::Expect(subject, expected) => {
-                let rows = stage.rows(subject).await.map_err(|error| miss(format!("{subject} failed: {error}")))?;
+                let rows = harness.rows(subject).await.map_err(|error| miss(format!("{subject} failed: {error}")))?;
                 if let Some(mut diff) = expected.diff(&rows) {
-                    diff.extend(stage.watermarks());
+                    diff.extend(harness.watermarks());
                     return Err(Miss(node.fault(format!("{subject} is not as expected")), diff));
                 }
             }
-            Action::ExpectCount(tally, expected) if stage.count(*tally) != *expected => {
+            Action::ExpectCount(tally, expected) if harness.count(*tally) != *expected => {
                 let what = if *tally == Counter::LateRows { "late rows" } else { "bad records" };
-                return Err(miss(format!("the {what} are {}, not {expected}", stage.count(*tally))));
+                return Err(miss(format!("the {what} are {}, not {expected}", harness.count(*tally))));
             }
             Action::ExpectCount(..) => {}
-            Action::ExpectFailure(text) => match stage.failure.take().map(|error| error.to_string()) {
+            Action::ExpectFailure(text) => match harness.failure.take().map(|error| error.to_string()) {
                 None => return Err(miss("the job has not stopped".to_owned())),
                 Some(cause) if cause.contains(text) => {}
                 Some(cause) => {
@@ -96,7 +96,7 @@ async fn play(mut stage: Stage, case: &Case) -> Result<(), Miss> {
                 }
             },
         }
-        if let Some(error) = stage.failure.as_ref().filter(|_| !matches!(next, Some(Action::ExpectFailure(_)))) {
+        if let Some(error) = harness.failure.as_ref().filter(|_| !matches!(next, Some(Action::ExpectFailure(_)))) {
             return Err(miss(format!("the job stopped: {error}")));
         }
     }

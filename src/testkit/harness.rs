@@ -1,7 +1,7 @@
 //! One case's job: an engine on stand-ins, and what a case can do to it.
 
 use super::{
-    parts::{Discard, Fed, FedSpout, MemoryLedger, StillClock},
+    fakes::{Discard, Fed, FedSpout, MemoryLedger, StillClock},
     records::Record,
     script::{Action, Case, Subject},
 };
@@ -31,7 +31,7 @@ const INTERVAL: Duration = Duration::from_millis(1);
 /// So many looks at a job that keeps trying again, and it counts as stopped.
 const PATIENCE: usize = 1000;
 
-pub(super) struct Stage {
+pub(super) struct Harness {
     plan: Arc<Plan>,
     cluster: Cluster,
     feeds: Vec<Arc<Mutex<Fed>>>,
@@ -62,7 +62,7 @@ fn recast(plan: &Plan, feeds: &[Arc<Mutex<Fed>>]) -> Result<Plan> {
     Ok(plan)
 }
 
-impl Stage {
+impl Harness {
     pub async fn new(plan: &Plan, case: &Case) -> Result<Self> {
         let feeds: Vec<_> = plan.spouts.iter().map(|_| Arc::default()).collect();
         let plan = Arc::new(recast(plan, &feeds)?);
@@ -76,10 +76,10 @@ impl Stage {
         let (taps, cluster) = (case.steps.iter().filter_map(tap).collect(), Settings::default().cluster()?);
         let (clock, (store, ledger, running, event_time, failure)) =
             (Arc::new(StillClock(case.now_ms.into())), Default::default());
-        let mut stage =
+        let mut harness =
             Self { plan, cluster, feeds, store, ledger, clock, monitor, taps, running, event_time, failure };
-        stage.start().await;
-        Ok(stage)
+        harness.start().await;
+        Ok(harness)
     }
 
     async fn start(&mut self) {
