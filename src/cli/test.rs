@@ -1,9 +1,11 @@
-//! `tine test`.
+//! `tine test`: finds test files, runs their cases on the test kit, and prints a line for each.
+//!
+//! Every file is loaded before any case runs, so a mistake in one is reported at once.
 
-use super::printer::Printer;
+use super::printer::{Printer, print_lines};
 use crate::{
     base::{Error, Result},
-    testkit::Suite,
+    testkit::{Outcome, Suite},
     topology::Registry,
 };
 use std::path::{Path, PathBuf};
@@ -21,33 +23,43 @@ pub(super) struct Arguments {
 pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> {
     let mut suites = Vec::new();
     for path in &arguments.paths {
-        for file in files(path)? {
+        for file in test_files(path)? {
             suites.push((Suite::load(&file, registry)?, file));
         }
     }
-    let (mut printer, mut passed, mut failed) = (Printer::new(), 0, 0);
+    let wanted = arguments.case.as_deref().unwrap_or_default();
+    let mut printer = Printer::new();
+    let mut passed = 0;
+    let mut failed = 0;
     for (suite, file) in &suites {
-        for case in
-            suite.cases.iter().filter(|case| arguments.case.as_ref().is_none_or(|text| case.name.contains(text)))
-        {
-            let failure = suite.run(case)?;
-            *if failure.is_some() { &mut failed } else { &mut passed } += 1;
-            let (verdict, report) = failure.map_or(("ok  ", String::new()), |report| ("FAIL", format!("\n{report}\n")));
-            // The status must tell of every case, even if no one reads on.
-            printer
-                .line(format!("{verdict} {}: {}{report}", file.display(), case.name))
-                .and_then(|()| printer.flush())
-                .ok();
+        for case in suite.cases.iter().filter(|case| case.name.contains(wanted)) {
+            let line = match suite.run(case)? {
+                Outcome::Passed => {
+                    passed += 1;
+                    format!("ok   {}: {}", file.display(), case.name)
+                }
+                Outcome::Failed { report } => {
+                    failed += 1;
+                    format!("FAIL {}: {}\n{report}\n", file.display(), case.name)
+                }
+            };
+            // The exit status must cover every case, so the run goes on even if no one reads its output.
+            if printer.line(line).is_ok() {
+                printer.flush().ok();
+            }
         }
     }
-    match (passed, failed) {
-        (0, 0) => Err(Error::invalid("no case has the text of --case in its name")),
-        (_, 0) => super::printer::print_lines([format!("{passed} passed")]),
-        _ => Err(Error::failed(format!("{failed} failed, and {passed} passed"))),
+    if failed > 0 {
+        return Err(Error::failed(format!("{failed} failed, and {passed} passed")));
     }
+    if passed == 0 {
+        return Err(Error::invalid("no case has the text of --case in its name"));
+    }
+    print_lines([format!("{passed} passed")])
 }
 
-fn files(path: &Path) -> Result<Vec<PathBuf>> {
+/// The test files that one argument stands for, sorted by path.
+fn test_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -63,10 +75,11 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// It leaves out hidden folders, and links to folders, which could lead in a circle.
+/// Adds the test files under a folder. The search skips hidden folders, and links to folders, which could form a circle.
 fn search(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     for entry in folder.read_dir().map_err(|cause| Error::io("read", folder, cause))?.flatten() {
-        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let path = entry.path();
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) && !name.starts_with('.') {
             search(&path, found)?;
         } else if name.ends_with(".test.yaml") || name.ends_with(".test.yml") {

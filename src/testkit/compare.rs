@@ -9,135 +9,207 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::collections::{BTreeMap, HashMap};
 
-/// Of each kind, in a diff.
+/// The most missing rows that a diff shows, and the most unexpected ones.
 const SHOWN_ROWS: usize = 20;
-/// The last digits of a float's sum depend on its order.
+/// The relative error that floats may have, since the last digits of a sum depend on its order.
 const TOLERANCE: f64 = 1e-12;
 
-/// Each field's value as JSON, if it has one.
+/// Each field's value as JSON text. `None` stands for a field that is left out, and a null is `Some("null")`.
 type Row = Vec<Option<String>>;
 
+/// The rows that a step expects.
 pub(super) struct Expected {
     fields: Fields,
     rows: Vec<Row>,
 }
 
 impl Expected {
-    pub fn read(rows: &Node, fields: &Fields) -> Spec<Self> {
-        let read = |node: &Node| {
-            let (mut row, mut given) = (vec![None; fields.len()], Vec::new());
-            if node.is_list() && node.items().len() == fields.len() {
-                given.extend(node.items().iter().enumerate());
-            } else if node.is_list() || node.is_text() {
-                return Err(node.fault(format!("a row is a map, or a list with a value for each of [{fields}]")));
-            }
-            for (name, value) in node.pairs().unwrap_or_default() {
-                given.push((fields.index_of(name.text()?).map_err(|error| name.blame(&error))?, value));
-            }
-            for (index, node) in given {
-                let mut json = Vec::new();
-                write_json(&mut json, &value(node, &fields[index].ty)?, false);
-                row[index] = Some(String::from_utf8_lossy(&json).into_owned());
-            }
-            Ok(row)
-        };
-        Ok(Self { fields: fields.clone(), rows: rows.items().iter().map(read).collect::<Spec<_>>()? })
+    pub fn read(node: &Node, fields: &Fields) -> Spec<Self> {
+        let mut rows = Vec::new();
+        for row in node.items() {
+            rows.push(read_row(row, fields)?);
+        }
+        Ok(Self { fields: fields.clone(), rows })
     }
 
-    /// `came` has JSON objects. `None` if they are as expected.
-    pub fn diff(&self, came: &[Vec<u8>]) -> Option<Vec<String>> {
-        let parse = |json: &Vec<u8>| {
-            let members: HashMap<String, &RawValue> = serde_json::from_slice(json).unwrap_or_default();
-            self.fields.names().map(|name| members.get(name).map(|value| value.get().to_owned())).collect()
-        };
-        let came: Vec<Row> = came.iter().map(parse).collect();
-        let mut partners = vec![None; came.len()];
-        let is_missing = |&wanted: &usize| !self.pair(wanted, &came, &mut partners, &mut vec![false; came.len()]);
-        let missing: Vec<usize> = (0..self.rows.len()).filter(is_missing).collect();
-        let mut extra: Vec<&Row> =
-            came.iter().zip(&partners).filter(|(_, partner)| partner.is_none()).map(|(row, _)| row).collect();
+    /// The lines of a diff against the JSON objects that came, or `None` if those are as expected.
+    pub fn diff(&self, objects: &[Vec<u8>]) -> Option<Vec<String>> {
+        let actual: Vec<Row> = objects.iter().map(|json| self.parse_row(json)).collect();
+        let mut partners = vec![None; actual.len()];
+        let mut missing = Vec::new();
+        for (index, row) in self.rows.iter().enumerate() {
+            let mut tried = vec![false; actual.len()];
+            if !self.find_partner(index, &actual, &mut partners, &mut tried) {
+                missing.push(row);
+            }
+        }
+        let mut extra = Vec::new();
+        for (row, partner) in actual.iter().zip(&partners) {
+            if partner.is_none() {
+                extra.push(row);
+            }
+        }
         if missing.is_empty() && extra.is_empty() {
             return None;
         }
-        let matched = came.len() - extra.len();
-        let mut lines = vec![format!("  {} expected (-), {} came (+), {matched} alike", self.rows.len(), came.len())];
-        for wanted in missing.iter().take(SHOWN_ROWS).map(|&index| &self.rows[index]) {
-            lines.push(format!("  - {}", self.show(wanted)));
-            let given = wanted.iter().flatten().count();
-            let nearest = (0..extra.len()).min_by_key(|&index| self.differences(wanted, extra[index]).count());
-            if let Some(index) = nearest.filter(|&index| self.differences(wanted, extra[index]).count() < given.max(2))
-            {
-                let row = extra.remove(index);
-                let text = |row: &Row, field: usize| row[field].clone().unwrap_or_default();
-                let explain = |field: usize| {
-                    format!("      {} is {}, not {}", self.fields[field].name, text(row, field), text(wanted, field))
-                };
-                lines.push(format!("  + {}", self.show(row)));
-                lines.extend(self.differences(wanted, row).map(explain));
-            }
-        }
-        lines.extend(extra.iter().take(SHOWN_ROWS).map(|row| format!("  + {}", self.show(row))));
-        lines.extend((missing.len().max(extra.len()) > SHOWN_ROWS).then(|| "  and more".to_owned()));
+        let matched = actual.len() - extra.len();
+        let mut lines = vec![format!("  {} expected (-), {} came (+), {matched} alike", self.rows.len(), actual.len())];
+        lines.extend(self.describe_unmatched(&missing, extra));
         Some(lines)
     }
 
-    /// Finds a partner for an expected row. One that leaves fields out may fit several, so earlier ones move aside if they can.
-    fn pair(&self, wanted: usize, came: &[Row], partners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
-        let fits = |index: &usize| self.differences(&self.rows[wanted], &came[*index]).next().is_none();
-        let free = (0..came.len()).filter(|&index| partners[index].is_none()).find(fits);
-        let found = free.or_else(|| {
-            (0..came.len()).filter(fits).find(|&index| {
-                !std::mem::replace(&mut tried[index], true)
-                    && partners[index].is_some_and(|other| self.pair(other, came, partners, tried))
-            })
-        });
-        found.inspect(|&index| partners[index] = Some(wanted)).is_some()
+    fn parse_row(&self, json: &[u8]) -> Row {
+        let members: HashMap<String, &RawValue> = serde_json::from_slice(json).unwrap_or_default();
+        self.fields.names().map(|name| members.get(name).map(|value| value.get().to_owned())).collect()
     }
 
-    fn differences<'a>(&'a self, wanted: &'a Row, came: &'a Row) -> impl Iterator<Item = usize> + 'a {
-        (0..self.fields.len()).filter(|&field| match (&wanted[field], &came[field]) {
-            (Some(wanted), Some(came)) => wanted != came && !is_same(wanted, came, &self.fields[field].ty),
-            (wanted, _) => wanted.is_some(),
+    /// Pairs the expected row of index `wanted` with an actual one, and says whether it could.
+    ///
+    /// A row that leaves fields out may fit several, so an earlier row gives up its partner if it can find another.
+    /// This is the augmenting path of bipartite matching. For each actual row, `partners` has the index of its expected
+    /// row, and `tried` says whether this search has been through it.
+    fn find_partner(&self, wanted: usize, actual: &[Row], partners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
+        let fits = |index: usize| self.differences(&self.rows[wanted], &actual[index]).next().is_none();
+        if let Some(free) = (0..actual.len()).find(|&index| partners[index].is_none() && fits(index)) {
+            partners[free] = Some(wanted);
+            return true;
+        }
+        for index in 0..actual.len() {
+            if tried[index] || !fits(index) {
+                continue;
+            }
+            tried[index] = true;
+            if let Some(earlier) = partners[index]
+                && self.find_partner(earlier, actual, partners, tried)
+            {
+                partners[index] = Some(wanted);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Shows each missing row with the extra row that is most like it, and then the extra rows that are left.
+    fn describe_unmatched(&self, missing: &[&Row], mut extra: Vec<&Row>) -> Vec<String> {
+        let mut lines = Vec::new();
+        for wanted in missing.iter().take(SHOWN_ROWS) {
+            lines.push(format!("  - {}", self.show(wanted)));
+            let Some(index) = self.nearest(wanted, &extra) else { continue };
+            let row = extra.remove(index);
+            lines.push(format!("  + {}", self.show(row)));
+            for field in self.differences(wanted, row) {
+                let actual = row[field].as_deref().unwrap_or_default();
+                let expected = wanted[field].as_deref().unwrap_or_default();
+                lines.push(format!("      {} is {actual}, not {expected}", self.fields[field].name));
+            }
+        }
+        for row in extra.iter().take(SHOWN_ROWS) {
+            lines.push(format!("  + {}", self.show(row)));
+        }
+        if missing.len() > SHOWN_ROWS || extra.len() > SHOWN_ROWS {
+            lines.push("  and more".to_owned());
+        }
+        lines
+    }
+
+    /// The index of the row that differs least from `wanted`, if it agrees in some field or differs in only one.
+    fn nearest(&self, wanted: &Row, rows: &[&Row]) -> Option<usize> {
+        let distance = |index: usize| self.differences(wanted, rows[index]).count();
+        let nearest = (0..rows.len()).min_by_key(|&index| distance(index))?;
+        let given_fields = wanted.iter().flatten().count();
+        if distance(nearest) < given_fields.max(2) { Some(nearest) } else { None }
+    }
+
+    /// The indexes of the fields that `wanted` gives, and in which `actual` differs.
+    fn differences<'a>(&'a self, wanted: &'a Row, actual: &'a Row) -> impl Iterator<Item = usize> + 'a {
+        (0..self.fields.len()).filter(|&field| match (&wanted[field], &actual[field]) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(wanted), Some(actual)) => wanted != actual && !is_same(wanted, actual, &self.fields[field].ty),
         })
     }
 
     fn show(&self, row: &Row) -> String {
-        let members =
-            self.fields.names().zip(row).filter_map(|(name, value)| Some(format!("{name}: {}", value.as_ref()?)));
-        format!("{{{}}}", Vec::from_iter(members).join(", "))
+        let mut members = Vec::new();
+        for (name, value) in self.fields.names().zip(row) {
+            if let Some(value) = value {
+                members.push(format!("{name}: {value}"));
+            }
+        }
+        format!("{{{}}}", members.join(", "))
     }
 }
 
-fn value(node: &Node, ty: &Type) -> Spec<Value<'static>> {
+/// Reads an expected row: a map of some fields, or a list with a value for each.
+fn read_row(node: &Node, fields: &Fields) -> Spec<Row> {
+    let mut given = Vec::new();
+    if node.is_list() && node.items().len() == fields.len() {
+        given.extend(node.items().iter().enumerate());
+    } else if node.is_list() || node.is_text() {
+        return Err(node.fault(format!("a row is a map, or a list with a value for each of [{fields}]")));
+    } else {
+        for (name, value) in node.pairs().unwrap_or_default() {
+            let index = fields.index_of(name.text()?).map_err(|error| name.blame(&error))?;
+            given.push((index, value));
+        }
+    }
+    let mut row = vec![None; fields.len()];
+    for (index, value) in given {
+        let mut json = Vec::new();
+        write_json(&mut json, &read_value(value, &fields[index].ty)?, false);
+        row[index] = Some(String::from_utf8_lossy(&json).into_owned());
+    }
+    Ok(row)
+}
+
+fn read_value(node: &Node, ty: &Type) -> Spec<Value<'static>> {
+    if node.is_null() {
+        return Ok(Value::Null);
+    }
     match ty {
-        _ if node.is_null() => Ok(Value::Null),
         Type::Json => Ok(Value::Json(node.json_text().into())),
-        Type::List(item) => node.items().iter().map(|node| value(node, item)).collect::<Spec<_>>().map(Value::List),
-        _ => {
-            let read = Scalar::of(ty).map_err(|error| node.blame(&error))?.read(node.text()?);
-            // The cure for a record is no cure here.
-            let cause = |cause: String| cause.split(". Widen").next().unwrap_or_default().to_owned();
-            read.map(Value::into_owned).map_err(|why| node.fault(format!("{}, so no row can have it", cause(why))))
+        Type::List(item) => {
+            node.items().iter().map(|node| read_value(node, item)).collect::<Spec<_>>().map(Value::List)
+        }
+        scalar => {
+            let reader = Scalar::of(scalar).map_err(|error| node.blame(&error))?;
+            match reader.read(node.text()?) {
+                Ok(value) => Ok(value.into_owned()),
+                Err(cause) => Err(node.fault(format!("{}, so no row can have it", without_cure(&cause)))),
+            }
         }
     }
 }
 
-fn is_same(wanted: &str, came: &str, ty: &Type) -> bool {
-    fn both<'a, T: Deserialize<'a>>(wanted: &'a str, came: &'a str) -> Option<(T, T)> {
-        serde_json::from_str(wanted).ok().zip(serde_json::from_str(came).ok())
+/// Cuts the advice to widen a type off a message of [`Scalar`], which gives its causes only as text. That advice is
+/// for a spout's field, and is no cure for an expected value.
+fn without_cure(message: &str) -> &str {
+    match message.split_once(". Widen") {
+        Some((cause, _)) => cause,
+        None => message,
     }
-    // A JSON library would take numbers through floats, so this goes down by itself.
+}
+
+/// Whether two JSON texts are the same value of a type. It goes down through lists and objects by itself, since a JSON
+/// library would take all numbers through floats.
+fn is_same(wanted: &str, actual: &str, ty: &Type) -> bool {
     let inner = if let Type::List(item) = ty { item } else { ty };
     let is_alike = |a: &RawValue, b: &RawValue| is_same(a.get(), b.get(), inner);
-    if let Some((a, b)) = both::<Vec<&RawValue>>(wanted, came) {
+    if let Some((a, b)) = parse_both::<Vec<&RawValue>>(wanted, actual) {
         a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_alike(a, b))
-    } else if let Some((a, b)) = both::<BTreeMap<String, &RawValue>>(wanted, came) {
+    } else if let Some((a, b)) = parse_both::<BTreeMap<String, &RawValue>>(wanted, actual) {
         a.keys().eq(b.keys()) && a.values().zip(b.values()).all(|(a, b)| is_alike(a, b))
-    } else if let Some((a, b)) = both::<f64>(wanted, came).filter(|_| *ty == Type::Float) {
+    } else if *ty == Type::Float
+        && let Some((a, b)) = parse_both::<f64>(wanted, actual)
+    {
         (a - b).abs() <= TOLERANCE * a.abs()
     } else {
-        wanted == came
+        wanted == actual
     }
+}
+
+fn parse_both<'a, T: Deserialize<'a>>(wanted: &'a str, actual: &'a str) -> Option<(T, T)> {
+    Some((serde_json::from_str(wanted).ok()?, serde_json::from_str(actual).ok()?))
 }
 
 #[cfg(test)]

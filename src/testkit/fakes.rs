@@ -1,4 +1,6 @@
 //! What stands in for the world: spouts that a case feeds, a ledger in memory, sinks that take anything, and a clock.
+//!
+//! What the fakes hold outlives the engine, as a broker's data would, so a case can crash the job and start it again.
 
 use super::records::Record;
 use crate::{
@@ -21,38 +23,47 @@ use std::{
     time::Duration,
 };
 
+/// All that a case has sent to one spout. Records are only appended, so a record's index is its position.
 #[derive(Default)]
-pub(super) struct Fed {
+pub(super) struct Feed {
     pub records: Vec<Record>,
     pub has_ended: bool,
 }
 
+/// Takes the place of a topology's spout, and reads a feed.
 #[derive(Clone)]
-pub(super) struct FedSpout {
-    pub fed: Arc<Mutex<Fed>>,
+pub(super) struct FakeSpout {
+    pub feed: Arc<Mutex<Feed>>,
+    /// The kind of the real spout, so that the job has the same guarantees.
     pub kind: SpoutKind,
+    /// What the spout's decoder reads beside the payload.
     pub extras: Extras,
+    /// The index of the next record to read.
     pub next: usize,
 }
 
-impl FedSpout {
-    fn take(&mut self, most: usize) -> Result<Cut> {
-        let (fed, mut runs) = (self.fed.lock(), Vec::new());
-        for record in fed.records[self.next..].iter().take(most) {
+impl FakeSpout {
+    /// Reads up to `max_records` of the records that have not been read yet.
+    fn take(&mut self, max_records: usize) -> Result<Cut> {
+        let feed = self.feed.lock();
+        let mut runs = Vec::new();
+        for record in feed.records[self.next..].iter().take(max_records) {
             record.add_to(&mut runs, self.next, &self.extras);
             self.next += 1;
         }
-        let supply = match (self.next < fed.records.len(), fed.has_ended) {
-            (true, _) => Supply::Plenty,
-            (_, true) => Supply::Ended,
-            _ => Supply::CaughtUp,
+        let supply = if self.next < feed.records.len() {
+            Supply::Plenty
+        } else if feed.has_ended {
+            Supply::Ended
+        } else {
+            Supply::CaughtUp
         };
         Ok(Cut::new(runs.into_iter().map(Part::Records).collect(), Position::new(&self.next)?, supply))
     }
 }
 
 #[async_trait]
-impl SpoutFactory for FedSpout {
+impl SpoutFactory for FakeSpout {
     fn kind(&self) -> SpoutKind {
         self.kind
     }
@@ -63,9 +74,12 @@ impl SpoutFactory for FedSpout {
 }
 
 #[async_trait]
-impl OpenSpout for FedSpout {
+impl OpenSpout for FakeSpout {
     async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.next = position.map_or(Ok(0), |position| position.read())?;
+        self.next = match position {
+            Some(position) => position.read()?,
+            None => 0,
+        };
         Position::new(&self.next)
     }
 
@@ -84,11 +98,11 @@ impl OpenSpout for FedSpout {
     }
 }
 
-/// It has no changelog, since the store outlives every crash.
+/// A ledger that keeps only its last checkpoint. It needs no changelog, since the store outlives every crash.
 #[derive(Default)]
 pub(super) struct MemoryLedger {
     pub last: Mutex<Option<Checkpoint>>,
-    /// While it is set, a batch gets as far as its commit and no further.
+    /// While this is set, a batch gets as far as its commit and no further.
     pub holds_commits: AtomicBool,
 }
 
@@ -127,13 +141,15 @@ impl Ledger for MemoryLedger {
     }
 }
 
-/// Takes the place of the target of this name.
-pub(super) struct Discard(pub String);
+/// Takes the place of the target of this name, and drops what it is given.
+pub(super) struct NullTarget {
+    pub name: String,
+}
 
 #[async_trait]
-impl Target for Discard {
+impl Target for NullTarget {
     fn name(&self) -> &str {
-        &self.0
+        &self.name
     }
 
     async fn prepare(&self, _job: &Job, _committed: Txid) -> Result<Prepared> {
@@ -145,10 +161,23 @@ impl Target for Discard {
     }
 }
 
-pub(super) struct StillClock(pub AtomicI64);
+/// A wall clock that moves only when a case advances it.
+pub(super) struct ManualClock {
+    now_ms: AtomicI64,
+}
 
-impl WallClock for StillClock {
+impl ManualClock {
+    pub fn new(now_ms: i64) -> Self {
+        Self { now_ms: AtomicI64::new(now_ms) }
+    }
+
+    pub fn advance(&self, by_ms: i64) {
+        self.now_ms.fetch_add(by_ms, Relaxed);
+    }
+}
+
+impl WallClock for ManualClock {
     fn now_ms(&self) -> i64 {
-        self.0.load(Relaxed)
+        self.now_ms.load(Relaxed)
     }
 }

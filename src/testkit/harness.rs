@@ -1,15 +1,16 @@
-//! One case's job: an engine on stand-ins, and what a case can do to it.
+//! One case's job: an engine on fakes, and what a case can do to it.
+//!
+//! Each method that acts on the job returns only once the job has **settled**: it commits no more, or has stopped.
 
 use super::{
-    fakes::{Discard, Fed, FedSpout, MemoryLedger, StillClock},
-    records::Record,
-    script::{Action, Case, Subject},
+    fakes::{FakeSpout, Feed, ManualClock, MemoryLedger, NullTarget},
+    script::{Action, Case, Counted, Delivery, Subject},
 };
 use crate::{
     base::{Budget, Error, Result, Shard},
     data::{Chunk, Fields, micros, millis},
     engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner, WallClock},
-    format::JsonEncoder,
+    format::{Extras, JsonEncoder},
     kafka::Cluster,
     plan::Plan,
     runtime::Counter,
@@ -21,69 +22,76 @@ use crate::{
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
+    path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 use tokio::sync::{Semaphore, mpsc::Receiver};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
 
-const INTERVAL: Duration = Duration::from_millis(1);
-/// So many looks at a job that keeps trying again, and it counts as stopped.
-const PATIENCE: usize = 1000;
+/// The batch interval of a job under test.
+const BATCH_INTERVAL: Duration = Duration::from_millis(1);
+/// A job that keeps retrying counts as stopped once this many polls have found no new commit.
+const MAX_IDLE_POLLS: usize = 1000;
 
+/// A job under test. Everything in it but `engine_task` outlives a crash.
 pub(super) struct Harness {
+    /// The topology's plan, with fakes for its spouts and sinks.
     plan: Arc<Plan>,
+    /// The default settings, of which only the memory budget is used.
     cluster: Cluster,
-    feeds: Vec<Arc<Mutex<Fed>>>,
+    /// The input of each spout, in the plan's order.
+    feeds: Vec<Arc<Mutex<Feed>>>,
     store: Arc<OverlayStore>,
     ledger: Arc<MemoryLedger>,
-    clock: Arc<StillClock>,
+    clock: Arc<ManualClock>,
     monitor: Arc<Monitor>,
+    /// The committed rows that have not been checked yet, of each stream that the case checks.
     taps: BTreeMap<String, Receiver<Vec<Chunk>>>,
-    running: Option<AbortOnDropHandle<Result<()>>>,
-    /// How far `advance` has taken event time.
+    /// `None` while the job is not running.
+    engine_task: Option<AbortOnDropHandle<Result<()>>>,
+    /// How far `advance` has taken event time, in microseconds.
     event_time: Option<i64>,
+    /// The error that stopped the job, until a step takes it.
     pub failure: Option<Error>,
 }
 
-fn recast(plan: &Plan, feeds: &[Arc<Mutex<Fed>>]) -> Result<Plan> {
-    let spout = |(node, fed): (&Arc<SpoutNode>, &Arc<Mutex<Fed>>)| {
-        let decoder = node.decoder.as_ref().map(|decoder| decoder.for_rehearsal().map(Arc::new)).transpose()?;
-        let extras = decoder.as_ref().map(|decoder| decoder.extras().clone()).unwrap_or_default();
-        let factory = Arc::new(FedSpout { fed: fed.clone(), kind: node.factory.kind(), extras, next: 0 });
-        Ok(Arc::new(SpoutNode { factory, decoder, ..SpoutNode::clone(node) }))
-    };
-    // A result must not depend on the machine's cores. Only a ledger apart from the store can leave a batch in doubt.
-    let (parallelism, ledger) = (plan.options.parallelism.or(Some(1)), Some(LedgerKind::Kafka));
-    let options = Options { shards: 1, interval: INTERVAL, parallelism, ledger, ..plan.options.clone() };
-    let mut plan = plan.recast(plan.spouts.iter().zip(feeds).map(spout).collect::<Result<_>>()?, options)?;
-    plan.targets.iter_mut().for_each(|(name, target)| *target = Arc::new(Discard(name.clone())));
-    plan.sinks.clear();
-    Ok(plan)
-}
-
 impl Harness {
+    /// Starts the job of a case, with no state and no input.
     pub async fn new(plan: &Plan, case: &Case) -> Result<Self> {
-        let feeds: Vec<_> = plan.spouts.iter().map(|_| Arc::default()).collect();
-        let plan = Arc::new(recast(plan, &feeds)?);
+        let feeds = Vec::from_iter(std::iter::repeat_with(Arc::default).take(plan.spouts.len()));
+        let plan = Arc::new(plan_with_fakes(plan, &feeds)?);
         let monitor = Monitor::all(&plan, &Backlog::default())?.remove(0);
-        let tap = |(_, action): &(_, Action)| match action {
-            Action::Expect(Subject::Stream(name), _) => {
-                Some((name.clone(), monitor.taps.open(name, usize::MAX, Semaphore::MAX_PERMITS)))
+        let mut taps = BTreeMap::new();
+        for step in &case.steps {
+            if let Action::ExpectRows(Subject::Stream(name), _) = &step.action {
+                // With no limit on its rate or its queue, a tap misses no row.
+                taps.insert(name.clone(), monitor.taps.open(name, usize::MAX, Semaphore::MAX_PERMITS));
             }
-            _ => None,
+        }
+        let mut harness = Self {
+            plan,
+            cluster: Settings::default().cluster()?,
+            feeds,
+            store: Arc::default(),
+            ledger: Arc::default(),
+            clock: Arc::new(ManualClock::new(case.now_ms)),
+            monitor,
+            taps,
+            engine_task: None,
+            event_time: None,
+            failure: None,
         };
-        let (taps, cluster) = (case.steps.iter().filter_map(tap).collect(), Settings::default().cluster()?);
-        let (clock, (store, ledger, running, event_time, failure)) =
-            (Arc::new(StillClock(case.now_ms.into())), Default::default());
-        let mut harness =
-            Self { plan, cluster, feeds, store, ledger, clock, monitor, taps, running, event_time, failure };
         harness.start().await;
         Ok(harness)
     }
 
+    /// Starts a new engine, which recovers from the store and the ledger.
     async fn start(&mut self) {
-        let (group, own_outputs, deployment, folder, address, stop, calls) = Default::default();
+        assert!(self.engine_task.is_none(), "two engines would write to one store");
         let engine = Engine {
             plan: self.plan.clone(),
             store: self.store.clone(),
@@ -94,56 +102,64 @@ impl Harness {
             environment: Environment {
                 cluster: self.cluster.clone(),
                 shard: Shard::ONLY,
-                group,
+                group: String::new(),
                 fetch_memory: 0,
-                own_outputs,
+                own_outputs: Default::default(),
             },
             goal: Goal::Run,
-            deployment,
-            folder,
-            address,
-            stop,
-            calls,
+            deployment: String::new(),
+            folder: PathBuf::new(),
+            address: None,
+            stop: CancellationToken::new(),
+            calls: TaskTracker::new(),
         };
-        self.running = Some(AbortOnDropHandle::new(tokio::spawn(async move { engine.run().await })));
+        self.engine_task = Some(AbortOnDropHandle::new(tokio::spawn(async move { engine.run().await })));
         self.settle().await;
     }
 
+    /// Ends the engine wherever it is, as a crash would.
     async fn kill(&mut self) {
-        if let Some(task) = self.running.take() {
+        if let Some(task) = self.engine_task.take() {
             task.abort();
             task.await.ok();
         }
     }
 
-    /// Waits until the job commits no more.
+    /// Waits until the job commits no more. If it stops or keeps retrying, its error goes to `failure`.
     async fn settle(&mut self) {
-        let mut looks = 0;
-        while looks < PATIENCE {
-            let before = self.monitor.status().committed_txid;
-            tokio::time::sleep(10 * INTERVAL).await;
-            if let Some(task) = self.running.take_if(|task| task.is_finished()) {
+        let mut idle_polls = 0;
+        while idle_polls < MAX_IDLE_POLLS {
+            let txid_before = self.monitor.status().committed_txid;
+            tokio::time::sleep(10 * BATCH_INTERVAL).await;
+            if let Some(task) = self.engine_task.take_if(|task| task.is_finished()) {
                 self.failure = task.await.map_err(Error::from).flatten().err();
             }
-            let status = self.monitor.status();
-            if self.running.is_none() || (status.committed_txid == before && status.phase == Phase::Running) {
+            if self.engine_task.is_none() {
                 return;
             }
-            looks += usize::from(status.committed_txid == before);
+            let status = self.monitor.status();
+            if status.committed_txid == txid_before {
+                if status.phase == Phase::Running {
+                    return;
+                }
+                idle_polls += 1;
+            }
         }
         self.failure = Some(self.monitor.not_ready());
     }
 
-    /// Makes the next step's batch the one that a crash catches.
+    /// While commits are held, a batch is written but not committed, which is where a crash should catch it.
     pub fn hold_commits(&self, holds: bool) {
         self.ledger.holds_commits.store(holds, Relaxed);
     }
 
-    pub async fn send(&mut self, records: &[(usize, Record)]) {
-        for (spout, record) in records {
-            let mut record = record.clone();
-            record.timestamp_ms.get_or_insert(self.clock.now_ms());
-            self.feeds[*spout].lock().records.push(record);
+    pub async fn send(&mut self, deliveries: &[Delivery]) {
+        for delivery in deliveries {
+            let mut record = delivery.record.clone();
+            if record.timestamp_ms.is_none() {
+                record.timestamp_ms = Some(self.clock.now_ms());
+            }
+            self.feeds[delivery.spout].lock().records.push(record);
         }
         self.settle().await;
     }
@@ -153,74 +169,141 @@ impl Harness {
         self.start().await;
     }
 
-    /// No record moves the watermarks, so they are edited in the ledger, as a reset would do it.
+    /// Moves the wall clock and event time on. The job is stopped meanwhile, since its checkpoint is edited.
     pub async fn advance(&mut self, time: Duration) {
         self.kill().await;
-        self.clock.0.fetch_add(millis(time), Relaxed);
-        if let Some(last) = &mut *self.ledger.last.lock() {
-            let latest = last.watermarks.values().filter_map(|marks| marks.greatest).max().max(self.event_time);
-            self.event_time = latest.map(|latest| latest.saturating_add(micros(time)));
-            for node in &self.plan.spouts {
-                if let Some((delay, now)) = node.time.and_then(|time| time.delay).zip(self.event_time) {
-                    let marks = last.watermarks.entry(node.name.to_string()).or_default();
-                    marks.watermark = marks.watermark.max(Some(now.saturating_sub(delay)));
-                }
-            }
-        }
+        self.clock.advance(millis(time));
+        self.advance_watermarks(time);
         self.start().await;
     }
 
+    /// Takes event time to `time` past the latest event. No record comes to move the watermarks, so they are edited in
+    /// the ledger, as a reset would do it.
+    fn advance_watermarks(&mut self, time: Duration) {
+        let mut last = self.ledger.last.lock();
+        let Some(checkpoint) = last.as_mut() else { return };
+        let latest_event = checkpoint.watermarks.values().filter_map(|spout| spout.greatest).max();
+        let Some(latest) = latest_event.max(self.event_time) else { return };
+        let now = latest.saturating_add(micros(time));
+        self.event_time = Some(now);
+        for spout in &self.plan.spouts {
+            if let Some(delay) = spout.time.and_then(|time| time.delay) {
+                let stored = checkpoint.watermarks.entry(spout.name.to_string()).or_default();
+                stored.watermark = stored.watermark.max(Some(now.saturating_sub(delay)));
+            }
+        }
+    }
+
+    /// Ends the input of the spouts that read files.
     pub async fn end(&mut self) {
-        for (node, fed) in self.plan.spouts.iter().zip(&self.feeds) {
-            fed.lock().has_ended = node.factory.kind().is_finite;
+        for (spout, feed) in self.plan.spouts.iter().zip(&self.feeds) {
+            feed.lock().has_ended = spout.factory.kind().is_finite;
         }
         self.settle().await;
     }
 
-    pub fn count(&self, tally: Counter) -> u64 {
-        self.monitor.activity.recent().total(tally)
+    /// The total over all batches that have committed.
+    pub fn count(&self, counted: Counted) -> u64 {
+        let counter = match counted {
+            Counted::BadRecords => Counter::BadRecords,
+            Counted::LateRows => Counter::LateRows,
+        };
+        self.monitor.activity.recent().total(counter)
     }
 
-    /// They tell why a window has not fired.
-    pub fn watermarks(&self) -> impl Iterator<Item = String> {
-        let spouts = self.monitor.status().spouts.into_iter();
-        spouts.filter_map(|(name, spout)| Some(format!("  The watermark of {name} is {}", spout.watermark?)))
-    }
-
-    /// As JSON objects.
-    pub async fn rows(&mut self, subject: &Subject) -> Result<Vec<Vec<u8>>> {
-        match subject {
-            Subject::State(name) => {
-                let mut rows = Vec::new();
-                let collect = |row: &[u8]| {
-                    rows.push(row.to_vec());
-                    Ok(())
-                };
-                Published::committed(&*self.monitor)
-                    .await?
-                    .rows(&Query::new(self.plan.state(name)?, &[])?, collect)
-                    .await?;
-                Ok(rows)
-            }
-            Subject::Stream(name) => {
-                let batches = std::iter::from_fn(|| self.taps.get_mut(name)?.try_recv().ok());
-                Ok(objects(self.plan.stream(name)?, &Vec::from_iter(batches.flatten())))
-            }
-            Subject::Query(name, args) => {
-                let (plan, monitor, clock) = (self.plan.clone(), self.monitor.clone(), self.clock.clone());
-                let (budget, timeout) = (Budget::new(self.cluster.memory.queries), Settings::default().query_timeout);
-                let queries = Queries { plan, state: monitor.clone(), monitor, clock, budget, timeout };
-                queries
-                    .answer(name, args)
-                    .await
-                    .map(|(fields, chunks)| objects(fields, &chunks))
-                    .map_err(|(_, error)| error)
+    /// A line for each spout that has a watermark. In a diff, these tell why a window has not fired.
+    pub fn describe_watermarks(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (name, spout) in self.monitor.status().spouts {
+            if let Some(watermark) = spout.watermark {
+                lines.push(format!("  The watermark of {name} is {watermark}"));
             }
         }
+        lines
+    }
+
+    /// The subject's committed rows, as JSON objects. A stream gives each of its rows only once.
+    pub async fn rows(&mut self, subject: &Subject) -> Result<Vec<Vec<u8>>> {
+        match subject {
+            Subject::State(name) => self.state_rows(name).await,
+            Subject::Stream(name) => self.take_stream_rows(name),
+            Subject::Query { name, args } => self.query_rows(name, args).await,
+        }
+    }
+
+    async fn state_rows(&self, name: &str) -> Result<Vec<Vec<u8>>> {
+        let committed = Published::committed(&*self.monitor).await?;
+        let query = Query::new(self.plan.state(name)?, &[])?;
+        let mut rows = Vec::new();
+        let collect = |row: &[u8]| {
+            rows.push(row.to_vec());
+            Ok(())
+        };
+        committed.rows(&query, collect).await?;
+        Ok(rows)
+    }
+
+    fn take_stream_rows(&mut self, name: &str) -> Result<Vec<Vec<u8>>> {
+        let fields = self.plan.stream(name)?;
+        let tap = self.taps.get_mut(name).expect("each stream that the case checks has a tap");
+        let mut chunks = Vec::new();
+        while let Ok(batch) = tap.try_recv() {
+            chunks.extend(batch);
+        }
+        Ok(json_objects(fields, &chunks))
+    }
+
+    async fn query_rows(&self, name: &str, args: &str) -> Result<Vec<Vec<u8>>> {
+        let queries = Queries {
+            plan: self.plan.clone(),
+            state: self.monitor.clone(),
+            monitor: self.monitor.clone(),
+            clock: self.clock.clone(),
+            budget: Budget::new(self.cluster.memory.queries),
+            timeout: Settings::default().query_timeout,
+        };
+        let (fields, chunks) = queries.answer(name, args).await.map_err(|(_, error)| error)?;
+        Ok(json_objects(fields, &chunks))
     }
 }
 
-fn objects(fields: &Fields, chunks: &[Chunk]) -> Vec<Vec<u8>> {
+/// The plan on one shard, with spouts that read `feeds` and sinks that write nowhere.
+fn plan_with_fakes(plan: &Plan, feeds: &[Arc<Mutex<Feed>>]) -> Result<Plan> {
+    let mut spouts = Vec::new();
+    for (spout, feed) in plan.spouts.iter().zip(feeds) {
+        spouts.push(Arc::new(fake_spout(spout, feed.clone())?));
+    }
+    let options = Options {
+        shards: 1,
+        interval: BATCH_INTERVAL,
+        // A result must not depend on how many cores the machine has.
+        parallelism: plan.options.parallelism.or(Some(1)),
+        // Only a ledger apart from the store can leave a batch in doubt, as `crash` is meant to.
+        ledger: Some(LedgerKind::Kafka),
+        ..plan.options.clone()
+    };
+    let mut plan = plan.recast(spouts, options)?;
+    for (name, target) in &mut plan.targets {
+        *target = Arc::new(NullTarget { name: name.clone() });
+    }
+    plan.sinks.clear();
+    Ok(plan)
+}
+
+fn fake_spout(real: &SpoutNode, feed: Arc<Mutex<Feed>>) -> Result<SpoutNode> {
+    let decoder = match &real.decoder {
+        Some(decoder) => Some(Arc::new(decoder.for_rehearsal()?)),
+        None => None,
+    };
+    let extras = match &decoder {
+        Some(decoder) => decoder.extras().clone(),
+        None => Extras::default(),
+    };
+    let factory = Arc::new(FakeSpout { feed, kind: real.factory.kind(), extras, next: 0 });
+    Ok(SpoutNode { factory, decoder, ..real.clone() })
+}
+
+fn json_objects(fields: &Fields, chunks: &[Chunk]) -> Vec<Vec<u8>> {
     let encoder = JsonEncoder::new(fields, false);
     chunks.iter().flat_map(|chunk| encoder.objects(chunk, fields)).collect()
 }

@@ -1,9 +1,11 @@
 //! The records that a case sends.
+//!
+//! A record in a test file is text, which is sent as it is, or a map, which is sent as JSON. A map's keys that start
+//! with `$` give what Kafka would carry beside the payload.
 
-use super::script::millis;
 use crate::{
     data::Origin,
-    format::{Extras, Records},
+    format::{Decoder, Extras, Records, parse_timestamp},
     spec::{Node, Spec},
     topology::SpoutNode,
 };
@@ -11,93 +13,158 @@ use std::collections::BTreeMap;
 
 const METADATA: [&str; 6] = ["$key", "$value", "$topic", "$partition", "$timestamp", "$headers"];
 
+/// A record as a spout would have read it, before it is decoded.
 #[derive(Clone)]
 pub(super) struct Record {
     origin: Origin,
     /// `None` for a tombstone.
     payload: Option<String>,
     key: Option<String>,
+    /// If the file gives none, the harness fills in the time at which it sends the record.
     pub timestamp_ms: Option<i64>,
     headers: BTreeMap<String, String>,
-}
-
-/// Text is its own bytes, and anything else is JSON.
-fn bytes(node: &Node) -> Option<String> {
-    (!node.is_null()).then(|| node.text().map_or_else(|_| node.json_text(), str::to_owned))
-}
-
-/// A record may have keys that no field reads, so only a close likeness counts.
-fn is_misspelling(key: &str, field: &str) -> bool {
-    let [key, field] = [key, field].map(|name| name.to_lowercase().replace(['_', '-'], ""));
-    let has_digits = || [&key, &field].iter().any(|name| name.contains(|c: char| c.is_ascii_digit()));
-    key == field || (field.len() > 5 && !has_digits() && strsim::damerau_levenshtein(&key, &field) == 1)
 }
 
 impl Record {
     pub fn read(node: &Node, spout: &SpoutNode) -> Spec<Self> {
         if node.is_text() && spout.decoder.as_ref().is_some_and(|decoder| !decoder.format().is_json_or_text()) {
-            return Err(
-                node.fault("only JSON and text can be sent as they are. Write this record as a map of its fields")
-            );
+            let message = "only JSON and text can be sent as they are. Write this record as a map of its fields";
+            return Err(node.fault(message));
         }
-        let origin = Origin {
-            source: spout.factory.first_topic().map_or_else(|| spout.name.clone(), Into::into),
-            partition: (!spout.factory.kind().is_finite).then_some(0),
-        };
+        let origin = default_origin(spout);
         let mut record = Self { origin, payload: bytes(node), key: None, timestamp_ms: None, headers: BTreeMap::new() };
-        let (Ok(pairs), Some(decoder), false) = (node.pairs(), &spout.decoder, node.is_null()) else {
-            return Ok(record);
-        };
-        let lacking =
-            || decoder.fields.names().filter(|field| decoder.format().reads(field) && node.member(field).is_none());
-        let (mut members, mut whole) = (Vec::new(), None);
-        for pair @ (key, value) in pairs {
+        if let Some(decoder) = &spout.decoder
+            && !node.is_null()
+            && let Ok(pairs) = node.pairs()
+        {
+            record.read_map(node, pairs, decoder)?;
+        }
+        Ok(record)
+    }
+
+    /// Takes the metadata out of a record that is written as a map, and makes the payload from the rest.
+    fn read_map(&mut self, node: &Node, pairs: &[(Node, Node)], decoder: &Decoder) -> Spec<()> {
+        let mut members = Vec::new();
+        let mut whole_payload = None;
+        for pair in pairs {
+            let (key, value) = pair;
             match key.text()? {
-                "$key" => record.key = bytes(value),
-                "$value" => whole = Some(value),
-                "line" if decoder.format().is_text() => whole = Some(value),
-                "$topic" => record.origin.source = value.text()?.into(),
-                "$partition" => record.origin.partition = Some(value.count()?.try_into().unwrap_or(i32::MAX)),
-                "$timestamp" => record.timestamp_ms = Some(millis(value)?),
-                "$headers" => {
-                    let header = |(name, value): &(Node, Node)| Some((name.text().ok()?.to_owned(), bytes(value)?));
-                    record.headers = value.pairs()?.iter().filter_map(header).collect();
-                }
+                "$key" => self.key = bytes(value),
+                "$value" => whole_payload = Some(value),
+                "line" if decoder.format().is_text() => whole_payload = Some(value),
+                "$topic" => self.origin.source = value.text()?.into(),
+                "$partition" => self.origin.partition = Some(value.count()?.try_into().unwrap_or(i32::MAX)),
+                "$timestamp" => self.timestamp_ms = Some(timestamp_ms(value)?),
+                "$headers" => self.headers = read_headers(value)?,
                 name if name.starts_with('$') => return Err(key.unknown("key", METADATA)),
-                name if let Some(from) = decoder.format().read_elsewhere(name) => {
-                    return Err(
-                        key.fault(format!("`{name}` is read from `{from}`. Send the record as its producer writes it"))
-                    );
+                _ => {
+                    check_payload_key(key, node, decoder)?;
+                    members.push(Node::member_text(pair));
                 }
-                name if let Some(field) =
-                    lacking().find(|field| !decoder.format().reads(name) && is_misspelling(name, field)) =>
-                {
-                    return Err(key.fault(format!("the spout reads no `{name}`. Did you mean `{field}`?")));
-                }
-                _ if decoder.format().is_text() => return Err(key.unknown("key", METADATA.into_iter().chain(["line"]))),
-                _ => members.push(Node::member_text(pair)),
             }
         }
-        record.payload = match whole {
+        self.payload = match whole_payload {
             Some(whole) if !members.is_empty() => {
                 return Err(whole.fault("this is the whole payload. Remove the other fields"));
             }
             Some(whole) => bytes(whole),
             None => Some(format!("{{{}}}", members.join(","))),
         };
-        Ok(record)
+        Ok(())
     }
 
-    /// Adds it to the last run, or to a new one.
+    /// Appends the record to the last run, or to a new one if that is full or has another origin. `index` counts the
+    /// records that its spout was sent before it.
     pub fn add_to(&self, runs: &mut Vec<Records>, index: usize, extras: &Extras) {
         if runs.last().is_none_or(|run| run.is_full() || run.origin != self.origin) {
             runs.push(Records::new(self.origin.clone()));
         }
-        let Some(run) = runs.last_mut() else { return };
-        // The lines of a file count from 1.
-        run.push(index as i64 + i64::from(self.origin.partition.is_none()), self.payload.as_deref().map(str::as_bytes));
+        let run = runs.last_mut().expect("there is a run by now");
+        // Kafka's offsets count from 0, and the lines of a file from 1.
+        let first_offset = if self.origin.partition.is_some() { 0 } else { 1 };
+        run.push(first_offset + index as i64, self.payload.as_deref().map(str::as_bytes));
         run.keys.push(self.key.as_deref().map(str::as_bytes));
         run.timestamps_ms.push(self.timestamp_ms);
-        extras.headers.iter().for_each(|name| run.headers.push(self.headers.get(name).map(String::as_bytes)));
+        for name in extras.headers.iter() {
+            run.headers.push(self.headers.get(name).map(String::as_bytes));
+        }
     }
+}
+
+/// Partition 0 of a Kafka spout's first topic. A spout with no topic lends its own name, and files have no partition.
+fn default_origin(spout: &SpoutNode) -> Origin {
+    let source = match spout.factory.first_topic() {
+        Some(topic) => topic.into(),
+        None => spout.name.clone(),
+    };
+    let partition = if spout.factory.kind().is_finite { None } else { Some(0) };
+    Origin { source, partition }
+}
+
+/// The bytes that a value stands for: text is its own bytes, null is none, and anything else is JSON.
+fn bytes(node: &Node) -> Option<String> {
+    if node.is_null() {
+        return None;
+    }
+    match node.text() {
+        Ok(text) => Some(text.to_owned()),
+        Err(_) => Some(node.json_text()),
+    }
+}
+
+/// Reads a timestamp as milliseconds since 1970.
+pub(super) fn timestamp_ms(node: &Node) -> Spec<i64> {
+    match parse_timestamp(node.text()?) {
+        Some(micros) => Ok(micros / 1000),
+        None => Err(node.fault("expected a timestamp such as 2025-03-01T10:00:00Z")),
+    }
+}
+
+/// A header whose value is null is left out.
+fn read_headers(node: &Node) -> Spec<BTreeMap<String, String>> {
+    let mut headers = BTreeMap::new();
+    for (name, value) in node.pairs()? {
+        if let Ok(name) = name.text()
+            && let Some(value) = bytes(value)
+        {
+            headers.insert(name.to_owned(), value);
+        }
+    }
+    Ok(headers)
+}
+
+/// Refuses a key of `record` that was most likely meant for a field, but that the spout would not read.
+fn check_payload_key(key: &Node, record: &Node, decoder: &Decoder) -> Spec<()> {
+    let name = key.text()?;
+    let format = decoder.format();
+    if let Some(from) = format.read_elsewhere(name) {
+        return Err(key.fault(format!("`{name}` is read from `{from}`. Send the record as its producer writes it")));
+    }
+    if !format.reads(name) {
+        let mut lacking = decoder.fields.names().filter(|field| format.reads(field) && record.member(field).is_none());
+        if let Some(field) = lacking.find(|field| is_misspelling(name, field)) {
+            return Err(key.fault(format!("the spout reads no `{name}`. Did you mean `{field}`?")));
+        }
+    }
+    if format.is_text() {
+        return Err(key.unknown("key", METADATA.into_iter().chain(["line"])));
+    }
+    Ok(())
+}
+
+/// A record may have keys that no field reads, so only a close likeness counts as a misspelling.
+fn is_misspelling(key: &str, field: &str) -> bool {
+    let key = normalized(key);
+    let field = normalized(field);
+    if key == field {
+        return true;
+    }
+    // Short names, and numbered ones such as `address1` and `address2`, often differ by one character on purpose.
+    let has_digit = |name: &str| name.contains(|c: char| c.is_ascii_digit());
+    field.len() > 5 && !has_digit(&key) && !has_digit(&field) && strsim::damerau_levenshtein(&key, &field) == 1
+}
+
+/// A name without its case and separators.
+fn normalized(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-'], "")
 }

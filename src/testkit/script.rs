@@ -1,44 +1,72 @@
 //! A case, read from its YAML and checked against the topology.
+//!
+//! Every name, record and expected row is checked here, so a mistake in a test file shows before any case runs.
 
-use super::{compare::Expected, records::Record};
+use super::{
+    compare::Expected,
+    records::{Record, timestamp_ms},
+};
 use crate::{
-    base::{Error, excerpt},
+    base::excerpt,
     engine::{Query, SystemClock, WallClock},
-    format::parse_timestamp,
     plan::Plan,
-    runtime::Counter,
     spec::{Node, Spec, grammar},
 };
 use std::{fmt, time::Duration};
 
 const DAY_MS: i64 = 86_400_000;
-/// It keeps times far from an overflow.
+/// This limit keeps times far from an overflow.
 const LONGEST_ADVANCE: Duration = Duration::from_secs(100 * 366 * 86_400);
 
+/// One run of the job, from an empty state.
 pub(crate) struct Case {
     pub name: String,
+    /// The wall clock's time at the start. The default is the last midnight in UTC.
     pub(super) now_ms: i64,
-    /// Each with its place in the file.
-    pub(super) steps: Vec<(Node, Action)>,
+    pub(super) steps: Vec<Step>,
+}
+
+/// One action. A step of the file that checks several states or streams becomes a `Step` for each.
+pub(super) struct Step {
+    /// The place in the file that a failure points at.
+    pub node: Node,
+    pub action: Action,
 }
 
 pub(super) enum Action {
-    /// By the index of their spout.
-    Send(Vec<(usize, Record)>),
+    /// Gives the spouts these records, for one batch.
+    Send(Vec<Delivery>),
+    /// Kills the job between the write and the commit of the step before, and starts it again.
     Crash,
+    /// Moves the wall clock and event time on.
     Advance(Duration),
+    /// Ends the input of file spouts.
     End,
-    Expect(Subject, Expected),
-    ExpectCount(Counter, u64),
+    ExpectRows(Subject, Expected),
+    ExpectCount(Counted, u64),
+    /// Checks that the step before stopped the job, with a message that has this text.
     ExpectFailure(String),
+}
+
+/// A record for one spout.
+pub(super) struct Delivery {
+    /// The spout's index in the plan.
+    pub spout: usize,
+    pub record: Record,
 }
 
 /// What has rows to check.
 pub(super) enum Subject {
     State(String),
     Stream(String),
-    /// With its arguments.
-    Query(String, String),
+    Query { name: String, args: String },
+}
+
+/// What has a count to check.
+#[derive(Clone, Copy)]
+pub(super) enum Counted {
+    BadRecords,
+    LateRows,
 }
 
 impl fmt::Display for Subject {
@@ -46,110 +74,142 @@ impl fmt::Display for Subject {
         match self {
             Self::State(name) => write!(f, "the state `{name}`"),
             Self::Stream(name) => write!(f, "the output of `{name}`"),
-            Self::Query(name, args) => write!(f, "the answer of `{name}` to {}", excerpt(args)),
+            Self::Query { name, args } => write!(f, "the answer of `{name}` to {}", excerpt(args)),
         }
+    }
+}
+
+impl Action {
+    fn is_check(&self) -> bool {
+        matches!(self, Self::ExpectRows(..) | Self::ExpectCount(..) | Self::ExpectFailure(_))
     }
 }
 
 impl Case {
     pub(super) fn read(node: &Node, plan: &Plan) -> Spec<Self> {
-        let case = node.table(&grammar::CASE)?;
-        let now_ms = case.get("now").map_or(Ok(SystemClock.now_ms() / DAY_MS * DAY_MS), millis)?;
-        let mut read =
-            Self { name: case.require("name")?.text()?.replace(char::is_control, " "), now_ms, steps: Vec::new() };
-        case.require("steps")?.items().iter().try_for_each(|step| read.add(step, plan))?;
-        if !read.has(|action| matches!(action, Action::Expect(..) | Action::ExpectCount(..) | Action::ExpectFailure(_)))
-        {
+        let table = node.table(&grammar::CASE)?;
+        let now_ms = match table.get("now") {
+            Some(now) => timestamp_ms(now)?,
+            None => SystemClock.now_ms() / DAY_MS * DAY_MS,
+        };
+        let name = table.require("name")?.text()?.replace(char::is_control, " ");
+        let mut case = Self { name, now_ms, steps: Vec::new() };
+        for step in table.require("steps")?.items() {
+            case.read_step(step, plan)?;
+        }
+        if !case.has(Action::is_check) {
             return Err(node.fault("this case checks nothing. Add a step such as `expect_state` or `expect_rows`"));
         }
-        Ok(read)
+        Ok(case)
     }
 
+    /// Whether any step so far has such an action.
     fn has(&self, is_wanted: impl Fn(&Action) -> bool) -> bool {
-        self.steps.iter().any(|(_, action)| is_wanted(action))
+        self.steps.iter().any(|step| is_wanted(&step.action))
     }
 
-    fn add(&mut self, step: &Node, plan: &Plan) -> Spec<()> {
+    fn push(&mut self, node: &Node, action: Action) {
+        self.steps.push(Step { node: node.clone(), action });
+    }
+
+    fn read_step(&mut self, step: &Node, plan: &Plan) -> Spec<()> {
         let (name, argument) = step.operation()?;
-        let action = match (name.text()?, argument) {
-            ("expect", _) => {
+        let word = name.text()?;
+        let needs_running_job = matches!(word, "send" | "crash" | "advance" | "end");
+        if needs_running_job && self.has(|action| matches!(action, Action::ExpectFailure(_))) {
+            return Err(name.fault("the job has stopped by now. Move this to a case of its own"));
+        }
+        let required = || argument.ok_or_else(|| name.fault(format!("`{word}` needs its argument, after a colon")));
+        let refuse_argument = || match argument {
+            Some(argument) => Err(argument.fault(format!("`{word}` takes no argument"))),
+            None => Ok(()),
+        };
+        match word {
+            "send" => self.push(name, Action::Send(self.read_deliveries(required()?, plan)?)),
+            "crash" => {
+                refuse_argument()?;
+                self.push(name, Action::Crash);
+            }
+            "advance" => self.push(name, read_advance(required()?)?),
+            "end" => {
+                refuse_argument()?;
+                if !plan.spouts.iter().any(|spout| spout.factory.kind().is_finite) {
+                    return Err(name.fault("only files end. To close the windows of a Kafka spout, use `advance`"));
+                }
+                self.push(name, Action::End);
+            }
+            "expect_state" => {
+                for (state, rows) in required()?.pairs()? {
+                    self.push(state, read_expect_state(state, rows, plan)?);
+                }
+            }
+            "expect_rows" => {
+                for (stream, rows) in required()?.pairs()? {
+                    self.push(stream, read_expect_rows(stream, rows, plan)?);
+                }
+            }
+            "expect_query" => self.push(name, read_expect_query(required()?, plan)?),
+            "expect_bad" => self.push(name, Action::ExpectCount(Counted::BadRecords, required()?.count()? as u64)),
+            "expect_late" => self.push(name, Action::ExpectCount(Counted::LateRows, required()?.count()? as u64)),
+            "expect_failure" => self.push(name, Action::ExpectFailure(required()?.text()?.to_owned())),
+            "expect" => {
                 return Err(name.fault("say what to expect, as with `expect_state`, `expect_rows` or `expect_query`"));
             }
-            (unknown, _) if !grammar::ACTION.names().any(|known| known == unknown) => {
-                return Err(name.unknown("step", grammar::ACTION.names()));
-            }
-            ("send" | "crash" | "advance" | "end", _)
-                if self.has(|action| matches!(action, Action::ExpectFailure(_))) =>
-            {
-                return Err(name.fault("the job has stopped by now. Move this to a case of its own"));
-            }
-            ("crash", None) => Action::Crash,
-            ("end", None) if plan.spouts.iter().any(|spout| spout.factory.kind().is_finite) => Action::End,
-            ("end", None) => {
-                return Err(name.fault("only files end. To close the windows of a Kafka spout, use `advance`"));
-            }
-            (bare @ ("crash" | "end"), Some(argument)) => {
-                return Err(argument.fault(format!("`{bare}` takes no argument")));
-            }
-            (other, None) => return Err(name.fault(format!("`{other}` needs its argument, after a colon"))),
-            ("send", Some(spouts)) => Action::Send(self.records(spouts, plan)?),
-            ("advance", Some(time)) if time.duration()? > LONGEST_ADVANCE => {
-                return Err(time.fault("the clock advances by at most 100 years"));
-            }
-            ("advance", Some(time)) => Action::Advance(time.duration()?),
-            ("expect_bad", Some(count)) => Action::ExpectCount(Counter::BadRecords, count.count()? as u64),
-            ("expect_late", Some(count)) => Action::ExpectCount(Counter::LateRows, count.count()? as u64),
-            ("expect_failure", Some(text)) => Action::ExpectFailure(text.text()?.to_owned()),
-            ("expect_query", Some(query)) => expect_query(query, plan)?,
-            (kind, Some(subjects)) => {
-                for (name, rows) in subjects.pairs()? {
-                    self.steps.push((name.clone(), expect_rows(kind == "expect_state", name, rows, plan)?));
-                }
-                return Ok(());
-            }
-        };
-        self.steps.push((name.clone(), action));
+            _ => return Err(name.unknown("step", grammar::ACTION.names())),
+        }
         Ok(())
     }
 
-    fn records(&self, spouts: &Node, plan: &Plan) -> Spec<Vec<(usize, Record)>> {
-        let mut all = Vec::new();
+    /// Reads the argument of `send`: records by the name of their spout.
+    fn read_deliveries(&self, spouts: &Node, plan: &Plan) -> Spec<Vec<Delivery>> {
+        let mut deliveries = Vec::new();
         for (name, records) in spouts.pairs()? {
-            let (wanted, names) = (name.text()?, || plan.spouts.iter().map(|spout| &*spout.name));
-            let index = names().position(|known| known == wanted).ok_or_else(|| name.unknown("spout", names()))?;
+            let wanted = name.text()?;
+            let Some(index) = plan.spouts.iter().position(|spout| &*spout.name == wanted) else {
+                return Err(name.unknown("spout", plan.spouts.iter().map(|spout| &*spout.name)));
+            };
             let spout = &plan.spouts[index];
             if spout.factory.kind().is_finite && self.has(|action| matches!(action, Action::End)) {
                 return Err(name.fault("its input has ended. Move this step before `end`"));
             }
             for record in records.items() {
-                all.push((index, Record::read(record, spout)?));
+                deliveries.push(Delivery { spout: index, record: Record::read(record, spout)? });
             }
         }
-        Ok(all)
+        Ok(deliveries)
     }
 }
 
-pub(super) fn millis(node: &Node) -> Spec<i64> {
-    let micros = parse_timestamp(node.text()?);
-    micros.map(|micros| micros / 1000).ok_or_else(|| node.fault("expected a timestamp such as 2025-03-01T10:00:00Z"))
-}
-
-fn expect_rows(is_state: bool, name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {
-    let (text, blame) = (name.text()?.to_owned(), |error: Error| name.blame(&error));
-    if is_state {
-        let state = plan.state(&text).and_then(|state| Query::new(state, &[]).map(|_| state)).map_err(blame)?;
-        return Ok(Action::Expect(Subject::State(text), Expected::read(rows, &state.fields)?));
+fn read_advance(node: &Node) -> Spec<Action> {
+    let time = node.duration()?;
+    if time > LONGEST_ADVANCE {
+        return Err(node.fault("the clock advances by at most 100 years"));
     }
-    let expected = Expected::read(rows, plan.stream(&text).map_err(blame)?)?;
-    Ok(Action::Expect(Subject::Stream(text), expected))
+    Ok(Action::Advance(time))
 }
 
-fn expect_query(node: &Node, plan: &Plan) -> Spec<Action> {
-    let query = node.table(&grammar::EXPECT_QUERY)?;
-    let (name, args) = (query.require("name")?, query.get("args").map_or(Ok(""), Node::text)?);
+fn read_expect_state(name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {
+    let text = name.text()?;
+    let state = plan.state(text).map_err(|error| name.blame(&error))?;
+    // Making a query refuses a state whose rows can't be looked up.
+    Query::new(state, &[]).map_err(|error| name.blame(&error))?;
+    Ok(Action::ExpectRows(Subject::State(text.to_owned()), Expected::read(rows, &state.fields)?))
+}
+
+fn read_expect_rows(name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {
+    let text = name.text()?;
+    let fields = plan.stream(text).map_err(|error| name.blame(&error))?;
+    Ok(Action::ExpectRows(Subject::Stream(text.to_owned()), Expected::read(rows, fields)?))
+}
+
+fn read_expect_query(node: &Node, plan: &Plan) -> Spec<Action> {
+    let table = node.table(&grammar::EXPECT_QUERY)?;
+    let name = table.require("name")?;
+    let args = match table.get("args") {
+        Some(args) => args.text()?,
+        None => "",
+    };
     let (_, fields) = plan.query(name.text()?).map_err(|error| name.blame(&error))?;
-    Ok(Action::Expect(
-        Subject::Query(name.text()?.to_owned(), args.to_owned()),
-        Expected::read(query.require("rows")?, fields)?,
-    ))
+    let subject = Subject::Query { name: name.text()?.to_owned(), args: args.to_owned() };
+    Ok(Action::ExpectRows(subject, Expected::read(table.require("rows")?, fields)?))
 }
