@@ -1,11 +1,17 @@
 //! Settings in layers: defaults, then `--config FILE`, then `TINE_*` variables, then flags.
+//!
+//! A later layer wins. Each value keeps its origin, so that an error can say where a bad one came from.
 
 use crate::{
     base::{Error, Result, excerpt, parse_size, read_secret, suggest},
     server::Settings,
 };
 use config::{Environment, File, FileFormat, Source, Value, ValueKind};
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings (also in --config FILE, or as TINE_BROKERS and so on)")]
@@ -70,6 +76,7 @@ pub(super) struct Flags {
 }
 
 impl Flags {
+    /// Every setting's name, with the value of its flag.
     fn by_name(&self) -> [(&'static str, &Option<String>); 19] {
         [
             ("brokers", &self.brokers),
@@ -77,7 +84,7 @@ impl Flags {
             ("listen", &self.listen),
             ("advertise", &self.advertise),
             ("standby", &self.standby),
-            // No flag, since every user of a machine can see a command line.
+            // The token has no flag, since every user of a machine can see a command line.
             ("http_token", &None),
             ("http_token_file", &self.http_token_file),
             ("allow_anonymous", &self.allow_anonymous),
@@ -105,81 +112,119 @@ const SECRETS: [(&str, &str); 5] = [
     ("kafka.ssl.keystore.password", ".file"),
 ];
 
-/// Each setting's last value, and where it came from. A Kafka property's name starts with `kafka.`.
-pub(super) struct Layers(BTreeMap<String, (String, String)>);
+/// A setting's value, not yet parsed.
+struct Given {
+    text: String,
+    /// The file and key, the variable or the flag that gave it.
+    origin: String,
+}
+
+/// All layers but the defaults, merged.
+pub(super) struct Layers {
+    /// Each setting's last value, by name. A Kafka property's name starts with `kafka.`.
+    given: BTreeMap<String, Given>,
+}
 
 impl Layers {
     pub fn read(flags: &Flags) -> Result<Self> {
-        let (mut layers, names) = (BTreeMap::new(), flags.by_name().map(|(name, _)| name));
+        let names = flags.by_name().map(|(name, _)| name);
+        let mut layers = Self { given: BTreeMap::new() };
         if let Some(path) = flags.config.clone().or_else(|| std::env::var_os("TINE_CONFIG").map(PathBuf::from)) {
-            let refuse = |cause: String| Error::invalid(format!("{}: {cause}", path.display()));
-            let text = std::fs::read_to_string(&path)
-                .map_err(|cause| refuse(format!("can't read these settings: {cause}")))?;
-            let file = File::from_str(text.trim_start_matches('\u{FEFF}'), FileFormat::Yaml).collect();
-            let mut found = Vec::new();
-            // The parser's own message may quote a line, and a line may hold a secret.
-            for (name, value) in
-                file.map_err(|_| refuse("not a YAML map of settings, with each key once".to_owned()))?
-            {
-                flatten(name.replace('-', "_"), value, &mut found);
-            }
-            for (name, value) in found {
-                if !names.contains(&&*name) && !name.starts_with("kafka.") {
-                    return Err(refuse(format!(
-                        "unknown setting {}. {}",
-                        excerpt(&name),
-                        suggest(&name, names.iter().chain(&["kafka"]))
-                    )));
-                }
-                layers.insert(name.clone(), (value, format!("{}: {name}", path.display())));
-            }
+            layers.add_file(&path, &names).map_err(|error| error.within(path.display()))?;
         }
-        // Other `TINE_` variables are left alone: a topology's `${…}` may read them.
-        let variables = Environment::with_prefix("TINE").ignore_empty(true).collect();
-        for (name, value) in variables.map_err(|_| Error::invalid("a TINE_ variable is not UTF-8 text"))? {
-            let layer = (value.to_string(), format!("TINE_{}", name.to_uppercase()));
+        layers.add_variables(&names)?;
+        layers.add_flags(flags);
+        layers.read_secret_files()?;
+        Ok(layers)
+    }
+
+    fn add_file(&mut self, path: &Path, names: &[&str]) -> Result<()> {
+        let yaml = std::fs::read_to_string(path)
+            .map_err(|cause| Error::invalid(format!("can't read these settings: {cause}")).caused_by(cause))?;
+        // The parser's own error is left out, since it may quote a line, and a line may hold a secret.
+        let entries = File::from_str(yaml.trim_start_matches('\u{FEFF}'), FileFormat::Yaml)
+            .collect()
+            .map_err(|_| Error::invalid("not a YAML map of settings, with each key once"))?;
+        let mut found = Vec::new();
+        for (name, value) in entries {
+            flatten(name.replace('-', "_"), value, &mut found);
+        }
+        for (name, text) in found {
+            if !names.contains(&name.as_str()) && !name.starts_with("kafka.") {
+                let nearest = suggest(&name, names.iter().chain(&["kafka"]));
+                return Err(Error::invalid(format!("unknown setting {}. {nearest}", excerpt(&name))));
+            }
+            let origin = format!("{}: {name}", path.display());
+            self.given.insert(name, Given { text, origin });
+        }
+        Ok(())
+    }
+
+    /// Adds the `TINE_` variables that name a setting. Others are no mistake, since a topology's `${…}` may read them.
+    fn add_variables(&mut self, names: &[&str]) -> Result<()> {
+        // The library's own error is left out, since it may quote a value.
+        let variables = Environment::with_prefix("TINE")
+            .ignore_empty(true)
+            .collect()
+            .map_err(|_| Error::invalid("a TINE_ variable is not UTF-8 text"))?;
+        for (name, value) in variables {
+            let given = Given { text: value.to_string(), origin: format!("TINE_{}", name.to_uppercase()) };
             if name.starts_with("kafka_") {
-                layers.insert(name.replace('_', "."), layer);
-            } else if names.contains(&&*name) {
-                layers.insert(name, layer);
+                self.given.insert(name.replace('_', "."), given);
+            } else if names.contains(&name.as_str()) {
+                self.given.insert(name, given);
             }
         }
+        Ok(())
+    }
+
+    fn add_flags(&mut self, flags: &Flags) {
         for (name, value) in flags.by_name() {
-            layers
-                .extend(value.clone().map(|value| (name.to_owned(), (value, format!("--{}", name.replace('_', "-"))))));
-        }
-        for (secret, suffix) in SECRETS {
-            if let Some((path, origin)) = layers.remove(&format!("{secret}{suffix}")) {
-                let text = read_secret(path.as_ref()).map_err(|error| error.within(&origin))?;
-                layers.insert(secret.to_owned(), (text, origin));
+            if let Some(text) = value {
+                let origin = format!("--{}", name.replace('_', "-"));
+                self.given.insert(name.to_owned(), Given { text: text.clone(), origin });
             }
         }
-        Ok(Self(layers))
     }
 
+    /// Replaces each setting that names a secret's file with the secret itself.
+    fn read_secret_files(&mut self) -> Result<()> {
+        for (secret, suffix) in SECRETS {
+            if let Some(Given { text: path, origin }) = self.given.remove(&format!("{secret}{suffix}")) {
+                let text = read_secret(path.as_ref()).map_err(|error| error.within(&origin))?;
+                self.given.insert(secret.to_owned(), Given { text, origin });
+            }
+        }
+        Ok(())
+    }
+
+    /// A setting's value, if any layer gives it.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(|(value, _)| value.as_str())
+        self.given.get(name).map(|given| given.text.as_str())
     }
 
+    /// A setting's parsed value, if any layer gives it. An error names the value's origin.
     pub fn parse<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
-        self.0.get(name).map(|(value, origin)| parse(value).map_err(|error| error.within(origin))).transpose()
+        let Some(Given { text, origin }) = self.given.get(name) else { return Ok(None) };
+        let value = parse(text).map_err(|error| error.within(origin))?;
+        Ok(Some(value))
     }
 
+    /// The daemon's settings, with defaults for those that no layer gives.
     pub fn settings(&self) -> Result<Settings> {
         let defaults = Settings::default();
-        let property = |(name, (value, _)): (&String, &(String, _))| {
-            Some((name.strip_prefix("kafka.")?.to_owned(), value.clone()))
-        };
         Ok(Settings {
             brokers: self.text("brokers").map_or(defaults.brokers, str::to_owned),
             data_dir: self.text("data_dir").map_or(defaults.data_dir, PathBuf::from),
-            listen: self
-                .text("listen")
-                .map_or(defaults.listen, |address| (address != "off").then(|| address.to_owned())),
+            listen: match self.text("listen") {
+                None => defaults.listen,
+                Some("off") => None,
+                Some(address) => Some(address.to_owned()),
+            },
             http_token: self.text("http_token").map(str::to_owned),
             advertise: self.text("advertise").map(str::to_owned),
-            standby: self.parse("standby", switch)?.unwrap_or(defaults.standby),
-            allow_anonymous: self.parse("allow_anonymous", switch)?.unwrap_or(false),
+            standby: self.parse("standby", boolean)?.unwrap_or(defaults.standby),
+            allow_anonymous: self.parse("allow_anonymous", boolean)?.unwrap_or(defaults.allow_anonymous),
             tls_cert: self.text("tls_cert").map(PathBuf::from),
             tls_key: self.text("tls_key").map(PathBuf::from),
             tls_ca: self.text("tls_ca").map(PathBuf::from),
@@ -189,28 +234,42 @@ impl Layers {
             failover_timeout: self.parse("failover_timeout", duration)?.unwrap_or(defaults.failover_timeout),
             shutdown_timeout: self.parse("shutdown_timeout", duration)?.unwrap_or(defaults.shutdown_timeout),
             query_timeout: self.parse("query_timeout", duration)?.unwrap_or(defaults.query_timeout),
-            kafka: self.0.iter().filter_map(property).collect(),
+            kafka: self.kafka_properties(),
         })
+    }
+
+    fn kafka_properties(&self) -> BTreeMap<String, String> {
+        let mut properties = BTreeMap::new();
+        for (name, given) in &self.given {
+            if let Some(property) = name.strip_prefix("kafka.") {
+                properties.insert(property.to_owned(), given.text.clone());
+            }
+        }
+        properties
     }
 }
 
-/// Nested maps become dotted names, and a list becomes its items with commas between.
+/// Adds a YAML value to `found` as names and texts. Nested maps become dotted names, and a list becomes its items with
+/// commas between.
 fn flatten(name: String, value: Value, found: &mut Vec<(String, String)>) {
     match value.kind {
         ValueKind::Nil => {}
         ValueKind::Table(table) => {
-            table.into_iter().for_each(|(key, value)| flatten(format!("{name}.{key}"), value, found))
+            for (key, value) in table {
+                flatten(format!("{name}.{key}"), value, found);
+            }
         }
-        ValueKind::Array(items) => found.push((name, items.iter().map(Value::to_string).collect::<Vec<_>>().join(","))),
+        ValueKind::Array(items) => found.push((name, Vec::from_iter(items.iter().map(Value::to_string)).join(","))),
         scalar => found.push((name, scalar.to_string())),
     }
 }
 
-fn switch(text: &str) -> Result<bool> {
-    text.parse().map_err(|_| Error::invalid("it is true or false"))
+fn boolean(text: &str) -> Result<bool> {
+    text.parse::<bool>().map_err(|cause| Error::invalid("it is true or false").caused_by(cause))
 }
 
 fn duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text)
-        .map_err(|_| Error::invalid(format!("{} is not a duration. Write one such as 500ms or 30s", excerpt(text))))
+    humantime::parse_duration(text).map_err(|cause| {
+        Error::invalid(format!("{} is not a duration. Write one such as 500ms or 30s", excerpt(text))).caused_by(cause)
+    })
 }
