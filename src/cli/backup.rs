@@ -1,4 +1,4 @@
-//! `tine backup` and `tine restore`.
+//! `tine backup` and `tine restore`: committed state to a file, and from there into an empty data folder.
 
 use super::{load::load_daemon, printer::print_lines, progress, scratch::scratch};
 use crate::{
@@ -17,7 +17,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn take(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let (daemon, scratch) = (load_daemon(&arguments.topology, settings, registry)?, scratch()?);
+    let daemon = load_daemon(&arguments.topology, settings, registry)?;
+    let scratch = scratch()?;
     let content = progress::during(&daemon.backlog, daemon.backup(&arguments.file, scratch.path())).await?;
     print_lines([format!("Wrote {} to {}.", describe(&content), arguments.file.display())])
 }
@@ -25,7 +26,10 @@ pub(super) async fn take(arguments: &Arguments, settings: Settings, registry: &R
 pub(super) async fn restore(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let daemon = load_daemon(&arguments.topology, settings, registry)?;
     let content = daemon.restore(&arguments.file).await?;
-    let then = if daemon.plan.ledger == LedgerKind::Kafka { "replays the ledger" } else { "reads its input" };
+    let then = match daemon.plan.ledger {
+        LedgerKind::Kafka => "replays the ledger",
+        LedgerKind::Local => "reads its input",
+    };
     print_lines([format!("Restored {}. The next start {then} from there.", describe(&content))])
 }
 

@@ -5,7 +5,9 @@ use super::{
     commands::{Cli, Command},
     demo, graph, init, logging, open_files,
     printer::print_lines,
-    reset, reshard, run, settings, state, test, validate,
+    reset, reshard, run,
+    settings::Layers,
+    state, test, validate,
 };
 use crate::{
     base::{Error, ErrorKind, Result, excerpt, suggest},
@@ -13,10 +15,16 @@ use crate::{
     topology::Registry,
 };
 use clap::{CommandFactory, Parser, error::ContextKind};
-use std::{path::Path, process::ExitCode};
+use std::{path::Path, process::ExitCode, time::Duration};
+use tracing::Level;
 
-/// Expressions and chains of steps recurse. Only the pages that are touched take memory.
+/// The stack of each thread. Expressions and chains of steps recurse, and only the pages that are touched take memory.
 const STACK_BYTES: usize = 64 << 20;
+
+/// The exit status of a command that failed while running.
+const EXIT_FAILED: u8 = 1;
+/// The exit status for a bad topology, setting or usage.
+const EXIT_INVALID: u8 = 2;
 
 /// Runs the command line on this process's arguments, and gives its exit status.
 pub fn main() -> ExitCode {
@@ -27,50 +35,65 @@ pub fn main() -> ExitCode {
 pub fn main_with(registry: Registry) -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(refusal) => return usage(&refusal),
+        Err(refusal) => return print_usage(&refusal),
     };
-    let thread = std::thread::Builder::new()
-        .name("main".to_owned())
-        .stack_size(STACK_BYTES)
-        .spawn(move || execute(cli, &registry));
-    let outcome = thread.ok().and_then(|thread| thread.join().ok());
-    match outcome.unwrap_or_else(|| Err(Error::failed("Tine ended unexpectedly. Nothing is lost: start it again"))) {
+    match execute_on_large_stack(cli, registry) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             logging::report(&error);
-            ExitCode::from(if error.kind() == ErrorKind::Invalid { 2 } else { 1 })
+            ExitCode::from(if error.kind() == ErrorKind::Invalid { EXIT_INVALID } else { EXIT_FAILED })
         }
     }
 }
 
 /// Prints the help that was asked for, or what is wrong with the arguments.
-fn usage(refusal: &clap::Error) -> ExitCode {
-    let (cli, given) = (Cli::command(), refusal.get(ContextKind::InvalidSubcommand).map(ToString::to_string));
-    let is_inner = std::env::args_os().any(|argument| argument == "state");
-    let parent = cli.find_subcommand("state").filter(|_| is_inner).unwrap_or(&cli);
-    match given.filter(|_| refusal.kind() == clap::error::ErrorKind::InvalidSubcommand) {
-        Some(name) => {
-            let nearest = suggest(&name, parent.get_subcommands().map(clap::Command::get_name));
-            logging::report(&Error::invalid(format!("unknown command {}. {nearest}", excerpt(&name))));
-        }
-        None => drop(refusal.print()),
+fn print_usage(refusal: &clap::Error) -> ExitCode {
+    if refusal.kind() == clap::error::ErrorKind::InvalidSubcommand
+        && let Some(name) = refusal.get(ContextKind::InvalidSubcommand)
+    {
+        logging::report(&unknown_command(&name.to_string()));
+    } else {
+        refusal.print().ok();
     }
-    ExitCode::from(if refusal.use_stderr() { 2 } else { 0 })
+    if refusal.use_stderr() { ExitCode::from(EXIT_INVALID) } else { ExitCode::SUCCESS }
+}
+
+fn unknown_command(name: &str) -> Error {
+    let cli = Cli::command();
+    // clap's error does not name the parent command, and only `state` has commands of its own.
+    let is_under_state = std::env::args_os().any(|argument| argument == "state");
+    let parent = match cli.find_subcommand("state") {
+        Some(state) if is_under_state => state,
+        _ => &cli,
+    };
+    let nearest = suggest(name, parent.get_subcommands().map(clap::Command::get_name));
+    Error::invalid(format!("unknown command {}. {nearest}", excerpt(name)))
+}
+
+/// Runs the command on a thread of its own, since the size of the main thread's stack can't be chosen.
+fn execute_on_large_stack(cli: Cli, registry: Registry) -> Result<()> {
+    let ended_early = || Error::failed("Tine ended unexpectedly. Nothing is lost: start it again");
+    let builder = std::thread::Builder::new().name("main".to_owned()).stack_size(STACK_BYTES);
+    let thread = builder.spawn(move || execute(cli, &registry)).map_err(|cause| ended_early().caused_by(cause))?;
+    match thread.join() {
+        Ok(outcome) => outcome,
+        Err(_panic) => Err(ended_early()),
+    }
 }
 
 fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
-    let layers = settings::Layers::read(&flags)?;
-    let default_level = match command {
-        Command::Run(_) | Command::Reshard(_) | Command::Tap(_) => "info",
-        // Cases send bad records on purpose.
-        Command::Test(_) => "error",
-        _ => "warn",
-    };
-    logging::start(&layers, default_level)?;
+    let layers = Layers::read(&flags)?;
+    logging::start(&layers, default_log_level(&command))?;
     open_files::raise_limit();
-    let settings = layers.settings()?;
+    let mut settings = layers.settings()?;
     match &command {
-        Command::Demo => block_on(demo::execute(settings, layers.text("listen").is_some())),
+        Command::Demo => {
+            // The demo serves HTTP only if it is asked to, so that it can run beside a daemon on the default address.
+            if layers.text("listen").is_none() {
+                settings.listen = None;
+            }
+            block_on(demo::execute(settings))
+        }
         Command::Init(arguments) => init::execute(arguments, &settings, registry),
         Command::Validate(arguments) => on(&arguments.topology, validate::execute(arguments, settings, registry)),
         Command::Test(arguments) => test::execute(arguments, registry),
@@ -96,16 +119,28 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
     }
 }
 
-/// Runs a command on a topology, whose file the commands in its error then name.
+fn default_log_level(command: &Command) -> Level {
+    match command {
+        Command::Run(_) | Command::Reshard(_) | Command::Tap(_) => Level::INFO,
+        // Test cases send bad records on purpose, so warnings about them would be noise.
+        Command::Test(_) => Level::ERROR,
+        _ => Level::WARN,
+    }
+}
+
+/// Runs a command on a topology file. If its error suggests a `tine reset`, that then names the file.
 fn on(topology: &Path, command: impl Future<Output = Result<()>>) -> Result<()> {
     block_on(command).map_err(|error| error.for_topology(topology))
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
-    let runtime = runtime.map_err(|cause| Error::failed(format!("can't start threads: {cause}")))?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
+        .map_err(|cause| Error::failed(format!("can't start threads: {cause}")).caused_by(cause))?;
     let outcome = runtime.block_on(command);
     // A call that waits for an absent broker must not hold up the exit.
-    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+    runtime.shutdown_timeout(Duration::from_millis(200));
     outcome
 }

@@ -1,4 +1,10 @@
-//! The `tine` command line.
+//! The `tine` command line. It needs the cargo feature `cli`, which is on by default.
+//!
+//! Data goes to standard output, and logs and errors go to standard error. The exit status is 0 when a command is done,
+//! 1 if it failed while running, and 2 for a bad topology, setting or usage.
+
+// `commands` declares the commands, and `entry` hands each to the file of its name. clap prints the doc comments of
+// commands and arguments as their help, so those are text for users.
 
 mod ask;
 mod backup;

@@ -3,7 +3,7 @@
 use crate::plan::Plan;
 
 /// About how many descriptors a shard's store and Kafka clients take, with one spout and one broker.
-const FILES_A_SHARD: u64 = 48;
+const FILES_PER_SHARD: u64 = 48;
 
 /// Raises the soft limit to the hard one.
 pub(super) fn raise_limit() {
@@ -12,11 +12,11 @@ pub(super) fn raise_limit() {
     }
 }
 
-/// Kafka's client does not always say so when it has run out of descriptors, so this warns beforehand.
+/// Warns at the start, since Kafka's client does not always say so when it runs out of descriptors.
 pub(super) fn warn_if_too_few(plan: &Plan) {
     let Ok(limit) = rlimit::Resource::NOFILE.get_soft() else { return };
-    // HTTP may take a quarter of them.
-    let needed = FILES_A_SHARD * u64::from(plan.shards()) * 4 / 3;
+    // HTTP may take a quarter of the descriptors.
+    let needed = FILES_PER_SHARD * u64::from(plan.shards()) * 4 / 3;
     if limit < needed {
         tracing::warn!(
             "This process may open {limit} files, and {} shards need about {needed}, or more with several brokers or \

@@ -1,17 +1,23 @@
 //! Standard output. A reader that has had enough, such as `head`, is no error.
+//!
+//! A write to a closed pipe still gives an `Err`, so that the work which prints stops early. [`Printer::finish`] then
+//! turns that outcome into success.
 
 use crate::base::{Error, Result};
 use std::io::{self, BufWriter, Stdout, Write};
 
+/// Buffered lines for standard output.
 pub(super) struct Printer {
     out: BufWriter<Stdout>,
+    /// Whether a write has met a broken pipe.
     is_closed: bool,
 }
 
+/// Prints a command's whole output.
 pub(super) fn print_lines(lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
     let mut printer = Printer::new();
-    let printed = lines.into_iter().try_for_each(|line| printer.line(line));
-    printer.finish(printed)
+    let outcome = printer.lines(lines);
+    printer.finish(outcome)
 }
 
 impl Printer {
@@ -20,23 +26,34 @@ impl Printer {
     }
 
     pub fn line(&mut self, line: impl AsRef<[u8]>) -> Result<()> {
-        let written = self.out.write_all(line.as_ref()).and_then(|()| self.out.write_all(b"\n"));
-        self.judge(written)
+        self.out.write_all(line.as_ref()).map_err(|cause| self.note_failure(cause))?;
+        self.out.write_all(b"\n").map_err(|cause| self.note_failure(cause))
+    }
+
+    pub fn lines(&mut self, lines: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
+        for line in lines {
+            self.line(line)?;
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let flushed = self.out.flush();
-        self.judge(flushed)
+        self.out.flush().map_err(|cause| self.note_failure(cause))
     }
 
-    /// Flushes, and gives the outcome of the work that printed.
+    /// Flushes, and gives the outcome of the work that printed, or success if the reader has gone.
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        let outcome = outcome.and(self.flush());
-        if self.is_closed { Ok(()) } else { outcome }
+        let flushed = self.flush();
+        if self.is_closed {
+            return Ok(());
+        }
+        outcome.and(flushed)
     }
 
-    fn judge(&mut self, written: io::Result<()>) -> Result<()> {
-        self.is_closed |= written.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
-        written.map_err(|cause| Error::failed(format!("can't write to stdout: {cause}")))
+    fn note_failure(&mut self, cause: io::Error) -> Error {
+        if cause.kind() == io::ErrorKind::BrokenPipe {
+            self.is_closed = true;
+        }
+        Error::failed(format!("can't write to stdout: {cause}")).caused_by(cause)
     }
 }

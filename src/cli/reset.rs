@@ -1,6 +1,6 @@
-//! `tine reset`.
+//! `tine reset`: drops state or moves a spout of a job that is stopped. Without `--yes` it changes nothing.
 
-use super::load::load_daemon;
+use super::{load::load_daemon, printer::print_lines};
 use crate::{admin::Reset, base::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
@@ -39,19 +39,32 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
+    /// The reset that the flags ask for. clap has checked that exactly one flag of the group `what` is given.
     fn reset(&self) -> Result<Reset> {
-        if let Some(sink) = &self.sink {
-            return Ok(Reset::sink(sink));
+        if let Some(spout) = &self.spout {
+            self.spout_reset(spout)
+        } else if let Some(sink) = &self.sink {
+            Ok(Reset::sink(sink))
+        } else if self.all {
+            Ok(Reset::all())
+        } else if self.clock {
+            Ok(Reset::clock())
+        } else if self.set_aside {
+            Ok(Reset::set_aside())
+        } else {
+            // `--state` is the only flag of the group that is left.
+            Ok(Reset::states(&self.state))
         }
-        Ok(match (&self.spout, &self.to, &self.new_name) {
-            (Some(spout), Some(to), _) => Reset::move_spout(spout, to).map_err(|error| error.within("--to"))?,
-            (Some(spout), None, Some(new)) => Reset::rename_spout(spout, new),
-            (Some(spout), None, None) => Reset::forget_spout(spout),
-            (None, ..) if self.all => Reset::all(),
-            (None, ..) if self.clock => Reset::clock(),
-            (None, ..) if self.set_aside => Reset::set_aside(),
-            (None, ..) => Reset::states(&self.state),
-        })
+    }
+
+    fn spout_reset(&self, spout: &str) -> Result<Reset> {
+        if let Some(position) = &self.to {
+            Reset::move_spout(spout, position).map_err(|error| error.within("--to"))
+        } else if let Some(new_name) = &self.new_name {
+            Ok(Reset::rename_spout(spout, new_name))
+        } else {
+            Ok(Reset::forget_spout(spout))
+        }
     }
 }
 
@@ -59,11 +72,13 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
     let reset = arguments.reset()?;
     let daemon = load_daemon(&arguments.topology, settings, registry)?;
     let mut lines = if arguments.yes { daemon.reset(&reset).await? } else { daemon.preview_reset(&reset).await? };
-    let verdict = match arguments.yes {
-        _ if lines.is_empty() => "There is nothing to change.",
-        true => "Done. Output that was written stays, and txids go on from the last.",
-        false => "Nothing was changed. To do this, stop the job and add --yes.",
+    let verdict = if lines.is_empty() {
+        "There is nothing to change."
+    } else if arguments.yes {
+        "Done. Output that was written stays, and txids go on from the last."
+    } else {
+        "Nothing was changed. To do this, stop the job and add --yes."
     };
     lines.push(verdict.to_owned());
-    super::printer::print_lines(lines)
+    print_lines(lines)
 }

@@ -1,6 +1,6 @@
-//! `tine reshard`.
+//! `tine reshard`: changes the number of shards of a job that is stopped.
 
-use super::{load::load_daemon, progress};
+use super::{load::load_daemon, printer::print_lines, progress};
 use crate::{base::Result, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
@@ -14,12 +14,13 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let (daemon, to) = (load_daemon(&arguments.topology, settings, registry)?, arguments.to);
-    let verdict = match progress::during(&daemon.backlog, daemon.reshard(to)).await? {
-        (from, _) if from == to => format!("Done. The job keeps `shards: {to}`, and no rows are on their way."),
-        (from, cells) => {
-            format!("Done. The job had `shards: {from}`, and {cells} cells were copied. Start it with `shards: {to}`.")
-        }
+    let daemon = load_daemon(&arguments.topology, settings, registry)?;
+    let to = arguments.to;
+    let (from, cells) = progress::during(&daemon.backlog, daemon.reshard(to)).await?;
+    let verdict = if from == to {
+        format!("Done. The job keeps `shards: {to}`, and no rows are on their way.")
+    } else {
+        format!("Done. The job had `shards: {from}`, and {cells} cells were copied. Start it with `shards: {to}`.")
     };
-    super::printer::print_lines([verdict])
+    print_lines([verdict])
 }

@@ -1,6 +1,11 @@
-//! `tine state list`, `get`, `dump` and `verify`.
+//! `tine state list`, `get`, `dump` and `verify`. They only read, so they can run beside a daemon.
 
-use super::{load::load_daemon, printer::Printer, progress, scratch::scratch};
+use super::{
+    load::load_daemon,
+    printer::{Printer, print_lines},
+    progress,
+    scratch::scratch,
+};
 use crate::{
     admin::Verdict,
     base::{Error, Result},
@@ -22,13 +27,13 @@ pub(super) enum Command {
     /// Print one key's row. The exit status is 1 if there is none
     Get {
         #[command(flatten)]
-        state: Which,
+        state: StateArguments,
         /// A value for each field of the key, or \N for null
         #[arg(allow_negative_numbers = true)]
         key: Vec<String>,
     },
     /// Print every row, in key order
-    Dump(Which),
+    Dump(StateArguments),
     /// Compare this machine's stores with the ledger, cell by cell. The exit status is 1 if they differ
     Verify {
         /// The topology's YAML file
@@ -40,13 +45,13 @@ impl Command {
     pub fn topology(&self) -> &Path {
         match self {
             Self::List { topology } | Self::Verify { topology } => topology,
-            Self::Get { state: which, .. } | Self::Dump(which) => &which.topology,
+            Self::Get { state, .. } | Self::Dump(state) => &state.topology,
         }
     }
 }
 
 #[derive(clap::Args)]
-pub(super) struct Which {
+pub(super) struct StateArguments {
     /// The topology's YAML file
     topology: PathBuf,
     /// The state's name
@@ -57,19 +62,23 @@ pub(super) struct Which {
 }
 
 pub(super) async fn execute(command: &Command, settings: Settings, registry: &Registry) -> Result<()> {
-    let (daemon, mut printer) = (load_daemon(command.topology(), settings, registry)?, Printer::new());
+    let daemon = load_daemon(command.topology(), settings, registry)?;
+    let mut printer = Printer::new();
     let outcome = match command {
         Command::List { .. } => list(&daemon.plan, &mut printer),
         Command::Get { state, key } => print_rows(&daemon, state, Some(key), &mut printer).await,
         Command::Dump(state) => print_rows(&daemon, state, None, &mut printer).await,
+        // `finish` would turn a difference into success if the reader has gone.
         Command::Verify { .. } => return verify(&daemon).await,
     };
     printer.finish(outcome)
 }
 
 async fn verify(daemon: &Daemon) -> Result<()> {
-    let (scratch, mut lines, mut wrong) = (scratch()?, Vec::new(), 0);
+    let scratch = scratch()?;
     let verdicts = progress::during(&daemon.backlog, daemon.verify(scratch.path())).await?;
+    let mut lines = Vec::new();
+    let mut wrong = 0;
     for (shard, verdict) in verdicts.iter().enumerate() {
         let Some(Verdict { txid, is_compared, states }) = verdict else {
             lines.push(format!("shard {shard}: no store here"));
@@ -77,18 +86,19 @@ async fn verify(daemon: &Daemon) -> Result<()> {
         };
         lines.push(format!("shard {shard}, as of batch {txid}"));
         for (state, findings) in states {
-            lines.push(match (findings.wrong, is_compared) {
-                (0, true) => format!("  {state}: {} cells, all as in the ledger", findings.cells),
-                (0, false) => {
-                    format!("  {state}: {} cells can be read. The local ledger has no copy to compare", findings.cells)
-                }
-                (wrong, _) => format!("  {state}: {wrong} of {} cells differ", findings.cells),
-            });
+            let cells = findings.cells;
+            if findings.wrong > 0 {
+                lines.push(format!("  {state}: {} of {cells} cells differ", findings.wrong));
+            } else if *is_compared {
+                lines.push(format!("  {state}: {cells} cells, all as in the ledger"));
+            } else {
+                lines.push(format!("  {state}: {cells} cells can be read. The local ledger has no copy to compare"));
+            }
             lines.extend(findings.examples.iter().map(|example| format!("    {example}")));
             wrong += findings.wrong;
         }
     }
-    super::printer::print_lines(lines)?;
+    print_lines(lines)?;
     if wrong > 0 {
         let cure = "Stop the job, and move its data folder away: the next start rebuilds it from the ledger";
         return Err(Error::failed(format!("{wrong} cells differ from the ledger")).advise(cure));
@@ -97,44 +107,51 @@ async fn verify(daemon: &Daemon) -> Result<()> {
 }
 
 fn list(plan: &Plan, printer: &mut Printer) -> Result<()> {
-    let quote = |text: &str| serde_json::Value::from(text).to_string();
-    let object = |fields: &[Field]| {
-        fields
-            .iter()
-            .map(|field| format!("{}:{}", quote(&field.name), quote(&field.ty.to_string())))
-            .collect::<Vec<_>>()
-            .join(",")
-    };
-    plan.states.iter().try_for_each(|state| {
+    for state in plan.states.iter() {
         let (key, fields) = state.fields.split_at(state.key.len());
-        printer.line(format!(
-            r#"{{"state":{},"key":{{{}}},"fields":{{{}}}}}"#,
-            quote(&state.name),
-            object(key),
-            object(fields)
-        ))
-    })
+        let name = json_string(&state.name);
+        printer.line(format!(r#"{{"state":{name},"key":{},"fields":{}}}"#, json_types(key), json_types(fields)))?;
+    }
+    Ok(())
 }
 
-async fn print_rows(daemon: &Daemon, which: &Which, key: Option<&[String]>, printer: &mut Printer) -> Result<()> {
-    let state = daemon.plan.state(&which.state)?;
+/// A JSON object of each field's name and type. It is written by hand to keep the fields in their order.
+fn json_types(fields: &[Field]) -> String {
+    let member = |field: &Field| format!("{}:{}", json_string(&field.name), json_string(&field.ty.to_string()));
+    format!("{{{}}}", Vec::from_iter(fields.iter().map(member)).join(","))
+}
+
+fn json_string(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Prints the row of one whole key, or with no key every row.
+async fn print_rows(
+    daemon: &Daemon,
+    arguments: &StateArguments,
+    key: Option<&[String]>,
+    printer: &mut Printer,
+) -> Result<()> {
+    let state = daemon.plan.state(&arguments.state)?;
     if key.is_some_and(|key| key.len() < state.key.len()) {
         return Err(Error::invalid(format!(
             "the key of `{}` is [{}]. Give a value for each field",
             state.name, state.key
         )));
     }
-    let bare = |error: Error| {
-        if key.into_iter().flatten().any(|value| value.contains('=')) {
-            error.advise("Give the values alone, in the key's order")
-        } else {
-            error
+    let values = key.unwrap_or_default();
+    let mut query = match Query::new(state, values) {
+        Ok(query) => query,
+        // HTTP takes a key as `field=value`, so users may try that here.
+        Err(error) if values.iter().any(|value| value.contains('=')) => {
+            return Err(error.advise("Give the values alone, in the key's order"));
         }
+        Err(error) => return Err(error),
     };
-    let mut query = Query::new(state, key.unwrap_or_default()).map_err(bare)?;
-    query.with_cells = which.cells;
+    query.with_cells = arguments.cells;
     let scratch = scratch()?;
-    let (committed, mut is_found) = (progress::during(&daemon.backlog, daemon.inspect(scratch.path())).await?, false);
+    let committed = progress::during(&daemon.backlog, daemon.inspect(scratch.path())).await?;
+    let mut is_found = false;
     let print = |row: &[u8]| {
         is_found = true;
         printer.line(row)
