@@ -11,7 +11,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -25,7 +25,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a connection may take to send its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What a connection is doing, and since when. At the cap, the least of these is closed.
+/// What a connection is doing, and since when. At the cap, the least in this order is closed: the one that has been
+/// idle longest, or if none is idle, the one that has been answering longest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Activity {
     Idle(Instant),
@@ -38,22 +39,24 @@ struct Connection {
 }
 
 /// Marks a connection as answering, until the last byte of the response has been handed over.
-struct Answering(Arc<Mutex<Activity>>);
+struct Answering {
+    activity: Arc<Mutex<Activity>>,
+}
 
 impl Answering {
     fn begin(activity: Arc<Mutex<Activity>>) -> Self {
         *activity.lock() = Activity::Answering(Instant::now());
-        Self(activity)
+        Self { activity }
     }
 }
 
 impl Drop for Answering {
     fn drop(&mut self) {
-        *self.0.lock() = Activity::Idle(Instant::now());
+        *self.activity.lock() = Activity::Idle(Instant::now());
     }
 }
 
-/// A quarter of the files that the process may open, at most.
+/// How many connections may be open: at most a quarter of the files that the process may open.
 fn cap() -> usize {
     let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
     (files / 4).min(MAX_CONNECTIONS) as usize
@@ -75,7 +78,7 @@ pub(super) async fn serve_all(mut listener: TcpListener, tls: Option<TlsAcceptor
     }
 }
 
-/// Returns once its descriptor is free.
+/// Closes the connection whose [`Activity`] is least, and returns once its descriptor is free.
 async fn close_least_active(open: &mut Vec<Connection>) {
     if let Some(index) = (0..open.len()).min_by_key(|&index| *open[index].activity.lock()) {
         let Connection { task, .. } = open.swap_remove(index);
@@ -84,6 +87,7 @@ async fn close_least_active(open: &mut Vec<Connection>) {
     }
 }
 
+/// Serves one connection. Its errors are not logged, since any client can cause them.
 async fn serve(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, activity: Arc<Mutex<Activity>>) {
     stream.set_nodelay(true).ok();
     let Some(acceptor) = tls else { return answer_requests(stream, routes, activity).await };
@@ -97,12 +101,16 @@ async fn answer_requests(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Ro
     let service = service_fn(move |request| {
         let answering = Answering::begin(activity.clone());
         let response = routes.call(request);
-        // The body owns the mark through this closure, since a tap's body goes on long after its head.
+        // A tap's body goes on long after its headers, so the body must own the mark. It does so through this
+        // closure, which changes no error.
         let keep_mark = move |error| {
             let _until_dropped = &answering;
             error
         };
-        async { response.await.map(|response| response.map(|body| body.map_err(keep_mark))) }
+        async {
+            let response = response.await?;
+            Ok::<_, Infallible>(response.map(|body| body.map_err(keep_mark)))
+        }
     });
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);

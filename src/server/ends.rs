@@ -1,4 +1,6 @@
-//! Keeps asking Kafka where the spouts' partitions end, for the lag of all shards.
+//! Keeps asking Kafka for the end offsets of the spouts' partitions, from which each shard's monitor works out its lag.
+//!
+//! The asking runs beside the batches, so the lag is still known while a reader is stalled.
 
 use crate::{
     base::Result,
@@ -12,11 +14,11 @@ use std::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-const EVERY: Duration = Duration::from_secs(1);
+const INTERVAL: Duration = Duration::from_secs(1);
 /// Ends that could not be renewed for this long no longer count, and the lag is unknown.
-const STALE: Duration = Duration::from_secs(5);
+const STALE_AFTER: Duration = Duration::from_secs(5);
 
-/// Goes on until the handles are dropped.
+/// Starts a task for each spout that has end offsets. The tasks go on until their handles are dropped.
 pub(super) fn watch(
     plan: &Plan,
     environment: &Environment,
@@ -35,18 +37,30 @@ pub(super) fn watch(
 async fn watch_spout(spout: Arc<str>, mut reader: EndsReader, monitors: Vec<Arc<Monitor>>) {
     let mut heard_at = Instant::now();
     loop {
-        let Ok((ends, returned)) = tokio::task::spawn_blocking(move || (reader(), reader)).await else { return };
+        // The call blocks, so the reader moves to a blocking thread and comes back with the answer.
+        let asking = tokio::task::spawn_blocking(move || {
+            let ends = reader();
+            (reader, ends)
+        });
+        let Ok((returned, ends)) = asking.await else { return };
         reader = returned;
-        match &ends {
-            Ok(_) => heard_at = Instant::now(),
-            // The engine meets the same trouble, and reports it.
-            Err(error) => tracing::debug!("Can't tell the lag of spout {spout}: {error}"),
-        }
-        if ends.is_ok() || heard_at.elapsed() > STALE {
-            for monitor in &monitors {
-                monitor.saw_ends(&spout, ends.as_ref().ok());
+        match ends {
+            Ok(ends) => {
+                heard_at = Instant::now();
+                for monitor in &monitors {
+                    monitor.saw_ends(&spout, Some(&ends));
+                }
+            }
+            Err(error) => {
+                // The engine meets the same trouble and reports it, so a debug line is enough here.
+                tracing::debug!("Can't tell the lag of spout {spout}: {error}");
+                if heard_at.elapsed() > STALE_AFTER {
+                    for monitor in &monitors {
+                        monitor.saw_ends(&spout, None);
+                    }
+                }
             }
         }
-        tokio::time::sleep(EVERY).await;
+        tokio::time::sleep(INTERVAL).await;
     }
 }

@@ -1,4 +1,7 @@
 //! How one daemon reads another's committed cells: the bytes of `POST /v1/shards/{shard}/cells`, and its answering.
+//!
+//! A query must see one batch of each shard. Its first read of a shard gets the owner's latest batch, and its later
+//! reads name that txid. The owner keeps such a batch **pinned** for a while, though it commits further ones.
 
 use crate::{
     base::{Error, Result, Txid},
@@ -15,9 +18,10 @@ use std::{
 use tokio::time::Instant;
 
 pub(super) const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// The most entries that one scan may ask for.
 const MAX_SCAN: usize = 8192;
 
-/// A request is this as JSON and then its keys, each with its length.
+/// The start of a request. A request's bytes are this as JSON and then the keys, each part with its length in front.
 #[derive(Serialize, Deserialize)]
 struct ReadHeader {
     topology: String,
@@ -27,87 +31,137 @@ struct ReadHeader {
     limit: Option<usize>,
 }
 
+/// A decoded request.
+struct ReadRequest {
+    topology: String,
+    /// The pinned batch to read, or `None` for the latest.
+    txid: Option<Txid>,
+    read: Read,
+}
+
 pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Vec<u8> {
-    let head = ReadHeader {
+    let header = ReadHeader {
         topology: topology.to_owned(),
         txid,
         state: read.state.clone(),
         shape: read.shape.clone(),
         limit: read.limit,
     };
-    let (mut out, head) = (Vec::new(), serde_json::to_vec(&head).expect("a head has no maps"));
-    [&head].into_iter().chain(&read.keys).for_each(|part| put_bytes(&mut out, part));
+    let mut out = Vec::new();
+    put_bytes(&mut out, &serde_json::to_vec(&header).expect("a header has no maps"));
+    for key in &read.keys {
+        put_bytes(&mut out, key);
+    }
     out
 }
 
-fn decode_read(request: &[u8]) -> Option<(String, Option<Txid>, Read)> {
-    let (mut reader, mut keys) = (Reader(request), Vec::new());
+/// `None` if no daemon would send these bytes.
+fn decode_read(request: &[u8]) -> Option<ReadRequest> {
+    let mut reader = Reader(request);
     let ReadHeader { topology, txid, state, shape, limit } = serde_json::from_slice(reader.bytes().ok()?).ok()?;
+    let mut keys = Vec::new();
     while !reader.is_empty() {
         keys.push(reader.bytes().ok()?.to_vec());
     }
-    limit.is_none_or(|limit| limit <= MAX_SCAN).then_some((topology, txid, Read { state, shape, limit, keys }))
+    if limit.is_some_and(|limit| limit > MAX_SCAN) {
+        return None;
+    }
+    Some(ReadRequest { topology, txid, read: Read { state, shape, limit, keys } })
 }
 
-/// An answer is a txid, and then keys and values by turns.
+/// An answer is the txid of the batch that was read, and then keys and values by turns.
+fn encode_answer(txid: Txid, entries: &[Entry]) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_unsigned(&mut out, txid.0);
+    for (key, value) in entries {
+        put_bytes(&mut out, key);
+        put_bytes(&mut out, value);
+    }
+    out
+}
+
 pub(super) fn decode_answer(answer: &[u8]) -> Result<(Txid, Vec<Entry>)> {
-    let (mut reader, mut entries) = (Reader(answer), Vec::new());
+    let mut reader = Reader(answer);
     let txid = Txid(reader.unsigned()?);
+    let mut entries = Vec::new();
     while !reader.is_empty() {
-        entries.push((reader.bytes()?.into(), reader.bytes()?.to_vec()));
+        let key = reader.bytes()?;
+        let value = reader.bytes()?;
+        entries.push((key.into(), value.to_vec()));
     }
     Ok((txid, entries))
 }
 
-type Pinned = Mutex<BTreeMap<(u32, Txid), (Committed, Instant)>>;
+/// One batch of one shard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct BatchId {
+    shard: u32,
+    txid: Txid,
+}
 
-/// Keeps the batches that other daemons' queries are reading, so that each query sees one batch of a shard.
+struct PinnedBatch {
+    committed: Committed,
+    expires: Instant,
+}
+
+/// Each entry has one task, [`unpin_when_expired`], which alone removes it.
+type PinnedBatches = Mutex<BTreeMap<BatchId, PinnedBatch>>;
+
+/// Answers other daemons' reads, and keeps the batches that their queries are reading.
 pub(super) struct Pins {
-    pinned: Arc<Pinned>,
-    /// For how long after its last read.
-    patience: Duration,
+    pinned: Arc<PinnedBatches>,
+    /// How long a batch stays pinned after its last read.
+    ttl: Duration,
 }
 
 impl Pins {
-    pub fn new(patience: Duration) -> Self {
-        Self { pinned: Arc::default(), patience }
+    pub fn new(ttl: Duration) -> Self {
+        Self { pinned: Arc::default(), ttl }
     }
 
+    /// Answers the bytes of a request for `shard`, whose monitor is given. `topology` is this daemon's.
     pub async fn answer(&self, topology: &str, shard: u32, monitor: &Monitor, request: &[u8]) -> Result<Vec<u8>> {
-        let (asked, txid, read) =
-            decode_read(request).ok_or_else(|| Error::invalid("this is no request that a daemon makes"))?;
-        if asked != topology {
+        let request = decode_read(request).ok_or_else(|| Error::invalid("this is no request that a daemon makes"))?;
+        if request.topology != topology {
             return Err(Error::unavailable("the daemon at its owner's address runs another topology"));
         }
         let latest = monitor.committed().ok_or_else(|| monitor.not_ready())?;
-        let (txid, entries) = self.pin((shard, txid.unwrap_or(latest.txid)), latest)?.read(&read).await?;
-        let mut out = Vec::new();
-        put_unsigned(&mut out, txid.0);
-        entries.iter().flat_map(|(key, value)| [&key[..], value]).for_each(|part| put_bytes(&mut out, part));
-        Ok(out)
+        let wanted = BatchId { shard, txid: request.txid.unwrap_or(latest.txid) };
+        let committed = self.pin(wanted, latest)?;
+        let (txid, entries) = committed.read(&request.read).await?;
+        debug_assert_eq!(txid, wanted.txid, "a read was answered from another batch than the pinned one");
+        Ok(encode_answer(txid, &entries))
     }
 
-    fn pin(&self, key: (u32, Txid), latest: Committed) -> Result<Committed> {
-        let (mut pinned, until) = (self.pinned.lock(), Instant::now() + self.patience);
-        if latest.txid == key.1 && pinned.insert(key, (latest, until)).is_none() {
-            tokio::spawn(expire(Arc::downgrade(&self.pinned), key, until));
+    /// Gives the wanted batch, if it is the latest or is still pinned, and renews its time.
+    fn pin(&self, wanted: BatchId, latest: Committed) -> Result<Committed> {
+        let mut pinned = self.pinned.lock();
+        let expires = Instant::now() + self.ttl;
+        if latest.txid == wanted.txid {
+            let earlier = pinned.insert(wanted, PinnedBatch { committed: latest, expires });
+            if earlier.is_none() {
+                tokio::spawn(unpin_when_expired(Arc::downgrade(&self.pinned), wanted, expires));
+            }
         }
-        let (committed, expires) = pinned
-            .get_mut(&key)
-            .ok_or_else(|| Error::unavailable("its owner no longer has the batch that was being read"))?;
-        *expires = until;
-        Ok(committed.clone())
+        let Some(batch) = pinned.get_mut(&wanted) else {
+            return Err(Error::unavailable("its owner no longer has the batch that was being read"));
+        };
+        batch.expires = expires;
+        Ok(batch.committed.clone())
     }
 }
 
-async fn expire(pinned: Weak<Pinned>, key: (u32, Txid), mut until: Instant) -> Option<()> {
+/// The reference is weak so that this task keeps no snapshot alive once the server has stopped.
+async fn unpin_when_expired(pinned: Weak<PinnedBatches>, id: BatchId, mut expires: Instant) {
     loop {
-        tokio::time::sleep_until(until).await;
-        let pinned = pinned.upgrade()?;
+        tokio::time::sleep_until(expires).await;
+        let Some(pinned) = pinned.upgrade() else { return };
         let mut pinned = pinned.lock();
-        until = pinned.get(&key)?.1;
-        if until <= Instant::now() {
-            return pinned.remove(&key).map(drop);
+        let Some(batch) = pinned.get(&id) else { return };
+        expires = batch.expires;
+        if expires <= Instant::now() {
+            pinned.remove(&id);
+            return;
         }
     }
 }

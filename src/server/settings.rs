@@ -1,12 +1,14 @@
-//! What differs between deployments of one topology.
+//! A daemon's settings: what differs between deployments of one topology.
 
 use crate::{
     base::{Error, Result, Shares, check_name, excerpt},
     kafka::Cluster,
 };
+use axum::http::uri::Authority;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-const LEAST_MEMORY: usize = 16 << 20;
+const MIN_MEMORY: usize = 16 << 20;
+const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// Where and how a [`Daemon`](crate::Daemon) runs. Start from [`Settings::default`], and change fields.
 #[derive(Clone)]
@@ -18,9 +20,11 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// The address for HTTP, or `None` for no HTTP. The default is `127.0.0.1:9480`.
     pub listen: Option<String>,
-    /// The address at which other daemons reach this one. The default is the one that it listens on, if that is a single one.
+    /// The address at which other daemons reach this one. The default is `listen`, unless that is a wildcard
+    /// such as `0.0.0.0`.
     pub advertise: Option<String>,
-    /// Keeps its stores of the shards that others own up to date, so that it takes over quickly. The default is true.
+    /// Whether the daemon keeps standby stores of the shards that others own, for a quick takeover. The default is
+    /// true.
     pub standby: bool,
     /// The bearer token that the routes which show data need.
     pub http_token: Option<String>,
@@ -28,7 +32,7 @@ pub struct Settings {
     pub allow_anonymous: bool,
     /// A PEM file of certificates, with which HTTP is served over TLS.
     pub tls_cert: Option<PathBuf>,
-    /// The PEM file of its key.
+    /// The PEM file of the key for `tls_cert`.
     pub tls_key: Option<PathBuf>,
     /// A PEM file of the certificates to trust when asking a daemon. The default is `tls_cert`.
     pub tls_ca: Option<PathBuf>,
@@ -73,35 +77,14 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The scheme of this daemon's URL, and of those that it asks.
     pub(super) fn scheme(&self) -> &'static str {
         if self.tls_cert.is_some() || self.tls_ca.is_some() { "https" } else { "http" }
     }
 
     /// Checks the settings, and gives those that concern Kafka.
     pub(crate) fn cluster(&self) -> Result<Cluster> {
-        check_name("deployment", &self.deployment, 200)?;
-        if self.memory < LEAST_MEMORY {
-            return Err(Error::invalid(format!(
-                "--memory is {} bytes, and must be at least 16MiB. Write its unit, as in 512MiB",
-                self.memory
-            )));
-        }
-        if self.brokers.trim().is_empty() {
-            return Err(Error::invalid("--brokers is empty. Give host:port, or several with commas between"));
-        }
-        let is_address =
-            |address: &str| address.parse::<axum::http::uri::Authority>().is_ok_and(|address| address.port().is_some());
-        if let Some(address) = self.advertise.as_ref().filter(|address| !is_address(address) || address.contains('@')) {
-            return Err(Error::invalid(format!("--advertise is HOST:PORT, not {}", excerpt(address))));
-        }
-        for (flag, timeout) in [("transaction", self.transaction_timeout), ("failover", self.failover_timeout)] {
-            if !(Duration::from_secs(1)..=Duration::from_secs(3600)).contains(&timeout) {
-                return Err(Error::invalid(format!("--{flag}-timeout must be from 1s to 1h")));
-            }
-        }
-        if self.query_timeout.is_zero() || self.query_timeout > Duration::from_secs(3600) {
-            return Err(Error::invalid("--query-timeout must be above 0 and at most 1h"));
-        }
+        self.check()?;
         let cluster = Cluster {
             brokers: self.brokers.clone(),
             properties: self.kafka.clone(),
@@ -111,6 +94,39 @@ impl Settings {
             in_process: false,
             sightings: Default::default(),
         };
-        cluster.check().map(|()| cluster)
+        cluster.check()?;
+        Ok(cluster)
     }
+
+    fn check(&self) -> Result<()> {
+        check_name("deployment", &self.deployment, 200)?;
+        if self.memory < MIN_MEMORY {
+            return Err(Error::invalid(format!(
+                "--memory is {} bytes, and must be at least 16MiB. Write its unit, as in 512MiB",
+                self.memory
+            )));
+        }
+        if self.brokers.trim().is_empty() {
+            return Err(Error::invalid("--brokers is empty. Give host:port, or several with commas between"));
+        }
+        if let Some(address) = &self.advertise
+            && !is_host_and_port(address)
+        {
+            return Err(Error::invalid(format!("--advertise is HOST:PORT, not {}", excerpt(address))));
+        }
+        for (flag, timeout) in [("transaction", self.transaction_timeout), ("failover", self.failover_timeout)] {
+            if !(Duration::from_secs(1)..=MAX_TIMEOUT).contains(&timeout) {
+                return Err(Error::invalid(format!("--{flag}-timeout must be from 1s to 1h")));
+            }
+        }
+        if self.query_timeout.is_zero() || self.query_timeout > MAX_TIMEOUT {
+            return Err(Error::invalid("--query-timeout must be above 0 and at most 1h"));
+        }
+        Ok(())
+    }
+}
+
+/// A URL's authority may also have `user@` in front, which an address may not.
+fn is_host_and_port(address: &str) -> bool {
+    !address.contains('@') && address.parse::<Authority>().is_ok_and(|authority| authority.port().is_some())
 }

@@ -1,33 +1,64 @@
 //! A daemon's status, summed up from its shards'.
 
 use crate::engine::{Monitor, Phase, Status};
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-/// The phase and reason are those of the shard that is worst off. The rest is of the shards that it runs.
+/// The phase and the reason are those of the shard that is worst off. Lags and watermarks cover only the shards that
+/// this daemon runs, since a standby does not know them.
 pub(super) fn summary(monitors: &[Arc<Monitor>]) -> Status {
-    let concern = |status: &Status| {
-        let phases =
-            [Phase::StandingBy, Phase::Finished, Phase::Running, Phase::Starting, Phase::Recovering, Phase::Waiting];
-        (phases.iter().position(|phase| *phase == status.phase), status.reason.is_some())
-    };
-    let mut all: Vec<(usize, Status)> = monitors.iter().map(|monitor| monitor.status()).enumerate().collect();
-    all.sort_by_key(|(_, status)| std::cmp::Reverse(concern(status)));
-    let (shard, mut sum) = all.remove(0);
-    sum.reason = sum.reason.map(|reason| if all.is_empty() { reason } else { format!("Shard {shard}: {reason}") });
-    for (_, status) in all {
-        let is_running = status.phase != Phase::StandingBy;
-        sum.failures += status.failures;
-        sum.last_failure = sum.last_failure.or(status.last_failure);
-        sum.committed_txid = sum.committed_txid.max(status.committed_txid);
-        for (sum, spout) in sum.spouts.values_mut().zip(status.spouts.into_values()) {
-            sum.records += spout.records;
-            if is_running {
-                // A lag that is not known is not 0.
-                sum.lag = sum.lag.zip(spout.lag).map(|(ours, theirs)| ours + theirs);
-                sum.watermark = [sum.watermark.take(), spout.watermark].into_iter().flatten().min();
-                sum.watermark_held_by = sum.watermark_held_by.take().or(spout.watermark_held_by);
-            }
+    let mut others: Vec<(usize, Status)> = monitors.iter().map(|monitor| monitor.status()).enumerate().collect();
+    // Within one phase, a shard that gives a reason goes first.
+    others.sort_by_key(|(_, status)| Reverse((severity(status.phase), status.reason.is_some())));
+    let (worst_shard, mut summary) = others.remove(0);
+    if !others.is_empty() {
+        summary.reason = summary.reason.map(|reason| format!("Shard {worst_shard}: {reason}"));
+    }
+    for (_, status) in others {
+        add_shard(&mut summary, status);
+    }
+    summary
+}
+
+/// The committed rows of all shards that a sink has yet to take.
+pub(super) fn outbox_rows(monitors: &[Arc<Monitor>]) -> u64 {
+    monitors.iter().map(|monitor| monitor.outbox_rows()).sum()
+}
+
+/// How much a phase should concern an operator. Standing by ranks lowest, so any shard that the daemon runs outranks it.
+fn severity(phase: Phase) -> u8 {
+    match phase {
+        Phase::StandingBy => 0,
+        Phase::Finished => 1,
+        Phase::Running => 2,
+        Phase::Starting => 3,
+        Phase::Recovering => 4,
+        Phase::Waiting => 5,
+    }
+}
+
+fn add_shard(summary: &mut Status, shard: Status) {
+    summary.failures += shard.failures;
+    if summary.last_failure.is_none() {
+        summary.last_failure = shard.last_failure;
+    }
+    summary.committed_txid = summary.committed_txid.max(shard.committed_txid);
+    // Every shard has the same spouts, in the same order.
+    for (sum, spout) in summary.spouts.values_mut().zip(shard.spouts.into_values()) {
+        sum.records += spout.records;
+        if shard.phase == Phase::StandingBy {
+            continue;
+        }
+        // An unknown lag is not 0, so it makes the sum unknown.
+        sum.lag = match (sum.lag, spout.lag) {
+            (Some(ours), Some(theirs)) => Some(ours + theirs),
+            _ => None,
+        };
+        sum.watermark = match (sum.watermark.take(), spout.watermark) {
+            (Some(ours), Some(theirs)) => Some(ours.min(theirs)),
+            (ours, theirs) => ours.or(theirs),
+        };
+        if sum.watermark_held_by.is_none() {
+            sum.watermark_held_by = spout.watermark_held_by;
         }
     }
-    sum
 }

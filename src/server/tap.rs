@@ -1,4 +1,6 @@
 //! The body of `GET /v1/tap/{stream}`: rows of committed batches as JSON lines, at a bounded rate.
+//!
+//! A tap is a sample. Rows beyond its rate are dropped, so a slow reader never holds up the job.
 
 use crate::{
     data::{Chunk, Fields},
@@ -9,38 +11,47 @@ use axum::body::Body;
 use std::{convert::Infallible, time::Duration};
 use tokio::{sync::mpsc::Receiver, time::Instant};
 
+/// In rows a second, as every rate here.
+pub(super) const DEFAULT_RATE: usize = 100;
 pub(super) const MAX_RATE: usize = 10_000;
 const SECOND: Duration = Duration::from_secs(1);
-/// Enough for a second of batches at the default interval.
+/// How many batches may wait for the reader. They last a second at the default interval.
 const WAITING_BATCHES: usize = 16;
 
 struct Tap {
     batches: Receiver<Vec<Chunk>>,
     fields: Fields,
     rate: usize,
-    /// When this second began, and how many rows it has left.
-    began: Instant,
-    room: usize,
+    second_began: Instant,
+    /// How many more rows may be sent in this second.
+    rows_left: usize,
 }
 
-/// `rate` is in rows a second.
+/// A body that goes on until the reader or the daemon goes.
 pub(super) fn open(monitor: &Monitor, stream: &str, fields: Fields, rate: usize) -> Body {
     let batches = monitor.taps.open(stream, rate, WAITING_BATCHES);
-    let tap = Tap { batches, fields, rate, began: Instant::now(), room: rate };
-    Body::from_stream(futures::stream::unfold(tap, async |mut tap| Some((Ok::<_, Infallible>(tap.next().await?), tap))))
+    let tap = Tap { batches, fields, rate, second_began: Instant::now(), rows_left: rate };
+    Body::from_stream(futures::stream::unfold(tap, async |mut tap| {
+        let lines = tap.next_lines().await?;
+        Some((Ok::<_, Infallible>(lines), tap))
+    }))
 }
 
 impl Tap {
-    async fn next(&mut self) -> Option<Vec<u8>> {
-        let (encoder, mut lines) = (JsonEncoder::new(&self.fields, false), Vec::new());
+    /// The lines of the next batch that has any within the rate, or `None` once the daemon has ended.
+    async fn next_lines(&mut self) -> Option<Vec<u8>> {
+        let encoder = JsonEncoder::new(&self.fields, false);
+        let mut lines = Vec::new();
         while lines.is_empty() {
             let chunks = self.batches.recv().await?;
-            if self.began.elapsed() >= SECOND {
-                (self.began, self.room) = (Instant::now(), self.rate);
+            if self.second_began.elapsed() >= SECOND {
+                self.second_began = Instant::now();
+                self.rows_left = self.rate;
             }
-            for object in chunks.iter().flat_map(|chunk| encoder.objects(chunk, &self.fields)).take(self.room) {
-                lines.extend(object.into_iter().chain([b'\n']));
-                self.room -= 1;
+            for object in chunks.iter().flat_map(|chunk| encoder.objects(chunk, &self.fields)).take(self.rows_left) {
+                lines.extend_from_slice(&object);
+                lines.push(b'\n');
+                self.rows_left -= 1;
             }
         }
         Some(lines)

@@ -6,11 +6,12 @@ use axum::{
     routing::get,
 };
 
-/// The browser itself then refuses outside requests, and any script but ours.
+/// With this policy the browser itself refuses requests to other hosts, and any script but the page's own.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
+/// Each file's path, media type and content.
 const FILES: [(&str, &str, &str); 7] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
@@ -22,13 +23,15 @@ const FILES: [(&str, &str, &str); 7] = [
 ];
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    FILES.into_iter().fold(Router::new(), |router, (path, kind, content)| {
+    let mut router = Router::new();
+    for (path, media_type, content) in FILES {
         let headers = [
-            (CONTENT_TYPE, kind),
+            (CONTENT_TYPE, media_type),
             (CONTENT_SECURITY_POLICY, POLICY),
             (X_CONTENT_TYPE_OPTIONS, "nosniff"),
             (CACHE_CONTROL, "no-cache"),
         ];
-        router.route(path, get(async move || (headers, content)))
-    })
+        router = router.route(path, get(async move || (headers, content)));
+    }
+    router
 }
