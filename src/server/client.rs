@@ -10,42 +10,47 @@ use std::{sync::Arc, time::Duration};
 
 /// Asks a daemon's queries without HTTP. Take it with [`Daemon::client`](crate::Daemon::client) before running it.
 #[derive(Clone)]
-pub struct Client(pub(super) Arc<Queries>);
+pub struct Client {
+    pub(super) queries: Arc<Queries>,
+}
 
 impl Client {
     /// Returns once the daemon has recovered, and so answers queries.
     pub async fn ready(&self) {
-        while self.0.state.committed().await.is_err() {
+        while self.queries.state.committed().await.is_err() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
     /// The rows of a query's answer.
     pub async fn query(&self, name: &str, args: &str) -> Result<Vec<Vec<Value<'static>>>> {
-        let (fields, chunks) = self.0.answer(name, args).await.map_err(|(_, error)| error)?;
+        let (fields, chunks) = self.queries.answer(name, args).await.map_err(|(_, error)| error)?;
         let mut rows = Vec::new();
         for chunk in &chunks {
             let columns = chunk.views(fields);
-            rows.extend(
-                (0..chunk.len()).map(|row| columns.iter().map(|column| column.get(row).into_owned()).collect()),
-            );
+            for row in 0..chunk.len() {
+                rows.push(columns.iter().map(|column| column.get(row).into_owned()).collect());
+            }
         }
         Ok(rows)
     }
 
     /// The answer as HTTP gives it: a JSON array of rows, each an array.
     pub async fn query_json(&self, name: &str, args: &str) -> Result<String> {
-        let (fields, chunks) = self.0.answer(name, args).await.map_err(|(_, error)| error)?;
+        let (fields, chunks) = self.queries.answer(name, args).await.map_err(|(_, error)| error)?;
         Ok(answer_json(fields, &chunks))
     }
 }
 
+/// A query's rows as a JSON array of arrays.
 pub(super) fn answer_json(fields: &Fields, chunks: &[Chunk]) -> String {
     let mut json = vec![b'['];
     for chunk in chunks {
         let columns = chunk.views(fields);
         for row in 0..chunk.len() {
-            json.extend((json.len() > 1).then_some(b','));
+            if json.len() > 1 {
+                json.push(b',');
+            }
             write_json(&mut json, &Value::List(columns.iter().map(|column| column.get(row)).collect()), false);
         }
     }
