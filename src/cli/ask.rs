@@ -2,19 +2,19 @@
 
 use super::printer::{Printer, print_lines};
 use crate::{
-    base::{Error, ErrorKind, Result, check_name},
-    server::{Remote, Settings},
+    base::{Error, Result, check_name},
+    server::{Remote, RemoteError, Settings},
 };
 use std::{
     io::{BufRead, BufReader},
     time::Duration,
 };
 
-/// A tap has no end of its own.
+/// The timeout of a tap, which has no end of its own.
 const FOR_EVER: Duration = Duration::from_secs(10 * 366 * 86_400);
 
 #[derive(clap::Args)]
-pub(super) struct Query {
+pub(super) struct QueryArguments {
     /// The query's name in the topology
     name: String,
     /// The text that it gets as `args`
@@ -23,7 +23,7 @@ pub(super) struct Query {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Tap {
+pub(super) struct TapArguments {
     /// The name of a stream or a spout
     stream: String,
     /// The most rows a second
@@ -34,38 +34,59 @@ pub(super) struct Tap {
     limit: Option<usize>,
 }
 
-pub(super) fn query(Query { name, args }: &Query, settings: &Settings) -> Result<()> {
+pub(super) fn query(QueryArguments { name, args }: &QueryArguments, settings: &Settings) -> Result<()> {
     check_name("query", name, 200)?;
-    let (path, timeout) = (format!("/drpc/{name}"), settings.query_timeout + Duration::from_secs(30));
-    print_lines([ask(settings, timeout, |remote, address| remote.ask(address, &path, Some(args.as_bytes())))?])
+    let address = daemon_address(settings)?;
+    // The daemon's own timeout should come first, since its message says more.
+    let remote = Remote::new(settings, settings.query_timeout + Duration::from_secs(30))?;
+    let answer = remote.ask(&address, &format!("/drpc/{name}"), Some(args.as_bytes())).map_err(with_advice)?;
+    print_lines([answer])
 }
 
-pub(super) fn tap(Tap { stream, rate, limit }: &Tap, settings: &Settings) -> Result<()> {
+pub(super) fn tap(TapArguments { stream, rate, limit }: &TapArguments, settings: &Settings) -> Result<()> {
     check_name("stream", stream, 200)?;
-    let body = ask(settings, FOR_EVER, |remote, address| {
-        remote.open(address, &format!("/v1/tap/{stream}?rate={rate}"), None)
-    })?;
+    let address = daemon_address(settings)?;
+    let remote = Remote::new(settings, FOR_EVER)?;
+    let body = remote.open(&address, &format!("/v1/tap/{stream}?rate={rate}"), None).map_err(with_advice)?;
     tracing::info!("Tapping {stream}. Rows show as their batches commit");
     let mut printer = Printer::new();
-    let outcome =
-        BufReader::new(body.into_reader()).split(b'\n').take(limit.unwrap_or(usize::MAX)).try_for_each(|row| {
-            printer.line(row.map_err(|_| Error::failed("the daemon has ended, or the connection was cut"))?)?;
-            printer.flush()
-        });
+    let outcome = print_rows(BufReader::new(body.into_reader()), limit.unwrap_or(usize::MAX), &mut printer);
     printer.finish(outcome)
 }
 
+/// Prints each line of a tap as soon as it comes.
+fn print_rows(rows: impl BufRead, limit: usize, printer: &mut Printer) -> Result<()> {
+    for row in rows.split(b'\n').take(limit) {
+        let row =
+            row.map_err(|cause| Error::failed("the daemon has ended, or the connection was cut").caused_by(cause))?;
+        printer.line(row)?;
+        printer.flush()?;
+    }
+    Ok(())
+}
+
 pub(super) fn health(settings: &Settings) -> Result<()> {
-    let answer = ask(settings, Duration::from_secs(5), |remote, address| remote.ask(address, "/readyz", None));
-    let answer = answer.map_err(|error| error.within("not ready"))?;
+    let answer = ask_readiness(settings).map_err(|error| error.within("not ready"))?;
     print_lines([answer.trim_ascii()])
 }
 
-/// Asks the daemon at `--listen`.
-fn ask<T>(settings: &Settings, timeout: Duration, request: impl FnOnce(&Remote, &str) -> Result<T>) -> Result<T> {
-    let address = settings.listen.as_ref().ok_or_else(|| Error::invalid("--listen must be the daemon's address"))?;
-    request(&Remote::new(settings, timeout)?, &address.replace("0.0.0.0", "127.0.0.1")).map_err(|error| {
-        let is_absent = error.kind() == ErrorKind::Unavailable && error.to_string().starts_with("no answer");
-        if is_absent { error.advise("Start it, or give its address with --listen") } else { error }
-    })
+fn ask_readiness(settings: &Settings) -> Result<Vec<u8>> {
+    let address = daemon_address(settings)?;
+    let remote = Remote::new(settings, Duration::from_secs(5))?;
+    remote.ask(&address, "/readyz", None).map_err(with_advice)
+}
+
+/// The address of `--listen`. A daemon that listens on all interfaces is asked on loopback.
+fn daemon_address(settings: &Settings) -> Result<String> {
+    match &settings.listen {
+        Some(address) => Ok(address.replace("0.0.0.0", "127.0.0.1")),
+        None => Err(Error::invalid("--listen must be the daemon's address")),
+    }
+}
+
+fn with_advice(failure: RemoteError) -> Error {
+    match failure {
+        RemoteError::NoAnswer(error) => error.advise("Start it, or give its address with --listen"),
+        RemoteError::Refused(error) => error,
+    }
 }

@@ -1,4 +1,4 @@
-//! The commands, and their help.
+//! The commands and their help. Each command's own file declares its arguments.
 
 use super::{ask, backup, graph, init, reset, reshard, run, settings, state, test, validate};
 use clap::{Parser, Subcommand};
@@ -41,10 +41,10 @@ pub(super) enum Command {
     Run(run::Arguments),
     /// Ask a running daemon's DRPC query, and print its rows as JSON
     #[command(after_help = "Example:\n  tine query totals bakery")]
-    Query(ask::Query),
+    Query(ask::QueryArguments),
     /// Print a sample of a running daemon's stream as JSON lines
     #[command(after_help = "Examples:\n  tine tap totals\n  tine tap payments --limit 10")]
-    Tap(ask::Tap),
+    Tap(ask::TapArguments),
     /// Exit with 0 if a running daemon is ready, or else say why it is not
     #[command(after_help = "Example:\n  tine health --listen 127.0.0.1:9480")]
     Health,

@@ -1,17 +1,21 @@
 //! The HTTP routes: the page, metrics, health, status, taps, committed state and DRPC.
+//!
+//! Every route that can show a record's data is behind the [`Guard`]. The page's files, the metrics and the health
+//! checks are not, so they must hold none.
 
 use super::{
     client::answer_json,
     guard::Guard,
-    owners::Owners,
+    owners::{JobView, Owners},
     page,
     reads::{MAX_REQUEST_BYTES, Pins},
+    refusal::Refusal,
     settings::Settings,
-    status::summary,
+    status::{outbox_rows, summary},
     tap,
 };
 use crate::{
-    base::{Error, ErrorKind, Result},
+    base::{Error, Result},
     data::Fields,
     engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered, WallClock},
     plan::{Outline, Plan},
@@ -30,9 +34,10 @@ use axum::{
 use serde_json::json;
 use std::sync::Arc;
 
-/// The most rows in one answer. `tine state dump` has no limit.
+/// The most rows in one answer of `/v1/state`. `tine state dump` has no limit.
 const MAX_ROWS: usize = 1000;
 
+/// What every handler is given.
 struct Shared {
     plan: Arc<Plan>,
     owners: Owners,
@@ -42,11 +47,18 @@ struct Shared {
     guard: Guard,
 }
 
+/// The names and values of a URL's query string, in their order.
+type Parameters = Vec<(String, String)>;
+
 pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings, guard: Guard) -> Router {
-    let known = "/, /metrics, /healthz, /readyz, /v1/status, /v1/graph, /v1/activity, /v1/state/{state}, /v1/tap/{stream} and /drpc/{name}/{args}";
-    let (plan, pins, deployment) =
-        (queries.plan.clone(), Pins::new(settings.query_timeout), settings.deployment.clone());
-    let shared = Arc::new(Shared { plan, owners, pins, queries, deployment, guard });
+    let shared = Arc::new(Shared {
+        plan: queries.plan.clone(),
+        owners,
+        pins: Pins::new(settings.query_timeout),
+        queries,
+        deployment: settings.deployment.clone(),
+        guard,
+    });
     Router::new()
         .route("/v1/status", get(status))
         .route("/v1/graph", get(graph))
@@ -56,51 +68,33 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
         .route("/v1/shards/{shard}/cells", post(cells))
         .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
         .route("/drpc/{name}/", get(drpc_by_body).post(drpc_by_body))
-        .route(
-            "/drpc/{name}/{*args}",
-            get(async |State(shared), Path((name, args)): Path<(String, String)>| drpc(shared, &name, &args).await),
-        )
+        .route("/drpc/{name}/{*args}", get(drpc_by_path))
+        // The guard covers the routes above this line, and no others.
         .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
         .merge(page::routes())
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .fallback(async move || Refusal(StatusCode::NOT_FOUND, format!("no such route. The routes are {known}")))
+        .fallback(unknown_route)
         .with_state(shared)
 }
 
 async fn guarded(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
     match shared.guard.check(request.headers()) {
         Ok(()) => next.run(request).await,
-        Err((status, reason)) => ([("WWW-Authenticate", "Bearer")], Refusal(status, reason.to_owned())).into_response(),
+        Err(refusal) => ([("WWW-Authenticate", "Bearer")], refusal).into_response(),
     }
 }
 
-struct Refusal(StatusCode, String);
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
-}
-
-fn refusal<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
-    move |cause| Refusal(status, cause.to_string())
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Invalid => StatusCode::BAD_REQUEST,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error.to_string())
-    }
+async fn unknown_route() -> Refusal {
+    Refusal::not_found(
+        "no such route. The routes are /, /metrics, /healthz, /readyz, /v1/status, /v1/graph, /v1/activity, \
+         /v1/state/{state}, /v1/tap/{stream} and /drpc/{name}/{args}",
+    )
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, Refusal> {
-    let text = shared.queries.monitor.metrics.render().map_err(refusal(StatusCode::INTERNAL_SERVER_ERROR))?;
+    let text = shared.queries.monitor.metrics.render().map_err(Refusal::internal)?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
 }
 
@@ -109,42 +103,50 @@ async fn ready(State(shared): State<Arc<Shared>>, headers: HeaderMap) -> Result<
     match status.phase {
         Phase::Running | Phase::Finished => Ok("ready\n"),
         Phase::StandingBy => Ok("standing by\n"),
-        // The reason may quote a record.
-        _ if shared.guard.check(&headers).is_err() => {
-            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "not ready".to_owned()))
-        }
         Phase::Starting | Phase::Waiting | Phase::Recovering => {
-            Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, status.reason.unwrap_or_else(|| "Starting".to_owned())))
+            // The reason may quote a record, so only a caller who may see data gets it.
+            if shared.guard.check(&headers).is_err() {
+                return Err(Refusal::unavailable("not ready"));
+            }
+            Err(Refusal::unavailable(status.reason.as_deref().unwrap_or("Starting")))
         }
     }
 }
 
 async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    let (plan, status) = (&shared.plan, summary(shared.owners.monitors()));
+    let plan = &shared.plan;
+    let monitors = shared.owners.monitors();
+    let status = summary(monitors);
+    let ledger = match plan.ledger {
+        LedgerKind::Kafka => "kafka",
+        LedgerKind::Local => "local",
+    };
     Json(json!({
         "topology": plan.name,
         "version": env!("CARGO_PKG_VERSION"),
         "deployment": shared.deployment,
-        "ledger": if plan.ledger == LedgerKind::Kafka { "kafka" } else { "local" },
+        "ledger": ledger,
         "phase": status.phase,
         "reason": status.reason,
         "committed_txid": status.committed_txid,
         "failures": status.failures,
         "last_failure": status.last_failure,
-        "outbox_rows": shared.owners.monitors().iter().map(|monitor| monitor.outbox_rows()).sum::<u64>(),
+        "outbox_rows": outbox_rows(monitors),
         "warnings": shared.queries.monitor.activity.warnings(),
         "backlog": shared.queries.monitor.backlog.estimate(),
         "spouts": status.spouts,
-        "shards": shared.owners.monitors().iter().map(|monitor| monitor.status()).collect::<Vec<_>>(),
+        "shards": monitors.iter().map(|monitor| monitor.status()).collect::<Vec<_>>(),
         "queries": plan.queries.keys().collect::<Vec<_>>(),
         "states": plan.states.iter().map(|state| &state.name).collect::<Vec<_>>(),
     }))
 }
 
+/// The topology's outline, with the states and queries that the page can offer.
 async fn graph(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    let (plan, names) = (&shared.plan, |fields: &Fields| json!(fields.names().collect::<Vec<_>>()));
+    let plan = &shared.plan;
+    let names = |fields: &Fields| json!(fields.names().collect::<Vec<_>>());
     let mut states = Vec::from_iter(plan.states.iter().filter(|state| state.hidden_content().is_none()));
-    // The page opens on the first, and bare keys say the least.
+    // The page opens on the first state, so those that hold nothing but keys go last.
     states.sort_by_key(|state| state.key.len() == state.fields.len());
     let states = states
         .iter()
@@ -163,71 +165,101 @@ async fn activity(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 async fn tap(
     State(shared): State<Arc<Shared>>,
     Path(stream): Path<String>,
-    extract::Query(given): extract::Query<Vec<(String, String)>>,
+    extract::Query(parameters): extract::Query<Parameters>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let fields = shared.plan.stream(&stream).map_err(refusal(StatusCode::NOT_FOUND))?;
-    let rate = match &given[..] {
-        [] => Some(100),
-        [(name, rate)] if name == "rate" => rate.parse().ok().filter(|rate| (1..=tap::MAX_RATE).contains(rate)),
-        _ => None,
+    let fields = shared.plan.stream(&stream).map_err(Refusal::not_found)?;
+    let Some(rate) = tap_rate(&parameters) else {
+        return Err(Refusal::bad_request(format!("a tap takes a `rate` of 1 to {} rows a second", tap::MAX_RATE)));
     };
-    let rate =
-        rate.ok_or_else(|| Error::invalid(format!("a tap takes a `rate` of 1 to {} rows a second", tap::MAX_RATE)))?;
     if shared.owners.monitors().iter().all(|monitor| monitor.is_standing_by()) {
         let reason = "this daemon stands by, so no rows go through it. Tap the owner, which /v1/status names";
-        return Err(Refusal(StatusCode::CONFLICT, reason.to_owned()));
+        return Err(Refusal::new(StatusCode::CONFLICT, reason));
     }
-    Ok(([(CONTENT_TYPE, "application/x-ndjson")], tap::open(&shared.queries.monitor, &stream, fields.clone(), rate)))
+    let body = tap::open(&shared.queries.monitor, &stream, fields.clone(), rate);
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], body))
 }
 
+/// `None` if the rate is out of range, or there is another parameter.
+fn tap_rate(parameters: &Parameters) -> Option<usize> {
+    match &parameters[..] {
+        [] => Some(tap::DEFAULT_RATE),
+        [(name, rate)] if name == "rate" => rate.parse().ok().filter(|rate| (1..=tap::MAX_RATE).contains(rate)),
+        _ => None,
+    }
+}
+
+/// A state's rows whose key starts with the values of the parameters.
 async fn state(
     State(shared): State<Arc<Shared>>,
     Path(name): Path<String>,
-    extract::Query(given): extract::Query<Vec<(String, String)>>,
+    extract::Query(parameters): extract::Query<Parameters>,
 ) -> Result<impl IntoResponse, Refusal> {
-    let state = shared.plan.state(&name).map_err(refusal(StatusCode::NOT_FOUND))?;
-    let query = leading_key(state, &given).and_then(|key| Query::new(state, &key));
-    let mut query = query.map_err(refusal(StatusCode::BAD_REQUEST))?;
+    let state = shared.plan.state(&name).map_err(Refusal::not_found)?;
+    let key = key_prefix(state, &parameters).map_err(Refusal::bad_request)?;
+    let mut query = Query::new(state, &key).map_err(Refusal::bad_request)?;
     query.limit = MAX_ROWS;
-    let (committed, scattered) = shared.owners.view().await?;
-    // Written by hand, since a JSON library would take decimals through floats.
-    let mut body = Vec::new();
+    let view = shared.owners.view().await?;
+    let committed = view.committed();
+    // The answer is written by hand, since a JSON library would take decimals through floats.
+    let mut rows = Vec::new();
     let append = |row: &[u8]| {
-        body.extend(body.ends_with(b"}").then_some(b','));
-        body.extend_from_slice(row);
+        if !rows.is_empty() {
+            rows.push(b',');
+        }
+        rows.extend_from_slice(row);
         Ok(())
     };
     let is_truncated = committed.rows(&query, append).await?;
-    let txids = scattered.map(|scattered| scattered.txids.lock().clone());
-    let txid = txids.as_ref().and_then(|txids| txids.values().copied().max()).unwrap_or(committed.txid.0);
-    let txids = txids
-        .filter(|_| shared.plan.shards() > 1)
-        .map(|txids| format!(r#""txids":{},"#, json!(txids)))
-        .unwrap_or_default();
-    let (head, tail) = (format!(r#"{{"txid":{txid},{txids}"rows":["#), format!("],\"truncated\":{is_truncated}}}\n"));
-    Ok(([(CONTENT_TYPE, "application/json")], [head.as_bytes(), &body, tail.as_bytes()].concat()))
+
+    let mut txid = committed.txid.0;
+    let mut txids_member = String::new();
+    if let JobView::Scattered(scattered) = view {
+        // Each shard that was read has answered from a batch of its own.
+        let txids = scattered.txids.lock().clone();
+        txid = txids.values().copied().max().unwrap_or(txid);
+        if shared.plan.shards() > 1 {
+            txids_member = format!(r#""txids":{},"#, json!(txids));
+        }
+    }
+    let head = format!(r#"{{"txid":{txid},{txids_member}"rows":["#);
+    let tail = format!("],\"truncated\":{is_truncated}}}\n");
+    Ok(([(CONTENT_TYPE, "application/json")], [head.as_bytes(), &rows, tail.as_bytes()].concat()))
 }
 
-async fn cells(State(shared): State<Arc<Shared>>, Path(shard): Path<u32>, body: Body) -> Result<Vec<u8>, Refusal> {
-    let monitor = shared.owners.monitors().get(shard as usize);
-    let monitor = monitor.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, format!("there is no shard {shard}")))?;
-    let request =
-        axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(refusal(StatusCode::PAYLOAD_TOO_LARGE))?;
-    Ok(shared.pins.answer(&shared.plan.name, shard, monitor, &request).await?)
-}
-
-/// The given values in the key's order. They must be those of its first fields.
-fn leading_key(state: &StateDef, given: &[(String, String)]) -> Result<Vec<String>> {
-    given.iter().try_for_each(|(name, _)| state.key.index_of(name).map(drop))?;
-    let value = |field: &str| given.iter().find(|(name, _)| name == field).map(|(_, value)| value.clone());
-    let key: Vec<String> = state.key.names().map_while(value).collect();
-    if key.len() < given.len() {
+/// The parameters' values in the order of the state's key. They must be those of the key's first fields.
+fn key_prefix(state: &StateDef, parameters: &Parameters) -> Result<Vec<String>> {
+    for (name, _) in parameters {
+        // This refuses a name that the key does not have, with a suggestion.
+        state.key.index_of(name)?;
+    }
+    let mut prefix = Vec::new();
+    for field in state.key.names() {
+        let Some((_, value)) = parameters.iter().find(|(name, _)| name == field) else { break };
+        prefix.push(value.clone());
+    }
+    if prefix.len() < parameters.len() {
         return Err(Error::invalid(format!(
             "the key is [{}]. Give all its fields or its first ones, each once",
             state.key
         )));
     }
-    Ok(key)
+    Ok(prefix)
+}
+
+/// Another daemon's read of a shard's committed cells.
+async fn cells(State(shared): State<Arc<Shared>>, Path(shard): Path<u32>, body: Body) -> Result<Vec<u8>, Refusal> {
+    let Some(monitor) = shared.owners.monitors().get(shard as usize) else {
+        return Err(Refusal::not_found(format!("there is no shard {shard}")));
+    };
+    let request = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(Refusal::too_large)?;
+    Ok(shared.pins.answer(&shared.plan.name, shard, monitor, &request).await?)
+}
+
+async fn drpc_by_path(
+    State(shared): State<Arc<Shared>>,
+    Path((name, args)): Path<(String, String)>,
+) -> Result<Response, Refusal> {
+    drpc(&shared, &name, &args).await
 }
 
 async fn drpc_by_body(
@@ -235,22 +267,30 @@ async fn drpc_by_body(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Response, Refusal> {
-    let too_large = |_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, ARGS_LIMIT.to_owned());
-    let args = axum::body::to_bytes(body, MAX_ARGS_BYTES).await.map_err(too_large)?;
-    let args = std::str::from_utf8(&args)
-        .map_err(|_| Refusal(StatusCode::BAD_REQUEST, "a query's args must be UTF-8 text".to_owned()))?;
-    drpc(shared, &name, args).await
+    let Ok(args) = axum::body::to_bytes(body, MAX_ARGS_BYTES).await else {
+        return Err(Refusal::too_large(ARGS_LIMIT));
+    };
+    let Ok(args) = std::str::from_utf8(&args) else {
+        return Err(Refusal::bad_request("a query's args must be UTF-8 text"));
+    };
+    drpc(&shared, &name, args).await
 }
 
-async fn drpc(shared: Arc<Shared>, name: &str, args: &str) -> Result<Response, Refusal> {
-    let status = |why| match why {
+async fn drpc(shared: &Shared, name: &str, args: &str) -> Result<Response, Refusal> {
+    match shared.queries.answer(name, args).await {
+        Ok((fields, chunks)) => {
+            Ok(([(CONTENT_TYPE, "application/json")], answer_json(fields, &chunks)).into_response())
+        }
+        Err((why, error)) => Err(Refusal::new(status_of(why), error)),
+    }
+}
+
+fn status_of(why: Unanswered) -> StatusCode {
+    match why {
         Unanswered::Unknown => StatusCode::NOT_FOUND,
         Unanswered::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         Unanswered::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Unanswered::TimedOut => StatusCode::GATEWAY_TIMEOUT,
         Unanswered::Failed => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    let (fields, chunks) =
-        shared.queries.answer(name, args).await.map_err(|(why, error)| Refusal(status(why), error.to_string()))?;
-    Ok(([(CONTENT_TYPE, "application/json")], answer_json(fields, &chunks)).into_response())
+    }
 }

@@ -1,4 +1,11 @@
-//! The daemon: an engine, its deployment's settings, and its HTTP routes.
+//! The daemon: an engine for each shard, put together from real parts, and the HTTP server beside them.
+//!
+//! - `daemon` assembles the engines from `settings`, and runs them. `ends` measures their lag meanwhile.
+//! - `listener` and `connections` serve the routes of `http`, behind a `guard`. `client` answers queries with no HTTP.
+//! - `owners` finds each shard's committed state, and reads it from another daemon through `remote` and `reads`.
+//! - `stopped`, `backup` and `reshard` are what a [`Daemon`] can do without running the job.
+//!
+//! HTTP only reads. It shows state and rows only once their batch has committed, and it never holds up a batch.
 
 mod backup;
 mod client;
@@ -11,6 +18,7 @@ mod listener;
 mod owners;
 mod page;
 mod reads;
+mod refusal;
 mod remote;
 mod reshard;
 mod settings;
@@ -21,5 +29,5 @@ mod tap;
 pub(crate) use backup::Content;
 pub use client::Client;
 pub use daemon::Daemon;
-pub(crate) use remote::Remote;
+pub(crate) use remote::{Remote, RemoteError};
 pub use settings::Settings;
