@@ -3,7 +3,7 @@
 use crate::{
     aggregate::Groups,
     base::{Error, Result},
-    data::{Chunk, Origin, Type},
+    data::{Chunk, Fields, Origin, Type},
     expr::{Expression, Scope},
     format::{Decoder, Format, JsonEncoder, Records},
     kafka::{Admin, Event, GroupOffset, Reader},
@@ -18,7 +18,8 @@ pub fn read_topic(settings: &Settings, topic: &str) -> Result<u64> {
     let reader = Reader::new(&cluster, "bare-reader", cluster.memory.fetch, Duration::from_millis(100))?;
     let start = |partition| GroupOffset { topic: topic.into(), partition, offset: 0 };
     reader.assign(&(0..found.partitions as i32).map(start).collect::<Vec<_>>())?;
-    let (mut records, mut ended) = (0, 0);
+    let mut records = 0;
+    let mut ended = 0;
     while ended < found.partitions {
         reader.read(usize::MAX, Duration::from_millis(100), |message| match message.event() {
             Event::End => ended += 1,
@@ -28,49 +29,80 @@ pub fn read_topic(settings: &Settings, topic: &str) -> Result<u64> {
     Ok(records)
 }
 
-/// One pass over a chunk.
+/// A call makes one pass over a chunk.
 pub type HotLoop = Box<dyn FnMut() -> Result<()>>;
 
-fn decoding(format: &Format, lines: &[Vec<u8>]) -> Result<(Decoder, Records, Chunk)> {
-    let (decoder, mut records) =
-        (Decoder::new(format, "".as_ref(), false)?, Records::new(Origin { source: "".into(), partition: None }));
-    lines.iter().for_each(|line| records.push(0, Some(line)));
-    let chunk = decoder.decode(&records, 0)?.chunk;
-    Ok((decoder, records, chunk))
-}
-
-/// The loops that keyed totals and word count spend their time in.
+/// The loops that keyed totals and word count spend their time in, each with its name.
 pub fn hot_loops(payments: &[Vec<u8>], sentences: &[Vec<u8>]) -> Result<Vec<(&'static str, HotLoop)>> {
     let format = Format::json()
         .field("merchant", Type::String)
         .field("amount", Type::Decimal(18, 2))
         .field("ts", Type::Timestamp);
-    let (decoder, records, chunk) = decoding(&format, payments)?;
-    let (fields, rows) = (decoder.fields.clone(), chunk.clone());
-    let decode = move || decoder.decode(&records, 0).map(|chunk| drop(black_box(chunk)));
-
-    let (all, mut groups, mut assigned) = (fields.clone(), Groups::default(), Vec::new());
-    let group = move || {
-        groups.assign(&chunk.views(&all)[..1], chunk.len(), black_box(&mut assigned));
-        Ok(())
-    };
-
-    let (encoder, mut json) = (JsonEncoder::new(&fields, false), Vec::new());
-    let encode = move || {
-        let columns = rows.views(&fields);
-        json.clear();
-        (0..rows.len())
-            .for_each(|row| encoder.write(black_box(&mut json), columns.iter().map(|column| column.get(row))));
-        Ok(())
-    };
-
-    let (text, _, lines) = decoding(&Format::text(), sentences)?;
-    let words = Expression::parse("split(line, ' ')", &Scope { fields: text.fields, functions: Default::default() })?;
-    let split = move || words.evaluate(lines.clone(), 0, |_, _, _| Ok(())).map(|words| drop(black_box(words)));
+    let Input { decoder, records, chunk } = Input::new(&format, payments)?;
+    let fields = decoder.fields.clone();
     Ok(vec![
-        ("decode JSON", Box::new(decode)),
-        ("find a key's group", Box::new(group)),
-        ("encode JSON", Box::new(encode)),
-        ("split a sentence", Box::new(split)),
+        ("decode JSON", decode_loop(decoder, records)),
+        ("find a key's group", group_loop(fields.clone(), chunk.clone())),
+        ("encode JSON", encode_loop(fields, chunk)),
+        ("split a sentence", split_loop(sentences)?),
     ])
+}
+
+/// A loop's input, before and after decoding.
+struct Input {
+    decoder: Decoder,
+    records: Records,
+    chunk: Chunk,
+}
+
+impl Input {
+    fn new(format: &Format, lines: &[Vec<u8>]) -> Result<Self> {
+        let decoder = Decoder::new(format, "".as_ref(), false)?;
+        let mut records = Records::new(Origin { source: "".into(), partition: None });
+        for line in lines {
+            records.push(0, Some(line));
+        }
+        let chunk = decoder.decode(&records, 0)?.chunk;
+        Ok(Self { decoder, records, chunk })
+    }
+}
+
+fn decode_loop(decoder: Decoder, records: Records) -> HotLoop {
+    Box::new(move || {
+        black_box(decoder.decode(&records, 0)?);
+        Ok(())
+    })
+}
+
+/// Groups the rows by their first field.
+fn group_loop(fields: Fields, chunk: Chunk) -> HotLoop {
+    let mut groups = Groups::default();
+    let mut assigned = Vec::new();
+    Box::new(move || {
+        groups.assign(&chunk.views(&fields)[..1], chunk.len(), black_box(&mut assigned));
+        Ok(())
+    })
+}
+
+fn encode_loop(fields: Fields, chunk: Chunk) -> HotLoop {
+    let encoder = JsonEncoder::new(&fields, false);
+    let mut json = Vec::new();
+    Box::new(move || {
+        let columns = chunk.views(&fields);
+        json.clear();
+        for row in 0..chunk.len() {
+            encoder.write(black_box(&mut json), columns.iter().map(|column| column.get(row)));
+        }
+        Ok(())
+    })
+}
+
+fn split_loop(sentences: &[Vec<u8>]) -> Result<HotLoop> {
+    let Input { decoder, chunk, .. } = Input::new(&Format::text(), sentences)?;
+    let scope = Scope { fields: decoder.fields, functions: Default::default() };
+    let split = Expression::parse("split(line, ' ')", &scope)?;
+    Ok(Box::new(move || {
+        black_box(split.evaluate(chunk.clone(), 0, |_, _, _| Ok(()))?);
+        Ok(())
+    }))
 }
