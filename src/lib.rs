@@ -32,9 +32,15 @@
 //!
 //! For Kafka, use [`Source::kafka`] and [`Sink::kafka`]. The `tine` binary sets mimalloc as its allocator, and a program
 //! that wants its speed should too.
+//!
+//! The default feature `cli` builds that binary and the module `cli`. A program that needs neither can leave them and
+//! their dependencies out with `default-features = false`.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
+// Backups, the inspector and other inner parts have no caller but the command line. Allowing them to lie unused saves
+// a `cfg` on each, and the default build still finds what nothing uses.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod admin;
 mod aggregate;
@@ -42,6 +48,7 @@ mod base;
 #[doc(hidden)]
 pub mod bench;
 pub mod builtin;
+#[cfg(feature = "cli")]
 pub mod cli;
 mod cluster;
 mod data;
@@ -59,6 +66,7 @@ mod sink;
 mod spec;
 mod spout;
 mod state;
+#[cfg(feature = "cli")]
 mod testkit;
 mod topology;
 
