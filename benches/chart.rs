@@ -32,12 +32,15 @@ pub fn draw(results: &Json) -> Option<String> {
          <text x=\"16\" y=\"24\">Thousands of records a CPU-second, from Kafka to Kafka. More is better.</text>\n"
     );
     for (panel, (workload, title, most)) in panels.into_iter().enumerate() {
-        let (x, top) = (16 + 392 * (panel % 2), 56 + 124 * (panel / 2));
+        let x = 16 + 392 * (panel % 2);
+        let top = 56 + 124 * (panel / 2);
         svg += &format!("<text class=\"head\" x=\"{x}\" y=\"{top}\">{title}</text>\n");
         for (row, (system, label)) in SYSTEMS.iter().enumerate() {
             let Some(rate) = rate(workload, system) else { continue };
-            let (y, width) = (top + 22 * (row + 1), (LONGEST_BAR * rate / most).ceil() as usize);
-            let (class, bar) = (if row == 0 { "tine" } else { "peer" }, x + 100);
+            let y = top + 22 * (row + 1);
+            let width = (LONGEST_BAR * rate / most).ceil() as usize;
+            let class = if row == 0 { "tine" } else { "peer" };
+            let bar = x + 100;
             svg += &format!(
                 "<text x=\"{x}\" y=\"{y}\">{label}</text>\
                  <rect class=\"{class}\" x=\"{bar}\" y=\"{}\" width=\"{width}\" height=\"16\"/>\

@@ -33,17 +33,22 @@ pub fn shards() -> Json {
 /// Input keeps coming, so the time runs from the signal to the standby's first commit.
 pub fn failover() -> Json {
     let workload = Workload::MANY_KEYS;
-    let (backlog, topology) = (workload.backlog(), workload.job.topology());
+    let backlog = workload.backlog();
+    let topology = workload.job.topology();
     let run = Run::new(&backlog.topic, Duration::from_millis(100));
     let start = |turn: usize| run.tine(&topology, &format!("\"$@\" --log-level debug --data-dir {}", turn % 2));
-    let (mut owner, mut source, sender) = (start(0), Source::new(workload), workload::sender());
+    let mut owner = start(0);
+    let mut source = Source::new(workload);
+    let sender = workload::sender();
     run.follower(workload).follow_to(backlog.answer, TINE);
     let mut times = [Vec::new(), Vec::new()];
     for turn in 1..=2 * runs() as usize {
         let mut standby = start(turn);
         standby.wait_for("A standby has reached batch");
         let mut send = || {
-            (0..5000).for_each(|_| _ = source.send(&sender, &backlog.topic));
+            for _ in 0..5000 {
+                source.send(&sender, &backlog.topic);
+            }
             sender.flush();
         };
         send();

@@ -18,20 +18,26 @@ pub fn run(workload: Workload) -> Json {
     systems.retain(|system| system.name != "trident" || suits_trident);
     let warm_up = workload.with_records(WARM_UP_RECORDS.min(workload.records / 3)).backlog();
     let cold: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&warm_up)).collect();
-    let (backlog, mut costs) = (workload.backlog(), vec![Vec::new(); systems.len()]);
+    let backlog = workload.backlog();
+    let mut costs = vec![Vec::new(); systems.len()];
     for _ in 0..runs() {
-        systems.iter_mut().zip(&mut costs).for_each(|(system, costs)| costs.push(system.drain(&backlog)));
+        for (system, costs) in systems.iter_mut().zip(&mut costs) {
+            costs.push(system.drain(&backlog));
+        }
     }
 
-    let (records, mut figures) = (backlog.records as f64, Map::new());
+    let records = backlog.records as f64;
+    let mut figures = Map::new();
     println!(
         "{records:<14}{:>30}{:>30}{:>10}{:>16}",
         "k records a CPU-second", "k records a second", "peak MiB", "first commit, s"
     );
     for ((system, costs), cold) in systems.iter().zip(&costs).zip(cold) {
         let spread = |figure: &dyn Fn(&Cost) -> f64| Spread::of(costs.iter().map(figure));
-        let (per_cpu, per_second) = (spread(&|cost| records / cost.cpu), spread(&|cost| records / cost.wall));
-        let (peak, first) = (spread(&|cost| cost.peak_mib), cold.first_commit);
+        let per_cpu = spread(&|cost| records / cost.cpu);
+        let per_second = spread(&|cost| records / cost.wall);
+        let peak = spread(&|cost| cost.peak_mib);
+        let first = cold.first_commit;
         let [by_cpu, by_time] = [per_cpu, per_second].map(Spread::thousands);
         println!("{:<14}{by_cpu:>30}{by_time:>30}{:>10.0}{first:>16.2}", system.name, peak.median);
         let figure = json!({

@@ -36,9 +36,11 @@ impl Follower {
             ("fetch.wait.max.ms", "100"),
             ("fetch.queue.backoff.ms", "5"),
         ];
-        let (consumer, mut list) =
-            (kafka::config(&properties).create::<BaseConsumer>().unwrap(), TopicPartitionList::new());
-        (0..PARTITIONS).for_each(|partition| list.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap());
+        let consumer = kafka::config(&properties).create::<BaseConsumer>().unwrap();
+        let mut list = TopicPartitionList::new();
+        for partition in 0..PARTITIONS {
+            list.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
+        }
         consumer.assign(&list).unwrap();
         let last = vec![(0, 0); workload.keys as usize];
         Self { consumer, job: workload.job, last, seen: Answer::default(), first_at: None }
@@ -48,8 +50,10 @@ impl Follower {
     pub fn next(&mut self, timeout: Duration) -> Option<(usize, u64, u64)> {
         let message = self.consumer.poll(timeout)?.unwrap();
         self.first_at.get_or_insert_with(Instant::now);
-        let (key, payload) = (number(&message.key().unwrap()[1..]) as usize, message.payload().unwrap());
-        let (hash, (before, old_hash)) = (xxh3_64(payload), self.last[key]);
+        let key = number(&message.key().unwrap()[1..]) as usize;
+        let payload = message.payload().unwrap();
+        let hash = xxh3_64(payload);
+        let (before, old_hash) = self.last[key];
         if !self.job.updates() {
             self.seen.add(1, hash);
             return Some((key, 0, 1));

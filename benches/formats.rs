@@ -35,19 +35,25 @@ impl Payment {
     }
 
     fn avro(&self) -> Vec<u8> {
-        let (cents, mut out) = (self.amount.get().replace('.', "").parse::<i32>().unwrap().to_be_bytes(), Vec::new());
+        let cents = self.amount.get().replace('.', "").parse::<i32>().unwrap().to_be_bytes();
+        let mut out = Vec::new();
         let put = |bytes: &[u8], out: &mut Vec<u8>| out.extend([&[2 * bytes.len() as u8], bytes].concat());
-        [self.id.as_bytes(), self.merchant.as_bytes(), &cents[1..]].into_iter().for_each(|bytes| put(bytes, &mut out));
-        [1000 * self.seconds(), self.user].into_iter().for_each(|number| encode_varint(2 * number as u64, &mut out));
+        for bytes in [self.id.as_bytes(), self.merchant.as_bytes(), &cents[1..]] {
+            put(bytes, &mut out);
+        }
+        for number in [1000 * self.seconds(), self.user] {
+            encode_varint(2 * number as u64, &mut out);
+        }
         put(self.country.as_bytes(), &mut out);
         out
     }
 
     fn protobuf(&self) -> Vec<u8> {
-        let (mut out, mut time) = (Vec::new(), Vec::new());
-        (1..)
-            .zip([&self.id, &self.merchant, &self.amount.get().to_owned()])
-            .for_each(|(number, text)| string::encode(number, text, &mut out));
+        let mut out = Vec::new();
+        let mut time = Vec::new();
+        for (number, text) in (1..).zip([&self.id, &self.merchant, &self.amount.get().to_owned()]) {
+            string::encode(number, text, &mut out);
+        }
         int64::encode(1, &self.seconds(), &mut time);
         out.extend([&[0x22, time.len() as u8], &time[..]].concat());
         int64::encode(5, &self.user, &mut out);
@@ -57,8 +63,8 @@ impl Payment {
 }
 
 pub fn run() -> Json {
-    let (workload, folder) =
-        (Workload::KEYED_TOTALS.with_records(40_000 * setting("PERCENT").unwrap_or(100)), tempfile::tempdir().unwrap());
+    let workload = Workload::KEYED_TOTALS.with_records(40_000 * setting("PERCENT").unwrap_or(100));
+    let folder = tempfile::tempdir().unwrap();
     let descriptor = folder.path().join("payment.desc").display().to_string();
     let compiled = Command::new("protoc")
         .args(["--include_imports", "payment.proto", "-o", &descriptor])
@@ -71,23 +77,28 @@ pub fn run() -> Json {
         ("avro", format!("{{avro: {{schema: {JOBS}/payment.avsc}}}}")),
         ("protobuf", format!("{{protobuf: {{descriptor: {descriptor}, message: Payment}}}}")),
     ];
-    let (topics, sender, mut source) = ([(); 4].map(|()| kafka::unique("input")), sender(), Source::new(workload));
+    let topics = [(); 4].map(|()| kafka::unique("input"));
+    let sender = sender();
+    let mut source = Source::new(workload);
     let all_topics = || topics.iter().cloned().chain([format!("{}-dead", topics[1])]);
-    all_topics().for_each(|topic| kafka::create_topic(&topic, PARTITIONS));
+    for topic in all_topics() {
+        kafka::create_topic(&topic, PARTITIONS);
+    }
     for index in 0..workload.records {
         let (key, json) = source.next();
-        let (payment, partition) = (serde_json::from_slice::<Payment>(json).unwrap(), key as i32 % PARTITIONS);
-        topics
-            .iter()
-            .zip([json, json, &payment.avro(), &payment.protobuf()])
-            .for_each(|(topic, bytes)| sender.send(topic, partition, bytes));
+        let payment = serde_json::from_slice::<Payment>(json).unwrap();
+        let partition = key as i32 % PARTITIONS;
+        for (topic, bytes) in topics.iter().zip([json, json, &payment.avro(), &payment.protobuf()]) {
+            sender.send(topic, partition, bytes);
+        }
         if index % 99 == 0 {
             sender.send(&topics[1], partition, &json[..json.len() - 9]);
         }
     }
     sender.flush();
     let rate = |index: usize| {
-        let (run, topology) = (Run::new(&topics[index], INTERVAL), Job::Totals.topology());
+        let run = Run::new(&topics[index], INTERVAL);
+        let topology = Job::Totals.topology();
         let mut follower = run.follower(workload);
         let tine = run.tine(
             &topology.replacen("    fields:", &format!("    format: {}\n    fields:", formats[index].1), 1),
@@ -106,22 +117,25 @@ pub fn run() -> Json {
         );
         figures.insert((*name).to_owned(), json!(spread));
     }
-    all_topics().for_each(|topic| kafka::delete_topic(&topic));
+    for topic in all_topics() {
+        kafka::delete_topic(&topic);
+    }
     figures.into()
 }
 
 /// The same CSV file goes into the same table, through psql and through Tine.
 pub fn postgres() -> Json {
-    let (rows, server, file) =
-        (20_000 * setting("PERCENT").unwrap_or(100), Postgres::start(24_801), tempfile::NamedTempFile::new().unwrap());
+    let rows = 20_000 * setting("PERCENT").unwrap_or(100);
+    let server = Postgres::start(24_801);
+    let file = tempfile::NamedTempFile::new().unwrap();
     let mut lines = "id,merchant,amount,ts\n".to_owned();
-    (0..rows).for_each(|id| {
+    for id in 0..rows {
         writeln!(lines, "p{id:09},m{:05},{}.99,2025-03-01T10:00:{:02}Z", id % 9973, id % 500, id % 60).unwrap()
-    });
+    }
     std::fs::write(&file, lines).unwrap();
     server.sql("CREATE TABLE payments (id text, merchant text, amount numeric(18,2), ts timestamptz)");
-    let (path, topology) =
-        (file.path().to_str().unwrap(), include_str!("jobs/postgres.yaml").replace("${PG}", &server.url));
+    let path = file.path().to_str().unwrap();
+    let topology = include_str!("jobs/postgres.yaml").replace("${PG}", &server.url);
     let rate = |load: &dyn Fn() -> String| {
         server.sql("TRUNCATE payments; CHECKPOINT");
         let began = Instant::now();

@@ -20,17 +20,21 @@ const WORKLOAD: Workload = Workload::KEYED_TOTALS;
 
 /// Calls `send` for each record as it falls due.
 pub fn at_rate(rate: f64, time: Duration, mut send: impl FnMut()) {
-    let (began, mut sent) = (Instant::now(), 0);
+    let began = Instant::now();
+    let mut sent = 0;
     while began.elapsed() < time {
         let due = (began.elapsed().as_secs_f64() * rate) as u64;
-        (sent..due).for_each(|_| send());
+        for _ in sent..due {
+            send();
+        }
         sent = due;
         std::thread::sleep(Duration::from_millis(2));
     }
 }
 
 pub fn run() -> Json {
-    let (warm_up, mut figures) = (WORKLOAD.with_records(1_000_000).backlog(), Map::new());
+    let warm_up = WORKLOAD.with_records(1_000_000).backlog();
+    let mut figures = Map::new();
     println!("{:<14}{:>10}{:>24}{:>22}", "", "p50, ms", "p99, ms", "idle, % of a core");
     for mut system in System::chosen().into_iter().filter(|system| system.name != BARE) {
         system.drain(&warm_up);
@@ -52,7 +56,9 @@ pub fn run() -> Json {
 
 /// Each record's milliseconds until a committed count takes it in, for each of several stretches of one load.
 fn measure(run: &Run, input: &Backlog, system: &str) -> Vec<Vec<f64>> {
-    let (mut follower, mut source, sender) = (run.follower(WORKLOAD), Source::new(WORKLOAD), workload::sender());
+    let mut follower = run.follower(WORKLOAD);
+    let mut source = Source::new(WORKLOAD);
+    let sender = workload::sender();
     let sent_at = Mutex::new(vec![Vec::new(); WORKLOAD.keys as usize]);
     let mut send = || {
         let mut sent_at = sent_at.lock();
@@ -61,7 +67,8 @@ fn measure(run: &Run, input: &Backlog, system: &str) -> Vec<Vec<f64>> {
     // The load starts once the job has.
     send();
     follower.next(3 * kafka::TIMEOUT).unwrap();
-    let (from, mut stretches) = (Instant::now() + SETTLING, vec![Vec::new(); runs() as usize]);
+    let from = Instant::now() + SETTLING;
+    let mut stretches = vec![Vec::new(); runs() as usize];
     std::thread::scope(|scope| {
         let sending =
             scope.spawn(|| at_rate(RATE, SETTLING + MEASURED * (runs() as u32) + Duration::from_secs(2), send));
@@ -69,7 +76,9 @@ fn measure(run: &Run, input: &Backlog, system: &str) -> Vec<Vec<f64>> {
             let Some((key, before, after)) = follower.next(INTERVAL) else { continue };
             for &at in sent_at.lock()[key][before as usize..after as usize].iter().filter(|&&at| at >= from) {
                 let stretch = stretches.get_mut((at - from).div_duration_f64(MEASURED) as usize);
-                stretch.into_iter().for_each(|millis| millis.push(at.elapsed().as_secs_f64() * 1e3));
+                for millis in stretch {
+                    millis.push(at.elapsed().as_secs_f64() * 1e3);
+                }
             }
         }
     });

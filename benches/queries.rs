@@ -23,12 +23,14 @@ pub fn run() -> Json {
     let mut daemon = run.tine(&workload.job.topology(), "\"$@\"");
     let address = daemon.wait_for("Listening on ");
     daemon.wait_for("Running");
-    let (began, agent) = (Instant::now(), ureq::Agent::config_builder().proxy(None).build().new_agent());
+    let began = Instant::now();
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
     let get = |path: &str| agent.get(format!("{address}{path}")).call().unwrap().body_mut().read_to_string().unwrap();
     let mut millis = Vec::new();
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            let (sender, mut records) = (workload::sender(), (0..PARTITIONS).cycle().zip(sentences.iter().cycle()));
+            let sender = workload::sender();
+            let mut records = (0..PARTITIONS).cycle().zip(sentences.iter().cycle());
             let send = |(partition, sentence)| sender.send(&input.topic, partition, sentence);
             at_rate(rate, LOAD, || records.next().into_iter().for_each(send));
         });

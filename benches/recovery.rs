@@ -14,17 +14,22 @@ pub fn run() -> Json {
 }
 
 fn measure(workload: Workload) -> Json {
-    let (backlog, topology) = (workload.backlog(), workload.job.topology());
-    let (run, cells) = (Run::new(&backlog.topic, Duration::from_millis(100)), workload.keys.min(backlog.records));
+    let backlog = workload.backlog();
+    let topology = workload.job.topology();
+    let run = Run::new(&backlog.topic, Duration::from_millis(100));
+    let cells = workload.keys.min(backlog.records);
     let mut daemon = run.tine(&topology, "\"$@\" --log-level debug");
     run.follower(workload).follow_to(backlog.answer, TINE);
 
-    let (mut source, sender) = (Source::new(workload), workload::sender());
+    let mut source = Source::new(workload);
+    let sender = workload::sender();
     let mut restarts = Vec::new();
     for _ in 0..runs() {
         // The kill falls between a batch's write and its commit, so there is a transaction to settle and a batch to undo.
         drop(daemon);
-        (0..20_000).for_each(|_| _ = source.send(&sender, &backlog.topic));
+        for _ in 0..20_000 {
+            source.send(&sender, &backlog.topic);
+        }
         sender.flush();
         run.tine(&topology, "\"$@\" --log-level debug").wait_for("Wrote batch");
         source.send(&sender, &backlog.topic);

@@ -35,9 +35,13 @@ pub fn with_load() -> Json {
 
 /// Keyed totals from a file, so that no broker takes any CPU.
 pub fn with_cores() -> Json {
-    let (workload, mut file) = (Workload::KEYED_TOTALS, tempfile::NamedTempFile::new().unwrap());
-    let (mut source, mut lines) = (Source::new(workload), BufWriter::new(file.as_file_mut()));
-    (0..workload.records).for_each(|_| lines.write_all(source.next().1).and_then(|()| lines.write_all(b"\n")).unwrap());
+    let workload = Workload::KEYED_TOTALS;
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let mut source = Source::new(workload);
+    let mut lines = BufWriter::new(file.as_file_mut());
+    for _ in 0..workload.records {
+        lines.write_all(source.next().1).and_then(|()| lines.write_all(b"\n")).unwrap();
+    }
     lines.into_inner().unwrap().sync_all().unwrap();
     let topology = Job::Totals.topology().replace("kafka: {topics: [${INPUT}]}", "file: {path: '${INPUT}'}");
     let topology = topology.split_once("    to:").unwrap().0;
@@ -73,21 +77,27 @@ pub fn window_cells() -> Json {
 
 /// One last row closes 5 million windows: those of as many keys, and then those of a few keys over years.
 pub fn watermark_jump() -> Json {
-    let (windows, topology) = (5_000_000 * setting("PERCENT").unwrap_or(100) / 100, include_str!("jobs/jump.yaml"));
+    let windows = 5_000_000 * setting("PERCENT").unwrap_or(100) / 100;
+    let topology = include_str!("jobs/jump.yaml");
     let close = |keys: u64| {
         let mut file = tempfile::NamedTempFile::new().unwrap();
         let mut lines = BufWriter::new(file.as_file_mut());
-        (0..windows).for_each(|row| writeln!(lines, "m{},{}", row % keys, row / keys * 60).unwrap());
+        for row in 0..windows {
+            writeln!(lines, "m{},{}", row % keys, row / keys * 60).unwrap();
+        }
         writeln!(lines, "last,9999999999").and_then(|()| lines.flush()).unwrap();
         drop(lines);
         let run = Run::new(file.path().to_str().unwrap(), INTERVAL);
         let mut tine = run.tine(topology, "\"$@\" --stay --memory 256MiB");
         let mut next = || tine.wait_for(r#"{"one":1,"windows":"#).trim_end_matches('}').parse::<u64>().unwrap();
-        let (mut batches, began) = (vec![next()], Instant::now());
+        let mut batches = vec![next()];
+        let began = Instant::now();
         while batches.iter().sum::<u64>() < windows {
             batches.push(next());
         }
-        let (seconds, peak, most) = (began.elapsed().as_secs_f64(), tine.peak_mib(), batches.iter().max().unwrap());
+        let seconds = began.elapsed().as_secs_f64();
+        let peak = tine.peak_mib();
+        let most = batches.iter().max().unwrap();
         println!(
             "{keys:>11} keys: {} batches of at most {most} windows, in {seconds:.1} s and {peak:.0} MiB",
             batches.len()

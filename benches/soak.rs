@@ -60,8 +60,11 @@ fn wait_until(what: &str, mut has_come: impl FnMut() -> bool) {
 
 fn main() {
     let minutes = std::env::var("MINUTES").map_or(30, |text| text.parse::<u32>().expect("MINUTES must be a number"));
-    let (name, folder) = (kafka::unique("soak"), tempfile::tempdir().unwrap());
-    ["in", "out"].iter().for_each(|end| kafka::create_topic(&format!("{name}-{end}"), PARTITIONS));
+    let name = kafka::unique("soak");
+    let folder = tempfile::tempdir().unwrap();
+    for end in ["in", "out"].iter() {
+        kafka::create_topic(&format!("{name}-{end}"), PARTITIONS);
+    }
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
     command.args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jobs/soak.yaml"), "--memory", "128MiB"]);
@@ -69,19 +72,28 @@ fn main() {
     let daemon = Daemon(command.arg(folder.path()).env("JOB", &name).spawn().unwrap(), address);
     wait_until("a ready daemon", || daemon.get("/readyz").is_some());
 
-    let (sender, topic, mut random) = (kafka::Sender::new(&[]), format!("{name}-in"), fastrand::Rng::with_seed(1));
-    let (mut totals, mut samples, ticks, began) = (BTreeMap::new(), Vec::new(), minutes * 600, Instant::now());
+    let sender = kafka::Sender::new(&[]);
+    let topic = format!("{name}-in");
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut totals = BTreeMap::new();
+    let mut samples = Vec::new();
+    let ticks = minutes * 600;
+    let began = Instant::now();
     println!("minute  memory MiB  open files  disk MiB");
     for tick in 0..ticks {
         let ts = FIRST_MS + (TICK * tick).as_millis() as u64;
         for id in (u64::from(tick) * PAYMENTS_A_TICK..).take(PAYMENTS_A_TICK as usize) {
-            let (merchant, user, cents) =
-                (format!("m{:03}", random.u32(..900)), id / 20 + random.u64(..500), random.u64(1..10_000));
+            let merchant = format!("m{:03}", random.u32(..900));
+            let user = id / 20 + random.u64(..500);
+            let cents = random.u64(1..10_000);
             let payment = json!({"id": id, "merchant": merchant, "user": user, "cents": cents, "ts": ts}).to_string();
             // Some are sent twice.
-            (0..1 + u8::from(id % 10 == 0)).for_each(|_| sender.send(&topic, random.i32(0..PARTITIONS), &payment));
+            for _ in 0..1 + u8::from(id % 10 == 0) {
+                sender.send(&topic, random.i32(0..PARTITIONS), &payment);
+            }
             let (count, sum) = totals.entry(merchant).or_insert((0, 0));
-            (*count, *sum) = (*count + 1, *sum + cents);
+            *count = *count + 1;
+            *sum = *sum + cents;
         }
         sender.send(&topic, 0, "not a payment");
         let other =
@@ -99,7 +111,9 @@ fn main() {
     // A last payment of nothing, an hour later in each partition, closes every window that has money in it.
     let last =
         json!({"id": -1, "merchant": "z", "user": 0, "cents": 0, "ts": FIRST_MS + u64::from(minutes + 60) * 60_000});
-    (0..PARTITIONS).for_each(|partition| sender.send(&topic, partition, last.to_string()));
+    for partition in 0..PARTITIONS {
+        sender.send(&topic, partition, last.to_string());
+    }
     sender.flush();
     totals.insert("z".to_owned(), (1, 0));
     let (count, cents) = totals.values().fold((0, 0), |sum, total| (sum.0 + total.0, sum.1 + total.1));

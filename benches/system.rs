@@ -29,7 +29,8 @@ pub struct Run {
 
 impl Run {
     pub fn new(input: &str, interval: Duration) -> Self {
-        let (name, folder) = (kafka::unique("bench"), tempfile::tempdir().unwrap());
+        let name = kafka::unique("bench");
+        let folder = tempfile::tempdir().unwrap();
         kafka::create_topic(&format!("{name}-out"), PARTITIONS);
         Self { name, folder, input: input.to_owned(), interval }
     }
@@ -122,7 +123,8 @@ impl System {
     /// Runs until the whole answer has committed, and checks it.
     pub fn drain(&mut self, backlog: &Backlog) -> Cost {
         let run = Run::new(&backlog.topic, Duration::from_secs(1));
-        let (mut follower, began) = (run.follower(backlog.workload), Instant::now());
+        let mut follower = run.follower(backlog.workload);
+        let began = Instant::now();
         let before = self.start(&run, backlog.workload);
         match self.name {
             BARE => assert_eq!(self.process().wait_for("read "), backlog.records.to_string()),

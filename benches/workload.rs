@@ -89,11 +89,14 @@ impl Workload {
 
     /// Fills a topic with PERCENT of its records.
     pub fn backlog(self) -> Backlog {
-        let (records, topic, sender) =
-            (self.records * setting("PERCENT").unwrap_or(100) / 100, kafka::unique("input"), sender());
+        let records = self.records * setting("PERCENT").unwrap_or(100) / 100;
+        let topic = kafka::unique("input");
+        let sender = sender();
         kafka::create_topic(&topic, PARTITIONS);
         let mut source = Source::new(self);
-        (0..records).for_each(|_| _ = source.send(&sender, &topic));
+        for _ in 0..records {
+            source.send(&sender, &topic);
+        }
         for partition in (0..PARTITIONS).filter(|_| self.job.slide().is_some()) {
             // It closes every window but its own.
             let last = format!(
@@ -182,8 +185,8 @@ fn city(merchant: usize) -> String {
 
 impl Source {
     pub fn new(workload: Workload) -> Self {
-        let (totals, (made, windows, forwarded, payload, key)) =
-            (vec![(0, 0); workload.keys as usize], Default::default());
+        let totals = vec![(0, 0); workload.keys as usize];
+        let (made, windows, forwarded, payload, key) = Default::default();
         Self { workload, random: Rng::with_seed(1), made, totals, windows, forwarded, payload, key }
     }
 
@@ -218,15 +221,19 @@ impl Source {
     }
 
     fn pay(&mut self) {
-        let (job, key, cents, user) =
-            (self.workload.job, self.key(), self.random.u64(1..50_000), self.random.u32(..1_000_000));
+        let job = self.workload.job;
+        let key = self.key();
+        let cents = self.random.u64(1..50_000);
+        let user = self.random.u32(..1_000_000);
         let id = if job == Job::Dedup { self.made * 2_654_435_761 % 1_000_000_007 } else { self.made };
         let second = job.slide().map_or(id % 60, |_| WINDOW_SECONDS + id / RECORDS_A_SECOND);
         let add = |total: &mut (u64, u64)| *total = (total.0 + 1, total.1 + cents);
         add(&mut self.totals[key]);
         if let Some(slide) = job.slide() {
             let ends = (1..=WINDOW_SECONDS / slide).map(|step| (second / slide + step) * slide);
-            ends.for_each(|end| add(self.windows.entry((key, end)).or_default()));
+            for end in ends {
+                add(self.windows.entry((key, end)).or_default());
+            }
         }
         write!(self.payload, r#"{{"id":"p{id:09}","merchant":"m{key:05}","amount":{}"#, money(cents)).unwrap();
         let end = match job {
@@ -235,14 +242,17 @@ impl Source {
             Job::Lookup => Some(format!(r#","city":"{}"}}"#, city(key))),
             _ => None,
         };
-        end.into_iter().for_each(|end| self.forwarded.add(1, xxh3_64(&[&self.payload, end.as_bytes()].concat())));
+        for end in end {
+            self.forwarded.add(1, xxh3_64(&[&self.payload, end.as_bytes()].concat()));
+        }
         write!(self.payload, r#","ts":"{}","user":{user},"country":"DE"}}"#, time(second)).unwrap();
         self.key = key;
     }
 
     /// Payments are keyed by merchant, so that Kafka Streams needs no repartition for them. Gives the key.
     pub fn send(&mut self, sender: &kafka::Sender, topic: &str) -> usize {
-        let (job, made) = (self.workload.job, self.made);
+        let job = self.workload.job;
+        let made = self.made;
         let (key, payload) = self.next();
         match job {
             Job::Words => sender.send(topic, (made % PARTITIONS as u64) as i32, payload),
@@ -254,7 +264,8 @@ impl Source {
     pub fn answer(&self) -> Answer {
         let mut answer = self.forwarded;
         for (&(key, end), &(count, cents)) in &self.windows {
-            let ([start, end], total) = ([end - WINDOW_SECONDS, end].map(time), money(cents));
+            let [start, end] = [end - WINDOW_SECONDS, end].map(time);
+            let total = money(cents);
             let bounds = format!(r#""window_start":"{start}","window_end":"{end}""#);
             answer.add(
                 1,

@@ -50,7 +50,8 @@ impl Auditor {
         let (stop, stopped) = mpsc::channel();
         let asking = std::thread::spawn(move || {
             let accounts = (0..ACCOUNTS).map(|account| format!("a{account}")).collect::<Vec<_>>().join(",");
-            let (mut legs_of_batch, mut answers) = (HashMap::new(), [0; 2]);
+            let mut legs_of_batch = HashMap::new();
+            let mut answers = [0; 2];
             for address in addresses.iter().cycle().take_while(|_| stopped.try_recv() == Err(TryRecvError::Empty)) {
                 if let Some((txid, balances)) = balances(address) {
                     let (legs, cents) = totals(&balances);
@@ -94,7 +95,9 @@ pub fn check_state(job: &Job, books: &Books) {
 /// The numbers must be those from 0 to `count`, each once.
 fn check_each_once(what: &str, numbers: impl Iterator<Item = u64>, count: u64) {
     let mut times = vec![0; count as usize];
-    numbers.for_each(|number| times[number as usize] += 1);
+    for number in numbers {
+        times[number as usize] += 1;
+    }
     let wrong: Vec<_> = times.iter().enumerate().filter(|(_, times)| **times != 1).take(10).collect();
     assert!(wrong.is_empty(), "{what} has these this often: {wrong:?}");
 }

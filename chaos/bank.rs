@@ -33,17 +33,23 @@ impl Books {
     fn transfer(&mut self, random: &mut fastrand::Rng) -> (String, Vec<i32>) {
         // Most accounts are rare, so that a failed attempt touches keys that the next one lacks.
         let [payer, payee] = [(); 2].map(|()| format!("a{}", (random.f64().powi(3) * f64::from(ACCOUNTS)) as u32));
-        let (id, cents) = (self.transfers, random.i64(1..1_000_000));
+        let id = self.transfers;
+        let cents = random.i64(1..1_000_000);
         for (account, change) in [(&payer, -cents), (&payee, cents)] {
             let balance = self.balances.entry(account.clone()).or_default();
             *balance = (balance.0 + 1, balance.1 + change);
         }
         self.transfers += 1;
-        let (k, v, t) = (random.i64(0..200), random.i64(0..50), id as i64 / 40 + random.i64(0..=DELAY));
+        let k = random.i64(0..200);
+        let v = random.i64(0..50);
+        let t = id as i64 / 40 + random.i64(0..=DELAY);
         self.timed.push((Some(k), v, t));
         let partitions: Vec<i32> = (0..1 + u8::from(random.u8(..10) == 0)).map(|_| random.i32(0..PARTITIONS)).collect();
-        partitions.iter().for_each(|&to| self.greatest[to as usize] = self.greatest[to as usize].max(t));
-        let (euros, cents) = (cents / 100, cents % 100);
+        for &to in partitions.iter() {
+            self.greatest[to as usize] = self.greatest[to as usize].max(t);
+        }
+        let euros = cents / 100;
+        let cents = cents % 100;
         let money = format!(r#""id":{id},"payer":"{payer}","payee":"{payee}","amount":{euros}.{cents:02}"#);
         (format!(r#"{{{money},"k":{k},"v":{v},"t":{t}}}"#), partitions)
     }
@@ -51,13 +57,17 @@ impl Books {
 
 impl Customers {
     pub fn start(job: &str, seed: u64) -> Self {
-        let ((stop, stopped), topic) = (mpsc::channel(), format!("{job}-transfers"));
+        let (stop, stopped) = mpsc::channel();
+        let topic = format!("{job}-transfers");
         let sending = std::thread::spawn(move || {
             let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "0")]);
-            let (mut random, mut books) = (fastrand::Rng::with_seed(seed), Books::default());
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut books = Books::default();
             while stopped.try_recv() == Err(TryRecvError::Empty) {
                 for (record, partitions) in std::iter::repeat_with(|| books.transfer(&mut random)).take(40) {
-                    partitions.into_iter().for_each(|partition| sender.send(&topic, partition, &record));
+                    for partition in partitions {
+                        sender.send(&topic, partition, &record);
+                    }
                 }
                 if random.u8(..4) == 0 {
                     sender.send(&topic, random.i32(0..PARTITIONS), books.bad_records.to_string());

@@ -108,8 +108,11 @@ impl Fault {
 
 /// RocksDB sets room aside for its log and frees old files, so the disk is kept full until the daemon notices.
 fn fill_disk(job: &mut Job) {
-    let (disk, ballast, began) = (job.owner().disk.clone(), job.owner().disk.join("ballast"), Instant::now());
-    let (mut file, mut status) = (File::create(&ballast).unwrap(), None);
+    let disk = job.owner().disk.clone();
+    let ballast = job.owner().disk.join("ballast");
+    let began = Instant::now();
+    let mut file = File::create(&ballast).unwrap();
+    let mut status = None;
     while status.is_none() && began.elapsed() < 3 * kafka::TIMEOUT {
         while file.write_all(&[0; 1 << 12]).is_ok() {}
         status = job.owner().wait(Duration::from_millis(20));
@@ -139,7 +142,8 @@ fn damage(folder: &Path, random: &mut Rng) {
 /// One broker at a time, which is what three replicas survive.
 fn strike_broker(node: u8, signal: &str) {
     static TURN: Mutex<()> = Mutex::new(());
-    let (_turn, node) = (TURN.lock(), node.to_string());
+    let _turn = TURN.lock();
+    let node = node.to_string();
     let script = |arguments: &[&str]| {
         assert!(
             Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"))
@@ -152,7 +156,8 @@ fn strike_broker(node: u8, signal: &str) {
     script(&["signal", &node, signal]);
     sleep(Duration::from_secs(5));
     script(&["revive", &node]);
-    let (client, began) = (kafka::config(&[]).create::<BaseConsumer>().unwrap(), Instant::now());
+    let client = kafka::config(&[]).create::<BaseConsumer>().unwrap();
+    let began = Instant::now();
     let is_whole =
         |topic: &rdkafka::metadata::MetadataTopic| topic.partitions().iter().all(|each| each.isr().len() == 3);
     while !client.fetch_metadata(None, kafka::TIMEOUT).is_ok_and(|metadata| metadata.topics().iter().all(is_whole)) {

@@ -15,7 +15,8 @@ const PATIENCE: Duration = Duration::from_secs(180);
 /// The body of a 200 answer. With `body` it is a POST.
 pub fn ask(address: &str, path: &str, body: Option<&str>) -> Option<String> {
     let agent = ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_millis(500)));
-    let (agent, url) = (agent.build().new_agent(), format!("http://{address}{path}"));
+    let agent = agent.build().new_agent();
+    let url = format!("http://{address}{path}");
     body.map_or_else(|| agent.get(&url).call(), |body| agent.post(&url).send(body))
         .ok()?
         .body_mut()

@@ -22,7 +22,9 @@ use setting::setting;
 use std::{collections::BTreeMap, time::Instant};
 
 fn main() {
-    let (faults, seed, proxy) = (setting("FAULTS").unwrap_or(200), setting("SEED").unwrap_or(1), Proxy::start());
+    let faults = setting("FAULTS").unwrap_or(200);
+    let seed = setting("SEED").unwrap_or(1);
+    let proxy = Proxy::start();
     let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
     let runs =
         [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
@@ -30,14 +32,17 @@ fn main() {
             std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 3 * seed + u64::from(index)))
         });
     let reports: Vec<_> = runs.collect::<Vec<_>>().into_iter().map(|run| run.join()).collect();
-    reports.iter().flatten().for_each(|report| println!("\n{report}"));
+    for report in reports.iter().flatten() {
+        println!("\n{report}");
+    }
     assert!(reports.iter().all(Result::is_ok), "chaos found a fault");
 }
 
 fn run(mut job: Job, faults: u64, seed: u64) -> String {
-    let (mut random, mut tally) = (fastrand::Rng::with_seed(seed), BTreeMap::<Fault, u64>::new());
-    let (customers, auditor) =
-        (bank::Customers::start(&job.name, seed), audit::Auditor::start(job.addresses(), job.shards == 1));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut tally = BTreeMap::<Fault, u64>::new();
+    let customers = bank::Customers::start(&job.name, seed);
+    let auditor = audit::Auditor::start(job.addresses(), job.shards == 1);
     let is_chosen = |fault: &Fault| std::env::var("FAULT").map_or(true, |name| name == format!("{fault:?}"));
     job.wait_for_progress();
     for (number, fault) in (1..=faults).zip(Fault::deck(random.fork()).filter(is_chosen)) {
@@ -46,7 +51,8 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
         let txid = job.wait_for_progress();
         auditor.assert_balanced();
         *tally.entry(fault).or_default() += 1;
-        let (name, seconds) = (format!("{fault:?}"), began.elapsed().as_secs_f64());
+        let name = format!("{fault:?}");
+        let seconds = began.elapsed().as_secs_f64();
         println!("{:<13} {number:>4} {name:<16} going again after {seconds:>4.1} s, at batch {txid}", job.mode);
     }
     let books = customers.finish();

@@ -30,7 +30,9 @@ struct Client {
 impl Client {
     fn cut(&mut self, time: Duration) {
         self.cut_until = Some(Instant::now() + time);
-        self.connections.drain(..).for_each(|connection| drop(connection.shutdown(Shutdown::Both)));
+        for connection in self.connections.drain(..) {
+            drop(connection.shutdown(Shutdown::Both));
+        }
     }
 }
 
@@ -46,7 +48,8 @@ impl Proxy {
     pub fn start() -> Self {
         let proxy = Self::default();
         for port in broker_ports() {
-            let (listener, proxy) = (TcpListener::bind(("127.0.0.1", port + FRONT)).unwrap(), proxy.clone());
+            let listener = TcpListener::bind(("127.0.0.1", port + FRONT)).unwrap();
+            let proxy = proxy.clone();
             std::thread::spawn(move || {
                 for client in listener.incoming().flatten() {
                     let proxy = proxy.clone();
@@ -81,7 +84,8 @@ impl Proxy {
     }
 
     fn connect(&self, client: Arc<TcpStream>, port: u16) -> io::Result<()> {
-        let (broker, is_deaf) = (TcpStream::connect(("127.0.0.1", port))?, AtomicBool::new(false));
+        let broker = TcpStream::connect(("127.0.0.1", port))?;
+        let is_deaf = AtomicBool::new(false);
         client.set_nodelay(true).and(broker.set_nodelay(true))?;
         let close = |_: io::Result<()>| [&*client, &broker].map(|side| side.shutdown(Shutdown::Both).ok());
         std::thread::scope(|scope| {

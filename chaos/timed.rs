@@ -21,7 +21,8 @@ pub const STREAMS: [(&str, Op); 5] = [
 
 /// Gives how many rows it checked.
 pub fn check(job: &str, books: &Books) -> usize {
-    let (all, watermark) = (events(books.timed.iter().copied(), DELAY), books.greatest.iter().min().unwrap() - DELAY);
+    let all = events(books.timed.iter().copied(), DELAY);
+    let watermark = books.greatest.iter().min().unwrap() - DELAY;
     let check_stream = |(topic, op): (&str, Op)| {
         let values = |record: kafka::Record| {
             let row: serde_json::Value = serde_json::from_slice(&record.payload.unwrap()).unwrap();

@@ -17,7 +17,9 @@ impl QueryFunction<Lists> for Members {
     }
 
     fn execute(&self, _tuple: &Tuple<'_>, members: Self::Found, out: &mut Collector) -> Result<()> {
-        members.into_iter().for_each(|member| out.emit([member]));
+        for member in members {
+            out.emit([member]);
+        }
         Ok(())
     }
 }
@@ -28,8 +30,8 @@ pub async fn reach(url: &str) -> Result<String> {
     let followers = Lists::from([("u1", vec!["u3", "u4", "u5"]), ("u2", vec!["u4", "u6"]), ("u3", vec!["u1"])]);
 
     let topology = Topology::new("reach");
-    let (posters, followers) =
-        (topology.new_static_state("posters", posters), topology.new_static_state("followers", followers));
+    let posters = topology.new_static_state("posters", posters);
+    let followers = topology.new_static_state("followers", followers);
     topology
         .new_drpc_stream("reach")
         .state_query_with(&posters, &["args"], Members, &[("poster", Type::String)])
@@ -38,11 +40,13 @@ pub async fn reach(url: &str) -> Result<String> {
         .parallelism_hint(4)
         .aggregate([("reach", "count(distinct follower)")]);
 
-    let (folder, mut settings) =
-        (tempfile::tempdir().map_err(|cause| tine::Error::failed(cause.to_string()))?, Settings::default());
-    (settings.data_dir, settings.listen) = (folder.path().into(), None);
+    let folder = tempfile::tempdir().map_err(|cause| tine::Error::failed(cause.to_string()))?;
+    let mut settings = Settings::default();
+    settings.data_dir = folder.path().into();
+    settings.listen = None;
     let daemon = Daemon::new(&topology, settings)?;
-    let (client, mut answer) = (daemon.client(), Ok(String::new()));
+    let client = daemon.client();
+    let mut answer = Ok(String::new());
     let ask = async {
         client.ready().await;
         answer = client.query_json("reach", url).await;

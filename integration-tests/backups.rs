@@ -66,7 +66,9 @@ fn a_wrong_or_damaged_backup_leaves_nothing_behind() {
     project.write("in", "a\nb\n");
     project.tine("run job.yaml").succeeds();
     project.tine("backup job.yaml in").fails(2, &["is no backup"]);
-    (0..2).for_each(|_| drop(project.tine("backup job.yaml b").succeeds()));
+    for _ in 0..2 {
+        drop(project.tine("backup job.yaml b").succeeds());
+    }
     let whole = std::fs::read(project.path("b")).unwrap();
     let mut flipped = whole.clone();
     flipped[whole.len() - 6] ^= 1;
@@ -84,13 +86,16 @@ fn a_wrong_or_damaged_backup_leaves_nothing_behind() {
 fn back_up_and_restore(shards: usize) {
     let mut job = Payments::new("opaque");
     job.project.edit("batch:", &format!("shards: {shards}\nbatch:"));
-    let (mut daemon, feed) = (job.project.start(""), job.feed());
+    let mut daemon = job.project.start("");
+    let feed = job.feed();
     daemon.wait_for("Committed batch 20:");
     job.project.tine("backup job.yaml b").succeeds();
     let verified = job.project.tine("state verify job.yaml").succeeds();
     assert_eq!(verified.matches("all as in the ledger").count(), shards, "{verified}");
     daemon.catch_up();
-    (0..5).for_each(|_| drop(daemon.wait_for("Committed batch")));
+    for _ in 0..5 {
+        drop(daemon.wait_for("Committed batch"));
+    }
     job.finish(feed);
     daemon.end_with(Signal::SIGTERM).succeeds();
     job.send(50);
@@ -118,8 +123,9 @@ fn verifying_names_the_cells_that_differ() {
     job.send(20);
     job.project.tine("run job.yaml --until-idle").succeeds();
     // Someone else writes to the ledger while the daemon runs, so its store never learns of it.
-    let (mut daemon, ledger, sender) =
-        (job.project.start(""), format!("{}-tine-ledger", job.name), kafka::Sender::new(&[]));
+    let mut daemon = job.project.start("");
+    let ledger = format!("{}-tine-ledger", job.name);
+    let sender = kafka::Sender::new(&[]);
     daemon.wait_for("Running");
     let cell = kafka::read_committed(&ledger).into_iter().find(|record| record.key.as_ref().unwrap()[3] == 16).unwrap();
     sender.send_record(BaseRecord::to(&ledger).key(&cell.key.unwrap()[..]));

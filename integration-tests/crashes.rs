@@ -28,7 +28,8 @@ pub fn kill_until_undone(mut daemon: Daemon, start: impl Fn() -> Daemon) -> Daem
 }
 
 fn totals_survive_kills(mode: &str) {
-    let (mut job, mut random) = (Payments::new(mode), fastrand::Rng::with_seed(2));
+    let mut job = Payments::new(mode);
+    let mut random = fastrand::Rng::with_seed(2);
     let feed = job.feed();
     for kill in 0..KILLS {
         let mut daemon = job.project.start("");

@@ -82,7 +82,8 @@ streams:
 
 #[test]
 fn a_file_sink_holds_each_row_once_through_kills() {
-    let (mut project, mut random) = (Project::new(COPY), fastrand::Rng::with_seed(3));
+    let mut project = Project::new(COPY);
+    let mut random = fastrand::Rng::with_seed(3);
     let input: String = (0..30_000).map(|n| format!("{{\"n\":{n}}}\n")).collect();
     project.write("in.jsonl", &input);
     for _ in 0..20 {

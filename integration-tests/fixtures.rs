@@ -47,7 +47,8 @@ fn a_ledger_of_format_1_opens() {
     let name = kafka::unique("fixture");
     let project = fixture().with("JOB", &name).with("LEDGER", "kafka").with("TINE_BROKERS", &kafka::brokers());
     // A ledger names its own cluster and topic, and a run that stops at once finds out those of this one.
-    let (topic, events) = (format!("{name}-tine-ledger"), project.read("events.jsonl"));
+    let topic = format!("{name}-tine-ledger");
+    let events = project.read("events.jsonl");
     project.write("events.jsonl", "");
     project.tine("run job.yaml --data-dir first").succeeds();
     project.write("events.jsonl", events);
@@ -58,7 +59,8 @@ fn a_ledger_of_format_1_opens() {
         let [key, mut value] =
             ["key", "value"].map(|part| record[part].as_str().map(|text| STANDARD.decode(text).unwrap()));
         if let Some(checkpoint) = value.as_mut().filter(|_| key.as_ref().unwrap().ends_with(b"\0checkpoint")) {
-            let (old, text) = (ids(checkpoint), String::from_utf8(checkpoint.clone()).unwrap());
+            let old = ids(checkpoint);
+            let text = String::from_utf8(checkpoint.clone()).unwrap();
             *checkpoint = ["cluster", "topic"]
                 .iter()
                 .fold(text, |text, id| text.replace(&old[id].to_string(), &new[id].to_string()))

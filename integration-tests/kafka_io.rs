@@ -16,7 +16,9 @@ fn aborted_and_open_transactions_are_not_read() {
     sender.0.init_transactions(kafka::TIMEOUT).unwrap();
     let send = || {
         sender.0.begin_transaction().unwrap();
-        (0..6).for_each(|partition| sender.send(&job.input, partition, r#"{"merchant":"late","amount":1}"#));
+        for partition in 0..6 {
+            sender.send(&job.input, partition, r#"{"merchant":"late","amount":1}"#);
+        }
         sender.flush();
     };
     send();
@@ -61,7 +63,8 @@ spouts:
 streams:
   out: {from: all, to: stdout}",
     );
-    let (topic, sender) = (format!("{name}-a"), kafka::Sender::new(&[]));
+    let topic = format!("{name}-a");
+    let sender = kafka::Sender::new(&[]);
     kafka::create_topic(&topic, 2);
     let record = |millis| BaseRecord::to(&topic).partition(0).timestamp(millis);
     let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some("t1") });
@@ -145,7 +148,8 @@ spouts:
 streams:
   out: {from: numbers, to: {stdout: {format: text}}}",
     );
-    let (sender, mut expected) = (kafka::Sender::new(&[]), String::new());
+    let sender = kafka::Sender::new(&[]);
+    let mut expected = String::new();
     kafka::create_topic(&name, 1);
     // Several full chunks, of which one has a bad record and one a tombstone.
     for n in 0..30_000 {

@@ -38,7 +38,9 @@ fn assert_copied(name: &str, expected: &str) {
 
 fn send(topic: &str, partition: i32, words: &str) {
     let sender = kafka::Sender::new(&[]);
-    words.split(' ').for_each(|word| sender.send(topic, partition, word));
+    for word in words.split(' ') {
+        sender.send(topic, partition, word);
+    }
     sender.flush();
 }
 
@@ -226,7 +228,8 @@ fn a_row_or_dead_letter_too_large_for_its_topic() {
 #[test]
 fn a_topic_that_takes_large_records_gets_them() {
     let large = [("max.message.bytes", "5000000")];
-    let ((project, name), line) = (copier(TOPIC, &large, &large), noise(3_000_000, 1));
+    let (project, name) = copier(TOPIC, &large, &large);
+    let line = noise(3_000_000, 1);
     let sender = kafka::Sender::new(&[("message.max.bytes", "5000000")]);
     sender.send(&name, 0, &line);
     sender.flush();

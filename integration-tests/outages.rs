@@ -63,14 +63,18 @@ fn a_broker_that_is_away_for_minutes() {
     eventually("the last payment", || is_whole().then_some(()));
     daemon.end_with(Signal::SIGTERM).succeeds();
     ending.project.tine("run job.yaml --until-idle").succeeds();
-    [patient, ending].iter().for_each(|job| job.check(""));
+    for job in [patient, ending].iter() {
+        job.check("");
+    }
 }
 
 #[test]
 fn no_call_waits_for_ever_after_connections_are_cut() {
-    let (_node, relay) = (Node::start(28_092, ""), Relay::start(28_392, 28_292));
+    let _node = Node::start(28_092, "");
+    let relay = Relay::start(28_392, 28_292);
     let mut job = Payments::new("opaque");
-    let (feed, mut daemon) = (job.feed(), job.project.start("--brokers 127.0.0.1:28392 --transaction-timeout 1s"));
+    let feed = job.feed();
+    let mut daemon = job.project.start("--brokers 127.0.0.1:28392 --transaction-timeout 1s");
     for round in 0..10 {
         next_commit(&mut daemon);
         relay.cut(Duration::from_millis(250 * round));

@@ -34,8 +34,8 @@ queries:
 ";
 
 fn project() -> Project {
-    let (project, order) =
-        (Project::new(JOB), |who: &str, amount: &str, ts: &str| json!({"who": who, "amount": amount, "ts": ts}));
+    let project = Project::new(JOB);
+    let order = |who: &str, amount: &str, ts: &str| json!({"who": who, "amount": amount, "ts": ts});
     let orders = [
         order("ann", "12345678901234567890.10", "2025-03-01T12:00:00Z"),
         order(HOSTILE, "1.50", "2025-03-01T09:00:00Z"),
@@ -48,7 +48,8 @@ fn project() -> Project {
 
 #[test]
 fn the_page_shows_a_job_and_hostile_text_stays_text() {
-    let (project, browser) = (project(), Browser::start());
+    let project = project();
+    let browser = Browser::start();
     let mut daemon = project.start("--stay");
     daemon.wait_for("Done");
     browser.open(&daemon.address());
@@ -91,7 +92,8 @@ fn the_page_shows_a_job_and_hostile_text_stays_text() {
 
 #[test]
 fn the_page_asks_for_the_token() {
-    let (project, browser) = (project().with("TINE_HTTP_TOKEN", "sesame"), Browser::start());
+    let project = project().with("TINE_HTTP_TOKEN", "sesame");
+    let browser = Browser::start();
     let mut daemon = project.start("--stay");
     for route in ["/v1/graph", "/v1/activity", "/v1/tap/orders"] {
         assert_eq!(daemon.get(route).0, 401);

@@ -150,9 +150,13 @@ streams: {out: {from: input, to: {postgres: {url: '${PG}', table: t}}}}";
 #[test]
 fn each_row_is_appended_once_through_20_kills_and_5_crashes_of_postgres() {
     let postgres = Postgres::start(24_601);
-    let ((name, project), sender, mut sent) = (appender(&postgres), kafka::Sender::new(&[]), 0);
+    let (name, project) = appender(&postgres);
+    let sender = kafka::Sender::new(&[]);
+    let mut sent = 0;
     let mut send = || {
-        (sent..sent + 500).for_each(|n| sender.send(&name, n % 3, format!("{{\"n\":{n}}}")));
+        for n in sent..sent + 500 {
+            sender.send(&name, n % 3, format!("{{\"n\":{n}}}"));
+        }
         sent += 500;
     };
     for kill in 0..20 {
@@ -179,11 +183,14 @@ fn each_row_is_appended_once_through_20_kills_and_5_crashes_of_postgres() {
 #[test]
 fn while_postgres_is_away_the_outbox_fills_and_then_holds_the_spouts_back() {
     let postgres = Postgres::start(24_701);
-    let ((name, project), sender) = (appender(&postgres), kafka::Sender::new(&[]));
+    let (name, project) = appender(&postgres);
+    let sender = kafka::Sender::new(&[]);
     let mut daemon = project.start("--memory 16MiB");
     daemon.wait_for("Running");
     postgres.script(&["crash"]);
-    (0..20_000).for_each(|n| sender.send(&name, 0, format!("{{\"n\":{n},\"s\":\"{:200}\"}}", "")));
+    for n in 0..20_000 {
+        sender.send(&name, 0, format!("{{\"n\":{n},\"s\":\"{:200}\"}}", ""));
+    }
     eventually("a full outbox", || daemon.metric("tine_outbox_rows").filter(|&rows| rows > 4500.0));
     eventually("the reason", || daemon.get("/v1/status").1.contains("Postgres is away").then_some(()));
     std::thread::sleep(std::time::Duration::from_secs(2));

@@ -8,7 +8,9 @@ const PORT: u16 = 25_092;
 #[test]
 fn each_way_to_log_in_works_with_only_the_rights_that_the_manual_lists() {
     let keys = Project::new("");
-    ["broker", "client", "stranger"].into_iter().for_each(|name| certify(&keys.path(""), name));
+    for name in ["broker", "client", "stranger"] {
+        certify(&keys.path(""), name);
+    }
     keys.write("broker.pem", keys.read("broker.key") + &keys.read("broker.crt"));
     keys.write("password", "scram-password\n");
     let path = |name: &str| keys.path(name).display().to_string();
@@ -18,7 +20,8 @@ fn each_way_to_log_in_works_with_only_the_rights_that_the_manual_lists() {
         PORT + 200,
         PORT + 300
     );
-    let (module, login) = ("org.apache.kafka.common.security", "listener.name.login");
+    let module = "org.apache.kafka.common.security";
+    let login = "listener.name.login";
     let node = Node::start(
         PORT,
         &format!(

@@ -31,9 +31,11 @@ fn daemons_come_and_go_and_any_of_them_answers_for_all_shards() {
     let mut job = sharded(6);
     let feed = job.feed();
     let start = |name: &str| job.project.start(&format!("--data-dir {name} --transaction-timeout 3s"));
-    let (mut a, mut b) = (start("a"), start("b"));
+    let mut a = start("a");
+    let mut b = start("b");
     share_out(6, vec![&mut a, &mut b]);
-    let (before, mut c) = (running(&mut a), start("c"));
+    let before = running(&mut a);
+    let mut c = start("c");
     share_out(6, vec![&mut a, &mut b, &mut c]);
     assert!(running(&mut a).iter().all(|shard| before.contains(shard)), "a shard moved for no reason");
 
@@ -77,7 +79,9 @@ fn daemons_ask_each_other_with_the_token_and_over_tls() {
         ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} {secure} --tls-key tine.key")));
     let addresses = daemons.each_mut().map(|daemon| daemon.wait_for("Listening on https://"));
     // Each stands by for the other's shard.
-    daemons.iter_mut().for_each(|daemon| daemon.wait_until_logged("Standing by"));
+    for daemon in daemons.iter_mut() {
+        daemon.wait_until_logged("Standing by");
+    }
     for (address, (merchant, (count, _))) in
         addresses.iter().flat_map(|address| job.totals.iter().take(8).map(move |total| (address, total)))
     {
@@ -93,7 +97,8 @@ fn input_waits_for_a_shard_whose_rows_might_expire_unread() {
     let mut daemons = ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} --failover-timeout 60s")));
     share_out(2, daemons.iter_mut().collect());
     let [mut a, mut b] = daemons;
-    let (own, other) = (running(&mut a)[0], running(&mut b)[0]);
+    let own = running(&mut a)[0];
+    let other = running(&mut b)[0];
     b.signal(Signal::SIGSTOP);
     a.catch_up();
     a.wait_for(&format!("Input waits for shard {other}"));
@@ -170,8 +175,11 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
     let teams = format!("{input}-teams");
     kafka::create_topic(&input, 3);
     kafka::create_topic(&teams, 2);
-    let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(1));
-    (0..20).for_each(|k| sender.send(&teams, k % 2, format!(r#"{{"k":{k},"team":{}}}"#, k % 7)));
+    let sender = kafka::Sender::new(&[]);
+    let mut random = fastrand::Rng::with_seed(1);
+    for k in 0..20 {
+        sender.send(&teams, k % 2, format!(r#"{{"k":{k},"team":{}}}"#, k % 7));
+    }
     let mut send = |ids: std::ops::Range<i32>| {
         for id in ids {
             let row = format!(
@@ -180,7 +188,9 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
                 random.u8(..30),
                 id / 3 + random.i32(0..5)
             );
-            (0..1 + id % 10 / 9).for_each(|_| sender.send(&input, id % 3, &row));
+            for _ in 0..1 + id % 10 / 9 {
+                sender.send(&input, id % 3, &row);
+            }
         }
         sender.flush();
     };
@@ -195,7 +205,8 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
         rows.sort();
         (rows, ["totals", "all", "seen"].map(|state| project.tine(&format!("state dump job.yaml {state}")).succeeds()))
     };
-    let (name, alone) = (kafka::unique("moved"), kafka::unique("alone"));
+    let name = kafka::unique("moved");
+    let alone = kafka::unique("alone");
     let project = job(&name);
     send(0..1000);
     project.tine("run job.yaml --until-idle").succeeds();
@@ -218,7 +229,8 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
     project.edit("shards: 4", "shards: 2");
     send(3000..4000);
 
-    let (expected, found) = (answers(&job(&alone), &alone), answers(&project, &name));
+    let expected = answers(&job(&alone), &alone);
+    let found = answers(&project, &name);
     assert!(expected.0.len() > 8000, "{}", expected.0.len());
     assert_eq!(expected.1, found.1);
     assert_eq!(expected.0.iter().zip(&found.0).find(|(ours, theirs)| ours != theirs), None);
@@ -235,7 +247,8 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
 
 #[test]
 fn a_reshard_waits_for_the_outbox_and_its_target_has_each_row_once() {
-    let (postgres, mut job) = (Postgres::start(24_901), sharded(3));
+    let postgres = Postgres::start(24_901);
+    let mut job = sharded(3);
     let stream =
         format!("streams:\n  copy: {{from: payments, to: {{postgres: {{url: '{}', table: t}}}}}}", postgres.url);
     job.project.edit("streams:", &stream);
@@ -262,7 +275,8 @@ fn an_edit_of_the_rows_that_cross_and_a_reset_need_a_drain() {
     let mut job = sharded(2);
     job.project.edit("- group_by", "- partition_by: [merchant]\n      - group_by");
     job.send(100);
-    let (mut daemon, old) = (job.project.start(""), job.project.read("job.yaml"));
+    let mut daemon = job.project.start("");
+    let old = job.project.read("job.yaml");
     share_out(2, vec![&mut daemon]);
     job.project.tine("reshard job.yaml --to 3 --data-dir other").fails(1, &["Stop it and its standbys first"]);
     daemon.end_with(Signal::SIGTERM).succeeds();
@@ -289,7 +303,8 @@ fn a_new_field_and_a_new_state_roll_out_one_daemon_at_a_time() {
     let mut job = sharded(4);
     let feed = job.feed();
     let start = |name: &str| job.project.start(&format!("--data-dir {name}"));
-    let (mut a, mut b) = (start("a"), start("b"));
+    let mut a = start("a");
+    let mut b = start("b");
     share_out(4, vec![&mut a, &mut b]);
     job.project.edit("count: count(*)", "most: max(amount)\n            count: count(*)");
     job.project.edit(

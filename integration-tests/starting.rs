@@ -15,9 +15,12 @@ print(*[name for name in sys.argv[1:] if not jsonschema.Draft7Validator(schema).
 }
 
 fn topic_of(records: &[&[u8]]) -> (String, Project) {
-    let (topic, sender) = (kafka::unique("orders"), kafka::Sender::new(&[]));
+    let topic = kafka::unique("orders");
+    let sender = kafka::Sender::new(&[]);
     kafka::create_topic(&topic, 2);
-    (0..).zip(records).for_each(|(index, record)| sender.send(&topic, index % 2, record));
+    for (index, record) in (0..).zip(records) {
+        sender.send(&topic, index % 2, record);
+    }
     sender.flush();
     (topic, Project::new("").with("TINE_BROKERS", &kafka::brokers()))
 }
@@ -96,15 +99,16 @@ fn a_topic_of_text_is_counted_and_other_topics_are_explained() {
 
 #[test]
 fn the_schemas_take_every_example_and_refuse_mistakes() {
-    let (project, payments) = (Project::new(""), include_str!("../config/payments.yaml"));
+    let project = Project::new("");
+    let payments = include_str!("../config/payments.yaml");
     let find = |patterns: &str| {
         let paths = patterns
             .split(' ')
             .flat_map(|pattern| glob::glob(&format!("{}/{pattern}", env!("CARGO_MANIFEST_DIR"))).unwrap());
         Vec::from_iter(paths.map(|path| path.unwrap().display().to_string()))
     };
-    let (mut files, mut wrong) =
-        (find("config/payments.yaml config/*/job.yaml integration-tests/cases/job.yaml"), Vec::new());
+    let mut files = find("config/payments.yaml config/*/job.yaml integration-tests/cases/job.yaml");
+    let mut wrong = Vec::new();
     for (old, new) in
         [("topics", "topic"), ("filter:", "filtre:"), ("json", "jsn"), ("true", "often"), ("state: totals", "ttl: 1d")]
     {

@@ -7,7 +7,8 @@ use std::{io::Write, net::TcpStream, process::Command};
 #[test]
 fn a_tap_shows_committed_rows_and_one_that_is_not_read_holds_nothing_up() {
     let mut job = Payments::new("opaque");
-    let (mut daemon, feed) = (job.project.start(""), job.feed());
+    let mut daemon = job.project.start("");
+    let feed = job.feed();
     daemon.wait_for("Committed batch");
     let listen = format!("--listen {}", daemon.address());
     let mut unread = TcpStream::connect(daemon.address()).unwrap();

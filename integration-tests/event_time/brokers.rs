@@ -30,7 +30,9 @@ streams:
     }
 
     fn send(&self, partition: i32, rows: &str) {
-        records(rows).lines().for_each(|line| self.sender.send(&self.name, partition, line));
+        for line in records(rows).lines() {
+            self.sender.send(&self.name, partition, line);
+        }
     }
 
     fn output(&self) -> String {
@@ -84,17 +86,23 @@ fn each_window_comes_out_once_through_kills_and_a_second_copy_of_the_input() {
     let steps = "{dedup: {state: seen, key: [v], ttl: 90d}}, {group_by: [k]},
       {window: {state: w, tumbling: 1h, late: stop, fields: {n: count(*), kinds: count(distinct v % 10)}}}";
     let job = Job::new(6, "batch: {max_records: 200}", steps);
-    let (mut random, mut expected) = (fastrand::Rng::with_seed(1), BTreeMap::<_, Vec<i64>>::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut expected = BTreeMap::<_, Vec<i64>>::new();
     let rows: Vec<_> = (0..12_000).map(|id| (random.i32(0..6), random.u8(..5), id, id * 6)).collect();
-    rows.iter()
-        .for_each(|&(_, key, id, time)| expected.entry((time / 3600, format!("k{key}"))).or_default().push(id % 10));
+    for &(_, key, id, time) in rows.iter() {
+        expected.entry((time / 3600, format!("k{key}"))).or_default().push(id % 10);
+    }
     expected.retain(|(hour, _), _| *hour < 19);
     for _copy in 0..2 {
-        rows.iter().for_each(|(partition, key, id, time)| job.send(*partition, &format!("k{key}={id}@{time}")));
+        for (partition, key, id, time) in rows.iter() {
+            job.send(*partition, &format!("k{key}={id}@{time}"));
+        }
         job.sender.flush();
         for _kill in 0..4 {
             let mut daemon = job.project.start("");
-            (0..random.u8(3..9)).for_each(|_| drop(daemon.wait_for("Wrote batch")));
+            for _ in 0..random.u8(3..9) {
+                drop(daemon.wait_for("Wrote batch"));
+            }
         }
         job.project.tine("run job.yaml --until-idle").succeeds();
         let hour = |row: &serde_json::Value| row["window_start"].as_str().unwrap()[11..13].parse::<i64>().unwrap();
@@ -115,14 +123,19 @@ fn a_partition_that_is_far_ahead_waits_so_that_few_windows_are_open() {
     let job = Job::new(2, "batch: {max_records: 2000}", MINUTES);
     // One has a row a window, and the other a hundred. Their records are large, so that a fetch has few.
     let padding = "x".repeat(400);
-    (0..60_000).for_each(|row| job.send(0, &format!("{padding}@{}", row * 6 / 10)));
-    (0..30_000).for_each(|row| job.send(1, &format!("{padding}@{}", row * 60)));
+    for row in 0..60_000 {
+        job.send(0, &format!("{padding}@{}", row * 6 / 10));
+    }
+    for row in 0..30_000 {
+        job.send(1, &format!("{padding}@{}", row * 60));
+    }
     job.send(0, "z@9999999");
     job.sender.flush();
     job.project.tine("run job.yaml --until-idle").succeeds();
     let counts: Vec<u64> = job.output().lines().map(|line| json(line)["n"].as_u64().unwrap()).collect();
     assert_eq!((counts.len(), counts.iter().sum::<u64>()), (29_999, 89_999));
-    let (mut live, mut most) = (HashSet::new(), 0);
+    let mut live = HashSet::new();
+    let mut most = 0;
     for (key, is_put) in job.changelog() {
         _ = if is_put { live.insert(key) } else { live.remove(&key) };
         most = most.max(live.len());
@@ -144,9 +157,12 @@ fn with_ever_new_keys_the_cells_the_store_and_the_ledger_level_off() {
         ("cleanup.policy", "compact"),
     ];
     kafka::create_topic_with(&format!("{}-tine-ledger", job.name), 1, &short);
-    let (mut daemon, mut next) = (job.project.start("--memory 16MiB"), 0);
+    let mut daemon = job.project.start("--memory 16MiB");
+    let mut next = 0;
     let mut feed = |rows: u64| {
-        (next..next + rows).for_each(|row| job.send(0, &format!("{:016x}@{}", fastrand::u64(..), row / 5)));
+        for row in next..next + rows {
+            job.send(0, &format!("{:016x}@{}", fastrand::u64(..), row / 5));
+        }
         next += rows;
         eventually("the rows", || {
             daemon.metric(r#"tine_records_in_total{spout="input"}"#).filter(|&read| read == next as f64)

@@ -61,7 +61,8 @@ fn by_processing_time_keys_expire_with_no_input() {
         "spouts: {input: {kafka: {topics: ['${JOB}']}, format: text}}
 streams: {out: {from: input, steps: [{dedup: {state: s, key: [line], ttl: 2s}}]}}",
     );
-    let (mut daemon, sender) = (project.start(""), crate::support::kafka::Sender::new(&[]));
+    let mut daemon = project.start("");
+    let sender = crate::support::kafka::Sender::new(&[]);
     sender.send(&name, 0, "a");
     daemon.wait_for("Committed batch 1: 1 records");
     daemon.wait_for("Committed batch 2: 0 records");

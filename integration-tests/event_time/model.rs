@@ -15,7 +15,9 @@ use tine::{Daemon, Error, Late, Settings, Sink, Source, Topology, Tuple};
 async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
     for seed in 0..70 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (timed, first, files) = (Timed::random(&mut random), random.i64(-40..40), random.usize(1..4));
+        let timed = Timed::random(&mut random);
+        let first = random.i64(-40..40);
+        let files = random.usize(1..4);
         let mut row = |index| {
             (Some(random.i64(0..4)).filter(|&k| k > 0), random.i64(0..50), first + index + random.i64(0..=DISORDER))
         };
@@ -27,7 +29,8 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
         expected.sort_unstable();
 
         for (batch_rows, parallelism) in [(random.usize(3..12), 3), (1000, 1)] {
-            let (folder, topology) = (tempfile::tempdir().unwrap(), Topology::new("t"));
+            let folder = tempfile::tempdir().unwrap();
+            let topology = Topology::new("t");
             for (index, rows) in files.iter().enumerate() {
                 let lines = rows.iter().map(|(k, v, t)| format!("{}\n", serde_json::json!({"k": k, "v": v, "t": t})));
                 std::fs::write(folder.path().join(format!("in{index}")), lines.collect::<String>()).unwrap();
@@ -36,14 +39,16 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
             let input =
                 topology.new_stream("input", Source::file("in*", timed::format()).event_time(timed.event_time()));
             let (output, living) = timed.build(&topology, &input, Late::To(Sink::file("late")));
-            let (calls, failing) = (AtomicUsize::new(0), random.usize(..expected.len().max(1)));
+            let calls = AtomicUsize::new(0);
+            let failing = random.usize(..expected.len().max(1));
             let fail = move |_: &Tuple| {
                 if calls.fetch_add(1, Relaxed) == failing { Err(Error::unavailable("away")) } else { Ok(true) }
             };
             output.filter(fail).to(Sink::file("out"));
             living.map(|living| living.to(Sink::file("living")));
             let mut settings = Settings::default();
-            (settings.data_dir, settings.listen) = (folder.path().join("data"), None);
+            settings.data_dir = folder.path().join("data");
+            settings.listen = None;
             Daemon::new(&topology, settings).unwrap().run(std::future::pending()).await.unwrap();
 
             let read = |name: &str| {
@@ -56,7 +61,8 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
             assert_eq!((read("out"), read("late").len()), (expected.clone(), late), "{case}");
             // What an aggregate emits depends on its batches, whose watermarks are plain to see only in one file.
             if let (Some(ttl), 1) = (timed.ttl, files.len()) {
-                let (mut living, mut now) = (Living::new(), i64::MIN);
+                let mut living = Living::new();
+                let mut now = i64::MIN;
                 let totals = all.chunks(batch_rows).flat_map(|batch| {
                     now = batch.iter().map(|event| event.t - timed.delay).fold(now, i64::max);
                     live(&mut living, batch, now, ttl)

@@ -66,7 +66,8 @@ fn schemas_come_from_a_registry_with_their_references_and_evolve() {
     let other = registry.register("q", json!({"schema": "message M {}", "schemaType": "PROTOBUF"}));
     let first = [old, datum(&[OLD], record([("shop", "m0".into()), ("count", Int(2))]))].concat();
     let [good, inexact] = [-19_990, 1].map(|amount| [&new[..], &payment(amount)].concat());
-    let (short, long) = (good[..good.len() - 1].to_vec(), [&good[..], b"x"].concat());
+    let short = good[..good.len() - 1].to_vec();
+    let long = [&good[..], b"x"].concat();
     let rows = job.run(&[first, good, inexact, short, long, other, b"\0\0\0\0\x63".to_vec(), b"{}".to_vec()]);
     let defaults = r#"{"merchant":"m0","count":2,"amount":null,"state":"OPEN","at":"1970-01-01T01:00:00Z","either":"7","country":null,"card":null}"#;
     assert_eq!(rows, format!("{defaults}\n{PAID}\n"));
@@ -142,9 +143,12 @@ fn files_are_avros_own() {
     let Record(fields) = &rows[1] else { panic!("{rows:?}") };
     assert_eq!(fields[7].1, Union(1, Box::new(Decimal(apache_avro::Decimal::new([0x80]).unwrap()))));
 
-    let (schema, project) = (Schema::parse_str(OLD).unwrap(), from_file("avro", "{count: int}", "stdout"));
+    let schema = Schema::parse_str(OLD).unwrap();
+    let project = from_file("avro", "{count: int}", "stdout");
     let mut writer = Writer::with_codec(&schema, Vec::new(), Codec::Deflate(Default::default())).unwrap();
-    (0..9000).for_each(|count| _ = writer.append_value(record([("shop", "m".into()), ("count", Int(count))])).unwrap());
+    for count in 0..9000 {
+        writer.append_value(record([("shop", "m".into()), ("count", Int(count))])).unwrap();
+    }
     project.write("in", writer.into_inner().unwrap());
     assert_eq!(
         project.tine("run job.yaml").succeeds(),

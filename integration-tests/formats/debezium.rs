@@ -50,8 +50,9 @@ impl Capture {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let (lines, sender, topic) =
-            (BufReader::new(child.stdout.take().unwrap()).lines(), kafka::Sender::new(&[]), topic.to_owned());
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let sender = kafka::Sender::new(&[]);
+        let topic = topic.to_owned();
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
                 let record = BaseRecord::to(&topic).key(&b"k"[..]);

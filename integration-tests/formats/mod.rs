@@ -28,7 +28,9 @@ impl Copying {
 
     fn send(&self, payloads: &[Vec<u8>]) {
         let sender = kafka::Sender::new(&[]);
-        payloads.iter().for_each(|payload| sender.send(&self.name, 0, payload));
+        for payload in payloads.iter() {
+            sender.send(&self.name, 0, payload);
+        }
         sender.flush();
     }
 
@@ -69,14 +71,12 @@ const ALL_VALUES: &str = concat!(
 
 /// Writes every type to a file in two runs, and reads that back. Gives the file.
 fn round_trip(format: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
-    let (writer, reader) = (
-        from_file("json", ALL_TYPES, &format!("{{file: {{path: out}}, format: {format}}}")),
-        from_file(format, ALL_TYPES, "stdout"),
-    );
+    let writer = from_file("json", ALL_TYPES, &format!("{{file: {{path: out}}, format: {format}}}"));
+    let reader = from_file(format, ALL_TYPES, "stdout");
     for copies in 1..=2 {
-        files.iter().for_each(|(name, content)| {
+        for (name, content) in files.iter() {
             [&writer, &reader].into_iter().for_each(|project| project.write(name, content))
-        });
+        }
         writer.write("in", ALL_VALUES.repeat(copies));
         writer.tine("run job.yaml").succeeds();
         reader.write("in", std::fs::read(writer.path("out")).unwrap());

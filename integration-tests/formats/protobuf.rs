@@ -67,8 +67,8 @@ fn messages_read_plain_or_framed_with_their_defaults() {
 
 #[test]
 fn a_sink_writes_messages_that_googles_reader_takes() {
-    let (registry, fields) =
-        (Registry::start(None), "{count: int, state: string, at: timestamp, amount: float, parts: list<int>}");
+    let registry = Registry::start(None);
+    let fields = "{count: int, state: string, at: timestamp, amount: float, parts: list<int>}";
     let format = FORMAT.replace("}}", &format!(", registry: '{}'}}}}", registry.url));
     let job = Copying::new("json", fields, &format!("{{kafka: {{topic: '${{JOB}}-out'}}, format: {format}}}"));
     describe(&job.project);

@@ -88,7 +88,8 @@ fn wait_for_leaders(admin: &AdminClient<DefaultClientContext>, name: &str, parti
 }
 
 pub fn grow_topic(name: &str, partitions: usize) {
-    let (admin, change) = (admin(), NewPartitions::new(name, partitions));
+    let admin = admin();
+    let change = NewPartitions::new(name, partitions);
     futures::executor::block_on(admin.create_partitions([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
     wait_for_leaders(&admin, name, partitions as i32);
 }
@@ -192,16 +193,19 @@ pub fn read_committed_so_far(topic: &str) -> Vec<Record> {
     let consumer: BaseConsumer = config(&properties).create().unwrap();
     let partitions = consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len();
     let mut list = TopicPartitionList::new();
-    (0..partitions as i32)
-        .for_each(|partition| list.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
+    for partition in 0..partitions as i32 {
+        list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+    }
     consumer.assign(&list).unwrap();
-    let (mut records, mut ended) = (Vec::new(), std::collections::HashSet::new());
+    let mut records = Vec::new();
+    let mut ended = std::collections::HashSet::new();
     while ended.len() < partitions {
         match consumer.poll(TIMEOUT).expect("Kafka went quiet") {
             Err(KafkaError::PartitionEOF(partition)) => drop(ended.insert(partition)),
             message => {
                 let message = message.unwrap();
-                let (key, payload) = (message.key().map(Vec::from), message.payload().map(Vec::from));
+                let key = message.key().map(Vec::from);
+                let payload = message.payload().map(Vec::from);
                 records.push(Record { partition: message.partition(), key, payload });
             }
         }

@@ -31,7 +31,8 @@ fn money(cents: u64) -> String {
 
 fn pay(sender: &kafka::Sender, topic: &str, random: &mut fastrand::Rng, totals: &mut Totals) {
     // Some merchants are rare, so that a batch which is undone has keys that its replay may lack.
-    let (merchant, cents) = (format!("m{}", random.u32(..30) * random.u32(..30)), random.u64(1..100_000));
+    let merchant = format!("m{}", random.u32(..30) * random.u32(..30));
+    let cents = random.u64(1..100_000);
     sender.send(topic, random.i32(0..PARTITIONS), format!(r#"{{"merchant":"{merchant}","amount":{}}}"#, money(cents)));
     let total = totals.entry(merchant).or_default();
     *total = (total.0 + 1, total.1 + cents);
@@ -40,7 +41,8 @@ fn pay(sender: &kafka::Sender, topic: &str, random: &mut fastrand::Rng, totals: 
 impl Payments {
     pub fn new(mode: &str) -> Self {
         let name = kafka::unique("job");
-        let (input, output) = (format!("{name}-in"), format!("{name}-out"));
+        let input = format!("{name}-in");
+        let output = format!("{name}-out");
         kafka::create_topic(&input, PARTITIONS);
         kafka::create_topic(&output, 3);
         let project = Project::new(include_str!("../../config/payments.yaml"))
@@ -53,19 +55,26 @@ impl Payments {
     }
 
     pub fn send(&mut self, payments: u64) {
-        let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(self.sent));
-        (0..payments).for_each(|_| pay(&sender, &self.input, &mut random, &mut self.totals));
+        let sender = kafka::Sender::new(&[]);
+        let mut random = fastrand::Rng::with_seed(self.sent);
+        for _ in 0..payments {
+            pay(&sender, &self.input, &mut random, &mut self.totals);
+        }
         sender.flush();
         self.sent += payments;
     }
 
     pub fn feed(&mut self) -> Feed {
-        let ((stop, stopped), topic, mut totals) =
-            (mpsc::channel(), self.input.clone(), std::mem::take(&mut self.totals));
-        let (sender, mut random) = (kafka::Sender::new(&[]), fastrand::Rng::with_seed(1));
+        let (stop, stopped) = mpsc::channel();
+        let topic = self.input.clone();
+        let mut totals = std::mem::take(&mut self.totals);
+        let sender = kafka::Sender::new(&[]);
+        let mut random = fastrand::Rng::with_seed(1);
         let feeding = std::thread::spawn(move || {
             while stopped.try_recv() == Err(TryRecvError::Empty) {
-                (0..5).for_each(|_| pay(&sender, &topic, &mut random, &mut totals));
+                for _ in 0..5 {
+                    pay(&sender, &topic, &mut random, &mut totals);
+                }
                 std::thread::sleep(Duration::from_millis(10));
             }
             sender.flush();
@@ -91,9 +100,11 @@ impl Payments {
     #[track_caller]
     pub fn check(&self, flags: &str) {
         assert_eq!(self.project.tine(&format!("state dump job.yaml totals {flags}")).succeeds(), self.expected());
-        let (mut counts, mut rows) = (BTreeMap::new(), BTreeMap::new());
+        let mut counts = BTreeMap::new();
+        let mut rows = BTreeMap::new();
         for record in kafka::read_committed(&self.output) {
-            let (key, row) = (record.key.unwrap(), String::from_utf8(record.payload.unwrap()).unwrap());
+            let key = record.key.unwrap();
+            let row = String::from_utf8(record.payload.unwrap()).unwrap();
             let count = json(&row)["count"].as_u64();
             assert!(counts.insert(key.clone(), count).flatten() < count, "{row} did not rise");
             rows.insert(key, row + "\n");

@@ -44,7 +44,9 @@ impl Outcome {
         let errors: Vec<&str> = self.stderr.split("error: ").skip(1).collect();
         assert!(self.status == status && !self.stderr.contains("panicked"), "status {}: {}", self.status, self.stderr);
         assert!(self.stderr.lines().filter(|line| line.starts_with("error: ")).count() == 1, "{}", self.stderr);
-        parts.iter().for_each(|part| assert!(errors.concat().contains(part), "no {part:?} in: {}", self.stderr));
+        for part in parts.iter() {
+            assert!(errors.concat().contains(part), "no {part:?} in: {}", self.stderr);
+        }
     }
 
     /// The first `tine reset` that its message names, as arguments that act.

@@ -29,7 +29,8 @@ impl Held {
     fn answer(&mut self, method: &str, path: &str, body: &Json) -> (u16, Json) {
         let mut all = self.schemas.iter().zip(1_u32..).map(|((subject, schema), id)| {
             let mut described = schema.clone();
-            (described["id"], described["subject"]) = (id.into(), subject.as_str().into());
+            described["id"] = id.into();
+            described["subject"] = subject.as_str().into();
             described
         });
         let (found, code) = match (method, &path.split(['/', '?']).skip(1).collect::<Vec<_>>()[..]) {
@@ -55,7 +56,8 @@ fn serve(stream: impl Read + Write, held: &Mutex<Held>) -> Option<()> {
     let mut stream = BufReader::new(stream);
     let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let (mut body, mut request) = (vec![0; length.unwrap_or(0)], head.first()?.split(' '));
+    let mut body = vec![0; length.unwrap_or(0)];
+    let mut request = head.first()?.split(' ');
     stream.read_exact(&mut body).ok()?;
     let (status, json) = match held.lock() {
         held if held.is_away => (503, Json::Null),
@@ -72,7 +74,8 @@ fn serve(stream: impl Read + Write, held: &Mutex<Held>) -> Option<()> {
 impl Registry {
     /// With a folder, it serves TLS by the `registry.crt` that it leaves there.
     pub fn start(tls: Option<&Path>) -> Self {
-        let (listener, held) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Held>>::default());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let held = Arc::<Mutex<Held>>::default();
         let url = format!("http{}://me:p%40ss@{}", tls.map_or("", |_| "s"), listener.local_addr().unwrap());
         let acceptor = tls.map(|folder| {
             super::certify(folder, "registry");

@@ -76,7 +76,8 @@ async fn min_and_max_of_each_partition() {
     let table = "p,device,count\n0,213,15\n0,125,21\n0,100,10\n1,123,20\n1,215,32\n1,183,25";
     let by_count = |a: &Tuple, b: &Tuple| Ok(a.get::<i64>("count")?.cmp(&b.get("count")?));
     let backwards = |a: &tine::Value, b: &tine::Value| format!("{b:?}").cmp(&format!("{a:?}"));
-    let (least, greatest) = ("100,10 123,20", "125,21 215,32");
+    let least = "100,10 123,20";
+    let greatest = "125,21 215,32";
     let cases: [(&dyn Fn(Stream) -> Stream, _, _); 6] = [
         (&|devices| devices.min_by("count"), "min_by: count", least),
         (&|devices| devices.max_by("count"), "max_by: count", greatest),
@@ -181,7 +182,8 @@ async fn merge_and_join() {
     });
     assert_eq!(merged.await, "1 2 10 3 2 1");
 
-    let (inner, outer) = (JoinSide::inner as fn(&Stream, &[&str]) -> _, JoinSide::outer as fn(&Stream, &[&str]) -> _);
+    let inner = JoinSide::inner as fn(&Stream, &[&str]) -> _;
+    let outer = JoinSide::outer as fn(&Stream, &[&str]) -> _;
     let matched = "1,2,3,2,2 2,1,2,1,3";
     let cases = [
         ("inner", [inner, inner], matched.to_owned()),

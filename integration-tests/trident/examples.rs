@@ -16,7 +16,9 @@ use crate::support::{Project, kafka};
 
 #[tokio::test]
 async fn word_count_runs_on_kafka_and_is_short() {
-    let (topic, folder, sender) = (kafka::unique("sentences"), tempfile::tempdir().unwrap(), kafka::Sender::new(&[]));
+    let topic = kafka::unique("sentences");
+    let folder = tempfile::tempdir().unwrap();
+    let sender = kafka::Sender::new(&[]);
     kafka::create_topic(&topic, 2);
     sender.send(&topic, 0, "the cow jumped over the moon");
     sender.send(&topic, 1, "the man");

@@ -43,10 +43,8 @@ impl OpaquePartitionedSpout for Flickering {
 async fn hole_1_a_key_that_only_a_failed_attempt_touched_counts_once() {
     for is_users in [true, false] {
         let counted = rows(Source::opaque_partitioned(Flickering(0), KEY), |topology, input| {
-            let (grouped, map) = (
-                input.group_by(&["key"]),
-                topology.max_pending(1).new_state("n", OpaqueMap::new(MemoryMap::default())),
-            );
+            let grouped = input.group_by(&["key"]);
+            let map = topology.max_pending(1).new_state("n", OpaqueMap::new(MemoryMap::default()));
             let counts = if is_users {
                 grouped.persistent_aggregate_into(&map, COUNT)
             } else {
@@ -60,15 +58,19 @@ async fn hole_1_a_key_that_only_a_failed_attempt_touched_counts_once() {
 
 #[tokio::test]
 async fn holes_2_4_and_7_a_replay_on_kafka_has_its_own_records_and_writes_them_once() {
-    let (name, folder, store) = (kafka::unique("holes"), tempfile::tempdir().unwrap(), MemoryMap::default());
-    let (output, sender) = (format!("{name}-out"), kafka::Sender::new(&[]));
+    let name = kafka::unique("holes");
+    let folder = tempfile::tempdir().unwrap();
+    let store = MemoryMap::default();
+    let output = format!("{name}-out");
+    let sender = kafka::Sender::new(&[]);
     kafka::create_topic(&name, 3);
     kafka::create_topic(&output, 1);
     // Batch 2 fails twice after its writes, while partition 0 is idle and partition 2 has never had a record.
     for (partition, failures) in [(0, &[][..]), (1, &[1, 2])] {
         sender.send(&name, partition, "{}");
         sender.flush();
-        let (topology, spout) = (Topology::new(&name), KafkaSpout::topics([&name]).transactional());
+        let topology = Topology::new(&name);
+        let spout = KafkaSpout::topics([&name]).transactional();
         let input = topology
             .new_stream("input", Source::kafka(spout, Format::json().field("key", Type::String)))
             .to(Sink::kafka(&output));
@@ -94,14 +96,14 @@ async fn holes_2_4_and_7_a_replay_on_kafka_has_its_own_records_and_writes_them_o
 
 #[tokio::test]
 async fn hole_8_a_query_never_sees_a_batch_that_has_not_committed() {
-    let (topology, feeder, folder, store) =
-        (topology(), FeederSpout::default(), tempfile::tempdir().unwrap(), MemoryMap::default());
-    let (input, (release, held)) = (
-        topology.new_stream("input", Source::spout(feeder.clone(), KEY)).group_by(&["key"]),
-        std::sync::mpsc::channel::<()>(),
-    );
-    let (own, users) =
-        (input.persistent_aggregate("own", COUNT), topology.new_state("users", OpaqueMap::new(store.clone())));
+    let topology = topology();
+    let feeder = FeederSpout::default();
+    let folder = tempfile::tempdir().unwrap();
+    let store = MemoryMap::default();
+    let input = topology.new_stream("input", Source::spout(feeder.clone(), KEY)).group_by(&["key"]);
+    let (release, held) = std::sync::mpsc::channel::<()>();
+    let own = input.persistent_aggregate("own", COUNT);
+    let users = topology.new_state("users", OpaqueMap::new(store.clone()));
     let held = std::sync::Mutex::new(held);
     let hold = move |_: &_, _: &[Tuple], _: &mut Collector| {
         held.lock().unwrap().recv().ok();

@@ -29,8 +29,8 @@ fn attempt(map: &impl MapState, txid: u64, amounts: &[i64]) -> String {
 #[test]
 fn scenario_9_an_opaque_value() {
     let backing = MemoryMap::default();
-    let (map, stored) =
-        (OpaqueMap::new(backing.clone()), || backing.multi_get(&[r#"["a"]"#.into()]).unwrap().remove(0).unwrap());
+    let map = OpaqueMap::new(backing.clone());
+    let stored = || backing.multi_get(&[r#"["a"]"#.into()]).unwrap().remove(0).unwrap();
     let put = |txid, value: &str| map.begin_commit(txid).and_then(|()| map.multi_put(&key("a"), &[value.into()]));
     put(3, "v0").and_then(|()| put(8, "v1")).unwrap();
     assert_eq!([8, 99, 7].map(|as_of| map.multi_get(&key("a"), as_of).unwrap().remove(0)), ["v1", "v1", "v0"]);

@@ -31,7 +31,8 @@ fn the_planner_knows_tridents_table_of_pairs() {
     ];
     for (source, expected) in sources {
         let allowed = [0, 1, 2, 3].map(|state| {
-            let (topology, map) = (topology(), MemoryMap::default());
+            let topology = topology();
+            let map = MemoryMap::default();
             let input = topology.new_stream("input", source());
             match state {
                 0 => input.persistent_aggregate_into(&topology.new_state("s", NonTransactionalMap::new(map)), COUNT),
@@ -113,11 +114,11 @@ async fn a_failing_function_is_tried_three_times_and_commits_nothing() {
         (|tuple, out| tuple.get::<i64>(0).map(|n| out.emit([n.to_string()])), "is not of the type int"),
     ];
     for (function, expected) in cases {
-        let (topology, folder, calls) = (topology(), tempfile::tempdir().unwrap(), Arc::new(AtomicUsize::new(0)));
-        let (counted, input) = (
-            calls.clone(),
-            topology.new_stream("input", ints(&["n"], [[1]])).to(Sink::file(folder.path().join("out"))),
-        );
+        let topology = topology();
+        let folder = tempfile::tempdir().unwrap();
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counted = calls.clone();
+        let input = topology.new_stream("input", ints(&["n"], [[1]])).to(Sink::file(folder.path().join("out")));
         let failing =
             input.peek(move |_| _ = counted.fetch_add(1, Relaxed)).each(&["n"], function, &[("m", Type::Int)]);
         let error = try_rows(&topology, &failing).await.unwrap_err();
@@ -143,7 +144,9 @@ async fn a_functions_error_follows_on_error_and_takes_its_rows_back() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_store_that_is_away_is_waited_for_and_shows_in_status_and_metrics() {
-    let (topology, folder, store) = (topology(), tempfile::tempdir().unwrap(), Flaky::default());
+    let topology = topology();
+    let folder = tempfile::tempdir().unwrap();
+    let store = Flaky::default();
     store.1.store(true, Relaxed);
     let state = topology.new_state("s", OpaqueMap::new(store.clone()));
     topology

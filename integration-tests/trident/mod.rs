@@ -23,7 +23,9 @@ use tine::{
 
 fn settings(folder: &Path) -> Settings {
     let mut settings = Settings::default();
-    (settings.data_dir, settings.listen, settings.brokers) = (folder.into(), None, kafka::brokers());
+    settings.data_dir = folder.into();
+    settings.listen = None;
+    settings.brokers = kafka::brokers();
     settings
 }
 
@@ -85,6 +87,7 @@ async fn until(mut is_so: impl AsyncFnMut() -> bool) {
 
 /// A filter that keeps every row, but fails the batch at these of its calls, as a server that is away would.
 fn away_at(calls: &[usize]) -> impl Fn(&Tuple<'_>) -> Result<bool> + use<> {
-    let (calls, count) = (calls.to_vec(), AtomicUsize::new(1));
+    let calls = calls.to_vec();
+    let count = AtomicUsize::new(1);
     move |_| if calls.contains(&count.fetch_add(1, Relaxed)) { Err(Error::unavailable("away")) } else { Ok(true) }
 }

@@ -12,11 +12,13 @@ use tine::{Error, FixedBatchSpout, Source, Tuple, Type};
 async fn random_topologies_agree_with_the_model() {
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (length, batch_rows) = (random.usize(2..7), random.usize(5..20));
+        let length = random.usize(2..7);
+        let batch_rows = random.usize(5..20);
         let steps: Vec<Step> = (0..length).map(|_| Step::random(&mut random)).collect();
         let input: Vec<Row> = (0..60).map(|_| (Some(random.i64(0..5)).filter(|&k| k > 0), random.i64(0..50))).collect();
 
-        let (mut memories, mut expected) = (vec![Memory::new(); steps.len()], Vec::new());
+        let mut memories = vec![Memory::new(); steps.len()];
+        let mut expected = Vec::new();
         for batch in input.chunks(batch_rows) {
             let rows =
                 steps.iter().zip(&mut memories).fold(batch.to_vec(), |rows, (&step, memory)| model(step, memory, rows));
@@ -27,7 +29,8 @@ async fn random_topologies_agree_with_the_model() {
         for (parallelism, fails) in
             [1, 2, 5].into_iter().flat_map(|parallelism| [(parallelism, false), (parallelism, true)])
         {
-            let (topology, spout) = (topology(), FixedBatchSpout::new(batch_rows, input.clone()));
+            let topology = topology();
+            let spout = FixedBatchSpout::new(batch_rows, input.clone());
             let start = topology
                 .parallelism(parallelism)
                 .new_stream("input", Source::spout(spout, &[("k", Type::Int), ("v", Type::Int)]));
@@ -36,7 +39,8 @@ async fn random_topologies_agree_with_the_model() {
                 .enumerate()
                 .fold(start, |stream, (index, &step)| build(step, &format!("s{index}"), &topology, &stream));
             // An ungrouped aggregate has a row in every batch, so any batch can fail, after all its writes.
-            let (attempts, failing) = (AtomicUsize::new(0), [random.usize(0..2), random.usize(2..5)]);
+            let attempts = AtomicUsize::new(0);
+            let failing = [random.usize(0..2), random.usize(2..5)];
             let fail = move |_: &Tuple| {
                 if fails && failing.contains(&attempts.fetch_add(1, Relaxed)) {
                     Err(Error::unavailable("away"))

@@ -27,7 +27,9 @@ pub fn word_counts(topology: &Topology, feeder: &FeederSpout) -> TridentState {
 #[tokio::test]
 async fn word_count_with_and_without_empty_batches() {
     for has_empties in [false, true] {
-        let (topology, feeder, folder) = (topology(), FeederSpout::default(), tempfile::tempdir().unwrap());
+        let topology = topology();
+        let feeder = FeederSpout::default();
+        let folder = tempfile::tempdir().unwrap();
         word_counts(&topology, &feeder);
         with_daemon(&topology, folder.path(), async |client| {
             let steps: [(&[_], &[(&str, u8)]); 4] = [
@@ -50,7 +52,9 @@ async fn word_count_with_and_without_empty_batches() {
 
 #[tokio::test]
 async fn scenario_2_a_broadcast_scan() {
-    let (topology, feeder, folder) = (topology(), FeederSpout::default(), tempfile::tempdir().unwrap());
+    let topology = topology();
+    let feeder = FeederSpout::default();
+    let folder = tempfile::tempdir().unwrap();
     let counts = word_counts(&topology, &feeder);
     topology
         .new_drpc_stream("all")
@@ -73,7 +77,8 @@ async fn scenario_2_a_broadcast_scan() {
 
 #[tokio::test]
 async fn scenarios_4_to_7_queries_with_no_state() {
-    let (topology, folder) = (topology(), tempfile::tempdir().unwrap());
+    let topology = topology();
+    let folder = tempfile::tempdir().unwrap();
     let words = |name| topology.new_drpc_stream(name).each(&["args"], Split, WORD);
     words("count").parallelism_hint(2).aggregate([("count", "count(*)")]);
     let request = topology.new_drpc_stream("split");
@@ -190,7 +195,8 @@ async fn min_skips_nulls_and_the_last_tie_wins() {
 async fn three_streams_join_and_null_keys_match_nothing() {
     let source = || ints(&["k", "v"], [(Some(1), 10), (Some(1), 11), (None, 12), (Some(2), 13)]);
     let sides = |input: &Stream| {
-        let (high, odd) = (input.filter_sql("v > 10"), input.filter_sql("v = 11"));
+        let high = input.filter_sql("v > 10");
+        let odd = input.filter_sql("v = 11");
         [JoinSide::inner(input, &["k"]), JoinSide::inner(&high, &["k"]), JoinSide::outer(&odd, &["k"])]
     };
     let compact =
@@ -224,7 +230,8 @@ impl MultiReducer for Balance {
 
 #[tokio::test]
 async fn multi_reduce_over_two_spouts_in_one_batch() {
-    let (credits, output) = (|| ints(&["account", "amount"], [[1, 10], [2, 20]]), &[("balance", Type::Int)]);
+    let credits = || ints(&["account", "amount"], [[1, 10], [2, 20]]);
+    let output = &[("balance", Type::Int)];
     let debits = |topology: &Topology| topology.new_stream("debits", ints(&["from", "sum"], [[2, 5], [3, 1]]));
     assert_eq!(
         rows(credits(), |topology, input| topology.multi_reduce(&[&input, &debits(topology)], Balance, output)).await,

@@ -59,7 +59,9 @@ impl OpaquePartitionedSpout for Ranges {
 
 impl PartitionedSpout for Ranges {
     fn replay_partition_batch(&mut self, partition: &str, from: &i64, until: &i64, out: &mut Collector) -> Result<()> {
-        (*from..*until).for_each(|index| out.emit([partition.parse::<i64>().unwrap() + index]));
+        for index in *from..*until {
+            out.emit([partition.parse::<i64>().unwrap() + index]);
+        }
         Ok(())
     }
 }
@@ -67,7 +69,9 @@ impl PartitionedSpout for Ranges {
 #[tokio::test]
 async fn each_kind_goes_on_after_a_failed_batch() {
     let by_txid = |txid: u64, out: &mut Collector| {
-        [2 * txid - 1, 2 * txid].into_iter().filter(|&n| n <= 6).for_each(|n| out.emit([n as i64]));
+        for n in [2 * txid - 1, 2 * txid].into_iter().filter(|&n| n <= 6) {
+            out.emit([n as i64]);
+        }
         Ok(())
     };
     let sources = [
@@ -78,10 +82,9 @@ async fn each_kind_goes_on_after_a_failed_batch() {
     ];
     for (index, (source, expected)) in sources.into_iter().enumerate() {
         let sums = rows(source, |topology, input: Stream| {
-            let (sum, map) = (
-                [("sum", "sum(n)")],
-                topology.max_records(2).at_least_once().new_state("sum", TransactionalMap::new(MemoryMap::default())),
-            );
+            let sum = [("sum", "sum(n)")];
+            let map =
+                topology.max_records(2).at_least_once().new_state("sum", TransactionalMap::new(MemoryMap::default()));
             let sums = if index == 3 {
                 input.persistent_aggregate_into(&map, sum)
             } else {
@@ -96,7 +99,9 @@ async fn each_kind_goes_on_after_a_failed_batch() {
 /// A new deployment is a new `name` here: `start` never overrides a stored position.
 #[tokio::test]
 async fn scenarios_14_to_18_where_a_kafka_spout_starts() {
-    let (topic, folder, sender) = (kafka::unique("start"), tempfile::tempdir().unwrap(), kafka::Sender::new(&[]));
+    let topic = kafka::unique("start");
+    let folder = tempfile::tempdir().unwrap();
+    let sender = kafka::Sender::new(&[]);
     kafka::create_topic(&topic, 1);
     let send = |numbers: std::ops::Range<i64>| {
         for n in numbers {
@@ -109,7 +114,8 @@ async fn scenarios_14_to_18_where_a_kafka_spout_starts() {
     };
     // Gives the first and last record of each batch.
     let run = async |job: &str, start: Start, failures: &[usize]| {
-        let (topology, out) = (Topology::new(&format!("{topic}-{job}")), folder.path().join(kafka::unique("out")));
+        let topology = Topology::new(&format!("{topic}-{job}"));
+        let out = folder.path().join(kafka::unique("out"));
         let source = Source::kafka(
             KafkaSpout::topics([&topic]).transactional().start(start),
             Format::json().field("n", Type::Int),

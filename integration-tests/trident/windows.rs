@@ -15,7 +15,8 @@ fn one_to(last: i64, batch_rows: usize) -> Source {
 
 #[tokio::test]
 async fn count_windows_do_not_depend_on_batches_or_on_failures() {
-    let (sliding, bounds) = (WindowConfig::sliding_count(5, 2), [("from", "min(n)"), ("to", "max(n)")]);
+    let sliding = WindowConfig::sliding_count(5, 2);
+    let bounds = [("from", "min(n)"), ("to", "max(n)")];
     for batch_rows in [1, 3, 100] {
         let windows =
             rows(one_to(9, batch_rows), |_, input| input.window("w", sliding.clone(), bounds).filter(away_at(&[2, 4])));
@@ -60,7 +61,8 @@ async fn closing_many_keys_takes_several_batches() {
 /// Trident's hole 6: its windows add rows again after a failure, and forget them at a restart.
 #[tokio::test]
 async fn hole_6_windows_hold_each_row_once_through_failures_and_restarts() {
-    let (feeder, folder) = (FeederSpout::default(), tempfile::tempdir().unwrap());
+    let feeder = FeederSpout::default();
+    let folder = tempfile::tempdir().unwrap();
     let read = |name: &str| values(&std::fs::read_to_string(folder.path().join(name)).unwrap());
     let total = |name: &str| read(name).split_whitespace().map(|sum| sum.parse::<i64>().unwrap()).sum::<i64>();
     for n in [1, 10, 100] {
