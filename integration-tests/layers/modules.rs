@@ -2,7 +2,7 @@
 //!
 //! Every module is taken to be a file. One that is written inline counts as part of the file around it.
 
-use super::source::{Path, Source};
+use super::source::{Path, Source, Use};
 use std::collections::BTreeMap;
 
 /// A module's path from the crate's root, such as `["engine", "batch"]`.
@@ -134,13 +134,20 @@ impl Modules {
 
     /// The path of the glob import that brings `name` into `module`, if one does.
     fn glob_with(&self, module: &[String], name: &str) -> Option<&Path> {
-        let has_name = |source: &Source| source.items.contains(name) || source.use_of(name).is_some();
         let source = self.source(module);
-        if has_name(source) || source.children.iter().any(|child| child == name) {
+        let is_own = source.items.contains(name) || source.children.iter().any(|child| child == name);
+        if is_own || source.use_of(name).is_some() {
             return None;
         }
         let mut globs = source.uses.iter().filter(|leaf| leaf.name.is_none()).map(|leaf| &leaf.path);
-        globs.find(|glob| has_name(self.source(&self.resolve(module, glob))))
+        globs.find(|glob| self.offers(&self.resolve(module, glob), name, module))
+    }
+
+    /// Whether `module` has a `name` for `importer`. Only the modules inside it see what it imports privately.
+    fn offers(&self, module: &[String], name: &str, importer: &[String]) -> bool {
+        let source = self.source(module);
+        let is_visible = |leaf: &Use| leaf.is_reexport || importer.starts_with(module);
+        source.items.contains(name) || source.use_of(name).is_some_and(is_visible)
     }
 }
 
