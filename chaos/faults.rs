@@ -82,13 +82,13 @@ impl Fault {
             }
             Self::CutConnections => {
                 let time = up_to(4000);
-                job.proxy.cut(&job.name, time);
+                job.relay.cut_client(&job.name, time);
                 sleep(time);
             }
             Self::LostCommitReply => {
                 // Past the timeout the client gives up. Short of it, the client asks again.
                 let time = TRANSACTION_TIMEOUT / 2 + up_to(3500);
-                job.proxy.lose_commit_reply(&job.name, time);
+                job.relay.lose_commit_reply(&job.name, time);
                 sleep(time);
             }
             Self::FullDisk => fill_disk(job),

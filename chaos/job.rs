@@ -1,6 +1,6 @@
 //! One job and its two daemons, each on a small disk of its own.
 
-use crate::{audit, bank, kafka, proxy::Proxy, timed};
+use crate::{audit, bank, kafka, ports, relay::Relay, timed};
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     fs::File,
@@ -83,13 +83,13 @@ pub struct Job {
     pub mode: &'static str,
     pub shards: i32,
     pub folder: PathBuf,
-    pub proxy: Proxy,
+    pub relay: Relay,
     pub daemons: [Daemon; 2],
     owner: usize,
 }
 
 impl Job {
-    pub fn new(mode: &'static str, index: u16, proxy: Proxy) -> Self {
+    pub fn new(mode: &'static str, index: u16, relay: Relay) -> Self {
         let folder = PathBuf::from(std::env::var("CHAOS_DIR").expect("run this with `make chaos`")).join(mode);
         let (shards, topology) = match (mode, include_str!("bank.yaml")) {
             ("shards", topology) => {
@@ -109,10 +109,10 @@ impl Job {
         kafka::create_topic_with(&format!("{name}-tine-ledger"), shards, &compacts);
         let daemons = [("a", 0), ("b", 1)].map(|(disk, number)| Daemon {
             disk: folder.join(disk),
-            address: format!("127.0.0.1:{}", proxy.spare_port() + 2 * index + number),
+            address: format!("127.0.0.1:{}", ports::first_spare() + 2 * index + number),
             process: None,
         });
-        Self { name, mode, shards, folder, proxy, daemons, owner: 0 }
+        Self { name, mode, shards, folder, relay, daemons, owner: 0 }
     }
 
     pub fn addresses(&self) -> [String; 2] {
@@ -139,7 +139,7 @@ impl Job {
                     "4s",
                 ]);
                 command.args(["--transaction-timeout", &format!("{}s", TRANSACTION_TIMEOUT.as_secs())]);
-                command.args(["--listen", &daemon.address, "--brokers", &self.proxy.brokers()]);
+                command.args(["--listen", &daemon.address, "--brokers", &ports::relayed_brokers()]);
                 command.env("JOB", &self.name).env("MODE", self.mode).env("TINE_KAFKA_CLIENT_ID", &self.name);
                 command.arg("--data-dir").arg(&daemon.disk).current_dir(&self.folder).stderr(log);
                 daemon.process = Some(command.spawn().unwrap());

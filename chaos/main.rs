@@ -10,26 +10,29 @@ mod job;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
-mod proxy;
+mod ports;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../integration-tests/support/relay.rs"]
+mod relay;
 #[path = "../integration-tests/support/setting.rs"]
 mod setting;
 mod timed;
 
 use faults::Fault;
 use job::Job;
-use proxy::Proxy;
+
 use setting::setting;
 use std::{collections::BTreeMap, time::Instant};
 
 fn main() {
     let faults = setting("FAULTS").unwrap_or(200);
     let seed = setting("SEED").unwrap_or(1);
-    let proxy = Proxy::start();
+    let relay = ports::start_relay();
     let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
     let runs =
         [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
-            let proxy = proxy.clone();
-            std::thread::spawn(move || run(Job::new(mode, index, proxy), faults, 3 * seed + u64::from(index)))
+            let relay = relay.clone();
+            std::thread::spawn(move || run(Job::new(mode, index, relay), faults, 3 * seed + u64::from(index)))
         });
     let reports: Vec<_> = runs.collect::<Vec<_>>().into_iter().map(|run| run.join()).collect();
     for report in reports.iter().flatten() {

@@ -7,6 +7,7 @@ mod payments;
 mod postgres;
 mod process;
 mod registry;
+#[allow(dead_code, reason = "the chaos run uses the rest")]
 mod relay;
 
 pub use browser::Browser;
