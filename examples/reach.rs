@@ -1,7 +1,7 @@
 //! Trident's reach query: how many distinct people follow someone who posted a URL. Both states are static.
 
 use std::collections::HashMap;
-use tine::{Collector, Daemon, QueryFunction, Result, Settings, Topology, Tuple, Type};
+use tine::{Collector, Daemon, Error, QueryFunction, Result, Settings, Topology, Tuple, Type};
 
 /// Stands in for a database of lists.
 type Lists = HashMap<&'static str, Vec<&'static str>>;
@@ -13,7 +13,12 @@ impl QueryFunction<Lists> for Members {
     type Found = Vec<&'static str>;
 
     fn batch_retrieve(&self, lists: &Lists, _as_of: u64, tuples: &[Tuple<'_>]) -> Result<Vec<Self::Found>> {
-        tuples.iter().map(|tuple| Ok(lists.get(tuple.get::<&str>(0)?).cloned().unwrap_or_default())).collect()
+        let mut found = Vec::new();
+        for tuple in tuples {
+            let key: &str = tuple.get(0)?;
+            found.push(lists.get(key).cloned().unwrap_or_default());
+        }
+        Ok(found)
     }
 
     fn execute(&self, _tuple: &Tuple<'_>, members: Self::Found, out: &mut Collector) -> Result<()> {
@@ -24,8 +29,8 @@ impl QueryFunction<Lists> for Members {
     }
 }
 
-/// The reach of a URL, from made-up accounts.
-pub async fn reach(url: &str) -> Result<String> {
+/// A topology with the one query `reach`, over made-up accounts.
+fn topology() -> Topology {
     let posters = Lists::from([("example.com/a", vec!["u1", "u2"]), ("example.com/b", vec!["u3"])]);
     let followers = Lists::from([("u1", vec!["u3", "u4", "u5"]), ("u2", vec!["u4", "u6"]), ("u3", vec!["u1"])]);
 
@@ -39,22 +44,31 @@ pub async fn reach(url: &str) -> Result<String> {
         .state_query_with(&followers, &["poster"], Members, &[("follower", Type::String)])
         .parallelism_hint(4)
         .aggregate([("reach", "count(distinct follower)")]);
+    topology
+}
 
-    let folder = tempfile::tempdir().map_err(|cause| tine::Error::failed(cause.to_string()))?;
+/// Starts a daemon, asks it for the reach of a URL, and stops it.
+pub async fn reach(url: &str) -> Result<String> {
+    let folder = tempfile::tempdir().map_err(|cause| Error::failed(cause.to_string()))?;
     let mut settings = Settings::default();
     settings.data_dir = folder.path().into();
     settings.listen = None;
-    let daemon = Daemon::new(&topology, settings)?;
+    let daemon = Daemon::new(&topology(), settings)?;
     let client = daemon.client();
+
+    // The daemon runs until the future that it is given is ready.
     let mut answer = Ok(String::new());
     let ask = async {
         client.ready().await;
         answer = client.query_json("reach", url).await;
     };
-    daemon.run(ask).await.and(answer)
+    daemon.run(ask).await?;
+    answer
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    reach("example.com/a").await.map(|answer| println!("{answer}"))
+    let answer = reach("example.com/a").await?;
+    println!("{answer}");
+    Ok(())
 }

@@ -3,13 +3,19 @@
 //! Then: `sqlite3 words.db "SELECT key, value ->> '$.value.count' FROM state"`.
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension};
-use std::{path::Path, sync::Mutex};
+use std::{
+    path::Path,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 use tine::{
-    BackingMap, CachedMap, Daemon, Error, Format, OpaqueMap, Result, Settings, Source, Topology, Type, builtin::Split,
+    BackingMap, CachedMap, Daemon, Error, Format, OpaqueMap, Result, Settings, Source, Stream, Topology, Type,
+    builtin::Split,
 };
 
 /// A table of keys and values.
-pub struct Sqlite(Mutex<Connection>);
+pub struct Sqlite {
+    connection: Mutex<Connection>,
+}
 
 impl Sqlite {
     /// Creates the table if it is missing.
@@ -18,15 +24,16 @@ impl Sqlite {
         connection
             .execute("CREATE TABLE IF NOT EXISTS state (key TEXT PRIMARY KEY, value TEXT)", [])
             .map_err(classify)?;
-        Ok(Self(Mutex::new(connection)))
+        Ok(Self { connection: Mutex::new(connection) })
     }
 
-    fn with<T>(&self, call: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
-        call(&mut self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())).map_err(classify)
+    /// Locks the connection. A panic leaves it usable, since a transaction that is dropped rolls back.
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-/// A locked database is a server that is away: Tine waits for it without limit.
+/// Tells Tine what to do about an error. A locked database is like a server that is away, so Tine waits without limit.
 fn classify(cause: rusqlite::Error) -> Error {
     match cause.sqlite_error_code() {
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Error::unavailable(cause.to_string()),
@@ -36,30 +43,36 @@ fn classify(cause: rusqlite::Error) -> Error {
 
 impl BackingMap for Sqlite {
     fn multi_get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        self.with(|connection| {
-            let mut select = connection.prepare("SELECT value FROM state WHERE key = ?1")?;
-            keys.iter().map(|key| select.query_row([key], |row| row.get(0)).optional()).collect()
-        })
+        let connection = self.connection();
+        let mut select = connection.prepare("SELECT value FROM state WHERE key = ?1").map_err(classify)?;
+        let mut values = Vec::new();
+        for key in keys {
+            let value = select.query_row([key], |row| row.get(0)).optional().map_err(classify)?;
+            values.push(value);
+        }
+        Ok(values)
     }
 
     fn multi_put(&self, entries: &[(String, Option<String>)]) -> Result<()> {
-        self.with(|connection| {
-            let transaction = connection.transaction()?;
-            for (key, value) in entries {
-                match value {
-                    Some(value) => transaction.execute("INSERT OR REPLACE INTO state VALUES (?1, ?2)", [key, value])?,
-                    None => transaction.execute("DELETE FROM state WHERE key = ?1", [key])?,
-                };
-            }
-            transaction.commit()
-        })
+        let mut connection = self.connection();
+        let transaction = connection.transaction().map_err(classify)?;
+        for (key, value) in entries {
+            let written = match value {
+                Some(value) => transaction.execute("INSERT OR REPLACE INTO state VALUES (?1, ?2)", [key, value]),
+                None => transaction.execute("DELETE FROM state WHERE key = ?1", [key]),
+            };
+            written.map_err(classify)?;
+        }
+        transaction.commit().map_err(classify)
     }
 }
 
-/// Gives the stream of new counts too.
-pub fn count_words(glob: &str, database: &Path) -> Result<(Topology, tine::Stream)> {
+/// A topology that counts the words of the files that match `glob`, and its stream of new counts.
+pub fn count_words(glob: &str, database: &Path) -> Result<(Topology, Stream)> {
     let topology = Topology::new("sqlite-words");
-    let counts = topology.new_state("counts", OpaqueMap::new(CachedMap::new(Sqlite::open(database)?, 10_000)));
+    let cached = CachedMap::new(Sqlite::open(database)?, 10_000);
+    // An opaque map stores each count with its txid and the count before, so a batch that is replayed counts once.
+    let counts = topology.new_state("counts", OpaqueMap::new(cached));
     let new_counts = topology
         .new_stream("lines", Source::file(glob, Format::text()))
         .each(&["line"], Split, &[("word", Type::String)])
@@ -72,5 +85,7 @@ pub fn count_words(glob: &str, database: &Path) -> Result<(Topology, tine::Strea
 async fn main() -> Result<()> {
     let glob = std::env::args().nth(1).ok_or_else(|| Error::failed("give the file to read"))?;
     let (topology, _) = count_words(&glob, Path::new("words.db"))?;
-    Daemon::new(&topology, Settings::default())?.run(std::future::pending()).await
+    let daemon = Daemon::new(&topology, Settings::default())?;
+    // Nothing asks the daemon to stop, so it runs until the files end.
+    daemon.run(std::future::pending()).await
 }

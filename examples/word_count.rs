@@ -4,7 +4,9 @@
 
 use tine::{Daemon, Format, KafkaSpout, Settings, Source, Topology, Type, builtin::Split};
 
-/// `topic` names the job too.
+/// Counts the words of `topic`, which names the job too.
+///
+/// The query `words` sums the counts of the words in its argument.
 pub fn word_count(topic: &str) -> Topology {
     let topology = Topology::new(topic);
     let counts = topology
@@ -23,5 +25,8 @@ pub fn word_count(topic: &str) -> Topology {
 #[tokio::main]
 async fn main() -> tine::Result<()> {
     let daemon = Daemon::new(&word_count("sentences"), Settings::default())?;
-    daemon.run(async { tokio::signal::ctrl_c().await.unwrap_or_default() }).await
+    let shutdown = async {
+        tokio::signal::ctrl_c().await.ok();
+    };
+    daemon.run(shutdown).await
 }
