@@ -23,7 +23,9 @@ struct Module {
     source: Source,
 }
 
-pub struct Modules(BTreeMap<ModulePath, Module>);
+pub struct Modules {
+    by_path: BTreeMap<ModulePath, Module>,
+}
 
 impl Modules {
     /// Follows the `mod` lines from `src/lib.rs`, and so never reaches a module of tests. `read` gives a file's text.
@@ -41,7 +43,7 @@ impl Modules {
             }
             modules.insert(path, Module { file, source });
         }
-        Self(modules)
+        Self { by_path: modules }
     }
 
     /// The names of the modules that `src/lib.rs` declares.
@@ -51,7 +53,7 @@ impl Modules {
 
     pub fn imports(&self) -> Vec<Import> {
         let mut imports = Vec::new();
-        for (from, module) in &self.0 {
+        for (from, module) in &self.by_path {
             for path in self.paths_used_by(from) {
                 let to = self.resolve(from, &path);
                 if to != *from {
@@ -68,7 +70,7 @@ impl Modules {
     }
 
     fn source(&self, module: &[String]) -> &Source {
-        &self.0[module].source
+        &self.by_path[module].source
     }
 
     /// Every path that `module` depends on. A folder does not depend on its own files merely by re-exporting them.
@@ -103,17 +105,19 @@ impl Modules {
             _ => {}
         }
         let child = joined(module, name);
+        let is_child = self.by_path.contains_key(&child);
         let leaf = self.source(module).use_of(name);
         // A module and a function may share a name, as after `use fold::fold`. Only the module can have a path go on.
-        if self.0.contains_key(&child) && (leaf.is_none() || !rest.is_empty()) {
+        if is_child && (leaf.is_none() || !rest.is_empty()) {
             return self.resolve_from_outside(&child, rest);
         }
-        match leaf {
-            Some(leaf) if leaf.path[0] != *name || (self.0.contains_key(&child) && leaf.path.len() > 1) => {
-                self.resolve(module, &[leaf.path.as_slice(), rest].concat())
-            }
-            Some(_) | None => module.to_vec(),
+        let Some(leaf) = leaf else { return module.to_vec() };
+        // `use glob::glob` leads to another crate, and `pub(crate) use some_macro` to this file.
+        let leads_to_itself = leaf.path[0] == *name && (!is_child || leaf.path.len() == 1);
+        if leads_to_itself {
+            return module.to_vec();
         }
+        self.resolve(module, &[leaf.path.as_slice(), rest].concat())
     }
 
     /// Resolves the rest of a path that has led into `module`.
