@@ -1,4 +1,6 @@
-//! What a released Tine began goes on exactly under this one. `scripts/compat` builds the release, and runs these tests.
+//! What a released Tine began goes on exactly under this one.
+//!
+//! `scripts/compat` builds the release, and runs these tests.
 
 mod job;
 mod model;
@@ -9,13 +11,13 @@ mod support;
 use job::{Job, released};
 use model::EVENTS;
 use nix::sys::signal::Signal;
-use support::{Daemon, Project, eventually, eventually_eq, json};
+use support::{Daemon, Project, eventually, eventually_eq};
 
 /// Waits until the daemon answers with the totals of so many events, from all shards.
 #[track_caller]
 fn has_counted(daemon: &mut Daemon, events: i64) {
     let count = || {
-        let answer = serde_json::from_str::<serde_json::Value>(&daemon.get("/v1/state/totals").1).ok()?;
+        let answer = serde_json::from_str::<serde_json::Value>(&daemon.get("/v1/state/totals").body).ok()?;
         answer["rows"].as_array()?.iter().map(|row| row["n"].as_i64()).sum::<Option<i64>>()
     };
     eventually_eq("the count of events", count, Some(events));
@@ -45,7 +47,9 @@ fn begin(job: &Job, meanwhile: impl FnOnce()) {
     job.postgres.script(&["start"]);
 }
 
-/// The checkout's binary takes the rest of the input, in two runs so that it also reads what it wrote. Gives the first's log.
+/// The checkout's binary takes the rest of the input, in two runs so that it also reads what it wrote.
+///
+/// Gives the first run's log.
 fn finish(job: &Job, flags: &str) -> String {
     job.send(800..1000);
     let log = job.run(flags);
@@ -86,7 +90,9 @@ fn a_lost_store_is_rebuilt_from_the_released_ledger() {
 #[test]
 fn a_backup_is_restored_and_rolls_forward_through_the_released_ledger() {
     let mut job = Job::new("kafka", "opaque", 1);
-    begin(&job, || drop(job.project.tine("backup job.yaml backup").succeeds()));
+    begin(&job, || {
+        job.project.tine("backup job.yaml backup").succeeds();
+    });
     job.upgrade();
     job.project.tine("restore job.yaml backup --data-dir new").succeeds();
     let log = finish(&job, "--data-dir new");
@@ -107,7 +113,7 @@ fn a_backup_of_the_local_ledger_is_restored() {
 #[track_caller]
 fn share_out(daemons: &mut [&mut Daemon]) {
     let running = |daemon: &mut &mut Daemon| {
-        let status = json(daemon.get("/v1/status").1);
+        let status = daemon.status();
         status["shards"].as_array().unwrap().iter().filter(|shard| shard["phase"] == "running").count()
     };
     let even = vec![2 / daemons.len(); daemons.len()];

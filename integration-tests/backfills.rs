@@ -4,7 +4,7 @@ use crate::support::{Project, json, kafka};
 
 const DAY: u64 = 86_400;
 
-/// The watermark stands still until the input ends, so a key's head comes to list all its rows.
+/// A job whose watermark stands still until the input ends, so a key's head comes to list all its rows.
 ///
 /// Even days come first and odd days after them, as if from two partitions.
 fn held_back(rows: u64, streams: &str) -> Project {
@@ -83,31 +83,43 @@ fn a_few_rows_make_more_pairs_than_memory_holds() {
     assert_eq!(result(&project), (600 * 600, 600 * (0..600).sum::<u64>()));
 }
 
+/// The ids of one key's records, in order.
+#[derive(Default)]
+struct Ids {
+    orders: Vec<u64>,
+    payments: Vec<u64>,
+}
+
 /// Orders and their payments share a topic of 6 partitions. One record in five has the hottest key, which so gets
 /// 1,200 rows a minute.
 #[test]
 fn a_join_catches_up_with_a_million_and_a_half_records() {
     const RECORDS: u64 = 1_500_000;
-    let topic = kafka::unique("backfill");
-    kafka::create_topic(&topic, 6);
+    let topic = kafka::unique_topic("backfill", 6);
     let sender = kafka::Sender::new(&[]);
     let mut random = fastrand::Rng::with_seed(1);
-    let mut by_key = std::collections::HashMap::<u64, [Vec<u64>; 2]>::new();
+    let mut by_key = std::collections::HashMap::<u64, Ids>::new();
     for id in 0..RECORDS {
         let key = if id % 5 == 0 { 0 } else { random.u64(1..5000) };
         let is_payment = random.u8(..200) == 0;
         let record = format!("{{\"k\":{key},\"day\":{id},\"paid\":{is_payment},\"ts\":{}}}", id * 10);
         sender.send(&topic, random.i32(0..6), record);
-        by_key.entry(key).or_default()[usize::from(is_payment)].push(id);
+        let ids = by_key.entry(key).or_default();
+        if is_payment {
+            ids.payments.push(id);
+        } else {
+            ids.orders.push(id);
+        }
     }
     sender.flush();
-    let mut expected = (0, 0);
-    for [orders, payments] in by_key.values() {
+    let mut pairs = 0;
+    let mut sum = 0;
+    for Ids { orders, payments } in by_key.values() {
         for payment in payments {
             let first = orders.partition_point(|order| order + 6000 < *payment);
             let near = &orders[first..orders.partition_point(|order| *order <= payment + 6000)];
-            expected.0 += near.len() as u64;
-            expected.1 += near.iter().sum::<u64>();
+            pairs += near.len() as u64;
+            sum += near.iter().sum::<u64>();
         }
     }
     let topology = format!(
@@ -123,5 +135,5 @@ streams:
     steps: [{{filter: NOT paid}}, {{join: {{with: payments, key: [k], within: 1m, state: waiting}}}}, {TOTAL}]"
     );
     let project = Project::on_kafka(&kafka::unique("backfill"), &topology);
-    assert_eq!(result(&project), expected);
+    assert_eq!(result(&project), (pairs, sum));
 }

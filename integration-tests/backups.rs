@@ -18,7 +18,7 @@ streams:
     project
 }
 
-/// The daemon is paused for it, so that it is sure to be part of the way.
+/// Takes a backup while the daemon is paused, so that the run is sure to be only part of the way.
 fn back_up_mid_run(project: &Project) {
     let mut daemon = project.start("");
     daemon.wait_for("Committed batch 5:");
@@ -67,7 +67,7 @@ fn a_wrong_or_damaged_backup_leaves_nothing_behind() {
     project.tine("run job.yaml").succeeds();
     project.tine("backup job.yaml in").fails(2, &["is no backup"]);
     for _ in 0..2 {
-        drop(project.tine("backup job.yaml b").succeeds());
+        project.tine("backup job.yaml b").succeeds();
     }
     let whole = std::fs::read(project.path("b")).unwrap();
     let mut flipped = whole.clone();
@@ -94,7 +94,7 @@ fn back_up_and_restore(shards: usize) {
     assert_eq!(verified.matches("all as in the ledger").count(), shards, "{verified}");
     daemon.catch_up();
     for _ in 0..5 {
-        drop(daemon.wait_for("Committed batch"));
+        daemon.wait_for("Committed batch");
     }
     job.finish(feed);
     daemon.end_with(Signal::SIGTERM).succeeds();
@@ -124,7 +124,7 @@ fn verifying_names_the_cells_that_differ() {
     job.project.tine("run job.yaml --until-idle").succeeds();
     // Someone else writes to the ledger while the daemon runs, so its store never learns of it.
     let mut daemon = job.project.start("");
-    let ledger = format!("{}-tine-ledger", job.name);
+    let ledger = job.ledger();
     let sender = kafka::Sender::new(&[]);
     daemon.wait_for("Running");
     let cell = kafka::read_committed(&ledger).into_iter().find(|record| record.key.as_ref().unwrap()[3] == 16).unwrap();

@@ -85,12 +85,13 @@ fn a_job_that_does_not_go_by_processing_time_follows_the_clock() {
     assert!(lines[1] < lines[0], "{out}");
 }
 
-/// librdkafka's waits don't bear libfaketime. So the topic's limit is moved in place of the clock, which gives the same refusal.
+/// librdkafka's waits don't bear libfaketime. So the topic's limit is moved in place of the clock,
+/// which gives the same refusal.
 #[test]
 fn a_job_whose_clock_kafka_refuses_stops_and_says_why() {
     let job = Payments::new("opaque");
     let settings = [("cleanup.policy", "compact"), ("message.timestamp.before.max.ms", "0")];
-    kafka::create_topic_with(&format!("{}-tine-ledger", job.name), 1, &settings);
+    kafka::create_topic_with(&job.ledger(), 1, &settings);
     let daemon = job.project.start("");
     daemon.end().fails(1, &["clock is too far from the broker's"]);
 }

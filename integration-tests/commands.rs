@@ -40,10 +40,11 @@ fn metrics_status_and_cells_agree_with_what_was_produced() {
     pay("0.20", 502.0);
 
     let txid = eventually("the last batch", || {
-        let answer = daemon.get("/v1/state/totals?merchant=a%26b%20c").1;
-        answer
-            .contains(r#""rows":[{"merchant":"a&b c","count":2,"total":0.30}]"#)
-            .then(|| json(answer)["txid"].as_u64().unwrap())
+        let answer = daemon.get("/v1/state/totals?merchant=a%26b%20c").body;
+        if !answer.contains(r#""rows":[{"merchant":"a&b c","count":2,"total":0.30}]"#) {
+            return None;
+        }
+        Some(json(answer)["txid"].as_u64().unwrap())
     });
     eventually("its checkpoint", || (job.checkpoints().pop()?["txid"] == txid).then_some(()));
     let written = eventually("its output", || {
@@ -66,11 +67,11 @@ fn metrics_status_and_cells_agree_with_what_was_produced() {
     assert!(written > job.totals.len() as f64 && daemon.metric("tine_state_bytes") > Some(0.0));
     assert!(daemon.metric("tine_last_commit_timestamp_seconds") > Some(1.7e9));
 
-    let status = json(daemon.get("/v1/status").1);
+    let status = daemon.status();
     assert_eq!((&status["phase"], &status["committed_txid"]), (&"running".into(), &txid.into()));
-    assert_eq!(json(daemon.get("/v1/state/totals").1)["rows"].as_array().unwrap().len(), job.totals.len() + 1);
+    assert_eq!(json(daemon.get("/v1/state/totals").body)["rows"].as_array().unwrap().len(), job.totals.len() + 1);
     let paths = ["/healthz", "/readyz", "/v1/state/total", "/v1/state/totals?shop=1"];
-    assert_eq!(paths.map(|path| daemon.get(path).0), [200, 200, 404, 400]);
+    assert_eq!(paths.map(|path| daemon.get(path).status), [200, 200, 404, 400]);
 
     let cell = || {
         String::from_utf8(

@@ -1,6 +1,6 @@
 //! `kill -9`, lost disks and damaged stores, while input keeps arriving.
 
-use crate::support::{Daemon, Payments, eventually, json};
+use crate::support::{Daemon, Feed, Payments, eventually, json};
 use nix::sys::signal::Signal;
 use std::time::Duration;
 
@@ -10,6 +10,15 @@ pub const BATCHES: u64 = 200;
 /// The txid of the daemon's next commit.
 pub fn next_commit(daemon: &mut Daemon) -> u64 {
     daemon.wait_for("Committed batch ").split(':').next().unwrap().parse().unwrap()
+}
+
+/// A job whose input keeps arriving, and a daemon of it that has made its first commit.
+pub fn busy_job(flags: &str) -> (Payments, Feed, Daemon) {
+    let mut job = Payments::new("opaque");
+    let feed = job.feed();
+    let mut daemon = job.project.start(flags);
+    next_commit(&mut daemon);
+    (job, feed, daemon)
 }
 
 /// Kills the daemon between a batch's write and its commit, as often as it takes to see the next one undo that batch.
@@ -125,9 +134,12 @@ fn a_damaged_store_is_rebuilt() {
         job.project.tine("run job.yaml --until-idle").succeeds();
     }
     let files = std::fs::read_dir(job.project.path(&format!("tine-data/{}/shard-0/rocksdb", job.name))).unwrap();
-    let tables =
-        files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|kind| kind == "sst"));
-    assert!(tables.map(|table| std::fs::write(table, "damaged").unwrap()).count() > 0);
+    let paths = files.map(|file| file.unwrap().path());
+    let tables: Vec<_> = paths.filter(|path| path.extension().is_some_and(|kind| kind == "sst")).collect();
+    assert!(!tables.is_empty());
+    for table in tables {
+        std::fs::write(table, "damaged").unwrap();
+    }
     job.check("");
     job.send(300);
     assert!(job.project.tine("run job.yaml --until-idle").stderr.contains("Rebuilding the store"));

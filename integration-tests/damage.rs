@@ -5,8 +5,7 @@ use std::os::unix::fs::FileExt;
 
 /// Sums `n` by `k`. The ledger is not compressed, so that a test can find its cells.
 fn summer(mode: &str) -> (Project, String) {
-    let name = kafka::unique("damage");
-    kafka::create_topic(&name, 1);
+    let name = kafka::unique_topic("damage", 1);
     let topology = format!(
         "spouts:\n  input: {{kafka: {{topics: ['${{JOB}}'], mode: {mode}}}, fields: {{k: string, n: int}}}}\n\
          streams:\n  sums: {{from: input, steps: [{{group_by: [k]}}, {{persistent_aggregate: {{state: sums, fields: {{n: sum(n)}}}}}}]}}"

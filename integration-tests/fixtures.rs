@@ -42,6 +42,21 @@ fn a_backup_of_format_1_opens() {
     goes_on(&project, "");
 }
 
+/// The ids of the cluster and the topic that a checkpoint names as its own.
+fn ledger_ids(checkpoint: &[u8]) -> serde_json::Value {
+    json(checkpoint)["manifest"]["identity"]["ledger"]["kafka"].take()
+}
+
+/// The checkpoint with other ids, and otherwise byte for byte the same.
+fn with_ledger_ids(checkpoint: &[u8], new: &serde_json::Value) -> Vec<u8> {
+    let old = ledger_ids(checkpoint);
+    let mut text = String::from_utf8(checkpoint.to_vec()).unwrap();
+    for id in ["cluster", "topic"] {
+        text = text.replace(&old[id].to_string(), &new[id].to_string());
+    }
+    text.into()
+}
+
 #[test]
 fn a_ledger_of_format_1_opens() {
     let name = kafka::unique("fixture");
@@ -52,19 +67,17 @@ fn a_ledger_of_format_1_opens() {
     project.write("events.jsonl", "");
     project.tine("run job.yaml --data-dir first").succeeds();
     project.write("events.jsonl", events);
-    let ids = |checkpoint: &[u8]| json(checkpoint)["manifest"]["identity"]["ledger"]["kafka"].take();
-    let (new, sender) = (ids(&kafka::read_committed(&topic)[0].payload.take().unwrap()), kafka::Sender::new(&[]));
-
+    let first_checkpoint = kafka::read_committed(&topic).remove(0).payload.unwrap();
+    let ids = ledger_ids(&first_checkpoint);
+    let sender = kafka::Sender::new(&[]);
     for record in project.read("ledger.jsonl").lines().map(json) {
-        let [key, mut value] =
-            ["key", "value"].map(|part| record[part].as_str().map(|text| STANDARD.decode(text).unwrap()));
-        if let Some(checkpoint) = value.as_mut().filter(|_| key.as_ref().unwrap().ends_with(b"\0checkpoint")) {
-            let old = ids(checkpoint);
-            let text = String::from_utf8(checkpoint.clone()).unwrap();
-            *checkpoint = ["cluster", "topic"]
-                .iter()
-                .fold(text, |text, id| text.replace(&old[id].to_string(), &new[id].to_string()))
-                .into();
+        let decode = |part: &str| record[part].as_str().map(|text| STANDARD.decode(text).unwrap());
+        let key = decode("key");
+        let mut value = decode("value");
+        if let Some(checkpoint) = &mut value
+            && key.as_ref().unwrap().ends_with(b"\0checkpoint")
+        {
+            *checkpoint = with_ledger_ids(checkpoint, &ids);
         }
         sender.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..BaseRecord::to(&topic) });
     }

@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 
 const RUN: &str = "run job.yaml --until-idle";
 
-fn ledger(job: &Payments) -> String {
-    format!("{}-tine-ledger", job.name)
-}
-
-/// Does to a dead broker's log what a kill inside a commit can: the ledger loses its last marker, and the output keeps its own.
+/// Does to a dead broker's log what a kill inside a commit can: the ledger loses its last marker,
+/// and the output keeps its own.
 fn cut_last_marker(node: &Node, job: &Payments) {
-    let folder = node.data(1).join(format!("{}-0", ledger(job)));
+    let folder = node.data(1).join(format!("{}-0", job.ledger()));
     let segment = folder.join("00000000000000000000.log");
     let bytes = std::fs::read(&segment).unwrap();
     // A record batch has its length at byte 8, counted from byte 12, and its flag as a marker in byte 22.
@@ -29,7 +26,7 @@ fn cut_last_marker(node: &Node, job: &Payments) {
 
 /// Finds the transaction and aborts it, with what `kafka-transactions.sh` runs. `finding` is as Tine's message has it.
 fn abort_hanging(node: &Node, job: &Payments, finding: &str) {
-    let place = format!("--topic {} --partition 0", ledger(job));
+    let place = format!("--topic {} --partition 0", job.ledger());
     let table = node.script(&format!("tool TransactionsCommand {finding}"));
     let rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(rows.len(), 2, "{table}");
@@ -48,7 +45,9 @@ fn check(job: &Payments) {
         let row = String::from_utf8(record.payload.unwrap()).unwrap() + "\n";
         if let Some(before) = rows.insert(record.key.unwrap(), row.clone()) {
             assert!(before == row || json(&before)["count"].as_u64() < json(&row)["count"].as_u64(), "{before}{row}");
-            repeats += usize::from(before == row);
+            if before == row {
+                repeats += 1;
+            }
         }
     }
     assert_eq!(rows.into_values().collect::<String>(), job.expected());
@@ -58,7 +57,7 @@ fn check(job: &Payments) {
 #[test]
 fn aborting_a_hanging_transaction_keeps_the_totals_and_repeats_its_output() {
     let node = Node::start(29_092, "");
-    let mut jobs = ["opaque", "opaque"].map(Payments::new);
+    let mut jobs = [Payments::new("opaque"), Payments::new("opaque")];
     for job in &mut jobs {
         job.send(100);
         job.project.tine(RUN).succeeds();
@@ -82,7 +81,7 @@ fn aborting_a_hanging_transaction_keeps_the_totals_and_repeats_its_output() {
     let mut daemons = jobs.each_ref().map(|job| job.project.start("--until-idle --transaction-timeout 5s"));
     for (job, daemon) in jobs.iter().zip(&mut daemons) {
         let advice = daemon.wait_for("`kafka-transactions.sh ");
-        assert_eq!(daemon.get("/readyz").0, 503);
+        assert_eq!(daemon.get("/readyz").status, 503);
         abort_hanging(&node, job, advice.split('`').next().unwrap());
     }
     let [went_on, stopped] = daemons.map(|daemon| daemon.end());

@@ -1,6 +1,6 @@
 //! What the Kafka spout reads and the Kafka sink writes.
 
-use crate::support::{Payments, Project, eventually, json, kafka};
+use crate::support::{Payments, Project, Total, eventually, json, kafka};
 use rdkafka::{
     Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
@@ -13,22 +13,22 @@ fn aborted_and_open_transactions_are_not_read() {
     let mut job = Payments::new("transactional");
     job.send(50);
     let sender = kafka::Sender::new(&[("transactional.id", &job.input)]);
-    sender.0.init_transactions(kafka::TIMEOUT).unwrap();
+    sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
     let send = || {
-        sender.0.begin_transaction().unwrap();
+        sender.producer.begin_transaction().unwrap();
         for partition in 0..6 {
             sender.send(&job.input, partition, r#"{"merchant":"late","amount":1}"#);
         }
         sender.flush();
     };
     send();
-    sender.0.abort_transaction(kafka::TIMEOUT).unwrap();
+    sender.producer.abort_transaction(kafka::TIMEOUT).unwrap();
     send();
     job.project.tine("run job.yaml --until-idle").succeeds();
     job.check("");
 
-    sender.0.commit_transaction(kafka::TIMEOUT).unwrap();
-    job.totals.insert("late".to_owned(), (6, 600));
+    sender.producer.commit_transaction(kafka::TIMEOUT).unwrap();
+    job.totals.insert("late".to_owned(), Total { count: 6, cents: 600 });
     eventually("the commit's markers", || (kafka::read_committed(&job.input).len() == 56).then_some(()));
     job.project.tine("run job.yaml --until-idle").succeeds();
     job.check("");
@@ -111,7 +111,8 @@ streams:
         read("one"),
         [(partition, r#"foobar {"id":"foobar","amount":1.50}"#.into()), (partition, "foobar null".into())]
     );
-    assert_eq!(read("two")[0].1, r#"["foobar","1.50"] {"id":"foobar","amount":"1.50"}"#);
+    let (_partition, first) = read("two").remove(0);
+    assert_eq!(first, r#"["foobar","1.50"] {"id":"foobar","amount":"1.50"}"#);
 }
 
 #[test]
@@ -129,7 +130,7 @@ fn lag_tools_see_the_groups_offsets_under_either_ledger() {
             let offsets = consumer.committed_offsets(partitions, kafka::TIMEOUT).ok()?.to_topic_map().into_values();
             (offsets.filter_map(Offset::to_raw).sum::<i64>() == 100).then_some(())
         });
-        assert_eq!(json(daemon.get("/v1/status").1)["ledger"], ledger);
+        assert_eq!(daemon.status()["ledger"], ledger);
         assert_eq!(job.project.tine("state dump job.yaml totals").succeeds(), job.expected());
     }
 }

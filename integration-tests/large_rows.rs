@@ -88,8 +88,7 @@ fn a_row_at_the_limit_fits_and_what_is_not_stored_has_none() {
 
 #[test]
 fn with_shards_a_key_that_is_too_large_never_enters_the_exchange() {
-    let name = kafka::unique("large");
-    kafka::create_topic(&name, 2);
+    let name = kafka::unique_topic("large", 2);
     let topology = format!(
         "shards: 2
 spouts:

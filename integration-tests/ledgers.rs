@@ -10,7 +10,7 @@ fn the_ledger_is_created_safe_and_an_unsafe_one_gets_warnings_whose_cures_work()
     let mut created = Payments::new("opaque");
     let given = Payments::new("opaque");
     let thin = Payments::new("opaque");
-    let given_ledger = format!("{}-tine-ledger", given.name);
+    let given_ledger = given.ledger();
     kafka::create_topic_with(&given_ledger, 1, &[("cleanup.policy", "compact")]);
     let create = "tool TopicCommand --create --partitions 1 --config cleanup.policy=compact";
     node.script(&format!("{create} --replication-factor 2 --topic {}-tine-ledger", thin.name));
@@ -26,7 +26,8 @@ fn the_ledger_is_created_safe_and_an_unsafe_one_gets_warnings_whose_cures_work()
     let told = warnings(&given);
     assert_eq!(told.lines().count(), 2, "{told}");
     for line in told.lines() {
-        node.script(&format!("tool ConfigCommand {}", line.split_once("kafka-configs.sh ").unwrap().1));
+        let (_, arguments) = line.split_once("kafka-configs.sh ").unwrap();
+        node.script(&format!("tool ConfigCommand {arguments}"));
     }
     eventually("no more warnings", || warnings(&given).is_empty().then_some(()));
 
@@ -43,7 +44,7 @@ fn the_ledger_is_created_safe_and_an_unsafe_one_gets_warnings_whose_cures_work()
 /// Makes the ledger again under a running job, which then gets `payments` more.
 fn make_the_ledger_again(payments: u64) {
     let mut job = Payments::new("opaque");
-    let ledger = format!("{}-tine-ledger", job.name);
+    let ledger = job.ledger();
     let mut daemon = job.project.start("--failover-timeout 60s --transaction-timeout 3s");
     job.send(50);
     daemon.await_records("payments", 50);
@@ -76,7 +77,7 @@ fn a_ledger_that_is_made_again_under_an_idle_job_stops_it() {
 #[test]
 fn a_ledger_whose_checkpoints_were_meant_for_another_is_not_believed() {
     let mut job = Payments::new("opaque");
-    let ledger = format!("{}-tine-ledger", job.name);
+    let ledger = job.ledger();
     job.send(50);
     job.project.tine("run job.yaml --until-idle").succeeds();
     let last = kafka::read_committed(&ledger).pop().unwrap();

@@ -109,14 +109,11 @@ fn a_table_that_was_dropped_or_replaced_stops_the_job_and_a_moved_database_does_
 #[test]
 fn a_running_job_stops_when_its_database_goes_back_and_warns_of_another_job() {
     let postgres = Postgres::start(24_851);
-    let name = kafka::unique("back");
-    kafka::create_topic(&name, 1);
+    let name = kafka::unique_topic("back", 1);
     let topology = format!("spouts: {{input: {{kafka: {{topics: ['${{JOB}}']}}, fields: {{n: int}}}}}}\n{SINK}");
     let project = Project::on_kafka(&name, &topology).with("PG", &postgres.url);
     let send = |n: u32| {
-        let sender = kafka::Sender::new(&[]);
-        sender.send(&name, 0, format!("{{\"n\":{n}}}"));
-        sender.flush();
+        kafka::send_all(&name, 0, [format!("{{\"n\":{n}}}")]);
     };
     let mut daemon = project.start("");
     daemon.wait_for("Running");

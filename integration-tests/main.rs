@@ -1,4 +1,6 @@
-//! The real binary against a real Apache Kafka, which `TEST_BROKERS` must name. It is one binary, since each links slowly.
+//! The real binary against a real Apache Kafka, which `TEST_BROKERS` must name.
+//!
+//! All tests are in one binary, since each links slowly.
 
 mod backfills;
 mod backups;

@@ -75,7 +75,7 @@ fn the_snapshot_of_mistakes_is_up_to_date() {
     for (old, new) in IN_TESTS {
         make(JOB, &CASES.replace(old, new), format!("# {new:?} for {old:?}\n"), "test");
     }
-    for command in IN_COMMANDS.iter() {
+    for command in IN_COMMANDS {
         make(JOB, CASES, String::new(), command);
     }
     assert_snapshot("integration-tests/mistakes.txt", &transcript);

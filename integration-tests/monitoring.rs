@@ -1,32 +1,37 @@
 //! The metrics, the alert rules and the dashboard, with Prometheus's own programs.
 
-use crate::support::{Payments, eventually, json, kafka, output_of};
+use crate::support::{KillOnDrop, Payments, eventually, json, kafka, output_of};
 use regex::Regex;
 use serde_json::Value;
 use std::{
-    net::TcpListener,
-    process::{Child, Command, Stdio},
+    net::{SocketAddr, TcpListener},
+    path::Path,
+    process::{Command, Stdio},
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const ALERTS: &str = include_str!("../config/monitoring/alerts.yaml");
 const DASHBOARD: &str = include_str!("../config/monitoring/dashboard.json");
 
-struct Prometheus(Child, String);
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
+struct Prometheus {
+    _server: KillOnDrop,
+    address: SocketAddr,
 }
 
 impl Prometheus {
+    /// Starts a server on the `prometheus.yml` of a folder.
+    fn start(folder: &Path) -> Self {
+        let address =
+            (23_000..).find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).unwrap().local_addr().unwrap();
+        let mut command = Command::new("prometheus");
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=series"]);
+        command.arg(format!("--web.listen-address={address}")).current_dir(folder).stderr(Stdio::null());
+        Self { _server: KillOnDrop(command.spawn().unwrap()), address }
+    }
+
     fn first_value(&self, query: &str) -> Option<Value> {
-        let request = ureq::Agent::config_builder()
-            .proxy(None)
-            .build()
-            .new_agent()
-            .get(format!("http://{}/api/v1/query", self.1));
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        let request = agent.get(format!("http://{}/api/v1/query", self.address));
         let mut answer = json(request.query("query", query).call().ok()?.body_mut().read_to_string().ok()?);
         answer.pointer_mut("/data/result/0/value/1").map(Value::take)
     }
@@ -64,10 +69,10 @@ queries: {total: {steps: [state_query: {state: totals, key: [args]}]}}";
     eventually("the records", || {
         daemon.metric(r#"tine_records_in_total{spout="payments"}"#).filter(|&count| count == 100.0)
     });
-    assert_eq!(daemon.get("/drpc/total/m0").0, 200);
-    assert_eq!(daemon.get("/drpc/no-such-query/m0").0, 404);
+    assert_eq!(daemon.get("/drpc/total/m0").status, 200);
+    assert_eq!(daemon.get("/drpc/no-such-query/m0").status, 404);
 
-    let (_, metrics) = daemon.get("/metrics");
+    let metrics = daemon.get("/metrics").body;
     output_of(Command::new("promtool").args(["check", "metrics"]), metrics.as_bytes());
     assert!(!metrics.contains("m0") && !metrics.contains("no-such"), "a label is of the data");
     let named = [ALERTS, DASHBOARD, include_str!("../docs/reference.md")].concat();
@@ -81,18 +86,7 @@ queries: {total: {steps: [state_query: {state: totals, key: [args]}]}}";
         daemon.address()
     );
     job.project.write("prometheus.yml", config);
-    let address =
-        (23_000..).find_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).unwrap().local_addr().unwrap();
-    let mut command = Command::new("prometheus");
-    command.args([
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=series",
-        &format!("--web.listen-address={address}"),
-    ]);
-    let prometheus = Prometheus(
-        command.current_dir(job.project.path("")).stderr(Stdio::null()).spawn().unwrap(),
-        address.to_string(),
-    );
+    let prometheus = Prometheus::start(&job.project.path(""));
     assert_eq!(eventually("a scrape", || prometheus.first_value("tine_records_in_total")), "100");
     for target in
         json(DASHBOARD)["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap())

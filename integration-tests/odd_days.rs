@@ -22,8 +22,7 @@ fn copier(spout: &str, input: &[(&str, &str)], output: &[(&str, &str)]) -> (Proj
 const TOPIC: &str = "topics: ['${JOB}']";
 
 fn lines(topic: &str) -> Vec<String> {
-    let records = kafka::read_committed(topic).into_iter();
-    let mut lines: Vec<_> = records.map(|record| String::from_utf8(record.payload.unwrap()).unwrap()).collect();
+    let mut lines = kafka::read_texts(topic);
     lines.sort();
     lines
 }
@@ -37,11 +36,7 @@ fn assert_copied(name: &str, expected: &str) {
 }
 
 fn send(topic: &str, partition: i32, words: &str) {
-    let sender = kafka::Sender::new(&[]);
-    for word in words.split(' ') {
-        sender.send(topic, partition, word);
-    }
-    sender.flush();
+    kafka::send_all(topic, partition, words.split(' '));
 }
 
 #[test]
@@ -50,11 +45,12 @@ fn every_codec_beside_empty_partitions_and_a_marker_as_the_last_offset() {
     let mut expected = Vec::new();
     for codec in ["gzip", "lz4", "none", "snappy", "zstd"] {
         let sender = kafka::Sender::new(&[("compression.type", codec), ("transactional.id", &name)]);
-        sender.0.init_transactions(kafka::TIMEOUT).and_then(|()| sender.0.begin_transaction()).unwrap();
+        sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
+        sender.producer.begin_transaction().unwrap();
         // A producer sends plain bytes unless compressing makes them fewer.
         expected.push(codec.repeat(200));
         sender.send(&name, 1, codec.repeat(200));
-        sender.0.commit_transaction(kafka::TIMEOUT).unwrap();
+        sender.producer.commit_transaction(kafka::TIMEOUT).unwrap();
     }
     eventually("the markers", || (lines(&name) == expected).then_some(()));
     let mut daemon = project.start("");
@@ -282,7 +278,8 @@ fn a_partition_with_an_open_transaction_is_caught_up_again_after_full_batches_of
     let (project, name) = copier(TOPIC, &[], &[]);
     project.edit("spouts:", "batch: {max_records: 2}\nspouts:");
     let open = kafka::Sender::new(&[("transactional.id", &name), ("transaction.timeout.ms", "600000")]);
-    open.0.init_transactions(kafka::TIMEOUT).and_then(|()| open.0.begin_transaction()).unwrap();
+    open.producer.init_transactions(kafka::TIMEOUT).unwrap();
+    open.producer.begin_transaction().unwrap();
     open.send(&name, 0, "open");
     open.flush();
     let words: Vec<String> = (100..200).map(|word| word.to_string()).collect();

@@ -4,8 +4,7 @@ use crate::support::{Node, Project, eventually, kafka};
 use nix::sys::signal::Signal;
 
 fn counter(shards: u32) -> (Project, String) {
-    let name = kafka::unique("old");
-    kafka::create_topic(&name, 2);
+    let name = kafka::unique_topic("old", 2);
     let topology = format!(
         "shards: {shards}\nspouts:\n  lines: {{kafka: {{topics: ['${{JOB}}']}}, format: text}}\n\
          streams:\n  count: {{from: lines, steps: [{{persistent_aggregate: {{state: count, fields: {{n: count(*)}}}}}}]}}"
@@ -14,11 +13,7 @@ fn counter(shards: u32) -> (Project, String) {
 }
 
 fn send(topic: &str, records: u32) {
-    let sender = kafka::Sender::new(&[]);
-    for _ in 0..records {
-        sender.send(topic, 0, "x");
-    }
-    sender.flush();
+    kafka::send_all(topic, 0, vec!["x"; records as usize]);
 }
 
 fn make_again(topic: &str, records: u32) {

@@ -30,7 +30,7 @@ fn idle_connections_are_capped_and_time_out() {
 
     let connect = |_| TcpStream::connect_timeout(&address.parse().unwrap(), kafka::TIMEOUT).unwrap();
     let mut idle: Vec<TcpStream> = (0..1050).map(connect).collect();
-    assert_eq!(daemon.get("/healthz").0, 200);
+    assert_eq!(daemon.get("/healthz").status, 200);
     assert!(daemon.metric("process_open_fds").unwrap() < 512.0);
     job.send(100);
     daemon.await_records("payments", 100);

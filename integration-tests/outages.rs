@@ -2,7 +2,7 @@
 
 use crate::{
     crashes::next_commit,
-    support::{Node, Payments, Relay, eventually, json, kafka},
+    support::{Node, Payments, Relay, eventually, kafka},
 };
 use nix::sys::signal::Signal;
 use std::time::Duration;
@@ -13,7 +13,7 @@ fn with_no_right_to_create_the_ledger_it_runs_on_one_that_someone_else_made() {
                     allow.everyone.if.no.acl.found=true";
     let node = Node::start(26_092, settings);
     let mut job = Payments::new("opaque");
-    let ledger = format!("{}-tine-ledger", job.name);
+    let ledger = job.ledger();
     let resources = format!("--cluster --topic {ledger} --operation");
     node.script(&format!("tool AclCommand --add --allow-principal User:* {resources} All"));
     node.script(&format!("tool AclCommand --add --deny-principal User:* {resources} Create"));
@@ -31,25 +31,25 @@ fn with_no_right_to_create_the_ledger_it_runs_on_one_that_someone_else_made() {
 #[test]
 fn a_broker_that_is_away_for_minutes() {
     let node = Node::start(27_092, "");
-    let [mut patient, mut ending] = ["transactional", "opaque"].map(Payments::new);
-    let [mut daemon, mut ended] = [&patient, &ending].map(|job| job.project.start("--shutdown-timeout 3s"));
+    let mut patient = Payments::new("transactional");
+    let mut ending = Payments::new("opaque");
+    let mut daemon = patient.project.start("--shutdown-timeout 3s");
+    let mut ended = ending.project.start("--shutdown-timeout 3s");
     for (job, daemon) in [(&mut patient, &mut daemon), (&mut ending, &mut ended)] {
         job.send(3000);
         // A lone broker that is killed inside a commit can lose its marker for good. Chaos kills one of three there.
-        eventually("the last commit", || {
-            (json(daemon.get("/v1/status").1)["spouts"]["payments"]["records"] == 3000).then_some(())
-        });
+        daemon.await_records("payments", 3000);
         job.check("");
     }
     node.script("signal 1 KILL");
-    // It ends within its deadline, cleanly or not.
+    // A daemon that is told to end does so within its deadline, cleanly or not.
     ended.wait_for("can't ");
     let ended = ended.end_with(Signal::SIGTERM);
     assert!([0, 1].contains(&ended.status), "status {}: {}", ended.status, ended.stderr);
 
     std::thread::sleep(Duration::from_secs(120));
-    assert_eq!((daemon.get("/healthz").0, daemon.get("/readyz").0), (200, 503));
-    let status = json(daemon.get("/v1/status").1);
+    assert_eq!((daemon.get("/healthz").status, daemon.get("/readyz").status), (200, 503));
+    let status = daemon.status();
     assert!(status["reason"].as_str().unwrap().contains("can't reach Kafka"), "{status}");
     assert!(status["failures"].as_u64() < Some(60), "it did not back off: {status}");
     assert!(daemon.catch_up().matches(" WARN ").count() < 30, "it flooded the log");
@@ -63,9 +63,8 @@ fn a_broker_that_is_away_for_minutes() {
     eventually("the last payment", || is_whole().then_some(()));
     daemon.end_with(Signal::SIGTERM).succeeds();
     ending.project.tine("run job.yaml --until-idle").succeeds();
-    for job in [patient, ending].iter() {
-        job.check("");
-    }
+    patient.check("");
+    ending.check("");
 }
 
 #[test]
@@ -94,7 +93,7 @@ fn a_broker_that_denies_a_topic_for_a_while_is_waited_for() {
     let mut job = Payments::new("opaque");
     let mut daemon = job.project.start("--brokers 127.0.0.1:16392 --transaction-timeout 2s");
     daemon.wait_for("Running");
-    for topic in [job.input.clone(), job.output.clone(), format!("{}-tine-ledger", job.name)] {
+    for topic in [job.input.clone(), job.output.clone(), job.ledger()] {
         relay.deny(Some(&topic));
         // Only a recovery looks for the other two.
         if topic != job.input {

@@ -1,8 +1,8 @@
 //! Two daemons, one shard.
 
 use crate::{
-    crashes::{BATCHES, kill_until_undone, next_commit},
-    support::{Daemon, Feed, Payments, eventually, eventually_eq, json, kafka},
+    crashes::{BATCHES, busy_job, kill_until_undone, next_commit},
+    support::{Daemon, Feed, Payments, eventually, eventually_eq, kafka},
 };
 use nix::sys::signal::Signal;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -10,9 +10,9 @@ use std::time::Duration;
 
 fn stands_by(daemon: &mut Daemon) {
     daemon.wait_for("Standing by: another daemon");
-    eventually_eq("the phase", || json(daemon.get("/v1/status").1)["phase"].take(), "standing_by");
-    assert_eq!(daemon.get("/readyz").0, 200);
-    eventually("the owner's answer", || (daemon.get("/v1/state/totals").0 == 200).then_some(()));
+    eventually_eq("the phase", || daemon.status()["phase"].take(), "standing_by");
+    assert_eq!(daemon.get("/readyz").status, 200);
+    eventually("the owner's answer", || (daemon.get("/v1/state/totals").status == 200).then_some(()));
 }
 
 fn drain(mut job: Payments, feed: Feed, mut owner: Daemon, flags: &str) {
@@ -55,11 +55,8 @@ fn stall(daemon: &mut Daemon) {
 
 #[test]
 fn a_stalled_daemon_that_is_still_the_owner_goes_on() {
-    let mut job = Payments::new("opaque");
-    let feed = job.feed();
     let flags = "--transaction-timeout 2s --failover-timeout 60s";
-    let mut owner = job.project.start(flags);
-    next_commit(&mut owner);
+    let (job, feed, mut owner) = busy_job(flags);
     let mut standby = job.project.start(&format!("--data-dir second {flags}"));
     stands_by(&mut standby);
     // A stop can come too late, after the commit was sent.
@@ -97,10 +94,7 @@ fn a_stalled_daemon_that_was_replaced_waits() {
 
 #[test]
 fn a_stray_request_to_join_is_survived_and_a_copied_data_folder_is_not() {
-    let mut job = Payments::new("opaque");
-    let feed = job.feed();
-    let mut owner = job.project.start("");
-    next_commit(&mut owner);
+    let (mut job, feed, mut owner) = busy_job("");
     let member = job.project.read(&format!("tine-data/{}/member", job.name));
     let properties = [
         ("group.id", &*format!("{}-tine-owners", job.name)),
@@ -108,8 +102,11 @@ fn a_stray_request_to_join_is_survived_and_a_copied_data_folder_is_not() {
         ("partition.assignment.strategy", "cooperative-sticky"),
     ];
     let stray: BaseConsumer = kafka::config(&properties).create().unwrap();
-    stray.subscribe(&[&format!("{}-tine-ledger", job.name)]).unwrap();
-    eventually("the stray member's end", || stray.poll(Duration::from_millis(50)).and(stray.client().fatal_error()));
+    stray.subscribe(&[&job.ledger()]).unwrap();
+    eventually("the stray member's end", || {
+        let _event = stray.poll(Duration::from_millis(50))?;
+        stray.client().fatal_error()
+    });
     owner.wait_for("Running job-");
     next_commit(&mut owner);
 
@@ -117,7 +114,8 @@ fn a_stray_request_to_join_is_survived_and_a_copied_data_folder_is_not() {
     let mut copy = job.project.start("--data-dir copy");
     let has_ended = |daemon: &mut Daemon| daemon.catch_up().contains("runs on a copy of this data folder");
     eventually("a refusal", || (has_ended(&mut owner) || has_ended(&mut copy)).then_some(()));
-    drop((owner, copy));
+    drop(owner);
+    drop(copy);
     job.finish(feed);
     job.project.tine("run job.yaml --until-idle").succeeds();
     job.check("");

@@ -96,7 +96,7 @@ fn the_page_asks_for_the_token() {
     let browser = Browser::start();
     let mut daemon = project.start("--stay");
     for route in ["/v1/graph", "/v1/activity", "/v1/tap/orders"] {
-        assert_eq!(daemon.get(route).0, 401);
+        assert_eq!(daemon.get(route).status, 401);
     }
     browser.open(&daemon.address());
     assert!(!browser.wait_for("body", "only with its token").contains("shop"));

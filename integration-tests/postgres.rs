@@ -1,6 +1,6 @@
 //! The Postgres sink, on a real server.
 
-use crate::support::{Postgres, Project, certify, eventually, json, kafka};
+use crate::support::{Postgres, Project, certify, eventually, kafka};
 
 /// A job from the files `in*` to the table `t`.
 fn job(postgres: &Postgres, fields: &str, sink: &str) -> Project {
@@ -139,8 +139,7 @@ fn tls_is_verified_as_libpq_does_and_no_password_is_printed() {
 }
 
 fn appender(postgres: &Postgres) -> (String, Project) {
-    let name = kafka::unique("append");
-    kafka::create_topic(&name, 3);
+    let name = kafka::unique_topic("append", 3);
     let topology = "batch: {max_records: 2000, interval: 20ms}
 spouts: {input: {kafka: {topics: ['${JOB}']}, fields: {n: int, s: string}}}
 streams: {out: {from: input, to: {postgres: {url: '${PG}', table: t}}}}";
@@ -164,12 +163,15 @@ fn each_row_is_appended_once_through_20_kills_and_5_crashes_of_postgres() {
         daemon.wait_for("Running");
         for step in 0..3 {
             send();
-            daemon.wait_for(["Wrote batch", "Committed batch"][kill % 2]);
-            if kill % 4 == 0 && step < 2 {
-                postgres.script(&[["crash", "start"][step]]);
+            daemon.wait_for(if kill % 2 == 0 { "Wrote batch" } else { "Committed batch" });
+            if kill % 4 == 0 && step == 0 {
+                postgres.script(&["crash"]);
+            }
+            if kill % 4 == 0 && step == 1 {
+                postgres.script(&["start"]);
             }
         }
-        std::thread::sleep(std::time::Duration::from_millis(kill as u64));
+        std::thread::sleep(std::time::Duration::from_millis(kill));
     }
     sender.flush();
     project.tine("run job.yaml --until-idle").succeeds();
@@ -192,9 +194,9 @@ fn while_postgres_is_away_the_outbox_fills_and_then_holds_the_spouts_back() {
         sender.send(&name, 0, format!("{{\"n\":{n},\"s\":\"{:200}\"}}", ""));
     }
     eventually("a full outbox", || daemon.metric("tine_outbox_rows").filter(|&rows| rows > 4500.0));
-    eventually("the reason", || daemon.get("/v1/status").1.contains("Postgres is away").then_some(()));
+    eventually("the reason", || daemon.get("/v1/status").body.contains("Postgres is away").then_some(()));
     std::thread::sleep(std::time::Duration::from_secs(2));
-    let status = json(daemon.get("/v1/status").1);
+    let status = daemon.status();
     assert!(
         status["spouts"]["input"]["records"].as_u64() < Some(8000)
             && status["reason"].to_string().contains("Postgres is away"),

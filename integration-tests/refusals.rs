@@ -1,8 +1,8 @@
 //! What keeps a job from running, and the one message that each gets.
 
 use crate::{
-    crashes::next_commit,
-    support::{Payments, Project, eventually, eventually_eq, json, kafka},
+    crashes::{busy_job, next_commit},
+    support::{Payments, Project, eventually, eventually_eq, kafka},
 };
 use nix::sys::signal::Signal;
 use rdkafka::producer::Producer;
@@ -21,8 +21,8 @@ fn with_no_broker_it_waits_and_says_why() {
     let project = Project::new(include_str!("../config/payments.yaml"));
     let mut daemon = project.start("--brokers 127.0.0.1:1");
     assert!(daemon.wait_for("can't reach Kafka at 127.0.0.1:1").contains("Connection refused"));
-    assert_eq!((daemon.get("/healthz").0, daemon.get("/readyz").0), (200, 503));
-    eventually_eq("the phase", || json(daemon.get("/v1/status").1)["phase"].take(), "waiting");
+    assert_eq!((daemon.get("/healthz").status, daemon.get("/readyz").status), (200, 503));
+    eventually_eq("the phase", || daemon.status()["phase"].take(), "waiting");
     daemon.end_with(Signal::SIGTERM).succeeds();
 }
 
@@ -63,13 +63,18 @@ fn a_full_disk() {
     }
 }
 
+/// The bytes of every file in a folder and below it.
 fn contents(folder: &Path) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
-    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths
-        .flat_map(
-            |path| if path.is_dir() { contents(&path) } else { [(path.clone(), std::fs::read(path).unwrap())].into() },
-        )
-        .collect()
+    let mut files = BTreeMap::new();
+    for entry in std::fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            files.extend(contents(&path));
+        } else {
+            files.insert(path.clone(), std::fs::read(path).unwrap());
+        }
+    }
+    files
 }
 
 #[test]
@@ -85,10 +90,7 @@ fn a_store_of_a_newer_format_is_left_untouched() {
 
 #[test]
 fn another_deployment_cannot_take_over() {
-    let mut job = Payments::new("opaque");
-    let feed = job.feed();
-    let mut production = job.project.start("--deployment production");
-    next_commit(&mut production);
+    let (mut job, feed, mut production) = busy_job("--deployment production");
     job.project.tine("run job.yaml --data-dir laptop").fails(2, &["belongs to the deployment `production`"]);
     production.catch_up();
     next_commit(&mut production);
@@ -101,7 +103,7 @@ fn a_store_whose_ledger_is_gone() {
     let mut job = Payments::new("opaque");
     job.send(10);
     job.project.tine("run job.yaml --until-idle").succeeds();
-    kafka::delete_topic(&format!("{}-tine-ledger", job.name));
+    kafka::delete_topic(&job.ledger());
     let refused = || Some(job.project.tine("run job.yaml --until-idle")).filter(|outcome| outcome.status != 0);
     eventually("the deletion", refused).fails(2, &["Kafka has no ledger topic for this job", "--brokers"]);
 }
@@ -130,12 +132,16 @@ fn retention_that_takes_only_markers_and_aborted_records_stops_nothing() {
     job.send(50);
     job.project.tine("run job.yaml --until-idle").succeeds();
     let sender = kafka::Sender::new(&[("transactional.id", &job.input)]);
-    sender.0.init_transactions(kafka::TIMEOUT).and_then(|()| sender.0.begin_transaction()).unwrap();
+    sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
+    sender.producer.begin_transaction().unwrap();
     sender.send(&job.input, 0, "aborted");
     sender.flush();
-    let end = || sender.0.client().fetch_watermarks(&job.input, 0, kafka::TIMEOUT).unwrap().1;
+    let end = || {
+        let (_start, end) = sender.producer.client().fetch_watermarks(&job.input, 0, kafka::TIMEOUT).unwrap();
+        end
+    };
     let before = end();
-    sender.0.abort_transaction(kafka::TIMEOUT).unwrap();
+    sender.producer.abort_transaction(kafka::TIMEOUT).unwrap();
     eventually("the marker", || (end() > before).then_some(()));
     job.project.tine("run job.yaml --until-idle").succeeds();
     kafka::delete_records(&job.input, end());

@@ -1,13 +1,14 @@
 //! Editing a job: `validate --connect`, and `tine reset`.
 
 use crate::{
-    crashes::next_commit,
+    crashes::{busy_job, next_commit},
     support::{Payments, Project, eventually, json, kafka},
 };
 use nix::sys::signal::Signal;
 
 const RUN: &str = "run job.yaml --until-idle";
 
+/// A job that has committed so many payments, and has ended.
 fn ran(payments: u64) -> Payments {
     let mut job = Payments::new("transactional");
     job.send(payments);
@@ -57,7 +58,7 @@ fn a_state_that_is_reset_starts_empty_and_its_cells_leave_the_ledger() {
     job.send(1);
     job.project.tine(RUN).succeeds();
     assert_eq!([counted(&job.project, ""), counted(&job.project, "--data-dir new")], [1, 1]);
-    let records = kafka::read_committed(&format!("{}-tine-ledger", job.name)).into_iter();
+    let records = kafka::read_committed(&job.ledger()).into_iter();
     let last: std::collections::HashMap<_, _> = records.map(|record| (record.key, record.payload)).collect();
     assert_eq!(last.values().flatten().count(), 2, "only the checkpoint and one cell are left");
 }
@@ -75,7 +76,8 @@ fn a_spout_goes_where_it_is_told() {
     job.send(40);
     reset(&job, "latest").succeeds();
     let ends = job.checkpoints().pop().unwrap()["positions"]["payments"][&job.input]["offsets"].take();
-    let [first, last] = [0, 5].map(|partition| ends[partition].as_i64().unwrap());
+    let first = ends[0].as_i64().unwrap();
+    let last = ends[5].as_i64().unwrap();
     let moved = reset(&job, &format!("0:{},5:{}", first - 2, last - 1)).succeeds();
     assert!(moved.contains(&format!("partition 0 goes from offset {first} back to {}", first - 2)), "{moved}");
     job.project.tine(RUN).succeeds();
@@ -104,10 +106,7 @@ fn a_renamed_spout_can_keep_its_position() {
 
 #[test]
 fn a_reset_is_refused_while_a_daemon_owns_the_shard() {
-    let mut job = Payments::new("opaque");
-    let feed = job.feed();
-    let mut daemon = job.project.start("");
-    next_commit(&mut daemon);
+    let (mut job, feed, mut daemon) = busy_job("");
     assert!(job.project.tine("reset job.yaml --all").succeeds().contains("its position is forgotten"));
     job.project.tine("reset job.yaml --all --yes").fails(1, &["a daemon is running on this data folder"]);
     job.project
@@ -154,7 +153,7 @@ streams:
 #[test]
 fn a_job_whose_ledger_has_lost_records_can_start_afresh() {
     let job = ran(100);
-    let ledger = format!("{}-tine-ledger", job.name);
+    let ledger = job.ledger();
     kafka::set_cleanup_policy(&ledger, "delete");
     eventually("the new policy", || (job.project.tine(RUN).status != 0).then_some(()));
     kafka::delete_records(&ledger, 10);

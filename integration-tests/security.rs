@@ -85,7 +85,7 @@ authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\ns
         let mut daemon = job.project.start(&configure(&job, listener, &properties));
         let reason = daemon.wait_for("Waiting: ");
         assert!(
-            reason.contains(cause) && !(daemon.get("/v1/status").1 + &daemon.log).contains("wrong-password"),
+            reason.contains(cause) && !(daemon.get("/v1/status").body + &daemon.log).contains("wrong-password"),
             "{reason}"
         );
     }

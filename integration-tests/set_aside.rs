@@ -12,11 +12,16 @@ streams:
       - group_by: [k]
       - persistent_aggregate: {state: sums, fields: {rows: count(*), n: sum(n)}}";
 
+/// The job, and the name of its input topic.
+fn summer() -> (Project, String) {
+    let name = kafka::unique_topic("aside", 2);
+    let project = Project::on_kafka(&name, SUMS).with("TINE_FAILOVER_TIMEOUT", "3s");
+    (project, name)
+}
+
 /// A job whose key `a` overflows on its next run.
 fn overflowed() -> (Project, String) {
-    let name = kafka::unique("aside");
-    kafka::create_topic(&name, 2);
-    let project = Project::on_kafka(&name, SUMS).with("TINE_FAILOVER_TIMEOUT", "3s");
+    let (project, name) = summer();
     send(&name, &[("a", 5), ("b", 1)]);
     project.tine("run job.yaml --until-idle").succeeds();
     send(&name, &[("a", i64::MAX), ("b", 2), ("c", 3)]);
@@ -59,9 +64,7 @@ fn only_the_row_that_fails_is_set_aside_and_only_once() {
 
 #[test]
 fn a_combined_row_that_overflows_by_itself_keeps_its_amount() {
-    let name = kafka::unique("aside");
-    kafka::create_topic(&name, 2);
-    let project = Project::on_kafka(&name, SUMS).with("TINE_FAILOVER_TIMEOUT", "3s");
+    let (project, name) = summer();
     project.edit("shards: 2", "shards: 2\nparallelism: 1");
     send(&name, &[("a", 9_000_000_000_000_000_000); 2]);
     project.tine(&project.tine("run job.yaml --until-idle").named_reset()).succeeds();
@@ -93,9 +96,7 @@ fn a_reset_of_all_works_after_a_reshard_that_failed() {
 
 #[test]
 fn a_sharded_job_has_a_way_on_when_its_input_or_its_exchange_is_gone() {
-    let name = kafka::unique("aside");
-    kafka::create_topic(&name, 2);
-    let project = Project::on_kafka(&name, SUMS).with("TINE_FAILOVER_TIMEOUT", "3s");
+    let (project, name) = summer();
     send(&name, &[("a", 1), ("a", 1)]);
     project.tine("run job.yaml --until-idle").succeeds();
     send(&name, &[("lost", 1), ("a", 10)]);

@@ -1,6 +1,8 @@
 //! Several shards, on one daemon and on several.
 
-use crate::support::{Daemon, Payments, Postgres, Project, certify, eventually, eventually_eq, json, kafka};
+use crate::support::{
+    Daemon, Payments, Postgres, Project, Response, Total, certify, eventually, eventually_eq, json, kafka,
+};
 use nix::sys::signal::Signal;
 use std::collections::BTreeMap;
 
@@ -15,12 +17,14 @@ fn sharded_in(mode: &str, shards: u32) -> Payments {
     job
 }
 
+/// The shards that a daemon runs.
 fn running(daemon: &mut Daemon) -> Vec<usize> {
-    let status = json(daemon.get("/v1/status").1);
+    let status = daemon.status();
     let shards = status["shards"].as_array().unwrap().iter().enumerate();
     shards.filter(|(_, shard)| shard["phase"] == "running").map(|(number, _)| number).collect()
 }
 
+/// Waits until each daemon runs an equal share of the shards.
 fn share_out(shards: usize, mut daemons: Vec<&mut Daemon>) {
     let each = shards / daemons.len();
     eventually("an even spread", || daemons.iter_mut().all(|daemon| running(daemon).len() == each).then_some(()));
@@ -41,7 +45,7 @@ fn daemons_come_and_go_and_any_of_them_answers_for_all_shards() {
 
     let away = running(&mut b);
     drop(b);
-    let (status, body) = a.get("/v1/state/totals");
+    let Response { status, body } = a.get("/v1/state/totals");
     assert!(status == 503 && away.iter().any(|shard| body.contains(&format!("shard {shard}: "))), "{body}");
     share_out(6, vec![&mut a, &mut c]);
     c.signal(Signal::SIGSTOP);
@@ -54,17 +58,17 @@ fn daemons_come_and_go_and_any_of_them_answers_for_all_shards() {
 
     job.finish(feed);
     let rows = json(format!("[{}]", job.expected().trim_end().replace('\n', ",")));
-    eventually("the last payment", || (json(b.get("/v1/state/totals").1)["rows"] == rows).then_some(()));
-    for (merchant, (count, _)) in job.totals.iter().take(12) {
-        eventually_eq(merchant, || c.get(&format!("/drpc/total/{merchant}")), (200, format!("[[{count}]]")));
+    eventually("the last payment", || (json(b.get("/v1/state/totals").body)["rows"] == rows).then_some(()));
+    for (merchant, Total { count, .. }) in job.totals.iter().take(12) {
+        let expected = Response { status: 200, body: format!("[[{count}]]") };
+        eventually_eq(merchant, || c.get(&format!("/drpc/total/{merchant}")), expected);
     }
     let standby = (0..6).find(|shard| !running(&mut b).contains(shard)).unwrap();
     assert_eq!(b.metric(&format!("tine_shard_owned{{shard=\"{standby}\"}}")), Some(0.0));
-    eventually("the owner's address", || {
-        (json(b.get("/v1/status").1)["shards"][standby]["owner"] == c.address()).then_some(())
-    });
+    eventually("the owner's address", || (b.status()["shards"][standby]["owner"] == c.address()).then_some(()));
     job.check("--data-dir none");
-    drop((b, c));
+    drop(b);
+    drop(c);
     job.check("--data-dir none");
 }
 
@@ -79,14 +83,15 @@ fn daemons_ask_each_other_with_the_token_and_over_tls() {
         ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} {secure} --tls-key tine.key")));
     let addresses = daemons.each_mut().map(|daemon| daemon.wait_for("Listening on https://"));
     // Each stands by for the other's shard.
-    for daemon in daemons.iter_mut() {
+    for daemon in &mut daemons {
         daemon.wait_until_logged("Standing by");
     }
-    for (address, (merchant, (count, _))) in
-        addresses.iter().flat_map(|address| job.totals.iter().take(8).map(move |total| (address, total)))
-    {
-        let ask = format!("query total {merchant} --listen {address} {secure}");
-        eventually("a merchant's count", || (job.project.tine(&ask).stdout == format!("[[{count}]]\n")).then_some(()));
+    for address in &addresses {
+        for (merchant, Total { count, .. }) in job.totals.iter().take(8) {
+            let ask = format!("query total {merchant} --listen {address} {secure}");
+            let expected = format!("[[{count}]]\n");
+            eventually("a merchant's count", || (job.project.tine(&ask).stdout == expected).then_some(()));
+        }
     }
 }
 
@@ -94,9 +99,9 @@ fn daemons_ask_each_other_with_the_token_and_over_tls() {
 fn input_waits_for_a_shard_whose_rows_might_expire_unread() {
     let mut job = sharded(2);
     kafka::create_topic_with(&format!("{}-tine-exchange", job.name), 2, &[("retention.ms", "20000")]);
-    let mut daemons = ["a", "b"].map(|name| job.project.start(&format!("--data-dir {name} --failover-timeout 60s")));
-    share_out(2, daemons.iter_mut().collect());
-    let [mut a, mut b] = daemons;
+    let mut a = job.project.start("--data-dir a --failover-timeout 60s");
+    let mut b = job.project.start("--data-dir b --failover-timeout 60s");
+    share_out(2, vec![&mut a, &mut b]);
     let own = running(&mut a)[0];
     let other = running(&mut b)[0];
     b.signal(Signal::SIGSTOP);
@@ -110,7 +115,7 @@ fn input_waits_for_a_shard_whose_rows_might_expire_unread() {
     assert_eq!(read(&mut a), 0.0);
     b.signal(Signal::SIGCONT);
     let rows = json(format!("[{}]", job.expected().trim_end().replace('\n', ",")));
-    eventually("the last payment", || (json(a.get("/v1/state/totals").1)["rows"] == rows).then_some(()));
+    eventually("the last payment", || (json(a.get("/v1/state/totals").body)["rows"] == rows).then_some(()));
     assert!(read(&mut a) > 0.0);
 }
 
@@ -188,7 +193,8 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
                 random.u8(..30),
                 id / 3 + random.i32(0..5)
             );
-            for _ in 0..1 + id % 10 / 9 {
+            let copies = if id % 10 == 9 { 2 } else { 1 };
+            for _ in 0..copies {
                 sender.send(&input, id % 3, &row);
             }
         }
@@ -200,8 +206,7 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
     };
     let answers = |project: &Project, name: &str| {
         project.tine("run job.yaml --until-idle").succeeds();
-        let records = kafka::read_committed(&format!("{name}-out")).into_iter();
-        let mut rows: Vec<_> = records.map(|record| String::from_utf8(record.payload.unwrap()).unwrap()).collect();
+        let mut rows = kafka::read_texts(&format!("{name}-out"));
         rows.sort();
         (rows, ["totals", "all", "seen"].map(|state| project.tine(&format!("state dump job.yaml {state}")).succeeds()))
     };
@@ -229,18 +234,19 @@ fn every_kind_of_state_gives_the_same_across_a_reshard_from_one_to_four_to_two()
     project.edit("shards: 4", "shards: 2");
     send(3000..4000);
 
-    let expected = answers(&job(&alone), &alone);
-    let found = answers(&project, &name);
-    assert!(expected.0.len() > 8000, "{}", expected.0.len());
-    assert_eq!(expected.1, found.1);
-    assert_eq!(expected.0.iter().zip(&found.0).find(|(ours, theirs)| ours != theirs), None);
-    assert_eq!(expected.0.len(), found.0.len());
+    let (expected_rows, expected_states) = answers(&job(&alone), &alone);
+    let (found_rows, found_states) = answers(&project, &name);
+    assert!(expected_rows.len() > 8000, "{}", expected_rows.len());
+    assert_eq!(expected_states, found_states);
+    assert_eq!(expected_rows.iter().zip(&found_rows).find(|(ours, theirs)| ours != theirs), None);
+    assert_eq!(expected_rows.len(), found_rows.len());
 
     let mut last = BTreeMap::new();
     for record in kafka::read_committed(&format!("{name}-tine-ledger")) {
         if record.key.unwrap().ends_with(b"\0checkpoint") {
             let txid = json(record.payload.unwrap())["txid"].as_u64();
-            assert!(last.insert(record.partition, txid).flatten() <= txid, "a txid went back");
+            let before = last.insert(record.partition, txid).flatten();
+            assert!(before <= txid, "a txid went back");
         }
     }
 }
@@ -321,8 +327,8 @@ fn a_new_field_and_a_new_state_roll_out_one_daemon_at_a_time() {
     let counts = |answer: serde_json::Value| -> Option<Vec<_>> {
         answer["rows"].as_array()?.iter().map(|row| row["count"].as_u64()).collect()
     };
-    let expected = Some(job.totals.values().map(|(count, _)| *count).collect());
-    eventually("every payment", || (counts(json(a.get("/v1/state/totals").1)) == expected).then_some(()));
+    let expected = Some(job.totals.values().map(|total| total.count).collect());
+    eventually("every payment", || (counts(json(a.get("/v1/state/totals").body)) == expected).then_some(()));
 }
 
 #[test]
@@ -341,7 +347,7 @@ fn a_reshard_replays_a_recorded_batch_and_an_old_exchange_is_refused() {
     job.finish(feed);
     job.project.tine("run job.yaml --until-idle").succeeds();
     job.check("");
-    kafka::delete_topic(&format!("{}-tine-ledger", job.name));
+    kafka::delete_topic(&job.ledger());
     job.project.tine("run job.yaml --data-dir new").fails(2, &["whose ledger is gone"]);
 }
 
@@ -351,9 +357,7 @@ fn rows_that_expired_unread_halt_the_shard() {
     job.send(100);
     job.project.tine("run job.yaml --until-idle").succeeds();
     let exchange = format!("{}-tine-exchange", job.name);
-    let sender = kafka::Sender::new(&[]);
-    sender.send(&exchange, 0, "unread");
-    sender.flush();
+    kafka::send_all(&exchange, 0, ["unread"]);
     job.project.tine("run job.yaml").fails(1, &["the exchange topic has a record", "Tine did not write"]);
     kafka::delete_records(&exchange, -1);
     job.project.tine("run job.yaml").fails(1, &["the exchange", "retention has passed it", "--all"]);

@@ -92,8 +92,10 @@ fn currencies_stay_apart_and_the_test_survives_a_dedup_by_event_time() {
 fn a_topic_of_text_is_counted_and_other_topics_are_explained() {
     let (topic, project) = topic_of(&[b"one", b"two"]);
     assert_eq!(start_from(&project, &format!("--topic {topic}")), "{\"count\":2}\n");
-    project.tine(&format!("init other --topic {}", topic_of(&[b"\0\0\0\0\x01\xff"]).0)).fails(1, &["schema registry"]);
-    project.tine(&format!("init other --topic {}", topic_of(&[]).0)).fails(1, &["has no committed record"]);
+    let (framed, _) = topic_of(&[b"\0\0\0\0\x01\xff"]);
+    project.tine(&format!("init other --topic {framed}")).fails(1, &["schema registry"]);
+    let (empty, _) = topic_of(&[]);
+    project.tine(&format!("init other --topic {empty}")).fails(1, &["has no committed record"]);
     assert!(!project.path("other").exists());
 }
 
@@ -112,8 +114,9 @@ fn the_schemas_take_every_example_and_refuse_mistakes() {
     for (old, new) in
         [("topics", "topic"), ("filter:", "filtre:"), ("json", "jsn"), ("true", "often"), ("state: totals", "ttl: 1d")]
     {
-        wrong.push(format!("{}.yaml", wrong.len()));
-        project.write(&wrong[wrong.len() - 1], payments.replace(old, new));
+        let file = format!("{}.yaml", wrong.len());
+        project.write(&file, payments.replace(old, new));
+        wrong.push(file);
     }
     files.extend(wrong.clone());
     assert_eq!(refused(&project, &project.tine("schema").succeeds(), &files), wrong.join(" "));

@@ -30,8 +30,7 @@ fn send_to_each(topic: &str, partitions: i32, records: u64) {
 #[test]
 fn lag_counts_every_partition_while_a_locked_table_stalls_the_job() {
     let postgres = Postgres::start(24_811);
-    let name = kafka::unique("lag");
-    kafka::create_topic(&name, 3);
+    let name = kafka::unique_topic("lag", 3);
     let topology = "batch: {max_records: 1000}
 spouts: {input: {kafka: {topics: ['${JOB}']}, fields: {s: string}}}
 streams: {out: {from: input, to: {postgres: {url: '${PG}', table: t}}}}";
@@ -103,13 +102,15 @@ fn daemons_name_each_other_as_owners_on_a_busy_job_and_their_group_has_no_offset
         (0..4).all(|shard| status["shards"][shard]["committed_txid"].as_u64() > Some(0)).then_some(())
     });
     let mut second = job.project.start("--data-dir b");
-    let addresses = [first.address(), second.address()];
+    let first_address = first.address();
+    let second_address = second.address();
     let mut standing_by = Vec::new();
     eventually("the right owners", || {
         let status = first.status();
         let shards = status["shards"].as_array().unwrap();
         standing_by = (0..4).filter(|&shard| shards[shard]["phase"] == "standing_by").collect();
-        let is_right = |shard: usize| shards[shard]["owner"] == addresses[usize::from(standing_by.contains(&shard))];
+        let owner = |shard: usize| if standing_by.contains(&shard) { &second_address } else { &first_address };
+        let is_right = |shard: usize| shards[shard]["owner"] == *owner(shard);
         (standing_by.len() == 2 && (0..4).all(is_right)).then_some(())
     });
     let followed = |daemon: &mut Daemon| daemon.status()["shards"][standing_by[0]]["committed_txid"].as_u64().unwrap();
@@ -119,7 +120,7 @@ fn daemons_name_each_other_as_owners_on_a_busy_job_and_their_group_has_no_offset
 
     let group: BaseConsumer = kafka::config(&[("group.id", &format!("{}-tine-owners", job.name))]).create().unwrap();
     let mut partitions = TopicPartitionList::new();
-    partitions.add_partition_range(&format!("{}-tine-ledger", job.name), 0, 3);
+    partitions.add_partition_range(&job.ledger(), 0, 3);
     let committed = group.committed_offsets(partitions, kafka::TIMEOUT).unwrap();
     assert!(committed.elements().iter().all(|partition| partition.offset() == Offset::Invalid), "{committed:?}");
 }
@@ -136,7 +137,7 @@ fn a_standby_says_that_kafka_is_away() {
     relay.cut_until(|| {
         assert!(standby.wait_for("Waiting, and unable to take over").contains("can't reach Kafka"));
         assert_eq!(standby.status()["phase"], "waiting");
-        assert_eq!(standby.get("/readyz").0, 503);
+        assert_eq!(standby.get("/readyz").status, 503);
     });
     standby.wait_for("Standing by");
     assert_eq!(standby.status()["failures"], 0);

@@ -1,12 +1,7 @@
 //! Limits of the broker, of its topics and of the daemon's memory.
 
-use super::{RUN, Sums, advice, brief};
-use crate::support::{Project, kafka};
-
-fn payloads(topic: &str) -> Vec<String> {
-    let records = kafka::read_committed(topic).into_iter();
-    records.map(|record| String::from_utf8(record.payload.unwrap()).unwrap()).collect()
-}
+use super::{RUN, Sums, advice};
+use crate::support::{Project, kafka, values_only};
 
 /// Copies lines to the topic that it gives, which has these settings.
 fn copier(spout: &str, settings: &[(&str, &str)]) -> (Project, String) {
@@ -61,7 +56,7 @@ fn a_topic_that_is_missing_is_created_or_its_name_corrected() {
     let output = advice(&refused, "the topic `");
     kafka::create_topic(output, 1);
     job.goes_on("", "a=1");
-    assert_eq!(brief(&payloads(output).concat()), "a,1");
+    assert_eq!(values_only(&kafka::read_texts(output).concat()), "a,1");
 }
 
 #[test]
@@ -72,7 +67,7 @@ fn a_large_record_is_written_once_its_topic_takes_it() {
     project.tine(RUN).fails(1, &["Raise that topic's max.message.bytes"]);
     kafka::configure_topic(&output, &[("max.message.bytes", "3000000")]);
     project.tine(RUN).succeeds();
-    assert!(payloads(&output) == ["a", &line]);
+    assert!(kafka::read_texts(&output) == ["a", &line]);
 }
 
 #[test]
@@ -82,18 +77,13 @@ fn a_compacted_topic_takes_a_sink_with_a_key() {
     project.tine(RUN).fails(1, &["Give the sink a `key` that is never null"]);
     project.edit("format: text}}}}", "format: text, key: [line]}}}}");
     project.tine(RUN).succeeds();
-    assert_eq!(payloads(&output), ["a", "b"]);
+    assert_eq!(kafka::read_texts(&output), ["a", "b"]);
 }
 
 #[test]
 fn a_recorded_batch_that_outgrows_the_memory_commits_with_more() {
-    let input = kafka::unique("cure");
-    kafka::create_topic(&input, 1);
-    let sender = kafka::Sender::new(&[]);
-    for _ in 0..100 {
-        sender.send(&input, 0, "x".repeat(100_000));
-    }
-    sender.flush();
+    let input = kafka::unique_topic("cure", 1);
+    kafka::send_all(&input, 0, vec!["x".repeat(100_000); 100]);
     // The sink refuses the batch for one run, which leaves it recorded and not committed.
     let spout = format!("kafka: {{topics: [{input}], mode: transactional}}");
     let (project, output) = copier(&spout, &[("cleanup.policy", "compact")]);
@@ -102,5 +92,5 @@ fn a_recorded_batch_that_outgrows_the_memory_commits_with_more() {
     kafka::set_cleanup_policy(&output, "delete");
     project.tine(&format!("{RUN} --memory 16MiB")).fails(1, &["Its input is recorded in the ledger", "Raise --memory"]);
     project.tine(&format!("{RUN} --memory 256MiB")).succeeds();
-    assert_eq!(payloads(&output).len(), 100);
+    assert_eq!(kafka::read_texts(&output).len(), 100);
 }

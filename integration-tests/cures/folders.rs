@@ -1,7 +1,7 @@
 //! A local job whose data folder is damaged, or is older than what it has printed.
 
-use super::{advice, brief};
-use crate::support::{Project, output_of};
+use super::advice;
+use crate::support::{Project, output_of, values_only};
 use std::process::Command;
 
 const RUN: &str = "run job.yaml";
@@ -21,7 +21,7 @@ streams: {count: {from: lines, steps: [persistent_aggregate: {state: count, fiel
 
 #[track_caller]
 fn run(project: &Project) -> String {
-    brief(&project.tine(RUN).succeeds())
+    values_only(&project.tine(RUN).succeeds())
 }
 
 fn shell(project: &Project, script: &str) {

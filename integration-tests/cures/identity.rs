@@ -106,7 +106,8 @@ fn a_copied_data_folder_with_no_member_file_stands_by() {
     let mut copy = job.project.start("--data-dir copy");
     let cure = "Delete the file `member` in one";
     eventually("a refusal", || (original.catch_up().contains(cure) || copy.catch_up().contains(cure)).then_some(()));
-    drop((original, copy));
+    drop(original);
+    drop(copy);
 
     std::fs::remove_file(job.project.path(&format!("copy/{member}"))).unwrap();
     let mut original = job.project.start("");
@@ -138,9 +139,7 @@ fn a_spout_that_becomes_a_file_forgets_its_position_and_the_state_stays() {
     let job = Sums::begun("ledger: kafka");
     job.project.edit(&format!("kafka: {{topics: [{}]}}", job.name), "file: {path: in}");
     job.project.write("in", r#"{"k":"b","n":20}"#);
-    let refused = job.run("");
-    refused.fails(2, &["another kind of spout"]);
-    job.project.tine(&refused.named_reset()).succeeds();
+    job.stops_until_reset(2, "another kind of spout");
     job.goes_on("", "a=1 b=22");
 }
 

@@ -1,7 +1,7 @@
 //! Topologies that a Kafka spout or sink does not allow, and records that need a schema.
 
-use super::{RUN, Sums, advice, brief};
-use crate::support::{Project, Registry, kafka};
+use super::{RUN, Sums, advice};
+use crate::support::{Project, Registry, kafka, values_only};
 use serde_json::json;
 
 #[test]
@@ -54,11 +54,8 @@ fn a_record_whose_dead_letter_does_not_fit_is_set_aside_once_the_topic_takes_it(
 
 /// Prints the field `n` of one Avro record.
 fn avro_reader(format: &str, record: &[u8]) -> Project {
-    let name = kafka::unique("cure");
-    kafka::create_topic(&name, 1);
-    let sender = kafka::Sender::new(&[]);
-    sender.send(&name, 0, record);
-    sender.flush();
+    let name = kafka::unique_topic("cure", 1);
+    kafka::send_all(&name, 0, [record]);
     let topology = format!(
         "spouts: {{input: {{kafka: {{topics: [{name}]}}, format: {format}, fields: {{n: int}}}}}}
 streams: {{out: {{from: input, to: stdout}}}}"
@@ -79,7 +76,7 @@ fn plain_avro_is_read_by_a_schema_file() {
     project.tine(RUN).fails(1, &["For plain Avro, give a `schema` and no `registry`"]);
     project.write("n.avsc", NUMBER);
     project.edit(&framed, "schema: n.avsc");
-    assert_eq!(brief(&project.tine(RUN).succeeds()), "7");
+    assert_eq!(values_only(&project.tine(RUN).succeeds()), "7");
 }
 
 #[test]
@@ -95,5 +92,5 @@ fn framed_avro_is_read_by_its_registry_once_that_has_every_reference() {
     project.edit("schema: n.avsc", &format!("registry: '{}'", registry.url));
     project.tine(RUN).fails(1, &["which the registry lacks. Register it"]);
     registry.register("number", json!({"schema": NUMBER}));
-    assert_eq!(brief(&project.tine(RUN).succeeds()), "7");
+    assert_eq!(values_only(&project.tine(RUN).succeeds()), "7");
 }

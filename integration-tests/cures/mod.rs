@@ -9,7 +9,7 @@ mod scripts;
 mod shards;
 mod tables;
 
-use crate::support::{Outcome, Project, kafka};
+use crate::support::{Outcome, Project, kafka, values_only};
 
 const RUN: &str = "run job.yaml --until-idle";
 
@@ -22,8 +22,7 @@ struct Sums {
 impl Sums {
     /// `heading` has further top-level keys of the topology.
     fn new(heading: &str) -> Self {
-        let name = kafka::unique("cure");
-        kafka::create_topic(&name, 2);
+        let name = kafka::unique_topic("cure", 2);
         let topology = format!(
             "{heading}
 spouts:
@@ -49,6 +48,7 @@ streams:
         job
     }
 
+    /// The name of the job's `ledger` or `exchange` topic.
     fn topic(&self, kind: &str) -> String {
         format!("{}-tine-{kind}", self.name)
     }
@@ -67,19 +67,21 @@ streams:
         self.project.tine(&format!("{RUN} {flags}"))
     }
 
-    /// The job runs, and then has these sums.
+    /// Asserts that a run stops with this status and these words, and then runs the reset that its message names.
+    #[track_caller]
+    fn stops_until_reset(&self, status: i32, words: &str) {
+        let stopped = self.run("");
+        stopped.fails(status, &[words]);
+        self.project.tine(&stopped.named_reset()).succeeds();
+    }
+
+    /// Asserts that the job runs, and then has these sums.
     #[track_caller]
     fn goes_on(&self, flags: &str, expected: &str) {
         self.run(flags).succeeds();
         let rows = self.project.tine(&format!("state dump job.yaml sums {flags}")).succeeds();
-        assert_eq!(brief(&rows).replace(',', "="), expected);
+        assert_eq!(values_only(&rows).replace(',', "="), expected);
     }
-}
-
-/// The values of JSON lines, with a comma between values and a space between rows.
-fn brief(lines: &str) -> String {
-    let noise = regex::Regex::new(r#""\w+":|["{}]"#).unwrap();
-    noise.replace_all(lines.trim(), "").replace('\n', " ")
 }
 
 /// What a failed command's message says after `words`, up to a backtick or the end of the line.
@@ -90,6 +92,7 @@ fn advice<'a>(outcome: &'a Outcome, words: &str) -> &'a str {
     rest.split(['`', '\n']).next().unwrap()
 }
 
+/// Sends a record that Tine did not write.
 fn send_foreign(topic: &str) {
     let sender = kafka::Sender::new(&[]);
     sender.send_record(rdkafka::producer::BaseRecord::to(topic).partition(0).key(&b"key"[..]).payload(&b"foreign"[..]));

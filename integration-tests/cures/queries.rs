@@ -1,7 +1,6 @@
 //! Questions that a daemon refuses.
 
-use super::brief;
-use crate::support::Project;
+use crate::support::{Project, values_only};
 
 const JOB: &str = "name: t
 spouts: {lines: {file: {path: in}, format: text}}
@@ -22,8 +21,8 @@ fn a_daemon_answers_once_it_is_asked_with_its_token_and_by_its_key() {
 
     let mut daemon = project.start("--stay");
     daemon.wait_for("Done");
-    let refusal = daemon.get("/v1/state/counts?line=a&line=b").1;
+    let refusal = daemon.get("/v1/state/counts?line=a&line=b").body;
     assert!(refusal.contains("the key is [line: string]. Give all its fields or its first ones"), "{refusal}");
-    let answer = daemon.get("/v1/state/counts?line=a").1;
-    assert!(brief(&answer).contains("[a,2]"), "{answer}");
+    let answer = daemon.get("/v1/state/counts?line=a").body;
+    assert!(values_only(&answer).contains("[a,2]"), "{answer}");
 }

@@ -18,8 +18,7 @@
 //!
 //! `\n` is a line break, and `\t` a tab.
 
-use super::brief;
-use crate::support::{Project, output_of};
+use crate::support::{Project, output_of, values_only};
 use std::{panic::catch_unwind, process::Command};
 
 const JOB: &str = "name: t
@@ -47,13 +46,22 @@ fn play(case: &str) {
         let split = |mark: &str| rest.split_once(mark).unwrap_or_else(|| panic!("no {mark:?} in: {line}"));
         match verb {
             "set" => {
-                let key = format!("{}:", split(":").0);
+                let (key, _value) = split(":");
+                let key = format!("{key}:");
                 let topology = project.read("job.yaml");
                 project.edit(topology.lines().map(str::trim).find(|line| line.starts_with(&key)).unwrap(), rest);
             }
-            "edit" => project.edit(split(" =>").0, split(" =>").1.trim_start_matches(' ')),
-            "write" => project.write(split(" ").0, split(" ").1),
-            "shell" => drop(output_of(Command::new("bash").args(["-ec", rest]).current_dir(project.path("")), b"")),
+            "edit" => {
+                let (old, new) = split(" =>");
+                project.edit(old, new.trim_start_matches(' '));
+            }
+            "write" => {
+                let (file, text) = split(" ");
+                project.write(file, text);
+            }
+            "shell" => {
+                output_of(Command::new("bash").args(["-ec", rest]).current_dir(project.path("")), b"");
+            }
             "tine" => command = rest.to_owned(),
             "says" => {
                 let outcome = project.tine(&command);
@@ -65,14 +73,21 @@ fn play(case: &str) {
                 let outcome = project.tine(&command);
                 assert!(outcome.status == 0 && outcome.stderr.contains(rest), "no {rest:?} in: {}", outcome.stderr);
             }
-            "succeeds" => drop(project.tine(&command).succeeds()),
-            "reset" => drop(project.tine(&failure.take().unwrap().named_reset()).succeeds()),
+            "succeeds" => {
+                project.tine(&command).succeeds();
+            }
+            "reset" => {
+                project.tine(&failure.take().unwrap().named_reset()).succeeds();
+            }
             "gives" => {
                 let outcome = project.tine(&command);
                 assert!(!outcome.stderr.contains("WARN"), "{}", outcome.stderr);
-                assert_eq!(brief(&outcome.succeeds()), rest);
+                assert_eq!(values_only(&outcome.succeeds()), rest);
             }
-            "holds" => assert_eq!(project.read(split(" ").0), split(" ").1),
+            "holds" => {
+                let (file, text) = split(" ");
+                assert_eq!(project.read(file), text);
+            }
             _ => panic!("unknown line: {line}"),
         }
     }

@@ -50,16 +50,12 @@ fn a_job_starts_afresh_past_a_foreign_record_and_past_rows_that_expired() {
     let job = Sums::begun("shards: 2");
     let exchange = job.topic("exchange");
     send_foreign(&exchange);
-    let stopped = job.run("");
-    stopped.fails(1, &["this version of Tine did not write"]);
-    job.project.tine(&stopped.named_reset()).succeeds();
+    job.stops_until_reset(1, "this version of Tine did not write");
     job.goes_on("", "a=11 b=2");
 
     send_foreign(&exchange);
     kafka::delete_records(&exchange, -1);
-    let stopped = job.run("");
-    stopped.fails(1, &["If rows expired unread"]);
-    job.project.tine(&stopped.named_reset()).succeeds();
+    job.stops_until_reset(1, "If rows expired unread");
     job.goes_on("", "a=11 b=2");
 }
 

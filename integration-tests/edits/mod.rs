@@ -5,7 +5,7 @@ mod shards;
 mod types;
 mod widening;
 
-use crate::support::Project;
+use crate::support::{Project, values_only};
 
 /// Two of these overflow an int.
 const HUGE: &str = "9000000000000000000";
@@ -50,8 +50,7 @@ fn feed(project: &Project, file: &str, rows: &str) -> String {
 /// The rows of the state `s`, without their names and quotes.
 #[track_caller]
 fn dump(project: &Project) -> String {
-    let noise = regex::Regex::new(r#""\w+":|["{}]"#).unwrap();
-    noise.replace_all(project.tine("state dump job.yaml s").succeeds().trim(), "").replace('\n', " ")
+    values_only(&project.tine("state dump job.yaml s").succeeds())
 }
 
 /// Follows the advice of an overflow's message: puts the call that it quotes in the place of `call`.
@@ -65,7 +64,7 @@ fn retype(project: &Project, from: &str, to: &str) {
     project.edit(&format!("x: '{from}'"), &format!("x: '{to}'"));
 }
 
-/// A start, `validate --connect` and `tine state` all refuse the topology, in these words.
+/// Asserts that a start, `validate --connect` and `tine state` all refuse the topology, in these words.
 #[track_caller]
 fn is_refused(project: &Project, words: &str) {
     for command in ["run job.yaml", "validate job.yaml --connect", "state dump job.yaml s"] {

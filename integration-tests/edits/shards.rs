@@ -7,8 +7,7 @@ const RUN: &str = "run job.yaml --until-idle";
 
 /// The job, on a topic of its own and two shards.
 fn sharded(x: &str, steps: &str) -> (Project, String) {
-    let name = kafka::unique("edited");
-    kafka::create_topic(&name, 2);
+    let name = kafka::unique_topic("edited", 2);
     let topology = job(x, steps)
         .read("job.yaml")
         .replace("name: edited", "shards: 2")

@@ -13,8 +13,7 @@ struct Job {
 
 impl Job {
     fn new(partitions: i32, top: &str, steps: &str) -> Self {
-        let name = kafka::unique("timed");
-        kafka::create_topic(&name, partitions);
+        let name = kafka::unique_topic("timed", partitions);
         kafka::create_topic(&format!("{name}-out"), 1);
         let topology = format!(
             "{top}
@@ -36,8 +35,7 @@ streams:
     }
 
     fn output(&self) -> String {
-        let records = kafka::read_committed(&format!("{}-out", self.name)).into_iter();
-        records.map(|record| String::from_utf8(record.payload.unwrap()).unwrap() + "\n").collect()
+        kafka::read_texts(&format!("{}-out", self.name)).into_iter().map(|line| line + "\n").collect()
     }
 
     /// Each committed record of the ledger that is no checkpoint, and whether it has a value.
@@ -58,8 +56,7 @@ fn a_quiet_partition_is_named_and_idle_after_lets_the_watermark_go_on() {
     let mut daemon = job.project.start("");
     let warning = daemon.wait_for("The watermark of spout input is held back: ");
     let status = eventually("the warning in the status", || {
-        Some(json(daemon.get("/v1/status").1)["spouts"]["input"].take())
-            .filter(|spout| spout["watermark_held_by"].is_string())
+        Some(daemon.status()["spouts"]["input"].take()).filter(|spout| spout["watermark_held_by"].is_string())
     });
     assert!(
         warning.contains("partition 1 is quiet at 1970-01-01T00:00:20Z") && warning.contains("idle_after"),
@@ -88,20 +85,24 @@ fn each_window_comes_out_once_through_kills_and_a_second_copy_of_the_input() {
     let job = Job::new(6, "batch: {max_records: 200}", steps);
     let mut random = fastrand::Rng::with_seed(1);
     let mut expected = BTreeMap::<_, Vec<i64>>::new();
-    let rows: Vec<_> = (0..12_000).map(|id| (random.i32(0..6), random.u8(..5), id, id * 6)).collect();
-    for &(_, key, id, time) in rows.iter() {
+    let mut rows = Vec::new();
+    for id in 0..12_000 {
+        let partition = random.i32(0..6);
+        let key = random.u8(..5);
+        let time = id * 6;
+        rows.push((partition, key, id, time));
         expected.entry((time / 3600, format!("k{key}"))).or_default().push(id % 10);
     }
     expected.retain(|(hour, _), _| *hour < 19);
     for _copy in 0..2 {
-        for (partition, key, id, time) in rows.iter() {
+        for (partition, key, id, time) in &rows {
             job.send(*partition, &format!("k{key}={id}@{time}"));
         }
         job.sender.flush();
         for _kill in 0..4 {
             let mut daemon = job.project.start("");
             for _ in 0..random.u8(3..9) {
-                drop(daemon.wait_for("Wrote batch"));
+                daemon.wait_for("Wrote batch");
             }
         }
         job.project.tine("run job.yaml --until-idle").succeeds();
@@ -137,7 +138,11 @@ fn a_partition_that_is_far_ahead_waits_so_that_few_windows_are_open() {
     let mut live = HashSet::new();
     let mut most = 0;
     for (key, is_put) in job.changelog() {
-        _ = if is_put { live.insert(key) } else { live.remove(&key) };
+        if is_put {
+            live.insert(key);
+        } else {
+            live.remove(&key);
+        }
         most = most.max(live.len());
     }
     assert!(most < 10_000, "{most} cells were live at once");

@@ -164,7 +164,7 @@ fn as_of_waits_for_the_table_and_says_when_its_history_is_too_short() {
     assert!(project.read("bad").contains("no longer knows what its key held at 1970-01-01T00:00:41Z"));
     let mut daemon = project.start("--stay");
     daemon.wait_for("Done");
-    assert_eq!(daemon.get("/drpc/price/1970-01-01T00:10:30Z").1.trim(), "[[6]]");
+    assert_eq!(daemon.get("/drpc/price/1970-01-01T00:10:30Z").body.trim(), "[[6]]");
 }
 
 #[test]

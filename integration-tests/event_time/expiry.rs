@@ -1,7 +1,7 @@
 //! `ttl`, and what an edit of it does.
 
 use super::{brief, feed, job};
-use crate::support::{Project, eventually};
+use crate::support::{Project, eventually, kafka};
 
 const TOTALS: &str = "persistent_aggregate: {state: s, ttl: 1m, fields: {n: count(*), kinds: count(distinct v)}}";
 
@@ -54,17 +54,16 @@ fn a_ttl_can_be_added_changed_and_removed() {
 
 #[test]
 fn by_processing_time_keys_expire_with_no_input() {
-    let name = crate::support::kafka::unique("ttl");
-    crate::support::kafka::create_topic(&name, 1);
+    let name = kafka::unique_topic("ttl", 1);
     let project = Project::on_kafka(
         &name,
         "spouts: {input: {kafka: {topics: ['${JOB}']}, format: text}}
 streams: {out: {from: input, steps: [{dedup: {state: s, key: [line], ttl: 2s}}]}}",
     );
     let mut daemon = project.start("");
-    let sender = crate::support::kafka::Sender::new(&[]);
+    let sender = kafka::Sender::new(&[]);
     sender.send(&name, 0, "a");
     daemon.wait_for("Committed batch 1: 1 records");
     daemon.wait_for("Committed batch 2: 0 records");
-    eventually("no key", || daemon.get("/v1/state/s").1.contains(r#""rows":[]"#).then_some(()));
+    eventually("no key", || daemon.get("/v1/state/s").body.contains(r#""rows":[]"#).then_some(()));
 }

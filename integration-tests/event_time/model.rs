@@ -1,4 +1,6 @@
-//! Random steps over files in which time goes back and forth, on real threads and RocksDB, against the simulation's model.
+//! Random steps over files in which time goes back and forth, against the simulation's model.
+//!
+//! Unlike the simulation, they run on real threads and RocksDB.
 
 #[path = "../../src/engine/tests/sim/timed.rs"]
 mod timed;
@@ -17,14 +19,20 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
         let mut random = fastrand::Rng::with_seed(seed);
         let timed = Timed::random(&mut random);
         let first = random.i64(-40..40);
-        let files = random.usize(1..4);
+        let file_count = random.usize(1..4);
         let mut row = |index| {
-            (Some(random.i64(0..4)).filter(|&k| k > 0), random.i64(0..50), first + index + random.i64(0..=DISORDER))
+            let k = Some(random.i64(0..4)).filter(|&k| k > 0);
+            let v = random.i64(0..50);
+            let t = first + index + random.i64(0..=DISORDER);
+            (k, v, t)
         };
-        let files: Vec<Vec<_>> = (0..files).map(|_| (0..50).map(&mut row).collect()).collect();
+        let files: Vec<Vec<_>> = (0..file_count).map(|_| (0..50).map(&mut row).collect()).collect();
         let all: Vec<_> = files.iter().flat_map(|rows| events(rows.clone(), timed.delay)).collect();
         let (rows, late) = model(timed.op, &all);
-        let rows = timed.chain.map(|length| chained(timed.op, &rows, length)).unwrap_or(rows);
+        let rows = match timed.chain {
+            Some(length) => chained(timed.op, &rows, length),
+            None => rows,
+        };
         let mut expected: Vec<_> = rows.iter().map(|row| row.values).collect();
         expected.sort_unstable();
 
@@ -45,7 +53,9 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
                 if calls.fetch_add(1, Relaxed) == failing { Err(Error::unavailable("away")) } else { Ok(true) }
             };
             output.filter(fail).to(Sink::file("out"));
-            living.map(|living| living.to(Sink::file("living")));
+            if let Some(living) = living {
+                living.to(Sink::file("living"));
+            }
             let mut settings = Settings::default();
             settings.data_dir = folder.path().join("data");
             settings.listen = None;
@@ -60,14 +70,16 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
             let case = format!("seed {seed}, batches of {batch_rows}: {timed:?}");
             assert_eq!((read("out"), read("late").len()), (expected.clone(), late), "{case}");
             // What an aggregate emits depends on its batches, whose watermarks are plain to see only in one file.
-            if let (Some(ttl), 1) = (timed.ttl, files.len()) {
+            if let Some(ttl) = timed.ttl
+                && files.len() == 1
+            {
                 let mut living = Living::new();
                 let mut now = i64::MIN;
-                let totals = all.chunks(batch_rows).flat_map(|batch| {
+                let mut totals = Vec::new();
+                for batch in all.chunks(batch_rows) {
                     now = batch.iter().map(|event| event.t - timed.delay).fold(now, i64::max);
-                    live(&mut living, batch, now, ttl)
-                });
-                let mut totals: Vec<_> = totals.collect();
+                    totals.extend(live(&mut living, batch, now, ttl));
+                }
                 totals.sort_unstable();
                 assert_eq!(read("living"), totals, "{case}");
             }

@@ -1,3 +1,5 @@
+//! Avro, with bytes that Apache's library writes and reads.
+
 use super::{Copying, from_file, round_trip};
 use crate::support::{Registry, eventually};
 use apache_avro::{
@@ -65,7 +67,8 @@ fn schemas_come_from_a_registry_with_their_references_and_evolve() {
         .register("p", json!({"schema": NEW, "references": [{"name": "shop.Card", "subject": "card", "version": 1}]}));
     let other = registry.register("q", json!({"schema": "message M {}", "schemaType": "PROTOBUF"}));
     let first = [old, datum(&[OLD], record([("shop", "m0".into()), ("count", Int(2))]))].concat();
-    let [good, inexact] = [-19_990, 1].map(|amount| [&new[..], &payment(amount)].concat());
+    let good = [&new[..], &payment(-19_990)].concat();
+    let inexact = [&new[..], &payment(1)].concat();
     let short = good[..good.len() - 1].to_vec();
     let long = [&good[..], b"x"].concat();
     let rows = job.run(&[first, good, inexact, short, long, other, b"\0\0\0\0\x63".to_vec(), b"{}".to_vec()]);
@@ -86,11 +89,9 @@ fn a_registry_that_is_away_is_waited_for_and_one_that_refuses_stops_the_job() {
     let registry = Registry::start(None);
     let job =
         Copying::new(&format!("{{avro: {{registry: '{}'}}}}", registry.url), "{shop: string}", "{file: {path: out}}");
-    job.send(&[[
-        registry.register("p", json!({"schema": OLD})),
-        datum(&[OLD], record([("shop", "m0".into()), ("count", Int(2))])),
-    ]
-    .concat()]);
+    let id = registry.register("p", json!({"schema": OLD}));
+    let body = datum(&[OLD], record([("shop", "m0".into()), ("count", Int(2))]));
+    job.send(&[[id, body].concat()]);
     job.project.edit("p%40ss", "wrong-password");
     let refusal = job.project.tine("run job.yaml");
     refusal.fails(1, &["401", "user and password"]);
@@ -141,7 +142,8 @@ fn files_are_avros_own() {
     let written = round_trip("avro", &[]);
     let rows: Vec<_> = Reader::new(&written[..]).unwrap().map(Result::unwrap).collect();
     let Record(fields) = &rows[1] else { panic!("{rows:?}") };
-    assert_eq!(fields[7].1, Union(1, Box::new(Decimal(apache_avro::Decimal::new([0x80]).unwrap()))));
+    let (_name, decimal) = &fields[7];
+    assert_eq!(*decimal, Union(1, Box::new(Decimal(apache_avro::Decimal::new([0x80]).unwrap()))));
 
     let schema = Schema::parse_str(OLD).unwrap();
     let project = from_file("avro", "{count: int}", "stdout");

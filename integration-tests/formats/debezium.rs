@@ -1,11 +1,11 @@
 //! Changes that Debezium's own engine captures from a real PostgreSQL.
 
 use super::from_file;
-use crate::support::{Postgres, Project, eventually, kafka, output_of};
+use crate::support::{Daemon, KillOnDrop, Postgres, Project, eventually, kafka, output_of};
 use rdkafka::producer::BaseRecord;
 use std::{
     io::{BufRead, BufReader},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -31,42 +31,32 @@ streams:
     to:
       postgres: {url: '${PG}', table: '${JOB}', key: [id], delete_when: op = 'd'}";
 
-/// Passes what it captures on to a topic.
-struct Capture(Child);
-
-impl Capture {
-    fn start(port: u16, is_wrapped: bool, topic: &str) -> Self {
-        let jars = String::from_utf8(output_of(&mut Command::new(format!("{ROOT}/scripts/test-tools")), b"")).unwrap();
-        let mut java = Command::new("java");
-        java.args([
-            "-XX:TieredStopAtLevel=1",
-            "-cp",
-            &format!("{}/*", jars.trim()),
-            &format!("{ROOT}/integration-tests/formats/Capture.java"),
-        ]);
-        let mut child = java
-            .args([port.to_string(), is_wrapped.to_string()])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let sender = kafka::Sender::new(&[]);
-        let topic = topic.to_owned();
-        std::thread::spawn(move || {
-            for line in lines.map_while(Result::ok) {
-                let record = BaseRecord::to(&topic).key(&b"k"[..]);
-                sender.send_record(if line == "null" { record } else { record.payload(line.as_bytes()) });
-            }
-        });
-        Self(child)
-    }
+/// Starts Debezium's engine on the Postgres at `port`, and passes what it captures on to a topic.
+fn start_capture(port: u16, is_wrapped: bool, topic: &str) -> KillOnDrop {
+    let jars = String::from_utf8(output_of(&mut Command::new(format!("{ROOT}/scripts/test-tools")), b"")).unwrap();
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", jars.trim())]);
+    java.arg(format!("{ROOT}/integration-tests/formats/Capture.java"));
+    java.args([port.to_string(), is_wrapped.to_string()]);
+    let mut child = java.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let sender = kafka::Sender::new(&[]);
+    let topic = topic.to_owned();
+    std::thread::spawn(move || {
+        for line in lines.map_while(Result::ok) {
+            let record = BaseRecord::to(&topic).key(&b"k"[..]);
+            sender.send_record(if line == "null" { record } else { record.payload(line.as_bytes()) });
+        }
+    });
+    KillOnDrop(child)
 }
 
-impl Drop for Capture {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).ok();
-    }
+/// A capture and a job that keep the table `name` equal to the source, for as long as this lives.
+struct Replica {
+    _capture: KillOnDrop,
+    _daemon: Daemon,
+    name: String,
+    _project: Project,
 }
 
 #[test]
@@ -84,16 +74,17 @@ fn inserts_updates_and_deletes_leave_a_second_table_equal_to_the_first() {
     ));
     let port = postgres.sql("SHOW port").parse().unwrap();
     let copies = [true, false].map(|is_wrapped| {
-        let name = kafka::unique("copy");
-        kafka::create_topic(&name, 1);
+        let name = kafka::unique_topic("copy", 1);
         postgres.sql(&format!("CREATE TABLE \"{name}\" {COLUMNS}; ALTER TABLE \"{name}\" ADD op text"));
         let project = Project::on_kafka(&name, JOB).with("PG", &postgres.url);
-        (Capture::start(port, is_wrapped, &name), project.start(""), name, project)
+        let capture = start_capture(port, is_wrapped, &name);
+        let daemon = project.start("");
+        Replica { _capture: capture, _daemon: daemon, name, _project: project }
     });
     let changes = "UPDATE source SET price = price + 0.01, name = NULL WHERE id % 3 = 0; DELETE FROM source WHERE id % 5 = 0; UPDATE source SET id = 1000 WHERE id = 1;";
     for sql in ["SELECT".to_owned(), format!("{}{changes}{}", insert("51, 200"), insert("5, 5"))] {
         postgres.sql(&sql);
-        for (.., name, _) in &copies {
+        for Replica { name, .. } in &copies {
             let copy = format!("SELECT id, name, price, weight, day, at, zoned, tags, ok FROM \"{name}\"");
             let differences = format!(
                 "SELECT count(*) FROM ((TABLE source EXCEPT {copy}) UNION ALL ({copy} EXCEPT TABLE source)) AS d"

@@ -15,8 +15,7 @@ struct Copying {
 
 impl Copying {
     fn new(format: &str, fields: &str, to: &str) -> Self {
-        let name = kafka::unique("format");
-        kafka::create_topic(&name, 1);
+        let name = kafka::unique_topic("format", 1);
         kafka::create_topic(&format!("{name}-out"), 1);
         let aside = "on_error: {dead_letter: {file: {path: bad}}}";
         let topology = format!(
@@ -27,11 +26,7 @@ impl Copying {
     }
 
     fn send(&self, payloads: &[Vec<u8>]) {
-        let sender = kafka::Sender::new(&[]);
-        for payload in payloads.iter() {
-            sender.send(&self.name, 0, payload);
-        }
-        sender.flush();
+        kafka::send_all(&self.name, 0, payloads);
     }
 
     #[track_caller]
@@ -74,8 +69,9 @@ fn round_trip(format: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
     let writer = from_file("json", ALL_TYPES, &format!("{{file: {{path: out}}, format: {format}}}"));
     let reader = from_file(format, ALL_TYPES, "stdout");
     for copies in 1..=2 {
-        for (name, content) in files.iter() {
-            [&writer, &reader].into_iter().for_each(|project| project.write(name, content))
+        for (name, content) in files {
+            writer.write(name, content);
+            reader.write(name, content);
         }
         writer.write("in", ALL_VALUES.repeat(copies));
         writer.tine("run job.yaml").succeeds();

@@ -1,3 +1,5 @@
+//! Protobuf, with bytes that Google's compiler writes and reads.
+
 use super::{Copying, round_trip};
 use crate::support::{Project, Registry, output_of};
 use serde_json::json;

@@ -106,10 +106,9 @@ fn one_broken_record_in_a_hundred_is_a_dead_letter_with_its_exact_bytes() {
     let payloads: Vec<_> =
         (0..20_000).map(|n| if n % 100 == 7 { broken(n) } else { format!("{{\"n\":{n}}}").into() }).collect();
     assert_eq!(job.run(&payloads).lines().count(), 19_800);
-    let bytes = |letter: serde_json::Value| {
-        letter["payload"]
-            .as_str()
-            .map_or_else(|| STANDARD.decode(letter["payload_base64"].as_str().unwrap()).unwrap(), Vec::from)
+    let bytes = |letter: serde_json::Value| match letter["payload"].as_str() {
+        Some(text) => Vec::from(text),
+        None => STANDARD.decode(letter["payload_base64"].as_str().unwrap()).unwrap(),
     };
     assert!(job.project.read("bad").lines().map(json).map(bytes).eq((7..20_000).step_by(100).map(broken)));
 }

@@ -1,6 +1,9 @@
 //! Chromium, driven through chromedriver's HTTP protocol.
 
-use super::{eventually, json};
+use super::{
+    helpers::{KillOnDrop, json},
+    kafka::eventually,
+};
 use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader},
@@ -9,7 +12,8 @@ use std::{
 };
 
 pub struct Browser {
-    driver: Child,
+    _driver: KillOnDrop,
+    /// The URL of the driver's session.
     session: String,
 }
 
@@ -17,20 +21,30 @@ fn agent() -> ureq::Agent {
     ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent()
 }
 
+/// Reads the driver's output up to the line that names its port.
+fn port_of(driver: &mut Child) -> String {
+    for line in BufReader::new(driver.stdout.as_mut().unwrap()).lines() {
+        if let Some((_, port)) = line.unwrap().split_once("successfully on port ") {
+            return port.trim_matches('.').to_owned();
+        }
+    }
+    panic!("chromedriver ended before it named its port");
+}
+
 impl Browser {
     pub fn start() -> Self {
         let driver = Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).spawn();
         let mut driver = driver.expect("chromedriver is missing. `make test` installs it");
-        let mut lines = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port =
-            lines.find_map(|line| Some(line.split_once("successfully on port ")?.1.trim_matches('.').to_owned()));
-        let mut browser = Self { session: format!("http://127.0.0.1:{}/session", port.unwrap()), driver };
+        let session = format!("http://127.0.0.1:{}/session", port_of(&mut driver));
+        let mut browser = Self { session, _driver: KillOnDrop(driver) };
         let flags = "--headless --disable-gpu --disable-quic --disable-dev-shm-usage --no-first-run --no-proxy-server \
                      --disable-background-networking --disable-component-update --disable-sync";
         let mut flags = Vec::from_iter(flags.split_whitespace());
         flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
-        // Its sandbox does not start as root.
-        flags.extend((std::fs::metadata("/proc/self").unwrap().uid() == 0).then_some("--no-sandbox"));
+        // Chromium's sandbox does not start as root.
+        if std::fs::metadata("/proc/self").unwrap().uid() == 0 {
+            flags.push("--no-sandbox");
+        }
         let wanted = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
         let id = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}))["sessionId"].take();
         browser.session += &format!("/{}", id.as_str().unwrap());
@@ -85,6 +99,5 @@ impl Browser {
 impl Drop for Browser {
     fn drop(&mut self) {
         agent().delete(&self.session).call().ok();
-        self.driver.kill().and_then(|()| self.driver.wait()).ok();
     }
 }

@@ -1,5 +1,6 @@
 //! A real Kafka, through rdkafka's plain API and none of Tine's code.
 
+use futures::executor::block_on;
 use rdkafka::{
     ClientConfig, Message, Offset, TopicPartitionList,
     admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
@@ -10,13 +11,14 @@ use rdkafka::{
 };
 use std::{
     cell::RefCell,
+    collections::HashSet,
     time::{Duration, Instant},
 };
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 thread_local! {
-    /// For a test that starts a Kafka of its own.
+    /// The brokers of a Kafka that this thread's test has started for itself. They take the place of TEST_BROKERS.
     pub static OWN_BROKERS: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
@@ -40,12 +42,14 @@ pub fn brokers() -> String {
 
 pub fn config(properties: &[(&str, &str)]) -> ClientConfig {
     let mut config = ClientConfig::new();
-    for (name, value) in [("bootstrap.servers", &*brokers())].iter().chain(properties) {
+    config.set("bootstrap.servers", brokers());
+    for (name, value) in properties {
         config.set(*name, *value);
     }
     config
 }
 
+/// A name that no other test has.
 pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{:08x}", fastrand::u32(..))
 }
@@ -58,6 +62,13 @@ pub fn create_topic(name: &str, partitions: i32) {
     create_topic_with(name, partitions, &[]);
 }
 
+/// Creates a topic with a name that no other test has, and gives that name.
+pub fn unique_topic(prefix: &str, partitions: i32) -> String {
+    let name = unique(prefix);
+    create_topic(&name, partitions);
+    name
+}
+
 /// Returns once every partition has a leader that answers.
 pub fn create_topic_with(name: &str, partitions: i32, settings: &[(&str, &str)]) {
     try_create_topic(name, partitions, settings).unwrap();
@@ -67,7 +78,7 @@ pub fn try_create_topic(name: &str, partitions: i32, settings: &[(&str, &str)]) 
     let replicas = TopicReplication::Fixed(brokers().split(',').count() as i32);
     let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, replicas) };
     let admin = admin();
-    let mut results = futures::executor::block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap();
+    let mut results = block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap();
     results.remove(0).map_err(|(_, code)| code)?;
     wait_for_leaders(&admin, name, partitions);
     Ok(())
@@ -79,25 +90,26 @@ pub fn live_brokers() -> usize {
 
 fn wait_for_leaders(admin: &AdminClient<DefaultClientContext>, name: &str, partitions: i32) {
     for partition in 0..partitions {
-        let answers = || admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_ok();
-        assert!((0..600).any(|_| answers() || {
+        let mut failures = 0;
+        while admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_err() {
             std::thread::sleep(Duration::from_millis(50));
-            false
-        }));
+            failures += 1;
+            assert!(failures < 600, "partition {partition} of {name} never got a leader");
+        }
     }
 }
 
 pub fn grow_topic(name: &str, partitions: usize) {
     let admin = admin();
     let change = NewPartitions::new(name, partitions);
-    futures::executor::block_on(admin.create_partitions([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    block_on(admin.create_partitions([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
     wait_for_leaders(&admin, name, partitions as i32);
 }
 
 /// Returns once the broker has heard of it from the controller.
 pub fn delete_topic(name: &str) {
     let admin = admin();
-    futures::executor::block_on(admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    block_on(admin.delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
     eventually("the topic's deletion", || {
         let metadata = admin.inner().fetch_metadata(None, TIMEOUT).ok()?;
         metadata.topics().iter().all(|topic| topic.name() != name).then_some(())
@@ -108,9 +120,8 @@ pub fn delete_topic(name: &str) {
 pub fn delete_records(topic: &str, before: i64) {
     let mut offsets = TopicPartitionList::new();
     offsets.add_partition_offset(topic, 0, Offset::from_raw(before)).unwrap();
-    futures::executor::block_on(admin().delete_records(&offsets, &AdminOptions::new())).unwrap().elements()[0]
-        .error()
-        .unwrap();
+    let results = block_on(admin().delete_records(&offsets, &AdminOptions::new())).unwrap();
+    results.elements()[0].error().unwrap();
 }
 
 pub fn set_cleanup_policy(topic: &str, policy: &str) {
@@ -124,22 +135,26 @@ pub fn configure_topic(topic: &str, settings: &[(&str, &str)]) {
         change = change.set(name, value);
     }
     let admin = admin();
-    futures::executor::block_on(admin.alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    block_on(admin.alter_configs([&change], &AdminOptions::new())).unwrap().remove(0).unwrap();
     eventually("the new settings", || {
         let described = admin.describe_configs([&change.specifier], &AdminOptions::new());
-        let found = futures::executor::block_on(described).ok()?.remove(0).ok()?;
+        let found = block_on(described).ok()?.remove(0).ok()?;
         let is_set =
             |(name, value): &(&str, &str)| found.get(name).and_then(|entry| entry.value.as_deref()) == Some(value);
         settings.iter().all(is_set).then_some(())
     });
 }
 
-pub struct Sender(pub BaseProducer);
+/// An idempotent producer, which waits while its queue is full.
+pub struct Sender {
+    pub producer: BaseProducer,
+}
 
 impl Sender {
     pub fn new(properties: &[(&str, &str)]) -> Self {
         let mut config = config(properties);
-        Self(config.set("enable.idempotence", "true").set("delivery.report.only.error", "true").create().unwrap())
+        config.set("enable.idempotence", "true").set("delivery.report.only.error", "true");
+        Self { producer: config.create().unwrap() }
     }
 
     pub fn send(&self, topic: &str, partition: i32, payload: impl AsRef<[u8]>) {
@@ -147,7 +162,7 @@ impl Sender {
     }
 
     pub fn send_record(&self, mut record: BaseRecord<'_, [u8], [u8]>) {
-        while let Err((error, refused)) = self.0.send(record) {
+        while let Err((error, refused)) = self.producer.send(record) {
             assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
             std::thread::sleep(Duration::from_millis(5));
             record = refused;
@@ -155,8 +170,17 @@ impl Sender {
     }
 
     pub fn flush(&self) {
-        self.0.flush(TIMEOUT).unwrap();
+        self.producer.flush(TIMEOUT).unwrap();
     }
+}
+
+/// Sends records to one partition through a new producer, and returns once the broker has them.
+pub fn send_all(topic: &str, partition: i32, payloads: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+    let sender = Sender::new(&[]);
+    for payload in payloads {
+        sender.send(topic, partition, payload);
+    }
+    sender.flush();
 }
 
 #[derive(Debug)]
@@ -166,18 +190,28 @@ pub struct Record {
     pub payload: Option<Vec<u8>>,
 }
 
-/// What a `read_committed` reader finds in a topic, each partition in order, once the transactions that are open now have ended.
+/// What a `read_committed` reader finds in a topic, each partition in order, once the open transactions have ended.
+///
 /// Kafka acknowledges a commit before it writes the markers, so even a job that has exited may have one open.
 pub fn read_committed(topic: &str) -> Vec<Record> {
     let client = |isolation| config(&[("isolation.level", isolation)]).create::<BaseConsumer>().unwrap();
     let uncommitted = client("read_uncommitted");
     let committed = client("read_committed");
     for partition in uncommitted.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions() {
-        let end = |client: &BaseConsumer| Some(client.fetch_watermarks(topic, partition.id(), TIMEOUT).ok()?.1);
+        let end = |client: &BaseConsumer| {
+            let (_start, end) = client.fetch_watermarks(topic, partition.id(), TIMEOUT).ok()?;
+            Some(end)
+        };
         let written = eventually("the partition's end", || end(&uncommitted));
         eventually("the end of the open transactions", || end(&committed).filter(|&stable| stable >= written));
     }
     read_committed_so_far(topic)
+}
+
+/// The payloads that [`read_committed`] finds, as text.
+pub fn read_texts(topic: &str) -> Vec<String> {
+    let records = read_committed(topic).into_iter();
+    records.map(|record| String::from_utf8(record.payload.unwrap()).unwrap()).collect()
 }
 
 /// What a `read_committed` reader finds at once, which is nothing after a transaction that a killed daemon left open.
@@ -198,10 +232,12 @@ pub fn read_committed_so_far(topic: &str) -> Vec<Record> {
     }
     consumer.assign(&list).unwrap();
     let mut records = Vec::new();
-    let mut ended = std::collections::HashSet::new();
+    let mut ended = HashSet::new();
     while ended.len() < partitions {
         match consumer.poll(TIMEOUT).expect("Kafka went quiet") {
-            Err(KafkaError::PartitionEOF(partition)) => drop(ended.insert(partition)),
+            Err(KafkaError::PartitionEOF(partition)) => {
+                ended.insert(partition);
+            }
             message => {
                 let message = message.unwrap();
                 let key = message.key().map(Vec::from);

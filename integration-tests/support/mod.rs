@@ -1,6 +1,9 @@
 //! What the tests share: Kafka, the `tine` process, and a payments job with a model of its answers.
 
+#[allow(dead_code, reason = "the chaos run uses the rest")]
+mod background;
 mod browser;
+mod helpers;
 pub mod kafka;
 mod node;
 mod payments;
@@ -11,68 +14,11 @@ mod registry;
 mod relay;
 
 pub use browser::Browser;
+pub use helpers::{KillOnDrop, assert_snapshot, certify, eventually_eq, json, output_of, values_only};
 pub use kafka::eventually;
 pub use node::Node;
-pub use payments::{Feed, Payments};
+pub use payments::{Feed, Payments, Total};
 pub use postgres::Postgres;
-pub use process::{Daemon, Outcome, Project};
+pub use process::{Daemon, Outcome, Project, Response};
 pub use registry::Registry;
 pub use relay::Relay;
-
-use std::{
-    fmt::Debug,
-    io::Write,
-    path::Path,
-    process::{Command, Stdio},
-    time::Instant,
-};
-
-/// Waits for a value that must come, and shows the last one if it never does.
-#[track_caller]
-pub fn eventually_eq<T: PartialEq<U> + Debug, U: Debug>(what: &str, mut probe: impl FnMut() -> T, expected: U) {
-    let began = Instant::now();
-    eventually(what, || {
-        let found = probe();
-        assert!(found == expected || began.elapsed() < kafka::TIMEOUT, "{what} is {found:?}, not {expected:?}");
-        (found == expected).then_some(())
-    });
-}
-
-/// Runs a program to its end, and gives what it printed.
-#[track_caller]
-pub fn output_of(command: &mut Command, input: &[u8]) -> Vec<u8> {
-    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child =
-        piped.spawn().unwrap_or_else(|cause| panic!("{command:?}: {cause}. `make test` installs what tests need"));
-    child.stdin.take().unwrap().write_all(input).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    output.stdout
-}
-
-/// Writes `<name>.crt` and `<name>.key`: a certificate for 127.0.0.1 that signs itself.
-pub fn certify(folder: &Path, name: &str) {
-    let arguments = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name} \
-         -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
-    );
-    output_of(Command::new("openssl").args(arguments.split_whitespace()).current_dir(folder), b"");
-}
-
-/// Compares text with a file of the repository, or under UPDATE=1 writes it there.
-#[track_caller]
-pub fn assert_snapshot(path: &str, text: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-    if std::env::var_os("UPDATE").is_some() {
-        std::fs::write(&path, text).unwrap();
-    }
-    let kept = std::fs::read_to_string(path).unwrap();
-    for (now, kept) in text.lines().chain(["(end)"]).zip(kept.lines().chain(["(end)"])) {
-        assert_eq!(now, kept, "If the change is meant, run `make docs`");
-    }
-}
-
-pub fn json(text: impl AsRef<[u8]>) -> serde_json::Value {
-    serde_json::from_slice(text.as_ref())
-        .unwrap_or_else(|error| panic!("{error}: {}", String::from_utf8_lossy(text.as_ref())))
-}

@@ -3,7 +3,7 @@
 use super::kafka;
 use std::{path::PathBuf, process::Command};
 
-/// While it lives, this thread's helpers and projects talk to it.
+/// One broker or three. While the node lives, this thread's helpers and projects talk to it.
 pub struct Node {
     folder: tempfile::TempDir,
     port: u16,
@@ -21,7 +21,7 @@ impl Node {
         Self::start_brokers(1, port, version, settings)
     }
 
-    /// Starts brokers 1, 2 and 3, from `port` on. `kafka::create_topic` then asks for three replicas, even while one is down.
+    /// Starts brokers 1, 2 and 3, from `port` on. A new topic then asks for three replicas, even while one is down.
     pub fn start_three(port: u16, settings: &str) -> Self {
         Self::start_brokers(3, port, "", settings)
     }

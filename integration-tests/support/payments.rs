@@ -1,16 +1,18 @@
 //! The example topology on topics of its own, and a model of its totals.
 
-use super::{Project, json, kafka};
-use std::{
-    collections::BTreeMap,
-    sync::mpsc::{self, TryRecvError},
-    thread::JoinHandle,
-    time::Duration,
-};
+use super::{background::Background, helpers::json, kafka, process::Project};
+use std::{collections::BTreeMap, time::Duration};
 
-/// Each merchant's count and cents.
-type Totals = BTreeMap<String, (u64, u64)>;
+/// The sum of one merchant's payments.
+#[derive(Default)]
+pub struct Total {
+    pub count: u64,
+    pub cents: u64,
+}
 
+type Totals = BTreeMap<String, Total>;
+
+/// `config/payments.yaml` under a name of its own, with the totals of all that was sent to it.
 pub struct Payments {
     pub project: Project,
     pub name: String,
@@ -21,7 +23,7 @@ pub struct Payments {
 }
 
 /// Payments that keep arriving until [`Payments::finish`].
-pub struct Feed(mpsc::Sender<()>, JoinHandle<Totals>);
+pub type Feed = Background<Totals>;
 
 const PARTITIONS: i32 = 6;
 
@@ -29,16 +31,19 @@ fn money(cents: u64) -> String {
     format!("{}.{:02}", cents / 100, cents % 100)
 }
 
+/// Sends one random payment, and adds it to `totals`.
 fn pay(sender: &kafka::Sender, topic: &str, random: &mut fastrand::Rng, totals: &mut Totals) {
     // Some merchants are rare, so that a batch which is undone has keys that its replay may lack.
     let merchant = format!("m{}", random.u32(..30) * random.u32(..30));
     let cents = random.u64(1..100_000);
     sender.send(topic, random.i32(0..PARTITIONS), format!(r#"{{"merchant":"{merchant}","amount":{}}}"#, money(cents)));
     let total = totals.entry(merchant).or_default();
-    *total = (total.0 + 1, total.1 + cents);
+    total.count += 1;
+    total.cents += cents;
 }
 
 impl Payments {
+    /// `mode` is the spout's: `opaque` or `transactional`.
     pub fn new(mode: &str) -> Self {
         let name = kafka::unique("job");
         let input = format!("{name}-in");
@@ -54,6 +59,11 @@ impl Payments {
         Self { project, name, input, output, totals: Totals::new(), sent: 0 }
     }
 
+    /// The name of the ledger topic.
+    pub fn ledger(&self) -> String {
+        format!("{}-tine-ledger", self.name)
+    }
+
     pub fn send(&mut self, payments: u64) {
         let sender = kafka::Sender::new(&[]);
         let mut random = fastrand::Rng::with_seed(self.sent);
@@ -64,14 +74,14 @@ impl Payments {
         self.sent += payments;
     }
 
+    /// Starts to send about 500 payments a second. The feed has the totals until [`Self::finish`].
     pub fn feed(&mut self) -> Feed {
-        let (stop, stopped) = mpsc::channel();
         let topic = self.input.clone();
         let mut totals = std::mem::take(&mut self.totals);
         let sender = kafka::Sender::new(&[]);
         let mut random = fastrand::Rng::with_seed(1);
-        let feeding = std::thread::spawn(move || {
-            while stopped.try_recv() == Err(TryRecvError::Empty) {
+        Background::start(move |stop| {
+            while !stop.is_requested() {
                 for _ in 0..5 {
                     pay(&sender, &topic, &mut random, &mut totals);
                 }
@@ -79,21 +89,21 @@ impl Payments {
             }
             sender.flush();
             totals
-        });
-        Feed(stop, feeding)
+        })
     }
 
-    pub fn finish(&mut self, Feed(stop, feeding): Feed) {
-        drop(stop);
-        self.totals = feeding.join().unwrap();
-        self.sent = self.totals.values().map(|(count, _)| count).sum();
+    pub fn finish(&mut self, feed: Feed) {
+        self.totals = feed.finish();
+        self.sent = self.totals.values().map(|total| total.count).sum();
     }
 
+    /// The totals, as `tine state dump` must print them.
     pub fn expected(&self) -> String {
-        let row = |(merchant, (count, cents)): (_, &(_, _))| {
-            format!("{{\"merchant\":\"{merchant}\",\"count\":{count},\"total\":{}}}\n", money(*cents))
-        };
-        self.totals.iter().map(row).collect()
+        let mut rows = String::new();
+        for (merchant, Total { count, cents }) in &self.totals {
+            rows += &format!("{{\"merchant\":\"{merchant}\",\"count\":{count},\"total\":{}}}\n", money(*cents));
+        }
+        rows
     }
 
     /// The state and the output topic both have exactly the model's totals, and no count ever stood still or fell.
@@ -106,7 +116,8 @@ impl Payments {
             let key = record.key.unwrap();
             let row = String::from_utf8(record.payload.unwrap()).unwrap();
             let count = json(&row)["count"].as_u64();
-            assert!(counts.insert(key.clone(), count).flatten() < count, "{row} did not rise");
+            let before = counts.insert(key.clone(), count).flatten();
+            assert!(before < count, "{row} did not rise");
             rows.insert(key, row + "\n");
         }
         assert_eq!(rows.into_values().collect::<String>(), self.expected());
@@ -123,7 +134,7 @@ impl Payments {
     }
 
     fn read_checkpoints(&self, read: fn(&str) -> Vec<kafka::Record>) -> Vec<serde_json::Value> {
-        let records = read(&format!("{}-tine-ledger", self.name)).into_iter();
+        let records = read(&self.ledger()).into_iter();
         records
             .filter(|record| record.key.as_ref().unwrap().ends_with(b"\0checkpoint"))
             .map(|record| json(record.payload.unwrap()))

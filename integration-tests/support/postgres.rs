@@ -12,13 +12,15 @@ pub struct Postgres {
     port: u16,
 }
 
-/// Dropping it ends the session that holds it.
-pub struct Lock(Child);
+/// A lock on a table. Dropping it ends the session that holds it.
+pub struct Lock {
+    session: Child,
+}
 
 impl Drop for Lock {
     fn drop(&mut self) {
         // Waiting closes its input first, which ends psql.
-        self.0.wait().ok();
+        self.session.wait().ok();
     }
 }
 
@@ -52,7 +54,7 @@ impl Postgres {
             "SELECT count(*) FROM pg_locks WHERE relation = '{table}'::regclass AND mode = 'AccessExclusiveLock' AND granted"
         );
         eventually("the lock", || (self.sql(&held) == "1").then_some(()));
-        Lock(session)
+        Lock { session }
     }
 
     /// Gives a line a row, with `|` between its values.

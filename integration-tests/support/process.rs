@@ -1,6 +1,9 @@
 //! Runs `tine` in a folder of its own.
 
-use super::{eventually, json, kafka};
+use super::{
+    helpers::{json, output_of},
+    kafka::{self, eventually},
+};
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     io::{BufRead, BufReader},
@@ -10,6 +13,7 @@ use std::{
     time::Instant,
 };
 
+/// A temporary folder with a topology, and the environment that `tine` gets there.
 pub struct Project {
     folder: tempfile::TempDir,
     pub variables: Vec<(String, String)>,
@@ -17,6 +21,7 @@ pub struct Project {
     pub binary: PathBuf,
 }
 
+/// How a command ended. Its status is -1 if a signal ended it.
 pub struct Outcome {
     pub status: i32,
     pub stdout: String,
@@ -27,24 +32,25 @@ impl Outcome {
     /// Runs a command to its end.
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let stdout = String::from_utf8(output.stdout).unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
         Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
     }
 
-    /// Gives what it printed.
+    /// Asserts that the command succeeded, and gives what it printed.
     #[track_caller]
     pub fn succeeds(self) -> String {
         assert_eq!(self.status, 0, "{}", self.stderr);
         self.stdout
     }
 
-    /// It ended with one message, which has all these parts.
+    /// Asserts that the command ended with this status and one message, which has all these parts.
     #[track_caller]
     pub fn fails(&self, status: i32, parts: &[&str]) {
         let errors: Vec<&str> = self.stderr.split("error: ").skip(1).collect();
         assert!(self.status == status && !self.stderr.contains("panicked"), "status {}: {}", self.status, self.stderr);
         assert!(self.stderr.lines().filter(|line| line.starts_with("error: ")).count() == 1, "{}", self.stderr);
-        for part in parts.iter() {
+        for part in parts {
             assert!(errors.concat().contains(part), "no {part:?} in: {}", self.stderr);
         }
     }
@@ -89,13 +95,14 @@ impl Project {
     /// Copies a folder of the repository into the project.
     pub fn copy(&self, folder: &str) {
         let from = format!("{}/{folder}/.", env!("CARGO_MANIFEST_DIR"));
-        super::output_of(Command::new("cp").args(["-r", &from]).arg(self.folder.path()), b"");
+        output_of(Command::new("cp").args(["-r", &from]).arg(self.folder.path()), b"");
     }
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
+    /// Replaces the first `old` in the topology, which must have one.
     #[track_caller]
     pub fn edit(&self, old: &str, new: &str) {
         assert!(self.read("job.yaml").contains(old));
@@ -121,7 +128,14 @@ impl Project {
     }
 }
 
-/// Dropping it is `kill -9`.
+/// A daemon's answer over HTTP.
+#[derive(Debug, PartialEq)]
+pub struct Response {
+    pub status: u16,
+    pub body: String,
+}
+
+/// A `tine` that runs beside the test. Dropping it is `kill -9`.
 pub struct Daemon {
     child: Child,
     lines: Receiver<String>,
@@ -134,7 +148,13 @@ impl Daemon {
         let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let stderr = BufReader::new(child.stderr.take().unwrap());
         let (sender, lines) = mpsc::channel();
-        std::thread::spawn(move || stderr.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            for line in stderr.lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
+        });
         Self { child, lines, log: String::new() }
     }
 
@@ -182,20 +202,23 @@ impl Daemon {
         Outcome { status, stdout: String::new(), stderr: self.log.clone() }
     }
 
+    /// Where it serves HTTP, once it has logged that.
     pub fn address(&mut self) -> String {
-        const MARK: &str = "Listening on http://";
-        let logged = self.log.split_once(MARK).and_then(|(_, rest)| rest.lines().next()).map(str::to_owned);
-        logged.unwrap_or_else(|| self.wait_for(MARK))
+        const PREFIX: &str = "Listening on http://";
+        match self.log.split_once(PREFIX) {
+            Some((_, rest)) => rest.lines().next().unwrap().to_owned(),
+            None => self.wait_for(PREFIX),
+        }
     }
 
-    pub fn get(&mut self, path: &str) -> (u16, String) {
+    pub fn get(&mut self, path: &str) -> Response {
         let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
         let mut response = agent.get(format!("http://{}{path}", self.address())).call().unwrap();
-        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+        Response { status: response.status().as_u16(), body: response.body_mut().read_to_string().unwrap() }
     }
 
     pub fn status(&mut self) -> serde_json::Value {
-        json(self.get("/v1/status").1)
+        json(self.get("/v1/status").body)
     }
 
     /// Waits until this process has committed so many records of a spout.
@@ -206,7 +229,8 @@ impl Daemon {
 
     /// `series` is a metric's name and labels, as `/metrics` prints them.
     pub fn metric(&mut self, series: &str) -> Option<f64> {
-        self.get("/metrics").1.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        let metrics = self.get("/metrics").body;
+        metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 }
 

@@ -1,5 +1,7 @@
 //! A schema registry that follows the REST API which Confluent publishes, with basic authentication and maybe TLS.
 
+use super::helpers::certify;
+use native_tls::{Identity, TlsAcceptor};
 use parking_lot::Mutex;
 use serde_json::{Value as Json, json};
 use std::{
@@ -9,104 +11,167 @@ use std::{
     sync::Arc,
 };
 
-/// `me:p@ss`
+/// The header for the user `me` with the password `p@ss`.
 const AUTHORIZATION: &str = "authorization: Basic bWU6cEBzcw==";
 
 #[derive(Default)]
-struct Held {
-    /// Each with its subject. An id is its index, plus one.
+struct Store {
+    /// Each schema with its subject. A schema's id is its index, plus one.
     schemas: Vec<(String, Json)>,
     is_away: bool,
 }
 
 pub struct Registry {
-    /// With the user and password.
+    /// The registry's URL, with the user and password.
     pub url: String,
-    held: Arc<Mutex<Held>>,
+    store: Arc<Mutex<Store>>,
 }
 
-impl Held {
-    fn answer(&mut self, method: &str, path: &str, body: &Json) -> (u16, Json) {
-        let mut all = self.schemas.iter().zip(1_u32..).map(|((subject, schema), id)| {
-            let mut described = schema.clone();
-            described["id"] = id.into();
-            described["subject"] = subject.as_str().into();
-            described
-        });
-        let (found, code) = match (method, &path.split(['/', '?']).skip(1).collect::<Vec<_>>()[..]) {
-            ("GET", ["schemas", "ids", id]) => (all.find(|each| each["id"] == id.parse::<u32>().unwrap()), 40403),
-            ("GET", ["subjects", subject, "versions", version, ..]) => {
-                let mut versions = all.filter(|each| each["subject"] == *subject);
-                (version.parse::<usize>().map_or(versions.clone().last(), |number| versions.nth(number - 1)), 40401)
-            }
-            ("POST", ["subjects", subject]) => {
-                (all.find(|each| each["subject"] == *subject && each["schema"] == body["schema"]), 40403)
-            }
-            ("POST", ["subjects", subject, "versions"]) => {
-                self.schemas.push(((*subject).to_owned(), body.clone()));
-                (Some(json!({"id": self.schemas.len()})), 0)
-            }
-            _ => (None, 404),
-        };
-        found.map_or((404, json!({"error_code": code, "message": "not found"})), |found| (200, found))
+struct Request {
+    method: String,
+    path: String,
+    is_authorized: bool,
+    body: Json,
+}
+
+struct Response {
+    status: u16,
+    body: Json,
+}
+
+impl Response {
+    fn ok(body: Json) -> Self {
+        Self { status: 200, body }
+    }
+
+    fn not_found(error_code: u32) -> Self {
+        Self { status: 404, body: json!({"error_code": error_code, "message": "not found"}) }
     }
 }
 
-fn serve(stream: impl Read + Write, held: &Mutex<Held>) -> Option<()> {
-    let mut stream = BufReader::new(stream);
-    let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+const SUBJECT_NOT_FOUND: u32 = 40401;
+const SCHEMA_NOT_FOUND: u32 = 40403;
+
+impl Store {
+    /// Every schema as the API describes it, with its id and subject.
+    fn described(&self) -> Vec<Json> {
+        let mut all = Vec::new();
+        for ((subject, schema), id) in self.schemas.iter().zip(1_u32..) {
+            let mut described = schema.clone();
+            described["id"] = id.into();
+            described["subject"] = subject.as_str().into();
+            all.push(described);
+        }
+        all
+    }
+
+    fn answer(&mut self, request: &Request) -> Response {
+        if self.is_away {
+            return Response { status: 503, body: Json::Null };
+        }
+        if !request.is_authorized {
+            return Response { status: 401, body: json!({"error_code": 40101, "message": "Unauthorized"}) };
+        }
+        let segments: Vec<&str> = request.path.split(['/', '?']).skip(1).collect();
+        let mut all = self.described().into_iter();
+        match (request.method.as_str(), segments.as_slice()) {
+            ("GET", ["schemas", "ids", id]) => {
+                let found = all.find(|each| each["id"] == id.parse::<u32>().unwrap());
+                found.map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
+            }
+            ("GET", ["subjects", subject, "versions", version, ..]) => {
+                let mut versions = all.filter(|each| each["subject"] == *subject);
+                // A version that is no number is `latest`.
+                let found = match version.parse::<usize>() {
+                    Ok(number) => versions.nth(number - 1),
+                    Err(_) => versions.next_back(),
+                };
+                found.map_or(Response::not_found(SUBJECT_NOT_FOUND), Response::ok)
+            }
+            ("POST", ["subjects", subject]) => {
+                let found = all.find(|each| each["subject"] == *subject && each["schema"] == request.body["schema"]);
+                found.map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
+            }
+            ("POST", ["subjects", subject, "versions"]) => {
+                self.schemas.push(((*subject).to_owned(), request.body.clone()));
+                Response::ok(json!({"id": self.schemas.len()}))
+            }
+            _ => Response::not_found(404),
+        }
+    }
+}
+
+/// Gives `None` if the client goes away before its request is whole.
+fn read_request(stream: &mut impl BufRead) -> Option<Request> {
+    let head: Vec<String> = stream.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
-    let mut request = head.first()?.split(' ');
     stream.read_exact(&mut body).ok()?;
-    let (status, json) = match held.lock() {
-        held if held.is_away => (503, Json::Null),
-        _ if !head.iter().any(|line| line == AUTHORIZATION) => {
-            (401, json!({"error_code": 40101, "message": "Unauthorized"}))
-        }
-        mut held => held.answer(request.next()?, request.next()?, &serde_json::from_slice(&body).unwrap_or_default()),
-    };
-    let json = json.to_string();
-    write!(stream.get_mut(), "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{json}", json.len())
-        .ok()
+    let mut first_line = head.first()?.split(' ');
+    Some(Request {
+        method: first_line.next()?.to_owned(),
+        path: first_line.next()?.to_owned(),
+        is_authorized: head.iter().any(|line| line == AUTHORIZATION),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    })
+}
+
+/// Answers one request, and closes the connection.
+fn serve(stream: impl Read + Write, store: &Mutex<Store>) {
+    let mut stream = BufReader::new(stream);
+    let Some(request) = read_request(&mut stream) else { return };
+    let Response { status, body } = store.lock().answer(&request);
+    let body = body.to_string();
+    let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
+    write!(stream.get_mut(), "{head}\r\n\r\n{body}").ok();
+}
+
+/// Serves TLS by a new certificate, which it leaves in the folder as `registry.crt`.
+fn tls_acceptor(folder: &Path) -> TlsAcceptor {
+    certify(folder, "registry");
+    let certificate = std::fs::read(folder.join("registry.crt")).unwrap();
+    let key = std::fs::read(folder.join("registry.key")).unwrap();
+    TlsAcceptor::new(Identity::from_pkcs8(&certificate, &key).unwrap()).unwrap()
 }
 
 impl Registry {
     /// With a folder, it serves TLS by the `registry.crt` that it leaves there.
     pub fn start(tls: Option<&Path>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let held = Arc::<Mutex<Held>>::default();
-        let url = format!("http{}://me:p%40ss@{}", tls.map_or("", |_| "s"), listener.local_addr().unwrap());
-        let acceptor = tls.map(|folder| {
-            super::certify(folder, "registry");
-            let [certificate, key] =
-                ["crt", "key"].map(|end| std::fs::read(folder.join("registry").with_extension(end)).unwrap());
-            native_tls::TlsAcceptor::new(native_tls::Identity::from_pkcs8(&certificate, &key).unwrap()).unwrap()
-        });
-        let served = held.clone();
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://me:p%40ss@{}", listener.local_addr().unwrap());
+        let acceptor = tls.map(tls_acceptor);
+        let store = Arc::<Mutex<Store>>::default();
+        let served = store.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
                 match &acceptor {
-                    Some(acceptor) => acceptor.accept(stream).ok().and_then(|stream| serve(stream, &served)),
+                    Some(acceptor) => {
+                        if let Ok(stream) = acceptor.accept(stream) {
+                            serve(stream, &served);
+                        }
+                    }
                     None => serve(stream, &served),
-                };
+                }
             }
         });
-        Self { url, held }
+        Self { url, store }
     }
 
-    /// Gives the five bytes that a record of it starts with.
+    /// Adds a schema. Gives the five bytes that a record of it starts with.
     pub fn register(&self, subject: &str, schema: Json) -> Vec<u8> {
-        let schemas = &mut self.held.lock().schemas;
+        let schemas = &mut self.store.lock().schemas;
         schemas.push((subject.to_owned(), schema));
         [&[0], &(schemas.len() as u32).to_be_bytes()[..]].concat()
     }
 
+    /// The subject and the schema that have this id.
     pub fn schema(&self, id: usize) -> (String, Json) {
-        self.held.lock().schemas[id - 1].clone()
+        self.store.lock().schemas[id - 1].clone()
     }
 
+    /// While the registry is away, it answers every request with 503.
     pub fn set_away(&self, is_away: bool) {
-        self.held.lock().is_away = is_away;
+        self.store.lock().is_away = is_away;
     }
 }

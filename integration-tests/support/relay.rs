@@ -1,7 +1,7 @@
-//! A TCP relay in front of brokers that `scripts/kafka` started with KAFKA_PROXIED. The tests and the chaos run share it.
+//! A TCP relay in front of brokers that `scripts/kafka` started with KAFKA_PROXIED, for the tests and the chaos run.
 //!
-//! It can cut off all clients or one, lose the reply to a commit, and make the brokers deny a topic. Otherwise it passes
-//! every frame of Kafka's plaintext protocol on as it is. When one side of a connection ends, it closes the other.
+//! It can cut off all clients or one, lose the reply to a commit, and make the brokers deny a topic. Otherwise it
+//! passes each frame of Kafka's plaintext protocol on as it is. When one side of a connection ends, so does the other.
 
 use super::kafka::TIMEOUT;
 use parking_lot::Mutex;

@@ -1,7 +1,7 @@
 //! The worked examples that introduce Trident's API, each from Rust and from YAML.
 
-use super::{ints, rows, values};
-use crate::support::Project;
+use super::{ints, rows};
+use crate::support::{Project, values_only};
 use tine::{
     Agg, Collector, FixedBatchSpout, JoinSide, ReducerAggregator, Result, Source, Stream, Tuple, Type,
     builtin::{Count, CountAsAggregator, Split},
@@ -27,7 +27,7 @@ pub fn yaml(table: &str, steps: &[&str]) -> String {
     ));
     let object = |row: &str| serde_json::Value::from_iter(names.iter().copied().zip(row.split(','))).to_string() + "\n";
     project.write("in", rows.lines().map(object).collect::<String>());
-    values(&project.tine("run job.yaml").succeeds())
+    values_only(&project.tine("run job.yaml").succeeds())
 }
 
 const ABC: &str = "a,b,c\n1,2,3\n2,1,2\n10,0,1";
@@ -38,8 +38,12 @@ fn abc() -> Source {
 
 #[tokio::test]
 async fn a_function_appends_any_number_of_rows() {
-    let count_up =
-        |tuple: &Tuple, out: &mut Collector| tuple.get::<i64>(0).map(|end| (0..end).for_each(|n| out.emit([n])));
+    let count_up = |tuple: &Tuple, out: &mut Collector| {
+        for n in 0..tuple.get::<i64>(0)? {
+            out.emit([n]);
+        }
+        Ok(())
+    };
     let expected = "1,2,3,0 1,2,3,1 2,1,2,0";
     assert_eq!(rows(abc(), |_, input| input.each(&["b"], count_up, &[("d", Type::Int)])).await, expected);
     assert_eq!(yaml(ABC, &["each: {d: unnest(range(b))}"]), expected);
@@ -59,7 +63,10 @@ async fn filter_and_project() {
 #[tokio::test]
 async fn flat_map_map_and_peek() {
     let (seen, peeked) = std::sync::mpsc::channel();
-    let upper = |tuple: &Tuple, out: &mut Collector| tuple.get::<&str>(0).map(|word| out.emit([word.to_uppercase()]));
+    let upper = |tuple: &Tuple, out: &mut Collector| {
+        out.emit([tuple.get::<&str>(0)?.to_uppercase()]);
+        Ok(())
+    };
     let source = Source::spout(FixedBatchSpout::new(9, [["a fine day"]]), &[("text", Type::String)]);
     let build = |_: &_, input: Stream| {
         let words = input.flat_map(Split, &[("word", Type::String)]).map(upper, &[]);

@@ -1,13 +1,13 @@
 //! Where Trident is not exactly-once, and Tine is. Hole 5 is in `maps`, and hole 6 in `windows`.
 
-use super::{away_at, maps::key, rows, settings, topology, until, with_daemon};
+use super::{away_at, maps::key, rows, run_until_idle, topology, until, with_daemon};
 use crate::support::{eventually, json, kafka};
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 use tine::{
-    Collector, Daemon, Error, FeederSpout, FixedBatchSpout, Format, KafkaSpout, MapState, MemoryMap, OpaqueMap,
+    Collector, Error, FeederSpout, FixedBatchSpout, Format, KafkaSpout, MapState, MemoryMap, OpaqueMap,
     OpaquePartitionedSpout, Result, Sink, Source, Topology, TransactionalMap, Tuple, Type, builtin::MapGet,
 };
 
@@ -15,14 +15,20 @@ const KEY: &[(&str, Type)] = &[("key", Type::String)];
 const COUNT: [(&str, &str); 1] = [("n", "count(*)")];
 
 /// Partitions x and y have one row each, and y is away at the second look.
-struct Flickering(usize);
+struct Flickering {
+    looks: usize,
+}
 
 impl OpaquePartitionedSpout for Flickering {
     type Position = bool;
 
     fn partitions(&mut self) -> Result<Vec<String>> {
-        self.0 += 1;
-        Ok(["x", "y"][..if self.0 == 2 { 1 } else { 2 }].iter().map(|&name| name.to_owned()).collect())
+        self.looks += 1;
+        let mut partitions = vec!["x".to_owned()];
+        if self.looks != 2 {
+            partitions.push("y".to_owned());
+        }
+        Ok(partitions)
     }
 
     fn emit_partition_batch(
@@ -32,7 +38,8 @@ impl OpaquePartitionedSpout for Flickering {
         _max_rows: usize,
         out: &mut Collector,
     ) -> Result<()> {
-        if !std::mem::replace(is_read, true) {
+        if !*is_read {
+            *is_read = true;
             out.emit([partition]);
         }
         Ok(())
@@ -42,7 +49,7 @@ impl OpaquePartitionedSpout for Flickering {
 #[tokio::test]
 async fn hole_1_a_key_that_only_a_failed_attempt_touched_counts_once() {
     for is_users in [true, false] {
-        let counted = rows(Source::opaque_partitioned(Flickering(0), KEY), |topology, input| {
+        let counted = rows(Source::opaque_partitioned(Flickering { looks: 0 }, KEY), |topology, input| {
             let grouped = input.group_by(&["key"]);
             let map = topology.max_pending(1).new_state("n", OpaqueMap::new(MemoryMap::default()));
             let counts = if is_users {
@@ -76,12 +83,7 @@ async fn holes_2_4_and_7_a_replay_on_kafka_has_its_own_records_and_writes_them_o
             .to(Sink::kafka(&output));
         let counts = topology.new_state("n", TransactionalMap::new(store.clone()));
         input.group_by(&["key"]).persistent_aggregate_into(&counts, COUNT).filter(away_at(failures));
-        Daemon::new(&topology, settings(folder.path()))
-            .unwrap()
-            .until_idle()
-            .run(std::future::pending())
-            .await
-            .unwrap();
+        run_until_idle(&topology, folder.path()).await.unwrap();
     }
     assert_eq!(TransactionalMap::new(store).multi_get(&[vec![tine::Value::Null]], 2).unwrap()[0]["n"], 2);
     let written = eventually("both rows", || Some(kafka::read_committed(&output)).filter(|rows| rows.len() >= 2));

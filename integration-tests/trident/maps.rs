@@ -31,8 +31,12 @@ fn scenario_9_an_opaque_value() {
     let backing = MemoryMap::default();
     let map = OpaqueMap::new(backing.clone());
     let stored = || backing.multi_get(&[r#"["a"]"#.into()]).unwrap().remove(0).unwrap();
-    let put = |txid, value: &str| map.begin_commit(txid).and_then(|()| map.multi_put(&key("a"), &[value.into()]));
-    put(3, "v0").and_then(|()| put(8, "v1")).unwrap();
+    let put = |txid, value: &str| {
+        map.begin_commit(txid)?;
+        map.multi_put(&key("a"), &[value.into()])
+    };
+    put(3, "v0").unwrap();
+    put(8, "v1").unwrap();
     assert_eq!([8, 99, 7].map(|as_of| map.multi_get(&key("a"), as_of).unwrap().remove(0)), ["v1", "v1", "v0"]);
     assert!(put(7, "older").unwrap_err().to_string().contains("holds batch 8"));
     put(8, "v2").unwrap();
@@ -75,10 +79,12 @@ fn scenario_11_a_transactional_map() {
 fn scenario_12_removal() {
     let map = OpaqueMap::new(MemoryMap::default());
     let both = [key("a"), key("b")].concat();
-    map.begin_commit(1).and_then(|()| map.multi_put(&both, &[1.into(), 2.into()])).unwrap();
+    map.begin_commit(1).unwrap();
+    map.multi_put(&both, &[1.into(), 2.into()]).unwrap();
     for _attempt in 0..2 {
         assert_eq!(attempt(&map, 2, &[]), "[1]");
-        map.begin_commit(2).and_then(|()| map.multi_put(&key("a"), &[Json::Null])).unwrap();
+        map.begin_commit(2).unwrap();
+        map.multi_put(&key("a"), &[Json::Null]).unwrap();
         assert_eq!(map.multi_get(&key("a"), 2).unwrap(), [Json::Null]);
     }
     map.begin_commit(3).unwrap();
@@ -89,22 +95,36 @@ fn scenario_12_removal() {
 fn a_non_transactional_map_counts_a_replay_and_any_map_is_a_snapshot() {
     let map = NonTransactionalMap::new(MemoryMap::default());
     assert_eq!([attempt(&map, 1, &[1]), attempt(&map, 1, &[1])], ["[null,1]", "[1,2]"]);
-    map.begin_commit(2).and_then(|()| map.set(5.into())).unwrap();
+    map.begin_commit(2).unwrap();
+    map.set(5.into()).unwrap();
     map.update(|value| Ok((value.as_i64().unwrap() + 1).into())).unwrap();
     assert_eq!(map.get(2).unwrap(), 6);
 }
 
-/// Refuses writes while it is down.
+/// A store that refuses writes while it is down.
 #[derive(Clone, Default)]
-pub struct Flaky(pub MemoryMap, pub Arc<AtomicBool>);
+pub struct Flaky {
+    entries: MemoryMap,
+    is_down: Arc<AtomicBool>,
+}
+
+impl Flaky {
+    pub fn set_down(&self, is_down: bool) {
+        self.is_down.store(is_down, Relaxed);
+    }
+}
 
 impl BackingMap for Flaky {
     fn multi_get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        self.0.multi_get(keys)
+        self.entries.multi_get(keys)
     }
 
     fn multi_put(&self, entries: &[(String, Option<String>)]) -> Result<()> {
-        if self.1.load(Relaxed) { Err(Error::unavailable("the store is down")) } else { self.0.multi_put(entries) }
+        if self.is_down.load(Relaxed) {
+            Err(Error::unavailable("the store is down"))
+        } else {
+            self.entries.multi_put(entries)
+        }
     }
 }
 
@@ -112,9 +132,10 @@ impl BackingMap for Flaky {
 fn hole_5_a_cache_never_runs_ahead_of_its_store() {
     let store = Flaky::default();
     let map = TransactionalMap::new(CachedMap::new(store.clone(), 100));
-    store.1.store(true, Relaxed);
-    map.begin_commit(1).and_then(|()| add(&map, 1)).unwrap_err();
-    store.1.store(false, Relaxed);
+    store.set_down(true);
+    map.begin_commit(1).unwrap();
+    add(&map, 1).unwrap_err();
+    store.set_down(false);
     assert_eq!(attempt(&map, 1, &[1]), "[null,1]");
     assert_eq!(attempt(&TransactionalMap::new(store), 2, &[]), "[1]");
 }

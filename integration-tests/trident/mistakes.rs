@@ -14,12 +14,23 @@ use tine::{
 const N: &[(&str, Type)] = &[("n", Type::Int)];
 const COUNT: [(&str, &str); 1] = [("count", "count(*)")];
 
+/// The message with which a daemon refuses the topology, if it does.
 fn refusal(topology: &Topology) -> Option<String> {
-    Daemon::new(topology, Settings::default())
-        .err()
-        .inspect(|error| assert_eq!(error.kind(), ErrorKind::Invalid))
-        .map(|error| error.to_string())
+    let error = Daemon::new(topology, Settings::default()).err()?;
+    assert_eq!(error.kind(), ErrorKind::Invalid);
+    Some(error.to_string())
 }
+
+/// The columns of Trident's table: three kinds of user's state, and then Tine's own.
+enum StateKind {
+    NonTransactional,
+    Transactional,
+    Opaque,
+    Own,
+}
+
+const STATE_KINDS: [StateKind; 4] =
+    [StateKind::NonTransactional, StateKind::Transactional, StateKind::Opaque, StateKind::Own];
 
 #[test]
 fn the_planner_knows_tridents_table_of_pairs() {
@@ -30,18 +41,26 @@ fn the_planner_knows_tridents_table_of_pairs() {
         (|| Source::file("in", Format::text()), [false, true, true, true]),
     ];
     for (source, expected) in sources {
-        let allowed = [0, 1, 2, 3].map(|state| {
+        let allowed = STATE_KINDS.map(|state| {
             let topology = topology();
             let map = MemoryMap::default();
             let input = topology.new_stream("input", source());
             match state {
-                0 => input.persistent_aggregate_into(&topology.new_state("s", NonTransactionalMap::new(map)), COUNT),
-                1 => input.persistent_aggregate_into(&topology.new_state("s", TransactionalMap::new(map)), COUNT),
-                2 => input.persistent_aggregate_into(&topology.new_state("s", OpaqueMap::new(map)), COUNT),
-                _ => input.persistent_aggregate("s", COUNT).new_values_stream(),
+                StateKind::NonTransactional => {
+                    input.persistent_aggregate_into(&topology.new_state("s", NonTransactionalMap::new(map)), COUNT)
+                }
+                StateKind::Transactional => {
+                    input.persistent_aggregate_into(&topology.new_state("s", TransactionalMap::new(map)), COUNT)
+                }
+                StateKind::Opaque => {
+                    input.persistent_aggregate_into(&topology.new_state("s", OpaqueMap::new(map)), COUNT)
+                }
+                StateKind::Own => input.persistent_aggregate("s", COUNT).new_values_stream(),
             };
-            let refused = refusal(&topology)
-                .inspect(|message| assert!(message.starts_with("input.1.persistent_aggregate: its input is")));
+            let refused = refusal(&topology);
+            if let Some(message) = &refused {
+                assert!(message.starts_with("input.1.persistent_aggregate: its input is"));
+            }
             assert_eq!(refusal(topology.at_least_once()), None);
             refused.is_none()
         });
@@ -119,8 +138,10 @@ async fn a_failing_function_is_tried_three_times_and_commits_nothing() {
         let calls = Arc::new(AtomicUsize::new(0));
         let counted = calls.clone();
         let input = topology.new_stream("input", ints(&["n"], [[1]])).to(Sink::file(folder.path().join("out")));
-        let failing =
-            input.peek(move |_| _ = counted.fetch_add(1, Relaxed)).each(&["n"], function, &[("m", Type::Int)]);
+        let count_call = move |_: &Tuple| {
+            counted.fetch_add(1, Relaxed);
+        };
+        let failing = input.peek(count_call).each(&["n"], function, &[("m", Type::Int)]);
         let error = try_rows(&topology, &failing).await.unwrap_err();
         assert!(error.to_string().starts_with("input.2.each: ") && error.to_string().contains(expected), "{error}");
         assert_eq!(
@@ -147,7 +168,7 @@ async fn a_store_that_is_away_is_waited_for_and_shows_in_status_and_metrics() {
     let topology = topology();
     let folder = tempfile::tempdir().unwrap();
     let store = Flaky::default();
-    store.1.store(true, Relaxed);
+    store.set_down(true);
     let state = topology.new_state("s", OpaqueMap::new(store.clone()));
     topology
         .new_stream("input", ints(&["n"], [[1], [2]]))
@@ -171,7 +192,7 @@ async fn a_store_that_is_away_is_waited_for_and_shows_in_status_and_metrics() {
     };
     until(async || running.is_finished() || get("/metrics").contains("tine_consecutive_failures 5")).await;
     assert!(get("/v1/status").contains(r#""last_failure":"input.1.persistent_aggregate: the store is down""#));
-    store.1.store(false, Relaxed);
+    store.set_down(false);
     running.await.unwrap().unwrap();
     assert_eq!(std::fs::read_to_string(folder.path().join("out")).unwrap(), "{\"count\":2}\n");
 }

@@ -11,7 +11,7 @@ mod scenarios;
 mod spouts;
 mod windows;
 
-use crate::support::kafka;
+use crate::support::{kafka, values_only};
 use std::{
     path::Path,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
@@ -43,20 +43,21 @@ fn ints<'a>(names: &[&str], rows: impl IntoIterator<Item = impl Row<'a>>) -> Sou
     )
 }
 
-/// JSON lines with only their values left, such as `1,a 2,b`.
-fn values(lines: &str) -> String {
-    regex::Regex::new(r#""\w+":|["{}]"#).unwrap().replace_all(lines.trim(), "").replace('\n', " ")
+/// Runs a topology until its spouts have nothing more, with its data in `folder`.
+async fn run_until_idle(topology: &Topology, folder: &Path) -> Result<()> {
+    Daemon::new(topology, settings(folder))?.until_idle().run(std::future::pending()).await
 }
 
 /// Runs a topology to its end, and gives a stream's rows.
 async fn try_rows(topology: &Topology, stream: &Stream) -> Result<String> {
     let folder = tempfile::tempdir().unwrap();
     stream.to(Sink::file(folder.path().join("out")));
-    let run = Daemon::new(topology, settings(folder.path()))?.until_idle().run(std::future::pending());
+    let run = run_until_idle(topology, folder.path());
     tokio::time::timeout(kafka::TIMEOUT, run).await.expect("the topology never ended")?;
-    Ok(values(&std::fs::read_to_string(folder.path().join("out")).unwrap()))
+    Ok(values_only(&std::fs::read_to_string(folder.path().join("out")).unwrap()))
 }
 
+/// The rows of the stream that `build` makes of a source.
 async fn rows(source: Source, build: impl FnOnce(&Topology, Stream) -> Stream) -> String {
     let topology = topology();
     try_rows(&topology, &build(&topology, topology.new_stream("input", source))).await.unwrap()
@@ -89,5 +90,8 @@ async fn until(mut is_so: impl AsyncFnMut() -> bool) {
 fn away_at(calls: &[usize]) -> impl Fn(&Tuple<'_>) -> Result<bool> + use<> {
     let calls = calls.to_vec();
     let count = AtomicUsize::new(1);
-    move |_| if calls.contains(&count.fetch_add(1, Relaxed)) { Err(Error::unavailable("away")) } else { Ok(true) }
+    move |_| {
+        let call = count.fetch_add(1, Relaxed);
+        if calls.contains(&call) { Err(Error::unavailable("away")) } else { Ok(true) }
+    }
 }

@@ -20,24 +20,23 @@ async fn random_topologies_agree_with_the_model() {
         let mut memories = vec![Memory::new(); steps.len()];
         let mut expected = Vec::new();
         for batch in input.chunks(batch_rows) {
-            let rows =
-                steps.iter().zip(&mut memories).fold(batch.to_vec(), |rows, (&step, memory)| model(step, memory, rows));
+            let mut rows = batch.to_vec();
+            for (&step, memory) in steps.iter().zip(&mut memories) {
+                rows = model(step, memory, rows);
+            }
             expected.extend(
                 rows.into_iter().map(|(k, v)| format!("{},{v}", k.map_or("null".to_owned(), |k| k.to_string()))),
             );
         }
-        for (parallelism, fails) in
-            [1, 2, 5].into_iter().flat_map(|parallelism| [(parallelism, false), (parallelism, true)])
-        {
+        for (parallelism, fails) in [(1, false), (1, true), (2, false), (2, true), (5, false), (5, true)] {
             let topology = topology();
             let spout = FixedBatchSpout::new(batch_rows, input.clone());
-            let start = topology
+            let mut output = topology
                 .parallelism(parallelism)
                 .new_stream("input", Source::spout(spout, &[("k", Type::Int), ("v", Type::Int)]));
-            let output = steps
-                .iter()
-                .enumerate()
-                .fold(start, |stream, (index, &step)| build(step, &format!("s{index}"), &topology, &stream));
+            for (index, &step) in steps.iter().enumerate() {
+                output = build(step, &format!("s{index}"), &topology, &output);
+            }
             // An ungrouped aggregate has a row in every batch, so any batch can fail, after all its writes.
             let attempts = AtomicUsize::new(0);
             let failing = [random.usize(0..2), random.usize(2..5)];

@@ -1,7 +1,6 @@
 //! Tables, lookups and DRPC from a topology file, over HTTP and the command line.
 
-use super::values;
-use crate::support::{Project, json};
+use crate::support::{Project, Response, json, values_only};
 
 const SHOP: &str = "
 name: shop
@@ -55,7 +54,7 @@ fn shop() -> Project {
 fn a_lookup_sees_this_batch_unless_its_writer_is_downstream() {
     let project = shop();
     project.tine("run job.yaml").succeeds();
-    assert_eq!(values(&project.read("spent.jsonl")), "a,3.50 b,2.50");
+    assert_eq!(values_only(&project.read("spent.jsonl")), "a,3.50 b,2.50");
     assert_eq!(json(project.read("bad.jsonl"))["error"], "the state `prices` has no key for its sku");
     assert_eq!(project.tine("state dump job.yaml prices").succeeds(), "{\"sku\":1,\"price\":2.50}\n");
     project.edit("sum(price)", "sum(prize)");
@@ -67,11 +66,11 @@ fn drpc_answers_on_storms_routes_within_its_limits() {
     let project = shop();
     let mut daemon = project.start("--stay --query-timeout 60s");
     daemon.wait_for("Done");
-    assert_eq!(daemon.get("/drpc/price/1"), (200, r#"[["1",2.50]]"#.to_owned()));
+    assert_eq!(daemon.get("/drpc/price/1"), Response { status: 200, body: r#"[["1",2.50]]"#.to_owned() });
     let answers =
-        ["/drpc/price/2", "/drpc/price/a/b%20c", "/drpc/price", "/drpc/price/"].map(|path| daemon.get(path).1);
+        ["/drpc/price/2", "/drpc/price/a/b%20c", "/drpc/price", "/drpc/price/"].map(|path| daemon.get(path).body);
     assert_eq!(answers, ["[]"; 4]);
-    let refusals = ["/drpc/prize/1", "/drpc/huge/100001", "/drpc/huge/x"].map(|path| daemon.get(path).0);
+    let refusals = ["/drpc/prize/1", "/drpc/huge/100001", "/drpc/huge/x"].map(|path| daemon.get(path).status);
     assert_eq!(refusals, [404, 413, 500]);
     assert_eq!(daemon.metric(r#"tine_query_duration_seconds_count{outcome="ok",query="price"}"#), Some(5.0));
 
@@ -84,5 +83,5 @@ fn drpc_answers_on_storms_routes_within_its_limits() {
     drop(daemon);
     let mut daemon = project.start("--stay --query-timeout 1s");
     daemon.wait_for("Done");
-    assert_eq!(daemon.get("/drpc/slow").0, 504);
+    assert_eq!(daemon.get("/drpc/slow").status, 504);
 }

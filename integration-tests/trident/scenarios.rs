@@ -39,7 +39,8 @@ async fn word_count_with_and_without_empty_batches() {
                 (&[["the"]], &[("the", 7), ("nobody", 0)]),
             ];
             for (batch, answers) in steps {
-                feeder.feed([[""]].into_iter().filter(|_| has_empties)).await;
+                let empties = if has_empties { vec![[""]] } else { Vec::new() };
+                feeder.feed(empties).await;
                 feeder.feed(batch.to_vec()).await;
                 for (args, sum) in answers {
                     assert_eq!(client.query_json("words", args).await.unwrap(), format!("[[{sum}]]"));
@@ -86,7 +87,8 @@ async fn scenarios_4_to_7_queries_with_no_state() {
         request.each(&["args"], StringLength, &[("length", Type::Int)]).map_sql(&[("text", "cast(length AS varchar)")]);
     topology.merge(&[&length, &request.each(&["args"], Split, WORD).project(&["word"])]);
     let twice = words("twice");
-    let [first, second] = [(); 2].map(|()| twice.group_by(&["word"]).aggregate([("count", "count(*)")]));
+    let first = twice.group_by(&["word"]).aggregate([("count", "count(*)")]);
+    let second = twice.group_by(&["word"]).aggregate([("count", "count(*)")]);
     topology.merge(&[&first, &second]);
     words("shuffled").local_or_shuffle().shuffle().parallelism_hint(3).aggregate([("count", "count(*)")]);
     let pairs = topology.new_drpc_stream("pairs").each(&["args"], TuplifyArgs, &[("a", Type::Int), ("b", Type::Int)]);
@@ -166,7 +168,10 @@ impl Aggregator for Echo {
     }
 
     fn aggregate(&self, (): &mut (), tuple: &Tuple<'_>, out: &mut Collector) -> Result<()> {
-        tuple.get::<Option<i64>>(0).map(|value| value.into_iter().for_each(|value| out.emit([value])))
+        if let Some(value) = tuple.get::<Option<i64>>(0)? {
+            out.emit([value]);
+        }
+        Ok(())
     }
 
     fn complete(&self, (): (), _out: &mut Collector) -> Result<()> {
@@ -219,7 +224,13 @@ impl MultiReducer for Balance {
     }
 
     fn execute(&self, balance: &mut i64, input: usize, tuple: &Tuple<'_>, _out: &mut Collector) -> Result<()> {
-        tuple.get::<i64>(1).map(|amount| *balance += [amount, -amount][input])
+        let amount: i64 = tuple.get(1)?;
+        match input {
+            0 => *balance += amount,
+            1 => *balance -= amount,
+            _ => panic!("there is no input {input}"),
+        }
+        Ok(())
     }
 
     fn complete(&self, balance: i64, out: &mut Collector) -> Result<()> {

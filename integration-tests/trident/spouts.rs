@@ -1,11 +1,11 @@
 //! The five kinds of spout, and Trident's scenarios 14 to 18 for Kafka.
 
-use super::{away_at, rows, settings, values};
-use crate::support::kafka;
+use super::{away_at, rows, run_until_idle};
+use crate::support::{kafka, values_only};
 use std::{collections::VecDeque, time::SystemTime};
 use tine::{
-    Collector, Daemon, Format, KafkaSpout, MemoryMap, OpaquePartitionedSpout, PartitionedSpout, Result, RichSpout,
-    Sink, Source, Start, Stream, Topology, TransactionalMap, Type,
+    Collector, Format, KafkaSpout, MemoryMap, OpaquePartitionedSpout, PartitionedSpout, Result, RichSpout, Sink,
+    Source, Start, Stream, Topology, TransactionalMap, Type,
 };
 
 const N: &[(&str, Type)] = &[("n", Type::Int)];
@@ -52,7 +52,8 @@ impl OpaquePartitionedSpout for Ranges {
         max_rows: usize,
         out: &mut Collector,
     ) -> Result<()> {
-        let from = std::mem::replace(read, (*read + max_rows as i64).min(3));
+        let from = *read;
+        *read = (from + max_rows as i64).min(3);
         self.replay_partition_batch(partition, &from, read, out)
     }
 }
@@ -127,18 +128,12 @@ async fn scenarios_14_to_18_where_a_kafka_spout_starts() {
             .to(Sink::file(&out))
             .persistent_aggregate_into(&recorded, [("n", "count(*)")])
             .filter(away_at(failures));
-        Daemon::new(&topology, settings(folder.path()))
-            .unwrap()
-            .until_idle()
-            .run(std::future::pending())
-            .await
-            .unwrap();
-        let rows = values(&std::fs::read_to_string(out).unwrap());
+        run_until_idle(&topology, folder.path()).await.unwrap();
+        let rows = values_only(&std::fs::read_to_string(out).unwrap());
         let ends: Vec<i64> = rows.split([',', ' ']).filter_map(|n| n.parse().ok()).collect();
-        assert!(
-            ends.iter().skip(1).step_by(2).zip(ends.iter().skip(2).step_by(2)).all(|(last, first)| last + 1 == *first),
-            "{rows}"
-        );
+        let lasts = ends.iter().skip(1).step_by(2);
+        let next_firsts = ends.iter().skip(2).step_by(2);
+        assert!(lasts.zip(next_firsts).all(|(last, first)| last + 1 == *first), "{rows}");
         ends.first().copied().zip(ends.last().copied())
     };
     let at = |n: u64| Start::At(SystemTime::UNIX_EPOCH + std::time::Duration::from_millis(1_700_000_000_000 + n));

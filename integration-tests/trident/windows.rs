@@ -2,8 +2,9 @@
 
 use super::{
     article::{three_counts, yaml},
-    away_at, rows, sorted, topology, until, values, with_daemon,
+    away_at, rows, sorted, topology, until, with_daemon,
 };
+use crate::support::values_only;
 use std::time::Duration;
 use tine::{FeederSpout, FixedBatchSpout, Sink, Source, Type, WindowConfig};
 
@@ -63,7 +64,7 @@ async fn closing_many_keys_takes_several_batches() {
 async fn hole_6_windows_hold_each_row_once_through_failures_and_restarts() {
     let feeder = FeederSpout::default();
     let folder = tempfile::tempdir().unwrap();
-    let read = |name: &str| values(&std::fs::read_to_string(folder.path().join(name)).unwrap());
+    let read = |name: &str| values_only(&std::fs::read_to_string(folder.path().join(name)).unwrap());
     let total = |name: &str| read(name).split_whitespace().map(|sum| sum.parse::<i64>().unwrap()).sum::<i64>();
     for n in [1, 10, 100] {
         let topology = topology();
