@@ -39,15 +39,16 @@ pub struct Job {
 }
 
 impl Job {
-    /// It starts out under the released binary.
+    /// The job starts out under the released binary.
     pub fn new(ledger: &str, mode: &str, shards: u32) -> Self {
-        let name = kafka::unique("compat");
-        kafka::create_topic(&name, PARTITIONS as i32);
+        let name = kafka::unique_topic("compat", PARTITIONS as i32);
         let mut topology = include_str!("job.yaml").to_owned();
-        let output = (ledger == "kafka").then(|| format!("{name}-out"));
-        if let Some(topic) = &output {
-            kafka::create_topic(topic, 2);
+        let mut output = None;
+        if ledger == "kafka" {
+            let topic = format!("{name}-out");
+            kafka::create_topic(&topic, 2);
             topology += &format!("      - kafka: {{topic: {topic}}}\n");
+            output = Some(topic);
         }
         let postgres = Postgres::start(NEXT_PORT.fetch_add(10, Ordering::Relaxed));
         let mut project = Project::new(&topology)
@@ -85,7 +86,7 @@ impl Job {
         sender.flush();
     }
 
-    /// Runs it until it has caught up, and gives its log.
+    /// Runs the job until it has caught up, and gives its log.
     #[track_caller]
     pub fn run(&self, flags: &str) -> String {
         let outcome = self.project.tine(&format!("run job.yaml --until-idle {flags}"));
@@ -94,7 +95,7 @@ impl Job {
         log
     }
 
-    /// Every state, row of output and dead letter is what the whole input must give.
+    /// Asserts that every state, row of output and dead letter is what the whole input must give.
     pub fn check(&self, flags: &str) {
         self.check_against_model(flags);
         assert_eq!(self.dump("estimates", flags), *ESTIMATES);

@@ -9,7 +9,7 @@ pub const PARTITIONS: i64 = 4;
 pub const END: i64 = 1400;
 const DELAY: i64 = 5;
 
-/// Its `id` is also its time in seconds, and picks its partition.
+/// One record of the input. Its `id` is also its time in seconds, and picks its partition.
 #[derive(Clone, Copy)]
 pub struct Event {
     pub id: i64,
@@ -60,7 +60,7 @@ pub fn dead_letters() -> Vec<String> {
 pub fn totals() -> Vec<Value> {
     let row = |(user, events): (i64, Vec<Event>)| {
         let values = || events.iter().map(|event| event.v);
-        let ranked = || events.iter().map(|event| (event.v, event.id));
+        let rank = |event: &&Event| (event.v, event.id);
         let ids: Vec<i64> = events.iter().map(|event| event.id).collect();
         let n = events.len() as f64;
         let sum: i64 = values().sum();
@@ -80,8 +80,8 @@ pub fn totals() -> Vec<Value> {
             "most": values().max(),
             "first": ids.first(),
             "last": ids.last(),
-            "lowest": ranked().min().unwrap().1,
-            "highest": ranked().max().unwrap().1,
+            "lowest": events.iter().min_by_key(rank).unwrap().id,
+            "highest": events.iter().max_by_key(rank).unwrap().id,
             "ids": ids,
             "spread": (squares / (n - 1.0)).sqrt(),
         })
@@ -102,65 +102,105 @@ pub fn recent() -> Vec<Value> {
 
 /// The rows of the table `latest`.
 pub fn latest() -> Vec<Value> {
-    let last = groups(|event| event.id % 500).into_iter().map(|(slot, events)| (slot, *events.last().unwrap()));
-    last.filter(|(_, event)| event.v != 0)
-        .map(|(slot, event)| json!({"slot": slot, "id": event.id, "v": event.v}))
-        .collect()
+    let mut rows = Vec::new();
+    for (slot, events) in groups(|event| event.id % 500) {
+        let last = events.last().unwrap();
+        if last.v != 0 {
+            rows.push(json!({"slot": slot, "id": last.id, "v": last.v}));
+        }
+    }
+    rows
 }
 
-/// The rows of the stream `results`, each as `kind|a|b`, sorted.
-pub fn results() -> Vec<String> {
-    let mut rows = Vec::new();
-    let mut emit = |kind: &str, a: i64, b: i64| rows.push(format!("{kind}|{a}|{b}"));
-    let id_sum = |events: &[Event]| events.iter().map(|event| event.id).sum::<i64>();
-    let kinds = |events: &[Event]| distinct(events.iter().map(|event| event.v));
+/// Rows of the stream `results`, each as `kind|a|b`.
+#[derive(Default)]
+struct Results {
+    rows: Vec<String>,
+}
 
-    for events in groups(|event| event.user).values() {
+fn id_sum(events: &[Event]) -> i64 {
+    events.iter().map(|event| event.id).sum()
+}
+
+fn kinds(events: &[Event]) -> i64 {
+    distinct(events.iter().map(|event| event.v))
+}
+
+impl Results {
+    fn emit(&mut self, kind: &str, a: i64, b: i64) {
+        self.rows.push(format!("{kind}|{a}|{b}"));
+    }
+
+    /// The copy, the deduplication and the count windows of one user's events.
+    fn add_user(&mut self, events: &[Event]) {
         let mut passes_from = 0;
         for (index, event) in events.iter().enumerate() {
-            emit("copied", event.id, event.v);
+            self.emit("copied", event.id, event.v);
             if event.id >= passes_from {
-                emit("unique", event.user, event.id);
+                self.emit("unique", event.user, event.id);
                 passes_from = event.id + 60;
             }
             if index % 3 == 2 {
                 let window = &events[index.saturating_sub(5)..=index];
-                emit("counted", id_sum(window), window.len() as i64);
+                self.emit("counted", id_sum(window), window.len() as i64);
             }
         }
     }
-    for events in groups(|event| event.k).values() {
+
+    /// The time windows of one key's events.
+    fn add_windows(&mut self, events: &[Event]) {
         for window in events.chunk_by(|a, b| a.id / 130 == b.id / 130) {
-            emit("tumbling", id_sum(window), kinds(window));
+            self.emit("tumbling", id_sum(window), kinds(window));
         }
         for end in (30..END).step_by(30) {
             let window: Vec<Event> =
                 events.iter().copied().filter(|event| (end - 90..end).contains(&event.id)).collect();
             if !window.is_empty() {
-                emit("sliding", id_sum(&window), window.len() as i64);
-                emit("stored", id_sum(&window), kinds(&window));
+                self.emit("sliding", id_sum(&window), window.len() as i64);
+                self.emit("stored", id_sum(&window), kinds(&window));
             }
         }
         for session in events.chunk_by(|a, b| b.id - a.id < 12) {
-            emit("session", id_sum(session), session.len() as i64);
+            self.emit("session", id_sum(session), session.len() as i64);
         }
+    }
+
+    /// The left join of one key's events of an even `v` with those of an odd one.
+    fn add_join(&mut self, events: &[Event]) {
         for event in events.iter().filter(|event| event.v % 2 == 0) {
             let matches = || events.iter().filter(|other| other.v % 2 == 1 && (other.id - event.id).abs() <= 20);
             for other in matches() {
-                emit("joined", event.id, other.id);
+                self.emit("joined", event.id, other.id);
             }
             if matches().count() == 0 {
-                emit("joined", event.id, -1);
+                self.emit("joined", event.id, -1);
             }
         }
+    }
+
+    /// Each of one key's events, with the key's latest event up to then whose id is a multiple of 7.
+    fn add_lookups(&mut self, events: &[Event]) {
         let mut since = -1;
         for event in events {
             if event.id % 7 == 0 {
                 since = event.id;
             }
-            emit("as_of", event.id, since);
+            self.emit("as_of", event.id, since);
         }
     }
-    rows.sort();
-    rows
+}
+
+/// The rows of the stream `results`, sorted.
+pub fn results() -> Vec<String> {
+    let mut results = Results::default();
+    for events in groups(|event| event.user).values() {
+        results.add_user(events);
+    }
+    for events in groups(|event| event.k).values() {
+        results.add_windows(events);
+        results.add_join(events);
+        results.add_lookups(events);
+    }
+    results.rows.sort();
+    results.rows
 }
