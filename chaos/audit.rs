@@ -1,95 +1,89 @@
 //! The checker: queries all through the run, and the output at its end.
 
 use crate::{
-    bank::{ACCOUNTS, Balances, Books},
-    job::{Job, ask},
+    background::Background,
+    bank::{ACCOUNTS, Balance, Balances, Books},
+    daemon::{BalanceRow, Snapshot, ask, cents},
+    job::Job,
     kafka,
 };
-use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-use std::{
-    collections::HashMap,
-    sync::mpsc::{self, TryRecvError},
-    thread::JoinHandle,
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
-#[derive(Deserialize)]
-struct Row {
-    account: String,
-    legs: u64,
-    balance: Box<RawValue>,
+/// Asks a job's daemons in turn, on a thread of its own, and checks each answer.
+pub struct Auditor {
+    asking: Background<Audit>,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    txid: u64,
-    rows: Vec<Row>,
+/// What the auditor has seen so far.
+#[derive(Default)]
+struct Audit {
+    /// Shards commit independently, so only the answers of a job with one shard are always balanced.
+    must_balance: bool,
+    legs_of_batch: HashMap<u64, u64>,
+    state_answers: u64,
+    drpc_answers: u64,
 }
 
-/// From its digits, of which two follow the point.
-fn cents(amount: &RawValue) -> i64 {
-    amount.get().replace(['"', '.'], "").parse().unwrap()
-}
+impl Audit {
+    fn ask_state(&mut self, address: &str) {
+        let Some(snapshot) = Snapshot::ask(address) else { return };
+        if self.must_balance {
+            let txid = snapshot.txid;
+            let total = snapshot.total();
+            assert!(total.is_even(), "batch {txid} is unbalanced");
+            let first_seen = *self.legs_of_batch.entry(txid).or_insert(total.legs);
+            assert!(first_seen == total.legs, "there were two batches {txid}");
+        }
+        self.state_answers += 1;
+    }
 
-/// A batch's txid and balances. `None` while the daemon does not answer.
-pub fn balances(address: &str) -> Option<(u64, Balances)> {
-    let Answer { txid, rows } = serde_json::from_str(&ask(address, "/v1/state/balances", None)?).unwrap();
-    Some((txid, rows.into_iter().map(|row| (row.account, (row.legs, cents(&row.balance)))).collect()))
+    fn ask_drpc(&mut self, address: &str, accounts: &str) {
+        let Some(answer) = ask(address, "/drpc/total", Some(accounts)) else { return };
+        let [(legs, amount)]: [(u64, Box<RawValue>); 1] = serde_json::from_str(&answer).unwrap();
+        if self.must_balance {
+            let total = Balance { legs, cents: cents(&amount) };
+            assert!(total.is_even(), "a DRPC answer is unbalanced");
+        }
+        self.drpc_answers += 1;
+    }
 }
-
-pub fn totals(balances: &Balances) -> (u64, i64) {
-    balances.values().fold((0, 0), |sum, (legs, cents)| (sum.0 + legs, sum.1 + cents))
-}
-
-pub struct Auditor(mpsc::Sender<()>, JoinHandle<[u64; 2]>);
 
 impl Auditor {
-    /// Shards commit independently, so only the answers of a job with one shard are always balanced.
-    pub fn start(addresses: [String; 2], is_balanced: bool) -> Self {
-        let (stop, stopped) = mpsc::channel();
-        let asking = std::thread::spawn(move || {
+    pub fn start(job: &Job) -> Self {
+        let addresses = job.addresses();
+        let mut audit = Audit { must_balance: job.shards == 1, ..Audit::default() };
+        let asking = Background::start(move |stop| {
             let accounts = (0..ACCOUNTS).map(|account| format!("a{account}")).collect::<Vec<_>>().join(",");
-            let mut legs_of_batch = HashMap::new();
-            let mut answers = [0; 2];
-            for address in addresses.iter().cycle().take_while(|_| stopped.try_recv() == Err(TryRecvError::Empty)) {
-                if let Some((txid, balances)) = balances(address) {
-                    let (legs, cents) = totals(&balances);
-                    assert!(!is_balanced || (legs % 2, cents) == (0, 0), "batch {txid} is unbalanced");
-                    assert!(
-                        !is_balanced || *legs_of_batch.entry(txid).or_insert(legs) == legs,
-                        "there were two batches {txid}"
-                    );
-                    answers[0] += 1;
+            for address in addresses.iter().cycle() {
+                if stop.is_requested() {
+                    break;
                 }
-                if let Some(answer) = ask(address, "/drpc/total", Some(&accounts)) {
-                    let [(legs, total)]: [(u64, Box<RawValue>); 1] = serde_json::from_str(&answer).unwrap();
-                    assert!(!is_balanced || (legs % 2, cents(&total)) == (0, 0), "a DRPC answer is unbalanced");
-                    answers[1] += 1;
-                }
+                audit.ask_state(address);
+                audit.ask_drpc(address, &accounts);
                 std::thread::sleep(Duration::from_millis(100));
             }
-            answers
+            audit
         });
-        Self(stop, asking)
+        Self { asking }
     }
 
     pub fn assert_balanced(&self) {
-        assert!(!self.1.is_finished(), "a query saw what it should not");
+        assert!(!self.asking.has_ended(), "a query saw what it should not");
     }
 
     /// Gives how many answers it checked.
     pub fn finish(self) -> u64 {
-        drop(self.0);
-        let [states, drpcs] = self.1.join().unwrap();
-        assert!(states > 0 && drpcs > 0, "a kind of query was never answered");
-        states + drpcs
+        let audit = self.asking.finish();
+        assert!(audit.state_answers > 0 && audit.drpc_answers > 0, "a kind of query was never answered");
+        audit.state_answers + audit.drpc_answers
     }
 }
 
+/// The newest balances that a daemon shows must be those of the books.
 pub fn check_state(job: &Job, books: &Books) {
-    let shown = job.addresses().iter().filter_map(|address| balances(address)).max().unwrap().1;
-    assert!(shown == books.balances, "the state differs from the books");
+    let newest = job.addresses().iter().filter_map(|address| Snapshot::ask(address)).max().unwrap();
+    assert!(newest.balances == books.balances, "the state differs from the books");
 }
 
 /// The numbers must be those from 0 to `count`, each once.
@@ -102,11 +96,9 @@ fn check_each_once(what: &str, numbers: impl Iterator<Item = u64>, count: u64) {
     assert!(wrong.is_empty(), "{what} has these this often: {wrong:?}");
 }
 
+/// Each transfer and each bad record must have come out once, and each account's balances must lead to the books'.
 pub fn check_output(job: &Job, books: &Books) {
-    let read = |topic: &str| {
-        let records = kafka::read_committed(&format!("{}-{topic}", job.name));
-        records.into_iter().map(|record| String::from_utf8(record.payload.unwrap()).unwrap())
-    };
+    let read = |topic: &str| kafka::read_texts(&format!("{}-{topic}", job.name)).into_iter();
     let field = |line: &str, name: &str| serde_json::from_str::<Value>(line).unwrap()[name].take();
     let id = |line: &str| field(line, "id").as_u64().unwrap();
     check_each_once("the topic of transfers", read("posted").map(|line| id(&line)), books.transfers);
@@ -119,11 +111,11 @@ pub fn check_output(job: &Job, books: &Books) {
 
     let mut last = Balances::new();
     for line in read("balances") {
-        let Row { account, legs, balance } = serde_json::from_str(&line).unwrap();
-        assert!(
-            last.insert(account, (legs, cents(&balance))).is_none_or(|(before, _)| before < legs),
-            "{line} is no news"
-        );
+        let row: BalanceRow = serde_json::from_str(&line).unwrap();
+        let balance = row.balance();
+        if let Some(before) = last.insert(row.account, balance) {
+            assert!(before.legs < balance.legs, "{line} is no news");
+        }
     }
     assert!(last == books.balances, "the topic of balances differs from the books");
 }

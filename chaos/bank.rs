@@ -1,88 +1,113 @@
 //! Customers who keep sending transfers, and the books that say what the balances must be.
 
-use crate::{kafka, timed::DELAY};
-use std::{
-    collections::BTreeMap,
-    sync::mpsc::{self, TryRecvError},
-    thread::JoinHandle,
-    time::Duration,
-};
+use crate::{background::Background, kafka};
+use fastrand::Rng;
+use std::{collections::BTreeMap, time::Duration};
 
-/// One answer of `/v1/state` holds them all.
+/// So few that one answer of `/v1/state` holds them all.
 pub const ACCOUNTS: u32 = 900;
 pub const PARTITIONS: i32 = 6;
+/// The spout's `delay`, which no row is further out of order than.
+pub const DELAY: i64 = 6;
 
-/// Each account's legs and cents.
-pub type Balances = BTreeMap<String, (u64, i64)>;
-
-#[derive(Default)]
-pub struct Books {
-    /// Their ids count up from 0, and so do the bad records' payloads.
-    pub transfers: u64,
-    pub bad_records: u64,
-    pub balances: Balances,
-    /// Each transfer's `k`, `v` and `t`, and each partition's greatest `t`.
-    pub timed: Vec<(Option<i64>, i64, i64)>,
-    pub greatest: [i64; PARTITIONS as usize],
+/// The sum of some legs. A transfer has two legs: one takes money from the payer, and one gives it to the payee.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Balance {
+    pub legs: u64,
+    pub cents: i64,
 }
 
-pub struct Customers(mpsc::Sender<()>, JoinHandle<Books>);
+impl Balance {
+    /// Whether these legs can be those of whole transfers.
+    pub fn is_even(self) -> bool {
+        self.legs.is_multiple_of(2) && self.cents == 0
+    }
+}
+
+/// The balance of each account.
+pub type Balances = BTreeMap<String, Balance>;
+
+/// All that the customers have sent.
+#[derive(Default)]
+pub struct Books {
+    /// How many transfers there were. Their ids count up from 0.
+    pub transfers: u64,
+    /// How many bad records there were. Their payloads count up from 0.
+    pub bad_records: u64,
+    pub balances: Balances,
+    /// Each transfer's `k`, `v` and `t`, as the model of event time takes them.
+    pub timed: Vec<(Option<i64>, i64, i64)>,
+    /// Each partition's greatest `t`.
+    pub greatest_times: [i64; PARTITIONS as usize],
+}
+
+struct Transfer {
+    record: String,
+    /// One transfer in ten is sent twice.
+    partitions: Vec<i32>,
+}
+
+/// Most accounts are rare, so that a failed attempt touches keys that the next one lacks.
+fn random_account(random: &mut Rng) -> String {
+    format!("a{}", (random.f64().powi(3) * f64::from(ACCOUNTS)) as u32)
+}
 
 impl Books {
-    /// Gives the record, and the partitions that it goes to: some are sent twice.
-    fn transfer(&mut self, random: &mut fastrand::Rng) -> (String, Vec<i32>) {
-        // Most accounts are rare, so that a failed attempt touches keys that the next one lacks.
-        let [payer, payee] = [(); 2].map(|()| format!("a{}", (random.f64().powi(3) * f64::from(ACCOUNTS)) as u32));
+    /// Makes up the next transfer, and books it.
+    fn next_transfer(&mut self, random: &mut Rng) -> Transfer {
         let id = self.transfers;
-        let cents = random.i64(1..1_000_000);
-        for (account, change) in [(&payer, -cents), (&payee, cents)] {
-            let balance = self.balances.entry(account.clone()).or_default();
-            *balance = (balance.0 + 1, balance.1 + change);
-        }
         self.transfers += 1;
+        let payer = random_account(random);
+        let payee = random_account(random);
+        let cents = random.i64(1..1_000_000);
+        self.add_leg(&payer, -cents);
+        self.add_leg(&payee, cents);
+
         let k = random.i64(0..200);
         let v = random.i64(0..50);
         let t = id as i64 / 40 + random.i64(0..=DELAY);
         self.timed.push((Some(k), v, t));
-        let partitions: Vec<i32> = (0..1 + u8::from(random.u8(..10) == 0)).map(|_| random.i32(0..PARTITIONS)).collect();
-        for &to in partitions.iter() {
-            self.greatest[to as usize] = self.greatest[to as usize].max(t);
+
+        let copies = if random.u8(..10) == 0 { 2 } else { 1 };
+        let partitions: Vec<i32> = (0..copies).map(|_| random.i32(0..PARTITIONS)).collect();
+        for &partition in &partitions {
+            let greatest = &mut self.greatest_times[partition as usize];
+            *greatest = t.max(*greatest);
         }
-        let euros = cents / 100;
-        let cents = cents % 100;
-        let money = format!(r#""id":{id},"payer":"{payer}","payee":"{payee}","amount":{euros}.{cents:02}"#);
-        (format!(r#"{{{money},"k":{k},"v":{v},"t":{t}}}"#), partitions)
+
+        let amount = format!("{}.{:02}", cents / 100, cents % 100);
+        let money = format!(r#""id":{id},"payer":"{payer}","payee":"{payee}","amount":{amount}"#);
+        Transfer { record: format!(r#"{{{money},"k":{k},"v":{v},"t":{t}}}"#), partitions }
+    }
+
+    fn add_leg(&mut self, account: &str, cents: i64) {
+        let balance = self.balances.entry(account.to_owned()).or_default();
+        balance.legs += 1;
+        balance.cents += cents;
     }
 }
 
-impl Customers {
-    pub fn start(job: &str, seed: u64) -> Self {
-        let (stop, stopped) = mpsc::channel();
-        let topic = format!("{job}-transfers");
-        let sending = std::thread::spawn(move || {
-            let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "0")]);
-            let mut random = fastrand::Rng::with_seed(seed);
-            let mut books = Books::default();
-            while stopped.try_recv() == Err(TryRecvError::Empty) {
-                for (record, partitions) in std::iter::repeat_with(|| books.transfer(&mut random)).take(40) {
-                    for partition in partitions {
-                        sender.send(&topic, partition, &record);
-                    }
+/// Sends a job about 400 transfers a second, and now and then a bad record.
+pub fn start_customers(job: &str, seed: u64) -> Background<Books> {
+    let topic = format!("{job}-transfers");
+    Background::start(move |stop| {
+        let sender = kafka::Sender::new(&[("message.timeout.ms", "0"), ("linger.ms", "0")]);
+        let mut random = Rng::with_seed(seed);
+        let mut books = Books::default();
+        while !stop.is_requested() {
+            for _ in 0..40 {
+                let transfer = books.next_transfer(&mut random);
+                for partition in transfer.partitions {
+                    sender.send(&topic, partition, &transfer.record);
                 }
-                if random.u8(..4) == 0 {
-                    sender.send(&topic, random.i32(0..PARTITIONS), books.bad_records.to_string());
-                    books.bad_records += 1;
-                }
-                std::thread::sleep(Duration::from_millis(100));
             }
-            sender.flush();
-            books
-        });
-        Self(stop, sending)
-    }
-
-    pub fn finish(self) -> Books {
-        drop(self.0);
-        self.1.join().unwrap()
-    }
+            if random.u8(..4) == 0 {
+                sender.send(&topic, random.i32(0..PARTITIONS), books.bad_records.to_string());
+                books.bad_records += 1;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        sender.flush();
+        books
+    })
 }

@@ -23,7 +23,7 @@ pub enum Fault {
     /// The owner stays away until its standby has taken over.
     Failover,
     Terminate,
-    /// SIGSTOP, past the transaction timeout.
+    /// The owner is stopped by SIGSTOP until past the transaction timeout.
     Stall,
     CutConnections,
     LostCommitReply,
@@ -35,8 +35,11 @@ pub enum Fault {
     LeaderChange,
 }
 
-/// How often each comes in 25 faults.
-const WEIGHTS: [(Fault, usize); 11] = [
+/// How many kinds of fault there are.
+pub const KINDS: usize = 11;
+
+/// How often each kind comes in 25 faults.
+const WEIGHTS: [(Fault, usize); KINDS] = [
     (Fault::Kill, 5),
     (Fault::Failover, 2),
     (Fault::Terminate, 1),
@@ -51,7 +54,7 @@ const WEIGHTS: [(Fault, usize); 11] = [
 ];
 
 impl Fault {
-    /// Shuffled 25 at a time, so that even a short run has every kind.
+    /// Faults without end, shuffled 25 at a time, so that even a short run has every kind.
     pub fn deck(mut random: Rng) -> impl Iterator<Item = Self> {
         std::iter::repeat_with(move || {
             let mut cards: Vec<_> = WEIGHTS.iter().flat_map(|&(fault, times)| vec![fault; times]).collect();
@@ -64,7 +67,8 @@ impl Fault {
     pub fn strike(self, job: &mut Job, random: &mut Rng) {
         let mut up_to = |millis| Duration::from_millis(random.u64(..millis));
         sleep(up_to(300));
-        let store = job.owner().disk.clone().join(&job.name);
+        let disk = job.owner().disk.clone();
+        let store = disk.join(&job.name);
         match self {
             Self::Kill => job.owner().kill(),
             Self::Failover => {
@@ -94,7 +98,8 @@ impl Fault {
             Self::FullDisk => fill_disk(job),
             Self::DeletedStore => {
                 job.owner().kill();
-                fs::remove_dir_all(if random.bool() { store } else { store.join("shard-0") }).unwrap();
+                let folder = if random.bool() { store } else { store.join("shard-0") };
+                fs::remove_dir_all(folder).unwrap();
             }
             Self::DamagedStore => {
                 job.owner().kill();
@@ -109,7 +114,7 @@ impl Fault {
 /// RocksDB sets room aside for its log and frees old files, so the disk is kept full until the daemon notices.
 fn fill_disk(job: &mut Job) {
     let disk = job.owner().disk.clone();
-    let ballast = job.owner().disk.join("ballast");
+    let ballast = disk.join("ballast");
     let began = Instant::now();
     let mut file = File::create(&ballast).unwrap();
     let mut status = None;
@@ -122,6 +127,7 @@ fn fill_disk(job: &mut Job) {
     fs::remove_file(ballast).unwrap();
 }
 
+/// Deletes one of RocksDB's files, cuts it short, or overwrites up to 20 of its bytes.
 fn damage(folder: &Path, random: &mut Rng) {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let holds_data = |path: &PathBuf| {
@@ -134,33 +140,38 @@ fn damage(folder: &Path, random: &mut Rng) {
     match random.u8(..3) {
         0 => return fs::remove_file(file).unwrap(),
         1 => bytes.truncate(at),
-        _ => bytes.iter_mut().skip(at).take(20).for_each(|byte| *byte = random.u8(..)),
+        2.. => {
+            for byte in bytes.iter_mut().skip(at).take(20) {
+                *byte = random.u8(..);
+            }
+        }
     }
     fs::write(file, bytes).unwrap();
 }
 
-/// One broker at a time, which is what three replicas survive.
+fn kafka_script(arguments: &[&str]) {
+    let status = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka")).args(arguments).status();
+    assert!(status.unwrap().success());
+}
+
+/// Whether all three replicas of every partition are in sync.
+fn is_all_in_sync(client: &BaseConsumer) -> bool {
+    let Ok(metadata) = client.fetch_metadata(None, kafka::TIMEOUT) else { return false };
+    let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+    partitions.all(|partition| partition.isr().len() == 3)
+}
+
+/// Ends a broker and brings it back. The jobs take turns, since three replicas survive the loss of only one.
 fn strike_broker(node: u8, signal: &str) {
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
     let node = node.to_string();
-    let script = |arguments: &[&str]| {
-        assert!(
-            Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"))
-                .args(arguments)
-                .status()
-                .unwrap()
-                .success()
-        );
-    };
-    script(&["signal", &node, signal]);
+    kafka_script(&["signal", &node, signal]);
     sleep(Duration::from_secs(5));
-    script(&["revive", &node]);
+    kafka_script(&["revive", &node]);
     let client = kafka::config(&[]).create::<BaseConsumer>().unwrap();
     let began = Instant::now();
-    let is_whole =
-        |topic: &rdkafka::metadata::MetadataTopic| topic.partitions().iter().all(|each| each.isr().len() == 3);
-    while !client.fetch_metadata(None, kafka::TIMEOUT).is_ok_and(|metadata| metadata.topics().iter().all(is_whole)) {
+    while !is_all_in_sync(&client) {
         assert!(began.elapsed() < 3 * kafka::TIMEOUT, "node {node} never caught up");
         sleep(Duration::from_millis(300));
     }

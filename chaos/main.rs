@@ -4,7 +4,10 @@
 //! FAULTS sets the faults in each mode, SEED their order, and FAULT=name and MODE=name keep to one kind.
 
 mod audit;
+#[path = "../integration-tests/support/background.rs"]
+mod background;
 mod bank;
+mod daemon;
 mod faults;
 mod job;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -24,31 +27,45 @@ use job::Job;
 use setting::setting;
 use std::{collections::BTreeMap, time::Instant};
 
+/// Each mode has a job of its own, and all run at once.
+const MODES: [&str; 3] = ["opaque", "transactional", "shards"];
+
+/// Whether the environment variable is `name`, or is not set.
+fn is_chosen(variable: &str, name: &str) -> bool {
+    match std::env::var(variable) {
+        Ok(chosen) => chosen == name,
+        Err(_) => true,
+    }
+}
+
 fn main() {
     let faults = setting("FAULTS").unwrap_or(200);
     let seed = setting("SEED").unwrap_or(1);
     let relay = ports::start_relay();
-    let is_chosen = |(mode, _): &(&str, u16)| std::env::var("MODE").map_or(true, |chosen| chosen == *mode);
-    let runs =
-        [("opaque", 0), ("transactional", 1), ("shards", 2)].into_iter().filter(is_chosen).map(|(mode, index)| {
+    let mut runs = Vec::new();
+    for (index, mode) in (0_u16..).zip(MODES) {
+        if is_chosen("MODE", mode) {
             let relay = relay.clone();
-            std::thread::spawn(move || run(Job::new(mode, index, relay), faults, 3 * seed + u64::from(index)))
-        });
-    let reports: Vec<_> = runs.collect::<Vec<_>>().into_iter().map(|run| run.join()).collect();
+            let seed = 3 * seed + u64::from(index);
+            runs.push(std::thread::spawn(move || run(Job::new(mode, index, relay), faults, seed)));
+        }
+    }
+    let reports: Vec<_> = runs.into_iter().map(|run| run.join()).collect();
     for report in reports.iter().flatten() {
         println!("\n{report}");
     }
     assert!(reports.iter().all(Result::is_ok), "chaos found a fault");
 }
 
+/// Strikes a job with so many faults, checks all that it has done, and gives a report.
 fn run(mut job: Job, faults: u64, seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut tally = BTreeMap::<Fault, u64>::new();
-    let customers = bank::Customers::start(&job.name, seed);
-    let auditor = audit::Auditor::start(job.addresses(), job.shards == 1);
-    let is_chosen = |fault: &Fault| std::env::var("FAULT").map_or(true, |name| name == format!("{fault:?}"));
+    let customers = bank::start_customers(&job.name, seed);
+    let auditor = audit::Auditor::start(&job);
     job.wait_for_progress();
-    for (number, fault) in (1..=faults).zip(Fault::deck(random.fork()).filter(is_chosen)) {
+    let deck = Fault::deck(random.fork()).filter(|fault| is_chosen("FAULT", &format!("{fault:?}")));
+    for (number, fault) in (1..=faults).zip(deck) {
         let began = Instant::now();
         fault.strike(&mut job, &mut random);
         let txid = job.wait_for_progress();
@@ -65,9 +82,12 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
     job.end();
     audit::check_output(&job, &books);
     let timed = timed::check(&job.name, &books);
-    let [undos, forwards, rebuilds] =
-        ["Undid batch", "Rolling the store", "Rebuilding the store"].map(|what| job.logged(what));
-    assert!(tally.len() < 11 || undos.min(forwards).min(rebuilds) > 0, "the faults never reached a path of recovery");
+    let undos = job.logged("Undid batch");
+    let forwards = job.logged("Rolling the store");
+    let rebuilds = job.logged("Rebuilding the store");
+    if tally.len() == faults::KINDS {
+        assert!(undos > 0 && forwards > 0 && rebuilds > 0, "the faults never reached a path of recovery");
+    }
     format!(
         "{}: survived {faults} faults {tally:?}\n  {} transfers and {} bad records in {txid} batches, none lost or repeated\n  \
          {timed} rows of windows, joins and lookups by event time, all as in the model\n  \

@@ -8,8 +8,12 @@ const BEHIND: u16 = 200;
 const FRONT: u16 = 300;
 
 fn broker_ports() -> Vec<u16> {
-    let port_of = |address: &str| address.rsplit_once(':').unwrap().1.parse().unwrap();
-    kafka::brokers().split(',').map(port_of).collect()
+    let mut ports = Vec::new();
+    for address in kafka::brokers().split(',') {
+        let (_host, port) = address.rsplit_once(':').unwrap();
+        ports.push(port.parse().unwrap());
+    }
+    ports
 }
 
 /// One relay in front of all brokers.

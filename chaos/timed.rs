@@ -4,11 +4,11 @@
 #[path = "../src/engine/tests/sim/timed_model.rs"]
 mod timed_model;
 
-use crate::{bank::Books, kafka};
-use timed_model::{Op, Values, events, model};
-
-/// The spout's `delay`, which no row is further out of order than.
-pub const DELAY: i64 = 6;
+use crate::{
+    bank::{Books, DELAY},
+    kafka,
+};
+use timed_model::{Event, Op, Values, events, model};
 
 /// Each stream's topic, and its step.
 pub const STREAMS: [(&str, Op); 5] = [
@@ -19,20 +19,14 @@ pub const STREAMS: [(&str, Op); 5] = [
     ("looked_up", Op::AsOf { ttl: Some(20) }),
 ];
 
-/// Gives how many rows it checked.
+/// Checks every stream. Gives how many rows it checked.
 pub fn check(job: &str, books: &Books) -> usize {
-    let all = events(books.timed.iter().copied(), DELAY);
-    let watermark = books.greatest.iter().min().unwrap() - DELAY;
-    let check_stream = |(topic, op): (&str, Op)| {
-        let values = |record: kafka::Record| {
-            let row: serde_json::Value = serde_json::from_slice(&record.payload.unwrap()).unwrap();
-            ["k", "a", "b", "c"].map(|name| row[name].as_i64())
-        };
-        let mut found: Vec<Values> = kafka::read_committed(&format!("{job}-{topic}")).into_iter().map(values).collect();
-        let mut expected: Vec<_> =
-            model(op, &all).0.into_iter().filter(|row| row.due <= watermark).map(|row| row.values).collect();
-        found.sort_unstable();
-        expected.sort_unstable();
+    let events = events(books.timed.iter().copied(), DELAY);
+    let watermark = books.greatest_times.iter().min().unwrap() - DELAY;
+    let mut checked = 0;
+    for (topic, op) in STREAMS {
+        let found = written_rows(&format!("{job}-{topic}"));
+        let expected = due_rows(op, &events, watermark);
         let difference = found.iter().zip(&expected).find(|(found, expected)| found != expected);
         assert!(
             found == expected,
@@ -40,7 +34,26 @@ pub fn check(job: &str, books: &Books) -> usize {
             found.len(),
             expected.len()
         );
-        found.len()
-    };
-    STREAMS.into_iter().map(check_stream).sum()
+        checked += found.len();
+    }
+    checked
+}
+
+/// The rows of a topic, sorted.
+fn written_rows(topic: &str) -> Vec<Values> {
+    let mut rows = Vec::new();
+    for text in kafka::read_texts(topic) {
+        let row: serde_json::Value = serde_json::from_str(&text).unwrap();
+        rows.push(["k", "a", "b", "c"].map(|name| row[name].as_i64()));
+    }
+    rows.sort_unstable();
+    rows
+}
+
+/// The rows that the model has given by `watermark`, sorted.
+fn due_rows(op: Op, events: &[Event], watermark: i64) -> Vec<Values> {
+    let (rows, _late) = model(op, events);
+    let mut due: Vec<_> = rows.into_iter().filter(|row| row.due <= watermark).map(|row| row.values).collect();
+    due.sort_unstable();
+    due
 }
