@@ -17,29 +17,35 @@ const SYSTEMS: [(&str, &str); 4] =
 const STYLE: &str = "text{font:13px sans-serif;fill:#222}.head{font-weight:bold}.tine{fill:#0b7a75}.peer{fill:#a9b0b8}";
 const LONGEST_BAR: f64 = 215.0;
 
-/// A panel, with its own scale, for each workload that Tine and its two main peers have run. `None` if there is none.
-pub fn draw(results: &Json) -> Option<String> {
-    let rate =
-        |workload: &str, system: &str| results[workload]["systems"][system]["records_a_cpu_second"]["median"].as_f64();
-    let most =
-        |workload| Some(rate(workload, "tine")?.max(rate(workload, "flink")?).max(rate(workload, "kafka-streams")?));
-    let panels: Vec<_> =
-        WORKLOADS.iter().filter_map(|&(workload, title)| Some((workload, title, most(workload)?))).collect();
-    let height = 44 + 124 * panels.first().and(Some(panels.len().div_ceil(2)))?;
-    let mut svg = format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 800 {height}\" width=\"800\" role=\"img\">\n\
-         <style>{STYLE}</style>\n<rect width=\"800\" height=\"{height}\" rx=\"6\" fill=\"#fff\"/>\n\
-         <text x=\"16\" y=\"24\">Thousands of records a CPU-second, from Kafka to Kafka. More is better.</text>\n"
-    );
-    for (panel, (workload, title, most)) in panels.into_iter().enumerate() {
-        let x = 16 + 392 * (panel % 2);
-        let top = 56 + 124 * (panel / 2);
-        svg += &format!("<text class=\"head\" x=\"{x}\" y=\"{top}\">{title}</text>\n");
-        for (row, (system, label)) in SYSTEMS.iter().enumerate() {
-            let Some(rate) = rate(workload, system) else { continue };
+/// The median of a system's records a CPU-second, if it has run the workload.
+fn rate(results: &Json, workload: &str, system: &str) -> Option<f64> {
+    results[workload]["systems"][system]["records_a_cpu_second"]["median"].as_f64()
+}
+
+/// One workload's bars, on a scale of their own.
+struct Panel {
+    workload: &'static str,
+    title: &'static str,
+    /// The rate that gets the longest bar.
+    best_rate: f64,
+}
+
+impl Panel {
+    /// Gives `None` unless Tine and its two main peers have run the workload.
+    fn of(results: &Json, workload: &'static str, title: &'static str) -> Option<Self> {
+        let tine = rate(results, workload, "tine")?;
+        let flink = rate(results, workload, "flink")?;
+        let streams = rate(results, workload, "kafka-streams")?;
+        Some(Self { workload, title, best_rate: tine.max(flink).max(streams) })
+    }
+
+    fn draw(&self, results: &Json, x: usize, top: usize) -> String {
+        let mut svg = format!("<text class=\"head\" x=\"{x}\" y=\"{top}\">{}</text>\n", self.title);
+        for (row, (system, label)) in SYSTEMS.into_iter().enumerate() {
+            let Some(rate) = rate(results, self.workload, system) else { continue };
             let y = top + 22 * (row + 1);
-            let width = (LONGEST_BAR * rate / most).ceil() as usize;
-            let class = if row == 0 { "tine" } else { "peer" };
+            let width = (LONGEST_BAR * rate / self.best_rate).ceil() as usize;
+            let class = if system == "tine" { "tine" } else { "peer" };
             let bar = x + 100;
             svg += &format!(
                 "<text x=\"{x}\" y=\"{y}\">{label}</text>\
@@ -50,6 +56,27 @@ pub fn draw(results: &Json) -> Option<String> {
                 rate / 1e3
             );
         }
+        svg
+    }
+}
+
+/// The chart as SVG, with two panels a row. Gives `None` if no workload has a panel.
+pub fn draw(results: &Json) -> Option<String> {
+    let panels: Vec<_> =
+        WORKLOADS.iter().filter_map(|&(workload, title)| Panel::of(results, workload, title)).collect();
+    if panels.is_empty() {
+        return None;
+    }
+    let height = 44 + 124 * panels.len().div_ceil(2);
+    let mut svg = format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 800 {height}\" width=\"800\" role=\"img\">\n\
+         <style>{STYLE}</style>\n<rect width=\"800\" height=\"{height}\" rx=\"6\" fill=\"#fff\"/>\n\
+         <text x=\"16\" y=\"24\">Thousands of records a CPU-second, from Kafka to Kafka. More is better.</text>\n"
+    );
+    for (index, panel) in panels.iter().enumerate() {
+        let x = 16 + 392 * (index % 2);
+        let top = 56 + 124 * (index / 2);
+        svg += &panel.draw(results, x, top);
     }
     Some(svg + "</svg>\n")
 }

@@ -1,8 +1,8 @@
 //! What shards cost, and how soon a standby takes over.
 
 use crate::{
+    options::runs,
     results::Spread,
-    runs,
     system::{Run, TINE},
     workload::{self, Source, Workload},
 };
@@ -10,6 +10,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value as Json, json};
 use std::time::{Duration, Instant};
 
+/// The CPU time of keyed totals on one shard and on four.
 pub fn shards() -> Json {
     let workload = Workload::KEYED_TOTALS;
     let backlog = workload.backlog();
@@ -19,8 +20,14 @@ pub fn shards() -> Json {
         run.follower(workload).follow_to(backlog.answer, TINE);
         daemon.cpu_seconds()
     };
-    let pairs: Vec<_> = (0..runs()).map(|_| [1, 4].map(cpu)).collect();
-    let [one, four] = [0, 1].map(|index| Spread::of(pairs.iter().map(|pair| pair[index])));
+    let mut on_one = Vec::new();
+    let mut on_four = Vec::new();
+    for _ in 0..runs() {
+        on_one.push(cpu(1));
+        on_four.push(cpu(4));
+    }
+    let one = Spread::of(on_one);
+    let four = Spread::of(on_four);
     println!(
         "  CPU-seconds: {:.2} on one shard, {:.2} on four, which is {:.2} times that",
         one.median,
@@ -41,7 +48,8 @@ pub fn failover() -> Json {
     let mut source = Source::new(workload);
     let sender = workload::sender();
     run.follower(workload).follow_to(backlog.answer, TINE);
-    let mut times = [Vec::new(), Vec::new()];
+    let mut after_sigterm = Vec::new();
+    let mut after_kill = Vec::new();
     for turn in 1..=2 * runs() as usize {
         let mut standby = start(turn);
         standby.wait_for("A standby has reached batch");
@@ -54,13 +62,16 @@ pub fn failover() -> Json {
         send();
         standby.wait_for("A standby has reached batch");
         let began = Instant::now();
-        owner.end_with([Signal::SIGTERM, Signal::SIGKILL][turn % 2]);
+        let is_kill = turn % 2 == 1;
+        owner.end_with(if is_kill { Signal::SIGKILL } else { Signal::SIGTERM });
         send();
         standby.wait_for("Committed batch");
-        times[turn % 2].push(began.elapsed().as_secs_f64());
+        let times = if is_kill { &mut after_kill } else { &mut after_sigterm };
+        times.push(began.elapsed().as_secs_f64());
         owner = standby;
     }
-    let [terminated, killed] = times.map(Spread::of);
+    let terminated = Spread::of(after_sigterm);
+    let killed = Spread::of(after_kill);
     println!(
         "  The standby commits {:.2} s after a SIGTERM, and {:.2} s after a kill -9",
         terminated.median, killed.median

@@ -1,8 +1,8 @@
 //! One backlog, drained by each system in turn.
 
 use crate::{
+    options::runs,
     results::Spread,
-    runs,
     system::{BARE, Cost, PEERS, System, TINE},
     workload::{Job, Workload},
 };
@@ -38,7 +38,8 @@ pub fn run(workload: Workload) -> Json {
         let per_second = spread(&|cost| records / cost.wall);
         let peak = spread(&|cost| cost.peak_mib);
         let first = cold.first_commit;
-        let [by_cpu, by_time] = [per_cpu, per_second].map(Spread::thousands);
+        let by_cpu = per_cpu.thousands();
+        let by_time = per_second.thousands();
         println!("{:<14}{by_cpu:>30}{by_time:>30}{:>10.0}{first:>16.2}", system.name, peak.median);
         let figure = json!({
             "records_a_cpu_second": per_cpu,
@@ -50,7 +51,9 @@ pub fn run(workload: Workload) -> Json {
     }
     let rate = |name: &str| figures.get(name)?["records_a_cpu_second"]["median"].as_f64();
     for other in PEERS.into_iter().chain([BARE]) {
-        if let Some((tine, theirs)) = rate(TINE).zip(rate(other)) {
+        if let Some(tine) = rate(TINE)
+            && let Some(theirs) = rate(other)
+        {
             println!("  tine handles {:.2} times as many records a CPU-second as {other}", tine / theirs);
         }
     }

@@ -17,12 +17,27 @@ const SILENCE: Duration = Duration::from_secs(90);
 pub struct Follower {
     consumer: BaseConsumer,
     job: Job,
-    /// Each key's last count, and the hash of that record.
-    last: Vec<(u64, u64)>,
-    pub seen: Answer,
+    /// Each key's last record, for a job whose output replaces its earlier one.
+    last: Vec<LastRecord>,
+    seen: Answer,
+    /// When the first record came.
     pub first_at: Option<Instant>,
 }
 
+#[derive(Clone, Copy, Default)]
+struct LastRecord {
+    count: u64,
+    hash: u64,
+}
+
+/// What one record of output says about its key's count.
+pub struct Update {
+    pub key: usize,
+    pub before: u64,
+    pub after: u64,
+}
+
+/// The number that `text` starts with.
 fn number(text: &[u8]) -> u64 {
     text.iter().take_while(|byte| byte.is_ascii_digit()).fold(0, |number, digit| 10 * number + u64::from(digit - b'0'))
 }
@@ -42,32 +57,35 @@ impl Follower {
             list.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
         }
         consumer.assign(&list).unwrap();
-        let last = vec![(0, 0); workload.keys as usize];
+        let last = vec![LastRecord::default(); workload.keys as usize];
         Self { consumer, job: workload.job, last, seen: Answer::default(), first_at: None }
     }
 
-    /// Takes one record, if one comes in time. Gives its key, and that key's count before and after it.
-    pub fn next(&mut self, timeout: Duration) -> Option<(usize, u64, u64)> {
+    /// Takes one record, if one comes in time.
+    pub fn next(&mut self, timeout: Duration) -> Option<Update> {
         let message = self.consumer.poll(timeout)?.unwrap();
         self.first_at.get_or_insert_with(Instant::now);
         let key = number(&message.key().unwrap()[1..]) as usize;
         let payload = message.payload().unwrap();
         let hash = xxh3_64(payload);
-        let (before, old_hash) = self.last[key];
+        let last = self.last[key];
         if !self.job.updates() {
             self.seen.add(1, hash);
-            return Some((key, 0, 1));
+            return Some(Update { key, before: 0, after: 1 });
         }
+        // The count is the record's second field.
         let colon = memchr::memchr_iter(b':', payload).nth(1).unwrap();
         let count = number(&payload[colon + 1..]);
-        self.seen.add(count.wrapping_sub(before), hash.wrapping_sub(old_hash));
-        self.last[key] = (count, hash);
-        Some((key, before, count))
+        self.seen.add(count.wrapping_sub(last.count), hash.wrapping_sub(last.hash));
+        self.last[key] = LastRecord { count, hash };
+        Some(Update { key, before: last.count, after: count })
     }
 
+    /// Reads until the output is as long as `answer`, and checks that it is that answer.
     pub fn follow_to(&mut self, answer: Answer, system: &str) {
         while self.seen.count < answer.count {
-            self.next(SILENCE).unwrap_or_else(|| panic!("{system} stopped at {} of {}", self.seen.count, answer.count));
+            let update = self.next(SILENCE);
+            assert!(update.is_some(), "{system} stopped at {} of {}", self.seen.count, answer.count);
         }
         assert_eq!(self.seen, answer, "{system} gave a wrong answer");
     }

@@ -9,12 +9,11 @@ const RECORDS: usize = 8192;
 pub fn run() -> Json {
     let lines = |workload| {
         let mut source = Source::new(workload);
-        (0..RECORDS).map(|_| source.next().1.to_vec()).collect::<Vec<_>>()
+        (0..RECORDS).map(|_| source.next().payload.to_vec()).collect::<Vec<_>>()
     };
     let mut figures = Map::new();
-    for (name, mut work) in
-        tine::bench::hot_loops(&lines(Workload::KEYED_TOTALS), &lines(Workload::WORD_COUNT)).unwrap()
-    {
+    let loops = tine::bench::hot_loops(&lines(Workload::KEYED_TOTALS), &lines(Workload::WORD_COUNT)).unwrap();
+    for (name, mut work) in loops {
         let mut time = || {
             let began = Instant::now();
             work().unwrap();

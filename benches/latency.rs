@@ -2,8 +2,8 @@
 
 use crate::{
     kafka,
-    results::{Spread, p50_and_p99},
-    runs,
+    options::runs,
+    results::{Percentiles, Spread},
     system::{BARE, Run, System},
     workload::{self, Backlog, Source, Workload},
 };
@@ -41,8 +41,9 @@ pub fn run() -> Json {
         let input = WORKLOAD.with_records(0).backlog();
         let run = Run::new(&input.topic, INTERVAL);
         system.start(&run, WORKLOAD);
-        let percentiles: Vec<_> = measure(&run, &input, system.name).iter_mut().map(|run| p50_and_p99(run)).collect();
-        let [p50, p99] = [0, 1].map(|index| Spread::of(percentiles.iter().map(|pair| pair[index] * 1e3)));
+        let stretches: Vec<_> = measure(&run, &input, system.name).into_iter().map(Percentiles::of).collect();
+        let p50 = Spread::of(stretches.iter().map(|millis| millis.p50 * 1e3));
+        let p99 = Spread::of(stretches.iter().map(|millis| millis.p99 * 1e3));
         std::thread::sleep(Duration::from_secs(2));
         let before = system.process().cpu_seconds();
         std::thread::sleep(IDLE);
@@ -62,7 +63,8 @@ fn measure(run: &Run, input: &Backlog, system: &str) -> Vec<Vec<f64>> {
     let sent_at = Mutex::new(vec![Vec::new(); WORKLOAD.keys as usize]);
     let mut send = || {
         let mut sent_at = sent_at.lock();
-        sent_at[source.send(&sender, &input.topic)].push(Instant::now());
+        let key = source.send(&sender, &input.topic);
+        sent_at[key].push(Instant::now());
     };
     // The load starts once the job has.
     send();
@@ -73,10 +75,12 @@ fn measure(run: &Run, input: &Backlog, system: &str) -> Vec<Vec<f64>> {
         let sending =
             scope.spawn(|| at_rate(RATE, SETTLING + MEASURED * (runs() as u32) + Duration::from_secs(2), send));
         while !sending.is_finished() {
-            let Some((key, before, after)) = follower.next(INTERVAL) else { continue };
-            for &at in sent_at.lock()[key][before as usize..after as usize].iter().filter(|&&at| at >= from) {
-                let stretch = stretches.get_mut((at - from).div_duration_f64(MEASURED) as usize);
-                for millis in stretch {
+            let Some(update) = follower.next(INTERVAL) else { continue };
+            let sent_at = sent_at.lock();
+            for &at in &sent_at[update.key][update.before as usize..update.after as usize] {
+                if at >= from
+                    && let Some(millis) = stretches.get_mut((at - from).div_duration_f64(MEASURED) as usize)
+                {
                     millis.push(at.elapsed().as_secs_f64() * 1e3);
                 }
             }

@@ -1,7 +1,7 @@
-//! Tine, its peers and a bare reader, by turns on one real Kafka. `make bench` runs it, and docs/performance.md has the method.
+//! Tine, its peers and a bare reader, by turns on one real Kafka.
 //!
-//! WORKLOAD picks parts and SYSTEM systems, with commas between. RUNS sets the runs of each system, PERCENT scales every
-//! backlog, and COMPRESSION is the input's codec.
+//! `make bench` runs it, and docs/performance.md has the method. WORKLOAD picks parts and SYSTEM systems, with commas
+//! between. RUNS sets the runs of each system, PERCENT scales every backlog, and COMPRESSION is the input's codec.
 
 mod chart;
 mod cluster;
@@ -13,6 +13,7 @@ mod hot_loops;
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
 mod latency;
+mod options;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/postgres.rs"]
 mod postgres;
@@ -27,12 +28,13 @@ mod system;
 mod workload;
 
 use serde_json::Value as Json;
-use setting::setting;
+
 use workload::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
 const PARTS: [Part; 21] = [
@@ -60,25 +62,16 @@ const PARTS: [Part; 21] = [
 ];
 
 fn main() {
-    if let [_, command, topic] = &std::env::args().collect::<Vec<_>>()[..]
+    // The bare reader is this program, started again as `read TOPIC`.
+    let arguments: Vec<String> = std::env::args().collect();
+    if let [_, command, topic] = arguments.as_slice()
         && command == "read"
     {
         return system::read_bare(topic);
     }
-    let chosen = chosen("WORKLOAD", &PARTS.map(|(name, _)| name));
+    let chosen = options::chosen("WORKLOAD", &PARTS.map(|(name, _)| name));
     for (name, run) in PARTS.iter().filter(|(name, _)| chosen.contains(name)) {
         println!("\n{name}");
         results::save(name, run());
     }
-}
-
-/// The names that a variable lists, or all.
-fn chosen(variable: &str, all: &[&'static str]) -> Vec<&'static str> {
-    let Ok(list) = std::env::var(variable) else { return all.to_vec() };
-    let known = |name| *all.iter().find(|known| **known == name).unwrap_or_else(|| panic!("{variable} takes {all:?}"));
-    list.split(',').map(known).collect()
-}
-
-fn runs() -> u64 {
-    setting("RUNS").unwrap_or(3).max(1)
 }

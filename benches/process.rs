@@ -22,26 +22,28 @@ impl Process {
         Self { stdout: BufReader::new(child.stdout.take().unwrap()), child }
     }
 
-    fn proc(&self, file: &str) -> String {
+    fn proc_path(&self, file: &str) -> String {
         format!("/proc/{}/{file}", self.child.id())
     }
 
-    /// Of all its threads, in user and system mode. It can still be read once the process has ended.
+    /// The CPU time of all its threads, in user and system mode. It can still be read once the process has ended.
     pub fn cpu_seconds(&self) -> f64 {
-        let stat = fs::read_to_string(self.proc("stat")).unwrap();
-        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
-        fields.skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
+        let stat = fs::read_to_string(self.proc_path("stat")).unwrap();
+        let (_pid_and_name, fields) = stat.rsplit_once(") ").unwrap();
+        let user_and_system = fields.split(' ').skip(11).take(2);
+        user_and_system.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
     }
 
     /// The most that was resident since the start, or since [`Self::forget_peak`].
     pub fn peak_mib(&self) -> f64 {
-        let status = fs::read_to_string(self.proc("status")).unwrap();
-        let kib = status.split_once("VmHWM:").expect("the process has ended").1.split_whitespace().next().unwrap();
+        let status = fs::read_to_string(self.proc_path("status")).unwrap();
+        let (_, peak) = status.split_once("VmHWM:").expect("the process has ended");
+        let kib = peak.split_whitespace().next().unwrap();
         kib.parse::<f64>().unwrap() / 1024.0
     }
 
     pub fn forget_peak(&self) {
-        fs::write(self.proc("clear_refs"), "5").unwrap();
+        fs::write(self.proc_path("clear_refs"), "5").unwrap();
     }
 
     /// Sends a signal, and waits for the end.
@@ -69,6 +71,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).ok();
+        if self.child.kill().is_ok() {
+            self.child.wait().ok();
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     latency::at_rate,
-    results::p50_and_p99,
+    results::Percentiles,
     system::{Run, System, TINE},
     workload::{self, PARTITIONS, Source, Workload},
 };
@@ -16,7 +16,7 @@ pub fn run() -> Json {
     let backlog = workload.backlog();
     let rate = backlog.records as f64 / System::new(TINE).drain(&backlog).wall / 2.0;
     let mut source = Source::new(workload);
-    let sentences: Vec<_> = (0..100_000).map(|_| source.next().1.to_vec()).collect();
+    let sentences: Vec<_> = (0..100_000).map(|_| source.next().payload.to_vec()).collect();
 
     let input = workload.with_records(0).backlog();
     let run = Run::new(&input.topic, Duration::from_millis(100));
@@ -31,8 +31,10 @@ pub fn run() -> Json {
         scope.spawn(|| {
             let sender = workload::sender();
             let mut records = (0..PARTITIONS).cycle().zip(sentences.iter().cycle());
-            let send = |(partition, sentence)| sender.send(&input.topic, partition, sentence);
-            at_rate(rate, LOAD, || records.next().into_iter().for_each(send));
+            at_rate(rate, LOAD, || {
+                let (partition, sentence) = records.next().unwrap();
+                sender.send(&input.topic, partition, sentence);
+            });
         });
         while began.elapsed() < LOAD {
             let asked = Instant::now();
@@ -43,8 +45,9 @@ pub fn run() -> Json {
     });
     let status: Json = serde_json::from_str(&get("/v1/status")).unwrap();
     let taken = status["spouts"]["input"]["records"].as_f64().unwrap() / began.elapsed().as_secs_f64();
-    let [p50, p99] = p50_and_p99(&mut millis);
-    println!("  DRPC: p50 {p50:.2} ms and p99 {p99:.2} ms over {} queries", millis.len());
+    let queries = millis.len();
+    let Percentiles { p50, p99 } = Percentiles::of(millis);
+    println!("  DRPC: p50 {p50:.2} ms and p99 {p99:.2} ms over {queries} queries");
     println!("  The producer aimed at {:.0} k records a second, and {:.0} k were committed", rate / 1e3, taken / 1e3);
     json!({"p50_ms": p50, "p99_ms": p99, "aimed_records_a_second": rate, "committed_records_a_second": taken})
 }

@@ -1,8 +1,8 @@
 //! How soon Tine commits again after `kill -9`, and how fast it rebuilds a lost store.
 
 use crate::{
+    options::runs,
     results::Spread,
-    runs,
     system::{Run, TINE},
     workload::{self, Source, Workload},
 };
@@ -25,7 +25,7 @@ fn measure(workload: Workload) -> Json {
     let sender = workload::sender();
     let mut restarts = Vec::new();
     for _ in 0..runs() {
-        // The kill falls between a batch's write and its commit, so there is a transaction to settle and a batch to undo.
+        // The kill falls between a batch's write and its commit, which leaves a transaction open and a batch to undo.
         drop(daemon);
         for _ in 0..20_000 {
             source.send(&sender, &backlog.topic);
@@ -42,19 +42,22 @@ fn measure(workload: Workload) -> Json {
     let restart = Spread::of(restarts);
     println!("{cells:>9} keys: the next commit comes {:.2} s after the restart", restart.median);
 
-    let rebuild = |_| {
+    if !workload.has_large_state() {
+        return json!({"keys": cells, "seconds_to_next_commit": restart});
+    }
+    let mut rates = Vec::new();
+    let mut peaks = Vec::new();
+    for _ in 0..runs() {
         std::fs::remove_dir_all(run.folder.path().join("tine-data").join(&run.name).join("shard-0")).unwrap();
         let mut daemon = run.tine(&topology, "\"$@\"");
         daemon.wait_for("Rebuilding the store");
         let began = Instant::now();
         daemon.wait_for("Running");
-        [cells as f64 / began.elapsed().as_secs_f64(), daemon.peak_mib()]
-    };
-    let rebuilds: Vec<_> = (0..runs()).filter(|_| workload.has_large_state()).map(rebuild).collect();
-    if rebuilds.is_empty() {
-        return json!({"keys": cells, "seconds_to_next_commit": restart});
+        rates.push(cells as f64 / began.elapsed().as_secs_f64());
+        peaks.push(daemon.peak_mib());
     }
-    let [rate, peak] = [0, 1].map(|index| Spread::of(rebuilds.iter().map(|pair| pair[index])));
+    let rate = Spread::of(rates);
+    let peak = Spread::of(peaks);
     println!("{:>15} a rebuild restores {} k cells a second, in {:.0} MiB", "", rate.thousands(), peak.median);
     json!({"keys": cells, "seconds_to_next_commit": restart, "rebuilt_cells_a_second": rate, "rebuild_peak_mib": peak})
 }

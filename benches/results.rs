@@ -1,10 +1,11 @@
 //! `target/bench/results.json`. Each part replaces its own entry, so every ratio in it is of one run.
 
-use crate::{chart, setting};
+use crate::{chart, options::percent};
 use serde::Serialize;
 use serde_json::Value as Json;
 use std::{fs, path::PathBuf};
 
+/// One figure over several runs.
 #[derive(Clone, Copy, Serialize)]
 pub struct Spread {
     pub median: f64,
@@ -24,25 +25,33 @@ impl Spread {
     }
 }
 
-/// Of timings that are sorted here.
-pub fn p50_and_p99(timings: &mut [f64]) -> [f64; 2] {
-    timings.sort_by(f64::total_cmp);
-    [50, 99].map(|percent| timings[timings.len() * percent / 100])
+pub struct Percentiles {
+    pub p50: f64,
+    pub p99: f64,
+}
+
+impl Percentiles {
+    pub fn of(mut timings: Vec<f64>) -> Self {
+        timings.sort_by(f64::total_cmp);
+        Self { p50: timings[timings.len() * 50 / 100], p99: timings[timings.len() * 99 / 100] }
+    }
 }
 
 pub fn folder() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("target/bench")
 }
 
+/// Replaces a part's entry, and draws the chart again.
 pub fn save(part: &str, figures: Json) {
     // A shortened run only shows that the benchmark works.
-    if setting("PERCENT").unwrap_or(100) < 100 {
+    if percent() < 100 {
         return;
     }
     let path = folder().join("results.json");
     let mut all: Json = fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     all[part] = figures;
-    fs::create_dir_all(folder()).and_then(|()| fs::write(&path, format!("{all:#}\n"))).unwrap();
+    fs::create_dir_all(folder()).unwrap();
+    fs::write(&path, format!("{all:#}\n")).unwrap();
     if let Some(svg) = chart::draw(&all) {
         fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/speed.svg"), svg).unwrap();
     }

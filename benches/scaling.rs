@@ -2,8 +2,8 @@
 
 use crate::{
     kafka,
+    options::{percent, runs},
     results::Spread,
-    runs, setting,
     system::{Run, System, TINE},
     workload::{Job, Source, Workload},
 };
@@ -16,21 +16,29 @@ use std::{
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
-/// The median CPU time and peak memory.
-fn cost(workload: Workload) -> [f64; 2] {
+/// The medians over several runs.
+struct MedianCost {
+    cpu: f64,
+    peak_mib: f64,
+}
+
+fn cost(workload: Workload) -> MedianCost {
     let backlog = workload.backlog();
     let costs: Vec<_> = (0..runs()).map(|_| System::new(TINE).drain(&backlog)).collect();
-    let [cpu, peak] = [0, 1].map(|index| Spread::of(costs.iter().map(|cost| [cost.cpu, cost.peak_mib][index])).median);
+    let cpu = Spread::of(costs.iter().map(|cost| cost.cpu)).median;
+    let peak = Spread::of(costs.iter().map(|cost| cost.peak_mib)).median;
     println!("{:>11} records, {:>8} keys: {cpu:>6.2} CPU-seconds, {peak:.0} MiB", backlog.records, workload.keys);
-    [cpu, peak]
+    MedianCost { cpu, peak_mib: peak }
 }
 
 pub fn with_load() -> Json {
     let base = Workload::KEYED_TOTALS.with_records(3_000_000);
-    let [few, records, keys] =
-        [base, base.with_records(10 * base.records), Workload { keys: 10 * base.keys, ..base }].map(cost);
-    println!("  Ten times the records cost {:.1} times the CPU", records[0] / few[0]);
-    json!({"cpu_for_ten_times_the_records": records[0] / few[0], "peak_mib_for_ten_times_the_keys": keys[1]})
+    let few = cost(base);
+    let more_records = cost(base.with_records(10 * base.records));
+    let more_keys = cost(Workload { keys: 10 * base.keys, ..base });
+    let growth = more_records.cpu / few.cpu;
+    println!("  Ten times the records cost {growth:.1} times the CPU");
+    json!({"cpu_for_ten_times_the_records": growth, "peak_mib_for_ten_times_the_keys": more_keys.peak_mib})
 }
 
 /// Keyed totals from a file, so that no broker takes any CPU.
@@ -40,11 +48,12 @@ pub fn with_cores() -> Json {
     let mut source = Source::new(workload);
     let mut lines = BufWriter::new(file.as_file_mut());
     for _ in 0..workload.records {
-        lines.write_all(source.next().1).and_then(|()| lines.write_all(b"\n")).unwrap();
+        lines.write_all(source.next().payload).unwrap();
+        lines.write_all(b"\n").unwrap();
     }
     lines.into_inner().unwrap().sync_all().unwrap();
     let topology = Job::Totals.topology().replace("kafka: {topics: [${INPUT}]}", "file: {path: '${INPUT}'}");
-    let topology = topology.split_once("    to:").unwrap().0;
+    let (topology, _sink) = topology.split_once("    to:").unwrap();
     let rate = |cores: &str| {
         let run = Run::new(file.path().to_str().unwrap(), INTERVAL);
         let began = Instant::now();
@@ -52,13 +61,20 @@ pub fn with_cores() -> Json {
         assert!(read.starts_with(&format!("{} records", workload.records)));
         workload.records as f64 / began.elapsed().as_secs_f64()
     };
-    let rates: Vec<_> = (0..runs().max(5)).map(|_| ["0", "0,1"].map(rate)).collect();
-    let [one, two] = [0, 1].map(|index| Spread::of(rates.iter().map(|pair| pair[index])));
+    let mut on_one = Vec::new();
+    let mut on_two = Vec::new();
+    for _ in 0..runs().max(5) {
+        on_one.push(rate("0"));
+        on_two.push(rate("0,1"));
+    }
+    let one = Spread::of(on_one);
+    let two = Spread::of(on_two);
     println!("  k records a second: {} on one core, {} on two", one.thousands(), two.thousands());
     println!("  Two cores give {:.2} times the rate of one", two.median / one.median);
     json!({"records_a_second_on_one_core": one, "records_a_second_on_two": two})
 }
 
+/// How many cells open windows take, for few rows and for many.
 pub fn window_cells() -> Json {
     let topology = Job::Totals.topology().replace("persistent_aggregate:", "window:\n          tumbling: 365d");
     let cells = |records| {
@@ -77,7 +93,7 @@ pub fn window_cells() -> Json {
 
 /// One last row closes 5 million windows: those of as many keys, and then those of a few keys over years.
 pub fn watermark_jump() -> Json {
-    let windows = 5_000_000 * setting("PERCENT").unwrap_or(100) / 100;
+    let windows = 5_000_000 * percent() / 100;
     let topology = include_str!("jobs/jump.yaml");
     let close = |keys: u64| {
         let mut file = tempfile::NamedTempFile::new().unwrap();
@@ -85,7 +101,8 @@ pub fn watermark_jump() -> Json {
         for row in 0..windows {
             writeln!(lines, "m{},{}", row % keys, row / keys * 60).unwrap();
         }
-        writeln!(lines, "last,9999999999").and_then(|()| lines.flush()).unwrap();
+        writeln!(lines, "last,9999999999").unwrap();
+        lines.flush().unwrap();
         drop(lines);
         let run = Run::new(file.path().to_str().unwrap(), INTERVAL);
         let mut tine = run.tine(topology, "\"$@\" --stay --memory 256MiB");

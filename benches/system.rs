@@ -1,9 +1,9 @@
 //! The systems, each behind the same two calls: start a job, and stop it.
 
 use crate::{
-    chosen,
     follower::Follower,
     kafka,
+    options::chosen,
     process::Process,
     results,
     workload::{Backlog, PARTITIONS, Workload},
@@ -55,16 +55,21 @@ impl Drop for Run {
         let metadata =
             kafka::config(&[]).create::<BaseConsumer>().unwrap().fetch_metadata(None, kafka::TIMEOUT).unwrap();
         let topics = metadata.topics().iter().map(|topic| topic.name());
-        topics.filter(|topic| topic.starts_with(&self.name)).for_each(kafka::delete_topic);
+        for topic in topics.filter(|topic| topic.starts_with(&self.name)) {
+            kafka::delete_topic(topic);
+        }
     }
 }
 
 /// What one run over a backlog cost.
 #[derive(Clone, Copy)]
 pub struct Cost {
+    /// Seconds of CPU time.
     pub cpu: f64,
+    /// Seconds from the start to the whole answer.
     pub wall: f64,
     pub peak_mib: f64,
+    /// Seconds from the start to the first output.
     pub first_commit: f64,
 }
 
@@ -88,13 +93,17 @@ impl System {
         self.process.as_mut().unwrap()
     }
 
-    /// Gives the CPU time that its process had used before.
+    /// Starts the job. Gives the CPU time that the system's process had used before.
     pub fn start(&mut self, run: &Run, workload: Workload) -> f64 {
-        let before = self.process.as_ref().inspect(|jvm| jvm.forget_peak()).map_or(0.0, Process::cpu_seconds);
+        let mut before = 0.0;
+        if let Some(jvm) = &self.process {
+            jvm.forget_peak();
+            before = jvm.cpu_seconds();
+        }
         match self.name {
             BARE => {
-                self.process =
-                    Some(Process::start(Command::new(std::env::current_exe().unwrap()).args(["read", &run.input])))
+                let mut reader = Command::new(std::env::current_exe().unwrap());
+                self.process = Some(Process::start(reader.args(["read", &run.input])));
             }
             TINE => self.process = Some(run.tine(&workload.job.topology(), "\"$@\"")),
             peer => self.process.get_or_insert_with(|| start_jvm(peer)).tell(&format!(
@@ -141,7 +150,7 @@ impl System {
     }
 }
 
-/// `scripts/peers` has built it.
+/// Starts a peer that `scripts/peers` has built.
 fn start_jvm(peer: &str) -> Process {
     let built = results::folder().join("peers").join(peer);
     assert!(built.join("classes").exists(), "{peer} is not built. Use `make bench`");
@@ -159,5 +168,5 @@ pub fn read_bare(topic: &str) {
     let mut settings = tine::Settings::default();
     settings.brokers = kafka::brokers();
     println!("read {}", tine::bench::read_topic(&settings, topic).unwrap());
-    std::io::stdin().lines().for_each(drop);
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).ok();
 }

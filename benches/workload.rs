@@ -1,6 +1,6 @@
 //! The jobs, their input, and the answers that every system must give.
 
-use crate::{kafka, setting};
+use crate::{kafka, options::percent};
 use fastrand::Rng;
 use rdkafka::producer::BaseRecord;
 use std::{collections::HashMap, io::Write};
@@ -27,9 +27,17 @@ pub enum Job {
 }
 
 impl Job {
-    /// As the peers know it.
+    /// The name by which the peers know the job.
     pub fn name(self) -> &'static str {
-        ["totals", "words", "filter", "tumbling", "sliding", "dedup", "lookup"][self as usize]
+        match self {
+            Self::Totals => "totals",
+            Self::Words => "words",
+            Self::Filter => "filter",
+            Self::Tumbling => "tumbling",
+            Self::Sliding => "sliding",
+            Self::Dedup => "dedup",
+            Self::Lookup => "lookup",
+        }
     }
 
     pub fn topology(self) -> String {
@@ -49,12 +57,13 @@ impl Job {
         matches!(self, Self::Totals | Self::Words)
     }
 
-    /// In seconds.
+    /// The seconds from one window's end to the next, if the job has windows.
     fn slide(self) -> Option<u64> {
-        [(Self::Tumbling, WINDOW_SECONDS), (Self::Sliding, 10)]
-            .into_iter()
-            .find(|(job, _)| *job == self)
-            .map(|(_, slide)| slide)
+        match self {
+            Self::Tumbling => Some(WINDOW_SECONDS),
+            Self::Sliding => Some(10),
+            Self::Totals | Self::Words | Self::Filter | Self::Dedup | Self::Lookup => None,
+        }
     }
 }
 
@@ -89,33 +98,40 @@ impl Workload {
 
     /// Fills a topic with PERCENT of its records.
     pub fn backlog(self) -> Backlog {
-        let records = self.records * setting("PERCENT").unwrap_or(100) / 100;
-        let topic = kafka::unique("input");
+        let mut records = self.records * percent() / 100;
+        let topic = kafka::unique_topic("input", PARTITIONS);
         let sender = sender();
-        kafka::create_topic(&topic, PARTITIONS);
         let mut source = Source::new(self);
         for _ in 0..records {
             source.send(&sender, &topic);
         }
-        for partition in (0..PARTITIONS).filter(|_| self.job.slide().is_some()) {
-            // It closes every window but its own.
-            let last = format!(
-                r#"{{"merchant":"m{partition}","amount":1,"ts":"{}"}}"#,
-                time(records / RECORDS_A_SECOND + 600)
-            );
-            sender.send_record(BaseRecord::to(&topic).partition(partition).key(&b"m"[..]).payload(last.as_bytes()));
+        if self.job.slide().is_some() {
+            close_windows(&sender, &topic, records / RECORDS_A_SECOND + 600);
+            records += PARTITIONS as u64;
         }
         if self.job == Job::Lookup {
-            let table = format!("{topic}-table");
-            kafka::create_topic(&table, PARTITIONS);
-            for (key, city) in (0..self.keys as usize).map(|key| (format!("m{key:05}"), city(key))) {
-                let row = format!(r#"{{"merchant":"{key}","city":"{city}"}}"#);
-                sender.send_record(BaseRecord::to(&table).key(key.as_bytes()).payload(row.as_bytes()));
-            }
+            fill_table(&sender, &format!("{topic}-table"), self.keys);
         }
         sender.flush();
-        let records = records + self.job.slide().map_or(0, |_| PARTITIONS as u64);
         Backlog { workload: self, topic, records, answer: source.answer() }
+    }
+}
+
+/// Sends each partition a last payment at `second`, which closes every window but its own.
+fn close_windows(sender: &kafka::Sender, topic: &str, second: u64) {
+    for partition in 0..PARTITIONS {
+        let last = format!(r#"{{"merchant":"m{partition}","amount":1,"ts":"{}"}}"#, time(second));
+        sender.send_record(BaseRecord::to(topic).partition(partition).key(&b"m"[..]).payload(last.as_bytes()));
+    }
+}
+
+/// Creates the topic in which a lookup finds each merchant's city.
+fn fill_table(sender: &kafka::Sender, topic: &str, merchants: u64) {
+    kafka::create_topic(topic, PARTITIONS);
+    for merchant in 0..merchants as usize {
+        let key = format!("m{merchant:05}");
+        let row = format!(r#"{{"merchant":"{key}","city":"{}"}}"#, city(merchant));
+        sender.send_record(BaseRecord::to(topic).key(key.as_bytes()).payload(row.as_bytes()));
     }
 }
 
@@ -129,16 +145,18 @@ pub fn sender() -> kafka::Sender {
 pub struct Answer {
     /// The sum of each key's last count, or the records that were forwarded.
     pub count: u64,
-    /// Of each key's last record, or of all that were forwarded.
+    /// The sum of the hashes of each key's last record, or of all that were forwarded.
     pub sum_of_hashes: u64,
 }
 
 impl Answer {
     pub fn add(&mut self, count: u64, hash: u64) {
-        *self = Self { count: self.count.wrapping_add(count), sum_of_hashes: self.sum_of_hashes.wrapping_add(hash) };
+        self.count = self.count.wrapping_add(count);
+        self.sum_of_hashes = self.sum_of_hashes.wrapping_add(hash);
     }
 }
 
+/// A topic that is full of a workload's input. Dropping it deletes the topic.
 pub struct Backlog {
     pub workload: Workload,
     pub topic: String,
@@ -155,15 +173,36 @@ impl Drop for Backlog {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+struct Total {
+    count: u64,
+    cents: u64,
+}
+
+impl Total {
+    fn add(&mut self, cents: u64) {
+        self.count += 1;
+        self.cents += cents;
+    }
+}
+
+/// A sentence, or a payment of about 115 bytes and six fields.
+pub struct Record<'a> {
+    /// The number of the sentence's last word, or of the payment's merchant.
+    pub key: usize,
+    pub payload: &'a [u8],
+}
+
 /// Makes records, the same in every run, and keeps their totals.
 pub struct Source {
     workload: Workload,
     random: Rng,
     made: u64,
-    /// Each key's count and cents.
-    totals: Vec<(u64, u64)>,
-    /// Those of each key and window's end.
-    windows: HashMap<(usize, u64), (u64, u64)>,
+    /// The total of each key.
+    totals: Vec<Total>,
+    /// The total of each key and window's end.
+    windows: HashMap<(usize, u64), Total>,
+    /// The output of a job that passes records on.
     forwarded: Answer,
     /// The last record, and its key.
     payload: Vec<u8>,
@@ -185,98 +224,110 @@ fn city(merchant: usize) -> String {
 
 impl Source {
     pub fn new(workload: Workload) -> Self {
-        let totals = vec![(0, 0); workload.keys as usize];
-        let (made, windows, forwarded, payload, key) = Default::default();
-        Self { workload, random: Rng::with_seed(1), made, totals, windows, forwarded, payload, key }
+        Self {
+            workload,
+            random: Rng::with_seed(1),
+            made: 0,
+            totals: vec![Total::default(); workload.keys as usize],
+            windows: HashMap::new(),
+            forwarded: Answer::default(),
+            payload: Vec::new(),
+            key: 0,
+        }
     }
 
-    /// Every key comes once, in a scattered order, before any is drawn at random.
-    fn key(&mut self) -> usize {
-        let Workload { keys, has_hot_key, .. } = self.workload;
-        (match self.made {
-            _ if has_hot_key && self.random.bool() => 0,
-            made if made <= keys && self.workload.job != Job::Words => made * 2_654_435_761 % keys,
-            _ => self.random.u64(..keys),
-        }) as usize
+    /// Every merchant comes once, in a scattered order, before any is drawn at random.
+    fn next_key(&mut self) -> usize {
+        let Workload { job, keys, has_hot_key, .. } = self.workload;
+        if has_hot_key && self.random.bool() {
+            return 0;
+        }
+        if self.made <= keys && job != Job::Words {
+            return (self.made * 2_654_435_761 % keys) as usize;
+        }
+        self.random.u64(..keys) as usize
     }
 
-    /// A sentence, or a payment of about 115 bytes and six fields. Also gives its last word or its merchant.
-    pub fn next(&mut self) -> (usize, &[u8]) {
+    pub fn next(&mut self) -> Record<'_> {
         self.made += 1;
-        // One payment in ten is the one before, sent again.
-        if self.workload.job == Job::Dedup && self.made.is_multiple_of(10) {
-            return (self.key, &self.payload);
+        // For deduplication, one payment in ten is the one before, sent again.
+        let is_repeat = self.workload.job == Job::Dedup && self.made.is_multiple_of(10);
+        if self.workload.job == Job::Words {
+            self.make_sentence();
+        } else if !is_repeat {
+            self.make_payment();
         }
-        self.payload.clear();
-        if self.workload.job != Job::Words {
-            self.pay();
-            return (self.key, &self.payload);
-        }
-        for index in 0..WORDS {
-            self.key = self.key();
-            self.totals[self.key].0 += 1;
-            write!(self.payload, "{}w{}", if index == 0 { "" } else { " " }, self.key).unwrap();
-        }
-        (self.key, &self.payload)
+        Record { key: self.key, payload: &self.payload }
     }
 
-    fn pay(&mut self) {
+    fn make_sentence(&mut self) {
+        self.payload.clear();
+        for index in 0..WORDS {
+            self.key = self.next_key();
+            self.totals[self.key].count += 1;
+            let space = if index == 0 { "" } else { " " };
+            write!(self.payload, "{space}w{}", self.key).unwrap();
+        }
+    }
+
+    fn make_payment(&mut self) {
         let job = self.workload.job;
-        let key = self.key();
+        let key = self.next_key();
         let cents = self.random.u64(1..50_000);
         let user = self.random.u32(..1_000_000);
         let id = if job == Job::Dedup { self.made * 2_654_435_761 % 1_000_000_007 } else { self.made };
-        let second = job.slide().map_or(id % 60, |_| WINDOW_SECONDS + id / RECORDS_A_SECOND);
-        let add = |total: &mut (u64, u64)| *total = (total.0 + 1, total.1 + cents);
-        add(&mut self.totals[key]);
+        let second = if job.slide().is_some() { WINDOW_SECONDS + id / RECORDS_A_SECOND } else { id % 60 };
+        self.totals[key].add(cents);
         if let Some(slide) = job.slide() {
-            let ends = (1..=WINDOW_SECONDS / slide).map(|step| (second / slide + step) * slide);
-            for end in ends {
-                add(self.windows.entry((key, end)).or_default());
+            for step in 1..=WINDOW_SECONDS / slide {
+                let end = (second / slide + step) * slide;
+                self.windows.entry((key, end)).or_default().add(cents);
             }
         }
+        self.payload.clear();
         write!(self.payload, r#"{{"id":"p{id:09}","merchant":"m{key:05}","amount":{}"#, money(cents)).unwrap();
-        let end = match job {
-            Job::Filter if cents >= FORWARDED_CENTS => Some("}".to_owned()),
-            Job::Dedup => Some("}".to_owned()),
+        // A job that passes the payment on keeps the fields so far, and ends the record in its own way.
+        let ending = match job {
+            Job::Filter if cents < FORWARDED_CENTS => None,
+            Job::Filter | Job::Dedup => Some("}".to_owned()),
             Job::Lookup => Some(format!(r#","city":"{}"}}"#, city(key))),
-            _ => None,
+            Job::Totals | Job::Words | Job::Tumbling | Job::Sliding => None,
         };
-        for end in end {
-            self.forwarded.add(1, xxh3_64(&[&self.payload, end.as_bytes()].concat()));
+        if let Some(ending) = ending {
+            self.forwarded.add(1, xxh3_64(&[&self.payload, ending.as_bytes()].concat()));
         }
         write!(self.payload, r#","ts":"{}","user":{user},"country":"DE"}}"#, time(second)).unwrap();
         self.key = key;
     }
 
-    /// Payments are keyed by merchant, so that Kafka Streams needs no repartition for them. Gives the key.
+    /// Sends the next record, and gives its key.
+    ///
+    /// Payments are keyed by merchant, so that Kafka Streams needs no repartition for them.
     pub fn send(&mut self, sender: &kafka::Sender, topic: &str) -> usize {
         let job = self.workload.job;
         let made = self.made;
-        let (key, payload) = self.next();
-        match job {
-            Job::Words => sender.send(topic, (made % PARTITIONS as u64) as i32, payload),
-            _ => sender.send_record(BaseRecord::to(topic).key(format!("m{key:05}").as_bytes()).payload(payload)),
+        let Record { key, payload } = self.next();
+        if job == Job::Words {
+            sender.send(topic, (made % PARTITIONS as u64) as i32, payload);
+        } else {
+            sender.send_record(BaseRecord::to(topic).key(format!("m{key:05}").as_bytes()).payload(payload));
         }
         key
     }
 
+    /// What the job must give for the records that were made so far.
     pub fn answer(&self) -> Answer {
         let mut answer = self.forwarded;
-        for (&(key, end), &(count, cents)) in &self.windows {
-            let [start, end] = [end - WINDOW_SECONDS, end].map(time);
-            let total = money(cents);
-            let bounds = format!(r#""window_start":"{start}","window_end":"{end}""#);
-            answer.add(
-                1,
-                xxh3_64(format!(r#"{{"merchant":"m{key:05}",{bounds},"count":{count},"total":{total}}}"#).as_bytes()),
-            );
+        for (&(key, end), &Total { count, cents }) in &self.windows {
+            let bounds = format!(r#""window_start":"{}","window_end":"{}""#, time(end - WINDOW_SECONDS), time(end));
+            let row = format!(r#"{{"merchant":"m{key:05}",{bounds},"count":{count},"total":{}}}"#, money(cents));
+            answer.add(1, xxh3_64(row.as_bytes()));
         }
-        for (key, &(count, cents)) in self.totals.iter().enumerate().filter(|(_, (count, _))| *count > 0) {
+        for (key, &Total { count, cents }) in self.totals.iter().enumerate().filter(|(_, total)| total.count > 0) {
             let row = match self.workload.job {
                 Job::Totals => format!(r#"{{"merchant":"m{key:05}","count":{count},"total":{}}}"#, money(cents)),
                 Job::Words => format!(r#"{{"word":"w{key}","count":{count}}}"#),
-                _ => break,
+                Job::Filter | Job::Tumbling | Job::Sliding | Job::Dedup | Job::Lookup => break,
             };
             answer.add(count, xxh3_64(row.as_bytes()));
         }
