@@ -1,4 +1,6 @@
 //! Writes `docs/reference.md` from the code, and fails if that file has drifted.
+//!
+//! Commands and settings come from clap, the keys of YAML files from the grammar, and metrics from the engine.
 
 use super::commands::Cli;
 use crate::{
@@ -7,53 +9,68 @@ use crate::{
 };
 use clap::{Arg, Command, CommandFactory, Parser};
 
-fn table(head: &str, rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let line = |cells: Vec<String>| {
-        format!("| {} |\n", Vec::from_iter(cells.iter().map(|cell| cell.replace('|', "\\|"))).join(" | "))
-    };
-    let (head, rows) =
-        (Vec::from_iter(head.split(' ').map(str::to_owned)), String::from_iter(rows.into_iter().map(line)));
+/// One line of a Markdown table.
+fn table_row(cells: &[&str]) -> String {
+    let escaped: Vec<String> = cells.iter().map(|cell| cell.replace('|', "\\|")).collect();
+    format!("| {} |\n", escaped.join(" | "))
+}
+
+/// A Markdown table of lines from [`table_row`]. A table with no rows is left out.
+fn table(header: &[&str], rows: &[String]) -> String {
     if rows.is_empty() {
-        rows
-    } else {
-        format!("\n{}{}{rows}", line(head.clone()), line(vec!["---".to_owned(); head.len()]))
+        return String::new();
+    }
+    let rule = vec!["---"; header.len()];
+    format!("\n{}{}{}", table_row(header), table_row(&rule), rows.concat())
+}
+
+/// An argument as a user writes it: `--rate N`, `--yes` or `TOPOLOGY`.
+fn argument_usage(argument: &Arg) -> String {
+    let value_name = match argument.get_value_names() {
+        Some(names) => names[0].to_string(),
+        None => argument.get_id().as_str().to_uppercase(),
+    };
+    let takes_value =
+        argument.get_action().takes_values() && argument.get_num_args().is_none_or(|range| range.takes_values());
+    match argument.get_long() {
+        Some(long) if takes_value => format!("`--{long} {value_name}`"),
+        Some(long) => format!("`--{long}`"),
+        None => format!("`{value_name}`"),
     }
 }
 
-fn arguments(command: &Command) -> String {
-    let row = |argument: &Arg| {
-        let value = argument
-            .get_value_names()
-            .map_or_else(|| argument.get_id().as_str().to_uppercase(), |names| names[0].to_string());
-        let takes_value =
-            argument.get_action().takes_values() && argument.get_num_args().is_none_or(|range| range.takes_values());
-        let name = match argument.get_long() {
-            Some(long) if takes_value => format!("`--{long} {value}`"),
-            Some(long) => format!("`--{long}`"),
-            None => format!("`{value}`"),
-        };
-        let default = argument
-            .get_default_values()
-            .iter()
-            .map(|value| value.display().to_string())
-            .find(|value| !value.is_empty());
-        let default = default.map(|value| format!(" [default: {value}]")).unwrap_or_default();
-        vec![name, format!("{}{default}", argument.get_help().unwrap())]
-    };
-    table("argument meaning", command.get_arguments().map(row))
+/// An argument's help, with its default if it has one.
+fn argument_meaning(argument: &Arg) -> String {
+    let help = argument.get_help().unwrap();
+    match argument.get_default_values().iter().find(|value| !value.is_empty()) {
+        Some(default) => format!("{help} [default: {}]", default.display()),
+        None => help.to_string(),
+    }
 }
 
-fn commands(parent: &str, command: &Command) -> String {
-    let describe = |command: &Command| {
-        let name = format!("{parent} {}", command.get_name());
-        format!("\n### {name}\n\n{}.\n{}{}", command.get_about().unwrap(), arguments(command), commands(&name, command))
-    };
-    command.get_subcommands().map(describe).collect()
+fn argument_table(command: &Command) -> String {
+    let mut rows = Vec::new();
+    for argument in command.get_arguments() {
+        rows.push(table_row(&[&argument_usage(argument), &argument_meaning(argument)]));
+    }
+    table(&["argument", "meaning"], &rows)
 }
 
-/// In words. It adds the sections that it meets to `all`.
-fn describe(shape: &ValueForm, all: &mut Vec<&'static Section>) -> String {
-    match shape {
+/// A heading and a table for each command below `parent`, at any depth. `parent_name` is such as `tine state`.
+fn command_sections(parent_name: &str, parent: &Command) -> String {
+    let mut text = String::new();
+    for command in parent.get_subcommands() {
+        let name = format!("{parent_name} {}", command.get_name());
+        text += &format!("\n### {name}\n\n{}.\n", command.get_about().unwrap());
+        text += &argument_table(command);
+        text += &command_sections(&name, command);
+    }
+    text
+}
+
+/// Says in words what a key takes. Each section that it links to for the first time is added to `linked`.
+fn describe_value(form: &ValueForm, linked: &mut Vec<&'static Section>) -> String {
+    match form {
         ValueForm::Text => "text".to_owned(),
         ValueForm::Sql => "SQL".to_owned(),
         ValueForm::Count => "number".to_owned(),
@@ -61,60 +78,88 @@ fn describe(shape: &ValueForm, all: &mut Vec<&'static Section>) -> String {
         ValueForm::Duration => "duration".to_owned(),
         ValueForm::Size => "size".to_owned(),
         ValueForm::Word(words) => format!("`{}`", words.join("`, `")),
-        ValueForm::List(item) => format!("list of {}", describe(item, all)),
-        ValueForm::Named(value) => format!("names, each with {}", describe(value, all)),
+        ValueForm::List(item) => format!("list of {}", describe_value(item, linked)),
+        ValueForm::Named(value) => format!("names, each with {}", describe_value(value, linked)),
         ValueForm::Table(section) | ValueForm::OneOf(section) => {
-            all.extend(all.iter().all(|known| known.name != section.name).then_some(section));
+            if !linked.iter().any(|known| known.name == section.name) {
+                linked.push(section);
+            }
             format!("[{}](#{})", section.name, section.name.replace(' ', "-"))
         }
-        ValueForm::Either(shapes) => Vec::from_iter(shapes.iter().map(|shape| describe(shape, all))).join(" or "),
+        ValueForm::Either(forms) => {
+            let mut choices = Vec::new();
+            for form in *forms {
+                choices.push(describe_value(form, linked));
+            }
+            choices.join(" or ")
+        }
         ValueForm::Nothing => "nothing".to_owned(),
         ValueForm::Anything => "rows".to_owned(),
     }
 }
 
-fn sections(section: &'static Section, all: &mut Vec<&'static Section>) -> String {
-    let known = all.len();
-    let rows = section.keys.iter().map(|key| {
+/// The table of a section's keys, followed by the sections that it is the first to link to.
+fn grammar_sections(section: &'static Section, linked: &mut Vec<&'static Section>) -> String {
+    let linked_before = linked.len();
+    let mut rows = Vec::new();
+    for key in section.keys {
         let name = if key.is_required { format!("**`{}`**", key.name) } else { format!("`{}`", key.name) };
-        vec![name, describe(&key.shape, all), key.meaning.to_owned()]
-    });
-    let own = format!("\n### {}\n{}", section.name, table("key takes meaning", Vec::from_iter(rows)));
-    own + &String::from_iter((known..all.len()).map(|index| sections(all[index], all)))
+        rows.push(table_row(&[&name, &describe_value(&key.shape, linked), key.meaning]));
+    }
+
+    let mut text = format!("\n### {}\n{}", section.name, table(&["key", "takes", "meaning"], &rows));
+    let newly_linked = linked[linked_before..].to_vec();
+    for child in newly_linked {
+        text += &grammar_sections(child, linked);
+    }
+    text
+}
+
+fn metric_table() -> String {
+    let mut rows = Vec::new();
+    for (series, help) in catalogue() {
+        rows.push(table_row(&[&format!("`{series}`"), &help]));
+    }
+    table(&["metric", "meaning"], &rows)
 }
 
 fn reference() -> String {
     let cli = Cli::command();
+    let commands = command_sections("tine", &cli);
+    let settings = argument_table(&cli);
+    let topology_keys = grammar_sections(&TOPOLOGY, &mut Vec::new());
+    let test_keys = grammar_sections(&TESTS, &mut Vec::new());
+    let metrics = metric_table();
     format!(
         "# Reference
 
-`make docs` writes this page from the code.
+`make docs` writes this page from the code. [functions.md](functions.md) lists the SQL functions.
 
-[Commands](#commands) · [Settings](#settings) · [Topology files](#topology-files) · [Test files](#test-files) · [Metrics](#metrics)
+[Commands](#commands) · [Settings](#settings) · [Topology files](#topology-files) · [Test files](#test-files) ·
+[Metrics](#metrics)
 
 ## Commands
 
-The exit status is 0 when done, 1 for a failure while running, and 2 for a bad topology, edit or setting. Logs go to stderr, and data to stdout.
-{}
+A command exits with status 0 when it is done, 1 after a failure while running, and 2 for a bad topology, edit or
+setting. Logs go to stderr, and data goes to stdout.
+{commands}
 ## Settings
 
-Every command takes these. Later layers win: defaults, `--config FILE`, variables such as `TINE_DATA_DIR`, then flags.
-{}
+Every command takes these settings. A flag overrides an environment variable such as `TINE_DATA_DIR`, which overrides
+the file of `--config`, which overrides the default.
+{settings}
 ## Topology files
 
-Keys in bold are required. One item may stand for a list of one. A duration is such as `100ms` or `7d`, and a size such as `32MiB`.
-{}
+Keys in bold are required. Where a key takes a list, a single item may be written without the brackets. Write a
+duration as `100ms` or `7d`, and a size as `32MiB`.
+{topology_keys}
 ## Test files
-{}
+{test_keys}
 ## Metrics
 
-Counters start at 0 with the process, and move only when a batch commits. With several shards, all but that of queries have the label `shard` too.
-{}",
-        commands("tine", &cli),
-        arguments(&cli),
-        sections(&TOPOLOGY, &mut Vec::new()),
-        sections(&TESTS, &mut Vec::new()),
-        table("metric meaning", catalogue().into_iter().map(|(series, help)| vec![format!("`{series}`"), help])),
+Counters start at 0 with the process, and move only when a batch commits. With several shards, every metric except
+the duration of queries also has the label `shard`.
+{metrics}"
     )
 }
 
@@ -133,10 +178,9 @@ fn every_command_has_examples_that_parse() {
         let help = command.get_after_help().unwrap().to_string();
         assert!(help.contains(&format!("  tine {}", command.get_name())));
         for example in help.lines().skip(1) {
-            assert!(
-                Cli::try_parse_from(example.split_whitespace().take_while(|word| *word != ">")).is_ok(),
-                "{example}"
-            );
+            // A redirection is the shell's, and never reaches Tine.
+            let arguments = example.split_whitespace().take_while(|word| *word != ">");
+            assert!(Cli::try_parse_from(arguments).is_ok(), "{example}");
         }
     }
 }
