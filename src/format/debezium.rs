@@ -29,12 +29,12 @@ enum Coding {
 
 /// The schema that the last record was wrapped with, and its columns.
 #[derive(Default)]
-pub(super) struct Wrapper {
+pub(super) struct ConnectSchema {
     text: Vec<u8>,
     columns: Vec<(String, Coding)>,
 }
 
-impl Wrapper {
+impl ConnectSchema {
     /// The envelope of a JSON record, with or without Kafka Connect's schema around it.
     pub fn unwrap<'a>(&mut self, payload: &'a [u8]) -> Result<Raw<'a>, Fault> {
         let (mut json, allowance, mut members, mut schema) =
@@ -145,7 +145,7 @@ pub(super) fn row_of<'a, 'r>(envelope: &'a Raw<'r>) -> Result<&'a Raw<'r>, Strin
 /// `wanted` is of the row, and `outer` of the envelope.
 pub(super) fn read(
     envelope: &Raw<'_>,
-    wrapper: &Wrapper,
+    wrapper: &ConnectSchema,
     wanted: &Wanted,
     outer: &Wanted,
     row: &mut Row<'_>,

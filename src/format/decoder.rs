@@ -1,13 +1,13 @@
 //! Turns a run of records into a chunk, setting the bad ones aside.
 
 use super::{
-    avro::{AvroReader, Written},
+    avro::{AvroReader, WriterSchema},
     csv::{Columns, CsvReader},
-    debezium::{self, Wrapper},
+    debezium::{self, ConnectSchema},
     fault::Fault,
     field::InputField,
     input::{Format, Syntax},
-    json::ShortCut,
+    json::FastPath,
     protobuf::ProtobufReader,
     raw::Raw,
     records::{Extras, Header, Records},
@@ -86,9 +86,9 @@ pub(crate) enum Framing {
 /// What the records of one run have taught.
 #[derive(Default)]
 struct Recent {
-    short_cut: ShortCut,
-    schema: Option<(u32, Arc<Written>)>,
-    wrapper: Wrapper,
+    short_cut: FastPath,
+    schema: Option<(u32, Arc<WriterSchema>)>,
+    wrapper: ConnectSchema,
 }
 
 #[derive(Debug)]
@@ -226,8 +226,8 @@ impl Decoder {
     fn tree<'a>(
         &'a self,
         payload: &'a [u8],
-        schema: &'a mut Option<(u32, Arc<Written>)>,
-        wrapper: &mut Wrapper,
+        schema: &'a mut Option<(u32, Arc<WriterSchema>)>,
+        wrapper: &mut ConnectSchema,
     ) -> Result<Raw<'a>, Fault> {
         match &self.body {
             Body::Avro(reader) => reader.tree(payload, schema),

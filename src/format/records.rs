@@ -1,6 +1,6 @@
 //! Records as a spout read them, before any decoding.
 
-use super::{avro::Written, csv::Columns};
+use super::{avro::WriterSchema, csv::Columns};
 use crate::data::{Arena, CHUNK_ROWS, Origin};
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub(crate) struct Extras {
 pub(crate) enum Header {
     None,
     Csv(Arc<Columns>),
-    Avro(Arc<Written>),
+    Avro(Arc<WriterSchema>),
 }
 
 /// Consecutive records of one Kafka partition or file: the makings of one chunk.

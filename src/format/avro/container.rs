@@ -1,6 +1,6 @@
 //! Avro's own files: a header with the schema, then blocks of records.
 
-use super::shape::Shapes;
+use super::schema::AvroSchema;
 use crate::{
     base::{put_signed_64, put_unsigned},
     format::{raw::Allowance, wire::Input},
@@ -13,7 +13,7 @@ const MAX_BLOCK_BYTES: u64 = 64 << 20;
 /// Reads as the file's records, each after its length.
 pub(crate) struct Container {
     content: Box<dyn BufRead + Send>,
-    pub(super) shapes: Shapes,
+    pub(super) shapes: AvroSchema,
     codec: Vec<u8>,
     sync: Vec<u8>,
     block: Cursor<Vec<u8>>,
@@ -62,7 +62,7 @@ impl Container {
                 }
             }
         }
-        let shapes = Shapes::parse(&[String::from_utf8_lossy(&schema).into_owned()]).map_err(io::Error::other)?;
+        let shapes = AvroSchema::parse(&[String::from_utf8_lossy(&schema).into_owned()]).map_err(io::Error::other)?;
         Ok(Self { sync: take(&mut content, 16)?, content, shapes, codec, block: Cursor::default() })
     }
 

@@ -5,10 +5,10 @@ mod options;
 mod plan;
 mod read;
 mod reader;
-mod shape;
+mod schema;
 mod write;
 
 pub(crate) use container::Container;
 pub use options::Avro;
-pub(super) use reader::{AvroReader, Written};
+pub(super) use reader::{AvroReader, WriterSchema};
 pub(super) use write::AvroWriter;

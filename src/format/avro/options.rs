@@ -1,6 +1,6 @@
 //! A user's options for Avro.
 
-use super::shape::Shapes;
+use super::schema::AvroSchema;
 use crate::{
     base::{Error, Result},
     format::registry::SchemaRegistry,
@@ -27,13 +27,13 @@ impl Avro {
         self
     }
 
-    pub(super) fn read_schema(&self, base: &Path) -> Result<Option<(String, Shapes)>> {
+    pub(super) fn read_schema(&self, base: &Path) -> Result<Option<(String, AvroSchema)>> {
         let Some(path) = &self.schema else { return Ok(None) };
         let refuse = |cause: String| {
             Error::invalid(format!("the schema {}: {cause}", path.display())).about(&path.to_string_lossy())
         };
         let text = std::fs::read_to_string(base.join(path)).map_err(|cause| refuse(cause.to_string()))?;
         let text = text.trim_start_matches('\u{FEFF}').to_owned();
-        Shapes::parse(std::slice::from_ref(&text)).map(|shapes| Some((text, shapes))).map_err(refuse)
+        AvroSchema::parse(std::slice::from_ref(&text)).map(|shapes| Some((text, shapes))).map_err(refuse)
     }
 }

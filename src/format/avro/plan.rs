@@ -2,7 +2,7 @@
 
 use super::{
     read::choice,
-    shape::{AvroType, Member, Shapes},
+    schema::{AvroSchema, AvroType, Member},
 };
 use crate::format::{
     fault::Fault,
@@ -28,11 +28,11 @@ pub(super) enum Plan {
 
 impl Plan {
     /// `reader` is a later schema, whose aliases and defaults fit the record to the names that are wanted.
-    pub fn new(written: &Shapes, reader: Option<&Shapes>, wanted: &Wanted) -> Self {
+    pub fn new(written: &AvroSchema, reader: Option<&AvroSchema>, wanted: &Wanted) -> Self {
         Self::of(written, 0, reader.map(|shapes| (shapes, 0)), wanted)
     }
 
-    fn of(written: &Shapes, shape: usize, reader: Option<(&Shapes, usize)>, wanted: &Wanted) -> Self {
+    fn of(written: &AvroSchema, shape: usize, reader: Option<(&AvroSchema, usize)>, wanted: &Wanted) -> Self {
         match (&written.0[shape], wanted.only_field()) {
             (AvroType::Union(branches), _) => {
                 Self::Union(branches.iter().map(|&branch| Self::of(written, branch, reader, wanted)).collect())
@@ -69,7 +69,7 @@ impl Plan {
 
     pub fn read<'a>(
         &self,
-        shapes: &'a Shapes,
+        shapes: &'a AvroSchema,
         input: &mut Input<'a>,
         allowance: &Allowance,
         row: &mut Row<'_>,

@@ -1,6 +1,6 @@
 //! Reads the wanted fields of an Avro record straight into columns, and passes over the rest.
 
-use super::shape::{AvroType, Member, Shapes};
+use super::schema::{AvroSchema, AvroType, Member};
 use crate::{
     data::Value,
     format::{
@@ -36,7 +36,7 @@ fn blocks<'a>(input: &mut Input<'a>, mut each: impl FnMut(&mut Input<'a>) -> Res
     }
 }
 
-impl Shapes {
+impl AvroSchema {
     #[inline]
     pub fn read<'a>(
         &'a self,
@@ -145,7 +145,7 @@ impl Shapes {
     }
 }
 
-impl Shapes {
+impl AvroSchema {
     /// As JSON that a field of the matching type reads. Avro writes bytes as the characters of the same numbers.
     pub(super) fn default_of(&self, member: &Member) -> Option<String> {
         let (default, mut json) = (member.default.as_ref()?, Vec::new());

@@ -1,6 +1,6 @@
 //! Finds the schema of each record, and reads the record by it.
 
-use super::{container::Container, options::Avro, plan::Plan, shape::Shapes};
+use super::{container::Container, options::Avro, plan::Plan, schema::AvroSchema};
 use crate::{
     base::{Error, Result},
     format::{
@@ -17,19 +17,19 @@ use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 /// A schema that records were written with, and how the wanted fields are read from them.
 #[derive(Debug)]
-pub(crate) struct Written {
-    shapes: Shapes,
+pub(crate) struct WriterSchema {
+    shapes: AvroSchema,
     plan: Plan,
 }
 
 #[derive(Debug)]
 pub(crate) struct AvroReader {
     wanted: Arc<Wanted>,
-    schema: Option<Shapes>,
+    schema: Option<AvroSchema>,
     registry: Option<RegistryClient>,
-    fixed: Option<Arc<Written>>,
+    fixed: Option<Arc<WriterSchema>>,
     /// By id. An `Err` is why records of that id are bad, until the next look.
-    known: RwLock<BTreeMap<u32, Result<Arc<Written>, String>>>,
+    known: RwLock<BTreeMap<u32, Result<Arc<WriterSchema>, String>>>,
 }
 
 fn framed(payload: &[u8]) -> Option<(u32, &[u8])> {
@@ -54,12 +54,12 @@ impl AvroReader {
         Ok(reader)
     }
 
-    fn fit(&self, shapes: Shapes) -> Arc<Written> {
-        Arc::new(Written { plan: Plan::new(&shapes, self.schema.as_ref(), &self.wanted), shapes })
+    fn fit(&self, shapes: AvroSchema) -> Arc<WriterSchema> {
+        Arc::new(WriterSchema { plan: Plan::new(&shapes, self.schema.as_ref(), &self.wanted), shapes })
     }
 
     /// For the records of a file.
-    pub fn of_container(&self, container: &Container) -> Arc<Written> {
+    pub fn of_container(&self, container: &Container) -> Arc<WriterSchema> {
         self.fit(container.shapes.clone())
     }
 
@@ -71,7 +71,7 @@ impl AvroReader {
         ids.dedup();
         for id in ids.into_iter().filter(|id| !matches!(self.known.read().get(id), Some(Ok(_)))) {
             let parse = |texts: Vec<String>| {
-                Shapes::parse(&texts).map_err(|cause| format!("its schema {id} can't be read: {cause}"))
+                AvroSchema::parse(&texts).map_err(|cause| format!("its schema {id} can't be read: {cause}"))
             };
             let written = registry.avro_schemas(id)?.and_then(parse).map(|shapes| self.fit(shapes));
             self.known.write().insert(id, written);
@@ -84,8 +84,8 @@ impl AvroReader {
     fn schema_of<'a, 'p>(
         &self,
         payload: &'p [u8],
-        recent: &'a mut Option<(u32, Arc<Written>)>,
-    ) -> Result<(&'a Written, Input<'p>), Fault> {
+        recent: &'a mut Option<(u32, Arc<WriterSchema>)>,
+    ) -> Result<(&'a WriterSchema, Input<'p>), Fault> {
         if self.registry.is_none() {
             let fixed = || self.fixed.clone().ok_or_else(|| "it has no schema".to_owned());
             let (_, written) = if let Some(recent) = recent { recent } else { recent.insert((0, fixed()?)) };
@@ -107,7 +107,7 @@ impl AvroReader {
     pub(in crate::format) fn read(
         &self,
         payload: &[u8],
-        recent: &mut Option<(u32, Arc<Written>)>,
+        recent: &mut Option<(u32, Arc<WriterSchema>)>,
         row: &mut Row<'_>,
     ) -> Result<(), Fault> {
         let (written, mut input) = self.schema_of(payload, recent)?;
@@ -118,7 +118,7 @@ impl AvroReader {
     pub(in crate::format) fn tree<'a>(
         &self,
         payload: &'a [u8],
-        recent: &'a mut Option<(u32, Arc<Written>)>,
+        recent: &'a mut Option<(u32, Arc<WriterSchema>)>,
     ) -> Result<Raw<'a>, Fault> {
         let (written, mut input) = self.schema_of(payload, recent)?;
         let tree = written.shapes.read(0, &mut input, &Allowance::new(), 0)?;

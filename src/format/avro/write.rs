@@ -3,7 +3,7 @@
 use super::{
     container,
     options::Avro,
-    shape::{AvroType, Shapes},
+    schema::{AvroSchema, AvroType},
 };
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, suggest},
@@ -21,7 +21,7 @@ enum Source {
 
 pub(crate) struct AvroWriter {
     pub schema: String,
-    shapes: Shapes,
+    shapes: AvroSchema,
     /// For each member of the record.
     sources: Vec<Source>,
 }
@@ -48,7 +48,7 @@ fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-impl Shapes {
+impl AvroSchema {
     /// Whether values of a type can be written as this. Text may take any, but is never a union's first choice.
     fn takes(&self, shape: usize, ty: &Type, as_text: bool) -> bool {
         match (&self.0[shape], ty) {
@@ -146,7 +146,7 @@ impl Shapes {
     }
 
     /// The bytes of a member that no field fills: its default, or null.
-    fn filler(&self, member: &super::shape::Member) -> Option<Vec<u8>> {
+    fn filler(&self, member: &super::schema::Member) -> Option<Vec<u8>> {
         let default: Json = self.default_of(member).map_or(Some(Json::Null), |json| json.parse().ok())?;
         let types = [
             Type::Bool,
@@ -176,7 +176,7 @@ impl AvroWriter {
             let schema =
                 json!({"type": "record", "name": "Row", "namespace": "tine", "fields": members.collect::<Vec<_>>()})
                     .to_string();
-            let shapes = Shapes::parse(std::slice::from_ref(&schema));
+            let shapes = AvroSchema::parse(std::slice::from_ref(&schema));
             shapes
                 .map(|shapes| (schema, shapes))
                 .map_err(|cause| Error::invalid(format!("{cause}. Rename the field with `map`")))
@@ -190,7 +190,7 @@ impl AvroWriter {
             let cause = format!("the schema has no field `{name}`. {nearest}");
             return Err(Error::invalid(cause).advise("`project` leaves a field out"));
         }
-        let source = |member: &super::shape::Member| match fields.index_of(&member.name) {
+        let source = |member: &super::schema::Member| match fields.index_of(&member.name) {
             Ok(column) if shapes.takes(member.shape, &fields[column].ty, true) => {
                 Ok(Source::Column(column, fields[column].ty.clone()))
             }

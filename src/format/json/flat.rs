@@ -18,13 +18,13 @@ const ONES: u64 = u64::MAX / 255;
 
 /// The layout of recent records, and how well it has served.
 #[derive(Default)]
-pub(crate) struct ShortCut {
+pub(crate) struct FastPath {
     layout: Option<Layout>,
     /// Since it last served.
     misses: u32,
 }
 
-impl ShortCut {
+impl FastPath {
     #[inline]
     pub fn read(&mut self, payload: &[u8], wanted: &Wanted, row: &mut Row<'_>) -> Result<(), Fault> {
         if let Some(layout) = &self.layout {

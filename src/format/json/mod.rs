@@ -7,7 +7,7 @@ mod read;
 mod tree;
 mod write;
 
-pub(super) use flat::ShortCut;
+pub(super) use flat::FastPath;
 pub(crate) use get::json_get;
 pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub(super) use read::read_list;

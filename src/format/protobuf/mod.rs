@@ -1,8 +1,8 @@
 //! Protobuf. A library reads the descriptor. Its messages are trees, so records are read and written here, column by column.
 
+mod descriptor;
 mod options;
 mod read;
-mod shape;
 mod write;
 
 pub use options::Protobuf;

@@ -1,8 +1,8 @@
 //! Reads the wanted fields of a Protobuf message straight into columns, and passes over the rest.
 
 use super::{
+    descriptor::{Coding, Kind, Meaning, Member, Messages},
     options::Protobuf,
-    shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
     base::{Error, unzigzag_64},

@@ -1,8 +1,8 @@
 //! Writes rows as Protobuf messages. A null is a field that is left out.
 
 use super::{
+    descriptor::{Coding, Kind, Meaning, Member, Messages},
     options::Protobuf,
-    shape::{Coding, Kind, Meaning, Member, Messages},
 };
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, put_unsigned},

@@ -46,7 +46,7 @@ pub(super) struct Member {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Shapes(pub Vec<AvroType>);
+pub(super) struct AvroSchema(pub Vec<AvroType>);
 
 #[derive(Default)]
 struct Builder<'a> {
@@ -127,7 +127,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-impl Shapes {
+impl AvroSchema {
     /// The first text is the schema, and the others define the types that it names.
     pub fn parse(texts: &[String]) -> Result<Self, String> {
         let (first, others) = texts.split_first().ok_or("there is no schema")?;
