@@ -1,18 +1,24 @@
-//! Variable-length integers and byte strings: the pieces of every stored value.
+//! The pieces of every stored value: varints, and byte strings that follow their length.
+//!
+//! These bytes are in users' stores and changelogs, so their layout must never change.
 
 use crate::base::{Error, Result, take_unsigned, unzigzag};
 
 pub(crate) use crate::base::{put_signed, put_unsigned};
 
+/// Appends a byte string, after its length.
 pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_unsigned(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
 }
 
-/// Reads stored bytes, and calls them damaged where they end early or make no sense.
+/// A cursor over stored bytes, which holds those not yet read. Each method takes its value off the front.
+///
+/// Bytes that end early or make no sense give a `Damaged` error, and never a panic.
 pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
+    /// The error for bytes that no writer can have made.
     pub fn damaged() -> Error {
         Error::damaged("a stored value can't be read")
     }
@@ -33,26 +39,29 @@ impl<'a> Reader<'a> {
         self.0.split_off_first().copied().ok_or_else(Self::damaged)
     }
 
+    /// Reads what [`put_unsigned`] wrote. A number that does not fit a `T` is damage.
     pub fn unsigned<T: TryFrom<u128>>(&mut self) -> Result<T> {
         let number: u128 = take_unsigned(&mut self.0).ok_or_else(Self::damaged)?;
         T::try_from(number).map_err(|_| Self::damaged())
     }
 
+    /// Reads what [`put_signed`] wrote.
     pub fn signed(&mut self) -> Result<i128> {
         self.unsigned().map(unzigzag)
     }
 
-    /// A signed number that fits 64 bits, such as a time.
+    /// Reads a signed number that fits 64 bits, such as a time.
     pub fn time(&mut self) -> Result<i64> {
         self.signed()?.try_into().map_err(|_| Self::damaged())
     }
 
+    /// Reads what [`put_bytes`] wrote.
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = self.unsigned()?;
         self.take(length)
     }
 
-    /// All the byte strings that are left, such as the parts of an aggregate's value.
+    /// Reads all the byte strings that are left, such as the parts of an aggregate's value.
     pub fn parts(mut self) -> Result<Vec<&'a [u8]>> {
         let mut parts = Vec::new();
         while !self.is_empty() {
