@@ -36,7 +36,7 @@ impl InputField {
         Self { name, ty, from: None, required: false, round: false, unit: None, format: None, timezone: None }
     }
 
-    /// Reads it from a path such as `card.country` or `items[0].sku`, or from `$key`, `$topic`, `$partition`,
+    /// Reads the field from a path such as `card.country` or `items[0].sku`, or from `$key`, `$topic`, `$partition`,
     /// `$offset`, `$timestamp` or `$headers.NAME`.
     pub fn from(mut self, path: impl Into<String>) -> Self {
         self.from = Some(path.into());

@@ -1,4 +1,4 @@
-//! What a user says about the records of a spout.
+//! What a user says about the records of a spout. Nothing is checked until a decoder is made of it.
 
 use super::{
     avro::Avro,
@@ -18,6 +18,7 @@ pub struct Format {
     pub(super) is_debezium: bool,
 }
 
+/// How one payload is written.
 #[derive(Clone, Debug)]
 pub(super) enum Syntax {
     Json,
@@ -43,7 +44,7 @@ impl Format {
         Self { syntax: Syntax::Csv(options), ..Self::json() }
     }
 
-    /// Each record is one of Avro. Files are Avro's own, with their schema inside.
+    /// Each record is one Avro datum. A file is an Avro container file, with its schema inside.
     pub fn avro(options: Avro) -> Self {
         Self { syntax: Syntax::Avro(options), ..Self::json() }
     }
@@ -80,12 +81,21 @@ impl Format {
 }
 
 impl Format {
+    /// A format that reads the same fields from JSON. Text stays text.
     pub(super) fn as_json(&self) -> Self {
-        let mut json = Self { syntax: if self.is_text() { Syntax::Text } else { Syntax::Json }, ..self.clone() };
-        // The name of a column is no path.
-        let froms = json.fields.iter_mut().filter_map(|field| field.from.as_mut());
-        for from in froms.filter(|from| matches!(self.syntax, Syntax::Csv(_)) && !from.starts_with('$')) {
-            *from = format!("[\"{from}\"]");
+        let mut json = self.clone();
+        if !self.is_text() {
+            json.syntax = Syntax::Json;
+        }
+        if let Syntax::Csv(_) = self.syntax {
+            // A column's name is no path, so it is quoted to become one key.
+            for field in &mut json.fields {
+                if let Some(from) = &mut field.from
+                    && !from.starts_with('$')
+                {
+                    *from = format!("[\"{from}\"]");
+                }
+            }
         }
         json
     }
@@ -109,6 +119,9 @@ impl Format {
     /// Where the field of this name is read from, if nothing is read from a record's key of this name.
     pub(crate) fn read_elsewhere(&self, name: &str) -> Option<&str> {
         let field = self.fields.iter().find(|field| field.name == name)?;
-        field.from.as_deref().filter(|_| !self.is_debezium && !self.reads(name))
+        if self.is_debezium || self.reads(name) {
+            return None;
+        }
+        field.from.as_deref()
     }
 }

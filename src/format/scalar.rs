@@ -1,4 +1,6 @@
-//! One value of a declared type from its text, whichever format the text came in.
+//! Reads one value of a declared type from its text, whichever format the text came in.
+//!
+//! A number that would lose digits is refused, unless its field says `round`.
 
 use super::{field::InputField, time::TimeReader};
 use crate::{
@@ -7,9 +9,10 @@ use crate::{
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-/// Reads a field's values, or the items of its lists. An `Err` is the cause, in words.
+/// Reads a field's values, or the items of its lists.
 #[derive(Clone, Debug)]
 pub(crate) struct Scalar {
+    /// The field's type, or for a list that of its innermost items.
     pub(super) ty: Type,
     round: bool,
     time: TimeReader,
@@ -21,22 +24,17 @@ impl Scalar {
         Self::new(&InputField::new("", ty.clone()))
     }
 
+    /// Checks a field's type, and that each of its options has a meaning for that type.
     pub(super) fn new(field: &InputField) -> Result<Self> {
         field.ty.check()?;
         let ty = field.ty.innermost().clone();
-        let is_time = matches!(ty, Type::Date | Type::Timestamp);
-        let options = [
-            ("round", field.round, matches!(ty, Type::Int | Type::Float | Type::Decimal(..))),
-            ("unit", field.unit.is_some(), ty == Type::Timestamp),
-            ("format", field.format.is_some(), is_time),
-            ("timezone", field.timezone.is_some(), is_time),
-        ];
-        if let Some((option, ..)) = options.iter().find(|(_, given, fits)| *given && !fits) {
+        if let Some(option) = meaningless_option(field, &ty) {
             return Err(Error::invalid(format!("`{option}` has no meaning for the type {ty}. Remove it")));
         }
         Ok(Self { ty, round: field.round, time: TimeReader::new(field)? })
     }
 
+    /// Reads a value from its text. Only a string keeps the spaces around it.
     #[inline]
     pub fn read<'a>(&self, text: &'a str) -> Result<Value<'a>, String> {
         match self.ty {
@@ -66,7 +64,9 @@ impl Scalar {
         }
     }
 
-    /// Appends the value of a JSON string or number, if it is of the usual spelling. False decides nothing.
+    /// The fast path of [`Self::read`]: appends an integer, decimal or timestamp that has the usual spelling.
+    ///
+    /// If it gives false, it has appended nothing, and the text may still be good.
     #[inline(always)]
     pub(super) fn push_usual(&self, text: &[u8], column: &mut ColumnBuilder) -> bool {
         let pushed = match self.ty {
@@ -91,14 +91,13 @@ impl Scalar {
         }
     }
 
+    /// Reads a decimal, or else an integer.
     #[inline]
     fn read_exact(&self, digits: &[u8]) -> Result<Value<'static>, String> {
-        let value = match self.ty {
-            Type::Decimal(precision, scale) => Decimal::parse(digits, scale, self.round).and_then(|number| {
-                if number.fits(precision) { Ok(Value::Decimal(number)) } else { Err(Inexact::TooLarge) }
-            }),
-            _ => Decimal::parse(digits, 0, self.round)
-                .and_then(|number| i64::try_from(number.units).map(Value::Int).map_err(|_| Inexact::TooLarge)),
+        let value = if let Type::Decimal(precision, scale) = self.ty {
+            parse_decimal(digits, precision, scale, self.round)
+        } else {
+            parse_int(digits, self.round)
         };
         value.map_err(|why| self.inexact(digits, why))
     }
@@ -106,6 +105,7 @@ impl Scalar {
     fn read_float(&self, text: &str) -> Result<Value<'static>, String> {
         let number: f64 = text.parse().map_err(|_| self.inexact(text.as_bytes(), Inexact::NotANumber))?;
         let digits = text.trim_start_matches(['-', '+', '0']);
+        // The text `inf` is a float, but digits that overflow to it are not.
         if number.is_infinite() && digits.contains(|c: char| c.is_ascii_digit()) {
             return Err(self.inexact(text.as_bytes(), Inexact::TooLarge));
         }
@@ -119,7 +119,8 @@ impl Scalar {
 
     #[cold]
     fn inexact(&self, text: &[u8], why: Inexact) -> String {
-        let (text, ty) = (excerpt(text), &self.ty);
+        let text = excerpt(text);
+        let ty = &self.ty;
         match why {
             Inexact::NotANumber => format!("{text} is not a number"),
             Inexact::LosesDigits => format!("{text} would lose digits as {ty}. Widen the type, or set `round: true`"),
@@ -128,7 +129,36 @@ impl Scalar {
     }
 }
 
-/// Valid JSON has line breaks only between tokens, so blanks can stand for them and keep a row on one line.
+/// The first option of a field that its innermost type `ty` has no use for.
+fn meaningless_option(field: &InputField, ty: &Type) -> Option<&'static str> {
+    let is_number = matches!(ty, Type::Int | Type::Float | Type::Decimal(..));
+    let is_time = matches!(ty, Type::Date | Type::Timestamp);
+    if field.round && !is_number {
+        Some("round")
+    } else if field.unit.is_some() && *ty != Type::Timestamp {
+        Some("unit")
+    } else if field.format.is_some() && !is_time {
+        Some("format")
+    } else if field.timezone.is_some() && !is_time {
+        Some("timezone")
+    } else {
+        None
+    }
+}
+
+#[inline]
+fn parse_decimal(digits: &[u8], precision: u8, scale: u8, round: bool) -> Result<Value<'static>, Inexact> {
+    let number = Decimal::parse(digits, scale, round)?;
+    if number.fits(precision) { Ok(Value::Decimal(number)) } else { Err(Inexact::TooLarge) }
+}
+
+#[inline]
+fn parse_int(digits: &[u8], round: bool) -> Result<Value<'static>, Inexact> {
+    let number = Decimal::parse(digits, 0, round)?;
+    i64::try_from(number.units).map(Value::Int).map_err(|_| Inexact::TooLarge)
+}
+
+/// Valid JSON as a value on one line. Its line breaks are all between tokens, so spaces can stand for them.
 pub(super) fn json_value(text: &str) -> Value<'_> {
     match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
         None => Value::Json(text.into()),
@@ -140,7 +170,7 @@ pub(super) fn utf8(bytes: &[u8]) -> Result<&str, String> {
     std::str::from_utf8(bytes).map_err(|error| format!("not UTF-8 text, at byte {}", error.valid_up_to() + 1))
 }
 
-/// Microseconds, from any form that a timestamp field reads.
+/// Microseconds since 1970, from any form that a timestamp field reads.
 pub(crate) fn parse_timestamp(text: &str) -> Option<i64> {
     Scalar::of(&Type::Timestamp).ok()?.time.timestamp(text.trim_ascii()).ok()
 }
@@ -152,13 +182,13 @@ pub(crate) fn from_json(json: &serde_json::Value, ty: &Type) -> Result<Value<'st
     match (json, ty) {
         (Json::Null, _) => Ok(Value::Null),
         (_, Type::Json) => Ok(Value::Json(json.to_string().into())),
-        (Json::Array(items), Type::List(ty)) => {
-            items.iter().map(|item| from_json(item, ty)).collect::<Result<_>>().map(Value::List)
+        (Json::Array(items), Type::List(item_type)) => {
+            items.iter().map(|item| from_json(item, item_type)).collect::<Result<_>>().map(Value::List)
         }
         (Json::Array(_) | Json::Object(_), _) | (_, Type::List(_)) => {
             Err(Error::failed(format!("{} is not of the type {ty}", excerpt(json.to_string()))))
         }
         (Json::String(text), _) => read(text),
-        (other, _) => read(&other.to_string()),
+        (Json::Bool(_) | Json::Number(_), _) => read(&json.to_string()),
     }
 }

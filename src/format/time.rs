@@ -1,4 +1,6 @@
-//! Reading dates and timestamps.
+//! Reads dates and timestamps from text, by a field's `unit`, `format` and `timezone`.
+//!
+//! The usual spellings of a timestamp have a fast path. It gives the general path's answer, or none.
 
 use super::field::{EpochUnit, InputField};
 use crate::{
@@ -12,113 +14,142 @@ use chrono::{
 };
 use chrono_tz::Tz;
 
+/// The length of `2025-03-01T10:00:05`.
+const DATE_TIME_LENGTH: usize = 19;
+/// A number of milliseconds with no more digits than this is before the year 9999.
+const MAX_MILLIS_DIGITS: usize = 14;
+
 #[derive(Clone, Debug)]
 pub(super) struct TimeReader {
     unit: EpochUnit,
-    pattern: Option<(String, Vec<Item<'static>>)>,
+    pattern: Option<Pattern>,
+    /// The zone of times that carry no offset. With none, it is UTC.
     zone: Option<Tz>,
+}
+
+/// A field's `format`, which is a strftime pattern.
+#[derive(Clone, Debug)]
+struct Pattern {
+    text: String,
+    items: Vec<Item<'static>>,
+}
+
+impl Pattern {
+    fn new(text: &str) -> Result<Self> {
+        match StrftimeItems::new(text).parse_to_owned() {
+            Ok(items) if text.contains('%') => Ok(Self { text: text.to_owned(), items }),
+            _ => {
+                let cure = "Write a strftime pattern, such as \"%d/%m/%Y %H:%M\"";
+                Err(Error::invalid(format!("{} is not a time format. {cure}", excerpt(text))).about(text))
+            }
+        }
+    }
+
+    fn parse(&self, text: &str) -> Option<Parsed> {
+        let mut parsed = Parsed::new();
+        chrono::format::parse(&mut parsed, text, self.items.iter()).ok()?;
+        Some(parsed)
+    }
+
+    fn mismatch(&self, text: &str) -> String {
+        format!("{} does not fit the field's format, {}", excerpt(text), self.text)
+    }
 }
 
 impl TimeReader {
     pub fn new(field: &InputField) -> Result<Self> {
-        let pattern = field.format.as_ref().map(|pattern| match StrftimeItems::new(pattern).parse_to_owned() {
-            Ok(items) if pattern.contains('%') => Ok((pattern.clone(), items)),
-            _ => Err(Error::invalid(format!(
-                "{} is not a time format. Write a strftime pattern, such as \"%d/%m/%Y %H:%M\"",
-                excerpt(pattern)
-            ))
-            .about(pattern)),
-        });
         Ok(Self {
             unit: field.unit.unwrap_or(EpochUnit::Millis),
-            pattern: pattern.transpose()?,
+            pattern: field.format.as_deref().map(Pattern::new).transpose()?,
             zone: field.timezone.as_deref().map(parse_zone).transpose()?,
         })
     }
 
-    /// The usual case of [`Self::timestamp`]: RFC 3339 in UTC, or an epoch number of milliseconds.
+    /// The fast path of [`Self::timestamp`], for RFC 3339 in UTC and for a number of milliseconds.
+    ///
+    /// `None` does not mean that the text is bad.
     #[inline]
     pub fn usual_timestamp(&self, text: &[u8]) -> Option<i64> {
         if self.pattern.is_some() {
             return None;
         }
-        let number =
-            |digits: &[u8]| digits.iter().try_fold(0, |n, d| d.is_ascii_digit().then(|| n * 10 + i64::from(d - b'0')));
-        let Some((head, rest)) = text.split_first_chunk::<19>() else {
-            let is_millis = self.unit == EpochUnit::Millis && (1..=14).contains(&text.len());
-            return is_millis.then(|| number(text)).flatten().map(|millis| millis * 1000);
+        let Some((date_time, rest)) = text.split_first_chunk::<DATE_TIME_LENGTH>() else {
+            if self.unit == EpochUnit::Millis && (1..=MAX_MILLIS_DIGITS).contains(&text.len()) {
+                return Some(parse_digits(text)? * 1000);
+            }
+            return None;
         };
         let micros = match rest {
             [b'Z'] => 0,
             [b'.', digits @ .., b'Z'] if (1..=6).contains(&digits.len()) => {
-                number(digits)? * 10_i64.pow(6 - digits.len() as u32)
+                parse_digits(digits)? * 10_i64.pow(6 - digits.len() as u32)
             }
             _ => return None,
         };
-        // `YYYY-MM-` and `DDThh:mm`, each as a word, and `:ss`.
-        let word = |at: usize| head[at..].first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
-        let (date, time) = (pairs(word(0)?, b"0000-00-")?, pairs(word(8)?, b"00T00:00")?);
-        let (hour, minute, second) = (time(3), time(6), pairs(word(11)?, b"00:00:00")?(6));
-        if hour > 23 || minute > 59 || second > 59 {
-            return None;
-        }
-        let days = epoch_days(100 * date(0) + date(2), date(5), time(0))?;
-        Some((days * 86_400 + i64::from((hour * 60 + minute) * 60 + second)) * 1_000_000 + micros)
+        Some(epoch_seconds(date_time)? * 1_000_000 + micros)
     }
 
-    /// Microseconds since 1970. Finer digits are dropped.
+    /// Reads a timestamp, as microseconds since 1970. Finer digits are dropped.
     pub fn timestamp(&self, text: &str) -> Result<i64, String> {
-        if let Some((pattern, items)) = &self.pattern {
-            return self.by_pattern(text, items).ok_or_else(|| mismatch(text, pattern));
+        if let Some(pattern) = &self.pattern {
+            return self.by_pattern(text, pattern).ok_or_else(|| pattern.mismatch(text));
         }
-        if text.as_bytes().get(4) != Some(&b'-') {
+        if !starts_with_year(text) {
             return self.epoch(text);
         }
-        let local = self.zone.and_then(|_| without_offset(text));
-        match local {
-            Some(local) => self.instant(local),
-            None => string_to_datetime(&Utc, text).ok().map(|instant| instant.timestamp_micros()),
-        }
-        .ok_or_else(|| unreadable(text))
+        let micros = if self.zone.is_some()
+            && let Some(local) = without_offset(text)
+        {
+            self.instant(local)
+        } else {
+            string_to_datetime(&Utc, text).ok().map(|instant| instant.timestamp_micros())
+        };
+        micros.ok_or_else(|| unreadable(text))
     }
 
-    /// Days since 1970. An instant gives the day on which it falls in the field's zone.
+    /// Reads a date, as days since 1970. An instant gives the day on which it falls in the field's zone.
     pub fn date(&self, text: &str) -> Result<i32, String> {
-        let day = match &self.pattern {
-            Some((pattern, items)) => {
-                parse(text, items).and_then(|parsed| parsed.to_naive_date().ok()).ok_or_else(|| mismatch(text, pattern))
+        let date = match &self.pattern {
+            Some(pattern) => {
+                let date = pattern.parse(text).and_then(|parsed| parsed.to_naive_date().ok());
+                date.ok_or_else(|| pattern.mismatch(text))?
             }
             None => self.iso_date(text).ok_or_else(|| {
                 format!("{} is not a date. Send YYYY-MM-DD, or give the field a `format`", excerpt(text))
-            }),
+            })?,
         };
-        day.map(|day| day.to_epoch_days())
+        Ok(date.to_epoch_days())
     }
 
     fn iso_date(&self, text: &str) -> Option<NaiveDate> {
-        text.as_bytes().get(4).filter(|&&byte| byte == b'-')?;
-        text.parse().ok().or_else(|| {
-            let instant = DateTime::from_timestamp_micros(self.timestamp(text).ok()?)?;
-            Some(instant.with_timezone(&self.zone.unwrap_or(Tz::UTC)).date_naive())
-        })
+        if !starts_with_year(text) {
+            return None;
+        }
+        if let Ok(date) = text.parse() {
+            return Some(date);
+        }
+        let instant = DateTime::from_timestamp_micros(self.timestamp(text).ok()?)?;
+        Some(instant.with_timezone(&self.zone.unwrap_or(Tz::UTC)).date_naive())
     }
 
+    /// Reads a number of the field's unit since 1970, which may have a fraction.
     fn epoch(&self, text: &str) -> Result<i64, String> {
-        let (scale, divisor) = match self.unit {
-            EpochUnit::Seconds => (6, 1),
-            EpochUnit::Millis => (3, 1),
-            EpochUnit::Micros => (0, 1),
-            EpochUnit::Nanos => (0, 1000),
+        let read_with_places = |places| Decimal::parse(text.as_bytes(), places, true).map_err(|_| unreadable(text));
+        let micros = match self.unit {
+            EpochUnit::Seconds => read_with_places(6)?.units,
+            EpochUnit::Millis => read_with_places(3)?.units,
+            EpochUnit::Micros => read_with_places(0)?.units,
+            EpochUnit::Nanos => read_with_places(0)?.units.div_euclid(1000),
         };
-        let number = Decimal::parse(text.as_bytes(), scale, true).map_err(|_| unreadable(text))?;
-        let micros = i64::try_from(number.units.div_euclid(divisor)).ok();
+        let micros = i64::try_from(micros).ok();
         micros.filter(|micros| WRITABLE_MICROS.contains(micros)).ok_or_else(|| {
             format!("{} is outside the years 0 to 9999. Give the field its `unit`: s, ms, us or ns", excerpt(text))
         })
     }
 
-    fn by_pattern(&self, text: &str, items: &[Item<'static>]) -> Option<i64> {
-        let mut parsed = parse(text, items)?;
+    /// Reads a timestamp by a pattern. An hour or a minute that the pattern lacks is 0.
+    fn by_pattern(&self, text: &str, pattern: &Pattern) -> Option<i64> {
+        let mut parsed = pattern.parse(text)?;
         if parsed.timestamp().is_none() && parsed.hour_mod_12().is_none() {
             parsed.set_hour(0).ok()?;
         }
@@ -131,6 +162,8 @@ impl TimeReader {
         self.instant(parsed.to_naive_datetime_with_offset(0).ok()?)
     }
 
+    /// The instant of a local time in the field's zone.
+    ///
     /// A local time that occurs twice is the earlier instant. One that is skipped moves forward by the gap.
     fn instant(&self, local: NaiveDateTime) -> Option<i64> {
         let zone = self.zone.unwrap_or(Tz::UTC);
@@ -142,44 +175,91 @@ impl TimeReader {
     }
 }
 
-/// If eight bytes fit a pattern in which `0` is any digit: gives the number of the two digits at a place.
-#[inline(always)]
-fn pairs(word: u64, pattern: &[u8; 8]) -> Option<impl Fn(u32) -> u32> {
-    // Added to a byte's difference from the pattern, this reaches its top bit unless that is at most 9, or 0.
-    let slack = pattern.iter().rfold(0, |slack, &byte| slack << 8 | if byte == b'0' { 0x76 } else { 0x7F });
-    let digits = word ^ u64::from_le_bytes(*pattern);
-    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8);
-    ((digits | digits.wrapping_add(slack)) & 0x8080_8080_8080_8080 == 0)
-        .then_some(move |at| (pairs >> (8 * at)) as u32 & 0xFF)
+/// Whether text starts as `2025-` does, and so is no number.
+fn starts_with_year(text: &str) -> bool {
+    text.as_bytes().get(4) == Some(&b'-')
 }
 
-/// chrono takes several times as long. `None` decides nothing: a leap day is left to chrono.
+/// The number of at most 18 digits, or `None` if a byte is no digit.
 #[inline(always)]
-fn epoch_days(year: u32, month: u32, day: u32) -> Option<i64> {
-    const DAYS_BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
-    const DAYS_TO_1970: i64 = 719_527;
-    let (end, start) = (DAYS_BEFORE.get(month as usize)?, DAYS_BEFORE[month.checked_sub(1)? as usize]);
-    // The leap days so far are those up to this year, or the one before.
-    let passed = year.checked_sub(u32::from(month <= 2))?;
-    let days = 365 * year + passed / 4 - passed / 100 + passed / 400 + start + day.checked_sub(1)?;
-    (day <= end - start).then_some(i64::from(days) - DAYS_TO_1970)
+fn parse_digits(digits: &[u8]) -> Option<i64> {
+    let mut number = 0;
+    for &digit in digits {
+        if !digit.is_ascii_digit() {
+            return None;
+        }
+        number = number * 10 + i64::from(digit - b'0');
+    }
+    Some(number)
 }
 
-fn without_offset(text: &str) -> Option<NaiveDateTime> {
-    let day: NaiveDate = text.get(..10)?.parse().ok()?;
-    match text.get(11..) {
-        None => Some(day.and_time(NaiveTime::MIN)),
-        Some(time) => Some(day.and_time(time.parse().or_else(|_| NaiveTime::parse_from_str(time, "%H%M%S")).ok()?)),
+/// The seconds since 1970 of `YYYY-MM-DDThh:mm:ss` in UTC. `None` leaves the text to the general path.
+#[inline(always)]
+fn epoch_seconds(text: &[u8; DATE_TIME_LENGTH]) -> Option<i64> {
+    // Three words cover the text, of which the last two overlap.
+    let year_month = DigitPairs::read(text, b"0000-00-")?;
+    let day_hour_minute = DigitPairs::read(&text[8..], b"00T00:00")?;
+    let hour = day_hour_minute.at(3);
+    let minute = day_hour_minute.at(6);
+    let second = DigitPairs::read(&text[11..], b"00:00:00")?.at(6);
+    if hour > 23 || minute > 59 || second > 59 {
+        return None;
+    }
+    let year = 100 * year_month.at(0) + year_month.at(2);
+    let days = epoch_days(year, year_month.at(5), day_hour_minute.at(0))?;
+    Some(days * 86_400 + i64::from((hour * 60 + minute) * 60 + second))
+}
+
+/// Eight bytes of text, read at once. Each byte of the word is the two-digit number that starts at that place.
+#[derive(Clone, Copy)]
+struct DigitPairs(u64);
+
+impl DigitPairs {
+    /// Reads the start of `text`, if it fits a template in which `0` is any digit and any other byte is itself.
+    #[inline(always)]
+    fn read(text: &[u8], template: &[u8; 8]) -> Option<Self> {
+        // Where the text fits, a byte's difference from the template is a digit's value, or 0.
+        let digits = u64::from_le_bytes(*text.first_chunk()?) ^ u64::from_le_bytes(*template);
+        // Adding its slack sets the top bit of a difference that is over 9 for a digit, or over 0 for any other byte.
+        let slack = template.iter().rfold(0, |slack, &byte| slack << 8 | if byte == b'0' { 0x76 } else { 0x7F });
+        let misfits = (digits | digits.wrapping_add(slack)) & 0x8080_8080_8080_8080;
+        if misfits != 0 {
+            return None;
+        }
+        Some(Self(digits.wrapping_mul(10).wrapping_add(digits >> 8)))
+    }
+
+    /// The number of the two digits that start at `place`.
+    #[inline(always)]
+    fn at(self, place: u32) -> u32 {
+        (self.0 >> (8 * place)) as u32 & 0xFF
     }
 }
 
-fn parse(text: &str, items: &[Item<'static>]) -> Option<Parsed> {
-    let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, text, items.iter()).ok().map(|()| parsed)
+/// The days since 1970 of a date, for which chrono takes several times as long.
+///
+/// `None` leaves the date to chrono: one that does not exist, a leap day, or one before March of the year 0.
+#[inline(always)]
+fn epoch_days(year: u32, month: u32, day: u32) -> Option<i64> {
+    const DAYS_BEFORE_MONTH: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    const DAYS_TO_1970: i64 = 719_527;
+    let month_end = DAYS_BEFORE_MONTH.get(month as usize)?;
+    let month_start = DAYS_BEFORE_MONTH[month.checked_sub(1)? as usize];
+    // The last year whose February is over, and so whose leap day counts.
+    let last_year = year.checked_sub(u32::from(month <= 2))?;
+    let leap_days = last_year / 4 - last_year / 100 + last_year / 400;
+    let days = 365 * year + leap_days + month_start + day.checked_sub(1)?;
+    if day <= month_end - month_start { Some(i64::from(days) - DAYS_TO_1970) } else { None }
 }
 
-fn mismatch(text: &str, pattern: &str) -> String {
-    format!("{} does not fit the field's format, {pattern}", excerpt(text))
+/// Reads an ISO date, with or without a time, if it carries no offset.
+fn without_offset(text: &str) -> Option<NaiveDateTime> {
+    let date: NaiveDate = text.get(..10)?.parse().ok()?;
+    let time = match text.get(11..) {
+        None => NaiveTime::MIN,
+        Some(time) => time.parse().or_else(|_| NaiveTime::parse_from_str(time, "%H%M%S")).ok()?,
+    };
+    Some(date.and_time(time))
 }
 
 fn unreadable(text: &str) -> String {
@@ -191,28 +271,35 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_short_cut_for_timestamps_agrees_with_chrono_whatever_one_byte_is() {
+    fn the_fast_path_for_timestamps_agrees_with_chrono_whatever_one_byte_is() {
         let reader = TimeReader::new(&InputField::new("", crate::data::Type::Timestamp)).unwrap();
         let usual = *b"2025-12-31T23:59:48Z";
         assert_eq!(reader.usual_timestamp(&usual), Some(1_767_225_588_000_000));
-        for (at, byte) in (0..usual.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
-            let mut text = usual;
-            text[at] = byte;
-            if let Some(micros) = reader.usual_timestamp(&text) {
-                assert_eq!(reader.timestamp(std::str::from_utf8(&text).unwrap()), Ok(micros));
+        for at in 0..usual.len() {
+            for byte in 0..=255 {
+                let mut text = usual;
+                text[at] = byte;
+                if let Some(micros) = reader.usual_timestamp(&text) {
+                    assert_eq!(reader.timestamp(std::str::from_utf8(&text).unwrap()), Ok(micros));
+                }
             }
         }
     }
 
     #[test]
-    fn the_short_cut_for_days_agrees_with_chrono() {
-        for (year, month, day) in [0, 1, 1900, 1969, 1970, 2000, 2024, 2025, 2100, 9999]
-            .into_iter()
-            .flat_map(|year| (0..14).flat_map(move |month| (0..33).map(move |day| (year, month, day))))
-        {
-            let expected = NaiveDate::from_ymd_opt(year as i32, month, day).map(|day| day.to_epoch_days().into());
-            let is_left = (month, day) == (2, 29) || (year == 0 && month <= 2);
-            assert_eq!(epoch_days(year, month, day), expected.filter(|_| !is_left), "{year}-{month}-{day}");
+    fn the_fast_path_for_days_agrees_with_chrono() {
+        for year in [0, 1, 1900, 1969, 1970, 2000, 2024, 2025, 2100, 9999] {
+            for month in 0..14 {
+                for day in 0..33 {
+                    let is_left_to_chrono = (month == 2 && day == 29) || (year == 0 && month <= 2);
+                    let expected = if is_left_to_chrono {
+                        None
+                    } else {
+                        NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days().into())
+                    };
+                    assert_eq!(epoch_days(year, month, day), expected, "{year}-{month}-{day}");
+                }
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     format::text::{serialize, write_json},
 };
 
-/// Writes rows as JSON objects.
+/// Writes rows that have given fields, each as one object with a key for every field.
 #[derive(Clone, Debug)]
 pub(crate) struct JsonEncoder {
     /// Each field's `"name":`, escaped once.
@@ -15,16 +15,17 @@ pub(crate) struct JsonEncoder {
 
 impl JsonEncoder {
     pub fn new(fields: &Fields, quote_decimals: bool) -> Self {
-        let label = |name| {
+        let mut labels = Vec::new();
+        for name in fields.names() {
             let mut label = Vec::new();
             serialize(&mut label, name);
             label.push(b':');
-            label
-        };
-        Self { labels: fields.names().map(label).collect(), quote_decimals }
+            labels.push(label);
+        }
+        Self { labels, quote_decimals }
     }
 
-    /// Each row of a chunk that has this encoder's fields.
+    /// The object of each row of a chunk that has this encoder's fields.
     pub fn objects<'a>(&'a self, chunk: &'a Chunk, fields: &Fields) -> impl Iterator<Item = Vec<u8>> + use<'a> {
         let columns = chunk.views(fields);
         (0..chunk.len()).map(move |row| {
@@ -34,6 +35,7 @@ impl JsonEncoder {
         })
     }
 
+    /// Appends the object of one row, whose values are in the order of the fields.
     pub fn write<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = Value<'a>>) {
         out.push(b'{');
         for (index, (label, value)) in self.labels.iter().zip(row).enumerate() {
