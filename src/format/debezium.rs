@@ -1,10 +1,15 @@
-//! Debezium's change events: a row is what a change left, or what it deleted.
+//! Debezium's change events (CDC).
+//!
+//! An event's *envelope* holds the operation `op`, and the table's row `before` and `after` it. A spout's row is what
+//! the change left, or what it deleted.
 
 use super::{
     fault::Fault,
-    raw::{Allowance, Raw, unscaled},
+    json::{parse_tree, read_tree},
+    raw::{Allowance, Raw},
     row::{Row, Slot},
     wanted::Wanted,
+    wire::decimal_from_bytes,
 };
 use crate::{
     base::excerpt,
@@ -13,120 +18,160 @@ use crate::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiter::{Jiter, Peek};
 
-/// What Debezium sends for a large value that an update left as it was.
+/// What Debezium sends in place of a large value that an update left as it was.
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 const UNAVAILABLE_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 
-/// How Kafka Connect's schema says that a column is written.
+/// How Kafka Connect writes a column's values.
 #[derive(Clone, Copy)]
-enum Coding {
-    Decimal(i64),
+enum LogicalType {
+    /// The unscaled value of a decimal, as base64.
+    Decimal {
+        scale: i64,
+    },
+    /// A date, as days since 1970.
     Days,
-    /// A local time, in so many nanoseconds.
-    Ticks(i64),
+    /// A time with no zone, as milliseconds since 1970.
+    LocalMillis,
+    LocalMicros,
+    LocalNanos,
+    /// The value is what it seems to be.
     Plain,
 }
 
-/// The schema that the last record was wrapped with, and its columns.
+/// The schema that Kafka Connect wrapped the last JSON record in, if it did. Most records repeat the last one's.
 #[derive(Default)]
 pub(super) struct ConnectSchema {
-    text: Vec<u8>,
-    columns: Vec<(String, Coding)>,
+    text: Option<Vec<u8>>,
+    columns: Vec<Column>,
+}
+
+struct Column {
+    name: String,
+    logical_type: LogicalType,
 }
 
 impl ConnectSchema {
-    /// The envelope of a JSON record, with or without Kafka Connect's schema around it.
-    pub fn unwrap<'a>(&mut self, payload: &'a [u8]) -> Result<Raw<'a>, Fault> {
-        let (mut json, allowance, mut members, mut schema) =
-            (Jiter::new(payload), Allowance::new(), Vec::new(), &[][..]);
-        let mut next = json.next_object()?.map(str::to_owned);
-        while let Some(key) = next {
-            let (peek, start) = (json.peek()?, json.current_index());
+    /// Reads the envelope of a JSON record, which is either bare or the `payload` beside a `schema`. Afterwards this is
+    /// that record's schema.
+    pub fn read_json<'a>(&mut self, payload: &'a [u8]) -> Result<Raw<'a>, Fault> {
+        let mut json = Jiter::new(payload);
+        let allowance = Allowance::new();
+        let mut members = Vec::new();
+        let mut schema = None;
+        let mut next_key = json.next_object()?.map(str::to_owned);
+        while let Some(key) = next_key {
+            let peek = json.peek()?;
             if key == "schema" && peek == Peek::Object {
+                let start = json.current_index();
                 json.known_skip(peek)?;
-                schema = json.slice_to_current(start);
+                schema = Some(json.slice_to_current(start));
             } else {
-                members.push((key.into(), Raw::json(&mut json, peek, &allowance, 0)?));
+                members.push((key.into(), read_tree(&mut json, peek, &allowance, 0)?));
             }
-            next = json.next_key()?.map(str::to_owned);
+            next_key = json.next_key()?.map(str::to_owned);
         }
         json.finish()?;
-        if self.text != schema {
-            *self = Self {
-                columns: if schema.is_empty() { Vec::new() } else { columns(&Raw::from_json(schema)?) },
-                text: schema.to_vec(),
+        if self.text.as_deref() != schema {
+            *self = match schema {
+                Some(text) => Self { columns: columns_of(&parse_tree(text)?), text: Some(text.to_vec()) },
+                None => Self::default(),
             };
         }
-        let wrapped = members.iter().position(|(key, _)| key == "payload");
-        Ok(wrapped.map(|index| members.swap_remove(index).1).unwrap_or(Raw::Map(members)))
+        match members.iter().position(|(key, _)| key == "payload") {
+            Some(position) => {
+                let (_, envelope) = members.swap_remove(position);
+                Ok(envelope)
+            }
+            None => Ok(Raw::Map(members)),
+        }
+    }
+
+    fn logical_type(&self, name: &str) -> Option<LogicalType> {
+        self.columns.iter().find(|column| column.name == name).map(|column| column.logical_type)
     }
 }
 
-fn columns(schema: &Raw<'_>) -> Vec<(String, Coding)> {
-    fn fields<'a, 'r>(raw: &'a Raw<'r>) -> impl Iterator<Item = (&'a str, &'a Raw<'r>)> {
-        let all = if let Some(Raw::List(fields)) = raw.member("fields") { &fields[..] } else { &[] };
-        all.iter().filter_map(|field| Some((field.member("field")?.text()?, field)))
+/// The table's columns, from the schema of an envelope.
+fn columns_of(schema: &Raw<'_>) -> Vec<Column> {
+    let mut columns = Vec::new();
+    for (_, after) in fields_of(schema).filter(|(name, _)| *name == "after") {
+        for (name, field) in fields_of(after) {
+            columns.push(Column { name: name.to_owned(), logical_type: declared_type(field) });
+        }
     }
-    let coding =
-        |field: &Raw<'_>| match field.member("name").and_then(Raw::text).and_then(|name| name.rsplit('.').next()) {
-            Some("Decimal") => {
-                let scale =
-                    field.member("parameters").and_then(|parameters| parameters.member("scale")?.text()?.parse().ok());
-                scale.map_or(Coding::Plain, Coding::Decimal)
-            }
-            Some("Date") => Coding::Days,
-            Some("Timestamp") => Coding::Ticks(1_000_000),
-            Some("MicroTimestamp") => Coding::Ticks(1000),
-            Some("NanoTimestamp") => Coding::Ticks(1),
-            _ => Coding::Plain,
-        };
-    let row = fields(schema).filter(|(name, _)| *name == "after").flat_map(|(_, after)| fields(after));
-    row.map(|(name, field)| (name.to_owned(), coding(field))).collect()
+    columns
+}
+
+/// The name and the schema of each field of a struct's schema.
+fn fields_of<'a, 'r>(schema: &'a Raw<'r>) -> impl Iterator<Item = (&'a str, &'a Raw<'r>)> {
+    let fields = schema.member("fields").map(Raw::items).unwrap_or_default();
+    fields.iter().filter_map(|field| Some((field.member("field")?.text()?, field)))
+}
+
+/// The logical type that a column's schema names, as in `io.debezium.time.MicroTimestamp`.
+fn declared_type(schema: &Raw<'_>) -> LogicalType {
+    let full_name = schema.member("name").and_then(Raw::text);
+    match full_name.and_then(|name| name.rsplit('.').next()) {
+        Some("Decimal") if let Some(scale) = declared_scale(schema) => LogicalType::Decimal { scale },
+        Some("Date") => LogicalType::Days,
+        Some("Timestamp") => LogicalType::LocalMillis,
+        Some("MicroTimestamp") => LogicalType::LocalMicros,
+        Some("NanoTimestamp") => LogicalType::LocalNanos,
+        _ => LogicalType::Plain,
+    }
+}
+
+fn declared_scale(schema: &Raw<'_>) -> Option<i64> {
+    schema.member("parameters")?.member("scale")?.text()?.parse().ok()
 }
 
 /// With no schema, the field's declared type is all that says how a column is written.
-fn guess(value: &Raw<'_>, slot: &Slot) -> Result<Coding, String> {
-    Ok(match (&slot.ty, value.text()) {
-        (Type::Date, _) => Coding::Days,
+fn guessed_type(value: &Raw<'_>, slot: &Slot) -> Result<LogicalType, String> {
+    match (&slot.ty, value.text()) {
+        (Type::Date, _) => Ok(LogicalType::Days),
         (Type::Decimal(_, scale), Some(text)) if STANDARD.decode(text).is_ok() => {
             if text.bytes().all(|byte| byte.is_ascii_digit()) {
                 let cure = "Declare it as `int` or `string` if it is digits, or have Kafka Connect send its schemas";
                 return Err(format!("{} may be digits or base64. {cure}", excerpt(text)));
             }
-            Coding::Decimal((*scale).into())
+            Ok(LogicalType::Decimal { scale: (*scale).into() })
         }
-        _ => Coding::Plain,
-    })
+        _ => Ok(LogicalType::Plain),
+    }
 }
 
-fn is_left_out(value: &Raw<'_>) -> bool {
+fn is_unavailable(value: &Raw<'_>) -> bool {
     match value {
-        Raw::List(items) => matches!(&items[..], [only] if is_left_out(only)),
+        Raw::List(items) => matches!(&items[..], [only] if is_unavailable(only)),
         Raw::Value(Value::Bytes(bytes)) => **bytes == *UNAVAILABLE.as_bytes(),
         _ => matches!(value.text(), Some(UNAVAILABLE | UNAVAILABLE_BASE64)),
     }
 }
 
-fn decode(value: &Raw<'_>, coding: Coding) -> Result<Option<Raw<'static>>, String> {
-    if is_left_out(value) {
+/// What a column's value stands for, or `None` if it stands for itself.
+fn decode(value: &Raw<'_>, logical_type: LogicalType) -> Result<Option<Raw<'static>>, String> {
+    if is_unavailable(value) {
         return Err("the change leaves this large value out. Set the table's REPLICA IDENTITY to FULL".to_owned());
     }
-    Ok(match (coding, value.text(), value.int()) {
-        (Coding::Decimal(scale), Some(text), _) => {
+    Ok(match (logical_type, value.text(), value.int()) {
+        (LogicalType::Decimal { scale }, Some(text), _) => {
             let bytes = STANDARD.decode(text).map_err(|_| format!("{} is not base64", excerpt(text)))?;
-            Some(Raw::Value(Value::Decimal(unscaled(&bytes, scale)?)))
+            Some(Raw::Value(Value::Decimal(decimal_from_bytes(&bytes, scale)?)))
         }
-        (Coding::Days, _, Some(days)) => {
-            Some(Raw::Value(Value::Date(days.try_into().map_err(|_| "its date is out of range")?)))
+        (LogicalType::Days, _, Some(days)) => {
+            let days = days.try_into().map_err(|_| "its date is out of range")?;
+            Some(Raw::Value(Value::Date(days)))
         }
-        (Coding::Ticks(1), _, Some(nanos)) => Some(Raw::LocalTime(nanos.div_euclid(1000))),
-        (Coding::Ticks(nanos), _, Some(ticks)) => Some(Raw::LocalTime(ticks.saturating_mul(nanos / 1000))),
+        (LogicalType::LocalMillis, _, Some(millis)) => Some(Raw::LocalTime(millis.saturating_mul(1000))),
+        (LogicalType::LocalMicros, _, Some(micros)) => Some(Raw::LocalTime(micros)),
+        (LogicalType::LocalNanos, _, Some(nanos)) => Some(Raw::LocalTime(nanos.div_euclid(1000))),
         _ => None,
     })
 }
 
-/// The part of an envelope that is its row.
-pub(super) fn row_of<'a, 'r>(envelope: &'a Raw<'r>) -> Result<&'a Raw<'r>, String> {
+/// The table's row that an envelope is about: as the change left it, or as it was before a delete.
+pub(super) fn changed_row<'a, 'r>(envelope: &'a Raw<'r>) -> Result<&'a Raw<'r>, String> {
     let part = match envelope.member("op").and_then(Raw::text) {
         Some("c" | "r" | "u") => "after",
         Some("d") => "before",
@@ -136,36 +181,49 @@ pub(super) fn row_of<'a, 'r>(envelope: &'a Raw<'r>) -> Result<&'a Raw<'r>, Strin
         Some(other) => return Err(format!("its `op` is {}, which changes no row", excerpt(other))),
         None => return Err("it has no `op`, so it is not Debezium's envelope. Remove `envelope`".to_owned()),
     };
-    envelope
-        .member(part)
-        .filter(|row| matches!(row, Raw::Map(_)))
-        .ok_or_else(|| format!("it has no row under `{part}`"))
+    match envelope.member(part) {
+        Some(row @ Raw::Map(_)) => Ok(row),
+        _ => Err(format!("it has no row under `{part}`")),
+    }
 }
 
-/// `wanted` is of the row, and `outer` of the envelope.
-pub(super) fn read(
-    envelope: &Raw<'_>,
-    wrapper: &ConnectSchema,
+/// Sets the fields that are wanted of a table's row.
+pub(super) fn read_columns(
+    table_row: &Raw<'_>,
+    schema: &ConnectSchema,
     wanted: &Wanted,
-    outer: &Wanted,
     row: &mut Row<'_>,
 ) -> Result<(), Fault> {
-    let read_row = |values: &Raw<'_>, wanted: &Wanted, row: &mut Row<'_>| {
-        for (name, value, child) in
-            values.members().iter().filter_map(|(name, value)| Some((name, value, wanted.child(name)?)))
-        {
-            let field = child.fields.first().copied();
-            let known = wrapper.columns.iter().find(|(column, _)| column == name).map(|(_, coding)| Ok(*coding));
-            let coding = known.or(field.map(|field| guess(value, &row.slots[field]))).unwrap_or(Ok(Coding::Plain));
-            let decoded =
-                coding.and_then(|coding| decode(value, coding)).map_err(|cause| Fault::from(cause).of(field))?;
-            row.pick(child, decoded.as_ref().unwrap_or(value))?;
+    for (name, value) in table_row.members() {
+        let Some(child) = wanted.child(name) else { continue };
+        let field = child.fields.first().copied();
+        let blame = |cause: String| Fault::from(cause).blaming(field);
+        let logical_type = match (schema.logical_type(name), field) {
+            (Some(declared), _) => declared,
+            (None, Some(field)) => guessed_type(value, &row.slots[field]).map_err(blame)?,
+            (None, None) => LogicalType::Plain,
+        };
+        let decoded = decode(value, logical_type).map_err(blame)?;
+        row.pick(child, decoded.as_ref().unwrap_or(value))?;
+    }
+    Ok(())
+}
+
+/// Sets the fields that are wanted of the envelope itself, such as `$op` and `$before.NAME`.
+pub(super) fn read_envelope(
+    envelope: &Raw<'_>,
+    schema: &ConnectSchema,
+    wanted: &Wanted,
+    row: &mut Row<'_>,
+) -> Result<(), Fault> {
+    for (name, value) in envelope.members() {
+        let Some(child) = wanted.child(name) else { continue };
+        let is_table_row = matches!(&**name, "before" | "after");
+        if is_table_row && child.fields.is_empty() {
+            read_columns(value, schema, child, row)?;
+        } else {
+            row.pick(child, value)?;
         }
-        Ok::<_, Fault>(())
-    };
-    read_row(row_of(envelope)?, wanted, row)?;
-    envelope.members().iter().try_for_each(|(name, value)| match outer.child(name) {
-        Some(child) if matches!(&**name, "before" | "after") && child.fields.is_empty() => read_row(value, child, row),
-        child => child.map_or(Ok(()), |child| row.pick(child, value)),
-    })
+    }
+    Ok(())
 }

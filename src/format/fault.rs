@@ -1,26 +1,46 @@
-//! Why a record is bad.
+//! Why one record did not become a row.
 
 use crate::base::Error;
 
-/// Why a record is bad, and in which field. Boxed, to keep the results of the hot loop small.
-pub(super) struct Fault(pub Box<(Option<usize>, String)>);
+/// The error of every reader. It is boxed, to keep the results of the hot loops small.
+pub(super) struct Fault(Box<FaultKind>);
+
+pub(super) enum FaultKind {
+    /// The record is bad, and goes to `on_error`. `field` is the index of the field to blame, if there is one.
+    BadRecord { field: Option<usize>, cause: String },
+    /// The record names a registry's schema that has not been fetched. It may be good, so it must not be rejected.
+    SchemaNotFetched,
+}
 
 impl Fault {
-    /// The record is not bad, but [`Decoder::prepare`] has not seen it.
-    pub fn not_ready() -> Self {
-        String::new().into()
+    /// A record that is bad because of one field.
+    #[cold]
+    pub fn in_field(field: usize, cause: String) -> Self {
+        Self(Box::new(FaultKind::BadRecord { field: Some(field), cause }))
     }
 
-    pub fn of(mut self, field: Option<usize>) -> Self {
-        self.0.0 = field;
+    #[cold]
+    pub fn schema_not_fetched() -> Self {
+        Self(Box::new(FaultKind::SchemaNotFetched))
+    }
+
+    /// Sets the field that a bad record's message names.
+    pub fn blaming(mut self, culprit: Option<usize>) -> Self {
+        if let FaultKind::BadRecord { field, .. } = &mut *self.0 {
+            *field = culprit;
+        }
         self
+    }
+
+    pub fn into_kind(self) -> FaultKind {
+        *self.0
     }
 }
 
 impl From<String> for Fault {
     #[cold]
     fn from(cause: String) -> Self {
-        Self(Box::new((None, cause)))
+        Self(Box::new(FaultKind::BadRecord { field: None, cause }))
     }
 }
 

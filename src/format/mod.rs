@@ -1,8 +1,24 @@
 //! Bytes to rows, and rows to bytes.
+//!
+//! A spout hands a run of [`Records`] to a [`Decoder`], which makes one chunk of them. The decoder gives each payload
+//! to the reader of its format (`json`, `csv`, `avro` or `protobuf`), and every reader fills the same `row::Row`. A
+//! sink's [`Encoder`] goes the other way.
+//!
+//! Invariants:
+//! - Every record becomes exactly one of a row, a skipped tombstone and a rejected record. A rejected record leaves
+//!   nothing in the columns.
+//! - A record's bytes may be anything. They never cause a panic, and what they unfold into is bounded.
+//! - A value becomes a field by the rules of [`Scalar`], whichever format it came in. No digit is lost unless the field
+//!   says `round`.
+//! - A fast path either gives the answer of the general path, or declines. Tests hold the two together.
+//!
+//! In this module, an error that is a plain `String` is the cause of a bad record or row, in words for the user.
+//! Nothing is decided by its text.
 
 mod avro;
 mod csv;
 mod debezium;
+mod decoded;
 mod decoder;
 mod fault;
 mod field;
@@ -27,7 +43,8 @@ pub use avro::Avro;
 pub(crate) use avro::Container;
 pub use csv::Csv;
 pub(crate) use csv::{Dialect, HEADER_LINES};
-pub(crate) use decoder::{BadRecord, Decoded, Decoder, Framing, Rejected};
+pub(crate) use decoded::{BadRecord, Decoded, Rejected};
+pub(crate) use decoder::{Decoder, Framing};
 pub use field::{EpochUnit, InputField};
 pub use input::Format;
 pub(crate) use json::{JsonEncoder, Proposal, Proposed, json_get, propose, words};

@@ -12,10 +12,11 @@ const FULL_BYTES: usize = 2 << 20;
 pub(crate) struct Extras {
     pub key: bool,
     pub timestamp: bool,
+    /// The names of the Kafka headers that fields read.
     pub headers: Vec<String>,
 }
 
-/// What the start of a file says of all its records.
+/// What the start of a file says of all its records. Kafka's records have no such header.
 #[derive(Clone, Debug)]
 pub(crate) enum Header {
     None,
@@ -23,15 +24,18 @@ pub(crate) enum Header {
     Avro(Arc<WriterSchema>),
 }
 
-/// Consecutive records of one Kafka partition or file: the makings of one chunk.
+/// A *run*: consecutive records of one Kafka partition or file, which become one chunk.
 #[derive(Debug)]
 pub(crate) struct Records {
     pub origin: Origin,
     pub header: Header,
+    /// Each record's offset in Kafka, or its line in a file.
     pub offsets: Vec<i64>,
     /// An absent payload is a tombstone.
     pub payloads: Arena,
+    /// Each record's key, if [`Extras::key`] asks for it.
     pub keys: Arena,
+    /// Each record's timestamp, if [`Extras::timestamp`] asks for it.
     pub timestamps_ms: Vec<Option<i64>>,
     /// For each record, one entry for each of [`Extras::headers`].
     pub headers: Arena,
@@ -39,18 +43,28 @@ pub(crate) struct Records {
 
 impl Records {
     pub fn new(origin: Origin) -> Self {
-        let (payloads, keys, headers) = Default::default();
-        Self { origin, header: Header::None, offsets: Vec::new(), payloads, keys, timestamps_ms: Vec::new(), headers }
+        Self {
+            origin,
+            header: Header::None,
+            offsets: Vec::new(),
+            payloads: Arena::default(),
+            keys: Arena::default(),
+            timestamps_ms: Vec::new(),
+            headers: Arena::default(),
+        }
     }
 
     /// Takes these records, and leaves room for as many again.
     pub fn take(&mut self) -> Self {
-        let mut next = Self { header: self.header.clone(), ..Self::new(self.origin.clone()) };
+        let mut next = Self::new(self.origin.clone());
+        next.header = self.header.clone();
         next.offsets.reserve(self.len());
+        // A sixteenth more spares a slightly larger run from growing its buffer.
         next.payloads = Arena::with_capacity(self.len(), self.payloads.byte_len() * 17 / 16);
         std::mem::replace(self, next)
     }
 
+    /// Adds a record. The caller adds its [`Extras`] to the other fields.
     #[inline]
     pub fn push(&mut self, offset: i64, payload: Option<&[u8]>) {
         self.offsets.push(offset);
@@ -61,6 +75,12 @@ impl Records {
         self.offsets.len()
     }
 
+    /// The payloads of the records that are not tombstones.
+    pub(super) fn present_payloads(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).filter_map(|index| self.payloads.get(index))
+    }
+
+    /// Whether the run has as many records or bytes as one chunk should be made of.
     #[inline]
     pub fn is_full(&self) -> bool {
         self.len() >= CHUNK_ROWS || self.payloads.byte_len() >= FULL_BYTES

@@ -1,6 +1,7 @@
-//! Where in a record each field comes from.
+//! Where in a record each field comes from. Every field has exactly one source.
 
 use super::{
+    csv::WantedColumn,
     field::InputField,
     input::{Format, Syntax},
     path::{self, Segment},
@@ -15,68 +16,104 @@ use crate::{
     data::{Type, Value},
 };
 
+/// The members of Debezium's envelope that a `from` can name after a `$`.
+const ENVELOPE_MEMBERS: [&str; 6] = ["op", "ts_ms", "source", "before", "after", "transaction"];
+
 /// Where a field comes from, if not from inside the payload.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Outside {
+enum Outside {
+    /// The whole payload, in the text format.
     Line,
     Key,
     Topic,
     Partition,
     Offset,
     Timestamp,
+    /// The Kafka header at this index of [`Extras::headers`].
     Header(usize),
 }
 
+/// A field that no format's reader fills.
+#[derive(Debug)]
+pub(super) struct OutsideField {
+    pub field: usize,
+    source: Outside,
+}
+
+/// A spout's fields, sorted by their sources.
 #[derive(Debug, Default)]
 pub(super) struct Sources {
+    /// Every field, in order.
     pub slots: Vec<Slot>,
-    pub extras: Extras,
-    /// Of the payload, or of the row in its envelope.
+    /// The fields that come from inside the payload, or from the table's row in Debezium's envelope.
     pub wanted: Wanted,
-    /// Of the envelope itself.
-    pub outer: Wanted,
-    /// The fields that are columns of CSV, and the columns' names.
-    pub columns: Vec<(usize, String)>,
-    pub outside: Vec<(usize, Outside)>,
+    /// The fields that come from Debezium's envelope itself.
+    pub envelope: Wanted,
+    /// The fields that are columns of CSV.
+    pub csv_columns: Vec<WantedColumn>,
+    pub outside: Vec<OutsideField>,
+    /// What a spout must copy from each Kafka record for the `outside` fields.
+    pub extras: Extras,
+    /// Watches the `wanted` fields.
     pub survey: Survey,
 }
 
 impl Sources {
+    /// Checks the spout's next field, and notes its source.
     pub fn add(&mut self, field: &InputField, format: &Format) -> Result<()> {
-        let (index, parse) =
-            (self.slots.len(), |from: &str| path::parse(from).map_err(|cause| Error::invalid(cause).about(from)));
+        let index = self.slots.len();
         self.slots.push(Slot { ty: field.ty.clone(), scalar: Scalar::new(field)?, required: field.required });
-        let special =
-            field.from.as_deref().and_then(|from| from.strip_prefix('$')).filter(|name| !name.starts_with(['.', '[']));
-        let is_of_envelope = |name: &str| {
-            ["op", "ts_ms", "source", "before", "after", "transaction"]
-                .contains(&name.split('.').next().unwrap_or(name))
+
+        // `$key` names something beside the payload, but `$.key` and `$["key"]` are paths into it.
+        if let Some(from) = field.from.as_deref()
+            && let Some(name) = from.strip_prefix('$')
+            && !name.starts_with(['.', '['])
+        {
+            let first_segment = name.split('.').next().unwrap_or(name);
+            if ENVELOPE_MEMBERS.contains(&first_segment) {
+                return self.add_from_envelope(index, name, format);
+            }
+            let source = self.request_metadata(from)?;
+            return self.add_from_outside(index, field, source);
+        }
+        match format.syntax {
+            Syntax::Text if field.name == "line" && field.from.is_none() => {
+                self.add_from_outside(index, field, Outside::Line)
+            }
+            Syntax::Text => {
+                Err(Error::invalid("the text format has one field, `line`. Others need a `from` such as $key"))
+            }
+            Syntax::Csv(_) => {
+                let name = field.from.as_ref().unwrap_or(&field.name).clone();
+                self.csv_columns.push(WantedColumn { field: index, name });
+                Ok(())
+            }
+            Syntax::Json | Syntax::Avro(_) | Syntax::Protobuf(_) => self.add_from_payload(index, field, format),
+        }
+    }
+
+    fn add_from_payload(&mut self, index: usize, field: &InputField, format: &Format) -> Result<()> {
+        let path = match &field.from {
+            Some(from) => parse_path(from)?,
+            None => vec![Segment::Key(field.name.clone())],
         };
-        let outside = match (special, &format.syntax, &field.from) {
-            (Some(name), ..) if is_of_envelope(name) && format.is_debezium => {
-                return parse(name).map(|path| self.outer.add(&path, index));
-            }
-            (Some(name), ..) if is_of_envelope(name) => {
-                return Err(Error::invalid(format!("${name} needs `envelope: debezium`")));
-            }
-            (Some(_), _, from) => self.metadata(from.as_deref().unwrap_or_default())?,
-            (_, Syntax::Text, None) if field.name == "line" => Outside::Line,
-            (_, Syntax::Text, _) => {
-                return Err(Error::invalid("the text format has one field, `line`. Others need a `from` such as $key"));
-            }
-            (_, Syntax::Csv(_), from) => {
-                self.columns.push((index, from.as_ref().unwrap_or(&field.name).clone()));
-                return Ok(());
-            }
-            (.., from) => {
-                let path = from.as_deref().map_or_else(|| Ok(vec![Segment::Key(field.name.clone())]), parse)?;
-                let may_be_seconds = field.ty == Type::Timestamp && field.unit.is_none() && field.format.is_none();
-                self.survey.watch(&field.name, &path, may_be_seconds && !format.is_debezium);
-                self.wanted.add(&path, index);
-                return Ok(());
-            }
-        };
-        let fits = match outside {
+        let may_be_seconds =
+            field.ty == Type::Timestamp && field.unit.is_none() && field.format.is_none() && !format.is_debezium;
+        self.survey.watch(&field.name, &path, may_be_seconds);
+        self.wanted.add(&path, index);
+        Ok(())
+    }
+
+    fn add_from_envelope(&mut self, index: usize, path: &str, format: &Format) -> Result<()> {
+        if !format.is_debezium {
+            return Err(Error::invalid(format!("${path} needs `envelope: debezium`")));
+        }
+        self.envelope.add(&parse_path(path)?, index);
+        Ok(())
+    }
+
+    fn add_from_outside(&mut self, index: usize, field: &InputField, source: Outside) -> Result<()> {
+        let fits = match source {
             Outside::Timestamp => matches!(field.ty, Type::Timestamp | Type::Int),
             Outside::Partition | Outside::Offset => matches!(field.ty, Type::Int | Type::String),
             Outside::Topic => field.ty == Type::String,
@@ -86,50 +123,53 @@ impl Sources {
             let from = field.from.as_deref().unwrap_or("a line");
             return Err(Error::invalid(format!("{from} can't be read as {}. Change the type", field.ty)));
         }
-        self.outside.push((index, outside));
+        self.outside.push(OutsideField { field: index, source });
         Ok(())
     }
 
-    fn metadata(&mut self, from: &str) -> Result<Outside> {
-        if let Some(name) = from.strip_prefix("$headers.").filter(|name| !name.is_empty() && !name.contains('\0')) {
+    /// Reads a `from` such as `$key`, and has the spout copy what that needs.
+    fn request_metadata(&mut self, from: &str) -> Result<Outside> {
+        if let Some(name) = from.strip_prefix("$headers.")
+            && !name.is_empty()
+            && !name.contains('\0')
+        {
             self.extras.headers.push(name.to_owned());
             return Ok(Outside::Header(self.extras.headers.len() - 1));
         }
-        self.extras.key |= from == "$key";
-        self.extras.timestamp |= from == "$timestamp";
-        Ok(match from {
-            "$key" => Outside::Key,
-            "$topic" => Outside::Topic,
-            "$partition" => Outside::Partition,
-            "$offset" => Outside::Offset,
-            "$timestamp" => Outside::Timestamp,
+        match from {
+            "$key" => {
+                self.extras.key = true;
+                Ok(Outside::Key)
+            }
+            "$timestamp" => {
+                self.extras.timestamp = true;
+                Ok(Outside::Timestamp)
+            }
+            "$topic" => Ok(Outside::Topic),
+            "$partition" => Ok(Outside::Partition),
+            "$offset" => Ok(Outside::Offset),
             _ => {
                 let nearest = suggest(from, ["$key", "$topic", "$partition", "$offset", "$timestamp", "$headers.NAME"]);
-                return Err(Error::invalid(format!("unknown source {}. {nearest}", excerpt(from))).about(from));
+                Err(Error::invalid(format!("unknown source {}. {nearest}", excerpt(from))).about(from))
             }
-        })
+        }
     }
 
+    /// The value of an outside field for the record at `index`.
     pub fn outside_value<'a>(
         &self,
+        outside: &OutsideField,
         records: &'a Records,
         index: usize,
         payload: Option<&'a [u8]>,
-        slot: &Slot,
-        outside: Outside,
     ) -> Result<Value<'a>, String> {
-        let number = |number: Option<i64>| match (number, &slot.ty) {
-            (None, _) => Value::Null,
-            (Some(number), Type::String) => Value::String(number.to_string().into()),
-            (Some(millis), Type::Timestamp) => Value::Timestamp(millis.saturating_mul(1000)),
-            (Some(number), _) => Value::Int(number),
-        };
-        let bytes = match outside {
+        let slot = &self.slots[outside.field];
+        let bytes = match outside.source {
+            Outside::Partition => return Ok(number_as(records.origin.partition.map(i64::from), &slot.ty)),
+            Outside::Offset => return Ok(number_as(Some(records.offsets[index]), &slot.ty)),
+            Outside::Timestamp => return Ok(number_as(records.timestamps_ms[index], &slot.ty)),
             Outside::Line => payload,
             Outside::Topic => Some(records.origin.source.as_bytes()),
-            Outside::Partition => return Ok(number(records.origin.partition.map(i64::from))),
-            Outside::Offset => return Ok(number(Some(records.offsets[index]))),
-            Outside::Timestamp => return Ok(number(records.timestamps_ms[index])),
             Outside::Key => records.keys.get(index),
             Outside::Header(header) => records.headers.get(index * self.extras.headers.len() + header),
         };
@@ -138,5 +178,21 @@ impl Sources {
             Some(bytes) if slot.ty == Type::Bytes => Ok(Value::Bytes(bytes.into())),
             Some(bytes) => slot.scalar.read(utf8(bytes)?),
         }
+    }
+}
+
+fn parse_path(text: &str) -> Result<Vec<Segment>> {
+    path::parse(text).map_err(|cause| Error::invalid(cause).about(text))
+}
+
+/// A record's partition, offset or timestamp, as a value of its field's type.
+#[inline]
+fn number_as(number: Option<i64>, ty: &Type) -> Value<'static> {
+    let Some(number) = number else { return Value::Null };
+    match ty {
+        Type::Int => Value::Int(number),
+        Type::String => Value::String(number.to_string().into()),
+        Type::Timestamp => Value::Timestamp(number.saturating_mul(1000)),
+        _ => unreachable!("`add_from_outside` allows a number no other type"),
     }
 }

@@ -1,86 +1,140 @@
 //! A look at a spout's first records, for what is read without a fault and is still likely a mistake.
+//!
+//! The survey only gives warnings. It never changes a row.
 
 use super::{path::Segment, raw::Raw};
 use crate::base::suggest;
 use parking_lot::Mutex;
 use std::{
     collections::BTreeSet,
+    ops::Range,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+/// How many records are looked at.
 const RECORDS: usize = 1000;
-/// As milliseconds, these are in the first three years after 1970. As seconds, they are from 1973 on.
-const LIKELY_SECONDS: std::ops::Range<i64> = 100_000_000..100_000_000_000;
+/// Bounds on the keys that are kept to suggest one in place of a missing key.
+const MAX_OTHER_KEYS: usize = 1000;
+const MAX_KEY_CHARS: usize = 100;
+/// As milliseconds, these numbers are in the first three years after 1970. As seconds, they are from 1973 on.
+const LIKELY_SECONDS: Range<i64> = 100_000_000..100_000_000_000;
 
-#[derive(Debug)]
-struct Watched {
-    name: String,
-    path: Vec<Segment>,
-    /// It is a timestamp with no `unit`.
-    may_be_seconds: bool,
-    is_seen: bool,
-    has_seconds: bool,
-    /// The key that records lack, and the others that they have there.
-    lacking: (String, BTreeSet<String>),
-}
-
+/// The survey of one spout, shared by all threads that decode its records.
 #[derive(Debug, Default)]
 pub(super) struct Survey {
-    count: AtomicUsize,
-    watched: Mutex<Vec<Watched>>,
+    records_seen: AtomicUsize,
+    /// The fields to watch. It is emptied when the warnings are given.
+    watched: Mutex<Vec<WatchedField>>,
+}
+
+#[derive(Debug)]
+struct WatchedField {
+    name: String,
+    path: Vec<Segment>,
+    /// Whether the field is a timestamp with no `unit`, so that seconds would be misread as milliseconds.
+    may_be_seconds: bool,
+    /// Whether some record had a value at the path.
+    is_seen: bool,
+    /// Whether some record's value looked like seconds.
+    has_seconds: bool,
+    missing: MissingKey,
+}
+
+/// The key of a field's path that records lack, and the keys that they have in its place.
+#[derive(Debug, Default)]
+struct MissingKey {
+    key: String,
+    other_keys: BTreeSet<String>,
 }
 
 impl Survey {
     pub fn watch(&mut self, name: &str, path: &[Segment], may_be_seconds: bool) {
-        let (name, path, (is_seen, has_seconds, lacking)) = (name.to_owned(), path.to_vec(), Default::default());
-        self.watched.get_mut().push(Watched { name, path, may_be_seconds, is_seen, has_seconds, lacking });
+        self.watched.get_mut().push(WatchedField {
+            name: name.to_owned(),
+            path: path.to_vec(),
+            may_be_seconds,
+            is_seen: false,
+            has_seconds: false,
+            missing: MissingKey::default(),
+        });
     }
 
+    /// Whether the survey wants to see more records.
     #[inline]
     pub fn is_open(&self) -> bool {
-        self.count.load(Relaxed) < RECORDS
+        self.records_seen.load(Relaxed) < RECORDS
     }
 
     pub fn note(&self, record: &Raw<'_>) {
-        for field in self.watched.lock().iter_mut().filter(|field| !field.is_seen || field.may_be_seconds) {
-            let found = field.path.iter().try_fold(record, |value, segment| match (segment, value) {
-                (Segment::Index(index), Raw::List(items)) => items.get(*index),
-                (Segment::Index(_), _) => None,
-                (Segment::Key(key), _) => value.member(key).or_else(|| {
-                    let (lacking, others) = &mut field.lacking;
-                    if !value.members().is_empty() && others.len() < RECORDS {
-                        key.clone_into(lacking);
-                        others.extend(
-                            value.members().iter().map(|(name, _)| name.escape_debug().take(100).collect::<String>()),
-                        );
-                    }
-                    None
-                }),
-            });
-            let number = found.and_then(|value| value.int().or_else(|| value.text()?.parse().ok()));
-            field.has_seconds |= field.may_be_seconds && number.is_some_and(|number| LIKELY_SECONDS.contains(&number));
-            field.is_seen |= found.is_some();
+        for field in self.watched.lock().iter_mut() {
+            if !field.is_seen || field.may_be_seconds {
+                field.note(record);
+            }
         }
-        self.count.fetch_add(1, Relaxed);
+        self.records_seen.fetch_add(1, Relaxed);
     }
 
     /// Each warning is given once: when enough records have been seen, or with `is_last`.
     pub fn warnings(&self, is_last: bool) -> Vec<String> {
-        let count = self.count.load(Relaxed).min(RECORDS);
-        if count == 0 || (count < RECORDS && !is_last) {
+        let records_seen = self.records_seen.load(Relaxed).min(RECORDS);
+        if records_seen == 0 || (records_seen < RECORDS && !is_last) {
             return Vec::new();
         }
-        let warning = |Watched { name, is_seen, has_seconds, lacking: (key, others), .. }| match (is_seen, has_seconds)
-        {
-            (false, _) => Some(format!(
-                "none of its first {count} records has the field `{name}`, so that is null. {}",
-                suggest(&key, others)
-            )),
-            (_, true) => Some(format!(
-                "the field `{name}` is read as milliseconds, which puts it in the 1970s. If it is seconds, set `unit: s`"
-            )),
-            _ => None,
-        };
-        std::mem::take(&mut *self.watched.lock()).into_iter().filter_map(warning).collect()
+        let watched = std::mem::take(&mut *self.watched.lock());
+        watched.into_iter().filter_map(|field| field.warning(records_seen)).collect()
     }
+}
+
+impl WatchedField {
+    fn note(&mut self, record: &Raw<'_>) {
+        let mut value = record;
+        for segment in &self.path {
+            let inner = match segment {
+                Segment::Index(index) => value.items().get(*index),
+                Segment::Key(key) => value.member(key),
+            };
+            let Some(inner) = inner else {
+                if let Segment::Key(key) = segment {
+                    self.missing.note(key, value);
+                }
+                return;
+            };
+            value = inner;
+        }
+        self.is_seen = true;
+        if self.may_be_seconds && looks_like_seconds(value) {
+            self.has_seconds = true;
+        }
+    }
+
+    fn warning(self, records_seen: usize) -> Option<String> {
+        let name = self.name;
+        if !self.is_seen {
+            let nearest = suggest(&self.missing.key, self.missing.other_keys);
+            Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {nearest}"))
+        } else if self.has_seconds {
+            let cure = "If it is seconds, set `unit: s`";
+            Some(format!("the field `{name}` is read as milliseconds, which puts it in the 1970s. {cure}"))
+        } else {
+            None
+        }
+    }
+}
+
+impl MissingKey {
+    /// Notes that `object` lacks `key`.
+    fn note(&mut self, key: &str, object: &Raw<'_>) {
+        if object.members().is_empty() || self.other_keys.len() >= MAX_OTHER_KEYS {
+            return;
+        }
+        key.clone_into(&mut self.key);
+        for (name, _) in object.members() {
+            self.other_keys.insert(name.escape_debug().take(MAX_KEY_CHARS).collect());
+        }
+    }
+}
+
+fn looks_like_seconds(value: &Raw<'_>) -> bool {
+    let number = value.int().or_else(|| value.text()?.parse().ok());
+    number.is_some_and(|number| LIKELY_SECONDS.contains(&number))
 }

@@ -1,4 +1,9 @@
-//! Avro. Apache's library reads the schemas. Its values are trees, so records are read and written here, column by column.
+//! Avro. Apache's library parses the schemas. Its values are trees, so records are read and written here instead,
+//! column by column.
+//!
+//! A record can only be read by its *writer's schema*, which comes from its file, from a registry, or from the `schema`
+//! option. Where a file or a registry gives that, the `schema` option is a *reader's schema*, which adds only aliases
+//! and defaults. Types are converted by the fields' own rules, and not by Avro's schema resolution.
 
 mod container;
 mod options;
@@ -10,5 +15,5 @@ mod write;
 
 pub(crate) use container::Container;
 pub use options::Avro;
-pub(super) use reader::{AvroReader, WriterSchema};
+pub(super) use reader::{AvroReader, SchemaCache, WriterSchema};
 pub(super) use write::AvroWriter;

@@ -5,7 +5,10 @@ use crate::{
     base::{Error, Result},
     format::registry::SchemaRegistry,
 };
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 /// Where Avro's schemas come from. An Avro file has its own, and a sink with none makes one of its fields.
 #[derive(Clone, Debug, Default)]
@@ -27,13 +30,28 @@ impl Avro {
         self
     }
 
-    pub(super) fn read_schema(&self, base: &Path) -> Result<Option<(String, AvroSchema)>> {
+    /// Reads the file of the `schema` option, if that is given. A relative path starts at `base`.
+    pub(super) fn read_schema(&self, base: &Path) -> Result<Option<SchemaSource>> {
         let Some(path) = &self.schema else { return Ok(None) };
-        let refuse = |cause: String| {
+        let refusal = |cause: &dyn fmt::Display| {
             Error::invalid(format!("the schema {}: {cause}", path.display())).about(&path.to_string_lossy())
         };
-        let text = std::fs::read_to_string(base.join(path)).map_err(|cause| refuse(cause.to_string()))?;
+        let text = std::fs::read_to_string(base.join(path)).map_err(|cause| refusal(&cause).caused_by(cause))?;
         let text = text.trim_start_matches('\u{FEFF}').to_owned();
-        AvroSchema::parse(std::slice::from_ref(&text)).map(|shapes| Some((text, shapes))).map_err(refuse)
+        let source = SchemaSource::parse(text).map_err(|cause| refusal(&cause))?;
+        Ok(Some(source))
+    }
+}
+
+/// A schema that stands alone, with the text that it was parsed from.
+pub(super) struct SchemaSource {
+    pub text: String,
+    pub schema: AvroSchema,
+}
+
+impl SchemaSource {
+    pub fn parse(text: String) -> Result<Self, String> {
+        let schema = AvroSchema::parse(std::slice::from_ref(&text))?;
+        Ok(Self { text, schema })
     }
 }

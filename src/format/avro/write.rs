@@ -1,33 +1,96 @@
 //! Writes rows as Avro records.
+//!
+//! Types are checked once, when the writer is made. A row can then fail only by a value, such as a null where the
+//! schema has none, or a number out of range.
 
 use super::{
-    container,
-    options::Avro,
-    schema::{AvroSchema, AvroType},
+    container::{self, put_bytes},
+    options::{Avro, SchemaSource},
+    schema::{AvroSchema, AvroType, Member, ROOT, TypeIndex},
 };
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, suggest},
     data::{Decimal, Fields, Type, Value},
-    format::{scalar::from_json, text::write_plain, wire::unscaled_bytes},
+    format::{
+        scalar::from_json,
+        text::{write_json, write_plain},
+        wire::unscaled_bytes,
+    },
 };
 use serde_json::{Value as Json, json};
 use std::path::Path;
 
-enum Source {
-    Column(usize, Type),
-    /// The bytes of a default.
-    Fixed(Vec<u8>),
+/// Where a member of the record gets its value.
+enum MemberSource {
+    Column {
+        index: usize,
+        ty: Type,
+    },
+    /// The stream has no such field, so these bytes of a default are written.
+    Constant(Vec<u8>),
 }
 
 pub(crate) struct AvroWriter {
-    pub schema: String,
-    shapes: AvroSchema,
-    /// For each member of the record.
-    sources: Vec<Source>,
+    pub schema_text: String,
+    schema: AvroSchema,
+    /// One source for each member of the record.
+    sources: Vec<MemberSource>,
 }
 
-fn derived(ty: &Type) -> Json {
-    let plain = match ty {
+impl AvroWriter {
+    /// Fits the fields to the `schema` option, or with none makes a schema of them.
+    pub fn new(options: &Avro, fields: &Fields, base: &Path) -> Result<Self> {
+        let SchemaSource { text, schema } = match options.read_schema(base)? {
+            Some(source) => source,
+            None => derived_schema(fields)?,
+        };
+        let AvroType::Record(members) = &schema[ROOT] else {
+            return Err(Error::invalid("a sink's schema must be a record"));
+        };
+        if let Some(name) = fields.names().find(|name| members.iter().all(|member| member.name != *name)) {
+            let nearest = suggest(name, members.iter().map(|member| &member.name));
+            let cause = format!("the schema has no field `{name}`. {nearest}");
+            return Err(Error::invalid(cause).advise("`project` leaves a field out"));
+        }
+        let sources = members.iter().map(|member| source_of(member, &schema, fields)).collect::<Result<_>>()?;
+        Ok(Self { schema_text: text, schema, sources })
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> Result<(), String> {
+        for (member, source) in self.schema.members(ROOT).iter().zip(&self.sources) {
+            match source {
+                MemberSource::Column { index, ty } => {
+                    let written = self.schema.write(member.ty, ty, &row[*index], out);
+                    written.map_err(|cause| format!("field `{}`: {cause}", member.name))?;
+                }
+                MemberSource::Constant(bytes) => out.extend_from_slice(bytes),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn file_header(&self) -> Vec<u8> {
+        container::header(&self.schema_text)
+    }
+
+    pub fn put_block(&self, out: &mut Vec<u8>, count: u64, records: &[u8]) {
+        container::put_block(out, count, records, &self.schema_text);
+    }
+}
+
+/// The schema of a sink that names none: a record with a nullable member for each field.
+fn derived_schema(fields: &Fields) -> Result<SchemaSource> {
+    let members: Vec<_> = fields
+        .iter()
+        .map(|field| json!({"name": field.name, "type": derived_type(&field.ty), "default": null}))
+        .collect();
+    let text = json!({"type": "record", "name": "Row", "namespace": "tine", "fields": members}).to_string();
+    // Only a field's name can make this schema invalid.
+    SchemaSource::parse(text).map_err(|cause| Error::invalid(format!("{cause}. Rename the field with `map`")))
+}
+
+fn derived_type(ty: &Type) -> Json {
+    let not_null = match ty {
         Type::Bool => json!("boolean"),
         Type::Int => json!("long"),
         Type::Float => json!("double"),
@@ -38,116 +101,131 @@ fn derived(ty: &Type) -> Json {
         Type::Decimal(precision, scale) => {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }
-        Type::List(item) => json!({"type": "array", "items": derived(item)}),
+        Type::List(item_type) => json!({"type": "array", "items": derived_type(item_type)}),
     };
-    json!(["null", plain])
+    json!(["null", not_null])
 }
 
-fn put_sized(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_signed_64(out, bytes.len() as i64);
-    out.extend_from_slice(bytes);
+fn source_of(member: &Member, schema: &AvroSchema, fields: &Fields) -> Result<MemberSource> {
+    let Ok(index) = fields.index_of(&member.name) else {
+        return schema.default_bytes(member).map(MemberSource::Constant).ok_or_else(|| {
+            Error::invalid(format!(
+                "the schema's field `{}` has no plain default, and the stream lacks it. Add it with `each`",
+                member.name
+            ))
+        });
+    };
+    let field = &fields[index];
+    if !schema.takes(member.ty, &field.ty, Fit::OrAsText) {
+        return Err(Error::invalid(format!("`{field}` can't be written as the schema's type. Cast it")));
+    }
+    Ok(MemberSource::Column { index, ty: field.ty.clone() })
+}
+
+/// How closely an Avro type must match a field's type.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    /// The Avro type is of the same kind.
+    Exact,
+    /// An Avro string also takes the text of any value but bytes.
+    OrAsText,
 }
 
 impl AvroSchema {
-    /// Whether values of a type can be written as this. Text may take any, but is never a union's first choice.
-    fn takes(&self, shape: usize, ty: &Type, as_text: bool) -> bool {
-        match (&self.0[shape], ty) {
-            (AvroType::Union(branches), _) => branches.iter().any(|&branch| self.takes(branch, ty, as_text)),
-            (AvroType::Array(shape), Type::List(item)) => self.takes(*shape, item, as_text),
-            (AvroType::Decimal { scale, .. }, Type::Decimal(_, own)) => (usize::from(*own)..=38).contains(scale),
-            (AvroType::String, _) => matches!(ty, Type::String | Type::Json) || (as_text && *ty != Type::Bytes),
+    /// Whether the Avro type `target` can hold values of the type `ty`.
+    fn takes(&self, target: TypeIndex, ty: &Type, fit: Fit) -> bool {
+        match (&self[target], ty) {
+            (AvroType::Union(branches), _) => branches.iter().any(|&branch| self.takes(branch, ty, fit)),
+            (AvroType::Array(item_target), Type::List(item_type)) => self.takes(*item_target, item_type, fit),
+            (AvroType::Decimal { scale, .. }, Type::Decimal(_, own_scale)) => {
+                (usize::from(*own_scale)..=38).contains(scale)
+            }
+            (AvroType::String, Type::String | Type::Json) => true,
+            (AvroType::String, _) => fit == Fit::OrAsText && *ty != Type::Bytes,
             (AvroType::Bool, Type::Bool)
             | (AvroType::Int { .. }, Type::Int)
             | (AvroType::Float | AvroType::Double, Type::Float)
             | (AvroType::Enum(_), Type::String)
-            | (AvroType::Bytes(_), Type::Bytes)
+            | (AvroType::Bytes { .. }, Type::Bytes)
             | (AvroType::Date, Type::Date)
             | (AvroType::Timestamp { .. }, Type::Timestamp) => true,
             _ => false,
         }
     }
 
-    fn write(&self, shape: usize, ty: &Type, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
-        let unfit = || {
-            let mut text = Vec::new();
-            crate::format::text::write_json(&mut text, value, false);
-            format!("{} does not fit its place in the schema", excerpt(text))
-        };
-        match (&self.0[shape], value, ty) {
+    /// The place among a union's branches of the one that a value is written as. Text is the last resort.
+    #[inline]
+    fn branch_for(&self, branches: &[TypeIndex], ty: &Type, value: &Value<'_>) -> Option<usize> {
+        if value.is_null() {
+            return branches.iter().position(|&branch| matches!(self[branch], AvroType::Null));
+        }
+        let first_that_takes = |fit| branches.iter().position(|&branch| self.takes(branch, ty, fit));
+        first_that_takes(Fit::Exact).or_else(|| first_that_takes(Fit::OrAsText))
+    }
+
+    /// Appends a value of the type `ty` as the Avro type `target`, which [`Self::takes`] that type.
+    fn write(&self, target: TypeIndex, ty: &Type, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        match (&self[target], value, ty) {
             (AvroType::Union(branches), ..) => {
-                let fits = |as_text| {
-                    branches.iter().position(|&branch| match value {
-                        Value::Null => matches!(self.0[branch], AvroType::Null),
-                        _ => self.takes(branch, ty, as_text),
-                    })
-                };
-                let index = fits(false).or_else(|| fits(true)).ok_or_else(unfit)?;
+                let index = self.branch_for(branches, ty, value).ok_or_else(|| misfit(value))?;
                 put_signed_64(out, index as i64);
                 return self.write(branches[index], ty, value, out);
             }
             (AvroType::Null, Value::Null, _) => {}
             (AvroType::Bool, Value::Bool(value), _) => out.push((*value).into()),
             (AvroType::Int { is_long }, Value::Int(number), _) if *is_long || i32::try_from(*number).is_ok() => {
-                put_signed_64(out, *number)
+                put_signed_64(out, *number);
             }
+            // A number may lose digits as 32 bits, but must not become infinite.
             (AvroType::Float, Value::Float(number), _) if (*number as f32).is_finite() == number.is_finite() => {
-                out.extend((*number as f32).to_le_bytes())
+                out.extend((*number as f32).to_le_bytes());
             }
             (AvroType::Double, Value::Float(number), _) => out.extend(number.to_le_bytes()),
             (AvroType::Enum(symbols), Value::String(text), _) => {
-                put_signed_64(out, symbols.iter().position(|symbol| symbol == text).ok_or_else(unfit)? as i64)
+                let index = symbols.iter().position(|symbol| symbol == text).ok_or_else(|| misfit(value))?;
+                put_signed_64(out, index as i64);
             }
-            (AvroType::Bytes(None), Value::Bytes(bytes), _) => put_sized(out, bytes),
-            (AvroType::Bytes(Some(size)), Value::Bytes(bytes), _) if bytes.len() == *size => {
-                out.extend_from_slice(bytes)
+            (AvroType::Bytes { size: None }, Value::Bytes(bytes), _) => put_bytes(out, bytes),
+            (AvroType::Bytes { size: Some(size) }, Value::Bytes(bytes), _) if bytes.len() == *size => {
+                out.extend_from_slice(bytes);
             }
             (AvroType::Date, Value::Date(days), _) => put_signed_64(out, (*days).into()),
-            (AvroType::Timestamp { per_second, .. }, Value::Timestamp(micros), _) => {
-                put_signed_64(
-                    out,
-                    (i128::from(*micros) * i128::from(*per_second))
-                        .div_euclid(1_000_000)
-                        .try_into()
-                        .map_err(|_| unfit())?,
-                );
+            (AvroType::Timestamp { unit, .. }, Value::Timestamp(micros), _) => {
+                let time = (i128::from(*micros) * i128::from(unit.per_second())).div_euclid(1_000_000);
+                put_signed_64(out, time.try_into().map_err(|_| misfit(value))?);
             }
             (AvroType::Decimal { size, precision, scale }, Value::Decimal(number), _) => {
-                let units = number.units.checked_mul(10_i128.pow(*scale as u32 - u32::from(number.scale)));
-                let units = units
-                    .filter(|&units| Decimal { units, scale: 0 }.fits((*precision).min(38) as u8))
-                    .ok_or_else(unfit)?;
-                let bytes = unscaled_bytes(units);
-                let Some(size) = size else {
-                    put_sized(out, &bytes);
-                    return Ok(());
-                };
-                out.resize(
-                    out.len() + size.checked_sub(bytes.len()).ok_or_else(unfit)?,
-                    if units < 0 { 0xFF } else { 0 },
-                );
-                out.extend(bytes);
+                let units = rescaled(*number, *precision, *scale).ok_or_else(|| misfit(value))?;
+                put_unscaled(out, units, *size).ok_or_else(|| misfit(value))?;
             }
-            (AvroType::Array(shape), Value::List(items), Type::List(item)) => {
+            (AvroType::Array(item_target), Value::List(items), Type::List(item_type)) => {
+                // The items are one block, and a count of 0 ends the array.
                 if !items.is_empty() {
                     put_signed_64(out, items.len() as i64);
                 }
-                items.iter().try_for_each(|each| self.write(*shape, item, each, out))?;
+                for item in items {
+                    self.write(*item_target, item_type, item, out)?;
+                }
                 out.push(0);
             }
-            (AvroType::String, Value::String(text), _) => put_sized(out, text.as_bytes()),
+            (AvroType::String, Value::String(text), _) => put_bytes(out, text.as_bytes()),
             (AvroType::String, _, _) if !value.is_null() => {
                 let mut text = Vec::new();
                 write_plain(&mut text, value);
-                put_sized(out, &text);
+                put_bytes(out, &text);
             }
-            _ => return Err(unfit()),
+            _ => return Err(misfit(value)),
         }
         Ok(())
     }
 
-    /// The bytes of a member that no field fills: its default, or null.
-    fn filler(&self, member: &super::schema::Member) -> Option<Vec<u8>> {
-        let default: Json = self.default_of(member).map_or(Some(Json::Null), |json| json.parse().ok())?;
+    /// The bytes of a member that no field fills: its default, or with none a null.
+    fn default_bytes(&self, member: &Member) -> Option<Vec<u8>> {
+        let default: Json = match self.default_json(member) {
+            Some(json) => json.parse().ok()?,
+            None => Json::Null,
+        };
+        // The default is written as the first of these types that reads it, and that the member takes.
         let types = [
             Type::Bool,
             Type::Int,
@@ -158,73 +236,44 @@ impl AvroSchema {
             Type::Decimal(38, 0),
             Type::List(Box::new(Type::String)),
         ];
-        types.iter().find_map(|ty| {
-            let (value, mut out) = (from_json(&default, ty).ok()?, Vec::new());
-            (value.is_null() || self.takes(member.shape, ty, false))
-                .then(|| self.write(member.shape, ty, &value, &mut out).ok())
-                .flatten()
-                .map(|()| out)
-        })
+        for ty in &types {
+            let Ok(value) = from_json(&default, ty) else { continue };
+            let is_taken = value.is_null() || self.takes(member.ty, ty, Fit::Exact);
+            let mut bytes = Vec::new();
+            if is_taken && self.write(member.ty, ty, &value, &mut bytes).is_ok() {
+                return Some(bytes);
+            }
+        }
+        None
     }
 }
 
-impl AvroWriter {
-    pub fn new(options: &Avro, fields: &Fields, base: &Path) -> Result<Self> {
-        let own = || {
-            let members =
-                fields.iter().map(|field| json!({"name": field.name, "type": derived(&field.ty), "default": null}));
-            let schema =
-                json!({"type": "record", "name": "Row", "namespace": "tine", "fields": members.collect::<Vec<_>>()})
-                    .to_string();
-            let shapes = AvroSchema::parse(std::slice::from_ref(&schema));
-            shapes
-                .map(|shapes| (schema, shapes))
-                .map_err(|cause| Error::invalid(format!("{cause}. Rename the field with `map`")))
-        };
-        let (schema, shapes) = options.read_schema(base)?.map_or_else(own, Ok)?;
-        let AvroType::Record(members) = &shapes.0[0] else {
-            return Err(Error::invalid("a sink's schema must be a record"));
-        };
-        if let Some(name) = fields.names().find(|name| members.iter().all(|member| member.name != *name)) {
-            let nearest = suggest(name, members.iter().map(|member| &member.name));
-            let cause = format!("the schema has no field `{name}`. {nearest}");
-            return Err(Error::invalid(cause).advise("`project` leaves a field out"));
+/// A decimal's unscaled value at a scale that is no smaller than its own, if that fits the precision.
+#[inline]
+fn rescaled(number: Decimal, precision: usize, scale: usize) -> Option<i128> {
+    let units = number.units.checked_mul(10_i128.pow(scale as u32 - u32::from(number.scale)))?;
+    Decimal { units, scale: 0 }.fits(precision.min(38) as u8).then_some(units)
+}
+
+/// Appends a decimal's unscaled value, as bytes or as a `fixed` of `size`. Gives `None` if that is too small.
+#[inline]
+fn put_unscaled(out: &mut Vec<u8>, units: i128, size: Option<usize>) -> Option<()> {
+    let bytes = unscaled_bytes(units);
+    match size {
+        None => put_bytes(out, &bytes),
+        Some(size) => {
+            let padding = size.checked_sub(bytes.len())?;
+            let sign_byte = if units < 0 { 0xFF } else { 0 };
+            out.resize(out.len() + padding, sign_byte);
+            out.extend(bytes);
         }
-        let source = |member: &super::schema::Member| match fields.index_of(&member.name) {
-            Ok(column) if shapes.takes(member.shape, &fields[column].ty, true) => {
-                Ok(Source::Column(column, fields[column].ty.clone()))
-            }
-            Ok(column) => {
-                Err(Error::invalid(format!("`{}` can't be written as the schema's type. Cast it", fields[column])))
-            }
-            Err(_) => shapes.filler(member).map(Source::Fixed).ok_or_else(|| {
-                Error::invalid(format!(
-                    "the schema's field `{}` has no plain default, and the stream lacks it. Add it with `each`",
-                    member.name
-                ))
-            }),
-        };
-        Ok(Self { sources: members.iter().map(source).collect::<Result<_>>()?, schema, shapes })
     }
+    Some(())
+}
 
-    pub fn write(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> Result<(), String> {
-        self.shapes.members(0).iter().zip(&self.sources).try_for_each(|(member, source)| match source {
-            Source::Column(column, ty) => self
-                .shapes
-                .write(member.shape, ty, &row[*column], out)
-                .map_err(|cause| format!("field `{}`: {cause}", member.name)),
-            Source::Fixed(bytes) => {
-                out.extend_from_slice(bytes);
-                Ok(())
-            }
-        })
-    }
-
-    pub fn file_header(&self) -> Vec<u8> {
-        container::header(&self.schema)
-    }
-
-    pub fn put_block(&self, out: &mut Vec<u8>, count: u64, records: &[u8]) {
-        container::put_block(out, count, records, &self.schema);
-    }
+#[cold]
+fn misfit(value: &Value<'_>) -> String {
+    let mut text = Vec::new();
+    write_json(&mut text, value, false);
+    format!("{} does not fit its place in the schema", excerpt(text))
 }

@@ -24,7 +24,9 @@ impl Csv {
         self
     }
 
-    /// Sets one ASCII character, or `tab` or `whitespace`. By default the header shows it, or else it is a comma.
+    /// Sets the delimiter: one ASCII character, or `tab` or `whitespace`.
+    ///
+    /// By default the header shows it, or else it is a comma.
     pub fn delimiter(mut self, delimiter: impl Into<String>) -> Self {
         self.delimiter = Some(delimiter.into());
         self
@@ -42,7 +44,9 @@ impl Csv {
         self
     }
 
-    /// Sets the encoding, by a name such as `windows-1251`. By default it is UTF-8, UTF-16 or Windows-1252, as the text shows.
+    /// Sets the encoding, by a name such as `windows-1251`.
+    ///
+    /// By default it is UTF-8, UTF-16 or Windows-1252, as the text shows.
     pub fn encoding(mut self, name: impl Into<String>) -> Self {
         self.encoding = Some(name.into());
         self

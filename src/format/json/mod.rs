@@ -1,4 +1,10 @@
-//! JSON.
+//! JSON. A record is read in one of three ways, from the fastest to the most general:
+//!
+//! - `flat` checks a flat record against the layout of the records before it, with no tokenizer.
+//! - `read` tokenizes any record, and appends the wanted values straight to their columns.
+//! - `tree` builds the whole record, for Debezium's envelopes and for looking at samples.
+//!
+//! A number is never read through a float, so a decimal keeps every digit.
 
 mod flat;
 mod get;
@@ -11,4 +17,5 @@ pub(super) use flat::FastPath;
 pub(crate) use get::json_get;
 pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub(super) use read::read_list;
+pub(super) use tree::{parse_tree, read_tree};
 pub(crate) use write::JsonEncoder;

@@ -1,11 +1,15 @@
-//! Proposes fields and types for a sample of JSON records. Each type reads every value of the sample.
+//! Proposes fields and types for a sample of JSON records, for `tine init`.
+//!
+//! Names and values only suggest a type. A type is proposed only if it reads every value of the sample.
 
+use super::tree::parse_tree;
 use crate::{
     data::{Type, Value},
     format::{
         field::{EpochUnit, InputField},
         raw::Raw,
         scalar::Scalar,
+        text::without_byte_order_mark,
     },
 };
 use std::collections::BTreeSet;
@@ -16,96 +20,150 @@ const MAX_DEPTH: usize = 3;
 const MAX_KEYS: usize = 30;
 /// More places than this are a float's noise.
 const MAX_SCALE: usize = 8;
+const DATE_LENGTH: usize = "2025-03-01".len();
 
+/// Words that make a name one of money, from the likeliest to be the sum that matters.
 const MONEY: [&str; 14] = [
     "amount", "total", "revenue", "price", "cost", "value", "fee", "tax", "balance", "paid", "spend", "charge",
     "discount", "cents",
 ];
+/// A name that ends in one of these words is not of money, as `price_id` is not.
 const NOT_MONEY: [&str; 8] = ["id", "code", "count", "number", "type", "currency", "items", "ms"];
+/// Words that make a name one of a time.
 const TIMES: [&str; 9] = ["ts", "time", "timestamp", "at", "date", "created", "updated", "epoch", "when"];
 
+/// A unit that a timestamp may be given in.
+#[derive(Clone, Copy)]
+struct TimeUnit {
+    /// The unit as a topology file spells it.
+    name: &'static str,
+    unit: EpochUnit,
+    /// In this unit, the years 2001 to 2096 are from 1 to 4 times this power of ten.
+    magnitude: i32,
+}
+
+const TIME_UNITS: [TimeUnit; 4] = [
+    TimeUnit { name: "s", unit: EpochUnit::Seconds, magnitude: 9 },
+    TimeUnit { name: "ms", unit: EpochUnit::Millis, magnitude: 12 },
+    TimeUnit { name: "us", unit: EpochUnit::Micros, magnitude: 15 },
+    TimeUnit { name: "ns", unit: EpochUnit::Nanos, magnitude: 18 },
+];
+
+/// The fields that are proposed for a sample.
 pub(crate) struct Proposal {
     pub fields: Vec<Proposed>,
-    /// The records that are JSON objects.
+    /// How many of the records are JSON objects.
     pub objects: usize,
 }
 
+/// One proposed field.
 pub(crate) struct Proposed {
     pub name: String,
+    /// The keys that lead to the field's value.
     pub path: Vec<String>,
     pub ty: Type,
+    /// The `unit` of a timestamp that is given as a number.
     pub unit: Option<&'static str>,
+    /// Whether the field needs `round: true`.
     pub rounds: bool,
-    /// If it is money, how likely it is the sum that matters. The lower, the likelier.
+    /// If the field is money, how likely it is the sum that matters. The lower, the likelier.
     pub money_rank: Option<usize>,
-    /// How many records have it, and how many different values.
+    /// How many records have a value for the field.
     pub present: usize,
+    /// How many different values they have.
     pub distinct: usize,
 }
 
 impl Proposed {
     /// The path as `from` takes it.
     pub fn from(&self) -> String {
-        let part = |(index, key): (usize, &String)| match (is_plain(key), index) {
-            (true, 0) => key.clone(),
-            (true, _) => format!(".{key}"),
-            (false, _) => format!("[\"{key}\"]"),
-        };
-        self.path.iter().enumerate().map(part).collect()
+        let mut from = String::new();
+        for (index, key) in self.path.iter().enumerate() {
+            if !is_plain(key) {
+                from.push_str(&format!("[\"{key}\"]"));
+                continue;
+            }
+            if index > 0 {
+                from.push('.');
+            }
+            from.push_str(key);
+        }
+        from
     }
 }
 
+/// Whether a path can hold a key with no quotes.
 fn is_plain(key: &str) -> bool {
     !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// A name in lower case, split at underscores and where a capital begins a word.
-pub(crate) fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for (before, c) in [' '].into_iter().chain(name.chars()).zip(name.chars()) {
-        spaced.extend((c.is_uppercase() && before.is_lowercase()).then_some('_'));
-        spaced.extend(c.to_lowercase());
-    }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+/// Whether a path in a topology file can hold a key at all.
+fn is_nameable(key: &str) -> bool {
+    !key.contains("\"]") && !key.contains(char::is_control)
 }
 
+/// A name in lower case, split at underscores and where a capital begins a word.
+pub(crate) fn words(name: &str) -> Vec<String> {
+    let mut snake_case = String::new();
+    let mut follows_lowercase = false;
+    for c in name.chars() {
+        if follows_lowercase && c.is_uppercase() {
+            snake_case.push('_');
+        }
+        snake_case.extend(c.to_lowercase());
+        follows_lowercase = c.is_lowercase();
+    }
+    snake_case.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+/// Proposes fields for a sample. Payloads that are not JSON objects are left out.
 pub(crate) fn propose(payloads: &[Vec<u8>]) -> Proposal {
-    let parsed = payloads
-        .iter()
-        .filter_map(|payload| Raw::from_json(payload.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(payload)).ok());
-    let records = Vec::from_iter(parsed.filter(|record| matches!(record, Raw::Map(_))));
+    let mut records = Vec::new();
+    for payload in payloads {
+        if let Ok(record @ Raw::Map(_)) = parse_tree(without_byte_order_mark(payload)) {
+            records.push(record);
+        }
+    }
     let mut proposal = Proposal { fields: Vec::new(), objects: records.len() };
     proposal.add_members(&[], &Vec::from_iter(&records));
     proposal
 }
 
-/// In the order in which they first come.
-fn keys<'a>(objects: &[&'a Raw<'_>]) -> Vec<&'a str> {
+/// The keys of all these objects, in the order in which they first come.
+fn distinct_keys<'a>(objects: &[&'a Raw<'_>]) -> Vec<&'a str> {
     let mut seen = BTreeSet::new();
-    objects.iter().flat_map(|object| object.members()).map(|(key, _)| &**key).filter(|key| seen.insert(*key)).collect()
+    let mut keys = Vec::new();
+    for (key, _) in objects.iter().flat_map(|object| object.members()) {
+        if seen.insert(&**key) {
+            keys.push(&**key);
+        }
+    }
+    keys
 }
 
 impl Proposal {
+    /// Adds fields for the members of `objects`, which the records have at the path `parent`.
     fn add_members(&mut self, parent: &[String], objects: &[&Raw<'_>]) {
-        for key in keys(objects).into_iter().filter(|key| !key.contains("\"]") && !key.contains(char::is_control)) {
+        for key in distinct_keys(objects).into_iter().filter(|key| is_nameable(key)) {
             if self.fields.len() == MAX_FIELDS {
                 return;
             }
-            let values = objects.iter().filter_map(|object| object.member(key)).filter(|value| **value != Raw::NULL);
-            let (values, path) = (Vec::from_iter(values), [parent, &[key.to_owned()]].concat());
-            if values.iter().all(|value| matches!(value, Raw::Map(_)))
+            let path = [parent, &[key.to_owned()]].concat();
+            let values: Vec<_> =
+                objects.iter().filter_map(|object| object.member(key)).filter(|value| !value.is_null()).collect();
+            let is_nested_record = values.iter().all(|value| matches!(value, Raw::Map(_)))
                 && path.len() < MAX_DEPTH
-                && (1..=MAX_KEYS).contains(&keys(&values).len())
-            {
+                && (1..=MAX_KEYS).contains(&distinct_keys(&values).len());
+            if is_nested_record {
                 self.add_members(&path, &values);
             } else {
-                let field = field(self.free_name(&path), path, &values);
-                self.fields.push(field);
+                let name = self.free_name(&path);
+                self.fields.push(propose_field(name, path, &values));
             }
         }
     }
 
-    /// One that SQL takes with no quotes.
+    /// A name that no field has yet, and that SQL takes with no quotes.
     fn free_name(&self, path: &[String]) -> String {
         let mut name = path.join("_").replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
@@ -118,90 +176,141 @@ impl Proposal {
     }
 }
 
+/// Proposes the likeliest type that reads all of `values`, none of which is null.
+fn propose_field(name: String, path: Vec<String>, values: &[&Raw<'_>]) -> Proposed {
+    let hints = NameHints::of(&name);
+    let chosen = candidates(&hints, values).into_iter().find(|candidate| candidate.reads_all(values));
+    let Candidate { ty, unit, rounds } = chosen.unwrap_or(Candidate::plain(Type::Json));
+    let money_rank = if matches!(ty, Type::Int | Type::Decimal(..)) { hints.money_rank } else { None };
+    let distinct = values.iter().map(|value| text_of(value)).collect::<BTreeSet<_>>().len();
+    let unit = unit.map(|unit| unit.name);
+    Proposed { name, path, ty, unit, rounds, money_rank, present: values.len(), distinct }
+}
+
+/// What a field's name suggests about its type.
+struct NameHints {
+    /// See [`Proposed::money_rank`].
+    money_rank: Option<usize>,
+    /// Whether an amount would be a whole number of cents.
+    is_in_cents: bool,
+    is_time: bool,
+}
+
+impl NameHints {
+    fn of(name: &str) -> Self {
+        let words = words(name);
+        let has = |wanted: &str| words.iter().any(|word| word == wanted);
+        let is_not_money = words.last().is_some_and(|last| NOT_MONEY.contains(&last.as_str()));
+        Self {
+            money_rank: if is_not_money { None } else { MONEY.into_iter().position(has) },
+            is_in_cents: has("cents") || has("minor"),
+            is_time: TIMES.into_iter().any(has),
+        }
+    }
+}
+
+/// A type that a field may have, with the options that it would need.
+struct Candidate {
+    ty: Type,
+    unit: Option<TimeUnit>,
+    rounds: bool,
+}
+
+impl Candidate {
+    fn plain(ty: Type) -> Self {
+        Self { ty, unit: None, rounds: false }
+    }
+
+    fn reads_all(&self, values: &[&Raw<'_>]) -> bool {
+        let mut field = InputField::new("", self.ty.clone());
+        field.unit = self.unit.map(|unit| unit.unit);
+        field.round = self.rounds;
+        let Ok(scalar) = Scalar::new(&field) else { return false };
+        values.iter().all(|value| value.convert(&self.ty, &scalar).is_ok())
+    }
+}
+
+/// The types that `values` may have, the likeliest first.
+fn candidates(hints: &NameHints, values: &[&Raw<'_>]) -> Vec<Candidate> {
+    if values.is_empty() {
+        vec![Candidate::plain(Type::Json)]
+    } else if values.iter().all(|value| matches!(value, Raw::List(_))) {
+        list_candidates(hints, values)
+    } else {
+        scalar_candidates(hints, values)
+    }
+}
+
+/// Only lists of single values are proposed. Any other list is JSON.
+fn list_candidates(hints: &NameHints, lists: &[&Raw<'_>]) -> Vec<Candidate> {
+    let items: Vec<_> = lists.iter().flat_map(|list| list.items()).filter(|item| !item.is_null()).collect();
+    let mut found = Vec::new();
+    for item in candidates(hints, &items) {
+        if !matches!(item.ty, Type::Json | Type::List(_)) {
+            found.push(Candidate { ty: Type::List(item.ty.into()), ..item });
+        }
+    }
+    found
+}
+
+fn scalar_candidates(hints: &NameHints, values: &[&Raw<'_>]) -> Vec<Candidate> {
+    let texts: Vec<&str> = values.iter().filter_map(|value| text_of(value)).collect();
+    let are_numbers = values.iter().all(|value| matches!(value, Raw::Value(Value::Json(_))));
+    let max_places = texts.iter().map(|text| places(text)).max().unwrap_or(0);
+    let is_money = hints.money_rank.is_some();
+    let mut found = Vec::new();
+
+    if values.iter().all(|value| matches!(value, Raw::Value(Value::Bool(_)))) {
+        found.push(Candidate::plain(Type::Bool));
+    }
+    if are_numbers && hints.is_time {
+        for unit in TIME_UNITS {
+            if texts.iter().all(|digits| is_recent_time(digits, unit)) {
+                found.push(Candidate { ty: Type::Timestamp, unit: Some(unit), rounds: false });
+            }
+        }
+    }
+    let look_like_prices = are_numbers && texts.iter().all(|digits| places(digits) == 2);
+    if (is_money && !hints.is_in_cents) || look_like_prices {
+        let rounds = max_places > MAX_SCALE;
+        let scale = if rounds { 4 } else { max_places.max(2) as u8 };
+        for precision in [16 + scale, 38] {
+            found.push(Candidate { ty: Type::Decimal(precision, scale), unit: None, rounds });
+        }
+    }
+    if are_numbers || (is_money && hints.is_in_cents) {
+        if max_places == 0 {
+            found.push(Candidate::plain(Type::Int));
+        }
+        if max_places > 0 || texts.iter().any(|digits| digits.contains(['e', 'E'])) {
+            found.push(Candidate::plain(Type::Float));
+        }
+    }
+    // Trying these types is not enough: a timestamp would read digits as an epoch, and a date a timestamp as its day.
+    if !are_numbers && texts.len() == values.len() && texts.iter().all(|text| starts_with_date(text)) {
+        let are_dates = texts.iter().all(|text| text.len() == DATE_LENGTH);
+        found.push(Candidate::plain(if are_dates { Type::Date } else { Type::Timestamp }));
+    }
+    found.push(Candidate::plain(Type::String));
+    found
+}
+
 /// A string's text, or a number's digits.
-fn text<'a>(value: &'a Raw<'_>) -> Option<&'a str> {
+fn text_of<'a>(value: &'a Raw<'_>) -> Option<&'a str> {
     if let Raw::Value(Value::String(text) | Value::Json(text)) = value { Some(text) } else { None }
 }
 
-fn field(name: String, path: Vec<String>, values: &[&Raw<'_>]) -> Proposed {
-    let words = words(&name);
-    let is_money = words.last().is_none_or(|last| !NOT_MONEY.contains(&&**last));
-    let money_rank = MONEY.iter().position(|money| words.iter().any(|word| word == money)).filter(|_| is_money);
-    let (ty, unit, rounds) = candidates(&words, money_rank.is_some(), values)
-        .into_iter()
-        .find(|(ty, unit, rounds)| {
-            let field =
-                InputField { unit: unit.map(|(_, unit)| unit), round: *rounds, ..InputField::new("", ty.clone()) };
-            Scalar::new(&field).is_ok_and(|scalar| values.iter().all(|value| value.convert(ty, &scalar).is_ok()))
-        })
-        .unwrap_or((Type::Json, None, false));
-    let money_rank = money_rank.filter(|_| matches!(ty, Type::Int | Type::Decimal(..)));
-    let distinct = values.iter().map(|value| text(value)).collect::<BTreeSet<_>>().len();
-    Proposed { name, path, ty, unit: unit.map(|(name, _)| name), rounds, money_rank, present: values.len(), distinct }
+/// How many bytes follow a number's point.
+fn places(digits: &str) -> usize {
+    digits.split_once('.').map_or(0, |(_, fraction)| fraction.len())
 }
 
-/// A type, the unit of a timestamp, and whether it rounds.
-type Candidate = (Type, Option<(&'static str, EpochUnit)>, bool);
+fn is_recent_time(digits: &str, unit: TimeUnit) -> bool {
+    digits.parse().is_ok_and(|time: f64| (1.0..4.0).contains(&(time / 10_f64.powi(unit.magnitude))))
+}
 
-/// The likeliest first.
-fn candidates(words: &[String], is_money: bool, values: &[&Raw<'_>]) -> Vec<Candidate> {
-    let (all, plain) =
-        (|test: &dyn Fn(&Raw<'_>) -> bool| values.iter().all(|value| test(value)), |ty| (ty, None, false));
-    if values.is_empty() {
-        return vec![plain(Type::Json)];
-    }
-    if all(&|value| matches!(value, Raw::List(_))) {
-        let items = values.iter().flat_map(|value| if let Raw::List(items) = value { &items[..] } else { &[] });
-        let inner = candidates(words, is_money, &Vec::from_iter(items.filter(|item| **item != Raw::NULL)));
-        let is_flat = |(ty, ..): &Candidate| !matches!(ty, Type::Json | Type::List(_));
-        return inner
-            .into_iter()
-            .filter(is_flat)
-            .map(|(ty, unit, rounds)| (Type::List(ty.into()), unit, rounds))
-            .collect();
-    }
-    let texts = Vec::from_iter(values.iter().filter_map(|value| text(value)));
-    let are_numbers = all(&|value| matches!(value, Raw::Value(Value::Json(_))));
-    let places = |digits: &&str| digits.split_once('.').map_or(0, |(_, places)| places.len());
-    let (scale, mut found) = (texts.iter().map(places).max().unwrap_or(0), Vec::new());
-    if all(&|value| matches!(value, Raw::Value(Value::Bool(_)))) {
-        found.push(plain(Type::Bool));
-    }
-    if are_numbers && words.iter().any(|word| TIMES.contains(&&**word)) {
-        // The years 2001 to 2096, in each unit.
-        let units =
-            [("s", EpochUnit::Seconds), ("ms", EpochUnit::Millis), ("us", EpochUnit::Micros), ("ns", EpochUnit::Nanos)];
-        let fits = |power: i32| {
-            texts
-                .iter()
-                .all(|digits| digits.parse().is_ok_and(|time: f64| (1.0..4.0).contains(&(time / 10_f64.powi(power)))))
-        };
-        found.extend(
-            [9, 12, 15, 18]
-                .into_iter()
-                .zip(units)
-                .filter(|(power, _)| fits(*power))
-                .map(|(_, unit)| (Type::Timestamp, Some(unit), false)),
-        );
-    }
-    let is_in_cents = words.iter().any(|word| word == "cents" || word == "minor");
-    if (is_money && !is_in_cents) || (are_numbers && texts.iter().all(|digits| places(digits) == 2)) {
-        let (scale, rounds) = if scale > MAX_SCALE { (4, true) } else { (scale.max(2) as u8, false) };
-        found.extend([16 + scale, 38].map(|precision| (Type::Decimal(precision, scale), None, rounds)));
-    }
-    if are_numbers || (is_money && is_in_cents) {
-        found.extend((scale == 0).then(|| plain(Type::Int)));
-        found.extend((scale > 0 || texts.iter().any(|digits| digits.contains(['e', 'E']))).then(|| plain(Type::Float)));
-    }
-    // Digits alone would be read as an epoch, and a timestamp as its day.
-    if !are_numbers
-        && texts.len() == values.len()
-        && texts.iter().all(|text| text.len() >= 10 && text.as_bytes()[4] == b'-')
-    {
-        found.push(plain(if texts.iter().all(|text| text.len() == 10) { Type::Date } else { Type::Timestamp }));
-    }
-    found.push(plain(Type::String));
-    found
+fn starts_with_date(text: &str) -> bool {
+    text.len() >= DATE_LENGTH && text.as_bytes()[4] == b'-'
 }
 
 #[cfg(test)]
@@ -234,10 +343,16 @@ mod tests {
             ("never", ["null", "null"], "json"),
         ];
         for (name, values, expected) in table {
-            let field = propose(&values.map(|value| format!(r#"{{"{name}":{value}}}"#).into_bytes())).fields.remove(0);
-            let parts = [Some(&*field.ty.to_string()), field.unit, field.rounds.then_some("round")]
-                .map(|part| part.map(str::to_owned));
-            assert_eq!(Vec::from_iter(parts.into_iter().flatten()).join(" "), expected, "{name}");
+            let records = values.map(|value| format!(r#"{{"{name}":{value}}}"#).into_bytes());
+            let field = propose(&records).fields.remove(0);
+            let mut proposed = field.ty.to_string();
+            if let Some(unit) = field.unit {
+                proposed = format!("{proposed} {unit}");
+            }
+            if field.rounds {
+                proposed.push_str(" round");
+            }
+            assert_eq!(proposed, expected, "{name}");
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::format::registry::SchemaRegistry;
 use std::path::PathBuf;
 
-/// Which Protobuf message records are.
+/// The Protobuf message type of a spout's or a sink's records.
 #[derive(Clone, Debug)]
 pub struct Protobuf {
     pub(super) descriptor: PathBuf,

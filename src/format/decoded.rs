@@ -1,0 +1,43 @@
+//! What a run of records became: a chunk of rows, and the records that were set aside.
+
+use crate::data::{Chunk, Place};
+
+/// A record or row that a step can't take, on its way to `on_error`.
+pub(crate) struct BadRecord<'a> {
+    pub place: Option<Place<'a>>,
+    pub cause: String,
+    pub payload: &'a [u8],
+}
+
+/// A bad record, kept until its batch's stage hands it to `on_error`.
+pub(crate) struct Rejected {
+    pub offset: i64,
+    pub cause: String,
+    pub payload: Vec<u8>,
+}
+
+/// The outcome of decoding a run. Each record is a row of `chunk`, one of the `tombstones`, or `rejected`.
+pub(crate) struct Decoded {
+    pub chunk: Chunk,
+    /// How many tombstones were skipped.
+    pub tombstones: u64,
+    pub rejected: Vec<Rejected>,
+    /// Whether a record was rejected because its event time is too far past the batch's time. A later batch might
+    /// take it, so this outcome holds only for the time that was given.
+    pub is_early: bool,
+}
+
+impl Decoded {
+    pub fn memory(&self) -> usize {
+        let rejected = self.rejected.iter().map(|bad| size_of::<Rejected>() + bad.cause.len() + bad.payload.len());
+        self.chunk.memory() + rejected.sum::<usize>()
+    }
+
+    pub fn bad_records(&self) -> impl Iterator<Item = BadRecord<'_>> {
+        self.rejected.iter().map(|rejected| BadRecord {
+            place: self.chunk.origin().map(|origin| Place { origin, offset: rejected.offset }),
+            cause: rejected.cause.clone(),
+            payload: &rejected.payload,
+        })
+    }
+}
