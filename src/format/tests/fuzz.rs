@@ -1,7 +1,17 @@
-use crate::{base::fuzz, data::Origin, format::*};
+//! Feeds each format's reader mutations of good records. None may panic, or lose a record.
+
+use super::run_of;
+use crate::{
+    base::fuzz,
+    data::{Fields, Type},
+    format::*,
+};
 use prost_reflect::{
     prost::Message,
-    prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet},
+    prost_types::{
+        DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet,
+        field_descriptor_proto::{Label, Type as ProtoType},
+    },
 };
 use std::io::Read;
 
@@ -11,17 +21,21 @@ const SCHEMA: &str = r#"{"type":"record","name":"R","fields":[{"name":"s","type"
     {"name":"j","type":{"type":"map","values":["null","R","float"]}}]}"#;
 const AVRO: &[u8] = b"\x02\x02a\x04\x02\x7F\x06\x04\x02\x04\0\x02\x02k\x04\0\0\x80\x3F\0";
 
-fn run(format: Format, files: &[(&str, &[u8])], samples: &[&[u8]]) {
+/// Fuzzes a format with one field of each common type. `files` are the names and contents of its schemas.
+fn run(mut format: Format, files: &[(&str, &[u8])], samples: &[&[u8]]) {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+    for (name, content) in files {
+        std::fs::write(folder.path().join(name), content).unwrap();
+    }
     let types =
         [("s", "string"), ("n", "int"), ("d", "decimal(9,2)"), ("t", "timestamp"), ("l", "list<int>"), ("j", "json")];
-    let format = types.into_iter().fold(format, |format, (name, ty)| format.field(name, ty.parse().unwrap()));
+    for (name, ty) in types {
+        format = format.field(name, ty.parse().unwrap());
+    }
     let decoder = Decoder::new(&format, folder.path(), false).unwrap();
     fuzz(samples, |payload| {
-        let mut records = Records::new(Origin { source: "t".into(), partition: Some(0) });
-        // Those before it teach any short cut.
-        [samples[0], samples[0], payload].into_iter().for_each(|payload| records.push(0, Some(payload)));
+        // The two good records teach any fast path.
+        let records = run_of(&[samples[0], samples[0], payload]);
         let Decoded { chunk, rejected, .. } = decoder.decode(&records, 0).unwrap();
         assert_eq!(chunk.len() + rejected.len(), 3);
         let last = chunk.views(&decoder.fields).into_iter().map(|column| column.get(chunk.len() - 1));
@@ -63,7 +77,7 @@ fn fuzz_avro() {
 
 #[test]
 fn fuzz_avro_files() {
-    let fields = crate::data::Fields::declared([("n", crate::Type::Int)]).unwrap();
+    let fields = Fields::declared([("n", Type::Int)]).unwrap();
     let encoder = Encoder::new(&Encoding::Avro(Avro::default()), &fields, false, None, "".as_ref()).unwrap();
     let mut file = encoder.file_header();
     encoder.put_run(&mut file, 2, b"\x02\x04\0");
@@ -75,26 +89,31 @@ fn fuzz_avro_files() {
 
 #[test]
 fn fuzz_protobuf() {
-    let kinds = [
-        ("s", 9, ""),
-        ("n", 18, ""),
-        ("d", 1, ""),
-        ("t", 11, ".google.protobuf.Timestamp"),
-        ("l", 5, ""),
-        ("j", 11, ".R"),
-    ];
-    let field = |(number, (name, kind, message)): (i32, (&str, i32, &str))| FieldDescriptorProto {
+    let field = |number, name: &str, ty: ProtoType| FieldDescriptorProto {
         name: Some(name.into()),
         number: Some(number),
-        label: Some(if name == "l" { 3 } else { 1 }),
-        r#type: Some(kind),
-        type_name: (!message.is_empty()).then(|| message.into()),
+        label: Some(Label::Optional.into()),
+        r#type: Some(ty.into()),
         ..Default::default()
     };
-    let message =
-        DescriptorProto { name: Some("R".into()), field: (1..).zip(kinds).map(field).collect(), ..Default::default() };
-    let (name, dependency) = (Some("r.proto".into()), vec!["google/protobuf/timestamp.proto".into()]);
-    let file = FileDescriptorProto { name, dependency, message_type: vec![message], ..Default::default() };
+    let message_field = |number, name, type_name: &str| FieldDescriptorProto {
+        type_name: Some(type_name.into()),
+        ..field(number, name, ProtoType::Message)
+    };
+    let fields = vec![
+        field(1, "s", ProtoType::String),
+        field(2, "n", ProtoType::Sint64),
+        field(3, "d", ProtoType::Double),
+        message_field(4, "t", ".google.protobuf.Timestamp"),
+        FieldDescriptorProto { label: Some(Label::Repeated.into()), ..field(5, "l", ProtoType::Int32) },
+        message_field(6, "j", ".R"),
+    ];
+    let file = FileDescriptorProto {
+        name: Some("r.proto".into()),
+        dependency: vec!["google/protobuf/timestamp.proto".into()],
+        message_type: vec![DescriptorProto { name: Some("R".into()), field: fields, ..Default::default() }],
+        ..Default::default()
+    };
     let descriptor = FileDescriptorSet { file: vec![file] }.encode_to_vec();
     let plain = b"\x0A\x01a\x10\x03\x19\0\0\0\0\0\0\xF8\x3F\x22\x02\x08\x01\x2A\x02\x01\x02\x32\x05\x0A\x01b\x32\0";
     run(Format::protobuf(Protobuf::new("d", "R")), &[("d", &descriptor)], &[plain, b"\0\0\0\0\x01\0\x10\x03"]);

@@ -1,29 +1,58 @@
+//! Tests of decoding, from a payload's bytes to its row as JSON.
+
 mod csv;
 mod fuzz;
 
 use super::*;
-use crate::data::{Origin, Type};
+use crate::{
+    base::ErrorKind,
+    data::{Origin, Type},
+};
 
-/// Each payload as the JSON of its row, then the cause of each bad one.
-fn decode(format: &Format, payloads: &[&[u8]]) -> (Vec<String>, Vec<String>) {
-    let decoder = Decoder::new(format, "".as_ref(), false).unwrap();
+/// What some payloads were decoded to.
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    /// The JSON of each good payload's row.
+    rows: Vec<String>,
+    /// The cause of each bad payload.
+    causes: Vec<String>,
+}
+
+impl Outcome {
+    /// For one payload and the one field `x`: the JSON of its value, or why the payload is bad.
+    fn value_of_x(&self) -> Result<String, String> {
+        match self.rows.first() {
+            Some(row) => Ok(row[r#"{"x":"#.len()..row.len() - 1].to_owned()),
+            None => Err(self.causes[0].clone()),
+        }
+    }
+}
+
+fn run_of(payloads: &[&[u8]]) -> Records {
     let mut records = Records::new(Origin { source: "t".into(), partition: Some(0) });
-    (0..).zip(payloads).for_each(|(offset, payload)| records.push(offset, Some(payload)));
-    let Decoded { chunk, rejected, .. } = decoder.decode(&records, 0).unwrap();
-    let (encoder, columns) = (JsonEncoder::new(&decoder.fields, false), chunk.views(&decoder.fields));
-    let rows = (0..chunk.len()).map(|row| {
-        let mut json = Vec::new();
-        encoder.write(&mut json, columns.iter().map(|column| column.get(row)));
-        String::from_utf8(json).unwrap()
-    });
-    (rows.collect(), rejected.into_iter().map(|bad| bad.cause).collect())
+    for (offset, payload) in (0..).zip(payloads) {
+        records.push(offset, Some(payload));
+    }
+    records
 }
 
+fn decode(format: &Format, payloads: &[&[u8]]) -> Outcome {
+    let decoder = Decoder::new(format, "".as_ref(), false).unwrap();
+    let Decoded { chunk, rejected, .. } = decoder.decode(&run_of(payloads), 0).unwrap();
+    let encoder = JsonEncoder::new(&decoder.fields, false);
+    Outcome {
+        rows: encoder.objects(&chunk, &decoder.fields).map(|json| String::from_utf8(json).unwrap()).collect(),
+        causes: rejected.into_iter().map(|bad| bad.cause).collect(),
+    }
+}
+
+/// Reads a JSON value as the field `x`.
 fn read(field: InputField, json: &str) -> Result<String, String> {
-    let (rows, causes) = decode(&Format::json().with(field), &[format!(r#"{{"x": {json}}}"#).as_bytes()]);
-    rows.first().map(|row| row[5..row.len() - 1].to_owned()).ok_or_else(|| causes[0].clone())
+    let payload = format!(r#"{{"x": {json}}}"#);
+    decode(&Format::json().with(field), &[payload.as_bytes()]).value_of_x()
 }
 
+/// The field `x`, of a type.
 fn x(ty: &str) -> InputField {
     InputField::new("x", ty.parse().unwrap())
 }
@@ -103,7 +132,7 @@ fn times_follow_their_options() {
 fn a_bad_record_leaves_no_trace_in_its_neighbours() {
     let format =
         Format::json().field("a", Type::String).field("l", "list<string>".parse().unwrap()).field("b", Type::Int);
-    let (rows, causes) = decode(
+    let Outcome { rows, causes } = decode(
         &format,
         &[
             b"\xEF\xBB\xBF{\"b\": 1, \"other\": [{}]}",
@@ -126,14 +155,14 @@ fn paths_reach_into_objects_and_arrays() {
         .with(InputField::new("country", Type::String).from("card.country"))
         .with(InputField::new("sku", Type::Int).from("items[1].sku"))
         .with(InputField::new("at", Type::Int).from("$offset"));
-    let (rows, causes) =
+    let Outcome { rows, causes } =
         decode(&format, &[br#"{"card": 5}"#, br#"{"card": {"country":"DE"}, "items": [{"sku": 1}, {"sku": 2}]}"#]);
     assert_eq!(rows, [r#"{"card":{"country":"DE"},"country":"DE","sku":2,"at":1}"#]);
     assert_eq!(causes, ["field `country`: its path runs into a number. Check `from`"]);
 }
 
 #[test]
-fn short_cuts_agree_with_the_general_reader() {
+fn fast_paths_agree_with_the_general_reader() {
     let mut random = fastrand::Rng::with_seed(4);
     let samples = [
         ("timestamp", "2024-02-29T23:59:59.125Z"),
@@ -144,9 +173,11 @@ fn short_cuts_agree_with_the_general_reader() {
     for (ty, sample) in samples.into_iter().cycle().take(4000) {
         let mut text = sample.as_bytes().to_vec();
         let index = random.usize(..text.len());
-        match random.choice(*b"0123456789-.:TZ e").filter(|_| random.u8(..4) > 0) {
-            Some(byte) => text[index] = byte,
-            None => drop(text.drain(index..)),
+        let byte = random.choice(*b"0123456789-.:TZ e").unwrap();
+        if random.u8(..4) > 0 {
+            text[index] = byte;
+        } else {
+            text.truncate(index);
         }
         let text = String::from_utf8(text).unwrap();
         let general = Scalar::of(&ty.parse().unwrap()).unwrap().read(&text).map(|value| {
@@ -161,29 +192,36 @@ fn short_cuts_agree_with_the_general_reader() {
 #[test]
 fn a_learnt_layout_agrees_with_the_tokenizer() {
     let types = ["string", "int", "decimal(6,2)", "float", "bool", "timestamp", "date", "json"];
-    let format =
-        types.iter().zip('a'..).fold(Format::json(), |format, (ty, name)| format.field(name, ty.parse().unwrap()));
+    let mut format = Format::json();
+    for (name, ty) in ('a'..).zip(types) {
+        format = format.field(name, ty.parse().unwrap());
+    }
     let sample = br#"{"a": "some text", "an unread key of some length":-0.5,"b":-120,"c":"19.90","d":1.5,"e":true,"f":"2024-02-29T23:59:59Z","g":"2024-02-29","h":null,"z":"x"} "#;
     let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..20_000 {
         let mut record = sample.to_vec();
         for _ in 0..random.usize(1..3) {
-            let (index, byte) =
-                (random.usize(..record.len()), random.choice(*b"\"\\{}[],:.-+e0159 \n\0\xC3\x7Fnt").unwrap());
+            let index = random.usize(..record.len());
+            let byte = random.choice(*b"\"\\{}[],:.-+e0159 \n\0\xC3\x7Fnt").unwrap();
             match random.u8(..3) {
                 0 => record[index] = byte,
                 1 => record.insert(index, byte),
-                _ => drop(record.remove(index)),
+                _ => {
+                    record.remove(index);
+                }
             }
         }
-        let (alone, (mut rows, causes)) = (decode(&format, &[&record]), decode(&format, &[sample, sample, &record]));
-        assert_eq!((rows.split_off(2), causes), alone, "{}", String::from_utf8_lossy(&record));
+        let alone = decode(&format, &[&record]);
+        // Two samples teach the layout.
+        let mut after_samples = decode(&format, &[sample, sample, &record]);
+        after_samples.rows.drain(..2);
+        assert_eq!(after_samples, alone, "{}", String::from_utf8_lossy(&record));
     }
 }
 
 #[test]
 fn text_is_one_field() {
-    let (rows, causes) = decode(&Format::text(), &[b" a b ", b"", b"\xFF"]);
+    let Outcome { rows, causes } = decode(&Format::text(), &[b" a b ", b"", b"\xFF"]);
     assert_eq!(rows, [r#"{"line":" a b "}"#, r#"{"line":""}"#]);
     assert_eq!(causes, ["field `line`: not UTF-8 text, at byte 1"]);
 }
@@ -191,4 +229,16 @@ fn text_is_one_field() {
 #[test]
 fn deep_nesting_is_a_bad_record() {
     assert!(read(x("json"), &"[".repeat(100_000)).unwrap_err().contains("recursion limit"));
+}
+
+#[test]
+fn a_record_whose_schema_is_not_fetched_fails_the_run_and_is_not_rejected() {
+    // Decoding never calls the registry, so nothing needs to listen at this address.
+    let avro = Avro::default().registry(SchemaRegistry::new("http://registry.invalid"));
+    let decoder = Decoder::new(&Format::avro(avro).with(x("int")), "".as_ref(), false).unwrap();
+    let Err(error) = decoder.decode(&run_of(&[b"\0\0\0\0\x07\x02"]), 0) else { panic!("the run was decoded") };
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+
+    let without_id = decoder.decode(&run_of(&[b"\x02"]), 0).unwrap();
+    assert_eq!(without_id.rejected.len(), 1);
 }
