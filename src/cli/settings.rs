@@ -160,7 +160,7 @@ impl Layers {
         Ok(())
     }
 
-    /// Adds the `TINE_` variables that name a setting. Others are no mistake, since a topology's `${…}` may read them.
+    /// Adds the `TINE_` variables that name a setting. Others are ignored, since a topology may read them.
     fn add_variables(&mut self, names: &[&str]) -> Result<()> {
         // The library's own error is left out, since it may quote a value.
         let variables = Environment::with_prefix("TINE")

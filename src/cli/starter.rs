@@ -38,7 +38,7 @@ pub(super) struct Starter<'a> {
 }
 
 impl<'a> Starter<'a> {
-    /// Makes the choices for a sample of so many `records`. If the proposal has no fields, the job counts lines of text.
+    /// Makes the choices for a sample of so many `records`. With no proposed fields, the job counts lines of text.
     pub fn new(name: &'a str, source: String, proposal: &'a Proposal, records: usize) -> Self {
         let amount = common_fields(proposal)
             .filter(|field| field.money_rank.is_some())

@@ -75,7 +75,7 @@ fn test_files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Adds the test files under a folder. The search skips hidden folders, and links to folders, which could form a circle.
+/// Adds the test files under a folder. Hidden folders are skipped, and so are links to folders, which could loop.
 fn search(folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
     for entry in folder.read_dir().map_err(|cause| Error::io("read", folder, cause))?.flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();

@@ -24,7 +24,7 @@ pub(super) fn outbox_rows(monitors: &[Arc<Monitor>]) -> u64 {
     monitors.iter().map(|monitor| monitor.outbox_rows()).sum()
 }
 
-/// How much a phase should concern an operator. Standing by ranks lowest, so any shard that the daemon runs outranks it.
+/// How much a phase should concern an operator. Any shard that the daemon runs outranks one that stands by.
 fn severity(phase: Phase) -> u8 {
     match phase {
         Phase::StandingBy => 0,
