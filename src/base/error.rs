@@ -1,4 +1,6 @@
 //! One error type, classed by what the caller should do next.
+//!
+//! Code decides by an error's [`ErrorKind`] and its typed notes, and never by its message, which is for a person.
 
 use std::{
     fmt, io,
@@ -30,8 +32,8 @@ pub enum ErrorKind {
 
 /// A message for a person, with the place, the cause and the cure.
 ///
-/// Where it stems from a library's error, [`source`](std::error::Error::source) gives that. The message already says
-/// what the source does.
+/// Where the error stems from a library's, [`source`](std::error::Error::source) gives that one. The message already
+/// says what the source says, so there is no need to print both.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -63,10 +65,21 @@ struct Details {
     kind: ErrorKind,
     message: String,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
-    subject: Option<(String, usize)>,
+    subject: Option<Subject>,
+    /// The message already begins with the step that failed.
     names_step: bool,
+    /// See [`Error::past_exchange`].
     is_past_exchange: bool,
+    /// See [`Error::following_on_error`].
     follows_on_error: bool,
+}
+
+/// The user's text that is at fault, such as a name or an expression.
+#[derive(Clone)]
+struct Subject {
+    text: String,
+    /// How many characters into the text the fault starts.
+    offset: usize,
 }
 
 impl Error {
@@ -105,6 +118,7 @@ impl Error {
         Self::new(ErrorKind::Damaged, message)
     }
 
+    /// The failure to `verb` a file, as in "can't read x.json".
     pub(crate) fn io(verb: &str, path: &Path, cause: io::Error) -> Self {
         let error = match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::disk_full(path),
@@ -120,7 +134,7 @@ impl Error {
         ))
     }
 
-    /// Keeps the library's error that this one stems from. It must hold no secret, since a caller may print it.
+    /// Keeps the library's error that this one stems from. The source must hold no secret, since a caller may print it.
     pub(crate) fn caused_by(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
         self.0.source = Some(Arc::new(source));
         self
@@ -134,10 +148,14 @@ impl Error {
 
     /// Names the step that failed. The steps upstream, through which the error returns, leave it as it is.
     pub(crate) fn in_step(mut self, step: &str) -> Self {
-        if std::mem::replace(&mut self.0.names_step, true) { self } else { self.within(step) }
+        if self.0.names_step {
+            return self;
+        }
+        self.0.names_step = true;
+        self.within(step)
     }
 
-    /// Notes that it befell rows which another shard has committed, so that no edit upstream can reach them.
+    /// Notes that the error befell rows which another shard has committed, so that no edit upstream can reach them.
     pub(crate) fn past_exchange(mut self) -> Self {
         self.0.is_past_exchange = true;
         self
@@ -147,7 +165,7 @@ impl Error {
         self.0.is_past_exchange
     }
 
-    /// Notes that it is about one row, which another `on_error` would let the job pass.
+    /// Notes that the error is about one row, which another `on_error` would let the job pass.
     pub(crate) fn following_on_error(mut self) -> Self {
         self.0.follows_on_error = true;
         self
@@ -171,18 +189,6 @@ impl Error {
         self
     }
 
-    /// Puts the topology's file into each command that [`reset_command`] gave.
-    pub(crate) fn for_topology(mut self, file: &Path) -> Self {
-        self.0.message = self.0.message.replace(RESET, &format!("`tine reset {}", file.display()));
-        self
-    }
-
-    /// Puts the spout's name into a command that was written with [`THIS_SPOUT`].
-    pub(crate) fn for_spout(mut self, name: &str) -> Self {
-        self.0.message = self.0.message.replace(&reset_command(THIS_SPOUT), &reset_command(format!("--spout {name}")));
-        self
-    }
-
     /// Names the user's text that is at fault, so that a topology file can point at it.
     pub(crate) fn about(self, text: &str) -> Self {
         self.about_part(text, 0)
@@ -190,12 +196,17 @@ impl Error {
 
     /// Like [`Self::about`], for a fault that starts `offset` characters into the text.
     pub(crate) fn about_part(mut self, text: &str, offset: usize) -> Self {
-        self.0.subject.get_or_insert_with(|| (text.to_owned(), offset));
+        // The first subject is the most exact, since it was named nearest to the fault.
+        if self.0.subject.is_none() {
+            self.0.subject = Some(Subject { text: text.to_owned(), offset });
+        }
         self
     }
 
+    /// The text and the offset that [`Self::about_part`] has named.
     pub(crate) fn subject(&self) -> Option<(&str, usize)> {
-        self.0.subject.as_ref().map(|(text, offset)| (text.as_str(), *offset))
+        let subject = self.0.subject.as_ref()?;
+        Some((&subject.text, subject.offset))
     }
 }
 
@@ -211,12 +222,36 @@ impl From<tokio::task::JoinError> for Error {
     }
 }
 
+/// The start of a suggested reset, with a placeholder for the topology's file.
 const RESET: &str = "`tine reset T.yaml";
 
-/// A reset's flag, for code that does not know its spout's name.
+/// The flag of a reset, with a placeholder for the spout's name.
 pub(crate) const THIS_SPOUT: &str = "--spout NAME";
 
-/// The command that lets a job go on, for a message.
+/// The `tine reset` command that lets a job go on, to be quoted in a message.
+///
+/// The code that finds a fault does not know the topology's file, and a spout may not know its own name. So the command
+/// has placeholders, which [`Error::for_topology`] and [`Error::for_spout`] replace once the error reaches code that
+/// knows. They search the message, since a command may stand anywhere in a sentence and a message may have several.
+/// Only the wording rests on that search. A placeholder that is left, as in a topology that was built in Rust, still
+/// reads as an example.
 pub(crate) fn reset_command(flags: impl fmt::Display) -> String {
     format!("{RESET} {flags}`")
+}
+
+impl Error {
+    /// Puts the topology's file into each command that [`reset_command`] gave.
+    pub(crate) fn for_topology(mut self, file: &Path) -> Self {
+        let filled = format!("`tine reset {}", file.display());
+        self.0.message = self.0.message.replace(RESET, &filled);
+        self
+    }
+
+    /// Puts the spout's name into each command that [`reset_command`] gave for [`THIS_SPOUT`].
+    pub(crate) fn for_spout(mut self, name: &str) -> Self {
+        let placeholder = reset_command(THIS_SPOUT);
+        let filled = reset_command(format!("--spout {name}"));
+        self.0.message = self.0.message.replace(&placeholder, &filled);
+        self
+    }
 }
