@@ -9,6 +9,9 @@ use std::{
 };
 
 const QUICK_RUNS: usize = 3000;
+/// A longer input is tried, but not mutated further.
+const MAX_CORPUS_INPUT_BYTES: usize = 4096;
+/// Pieces that tend to trouble a reader of text or of varints.
 const TOKENS: [&[u8]; 12] = [
     b"\"",
     b"\\u0000",
@@ -24,16 +27,20 @@ const TOKENS: [&[u8]; 12] = [
     b"\xC3",
 ];
 
+/// Replaces a few bytes of `input` at a random place, or cuts it short there.
 fn mutate(input: &mut Vec<u8>, others: &[Vec<u8>], random: &mut Rng) {
     let at = random.usize(..=input.len());
     let end = random.usize(at..=input.len().min(at + 8));
     let replacement = match random.u8(..6) {
         0 => vec![random.u8(..); random.usize(1..3)],
-        1 => input[at..end].iter().map(|byte| byte ^ 1 << random.u8(..8)).collect(),
+        1 => input[at..end].iter().map(|byte| byte ^ (1 << random.u8(..8))).collect(),
         2 => TOKENS[random.usize(..TOKENS.len())].to_vec(),
         3 => input[at..end].repeat(random.usize(..40)),
-        4 => return input.truncate(at),
-        _ => {
+        4 => {
+            input.truncate(at);
+            return;
+        }
+        5.. => {
             let other = &others[random.usize(..others.len())];
             other[random.usize(..=other.len())..].iter().take(30).copied().collect()
         }
@@ -41,23 +48,36 @@ fn mutate(input: &mut Vec<u8>, others: &[Vec<u8>], random: &mut Rng) {
     input.splice(at..end, replacement);
 }
 
-/// `read` says whether it took the input. What it takes is mutated further.
+/// Feeds `read` mutations of the samples. `read` says whether it accepted an input, which is then mutated further.
 pub(crate) fn fuzz(samples: &[&[u8]], mut read: impl FnMut(&[u8]) -> bool) {
-    let time = std::env::var("FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
-    let (mut random, began) = (time.map_or(Rng::with_seed(1), |_| Rng::new()), Instant::now());
+    let time_limit = std::env::var("FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
+    let mut random = if time_limit.is_some() { Rng::new() } else { Rng::with_seed(1) };
+    let began = Instant::now();
     let mut corpus: Vec<Vec<u8>> = samples.iter().map(|sample| sample.to_vec()).collect();
-    assert!(samples.iter().all(|sample| read(sample)), "a sample is refused");
-    let is_over = |runs: &usize| time.map_or(*runs >= QUICK_RUNS, |time| began.elapsed() > time);
-    let try_one = |run: &usize| {
+    for sample in samples {
+        assert!(read(sample), "a sample is refused");
+    }
+    let mut runs = 0;
+    loop {
         let mut input = corpus[random.usize(..corpus.len())].clone();
-        (0..random.u8(1..4)).for_each(|_| mutate(&mut input, &corpus, &mut random));
-        let is_taken = catch_unwind(AssertUnwindSafe(|| read(&input)))
-            .unwrap_or_else(|_| panic!("on b\"{}\"", input.escape_ascii()));
-        if is_taken && input.len() < 4096 && !is_over(run) {
+        for _ in 0..random.u8(1..4) {
+            mutate(&mut input, &corpus, &mut random);
+        }
+        let Ok(is_accepted) = catch_unwind(AssertUnwindSafe(|| read(&input))) else {
+            panic!("on b\"{}\"", input.escape_ascii());
+        };
+        let is_over = match time_limit {
+            Some(time_limit) => began.elapsed() > time_limit,
+            None => runs >= QUICK_RUNS,
+        };
+        if is_over {
+            break;
+        }
+        if is_accepted && input.len() < MAX_CORPUS_INPUT_BYTES {
             corpus.truncate(samples.len() + random.usize(..1000));
             corpus.push(input);
         }
-        is_over(run)
-    };
-    println!("{} inputs", (0..).find(try_one).unwrap_or_default());
+        runs += 1;
+    }
+    println!("{runs} inputs");
 }

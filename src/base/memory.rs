@@ -21,13 +21,14 @@ pub(crate) struct Shares {
     pub cell_cache: usize,
     /// All DRPC queries that are under way.
     pub queries: usize,
-    /// Output that waits for a target which is away. That is rare, so it has no share of its own.
+    /// Output that waits for a target which is away. Such waits are rare, so this limit comes on top of the others.
     pub outbox: usize,
     /// Input, stage outputs, changed cells and output of the pending batches.
     pub batches: usize,
 }
 
 impl Shares {
+    /// Divides a daemon's memory in sixteenths.
     pub fn of(memory: usize) -> Self {
         let part = memory / 16;
         Self {
@@ -41,15 +42,24 @@ impl Shares {
         }
     }
 
-    /// For each of so many shards that a daemon runs. Stores and queries share theirs as a whole.
+    /// The shares of one of the shards that a daemon runs. Stores and queries draw on theirs in common.
     pub fn split(self, shards: usize) -> Self {
-        let [fetch, produce, cell_cache, outbox, batches] =
-            [self.fetch, self.produce, self.cell_cache, self.outbox, self.batches].map(|bytes| bytes / shards.max(1));
-        Self { fetch, produce, cell_cache, outbox, batches, ..self }
+        let shards = shards.max(1);
+        Self {
+            fetch: self.fetch / shards,
+            produce: self.produce / shards,
+            store: self.store,
+            cell_cache: self.cell_cache / shards,
+            queries: self.queries,
+            outbox: self.outbox / shards,
+            batches: self.batches / shards,
+        }
     }
 }
 
-/// The share that pending batches draw on.
+/// A *budget* is a limit in bytes that several batches, or several queries, draw on together.
+///
+/// It only counts. Code that allocates in proportion to its input reports that through a [`Reservation`].
 #[derive(Debug)]
 pub(crate) struct Budget {
     limit: usize,
@@ -61,6 +71,7 @@ impl Budget {
         Arc::new(Self { limit, used: AtomicUsize::new(0) })
     }
 
+    /// Opens an empty reservation.
     pub fn reserve(self: &Arc<Self>) -> Reservation {
         Reservation {
             budget: self.clone(),
@@ -71,7 +82,7 @@ impl Budget {
     }
 }
 
-/// What one batch holds of the budget. Dropping it gives everything back.
+/// A *reservation* is what one batch holds of a budget. Dropping the reservation gives everything back.
 #[derive(Debug)]
 pub(crate) struct Reservation {
     budget: Arc<Budget>,
@@ -81,10 +92,14 @@ pub(crate) struct Reservation {
 }
 
 impl Reservation {
-    /// Never waits: a batch that waited for memory could be waiting for one that waits for it.
+    /// Counts `bytes` more, and fails if the budget is then over its limit. The bytes stay counted even so.
+    ///
+    /// This never waits: a batch that waited for memory could be waiting for a batch that waits for it.
     pub fn grow(&self, bytes: usize) -> Result<()> {
-        self.peak.fetch_max(self.held.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        if self.budget.used.fetch_add(bytes, Relaxed) + bytes <= self.budget.limit {
+        let held = self.held.fetch_add(bytes, Relaxed) + bytes;
+        self.peak.fetch_max(held, Relaxed);
+        let used = self.budget.used.fetch_add(bytes, Relaxed) + bytes;
+        if used <= self.budget.limit {
             return Ok(());
         }
         self.was_refused.store(true, Relaxed);
@@ -95,16 +110,18 @@ impl Reservation {
         ))
     }
 
-    /// Whether it has been refused memory only because of what others held.
+    /// Whether this reservation was refused memory only because of what others held.
     pub fn was_crowded_out(&self) -> bool {
         self.was_refused.load(Relaxed) && self.peak() <= self.budget.limit
     }
 
+    /// Gives back bytes that [`Self::grow`] has counted.
     pub fn shrink(&self, bytes: usize) {
         self.held.fetch_sub(bytes, Relaxed);
         self.budget.used.fetch_sub(bytes, Relaxed);
     }
 
+    /// The most bytes that this reservation has held at once.
     pub fn peak(&self) -> usize {
         self.peak.load(Relaxed)
     }
@@ -118,8 +135,21 @@ impl Drop for Reservation {
 
 /// Reads `32MiB`, `1.5 GB` or a plain number of bytes.
 pub(crate) fn parse_size(text: &str) -> Result<usize> {
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
-    let unit: Option<u32> = match unit.trim().to_ascii_lowercase().as_str() {
+    let unit_start = text.find(char::is_alphabetic).unwrap_or(text.len());
+    let (number, unit) = text.split_at(unit_start);
+    if let Ok(number) = number.trim().parse::<f64>()
+        && let Some(unit) = unit_bytes(unit.trim())
+    {
+        let bytes = number * f64::from(unit);
+        if (1.0..1e15).contains(&bytes) {
+            return Ok(bytes as usize);
+        }
+    }
+    Err(Error::invalid(format!("{} is not a size. Write one such as 64KiB, 32MiB or 2GiB", excerpt(text))))
+}
+
+fn unit_bytes(unit: &str) -> Option<u32> {
+    match unit.to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),
         "kb" => Some(1_000),
         "mb" => Some(1_000_000),
@@ -128,11 +158,7 @@ pub(crate) fn parse_size(text: &str) -> Result<usize> {
         "m" | "mi" | "mib" => Some(1 << 20),
         "g" | "gi" | "gib" => Some(1 << 30),
         _ => None,
-    };
-    let bytes = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| number * f64::from(unit));
-    bytes.filter(|bytes| (1.0..1e15).contains(bytes)).map(|bytes| bytes as usize).ok_or_else(|| {
-        Error::invalid(format!("{} is not a size. Write one such as 64KiB, 32MiB or 2GiB", excerpt(text)))
-    })
+    }
 }
 
 #[cfg(test)]
@@ -142,7 +168,8 @@ mod tests {
     #[test]
     fn batches_share_one_limit_and_give_back_what_they_held() {
         let budget = Budget::new(100);
-        let (older, younger) = (budget.reserve(), budget.reserve());
+        let older = budget.reserve();
+        let younger = budget.reserve();
         older.grow(60).unwrap();
         assert_eq!(younger.grow(60).unwrap_err().kind(), ErrorKind::OutOfMemory);
         drop(younger);

@@ -1,4 +1,6 @@
-//! What any module may need, and what knows nothing of rows: errors, secrets, names, the memory budget, and planted flaws.
+//! What any module may need: errors, secrets, names, txids, shards, the memory budget, and planted flaws.
+//!
+//! This is the lowest layer. It imports no other module of Tine, and knows nothing of rows.
 
 mod calls;
 mod error;

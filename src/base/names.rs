@@ -12,23 +12,24 @@ pub(crate) fn unknown_name<S: AsRef<str>>(what: &str, name: &str, known: impl In
 
 /// The sentence that follows "unknown name": the nearest candidate, or else all of them.
 pub(crate) fn suggest<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
-    let candidates: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    const MAX_LISTED: usize = 30;
+    let mut candidates: Vec<String> = candidates.into_iter().map(|name| name.as_ref().to_owned()).collect();
     let wrong: String = wrong.to_lowercase().chars().take(200).collect();
-    let distance = |name: &String| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
-    let is_near = |name: &&String| {
-        distance(name) <= (wrong.chars().count().saturating_sub(1) / 3).max(1)
-            || strsim::jaro_winkler(&wrong, name) > 0.87
-    };
-    match candidates.iter().filter(is_near).min_by_key(|name| distance(name)) {
-        Some(nearest) => format!("Did you mean `{nearest}`?"),
-        None if candidates.is_empty() => "There are none".to_owned(),
-        None if candidates.len() > 30 => {
-            let mut nearest = candidates.clone();
-            nearest.sort_by_cached_key(distance);
-            format!("The nearest of the {} choices are: {}", candidates.len(), nearest[..5].join(", "))
-        }
-        None => format!("The choices are: {}", candidates.join(", ")),
+    let distance = |name: &str| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
+    // About one slip in three characters is still the same word.
+    let max_distance = (wrong.chars().count().saturating_sub(1) / 3).max(1);
+    let is_near = |name: &str| distance(name) <= max_distance || strsim::jaro_winkler(&wrong, name) > 0.87;
+    if let Some(nearest) = candidates.iter().filter(|name| is_near(name)).min_by_key(|name| distance(name)) {
+        return format!("Did you mean `{nearest}`?");
     }
+    if candidates.is_empty() {
+        return "There are none".to_owned();
+    }
+    if candidates.len() <= MAX_LISTED {
+        return format!("The choices are: {}", candidates.join(", "));
+    }
+    candidates.sort_by_cached_key(|name| distance(name));
+    format!("The nearest of the {} choices are: {}", candidates.len(), candidates[..5].join(", "))
 }
 
 /// Quotes a piece of input for a message: short, and with no character that could forge a log line.
@@ -36,6 +37,7 @@ pub(crate) fn excerpt(input: impl AsRef<[u8]>) -> String {
     const SHOWN_BYTES: usize = 80;
     let input = input.as_ref();
     let mut quoted = String::from("`");
+    // More is searched for secrets than is shown, since a password is known only by what follows it.
     let start = String::from_utf8_lossy(&input[..input.len().min(8 * SHOWN_BYTES)]);
     let start = hide_secrets(&start);
     for character in start[..start.floor_char_boundary(SHOWN_BYTES)].chars() {
@@ -45,13 +47,18 @@ pub(crate) fn excerpt(input: impl AsRef<[u8]>) -> String {
             quoted.push(character);
         }
     }
-    quoted + if input.len() > SHOWN_BYTES { "…`" } else { "`" }
+    if input.len() > SHOWN_BYTES {
+        quoted.push('…');
+    }
+    quoted.push('`');
+    quoted
 }
 
 /// Checks a name that ends up in topics, folders, URLs or metric labels.
 pub(crate) fn check_name(what: &str, name: &str, longest: usize) -> Result<()> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
-    if name.chars().all(allowed) && name.len() <= longest && name.contains(|c| c != '.') {
+    let is_only_dots = name.chars().all(|c| c == '.');
+    if name.chars().all(allowed) && name.len() <= longest && !is_only_dots {
         return Ok(());
     }
     let rule = format!("Use 1 to {longest} letters, digits, `_`, `-` or `.`");

@@ -18,6 +18,7 @@ macro_rules! planted {
 
 pub(crate) use planted;
 
+/// A *flaw* is one rule of the protocol, left out. `planted!(Name)` marks each place that keeps the rule.
 #[cfg(test)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flaw {
@@ -25,7 +26,9 @@ pub(crate) enum Flaw {
     NoUndo,
     /// The ledger takes commits from a former owner.
     NoFencing,
+    /// Queries see a batch that has not committed.
     PublishBeforeCommit,
+    /// Targets get a batch that has not committed.
     OutboxBeforeCommit,
     /// Two batches of one txid pass for the same.
     NoAttemptIds,
@@ -37,6 +40,7 @@ pub(crate) enum Flaw {
     NoAgeLimit,
     /// A replay ends without a look at whether the ledger has moved.
     NoSecondLook,
+    /// Recovery does not apply what is left in the outbox.
     OutboxNotRecovered,
     /// A target takes a batch whatever txid it has recorded.
     TargetIgnoresTxid,
@@ -46,9 +50,11 @@ pub(crate) enum Flaw {
     NoSync,
     /// A store that has lost a write from between two others passes for whole.
     NoHoleCheck,
-    /// The exchange's position passes a parcel whose end has not come.
+    /// The exchange's position passes an exchange message whose end has not come.
     HalfParcelLost,
+    /// A shard takes an exchange message that it has taken before.
     ParcelTakenTwice,
+    /// The watermark past an exchange is the greatest of the shards', and not the least.
     FastestShardIsWatermark,
 }
 
@@ -88,6 +94,6 @@ impl Flaw {
 
 #[cfg(test)]
 thread_local! {
-    /// A simulation runs on one thread.
+    /// The flaw that is switched on. A simulation runs on one thread, so tests beside it are not touched.
     static PLANTED: std::cell::Cell<Option<Flaw>> = const { std::cell::Cell::new(None) };
 }

@@ -17,21 +17,31 @@ impl fmt::Debug for Secret {
 /// Stars out the passwords of URLs, and the values of keys such as `password`. Columns stay where they were.
 pub(crate) fn hide_secrets(text: &str) -> Cow<'_, str> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let named = r#"((?:pass\w*|secret|token)["']?\s*[:=]\s*-?)("[^"]*"?|'[^']*'?|\S+)"#;
-        Regex::new(&format!(r"(?i)(://[^:/\s]*:)(\S*)@|{named}")).expect("the pattern is valid")
+        // Each form has two groups: what leads up to the secret, and the secret.
+        let in_url = r"(://[^:/\s]*:)(\S*)@";
+        let after_key = r#"((?:pass\w*|secret|token)["']?\s*[:=]\s*-?)("[^"]*"?|'[^']*'?|\S+)"#;
+        Regex::new(&format!("(?i){in_url}|{after_key}")).expect("the pattern is valid")
     });
-    SECRET.replace_all(text, |found: &Captures<'_>| {
-        let [lead, secret] = if found.get(1).is_some() { [&found[1], &found[2]] } else { [&found[3], &found[4]] };
-        let is_reference = secret.trim_start_matches(['"', '\'']).starts_with("${") && !secret.contains(":-");
-        let shown = if is_reference { secret.to_owned() } else { "*".repeat(secret.chars().count()) };
-        format!("{lead}{shown}{}", &found[0][lead.len() + secret.len()..])
-    })
+    SECRET.replace_all(text, star_out)
+}
+
+/// The text of one match, with stars for its secret.
+fn star_out(found: &Captures<'_>) -> String {
+    let is_in_url = found.get(1).is_some();
+    let lead_group = if is_in_url { 1 } else { 3 };
+    let lead = &found[lead_group];
+    let secret = &found[lead_group + 1];
+    let rest = &found[0][lead.len() + secret.len()..];
+    // `${VAR}` only names a secret, unless it has a default.
+    let is_reference = secret.trim_start_matches(['"', '\'']).starts_with("${") && !secret.contains(":-");
+    let shown = if is_reference { secret.to_owned() } else { "*".repeat(secret.chars().count()) };
+    format!("{lead}{shown}{rest}")
 }
 
 /// A file's text, less the line break that an editor or `echo` leaves at its end.
 pub(crate) fn read_secret(path: &Path) -> Result<String> {
     let text = std::fs::read_to_string(path)
-        .map_err(|cause| Error::invalid(format!("can't read {}: {cause}", path.display())))?;
+        .map_err(|cause| Error::invalid(format!("can't read {}: {cause}", path.display())).caused_by(cause))?;
     Ok(text.trim_end_matches(['\r', '\n']).to_owned())
 }
 

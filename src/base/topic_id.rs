@@ -6,16 +6,17 @@ use std::fmt;
 /// What brokers before Kafka 2.8, and older Redpanda, report for every topic.
 const ZERO: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
-/// As Kafka's own tools print it.
+/// A topic's id in base64, as Kafka's own tools print it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TopicId(pub String);
 
 impl TopicId {
+    /// Whether the broker gave the topic a real id.
     pub fn is_known(&self) -> bool {
         self.0 != ZERO
     }
 
-    /// Whether the two prove that their topics are not the same.
+    /// Whether the two ids prove that their topics are not the same. An unknown id proves nothing.
     pub fn contradicts(&self, other: &Self) -> bool {
         self.is_known() && other.is_known() && self != other
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Warning {
-    /// Its kind, such as `unsafe-topic`. It stays the same when the message is reworded.
+    /// The warning's kind, such as `unsafe-topic`. The name stays the same when the message is reworded.
     pub name: &'static str,
     /// The place, the cause and the cure.
     pub message: String,
