@@ -1,8 +1,12 @@
 //! Many byte strings in one allocation.
 
+/// An *arena* is a list of byte strings that lie end to end in one buffer. Entries are only ever appended.
+///
+/// An entry may be *absent*, which is not the same as empty: a delete in a list of writes, for example.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Arena {
     bytes: Vec<u8>,
+    /// Where each entry ends in `bytes`. An entry starts where the one before ends.
     ends: Vec<usize>,
     /// The indices of the entries that are absent rather than empty, in order. Few or none are.
     absent: Vec<usize>,
@@ -28,16 +32,19 @@ impl Arena {
         self.ends.push(self.bytes.len());
     }
 
-    /// An entry's bytes, which are none if it is absent.
+    /// An entry's bytes. An absent entry reads as empty.
     #[inline]
     pub fn bytes(&self, index: usize) -> &[u8] {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let start = if index == 0 { 0 } else { self.ends[index - 1] };
         &self.bytes[start..self.ends[index]]
     }
 
+    /// An entry's bytes, or `None` if the entry is absent.
     #[inline]
     pub fn get(&self, index: usize) -> Option<&[u8]> {
-        Some(self.bytes(index)).filter(|bytes| !bytes.is_empty() || self.absent.binary_search(&index).is_err())
+        let bytes = self.bytes(index);
+        let is_absent = bytes.is_empty() && self.absent.binary_search(&index).is_ok();
+        if is_absent { None } else { Some(bytes) }
     }
 
     pub fn len(&self) -> usize {

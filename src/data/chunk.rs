@@ -1,8 +1,10 @@
-//! A few thousand rows of a batch, column by column, and where they came from.
+//! A few thousand rows of a batch, column by column, with what travels beside them.
 
 use super::{
-    column::{Column, ColumnBuilder},
+    column::Column,
+    column_builder::ColumnBuilder,
     fields::Fields,
+    origin::{Origin, Place},
     time::Stamps,
     value::Value,
 };
@@ -11,85 +13,95 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array},
     compute::{FilterBuilder, concat, take},
 };
-use std::{fmt, sync::Arc};
 
+/// The most rows that a spout or a step should put in one chunk.
 pub(crate) const CHUNK_ROWS: usize = 8192;
 
-/// A Kafka partition, or a file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Origin {
-    /// A topic or a path.
-    pub source: Arc<str>,
-    pub partition: Option<i32>,
-}
-
-/// One record of an origin: its offset in Kafka, or its line in a file.
-pub(crate) struct Place<'a> {
-    pub origin: &'a Origin,
-    pub offset: i64,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.partition {
-            Some(partition) => write!(f, "topic {}, partition {partition}", self.source),
-            None => write!(f, "file {}", self.source),
-        }
-    }
-}
-
-impl fmt::Display for Place<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, {} {}", self.origin, self.origin.partition.map_or("line", |_| "offset"), self.offset)
-    }
-}
-
-/// The columns carry no names: the plan knows each stream's fields, by position.
+/// A *chunk* is a run of one batch's rows, held as one Arrow array for each field. Steps take and emit chunks.
+///
+/// The columns carry no names: the plan knows each stream's fields, by position. So projecting and merging cost
+/// nothing, and a step may append columns for the next step that no field names. A clone shares the arrays.
+///
+/// Every column has one value for each row, and so have the places and the stamps. A chunk may have rows and no
+/// columns, as for `count(*)`.
 #[derive(Clone, Debug)]
 pub(crate) struct Chunk {
     pub columns: Vec<ArrayRef>,
-    /// Which of its inputs a step of several has it from.
+    /// For a step that has several inputs, such as a join: the index of the input that this chunk came from.
     pub side: usize,
     rows: usize,
-    /// The record behind each row, until an aggregate mixes them.
-    places: Option<(Origin, Int64Array)>,
-    /// Each row's event time and mark, where its spout has them.
-    stamps: Option<[Int64Array; 2]>,
+    /// The record behind each row, until an aggregate mixes the rows.
+    places: Option<PlaceColumn>,
+    /// Each row's stamp, where its spout has event time.
+    stamps: Option<StampColumns>,
+}
+
+/// The [`Place`] of each row. All rows of a chunk have one origin.
+#[derive(Clone, Debug)]
+struct PlaceColumn {
+    origin: Origin,
+    offsets: Int64Array,
+}
+
+/// The [`Stamp`](super::time::Stamp) of each row.
+#[derive(Clone, Debug)]
+struct StampColumns {
+    times: Int64Array,
+    marks: Int64Array,
 }
 
 impl Chunk {
     pub fn new(columns: Vec<ArrayRef>, rows: usize) -> Self {
-        Self { columns, side: 0, rows, places: None, stamps: None }
+        let chunk = Self { columns, side: 0, rows, places: None, stamps: None };
+        debug_assert!(chunk.is_rectangular(), "each column of a chunk must have one value a row");
+        chunk
     }
 
+    /// Notes which record of `origin` each row came from.
     pub fn placed(self, origin: Origin, offsets: Vec<i64>) -> Self {
-        Self { places: Some((origin, offsets.into())), ..self }
+        debug_assert_eq!(offsets.len(), self.rows, "each row must have one offset");
+        Self { places: Some(PlaceColumn { origin, offsets: offsets.into() }), ..self }
     }
 
+    /// Gives each row its event time, and the watermark that it met.
     pub fn stamped(self, times: impl Into<Int64Array>, marks: Vec<i64>) -> Self {
-        Self { stamps: Some([times.into(), marks.into()]), ..self }
+        let times = times.into();
+        debug_assert!(times.len() == self.rows && marks.len() == self.rows, "each row must have one stamp");
+        Self { stamps: Some(StampColumns { times, marks: marks.into() }), ..self }
+    }
+
+    /// Steps append to `columns` directly, so this is checked again wherever rows are read or picked.
+    fn is_rectangular(&self) -> bool {
+        self.columns.iter().all(|array| array.len() == self.rows)
     }
 
     pub fn stamps(&self) -> Option<Stamps<'_>> {
-        self.stamps.as_ref().map(|[times, marks]| Stamps::Each { times: times.values(), marks: marks.values() })
+        let stamps = self.stamps.as_ref()?;
+        Some(Stamps::Each { times: stamps.times.values(), marks: stamps.marks.values() })
     }
 
     pub fn origin(&self) -> Option<&Origin> {
-        self.places.as_ref().map(|(origin, _)| origin)
+        self.places.as_ref().map(|places| &places.origin)
     }
 
+    /// The number of rows.
     pub fn len(&self) -> usize {
         self.rows
     }
 
+    /// The record that a row came from, if that is still known.
     pub fn place(&self, row: usize) -> Option<Place<'_>> {
-        self.places.as_ref().map(|(origin, offsets)| Place { origin, offset: offsets.value(row) })
+        let places = self.places.as_ref()?;
+        Some(Place { origin: &places.origin, offset: places.offsets.value(row) })
     }
 
+    /// A view of each column that `fields` names. The columns after those are left out.
     pub fn views(&self, fields: &Fields) -> Vec<Column<'_>> {
+        debug_assert!(self.is_rectangular(), "each column of a chunk must have one value a row");
         self.columns.iter().zip(fields.iter()).map(|(array, field)| Column::new(array, &field.ty)).collect()
     }
 
+    /// The same rows, with only the columns at these indices.
     pub fn select(&self, indices: &[usize]) -> Self {
         let columns = indices.iter().map(|&index| self.columns[index].clone()).collect();
         Self { columns, side: self.side, rows: self.rows, places: self.places.clone(), stamps: self.stamps.clone() }
@@ -104,48 +116,77 @@ impl Chunk {
         self.pick(predicate.count(), |array| Ok(predicate.filter(array)?))
     }
 
+    /// The rows at these indices, in this order.
     pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
         self.pick(rows.len(), |array| Ok(take(array, rows, None)?))
     }
 
-    /// Consecutive parts of at most so many rows.
-    pub fn split(self, most: usize) -> Result<Vec<Self>> {
-        if self.rows <= most {
+    /// Splits the chunk into consecutive parts of at most `max_rows` rows.
+    pub fn split(self, max_rows: usize) -> Result<Vec<Self>> {
+        if self.rows <= max_rows {
             return Ok(vec![self]);
         }
-        let part = |start: usize| self.take(&(start as u32..self.rows.min(start + most) as u32).collect());
-        (0..self.rows).step_by(most).map(part).collect()
+        let mut parts = Vec::new();
+        for start in (0..self.rows).step_by(max_rows) {
+            let end = self.rows.min(start + max_rows);
+            let indices: UInt32Array = (start as u32..end as u32).collect();
+            parts.push(self.take(&indices)?);
+        }
+        Ok(parts)
     }
 
+    /// The rows of all the chunks, with the columns that `fields` names. Stamps are kept if every chunk has them.
+    /// Places are lost.
     pub fn concat(chunks: &[Self], fields: &Fields) -> Result<Self> {
         if chunks.is_empty() {
             return ChunkBuilder::new(fields, 0).finish();
         }
-        let column = |index: usize| concat(&chunks.iter().map(|chunk| &*chunk.columns[index]).collect::<Vec<_>>());
-        let (columns, rows) = ((0..fields.len()).map(column), chunks.iter().map(Self::len).sum());
-        let stamps = chunks.iter().map(|chunk| chunk.stamps.as_ref()).collect::<Option<Vec<_>>>().map(|all| {
-            [0, 1].map(|part| all.iter().flat_map(|stamps| stamps[part].values()).copied().collect::<Vec<_>>().into())
-        });
-        Ok(Self { stamps, ..Self::new(columns.collect::<Result<_, _>>()?, rows) })
+        let mut columns = Vec::with_capacity(fields.len());
+        for index in 0..fields.len() {
+            let arrays: Vec<&dyn Array> = chunks.iter().map(|chunk| &*chunk.columns[index]).collect();
+            columns.push(concat(&arrays)?);
+        }
+        let rows = chunks.iter().map(Self::len).sum();
+        Ok(Self { stamps: Self::concat_stamps(chunks), ..Self::new(columns, rows) })
     }
 
+    fn concat_stamps(chunks: &[Self]) -> Option<StampColumns> {
+        let mut times: Vec<i64> = Vec::new();
+        let mut marks: Vec<i64> = Vec::new();
+        for chunk in chunks {
+            let stamps = chunk.stamps.as_ref()?;
+            times.extend_from_slice(stamps.times.values());
+            marks.extend_from_slice(stamps.marks.values());
+        }
+        Some(StampColumns { times: times.into(), marks: marks.into() })
+    }
+
+    /// Applies one choice of `rows` rows to the columns, the places and the stamps alike.
     fn pick(&self, rows: usize, pick: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
+        debug_assert!(self.is_rectangular(), "each column of a chunk must have one value a row");
+        let pick_ints = |ints: &Int64Array| -> Result<Int64Array> { Ok(pick(ints)?.as_primitive().clone()) };
         let columns = self.columns.iter().map(|array| pick(array)).collect::<Result<_>>()?;
         let places = match &self.places {
-            Some((origin, offsets)) => Some((origin.clone(), pick(offsets)?.as_primitive().clone())),
+            Some(places) => Some(PlaceColumn { origin: places.origin.clone(), offsets: pick_ints(&places.offsets)? }),
             None => None,
         };
         let stamps = match &self.stamps {
-            Some([times, marks]) => Some([pick(times)?.as_primitive().clone(), pick(marks)?.as_primitive().clone()]),
+            Some(stamps) => Some(StampColumns { times: pick_ints(&stamps.times)?, marks: pick_ints(&stamps.marks)? }),
             None => None,
         };
         Ok(Self { columns, side: self.side, rows, places, stamps })
     }
 
+    /// The bytes that the chunk holds, for the memory budget.
     pub fn memory(&self) -> usize {
-        let places = self.places.as_ref().map_or(0, |(_, offsets)| offsets.get_buffer_memory_size());
-        let stamps = self.stamps.as_ref().map_or(0, |_| 2 * size_of::<i64>() * self.rows);
-        places + stamps + self.columns.iter().map(|array| array.get_array_memory_size()).sum::<usize>()
+        let mut bytes = self.columns.iter().map(|array| array.get_array_memory_size()).sum();
+        if let Some(places) = &self.places {
+            bytes += places.offsets.get_buffer_memory_size();
+        }
+        if self.stamps.is_some() {
+            bytes += 2 * size_of::<i64>() * self.rows;
+        }
+        bytes
     }
 }
 
@@ -164,12 +205,17 @@ impl ChunkBuilder {
         self.rows
     }
 
+    /// Appends a row, which must have a value for each field. After an error, the builder must not be used again.
     pub fn push(&mut self, row: &[Value<'_>]) -> Result<()> {
         self.rows += 1;
-        self.columns.iter_mut().zip(row).try_for_each(|(column, value)| column.push(value))
+        for (column, value) in self.columns.iter_mut().zip(row) {
+            column.push(value)?;
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Chunk> {
-        Ok(Chunk::new(self.columns.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?, self.rows))
+        let columns = self.columns.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?;
+        Ok(Chunk::new(columns, self.rows))
     }
 }

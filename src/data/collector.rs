@@ -1,9 +1,9 @@
 //! Where a user's function puts its rows.
 
-use super::{chunk::Chunk, column::ColumnBuilder, convert::Row, fields::Fields, value::Value};
+use super::{chunk::Chunk, column_builder::ColumnBuilder, convert::Row, fields::Fields, value::Value};
 use crate::base::{Error, ErrorKind, Result};
 
-/// Between two flushes. A function that loops for ever meets this before it meets the machine's memory.
+/// The most rows between two takes. A function that loops for ever meets this before it meets the machine's memory.
 const MAX_ROWS: usize = 10_000_000;
 
 /// Takes the rows that a function, aggregator or spout emits.
@@ -12,8 +12,9 @@ pub struct Collector {
     columns: Vec<ColumnBuilder>,
     /// For each row, what `parent` was when it was emitted.
     parents: Vec<u32>,
-    /// The input row or group in hand.
+    /// The index of the input row or group that the user's code is working on. Its caller sets this before each call.
     pub(crate) parent: u32,
+    /// Why the first bad row did not fit. `emit` returns nothing, so the error waits here, and later rows are ignored.
     mistake: Option<Error>,
 }
 
@@ -25,10 +26,13 @@ impl Collector {
 
     /// Emits one row, such as `[word]` or `(name, 3)`.
     ///
-    /// It must have a value for each declared field, of that field's type or null. If not, the batch fails.
+    /// The row must have a value for each declared field, of that field's type or null. If not, the batch fails.
     pub fn emit<'a>(&mut self, row: impl Row<'a>) {
-        if self.mistake.is_none() {
-            self.mistake = self.push(row.values()).err().map(|error| error.with_kind(ErrorKind::Step));
+        if self.mistake.is_some() {
+            return;
+        }
+        if let Err(error) = self.push(row.values()) {
+            self.mistake = Some(error.with_kind(ErrorKind::Step));
         }
     }
 
@@ -40,7 +44,8 @@ impl Collector {
             return Err(Error::failed(format!("it emitted more than {MAX_ROWS} rows at once")));
         }
         for ((value, field), column) in values.zip(self.fields.iter()).zip(&mut self.columns) {
-            column.push(&value.conform(&field.ty).map_err(|error| error.within(format!("field `{}`", field.name)))?)?;
+            let value = value.conform(&field.ty).map_err(|error| error.within(format!("field `{}`", field.name)))?;
+            column.push(&value)?;
         }
         self.parents.push(self.parent);
         Ok(())
@@ -52,15 +57,21 @@ impl Collector {
 
     /// Fails if a row did not fit its fields.
     pub(crate) fn check(&self) -> Result<()> {
-        self.mistake.clone().map_or(Ok(()), Err)
+        match &self.mistake {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 
+    /// Takes back all but the first `rows` rows.
     pub(crate) fn truncate(&mut self, rows: usize) {
         self.parents.truncate(rows);
-        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+        for column in &mut self.columns {
+            column.truncate(rows);
+        }
     }
 
-    /// The rows so far, and the parent of each.
+    /// Takes out the rows so far, and the parent of each. Fails if a row did not fit its fields.
     pub(crate) fn take(&mut self) -> Result<(Chunk, Vec<u32>)> {
         let fresh = Self { parent: self.parent, ..Self::new(&self.fields) };
         let taken = std::mem::replace(self, fresh);

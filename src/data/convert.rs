@@ -1,15 +1,19 @@
-//! Between Rust's types and values.
+//! Conversions between Rust's own types and [`Value`]s, for users' functions.
 
 use super::{decimal::Decimal, value::Value};
 use std::borrow::Cow;
 
-/// A Rust type that a [`Value`] can be read as.
+/// A Rust type that a [`Value`] can be read as, by [`Tuple::get`](crate::Tuple::get).
+///
+/// `bool`, `i64`, `f64`, [`Decimal`], `String` and `&str` are such types, and so are an `Option` or a `Vec` of one.
+/// Read a date, a timestamp or bytes as a [`Value`].
 pub trait FromValue<'a>: Sized {
-    /// `None` if the value is of another type. Only `Option` and `Value` take a null.
+    /// Gives `None` if the value is of another type. Only `Option` and `Value` take a null.
     fn from_value(value: Value<'a>) -> Option<Self>;
 }
 
-macro_rules! plain {
+/// Converts both ways between a Rust type and the variant of [`Value`] that holds it.
+macro_rules! convert_both_ways {
     ($($rust:ty => $variant:ident),*) => {$(
         impl From<$rust> for Value<'_> {
             fn from(value: $rust) -> Self {
@@ -25,7 +29,7 @@ macro_rules! plain {
     )*};
 }
 
-plain!(bool => Bool, i64 => Int, f64 => Float, Decimal => Decimal, String => String);
+convert_both_ways!(bool => Bool, i64 => Int, f64 => Float, Decimal => Decimal, String => String);
 
 impl From<i32> for Value<'_> {
     fn from(number: i32) -> Self {
@@ -59,10 +63,9 @@ impl<'a> FromValue<'a> for Value<'a> {
 
 impl<'a> FromValue<'a> for &'a str {
     fn from_value(value: Value<'a>) -> Option<Self> {
-        if let Value::String(Cow::Borrowed(text)) | Value::Json(Cow::Borrowed(text)) = value {
-            Some(text)
-        } else {
-            None
+        match value {
+            Value::String(Cow::Borrowed(text)) | Value::Json(Cow::Borrowed(text)) => Some(text),
+            _ => None,
         }
     }
 }
@@ -79,7 +82,8 @@ impl<'a, T: FromValue<'a>> FromValue<'a> for Vec<T> {
     }
 }
 
-/// The values of one row: an array, a `Vec`, or a tuple of up to six.
+/// The values of one row, as [`Collector::emit`](crate::Collector::emit) takes them: an array, a `Vec`, or a tuple of
+/// up to six.
 pub trait Row<'a> {
     /// The values in order.
     fn values(self) -> impl ExactSizeIterator<Item = Value<'a>>;
@@ -97,14 +101,21 @@ impl<'a, T: Into<Value<'a>>> Row<'a> for Vec<T> {
     }
 }
 
-macro_rules! tuples {
-    ($(($($item:ident $index:tt),*))*) => {$(
+/// Makes a [`Row`] of a tuple, given the type parameter and the index of each of its items.
+macro_rules! tuple_row {
+    ($($item:ident $index:tt),*) => {
         impl<'a, $($item: Into<Value<'a>>),*> Row<'a> for ($($item,)*) {
             fn values(self) -> impl ExactSizeIterator<Item = Value<'a>> {
                 IntoIterator::into_iter([$(self.$index.into()),*])
             }
         }
-    )*};
+    };
 }
 
-tuples!(() (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+tuple_row!();
+tuple_row!(A 0);
+tuple_row!(A 0, B 1);
+tuple_row!(A 0, B 1, C 2);
+tuple_row!(A 0, B 1, C 2, D 3);
+tuple_row!(A 0, B 1, C 2, D 3, E 4);
+tuple_row!(A 0, B 1, C 2, D 3, E 4, F 5);

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-/// An exact number: `units` × 10^-`scale`. Two are equal only at the same scale.
+/// An exact number: `units` × 10^-`scale`. So 19.99 is `Decimal { units: 1999, scale: 2 }`.
+///
+/// Two decimals are equal only at the same scale: 1.5 is not 1.50. One that a function emits is brought to its field's
+/// scale, and fails the batch if that would lose a digit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Decimal {
     /// The number with its point left out, such as cents.
@@ -15,6 +18,7 @@ pub struct Decimal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Inexact {
     NotANumber,
+    /// The text has more digits after the point than the scale holds.
     LosesDigits,
     TooLarge,
 }
@@ -44,7 +48,7 @@ impl Decimal {
         Ok(Self { units: if negative { -units } else { units }, scale })
     }
 
-    /// The usual case of [`Self::parse`], small enough to inline. `None` decides nothing.
+    /// The usual case of [`Self::parse`], small enough to inline. On `None`, only `parse` can judge the text.
     #[inline(always)]
     pub(crate) fn parse_plain(text: &[u8], scale: u8) -> Option<Self> {
         match text {
@@ -53,6 +57,7 @@ impl Decimal {
         }
     }
 
+    /// Whether this number has at most `precision` digits.
     #[inline]
     pub(crate) fn fits(self, precision: u8) -> bool {
         self.units.unsigned_abs() < POWERS_OF_TEN[usize::from(precision)].unsigned_abs()
@@ -60,15 +65,19 @@ impl Decimal {
 
     /// Divides by a positive count, giving `scale` places (at least this number's). Halves go away from zero.
     pub(crate) fn divide(self, count: u64, scale: u8) -> Option<Self> {
-        let (count, shift) = (i128::from(count), POWERS_OF_TEN[usize::from(scale - self.scale)]);
-        let rest = (self.units % count).checked_mul(shift)?;
-        let fraction = (rest + rest.signum() * (count / 2)) / count;
-        Some(Self { units: (self.units / count).checked_mul(shift)?.checked_add(fraction)?, scale })
+        let count = i128::from(count);
+        let shift = POWERS_OF_TEN[usize::from(scale - self.scale)];
+        // Quotient and remainder are shifted apart, since the shifted dividend may overflow where the result does not.
+        let remainder = (self.units % count).checked_mul(shift)?;
+        let fraction = (remainder + remainder.signum() * (count / 2)) / count;
+        let quotient = (self.units / count).checked_mul(shift)?;
+        Some(Self { units: quotient.checked_add(fraction)?, scale })
     }
 
     /// Writes every digit of the scale.
     pub(crate) fn write(self, out: &mut Vec<u8>) {
         let mut buffer = itoa::Buffer::new();
+        // Printing 64 bits is much faster than printing 128.
         let digits = match u64::try_from(self.units.unsigned_abs()) {
             Ok(short) => buffer.format(short).as_bytes(),
             Err(_) => buffer.format(self.units.unsigned_abs()).as_bytes(),
@@ -93,7 +102,8 @@ fn plain_units(digits: &[u8], scale: u8) -> Option<i128> {
     if digits.len() > 18 || !digits.first()?.is_ascii_digit() {
         return None;
     }
-    let (mut units, mut places) = (0_u64, None);
+    let mut units = 0_u64;
+    let mut places = None;
     for (index, &byte) in digits.iter().enumerate() {
         match byte {
             b'0'..=b'9' => units = units * 10 + u64::from(byte - b'0'),
@@ -101,10 +111,14 @@ fn plain_units(digits: &[u8], scale: u8) -> Option<i128> {
             _ => return None,
         }
     }
-    let shift = usize::from(scale).checked_sub(places.unwrap_or(0)).filter(|&shift| shift <= 18)?;
+    let shift = usize::from(scale).checked_sub(places.unwrap_or(0))?;
+    if shift > 18 {
+        return None;
+    }
     Some(i128::from(units) * POWERS_OF_TEN[shift])
 }
 
+/// The units of any unsigned number, which may have an exponent, or more digits than the scale keeps.
 fn any_units(text: &[u8], scale: u8, round: bool) -> Result<i128, Inexact> {
     let text = std::str::from_utf8(text).map_err(|_| Inexact::NotANumber)?;
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
@@ -116,7 +130,8 @@ fn any_units(text: &[u8], scale: u8, round: bool) -> Result<i128, Inexact> {
     }
     // How many digits, written or implied by the exponent, stand before the point of `units`.
     let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
-    let (mut units, mut round_up) = (0_i128, false);
+    let mut units = 0_i128;
+    let mut round_up = false;
     for (index, digit) in (0..).zip(digits().map(|byte| i128::from(byte - b'0'))) {
         if index < kept {
             units = units.checked_mul(10).and_then(|units| units.checked_add(digit)).ok_or(Inexact::TooLarge)?;
@@ -131,7 +146,10 @@ fn any_units(text: &[u8], scale: u8, round: bool) -> Result<i128, Inexact> {
         let shift = POWERS_OF_TEN.get(implied as usize).ok_or(Inexact::TooLarge)?;
         units = units.checked_mul(*shift).ok_or(Inexact::TooLarge)?;
     }
-    units.checked_add(round_up.into()).ok_or(Inexact::TooLarge)
+    if round_up {
+        units = units.checked_add(1).ok_or(Inexact::TooLarge)?;
+    }
+    Ok(units)
 }
 
 impl fmt::Display for Decimal {

@@ -2,8 +2,9 @@
 
 use super::types::Type;
 use crate::base::{Error, Result, excerpt, unknown_name};
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{collections::HashSet, fmt, ops::Deref, sync::Arc};
 
+/// A *field* is the name and the type of one column of a stream.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Field {
     pub name: String,
@@ -22,26 +23,30 @@ impl fmt::Display for Field {
     }
 }
 
-/// Fields in order, with no name twice.
+/// The schema of a stream: its fields in order, with no name twice. A clone shares them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Fields(Arc<[Field]>);
 
 impl Fields {
     pub fn new(fields: impl IntoIterator<Item = Field>) -> Result<Self> {
         let fields: Arc<[Field]> = fields.into_iter().collect();
-        let mut seen = std::collections::HashSet::new();
-        match fields.iter().find(|field| !seen.insert(&field.name)) {
-            None => Ok(Self(fields.clone())),
-            Some(Field { name, .. }) => {
-                Err(Error::invalid(format!("there is already a field {}. Use another name", excerpt(name))).about(name))
+        let mut seen = HashSet::new();
+        for Field { name, .. } in fields.iter() {
+            if !seen.insert(name) {
+                let message = format!("there is already a field {}. Use another name", excerpt(name));
+                return Err(Error::invalid(message).about(name));
             }
         }
+        Ok(Self(fields))
     }
 
     /// The fields that a user's function says it emits.
     pub fn declared(fields: impl IntoIterator<Item = (impl Into<String>, Type)>) -> Result<Self> {
         let fields = Self::new(fields.into_iter().map(|(name, ty)| Field::new(name, ty)))?;
-        fields.iter().try_for_each(|field| field.ty.check()).map(|()| fields)
+        for field in fields.iter() {
+            field.ty.check()?;
+        }
+        Ok(fields)
     }
 
     /// Fields that only their position tells apart.
@@ -53,6 +58,7 @@ impl Fields {
         self.iter().map(|field| &field.ty).eq(other.iter().map(|field| &field.ty))
     }
 
+    /// These fields, and then `more`.
     pub fn with(&self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
         Self::new(self.iter().cloned().chain(more))
     }
@@ -73,7 +79,8 @@ impl Fields {
     /// The named fields, and where each stands.
     pub fn select(&self, names: &[String]) -> Result<(Self, Vec<usize>)> {
         let indices = names.iter().map(|name| self.index_of(name)).collect::<Result<Vec<_>>>()?;
-        Ok((Self::new(indices.iter().map(|&index| self[index].clone()))?, indices))
+        let selected = Self::new(indices.iter().map(|&index| self[index].clone()))?;
+        Ok((selected, indices))
     }
 }
 

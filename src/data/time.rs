@@ -1,4 +1,7 @@
-//! Event time, in microseconds since 1970.
+//! Event time, in microseconds since 1970, and the stamps that carry it beside rows.
+//!
+//! A *watermark* is a point in event time before which no more rows are expected. Windows that end at or before the
+//! watermark fire, and a row for such a window is *late*.
 
 use crate::base::{Error, Result, excerpt, suggest};
 use chrono::{DateTime, SecondsFormat};
@@ -11,21 +14,26 @@ pub(crate) const WRITABLE_MICROS: RangeInclusive<i64> = -62_167_219_200_000_000.
 /// The watermark before any row: nothing has ended, and nothing is late.
 pub(crate) const NO_WATERMARK: i64 = i64::MIN;
 
-/// A row's place in event time. It travels beside the row's fields, so no step has to keep it.
+/// A *stamp* is a row's place in event time: when it happened, and the watermark that it met.
+///
+/// The batcher stamps each row as it cuts a batch, since the watermark depends on every row before. From then on,
+/// whether a row is late follows from its stamp alone, so steps can judge rows in any order and ahead of earlier
+/// batches. A stamp travels beside the row's fields, so no step has to keep a field for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Stamp {
+    /// The row's event time.
     pub time: i64,
     /// The watermark that the row met in its own Kafka partition or file. No step has fired past it.
     pub mark: i64,
 }
 
 impl Stamp {
-    /// For a row that can't be late.
+    /// The stamp of a row that can't be late.
     pub fn at(time: i64) -> Self {
         Self { time, mark: NO_WATERMARK }
     }
 
-    /// For a row that is made of two.
+    /// The stamp of a row that is made of two, as by a join.
     pub fn latest(self, other: Self) -> Self {
         Self { time: self.time.max(other.time), mark: self.mark.max(other.mark) }
     }
@@ -34,11 +42,9 @@ impl Stamp {
 /// The stamps of a chunk's rows.
 #[derive(Clone, Copy)]
 pub(crate) enum Stamps<'a> {
-    Each {
-        times: &'a [i64],
-        marks: &'a [i64],
-    },
-    /// By processing time, every row has its batch's.
+    /// By event time, each row has a stamp of its own.
+    Each { times: &'a [i64], marks: &'a [i64] },
+    /// By processing time, every row has its batch's time.
     All(i64),
 }
 
@@ -52,7 +58,7 @@ impl Stamps<'_> {
     }
 }
 
-/// It is capped far past any time, so that a few can be added to one.
+/// A duration in microseconds. The result is capped far past any real time, so that adding a few can't overflow.
 pub(crate) fn micros(duration: Duration) -> i64 {
     duration.as_micros().min(1 << 60) as i64
 }
@@ -63,8 +69,10 @@ pub(crate) fn millis(duration: Duration) -> i64 {
 
 /// RFC 3339 in UTC. Arithmetic can reach times that no calendar names, which come out as the number they are.
 pub(crate) fn show_time(micros: i64) -> String {
-    DateTime::from_timestamp_micros(micros)
-        .map_or_else(|| micros.to_string(), |instant| instant.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    match DateTime::from_timestamp_micros(micros) {
+        Some(instant) => instant.to_rfc3339_opts(SecondsFormat::AutoSi, true),
+        None => micros.to_string(),
+    }
 }
 
 /// Why an event time can't be used, if it can't. `latest` is the batch's time plus `max_future`.
@@ -81,8 +89,8 @@ pub(crate) fn check_event_time(time: Option<i64>, latest: i64) -> Result<(), Str
 }
 
 pub(crate) fn parse_zone(name: &str) -> Result<Tz> {
-    name.parse().map_err(|_| {
+    name.parse::<Tz>().map_err(|cause| {
         let nearest = suggest(name, chrono_tz::TZ_VARIANTS.iter().map(|known| known.name()));
-        Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(name))).about(name)
+        Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(name))).about(name).caused_by(cause)
     })
 }

@@ -5,6 +5,9 @@ use crate::base::{Error, Result, excerpt};
 use std::fmt;
 
 /// A borrowed view of one row: the fields that its step was told to pass, in that order.
+///
+/// A tuple copies nothing, and lives only as long as the call that it is given to. To keep a value for longer, read it
+/// as an owned type such as `String`, or call [`Value::into_owned`].
 #[derive(Clone, Copy)]
 pub struct Tuple<'a> {
     columns: &'a [Column<'a>],
@@ -12,9 +15,9 @@ pub struct Tuple<'a> {
     row: usize,
 }
 
-/// A field's position or its name.
+/// What names a field of a [`Tuple`]: its position from 0 as a `usize`, or its name as a `&str`.
 pub trait FieldKey {
-    /// Its position among the names of a tuple's fields.
+    /// The field's position, given the names of a tuple's fields in order. [`Tuple::get`] checks that it is in range.
     fn position<'n>(&self, names: impl Iterator<Item = &'n str>) -> Option<usize>;
 }
 
@@ -37,19 +40,21 @@ impl<'a> Tuple<'a> {
 
     /// A field's value as a Rust type, such as `tuple.get::<i64>(0)` or `tuple.get::<Option<&str>>("country")`.
     ///
-    /// It fails if there is no such field, or if the value is null or of another type.
+    /// This fails if there is no such field, or if the value is of another type. A null fails too, unless `T` is an
+    /// `Option` or a [`Value`].
     #[inline]
     pub fn get<T: FromValue<'a>>(&self, field: impl FieldKey + fmt::Display) -> Result<T> {
         let Some(index) = field.position(self.fields.names()).filter(|&index| index < self.columns.len()) else {
             return Err(Error::failed(format!("the tuple has no field {field}. It has [{}]", self.fields)));
         };
         T::from_value(self.columns[index].get(self.row)).ok_or_else(|| {
-            let (name, value) = (&self.fields[index].name, excerpt(format!("{:?}", self.columns[index].get(self.row))));
+            let name = &self.fields[index].name;
+            let value = excerpt(format!("{:?}", self.columns[index].get(self.row)));
             Error::failed(format!("field `{name}` is {value}, which is no {}", std::any::type_name::<T>()))
         })
     }
 
-    /// All its values, in order.
+    /// All the tuple's values, in the order of its fields.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Value<'a>> + use<'a> {
         let row = self.row;
         self.columns.iter().map(move |column| column.get(row))

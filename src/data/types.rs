@@ -7,6 +7,8 @@ use std::{fmt, str::FromStr};
 const MAX_LIST_DEPTH: usize = 16;
 
 /// The type of a field. A value of any type may be null.
+///
+/// A type prints and parses under its name in a topology file, such as `int`, `decimal(18,2)` or `list<string>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Type {
@@ -32,6 +34,7 @@ pub enum Type {
     List(Box<Type>),
 }
 
+/// The types that take no arguments, by name.
 const SIMPLE: [(&str, Type); 8] = [
     ("bool", Type::Bool),
     ("int", Type::Int),
@@ -44,6 +47,7 @@ const SIMPLE: [(&str, Type); 8] = [
 ];
 
 impl Type {
+    /// The greatest precision of a decimal: as many digits as always fit in 128 bits.
     pub(crate) const MAX_DIGITS: u8 = 38;
 
     pub(crate) fn arrow(&self) -> DataType {
@@ -71,16 +75,24 @@ impl Type {
             A::Binary | A::LargeBinary | A::BinaryView | A::FixedSizeBinary(_) => Self::Bytes,
             A::Date32 | A::Date64 => Self::Date,
             A::Timestamp(..) => Self::Timestamp,
-            A::Decimal32(p, s) | A::Decimal64(p, s) | A::Decimal128(p, s) | A::Decimal256(p, s) => {
-                let precision = p.saturating_add(s.min(&0).unsigned_abs()).min(Self::MAX_DIGITS);
-                Self::Decimal(precision, s.max(&0).unsigned_abs().min(precision))
-            }
+            A::Decimal32(precision, scale)
+            | A::Decimal64(precision, scale)
+            | A::Decimal128(precision, scale)
+            | A::Decimal256(precision, scale) => Self::decimal_holding(*precision, *scale),
             A::List(item) | A::LargeList(item) | A::FixedSizeList(item, _) => {
                 Self::List(Box::new(Self::holding(item.data_type())?))
             }
             A::Dictionary(_, values) => Self::holding(values)?,
             _ => return None,
         })
+    }
+
+    /// Arrow's scale may be negative, which stands for so many zeros before the point. Tine counts those as digits.
+    fn decimal_holding(precision: u8, scale: i8) -> Self {
+        let zeros = scale.min(0).unsigned_abs();
+        let precision = precision.saturating_add(zeros).min(Self::MAX_DIGITS);
+        let places = scale.max(0).unsigned_abs();
+        Self::Decimal(precision, places.min(precision))
     }
 
     /// The type of the values inside any number of lists.
@@ -91,6 +103,7 @@ impl Type {
         }
     }
 
+    /// Refuses a decimal that can't exist, which a program can write since the variants are public.
     pub(crate) fn check(&self) -> Result<()> {
         match *self.innermost() {
             Self::Decimal(precision, scale) if !(1..=Self::MAX_DIGITS).contains(&precision) || scale > precision => {
@@ -99,6 +112,12 @@ impl Type {
             _ => Ok(()),
         }
     }
+}
+
+/// Reads the `(18,2)` of `decimal(18,2)`.
+fn parse_decimal_arguments(arguments: &str) -> Option<Type> {
+    let (precision, scale) = arguments.trim().strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
+    Some(Type::Decimal(precision.trim().parse().ok()?, scale.trim().parse().ok()?))
 }
 
 fn bad_decimal(text: &str) -> Error {
@@ -126,11 +145,10 @@ impl FromStr for Type {
             return Ok(Self::List(Box::new(item.parse()?)));
         }
         if let Some(arguments) = text.strip_prefix("decimal") {
-            let parse = || {
-                let (precision, scale) = arguments.trim().strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
-                Some(Self::Decimal(precision.trim().parse().ok()?, scale.trim().parse().ok()?))
+            return match parse_decimal_arguments(arguments) {
+                Some(decimal) if decimal.check().is_ok() => Ok(decimal),
+                _ => Err(bad_decimal(text)),
             };
-            return parse().filter(|decimal| decimal.check().is_ok()).ok_or_else(|| bad_decimal(text));
         }
         let names = SIMPLE.iter().map(|(name, _)| *name).chain(["decimal(p,s)", "list<T>"]);
         Err(Error::invalid(unknown_name("type", text, names)))
@@ -142,7 +160,10 @@ impl fmt::Display for Type {
         match self {
             Self::Decimal(precision, scale) => write!(f, "decimal({precision},{scale})"),
             Self::List(item) => write!(f, "list<{item}>"),
-            _ => SIMPLE.iter().filter(|(_, simple)| simple == self).try_for_each(|(name, _)| f.write_str(name)),
+            simple => {
+                let (name, _) = SIMPLE.iter().find(|(_, ty)| ty == simple).expect("every other type is in SIMPLE");
+                f.write_str(name)
+            }
         }
     }
 }

@@ -2,38 +2,42 @@
 
 use super::{decimal::Decimal, types::Type};
 use crate::base::{Error, Result, excerpt};
+use serde::de::IgnoredAny;
 use std::borrow::Cow;
 
-/// One value of one field. It borrows from its chunk where it can.
+/// One value of one field. Text and bytes are borrowed from the batch where they can be.
+///
+/// Rust's own types convert with [`From`], as in `Value::from("a")` or `Value::from(None::<i64>)`, and back with
+/// [`FromValue`](crate::FromValue).
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {
     /// No value. It fits a field of any type.
     Null,
-    /// Of [`Type::Bool`].
+    /// A value of [`Type::Bool`].
     Bool(bool),
-    /// Of [`Type::Int`].
+    /// A value of [`Type::Int`].
     Int(i64),
-    /// Of [`Type::Float`].
+    /// A value of [`Type::Float`].
     Float(f64),
-    /// Of [`Type::String`].
+    /// A value of [`Type::String`].
     String(Cow<'a, str>),
-    /// Of [`Type::Bytes`].
+    /// A value of [`Type::Bytes`].
     Bytes(Cow<'a, [u8]>),
-    /// Days since 1970-01-01.
+    /// A value of [`Type::Date`], in days since 1970-01-01.
     Date(i32),
-    /// Microseconds since 1970-01-01T00:00:00Z.
+    /// A value of [`Type::Timestamp`], in microseconds since 1970-01-01T00:00:00Z.
     Timestamp(i64),
-    /// Of [`Type::Decimal`].
+    /// A value of [`Type::Decimal`].
     Decimal(Decimal),
-    /// The text of a JSON value.
+    /// A value of [`Type::Json`], as its text.
     Json(Cow<'a, str>),
-    /// Of [`Type::List`].
+    /// A value of [`Type::List`]. Its items have one type, and any of them may be null.
     List(Vec<Value<'a>>),
 }
 
 impl Value<'_> {
-    /// Whether it is [`Value::Null`].
+    /// Whether this is [`Value::Null`].
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -54,21 +58,27 @@ impl Value<'_> {
         }
     }
 
+    /// The cases of [`Self::conform`] that need more than a look at the variant.
     fn convert(self, ty: &Type) -> Result<Self> {
-        let converted = match (&self, ty) {
-            (Self::List(items), Type::List(ty)) => {
-                return items.iter().map(|item| item.clone().conform(ty)).collect::<Result<_>>().map(Self::List);
+        match (&self, ty) {
+            (Self::List(items), Type::List(item_type)) => {
+                let items = items.iter().map(|item| item.clone().conform(item_type)).collect::<Result<_>>()?;
+                return Ok(Self::List(items));
             }
             (Self::Decimal(number), &Type::Decimal(precision, scale)) => {
-                let number = Decimal::parse(number.to_string().as_bytes(), scale, false).ok();
-                number.filter(|number| number.fits(precision)).map(Self::Decimal)
+                if let Ok(rescaled) = Decimal::parse(number.to_string().as_bytes(), scale, false)
+                    && rescaled.fits(precision)
+                {
+                    return Ok(Self::Decimal(rescaled));
+                }
             }
-            (Self::Json(text), Type::Json) => serde_json::from_str::<serde::de::IgnoredAny>(text)
-                .ok()
-                .map(|_| Self::Json(text.replace(['\n', '\r'], " ").into())),
-            _ => None,
-        };
-        converted.ok_or_else(|| Error::failed(format!("{} is not of the type {ty}", excerpt(format!("{self:?}")))))
+            (Self::Json(text), Type::Json) if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
+                // Sinks write the text as it is, and a record must stay on one line.
+                return Ok(Self::Json(text.replace(['\n', '\r'], " ").into()));
+            }
+            _ => {}
+        }
+        Err(Error::failed(format!("{} is not of the type {ty}", excerpt(format!("{self:?}")))))
     }
 
     /// The same value, borrowing nothing.
