@@ -1,8 +1,12 @@
 //! Which edits of a topology its stored states survive.
+//!
+//! An edit changes only the manifest, and never rewrites a cell. So it is allowed only if every cell that is stored can
+//! still be read afterwards.
 
 use super::{
     manifest::{Manifest, StoredState},
-    shape::{AggregateShape, ELEMENTS_OF, Role, StateShape, TTL_MARK, users_name},
+    shape::{AggregateShape, Role, StateShape, users_name},
+    stored_words::{ELEMENTS_OF, TTL_MARK},
     widening::{Successor, is_as_wide},
 };
 use crate::base::{Error, Result, reset_command};
@@ -11,9 +15,11 @@ use std::collections::BTreeMap;
 /// What an edited topology makes of a state.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Fate {
+    /// The state keeps its cells, with these changes to its fields.
     Kept(Changes),
+    /// The state is not stored yet, and starts empty.
     New,
-    /// It can't keep its cells, for this reason.
+    /// The state can't keep its cells, for this reason.
     Incompatible(String),
 }
 
@@ -31,27 +37,38 @@ impl Manifest {
     /// The fate of each user's state that is stored or wanted.
     pub fn fates(&self, wanted: &BTreeMap<String, StateShape>) -> BTreeMap<String, Fate> {
         let mut fates = BTreeMap::new();
-        for name in self.states.keys().chain(wanted.keys()).filter(|name| !name.contains(TTL_MARK)) {
+        for name in self.states.keys().chain(wanted.keys()) {
+            // A `ttl` may be added or removed at any time.
+            if name.contains(TTL_MARK) {
+                continue;
+            }
             let fate = match (self.states.get(name), wanted.get(name)) {
                 (None, _) => Fate::New,
                 // A distinct count's elements go with its field.
                 (Some(stored), None) if stored.shape.kind.starts_with(ELEMENTS_OF) => continue,
                 (Some(_), None) => Fate::Incompatible("it is no longer in the topology".to_owned()),
-                (Some(stored), Some(shape)) => {
-                    stored.shape.clone().extend(shape).map_or_else(Fate::Incompatible, Fate::Kept)
-                }
+                (Some(stored), Some(shape)) => match stored.shape.clone().apply_edit(shape) {
+                    Ok(changes) => Fate::Kept(changes),
+                    Err(change) => Fate::Incompatible(change),
+                },
             };
             // A state's name sorts before those of its hidden ones, which matter only if they alone forbid the edit.
             let owner = users_name(name);
-            let is_worse = matches!((fates.get(owner), &fate), (Some(Fate::Kept(_)), Fate::Incompatible(_)));
-            if (owner == name && !fates.contains_key(owner)) || is_worse {
+            let decides = match fates.get(owner) {
+                None => owner == name,
+                Some(Fate::Kept(_)) => matches!(fate, Fate::Incompatible(_)),
+                Some(Fate::New | Fate::Incompatible(_)) => false,
+            };
+            if decides {
                 fates.insert(owner.to_owned(), fate);
             }
         }
         fates
     }
 
-    /// This manifest as a topology needs it, without the hidden states that are gone. An edit that cells don't survive is refused.
+    /// This manifest as a topology needs it, without the hidden states that are gone.
+    ///
+    /// An edit that cells don't survive is refused.
     pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<Self> {
         let mut changes = Vec::new();
         let mut flags = Vec::new();
@@ -69,7 +86,7 @@ impl Manifest {
         edited.states.retain(|name, _| wanted.contains_key(name));
         for (name, shape) in wanted {
             if let Some(stored) = edited.states.get_mut(name) {
-                stored.shape.extend(shape).map_err(Error::invalid)?;
+                stored.shape.apply_edit(shape).map_err(Error::invalid)?;
             } else {
                 edited.states.insert(name.clone(), StoredState { id: edited.next_state, shape: shape.clone() });
                 edited.next_state.0 += 1;
@@ -81,25 +98,38 @@ impl Manifest {
 
 impl StateShape {
     /// Takes on an edit. Gives the fields that it touches, or else the change that forbids it.
-    fn extend(&mut self, wanted: &Self) -> Result<Changes, String> {
+    ///
+    /// After a refusal this shape may be half changed.
+    fn apply_edit(&mut self, wanted: &Self) -> Result<Changes, String> {
         if !is_as_wide(&self.kind, &wanted.kind) {
-            let show = |kind: &str| if kind.is_empty() { "aggregates" } else { kind }.to_owned();
-            return Err(format!("it held {}, and now holds {}", show(&self.kind), show(&wanted.kind)));
+            return Err(format!("it held {}, and now holds {}", self.describe_kind(), wanted.describe_kind()));
         }
-        let is_same_field =
-            |(old, new): (&(String, String), &(String, String))| old.0 == new.0 && is_as_wide(&old.1, &new.1);
-        if self.key.len() != wanted.key.len() || !self.key.iter().zip(&wanted.key).all(is_same_field) {
-            let show =
-                |key: &[(String, String)]| key.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>();
-            return Err(format!(
-                "its key was [{}] and is now [{}]",
-                show(&self.key).join(", "),
-                show(&wanted.key).join(", ")
-            ));
+        if !self.key_fits(wanted) {
+            return Err(format!("its key was [{}] and is now [{}]", self.describe_key(), wanted.describe_key()));
         }
         self.kind.clone_from(&wanted.kind);
         self.key.clone_from(&wanted.key);
+        self.edit_parts(wanted)
+    }
 
+    /// Whether the stored keys are also keys of the wanted shape.
+    fn key_fits(&self, wanted: &Self) -> bool {
+        let mut fields = self.key.iter().zip(&wanted.key);
+        self.key.len() == wanted.key.len()
+            && fields.all(|((name, ty), (new_name, new_ty))| name == new_name && is_as_wide(ty, new_ty))
+    }
+
+    fn describe_kind(&self) -> &str {
+        if self.kind.is_empty() { "aggregates" } else { &self.kind }
+    }
+
+    fn describe_key(&self) -> String {
+        let fields: Vec<String> = self.key.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
+        fields.join(", ")
+    }
+
+    /// Keeps or retires each live part where it stands, and appends the new ones.
+    fn edit_parts(&mut self, wanted: &Self) -> Result<Changes, String> {
         let is_stored =
             |new: &AggregateShape| self.aggregates.iter().any(|old| old.role() == Role::Live && old.field == new.field);
         let added: Vec<_> = wanted.aggregates.iter().filter(|new| !is_stored(new)).collect();
@@ -138,8 +168,10 @@ impl StateShape {
 
     /// Retires every part of a field, so that a later field of its name starts empty.
     fn remove(&mut self, field: &str) {
-        for part in self.aggregates.iter_mut().filter(|part| part.origin().0 == field) {
-            *part = part.retired(Role::Removed);
+        for part in &mut self.aggregates {
+            if part.live_field() == field {
+                *part = part.retired(Role::Removed);
+            }
         }
     }
 
@@ -154,12 +186,14 @@ impl StateShape {
     }
 }
 
-/// A field that goes while its like comes was renamed, and its values would be lost though nobody meant that.
+/// Refuses to remove a field while another with the same call and type is added. That is most likely a rename, which
+/// would lose the field's values though nobody meant that.
 fn refuse_rename(gone: &AggregateShape, added: &[&AggregateShape]) -> Result<(), String> {
     match added.iter().find(|new| new.call == gone.call && new.ty == gone.ty) {
         None => Ok(()),
         Some(new) => Err(format!(
-            "its field `{}` seems renamed to `{}`, which would start empty (if that is meant, remove the one before you add the other)",
+            "its field `{}` seems renamed to `{}`, which would start empty \
+             (if that is meant, remove the one before you add the other)",
             gone.field, new.field
         )),
     }

@@ -1,5 +1,18 @@
 //! Everything that outlives a batch: cells, checkpoints, the manifest, and the store that holds them.
 //!
+//! - A [`Store`] is a shard's local, sorted key-value store: RocksDB, or a map in tests.
+//! - A [`Cell`] is one stored value of a state, with the txid that wrote it and the value before.
+//! - [`BatchCells`] is how a batch reads and changes cells. Its changes stay in memory until the batch is written.
+//! - A [`Checkpoint`] is all else that a batch leaves behind, such as where each spout stands.
+//! - The [`Manifest`], inside each checkpoint, says which states there are and how their bytes are laid out.
+//! - The [`journal`] writes a batch to the store, and takes it out again if it did not commit.
+//!
+//! Exactness rests on three invariants:
+//!
+//! 1. A batch's cells and its checkpoint enter the store in one atomic write, in the order of txids.
+//! 2. At most one batch in the store is not known to have committed, and its cells hold what is needed to undo it.
+//! 3. A batch starts from the values of earlier batches only, and never from another attempt of itself.
+//!
 //! The bytes written here are Tine's own, and golden tests pin them. `migrations/README.md` describes them.
 
 mod backup;
@@ -22,6 +35,7 @@ mod rocks;
 pub(crate) mod rows;
 mod shape;
 mod store;
+mod stored_words;
 mod widening;
 
 pub(crate) use backup::{Backup, write_backup};
@@ -41,8 +55,9 @@ pub(crate) use manifest::{Identity, LedgerId, Manifest};
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
-pub(crate) use shape::{AggregateShape, ELEMENTS_OF, Role, StateShape, TTL_MARK, stored_form, users_name};
+pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch};
+pub(crate) use stored_words::{ELEMENTS_OF, TTL_MARK};
 pub(crate) use widening::MEAN_PLACES;
 
 #[cfg(test)]

@@ -1,66 +1,86 @@
 //! The shape of a state: what the manifest records of the bytes in its cells.
+//!
+//! A cell of aggregates has one *part* for each aggregate: its saved bytes. Parts are known by their position, so an
+//! edit never moves or drops one. It *retires* the part, and adds a new one at the end if need be.
 
+use super::stored_words::{
+    AVG, FLOAT, HIDDEN_STATE_SEPARATOR, REMOVED_CALL_PREFIX, REMOVED_FIELD_SUFFIX, WIDENED_CALL_PREFIX,
+    WIDENED_FIELD_SUFFIX,
+};
 use crate::data::Type;
 use serde::{Deserialize, Serialize};
 
-/// In the name of a hidden state that holds when keys were last written. It comes and goes with a `ttl`.
-pub(crate) const TTL_MARK: &str = "//ttl";
-
-/// The kind of the hidden state that holds a distinct count's elements, before their type.
-pub(crate) const ELEMENTS_OF: &str = "elements of ";
-
 /// The user's state that a stored one belongs to. `totals/ids` holds the elements of a field of `totals`.
 pub(crate) fn users_name(stored: &str) -> &str {
-    stored.split_once('/').map_or(stored, |(name, _)| name)
+    match stored.split_once(HIDDEN_STATE_SEPARATOR) {
+        Some((owner, _)) => owner,
+        None => stored,
+    }
 }
 
+/// A state's *shape* is all that the layout of its keys and cells depends on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StateShape {
-    /// What else its cells depend on, such as a window's length. It is empty for aggregates.
+    /// What else the cells depend on, such as a window's length. It is empty for plain aggregates.
+    ///
+    /// The text is stored and compared, so its wording must never change.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub kind: String,
-    /// Each field's name and type.
+    /// The name and the type of each field of the key.
     pub key: Vec<(String, String)>,
-    /// In the order of their parts in a cell. New ones join at the end, and older cells lack them. None ever leaves.
+    /// The parts of a cell, in order. New ones join at the end, and older cells lack them. None ever leaves.
     pub aggregates: Vec<AggregateShape>,
 }
 
+/// The shape of one part. The manifests of early versions lack `input`, `compared` and `uncast`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AggregateShape {
+    /// The name of the field that has the aggregate's answer.
     pub field: String,
+    /// The aggregate's call in its canonical spelling, such as `sum(amount)`.
     pub call: String,
+    /// The type of the answer.
     #[serde(rename = "type")]
     pub ty: String,
-    /// The [form](stored_form) of the values that it saves or adds up. A manifest of an early version lacks it.
+    /// The [form](stored_form) of the values that the part saves or adds up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
-    /// The forms of the values that it saves only to compare them, as for an `ORDER BY`. Such a manifest lacks these too.
+    /// The forms of the values that the part saves only to compare them, as for an `ORDER BY`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compared: Vec<String>,
-    /// The call without the cast of its value to a decimal, if it has one. Such a manifest lacks this too.
+    /// The call without the cast of its value to a decimal, if it has such a cast.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uncast: Option<String>,
 }
 
-/// What a part of a cell is for. One that an edit has retired is written empty, and only older cells have bytes in it.
+/// What a part of a cell is for. A retired part is written empty, and only older cells have bytes in it.
 ///
-/// A retired part says so in its `field` and `call`. Every version of Tine keeps those, and an early one refuses them.
+/// A retired part says so in its `field` and `call`, and not in a key of its own. An early version of Tine would drop
+/// such a key and misread the part, whereas it keeps these two and refuses them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
+    /// The part holds a field of the topology.
     Live,
-    /// It held a field before that was widened, and is converted when it is read. Its `type` is its input's.
+    /// The part held a field before that was widened, and is converted when it is read. Its `type` is its input's.
     Widened,
-    /// Its field was removed, and it is skipped.
+    /// The part's field was removed, and it is skipped.
     Removed,
 }
 
 impl Role {
-    /// What follows a part's field, and what precedes its call. Stored manifests hold these words.
-    fn marks(self) -> (&'static str, &'static str) {
+    fn field_suffix(self) -> &'static str {
         match self {
-            Self::Live => ("", ""),
-            Self::Widened => (" (widened)", "widened: "),
-            Self::Removed => (" (removed)", "removed: "),
+            Self::Live => "",
+            Self::Widened => WIDENED_FIELD_SUFFIX,
+            Self::Removed => REMOVED_FIELD_SUFFIX,
+        }
+    }
+
+    fn call_prefix(self) -> &'static str {
+        match self {
+            Self::Live => "",
+            Self::Widened => WIDENED_CALL_PREFIX,
+            Self::Removed => REMOVED_CALL_PREFIX,
         }
     }
 }
@@ -85,25 +105,38 @@ impl StateShape {
 
 impl AggregateShape {
     pub fn role(&self) -> Role {
-        let retired = [Role::Widened, Role::Removed].into_iter().find(|role| self.call.starts_with(role.marks().1));
-        retired.unwrap_or(Role::Live)
+        if self.call.starts_with(WIDENED_CALL_PREFIX) {
+            Role::Widened
+        } else if self.call.starts_with(REMOVED_CALL_PREFIX) {
+            Role::Removed
+        } else {
+            Role::Live
+        }
     }
 
-    /// The field and the call that it had while it was live.
+    /// The field and the call that the part had while it was live.
     pub fn origin(&self) -> (&str, &str) {
-        let (suffix, prefix) = self.role().marks();
-        (self.field.strip_suffix(suffix).unwrap_or(&self.field), &self.call[prefix.len()..])
+        (self.live_field(), self.live_call())
     }
 
+    pub(super) fn live_field(&self) -> &str {
+        self.field.strip_suffix(self.role().field_suffix()).unwrap_or(&self.field)
+    }
+
+    fn live_call(&self) -> &str {
+        &self.call[self.role().call_prefix().len()..]
+    }
+
+    /// This part, marked with the role that an edit has retired it to.
     pub(super) fn retired(&self, role: Role) -> Self {
-        let (field, call) = self.origin();
-        let (suffix, prefix) = role.marks();
-        Self { field: format!("{field}{suffix}"), call: format!("{prefix}{call}"), uncast: None, ..self.clone() }
+        let field = format!("{}{}", self.live_field(), role.field_suffix());
+        let call = format!("{}{}", role.call_prefix(), self.live_call());
+        Self { field, call, uncast: None, ..self.clone() }
     }
 
-    /// Whether it is a call of this function.
+    /// Whether the part is, or was, a call of this function.
     pub(super) fn calls(&self, function: &str) -> bool {
-        self.origin().1.strip_prefix(function).is_some_and(|rest| rest.starts_with('('))
+        self.live_call().strip_prefix(function).is_some_and(|rest| rest.starts_with('('))
     }
 
     /// Input types count only where both sides have them, since an early version drops them.
@@ -113,8 +146,8 @@ impl AggregateShape {
         self.field == other.field && self.call == other.call && self.ty == other.ty && has_same_input && compares_alike
     }
 
-    /// Whether it is an `avg` of ints or of floats, and does not say which. Only its cells can tell.
+    /// Whether the part is a live `avg` of ints or of floats, and does not say which. Only its cells can tell.
     pub fn is_mean_of_unknown_type(&self) -> bool {
-        self.input.is_none() && self.call.starts_with("avg(") && self.ty == "float"
+        self.input.is_none() && self.role() == Role::Live && self.calls(AVG) && self.ty == FLOAT
     }
 }
