@@ -10,10 +10,14 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::Arc;
 
-/// It lives from one recovery to the next, so nothing of a dropped batch stays in it.
+/// The values that recent batches wrote. A value that was only read is not kept.
+///
+/// The cache never runs ahead of the store, since it takes a batch only after the store has. It lives from one recovery
+/// to the next, so nothing of a dropped batch stays in it.
 pub(crate) struct CellCache {
     store: Arc<dyn Store>,
     generations: Mutex<Generations>,
+    /// The most bytes that both generations may hold together.
     limit: usize,
 }
 
@@ -25,17 +29,29 @@ struct Generations {
     young_bytes: usize,
 }
 
+/// The bytes that a key or a value holds outside its own struct.
+#[inline]
+fn heap_bytes(bytes: &Bytes) -> usize {
+    if bytes.spilled() { bytes.len() } else { 0 }
+}
+
 impl Generations {
-    fn insert(&mut self, key: &Key, stamped: Versioned, limit: usize) {
-        let spilled = |bytes: &Bytes| if bytes.spilled() { bytes.len() } else { 0 };
-        self.young_bytes += spilled(&stamped.value);
+    /// The young generation comes first, since the old one may still have an earlier value of the key.
+    #[inline]
+    fn get(&self, key: &Key) -> Option<&Versioned> {
+        self.young.get(key).or_else(|| self.old.get(key))
+    }
+
+    fn insert(&mut self, key: &Key, versioned: Versioned, limit: usize) {
+        self.young_bytes += heap_bytes(&versioned.value);
         if let Some(known) = self.young.get_mut(key) {
-            self.young_bytes -= spilled(&known.value);
-            *known = stamped;
+            debug_assert!(known.txid < versioned.txid, "the cache must take batches in the order of their txids");
+            self.young_bytes -= heap_bytes(&known.value);
+            *known = versioned;
         } else {
             // A hash table may be half empty.
-            self.young_bytes += 2 * size_of::<(Key, Versioned)>() + spilled(key);
-            self.young.insert(Key::from_slice(key), stamped);
+            self.young_bytes += 2 * size_of::<(Key, Versioned)>() + heap_bytes(key);
+            self.young.insert(Key::from_slice(key), versioned);
         }
         if self.young_bytes > limit / 2 {
             std::mem::swap(&mut self.young, &mut self.old);
@@ -52,7 +68,12 @@ pub(super) async fn stored_bases(
     txid: Txid,
 ) -> Result<Vec<Option<Versioned>>> {
     let stored = snapshot.get_many(keys).await?;
-    stored.iter().map(|stored| Cell::base(stored.as_deref().map(Cell::decode).transpose()?, txid)).collect()
+    let mut bases = Vec::with_capacity(stored.len());
+    for bytes in &stored {
+        let cell = bytes.as_deref().map(Cell::decode).transpose()?;
+        bases.push(Cell::base(cell, txid)?);
+    }
+    Ok(bases)
 }
 
 impl CellCache {
@@ -68,15 +89,15 @@ impl CellCache {
     pub(super) async fn bases(&self, keys: &[&Key], txid: Txid) -> Result<Vec<Option<Versioned>>> {
         let mut bases: Vec<Option<Versioned>> = {
             let generations = self.generations.lock();
-            let cached = |key: &Key| generations.young.get(key).or_else(|| generations.old.get(key));
-            keys.iter().map(|key| cached(key).filter(|stamped| stamped.txid < txid).cloned()).collect()
+            // The cache keeps no previous values, so only the store can apply the opaque rule to a later cell.
+            keys.iter().map(|key| generations.get(key).filter(|cached| cached.txid < txid).cloned()).collect()
         };
         let missed: Vec<usize> = (0..keys.len()).filter(|&index| bases[index].is_none()).collect();
         if !missed.is_empty() {
             let wanted = missed.iter().map(|&index| Key::from_slice(keys[index])).collect();
-            for (index, base) in
-                missed.into_iter().zip(stored_bases(&*self.store.snapshot().await?, wanted, txid).await?)
-            {
+            let snapshot = self.store.snapshot().await?;
+            let stored = stored_bases(&*snapshot, wanted, txid).await?;
+            for (index, base) in missed.into_iter().zip(stored) {
                 bases[index] = base;
             }
         }
@@ -86,7 +107,11 @@ impl CellCache {
     /// Takes in the cells of a batch that the store has taken.
     pub fn absorb(&self, cells: &[(Key, Cell)]) {
         let mut generations = self.generations.lock();
-        for (key, cell) in cells.iter().filter(|(key, _)| !StateId::OUTBOX.owns(key)) {
+        for (key, cell) in cells {
+            // The outbox's cells are large, and would push out the busy keys.
+            if StateId::OUTBOX.owns(key) {
+                continue;
+            }
             if let Some(value) = &cell.value {
                 generations.insert(key, Versioned { txid: cell.txid, value: Bytes::from_slice(value) }, self.limit);
             } else {

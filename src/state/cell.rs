@@ -1,7 +1,8 @@
-//! One stored value, stamped as Trident's opaque state stamps it.
+//! One stored value, versioned by txid as Trident's opaque state is.
 
 use super::codec::{Reader, put_bytes, put_unsigned};
 use crate::base::{Error, Result, Txid};
+use std::cmp::Ordering;
 
 /// Most keys and values are short enough to need no allocation.
 pub(crate) type Bytes = smallvec::SmallVec<[u8; 24]>;
@@ -14,7 +15,7 @@ pub(crate) struct Versioned {
 }
 
 impl Versioned {
-    /// The form that a changelog record has.
+    /// Appends the form that a record of the changelog has.
     pub fn encode(out: &mut Vec<u8>, txid: Txid, value: &[u8]) {
         put_unsigned(out, txid.0);
         out.extend_from_slice(value);
@@ -22,12 +23,21 @@ impl Versioned {
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
-        Ok(Self { txid: Txid(reader.unsigned()?), value: Bytes::from_slice(reader.0) })
+        let txid = Txid(reader.unsigned()?);
+        Ok(Self { txid, value: Bytes::from_slice(reader.0) })
     }
 }
 
+/// A *cell* is what the store holds under one key: a value, the batch that wrote it, and the value before.
+///
+/// A batch is written to the store before it is known to have committed. The value before is what lets recovery take
+/// such a batch back, and what lets a second attempt of it start where the first did. One value is enough, since at
+/// most one batch is ever in doubt.
+///
+/// The txid of `previous` is always lower than the cell's own.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cell {
+    /// The batch that last changed the key.
     pub txid: Txid,
     /// `None` for a delete, which stays in the store until its batch has committed.
     pub value: Option<Bytes>,
@@ -39,18 +49,33 @@ const HAS_VALUE: u8 = 1;
 const HAS_PREVIOUS: u8 = 2;
 
 impl Cell {
-    /// Trident's opaque rule: what batch `txid` starts from, given what is stored.
+    /// Trident's *opaque rule*: the value that batch `txid` starts from, which is called its *base*.
+    ///
+    /// | the stored cell is of | the base is |
+    /// | --- | --- |
+    /// | an earlier batch | the cell's value |
+    /// | the same batch, so of an attempt that failed | the cell's previous value |
+    /// | a later batch | none, and the store is damaged |
     pub fn base(stored: Option<Self>, txid: Txid) -> Result<Option<Versioned>> {
-        match stored {
-            None => Ok(None),
-            Some(cell) if cell.txid < txid => Ok(cell.value.map(|value| Versioned { txid: cell.txid, value })),
-            Some(cell) if cell.txid == txid => Ok(cell.previous),
-            Some(cell) => Err(Error::damaged(format!("batch {txid} met a cell of the later batch {}", cell.txid))),
+        let Some(cell) = stored else { return Ok(None) };
+        match cell.txid.cmp(&txid) {
+            Ordering::Less => Ok(cell.value.map(|value| Versioned { txid: cell.txid, value })),
+            Ordering::Equal => Ok(cell.previous),
+            Ordering::Greater => {
+                Err(Error::damaged(format!("batch {txid} met a cell of the later batch {}", cell.txid)))
+            }
         }
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.push(self.value.as_ref().map_or(0, |_| HAS_VALUE) | self.previous.as_ref().map_or(0, |_| HAS_PREVIOUS));
+        let mut flags = 0;
+        if self.value.is_some() {
+            flags |= HAS_VALUE;
+        }
+        if self.previous.is_some() {
+            flags |= HAS_PREVIOUS;
+        }
+        out.push(flags);
         put_unsigned(out, self.txid.0);
         if let Some(value) = &self.value {
             put_bytes(out, value);
@@ -62,15 +87,18 @@ impl Cell {
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
-        let (flags, txid) = (reader.byte()?, Txid(reader.unsigned()?));
-        let value = (flags & HAS_VALUE != 0).then(|| reader.bytes().map(Bytes::from_slice)).transpose()?;
-        let previous = (flags & HAS_PREVIOUS != 0).then(|| Versioned::decode(reader.0)).transpose()?;
+        let flags = reader.byte()?;
+        let txid = Txid(reader.unsigned()?);
+        let value = if flags & HAS_VALUE != 0 { Some(Bytes::from_slice(reader.bytes()?)) } else { None };
+        let previous = if flags & HAS_PREVIOUS != 0 { Some(Versioned::decode(reader.0)?) } else { None };
         Ok(Self { txid, value, previous })
     }
 
+    /// About how many bytes the cell takes with its key, for the memory budget.
     pub fn memory(&self, key: &[u8]) -> usize {
         let previous = self.previous.as_ref().map_or(0, |previous| previous.value.len());
-        size_of::<(Bytes, Self)>() + key.len() + self.value.as_ref().map_or(0, Bytes::len) + previous
+        let value = self.value.as_ref().map_or(0, Bytes::len);
+        size_of::<(Bytes, Self)>() + key.len() + value + previous
     }
 }
 
@@ -86,11 +114,11 @@ mod tests {
 
     #[test]
     fn the_opaque_rule() {
-        let stamped = |txid, value: &[u8]| Versioned { txid: Txid(txid), value: value.into() };
-        let stored = Cell { previous: Some(stamped(3, b"v0")), ..stamped(8, b"v1").into() };
+        let versioned = |txid, value: &[u8]| Versioned { txid: Txid(txid), value: value.into() };
+        let stored = Cell { previous: Some(versioned(3, b"v0")), ..versioned(8, b"v1").into() };
         let base = |txid| Cell::base(Some(stored.clone()), Txid(txid));
-        assert_eq!(base(9).unwrap(), Some(stamped(8, b"v1")));
-        assert_eq!(base(8).unwrap(), Some(stamped(3, b"v0")));
+        assert_eq!(base(9).unwrap(), Some(versioned(8, b"v1")));
+        assert_eq!(base(8).unwrap(), Some(versioned(3, b"v0")));
         assert!(base(7).is_err());
     }
 }

@@ -43,7 +43,12 @@ fn routing() {
 
 #[test]
 fn numbers() {
-    assert_eq!(hex(|out| [0, -1, 1, 150].into_iter().for_each(|number| put_signed(out, number))), "000102ac02");
+    let put_all = |out: &mut Vec<u8>| {
+        for number in [0, -1, 1, 150] {
+            put_signed(out, number);
+        }
+    };
+    assert_eq!(hex(put_all), "000102ac02");
     for number in [i128::MIN, -1, i128::MAX] {
         let mut bytes = Vec::new();
         put_signed(&mut bytes, number);
@@ -89,13 +94,15 @@ fn checkpoints() {
 fn a_batch_in_the_store() {
     let checkpoint = Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap();
     let cell = Cell { txid: Txid(2), value: Some(b"v"[..].into()), previous: None };
-    let write = journal::batch(&[(b"k"[..].into(), cell)], &checkpoint, &checkpoint, &[b"gone"[..].into()]);
+    let earlier_json = CHECKPOINT.replacen(r#""txid":2"#, r#""txid":1"#, 1);
+    let earlier = Checkpoint::decode(earlier_json.as_bytes()).unwrap();
+    let write = journal::batch(&[(b"k"[..].into(), cell)], &checkpoint, &earlier, &[b"gone"[..].into()]);
     let expected: [(&[u8], Option<&[u8]>); 5] = [
         (b"gone", None),
         (b"k", Some(b"\x01\x02\x01v")),
         (b"\0\0\0\0keys", Some(b"\x01\x01k")),
         (b"\0\0\0\0checkpoint", Some(CHECKPOINT.as_bytes())),
-        (b"\0\0\0\0earlier", Some(CHECKPOINT.as_bytes())),
+        (b"\0\0\0\0earlier", Some(earlier_json.as_bytes())),
     ];
     assert_eq!(write.iter().collect::<Vec<_>>(), expected);
 }
@@ -107,9 +114,14 @@ fn fuzz_cells_keys_and_checkpoints() {
         &[CHECKPOINT.as_bytes(), b"\x03\xAC\x02\x01v\x07p", b"\x01a\0\xFFb\0\0", b"\x01\x01\x01\x01\0\0\0"],
         |bytes| {
             let mut shown = Vec::new();
-            let values = types.iter().filter_map(|ty| key::decode(&mut Reader(bytes), ty).ok());
-            values.for_each(|value| shown.push(format!("{value:?}")));
-            Checkpoint::decode(bytes).is_ok() | Cell::decode(bytes).is_ok() | !shown.is_empty()
+            for ty in &types {
+                if let Ok(value) = key::decode(&mut Reader(bytes), ty) {
+                    shown.push(format!("{value:?}"));
+                }
+            }
+            let is_checkpoint = Checkpoint::decode(bytes).is_ok();
+            let is_cell = Cell::decode(bytes).is_ok();
+            is_checkpoint || is_cell || !shown.is_empty()
         },
     );
 }
@@ -119,7 +131,10 @@ fn fuzz_cells_keys_and_checkpoints() {
 fn widened_and_removed_parts() {
     let mut manifest = (*Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap().manifest).clone();
     let sum = r#"{"field":"s","call":"sum(x)","type":"int","input":"int"}"#;
-    let cast = r#"{"field":"s","call":"sum(x::DECIMAL(38,2))","type":"decimal(38,2)","input":"decimal(38,2)","uncast":"sum(x)"}"#;
+    let cast = concat!(
+        r#"{"field":"s","call":"sum(x::DECIMAL(38,2))","type":"decimal(38,2)","#,
+        r#""input":"decimal(38,2)","uncast":"sum(x)"}"#
+    );
     for part in [sum, cast] {
         let shape = serde_json::from_str(&format!(r#"{{"key":[["k","string"]],"aggregates":[{part}]}}"#)).unwrap();
         manifest = manifest.edited(&[("totals".to_owned(), shape)].into()).unwrap();
