@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-/// Where a spout stands, in the spout's own terms.
+/// A *position* is where a spout stands in its input, in the spout's own terms, such as an offset for each partition.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Position(serde_json::Value);
 
@@ -16,46 +16,57 @@ impl Position {
     pub fn new(position: &impl Serialize) -> Result<Self> {
         serde_json::to_value(position)
             .map(Self)
-            .map_err(|cause| Error::failed(format!("can't store a position: {cause}")))
+            .map_err(|cause| Error::failed(format!("can't store a position: {cause}")).caused_by(cause))
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(&self.0).map_err(|_| {
+        T::deserialize(&self.0).map_err(|cause| {
             Error::invalid(format!(
                 "its stored position is of another kind of spout. Undo the edit, or forget that position with {}",
                 reset_command(THIS_SPOUT)
             ))
+            .caused_by(cause)
         })
     }
 }
 
-/// By the name of the spout.
+/// Each spout's position, by the spout's name.
 pub(crate) type Positions = BTreeMap<String, Position>;
 
+/// A *checkpoint* is all that a shard needs, besides its cells, to go on after one batch.
+///
+/// Each batch makes one. It is written to the store with the batch's cells, and committed to the ledger with the
+/// batch's output. So the ledger's last checkpoint tells recovery all that it needs, however large the state is. A
+/// checkpoint may be committed again with changes, as by a reset, and is then still of the same batch.
+///
+/// It is stored as JSON under these field names, so that an operator can read it with any consumer. A field that "the
+/// first release drops" is one that Tine's first release does not know, and leaves out of the checkpoints it writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     pub txid: Txid,
-    /// Random. Two owners may each write a batch of the same txid, and only this tells them apart.
+    /// A random id. Two owners may each write a batch of the same txid, and only this tells them apart.
     pub attempt: u64,
+    /// The batch's processing time, in milliseconds since 1970.
     pub time_ms: i64,
     /// The last time that a reset set the job's clock back. The first release drops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set_back: Option<SetBack>,
     /// Where the ledger stood before this batch: a store at this checkpoint rolls forward from here.
     pub ledger_offset: i64,
-    /// How many cells all batches have changed. It tells a reader of the changelog whether it saw them all.
+    /// How many cells all batches have changed. The count tells a reader of the changelog whether it saw them all.
     pub changes: u64,
+    /// Where each spout stands after this batch.
     pub positions: Positions,
     /// By Kafka spout, the topics or the pattern that it was set to read. The first release drops it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inputs: BTreeMap<String, BTreeSet<String>>,
-    /// Of the spouts that have event time, by name.
+    /// How far each spout that has event time has come, by the spout's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub watermarks: BTreeMap<String, Watermarks>,
     /// Later batches whose input is already fixed, in order.
     pub planned: Vec<Planned>,
     pub closing: Closing,
-    /// The first release drops it.
+    /// What each Postgres target is known to have taken. The first release drops it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub receipts: Receipts,
     /// States that were reset, and whose cells later batches have yet to delete.
@@ -64,10 +75,10 @@ pub(crate) struct Checkpoint {
     /// Where the ledger stood when all states were last reset. No present state needs a record before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needed_from: Option<i64>,
-    /// Where there are several shards.
+    /// Where the shard stands in the exchange, if the job has several shards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exchange: Option<Exchanged>,
-    /// The address at which the daemon that wrote it answers queries.
+    /// The address at which the daemon that wrote this checkpoint answers queries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
     /// A reshard has begun, and no daemon may run the shard until one has ended.
@@ -76,30 +87,32 @@ pub(crate) struct Checkpoint {
     pub manifest: Arc<Manifest>,
 }
 
-/// By the name of the target.
+/// Each target's receipt, by the target's name.
 pub(crate) type Receipts = BTreeMap<String, Receipt>;
 
-/// What a Postgres table is known to have taken.
+/// A *receipt* is what a Postgres table is known to have taken. A table that later has less has lost rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    /// The last of its batches that the outbox no longer holds.
+    /// The last of the table's batches that the outbox no longer holds.
     pub txid: Txid,
     pub oids: Option<TableOids>,
 }
 
 impl Receipt {
-    /// What a reset leaves: it holds the table to nothing.
+    /// The receipt that a reset leaves, which holds the table to nothing.
     pub const BLANK: Self = Self { txid: Txid(0), oids: None };
 }
 
-/// Postgres gives a table a new oid when it is made again. If `tine_sinks` has a new one too, the whole database has moved.
+/// The object ids of a target's table and of `tine_sinks`.
+///
+/// Postgres gives a table a new oid when it is made again. If both are new, the whole database has moved.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TableOids {
     pub table: u32,
     pub tine_sinks: u32,
 }
 
-/// The batches up to `txid` all ran before `time_ms`, whatever times they were stamped with.
+/// A reset of the job's clock: the batches up to `txid` all ran before `time_ms`, whatever times they were given.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SetBack {
     pub txid: Txid,
@@ -109,11 +122,11 @@ pub(crate) struct SetBack {
 /// How far a spout has come in event time, in microseconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Watermarks {
-    /// The spout's own. It never goes back.
+    /// The spout's own watermark, which never goes back.
     pub watermark: Option<i64>,
-    /// The greatest time that it has read.
+    /// The greatest time that the spout has read.
     pub greatest: Option<i64>,
-    /// What that was when the end of its input last closed every window.
+    /// What `greatest` was when the end of the spout's input last closed every window.
     pub closed: Option<i64>,
     /// The greatest time of each Kafka partition, and of each file that is being read.
     pub origins: BTreeMap<String, i64>,
@@ -124,8 +137,9 @@ pub(crate) struct Watermarks {
 pub(crate) struct Planned {
     pub txid: Txid,
     pub time_ms: i64,
-    /// Where each spout ends. It starts where the batch before ended.
+    /// Where each spout's part of the batch ends. That part starts where the batch before ended.
     pub until: Positions,
+    /// How many records each spout gives the batch.
     pub records: BTreeMap<String, usize>,
 }
 
@@ -134,7 +148,11 @@ pub(crate) struct Planned {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Closing {
     NotBegun,
-    Emitting { state: StateId, after: Option<Vec<u8>> },
+    /// The next batch emits the keys of `state` that follow the key `after`.
+    Emitting {
+        state: StateId,
+        after: Option<Vec<u8>>,
+    },
     Done,
 }
 
@@ -163,11 +181,12 @@ impl Checkpoint {
         }
     }
 
-    /// 53 bits, so that any JSON tool shows it exactly.
+    /// A new id for an attempt. It has 53 bits, so that any JSON tool shows it exactly.
     pub fn new_attempt() -> u64 {
         fastrand::u64(..1 << 53)
     }
 
+    /// Whether both are checkpoints of one attempt of one batch, and so describe the same cells.
     pub fn is_same_batch(&self, other: &Self) -> bool {
         self.txid == other.txid && (self.attempt == other.attempt || planted!(NoAttemptIds))
     }
@@ -176,13 +195,23 @@ impl Checkpoint {
         serde_json::to_writer(out, self).expect("every map of a checkpoint has text for keys");
     }
 
+    /// Reads a checkpoint. One of a newer format is refused as such, and not taken for damage.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let read = serde_json::from_slice::<Self>(bytes);
-        // One of a newer format may not parse at all.
-        let loosely = || serde_json::from_slice::<serde_json::Value>(bytes).ok()?["manifest"]["format"].as_u64();
-        match read.as_ref().map_or_else(|_| loosely().unwrap_or(0) as usize, |checkpoint| checkpoint.manifest.format) {
-            format if format > migrate::FORMAT => Err(migrate::too_new("the ledger", format)),
-            _ => read.map_err(|cause| Error::damaged(format!("a checkpoint can't be read ({cause})"))),
+        let format = match &read {
+            Ok(checkpoint) => checkpoint.manifest.format,
+            Err(_) => stated_format(bytes).unwrap_or(0),
+        };
+        if format > migrate::FORMAT {
+            return Err(migrate::too_new("the ledger", format));
         }
+        read.map_err(|cause| Error::damaged(format!("a checkpoint can't be read ({cause})")).caused_by(cause))
     }
+}
+
+/// The format that a checkpoint states, even if the rest of it is too new to parse.
+fn stated_format(bytes: &[u8]) -> Option<usize> {
+    let json: serde_json::Value = serde_json::from_slice(bytes).ok()?;
+    let format = json["manifest"]["format"].as_u64()?;
+    Some(format as usize)
 }

@@ -5,13 +5,22 @@ use crate::base::{Error, Result, TopicId};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
 
+/// The *manifest* is the catalogue of a job's stored states: for each, the id that starts its keys and the shape of
+/// its bytes. It also says which job and ledger they belong to.
+///
+/// Cells don't describe themselves, so none can be read without it. Every checkpoint holds the manifest, which thus
+/// commits together with the cells that it describes. A start compares it with the topology, and refuses an edit that
+/// the cells would not survive.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
+    /// The version of the stored format. `migrations/README.md` describes each.
     pub format: usize,
-    /// Random, from the first start. It tells this job's txids from those of an earlier job of the same name.
+    /// A random id from the first start. It tells this job's txids from those of an earlier job of the same name.
     pub lineage: u64,
     pub identity: Identity,
+    /// Every state by name, hidden ones included.
     pub states: BTreeMap<String, StoredState>,
+    /// The id for the next new state. It only grows, so no id is used twice.
     pub next_state: StateId,
 }
 
@@ -23,6 +32,7 @@ pub(crate) struct Identity {
     pub ledger: LedgerId,
 }
 
+/// Which ledger a job commits to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum LedgerId {
@@ -58,6 +68,7 @@ impl fmt::Display for LedgerId {
     }
 }
 
+/// One state's entry in the manifest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredState {
     pub id: StateId,
@@ -82,7 +93,8 @@ impl Identity {
             )
         } else if self.shards != stored.shards {
             format!(
-                "this job has `shards: {}`, and the topology asks for {1}. Undo the edit, or stop the job and run `tine reshard` with `--to {1}`",
+                "this job has `shards: {}`, and the topology asks for {1}. \
+                 Undo the edit, or stop the job and run `tine reshard` with `--to {1}`",
                 stored.shards, self.shards
             )
         } else {
@@ -94,11 +106,12 @@ impl Identity {
 
 impl Manifest {
     pub fn new(identity: Identity) -> Self {
-        let (format, lineage) = (migrate::FORMAT, fastrand::u64(..1 << 53));
-        Self { format, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
+        // The lineage has 53 bits, so that any JSON tool shows it exactly.
+        let lineage = fastrand::u64(..1 << 53);
+        Self { format: migrate::FORMAT, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
     }
 
-    /// The first of these manifests, with shapes that can read the cells of them all. `None` if there are none such.
+    /// The first of these manifests, with shapes that can read the cells of them all. `None` if they disagree.
     pub fn covering(all: &[&Self]) -> Option<Self> {
         let mut covering = (*all.first()?).clone();
         for other in all {
