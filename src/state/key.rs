@@ -1,4 +1,7 @@
 //! Keys: a state's id, then the key's fields in an encoding that sorts as the values do.
+//!
+//! Equal values have equal bytes, and no encoded value is the start of another. So keys can be compared, hashed and
+//! scanned by prefix without being decoded. The encoding and both hashes are part of the stored format.
 
 use super::{cell::Bytes, codec::Reader};
 use crate::{
@@ -7,29 +10,38 @@ use crate::{
 };
 use serde::{Deserialize, Serialize};
 
+/// A key of the store: a [`StateId`], and then bytes that the state lays out.
 pub(crate) type Key = Bytes;
 
-/// Never reused, so that the cells of a dropped state can't turn up in a new one.
+/// The number that starts every key of one state. The manifest assigns it.
+///
+/// An id is never reused, so that the cells of a dropped state can't turn up in a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct StateId(pub u32);
 
 impl StateId {
     /// Checkpoints and the other entries that are not cells.
     pub const JOURNAL: Self = Self(0);
+    /// The output that waits for targets outside Kafka.
     pub const OUTBOX: Self = Self(1);
-    /// Lower ids are kept for Tine's own use.
+    /// The id of a job's first state. Lower ids are kept for Tine's own use.
     pub const FIRST_USER: Self = Self(16);
+    /// How many bytes of a key the id takes.
     pub const LEN: usize = 4;
 
+    /// This state's key for some encoded fields.
     pub fn key(self, fields: &[u8]) -> Key {
         self.key_of(&[fields])
     }
 
+    /// This state's key for the parts, laid end to end.
     #[inline]
     pub fn key_of(self, parts: &[&[u8]]) -> Key {
         let mut key = Key::with_capacity(Self::LEN + parts.iter().map(|part| part.len()).sum::<usize>());
         key.extend_from_slice(&self.0.to_be_bytes());
-        parts.iter().for_each(|part| key.extend_from_slice(part));
+        for part in parts {
+            key.extend_from_slice(part);
+        }
         key
     }
 
@@ -41,16 +53,28 @@ impl StateId {
 /// A number that sorts as a key's first 16 bytes do, and is much faster to compare.
 #[inline]
 pub(super) fn sort_prefix(key: &[u8]) -> u128 {
-    let (mut first, length) = ([0; 16], key.len().min(16));
+    let length = key.len().min(16);
+    let mut first = [0; 16];
     first[..length].copy_from_slice(&key[..length]);
     u128::from_be_bytes(first)
 }
 
+/// The whole encoding of a null, which sorts first.
 const NULL: u8 = 0;
+/// Precedes every other value.
 const PRESENT: u8 = 1;
+/// Stands for a null in an `ORDER BY` that wants nulls last.
+const NULL_LAST: u8 = 2;
+/// Precedes each item of a list.
+const LIST_ITEM: u8 = 1;
+const LIST_END: u8 = 0;
 /// Inside text and bytes, a zero byte is followed by this. Two zero bytes are the end.
 const ESCAPED_ZERO: u8 = 0xFF;
+const FLOAT_SIGN: u64 = 1 << 63;
+/// The bits that stand for every NaN.
+const CANONICAL_NAN: u64 = 0x7FF8 << 48;
 
+/// Appends one field of a key. An integer has its sign bit flipped, so that negative ones sort first.
 #[inline(always)]
 pub(crate) fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
     out.push(if matches!(value, Value::Null) { NULL } else { PRESENT });
@@ -61,9 +85,11 @@ pub(crate) fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
         Value::Date(days) => out.extend_from_slice(&(days ^ i32::MIN).to_be_bytes()),
         Value::Decimal(number) => out.extend_from_slice(&(number.units ^ i128::MIN).to_be_bytes()),
         Value::Float(number) => {
-            // One key for both zeros, and one for every NaN.
-            let bits = if number.is_nan() { 0x7FF8 << 48 } else { (number + 0.0).to_bits() };
-            out.extend_from_slice(&(if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }).to_be_bytes());
+            // Adding zero turns -0.0 into 0.0, so both zeros are one key.
+            let bits = if number.is_nan() { CANONICAL_NAN } else { (number + 0.0).to_bits() };
+            // Negative floats sort first, and in the reverse order of their bits.
+            let sortable = if bits & FLOAT_SIGN == 0 { bits | FLOAT_SIGN } else { !bits };
+            out.extend_from_slice(&sortable.to_be_bytes());
         }
         Value::String(text) | Value::Json(text) => encode_bytes(out, text.as_bytes()),
         Value::Bytes(bytes) => encode_bytes(out, bytes),
@@ -71,22 +97,35 @@ pub(crate) fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
     }
 }
 
-/// What [`encode`] makes of the text at the start of `block`, padded with zeros, and its length. `None` if that would
-/// not fit, or the text has a zero byte.
+/// Encodes the text in the first `length` bytes of `block` as [`encode`] does, but within a register.
+///
+/// Gives the encoding as a little-endian number, padded with zeros, and its length. Gives `None` if the encoding would
+/// not fit in 16 bytes, or if the text has a zero byte.
 #[inline(always)]
 pub(crate) fn encode_short_text(block: &[u8; 16], length: usize) -> Option<(u128, usize)> {
+    /// `PRESENT` before the text, and two zero bytes after it.
+    const FRAME_BYTES: usize = 3;
+    /// 0x01 in every byte.
     const ONES: u128 = u128::MAX / 255;
-    const MASKS: [u128; 14] = {
-        let (mut masks, mut length) = ([0; 14], 1);
+    /// `MASKS[n]` keeps the lowest `n` bytes.
+    const MASKS: [u128; 16 - FRAME_BYTES + 1] = {
+        let mut masks = [0; 16 - FRAME_BYTES + 1];
+        let mut length = 1;
         while length < masks.len() {
             masks[length] = (1 << (8 * length)) - 1;
             length += 1;
         }
         masks
     };
-    let (block, mask) = (u128::from_le_bytes(*block), *MASKS.get(length)?);
+    let block = u128::from_le_bytes(*block);
+    let mask = *MASKS.get(length)?;
+    // This sets the top bit of the first zero byte, and of no byte before it.
     let zeros = block.wrapping_sub(ONES) & !block & (ONES << 7);
-    (zeros & mask == 0).then_some(((block & mask) << 8 | u128::from(PRESENT), length + 3))
+    if zeros & mask != 0 {
+        return None;
+    }
+    let encoded = ((block & mask) << 8) | u128::from(PRESENT);
+    Some((encoded, length + FRAME_BYTES))
 }
 
 #[inline]
@@ -94,7 +133,9 @@ fn encode_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     if bytes.contains(&0) {
         for &byte in bytes {
             out.push(byte);
-            out.extend((byte == 0).then_some(ESCAPED_ZERO));
+            if byte == 0 {
+                out.push(ESCAPED_ZERO);
+            }
         }
     } else {
         out.extend_from_slice(bytes);
@@ -104,10 +145,10 @@ fn encode_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
 
 fn encode_list(out: &mut Vec<u8>, items: &[Value<'_>]) {
     for item in items {
-        out.push(PRESENT);
+        out.push(LIST_ITEM);
         encode(out, item);
     }
-    out.push(NULL);
+    out.push(LIST_END);
 }
 
 /// Which way one value of an `ORDER BY` sorts.
@@ -122,18 +163,21 @@ pub(crate) fn encode_ordered(out: &mut Vec<u8>, value: &Value<'_>, direction: Di
     let start = out.len();
     encode(out, value);
     if matches!(value, Value::Null) && !direction.nulls_first {
-        out[start] = PRESENT + 1;
+        out[start] = NULL_LAST;
     }
     if direction.descending {
-        out[start + 1..].iter_mut().for_each(|byte| *byte = !*byte);
+        // The first byte places nulls, which the direction does not move.
+        for byte in &mut out[start + 1..] {
+            *byte = !*byte;
+        }
     }
 }
 
+/// Reads one value that [`encode`] wrote.
 pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static>> {
     if reader.byte()? == NULL {
         return Ok(Value::Null);
     }
-    let text = |reader| String::from_utf8(decode_bytes(reader)?).map_err(|_| Reader::damaged());
     Ok(match ty {
         Type::Bool => Value::Bool(reader.byte()? != 0),
         Type::Int => Value::Int(i64::from_be_bytes(reader.array()?) ^ i64::MIN),
@@ -143,20 +187,25 @@ pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static
             Value::Decimal(Decimal { units: i128::from_be_bytes(reader.array()?) ^ i128::MIN, scale: *scale })
         }
         Type::Float => {
-            let bits = u64::from_be_bytes(reader.array()?);
-            Value::Float(f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits }))
+            let sortable = u64::from_be_bytes(reader.array()?);
+            let bits = if sortable & FLOAT_SIGN != 0 { sortable ^ FLOAT_SIGN } else { !sortable };
+            Value::Float(f64::from_bits(bits))
         }
-        Type::String => Value::String(text(reader)?.into()),
-        Type::Json => Value::Json(text(reader)?.into()),
+        Type::String => Value::String(decode_text(reader)?.into()),
+        Type::Json => Value::Json(decode_text(reader)?.into()),
         Type::Bytes => Value::Bytes(decode_bytes(reader)?.into()),
         Type::List(item) => {
             let mut items = Vec::new();
-            while reader.byte()? == PRESENT {
+            while reader.byte()? == LIST_ITEM {
                 items.push(decode(reader, item)?);
             }
             Value::List(items)
         }
     })
+}
+
+fn decode_text(reader: &mut Reader<'_>) -> Result<String> {
+    String::from_utf8(decode_bytes(reader)?).map_err(|_| Reader::damaged())
 }
 
 fn decode_bytes(reader: &mut Reader<'_>) -> Result<Vec<u8>> {
@@ -171,23 +220,34 @@ fn decode_bytes(reader: &mut Reader<'_>) -> Result<Vec<u8>> {
     }
 }
 
+/// Appends each column's value of one row.
 pub(crate) fn encode_row(out: &mut Vec<u8>, columns: &[Column<'_>], row: usize) {
-    columns.iter().for_each(|column| encode(out, &column.get(row)));
+    for column in columns {
+        encode(out, &column.get(row));
+    }
 }
 
 /// Appends to `row` the values of an encoded key, given without its state's id.
 pub(crate) fn decode_row(encoded: &[u8], fields: &Fields, row: &mut Vec<Value<'static>>) -> Result<()> {
     let mut reader = Reader(encoded);
-    fields.iter().try_for_each(|field| decode(&mut reader, &field.ty).map(|value| row.push(value)))
+    for field in fields.iter() {
+        row.push(decode(&mut reader, &field.ty)?);
+    }
+    Ok(())
 }
 
-/// The shard that stores a key, so it is pinned like stored bytes. The key of no fields is where `global` sends rows.
+/// The shard that stores a key. The answer is pinned like stored bytes, since it says where users' cells are.
 pub(crate) fn shard_of(encoded: &[u8], shards: usize) -> usize {
-    // Other bits than a partition's, so that a shard's keys spread over all its partitions.
-    if encoded.is_empty() { 0 } else { ((xxhash_rust::xxh3::xxh3_64(encoded) >> 32) % shards as u64) as usize }
+    // The key of no fields must be on the shard that `global` sends rows to.
+    if encoded.is_empty() {
+        return 0;
+    }
+    // These are other bits than `route` looks at, so that a shard's keys spread over all its partitions.
+    let high_bits = xxhash_rust::xxh3::xxh3_64(encoded) >> 32;
+    (high_bits % shards as u64) as usize
 }
 
-/// The partition that a key belongs to.
+/// The partition of a stage that a key belongs to.
 pub(crate) fn route(encoded: &[u8], partitions: usize) -> usize {
     (xxhash_rust::xxh3::xxh3_64(encoded) % partitions as u64) as usize
 }
@@ -200,13 +260,16 @@ mod tests {
     type Row = (Option<String>, i64, f64, Vec<i64>);
 
     fn values(row: &Row) -> Vec<Value<'_>> {
-        let list = Value::List(row.3.iter().copied().map(Value::Int).collect());
-        vec![row.0.as_deref().map_or(Value::Null, Value::from), Value::Int(row.1), Value::Float(row.2), list]
+        let (text, int, float, list) = row;
+        let list = Value::List(list.iter().copied().map(Value::Int).collect());
+        vec![Value::from(text.as_deref()), Value::Int(*int), Value::Float(*float), list]
     }
 
     fn encoded(row: &Row) -> Vec<u8> {
         let mut out = Vec::new();
-        values(row).iter().for_each(|value| encode(&mut out, value));
+        for value in values(row) {
+            encode(&mut out, &value);
+        }
         out
     }
 

@@ -1,4 +1,7 @@
-//! A chunk as bytes, for the exchange. It says its own types, since steps append columns that no field names.
+//! A chunk as bytes, for the exchange. The bytes name their own types, since steps append columns that no field names.
+//!
+//! In order: a byte of flags, the counts of rows and of columns, each column's type and values, and then the stamps and
+//! the places if the flags say so.
 
 use super::codec::{Reader, put_bytes, put_signed, put_unsigned};
 use crate::{
@@ -8,58 +11,81 @@ use crate::{
 
 const HAS_STAMPS: u8 = 1;
 const HAS_PLACES: u8 = 2;
-/// So that damaged bytes can't ask for any memory.
+/// A limit on a stated count of rows, so that damaged bytes can't ask for any amount of memory.
 const MAX_ROWS: usize = 1 << 24;
 
+/// Stands for the partition of an origin that is a file.
+const NO_PARTITION: i32 = -1;
+
 pub(crate) fn encode(out: &mut Vec<u8>, chunk: &Chunk) -> Result<()> {
-    let (rows, stamps, origin) = (0..chunk.len(), chunk.stamps(), chunk.origin());
-    out.push(stamps.as_ref().map_or(0, |_| HAS_STAMPS) | origin.map_or(0, |_| HAS_PLACES));
-    put_unsigned(out, chunk.len() as u64);
+    let rows = chunk.len();
+    let stamps = chunk.stamps();
+    let origin = chunk.origin();
+    let mut flags = 0;
+    if stamps.is_some() {
+        flags |= HAS_STAMPS;
+    }
+    if origin.is_some() {
+        flags |= HAS_PLACES;
+    }
+    out.push(flags);
+    put_unsigned(out, rows as u64);
     put_unsigned(out, chunk.columns.len() as u64);
     for array in &chunk.columns {
         let ty = Type::holding(array.data_type()).ok_or_else(|| Error::failed("a column has no type of Tine's"))?;
         put_bytes(out, ty.to_string().as_bytes());
         let column = Column::new(array, &ty);
-        rows.clone().for_each(|row| put_value(out, &column.get(row)));
+        for row in 0..rows {
+            put_value(out, &column.get(row));
+        }
     }
     if let Some(stamps) = stamps {
-        put_series(out, rows.clone().map(|row| stamps.get(row).time));
-        put_series(out, rows.clone().map(|row| stamps.get(row).mark));
+        put_series(out, (0..rows).map(|row| stamps.get(row).time));
+        put_series(out, (0..rows).map(|row| stamps.get(row).mark));
     }
     if let Some(Origin { source, partition }) = origin {
         put_bytes(out, source.as_bytes());
-        put_signed(out, partition.unwrap_or(-1).into());
-        put_series(out, rows.filter_map(|row| Some(chunk.place(row)?.offset)));
+        put_signed(out, partition.unwrap_or(NO_PARTITION).into());
+        put_series(out, (0..rows).filter_map(|row| chunk.place(row)).map(|place| place.offset));
     }
     Ok(())
 }
 
 pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Chunk> {
-    let (flags, rows, width): (_, usize, usize) = (reader.byte()?, reader.unsigned()?, reader.unsigned()?);
+    let flags = reader.byte()?;
+    let rows: usize = reader.unsigned()?;
+    let width: usize = reader.unsigned()?;
     if rows > MAX_ROWS {
         return Err(Reader::damaged());
     }
     let mut columns = Vec::new();
     for _ in 0..width {
-        let ty: Type = text(reader)?.parse().map_err(|_| Reader::damaged())?;
+        let ty: Type = read_text(reader)?.parse().map_err(|_| Reader::damaged())?;
+        // Each value takes at least a byte, so no more room is reserved than the bytes could fill.
         let mut column = ColumnBuilder::new(&ty, rows.min(reader.0.len()));
-        (0..rows).try_for_each(|_| column.push(&value(reader, &ty)?))?;
+        for _ in 0..rows {
+            column.push(&read_value(reader, &ty)?)?;
+        }
         columns.push(column.finish()?);
     }
     let mut chunk = Chunk::new(columns, rows);
     if flags & HAS_STAMPS != 0 {
-        chunk = chunk.stamped(series(reader, rows)?, series(reader, rows)?);
+        let times = read_series(reader, rows)?;
+        let marks = read_series(reader, rows)?;
+        chunk = chunk.stamped(times, marks);
     }
     if flags & HAS_PLACES != 0 {
-        let (source, partition) = (text(reader)?.into(), i32::try_from(reader.signed()?).ok());
-        chunk =
-            chunk.placed(Origin { source, partition: partition.filter(|&number| number >= 0) }, series(reader, rows)?);
+        let source = read_text(reader)?.into();
+        let partition = i32::try_from(reader.signed()?).ok().filter(|&number| number > NO_PARTITION);
+        let offsets = read_series(reader, rows)?;
+        chunk = chunk.placed(Origin { source, partition }, offsets);
     }
     Ok(chunk)
 }
 
 fn put_value(out: &mut Vec<u8>, value: &Value<'_>) {
-    out.push((!matches!(value, Value::Null)).into());
+    let is_present = !matches!(value, Value::Null);
+    out.push(is_present.into());
     match value {
         Value::Null => {}
         Value::Bool(value) => out.push((*value).into()),
@@ -71,12 +97,14 @@ fn put_value(out: &mut Vec<u8>, value: &Value<'_>) {
         Value::Bytes(bytes) => put_bytes(out, bytes),
         Value::List(items) => {
             put_unsigned(out, items.len() as u64);
-            items.iter().for_each(|item| put_value(out, item));
+            for item in items {
+                put_value(out, item);
+            }
         }
     }
 }
 
-fn value<'a>(reader: &mut Reader<'a>, ty: &Type) -> Result<Value<'a>> {
+fn read_value<'a>(reader: &mut Reader<'a>, ty: &Type) -> Result<Value<'a>> {
     if reader.byte()? == 0 {
         return Ok(Value::Null);
     }
@@ -87,32 +115,41 @@ fn value<'a>(reader: &mut Reader<'a>, ty: &Type) -> Result<Value<'a>> {
         Type::Date => Value::Date(reader.signed()?.try_into().map_err(|_| Reader::damaged())?),
         Type::Decimal(_, scale) => Value::Decimal(Decimal { units: reader.signed()?, scale: *scale }),
         Type::Float => Value::Float(f64::from_be_bytes(reader.array()?)),
-        Type::String => Value::String(text(reader)?.into()),
-        Type::Json => Value::Json(text(reader)?.into()),
+        Type::String => Value::String(read_text(reader)?.into()),
+        Type::Json => Value::Json(read_text(reader)?.into()),
         Type::Bytes => Value::Bytes(reader.bytes()?.into()),
         Type::List(item) => {
-            Value::List((0..reader.unsigned::<usize>()?).map(|_| value(reader, item)).collect::<Result<_>>()?)
+            let count: usize = reader.unsigned()?;
+            let mut items = Vec::new();
+            for _ in 0..count {
+                items.push(read_value(reader, item)?);
+            }
+            Value::List(items)
         }
     })
 }
 
-fn text<'a>(reader: &mut Reader<'a>) -> Result<&'a str> {
+fn read_text<'a>(reader: &mut Reader<'a>) -> Result<&'a str> {
     std::str::from_utf8(reader.bytes()?).map_err(|_| Reader::damaged())
 }
 
-/// Each number as its distance from the one before.
+/// Writes each number as its distance from the one before, which is short for times and offsets.
 fn put_series(out: &mut Vec<u8>, numbers: impl Iterator<Item = i64>) {
     let mut last = 0_i64;
-    numbers.for_each(|number| put_signed(out, number.wrapping_sub(std::mem::replace(&mut last, number)).into()));
+    for number in numbers {
+        put_signed(out, number.wrapping_sub(last).into());
+        last = number;
+    }
 }
 
-fn series(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>> {
+fn read_series(reader: &mut Reader<'_>, count: usize) -> Result<Vec<i64>> {
+    let mut numbers = Vec::new();
     let mut last = 0_i64;
-    let next = |_| {
+    for _ in 0..count {
         last = last.wrapping_add(reader.time()?);
-        Ok(last)
-    };
-    (0..count).map(next).collect()
+        numbers.push(last);
+    }
+    Ok(numbers)
 }
 
 #[cfg(test)]
@@ -128,7 +165,8 @@ mod tests {
     #[test]
     fn stored_bytes() {
         let fields = Fields::unnamed(["string", "float", "decimal(4,2)", "list<int>"].map(|ty| ty.parse().unwrap()));
-        let (mut rows, list) = (ChunkBuilder::new(&fields, 2), Value::List(vec![Value::Int(1), Value::Null]));
+        let mut rows = ChunkBuilder::new(&fields, 2);
+        let list = Value::List(vec![Value::Int(1), Value::Null]);
         rows.push(&["a".into(), Value::Float(-0.0), Value::Decimal(Decimal { units: -3, scale: 2 }), list]).unwrap();
         rows.push(&[const { Value::Null }; 4]).unwrap();
         let origin = Origin { source: "t".into(), partition: Some(2) };
