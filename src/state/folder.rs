@@ -7,9 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// A topology's folder, locked for as long as this value lives.
 pub(crate) struct DataFolder {
     pub path: PathBuf,
-    /// The system lets go of it when the process ends, however it ends.
+    /// The system lets go of this lock when the process ends, however it ends.
     _lock: File,
 }
 
@@ -27,12 +28,12 @@ impl DataFolder {
         })
     }
 
-    /// `None` if another daemon holds it.
+    /// Makes the folder if need be, and locks it. Gives `None` if another daemon holds it.
     pub fn try_lock(data_dir: &Path, topology: &str) -> Result<Option<Self>> {
         let path = data_dir.join(topology);
-        let open = || File::options().create(true).append(true).open(path.join("lock"));
-        let lock =
-            fs::create_dir_all(&path).and_then(|()| open()).map_err(|cause| Error::io("write to", &path, cause))?;
+        let cant_write = |cause| Error::io("write to", &path, cause);
+        fs::create_dir_all(&path).map_err(cant_write)?;
+        let lock = File::options().create(true).append(true).open(path.join("lock")).map_err(cant_write)?;
         match lock.try_lock() {
             Ok(()) => Ok(Some(Self { path, _lock: lock })),
             Err(TryLockError::Error(cause)) => Err(Error::io("lock", &path, cause)),
@@ -40,14 +41,17 @@ impl DataFolder {
         }
     }
 
-    /// This folder's name in the owners' group. It outlives restarts, so that they need no failover.
+    /// This folder's name in the owners' group. The name outlives restarts, so that a restart needs no failover.
     pub fn member_id(&self) -> Result<String> {
         let path = self.path.join("member");
-        if let Some(id) = fs::read_to_string(&path).ok().filter(|id| !id.trim().is_empty()) {
+        if let Ok(id) = fs::read_to_string(&path)
+            && !id.trim().is_empty()
+        {
             return Ok(id.trim().to_owned());
         }
         let id = format!("tine-{:016x}", fastrand::u64(..));
-        write_atomically(&path, id.as_bytes()).map(|()| id)
+        write_atomically(&path, id.as_bytes())?;
+        Ok(id)
     }
 }
 
@@ -58,13 +62,14 @@ pub(crate) fn sync_folder(path: &Path) -> std::io::Result<()> {
 
 /// Replaces a small file, so that a crash leaves either the old content or the new.
 pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
-        let draft = path.with_added_extension("new");
-        let mut file = File::create(&draft)?;
-        file.write_all(content)?;
-        file.sync_data()?;
-        fs::rename(&draft, path)?;
-        sync_folder(path)
-    };
-    write().map_err(|cause| Error::io("write", path, cause))
+    write_and_rename(path, content).map_err(|cause| Error::io("write", path, cause))
+}
+
+fn write_and_rename(path: &Path, content: &[u8]) -> std::io::Result<()> {
+    let draft = path.with_added_extension("new");
+    let mut file = File::create(&draft)?;
+    file.write_all(content)?;
+    file.sync_data()?;
+    fs::rename(&draft, path)?;
+    sync_folder(path)
 }

@@ -14,6 +14,7 @@ type Step = fn(&Path) -> Result<()>;
 
 const STEPS: &[Step] = &[initial::apply];
 
+/// The format that this build writes, and the newest that it reads.
 pub(super) const FORMAT: usize = STEPS.len();
 
 pub(super) fn upgrade(folder: &Path) -> Result<()> {
@@ -21,8 +22,10 @@ pub(super) fn upgrade(folder: &Path) -> Result<()> {
 }
 
 fn run(folder: &Path, steps: &[Step]) -> Result<()> {
-    for (step, version) in steps.iter().zip(1..).skip(version(folder, steps.len())?) {
+    let stored = version(folder, steps.len())?;
+    for (index, step) in steps.iter().enumerate().skip(stored) {
         step(folder)?;
+        let version = index + 1;
         write_atomically(&folder.join("FORMAT"), format!("{version}\n").as_bytes())?;
     }
     Ok(())
@@ -40,16 +43,21 @@ pub(super) fn is_current(folder: &Path) -> Result<bool> {
     }
 }
 
-/// The store's format, or 0 if there is no store.
+/// The store's format, or 0 if there is no store. A format after `newest` is refused.
 fn version(folder: &Path, newest: usize) -> Result<usize> {
     let path = folder.join("FORMAT");
-    match std::fs::read_to_string(&path).map(|text| text.trim().parse()) {
-        Ok(Ok(version)) if version <= newest => Ok(version),
-        Ok(Ok(version)) => Err(too_new(&format!("the store in {}", folder.display()), version)),
-        Ok(Err(_)) => Err(Error::failed(format!("{} should hold the store's format: one number", path.display()))),
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(0),
-        Err(cause) => Err(Error::io("read", &path, cause)),
+    let text = match std::fs::read_to_string(&path) {
+        Ok(text) => text,
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(0),
+        Err(cause) => return Err(Error::io("read", &path, cause)),
+    };
+    let version = text.trim().parse::<usize>().map_err(|cause| {
+        Error::failed(format!("{} should hold the store's format: one number", path.display())).caused_by(cause)
+    })?;
+    if version > newest {
+        return Err(too_new(&format!("the store in {}", folder.display()), version));
     }
+    Ok(version)
 }
 
 pub(super) fn too_new(what: &str, version: usize) -> Error {
@@ -71,7 +79,9 @@ mod tests {
     #[test]
     fn each_step_runs_once_and_a_failed_one_runs_again() {
         let folder = tempfile::tempdir().unwrap();
-        let (one, two, three): (Step, Step, Step) = (|f| append(f, "1"), |f| append(f, "2"), |f| append(f, "3"));
+        let one: Step = |folder| append(folder, "1");
+        let two: Step = |folder| append(folder, "2");
+        let three: Step = |folder| append(folder, "3");
         run(folder.path(), &[one]).unwrap();
         run(folder.path(), &[one, two, |_| Err(Error::failed("crash"))]).unwrap_err();
         run(folder.path(), &[one, two, three]).unwrap();

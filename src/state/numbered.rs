@@ -1,7 +1,8 @@
-//! Numbers a store's writes, so that one which a power cut took from between two others does not go unnoticed.
+//! Numbers a store's writes, so that a write which a power cut took from between two others does not go unnoticed.
 //!
 //! Each write stores its own number and deletes the one before. Number 0 comes with the first write, and stays. So a
-//! whole store has no number, or 0 and the last one. A lost write leaves the number before it behind, or takes 0 with it.
+//! whole store has no number, or 0 and the last one. A lost write leaves the number before it behind, or, if it was
+//! the first, takes 0 with it.
 
 use super::{
     codec::Reader,
@@ -23,6 +24,7 @@ fn key(number: u64) -> Key {
 pub(super) async fn last_write(snapshot: &dyn Snapshot) -> Result<u64> {
     let prefix = StateId::JOURNAL.key(PREFIX);
     let mut numbers = Vec::new();
+    // A third number is enough to show damage.
     for (key, _) in snapshot.scan(&prefix, None, 3).await? {
         numbers.push(u64::from_be_bytes(Reader(&key[prefix.len()..]).array()?));
     }
@@ -34,9 +36,11 @@ pub(super) async fn last_write(snapshot: &dyn Snapshot) -> Result<u64> {
     }
 }
 
+/// A store that adds a number to each write. Writes take turns, so that their numbers follow their order.
 pub(crate) struct NumberedStore {
     store: Arc<dyn Store>,
-    /// `None` where only the store can tell: at first, and after a write of unknown outcome.
+    /// The number of the last write. `None` where only the store can tell: at first, and after a write of unknown
+    /// outcome.
     last_write: Mutex<Option<u64>>,
 }
 

@@ -14,7 +14,7 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 #[derive(Default)]
 pub(crate) struct OverlayStore(Mutex<Layers>);
 
-/// A write after a snapshot copies the map, and so not its values.
+/// A value that snapshots share. A write after a snapshot copies the map, and should not copy every value too.
 type Shared = Arc<[u8]>;
 
 #[derive(Clone, Default)]
@@ -48,50 +48,69 @@ impl Store for OverlayStore {
     }
 
     fn size(&self) -> u64 {
-        self.0.lock().top.iter().map(|(key, value)| (key.len() + value.as_deref().map_or(0, <[u8]>::len)) as u64).sum()
+        let layers = self.0.lock();
+        let mut bytes = 0;
+        for (key, value) in layers.top.iter() {
+            bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
+        }
+        bytes as u64
     }
 }
 
 #[async_trait]
 impl Snapshot for Layers {
     async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
-        let below = match &self.base {
+        let mut values = match &self.base {
             Some(base) => base.get_many(keys.clone()).await?,
             None => vec![None; keys.len()],
         };
-        Ok(keys
-            .iter()
-            .zip(below)
-            .map(|(key, below)| self.top.get(key).map_or(below, |value| value.as_deref().map(Vec::from)))
-            .collect())
+        for (key, value) in keys.iter().zip(&mut values) {
+            if let Some(above) = self.top.get(key) {
+                *value = above.as_deref().map(Vec::from);
+            }
+        }
+        Ok(values)
     }
 
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
-        let (mut after, mut entries) = (after.map(Key::from_slice), Vec::new());
+        let mut after = after.map(Key::from_slice);
+        let mut entries = Vec::new();
         while entries.len() < limit {
-            let below = match &self.base {
+            let mut page = match &self.base {
                 Some(base) => base.scan(prefix, after.as_deref(), limit).await?,
                 None => Vec::new(),
             };
             // The two layers can be merged only as far as this page of the base reaches.
-            let reach = below.last().map(|(key, _)| key.clone());
-            let start = after.map_or(Bound::Included(Key::from_slice(prefix)), Bound::Excluded);
-            let above = self
-                .top
-                .range((start, reach.clone().map_or(Bound::Unbounded, Bound::Included)))
-                .take_while(|(key, _)| key.starts_with(prefix))
-                .filter_map(|(key, value)| Some((key.clone(), value.as_deref()?.to_vec())));
-            let mut page: Vec<_> = below.into_iter().filter(|(key, _)| !self.top.contains_key(key)).collect();
-            page.extend(above.take(limit));
+            let reach = page.last().map(|(key, _)| key.clone());
+            page.retain(|(key, _)| !self.top.contains_key(key));
+            page.extend(self.scan_top(prefix, after, reach.clone()).take(limit));
             page.sort();
             entries.extend(page);
-            after = reach;
-            if after.is_none() {
+            if reach.is_none() {
                 break;
             }
+            after = reach;
         }
         entries.truncate(limit);
         Ok(entries)
+    }
+}
+
+impl Layers {
+    /// The top layer's entries under `prefix`, after the key `after` and up to the key `until`.
+    fn scan_top(&self, prefix: &[u8], after: Option<Key>, until: Option<Key>) -> impl Iterator<Item = Entry> {
+        let start = match after {
+            Some(after) => Bound::Excluded(after),
+            None => Bound::Included(Key::from_slice(prefix)),
+        };
+        let end = match until {
+            Some(until) => Bound::Included(until),
+            None => Bound::Unbounded,
+        };
+        self.top
+            .range((start, end))
+            .take_while(move |(key, _)| key.starts_with(prefix))
+            .filter_map(|(key, value)| Some((key.clone(), value.as_deref()?.to_vec())))
     }
 }
 
@@ -103,11 +122,13 @@ mod tests {
     #[tokio::test]
     async fn an_overlay_on_rocksdb_reads_as_one_map() {
         let folder = tempfile::tempdir().unwrap();
-        let (mut random, mut model) = (fastrand::Rng::with_seed(1), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut model = BTreeMap::new();
         let mut batch = || {
             let mut batch = WriteBatch::default();
             for _ in 0..150 {
-                let (key, value) = ([random.u8(0..3), random.u8(0..40)], random.u8(..));
+                let key = [random.u8(0..3), random.u8(0..40)];
+                let value = random.u8(..);
                 if random.bool() {
                     batch.put(&key, |out| out.push(value));
                     model.insert(key.to_vec(), vec![value]);
