@@ -1,6 +1,6 @@
 //! `count(*)` and `count(x)`.
 
-use super::Accumulator;
+use super::accumulator::Accumulator;
 use crate::{
     base::Result,
     data::{Chunk, Value},
@@ -8,35 +8,47 @@ use crate::{
 };
 
 #[derive(Clone, Default)]
-pub(super) struct Count(Vec<u64>);
+pub(super) struct Count {
+    counts: Vec<u64>,
+}
 
 impl Accumulator for Count {
     fn resize(&mut self, groups: usize) {
-        self.0.resize(groups, 0);
+        self.counts.resize(groups, 0);
     }
 
     fn update(&mut self, groups: &[u32], arguments: &Chunk) -> Result<()> {
-        match arguments.columns.first().and_then(|column| column.nulls()) {
-            None => groups.iter().for_each(|&group| self.0[group as usize] += 1),
-            Some(nulls) => nulls.valid_indices().for_each(|row| self.0[groups[row] as usize] += 1),
+        // `count(*)` has no column, and so no nulls to leave out.
+        if let Some(nulls) = arguments.columns.first().and_then(|column| column.nulls()) {
+            for row in nulls.valid_indices() {
+                self.counts[groups[row] as usize] += 1;
+            }
+        } else {
+            for &group in groups {
+                self.counts[group as usize] += 1;
+            }
         }
         Ok(())
     }
 
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
-        self.0[group] = self.0[group].checked_add(Reader(saved).unsigned()?).ok_or_else(Reader::damaged)?;
+        let more = Reader(saved).unsigned()?;
+        self.counts[group] = self.counts[group].checked_add(more).ok_or_else(Reader::damaged)?;
         Ok(())
     }
 
     fn save(&self, group: usize, out: &mut Vec<u8>) {
-        put_unsigned(out, self.0[group]);
+        put_unsigned(out, self.counts[group]);
     }
 
     fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
-        self.0[group].try_into().map(|count| out.push(Value::Int(count))).map_err(|_| Reader::damaged())
+        // No job counts 2^63 rows, so a greater count came from damaged bytes.
+        let count = i64::try_from(self.counts[group]).map_err(|_| Reader::damaged())?;
+        out.push(Value::Int(count));
+        Ok(())
     }
 
     fn memory(&self) -> usize {
-        size_of_val(&*self.0)
+        size_of_val(&*self.counts)
     }
 }

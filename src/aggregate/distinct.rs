@@ -1,8 +1,8 @@
 //! `count(distinct x)`. Across batches the set lives in cells of its own, and only its size is here.
 
 use super::{
-    Aggregate, Kind,
     fold::{self, Fold},
+    function::{Aggregate, Kind},
 };
 use crate::{
     base::Result,
@@ -17,7 +17,9 @@ pub(super) fn aggregate(input: &Type) -> Aggregate {
 
 #[derive(Clone, Default)]
 struct Distinct {
+    /// How many elements have been taken out and stored, each in a cell of its own.
     in_cells: u64,
+    /// The elements that are still here, each as a key's field.
     elements: BTreeSet<Vec<u8>>,
 }
 
@@ -39,7 +41,9 @@ impl Fold for Distinct {
 
     fn save(&self, out: &mut Vec<u8>) {
         put_unsigned(out, self.in_cells);
-        self.elements.iter().for_each(|element| put_bytes(out, element));
+        for element in &self.elements {
+            put_bytes(out, element);
+        }
     }
 
     fn answer(&self, _input: &Type) -> Result<Value<'static>> {

@@ -1,30 +1,47 @@
 //! `min` and `max` of any type. Values are kept as keys are, so comparing their bytes compares them.
 
-use super::Accumulator;
+use super::{accumulator::Accumulator, function::Aggregate};
 use crate::{
     base::Result,
     data::{Chunk, Column, Type, Value},
     state::{Bytes, Reader, key},
 };
 
+/// Which end of the values' order is wanted.
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Least,
+    Greatest,
+}
+
+pub(super) fn aggregate(input: &Type, end: End) -> Aggregate {
+    Aggregate::combiner(input.clone(), Extreme { ty: input.clone(), end, best: Vec::new(), spilled: 0 })
+}
+
 #[derive(Clone)]
-pub(super) struct Extreme {
+struct Extreme {
     ty: Type,
-    wants_greatest: bool,
-    /// Empty until a group has seen a value.
+    end: End,
+    /// Each group's best value so far. It is empty until the group has seen a value.
     best: Vec<Bytes>,
     /// An upper bound on the bytes that `best` holds on the heap.
     spilled: usize,
 }
 
-impl Extreme {
-    pub fn new(ty: &Type, wants_greatest: bool) -> Self {
-        Self { ty: ty.clone(), wants_greatest, best: Vec::new(), spilled: 0 }
+impl End {
+    #[inline]
+    fn prefers(self, candidate: &[u8], best: &[u8]) -> bool {
+        match self {
+            Self::Least => candidate < best,
+            Self::Greatest => candidate > best,
+        }
     }
+}
 
+impl Extreme {
     fn offer(&mut self, group: usize, candidate: &[u8]) {
         let best = &mut self.best[group];
-        if best.is_empty() || if self.wants_greatest { candidate > &best[..] } else { candidate < &best[..] } {
+        if best.is_empty() || self.end.prefers(candidate, best) {
             self.spilled += candidate.len().saturating_sub(best.capacity());
             best.clear();
             best.extend_from_slice(candidate);
@@ -38,7 +55,8 @@ impl Accumulator for Extreme {
     }
 
     fn update(&mut self, groups: &[u32], arguments: &Chunk) -> Result<()> {
-        let (column, mut encoded) = (Column::new(&arguments.columns[0], &self.ty), Vec::new());
+        let column = Column::new(&arguments.columns[0], &self.ty);
+        let mut encoded = Vec::new();
         for (row, &group) in groups.iter().enumerate() {
             let value = column.get(row);
             if !matches!(value, Value::Null) {
@@ -62,10 +80,9 @@ impl Accumulator for Extreme {
     }
 
     fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
-        out.push(match &self.best[group][..] {
-            [] => Value::Null,
-            best => key::decode(&mut Reader(best), &self.ty)?,
-        });
+        let best = &self.best[group];
+        let answer = if best.is_empty() { Value::Null } else { key::decode(&mut Reader(best), &self.ty)? };
+        out.push(answer);
         Ok(())
     }
 

@@ -1,20 +1,32 @@
 //! An accumulator from the state of one group, for the aggregates that gain nothing by working on whole columns.
 
-use super::{Accumulator, Aggregate, Kind};
+use super::{
+    accumulator::Accumulator,
+    function::{Aggregate, Kind},
+};
 use crate::{
     base::Result,
     data::{Chunk, Column, Type, Value},
     state::key::{self, Direction},
 };
 
-/// One group's state. Saved bytes are part of the stored format.
+/// One group's state. Each method but `add` does for that group what the [`Accumulator`] method of its name does.
+///
+/// Saved bytes are part of the stored format.
 pub(super) trait Fold: Clone + Send + Sync + 'static {
+    /// Whether `add` is also given null values, which SQL's aggregates skip.
     const TAKES_NULLS: bool = false;
 
-    /// `order` sorts as the row does under `ORDER BY`, and is empty without one. Gives the bytes by which it grew.
+    /// Folds in one row, and gives the bytes by which the state grew.
+    ///
+    /// `order` sorts as the row does under the call's `ORDER BY`, and is empty without one.
     fn add(&mut self, value: &Value<'_>, order: &[u8]) -> usize;
+
     fn merge(&mut self, saved: &[u8]) -> Result<()>;
+
     fn save(&self, out: &mut Vec<u8>);
+
+    /// `input` is the type of the values that were added.
     fn answer(&self, input: &Type) -> Result<Value<'static>>;
 
     fn take_elements(&mut self) -> Vec<Vec<u8>> {
@@ -24,6 +36,7 @@ pub(super) trait Fold: Clone + Send + Sync + 'static {
     fn count_element(&mut self) {}
 }
 
+/// An aggregate whose groups each start as a clone of `empty`.
 pub(super) fn aggregate<F: Fold>(
     kind: Kind,
     input: &Type,
@@ -31,7 +44,8 @@ pub(super) fn aggregate<F: Fold>(
     output: Type,
     empty: F,
 ) -> Aggregate {
-    let (input, order) = (input.clone(), order.to_vec());
+    let input = input.clone();
+    let order = order.to_vec();
     let start = move || Folds {
         input: input.clone(),
         order: order.clone(),
@@ -39,15 +53,17 @@ pub(super) fn aggregate<F: Fold>(
         groups: Vec::new(),
         grown: 0,
     };
-    Aggregate::of(kind, vec![output], start)
+    Aggregate::new(kind, vec![output], start)
 }
 
+/// A value as a key's field.
 pub(super) fn encoded(value: &Value<'_>) -> Vec<u8> {
     let mut bytes = Vec::new();
     key::encode(&mut bytes, value);
     bytes
 }
 
+/// A number of any type as a float. Any other value is NaN.
 pub(super) fn as_float(value: &Value<'_>) -> f64 {
     match value {
         Value::Int(number) => *number as f64,
@@ -57,11 +73,13 @@ pub(super) fn as_float(value: &Value<'_>) -> f64 {
     }
 }
 
+/// The accumulator that holds one [`Fold`] for each group.
 struct Folds<F> {
     input: Type,
     order: Vec<(Type, Direction)>,
     empty: F,
     groups: Vec<F>,
+    /// About how many bytes the groups hold on the heap.
     grown: usize,
 }
 
@@ -71,17 +89,19 @@ impl<F: Fold> Accumulator for Folds<F> {
     }
 
     fn update(&mut self, groups: &[u32], arguments: &Chunk) -> Result<()> {
-        let (values, mut order) = (Column::new(&arguments.columns[0], &self.input), Vec::new());
-        let sorters: Vec<_> = arguments.columns[1..]
-            .iter()
-            .zip(&self.order)
-            .map(|(array, (ty, way))| (Column::new(array, ty), *way))
-            .collect();
+        let values = Column::new(&arguments.columns[0], &self.input);
+        let mut sort_columns = Vec::new();
+        for (array, (ty, direction)) in arguments.columns[1..].iter().zip(&self.order) {
+            sort_columns.push((Column::new(array, ty), *direction));
+        }
+        let mut order = Vec::new();
         for (row, &group) in groups.iter().enumerate() {
             let value = values.get(row);
             if F::TAKES_NULLS || !value.is_null() {
                 order.clear();
-                sorters.iter().for_each(|(column, way)| key::encode_ordered(&mut order, &column.get(row), *way));
+                for (column, direction) in &sort_columns {
+                    key::encode_ordered(&mut order, &column.get(row), *direction);
+                }
                 self.grown += self.groups[group as usize].add(&value, &order);
             }
         }
@@ -98,7 +118,8 @@ impl<F: Fold> Accumulator for Folds<F> {
     }
 
     fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
-        self.groups[group].answer(&self.input).map(|value| out.push(value))
+        out.push(self.groups[group].answer(&self.input)?);
+        Ok(())
     }
 
     fn memory(&self) -> usize {

@@ -11,15 +11,22 @@ use std::hash::BuildHasher;
 /// A key of up to this many bytes is kept in the table itself, where comparing it touches no other memory.
 const SHORT: usize = 16;
 
+/// The distinct keys that a step has met, each with its *group*: its index in the order of first appearance.
+///
+/// Keys are held [encoded](key::encode), without a state's id, so they are ready to be the keys of cells.
 #[derive(Default)]
 pub(crate) struct Groups {
-    /// Padded with zeros. No key is the start of another, so padding can't make two the same.
+    /// Each short key and its group. A key is padded with zeros, which can't make two the same, since no key is the
+    /// start of another.
     short: HashTable<([u8; SHORT], u32)>,
+    /// The groups of the longer keys, which are compared in `keys`.
     long: HashTable<u32>,
+    /// Every key, by group.
     keys: Arena,
     hasher: foldhash::fast::RandomState,
-    /// One chunk's keys, and where each ends.
+    /// Scratch space for one chunk's keys, end to end.
     encoded: Vec<u8>,
+    /// Scratch space for where each of those keys ends.
     ends: Vec<usize>,
 }
 
@@ -33,32 +40,40 @@ impl Groups {
             return self.assign_texts(texts, groups);
         }
         // All keys are encoded first: reading bytes right after writing them piecemeal stalls the processor.
-        let (mut encoded, mut ends) = (std::mem::take(&mut self.encoded), std::mem::take(&mut self.ends));
+        let mut encoded = std::mem::take(&mut self.encoded);
+        let mut ends = std::mem::take(&mut self.ends);
         for row in 0..rows {
             key::encode_row(&mut encoded, key_columns, row);
             ends.push(encoded.len());
         }
+        // With this padding a whole block can be loaded at the start of any key, even of the last.
         encoded.extend([0; SHORT]);
         let mut start = 0;
         for end in ends.drain(..) {
             let key = &encoded[start..end];
-            groups.push(match encoded[start..].first_chunk() {
+            let group = match encoded[start..].first_chunk() {
                 Some(&block) if key.len() < SHORT => {
-                    self.intern_short(u128::from_le_bytes(block) & ((1 << (8 * key.len())) - 1), key.len())
+                    let mask = (1 << (8 * key.len())) - 1;
+                    self.intern_short(u128::from_le_bytes(block) & mask, key.len())
                 }
                 _ => self.intern(key),
-            });
+            };
+            groups.push(group);
             start = end;
         }
         encoded.clear();
-        (self.encoded, self.ends) = (encoded, ends);
+        self.encoded = encoded;
+        self.ends = ends;
     }
 
-    /// The usual key, one short text, is encoded in a register.
+    /// The fast path for the usual key, one text with no null. A short one is encoded within a register.
     fn assign_texts(&mut self, texts: &StringArray, groups: &mut Vec<u32>) {
-        let (bytes, mut encoded) = (texts.value_data(), Vec::new());
-        groups.extend(texts.value_offsets().windows(2).enumerate().map(|(row, ends)| {
-            let (start, length) = (ends[0] as usize, (ends[1] - ends[0]) as usize);
+        let bytes = texts.value_data();
+        let mut encoded = Vec::new();
+        // Unlike a push for each row, `extend` checks the vector's capacity only once.
+        groups.extend(texts.value_offsets().windows(2).enumerate().map(|(row, bounds)| {
+            let start = bounds[0] as usize;
+            let length = (bounds[1] - bounds[0]) as usize;
             match bytes[start..].first_chunk().and_then(|block| key::encode_short_text(block, length)) {
                 Some((padded, length)) => self.intern_short(padded, length),
                 None => {
@@ -70,7 +85,7 @@ impl Groups {
         }));
     }
 
-    /// The group of an encoded key.
+    /// The group of an encoded key, which is a new group if the key is new.
     pub fn intern(&mut self, key: &[u8]) -> u32 {
         if key.len() <= SHORT {
             let mut padded = [0; SHORT];
@@ -88,6 +103,7 @@ impl Groups {
         group
     }
 
+    /// Like [`Self::intern`], for a key of `length` bytes that is given as a little-endian number.
     #[inline(always)]
     fn intern_short(&mut self, padded: u128, length: usize) -> u32 {
         let Self { short, keys, hasher, .. } = self;
@@ -132,13 +148,15 @@ mod tests {
         let mut text =
             || (0..random.usize(..18)).map(|_| ['a', 'a', 'é', '\u{1}', 'a', '\0'][random.usize(..6)]).collect();
         let texts: Vec<String> = (0..3000).map(|_| text()).collect();
-        let (array, mut groups, mut assigned) =
-            (std::sync::Arc::new(StringArray::from(texts.clone())) as ArrayRef, Groups::default(), Vec::new());
+        let array: ArrayRef = std::sync::Arc::new(StringArray::from(texts.clone()));
+        let mut groups = Groups::default();
+        let mut assigned = Vec::new();
         groups.assign(&[Column::new(&array, &Type::String)], texts.len(), &mut assigned);
         for (text, group) in texts.iter().zip(assigned) {
             let mut encoded = Vec::new();
             key::encode(&mut encoded, &text.as_str().into());
-            assert_eq!((groups.key(group as usize).to_vec(), groups.intern(&encoded)), (encoded, group));
+            assert_eq!(groups.key(group as usize), encoded);
+            assert_eq!(groups.intern(&encoded), group);
         }
     }
 }

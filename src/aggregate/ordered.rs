@@ -1,8 +1,8 @@
 //! The aggregates that depend on order: `first_value`, `last_value` and `array_agg`. Ties keep the order of arrival.
 
 use super::{
-    Aggregate, Kind,
     fold::{self, Fold},
+    function::{Aggregate, Kind},
 };
 use crate::{
     base::Result,
@@ -14,12 +14,11 @@ use crate::{
     },
 };
 
-pub(super) fn aggregate(name: &str, input: &Type, order: &[(Type, Direction)]) -> Aggregate {
-    let keeping = |keep| Ordered { keep, items: Vec::new() };
-    match name {
-        "first_value" => fold::aggregate(Kind::Combiner, input, order, input.clone(), keeping(Keep::First)),
-        "last_value" => fold::aggregate(Kind::Combiner, input, order, input.clone(), keeping(Keep::Last)),
-        _ => fold::aggregate(Kind::Collection, input, order, Type::List(Box::new(input.clone())), keeping(Keep::All)),
+pub(super) fn aggregate(input: &Type, order: &[(Type, Direction)], pick: Pick) -> Aggregate {
+    let empty = Ordered { pick, items: Vec::new() };
+    match pick {
+        Pick::First | Pick::Last => fold::aggregate(Kind::Combiner, input, order, input.clone(), empty),
+        Pick::All => fold::aggregate(Kind::Collection, input, order, Type::List(Box::new(input.clone())), empty),
     }
 }
 
@@ -27,8 +26,9 @@ pub(super) fn latest(input: &Type) -> Aggregate {
     fold::aggregate(Kind::Reducer, input, &[], input.clone(), Latest(fold::encoded(&Value::Null)))
 }
 
+/// Which of a group's values the answer has.
 #[derive(Clone, Copy, PartialEq)]
-enum Keep {
+pub(super) enum Pick {
     First,
     Last,
     All,
@@ -36,26 +36,36 @@ enum Keep {
 
 #[derive(Clone)]
 struct Ordered {
-    keep: Keep,
-    /// Each item's order and value, as they arrived.
-    items: Vec<(Vec<u8>, Vec<u8>)>,
+    pick: Pick,
+    /// The items in the order of their arrival. There is at most one, unless all are picked.
+    items: Vec<Item>,
+}
+
+#[derive(Clone)]
+struct Item {
+    /// Bytes that sort as the row does under the `ORDER BY`.
+    order: Vec<u8>,
+    /// The value, as a key's field.
+    value: Vec<u8>,
 }
 
 impl Ordered {
+    /// Keeps an item if it may be part of the answer, and only then calls `value`. Gives the bytes by which this grew.
     fn offer(&mut self, order: &[u8], value: impl FnOnce() -> Vec<u8>) -> usize {
-        let replaces = match (self.keep, self.items.first()) {
-            (Keep::All, _) | (_, None) => false,
-            (Keep::First, Some((best, _))) if order < &best[..] => true,
-            (Keep::Last, Some((best, _))) if order >= &best[..] => true,
-            _ => return 0,
-        };
-        let item = (order.to_vec(), value());
-        let bytes = size_of_val(&item) + item.0.len() + item.1.len();
-        if replaces {
-            self.items.clear();
+        if self.pick != Pick::All
+            && let Some(best) = self.items.first_mut()
+        {
+            // Of two that tie, the newcomer is the later.
+            let is_better = if self.pick == Pick::First { order < &best.order[..] } else { order >= &best.order[..] };
+            if is_better {
+                *best = Item { order: order.to_vec(), value: value() };
+            }
+            return 0;
         }
+        let item = Item { order: order.to_vec(), value: value() };
+        let bytes = size_of::<Item>() + item.order.len() + item.value.len();
         self.items.push(item);
-        if replaces { 0 } else { bytes }
+        bytes
     }
 }
 
@@ -67,22 +77,35 @@ impl Fold for Ordered {
     fn merge(&mut self, saved: &[u8]) -> Result<()> {
         let mut reader = Reader(saved);
         while !reader.is_empty() {
-            let (order, value) = (reader.bytes()?, reader.bytes()?);
+            let order = reader.bytes()?;
+            let value = reader.bytes()?;
             self.offer(order, || value.to_vec());
         }
         Ok(())
     }
 
     fn save(&self, out: &mut Vec<u8>) {
-        self.items.iter().flat_map(|(order, value)| [order, value]).for_each(|bytes| put_bytes(out, bytes));
+        for item in &self.items {
+            put_bytes(out, &item.order);
+            put_bytes(out, &item.value);
+        }
     }
 
     fn answer(&self, input: &Type) -> Result<Value<'static>> {
-        let mut items: Vec<_> = self.items.iter().collect();
-        items.sort_by_key(|(order, _)| order);
-        let mut values =
-            items.iter().map(|(_, value)| key::decode(&mut Reader(value), input)).collect::<Result<Vec<_>>>()?;
-        Ok(if self.keep == Keep::All && !values.is_empty() { Value::List(values) } else { values.pop().into() })
+        if self.items.is_empty() {
+            return Ok(Value::Null);
+        }
+        let decode = |item: &Item| key::decode(&mut Reader(&item.value), input);
+        match self.pick {
+            Pick::First | Pick::Last => decode(&self.items[0]),
+            Pick::All => {
+                let mut items: Vec<&Item> = self.items.iter().collect();
+                // The sort is stable, so ties stay in the order of their arrival.
+                items.sort_by_key(|item| &item.order);
+                let values = items.into_iter().map(decode).collect::<Result<_>>()?;
+                Ok(Value::List(values))
+            }
+        }
     }
 }
 

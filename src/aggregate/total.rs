@@ -1,6 +1,9 @@
 //! `sum` and `avg`. Integers and decimals add exactly, and an overflow is an error.
 
-use super::{Accumulator, Aggregate};
+use super::{
+    accumulator::Accumulator,
+    function::{Aggregate, need_number},
+};
 use crate::{
     base::{Error, Result},
     data::{Chunk, Decimal, Type, Value},
@@ -21,42 +24,61 @@ pub(super) enum Answer {
 }
 
 pub(super) fn aggregate(input: &Type, answer: Answer) -> Result<Aggregate> {
-    super::need_number(input)?;
-    let output = match (input, answer) {
-        (Type::Int, Answer::Sum) => Type::Int,
+    need_number(input)?;
+    let output = output_type(input, answer);
+    if *input == Type::Float {
+        Ok(Total::<f64>::aggregate(input, output, answer))
+    } else {
+        Ok(Total::<i128>::aggregate(input, output, answer))
+    }
+}
 
+fn output_type(input: &Type, answer: Answer) -> Type {
+    match (input, answer) {
+        (Type::Int, Answer::Sum) => Type::Int,
+        (Type::Int, Answer::Mean) | (Type::Float, _) => Type::Float,
         (Type::Decimal(_, scale), Answer::Sum) => Type::Decimal(Type::MAX_DIGITS, *scale),
         (Type::Decimal(_, scale), Answer::Mean) => {
             Type::Decimal(Type::MAX_DIGITS, (scale + MEAN_PLACES).min(Type::MAX_DIGITS))
         }
-        _ => Type::Float,
-    };
-    let (input, result) = (input.clone(), output.clone());
-    Ok(match input {
-        Type::Float => {
-            Aggregate::new(result, Total::<f64> { input, output, answer, groups: Vec::new(), overflowed: None })
-        }
-        _ => Aggregate::new(result, Total::<i128> { input, output, answer, groups: Vec::new(), overflowed: None }),
-    })
+        (other, _) => unreachable!("{other} passed for a number"),
+    }
 }
 
+/// The accumulator of a sum or a mean, which adds in the type `N`.
 #[derive(Clone)]
 struct Total<N> {
     input: Type,
     output: Type,
     answer: Answer,
-    /// Each group's sum and count.
-    groups: Vec<(N, u64)>,
+    groups: Vec<Subtotal<N>>,
+    /// The group for which the last call failed with an overflow.
     overflowed: Option<usize>,
 }
 
-trait Number: Copy + Default + PartialEq + Send {
+/// The sum of some values, and how many they are. Only a mean saves the count.
+#[derive(Clone, Copy, Default)]
+struct Subtotal<N> {
+    sum: N,
+    count: u64,
+}
+
+/// What a total adds in: `i128` for ints and for the units of decimals, and `f64` for floats.
+trait Number: Copy + Default + PartialEq + Send + Sync + 'static {
+    /// The sum, or `None` on an overflow.
     fn plus(self, other: Self) -> Option<Self>;
+
+    /// This sum of values of the type `input`, as text.
     fn digits(self, input: &Type) -> String;
+
     fn save(self, out: &mut Vec<u8>);
+
     fn load(reader: &mut Reader<'_>) -> Result<Self>;
+
+    /// Adds each value of a column to its row's group. Gives `None` on an overflow.
     fn add_column(total: &mut Total<Self>, groups: &[u32], column: &dyn Array) -> Option<()>;
-    /// `None` if it does not fit the output's type.
+
+    /// The answer for this sum of `count` values, or `None` if it does not fit the output's type.
     fn answer(self, count: u64, total: &Total<Self>) -> Option<Value<'static>>;
 }
 
@@ -79,9 +101,10 @@ impl Number for i128 {
     }
 
     fn add_column(total: &mut Total<Self>, groups: &[u32], column: &dyn Array) -> Option<()> {
-        match total.input {
-            Type::Int => total.add::<Int64Type>(groups, column),
-            _ => total.add::<Decimal128Type>(groups, column),
+        if total.input == Type::Int {
+            total.add::<Int64Type>(groups, column)
+        } else {
+            total.add::<Decimal128Type>(groups, column)
         }
     }
 
@@ -89,11 +112,15 @@ impl Number for i128 {
         match (&total.input, &total.output) {
             (&Type::Decimal(_, scale), &Type::Decimal(precision, places)) => {
                 let sum = Decimal { units: self, scale };
-                let answer = if total.answer == Answer::Sum { sum } else { sum.divide(count, places)? };
+                let answer = match total.answer {
+                    Answer::Sum => sum,
+                    Answer::Mean => sum.divide(count, places)?,
+                };
                 answer.fits(precision).then_some(Value::Decimal(answer))
             }
-            (_, Type::Int) => self.try_into().ok().map(Value::Int),
-            _ => Some(Value::Float(self as f64 / count as f64)),
+            (Type::Int, Type::Int) => self.try_into().ok().map(Value::Int),
+            (Type::Int, Type::Float) => Some(Value::Float(self as f64 / count as f64)),
+            (input, output) => unreachable!("no total of {input} is {output}"),
         }
     }
 }
@@ -104,7 +131,10 @@ impl Number for f64 {
     }
 
     fn plus(self, other: Self) -> Option<Self> {
-        Some(self + other).filter(|sum| sum.is_finite() || !self.is_finite() || !other.is_finite())
+        let sum = self + other;
+        // An infinity or a NaN that came with the input is no overflow.
+        let has_overflowed = !sum.is_finite() && self.is_finite() && other.is_finite();
+        if has_overflowed { None } else { Some(sum) }
     }
 
     fn save(self, out: &mut Vec<u8>) {
@@ -120,38 +150,56 @@ impl Number for f64 {
     }
 
     fn answer(self, count: u64, total: &Total<Self>) -> Option<Value<'static>> {
-        Some(Value::Float(if total.answer == Answer::Sum { self } else { self / count as f64 }))
+        Some(Value::Float(match total.answer {
+            Answer::Sum => self,
+            Answer::Mean => self / count as f64,
+        }))
     }
 }
 
 impl<N: Number> Total<N> {
-    fn add<T: ArrowPrimitiveType<Native: Into<N>>>(&mut self, groups: &[u32], column: &dyn Array) -> Option<()> {
-        let values = column.as_primitive::<T>().values();
-        let add_row = |row: usize| self.add_one(groups[row] as usize, values[row].into(), 1);
-        match column.nulls() {
-            None => (0..groups.len()).try_for_each(add_row),
-            Some(nulls) => nulls.valid_indices().try_for_each(add_row),
-        }
+    fn aggregate(input: &Type, output: Type, answer: Answer) -> Aggregate {
+        let empty = Self { input: input.clone(), output: output.clone(), answer, groups: Vec::new(), overflowed: None };
+        Aggregate::combiner(output, empty)
     }
 
-    #[inline]
-    fn add_one(&mut self, group: usize, sum: N, count: u64) -> Option<()> {
-        let total = &mut self.groups[group];
-        let Some(added) = total.0.plus(sum).zip(total.1.checked_add(count)) else {
-            self.overflowed = Some(group);
-            return None;
-        };
-        *total = added;
+    fn add<T: ArrowPrimitiveType<Native: Into<N>>>(&mut self, groups: &[u32], column: &dyn Array) -> Option<()> {
+        let values = column.as_primitive::<T>().values();
+        if let Some(nulls) = column.nulls() {
+            for row in nulls.valid_indices() {
+                self.add_one(groups[row] as usize, Subtotal { sum: values[row].into(), count: 1 })?;
+            }
+        } else {
+            for (row, &group) in groups.iter().enumerate() {
+                self.add_one(group as usize, Subtotal { sum: values[row].into(), count: 1 })?;
+            }
+        }
         Some(())
     }
 
+    /// Adds to one group. On an overflow it gives `None`, and leaves the group as it was.
+    #[inline]
+    fn add_one(&mut self, group: usize, more: Subtotal<N>) -> Option<()> {
+        let total = &mut self.groups[group];
+        if let Some(sum) = total.sum.plus(more.sum)
+            && let Some(count) = total.count.checked_add(more.count)
+        {
+            *total = Subtotal { sum, count };
+            return Some(());
+        }
+        self.overflowed = Some(group);
+        None
+    }
+
+    /// Reads a saved mean, or gives `None` if the bytes make no sense as one of `N`.
+    ///
     /// A mean of ints and a mean of floats have the same type, so only their bytes show which one was saved.
-    fn load_mean(saved: &[u8]) -> Option<(N, u64)> {
+    fn load_mean(saved: &[u8]) -> Option<Subtotal<N>> {
         let mut reader = Reader(saved);
         let sum = N::load(&mut reader).ok()?;
         let count: u64 = reader.unsigned().ok()?;
         let is_sane = count < MAX_COUNT && (count > 0 || sum == N::default());
-        (reader.is_empty() && is_sane).then_some((sum, count))
+        (reader.is_empty() && is_sane).then_some(Subtotal { sum, count })
     }
 
     fn overflow(&self) -> Error {
@@ -161,7 +209,7 @@ impl<N: Number> Total<N> {
 
 impl<N: Number> Accumulator for Total<N> {
     fn resize(&mut self, groups: usize) {
-        self.groups.resize(groups, Default::default());
+        self.groups.resize(groups, Subtotal::default());
     }
 
     fn update(&mut self, groups: &[u32], arguments: &Chunk) -> Result<()> {
@@ -169,18 +217,18 @@ impl<N: Number> Accumulator for Total<N> {
     }
 
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
-        let (sum, count) = match self.answer {
-            Answer::Sum => (N::load(&mut Reader(saved))?, 0),
+        let more = match self.answer {
+            Answer::Sum => Subtotal { sum: N::load(&mut Reader(saved))?, count: 0 },
             Answer::Mean => Self::load_mean(saved).ok_or_else(|| {
                 let cause = format!("its saved value is not a mean of {}, so its input had another type", self.input);
                 Error::failed(cause).advise("Undo the edit of that type, or remove the field")
             })?,
         };
-        self.add_one(group, sum, count).ok_or_else(|| self.overflow())
+        self.add_one(group, more).ok_or_else(|| self.overflow())
     }
 
     fn save(&self, group: usize, out: &mut Vec<u8>) {
-        let (sum, count) = self.groups[group];
+        let Subtotal { sum, count } = self.groups[group];
         sum.save(out);
         if self.answer == Answer::Mean {
             put_unsigned(out, count);
@@ -188,13 +236,16 @@ impl<N: Number> Accumulator for Total<N> {
     }
 
     fn answer(&mut self, group: usize, out: &mut Vec<Value<'static>>) -> Result<()> {
-        out.push(match self.groups[group] {
-            (_, 0) if self.answer == Answer::Mean => Value::Null,
-            (sum, count) => sum.answer(count, self).ok_or_else(|| {
-                self.overflowed = Some(group);
-                self.overflow()
-            })?,
-        });
+        let Subtotal { sum, count } = self.groups[group];
+        if self.answer == Answer::Mean && count == 0 {
+            out.push(Value::Null);
+            return Ok(());
+        }
+        let Some(answer) = sum.answer(count, self) else {
+            self.overflowed = Some(group);
+            return Err(self.overflow());
+        };
+        out.push(answer);
         Ok(())
     }
 
@@ -203,8 +254,10 @@ impl<N: Number> Accumulator for Total<N> {
     }
 
     fn digits(&self, group: usize) -> Option<String> {
-        let (sum, _) = self.groups[group];
-        (self.answer == Answer::Sum).then(|| sum.digits(&self.input))
+        match self.answer {
+            Answer::Sum => Some(self.groups[group].sum.digits(&self.input)),
+            Answer::Mean => None,
+        }
     }
 
     fn take_overflow(&mut self) -> Option<usize> {
