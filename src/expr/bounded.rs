@@ -1,106 +1,136 @@
-//! A limit on the functions whose result is as large as a number in the row says.
+//! A limit on the functions whose result is as large as a number in the row says, such as `repeat(text, n)`.
+//!
+//! Without it, one bad row could ask for all of the machine's memory before the budget saw a byte.
 
 use crate::base::{Error, ErrorKind};
 use arrow::{
     array::{ArrayRef, AsArray},
     compute::{cast, kernels::length::length},
-    datatypes::{DataType, FieldRef, Float64Type},
+    datatypes::{DataType, FieldRef, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit},
 };
 use datafusion_common::{DataFusionError, Result, exec_err};
 use datafusion_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use std::sync::Arc;
 
-/// Items of a list, or bytes of text.
-const MOST_A_ROW: f64 = 1e6;
-const MOST_A_CHUNK: f64 = 16e6;
+/// The most items of a list, or bytes of text, that a call may make of one row. A row that asks for more fails.
+const MAX_ROW_SIZE: f64 = 1e6;
+/// The same for all rows of a chunk. A batch that asks for more is tried again smaller.
+const MAX_CHUNK_SIZE: f64 = 16e6;
 
+/// A function that checks the size of its result before it runs.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Bounded(Arc<ScalarUDF>);
+struct Bounded {
+    function: Arc<ScalarUDF>,
+    growth: Growth,
+}
 
+/// How the size of a function's result follows from its arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Growth {
+    /// The arguments are a stop, or a start, a stop and maybe a step.
+    Series,
+    /// The first argument is a text, and the second says how often it is repeated.
+    RepeatedText,
+    /// The second argument is the size.
+    Counted,
+}
+
+/// Puts the limit on a function, if it needs one.
 pub(super) fn bounded(function: Arc<ScalarUDF>) -> Arc<ScalarUDF> {
-    let grows = ["range", "generate_series", "repeat", "lpad", "rpad", "array_repeat", "array_resize"];
-    if grows.contains(&function.name()) { Arc::new(ScalarUDF::new_from_impl(Bounded(function))) } else { function }
+    let growth = match function.name() {
+        "range" | "generate_series" => Growth::Series,
+        "repeat" => Growth::RepeatedText,
+        "lpad" | "rpad" | "array_repeat" | "array_resize" => Growth::Counted,
+        _ => return function,
+    };
+    Arc::new(ScalarUDF::new_from_impl(Bounded { function, growth }))
 }
 
-/// Times and intervals are in seconds, where a month is taken to be short.
+/// An argument's values as floats. Times and intervals are in seconds.
 fn numbers(array: &ArrayRef) -> Result<Vec<f64>> {
-    if let Some(intervals) = array.as_primitive_opt::<arrow::datatypes::IntervalMonthDayNanoType>() {
-        let seconds = intervals.iter().map(Option::unwrap_or_default);
-        return Ok(seconds
-            .map(|by| (28.0 * f64::from(by.months) + f64::from(by.days)) * 86_400.0 + by.nanoseconds as f64 / 1e9)
-            .collect());
+    if let Some(intervals) = array.as_primitive_opt::<IntervalMonthDayNanoType>() {
+        return Ok(intervals.iter().map(|interval| seconds_of(interval.unwrap_or_default())).collect());
     }
-    let seconds = DataType::Timestamp(arrow::datatypes::TimeUnit::Second, None);
-    let plain =
-        if array.data_type().is_temporal() { cast(&cast(array, &seconds)?, &DataType::Int64)? } else { array.clone() };
-    Ok(cast(&plain, &DataType::Float64)?
-        .as_primitive::<Float64Type>()
-        .iter()
-        .map(|number| number.unwrap_or(f64::NAN))
-        .collect())
+    let plain = if array.data_type().is_temporal() {
+        let seconds = cast(array, &DataType::Timestamp(TimeUnit::Second, None))?;
+        cast(&seconds, &DataType::Int64)?
+    } else {
+        array.clone()
+    };
+    let floats = cast(&plain, &DataType::Float64)?;
+    Ok(floats.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect())
 }
 
-impl Bounded {
-    /// Of each row's result. It is NaN for a null.
-    fn sizes(&self, arguments: &[ArrayRef]) -> Result<Vec<f64>> {
-        let combine =
-            |a: Vec<f64>, b: Vec<f64>, by: fn(f64, f64) -> f64| a.into_iter().zip(b).map(|(a, b)| by(a, b)).collect();
-        Ok(match (self.name(), arguments) {
-            ("range" | "generate_series", [stop]) => numbers(stop)?,
-            ("range" | "generate_series", [start, stop, step @ ..]) => {
-                let spans = combine(numbers(stop)?, numbers(start)?, |stop, start| stop - start);
-                step.first()
-                    .map(numbers)
-                    .transpose()?
-                    .into_iter()
-                    .fold(spans, |spans, steps| combine(spans, steps, |a, b| a / b))
+/// A month is taken to be short, so that the length of a series is never underestimated.
+fn seconds_of(interval: IntervalMonthDayNano) -> f64 {
+    let days = 28.0 * f64::from(interval.months) + f64::from(interval.days);
+    days * 86_400.0 + interval.nanoseconds as f64 / 1e9
+}
+
+/// Combines two columns of numbers, row by row.
+fn zip_with(left: Vec<f64>, right: Vec<f64>, combine: fn(f64, f64) -> f64) -> Vec<f64> {
+    left.into_iter().zip(right).map(|(left, right)| combine(left, right)).collect()
+}
+
+impl Growth {
+    /// The size of each row's result. It is NaN for a null, which is over no limit.
+    fn sizes(self, arguments: &[ArrayRef]) -> Result<Vec<f64>> {
+        match (self, arguments) {
+            (Self::Series, [stop]) => numbers(stop),
+            (Self::Series, [start, stop, rest @ ..]) => {
+                let spans = zip_with(numbers(stop)?, numbers(start)?, |stop, start| stop - start);
+                match rest.first() {
+                    Some(step) => Ok(zip_with(spans, numbers(step)?, |span, step| span / step)),
+                    None => Ok(spans),
+                }
             }
-            ("repeat", [text, count]) if !text.data_type().is_null() => {
-                combine(numbers(&length(text)?)?, numbers(count)?, |a, b| a * b)
+            (Self::RepeatedText, [text, count]) if !text.data_type().is_null() => {
+                Ok(zip_with(numbers(&length(text)?)?, numbers(count)?, |length, count| length * count))
             }
-            (_, [_, count, ..]) => numbers(count)?,
-            _ => Vec::new(),
-        })
+            (Self::RepeatedText | Self::Counted, [_, count, ..]) => numbers(count),
+            // The function itself refuses too few arguments.
+            (_, [] | [_]) => Ok(Vec::new()),
+        }
     }
 }
 
 impl ScalarUDFImpl for Bounded {
     fn name(&self) -> &str {
-        self.0.name()
+        self.function.name()
     }
 
     fn aliases(&self) -> &[String] {
-        self.0.aliases()
+        self.function.aliases()
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        self.function.signature()
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        self.0.coerce_types(types)
+        self.function.coerce_types(types)
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        self.0.return_type(types)
+        self.function.return_type(types)
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs<'_>) -> Result<FieldRef> {
-        self.0.return_field_from_args(arguments)
+        self.function.return_field_from_args(arguments)
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let sizes = self.sizes(&ColumnarValue::values_to_arrays(&call.args)?)?;
-        if let Some(size) = sizes.iter().find(|&&size| size > MOST_A_ROW) {
+        let sizes = self.growth.sizes(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        if let Some(size) = sizes.iter().find(|&&size| size > MAX_ROW_SIZE) {
             return exec_err!(
-                "{} would make {size:.0} items or bytes of one row, and the limit is {MOST_A_ROW}",
+                "{} would make {size:.0} items or bytes of one row, and the limit is {MAX_ROW_SIZE}",
                 self.name()
             );
         }
-        if sizes.iter().filter(|&&size| size > 0.0).sum::<f64>() > MOST_A_CHUNK {
+        if sizes.iter().filter(|&&size| size > 0.0).sum::<f64>() > MAX_CHUNK_SIZE {
             let cause = format!("{} makes too much of so many rows at once", self.name());
             return Err(DataFusionError::External(Box::new(Error::new(ErrorKind::OutOfMemory, cause))));
         }
-        self.0.invoke_with_args(call)
+        self.function.invoke_with_args(call)
     }
 }

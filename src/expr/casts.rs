@@ -32,7 +32,7 @@ impl Sql {
         Some(call.syntax.to_string())
     }
 
-    /// The first argument of a call.
+    /// The value that a call aggregates, which is its first argument.
     fn value(&mut self) -> Option<&mut Expr> {
         let Expr::Function(function) = &mut self.syntax else { return None };
         let FunctionArguments::List(list) = &mut function.args else { return None };

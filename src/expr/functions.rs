@@ -2,12 +2,12 @@
 
 use super::{bounded::bounded, split::split};
 use crate::{
-    base::{Error, ErrorKind},
+    base::Error,
     data::{Chunk, Collector, Fields, Tuple, Type, Value},
     format::json_get,
 };
 use arrow::{
-    array::{ArrayRef, AsArray, StringArray},
+    array::{Array, ArrayRef, AsArray, StringArray, StringBuilder},
     datatypes::DataType,
 };
 use datafusion_common::{DataFusionError, Result, TableReference, config::ConfigOptions, plan_err};
@@ -24,11 +24,12 @@ use std::{
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::new);
 
-/// The catalog, and the functions that a program has registered.
+/// The functions that a program has registered. They come before the catalog's, which every expression may call.
 #[derive(Clone, Default)]
 pub(crate) struct Functions(Arc<BTreeMap<String, Arc<ScalarUDF>>>);
 
 impl Functions {
+    /// Adds a user's function, which is called once for each row.
     pub fn register(
         &mut self,
         name: &str,
@@ -36,34 +37,40 @@ impl Functions {
         output: Type,
         function: impl for<'a> Fn(&Tuple<'a>) -> Result<Value<'a>, Error> + Send + Sync + 'static,
     ) {
-        let (name, signature, result) =
-            (name.to_lowercase(), inputs.iter().map(|input| input.ty.arrow()).collect(), output.arrow());
+        let name = name.to_lowercase();
+        let input_types = inputs.iter().map(|input| input.ty.arrow()).collect();
+        let output_type = output.arrow();
         let output = Fields::unnamed([output]);
-        let call = move |chunk: Chunk| -> Result<ArrayRef, Error> {
-            let (columns, mut out) = (chunk.views(&inputs), Collector::new(&output));
-            for row in 0..chunk.len() {
-                out.emit([function(&Tuple::new(&columns, &inputs, row))?]);
-            }
-            Ok(out.take()?.0.columns.remove(0))
-        };
         let run = move |arrays: &[ArrayRef]| {
-            let chunk = Chunk::new(arrays.to_vec(), arrays.first().map_or(1, |array| array.len()));
-            call(chunk).map_err(|error| DataFusionError::External(Box::new(error)))
+            call_for_each_row(&function, arrays, &inputs, &output)
+                .map_err(|error| DataFusionError::External(Box::new(error)))
         };
-        Arc::make_mut(&mut self.0).insert(name.clone(), scalar_function(&name, signature, result, run));
+        let registered = scalar_function(&name, input_types, output_type, run);
+        Arc::make_mut(&mut self.0).insert(name, registered);
     }
 }
 
-/// Fails if a registered function said that its server is away, or there are too many rows. Neither is a row's fault.
-pub(super) fn unavailable(error: &DataFusionError) -> Result<(), Error> {
-    let DataFusionError::External(cause) = error.find_root() else { return Ok(()) };
-    cause
-        .downcast_ref::<Error>()
-        .filter(|error| matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::OutOfMemory))
-        .cloned()
-        .map_or(Ok(()), Err)
+/// Runs a user's function over its arguments, and gives the column of its results.
+fn call_for_each_row(
+    function: &impl for<'a> Fn(&Tuple<'a>) -> Result<Value<'a>, Error>,
+    arguments: &[ArrayRef],
+    inputs: &Fields,
+    output: &Fields,
+) -> Result<ArrayRef, Error> {
+    // A function of no arguments is called once, and its result is a constant.
+    let rows = arguments.first().map_or(1, |array| array.len());
+    let chunk = Chunk::new(arguments.to_vec(), rows);
+    let columns = chunk.views(inputs);
+    let mut out = Collector::new(output);
+    for row in 0..rows {
+        let result = function(&Tuple::new(&columns, inputs, row))?;
+        out.emit([result]);
+    }
+    let (mut results, _parents) = out.take()?;
+    Ok(results.columns.remove(0))
 }
 
+/// The built-in functions by each of their names, and what DataFusion needs to plan SQL's own syntax for some of them.
 struct Catalog {
     functions: BTreeMap<String, Arc<ScalarUDF>>,
     planners: Vec<Arc<dyn ExprPlanner>>,
@@ -77,10 +84,15 @@ impl Catalog {
             .chain(datafusion_functions_nested::all_default_nested_functions())
             .chain([
                 text_function("split", Type::List(Box::new(Type::String)), split),
-                text_function("json_get", Type::String, get),
+                text_function("json_get", Type::String, json_get_each),
             ]);
         let mut functions = BTreeMap::new();
-        for function in all.filter(|function| function.signature().volatility != Volatility::Volatile).map(bounded) {
+        for function in all {
+            // A volatile function, such as `random`, would give a replay other rows.
+            if function.signature().volatility == Volatility::Volatile {
+                continue;
+            }
+            let function = bounded(function);
             for name in function.aliases().iter().map(String::as_str).chain([function.name()]) {
                 functions.insert(name.to_owned(), function.clone());
             }
@@ -103,6 +115,7 @@ fn text_function(name: &str, output: Type, run: fn(&StringArray, &StringArray) -
     })
 }
 
+/// A function of whole columns. If all its arguments are constants, so is its result.
 fn scalar_function(
     name: &str,
     inputs: Vec<DataType>,
@@ -119,12 +132,19 @@ fn scalar_function(
     Arc::new(create_udf(name, inputs, output, Volatility::Immutable, Arc::new(call)))
 }
 
-fn get(documents: &StringArray, paths: &StringArray) -> Result<ArrayRef> {
-    let values = documents
-        .iter()
-        .zip(paths)
-        .map(|(json, path)| json.zip(path).map_or(Ok(None), |(json, path)| json_get(json, path)));
-    Ok(Arc::new(values.collect::<Result<StringArray, _>>().map_err(DataFusionError::Execution)?))
+/// `json_get(document, path)`, for each row.
+fn json_get_each(documents: &StringArray, paths: &StringArray) -> Result<ArrayRef> {
+    let mut values = StringBuilder::with_capacity(documents.len(), 1024);
+    for (document, path) in documents.iter().zip(paths) {
+        if let Some(document) = document
+            && let Some(path) = path
+        {
+            values.append_option(json_get(document, path).map_err(DataFusionError::Execution)?);
+        } else {
+            values.append_null();
+        }
+    }
+    Ok(Arc::new(values.finish()))
 }
 
 impl ContextProvider for Functions {

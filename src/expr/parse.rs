@@ -1,13 +1,13 @@
 //! From text to SQL syntax, and the two shapes that are not plain expressions: `unnest(…)` and aggregates.
 
-use super::functions::Functions;
+use super::{errors::syntax_error, functions::Functions};
 use crate::{
     base::{Error, Result, excerpt},
     data::Fields,
     state::key::Direction,
 };
 use datafusion_sql::sqlparser::{
-    ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments},
+    ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, helpers::attached_token::AttachedToken},
     dialect::GenericDialect,
     keywords::Keyword,
     parser::{Parser, ParserError},
@@ -15,7 +15,8 @@ use datafusion_sql::sqlparser::{
 };
 
 const MAX_BYTES: usize = 256 << 10;
-/// A chain of operators nests as deep as it is long, and planning recurses. Items of a list don't count.
+/// A chain of operators nests as deep as it is long, and planning recurses, so this limit guards the stack. The items
+/// of a list don't count.
 const MAX_OPERATORS: usize = 500;
 
 /// What an expression may name.
@@ -32,76 +33,97 @@ pub(crate) struct Sql {
     pub(super) syntax: Expr,
 }
 
-/// Such as `array_agg(item ORDER BY at) FILTER (WHERE paid)`.
+/// The parts of an aggregate's call, such as `array_agg(item ORDER BY at) FILTER (WHERE paid)`.
 pub(crate) struct AggregateCall {
+    /// The function's name, in lower case.
     pub function: String,
     pub is_distinct: bool,
-    /// None for `*`. They are null for the rows that the filter leaves out, so that those can't fail.
+    /// The arguments, of which `*` has none. They are null for the rows that the filter leaves out, so that those rows
+    /// can't fail.
     pub arguments: Vec<Sql>,
     /// The last argument, if it is a plain number.
     pub last_number: Option<f64>,
     pub order: Vec<(Sql, Direction)>,
     pub filter: Option<Sql>,
-    /// The same however the call is spaced, for the manifest.
+    /// The call in one spelling, however it was spaced. Manifests hold this text, so the spelling must never change.
     pub canonical: String,
 }
 
+/// Parses the whole of `text` by one rule of the parser's grammar.
 fn parse<T>(text: &str, fields: &Fields, rule: impl Fn(&mut Parser<'_>) -> Result<T, ParserError>) -> Result<T> {
-    let refuse = |cause: String| Error::invalid(cause).about(text);
-    if text.len() > MAX_BYTES {
-        return Err(refuse(format!("an expression has at most {MAX_BYTES} bytes. Split it over several steps")));
-    }
-    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
-    let mut tokens = tokens.map_err(|cause| syntax_error(text, &cause.into()))?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    if tokens.iter().filter(|token| is_operator(&token.token)).count() > MAX_OPERATORS {
-        return Err(refuse(format!(
-            "an expression has at most {MAX_OPERATORS} operators. Use IN (…), or several steps"
-        )));
-    }
-    let whole = |tokens| {
-        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
-        let syntax = rule(&mut parser)?;
-        match parser.peek_token() {
-            end if end.token == Token::EOF => Ok(syntax),
-            more => parser.expected("the end of the expression", more),
-        }
-    };
+    let tokens = tokenize(text)?;
     // A field may be called `user`, `order` or `end`. If taking each such word for the field fails, it was SQL's.
-    whole(quote_fields(tokens.clone(), fields)).or_else(|_| whole(tokens)).map_err(|cause| syntax_error(text, &cause))
+    if let Ok(syntax) = parse_tokens(quote_fields(tokens.clone(), fields), &rule) {
+        return Ok(syntax);
+    }
+    parse_tokens(tokens, &rule).map_err(|cause| syntax_error(text, cause))
 }
 
-/// As in PostgreSQL, a null is greater than any value.
+/// The tokens of a text, without whitespace. A text that is too large to plan is refused.
+fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
+    if text.len() > MAX_BYTES {
+        let message = format!("an expression has at most {MAX_BYTES} bytes. Split it over several steps");
+        return Err(Error::invalid(message).about(text));
+    }
+    let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
+    let mut tokens = tokens.map_err(|cause| syntax_error(text, cause.into()))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    if tokens.iter().filter(|token| is_operator(&token.token)).count() > MAX_OPERATORS {
+        let message = format!("an expression has at most {MAX_OPERATORS} operators. Use IN (…), or several steps");
+        return Err(Error::invalid(message).about(text));
+    }
+    Ok(tokens)
+}
+
+/// Applies a rule, which must use up all the tokens.
+fn parse_tokens<T>(
+    tokens: Vec<TokenWithSpan>,
+    rule: &impl Fn(&mut Parser<'_>) -> Result<T, ParserError>,
+) -> Result<T, ParserError> {
+    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    let syntax = rule(&mut parser)?;
+    let next = parser.peek_token();
+    if next.token != Token::EOF {
+        return parser.expected("the end of the expression", next);
+    }
+    Ok(syntax)
+}
+
+/// The direction of one item of an `ORDER BY`. As in PostgreSQL, a null is greater than any value.
 fn direction(item: &ast::OrderByExpr) -> Direction {
-    let descending = item.options.to_string().contains("DESC");
+    let descending = item.options.sort == Some(ast::OrderBySort::Desc);
     Direction { descending, nulls_first: item.options.nulls_first.unwrap_or(descending) }
 }
 
 impl Sql {
     pub fn parse(text: &str, fields: &Fields) -> Result<Self> {
-        Ok(Self { text: text.to_owned(), syntax: parse(text, fields, |parser| parser.parse_expr())? })
+        let syntax = parse(text, fields, |parser| parser.parse_expr())?;
+        Ok(Self { text: text.to_owned(), syntax })
     }
 
     /// Reads what would follow `ORDER BY`.
     pub fn parse_order(text: &str, fields: &Fields) -> Result<Vec<(Self, Direction)>> {
         let items = parse(text, fields, |parser| parser.parse_comma_separated(Parser::parse_order_by_expr))?;
-        Ok(items
-            .iter()
-            .map(|item| (Self { text: text.to_owned(), syntax: item.expr.clone() }, direction(item)))
-            .collect())
+        let mut order = Vec::new();
+        for item in items {
+            let direction = direction(&item);
+            order.push((Self { text: text.to_owned(), syntax: item.expr }, direction));
+        }
+        Ok(order)
     }
 
     /// The list, if this is `unnest(LIST)`.
     pub fn unnested(&self) -> Option<Self> {
         let mut call = self.aggregate_call().ok()?;
         let is_plain = call.arguments.len() == 1 && call.filter.is_none() && call.order.is_empty() && !call.is_distinct;
-        call.arguments.pop().filter(|_| call.function == "unnest" && is_plain)
+        if call.function == "unnest" && is_plain { call.arguments.pop() } else { None }
     }
 
+    /// Takes this apart as an aggregate's call. Whether the function exists is not checked here.
     pub fn aggregate_call(&self) -> Result<AggregateCall> {
         self.call().ok_or_else(|| {
             let cure = "Write one call, such as count(*) or sum(amount), and work on its result in a later `each`";
-            Error::invalid(format!("{} is not an aggregate. {cure}", excerpt(&self.text))).about(&self.text)
+            self.blame(format!("{} is not an aggregate. {cure}", excerpt(&self.text)))
         })
     }
 
@@ -124,18 +146,13 @@ impl Sql {
                 _ => return None,
             }
         }
-        let guarded = |result: &Expr| match &function.filter {
-            None => self.part(result.clone()),
-            Some(filter) => self.part(Expr::Case {
-                case_token: ast::helpers::attached_token::AttachedToken::empty(),
-                end_token: ast::helpers::attached_token::AttachedToken::empty(),
-                operand: None,
-                conditions: vec![ast::CaseWhen { condition: (**filter).clone(), result: result.clone() }],
-                else_result: None,
-            }),
-        };
+        let condition = function.filter.as_deref();
+        let guarded = |value: &Expr| self.part(null_unless(condition, value));
         let name = function.name.to_string().to_lowercase();
-        let filter = function.filter.as_ref().map(|filter| format!(" FILTER (WHERE {filter})")).unwrap_or_default();
+        let filter = match condition {
+            Some(condition) => format!(" FILTER (WHERE {condition})"),
+            None => String::new(),
+        };
         Some(AggregateCall {
             // Quotes depend on which words this version of the parser takes for keywords.
             canonical: format!("{name}({list}){filter}").replace('"', ""),
@@ -144,25 +161,51 @@ impl Sql {
             last_number: arguments.last().and_then(|last| last.to_string().parse().ok()),
             arguments: arguments.into_iter().map(guarded).collect(),
             order: order.iter().map(|item| (guarded(&item.expr), direction(item))).collect(),
-            filter: function.filter.as_ref().map(|filter| self.part((**filter).clone())),
+            filter: condition.map(|condition| self.part(condition.clone())),
         })
     }
 
+    /// A piece of this expression, whose faults are laid to the whole text.
     fn part(&self, syntax: Expr) -> Self {
         Self { text: self.text.clone(), syntax }
     }
 
-    /// An error that points at the first use of `word`.
-    pub(super) fn blame(&self, word: &str, message: String) -> Error {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let mut uses = self.text.match_indices(word).filter(|_| !word.is_empty()).map(|(start, _)| start);
-        let start = uses.find(|&start| {
-            !self.text[..start].ends_with(is_word) && !self.text[start + word.len()..].starts_with(is_word)
-        });
-        Error::invalid(message).about_part(&self.text, self.text[..start.unwrap_or(0)].chars().count())
+    /// An error that points at the start of the expression.
+    pub(super) fn blame(&self, message: impl Into<String>) -> Error {
+        Error::invalid(message).about(&self.text)
+    }
+
+    /// An error that points at the first use of `word`, or else at the start of the expression.
+    pub(super) fn blame_word(&self, word: &str, message: String) -> Error {
+        let start = find_word(&self.text, word).unwrap_or(0);
+        Error::invalid(message).about_part(&self.text, self.text[..start].chars().count())
     }
 }
 
+/// `CASE WHEN condition THEN value END`, or just the value if there is no condition.
+fn null_unless(condition: Option<&Expr>, value: &Expr) -> Expr {
+    let Some(condition) = condition else { return value.clone() };
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions: vec![ast::CaseWhen { condition: condition.clone(), result: value.clone() }],
+        else_result: None,
+    }
+}
+
+/// The byte at which `word` first stands in `text` as a whole word.
+fn find_word(text: &str, word: &str) -> Option<usize> {
+    if word.is_empty() {
+        return None;
+    }
+    let is_word_char = |c: char| c.is_alphanumeric() || c == '_';
+    let mut starts = text.match_indices(word).map(|(start, _)| start);
+    starts
+        .find(|&start| !text[..start].ends_with(is_word_char) && !text[start + word.len()..].starts_with(is_word_char))
+}
+
+/// Whether a token may make the syntax one level deeper.
 fn is_operator(token: &Token) -> bool {
     match token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword && word.quote_style.is_none(),
@@ -171,41 +214,30 @@ fn is_operator(token: &Token) -> bool {
     }
 }
 
+/// Quotes each keyword that is also the name of a field, so that the parser takes it for the field.
 fn quote_fields(mut tokens: Vec<TokenWithSpan>, fields: &Fields) -> Vec<TokenWithSpan> {
     for index in 0..tokens.len() {
-        let token = |index: Option<usize>| index.and_then(|index| tokens.get(index)).map(|token| &token.token);
-        let is = |token: Option<&Token>, keyword| matches!(token, Some(Token::Word(word)) if word.keyword == keyword);
-        let (before, after) = (token(index.checked_sub(1)), token(Some(index + 1)));
-        // A function, a typed literal, the type of a cast, the unit of an interval, or the part that `extract` takes.
-        let is_sql = matches!(after, Some(Token::LParen | Token::SingleQuotedString(_)))
-            || matches!(before, Some(Token::DoubleColon | Token::SingleQuotedString(_) | Token::Number(..)))
-            || is(before, Keyword::AS)
-            || is(token(index.checked_sub(2)), Keyword::EXTRACT);
+        if must_be_keyword(&tokens, index) {
+            continue;
+        }
         if let Token::Word(word) = &mut tokens[index].token
-            && !is_sql
             && word.keyword != Keyword::NoKeyword
             && fields.names().any(|name| name == word.value)
         {
-            (word.quote_style, word.keyword) = (Some('"'), Keyword::NoKeyword);
+            word.quote_style = Some('"');
+            word.keyword = Keyword::NoKeyword;
         }
     }
     tokens
 }
 
-fn syntax_error(text: &str, error: &ParserError) -> Error {
-    let cause = match error {
-        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => cause,
-        ParserError::RecursionLimitExceeded => "it nests too deeply",
-    };
-    let (cause, place) = cause.split_once(" at Line: ").unwrap_or((cause, ""));
-    let offset = match place.strip_prefix("1, Column: ").and_then(|column| column.parse::<usize>().ok()) {
-        Some(column) => column.saturating_sub(1),
-        None if cause.ends_with("EOF") => text.chars().count(),
-        None => 0,
-    };
-    let cause = cause
-        .replace("Expected: ", "expected ")
-        .replace("found: EOF", "found nothing more")
-        .replace("found: ", "found ");
-    Error::invalid(format!("{} is not a SQL expression: {cause}", excerpt(text))).about_part(text, offset)
+/// Whether a word at this index stands where no field can: as a function, a typed literal, the type of a cast, the unit
+/// of an interval, or the part that `extract` takes.
+fn must_be_keyword(tokens: &[TokenWithSpan], index: usize) -> bool {
+    let before = |distance: usize| Some(&tokens[index.checked_sub(distance)?].token);
+    let after = tokens.get(index + 1).map(|next| &next.token);
+    matches!(after, Some(Token::LParen | Token::SingleQuotedString(_)))
+        || matches!(before(1), Some(Token::DoubleColon | Token::SingleQuotedString(_) | Token::Number(..)))
+        || matches!(before(1), Some(Token::Word(word)) if word.keyword == Keyword::AS)
+        || matches!(before(2), Some(Token::Word(word)) if word.keyword == Keyword::EXTRACT)
 }

@@ -3,15 +3,16 @@
 //! DataFusion's constant folding wraps on overflow, so only its type coercion is used.
 
 use super::{
-    Expression, explain,
+    checks::check_syntax,
+    errors::explain,
     functions::Functions,
     parse::{Scope, Sql},
 };
 use crate::{
-    base::{Error, Result, excerpt, suggest},
+    base::{Error, Result, excerpt},
     data::{Fields, Type},
 };
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion_common::{
     Column, DFSchema, DataFusionError, SchemaError,
     tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion},
@@ -21,136 +22,83 @@ use datafusion_expr::{
     execution_props::ExecutionProps,
     lit,
     physical_planning_context::PhysicalPlanningContext,
-    planner::ContextProvider,
     simplify::{ExprSimplifyResult, SimplifyContext},
 };
 use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr, expressions::BinaryExpr};
-use datafusion_sql::{
-    planner::{ParserOptions, PlannerContext, SqlToRel},
-    sqlparser::ast,
-};
-use std::{ops::ControlFlow, sync::Arc};
+use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
+use std::sync::Arc;
 
-/// The hidden column of the batch's time.
+/// The name of the hidden column that has the batch's time. No field can have this name.
 const NOW: &str = "\0now";
 
-type Planned<T> = Result<T, DataFusionError>;
+type DataFusionResult<T> = Result<T, DataFusionError>;
 
-pub(super) fn plan(sql: &Sql, Scope { fields: input, functions }: &Scope) -> Result<Expression> {
-    check_names(sql, input, functions)?;
-    let refuse = |error: DataFusionError| match error.find_root() {
-        DataFusionError::SchemaError(cause, _) if let SchemaError::FieldNotFound { field, .. } = &**cause => {
-            sql.blame(&field.name, input.unknown(&field.name))
-        }
-        _ => Error::invalid(format!("{} does not fit its fields: {}", excerpt(&sql.text), explain(&error)))
-            .about(&sql.text),
-    };
-    let (logical, schema) = logical(sql, input, functions).map_err(refuse)?;
-    check_constants(&logical).map_err(|error| {
-        Error::invalid(format!("{} fails whatever the row: {}", excerpt(&sql.text), explain(&error))).about(&sql.text)
-    })?;
+/// What planning makes of an expression.
+pub(super) struct Plan {
+    pub ty: Type,
+    pub physical: Arc<dyn PhysicalExpr>,
+    /// The input's fields, then the batch's time if the expression asks for it.
+    pub schema: SchemaRef,
+}
+
+pub(super) fn plan(sql: &Sql, scope: &Scope) -> Result<Plan> {
+    let input = &scope.fields;
+    check_syntax(sql, input, &scope.functions)?;
+    let refuse = |error| misfit(sql, input, error);
+    let (logical, schema) = logical(sql, input, &scope.functions).map_err(refuse)?;
+    if let Err(error) = check_constants(&logical) {
+        let message = format!("{} fails whatever the row: {}", excerpt(&sql.text), explain(&error));
+        return Err(sql.blame(message).caused_by(error));
+    }
     let physical = physical(&logical, &schema).map_err(refuse)?;
     let arrow = physical.data_type(schema.as_arrow()).map_err(refuse)?;
-    let ty = match &logical {
-        // Arrow can't tell JSON from other text.
-        Expr::Column(column) if column.name != NOW => Some(input[input.index_of(&column.name)?].ty.clone()),
-        _ => Type::holding(&arrow),
-    };
-    let ty = ty.ok_or_else(|| {
-        let cure = "Cast it, or for a span of time subtract two to_unixtime(…)";
-        Error::invalid(format!("{} gives {arrow}, which a field can't hold. {cure}", excerpt(&sql.text)))
-            .about(&sql.text)
-    })?;
-    Ok(Expression { ty, input: input.clone(), physical, schema: schema.inner().clone() })
+    let ty = result_type(sql, input, &logical, &arrow)?;
+    Ok(Plan { ty, physical, schema: schema.inner().clone() })
 }
 
-/// The mistakes that deserve a better message than DataFusion's.
-fn check_names(sql: &Sql, input: &Fields, functions: &Functions) -> Result<()> {
-    let found = ast::visit_expressions(&sql.syntax, |part| match part {
-        ast::Expr::Function(function) => {
-            let name = function.name.to_string();
-            let cure = match name.to_lowercase().as_str() {
-                known if functions.get_function_meta(known).is_some() => return ControlFlow::Continue(()),
-                "unnest" => "It must be the whole expression of a field of `each` or `flat_map`".to_owned(),
-                "random" | "rand" | "uuid" => "A replay must give the same rows, so there is none".to_owned(),
-                "count" | "sum" | "min" | "max" | "avg" => {
-                    "An aggregate is a whole field of a step that aggregates".to_owned()
-                }
-                _ if function.args == ast::FunctionArguments::None => {
-                    return ControlFlow::Break(sql.blame(&name, input.unknown(&name)));
-                }
-                _ => suggest(&name, functions.udf_names()),
-            };
-            ControlFlow::Break(sql.blame(&name, format!("unknown function {}. {cure}", excerpt(&name))))
-        }
-        ast::Expr::Identifier(name) if name.quote_style.is_some() && input.index_of(&name.value).is_err() => {
-            ControlFlow::Break(
-                sql.blame(&name.value, format!("{} (for text, use single quotes)", input.unknown(&name.value))),
-            )
-        }
-        ast::Expr::Subquery(_) | ast::Expr::InSubquery { .. } | ast::Expr::Exists { .. } => {
-            ControlFlow::Break(sql.blame("", "an expression has no subqueries. Use a `state_query` step".to_owned()))
-        }
-        ast::Expr::BinaryOp { left, op, right } => match trap(left, op, right, input) {
-            Some(cure) => ControlFlow::Break(
-                sql.blame("", format!("{} does not do what it seems to. {cure}", excerpt(part.to_string()))),
-            ),
-            None => ControlFlow::Continue(()),
-        },
-        ast::Expr::CompoundIdentifier(path) => {
-            let cure = "Give the value a field of its own with `from`, or use json_get";
-            ControlFlow::Break(
-                sql.blame(&path[0].value, format!("unknown field {}. {cure}", excerpt(part.to_string()))),
-            )
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    found.break_value().map_or(Ok(()), Err)
+/// The error for an expression that DataFusion can't plan over these fields.
+fn misfit(sql: &Sql, input: &Fields, error: DataFusionError) -> Error {
+    let refusal = if let DataFusionError::SchemaError(cause, _) = error.find_root()
+        && let SchemaError::FieldNotFound { field, .. } = &**cause
+    {
+        sql.blame_word(&field.name, input.unknown(&field.name))
+    } else {
+        sql.blame(format!("{} does not fit its fields: {}", excerpt(&sql.text), explain(&error)))
+    };
+    refusal.caused_by(error)
 }
 
-/// The cure for an operation that SQL would accept, and silently take another way than most people mean it.
-fn trap(left: &ast::Expr, operator: &ast::BinaryOperator, right: &ast::Expr, input: &Fields) -> Option<&'static str> {
-    use ast::BinaryOperator::{BitwiseXor, Eq, Gt, GtEq, Lt, LtEq, NotEq, PGOverlap};
-    let literal =
-        |part: &ast::Expr| if let ast::Expr::Value(literal) = part { Some(literal.value.clone()) } else { None };
-    let is_number = |part: &ast::Expr| match part {
-        ast::Expr::Identifier(name) => {
-            input.iter().any(|field| field.name == name.value && matches!(field.ty, Type::Int | Type::Decimal(..)))
-        }
-        _ => false,
-    };
-    let is_quoted_number =
-        |part| matches!(literal(part), Some(ast::Value::SingleQuotedString(text)) if text.parse::<f64>().is_ok());
-    match operator {
-        PGOverlap => Some("Write AND"),
-        BitwiseXor => Some("For a power, write power(a, b). For an exclusive or of bits, write (a | b) - (a & b)"),
-        Eq | NotEq if [left, right].map(literal).contains(&Some(ast::Value::Null)) => {
-            Some("Write IS NULL or IS NOT NULL")
-        }
-        Eq | NotEq | Lt | LtEq | Gt | GtEq
-            if (is_number(left) && is_quoted_number(right)) || (is_number(right) && is_quoted_number(left)) =>
-        {
-            Some("Write the number without quotes")
-        }
-        _ => None,
+/// Tine's type for an expression whose Arrow type is `arrow`.
+fn result_type(sql: &Sql, input: &Fields, logical: &Expr, arrow: &DataType) -> Result<Type> {
+    // Arrow can't tell JSON from other text, so a plain field keeps its own type.
+    if let Expr::Column(column) = logical
+        && column.name != NOW
+    {
+        let index = input.index_of(&column.name)?;
+        return Ok(input[index].ty.clone());
     }
+    Type::holding(arrow).ok_or_else(|| {
+        let cure = "Cast it, or for a span of time subtract two to_unixtime(…)";
+        sql.blame(format!("{} gives {arrow}, which a field can't hold. {cure}", excerpt(&sql.text)))
+    })
 }
 
 /// A text that can't be cast fails whatever the row, so it is the topology's fault.
-fn check_constants(logical: &Expr) -> Planned<()> {
-    let check = |part: &Expr| {
+fn check_constants(logical: &Expr) -> DataFusionResult<()> {
+    logical.apply(|part| {
         if let Expr::Cast(cast) = part
             && let Expr::Literal(text, _) = &*cast.expr
         {
             text.cast_to(cast.field.data_type())?;
         }
         Ok(TreeNodeRecursion::Continue)
-    };
-    logical.apply(check).map(drop)
+    })?;
+    Ok(())
 }
 
-fn logical(sql: &Sql, input: &Fields, functions: &Functions) -> Planned<(Expr, DFSchema)> {
+/// DataFusion's logical expression with its types coerced, and the schema that it is over.
+fn logical(sql: &Sql, input: &Fields, functions: &Functions) -> DataFusionResult<(Expr, DFSchema)> {
     let mut fields: Vec<_> = input.iter().map(|field| Field::new(&field.name, field.ty.arrow(), true)).collect();
     let options = ParserOptions::new()
         .with_parse_float_as_decimal(true)
@@ -167,10 +115,14 @@ fn logical(sql: &Sql, input: &Fields, functions: &Functions) -> Planned<(Expr, D
     let schema = DFSchema::try_from(Schema::new(fields))?;
     let context = SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build();
     let coercer = ExprSimplifier::new(context.clone());
-    let expr = coercer.coerce(timed.data, &schema)?.transform_up(|part| lower(part, &context)).data()?;
-    Ok((coercer.coerce(expr, &schema)?, schema))
+    let coerced = coercer.coerce(timed.data, &schema)?;
+    let lowered = coerced.transform_up(|part| lower(part, &context)).data()?;
+    // Lowering makes new nodes, whose arguments may need casts of their own.
+    let expr = coercer.coerce(lowered, &schema)?;
+    Ok((expr, schema))
 }
 
+/// Replaces a call that would read the machine's clock with the batch's time.
 fn use_batch_time(part: Expr) -> Transformed<Expr> {
     let now = || Expr::Column(Column::new_unqualified(NOW));
     match &part {
@@ -183,7 +135,8 @@ fn use_batch_time(part: Expr) -> Transformed<Expr> {
     }
 }
 
-fn lower(part: Expr, context: &SimplifyContext) -> Planned<Transformed<Expr>> {
+/// Rewrites a node that DataFusion would run wrongly, or could not run at all.
+fn lower(part: Expr, context: &SimplifyContext) -> DataFusionResult<Transformed<Expr>> {
     Ok(match part {
         // Negation wraps, and subtraction can be told not to.
         Expr::Negative(inner) if inner.get_type(context.schema())?.is_integer() => {
@@ -201,7 +154,8 @@ fn lower(part: Expr, context: &SimplifyContext) -> Planned<Transformed<Expr>> {
     })
 }
 
-fn physical(logical: &Expr, schema: &DFSchema) -> Planned<Arc<dyn PhysicalExpr>> {
+/// The expression in the form that runs, with each operator told to fail on an overflow.
+fn physical(logical: &Expr, schema: &DFSchema) -> DataFusionResult<Arc<dyn PhysicalExpr>> {
     let physical = create_physical_expr(logical, schema, &ExecutionProps::new(), &PhysicalPlanningContext::default())?;
     let checked = physical.transform_up(|part| {
         Ok(match part.downcast_ref::<BinaryExpr>() {

@@ -1,6 +1,9 @@
+//! Expressions from text to values, and the messages for their mistakes.
+
 use super::*;
 use crate::{
-    data::{ChunkBuilder, Column, Decimal, Field, Value},
+    base::Result,
+    data::{Chunk, ChunkBuilder, Column, Decimal, Field, Fields, Value},
     format::write_json,
 };
 
@@ -12,9 +15,10 @@ fn fields() -> Fields {
 /// The values as JSON, and the rows that failed.
 fn evaluate(text: &str, numbers: &[i64]) -> Result<(Vec<String>, Vec<usize>)> {
     let expression = Expression::parse(text, &Scope { fields: fields(), functions: Functions::default() })?;
-    let (mut chunk, mut failed) = (ChunkBuilder::new(&fields(), 1), Vec::new());
+    let mut chunk = ChunkBuilder::new(&fields(), 1);
+    let amount = Decimal { units: 1999, scale: 2 };
+    let doc = r#"{"a": {"b": ["x", 2]}}"#;
     for &n in numbers {
-        let (amount, doc) = (Decimal { units: 1999, scale: 2 }, r#"{"a": {"b": ["x", 2]}}"#);
         chunk.push(&[
             Value::Int(n),
             Value::Decimal(amount),
@@ -23,6 +27,7 @@ fn evaluate(text: &str, numbers: &[i64]) -> Result<(Vec<String>, Vec<usize>)> {
             Value::Timestamp(0),
         ])?;
     }
+    let mut failed = Vec::new();
     let reject = |_: &Chunk, row, _| {
         failed.push(row);
         Ok(())
@@ -81,7 +86,8 @@ fn only_the_rows_at_fault_fail() {
     ];
     for (text, expected) in cases {
         let (values, failed) = evaluate(text, &numbers).unwrap();
-        assert_eq!((failed.as_slice(), values.len()), (expected, numbers.len() - expected.len()), "{text}");
+        assert_eq!(failed, expected, "{text}");
+        assert_eq!(values.len(), numbers.len() - expected.len(), "{text}");
     }
 }
 
