@@ -7,18 +7,26 @@ use std::{
     sync::Arc,
 };
 
-/// A key-value store of text. Keys and values are JSON, so they can be read in the store's own tools.
+/// A key-value store of text, such as a table or a Redis. Implement this, and wrap it in an
+/// [`OpaqueMap`](crate::OpaqueMap) or a [`TransactionalMap`](crate::TransactionalMap), which do the rest of
+/// exactly-once.
+///
+/// Keys and values are JSON, so they can be read in the store's own tools. Calls may block, and may come from several
+/// threads at once.
 pub trait BackingMap: Send + Sync + 'static {
-    /// Gives one result for each key.
+    /// Gives one result for each key, in order: its value, or `None` if it has none.
     fn multi_get(&self, keys: &[String]) -> Result<Vec<Option<String>>>;
 
-    /// `None` deletes. The entries need not be written atomically, but must be durable when this returns.
+    /// Sets each key to its value, or deletes it for `None`.
+    ///
+    /// The entries need not be written atomically, but must be durable when this returns.
     fn multi_put(&self, entries: &[(String, Option<String>)]) -> Result<()>;
 
-    /// Drops whatever it has cached.
+    /// Drops whatever the map has cached, since another daemon may have written to the store.
     fn forget(&self) {}
 }
 
+/// Calls [`BackingMap::multi_get`], and fails if a user's map does not give one result for each key.
 pub(super) fn checked_get(backing: &impl BackingMap, keys: &[String]) -> Result<Vec<Option<String>>> {
     let values = backing.multi_get(keys)?;
     if values.len() == keys.len() {
@@ -53,19 +61,26 @@ impl BackingMap for MemoryMap {
 pub struct CachedMap<B> {
     backing: B,
     capacity: usize,
-    /// It is never held across a call to the store, so a slow query can't hold up a batch.
+    /// This lock is never held across a read or a write of the store, so a slow query can't hold up a batch.
     cache: Mutex<Cache>,
 }
 
+/// Two generations of keys. When the young one holds half of the capacity it becomes the old one, and the old one goes.
+///
+/// A value of `None` records that the store has no such key.
 #[derive(Default)]
 struct Cache {
     young: HashMap<String, Option<String>>,
     old: HashMap<String, Option<String>>,
-    /// Moves as each write begins and ends. A read that one overlapped may be stale, and is not kept.
+    /// Grows as each write begins and ends. A read that a write overlapped may be stale, and is not kept.
     version: u64,
 }
 
 impl Cache {
+    fn get(&self, key: &str) -> Option<&Option<String>> {
+        self.young.get(key).or_else(|| self.old.get(key))
+    }
+
     fn remember(&mut self, key: &str, value: &Option<String>, capacity: usize) {
         if self.young.len() >= capacity / 2 {
             self.old = std::mem::take(&mut self.young);
@@ -91,20 +106,30 @@ impl<B: BackingMap> CachedMap<B> {
 
 impl<B: BackingMap> BackingMap for CachedMap<B> {
     fn multi_get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        let (version, cached): (_, Vec<_>) = {
+        let mut values = vec![None; keys.len()];
+        let mut missed = Vec::new();
+        let version = {
             let cache = self.cache.lock();
-            (
-                cache.version,
-                keys.iter().map(|key| cache.young.get(key).or_else(|| cache.old.get(key)).cloned()).collect(),
-            )
+            for (index, key) in keys.iter().enumerate() {
+                match cache.get(key) {
+                    Some(value) => values[index] = value.clone(),
+                    None => missed.push(index),
+                }
+            }
+            cache.version
         };
-        let missed: Vec<String> =
-            keys.iter().zip(&cached).filter(|(_, cached)| cached.is_none()).map(|(key, _)| key.clone()).collect();
-        let mut fetched = if missed.is_empty() { Vec::new() } else { checked_get(&self.backing, &missed)? }.into_iter();
-        let values: Vec<_> = cached.into_iter().map(|cached| cached.or_else(|| fetched.next()).flatten()).collect();
+        if !missed.is_empty() {
+            let missed_keys: Vec<String> = missed.iter().map(|&index| keys[index].clone()).collect();
+            let fetched = checked_get(&self.backing, &missed_keys)?;
+            for (index, value) in missed.into_iter().zip(fetched) {
+                values[index] = value;
+            }
+        }
         let mut cache = self.cache.lock();
         if cache.version == version {
-            keys.iter().zip(&values).for_each(|(key, value)| cache.remember(key, value, self.capacity));
+            for (key, value) in keys.iter().zip(&values) {
+                cache.remember(key, value, self.capacity);
+            }
         }
         Ok(values)
     }
@@ -115,7 +140,11 @@ impl<B: BackingMap> BackingMap for CachedMap<B> {
         // After a write that failed, only the store knows which entries it took.
         let mut cache = self.cache.lock();
         cache.evict(entries);
-        written.map(|()| entries.iter().for_each(|(key, value)| cache.remember(key, value, self.capacity)))
+        written?;
+        for (key, value) in entries {
+            cache.remember(key, value, self.capacity);
+        }
+        Ok(())
     }
 
     fn forget(&self) {
@@ -140,11 +169,18 @@ impl<B: BackingMap> MicroBatchMap<B> {
 
 impl<B: BackingMap> BackingMap for MicroBatchMap<B> {
     fn multi_get(&self, keys: &[String]) -> Result<Vec<Option<String>>> {
-        Ok(keys.chunks(self.most).map(|keys| checked_get(&self.backing, keys)).collect::<Result<Vec<_>>>()?.concat())
+        let mut values = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(self.most) {
+            values.extend(checked_get(&self.backing, keys)?);
+        }
+        Ok(values)
     }
 
     fn multi_put(&self, entries: &[(String, Option<String>)]) -> Result<()> {
-        entries.chunks(self.most).try_for_each(|entries| self.backing.multi_put(entries))
+        for entries in entries.chunks(self.most) {
+            self.backing.multi_put(entries)?;
+        }
+        Ok(())
     }
 
     fn forget(&self) {
