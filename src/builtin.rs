@@ -54,23 +54,29 @@ impl Aggregator for CountAsAggregator {
     }
 }
 
-/// Emits each word of a string, as spaces part them.
+/// Emits a row for each word of a string, as spaces part them. Empty words are left out, and a null has none.
 pub struct Split;
 
 impl Function for Split {
     fn execute(&self, tuple: &Tuple<'_>, out: &mut Collector) -> Result<()> {
         let text: Option<&str> = tuple.get(0)?;
-        text.unwrap_or_default().split(' ').filter(|word| !word.is_empty()).for_each(|word| out.emit([word]));
+        for word in text.unwrap_or_default().split(' ') {
+            if !word.is_empty() {
+                out.emit([word]);
+            }
+        }
         Ok(())
     }
 }
 
-/// Emits the number of characters of a string.
+/// Emits the number of characters of a string, or null for a null.
 pub struct StringLength;
 
 impl Function for StringLength {
     fn execute(&self, tuple: &Tuple<'_>, out: &mut Collector) -> Result<()> {
-        out.emit([tuple.get::<Option<&str>>(0)?.map(|text| text.chars().count() as i64)]);
+        let text: Option<&str> = tuple.get(0)?;
+        let length = text.map(|text| text.chars().count() as i64);
+        out.emit([length]);
         Ok(())
     }
 }
@@ -81,19 +87,26 @@ pub struct TuplifyArgs;
 impl Function for TuplifyArgs {
     fn execute(&self, tuple: &Tuple<'_>, out: &mut Collector) -> Result<()> {
         let text: &str = tuple.get(0)?;
-        let rows = serde_json::from_str::<Vec<Vec<Json>>>(text)
-            .ok()
-            .filter(|rows| rows.iter().all(|row| row.len() == out.fields.len()));
-        let rows = rows.ok_or_else(|| {
-            Error::failed(format!("{} is not a JSON array of rows of [{}]", excerpt(text), out.fields))
-        })?;
-        rows.iter().try_for_each(|row| emit_json(row, out))
+        let refusal = || Error::failed(format!("{} is not a JSON array of rows of [{}]", excerpt(text), out.fields));
+        let rows: Vec<Vec<Json>> = serde_json::from_str(text).map_err(|cause| refusal().caused_by(cause))?;
+        if rows.iter().any(|row| row.len() != out.fields.len()) {
+            return Err(refusal());
+        }
+        for row in &rows {
+            emit_json(row, out)?;
+        }
+        Ok(())
     }
 }
 
+/// Emits one row, reading each JSON value as the type of its field.
 fn emit_json<'a>(row: impl IntoIterator<Item = &'a Json>, out: &mut Collector) -> Result<()> {
-    let values = row.into_iter().zip(out.fields.iter()).map(|(json, field)| from_json(json, &field.ty));
-    values.collect::<Result<Vec<_>>>().map(|values| out.emit(values))
+    let mut values = Vec::new();
+    for (json, field) in row.into_iter().zip(out.fields.iter()) {
+        values.push(from_json(json, &field.ty)?);
+    }
+    out.emit(values);
+    Ok(())
 }
 
 /// Keeps a row if none of its values is null.
@@ -105,7 +118,7 @@ impl Filter for FilterNull {
     }
 }
 
-/// Keeps a row if all its values are equal. Two nulls are.
+/// Keeps a row if all its values are equal. Unlike in SQL, two nulls are equal.
 pub struct Equals;
 
 impl Filter for Equals {
@@ -119,7 +132,8 @@ pub struct Negate<F>(pub F);
 
 impl<F: Filter> Filter for Negate<F> {
     fn is_keep(&self, tuple: &Tuple<'_>) -> Result<bool> {
-        self.0.is_keep(tuple).map(|keep| !keep)
+        let Self(filter) = self;
+        Ok(!filter.is_keep(tuple)?)
     }
 }
 
@@ -144,7 +158,8 @@ impl<M: MapState> QueryFunction<M> for MapGet {
     type Found = Json;
 
     fn batch_retrieve(&self, map: &M, as_of: u64, tuples: &[Tuple<'_>]) -> Result<Vec<Json>> {
-        map.multi_get(&tuples.iter().map(|tuple| tuple.values().collect()).collect::<Vec<_>>(), as_of)
+        let keys: Vec<Vec<_>> = tuples.iter().map(|tuple| tuple.values().collect()).collect();
+        map.multi_get(&keys, as_of)
     }
 
     fn execute(&self, _tuple: &Tuple<'_>, found: Json, out: &mut Collector) -> Result<()> {
