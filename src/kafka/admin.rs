@@ -1,9 +1,9 @@
 //! Questions about the cluster and its topics, and the one change that Tine makes to it: creating a job's own topics.
 
 use super::{
-    Detached,
     classify::{classify, classify_code},
     config::{Cluster, Listener},
+    detached::Detached,
     ffi,
     sightings::Absence,
 };

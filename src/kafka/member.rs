@@ -1,10 +1,10 @@
 //! A static member of a consumer group, which is there only for its assignment.
 
 use super::{
-    Detached,
     admin::Admin,
     classify::classify,
     config::{Cluster, Listener},
+    detached::Detached,
     ffi,
 };
 use crate::base::{ErrorKind, Result};

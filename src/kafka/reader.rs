@@ -1,9 +1,10 @@
 //! Reads committed records from assigned partitions, many to a call.
 
 use super::{
-    Detached, admin,
+    admin,
     classify::{classify, classify_code},
     config::{Cluster, Listener},
+    detached::Detached,
     ffi::{self, Event, Message},
 };
 use crate::base::{Error, ErrorKind, Result};

@@ -1,9 +1,9 @@
 //! The transactional producer.
 
 use super::{
-    Detached,
     classify::classify,
     config::{Cluster, Listener},
+    detached::Detached,
     ffi,
     limits::Limits,
 };

@@ -1,6 +1,6 @@
 //! The file sink. A hidden note beside the file records its last txid and its length after that batch.
 
-use super::{Job, Prepared, Target};
+use super::target::{Job, Prepared, Target};
 use crate::{
     base::{Error, Result, Txid, blocking, real_path},
     state::{Receipt, write_atomically},

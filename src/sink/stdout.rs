@@ -1,6 +1,6 @@
 //! The stdout sink. What it has printed is noted in the data folder afterwards, so a crash may repeat one batch.
 
-use super::{Job, Prepared, Target};
+use super::target::{Job, Prepared, Target};
 use crate::{
     base::{Error, Result, Txid, blocking},
     state::{Receipt, write_atomically},

@@ -1,11 +1,11 @@
 //! Encodes rows for a sink, and gathers what a batch has written.
 
 use super::{
-    Target,
     file::FileTarget,
     options::{Kind, Sink},
     postgres::Table,
     stdout::Stdout,
+    target::Target,
 };
 use crate::{
     base::{Error, Result, blocking, check_name},

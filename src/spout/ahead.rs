@@ -2,7 +2,7 @@
 //!
 //! A run is then decoded while it is in the processor's cache, and the batch holds only the declared fields.
 
-use super::Part;
+use super::cut::Part;
 use crate::{
     base::Result,
     format::{Decoder, Records},

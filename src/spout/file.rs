@@ -1,10 +1,12 @@
 //! The file spout: the lines of every file that a glob matches, in the order of their names.
 
 use super::{
-    Cut, CutRequest, Environment, OpenSpout, Replay, SpoutFactory, SpoutKind, Supply,
     ahead::Ahead,
+    cut::{Cut, CutRequest, Replay, Supply},
+    factory::{Environment, SpoutFactory, SpoutKind},
     lines::{FilePosition, Lines, first_lines, open},
     offloaded::{BlockingSpout, Offloaded},
+    open::OpenSpout,
 };
 use crate::{
     base::{Error, Result, excerpt, real_path},

@@ -1,6 +1,9 @@
 //! Stands in for a spout that another shard runs, or that a drain does not read.
 
-use super::{Cut, CutRequest, OpenSpout, Replay, Supply};
+use super::{
+    cut::{Cut, CutRequest, Replay, Supply},
+    open::OpenSpout,
+};
 use crate::{
     base::{Result, Txid},
     state::Position,

@@ -1,7 +1,8 @@
 //! Spouts whose calls block.
 
 use super::{
-    Cut, CutRequest, OpenSpout, Replay,
+    cut::{Cut, CutRequest, Replay},
+    open::OpenSpout,
     reset_target::{Moved, ResetTarget},
 };
 use crate::{

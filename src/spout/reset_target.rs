@@ -1,12 +1,10 @@
 //! Where a reset puts a spout.
 
-use super::kafka::Start;
+use super::start::Start;
 use crate::{
     base::{Error, Result, excerpt},
-    format::parse_timestamp,
     state::Position,
 };
-use std::time::{Duration, UNIX_EPOCH};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ResetTarget {
@@ -32,13 +30,6 @@ pub(crate) struct Moved {
     pub lines: Vec<String>,
     /// It will read some records again.
     pub goes_back: bool,
-}
-
-impl Start {
-    /// A time, in any form that a timestamp field reads.
-    pub(crate) fn at(text: &str) -> Option<Self> {
-        parse_timestamp(text).map(|micros| Self::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
-    }
 }
 
 impl ResetTarget {
@@ -83,6 +74,7 @@ impl ResetTarget {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::time::{Duration, UNIX_EPOCH};
 
     #[test]
     fn every_form_of_a_position() {

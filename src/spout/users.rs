@@ -1,6 +1,10 @@
 //! Spouts written in Rust: the general trait, which the other four lower onto, and the engine's view of it.
 
-use super::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply};
+use super::{
+    cut::{Cut, CutRequest, Part, Replay, Supply},
+    factory::{Environment, SpoutFactory, SpoutKind},
+    open::OpenSpout,
+};
 use crate::{
     base::{Error, Result, Txid, blocking, users_code},
     data::{CHUNK_ROWS, Collector, Fields},

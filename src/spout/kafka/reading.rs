@@ -1,10 +1,11 @@
 //! A Kafka spout at work: it cuts batches, and replays them.
 
 use super::{
-    DISCOVERY, KafkaSpout, Start,
     landmarks::Landmark,
+    options::KafkaSpout,
     partitions::{Partition, Partitions},
     position::{self, Stored},
+    subscription::DISCOVERY,
     topics::Topics,
 };
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     format::Decoder,
     kafka::{GroupOffset, Reader},
     spout::{
-        BACKLOG, Cut, CutRequest, Environment, Replay, Supply,
+        BACKLOG, Cut, CutRequest, Environment, Replay, Start, Supply,
         offloaded::BlockingSpout,
         reset_target::{Moved, ResetTarget},
     },

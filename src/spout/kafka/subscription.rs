@@ -1,6 +1,6 @@
 //! Which topics a spout's `topics` or `pattern` come to, and where those end.
 
-use super::KafkaSpout;
+use super::options::KafkaSpout;
 use crate::{
     base::Result,
     kafka::{Admin, Topic, is_tines, missing_topic},
@@ -8,7 +8,10 @@ use crate::{
 };
 use rdkafka::Offset;
 use regex::Regex;
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
+
+/// How often new partitions and topics are looked for.
+pub(super) const DISCOVERY: Duration = Duration::from_secs(5);
 
 pub(super) struct Subscription {
     pub admin: Admin,

@@ -1,8 +1,8 @@
 //! Which topics a spout reads, where it stands in them, and whether they still hold what it has yet to read.
 
 use super::{
-    KafkaSpout, Start,
     landmarks::{self, Landmark},
+    options::KafkaSpout,
     position::{Stored, TopicPosition},
     subscription::Subscription,
 };
@@ -10,7 +10,7 @@ use crate::{
     base::{Error, Result, Shard, excerpt, reset_command, suggest},
     kafka::{GroupOffset, Reader, Topic, damage},
     spout::{
-        Environment,
+        Environment, Start,
         reset_target::{PartitionOffset, ResetTarget},
     },
 };

@@ -1,0 +1,23 @@
+//! Where a Kafka spout begins.
+
+use crate::format::parse_timestamp;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// Where a Kafka spout begins, at the topology's very first start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Start {
+    /// At each partition's first record. The default.
+    Earliest,
+    /// After each partition's last record.
+    Latest,
+    /// At each partition's first record of this time or later.
+    At(SystemTime),
+}
+
+impl Start {
+    /// A time, in any form that a timestamp field reads.
+    pub(crate) fn at(text: &str) -> Option<Self> {
+        parse_timestamp(text).map(|micros| Self::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
+    }
+}
