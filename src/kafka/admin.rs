@@ -1,20 +1,20 @@
-//! Questions about the cluster and its topics, and the one change that Tine makes to it: creating a job's own topics.
+//! Questions about the cluster and its topics, and the only changes that Tine makes to it: creating a job's own topics,
+//! and adding partitions to them.
 
 use super::{
     classify::{classify, classify_code},
     config::{Cluster, Listener},
     detached::Detached,
-    ffi,
+    ffi::{self, TopicDescription},
     sightings::Absence,
 };
 use crate::base::{Error, Result, TopicId, suggest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use futures::executor::block_on;
 use parking_lot::Mutex;
 use rdkafka::{
     Offset, TopicPartitionList,
-    admin::{
-        AdminClient, AdminOptions, ConfigResourceResult, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
-    },
+    admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
     consumer::{BaseConsumer, Consumer},
     error::RDKafkaErrorCode as Code,
     metadata::Metadata,
@@ -25,60 +25,79 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// How long a request may take, as a rule.
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Short, so that a daemon with no broker soon says why it waits.
-const FIRST_CONTACT: Duration = Duration::from_secs(3);
+
+/// How long a request for one topic's metadata may take. It is short, so that a daemon with no broker soon says why it
+/// waits.
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How long the broker that answered last may take, before another is asked.
-const AGAIN: Duration = Duration::from_millis(500);
+const LAST_BROKER_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// For how long a topic is asked for that should be there, and that this process has not seen yet.
-const FIRST_SIGHTING: Duration = Duration::from_secs(2);
+const FIRST_SIGHTING_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A topic that exists.
 #[derive(Clone, Debug)]
 pub(crate) struct Topic {
     pub id: TopicId,
     pub partitions: usize,
 }
 
+/// How many copies a topic has, and how many it could have.
 pub(crate) struct Replication {
-    /// Of the topic's partition that has the fewest.
+    /// The replicas of the topic's partition that has the fewest.
     pub replicas: usize,
     pub live_brokers: usize,
 }
 
 /// What came of asking for a new topic.
 pub(crate) enum Creation {
+    /// The topic exists, whoever made it.
     Done,
+    /// Fewer brokers are up than the replicas that were asked for.
     TooFewBrokers,
+    /// The cluster's policy does not allow the topic's settings.
     SettingsRefused(Error),
 }
 
+/// A client that asks about the cluster.
 pub(crate) struct Admin {
     pub cluster: Cluster,
-    /// It reads `read_uncommitted`, so the end that it sees is the true one.
+    /// The client is `read_uncommitted`, so the end that it sees of a partition is the true one.
     client: Detached<BaseConsumer<Listener>>,
-    answering: Mutex<Option<i32>>,
+    /// The id of the broker that was last asked to describe topics. The next such request goes there first.
+    last_broker: Mutex<Option<i32>>,
 }
 
 impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let config = cluster.config(&[], &[("isolation.level", "read_uncommitted")]);
         let client = Detached::new(cluster.create(&config, Listener::default())?);
-        Ok(Self { cluster: cluster.clone(), client, answering: Mutex::default() })
+        Ok(Self { cluster: cluster.clone(), client, last_broker: Mutex::default() })
     }
 
+    /// The metadata of one topic, or with `None` of all.
     fn metadata(&self, topic: Option<&str>) -> Result<Metadata> {
-        let metadata = self.client.fetch_metadata(topic, if topic.is_some() { FIRST_CONTACT } else { TIMEOUT });
-        while self.client.poll(Duration::from_millis(u64::from(metadata.is_err()) * 10)).is_some() {}
+        let timeout = if topic.is_some() { FIRST_CONTACT_TIMEOUT } else { TIMEOUT };
+        let fetched = self.client.fetch_metadata(topic, timeout);
+        // The listener hears why a broker can't be reached only while the client is polled.
+        let poll_wait = if fetched.is_err() { Duration::from_millis(10) } else { Duration::ZERO };
+        while self.client.poll(poll_wait).is_some() {}
         let mut trouble = self.client.context().trouble.lock();
-        metadata.inspect(|_| *trouble = None).map_err(|cause| {
-            let why = trouble.clone().unwrap_or_else(|| cause.to_string());
-            Error::unavailable(format!(
-                "can't reach Kafka at {} ({why}). Start it, or check --brokers",
-                self.cluster.brokers
-            ))
-        })
+        match fetched {
+            Ok(metadata) => {
+                *trouble = None;
+                Ok(metadata)
+            }
+            Err(cause) => {
+                let brokers = &self.cluster.brokers;
+                let why = trouble.clone().unwrap_or_else(|| cause.to_string());
+                let message = format!("can't reach Kafka at {brokers} ({why}). Start it, or check --brokers");
+                Err(Error::unavailable(message).caused_by(cause))
+            }
+        }
     }
 
     pub fn cluster_id(&self) -> Result<String> {
@@ -100,11 +119,14 @@ impl Admin {
         loop {
             let found = self.topics(names)?;
             let mut is_certain = true;
-            for (name, _) in names.iter().map(AsRef::as_ref).zip(&found).filter(|(_, topic)| topic.is_none()) {
+            for (name, topic) in names.iter().map(AsRef::as_ref).zip(&found) {
+                if topic.is_some() {
+                    continue;
+                }
                 // The next question may go to another broker.
-                *self.answering.lock() = None;
+                *self.last_broker.lock() = None;
                 match self.cluster.sightings.missed(name) {
-                    Absence::NeverSeen => is_certain = began.elapsed() > FIRST_SIGHTING,
+                    Absence::NeverSeen => is_certain = began.elapsed() > FIRST_SIGHTING_TIMEOUT,
                     Absence::Recent => {
                         return Err(Error::unavailable(format!(
                             "Kafka calls the topic `{name}` unknown. It was deleted, or a broker has just restarted"
@@ -116,37 +138,50 @@ impl Admin {
             if is_certain {
                 return Ok(found);
             }
-            std::thread::sleep(FIRST_SIGHTING / 8);
+            std::thread::sleep(FIRST_SIGHTING_TIMEOUT / 8);
         }
     }
 
-    /// As [`Self::topic`], in one request. No name may repeat.
+    /// As [`Self::topic`], for several in one request. No name may repeat.
     pub fn topics(&self, names: &[impl AsRef<str>]) -> Result<Vec<Option<Topic>>> {
-        let Some(first) = names.first().map(AsRef::as_ref) else { return Ok(Vec::new()) };
-        let c_names: Vec<_> = names.iter().map(|name| CString::new(name.as_ref()).unwrap_or_default()).collect();
-        let ask = |broker, timeout| ffi::describe_topics(self.client.client(), &c_names, broker, timeout);
-        let failure = |name: &str, code| classify_code(&format!("look up the topic `{name}`"), code);
-        // A broker that has just answered is asked, rather than the controller, which may be away.
-        let mut broker = self.answering.lock();
-        let found = match broker.map(|broker| ask(broker, AGAIN)) {
-            Some(Ok(found)) => found,
-            _ => {
-                *broker = None;
-                let metadata = self.metadata(Some(first))?;
-                let any = || metadata.brokers().first().map_or(0, |broker| broker.id());
-                let id = Some(metadata.orig_broker_id()).filter(|&id| id >= 0).unwrap_or_else(any);
-                ask(*broker.insert(id), TIMEOUT).map_err(|code| failure(first, code))?
+        let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut last_broker = self.last_broker.lock();
+        let descriptions = self.describe_topics(&names, &mut last_broker)?;
+        let mut topics = Vec::new();
+        for (name, description) in names.into_iter().zip(descriptions) {
+            match description {
+                Ok(TopicDescription { id, partitions }) => {
+                    self.cluster.sightings.saw(name);
+                    let id = TopicId(URL_SAFE_NO_PAD.encode(id.to_be_bytes()));
+                    topics.push(Some(Topic { id, partitions }));
+                }
+                Err(Code::UnknownTopicOrPartition) => topics.push(None),
+                Err(code) => return Err(lookup_failure(name, code)),
             }
-        };
-        let topic = |(name, found): (&str, ffi::Described)| match found {
-            Ok((id, partitions)) => {
-                self.cluster.sightings.saw(name);
-                Ok(Some(Topic { id: TopicId(URL_SAFE_NO_PAD.encode(id.to_be_bytes())), partitions }))
-            }
-            Err(Code::UnknownTopicOrPartition) => Ok(None),
-            Err(code) => Err(failure(name, code)),
-        };
-        names.iter().map(AsRef::as_ref).zip(found).map(topic).collect()
+        }
+        Ok(topics)
+    }
+
+    /// Asks a broker that has just answered, rather than the controller, which may be away. `names` is not empty.
+    fn describe_topics(
+        &self,
+        names: &[&str],
+        last_broker: &mut Option<i32>,
+    ) -> Result<Vec<Result<TopicDescription, Code>>> {
+        let c_names: Vec<_> = names.iter().map(|&name| CString::new(name).unwrap_or_default()).collect();
+        let client = self.client.client();
+        if let Some(broker) = *last_broker
+            && let Ok(descriptions) = ffi::describe_topics(client, &c_names, broker, LAST_BROKER_TIMEOUT)
+        {
+            return Ok(descriptions);
+        }
+        *last_broker = None;
+        let broker = answering_broker(&self.metadata(Some(names[0]))?);
+        *last_broker = Some(broker);
+        ffi::describe_topics(client, &c_names, broker, TIMEOUT).map_err(|code| lookup_failure(names[0], code))
     }
 
     /// The offset after a partition's last record, committed or not.
@@ -156,14 +191,16 @@ impl Admin {
 
     /// The offsets of some partitions at their beginning, their end or a time. `None` where no record is that late.
     pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
-        offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
+        list_offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
     }
 
-    /// As [`Self::offsets`], where each partition has a time of its own, in milliseconds.
+    /// As [`Self::offsets`], where each partition comes with a time of its own, in milliseconds.
     pub fn offsets_at_times(&self, topic: &str, times: &[(i32, i64)]) -> Result<Vec<Option<i64>>> {
-        offsets(&self.client, topic, times.iter().map(|&(partition, time_ms)| (partition, Offset::Offset(time_ms))))
+        let questions = times.iter().map(|&(partition, time_ms)| (partition, Offset::Offset(time_ms)));
+        list_offsets(&self.client, topic, questions)
     }
 
+    /// The ids of a group's members, as its coordinator has them now.
     pub(super) fn member_ids(&self, group: &CStr) -> Result<Vec<CString>> {
         let ids = ffi::member_ids(self.client.client(), group, TIMEOUT);
         ids.map_err(|code| classify_code("ask who is in the owners' group", code))
@@ -172,12 +209,13 @@ impl Admin {
     pub fn replication(&self, topic: &str) -> Result<Replication> {
         let metadata = self.metadata(Some(topic))?;
         let partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
-        let replicas = partitions.map(|partition| partition.replicas().len()).min();
-        let unknown = || Error::unavailable(format!("Kafka does not say where the topic `{topic}` is"));
-        Ok(Replication { replicas: replicas.ok_or_else(unknown)?, live_brokers: metadata.brokers().len() })
+        let Some(replicas) = partitions.map(|partition| partition.replicas().len()).min() else {
+            return Err(Error::unavailable(format!("Kafka does not say where the topic `{topic}` is")));
+        };
+        Ok(Replication { replicas, live_brokers: metadata.brokers().len() })
     }
 
-    /// Kafka lists only the brokers that are up. This also counts those that hold a replica of any topic.
+    /// How many brokers there are. Kafka lists only those that are up, so this adds any that hold a replica.
     pub fn known_brokers(&self) -> Result<usize> {
         let metadata = self.metadata(None)?;
         let mut ids: BTreeSet<i32> = metadata.brokers().iter().map(|broker| broker.id()).collect();
@@ -195,57 +233,76 @@ impl Admin {
         replicas: usize,
         settings: &[(&str, &str)],
     ) -> Result<Creation> {
-        let topic = NewTopic {
-            config: settings.to_vec(),
-            ..NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(replicas as i32))
-        };
+        let mut topic = NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(replicas as i32));
+        topic.config = settings.to_vec();
         let doing = format!("create the topic `{name}`");
         let client = self.admin_client()?;
-        let results = futures::executor::block_on(client.create_topics([&topic], &options()));
-        match results.map_err(|cause| classify(&doing, &cause))?.pop() {
-            None | Some(Ok(_) | Err((_, Code::TopicAlreadyExists))) => Ok(Creation::Done),
-            Some(Err((_, Code::InvalidReplicationFactor))) => Ok(Creation::TooFewBrokers),
-            Some(Err((_, code @ (Code::PolicyViolation | Code::InvalidConfig)))) => {
-                Ok(Creation::SettingsRefused(classify_code(&doing, code)))
-            }
-            Some(Err((_, code))) => Err(classify_code(&doing, code)),
+        let answer = block_on(client.create_topics([&topic], &admin_options()));
+        let mut results = answer.map_err(|cause| classify(&doing, &cause))?;
+        let Some(Err((_, code))) = results.pop() else { return Ok(Creation::Done) };
+        match code {
+            Code::TopicAlreadyExists => Ok(Creation::Done),
+            Code::InvalidReplicationFactor => Ok(Creation::TooFewBrokers),
+            Code::PolicyViolation | Code::InvalidConfig => Ok(Creation::SettingsRefused(classify_code(&doing, code))),
+            _ => Err(classify_code(&doing, code)),
         }
     }
 
     /// Gives a topic so many partitions, unless it has them by now.
     pub fn grow_topic(&self, name: &str, partitions: u32) -> Result<()> {
-        let (client, doing) = (self.admin_client()?, format!("add partitions to the topic `{name}`"));
+        let doing = format!("add partitions to the topic `{name}`");
+        let client = self.admin_client()?;
         let change = NewPartitions::new(name, partitions as usize);
-        let results = futures::executor::block_on(client.create_partitions([&change], &options()));
-        match results.map_err(|cause| classify(&doing, &cause))?.pop() {
-            Some(Err((_, code))) if code != Code::InvalidPartitions => Err(classify_code(&doing, code)),
-            _ => Ok(()),
+        let answer = block_on(client.create_partitions([&change], &admin_options()));
+        let mut results = answer.map_err(|cause| classify(&doing, &cause))?;
+        match results.pop() {
+            None | Some(Ok(_)) => Ok(()),
+            // Kafka answers so for a topic that has at least so many already.
+            Some(Err((_, Code::InvalidPartitions))) => Ok(()),
+            Some(Err((_, code))) => Err(classify_code(&doing, code)),
         }
     }
 
     /// Each topic's settings. They are empty where this client has no right to read them.
     pub fn topic_settings(&self, names: &[&str]) -> Result<Vec<HashMap<String, String>>> {
-        let (client, doing) = (self.admin_client()?, "read the settings of topics");
+        let doing = "read the settings of topics";
+        let client = self.admin_client()?;
         let topics: Vec<_> = names.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
-        let results = futures::executor::block_on(client.describe_configs(&topics, &options()));
-        let settings = |result: ConfigResourceResult| {
+        let answer = block_on(client.describe_configs(&topics, &admin_options()));
+        let results = answer.map_err(|cause| classify(doing, &cause))?;
+        let mut settings = Vec::new();
+        for result in results {
             let entries = result.map_err(|code| classify_code(doing, code))?.entries;
-            Ok(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect())
-        };
-        results.map_err(|cause| classify(doing, &cause))?.into_iter().map(settings).collect()
+            settings.push(entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?))).collect());
+        }
+        Ok(settings)
     }
 
+    /// A new client of the kind that the rdkafka crate's admin requests need.
     fn admin_client(&self) -> Result<Detached<AdminClient<Listener>>> {
-        self.cluster.create(&self.cluster.config(&[], &[]), Listener::default()).map(Detached::new)
+        let client = self.cluster.create(&self.cluster.config(&[], &[]), Listener::default())?;
+        Ok(Detached::new(client))
     }
 }
 
-fn options() -> AdminOptions {
+fn admin_options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
 }
 
-/// Goes by the isolation level of the client that asks.
-pub(super) fn offsets(
+/// The id of the broker that sent the metadata. A bootstrap connection has none, and then the first listed stands in.
+fn answering_broker(metadata: &Metadata) -> i32 {
+    let sender = metadata.orig_broker_id();
+    if sender >= 0 { sender } else { metadata.brokers().first().map_or(0, |broker| broker.id()) }
+}
+
+fn lookup_failure(topic: &str, code: Code) -> Error {
+    classify_code(&format!("look up the topic `{topic}`"), code)
+}
+
+/// Kafka's ListOffsets, for pairs of a partition and where to look in it.
+///
+/// A partition's end goes by the isolation level of the client that asks.
+pub(super) fn list_offsets(
     client: &BaseConsumer<Listener>,
     topic: &str,
     questions: impl Iterator<Item = (i32, Offset)>,
@@ -258,19 +315,23 @@ pub(super) fn offsets(
     if list.count() == 0 {
         return Ok(Vec::new());
     }
-    let found = client.offsets_for_times(list, TIMEOUT).map_err(failure)?;
-    let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
-        element.error().map(|()| element.offset().to_raw().filter(|&offset| offset >= 0)).map_err(failure)
-    };
-    found.elements().iter().map(offset).collect()
+    let answers = client.offsets_for_times(list, TIMEOUT).map_err(failure)?;
+    let mut offsets = Vec::new();
+    for answer in answers.elements() {
+        answer.error().map_err(failure)?;
+        // A negative offset says that no record is as late as the time that was asked for.
+        offsets.push(answer.offset().to_raw().filter(|&offset| offset >= 0));
+    }
+    Ok(offsets)
 }
 
-/// The message for a topic that a spout or sink names and the cluster lacks.
+/// The error for a topic that a spout or sink names and the cluster lacks.
 pub(crate) fn missing_topic(admin: &Admin, name: &str) -> Error {
-    let nearest = suggest(name, admin.topic_names().unwrap_or_default());
-    let nearest = if nearest.ends_with('?') { format!(". {nearest}") } else { String::new() };
+    let suggestion = suggest(name, admin.topic_names().unwrap_or_default());
+    // A near miss comes as a question. Anything else would list the cluster's topics, and is left out.
+    let suggestion = if suggestion.ends_with('?') { format!(". {suggestion}") } else { String::new() };
     Error::failed(format!(
-        "the topic `{name}` does not exist at {}. Create it, or correct the name{nearest}",
+        "the topic `{name}` does not exist at {}. Create it, or correct the name{suggestion}",
         admin.cluster.brokers
     ))
 }

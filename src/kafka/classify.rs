@@ -1,19 +1,39 @@
-//! Which of Kafka's errors pass by themselves, and which need a person.
+//! Which of Kafka's errors pass by themselves, and which need a person. Only an error's code decides that.
 
 use crate::base::Error;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-/// `doing` completes "can't …".
+/// Tine's error for one of the rdkafka crate's, which it keeps as the source. `doing` completes "can't …".
 pub(super) fn classify(doing: &str, cause: &KafkaError) -> Error {
     let code = match cause {
         KafkaError::Transaction(error) => Some(error.code()),
         KafkaError::AdminOp(code) => Some(*code),
         other => other.rdkafka_error_code(),
     };
-    code.map_or_else(|| Error::unavailable(format!("can't {doing}: {cause}")), |code| classify_code(doing, code))
+    let error = match code {
+        Some(code) => error_for(doing, code),
+        None => Error::unavailable(format!("can't {doing}: {cause}")),
+    };
+    error.caused_by(cause.clone())
 }
 
+/// As [`classify`], where Kafka gave only a code.
 pub(super) fn classify_code(doing: &str, code: Code) -> Error {
+    error_for(doing, code).caused_by(code)
+}
+
+fn error_for(doing: &str, code: Code) -> Error {
+    if matches!(code, Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch) {
+        return Error::unavailable(format!("can't {doing}: the transaction timed out, or another daemon took over"));
+    }
+    match cure_for(code) {
+        Some(cure) => Error::failed(format!("can't {doing}: {code}. {cure}")),
+        None => Error::unavailable(format!("can't {doing}: {code}")),
+    }
+}
+
+/// What a person must do about an error. Any error that is not listed here is taken to pass by itself.
+fn cure_for(code: Code) -> Option<&'static str> {
     let cure = match code {
         Code::TopicAuthorizationFailed
         | Code::GroupAuthorizationFailed
@@ -39,12 +59,7 @@ pub(super) fn classify_code(doing: &str, code: Code) -> Error {
         Code::BadCompression | Code::BadMessage | Code::NotImplemented | Code::UnsupportedFeature => {
             "The broker sent what this client can't read"
         }
-        Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => {
-            return Error::unavailable(format!(
-                "can't {doing}: the transaction timed out, or another daemon took over"
-            ));
-        }
-        _ => return Error::unavailable(format!("can't {doing}: {code}")),
+        _ => return None,
     };
-    Error::failed(format!("can't {doing}: {code}. {cure}"))
+    Some(cure)
 }

@@ -29,48 +29,63 @@ const RESERVED: [(&str, &str); 14] = [
     ("delivery.report.only.error", "Remove it"),
 ];
 
+/// The defaults of every kind of client.
+const COMMON_DEFAULTS: Properties<'static> =
+    &[("client.id", "tine"), ("socket.keepalive.enable", "true"), ("reconnect.backoff.max.ms", "2000")];
+
+/// A property whose name has one of these words may hold a secret.
+const SECRET_WORDS: [&str; 5] = ["pass", "secret", "key", "jaas", "oauth"];
+
 /// How to reach Kafka. It has no `Debug`, because the properties may hold passwords.
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub brokers: String,
+    /// The user's librdkafka properties, which every client gets.
     pub properties: BTreeMap<String, String>,
     pub transaction_timeout: Duration,
+    /// How long the owners' group waits for a silent daemon before it gives that one's shards to another.
     pub failover_timeout: Duration,
     pub memory: Shares,
-    /// The demo's broker, which has no topic settings to ask for.
+    /// The broker is the demo's, which runs in this process and has no topic settings to ask for.
     pub in_process: bool,
     pub sightings: Arc<Sightings>,
 }
 
+/// librdkafka properties, each as its name and its value.
 pub(super) type Properties<'a> = &'a [(&'a str, &'a str)];
 
 impl Cluster {
     /// Checks the user's properties, without a connection.
     pub fn check(&self) -> Result<()> {
-        if let Some((name, cure)) = RESERVED.iter().find(|(name, _)| self.properties.contains_key(*name)) {
-            return Err(Error::invalid(format!("Tine sets the Kafka property `{name}` itself. {cure}")));
+        for (name, cure) in RESERVED {
+            if self.properties.contains_key(name) {
+                return Err(Error::invalid(format!("Tine sets the Kafka property `{name}` itself. {cure}")));
+            }
         }
-        self.config(&[], &[]).create_native_config().map(drop).map_err(|cause| self.refusal(cause))
+        self.config(&[], &[]).create_native_config().map_err(|cause| self.refusal(cause))?;
+        Ok(())
     }
 
+    /// The user's properties override `defaults`, and `fixed` overrides the user's.
     pub(super) fn config(&self, defaults: Properties<'_>, fixed: Properties<'_>) -> ClientConfig {
-        let common = [("client.id", "tine"), ("socket.keepalive.enable", "true"), ("reconnect.backoff.max.ms", "2000")];
-        let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let always = [("bootstrap.servers", self.brokers.as_str()), ("allow.auto.create.topics", "false")];
         let mut config = ClientConfig::new();
-        for (name, value) in
-            common.into_iter().chain(defaults.iter().copied()).chain(users).chain(always).chain(fixed.iter().copied())
-        {
+        for &(name, value) in COMMON_DEFAULTS.iter().chain(defaults) {
             config.set(name, value);
         }
-        config.set_log_level(if self.properties.contains_key("debug") {
-            RDKafkaLogLevel::Debug
-        } else {
-            RDKafkaLogLevel::Error
-        });
+        for (name, value) in &self.properties {
+            config.set(name, value);
+        }
+        config.set("bootstrap.servers", &self.brokers);
+        config.set("allow.auto.create.topics", "false");
+        for &(name, value) in fixed {
+            config.set(name, value);
+        }
+        let is_debugging = self.properties.contains_key("debug");
+        config.set_log_level(if is_debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Error });
         config
     }
 
+    /// Makes a client of any kind. It connects later, in the background.
     pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
         &self,
         config: &ClientConfig,
@@ -79,7 +94,10 @@ impl Cluster {
         config.create_with_context(context).map_err(|cause| self.refusal(cause))
     }
 
-    /// librdkafka's own message may quote a value, and a value may be a secret.
+    /// The error for properties that librdkafka refuses.
+    ///
+    /// librdkafka's own error may quote a value, and a value may be a secret. So secrets are blanked in the message,
+    /// and `cause` is not kept as the source.
     fn refusal(&self, cause: KafkaError) -> Error {
         let mut message = match cause {
             KafkaError::ClientConfig(_, why, name, _) => {
@@ -87,17 +105,20 @@ impl Cluster {
             }
             other => format!("the Kafka properties are refused: {other}"),
         };
-        let is_secret = |name: &str| ["pass", "secret", "key", "jaas", "oauth"].iter().any(|mark| name.contains(mark));
-        for (_, secret) in self.properties.iter().filter(|(name, value)| is_secret(name) && !value.is_empty()) {
-            message = message.replace(secret, "…");
+        for (name, value) in &self.properties {
+            let is_secret = SECRET_WORDS.iter().any(|word| name.contains(word));
+            if is_secret && !value.is_empty() {
+                message = message.replace(value, "…");
+            }
         }
         Error::invalid(message)
     }
 }
 
-/// Passes librdkafka's log on, and keeps the last reason it gave for not reaching a broker.
+/// A client's context, which passes librdkafka's log on to Tine's.
 #[derive(Default)]
 pub(super) struct Listener {
+    /// The last reason that librdkafka gave for not reaching a broker. It is only shown, and decides nothing.
     pub trouble: Mutex<Option<String>>,
 }
 
@@ -108,12 +129,18 @@ impl ClientContext for Listener {
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!(target: "librdkafka", "{reason}");
+        // That all brokers are down only sums up the errors before it, which say why.
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            // Without its timings and counts, one cause reads the same each time, and is logged once.
-            let cause = reason.split(" (after ").next().unwrap_or(reason);
-            *self.trouble.lock() = Some(cause.split_once(": ").map_or(cause, |(_, cause)| cause).to_owned());
+            *self.trouble.lock() = Some(bare_reason(reason).to_owned());
         }
     }
 }
 
 impl ConsumerContext for Listener {}
+
+/// Takes REASON out of librdkafka's "BROKER: REASON (after TIMINGS)". One cause then reads the same each time, and is
+/// logged once.
+fn bare_reason(text: &str) -> &str {
+    let untimed = text.split_once(" (after ").map_or(text, |(before, _)| before);
+    untimed.split_once(": ").map_or(untimed, |(_, reason)| reason)
+}

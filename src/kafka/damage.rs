@@ -1,4 +1,7 @@
 //! Finds where a damaged record batch ends. Its own header can't be believed, but the broker's index can.
+//!
+//! A fetch starts with the whole record batch that has its offset. So a read from any offset inside the damaged batch
+//! fails at that batch's start, and a binary search finds the first offset that does not.
 
 use super::{
     config::Cluster,
@@ -8,12 +11,15 @@ use crate::base::{Error, Result};
 use rdkafka::Offset;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const WAIT: Duration = Duration::from_millis(10);
+/// How long one step of the search may wait for Kafka.
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// How long one fetch or one poll waits.
+const POLL: Duration = Duration::from_millis(10);
 
 /// The first offset after the damaged batch that starts at `damage`.
 pub(crate) fn offset_after(cluster: &Cluster, group: &str, damage: &GroupOffset) -> Result<i64> {
-    let new_reader = || Reader::new(cluster, group, 0, WAIT);
+    // A reader is of no more use after an error, so each step has a new one.
+    let new_reader = || Reader::new(cluster, group, 0, POLL);
     let mut inside = damage.offset;
     let mut after = new_reader()?.offsets(&damage.topic, &[damage.partition], Offset::End)?[0].unwrap_or(0);
     while after - inside > 1 {
@@ -29,15 +35,16 @@ pub(crate) fn offset_after(cluster: &Cluster, group: &str, damage: &GroupOffset)
     Ok(after)
 }
 
-/// A fetch starts with the whole batch that has its offset. Damage is left for the reader to tell.
+/// Reads one message. Damage is no error here: the caller asks the reader for it.
 fn read_first(reader: &Reader, from: GroupOffset) -> Result<()> {
     let began = Instant::now();
     reader.assign(&[from])?;
-    while began.elapsed() < PATIENCE {
-        match reader.read(1, WAIT, |_| {}) {
+    while began.elapsed() < TIMEOUT {
+        match reader.read(1, POLL, |_| {}) {
             Ok(0) => {}
-            Err(error) if reader.damage().is_none() => return Err(error),
-            _ => return Ok(()),
+            Ok(_) => return Ok(()),
+            Err(_) if reader.damage().is_some() => return Ok(()),
+            Err(error) => return Err(error),
         }
     }
     Err(Error::unavailable("Kafka does not answer for a partition that is damaged"))

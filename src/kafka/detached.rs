@@ -1,25 +1,31 @@
-//! Drops a client without waiting for it.
+//! Lets go of a client without waiting for it to close.
 
-/// Holds a client, and drops it on a thread of its own: that has no deadline, and can block while the broker is away.
-pub(super) struct Detached<T: Send + 'static>(Option<T>);
+use std::ops::Deref;
+
+/// Holds a client, and drops it on a thread of its own. Closing a client has no deadline, and can block for as long as
+/// the broker is away.
+pub(super) struct Detached<T: Send + 'static> {
+    /// `None` only during `drop`.
+    client: Option<T>,
+}
 
 impl<T: Send> Detached<T> {
     pub fn new(client: T) -> Self {
-        Self(Some(client))
+        Self { client: Some(client) }
     }
 }
 
-impl<T: Send> std::ops::Deref for Detached<T> {
+impl<T: Send> Deref for Detached<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        self.0.as_ref().expect("only `drop` takes the client")
+        self.client.as_ref().expect("only `drop` takes the client")
     }
 }
 
 impl<T: Send> Drop for Detached<T> {
     fn drop(&mut self) {
-        let client = self.0.take();
+        let client = self.client.take();
         std::thread::spawn(move || drop(client));
     }
 }

@@ -1,4 +1,4 @@
-//! Which records each topic takes.
+//! Which records each topic takes, so that a row can be refused by itself before it fails a whole transaction.
 
 use super::config::Cluster;
 use std::{
@@ -6,8 +6,12 @@ use std::{
     sync::Arc,
 };
 
-/// librdkafka's default, and a little under Kafka's. It is assumed where nothing says otherwise.
+/// The longest name that Kafka allows a topic.
+pub(crate) const MAX_TOPIC_NAME: usize = 249;
+
+/// librdkafka's default limit, and a little under Kafka's. It is assumed where nothing says otherwise.
 pub(crate) const USUAL_BYTES: usize = 1_000_000;
+/// Caps a topic's own limit, unless the user has set the client's `message.max.bytes`.
 const MOST_BYTES: usize = 64 << 20;
 
 /// What one topic asks of a record.
@@ -15,57 +19,66 @@ const MOST_BYTES: usize = 64 << 20;
 pub(crate) struct RecordLimits {
     /// The most bytes of key and payload.
     pub bytes: usize,
-    /// The topic is compacted.
+    /// The topic is compacted, so it refuses a record with no key.
     pub needs_key: bool,
 }
 
 impl RecordLimits {
+    /// For a destination that takes any record.
     pub const NONE: Self = Self { bytes: usize::MAX, needs_key: false };
 }
 
 #[derive(Debug)]
 struct TopicLimits {
-    /// Its `max.message.bytes`. Kafka holds a whole batch of records to it.
+    /// The topic's `max.message.bytes`. Kafka holds a whole record batch to it, not only each record.
     batch_bytes: usize,
     is_compacted: bool,
 }
 
-/// Of each topic that a job writes.
+/// The limits of each topic that a job writes.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Limits(Arc<BTreeMap<Arc<str>, TopicLimits>>);
+pub(crate) struct Limits {
+    by_topic: Arc<BTreeMap<Arc<str>, TopicLimits>>,
+}
 
 impl Limits {
+    /// `topics` gives each topic's name and its settings.
     pub fn new<'a>(cluster: &Cluster, topics: impl Iterator<Item = (&'a str, &'a HashMap<String, String>)>) -> Self {
-        let number = |text: Option<&String>| text.and_then(|text| text.parse().ok());
-        let clients: Option<usize> = number(cluster.properties.get("message.max.bytes"));
-        let mut all = BTreeMap::new();
+        let client_limit = parse_size(cluster.properties.get("message.max.bytes"));
+        let mut by_topic = BTreeMap::new();
         for (topic, settings) in topics {
-            let own = number(settings.get("max.message.bytes")).or(clients).unwrap_or(USUAL_BYTES);
-            let batch_bytes = own.min(clients.unwrap_or(MOST_BYTES));
+            let topic_limit = parse_size(settings.get("max.message.bytes")).or(client_limit).unwrap_or(USUAL_BYTES);
+            let batch_bytes = topic_limit.min(client_limit.unwrap_or(MOST_BYTES));
             let is_compacted = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-            all.insert(topic.into(), TopicLimits { batch_bytes, is_compacted });
+            by_topic.insert(topic.into(), TopicLimits { batch_bytes, is_compacted });
         }
-        Self(Arc::new(all))
+        Self { by_topic: Arc::new(by_topic) }
     }
 
     pub fn of_record(&self, topic: &str) -> RecordLimits {
-        match self.0.get(topic) {
+        match self.by_topic.get(topic) {
             Some(limits) => RecordLimits { bytes: usable(limits.batch_bytes), needs_key: limits.is_compacted },
             None => RecordLimits::NONE,
         }
     }
 
-    /// The size of a batch that every topic takes.
+    /// The size of a record batch that every topic takes.
     pub(super) fn of_batch(&self) -> usize {
-        usable(self.0.values().map(|limits| limits.batch_bytes).fold(USUAL_BYTES, usize::min)).max(1)
+        let smallest = self.by_topic.values().map(|limits| limits.batch_bytes).fold(USUAL_BYTES, usize::min);
+        usable(smallest).max(1)
     }
 
+    /// The highest limit of any topic, and at least the usual one.
     pub(super) fn largest(&self) -> usize {
-        self.0.values().map(|limits| limits.batch_bytes).fold(USUAL_BYTES, usize::max)
+        self.by_topic.values().map(|limits| limits.batch_bytes).fold(USUAL_BYTES, usize::max)
     }
 }
 
-/// Leaves room for headers, and for bytes that grow under compression.
+fn parse_size(setting: Option<&String>) -> Option<usize> {
+    setting?.parse().ok()
+}
+
+/// Leaves room under a limit for headers, and for bytes that grow under compression.
 fn usable(limit: usize) -> usize {
     limit.saturating_sub(limit / 200 + 160)
 }

@@ -1,4 +1,4 @@
-//! A static member of a consumer group, which is there only for its assignment.
+//! A static member of a consumer group, which is there only for its assignment. It reads no record.
 
 use super::{
     admin::Admin,
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::base::{ErrorKind, Result};
 use rdkafka::{
-    ClientContext, TopicPartitionList,
+    ClientContext,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance},
     error::{KafkaError, RDKafkaErrorCode},
@@ -21,15 +21,20 @@ use std::{
     time::Duration,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+/// How long [`Member::check_contact`] waits for a broker.
+const CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long [`Member::holds_all`] waits for the topic's metadata.
+const METADATA_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A member's context, which hears of each rebalance.
 #[derive(Default)]
-struct Assignments {
+struct RebalanceListener {
     listener: Listener,
+    /// The last rebalance event was an assignment, even if of no partition.
     has_joined: AtomicBool,
 }
 
-impl ClientContext for Assignments {
+impl ClientContext for RebalanceListener {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.listener.log(level, facility, message);
     }
@@ -39,93 +44,109 @@ impl ClientContext for Assignments {
     }
 }
 
-impl ConsumerContext for Assignments {
+impl ConsumerContext for RebalanceListener {
     fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
         self.has_joined.store(matches!(rebalance, Rebalance::Assign(_)), Relaxed);
         if let Rebalance::Assign(partitions) = rebalance {
-            // Were this to fail, the member would only fetch records that nothing looks at.
+            // Were the pause to fail, the member would only fetch records that nothing looks at.
             consumer.pause(partitions).ok();
         }
     }
 }
 
+/// One daemon's consumer in a group that shares out the partitions of one topic.
 pub(crate) struct Member {
-    consumer: Detached<BaseConsumer<Assignments>>,
+    consumer: Detached<BaseConsumer<RebalanceListener>>,
     cluster: Cluster,
     group: CString,
     topic: String,
 }
 
 impl Member {
+    /// Asks to join, under the static name `instance`. The group's answer comes during [`Self::serve`].
     pub fn join(cluster: &Cluster, group: &str, instance: &str, topic: &str) -> Result<Self> {
-        let session = cluster.failover_timeout.as_millis();
+        let session_ms = cluster.failover_timeout.as_millis();
         let fixed = [
             ("group.id", group),
             ("group.instance.id", instance),
             ("group.protocol", "classic"),
             // Sticky, so that a daemon that joins takes nothing from the owner.
             ("partition.assignment.strategy", "cooperative-sticky"),
-            ("session.timeout.ms", &session.to_string()),
-            ("max.poll.interval.ms", &session.max(300_000).to_string()),
-            ("heartbeat.interval.ms", &(session / 5).min(500).to_string()),
+            ("session.timeout.ms", &session_ms.to_string()),
+            ("max.poll.interval.ms", &session_ms.max(300_000).to_string()),
+            ("heartbeat.interval.ms", &(session_ms / 5).min(500).to_string()),
             ("enable.auto.commit", "false"),
         ];
-        let consumer: BaseConsumer<_> = cluster.create(&cluster.config(&[], &fixed), Assignments::default())?;
+        let consumer: BaseConsumer<_> = cluster.create(&cluster.config(&[], &fixed), RebalanceListener::default())?;
         consumer.subscribe(&[topic]).map_err(|cause| classify("join the owners' group", &cause))?;
-        let group = CString::new(group).unwrap_or_default();
-        Ok(Self { consumer: Detached::new(consumer), cluster: cluster.clone(), group, topic: topic.to_owned() })
+        Ok(Self {
+            consumer: Detached::new(consumer),
+            cluster: cluster.clone(),
+            group: CString::new(group).unwrap_or_default(),
+            topic: topic.to_owned(),
+        })
     }
 
-    /// Takes part in the group for a while. Fails only if this member can't go on.
+    /// Takes part in the group for up to `timeout`. Fails only if this member can't go on.
     pub fn serve(&self, timeout: Duration) -> Result<()> {
-        let Some(Err(cause)) = self.consumer.poll(timeout) else { return Ok(()) };
-        let cause = self.consumer.client().fatal_error().map_or(cause, |(code, _)| KafkaError::Global(code));
-        Some(classify("stay in the owners' group", &cause))
-            .filter(|error| error.kind() != ErrorKind::Unavailable)
-            .map_or(Ok(()), Err)
+        let Some(Err(polled)) = self.consumer.poll(timeout) else { return Ok(()) };
+        // A poll says only that there was a fatal error. The client knows which.
+        let cause = match self.consumer.client().fatal_error() {
+            Some((code, _)) => KafkaError::Global(code),
+            None => polled,
+        };
+        let error = classify("stay in the owners' group", &cause);
+        if error.kind() == ErrorKind::Unavailable { Ok(()) } else { Err(error) }
     }
 
-    /// Whether the group has taken another member of the same name in its place.
+    /// Whether the group has taken another member of the same name in this one's place.
     pub fn is_replaced(&self) -> bool {
         self.consumer.client().fatal_error().is_some_and(|(code, _)| code == RDKafkaErrorCode::FencedInstanceId)
     }
 
+    /// Whether the member has an assignment, even an empty one. It is false while the group is deciding.
     pub fn has_joined(&self) -> bool {
         self.consumer.context().has_joined.load(Relaxed)
     }
 
     /// The partitions of the last assignment. After a stall, that may be out of date.
     pub fn held(&self) -> BTreeSet<i32> {
-        let list = self.consumer.assignment().ok().filter(|_| !self.consumer.assignment_lost());
-        list.iter().flat_map(TopicPartitionList::elements).map(|element| element.partition()).collect()
+        let Ok(assignment) = self.consumer.assignment() else { return BTreeSet::new() };
+        if self.consumer.assignment_lost() {
+            return BTreeSet::new();
+        }
+        assignment.elements().iter().map(|element| element.partition()).collect()
     }
 
     /// Whether no other member has a partition.
     pub fn holds_all(&self) -> Result<bool> {
-        let metadata = self.consumer.fetch_metadata(Some(&self.topic), Duration::from_secs(10));
+        let metadata = self.consumer.fetch_metadata(Some(&self.topic), METADATA_TIMEOUT);
         let metadata = metadata.map_err(|cause| classify("look up the ledger topic", &cause))?;
         Ok(metadata.topics().iter().all(|topic| topic.partitions().len() == self.held().len()))
     }
 
-    /// Asks the broker whether this is still a member. A member loses a partition only by leaving, or by giving it up.
+    /// Whether this member holds a partition right now. It asks the broker whether it is still a member, since a member
+    /// loses a partition only by leaving the group or by giving the partition up.
     ///
     /// Committing an offset would tell too, but lag tools would then show the group ever further behind.
     pub fn confirm(&self, partition: i32) -> Result<bool> {
-        let Some(own) = ffi::member_id(self.consumer.client()) else { return Ok(false) };
-        // A client that has once lost its connections may wait for ever for the coordinator that it remembers.
-        let members = Admin::new(&self.cluster)?.member_ids(&self.group)?;
-        Ok(members.contains(&own) && self.held().contains(&partition))
+        let Some(own_id) = ffi::member_id(self.consumer.client()) else { return Ok(false) };
+        // A new client asks: one that has lost its connections may wait for ever for the coordinator that it remembers.
+        let member_ids = Admin::new(&self.cluster)?.member_ids(&self.group)?;
+        Ok(member_ids.contains(&own_id) && self.held().contains(&partition))
     }
 
-    /// Fails if no broker answers. The group's own requests are tried again in silence.
+    /// Fails if no broker answers. Nothing else would tell, since the group's own requests are tried again in silence.
     pub fn check_contact(&self) -> Result<()> {
-        let metadata = self.consumer.fetch_metadata(Some(&self.topic), TIMEOUT);
-        metadata.map(drop).map_err(|cause| classify("reach Kafka", &cause))
+        let metadata = self.consumer.fetch_metadata(Some(&self.topic), CONTACT_TIMEOUT);
+        metadata.map_err(|cause| classify("reach Kafka", &cause))?;
+        Ok(())
     }
 
-    /// A static member that only closed would keep its partitions until the failover timeout.
+    /// Gives up the partitions now. A static member that only closed would keep them until the failover timeout.
     pub fn leave(&self) {
         self.consumer.unsubscribe();
+        // The revocation, and with it the request to leave, goes ahead only while the consumer is polled.
         for _ in 0..4 {
             self.consumer.poll(Duration::from_millis(25));
         }

@@ -1,4 +1,7 @@
 //! Reads committed records from assigned partitions, many to a call.
+//!
+//! A reader joins no group, and starts each partition at the offset that it is given. Where that offset is gone, it
+//! fails and does not jump to another.
 
 use super::{
     admin,
@@ -10,7 +13,7 @@ use super::{
 use crate::base::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use rdkafka::{
-    Offset, TopicPartitionList,
+    ClientConfig, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer},
     error::RDKafkaErrorCode as Code,
@@ -24,6 +27,9 @@ use std::{
 /// What librdkafka allocates for each fetched record, besides its bytes.
 const RECORD_OVERHEAD: usize = 400;
 
+/// The least time between two warnings of errors that librdkafka retries.
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+
 /// The next offset to read in a partition.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GroupOffset {
@@ -32,15 +38,7 @@ pub(crate) struct GroupOffset {
     pub offset: i64,
 }
 
-fn partition_list(offsets: &[GroupOffset]) -> Result<TopicPartitionList> {
-    let mut list = TopicPartitionList::with_capacity(offsets.len());
-    for GroupOffset { topic, partition, offset } in offsets {
-        let added = list.add_partition_offset(topic, *partition, Offset::Offset(*offset));
-        added.map_err(|cause| classify("list partitions", &cause))?;
-    }
-    Ok(list)
-}
-
+/// A `read_committed` consumer whose partitions are assigned by hand.
 pub(crate) struct Reader {
     client: Detached<BaseConsumer<Listener>>,
     /// The start of the record batch that failed its checksum, once one has.
@@ -50,45 +48,15 @@ pub(crate) struct Reader {
 impl Reader {
     /// `memory` bounds the queue of fetched records. A broker holds an empty fetch for `idle_wait`.
     pub fn new(cluster: &Cluster, group: &str, memory: usize, idle_wait: Duration) -> Result<Self> {
-        // The queue is checked before a fetch, so it can overflow by one fetch, however far that decompresses.
-        let fetch_bytes = (memory / 64).clamp(64 << 10, 8 << 20);
-        // A short queue is also still in the processor's cache when it is read.
-        let defaults = [
-            ("queued.min.messages", &*(memory / 4 / RECORD_OVERHEAD).clamp(1000, 12_000).to_string()),
-            ("queued.max.messages.kbytes", &*((memory / 4) >> 10).clamp(256, 1 << 20).to_string()),
-            ("fetch.max.bytes", &*fetch_bytes.to_string()),
-            ("message.max.bytes", &*fetch_bytes.to_string()),
-            // The demo's broker gives its commit markers no checksum.
-            ("check.crcs", if cluster.in_process { "false" } else { "true" }),
-            ("fetch.queue.backoff.ms", "2"),
-            ("fetch.error.backoff.ms", "100"),
-            ("fetch.wait.max.ms", &*idle_wait.as_millis().to_string()),
-        ]
-        .map(|(name, value)| (name, value.to_owned()));
-        let mut defaults: Vec<_> = defaults.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        if let Some(largest) = cluster.properties.get("message.max.bytes") {
-            // librdkafka refuses a fetch size below it.
-            defaults.push(("fetch.max.bytes", largest));
-        }
-        let fixed = [
-            ("group.id", group),
-            ("isolation.level", "read_committed"),
-            ("enable.auto.commit", "false"),
-            ("enable.auto.offset.store", "false"),
-            ("enable.partition.eof", "true"),
-            ("auto.offset.reset", "error"),
-        ];
-        let mut config = cluster.config(&defaults, &fixed);
-        // The batch call would print librdkafka's log past Tine's. The other clients report the same troubles.
-        config.set_log_level(RDKafkaLogLevel::Emerg);
-        cluster
-            .create(&config, Listener::default())
-            .map(|client| Self { client: Detached::new(client), damage: OnceLock::new() })
+        let config = reader_config(cluster, group, memory, idle_wait);
+        let client = cluster.create(&config, Listener::default())?;
+        Ok(Self { client: Detached::new(client), damage: OnceLock::new() })
     }
 
     /// Adds partitions, each to be read from its offset.
     pub fn assign(&self, partitions: &[GroupOffset]) -> Result<()> {
-        self.client.incremental_assign(&partition_list(partitions)?).map_err(|cause| classify("start reading", &cause))
+        let list = partition_list(partitions)?;
+        self.client.incremental_assign(&list).map_err(|cause| classify("start reading", &cause))
     }
 
     /// Stops fetching a partition. Records that were fetched already may still arrive.
@@ -100,16 +68,24 @@ impl Reader {
 
     /// Hands `each` up to `limit` records and ends of partitions, waiting until `timeout`. Gives how many came.
     ///
-    /// After an error the reader is of no more use: librdkafka goes on past records that it can't read.
+    /// After an error the reader is of no more use: librdkafka goes on past records that it can't read. So `each` gets
+    /// nothing that came after the error.
     pub fn read(&self, limit: usize, timeout: Duration, mut each: impl FnMut(&Message<'_>)) -> Result<usize> {
         let mut failure = None;
-        let count = ffi::consume_batch(&self.client, limit, timeout, |message| match message.event() {
-            _ if failure.is_some() => {}
-            Event::Error(Code::BadMessage) => failure = Some(self.note_damage(message)),
-            Event::Error(code) => failure = judge(message, code),
-            _ => each(message),
+        let count = ffi::consume_batch(&self.client, limit, timeout, |message| {
+            if failure.is_some() {
+                return;
+            }
+            match message.event() {
+                Event::Record | Event::End => each(message),
+                Event::Error(Code::BadMessage) => failure = Some(self.note_damage(message)),
+                Event::Error(code) => failure = fetch_failure(message, code),
+            }
         });
-        failure.map_or(Ok(count), Err)
+        match failure {
+            Some(error) => Err(error),
+            None => Ok(count),
+        }
     }
 
     #[cold]
@@ -119,10 +95,11 @@ impl Reader {
             partition: message.partition(),
             offset: message.offset(),
         });
-        Error::failed(format!(
+        let error = Error::failed(format!(
             "topic {topic}, partition {partition} is damaged: the records at offset {offset} fail their checksum. \
              If another replica has them whole, make that one the leader"
-        ))
+        ));
+        error.caused_by(Code::BadMessage)
     }
 
     /// Where [`Self::read`] failed, if it did so on damaged records.
@@ -132,41 +109,90 @@ impl Reader {
 
     /// As [`Admin::offsets`](super::admin::Admin::offsets), but the end is where the first open transaction begins.
     pub fn offsets(&self, topic: &str, partitions: &[i32], at: Offset) -> Result<Vec<Option<i64>>> {
-        admin::offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
+        admin::list_offsets(&self.client, topic, partitions.iter().map(|&partition| (partition, at)))
     }
 
+    /// A partition's end as of the last fetch, or `None` before the first. It asks no broker.
     pub fn fetched_end(&self, topic: &CStr, partition: i32) -> Option<i64> {
         ffi::fetched_end(self.client.client(), topic, partition)
     }
 
-    /// Tells the group where the job stands, for lag tools. Nothing reads it back, so nothing waits for it.
+    /// Commits the group's offsets, for lag tools. Tine never reads them back, so nothing waits for the answer.
     ///
-    /// It is no part of the transaction: librdkafka's call for that can wait for ever after a connection was cut.
+    /// They are no part of the transaction: librdkafka's call for that can wait for ever after a connection was cut.
     pub fn show_progress(&self, offsets: &[GroupOffset]) -> Result<()> {
-        self.client
-            .commit(&partition_list(offsets)?, CommitMode::Async)
-            .map_err(|cause| classify("commit offsets", &cause))
+        let list = partition_list(offsets)?;
+        self.client.commit(&list, CommitMode::Async).map_err(|cause| classify("commit offsets", &cause))
     }
 }
 
-/// `None` for an error that librdkafka retries by itself.
+fn reader_config(cluster: &Cluster, group: &str, memory: usize, idle_wait: Duration) -> ClientConfig {
+    // A short queue is still in the processor's cache when it is read.
+    let queued_records = (memory / 4 / RECORD_OVERHEAD).clamp(1000, 12_000).to_string();
+    let queued_kbytes = ((memory / 4) >> 10).clamp(256, 1 << 20).to_string();
+    // The queue is checked before a fetch, so it can overflow by one fetch, however far that decompresses.
+    let fetch_bytes = (memory / 64).clamp(64 << 10, 8 << 20).to_string();
+    // librdkafka refuses a fetch size below `message.max.bytes`, so the user's setting of that holds for both.
+    let fetch_bytes = cluster.properties.get("message.max.bytes").unwrap_or(&fetch_bytes);
+    let idle_wait_ms = idle_wait.as_millis().to_string();
+    let defaults = [
+        ("queued.min.messages", queued_records.as_str()),
+        ("queued.max.messages.kbytes", &queued_kbytes),
+        ("fetch.max.bytes", fetch_bytes),
+        ("message.max.bytes", fetch_bytes),
+        // The demo's broker gives its commit markers no checksum.
+        ("check.crcs", if cluster.in_process { "false" } else { "true" }),
+        ("fetch.queue.backoff.ms", "2"),
+        ("fetch.error.backoff.ms", "100"),
+        ("fetch.wait.max.ms", &idle_wait_ms),
+    ];
+    let fixed = [
+        ("group.id", group),
+        ("isolation.level", "read_committed"),
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("enable.partition.eof", "true"),
+        ("auto.offset.reset", "error"),
+    ];
+    let mut config = cluster.config(&defaults, &fixed);
+    // The batch call would print librdkafka's log past Tine's. The other clients report the same troubles.
+    config.set_log_level(RDKafkaLogLevel::Emerg);
+    config
+}
+
+fn partition_list(offsets: &[GroupOffset]) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::with_capacity(offsets.len());
+    for GroupOffset { topic, partition, offset } in offsets {
+        let added = list.add_partition_offset(topic, *partition, Offset::Offset(*offset));
+        added.map_err(|cause| classify("list partitions", &cause))?;
+    }
+    Ok(list)
+}
+
+/// The failure that an error in the fetch queue amounts to. `None` for an error that librdkafka retries by itself.
 #[cold]
-fn judge(message: &Message<'_>, code: Code) -> Option<Error> {
+fn fetch_failure(message: &Message<'_>, code: Code) -> Option<Error> {
     let place = format!("topic {}, partition {}", message.topic().unwrap_or("?"), message.partition());
     if matches!(code, Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) {
-        return Some(Error::failed(format!(
+        let error = Error::failed(format!(
             "{place} no longer has the next record to read: retention has passed it, or the log was cut back"
-        )));
+        ));
+        return Some(error.caused_by(code));
     }
     let error = classify_code(&format!("read {place}"), code);
     if error.kind() != ErrorKind::Unavailable || code == Code::Fatal {
         return Some(error);
     }
-    static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
-    let mut warned = WARNED.lock();
-    if warned.is_none_or(|at| at.elapsed() > Duration::from_secs(30)) {
-        tracing::warn!("Trying again: {error}");
-        *warned = Some(Instant::now());
-    }
+    warn_of_retry(&error);
     None
+}
+
+/// All readers of the process share one limit on these warnings, since an outage hits them all.
+fn warn_of_retry(error: &Error) {
+    static WARNED_AT: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut warned_at = WARNED_AT.lock();
+    if warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+        tracing::warn!("Trying again: {error}");
+        *warned_at = Some(Instant::now());
+    }
 }

@@ -12,51 +12,58 @@ use std::{
     time::{Duration, Instant},
 };
 
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How long the search for records may take.
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// A sample ends once its payloads take so many bytes.
 const MAX_BYTES: usize = 32 << 20;
 
 /// The payloads of about `count` committed records, from all partitions.
 pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> Result<Vec<Vec<u8>>> {
-    let partitions = admin.topic(topic)?.ok_or_else(|| missing_topic(admin, topic))?.partitions;
-    let (numbers, mut share) = (Vec::from_iter(0..partitions as i32), count.div_ceil(partitions.max(1)) as i64);
-    let (firsts, ends) =
-        (admin.offsets(topic, &numbers, Offset::Beginning)?, admin.offsets(topic, &numbers, Offset::End)?);
-    let deadline = Instant::now() + PATIENCE;
+    let Some(found) = admin.topic(topic)? else { return Err(missing_topic(admin, topic)) };
+    let partitions: Vec<i32> = (0..found.partitions as i32).collect();
+    let firsts = admin.offsets(topic, &partitions, Offset::Beginning)?;
+    let ends = admin.offsets(topic, &partitions, Offset::End)?;
+    let deadline = Instant::now() + TIMEOUT;
+    // How many offsets before its end each partition is read from.
+    let mut look_back = count.div_ceil(found.partitions.max(1)) as i64;
     loop {
-        let start = |(&partition, (first, end)): (&i32, (&Option<i64>, &Option<i64>))| GroupOffset {
-            topic: topic.into(),
-            partition,
-            offset: first.unwrap_or(0).max(end.unwrap_or(0) - share),
-        };
-        let starts = Vec::from_iter(numbers.iter().zip(firsts.iter().zip(&ends)).map(start));
-        let payloads =
-            read(Reader::new(&admin.cluster, group, MAX_BYTES, Duration::from_millis(50))?, &starts, count, deadline)?;
+        let mut starts = Vec::new();
+        let mut covers_whole_topic = true;
+        for (&partition, (first, end)) in partitions.iter().zip(firsts.iter().zip(&ends)) {
+            let first = first.unwrap_or(0);
+            let offset = first.max(end.unwrap_or(0) - look_back);
+            covers_whole_topic &= offset == first;
+            starts.push(GroupOffset { topic: topic.into(), partition, offset });
+        }
+        let reader = Reader::new(&admin.cluster, group, MAX_BYTES, Duration::from_millis(50))?;
+        let payloads = read_payloads(reader, &starts, count, deadline)?;
         if !payloads.is_empty() {
             return Ok(payloads);
         }
-        if Instant::now() > deadline
-            || starts.iter().zip(&firsts).all(|(start, first)| start.offset == first.unwrap_or(0))
-        {
+        if Instant::now() > deadline || covers_whole_topic {
             return Err(Error::failed(format!(
                 "the topic `{topic}` has no committed record to look at. Send some first"
             )));
         }
-        // Tombstones, markers and aborted records take offsets too.
-        share = share.saturating_mul(32);
+        // Tombstones, transaction markers and aborted records take offsets too, so the next try starts further back.
+        look_back = look_back.saturating_mul(32);
     }
 }
 
-fn read(reader: Reader, starts: &[GroupOffset], count: usize, deadline: Instant) -> Result<Vec<Vec<u8>>> {
-    let (mut payloads, mut ended, mut bytes) = (Vec::new(), BTreeSet::new(), 0);
+/// Reads until every partition has ended, the sample is large enough, or the deadline has come.
+fn read_payloads(reader: Reader, starts: &[GroupOffset], count: usize, deadline: Instant) -> Result<Vec<Vec<u8>>> {
+    let mut payloads = Vec::new();
+    let mut bytes = 0;
+    let mut ended = BTreeSet::new();
     reader.assign(starts)?;
     while ended.len() < starts.len() && payloads.len() < count && bytes < MAX_BYTES && Instant::now() < deadline {
-        reader.read(usize::MAX, Duration::from_millis(20), |message| match (message.event(), message.payload()) {
-            (Event::Record, Some(payload)) => {
+        reader.read(usize::MAX, Duration::from_millis(20), |message| {
+            if matches!(message.event(), Event::End) {
+                ended.insert(message.partition());
+            } else if let Some(payload) = message.payload() {
                 bytes += payload.len();
                 payloads.push(payload.to_vec());
             }
-            (Event::End, _) => drop(ended.insert(message.partition())),
-            _ => {}
         })?;
     }
     Ok(payloads)

@@ -1,10 +1,13 @@
 //! The transactional producer.
+//!
+//! A transaction is [`Writer::begin`], any number of [`Writer::send`]s, one [`Writer::send_last`] and then
+//! [`Writer::commit`]. A failed delivery is never forgotten, so after an error the caller fences with a new writer.
 
 use super::{
     classify::classify,
     config::{Cluster, Listener},
     detached::Detached,
-    ffi,
+    ffi::{self, Record, Refusal},
     limits::Limits,
 };
 use crate::{
@@ -13,10 +16,10 @@ use crate::{
 };
 use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext, Message,
+    ClientConfig, ClientContext, Message,
     config::RDKafkaLogLevel,
     error::{KafkaError, RDKafkaErrorCode as Code},
-    producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext},
+    producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, PurgeConfig},
 };
 use std::{
     ffi::CString,
@@ -27,8 +30,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How many records one call queues.
-const AT_ONCE: usize = 1024;
+/// How many records one call of librdkafka queues.
+const RECORDS_PER_CALL: usize = 1024;
+
+/// The tag of a record whose offset is wanted. It comes back in the delivery report, and other records have 0.
+const OFFSET_WANTED: usize = 1;
 
 /// Records for one topic, in order.
 #[derive(Clone, Debug)]
@@ -38,10 +44,11 @@ pub(crate) struct Outgoing {
     pub payloads: Arena,
 }
 
+/// What the delivery reports have said so far. They arrive only while the producer is polled.
 #[derive(Default)]
 struct Deliveries {
     listener: Listener,
-    failure: Mutex<Option<Error>>,
+    first_failure: Mutex<Option<Error>>,
     /// The offset of the record that [`Writer::send_last`] sent.
     last_offset: AtomicI64,
 }
@@ -57,101 +64,75 @@ impl ClientContext for Deliveries {
 }
 
 impl ProducerContext for Deliveries {
-    /// 1 for a record whose offset is wanted.
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, wanted: usize) {
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
         match result {
-            Ok(message) if wanted == 1 => self.last_offset.store(message.offset(), Relaxed),
+            Ok(message) if tag == OFFSET_WANTED => self.last_offset.store(message.offset(), Relaxed),
             Ok(_) => {}
             Err((cause, message)) => {
-                self.failure.lock().get_or_insert_with(|| write_failure(message.topic(), cause));
+                let mut first_failure = self.first_failure.lock();
+                if first_failure.is_none() {
+                    *first_failure = Some(classify(&writing_to(message.topic()), cause));
+                }
             }
         }
     }
 }
 
-fn write_failure(topic: &str, cause: &KafkaError) -> Error {
-    classify(&format!("write to the topic `{topic}`"), cause)
+/// What a failed write was doing, for its message.
+fn writing_to(topic: &str) -> String {
+    format!("write to the topic `{topic}`")
 }
 
+/// The one producer of a transactional id, until a later one fences it.
 pub(crate) struct Writer {
     producer: Detached<BaseProducer<Deliveries>>,
-
-    timeout: Duration,
+    transaction_timeout: Duration,
 }
 
 impl Writer {
     /// Fences every earlier producer of this id, and waits until the last one's transaction is settled.
     pub fn fence(cluster: &Cluster, transactional_id: &str, limits: &Limits) -> Result<Self> {
-        let (timeout, memory) = (cluster.transaction_timeout, cluster.memory.produce);
-        let (records, kbytes) =
-            ((memory / 512).to_string(), ((memory / 2).max(2 * limits.largest()) >> 10).to_string());
-        let (batch_bytes, record_bytes) = (limits.of_batch().to_string(), limits.largest().to_string());
-        let defaults = [
-            ("partitioner", "murmur2_random"),
-            ("compression.type", "lz4"),
-            ("linger.ms", "5"),
-            ("retry.backoff.ms", "10"),
-            ("batch.size", &batch_bytes),
-            ("message.max.bytes", &record_bytes),
-            ("queue.buffering.max.messages", &records),
-            ("queue.buffering.max.kbytes", &kbytes),
-        ];
-        let fixed =
-            [("transactional.id", transactional_id), ("transaction.timeout.ms", &timeout.as_millis().to_string())];
-        let producer: BaseProducer<_> = cluster.create(&cluster.config(&defaults, &fixed), Deliveries::default())?;
+        let config = writer_config(cluster, transactional_id, limits);
+        let producer: BaseProducer<_> = cluster.create(&config, Deliveries::default())?;
         let producer = Detached::new(producer);
-        let started = producer.init_transactions(timeout.max(Duration::from_secs(10)));
+        let transaction_timeout = cluster.transaction_timeout;
+        let started = producer.init_transactions(transaction_timeout.max(Duration::from_secs(10)));
         started.map_err(|cause| classify("start transactions", &cause))?;
-        Ok(Self { producer, timeout })
+        Ok(Self { producer, transaction_timeout })
     }
 
     pub fn begin(&self) -> Result<()> {
-        self.producer.begin_transaction().map_err(|cause| self.failure("begin a transaction", &cause))
+        self.producer.begin_transaction().map_err(|cause| self.explain("begin a transaction", &cause))
     }
 
-    /// With no `partition`, each record goes where its key says.
+    /// Queues a record for each key and its payload. With no `partition`, each record goes where its key says.
     pub fn send(&self, topic: &str, partition: Option<i32>, keys: &Arena, payloads: &Arena) -> Result<()> {
-        let (name, mut sent) = (CString::new(topic).unwrap_or_default(), 0);
+        assert_eq!(keys.len(), payloads.len(), "each record has an entry for its key and one for its payload");
+        let c_topic = CString::new(topic).unwrap_or_default();
+        let mut sent = 0;
         while sent < keys.len() {
-            let records: Vec<_> = (sent..keys.len()).take(AT_ONCE).map(|at| (keys.get(at), payloads.get(at))).collect();
-            sent += match ffi::produce_batch(self.producer.client(), &name, partition, &records) {
-                Ok(()) => records.len(),
-                // After a full queue it refuses all the rest, so none is queued twice.
-                Err((queued, code)) => {
-                    self.wait_for_room(topic, &KafkaError::MessageProduction(code)).map(|()| queued)?
+            let end = keys.len().min(sent + RECORDS_PER_CALL);
+            let records: Vec<_> =
+                (sent..end).map(|index| Record { key: keys.get(index), payload: payloads.get(index) }).collect();
+            match ffi::produce_batch(self.producer.client(), &c_topic, partition, &records) {
+                Ok(()) => sent = end,
+                // Once its queue is full, librdkafka refuses all the rest of a call, so no record is queued twice.
+                Err(Refusal { queued, code }) => {
+                    self.wait_for_room(topic, &KafkaError::MessageProduction(code))?;
+                    sent += queued;
                 }
-            };
-            // Reports free the records while those are still in the processor's cache.
+            }
+            // Delivery reports free the records while those are still in the processor's cache.
             self.producer.poll(Duration::ZERO);
         }
         Ok(())
     }
 
-    /// A full queue drains: a record that is not delivered within the transaction's timeout fails.
-    fn wait_for_room(&self, topic: &str, refusal: &KafkaError) -> Result<()> {
-        match refusal {
-            KafkaError::MessageProduction(Code::QueueFull) => self.serve_reports(),
-            cause => Err(self.failure(&format!("write to the topic `{topic}`"), cause)),
-        }
-    }
-
-    /// Waits for every delivery report. The crate's own flush would wait in steps of 100 ms.
-    fn flush(&self) -> Result<()> {
-        let deadline = Instant::now() + 2 * self.timeout;
-        while self.producer.flush(Duration::ZERO).is_err() {
-            self.serve_reports()?;
-            if Instant::now() > deadline {
-                return Err(Error::unavailable("can't commit: Kafka did not take the batch's records in time"));
-            }
-        }
-        self.first_failure().map_or(Ok(()), Err)
-    }
-
     /// Sends one last record, and waits until all have arrived. Gives that record's offset.
     pub fn send_last(&self, topic: &str, partition: i32, key: &[u8], payload: &[u8]) -> Result<i64> {
-        let record = || BaseRecord::with_opaque_to(topic, 1).partition(partition).key(key).payload(payload);
+        let record = || BaseRecord::with_opaque_to(topic, OFFSET_WANTED).partition(partition).key(key).payload(payload);
         while let Err((refusal, _)) = self.producer.send(record()) {
             self.wait_for_room(topic, &refusal)?;
         }
@@ -159,36 +140,91 @@ impl Writer {
         Ok(self.producer.context().last_offset.load(Relaxed))
     }
 
-    /// Follows [`Self::send_last`]. An error does not prove an abort.
+    /// Follows [`Self::send_last`]. An error does not prove an abort: only the next fence settles the transaction.
     pub fn commit(&self) -> Result<()> {
-        self.producer.commit_transaction(self.timeout).map_err(|cause| self.failure("commit", &cause))
+        self.producer.commit_transaction(self.transaction_timeout).map_err(|cause| self.explain("commit", &cause))
     }
 
     /// Tries to end the open transaction, so that readers of the output need not wait for its timeout.
     pub fn abort(&self) {
-        self.producer.purge(rdkafka::producer::PurgeConfig::default().queue().inflight());
+        self.producer.purge(PurgeConfig::default().queue().inflight());
         self.producer.poll(Duration::from_millis(20));
         self.producer.abort_transaction(Duration::from_secs(2)).ok();
     }
 
+    /// Waits a moment if a record was refused only because the queue is full, and fails for any other refusal.
+    ///
+    /// A full queue always drains: a record that is not delivered within the transaction's timeout fails.
+    fn wait_for_room(&self, topic: &str, refusal: &KafkaError) -> Result<()> {
+        match refusal {
+            KafkaError::MessageProduction(Code::QueueFull) => self.serve_reports(),
+            cause => Err(self.explain(&writing_to(topic), cause)),
+        }
+    }
+
+    /// Waits for every delivery report. The rdkafka crate's own flush would wait in steps of 100 ms.
+    fn flush(&self) -> Result<()> {
+        let deadline = Instant::now() + 2 * self.transaction_timeout;
+        while self.producer.flush(Duration::ZERO).is_err() {
+            self.serve_reports()?;
+            if Instant::now() > deadline {
+                return Err(Error::unavailable("can't commit: Kafka did not take the batch's records in time"));
+            }
+        }
+        self.check_deliveries()
+    }
+
+    /// Takes the delivery reports that have come, or waits a moment if there are none.
     fn serve_reports(&self) -> Result<()> {
-        // The crate rounds a timeout down to milliseconds and then spins, so this sleeps by itself.
-        let waiting = self.producer.in_flight_count();
+        // The rdkafka crate rounds a poll's timeout down to milliseconds and then spins, so this sleeps by itself.
+        let in_flight = self.producer.in_flight_count();
         self.producer.poll(Duration::ZERO);
-        if self.producer.in_flight_count() >= waiting {
+        if self.producer.in_flight_count() >= in_flight {
             std::thread::sleep(Duration::from_micros(300));
         }
-        self.first_failure().map_or(Ok(()), Err)
+        self.check_deliveries()
     }
 
-    fn first_failure(&self) -> Option<Error> {
-        self.producer.context().failure.lock().clone()
+    /// Fails if any record of this writer could not be delivered.
+    fn check_deliveries(&self) -> Result<()> {
+        match &*self.producer.context().first_failure.lock() {
+            Some(error) => Err(error.clone()),
+            None => Ok(()),
+        }
     }
 
-    /// A failed delivery or a fatal error spoils every later call, and says more than they do.
-    fn failure(&self, doing: &str, cause: &KafkaError) -> Error {
+    /// The error for a call that failed. A failed delivery or a fatal error spoils every later call, and says more than
+    /// the call's own `cause` does.
+    fn explain(&self, doing: &str, cause: &KafkaError) -> Error {
         self.producer.poll(Duration::from_millis(10));
-        let fatal = self.producer.client().fatal_error().map(|(code, _)| KafkaError::Global(code));
-        self.first_failure().unwrap_or_else(|| classify(doing, fatal.as_ref().unwrap_or(cause)))
+        let fatal = self.producer.client().fatal_error();
+        if let Err(failed_delivery) = self.check_deliveries() {
+            return failed_delivery;
+        }
+        match fatal {
+            Some((code, _)) => classify(doing, &KafkaError::Global(code)),
+            None => classify(doing, cause),
+        }
     }
+}
+
+fn writer_config(cluster: &Cluster, transactional_id: &str, limits: &Limits) -> ClientConfig {
+    let memory = cluster.memory.produce;
+    let queued_records = (memory / 512).to_string();
+    let queued_kbytes = ((memory / 2).max(2 * limits.largest()) >> 10).to_string();
+    let batch_bytes = limits.of_batch().to_string();
+    let record_bytes = limits.largest().to_string();
+    let timeout_ms = cluster.transaction_timeout.as_millis().to_string();
+    let defaults = [
+        ("partitioner", "murmur2_random"),
+        ("compression.type", "lz4"),
+        ("linger.ms", "5"),
+        ("retry.backoff.ms", "10"),
+        ("batch.size", &batch_bytes),
+        ("message.max.bytes", &record_bytes),
+        ("queue.buffering.max.messages", &queued_records),
+        ("queue.buffering.max.kbytes", &queued_kbytes),
+    ];
+    let fixed = [("transactional.id", transactional_id), ("transaction.timeout.ms", &timeout_ms)];
+    cluster.config(&defaults, &fixed)
 }
