@@ -6,12 +6,14 @@ use crate::{
 };
 use std::time::Duration;
 
+/// The default of [`EventTime::max_future`], for input that does not end.
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// Which field says when each row's event happened, and how far out of order rows may come.
 #[derive(Clone, Debug)]
 pub struct EventTime {
     field: String,
+    /// `None` after [`Self::until_end`].
     delay: Option<Duration>,
     idle_after: Option<Duration>,
     max_future: Option<Duration>,
@@ -20,12 +22,15 @@ pub struct EventTime {
 /// An [`EventTime`], fitted to a spout. Its spans are in microseconds.
 #[derive(Clone, Copy)]
 pub(crate) struct SpoutTime {
-    /// An index into its batch's clocks.
+    /// The index of the spout's event clock among a batch's clocks.
     pub clock: usize,
+    /// The index of the field that has each row's time.
     pub column: usize,
-    /// `None` until the end of the input.
+    /// How far the watermark stays behind the greatest time. With `None` there is none until the input has ended.
     pub delay: Option<i64>,
+    /// How long a partition that is caught up must be quiet before the watermark goes on without it.
     pub idle_after: Option<Duration>,
+    /// How far a row's time may be past its batch's. `i64::MAX` sets no limit.
     pub max_future: i64,
 }
 
@@ -59,6 +64,7 @@ impl EventTime {
         self
     }
 
+    /// Checks these settings against a spout's fields, and against whether the spout comes to an end.
     pub(crate) fn fit(&self, fields: &Fields, is_finite: bool, clock: usize) -> Result<SpoutTime> {
         let column = fields.index_of(&self.field).map_err(|error| error.within("event_time"))?;
         if fields[column].ty != Type::Timestamp {
@@ -69,7 +75,11 @@ impl EventTime {
             let message = "`until_end` waits for the end of the input, and this has none. Give a delay, such as 5s";
             return Err(Error::invalid(message).about("until_end"));
         }
-        let max_future = self.max_future.or((!is_finite).then_some(DAY)).map_or(i64::MAX, micros);
+        let max_future = match self.max_future {
+            Some(limit) => micros(limit),
+            None if is_finite => i64::MAX,
+            None => micros(DAY),
+        };
         Ok(SpoutTime { clock, column, delay: self.delay.map(micros), idle_after: self.idle_after, max_future })
     }
 }

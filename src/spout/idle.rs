@@ -10,6 +10,7 @@ use crate::{
 };
 use async_trait::async_trait;
 
+/// A spout that has ended before its first record.
 pub(crate) struct Idle;
 
 fn nothing() -> Result<Cut> {

@@ -1,4 +1,12 @@
-//! Sources that hand out batches.
+//! Spouts: the sources that hand out batches. They read Kafka, files, or whatever a user's code does.
+//!
+//! A topology holds a [`SpoutFactory`], from which each recovery opens an [`OpenSpout`]. The engine asks that for one
+//! [`Cut`] a batch: some records, and the *position* after them. The position commits with the batch.
+//!
+//! - The committed position is all that a spout may rely on after a recovery. Nothing else of it is stored.
+//! - Consecutive cuts leave no record out, and hold none twice.
+//! - An *opaque* spout may put other records in a batch that is tried again. A *transactional* one replays exactly the
+//!   same. A *non-transactional* one promises neither, so its records may be lost or repeated.
 
 mod ahead;
 mod cut;

@@ -1,4 +1,4 @@
-//! Spouts whose calls block.
+//! Spouts whose calls block, as those of Kafka and of files do.
 
 use super::{
     cut::{Cut, CutRequest, Replay},
@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::sync::Arc;
 
-/// An [`OpenSpout`] whose calls block.
+/// An [`OpenSpout`] whose calls block. Each method means, and promises, the same as its namesake there.
 pub(super) trait BlockingSpout: Send + 'static {
     fn seek(&mut self, position: Option<Position>) -> Result<Position>;
     fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
@@ -30,15 +30,19 @@ pub(super) trait BlockingSpout: Send + 'static {
 }
 
 /// Keeps a blocking spout off tokio's workers.
-pub(super) struct Offloaded<S>(Arc<Mutex<S>>);
+pub(super) struct Offloaded<S> {
+    /// Each call holds a reference, since it runs to its end even if the engine has stopped waiting for it.
+    spout: Arc<Mutex<S>>,
+}
 
 impl<S: BlockingSpout> Offloaded<S> {
     pub async fn open(open: impl FnOnce() -> Result<S> + Send + 'static) -> Result<Box<dyn OpenSpout>> {
-        Ok(Box::new(Self(Arc::new(Mutex::new(blocking(open).await?)))))
+        let spout = blocking(open).await?;
+        Ok(Box::new(Self { spout: Arc::new(Mutex::new(spout)) }))
     }
 
     async fn call<T: Send + 'static>(&self, call: impl FnOnce(&mut S) -> Result<T> + Send + 'static) -> Result<T> {
-        let spout = self.0.clone();
+        let spout = self.spout.clone();
         blocking(move || call(&mut spout.lock())).await
     }
 }

@@ -1,4 +1,4 @@
-//! A spout as the engine drives it.
+//! A spout as the engine drives it, from one recovery to the next.
 
 use super::{
     cut::{Cut, CutRequest, Replay},
@@ -10,26 +10,46 @@ use crate::{
 };
 use async_trait::async_trait;
 
+/// A spout that is ready to be read. It stands at a position, and each cut or replay moves it on.
+///
+/// The engine promises:
+/// - It calls [`seek`](Self::seek) once, before any cut or replay.
+/// - It never asks the spout to go back. After an error, or to drop batches that did not commit, it drops the spout,
+///   opens another and seeks that to the committed position.
+/// - It acknowledges only what has committed. But it may cut several batches before the first of them does.
+///
+/// The engine may assume:
+/// - A cut holds exactly the records between the position before it and the position that it gives. So a seek to that
+///   position, by any daemon, goes on with the next record. Only a non-transactional spout does not promise this.
+/// - Reading has no effect outside the spout, so any call can be abandoned halfway.
+/// - No call blocks a worker of tokio's.
+/// - An `Unavailable` error passes by itself, so that a new spout may succeed where this one failed.
 #[async_trait]
 pub(crate) trait OpenSpout: Send {
-    /// Called before any cut, with the committed position or `None` at the very first start. Gives where the spout now stands.
+    /// Goes to the committed position, which is `None` at the very first start. Gives where the spout now stands.
     async fn seek(&mut self, position: Option<Position>) -> Result<Position>;
 
-    /// Reads on from where the spout stands.
+    /// Reads on from where the spout stands. A cut may be empty, and then the same txid may be asked for again.
     async fn cut(&mut self, request: CutRequest) -> Result<Cut>;
 
-    /// Reads exactly up to a position that an earlier [`Cut`] gave.
+    /// Reads from where the spout stands exactly up to a position that an earlier [`Cut`] gave, perhaps in another
+    /// daemon. Only a spout whose batches were recorded is asked.
+    ///
+    /// The records must be those of that cut, in the same order. The engine checks only their number.
     async fn replay(&mut self, batch: Replay) -> Result<Cut>;
 
-    /// All up to this position has committed.
+    /// Says that all batches up to `txid`, and so all records before `position`, have committed.
+    ///
+    /// One call may stand for several batches. A recovery repeats the last commit before it seeks, since the spout may
+    /// not have heard of it.
     async fn ack(&mut self, txid: Txid, position: Position) -> Result<()>;
 
-    /// Fails if records after the position that it was sought to are gone.
+    /// Fails if records after the position of the seek are gone. It reads none.
     async fn verify(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// Where a reset would put it, from its stored position.
+    /// Where a reset would put the spout, from its stored position. It needs no seek, and changes nothing.
     async fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         to.without_offsets(position)
     }

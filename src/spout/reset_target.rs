@@ -6,17 +6,21 @@ use crate::{
     state::Position,
 };
 
+/// The value of `tine reset --to`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ResetTarget {
+    /// Where a first start with this setting would begin.
     Start(Start),
-    /// Where it is. Only the batches that were recorded and not committed are forgotten.
+    /// Where the spout is. Only the batches that were recorded and not committed are forgotten.
     Committed,
-    /// The partitions that are not named stay where they are.
+    /// These offsets. The partitions that are not named stay where they are.
     Offsets(Vec<PartitionOffset>),
 }
 
+/// The next offset to read in one Kafka partition.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PartitionOffset {
+    /// `None` stands for the only topic that the spout reads.
     pub topic: Option<String>,
     pub partition: usize,
     pub offset: i64,
@@ -24,32 +28,34 @@ pub(crate) struct PartitionOffset {
 
 /// What a reset makes of a spout.
 pub(crate) struct Moved {
-    /// `None` for that of a first start.
+    /// The new position. With `None` the spout begins as at a first start.
     pub position: Option<Position>,
     /// What changes, in words.
     pub lines: Vec<String>,
-    /// It will read some records again.
+    /// The spout will read some records again.
     pub goes_back: bool,
+}
+
+impl PartitionOffset {
+    /// Reads `PARTITION:OFFSET` or `TOPIC:PARTITION:OFFSET`.
+    fn parse(text: &str) -> Option<Self> {
+        let mut parts_from_end = text.trim().rsplitn(3, ':');
+        let offset = parts_from_end.next()?.parse().ok()?;
+        let partition = parts_from_end.next()?.parse().ok()?;
+        let topic = parts_from_end.next().map(str::to_owned);
+        Some(Self { topic, partition, offset })
+    }
 }
 
 impl ResetTarget {
     pub fn parse(text: &str) -> Result<Self> {
-        let place = |text: &str| {
-            let mut parts = text.trim().rsplitn(3, ':');
-            let (offset, partition) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
-            Some(PartitionOffset { topic: parts.next().map(str::to_owned), partition, offset })
-        };
-        let whence = match text {
+        let target = match text {
             "earliest" => Some(Self::Start(Start::Earliest)),
             "latest" => Some(Self::Start(Start::Latest)),
             "committed" => Some(Self::Committed),
-            // A bare number is more likely an offset or seconds than milliseconds.
-            _ if text.parse::<f64>().is_ok() => None,
-            _ => Start::at(text)
-                .map(Self::Start)
-                .or_else(|| text.split(',').map(place).collect::<Option<_>>().map(Self::Offsets)),
+            _ => Self::parse_time_or_offsets(text),
         };
-        whence.ok_or_else(|| {
+        target.ok_or_else(|| {
             Error::invalid(format!(
                 "{} is not a position. Write earliest, latest, committed, a time such as 2025-03-01T10:00:00Z, \
                  or PARTITION:OFFSET",
@@ -58,7 +64,19 @@ impl ResetTarget {
         })
     }
 
-    /// For a spout that has no offsets or times to go by.
+    fn parse_time_or_offsets(text: &str) -> Option<Self> {
+        // A bare number would be read as milliseconds, and is more likely meant as an offset or as seconds.
+        if text.parse::<f64>().is_ok() {
+            return None;
+        }
+        if let Some(start) = Start::at(text) {
+            return Some(Self::Start(start));
+        }
+        let offsets = text.split(',').map(PartitionOffset::parse).collect::<Option<_>>()?;
+        Some(Self::Offsets(offsets))
+    }
+
+    /// Resets a spout that has no offsets or times to go by.
     pub(super) fn without_offsets(&self, position: Option<Position>) -> Result<Moved> {
         match self {
             Self::Start(Start::Earliest) => {
@@ -66,7 +84,9 @@ impl ResetTarget {
                 Ok(Moved { position: None, lines, goes_back: true })
             }
             Self::Committed => Ok(Moved { position, lines: Vec::new(), goes_back: false }),
-            _ => Err(Error::invalid("only a Kafka spout can go there. Use earliest or committed")),
+            Self::Start(Start::Latest | Start::At(_)) | Self::Offsets(_) => {
+                Err(Error::invalid("only a Kafka spout can go there. Use earliest or committed"))
+            }
         }
     }
 }
@@ -88,6 +108,8 @@ mod tests {
         let minute = ResetTarget::Start(Start::At(UNIX_EPOCH + Duration::from_secs(60)));
         assert_eq!(ResetTarget::parse("1970-01-01T00:01:00Z").unwrap(), minute);
         assert_eq!(ResetTarget::parse("1970-01-01 00:01:00").unwrap(), minute);
-        assert!(["", "1500", "first", "1:", "x:1"].iter().all(|text| ResetTarget::parse(text).is_err()));
+        for text in ["", "1500", "first", "1:", "x:1"] {
+            assert!(ResetTarget::parse(text).is_err(), "{text}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Where a Kafka spout begins.
+//! Where a Kafka spout begins, at a first start or after a reset.
 
 use crate::format::parse_timestamp;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -16,8 +16,9 @@ pub enum Start {
 }
 
 impl Start {
-    /// A time, in any form that a timestamp field reads.
+    /// Reads a time, in any form that a timestamp field takes. One before 1970 counts as the start of that year.
     pub(crate) fn at(text: &str) -> Option<Self> {
-        parse_timestamp(text).map(|micros| Self::At(UNIX_EPOCH + Duration::from_micros(micros.max(0).unsigned_abs())))
+        let micros = parse_timestamp(text)?.max(0).unsigned_abs();
+        Some(Self::At(UNIX_EPOCH + Duration::from_micros(micros)))
     }
 }
