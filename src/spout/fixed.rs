@@ -37,6 +37,7 @@ impl FixedBatchSpout {
 }
 
 impl Spout for FixedBatchSpout {
+    /// How many rows have been emitted.
     type Position = usize;
 
     fn transactionality(&self) -> Transactionality {
@@ -45,18 +46,19 @@ impl Spout for FixedBatchSpout {
 
     fn emit_batch(&mut self, batch: BatchRequest, position: &mut usize, out: &mut Collector) -> Result<()> {
         let from = *position;
-        *position = (from + self.batch_rows.min(batch.max_rows)).min(if self.cycles {
-            usize::MAX
-        } else {
-            self.rows.len().max(from)
-        });
+        let end = if self.cycles { usize::MAX } else { self.rows.len().max(from) };
+        let count = self.batch_rows.min(batch.max_rows);
+        *position = end.min(from + count);
         self.replay_batch(&from, position, out)
     }
 
     fn replay_batch(&mut self, from: &usize, until: &usize, out: &mut Collector) -> Result<()> {
-        (*from..*until)
-            .filter_map(|index| self.rows.get(index.checked_rem(self.rows.len())?))
-            .for_each(|row| out.emit(row.clone()));
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        for index in *from..*until {
+            out.emit(self.rows[index % self.rows.len()].clone());
+        }
         Ok(())
     }
 
@@ -71,25 +73,37 @@ impl Spout for FixedBatchSpout {
 
 /// Emits each batch that a test feeds it. Its clones are one spout.
 #[derive(Clone, Default)]
-pub struct FeederSpout(Arc<watch::Sender<Fed>>);
+pub struct FeederSpout {
+    fed: Arc<watch::Sender<Fed>>,
+}
 
+/// All that a test has fed its spout.
 #[derive(Default)]
 struct Fed {
     batches: Vec<Rows>,
+    /// How many of the batches have committed.
     committed: usize,
 }
 
 impl FeederSpout {
     /// Adds one batch. The future is ready once it has committed. No rows make no batch.
     pub fn feed<'a, R: Row<'a>, I: IntoIterator<Item = R>>(&self, rows: I) -> impl Future<Output = ()> + use<R, I> {
-        let (rows, mut fed) = (owned(rows), self.0.subscribe());
-        self.0.send_modify(|fed| fed.batches.extend(Some(rows).filter(|rows| !rows.is_empty())));
-        let batches = fed.borrow().batches.len();
-        async move { drop(fed.wait_for(|fed| fed.committed >= batches).await) }
+        let rows = owned(rows);
+        let mut changes = self.fed.subscribe();
+        self.fed.send_modify(|fed| {
+            if !rows.is_empty() {
+                fed.batches.push(rows);
+            }
+        });
+        let batches = changes.borrow().batches.len();
+        async move {
+            changes.wait_for(|fed| fed.committed >= batches).await.ok();
+        }
     }
 }
 
 impl Spout for FeederSpout {
+    /// How many batches have been emitted.
     type Position = usize;
 
     fn transactionality(&self) -> Transactionality {
@@ -98,17 +112,22 @@ impl Spout for FeederSpout {
 
     fn emit_batch(&mut self, _batch: BatchRequest, position: &mut usize, out: &mut Collector) -> Result<()> {
         let from = *position;
-        *position += usize::from(from < self.0.borrow().batches.len());
+        if from < self.fed.borrow().batches.len() {
+            *position += 1;
+        }
         self.replay_batch(&from, position, out)
     }
 
     fn replay_batch(&mut self, from: &usize, until: &usize, out: &mut Collector) -> Result<()> {
-        self.0.borrow().batches.iter().take(*until).skip(*from).flatten().for_each(|row| out.emit(row.clone()));
+        let fed = self.fed.borrow();
+        for row in fed.batches.iter().take(*until).skip(*from).flatten() {
+            out.emit(row.clone());
+        }
         Ok(())
     }
 
     fn success(&mut self, _txid: u64, position: &usize) -> Result<()> {
-        self.0.send_modify(|fed| fed.committed = *position);
+        self.fed.send_modify(|fed| fed.committed = *position);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use super::users::{BatchRequest, Spout};
 use crate::{base::Result, data::Collector, external::Transactionality};
 use serde::{Serialize, de::DeserializeOwned};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// A spout that emits a few rows a call, as Storm's do. It is non-transactional.
 pub trait RichSpout: Send + 'static {
@@ -68,8 +68,14 @@ pub trait PartitionedSpout: OpaquePartitionedSpout {
     ) -> Result<()>;
 }
 
-/// With the txid and rows of each batch that is not yet acknowledged.
-pub(crate) struct Rich<S>(pub S, pub VecDeque<(u64, usize)>);
+/// A [`RichSpout`] as a general spout, with the batches that it has not been told the fate of, oldest first.
+pub(crate) struct Rich<S>(pub S, pub VecDeque<UnackedBatch>);
+
+/// A batch that a rich spout has emitted. Such a spout counts rows, and knows no txids.
+pub(crate) struct UnackedBatch {
+    txid: u64,
+    rows: usize,
+}
 
 impl<S: RichSpout> Spout for Rich<S> {
     type Position = ();
@@ -78,29 +84,38 @@ impl<S: RichSpout> Spout for Rich<S> {
         Transactionality::NonTransactional
     }
 
-    fn emit_batch(&mut self, batch: BatchRequest, (): &mut (), out: &mut Collector) -> Result<()> {
-        let mut emitted = None;
-        while emitted.replace(out.len()) < Some(out.len()) && out.len() < batch.max_rows {
-            self.0.next_tuple(out)?;
+    fn emit_batch(&mut self, batch: BatchRequest, _position: &mut (), out: &mut Collector) -> Result<()> {
+        let Self(spout, unacked) = self;
+        while out.len() < batch.max_rows {
+            let before = out.len();
+            spout.next_tuple(out)?;
+            if out.len() <= before {
+                break;
+            }
         }
-        self.1.extend((out.len() > 0).then_some((batch.txid, out.len())));
+        if out.len() > 0 {
+            unacked.push_back(UnackedBatch { txid: batch.txid, rows: out.len() });
+        }
         Ok(())
     }
 
-    fn success(&mut self, txid: u64, (): &()) -> Result<()> {
-        while let Some((_, rows)) = self.1.pop_front_if(|(batch, _)| *batch <= txid) {
-            self.0.ack(rows);
+    fn success(&mut self, txid: u64, _position: &()) -> Result<()> {
+        let Self(spout, unacked) = self;
+        while let Some(batch) = unacked.pop_front_if(|batch| batch.txid <= txid) {
+            spout.ack(batch.rows);
         }
         Ok(())
     }
 
     fn recover(&mut self) -> Result<()> {
-        self.1.clear();
-        self.0.fail();
+        let Self(spout, unacked) = self;
+        unacked.clear();
+        spout.fail();
         Ok(())
     }
 }
 
+/// A [`BatchSpout`] as a general spout.
 pub(crate) struct Batched<S>(pub S);
 
 impl<S: BatchSpout> Spout for Batched<S> {
@@ -110,41 +125,52 @@ impl<S: BatchSpout> Spout for Batched<S> {
         Transactionality::NonTransactional
     }
 
-    fn emit_batch(&mut self, batch: BatchRequest, (): &mut (), out: &mut Collector) -> Result<()> {
-        self.0.emit_batch(batch.txid, out)
+    fn emit_batch(&mut self, batch: BatchRequest, _position: &mut (), out: &mut Collector) -> Result<()> {
+        let Self(spout) = self;
+        spout.emit_batch(batch.txid, out)
     }
 
-    fn success(&mut self, txid: u64, (): &()) -> Result<()> {
-        self.0.ack(txid);
+    fn success(&mut self, txid: u64, _position: &()) -> Result<()> {
+        let Self(spout) = self;
+        spout.ack(txid);
         Ok(())
     }
 }
 
-type Replay<S, P> = fn(&mut S, &str, &P, &P, &mut Collector) -> Result<()>;
+/// The type of [`PartitionedSpout::replay_partition_batch`].
+type ReplayPartition<S, P> = fn(&mut S, &str, &P, &P, &mut Collector) -> Result<()>;
 
-/// It is transactional if it has a way to replay.
-pub(crate) struct Partitioned<S: OpaquePartitionedSpout>(pub S, pub Option<Replay<S, S::Position>>);
+/// A spout of partitions as a general spout, with its way to replay. It is transactional if it has one.
+pub(crate) struct Partitioned<S: OpaquePartitionedSpout>(pub S, pub Option<ReplayPartition<S, S::Position>>);
 
 impl<S: OpaquePartitionedSpout> Spout for Partitioned<S> {
+    /// Each partition's position, by its name.
     type Position = BTreeMap<String, S::Position>;
 
     fn transactionality(&self) -> Transactionality {
-        if self.1.is_some() { Transactionality::Transactional } else { Transactionality::Opaque }
+        let Self(_, replay) = self;
+        if replay.is_some() { Transactionality::Transactional } else { Transactionality::Opaque }
     }
 
     fn emit_batch(&mut self, batch: BatchRequest, positions: &mut Self::Position, out: &mut Collector) -> Result<()> {
-        // In the order of their names, which a replay has too.
-        let partitions: std::collections::BTreeSet<String> = self.0.partitions()?.into_iter().collect();
-        let share = batch.max_rows.div_ceil(partitions.len().max(1));
-        partitions.iter().try_for_each(|name| {
-            self.0.emit_partition_batch(name, positions.entry(name.clone()).or_default(), share, out)
-        })
+        let Self(spout, _) = self;
+        // Partitions are read in the order of their names, as a replay reads them.
+        let partitions: BTreeSet<String> = spout.partitions()?.into_iter().collect();
+        let rows_each = batch.max_rows.div_ceil(partitions.len().max(1));
+        for name in &partitions {
+            let position = positions.entry(name.clone()).or_default();
+            spout.emit_partition_batch(name, position, rows_each, out)?;
+        }
+        Ok(())
     }
 
     fn replay_batch(&mut self, from: &Self::Position, until: &Self::Position, out: &mut Collector) -> Result<()> {
-        let (Some(replay), start) = (self.1, S::Position::default()) else { return Ok(()) };
-        until
-            .iter()
-            .try_for_each(|(name, until)| replay(&mut self.0, name, from.get(name).unwrap_or(&start), until, out))
+        let Self(spout, Some(replay)) = self else { return Ok(()) };
+        let beginning = S::Position::default();
+        for (name, end) in until {
+            let start = from.get(name).unwrap_or(&beginning);
+            replay(spout, name, start, end, out)?;
+        }
+        Ok(())
     }
 }
