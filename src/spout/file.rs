@@ -1,10 +1,13 @@
 //! The file spout: the lines of every file that a glob matches, in the order of their names.
+//!
+//! Its position says how far each file has been read, by the file's name. The glob is matched once, when the spout is
+//! opened. So the same files give the same lines in the same order, and a batch can be replayed by its count of records.
 
 use super::{
-    ahead::Ahead,
+    ahead::{DecodeAhead, Decoding},
     cut::{Cut, CutRequest, Replay, Supply},
     factory::{Environment, SpoutFactory, SpoutKind},
-    lines::{FilePosition, Lines, first_lines, open},
+    lines::{FilePosition, Line, Lines, first_lines, open_content},
     offloaded::{BlockingSpout, Offloaded},
     open::OpenSpout,
 };
@@ -16,11 +19,12 @@ use crate::{
 };
 use async_trait::async_trait;
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashSet, VecDeque},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
+/// The file spout, as a topology describes it.
 #[derive(Clone)]
 pub(crate) struct FileSpout {
     /// Where a relative glob starts. Positions leave it out, so that a project can be moved.
@@ -29,50 +33,77 @@ pub(crate) struct FileSpout {
     decoder: Arc<Decoder>,
 }
 
-fn unreadable(cause: glob::GlobError) -> Error {
-    let path = cause.path().to_owned();
-    Error::io("read", &path, cause.into())
+/// A file that the glob matches.
+struct InputFile {
+    /// The file's name in positions and in messages.
+    name: String,
+    path: PathBuf,
+}
+
+impl InputFile {
+    fn origin(&self) -> Origin {
+        Origin { source: self.name.as_str().into(), partition: None }
+    }
 }
 
 impl FileSpout {
     pub fn new(base: &Path, glob: &str, decoder: Arc<Decoder>) -> Result<Self> {
-        let invalid =
-            |cause: glob::PatternError| Error::invalid(format!("{} is not a glob: {}", excerpt(glob), cause.msg));
-        glob::Pattern::new(glob).map_err(|cause| invalid(cause).about(glob))?;
+        if let Err(cause) = glob::Pattern::new(glob) {
+            let message = format!("{} is not a glob: {}", excerpt(glob), cause.msg);
+            return Err(Error::invalid(message).about(glob).caused_by(cause));
+        }
         Ok(Self { base: base.to_owned(), glob: glob.to_owned(), decoder })
     }
 
-    /// Each file's name in positions, and its path.
-    fn files(&self, own_outputs: &[String]) -> Result<VecDeque<(String, PathBuf)>> {
+    /// The files to read, in order. Each comes once however many links lead to it, and the job's own output never does.
+    fn files(&self, own_outputs: &[String]) -> Result<VecDeque<InputFile>> {
         let base = real_path(&self.base.join(".")).map_err(|cause| Error::io("find", &self.base, cause))?;
-        let (literal, mut paths) = (base.join(&self.glob), Vec::new());
-        if literal.is_file() {
-            paths.push(literal);
-        } else {
-            let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(&self.glob);
-            let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-            for path in
-                glob::glob_with(&pattern.to_string_lossy(), options).map_err(|cause| Error::invalid(cause.msg))?
-            {
-                paths.extend(Some(path.map_err(unreadable)?).filter(|path| path.is_file()));
+        let mut files = VecDeque::new();
+        let mut seen = HashSet::new();
+        for matched in self.matches(&base)? {
+            let path = real_path(&matched).map_err(|cause| Error::io("find", &matched, cause))?;
+            let is_own_output = own_outputs.contains(&format!("file:{}", path.display()));
+            if is_own_output || seen.contains(&path) {
+                continue;
             }
+            seen.insert(path.clone());
+            let name = path.strip_prefix(&base).unwrap_or(&path).to_string_lossy().into_owned();
+            files.push_back(InputFile { name, path });
         }
-        let mut paths = paths
-            .iter()
-            .map(|path| real_path(path).map_err(|cause| Error::io("find", path, cause)))
-            .collect::<Result<Vec<_>>>()?;
-        let mut seen = std::collections::HashSet::new();
-        paths.retain(|path| !own_outputs.contains(&format!("file:{}", path.display())) && seen.insert(path.clone()));
-        if paths.is_empty() {
+        if files.is_empty() {
             let glob = self.base.join(&self.glob);
             return Err(Error::failed(format!(
                 "no file matches {}. A relative path starts at the topology file",
                 glob.display()
             )));
         }
-        let name = |path: &Path| path.strip_prefix(&base).unwrap_or(path).to_string_lossy().into_owned();
-        Ok(paths.into_iter().map(|path| (name(&path), path)).collect())
+        Ok(files)
     }
+
+    /// The files that the glob matches. A glob that is itself the name of a file matches only that one.
+    fn matches(&self, base: &Path) -> Result<Vec<PathBuf>> {
+        let literal = base.join(&self.glob);
+        if literal.is_file() {
+            return Ok(vec![literal]);
+        }
+        let pattern = Path::new(&glob::Pattern::escape(&base.to_string_lossy())).join(&self.glob);
+        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+        let entries = glob::glob_with(&pattern.to_string_lossy(), options)
+            .map_err(|cause| Error::invalid(cause.msg).caused_by(cause))?;
+        let mut paths = Vec::new();
+        for entry in entries {
+            let path = entry.map_err(unreadable)?;
+            if path.is_file() {
+                paths.push(path);
+            }
+        }
+        Ok(paths)
+    }
+}
+
+fn unreadable(cause: glob::GlobError) -> Error {
+    let path = cause.path().to_owned();
+    Error::io("read", &path, cause.into())
 }
 
 #[async_trait]
@@ -82,18 +113,30 @@ impl SpoutFactory for FileSpout {
     }
 
     async fn open(&self, _name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
-        let (spec, own_outputs) = (self.clone(), environment.own_outputs.clone());
+        let spout = self.clone();
+        let own_outputs = environment.own_outputs.clone();
         Offloaded::open(move || {
-            Ok(Reading {
-                waiting: spec.files(&own_outputs)?,
+            Ok(OpenFileSpout {
+                waiting: spout.files(&own_outputs)?,
                 current: None,
                 positions: BTreeMap::new(),
-                ahead: Ahead::new(spec.decoder),
-                measured: (0, 0),
+                ahead: DecodeAhead::new(spout.decoder),
+                waiting_size: WaitingSize::default(),
             })
         })
         .await
     }
+}
+
+struct OpenFileSpout {
+    /// The files that have not been opened yet.
+    waiting: VecDeque<InputFile>,
+    /// The file in which the last cut ended.
+    current: Option<OpenFile>,
+    /// How far each file has been read, by its name. Files that are gone stay in it.
+    positions: BTreeMap<String, FilePosition>,
+    ahead: DecodeAhead,
+    waiting_size: WaitingSize,
 }
 
 struct OpenFile {
@@ -102,51 +145,62 @@ struct OpenFile {
     header: Header,
 }
 
-struct Reading {
-    waiting: VecDeque<(String, PathBuf)>,
-    current: Option<OpenFile>,
-    positions: BTreeMap<String, FilePosition>,
-    ahead: Ahead,
-    /// How many files waited when they were last measured, and their bytes.
-    measured: (usize, u64),
+/// The files that were waiting when they were last measured. They are measured again only once one has been opened.
+#[derive(Default)]
+struct WaitingSize {
+    files: usize,
+    unread_bytes: u64,
 }
 
-fn origin(name: &str) -> Origin {
-    Origin { source: name.into(), partition: None }
+/// What a cut may hold, and how much of that it does.
+struct Quota {
+    max_records: usize,
+    max_bytes: usize,
+    records: usize,
+    bytes: usize,
+    is_full: bool,
 }
 
-impl BlockingSpout for Reading {
+impl Quota {
+    /// No limit on bytes keeps the first record out, or one that is too large could never be read.
+    fn new(max_records: usize, max_bytes: usize) -> Self {
+        Self { max_records, max_bytes, records: 0, bytes: 0, is_full: max_records == 0 }
+    }
+
+    fn count(&mut self, record: &[u8]) {
+        self.records += 1;
+        self.bytes += record.len();
+        self.is_full = self.records >= self.max_records || self.bytes >= self.max_bytes;
+    }
+}
+
+impl BlockingSpout for OpenFileSpout {
     fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.positions = position.as_ref().map(Position::read).transpose()?.unwrap_or_default();
-        let is_gone = |name: &String| self.waiting.iter().all(|(present, _)| present != name);
-        let mut gone: Vec<String> = self.positions.keys().filter(|name| is_gone(name)).cloned().collect();
-        // A file that was renamed or gzipped since it was read is known by its content.
-        for (name, path) in
-            self.waiting.iter().filter(|(name, _)| !self.positions.contains_key(name)).cloned().collect::<Vec<_>>()
-        {
-            if let Some(index) =
-                gone.iter().position(|old| self.positions[old].describes(&path, self.ahead.decoder.framing()))
-            {
-                let position = self.positions.remove(&gone.swap_remove(index));
-                self.positions.extend(position.map(|position| (name, position)));
-            }
-        }
+        self.positions = match position {
+            Some(position) => position.read()?,
+            None => BTreeMap::new(),
+        };
+        self.follow_renames();
         Position::new(&self.positions)
     }
 
     fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
-        self.read(request.max_records, request.max_bytes.min(request.max_memory), request.time_ms)
+        let quota = Quota::new(request.max_records, request.max_bytes.min(request.max_memory));
+        self.read(quota, request.time_ms)
     }
 
     fn replay(&mut self, batch: &Replay) -> Result<Cut> {
         let until: BTreeMap<String, FilePosition> = batch.until.read()?;
-        let cut = self.read(batch.records, usize::MAX, batch.time_ms)?;
-        match self.positions.iter().find(|(name, now)| now.lines > until.get(*name).map_or(0, |then| then.lines)) {
-            None => Ok(cut),
-            Some((name, _)) => Err(Error::failed(format!(
-                "{name} has new lines in the middle of a batch that must be replayed. Move them away until it is"
-            ))),
+        let cut = self.read(Quota::new(batch.records, usize::MAX), batch.time_ms)?;
+        for (name, reached) in &self.positions {
+            let recorded_lines = until.get(name).map_or(0, |recorded| recorded.lines);
+            if reached.lines > recorded_lines {
+                return Err(Error::failed(format!(
+                    "{name} has new lines in the middle of a batch that must be replayed. Move them away until it is"
+                )));
+            }
         }
+        Ok(cut)
     }
 
     fn ack(&mut self, _position: &Position) -> Result<()> {
@@ -154,85 +208,133 @@ impl BlockingSpout for Reading {
     }
 }
 
-impl Reading {
-    fn take_file(&mut self) -> Result<Option<OpenFile>> {
-        while self.current.is_none()
-            && let Some((name, path)) = self.waiting.pop_front()
-        {
-            if let Some(mut lines) = Lines::open(
-                &path,
-                self.ahead.decoder.framing(),
-                self.positions.get(&name).cloned().unwrap_or_default(),
-            )? {
-                let origin = origin(&name);
-                let header = self.header(&path, &origin).map_err(|error| error.within(&origin))?;
-                lines.dialect = if let Header::Csv(columns) = &header { Some(columns.dialect) } else { None };
-                self.current = Some(OpenFile { origin, lines, header });
+impl OpenFileSpout {
+    /// Gives a file that was renamed or gzipped since it was read its old position. Its content tells which that is.
+    fn follow_renames(&mut self) {
+        let framing = self.ahead.decoder.framing();
+        let is_gone = |name: &String| self.waiting.iter().all(|file| file.name != *name);
+        let mut gone: Vec<String> = self.positions.keys().filter(|name| is_gone(name)).cloned().collect();
+        let unknown: Vec<&InputFile> =
+            self.waiting.iter().filter(|file| !self.positions.contains_key(&file.name)).collect();
+        for file in unknown {
+            let Some(index) = gone.iter().position(|name| self.positions[name].describes(&file.path, framing)) else {
+                continue;
+            };
+            let old_name = gone.swap_remove(index);
+            if let Some(position) = self.positions.remove(&old_name) {
+                self.positions.insert(file.name.clone(), position);
             }
         }
-        Ok(self.current.take())
     }
 
-    fn bytes_left(&mut self) -> u64 {
-        let unread = |(name, path): &(String, PathBuf)| {
-            let read = self.positions.get(name).and_then(|position| position.ended_at_size).unwrap_or(0);
-            path.metadata().map_or(0, |file| file.len().saturating_sub(read))
-        };
-        if self.measured.0 != self.waiting.len() {
-            self.measured = (self.waiting.len(), self.waiting.iter().map(unread).sum());
-        }
-        self.measured.1 + self.current.as_ref().map_or(0, |file| file.lines.bytes_left())
-    }
-
-    fn header(&self, path: &Path, origin: &Origin) -> Result<Header> {
-        if let Some(avro) = self.ahead.decoder.avro().filter(|_| path.metadata().is_ok_and(|file| file.len() > 0)) {
-            let container = open(path, Framing::Lengths, 0).and_then(Container::open);
-            return Ok(Header::Avro(avro.of_container(&container.map_err(|cause| Error::io("read", path, cause))?)));
-        }
-        let Some(csv) = self.ahead.decoder.csv() else { return Ok(Header::None) };
-        let columns = match first_lines(path, HEADER_LINES)? {
-            _ if !csv.has_header(true) => csv.by_position()?,
-            lines if lines.iter().all(|line| is_blank(line)) => return Ok(Header::None),
-            lines => csv.find_header(&lines, Some(origin))?,
-        };
-        Ok(Header::Csv(Arc::new(columns)))
-    }
-
-    fn read(&mut self, max_records: usize, max_bytes: usize, time_ms: i64) -> Result<Cut> {
-        let (mut runs, mut origins) = (Vec::new(), Vec::new());
-        let skips_blank = self.ahead.decoder.framing() == Framing::Lines { reads_blank: false };
-        let (mut count, mut bytes, mut is_full) = (0, 0, max_records == 0);
+    /// Reads on, file after file, until the quota is full or all have ended.
+    fn read(&mut self, mut quota: Quota, time_ms: i64) -> Result<Cut> {
         self.ahead.time_ms = time_ms;
-        while !is_full && let Some(mut file) = self.take_file()? {
-            let mut filling = Records { header: file.header.clone(), ..Records::new(file.origin.clone()) };
-            while !is_full && let Some((number, line)) = file.lines.next()? {
-                let is_layout = matches!(&file.header, Header::Csv(csv) if number <= csv.skipped_lines || csv.dialect.is_blank(line));
-                if !(is_layout || (skips_blank && is_blank(line))) {
-                    filling.push(number, Some(line));
-                    (count, bytes) = (count + 1, bytes + line.len());
-                    is_full = count >= max_records || bytes >= max_bytes;
-                }
-                if filling.is_full() {
-                    runs.push(self.ahead.start(filling.take()));
-                }
-            }
-            runs.extend((filling.len() > 0).then(|| self.ahead.leave(filling)));
+        let mut runs = Vec::new();
+        let mut origins = Vec::new();
+        while !quota.is_full
+            && let Some(mut file) = self.take_file()?
+        {
+            self.read_file(&mut file, &mut quota, &mut runs)?;
             self.positions.insert(file.origin.source.to_string(), file.lines.position());
-            origins.extend((!is_full).then(|| (file.origin.clone(), Supply::Ended)));
-            self.current = is_full.then_some(file);
+            if quota.is_full {
+                self.current = Some(file);
+            } else {
+                origins.push((file.origin, Supply::Ended));
+            }
         }
-        let unread = self
-            .current
-            .iter()
-            .map(|file| file.origin.clone())
-            .chain(self.waiting.iter().map(|(name, _)| origin(name)));
-        origins.extend(unread.map(|origin| (origin, Supply::Some)));
+        if let Some(file) = &self.current {
+            origins.push((file.origin.clone(), Supply::Some));
+        }
+        origins.extend(self.waiting.iter().map(|file| (file.origin(), Supply::Some)));
         let parts = runs.into_iter().map(|run| self.ahead.finish(run)).collect::<Result<_>>()?;
-        let supply = if is_full { Supply::Plenty } else { Supply::Ended };
-        Ok(Cut { origins, bytes_left: self.bytes_left(), ..Cut::new(parts, Position::new(&self.positions)?, supply) })
+        let supply = if quota.is_full { Supply::Plenty } else { Supply::Ended };
+        let bytes_left = self.bytes_left();
+        Ok(Cut { parts, position: Position::new(&self.positions)?, supply, origins, bytes_left })
+    }
+
+    /// Adds a file's next records to `runs`, until the quota is full or the file has ended.
+    fn read_file(&self, file: &mut OpenFile, quota: &mut Quota, runs: &mut Vec<Decoding>) -> Result<()> {
+        let skips_blank = self.ahead.decoder.framing() == Framing::Lines { reads_blank: false };
+        let mut run = Records { header: file.header.clone(), ..Records::new(file.origin.clone()) };
+        while !quota.is_full
+            && let Some(Line { number, text }) = file.lines.next()?
+        {
+            let is_csv_layout = match &file.header {
+                Header::Csv(csv) => number <= csv.skipped_lines || csv.dialect.is_blank(text),
+                Header::Avro(_) | Header::None => false,
+            };
+            if is_csv_layout || (skips_blank && is_blank(text)) {
+                continue;
+            }
+            run.push(number, Some(text));
+            quota.count(text);
+            if run.is_full() {
+                runs.push(self.ahead.start(run.take()));
+            }
+        }
+        if run.len() > 0 {
+            runs.push(self.ahead.leave(run));
+        }
+        Ok(())
+    }
+
+    /// Takes the current file, or else opens the next that has something unread. `None` once all have ended.
+    fn take_file(&mut self) -> Result<Option<OpenFile>> {
+        if let Some(file) = self.current.take() {
+            return Ok(Some(file));
+        }
+        while let Some(file) = self.waiting.pop_front() {
+            let position = self.positions.get(&file.name).cloned().unwrap_or_default();
+            let Some(mut lines) = Lines::open(&file.path, self.ahead.decoder.framing(), position)? else { continue };
+            let origin = file.origin();
+            let header = self.header(&file.path, &origin).map_err(|error| error.within(&origin))?;
+            if let Header::Csv(columns) = &header {
+                lines.dialect = Some(columns.dialect);
+            }
+            return Ok(Some(OpenFile { origin, lines, header }));
+        }
+        Ok(None)
+    }
+
+    /// Reads what the start of a file says of all its records, wherever the reading of those goes on.
+    fn header(&self, path: &Path, origin: &Origin) -> Result<Header> {
+        let decoder = &self.ahead.decoder;
+        if let Some(avro) = decoder.avro()
+            && path.metadata().is_ok_and(|file| file.len() > 0)
+        {
+            let container = open_content(path, Framing::Lengths, 0).and_then(Container::open);
+            let container = container.map_err(|cause| Error::io("read", path, cause))?;
+            return Ok(Header::Avro(avro.of_container(&container)));
+        }
+        let Some(csv) = decoder.csv() else { return Ok(Header::None) };
+        let lines = first_lines(path, HEADER_LINES)?;
+        if !csv.has_header(true) {
+            return Ok(Header::Csv(Arc::new(csv.by_position()?)));
+        }
+        if lines.iter().all(|line| is_blank(line)) {
+            return Ok(Header::None);
+        }
+        Ok(Header::Csv(Arc::new(csv.find_header(&lines, Some(origin))?)))
+    }
+
+    /// About how many bytes are yet to be read, as they are on disk.
+    fn bytes_left(&mut self) -> u64 {
+        if self.waiting_size.files != self.waiting.len() {
+            let unread_bytes = self.waiting.iter().map(|file| self.unread_bytes(file)).sum();
+            self.waiting_size = WaitingSize { files: self.waiting.len(), unread_bytes };
+        }
+        let in_current = self.current.as_ref().map_or(0, |file| file.lines.bytes_left());
+        self.waiting_size.unread_bytes + in_current
+    }
+
+    fn unread_bytes(&self, file: &InputFile) -> u64 {
+        let read = self.positions.get(&file.name).and_then(|position| position.ended_at_size).unwrap_or(0);
+        file.path.metadata().map_or(0, |metadata| metadata.len().saturating_sub(read))
     }
 }
 
+/// Whether a line has nothing but white space, after any byte order mark.
 fn is_blank(line: &[u8]) -> bool {
     line.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(line).trim_ascii_start().is_empty()
 }

@@ -1,4 +1,9 @@
 //! Reads one file, plain or gzipped and in UTF-8 or UTF-16, line by line, from where an earlier run left off.
+//!
+//! A file's *content* is its bytes after decompression, and for text as UTF-8. A *line* is one record of the content:
+//! a line of text, several where a CSV quote spans them, or in a binary format the bytes that follow a length.
+//!
+//! Reading goes on only in a file that still starts with what was read before. So a file may grow, but not change.
 
 use crate::{
     base::{Error, Result},
@@ -16,131 +21,101 @@ use std::{
 use xxhash_rust::xxh3::xxh3_64;
 
 const MAX_LINE_BYTES: usize = 16 << 20;
-/// So many of a file's first bytes tell it from another file of the same name.
+/// A file's *head* is so many of the first bytes of its content. It tells the file from another of the same name.
 const HEAD_BYTES: u64 = 4096;
+const BUFFER_BYTES: usize = 256 << 10;
+const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
+/// The most bytes of the varint that gives a binary record's length.
+const MAX_PREFIX_BYTES: usize = 5;
 
+type Content = Box<dyn BufRead + Send>;
+
+/// How far a file has been read, and enough of what was read to know the file again. Checkpoints hold it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct FilePosition {
-    /// Bytes read, after decompression and as UTF-8.
+    /// How many bytes of the content have been read.
     bytes: u64,
     pub lines: i64,
     /// A hash of the file's head, as far as it was read.
     head: u32,
-    /// The length and hash of the last line, with its line break.
+    /// The length and the hash of the last line, with its line break.
     last_line: (u64, u32),
-    /// The file's size on disk when it was read to its end.
+    /// The file's size on disk, if it was read to its end.
     pub ended_at_size: Option<u64>,
-}
-
-pub(super) struct Lines {
-    /// For CSV, where a line goes on for as long as a quote is open.
-    pub dialect: Option<Dialect>,
-    framing: Framing,
-    path: PathBuf,
-    content: Box<dyn BufRead + Send>,
-    /// It shares its offset with the file under `content`.
-    file: File,
-    head: Vec<u8>,
-    size: u64,
-    position: FilePosition,
-    /// The last line with its break, if one was read, and room for the next.
-    last: Vec<u8>,
-    spare: Vec<u8>,
-}
-
-/// The content after its first `skip` bytes.
-pub(super) fn open(path: &Path, framing: Framing, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
-    content(File::open(path)?, framing, skip)
-}
-
-fn content(file: File, framing: Framing, skip: u64) -> io::Result<Box<dyn BufRead + Send>> {
-    const BUFFER: usize = 256 << 10;
-    let utf16 = |start: &[u8]| {
-        Encoding::for_bom(start)
-            .map(|(encoding, _)| encoding)
-            .filter(|&encoding| encoding != UTF_8 && matches!(framing, Framing::Lines { .. }))
-    };
-    let mut file = BufReader::with_capacity(BUFFER, file);
-    let mut content: Box<dyn BufRead + Send> = match file.fill_buf()? {
-        [0x1F, 0x8B, ..] => Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file))),
-        start if utf16(start).is_some() || framing == Framing::AvroFile => Box::new(file),
-        _ => return file.seek(SeekFrom::Start(skip)).map(|_| Box::new(file) as _),
-    };
-    if let Some(encoding) = utf16(content.fill_buf()?) {
-        let text = DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(content);
-        content = Box::new(BufReader::with_capacity(BUFFER, text));
-    }
-    if framing == Framing::AvroFile && !content.fill_buf()?.is_empty() {
-        content = Box::new(BufReader::with_capacity(BUFFER, Container::open(content)?));
-    }
-    io::copy(&mut content.by_ref().take(skip), &mut io::sink()).map(|_| content)
 }
 
 impl FilePosition {
     /// Whether a file starts with what was read up to here, as far as its head and its last line tell.
     pub fn describes(&self, path: &Path, framing: Framing) -> bool {
-        let read = |skip, length| {
-            let mut bytes = Vec::new();
-            open(path, framing, skip)
-                .and_then(|content| content.take(length).read_to_end(&mut bytes))
-                .map(|_| bytes)
-                .ok()
-        };
-        let (length, sum) = self.last_line;
-        self.bytes > 0
-            && read(0, HEAD_BYTES).is_some_and(|head| hash(&head, self.bytes) == self.head)
-            && read(self.bytes.saturating_sub(length), length).is_some_and(|line| xxh3_64(&line) as u32 == sum)
+        if self.bytes == 0 {
+            return false;
+        }
+        let has_same_head = read_range(path, framing, 0, HEAD_BYTES).is_ok_and(|head| self.has_head(&head));
+        if !has_same_head {
+            return false;
+        }
+        let (length, line_hash) = self.last_line;
+        read_range(path, framing, self.bytes.saturating_sub(length), length).is_ok_and(|line| hash(&line) == line_hash)
+    }
+
+    fn has_head(&self, head: &[u8]) -> bool {
+        hash_of_head(head, self.bytes) == self.head
     }
 }
 
+/// One record of a file.
+pub(super) struct Line<'a> {
+    /// The number of the line on which the record starts, counted from 1.
+    pub number: i64,
+    /// The record, without its line break or its length.
+    pub text: &'a [u8],
+}
+
+/// A file that is being read.
+pub(super) struct Lines {
+    /// Set for CSV, where a line goes on for as long as a quote is open.
+    pub dialect: Option<Dialect>,
+    framing: Framing,
+    path: PathBuf,
+    content: Content,
+    /// A handle that shares its offset with the file under `content`, and so tells how far that has been read.
+    file: File,
+    head: Vec<u8>,
+    /// The file's size on disk when it was opened.
+    size: u64,
+    /// Its hashes are as of the opening. [`Self::position`] brings them up to date.
+    position: FilePosition,
+    /// The last line with its line break or its length. It is empty until one has been read.
+    last: Vec<u8>,
+    /// Room for the next line, so that `last` is still there if the file has ended.
+    spare: Vec<u8>,
+}
+
 impl Lines {
-    /// `None` if the file was read to its end and has not grown.
-    pub fn open(path: &Path, framing: Framing, mut position: FilePosition) -> Result<Option<Self>> {
-        let failure = |cause| Error::io("read", path, cause);
-        let (size, mut head) = (path.metadata().map_err(failure)?.len(), Vec::new());
-        open(path, framing, 0).and_then(|content| content.take(HEAD_BYTES).read_to_end(&mut head)).map_err(failure)?;
-        let changed = || {
-            Error::failed(format!(
-                "{} has changed since its first {} lines were read. Put the old file back, and give new data a new file",
-                path.display(),
-                position.lines
-            ))
-        };
-        // Finding the last line of a gzipped file takes reading all of it, so there its size has to do.
+    /// Opens a file at a position. `None` if the file was read to its end and has not grown.
+    pub fn open(path: &Path, framing: Framing, position: FilePosition) -> Result<Option<Self>> {
+        let unreadable = |cause| Error::io("read", path, cause);
+        let size = path.metadata().map_err(unreadable)?.len();
+        let head = read_range(path, framing, 0, HEAD_BYTES).map_err(unreadable)?;
         let is_done = position.ended_at_size == Some(size);
-        let is_same = if is_done && size != position.bytes {
-            hash(&head, position.bytes) == position.head
-        } else {
-            position.describes(path, framing)
-        };
+        // Finding the last line of a gzipped file takes reading all of it, so there its size has to do.
+        let is_converted = size != position.bytes;
+        let is_same =
+            if is_done && is_converted { position.has_head(&head) } else { position.describes(path, framing) };
         if position.bytes > 0 && !is_same {
-            return Err(changed());
+            return Err(changed(path, &position));
         }
         if is_done {
             return Ok(None);
         }
-        let has_breaks = matches!(framing, Framing::Lines { .. });
-        let (file, skip) = (File::open(path).map_err(failure)?, position.bytes.saturating_sub(has_breaks.into()));
-        let mut content = file.try_clone().and_then(|file| content(file, framing, skip)).map_err(failure)?;
-        if position.bytes > 0 && has_breaks {
-            // The last line that was read ended at a line break, or at the file's end. Then a break must come next.
-            let mut rest_of_line = Vec::new();
-            content.by_ref().take(3).read_until(b'\n', &mut rest_of_line).map_err(failure)?;
-            match rest_of_line[..] {
-                [_] => {}
-                [_, b'\n'] | [_, b'\r', b'\n'] => {
-                    let line_break = &rest_of_line[1..];
-                    (position.bytes, position.last_line) = (
-                        position.bytes + line_break.len() as u64,
-                        (line_break.len() as u64, xxh3_64(line_break) as u32),
-                    );
-                }
-                _ => return Err(changed()),
-            }
-        }
-        position.ended_at_size = None;
-        Ok(Some(Self {
+
+        // Text is opened one byte early, to see how the last line that was read ended.
+        let resumes_text = is_text(framing) && position.bytes > 0;
+        let skip = if resumes_text { position.bytes - 1 } else { position.bytes };
+        let file = File::open(path).map_err(unreadable)?;
+        let content = content_of(file.try_clone().map_err(unreadable)?, framing, skip).map_err(unreadable)?;
+        let mut lines = Self {
             dialect: None,
             framing,
             path: path.to_owned(),
@@ -148,84 +123,207 @@ impl Lines {
             file,
             head,
             size,
-            position,
+            position: FilePosition { ended_at_size: None, ..position },
             last: Vec::new(),
             spare: Vec::new(),
-        }))
+        };
+        if resumes_text {
+            lines.finish_last_line()?;
+        }
+        Ok(Some(lines))
     }
 
-    /// The next line's number, and the line without its line break. `None` at the end.
-    pub fn next(&mut self) -> Result<Option<(i64, &[u8])>> {
-        let (number, line) = (self.position.lines + 1, &mut self.spare);
-        let place = || format!("file {}, line {number}", self.path.display());
-        line.clear();
-        let unreadable = |cause| Error::failed(format!("{}: can't be read: {cause}", place()));
-        let is_sized = !matches!(self.framing, Framing::Lines { .. });
-        let lead = if is_sized { read_sized(&mut *self.content, line).map_err(unreadable)? } else { 0 };
-        let (mut is_in_quotes, mut count) = (false, i64::from(is_sized));
-        while count == 0 || is_in_quotes {
-            let start = line.len();
-            read_line(&mut *self.content, line).map_err(unreadable)?;
-            let part = &line[start..];
-            count += i64::from(count == 0 || !part.is_empty());
-            is_in_quotes = !part.is_empty() && self.dialect.is_some_and(|csv| csv.ends_in_quotes(part, is_in_quotes));
+    /// Reads from the last byte that was read before to the start of the next line.
+    ///
+    /// The last line ended at a line break, or at what was then the file's end. In the second case a line break must
+    /// come next, or else only a part of that line was read.
+    fn finish_last_line(&mut self) -> Result<()> {
+        let mut ending = Vec::new();
+        let read = self.content.by_ref().take(3).read_until(b'\n', &mut ending);
+        read.map_err(|cause| Error::io("read", &self.path, cause))?;
+        match ending[..] {
+            [_] => Ok(()),
+            [_, b'\n'] | [_, b'\r', b'\n'] => {
+                let line_break = &ending[1..];
+                self.position.bytes += line_break.len() as u64;
+                self.position.last_line = length_and_hash(line_break);
+                Ok(())
+            }
+            _ => Err(changed(&self.path, &self.position)),
         }
-        if line.is_empty() {
+    }
+
+    /// `None` at the file's end.
+    pub fn next(&mut self) -> Result<Option<Line<'_>>> {
+        let number = self.position.lines + 1;
+        self.spare.clear();
+        let read = if is_text(self.framing) {
+            read_text_record(&mut *self.content, self.dialect, &mut self.spare)
+        } else {
+            read_sized_record(&mut *self.content, &mut self.spare)
+        };
+        let extent = read.map_err(|cause| self.unreadable_line(number, cause))?;
+        if self.spare.is_empty() {
             self.position.ended_at_size = Some(self.size);
             return Ok(None);
         }
-        std::mem::swap(line, &mut self.last);
-        let text = self.last.strip_suffix(b"\n").unwrap_or(&self.last);
-        let text = if is_sized { &self.last[lead..] } else { text.strip_suffix(b"\r").unwrap_or(text) };
+        std::mem::swap(&mut self.spare, &mut self.last);
+        let text = if is_text(self.framing) { without_line_break(&self.last) } else { &self.last[extent.prefix..] };
         if text.len() > MAX_LINE_BYTES {
-            return Err(Error::failed(format!(
-                "{}: a line has at most 16 MiB. {}",
-                place(),
-                if count > 1 { "Close the quote that opens there" } else { "Put each record on a line of its own" }
-            )));
+            return Err(self.overlong_line(number, extent.lines));
         }
         self.position.bytes += self.last.len() as u64;
-        self.position.lines += count;
-        Ok(Some((number, text)))
+        self.position.lines += extent.lines;
+        Ok(Some(Line { number, text }))
     }
 
+    /// How many bytes are yet to be read, as they are on disk.
     pub fn bytes_left(&self) -> u64 {
         (&self.file).stream_position().map_or(0, |offset| self.size.saturating_sub(offset))
     }
 
+    /// The position after the last line that [`Self::next`] gave.
     pub fn position(&self) -> FilePosition {
-        let last_line = match self.last.len() as u64 {
-            0 => self.position.last_line,
-            length => (length, xxh3_64(&self.last) as u32),
-        };
-        FilePosition { head: hash(&self.head, self.position.bytes), last_line, ..self.position.clone() }
+        let mut position = self.position.clone();
+        position.head = hash_of_head(&self.head, position.bytes);
+        if !self.last.is_empty() {
+            position.last_line = length_and_hash(&self.last);
+        }
+        position
+    }
+
+    fn place(&self, number: i64) -> String {
+        format!("file {}, line {number}", self.path.display())
+    }
+
+    #[cold]
+    fn unreadable_line(&self, number: i64, cause: io::Error) -> Error {
+        Error::failed(format!("{}: can't be read: {cause}", self.place(number))).caused_by(cause)
+    }
+
+    #[cold]
+    fn overlong_line(&self, number: i64, lines: i64) -> Error {
+        let cure = if lines > 1 { "Close the quote that opens there" } else { "Put each record on a line of its own" };
+        Error::failed(format!("{}: a line has at most 16 MiB. {cure}", self.place(number)))
     }
 }
 
+fn changed(path: &Path, position: &FilePosition) -> Error {
+    Error::failed(format!(
+        "{} has changed since its first {} lines were read. Put the old file back, and give new data a new file",
+        path.display(),
+        position.lines
+    ))
+}
+
+/// Whether records end at line breaks. Otherwise each follows its length.
+fn is_text(framing: Framing) -> bool {
+    matches!(framing, Framing::Lines { .. })
+}
+
+/// A file's content after its first `skip` bytes.
+pub(super) fn open_content(path: &Path, framing: Framing, skip: u64) -> io::Result<Content> {
+    content_of(File::open(path)?, framing, skip)
+}
+
+fn content_of(file: File, framing: Framing, skip: u64) -> io::Result<Content> {
+    let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
+    let start = file.fill_buf()?;
+    let is_gzipped = start.starts_with(&GZIP_MAGIC);
+    let is_plain = !is_gzipped && utf16_encoding(start, framing).is_none() && framing != Framing::AvroFile;
+    if is_plain {
+        file.seek(SeekFrom::Start(skip))?;
+        return Ok(Box::new(file));
+    }
+    let mut content = if is_gzipped { buffered(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    if let Some(encoding) = utf16_encoding(content.fill_buf()?, framing) {
+        content = buffered(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).strip_bom(true).build(content));
+    }
+    if framing == Framing::AvroFile && !content.fill_buf()?.is_empty() {
+        content = buffered(Container::open(content)?);
+    }
+    // Content that is converted as it is read has no way to seek.
+    io::copy(&mut content.by_ref().take(skip), &mut io::sink())?;
+    Ok(content)
+}
+
+fn buffered(reader: impl Read + Send + 'static) -> Content {
+    Box::new(BufReader::with_capacity(BUFFER_BYTES, reader))
+}
+
+/// The encoding of text that starts with a byte order mark of UTF-16.
+fn utf16_encoding(start: &[u8], framing: Framing) -> Option<&'static Encoding> {
+    let (encoding, _mark_length) = Encoding::for_bom(start)?;
+    if is_text(framing) && encoding != UTF_8 { Some(encoding) } else { None }
+}
+
+/// Up to `length` bytes of a file's content, from `start` on.
+fn read_range(path: &Path, framing: Framing, start: u64, length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_content(path, framing, start)?.take(length).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Up to `count` lines from the start of a text file, among which its header may be.
 pub(super) fn first_lines(path: &Path, count: usize) -> Result<Vec<Vec<u8>>> {
-    let lines = open(path, Framing::Lines { reads_blank: true }, 0)
-        .and_then(|content| content.take(MAX_LINE_BYTES as u64).split(b'\n').take(count).collect());
-    lines.map_err(|cause| Error::io("read", path, cause))
+    let unreadable = |cause| Error::io("read", path, cause);
+    let content = open_content(path, Framing::Lines { reads_blank: true }, 0).map_err(unreadable)?;
+    let lines = content.take(MAX_LINE_BYTES as u64).split(b'\n').take(count);
+    lines.collect::<io::Result<_>>().map_err(unreadable)
 }
 
-/// Reads a length and then so many bytes, or nothing at the end. Gives how many bytes the length took.
-fn read_sized(content: &mut dyn BufRead, record: &mut Vec<u8>) -> io::Result<usize> {
-    while record.len() < 5 && record.last().is_none_or(|last| *last >= 0x80) && content.take(1).read_to_end(record)? > 0
-    {
-    }
-    let (lead, length) = (record.len(), record.iter().rfold(0, |length, byte| length << 7 | usize::from(byte & 0x7F)));
-    if length > MAX_LINE_BYTES
-        || record.last() >= Some(&0x80)
-        || content.take(length as u64).read_to_end(record)? < length
-    {
-        return Err(io::Error::other("each record must follow its length, and have at most 16 MiB"));
-    }
-    Ok(lead)
+/// How a record lies in its file.
+struct Extent {
+    /// How many lines the record counts as.
+    lines: i64,
+    /// How many bytes its length takes before it. Text has none.
+    prefix: usize,
 }
 
-/// As `read_until`, with a faster search. It gives up soon after the longest line.
+/// Reads a line, and more for as long as a CSV quote is open. It reads nothing at the file's end.
+#[inline]
+fn read_text_record(content: &mut dyn BufRead, dialect: Option<Dialect>, record: &mut Vec<u8>) -> io::Result<Extent> {
+    let mut lines = 0;
+    let mut is_in_quotes = false;
+    loop {
+        let start = record.len();
+        read_line(content, record)?;
+        let line = &record[start..];
+        if line.is_empty() {
+            break;
+        }
+        lines += 1;
+        is_in_quotes = dialect.is_some_and(|csv| csv.ends_in_quotes(line, is_in_quotes));
+        if !is_in_quotes {
+            break;
+        }
+    }
+    Ok(Extent { lines, prefix: 0 })
+}
+
+/// Reads a length, as a varint, and then so many bytes. It reads nothing at the file's end.
+fn read_sized_record(content: &mut dyn BufRead, record: &mut Vec<u8>) -> io::Result<Extent> {
+    let malformed = || io::Error::other("each record must follow its length, and have at most 16 MiB");
+    let has_more = |byte: &u8| *byte >= 0x80;
+    while record.len() < MAX_PREFIX_BYTES && record.last().is_none_or(has_more) {
+        if content.take(1).read_to_end(record)? == 0 {
+            break;
+        }
+    }
+    let prefix = record.len();
+    let length = record.iter().rfold(0, |length, byte| (length << 7) | usize::from(byte & 0x7F));
+    if length > MAX_LINE_BYTES || record.last().is_some_and(has_more) {
+        return Err(malformed());
+    }
+    if content.take(length as u64).read_to_end(record)? < length {
+        return Err(malformed());
+    }
+    Ok(Extent { lines: 1, prefix })
+}
+
+/// As `read_until`, with a faster search. It gives up soon after the longest line that is allowed.
 fn read_line(content: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<()> {
-    while line.len() < MAX_LINE_BYTES + 2 {
+    while line.len() < MAX_LINE_BYTES + "\r\n".len() {
         let buffer = content.fill_buf()?;
         let end = memchr::memchr(b'\n', buffer);
         let taken = end.map_or(buffer.len(), |end| end + 1);
@@ -238,6 +336,22 @@ fn read_line(content: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-fn hash(head: &[u8], bytes_read: u64) -> u32 {
-    xxh3_64(&head[..head.len().min(bytes_read.min(HEAD_BYTES) as usize)]) as u32
+fn without_line_break(line: &[u8]) -> &[u8] {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
+}
+
+/// Checkpoints hold these hashes, so the function must never change.
+fn hash(bytes: &[u8]) -> u32 {
+    xxh3_64(bytes) as u32
+}
+
+fn length_and_hash(line: &[u8]) -> (u64, u32) {
+    (line.len() as u64, hash(line))
+}
+
+/// Only what has been read of the head counts, so that a short file keeps its hash when it grows.
+fn hash_of_head(head: &[u8], bytes_read: u64) -> u32 {
+    let length = head.len().min(bytes_read.min(HEAD_BYTES) as usize);
+    hash(&head[..length])
 }

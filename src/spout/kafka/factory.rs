@@ -3,8 +3,8 @@
 use super::{
     options::KafkaSpout,
     position,
-    reading::Reading,
-    subscription::{DISCOVERY, Subscription},
+    reading::OpenKafkaSpout,
+    subscription::{DISCOVERY_INTERVAL, Subscription},
 };
 use crate::{
     base::Result,
@@ -16,30 +16,42 @@ use crate::{
 use async_trait::async_trait;
 use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
-/// The spout, and its format.
+/// A Kafka spout's options, and the decoder of its format.
 pub(crate) struct KafkaFactory(pub KafkaSpout, pub Arc<Decoder>);
+
+impl KafkaFactory {
+    fn options(&self) -> &KafkaSpout {
+        let Self(options, _) = self;
+        options
+    }
+}
 
 #[async_trait]
 impl SpoutFactory for KafkaFactory {
     fn kind(&self) -> SpoutKind {
-        let replays = if self.0.is_transactional { Transactionality::Transactional } else { Transactionality::Opaque };
+        let is_transactional = self.options().is_transactional;
+        let replays = if is_transactional { Transactionality::Transactional } else { Transactionality::Opaque };
         SpoutKind { replays, uses_kafka: true, ..SpoutKind::default() }
     }
 
     async fn open(&self, name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
-        let (name, spec, environment, decoder) = (name.to_owned(), self.0.clone(), environment.clone(), self.1.clone());
-        Offloaded::open(move || Reading::open(name, spec, environment, decoder)).await
+        let Self(options, decoder) = self;
+        let name = name.to_owned();
+        let options = options.clone();
+        let environment = environment.clone();
+        let decoder = decoder.clone();
+        Offloaded::open(move || OpenKafkaSpout::open(name, &options, environment, decoder)).await
     }
 
     fn first_topic(&self) -> Option<&str> {
-        self.0.topics.first().map(String::as_str)
+        self.options().topics.first().map(String::as_str)
     }
 
     fn ends_reader(&self, environment: &Environment) -> Result<Option<EndsReader>> {
-        let mut subscription = Subscription::new(&self.0, environment)?;
-        let mut discovered_at = None::<Instant>;
+        let mut subscription = Subscription::new(self.options(), environment)?;
+        let mut discovered_at: Option<Instant> = None;
         Ok(Some(Box::new(move || {
-            if discovered_at.is_none_or(|at| at.elapsed() > DISCOVERY) {
+            if discovered_at.is_none_or(|at| at.elapsed() > DISCOVERY_INTERVAL) {
                 subscription.discover()?;
                 discovered_at = Some(Instant::now());
             }
@@ -53,15 +65,15 @@ impl SpoutFactory for KafkaFactory {
     }
 
     fn inputs(&self) -> BTreeSet<String> {
-        self.0.topics.iter().chain(&self.0.pattern).cloned().collect()
+        let options = self.options();
+        options.topics.iter().chain(&options.pattern).cloned().collect()
     }
 
     /// A position also has the topics that are no longer read, so only a topic that it lacks shows a change.
     fn likely_inputs(&self, position: &Position) -> BTreeSet<String> {
-        match position::decode(position) {
-            Ok(stored) if self.0.topics.iter().any(|topic| !stored.contains_key(topic)) => stored.into_keys().collect(),
-            _ => self.inputs(),
-        }
+        let Ok(stored) = position::decode(position) else { return self.inputs() };
+        let has_new_topic = self.options().topics.iter().any(|topic| !stored.contains_key(topic));
+        if has_new_topic { stored.into_keys().collect() } else { self.inputs() }
     }
 
     fn join(&self, positions: Vec<Position>) -> Result<Position> {

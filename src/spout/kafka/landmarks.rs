@@ -13,7 +13,7 @@ pub(super) struct Landmark {
     pub offset: i64,
 }
 
-/// Kafka's answer for each landmark: the partition, and its first offset of that time or later.
+/// Kafka's answer for each partition's landmark: the first offset with its time or a later one, if there is any.
 fn first_offsets(admin: &Admin, topic: &str, landmarks: &BTreeMap<i32, Landmark>) -> Result<Vec<Option<i64>>> {
     let times: Vec<_> = landmarks.iter().map(|(partition, landmark)| (*partition, landmark.time_ms)).collect();
     admin.offsets_at_times(topic, &times)
@@ -23,11 +23,14 @@ fn first_offsets(admin: &Admin, topic: &str, landmarks: &BTreeMap<i32, Landmark>
 pub(super) fn settle(admin: &Admin, topic: &str, guesses: &mut BTreeMap<i32, Landmark>) -> Result<()> {
     let firsts = first_offsets(admin, topic, guesses)?;
     for (landmark, first) in guesses.values_mut().zip(firsts) {
-        landmark.offset = landmark.offset.min(first.unwrap_or(i64::MAX));
+        if let Some(first) = first {
+            landmark.offset = landmark.offset.min(first);
+        }
     }
     Ok(())
 }
 
+/// Whether each landmark is still true, as it is unless the topic was made again.
 pub(super) fn all_hold(admin: &Admin, topic: &str, landmarks: &BTreeMap<i32, Landmark>) -> Result<bool> {
     let firsts = first_offsets(admin, topic, landmarks)?;
     Ok(landmarks.values().zip(firsts).all(|(landmark, first)| first.is_none_or(|first| first >= landmark.offset)))

@@ -2,6 +2,7 @@
 
 use crate::{
     base::{Error, Result, check_name, excerpt},
+    kafka::MAX_TOPIC_NAME,
     spout::Start,
 };
 use regex::Regex;
@@ -24,7 +25,7 @@ impl KafkaSpout {
 
     /// Reads each topic whose whole name matches a regular expression, now or later.
     pub fn pattern(pattern: impl Into<String>) -> Self {
-        Self { pattern: Some(pattern.into()), ..Self::topics([""; 0]) }
+        Self { topics: Vec::new(), pattern: Some(pattern.into()), is_transactional: false, start: Start::Earliest }
     }
 
     /// Records each batch's offsets before it has any effect, so that a replay holds exactly the same records.
@@ -39,21 +40,30 @@ impl KafkaSpout {
         self
     }
 
+    /// Checks the topics' names and the pattern, without a connection.
     pub(crate) fn check(&self) -> Result<()> {
         if self.regex()?.is_none() && self.topics.is_empty() {
             return Err(Error::invalid("a Kafka spout needs `topics` or a `pattern`"));
         }
-        self.topics.iter().try_for_each(|topic| check_name("topic", topic, 249))
+        for topic in &self.topics {
+            check_name("topic", topic, MAX_TOPIC_NAME)?;
+        }
+        Ok(())
     }
 
+    /// The pattern, made to match only whole names.
     pub(super) fn regex(&self) -> Result<Option<Regex>> {
-        let compile = |pattern: &String| {
-            Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map_err(|cause| {
-                let cause = cause.to_string();
-                let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                Error::invalid(format!("{} is not a regular expression: {cause}", excerpt(pattern))).about(pattern)
-            })
-        };
-        self.pattern.as_ref().map(compile).transpose()
+        let Some(pattern) = &self.pattern else { return Ok(None) };
+        // The pattern is compiled by itself first, since one such as `a)(b` would pass inside the brackets.
+        Regex::new(pattern).map_err(|cause| bad_pattern(pattern, cause))?;
+        let anchored = Regex::new(&format!("^(?:{pattern})$")).map_err(|cause| bad_pattern(pattern, cause))?;
+        Ok(Some(anchored))
     }
+}
+
+fn bad_pattern(pattern: &str, cause: regex::Error) -> Error {
+    // The library's message draws the pattern over several lines, and its last line says what is wrong.
+    let drawing = cause.to_string();
+    let why = drawing.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    Error::invalid(format!("{} is not a regular expression: {why}", excerpt(pattern))).about(pattern).caused_by(cause)
 }

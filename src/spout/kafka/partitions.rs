@@ -1,202 +1,272 @@
 //! The Kafka partitions that a spout reads: where each stands, and its records for the batch being cut.
+//!
+//! A partition's next offset only grows, and a record is taken only at or past it. So none is taken twice.
 
+use super::cut_timer::Ending;
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, TopicId},
     data::Origin,
     format::{Decoder, Extras, Records},
-    kafka::{Event, GroupOffset, Message, Reader},
+    kafka::{Event, GroupOffset, Message, PartitionToken, Reader},
     spout::{
-        Part,
-        ahead::{Ahead, Decoding},
+        CutRequest, Part, Supply,
+        ahead::{DecodeAhead, Decoding},
     },
 };
 use std::{ffi::CString, sync::Arc, time::Duration};
 
+/// A partition's stop, outside a replay.
+pub(super) const NO_STOP: i64 = i64::MAX;
+
+/// One Kafka partition that this shard reads.
 pub(super) struct Partition {
     pub topic: Arc<str>,
     pub number: i32,
+    /// Every committed record before this offset has been taken.
     pub next: i64,
-    /// A replay takes no record at or past this.
+    /// A replay takes no record at or past this offset.
     pub stop: i64,
+    /// The partition had no further committed record when it was last heard of.
     pub is_caught_up: bool,
-    /// Where librdkafka last said that it ends. It says so once for each end.
+    /// Where librdkafka last said that the partition ends. It says so once for each end.
     reported_end: Option<i64>,
+    /// The partition is not being fetched, because it is far ahead in event time.
     pub is_paused: bool,
-    /// Kept only where the topic has no id: the greatest timestamp that this reader has met.
+    /// The greatest timestamp that this spout has met. It is kept only where the topic has no id, for landmarks.
     pub greatest_time_ms: Option<i64>,
     has_topic_id: bool,
+    /// The topic's name as librdkafka takes it.
     c_topic: CString,
-    filling: Records,
-    filled: Vec<Decoding>,
+    /// The batch's full runs of records, in order, and then the run that is being filled.
+    full_runs: Vec<Decoding>,
+    open_run: Records,
 }
 
 impl Partition {
+    fn new(topic: &str, id: &TopicId, number: i32, next: i64) -> Self {
+        let name = Arc::<str>::from(topic);
+        Self {
+            topic: name.clone(),
+            number,
+            next,
+            stop: NO_STOP,
+            is_caught_up: false,
+            reported_end: None,
+            is_paused: false,
+            greatest_time_ms: None,
+            has_topic_id: id.is_known(),
+            c_topic: CString::new(topic).unwrap_or_default(),
+            full_runs: Vec::new(),
+            open_run: Records::new(Origin { source: name, partition: Some(number) }),
+        }
+    }
+
     pub fn origin(&self) -> &Origin {
-        &self.filling.origin
+        &self.open_run.origin
+    }
+
+    pub fn group_offset(&self) -> GroupOffset {
+        GroupOffset { topic: self.topic.clone(), partition: self.number, offset: self.next }
+    }
+
+    pub fn supply(&self) -> Supply {
+        if self.is_caught_up { Supply::CaughtUp } else { Supply::Some }
+    }
+
+    pub fn has_reached_stop(&self) -> bool {
+        self.next >= self.stop
     }
 
     fn is_at_reported_end(&self) -> bool {
         self.reported_end == Some(self.next)
     }
 
-    /// As of the last fetch.
+    /// How many offsets lie ahead, as of the last fetch. `None` if no fetch has told yet.
     fn unread(&self, reader: &Reader) -> Option<u64> {
-        u64::try_from(reader.fetched_end(&self.c_topic, self.number)? - self.next).ok()
+        let end = reader.fetched_end(&self.c_topic, self.number)?;
+        u64::try_from(end - self.next).ok()
     }
 
-    pub fn group_offset(&self) -> GroupOffset {
-        GroupOffset { topic: self.topic.clone(), partition: self.number, offset: self.next }
+    /// Moves on to an offset before which no record is left to take, but not past the stop.
+    #[inline]
+    fn skip_to(&mut self, offset: i64) {
+        self.next = self.next.max(offset.min(self.stop));
     }
 }
 
+/// A record came that had been taken before.
+struct RepeatedRecord;
+
+/// All partitions that this shard reads, and the size of the batch that they are filling.
 pub(super) struct Partitions {
-    /// By topic, then number, which is the order of a batch's records.
+    /// Sorted by topic and then by number, which is the order of a batch's records.
     pub all: Vec<Partition>,
-    pub records: usize,
-    pub bytes: usize,
+    /// How many records the batch has so far, and the bytes of their payloads and keys.
+    records: usize,
+    bytes: usize,
     /// Those of `bytes` that are in no full run yet.
-    filling_bytes: usize,
-    pub ahead: Ahead,
+    open_bytes: usize,
+    pub ahead: DecodeAhead,
     extras: Extras,
+    /// The headers of `extras`, as librdkafka takes their names.
     header_names: Vec<CString>,
 }
 
 impl Partitions {
     pub fn new(decoder: Arc<Decoder>) -> Self {
-        let (extras, ahead) = (decoder.extras().clone(), Ahead::new(decoder));
-        let header_names = extras.headers.iter().map(|name| CString::new(&**name).unwrap_or_default()).collect();
-        Self { all: Vec::new(), records: 0, bytes: 0, filling_bytes: 0, ahead, extras, header_names }
+        let extras = decoder.extras().clone();
+        let header_names = extras.headers.iter().map(|name| CString::new(name.as_str()).unwrap_or_default()).collect();
+        let ahead = DecodeAhead::new(decoder);
+        Self { all: Vec::new(), records: 0, bytes: 0, open_bytes: 0, ahead, extras, header_names }
     }
 
-    /// About what the batch takes so far.
-    pub fn memory(&self) -> usize {
-        self.filling_bytes + self.ahead.memory()
+    /// Adds a partition, to be read from `next`, and gives it. `None` if it is being read already.
+    pub fn add(&mut self, topic: &str, id: &TopicId, number: i32, next: i64) -> Option<&Partition> {
+        let Err(index) = self.find(topic, number) else { return None };
+        self.all.insert(index, Partition::new(topic, id, number, next));
+        Some(&self.all[index])
     }
 
-    pub fn find(&self, topic: &str, number: i32) -> Result<usize, usize> {
+    /// A partition's index in `all`, or else where it belongs.
+    fn find(&self, topic: &str, number: i32) -> Result<usize, usize> {
         self.all.binary_search_by(|known| (&*known.topic, known.number).cmp(&(topic, number)))
     }
 
-    /// Gives the partition if it is new.
-    pub fn add(&mut self, topic: &str, number: i32, next: i64, has_topic_id: bool) -> Option<&Partition> {
-        let index = self.find(topic, number).err()?;
-        let (c_topic, topic) = (CString::new(topic).unwrap_or_default(), Arc::<str>::from(topic));
-        let filling = Records::new(Origin { source: topic.clone(), partition: Some(number) });
-        let partition = Partition {
-            topic,
-            number,
-            next,
-            stop: i64::MAX,
-            is_caught_up: false,
-            reported_end: None,
-            is_paused: false,
-            greatest_time_ms: None,
-            has_topic_id,
-            c_topic,
-            filling,
-            filled: Vec::new(),
-        };
-        self.all.insert(index, partition);
-        self.all.get(index)
+    pub fn has_records(&self) -> bool {
+        self.records > 0
+    }
+
+    /// How many records the next read may take. `None` if the batch is full.
+    pub fn room(&self, request: &CutRequest) -> Option<usize> {
+        let memory = self.open_bytes + self.ahead.memory();
+        let free_records = request.max_records.saturating_sub(self.records);
+        let free_bytes = request.max_bytes.saturating_sub(self.bytes).min(request.max_memory.saturating_sub(memory));
+        if free_records == 0 || free_bytes == 0 {
+            return None;
+        }
+        // A read takes no more than would fill the batch at the usual size. The first record shows what that is.
+        if self.records == 0 {
+            return Some(1);
+        }
+        let usual_bytes = (self.bytes / self.records).max(1);
+        Some((free_bytes / usual_bytes).clamp(1, free_records))
     }
 
     /// Copies up to `limit` records out of librdkafka's queue. Gives how many messages came.
     pub fn read(&mut self, reader: &Reader, limit: usize, timeout: Duration) -> Result<usize> {
-        // Records come in long runs of one partition.
-        let (mut run, mut rewound) = (None, None);
-        let count = reader.read(limit, timeout, |message| {
-            let index = match run {
-                Some((token, index)) if token == message.partition_token() => index,
-                _ => {
+        // Many records of one partition come in a row, so the last one's index saves most searches.
+        let mut last_seen: Option<(PartitionToken, usize)> = None;
+        let mut repeated_in = None;
+        let messages = reader.read(limit, timeout, |message| {
+            let token = message.partition_token();
+            let index = match last_seen {
+                Some((last_token, index)) if last_token == token => index,
+                Some(_) | None => {
                     let Ok(index) = self.find(message.topic().unwrap_or_default(), message.partition()) else { return };
-                    run.insert((message.partition_token(), index)).1
+                    last_seen = Some((token, index));
+                    index
                 }
             };
-            if !self.take(index, message) {
-                rewound = Some(index);
+            if let Err(RepeatedRecord) = self.take(index, message) {
+                repeated_in = Some(index);
             }
         })?;
-        match rewound.map(|index| &self.all[index]) {
-            None => Ok(count),
-            Some(Partition { topic, number, .. }) => {
-                Err(Error::unavailable(format!("topic {topic}, partition {number} sent a record a second time")))
-            }
+        if let Some(index) = repeated_in {
+            let Partition { topic, number, .. } = &self.all[index];
+            return Err(Error::unavailable(format!("topic {topic}, partition {number} sent a record a second time")));
         }
+        Ok(messages)
     }
 
-    /// False for a record that was taken before.
+    /// Moves the partition at `index` past a message, and adds the message to the batch if it is a record of that.
     #[inline]
-    fn take(&mut self, index: usize, message: &Message<'_>) -> bool {
-        let (partition, offset) = (&mut self.all[index], message.offset());
-        partition.is_caught_up = matches!(message.event(), Event::End);
-        // Offsets have gaps, so only a later record or the partition's end shows that nothing is left before it.
-        if partition.is_caught_up || offset >= partition.stop {
-            partition.next = partition.next.max(offset.min(partition.stop));
-            if partition.is_caught_up {
-                partition.reported_end = Some(offset);
-            }
-            return true;
+    fn take(&mut self, index: usize, message: &Message<'_>) -> Result<(), RepeatedRecord> {
+        let partition = &mut self.all[index];
+        let offset = message.offset();
+        let is_end = matches!(message.event(), Event::End);
+        partition.is_caught_up = is_end;
+        // Offsets have gaps, so only the partition's end or a later record shows that nothing is left before a stop.
+        if is_end {
+            partition.skip_to(offset);
+            partition.reported_end = Some(offset);
+            return Ok(());
+        }
+        if offset >= partition.stop {
+            partition.skip_to(offset);
+            return Ok(());
         }
         if offset < partition.next {
-            return false;
+            return Err(RepeatedRecord);
         }
         partition.next = offset + 1;
         if !partition.has_topic_id {
             partition.greatest_time_ms = partition.greatest_time_ms.max(message.timestamp_ms());
         }
-        let (records, payload) = (&mut partition.filling, message.payload());
-        records.push(offset, payload);
+
+        let run = &mut partition.open_run;
+        let payload = message.payload();
+        run.push(offset, payload);
         let mut bytes = payload.map_or(0, <[u8]>::len);
         if self.extras.key {
-            records.keys.push(message.key());
+            run.keys.push(message.key());
             bytes += message.key().map_or(0, <[u8]>::len);
         }
         if self.extras.timestamp {
-            records.timestamps_ms.push(message.timestamp_ms());
+            run.timestamps_ms.push(message.timestamp_ms());
         }
         for name in &self.header_names {
-            records.headers.push(message.header(name));
+            run.headers.push(message.header(name));
         }
-        (self.records, self.bytes, self.filling_bytes) =
-            (self.records + 1, self.bytes + bytes, self.filling_bytes + bytes);
-        if records.is_full() {
-            self.filling_bytes -= records.payloads.byte_len() + records.keys.byte_len();
-            partition.filled.push(self.ahead.start(records.take()));
+        self.records += 1;
+        self.bytes += bytes;
+        self.open_bytes += bytes;
+        if run.is_full() {
+            self.open_bytes -= run.payloads.byte_len() + run.keys.byte_len();
+            partition.full_runs.push(self.ahead.start(run.take()));
         }
-        true
+        Ok(())
     }
 
-    /// Ends the batch.
+    /// Ends the batch, and hands over its records.
     pub fn drain(&mut self) -> Result<Vec<Part>> {
-        (self.records, self.bytes, self.filling_bytes) = (0, 0, 0);
+        self.records = 0;
+        self.bytes = 0;
+        self.open_bytes = 0;
         let mut parts = Vec::new();
         for partition in &mut self.all {
-            for run in partition.filled.drain(..) {
+            for run in partition.full_runs.drain(..) {
                 parts.push(self.ahead.finish(run)?);
             }
-            let empty = Records::new(partition.filling.origin.clone());
-            let last = std::mem::replace(&mut partition.filling, empty);
-            parts.extend((last.len() > 0).then_some(Part::Records(last)));
+            let empty = Records::new(partition.origin().clone());
+            let last_run = std::mem::replace(&mut partition.open_run, empty);
+            if last_run.len() > 0 {
+                parts.push(Part::Records(last_run));
+            }
         }
-        let raw = parts.iter().filter_map(|part| if let Part::Records(records) = part { Some(records) } else { None });
-        self.ahead.decoder.prepare(raw).map(|()| parts)
+        // The decoder may have to fetch schemas for the runs that are left. That blocks, so their stages can't do it.
+        let undecoded = parts.iter().filter_map(|part| match part {
+            Part::Records(records) => Some(records),
+            Part::Decoded(_) | Part::Rows(_) => None,
+        });
+        self.ahead.decoder.prepare(undecoded)?;
+        Ok(parts)
     }
 
     /// Corrects which partitions are caught up, by the ends that the last fetches showed.
     ///
     /// librdkafka reports an end only after a fetch that came back empty, which on a busy topic none may. Nor does it
-    /// take one back while other partitions fill every fetch. But if the reader `is_dry`, what lies past an end that it
-    /// has reported is only an open transaction.
-    pub fn review_ends(&mut self, reader: &Reader, is_dry: bool) {
+    /// take one back while other partitions fill every fetch. But if the cut ran dry, what lies past an end that
+    /// librdkafka has reported is only an open transaction.
+    pub fn review_ends(&mut self, reader: &Reader, ending: Ending) {
         for partition in self.all.iter_mut().filter(|partition| !partition.is_paused) {
             if let Some(unread) = partition.unread(reader) {
-                partition.is_caught_up = unread == 0 || (is_dry && partition.is_at_reported_end());
+                partition.is_caught_up = unread == 0 || (ending == Ending::Dry && partition.is_at_reported_end());
             }
         }
     }
 
     /// About how many records could be fetched at once. It leaves out what an open transaction holds back.
-    pub fn backlog(&self, reader: &Reader) -> u64 {
+    pub fn lag(&self, reader: &Reader) -> u64 {
         let behind = self.all.iter().filter(|partition| !partition.is_at_reported_end());
         behind.filter_map(|partition| partition.unread(reader)).sum()
     }

@@ -8,20 +8,24 @@ use crate::{
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// By topic. Topics that are no longer read stay in it, in case they come back.
-pub(super) type Stored = BTreeMap<String, TopicPosition>;
+/// A Kafka spout's position, by topic. Topics that are no longer read stay in it, in case they come back.
+pub(super) type TopicPositions = BTreeMap<String, TopicPosition>;
 
+/// Where a spout stands in one topic.
 #[derive(Clone)]
 pub(super) struct TopicPosition {
+    /// The id of the topic that the offsets belong to. Another of the same name has another id.
     pub id: TopicId,
-    /// The next offset of each partition.
+    /// The next offset of each partition. Those of other shards' partitions stay where they began.
     pub offsets: Vec<i64>,
-    /// By partition, where Kafka gives the topic no id.
+    /// The landmarks by partition, which stand in for the id where Kafka gives the topic none.
     pub landmarks: BTreeMap<i32, Landmark>,
 }
 
-/// A topic's position, under its name. Format 1 allows no further field here, and keeps any entry that it does not know.
-/// So a landmark is an entry too, under `TOPIC/PARTITION`, with its time for an id. No topic's name has a slash.
+/// A topic's position as it is stored, under the topic's name.
+///
+/// Format 1 allows no further field here, and keeps any entry that it does not know. So a landmark is an entry too,
+/// under `TOPIC/PARTITION`, with its time for an id. No topic's name has a slash.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
@@ -29,7 +33,7 @@ struct Entry {
     offsets: Vec<i64>,
 }
 
-pub(super) fn encode(stored: &Stored) -> Result<Position> {
+pub(super) fn encode(stored: &TopicPositions) -> Result<Position> {
     let mut entries = BTreeMap::new();
     for (topic, position) in stored {
         entries.insert(topic.clone(), Entry { id: position.id.to_string(), offsets: position.offsets.clone() });
@@ -41,9 +45,9 @@ pub(super) fn encode(stored: &Stored) -> Result<Position> {
     Position::new(&entries)
 }
 
-pub(super) fn decode(position: &Position) -> Result<Stored> {
-    let mut stored = Stored::new();
-    // A topic sorts before its landmarks.
+pub(super) fn decode(position: &Position) -> Result<TopicPositions> {
+    let mut stored = TopicPositions::new();
+    // A topic's entry sorts before those of its landmarks, so it is there when they are read.
     for (name, entry) in position.read::<BTreeMap<String, Entry>>()? {
         let Some((topic, partition)) = name.split_once('/') else {
             stored.insert(name, TopicPosition::new(TopicId(entry.id), entry.offsets));
@@ -64,16 +68,23 @@ impl TopicPosition {
     pub fn new(id: TopicId, offsets: Vec<i64>) -> Self {
         Self { id, offsets, landmarks: BTreeMap::new() }
     }
+
+    /// Each partition that a shard reads, with its next offset.
+    pub fn offsets_of(&self, shard: Shard) -> impl Iterator<Item = (i32, i64)> {
+        (0..).zip(self.offsets.iter().copied()).filter(move |&(partition, _)| shard.reads(partition))
+    }
 }
 
-/// Each partition's offset is that of the shard that reads it. Where that has not met it yet, it is where another would begin.
-pub(super) fn join(by_shard: &[Stored]) -> Stored {
-    let mut joined = Stored::new();
+/// One position for all shards, in which each partition has the offset of the shard that reads it.
+///
+/// Where that shard has not met the partition yet, the offset is the one at which another shard would begin it.
+pub(super) fn join(by_shard: &[TopicPositions]) -> TopicPositions {
+    let mut joined = TopicPositions::new();
     for (shard, stored) in Shard::all(by_shard.len() as u32).zip(by_shard) {
         for (name, own) in stored {
             let position = joined.entry(name.clone()).or_insert_with(|| own.clone());
             position.offsets.extend(own.offsets.iter().skip(position.offsets.len()));
-            for (partition, &offset) in (0..).zip(&own.offsets).filter(|(partition, _)| shard.reads(*partition)) {
+            for (partition, offset) in own.offsets_of(shard) {
                 position.offsets[partition as usize] = offset;
             }
             position.landmarks.extend(&own.landmarks);

@@ -1,23 +1,24 @@
 //! A Kafka spout at work: it cuts batches, and replays them.
+//!
+//! No record leaves the spout before its topic is known to be still the one that the position is of. librdkafka reads
+//! on at the old offset in a topic that was made again, so that is checked after the records are read, not before.
 
 use super::{
+    cut_timer::{CutTimer, Ending, SHORT_READ},
     landmarks::Landmark,
     options::KafkaSpout,
-    partitions::{Partition, Partitions},
-    position::{self, Stored},
-    subscription::DISCOVERY,
-    topics::Topics,
+    partitions::{NO_STOP, Partition, Partitions},
+    position::{self, TopicPositions},
+    reset,
+    subscription::DISCOVERY_INTERVAL,
+    topics::{Look, Topics},
 };
 use crate::{
     base::{Error, ErrorKind, Result},
     data::{Origin, millis},
     format::Decoder,
     kafka::{GroupOffset, Reader},
-    spout::{
-        BACKLOG, Cut, CutRequest, Environment, Replay, Start, Supply,
-        offloaded::BlockingSpout,
-        reset_target::{Moved, ResetTarget},
-    },
+    spout::{Cut, CutRequest, Environment, Moved, Replay, ResetTarget, Start, Supply, offloaded::BlockingSpout},
     state::Position,
 };
 use std::{
@@ -26,210 +27,69 @@ use std::{
     time::{Duration, Instant, UNIX_EPOCH},
 };
 
-/// The longest wait for records, and so how long a request to hurry may go unseen.
-const SLICE: Duration = Duration::from_millis(100);
+/// How long a broker holds a fetch for which it has no records.
+const FETCH_WAIT: Duration = Duration::from_millis(100);
+/// A replay that hears nothing for so long gives up.
 const REPLAY_STALL: Duration = Duration::from_secs(15);
 
-pub(super) struct Reading {
+/// Landmarks by topic and then by partition.
+type Landmarks = BTreeMap<String, BTreeMap<i32, Landmark>>;
+
+pub(super) struct OpenKafkaSpout {
     environment: Environment,
+    /// Where the partitions begin at the very first start.
+    start: Start,
     topics: Topics,
     reader: Reader,
     partitions: Partitions,
-    known: Stored,
+    /// The position after the last seek, cut or replay. During a cut, `partitions` is ahead of it.
+    positions: TopicPositions,
+    /// The reader has been given the partitions. That waits for the first cut, since replays move them on before.
     is_assigned: bool,
     discovered_at: Instant,
     /// Why the last cut ended early. The next cut fails with it.
-    failure: Option<Error>,
+    deferred_failure: Option<Error>,
 }
 
 fn new_reader(environment: &Environment) -> Result<Reader> {
-    Reader::new(&environment.cluster, &environment.group, environment.fetch_memory, Duration::from_millis(100))
+    Reader::new(&environment.cluster, &environment.group, environment.fetch_memory, FETCH_WAIT)
 }
 
-impl Reading {
-    pub fn open(name: String, spec: KafkaSpout, environment: Environment, decoder: Arc<Decoder>) -> Result<Self> {
-        Ok(Self {
-            reader: new_reader(&environment)?,
-            topics: Topics::open(name, spec, &environment)?,
-            environment,
-            partitions: Partitions::new(decoder),
-            known: Stored::new(),
-            is_assigned: false,
-            discovered_at: Instant::now(),
-            failure: None,
-        })
-    }
-
-    /// Takes on every partition that is not being read. Those with no stored position begin at `start`.
-    fn take_on(&mut self, start: Start) -> Result<()> {
-        self.topics.complete(&mut self.known, start, &self.reader)?;
-        let mut added = Vec::new();
-        for (name, topic) in &self.topics.present {
-            for (number, &next) in
-                (0..).zip(&self.known[name].offsets).filter(|(number, _)| self.environment.shard.reads(*number))
-            {
-                added.extend(self.partitions.add(name, number, next, topic.id.is_known()).map(Partition::group_offset));
-            }
-        }
-        if self.is_assigned && !added.is_empty() { self.reader.assign(&added) } else { Ok(()) }
-    }
-
-    /// librdkafka reads on in a topic that was made again, so ids are checked after records are read, not before.
-    fn look_at_topics(&mut self) -> Result<()> {
-        let is_due = self.discovered_at.elapsed() > DISCOVERY;
-        if is_due {
-            self.discovered_at = Instant::now();
-        }
-        if is_due || self.partitions.records > 0 {
-            // The old landmarks are checked after the new ones are found, and so vouch for them.
-            let landmarks = self.find_landmarks(is_due);
-            self.topics.look(is_due)?;
-            self.take_on(Start::Earliest)?;
-            for (topic, found) in landmarks? {
-                self.known.entry(topic).and_modify(|position| position.landmarks.extend(found));
-            }
-        }
-        Ok(())
-    }
-
-    /// By topic, for the partitions that need a landmark and have none. With `renews`, also for those that have moved on.
-    fn find_landmarks(&self, renews: bool) -> Result<BTreeMap<String, BTreeMap<i32, Landmark>>> {
-        let mut found = BTreeMap::<String, BTreeMap<_, _>>::new();
-        for partition in &self.partitions.all {
-            let Some(position) = self.known.get(&*partition.topic).filter(|position| !position.id.is_known()) else {
-                continue;
-            };
-            let is_wanted = match position.landmarks.get(&partition.number) {
-                Some(landmark) => renews && partition.greatest_time_ms >= Some(landmark.time_ms),
-                None => partition.next > 0,
-            };
-            if is_wanted {
-                let now_ms = || millis(UNIX_EPOCH.elapsed().unwrap_or_default());
-                let time_ms = partition.greatest_time_ms.unwrap_or_else(now_ms).saturating_add(1);
-                let guess = Landmark { time_ms, offset: partition.next };
-                found.entry(partition.topic.to_string()).or_default().insert(partition.number, guess);
-            }
-        }
-        for (topic, guesses) in &mut found {
-            self.topics.settle_landmarks(topic, guesses)?;
-        }
-        Ok(found)
-    }
-
-    /// The reader knows only that an offset is missing. This finds out which records are lost, and why.
-    fn explain(&mut self, error: Error) -> Error {
-        if error.kind() != ErrorKind::Failed {
-            return error;
-        }
-        // Only the batches before this one can commit, so a reset starts from where they ended.
-        let checked = self.topics.look(false).and_then(|()| self.take_on(Start::Earliest));
-        checked.and_then(|()| self.topics.check(&self.known)).err().unwrap_or(error)
-    }
-
-    /// The records before damaged ones still commit, so that a reset past the damage leaves out no others.
-    fn end_early(&mut self, error: Error) -> Result<Cut> {
-        let Some(damage) = self.reader.damage() else { return Err(self.explain(error)) };
-        self.failure = Some(error.advise(&self.topics.way_past(damage, &self.environment.group)?));
-        for partition in &mut self.partitions.all {
-            partition.is_caught_up = false;
-        }
-        self.finish(false)
-    }
-
-    fn position(&mut self) -> Result<Position> {
-        for partition in &self.partitions.all {
-            if let Some(topic) = self.known.get_mut(&*partition.topic) {
-                topic.offsets[partition.number as usize] = partition.next;
-            }
-        }
-        position::encode(&self.known)
-    }
-
-    fn group_offsets(&self) -> Vec<GroupOffset> {
-        self.partitions.all.iter().map(Partition::group_offset).collect()
-    }
-
-    /// Stops fetching these partitions, and goes on with any others.
-    fn pause(&mut self, paused: &[Origin]) -> Result<()> {
-        for partition in &mut self.partitions.all {
-            match (partition.is_paused, paused.contains(partition.origin())) {
-                (false, true) => self.reader.unassign(&partition.topic, partition.number)?,
-                (true, false) => self.reader.assign(&[partition.group_offset()])?,
-                _ => continue,
-            }
-            (partition.is_paused, partition.is_caught_up) = (!partition.is_paused, false);
-        }
-        Ok(())
-    }
-
-    fn finish(&mut self, is_full: bool) -> Result<Cut> {
-        self.look_at_topics()?;
-        let supply_of = |is_caught_up| if is_caught_up { Supply::CaughtUp } else { Supply::Some };
-        let all = self.partitions.all.iter();
-        let mut origins: Vec<_> =
-            all.clone().map(|partition| (partition.origin().clone(), supply_of(partition.is_caught_up))).collect();
-        if origins.is_empty() && !self.topics.present.is_empty() {
-            // Other shards read all the partitions, so this one holds no watermark back.
-            origins.push((Origin { source: "".into(), partition: None }, Supply::Ended));
-        }
-        let supply =
-            if is_full { Supply::Plenty } else { supply_of(all.clone().all(|partition| partition.is_caught_up)) };
-        let parts = self.partitions.drain()?;
-        Ok(Cut { origins, ..Cut::new(parts, self.position()?, supply) })
-    }
-}
-
-impl BlockingSpout for Reading {
+impl BlockingSpout for OpenKafkaSpout {
     fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.known = position.as_ref().map(position::decode).transpose()?.unwrap_or_default();
-        self.take_on(if position.is_some() { Start::Earliest } else { self.topics.start() })?;
-        self.position()
+        assert!(self.partitions.all.is_empty(), "a spout is sought only once: its partitions would not move again");
+        match position {
+            Some(position) => {
+                self.positions = position::decode(&position)?;
+                self.add_new_partitions(Start::Earliest)?;
+            }
+            None => self.add_new_partitions(self.start)?,
+        }
+        self.update_position()
     }
 
     fn cut(&mut self, request: &CutRequest) -> Result<Cut> {
-        if let Some(error) = self.failure.take() {
+        if let Some(error) = self.deferred_failure.take() {
             return Err(error);
         }
-        let (mut deadline, mut overtime) = (Instant::now() + request.wait, request.overtime.max(SLICE));
-        if !std::mem::replace(&mut self.is_assigned, true) {
-            self.reader.assign(&self.group_offsets())?;
+        let timer = CutTimer::start(request, Instant::now());
+        if !self.is_assigned {
+            self.is_assigned = true;
+            let offsets: Vec<_> = self.partitions.all.iter().map(Partition::group_offset).collect();
+            self.reader.assign(&offsets)?;
         }
         self.pause(&request.paused)?;
         self.partitions.ahead.time_ms = request.time_ms;
-        let (mut has_backlog, mut is_late) = (false, false);
-        loop {
-            let Partitions { records, bytes, .. } = self.partitions;
-            let room = request
-                .max_bytes
-                .saturating_sub(bytes)
-                .min(request.max_memory.saturating_sub(self.partitions.memory()));
-            if records >= request.max_records || room == 0 {
-                self.partitions.review_ends(&self.reader, false);
-                return self.finish(true);
-            }
-            // No more at once than would fill the batch, if they are of the usual size.
-            let fitting = room / (bytes / records.max(1)).max(1);
-            let limit = if records == 0 { 1 } else { fitting.clamp(1, request.max_records - records) };
-            let timeout =
-                if has_backlog { SLICE / 10 } else { deadline.saturating_duration_since(Instant::now()).min(SLICE) };
-            let count = match self.partitions.read(&self.reader, limit, timeout) {
-                Ok(count) => count,
-                Err(error) => return self.end_early(error),
-            };
-            let now = Instant::now();
-            if request.hurry.is_cancelled() {
-                (deadline, overtime) = (deadline.min(now), SLICE);
-            }
-            if now >= deadline && (!is_late || count == 0) {
-                (has_backlog, is_late) = (self.partitions.backlog(&self.reader) >= BACKLOG, true);
-            }
-            // What was fetched by the deadline still belongs to the batch.
-            let is_dry = is_late && !has_backlog && count == 0;
-            if is_dry || now >= deadline + overtime {
-                self.partitions.review_ends(&self.reader, is_dry);
-                return self.finish(false);
-            }
+        let ending = match self.fill(request, timer) {
+            Ok(ending) => ending,
+            Err(error) => return self.end_early(error),
+        };
+        self.partitions.review_ends(&self.reader, ending);
+        let mut cut = self.finish()?;
+        if ending == Ending::Full {
+            cut.supply = Supply::Plenty;
         }
+        Ok(cut)
     }
 
     fn replay(&mut self, batch: &Replay) -> Result<Cut> {
@@ -237,16 +97,102 @@ impl BlockingSpout for Reading {
         self.partitions.ahead.time_ms = batch.time_ms;
         for partition in &mut self.partitions.all {
             let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));
+            // A partition that the batch does not know came after it, and gives it nothing.
             partition.stop = stop.copied().unwrap_or(partition.next);
         }
-        // A reader of its own, since it will have fetched past the batch's end.
+        // The replay has a reader of its own, since that will have fetched past the batch's end.
         let reader = new_reader(&self.environment)?;
-        let mut open: Vec<usize> = (0..self.partitions.all.len()).collect();
-        open.retain(|&index| self.partitions.all[index].next < self.partitions.all[index].stop);
-        reader.assign(&open.iter().map(|&index| self.partitions.all[index].group_offset()).collect::<Vec<_>>())?;
+        self.read_to_stops(&reader)?;
+        for partition in &mut self.partitions.all {
+            partition.stop = NO_STOP;
+            partition.is_caught_up = false;
+        }
+        self.finish()
+    }
+
+    fn ack(&mut self, position: &Position) -> Result<()> {
+        let committed = position::decode(position)?;
+        let mut offsets = Vec::new();
+        for (name, _) in &self.topics.present {
+            let Some(position) = committed.get(name) else { continue };
+            for (partition, offset) in position.offsets_of(self.environment.shard) {
+                offsets.push(GroupOffset { topic: name.as_str().into(), partition, offset });
+            }
+        }
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        self.reader.show_progress(&offsets)
+    }
+
+    fn verify(&mut self) -> Result<()> {
+        self.topics.check_offsets(&self.positions)
+    }
+
+    fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
+        // A reset is also the way out of a position that can't be read, so that counts as none.
+        let before = position.and_then(|position| position::decode(&position).ok()).unwrap_or_default();
+        reset::moved(&self.topics, &before, to, &self.reader)
+    }
+}
+
+impl OpenKafkaSpout {
+    pub fn open(name: String, options: &KafkaSpout, environment: Environment, decoder: Arc<Decoder>) -> Result<Self> {
+        Ok(Self {
+            start: options.start,
+            reader: new_reader(&environment)?,
+            topics: Topics::open(name, options, &environment)?,
+            environment,
+            partitions: Partitions::new(decoder),
+            positions: TopicPositions::new(),
+            is_assigned: false,
+            discovered_at: Instant::now(),
+            deferred_failure: None,
+        })
+    }
+
+    /// Stops fetching these partitions, and goes on with any others that were paused.
+    fn pause(&mut self, paused: &[Origin]) -> Result<()> {
+        for partition in &mut self.partitions.all {
+            let should_pause = paused.contains(partition.origin());
+            if should_pause == partition.is_paused {
+                continue;
+            }
+            if should_pause {
+                self.reader.unassign(&partition.topic, partition.number)?;
+            } else {
+                self.reader.assign(&[partition.group_offset()])?;
+            }
+            partition.is_paused = should_pause;
+            partition.is_caught_up = false;
+        }
+        Ok(())
+    }
+
+    /// Reads records until the cut is full, or its timer ends it.
+    fn fill(&mut self, request: &CutRequest, mut timer: CutTimer) -> Result<Ending> {
+        while let Some(limit) = self.partitions.room(request) {
+            let messages = self.partitions.read(&self.reader, limit, timer.read_timeout(Instant::now()))?;
+            let now = Instant::now();
+            if request.hurry.is_cancelled() {
+                timer.hurry(now);
+            }
+            if let Some(ending) = timer.after_read(now, messages, || self.partitions.lag(&self.reader)) {
+                return Ok(ending);
+            }
+        }
+        Ok(Ending::Full)
+    }
+
+    /// Reads each partition up to its stop, for a replay.
+    fn read_to_stops(&mut self, reader: &Reader) -> Result<()> {
+        let all = &self.partitions.all;
+        let mut unfinished: Vec<usize> = (0..all.len()).filter(|&index| !all[index].has_reached_stop()).collect();
+        let offsets: Vec<_> = unfinished.iter().map(|&index| all[index].group_offset()).collect();
+        reader.assign(&offsets)?;
         let mut heard_at = Instant::now();
-        while let Some(&first) = open.first() {
-            match self.partitions.read(&reader, usize::MAX, SLICE / 10) {
+        while let Some(&first) = unfinished.first() {
+            match self.partitions.read(reader, usize::MAX, SHORT_READ) {
                 Ok(0) => {}
                 Ok(_) => heard_at = Instant::now(),
                 Err(error) if reader.damage().is_some() => {
@@ -256,8 +202,8 @@ impl BlockingSpout for Reading {
                 Err(error) => return Err(self.explain(error)),
             }
             let all = &self.partitions.all;
-            for done in open.extract_if(.., |index| all[*index].next >= all[*index].stop) {
-                reader.unassign(&all[done].topic, all[done].number)?;
+            for finished in unfinished.extract_if(.., |index| all[*index].has_reached_stop()) {
+                reader.unassign(&all[finished].topic, all[finished].number)?;
             }
             if heard_at.elapsed() > REPLAY_STALL {
                 let Partition { topic, number, .. } = &all[first];
@@ -266,33 +212,138 @@ impl BlockingSpout for Reading {
                 )));
             }
         }
+        Ok(())
+    }
+
+    /// Checks the topics, and hands over the records that have been read.
+    fn finish(&mut self) -> Result<Cut> {
+        self.look_at_topics()?;
+        let all = &self.partitions.all;
+        let mut origins: Vec<_> =
+            all.iter().map(|partition| (partition.origin().clone(), partition.supply())).collect();
+        if origins.is_empty() && !self.topics.present.is_empty() {
+            // Other shards read all the partitions, so this one holds no watermark back.
+            origins.push((Origin { source: "".into(), partition: None }, Supply::Ended));
+        }
+        let supply = if all.iter().all(|partition| partition.is_caught_up) { Supply::CaughtUp } else { Supply::Some };
+        let parts = self.partitions.drain()?;
+        Ok(Cut { origins, ..Cut::new(parts, self.update_position()?, supply) })
+    }
+
+    /// Ends a cut whose read failed.
+    ///
+    /// The records before damaged ones still commit, so that a reset past the damage leaves out no others.
+    fn end_early(&mut self, error: Error) -> Result<Cut> {
+        let Some(damage) = self.reader.damage() else { return Err(self.explain(error)) };
+        let cure = self.topics.way_past(damage, &self.environment.group)?;
+        self.deferred_failure = Some(error.advise(&cure));
         for partition in &mut self.partitions.all {
-            (partition.stop, partition.is_caught_up) = (i64::MAX, false);
+            partition.is_caught_up = false;
         }
-        self.finish(false)
+        self.finish()
     }
 
-    fn verify(&mut self) -> Result<()> {
-        self.topics.check(&self.known)
-    }
-
-    fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
-        let before = position.and_then(|position| position::decode(&position).ok()).unwrap_or_default();
-        let (after, lines) = self.topics.moved(&before, to, &self.reader)?;
-        let mut pairs =
-            after.iter().filter_map(|(name, now)| Some(before.get(name)?.offsets.iter().zip(&now.offsets))).flatten();
-        Ok(Moved { position: Some(position::encode(&after)?), lines, goes_back: pairs.any(|(from, to)| to < from) })
-    }
-
-    fn ack(&mut self, position: &Position) -> Result<()> {
-        let committed = position::decode(position)?;
-        let mut offsets = Vec::new();
-        for (topic, position) in self.topics.present.iter().filter_map(|(name, _)| Some((name, committed.get(name)?))) {
-            let shown = |(partition, &offset)| GroupOffset { topic: topic.as_str().into(), partition, offset };
-            offsets.extend(
-                (0..).zip(&position.offsets).filter(|(number, _)| self.environment.shard.reads(*number)).map(shown),
-            );
+    /// The reader knows only that an offset is missing. This finds out which records are lost, and why.
+    fn explain(&mut self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Failed {
+            return error;
         }
-        if offsets.is_empty() { Ok(()) } else { self.reader.show_progress(&offsets) }
+        match self.check_for_losses() {
+            Ok(()) => error,
+            Err(explanation) => explanation,
+        }
+    }
+
+    fn check_for_losses(&mut self) -> Result<()> {
+        self.topics.look(Look::Routine)?;
+        self.add_new_partitions(Start::Earliest)?;
+        // Only the batches before this one can commit, so a reset starts from where they ended.
+        self.topics.check_offsets(&self.positions)
+    }
+
+    /// Brings `positions` up to where the partitions stand, and gives it as a checkpoint holds it.
+    fn update_position(&mut self) -> Result<Position> {
+        for partition in &self.partitions.all {
+            if let Some(topic) = self.positions.get_mut(&*partition.topic) {
+                let offset = &mut topic.offsets[partition.number as usize];
+                assert!(partition.next >= *offset, "a partition's offset never goes back");
+                *offset = partition.next;
+            }
+        }
+        position::encode(&self.positions)
+    }
+
+    /// Takes on each of the shard's partitions that is not being read. Those with no position begin at `start`.
+    ///
+    /// Fails if a topic was made again.
+    fn add_new_partitions(&mut self, start: Start) -> Result<()> {
+        self.topics.complete(&mut self.positions, start, &self.reader)?;
+        let mut added = Vec::new();
+        for (name, topic) in &self.topics.present {
+            for (number, next) in self.positions[name].offsets_of(self.environment.shard) {
+                if let Some(partition) = self.partitions.add(name, &topic.id, number, next) {
+                    added.push(partition.group_offset());
+                }
+            }
+        }
+        if self.is_assigned && !added.is_empty() {
+            self.reader.assign(&added)?;
+        }
+        Ok(())
+    }
+
+    /// Checks that no topic was made again, and takes on new partitions. It does so after each cut that has records,
+    /// and whenever a discovery is due.
+    fn look_at_topics(&mut self) -> Result<()> {
+        let look = if self.discovered_at.elapsed() > DISCOVERY_INTERVAL {
+            self.discovered_at = Instant::now();
+            Look::Discovery
+        } else if self.partitions.has_records() {
+            Look::Routine
+        } else {
+            return Ok(());
+        };
+        // The old landmarks are checked after the new ones are found, and so vouch for them. If the search failed
+        // because a topic is gone, the check says so better, so its error comes first.
+        let new_landmarks = self.find_landmarks(look);
+        self.topics.look(look)?;
+        self.add_new_partitions(Start::Earliest)?;
+        for (topic, landmarks) in new_landmarks? {
+            if let Some(position) = self.positions.get_mut(&topic) {
+                position.landmarks.extend(landmarks);
+            }
+        }
+        Ok(())
+    }
+
+    /// New landmarks for the partitions that need one.
+    fn find_landmarks(&self, look: Look) -> Result<Landmarks> {
+        let mut found = Landmarks::new();
+        for partition in self.partitions.all.iter().filter(|partition| self.needs_landmark(partition, look)) {
+            let now_ms = || millis(UNIX_EPOCH.elapsed().unwrap_or_default());
+            let time_ms = partition.greatest_time_ms.unwrap_or_else(now_ms).saturating_add(1);
+            let guess = Landmark { time_ms, offset: partition.next };
+            found.entry(partition.topic.to_string()).or_default().insert(partition.number, guess);
+        }
+        for (topic, guesses) in &mut found {
+            self.topics.settle_landmarks(topic, guesses)?;
+        }
+        Ok(found)
+    }
+
+    /// A partition of a topic with no id needs a landmark once it stands past offset 0. A discovery also renews one
+    /// that the partition's records have passed.
+    fn needs_landmark(&self, partition: &Partition, look: Look) -> bool {
+        let Some(position) = self.positions.get(&*partition.topic) else { return false };
+        if position.id.is_known() {
+            return false;
+        }
+        match position.landmarks.get(&partition.number) {
+            Some(landmark) => {
+                let has_passed = partition.greatest_time_ms.is_some_and(|time_ms| time_ms >= landmark.time_ms);
+                look == Look::Discovery && has_passed
+            }
+            None => partition.next > 0,
+        }
     }
 }

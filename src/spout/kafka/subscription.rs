@@ -11,23 +11,26 @@ use regex::Regex;
 use std::{collections::BTreeSet, time::Duration};
 
 /// How often new partitions and topics are looked for.
-pub(super) const DISCOVERY: Duration = Duration::from_secs(5);
+pub(super) const DISCOVERY_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The topics that a spout is set to read. Each call asks Kafka.
 pub(super) struct Subscription {
     pub admin: Admin,
+    /// `None` for a spout that names its topics.
     regex: Option<Regex>,
+    /// What the job writes, which a pattern never takes in.
     own_outputs: Vec<String>,
     /// Every topic that has been met. One that is deleted stays assigned, and may come back as another.
     watched: BTreeSet<String>,
 }
 
 impl Subscription {
-    pub fn new(spec: &KafkaSpout, environment: &Environment) -> Result<Self> {
+    pub fn new(options: &KafkaSpout, environment: &Environment) -> Result<Self> {
         Ok(Self {
             admin: Admin::new(&environment.cluster)?,
-            regex: spec.regex()?,
+            regex: options.regex()?,
             own_outputs: environment.own_outputs.clone(),
-            watched: spec.topics.iter().cloned().collect(),
+            watched: options.topics.iter().cloned().collect(),
         })
     }
 
@@ -35,15 +38,16 @@ impl Subscription {
     pub fn discover(&mut self) -> Result<()> {
         let Some(regex) = &self.regex else { return Ok(()) };
         for name in self.admin.topic_names()? {
-            let is_users = !name.starts_with("__") && !is_tines(&name) && !self.own_outputs.contains(&name);
-            if is_users && regex.is_match(&name) {
+            // The names of Kafka's own topics start with two underscores.
+            let is_internal = name.starts_with("__") || is_tines(&name);
+            if !is_internal && !self.own_outputs.contains(&name) && regex.is_match(&name) {
                 self.watched.insert(name);
             }
         }
         Ok(())
     }
 
-    /// The topics that are there now, in the order of their names. One that the spout names must be.
+    /// The topics that are there now, in the order of their names. Fails if one that the spout names is not.
     pub fn present(&self) -> Result<Vec<(String, Topic)>> {
         let names: Vec<String> = self.watched.iter().cloned().collect();
         let is_pattern = self.regex.is_some();
@@ -59,6 +63,7 @@ impl Subscription {
         Ok(present)
     }
 
+    /// Where each partition of each present topic ends.
     pub fn ends(&self) -> Result<Offsets> {
         let mut ends = Offsets::new();
         for (name, topic) in self.present()? {
