@@ -1,4 +1,7 @@
-//! The file sink. A hidden note beside the file records its last txid and its length after that batch.
+//! The file sink. A hidden *note* beside the file records, for each job, its last txid and the file's length after that.
+//!
+//! A batch is appended and synced before it is noted. After a crash between the two, the bytes past the noted length
+//! are the start of that batch, and only the rest is appended. Nothing is ever cut off the file.
 
 use super::target::{Job, Prepared, Target};
 use crate::{
@@ -16,6 +19,7 @@ use std::{
     sync::Arc,
 };
 
+/// What comes before the file's path in the target's name.
 pub(super) const PREFIX: &str = "file:";
 
 #[derive(Clone)]
@@ -23,97 +27,119 @@ pub(super) struct FileTarget {
     name: String,
     path: PathBuf,
     note_path: PathBuf,
-    /// What an empty file takes first.
+    /// The format's header, which an empty file takes first.
     header: Vec<u8>,
 }
 
+/// What the note has for one job.
 #[derive(Serialize, Deserialize)]
 struct Note {
+    /// The last batch that the file has taken.
     txid: Txid,
+    /// The length of the file at which the job's next batch begins.
     length: u64,
+}
+
+/// Where in the file a batch begins, and how many of its bytes are there already.
+struct Placement {
+    start: u64,
+    written: usize,
 }
 
 impl FileTarget {
     pub fn new(path: &Path, header: Vec<u8>) -> Result<Self> {
         let not_a_file = || Error::invalid(format!("`{}` does not name a file", path.display()));
         let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let path = real_path(path).map_err(|_| not_a_file())?;
-        let file_name = path.file_name().filter(|_| !is_folder).ok_or_else(not_a_file)?;
+        // The real path gives a file one name, however a topology spells it.
+        let path = real_path(path).map_err(|cause| not_a_file().caused_by(cause))?;
+        if is_folder {
+            return Err(not_a_file());
+        }
+        let file_name = path.file_name().ok_or_else(not_a_file)?;
         let note_path = path.with_file_name(format!(".{}.tine", file_name.display()));
         Ok(Self { name: format!("{PREFIX}{}", path.display()), path, note_path, header })
     }
 
-    pub fn existing(path: PathBuf) -> Option<Self> {
-        Self::new(&path, Vec::new()).ok().filter(|target| target.path.exists() && target.note_path.exists())
+    /// The target for a file that has been a sink's, if both it and its note are still there.
+    pub fn existing(path: &Path) -> Option<Self> {
+        let target = Self::new(path, Vec::new()).ok()?;
+        if target.path.exists() && target.note_path.exists() { Some(target) } else { None }
     }
 
+    /// Opens the file, which is created if need be, and locks it until it is dropped.
+    ///
     /// The lock makes reading the note, appending and writing the note one step, even for two daemons.
     fn lock(&self) -> io::Result<File> {
         if self.path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err(io::Error::other("it is not a regular file. For a pipe or a terminal, use the stdout sink"));
         }
-        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if let Some(folder) = self.path.parent() {
+            fs::create_dir_all(folder)?;
+        }
         let file = File::options().create(true).read(true).append(true).open(&self.path)?;
-        file.lock().map(|()| file)
+        file.lock()?;
+        Ok(file)
     }
 
     /// The note of each job that has written to the file, by its lineage.
     fn notes(&self) -> Result<BTreeMap<u64, Note>> {
+        let unreadable = |cause| Error::io("read", &self.note_path, cause);
         match fs::read(&self.note_path) {
+            Ok(json) => serde_json::from_slice(&json).map_err(|cause| unreadable(cause.into())),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
-            read => read
-                .and_then(|json| Ok(serde_json::from_slice(&json)?))
-                .map_err(|cause| Error::io("read", &self.note_path, cause)),
+            Err(cause) => Err(unreadable(cause)),
         }
     }
 
-    fn record(&self, lineage: u64, note: Note) -> Result<()> {
+    /// Replaces one job's note. The caller holds the file's lock.
+    fn write_note(&self, lineage: u64, note: Note) -> Result<()> {
         let mut notes = self.notes()?;
         notes.insert(lineage, note);
-        write_atomically(
-            &self.note_path,
-            &serde_json::to_vec(&notes).map_err(|cause| Error::failed(cause.to_string()))?,
-        )
+        let json = serde_json::to_vec(&notes).map_err(|cause| Error::failed(cause.to_string()).caused_by(cause))?;
+        write_atomically(&self.note_path, &json)
     }
 
     fn failure(&self, cause: io::Error) -> Error {
         Error::io("write to", &self.path, cause)
     }
 
+    /// Checks that the file can take the job's next batches, and gives a job that is new to it a note.
     fn claim(&self, job: &Job, committed: Txid) -> Result<()> {
-        let lineage = job.lineage;
         let file = self.lock().map_err(|cause| self.failure(cause))?;
         let length = file.metadata().map_err(|cause| self.failure(cause))?.len();
-        let mut start = Vec::new();
-        (&file).take(self.header.len() as u64).read_to_end(&mut start).map_err(|cause| self.failure(cause))?;
-        if !self.header.starts_with(&start) {
-            let cure = "Move it away, or write to another file";
+        self.check_header(&file)?;
+        let path = self.path.display();
+        let Some(note) = self.notes()?.remove(&job.lineage) else {
+            if length > 0 {
+                tracing::warn!("{path} holds lines that this job did not write. New ones go after them");
+            }
+            return self.write_note(job.lineage, Note { txid: Txid(0), length });
+        };
+        if note.txid > committed {
             return Err(Error::failed(format!(
-                "{} starts with the header of other fields. {cure}",
-                self.path.display()
-            )));
-        }
-        match self.notes()?.remove(&lineage) {
-            Some(note) if note.txid > committed => Err(Error::failed(format!(
-                "{} holds batch {}, and the job has committed only batch {committed}: {} \
+                "{path} holds batch {}, and the job has committed only batch {committed}: {} \
                  give the sink another path, which then gets all that comes after batch {committed}",
-                self.path.display(),
                 note.txid,
                 job.why_behind()
-            ))),
-            Some(_) => Ok(()),
-            None => {
-                if length > 0 {
-                    tracing::warn!(
-                        "{} holds lines that this job did not write. New ones go after them",
-                        self.path.display()
-                    );
-                }
-                self.record(lineage, Note { txid: Txid(0), length })
-            }
+            )));
         }
+        Ok(())
     }
 
+    /// Fails unless the file starts with the sink's header, or with as much of that as it has bytes.
+    fn check_header(&self, file: &File) -> Result<()> {
+        let mut start = Vec::new();
+        file.take(self.header.len() as u64).read_to_end(&mut start).map_err(|cause| self.failure(cause))?;
+        if self.header.starts_with(&start) {
+            return Ok(());
+        }
+        let path = self.path.display();
+        Err(Error::failed(format!(
+            "{path} starts with the header of other fields. Move it away, or write to another file"
+        )))
+    }
+
+    /// Appends what the file lacks of a batch, and notes the batch.
     fn append(&self, lineage: u64, txid: Txid, content: &[u8]) -> Result<()> {
         let failure = |cause| self.failure(cause);
         let mut file = self.lock().map_err(failure)?;
@@ -122,33 +148,45 @@ impl FileTarget {
             return Ok(());
         }
         let length = file.metadata().map_err(failure)?.len();
-        let from = |start: u64| {
-            if start == 0 && !self.header.is_empty() {
-                Cow::Owned([&self.header, content].concat())
-            } else {
-                content.into()
+        let as_noted = match &note {
+            Some(note) => self.place_at(note.length, &mut file, length, content).map_err(failure)?,
+            None => None,
+        };
+        let Placement { start, written } = match as_noted {
+            Some(placement) => placement,
+            // The file was rotated or edited, so the batch goes after what is there. Its start is noted first, or a
+            // crash would leave a part of it that the next attempt could not find.
+            None => {
+                let last_txid = note.map_or(Txid(0), |note| note.txid);
+                self.write_note(lineage, Note { txid: last_txid, length })?;
+                Placement { start: length, written: 0 }
             }
         };
-        let written = note.as_ref().map(|note| written_part(&mut file, note.length, length, &from(note.length)));
-        let (content, written) = match written.transpose().map_err(failure)?.flatten() {
-            Some(written) => (from(note.as_ref().map_or(length, |note| note.length)), written),
-            // The file was rotated or edited. Nothing of it is cut off: the batch goes after what is there.
-            None => self
-                .record(lineage, Note { txid: note.map_or(Txid(0), |note| note.txid), length })
-                .map(|()| (from(length), 0))?,
-        };
-        file.write_all(&content[written..]).and_then(|()| file.sync_data()).map_err(failure)?;
-        self.record(lineage, Note { txid, length: length + (content.len() - written) as u64 })
+        let bytes = self.bytes_at(start, content);
+        let missing = &bytes[written..];
+        file.write_all(missing).map_err(failure)?;
+        file.sync_data().map_err(failure)?;
+        self.write_note(lineage, Note { txid, length: length + missing.len() as u64 })
     }
-}
 
-/// How much of the batch an attempt that crashed has appended. `None` if the file's end is anything else.
-fn written_part(file: &mut File, recorded: u64, length: u64, content: &[u8]) -> io::Result<Option<usize>> {
-    let Some(extra) = length.checked_sub(recorded) else { return Ok(None) };
-    let mut tail = vec![0; content.len().min(extra as usize)];
-    file.seek(SeekFrom::Start(recorded))?;
-    file.read_exact(&mut tail)?;
-    Ok(content.starts_with(&tail).then_some(tail.len()))
+    /// Places a batch at `start`, if the file ends there or goes on with what a crashed attempt appended of the batch.
+    fn place_at(&self, start: u64, file: &mut File, length: u64, content: &[u8]) -> io::Result<Option<Placement>> {
+        let Some(extra) = length.checked_sub(start) else { return Ok(None) };
+        let bytes = self.bytes_at(start, content);
+        let mut tail = vec![0; bytes.len().min(extra as usize)];
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(&mut tail)?;
+        if bytes.starts_with(&tail) { Ok(Some(Placement { start, written: tail.len() })) } else { Ok(None) }
+    }
+
+    /// The bytes of a batch that begins at `start`. At the very start of the file, the header comes before them.
+    fn bytes_at<'a>(&self, start: u64, content: &'a [u8]) -> Cow<'a, [u8]> {
+        if start == 0 && !self.header.is_empty() {
+            Cow::Owned([&self.header, content].concat())
+        } else {
+            Cow::Borrowed(content)
+        }
+    }
 }
 
 #[async_trait]
@@ -165,7 +203,8 @@ impl Target for FileTarget {
     }
 
     async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
-        let (target, lineage) = (self.clone(), job.lineage);
+        let target = self.clone();
+        let lineage = job.lineage;
         blocking(move || target.append(lineage, txid, &content)).await?;
         Ok(None)
     }
@@ -199,8 +238,8 @@ mod tests {
     #[test]
     fn two_jobs_can_share_a_file_however_they_spell_it() {
         let folder = tempfile::tempdir().unwrap();
-        let [ours, theirs] =
-            ["out", "sub/../out"].map(|path| FileTarget::new(&folder.path().join(path), Vec::new()).unwrap());
+        let ours = FileTarget::new(&folder.path().join("out"), Vec::new()).unwrap();
+        let theirs = FileTarget::new(&folder.path().join("sub/../out"), Vec::new()).unwrap();
         assert_eq!(ours.name, theirs.name);
         for _restart in 0..2 {
             ours.append(7, Txid(1), b"ours\n").unwrap();
