@@ -13,6 +13,7 @@ pub struct Sink {
     pub(super) key: Vec<String>,
     pub(crate) delete_when: Option<String>,
     pub(super) encoding: Box<Encoding>,
+    /// A row that a constraint of Postgres refuses goes to `tine_refused`, and does not stop the job.
     pub(super) sets_aside: bool,
     pub(super) quotes_decimals: bool,
 }
@@ -23,6 +24,18 @@ pub(super) enum Kind {
     File(PathBuf),
     Stdout,
     Postgres { url: Secret, table: String },
+}
+
+impl Kind {
+    /// The sink's name in metrics and messages. It leaves out a URL, which may hold a password.
+    pub(super) fn label(&self) -> String {
+        match self {
+            Self::Kafka(topic) => format!("kafka:{topic}"),
+            Self::File(path) => format!("file:{}", path.display()),
+            Self::Stdout => "stdout".to_owned(),
+            Self::Postgres { table, .. } => format!("postgres:{table}"),
+        }
+    }
 }
 
 impl Sink {
@@ -101,5 +114,10 @@ impl Sink {
     pub fn decimals_as_strings(mut self) -> Self {
         self.quotes_decimals = true;
         self
+    }
+
+    /// Whether the sink has the default format.
+    pub(super) fn is_json(&self) -> bool {
+        matches!(*self.encoding, Encoding::Json)
     }
 }

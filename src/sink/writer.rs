@@ -1,121 +1,111 @@
-//! Encodes rows for a sink, and gathers what a batch has written.
+//! Encodes a stream's rows for a sink.
+//!
+//! A row is written whole or not at all. One that the sink could never take is left out, and the caller is told why.
 
 use super::{
-    file::FileTarget,
+    file::{self, FileTarget},
     options::{Kind, Sink},
-    postgres::Table,
+    outputs::Outputs,
+    postgres::{Change, PostgresTarget},
     stdout::Stdout,
     target::Target,
 };
 use crate::{
     base::{Error, Result, blocking, check_name},
-    data::{Arena, Chunk, Fields, Value},
-    format::{Encoder, Encoding, write_json, write_plain},
-    kafka::{Limits, Outgoing, RecordLimits},
+    data::{Chunk, Fields, Value},
+    format::{Encoder, write_json, write_plain},
+    kafka::{Limits, MAX_TOPIC_NAME, RecordLimits},
 };
 use arrow::array::{Array, BooleanArray};
 use std::{path::Path, sync::Arc};
 
+/// How a sink's output leaves the daemon.
 #[derive(Clone)]
 pub(crate) enum Destination {
+    /// To this topic, in the batch's transaction.
     Topic(Arc<str>),
+    /// To this target, after the commit.
     Outbox(Arc<dyn Target>),
 }
 
-/// What one task has written to sinks.
-#[derive(Default)]
-pub(crate) struct Outputs {
-    pub topics: Vec<Outgoing>,
-    pub outbox: Vec<Lines>,
-}
-
-pub(crate) struct Lines {
-    pub target: Arc<dyn Target>,
-    pub content: Vec<u8>,
-    pub rows: u64,
-}
-
-#[derive(Default)]
+/// What came of writing a chunk.
 pub(crate) struct Written {
+    /// How much memory the output takes.
     pub memory: usize,
-    /// The rows that were left out, each with why the sink can never take it.
+    /// The index of each row that was left out, with why the sink can never take it.
     pub refused: Vec<(usize, String)>,
 }
 
+/// What turns a row into bytes.
 #[derive(Clone)]
-enum Form {
-    Encoded(Arc<Encoder>),
-    Table(Arc<Table>),
+enum RowEncoder {
+    /// The sink's format.
+    Format(Arc<Encoder>),
+    /// A table's columns, as COPY reads them.
+    Table(Arc<PostgresTarget>),
 }
 
 /// A sink, fitted to a stream's fields.
 #[derive(Clone)]
 pub(crate) struct SinkWriter {
     pub destination: Destination,
-    /// Its name in metrics.
+    /// The sink's name in metrics and messages.
     pub label: Arc<str>,
     pub fields: Fields,
+    /// The indices of the key's fields.
     key: Vec<usize>,
-    form: Form,
+    encoder: RowEncoder,
     quotes_decimals: bool,
 }
 
 impl SinkWriter {
-    pub fn is_file(&self) -> bool {
-        matches!(&self.destination, Destination::Outbox(target) if target.name().starts_with(super::file::PREFIX))
-    }
-
     /// A relative path starts at `base`.
     pub fn new(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
         if sink.delete_when.is_some() && sink.key.is_empty() {
             return Err(Error::invalid("`delete_when` needs a `key`, which says what to delete"));
         }
-        let key = fields.select(&sink.key)?.1;
-        let encoder = |topic| Encoder::new(&sink.encoding, fields, sink.quotes_decimals, topic, base).map(Arc::new);
-        let (destination, label, form) = match &sink.kind {
+        let (_key_fields, key) = fields.select(&sink.key)?;
+        if !key.is_empty() && matches!(sink.kind, Kind::File(_) | Kind::Stdout) {
+            return Err(Error::invalid("only Kafka and Postgres have `key` and `delete_when`"));
+        }
+        let new_format = |topic| Encoder::new(&sink.encoding, fields, sink.quotes_decimals, topic, base).map(Arc::new);
+        let (destination, encoder) = match &sink.kind {
             Kind::Kafka(topic) => {
-                check_name("topic", topic, 249)?;
-                (
-                    Destination::Topic(topic.as_str().into()),
-                    format!("kafka:{topic}"),
-                    Form::Encoded(encoder(Some(topic))?),
-                )
-            }
-            Kind::Postgres { .. } if !matches!(*sink.encoding, Encoding::Json) => {
-                return Err(Error::invalid("Postgres takes each field as a column. Remove `format`"));
+                check_name("topic", topic, MAX_TOPIC_NAME)?;
+                let format = new_format(Some(topic))?;
+                (Destination::Topic(topic.as_str().into()), RowEncoder::Format(format))
             }
             Kind::Postgres { url, table } => {
-                let target = Arc::new(Table::new(url, table, fields, &key, sink.sets_aside, base)?);
-                (Destination::Outbox(target.clone()), format!("postgres:{table}"), Form::Table(target))
+                if !sink.is_json() {
+                    return Err(Error::invalid("Postgres takes each field as a column. Remove `format`"));
+                }
+                let target = Arc::new(PostgresTarget::new(url, table, fields, &key, sink.sets_aside, base)?);
+                (Destination::Outbox(target.clone()), RowEncoder::Table(target))
             }
-            _ if !key.is_empty() => return Err(Error::invalid("only Kafka and Postgres have `key` and `delete_when`")),
             Kind::File(path) => {
-                let encoder = encoder(None)?;
-                let target = Arc::new(FileTarget::new(&base.join(path), encoder.file_header())?);
-                (Destination::Outbox(target), format!("file:{}", path.display()), Form::Encoded(encoder))
+                let format = new_format(None)?;
+                let target = FileTarget::new(&base.join(path), format.file_header())?;
+                (Destination::Outbox(Arc::new(target)), RowEncoder::Format(format))
             }
             Kind::Stdout => {
-                let encoder = encoder(None)?;
-                (
-                    Destination::Outbox(Arc::new(Stdout::new(encoder.file_header()))),
-                    "stdout".to_owned(),
-                    Form::Encoded(encoder),
-                )
+                let format = new_format(None)?;
+                let target = Stdout::new(format.file_header());
+                (Destination::Outbox(Arc::new(target)), RowEncoder::Format(format))
             }
         };
         Ok(Self {
             destination,
-            label: label.into(),
+            label: sink.kind.label().into(),
             fields: fields.clone(),
             key,
-            form,
+            encoder,
             quotes_decimals: sink.quotes_decimals,
         })
     }
 
     /// A writer for [`Self::write_document`]. A table has a column for each of `fields`.
     pub fn for_documents(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
-        if !sink.key.is_empty() || sink.delete_when.is_some() || !matches!(*sink.encoding, Encoding::Json) {
+        if !sink.key.is_empty() || sink.delete_when.is_some() || !sink.is_json() {
             return Err(Error::invalid(
                 "dead letters are JSON and have no key. Remove `key`, `delete_when` and `format`",
             ));
@@ -123,16 +113,21 @@ impl SinkWriter {
         Self::new(sink, fields, base)
     }
 
-    /// Learns what it needs from a registry or a table. It is called at each recovery, before any row is written.
+    pub fn is_file(&self) -> bool {
+        matches!(&self.destination, Destination::Outbox(target) if target.name().starts_with(file::PREFIX))
+    }
+
+    /// Learns what encoding needs from a schema registry or a table. Each recovery calls it before any row is written.
     pub async fn prepare(&self) -> Result<()> {
-        let outcome = match self.form.clone() {
-            Form::Encoded(encoder) if encoder.needs_id() => blocking(move || encoder.prepare()).await,
-            Form::Encoded(_) => Ok(()),
-            Form::Table(table) => table.inspect().await,
+        let outcome = match self.encoder.clone() {
+            RowEncoder::Format(format) if format.needs_id() => blocking(move || format.prepare()).await,
+            RowEncoder::Format(_) => Ok(()),
+            RowEncoder::Table(table) => table.inspect().await,
         };
         outcome.map_err(|error| error.within(format!("the sink {}", self.label)))
     }
 
+    /// What this sink's destination asks of a record.
     pub fn limits(&self, limits: &Limits) -> RecordLimits {
         match &self.destination {
             Destination::Topic(topic) => limits.of_record(topic),
@@ -140,21 +135,7 @@ impl SinkWriter {
         }
     }
 
-    /// Gives whether the row has a key.
-    fn write_key(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> bool {
-        match self.key[..] {
-            [] => {}
-            [only] => write_plain(out, &row[only]),
-            _ => write_json(
-                out,
-                &Value::List(self.key.iter().map(|&index| row[index].clone()).collect()),
-                self.quotes_decimals,
-            ),
-        }
-        self.key.len() > 1 || self.key.first().is_some_and(|&only| !row[only].is_null())
-    }
-
-    /// The rows where `deletes` is true become tombstones.
+    /// Adds a chunk's rows to `outputs`. Those where `deletes` is true delete their key: in Kafka, as tombstones.
     pub fn write(
         &self,
         chunk: &Chunk,
@@ -162,46 +143,132 @@ impl SinkWriter {
         limits: RecordLimits,
         outputs: &mut Outputs,
     ) -> Written {
-        let (columns, mut written) = (chunk.views(&self.fields), Written::default());
-        let (mut key, mut payload, mut values, mut run) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let rules = if let Form::Table(table) = &self.form { table.rules() } else { Arc::default() };
-        for row in 0..chunk.len() {
-            key.clear();
-            payload.clear();
-            values.clear();
-            values.extend(columns.iter().map(|column| column.get(row)));
-            let is_delete = deletes.is_some_and(|deletes| deletes.is_valid(row) && deletes.value(row));
-            let outcome = match (&self.form, &self.destination) {
-                (Form::Table(table), _) => {
-                    table.write(&rules, &mut payload, &values, is_delete).map(|()| run.extend_from_slice(&payload))
-                }
-                (Form::Encoded(encoder), Destination::Outbox(_)) => {
-                    encoder.write(&mut payload, &mut values).map(|()| encoder.frame(&mut run, &payload))
-                }
-                (Form::Encoded(encoder), Destination::Topic(topic)) => {
-                    let has_key = self.write_key(&mut key, &values);
-                    let encoded = if is_delete { Ok(()) } else { encoder.write(&mut payload, &mut values) };
-                    encoded.and_then(|()| self.check_record(key.len() + payload.len(), has_key, limits)).map(|()| {
-                        written.memory +=
-                            send(topic, has_key.then_some(&key), (!is_delete).then_some(&payload), outputs);
-                    })
-                }
-            };
-            written.refused.extend(outcome.err().map(|cause| (row, cause)));
+        match (&self.encoder, &self.destination) {
+            (RowEncoder::Table(table), _) => self.write_to_table(table, chunk, deletes, outputs),
+            (RowEncoder::Format(format), Destination::Outbox(_)) => self.write_lines(format, chunk, outputs),
+            (RowEncoder::Format(format), Destination::Topic(topic)) => {
+                self.write_to_topic(format, topic, chunk, deletes, limits, outputs)
+            }
         }
-        written.memory += self.append((chunk.len() - written.refused.len()) as u64, &run, outputs);
-        written
     }
 
-    fn check_record(&self, size: usize, has_key: bool, limits: RecordLimits) -> Result<(), String> {
+    /// Adds one record that is JSON already to `outputs`. Gives how much memory it takes.
+    pub fn write_document(&self, json: &[u8], outputs: &mut Outputs) -> Result<usize> {
+        let memory = match (&self.encoder, &self.destination) {
+            (RowEncoder::Table(table), _) => self.add_run(1, &table.document(json)?, outputs),
+            (RowEncoder::Format(_), Destination::Outbox(_)) => self.add_run(1, &[json, b"\n"].concat(), outputs),
+            (RowEncoder::Format(_), Destination::Topic(topic)) => outputs.add_record(topic, None, Some(json)),
+        };
+        Ok(memory)
+    }
+
+    fn write_to_table(
+        &self,
+        table: &PostgresTarget,
+        chunk: &Chunk,
+        deletes: Option<&BooleanArray>,
+        outputs: &mut Outputs,
+    ) -> Written {
+        let rules = table.rules();
+        let mut line = Vec::new();
+        let mut run = Vec::new();
+        let refused = self.write_rows(chunk, |row, values| {
+            let change = if is_delete(deletes, row) { Change::Delete } else { Change::Put };
+            line.clear();
+            table.write_line(&rules, &mut line, values, change)?;
+            run.extend_from_slice(&line);
+            Ok(())
+        });
+        let memory = self.add_run(chunk.len() - refused.len(), &run, outputs);
+        Written { memory, refused }
+    }
+
+    fn write_lines(&self, format: &Encoder, chunk: &Chunk, outputs: &mut Outputs) -> Written {
+        let mut record = Vec::new();
+        let mut run = Vec::new();
+        let refused = self.write_rows(chunk, |_row, values| {
+            record.clear();
+            format.write(&mut record, values)?;
+            format.frame(&mut run, &record);
+            Ok(())
+        });
+        let memory = self.add_run(chunk.len() - refused.len(), &run, outputs);
+        Written { memory, refused }
+    }
+
+    fn write_to_topic(
+        &self,
+        format: &Encoder,
+        topic: &Arc<str>,
+        chunk: &Chunk,
+        deletes: Option<&BooleanArray>,
+        limits: RecordLimits,
+        outputs: &mut Outputs,
+    ) -> Written {
+        let mut key_buffer = Vec::new();
+        let mut payload_buffer = Vec::new();
+        let mut memory = 0;
+        let refused = self.write_rows(chunk, |row, values| {
+            let key = self.encode_key(&mut key_buffer, values);
+            let payload = if is_delete(deletes, row) {
+                None
+            } else {
+                payload_buffer.clear();
+                format.write(&mut payload_buffer, values)?;
+                Some(&payload_buffer[..])
+            };
+            self.check_record(key, payload, limits)?;
+            memory += outputs.add_record(topic, key, payload);
+            Ok(())
+        });
+        Written { memory, refused }
+    }
+
+    /// Hands each row's index and values to `write_row`. Gives the rows that it refused, with its reasons.
+    fn write_rows(
+        &self,
+        chunk: &Chunk,
+        mut write_row: impl FnMut(usize, &mut Vec<Value<'_>>) -> Result<(), String>,
+    ) -> Vec<(usize, String)> {
+        let columns = chunk.views(&self.fields);
+        let mut values = Vec::new();
+        let mut refused = Vec::new();
+        for row in 0..chunk.len() {
+            values.clear();
+            values.extend(columns.iter().map(|column| column.get(row)));
+            if let Err(reason) = write_row(row, &mut values) {
+                refused.push((row, reason));
+            }
+        }
+        refused
+    }
+
+    /// A row's key in Kafka: the plain text of one field, or a JSON array of several. One field that is null gives none.
+    fn encode_key<'a>(&self, buffer: &'a mut Vec<u8>, row: &[Value<'_>]) -> Option<&'a [u8]> {
+        buffer.clear();
+        match self.key[..] {
+            [] => return None,
+            [only] if row[only].is_null() => return None,
+            [only] => write_plain(buffer, &row[only]),
+            _ => {
+                let values = self.key.iter().map(|&index| row[index].clone()).collect();
+                write_json(buffer, &Value::List(values), self.quotes_decimals);
+            }
+        }
+        Some(buffer)
+    }
+
+    /// An `Err` is why the topic would refuse the record.
+    fn check_record(&self, key: Option<&[u8]>, payload: Option<&[u8]>, limits: RecordLimits) -> Result<(), String> {
         // A sink with no `key` is at fault itself. Kafka refuses it, rather than `on_error` taking every row.
         if let [only] = self.key[..]
             && limits.needs_key
-            && !has_key
+            && key.is_none()
         {
             let field = &self.fields[only].name;
             return Err(format!("its key `{field}` is null, and {} is compacted, so it needs a key", self.label));
         }
+        let size = key.map_or(0, <[u8]>::len) + payload.map_or(0, <[u8]>::len);
         if size > limits.bytes {
             return Err(format!(
                 "its record takes {size} bytes, and {} takes at most {}. \
@@ -212,42 +279,24 @@ impl SinkWriter {
         Ok(())
     }
 
-    /// Writes one record that is JSON already. Gives how much memory it takes.
-    pub fn write_document(&self, json: &[u8], outputs: &mut Outputs) -> Result<usize> {
-        Ok(match (&self.form, &self.destination) {
-            (Form::Table(table), _) => self.append(1, &table.document(json)?, outputs),
-            (_, Destination::Topic(topic)) => send(topic, None, Some(json), outputs),
-            (_, Destination::Outbox(_)) => self.append(1, &[json, b"\n"].concat(), outputs),
-        })
-    }
-
-    /// Adds a run of rows to the outbox. Gives how much memory it takes.
-    fn append(&self, rows: u64, run: &[u8], outputs: &mut Outputs) -> usize {
-        let (Destination::Outbox(target), 1..) = (&self.destination, rows) else { return 0 };
-        let new = || Lines { target: target.clone(), content: Vec::new(), rows: 0 };
-        let lines = find_or_add(&mut outputs.outbox, |known| Arc::ptr_eq(&known.target, target), new);
-        match &self.form {
-            Form::Encoded(encoder) => encoder.put_run(&mut lines.content, rows, run),
-            Form::Table(table) => table.put_run(&mut lines.content, run),
+    /// Adds a *run*, which is so many encoded rows, to what the target will get. Gives how much memory it takes.
+    fn add_run(&self, rows: usize, run: &[u8], outputs: &mut Outputs) -> usize {
+        let Destination::Outbox(target) = &self.destination else { unreachable!("a topic takes records, not runs") };
+        if rows == 0 {
+            return 0;
         }
-        lines.rows += rows;
+        let lines = outputs.lines_for(target);
+        match &self.encoder {
+            RowEncoder::Format(format) => format.put_run(&mut lines.content, rows as u64, run),
+            RowEncoder::Table(table) => table.put_run(&mut lines.content, run),
+        }
+        lines.rows += rows as u64;
         run.len()
     }
 }
 
-/// Gives how much memory the record takes.
-fn send(topic: &Arc<str>, key: Option<&[u8]>, payload: Option<&[u8]>, outputs: &mut Outputs) -> usize {
-    let new = || Outgoing { topic: topic.clone(), keys: Arena::default(), payloads: Arena::default() };
-    let outgoing = find_or_add(&mut outputs.topics, |known| known.topic == *topic, new);
-    outgoing.keys.push(key);
-    outgoing.payloads.push(payload);
-    key.map_or(0, <[u8]>::len) + payload.map_or(0, <[u8]>::len) + 3 * size_of::<usize>()
-}
-
-fn find_or_add<T>(list: &mut Vec<T>, is_wanted: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
-    let index = list.iter().position(is_wanted).unwrap_or_else(|| {
-        list.push(new());
-        list.len() - 1
-    });
-    &mut list[index]
+/// A null condition deletes nothing.
+#[inline]
+fn is_delete(deletes: Option<&BooleanArray>, row: usize) -> bool {
+    deletes.is_some_and(|deletes| deletes.is_valid(row) && deletes.value(row))
 }

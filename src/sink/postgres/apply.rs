@@ -1,10 +1,15 @@
-//! Writes one batch to a table, in bulk.
+//! Writes one batch to a table, in bulk and in one transaction.
+//!
+//! Rows with no key are copied straight into the table. Rows with a key are copied into the temporary *staging table*
+//! `tine_rows`, from which the last row of each key is merged.
 
 use super::{
-    Layout, RUN, Table,
-    connect::{classify, describe, is_about_data},
-    quote,
-    record::{DURABLE, Record},
+    connect::DURABLE,
+    errors::{classify, describe, is_about_data},
+    layout::{Layout, Run, read_runs},
+    names::quote,
+    record::Recorded,
+    table::Table,
 };
 use crate::{
     base::{Error, Result, Txid, excerpt},
@@ -15,65 +20,20 @@ use futures::SinkExt;
 use std::{io::Cursor, pin::pin};
 use tokio_postgres::Client;
 
-/// It locks the row, so of two daemons with the same batch one waits, and then changes nothing.
+/// Records a txid if it is higher. It locks the row, so of two daemons with the same batch one waits, and then changes
+/// nothing.
 const ADVANCE: &str = "
     INSERT INTO tine_sinks AS old (lineage, shard, sink, txid) VALUES ($1, $2, $3, $4)
     ON CONFLICT (lineage, shard, sink) DO UPDATE SET txid = $4 WHERE old.txid < $4";
 const SET_ASIDE: &str = "INSERT INTO tine_refused (sink, txid, error, copy_line) VALUES ($1, $2, $3, $4)";
+/// How much of a COPY goes in one message.
 const PIECE_BYTES: usize = 256 << 10;
 
+/// A connection that applies batches. After an error it is in an unknown state, and must be dropped.
 pub(super) struct Session {
-    pub client: Client,
-    /// What its temporary table was made for.
+    client: Client,
+    /// The layout that the session's staging table was made for.
     staged: Option<Layout>,
-}
-
-/// Runs of one layout that follow each other are one.
-fn runs(content: &[u8]) -> Result<Vec<(Layout, Vec<u8>)>> {
-    let mut runs: Vec<(Layout, Vec<u8>)> = Vec::new();
-    for run in content.split(|&byte| byte == RUN).skip(1) {
-        let (first, lines) = run.split_at(memchr::memchr(b'\n', run).map_or(0, |end| end + 1));
-        let layout: Layout =
-            serde_json::from_slice(first).map_err(|_| Error::damaged("a batch in the outbox can't be read"))?;
-        match runs.last_mut().filter(|(last, _)| *last == layout) {
-            Some((_, all)) => all.extend_from_slice(lines),
-            None => runs.push((layout, lines.to_vec())),
-        }
-    }
-    Ok(runs)
-}
-
-/// Moves each key's last row out of the temporary table.
-fn merge_sql(table: &str, layout: &Layout) -> String {
-    let (all, key) = (layout.list(0..layout.columns.len()), layout.list(layout.key.clone()));
-    let last = format!("(SELECT DISTINCT ON ({key}) * FROM tine_rows ORDER BY {key}, \"tine order\" DESC) AS new");
-    let each = |columns: &[usize], form: &str, between: &str| {
-        columns
-            .iter()
-            .map(|&column| form.replace('@', &quote(&layout.columns[column])))
-            .collect::<Vec<_>>()
-            .join(between)
-    };
-    let delete =
-        |condition: String| format!("DELETE FROM {table} AS old USING {last} WHERE \"tine delete\" AND {condition};");
-    // Only `=` can use the index, and only the other finds a null.
-    let null_keys = format!(
-        "({}) AND {}",
-        each(&layout.key, "new.@ IS NULL", " OR "),
-        each(&layout.key, "old.@ IS NOT DISTINCT FROM new.@", " AND ")
-    );
-    let values: Vec<usize> = (0..layout.columns.len()).filter(|column| !layout.key.contains(column)).collect();
-    let action = if values.is_empty() {
-        "NOTHING".to_owned()
-    } else {
-        format!("UPDATE SET {}", each(&values, "@ = excluded.@", ", "))
-    };
-    format!(
-        "{}{} INSERT INTO {table} ({all}) OVERRIDING SYSTEM VALUE SELECT {all} FROM {last} WHERE NOT \"tine delete\" \
-         ON CONFLICT ({key}) DO {action}; TRUNCATE tine_rows",
-        delete(each(&layout.key, "old.@ = new.@", " AND ")),
-        delete(null_keys)
-    )
 }
 
 impl Session {
@@ -81,88 +41,180 @@ impl Session {
         Self { client, staged: None }
     }
 
+    pub fn is_open(&self) -> bool {
+        !self.client.is_closed()
+    }
+
+    /// Writes a batch and records its txid, unless the table has it already.
     pub async fn apply(&mut self, table: &Table, job: &Job, txid: Txid, content: &[u8]) -> Result<Receipt> {
-        let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; {DURABLE}");
-        self.client.batch_execute(&begin).await.map_err(classify)?;
-        let record = Record::read(&self.client, table, job, &table.name).await?;
-        record.check(table, job)?;
-        if let Some(warning) = record.warning_of_move(table, job) {
+        // Constraints are not deferred, so that a refusal comes while it can still be traced to its row.
+        self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; {DURABLE}")).await?;
+        let recorded = Recorded::read(&self.client, table, job, &table.name).await?;
+        recorded.check_not_behind(table, job)?;
+        if let Some(warning) = recorded.warning_of_move(table, job) {
             tracing::warn!("{warning}");
         }
-        let (lineage, shard, number) = (job.lineage as i64, job.shard as i32, txid.0 as i64);
-        if self.client.execute(ADVANCE, &[&lineage, &shard, &table.name, &number]).await.map_err(classify)? > 0 {
-            for (layout, lines) in runs(content)? {
-                self.stage(table, &layout).await.map_err(classify)?;
-                self.write_or_find_refused(table, txid, &layout, &lines).await?;
+        let is_new = self.advance(table, job, txid).await?;
+        if is_new {
+            for run in read_runs(content)? {
+                self.prepare_staging(table, &run.layout).await?;
+                self.write_run(table, txid, &run).await?;
             }
         }
-        self.client.batch_execute("COMMIT").await.map_err(classify)?;
-        Ok(record.receipt(txid))
+        self.run("COMMIT").await?;
+        Ok(recorded.receipt(txid))
     }
 
-    async fn stage(&mut self, table: &Table, layout: &Layout) -> Result<(), tokio_postgres::Error> {
-        if layout.key.is_empty() || self.staged.replace(layout.clone()).as_ref() == Some(layout) {
+    async fn run(&self, sql: &str) -> Result<()> {
+        self.client.batch_execute(sql).await.map_err(classify)
+    }
+
+    /// Records the txid, and gives whether it is higher than the one that was recorded.
+    async fn advance(&self, table: &Table, job: &Job, txid: Txid) -> Result<bool> {
+        let lineage = job.lineage as i64;
+        let shard = job.shard as i32;
+        let txid = txid.0 as i64;
+        let changed = self.client.execute(ADVANCE, &[&lineage, &shard, &table.name, &txid]).await.map_err(classify)?;
+        Ok(changed > 0)
+    }
+
+    /// Makes the staging table anew, if the layout needs one and the session has none for it.
+    async fn prepare_staging(&mut self, table: &Table, layout: &Layout) -> Result<()> {
+        if !layout.has_key() || self.staged.as_ref() == Some(layout) {
             return Ok(());
         }
-        // `coalesce` takes a column's domain off, which might refuse the nulls of a row that only deletes.
-        let plain = layout
-            .columns
-            .iter()
-            .map(|name| format!("coalesce({0}, NULL) AS {0}", quote(name)))
-            .collect::<Vec<_>>()
-            .join(", ");
-        let sql = format!(
-            "DROP TABLE IF EXISTS pg_temp.tine_rows; \
-             CREATE TEMP TABLE tine_rows AS SELECT {plain}, false AS \"tine delete\" FROM {} WITH NO DATA; \
-             ALTER TABLE tine_rows ADD \"tine order\" bigserial",
-            table.quoted
-        );
-        self.client.batch_execute(&sql).await
+        self.staged = Some(layout.clone());
+        self.run(&staging_sql(&table.quoted, layout)).await
     }
 
-    async fn write(&self, table: &Table, layout: &Layout, lines: &[u8]) -> Result<(), tokio_postgres::Error> {
-        let all = layout.list(0..layout.columns.len());
-        let into = if layout.key.is_empty() {
-            format!("{} ({all})", table.quoted)
-        } else {
-            format!("tine_rows ({all}, \"tine delete\")")
-        };
-        let mut copy = pin!(self.client.copy_in(&format!("COPY {into} FROM STDIN")).await?);
-        for piece in lines.chunks(PIECE_BYTES) {
-            copy.send(Cursor::new(piece.to_vec())).await?;
-        }
-        copy.finish().await?;
-        if layout.key.is_empty() { Ok(()) } else { self.client.batch_execute(&merge_sql(&table.quoted, layout)).await }
-    }
-
-    /// Postgres does not always say which row it refused, so a part that fails is halved until one is left.
-    async fn write_or_find_refused(&self, table: &Table, txid: Txid, layout: &Layout, lines: &[u8]) -> Result<()> {
-        let (mut parts, run) = (vec![lines], async |sql| self.client.batch_execute(sql).await.map_err(classify));
+    /// Writes a run's rows in order, and deals with each that Postgres refuses.
+    ///
+    /// Postgres does not always say which row it refused, so a part that fails is halved until one row is left.
+    async fn write_run(&self, table: &Table, txid: Txid, run: &Run) -> Result<()> {
+        // A stack, whose top is the earliest part that has not been written.
+        let mut parts = vec![&run.lines[..]];
         while let Some(part) = parts.pop() {
-            run("SAVEPOINT part").await?;
-            let refusal = match self.write(table, layout, part).await {
-                Ok(()) => None,
-                Err(error) if is_about_data(&error) => Some(describe(&error)),
-                Err(error) => return Err(classify(error)),
-            };
-            run(if refusal.is_some() { "ROLLBACK TO part; RELEASE part" } else { "RELEASE part" }).await?;
-            let (Some(cause), ends) = (refusal, memchr::memchr_iter(b'\n', part)) else { continue };
-            match ends.collect::<Vec<_>>()[..] {
-                [_] | [] => self.refuse(table, txid, &cause, part.strip_suffix(b"\n").unwrap_or(part)).await?,
-                ref ends => parts.extend([&part[ends[ends.len() / 2 - 1] + 1..], &part[..=ends[ends.len() / 2 - 1]]]),
+            let Some(refusal) = self.try_write(table, &run.layout, part).await? else { continue };
+            match halve(part) {
+                Some((earlier, later)) => {
+                    parts.push(later);
+                    parts.push(earlier);
+                }
+                None => self.set_aside_or_fail(table, txid, part, refusal).await?,
             }
         }
         Ok(())
     }
 
-    async fn refuse(&self, table: &Table, txid: Txid, cause: &str, line: &[u8]) -> Result<()> {
-        let refusal = format!("Postgres refuses the row {} of batch {txid}: {cause}", excerpt(line));
-        if !table.sets_aside {
-            let cure = "Nothing is lost: mend the table and start again, or set `on_refusal: set_aside` to move such rows to tine_refused";
-            return Err(Error::failed(refusal).advise(cure));
+    /// Writes all of the lines or none. Gives Postgres's error if it refused them for their data.
+    async fn try_write(&self, table: &Table, layout: &Layout, lines: &[u8]) -> Result<Option<tokio_postgres::Error>> {
+        self.run("SAVEPOINT part").await?;
+        match self.write(table, layout, lines).await {
+            Ok(()) => {
+                self.run("RELEASE part").await?;
+                Ok(None)
+            }
+            Err(refusal) if is_about_data(&refusal) => {
+                self.run("ROLLBACK TO part; RELEASE part").await?;
+                Ok(Some(refusal))
+            }
+            Err(cause) => Err(classify(cause)),
         }
-        tracing::warn!("{refusal}. It goes to tine_refused");
-        let (txid, line) = (txid.0 as i64, String::from_utf8_lossy(line));
-        self.client.execute(SET_ASIDE, &[&table.name, &txid, &cause, &line]).await.map(drop).map_err(classify)
     }
+
+    async fn write(&self, table: &Table, layout: &Layout, lines: &[u8]) -> Result<(), tokio_postgres::Error> {
+        let columns = layout.column_list();
+        if layout.has_key() {
+            self.copy(&format!("tine_rows ({columns}, \"tine delete\")"), lines).await?;
+            self.client.batch_execute(&merge_sql(&table.quoted, layout)).await
+        } else {
+            self.copy(&format!("{} ({columns})", table.quoted), lines).await
+        }
+    }
+
+    /// `into` is a table and its list of columns.
+    async fn copy(&self, into: &str, lines: &[u8]) -> Result<(), tokio_postgres::Error> {
+        let mut copy = pin!(self.client.copy_in(&format!("COPY {into} FROM STDIN")).await?);
+        for piece in lines.chunks(PIECE_BYTES) {
+            copy.send(Cursor::new(piece.to_vec())).await?;
+        }
+        copy.finish().await?;
+        Ok(())
+    }
+
+    /// Deals with one line that Postgres has refused.
+    async fn set_aside_or_fail(
+        &self,
+        table: &Table,
+        txid: Txid,
+        line: &[u8],
+        refusal: tokio_postgres::Error,
+    ) -> Result<()> {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let reason = describe(&refusal);
+        let message = format!("Postgres refuses the row {} of batch {txid}: {reason}", excerpt(line));
+        if !table.sets_aside {
+            let cure = "Nothing is lost: mend the table and start again, or set `on_refusal: set_aside` to move such \
+                        rows to tine_refused";
+            return Err(Error::failed(message).advise(cure).caused_by(refusal));
+        }
+        tracing::warn!("{message}. It goes to tine_refused");
+        let txid = txid.0 as i64;
+        let line = String::from_utf8_lossy(line);
+        self.client.execute(SET_ASIDE, &[&table.name, &txid, &reason, &line]).await.map_err(classify)?;
+        Ok(())
+    }
+}
+
+/// The first half of some lines, and the rest. `None` for a single line.
+fn halve(lines: &[u8]) -> Option<(&[u8], &[u8])> {
+    let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', lines).collect();
+    if line_ends.len() < 2 {
+        return None;
+    }
+    let end_of_first_half = line_ends[line_ends.len() / 2 - 1];
+    Some(lines.split_at(end_of_first_half + 1))
+}
+
+/// Makes the staging table: the layout's columns, whether each row deletes its key, and the order in which they came.
+fn staging_sql(table: &str, layout: &Layout) -> String {
+    let columns: Vec<String> = layout.columns.iter().map(|name| quote(name)).collect();
+    // `coalesce` takes a column's domain off, which might refuse the nulls of a row that only deletes.
+    let plain_columns = join_each(&columns, ", ", |column| format!("coalesce({column}, NULL) AS {column}"));
+    format!(
+        "DROP TABLE IF EXISTS pg_temp.tine_rows; \
+         CREATE TEMP TABLE tine_rows AS SELECT {plain_columns}, false AS \"tine delete\" FROM {table} WITH NO DATA; \
+         ALTER TABLE tine_rows ADD \"tine order\" bigserial"
+    )
+}
+
+/// Applies each key's last row in the staging table to the table, and empties the staging table.
+fn merge_sql(table: &str, layout: &Layout) -> String {
+    let all = layout.column_list();
+    let key = layout.key_list();
+    let last_rows = format!("(SELECT DISTINCT ON ({key}) * FROM tine_rows ORDER BY {key}, \"tine order\" DESC) AS new");
+
+    // Only `=` can use the index, and only IS NOT DISTINCT FROM finds a null. So keys with a null get a second delete.
+    let key_columns = layout.quoted_key();
+    let is_equal = join_each(&key_columns, " AND ", |column| format!("old.{column} = new.{column}"));
+    let has_null = join_each(&key_columns, " OR ", |column| format!("new.{column} IS NULL"));
+    let is_same = join_each(&key_columns, " AND ", |column| format!("old.{column} IS NOT DISTINCT FROM new.{column}"));
+    let delete_where = format!("DELETE FROM {table} AS old USING {last_rows} WHERE \"tine delete\" AND");
+    let deletes = format!("{delete_where} {is_equal};{delete_where} ({has_null}) AND {is_same};");
+
+    let value_columns = layout.quoted_values();
+    let on_conflict = if value_columns.is_empty() {
+        "NOTHING".to_owned()
+    } else {
+        format!("UPDATE SET {}", join_each(&value_columns, ", ", |column| format!("{column} = excluded.{column}")))
+    };
+    format!(
+        "{deletes} INSERT INTO {table} ({all}) OVERRIDING SYSTEM VALUE SELECT {all} FROM {last_rows} \
+         WHERE NOT \"tine delete\" ON CONFLICT ({key}) DO {on_conflict}; TRUNCATE tine_rows"
+    )
+}
+
+/// Joins a piece of SQL for each column.
+fn join_each(columns: &[String], separator: &str, piece: impl Fn(&str) -> String) -> String {
+    columns.iter().map(|column| piece(column)).collect::<Vec<_>>().join(separator)
 }

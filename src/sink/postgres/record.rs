@@ -1,16 +1,15 @@
 //! What `tine_sinks` records of a table, and whether the table still has all that it took.
+//!
+//! The job commits a *receipt* for the table: its last txid, and the oids of it and of `tine_sinks`. A database that
+//! has less than the receipt says has lost rows which the outbox no longer holds.
 
-use super::{Table, connect::classify, quote_table};
+use super::{errors::classify, names::quote_table, table::Table};
 use crate::{
     base::{Error, Result, Txid, Warning, reset_command, shell_word},
     sink::Job,
     state::{Receipt, TableOids},
 };
 use tokio_postgres::Client;
-
-/// Makes the transaction wait for the disk and for synchronous replicas, whatever the server's or the role's setting.
-pub(super) const DURABLE: &str = "
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')";
 
 const OIDS: &str = "SELECT pg_is_in_recovery(), to_regclass($1)::oid, to_regclass('tine_sinks')::oid";
 const TXID: &str = "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)";
@@ -22,58 +21,61 @@ const SAFETY: &str = "
     SELECT current_setting('fsync') = 'off', relpersistence = 'u' FROM pg_class WHERE oid = to_regclass($1)";
 
 /// What a database has now for one sink of one shard.
-pub(super) struct Record {
-    /// The last batch that it has taken. `None` if `tine_sinks` has no row for it.
+pub(super) struct Recorded {
+    /// The last batch that the table has taken. `None` if `tine_sinks` has no row for the sink.
     pub txid: Option<Txid>,
+    /// Each oid is `None` if there is no such table.
     table_oid: Option<u32>,
     tine_sinks_oid: Option<u32>,
 }
 
-impl Record {
+impl Recorded {
     /// `sink` is the table's own name in the outbox, or that of another table of its database.
     pub async fn read(client: &Client, table: &Table, job: &Job, sink: &str) -> Result<Self> {
         let found = client.query_one(OIDS, &[&table.quoted]).await.map_err(classify)?;
-        if found.get(0) {
+        let is_replica: bool = found.get(0);
+        if is_replica {
             return Err(Error::unavailable("Postgres is away: this server is a replica, and has not been promoted"));
         }
-        let mut record = Self { txid: None, table_oid: found.get(1), tine_sinks_oid: found.get(2) };
-        if record.tine_sinks_oid.is_some() {
+        let mut recorded = Self { txid: None, table_oid: found.get(1), tine_sinks_oid: found.get(2) };
+        if recorded.tine_sinks_oid.is_some() {
             let row = client.query_opt(TXID, &[&(job.lineage as i64), &(job.shard as i32), &sink]).await;
-            record.txid = row.map_err(classify)?.map(|row| Txid(row.get::<_, i64>(0).cast_unsigned()));
+            if let Some(row) = row.map_err(classify)? {
+                let txid: i64 = row.get(0);
+                recorded.txid = Some(Txid(txid.cast_unsigned()));
+            }
         }
-        Ok(record)
+        Ok(recorded)
     }
 
-    /// The receipt for a batch, once [`Self::check`] has passed.
+    /// The receipt for a batch, once [`Self::check_not_behind`] has passed. It has oids only if both tables exist.
     pub fn receipt(&self, txid: Txid) -> Receipt {
         let oids = self.table_oid.zip(self.tine_sinks_oid).map(|(table, tine_sinks)| TableOids { table, tine_sinks });
         Receipt { txid, oids }
     }
 
-    /// Fails if the table lacks batches that the outbox can't give it again.
-    pub fn check(&self, table: &Table, job: &Job) -> Result<()> {
-        let receipt = job.receipt.unwrap_or(Receipt::BLANK);
-        let recorded = self.txid.unwrap_or_default();
-        let last = recorded.max(receipt.txid);
-        let was_reset = job.receipt == Some(Receipt::BLANK);
-        if was_reset || last == Txid(0) {
+    /// Fails if the table has batches that the job has yet to commit.
+    pub fn check_not_ahead(&self, table: &Table, job: &Job, committed: Txid) -> Result<()> {
+        let txid = self.txid.unwrap_or_default();
+        if txid <= committed {
             return Ok(());
         }
-        let is_replaced =
-            |oids: TableOids| self.tine_sinks_oid == Some(oids.tine_sinks) && self.table_oid != Some(oids.table);
-        let loss = if self.table_oid.is_none() {
-            format!("the table was dropped or renamed, so it lacks every batch up to {last}")
-        } else if recorded < receipt.txid {
-            format!(
-                "the table lacks batches {} to {last}, which it had taken: the database was restored, or a replica that \
-                 was behind was promoted",
-                recorded.next()
-            )
-        } else if receipt.oids.is_some_and(is_replaced) {
-            format!("the table was replaced by another of its name, so it may lack any batch up to {last}")
-        } else {
-            return Ok(());
-        };
+        let message = format!(
+            "{} holds batch {txid}, and the job has committed only batch {committed}: {} write to another table. \
+             To have this one take those rows again, run UPDATE tine_sinks SET txid = {committed} WHERE lineage = {} \
+             AND shard = {} AND txid > {committed}",
+            table.name,
+            job.why_behind(),
+            job.lineage,
+            job.shard
+        );
+        // Under the Kafka ledger, it may only be that another daemon has committed since this one recovered.
+        if job.is_alone { Err(Error::failed(message)) } else { Err(Error::unavailable(message)) }
+    }
+
+    /// Fails if the table lacks batches that the outbox can't give it again.
+    pub fn check_not_behind(&self, table: &Table, job: &Job) -> Result<()> {
+        let Some(loss) = self.describe_loss(job) else { return Ok(()) };
         Err(Error::failed(format!(
             "{loss}. Tine can't write them again. Bring back a table that has them, if you can. If that is a copy, or to \
              go on without them, run {}. To then have every row written again, run the job until its outbox is empty, \
@@ -83,15 +85,43 @@ impl Record {
         )))
     }
 
+    /// How the table has come to lack batches that it took, if it has.
+    fn describe_loss(&self, job: &Job) -> Option<String> {
+        let receipt = job.receipt.unwrap_or(Receipt::BLANK);
+        let recorded = self.txid.unwrap_or_default();
+        let last = recorded.max(receipt.txid);
+        let was_reset = job.receipt == Some(Receipt::BLANK);
+        if was_reset || last == Txid(0) {
+            return None;
+        }
+        let is_replaced =
+            |oids: TableOids| self.tine_sinks_oid == Some(oids.tine_sinks) && self.table_oid != Some(oids.table);
+        if self.table_oid.is_none() {
+            Some(format!("the table was dropped or renamed, so it lacks every batch up to {last}"))
+        } else if recorded < receipt.txid {
+            Some(format!(
+                "the table lacks batches {} to {last}, which it had taken: the database was restored, or a replica \
+                 that was behind was promoted",
+                recorded.next()
+            ))
+        } else if receipt.oids.is_some_and(is_replaced) {
+            Some(format!("the table was replaced by another of its name, so it may lack any batch up to {last}"))
+        } else {
+            None
+        }
+    }
+
     /// A database that was loaded from dumps has new oids throughout, so they say nothing of its table.
     pub fn warning_of_move(&self, table: &Table, job: &Job) -> Option<Warning> {
         let before = job.receipt?.oids?;
-        if self.tine_sinks_oid == Some(before.tine_sinks) || self.txid <= Some(Txid(0)) {
+        let is_same_database = self.tine_sinks_oid == Some(before.tine_sinks);
+        let has_taken_batches = self.txid.is_some_and(|txid| txid > Txid(0));
+        if is_same_database || !has_taken_batches {
             return None;
         }
         let message = format!(
-            "The database of the sink {} was moved or loaded from a dump. Its tine_sinks has every batch. If the table was \
-             not copied at the same moment as that, it lacks rows, and Tine can't tell",
+            "The database of the sink {} was moved or loaded from a dump. Its tine_sinks has every batch. If the table \
+             was not copied at the same moment as that, it lacks rows, and Tine can't tell",
             table.name
         );
         Some(Warning { name: "moved-table", message })
@@ -104,36 +134,53 @@ pub(super) async fn enter(client: &Client, table: &Table, job: &Job) -> Result<(
     Ok(())
 }
 
-pub(super) async fn warnings(client: &Client, table: &Table, job: &Job) -> Result<Vec<Warning>, tokio_postgres::Error> {
+/// What puts the table's rows at risk, in ways that no receipt would show.
+pub(super) async fn warnings(client: &Client, table: &Table, job: &Job) -> Result<Vec<Warning>> {
+    let mut warnings = warnings_of_other_jobs(client, table, job).await?;
+    warnings.extend(warnings_of_unsafe_storage(client, table).await?);
+    Ok(warnings)
+}
+
+async fn warnings_of_other_jobs(client: &Client, table: &Table, job: &Job) -> Result<Vec<Warning>> {
     let sink = &table.name;
+    let others = client.query(OTHER_JOBS, &[&(job.lineage as i64), &(job.shard as i32)]).await.map_err(classify)?;
     let mut warnings = Vec::new();
-    for other in client.query(OTHER_JOBS, &[&(job.lineage as i64), &(job.shard as i32)]).await? {
+    for other in others {
         let lineage: i64 = other.get(0);
-        let Some((_, their_table)) = other.get::<_, &str>(1).split_once('/') else { continue };
+        let their_sink: &str = other.get(1);
+        let Some((_database, their_table)) = their_sink.split_once('/') else { continue };
         // Postgres refuses to look into a schema that this role has no right to, where its own table can't be.
         let is_same = client.query_one(IS_SAME_TABLE, &[&table.quoted, &quote_table(their_table)]).await;
         if is_same.is_ok_and(|row| row.get(0)) {
             let message = format!(
-                "The table of the sink {sink} is also written by another job, so their rows mix or overwrite each other. \
-                 Give each job its own table. If the other is gone for good, run DELETE FROM tine_sinks WHERE lineage = {lineage}"
+                "The table of the sink {sink} is also written by another job, so their rows mix or overwrite each \
+                 other. Give each job its own table. If the other is gone for good, run DELETE FROM tine_sinks WHERE \
+                 lineage = {lineage}"
             );
             warnings.push(Warning { name: "shared-table", message });
         }
     }
-    if let Some(safety) = client.query_opt(SAFETY, &[&table.quoted]).await? {
-        if safety.get(0) {
-            let message =
-                format!("The server of the sink {sink} has fsync=off, so a power cut can damage it. Set fsync=on");
-            warnings.push(Warning { name: "unsafe-table", message });
-        }
-        if safety.get(1) {
-            let message = format!(
-                "The table of the sink {sink} is unlogged, so a crash of Postgres empties it, and Tine can't tell. \
-                 Run ALTER TABLE {} SET LOGGED",
-                table.quoted
-            );
-            warnings.push(Warning { name: "unsafe-table", message });
-        }
+    Ok(warnings)
+}
+
+async fn warnings_of_unsafe_storage(client: &Client, table: &Table) -> Result<Vec<Warning>> {
+    let sink = &table.name;
+    let mut warnings = Vec::new();
+    let Some(safety) = client.query_opt(SAFETY, &[&table.quoted]).await.map_err(classify)? else { return Ok(warnings) };
+    let is_fsync_off: bool = safety.get(0);
+    let is_unlogged: bool = safety.get(1);
+    if is_fsync_off {
+        let message =
+            format!("The server of the sink {sink} has fsync=off, so a power cut can damage it. Set fsync=on");
+        warnings.push(Warning { name: "unsafe-table", message });
+    }
+    if is_unlogged {
+        let message = format!(
+            "The table of the sink {sink} is unlogged, so a crash of Postgres empties it, and Tine can't tell. \
+             Run ALTER TABLE {} SET LOGGED",
+            table.quoted
+        );
+        warnings.push(Warning { name: "unsafe-table", message });
     }
     Ok(warnings)
 }

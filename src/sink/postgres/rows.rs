@@ -1,4 +1,4 @@
-//! Writes values as COPY reads them, and refuses those that their column could never take.
+//! Writes values as COPY's text format has them, and refuses those that their column could never take.
 
 use crate::{
     base::excerpt,
@@ -7,88 +7,49 @@ use crate::{
 };
 use std::io::Write;
 
+/// How COPY writes a null.
 pub(super) const NULL: &[u8] = b"\\N";
-/// Postgres has no year 0.
+/// The start of the year 1. Postgres has no year 0.
 const FIRST_MICROS: i64 = -62_135_596_800_000_000;
+const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-pub(super) enum Form {
+/// Which values a column takes, or which items if it is an array.
+pub(super) enum ColumnKind {
+    /// The column takes every value of its field.
     Plain,
-    /// Of at most so many characters.
-    Text(Option<usize>),
-    Label(Vec<String>),
+    Text {
+        max_chars: Option<usize>,
+    },
+    Enum {
+        labels: Vec<String>,
+    },
     Uuid,
     Json,
     Bytes,
-    /// Up to this number.
-    Int(i64),
-    /// With at most so many before the point.
-    Digits(i32),
-    /// In steps of so many microseconds.
-    Time(i64),
+    /// A signed integer that is narrower than Tine's.
+    Int {
+        max: i64,
+    },
+    /// A `numeric` with so many digits before the point.
+    Numeric {
+        max_whole_digits: i32,
+    },
+    /// A date or a timestamp, in steps of so many microseconds.
+    Time {
+        step_micros: i64,
+    },
 }
 
+/// How one field is written to its column.
 pub(in crate::sink) struct Rule {
-    pub(super) form: Form,
+    pub(super) kind: ColumnKind,
     pub(super) is_array: bool,
+    /// The column takes no null.
     pub(super) is_required: bool,
 }
 
-impl Form {
-    /// With nothing escaped.
-    fn write(&self, out: &mut Vec<u8>, value: &Value<'_>) -> Result<(), String> {
-        let start = out.len();
-        if let Value::Bytes(bytes) = value {
-            out.extend_from_slice(b"\\x");
-            return bytes.iter().try_for_each(|byte| write!(out, "{byte:02x}")).map_err(|cause| cause.to_string());
-        }
-        write_plain(out, value);
-        let (text, times) = (&out[start..], FIRST_MICROS..=*WRITABLE_MICROS.end());
-        let string = || String::from_utf8_lossy(text);
-        let refusal = match (self, value) {
-            (Self::Text(_), _) if text.contains(&0) => "has a NUL, which text in Postgres can't",
-            (Self::Text(Some(most)), _) if string().chars().count() > *most => "is longer than its column",
-            (Self::Label(labels), _) if !labels.iter().any(|label| label.as_bytes() == text) => {
-                "is no label of its column's enum"
-            }
-            (Self::Uuid, _) if apache_avro::Uuid::try_parse_ascii(text).is_err() || text.starts_with(b"u") => {
-                "is not a UUID"
-            }
-            (Self::Json, _) if string().replace("\\\\", "").contains("\\u0000") => {
-                "has a NUL, which JSON in Postgres can't"
-            }
-            (Self::Int(most), Value::Int(number)) if !(-most - 1..=*most).contains(number) => {
-                "is too wide for its column"
-            }
-            (Self::Digits(most), _) if whole_digits(text) > *most => "is too wide for its column",
-            (Self::Time(step), Value::Timestamp(micros)) if micros % step != 0 => "is finer than its column",
-            (Self::Time(_), Value::Timestamp(micros)) if !times.contains(micros) => "is outside the years 1 to 9999",
-            (Self::Time(_), Value::Date(days)) if !times.contains(&i64::from(*days).saturating_mul(86_400_000_000)) => {
-                "is outside the years 1 to 9999"
-            }
-            _ => return Ok(()),
-        };
-        Err(format!("{} {refusal}", excerpt(text)))
-    }
-}
-
-fn whole_digits(number: &[u8]) -> i32 {
-    number.iter().skip_while(|byte| b"-0".contains(byte)).take_while(|byte| byte.is_ascii_digit()).count() as i32
-}
-
-/// Escapes what has been written from `start` on.
-fn escape(out: &mut Vec<u8>, start: usize, is_special: impl Fn(u8) -> bool) {
-    if out[start..].iter().any(|&byte| is_special(byte)) {
-        for byte in out.split_off(start) {
-            match byte {
-                _ if !is_special(byte) => out.push(byte),
-                ..b' ' => out.extend(format!("\\{byte:03o}").bytes()),
-                _ => out.extend([b'\\', byte]),
-            }
-        }
-    }
-}
-
 impl Rule {
+    /// Writes one value of a line. An `Err` is why the column can never take it.
     pub(super) fn write(&self, out: &mut Vec<u8>, value: &Value<'_>) -> Result<(), String> {
         let start = out.len();
         match value {
@@ -97,23 +58,121 @@ impl Rule {
                 out.extend_from_slice(NULL);
                 return Ok(());
             }
-            Value::List(items) if self.is_array => {
-                out.push(b'{');
-                for (index, item) in items.iter().enumerate() {
-                    out.extend((index > 0).then_some(b','));
-                    out.extend_from_slice(if item.is_null() { b"NULL" } else { b"\"" });
-                    if !item.is_null() {
-                        let start = out.len();
-                        self.form.write(out, item)?;
-                        escape(out, start, |byte| b"\"\\".contains(&byte));
-                        out.push(b'"');
-                    }
-                }
-                out.push(b'}');
-            }
-            _ => self.form.write(out, value)?,
+            Value::List(items) if self.is_array => self.write_array(out, items)?,
+            _ => self.kind.write(out, value)?,
         }
         escape(out, start, |byte| byte < b' ' || byte == b'\\');
         Ok(())
+    }
+
+    /// Writes an array's literal, as in `{"a",NULL}`. It is yet to be escaped for COPY.
+    fn write_array(&self, out: &mut Vec<u8>, items: &[Value<'_>]) -> Result<(), String> {
+        out.push(b'{');
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            if item.is_null() {
+                out.extend_from_slice(b"NULL");
+                continue;
+            }
+            out.push(b'"');
+            let start = out.len();
+            self.kind.write(out, item)?;
+            escape(out, start, |byte| byte == b'"' || byte == b'\\');
+            out.push(b'"');
+        }
+        out.push(b'}');
+        Ok(())
+    }
+}
+
+impl ColumnKind {
+    /// Writes a value that is not null, with nothing escaped.
+    fn write(&self, out: &mut Vec<u8>, value: &Value<'_>) -> Result<(), String> {
+        if let Value::Bytes(bytes) = value {
+            out.extend_from_slice(b"\\x");
+            for byte in bytes.iter() {
+                write!(out, "{byte:02x}").map_err(|cause| cause.to_string())?;
+            }
+            return Ok(());
+        }
+        let start = out.len();
+        write_plain(out, value);
+        let text = &out[start..];
+        match self.refusal(value, text) {
+            Some(refusal) => Err(format!("{} {refusal}", excerpt(text))),
+            None => Ok(()),
+        }
+    }
+
+    /// Why the column can't take a value, which is written as `text`. The answer completes "The value …".
+    fn refusal(&self, value: &Value<'_>, text: &[u8]) -> Option<&'static str> {
+        let refusal = match (self, value) {
+            (Self::Text { .. }, _) if text.contains(&0) => "has a NUL, which text in Postgres can't",
+            (Self::Text { max_chars: Some(max) }, _) if count_chars(text) > *max => "is longer than its column",
+            (Self::Enum { labels }, _) if !labels.iter().any(|label| label.as_bytes() == text) => {
+                "is no label of its column's enum"
+            }
+            (Self::Uuid, _) if !is_uuid(text) => "is not a UUID",
+            (Self::Json, _) if has_escaped_nul(text) => "has a NUL, which JSON in Postgres can't",
+            (Self::Int { max }, Value::Int(number)) if !(-max - 1..=*max).contains(number) => {
+                "is too wide for its column"
+            }
+            (Self::Numeric { max_whole_digits }, _) if whole_digits(text) > *max_whole_digits => {
+                "is too wide for its column"
+            }
+            (Self::Time { step_micros }, Value::Timestamp(micros)) if micros % step_micros != 0 => {
+                "is finer than its column"
+            }
+            (Self::Time { .. }, _) if is_out_of_range(value) => "is outside the years 1 to 9999",
+            _ => return None,
+        };
+        Some(refusal)
+    }
+}
+
+fn count_chars(text: &[u8]) -> usize {
+    String::from_utf8_lossy(text).chars().count()
+}
+
+fn is_uuid(text: &[u8]) -> bool {
+    // The library also reads the form `urn:uuid:…`, which Postgres does not.
+    apache_avro::Uuid::try_parse_ascii(text).is_ok() && !text.starts_with(b"u")
+}
+
+fn has_escaped_nul(json: &[u8]) -> bool {
+    // A backslash that is itself escaped starts no escape.
+    String::from_utf8_lossy(json).replace("\\\\", "").contains("\\u0000")
+}
+
+/// How many digits a number has before its point, without leading zeros.
+fn whole_digits(number: &[u8]) -> i32 {
+    number.iter().skip_while(|byte| b"-0".contains(byte)).take_while(|byte| byte.is_ascii_digit()).count() as i32
+}
+
+/// Whether a value is a date or a timestamp outside the years 1 to 9999.
+fn is_out_of_range(value: &Value<'_>) -> bool {
+    let micros = match value {
+        Value::Timestamp(micros) => *micros,
+        Value::Date(days) => i64::from(*days).saturating_mul(MICROS_PER_DAY),
+        _ => return false,
+    };
+    !(FIRST_MICROS..=*WRITABLE_MICROS.end()).contains(&micros)
+}
+
+/// Puts a backslash before each special byte that has been written from `start` on. A control character goes in octal.
+fn escape(out: &mut Vec<u8>, start: usize, is_special: impl Fn(u8) -> bool) {
+    if !out[start..].iter().any(|&byte| is_special(byte)) {
+        return;
+    }
+    for byte in out.split_off(start) {
+        if !is_special(byte) {
+            out.push(byte);
+        } else if byte < b' ' {
+            out.extend(format!("\\{byte:03o}").bytes());
+        } else {
+            out.extend([b'\\', byte]);
+        }
     }
 }

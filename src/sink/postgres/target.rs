@@ -1,0 +1,159 @@
+//! A table on its server, as a sink's writer and the outbox see it.
+
+use super::{
+    apply::Session,
+    columns,
+    connect::Server,
+    layout,
+    record::{self, Recorded},
+    rows::Rule,
+    table::{Change, Table, sink_prefix},
+};
+use crate::{
+    base::{Error, Result, Secret, Txid},
+    data::{Fields, Value},
+    format::from_json,
+    sink::{Job, Prepared, Target},
+    state::Receipt,
+};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use std::{path::Path, sync::Arc};
+
+pub(in crate::sink) struct PostgresTarget {
+    table: Table,
+    server: Server,
+    /// The rule for each field, from the last look at the table. There are none before [`Self::inspect`].
+    rules: Mutex<Arc<[Rule]>>,
+    /// The connection that applied the last batch, which is kept for the next. It is in no transaction.
+    idle_session: tokio::sync::Mutex<Option<Session>>,
+}
+
+impl PostgresTarget {
+    /// Checks the URL and the names, without a connection. A relative path in the URL starts at `base`.
+    pub fn new(
+        url: &Secret,
+        table: &str,
+        fields: &Fields,
+        key: &[usize],
+        sets_aside: bool,
+        base: &Path,
+    ) -> Result<Self> {
+        let server = Server::new(url, base)?;
+        let table = Table::new(&server.database, table, fields, key, sets_aside)?;
+        Ok(Self { table, server, rules: Mutex::default(), idle_session: tokio::sync::Mutex::default() })
+    }
+
+    /// Creates what is missing, and checks that the table can take the fields.
+    pub async fn inspect(&self) -> Result<()> {
+        let rules = columns::inspect(&self.table, &self.server.connect().await?).await?;
+        *self.rules.lock() = rules.into();
+        Ok(())
+    }
+
+    /// The rules for [`Self::write_line`]. A writer takes them once a chunk, so that a row takes no lock.
+    pub fn rules(&self) -> Arc<[Rule]> {
+        self.rules.lock().clone()
+    }
+
+    /// Writes a row as a line for COPY. An `Err` is why the table can never take the row.
+    pub fn write_line(
+        &self,
+        rules: &[Rule],
+        out: &mut Vec<u8>,
+        row: &[Value<'_>],
+        change: Change,
+    ) -> Result<(), String> {
+        self.table.write_line(rules, out, row, change)
+    }
+
+    /// The line of a row that is given as a JSON object.
+    pub fn document(&self, json: &[u8]) -> Result<Vec<u8>> {
+        let object: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+        let mut row = Vec::new();
+        for field in self.table.fields.iter() {
+            row.push(from_json(&object[&field.name], &field.ty)?);
+        }
+        let mut line = Vec::new();
+        self.write_line(&self.rules(), &mut line, &row, Change::Put).map_err(Error::failed)?;
+        Ok(line)
+    }
+
+    /// Adds lines to a batch's content, as one run.
+    pub fn put_run(&self, content: &mut Vec<u8>, lines: &[u8]) {
+        layout::put_run(content, &self.table.layout, lines);
+    }
+
+    async fn check_not_behind(&self, job: &Job) -> Result<()> {
+        let client = self.server.connect().await?;
+        let recorded = Recorded::read(&client, &self.table, job, &self.table.name).await?;
+        recorded.check_not_behind(&self.table, job)
+    }
+
+    /// Names the sink in an error.
+    fn blame(&self, error: Error) -> Error {
+        error.within(format!("the sink {}", self.table.name))
+    }
+}
+
+#[async_trait]
+impl Target for PostgresTarget {
+    fn name(&self) -> &str {
+        &self.table.name
+    }
+
+    fn place(&self) -> &str {
+        &self.server.place
+    }
+
+    fn count_rows(&self, content: &[u8]) -> usize {
+        layout::count_rows(content)
+    }
+
+    async fn check_receipt(&self, job: &Job) -> Result<()> {
+        self.check_not_behind(job).await.map_err(|error| self.blame(error))
+    }
+
+    async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
+        let table = &self.table;
+        let client = self.server.connect().await?;
+        let recorded = Recorded::read(&client, table, job, &table.name).await?;
+        recorded.check_not_ahead(table, job, committed)?;
+        let receipt = recorded.receipt(job.receipt.unwrap_or(Receipt::BLANK).txid);
+        // The restore of a backup prepares too, and then the table may not be there yet.
+        if receipt.oids.is_none() {
+            return Ok(Prepared { receipt: job.receipt, warnings: Vec::new() });
+        }
+        if recorded.txid.is_none() {
+            record::enter(&client, table, job).await?;
+        }
+        let mut warnings = record::warnings(&client, table, job).await?;
+        if let Some(warning) = recorded.warning_of_move(table, job) {
+            warnings.push(warning);
+        }
+        Ok(Prepared { receipt: Some(receipt), warnings })
+    }
+
+    async fn neighbour_lacks(&self, job: &Job, name: &str, txid: Txid) -> Result<bool> {
+        let is_in_same_database = name.starts_with(&sink_prefix(&self.server.database));
+        if !is_in_same_database {
+            return Ok(false);
+        }
+        let recorded = Recorded::read(&self.server.connect().await?, &self.table, job, name).await?;
+        Ok(recorded.txid.is_none_or(|taken| taken < txid))
+    }
+
+    async fn apply(&self, job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
+        // The session is put back only after its commit. One that fails or is cut short is dropped, which closes its
+        // connection and so rolls its transaction back.
+        let mut idle_session = self.idle_session.lock().await;
+        let usable = idle_session.take().filter(Session::is_open);
+        let mut session = match usable {
+            Some(session) => session,
+            None => Session::new(self.server.connect().await?),
+        };
+        let receipt = session.apply(&self.table, job, txid, &content).await.map_err(|error| self.blame(error))?;
+        *idle_session = Some(session);
+        Ok(Some(receipt))
+    }
+}
