@@ -5,7 +5,7 @@ use crate::{
     engine::{admit, input_warnings, open_spout},
     plan::Plan,
     spout::Environment,
-    state::{Checkpoint, Fate, Identity},
+    state::{Checkpoint, Fate},
 };
 
 /// Gives `tell` a line for each state and spout. Fails and warns as the start would.
@@ -25,11 +25,9 @@ pub(crate) async fn survey(
         })?;
     }
     if let Some(truth) = truth {
-        admit(
-            plan,
-            &Identity { shards: plan.shards(), deployment: deployment.to_owned(), ..truth.manifest.identity.clone() },
-            truth,
-        )?;
+        let stored = &truth.manifest.identity;
+        stored.check_settings(Some(deployment), Some(plan.shards()))?;
+        admit(plan, stored, truth)?;
     }
     for node in &plan.spouts {
         let position = truth.and_then(|truth| truth.positions.get(&*node.name));

@@ -5,7 +5,7 @@ use crate::{
     admin::Verdict,
     base::{Error, ErrorKind, Result, Shard, Txid, excerpt},
     sink::Job,
-    state::{Backup, Checkpoint, DataFolder, Identity, LedgerId, RocksStore, Store, sync_folder, write_backup},
+    state::{Backup, Checkpoint, DataFolder, LedgerId, RocksStore, Store, sync_folder, write_backup},
     topology::LedgerKind,
 };
 use std::{fs, path::Path};
@@ -24,8 +24,7 @@ impl Daemon {
         for shard in Shard::all(self.plan.shards()) {
             let (checkpoint, snapshot) =
                 self.inspector(shard, Vec::new())?.stored(&scratch.join(shard.index.to_string())).await?;
-            let stored = &checkpoint.manifest.identity;
-            Identity { shards: shard.count, ..stored.clone() }.check(stored)?;
+            checkpoint.manifest.identity.check_settings(None, Some(shard.count))?;
             shards.push((checkpoint, snapshot));
         }
         let cells = write_backup(path, &self.plan.name, &shards).await?;

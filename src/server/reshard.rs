@@ -7,7 +7,7 @@ use crate::{
     cluster::Spare,
     engine::{Engine, Goal, SystemClock, WallClock, Work},
     ledger::{End, Head, KafkaLedger, Ledger},
-    state::{Identity, journal::Stored, scan_all},
+    state::{journal::Stored, scan_all},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
@@ -28,7 +28,7 @@ impl Daemon {
         self.plan.with_shards(to)?;
         let inspector = self.inspector(Shard::ONLY, Vec::new())?;
         let stored = inspector.head().await?.ok_or_else(|| inspector.never_ran())?.checkpoint.manifest.identity.clone();
-        Identity { deployment: self.settings.deployment.clone(), ..stored.clone() }.check(&stored)?;
+        stored.check_settings(Some(&self.settings.deployment), None)?;
 
         let mut old =
             Self::with_backlog(self.plan.with_shards(stored.shards)?, self.settings.clone(), self.backlog.clone())?;

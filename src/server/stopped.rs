@@ -7,7 +7,7 @@ use crate::{
     cluster::Spare,
     engine::{Committed, Read, Scattered, ShardView, ShardViews, SystemClock, WallClock},
     ledger::KafkaLedger,
-    state::{DataFolder, Identity, StateShape},
+    state::{DataFolder, StateShape},
     topology::LedgerKind,
 };
 use async_trait::async_trait;
@@ -23,9 +23,7 @@ impl Daemon {
         for shard in Shard::all(self.plan.shards()) {
             let inspector = self.inspector(shard, Vec::new())?;
             let head = inspector.head().await?.ok_or_else(|| inspector.never_ran())?;
-            let stored = &head.checkpoint.manifest.identity;
-            Identity { shards: shard.count, deployment: self.settings.deployment.clone(), ..stored.clone() }
-                .check(stored)?;
+            head.checkpoint.manifest.identity.check_settings(Some(&self.settings.deployment), Some(shard.count))?;
             lines.push(reset.applied(&self.plan, &self.environment(shard), &head, SystemClock.now_ms()).await?.1);
         }
         Ok(each_once(lines))
@@ -74,14 +72,13 @@ impl Daemon {
         let stored = match &inspectors[..] {
             [only] => {
                 let committed = only.committed(scratch).await?;
-                return Identity { shards: 1, ..committed.manifest.identity.clone() }
-                    .check(&committed.manifest.identity)
-                    .map(|()| committed);
+                committed.manifest.identity.check_settings(None, Some(1))?;
+                return Ok(committed);
             }
             [first, ..] => first.head().await?.ok_or_else(|| first.never_ran())?.checkpoint.manifest,
             [] => return Err(Error::failed("the topology has no shards")),
         };
-        Identity { shards: count, ..stored.identity.clone() }.check(&stored.identity)?;
+        stored.identity.check_settings(None, Some(count))?;
         let ledger = KafkaLedger::new(&self.cluster, &self.plan.name, Shard { index: 0, count }, Vec::new())?;
         self.owners.reach_others(ledger, Remote::new(&self.settings, self.settings.query_timeout)?);
         let source = Inspected { owners: self.owners.clone(), inspectors, scratch: scratch.to_owned() };

@@ -77,6 +77,17 @@ pub(crate) struct StoredState {
 }
 
 impl Identity {
+    /// Refuses to use the stored job that this describes under another deployment or number of shards. A command passes
+    /// `None` for a setting that does not bind it.
+    pub fn check_settings(&self, deployment: Option<&str>, shards: Option<u32>) -> Result<()> {
+        let asked = Self {
+            shards: shards.unwrap_or(self.shards),
+            deployment: deployment.unwrap_or(&self.deployment).to_owned(),
+            ledger: self.ledger.clone(),
+        };
+        asked.check(self)
+    }
+
     /// Refuses to run what `stored` describes as if it were this.
     pub fn check(&self, stored: &Self) -> Result<()> {
         let refusal = if self.ledger.contradicts(&stored.ledger) {
