@@ -1,6 +1,6 @@
 //! The local ledger is the store itself: a batch's synced write is its commit.
 
-use super::{Changes, Description, End, Head, Ledger, Transaction};
+use super::traits::{Changes, Description, End, Head, Ledger, Transaction};
 use crate::{
     base::{Error, Result},
     state::{
@@ -11,6 +11,7 @@ use crate::{
 use async_trait::async_trait;
 use std::{ops::Range, sync::Arc, time::Duration};
 
+/// The ledger of a job that has one shard and one machine. It has no changelog, so a lost store can't be rebuilt.
 pub(crate) struct LocalLedger(pub Arc<dyn Store>);
 
 #[async_trait]
@@ -19,13 +20,14 @@ impl Ledger for LocalLedger {
         Ok(Some(Description::new(LedgerId::Local, Duration::ZERO)))
     }
 
-    /// The lock on the data folder has done that.
+    /// The lock on the data folder has already shut out every other owner.
     async fn fence(&self, _description: &Description) -> Result<()> {
         Ok(())
     }
 
     async fn head(&self, _end: End) -> Result<Option<Head>> {
-        Ok(Stored::read(&*self.0).await?.last().map(|last| Head { checkpoint: last.clone(), offset: 0 }))
+        let stored = Stored::read(&*self.0).await?;
+        Ok(stored.last().map(|last| Head { checkpoint: last.clone(), offset: 0 }))
     }
 
     async fn changes(&self, _offsets: Range<i64>) -> Result<Changes> {
@@ -41,6 +43,7 @@ impl Ledger for LocalLedger {
     }
 
     async fn record(&self, checkpoint: Checkpoint) -> Result<i64> {
-        self.0.write(journal::amendment(&checkpoint), true).await.map(|()| 0)
+        self.0.write(journal::amendment(&checkpoint), true).await?;
+        Ok(0)
     }
 }

@@ -1,4 +1,6 @@
-//! What keeps Kafka from losing acknowledged records of a job's own topics: set when Tine makes one, and checked after.
+//! The settings that keep Kafka from losing acknowledged records of a job's own topics.
+//!
+//! Tine sets them when it makes a topic, and warns of a topic that lacks them.
 
 use crate::{
     base::{Error, Result, Warning},
@@ -10,10 +12,10 @@ const REPLICAS: usize = 3;
 const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 const MIN_IN_SYNC: &str = "min.insync.replicas";
 
-/// Hosted clusters let a client set these, and may refuse any other.
+/// The settings that hosted clusters let a client set. They may refuse any other.
 const PORTABLE: [&str; 4] = ["cleanup.policy", "max.message.bytes", "retention.ms", "retention.bytes"];
 
-/// Gives the topic three replicas, or one a broker in a smaller cluster. A broker that is down still counts.
+/// Creates a topic with three replicas, or one a broker in a smaller cluster. A broker that is down still counts.
 pub(super) fn create_topic(admin: &Admin, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Result<()> {
     let fewest = admin.known_brokers()?.clamp(1, REPLICAS);
     for replicas in (fewest..=REPLICAS).rev() {
@@ -38,6 +40,8 @@ pub(super) fn create_topic(admin: &Admin, name: &str, partitions: u32, settings:
     )))
 }
 
+/// A warning for each way in which a broker's failure could lose records of a topic.
+///
 /// A cluster of one broker is for trying things out, and gets no warning of what it can't do better.
 pub(super) fn warnings(topic: &str, replication: &Replication, settings: &HashMap<String, String>) -> Vec<Warning> {
     let Replication { replicas, live_brokers } = *replication;
@@ -45,20 +49,20 @@ pub(super) fn warnings(topic: &str, replication: &Replication, settings: &HashMa
     let set = |setting: &str, value: &str| {
         format!("Run kafka-configs.sh --alter --topic {topic} --add-config {setting}={value}")
     };
-    let mut faults = Vec::new();
-    if replicas < REPLICAS && replicas.max(live_brokers) > 1 {
-        let cure = format!("Give it {REPLICAS}, with kafka-reassign-partitions.sh");
-        faults.push((format!("a replication factor of {replicas}"), cure));
-    }
-    if replicas >= REPLICAS && has(MIN_IN_SYNC, "1") {
-        faults.push((format!("{MIN_IN_SYNC}=1"), set(MIN_IN_SYNC, "2")));
-    }
-    if has(UNCLEAN_ELECTION, "true") {
-        faults.push((format!("{UNCLEAN_ELECTION}=true"), set(UNCLEAN_ELECTION, "false")));
-    }
-    let warning = |(fault, cure)| Warning {
+    let warning = |fault: String, cure: String| Warning {
         name: "unsafe-topic",
         message: format!("The topic `{topic}` has {fault}, so a broker's failure can lose committed batches. {cure}"),
     };
-    faults.into_iter().map(warning).collect()
+    let mut warnings = Vec::new();
+    if replicas < REPLICAS && replicas.max(live_brokers) > 1 {
+        let cure = format!("Give it {REPLICAS}, with kafka-reassign-partitions.sh");
+        warnings.push(warning(format!("a replication factor of {replicas}"), cure));
+    }
+    if replicas >= REPLICAS && has(MIN_IN_SYNC, "1") {
+        warnings.push(warning(format!("{MIN_IN_SYNC}=1"), set(MIN_IN_SYNC, "2")));
+    }
+    if has(UNCLEAN_ELECTION, "true") {
+        warnings.push(warning(format!("{UNCLEAN_ELECTION}=true"), set(UNCLEAN_ELECTION, "false")));
+    }
+    warnings
 }

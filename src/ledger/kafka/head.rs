@@ -1,6 +1,6 @@
 //! Finds a partition's last checkpoint.
 
-use super::Inner;
+use super::partition::Partition;
 use crate::{
     base::{Error, ErrorKind, Result},
     kafka::damage,
@@ -10,18 +10,19 @@ use crate::{
 use rdkafka::Offset;
 use std::ops::Range;
 
+/// A committed record of the ledger.
 struct Record {
     offset: i64,
-    /// `None` if it is no checkpoint.
+    /// The payload, if the record is a checkpoint.
     checkpoint: Option<Vec<u8>>,
 }
 
-impl Inner {
+impl Partition {
     /// Looks back from the end in growing steps. Only an aborted batch can lie after the last checkpoint.
-    pub(super) fn head(&self, end: End) -> Result<Option<Head>> {
+    pub fn head(&self, end: End) -> Result<Option<Head>> {
         let partition = self.shard.partition();
         let mut end = match end {
-            End::True => self.admin.true_end(&self.topic, partition)?,
+            End::True => self.true_end()?,
             End::Stable => self.reader()?.offsets(&self.topic, &[partition], Offset::End)?[0].unwrap_or(0),
         };
         let mut step = 16;
@@ -33,17 +34,17 @@ impl Inner {
                     step *= 64;
                 }
                 Some(Record { offset, checkpoint: Some(bytes) }) => {
-                    let checkpoint = Checkpoint::decode(&bytes).map_err(|error| match error.kind() {
-                        ErrorKind::Damaged => self.foreign(offset),
-                        _ => error,
-                    })?;
-                    return Ok(Some(Head { checkpoint, offset: offset + 1 }));
+                    return match Checkpoint::decode(&bytes) {
+                        Ok(checkpoint) => Ok(Some(Head { checkpoint, offset: offset + 1 })),
+                        Err(error) if error.kind() == ErrorKind::Damaged => Err(self.foreign_record(offset)),
+                        Err(error) => Err(error),
+                    };
                 }
                 // Compaction took the checkpoint, so a later one has been committed since the end was looked up.
-                Some(_) if self.admin.true_end(&self.topic, partition)? > end => {
+                Some(_) if self.true_end()? > end => {
                     return Err(Error::unavailable("the ledger moved while it was read"));
                 }
-                Some(Record { offset, .. }) => return Err(self.foreign(offset)),
+                Some(Record { offset, .. }) => return Err(self.foreign_record(offset)),
             }
         }
         Ok(None)
@@ -78,7 +79,7 @@ impl Inner {
         }
     }
 
-    fn foreign(&self, offset: i64) -> Error {
+    fn foreign_record(&self, offset: i64) -> Error {
         Error::failed(format!(
             "the ledger topic `{}` ends with a record that Tine did not write, at offset {offset}. \
              Nothing else may write to it. Give the topology another `name`",

@@ -13,7 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+/// A page ends with the read that takes it past this size.
 const PAGE_BYTES: usize = 2 << 20;
+/// For how long a follower waits for records before it gives an empty page.
 pub(super) const TAIL_WAIT: Duration = Duration::from_millis(200);
 
 /// The committed records in a range of offsets.
@@ -21,15 +23,18 @@ pub(super) struct Scan {
     pub reader: Reader,
     pub topic: Arc<str>,
     pub partition: i32,
-    /// What is left to read.
+    /// The offsets that are left to read.
     pub offsets: Range<i64>,
+    /// For how long a read may make no progress before it fails.
     pub patience: Duration,
 }
 
 impl Scan {
-    /// Hands over the next few records. False once there are no more.
+    /// Hands over the next few records. Gives whether any offsets are left.
     fn read(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<bool> {
-        let (began, start, offsets) = (Instant::now(), self.offsets.start, &mut self.offsets);
+        let began = Instant::now();
+        let start = self.offsets.start;
+        let offsets = &mut self.offsets;
         while offsets.start == start && !offsets.is_empty() {
             if began.elapsed() > self.patience {
                 return Err(Error::unavailable(format!(
@@ -44,7 +49,8 @@ impl Scan {
                 if is_record && offsets.contains(&message.offset()) {
                     each(message);
                 }
-                offsets.start = offsets.start.max(message.offset() + i64::from(is_record));
+                let reached = if is_record { message.offset() + 1 } else { message.offset() };
+                offsets.start = offsets.start.max(reached);
             });
             // The reader fetches past the range, and damage there is none of this scan's business.
             if self.reader.damage().is_some_and(|damage| damage.offset >= offsets.end) {
@@ -56,21 +62,27 @@ impl Scan {
         Ok(!offsets.is_empty())
     }
 
+    /// Hands over every record that is left.
     pub fn read_all(&mut self, mut each: impl FnMut(&Message<'_>)) -> Result<()> {
         while self.read(&mut each)? {}
         Ok(())
     }
 
+    /// The next records as writes to a store, or `None` at the end of the range.
     pub fn page(&mut self) -> Result<Option<WriteBatch>> {
         if self.offsets.is_empty() {
             return Ok(None);
         }
         let mut page = WriteBatch::default();
-        while page.memory() < PAGE_BYTES && self.read(|message| add(&mut page, message))? {}
+        let mut has_more = true;
+        while has_more && page.memory() < PAGE_BYTES {
+            has_more = self.read(|message| add(&mut page, message))?;
+        }
         Ok(Some(page))
     }
 }
 
+/// Adds a record to a page: as a put, or as a delete if it is a tombstone.
 fn add(page: &mut WriteBatch, message: &Message<'_>) {
     match (message.key(), message.payload()) {
         (Some(key), Some(payload)) => page.put(key, |out| out.extend_from_slice(payload)),
@@ -84,26 +96,34 @@ pub(super) struct Follower {
     pub reader: Reader,
     pub topic: CString,
     pub partition: i32,
+    /// The offset after the last record that was read.
     pub next: i64,
+    /// Whether no committed record is known to come after that.
     pub is_at_end: bool,
 }
 
 impl Follower {
-    /// It is empty if nothing came for a while.
+    /// The next records. The page is empty if none came for a while.
     pub fn page(&mut self) -> Result<Tail> {
-        let (mut page, deadline) = (WriteBatch::default(), Instant::now() + TAIL_WAIT);
+        let mut page = WriteBatch::default();
+        let deadline = Instant::now() + TAIL_WAIT;
         while page.memory() < PAGE_BYTES && Instant::now() < deadline && !(self.is_at_end && page.memory() > 0) {
-            // The call waits until it has as many as it asks for.
-            let (limit, wait) = if self.is_at_end { (1, TAIL_WAIT) } else { (usize::MAX, Duration::from_millis(5)) };
+            // A read waits until it has as many records as it asks for, so at the end it asks for one.
+            let limit = if self.is_at_end { 1 } else { usize::MAX };
+            let wait = if self.is_at_end { TAIL_WAIT } else { Duration::from_millis(5) };
             self.reader.read(limit, wait, |message| {
                 self.is_at_end = matches!(message.event(), Event::End);
-                if !self.is_at_end {
+                if self.is_at_end {
+                    self.next = self.next.max(message.offset());
+                } else {
                     add(&mut page, message);
+                    self.next = self.next.max(message.offset() + 1);
                 }
-                self.next = self.next.max(message.offset() + i64::from(!self.is_at_end));
             })?;
             // librdkafka reports an end only after a fetch that came back empty, and on a busy ledger none does.
-            self.is_at_end |= self.unread() == Some(0);
+            if self.unread() == Some(0) {
+                self.is_at_end = true;
+            }
         }
         let lag = if self.is_at_end { 0 } else { self.unread().unwrap_or(0) };
         Ok(Tail { page, is_at_end: self.is_at_end, lag })
