@@ -2,12 +2,12 @@
 
 mod inspect;
 mod reset;
-mod reshard;
+mod resharder;
 mod survey;
 mod verify;
 
 pub(crate) use inspect::Inspector;
 pub use reset::Reset;
-pub(crate) use reshard::Resharder;
+pub(crate) use resharder::Resharder;
 pub(crate) use survey::survey;
 pub(crate) use verify::Verdict;
