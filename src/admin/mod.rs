@@ -1,13 +1,19 @@
-//! What an operator does to a job from outside its batches: inspect, verify, reset and reshard it.
+//! What an operator does to a job from outside its batches: inspect, verify, back up, restore, reset and reshard it.
+//!
+//! Invariants:
+//! - A command that only reads fences no one and writes to none of the job's files, so it is safe beside a daemon.
+//! - A command that changes a shard does so in one commit or one rename, so a crash leaves all of it or none.
+//! - No command takes a ledger's txid back.
 
 mod inspect;
 mod reset;
+mod reshard;
 mod resharder;
 mod survey;
 mod verify;
 
 pub(crate) use inspect::Inspector;
 pub use reset::Reset;
-pub(crate) use resharder::Resharder;
+pub(crate) use reshard::Reshard;
 pub(crate) use survey::survey;
 pub(crate) use verify::Verdict;
