@@ -5,6 +5,7 @@
 //! - A command that changes a shard does so in one commit or one rename, so a crash leaves all of it or none.
 //! - No command takes a ledger's txid back.
 
+mod backup;
 mod inspect;
 mod reset;
 mod reshard;
@@ -12,6 +13,7 @@ mod resharder;
 mod survey;
 mod verify;
 
+pub(crate) use backup::{Content, Restore, back_up};
 pub(crate) use inspect::Inspector;
 pub use reset::Reset;
 pub(crate) use reshard::Reshard;
