@@ -1,6 +1,7 @@
 //! A reset: the last checkpoint, committed again with states or positions changed.
 //!
-//! That is one record of the ledger, so a crash leaves all of it or none. The txid stays, and later batches go on from it.
+//! That is one record of the ledger, so a crash leaves all of it or none. The txid stays, and later batches go on
+//! from it. A dropped state only leaves the manifest: later batches delete its cells.
 
 use crate::{
     base::{Error, ErrorKind, Result, reset_command, unknown_name},
@@ -11,9 +12,12 @@ use crate::{
     plan::Plan,
     runtime::{Holds, Time},
     spout::{Environment, Moved, ResetTarget},
-    state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, journal::Stored, users_name},
+    state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, journal::Stored, users_name},
 };
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// A change to a stopped job, for [`Daemon::reset`](crate::Daemon::reset).
 #[derive(Clone, Debug)]
@@ -72,81 +76,48 @@ impl Reset {
         Self(Change::SetAside)
     }
 
-    /// The checkpoint that it would commit, and a line for each change.
-    pub(crate) async fn applied(
+    /// Works out what the reset would commit after `head`. It writes nothing.
+    pub(crate) async fn apply<'a>(
         &self,
-        plan: &Plan,
+        plan: &'a Plan,
         environment: &Environment,
         head: &Head,
         now_ms: i64,
-    ) -> Result<(Checkpoint, Vec<String>)> {
+    ) -> Result<Draft<'a>> {
         let mut draft = Draft { plan, checkpoint: head.checkpoint.clone(), lines: Vec::new() };
-        let mut needs_drain = false;
         match &self.0 {
-            Change::All => {
-                draft.stored_states().iter().for_each(|name| draft.drop_state(name));
-                head.checkpoint.positions.keys().try_for_each(|spout| draft.forget(spout))?;
-                (draft.checkpoint.closing, draft.checkpoint.needed_from) = (Closing::NotBegun, Some(head.offset));
-                draft.set_clock_back(now_ms);
-                draft.checkpoint.receipts = plan.targets.keys().map(|name| (name.clone(), Receipt::BLANK)).collect();
-            }
-            Change::Sink(name) => {
-                check_known("sink", name, &plan.targets.keys().cloned().collect())?;
-                draft.checkpoint.receipts.insert(name.clone(), Receipt::BLANK);
-                draft.lines.push(format!(
-                    "sink {name}: the job goes on with it as it is, and rows that it has lost stay lost"
-                ));
-            }
-            Change::Clock => {
-                if draft.set_clock_back(now_ms) {
-                    draft.refuse_ordered_windows()?;
-                    let lasting = "keys with a `ttl` that the clock which ran ahead wrote count from now. Its open windows \
-                                   and joins keep their times, unless their state is reset too";
-                    draft.lines.push(lasting.to_owned());
-                }
-            }
-            Change::SetAside if head.checkpoint.exchange.is_none() => {
-                return Err(Error::invalid(
-                    "a job of one shard has no exchange, so a `filter` step reaches every row. Add one",
-                ));
-            }
-            Change::SetAside => {
-                let line = "the exchange: rows that are in it now, and that a step fails on, go to that step's dead \
-                            letters, or else to the log. Such a row may stand for several records of its key";
-                draft.lines.push(line.to_owned());
-            }
+            Change::All => draft.reset_all(head.offset, now_ms)?,
+            Change::Clock => draft.reset_clock(now_ms)?,
+            Change::Sink(name) => draft.accept_sink(name)?,
+            Change::SetAside => draft.announce_set_aside()?,
             Change::States(names) => {
-                needs_drain = true;
-                let mut known = draft.stored_states();
-                known.extend(plan.states.iter().map(|state| state.name.clone()));
-                for name in names {
-                    check_known("state", name, &known)?;
-                    draft.drop_state(name);
+                draft.drop_states(names)?;
+                draft.require_drained()?;
+            }
+            Change::Move { spout, to } => {
+                let goes_back = draft.move_spout(spout, to, environment).await?;
+                if goes_back {
+                    draft.require_drained()?;
                 }
             }
-            Change::Move { spout, to } => needs_drain = draft.move_spout(spout, to, environment).await?,
             Change::Forget { spout } => {
-                needs_drain = true;
-                draft.forget(spout)?;
+                draft.forget_spout(spout)?;
+                draft.require_drained()?;
             }
             Change::Rename { spout, to } => {
-                needs_drain = true;
-                draft.rename(spout, to)?;
+                draft.rename_spout(spout, to)?;
+                draft.require_drained()?;
             }
         }
-        // Rows on their way, and the watermarks that follow them, are of the state and the positions as they were.
-        if needs_drain && head.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty()) {
-            return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(plan))));
-        }
-        if std::mem::take(&mut draft.checkpoint.is_resharding) {
+        if draft.checkpoint.is_resharding {
+            draft.checkpoint.is_resharding = false;
             draft.lines.push("the reshard that did not end is given up".to_owned());
         }
         if !draft.lines.is_empty() && plan.users_states().next().is_some() {
-            draft
-                .lines
-                .push("your own stores: they keep what they hold, a batch that did not commit included".to_owned());
+            let line = "your own stores: they keep what they hold, a batch that did not commit included";
+            draft.lines.push(line.to_owned());
         }
-        Ok((draft.checkpoint, draft.lines))
+        Ok(draft)
     }
 }
 
@@ -157,13 +128,76 @@ fn check_known(what: &str, name: &str, known: &BTreeSet<String>) -> Result<()> {
     Err(Error::invalid(unknown_name(what, name, known)))
 }
 
-struct Draft<'a> {
+fn rename_key<T>(map: &mut BTreeMap<String, T>, old: &str, new: &str) {
+    if let Some(value) = map.remove(old) {
+        map.insert(new.to_owned(), value);
+    }
+}
+
+/// The checkpoint that a reset would commit, and a line for the user about each change in it.
+pub(crate) struct Draft<'a> {
     plan: &'a Plan,
     checkpoint: Checkpoint,
-    lines: Vec<String>,
+    pub lines: Vec<String>,
 }
 
 impl Draft<'_> {
+    /// `ledger_offset` is where the ledger stands. No state needs a record before it from now on.
+    fn reset_all(&mut self, ledger_offset: i64, now_ms: i64) -> Result<()> {
+        for name in self.stored_states() {
+            self.drop_state(&name);
+        }
+        let spouts: Vec<String> = self.checkpoint.positions.keys().cloned().collect();
+        for spout in spouts {
+            self.forget_spout(&spout)?;
+        }
+        self.checkpoint.closing = Closing::NotBegun;
+        self.checkpoint.needed_from = Some(ledger_offset);
+        self.set_clock_back(now_ms);
+        self.checkpoint.receipts = self.plan.targets.keys().map(|name| (name.clone(), Receipt::BLANK)).collect();
+        Ok(())
+    }
+
+    fn reset_clock(&mut self, now_ms: i64) -> Result<()> {
+        let was_ahead = self.set_clock_back(now_ms);
+        if was_ahead {
+            self.refuse_ordered_windows()?;
+            let line = "keys with a `ttl` that the clock which ran ahead wrote count from now. Its open windows \
+                        and joins keep their times, unless their state is reset too";
+            self.lines.push(line.to_owned());
+        }
+        Ok(())
+    }
+
+    fn accept_sink(&mut self, name: &str) -> Result<()> {
+        check_known("sink", name, &self.plan.targets.keys().cloned().collect())?;
+        self.checkpoint.receipts.insert(name.to_owned(), Receipt::BLANK);
+        self.lines.push(format!("sink {name}: the job goes on with it as it is, and rows that it has lost stay lost"));
+        Ok(())
+    }
+
+    /// The change itself needs the end of the exchange, so [`Engine::reset`] makes it.
+    fn announce_set_aside(&mut self) -> Result<()> {
+        if self.checkpoint.exchange.is_none() {
+            return Err(Error::invalid(
+                "a job of one shard has no exchange, so a `filter` step reaches every row. Add one",
+            ));
+        }
+        let line = "the exchange: rows that are in it now, and that a step fails on, go to that step's dead \
+                    letters, or else to the log. Such a row may stand for several records of its key";
+        self.lines.push(line.to_owned());
+        Ok(())
+    }
+
+    /// Refuses while rows may be in the exchange. They and the watermarks that follow them are of the state and the
+    /// positions as they were.
+    fn require_drained(&self) -> Result<()> {
+        if self.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty()) {
+            return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(self.plan))));
+        }
+        Ok(())
+    }
+
     fn stored_states(&self) -> BTreeSet<String> {
         self.checkpoint.manifest.states.keys().map(|name| users_name(name).to_owned()).collect()
     }
@@ -172,24 +206,45 @@ impl Draft<'_> {
         self.plan.spouts.iter().map(|spout| spout.name.to_string()).collect()
     }
 
-    fn drop_state(&mut self, name: &str) {
-        let Checkpoint { manifest, dropped, closing, .. } = &mut self.checkpoint;
-        let (states, before) = (&mut Arc::make_mut(manifest).states, dropped.len());
-        dropped.extend(states.extract_if(.., |stored, _| users_name(stored) == name).map(|(_, state)| state.id));
-        if matches!(closing, Closing::Emitting { state, .. } if dropped.contains(state)) {
-            // The states before it have emitted their rows. Where it has left the topology, there is no telling which.
-            let mut later = self.plan.final_states.iter().skip_while(|state| *state != name);
-            let next = later.next().map(|_| later.find_map(|state| states.get(state)));
-            *closing = match next {
-                None => Closing::NotBegun,
-                Some(None) => Closing::Done,
-                Some(Some(next)) => Closing::Emitting { state: next.id, after: None },
-            };
+    fn drop_states(&mut self, names: &[String]) -> Result<()> {
+        let mut known = self.stored_states();
+        known.extend(self.plan.states.iter().map(|state| state.name.clone()));
+        for name in names {
+            check_known("state", name, &known)?;
+            self.drop_state(name);
         }
-        self.lines.extend((dropped.len() > before).then(|| format!("state {name}: all its rows are dropped")));
+        Ok(())
     }
 
-    /// A key's sliding windows and sessions fire in order, so after later ones it would take no row of an earlier time.
+    /// Drops a user's state, and the hidden states that serve it.
+    fn drop_state(&mut self, name: &str) {
+        let states = &mut Arc::make_mut(&mut self.checkpoint.manifest).states;
+        let ids: Vec<StateId> =
+            states.extract_if(.., |stored, _| users_name(stored) == name).map(|(_, state)| state.id).collect();
+        self.checkpoint.dropped.extend(&ids);
+        if let Closing::Emitting { state, .. } = &self.checkpoint.closing
+            && self.checkpoint.dropped.contains(state)
+        {
+            self.checkpoint.closing = self.closing_after(name);
+        }
+        if !ids.is_empty() {
+            self.lines.push(format!("state {name}: all its rows are dropped"));
+        }
+    }
+
+    /// Where `emit: final` goes on once the state that was emitting is dropped. The states before that one have
+    /// emitted their rows. If it has left the topology, there is no telling which those are.
+    fn closing_after(&self, dropped: &str) -> Closing {
+        let final_states = &self.plan.final_states;
+        let Some(index) = final_states.iter().position(|state| state == dropped) else { return Closing::NotBegun };
+        match final_states[index + 1..].iter().find_map(|state| self.checkpoint.manifest.states.get(state)) {
+            Some(next) => Closing::Emitting { state: next.id, after: None },
+            None => Closing::Done,
+        }
+    }
+
+    /// A key's sliding windows and sessions fire in order, so after later ones it would take no row of an earlier
+    /// time.
     fn refuse_ordered_windows(&self) -> Result<()> {
         let mut flags = Vec::new();
         for state in self.plan.states.iter().filter(|state| self.checkpoint.manifest.states.contains_key(&state.name)) {
@@ -209,7 +264,7 @@ impl Draft<'_> {
         )))
     }
 
-    /// Gives whether the job was ahead.
+    /// Takes the job's processing time back to `now_ms`. Gives whether it was ahead of that.
     fn set_clock_back(&mut self, now_ms: i64) -> bool {
         let Checkpoint { txid, time_ms, set_back, planned, .. } = &mut self.checkpoint;
         let latest_ms = planned.iter().map(|batch| batch.time_ms).fold(*time_ms, i64::max);
@@ -226,7 +281,7 @@ impl Draft<'_> {
         true
     }
 
-    fn forget(&mut self, spout: &str) -> Result<()> {
+    fn forget_spout(&mut self, spout: &str) -> Result<()> {
         let planned = self.planned_spouts();
         check_known("spout", spout, &planned.iter().chain(self.checkpoint.positions.keys()).cloned().collect())?;
         self.checkpoint.watermarks.remove(spout);
@@ -238,7 +293,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Gives whether it goes back.
+    /// Gives whether the spout goes back, to records that it has read.
     async fn move_spout(&mut self, spout: &str, to: &ResetTarget, environment: &Environment) -> Result<bool> {
         check_known("spout", spout, &self.planned_spouts())?;
         let mut has_gone_back = false;
@@ -246,10 +301,14 @@ impl Draft<'_> {
             let positions = &mut self.checkpoint.positions;
             let moved = open_spout(node, environment).await?.moved(positions.remove(spout), to).await;
             let Moved { position, mut lines, goes_back } = moved.map_err(|error| node.blame(error))?;
-            positions.extend(position.map(|position| (spout.to_owned(), position)));
-            has_gone_back |= goes_back;
-            if goes_back && self.checkpoint.watermarks.remove(spout).is_some() {
-                lines.push("its watermark starts afresh, so windows that have fired may fire again".to_owned());
+            if let Some(position) = position {
+                positions.insert(spout.to_owned(), position);
+            }
+            if goes_back {
+                has_gone_back = true;
+                if self.checkpoint.watermarks.remove(spout).is_some() {
+                    lines.push("its watermark starts afresh, so windows that have fired may fire again".to_owned());
+                }
             }
             self.lines.extend(lines.iter().map(|line| format!("spout {spout}: {line}")));
         }
@@ -257,31 +316,29 @@ impl Draft<'_> {
         Ok(has_gone_back)
     }
 
-    fn rename(&mut self, old: &str, new: &str) -> Result<()> {
+    fn rename_spout(&mut self, old: &str, new: &str) -> Result<()> {
         check_known("spout", new, &self.planned_spouts())?;
         let Checkpoint { positions, watermarks, planned, .. } = &mut self.checkpoint;
         if positions.contains_key(new) {
             return Err(Error::invalid(format!("the spout `{new}` has a position already. Nothing was changed")));
         }
         check_known("stored spout", old, &positions.keys().cloned().collect())?;
-        fn rename<T>(map: &mut std::collections::BTreeMap<String, T>, old: &str, new: &str) {
-            let moved = map.remove(old);
-            map.extend(moved.map(|value| (new.to_owned(), value)));
-        }
-        rename(positions, old, new);
-        rename(watermarks, old, new);
+        rename_key(positions, old, new);
+        rename_key(watermarks, old, new);
         for batch in planned {
-            rename(&mut batch.until, old, new);
-            rename(&mut batch.records, old, new);
+            rename_key(&mut batch.until, old, new);
+            rename_key(&mut batch.records, old, new);
         }
         self.lines.push(format!("spout {new}: goes on from where {old} stood"));
         Ok(())
     }
 
-    /// Its recorded ranges start at its old position. Other spouts keep theirs.
+    /// Takes a spout out of the recorded batches, whose ranges start at its old position. Other spouts keep theirs.
     fn forget_recorded(&mut self, spout: &str) {
         for batch in &mut self.checkpoint.planned {
-            if batch.until.remove(spout).and(batch.records.remove(spout)).is_some() {
+            let until = batch.until.remove(spout);
+            let records = batch.records.remove(spout);
+            if until.is_some() && records.is_some() {
                 let txid = batch.txid;
                 self.lines.push(format!("spout {spout}: batch {txid} was recorded and not committed, and is cut anew"));
             }
@@ -300,7 +357,7 @@ impl Engine {
 
     async fn commit_reset(&self, reset: &Reset) -> Result<Vec<String>> {
         let never_ran = || Error::failed("the job has never run, so there is nothing to reset");
-        // It needs no cells, so a store that can't be read is no obstacle.
+        // A reset needs no cells, so a store that can't be read is no obstacle.
         let stored = Stored::read(&*self.store).await.unwrap_or(Stored::Nothing);
         let description = open_ledger(&*self.ledger, &stored, self.plan.shards() > 1).await?.ok_or_else(never_ran)?;
         let seen = self.ledger.head(End::Stable).await?.ok_or_else(never_ran)?;
@@ -308,7 +365,8 @@ impl Engine {
         self.ownership.acquire().await?;
         self.ledger.fence(&description).await?;
         let head = self.ledger.head(End::True).await?.ok_or_else(never_ran)?;
-        let (mut checkpoint, lines) = reset.applied(&self.plan, &self.environment, &head, self.clock.now_ms()).await?;
+        let Draft { mut checkpoint, lines, .. } =
+            reset.apply(&self.plan, &self.environment, &head, self.clock.now_ms()).await?;
         if let (Change::All, Some((topic, _))) = (&reset.0, description.exchange) {
             let end = self.ledger.exchange_end().await?;
             checkpoint.exchange = Some(Exchanged::new(topic, end, self.plan.shards(), self.clock.now_ms()));
@@ -316,12 +374,12 @@ impl Engine {
         if let (Change::SetAside, Some(exchange)) = (&reset.0, &mut checkpoint.exchange) {
             exchange.sets_aside_before = Some(self.ledger.exchange_end().await?);
         }
-        self.ledger.record(checkpoint).await.map_err(|error| match error.kind() {
-            ErrorKind::Unavailable => {
-                error.advise("The reset took effect whole or not at all. To see which, run it without --yes")
+        match self.ledger.record(checkpoint).await {
+            Ok(_) => Ok(lines),
+            Err(error) if error.kind() == ErrorKind::Unavailable => {
+                Err(error.advise("The reset took effect whole or not at all. To see which, run it without --yes"))
             }
-            _ => error,
-        })?;
-        Ok(lines)
+            Err(error) => Err(error),
+        }
     }
 }

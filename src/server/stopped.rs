@@ -12,6 +12,7 @@ use crate::{
 };
 use async_trait::async_trait;
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -24,12 +25,14 @@ impl Daemon {
             let inspector = self.inspector(shard, Vec::new())?;
             let head = inspector.head().await?.ok_or_else(|| inspector.never_ran())?;
             head.checkpoint.manifest.identity.check_settings(Some(&self.settings.deployment), Some(shard.count))?;
-            lines.push(reset.applied(&self.plan, &self.environment(shard), &head, SystemClock.now_ms()).await?.1);
+            let preview = reset.apply(&self.plan, &self.environment(shard), &head, SystemClock.now_ms()).await?;
+            lines.push(preview.lines);
         }
         Ok(each_once(lines))
     }
 
-    /// Resets each shard of the stored job, wholly or not at all, and gives a line for each change. Txids go on from the last.
+    /// Resets each shard of the stored job, wholly or not at all, and gives a line for each change. Txids go on from
+    /// the last.
     ///
     /// It is refused while a daemon runs the job. Output that was written stays where it is.
     pub async fn reset(&self, reset: &Reset) -> Result<Vec<String>> {
@@ -42,24 +45,30 @@ impl Daemon {
         outcome.map(each_once)
     }
 
+    /// Locks the data folder, and fails at once if a daemon has it.
     pub(super) fn lock_stopped(&self) -> Result<DataFolder> {
         let folder = DataFolder::try_lock(&self.settings.data_dir, &self.plan.name)?;
         folder
             .ok_or_else(|| Error::failed("a daemon is running on this data folder. Stop it first. Nothing was changed"))
     }
 
-    /// Checks the brokers and topics, and tells what a start would make of each stored state and position of the first shard.
+    /// Checks the brokers and topics, and tells what a start would make of each stored state and position of the
+    /// first shard.
     pub(crate) async fn survey(&self, mut tell: impl FnMut(String) -> Result<()>) -> Result<Vec<Warning>> {
         let shard = Shard { index: 0, count: self.plan.shards() };
         let inspector = self.inspector(shard, self.plan.sink_topics.clone())?;
-        let (description, head) = inspector.ledger_and_head().await?.unzip();
-        let head = head.flatten();
+        let (mut warnings, head) = match inspector.ledger_and_head().await? {
+            Some((description, head)) => (description.warnings, head),
+            None => (Vec::new(), None),
+        };
         let truth = head.as_ref().map(|head| &head.checkpoint);
-        tell(truth.map_or("ledger: new".to_owned(), |truth| format!("ledger: kept, at batch {}", truth.txid)))?;
-        if let Some(truth) = truth {
-            inspector.check_means(&truth.manifest).await?;
+        match truth {
+            Some(truth) => {
+                tell(format!("ledger: kept, at batch {}", truth.txid))?;
+                inspector.check_means(&truth.manifest).await?;
+            }
+            None => tell("ledger: new".to_owned())?,
         }
-        let mut warnings = description.map(|description| description.warnings).unwrap_or_default();
         warnings.extend(survey(&self.plan, &self.environment(shard), &self.settings.deployment, truth, tell).await?);
         Ok(warnings)
     }
@@ -81,28 +90,37 @@ impl Daemon {
         stored.identity.check_settings(None, Some(count))?;
         let ledger = KafkaLedger::new(&self.cluster, &self.plan.name, Shard { index: 0, count }, Vec::new())?;
         self.owners.reach_others(ledger, Remote::new(&self.settings, self.settings.query_timeout)?);
-        let source = Inspected { owners: self.owners.clone(), inspectors, scratch: scratch.to_owned() };
-        Ok(Scattered::new(self.plan.clone(), Arc::new(stored.edited(&self.plan.shapes())?), Arc::new(source))
-            .committed())
+        let views = Inspected { owners: self.owners.clone(), inspectors, scratch: scratch.to_owned() };
+        let manifest = stored.edited(&self.plan.shapes())?;
+        Ok(Scattered::new(self.plan.clone(), Arc::new(manifest), Arc::new(views)).committed())
     }
 
-    /// It fails if one of `sink_topics` is missing.
+    /// An inspector of one shard. It fails to open the ledger if one of `sink_topics` is missing.
     pub(super) fn inspector(&self, shard: Shard, sink_topics: Vec<Arc<str>>) -> Result<Inspector> {
         let plan = self.plan.clone();
-        let ledger =
-            (plan.ledger == LedgerKind::Kafka).then(|| KafkaLedger::new(&self.cluster, &plan.name, shard, sink_topics));
+        let ledger = if plan.ledger == LedgerKind::Kafka {
+            Some(KafkaLedger::new(&self.cluster, &plan.name, shard, sink_topics)?)
+        } else {
+            None
+        };
         let store_path = DataFolder::store_path(&self.settings.data_dir, &plan.name, shard.index);
-        Ok(Inspector { plan, store_path, backlog: self.backlog.of_shard(shard.index), ledger: ledger.transpose()? })
+        Ok(Inspector { plan, store_path, backlog: self.backlog.of_shard(shard.index), ledger })
     }
 }
 
-/// Most of what shards say of a reset, they all say.
+/// The shards' lines about a reset, without repeats: most of what one shard says, they all say.
 fn each_once(by_shard: Vec<Vec<String>>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
-    by_shard.into_iter().flatten().filter(|line| seen.insert(line.clone())).collect()
+    let mut seen = BTreeSet::new();
+    let mut lines = Vec::new();
+    for line in by_shard.into_iter().flatten() {
+        if seen.insert(line.clone()) {
+            lines.push(line);
+        }
+    }
+    lines
 }
 
-/// Each shard from its owner if that answers, or else from the ledger.
+/// Reads each shard from its owner if that answers, or else from the ledger.
 struct Inspected {
     owners: Owners,
     inspectors: Vec<Inspector>,
@@ -112,10 +130,11 @@ struct Inspected {
 #[async_trait]
 impl ShardViews for Inspected {
     async fn open(&self, shard: u32) -> Result<Box<dyn ShardView>> {
+        let owner = self.owners.open(shard).await?;
+        // A read of nothing shows whether the owner answers.
         let shape = StateShape { kind: String::new(), key: Vec::new(), aggregates: Vec::new() };
-        let (owner, nothing) =
-            (self.owners.open(shard).await?, Read { state: String::new(), shape, limit: None, keys: Vec::new() });
-        if owner.read(&nothing).await.is_ok() {
+        let probe = Read { state: String::new(), shape, limit: None, keys: Vec::new() };
+        if owner.read(&probe).await.is_ok() {
             return Ok(owner);
         }
         Ok(Box::new(self.inspectors[shard as usize].committed(&self.scratch.join(shard.to_string())).await?))
