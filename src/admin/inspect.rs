@@ -1,4 +1,7 @@
 //! The committed state of a job that may or may not be running, found without fencing it or writing to its files.
+//!
+//! The store is opened read-only, and recovery's own undo and replay run on an overlay of it in memory. A store that is
+//! missing or too far behind is rebuilt from the ledger in a scratch folder.
 
 use super::verify::{self, Verdict};
 use crate::{
@@ -14,7 +17,6 @@ use crate::{
         journal::{self, Stored},
     },
 };
-use futures::future::OptionFuture;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -25,17 +27,37 @@ use std::{
 const MOST_IN_MEMORY: u64 = 3_000_000;
 const STORE_MEMORY: usize = 64 << 20;
 
+/// A commit reaches readers a moment after its owner hears of it. So a store that seems to be ahead of the ledger is
+/// given so many more looks at the ledger, with a pause before each.
+const MORE_LOOKS: usize = 10;
+const LOOK_PAUSE: Duration = Duration::from_millis(50);
+
+/// Looks at one shard.
 pub(crate) struct Inspector {
     pub plan: Arc<Plan>,
     pub store_path: PathBuf,
     pub backlog: Backlog,
-
     /// `None` for the local ledger.
     pub ledger: Option<KafkaLedger>,
 }
 
+/// Which stores an inspector needs at the ledger's last batch.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    /// This machine's store if it is near enough, and else a rebuilt one.
+    Either,
+    /// This machine's store and a rebuilt one, to compare them.
+    Both,
+}
+
+/// A store on its way to the ledger's last batch.
+struct Restoring<'a> {
+    restorer: Restorer<'a>,
+    restored: Restored,
+}
+
 impl Inspector {
-    /// As the topology shows it. `scratch` is an empty folder, for a rebuild.
+    /// The committed state as the topology shows it, edits included. `scratch` is an empty folder, for a rebuild.
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
         let (mut checkpoint, snapshot) = self.stored(scratch).await?;
         let mut manifest = checkpoint.manifest.edited(&self.plan.shapes())?;
@@ -49,7 +71,7 @@ impl Inspector {
         let (store, stored) = self.open_store().await?;
         let (checkpoint, store) = match self.ledger_of(&stored)? {
             None => (stored.last().cloned().ok_or_else(|| self.never_ran())?, store),
-            Some(ledger) => match self.restore(ledger, &store, &stored, scratch, false).await {
+            Some(ledger) => match self.restore(ledger, &store, &stored, scratch, Need::Either).await {
                 Ok((checkpoint, Some(rebuilt))) => return Ok((checkpoint, rebuilt.snapshot().await?)),
                 Ok((checkpoint, None)) => (checkpoint, store),
                 Err(error) if error.kind() == ErrorKind::Unavailable => self.without_ledger(error).await?,
@@ -59,36 +81,42 @@ impl Inspector {
         Ok((checkpoint, store.snapshot().await?))
     }
 
-    /// Compares the store with one that is rebuilt from the ledger. A local one is only read through. `None` if there is no store.
+    /// Compares the store with one that is rebuilt from the ledger. Under the local ledger the store is only read
+    /// through. Gives `None` if there is no store.
     pub async fn verify(&self, scratch: &Path) -> Result<Option<Verdict>> {
         let (store, stored) = self.read_store().await?;
         let Some(last) = stored.last() else { return Ok(None) };
         let (checkpoint, rebuilt) = match self.ledger_of(&stored)? {
             None => (last.clone(), None),
-            Some(ledger) => self.restore(ledger, &store, &stored, scratch, true).await?,
+            Some(ledger) => self.restore(ledger, &store, &stored, scratch, Need::Both).await?,
         };
-        let theirs = OptionFuture::from(rebuilt.as_ref().map(Store::snapshot)).await.transpose()?;
-        verify::compare(&self.plan, &checkpoint, &*store.snapshot().await?, theirs.as_deref()).await.map(Some)
+        let logged = match &rebuilt {
+            Some(rebuilt) => Some(rebuilt.snapshot().await?),
+            None => None,
+        };
+        let verdict = verify::compare(&self.plan, &checkpoint, &*store.snapshot().await?, logged.as_deref()).await?;
+        Ok(Some(verdict))
     }
 
     /// Fails if this machine's store shows that a start would refuse a mean. Other refusals are left to the caller.
     pub async fn check_means(&self, stored: &Manifest) -> Result<()> {
-        match stored.edited(&self.plan.shapes()) {
-            Ok(mut edited) if has_unknown_means(stored) => {
-                confirm_means_in(&self.open_store().await?.0, &self.plan, stored, &mut edited).await
-            }
-            _ => Ok(()),
+        let Ok(mut edited) = stored.edited(&self.plan.shapes()) else { return Ok(()) };
+        if !has_unknown_means(stored) {
+            return Ok(());
         }
+        let (store, _) = self.open_store().await?;
+        confirm_means_in(&store, &self.plan, stored, &mut edited).await
     }
 
-    /// `None` where the store is its own.
+    /// The Kafka ledger that a store belongs to, or `None` where the store is its own ledger.
     fn ledger_of(&self, stored: &Stored) -> Result<Option<&KafkaLedger>> {
-        match (stored.last().map(|last| last.manifest.identity.ledger == LedgerId::Local), &self.ledger) {
-            (Some(true), _) => Ok(None),
-            (Some(false), None) => {
-                Err(Error::invalid("the data folder belongs to a Kafka ledger. Set `ledger: kafka`"))
-            }
-            (_, ledger) => Ok(ledger.as_ref()),
+        let Some(last) = stored.last() else { return Ok(self.ledger.as_ref()) };
+        if last.manifest.identity.ledger == LedgerId::Local {
+            return Ok(None);
+        }
+        match &self.ledger {
+            Some(ledger) => Ok(Some(ledger)),
+            None => Err(Error::invalid("the data folder belongs to a Kafka ledger. Set `ledger: kafka`")),
         }
     }
 
@@ -97,17 +125,20 @@ impl Inspector {
         Ok(self.ledger_and_head().await?.and_then(|(_, head)| head))
     }
 
-    /// `None` if there is no ledger yet.
+    /// The ledger's description and its last checkpoint. `None` if there is no ledger yet.
     pub async fn ledger_and_head(&self) -> Result<Option<(Description, Option<Head>)>> {
         let (store, stored) = self.open_store().await?;
         let local = LocalLedger(Arc::new(store));
-        let ledger = self.ledger.as_ref().map_or(&local as &dyn Ledger, |kafka| kafka);
+        let ledger: &dyn Ledger = match &self.ledger {
+            Some(kafka) => kafka,
+            None => &local,
+        };
         let Some(description) = open_ledger(ledger, &stored, false).await? else { return Ok(None) };
         let head = stable_head(ledger, &description).await?;
         Ok(Some((description, head)))
     }
 
-    /// A damaged store counts as none, where the ledger has a copy.
+    /// Opens the store under an overlay. A damaged store counts as none, where the ledger has a copy.
     pub async fn open_store(&self) -> Result<(OverlayStore, Stored)> {
         match self.read_store().await {
             Err(error) if error.kind() == ErrorKind::Damaged && self.ledger.is_some() => {
@@ -122,59 +153,54 @@ impl Inspector {
             Some(store) => OverlayStore::over(store.snapshot().await?),
             None => OverlayStore::default(),
         };
-        Stored::read(&store).await.map(|stored| (store, stored))
+        let stored = Stored::read(&store).await?;
+        Ok((store, stored))
     }
 
-    /// Restores `store`, or else gives one that it has rebuilt. With `needs_both` it does both, to the same batch.
+    /// Brings `store` to the ledger's last batch, or rebuilds one in `scratch`, or does both. Gives that batch's
+    /// checkpoint, and the rebuilt store if there is one.
     async fn restore(
         &self,
         ledger: &dyn Ledger,
         store: &dyn Store,
         stored: &Stored,
         scratch: &Path,
-        needs_both: bool,
+        need: Need,
     ) -> Result<(Checkpoint, Option<RocksStore>)> {
         let description = &open_ledger(ledger, stored, false).await?.ok_or_else(|| self.never_ran())?;
-        let (report, backlog) = (&|news: String| tracing::debug!("{news}"), &self.backlog);
-        let restorer = Restorer { store, ledger, description, clock: &SystemClock, backlog, report };
+        let report = &|news: String| tracing::debug!("{news}");
+        let restorer = Restorer { store, ledger, description, clock: &SystemClock, backlog: &self.backlog, report };
         let mut head = self.stable_head(ledger, description).await?;
-        // A commit reaches readers a moment after its owner hears of it.
-        for _ in 0..10 {
+        for _ in 0..MORE_LOOKS {
             if restorer.decide(stored, &head).is_err() {
-                tokio::time::sleep(Duration::from_millis(50)).await;
+                tokio::time::sleep(LOOK_PAUSE).await;
                 head = self.stable_head(ledger, description).await?;
             }
         }
         let behind = stored.last().map_or(0, |last| head.checkpoint.changes.saturating_sub(last.changes));
         let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild || behind > MOST_IN_MEMORY;
-        if must_rebuild && needs_both {
+        if must_rebuild && need == Need::Both {
             return Err(Error::failed(format!(
-                "the store in {} is too far behind the ledger to be compared. Let a daemon bring it up to date, and verify it then",
+                "the store in {} is too far behind the ledger to be compared. Let a daemon bring it up to date, and \
+                 verify it then",
                 self.store_path.display()
             )));
         }
-        let rebuilt = (must_rebuild || needs_both).then(|| RocksStore::open(scratch, STORE_MEMORY)).transpose()?;
-        let rebuilder = rebuilt.as_ref().map(|store| (Restorer { store, ..restorer }, &Stored::Nothing));
-        let mut restorers = Vec::new();
-        for (restorer, stored) in (!must_rebuild).then_some((restorer, stored)).into_iter().chain(rebuilder) {
-            restorers.push((restorer.restore(stored, &head).await?, restorer));
+
+        let rebuilt =
+            if must_rebuild || need == Need::Both { Some(RocksStore::open(scratch, STORE_MEMORY)?) } else { None };
+        let rebuilder = rebuilt.as_ref().map(|store| Restorer { store, ..restorer });
+        let mut stores = Vec::new();
+        if !must_rebuild {
+            let restored = restorer.restore(stored, &head).await?;
+            stores.push(Restoring { restorer, restored });
         }
-        // A running owner moves the ledger, and compaction may then hide cells. A stretch in which every change
-        // is still there makes up for any that it superseded.
-        let mut is_whole = restorers.iter().all(|(restored, _)| matches!(restored, Restored::Settled { .. }));
-        while !is_whole {
-            let now = self.stable_head(ledger, description).await?;
-            if now.checkpoint.is_same_batch(&head.checkpoint) {
-                break;
-            }
-            is_whole = true;
-            for (_, restorer) in &restorers {
-                is_whole &=
-                    head.checkpoint.changes + restorer.replay(head.offset..now.offset).await? == now.checkpoint.changes;
-            }
-            head = now;
+        if let Some(restorer) = rebuilder {
+            let restored = restorer.restore(&Stored::Nothing, &head).await?;
+            stores.push(Restoring { restorer, restored });
         }
-        for (restored, restorer) in &restorers {
+        let head = self.catch_up(ledger, description, &stores, head).await?;
+        for Restoring { restorer, restored } in &stores {
             if let Restored::Replayed { since_ms } = restored {
                 restorer.finish(&head, *since_ms).await?;
             }
@@ -182,17 +208,49 @@ impl Inspector {
         Ok((head.checkpoint, rebuilt))
     }
 
+    /// Replays on from `head` until the stores are known to lack no cell, and gives the head that they then stand at.
+    ///
+    /// A running owner moves the ledger, and compaction may then hide cells from a replay. A later stretch in which
+    /// every change is still there makes up for any that it superseded.
+    async fn catch_up(
+        &self,
+        ledger: &dyn Ledger,
+        description: &Description,
+        stores: &[Restoring<'_>],
+        mut head: Head,
+    ) -> Result<Head> {
+        let mut is_whole = stores.iter().all(|store| matches!(store.restored, Restored::Settled { .. }));
+        while !is_whole {
+            let now = self.stable_head(ledger, description).await?;
+            if now.checkpoint.is_same_batch(&head.checkpoint) {
+                break;
+            }
+            is_whole = true;
+            for store in stores {
+                let replayed = store.restorer.replay(head.offset..now.offset).await?;
+                if head.checkpoint.changes + replayed != now.checkpoint.changes {
+                    is_whole = false;
+                }
+            }
+            head = now;
+        }
+        Ok(head)
+    }
+
     async fn stable_head(&self, ledger: &dyn Ledger, description: &Description) -> Result<Head> {
         stable_head(ledger, description).await?.ok_or_else(|| self.never_ran())
     }
 
-    /// The last batch that the store alone knows to have committed.
+    /// The last batch that the store alone knows to have committed. `error` says why the ledger can't be read.
     async fn without_ledger(&self, error: Error) -> Result<(Checkpoint, OverlayStore)> {
         let (store, stored) = self.open_store().await?;
         let checkpoint = match stored {
             Stored::Nothing | Stored::Replaying(_) => return Err(error),
             Stored::Settled(last) => last,
-            Stored::InDoubt { earlier, .. } => journal::undo(&store, &earlier).await.map(|_| *earlier)?,
+            Stored::InDoubt { earlier, .. } => {
+                journal::undo(&store, &earlier).await?;
+                *earlier
+            }
         };
         tracing::warn!(
             "This is the state after batch {}, and the ledger may have later ones: {error}",
@@ -201,9 +259,11 @@ impl Inspector {
         Ok((checkpoint, store))
     }
 
+    /// The error for a job of which neither the store nor the ledger knows.
     pub fn never_ran(&self) -> Error {
         let places = if self.ledger.is_some() { "--data-dir and --brokers" } else { "--data-dir" };
-        let (name, path) = (&self.plan.name, self.store_path.display());
+        let name = &self.plan.name;
+        let path = self.store_path.display();
         Error::failed(format!("`{name}` has no state in {path}. Run it first, or check {places}"))
     }
 }

@@ -2,13 +2,15 @@
 
 use crate::{
     base::{Result, Warning},
-    engine::{admit, input_warnings, open_spout},
+    engine::{admit, describe_kept, input_warnings, open_spout},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate},
 };
 
 /// Gives `tell` a line for each state and spout. Fails and warns as the start would.
+///
+/// `truth` is the ledger's last checkpoint, or `None` if the job has never run.
 pub(crate) async fn survey(
     plan: &Plan,
     environment: &Environment,
@@ -16,11 +18,14 @@ pub(crate) async fn survey(
     truth: Option<&Checkpoint>,
     mut tell: impl FnMut(String) -> Result<()>,
 ) -> Result<Vec<Warning>> {
-    let all_new = || plan.states.iter().map(|state| (state.name.clone(), Fate::New)).collect();
-    for (state, fate) in truth.map_or_else(all_new, |truth| truth.manifest.fates(&plan.shapes())) {
+    let fates = match truth {
+        Some(truth) => truth.manifest.fates(&plan.shapes()),
+        None => plan.states.iter().map(|state| (state.name.clone(), Fate::New)).collect(),
+    };
+    for (state, fate) in fates {
         tell(match fate {
             Fate::New => format!("state {state}: new"),
-            Fate::Kept(changes) => format!("state {state}: {}", crate::engine::describe_kept(&changes)),
+            Fate::Kept(changes) => format!("state {state}: {}", describe_kept(&changes)),
             Fate::Incompatible(change) => format!("state {state}: incompatible, because {change}"),
         })?;
     }
