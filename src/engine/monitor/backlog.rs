@@ -8,7 +8,7 @@ use tokio::time::Instant;
 /// A guess from a shorter time would be mostly noise.
 const FIRST_GUESS: Duration = Duration::from_secs(1);
 
-/// Where shards are at different kinds, the first of these is shown.
+/// A kind of long work. Where shards are at different kinds, the first of these is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Work {
@@ -26,15 +26,29 @@ pub(crate) struct Estimate {
     pub seconds_left: Option<u64>,
 }
 
+/// One shard's work of one kind, since the time when the most of it was left.
 struct Stretch {
-    /// The most that was left, and when.
-    most: (u64, Instant),
+    most: u64,
+    since: Instant,
     left: u64,
+}
+
+impl Stretch {
+    /// `None` until the work has shrunk for long enough to tell.
+    fn seconds_left(&self) -> Option<u64> {
+        let done = self.most - self.left;
+        let elapsed = self.since.elapsed();
+        if done == 0 || elapsed < FIRST_GUESS {
+            return None;
+        }
+        Some((elapsed.as_secs_f64() * self.left as f64 / done as f64).ceil() as u64)
+    }
 }
 
 /// One shard's hold on a daemon's backlog.
 #[derive(Clone, Default)]
 pub(crate) struct Backlog {
+    /// By shard and kind of work.
     all: Arc<Mutex<BTreeMap<(u32, Work), Stretch>>>,
     shard: u32,
 }
@@ -44,36 +58,41 @@ impl Backlog {
         Self { all: self.all.clone(), shard }
     }
 
-    /// `left` is in any unit. With 0, the work is done.
+    /// Notes how much of this shard's work is left, in any unit. With 0, the work is done.
     pub fn set(&self, work: Work, left: u64) {
         let mut all = self.all.lock();
-        let earlier = all.remove(&(self.shard, work)).filter(|stretch| stretch.most.0 >= left);
-        if left > 0 {
-            let most = earlier.map_or_else(|| (left, Instant::now()), |stretch| stretch.most);
-            all.insert((self.shard, work), Stretch { most, left });
+        let key = (self.shard, work);
+        if left == 0 {
+            all.remove(&key);
+        } else if let Some(stretch) = all.get_mut(&key)
+            && left <= stretch.most
+        {
+            stretch.left = left;
+        } else {
+            all.insert(key, Stretch { most: left, since: Instant::now(), left });
         }
     }
 
+    /// Forgets all of this shard's work.
     pub fn clear(&self) {
         self.all.lock().retain(|(shard, _), _| *shard != self.shard);
     }
 
-    /// Over all shards, which work side by side.
+    /// The estimate over all shards. They work side by side, so the slowest sets the time.
     pub fn estimate(&self) -> Option<Estimate> {
         let all = self.all.lock();
         let work = all.keys().map(|(_, work)| *work).min()?;
-        let stretches = || all.iter().filter(|((_, kind), _)| *kind == work).map(|(_, stretch)| stretch);
-        let (most, left) =
-            stretches().fold((0, 0), |(most, left), stretch| (most + stretch.most.0, left + stretch.left));
-        let seconds_left = |&Stretch { most: (most, since), left }: &Stretch| {
-            let seconds = since.elapsed().as_secs_f64() * left as f64 / (most - left) as f64;
-            (most > left && since.elapsed() >= FIRST_GUESS).then_some(seconds.ceil() as u64)
-        };
-        Some(Estimate {
-            work,
-            percent: 100 * (most - left) / most,
-            seconds_left: stretches().filter_map(seconds_left).max(),
-        })
+        let mut most = 0;
+        let mut left = 0;
+        let mut seconds_left = None;
+        for ((_, kind), stretch) in all.iter() {
+            if *kind == work {
+                most += stretch.most;
+                left += stretch.left;
+                seconds_left = seconds_left.max(stretch.seconds_left());
+            }
+        }
+        Some(Estimate { work, percent: 100 * (most - left) / most, seconds_left })
     }
 }
 

@@ -5,11 +5,11 @@
 use crate::{base::Shard, spout::Offsets};
 use std::collections::BTreeMap;
 
-/// Each map is by spout.
 pub(super) struct Lag {
     shard: Shard,
+    /// By spout, the ends of its partitions.
     pub ends: BTreeMap<String, Offsets>,
-    /// Empty unless this daemon owns the shard.
+    /// By spout, its committed offsets. There are none unless this daemon owns the shard.
     pub committed: BTreeMap<String, Offsets>,
 }
 
@@ -18,13 +18,16 @@ impl Lag {
         Self { shard, ends: BTreeMap::new(), committed: BTreeMap::new() }
     }
 
-    /// `None` if it is not known. A partition that the spout has yet to find counts whole.
+    /// A spout's lag, or `None` if it is not known. A partition that the spout has yet to find counts whole.
     pub fn of(&self, spout: &str) -> Option<u64> {
         let committed = self.committed.get(spout)?;
         let mut lag = 0;
         for (topic, ends) in self.ends.get(spout)? {
             let offsets = committed.get(topic).map_or(&[][..], Vec::as_slice);
-            for (partition, end) in (0..).zip(ends).filter(|(partition, _)| self.shard.reads(*partition)) {
+            for (partition, end) in (0..).zip(ends) {
+                if !self.shard.reads(partition) {
+                    continue;
+                }
                 let next = offsets.get(partition as usize).unwrap_or(&0);
                 // A commit may be newer than the ends.
                 lag += (end - next).max(0).cast_unsigned();
