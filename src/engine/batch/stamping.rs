@@ -1,11 +1,12 @@
 //! Gives each row of a spout its event time, and the watermark that it met in its own Kafka partition or file.
 //!
-//! That watermark depends on every row before, so this is done as the batch is cut, and not by its stages.
+//! That watermark depends on every row before, so rows are stamped as their batch is cut, and not by its stages.
+//! Whether a row is late then depends on the row alone.
 
 use crate::{
     base::{Error, Result},
     data::{Chunk, NO_WATERMARK, check_event_time},
-    format::{Decoded, JsonEncoder, Rejected},
+    format::{Decoded, JsonEncoder, Records, Rejected},
     spout::{Part, SpoutTime},
     topology::SpoutNode,
 };
@@ -15,50 +16,69 @@ use arrow::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-/// Leaves only rows that have a usable event time, and the records that were set aside.
-pub(super) async fn decode(node: &SpoutNode, time: &SpoutTime, parts: Vec<Part>, time_ms: i64) -> Result<Vec<Decoded>> {
-    let start = |part| {
-        let decoder = node.decoder.clone();
-        match part {
-            Part::Records(records) => Err(AbortOnDropHandle::new(tokio::spawn(async move {
-                decoder.ok_or_else(|| Error::failed("it has no format for its records"))?.decode(&records, time_ms)
-            }))),
-            Part::Decoded(decoded) => Ok(Ok(decoded)),
-            Part::Rows(chunk) => Ok(check_rows(node, time, chunk, time_ms)),
-        }
-    };
-    let mut all = Vec::new();
-    for part in parts.into_iter().map(start).collect::<Vec<_>>() {
-        all.push(match part {
-            Ok(ready) => ready?,
-            Err(task) => task.await??,
-        });
-    }
-    Ok(all)
+/// One part of a cut, on its way to being rows.
+enum Decoding {
+    Running(AbortOnDropHandle<Result<Decoded>>),
+    Done(Result<Decoded>),
 }
 
-fn check_rows(node: &SpoutNode, time: &SpoutTime, chunk: Chunk, time_ms: i64) -> Result<Decoded> {
-    let (columns, mut rejected) = (chunk.views(&node.fields), Vec::new());
-    let is_good = |(row, value): (usize, Option<i64>)| {
-        let Err(cause) = check_event_time(value, (time_ms * 1000).saturating_add(time.max_future)) else { return true };
-        let (cause, mut payload) = (format!("field `{}`: {cause}", node.fields[time.column].name), Vec::new());
-        JsonEncoder::new(&node.fields, false).write(&mut payload, columns.iter().map(|column| column.get(row)));
-        rejected.push(Rejected { offset: 0, cause, payload });
-        false
-    };
+/// Decodes a cut's parts side by side. Every row that comes out has a usable event time, and the others are rejected.
+pub(super) async fn decode(node: &SpoutNode, time: &SpoutTime, parts: Vec<Part>, time_ms: i64) -> Result<Vec<Decoded>> {
+    let mut started = Vec::new();
+    for part in parts {
+        started.push(match part {
+            Part::Records(records) => Decoding::Running(spawn_decoder(node, records, time_ms)),
+            Part::Decoded(decoded) => Decoding::Done(Ok(decoded)),
+            Part::Rows(chunk) => Decoding::Done(reject_bad_times(node, time, chunk, time_ms)),
+        });
+    }
+    let mut decoded = Vec::new();
+    for decoding in started {
+        decoded.push(match decoding {
+            Decoding::Running(task) => task.await??,
+            Decoding::Done(outcome) => outcome?,
+        });
+    }
+    Ok(decoded)
+}
+
+fn spawn_decoder(node: &SpoutNode, records: Records, time_ms: i64) -> AbortOnDropHandle<Result<Decoded>> {
+    let decoder = node.decoder.clone();
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let Some(decoder) = decoder else { return Err(Error::failed("it has no format for its records")) };
+        decoder.decode(&records, time_ms)
+    }))
+}
+
+/// Checks the event times of rows that a spout made itself, as a decoder does for records.
+fn reject_bad_times(node: &SpoutNode, time: &SpoutTime, chunk: Chunk, time_ms: i64) -> Result<Decoded> {
+    let latest = (time_ms * 1000).saturating_add(time.max_future);
+    let columns = chunk.views(&node.fields);
     let times = chunk.columns[time.column].as_primitive::<TimestampMicrosecondType>();
-    let keep: Vec<bool> = times.iter().enumerate().map(is_good).collect();
+    let mut keep = vec![true; times.len()];
+    let mut rejected = Vec::new();
+    for (row, value) in times.iter().enumerate() {
+        if let Err(cause) = check_event_time(value, latest) {
+            let cause = format!("field `{}`: {cause}", node.fields[time.column].name);
+            let mut payload = Vec::new();
+            JsonEncoder::new(&node.fields, false).write(&mut payload, columns.iter().map(|column| column.get(row)));
+            rejected.push(Rejected { offset: 0, cause, payload });
+            keep[row] = false;
+        }
+    }
     drop(columns);
     Ok(Decoded { chunk: chunk.filter(&keep.into())?, tombstones: 0, rejected, is_early: false })
 }
 
-/// `greatest` is the greatest time of the chunk's origin so far, and `floor` the spout's own watermark.
+/// Stamps a chunk's rows. `greatest` is the greatest time of the chunk's origin so far, and moves with each row. No row
+/// meets a watermark below `floor`, which is the spout's own.
 pub(super) fn stamp(chunk: Chunk, time: &SpoutTime, greatest: &mut i64, floor: i64) -> Chunk {
     let times = chunk.columns[time.column].as_primitive::<TimestampMicrosecondType>().values().clone();
-    let mark = |&own: &i64| {
-        let earlier = std::mem::replace(greatest, own.max(*greatest));
-        time.delay.map_or(NO_WATERMARK, |delay| earlier.saturating_sub(delay)).max(floor)
+    let pass_row = |&row_time: &i64| {
+        let watermark = time.delay.map_or(NO_WATERMARK, |delay| greatest.saturating_sub(delay));
+        *greatest = row_time.max(*greatest);
+        watermark.max(floor)
     };
-    let marks = times.iter().map(mark).collect();
-    chunk.stamped(Int64Array::new(times, None), marks)
+    let watermarks = times.iter().map(pass_row).collect();
+    chunk.stamped(Int64Array::new(times, None), watermarks)
 }

@@ -1,4 +1,6 @@
-//! Deletes the cells of states that were reset, a page a batch. Nothing reads them meanwhile: no state has their id.
+//! Deletes the cells of states that were reset, a page a batch.
+//!
+//! Nothing reads those cells meanwhile, since state ids are never reused.
 
 use crate::{
     base::Result,
@@ -6,30 +8,33 @@ use crate::{
     state::{Checkpoint, Key, StateId},
 };
 
-/// The keys are read this many at a time, since one cell may be large.
-const STEP: usize = 32;
+/// Cells are read only this many at a time, since one may be large.
+const SCAN_CELLS: usize = 32;
 
 pub(super) struct Sweeper {
-    /// As of the batch in hand.
+    /// The states that still have cells after the batch in hand. The first is being swept.
     pub dropped: Vec<StateId>,
-    /// The last key of the first state that was looked at.
+    /// The last key that was deleted of that state.
     after: Option<Key>,
+    /// How much memory a batch may spend on sweeping.
     page_bytes: usize,
 }
 
 impl Sweeper {
-    /// `memory` is the batches' share.
+    /// `memory` is what all pending batches may hold.
     pub fn new(last: &Checkpoint, memory: usize) -> Self {
         Self { dropped: last.dropped.clone(), after: None, page_bytes: memory / 32 }
     }
 
-    /// The batch before must have been written.
+    /// Makes the batch delete the next page of cells. The batch before it must have been written.
     pub async fn sweep(&mut self, batch: &Batch) -> Result<()> {
         let Some(state) = self.dropped.first() else { return Ok(()) };
-        let (snapshot, prefix) = (batch.cells.before().await?, state.key(&[]));
-        let (mut keys, mut bytes) = (Vec::new(), 0);
+        let snapshot = batch.cells.before().await?;
+        let prefix = state.key(&[]);
+        let mut keys = Vec::new();
+        let mut bytes = 0;
         while keys.len() < batch.page_len && bytes < self.page_bytes {
-            let page = snapshot.scan(&prefix, self.after.as_deref(), STEP.min(batch.page_len)).await?;
+            let page = snapshot.scan(&prefix, self.after.as_deref(), SCAN_CELLS.min(batch.page_len)).await?;
             if page.is_empty() {
                 self.after = None;
                 self.dropped.remove(0);
@@ -38,7 +43,8 @@ impl Sweeper {
             for (key, value) in page {
                 if bytes < self.page_bytes {
                     bytes += 4 * size_of::<Key>() + key.len() + value.len();
-                    keys.push(self.after.insert(key).clone());
+                    self.after = Some(key.clone());
+                    keys.push(key);
                 }
             }
         }
