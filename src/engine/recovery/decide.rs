@@ -5,42 +5,53 @@ use crate::{
     state::{Checkpoint, journal::Stored},
 };
 
+/// How a store gets to the ledger's last checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Decision {
     /// The store's last batch is the ledger's.
     Keep,
     /// The store's last batch did not commit, and the one before it is the ledger's last.
     Undo,
-    /// The store is behind. Its batch in doubt, if it has one, is undone first.
+    /// The store is behind, and replays the changelog. Its batch in doubt, if it has one, is undone first.
     RollForward {
         from_offset: i64,
+        /// The store has seen every delete from before this time.
         since_ms: i64,
     },
+    /// The store is emptied, and replays the whole changelog.
     Rebuild,
 }
 
+/// Batches are compared by attempt as well as by txid, since two owners may each have written a batch of one txid.
+///
 /// A store from before `oldest_ms` can't roll forward: compaction may have dropped a delete that it never saw.
 pub(super) fn decide(stored: &Stored, truth: &Checkpoint, oldest_ms: i64) -> Result<Decision> {
-    let (committed, if_same) = match stored {
-        Stored::Nothing => return Ok(Decision::Rebuild),
-        Stored::InDoubt { last, .. } if last.is_same_batch(truth) => return Ok(Decision::Keep),
-        Stored::InDoubt { earlier, .. } => (&**earlier, Decision::Undo),
-        Stored::Settled(last) => (last, Decision::Keep),
-        Stored::Replaying(last) => (last, Decision::Rebuild),
-    };
-    if committed.is_same_batch(truth) {
-        Ok(if_same)
-    } else if committed.txid >= truth.txid {
-        Err(Error::failed(format!(
+    match stored {
+        Stored::Nothing => Ok(Decision::Rebuild),
+        Stored::Settled(last) if last.is_same_batch(truth) => Ok(Decision::Keep),
+        Stored::Settled(last) => catch_up(last, truth, oldest_ms),
+        Stored::InDoubt { last, .. } if last.is_same_batch(truth) => Ok(Decision::Keep),
+        Stored::InDoubt { earlier, .. } if earlier.is_same_batch(truth) => Ok(Decision::Undo),
+        Stored::InDoubt { earlier, .. } => catch_up(earlier, truth, oldest_ms),
+        // The store has cells of batches after the truth, and nothing to undo them by.
+        Stored::Replaying(last) if last.is_same_batch(truth) => Ok(Decision::Rebuild),
+        Stored::Replaying(last) => catch_up(last, truth, oldest_ms),
+    }
+}
+
+/// Decides for a store whose last batch that is known to have committed is not the truth's.
+fn catch_up(committed: &Checkpoint, truth: &Checkpoint, oldest_ms: i64) -> Result<Decision> {
+    if committed.txid >= truth.txid {
+        return Err(Error::failed(format!(
             "the store has a committed batch {} that the ledger lacks, whose last is batch {}: Kafka has lost \
              acknowledged records. Nothing was changed. To go on from the ledger all the same, delete the data folder",
             committed.txid, truth.txid
-        )))
-    } else if committed.time_ms < oldest_ms {
-        Ok(Decision::Rebuild)
-    } else {
-        Ok(Decision::RollForward { from_offset: committed.ledger_offset, since_ms: committed.time_ms })
+        )));
     }
+    if committed.time_ms < oldest_ms {
+        return Ok(Decision::Rebuild);
+    }
+    Ok(Decision::RollForward { from_offset: committed.ledger_offset, since_ms: committed.time_ms })
 }
 
 #[cfg(test)]
@@ -63,7 +74,9 @@ mod tests {
         let doubt = || Stored::InDoubt { last: batch(5, 'A'), earlier: Box::new(batch(4, 'A')) };
         let settled = || Stored::Settled(batch(4, 'A'));
         let roll = Some(Decision::RollForward { from_offset: 40, since_ms: 4000 });
-        let (keep, undo, rebuild) = (Some(Decision::Keep), Some(Decision::Undo), Some(Decision::Rebuild));
+        let keep = Some(Decision::Keep);
+        let undo = Some(Decision::Undo);
+        let rebuild = Some(Decision::Rebuild);
         let table = [
             ("no store", Stored::Nothing, batch(5, 'A'), 0, rebuild),
             ("committed", doubt(), batch(5, 'A'), 0, keep),
