@@ -1,14 +1,21 @@
 //! The engine's outer loop: recover, run batches until something fails, and decide what that failure asks for.
+//!
+//! An error's kind is its remedy: wait and try again, shrink the batch, rebuild the store, or stop. Every remedy but
+//! the last goes through the same recovery.
 
 use super::{
     batch::{Batcher, Committer, Failure, Peers, Pipeline, Sizer},
-    context::Engine,
-    exchange::{Receiver, Rounds},
+    context::{Engine, Goal},
+    exchange::{Barriers, Receiver},
     monitor::Phase,
-    recovery::Recovered,
+    outbox::Outbox,
+    recovery::{NextBatch, OpenExchange, Recovered, StoreHealth, recover},
 };
 use crate::{
     base::{Error, ErrorKind, Result, reset_command},
+    ledger::Head,
+    spout::OpenSpout,
+    state::{Checkpoint, Exchanged},
     topology::LedgerKind,
 };
 use std::time::Duration;
@@ -20,165 +27,219 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// A user's function may fail for a passing reason, but not this often in a row.
 const STEP_ATTEMPTS: u32 = 3;
 
-/// What one run of batches passes on to the next.
-struct History {
-    sizer: Sizer,
-    /// How many shards shared the memory when that was made.
-    held: usize,
-    /// The round that this shard started.
-    round: Option<i64>,
-
-    /// Failures since the last commit.
-    failures: u32,
-    step_failures: u32,
-    has_failed_batch: bool,
-    /// The store is known to be damaged, and has not been rebuilt since.
-    must_rebuild: bool,
-    /// It has been, with no commit since.
-    was_rebuilt: bool,
-}
-
-enum Ending {
-    Finished,
-    Disowned,
-}
-
 impl Engine {
     /// Returns when the input has ended or `stop` is cancelled, or with an error that needs a person.
     pub async fn run(&self) -> Result<()> {
-        let sizer = Sizer::new(&self.plan, &self.environment.cluster);
-        let mut history = History {
-            sizer,
-            held: 1,
-            round: None,
-
-            failures: 0,
-            step_failures: 0,
-            has_failed_batch: false,
-            must_rebuild: false,
-            was_rebuilt: false,
-        };
-        let outcome = loop {
-            let pause = match self.recover_and_run(&mut history).await {
-                Ok(Ending::Finished) => break Ok(()),
-                Ok(Ending::Disowned) => Duration::ZERO,
-                Err(error) => match self.remedy(error, &mut history) {
-                    Ok(pause) => pause,
-                    Err(error) if error.is_past_exchange() => {
-                        break Err(error.advise(&format!(
-                            "Rows are waiting in the exchange, where no filter reaches them. To set aside those that fail, \
-                             run {}",
-                            reset_command("--set-aside")
-                        )));
-                    }
-                    Err(error) => break Err(error),
-                },
-            };
-            if self.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
-                break Ok(());
-            }
-        };
+        let outcome = Coordinator::new(self).run().await;
         self.ownership.release().await;
         outcome
     }
+}
 
-    async fn recover_and_run(&self, history: &mut History) -> Result<Ending> {
-        let Some(recovered) = self.stop.run_until_cancelled(self.recover(history.must_rebuild)).await else {
+/// Holds what one run of batches passes on to the next.
+struct Coordinator<'a> {
+    engine: &'a Engine,
+    sizer: Sizer,
+    /// How many shards shared the daemon's memory when the sizer was made.
+    sized_for_shards: usize,
+    /// The barrier that this shard started when it first ran, or 0 if it needed none. `None` before then.
+    own_barrier: Option<i64>,
+    history: History,
+}
+
+/// What has gone wrong since the last commit.
+#[derive(Default)]
+struct History {
+    /// How many failures were followed by a pause. Each doubles the next pause.
+    pauses: u32,
+    /// How often a user's function has failed.
+    step_failures: u32,
+    store: StoreHealth,
+    next_batch: NextBatch,
+}
+
+/// How a run of batches ends when nothing fails.
+enum Ending {
+    /// The input has ended, or the engine was asked to stop.
+    Finished,
+    /// The daemon has lost the shard, or must divide its memory anew.
+    Disowned,
+}
+
+impl<'a> Coordinator<'a> {
+    fn new(engine: &'a Engine) -> Self {
+        let sizer = Sizer::new(&engine.plan, &engine.environment.cluster);
+        Self { engine, sizer, sized_for_shards: 1, own_barrier: None, history: History::default() }
+    }
+
+    async fn run(&mut self) -> Result<()> {
+        loop {
+            let pause = match self.recover_and_run().await {
+                Ok(Ending::Finished) => return Ok(()),
+                Ok(Ending::Disowned) => Duration::ZERO,
+                Err(error) => self.remedy(error).map_err(advise_setting_aside)?,
+            };
+            if self.engine.stop.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn recover_and_run(&mut self) -> Result<Ending> {
+        let engine = self.engine;
+        let Some(recovered) = engine.stop.run_until_cancelled(recover(engine, self.history.store)).await else {
             return Ok(Ending::Finished);
         };
-        let Recovered { head, spouts, inbox, outbox, is_replay, limits } = recovered?;
-        if std::mem::replace(&mut history.held, self.ownership.held()) != history.held {
-            history.sizer = Sizer::new(&self.plan, &self.share().cluster);
-        }
-        let peers = inbox.zip(head.checkpoint.exchange.clone()).map(|((inbox, keeps_parcels), heard)| {
-            let asked = *history.round.get_or_insert_with(|| self.new_round(&heard));
-            Peers::new(
-                self,
-                Receiver::new(&self.plan, head.checkpoint.manifest.clone(), inbox, heard),
-                Rounds { asked, current: asked, loaded: 0, drained: 0, keeps_parcels },
-            )
-        });
-        history.was_rebuilt |= std::mem::take(&mut history.must_rebuild);
-        if std::mem::take(&mut history.has_failed_batch) || is_replay {
-            self.monitor.metrics.replays.inc();
-        }
-        let first = head.checkpoint.txid;
-        self.monitor.enter(Phase::Running, None);
-        tracing::info!("Running {}, from batch {}", self.plan.name, first.next());
+        let Recovered { head, spouts, exchange, outbox, next_batch, limits } = recovered?;
+        self.note_recovery(next_batch);
+        self.fit_sizer_to_memory();
+        let peers = exchange.map(|exchange| self.new_peers(exchange, &head.checkpoint));
+        let recovered_txid = head.checkpoint.txid;
+        engine.monitor.enter(Phase::Running, None);
+        tracing::info!("Running {}, from batch {}", engine.plan.name, recovered_txid.next());
 
-        let pipeline = Pipeline::new(self, &head.checkpoint, &history.sizer, limits).await?;
-        let (sender, receiver) = mpsc::unbounded_channel();
-        let cutting = async {
-            let watch_owner = async {
-                self.ownership.lost().await;
-                self.monitor.enter(
-                    Phase::Starting,
-                    Some("The owners' group has changed which shards this daemon has".to_owned()),
-                );
-                pipeline.wind_down.cancel();
-            };
-            futures::join!(Batcher::new(self, &pipeline, spouts, peers).run(sender), watch_owner);
-            std::future::pending().await
-        };
-        // Only the committer writes, and it is never cut short. So no write can land after recovery has looked.
-        let outcome = tokio::select! {
-            biased;
-            outcome = Committer::new(self, &pipeline, head, outbox).run(receiver) => outcome,
-            never = cutting => never,
-        };
+        let pipeline = Pipeline::new(engine, &head.checkpoint, &self.sizer, limits).await?;
+        let outcome = run_batches(engine, &pipeline, head, spouts, peers, outbox).await;
 
-        if pipeline.committed.borrow().txid > first {
-            (history.failures, history.step_failures, history.was_rebuilt) = (0, 0, false);
+        if pipeline.committed_txid() > recovered_txid {
+            self.history = History::default();
         }
         match outcome {
-            Ok(()) if pipeline.wind_down.is_cancelled() && !self.stop.is_cancelled() => Ok(Ending::Disowned),
+            Ok(()) if pipeline.wind_down.is_cancelled() && !engine.stop.is_cancelled() => Ok(Ending::Disowned),
             Ok(()) => {
-                self.monitor.enter(Phase::Finished, None);
+                engine.monitor.enter(Phase::Finished, None);
                 Ok(Ending::Finished)
             }
             Err(Failure { error, batch: None }) => Err(error),
             Err(Failure { error, batch: Some(batch) }) => {
-                history.has_failed_batch = true;
-                Err(history.sizer.after_failure(error, &batch))
+                self.history.next_batch = NextBatch::Retry;
+                Err(self.sizer.after_failure(error, &batch))
             }
         }
     }
 
+    /// `found` is what recovery could tell of the next batch from the store and the ledger.
+    fn note_recovery(&mut self, found: NextBatch) {
+        if self.history.store == StoreHealth::Damaged {
+            self.history.store = StoreHealth::JustRebuilt;
+        }
+        if found == NextBatch::Retry || self.history.next_batch == NextBatch::Retry {
+            self.engine.monitor.metrics.replays.inc();
+        }
+        self.history.next_batch = NextBatch::New;
+    }
+
+    /// Starts sizing afresh if the daemon now divides its memory among another number of shards.
+    fn fit_sizer_to_memory(&mut self) {
+        let shards = self.engine.ownership.held();
+        if shards != self.sized_for_shards {
+            self.sized_for_shards = shards;
+            self.sizer = Sizer::new(&self.engine.plan, &self.engine.share().cluster);
+        }
+    }
+
+    fn new_peers(&mut self, exchange: OpenExchange, last: &Checkpoint) -> Peers<'a> {
+        let engine = self.engine;
+        let own_barrier = *self.own_barrier.get_or_insert_with(|| first_barrier(engine, &exchange.position));
+        let receiver = Receiver::new(&engine.plan, last.manifest.clone(), exchange.inbox, exchange.position);
+        Peers::new(engine, receiver, exchange.retention, own_barrier)
+    }
+
     /// How long to wait before recovering, or the error if recovering would not help.
-    fn remedy(&self, error: Error, history: &mut History) -> Result<Duration> {
+    fn remedy(&mut self, error: Error) -> Result<Duration> {
+        let history = &mut self.history;
+        let mut pause = Duration::ZERO;
         let news = match error.kind() {
-            ErrorKind::Unavailable => format!("Waiting: {error}"),
+            ErrorKind::Invalid | ErrorKind::Failed => return Err(error),
+            ErrorKind::Unavailable => {
+                pause = history.next_pause();
+                format!("Waiting: {error}")
+            }
+            // The sizer has made the next batch smaller already.
             ErrorKind::OutOfMemory => format!("Trying again with less at a time: {error}"),
-            ErrorKind::Damaged if self.plan.ledger == LedgerKind::Local => {
-                let cure = "The local ledger has no copy: restore the data folder, or delete it to start afresh";
-                return Err(error.with_kind(ErrorKind::Failed).advise(cure));
-            }
-            ErrorKind::Damaged if history.must_rebuild || history.was_rebuilt => {
-                return Err(error
-                    .with_kind(ErrorKind::Failed)
-                    .advise("A rebuild from the ledger did not mend it. Check the disk"));
-            }
             ErrorKind::Damaged => {
-                history.must_rebuild = true;
+                if self.engine.plan.ledger == LedgerKind::Local {
+                    let cure = "The local ledger has no copy: restore the data folder, or delete it to start afresh";
+                    return Err(give_up(error, cure));
+                }
+                if history.store != StoreHealth::Sound {
+                    return Err(give_up(error, "A rebuild from the ledger did not mend it. Check the disk"));
+                }
+                history.store = StoreHealth::Damaged;
                 format!("The store will be rebuilt: {error}")
-            }
-            ErrorKind::Step if history.step_failures + 1 >= STEP_ATTEMPTS => {
-                return Err(error
-                    .with_kind(ErrorKind::Failed)
-                    .advise(&format!("The batch failed {STEP_ATTEMPTS} times, and none of it was committed")));
             }
             ErrorKind::Step => {
                 history.step_failures += 1;
+                if history.step_failures >= STEP_ATTEMPTS {
+                    let advice = format!("The batch failed {STEP_ATTEMPTS} times, and none of it was committed");
+                    return Err(give_up(error, &advice));
+                }
+                pause = history.next_pause();
                 format!("Attempt {} of {STEP_ATTEMPTS} failed: {error}", history.step_failures)
             }
-            ErrorKind::Invalid | ErrorKind::Failed => return Err(error),
         };
-        self.monitor.enter(Phase::Waiting, Some(news));
-        self.monitor.count_failure(&error);
-        if !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Step) {
-            return Ok(Duration::ZERO);
-        }
-        history.failures += 1;
-        Ok((FIRST_PAUSE * (1 << (history.failures - 1).min(8))).min(LONGEST_PAUSE))
+        self.engine.monitor.enter(Phase::Waiting, Some(news));
+        self.engine.monitor.count_failure(&error);
+        Ok(pause)
     }
+}
+
+impl History {
+    fn next_pause(&mut self) -> Duration {
+        let doublings = self.pauses.min(8);
+        self.pauses += 1;
+        (FIRST_PAUSE * (1 << doublings)).min(LONGEST_PAUSE)
+    }
+}
+
+/// Runs the batcher and the committer side by side, until the committer returns.
+async fn run_batches<'a>(
+    engine: &'a Engine,
+    pipeline: &'a Pipeline<'a>,
+    head: Head,
+    spouts: Vec<Box<dyn OpenSpout>>,
+    peers: Option<Peers<'a>>,
+    outbox: Outbox<'a>,
+) -> Result<(), Failure> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let cutting = async {
+        let batcher = Batcher::new(engine, pipeline, spouts, peers, sender);
+        futures::join!(batcher.run(), wind_down_when_disowned(engine, pipeline));
+        std::future::pending().await
+    };
+    // Only the committer writes, and only its end ends this. So no write can land after recovery has looked.
+    tokio::select! {
+        biased;
+        outcome = Committer::new(engine, pipeline, head, outbox).run(receiver) => outcome,
+        never = cutting => never,
+    }
+}
+
+async fn wind_down_when_disowned(engine: &Engine, pipeline: &Pipeline<'_>) {
+    engine.ownership.lost().await;
+    let reason = "The owners' group has changed which shards this daemon has";
+    engine.monitor.enter(Phase::Starting, Some(reason.to_owned()));
+    pipeline.wind_down.cancel();
+}
+
+/// The barrier that a shard starts when it first runs, or 0 if nothing waits for one.
+fn first_barrier(engine: &Engine, heard: &Exchanged) -> i64 {
+    let is_needed = engine.goal != Goal::Run || engine.plan.spouts.iter().any(|node| node.loads_first);
+    if is_needed { Barriers::next_number(heard, engine.clock.now_ms()) } else { 0 }
+}
+
+/// Makes an error final, since its usual remedy is not to be had.
+fn give_up(error: Error, advice: &str) -> Error {
+    error.with_kind(ErrorKind::Failed).advise(advice)
+}
+
+/// Adds the cure to a final error that rows from the exchange have caused.
+fn advise_setting_aside(error: Error) -> Error {
+    if !error.is_past_exchange() {
+        return error;
+    }
+    error.advise(&format!(
+        "Rows are waiting in the exchange, where no filter reaches them. To set aside those that fail, run {}",
+        reset_command("--set-aside")
+    ))
 }

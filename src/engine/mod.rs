@@ -17,12 +17,14 @@ mod clock;
 mod committed;
 mod context;
 mod coordinator;
+mod drain;
 mod exchange;
 mod monitor;
 mod outbox;
 mod ownership;
 mod query;
 mod recovery;
+mod time_of_day;
 
 pub(crate) use clock::{SystemClock, WallClock};
 pub(crate) use context::{Engine, Goal};

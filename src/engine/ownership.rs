@@ -22,7 +22,8 @@ pub(crate) trait Ownership: Send + Sync {
         1
     }
 
-    /// Returns when the daemon no longer owns the shard, or has more shards than `held` and must divide its memory anew.
+    /// Returns when the daemon no longer owns the shard, or has more shards than `held` and must divide its memory
+    /// anew.
     async fn lost(&self);
 
     /// Lets another daemon take over at once.

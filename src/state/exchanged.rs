@@ -1,89 +1,162 @@
 //! Where a shard stands in the exchange, and what the shards tell each other besides rows.
+//!
+//! Checkpoints and exchange messages hold these types as JSON, so their serde names never change. The engine's
+//! `exchange` module says how they are used.
 
 use crate::base::TopicId;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// A checkpoint's part about the exchange.
+/// A shard's position in the exchange, as its checkpoint stores it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Exchanged {
     /// The id of the exchange topic.
     pub topic: TopicId,
-    /// Where to read on: the first record of the oldest parcel that has not been taken.
+    /// Where to read on: the first record of the oldest exchange message that has not been taken.
     pub offset: i64,
-    /// By shard.
+    /// What has been taken from each shard, this one included.
     pub senders: Vec<Sender>,
-    /// The name and id of each place where rows may be crossing. There are none once a drain has ended.
+    /// The name and id of each exchange edge that may have rows on their way. There are none once a drain has ended.
     pub crossings: BTreeMap<String, u64>,
-    /// Rows before this offset are set aside if they fail, as a reset has asked. The first release drops it.
+    /// Rows before this offset are set aside if they fail, as a reset has asked. The first release drops this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sets_aside_before: Option<i64>,
 }
 
+/// What a shard has taken from one sender.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sender {
-    /// The offset after its last parcel that was taken.
+    /// The offset after the sender's last message that was taken. Senders' records interleave, so a receiver that
+    /// starts again at [`Exchanged::offset`] skips this sender's records up to here.
     pub next: i64,
-    pub marks: ShardProgress,
+    /// The sender's progress as of that message.
+    #[serde(rename = "marks")]
+    pub progress: ShardProgress,
 }
 
-/// How far a shard has come. A parcel's marks hold once its rows have been taken.
+/// How far a shard has come. The progress in an exchange message holds once that message's rows have been taken.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ShardProgress {
-    /// The latest round that it knows of. A shard starts a round to ask whether all have caught up since then.
-    pub round: i64,
-    /// It has taken the parcels that were sent before this time.
+    /// The latest barrier that the shard knows of. A shard starts a barrier to ask whether all have caught up since.
+    #[serde(rename = "round")]
+    pub barrier: i64,
+    /// The shard has taken the messages that were sent to it before this time.
     pub read_until_ms: i64,
-    /// Level n speaks for the rows that have crossed n exchanges.
-    pub levels: Vec<DepthProgress>,
+    /// By exchange depth: entry n speaks for the rows that have crossed n exchanges.
+    #[serde(rename = "levels")]
+    pub depths: Vec<DepthProgress>,
 }
 
+/// How far a shard has come at one exchange depth.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DepthProgress {
-    /// The last round in which the spouts with `load_first` caught up, and all that they had given came this far.
+    /// The last barrier after which the spouts with `load_first` caught up, and all that they gave reached this depth.
     pub loaded: i64,
-    /// The same for all spouts.
+    /// As `loaded`, for all spouts.
     pub drained: i64,
-    /// By the spout or state that it belongs to: a watermark, and whether its input is idle.
+    /// The event-time clocks, by the name of the spout or state that each belongs to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub clocks: BTreeMap<String, (i64, bool)>,
+    pub clocks: BTreeMap<String, AnnouncedClock>,
+}
+
+/// What a shard tells the others of one event-time clock. It is stored as a pair.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(i64, bool)", into = "(i64, bool)")]
+pub(crate) struct AnnouncedClock {
+    pub watermark: i64,
+    /// The clock's input is idle, or has ended.
+    pub is_idle: bool,
+}
+
+impl From<(i64, bool)> for AnnouncedClock {
+    fn from((watermark, is_idle): (i64, bool)) -> Self {
+        Self { watermark, is_idle }
+    }
+}
+
+impl From<AnnouncedClock> for (i64, bool) {
+    fn from(clock: AnnouncedClock) -> Self {
+        (clock.watermark, clock.is_idle)
+    }
 }
 
 impl Exchanged {
+    /// The position of a shard that starts to read at `offset`, and has heard from no one.
     pub fn new(topic: TopicId, offset: i64, shards: u32, now_ms: i64) -> Self {
-        let sender =
-            Sender { next: offset, marks: ShardProgress { read_until_ms: now_ms, ..ShardProgress::default() } };
+        let progress = ShardProgress { read_until_ms: now_ms, ..ShardProgress::default() };
         Self {
             topic,
             offset,
-            senders: vec![sender; shards as usize],
+            senders: vec![Sender { next: offset, progress }; shards as usize],
             crossings: BTreeMap::new(),
             sets_aside_before: None,
         }
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = &ShardProgress> {
-        self.senders.iter().map(|sender| &sender.marks)
+    /// The progress that was last heard from each shard, in order of shard.
+    pub fn progress(&self) -> impl Iterator<Item = &ShardProgress> {
+        self.senders.iter().map(|sender| &sender.progress)
     }
 
-    /// The least that any shard has said of a level.
-    pub fn least(&self, level: usize, mark: impl Fn(&DepthProgress) -> i64) -> i64 {
-        self.marks().map(|marks| marks.levels.get(level).map_or(0, &mark)).min().unwrap_or(0)
+    /// The last barrier that every shard reports as loaded at an exchange depth.
+    pub fn all_loaded(&self, depth: usize) -> i64 {
+        self.least(depth, |progress| progress.loaded)
+    }
+
+    /// The last barrier that every shard reports as drained at an exchange depth.
+    pub fn all_drained(&self, depth: usize) -> i64 {
+        self.least(depth, |progress| progress.drained)
+    }
+
+    /// A shard that has said nothing of the depth counts as 0, which is before every barrier.
+    fn least(&self, depth: usize, barrier: impl Fn(&DepthProgress) -> i64) -> i64 {
+        self.progress().map(|shard| shard.depths.get(depth).map_or(0, &barrier)).min().unwrap_or(0)
     }
 }
 
 impl ShardProgress {
-    /// Takes on later marks of the same shard. None goes back.
+    /// Takes on later progress of the same shard. No barrier, time or watermark goes back, though a shard that has just
+    /// recovered may say less than it did before.
     pub fn absorb(&mut self, later: Self) {
-        self.round = self.round.max(later.round);
+        self.barrier = self.barrier.max(later.barrier);
         self.read_until_ms = self.read_until_ms.max(later.read_until_ms);
-        self.levels.resize_with(later.levels.len(), DepthProgress::default);
-        for (level, mut later) in self.levels.iter_mut().zip(later.levels) {
-            for (name, (watermark, _)) in &mut later.clocks {
-                *watermark = level.clocks.get(name).map_or(*watermark, |(earlier, _)| *earlier.max(watermark));
-            }
-            (later.loaded, later.drained) = (later.loaded.max(level.loaded), later.drained.max(level.drained));
-            *level = later;
+        self.depths.resize_with(later.depths.len(), DepthProgress::default);
+        for (depth, later) in self.depths.iter_mut().zip(later.depths) {
+            depth.absorb(later);
         }
+    }
+}
+
+impl DepthProgress {
+    pub fn set_clock(&mut self, name: &str, watermark: i64, is_idle: bool) {
+        self.clocks.insert(name.to_owned(), AnnouncedClock { watermark, is_idle });
+    }
+
+    /// Only the clocks that `later` names are kept, since an edit may have removed others.
+    fn absorb(&mut self, mut later: Self) {
+        for (name, clock) in &mut later.clocks {
+            if let Some(earlier) = self.clocks.get(name) {
+                clock.watermark = clock.watermark.max(earlier.watermark);
+            }
+        }
+        self.loaded = self.loaded.max(later.loaded);
+        self.drained = self.drained.max(later.drained);
+        self.clocks = later.clocks;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Golden: users' ledgers and exchange topics hold this.
+    #[test]
+    fn stored_names() {
+        let json = r#"{"next":7,"marks":{"round":3,"read_until_ms":4,"levels":[{"loaded":1,"drained":2,"clocks":{"a":[5,true]}}]}}"#;
+        let mut depth = DepthProgress { loaded: 1, drained: 2, ..DepthProgress::default() };
+        depth.set_clock("a", 5, true);
+        let sender = Sender { next: 7, progress: ShardProgress { barrier: 3, read_until_ms: 4, depths: vec![depth] } };
+        assert_eq!(serde_json::to_string(&sender).unwrap(), json);
+        assert_eq!(serde_json::from_str::<Sender>(json).unwrap(), sender);
     }
 }

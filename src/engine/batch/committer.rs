@@ -1,7 +1,10 @@
-//! Steps 3 to 5 of a batch: write, commit and publish, one batch after another.
+//! Steps 3 to 5 of a batch: write, commit and publish, one batch after another. [`Committer::finish`] has their order.
+//!
+//! While a shard runs, only the committer writes to its store and its ledger. After any failure it returns and undoes
+//! nothing, since a failed commit may have succeeded all the same. Recovery finds out which it was.
 
 use super::{
-    pipeline::{EmptyCut, ExchangeInput, Input, Pending, Pipeline},
+    pipeline::{Input, Pending, Pipeline},
     process::Processed,
     sizing::Usage,
     sweep::Sweeper,
@@ -13,209 +16,261 @@ use crate::{
         Engine,
         committed::Committed,
         exchange::{self, Announcer},
+        monitor::PhaseTimes,
         outbox::{self, Outbox},
     },
     ledger::{Head, Transaction},
     runtime::{Batch, Effects, Wait},
-    state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, journal},
+    state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, StateId, journal},
     topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
 
-/// How often an idle job records positions that have moved with no records.
-const IDLE_NOTE: Duration = Duration::from_secs(10);
+/// How often an idle job records positions that have moved with no records, and checks its ledger.
+const IDLE_CHECK: Duration = Duration::from_secs(10);
 
+/// Why the committer has stopped.
 pub(crate) struct Failure {
     pub error: Error,
-    /// The batch that it befell, if it befell one.
+    /// What the failed batch took. `None` if the failure came between batches.
     pub batch: Option<Usage>,
+}
+
+impl Failure {
+    fn between_batches(error: Error) -> Self {
+        Self { error, batch: None }
+    }
 }
 
 pub(crate) struct Committer<'a> {
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
+    /// The last checkpoint that the ledger is known to have committed.
     head: Head,
-    outbox: Outbox,
+    outbox: Outbox<'a>,
     sweeper: Sweeper,
     /// The keys that the last batch deleted. Their cells leave the store with the next write.
     deleted: Vec<Key>,
-    /// When the transaction of the batch in hand began.
-    began: Option<Instant>,
+    /// When the transaction of the batch in hand began, if it has.
+    transaction_began: Option<Instant>,
 }
 
 impl<'a> Committer<'a> {
-    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, head: Head, outbox: Outbox) -> Self {
+    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, head: Head, outbox: Outbox<'a>) -> Self {
         let sweeper = Sweeper::new(&head.checkpoint, engine.share().cluster.memory.batches);
-        Self { engine, pipeline, head, outbox, sweeper, deleted: Vec::new(), began: None }
+        Self { engine, pipeline, head, outbox, sweeper, deleted: Vec::new(), transaction_began: None }
     }
 
+    /// Commits batches until the batcher has no more, or something fails. This future must not be dropped before then.
     pub async fn run(mut self, mut batches: UnboundedReceiver<Result<Pending>>) -> Result<(), Failure> {
-        let between_batches = |error| Failure { error, batch: None };
-        loop {
-            let Some(pending) = self.next(&mut batches).await.map_err(between_batches)? else { break };
-            let (txid, memory, records) = (
-                pending.batch.txid,
-                pending.batch.memory.clone(),
-                if pending.batch.has_input() { pending.input.records } else { pending.batch.page_len },
-            );
-            let (cut_time, changes) = (pending.input.cut_time, self.head.checkpoint.changes);
-            let outcome = self.finish(pending).await;
-            let usage = Usage {
-                records,
-                peak_memory: memory.peak(),
-                cut_time,
-                cells: (self.head.checkpoint.changes - changes) as usize,
-                commit_time: self.began.take().map_or(Duration::ZERO, |began| began.elapsed()),
-                is_fixed: self.is_recorded(txid),
-            };
-            drop(memory);
-            match outcome {
-                Ok(()) => self.pipeline.sizer.after_commit(&usage),
-                Err(error) if self.head.checkpoint.txid == txid => return Err(between_batches(error)),
-                Err(error) => return Err(Failure { error, batch: Some(usage) }),
-            }
+        while let Some(pending) = self.next_batch(&mut batches).await.map_err(Failure::between_batches)? {
+            self.finish_and_measure(pending).await?;
+            // The batcher now acknowledges the spouts, and has room for another batch.
             self.pipeline.committed.send_replace(self.head.checkpoint.clone());
-            self.outbox.make_room(self.engine, &self.pipeline.wind_down).await.map_err(between_batches)?;
+            self.outbox.make_room(&self.pipeline.wind_down).await.map_err(Failure::between_batches)?;
         }
-        self.outbox.drain(self.engine, &self.pipeline.wind_down).await.map_err(between_batches)?;
-        self.note_idle_positions().await.map_err(between_batches)?;
-        // With no batch in doubt, `tine state` can trust the store when Kafka is away.
-        journal::settle(&*self.engine.store, &self.head.checkpoint).await.map_err(between_batches)
+        self.close().await.map_err(Failure::between_batches)
     }
 
     /// Waits for the next batch, and meanwhile does what an idle job must.
-    async fn next(&mut self, batches: &mut UnboundedReceiver<Result<Pending>>) -> Result<Option<Pending>> {
-        let mut noted_at = Instant::now();
+    async fn next_batch(&mut self, batches: &mut UnboundedReceiver<Result<Pending>>) -> Result<Option<Pending>> {
+        let mut checked_at = Instant::now();
         loop {
-            let patience = if self.outbox.is_waiting() { outbox::POLL } else { IDLE_NOTE };
+            let patience = if self.outbox.is_waiting() { outbox::POLL } else { IDLE_CHECK };
             if let Ok(next) = tokio::time::timeout(patience, batches.recv()).await {
                 return next.transpose();
             }
-            self.outbox.apply(self.engine).await?;
-            if noted_at.elapsed() >= IDLE_NOTE {
-                self.note_idle_positions().await?;
+            self.outbox.apply().await?;
+            if checked_at.elapsed() >= IDLE_CHECK {
+                self.record_empty_cut().await?;
                 self.engine.ledger.check_end().await?;
-                noted_at = Instant::now();
+                checked_at = Instant::now();
             }
         }
     }
 
-    async fn finish(&mut self, Pending { batch, work, mut input }: Pending) -> Result<()> {
-        let (engine, txid) = (self.engine, batch.txid);
-        if engine.plan.program.stages.iter().any(|stage| stage.waits() == Wait::Committed) {
-            self.record_input(&batch).await?;
-            self.pipeline.commit_progress.send_modify(|progress| progress.cleared = txid);
+    /// Leaves the shard in order after its last batch.
+    async fn close(&mut self) -> Result<()> {
+        self.outbox.drain(&self.pipeline.wind_down).await?;
+        self.record_empty_cut().await?;
+        // With no batch in doubt, `tine state` can trust the store when Kafka is away.
+        journal::settle(&*self.engine.store, &self.head.checkpoint).await
+    }
+
+    /// Finishes a batch, and measures what it took, so that the sizer can grow or shrink later ones.
+    async fn finish_and_measure(&mut self, pending: Pending) -> Result<(), Failure> {
+        let txid = pending.batch.txid;
+        let memory = pending.batch.memory.clone();
+        let records = if pending.batch.has_input() { pending.input.records } else { pending.batch.page_len };
+        let cut_time = pending.input.cut_time;
+        let changes_before = self.head.checkpoint.changes;
+
+        let outcome = self.finish(pending).await;
+
+        let usage = Usage {
+            records,
+            peak_memory: memory.peak(),
+            cut_time,
+            commit_time: self.transaction_began.take().map_or(Duration::ZERO, |began| began.elapsed()),
+            cells: (self.head.checkpoint.changes - changes_before) as usize,
+            is_recorded: self.is_recorded(txid),
+        };
+        let has_committed = self.head.checkpoint.txid == txid;
+        match outcome {
+            Ok(()) => {
+                self.pipeline.sizer.after_commit(&usage);
+                Ok(())
+            }
+            Err(error) if has_committed => Err(Failure::between_batches(error)),
+            Err(error) => Err(Failure { error, batch: Some(usage) }),
         }
+    }
+
+    /// Takes one batch from being processed to being published.
+    async fn finish(&mut self, pending: Pending) -> Result<()> {
+        let Pending { batch, work, mut input } = pending;
+        let txid = batch.txid;
+        assert_eq!(txid, self.head.checkpoint.txid.next(), "txids are consecutive");
+
+        // Step 2 ends. The outbox and the sweeper then add their cells to those that the stages have changed.
+        self.clear_for_users_stores(txid).await?;
         let Processed { mut effects, time: process_time } = work.await??;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.sweeper.sweep(&batch).await?;
-        self.record_input(&batch).await?;
+        // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.
+        self.record_input(txid).await?;
 
-        let (cells, records) = (batch.cells.take_changes(), std::mem::take(&mut effects.outputs.topics));
-        let parcels = self.parcels(&batch, &input, &mut effects);
-        let mut checkpoint = self.checkpoint(&batch, &mut input, &effects, cells.len(), receipts)?;
-        let transaction = Arc::new(Transaction { cells, records, parcels });
-        let began = *self.began.insert(Instant::now());
-        // Both run to their end, even if one fails.
-        let (write_time, prepared) =
-            futures::join!(self.write(&transaction.cells, &checkpoint), engine.ledger.prepare(transaction.clone()));
-        if write_time.is_err() {
-            engine.ledger.abandon().await;
-        }
-        let write_time = write_time?;
-        prepared?;
+        let transaction = Arc::new(Transaction {
+            cells: batch.cells.take_changes(),
+            records: std::mem::take(&mut effects.outputs.topics),
+            parcels: self.exchange_messages(&batch, &input, &mut effects),
+        });
+        let checkpoint = self.new_checkpoint(&batch, &mut input, &effects, transaction.cells.len(), receipts)?;
+        let began = Instant::now();
+        self.transaction_began = Some(began);
+
+        // Step 3.
+        let write_time = self.write_and_send(&transaction, &checkpoint).await?;
         if planted!(PublishBeforeCommit) {
-            engine.monitor.publish(Committed::new(&checkpoint, engine.store.snapshot().await?), 0);
+            self.engine.monitor.publish(Committed::new(&checkpoint, self.engine.store.snapshot().await?), 0);
         }
         if planted!(OutboxBeforeCommit) {
-            self.outbox.apply(engine).await?;
+            self.outbox.apply().await?;
         }
-        if engine.plan.ledger == LedgerKind::Kafka {
-            // Batches that were cut meanwhile can still ride along: the ledger's checkpoint is the one that counts.
-            checkpoint.planned = self.planned_after(txid);
-        }
-        let offset = engine.ledger.commit(checkpoint.clone()).await?;
+
+        // Step 4.
+        self.commit(checkpoint).await?;
         let commit_time = began.elapsed();
-        self.head = Head { checkpoint, offset };
-        self.deleted =
-            transaction.cells.iter().filter(|(_, cell)| cell.value.is_none()).map(|(key, _)| key.clone()).collect();
-        self.pipeline.planned.lock().retain(|plan| plan.txid > txid);
+        self.deleted = deleted_keys(&transaction.cells);
         tracing::debug!("Committed batch {txid}: {} records, {} cells", input.records, transaction.cells.len());
         drop(transaction);
 
+        // Step 5.
+        self.publish(&effects).await?;
+        self.engine.monitor.time_phases(PhaseTimes {
+            cut: input.cut_time,
+            process: process_time,
+            write: write_time,
+            commit: commit_time,
+            publish: began.elapsed() - commit_time,
+        });
+        Ok(())
+    }
+
+    /// Lets a batch's stages touch users' stores. No recovery undoes that, so the batch's input is recorded first.
+    async fn clear_for_users_stores(&mut self, txid: Txid) -> Result<()> {
+        if self.engine.plan.program.stages.iter().any(|stage| stage.waits() == Wait::Committed) {
+            self.record_input(txid).await?;
+            self.pipeline.commit_progress.send_modify(|progress| progress.cleared = txid);
+        }
+        Ok(())
+    }
+
+    /// Writes a batch to the store while its transaction is sent to the ledger. Gives how long the write took.
+    async fn write_and_send(&self, transaction: &Arc<Transaction>, checkpoint: &Checkpoint) -> Result<Duration> {
+        let ledger = &self.engine.ledger;
+        // Both run to their end even if one fails, so that nothing lands later.
+        let (written, sent) =
+            futures::join!(self.write(&transaction.cells, checkpoint), ledger.prepare(transaction.clone()));
+        match written {
+            Ok(write_time) => {
+                sent?;
+                Ok(write_time)
+            }
+            Err(error) => {
+                ledger.abandon().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Puts a batch in the store, where it is in doubt until it commits.
+    async fn write(&self, cells: &[(Key, Cell)], checkpoint: &Checkpoint) -> Result<Duration> {
+        let txid = checkpoint.txid;
+        assert_eq!(txid, self.pipeline.committed_txid().next(), "a batch is written once the one before is published");
+        assert!(
+            self.is_recorded(txid) || !self.has_input_to_record(txid) || planted!(InputNotRecorded),
+            "batch {txid} would be written before its input is recorded"
+        );
+        let began = Instant::now();
+        let write = journal::batch(cells, checkpoint, &self.head.checkpoint, &self.deleted);
+        // Under the Kafka ledger the write need not be synced: a store that loses it rolls forward.
+        let must_sync = self.engine.plan.ledger == LedgerKind::Local && !planted!(NoSync);
+        self.engine.store.write(write, must_sync).await?;
+        tracing::debug!("Wrote batch {txid} to the store");
+        self.pipeline.cache.absorb(cells);
+        self.pipeline.commit_progress.send_modify(|progress| progress.written = txid);
+        Ok(began.elapsed())
+    }
+
+    /// Commits the transaction that was sent, with its checkpoint. This is the commit point.
+    async fn commit(&mut self, mut checkpoint: Checkpoint) -> Result<()> {
+        let txid = checkpoint.txid;
+        assert_eq!(txid, self.pipeline.commit_progress.borrow().written, "a batch commits once it is written");
+        if self.engine.plan.ledger == LedgerKind::Kafka {
+            // Batches that were cut during the write can still ride along, since only the ledger's checkpoint counts.
+            checkpoint.planned = self.planned_after(txid);
+        }
+        let offset = self.engine.ledger.commit(checkpoint.clone()).await?;
+        self.head = Head { checkpoint, offset };
+        self.outbox.note_commit(txid);
+        self.pipeline.planned.lock().retain(|planned| planned.txid > txid);
+        Ok(())
+    }
+
+    /// Shows the batch that has just committed to the metrics, to queries and to the outbox's targets.
+    async fn publish(&mut self, effects: &Effects) -> Result<()> {
+        let engine = self.engine;
         engine.monitor.saw_positions(&engine.plan, &self.head.checkpoint.positions);
-        engine.monitor.count_commit(&effects, engine.clock.now_ms());
+        engine.monitor.count_commit(effects, engine.clock.now_ms());
         let snapshot = engine.store.snapshot().await?;
         engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot), engine.store.size());
-        self.outbox.apply(engine).await?;
-        let publish_time = began.elapsed() - commit_time;
-        engine.monitor.time_phases([input.cut_time, process_time, write_time, commit_time, publish_time]);
-        Ok(())
+        self.outbox.apply().await
     }
 
-    /// Aborted records and markers move a spout too. Were that not stored, retention would seem to pass unread records.
-    async fn note_idle_positions(&mut self) -> Result<()> {
-        let (last, idle) = (&self.head.checkpoint, self.pipeline.empty_cut.lock().take());
-        let Some(EmptyCut { input: Input { positions, exchange, .. }, .. }) = idle.filter(|cut| cut.after == last.txid)
-        else {
-            return Ok(());
-        };
-        let moved = Checkpoint { positions, exchange: exchange.map(|exchange| exchange.position), ..last.clone() };
-        if moved == *last { Ok(()) } else { self.amend(moved).await }
-    }
-
-    /// One for each shard that the batch has rows for, and for every shard if its marks have moved.
-    fn parcels(&self, batch: &Batch, input: &Input, effects: &mut Effects) -> Vec<(u32, Arena)> {
-        let (Some(ExchangeInput { draft, .. }), shard) = (&input.exchange, self.engine.environment.shard) else {
-            return Vec::new();
-        };
-        let (mut sent, clocks) = (self.pipeline.announced.lock(), batch.clocks.lock().clone());
-        let marks = Announcer(&self.engine.plan).announce(&sent, draft.clone(), clocks, &batch.fronts, batch.time_ms);
-        if std::mem::replace(&mut *sent, marks) != *sent {
-            (0..shard.count).for_each(|receiver| _ = effects.parcels.entry(receiver).or_default());
+    /// The records of a batch's exchange messages, by receiving shard. Each shard that the batch has rows for gets a
+    /// message, and every shard does if this one's progress has moved.
+    fn exchange_messages(&self, batch: &Batch, input: &Input, effects: &mut Effects) -> Vec<(u32, Arena)> {
+        let Some(exchange) = &input.exchange else { return Vec::new() };
+        let shard = self.engine.environment.shard;
+        let mut bodies = std::mem::take(&mut effects.parcels);
+        let mut announced = self.pipeline.announced.lock();
+        let clocks = batch.clocks.lock().clone();
+        let announcer = Announcer::new(&self.engine.plan);
+        let progress = announcer.announce(&announced, exchange.draft.clone(), clocks, &batch.fronts, batch.time_ms);
+        if progress != *announced {
+            *announced = progress;
+            for receiver in 0..shard.count {
+                bodies.entry(receiver).or_default();
+            }
         }
-        let (head, bodies) = (exchange::head(batch.time_ms, &sent), std::mem::take(&mut effects.parcels).into_iter());
-        bodies.map(|(receiver, body)| (receiver, exchange::pack(shard.index, &head, &body))).collect()
+        let head = exchange::encode_head(batch.time_ms, &announced);
+        bodies.into_iter().map(|(receiver, body)| (receiver, exchange::pack(shard.index, &head, &body))).collect()
     }
 
-    /// The inputs to record with a batch: those that are recorded already, and those that may be.
-    ///
-    /// A recorded batch can't be cut again smaller, so one rides along only if a batch as large has fitted in memory.
-    fn planned_after(&self, txid: Txid) -> Vec<Planned> {
-        let recorded =
-            self.head.checkpoint.planned.last().map_or(Txid(0), |plan| plan.txid).max(self.head.checkpoint.txid.next());
-        let fits = |plan: &&Planned| {
-            plan.txid <= recorded || self.pipeline.sizer.is_proven(plan.records.values().copied().max().unwrap_or(0))
-        };
-        self.pipeline.planned.lock().iter().filter(|plan| plan.txid > txid).take_while(fits).cloned().collect()
-    }
-
-    fn is_recorded(&self, txid: Txid) -> bool {
-        self.head.checkpoint.planned.iter().any(|plan| plan.txid == txid)
-    }
-
-    /// Commits the last batch's checkpoint again, with more in it.
-    async fn amend(&mut self, checkpoint: Checkpoint) -> Result<()> {
-        self.head = Head { offset: self.engine.ledger.record(checkpoint.clone()).await?, checkpoint };
-        Ok(())
-    }
-
-    /// Puts a transactional batch's input in the ledger, unless it rode there with an earlier batch.
-    async fn record_input(&mut self, batch: &Batch) -> Result<()> {
-        let planned = self.planned_after(self.head.checkpoint.txid);
-        if self.is_recorded(batch.txid)
-            || planned.iter().all(|plan| plan.txid != batch.txid)
-            || planted!(InputNotRecorded)
-        {
-            return Ok(());
-        }
-        self.amend(Checkpoint { planned, ..self.head.checkpoint.clone() }).await?;
-        tracing::debug!("Recorded the input of batch {}", batch.txid);
-        Ok(())
-    }
-
-    fn checkpoint(
+    /// The checkpoint of a batch that has changed so many cells. It takes the positions and watermarks out of `input`.
+    fn new_checkpoint(
         &self,
         batch: &Batch,
         input: &mut Input,
@@ -224,16 +279,7 @@ impl<'a> Committer<'a> {
         receipts: Receipts,
     ) -> Result<Checkpoint> {
         let earlier = &self.head.checkpoint;
-        let closing = match (&batch.final_page, &effects.final_cursor) {
-            (None, _) if input.has_finite_records => Closing::NotBegun,
-            (None, _) => earlier.closing.clone(),
-            (Some(page), Some(cursor)) => Closing::Emitting { state: page.state, after: Some(cursor.to_vec()) },
-            (Some(page), None) => {
-                let ids = self.engine.plan.final_states.iter().map(|name| Ok(batch.manifest.state(name)?.id));
-                let next = ids.collect::<Result<Vec<_>>>()?.into_iter().skip_while(|id| *id != page.state).nth(1);
-                next.map_or(Closing::Done, |state| Closing::Emitting { state, after: None })
-            }
-        };
+        let closing = self.closing_after(batch, input, effects)?;
         Ok(Checkpoint {
             txid: batch.txid,
             attempt: Checkpoint::new_attempt(),
@@ -256,14 +302,91 @@ impl<'a> Committer<'a> {
         })
     }
 
-    /// Under the Kafka ledger the write need not be synced: a store that loses it rolls forward.
-    async fn write(&self, cells: &[(Key, Cell)], checkpoint: &Checkpoint) -> Result<Duration> {
-        let began = Instant::now();
-        let write = journal::batch(cells, checkpoint, &self.head.checkpoint, &self.deleted);
-        self.engine.store.write(write, self.engine.plan.ledger == LedgerKind::Local && !planted!(NoSync)).await?;
-        tracing::debug!("Wrote batch {} to the store", checkpoint.txid);
-        self.pipeline.cache.absorb(cells);
-        self.pipeline.commit_progress.send_modify(|progress| progress.written = checkpoint.txid);
-        Ok(began.elapsed())
+    /// How far the states with `emit: final` have come after a batch.
+    fn closing_after(&self, batch: &Batch, input: &Input, effects: &Effects) -> Result<Closing> {
+        let Some(page) = &batch.final_page else {
+            return Ok(if input.has_finite_records { Closing::NotBegun } else { self.head.checkpoint.closing.clone() });
+        };
+        if let Some(cursor) = &effects.final_cursor {
+            return Ok(Closing::Emitting { state: page.state, after: Some(cursor.to_vec()) });
+        }
+        let mut final_states: Vec<StateId> = Vec::new();
+        for name in &self.engine.plan.final_states {
+            final_states.push(batch.manifest.state(name)?.id);
+        }
+        let next_state = final_states.into_iter().skip_while(|state| *state != page.state).nth(1);
+        Ok(match next_state {
+            Some(state) => Closing::Emitting { state, after: None },
+            None => Closing::Done,
+        })
     }
+
+    /// Puts a transactional batch's input in the ledger, unless it rode there in an earlier batch's checkpoint.
+    async fn record_input(&mut self, txid: Txid) -> Result<()> {
+        if self.is_recorded(txid) || planted!(InputNotRecorded) {
+            return Ok(());
+        }
+        let planned = self.planned_after(self.head.checkpoint.txid);
+        if planned.iter().any(|planned| planned.txid == txid) {
+            self.amend(Checkpoint { planned, ..self.head.checkpoint.clone() }).await?;
+            tracing::debug!("Recorded the input of batch {txid}");
+        }
+        Ok(())
+    }
+
+    /// The inputs of later batches that the checkpoint of `txid` should record.
+    ///
+    /// Those are the inputs that are recorded already, that of the batch in hand, and those that may ride along. A
+    /// recorded batch can't be cut again smaller, so it rides along only if a batch as large has fitted in memory.
+    fn planned_after(&self, txid: Txid) -> Vec<Planned> {
+        let last_recorded = self.head.checkpoint.planned.last().map_or(Txid(0), |planned| planned.txid);
+        let required_until = last_recorded.max(self.head.checkpoint.txid.next());
+        let mut to_record = Vec::new();
+        for planned in self.pipeline.planned.lock().iter().filter(|planned| planned.txid > txid) {
+            let records = planned.records.values().copied().max().unwrap_or(0);
+            if planned.txid > required_until && !self.pipeline.sizer.is_proven(records) {
+                break;
+            }
+            to_record.push(planned.clone());
+        }
+        to_record
+    }
+
+    fn has_input_to_record(&self, txid: Txid) -> bool {
+        self.pipeline.planned.lock().iter().any(|planned| planned.txid == txid)
+    }
+
+    fn is_recorded(&self, txid: Txid) -> bool {
+        self.head.checkpoint.planned.iter().any(|planned| planned.txid == txid)
+    }
+
+    /// Commits the positions of a cut that found no records, if they have moved.
+    ///
+    /// Aborted records and transaction markers move a spout too. Were that not stored, retention would seem to pass
+    /// unread records.
+    async fn record_empty_cut(&mut self) -> Result<()> {
+        let Some(cut) = self.pipeline.empty_cut.lock().take() else { return Ok(()) };
+        let last = &self.head.checkpoint;
+        if cut.after != last.txid {
+            return Ok(());
+        }
+        let exchange = cut.input.exchange.map(|exchange| exchange.position);
+        let moved = Checkpoint { positions: cut.input.positions, exchange, ..last.clone() };
+        if moved != *last {
+            self.amend(moved).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits the last batch's checkpoint again, with more in it.
+    async fn amend(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        assert!(checkpoint.is_same_batch(&self.head.checkpoint), "only the last batch's checkpoint is amended");
+        let offset = self.engine.ledger.record(checkpoint.clone()).await?;
+        self.head = Head { checkpoint, offset };
+        Ok(())
+    }
+}
+
+fn deleted_keys(cells: &[(Key, Cell)]) -> Vec<Key> {
+    cells.iter().filter(|(_, cell)| cell.value.is_none()).map(|(key, _)| key.clone()).collect()
 }

@@ -1,127 +1,108 @@
-//! The cutter's dealings with the other shards: their rows, their watermarks, and who must wait for whom.
+//! The intake's dealings with the other shards: their rows, their watermarks, and who must wait for whom.
 
-use super::{pipeline::Pipeline, sizing::Sizer, watermarks::Watermarker};
+use super::{pipeline::Pipeline, watermarks::Watermarker};
 use crate::{
     base::Result,
     engine::{
-        Engine, Goal,
-        exchange::{Announcer, Received, Receiver, Rounds},
+        Engine,
+        exchange::{Announcer, Barriers, Received, Receiver, Retention},
     },
     runtime::EventClock,
-    spout::{CutRequest, SpoutKind},
-    state::{Checkpoint, DepthProgress, Exchanged, ShardProgress},
+    spout::CutRequest,
+    state::{Exchanged, ShardProgress},
 };
-use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
+/// One shard's end of the exchange, from one recovery to the next.
 pub(crate) struct Peers<'a> {
     engine: &'a Engine,
     receiver: Receiver<'a>,
-    rounds: Rounds,
-    /// The last cut left parcels behind. They go before more input, which would only make more.
+    announcer: Announcer<'a>,
+    barriers: Barriers,
+    retention: Retention,
+    /// The last cut was too full to take all messages. They go before more input, which would only make more of them.
     is_behind: bool,
+    /// The shard that the spouts wait for, as the monitor was last told.
     laggard: Option<usize>,
 }
 
 impl<'a> Peers<'a> {
-    pub fn new(engine: &'a Engine, receiver: Receiver<'a>, mut rounds: Rounds) -> Self {
-        rounds.hear(&receiver.position);
-        Self { engine, receiver, rounds, is_behind: false, laggard: None }
+    /// `own_barrier` is the barrier that this shard has started, or 0.
+    pub fn new(engine: &'a Engine, receiver: Receiver<'a>, retention: Retention, own_barrier: i64) -> Self {
+        let mut barriers = Barriers::new(engine.plan.program.depth(), own_barrier);
+        barriers.hear(&receiver.position);
+        let announcer = Announcer::new(&engine.plan);
+        Self { engine, receiver, announcer, barriers, retention, is_behind: false, laggard: None }
     }
 
+    /// Where this shard stands in the exchange after the last cut, and what it has heard of each shard.
     pub fn position(&self) -> &Exchanged {
         &self.receiver.position
     }
 
-    /// What all shards have said of the plan's deepest level.
-    fn all_done(&self, mark: impl Fn(&DepthProgress) -> i64) -> i64 {
-        self.position().least(self.engine.plan.program.depth(), mark)
-    }
-
     /// Whether some shard may have yet to take table rows that were there when this one started.
     pub fn is_loading(&self) -> bool {
-        self.engine.plan.spouts.iter().any(|node| node.loads_first)
-            && self.all_done(|level| level.loaded) < self.rounds.asked
+        self.engine.plan.spouts.iter().any(|node| node.loads_first) && !self.barriers.are_all_loaded(self.position())
     }
 
-    /// Whether every shard has caught up since the latest round began, and all that came of it has committed.
+    /// Whether every shard has caught up since the latest barrier began, and all that came of it has committed.
     pub fn are_drained(&self) -> bool {
-        self.all_done(|level| level.drained) >= self.rounds.current
+        self.barriers.are_all_drained(self.position())
     }
 
+    /// The exchange's backpressure: whether the spouts must wait, because this shard or another is behind in reading.
     pub fn holds_spouts(&mut self, now_ms: i64) -> bool {
-        let laggard = self.rounds.laggard(self.position(), now_ms);
-        if std::mem::replace(&mut self.laggard, laggard) != laggard {
-            let why = |shard| {
+        let laggard = self.retention.laggard(self.position(), now_ms);
+        if laggard != self.laggard {
+            self.laggard = laggard;
+            let trouble = laggard.map(|shard| {
                 format!("Input waits for shard {shard}, whose rows in the exchange might otherwise expire unread")
-            };
-            self.engine.monitor.note(laggard.map(why));
+            });
+            self.engine.monitor.note(trouble);
         }
         self.is_behind || laggard.is_some()
     }
 
-    pub async fn receive(&mut self, request: CutRequest, done: &CancellationToken) -> Result<Received> {
-        self.receiver.cut(request, done).await.inspect(|received| self.is_behind = received.is_full)
+    /// Takes the exchange's part of the next batch.
+    pub async fn receive(&mut self, request: CutRequest, spouts_done: &CancellationToken) -> Result<Received> {
+        let received = self.receiver.cut(request, spouts_done).await?;
+        self.is_behind = received.is_full;
+        Ok(received)
     }
 
+    /// Hands the watermarker the clocks that the shards have announced.
     pub fn pass_watermarks(&self, watermarks: &mut Watermarker<'_>) {
-        let announcer = Announcer(&self.engine.plan);
-        watermarks.peers = announcer.peers(self.position());
-        announcer.hear(self.position(), &mut watermarks.heard);
+        watermarks.shards_own = self.announcer.shards_own_clocks(self.position());
+        self.announcer.hear(self.position(), &mut watermarks.heard);
     }
 
-    /// Notes how far this shard's own spouts came in a cut. Gives whether a round has begun since that cut did.
-    pub fn answer_round(&mut self, is_loaded: bool, is_caught_up: bool, clocks: &[EventClock]) -> bool {
-        let (plan, heard, rounds) = (&self.engine.plan, &self.receiver.position, &mut self.rounds);
-        let follows = plan.clock_names.iter().any(|(_, id)| clocks[*id].is_idle);
-        if is_loaded {
-            rounds.loaded = rounds.current;
-        }
-        if is_caught_up && (!follows || rounds.have_leaders_drained(heard)) {
-            rounds.drained = rounds.current;
-        }
-        rounds.hear(heard)
+    /// Notes that this shard's spouts with `load_first` have caught up.
+    pub fn note_loaded(&mut self) {
+        self.barriers.pass_as_loaded();
     }
 
-    /// The marks to send, but for their clocks.
+    /// Notes that all this shard's spouts have caught up, and that these are its clocks.
+    pub fn note_caught_up(&mut self, clocks: &[EventClock]) {
+        // An idle clock follows the other shards, so it may yet move and fire timers.
+        let follows_others = self.engine.plan.clock_names.iter().any(|(_, id)| clocks[*id].is_idle);
+        if !follows_others || self.barriers.are_busy_shards_drained(self.position()) {
+            self.barriers.pass_as_drained();
+        }
+    }
+
+    /// Takes on the latest barrier, and gives whether the last cut brought a new one.
+    pub fn hear_new_barrier(&mut self) -> bool {
+        self.barriers.hear(&self.receiver.position)
+    }
+
+    /// The progress to announce, without its clocks.
     pub fn draft(&self) -> ShardProgress {
-        self.rounds.marks(&self.engine.plan, self.position(), self.receiver.read_until_ms)
+        self.barriers.draft(self.position(), self.retention.last_heartbeat(self.receiver.read_until_ms))
     }
 
     /// Whether the others should hear from this shard, even with no rows. No batch may be pending.
     pub fn has_news(&self, pipeline: &Pipeline<'_>, clocks: Vec<EventClock>, now_ms: i64) -> bool {
-        let sent = pipeline.announced.lock();
-        Announcer(&self.engine.plan).announce(&sent, self.draft(), clocks, &pipeline.next_timers, now_ms) != *sent
-    }
-}
-
-impl Engine {
-    /// Whether rows were sent to this shard that a checkpoint has not taken. No shard may be running.
-    pub async fn has_unread_rows(&self, checkpoint: &Checkpoint) -> Result<bool> {
-        let Some(position) = checkpoint.exchange.clone() else { return Ok(false) };
-        let (end, done) = (self.ledger.exchange_end().await?, CancellationToken::new());
-        let mut receiver =
-            Receiver::new(&self.plan, checkpoint.manifest.clone(), self.ledger.inbox(position.offset).await?, position);
-        let sizer = Sizer::new(&self.plan, &self.environment.cluster);
-        done.cancel();
-        while receiver.position.offset < end {
-            let request = sizer.request(
-                checkpoint.txid,
-                SpoutKind::default(),
-                Duration::from_millis(10),
-                &CancellationToken::new(),
-            );
-            if receiver.cut(request, &done).await?.count > 0 {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    /// The round that a shard starts when it first runs, if anything waits for one.
-    pub fn new_round(&self, heard: &Exchanged) -> i64 {
-        let is_needed = self.goal != Goal::Run || self.plan.spouts.iter().any(|node| node.loads_first);
-        // The time makes it later than any round that this shard has missed.
-        if is_needed { heard.marks().map(|marks| marks.round + 1).fold(self.clock.now_ms(), i64::max) } else { 0 }
+        let announced = pipeline.announced.lock();
+        self.announcer.announce(&announced, self.draft(), clocks, &pipeline.next_timers, now_ms) != *announced
     }
 }

@@ -13,12 +13,16 @@ use parking_lot::Mutex;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-/// Where growth starts.
+/// The size from which batches grow.
 const FIRST_RECORDS: usize = 100_000;
-/// Batches of files don't grow, so that they are the same in every run. They are this large if each record can have so much memory.
+/// The size to which they grow at most.
+const MOST_RECORDS: usize = 1_600_000;
+/// The size of a batch of files, if each record can have `BYTES_A_RECORD` of memory. Such batches don't grow, so that
+/// they are the same in every run.
 const FILE_RECORDS: usize = 250_000;
 const BYTES_A_RECORD: usize = 1024;
-const MOST_RECORDS: usize = 1_600_000;
+/// A batch no larger than this did not miss the transaction timeout because of its size.
+const SMALL_RECORDS: usize = FIRST_RECORDS / 100;
 /// With so many records for each changed cell, cells are a small part of the cost.
 const RECORDS_A_CELL: usize = 32;
 /// How long past its interval a batch may take to fill, under a backlog.
@@ -26,63 +30,83 @@ const OVERTIME: Duration = Duration::from_secs(1);
 
 /// What a batch took.
 pub(crate) struct Usage {
-    /// Of the spout that gave the most.
+    /// The most records that the batch took from one spout, or from the exchange.
     pub records: usize,
     pub peak_memory: usize,
     pub cut_time: Duration,
     pub commit_time: Duration,
-    /// How many it changed.
+    /// How many cells the batch changed.
     pub cells: usize,
-    /// Its input is in the ledger, so it can't be cut again.
-    pub is_fixed: bool,
+    /// The batch's input is in the ledger, so it can't be cut again.
+    pub is_recorded: bool,
 }
 
+/// Sizes batches by what earlier ones took. It outlasts recoveries, so that a failed batch is tried again smaller.
 pub(crate) struct Sizer {
+    /// The topology's limit on a batch's records, if it sets one.
     max_records: Option<usize>,
+    /// The size of a batch of files, unless one has failed.
     file_records: usize,
+    /// The most bytes of one spout's part of a batch, as its records are read.
     max_bytes: usize,
+    /// The most bytes of one spout's part of a batch, as its records are held.
     max_memory: usize,
     max_pending: usize,
+    /// What all pending batches may hold together.
     memory: usize,
     transaction_timeout: Duration,
-    now: Mutex<Limits>,
+    current: Mutex<Sizes>,
 }
 
-struct Limits {
+/// The limits that move.
+struct Sizes {
+    /// The most records from an unbounded spout, or from the exchange.
     records: usize,
+    /// The most records from a finite spout.
     file_records: usize,
+    /// The most batches that may be pending.
     pending: usize,
-    /// The most records of a batch that committed with memory and time to spare.
+    /// The most records of a batch that committed with memory and time to spare, since the last failure.
     proven: usize,
 }
 
-impl Limits {
-    fn halve(&mut self, batch: &Usage) {
-        // A parcel from another shard comes whole, so a batch may have had more records than it asked for.
-        let half = batch.records.min(self.largest()) / 2;
-        self.records = self.records.min(half);
-        self.file_records = self.file_records.min(half);
+impl Sizes {
+    /// An exchange message comes whole, so a batch may have had more records than it asked for.
+    fn asked_for(&self, batch: &Usage) -> usize {
+        batch.records.min(self.records.max(self.file_records))
     }
 
-    fn largest(&self) -> usize {
-        self.records.max(self.file_records)
+    fn can_halve(&self, batch: &Usage) -> bool {
+        !batch.is_recorded && self.asked_for(batch) > 1
+    }
+
+    fn halve(&mut self, batch: &Usage) {
+        let half = self.asked_for(batch) / 2;
+        self.records = self.records.min(half);
+        self.file_records = self.file_records.min(half);
     }
 }
 
 impl Sizer {
     pub fn new(plan: &Plan, cluster: &Cluster) -> Self {
-        let (options, memory) = (&plan.options, cluster.memory.batches);
-        let share = memory / plan.spouts.len().max(1);
-        let file_records = options.max_records.unwrap_or((share / BYTES_A_RECORD).clamp(FIRST_RECORDS, FILE_RECORDS));
+        let options = &plan.options;
+        let memory = cluster.memory.batches;
+        let spouts_share = memory / plan.spouts.len().max(1);
+        let file_records =
+            options.max_records.unwrap_or((spouts_share / BYTES_A_RECORD).clamp(FIRST_RECORDS, FILE_RECORDS));
+        let max_memory = match options.max_bytes {
+            Some(_) => spouts_share / 2,
+            None => spouts_share / 3 / options.max_pending.max(2),
+        };
         Self {
             max_records: options.max_records,
             file_records,
             max_bytes: options.max_bytes.unwrap_or(usize::MAX),
-            max_memory: if options.max_bytes.is_some() { share / 2 } else { share / 3 / options.max_pending.max(2) },
+            max_memory,
             max_pending: options.max_pending,
             memory,
             transaction_timeout: cluster.transaction_timeout,
-            now: Mutex::new(Limits {
+            current: Mutex::new(Sizes {
                 records: options.max_records.unwrap_or(FIRST_RECORDS),
                 file_records,
                 pending: options.max_pending,
@@ -91,71 +115,92 @@ impl Sizer {
         }
     }
 
-    pub fn pending(&self) -> usize {
-        self.now.lock().pending
+    /// How many batches may be pending now.
+    pub fn pending_limit(&self) -> usize {
+        self.current.lock().pending
     }
 
+    /// Whether a batch of so many records has committed with memory and time to spare.
     pub fn is_proven(&self, records: usize) -> bool {
-        records <= self.now.lock().proven
+        records <= self.current.lock().proven
     }
 
-    /// The most keys that a batch takes up by itself.
+    /// The most keys that a batch takes up by itself, for timers, final rows or sweeping.
     pub fn page_len(&self) -> usize {
-        self.now.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
+        self.current.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
     }
 
+    /// A request for one spout's part of a batch. The caller fills in its time and its paused partitions.
     pub fn request(&self, txid: Txid, kind: SpoutKind, wait: Duration, hurry: &CancellationToken) -> CutRequest {
-        let max_records = if kind.is_finite { self.now.lock().file_records } else { self.now.lock().records };
-        let Self { max_bytes, max_memory, .. } = *self;
-        let (time_ms, paused, hurry) = (0, Vec::new(), hurry.clone());
-        CutRequest { txid, time_ms, paused, max_records, max_bytes, max_memory, wait, overtime: OVERTIME, hurry }
+        let sizes = self.current.lock();
+        CutRequest {
+            txid,
+            time_ms: 0,
+            paused: Vec::new(),
+            max_records: if kind.is_finite { sizes.file_records } else { sizes.records },
+            max_bytes: self.max_bytes,
+            max_memory: self.max_memory,
+            wait,
+            overtime: OVERTIME,
+            hurry: hurry.clone(),
+        }
     }
 
+    /// Doubles the limit that a batch has reached, if a batch twice as large would fit too.
     pub fn after_commit(&self, batch: &Usage) {
-        let mut now = self.now.lock();
-        if 2 * batch.peak_memory * self.max_pending > self.memory || batch.commit_time > self.transaction_timeout / 8 {
+        let has_memory_to_spare = 2 * batch.peak_memory * self.max_pending <= self.memory;
+        let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
+        if !has_memory_to_spare || !has_time_to_spare {
             return;
         }
-        (now.pending, now.proven) = (self.max_pending, now.proven.max(batch.records));
-        if batch.records >= now.file_records {
-            now.file_records = (2 * now.file_records).min(self.file_records);
+        let mut sizes = self.current.lock();
+        sizes.pending = self.max_pending;
+        sizes.proven = sizes.proven.max(batch.records);
+        if batch.records >= sizes.file_records {
+            sizes.file_records = (2 * sizes.file_records).min(self.file_records);
         }
         let would_gain = batch.records < RECORDS_A_CELL * batch.cells || batch.commit_time > batch.cut_time;
-        if batch.records >= now.records && (would_gain || self.max_records.is_some()) {
-            now.records = (2 * now.records).min(self.max_records.unwrap_or(MOST_RECORDS));
+        if batch.records >= sizes.records && (would_gain || self.max_records.is_some()) {
+            sizes.records = (2 * sizes.records).min(self.max_records.unwrap_or(MOST_RECORDS));
         }
     }
 
-    /// Shrinks what can be shrunk. Gives the error back, as a final one if nothing can.
+    /// Shrinks later batches, if this one failed because of its size. Gives the error back, as a final one if the batch
+    /// is too large for memory and can't shrink.
     pub fn after_failure(&self, error: Error, batch: &Usage) -> Error {
-        let mut now = self.now.lock();
-        now.proven = 0;
-        let can_halve = batch.records.min(now.largest()) > 1 && !batch.is_fixed;
-        match error.kind() {
-            ErrorKind::OutOfMemory if now.pending > 1 => now.pending = 1,
-            ErrorKind::OutOfMemory if can_halve => now.halve(batch),
-            ErrorKind::OutOfMemory => {
-                let why = match batch.records {
-                    _ if batch.is_fixed => "Its input is recorded in the ledger",
-                    ..=1 => "It has one record",
-                    _ => "Its rows came from a shard as one parcel",
-                };
-                return error
-                    .with_kind(ErrorKind::Failed)
-                    .advise(&format!("{why}, so it can't be made smaller. Raise --memory"));
+        let mut sizes = self.current.lock();
+        sizes.proven = 0;
+        if error.kind() == ErrorKind::OutOfMemory {
+            if sizes.pending > 1 {
+                sizes.pending = 1;
+            } else if sizes.can_halve(batch) {
+                sizes.halve(batch);
+            } else {
+                let advice = format!("{}, so it can't be made smaller. Raise --memory", why_it_cant_shrink(batch));
+                return error.with_kind(ErrorKind::Failed).advise(&advice);
             }
-            // It may be too large to commit within the timeout.
-            _ if can_halve && batch.commit_time > self.transaction_timeout && batch.records > FIRST_RECORDS / 100 => {
-                now.halve(batch);
-            }
-            _ if batch.is_fixed && batch.commit_time > self.transaction_timeout => {
+        } else if batch.commit_time > self.transaction_timeout {
+            // The batch may be too large to commit within the timeout.
+            if batch.is_recorded {
                 return error.advise(
                     "The batch is recorded, so it can't be made smaller. If this repeats, raise --transaction-timeout",
                 );
             }
-            _ => {}
+            if sizes.can_halve(batch) && batch.records > SMALL_RECORDS {
+                sizes.halve(batch);
+            }
         }
         error
+    }
+}
+
+fn why_it_cant_shrink(batch: &Usage) -> &'static str {
+    if batch.is_recorded {
+        "Its input is recorded in the ledger"
+    } else if batch.records <= 1 {
+        "It has one record"
+    } else {
+        "Its rows came from a shard as one parcel"
     }
 }
 
@@ -164,7 +209,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shrinking_ends_though_a_parcel_stays_as_large() {
+    fn shrinking_ends_though_an_exchange_message_stays_as_large() {
         let sizer = Sizer {
             max_records: None,
             file_records: FILE_RECORDS,
@@ -173,12 +218,12 @@ mod tests {
             max_pending: 1,
             memory: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
-            now: Mutex::new(Limits { records: FIRST_RECORDS, file_records: FILE_RECORDS, pending: 1, proven: 0 }),
+            current: Mutex::new(Sizes { records: FIRST_RECORDS, file_records: FILE_RECORDS, pending: 1, proven: 0 }),
         };
         let none = Duration::ZERO;
-        let parcel =
-            Usage { records: 120_000, peak_memory: 0, cut_time: none, commit_time: none, cells: 0, is_fixed: false };
-        let mut errors = (0..20).map(|_| sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &parcel));
+        let batch =
+            Usage { records: 120_000, peak_memory: 0, cut_time: none, commit_time: none, cells: 0, is_recorded: false };
+        let mut errors = (0..20).map(|_| sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &batch));
         let last = errors.find(|error| error.kind() == ErrorKind::Failed).expect("it is tried for ever");
         assert!(last.to_string().contains("one parcel"), "{last}");
     }

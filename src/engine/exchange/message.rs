@@ -1,4 +1,7 @@
-//! A parcel's bytes, and the records that it is cut into. `migrations/README.md` describes them.
+//! The bytes of an exchange message, and the Kafka records that it is cut into. `migrations/README.md` describes them.
+//!
+//! A message is a **head**, which has its batch's time and its sender's progress, and a **body** of chunks. Each record
+//! holds one **piece** of it.
 
 use crate::{
     base::{Error, Result},
@@ -9,31 +12,46 @@ use crate::{
 const VERSION: u8 = 1;
 const IS_FIRST: u8 = 1;
 const IS_LAST: u8 = 2;
-/// The simulation cuts them small, so that those of different senders interleave.
+/// The most bytes of the body in one record. Tests cut them small, so that the pieces of different senders interleave.
 const PIECE_BYTES: usize = if cfg!(test) { 200 } else { 256 << 10 };
 
-/// Appends a chunk to the body of a parcel.
-pub(crate) fn add_rows(body: &mut Vec<u8>, crossing: u64, parts: &[u64], chunk: &Chunk) -> Result<()> {
-    [crossing, parts.len() as u64].iter().chain(parts).for_each(|&number| put_unsigned(body, number));
+/// Appends a chunk to the body of a message. `parts` are as in [`SentChunk`].
+pub(crate) fn add_rows(body: &mut Vec<u8>, edge_id: u64, parts: &[u64], chunk: &Chunk) -> Result<()> {
+    put_unsigned(body, edge_id);
+    put_unsigned(body, parts.len() as u64);
+    for &part in parts {
+        put_unsigned(body, part);
+    }
     rows::encode(body, chunk)
 }
 
-/// What each parcel of a batch starts with.
-pub(crate) fn head(time_ms: i64, marks: &ShardProgress) -> Vec<u8> {
+/// The head that all messages of one batch start with.
+pub(crate) fn encode_head(time_ms: i64, progress: &ShardProgress) -> Vec<u8> {
+    let json = serde_json::to_vec(progress).expect("every map of a shard's progress has text for keys");
     let mut head = Vec::new();
     put_signed(&mut head, time_ms.into());
-    put_bytes(&mut head, &serde_json::to_vec(marks).expect("every map of marks has text for keys"));
+    put_bytes(&mut head, &json);
     head
 }
 
-/// The records of one parcel.
+/// Cuts a message into records. The first has the whole head.
 pub(crate) fn pack(sender: u32, head: &[u8], body: &[u8]) -> Arena {
-    let (with_head, rest) = body.split_at(body.len().min(PIECE_BYTES));
-    let (first, mut records) = ([head, with_head].concat(), Arena::default());
-    let last = rest.len().div_ceil(PIECE_BYTES);
-    for (index, piece) in [&first[..]].into_iter().chain(rest.chunks(PIECE_BYTES)).enumerate() {
+    let (start, rest) = body.split_at(body.len().min(PIECE_BYTES));
+    let first = [head, start].concat();
+    let mut pieces = vec![&first[..]];
+    pieces.extend(rest.chunks(PIECE_BYTES));
+
+    let mut records = Arena::default();
+    for (index, piece) in pieces.iter().enumerate() {
+        let mut flags = 0;
+        if index == 0 {
+            flags |= IS_FIRST;
+        }
+        if index == pieces.len() - 1 {
+            flags |= IS_LAST;
+        }
         records.push_with(|out| {
-            out.extend([VERSION, u8::from(index == 0) * IS_FIRST + u8::from(index == last) * IS_LAST]);
+            out.extend([VERSION, flags]);
             put_unsigned(out, sender);
             out.extend_from_slice(piece);
         });
@@ -62,24 +80,42 @@ impl<'a> Piece<'a> {
     }
 }
 
+/// All that one batch has for one shard.
 pub(super) struct ExchangeMessage {
+    /// The time of the sender's batch.
     pub time_ms: i64,
-    pub marks: ShardProgress,
-    /// Each chunk, after the id of its crossing and those of its parts.
-    pub rows: Vec<(u64, Vec<u64>, Chunk)>,
+    /// How far the sender has come with that batch.
+    pub progress: ShardProgress,
+    pub chunks: Vec<SentChunk>,
+}
+
+/// A chunk as it was sent, maybe by another edit of the topology.
+pub(super) struct SentChunk {
+    /// The id of the exchange edge that it was sent over.
+    pub edge_id: u64,
+    /// The ids of the aggregates that it has partial results of.
+    pub parts: Vec<u64>,
+    pub chunk: Chunk,
 }
 
 impl ExchangeMessage {
+    /// Reads a message's pieces, joined in order.
     pub fn read(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
-        let (time_ms, mut rows) = (reader.time()?, Vec::new());
-        let marks = serde_json::from_slice(reader.bytes()?).map_err(|cause| Error::damaged(cause.to_string()))?;
+        let time_ms = reader.time()?;
+        let progress = serde_json::from_slice(reader.bytes()?)
+            .map_err(|cause| Error::damaged(cause.to_string()).caused_by(cause))?;
+        let mut chunks = Vec::new();
         while !reader.is_empty() {
-            let (crossing, count): (_, usize) = (reader.unsigned()?, reader.unsigned()?);
-            let parts = (0..count).map(|_| reader.unsigned()).collect::<Result<_>>()?;
-            rows.push((crossing, parts, rows::decode(&mut reader)?));
+            let edge_id = reader.unsigned()?;
+            let part_count: usize = reader.unsigned()?;
+            let mut parts = Vec::new();
+            for _ in 0..part_count {
+                parts.push(reader.unsigned()?);
+            }
+            chunks.push(SentChunk { edge_id, parts, chunk: rows::decode(&mut reader)? });
         }
-        Ok(Self { time_ms, marks, rows })
+        Ok(Self { time_ms, progress, chunks })
     }
 }
 
@@ -94,11 +130,11 @@ mod tests {
     fn stored_bytes() {
         let mut body = Vec::new();
         add_rows(&mut body, 7, &[9], &Chunk::new(Vec::new(), 3)).unwrap();
-        assert_eq!(pack(2, &head(5, &ShardProgress::default()), &body).bytes(0), GOLDEN);
+        assert_eq!(pack(2, &encode_head(5, &ShardProgress::default()), &body).bytes(0), GOLDEN);
     }
 
     #[test]
-    fn fuzz_parcels() {
+    fn fuzz_messages() {
         crate::base::fuzz(&[GOLDEN], |record| {
             Piece::read(record).and_then(|piece| ExchangeMessage::read(piece.bytes)).is_ok()
         });

@@ -1,12 +1,15 @@
-//! Reads a shard's partition of the exchange, as one more opaque spout. It takes only whole parcels.
+//! Reads a shard's partition of the exchange, as one more opaque spout.
+//!
+//! A batch takes only whole messages. The records of different senders interleave, so the position stays at the first
+//! record of the oldest message that is not whole yet. After a recovery, the messages that were taken from behind that
+//! record are read again, and each sender's own offset tells which to skip.
 
 use super::{
-    message::{ExchangeMessage, Piece},
-    rows::{EdgeChunk, Rows, SetAside},
+    message::{ExchangeMessage, Piece, SentChunk},
+    rows::{EdgeChunk, Rows},
 };
 use crate::{
     base::{Error, Result, planted, reset_command},
-    data::Chunk,
     ledger::Inbox,
     plan::Plan,
     spout::CutRequest,
@@ -17,120 +20,199 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 /// The longest wait for records, and so how long a request to hurry may go unseen.
-const SLICE: Duration = Duration::from_millis(25);
+const LONGEST_POLL: Duration = Duration::from_millis(25);
+/// The shortest wait for records while the spouts are still reading.
+const SHORTEST_POLL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Receiver<'a> {
     plan: &'a Plan,
-    /// It says which earlier fields' partial results may still come.
+    /// Says which earlier fields' partial results may still come.
     manifest: Arc<Manifest>,
     inbox: Box<dyn Inbox>,
-    /// After the last cut.
+    /// Where the shard stands after the last cut.
     pub position: Exchanged,
-    /// It has taken the parcels that were sent before this time.
+    /// The shard has taken the messages that were sent before this time.
     pub read_until_ms: i64,
+    /// The records that were fetched and have not been looked at, each after its offset.
     fetched: VecDeque<(i64, Vec<u8>)>,
-    /// The offset after those.
-    next: i64,
-    /// By sender, the first offset and the bytes of a parcel whose end has not come.
-    partial: Vec<Option<(i64, Vec<u8>)>>,
+    /// The offset after the last record that was fetched.
+    fetched_until: i64,
+    /// By sender, the message whose last record has not come.
+    unfinished: Vec<Option<Unfinished>>,
 }
 
+#[derive(Clone)]
+struct Unfinished {
+    first_offset: i64,
+    bytes: Vec<u8>,
+}
+
+/// The exchange's part of a batch.
 #[derive(Default)]
 pub(crate) struct Received {
     pub rows: Rows,
+    /// How many rows there are.
     pub count: usize,
+    /// The batch has no room for another message.
     pub is_full: bool,
-    /// A reset has asked that those of them which fail be set aside.
+    /// A reset has asked that those of the rows which fail be set aside.
     pub needs_sifting: bool,
-    pub set_aside: Vec<SetAside>,
     memory: usize,
 }
 
 impl<'a> Receiver<'a> {
+    /// `inbox` must start at the position's offset.
     pub fn new(plan: &'a Plan, manifest: Arc<Manifest>, inbox: Box<dyn Inbox>, position: Exchanged) -> Self {
-        let (next, partial) = (position.offset, vec![None; position.senders.len()]);
-        Self { plan, manifest, inbox, position, read_until_ms: 0, fetched: VecDeque::new(), next, partial }
+        Self {
+            plan,
+            manifest,
+            inbox,
+            read_until_ms: 0,
+            fetched: VecDeque::new(),
+            fetched_until: position.offset,
+            unfinished: vec![None; position.senders.len()],
+            position,
+        }
     }
 
-    /// Reads for as long as the request says, and until the spouts are `done` with their parts.
-    pub async fn cut(&mut self, request: CutRequest, done: &CancellationToken) -> Result<Received> {
-        let (deadline, mut received, mut is_over) = (Instant::now() + request.wait, Received::default(), false);
-        loop {
-            while !received.is_full
-                && let Some((offset, record)) = self.fetched.pop_front()
-            {
-                self.take(offset, &record, &mut received)?;
-                // Sifting tries the batch many times, so it gets one parcel at a time.
-                received.is_full = received.needs_sifting
-                    || received.count >= request.max_records
-                    || received.memory >= request.max_memory;
-            }
-            if received.is_full {
-                request.hurry.cancel();
-            }
-            if received.is_full || is_over {
+    /// Reads for as long as the request says, and at least until the spouts are done with their parts of the batch.
+    pub async fn cut(&mut self, request: CutRequest, spouts_done: &CancellationToken) -> Result<Received> {
+        let deadline = Instant::now() + request.wait;
+        let mut received = Received::default();
+        self.take_fetched(&request, &mut received)?;
+        while !received.is_full {
+            let time_left = if request.hurry.is_cancelled() { Duration::ZERO } else { deadline - Instant::now() };
+            let is_time_up = time_left.is_zero() && spouts_done.is_cancelled();
+            let wait = if is_time_up { Duration::ZERO } else { time_left.clamp(SHORTEST_POLL, LONGEST_POLL) };
+            let records = self.fetch(wait, request.time_ms).await?;
+            // A backlog may fill the batch for a little longer than its time.
+            let is_last_fetch = is_time_up && (records == 0 || deadline.elapsed() > request.overtime);
+            self.take_fetched(&request, &mut received)?;
+            if is_last_fetch {
                 break;
             }
-            let left = if request.hurry.is_cancelled() { Duration::ZERO } else { deadline - Instant::now() };
-            let is_late = left.is_zero() && done.is_cancelled();
-            let delivery = self.inbox.read(if is_late { Duration::ZERO } else { left.clamp(SLICE / 5, SLICE) }).await?;
-            is_over = is_late && (delivery.records.is_empty() || deadline.elapsed() > request.overtime);
-            if delivery.is_at_end && delivery.records.is_empty() {
-                self.read_until_ms = request.time_ms;
-            }
-            self.next = self.next.max(delivery.next);
-            self.fetched.extend(delivery.records);
         }
-        let unfinished = self.partial.iter().flatten().filter(|_| !planted!(HalfParcelLost));
-        self.position.offset =
-            unfinished.chain(self.fetched.front()).map(|(offset, _)| *offset).fold(self.next, i64::min);
-        let next = self.position.offset;
-        self.position.sets_aside_before.take_if(|end| *end <= next);
+        if received.is_full {
+            request.hurry.cancel();
+        }
+        self.advance_position();
         Ok(received)
     }
 
-    fn take(&mut self, offset: i64, record: &[u8], received: &mut Received) -> Result<()> {
-        let foreign = || {
-            Error::failed(format!(
-                "the exchange topic has a record at offset {offset} that this version of Tine did not write. \
-                 Nothing else may write to it. To start afresh, run {}",
-                reset_command("--all")
-            ))
-        };
-        let piece = Piece::read(record).map_err(|_| foreign())?;
-        let (sender, partial) =
-            self.position.senders.iter_mut().zip(&mut self.partial).nth(piece.sender).ok_or_else(foreign)?;
-        if offset < sender.next && !planted!(ParcelTakenTwice) {
-            return Ok(());
+    /// Waits for records, and gives how many came. `began_ms` is when the cut began.
+    async fn fetch(&mut self, wait: Duration, began_ms: i64) -> Result<usize> {
+        let delivery = self.inbox.read(wait).await?;
+        let count = delivery.records.len();
+        if delivery.is_at_end && count == 0 {
+            self.read_until_ms = began_ms;
         }
-        if piece.is_first {
-            *partial = Some((offset, Vec::new()));
+        self.fetched_until = self.fetched_until.max(delivery.next);
+        self.fetched.extend(delivery.records);
+        Ok(count)
+    }
+
+    /// Takes the fetched records, until the batch is full.
+    fn take_fetched(&mut self, request: &CutRequest, received: &mut Received) -> Result<()> {
+        while !received.is_full
+            && let Some((offset, record)) = self.fetched.pop_front()
+        {
+            self.take_record(offset, &record, received)?;
+            // Sifting tries the batch many times, so it gets one message at a time.
+            received.is_full = received.needs_sifting
+                || received.count >= request.max_records
+                || received.memory >= request.max_memory;
         }
-        partial.as_mut().ok_or_else(foreign)?.1.extend_from_slice(piece.bytes);
-        let Some((_, bytes)) = partial.take_if(|_| piece.is_last) else { return Ok(()) };
-        let ExchangeMessage { time_ms, marks, rows } = ExchangeMessage::read(&bytes).map_err(|_| foreign())?;
-        let crossings = &self.plan.program.crossings;
-        let is_newer = || {
-            Error::unavailable(format!(
-                "shard {} sends rows for a state or field that this daemon's topology lacks. Give this daemon the edited topology",
-                piece.sender
-            ))
-        };
-        let fit = |(id, parts, chunk): (u64, Vec<u64>, Chunk)| {
-            let index = crossings.iter().position(|crossing| crossing.takes(id)).ok_or_else(is_newer)?;
-            Ok(EdgeChunk {
-                edge: index,
-                chunk: crossings[index].fit(&parts, chunk, &self.manifest)?.ok_or_else(is_newer)?,
-            })
-        };
-        let rows = rows.into_iter().map(fit).collect::<Result<Rows>>()?;
-        received.needs_sifting |= !rows.is_empty() && Some(offset) < self.position.sets_aside_before;
-        sender.next = offset + 1;
-        sender.marks.absorb(marks);
-        self.read_until_ms = self.read_until_ms.max(time_ms);
-        received.count += rows.iter().map(|each| each.chunk.len()).sum::<usize>();
-        received.memory += rows.iter().map(|each| each.chunk.memory()).sum::<usize>();
-        received.rows.extend(rows);
         Ok(())
     }
+
+    /// Moves the position to the first record that no batch has taken.
+    fn advance_position(&mut self) {
+        let mut offset = self.fetched_until;
+        if let Some((first_fetched, _)) = self.fetched.front() {
+            offset = offset.min(*first_fetched);
+        }
+        if !planted!(HalfParcelLost) {
+            for message in self.unfinished.iter().flatten() {
+                offset = offset.min(message.first_offset);
+            }
+        }
+        self.position.offset = offset;
+        if self.position.sets_aside_before.is_some_and(|end| end <= offset) {
+            self.position.sets_aside_before = None;
+        }
+    }
+
+    /// Adds a record to its sender's message, and takes the message if that makes it whole.
+    fn take_record(&mut self, offset: i64, record: &[u8], received: &mut Received) -> Result<()> {
+        let piece = Piece::read(record).map_err(|cause| foreign_record(offset).caused_by(cause))?;
+        let Some(sender) = self.position.senders.get(piece.sender) else { return Err(foreign_record(offset)) };
+        let was_taken = offset < sender.next;
+        if was_taken && !planted!(ParcelTakenTwice) {
+            return Ok(());
+        }
+        let unfinished = &mut self.unfinished[piece.sender];
+        if piece.is_first {
+            *unfinished = Some(Unfinished { first_offset: offset, bytes: Vec::new() });
+        }
+        let Some(so_far) = unfinished else { return Err(foreign_record(offset)) };
+        so_far.bytes.extend_from_slice(piece.bytes);
+        if !piece.is_last {
+            return Ok(());
+        }
+        let message = ExchangeMessage::read(&so_far.bytes).map_err(|cause| foreign_record(offset).caused_by(cause))?;
+        *unfinished = None;
+        self.take_message(piece.sender, offset, message, received)
+    }
+
+    /// Takes a message's rows and its sender's progress in one step, so that no watermark overtakes a row.
+    fn take_message(
+        &mut self,
+        sender: usize,
+        last_offset: i64,
+        message: ExchangeMessage,
+        received: &mut Received,
+    ) -> Result<()> {
+        let is_before_reset = self.position.sets_aside_before.is_some_and(|end| last_offset < end);
+        if is_before_reset && !message.chunks.is_empty() {
+            received.needs_sifting = true;
+        }
+        for sent in message.chunks {
+            let fitted = self.fit(sender, sent)?;
+            received.count += fitted.chunk.len();
+            received.memory += fitted.chunk.memory();
+            received.rows.push(fitted);
+        }
+        let sender = &mut self.position.senders[sender];
+        sender.next = last_offset + 1;
+        sender.progress.absorb(message.progress);
+        self.read_until_ms = self.read_until_ms.max(message.time_ms);
+        Ok(())
+    }
+
+    /// Finds a chunk's edge in this plan, and converts the chunk if an earlier edit of the topology sent it.
+    fn fit(&self, sender: usize, sent: SentChunk) -> Result<EdgeChunk> {
+        let edges = &self.plan.program.crossings;
+        let Some(edge) = edges.iter().position(|edge| edge.takes(sent.edge_id)) else {
+            return Err(newer_topology(sender));
+        };
+        match edges[edge].fit(&sent.parts, sent.chunk, &self.manifest)? {
+            Some(chunk) => Ok(EdgeChunk { edge, chunk }),
+            None => Err(newer_topology(sender)),
+        }
+    }
+}
+
+fn foreign_record(offset: i64) -> Error {
+    Error::failed(format!(
+        "the exchange topic has a record at offset {offset} that this version of Tine did not write. \
+         Nothing else may write to it. To start afresh, run {}",
+        reset_command("--all")
+    ))
+}
+
+fn newer_topology(sender: usize) -> Error {
+    Error::unavailable(format!(
+        "shard {sender} sends rows for a state or field that this daemon's topology lacks. \
+         Give this daemon the edited topology"
+    ))
 }

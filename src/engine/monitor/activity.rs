@@ -1,38 +1,41 @@
 //! What a daemon has done lately, over all its shards, for the page: counts, the phases of batches, and troubles.
 
-use super::metrics::PHASES;
+use super::metrics::{PHASES, PhaseTimes};
 use crate::{
     base::Warning,
-    engine::{SystemClock, WallClock},
+    engine::clock::{SystemClock, WallClock},
     runtime::{Counter, Effects},
 };
 use parking_lot::Mutex;
 use serde::Serialize;
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
-};
+use std::collections::{BTreeMap, VecDeque};
 
+/// How many seconds with commits are kept.
 const SECONDS: usize = 300;
+/// How many troubles are kept.
 const TROUBLES: usize = 50;
 
 #[derive(Default)]
-pub(crate) struct Activity(Mutex<Recent>);
+pub(crate) struct Activity {
+    recent: Mutex<Recent>,
+}
 
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Recent {
-    /// Since the process started: by what is counted, and then by spout, stream, step or sink.
+    /// The counts since the process started: by what is counted, and then by spout, stream, step or sink.
     counts: BTreeMap<Counter, BTreeMap<String, u64>>,
-    /// Those in which a batch committed, oldest first.
+    /// The seconds in which a batch committed, oldest first.
     seconds: VecDeque<Second>,
     troubles: VecDeque<Trouble>,
-    /// Since the process started. The status has them.
+    /// The warnings since the process started. The page gets them with the status.
     #[serde(skip)]
     warnings: Vec<Warning>,
 }
 
+/// The batches that committed in one second.
 #[derive(Clone, Default, Serialize)]
 struct Second {
+    /// In seconds since the Unix epoch.
     time: i64,
     batches: u64,
     records: u64,
@@ -40,6 +43,7 @@ struct Second {
     phases: [f64; PHASES.len()],
 }
 
+/// A failure, or the bad records or late rows of one step.
 #[derive(Clone, Serialize)]
 struct Trouble {
     time_ms: i64,
@@ -48,13 +52,24 @@ struct Trouble {
     step: Option<String>,
     message: String,
     payload: Option<String>,
-    /// How many rows or failures it stands for.
+    /// How many rows or failures the entry stands for.
     count: u64,
 }
 
+impl Trouble {
+    /// Whether the page may show the two as one entry: they read the same, or are of one step and second.
+    fn is_like(&self, other: &Self) -> bool {
+        if self.kind != other.kind || self.step != other.step {
+            return false;
+        }
+        let is_same_second = self.time_ms / 1000 == other.time_ms / 1000;
+        self.message == other.message || (self.step.is_some() && is_same_second)
+    }
+}
+
 impl Recent {
-    pub fn total(&self, tally: Counter) -> u64 {
-        self.counts.get(&tally).map_or(0, |counts| counts.values().sum())
+    pub fn total(&self, counter: Counter) -> u64 {
+        self.counts.get(&counter).map_or(0, |counts| counts.values().sum())
     }
 
     fn this_second(&mut self) -> &mut Second {
@@ -63,17 +78,15 @@ impl Recent {
             self.seconds.drain(..self.seconds.len().saturating_sub(SECONDS - 1));
             self.seconds.push_back(Second { time, ..Second::default() });
         }
-        self.seconds.back_mut().expect("there is one by now")
+        self.seconds.back_mut().expect("the current second was just added")
     }
 
-    /// It replaces one of the same step and second, or of the same message, so that a flood does not push out the rest.
+    /// Adds a trouble. It replaces one that is like it, so that a flood does not push out the rest.
     fn note(&mut self, mut trouble: Trouble) {
-        let is_alike = |old: &Trouble| {
-            let is_recent = old.step.is_some() && old.time_ms / 1000 == trouble.time_ms / 1000;
-            (old.kind, &old.step) == (trouble.kind, &trouble.step) && (is_recent || old.message == trouble.message)
-        };
-        let alike = self.troubles.iter().rposition(is_alike).and_then(|index| self.troubles.remove(index));
-        trouble.count += alike.map_or(0, |old| old.count);
+        if let Some(index) = self.troubles.iter().rposition(|old| old.is_like(&trouble)) {
+            trouble.count += self.troubles[index].count;
+            self.troubles.remove(index);
+        }
         if self.troubles.len() == TROUBLES {
             let oldest_of_kind = self.troubles.iter().position(|old| old.kind == trouble.kind);
             self.troubles.remove(oldest_of_kind.unwrap_or(0));
@@ -84,16 +97,16 @@ impl Recent {
 
 impl Activity {
     pub fn recent(&self) -> Recent {
-        self.0.lock().clone()
+        self.recent.lock().clone()
     }
 
     pub fn warnings(&self) -> Vec<Warning> {
-        self.0.lock().warnings.clone()
+        self.recent.lock().warnings.clone()
     }
 
-    /// Each is logged once, though every shard and every recovery finds it again.
+    /// Logs each warning once, though every shard and every recovery finds it again.
     pub fn warn(&self, found: impl IntoIterator<Item = Warning>) {
-        let known = &mut self.0.lock().warnings;
+        let known = &mut self.recent.lock().warnings;
         for warning in found {
             if !known.contains(&warning) {
                 tracing::warn!("{warning}");
@@ -103,17 +116,18 @@ impl Activity {
     }
 
     pub fn count_commit(&self, effects: &Effects) {
-        let mut recent = self.0.lock();
-        for ((tally, label), &count) in &effects.tallies {
-            *recent.counts.entry(*tally).or_default().entry(label.to_string()).or_default() += count;
-            if *tally == Counter::RecordsIn {
+        let mut recent = self.recent.lock();
+        for ((counter, label), &count) in &effects.tallies {
+            *recent.counts.entry(*counter).or_default().entry(label.to_string()).or_default() += count;
+            if *counter == Counter::RecordsIn {
                 recent.this_second().records += count;
             }
         }
-        for (key @ (tally, step), complaint) in &effects.complaints {
+        for (key, complaint) in &effects.complaints {
+            let (counter, step) = key;
             recent.note(Trouble {
                 time_ms: SystemClock.now_ms(),
-                kind: Some(*tally),
+                kind: Some(*counter),
                 step: Some(step.to_string()),
                 message: complaint.text.clone(),
                 payload: complaint.payload.clone(),
@@ -122,15 +136,17 @@ impl Activity {
         }
     }
 
-    pub fn time_phases(&self, times: [Duration; PHASES.len()]) {
-        let mut recent = self.0.lock();
+    pub fn time_phases(&self, times: PhaseTimes) {
+        let mut recent = self.recent.lock();
         let second = recent.this_second();
         second.batches += 1;
-        second.phases.iter_mut().zip(times).for_each(|(sum, time)| *sum += time.as_secs_f64());
+        for (sum, time) in second.phases.iter_mut().zip(times.in_order()) {
+            *sum += time.as_secs_f64();
+        }
     }
 
     pub fn note_failure(&self, message: String) {
         let time_ms = SystemClock.now_ms();
-        self.0.lock().note(Trouble { time_ms, kind: None, step: None, message, payload: None, count: 1 });
+        self.recent.lock().note(Trouble { time_ms, kind: None, step: None, message, payload: None, count: 1 });
     }
 }

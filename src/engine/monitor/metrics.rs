@@ -1,14 +1,36 @@
 //! The Prometheus metrics. Counts move only when a batch commits, so a replay counts nothing twice.
+//!
+//! The engine only writes them. A value that it needs again lives in the monitor.
 
 use crate::{base::Shard, plan::Plan, runtime::Counter};
 use prometheus::{
     Gauge, GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder, core::Collector, exponential_buckets,
 };
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
+/// The names of a batch's five steps, in order.
 pub(super) const PHASES: [&str; 5] = ["cut", "process", "write", "commit", "publish"];
 
+/// How long each step of one batch took.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PhaseTimes {
+    pub cut: Duration,
+    pub process: Duration,
+    pub write: Duration,
+    /// The whole transaction, which overlaps the write.
+    pub commit: Duration,
+    pub publish: Duration,
+}
+
+impl PhaseTimes {
+    /// In the order of [`PHASES`].
+    pub(super) fn in_order(self) -> [Duration; PHASES.len()] {
+        [self.cut, self.process, self.write, self.commit, self.publish]
+    }
+}
+
+/// One shard's metrics. The help text of each says what it is.
 pub(crate) struct Metrics {
     registry: Registry,
     records_in: IntCounterVec,
@@ -32,8 +54,11 @@ pub(crate) struct Metrics {
     pub state_bytes: IntGauge,
 }
 
+/// Registers a metric that was just made, and gives it back.
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
-    metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
 }
 
 impl Metrics {
@@ -51,8 +76,11 @@ impl Metrics {
     }
 
     fn new(plan: &Plan, shard: Shard, registry: Registry, queries: HistogramVec) -> prometheus::Result<Self> {
-        let labels = || shard.has_peers().then(|| ("shard".to_owned(), shard.index.to_string())).into_iter().collect();
-        let named = |name: &str, help: &str| Opts::new(name, help).const_labels(labels());
+        let mut labels = HashMap::new();
+        if shard.has_peers() {
+            labels.insert("shard".to_owned(), shard.index.to_string());
+        }
+        let named = |name: &str, help: &str| Opts::new(name, help).const_labels(labels.clone());
         let counters = |name, help, label| add(&registry, IntCounterVec::new(named(name, help), &[label]));
         let counter = |name, help| add(&registry, IntCounter::with_opts(named(name, help)));
         let gauge = |name, help| add(&registry, IntGauge::with_opts(named(name, help)));
@@ -97,12 +125,15 @@ impl Metrics {
             registry: registry.clone(),
         };
         // A series that starts at 0 lets `increase` see its first step.
-        plan.tallies.iter().for_each(|(tally, label)| drop(metrics.tally(*tally, label)));
+        for (counter, label) in &plan.tallies {
+            metrics.series(*counter, label);
+        }
         Ok(metrics)
     }
 
-    pub fn tally(&self, tally: Counter, label: &str) -> IntCounter {
-        let counters = match tally {
+    /// The series of one spout, stream, step or sink. It is made if it is not there yet.
+    pub fn series(&self, counter: Counter, label: &str) -> IntCounter {
+        let counters = match counter {
             Counter::RecordsIn => &self.records_in,
             Counter::RecordsOut => &self.records_out,
             Counter::BadRecords => &self.bad_records,
@@ -113,16 +144,18 @@ impl Metrics {
         counters.with_label_values(&[label])
     }
 
-    pub fn time_phases(&self, times: [Duration; PHASES.len()]) {
-        for (phase, time) in PHASES.into_iter().zip(times) {
+    pub fn time_phases(&self, times: PhaseTimes) {
+        for (phase, time) in PHASES.into_iter().zip(times.in_order()) {
             self.durations.with_label_values(&[phase]).observe(time.as_secs_f64());
         }
     }
 
     pub fn time_query(&self, query: &str, is_answered: bool, time: Duration) {
-        self.queries.with_label_values(&[query, if is_answered { "ok" } else { "error" }]).observe(time.as_secs_f64());
+        let outcome = if is_answered { "ok" } else { "error" };
+        self.queries.with_label_values(&[query, outcome]).observe(time.as_secs_f64());
     }
 
+    /// The metrics of all shards, in Prometheus's text format.
     pub fn render(&self) -> prometheus::Result<String> {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
@@ -135,7 +168,7 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
     topology.new_drpc_stream("q");
     let metrics = Metrics::all(&Plan::new(&topology).unwrap()).unwrap().remove(0);
     // A registry lists only those that have a series.
-    for tally in [
+    for counter in [
         Counter::RecordsIn,
         Counter::RecordsOut,
         Counter::BadRecords,
@@ -143,16 +176,23 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
         Counter::Tombstones,
         Counter::StreamRows,
     ] {
-        metrics.tally(tally, "");
+        metrics.series(counter, "");
     }
     metrics.lag.with_label_values(&[""]);
     metrics.watermarks.with_label_values(&[""]);
-    metrics.time_phases(Default::default());
+    metrics.time_phases(PhaseTimes::default());
     metrics.time_query("", true, Duration::ZERO);
-    let families = metrics.registry.gather().into_iter().filter(|family| family.name().starts_with("tine_"));
-    let describe = |family: prometheus::proto::MetricFamily| {
-        let labels = Vec::from_iter(family.get_metric()[0].get_label().iter().map(|label| label.name())).join(",");
-        (format!("{}{{{labels}}}", family.name()).replace("{}", ""), family.help().trim_end_matches('.').to_owned())
-    };
-    families.map(describe).collect()
+    let mut catalogue = Vec::new();
+    for family in metrics.registry.gather() {
+        if !family.name().starts_with("tine_") {
+            continue;
+        }
+        let labels: Vec<&str> = family.get_metric()[0].get_label().iter().map(|label| label.name()).collect();
+        let mut name = family.name().to_owned();
+        if !labels.is_empty() {
+            name += &format!("{{{}}}", labels.join(","));
+        }
+        catalogue.push((name, family.help().trim_end_matches('.').to_owned()));
+    }
+    catalogue
 }

@@ -1,13 +1,20 @@
-//! What an engine shows of itself: its status, metrics, lag and taps.
+//! What an engine shows of itself: its status, its committed state, its metrics, its lag and its taps.
+//!
+//! The engine tells its shard's [`Monitor`] what happens, and the server and the command line ask it. The monitor keeps
+//! every value that anyone acts on, and only mirrors it to the Prometheus metrics, which nothing reads back.
 
 mod activity;
 mod backlog;
 mod lag;
 mod metrics;
+mod shard;
 mod status;
 mod taps;
+mod throttle;
 
 pub(crate) use backlog::{Backlog, Estimate, Work};
+pub(super) use metrics::PhaseTimes;
 #[cfg(test)]
 pub(crate) use metrics::catalogue;
-pub(crate) use status::{Monitor, Phase, Status};
+pub(crate) use shard::Monitor;
+pub(crate) use status::{Phase, Status};

@@ -1,24 +1,51 @@
 //! The cells that hold the outbox. `migrations/README.md` describes their keys.
 
-use super::queue::Output;
 use crate::{
     base::{Result, Txid},
     plan::Plan,
     runtime::Batch,
     state::{Cell, Key, Reader, Snapshot, StateId, Update, scan_all},
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+/// The most output in one cell. Larger output is cut into numbered pieces.
 const PIECE_BYTES: usize = 256 << 10;
+/// What follows the target's name in a key: a zero, and the number of the piece.
+const KEY_SUFFIX_BYTES: usize = 1 + size_of::<u32>();
+/// Cells are read only this many at a time, since each may be large.
+const SCAN_CELLS: usize = 16;
+
+/// One batch's output for one target.
+pub(super) struct Output {
+    pub txid: Txid,
+    pub content: Arc<[u8]>,
+    pub rows: u64,
+    /// The keys of the cells that hold the content.
+    pub keys: Vec<Key>,
+}
+
+impl Output {
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + self.content.len()
+    }
+}
+
+/// The cells of one output that have been read so far.
+#[derive(Default)]
+struct Pieces {
+    content: Vec<u8>,
+    keys: Vec<Key>,
+}
 
 fn key(txid: Txid, target: &str, piece: u32) -> Key {
     StateId::OUTBOX.key(&[&txid.0.to_be_bytes(), target.as_bytes(), &[0], &piece.to_be_bytes()].concat())
 }
 
+/// The batch and the target's name that a key has.
 fn parse_key(key: &[u8]) -> Result<(Txid, String)> {
     let mut reader = Reader(&key[StateId::LEN..]);
     let txid = Txid(u64::from_be_bytes(reader.array()?));
-    let target = reader.take(reader.0.len().saturating_sub(5))?;
+    let target = reader.take(reader.0.len().saturating_sub(KEY_SUFFIX_BYTES))?;
     Ok((txid, String::from_utf8_lossy(target).into_owned()))
 }
 
@@ -32,18 +59,18 @@ pub(super) async fn write(batch: &Batch, target: &str, content: Vec<u8>, rows: u
 
 /// All that the outbox holds, oldest first, each with the name of its target.
 pub(super) async fn read(plan: &Plan, snapshot: &dyn Snapshot) -> Result<Vec<(String, Output)>> {
-    let mut found = BTreeMap::<_, (Vec<u8>, Vec<Key>)>::new();
+    let mut found = BTreeMap::<(Txid, String), Pieces>::new();
     let gather = |key: &Key, stored: &[u8]| {
         if let Some(piece) = Cell::decode(stored)?.value {
-            let (content, keys) = found.entry(parse_key(key)?).or_default();
-            content.extend_from_slice(&piece);
-            keys.push(key.clone());
+            let pieces = found.entry(parse_key(key)?).or_default();
+            pieces.content.extend_from_slice(&piece);
+            pieces.keys.push(key.clone());
         }
         Ok(())
     };
-    scan_all(snapshot, &StateId::OUTBOX.key(&[]), 16, gather).await?;
+    scan_all(snapshot, &StateId::OUTBOX.key(&[]), SCAN_CELLS, gather).await?;
     let mut outputs = Vec::new();
-    for ((txid, target), (content, keys)) in found {
+    for ((txid, target), Pieces { content, keys }) in found {
         let rows = plan.targets.get(&target).map_or(0, |target| target.count_rows(&content)) as u64;
         outputs.push((target, Output { txid, content: content.into(), rows, keys }));
     }

@@ -3,8 +3,9 @@
 //! A delivery is a task of its own. One that is slow goes on while later batches commit, so a slow target holds the
 //! job up no more than one that is away.
 
+use super::cells::Output;
 use crate::{
-    base::{Error, ErrorKind, Result, Txid},
+    base::{Error, ErrorKind, Result},
     sink::{Job, Target},
     state::{Key, Receipt},
 };
@@ -19,15 +20,7 @@ const SLOW: Duration = Duration::from_secs(3);
 /// How long a target that is away is left alone.
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// One batch's output for one target.
-pub(super) struct Output {
-    pub txid: Txid,
-    pub content: Arc<[u8]>,
-    pub rows: u64,
-    /// Of the cells that hold it.
-    pub keys: Vec<Key>,
-}
-
+/// The task that hands the oldest batch to the target.
 struct Delivery {
     task: AbortOnDropHandle<Result<Option<Receipt>>>,
     began: Instant,
@@ -35,28 +28,27 @@ struct Delivery {
 
 pub(super) struct Queue {
     target: Arc<dyn Target>,
-    /// Its receipt is as of the last delivery that ended.
+    /// What the target is told of the job. Its receipt is as of the last delivery that ended.
     pub job: Job,
-    /// Oldest first.
+    /// The batches that the target has yet to take, oldest first.
     waiting: VecDeque<Output>,
-    /// What `waiting` holds.
+    /// How many rows those have.
     pub rows: u64,
+    /// How much memory they hold.
     pub bytes: usize,
-    /// Of the oldest batch.
     delivery: Option<Delivery>,
-    /// Why the last delivery failed, and when.
-    away: Option<(Error, Instant)>,
+    outage: Option<Outage>,
 }
 
-impl Output {
-    fn memory(&self) -> usize {
-        size_of::<Self>() + self.content.len()
-    }
+/// A failed delivery, after which the target counts as away until it takes a batch.
+struct Outage {
+    cause: Error,
+    failed_at: Instant,
 }
 
 impl Queue {
     pub fn new(target: Arc<dyn Target>, job: Job) -> Self {
-        Self { target, job, waiting: VecDeque::new(), rows: 0, bytes: 0, delivery: None, away: None }
+        Self { target, job, waiting: VecDeque::new(), rows: 0, bytes: 0, delivery: None, outage: None }
     }
 
     pub fn push(&mut self, output: Output) {
@@ -65,7 +57,7 @@ impl Queue {
         self.waiting.push_back(output);
     }
 
-    /// Delivers batches in order, for as long as the target keeps up. Gives the keys of those that it has taken.
+    /// Delivers batches in order, for as long as the target keeps up. Gives the cells of those that it took.
     pub async fn deliver(&mut self) -> Result<Vec<Key>> {
         let deadline = Instant::now() + PATIENCE;
         let mut taken = Vec::new();
@@ -75,17 +67,19 @@ impl Queue {
                     self.job.receipt = receipt;
                     taken.extend(self.remove_oldest());
                 }
-                Err(error) if error.kind() == ErrorKind::Unavailable => self.away = Some((error, Instant::now())),
+                Err(error) if error.kind() == ErrorKind::Unavailable => {
+                    self.outage = Some(Outage { cause: error, failed_at: Instant::now() });
+                }
                 Err(error) => return Err(error),
             }
         }
         Ok(taken)
     }
 
-    /// `None` if there is nothing to deliver now, or the delivery has not ended in time.
+    /// Starts or awaits the oldest batch's delivery. Gives `None` if there is none to make now, or it has not ended.
     async fn deliver_oldest(&mut self, deadline: Instant) -> Option<Result<Option<Receipt>>> {
         let oldest = self.waiting.front()?;
-        if self.away.as_ref().is_some_and(|(_, since)| since.elapsed() < PAUSE) {
+        if self.outage.as_ref().is_some_and(|outage| outage.failed_at.elapsed() < PAUSE) {
             return None;
         }
         let delivery = self.delivery.get_or_insert_with(|| {
@@ -97,24 +91,24 @@ impl Queue {
             Delivery { task: AbortOnDropHandle::new(task), began: Instant::now() }
         });
         // No time is spent on a target that is known to be slow or away.
-        let until = if self.away.is_some() { delivery.began } else { deadline.min(delivery.began + PATIENCE) };
+        let until = if self.outage.is_some() { delivery.began } else { deadline.min(delivery.began + PATIENCE) };
         let outcome = tokio::time::timeout_at(until, &mut delivery.task).await.ok()?;
         self.delivery = None;
-        Some(outcome.map_err(Error::from).flatten())
+        Some(outcome.unwrap_or_else(|cause| Err(cause.into())))
     }
 
     fn remove_oldest(&mut self) -> Vec<Key> {
         let output = self.waiting.pop_front().expect("only the oldest batch is delivered");
         self.rows -= output.rows;
         self.bytes -= output.memory();
-        self.away = None;
+        self.outage = None;
         output.keys
     }
 
-    /// Why its batches wait.
+    /// Why the target's batches wait, if it is away or slow.
     pub fn trouble(&self) -> Option<String> {
-        if let Some((error, _)) = &self.away {
-            return Some(error.to_string());
+        if let Some(outage) = &self.outage {
+            return Some(outage.cause.to_string());
         }
         let is_slow = self.delivery.as_ref().is_some_and(|delivery| delivery.began.elapsed() > SLOW);
         is_slow.then(|| format!("the sink {} is slow to take a batch", self.target.name()))

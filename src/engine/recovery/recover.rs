@@ -1,238 +1,281 @@
-//! The one way into running: for start-up, a failed batch, a commit of unknown outcome and a takeover.
+//! The steps of recovery, in their order. [The folder's module](super) says what each is for.
 
 use super::{
-    admission::{admit, identity, open_ledger, open_spout, refuse_half_resharded, stable_head},
-    inputs::{self, input_warnings},
+    admission::{admit, identity, open_ledger, refuse_half_resharded, stable_head},
+    edits::log_fates,
+    inputs::{input_warnings, named_inputs},
     means::confirm_means_in,
     restore::{Restored, Restorer},
+    resume::{OpenExchange, open_exchange, open_spouts, resume_spouts},
+    standby::follow,
 };
 use crate::{
-    base::{Error, Result, Txid, planted, reset_command},
-    engine::{Engine, Goal, committed::Committed, monitor::Phase, outbox::Outbox},
+    base::{Error, Result, planted},
+    engine::{Engine, Goal, committed::Committed, monitor::Phase, outbox::Outbox, time_of_day::earliest_time},
     kafka::Limits,
-    ledger::{Description, End, Head, Inbox},
-    spout::{Idle, OpenSpout},
-    state::{Checkpoint, Exchanged, Fate, Identity, Manifest, Position, journal::Stored},
+    ledger::{Description, End, Head},
+    spout::OpenSpout,
+    state::{Checkpoint, Identity, Manifest, journal::Stored},
     topology::LedgerKind,
 };
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 /// A shard that is owned, restored and published.
-pub(crate) struct Recovered {
+pub(crate) struct Recovered<'a> {
+    /// The ledger's last checkpoint. The store stands at its batch.
     pub head: Head,
     /// In the plan's order, each at its committed position.
     pub spouts: Vec<Box<dyn OpenSpout>>,
-    /// Where there are several shards, with how long the exchange keeps records.
-    pub inbox: Option<(Box<dyn Inbox>, Duration)>,
-    pub outbox: Outbox,
-    /// Whether the next batch is one that had been tried before.
-    pub is_replay: bool,
+    /// `None` where there is only one shard.
+    pub exchange: Option<OpenExchange>,
+    pub outbox: Outbox<'a>,
+    pub next_batch: NextBatch,
     pub limits: Limits,
 }
 
-/// The spout may not have heard of the last commit, and must before it is told that the rest was dropped.
-async fn resume(spout: &mut dyn OpenSpout, committed: Txid, position: Option<&Position>) -> Result<Position> {
-    if let Some(position) = position.filter(|_| committed > Txid(0)) {
-        spout.ack(committed, position.clone()).await?;
-    }
-    spout.seek(position.cloned()).await
+/// What is known of the store's files.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum StoreHealth {
+    #[default]
+    Sound,
+    /// A read has found damage. Recovery believes nothing that the store says, and rebuilds it.
+    Damaged,
+    /// The store was rebuilt and nothing has committed since, so more damage is fatal.
+    JustRebuilt,
 }
 
-fn warn_of_new(fates: BTreeMap<String, Fate>) {
-    for (state, fate) in fates {
-        match fate {
-            Fate::Kept(changes) => super::edits::log_changes(&state, &changes),
-            _ => tracing::warn!(
-                "The state `{state}` is new, and starts empty. To count earlier records too, see `tine reset --help`"
-            ),
-        }
-    }
+/// Whether the next batch has been tried before. Only the count of replays depends on it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum NextBatch {
+    #[default]
+    New,
+    Retry,
 }
 
-impl Engine {
-    /// No write of an earlier batch may still be under way. With `is_damaged`, the store is not believed.
-    pub async fn recover(&self, is_damaged: bool) -> Result<Recovered> {
-        self.calls.close();
-        self.calls.wait().await;
-        let mut stored = if is_damaged { Stored::Nothing } else { Stored::read(&*self.store).await? };
-        // One shard finds out for all whether a spout is refused.
-        let shard = self.environment.shard;
-        let is_first = shard.index == 0 && self.goal != Goal::Drain;
-        let mut spouts = if is_first { self.open_spouts(None).await? } else { Vec::new() };
-        let description = open_ledger(&*self.ledger, &stored, true).await?;
-        let description = description.ok_or_else(|| Error::unavailable("the new ledger topic is not there yet"))?;
-        self.monitor.activity.warn(description.warnings.clone());
-        let identity = identity(shard.count, &self.deployment, &description);
-        let seen = stable_head(&*self.ledger, &description).await?;
-        if seen.is_none() && stored.last().is_none() {
-            self.ledger.check_first_start().await?;
-        }
-        if let Some(truth) = seen.as_ref().map(|head| &head.checkpoint).or(stored.last()) {
-            let mut manifest = self.admit(&identity, truth)?;
-            if stored.last().is_some() {
-                confirm_means_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
-            }
-        }
+/// Recovers a shard. No write of an earlier batch may still be under way.
+pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Recovered<'_>> {
+    // Step 1: wait.
+    engine.calls.close();
+    engine.calls.wait().await;
 
-        if self.acquire(&description, is_damaged).await? {
-            stored = Stored::read(&*self.store).await?;
-        }
-        self.monitor.enter(Phase::Recovering, None);
-        self.ledger.fence(&description).await?;
-        let found = self.ledger.head(if planted!(StableEndIsTruth) { End::Stable } else { End::True }).await?;
-        let mut truth = match (&found, stored.last()) {
-            (Some(head), _) => head.checkpoint.clone(),
-            (None, None) => Checkpoint::first(Manifest::new(identity.clone()), self.clock.now_ms()),
-            (None, Some(last)) => {
-                return Err(Error::failed(format!(
-                    "the ledger is empty, and the store has batch {}. Nothing was changed. {}",
-                    last.txid,
-                    self.ledger.start_afresh()
-                )));
-            }
-        };
-        if shard.has_peers() || self.goal == Goal::Drain {
-            spouts = self.open_spouts(Some(&truth)).await?;
-        }
-        let mut manifest = self.admit(&identity, &truth)?;
-        manifest.identity.ledger.learn(&identity.ledger);
-        self.earliest_time(truth.time_ms)?;
-        let mut is_replay = !truth.planned.is_empty();
-        if let Some(head) = &found {
-            is_replay |= self.restore(&description, &stored, head).await?;
-            confirm_means_in(&*self.store, &self.plan, &truth.manifest, &mut manifest).await?;
-            warn_of_new(truth.manifest.fates(&self.plan.shapes()));
-        }
+    // Step 2: admit. The first shard also finds out for all whether a spout is refused.
+    let stored = match health {
+        StoreHealth::Sound | StoreHealth::JustRebuilt => Stored::read(&*engine.store).await?,
+        StoreHealth::Damaged => Stored::Nothing,
+    };
+    let shard = engine.environment.shard;
+    let mut spouts = Vec::new();
+    if shard.index == 0 && engine.goal != Goal::Drain {
+        spouts = open_spouts(engine, None).await?;
+    }
+    let mut recovery = Recovery::open(engine, stored).await?;
+    recovery.admit_before_fencing().await?;
 
-        // A `ttl` or a distinct count that an edit has removed leaves its hidden state behind.
-        let gone = truth.manifest.states.iter().filter(|(name, _)| !manifest.states.contains_key(*name));
-        truth.dropped.extend(gone.map(|(_, state)| state.id));
-        truth.manifest = Arc::new(manifest);
-        truth.inputs = inputs::named(&self.plan);
-        for (node, spout) in self.plan.spouts.iter().zip(&mut spouts) {
-            let position = resume(&mut **spout, truth.txid, truth.positions.get(&*node.name)).await;
-            let position = position.map_err(|error| node.blame(error))?;
-            truth.positions.entry(node.name.to_string()).or_insert(position);
-        }
-        (truth.owner, truth.is_resharding) = (self.address.clone(), self.goal == Goal::Drain);
-        let inbox = if shard.has_peers() { Some(self.open_exchange(&description, &mut truth).await?) } else { None };
-        // New states and where new spouts start are fixed now, so that a restart before any input finds the same.
-        let head = match &found {
-            Some(head) if head.checkpoint == truth => head.clone(),
-            _ => Head { offset: self.ledger.record(truth.clone()).await?, checkpoint: truth },
-        };
-        if found.is_none() && self.plan.ledger == LedgerKind::Kafka {
-            self.restore(&description, &stored, &head).await?;
-        }
+    // Step 3: acquire.
+    recovery.acquire(health).await?;
 
-        self.monitor.saw_positions(&self.plan, &head.checkpoint.positions);
-        self.plan.users_states().for_each(|state| state.recover());
-        let committed = Committed::new(&head.checkpoint, self.store.snapshot().await?);
-        let outbox = Outbox::recover(self, &committed, &head.checkpoint.receipts).await?;
-        self.monitor.saw_own(self.address.clone());
-        self.monitor.publish(committed, self.store.size());
-        Ok(Recovered { head, spouts, inbox, outbox, is_replay, limits: description.limits })
+    // Step 4: fence, and read the truth.
+    let found = recovery.fence().await?;
+    let mut truth = match &found {
+        Some(head) => head.checkpoint.clone(),
+        None => recovery.first_checkpoint()?,
+    };
+    if shard.has_peers() || engine.goal == Goal::Drain {
+        // The shard's part of the memory is known only now, and so is what a drain has to read.
+        spouts = open_spouts(engine, Some(&truth)).await?;
+    }
+    let mut manifest = recovery.admit_after_fencing(&truth)?;
+
+    // Step 5: restore.
+    let mut next_batch = if truth.planned.is_empty() { NextBatch::New } else { NextBatch::Retry };
+    if let Some(head) = &found {
+        if let Restored::Settled { undid: true } = recovery.restore(head).await? {
+            next_batch = NextBatch::Retry;
+        }
+        confirm_means_in(&*engine.store, &engine.plan, &truth.manifest, &mut manifest).await?;
+        log_fates(truth.manifest.fates(&engine.plan.shapes()));
     }
 
-    fn admit(&self, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
-        if self.goal != Goal::Drain {
-            refuse_half_resharded(truth)?;
+    // Step 6: resume.
+    note_this_start(engine, &mut truth, manifest);
+    resume_spouts(engine, &mut spouts, &mut truth).await?;
+    let mut exchange = None;
+    if shard.has_peers() {
+        exchange = Some(open_exchange(engine, &recovery.description, &mut truth).await?);
+    }
+    let head = recovery.commit_start(found, truth).await?;
+
+    // Step 7: publish.
+    let outbox = publish(engine, &head.checkpoint).await?;
+    Ok(Recovered { head, spouts, exchange, outbox, next_batch, limits: recovery.description.limits })
+}
+
+/// What the steps of one recovery share.
+struct Recovery<'a> {
+    engine: &'a Engine,
+    description: Description,
+    /// What the job's checkpoints must say of their shards, deployment and ledger.
+    identity: Identity,
+    /// What the store said of itself before it was restored.
+    stored: Stored,
+}
+
+impl<'a> Recovery<'a> {
+    /// Opens the ledger that the store belongs to, or makes one for a new job.
+    async fn open(engine: &'a Engine, stored: Stored) -> Result<Self> {
+        let Some(description) = open_ledger(&*engine.ledger, &stored, true).await? else {
+            return Err(Error::unavailable("the new ledger topic is not there yet"));
+        };
+        engine.monitor.activity.warn(description.warnings.clone());
+        let identity = identity(engine.environment.shard.count, &engine.deployment, &description);
+        Ok(Self { engine, description, identity, stored })
+    }
+
+    /// Checks the plan against the last checkpoint that can be had without disturbing a running owner.
+    async fn admit_before_fencing(&self) -> Result<()> {
+        let engine = self.engine;
+        let seen = stable_head(&*engine.ledger, &self.description).await?;
+        let Some(last) = seen.as_ref().map(|head| &head.checkpoint).or(self.stored.last()) else {
+            return engine.ledger.check_first_start().await;
+        };
+        let mut manifest = self.admit(last)?;
+        if self.stored.last().is_some() {
+            confirm_means_in(&*engine.store, &engine.plan, &last.manifest, &mut manifest).await?;
         }
-        let manifest = admit(&self.plan, identity, truth)?;
-        self.monitor.activity.warn(input_warnings(&self.plan, truth));
+        Ok(())
+    }
+
+    /// Checks the plan and this machine's clock against the truth, and gives the manifest to run with.
+    fn admit_after_fencing(&self, truth: &Checkpoint) -> Result<Manifest> {
+        let mut manifest = self.admit(truth)?;
+        manifest.identity.ledger.learn(&self.identity.ledger);
+        earliest_time(self.engine, truth.time_ms)?;
         Ok(manifest)
     }
 
-    /// A drain reads only batches that are recorded, so it works even if a spout's topic is gone or was made again.
-    async fn open_spouts(&self, truth: Option<&Checkpoint>) -> Result<Vec<Box<dyn OpenSpout>>> {
-        let environment = self.share();
-        let mut spouts = Vec::<Box<dyn OpenSpout>>::new();
-        for node in &self.plan.spouts {
-            let has_nothing_to_read = |truth: &Checkpoint| {
-                let is_recorded = truth.planned.iter().any(|batch| batch.until.contains_key(&*node.name));
-                self.goal == Goal::Drain && truth.positions.contains_key(&*node.name) && !is_recorded
-            };
-            if node.factory.kind().uses_kafka && truth.is_some_and(has_nothing_to_read) {
-                spouts.push(Box::new(Idle));
-            } else {
-                spouts.push(open_spout(node, &environment).await?);
-            }
+    fn admit(&self, last: &Checkpoint) -> Result<Manifest> {
+        let engine = self.engine;
+        if engine.goal != Goal::Drain {
+            refuse_half_resharded(last)?;
         }
-        Ok(spouts)
+        let manifest = admit(&engine.plan, &self.identity, last)?;
+        engine.monitor.activity.warn(input_warnings(&engine.plan, last));
+        Ok(manifest)
     }
 
-    /// Waits until this daemon is the owner. Gives whether its store has followed the ledger meanwhile.
-    async fn acquire(&self, description: &Description, is_damaged: bool) -> Result<bool> {
+    /// Waits until this daemon is the owner. If another is, the store follows the ledger meanwhile.
+    async fn acquire(&mut self, health: StoreHealth) -> Result<()> {
+        let engine = self.engine;
         let acquired = CancellationToken::new();
         let acquiring = async {
-            let _ends_following = acquired.drop_guard_ref();
-            self.ownership.acquire().await
+            let _ends_standing_by = acquired.drop_guard_ref();
+            engine.ownership.acquire().await
         };
-        let following = async {
-            if acquired.run_until_cancelled(self.ownership.standing_by()).await.is_none() {
-                return Ok(false);
-            }
-            if is_damaged {
-                self.store.clear().await?;
-            }
-            self.follow(description, &acquired).await;
-            Ok::<_, Error>(true)
-        };
-        let (outcome, has_followed) = futures::join!(acquiring, following);
+        // Both run to their end, so that no write of the standby is left under way.
+        let (outcome, has_followed) = futures::join!(acquiring, self.stand_by(health, &acquired));
         outcome?;
-        let has_followed = has_followed?;
-        if has_followed {
-            // A rebuild may have gone on for long after the group had spoken.
-            self.ownership.acquire().await?;
+        if has_followed? {
+            // A rebuild may have gone on for long after the group had spoken, so the group is asked again.
+            engine.ownership.acquire().await?;
+            self.stored = Stored::read(&*engine.store).await?;
         }
-        Ok(has_followed)
+        Ok(())
     }
 
-    /// Notes in the checkpoint where this plan's rows may cross.
-    async fn open_exchange(
-        &self,
-        description: &Description,
-        truth: &mut Checkpoint,
-    ) -> Result<(Box<dyn Inbox>, Duration)> {
-        let (topic, keeps) = description
-            .exchange
-            .as_ref()
-            .ok_or_else(|| Error::unavailable("the new exchange topic is not there yet"))?;
-        let exchange = truth
-            .exchange
-            .get_or_insert_with(|| Exchanged::new(topic.clone(), 0, self.plan.shards(), self.clock.now_ms()));
-        if exchange.topic.contradicts(topic) {
+    /// Follows the ledger until the shard is `acquired`, if another daemon turns out to own it. Gives whether it did.
+    async fn stand_by(&self, health: StoreHealth, acquired: &CancellationToken) -> Result<bool> {
+        if acquired.run_until_cancelled(self.engine.ownership.standing_by()).await.is_none() {
+            return Ok(false);
+        }
+        if health == StoreHealth::Damaged {
+            self.engine.store.clear().await?;
+        }
+        follow(self.engine, &self.description, acquired).await;
+        Ok(true)
+    }
+
+    /// Fences all earlier owners, and then reads the ledger's last checkpoint. A new job has none.
+    async fn fence(&self) -> Result<Option<Head>> {
+        self.engine.monitor.enter(Phase::Recovering, None);
+        self.engine.ledger.fence(&self.description).await?;
+        let end = if planted!(StableEndIsTruth) { End::Stable } else { End::True };
+        self.engine.ledger.head(end).await
+    }
+
+    /// The truth of a job whose ledger is empty.
+    fn first_checkpoint(&self) -> Result<Checkpoint> {
+        if let Some(last) = self.stored.last() {
             return Err(Error::failed(format!(
-                "the exchange topic was deleted, and the rows that were unread in it are lost. To start afresh, run {}",
-                reset_command("--all")
+                "the ledger is empty, and the store has batch {}. Nothing was changed. {}",
+                last.txid,
+                self.engine.ledger.start_afresh()
             )));
         }
-        exchange.topic.learn(topic);
-        exchange.crossings =
-            self.plan.program.crossings.iter().map(|crossing| (crossing.name.clone(), crossing.id)).collect();
-        Ok((self.ledger.inbox(exchange.offset).await?, *keeps))
+        Ok(Checkpoint::first(Manifest::new(self.identity.clone()), self.engine.clock.now_ms()))
     }
 
-    pub fn restorer<'a>(&'a self, description: &'a Description, report: &'a (dyn Fn(String) + Sync)) -> Restorer<'a> {
-        let (store, ledger, clock, backlog) = (&*self.store, &*self.ledger, &*self.clock, &self.monitor.backlog);
-        Restorer { store, ledger, description, clock, backlog, report }
+    /// Brings the store to `head`, and leaves it whole. Gives how it got there.
+    async fn restore(&self, head: &Head) -> Result<Restored> {
+        let report = |news: String| self.engine.monitor.enter(Phase::Recovering, Some(news));
+        let restorer = Restorer::of(self.engine, &self.description, &report);
+        let restored = restorer.restore(&self.stored, head).await?;
+        if let Restored::Replayed { since_ms } = restored {
+            // A later batch lets compaction remove cells of this one, which the replay may so have missed.
+            let latest = self.engine.ledger.head(End::True).await?;
+            let is_unmoved = latest.is_some_and(|latest| latest.checkpoint.is_same_batch(&head.checkpoint));
+            if !is_unmoved && !planted!(NoSecondLook) {
+                return Err(Error::unavailable("another daemon committed while the store was being restored"));
+            }
+            restorer.finish(head, since_ms).await?;
+        }
+        Ok(restored)
     }
 
-    /// Gives whether it undid the batch that comes next.
-    async fn restore(&self, description: &Description, stored: &Stored, head: &Head) -> Result<bool> {
-        let report = |news: String| self.monitor.enter(Phase::Recovering, Some(news));
-        let restorer = self.restorer(description, &report);
-        match restorer.restore(stored, head).await? {
-            Restored::Settled { undid } => Ok(undid),
-            Restored::Replayed { since_ms } => {
-                // A later batch lets compaction remove cells of this one, which the replay may so have missed.
-                let now = self.ledger.head(End::True).await?;
-                if !now.is_some_and(|now| now.checkpoint.is_same_batch(&head.checkpoint)) && !planted!(NoSecondLook) {
-                    return Err(Error::unavailable("another daemon committed while the store was being restored"));
-                }
-                restorer.finish(head, since_ms).await.map(|()| false)
+    /// Commits the checkpoint that this start has made of the one that it `found`, if they differ.
+    ///
+    /// That fixes the ids of new states and where new spouts start, so a restart before any input finds the same.
+    async fn commit_start(&self, found: Option<Head>, checkpoint: Checkpoint) -> Result<Head> {
+        let is_new_job = found.is_none();
+        if let Some(found) = found {
+            assert!(found.checkpoint.is_same_batch(&checkpoint), "recovery amends the last batch, and makes no other");
+            if found.checkpoint == checkpoint {
+                return Ok(found);
             }
         }
+        let offset = self.engine.ledger.record(checkpoint.clone()).await?;
+        let head = Head { checkpoint, offset };
+        // A new job's store needs the first checkpoint too. The local ledger has just written it there.
+        if is_new_job && self.engine.plan.ledger == LedgerKind::Kafka {
+            self.restore(&head).await?;
+        }
+        Ok(head)
     }
+}
+
+/// Puts this start's manifest, inputs and owner in the checkpoint.
+fn note_this_start(engine: &Engine, checkpoint: &mut Checkpoint, manifest: Manifest) {
+    // A `ttl` or a distinct count that an edit has removed leaves its hidden state behind, for batches to sweep.
+    for (name, state) in &checkpoint.manifest.states {
+        if !manifest.states.contains_key(name) {
+            checkpoint.dropped.push(state.id);
+        }
+    }
+    checkpoint.manifest = Arc::new(manifest);
+    checkpoint.inputs = named_inputs(&engine.plan);
+    checkpoint.owner = engine.address.clone();
+    checkpoint.is_resharding = engine.goal == Goal::Drain;
+}
+
+/// Shows the restored state to the outbox's targets and to queries.
+async fn publish<'a>(engine: &'a Engine, last: &Checkpoint) -> Result<Outbox<'a>> {
+    engine.monitor.saw_positions(&engine.plan, &last.positions);
+    for state in engine.plan.users_states() {
+        state.recover();
+    }
+    let committed = Committed::new(last, engine.store.snapshot().await?);
+    let outbox = Outbox::recover(engine, &committed, &last.receipts).await?;
+    engine.monitor.became_owner(engine.address.clone());
+    engine.monitor.publish(committed, engine.store.size());
+    Ok(outbox)
 }

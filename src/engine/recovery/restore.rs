@@ -1,11 +1,14 @@
 //! Brings a store to the ledger's last checkpoint.
+//!
+//! The changelog is a compacted topic, which keeps a delete only for a while, and a cell only until its key is written
+//! again. So a replay is right only if it began recently enough, and the ledger has not moved past its end meanwhile.
 
 use super::decide::{Decision, decide};
 use crate::{
-    base::{Error, ErrorKind, Result, planted},
+    base::{Error, ErrorKind, Result, Txid, planted},
     data::millis,
     engine::{
-        WallClock,
+        Engine, WallClock,
         monitor::{Backlog, Work},
     },
     ledger::{Description, Head, Ledger},
@@ -25,6 +28,7 @@ pub(crate) struct Restorer<'a> {
     pub description: &'a Description,
     pub clock: &'a dyn WallClock,
     pub backlog: &'a Backlog,
+    /// Is told of each step, in words for the user.
     pub report: &'a (dyn Fn(String) + Sync),
 }
 
@@ -32,31 +36,84 @@ pub(crate) struct Restorer<'a> {
 pub(crate) enum Restored {
     /// The store stood at the ledger's head, or does after an undo. Nothing is left.
     Settled { undid: bool },
-    /// Cells were replayed. They are right only if the ledger has not moved and `since_ms` is still recent.
+    /// Cells were replayed into a store that had seen every delete from before `since_ms`. The caller must make sure
+    /// that the ledger has not moved, and then call [`Restorer::finish`].
     Replayed { since_ms: i64 },
 }
 
-impl Restorer<'_> {
-    /// Half of the time for which deletes are kept is a margin for clocks that differ.
+impl<'a> Restorer<'a> {
+    /// A restorer of an engine's own store.
+    pub(super) fn of(engine: &'a Engine, description: &'a Description, report: &'a (dyn Fn(String) + Sync)) -> Self {
+        Self {
+            store: &*engine.store,
+            ledger: &*engine.ledger,
+            description,
+            clock: &*engine.clock,
+            backlog: &engine.monitor.backlog,
+            report,
+        }
+    }
+
+    /// How old a store may be and still roll forward. The other half of the time for which the ledger keeps deletes is
+    /// a margin for clocks that differ.
+    fn max_age_ms(&self) -> i64 {
+        millis(self.description.keeps_deletes / 2)
+    }
+
+    /// The ledger still has every delete from this time on.
     fn oldest_ms(&self) -> i64 {
         if planted!(NoAgeLimit) {
             return i64::MIN;
         }
-        self.clock.now_ms() - millis(self.description.keeps_deletes / 2)
+        self.clock.now_ms() - self.max_age_ms()
     }
 
     pub fn decide(&self, stored: &Stored, head: &Head) -> Result<Decision> {
-        let latest_ms = self.clock.now_ms().saturating_add(millis(self.description.keeps_deletes / 2));
-        Ok(match decide(stored, &head.checkpoint, self.oldest_ms())? {
-            // A store that was stamped by a clock far ahead may be of any age.
-            Decision::RollForward { since_ms, .. } if since_ms > latest_ms => Decision::Rebuild,
-            decision => decision,
-        })
+        let latest_ms = self.clock.now_ms().saturating_add(self.max_age_ms());
+        let decision = decide(stored, &head.checkpoint, self.oldest_ms())?;
+        // A store that was stamped by a clock far ahead may be of any age.
+        if let Decision::RollForward { since_ms, .. } = decision
+            && since_ms > latest_ms
+        {
+            return Ok(Decision::Rebuild);
+        }
+        Ok(decision)
     }
 
+    /// Decides how to bring the store's cells to `head`, and does it.
     pub async fn restore(&self, stored: &Stored, head: &Head) -> Result<Restored> {
-        let (decision, txid) = (self.decide(stored, head)?, head.checkpoint.txid);
-        if let (Decision::Undo | Decision::RollForward { .. }, Stored::InDoubt { last, earlier }) = (decision, stored)
+        let txid = head.checkpoint.txid;
+        match self.decide(stored, head)? {
+            Decision::Keep => {
+                journal::settle(self.store, &head.checkpoint).await?;
+                Ok(Restored::Settled { undid: false })
+            }
+            Decision::Undo => {
+                self.undo_batch_in_doubt(stored).await?;
+                journal::settle(self.store, &head.checkpoint).await?;
+                Ok(Restored::Settled { undid: true })
+            }
+            Decision::RollForward { from_offset, since_ms } => {
+                self.undo_batch_in_doubt(stored).await?;
+                (self.report)(format!("Rolling the store forward to batch {txid}"));
+                self.replay_to_head(from_offset, head).await?;
+                Ok(Restored::Replayed { since_ms })
+            }
+            Decision::Rebuild => {
+                if txid > Txid(0) {
+                    (self.report)(format!("Rebuilding the store from the ledger, up to batch {txid}"));
+                }
+                self.store.clear().await?;
+                let since_ms = self.clock.now_ms();
+                self.replay_to_head(0, head).await?;
+                Ok(Restored::Replayed { since_ms })
+            }
+        }
+    }
+
+    /// Takes back the store's batch in doubt, if it has one.
+    async fn undo_batch_in_doubt(&self, stored: &Stored) -> Result<()> {
+        if let Stored::InDoubt { last, earlier } = stored
             && !planted!(NoUndo)
         {
             let cells = journal::undo(self.store, earlier).await?;
@@ -65,30 +122,18 @@ impl Restorer<'_> {
                 last.txid
             ));
         }
-        let (from, since_ms) = match decision {
-            Decision::Keep | Decision::Undo => {
-                journal::settle(self.store, &head.checkpoint).await?;
-                return Ok(Restored::Settled { undid: decision == Decision::Undo });
-            }
-            Decision::RollForward { from_offset, since_ms } => {
-                (self.report)(format!("Rolling the store forward to batch {txid}"));
-                (from_offset, since_ms)
-            }
-            Decision::Rebuild => {
-                if txid.0 > 0 {
-                    (self.report)(format!("Rebuilding the store from the ledger, up to batch {txid}"));
-                }
-                self.store.clear().await?;
-                (0, self.clock.now_ms())
-            }
-        };
+        Ok(())
+    }
+
+    async fn replay_to_head(&self, from_offset: i64, head: &Head) -> Result<()> {
         // Before the first batch there are no cells to read.
-        if txid.0 > 0 {
-            let needed_from = head.checkpoint.needed_from.unwrap_or(0).max(from);
-            self.replay_dropped(from.max(self.description.first_offset)..needed_from).await?;
-            self.replay(needed_from..head.offset).await?;
+        if head.checkpoint.txid == Txid(0) {
+            return Ok(());
         }
-        Ok(Restored::Replayed { since_ms })
+        let needed_from = head.checkpoint.needed_from.unwrap_or(0).max(from_offset);
+        self.replay_dropped(from_offset.max(self.description.first_offset)..needed_from).await?;
+        self.replay(needed_from..head.offset).await?;
+        Ok(())
     }
 
     /// Replays the records from before a reset of all states, so that later batches delete their cells from the ledger.
@@ -100,23 +145,25 @@ impl Restorer<'_> {
         }
         let mut pages = self.ledger.changes(offsets).await?;
         loop {
-            match pages.try_next().await {
-                Ok(Some((page, _))) => journal::replay(self.store, &page).await?,
-                Err(error) if error.kind() != ErrorKind::Failed => return Err(error),
-                Ok(None) | Err(_) => return Ok(()),
+            let page = match pages.try_next().await {
+                Ok(Some((page, _))) => page,
+                Ok(None) => return Ok(()),
+                Err(error) if error.kind() == ErrorKind::Failed => return Ok(()),
+                Err(error) => return Err(error),
             };
+            journal::replay(self.store, &page).await?;
         }
     }
 
-    /// Gives how many cells it met.
+    /// Replays a stretch of the changelog into the store. Gives how many cells it met.
     pub async fn replay(&self, offsets: Range<i64>) -> Result<u64> {
-        let (mut pages, mut cells, mut reported_ms) =
-            (self.ledger.changes(offsets.clone()).await?, 0, self.clock.now_ms());
-        let left = |reached: i64| self.backlog.set(Work::Rebuilding, (offsets.end - reached).max(0).cast_unsigned());
-        left(offsets.start);
+        let mut pages = self.ledger.changes(offsets.clone()).await?;
+        let mut cells = 0;
+        let mut reported_ms = self.clock.now_ms();
+        self.show_offsets_left(offsets.end - offsets.start);
         while let Some((page, reached)) = pages.try_next().await? {
             cells += journal::replay(self.store, &page).await?;
-            left(reached);
+            self.show_offsets_left(offsets.end - reached);
             if self.clock.now_ms() - reported_ms >= PROGRESS_EVERY_MS {
                 reported_ms = self.clock.now_ms();
                 let percent = 100 * (reached.min(offsets.end) - offsets.start) / (offsets.end - offsets.start).max(1);
@@ -127,9 +174,13 @@ impl Restorer<'_> {
         Ok(cells)
     }
 
-    /// Writes the checkpoint, which makes a replayed store whole.
+    fn show_offsets_left(&self, left: i64) {
+        self.backlog.set(Work::Rebuilding, left.max(0).cast_unsigned());
+    }
+
+    /// Writes the checkpoint, which makes a replayed store whole. Fails if the replay took too long to be trusted.
     pub async fn finish(&self, head: &Head, since_ms: i64) -> Result<()> {
-        if since_ms < self.oldest_ms() && head.checkpoint.txid.0 > 0 {
+        if since_ms < self.oldest_ms() && head.checkpoint.txid > Txid(0) {
             return Err(Error::unavailable(
                 "the ledger was read so slowly that compaction may have dropped a delete. \
                  If this repeats, raise the ledger topic's delete.retention.ms",

@@ -1,6 +1,8 @@
 //! Keeps the store of a shard that another daemon owns close to the ledger, so that a takeover replays only its tail.
+//!
+//! A standby fences no one, and writes only to its own store. Recovery finds that store like any other that is behind.
 
-use super::restore::Restored;
+use super::restore::{Restored, Restorer};
 use crate::{
     base::{ErrorKind, Result},
     engine::Engine,
@@ -15,85 +17,116 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-const RETRY: Duration = Duration::from_secs(1);
+/// The pause between two passes.
+const PAUSE: Duration = Duration::from_secs(1);
 /// A failure or two are usual just after a handover, when the last commit has not reached readers yet.
 const FAILURES_TO_TELL: u32 = 3;
-/// Each checkpoint is a synced write.
+/// Each checkpoint is a synced write, so a standby writes one no more often than this.
 const SETTLE_EVERY: Duration = Duration::from_millis(200);
 
-impl Engine {
-    /// Returns some time after `end` is cancelled, with no write under way. A failure only leaves the store behind.
-    pub async fn follow(&self, description: &Description, end: &CancellationToken) {
-        let mut failures = 0;
-        while !end.is_cancelled() {
-            if let Err(error) = self.follow_until_failure(description, end, &mut failures).await {
-                tracing::debug!("Following the ledger failed: {error}");
-                failures += 1;
-                if failures >= FAILURES_TO_TELL {
-                    self.monitor.saw_standby_trouble(Some(&error));
-                }
-                if error.kind() == ErrorKind::Damaged {
-                    self.store.clear().await.ok();
-                }
+/// Follows the ledger, and returns some time after `end` is cancelled, with no write under way. A failure only leaves
+/// the store behind.
+pub(super) async fn follow(engine: &Engine, description: &Description, end: &CancellationToken) {
+    let mut standby = Standby { engine, description, end, failures: 0 };
+    while !end.is_cancelled() {
+        if let Err(error) = standby.pass().await {
+            tracing::debug!("Following the ledger failed: {error}");
+            standby.failures += 1;
+            if standby.failures >= FAILURES_TO_TELL {
+                engine.monitor.saw_standby_trouble(&error);
             }
-            end.run_until_cancelled(tokio::time::sleep(RETRY)).await;
+            if error.kind() == ErrorKind::Damaged {
+                // If this fails too, the next pass meets the damage again.
+                engine.store.clear().await.ok();
+            }
         }
+        end.run_until_cancelled(tokio::time::sleep(PAUSE)).await;
     }
+}
 
-    /// `failures` is set to 0 once the store has caught up.
-    async fn follow_until_failure(
-        &self,
-        description: &Description,
-        end: &CancellationToken,
-        failures: &mut u32,
-    ) -> Result<()> {
-        let (stored, began_ms, began) = (Stored::read(&*self.store).await?, self.clock.now_ms(), Instant::now());
-        let Some(head) = end.run_until_cancelled(self.ledger.head(End::Stable)).await.transpose()?.flatten() else {
-            return Ok(());
-        };
+struct Standby<'a> {
+    engine: &'a Engine,
+    description: &'a Description,
+    end: &'a CancellationToken,
+    /// How many passes have failed since the store last caught up.
+    failures: u32,
+}
+
+impl Standby<'_> {
+    /// Restores the store to the ledger's last checkpoint, and then replays the ledger as it grows.
+    ///
+    /// A pass ends after a while, so that the next learns that an idle ledger has not moved, and that its broker is not
+    /// merely silent.
+    async fn pass(&mut self) -> Result<()> {
+        let engine = self.engine;
+        let stored = Stored::read(&*engine.store).await?;
+        let began_ms = engine.clock.now_ms();
+        let began = Instant::now();
+        let Some(head) = self.unless_ended(engine.ledger.head(End::Stable)).await? else { return Ok(()) };
         self.show_owner(&head.checkpoint);
-        let (store, report) = (&*self.store, &|news: String| tracing::info!("As a standby: {news}"));
-        let restorer = self.restorer(description, report);
+        let report = |news: String| tracing::info!("As a standby: {news}");
+        let restorer = Restorer::of(engine, self.description, &report);
+        // The store has seen every delete from before this time.
         let mut since_ms = match restorer.restore(&stored, &head).await? {
             Restored::Settled { .. } => began_ms,
             Restored::Replayed { since_ms } => since_ms,
         };
-        let (mut pages, mut settled_at) = (self.ledger.tail(head.offset).await?, None::<Instant>);
-        // The checkpoint that the last record was, unless it is in the store.
+
+        let mut pages = engine.ledger.tail(head.offset).await?;
+        // The checkpoint that the last record was, until it is in the store.
         let mut unsettled = Some(head.checkpoint);
-        // It starts again now and then, to learn that an idle ledger has not moved and its broker is not merely silent.
-        while began.elapsed() < description.keeps_deletes / 8
-            && let Some(Some(tail)) = end.run_until_cancelled(pages.try_next()).await.transpose()?
-        {
-            if tail.page.iter().any(|(key, _)| !StateId::JOURNAL.owns(key)) {
-                journal::replay(store, &tail.page).await?;
+        let mut settled_at: Option<Instant> = None;
+        while began.elapsed() < self.description.keeps_deletes / 8 {
+            let Some(tail) = self.unless_ended(pages.try_next()).await? else { break };
+            let has_cells = tail.page.iter().any(|(key, _)| !StateId::JOURNAL.owns(key));
+            if has_cells {
+                journal::replay(&*engine.store, &tail.page).await?;
             }
             if let Some((key, value)) = tail.page.iter().last() {
-                unsettled = value.filter(|_| key == journal::LEDGER_KEY).map(Checkpoint::decode).transpose()?;
+                unsettled = as_checkpoint(key, value)?;
             }
             if let Some(checkpoint) = &unsettled {
                 self.show_owner(checkpoint);
             }
-            // At the ledger's end it has met every record that let compaction remove an earlier one.
-            let is_due = tail.is_at_end && settled_at.is_none_or(|at| at.elapsed() >= SETTLE_EVERY);
-            if let Some(checkpoint) = unsettled.take_if(|_| is_due) {
+            // At the ledger's end, the standby has met every record that let compaction remove an earlier one.
+            let may_settle = tail.is_at_end && settled_at.is_none_or(|at| at.elapsed() >= SETTLE_EVERY);
+            if may_settle && let Some(checkpoint) = unsettled.take() {
                 let head = Head { checkpoint, offset: 0 };
                 restorer.finish(&head, since_ms).await?;
-                (since_ms, settled_at) = (since_ms.max(head.checkpoint.time_ms), Some(Instant::now()));
-                tracing::debug!("A standby has reached batch {}", head.checkpoint.txid);
-                self.monitor.saw_followed(&head.checkpoint, self.store.size());
-                if std::mem::take(failures) >= FAILURES_TO_TELL {
-                    self.monitor.saw_standby_trouble(None);
-                }
+                since_ms = since_ms.max(head.checkpoint.time_ms);
+                settled_at = Some(Instant::now());
+                self.note_caught_up(&head.checkpoint);
             }
-            self.monitor.saw_standby_lag(tail.lag);
+            engine.monitor.saw_standby_lag(tail.lag);
         }
         Ok(())
     }
 
+    /// A read that the end of standing by cuts short gives nothing.
+    async fn unless_ended<T>(&self, read: impl Future<Output = Result<Option<T>>>) -> Result<Option<T>> {
+        self.end.run_until_cancelled(read).await.unwrap_or(Ok(None))
+    }
+
+    fn note_caught_up(&mut self, checkpoint: &Checkpoint) {
+        tracing::debug!("A standby has reached batch {}", checkpoint.txid);
+        self.engine.monitor.saw_followed(checkpoint, self.engine.store.size());
+        if self.failures >= FAILURES_TO_TELL {
+            self.engine.monitor.saw_caught_up();
+        }
+        self.failures = 0;
+    }
+
     /// A checkpoint that this daemon wrote says nothing of who has the shard now.
     fn show_owner(&self, checkpoint: &Checkpoint) {
-        let is_own = checkpoint.owner == self.address;
-        self.monitor.saw_owner(if is_own { None } else { checkpoint.owner.clone() });
+        let is_own = checkpoint.owner == self.engine.address;
+        self.engine.monitor.saw_owner(if is_own { None } else { checkpoint.owner.clone() });
+    }
+}
+
+/// The checkpoint that a record of the ledger is, if it is one.
+fn as_checkpoint(key: &[u8], value: Option<&[u8]>) -> Result<Option<Checkpoint>> {
+    match value {
+        Some(value) if key == journal::LEDGER_KEY => Ok(Some(Checkpoint::decode(value)?)),
+        Some(_) | None => Ok(None),
     }
 }

@@ -39,28 +39,30 @@ async fn cut(watermarker: &mut Watermarker<'_>, supply: Supply, partitions: &[(S
 #[tokio::test]
 async fn others_wait_for_a_first_record_and_then_keep_pace_with_it() {
     let plan = plan();
-    let mut marks = Watermarker::new(&plan, &BTreeMap::new());
-    assert_eq!(cut(&mut marks, Supply::Plenty, &[(Supply::Some, &[0, 500]), (Supply::Some, &[])]).await, [0]);
-    assert_eq!(cut(&mut marks, Supply::Plenty, &[(Supply::Some, &[]), (Supply::Some, &[0, 50])]).await, [0]);
-    assert!(cut(&mut marks, Supply::Plenty, &[(Supply::Some, &[]), (Supply::Some, &[150])]).await.is_empty());
+    let mut watermarker = Watermarker::new(&plan, &BTreeMap::new());
+    assert_eq!(cut(&mut watermarker, Supply::Plenty, &[(Supply::Some, &[0, 500]), (Supply::Some, &[])]).await, [0]);
+    assert_eq!(cut(&mut watermarker, Supply::Plenty, &[(Supply::Some, &[]), (Supply::Some, &[0, 50])]).await, [0]);
+    assert!(cut(&mut watermarker, Supply::Plenty, &[(Supply::Some, &[]), (Supply::Some, &[150])]).await.is_empty());
 }
 
 #[tokio::test]
 async fn nothing_waits_for_an_empty_partition() {
     let plan = plan();
-    let mut marks = Watermarker::new(&plan, &BTreeMap::new());
-    assert!(cut(&mut marks, Supply::Plenty, &[(Supply::Some, &[0, 500]), (Supply::CaughtUp, &[])]).await.is_empty());
+    let mut watermarker = Watermarker::new(&plan, &BTreeMap::new());
+    assert!(
+        cut(&mut watermarker, Supply::Plenty, &[(Supply::Some, &[0, 500]), (Supply::CaughtUp, &[])]).await.is_empty()
+    );
 }
 
 #[tokio::test]
 async fn a_partition_that_does_not_answer_costs_only_a_few_batches() {
     let plan = plan();
-    let mut marks = Watermarker::new(&plan, &BTreeMap::new());
+    let mut watermarker = Watermarker::new(&plan, &BTreeMap::new());
     let mut waits = 0;
     for second in 0..20 {
-        if cut(&mut marks, Supply::Plenty, &[(Supply::Some, &[second]), (Supply::Some, &[])]).await == [0] {
+        if cut(&mut watermarker, Supply::Plenty, &[(Supply::Some, &[second]), (Supply::Some, &[])]).await == [0] {
             waits += 1;
-            assert!(cut(&mut marks, Supply::Some, &[(Supply::Some, &[]), (Supply::Some, &[])]).await.is_empty());
+            assert!(cut(&mut watermarker, Supply::Some, &[(Supply::Some, &[]), (Supply::Some, &[])]).await.is_empty());
         }
     }
     assert_eq!(waits, 3);
