@@ -2,8 +2,9 @@
 
 use super::{load::load_daemon, printer::print_lines, progress, scratch::scratch};
 use crate::{
+    admin::Content,
     base::Result,
-    server::{Content, Settings},
+    server::Settings,
     topology::{LedgerKind, Registry},
 };
 use std::path::PathBuf;

@@ -1,9 +1,8 @@
 //! Runs a backup, a restore, and a check of the stores against the ledger, under a daemon's settings.
 
 use super::daemon::Daemon;
-pub(crate) use crate::admin::Content;
 use crate::{
-    admin::{Restore, Verdict, back_up},
+    admin::{Content, Restore, Verdict, back_up},
     base::{Result, Shard},
 };
 use std::path::Path;

@@ -26,7 +26,6 @@ mod status;
 mod stopped;
 mod tap;
 
-pub(crate) use backup::Content;
 pub use client::Client;
 pub use daemon::Daemon;
 pub(crate) use remote::{Remote, RemoteError};

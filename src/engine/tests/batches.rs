@@ -4,13 +4,22 @@ use super::{
     faults::Point,
     world::{World, settle, totals},
 };
-use crate::{base::ErrorKind, sink::Sink};
+use crate::{base::ErrorKind, external::Transactionality, sink::Sink, state::Checkpoint};
 
-/// The position and time of each committed batch.
-fn batches(world: &World) -> Vec<(usize, i64)> {
+#[derive(Debug)]
+struct CommittedBatch {
+    position: usize,
+    time_ms: i64,
+}
+
+fn batches(world: &World) -> Vec<CommittedBatch> {
     let mut history: Vec<_> = world.log.lock().history.iter().map(|commit| commit.checkpoint.clone()).collect();
     history.dedup_by_key(|checkpoint| checkpoint.txid);
-    history[1..].iter().map(|checkpoint| (checkpoint.positions["input"].read().unwrap(), checkpoint.time_ms)).collect()
+    let batch = |checkpoint: &Checkpoint| CommittedBatch {
+        position: checkpoint.positions["input"].read().unwrap(),
+        time_ms: checkpoint.time_ms,
+    };
+    history[1..].iter().map(batch).collect()
 }
 
 fn with_records(max_records: usize) -> World {
@@ -24,24 +33,26 @@ fn with_records(max_records: usize) -> World {
 
 #[tokio::test(start_paused = true)]
 async fn a_transactional_batch_replays_as_it_was_and_an_opaque_one_grows() {
-    for (is_transactional, positions) in [(true, &[2, 3][..]), (false, &[3])] {
+    for (replays, positions) in [(Transactionality::Transactional, &[2, 3][..]), (Transactionality::Opaque, &[3])] {
         let mut world = World::new();
-        world.set_transactional(is_transactional);
+        world.spout.replays = replays;
         let a = world.start('A').await;
         world.send("x y");
         a.kill_at(Point::Write).await;
         let planned = world.log.lock().history.last().unwrap().checkpoint.planned.clone();
         world.commit(&["x"]).await;
         assert_eq!(world.start('B').await.totals().await, "x=2 y=1");
-        assert_eq!(batches(&world).iter().map(|(position, _)| *position).collect::<Vec<_>>(), positions);
-        assert_eq!(planned.first().map(|plan| plan.time_ms), is_transactional.then(|| batches(&world)[0].1));
+        assert_eq!(batches(&world).iter().map(|batch| batch.position).collect::<Vec<_>>(), positions);
+        let recorded_time =
+            if replays == Transactionality::Transactional { Some(batches(&world)[0].time_ms) } else { None };
+        assert_eq!(planned.first().map(|plan| plan.time_ms), recorded_time);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_replay_whose_records_are_gone_stops() {
     let mut world = World::new();
-    world.set_transactional(true);
+    world.spout.replays = Transactionality::Transactional;
     let a = world.start('A').await;
     world.send("x y");
     a.kill_at(Point::Write).await;
@@ -53,7 +64,7 @@ async fn a_replay_whose_records_are_gone_stops() {
 #[tokio::test(start_paused = true)]
 async fn under_load_inputs_ride_in_earlier_transactions() {
     let mut world = with_records(1);
-    world.set_transactional(true);
+    world.spout.replays = Transactionality::Transactional;
     world.send(&"x ".repeat(40));
     assert_eq!(world.start('A').await.totals().await, "x=40");
     let transactions = world.log.lock().history.len();
@@ -91,14 +102,16 @@ async fn a_batch_that_outgrows_memory_is_cut_again_smaller() {
     world.send(&(0..2000).map(|key| format!("k{key} ")).collect::<String>());
     let a = world.start('A').await;
     assert_eq!(a.totals().await.matches("=1").count(), 2000);
-    assert!(a.replays() >= 3 && batches(&world)[0].0 <= 500, "{:?}", batches(&world));
+    assert!(a.replays() >= 3 && batches(&world)[0].position <= 500, "{:?}", batches(&world));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_cannot_shrink_fails_naming_its_step() {
     let mut world = World::new();
     world.batch_memory = 100_000;
-    world.build = Box::new(|_, input| drop(input.each_sql(&[("copy", "unnest(range(100000))")]).to(Sink::stdout())));
+    world.build = Box::new(|_, input| {
+        input.each_sql(&[("copy", "unnest(range(100000))")]).to(Sink::stdout());
+    });
     world.send("x y z");
     let error = world.spawn('A').task.await.unwrap().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Failed);
@@ -142,9 +155,12 @@ async fn an_edit_that_state_does_not_survive_is_refused_before_fencing() {
         ("renamed", "key", ("n", "sum(n)")),
     ];
     for (state, key, field) in edits {
-        world.build = Box::new(move |_, input| drop(input.group_by(&[key]).persistent_aggregate(state, [field])));
+        world.build = Box::new(move |_, input| {
+            input.group_by(&[key]).persistent_aggregate(state, [field]);
+        });
         assert_eq!(world.spawn('B').task.await.unwrap().unwrap_err().kind(), ErrorKind::Invalid);
     }
     world.commit(&["x"]).await;
-    assert_eq!((a.totals().await.as_str(), a.replays()), ("x=2", 0));
+    assert_eq!(a.totals().await, "x=2");
+    assert_eq!(a.replays(), 0);
 }

@@ -1,17 +1,11 @@
-//! Kafka as the ledger sees it: a compacted log with transactions, epochs, and markers that take their time.
+//! A partition of Kafka as the ledger sees it: a compacted log with transactions, epochs, and markers that take time.
 
-use super::{
-    exchange::{Exchange, Fate, TestInbox},
-    faults::{Faults, Point},
-};
+use super::exchange::{Outcome, PendingOutcome};
 use crate::{
-    base::{Error, Result, TopicId, planted},
-    ledger::{Changes, Description, End, Head, Inbox, Ledger, Tail, Transaction},
-    state::{Checkpoint, Key, LedgerId, Versioned, WriteBatch, journal},
+    base::{Error, Result, planted},
+    ledger::{End, Transaction},
+    state::{Checkpoint, Key, Versioned, WriteBatch, journal},
 };
-use async_trait::async_trait;
-use futures::{StreamExt, stream::BoxStream};
-use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
@@ -20,76 +14,116 @@ use std::{
 };
 use tokio::time::Instant;
 
+/// For how long a log keeps a delete, unless it is given another time.
 pub const KEEPS_DELETES: Duration = Duration::from_secs(60);
 
 struct Record {
     key: Key,
+    /// `None` for a delete. A checkpoint's is empty, since [`Log::history`] has its content.
     value: Option<Vec<u8>>,
-    /// When compaction first met it.
+    /// When compaction first met the record.
     cleaned_at: Option<Instant>,
 }
 
-/// A transaction that has begun.
-struct Open {
-    transaction: Arc<Transaction>,
+/// A transaction that has begun and not ended.
+struct OpenTransaction {
+    content: Arc<Transaction>,
     first_offset: i64,
-    /// It is there once the commit has been asked for.
+    /// The checkpoint is there once the commit has been asked for.
     checkpoint: Option<Checkpoint>,
-    fate: Fate,
+    pending: PendingOutcome,
 }
 
+/// A record for a Kafka sink.
+#[derive(Clone)]
+pub struct SinkRecord {
+    pub topic: Arc<str>,
+    pub payload: String,
+}
+
+/// A transaction that has committed.
 pub struct Commit {
     pub checkpoint: Checkpoint,
-    /// Each sink record's topic and payload.
-    pub records: Vec<(Arc<str>, String)>,
-    offset: i64,
-    /// When its marker lands, and lets `read_committed` readers past it.
-    marked_at: Instant,
+    pub records: Vec<SinkRecord>,
+    /// The offset after the checkpoint.
+    pub offset: i64,
+    /// When the transaction's marker lands, and lets `read_committed` readers past it.
+    pub marked_at: Instant,
 }
 
 impl Commit {
+    /// A commit of the local ledger, which has only a checkpoint.
     pub fn new(checkpoint: Checkpoint) -> Self {
         Self { checkpoint, records: Vec::new(), offset: 0, marked_at: Instant::now() }
     }
+
+    /// The payloads of the records for one topic.
+    pub fn payloads<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = &'a str> {
+        self.records.iter().filter(move |record| *record.topic == *topic).map(|record| record.payload.as_str())
+    }
 }
 
-#[derive(Default)]
 pub struct Log {
-    /// The committed ones. Aborted records and markers leave gaps.
+    /// The committed records by offset. Aborted records and markers leave gaps.
     records: BTreeMap<i64, Record>,
+    /// The offset after the last record, committed or not.
     end: i64,
+    /// Only a producer that fenced with this epoch may write.
     pub epoch: u64,
     /// By epoch. Only a log that does not fence has more than one.
-    open: BTreeMap<u64, Open>,
+    open: BTreeMap<u64, OpenTransaction>,
     /// Everything that was committed, which compaction leaves alone.
     pub history: Vec<Commit>,
-    /// In place of [`KEEPS_DELETES`].
-    pub keeps_deletes: Option<Duration>,
+    pub keeps_deletes: Duration,
     pub marker_delay: Duration,
-    /// The records of a replay's page, beyond the first.
-    pub page_extra: usize,
+    /// How many records a page of a replay has.
+    pub page_len: usize,
 }
 
 impl Log {
-    pub fn keeping_deletes(keeps_deletes: Duration, page_extra: usize) -> Self {
-        Self { keeps_deletes: Some(keeps_deletes), page_extra, ..Self::default() }
+    pub fn new(keeps_deletes: Duration, page_len: usize) -> Self {
+        Self {
+            records: BTreeMap::new(),
+            end: 0,
+            epoch: 0,
+            open: BTreeMap::new(),
+            history: Vec::new(),
+            keeps_deletes,
+            marker_delay: Duration::ZERO,
+            page_len,
+        }
+    }
+
+    /// The last commit that a reader finds who reads to `end`.
+    pub fn last_commit(&self, end: End) -> Option<&Commit> {
+        self.history.iter().rfind(|commit| end == End::True || commit.marked_at <= Instant::now())
+    }
+
+    /// Whether no committed record lies at or after an offset.
+    pub fn ends_before(&self, offset: i64) -> bool {
+        self.records.range(offset..).next().is_none()
     }
 
     /// The next few records in a range, and the offset that they reach.
-    fn page(&self, offsets: &Range<i64>) -> Option<(WriteBatch, i64)> {
-        let (mut page, mut reached) = (WriteBatch::default(), None);
+    pub fn page(&self, offsets: &Range<i64>) -> Option<(WriteBatch, i64)> {
+        // Only a standby, whose range has no end, needs the checkpoints in a page. Encoding them is slow.
+        let needs_checkpoints = offsets.end == i64::MAX;
+        let mut page = WriteBatch::default();
+        let mut reached = None;
         let records = self.records.range(offsets.start..).take_while(|(offset, _)| offsets.contains(offset));
-        for (offset, record) in records.take(1 + self.page_extra) {
-            let commit = self.history.binary_search_by_key(&(offset + 1), |commit| commit.offset).ok();
-            match (&record.value, commit.filter(|_| offsets.end == i64::MAX)) {
-                // Only a standby reads checkpoints this way.
-                (_, Some(commit)) => page.put(&record.key, |out| self.history[commit].checkpoint.encode(out)),
-                (Some(value), _) => page.put(&record.key, |out| out.extend(value)),
-                (None, _) => page.delete(&record.key),
+        for (offset, record) in records.take(self.page_len) {
+            if needs_checkpoints
+                && let Ok(index) = self.history.binary_search_by_key(&(offset + 1), |commit| commit.offset)
+            {
+                page.put(&record.key, |out| self.history[index].checkpoint.encode(out));
+            } else if let Some(value) = &record.value {
+                page.put(&record.key, |out| out.extend(value));
+            } else {
+                page.delete(&record.key);
             }
             reached = Some(offset + 1);
         }
-        reached.map(|reached| (page, reached))
+        Some((page, reached?))
     }
 
     /// Keeps only each key's last record. A delete goes once compaction has known of it for `keeps_deletes`.
@@ -102,166 +136,89 @@ impl Log {
         });
     }
 
-    /// What a new producer does, and the broker when a transaction has timed out.
+    /// Begins a new epoch and aborts the open transaction, as a new producer does, and the broker after a timeout.
     pub fn abort(&mut self) {
         self.epoch += 1;
-        self.open.retain(|_, _| planted!(NoFencing));
+        if !planted!(NoFencing) {
+            self.open.clear();
+        }
     }
 
     pub fn has_open_transaction(&self) -> bool {
         !self.open.is_empty()
     }
 
-    /// A commit that is on its way arrives, whatever its sender has heard or suffered since.
+    /// Lets a commit that is on its way arrive, whatever its sender has heard or suffered since.
     pub fn deliver(&mut self) {
         self.end_transaction(self.epoch);
     }
 
-    fn admit(&self, epoch: u64) -> Result<()> {
+    /// Refuses a producer that has been fenced.
+    pub fn admit(&self, epoch: u64) -> Result<()> {
         if epoch == self.epoch || planted!(NoFencing) { Ok(()) } else { Err(Error::unavailable("fenced")) }
     }
 
-    fn end_transaction(&mut self, epoch: u64) {
+    /// Opens a transaction. Gives its outcome, for the records that it sends to the exchange.
+    pub fn begin(&mut self, epoch: u64, content: Arc<Transaction>) -> Result<Outcome> {
+        self.admit(epoch)?;
+        let first_offset = self.reserve(&content);
+        let pending = PendingOutcome::default();
+        let outcome = pending.outcome.clone();
+        self.open.insert(epoch, OpenTransaction { content, first_offset, checkpoint: None, pending });
+        Ok(outcome)
+    }
+
+    /// Sends the open transaction's commit on its way. Gives the offset after its checkpoint.
+    pub fn ask_to_commit(&mut self, epoch: u64, checkpoint: Checkpoint) -> Result<i64> {
+        let open = self.open.get_mut(&epoch).ok_or_else(|| Error::unavailable("fenced"))?;
+        open.checkpoint = Some(checkpoint);
+        Ok(open.first_offset + open.content.cells.len() as i64 + 1)
+    }
+
+    /// Commits an epoch's open transaction, if its commit has been asked for.
+    pub fn end_transaction(&mut self, epoch: u64) {
         let Some(checkpoint) = self.open.get_mut(&epoch).and_then(|open| open.checkpoint.take()) else { return };
-        let Open { transaction, first_offset, fate, .. } = self.open.remove(&epoch).unwrap();
-        fate.0.set(true).unwrap();
-        let cells = transaction.cells.iter().map(|(key, cell)| {
-            let mut stamped = Vec::new();
-            let value = cell.value.as_ref().map(|value| Versioned::encode(&mut stamped, cell.txid, value));
-            (key.clone(), value.map(|()| stamped))
-        });
+        let open = self.open.remove(&epoch).unwrap();
+        open.pending.commit();
+        self.append(open.first_offset, &open.content, checkpoint);
+    }
+
+    /// Commits this partition's part of a transaction that the producer of another partition has written.
+    pub fn commit_for_peer(&mut self, content: &Transaction, checkpoint: Checkpoint) {
+        assert!(!self.has_open_transaction(), "two producers write to one partition of the ledger");
+        let first_offset = self.reserve(content);
+        self.append(first_offset, content, checkpoint);
+    }
+
+    /// Sets a transaction's offsets aside, and gives the first. Its checkpoint and its marker take one each.
+    fn reserve(&mut self, content: &Transaction) -> i64 {
+        let first_offset = self.end;
+        self.end += content.cells.len() as i64 + 2;
+        first_offset
+    }
+
+    fn append(&mut self, first_offset: i64, content: &Transaction, checkpoint: Checkpoint) {
         let mut offset = first_offset;
-        for (key, value) in cells.chain([(journal::LEDGER_KEY.into(), Some(Vec::new()))]) {
-            self.records.insert(offset, Record { key, value, cleaned_at: None });
+        for (key, cell) in &content.cells {
+            let value = cell.value.as_ref().map(|value| {
+                let mut versioned = Vec::new();
+                Versioned::encode(&mut versioned, cell.txid, value);
+                versioned
+            });
+            self.records.insert(offset, Record { key: key.clone(), value, cleaned_at: None });
             offset += 1;
         }
-        let records = transaction.records.iter().flat_map(|outgoing| {
-            let text = |index| String::from_utf8_lossy(outgoing.payloads.bytes(index)).into_owned();
-            (0..outgoing.payloads.len()).map(move |index| (outgoing.topic.clone(), text(index)))
-        });
-        let marked_at = Instant::now() + self.marker_delay;
-        self.history.push(Commit { checkpoint, records: records.collect(), offset, marked_at });
-    }
-}
+        let key = journal::LEDGER_KEY.into();
+        self.records.insert(offset, Record { key, value: Some(Vec::new()), cleaned_at: None });
 
-pub struct TestLedger {
-    log: Arc<Mutex<Log>>,
-    faults: Arc<dyn Faults>,
-    /// The epoch that it fenced with.
-    epoch: Mutex<u64>,
-    /// With its shard.
-    exchange: Option<(Exchange, usize)>,
-}
-
-impl TestLedger {
-    pub fn new(log: &Arc<Mutex<Log>>, faults: Arc<dyn Faults>) -> Self {
-        Self { log: log.clone(), faults, epoch: Mutex::default(), exchange: None }
-    }
-
-    pub fn with_exchange(self, exchange: Exchange, shard: usize) -> Self {
-        Self { exchange: Some((exchange, shard)), ..self }
-    }
-}
-
-#[async_trait]
-impl Ledger for TestLedger {
-    async fn open(&self, _create: bool) -> Result<Option<Description>> {
-        let id = LedgerId::Kafka { cluster: "test".to_owned(), topic: TopicId("test".to_owned()) };
-        let exchange = self.exchange.as_ref().map(|_| (TopicId("test".to_owned()), Duration::from_secs(200)));
-        Ok(Some(Description {
-            exchange,
-            ..Description::new(id, self.log.lock().keeps_deletes.unwrap_or(KEEPS_DELETES))
-        }))
-    }
-
-    async fn fence(&self, _description: &Description) -> Result<()> {
-        self.faults.pass(Point::Fence).await?;
-        let mut log = self.log.lock();
-        log.abort();
-        *self.epoch.lock() = log.epoch;
-        Ok(())
-    }
-
-    async fn head(&self, end: End) -> Result<Option<Head>> {
-        self.faults.pass(Point::Head).await?;
-        let last = {
-            let log = self.log.lock();
-            let seen = log.history.iter().rfind(|commit| end == End::True || commit.marked_at <= Instant::now());
-            seen.map(|commit| (Head { checkpoint: commit.checkpoint.clone(), offset: commit.offset }, commit.marked_at))
-        };
-        if let Some((_, marked_at)) = &last {
-            tokio::time::sleep_until(*marked_at).await;
-        }
-        self.faults.pass(Point::HeadRead).await.map(|()| last.map(|(head, _)| head))
-    }
-
-    /// Each page is looked up only when it is asked for, so that compaction can overtake the reader.
-    async fn changes(&self, offsets: Range<i64>) -> Result<Changes> {
-        let reader = (self.log.clone(), self.faults.clone(), offsets);
-        let pages = futures::stream::try_unfold(reader, async |(log, faults, offsets)| {
-            faults.pass(Point::Replay).await?;
-            let page = log.lock().page(&offsets);
-            Ok(page.map(|(page, reached)| ((page, reached), (log, faults, reached..offsets.end))))
-        });
-        Ok(pages.boxed())
-    }
-
-    async fn tail(&self, from: i64) -> Result<BoxStream<'static, Result<Tail>>> {
-        let pages =
-            futures::stream::try_unfold((self.log.clone(), self.faults.clone(), from), async |(log, faults, from)| {
-                let is_at_end = |from| log.lock().records.range(from..).next().is_none();
-                if is_at_end(from) {
-                    tokio::time::sleep(Duration::from_millis(500)).await;
-                }
-                faults.pass(Point::Replay).await?;
-                let (page, reached) = log.lock().page(&(from..i64::MAX)).unwrap_or((WriteBatch::default(), from));
-                Ok(Some((Tail { page, is_at_end: is_at_end(reached), lag: 0 }, (log, faults, reached))))
-            });
-        Ok(pages.boxed())
-    }
-
-    async fn inbox(&self, from: i64) -> Result<Box<dyn Inbox>> {
-        let (exchange, shard) = self.exchange.clone().unwrap();
-        Ok(Box::new(TestInbox { exchange, shard, next: from as usize, faults: self.faults.clone() }))
-    }
-
-    async fn prepare(&self, transaction: Arc<Transaction>) -> Result<()> {
-        self.faults.pass(Point::Prepare).await?;
-        let fate = Fate::default();
-        let outcome = fate.0.clone();
-        {
-            let (mut log, epoch) = (self.log.lock(), *self.epoch.lock());
-            log.admit(epoch)?;
-            let first_offset = log.end;
-            // The checkpoint and the marker take an offset each.
-            log.end += transaction.cells.len() as i64 + 2;
-            log.open.insert(epoch, Open { transaction: transaction.clone(), first_offset, checkpoint: None, fate });
-        }
-        for piece in 0..transaction.parcels.iter().map(|(_, records)| records.len()).max().unwrap_or(0) {
-            for ((shard, records), (exchange, _)) in transaction.parcels.iter().zip(self.exchange.iter().cycle()) {
-                exchange[*shard as usize]
-                    .lock()
-                    .extend((piece < records.len()).then(|| (records.bytes(piece).to_vec(), outcome.clone())));
+        let mut records = Vec::new();
+        for outgoing in &content.records {
+            for index in 0..outgoing.payloads.len() {
+                let payload = String::from_utf8_lossy(outgoing.payloads.bytes(index)).into_owned();
+                records.push(SinkRecord { topic: outgoing.topic.clone(), payload });
             }
-            self.faults.pass(Point::Read).await?;
         }
-        Ok(())
-    }
-
-    async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {
-        let epoch = *self.epoch.lock();
-        let offset = {
-            let mut log = self.log.lock();
-            let open = log.open.get_mut(&epoch).ok_or_else(|| Error::unavailable("fenced"))?;
-            open.checkpoint = Some(checkpoint);
-            open.first_offset + open.transaction.cells.len() as i64 + 1
-        };
-        self.faults.pass(Point::Commit).await?;
-        {
-            let mut log = self.log.lock();
-            log.admit(epoch)?;
-            log.end_transaction(epoch);
-        }
-        self.faults.pass(Point::Committed).await.map(|()| offset)
+        let marked_at = Instant::now() + self.marker_delay;
+        self.history.push(Commit { checkpoint, records, offset: offset + 1, marked_at });
     }
 }

@@ -2,9 +2,9 @@
 
 use super::faults::{Faults, Point};
 use crate::{
-    base::{Result, Txid, planted},
+    base::{Result, Shard, Txid, planted},
     data::{Chunk, Column, Origin, Type},
-    engine::{Engine, Ownership, WallClock, monitor::Monitor},
+    engine::{Backlog, Engine, Goal, Monitor, Ownership, WallClock},
     format::Records,
     kafka::Cluster,
     ledger::Ledger,
@@ -17,13 +17,20 @@ use crate::{
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
 use tokio::{sync::watch, time::Instant};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+/// A monitor for each of a plan's shards.
 pub fn monitors(plan: &Plan) -> Vec<Arc<Monitor>> {
-    Monitor::all(plan, &Default::default()).unwrap()
+    Monitor::all(plan, &Backlog::default()).unwrap()
 }
 
+/// An engine for the only shard of a job, which runs until it is stopped.
 pub fn engine(
     plan: Arc<Plan>,
     monitor: Arc<Monitor>,
@@ -36,7 +43,13 @@ pub fn engine(
     let mut cluster = CLUSTER.clone();
     // A cache of a few cells, so that both it and the store are read.
     cluster.memory.cell_cache = 1000;
-    let (group, own_outputs, folder, stop, calls) = Default::default();
+    let environment = Environment {
+        cluster,
+        shard: Shard::ONLY,
+        group: String::new(),
+        fetch_memory: 0,
+        own_outputs: Default::default(),
+    };
     Engine {
         monitor,
         plan,
@@ -44,22 +57,25 @@ pub fn engine(
         ledger,
         ownership,
         clock,
-        environment: Environment { cluster, shard: crate::base::Shard::ONLY, group, fetch_memory: 0, own_outputs },
+        environment,
         deployment: "test".to_owned(),
-        folder,
-        goal: crate::engine::Goal::Run,
+        folder: PathBuf::new(),
+        goal: Goal::Run,
         address: None,
-        stop,
-        calls,
+        stop: CancellationToken::new(),
+        calls: TaskTracker::new(),
     }
 }
 
-/// The time since an instant, from a given reading on.
-pub struct TestClock(pub Instant, pub i64);
+/// A wall clock that follows tokio's. It read `began_ms` at the instant `began`.
+pub struct TestClock {
+    pub began: Instant,
+    pub began_ms: i64,
+}
 
 impl WallClock for TestClock {
     fn now_ms(&self) -> i64 {
-        self.0.elapsed().as_millis() as i64 + self.1
+        self.began_ms + self.began.elapsed().as_millis() as i64
     }
 }
 
@@ -81,21 +97,25 @@ impl Ownership for TestOwnership {
     }
 }
 
-pub struct TestStore(pub Arc<OverlayStore>, pub Arc<dyn Faults>);
+/// A store in memory, whose writes can be held or made to fail.
+pub struct TestStore {
+    pub store: Arc<OverlayStore>,
+    pub faults: Arc<dyn Faults>,
+}
 
 #[async_trait]
 impl Store for TestStore {
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
-        self.0.snapshot().await
+        self.store.snapshot().await
     }
 
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
-        self.1.pass(Point::Write).await?;
-        self.0.write(batch, sync).await
+        self.faults.pass(Point::Write).await?;
+        self.store.write(batch, sync).await
     }
 
     async fn clear(&self) -> Result<()> {
-        self.0.clear().await
+        self.store.clear().await
     }
 
     fn size(&self) -> u64 {
@@ -103,9 +123,11 @@ impl Store for TestStore {
     }
 }
 
+/// An input topic of one partition.
 #[derive(Default)]
 pub struct Topic {
     pub lines: Vec<String>,
+    /// The position that a spout last heard had committed.
     pub acked: usize,
 }
 
@@ -118,16 +140,18 @@ pub struct TestSpout {
 
 impl TestSpout {
     fn read(&mut self, count: usize) -> Result<Cut> {
-        let (topic, mut records) =
-            (self.topic.lock(), Records::new(Origin { source: "test".into(), partition: Some(0) }));
+        let topic = self.topic.lock();
+        let mut records = Records::new(Origin { source: "test".into(), partition: Some(0) });
         for line in topic.lines.iter().skip(self.next).take(count) {
             records.push(self.next as i64, Some(line.as_bytes()));
             self.next += 1;
         }
-        let supply = match records.len() == count {
-            true => Supply::Plenty,
-            false if self.kind.is_finite => Supply::Ended,
-            false => Supply::CaughtUp,
+        let supply = if records.len() == count {
+            Supply::Plenty
+        } else if self.kind.is_finite {
+            Supply::Ended
+        } else {
+            Supply::CaughtUp
         };
         Ok(Cut::new(vec![Part::Records(records)], Position::new(&self.next)?, supply))
     }
@@ -147,7 +171,10 @@ impl SpoutFactory for TestSpout {
 #[async_trait]
 impl OpenSpout for TestSpout {
     async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.next = position.map_or(Ok(0), |position| position.read())?;
+        self.next = match position {
+            Some(position) => position.read()?,
+            None => 0,
+        };
         Position::new(&self.next)
     }
 
@@ -168,16 +195,20 @@ impl OpenSpout for TestSpout {
     }
 }
 
-/// A target that all daemons share, as they would a database.
+/// What a target writes to. All daemons share it, as they would a database.
 #[derive(Default)]
 pub struct Table {
+    /// The last batch that the table took.
     pub txid: Txid,
     pub lines: Vec<String>,
     /// Every batch that it was offered, taken or not.
     pub offers: Vec<u64>,
 }
 
-pub struct TestTarget(pub Arc<Mutex<Table>>, pub Arc<dyn Faults>);
+pub struct TestTarget {
+    pub table: Arc<Mutex<Table>>,
+    pub faults: Arc<dyn Faults>,
+}
 
 #[async_trait]
 impl Target for TestTarget {
@@ -190,23 +221,25 @@ impl Target for TestTarget {
     }
 
     async fn apply(&self, _job: &Job, txid: Txid, content: Arc<[u8]>) -> Result<Option<Receipt>> {
-        self.1.pass(Point::Apply).await?;
+        self.faults.pass(Point::Apply).await?;
         {
-            let mut table = self.0.lock();
+            let mut table = self.table.lock();
             table.offers.push(txid.0);
             if table.txid < txid || planted!(TargetIgnoresTxid) {
                 table.txid = txid;
                 table.lines.extend(std::str::from_utf8(&content).unwrap().lines().map(str::to_owned));
             }
         }
-        self.1.pass(Point::Applied).await?;
+        self.faults.pass(Point::Applied).await?;
         Ok(None)
     }
 }
 
 /// Deletes the cells of `totals` whose keys are in its rows' first field.
 #[derive(Default)]
-pub struct Deleter(std::collections::BTreeSet<Vec<u8>>);
+pub struct Deleter {
+    keys: BTreeSet<Vec<u8>>,
+}
 
 #[async_trait]
 impl Operator for Deleter {
@@ -214,17 +247,14 @@ impl Operator for Deleter {
         for row in 0..chunk.len() {
             let mut encoded = Vec::new();
             key::encode(&mut encoded, &Column::new(&chunk.columns[0], &Type::String).get(row));
-            self.0.insert(encoded);
+            self.keys.insert(encoded);
         }
         Ok(())
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let state = out.task.batch.manifest.state("totals")?.id;
-        out.task
-            .batch
-            .cells
-            .update(self.0.iter().map(|key| state.key(key)).collect(), |_, _, _| Ok(Update::Delete))
-            .await
+        let keys = self.keys.iter().map(|key| state.key(key)).collect();
+        out.task.batch.cells.update(keys, |_, _, _| Ok(Update::Delete)).await
     }
 }

@@ -1,12 +1,9 @@
-//! Queries beside each other.
+//! Queries that run beside each other, and share a memory budget.
 
 use super::world::{World, totals};
 use crate::{
     base::Budget,
-    engine::{
-        SystemClock,
-        query::{Queries, Unanswered},
-    },
+    engine::{Queries, SystemClock, Unanswered},
 };
 use std::{sync::Arc, time::Duration};
 

@@ -22,7 +22,8 @@ async fn schedule_01_another_owner_commits_the_same_txid() {
     }
     let a = world.start('A').await;
     world.commit(&["y"]).await;
-    assert_eq!((a.totals().await.as_str(), world.output().as_str()), ("x=1 y=1", "x=1 y=1"));
+    assert_eq!(a.totals().await, "x=1 y=1");
+    assert_eq!(world.output(), "x=1 y=1");
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,7 +49,8 @@ async fn schedule_03_recovery_waits_for_a_dropped_batchs_write() {
     assert_eq!(world.log.lock().epoch, epoch, "it recovered while a write was under way");
     drop(write);
     settle().await;
-    assert_eq!((a.totals().await.as_str(), a.replays()), ("x=1", 1));
+    assert_eq!(a.totals().await, "x=1");
+    assert_eq!(a.replays(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -122,7 +124,8 @@ async fn schedule_07_a_stalled_owner_applies_an_old_batch() {
     drop(write);
     world.commit(&["x"]).await;
     assert_eq!(world.table.lock().offers, [1, 2, 1, 3]);
-    assert_eq!((world.output().as_str(), b.totals().await.as_str()), ("x=1 x=2 x=3", "x=3"));
+    assert_eq!(world.output(), "x=1 x=2 x=3");
+    assert_eq!(b.totals().await, "x=3");
     assert!(a.monitor.committed().is_none(), "a fenced daemon still answers queries");
 }
 
@@ -132,14 +135,16 @@ async fn schedule_08_a_delete_and_then_a_write() {
         let mut world = World::new();
         let mut a = world.start('A').await;
         world.commit(&["x x y", "-x -y"]).await;
-        assert_eq!((a.totals().await.as_str(), a.stored(StateId::FIRST_USER).await), ("", 2));
+        assert_eq!(a.totals().await, "");
+        assert_eq!(a.stored(StateId::FIRST_USER).await, 2);
         world.send("x");
         if let Some(point) = crash {
             a.kill_at(point).await;
             a = world.spawn('A');
         }
         settle().await;
-        assert_eq!((a.totals().await.as_str(), a.stored(StateId::FIRST_USER).await), ("x=1", 1), "{crash:?}");
+        assert_eq!(a.totals().await, "x=1", "{crash:?}");
+        assert_eq!(a.stored(StateId::FIRST_USER).await, 1, "{crash:?}");
         assert_eq!(world.start('B').await.totals().await, "x=1");
     }
 }
@@ -158,7 +163,8 @@ async fn schedule_09_a_query_sees_one_committed_batch() {
     let slow_query = a.monitor.committed().unwrap();
     drop(commit);
     settle().await;
-    assert_eq!((a.read(&slow_query).await.as_str(), a.totals().await.as_str()), ("x=1 y=1", "x=2 y=2"));
+    assert_eq!(a.read(&slow_query).await, "x=1 y=1");
+    assert_eq!(a.totals().await, "x=2 y=2");
 
     let b = world.spawn('B');
     while b.stored(StateId::FIRST_USER).await < 2 {
@@ -188,7 +194,8 @@ async fn a_commit_that_errs_may_have_gone_through() {
         world.send("x");
         a.hold(point).await.fail();
         world.commit(&["", "x"]).await;
-        assert_eq!((a.totals().await.as_str(), world.output().as_str()), ("x=2", "x=1 x=2"));
+        assert_eq!(a.totals().await, "x=2");
+        assert_eq!(world.output(), "x=1 x=2");
     }
 }
 

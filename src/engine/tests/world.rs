@@ -2,17 +2,14 @@
 
 use super::{
     faults::{Held, Point, Traps},
-    log::{Log, TestLedger},
-    parts::*,
+    ledger::TestLedger,
+    log::{KEEPS_DELETES, Log},
+    parts::{Deleter, Table, TestClock, TestOwnership, TestSpout, TestStore, TestTarget, Topic, engine, monitors},
 };
 use crate::{
     base::Result,
     data::Type,
-    engine::{
-        monitor::Monitor,
-        query::{Committed, Query},
-    },
-    external::Transactionality,
+    engine::{Committed, Monitor, Query},
     format::Format,
     plan::Plan,
     runtime::{Access, Wait},
@@ -30,17 +27,20 @@ pub struct World {
     pub topic: Arc<Mutex<Topic>>,
     pub log: Arc<Mutex<Log>>,
     pub table: Arc<Mutex<Table>>,
+    /// By the name of the daemon. A disk outlives its daemon.
     pub disks: HashMap<char, Arc<OverlayStore>>,
+    /// The daemon that the owners' group names.
     pub owner: watch::Sender<char>,
     pub spout: SpoutKind,
     pub batch_memory: usize,
     pub build: Build,
-    born: Instant,
+    began: Instant,
 }
 
+/// Adds the job's steps to its input.
 pub type Build = Box<dyn Fn(&Topology, Stream)>;
 
-/// `totals` adds up `n` by `key`, and a row with no `n` deletes its key.
+/// The usual job: the state `totals` adds up `n` by `key`, and a row with no `n` deletes its key.
 pub fn totals(input: &Stream) {
     let access = Access { waits: Wait::Written, ..Access::default() };
     input.filter_sql("n IS NULL").step("delete", |tip| tip.add(tip.fields(), access, |_| Ok(Deleter::default())));
@@ -48,23 +48,27 @@ pub fn totals(input: &Stream) {
     state.new_values_stream().each_sql(&[("row", "key || '=' || n")]).project(&["row"]).to(Sink::stdout().text());
 }
 
-/// Long enough for every daemon to do all that it can. Time is simulated, so it costs nothing.
+/// Waits long enough for every daemon to do all that it can. Time is simulated, so it costs nothing.
 pub async fn settle() {
     tokio::time::sleep(Duration::from_secs(5)).await;
 }
 
 impl World {
     pub fn new() -> Self {
-        let (topic, log, table, disks, spout) = Default::default();
-        let (owner, build) = (watch::Sender::new('A'), Box::new(|_: &Topology, input: Stream| totals(&input)));
-        Self { topic, log, table, disks, owner, spout, batch_memory: 64 << 20, build, born: Instant::now() }
+        Self {
+            topic: Arc::default(),
+            log: Arc::new(Mutex::new(Log::new(KEEPS_DELETES, 1))),
+            table: Arc::default(),
+            disks: HashMap::new(),
+            owner: watch::Sender::new('A'),
+            spout: SpoutKind::default(),
+            batch_memory: 64 << 20,
+            build: Box::new(|_, input| totals(&input)),
+            began: Instant::now(),
+        }
     }
 
-    pub fn set_transactional(&mut self, is_transactional: bool) {
-        self.spout.replays = if is_transactional { Transactionality::Transactional } else { Transactionality::Opaque };
-    }
-
-    /// `x` adds 1 to x, and `-x` deletes it.
+    /// Sends a record for each word: `x` adds 1 to x, and `-x` deletes it.
     pub fn send(&self, words: &str) {
         self.topic.lock().lines.extend(words.split_whitespace().map(|word| match word.strip_prefix('-') {
             Some(key) => format!(r#"{{"key": "{key}"}}"#),
@@ -91,24 +95,27 @@ impl World {
         daemon
     }
 
-    /// It runs from the next `await` on, so traps can be set first.
+    /// Starts a daemon as the owner. It runs from the next `await` on, so traps can be set first.
     pub fn spawn(&mut self, name: char) -> Daemon {
         self.owner.send_replace(name);
-        let (topology, traps) = (Topology::new("test"), Arc::new(Traps::default()));
+        let topology = Topology::new("test");
+        let traps = Arc::new(Traps::default());
         let spout = Arc::new(TestSpout { topic: self.topic.clone(), kind: self.spout, next: 0 });
         let source =
             Source::decoded(Format::json().field("key", Type::String).field("n", Type::Int), false, |_, _| Ok(spout));
         (self.build)(&topology, topology.ledger(LedgerKind::Kafka).parallelism(1).new_stream("input", source));
         let mut plan = Plan::new(&topology).unwrap();
-        plan.targets.insert("stdout".to_owned(), Arc::new(TestTarget(self.table.clone(), traps.clone())));
-        let (plan, disk) = (Arc::new(plan), self.disks.entry(name).or_default().clone());
+        plan.targets
+            .insert("stdout".to_owned(), Arc::new(TestTarget { table: self.table.clone(), faults: traps.clone() }));
+        let plan = Arc::new(plan);
+        let disk = self.disks.entry(name).or_default().clone();
         let mut engine = engine(
             plan.clone(),
             monitors(&plan).remove(0),
-            Arc::new(TestStore(disk.clone(), traps.clone())),
-            Arc::new(TestLedger::new(&self.log, traps.clone())),
+            Arc::new(TestStore { store: disk.clone(), faults: traps.clone() }),
+            Arc::new(TestLedger::only(&self.log, traps.clone())),
             Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),
-            Arc::new(TestClock(self.born, 0)),
+            Arc::new(TestClock { began: self.began, began_ms: 0 }),
         );
         engine.environment.cluster.memory.batches = self.batch_memory;
         let monitor = engine.monitor.clone();
@@ -122,7 +129,7 @@ impl World {
     }
 }
 
-/// Dropping it is `kill -9`.
+/// An engine that is running. To drop it is `kill -9`.
 pub struct Daemon {
     pub traps: Arc<Traps>,
     pub monitor: Arc<Monitor>,

@@ -1,79 +1,72 @@
 //! Follows the ledger's commits with the naive model, and holds output, state and queries to it.
 
 use super::{
-    Verdict,
-    injector::Fortune,
-    input::{Input, Offsets},
+    check::{CheckResult, ensure, same},
+    input::{Input, offsets},
     job::{Job, WINDOW_MS},
+    simulator::Simulator,
     steps::{Memory, Row, model},
     timed_checker::TimedChecker,
 };
 use crate::{
     base::Txid,
+    data::Value,
     engine::{
-        query::{Committed, Queries, Query},
+        Committed, Queries, Query,
         tests::{log::Commit, parts::Table},
     },
     plan::Plan,
-    state::{Checkpoint, StateId},
+    state::StateId,
     topology::LedgerKind,
 };
 use serde_json::json;
-use std::{collections::BTreeMap, fmt::Debug};
+use std::collections::BTreeMap;
 
-pub fn same<T: PartialEq + Debug>(what: impl std::fmt::Display, found: T, expected: T) -> Verdict {
-    if found == expected { Ok(()) } else { Err(format!("{what}: found {found:?}, and expected {expected:?}")) }
-}
-
-fn ensure(holds: bool, rule: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err(rule()) }
-}
-
-fn sorted(lines: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut lines: Vec<_> = lines.into_iter().collect();
+fn sorted(lines: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    let mut lines: Vec<String> = lines.into_iter().map(Into::into).collect();
     lines.sort();
     lines
 }
 
-pub fn offsets(checkpoint: &Checkpoint) -> Offsets {
-    checkpoint.positions["input"].read().unwrap()
-}
-
-/// A count and a sum, or a table's one field and 0.
-type Values = (i64, i64);
+/// A state's rows by key. A row of `totals` has a count and a sum, and a row of `last` has its one field.
+type StateRows = BTreeMap<Option<i64>, Vec<i64>>;
 
 /// What the model holds after one batch.
 #[derive(Clone, Default)]
 struct Expected {
+    /// The batch's own output, sorted.
     output: Vec<String>,
-    /// The rows of `totals` and `last` in key order, by the state's id: a reset gives it a new one.
-    states: BTreeMap<StateId, BTreeMap<Option<i64>, Values>>,
+    /// The rows of `totals` and `last`, by the state's id: a reset gives a state a new one.
+    states: BTreeMap<StateId, StateRows>,
 }
 
 pub struct Checker {
     job: Job,
+    /// The model's memory for each of the job's steps.
     memories: Vec<Memory>,
     /// By txid.
     batches: Vec<Expected>,
-    /// The rows of each key and start.
+    /// How many rows each window by processing time has that has not fired, by its key and its start.
     pub open_windows: BTreeMap<(Option<i64>, i64), i64>,
     pub timed: Option<TimedChecker>,
+    /// How many commits of the ledger have been checked.
     commits: usize,
-    /// How far the target has been checked.
-    taken: (Txid, usize),
+    /// The last batch and the number of lines that the target had when it was last checked.
+    target_txid: Txid,
+    target_lines: usize,
 }
 
 impl Checker {
     pub fn new(job: &Job) -> Self {
-        let (memories, (open_windows, commits, taken)) = (vec![Memory::new(); job.steps.len()], Default::default());
         Self {
             job: job.clone(),
-            memories,
+            memories: vec![Memory::new(); job.steps.len()],
             batches: vec![Expected::default()],
-            open_windows,
+            open_windows: BTreeMap::new(),
             timed: job.timed.map(TimedChecker::new),
-            commits,
-            taken,
+            commits: 0,
+            target_txid: Txid(0),
+            target_lines: 0,
         }
     }
 
@@ -85,101 +78,125 @@ impl Checker {
         self.commits == history.len()
     }
 
-    pub fn follow(&mut self, history: &[Commit], input: &Input, fortune: &Fortune) -> Verdict {
+    /// Checks the commits that are new since the last call.
+    pub fn follow(&mut self, history: &[Commit], input: &Input, sim: &Simulator) -> CheckResult {
         for pair in history[self.commits.saturating_sub(1)..].windows(2) {
-            let (before, now) = (&pair[0].checkpoint, &pair[1].checkpoint);
-            let (from, until) = (offsets(before), offsets(now));
-            ensure(from.iter().zip(&until).all(|(from, until)| from <= until), || {
-                format!("batch {} went back from offsets {from:?} to {until:?}", now.txid)
-            })?;
-            let rows = input.rows(from, until);
-            if (now.txid, now.attempt) == (before.txid, before.attempt) {
-                same("rows passed over between batches", rows, Vec::new())?;
-            } else {
-                same("the next txid", now.txid, before.txid.next())?;
-                ensure(now.time_ms >= before.time_ms, || format!("batch {} went back in time", now.txid))?;
-                fortune.count("batches committed", format_args!("{} has {rows:?}", now.txid));
-                self.check_batch(&pair[1], rows)?;
-                self.timed.iter_mut().try_for_each(|timed| timed.check(&pair[0], &pair[1], input))?;
-                for (_, row) in pair[1].records.iter().filter(|(topic, _)| **topic == *"timed") {
-                    fortune.count("rows by event time", row);
-                }
-            }
+            self.check_commit(&pair[0], &pair[1], input, sim)?;
         }
         self.commits = history.len();
         ensure(input.acked <= self.committed(), || format!("the spout heard of batch {} too soon", input.acked))
     }
 
-    fn check_batch(&mut self, commit: &Commit, input: Vec<Row>) -> Verdict {
-        let Commit { checkpoint, records, .. } = commit;
-        let steps = self.job.steps.iter().zip(&mut self.memories);
-        let output = steps.fold(input.clone(), |rows, (&step, memory)| model(step, memory, rows));
-        let mut expected = self.batches.last().unwrap().clone();
-        let [totals, last] = ["totals", "last"].map(|name| checkpoint.manifest.states[name].id);
-        for &(k, v) in &output {
-            let total = expected.states.entry(totals).or_default().entry(k).or_default();
-            *total = (total.0 + 1, total.1 + v);
+    /// A commit is either the next batch, or the last batch's checkpoint again with more in it.
+    fn check_commit(&mut self, earlier: &Commit, commit: &Commit, input: &Input, sim: &Simulator) -> CheckResult {
+        let before = &earlier.checkpoint;
+        let now = &commit.checkpoint;
+        let from = offsets(before);
+        let until = offsets(now);
+        ensure(from.iter().zip(&until).all(|(from, until)| from <= until), || {
+            format!("batch {} went back from offsets {from:?} to {until:?}", now.txid)
+        })?;
+        let rows = input.rows(from, until);
+        if now.txid == before.txid && now.attempt == before.attempt {
+            return same("rows passed over between batches", rows, Vec::new());
         }
-        for &(k, v) in &input {
-            let table = expected.states.entry(last).or_default();
+        same("the next txid", now.txid, before.txid.next())?;
+        ensure(now.time_ms >= before.time_ms, || format!("batch {} went back in time", now.txid))?;
+        sim.count("batches committed", format_args!("{} has {rows:?}", now.txid));
+        self.check_batch(commit, &rows)?;
+        self.check_windows(commit, &rows)?;
+        if let Some(timed) = &mut self.timed {
+            timed.check(earlier, commit, input)?;
+        }
+        for row in commit.payloads("timed") {
+            sim.count("rows by event time", row);
+        }
+        Ok(())
+    }
+
+    /// Runs a batch's input through the model, and checks the batch's output to Kafka.
+    fn check_batch(&mut self, commit: &Commit, input: &[Row]) -> CheckResult {
+        let checkpoint = &commit.checkpoint;
+        let mut output = input.to_vec();
+        for (&step, memory) in self.job.steps.iter().zip(&mut self.memories) {
+            output = model(step, memory, output);
+        }
+        let mut expected = self.batches.last().unwrap().clone();
+        let totals = expected.states.entry(checkpoint.manifest.states["totals"].id).or_default();
+        for &(k, v) in &output {
+            let total = totals.entry(k).or_insert_with(|| vec![0, 0]);
+            total[0] += 1;
+            total[1] += v;
+        }
+        let last = expected.states.entry(checkpoint.manifest.states["last"].id).or_default();
+        for &(k, v) in input {
             match k {
-                Some(k) => table.insert(Some(v % 12), (k, 0)),
-                None => table.remove(&Some(v % 12)),
+                Some(k) => last.insert(Some(v % 12), vec![k]),
+                None => last.remove(&Some(v % 12)),
             };
         }
         expected.output = sorted(output.iter().map(|(k, v)| format!(r#"{{"k":{},"v":{v}}}"#, json!(k))));
-        let of = |wanted: &'static str| {
-            records.iter().filter(move |(topic, _)| **topic == *wanted).map(|(_, row)| row.clone())
-        };
         if self.job.ledger == LedgerKind::Kafka {
-            same(format_args!("the output of batch {}", checkpoint.txid), &sorted(of("output")), &expected.output)?;
+            let found = sorted(commit.payloads("output"));
+            same(format_args!("the output of batch {}", checkpoint.txid), &found, &expected.output)?;
         }
         self.batches.push(expected);
+        Ok(())
+    }
 
-        let start = checkpoint.time_ms - checkpoint.time_ms % WINDOW_MS;
-        for (k, _) in input.into_iter().filter(|_| self.job.has_window) {
-            *self.open_windows.entry((k, start)).or_default() += 1;
+    /// Each window by processing time must fire once, after its end, with the rows of the batches that fell in it.
+    fn check_windows(&mut self, commit: &Commit, input: &[Row]) -> CheckResult {
+        let time_ms = commit.checkpoint.time_ms;
+        let current_start = time_ms - time_ms % WINDOW_MS;
+        if self.job.has_window {
+            for &(k, _) in input {
+                *self.open_windows.entry((k, current_start)).or_default() += 1;
+            }
         }
-        of("windows").try_for_each(|text| {
-            let row: serde_json::Value = serde_json::from_str(&text).unwrap();
-            let from = chrono::DateTime::parse_from_rfc3339(row["window_start"].as_str().unwrap()).unwrap();
-            ensure(from.timestamp_millis() < start, || format!("the window {text} fired early"))?;
-            same(&text, row["n"].as_i64(), self.open_windows.remove(&(row["k"].as_i64(), from.timestamp_millis())))
-        })
+        for text in commit.payloads("windows") {
+            let row: serde_json::Value = serde_json::from_str(text).unwrap();
+            let start = chrono::DateTime::parse_from_rfc3339(row["window_start"].as_str().unwrap()).unwrap();
+            let start = start.timestamp_millis();
+            ensure(start < current_start, || format!("the window {text} fired early"))?;
+            same(text, row["n"].as_i64(), self.open_windows.remove(&(row["k"].as_i64(), start)))?;
+        }
+        Ok(())
     }
 
     /// The target must hold every batch up to its last one, and no other line.
-    pub fn check_target(&mut self, table: &Table) -> Verdict {
-        let (txid, lines) = std::mem::replace(&mut self.taken, (table.txid, table.lines.len()));
-        ensure((txid..=self.committed()).contains(&table.txid), || {
-            format!("the target went from batch {txid} to {}, and {} have committed", table.txid, self.committed())
+    pub fn check_target(&mut self, table: &Table) -> CheckResult {
+        let since = self.target_txid;
+        ensure((since..=self.committed()).contains(&table.txid), || {
+            format!("the target went from batch {since} to {}, and {} have committed", table.txid, self.committed())
         })?;
-        let batches = &self.batches[txid.0 as usize + 1..table.txid.0 as usize + 1];
-        let expected = sorted(batches.iter().flat_map(|batch| batch.output.clone()));
-        same(
-            format_args!("the target's lines up to batch {}", table.txid),
-            sorted(table.lines[lines..].to_vec()),
-            expected,
-        )
+        let batches = &self.batches[since.0 as usize + 1..table.txid.0 as usize + 1];
+        let expected = sorted(batches.iter().flat_map(|batch| &batch.output));
+        let found = sorted(&table.lines[self.target_lines..]);
+        self.target_txid = table.txid;
+        self.target_lines = table.lines.len();
+        same(format_args!("the target's lines up to batch {}", table.txid), found, expected)
     }
 
     pub fn target_lacks_nothing(&self) -> bool {
-        self.batches[self.taken.0.0 as usize + 1..].iter().all(|batch| batch.output.is_empty())
+        self.batches[self.target_txid.0 as usize + 1..].iter().all(|batch| batch.output.is_empty())
     }
 
-    fn rows(&self, committed: &Committed, state: &str) -> Result<Vec<(Option<i64>, Values)>, String> {
-        let batch = self.batches.get(committed.txid.0 as usize);
-        let batch = batch.ok_or_else(|| format!("a query saw batch {}, which has not committed", committed.txid))?;
+    /// The model's rows of a state, in key order, as of the batch that a query saw.
+    fn rows(&self, committed: &Committed, state: &str) -> CheckResult<Vec<(Option<i64>, Vec<i64>)>> {
+        let Some(batch) = self.batches.get(committed.txid.0 as usize) else {
+            return Err(format!("a query saw batch {}, which has not committed", committed.txid));
+        };
         Ok(batch.states.get(&committed.manifest.states[state].id).cloned().unwrap_or_default().into_iter().collect())
     }
 
     /// A former owner may be behind, but what it shows is still one whole committed batch.
-    pub async fn check_state(&self, plan: &Plan, committed: &Committed) -> Verdict {
-        for (state, [key, first, second]) in [("totals", ["k", "n", "sum"]), ("last", ["id", "k", ""])] {
+    pub async fn check_state(&self, plan: &Plan, committed: &Committed) -> CheckResult {
+        for (state, key, fields) in [("totals", "k", &["n", "sum"][..]), ("last", "id", &["k"])] {
             let mut found = Vec::new();
             let collect = |json: &[u8]| {
                 let row: serde_json::Value = serde_json::from_slice(json).unwrap();
-                found.push((row[key].as_i64(), (row[first].as_i64().unwrap_or(0), row[second].as_i64().unwrap_or(0))));
+                let values = fields.iter().map(|field| row[*field].as_i64().unwrap_or(0)).collect();
+                found.push((row[key].as_i64(), values));
                 Ok(())
             };
             let query = Query::new(plan.state(state).unwrap(), &[]).unwrap();
@@ -189,18 +206,19 @@ impl Checker {
         Ok(())
     }
 
-    pub async fn check_drpc(&self, queries: &Queries, committed: &Committed) -> Verdict {
+    /// The query `totals` must give the rows of that state.
+    pub async fn check_drpc(&self, queries: &Queries, committed: &Committed) -> CheckResult {
         let (fields, chunks) = queries.answer("totals", "").await.map_err(|(_, error)| error.to_string())?;
         let mut found = Vec::new();
         for chunk in &chunks {
             let columns = chunk.views(fields);
             let number = |column: usize, row| match columns[column].get(row) {
-                crate::Value::Int(number) => Some(number),
+                Value::Int(number) => Some(number),
                 _ => None,
             };
-            found.extend(
-                (0..chunk.len()).map(|row| (number(0, row), (number(1, row).unwrap(), number(2, row).unwrap()))),
-            );
+            for row in 0..chunk.len() {
+                found.push((number(0, row), vec![number(1, row).unwrap(), number(2, row).unwrap()]));
+            }
         }
         same(format_args!("DRPC after batch {}", committed.txid), found, self.rows(committed, "totals")?)
     }

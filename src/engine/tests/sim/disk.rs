@@ -4,120 +4,145 @@ use super::injector::FaultInjector;
 use crate::{
     base::{Error, Result},
     engine::tests::faults::{Faults, Point},
-    state::{OverlayStore, Snapshot, Store, WriteBatch, journal},
+    state::{Checkpoint, OverlayStore, Snapshot, Store, WriteBatch, journal},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::sync::Arc;
 
-/// Is told of each checkpoint that is written, and whether a batch came with it.
-pub type Watcher = Box<dyn Fn(&[u8], bool) + Send + Sync>;
+/// How a checkpoint reached a disk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Written {
+    WithBatch,
+    Alone,
+}
+
+/// Is told of each checkpoint that is written.
+pub type Watcher = Box<dyn Fn(Checkpoint, Written) + Send + Sync>;
 
 pub struct Disk {
-    luck: Arc<FaultInjector>,
-    watcher: Watcher,
-    platter: Mutex<Platter>,
+    injector: Arc<FaultInjector>,
+    watcher: Option<Watcher>,
+    content: Mutex<Content>,
 }
 
 #[derive(Default)]
-struct Platter {
+struct Content {
     now: Arc<OverlayStore>,
-    /// Each write, and the store after it.
-    versions: Vec<(WriteBatch, Arc<dyn Snapshot>)>,
-    /// How many of them would survive a power cut.
+    /// Each write so far, in order.
+    versions: Vec<Version>,
+    /// How many of those writes would survive a power cut.
     synced: usize,
     is_damaged: bool,
 }
 
-impl Platter {
+/// A write, and the store after it.
+struct Version {
+    write: WriteBatch,
+    after: Arc<dyn Snapshot>,
+}
+
+impl Content {
+    /// Keeps only the first so many writes.
     fn go_back_to(&mut self, versions: usize) {
         self.versions.truncate(versions);
-        let last = self.versions.last().map(|(_, version)| version.clone());
-        self.now = Arc::new(last.map(OverlayStore::over).unwrap_or_default());
+        self.now = match self.versions.last() {
+            Some(last) => Arc::new(OverlayStore::over(last.after.clone())),
+            None => Arc::default(),
+        };
         self.synced = versions;
     }
 }
 
 impl Disk {
-    pub fn new(luck: &Arc<FaultInjector>, watcher: Watcher) -> Self {
-        Self { luck: luck.clone(), watcher, platter: Mutex::default() }
+    pub fn new(injector: &Arc<FaultInjector>, watcher: Option<Watcher>) -> Self {
+        Self { injector: injector.clone(), watcher, content: Mutex::default() }
     }
 
     /// Loses a run of the writes that were not synced: the newest, or some from before those.
     pub async fn cut_power(&self) {
-        let fortune = &self.luck.fortune;
+        let sim = &self.injector.sim;
         let survivors = {
-            let mut platter = self.platter.lock();
-            let written = platter.versions.len();
-            let kept = platter.synced + fortune.below(1 + written - platter.synced);
+            let mut content = self.content.lock();
+            let written = content.versions.len();
+            let kept = content.synced + sim.below(1 + written - content.synced);
             if kept == written {
                 return;
             }
-            let lost = if fortune.chance(0.5) { written - kept } else { 1 + fortune.below(written - kept) };
-            let survivors = platter.versions.split_off(kept + lost);
-            platter.go_back_to(kept);
+            let lost = if sim.chance(0.5) { written - kept } else { 1 + sim.below(written - kept) };
+            let survivors = content.versions.split_off(kept + lost);
+            content.go_back_to(kept);
             survivors
         };
-        fortune
-            .count(if survivors.is_empty() { "losses of unsynced writes" } else { "holes in stores" }, self.luck.name);
-        for (batch, _) in survivors {
-            self.apply(batch, true).await.unwrap();
+        let what = if survivors.is_empty() { "losses of unsynced writes" } else { "holes in stores" };
+        sim.count(what, self.injector.name);
+        for version in survivors {
+            self.apply(version.write, true).await.unwrap();
         }
     }
 
     async fn apply(&self, batch: WriteBatch, sync: bool) -> Result<()> {
-        let store = self.platter.lock().now.clone();
+        let store = self.content.lock().now.clone();
         store.write(batch.clone(), sync).await?;
-        let version = store.snapshot().await?;
-        let mut platter = self.platter.lock();
-        platter.versions.push((batch, version));
+        let after = store.snapshot().await?;
+        let mut content = self.content.lock();
+        content.versions.push(Version { write: batch, after });
         if sync {
-            platter.synced = platter.versions.len();
+            content.synced = content.versions.len();
         }
         Ok(())
     }
 
     pub fn restore_old_copy(&self) {
-        let mut platter = self.platter.lock();
-        let kept = self.luck.fortune.below(1 + platter.versions.len());
-        platter.go_back_to(kept);
+        let mut content = self.content.lock();
+        let kept = self.injector.sim.below(1 + content.versions.len());
+        content.go_back_to(kept);
     }
 
     pub fn lose(&self) {
-        *self.platter.lock() = Platter::default();
+        *self.content.lock() = Content::default();
     }
 
     pub fn damage(&self) {
-        self.platter.lock().is_damaged = true;
+        self.content.lock().is_damaged = true;
     }
 
     fn readable(&self) -> Result<Arc<OverlayStore>> {
-        let platter = self.platter.lock();
-        if platter.is_damaged { Err(Error::damaged("the store is damaged")) } else { Ok(platter.now.clone()) }
+        let content = self.content.lock();
+        if content.is_damaged { Err(Error::damaged("the store is damaged")) } else { Ok(content.now.clone()) }
     }
+}
+
+/// The value that a write puts under the first key that ends so.
+fn value_put<'a>(batch: &'a WriteBatch, suffix: &[u8]) -> Option<&'a [u8]> {
+    let (_, value) = batch.iter().find(|(key, _)| key.ends_with(suffix))?;
+    value
 }
 
 #[async_trait]
 impl Store for Disk {
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
-        self.luck.pass(Point::Read).await?;
+        self.injector.pass(Point::Read).await?;
         self.readable()?.snapshot().await
     }
 
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
-        self.luck.pass(Point::Write).await?;
+        self.injector.pass(Point::Write).await?;
         self.readable()?;
-        let put = |suffix: &[u8]| batch.iter().find(|(key, _)| key.ends_with(suffix))?.1;
-        if let Some(checkpoint) = put(journal::LEDGER_KEY) {
-            (self.watcher)(checkpoint, put(b"\0earlier").is_some());
+        if let Some(watcher) = &self.watcher
+            && let Some(checkpoint) = value_put(&batch, journal::LEDGER_KEY)
+        {
+            // Only a batch's write holds the checkpoint of the batch before as well.
+            let written = if value_put(&batch, b"\0earlier").is_some() { Written::WithBatch } else { Written::Alone };
+            watcher(Checkpoint::decode(checkpoint).unwrap(), written);
         }
         self.apply(batch, sync).await?;
-        self.luck.pass(Point::Written).await
+        self.injector.pass(Point::Written).await
     }
 
     async fn clear(&self) -> Result<()> {
-        self.luck.pass(Point::Write).await?;
-        self.luck.fortune.count("rebuilds", self.luck.name);
+        self.injector.pass(Point::Write).await?;
+        self.injector.sim.count("rebuilds", self.injector.name);
         self.lose();
         Ok(())
     }

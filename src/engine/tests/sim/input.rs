@@ -7,7 +7,7 @@ use crate::{
     engine::tests::faults::{Faults, Point},
     format::Records,
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
-    state::Position,
+    state::{Checkpoint, Position},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -17,11 +17,17 @@ pub const PARTITIONS: usize = 3;
 
 pub type Offsets = [usize; PARTITIONS];
 
+/// Where a checkpoint says that the spout stands.
+pub fn offsets(checkpoint: &Checkpoint) -> Offsets {
+    checkpoint.positions["input"].read().unwrap()
+}
+
 #[derive(Default)]
 pub struct Input {
     /// `None` is a marker, or an aborted record.
     pub partitions: [Vec<Option<Row>>; PARTITIONS],
     pub is_away: [bool; PARTITIONS],
+    /// The last batch that any spout has heard had committed.
     pub acked: Txid,
 }
 
@@ -30,44 +36,50 @@ impl Input {
         self.partitions.each_ref().map(Vec::len)
     }
 
-    /// Each with its time in seconds, which rises with its offset but for a little disorder.
+    /// A partition's rows, each with its time in seconds, which rises with its offset but for a little disorder.
     pub fn timed_rows(&self, partition: usize, offsets: Range<usize>) -> impl Iterator<Item = (Row, i64)> {
         offsets.filter_map(move |offset| {
-            self.partitions[partition][offset].map(|row| (row, 2 * offset as i64 + row.1 % (DISORDER + 3)))
+            let (k, v) = self.partitions[partition][offset]?;
+            Some(((k, v), 2 * offset as i64 + v % (DISORDER + 3)))
         })
     }
 
-    /// In a batch's order.
+    /// The rows between two positions, in a batch's order.
     pub fn rows(&self, from: Offsets, until: Offsets) -> Vec<Row> {
-        (0..PARTITIONS)
-            .flat_map(|index| &self.partitions[index][from[index]..until[index]])
-            .flatten()
-            .copied()
-            .collect()
+        let mut rows = Vec::new();
+        for (index, partition) in self.partitions.iter().enumerate() {
+            rows.extend(partition[from[index]..until[index]].iter().flatten());
+        }
+        rows
     }
 }
 
 #[derive(Clone)]
 pub struct Spout {
     pub input: Arc<Mutex<Input>>,
-    pub luck: Arc<FaultInjector>,
+    pub injector: Arc<FaultInjector>,
     pub kind: SpoutKind,
     pub next: Offsets,
 }
 
 impl Spout {
     fn read(&mut self, until: Offsets, supply: Supply) -> Result<Cut> {
-        let (from, input) = (std::mem::replace(&mut self.next, until), self.input.lock());
-        let origin = |partition: usize| Origin { source: "input".into(), partition: Some(partition as i32) };
-        let part = |partition: usize| {
-            let mut records = Records::new(origin(partition));
-            for ((k, v), t) in input.timed_rows(partition, from[partition]..until[partition]) {
+        let input = self.input.lock();
+        let mut parts = Vec::new();
+        let mut origins = Vec::new();
+        for (partition, (&from, &until)) in self.next.iter().zip(&until).enumerate() {
+            let origin = Origin { source: "input".into(), partition: Some(partition as i32) };
+            let mut records = Records::new(origin.clone());
+            for ((k, v), t) in input.timed_rows(partition, from..until) {
                 records.push(0, Some(serde_json::json!({"k": k, "v": v, "t": t}).to_string().as_bytes()));
             }
-            (records.len() > 0).then_some(Part::Records(records))
-        };
-        let cut = Cut::new((0..PARTITIONS).filter_map(part).collect(), Position::new(&until)?, supply);
-        Ok(Cut { origins: (0..PARTITIONS).map(|partition| (origin(partition), Supply::Some)).collect(), ..cut })
+            if records.len() > 0 {
+                parts.push(Part::Records(records));
+            }
+            origins.push((origin, Supply::Some));
+        }
+        self.next = until;
+        Ok(Cut { origins, ..Cut::new(parts, Position::new(&until)?, supply) })
     }
 }
 
@@ -85,7 +97,10 @@ impl SpoutFactory for Spout {
 #[async_trait]
 impl OpenSpout for Spout {
     async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.next = position.map_or(Ok(Offsets::default()), |position| position.read())?;
+        self.next = match position {
+            Some(position) => position.read()?,
+            None => Offsets::default(),
+        };
         Position::new(&self.next)
     }
 
@@ -94,27 +109,31 @@ impl OpenSpout for Spout {
         if self.input.lock().end().iter().sum::<usize>() < self.next.iter().sum::<usize>() + request.max_records {
             request.hurry.run_until_cancelled(tokio::time::sleep(request.wait)).await;
         }
-        self.luck.pass(Point::Cut).await?;
-        let (mut until, mut room, fortune) = (self.next, request.max_records, self.luck.fortune.clone());
-        let (end, is_away) = {
-            let input = self.input.lock();
-            (input.end(), input.is_away)
-        };
-        let first = fortune.below(PARTITIONS);
-        for index in (first..PARTITIONS).chain(0..first).filter(|&index| !is_away[index] && fortune.chance(0.8)) {
-            let taken = room.min(end[index] - until[index]);
-            (until[index], room) = (until[index] + taken, room - taken);
+        self.injector.pass(Point::Cut).await?;
+        let sim = &self.injector.sim;
+        let end = self.input.lock().end();
+        let is_away = self.input.lock().is_away;
+        let mut until = self.next;
+        let mut room = request.max_records;
+        let first = sim.below(PARTITIONS);
+        for index in (first..PARTITIONS).chain(0..first) {
+            if !is_away[index] && sim.chance(0.8) {
+                let taken = room.min(end[index] - until[index]);
+                until[index] += taken;
+                room -= taken;
+            }
         }
         self.read(until, if room == 0 { Supply::Plenty } else { Supply::Some })
     }
 
     async fn replay(&mut self, batch: Replay) -> Result<Cut> {
-        self.luck.pass(Point::Cut).await?;
-        let (until, is_away): (Offsets, _) = (batch.until.read()?, self.input.lock().is_away);
+        self.injector.pass(Point::Cut).await?;
+        let until: Offsets = batch.until.read()?;
+        let is_away = self.input.lock().is_away;
         if (0..PARTITIONS).any(|index| is_away[index] && until[index] > self.next[index]) {
             return Err(Error::unavailable("a replay needs a partition that is away"));
         }
-        self.luck.fortune.count("replays of a recorded batch", self.luck.name);
+        self.injector.sim.count("replays of a recorded batch", self.injector.name);
         self.read(until, Supply::Some)
     }
 

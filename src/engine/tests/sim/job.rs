@@ -1,4 +1,5 @@
-//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, and steps that go by time.
+//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, and steps that go by
+//! time.
 
 use super::{
     input::Spout,
@@ -22,7 +23,7 @@ pub struct Job {
     pub steps: Vec<Step>,
     pub ledger: LedgerKind,
     pub is_transactional: bool,
-    /// Its timers make batches with no input, so some jobs go without.
+    /// Whether there is a window by processing time. Its timers make batches with no input, so some jobs go without.
     pub has_window: bool,
     pub timed: Option<Timed>,
 }
@@ -35,28 +36,33 @@ impl Job {
             ledger,
             is_transactional: random.bool(),
             has_window: ledger == LedgerKind::Kafka && random.bool(),
-            timed: (ledger == LedgerKind::Kafka && random.bool()).then(|| Timed::random(random)),
+            timed: if ledger == LedgerKind::Kafka && random.bool() { Some(Timed::random(random)) } else { None },
         }
     }
 
-    /// What may change between runs differs from machine to machine.
+    /// One machine's plan. The settings that may change between runs differ from machine to machine.
     pub fn plan(&self, spout: Spout, random: &mut Rng) -> Plan {
         let topology = Topology::new("sim");
         topology.ledger(self.ledger).interval(Duration::from_millis(random.u64(50..400)));
         topology.parallelism(random.u8(1..4).into()).max_records(random.u8(1..9).into());
         topology.max_pending(random.u8(1..5).into());
-        let source = Source::decoded(timed::format(), false, |_, _| Ok(Arc::new(spout)));
-        let input =
-            topology.new_stream("input", self.timed.iter().map(Timed::event_time).fold(source, Source::event_time));
+        let mut source = Source::decoded(timed::format(), false, |_, _| Ok(Arc::new(spout)));
+        if let Some(timed) = self.timed {
+            source = source.event_time(timed.event_time());
+        }
+        let input = topology.new_stream("input", source);
         if let Some(timed) = self.timed {
             let (output, living) = timed.build(&topology, &input, Late::To(Sink::kafka("late")));
             output.to(Sink::kafka("timed"));
-            living.map(|living| living.to(Sink::kafka("living")));
+            if let Some(living) = living {
+                living.to(Sink::kafka("living"));
+            }
         }
         let input = input.project(&["k", "v"]);
-        let numbered = self.steps.iter().enumerate();
-        let output = numbered
-            .fold(input.clone(), |stream, (index, &step)| build(step, &format!("s{index}"), &topology, &stream));
+        let mut output = input.clone();
+        for (index, &step) in self.steps.iter().enumerate() {
+            output = build(step, &format!("s{index}"), &topology, &output);
+        }
         output.to(Sink::stdout());
         if self.ledger == LedgerKind::Kafka {
             output.to(Sink::kafka("output"));

@@ -9,13 +9,15 @@ use tine::{
 /// No row's time is more than this before an earlier one's in its partition.
 pub const DISORDER: i64 = 6;
 
+/// The part of a topology that goes by event time. Times are in seconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Timed {
     pub op: Op,
+    /// How far the watermark stays behind.
     pub delay: i64,
-    /// The length of a window that counts its rows.
+    /// The length of a window that counts the rows which `op` gives.
     pub chain: Option<i64>,
-    /// That of a count by key beside it, where no row is behind its mark.
+    /// The `ttl` of a count by key beside `op`. There is none if a row may be behind its mark.
     pub ttl: Option<i64>,
 }
 
@@ -23,12 +25,13 @@ fn seconds(count: i64) -> Duration {
     Duration::from_secs(count as u64)
 }
 
-/// Of JSON with `k`, `v` and `t`.
+/// The format of the input: JSON with `k`, `v` and `t`.
 pub fn format() -> Format {
     let time = InputField::new("ts", Type::Timestamp).from("t").unit(EpochUnit::Seconds);
     Format::json().field("k", Type::Int).field("v", Type::Int).field("t", Type::Int).with(time)
 }
 
+/// Reads a row of output.
 pub fn values(json: &str) -> Values {
     let row: tine::Json = json.parse().unwrap();
     ["k", "a", "b", "c"].map(|name| row[name].as_i64())
@@ -42,37 +45,44 @@ fn output(stream: &Stream, expressions: &[&str]) -> Stream {
 
 impl Timed {
     pub fn random(random: &mut fastrand::Rng) -> Self {
-        let (slide, is_either, span) = (random.i64(1..5), random.bool(), random.i64(1..8));
+        let slide = random.i64(1..5);
+        // Each kind of step that has two variants picks one by this.
+        let variant = random.bool();
+        let span = random.i64(1..8);
         let op = match random.u8(..7) {
-            0 => Op::Fixed { length: slide, slide, is_distinct: is_either },
-            1 | 2 => Op::Fixed { length: slide + span, slide, is_distinct: is_either },
+            0 => Op::Fixed { length: slide, slide, is_distinct: variant },
+            1 | 2 => Op::Fixed { length: slide + span, slide, is_distinct: variant },
             3 => Op::Session { gap: span },
             4 => Op::Dedup { ttl: DISORDER + span },
-            5 => Op::Join { within: span - 1, is_left: is_either },
-            _ => Op::AsOf { ttl: is_either.then_some(span) },
+            5 => Op::Join { within: span - 1, is_left: variant },
+            6 => Op::AsOf { ttl: variant.then_some(span) },
+            kind => unreachable!("there is no kind {kind} of step"),
         };
         let takes_late = matches!(op, Op::Fixed { .. } | Op::Join { .. } | Op::Dedup { .. }) && random.bool();
         let delay = if takes_late { random.i64(0..DISORDER) } else { DISORDER };
         let may_chain = !takes_late || !matches!(op, Op::Dedup { .. });
-        let chain = Some(random.i64(1..9)).filter(|_| may_chain && random.u8(..3) == 0);
-        Self { op, delay, chain, ttl: Some(random.i64(1..6)).filter(|_| !takes_late && random.bool()) }
+        let length = random.i64(1..9);
+        let chain = if may_chain && random.u8(..3) == 0 { Some(length) } else { None };
+        let lifetime = random.i64(1..6);
+        let ttl = if !takes_late && random.bool() { Some(lifetime) } else { None };
+        Self { op, delay, chain, ttl }
     }
 
     pub fn event_time(&self) -> EventTime {
         EventTime::new("ts").delay(seconds(self.delay))
     }
 
-    /// Gives its output, and that of the count with a `ttl`.
+    /// Adds the steps to a topology. Gives their output, and that of the count with a `ttl`.
     pub fn build(&self, topology: &Topology, input: &Stream, late: Late) -> (Stream, Option<Stream>) {
-        let (state, by_key) = (StateOptions::new("timed"), input.group_by(&["k"]));
-        let (start, count) = ("to_unixtime(window_start)", ("n", "count(*)"));
+        let state = StateOptions::new("timed");
+        let by_key = input.group_by(&["k"]);
+        let start = "to_unixtime(window_start)";
+        let count = ("n", "count(*)");
         let mut stream = match self.op {
             Op::Fixed { length, slide, is_distinct } => {
                 let fields = [count, ("x", if is_distinct { "count(distinct v % 7)" } else { "sum(v)" })];
-                output(
-                    &by_key.sliding_window(state.late(late), seconds(length), seconds(slide), fields),
-                    &["k", start, "n", "x"],
-                )
+                let windows = by_key.sliding_window(state.late(late), seconds(length), seconds(slide), fields);
+                output(&windows, &["k", start, "n", "x"])
             }
             Op::Session { gap } => {
                 let sessions = by_key.window(state.late(late), WindowConfig::session(seconds(gap)), [count]);
@@ -80,18 +90,18 @@ impl Timed {
             }
             Op::Dedup { ttl } => output(&input.dedup(state.ttl(seconds(ttl)), &["k", "t"]), &["k", "t"]),
             Op::Join { within, is_left } => {
-                let [left, right] = ["v % 2 = 0", "v % 2 = 1"].map(|side| input.filter_sql(side).project(&["k", "t"]));
-                let sides = [
-                    JoinSide::inner(&left, &["k"]),
-                    if is_left { JoinSide::outer } else { JoinSide::inner }(&right, &["k"]),
-                ];
-                output(
-                    &topology.join_within(state.late(late), seconds(within), &sides, &["k", "t", "u"]),
-                    &["k", "t", "u"],
-                )
+                let left = input.filter_sql("v % 2 = 0").project(&["k", "t"]);
+                let right = input.filter_sql("v % 2 = 1").project(&["k", "t"]);
+                let right = if is_left { JoinSide::outer(&right, &["k"]) } else { JoinSide::inner(&right, &["k"]) };
+                let sides = [JoinSide::inner(&left, &["k"]), right];
+                let joined = topology.join_within(state.late(late), seconds(within), &sides, &["k", "t", "u"]);
+                output(&joined, &["k", "t", "u"])
             }
             Op::AsOf { ttl } => {
-                let state = ttl.map(seconds).into_iter().fold(state.history(seconds(1)), StateOptions::ttl);
+                let mut state = state.history(seconds(1));
+                if let Some(ttl) = ttl {
+                    state = state.ttl(seconds(ttl));
+                }
                 let rows = input.filter_sql("v % 3 = 0").map_sql(&[("k", "k"), ("u", "t")]);
                 let table = rows.partition_persist(state, &["k"], Some("u % 5 = 0"));
                 output(&input.lookup(table.by(&["k"]).as_of("ts")), &["k", "t", "u"])
@@ -101,8 +111,8 @@ impl Timed {
             let counts = stream.tumbling_window(StateOptions::new("chain").late(Late::Stop), seconds(length), [count]);
             stream = output(&counts, &["cast(NULL AS bigint)", start, "n"]);
         }
-        let living =
-            |ttl| by_key.persistent_aggregate(StateOptions::new("living").ttl(seconds(ttl)), [("n", "count(*)")]);
-        (stream, self.ttl.map(|ttl| output(&living(ttl).new_values_stream(), &["k", "n"])))
+        let Some(ttl) = self.ttl else { return (stream, None) };
+        let living = by_key.persistent_aggregate(StateOptions::new("living").ttl(seconds(ttl)), [count]);
+        (stream, Some(output(&living.new_values_stream(), &["k", "n"])))
     }
 }

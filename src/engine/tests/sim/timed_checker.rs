@@ -1,9 +1,8 @@
 //! Holds what the steps that go by event time emit to the naive model, batch by batch.
 
 use super::{
-    Verdict,
-    checker::{offsets, same},
-    input::{Input, PARTITIONS},
+    check::{CheckResult, same},
+    input::{Input, PARTITIONS, offsets},
     timed::{Timed, values},
     timed_model::{Event, Living, Values, chained, events, live, model},
 };
@@ -11,6 +10,7 @@ use crate::engine::tests::log::Commit;
 
 pub struct TimedChecker {
     timed: Timed,
+    /// All rows that have come out so far, and how many were late.
     emitted: Vec<Values>,
     late: usize,
     living: Living,
@@ -23,40 +23,53 @@ impl TimedChecker {
         Self { timed, emitted: Vec::new(), late: 0, living: Living::new(), is_complete: true }
     }
 
-    pub fn check(&mut self, before: &Commit, commit: &Commit, input: &Input) -> Verdict {
-        let (Timed { op, delay, chain, ttl }, txid) = (self.timed, commit.checkpoint.txid);
-        let (from, until) = (offsets(&before.checkpoint), offsets(&commit.checkpoint));
+    /// Checks the batch `commit`, which follows `before`.
+    pub fn check(&mut self, before: &Commit, commit: &Commit, input: &Input) -> CheckResult {
+        let from = offsets(&before.checkpoint);
+        let until = offsets(&commit.checkpoint);
+        let delay = self.timed.delay;
         let read = |partition, until| events(input.timed_rows(partition, 0..until).map(|((k, v), t)| (k, v, t)), delay);
         let all: Vec<Vec<Event>> = (0..PARTITIONS).map(|partition| read(partition, until[partition])).collect();
+
         let greatest = all.iter().map(|events| events.iter().map(|event| event.t - delay).max());
         let watermark = greatest.min().flatten();
         let stored = commit.checkpoint.watermarks["input"].watermark;
+        let txid = commit.checkpoint.txid;
         same(format_args!("the watermark of batch {txid}"), stored, watermark.map(|seconds| seconds * 1_000_000))?;
-        let (now, of) = (watermark.unwrap_or(i64::MIN), |wanted: &'static str| {
-            commit.records.iter().filter(move |(topic, _)| **topic == *wanted).map(|(_, row)| row)
-        });
+        let watermark = watermark.unwrap_or(i64::MIN);
+        self.check_output(commit, &all.concat(), watermark)?;
 
-        let (mut expected, late) = model(op, &all.concat());
-        expected = chain.map(|length| chained(op, &expected, length)).unwrap_or(expected);
-        self.late += of("late").count();
-        same(format_args!("the late rows up to batch {txid}"), self.late, late)?;
-        self.emitted.extend(of("timed").map(|row| values(row)));
-        expected.retain(|row| row.due <= now);
-        for row in &self.emitted {
-            let index = expected.iter().position(|each| each.values == *row);
-            expected
-                .swap_remove(index.ok_or_else(|| format!("by batch {txid}, {row:?} came out early, twice or wrong"))?);
+        let Some(ttl) = self.timed.ttl else { return Ok(()) };
+        let mut batch = Vec::new();
+        for (partition, events) in all.iter().enumerate() {
+            let earlier = read(partition, from[partition]).len();
+            batch.extend(&events[earlier..]);
         }
-        self.is_complete = expected.is_empty();
-
-        let Some(ttl) = ttl else { return Ok(()) };
-        let fresh = (0..PARTITIONS).flat_map(|partition| &all[partition][read(partition, from[partition]).len()..]);
-        let [mut found, mut expected] = [
-            of("living").map(|row| values(row)).collect(),
-            live(&mut self.living, &fresh.copied().collect::<Vec<_>>(), now, ttl),
-        ];
+        let mut found: Vec<Values> = commit.payloads("living").map(values).collect();
+        let mut expected = live(&mut self.living, &batch, watermark, ttl);
         found.sort_unstable();
         expected.sort_unstable();
         same(format_args!("the counts with a ttl in batch {txid}"), found, expected)
+    }
+
+    /// Each row that has come out must be one that the model gives for all `events` so far, and must be due.
+    fn check_output(&mut self, commit: &Commit, events: &[Event], watermark: i64) -> CheckResult {
+        let txid = commit.checkpoint.txid;
+        let (mut expected, late) = model(self.timed.op, events);
+        if let Some(length) = self.timed.chain {
+            expected = chained(self.timed.op, &expected, length);
+        }
+        self.late += commit.payloads("late").count();
+        same(format_args!("the late rows up to batch {txid}"), self.late, late)?;
+        self.emitted.extend(commit.payloads("timed").map(values));
+        expected.retain(|row| row.due <= watermark);
+        for row in &self.emitted {
+            let Some(index) = expected.iter().position(|each| each.values == *row) else {
+                return Err(format!("by batch {txid}, {row:?} came out early, twice or wrong"));
+            };
+            expected.swap_remove(index);
+        }
+        self.is_complete = expected.is_empty();
+        Ok(())
     }
 }

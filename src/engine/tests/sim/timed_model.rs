@@ -4,26 +4,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+/// A row of input: a key, a value and a time.
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
     pub k: Option<i64>,
     pub v: i64,
     pub t: i64,
-    /// The watermark that it met in its own partition.
+    /// The watermark that the row met in its own partition.
     pub mark: i64,
 }
 
 /// Marks the rows of one partition, each a key, a value and a time.
 pub fn events(rows: impl IntoIterator<Item = (Option<i64>, i64, i64)>, delay: i64) -> Vec<Event> {
     let mut greatest = i64::MIN;
-    let mark = |(k, v, t)| {
-        let earlier = std::mem::replace(&mut greatest, t);
-        greatest = greatest.max(earlier);
-        Event { k, v, t, mark: earlier.saturating_sub(delay) }
-    };
-    rows.into_iter().map(mark).collect()
+    let mut events = Vec::new();
+    for (k, v, t) in rows {
+        events.push(Event { k, v, t, mark: greatest.saturating_sub(delay) });
+        greatest = greatest.max(t);
+    }
+    events
 }
 
+/// A step that goes by event time.
 #[derive(Clone, Copy, Debug)]
 pub enum Op {
     /// Gives the start, the count, and the sum of `v` or else how many values `v % 7` has.
@@ -42,85 +44,147 @@ pub enum Op {
 /// A row of output: the key and three numbers.
 pub type Values = [Option<i64>; 4];
 
+/// A row that a step gives, and when.
 #[derive(Clone, Debug)]
 pub struct Out {
     pub values: Values,
-    /// The watermark by which it has come out.
+    /// The watermark by which the row has come out.
     pub due: i64,
-    /// Its own event time.
+    /// The row's own event time.
     pub t: i64,
 }
 
+/// The `due` of a row that waits for no watermark.
+const AT_ONCE: i64 = i64::MIN;
+
+/// Each key's events, in the order of their times.
 fn by_key(events: &[Event]) -> BTreeMap<Option<i64>, Vec<Event>> {
     let mut keys = BTreeMap::<_, Vec<_>>::new();
-    events.iter().for_each(|event| keys.entry(event.k).or_default().push(*event));
-    keys.values_mut().for_each(|events| events.sort_by_key(|event| event.t));
+    for event in events {
+        keys.entry(event.k).or_default().push(*event);
+    }
+    for events in keys.values_mut() {
+        events.sort_by_key(|event| event.t);
+    }
     keys
 }
 
 /// The output, and how many rows are late.
 pub fn model(op: Op, events: &[Event]) -> (Vec<Out>, usize) {
-    let (mut all, mut late) = (Vec::new(), 0);
-    for (k, mut events) in by_key(events) {
-        let mut emit = |[a, b, c]: [Option<i64>; 3], due, t| all.push(Out { values: [k, a, b, c], due, t });
+    let mut results = Results { rows: Vec::new(), late: 0 };
+    for (k, events) in by_key(events) {
         match op {
-            Op::Fixed { length, slide, is_distinct } => {
-                let mut windows = BTreeMap::<i64, Vec<i64>>::new();
-                for Event { v, t, mark, .. } in events {
-                    let starts = (t - length + 1..=t).filter(|start| start % slide == 0);
-                    late += usize::from(starts.clone().any(|start| start + length <= mark));
-                    starts
-                        .filter(|start| start + length > mark)
-                        .for_each(|start| windows.entry(start).or_default().push(v));
-                }
-                for (start, values) in windows {
-                    let distinct = values.iter().map(|v| v % 7).collect::<BTreeSet<_>>().len() as i64;
-                    let last = if is_distinct { distinct } else { values.iter().sum() };
-                    emit([start, values.len() as i64, last].map(Some), start + length, start + length - 1);
-                }
-            }
-            Op::Session { gap } => {
-                for run in events.chunk_by(|a, b| b.t - a.t < gap) {
-                    let end = run[run.len() - 1].t + gap;
-                    emit([run[0].t, end, run.len() as i64].map(Some), end, end - 1);
-                }
-            }
-            Op::Dedup { .. } => {
-                events
-                    .chunk_by(|a, b| a.t == b.t)
-                    .for_each(|run| emit([Some(run[0].t), None, None], i64::MIN, run[0].t));
-            }
-            Op::Join { within, is_left } => {
-                late += events.extract_if(.., |event| event.t < event.mark).count();
-                let (lefts, rights): (Vec<Event>, Vec<Event>) = events.iter().partition(|event| event.v % 2 == 0);
-                for Event { t, .. } in lefts {
-                    let near = rights[rights.partition_point(|right| right.t < t - within)..].iter();
-                    let near: Vec<_> = near.take_while(|right| k.is_some() && right.t <= t + within).collect();
-                    near.iter().for_each(|right| emit([Some(t), Some(right.t), None], i64::MIN, t));
-                    if is_left && near.is_empty() {
-                        emit([Some(t), None, None], k.map_or(i64::MIN, |_| t + within + 1), t);
-                    }
+            Op::Fixed { length, slide, is_distinct } => results.fixed_windows(k, &events, length, slide, is_distinct),
+            Op::Session { gap } => results.sessions(k, &events, gap),
+            Op::Dedup { .. } => results.dedup(k, &events),
+            Op::Join { within, is_left } => results.join(k, &events, within, is_left),
+            Op::AsOf { ttl } => results.as_of(k, &events, ttl),
+        }
+    }
+    (results.rows, results.late)
+}
+
+/// What the keys so far have given. Each method adds one key, from its events in the order of their times.
+struct Results {
+    rows: Vec<Out>,
+    late: usize,
+}
+
+impl Results {
+    fn fixed_windows(&mut self, k: Option<i64>, events: &[Event], length: i64, slide: i64, is_distinct: bool) {
+        let mut windows = BTreeMap::<i64, Vec<i64>>::new();
+        for event in events {
+            let mut is_late = false;
+            for start in (event.t - length + 1..=event.t).filter(|start| start % slide == 0) {
+                if start + length <= event.mark {
+                    is_late = true;
+                } else {
+                    windows.entry(start).or_default().push(event.v);
                 }
             }
-            Op::AsOf { ttl } => {
-                let table: BTreeSet<i64> =
-                    events.iter().filter(|event| event.v % 3 == 0).map(|event| event.t).collect();
-                for Event { t, .. } in events {
-                    let holds = |since: &&i64| *since % 5 != 0 && ttl.is_none_or(|ttl| t - *since < ttl);
-                    emit([Some(t), table.range(..=t).next_back().filter(holds).copied(), None], t + 1, t);
-                }
+            if is_late {
+                self.late += 1;
+            }
+        }
+        for (start, values) in windows {
+            let distinct = values.iter().map(|v| v % 7).collect::<BTreeSet<_>>().len() as i64;
+            let last = if is_distinct { distinct } else { values.iter().sum() };
+            let end = start + length;
+            self.rows.push(Out {
+                values: [k, Some(start), Some(values.len() as i64), Some(last)],
+                due: end,
+                t: end - 1,
+            });
+        }
+    }
+
+    fn sessions(&mut self, k: Option<i64>, events: &[Event], gap: i64) {
+        for run in events.chunk_by(|a, b| b.t - a.t < gap) {
+            let end = run[run.len() - 1].t + gap;
+            self.rows.push(Out {
+                values: [k, Some(run[0].t), Some(end), Some(run.len() as i64)],
+                due: end,
+                t: end - 1,
+            });
+        }
+    }
+
+    fn dedup(&mut self, k: Option<i64>, events: &[Event]) {
+        for run in events.chunk_by(|a, b| a.t == b.t) {
+            let t = run[0].t;
+            self.rows.push(Out { values: [k, Some(t), None, None], due: AT_ONCE, t });
+        }
+    }
+
+    fn join(&mut self, k: Option<i64>, events: &[Event], within: i64, is_left: bool) {
+        let mut lefts = Vec::new();
+        let mut rights = Vec::new();
+        for event in events {
+            if event.t < event.mark {
+                self.late += 1;
+            } else if event.v % 2 == 0 {
+                lefts.push(event.t);
+            } else {
+                rights.push(event.t);
+            }
+        }
+        // A null key matches nothing, so its rows need not wait to learn that.
+        if k.is_none() {
+            rights.clear();
+        }
+        for t in lefts {
+            let first = rights.partition_point(|&right| right < t - within);
+            let end = rights.partition_point(|&right| right <= t + within);
+            for &right in &rights[first..end] {
+                self.rows.push(Out { values: [k, Some(t), Some(right), None], due: AT_ONCE, t });
+            }
+            if is_left && first == end {
+                let due = if k.is_some() { t + within + 1 } else { AT_ONCE };
+                self.rows.push(Out { values: [k, Some(t), None, None], due, t });
             }
         }
     }
-    (all, late)
+
+    fn as_of(&mut self, k: Option<i64>, events: &[Event], ttl: Option<i64>) {
+        let table: BTreeSet<i64> = events.iter().filter(|event| event.v % 3 == 0).map(|event| event.t).collect();
+        for &Event { t, .. } in events {
+            let holds = |since: &i64| since % 5 != 0 && ttl.is_none_or(|ttl| t - since < ttl);
+            let found = table.range(..=t).next_back().copied().filter(holds);
+            self.rows.push(Out { values: [k, Some(t), found, None], due: t + 1, t });
+        }
+    }
 }
 
 /// Counts an op's rows in tumbling windows, as a further step does. Gives the start and the count.
 pub fn chained(op: Op, rows: &[Out], length: i64) -> Vec<Out> {
-    let (holds, mut counts) = (if let Op::Join { within, .. } = op { within } else { 0 }, BTreeMap::new());
-    rows.iter().for_each(|row| *counts.entry(row.t - row.t.rem_euclid(length)).or_default() += 1);
+    // A join holds the watermark back by its reach.
+    let held_back = if let Op::Join { within, .. } = op { within } else { 0 };
+    let mut counts = BTreeMap::new();
+    for row in rows {
+        *counts.entry(row.t - row.t.rem_euclid(length)).or_default() += 1;
+    }
     let out =
-        |(start, count)| Out { values: [None, Some(start), Some(count), None], due: start + length + holds, t: 0 };
+        |(start, count)| Out { values: [None, Some(start), Some(count), None], due: start + length + held_back, t: 0 };
     counts.into_iter().map(out).collect()
 }
 
@@ -133,11 +197,16 @@ pub fn live(living: &mut Living, batch: &[Event], now: i64, ttl: i64) -> Vec<Val
     for (k, events) in by_key(batch) {
         let (mut count, mut last) = living.get(&k).copied().unwrap_or((0, events[0].t));
         for (index, Event { t, .. }) in events.into_iter().enumerate() {
-            if t - last >= ttl && last + ttl <= now {
-                emitted.extend((index > 0).then_some([k, Some(count), None, None]));
+            let has_expired = t - last >= ttl && last + ttl <= now;
+            if has_expired {
+                // An earlier batch has emitted the total, unless this one added to it.
+                if index > 0 {
+                    emitted.push([k, Some(count), None, None]);
+                }
                 count = 0;
             }
-            (count, last) = (count + 1, last.max(t));
+            count += 1;
+            last = last.max(t);
         }
         emitted.push([k, Some(count), None, None]);
         living.insert(k, (count, last));

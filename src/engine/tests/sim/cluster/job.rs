@@ -1,26 +1,24 @@
-//! The job of a run with shards, its input, and a model of what it must give.
+//! The job of a run with shards, its input, and a model of what it must give. The model knows nothing of shards.
 
+use super::spout::{Spout, Topic};
 use crate::{
-    base::{Result, Shard, Txid},
-    data::{Origin, Type},
+    data::Type,
     engine::tests::{
-        faults::{Faults, Point},
+        log::SinkRecord,
         sim::{
-            Verdict,
-            checker::same,
-            injector::{FaultInjector, Fortune},
+            check::{CheckResult, same},
+            injector::FaultInjector,
+            simulator::Simulator,
         },
     },
-    format::{EpochUnit, Format, InputField, Records},
+    format::{EpochUnit, Format, InputField},
     operator::WindowConfig,
     plan::Plan,
     runtime::Late,
     sink::Sink,
-    spout::{Cut, CutRequest, Environment, EventTime, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
-    state::Position,
+    spout::EventTime,
     topology::{Source, StateOptions, Topology},
 };
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::{
@@ -30,78 +28,110 @@ use std::{
 };
 
 const KEYS: usize = 6;
-const WINDOW: usize = 10;
+const TEAMS: u64 = 3;
+const WINDOW_SECONDS: u64 = 10;
 /// No row is further behind in its partition, so none is late.
-const DELAY: usize = 3;
-
-/// Each partition's records.
-pub type Topic = Arc<Mutex<Vec<Vec<Value>>>>;
+const DELAY_SECONDS: u64 = 3;
 
 pub struct Input {
-    pub events: Topic,
-    pub table: Topic,
+    events: Topic,
+    /// Each key's team. It is whole before the job starts.
+    table: Topic,
+}
+
+/// What the job must have given once it has caught up.
+#[derive(Default)]
+struct Expected {
+    /// The ids of the events, each of which `dedup` passes once.
+    ids: BTreeSet<u64>,
+    /// The sum of each team.
+    totals: BTreeMap<u64, u64>,
+    /// The sum of each window that the watermark has passed, by its team and its end.
+    windows: BTreeMap<(u64, u64), u64>,
+}
+
+/// A field of a row. One that is missing or null equals nothing that the model gives.
+fn number(row: &Value, field: &str) -> u64 {
+    row[field].as_u64().unwrap_or(u64::MAX)
+}
+
+fn rows_of(output: &[SinkRecord], topic: &str) -> Vec<Value> {
+    let records = output.iter().filter(|record| *record.topic == *topic);
+    records.map(|record| serde_json::from_str(&record.payload).unwrap()).collect()
 }
 
 impl Input {
-    pub fn new(fortune: &Fortune, shards: usize) -> Self {
-        let [events, mut table] = [(); 2].map(|()| vec![Vec::new(); 1 + fortune.below(2 * shards)]);
-        for k in 0..KEYS {
-            let partition = fortune.below(table.len());
-            table[partition].push(json!({"k": k, "team": k % 3}));
+    pub fn new(sim: &Simulator, shards: usize) -> Self {
+        let events = vec![Vec::new(); 1 + sim.below(2 * shards)];
+        let mut table = vec![Vec::new(); 1 + sim.below(2 * shards)];
+        for k in 0..KEYS as u64 {
+            let partition = sim.below(table.len());
+            table[partition].push(json!({"k": k, "team": k % TEAMS}));
         }
-        Self { events: Arc::new(events.into()), table: Arc::new(table.into()) }
+        Self { events: Arc::new(Mutex::new(events)), table: Arc::new(Mutex::new(table)) }
     }
 
-    /// Some are sent twice.
-    pub fn send(&self, fortune: &Fortune) {
+    /// Sends an event to a random partition, or sends that partition's last one again.
+    pub fn send(&self, sim: &Simulator) {
         let mut partitions = self.events.lock();
-        let (id, index) = (partitions.iter().map(Vec::len).sum::<usize>(), fortune.below(partitions.len()));
-        let (rows, k, v) = (&mut partitions[index], fortune.below(KEYS), fortune.below(50));
-        let new = json!({"id": id, "k": k, "v": v, "t": 2 * rows.len() + fortune.below(DELAY)});
-        rows.push(rows.last().cloned().filter(|_| fortune.chance(0.2)).unwrap_or(new));
+        let id: usize = partitions.iter().map(Vec::len).sum();
+        let partition = sim.below(partitions.len());
+        let rows = &mut partitions[partition];
+        let k = sim.below(KEYS);
+        let v = sim.below(50);
+        let t = 2 * rows.len() + sim.below(DELAY_SECONDS as usize);
+        let row = match rows.last() {
+            Some(last) if sim.chance(0.2) => last.clone(),
+            _ => json!({"id": id, "k": k, "v": v, "t": t}),
+        };
+        rows.push(row);
     }
 
-    /// `output` is every committed record with its topic.
-    pub fn check(&self, output: &[(Arc<str>, String)], state: Vec<Value>) -> Verdict {
-        let (partitions, number) =
-            (self.events.lock(), |row: &Value, field: &str| row[field].as_u64().unwrap_or(u64::MAX));
-        let (mut ids, mut totals, mut windows) = (BTreeSet::new(), BTreeMap::new(), BTreeMap::new());
+    fn expected(&self) -> Expected {
+        let partitions = self.events.lock();
         let greatest = partitions.iter().map(|rows| rows.iter().map(|row| number(row, "t")).max());
-        let watermark = greatest.min().flatten().unwrap_or(0).saturating_sub(DELAY as u64);
-        for row in partitions.iter().flatten().filter(|row| ids.insert(number(row, "id"))) {
-            let (team, end) = (number(row, "k") % 3, (number(row, "t") / WINDOW as u64 + 1) * WINDOW as u64);
-            *totals.entry(team).or_default() += number(row, "v");
+        let watermark = greatest.min().flatten().unwrap_or(0).saturating_sub(DELAY_SECONDS);
+        let mut expected = Expected::default();
+        for row in partitions.iter().flatten() {
+            let is_new = expected.ids.insert(number(row, "id"));
+            if !is_new {
+                continue;
+            }
+            let team = number(row, "k") % TEAMS;
+            let end = (number(row, "t") / WINDOW_SECONDS + 1) * WINDOW_SECONDS;
+            *expected.totals.entry(team).or_default() += number(row, "v");
             if end <= watermark {
-                *windows.entry((team, end)).or_default() += number(row, "v");
+                *expected.windows.entry((team, end)).or_default() += number(row, "v");
             }
         }
-        let rows = |topic: &'static str| {
-            output
-                .iter()
-                .filter(move |(name, _)| &**name == topic)
-                .map(|(_, row)| serde_json::from_str::<Value>(row).unwrap())
-        };
-        let mut passed: Vec<u64> = rows("unique").map(|row| number(&row, "id")).collect();
-        let mut fired: Vec<_> =
-            rows("windows").map(|row| ((number(&row, "team"), number(&row, "end")), number(&row, "sum"))).collect();
-        passed.sort_unstable();
-        fired.sort_unstable();
-        same("the rows that dedup passed", passed, Vec::from_iter(ids))?;
-        same("the windows", fired, Vec::from_iter(windows))?;
-        same(
-            "the totals",
-            state.iter().map(|row| (number(row, "team"), number(row, "sum"))).collect(),
-            Vec::from_iter(totals),
-        )
+        expected
     }
 
-    /// Rows cross three exchanges: to `dedup`, to the table, and to the totals and the windows.
-    pub fn plan(&self, shards: usize, luck: &Arc<FaultInjector>) -> Plan {
-        let (topology, below) = (Topology::new("sim"), |end| luck.fortune.below(end));
-        topology.shards(shards).interval(Duration::from_millis(50 + below(350) as u64));
-        topology.parallelism(1 + below(3)).max_records(1 + below(8)).max_pending(1 + below(4));
+    /// Holds every committed record, and the rows of the state `totals`, to the model.
+    pub fn check(&self, output: &[SinkRecord], totals: &[Value]) -> CheckResult {
+        let expected = self.expected();
+
+        let mut passed: Vec<u64> = rows_of(output, "unique").iter().map(|row| number(row, "id")).collect();
+        passed.sort_unstable();
+        same("the rows that dedup passed", passed, Vec::from_iter(expected.ids))?;
+
+        let window = |row: &Value| ((number(row, "team"), number(row, "end")), number(row, "sum"));
+        let mut fired: Vec<_> = rows_of(output, "windows").iter().map(window).collect();
+        fired.sort_unstable();
+        same("the windows", fired, Vec::from_iter(expected.windows))?;
+
+        let totals = totals.iter().map(|row| (number(row, "team"), number(row, "sum"))).collect();
+        same("the totals", totals, Vec::from_iter(expected.totals))
+    }
+
+    /// One machine's plan. Rows cross three exchanges: to `dedup`, to the table, and to the totals and the windows.
+    pub fn plan(&self, shards: usize, injector: &Arc<FaultInjector>) -> Plan {
+        let sim = &injector.sim;
+        let topology = Topology::new("sim");
+        topology.shards(shards).interval(Duration::from_millis(50 + sim.below(350) as u64));
+        topology.parallelism(1 + sim.below(3)).max_records(1 + sim.below(8)).max_pending(1 + sim.below(4));
         let source = |topic: &Topic, format: Format| {
-            let spout = Spout { topic: topic.clone(), luck: luck.clone(), shard: Shard::ONLY, next: Vec::new() };
+            let spout = Spout::new(topic, injector);
             Source::decoded(format.field("k", Type::Int), false, |_, _| Ok(Arc::new(spout)))
         };
         let teams =
@@ -109,70 +139,13 @@ impl Input {
         let teams = teams.partition_persist("teams", &["k"], None);
         let time = InputField::new("t", Type::Timestamp).unit(EpochUnit::Seconds);
         let events = source(&self.events, Format::json().field("id", Type::Int).field("v", Type::Int).with(time));
-        let events = events.event_time(EventTime::new("t").delay(Duration::from_secs(DELAY as u64)));
+        let events = events.event_time(EventTime::new("t").delay(Duration::from_secs(DELAY_SECONDS)));
         let unique = topology.new_stream("events", events).dedup("seen", &["id"]).to(Sink::kafka("unique"));
         let by_team = unique.state_query(&teams, &["k"]).group_by(&["team"]);
         by_team.persistent_aggregate("totals", [("sum", "sum(v)")]);
-        let config = WindowConfig::tumbling_time(Duration::from_secs(WINDOW as u64));
+        let config = WindowConfig::tumbling_time(Duration::from_secs(WINDOW_SECONDS));
         let windows = by_team.window(StateOptions::new("windows").late(Late::Stop), config, [("sum", "sum(v)")]);
         windows.each_sql(&[("end", "to_unixtime(window_end)")]).to(Sink::kafka("windows"));
         Plan::new(&topology).unwrap()
-    }
-}
-
-/// Opaque: it takes from some of its shard's partitions, by chance.
-#[derive(Clone)]
-struct Spout {
-    topic: Topic,
-    luck: Arc<FaultInjector>,
-    shard: Shard,
-    next: Vec<usize>,
-}
-
-#[async_trait]
-impl SpoutFactory for Spout {
-    fn kind(&self) -> SpoutKind {
-        SpoutKind { uses_kafka: true, ..SpoutKind::default() }
-    }
-
-    async fn open(&self, _name: &str, environment: &Environment) -> Result<Box<dyn OpenSpout>> {
-        Ok(Box::new(Self { shard: environment.shard, ..self.clone() }))
-    }
-}
-
-#[async_trait]
-impl OpenSpout for Spout {
-    async fn seek(&mut self, position: Option<Position>) -> Result<Position> {
-        self.next = position.map_or(Ok(vec![0; self.topic.lock().len()]), |position| position.read())?;
-        Position::new(&self.next)
-    }
-
-    async fn cut(&mut self, request: CutRequest) -> Result<Cut> {
-        request.hurry.run_until_cancelled(tokio::time::sleep(request.wait)).await;
-        self.luck.pass(Point::Cut).await?;
-        let (topic, mut room, mut parts, mut origins) =
-            (self.topic.lock(), request.max_records, Vec::new(), Vec::new());
-        for (partition, (rows, next)) in
-            (0..).zip(topic.iter().zip(&mut self.next)).filter(|(number, _)| self.shard.reads(*number))
-        {
-            let mut records = Records::new(Origin { source: "input".into(), partition: Some(partition) });
-            let taken = if self.luck.fortune.chance(0.8) { room.min(rows.len() - *next) } else { 0 };
-            rows[*next..][..taken].iter().for_each(|row| records.push(0, Some(row.to_string().as_bytes())));
-            (*next, room) = (*next + taken, room - taken);
-            origins.push((records.origin.clone(), if *next == rows.len() { Supply::CaughtUp } else { Supply::Some }));
-            parts.extend((taken > 0).then_some(Part::Records(records)));
-        }
-        let supply =
-            if origins.iter().all(|(_, supply)| *supply == Supply::CaughtUp) { Supply::CaughtUp } else { Supply::Some };
-        origins.extend(origins.is_empty().then(|| (Origin { source: "".into(), partition: None }, Supply::Ended)));
-        Ok(Cut { origins, ..Cut::new(parts, Position::new(&self.next)?, supply) })
-    }
-
-    async fn replay(&mut self, _batch: Replay) -> Result<Cut> {
-        unreachable!("no batch of an opaque spout is recorded")
-    }
-
-    async fn ack(&mut self, _txid: Txid, _position: Position) -> Result<()> {
-        Ok(())
     }
 }

@@ -1,0 +1,160 @@
+//! The simulation's tests: searches over seeds for a failure, with and without a planted flaw.
+
+use super::{check::CheckResult, cluster, setting::setting, simulator::Trace, storm};
+use crate::base::Flaw;
+use parking_lot::Mutex;
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+/// How many seeds run where SEEDS is not set.
+const QUICK_SEEDS: u64 = 100;
+/// A flaw that hides for more seeds than this counts as missed.
+const SEARCH: u64 = 20_000;
+
+/// Which job a seed runs.
+#[derive(Clone, Copy)]
+enum Kind {
+    OneShard,
+    Cluster,
+}
+
+/// Runs one seed. The trace is printed as it happens if SEED names that seed.
+fn simulate(kind: Kind, seed: u64, flaw: Option<Flaw>) -> (CheckResult, Trace) {
+    let is_verbose = setting("SEED") == Some(seed);
+    Flaw::plant(flaw);
+    // The engine draws its attempt ids from this generator.
+    fastrand::seed(seed);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    match kind {
+        Kind::OneShard => runtime.block_on(storm::run(seed, is_verbose)),
+        Kind::Cluster => runtime.block_on(cluster::run(seed, is_verbose)),
+    }
+}
+
+/// What a search has found.
+#[derive(Default)]
+struct Findings {
+    /// What went wrong, by seed.
+    failures: BTreeMap<u64, String>,
+    /// How often each kind of event happened, over all seeds.
+    counts: BTreeMap<&'static str, u64>,
+}
+
+/// Runs seeds in order, on every core, until one fails.
+fn search(kind: Kind, seeds: Range<u64>, flaw: Option<Flaw>) -> Findings {
+    let next = AtomicU64::new(seeds.start);
+    let findings = Mutex::new(Findings::default());
+    let work = || {
+        while findings.lock().failures.is_empty() {
+            let seed = next.fetch_add(1, Relaxed);
+            if !seeds.contains(&seed) {
+                break;
+            }
+            let (result, trace) = simulate(kind, seed, flaw);
+            let mut findings = findings.lock();
+            if let Err(failure) = result {
+                findings.failures.insert(seed, failure);
+            }
+            for (what, count) in trace.counts {
+                *findings.counts.entry(what).or_default() += count;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            std::thread::Builder::new().stack_size(16 << 20).spawn_scoped(scope, work).unwrap();
+        }
+    });
+    findings.into_inner()
+}
+
+#[test]
+fn no_seed_loses_or_repeats_anything() {
+    let wanted = [
+        "batches committed",
+        "batches tried again",
+        "rebuilds",
+        "holes in stores",
+        "queries checked",
+        "resets that succeeded",
+        "rows by event time",
+    ];
+    assert_seeds_pass(Kind::OneShard, QUICK_SEEDS, &wanted);
+}
+
+#[test]
+fn no_seed_loses_or_repeats_anything_across_shards() {
+    let wanted = [
+        "rows that crossed the exchange",
+        "moves of a shard",
+        "crashes",
+        "reshards",
+        "reshards cut short",
+        "reshards given up",
+    ];
+    assert_seeds_pass(Kind::Cluster, QUICK_SEEDS / 4, &wanted);
+}
+
+/// Each of the events that are `wanted` must happen in some seed, or the seeds would pass for too little.
+fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
+    if let Some(seed) = setting("SEED") {
+        let named =
+            |name: String| Flaw::ALL.into_iter().find(|flaw| format!("{flaw:?}") == name).expect("no such FLAW");
+        let (result, _) = simulate(kind, seed, std::env::var("FLAW").ok().map(named));
+        result.unwrap();
+        return;
+    }
+    let seeds = setting("SEEDS").unwrap_or(quick_seeds);
+    let Findings { failures, counts } = search(kind, 0..seeds, None);
+    if let Some((seed, failure)) = failures.first_key_value() {
+        panic!("seed {seed}: {failure}\nTo see it happen: make sim SEED={seed}");
+    }
+    println!("{seeds} seeds passed. In them:");
+    for (what, count) in &counts {
+        println!("{count:>12} {what}");
+    }
+    for what in wanted {
+        assert!(counts.get(what) > Some(&0) || seeds < quick_seeds, "there were no {what}");
+    }
+}
+
+/// Where the search for a flaw starts. A flaw that shows in one seed of hundreds or thousands starts at such a seed.
+fn first_seed(flaw: Flaw) -> u64 {
+    match flaw {
+        Flaw::NoSecondLook => 8426,
+        Flaw::HalfParcelLost => 510,
+        Flaw::ParcelTakenTwice => 642,
+        _ => 0,
+    }
+}
+
+#[test]
+fn every_planted_flaw_is_caught() {
+    for flaw in Flaw::ALL {
+        let first = first_seed(flaw);
+        let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
+        let Some((seed, failure)) = search(kind, first..first + SEARCH, Some(flaw)).failures.pop_first() else {
+            panic!("{flaw:?} was not caught");
+        };
+        let (without_flaw, _) = simulate(kind, seed, None);
+        assert_eq!(without_flaw, Ok(()), "seed {seed} fails with no flaw too");
+        let failure: String = failure.chars().take(90).collect();
+        println!("{:<20} caught at seed {seed:<5} {failure}", format!("{flaw:?}"));
+    }
+}
+
+#[test]
+fn a_seed_replays_the_same() {
+    let fingerprint = |seed| {
+        let kind = if seed < 17 { Kind::OneShard } else { Kind::Cluster };
+        let (_, trace) = simulate(kind, seed, None);
+        trace.fingerprint
+    };
+    let first: Vec<u64> = (0..20).map(fingerprint).collect();
+    let second: Vec<u64> = (0..20).map(fingerprint).collect();
+    assert_eq!(first, second);
+    assert_ne!(first[0], first[1]);
+}
