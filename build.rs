@@ -1,6 +1,8 @@
-//! Lets binaries find a prebuilt RocksDB at run time, when the build links one.
+//! Lets binaries find a prebuilt RocksDB at run time, when the build links one, and keeps checkouts apart.
 
 fn main() {
+    // Checkouts share one build cache, and cargo goes by the times of files. So it would take one's build for another's.
+    println!("cargo::rerun-if-env-changed=TINE_CHECKOUT");
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");
     if let Ok(folder) = std::env::var("ROCKSDB_LIB_DIR") {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
