@@ -22,7 +22,7 @@ test: ## Run every test, against a real Apache Kafka
 lint: ## rustfmt, clippy, rustdoc and shellcheck
 	scripts/lint
 
-docs: ## Write docs/reference.md and the snapshots of messages anew
+docs: ## Write docs/reference.md, docs/functions.md and the snapshots of messages anew
 	UPDATE=1 $(CARGO) test --locked --lib --test integration is_up_to_date
 
 compat: ## Show that the jobs, examples and tests of each released commit go on under this one
