@@ -58,6 +58,7 @@ mod external;
 mod format;
 mod kafka;
 mod ledger;
+mod logical;
 mod operator;
 mod plan;
 mod runtime;
@@ -87,7 +88,11 @@ pub use external::{
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
 pub use format::{Avro, Csv, EpochUnit, Format, InputField, Protobuf, SchemaRegistry};
-pub use operator::{ColumnFunction, Filter, Function, MultiReducer, OnMiss, WindowConfig, WindowSize};
+pub use logical::LedgerKind;
+pub use operator::{
+    Agg, ColumnFunction, Filter, Function, JoinSide, MultiReducer, OnMiss, StateQuery, UsersState, WindowConfig,
+    WindowSize,
+};
 pub use runtime::{Late, OnError, Partitioner, Time};
 pub use server::{Client, Daemon, Settings};
 pub use sink::Sink;
@@ -95,10 +100,7 @@ pub use spout::{
     BatchRequest, BatchSpout, EventTime, FeederSpout, FixedBatchSpout, KafkaSpout, OpaquePartitionedSpout,
     PartitionedSpout, RichSpout, Spout, Start,
 };
-pub use topology::{
-    Agg, GroupedStream, JoinSide, LedgerKind, Registry, Source, StateOptions, StateQuery, Stream, Topology,
-    TridentState, UsersState,
-};
+pub use topology::{GroupedStream, Registry, Source, StateOptions, Stream, Topology, TridentState};
 
 /// The Arrow whose arrays a [`ColumnFunction`] takes and gives.
 pub use arrow;

@@ -6,10 +6,10 @@
 use super::inspect::Inspector;
 use crate::{
     base::{Error, ErrorKind, Result, Shard, Txid, excerpt},
+    logical::LedgerKind,
     plan::Plan,
     sink::Job,
     state::{Backup, Checkpoint, DataFolder, LedgerId, RocksStore, Store, sync_folder, write_backup},
-    topology::LedgerKind,
 };
 use std::{
     fs, io,

@@ -8,9 +8,7 @@ use crate::{
     data::show_time,
     engine::{Engine, drain_first, identity, open_ledger, open_spout},
     ledger::{End, Head},
-    operator::WindowShape,
     plan::Plan,
-    runtime::{Holds, Time},
     spout::{Environment, Moved, ResetTarget},
     state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, journal::Stored, users_name},
 };
@@ -248,10 +246,7 @@ impl Draft<'_> {
     fn refuse_ordered_windows(&self) -> Result<()> {
         let mut flags = Vec::new();
         for state in self.plan.states.iter().filter(|state| self.checkpoint.manifest.states.contains_key(&state.name)) {
-            if let Holds::Windows(shape, Time::Processing) = &state.holds
-                && !shape.tumbles()
-                && !matches!(shape, WindowShape::Count(_))
-            {
+            if state.needs_rising_clock {
                 flags.push(format!("--state {}", state.name));
             }
         }

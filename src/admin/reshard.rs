@@ -14,9 +14,9 @@ use crate::{
     base::{Error, ErrorKind, MAX_SHARDS, Result},
     engine::{Backlog, Engine, Work},
     ledger::{Description, End, Head, Ledger},
+    logical::LedgerKind,
     plan::Plan,
     state::{Snapshot, journal::Stored, scan_all},
-    topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
 

@@ -124,10 +124,9 @@ impl<'a> Resharder<'a> {
             Placement::Timers(TimerCell::Cursor) => {}
             Placement::Timers(TimerCell::Page) => {
                 self.timer_pages += 1;
-                let name = [&self.txid.0.to_be_bytes()[..], &self.timer_pages.to_be_bytes()].concat();
-                let pages = split_page((rest, &cell.value), (id, &name), |timer| self.place_timer(manifest, timer))?;
-                for (shard, (key, page)) in pages {
-                    self.add(shard, key, Versioned { txid: cell.txid, value: page.into() }.into());
+                let place_timer = |timer: &mut Timer| self.place_timer(manifest, timer);
+                for (shard, page) in split_page(rest, &cell.value, id, self.txid, self.timer_pages, place_timer)? {
+                    self.add(shard, page.cell, Versioned { txid: cell.txid, value: page.bytes.into() }.into());
                 }
             }
             Placement::Unknown => return Err(Error::damaged("a cell's key can't be read")),

@@ -82,9 +82,4 @@ impl Aggregate {
             _ => unreachable!("`{name}` is among the names of the built-ins, and has no aggregate"),
         })
     }
-
-    /// A field of a table: the last value, even a null.
-    pub fn latest(ty: &Type) -> Self {
-        ordered::latest(ty).keeping(Keeps::Value)
-    }
 }

@@ -14,9 +14,6 @@ use crate::{
 ///
 /// Saved bytes are part of the stored format.
 pub(super) trait Fold: Clone + Send + Sync + 'static {
-    /// Whether `add` is also given null values, which SQL's aggregates skip.
-    const TAKES_NULLS: bool = false;
-
     /// Folds in one row, and gives the bytes by which the state grew.
     ///
     /// `order` sorts as the row does under the call's `ORDER BY`, and is empty without one.
@@ -97,7 +94,7 @@ impl<F: Fold> Accumulator for Folds<F> {
         let mut order = Vec::new();
         for (row, &group) in groups.iter().enumerate() {
             let value = values.get(row);
-            if F::TAKES_NULLS || !value.is_null() {
+            if !value.is_null() {
                 order.clear();
                 for (column, direction) in &sort_columns {
                     key::encode_ordered(&mut order, &column.get(row), *direction);

@@ -22,10 +22,6 @@ pub(super) fn aggregate(input: &Type, order: &[(Type, Direction)], pick: Pick) -
     }
 }
 
-pub(super) fn latest(input: &Type) -> Aggregate {
-    fold::aggregate(Kind::Reducer, input, &[], input.clone(), Latest(fold::encoded(&Value::Null)))
-}
-
 /// Which of a group's values the answer has.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pick {
@@ -106,32 +102,5 @@ impl Fold for Ordered {
                 Ok(Value::List(values))
             }
         }
-    }
-}
-
-#[derive(Clone)]
-struct Latest(Vec<u8>);
-
-impl Fold for Latest {
-    const TAKES_NULLS: bool = true;
-
-    fn add(&mut self, value: &Value<'_>, _order: &[u8]) -> usize {
-        let before = self.0.capacity();
-        self.0.clear();
-        key::encode(&mut self.0, value);
-        self.0.capacity() - before
-    }
-
-    fn merge(&mut self, saved: &[u8]) -> Result<()> {
-        saved.clone_into(&mut self.0);
-        Ok(())
-    }
-
-    fn save(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.0);
-    }
-
-    fn answer(&self, input: &Type) -> Result<Value<'static>> {
-        key::decode(&mut Reader(&self.0), input)
     }
 }

@@ -51,9 +51,9 @@ pub(crate) enum Flaw {
     /// A store that has lost a write from between two others passes for whole.
     NoHoleCheck,
     /// The exchange's position passes an exchange message whose end has not come.
-    HalfParcelLost,
+    HalfMessageLost,
     /// A shard takes an exchange message that it has taken before.
-    ParcelTakenTwice,
+    MessageTakenTwice,
     /// The watermark past an exchange is the greatest of the shards', and not the least.
     FastestShardIsWatermark,
 }
@@ -75,13 +75,13 @@ impl Flaw {
         Self::NoWaitForWrite,
         Self::NoSync,
         Self::NoHoleCheck,
-        Self::HalfParcelLost,
-        Self::ParcelTakenTwice,
+        Self::HalfMessageLost,
+        Self::MessageTakenTwice,
         Self::FastestShardIsWatermark,
     ];
 
     pub const OF_THE_EXCHANGE: [Self; 3] =
-        [Self::HalfParcelLost, Self::ParcelTakenTwice, Self::FastestShardIsWatermark];
+        [Self::HalfMessageLost, Self::MessageTakenTwice, Self::FastestShardIsWatermark];
 
     pub fn plant(flaw: Option<Self>) {
         PLANTED.set(flaw);

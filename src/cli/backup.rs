@@ -4,8 +4,9 @@ use super::{load::load_daemon, printer::print_lines, progress, scratch::scratch}
 use crate::{
     admin::Content,
     base::Result,
+    logical::LedgerKind,
     server::Settings,
-    topology::{LedgerKind, Registry},
+    topology::Registry,
 };
 use std::path::PathBuf;
 

@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     base::{Error, ErrorKind, Result, excerpt, suggest},
-    spec::grammar,
+    spec::{TOPOLOGY, json_schema},
+    testkit::TESTS,
     topology::Registry,
 };
 use clap::{CommandFactory, Parser, error::ContextKind};
@@ -108,8 +109,8 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
         Command::Reshard(arguments) => on(&arguments.topology, reshard::execute(arguments, settings, registry)),
         Command::Graph(arguments) => graph::execute(arguments, registry),
         Command::Schema { tests } => {
-            let section = if *tests { &grammar::TESTS } else { &grammar::TOPOLOGY };
-            print_lines([format!("{:#}", grammar::json_schema(section, registry))])
+            let section = if *tests { &TESTS } else { &TOPOLOGY };
+            print_lines([format!("{:#}", json_schema(section, registry))])
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

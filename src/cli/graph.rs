@@ -1,8 +1,9 @@
-//! `tine graph`.
+//! `tine graph`: draws a topology as a Mermaid flowchart.
 
+use super::{load::load_plan, printer::print_lines};
 use crate::{
     base::Result,
-    plan::{Outline, PartKind},
+    plan::{BoxKind, Outline},
     topology::Registry,
 };
 use std::path::PathBuf;
@@ -14,35 +15,46 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> {
-    super::printer::print_lines(mermaid(&super::load::load_plan(&arguments.topology, registry)?.outline()))
+    let plan = load_plan(&arguments.topology, registry)?;
+    print_lines(mermaid(&plan.outline()))
 }
 
 fn mermaid(outline: &Outline) -> Vec<String> {
     let mut lines = vec!["flowchart LR".to_owned()];
-    for (index, part) in outline.nodes.iter().enumerate() {
-        let steps = part.steps.iter().map(|step| match &step.state {
-            Some(state) => format!("<br>{} {}", escape(&step.operation), escape(state)),
-            None => format!("<br>{}", escape(&step.operation)),
-        });
-        let (open, close) = match part.kind {
-            PartKind::Spout => ("([", "])"),
-            PartKind::Stream => ("[", "]"),
-            PartKind::Sink => ("[(", ")]"),
-            PartKind::Query => ("{{", "}}"),
+    for (index, drawn) in outline.nodes.iter().enumerate() {
+        let mut text = format!("<b>{}</b>", escape(&drawn.name));
+        for step in &drawn.steps {
+            text += &format!("<br>{}", escape(&step.operation));
+            if let Some(state) = &step.state {
+                text += &format!(" {}", escape(state));
+            }
+        }
+        let (open, close) = match drawn.kind {
+            BoxKind::Spout => ("([", "])"),
+            BoxKind::Stream => ("[", "]"),
+            BoxKind::Sink => ("[(", ")]"),
+            BoxKind::Query => ("{{", "}}"),
         };
-        lines.push(format!("  n{index}{open}\"<b>{}</b>{}\"{close}", escape(&part.name), String::from_iter(steps)));
+        lines.push(format!("  n{index}{open}\"{text}\"{close}"));
     }
-    lines.extend(outline.edges.iter().map(|link| match &link.label {
-        Some(label) => format!("  n{} -. \"{}\" .-> n{}", link.from, escape(label), link.to),
-        None => format!("  n{} --> n{}", link.from, link.to),
-    }));
+    for arrow in &outline.edges {
+        lines.push(match &arrow.label {
+            Some(label) => format!("  n{} -. \"{}\" .-> n{}", arrow.from, escape(label), arrow.to),
+            None => format!("  n{} --> n{}", arrow.from, arrow.to),
+        });
+    }
     lines
 }
 
-/// A sink's path may hold anything.
+/// Writes each character that Mermaid might interpret as its number, since a sink's path may hold anything.
 fn escape(text: &str) -> String {
-    let escape = |c: char| {
-        if c.is_alphanumeric() || " _-.:/".contains(c) { c.to_string() } else { format!("#{};", u32::from(c)) }
-    };
-    text.chars().map(escape).collect()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if c.is_alphanumeric() || " _-.:/".contains(c) {
+            escaped.push(c);
+        } else {
+            escaped += &format!("#{};", u32::from(c));
+        }
+    }
+    escaped
 }

@@ -10,7 +10,8 @@ use crate::{
     kafka::{self, Admin},
     ledger::KafkaLedger,
     server::Settings,
-    spec::grammar::{TESTS, TOPOLOGY, json_schema},
+    spec::{TOPOLOGY, json_schema},
+    testkit::TESTS,
     topology::Registry,
 };
 use std::{

@@ -5,7 +5,11 @@
 use super::commands::Cli;
 use crate::{
     engine::catalogue,
-    spec::grammar::{Section, TESTS, TOPOLOGY, ValueForm},
+    spec::{
+        TOPOLOGY,
+        grammar::{Section, ValueForm},
+    },
+    testkit::TESTS,
 };
 use clap::{Arg, Command, CommandFactory, Parser};
 
@@ -104,7 +108,7 @@ fn grammar_sections(section: &'static Section, linked: &mut Vec<&'static Section
     let mut rows = Vec::new();
     for key in section.keys {
         let name = if key.is_required { format!("**`{}`**", key.name) } else { format!("`{}`", key.name) };
-        rows.push(table_row(&[&name, &describe_value(&key.shape, linked), key.meaning]));
+        rows.push(table_row(&[&name, &describe_value(&key.form, linked), key.meaning]));
     }
 
     let mut text = format!("\n### {}\n{}", section.name, table(&["key", "takes", "meaning"], &rows));

@@ -1,13 +1,13 @@
 //! `tine validate`.
 
-use super::printer::Printer;
+use super::{load::load_daemon, printer::Printer};
 use crate::{
-    base::Result,
+    base::{Result, Warning},
     external::Transactionality,
+    logical::LedgerKind,
     plan::Plan,
-    runtime::Holds,
-    server::Settings,
-    topology::{LedgerKind, Registry},
+    server::{Daemon, Settings},
+    topology::Registry,
 };
 use std::path::PathBuf;
 
@@ -18,25 +18,48 @@ pub(super) struct Arguments {
     /// Also check the brokers and topics, and say of each state: kept, new or incompatible
     #[arg(long)]
     connect: bool,
+    /// Also print the plan: each operation with the properties of its rows, and then the stages
+    #[arg(long)]
+    plan: bool,
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let daemon = super::load::load_daemon(&arguments.topology, settings, registry)?;
+    let daemon = load_daemon(&arguments.topology, settings, registry)?;
     let mut printer = Printer::new();
-    let mut outcome = describe(&daemon.plan).into_iter().try_for_each(|line| printer.line(line)).map(|()| Vec::new());
-    if arguments.connect && outcome.is_ok() {
-        outcome = daemon.survey(|line| printer.line(line)).await;
+    match report(arguments, &daemon, &mut printer).await {
+        Ok(warnings) => {
+            printer.finish(Ok(()))?;
+            for warning in warnings {
+                eprintln!("{warning}");
+            }
+            Ok(())
+        }
+        Err(error) => printer.finish(Err(error)),
     }
-    let warnings = outcome.clone().unwrap_or_default();
-    printer.finish(outcome.map(drop))?;
-    for warning in warnings {
-        eprintln!("{warning}");
+}
+
+/// Prints what the arguments ask for. Gives the warnings of `--connect`.
+async fn report(arguments: &Arguments, daemon: &Daemon, printer: &mut Printer) -> Result<Vec<Warning>> {
+    for line in describe(&daemon.plan) {
+        printer.line(line)?;
     }
-    Ok(())
+    if arguments.plan {
+        printer.line("")?;
+        for line in daemon.plan.explain() {
+            printer.line(line)?;
+        }
+    }
+    if arguments.connect {
+        return daemon.survey(|line| printer.line(line)).await;
+    }
+    Ok(Vec::new())
 }
 
 fn describe(plan: &Plan) -> Vec<String> {
-    let ledger = if plan.ledger == LedgerKind::Kafka { "kafka" } else { "local" };
+    let ledger = match plan.ledger {
+        LedgerKind::Kafka => "kafka",
+        LedgerKind::Local => "local",
+    };
     let mut lines = vec![format!("{} is valid (ledger: {ledger})", plan.name)];
     for spout in &plan.spouts {
         let kind = match spout.factory.kind() {
@@ -46,18 +69,16 @@ fn describe(plan: &Plan) -> Vec<String> {
         };
         lines.push(format!("spout {} ({kind})\n  {}", spout.name, spout.fields));
     }
-    for (name, fields, is_exact) in &plan.streams {
-        lines.push(format!("stream {name} ({})\n  {fields}", if *is_exact { "exactly_once" } else { "at_least_once" }));
+    for stream in &plan.streams {
+        let guarantee = if stream.is_exactly_once { "exactly_once" } else { "at_least_once" };
+        lines.push(format!("stream {} ({guarantee})\n  {}", stream.name, stream.fields));
     }
-    lines.extend(plan.queries.iter().map(|(name, (_, fields))| format!("query {name}\n  {fields}")));
+    for (name, (_, fields)) in &plan.queries {
+        lines.push(format!("query {name}\n  {fields}"));
+    }
     for state in plan.states.iter() {
-        let key = state.key.names().collect::<Vec<_>>().join(", ");
-        let content = match &state.holds {
-            Holds::Rows(rows) => rows.clone(),
-            Holds::Windows(shape, time) => format!("{}\n  {}", state.fields, shape.describe(*time)),
-            _ => state.fields.to_string(),
-        };
-        lines.push(format!("state {} (key: [{key}])\n  {content}", state.name));
+        let key: Vec<&str> = state.key.names().collect();
+        lines.push(format!("state {} (key: [{}])\n  {}", state.name, key.join(", "), state.summary));
     }
     if plan.targets.contains_key("stdout") {
         lines.push("note: after a crash, the stdout sink may print one batch again".to_owned());

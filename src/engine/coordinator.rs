@@ -14,9 +14,9 @@ use super::{
 use crate::{
     base::{Error, ErrorKind, Result, reset_command},
     ledger::Head,
+    logical::LedgerKind,
     spout::OpenSpout,
     state::{Checkpoint, Exchanged},
-    topology::LedgerKind,
 };
 use std::time::Duration;
 use tokio::sync::mpsc;

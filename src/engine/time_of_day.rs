@@ -25,14 +25,14 @@ pub(super) fn earliest_time(engine: &Engine, last_ms: i64) -> Result<i64> {
         return Ok(last_ms);
     }
     // Where no state goes by processing time, batches can simply go back to the clock.
-    let Some(timed) = engine.plan.timed.iter().find(|timed| timed.time == Time::Processing) else {
+    let Some(timers) = engine.plan.timers.iter().find(|timers| timers.time == Time::Processing) else {
         return Ok(now_ms);
     };
     let message = format!(
         "the last batch has the time {}, which is ahead of this machine's clock, and the state `{}` goes by \
          processing time. If this clock is wrong, set it. If the other was, stop the job and run {}",
         show_time(last_ms.saturating_mul(1000)),
-        users_name(&timed.state),
+        users_name(&timers.state),
         reset_command("--clock")
     );
     Err(if ahead_ms <= AWAITED_MS { Error::unavailable(message) } else { Error::failed(message) })

@@ -17,7 +17,7 @@ mod split;
 
 pub(crate) use expression::Expression;
 pub(crate) use functions::Functions;
-pub(crate) use parse::{Scope, Sql};
+pub(crate) use parse::{AggregateCall, Scope, Sql};
 
 #[cfg(test)]
 mod tests;

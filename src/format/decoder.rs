@@ -113,10 +113,15 @@ impl Decoder {
     }
 
     /// A decoder of the same fields from records that are written as JSON, as those of a test are. Text stays text.
-    pub fn for_rehearsal(&self) -> Result<Self> {
+    pub fn for_test_records(&self) -> Result<Self> {
         let mut decoder = Self::new(&self.format.as_json(), Path::new(""), false)?;
         decoder.event_time = self.event_time;
         Ok(decoder)
+    }
+
+    /// Whether each record restates a row of a database.
+    pub fn reads_change_events(&self) -> bool {
+        self.format.is_debezium
     }
 
     pub fn format(&self) -> &Format {

@@ -176,7 +176,7 @@ pub(crate) struct Transaction {
     /// The batch's output to Kafka sinks.
     pub records: Vec<Outgoing>,
     /// Each shard that the batch sends an exchange message to, and the records of that message.
-    pub parcels: Vec<(u32, Arena)>,
+    pub exchange_messages: Vec<(u32, Arena)>,
 }
 
 /// One shard's part of a transaction that commits for several.

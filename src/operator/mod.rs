@@ -1,26 +1,23 @@
-//! The operations of a stream, one a file, and the chain that pushes chunks through them.
+//! The operations of a stream, a folder for each family.
+//!
+//! An operation's file has three parts, in this order:
+//!
+//! 1. its methods of [`Stream`](crate::Stream), which only add a node to the logical plan;
+//! 2. that node, whose name ends in `Node`. It holds the user's arguments, and implements
+//!    [`Operation`](crate::logical::Operation): it checks them, derives its rows' properties, and lowers itself to steps;
+//! 3. the [`Operator`](crate::runtime::Operator) that each such step starts, for one partition of one batch.
+//!
+//! Where the operators are large, they have files of their own beside the node's.
 
 mod aggregate;
 mod join;
 mod stateless;
 mod table;
 mod user;
-pub(crate) mod window;
+mod window;
 
-pub(crate) use aggregate::{
-    Aggregation, Argument, Combine, EmitsZero, Feed, Member, PerBatch, Persist, Prepare, SavedPart, Totals,
-    describe_row,
-};
-pub(crate) use join::{Join, JoinInput, JoinPlan, JoinWithin, WithinPlan};
-pub(crate) use stateless::{Best, Each, FirstN, Project, Ranking, SqlFilter};
-pub use table::OnMiss;
-pub(crate) use table::{AsOf, Dedup, EmitFinal, HEAD, History, Lookup, LookupPlan, Scan};
-pub(crate) use user::{
-    Blocking, BlockingPlan, Call, CallColumns, Emits, Keep, MultiReduce, PersistInto, StateCall, query_call,
-    update_call,
-};
-pub use user::{ColumnFunction, Filter, Function, MultiReducer};
-pub(crate) use window::{
-    BUCKET, CombineSlices, CountWindow, SessionWindow, Slice, TimeWindow, WINDOW_HEAD, WindowShape,
-};
+pub use aggregate::Agg;
+pub use join::JoinSide;
+pub use table::{OnMiss, StateQuery};
+pub use user::{ColumnFunction, Filter, Function, MultiReducer, UsersState};
 pub use window::{WindowConfig, WindowSize};

@@ -1,28 +1,29 @@
 //! A topology as a person would draw it: a box for each spout, stream, sink and query.
 
+use super::lower::Lowered;
 use crate::{
-    state::users_name,
-    topology::{Addition, Graph},
+    logical::{NodeId, NodeRole, Operation, StateUse},
+    runtime::SinkInput,
 };
 use serde::Serialize;
 use std::collections::BTreeSet;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Outline {
-    pub nodes: Vec<Part>,
-    pub edges: BTreeSet<Link>,
+    pub nodes: Vec<OutlineBox>,
+    pub edges: BTreeSet<Arrow>,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Part {
-    pub kind: PartKind,
+pub(crate) struct OutlineBox {
+    pub kind: BoxKind,
     pub name: String,
-    pub steps: Vec<Listed>,
+    pub steps: Vec<ListedStep>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum PartKind {
+pub(crate) enum BoxKind {
     Spout,
     Stream,
     Sink,
@@ -30,17 +31,17 @@ pub(crate) enum PartKind {
 }
 
 #[derive(Serialize)]
-pub(crate) struct Listed {
-    /// Its name in messages and metrics.
+pub(crate) struct ListedStep {
+    /// The step's name in messages and metrics.
     pub label: String,
     pub operation: String,
-    /// The one that it writes or reads.
+    /// The state that the step writes or reads.
     pub state: Option<String>,
 }
 
 /// Its ends are indices into [`Outline::nodes`].
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub(crate) struct Link {
+pub(crate) struct Arrow {
     pub from: usize,
     pub to: usize,
     /// What goes along it, if not the stream's rows: a state's name, or `dead letters` or `late rows`.
@@ -48,27 +49,32 @@ pub(crate) struct Link {
 }
 
 impl Outline {
-    pub(super) fn of(graph: &Graph) -> Self {
-        // By node, the boxes whose rows it has. A merge has no box, and hands on those of its inputs.
-        let (mut outline, mut sources) = (Self::default(), Vec::<BTreeSet<usize>>::new());
-        for addition in graph.additions.iter().filter(|addition| !addition.nodes.is_empty()) {
-            let own = (addition.label != "merge").then(|| outline.add(graph, addition));
-            for node in &graph.nodes[addition.nodes.clone()] {
-                let inputs: BTreeSet<usize> = node.inputs.iter().flat_map(|&input| &sources[input]).copied().collect();
-                own.inspect(|&own| inputs.iter().for_each(|&input| outline.link(input, own, None)));
-                sources.push(own.map_or(inputs, |own| [own].into()));
+    pub(super) fn of(lowered: &Lowered) -> Self {
+        let graph = &lowered.graph;
+        let mut outline = Self::default();
+        // By node, the boxes that its rows come out of. A node with no box hands on those of its inputs.
+        let mut sources = Vec::<BTreeSet<usize>>::new();
+        for (id, node) in graph.nodes.iter().enumerate() {
+            let inputs: BTreeSet<usize> = node.inputs.iter().flat_map(|&input| &sources[input]).copied().collect();
+            if matches!(node.operation().map(Operation::role), Some(NodeRole::Merge | NodeRole::Grouping)) {
+                sources.push(inputs);
+                continue;
             }
+            let own = outline.add_node(lowered, id);
+            outline.link_all(&inputs, own);
+            sources.push([own].into());
         }
-        for (name, last) in &graph.streams {
-            if graph.nodes[*last].query.is_none() && outline.nodes.iter().all(|part| part.name != *name) {
-                let own = outline.part(PartKind::Stream, name);
-                sources[*last].iter().for_each(|&input| outline.link(input, own, None));
+        // A stream that has no steps still gets its box.
+        for stream in &graph.streams {
+            let is_of_query = lowered.analysis.properties[stream.last].query.is_some();
+            if !is_of_query && outline.nodes.iter().all(|drawn| drawn.name != stream.name) {
+                let own = outline.find_or_add(BoxKind::Stream, &stream.name);
+                outline.link_all(&sources[stream.last], own);
             }
         }
         for (reader, node) in graph.nodes.iter().enumerate() {
-            if let Some(step) = node.kind.step()
-                && let Some(state) = &step.access.reads
-                && let Some(writer) = graph.nodes.iter().position(|node| node.writes(state))
+            if let Some(StateUse::Reads(state) | StateUse::ReadsExternal(state)) = node.state()
+                && let Some(writer) = graph.writer(state)
                 && let (Some(&from), Some(&to)) = (sources[writer].first(), sources[reader].first())
             {
                 outline.link(from, to, Some(state));
@@ -77,43 +83,53 @@ impl Outline {
         outline
     }
 
-    /// Gives the box that the step belongs to.
-    fn add(&mut self, graph: &Graph, Addition { stream, label, nodes, sinks }: &Addition) -> usize {
-        let nodes = &graph.nodes[nodes.clone()];
-        let own = match nodes[0].query {
-            Some(query) => self.part(PartKind::Query, &graph.queries[query]),
-            None if graph.spouts.iter().any(|spout| spout.name == *stream) => self.part(PartKind::Spout, stream),
-            None => self.part(PartKind::Stream, stream),
+    /// Draws a node and its sinks. Gives the box that the node belongs to.
+    fn add_node(&mut self, lowered: &Lowered, id: NodeId) -> usize {
+        let node = &lowered.graph.nodes[id];
+        let is_of_spout = lowered.graph.spouts.iter().any(|spout| spout.name == node.stream);
+        let own = match &lowered.analysis.properties[id].query {
+            Some(query) => self.find_or_add(BoxKind::Query, query),
+            None if is_of_spout => self.find_or_add(BoxKind::Spout, &node.stream),
+            None => self.find_or_add(BoxKind::Stream, &node.stream),
         };
-        let steps = || nodes.iter().filter_map(|node| node.kind.step());
-        let operation = label.strip_prefix(&**stream).and_then(|rest| rest.rsplit_once('.')).map(|(_, last)| last);
-        if let Some(operation) = operation.filter(|operation| *operation != "to") {
-            let state = steps().find_map(|step| step.access.reads.as_ref().or(step.access.writes.as_ref()));
-            let state = state.map(|stored| users_name(stored).to_owned());
-            self.nodes[own].steps.push(Listed { label: label.clone(), operation: operation.to_owned(), state });
+        if let Some(operation) = node.operation()
+            && operation.role() != NodeRole::Sink
+        {
+            self.nodes[own].steps.push(ListedStep {
+                label: node.label.to_string(),
+                operation: operation.name().to_owned(),
+                state: operation.state().map(|state| state.name().to_owned()),
+            });
         }
-        for sink in &graph.sinks[sinks.clone()] {
-            let mut dead_letters = steps().filter_map(|step| step.rejects.dead_letters.as_ref());
-            let carries = match operation {
-                Some(_) if dead_letters.any(|letters| letters.label == sink.label) => Some("dead letters"),
-                None => Some("dead letters"),
-                Some("to") => None,
-                Some(_) => Some("late rows"),
+        for sink in lowered.flow.sinks.iter().filter(|sink| sink.logical_node == id) {
+            let label = match sink.takes {
+                SinkInput::Rows => None,
+                SinkInput::DeadLetters => Some("dead letters"),
+                SinkInput::LateRows => Some("late rows"),
             };
-            let target = self.part(PartKind::Sink, &sink.label);
-            self.link(own, target, carries);
+            let target = self.find_or_add(BoxKind::Sink, &sink.writer.label);
+            self.link(own, target, label);
         }
         own
     }
 
-    fn part(&mut self, kind: PartKind, name: &str) -> usize {
-        self.nodes.iter().position(|part| part.kind == kind && part.name == name).unwrap_or_else(|| {
-            self.nodes.push(Part { kind, name: name.to_owned(), steps: Vec::new() });
-            self.nodes.len() - 1
-        })
+    fn find_or_add(&mut self, kind: BoxKind, name: &str) -> usize {
+        if let Some(index) = self.nodes.iter().position(|drawn| drawn.kind == kind && drawn.name == name) {
+            return index;
+        }
+        self.nodes.push(OutlineBox { kind, name: name.to_owned(), steps: Vec::new() });
+        self.nodes.len() - 1
+    }
+
+    fn link_all(&mut self, sources: &BTreeSet<usize>, to: usize) {
+        for &from in sources {
+            self.link(from, to, None);
+        }
     }
 
     fn link(&mut self, from: usize, to: usize, label: Option<&str>) {
-        self.edges.extend((from != to).then(|| Link { from, to, label: label.map(str::to_owned) }));
+        if from != to {
+            self.edges.insert(Arrow { from, to, label: label.map(str::to_owned) });
+        }
     }
 }

@@ -1,177 +1,177 @@
-//! Fuses runs of steps into stages, and orders them.
+//! Fuses runs of steps into stages.
 
-use super::crossings::{ExchangeEdge, across};
-use crate::{
-    base::{Error, Result},
-    runtime::{Probe, Routing, Step, Wait},
-    topology::{Graph, NodeKind},
+use super::{
+    exchanges::{ExchangeEdge, format_1_name},
+    lower::Lowered,
+    order::stage_order,
+    program::{Edge, Program, Stage},
 };
-use std::{collections::BTreeSet, sync::Arc};
+use crate::{
+    base::Result,
+    runtime::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, Probe, Routing, Wait},
+};
+use std::{collections::BTreeMap, sync::Arc};
 
-/// The stages that one batch or one query runs.
-pub(crate) struct Program {
-    pub stages: Vec<Stage>,
-    /// Each stage comes after those that feed it, and after the writers of the states that it should see written.
-    pub order: Vec<usize>,
-    pub crossings: Vec<ExchangeEdge>,
-}
-
-impl Program {
-    /// The highest level of a stage.
-    pub fn depth(&self) -> usize {
-        self.stages.iter().map(|stage| stage.level).max().unwrap_or(0)
+/// The program of the spouts' streams.
+pub(super) fn batch_program(lowered: &Lowered, default_partitions: usize) -> Result<Program> {
+    let mut fusion = Fusion::new(&lowered.flow, lowered.graph.options.shards > 1);
+    let mut streams_at = BTreeMap::<usize, Vec<&str>>::new();
+    for (stream, end) in lowered.ends() {
+        streams_at.entry(lowered.outputs[end]).or_default().push(stream);
     }
-}
-
-/// Steps that one task a partition runs as a chain.
-#[derive(Default)]
-pub(crate) struct Stage {
-    /// The spout whose part of the batch it reads. Otherwise its rows come from earlier stages, or are the request.
-    pub spout: Option<usize>,
-    pub steps: Vec<Arc<Step>>,
-    pub probes: Vec<Probe>,
-    pub outlets: Vec<Edge>,
-    pub partitions: usize,
-    /// How many exchanges its rows may have crossed, or those of a table that they wait for.
-    pub level: usize,
-}
-
-pub(crate) struct Edge {
-    pub stage: usize,
-    /// Which of that stage's inputs this is.
-    pub side: usize,
-    pub routing: Routing,
-    /// An index into [`Program::crossings`], if its rows go through the exchange.
-    pub crossing: Option<usize>,
-}
-
-impl Stage {
-    pub fn waits(&self) -> Wait {
-        self.steps.iter().map(|step| step.access.waits).max().unwrap_or_default()
-    }
-}
-
-/// The program of a query, or else of the spouts' streams. A query's first stage takes the request, and its last one's
-/// input is the answer.
-pub(super) fn cut(graph: &Graph, query: Option<usize>, default_partitions: usize) -> Result<Program> {
-    let (mut readers, mut crossings) = (vec![0; graph.nodes.len()], Vec::new());
-    graph.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
-    let (mut stages, mut stage_of, mut last) = (Vec::<Stage>::new(), vec![0; graph.nodes.len()], 0);
-    let ends = graph.ends();
-    for (index, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.query == query) {
-        let across = |side| across(&node.kind, side).filter(|_| graph.options.shards > 1 && query.is_none());
-        let fused = node
-            .inputs
-            .first()
-            .filter(|&&input| readers[input] == 1 && across(0).is_none())
-            .map(|&input| stage_of[input]);
-        last = fused.filter(|&stage| can_join(&node.kind, &stages[stage])).unwrap_or_else(|| {
-            let (stage, mut level) = (stages.len(), 0);
-            for (side, &input) in node.inputs.iter().enumerate() {
-                let routing =
-                    if let NodeKind::Repartition(all) = &node.kind { all[side].clone() } else { Routing::Identity };
-                let crossing =
-                    across(side).map(|by| ExchangeEdge::new(graph, index, (stage, side), by.clone(), &crossings));
-                let (from, routing) = (&mut stages[stage_of[input]], across(side).cloned().unwrap_or(routing));
-                from.outlets.push(Edge { stage, side, routing, crossing: crossing.as_ref().map(|_| crossings.len()) });
-                level = level.max(from.level + usize::from(crossing.is_some()));
-                crossings.extend(crossing);
+    for (index, node) in lowered.flow.nodes.iter().enumerate() {
+        if node.query.is_none() {
+            let stage = fusion.place(index);
+            for stream in streams_at.remove(&index).unwrap_or_default() {
+                fusion.stages[stage].probes.push(Probe { stream: stream.into(), steps_after: 0 });
             }
-            if let NodeKind::Step(step) = &node.kind
-                && let Some(table) = step.access.reads.as_ref().filter(|_| step.access.timers.is_some())
-                && let Some(writer) = graph.nodes[..index].iter().position(|node| node.writes(table))
-            {
-                level = level.max(stages[stage_of[writer]].level);
-            }
-            stages.push(Stage { level, ..Stage::default() });
-            stage
-        });
-        stage_of[index] = last;
-        match &node.kind {
-            NodeKind::Spout(spout) => stages[last].spout = Some(*spout),
-            NodeKind::Step(step) => {
-                stages[last].steps.push(step.clone());
-                stages[last].probes.iter_mut().for_each(|probe| probe.steps_after += 1);
-            }
-            NodeKind::Hint(partitions) => stages[last].partitions = stages[last].partitions.max(*partitions),
-            NodeKind::Request(_) | NodeKind::Repartition(_) => {}
         }
-        let ending = ends.iter().filter(|(_, end)| **end == index);
-        stages[last].probes.extend(ending.map(|(&stream, _)| Probe { stream: stream.into(), steps_after: 0 }));
     }
-    if query.is_some() {
-        let answer = Edge { stage: stages.len(), side: 0, routing: Routing::Global, crossing: None };
-        stages[last].outlets.push(answer);
-        stages.push(Stage { partitions: 1, ..Stage::default() });
-    }
-    share_hints(&mut stages, default_partitions);
-    Ok(Program { order: order(&stages)?, stages, crossings })
+    fusion.finish(default_partitions)
 }
 
-/// A step that touches state starts a stage: what precedes it can run ahead, and a reader can follow a whole writer.
-fn can_join(kind: &NodeKind, stage: &Stage) -> bool {
-    match kind {
-        NodeKind::Step(step) => step.access.waits == Wait::Nothing || (stage.spout.is_none() && stage.steps.is_empty()),
-        NodeKind::Hint(_) => true,
-        NodeKind::Spout(_) | NodeKind::Request(_) | NodeKind::Repartition(_) => false,
+/// The program of a query. Its first stage takes the request, and the input of its last is the answer.
+pub(super) fn query_program(flow: &Dataflow, query: &Arc<str>) -> Result<Program> {
+    // A query runs in the daemon that was asked, and reads other shards' cells from there.
+    let mut fusion = Fusion::new(flow, false);
+    let mut last = 0;
+    for (index, node) in flow.nodes.iter().enumerate() {
+        if node.query.as_ref() == Some(query) {
+            last = fusion.place(index);
+        }
+    }
+    let answer = Edge { stage: fusion.stages.len(), side: 0, routing: Routing::Global, exchange_edge: None };
+    fusion.stages[last].outlets.push(answer);
+    fusion.stages.push(Stage { partitions: 1, ..Stage::default() });
+    fusion.finish(1)
+}
+
+/// Stages in the making. A stage's `partitions` is 0 until a hint or the default sets it.
+struct Fusion<'a> {
+    flow: &'a Dataflow,
+    has_exchange: bool,
+    /// By node, how many nodes read its rows.
+    readers: Vec<usize>,
+    /// By node that has been placed.
+    stage_of: Vec<usize>,
+    stages: Vec<Stage>,
+    exchange_edges: Vec<ExchangeEdge>,
+}
+
+impl<'a> Fusion<'a> {
+    fn new(flow: &'a Dataflow, has_exchange: bool) -> Self {
+        let mut readers = vec![0; flow.nodes.len()];
+        for input in flow.nodes.iter().flat_map(|node| &node.inputs) {
+            readers[input.node] += 1;
+        }
+        let stage_of = vec![0; flow.nodes.len()];
+        Self { flow, has_exchange, readers, stage_of, stages: Vec::new(), exchange_edges: Vec::new() }
+    }
+
+    /// Puts a node at the end of a stage, and gives that stage.
+    fn place(&mut self, index: usize) -> usize {
+        let node = &self.flow.nodes[index];
+        let number = match self.stage_to_join(node) {
+            Some(stage) => stage,
+            None => self.start_stage(index),
+        };
+        self.stage_of[index] = number;
+        let stage = &mut self.stages[number];
+        match &node.kind {
+            FlowKind::Spout(spout) => stage.spout = Some(*spout),
+            FlowKind::Step(step) => {
+                stage.steps.push(step.clone());
+                for probe in &mut stage.probes {
+                    probe.steps_after += 1;
+                }
+            }
+            FlowKind::Hint(partitions) => stage.partitions = stage.partitions.max(*partitions),
+            FlowKind::Request | FlowKind::Repartition { .. } => {}
+        }
+        number
+    }
+
+    /// The stage of a node's input, if the node can be fused with it.
+    fn stage_to_join(&self, node: &FlowNode) -> Option<usize> {
+        let input = node.inputs.first()?;
+        if self.readers[input.node] > 1 || self.exchange_of(input).is_some() {
+            return None;
+        }
+        let number = self.stage_of[input.node];
+        let stage = &self.stages[number];
+        let can_join = match &node.kind {
+            // A step that touches state starts a stage. So what precedes it can run ahead, and a reader can follow a
+            // whole writer.
+            FlowKind::Step(step) if step.access.waits != Wait::Nothing => {
+                stage.spout.is_none() && stage.steps.is_empty()
+            }
+            FlowKind::Step(_) | FlowKind::Hint(_) => true,
+            FlowKind::Spout(_) | FlowKind::Request | FlowKind::Repartition { .. } => false,
+        };
+        can_join.then_some(number)
+    }
+
+    fn exchange_of<'n>(&self, input: &'n FlowInput) -> Option<&'n FlowExchange> {
+        if self.has_exchange { input.exchange.as_ref() } else { None }
+    }
+
+    /// Adds a stage for a node, with an edge from the stage of each of its inputs.
+    fn start_stage(&mut self, index: usize) -> usize {
+        let stage = self.stages.len();
+        let mut depth = self.depth_of_awaited_table(index);
+        for (side, input) in self.flow.nodes[index].inputs.iter().enumerate() {
+            let from = self.stage_of[input.node];
+            let mut edge = Edge { stage, side, routing: input.routing.clone(), exchange_edge: None };
+            depth = depth.max(self.stages[from].depth);
+            if let Some(exchange) = self.exchange_of(input) {
+                edge.routing = exchange.routing.clone();
+                edge.exchange_edge = Some(self.exchange_edges.len());
+                let name = format_1_name(self.flow, index, &self.exchange_edges);
+                self.exchange_edges.push(ExchangeEdge::new(name, stage, side, exchange));
+                depth = depth.max(self.stages[from].depth + 1);
+            }
+            self.stages[from].outlets.push(edge);
+        }
+        self.stages.push(Stage { depth, ..Stage::default() });
+        stage
+    }
+
+    /// Rows that wait for a table go by the table's clocks, so their stage is at least as deep as its writer.
+    fn depth_of_awaited_table(&self, index: usize) -> usize {
+        if let Some(step) = self.flow.nodes[index].step()
+            && step.access.timers.is_some()
+            && let Some(table) = &step.access.reads
+            && let Some(writer) = self.flow.nodes[..index].iter().position(|node| node.writes(table))
+        {
+            return self.stages[self.stage_of[writer]].depth;
+        }
+        0
+    }
+
+    fn finish(mut self, default_partitions: usize) -> Result<Program> {
+        share_hints(&mut self.stages, default_partitions);
+        Ok(Program { order: stage_order(&self.stages)?, stages: self.stages, exchange_edges: self.exchange_edges })
     }
 }
 
 /// Stages that no repartition parts have as many partitions: the largest hint among them, or else the default.
 fn share_hints(stages: &mut [Stage], default: usize) {
-    let links = stages.iter().enumerate().flat_map(|(from, stage)| stage.outlets.iter().map(move |edge| (from, edge)));
-    let links: Vec<_> = links
-        .filter(|(_, edge)| matches!(edge.routing, Routing::Identity))
-        .map(|(from, edge)| (from, edge.stage))
-        .collect();
-    while let Some(&(a, b)) = links.iter().find(|&&(a, b)| stages[a].partitions != stages[b].partitions) {
-        let most = stages[a].partitions.max(stages[b].partitions);
-        (stages[a].partitions, stages[b].partitions) = (most, most);
-    }
-    stages.iter_mut().filter(|stage| stage.partitions == 0).for_each(|stage| stage.partitions = default);
-}
-
-fn order(stages: &[Stage]) -> Result<Vec<usize>> {
-    // Rows flow only to later stages.
-    let (mut needs, mut upstream) = (vec![BTreeSet::new(); stages.len()], vec![BTreeSet::new(); stages.len()]);
+    let mut links = Vec::new();
     for (from, stage) in stages.iter().enumerate() {
-        let reached: Vec<usize> = upstream[from].iter().copied().chain([from]).collect();
         for edge in &stage.outlets {
-            needs[edge.stage].insert(from);
-            upstream[edge.stage].extend(&reached);
+            if let Routing::Identity = edge.routing {
+                links.push((from, edge.stage));
+            }
         }
     }
-    let steps =
-        || stages.iter().enumerate().flat_map(|(index, stage)| stage.steps.iter().map(move |step| (index, step)));
-    let mut waiting_readers = Vec::new();
-    for (reader, step) in steps().filter(|(_, step)| step.access.reads.is_some()) {
-        if let Some((writer, _)) = steps()
-            .find(|(writer, other)| other.access.writes == step.access.reads && !upstream[*writer].contains(&reader))
-        {
-            needs[reader].insert(writer);
-            waiting_readers.push((reader, step));
-        }
+    while let Some(&(from, to)) = links.iter().find(|&&(from, to)| stages[from].partitions != stages[to].partitions) {
+        let most = stages[from].partitions.max(stages[to].partitions);
+        stages[from].partitions = most;
+        stages[to].partitions = most;
     }
-    let (mut order, mut done) = (Vec::new(), vec![false; stages.len()]);
-    let is_ready = |done: &[bool], stage: usize| !done[stage] && needs[stage].iter().all(|&needed| done[needed]);
-    // What can run ahead goes first.
-    while let Some(stage) =
-        (0..stages.len()).filter(|&stage| is_ready(&done, stage)).min_by_key(|&stage| stages[stage].waits())
-    {
-        done[stage] = true;
-        order.push(stage);
-    }
-    match waiting_readers.iter().find(|(reader, _)| !done[*reader]) {
-        None => Ok(order),
-        Some((_, step)) => {
-            let state = step.access.reads.as_deref().unwrap_or_default();
-            let cause = format!(
-                "it waits for `{state}` to be written, whose writer waits in a circle for a state that this stream writes"
-            );
-            Err(Error::invalid(cause)
-                .advise("Put both queries in one stream, before both writers")
-                .within(&step.rejects.step)
-                .about(state))
+    for stage in stages {
+        if stage.partitions == 0 {
+            stage.partitions = default;
         }
     }
 }

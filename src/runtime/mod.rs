@@ -1,31 +1,69 @@
-//! What operators run on: the chain of a stage, a batch's context, routing, `on_error`, declared state and timers.
+//! What operators run on, whatever they do.
+//!
+//! A **step** is one link of a dataflow, and a **stage** is a run of steps that are fused. For each batch, each
+//! **partition** of a stage is a **task**, which starts an [`Operator`] for each step and pushes chunks through that
+//! chain. An operator changes nothing outside its batch: it sets cells, and leaves [`Effects`] for the commit.
+//!
+//! | files | job |
+//! | --- | --- |
+//! | `dataflow`, `access`, `spout_node`, `exchanged_rows` | what a logical plan is lowered to |
+//! | `chain`, `task`, `batch`, `effects`, `probe` | running a stage |
+//! | `route`, `lookup_key` | dealing rows to partitions and shards |
+//! | `on_error`, `late`, `row_limit`, `to_sink` | rows that leave the stream |
+//! | `state`, `keyed`, `spill`, `ttl` | declared state |
+//! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
 
+mod access;
+mod batch;
 mod chain;
-mod context;
-mod heads;
+mod clock;
+mod dataflow;
+mod effects;
+mod exchanged_rows;
+mod keyed;
+mod late;
+mod lookup_key;
 mod on_error;
-mod placement;
 mod probe;
 mod route;
 mod row_limit;
-mod state_def;
+mod spill;
+mod spout_node;
+mod state;
+mod task;
 mod time;
+mod timer;
+mod timer_service;
 mod to_sink;
+mod ttl;
 
-pub(crate) use chain::{Access, Chain, Operator, Output, Step, Wait};
-pub(crate) use context::{Batch, Complaint, Counter, Effects, FinalPage, HeldMemory, Task};
-pub(crate) use heads::Heads;
+pub(crate) use access::{Access, Wait};
+pub(crate) use batch::{Batch, BatchKind, FinalPage, HeldMemory, StreamBatch};
+pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step};
+pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
+pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, SinkInput};
+pub(crate) use effects::{Complaint, Counter, Effects};
+pub(crate) use exchanged_rows::{ExchangedRows, PlainRows, exchange_id};
+pub(crate) use keyed::{GroupedChunk, KeyedInput};
+pub use late::Late;
+pub(crate) use late::LateRows;
+pub(crate) use lookup_key::{LookupKey, NO_KEY};
 pub(crate) use on_error::ErrorPolicy;
 pub use on_error::OnError;
-pub(crate) use placement::Placement;
 pub(crate) use probe::Probe;
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::{RowLimit, too_large};
-pub(crate) use state_def::{Holds, StateDef};
-pub(crate) use time::{
-    EventClock, GroupStamps, LateRows, NextTimers, OutputClock, Timer, TimerCell, TimerService, TimerSpec, Ttl,
-    TtlTracker, split_page,
+pub(crate) use spill::SpillingValues;
+pub(crate) use spout_node::SpoutNode;
+pub(crate) use state::{
+    KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span, StateDef,
+    StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, show_key,
 };
-pub use time::{Late, Time};
+pub(crate) use task::Task;
+pub use time::Time;
+pub(crate) use time::{GroupStamps, StepTime};
+pub(crate) use timer::{NextTimers, Timer, TimerCell, split_page};
+pub(crate) use timer_service::TimerService;
 pub(crate) use to_sink::ToSink;
+pub(crate) use ttl::{Expiry, Lives, TtlTracker};

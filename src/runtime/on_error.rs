@@ -1,10 +1,14 @@
 //! What becomes of a record that a spout can't read, or a row that a step can't take.
 
-use super::context::{Complaint, Counter, Task};
+use super::{
+    effects::{Complaint, Counter},
+    task::Task,
+};
 use crate::{
     base::{Error, Result, excerpt, hide_secrets},
-    data::{Fields, Type},
-    format::BadRecord,
+    data::{Chunk, Fields, Type},
+    format::{BadRecord, JsonEncoder},
+    kafka::Limits,
     sink::{Sink, SinkWriter},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -27,13 +31,79 @@ pub enum OnError {
     DeadLetter(Sink),
 }
 
-/// An [`OnError`], fitted to one step.
+/// An [`OnError`], fitted to one step or spout.
 #[derive(Clone)]
 pub(crate) struct ErrorPolicy {
     /// The name of the step or spout, in messages and metrics.
     pub step: Arc<str>,
     pub dead_letters: Option<SinkWriter>,
     pub stops: bool,
+}
+
+impl ErrorPolicy {
+    /// A relative path of a sink starts at `base`.
+    pub fn new(step: &str, on_error: &OnError, base: &Path) -> Result<Self> {
+        let dead_letters = match on_error {
+            OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &DeadLetter::columns()?, base)?),
+            OnError::Stop | OnError::Skip => None,
+        };
+        Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop) })
+    }
+
+    /// Fails if the job must stop. Otherwise the record is accounted for, and the caller leaves it out.
+    pub fn handle(&self, bad: &BadRecord<'_>, task: &mut Task) -> Result<()> {
+        if self.stops {
+            let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
+            return Err(Error::failed(describe_bad(bad)).advise(cure).following_on_error());
+        }
+        task.effects.count(Counter::BadRecords, &self.step, 1);
+        task.effects.complaints.entry((Counter::BadRecords, self.step.clone())).or_insert_with(|| {
+            let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);
+            Complaint { text: describe_bad(bad), payload: Some(hide_secrets(&start).into_owned()) }
+        });
+        if let Some(sink) = &self.dead_letters {
+            let letter = self.dead_letter(bad, sink, &task.batch.stream().limits)?;
+            task.effects.count(Counter::RecordsOut, &sink.label, 1);
+            let memory = sink.write_document(&letter, &mut task.effects.outputs)?;
+            task.batch.memory.grow(memory)?;
+        }
+        Ok(())
+    }
+
+    /// Cuts the payload short until the letter fits the sink. A record that was too large to be set aside would stop
+    /// the job that `on_error` is to keep running.
+    fn dead_letter(&self, bad: &BadRecord<'_>, sink: &SinkWriter, limits: &Limits) -> Result<Vec<u8>> {
+        let limit = sink.limits(limits).bytes;
+        let mut kept = bad.payload.len();
+        loop {
+            let json = serde_json::to_vec(&DeadLetter::new(&self.step, bad, kept))
+                .map_err(|cause| Error::failed(cause.to_string()).caused_by(cause))?;
+            if json.len() <= limit {
+                return Ok(json);
+            }
+            if kept == 0 {
+                let cure = format!("Its dead letter does not fit {}. Raise that topic's max.message.bytes", sink.label);
+                return Err(Error::failed(describe_bad(bad)).advise(&cure));
+            }
+            kept = (kept / 2).min(limit / 2);
+        }
+    }
+}
+
+/// The place and the cause.
+fn describe_bad(bad: &BadRecord<'_>) -> String {
+    match &bad.place {
+        Some(place) => format!("{place}: {}", bad.cause),
+        None => format!("the row {}: {}", excerpt(bad.payload), bad.cause),
+    }
+}
+
+/// One row of a chunk, as a dead letter shows it.
+pub(crate) fn row_as_json(chunk: &Chunk, fields: &Fields, row: usize) -> Vec<u8> {
+    let mut json = Vec::new();
+    let columns = chunk.views(fields);
+    JsonEncoder::new(fields, false).write(&mut json, columns.iter().map(|column| column.get(row)));
+    json
 }
 
 #[derive(Serialize)]
@@ -45,6 +115,7 @@ struct DeadLetter<'a> {
     offset: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<&'a str>,
+    /// In place of `payload`, where that is not text.
     #[serde(skip_serializing_if = "Option::is_none")]
     payload_base64: Option<String>,
     /// The size of the whole payload, where only its start fits the sink.
@@ -53,72 +124,37 @@ struct DeadLetter<'a> {
 }
 
 impl<'a> DeadLetter<'a> {
-    /// As a table has them.
-    fn fields() -> Result<Fields> {
-        let (texts, numbers) = (["error", "step", "source", "payload", "payload_base64"], ["partition", "offset"]);
-        Fields::declared(
-            texts.map(|name| (name, Type::String)).into_iter().chain(numbers.map(|name| (name, Type::Int))),
-        )
+    /// The columns of a Postgres table of dead letters.
+    fn columns() -> Result<Fields> {
+        Fields::declared([
+            ("error", Type::String),
+            ("step", Type::String),
+            ("source", Type::String),
+            ("payload", Type::String),
+            ("payload_base64", Type::String),
+            ("partition", Type::Int),
+            ("offset", Type::Int),
+        ])
     }
 
-    /// With the first `kept` bytes of the payload.
+    /// A letter with the first `kept` bytes of the payload.
     fn new(step: &'a str, bad: &'a BadRecord<'_>, kept: usize) -> Self {
-        let (place, text) =
-            (bad.place.as_ref(), std::str::from_utf8(bad.payload).ok().filter(|text| !text.contains('\0')));
-        Self {
+        let place = bad.place.as_ref();
+        let mut letter = Self {
             error: &bad.cause,
             step,
             source: place.map(|place| &*place.origin.source),
             partition: place.and_then(|place| place.origin.partition),
             offset: place.map(|place| place.offset),
-            payload: text.map(|text| &text[..text.floor_char_boundary(kept)]),
-            payload_base64: text.is_none().then(|| STANDARD.encode(&bad.payload[..kept])),
-            truncated_from: Some(bad.payload.len()).filter(|&whole| kept < whole),
+            payload: None,
+            payload_base64: None,
+            truncated_from: (kept < bad.payload.len()).then_some(bad.payload.len()),
+        };
+        match std::str::from_utf8(bad.payload) {
+            // Postgres takes no NUL in text.
+            Ok(text) if !text.contains('\0') => letter.payload = Some(&text[..text.floor_char_boundary(kept)]),
+            _ => letter.payload_base64 = Some(STANDARD.encode(&bad.payload[..kept])),
         }
-    }
-}
-
-impl ErrorPolicy {
-    /// A relative path of a sink starts at `base`.
-    pub fn new(step: &str, on_error: &OnError, base: &Path) -> Result<Self> {
-        let dead_letters = match on_error {
-            OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &DeadLetter::fields()?, base)?),
-            OnError::Stop | OnError::Skip => None,
-        };
-        Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop) })
-    }
-
-    pub fn handle(&self, bad: &BadRecord<'_>, task: &mut Task) -> Result<()> {
-        let complaint = || match &bad.place {
-            Some(place) => format!("{place}: {}", bad.cause),
-            None => format!("the row {}: {}", excerpt(bad.payload), bad.cause),
-        };
-        if self.stops {
-            let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
-            return Err(Error::failed(complaint()).advise(cure).following_on_error());
-        }
-        task.effects.count(Counter::BadRecords, &self.step, 1);
-        task.effects.complaints.entry((Counter::BadRecords, self.step.clone())).or_insert_with(|| {
-            let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);
-            Complaint { text: complaint(), payload: Some(hide_secrets(&start).into_owned()) }
-        });
-        let Some(sink) = &self.dead_letters else { return Ok(()) };
-        // A record too large to be set aside would stop the job that `on_error` is to keep running.
-        let limit = sink.limits(&task.batch.limits).bytes;
-        let mut kept = bad.payload.len();
-        let json = loop {
-            let json = serde_json::to_vec(&DeadLetter::new(&self.step, bad, kept));
-            match json.map_err(|cause| Error::failed(cause.to_string()))? {
-                json if json.len() <= limit => break json,
-                _ if kept > 0 => kept = (kept / 2).min(limit / 2),
-                _ => {
-                    let cure =
-                        format!("Its dead letter does not fit {}. Raise that topic's max.message.bytes", sink.label);
-                    return Err(Error::failed(complaint()).advise(&cure));
-                }
-            }
-        };
-        task.effects.count(Counter::RecordsOut, &sink.label, 1);
-        task.batch.memory.grow(sink.write_document(&json, &mut task.effects.outputs)?)
+        letter
     }
 }

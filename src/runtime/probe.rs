@@ -1,6 +1,9 @@
 //! Counts the rows that come out of a spout or a stream, and keeps some for whoever taps it.
 
-use super::context::{Batch, Counter, Effects};
+use super::{
+    batch::Batch,
+    effects::{Counter, Effects},
+};
 use crate::{base::Result, data::Chunk};
 use std::sync::Arc;
 
@@ -8,17 +11,20 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub(crate) struct Probe {
     pub stream: Arc<str>,
+    /// How many steps of the stage follow it.
     pub steps_after: usize,
 }
 
 impl Probe {
-    pub(crate) fn see(&self, chunk: &Chunk, batch: &Batch, effects: &mut Effects) -> Result<()> {
+    pub(super) fn see(&self, chunk: &Chunk, batch: &Batch, effects: &mut Effects) -> Result<()> {
         effects.count(Counter::StreamRows, &self.stream, chunk.len() as u64);
-        if let Some(wanted) = batch.tapped.get(&self.stream) {
-            let kept = effects.samples.entry(self.stream.clone()).or_default();
-            let rows = chunk.len().min(wanted.saturating_sub(kept.iter().map(Chunk::len).sum()));
-            let evenly = (0..rows).map(|row| (row * chunk.len() / rows) as u32);
-            kept.extend((rows > 0).then(|| chunk.take(&evenly.collect())).transpose()?);
+        let Some(wanted) = batch.stream().tapped.get(&self.stream) else { return Ok(()) };
+        let samples = effects.samples.entry(self.stream.clone()).or_default();
+        let kept: usize = samples.iter().map(Chunk::len).sum();
+        let rows = chunk.len().min(wanted.saturating_sub(kept));
+        if rows > 0 {
+            let evenly_spread = (0..rows).map(|row| (row * chunk.len() / rows) as u32);
+            samples.push(chunk.take(&evenly_spread.collect())?);
         }
         Ok(())
     }

@@ -3,43 +3,38 @@
 //! The check runs before the state's repartition. There a row still has its record, and has not been combined with
 //! others or sent to another shard.
 
-use super::{
-    chain::{Operator, Output},
-    state_def::{Holds, StateDef},
-};
+use super::chain::{Operator, Output};
 use crate::{
-    aggregate::Keeps,
     base::Result,
-    data::{Chunk, Fields, Type, Value},
+    data::{Chunk, Column, Fields, Type, Value},
     state::{MAX_ROW_BYTES, key},
 };
 use arrow::array::{ArrayRef, AsArray};
 use std::{ops::Range, sync::Arc};
 
 /// Says of a row of a chunk that the state stores no more than its key.
-type KeyOnly = dyn Fn(&Chunk, usize) -> bool + Send + Sync;
+type IsKeyOnly = dyn Fn(&Chunk, usize) -> bool + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct RowLimit {
     state: String,
     /// The stream's fields, as a dead letter shows them.
     input: Fields,
-    /// The fields of the rows that are measured.
-    measured: Fields,
+    /// The fields of the rows that are measured. All the columns below are theirs.
+    pub measured: Fields,
     key: Vec<usize>,
     /// For each cell that a row is written to, the columns that it holds beside the key.
-    cells: Vec<Vec<usize>>,
-    /// The arguments of aggregates with a `FILTER`, which is the column after them. Only rows that it passes are stored.
-    filtered: Vec<Range<usize>>,
-    is_key_only: Option<Arc<KeyOnly>>,
+    pub cells: Vec<Vec<usize>>,
+    /// Runs of columns that are stored only if the column after them is true, as an aggregate's with a `FILTER` are.
+    pub filtered: Vec<Range<usize>>,
+    is_key_only: Option<Arc<IsKeyOnly>>,
 }
 
 impl RowLimit {
     /// For a state that stores these columns of the stream's own rows.
     pub fn new(state: &str, input: &Fields, key: Vec<usize>, values: Vec<usize>) -> Self {
-        let state = state.to_owned();
         Self {
-            state,
+            state: state.to_owned(),
             input: input.clone(),
             measured: input.clone(),
             key,
@@ -47,29 +42,6 @@ impl RowLimit {
             filtered: Vec::new(),
             is_key_only: None,
         }
-    }
-
-    /// For a state of aggregates or a table, whose rows are measured once they are prepared.
-    pub fn of_prepared(def: &StateDef, input: &Fields) -> Self {
-        let aggregation = &def.aggregation;
-        let mut cells = vec![Vec::new()];
-        let mut filtered = Vec::new();
-        if matches!(def.holds, Holds::Windows(..)) && !def.keeps_totals() {
-            cells[0].extend(0..aggregation.prepared.len());
-        } else {
-            for (member, arguments) in aggregation.members.iter().zip(&aggregation.arguments) {
-                if member.filter.is_some() {
-                    filtered.push(arguments.clone());
-                }
-                match member.aggregate.keeps {
-                    Keeps::Value | Keeps::Items => cells[0].extend(arguments.clone()),
-                    Keeps::Elements => cells.push(arguments.clone().collect()),
-                    Keeps::Nothing | Keeps::Total | Keeps::Hashes => {}
-                }
-            }
-        }
-        let key = (0..def.key.len()).collect();
-        Self { measured: aggregation.prepared.clone(), cells, filtered, ..Self::new(&def.name, input, key, Vec::new()) }
     }
 
     /// Measures only the key of the rows whose values the state will not store.
@@ -85,46 +57,50 @@ impl RowLimit {
     }
 
     /// Gives the rows of `measured` that fit. The first columns of `input` are the same rows as the stream has them.
-    pub(crate) fn keep(&self, input: &Chunk, measured: Chunk, out: &mut Output<'_>) -> Result<Chunk> {
+    pub fn keep(&self, input: &Chunk, measured: Chunk, out: &mut Output<'_>) -> Result<Chunk> {
         let bound = |column: usize| most_bytes(&measured.columns[column], &self.measured[column].ty);
-        if total(&self.key, bound).saturating_add(self.largest_cell(bound)) <= MAX_ROW_BYTES {
+        if sum_of(&self.key, bound).saturating_add(self.largest_cell(bound)) <= MAX_ROW_BYTES {
             return Ok(measured);
         }
-        let columns = measured.views(&self.measured);
         let mut keep = vec![true; measured.len()];
-        let mut encoded = Vec::new();
-        let mut sizes = Vec::new();
+        let columns = measured.views(&self.measured);
         for (row, fits) in keep.iter_mut().enumerate() {
-            sizes.clear();
-            for column in &columns {
-                encoded.clear();
-                key::encode(&mut encoded, &column.get(row));
-                sizes.push(encoded.len());
-            }
-            for arguments in &self.filtered {
-                if columns[arguments.end].get(row) != Value::Bool(true) {
-                    sizes[arguments.clone()].fill(0);
-                }
-            }
-            let key = total(&self.key, |column| sizes[column]);
-            let is_key_only = self.is_key_only.as_ref().is_some_and(|is_key_only| is_key_only(&measured, row));
-            let values = if is_key_only { 0 } else { self.largest_cell(|column| sizes[column]) };
-            if key + values > MAX_ROW_BYTES {
+            if let Some(cause) = self.refusal(&measured, &columns, row) {
                 *fits = false;
-                let cause = if key > MAX_ROW_BYTES {
-                    too_large("key", key, &self.state)
-                } else {
-                    too_large("row", key + values, &self.state)
-                };
-                out.reject_because(input, &self.input, row, cause)?;
+                out.reject(input, &self.input, row, cause)?;
             }
         }
         drop(columns);
         measured.filter(&keep.into())
     }
 
+    /// Why a row does not fit, if it does not.
+    fn refusal(&self, chunk: &Chunk, columns: &[Column<'_>], row: usize) -> Option<String> {
+        let mut sizes = Vec::with_capacity(columns.len());
+        let mut encoded = Vec::new();
+        for column in columns {
+            encoded.clear();
+            key::encode(&mut encoded, &column.get(row));
+            sizes.push(encoded.len());
+        }
+        for run in &self.filtered {
+            if columns[run.end].get(row) != Value::Bool(true) {
+                sizes[run.clone()].fill(0);
+            }
+        }
+        let key = sum_of(&self.key, |column| sizes[column]);
+        if key > MAX_ROW_BYTES {
+            return Some(too_large("key", key, &self.state));
+        }
+        if self.is_key_only.as_ref().is_some_and(|is_key_only| is_key_only(chunk, row)) {
+            return None;
+        }
+        let bytes = key + self.largest_cell(|column| sizes[column]);
+        (bytes > MAX_ROW_BYTES).then(|| too_large("row", bytes, &self.state))
+    }
+
     fn largest_cell(&self, size: impl Fn(usize) -> usize) -> usize {
-        self.cells.iter().map(|columns| total(columns, &size)).max().unwrap_or(0)
+        self.cells.iter().map(|columns| sum_of(columns, &size)).max().unwrap_or(0)
     }
 }
 
@@ -144,7 +120,7 @@ pub(crate) fn too_large(part: &str, bytes: usize, state: &str) -> String {
     )
 }
 
-fn total(columns: &[usize], size: impl Fn(usize) -> usize) -> usize {
+fn sum_of(columns: &[usize], size: impl Fn(usize) -> usize) -> usize {
     columns.iter().map(|&column| size(column)).fold(0, usize::saturating_add)
 }
 

@@ -1,39 +1,60 @@
-//! `to`: encodes rows for a sink, and passes them on.
+//! Encodes rows for a sink. They leave with the batch's commit.
 
 use super::{
     chain::{Operator, Output},
-    context::Counter,
+    effects::Counter,
 };
-use crate::{base::Result, data::Chunk, expr::Expression, sink::SinkWriter};
+use crate::{
+    base::Result,
+    data::Chunk,
+    expr::{Expression, Scope},
+    sink::{Sink, SinkWriter},
+};
 use arrow::array::AsArray;
+use std::path::Path;
 
 #[derive(Clone)]
 pub(crate) struct ToSink {
     pub writer: SinkWriter,
-    pub delete_when: Option<Expression>,
-}
-
-impl Operator for ToSink {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        self.write(&chunk, out).and_then(|()| out.emit(chunk))
-    }
+    delete_when: Option<Expression>,
 }
 
 impl ToSink {
-    pub(crate) fn write(&self, chunk: &Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (rows, deletes) = match &self.delete_when {
-            Some(condition) => out.evaluate(condition, chunk.clone()).map(|(rows, deletes)| (rows, Some(deletes)))?,
-            None => (chunk.clone(), None),
+    /// Fits a sink to the fields of `scope`. A relative path starts at `base`.
+    pub fn new(sink: &Sink, scope: &Scope, base: &Path) -> Result<Self> {
+        let writer = SinkWriter::new(sink, &scope.fields, base)?;
+        let delete_when = match &sink.delete_when {
+            Some(condition) => Some(Expression::condition(condition, scope)?),
+            None => None,
         };
+        Ok(Self { writer, delete_when })
+    }
+
+    /// A row that the sink can never take follows `on_error`.
+    pub(super) fn write(&self, chunk: &Chunk, out: &mut Output<'_>) -> Result<()> {
+        let mut rows = chunk.clone();
+        let mut deletes = None;
+        if let Some(condition) = &self.delete_when {
+            let (evaluated, verdicts) = out.evaluate(condition, rows)?;
+            rows = evaluated;
+            deletes = Some(verdicts.as_boolean().clone());
+        }
         let writer = &self.writer;
-        let limits = writer.limits(&out.task.batch.limits);
-        let deletes = deletes.as_ref().map(AsArray::as_boolean);
-        let written = writer.write(&rows, deletes, limits, &mut out.task.effects.outputs);
+        let limits = writer.limits(&out.task.batch.stream().limits);
+        let written = writer.write(&rows, deletes.as_ref(), limits, &mut out.task.effects.outputs);
         out.task.effects.count(Counter::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
         out.task.batch.memory.grow(written.memory)?;
         for (row, cause) in written.refused {
-            out.reject_because(&rows, &writer.fields, row, cause)?;
+            out.reject(&rows, &writer.fields, row, cause)?;
         }
         Ok(())
+    }
+}
+
+/// As a step, it passes its rows on.
+impl Operator for ToSink {
+    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        self.write(&chunk, out)?;
+        out.emit(chunk)
     }
 }

@@ -18,11 +18,12 @@ use crate::{
     engine::{Backlog, Engine, Goal, Monitor, Ownership, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
     ledger::{KafkaLedger, Ledger, LocalLedger},
+    logical::LedgerKind,
     plan::Plan,
     runtime::Counter,
     spout::Environment,
     state::{DataFolder, NumberedStore, RocksStore, Store, StoreMemory},
-    topology::{LedgerKind, Topology},
+    topology::Topology,
 };
 use futures::{StreamExt, stream::FuturesUnordered};
 use std::{

@@ -18,9 +18,9 @@ use crate::{
     base::{Error, Result},
     data::Fields,
     engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered, WallClock},
+    logical::LedgerKind,
     plan::{Outline, Plan},
     runtime::StateDef,
-    topology::LedgerKind,
 };
 use axum::{
     Json, Router,

@@ -7,8 +7,8 @@ use crate::{
     cluster::Spare,
     engine::{Committed, Read, Scattered, ShardView, ShardViews, SystemClock, WallClock},
     ledger::KafkaLedger,
+    logical::LedgerKind,
     state::{DataFolder, StateShape},
-    topology::LedgerKind,
 };
 use async_trait::async_trait;
 use std::{

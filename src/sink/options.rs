@@ -39,6 +39,10 @@ impl Kind {
 }
 
 impl Sink {
+    pub(crate) fn label(&self) -> String {
+        self.kind.label()
+    }
+
     fn new(kind: Kind) -> Self {
         Self {
             kind,

@@ -95,7 +95,7 @@ impl SinkWriter {
         };
         Ok(Self {
             destination,
-            label: sink.kind.label().into(),
+            label: sink.label().into(),
             fields: fields.clone(),
             key,
             encoder,

@@ -2,15 +2,19 @@
 
 use super::{
     grammar::Section,
-    node::{At, Fault, Node},
-    variables::{self, Lookup},
-    yaml,
+    node::{Fault, Node},
+    variables::{VariableLookup, find_variable},
+    yaml::parse_yaml,
 };
-use crate::base::{Error, Result, hide_secrets, suggest};
-use std::{io::Read, path::Path};
+use crate::{
+    base::{Error, Result, hide_secrets, suggest},
+    logical::FilePlace,
+};
+use std::{fs::File, io::Read, path::Path};
 
 const MAX_BYTES: u64 = 4 << 20;
 
+/// A parsed file. It keeps its text, to show the line of a fault.
 pub(crate) struct YamlFile {
     pub root: Node,
     name: String,
@@ -23,65 +27,74 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 }
 
 impl YamlFile {
-    /// `given` has the variables that go before those of the process.
-    pub fn load(path: &Path, kind: &Section, given: Lookup<'_>) -> Result<Self> {
-        let (name, what, mut bytes) = (path.display().to_string(), kind.name, Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        let unreadable = |cause| Error::invalid(format!("can't read the {what} {name}: {cause}{}", nearest_file(path)));
-        if read.map_err(unreadable)? as u64 > MAX_BYTES {
+    /// `kind` has the keys at the file's top. `given` has the variables that go before those of the process.
+    pub fn load(path: &Path, kind: &Section, given: VariableLookup<'_>) -> Result<Self> {
+        let name = path.display().to_string();
+        let what = kind.name;
+        let mut bytes = Vec::new();
+        if let Err(cause) = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
+            let message = format!("can't read the {what} {name}: {cause}. {}", advise_on_path(path));
+            return Err(Error::invalid(message).caused_by(cause));
+        }
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::invalid(format!("{name} is larger than a {what} may be, 4 MiB. Is it the right file?")));
         }
-        let text = String::from_utf8(bytes)
-            .map_err(|_| Error::invalid(format!("{name} is not UTF-8 text. If it is the {what}, save it as UTF-8")))?;
-        Self::parse(&name, &text, kind, &|variable| {
-            given(variable).or_else(|| variables::find(variable, folder_of(path)))
-        })
+        let text = String::from_utf8(bytes).map_err(|cause| {
+            Error::invalid(format!("{name} is not UTF-8 text. If it is the {what}, save it as UTF-8")).caused_by(cause)
+        })?;
+        let variables = |variable: &str| given(variable).or_else(|| find_variable(variable, folder_of(path)));
+        Self::parse(&name, &text, kind, &variables)
     }
 
-    pub(super) fn parse(name: &str, text: &str, kind: &Section, variables: Lookup<'_>) -> Result<Self> {
+    pub(super) fn parse(name: &str, text: &str, kind: &Section, variables: VariableLookup<'_>) -> Result<Self> {
         let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
-        let empty = || {
-            let keys = Vec::from_iter(kind.keys.iter().filter(|key| key.is_required).map(|key| key.name));
-            let message = format!("the file is empty. A {} has `{}`", kind.name, keys.join("`, `"));
-            Fault { at: At { line: 1, column: 1 }, message }
-        };
-        let root = yaml::parse(text, variables).and_then(|root| root.ok_or_else(empty));
-        Ok(Self {
-            root: root.map_err(|fault| render(name, text, &fault))?,
-            name: name.to_owned(),
-            text: text.to_owned(),
-        })
+        match parse_yaml(text, variables) {
+            Ok(Some(root)) => Ok(Self { root, name: name.to_owned(), text: text.to_owned() }),
+            Ok(None) => Err(render(name, text, &empty_file(kind))),
+            Err(fault) => Err(render(name, text, &fault)),
+        }
     }
 
-    /// With the fault's place, and its line.
+    /// An error with the fault's place, and its line of the file.
     pub fn render(&self, fault: &Fault) -> Error {
         render(&self.name, &self.text, fault)
     }
 }
 
-/// The sentence that follows "can't read": a YAML file that may have been meant.
-fn nearest_file(path: &Path) -> String {
+fn empty_file(kind: &Section) -> Fault {
+    let keys: Vec<&str> = kind.keys.iter().filter(|key| key.is_required).map(|key| key.name).collect();
+    let message = format!("the file is empty. A {} has `{}`", kind.name, keys.join("`, `"));
+    Fault { place: FilePlace { line: 1, column: 1 }, message }
+}
+
+/// The advice for a file that can't be read. It names a YAML file nearby that may have been meant.
+fn advise_on_path(path: &Path) -> String {
     let folder = if path.is_dir() { path } else { folder_of(path) };
-    let entries = std::fs::read_dir(folder.join(".")).into_iter().flatten().flatten().take(10_000);
-    let names = entries.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let mut names = Vec::from_iter(names.filter(|name| name.ends_with(".yaml") && !name.ends_with(".test.yaml")));
+    let mut names = Vec::new();
+    if let Ok(entries) = std::fs::read_dir(folder.join(".")) {
+        for entry in entries.flatten().take(10_000) {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.ends_with(".yaml") && !name.ends_with(".test.yaml") {
+                names.push(name);
+            }
+        }
+    }
     names.sort();
     match names.len() {
-        1..=30 => format!(". {}", suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names)),
-        _ => ". Check the path, or write a first one with `tine init`".to_owned(),
+        1..=30 => suggest(&path.file_name().unwrap_or_default().to_string_lossy(), names),
+        _ => "Check the path, or write a first one with `tine init`".to_owned(),
     }
 }
 
-fn render(name: &str, text: &str, Fault { at, message }: &Fault) -> Error {
+fn render(name: &str, text: &str, Fault { place, message }: &Fault) -> Error {
+    /// Of a long line, so many characters are shown on each side of the fault.
     const SHOWN: usize = 100;
-    let skipped = at.column.saturating_sub(SHOWN);
-    let line = hide_secrets(text.lines().nth(at.line - 1).unwrap_or_default());
-    let line = line.chars().skip(skipped).take(2 * SHOWN);
-    let line: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
-    let (number, column) = (at.line.to_string(), at.column - skipped);
+    let skipped = place.column.saturating_sub(SHOWN);
+    let line = hide_secrets(text.lines().nth(place.line - 1).unwrap_or_default());
+    let shown = line.chars().skip(skipped).take(2 * SHOWN);
+    let shown: String = shown.map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let number = place.line.to_string();
     let margin = " ".repeat(number.len());
-    Error::invalid(format!(
-        "{name}:{number}:{}: {message}\n {number} | {line}\n {margin} | {:>column$}",
-        at.column, "^"
-    ))
+    let caret = " ".repeat(place.column - skipped - 1) + "^";
+    Error::invalid(format!("{name}:{number}:{}: {message}\n {number} | {shown}\n {margin} | {caret}", place.column))
 }

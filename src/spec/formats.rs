@@ -1,7 +1,11 @@
 //! The `format` of a spout or a sink.
 
 use super::{
-    grammar,
+    grammar::{
+        Key, NAMES, Section,
+        ValueForm::{Either, Flag, Nothing, Table, Text},
+        optional, required,
+    },
     node::{Node, Spec},
 };
 use crate::{
@@ -9,78 +13,169 @@ use crate::{
     sink::Sink,
 };
 
-/// A format's name, and its options if it has any.
-fn named(node: &Node) -> Spec<(&str, Option<&Node>)> {
+pub(super) const FORMAT: Section = Section {
+    name: "format",
+    keys: &[
+        optional("json", Nothing, "Each record is an object"),
+        optional("text", Nothing, "Each record is the field `line`"),
+        optional("csv", Either(&[Nothing, Table(&CSV)]), "Each record is a row"),
+        optional("avro", Either(&[Nothing, Table(&AVRO)]), "A file has its schema inside"),
+        optional("protobuf", Table(&PROTOBUF), "In a file, each message follows its length"),
+    ],
+};
+
+#[derive(Clone, Copy)]
+enum FormatKind {
+    Json,
+    Text,
+    Csv,
+    Avro,
+    Protobuf,
+}
+
+const KINDS: [(&str, FormatKind); 5] = [
+    ("json", FormatKind::Json),
+    ("text", FormatKind::Text),
+    ("csv", FormatKind::Csv),
+    ("avro", FormatKind::Avro),
+    ("protobuf", FormatKind::Protobuf),
+];
+
+pub(super) fn read_input_format(node: &Node) -> Spec<Format> {
+    let (kind, options) = read_kind(node)?;
+    Ok(match kind {
+        FormatKind::Json => Format::json(),
+        FormatKind::Text => Format::text(),
+        FormatKind::Csv => Format::csv(read_csv(options)?),
+        FormatKind::Avro => Format::avro(read_avro(options)?),
+        FormatKind::Protobuf => Format::protobuf(read_protobuf(options.unwrap_or(node))?),
+    })
+}
+
+pub(super) fn read_output_format(sink: Sink, node: &Node) -> Spec<Sink> {
+    let (kind, options) = read_kind(node)?;
+    Ok(match kind {
+        FormatKind::Json => sink,
+        FormatKind::Text => sink.text(),
+        FormatKind::Csv => sink.csv(read_csv(options)?),
+        FormatKind::Avro => sink.avro(read_avro(options)?),
+        FormatKind::Protobuf => sink.protobuf(read_protobuf(options.unwrap_or(node))?),
+    })
+}
+
+/// Which format it is, and its options unless its name stands alone.
+fn read_kind(node: &Node) -> Spec<(FormatKind, Option<&Node>)> {
     if node.is_text() {
-        return Ok((node.choice(&NAMES.map(|name| (name, name)))?, None));
+        return Ok((node.choice(&KINDS)?, None));
     }
-    match node.table(&grammar::FORMAT)?.one_of(&NAMES)? {
-        ("json" | "text", options) if !options.is_empty() => Err(options.fault("this format has no options")),
-        (name, options) => Ok((name, Some(options))),
+    let (kind, options) = node.entries(&FORMAT)?.one_of(&KINDS)?;
+    if matches!(kind, FormatKind::Json | FormatKind::Text) && !options.is_empty() {
+        return Err(options.fault("this format has no options"));
     }
+    Ok((kind, Some(options)))
 }
 
-const NAMES: [&str; 5] = ["json", "text", "csv", "avro", "protobuf"];
+const CSV: Section = Section {
+    name: "csv",
+    keys: &[
+        optional("header", Flag, "The first line names the columns. Default: true for files"),
+        optional("columns", NAMES, "These name the columns where there is no header"),
+        optional("delimiter", Text, "It is one character, or `whitespace`"),
+        optional("nulls", NAMES, "These texts stand for null"),
+        optional("decimal_comma", Flag, "Numbers are written as 1.234,56"),
+        optional("encoding", Text, "The text has this encoding, such as `windows-1252`. Default: UTF-8"),
+    ],
+};
 
-pub(super) fn input(node: &Node) -> Spec<Format> {
-    Ok(match named(node)? {
-        ("csv", options) => Format::csv(csv(options)?),
-        ("avro", options) => Format::avro(avro(options)?),
-        ("protobuf", options) => Format::protobuf(protobuf(options.unwrap_or(node))?),
-        ("text", _) => Format::text(),
-        _ => Format::json(),
-    })
-}
-
-pub(super) fn output(sink: Sink, node: &Node) -> Spec<Sink> {
-    Ok(match named(node)? {
-        ("csv", options) => sink.csv(csv(options)?),
-        ("avro", options) => sink.avro(avro(options)?),
-        ("protobuf", options) => sink.protobuf(protobuf(options.unwrap_or(node))?),
-        ("text", _) => sink.text(),
-        _ => sink,
-    })
-}
-
-fn registry(node: &Node) -> Spec<SchemaRegistry> {
-    if node.is_text() {
-        return node.text().map(SchemaRegistry::new);
+fn read_csv(node: Option<&Node>) -> Spec<Csv> {
+    let mut csv = Csv::default();
+    let Some(node) = node else { return Ok(csv) };
+    let options = node.entries(&CSV)?;
+    if let Some(header) = options.get("header") {
+        csv = csv.header(header.flag()?);
     }
-    let options = node.table(&grammar::REGISTRY)?;
-    let mut registry = SchemaRegistry::new(options.require("url")?.text()?);
-    if options.get("user").or(options.get("password")).is_some() {
-        registry = registry.login(options.require("user")?.text()?, options.require("password")?.text()?);
+    if let Some(columns) = options.get("columns") {
+        csv = csv.columns(columns.texts()?);
     }
-    Ok(options.get("ca_file").map(Node::text).transpose()?.into_iter().fold(registry, SchemaRegistry::ca_file))
+    if let Some(delimiter) = options.get("delimiter") {
+        csv = csv.delimiter(delimiter.text()?);
+    }
+    if let Some(nulls) = options.get("nulls") {
+        csv = csv.nulls(nulls.texts().map_err(|fault| nulls.fault(fault.message).advise("Put NULL in quotes"))?);
+    }
+    if let Some(decimal_comma) = options.get("decimal_comma") {
+        csv = csv.decimal_comma(decimal_comma.flag()?);
+    }
+    if let Some(encoding) = options.get("encoding") {
+        csv = csv.encoding(encoding.text()?);
+    }
+    Ok(csv)
 }
 
-fn avro(node: Option<&Node>) -> Spec<Avro> {
-    let Some(node) = node else { return Ok(Avro::default()) };
-    node.table(&grammar::AVRO)?.entries().try_fold(Avro::default(), |avro, (key, value)| {
-        Ok(if key == "schema" { avro.schema(value.text()?) } else { avro.registry(registry(value)?) })
-    })
+const REGISTRY_KEY: Key = optional(
+    "registry",
+    Either(&[Text, Table(&REGISTRY)]),
+    "It is a schema registry's URL. Records then carry their schema's id",
+);
+
+const AVRO: Section =
+    Section { name: "avro", keys: &[optional("schema", Text, "It is the path of a schema"), REGISTRY_KEY] };
+
+fn read_avro(node: Option<&Node>) -> Spec<Avro> {
+    let mut avro = Avro::default();
+    let Some(node) = node else { return Ok(avro) };
+    let options = node.entries(&AVRO)?;
+    if let Some(schema) = options.get("schema") {
+        avro = avro.schema(schema.text()?);
+    }
+    if let Some(registry) = options.get("registry") {
+        avro = avro.registry(read_registry(registry)?);
+    }
+    Ok(avro)
 }
 
-fn protobuf(node: &Node) -> Spec<Protobuf> {
+const PROTOBUF: Section = Section {
+    name: "protobuf",
+    keys: &[
+        required("descriptor", Text, "It is the path of a descriptor set from `protoc`"),
+        required("message", Text, "It is the message's full name"),
+        REGISTRY_KEY,
+    ],
+};
+
+fn read_protobuf(node: &Node) -> Spec<Protobuf> {
     if node.is_text() {
         return Err(node.fault("Protobuf needs its message. Write `protobuf: {descriptor: FILE, message: NAME}`"));
     }
-    let options = node.table(&grammar::PROTOBUF)?;
-    let protobuf = Protobuf::new(options.require("descriptor")?.text()?, options.require("message")?.text()?);
-    Ok(options.get("registry").map(registry).transpose()?.into_iter().fold(protobuf, Protobuf::registry))
+    let options = node.entries(&PROTOBUF)?;
+    let mut protobuf = Protobuf::new(options.require("descriptor")?.text()?, options.require("message")?.text()?);
+    if let Some(registry) = options.get("registry") {
+        protobuf = protobuf.registry(read_registry(registry)?);
+    }
+    Ok(protobuf)
 }
 
-fn csv(node: Option<&Node>) -> Spec<Csv> {
-    let Some(node) = node else { return Ok(Csv::default()) };
-    let options = node.table(&grammar::CSV)?;
-    options.entries().try_fold(Csv::default(), |csv, (key, value)| {
-        Ok(match key {
-            "header" => csv.header(value.flag()?),
-            "columns" => csv.columns(value.texts()?),
-            "delimiter" => csv.delimiter(value.text()?),
-            "nulls" => csv.nulls(value.texts().map_err(|fault| value.fault(fault.message + ". Put NULL in quotes"))?),
-            "decimal_comma" => csv.decimal_comma(value.flag()?),
-            _ => csv.encoding(value.text()?),
-        })
-    })
+const REGISTRY: Section = Section {
+    name: "registry",
+    keys: &[
+        required("url", Text, "The registry answers here"),
+        optional("user", Text, "Tine logs in as this user, by basic authentication"),
+        optional("password", Text, "It is best given as `${VAR}` or `${file:PATH}`"),
+        optional("ca_file", Text, "This file has the certificates to trust"),
+    ],
+};
+
+fn read_registry(node: &Node) -> Spec<SchemaRegistry> {
+    if node.is_text() {
+        return Ok(SchemaRegistry::new(node.text()?));
+    }
+    let options = node.entries(&REGISTRY)?;
+    let mut registry = SchemaRegistry::new(options.require("url")?.text()?);
+    if options.get("user").is_some() || options.get("password").is_some() {
+        registry = registry.login(options.require("user")?.text()?, options.require("password")?.text()?);
+    }
+    if let Some(path) = options.get("ca_file") {
+        registry = registry.ca_file(path.text()?);
+    }
+    Ok(registry)
 }

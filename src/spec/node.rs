@@ -1,36 +1,33 @@
 //! YAML values that know their place in the file, and typed ways to read them.
 
-use super::grammar::Section;
+use super::grammar::{Key, Section};
 use crate::{
-    base::{Error, excerpt, parse_size, unknown_name},
-    topology::Topology,
+    base::{Error, Result, excerpt, parse_size, unknown_name},
+    logical::FilePlace,
 };
 use std::{rc::Rc, time::Duration};
 
-/// Both count from 1.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct At {
-    pub line: usize,
-    pub column: usize,
-}
-
+/// What is wrong at one place of a file.
 #[derive(Debug)]
 pub(crate) struct Fault {
-    pub at: At,
+    pub place: FilePlace,
     pub message: String,
 }
 
 impl Fault {
-    pub fn is_unknown_state(&self) -> bool {
-        self.message.contains(": unknown state `")
+    /// Adds a sentence that says what to do.
+    pub fn advise(self, advice: &str) -> Self {
+        Self { message: format!("{}. {advice}", self.message), ..self }
     }
 }
 
+/// The result of reading a part of a file.
 pub(crate) type Spec<T> = Result<T, Fault>;
 
+/// A value of a YAML file. A clone shares its content, as an alias does.
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
-    pub at: At,
+    pub place: FilePlace,
     pub value: Rc<Yaml>,
 }
 
@@ -49,7 +46,7 @@ pub(crate) enum Yaml {
 
 impl Node {
     pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault { at: self.at, message: message.into() }
+        Fault { place: self.place, message: message.into() }
     }
 
     fn expected(&self, wanted: &str) -> Fault {
@@ -62,25 +59,27 @@ impl Node {
         self.fault(format!("expected {wanted}, found {found}"))
     }
 
-    /// Nothing, or `{}`.
+    /// Whether it is nothing, or `{}`.
     pub fn is_empty(&self) -> bool {
         self.pairs().is_ok_and(<[_]>::is_empty)
     }
 
     /// The value under a key, if this is a map that has it.
     pub fn member(&self, key: &str) -> Option<&Node> {
-        self.pairs().ok()?.iter().find(|(name, _)| name.text().is_ok_and(|name| name == key)).map(|(_, value)| value)
+        let (_, value) = self.pairs().ok()?.iter().find(|(name, _)| name.text().is_ok_and(|name| name == key))?;
+        Some(value)
     }
 
-    /// For a registered step. What is not quoted and reads as a number or a boolean is one.
+    /// The value as JSON, for a registered step. Text that is not quoted, and reads as a number or a boolean, is one.
     pub fn json(&self) -> serde_json::Value {
         match &*self.value {
             Yaml::Null => serde_json::Value::Null,
             Yaml::Text { text, indent } => {
-                let typed = serde_json::from_str::<serde_json::Value>(text)
-                    .ok()
-                    .filter(|json| json.is_number() || json.is_boolean());
-                typed.filter(|_| *indent != Some(1)).unwrap_or_else(|| text.as_str().into())
+                let is_quoted = *indent == Some(1);
+                match serde_json::from_str::<serde_json::Value>(text) {
+                    Ok(json) if !is_quoted && (json.is_number() || json.is_boolean()) => json,
+                    _ => text.as_str().into(),
+                }
             }
             Yaml::List(items) => items.iter().map(Self::json).collect(),
             Yaml::Map(pairs) => {
@@ -91,12 +90,17 @@ impl Node {
 
     /// As [`Self::json`], but as text, in which a number keeps all its digits.
     pub fn json_text(&self) -> String {
-        let members = |pairs: &[(Node, Node)]| Vec::from_iter(pairs.iter().map(Self::member_text)).join(",");
         match &*self.value {
             Yaml::Text { text, .. } if self.json().is_number() => text.clone(),
             Yaml::Null | Yaml::Text { .. } => self.json().to_string(),
-            Yaml::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(Self::json_text)).join(",")),
-            Yaml::Map(pairs) => format!("{{{}}}", members(pairs)),
+            Yaml::List(items) => {
+                let items: Vec<String> = items.iter().map(Self::json_text).collect();
+                format!("[{}]", items.join(","))
+            }
+            Yaml::Map(pairs) => {
+                let members: Vec<String> = pairs.iter().map(Self::member_text).collect();
+                format!("{{{}}}", members.join(","))
+            }
         }
     }
 
@@ -121,10 +125,9 @@ impl Node {
         match &*self.value {
             Yaml::Text { text, .. } => Ok(text),
             Yaml::Null => Err(self.expected("a value")),
-            _ => Err(Fault {
-                message: self.expected("one value").message + ". If it is an expression, quote this",
-                at: self.at,
-            }),
+            Yaml::List(_) | Yaml::Map(_) => {
+                Err(self.expected("one value").advise("If it is an expression, quote this"))
+            }
         }
     }
 
@@ -139,6 +142,15 @@ impl Node {
 
     pub fn texts(&self) -> Spec<Vec<&str>> {
         self.items().iter().map(Self::text).collect()
+    }
+
+    /// A map from the user's own names to texts.
+    pub fn named_texts(&self) -> Spec<Vec<(&str, &str)>> {
+        let mut texts = Vec::new();
+        for (name, text) in self.pairs()? {
+            texts.push((name.text()?, text.text()?));
+        }
+        Ok(texts)
     }
 
     pub fn count(&self) -> Spec<usize> {
@@ -158,12 +170,16 @@ impl Node {
             .map_err(|_| self.expected("a duration with its unit, such as 100ms or 5s"))
     }
 
+    /// The value must be one of these words. Gives what that word stands for.
     pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Spec<T> {
         let text = self.text()?;
-        let chosen = choices.iter().find(|(name, _)| *name == text).map(|(_, chosen)| chosen.clone());
-        chosen.ok_or_else(|| self.unknown("value", choices.iter().map(|(name, _)| *name)))
+        match choices.iter().find(|(name, _)| *name == text) {
+            Some((_, chosen)) => Ok(chosen.clone()),
+            None => Err(self.unknown("value", choices.iter().map(|(name, _)| *name))),
+        }
     }
 
+    /// The fault of a name that is none of the known ones. It suggests the nearest.
     pub fn unknown<'a>(&self, what: &str, known: impl IntoIterator<Item = &'a str>) -> Fault {
         let name = self.text().unwrap_or_default();
         self.fault(unknown_name(what, name, known))
@@ -189,32 +205,29 @@ impl Node {
         }
     }
 
-    /// A map with no keys but a section's.
-    pub fn table(&self, section: &Section) -> Spec<Table<'_>> {
-        for (key, _) in self.pairs()? {
-            let name = key.text()?;
-            if !section.names().any(|known| known == name) {
+    /// Fails unless this is a map with no keys but a section's.
+    pub fn entries(&self, section: &'static Section) -> Spec<Entries<'_>> {
+        let pairs = self.pairs()?;
+        for (key, _) in pairs {
+            if !section.has(key.text()?) {
                 return Err(key.unknown("key", section.names()));
             }
         }
-        Ok(Table { node: self, pairs: self.pairs()? })
+        Ok(Entries { node: self, section, pairs })
     }
 
-    /// Fails with the builder's first mistake, which must come from this part of the file.
-    pub fn check(&self, topology: &Topology) -> Spec<()> {
-        topology.check().map_err(|error| self.blame(&error))
-    }
-
-    /// Points at the text that the error is about, if it is in this node.
+    /// Points at the text that the error is about, if that is in this value, and else at the value.
     pub fn blame(&self, error: &Error) -> Fault {
-        let at = error.subject().and_then(|(subject, offset)| self.find(subject, offset));
-        Fault { at: at.unwrap_or(self.at), message: error.to_string() }
+        let place = error.subject().and_then(|(subject, offset)| self.find(subject, offset));
+        Fault { place: place.unwrap_or(self.place), message: error.to_string() }
     }
 
-    fn find(&self, subject: &str, offset: usize) -> Option<At> {
+    /// The place of the character at `offset`, in the first text here that is `subject`.
+    fn find(&self, subject: &str, offset: usize) -> Option<FilePlace> {
         match &*self.value {
             Yaml::Text { text, indent } if text == subject => {
-                Some(At { column: self.at.column + indent.map_or(0, |indent| indent + offset), ..self.at })
+                let columns = indent.map_or(0, |indent| indent + offset);
+                Some(FilePlace { column: self.place.column + columns, ..self.place })
             }
             Yaml::Null | Yaml::Text { .. } => None,
             Yaml::List(items) => items.iter().find_map(|item| item.find(subject, offset)),
@@ -225,32 +238,56 @@ impl Node {
     }
 }
 
-pub(crate) struct Table<'a> {
+/// A map that has no keys but those of its section.
+pub(crate) struct Entries<'a> {
     node: &'a Node,
+    section: &'static Section,
     pairs: &'a [(Node, Node)],
 }
 
-impl<'a> Table<'a> {
-    pub fn entries(&self) -> impl Iterator<Item = (&'a str, &'a Node)> + use<'a> {
-        self.pairs.iter().map(|(key, value)| (key.text().unwrap_or_default(), value))
+impl<'a> Entries<'a> {
+    /// The value of one of the section's keys, if the file gives it.
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        assert!(self.section.has(key), "the section `{}` has no key `{key}` to read", self.section.name);
+        self.node.member(key)
     }
 
-    pub fn get(&self, key: &str) -> Option<&'a Node> {
-        self.entries().find(|(name, _)| *name == key).map(|(_, value)| value)
+    /// As [`Self::get`], for a reader of several sections, not all of which have the key.
+    pub fn get_shared(&self, key: &Key) -> Option<&'a Node> {
+        self.node.member(key.name)
     }
 
     pub fn require(&self, key: &str) -> Spec<&'a Node> {
         self.get(key).ok_or_else(|| self.node.fault(format!("the key `{key}` is missing here")))
     }
 
-    /// The one entry that has one of these keys.
-    pub fn one_of(&self, keys: &[&str]) -> Spec<(&'a str, &'a Node)> {
-        let mut given = self.entries().filter(|(name, _)| keys.contains(name));
-        match (given.next(), given.next()) {
-            (Some(entry), None) => Ok(entry),
-            (None, _) => Err(self.node.fault(format!("one of these keys is missing here: {}", keys.join(", ")))),
-            (Some((first, _)), Some((second, node))) => {
-                Err(node.fault(format!("give `{first}` or `{second}`, not both")))
+    /// The items of a list. There are none if its key is missing.
+    pub fn items(&self, key: &str) -> &'a [Node] {
+        self.get(key).map(Node::items).unwrap_or_default()
+    }
+
+    /// Whether a flag is given, and true.
+    pub fn is_set(&self, key: &str) -> Spec<bool> {
+        self.get(key).map_or(Ok(false), Node::flag)
+    }
+
+    /// The map must have just one of these keys. Gives what that key stands for, and its value.
+    pub fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Spec<(T, &'a Node)> {
+        let mut given = Vec::new();
+        for (key, value) in self.pairs {
+            let key = key.text()?;
+            if let Some(&(_, choice)) = choices.iter().find(|(name, _)| *name == key) {
+                given.push((key, choice, value));
+            }
+        }
+        match given[..] {
+            [(_, choice, value)] => Ok((choice, value)),
+            [] => {
+                let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+                Err(self.node.fault(format!("one of these keys is missing here: {}", names.join(", "))))
+            }
+            [(first, ..), (second, _, value), ..] => {
+                Err(value.fault(format!("give `{first}` or `{second}`, not both")))
             }
         }
     }

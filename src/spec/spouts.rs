@@ -1,110 +1,267 @@
 //! The `spouts` of a topology file.
 
 use super::{
-    formats, grammar,
-    node::{Node, Spec},
-    sinks,
+    formats::{FORMAT, read_input_format},
+    grammar::{
+        NAMES, Section,
+        ValueForm::{Duration, Either, Flag, Named, OneOf, Table, Text, Word},
+        optional, required,
+    },
+    node::{Entries, Node, Spec},
+    reading::Reading,
+    sinks::{ON_ERROR, read_on_error},
 };
 use crate::{
     data::Type,
     format::{EpochUnit, Format, InputField},
     spout::{EventTime, KafkaSpout, Start},
-    topology::{Source, Stream, Topology},
+    topology::Source,
 };
 
-pub(super) fn add<'a>(topology: &Topology, spouts: &'a Node) -> Spec<Vec<(&'a str, Stream)>> {
-    let add = |(name, body): &'a (Node, Node)| {
-        let stream = topology.new_stream(name.text()?, source(body)?);
-        body.check(topology).map(|()| (name.text().unwrap_or_default(), stream))
-    };
-    spouts.pairs()?.iter().map(add).collect()
+pub(super) const SPOUT: Section = Section {
+    name: "spout",
+    keys: &[
+        optional("kafka", Table(&KAFKA_SPOUT), "The spout reads topics, and never ends"),
+        optional("file", Table(&FILE_SPOUT), "The spout reads files, and then ends"),
+        optional("format", OneOf(&FORMAT), "The records are written in this format. Default: `json`"),
+        optional(
+            "envelope",
+            Word(&["debezium"]),
+            "The records are CDC events. The spout reads an event's `after`, or for a delete its `before`",
+        ),
+        optional(
+            "fields",
+            Named(&Either(&[Text, Table(&FIELD)])),
+            "These fields are read from each record. Each has a type, or a type with options",
+        ),
+        optional(
+            "tombstones",
+            Word(&["skip", "keep"]),
+            "A tombstone that is kept is a row whose payload's fields are null. Default: `skip`",
+        ),
+        optional("event_time", Either(&[Text, Table(&EVENT_TIME)]), "Windows, joins and `ttl` go by this field"),
+        optional(
+            "load_first",
+            Flag,
+            "The spout catches up at each start before any other is read, as a table's spout should",
+        ),
+        optional("on_error", ON_ERROR, "It says what becomes of a record that can't be read. Default: `stop`"),
+    ],
+};
+
+const FILE_SPOUT: Section = Section {
+    name: "file spout",
+    keys: &[required(
+        "path",
+        Text,
+        "This glob matches plain or gzipped files, which are read in the order of their names",
+    )],
+};
+
+pub(super) fn read_spouts<'a>(reading: &mut Reading<'a>, spouts: &'a Node) -> Spec<()> {
+    for (name, body) in spouts.pairs()? {
+        let name = name.text()?;
+        let stream = reading.topology.new_stream(name, read_source(body)?);
+        reading.ascribe(body)?;
+        reading.add_stream(name, stream);
+    }
+    Ok(())
 }
 
-fn source(node: &Node) -> Spec<Source> {
-    let spout = node.table(&grammar::SPOUT)?;
-    let mut format = spout.get("format").map_or(Ok(Format::json()), formats::input)?;
-    for (name, body) in spout.get("fields").map_or(Ok(&[][..]), Node::pairs)? {
-        format = format.with(field(name.text()?, body)?);
-    }
-    if spout.get("tombstones").map(|node| node.choice(&[("skip", false), ("keep", true)])).transpose()? == Some(true) {
-        format = format.keep_tombstones();
-    }
-    if spout.get("envelope").map(|node| node.choice(&[("debezium", ())])).transpose()?.is_some() {
-        format = format.debezium();
-    }
-    let mut source = match spout.one_of(&["kafka", "file"])? {
-        ("kafka", body) => Source::kafka(kafka(body)?, format),
-        (_, body) => Source::file(body.table(&grammar::FILE_SPOUT)?.require("path")?.text()?, format),
+fn read_source(node: &Node) -> Spec<Source> {
+    let spout = node.entries(&SPOUT)?;
+    let format = read_records(&spout)?;
+    let mut source = match spout.one_of(&[("kafka", SpoutKind::Kafka), ("file", SpoutKind::File)])? {
+        (SpoutKind::Kafka, body) => Source::kafka(read_kafka_spout(body)?, format),
+        (SpoutKind::File, body) => Source::file(body.entries(&FILE_SPOUT)?.require("path")?.text()?, format),
     };
     if let Some(node) = spout.get("event_time") {
-        source = source.event_time(event_time(node)?);
+        source = source.event_time(read_event_time(node)?);
     }
-    if spout.get("load_first").map_or(Ok(false), Node::flag)? {
+    if spout.is_set("load_first")? {
         source = source.load_first();
     }
-    Ok(source.on_error(spout.get("on_error").map(sinks::on_error).transpose()?.unwrap_or_default()))
-}
-
-fn event_time(node: &Node) -> Spec<EventTime> {
-    if node.is_text() {
-        return node.text().map(EventTime::new);
+    if let Some(node) = spout.get("on_error") {
+        source = source.on_error(read_on_error(node)?);
     }
-    let options = node.table(&grammar::EVENT_TIME)?;
-    options.entries().try_fold(EventTime::new(options.require("field")?.text()?), |time, (key, value)| {
-        Ok(match key {
-            "delay" if value.text()? == "until_end" => time.until_end(),
-            "delay" => {
-                time.delay(value.duration().map_err(|fault| value.fault(fault.message + ". Or write until_end"))?)
-            }
-            "idle_after" => time.idle_after(value.duration()?),
-            "max_future" => time.max_future(value.duration()?),
-            _ => time,
-        })
-    })
+    Ok(source)
 }
 
-fn kafka(node: &Node) -> Spec<KafkaSpout> {
-    let options = node.table(&grammar::KAFKA_SPOUT)?;
-    let mut spout = match options.one_of(&["topics", "pattern"])? {
-        ("topics", topics) => KafkaSpout::topics(topics.texts()?),
-        (_, pattern) => KafkaSpout::pattern(pattern.text()?),
+#[derive(Clone, Copy)]
+enum SpoutKind {
+    Kafka,
+    File,
+}
+
+/// Reads the keys of a spout that say how a record becomes a row.
+fn read_records(spout: &Entries<'_>) -> Spec<Format> {
+    let mut format = match spout.get("format") {
+        Some(node) => read_input_format(node)?,
+        None => Format::json(),
     };
-    if options.get("mode").map(|mode| mode.choice(&[("opaque", false), ("transactional", true)])).transpose()?
-        == Some(true)
+    if let Some(fields) = spout.get("fields") {
+        for (name, body) in fields.pairs()? {
+            format = format.with(read_field(name.text()?, body)?);
+        }
+    }
+    if let Some(node) = spout.get("tombstones")
+        && node.choice(&[("skip", false), ("keep", true)])?
+    {
+        format = format.keep_tombstones();
+    }
+    if let Some(node) = spout.get("envelope") {
+        node.choice(&[("debezium", ())])?;
+        format = format.debezium();
+    }
+    Ok(format)
+}
+
+const KAFKA_SPOUT: Section = Section {
+    name: "kafka spout",
+    keys: &[
+        optional("topics", NAMES, "The spout reads these topics, which must exist"),
+        optional("pattern", Text, "The spout reads each topic whose whole name matches this regular expression"),
+        optional(
+            "mode",
+            Word(&["opaque", "transactional"]),
+            "An opaque spout may replay a batch with other records. Both modes are exactly-once. Default: `opaque`",
+        ),
+        optional(
+            "start",
+            Either(&[Word(&["earliest", "latest"]), Text]),
+            "The spout's very first start begins here. The text is a timestamp. Default: `earliest`",
+        ),
+    ],
+};
+
+fn read_kafka_spout(node: &Node) -> Spec<KafkaSpout> {
+    let options = node.entries(&KAFKA_SPOUT)?;
+    let (is_pattern, topics) = options.one_of(&[("topics", false), ("pattern", true)])?;
+    let mut spout = if is_pattern { KafkaSpout::pattern(topics.text()?) } else { KafkaSpout::topics(topics.texts()?) };
+    if let Some(mode) = options.get("mode")
+        && mode.choice(&[("opaque", false), ("transactional", true)])?
     {
         spout = spout.transactional();
     }
-    Ok(spout.start(options.get("start").map_or(Ok(Start::Earliest), start)?))
+    if let Some(start) = options.get("start") {
+        spout = spout.start(read_start(start)?);
+    }
+    Ok(spout)
 }
 
-fn start(node: &Node) -> Spec<Start> {
+fn read_start(node: &Node) -> Spec<Start> {
     let text = node.text()?;
-    match Start::at(text) {
-        Some(start) => Ok(start),
-        _ if text.starts_with(|c: char| c.is_ascii_digit()) => {
-            Err(node.fault("expected a timestamp such as 2025-03-01T10:00:00Z"))
-        }
-        _ => node.choice(&[("earliest", Start::Earliest), ("latest", Start::Latest)]),
+    if let Some(start) = Start::at(text) {
+        return Ok(start);
     }
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        return Err(node.fault("expected a timestamp such as 2025-03-01T10:00:00Z"));
+    }
+    node.choice(&[("earliest", Start::Earliest), ("latest", Start::Latest)])
 }
 
-fn field(name: &str, node: &Node) -> Spec<InputField> {
-    let ty = |node: &Node| node.text()?.parse::<Type>().map_err(|error| node.fault(error.to_string()));
+const FIELD: Section = Section {
+    name: "field",
+    keys: &[
+        required(
+            "type",
+            Text,
+            "It is bool, int, float, string, bytes, date, timestamp, json, `decimal(p,s)` or `list<T>`",
+        ),
+        optional(
+            "from",
+            Text,
+            "The value comes from a path such as `card.country`, `items[0].sku` or `[\"a.b\"]`, \
+             or from `$key`, `$topic`, `$partition`, `$offset`, `$timestamp`, `$headers.NAME` or `$op`",
+        ),
+        optional("required", Flag, "A null or missing value makes the record bad. Otherwise the field is null"),
+        optional(
+            "round",
+            Flag,
+            "Numbers are rounded, halves away from zero. Otherwise a number that would lose digits makes the record bad",
+        ),
+        optional("unit", Word(&["s", "ms", "us", "ns"]), "A time that is a number counts these. Default: `ms`"),
+        optional("format", Text, "A date or timestamp is read by this strftime pattern"),
+        optional("timezone", Text, "A time with no offset is in this zone. Default: UTC"),
+    ],
+};
+
+fn read_field(name: &str, node: &Node) -> Spec<InputField> {
     if node.is_text() {
-        return Ok(InputField::new(name, ty(node)?));
+        return Ok(InputField::new(name, read_type(node)?));
     }
-    let options = node.table(&grammar::FIELD)?;
-    let units =
-        [("s", EpochUnit::Seconds), ("ms", EpochUnit::Millis), ("us", EpochUnit::Micros), ("ns", EpochUnit::Nanos)];
-    options.entries().try_fold(InputField::new(name, ty(options.require("type")?)?), |field, (key, value)| {
-        Ok(match key {
-            "from" => field.from(value.text()?),
-            "required" if value.flag()? => field.required(),
-            "round" if value.flag()? => field.round(),
-            "unit" => field.unit(value.choice(&units)?),
-            "format" => field.format(value.text()?),
-            "timezone" => field.timezone(value.text()?),
-            _ => field,
-        })
-    })
+    let options = node.entries(&FIELD)?;
+    let mut field = InputField::new(name, read_type(options.require("type")?)?);
+    if let Some(path) = options.get("from") {
+        field = field.from(path.text()?);
+    }
+    if options.is_set("required")? {
+        field = field.required();
+    }
+    if options.is_set("round")? {
+        field = field.round();
+    }
+    if let Some(unit) = options.get("unit") {
+        field = field.unit(unit.choice(&[
+            ("s", EpochUnit::Seconds),
+            ("ms", EpochUnit::Millis),
+            ("us", EpochUnit::Micros),
+            ("ns", EpochUnit::Nanos),
+        ])?);
+    }
+    if let Some(pattern) = options.get("format") {
+        field = field.format(pattern.text()?);
+    }
+    if let Some(zone) = options.get("timezone") {
+        field = field.timezone(zone.text()?);
+    }
+    Ok(field)
+}
+
+fn read_type(node: &Node) -> Spec<Type> {
+    node.text()?.parse::<Type>().map_err(|error| node.fault(error.to_string()))
+}
+
+const EVENT_TIME: Section = Section {
+    name: "event time",
+    keys: &[
+        required("field", Text, "This timestamp field has the event's time. A record that lacks it is bad"),
+        optional(
+            "delay",
+            Either(&[Duration, Word(&["until_end"])]),
+            "Rows may come so far out of order. The watermark trails the latest event by this. Default: 0",
+        ),
+        optional(
+            "idle_after",
+            Duration,
+            "The watermark goes on without a partition that is caught up and quiet for so long",
+        ),
+        optional(
+            "max_future",
+            Duration,
+            "A record that is so far past its batch's time is bad. Default: 1d, and for files no limit",
+        ),
+    ],
+};
+
+fn read_event_time(node: &Node) -> Spec<EventTime> {
+    if node.is_text() {
+        return Ok(EventTime::new(node.text()?));
+    }
+    let options = node.entries(&EVENT_TIME)?;
+    let mut time = EventTime::new(options.require("field")?.text()?);
+    if let Some(delay) = options.get("delay") {
+        time = if delay.text()? == "until_end" {
+            time.until_end()
+        } else {
+            time.delay(delay.duration().map_err(|fault| fault.advise("Or write until_end"))?)
+        };
+    }
+    if let Some(node) = options.get("idle_after") {
+        time = time.idle_after(node.duration()?);
+    }
+    if let Some(node) = options.get("max_future") {
+        time = time.max_future(node.duration()?);
+    }
+    Ok(time)
 }

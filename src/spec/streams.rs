@@ -1,121 +1,95 @@
 //! The `streams` and `queries` of a topology file.
 
 use super::{
-    grammar,
-    node::{Fault, Node, Spec},
-    sinks,
-    steps::Steps,
+    grammar::{
+        NAMES, Section,
+        ValueForm::{List, OneOf, Word},
+        optional, required,
+    },
+    node::{Entries, Node, Spec},
+    reading::Reading,
+    sinks::{A_SINK, ON_ERROR, read_on_error, read_sink},
+    steps::{STEP, read_steps},
+    stream_order::{WaitingStream, WaitingStreams},
 };
-use crate::topology::{Registry, Stream, Topology};
+use crate::topology::Stream;
 
-pub(super) struct Streams<'a> {
-    pub topology: &'a Topology,
-    pub registry: &'a Registry,
-    /// The spouts, and the streams so far.
-    pub built: Vec<(&'a str, Stream)>,
-    /// In a draft, a step that fails is left out. This gathers each stream's likeliest cause.
-    pub forgiven: Option<Vec<Fault>>,
+const MEANING_OF_ON_ERROR: &str = "It says what becomes of a row that a step fails on. Default: `stop`";
+
+pub(super) const STREAM: Section = Section {
+    name: "stream",
+    keys: &[
+        required(
+            "from",
+            NAMES,
+            "The stream starts at this spout or stream. Several are merged by position, under the first one's names",
+        ),
+        optional("steps", List(&OneOf(&STEP)), "The steps run in order"),
+        optional("to", List(&A_SINK), "The stream's rows are written to each of these sinks"),
+        optional("on_error", ON_ERROR, MEANING_OF_ON_ERROR),
+    ],
+};
+
+pub(super) const QUERY: Section = Section {
+    name: "query",
+    keys: &[
+        optional(
+            "steps",
+            List(&OneOf(&STEP)),
+            "The steps start from one row with the field `args`. The last step's rows are the answer",
+        ),
+        optional("on_error", Word(&["stop", "skip"]), MEANING_OF_ON_ERROR),
+    ],
+};
+
+pub(super) fn read_streams<'a>(reading: &mut Reading<'a>, streams: &'a Node) -> Spec<()> {
+    if streams.is_empty() {
+        return Err(streams.fault("a topology needs at least one stream"));
+    }
+    let mut waiting = WaitingStreams::new(streams.pairs()?, &STREAM, reading)?;
+    while let Some(WaitingStream { name, body, from, .. }) = waiting.take_ready(reading)? {
+        let start = read_from(reading, from)?.name(name.text()?);
+        reading.ascribe(name)?;
+        let body = body.entries(&STREAM)?;
+        let mut stream = read_body(reading, start, &body)?;
+        for sink in body.items("to") {
+            stream = stream.to(read_sink(sink)?);
+            reading.ascribe(sink)?;
+        }
+        reading.add_stream(name.text()?, stream);
+    }
+    Ok(())
 }
 
-/// The arguments of a stream's steps of one kind.
-fn arguments<'a>(body: &'a Node, operation: &'a str) -> impl Iterator<Item = &'a Node> {
-    body.member("steps").map_or(&[][..], Node::items).iter().filter_map(move |step| step.member(operation))
+pub(super) fn read_queries<'a>(reading: &mut Reading<'a>, queries: &'a Node) -> Spec<()> {
+    for (name, body) in queries.pairs()? {
+        let body = body.entries(&QUERY)?;
+        let start = reading.topology.new_drpc_stream(name.text()?);
+        reading.ascribe(name)?;
+        read_body(reading, start, &body)?;
+    }
+    Ok(())
 }
 
-/// What a stream reads: its `from`, the `with` of each of its joins, and the other streams whose tables it reads `as_of`.
-fn inputs<'a>(body: &'a Node, streams: &'a [(Node, Node)]) -> Spec<Vec<&'a Node>> {
-    let joined = arguments(body, "join").filter_map(|join| join.member("with"));
-    let state = |step: &'a Node| step.member("state")?.text().ok();
-    let writer = |query: &'a Node| {
-        let writes = |other| arguments(other, "partition_persist").any(|table| state(table) == state(query));
-        streams.iter().find(|(_, other)| !std::ptr::eq(other, body) && writes(other)).map(|(name, _)| name)
+fn read_from<'a>(reading: &mut Reading<'a>, from: &'a Node) -> Spec<Stream> {
+    let mut inputs = Vec::new();
+    for input in from.items() {
+        inputs.push(reading.stream(input)?);
+    }
+    let start = match inputs[..] {
+        [] => return Err(from.fault("`from` needs a spout or a stream")),
+        [only] => only.clone(),
+        _ => reading.topology.merge(&inputs),
     };
-    let tables = arguments(body, "state_query").filter(|query| query.member("as_of").is_some()).filter_map(writer);
-    Ok(body.table(&grammar::STREAM)?.require("from")?.items().iter().chain(joined).chain(tables).collect())
+    reading.ascribe(from)?;
+    Ok(start)
 }
 
-impl<'a> Streams<'a> {
-    pub fn find(&self, name: &Node) -> Spec<&Stream> {
-        let found = self.built.iter().find(|(known, _)| name.text().is_ok_and(|name| name == *known));
-        found
-            .map(|(_, stream)| stream)
-            .ok_or_else(|| name.unknown("spout or stream", self.built.iter().map(|(known, _)| *known)))
+/// Reads the keys that streams and queries share.
+fn read_body<'a>(reading: &mut Reading<'a>, mut stream: Stream, body: &Entries<'a>) -> Spec<Stream> {
+    if let Some(node) = body.get("on_error") {
+        stream = stream.on_error(read_on_error(node)?);
+        reading.ascribe(node)?;
     }
-
-    /// Streams may stand in any order. Each is added once all that it reads from have been.
-    pub fn add_streams(&mut self, streams: &'a Node) -> Spec<()> {
-        let mut waiting = Vec::new();
-        for (name, body) in streams.pairs()? {
-            if self.find(name).is_ok() {
-                return Err(name.fault("a spout has this name already. Give the stream another"));
-            }
-            waiting.push((name, body, inputs(body, streams.pairs()?)?));
-        }
-        let mut names: Vec<&str> = self.built.iter().map(|(name, _)| *name).collect();
-        names.extend(waiting.iter().filter_map(|(name, ..)| name.text().ok()));
-        for input in waiting.iter().flat_map(|(.., inputs)| inputs) {
-            if !names.contains(&input.text()?) {
-                return Err(input.unknown("spout or stream", names));
-            }
-        }
-        while let Some((_, _, first)) = waiting.first() {
-            let Some(index) =
-                waiting.iter().position(|(.., inputs)| inputs.iter().all(|input| self.find(input).is_ok()))
-            else {
-                let input = first.iter().find(|input| self.find(input).is_err()).unwrap_or(&streams);
-                return Err(input.fault("streams read from each other in a circle. Start one of them at a spout"));
-            };
-            let (name, body, _) = waiting.remove(index);
-            let from = body.table(&grammar::STREAM)?.require("from")?;
-            let start = match &from.items().iter().map(|input| self.find(input)).collect::<Spec<Vec<_>>>()?[..] {
-                [] => return Err(from.fault("`from` needs a spout or a stream")),
-                [only] => (*only).clone(),
-                several => self.topology.merge(several),
-            };
-            from.check(self.topology)?;
-            let start = start.name(name.text()?);
-            name.check(self.topology)?;
-            let stream = self.add_body(start, body)?;
-            self.built.push((name.text()?, stream));
-        }
-        Ok(())
-    }
-
-    pub fn add_queries(&mut self, queries: &Node) -> Spec<()> {
-        queries.pairs()?.iter().try_for_each(|(name, body)| {
-            body.table(&grammar::QUERY)?;
-            let start = self.topology.new_drpc_stream(name.text()?);
-            name.check(self.topology)?;
-            self.add_body(start, body).map(drop)
-        })
-    }
-
-    fn add_body(&mut self, mut stream: Stream, body: &Node) -> Spec<Stream> {
-        let body = body.table(&grammar::STREAM)?;
-        if let Some(node) = body.get("on_error") {
-            stream = stream.on_error(sinks::on_error(node)?);
-            node.check(self.topology)?;
-        }
-        let (mut steps, mut cause, mut has_unknown_state) = (Steps::new(stream), None, false);
-        for (index, step) in body.get("steps").map_or(&[][..], Node::items).iter().enumerate() {
-            match steps.add(self, index, step) {
-                Err(fault) if self.forgiven.is_some() => {
-                    // After a query of a state that is not known yet, the writer's own fault says more.
-                    cause = cause.filter(|_| !has_unknown_state);
-                    has_unknown_state |= fault.is_unknown_state();
-                    cause.get_or_insert(fault);
-                    self.topology.forgive();
-                }
-                outcome => outcome?,
-            }
-        }
-        if let Some(forgiven) = &mut self.forgiven {
-            forgiven.extend(cause);
-            return Ok(steps.stream);
-        }
-        body.get("to").map_or(&[][..], Node::items).iter().try_fold(steps.finish()?, |stream, node| {
-            let stream = stream.to(sinks::sink(node)?);
-            node.check(self.topology).map(|()| stream)
-        })
-    }
+    read_steps(reading, stream, body.items("steps"))
 }

@@ -1,11 +1,20 @@
-use super::*;
-use crate::plan::Plan;
+use super::Document;
+use crate::{
+    base::{Error, Result},
+    plan::{BoxKind, Plan},
+    topology::Registry,
+};
+use std::path::Path;
 
 const PAYMENTS: &str = include_str!("../../config/payments.yaml");
 
 fn plan(text: &str) -> Result<Plan> {
+    plan_with(text, &Registry::default())
+}
+
+fn plan_with(text: &str, registry: &Registry) -> Result<Plan> {
     let variables = |name: &str| (name == "TOPIC").then(|| "in".to_owned());
-    let document = Document::parse("t.yaml", text, Path::new(""), &variables, &Registry::default())?;
+    let document = Document::parse("t.yaml", text, Path::new(""), &variables, registry)?;
     Plan::new(&document.topology).map_err(|error| document.locate(&error))
 }
 
@@ -118,7 +127,7 @@ parallelism: ${CORES:-3}
 name: variety
 ";
     let plan = plan(&text.replace('\n', "\r\n")).unwrap();
-    assert_eq!(plan.streams[1].1.to_string(), "on: decimal(4,1), no: int");
+    assert_eq!(plan.streams[1].fields.to_string(), "on: decimal(4,1), no: int");
     assert_eq!((plan.program.stages[0].partitions, plan.spouts.len()), (3, 2));
     assert!(plan.targets.keys().any(|name| name.ends_with("/a,b.jsonl")));
 }
@@ -129,4 +138,64 @@ fn a_file_that_stands_for_too_much_is_refused() {
     assert!(mistake(&format!("a0: &a0 x\n{aliases}")).contains("at most 200000 values"));
     assert!(mistake(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))).contains("nests at most"));
     assert!(mistake("# nothing\n").contains("the file is empty"));
+}
+
+/// Each row looks up the last row of its key, and then replaces it. So the state's fields depend on the lookup's.
+const SELF_LOOKUP: &str = "name: deltas
+spouts:
+  rows:
+    file: {path: none.jsonl}
+    fields: {id: int, v: int}
+streams:
+  changes:
+    from: rows
+    steps:
+      - state_query: {state: last, key: [id], fields: {old: v}}
+  remember:
+    from: changes
+    steps:
+      - project: [id, v]
+      - partition_persist: {state: last, key: [id]}
+  plus: {from: changes, steps: [{map: {d: v}}]}
+  minus: {from: changes, steps: [{map: {d: -old}}]}
+  both: {from: [plus, minus], to: stdout}
+";
+
+#[test]
+fn streams_behind_a_lookup_of_their_own_state_can_be_merged() {
+    assert_eq!(plan(SELF_LOOKUP).unwrap().stream("both").unwrap().to_string(), "d: int");
+}
+
+#[test]
+fn a_mistake_on_the_way_to_a_later_writer_is_the_one_reported() {
+    let message = mistake(&SELF_LOOKUP.replace("project: [id, v]", "project: [id, w]"));
+    assert!(message.starts_with("t.yaml:14:23: remember.1.project: unknown field `w`"), "{message}");
+}
+
+#[test]
+fn a_registered_step_sees_the_fields_of_a_state_whose_writer_comes_later() {
+    let registry = Registry::default().step("without", |stream, unwanted| {
+        let fields = stream.output_fields();
+        let kept: Vec<&str> = fields.iter().map(String::as_str).filter(|name| unwanted != name).collect();
+        if kept.len() == fields.len() {
+            return Err(Error::invalid(format!("there is no field {unwanted}")));
+        }
+        Ok(stream.project(&kept))
+    });
+    let text = SELF_LOOKUP.replace("project: [id, v]", "without: old");
+    let plan = plan_with(&text, &registry).unwrap();
+    assert_eq!(plan.state("last").unwrap().fields.to_string(), "id: int, v: int");
+
+    let error = plan_with(&text.replace("without: old", "without: new"), &registry).err().unwrap();
+    assert!(error.to_string().starts_with("t.yaml:14:9: without: there is no field \"new\""), "{error}");
+}
+
+#[test]
+fn a_spout_may_have_the_name_of_an_operation() {
+    let text = SELF_LOOKUP.replace("  rows:", "  merge:").replace("from: rows", "from: merge");
+    let outline = plan(&text).unwrap().outline();
+    let spout = outline.nodes.iter().position(|drawn| drawn.kind == BoxKind::Spout && drawn.name == "merge").unwrap();
+    let readers = outline.edges.iter().filter(|arrow| arrow.from == spout);
+    let readers: Vec<&str> = readers.map(|arrow| outline.nodes[arrow.to].name.as_str()).collect();
+    assert_eq!(readers, ["changes"]);
 }

@@ -1,10 +1,13 @@
 //! Builds a tree of [`Node`]s from the YAML parser's events.
 
 use super::{
-    node::{At, Fault, Node, Spec, Yaml},
-    variables::{self, Lookup},
+    node::{Fault, Node, Spec, Yaml},
+    variables::{VariableLookup, fill_variables, mask_variables, unmask_variables},
 };
-use crate::base::excerpt;
+use crate::{
+    base::{Result, excerpt},
+    logical::FilePlace,
+};
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StructureStyle};
 use std::{
     collections::{HashMap, HashSet},
@@ -18,59 +21,61 @@ const QUOTE_THIS: &str = "Inside `{…}` and `[…]`, YAML ends a value at a com
 
 /// A list or map whose end has not come yet.
 struct Open {
-    at: At,
+    place: FilePlace,
     anchor: usize,
     is_map: bool,
     is_flow: bool,
     children: Vec<Node>,
+    /// [`Builder::values`] as it was at the start.
     values_before: usize,
 }
 
 struct Builder<'a> {
-    lookup: Lookup<'a>,
+    lookup: VariableLookup<'a>,
     open: Vec<Open>,
     /// Each anchor's node, and how many values it holds.
     anchors: HashMap<usize, (Node, usize)>,
+    /// How many values there have been so far.
     values: usize,
     root: Option<Node>,
 }
 
-fn at(marker: &Marker) -> At {
-    At { line: marker.line().max(1), column: marker.col() + 1 }
+fn place_of(marker: &Marker) -> FilePlace {
+    FilePlace { line: marker.line().max(1), column: marker.col() + 1 }
 }
 
-/// `None` for an empty file.
-pub(super) fn parse(text: &str, lookup: Lookup<'_>) -> Spec<Option<Node>> {
+/// Gives the file's root, or `None` for an empty file.
+pub(super) fn parse_yaml(text: &str, lookup: VariableLookup<'_>) -> Spec<Option<Node>> {
     let mut builder = Builder { lookup, open: Vec::new(), anchors: HashMap::new(), values: 0, root: None };
-    for event in Parser::new_from_str(&variables::mask(text)) {
-        let (event, span) = event.map_err(|error| {
-            let at = at(error.marker());
-            let line = text.lines().nth(at.line - 1).unwrap_or_default();
-            if let Some(line) = (at.line..at.line + 2).find(|&line| {
-                text.lines().nth(line - 1).is_some_and(|line| line.trim_start_matches(' ').starts_with('\t'))
-            }) {
-                return Fault {
-                    at: At { line, column: 1 },
-                    message: "not valid YAML: indent with spaces, not tabs".to_owned(),
-                };
-            }
-            let is_expression = line.contains(['(', '\'', '"']) && line.contains(['{', '[', ':']);
-            let cure = if is_expression {
-                ". If the line has an expression with `,`, `: ` or a quote first, quote this"
-            } else {
-                ""
-            };
-            Fault { at, message: format!("not valid YAML: {}{cure}", error.info()) }
-        })?;
+    for event in Parser::new_from_str(&mask_variables(text)) {
+        let (event, span) = event.map_err(|error| syntax_fault(text, place_of(error.marker()), &error.info()))?;
         builder.take(event, &span)?;
     }
     Ok(builder.root.filter(|root| !root.is_null()))
 }
 
+/// Explains the parser's complaint by its two usual causes: a tab, and an expression that needs quotes.
+fn syntax_fault(text: &str, place: FilePlace, complaint: &str) -> Fault {
+    let line_at = |number: usize| text.lines().nth(number - 1).unwrap_or_default();
+    // The parser may complain one line before the tab.
+    for line in [place.line, place.line + 1] {
+        if line_at(line).trim_start_matches(' ').starts_with('\t') {
+            let message = "not valid YAML: indent with spaces, not tabs".to_owned();
+            return Fault { place: FilePlace { line, column: 1 }, message };
+        }
+    }
+    let fault = Fault { place, message: format!("not valid YAML: {complaint}") };
+    let line = line_at(place.line);
+    if line.contains(['(', '\'', '"']) && line.contains(['{', '[', ':']) {
+        return fault.advise("If the line has an expression with `,`, `: ` or a quote first, quote this");
+    }
+    fault
+}
+
 impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, span: &Span) -> Spec<()> {
-        let at = at(&span.start);
-        let fault = |message: String| Fault { at, message };
+        let place = place_of(&span.start);
+        let fault = |message: String| Fault { place, message };
         if event.tag().is_some_and(|tag| tag.is_custom()) {
             return Err(fault(
                 "YAML tags have no meaning here. If it is an expression that starts with `!`, use NOT".to_owned(),
@@ -96,22 +101,34 @@ impl Builder<'_> {
             Event::SequenceStart { style, anchor_id: anchor, .. }
             | Event::MappingStart { style, anchor_id: anchor, .. } => {
                 let is_flow = matches!(style, StructureStyle::Flow);
-                self.open.push(Open { at, anchor, is_map, is_flow, children: Vec::new(), values_before: self.values });
+                self.open.push(Open {
+                    place,
+                    anchor,
+                    is_map,
+                    is_flow,
+                    children: Vec::new(),
+                    values_before: self.values,
+                });
                 self.values += 1;
                 Ok(())
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some(open) = self.open.pop() else { return Ok(()) };
                 let value = if open.is_map { Yaml::Map(pairs(open.children)?) } else { Yaml::List(open.children) };
-                self.add(Node { at: open.at, value: Rc::new(value) }, open.anchor, self.values - open.values_before)
+                self.add(
+                    Node { place: open.place, value: Rc::new(value) },
+                    open.anchor,
+                    self.values - open.values_before,
+                )
             }
             _ => Ok(()),
         }
     }
 
     fn scalar(&self, masked: &str, style: ScalarStyle, span: &Span) -> Result<Node, String> {
-        let (written, is_plain, parent) =
-            (variables::unmask(masked), matches!(style, ScalarStyle::Plain { .. }), self.open.last());
+        let written = unmask_variables(masked);
+        let is_plain = matches!(style, ScalarStyle::Plain { .. });
+        let parent = self.open.last();
         let is_key = parent.is_some_and(|open| open.is_map && open.children.len() % 2 == 0);
         let is_cut_short =
             written.matches('(').count() > written.matches(')').count() || written.matches('\'').count() % 2 == 1;
@@ -121,13 +138,15 @@ impl Builder<'_> {
         let value = if is_plain && !is_key && matches!(&*written, "" | "~" | "null") {
             Yaml::Null
         } else {
-            let text = if is_key { written.clone() } else { variables::fill(&written, self.lookup)? };
+            let text = if is_key { written.clone() } else { fill_variables(&written, self.lookup)? };
             let is_verbatim = text == written && span.start.line() == span.end.line();
-            Yaml::Text { text, indent: is_verbatim.then_some(usize::from(!is_plain)) }
+            let quote_width = if is_plain { 0 } else { 1 };
+            Yaml::Text { text, indent: is_verbatim.then_some(quote_width) }
         };
-        Ok(Node { at: at(&span.start), value: Rc::new(value) })
+        Ok(Node { place: place_of(&span.start), value: Rc::new(value) })
     }
 
+    /// Puts a finished node, which holds so many values, in its parent. An `anchor` of 0 is none.
     fn add(&mut self, node: Node, anchor: usize, values: usize) -> Spec<()> {
         if self.values > MAX_VALUES {
             return Err(
@@ -140,7 +159,7 @@ impl Builder<'_> {
         match self.open.last_mut() {
             Some(parent) => parent.children.push(node),
             None if self.root.is_none() => self.root = Some(node),
-            None if matches!(*node.value, Yaml::Null) => {}
+            None if node.is_null() => {}
             None => return Err(node.fault("a file holds one topology. Move this document to a file of its own")),
         }
         Ok(())
@@ -149,14 +168,15 @@ impl Builder<'_> {
 
 /// A map's entries. Those that `<<` merges in give way to the map's own.
 fn pairs(children: Vec<Node>) -> Spec<Vec<(Node, Node)>> {
-    let (mut own, mut names) = (Vec::new(), HashSet::new());
+    let mut own = Vec::new();
+    let mut names = HashSet::new();
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         if !names.insert(key.text()?.to_owned()) {
             return Err(key.fault(format!("the key {} is given twice. Remove one", excerpt(key.text()?))));
         }
         // An absent value has no place of its own.
-        let value = if matches!(*value.value, Yaml::Null) { Node { at: key.at, ..value } } else { value };
+        let value = if value.is_null() { Node { place: key.place, ..value } } else { value };
         own.push((key, value));
     }
     let mut all = Vec::new();
@@ -167,7 +187,9 @@ fn pairs(children: Vec<Node>) -> Spec<Vec<(Node, Node)>> {
         }
         for merged in value.items() {
             for (key, value) in merged.pairs()? {
-                all.extend(names.insert(key.text()?.to_owned()).then(|| (key.clone(), value.clone())));
+                if names.insert(key.text()?.to_owned()) {
+                    all.push((key.clone(), value.clone()));
+                }
             }
         }
     }

@@ -12,12 +12,12 @@ use crate::{
     engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner, WallClock},
     format::{Extras, JsonEncoder},
     kafka::Cluster,
+    logical::{LedgerKind, Options},
     plan::Plan,
-    runtime::Counter,
+    runtime::{Counter, SpoutNode},
     server::Settings,
     spout::Environment,
     state::OverlayStore,
-    topology::{LedgerKind, Options, SpoutNode},
 };
 use parking_lot::Mutex;
 use std::{
@@ -292,7 +292,7 @@ fn plan_with_fakes(plan: &Plan, feeds: &[Arc<Mutex<Feed>>]) -> Result<Plan> {
 
 fn fake_spout(real: &SpoutNode, feed: Arc<Mutex<Feed>>) -> Result<SpoutNode> {
     let decoder = match &real.decoder {
-        Some(decoder) => Some(Arc::new(decoder.for_rehearsal()?)),
+        Some(decoder) => Some(Arc::new(decoder.for_test_records()?)),
         None => None,
     };
     let extras = match &decoder {

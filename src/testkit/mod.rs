@@ -12,4 +12,4 @@ mod records;
 mod script;
 mod suite;
 
-pub(crate) use suite::{Outcome, Suite};
+pub(crate) use suite::{Outcome, Suite, TESTS};

@@ -6,8 +6,8 @@
 use crate::{
     data::Origin,
     format::{Decoder, Extras, Records, parse_timestamp},
+    runtime::SpoutNode,
     spec::{Node, Spec},
-    topology::SpoutNode,
 };
 use std::collections::BTreeMap;
 

@@ -10,7 +10,14 @@ use crate::{
     base::excerpt,
     engine::{Query, SystemClock, WallClock},
     plan::Plan,
-    spec::{Node, Spec, grammar},
+    spec::{
+        Node, Spec,
+        grammar::{
+            Section,
+            ValueForm::{self, Anything, Count, List, Named, Nothing, OneOf, Table, Text},
+            optional, required,
+        },
+    },
 };
 use std::{fmt, time::Duration};
 
@@ -85,16 +92,53 @@ impl Action {
     }
 }
 
+pub(super) const CASE: Section = Section {
+    name: "case",
+    keys: &[
+        required("name", Text, "It says what the case shows"),
+        optional("now", Text, "The case's clock starts at this timestamp. Default: the last midnight of UTC"),
+        required("steps", List(&OneOf(&ACTION)), "The steps run in order, each to its end"),
+    ],
+};
+
+const ACTION: Section = Section {
+    name: "test step",
+    keys: &[
+        optional("send", Named(&List(&Anything)), "It gives each spout these records, in one batch"),
+        optional(
+            "crash",
+            Nothing,
+            "It kills the job between the write and the commit of the step before, and starts it again",
+        ),
+        optional("advance", ValueForm::Duration, "It moves the clock on, and event time past the latest event"),
+        optional("end", Nothing, "It ends the input of file spouts"),
+        optional("expect_state", Named(&List(&Anything)), "Each state must hold just these rows"),
+        optional(
+            "expect_rows",
+            Named(&List(&Anything)),
+            "Just these rows must have come out of each stream since it was last checked",
+        ),
+        optional("expect_query", Table(&EXPECT_QUERY), "A query must give this answer"),
+        optional("expect_bad", Count, "`on_error` must have skipped or dead-lettered so many records and rows"),
+        optional("expect_late", Count, "So many rows must have been late"),
+        optional(
+            "expect_failure",
+            Text,
+            "The step before must have stopped the job, with a message that has this text",
+        ),
+    ],
+};
+
 impl Case {
     pub(super) fn read(node: &Node, plan: &Plan) -> Spec<Self> {
-        let table = node.table(&grammar::CASE)?;
-        let now_ms = match table.get("now") {
+        let options = node.entries(&CASE)?;
+        let now_ms = match options.get("now") {
             Some(now) => timestamp_ms(now)?,
             None => SystemClock.now_ms() / DAY_MS * DAY_MS,
         };
-        let name = table.require("name")?.text()?.replace(char::is_control, " ");
+        let name = options.require("name")?.text()?.replace(char::is_control, " ");
         let mut case = Self { name, now_ms, steps: Vec::new() };
-        for step in table.require("steps")?.items() {
+        for step in options.require("steps")?.items() {
             case.read_step(step, plan)?;
         }
         if !case.has(Action::is_check) {
@@ -119,18 +163,19 @@ impl Case {
         if needs_running_job && self.has(|action| matches!(action, Action::ExpectFailure(_))) {
             return Err(name.fault("the job has stopped by now. Move this to a case of its own"));
         }
-        let required = || argument.ok_or_else(|| name.fault(format!("`{word}` needs its argument, after a colon")));
+        let require_argument =
+            || argument.ok_or_else(|| name.fault(format!("`{word}` needs its argument, after a colon")));
         let refuse_argument = || match argument {
             Some(argument) => Err(argument.fault(format!("`{word}` takes no argument"))),
             None => Ok(()),
         };
         match word {
-            "send" => self.push(name, Action::Send(self.read_deliveries(required()?, plan)?)),
+            "send" => self.push(name, Action::Send(self.read_deliveries(require_argument()?, plan)?)),
             "crash" => {
                 refuse_argument()?;
                 self.push(name, Action::Crash);
             }
-            "advance" => self.push(name, read_advance(required()?)?),
+            "advance" => self.push(name, read_advance(require_argument()?)?),
             "end" => {
                 refuse_argument()?;
                 if !plan.spouts.iter().any(|spout| spout.factory.kind().is_finite) {
@@ -139,23 +184,27 @@ impl Case {
                 self.push(name, Action::End);
             }
             "expect_state" => {
-                for (state, rows) in required()?.pairs()? {
+                for (state, rows) in require_argument()?.pairs()? {
                     self.push(state, read_expect_state(state, rows, plan)?);
                 }
             }
             "expect_rows" => {
-                for (stream, rows) in required()?.pairs()? {
+                for (stream, rows) in require_argument()?.pairs()? {
                     self.push(stream, read_expect_rows(stream, rows, plan)?);
                 }
             }
-            "expect_query" => self.push(name, read_expect_query(required()?, plan)?),
-            "expect_bad" => self.push(name, Action::ExpectCount(Counted::BadRecords, required()?.count()? as u64)),
-            "expect_late" => self.push(name, Action::ExpectCount(Counted::LateRows, required()?.count()? as u64)),
-            "expect_failure" => self.push(name, Action::ExpectFailure(required()?.text()?.to_owned())),
+            "expect_query" => self.push(name, read_expect_query(require_argument()?, plan)?),
+            "expect_bad" => {
+                self.push(name, Action::ExpectCount(Counted::BadRecords, require_argument()?.count()? as u64))
+            }
+            "expect_late" => {
+                self.push(name, Action::ExpectCount(Counted::LateRows, require_argument()?.count()? as u64))
+            }
+            "expect_failure" => self.push(name, Action::ExpectFailure(require_argument()?.text()?.to_owned())),
             "expect" => {
                 return Err(name.fault("say what to expect, as with `expect_state`, `expect_rows` or `expect_query`"));
             }
-            _ => return Err(name.unknown("step", grammar::ACTION.names())),
+            _ => return Err(name.unknown("step", ACTION.names())),
         }
         Ok(())
     }
@@ -202,14 +251,23 @@ fn read_expect_rows(name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {
     Ok(Action::ExpectRows(Subject::Stream(text.to_owned()), Expected::read(rows, fields)?))
 }
 
+const EXPECT_QUERY: Section = Section {
+    name: "expect_query",
+    keys: &[
+        required("name", Text, "It names the query"),
+        optional("args", Text, "The query is asked this"),
+        required("rows", List(&Anything), "Each row is a map, or a list of all its values"),
+    ],
+};
+
 fn read_expect_query(node: &Node, plan: &Plan) -> Spec<Action> {
-    let table = node.table(&grammar::EXPECT_QUERY)?;
-    let name = table.require("name")?;
-    let args = match table.get("args") {
+    let options = node.entries(&EXPECT_QUERY)?;
+    let name = options.require("name")?;
+    let args = match options.get("args") {
         Some(args) => args.text()?,
         None => "",
     };
     let (_, fields) = plan.query(name.text()?).map_err(|error| name.blame(&error))?;
     let subject = Subject::Query { name: name.text()?.to_owned(), args: args.to_owned() };
-    Ok(Action::ExpectRows(subject, Expected::read(table.require("rows")?, fields)?))
+    Ok(Action::ExpectRows(subject, Expected::read(options.require("rows")?, fields)?))
 }

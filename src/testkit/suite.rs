@@ -2,12 +2,19 @@
 
 use super::{
     harness::Harness,
-    script::{Action, Case, Counted, Step},
+    script::{Action, CASE, Case, Counted, Step},
 };
 use crate::{
     base::{Error, Result, excerpt},
     plan::Plan,
-    spec::{Document, Fault, Node, Spec, YamlFile, folder_of, grammar},
+    spec::{
+        Document, Fault, Node, Spec, YamlFile, folder_of,
+        grammar::{
+            Section,
+            ValueForm::{List, Named, Table, Text},
+            optional, required,
+        },
+    },
     topology::Registry,
 };
 use std::{collections::BTreeMap, path::Path};
@@ -30,7 +37,7 @@ pub(crate) enum Outcome {
 
 impl Suite {
     pub fn load(path: &Path, registry: &Registry) -> Result<Self> {
-        let file = YamlFile::load(path, &grammar::TESTS, &|_| None)?;
+        let file = YamlFile::load(path, &TESTS, &|_| None)?;
         let top = TopLevel::read(&file.root).map_err(|fault| file.render(&fault))?;
         let variable = |name: &str| top.variables.get(name).map(|&value| value.to_owned());
         let document = Document::load(&folder_of(path).join(top.topology), &variable, registry)?;
@@ -67,6 +74,15 @@ impl Suite {
     }
 }
 
+pub(crate) const TESTS: Section = Section {
+    name: "test file",
+    keys: &[
+        required("topology", Text, "It is the topology's path, from this file"),
+        optional("variables", Named(&Text), "These are values for the topology's `${VAR}`"),
+        required("cases", List(&Table(&CASE)), "Each case starts with no state"),
+    ],
+};
+
 /// The keys at the top of a test file.
 struct TopLevel<'a> {
     /// The path of the topology's file, from the test file's folder.
@@ -82,7 +98,7 @@ impl<'a> TopLevel<'a> {
             let message = "this is a topology, not a test file. Give `tine test` its *.test.yaml file or its folder";
             return Err(spouts.fault(message));
         }
-        let top = root.table(&grammar::TESTS)?;
+        let top = root.entries(&TESTS)?;
         let mut variables = BTreeMap::new();
         if let Some(given) = top.get("variables") {
             for (name, value) in given.pairs()? {

@@ -2,7 +2,9 @@
 
 use crate::{
     base::{Error, Result},
-    runtime::{Late, Time},
+    data::micros,
+    logical::{Lowering, Properties},
+    runtime::{Late, StateDef, Time, TtlSince, ValueState},
 };
 use std::time::Duration;
 
@@ -14,11 +16,11 @@ use std::time::Duration;
 /// ```
 #[derive(Clone, Debug)]
 pub struct StateOptions {
-    pub(super) name: String,
-    pub(super) ttl: Option<Duration>,
-    pub(super) history: Option<Duration>,
-    pub(super) time: Option<Time>,
-    pub(super) late: Option<Late>,
+    pub(crate) name: String,
+    pub(crate) ttl: Option<Duration>,
+    pub(crate) history: Option<Duration>,
+    pub(crate) time: Option<Time>,
+    pub(crate) late: Option<Late>,
 }
 
 impl<S: AsRef<str> + ?Sized> From<&S> for StateOptions {
@@ -58,11 +60,55 @@ impl StateOptions {
     }
 
     /// Refuses an option that means nothing to a step.
-    pub(super) fn allow(&self, allowed: &[&str]) -> Result<()> {
+    pub(crate) fn allow(&self, allowed: &[&str]) -> Result<()> {
         let given = [("ttl", self.ttl.is_some()), ("history", self.history.is_some()), ("late", self.late.is_some())];
-        match given.into_iter().find(|(name, is_given)| *is_given && !allowed.contains(name)) {
-            Some((name, _)) => Err(Error::invalid(format!("`{name}` has no meaning here. Remove it")).about(name)),
-            None => Ok(()),
+        for (name, is_given) in given {
+            if is_given && !allowed.contains(&name) {
+                return Err(Error::invalid(format!("`{name}` has no meaning here. Remove it")).about(name));
+            }
         }
+        Ok(())
+    }
+
+    /// Checks the `ttl` of a state over these rows. Gives the time that it goes by, or `None` if there is no `ttl`.
+    pub(crate) fn ttl_time(&self, input: &Properties) -> Result<Option<Time>> {
+        match self.ttl.map(micros) {
+            None => Ok(None),
+            Some(0) => {
+                Err(Error::invalid("a `ttl` must be longer than 0. To keep keys for ever, remove it").about("ttl"))
+            }
+            Some(_) => input.time.choose(self.time).map(Some),
+        }
+    }
+
+    /// Declares that the keys of a state's `value` expire, if there is a `ttl`.
+    pub(crate) fn apply_ttl(
+        &self,
+        state: &mut StateDef,
+        value: &ValueState,
+        since: TtlSince,
+        lowering: &Lowering<'_>,
+    ) -> Result<()> {
+        if let (Some(ttl), Some(time)) = (self.ttl, self.ttl_time(&lowering.context.input())?) {
+            state.expire(value, micros(ttl), &lowering.step_time(time), since);
+        }
+        Ok(())
+    }
+
+    /// The name and the options that are given, for `tine validate --plan`.
+    pub(crate) fn describe(&self) -> String {
+        let mut text = self.name.clone();
+        if let Some(ttl) = self.ttl {
+            text += &format!(", ttl {}", humantime::format_duration(ttl));
+        }
+        match self.history {
+            Some(Duration::MAX) => text += ", all history",
+            Some(kept) => text += &format!(", history {}", humantime::format_duration(kept)),
+            None => {}
+        }
+        if let Some(time) = self.time {
+            text += &format!(", by {}", time.name());
+        }
+        text
     }
 }

@@ -1,6 +1,6 @@
 //! A program's own functions, aggregators and steps, by name.
 
-use super::stream::Stream;
+use super::{builder::Topology, stream::Stream};
 use crate::{
     aggregate::{self, Aggregator, CombinerAggregator, ReducerAggregator, UsersAggregate},
     base::Result,
@@ -9,7 +9,8 @@ use crate::{
 };
 use std::{collections::BTreeMap, sync::Arc};
 
-type MakeStep = dyn Fn(&Stream, &serde_json::Value) -> Result<Stream> + Send + Sync;
+/// Adds a registered step to a stream, given the step's argument.
+pub(crate) type MakeStep = dyn Fn(&Stream, &serde_json::Value) -> Result<Stream> + Send + Sync;
 
 /// Words that a program adds to SQL and to topology files. Hand it to [`cli::main_with`](crate::cli::main_with), and
 /// the program is `tine` with those words.
@@ -24,8 +25,8 @@ type MakeStep = dyn Fn(&Stream, &serde_json::Value) -> Result<Stream> + Send + S
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Registry {
-    pub(super) functions: Functions,
-    pub(super) aggregators: BTreeMap<String, (UsersAggregate, Type)>,
+    functions: Functions,
+    aggregators: BTreeMap<String, (UsersAggregate, Type)>,
     pub(crate) steps: BTreeMap<String, Arc<MakeStep>>,
 }
 
@@ -71,6 +72,17 @@ impl Registry {
         add: impl Fn(&Stream, &serde_json::Value) -> Result<Stream> + Send + Sync + 'static,
     ) -> Self {
         self.steps.insert(name.to_owned(), Arc::new(add));
+        self
+    }
+}
+
+impl Topology {
+    /// Lets the SQL of the steps that are added from now on use a program's own functions and aggregators.
+    pub fn registry(&self, registry: &Registry) -> &Self {
+        self.edit_vocabulary(|vocabulary| {
+            vocabulary.functions = registry.functions.clone();
+            vocabulary.aggregators = registry.aggregators.clone();
+        });
         self
     }
 }

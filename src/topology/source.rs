@@ -1,11 +1,10 @@
 //! A spout together with the fields of its rows.
 
-use super::graph::{Graph, NodeKind, SpoutNode};
 use crate::{
     base::{Error, Result, check_name},
     data::{Fields, Type},
     format::{Decoder, Format},
-    runtime::{ErrorPolicy, OnError},
+    runtime::{ErrorPolicy, OnError, SpoutNode},
     spout::{
         BatchSpout, Batched, EventTime, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
         PartitionedSpout, Rich, RichSpout, Spout, SpoutFactory, UsersSpout,
@@ -13,31 +12,35 @@ use crate::{
 };
 use std::{path::Path, sync::Arc};
 
-type MakeSpout = Box<dyn FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>>>;
+/// Makes a spout of bytes, given the folder where relative paths start.
+type MakeRecordSpout = Box<dyn FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>>>;
 
-enum Input {
-    /// A format, whether it is of files, and a spout of bytes. That is given the folder where relative paths start.
-    Records(Format, bool, MakeSpout),
-    Rows(Result<(Arc<dyn SpoutFactory>, Fields)>),
+/// Makes a spout that emits rows of these fields.
+type MakeRowSpout = Box<dyn FnOnce(&Fields) -> Arc<dyn SpoutFactory>>;
+
+enum SourceInput {
+    Records { format: Format, is_file: bool, factory: MakeRecordSpout },
+    Rows { fields: Result<Fields>, factory: MakeRowSpout },
 }
 
 /// Where a stream's rows come from.
 pub struct Source {
-    input: Input,
+    input: SourceInput,
     on_error: OnError,
     event_time: Option<EventTime>,
     loads_first: bool,
 }
 
 impl Source {
-    fn new(input: Input) -> Self {
+    fn new(input: SourceInput) -> Self {
         Self { input, on_error: OnError::Stop, event_time: None, loads_first: false }
     }
 
     /// Reads Kafka topics, without end.
     pub fn kafka(spout: KafkaSpout, format: Format) -> Self {
         Self::decoded(format, false, |_, decoder| {
-            spout.check().map(|()| Arc::new(KafkaFactory(spout, decoder.clone())) as _)
+            spout.check()?;
+            Ok(Arc::new(KafkaFactory(spout, decoder.clone())))
         })
     }
 
@@ -58,13 +61,13 @@ impl Source {
         is_file: bool,
         spout: impl FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>> + 'static,
     ) -> Self {
-        Self::new(Input::Records(format, is_file, Box::new(spout)))
+        Self::new(SourceInput::Records { format, is_file, factory: Box::new(spout) })
     }
 
     /// A general spout, and the fields of the rows that it emits.
     pub fn spout(spout: impl Spout, fields: &[(&str, Type)]) -> Self {
-        let fields = Fields::declared(fields.to_vec());
-        Self::new(Input::Rows(fields.map(|fields| (Arc::new(UsersSpout::new(spout, fields.clone())) as _, fields))))
+        let factory: MakeRowSpout = Box::new(|fields| Arc::new(UsersSpout::new(spout, fields.clone())));
+        Self::new(SourceInput::Rows { fields: Fields::declared(fields.to_vec()), factory })
     }
 
     /// A non-transactional spout that emits a few rows a call.
@@ -105,33 +108,34 @@ impl Source {
         self
     }
 
-    pub(super) fn add_to(self, graph: &mut Graph, name: &str) -> Result<usize> {
+    /// Checks the source, as the spout that follows `earlier`. Relative paths start at `base`.
+    pub(super) fn into_spout(self, name: &str, earlier: &[Arc<SpoutNode>], base: &Path) -> Result<SpoutNode> {
         check_name("spout", name, 200)?;
-        if graph.spouts.iter().any(|spout| *spout.name == *name) {
+        if earlier.iter().any(|spout| *spout.name == *name) {
             return Err(Error::invalid("there is already a spout of this name"));
         }
-        let fit = |fields: &Fields, is_finite| {
-            self.event_time.as_ref().map(|time| time.fit(fields, is_finite, graph.timing.clocks.len())).transpose()
+        // The spouts' event clocks come first among a batch's, in their order.
+        let clock = earlier.iter().filter(|spout| spout.time.is_some()).count();
+        let fit_time = |fields: &Fields, is_finite: bool| match &self.event_time {
+            Some(time) => time.fit(fields, is_finite, clock).map(Some),
+            None => Ok(None),
         };
         let (factory, fields, decoder, time) = match self.input {
-            Input::Rows(made) => {
-                let (factory, fields) = made?;
-                let time = fit(&fields, factory.kind().is_finite)?;
+            SourceInput::Rows { factory, fields } => {
+                let fields = fields?;
+                let factory = factory(&fields);
+                let time = fit_time(&fields, factory.kind().is_finite)?;
                 (factory, fields, None, time)
             }
-            Input::Records(format, is_file, make) => {
-                let mut decoder = Decoder::new(&format, &graph.base, is_file)?;
-                let time = fit(&decoder.fields, is_file)?;
+            SourceInput::Records { format, is_file, factory } => {
+                let mut decoder = Decoder::new(&format, base, is_file)?;
+                let time = fit_time(&decoder.fields, is_file)?;
                 decoder.event_time = time.map(|time| (time.column, time.max_future));
                 let decoder = Arc::new(decoder);
-                (make(&graph.base, &decoder)?, decoder.fields.clone(), Some(decoder), time)
+                (factory(base, &decoder)?, decoder.fields.clone(), Some(decoder), time)
             }
         };
-        let (rejects, loads_first) = (ErrorPolicy::new(name, &self.on_error, &graph.base)?, self.loads_first);
-        graph.timing.clocks.extend(time.map(|_| vec![graph.spouts.len()]));
-        let node =
-            SpoutNode { name: name.into(), factory, fields: fields.clone(), decoder, rejects, time, loads_first };
-        graph.spouts.push(Arc::new(node));
-        graph.add(NodeKind::Spout(graph.spouts.len() - 1), Vec::new(), fields)
+        let on_error = ErrorPolicy::new(name, &self.on_error, base)?;
+        Ok(SpoutNode { name: name.into(), factory, fields, decoder, on_error, time, loads_first: self.loads_first })
     }
 }

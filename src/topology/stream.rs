@@ -1,136 +1,131 @@
-//! A stream, and how a step is added to it.
+//! A stream, and how a node is added to it.
 
 use super::{
-    Topology,
-    graph::{Graph, NodeKind},
-    strings,
+    builder::{Building, Topology},
+    source::Source,
 };
 use crate::{
     base::{Error, Result, check_name},
-    data::Fields,
-    expr::{Expression, Scope},
-    operator::{Aggregation, Feed},
-    runtime::{Access, Batch, ErrorPolicy, OnError, Operator, Routing, Step, ToSink},
-    sink::{Sink, SinkWriter},
+    data::Type,
+    logical::{NamedStream, Node, NodeId, NodeKind, NodeRole, Operation},
+    runtime::{ErrorPolicy, OnError},
 };
 use std::sync::Arc;
 
 /// Rows on their way through a topology. Each operation gives a new stream, so one stream can feed several.
 #[derive(Clone)]
 pub struct Stream {
-    pub(super) topology: Topology,
-    /// Meaningless once the topology has a mistake, and then never read.
-    pub(super) node: usize,
-    pub(super) name: Arc<str>,
+    topology: Topology,
+    /// The node whose rows it has. It is meaningless once the topology has a mistake, and is then never read.
+    node: NodeId,
+    name: Arc<str>,
     /// How many steps it has had under this name.
     steps: usize,
     on_error: OnError,
 }
 
-/// The end of a stream while one of its steps is being added.
-pub(crate) struct Tip<'a> {
-    pub graph: &'a mut Graph,
-    pub node: usize,
-    pub(super) rejects: ErrorPolicy,
-}
-
-impl Tip<'_> {
-    pub fn fields(&self) -> Fields {
-        self.graph.nodes[self.node].fields.clone()
+impl Topology {
+    /// Starts a stream at a spout. The name keys the spout's stored position, so it must not change between runs.
+    pub fn new_stream(&self, name: &str, source: Source) -> Stream {
+        Stream::start(self, name, |building| {
+            let spout = source.into_spout(name, &building.graph.spouts, &building.vocabulary.base);
+            let spout = spout.map_err(|error| error.within(format!("spout {name}")))?;
+            building.graph.spouts.push(Arc::new(spout));
+            building.add_start(name, NodeKind::Spout(building.graph.spouts.len() - 1))
+        })
     }
 
-    pub(super) fn scope(&self) -> Scope {
-        Scope { fields: self.fields(), functions: self.graph.registry.functions.clone() }
+    /// Starts a query: a stream of one row for each request, with the string field `args`.
+    ///
+    /// It reads one committed batch. The rows of the last step that is added to it, on any branch, are the answer.
+    pub fn new_drpc_stream(&self, name: &str) -> Stream {
+        Stream::start(self, name, |building| {
+            check_name("query", name, 200)?;
+            if building.graph.queries().any(|known| **known == *name) {
+                return Err(Error::invalid(format!("there is already a query `{name}`")).about(name));
+            }
+            building.add_start(name, NodeKind::Request)
+        })
     }
 
-    pub(super) fn select(&self, names: &[&str]) -> Result<(Fields, Vec<usize>)> {
-        self.fields().select(&strings(names.iter().copied()))
+    /// Adds an operation over several streams. Unless it is a merge, it is a step of the first.
+    pub(crate) fn combine(&self, streams: &[&Stream], operation: impl Operation + 'static) -> Stream {
+        let name = operation.name();
+        if streams.is_empty() || streams.iter().any(|stream| !stream.topology.is(self)) {
+            return self.refuse(name, Error::invalid(format!("{name} needs streams of this topology")));
+        }
+        let first = streams[0];
+        let inputs = streams.iter().map(|stream| stream.node).collect();
+        if operation.role() == NodeRole::Merge {
+            // A merge does not go on from its first input, whose name so keeps its own fields.
+            let merged = Stream { name: format!("{}+{name}", first.name).into(), steps: 0, ..first.clone() };
+            return merged.add_node(name.to_owned(), inputs, operation);
+        }
+        let next = first.after_steps(first.steps + 1);
+        next.add_node(next.label(name), inputs, operation)
     }
 
-    pub fn add<O: Operator + 'static>(
-        &mut self,
-        fields: Fields,
-        access: Access,
-        start: impl Fn(&Batch) -> Result<O> + Send + Sync + 'static,
-    ) -> Result<()> {
-        let start = Box::new(move |batch: &Batch| Ok(Box::new(start(batch)?) as Box<dyn Operator>));
-        let step = Step { rejects: self.rejects.clone(), access, start };
-        self.graph.add(NodeKind::Step(Arc::new(step)), vec![self.node], fields).map(|node| self.node = node)
-    }
-
-    pub(super) fn add_stateless(
-        &mut self,
-        fields: Fields,
-        operator: impl Operator + Clone + Sync + 'static,
-    ) -> Result<()> {
-        self.add(fields, Access::default(), move |_| Ok(operator.clone()))
-    }
-
-    pub(super) fn sink(&mut self, sink: &Sink, fields: &Fields) -> Result<ToSink> {
-        let (writer, scope) =
-            (SinkWriter::new(sink, fields, &self.graph.base)?, Scope { fields: fields.clone(), ..self.scope() });
-        let delete_when =
-            sink.delete_when.as_ref().map(|condition| Expression::condition(condition, &scope)).transpose()?;
-        self.graph.sinks.push(writer.clone());
-        Ok(ToSink { writer, delete_when })
-    }
-
-    /// For rows whose fields alone don't say what they hold.
-    pub(super) fn repartition_for(
-        &mut self,
-        aggregation: &Arc<Aggregation>,
-        feed: Feed,
-        routing: Routing,
-    ) -> Result<()> {
-        self.repartition(routing)?;
-        self.graph.nodes[self.node].carries = Some((aggregation.clone(), feed));
-        Ok(())
-    }
-
-    pub(super) fn repartition(&mut self, routing: Routing) -> Result<()> {
-        self.graph
-            .add(NodeKind::Repartition(vec![routing]), vec![self.node], self.fields())
-            .map(|node| self.node = node)
+    /// Keeps a mistake, and gives a stream that stands for the one which could not be made.
+    pub(crate) fn refuse(&self, name: &str, mistake: Error) -> Stream {
+        Stream::start(self, name, |_| Err(mistake))
     }
 }
 
 impl Stream {
-    pub(super) fn start(topology: &Topology, name: &str, add: impl FnOnce(&mut Graph) -> Result<usize>) -> Self {
-        let node = topology.edit(|graph| graph.add_as(name, name, add)).unwrap_or(0);
+    fn start(topology: &Topology, name: &str, add: impl FnOnce(&mut Building) -> Result<NodeId>) -> Self {
+        let node = topology.edit(add).unwrap_or(0);
         Self { topology: topology.clone(), node, name: name.into(), steps: 0, on_error: OnError::Stop }
     }
 
-    /// Adds a step. Messages and metrics call it `<stream>.<number>.<operation>`.
-    pub(crate) fn step(&self, operation: &str, add: impl FnOnce(&mut Tip<'_>) -> Result<()>) -> Self {
-        let next = self.after_steps(self.steps + 1);
-        next.extend(&next.label(operation), add)
+    /// Adds the stream's next step. Messages and metrics call it `<stream>.<number>.<operation>`.
+    pub(crate) fn step(&self, operation: impl Operation + 'static) -> Self {
+        self.topology.combine(&[self], operation)
     }
 
-    /// The same stream, as if it had had so many steps.
+    /// Adds an operation that belongs to the step before, and so has its number.
+    pub(crate) fn continue_step(&self, operation: impl Operation + 'static) -> Self {
+        self.add_node(self.label(operation.name()), vec![self.node], operation)
+    }
+
+    /// Adds an operation that has no number, as a sink has none.
+    pub(crate) fn unnumbered(&self, operation: impl Operation + 'static) -> Self {
+        self.add_node(format!("{}.{}", self.name, operation.name()), vec![self.node], operation)
+    }
+
+    /// The same stream, as if it had had so many steps. A registered step counts as one, however many it adds.
     pub(crate) fn after_steps(&self, steps: usize) -> Self {
         Self { steps, ..self.clone() }
     }
 
-    pub(super) fn label(&self, operation: &str) -> String {
+    pub(crate) fn topology(&self) -> &Topology {
+        &self.topology
+    }
+
+    pub(crate) fn own_name(&self) -> &str {
+        &self.name
+    }
+
+    fn label(&self, operation: &str) -> String {
         format!("{}.{}.{operation}", self.name, self.steps)
     }
 
-    pub(super) fn unlisted(&self, suffix: &str) -> Self {
-        Self { name: format!("{}+{suffix}", self.name).into(), steps: 0, ..self.clone() }
-    }
-
-    pub(super) fn extend(&self, label: &str, add: impl FnOnce(&mut Tip<'_>) -> Result<()>) -> Self {
-        let node = self.topology.edit(|graph| {
-            let rejects = ErrorPolicy::new(label, &self.on_error, &graph.base)?;
-            let node = graph.add_as(&self.name, label, |graph| {
-                let mut tip = Tip { graph, node: self.node, rejects };
-                add(&mut tip).map(|()| tip.node).map_err(|error| error.within(label))
+    fn add_node(&self, label: String, inputs: Vec<NodeId>, operation: impl Operation + 'static) -> Self {
+        let node = self.topology.edit(|building| {
+            let node = building.graph.add(Node {
+                kind: NodeKind::Operation(Arc::new(operation)),
+                inputs,
+                stream: self.name.clone(),
+                label: label.into(),
+                on_error: self.on_error.clone(),
+                vocabulary: building.vocabulary.clone(),
+                place: None,
             })?;
-            graph
-                .streams
-                .iter_mut()
-                .filter(|(name, last)| **name == *self.name && *last == self.node)
-                .for_each(|(_, last)| *last = node);
+            // A name follows the first branch that goes on from it.
+            for stream in &mut building.graph.streams {
+                if *stream.name == *self.name && stream.last == self.node {
+                    stream.last = node;
+                }
+            }
             Ok(node)
         });
         Self { node: node.unwrap_or(0), ..self.clone() }
@@ -138,14 +133,19 @@ impl Stream {
 
     /// Names the steps that follow, in messages and metrics. They stop at a bad row, until told otherwise.
     pub fn name(&self, name: &str) -> Self {
-        self.topology
-            .edit(|graph| check_name("stream", name, 200).map(|()| graph.streams.push((name.to_owned(), self.node))));
+        self.topology.edit(|building| {
+            check_name("stream", name, 200)?;
+            building.graph.streams.push(NamedStream { name: name.to_owned(), last: self.node });
+            Ok(())
+        });
         Self { name: name.into(), steps: 0, on_error: OnError::Stop, ..self.clone() }
     }
 
     /// Sets what becomes of a row for which one of the following steps fails, as by an overflow.
     pub fn on_error(&self, on_error: OnError) -> Self {
-        Self { on_error, ..self.clone() }.extend(&self.name, |_| Ok(()))
+        // A sink for dead letters is checked here, even if no step follows.
+        self.topology.edit(|building| ErrorPolicy::new(&self.name, &on_error, &building.vocabulary.base));
+        Self { on_error, ..self.clone() }
     }
 
     /// The names of its fields. There are none once the topology has a mistake.
@@ -156,22 +156,21 @@ impl Stream {
     /// assert_eq!(lines.each_sql(&[("size", "length(line)")]).output_fields(), ["line", "size"]);
     /// ```
     pub fn output_fields(&self) -> Vec<String> {
-        self.topology.edit(|graph| Ok(strings(graph.nodes[self.node].fields.names()))).unwrap_or_default()
+        self.topology.edit(|building| Ok(building.field_names(self.node))).unwrap_or_default()
     }
 
     /// Adds a reusable sub-pipeline: any function from a stream to a stream.
     pub fn apply_assembly(&self, assembly: impl FnOnce(&Self) -> Self) -> Self {
         assembly(self)
     }
+}
 
-    /// Writes each row to a sink, and passes it on.
-    pub fn to(&self, sink: Sink) -> Self {
-        self.extend(&format!("{}.to", self.name), |tip| {
-            if tip.graph.nodes[tip.node].query.is_some() {
-                return Err(Error::invalid("a query's rows are its answer, and can't go to a sink"));
-            }
-            let operator = tip.sink(&sink, &tip.fields())?;
-            tip.add_stateless(tip.fields(), operator)
-        })
-    }
+/// A user's list of names, to keep.
+pub(crate) fn owned(names: &[&str]) -> Vec<String> {
+    names.iter().map(|&name| name.to_owned()).collect()
+}
+
+/// A user's list of fields and their types, to keep.
+pub(crate) fn owned_fields(fields: &[(&str, Type)]) -> Vec<(String, Type)> {
+    fields.iter().map(|(name, ty)| ((*name).to_owned(), ty.clone())).collect()
 }

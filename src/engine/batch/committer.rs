@@ -20,9 +20,9 @@ use crate::{
         outbox::{self, Outbox},
     },
     ledger::{Head, Transaction},
+    logical::LedgerKind,
     runtime::{Batch, Effects, Wait},
     state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, StateId, journal},
-    topology::LedgerKind,
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
@@ -102,7 +102,7 @@ impl<'a> Committer<'a> {
     async fn finish_and_measure(&mut self, pending: Pending) -> Result<(), Failure> {
         let txid = pending.batch.txid;
         let memory = pending.batch.memory.clone();
-        let records = if pending.batch.has_input() { pending.input.records } else { pending.batch.page_len };
+        let records = if pending.batch.has_input() { pending.input.records } else { pending.batch.stream().page_len };
         let cut_time = pending.input.cut_time;
         let changes_before = self.head.checkpoint.changes;
 
@@ -144,7 +144,7 @@ impl<'a> Committer<'a> {
         let transaction = Arc::new(Transaction {
             cells: batch.cells.take_changes(),
             records: std::mem::take(&mut effects.outputs.topics),
-            parcels: self.exchange_messages(&batch, &input, &mut effects),
+            exchange_messages: self.exchange_messages(&batch, &input, &mut effects),
         });
         let checkpoint = self.new_checkpoint(&batch, &mut input, &effects, transaction.cells.len(), receipts)?;
         let began = Instant::now();
@@ -254,11 +254,12 @@ impl<'a> Committer<'a> {
     fn exchange_messages(&self, batch: &Batch, input: &Input, effects: &mut Effects) -> Vec<(u32, Arena)> {
         let Some(exchange) = &input.exchange else { return Vec::new() };
         let shard = self.engine.environment.shard;
-        let mut bodies = std::mem::take(&mut effects.parcels);
+        let mut bodies = std::mem::take(&mut effects.exchanged);
         let mut announced = self.pipeline.announced.lock();
-        let clocks = batch.clocks.lock().clone();
+        let clocks = batch.stream().clocks.lock().clone();
         let announcer = Announcer::new(&self.engine.plan);
-        let progress = announcer.announce(&announced, exchange.draft.clone(), clocks, &batch.fronts, batch.time_ms);
+        let progress =
+            announcer.announce(&announced, exchange.draft.clone(), clocks, &batch.stream().next_timers, batch.time_ms);
         if progress != *announced {
             *announced = progress;
             for receiver in 0..shard.count {
@@ -304,7 +305,7 @@ impl<'a> Committer<'a> {
 
     /// How far the states with `emit: final` have come after a batch.
     fn closing_after(&self, batch: &Batch, input: &Input, effects: &Effects) -> Result<Closing> {
-        let Some(page) = &batch.final_page else {
+        let Some(page) = &batch.stream().final_page else {
             return Ok(if input.has_finite_records { Closing::NotBegun } else { self.head.checkpoint.closing.clone() });
         };
         if let Some(cursor) = &effects.final_cursor {

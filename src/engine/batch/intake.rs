@@ -19,7 +19,7 @@ use crate::{
         monitor::Work,
         time_of_day::earliest_time,
     },
-    runtime::{Batch, EventClock, FinalPage},
+    runtime::{EventClock, FinalPage, StreamBatch},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind},
     state::{Closing, Planned, Positions},
 };
@@ -359,8 +359,8 @@ impl<'a> Intake<'a> {
         self.last_time_ms = time_ms;
         input.watermarks = self.watermarks.stored();
         let clocks = self.watermarks.start_batch();
-        let batch = self.pipeline.new_batch(self.engine, self.last_txid, time_ms, input.records, clocks);
-        let batch = Arc::new(Batch { final_page, ..batch });
+        let stream = StreamBatch { final_page, ..self.pipeline.new_stream_batch(self.engine, input.records, clocks) };
+        let batch = Arc::new(self.pipeline.new_batch(self.engine, self.last_txid, time_ms, stream));
         let work = process(self.engine.plan.clone(), batch.clone(), rows, self.pipeline.commit_progress.subscribe());
         let work = AbortOnDropHandle::new(tokio::spawn(self.engine.calls.track_future(work)));
         Pending { batch, work, input }
@@ -394,12 +394,12 @@ impl<'a> Intake<'a> {
     /// Whether a batch that started with these clocks would fire a timer.
     fn has_timers_due(&self, mut clocks: Vec<EventClock>, now_ms: i64) -> bool {
         let next_timers = &self.pipeline.next_timers;
-        for timed in self.engine.plan.timed.iter() {
-            let horizon = timed.horizon(&clocks, next_timers, now_ms);
-            if next_timers.get(&timed.state).is_some_and(|next_timer| next_timer <= horizon) {
+        for timers in self.engine.plan.timers.iter() {
+            let horizon = timers.horizon(&clocks, next_timers, now_ms);
+            if next_timers.get(&timers.state).is_some_and(|next_timer| next_timer <= horizon) {
                 return true;
             }
-            timed.pass_on(&mut clocks, horizon);
+            timers.pass_on(&mut clocks, horizon);
         }
         false
     }

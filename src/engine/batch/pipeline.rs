@@ -10,7 +10,7 @@ use crate::{
     base::{Budget, Result, Txid},
     engine::Engine,
     kafka::Limits,
-    runtime::{Batch, EventClock, NextTimers},
+    runtime::{Batch, BatchKind, EventClock, NextTimers, StreamBatch},
     state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},
 };
 use parking_lot::Mutex;
@@ -50,10 +50,10 @@ impl<'a> Pipeline<'a> {
     pub async fn new(engine: &Engine, last: &Checkpoint, sizer: &'a Sizer, limits: Limits) -> Result<Self> {
         let memory = engine.share().cluster.memory;
         let next_timers = Arc::new(NextTimers::default());
-        for timed in engine.plan.timed.iter() {
-            let id = last.manifest.state(&timed.state)?.id;
+        for timers in engine.plan.timers.iter() {
+            let id = last.manifest.state(&timers.state)?.id;
             let snapshot = engine.store.snapshot().await?;
-            next_timers.find(&timed.state, id, &*snapshot).await?;
+            next_timers.find(&timers.state, id, &*snapshot).await?;
         }
         Ok(Self {
             sizer,
@@ -76,34 +76,33 @@ impl<'a> Pipeline<'a> {
     }
 
     /// What the operators of a new batch will know of it.
-    pub fn new_batch(
-        &self,
-        engine: &Engine,
-        txid: Txid,
-        time_ms: i64,
-        records: usize,
-        clocks: Vec<EventClock>,
-    ) -> Batch {
+    pub fn new_batch(&self, engine: &Engine, txid: Txid, time_ms: i64, stream: StreamBatch) -> Batch {
         let committed = self.committed.borrow();
         assert!(txid > committed.txid, "batch {txid} has committed already");
         let memory = Arc::new(self.budget.reserve());
         Batch {
             txid,
             time_ms,
-            set_back: committed.set_back,
             manifest: committed.manifest.clone(),
+            states: engine.plan.states.clone(),
             cells: BatchCells::new(txid, self.cache.clone(), memory.clone()),
             memory,
-            final_page: None,
-            page_len: self.sizer.page_len(),
+            kind: BatchKind::Stream(stream),
+        }
+    }
+
+    /// The part of a new batch that a query lacks.
+    pub fn new_stream_batch(&self, engine: &Engine, records: usize, clocks: Vec<EventClock>) -> StreamBatch {
+        StreamBatch {
             records,
-            states: engine.plan.states.clone(),
+            page_len: self.sizer.page_len(),
+            final_page: None,
+            set_back: self.committed.borrow().set_back,
             clocks: Mutex::new(clocks),
-            timed: engine.plan.timed.clone(),
-            fronts: self.next_timers.clone(),
+            timers: engine.plan.timers.clone(),
+            next_timers: self.next_timers.clone(),
             written_states: Mutex::default(),
             calls: engine.calls.clone(),
-            deadline: None,
             limits: self.limits.clone(),
             tapped: engine.monitor.taps.wanted(),
         }

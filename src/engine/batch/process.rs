@@ -71,7 +71,7 @@ pub(super) async fn process(
         let began = Instant::now();
         let spout = stage.spout.map(|spout| &plan.spouts[spout]);
         if let Err(error) = run.stage(index, spout).await {
-            let is_past_exchange = stage.level > 0 && has_received && exchange::is_about_rows(&error);
+            let is_past_exchange = stage.depth > 0 && has_received && exchange::is_about_rows(&error);
             return Err(if is_past_exchange { error.past_exchange() } else { error });
         }
         time += began.elapsed();

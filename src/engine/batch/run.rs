@@ -10,10 +10,9 @@ use crate::{
     engine::exchange::{self, EdgeChunk, Rows, SetAside},
     format::BadRecord,
     plan::{Program, Stage},
-    runtime::{Batch, Chain, Counter, Effects, ErrorPolicy, Outlet, Task, TimerService},
+    runtime::{Batch, Chain, Counter, Effects, ErrorPolicy, Outlet, SpoutNode, Task, TimerService},
     spout::Part,
     state::Key,
-    topology::SpoutNode,
 };
 use std::sync::Arc;
 use tokio_util::task::AbortOnDropHandle;
@@ -62,7 +61,7 @@ impl<'a> Run<'a> {
     /// Deals the rows from the exchange to the partitions of their stages.
     pub(super) fn receive(&mut self, rows: Rows) -> Result<()> {
         for EdgeChunk { edge, chunk } in rows {
-            let edge = &self.program.crossings[edge];
+            let edge = &self.program.exchange_edges[edge];
             let mut outlet = Outlet::new(edge.routing.clone(), edge.side, self.inboxes[edge.stage].len());
             outlet.push(&chunk, 0, self.batch)?;
             self.deliver(edge.stage, outlet);
@@ -72,12 +71,12 @@ impl<'a> Run<'a> {
 
     /// Counts a row as a bad record of its step, and sends it to that step's dead letters, or else to the log.
     pub(super) fn set_aside(&mut self, SetAside { edge, row, cause }: SetAside) -> Result<()> {
-        let edge = &self.program.crossings[edge];
+        let edge = &self.program.exchange_edges[edge];
         let policy = match self.program.stages[edge.stage].steps.first() {
-            Some(step) => ErrorPolicy { stops: false, ..step.rejects.clone() },
+            Some(step) => ErrorPolicy { stops: false, ..step.on_error.clone() },
             None => ErrorPolicy { step: edge.name.as_str().into(), dead_letters: None, stops: false },
         };
-        let payload = edge.describe(&row)?;
+        let payload = edge.rows.show(&row)?;
         if policy.dead_letters.is_none() {
             let shown = String::from_utf8_lossy(&payload[..payload.len().min(LOGGED_BYTES)]);
             tracing::warn!("Setting aside the row {}: {cause}", hide_secrets(&shown));
@@ -116,7 +115,7 @@ impl<'a> Run<'a> {
     fn new_tasks(&self, index: usize) -> Vec<Task> {
         let stage = &self.program.stages[index];
         // A stage past an exchange has input only if the batch brought rows to that very stage.
-        let has_input = if stage.level == 0 {
+        let has_input = if stage.depth == 0 {
             self.has_spout_input
         } else {
             self.inboxes[index].iter().any(|inbox| !inbox.is_empty())
@@ -135,7 +134,7 @@ impl<'a> Run<'a> {
     }
 
     fn new_outlets(&self, stage: &Stage) -> Vec<Outlet> {
-        let outlets = stage.outlets.iter().map(|edge| match edge.crossing {
+        let outlets = stage.outlets.iter().map(|edge| match edge.exchange_edge {
             Some(_) => Outlet::across(edge.routing.clone(), self.shards),
             None => Outlet::new(edge.routing.clone(), edge.side, self.program.stages[edge.stage].partitions),
         });
@@ -146,10 +145,11 @@ impl<'a> Run<'a> {
     async fn start_timers(&self, stage: &'a Stage, tasks: &mut [Task]) -> Result<Option<StageTimers<'a>>> {
         let Some(first) = stage.steps.first() else { return Ok(None) };
         let Some(state) = &first.access.timers else { return Ok(None) };
-        let Some(timed) = self.batch.timed.iter().find(|timed| timed.state == *state) else { return Ok(None) };
-        let step = &*first.rejects.step;
+        let timers = self.batch.stream().timers.iter().find(|timers| timers.state == *state);
+        let timers = timers.expect("a step's timers are declared");
+        let step = &*first.on_error.step;
         let (service, due_by_partition) =
-            TimerService::start(timed, self.batch, stage.partitions).await.map_err(|error| error.in_step(step))?;
+            TimerService::start(timers, self.batch, stage.partitions).await.map_err(|error| error.in_step(step))?;
         for (task, due) in tasks.iter_mut().zip(due_by_partition) {
             task.due = due;
         }
@@ -181,7 +181,7 @@ impl<'a> Run<'a> {
         let first = chains.next();
         let mut others = Vec::new();
         for chain in chains {
-            others.push(AbortOnDropHandle::new(tokio::spawn(self.batch.calls.track_future(chain))));
+            others.push(AbortOnDropHandle::new(self.batch.spawn(chain)));
         }
         let mut finished = Vec::new();
         if let Some(first) = first {
@@ -197,7 +197,7 @@ impl<'a> Run<'a> {
     fn pass_on(&mut self, stage: &Stage, task: Task) -> Result<()> {
         self.effects.absorb(task.effects);
         for (edge, outlet) in stage.outlets.iter().zip(task.outlets) {
-            match edge.crossing {
+            match edge.exchange_edge {
                 Some(exchange_edge) => self.send(exchange_edge, outlet)?,
                 None => self.deliver(edge.stage, outlet),
             }
@@ -214,12 +214,12 @@ impl<'a> Run<'a> {
 
     /// Adds an outlet's rows to the exchange messages of the shards that they are routed to.
     fn send(&mut self, edge: usize, outlet: Outlet) -> Result<()> {
-        let edge = &self.program.crossings[edge];
+        let edge = &self.program.exchange_edges[edge];
         for (shard, chunks) in outlet.chunks.into_iter().enumerate() {
             for chunk in chunks {
-                let body = self.effects.parcels.entry(shard as u32).or_default();
+                let body = self.effects.exchanged.entry(shard as u32).or_default();
                 let len_before = body.len();
-                exchange::add_rows(body, edge.id, edge.parts(), &chunk)?;
+                exchange::add_rows(body, edge.id, edge.rows.parts(), &chunk)?;
                 self.batch.memory.shrink(chunk.memory());
                 self.batch.memory.grow(body.len() - len_before)?;
             }
@@ -233,7 +233,7 @@ impl<'a> Run<'a> {
         for step in &stage.steps {
             let Some(store) = step.access.store.clone() else { continue };
             let outcome = self.batch.call_user(move || store.begin_commit(txid)).await;
-            outcome.map_err(|error| error.in_step(&step.rejects.step))?;
+            outcome.map_err(|error| error.in_step(&step.on_error.step))?;
         }
         Ok(())
     }
@@ -244,9 +244,9 @@ impl<'a> Run<'a> {
         for step in &stage.steps {
             let Some(store) = step.access.store.clone() else { continue };
             let outcome = self.batch.call_user(move || store.commit(txid)).await;
-            outcome.map_err(|error| error.in_step(&step.rejects.step))?;
+            outcome.map_err(|error| error.in_step(&step.on_error.step))?;
             if let Some(state) = &step.access.writes {
-                self.batch.written_states.lock().push(state.clone());
+                self.batch.stream().written_states.lock().push(state.clone());
             }
         }
         Ok(())
@@ -313,7 +313,7 @@ fn decode(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chun
     };
     if let Some(spout) = spout {
         for bad in decoded.bad_records() {
-            spout.rejects.handle(&bad, task)?;
+            spout.on_error.handle(&bad, task)?;
         }
         task.effects.count(Counter::Tombstones, &spout.name, decoded.tombstones);
     }

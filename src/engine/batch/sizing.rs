@@ -200,7 +200,7 @@ fn why_it_cant_shrink(batch: &Usage) -> &'static str {
     } else if batch.records <= 1 {
         "It has one record"
     } else {
-        "Its rows came from a shard as one parcel"
+        "Its rows came from a shard as one message"
     }
 }
 
@@ -225,6 +225,6 @@ mod tests {
             Usage { records: 120_000, peak_memory: 0, cut_time: none, commit_time: none, cells: 0, is_recorded: false };
         let mut errors = (0..20).map(|_| sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &batch));
         let last = errors.find(|error| error.kind() == ErrorKind::Failed).expect("it is tried for ever");
-        assert!(last.to_string().contains("one parcel"), "{last}");
+        assert!(last.to_string().contains("one message"), "{last}");
     }
 }

@@ -4,9 +4,9 @@ use crate::{
     base::{Error, Result, Txid, reset_command},
     data::Origin,
     engine::{Engine, Goal},
+    runtime::SpoutNode,
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, Supply},
     state::Positions,
-    topology::SpoutNode,
 };
 use std::collections::BTreeSet;
 use tokio_util::sync::CancellationToken;

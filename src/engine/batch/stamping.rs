@@ -7,8 +7,8 @@ use crate::{
     base::{Error, Result},
     data::{Chunk, NO_WATERMARK, check_event_time},
     format::{Decoded, JsonEncoder, Records, Rejected},
+    runtime::SpoutNode,
     spout::{Part, SpoutTime},
-    topology::SpoutNode,
 };
 use arrow::{
     array::{AsArray, Int64Array},

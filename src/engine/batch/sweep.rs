@@ -33,8 +33,8 @@ impl Sweeper {
         let prefix = state.key(&[]);
         let mut keys = Vec::new();
         let mut bytes = 0;
-        while keys.len() < batch.page_len && bytes < self.page_bytes {
-            let page = snapshot.scan(&prefix, self.after.as_deref(), SCAN_CELLS.min(batch.page_len)).await?;
+        while keys.len() < batch.stream().page_len && bytes < self.page_bytes {
+            let page = snapshot.scan(&prefix, self.after.as_deref(), SCAN_CELLS.min(batch.stream().page_len)).await?;
             if page.is_empty() {
                 self.after = None;
                 self.dropped.remove(0);

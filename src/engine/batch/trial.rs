@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::Result,
     engine::{Engine, exchange::Rows},
-    runtime::{Batch, EventClock},
+    runtime::{EventClock, StreamBatch},
 };
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -27,10 +27,11 @@ impl Trial<'_> {
         let committed = self.pipeline.committed_txid();
         let txid = committed.next();
         // A batch moves the next timers as it runs. All else that it changes is its own until it commits.
-        let batch = Batch {
-            fronts: Arc::new(self.pipeline.next_timers.copy()),
-            ..self.pipeline.new_batch(self.engine, txid, self.time_ms, self.records, self.clocks.clone())
+        let stream = StreamBatch {
+            next_timers: Arc::new(self.pipeline.next_timers.copy()),
+            ..self.pipeline.new_stream_batch(self.engine, self.records, self.clocks.clone())
         };
+        let batch = self.pipeline.new_batch(self.engine, txid, self.time_ms, stream);
         // No batch is pending, so no stage has anything to wait for.
         let (_, commit_progress) = watch::channel(CommitProgress { written: committed, cleared: txid });
         let rows = BatchRows { received, ..BatchRows::default() };

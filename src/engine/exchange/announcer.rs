@@ -22,14 +22,14 @@ impl<'a> Announcer<'a> {
 
     /// The place in a batch's list of the clock that has the place `id` at depth 0.
     fn index(&self, depth: usize, id: usize) -> usize {
-        depth * self.plan.clocks_a_level() + id
+        depth * self.plan.clocks_a_depth() + id
     }
 
     /// Each shard's clocks of depth 0, as it last announced them.
     pub fn shards_own_clocks(&self, heard: &Exchanged) -> Vec<Vec<EventClock>> {
         let mut by_shard = Vec::new();
         for progress in heard.progress() {
-            let mut clocks = vec![EventClock::default(); self.plan.clocks_a_level()];
+            let mut clocks = vec![EventClock::default(); self.plan.clocks_a_depth()];
             for (name, id) in &self.plan.clock_names {
                 clocks[*id] = announced_clock(progress, 0, name);
             }
@@ -63,18 +63,18 @@ impl<'a> Announcer<'a> {
         next_timers: &NextTimers,
         time_ms: i64,
     ) -> ShardProgress {
-        for timed in self.plan.timed.iter() {
-            let horizon = timed.horizon(&clocks, next_timers, time_ms);
-            match next_timers.get(&timed.state) {
+        for timers in self.plan.timers.iter() {
+            let horizon = timers.horizon(&clocks, next_timers, time_ms);
+            match next_timers.get(&timers.state) {
                 // A due timer is left, and may yet send rows. So the step's clock stays behind it, and the shard can't
                 // say that what it received is drained.
                 Some(next_timer) if next_timer <= horizon => {
-                    timed.pass_on(&mut clocks, next_timer.saturating_sub(1));
+                    timers.pass_on(&mut clocks, next_timer.saturating_sub(1));
                     for progress in draft.depths.iter_mut().skip(1) {
                         progress.drained = 0;
                     }
                 }
-                Some(_) | None => timed.pass_on(&mut clocks, horizon),
+                Some(_) | None => timers.pass_on(&mut clocks, horizon),
             }
         }
         // No exchange follows the deepest stages, so no shard needs their clocks.

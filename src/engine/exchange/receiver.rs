@@ -131,7 +131,7 @@ impl<'a> Receiver<'a> {
         if let Some((first_fetched, _)) = self.fetched.front() {
             offset = offset.min(*first_fetched);
         }
-        if !planted!(HalfParcelLost) {
+        if !planted!(HalfMessageLost) {
             for message in self.unfinished.iter().flatten() {
                 offset = offset.min(message.first_offset);
             }
@@ -147,7 +147,7 @@ impl<'a> Receiver<'a> {
         let piece = Piece::read(record).map_err(|cause| foreign_record(offset).caused_by(cause))?;
         let Some(sender) = self.position.senders.get(piece.sender) else { return Err(foreign_record(offset)) };
         let was_taken = offset < sender.next;
-        if was_taken && !planted!(ParcelTakenTwice) {
+        if was_taken && !planted!(MessageTakenTwice) {
             return Ok(());
         }
         let unfinished = &mut self.unfinished[piece.sender];
@@ -191,11 +191,11 @@ impl<'a> Receiver<'a> {
 
     /// Finds a chunk's edge in this plan, and converts the chunk if an earlier edit of the topology sent it.
     fn fit(&self, sender: usize, sent: SentChunk) -> Result<EdgeChunk> {
-        let edges = &self.plan.program.crossings;
+        let edges = &self.plan.program.exchange_edges;
         let Some(edge) = edges.iter().position(|edge| edge.takes(sent.edge_id)) else {
             return Err(newer_topology(sender));
         };
-        match edges[edge].fit(&sent.parts, sent.chunk, &self.manifest)? {
+        match edges[edge].rows.fit(&sent.parts, sent.chunk, &self.manifest)? {
             Some(chunk) => Ok(EdgeChunk { edge, chunk }),
             None => Err(newer_topology(sender)),
         }

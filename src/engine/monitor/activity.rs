@@ -117,7 +117,7 @@ impl Activity {
 
     pub fn count_commit(&self, effects: &Effects) {
         let mut recent = self.recent.lock();
-        for ((counter, label), &count) in &effects.tallies {
+        for ((counter, label), &count) in &effects.counts {
             *recent.counts.entry(*counter).or_default().entry(label.to_string()).or_default() += count;
             if *counter == Counter::RecordsIn {
                 recent.this_second().records += count;
@@ -131,7 +131,7 @@ impl Activity {
                 step: Some(step.to_string()),
                 message: complaint.text.clone(),
                 payload: complaint.payload.clone(),
-                count: effects.tallies.get(key).copied().unwrap_or(1),
+                count: effects.counts.get(key).copied().unwrap_or(1),
             });
         }
     }

@@ -125,7 +125,7 @@ impl Metrics {
             registry: registry.clone(),
         };
         // A series that starts at 0 lets `increase` see its first step.
-        for (counter, label) in &plan.tallies {
+        for (counter, label) in &plan.counters {
             metrics.series(*counter, label);
         }
         Ok(metrics)

@@ -208,7 +208,7 @@ impl Monitor {
         self.metrics.batches.inc();
         self.set_failures(&mut inner, 0, None);
         self.metrics.last_commit.set(now_ms as f64 / 1000.0);
-        for (key, &count) in &effects.tallies {
+        for (key, &count) in &effects.counts {
             let (counter, label) = key;
             *inner.counts.entry(key.clone()).or_default() += count;
             self.metrics.series(*counter, label).inc_by(count);

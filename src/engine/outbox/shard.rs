@@ -7,10 +7,10 @@ use super::{
 use crate::{
     base::{Error, Result, Txid, planted},
     engine::{Engine, committed::Committed},
+    logical::LedgerKind,
     runtime::Batch,
     sink::{self, Job, Lines},
     state::{Key, Receipts},
-    topology::LedgerKind,
 };
 use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;

@@ -12,7 +12,7 @@ use crate::{
         monitor::Monitor,
     },
     plan::{Plan, Program},
-    runtime::Batch,
+    runtime::{Batch, BatchKind},
     spout::Part,
     state::BatchCells,
 };
@@ -98,22 +98,11 @@ impl Queries {
         Batch {
             txid: committed.txid.next(),
             time_ms: self.clock.now_ms(),
-            set_back: None,
             manifest: committed.manifest.clone(),
+            states: self.plan.states.clone(),
             cells: BatchCells::committed(committed.txid, committed.snapshot.clone(), memory.clone()),
             memory,
-            final_page: None,
-            page_len: 0,
-            records: 1,
-            states: self.plan.states.clone(),
-            clocks: Default::default(),
-            timed: Default::default(),
-            fronts: Default::default(),
-            written_states: Default::default(),
-            calls: Default::default(),
-            deadline: Some(deadline),
-            limits: Default::default(),
-            tapped: Default::default(),
+            kind: BatchKind::Query { deadline },
         }
     }
 }

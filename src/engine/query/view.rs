@@ -5,9 +5,8 @@ use crate::{
     data::{Field, Fields, Type, Value},
     engine::committed::Committed,
     format::{JsonEncoder, Scalar},
-    operator::Totals,
-    runtime::StateDef,
-    state::{Cell, Manifest, Pages, StateId, key},
+    runtime::{RowReader, StateDef},
+    state::{Cell, Manifest, Pages, key},
 };
 use std::sync::Arc;
 
@@ -71,7 +70,7 @@ impl Committed {
     /// Hands `each` the rows in key order, as JSON objects. Gives whether there were more than the query's limit.
     pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
         let mut writer = RowWriter::new(query, &self.manifest)?;
-        let prefix = writer.id.key(&query.prefix);
+        let prefix = writer.reader.cells.cell(&query.prefix[..]);
         let mut pages = Pages::new(&*self.snapshot, &prefix, PAGE_CELLS);
         let mut rows_left = query.limit;
         let mut json = Vec::new();
@@ -95,11 +94,8 @@ impl Committed {
 
 /// Turns a state's cells into JSON objects.
 struct RowWriter {
-    id: StateId,
-    totals: Totals,
+    reader: RowReader,
     row_encoder: JsonEncoder,
-    /// How many of a row's fields are its key.
-    key_len: usize,
     /// Writes a cell's previous value, if the query wants it.
     previous_encoder: Option<JsonEncoder>,
 }
@@ -113,23 +109,21 @@ impl RowWriter {
             fields = with_extra_field(fields, "previous", Type::Json)?;
         }
         let value_fields = Fields::new(state.fields[state.key.len()..].iter().cloned())?;
-        let (id, totals) = Totals::stored(state, manifest)?;
         Ok(Self {
-            id,
-            totals,
+            reader: state.reader(manifest)?,
             row_encoder: JsonEncoder::new(&fields, false),
-            key_len: state.key.len(),
             previous_encoder: query.with_cells.then(|| JsonEncoder::new(&value_fields, false)),
         })
     }
 
     fn write(&mut self, out: &mut Vec<u8>, key: &[u8], value: &[u8], cell: &Cell) -> Result<()> {
-        let mut row = self.totals.read(key, value)?;
+        let mut row = self.reader.read(key, value)?;
         if let Some(encoder) = &self.previous_encoder {
             let mut json = Vec::new();
             match &cell.previous {
                 Some(previous) => {
-                    let values = self.totals.read(key, &previous.value)?.split_off(self.key_len);
+                    let mut values = Vec::new();
+                    self.reader.read_value(&previous.value, &mut values)?;
                     encoder.write(&mut json, values);
                 }
                 None => json.extend_from_slice(b"null"),

@@ -5,9 +5,9 @@ use crate::{
     base::{Error, Result, reset_command},
     ledger::{Description, End, Head, Ledger},
     plan::Plan,
+    runtime::SpoutNode,
     spout::{Environment, Idle, OpenSpout},
     state::{Checkpoint, Identity, LedgerId, Manifest, journal::Stored},
-    topology::SpoutNode,
 };
 
 /// What the checkpoints of this daemon's job must say of themselves.

@@ -45,8 +45,8 @@ pub(crate) async fn confirm_means(
     for def in plan.states.iter() {
         let Some(before) = stored.states.get(&def.name) else { continue };
         let Some(after) = edited.states.get_mut(&def.name) else { continue };
-        let Some(prefix) = def.totals_prefix() else { continue };
-        let prefix = before.id.key(prefix);
+        let Some(value) = &def.value_with_parts else { continue };
+        let prefix = value.open(stored)?.prefix();
         // An edit never moves a part, so the old and the new parts pair up by position.
         for (index, (old, new)) in before.shape.aggregates.iter().zip(&mut after.shape.aggregates).enumerate() {
             if !old.is_mean_of_unknown_type() {
@@ -72,10 +72,7 @@ pub(crate) async fn confirm_means(
 /// The type of input that the plan will read a stored mean as having. `None` if the plan does not read that mean.
 fn assumed_input(def: &StateDef, part: &AggregateShape) -> Option<String> {
     match part.role() {
-        Role::Live => {
-            let member = def.aggregation.members.iter().position(|member| member.names[0] == part.field)?;
-            def.part(member).input
-        }
+        Role::Live => def.shape().aggregates.iter().find(|declared| declared.field == part.field)?.input.clone(),
         Role::Widened => Some(part.ty.clone()),
         Role::Removed => None,
     }

@@ -14,9 +14,9 @@ use crate::{
     engine::{Engine, Goal, committed::Committed, monitor::Phase, outbox::Outbox, time_of_day::earliest_time},
     kafka::Limits,
     ledger::{Description, End, Head},
+    logical::LedgerKind,
     spout::OpenSpout,
     state::{Checkpoint, Identity, Manifest, journal::Stored},
-    topology::LedgerKind,
 };
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;

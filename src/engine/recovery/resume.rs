@@ -5,9 +5,9 @@ use crate::{
     base::{Error, Result, Txid, reset_command},
     engine::{Engine, Goal, exchange::Retention},
     ledger::{Description, Inbox},
+    runtime::SpoutNode,
     spout::{Idle, OpenSpout},
     state::{Checkpoint, Exchanged, Position},
-    topology::SpoutNode,
 };
 
 /// A shard's partition of the exchange, open at its committed position.
@@ -80,7 +80,7 @@ pub(super) async fn open_exchange(
         )));
     }
     position.topic.learn(topic);
-    position.crossings = engine.plan.program.crossings.iter().map(|edge| (edge.name.clone(), edge.id)).collect();
+    position.crossings = engine.plan.program.exchange_edges.iter().map(|edge| (edge.name.clone(), edge.id)).collect();
     let inbox = engine.ledger.inbox(position.offset).await?;
     Ok(OpenExchange { inbox, position: position.clone(), retention: Retention(*retention) })
 }

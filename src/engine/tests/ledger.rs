@@ -153,9 +153,9 @@ impl Ledger for TestLedger {
         self.faults.pass(Point::Prepare).await?;
         let outcome = self.log.lock().begin(self.epoch(), transaction.clone())?;
         // Exchange messages go out a record at a time, so that those of several senders interleave.
-        let longest = transaction.parcels.iter().map(|(_, records)| records.len()).max().unwrap_or(0);
+        let longest = transaction.exchange_messages.iter().map(|(_, records)| records.len()).max().unwrap_or(0);
         for index in 0..longest {
-            for (receiver, records) in &transaction.parcels {
+            for (receiver, records) in &transaction.exchange_messages {
                 if index < records.len() {
                     self.topics.exchange.send(*receiver, records.bytes(index), &outcome);
                 }

@@ -8,8 +8,9 @@ use crate::{
     format::Records,
     kafka::Cluster,
     ledger::Ledger,
+    logical::{Context, Derived, Lowering, Operation},
     plan::Plan,
-    runtime::{Operator, Output},
+    runtime::{Access, Operator, Output, Wait},
     server::Settings,
     sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
@@ -236,8 +237,29 @@ impl Target for TestTarget {
 }
 
 /// Deletes the cells of `totals` whose keys are in its rows' first field.
+pub struct DeleteNode;
+
+impl Operation for DeleteNode {
+    fn name(&self) -> &'static str {
+        "delete"
+    }
+
+    fn arguments(&self) -> String {
+        String::new()
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        Ok(context.input().into())
+    }
+
+    fn lower(&self, _context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        lowering.step(Access { waits: Wait::Written, ..Access::default() }, |_| Ok(Deleter::default()));
+        Ok(())
+    }
+}
+
 #[derive(Default)]
-pub struct Deleter {
+struct Deleter {
     keys: BTreeSet<Vec<u8>>,
 }
 

@@ -4,19 +4,19 @@ use super::{
     faults::{Held, Point, Traps},
     ledger::TestLedger,
     log::{KEEPS_DELETES, Log},
-    parts::{Deleter, Table, TestClock, TestOwnership, TestSpout, TestStore, TestTarget, Topic, engine, monitors},
+    parts::{DeleteNode, Table, TestClock, TestOwnership, TestSpout, TestStore, TestTarget, Topic, engine, monitors},
 };
 use crate::{
     base::Result,
     data::Type,
     engine::{Committed, Monitor, Query},
     format::Format,
+    logical::LedgerKind,
     plan::Plan,
-    runtime::{Access, Wait},
     sink::Sink,
     spout::SpoutKind,
     state::{OverlayStore, StateId, Store},
-    topology::{LedgerKind, Source, Stream, Topology},
+    topology::{Source, Stream, Topology},
 };
 use parking_lot::Mutex;
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -42,8 +42,7 @@ pub type Build = Box<dyn Fn(&Topology, Stream)>;
 
 /// The usual job: the state `totals` adds up `n` by `key`, and a row with no `n` deletes its key.
 pub fn totals(input: &Stream) {
-    let access = Access { waits: Wait::Written, ..Access::default() };
-    input.filter_sql("n IS NULL").step("delete", |tip| tip.add(tip.fields(), access, |_| Ok(Deleter::default())));
+    input.filter_sql("n IS NULL").step(DeleteNode);
     let state = input.filter_sql("n IS NOT NULL").group_by(&["key"]).persistent_aggregate("totals", [("n", "sum(n)")]);
     state.new_values_stream().each_sql(&[("row", "key || '=' || n")]).project(&["row"]).to(Sink::stdout().text());
 }

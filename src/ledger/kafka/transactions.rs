@@ -30,7 +30,7 @@ impl Partition {
             for outgoing in &transaction.records {
                 writer.send(&outgoing.topic, None, &outgoing.keys, &outgoing.payloads)?;
             }
-            for (receiver, payloads) in &transaction.parcels {
+            for (receiver, payloads) in &transaction.exchange_messages {
                 let mut keys = Arena::default();
                 for _ in 0..payloads.len() {
                     keys.push(None);

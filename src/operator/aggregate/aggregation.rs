@@ -1,23 +1,24 @@
-//! Aggregates over a key: what they take and give, and the step that works out their arguments.
+//! Aggregates over a key, fitted to a stream's fields: what they take, what they give and what they store.
 
 use crate::{
-    aggregate::{Aggregate, Kind},
-    base::{Error, Result, excerpt},
-    data::{Chunk, Field, Fields, Type, Value},
+    aggregate::{Aggregate, Keeps, Kind},
+    base::{Error, Result},
+    data::{Field, Fields, Type},
     expr::Expression,
-    format::write_json,
-    runtime::{Operator, Output, RowLimit},
-    state::key,
+    runtime::{RowLimit, show_key},
+    state::{AggregateShape, stored_form},
 };
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
+/// Where an aggregate gets one of its arguments from.
 pub(crate) enum Argument {
     Column(usize),
     Computed(Expression),
 }
 
-/// One aggregate. Several in one step are Trident's chained aggregators.
-pub(crate) struct Member {
+/// One aggregate of a step.
+pub(crate) struct AggregateField {
+    /// Of the fields of its result. Only a general aggregator has more than one.
     pub names: Vec<String>,
     /// How the manifest knows it.
     pub call: String,
@@ -30,37 +31,57 @@ pub(crate) struct Member {
     pub aggregate: Aggregate,
 }
 
+/// All the aggregates of a step, which are its **members**.
 pub(crate) struct Aggregation {
     pub key: Fields,
-    /// The key's fields, then the aggregates'.
+    pub key_columns: Vec<usize>,
+    pub members: Vec<AggregateField>,
+    /// Of the output: the key's fields, then the members'.
     pub fields: Fields,
-    /// What [`Prepare`] emits: the key's fields, then each member's arguments and filter.
+    /// Of a prepared row: the key's fields, then each member's arguments and filter.
     pub prepared: Fields,
-    pub members: Vec<Member>,
-    /// The kind of its least capable member.
-    pub kind: Kind,
-    key_columns: Vec<usize>,
-    /// Where each member's arguments stand in `prepared`. Its filter, if it has one, comes next.
+    /// Where each member's arguments stand in a prepared row. Its filter, if it has one, comes next.
     pub arguments: Vec<Range<usize>>,
+    /// The kind of the least capable member.
+    pub kind: Kind,
+    /// The state of Tine's own that it is for, to name in errors.
+    pub state: Option<String>,
+    /// That state stores the prepared rows and not their totals, as some windows must.
+    pub stores_rows: bool,
 }
 
 impl Aggregation {
-    pub fn new(input: &Fields, key: &[String], members: Vec<Member>) -> Result<Arc<Self>> {
+    pub(super) fn new(input: &Fields, key: &[String], members: Vec<AggregateField>) -> Result<Self> {
         let (key, key_columns) = input.select(key)?;
-        let (mut types, mut arguments): (Vec<Type>, _) =
-            (key.iter().map(|field| field.ty.clone()).collect(), Vec::new());
+        let mut prepared: Vec<Type> = key.iter().map(|field| field.ty.clone()).collect();
+        let mut arguments = Vec::new();
+        let mut outputs = Vec::new();
         for member in &members {
-            arguments.push(types.len()..types.len() + member.arguments.len());
-            types.extend(member.arguments.iter().map(|argument| match argument {
-                Argument::Column(index) => input[*index].ty.clone(),
-                Argument::Computed(expression) => expression.ty.clone(),
-            }));
-            types.extend(member.filter.as_ref().map(|_| Type::Bool));
+            arguments.push(prepared.len()..prepared.len() + member.arguments.len());
+            for argument in &member.arguments {
+                prepared.push(match argument {
+                    Argument::Column(column) => input[*column].ty.clone(),
+                    Argument::Computed(expression) => expression.ty.clone(),
+                });
+            }
+            if member.filter.is_some() {
+                prepared.push(Type::Bool);
+            }
+            for (name, ty) in member.names.iter().zip(&member.aggregate.outputs) {
+                outputs.push(Field::new(name, ty.clone()));
+            }
         }
-        let outputs = members.iter().flat_map(|member| member.names.iter().zip(&member.aggregate.outputs));
-        let fields = key.with(outputs.map(|(name, ty)| Field::new(name, ty.clone())))?;
-        let kind = members.iter().map(|member| member.aggregate.kind).max().unwrap_or(Kind::Reducer);
-        Ok(Arc::new(Self { key, fields, prepared: Fields::unnamed(types), members, kind, key_columns, arguments }))
+        Ok(Self {
+            fields: key.with(outputs)?,
+            key,
+            key_columns,
+            prepared: Fields::unnamed(prepared),
+            arguments,
+            kind: members.iter().map(|member| member.aggregate.kind).max().expect("an aggregation has a member"),
+            members,
+            state: None,
+            stores_rows: false,
+        })
     }
 
     /// Whether partitions can aggregate apart, before the repartition.
@@ -68,60 +89,81 @@ impl Aggregation {
         self.kind <= Kind::Collection
     }
 
-    pub(crate) fn blame(&self, member: usize, error: Error) -> Error {
+    /// Fails unless every member has a value that can be stored and gone on with.
+    pub fn check_storable(&self) -> Result<()> {
+        if self.kind == Kind::General {
+            return Err(Error::invalid("a general aggregator has no value to store. Use a combiner or a reducer"));
+        }
+        Ok(())
+    }
+
+    /// The name by which the manifest knows each member.
+    pub fn member_names(&self) -> Vec<&str> {
+        self.members.iter().map(|member| member.names[0].as_str()).collect()
+    }
+
+    /// What the manifest records of each member's part of a cell.
+    pub fn parts(&self) -> Vec<AggregateShape> {
+        (0..self.members.len()).map(|member| self.part(member)).collect()
+    }
+
+    fn part(&self, index: usize) -> AggregateShape {
+        let member = &self.members[index];
+        let mut forms = self.prepared[self.arguments[index].clone()].iter().map(|argument| stored_form(&argument.ty));
+        let (input, compared) = match member.aggregate.keeps {
+            Keeps::Nothing => (None, Vec::new()),
+            Keeps::Total | Keeps::Value | Keeps::Items => (forms.next(), forms.collect()),
+            Keeps::Hashes | Keeps::Elements => (None, forms.collect()),
+        };
+        let types: Vec<String> = member.aggregate.outputs.iter().map(Type::to_string).collect();
+        AggregateShape {
+            field: member.names[0].clone(),
+            call: member.call.clone(),
+            ty: types.join(", "),
+            input,
+            compared,
+            uncast: member.uncast.clone(),
+        }
+    }
+
+    /// The limit on what a prepared row brings to the state's cells. `input` has the stream's own fields.
+    pub(super) fn row_limit(&self, input: &Fields) -> Option<RowLimit> {
+        let mut limit = RowLimit::new(self.state.as_ref()?, input, (0..self.key.len()).collect(), Vec::new());
+        limit.measured = self.prepared.clone();
+        if self.stores_rows {
+            limit.cells[0].extend(0..self.prepared.len());
+            return Some(limit);
+        }
+        for (member, arguments) in self.members.iter().zip(&self.arguments) {
+            if member.filter.is_some() {
+                limit.filtered.push(arguments.clone());
+            }
+            match member.aggregate.keeps {
+                Keeps::Value | Keeps::Items => limit.cells[0].extend(arguments.clone()),
+                Keeps::Elements => limit.cells.push(arguments.clone().collect()),
+                Keeps::Nothing | Keeps::Total | Keeps::Hashes => {}
+            }
+        }
+        Some(limit)
+    }
+
+    /// Names a member in an error.
+    pub(super) fn blame(&self, member: usize, error: Error) -> Error {
         error.within(format!("field `{}`", self.members[member].names.join("`, `")))
     }
 
-    pub(crate) fn blame_key(&self, state: Option<&str>, encoded: &[u8], error: Error) -> Error {
-        let mut values = Vec::new();
-        key::decode_row(encoded, &self.key, &mut values).ok();
-        let mut json = Vec::new();
-        write_json(&mut json, &Value::List(values), false);
-        error.within(match state {
-            Some(state) => format!("state `{state}`, key {}", excerpt(json)),
-            None => format!("key {}", excerpt(json)),
-        })
+    /// Names a key in an error, and the state if there is one.
+    pub fn blame_key(&self, encoded: &[u8], error: Error) -> Error {
+        let key = show_key(&self.key, encoded);
+        match &self.state {
+            Some(state) => error.within(format!("state `{state}`, key {key}")),
+            None => error.within(format!("key {key}")),
+        }
     }
 
     /// Converts bytes that a member saved when its input was of the narrower type `from`.
-    pub(crate) fn widen(&self, member: usize, saved: &[u8], from: &Type) -> Result<Vec<u8>> {
+    pub(super) fn widen(&self, member: usize, saved: &[u8], from: &Type) -> Result<Vec<u8>> {
         let to = &self.prepared[self.arguments[member].start].ty;
         self.members[member].aggregate.keeps.widen(saved, from, to).map_err(|error| self.blame(member, error))
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Prepare {
-    pub aggregation: Arc<Aggregation>,
-    /// Columns of the input that follow the prepared ones.
-    pub extra: Range<usize>,
-    /// Where the rows are for a state.
-    pub limit: Option<RowLimit>,
-}
-
-impl Operator for Prepare {
-    fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        // Each argument joins the chunk, so that a row which fails in one is left out of all.
-        let mut selected = self.aggregation.key_columns.clone();
-        for member in &self.aggregation.members {
-            let arguments = member.arguments.iter().map(|argument| match argument {
-                Argument::Column(index) => Err(*index),
-                Argument::Computed(expression) => Ok(expression),
-            });
-            for argument in arguments.chain(member.filter.as_ref().map(Ok)) {
-                selected.push(argument.err().unwrap_or(chunk.columns.len()));
-                if let Ok(expression) = argument {
-                    let values;
-                    (chunk, values) = out.evaluate(expression, chunk)?;
-                    chunk.columns.push(values);
-                }
-            }
-        }
-        selected.extend(self.extra.clone());
-        let mut prepared = chunk.select(&selected);
-        if let Some(limit) = &self.limit {
-            prepared = limit.keep(&chunk, prepared, out)?;
-        }
-        out.emit(prepared)
     }
 }

@@ -1,87 +1,66 @@
-//! The first half of an aggregate: folds a partition's rows into one partial result a key, before the repartition.
+//! Brings each key's prepared rows to one partition, as partial results where the aggregates allow that.
 
 use super::{
+    accumulators::AggregateInput,
     aggregation::Aggregation,
-    totals::{Feed, SavedPart, Totals},
+    exchanged::{AggregateRows, StatePartials},
+    groups::GroupTotals,
 };
 use crate::{
-    aggregate::Groups,
     base::Result,
-    data::{Chunk, ColumnBuilder, Fields, Type, Value},
-    runtime::{GroupStamps, HeldMemory, Operator, Output},
-    state::{Reader, put_bytes},
+    data::{Chunk, Value},
+    logical::Lowering,
+    runtime::{Operator, Output, Routing, RowEmitter},
 };
-use arrow::array::AsArray;
 use async_trait::async_trait;
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
-pub(crate) struct Combine {
-    totals: Totals,
-    groups: Groups,
-    stamps: GroupStamps,
-    held: HeldMemory,
-}
-
-impl Combine {
-    pub fn new(totals: Totals) -> Self {
-        Self { totals, groups: Groups::default(), stamps: GroupStamps::default(), held: HeldMemory::default() }
+/// Adds the steps between an aggregate's first and its last. `keyless` says where the rows go if there is no key.
+pub(crate) fn gather(
+    aggregation: &Arc<Aggregation>,
+    input: AggregateInput,
+    keyless: Routing,
+    lowering: &mut Lowering<'_>,
+) {
+    let routing = match input {
+        _ if aggregation.key.is_empty() => keyless,
+        AggregateInput::Rows => Routing::by_leading(&aggregation.key),
+        AggregateInput::Partials => Routing::EncodedKey(aggregation.key.clone()),
+    };
+    let fields = input.fields(aggregation);
+    if input == AggregateInput::Partials {
+        let combined = aggregation.clone();
+        lowering.per_batch(move |batch| Combine(GroupTotals::new(&combined, AggregateInput::Rows, batch)));
     }
-
-    /// The encoded key, and its saved accumulators.
-    pub fn fields() -> Fields {
-        Fields::unnamed([Type::Bytes, Type::Bytes])
-    }
-
-    /// Fits partial results from before an edit, which have these parts. A member that has none starts empty.
-    pub fn refit(aggregation: &Arc<Aggregation>, parts: &[SavedPart], mut chunk: Chunk) -> Result<Chunk> {
-        let mut totals = Totals::new(aggregation);
-        totals.resize(1);
-        let mut nothing = Vec::new();
-        totals.save(0, &mut nothing);
-        let empty: Vec<_> = Reader(&nothing).parts()?.into_iter().map(Cow::Borrowed).collect();
-        let mut column = ColumnBuilder::new(&Type::Bytes, chunk.len());
-        let mut saved = Vec::new();
-        for old in chunk.columns[1].as_binary::<i32>() {
-            let mut members = empty.clone();
-            for (part, bytes) in parts.iter().zip(Reader(old.unwrap_or_default()).parts()?) {
-                match part {
-                    SavedPart::Live(member) => members[*member] = bytes.into(),
-                    SavedPart::Widened(member, from) => {
-                        members[*member] = aggregation.widen(*member, bytes, from)?.into()
-                    }
-                    SavedPart::Removed => {}
-                }
-            }
-            saved.clear();
-            for bytes in &members {
-                put_bytes(&mut saved, bytes);
-            }
-            column.push(&Value::Bytes(saved[..].into()))?;
-        }
-        chunk.columns[1] = column.finish()?;
-        Ok(chunk)
+    if input == AggregateInput::Partials && aggregation.state.is_some() {
+        lowering.repartition_as(routing, StatePartials::new(aggregation, fields));
+    } else {
+        lowering.repartition_as(routing, AggregateRows::new(aggregation, input));
     }
 }
+
+/// What an aggregate's last step gets, unless it has a reason of its own to see every row.
+pub(crate) fn cheapest_input(aggregation: &Aggregation) -> AggregateInput {
+    if aggregation.combines() { AggregateInput::Partials } else { AggregateInput::Rows }
+}
+
+/// Folds a partition's rows into one partial result for each key.
+struct Combine(GroupTotals);
 
 #[async_trait]
 impl Operator for Combine {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let assigned = self.totals.assign(Feed::Rows, &chunk, &mut self.groups);
-        self.stamps.add(&chunk, &assigned);
-        self.totals.resize(self.groups.len());
-        self.totals
-            .fold(Feed::Rows, &chunk, &assigned)
-            .map_err(|error| self.totals.locate(error, |group| self.groups.key(group)))?;
-        self.held.set(self.groups.memory() + self.totals.memory(), out)
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.0.add(&chunk)
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (mut rows, mut saved) = (out.rows(Self::fields()), Vec::new());
-        for group in 0..self.groups.len() {
+        let GroupTotals { keys, accumulators, stamps, .. } = &mut self.0;
+        let mut rows = RowEmitter::new(&AggregateInput::Partials.fields(&accumulators.aggregation));
+        let mut saved = Vec::new();
+        for (group, key) in keys.keys().enumerate() {
             saved.clear();
-            self.totals.save(group, &mut saved);
-            let row = [Value::Bytes(self.groups.key(group).into()), Value::Bytes(saved[..].into())];
-            rows.push(&row, self.stamps.get(group), out)?;
+            accumulators.save(group, &mut saved);
+            rows.push(&[Value::Bytes(key.into()), Value::Bytes(saved[..].into())], stamps.get(group), out)?;
         }
         rows.flush(out)
     }

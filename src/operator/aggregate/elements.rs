@@ -1,58 +1,108 @@
-//! The elements of distinct counts, a cell each, so that a count's own cell stays small.
+//! The elements of distinct counts. They are the entries of a sorted map, so that a count's own cell stays small.
 
-use super::totals::Totals;
+use super::{accumulators::Accumulators, aggregation::Aggregation};
 use crate::{
     base::Result,
-    runtime::{Batch, StateDef},
-    state::{Cell, Key, Update, scan_all},
+    runtime::{Batch, Layout, SortedMapState, StateDef, StateKey},
+    state::{ELEMENTS_OF, Key, Loaded, Update},
 };
 
-/// Takes the elements out of some groups' accumulators, and counts those that have no cell under the group's prefix.
-///
-/// With `stores` they get one, and its key is given with the group.
-pub(crate) async fn count_new(
-    def: &StateDef,
-    totals: &mut Totals,
-    groups: &[(usize, &[u8])],
-    stores: bool,
-    batch: &Batch,
-) -> Result<Vec<(usize, Key)>> {
-    let mut stored = Vec::new();
-    for (member, accumulator) in def.aggregation.members.iter().zip(&mut totals.accumulators) {
-        let Some(name) = def.elements_of(member) else { continue };
-        let (id, mut keys, mut owners) = (batch.manifest.state(&name)?.id, Vec::new(), Vec::new());
-        for &(group, prefix) in groups {
-            keys.extend(accumulator.take_elements(group).iter().map(|element| id.key_of(&[prefix, element])));
-            owners.resize(keys.len(), (group, prefix));
-        }
-        let mut cells = batch.cells.load(keys).await?;
-        for (index, (group, prefix)) in owners.into_iter().enumerate() {
-            if cells.value(index).is_some() {
-                continue;
-            }
-            accumulator.count_element(group);
-            if stores {
-                cells.set(index, Update::put(cells.key(index), &[]).map_err(|error| def.blame_key(prefix, error))?);
-                stored.push((group, cells.key(index).clone()));
-            }
-        }
-        batch.cells.store(cells)?;
-    }
-    Ok(stored)
+/// The maps of all the distinct counts of one state.
+#[derive(Clone, Default)]
+pub(crate) struct DistinctElements(Vec<MemberElements>);
+
+#[derive(Clone)]
+struct MemberElements {
+    member: usize,
+    map: SortedMapState,
 }
 
-/// Deletes the elements that earlier batches stored under these prefixes.
-pub(super) async fn forget(def: &StateDef, prefixes: &[&[u8]], batch: &Batch) -> Result<()> {
-    for name in def.aggregation.members.iter().filter_map(|member| def.elements_of(member)) {
-        let (id, snapshot, mut keys) = (batch.manifest.state(&name)?.id, batch.cells.before().await?, Vec::new());
-        for prefix in prefixes {
-            let gather = |key: &Key, stored: &[u8]| {
-                keys.extend(Cell::decode(stored)?.value.map(|_| key.clone()));
-                batch.memory.grow(size_of::<Key>() + key.len())
-            };
-            scan_all(&*snapshot, &id.key(prefix), 1024, gather).await?;
+/// A group of some accumulators, and the key that its elements are stored under.
+#[derive(Clone, Copy)]
+pub(crate) struct ElementsOwner<'a> {
+    pub group: usize,
+    pub key: StateKey<'a>,
+}
+
+impl DistinctElements {
+    /// Each count gets a hidden keyspace, so that an edit can add and remove it. `layout` is that of the totals.
+    pub fn declare(state: &mut StateDef, aggregation: &Aggregation, layout: Layout) -> Self {
+        let mut all = Vec::new();
+        for (index, member) in aggregation.members.iter().enumerate() {
+            if member.aggregate.is_distinct() {
+                let element = &aggregation.prepared[aggregation.arguments[index].start].ty;
+                let keyspace = state.hidden_keyspace(&member.names[0], &format!("{ELEMENTS_OF}{element}"));
+                all.push(MemberElements { member: index, map: state.sorted_map(keyspace, layout) });
+            }
         }
-        batch.cells.delete(keys).await?;
+        Self(all)
     }
-    Ok(())
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes the batch's elements out of the accumulators, and counts and stores those that are new.
+    ///
+    /// Gives the cell of each new one, after its group.
+    pub async fn add(
+        &self,
+        accumulators: &mut Accumulators,
+        owners: &[ElementsOwner<'_>],
+        batch: &Batch,
+    ) -> Result<Vec<(usize, Key)>> {
+        let mut added = Vec::new();
+        for elements in &self.0 {
+            let (mut cells, new) = elements.count_new(accumulators, owners, batch).await?;
+            for (index, owner) in new {
+                let entry = Update::put(cells.key(index), &[]);
+                cells.set(index, entry.map_err(|error| accumulators.aggregation.blame_key(owner.key.fields, error))?);
+                added.push((owner.group, cells.key(index).clone()));
+            }
+            batch.cells.store(cells)?;
+        }
+        Ok(added)
+    }
+
+    /// For keys that expire in this batch: counts their last new elements, and deletes all that are stored.
+    pub async fn end(
+        &self,
+        accumulators: &mut Accumulators,
+        owners: &[ElementsOwner<'_>],
+        batch: &Batch,
+    ) -> Result<()> {
+        let keys: Vec<StateKey<'_>> = owners.iter().map(|owner| owner.key).collect();
+        for elements in &self.0 {
+            elements.count_new(accumulators, owners, batch).await?;
+            elements.map.open(&batch.manifest)?.clear(&keys, &batch.cells, &batch.memory).await?;
+        }
+        Ok(())
+    }
+}
+
+impl MemberElements {
+    /// Gives the cells of the batch's elements, and the index and the owner of each that was not stored yet.
+    async fn count_new<'a>(
+        &self,
+        accumulators: &mut Accumulators,
+        owners: &[ElementsOwner<'a>],
+        batch: &Batch,
+    ) -> Result<(Loaded, Vec<(usize, ElementsOwner<'a>)>)> {
+        let map = self.map.open(&batch.manifest)?;
+        let accumulator = &mut accumulators.members[self.member];
+        let mut keys = Vec::new();
+        let mut candidates = Vec::new();
+        for &owner in owners {
+            for element in accumulator.take_elements(owner.group) {
+                candidates.push((keys.len(), owner));
+                keys.push(map.cell(owner.key, &element));
+            }
+        }
+        let cells = batch.cells.load(keys).await?;
+        candidates.retain(|&(index, _)| cells.value(index).is_none());
+        for (_, owner) in &candidates {
+            accumulator.count_element(owner.group);
+        }
+        Ok((cells, candidates))
+    }
 }

@@ -1,70 +1,132 @@
 //! `aggregate` and `partition_aggregate`: aggregates within one batch.
 
-use super::totals::{Feed, Totals};
+use super::{
+    accumulators::AggregateInput,
+    agg::{Agg, GroupedAggs},
+    combine::{cheapest_input, gather},
+    groups::GroupTotals,
+    prepare::Prepare,
+};
 use crate::{
-    aggregate::Groups,
     base::Result,
     data::Chunk,
-    runtime::{GroupStamps, HeldMemory, Operator, Output},
+    logical::{Context, Derived, Lowering, Operation},
+    runtime::{Operator, Output, Routing, RowEmitter},
     state::key,
+    topology::{GroupedStream, Stream},
 };
 use async_trait::async_trait;
+use std::sync::Arc;
 
-/// Which partitions answer when they have no rows. With a key, none does.
-#[derive(Clone, Copy)]
-pub(crate) enum EmitsZero {
-    Each,
-    First,
+impl GroupedStream {
+    /// Aggregates each key's rows within each partition of each batch. The stream stays grouped.
+    pub fn partition_aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Self {
+        let node = BatchAggregateNode { over: Over::Partition, aggregates: GroupedAggs::new(&self.key, aggregates) };
+        self.stream.step(node).grouped(&self.key)
+    }
+
+    /// Aggregates each key's rows within each batch: the key's fields, then the aggregates'.
+    pub fn aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Stream {
+        self.stream.step(BatchAggregateNode { over: Over::Batch, aggregates: GroupedAggs::new(&self.key, aggregates) })
+    }
 }
 
-pub(crate) struct PerBatch {
-    feed: Feed,
-    emits_zero: EmitsZero,
-    totals: Totals,
-    groups: Groups,
-    stamps: GroupStamps,
-    held: HeldMemory,
+impl Stream {
+    /// Aggregates all the rows of each partition of each batch, even of a partition with none.
+    pub fn partition_aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Self {
+        self.grouped(&[]).partition_aggregate(aggregates).stream
+    }
+
+    /// Aggregates all the rows of each batch, even if none of them came this far.
+    pub fn aggregate(&self, aggregates: impl IntoIterator<Item = impl Into<Agg>>) -> Self {
+        self.grouped(&[]).aggregate(aggregates)
+    }
 }
 
-impl PerBatch {
-    pub fn new(feed: Feed, emits_zero: EmitsZero, totals: Totals) -> Self {
-        Self {
-            feed,
-            emits_zero,
-            totals,
-            groups: Groups::default(),
-            stamps: GroupStamps::default(),
-            held: HeldMemory::default(),
+/// Whose rows one result sums up.
+#[derive(Clone, Copy, PartialEq)]
+enum Over {
+    Partition,
+    Batch,
+}
+
+struct BatchAggregateNode {
+    over: Over,
+    aggregates: GroupedAggs,
+}
+
+impl Operation for BatchAggregateNode {
+    fn name(&self) -> &'static str {
+        match self.over {
+            Over::Partition => "partition_aggregate",
+            Over::Batch => "aggregate",
         }
     }
+
+    fn arguments(&self) -> String {
+        self.aggregates.describe()
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        let aggregation = self.aggregates.bind(context)?;
+        let mut output = context.input().summed_up(aggregation.fields).per_batch(context.label);
+        if self.over == Over::Batch {
+            output = output.partitioned_by(&aggregation.key);
+        }
+        // With no key there is a result even over no rows, and that has no event time.
+        if aggregation.key.is_empty() {
+            output = output.losing_time(context.label);
+        }
+        Ok(output.into())
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        let aggregation = Arc::new(self.aggregates.bind(context)?);
+        lowering.stateless(Prepare::new(&aggregation, context.fields()));
+        let over = self.over;
+        let mut input = AggregateInput::Rows;
+        if over == Over::Batch {
+            input = cheapest_input(&aggregation);
+            gather(&aggregation, input, Routing::Global, lowering);
+        }
+        lowering.per_batch(move |batch| BatchAggregate { over, totals: GroupTotals::new(&aggregation, input, batch) });
+        Ok(())
+    }
+
+    fn size(&self) -> usize {
+        2
+    }
+}
+
+struct BatchAggregate {
+    over: Over,
+    totals: GroupTotals,
 }
 
 #[async_trait]
-impl Operator for PerBatch {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let assigned = self.totals.assign(self.feed, &chunk, &mut self.groups);
-        self.stamps.add(&chunk, &assigned);
-        self.totals.resize(self.groups.len());
-        self.totals
-            .fold(self.feed, &chunk, &assigned)
-            .map_err(|error| self.totals.locate(error, |group| self.groups.key(group)))?;
-        self.held.set(self.groups.memory() + self.totals.memory(), out)
+impl Operator for BatchAggregate {
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.totals.add(&chunk)
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let aggregation = self.totals.aggregation.clone();
-        let answers = matches!(self.emits_zero, EmitsZero::Each) || out.task.partition == 0;
+        let totals = &mut self.totals;
+        let aggregation = totals.accumulators.aggregation.clone();
+        let answers_for_no_rows =
+            aggregation.key.is_empty() && (self.over == Over::Partition || out.task.partition == 0);
         // A batch that only fires timers is not one that the user's data made.
-        if aggregation.key.is_empty() && answers && out.task.has_input {
-            self.groups.intern(&[]);
-            self.totals.resize(1);
+        if answers_for_no_rows && out.task.has_input {
+            totals.keys.intern(&[]);
+            totals.accumulators.resize(1);
         }
-        let (mut rows, mut row) = (out.rows(aggregation.fields.clone()), Vec::new());
-        for group in 0..self.groups.len() {
+        let mut rows = RowEmitter::new(&aggregation.fields);
+        let mut row = Vec::new();
+        for group in 0..totals.keys.len() {
             row.clear();
-            key::decode_row(self.groups.key(group), &aggregation.key, &mut row)?;
-            let answered = self.totals.rows(group, &mut row, |row| rows.push(row, self.stamps.get(group), out));
-            answered.map_err(|error| self.totals.locate(error, |group| self.groups.key(group)))?;
+            key::decode_row(totals.keys.key(group), &aggregation.key, &mut row)?;
+            let stamp = totals.stamps.get(group);
+            let emitted = totals.accumulators.rows(group, &mut row, |row| rows.push(row, stamp, out));
+            emitted.map_err(|error| totals.locate(error))?;
         }
         rows.flush(out)
     }

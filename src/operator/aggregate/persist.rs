@@ -1,162 +1,224 @@
-//! `persistent_aggregate` and `partition_persist`: folds each key's input into its cell, and emits the new value.
+//! `persistent_aggregate`: folds each key's rows into its stored totals, and emits the new ones.
 
 use super::{
-    elements,
-    totals::{Feed, Totals},
+    accumulators::{Accumulators, AggregateInput},
+    agg::{Agg, GroupedAggs},
+    aggregation::Aggregation,
+    combine::{cheapest_input, gather},
+    elements::{DistinctElements, ElementsOwner},
+    prepare::Prepare,
 };
 use crate::{
-    aggregate::Groups,
     base::Result,
     data::Chunk,
-    runtime::{Batch, GroupStamps, HeldMemory, Operator, Output, StateDef, TtlTracker},
-    state::{StateId, Update, key},
+    logical::{Context, Derived, Lowering, Operation, RowSchema, StateKind, StateUse},
+    runtime::{
+        Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, Lives, MakeDecoder, Operator, Output,
+        Routing, RowEmitter, StateDef, Time, TtlSince, ValueState,
+    },
+    state::{Loaded, key},
+    topology::{GroupedStream, StateOptions, Stream, TridentState},
 };
-use arrow::array::AsArray;
 use async_trait::async_trait;
-use foldhash::HashMap;
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
-/// Each key is read once and written once. Stored values come before the batch's, so the input waits for `finish`.
-pub(crate) struct Persist {
-    def: Arc<StateDef>,
-    id: StateId,
-    feed: Feed,
-    /// A column of the input that says whether a row deletes its key.
-    deletes: Option<usize>,
-    totals: Totals,
-    groups: Groups,
-    /// With each row's total. A key's first has its group's number.
-    input: Vec<(Chunk, Vec<u32>)>,
-    /// The further totals of the keys that expire and start afresh within the batch.
-    later: HashMap<usize, Range<usize>>,
-    held: HeldMemory,
+impl GroupedStream {
+    /// Keeps each key's aggregates across batches, exactly once, in Tine's own state of this name.
+    pub fn persistent_aggregate(
+        &self,
+        state: impl Into<StateOptions>,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> TridentState {
+        let state: StateOptions = state.into();
+        let name = state.name.clone();
+        let node = PersistentAggregateNode { state, aggregates: GroupedAggs::new(&self.key, aggregates) };
+        TridentState::written(&name, self.stream.step(node))
+    }
 }
 
-/// What the last row of a total did.
-#[derive(Clone, Copy, PartialEq)]
-enum Touch {
-    Nothing,
-    Put,
-    Delete,
+impl Stream {
+    /// As [`GroupedStream::persistent_aggregate`], with one result for all rows.
+    pub fn persistent_aggregate(
+        &self,
+        state: impl Into<StateOptions>,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> TridentState {
+        self.grouped(&[]).persistent_aggregate(state, aggregates)
+    }
+}
+
+struct PersistentAggregateNode {
+    state: StateOptions,
+    aggregates: GroupedAggs,
+}
+
+impl Operation for PersistentAggregateNode {
+    fn name(&self) -> &'static str {
+        "persistent_aggregate"
+    }
+
+    fn arguments(&self) -> String {
+        format!("{}, into {}", self.aggregates.describe(), self.state.describe())
+    }
+
+    fn state(&self) -> Option<StateUse<'_>> {
+        Some(StateUse::Writes(&self.state.name))
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        self.state.allow(&["ttl"])?;
+        let aggregation = self.aggregates.bind(context)?;
+        let input = context.input();
+        self.state.ttl_time(&input)?;
+        aggregation.check_storable()?;
+        let Aggregation { key, fields, .. } = aggregation;
+        // Which of a key's totals come out depends on where batches end.
+        let output = input.summed_up(fields.clone()).restating(&key).per_batch(context.label);
+        Ok(Derived::writing(output, &self.state.name, StateKind::Rows(RowSchema { key, fields })))
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        let aggregation =
+            Arc::new(Aggregation { state: Some(self.state.name.clone()), ..self.aggregates.bind(context)? });
+
+        let mut state = StateDef::new(&self.state.name, aggregation.key.clone(), String::new(), aggregation.parts());
+        let totals = state.value(KeyspaceId::OWN, Layout::PLAIN);
+        let elements = DistinctElements::declare(&mut state, &aggregation, Layout::PLAIN);
+        self.state.apply_ttl(&mut state, &totals, TtlSince::LastRow, lowering)?;
+        state.show_rows(&totals, aggregation.fields.clone(), Some(totals_decoder(&aggregation)));
+        state.value_with_parts = Some(totals.clone());
+        let state = lowering.declare(state);
+
+        let input = match &state.ttl {
+            // By event time a key may expire between two rows of one batch.
+            Some(ttl) if ttl.time == Time::Event => AggregateInput::Rows,
+            _ => cheapest_input(&aggregation),
+        };
+        // Timers are dealt by the hash of their key, so with a `ttl` the one key of an ungrouped state must be too.
+        let keyless = if state.ttl.is_some() { Routing::by_leading(&aggregation.key) } else { Routing::Global };
+        lowering.stateless(Prepare::new(&aggregation, context.fields()));
+        gather(&aggregation, input, keyless, lowering);
+        let plan = Arc::new(PersistPlan { state: state.clone(), totals, elements, aggregation, input });
+        lowering.writer(&state, move |batch| Persist::new(&plan, batch));
+        Ok(())
+    }
+}
+
+fn totals_decoder(aggregation: &Arc<Aggregation>) -> MakeDecoder {
+    let aggregation = aggregation.clone();
+    Arc::new(move |shape| Ok(Box::new(Accumulators::stored(&aggregation, shape)?)))
+}
+
+struct PersistPlan {
+    state: Arc<StateDef>,
+    totals: ValueState,
+    elements: DistinctElements,
+    aggregation: Arc<Aggregation>,
+    input: AggregateInput,
+}
+
+/// Reads each key once and writes it once. Stored totals come before the batch's rows, so those wait for `finish`.
+struct Persist {
+    plan: Arc<PersistPlan>,
+    input: KeyedInput,
+    /// They have a group for each life of each key.
+    accumulators: Accumulators,
+}
+
+/// What the batch's rows did to each life.
+struct Folded {
+    has_rows: Vec<bool>,
+    stamps: GroupStamps,
 }
 
 impl Persist {
-    pub fn new(def: &Arc<StateDef>, feed: Feed, deletes: Option<usize>, batch: &Batch) -> Result<Self> {
-        let ((id, totals), (groups, input, later, held)) = (Totals::stored(def, &batch.manifest)?, Default::default());
-        Ok(Self { def: def.clone(), id, feed, deletes, totals, groups, input, later, held })
+    fn new(plan: &Arc<PersistPlan>, batch: &Batch) -> Result<Self> {
+        let accumulators = Accumulators::stored(&plan.aggregation, &batch.manifest.state(&plan.state.name)?.shape)?;
+        Ok(Self { plan: plan.clone(), input: KeyedInput::new(batch), accumulators })
     }
 
-    /// Gives each new life of a key a total of its own. Gives how many totals there are.
-    fn part_lives(&mut self, lives: Option<&TtlTracker>, batch: &Batch) -> Result<usize> {
-        let mut count = self.groups.len();
-        let Some((lives, ttl)) = lives.filter(|lives| !lives.births.is_empty()).zip(self.def.ttl.as_ref()) else {
-            return Ok(count);
-        };
-        for (&group, births) in &lives.births {
-            self.later.insert(group as usize, count..count + births.len());
-            count += births.len();
+    /// Starts each key's first life from its stored totals, and folds the batch's rows in.
+    fn fold(&mut self, stored: &Loaded, lives: &Lives) -> Result<Folded> {
+        let keys = &self.input.keys;
+        self.accumulators.resize(lives.len());
+        for group in 0..stored.len() {
+            let merged = self.accumulators.merge(group, stored.value(group).unwrap_or_default());
+            merged.map_err(|error| self.plan.state.blame_key(keys.key(group), error))?;
         }
-        for (chunk, assigned) in &mut self.input {
-            let stamps = ttl.time.stamps(chunk, batch)?;
-            for (row, total) in assigned.iter_mut().enumerate() {
-                if let Some(life) = lives.life_at(*total, stamps.get(row).time).checked_sub(1) {
-                    *total = (self.later[&(*total as usize)].start + life) as u32;
-                }
+        let mut folded = Folded { has_rows: vec![false; lives.len()], stamps: GroupStamps::default() };
+        for GroupedChunk { chunk, groups } in std::mem::take(&mut self.input.chunks) {
+            let outcome = self.accumulators.fold(self.plan.input, &chunk, &groups);
+            outcome.map_err(|error| self.accumulators.locate(error, |life| keys.key(lives.group_of(life))))?;
+            folded.stamps.add(&chunk, &groups);
+            for &life in &groups {
+                folded.has_rows[life as usize] = true;
             }
         }
-        Ok(count)
+        self.input.held.set(keys.memory() + self.accumulators.memory())?;
+        Ok(folded)
     }
 
-    /// A key's totals, in order.
-    fn totals_of(&self, group: usize) -> impl Iterator<Item = usize> + use<> {
-        std::iter::once(group).chain(self.later.get(&group).cloned().unwrap_or_default())
-    }
-
-    fn fold(&mut self, count: usize) -> Result<(Vec<Touch>, GroupStamps)> {
-        let (mut touches, mut stamps) = (vec![Touch::Nothing; count], GroupStamps::default());
-        for (chunk, assigned) in std::mem::take(&mut self.input) {
-            let key_of = |total: usize| {
-                let reborn = self.later.iter().find(|(_, totals)| totals.contains(&total));
-                self.groups.key(reborn.map_or(total, |(group, _)| *group))
-            };
-            self.totals.fold(self.feed, &chunk, &assigned).map_err(|error| self.totals.locate(error, key_of))?;
-            stamps.add(&chunk, &assigned);
-            let mut deletes = self.deletes.map(|column| chunk.columns[column].as_boolean().iter());
-            for &total in &assigned {
-                let is_delete = deletes.as_mut().and_then(Iterator::next) == Some(Some(true));
-                touches[total as usize] = if is_delete { Touch::Delete } else { Touch::Put };
-            }
-        }
-        Ok((touches, stamps))
-    }
-
-    async fn count_elements(&mut self, has_expired: impl Fn(usize) -> bool, batch: &Batch) -> Result<()> {
-        if self.def.aggregation.members.iter().all(|member| !member.aggregate.is_distinct()) {
+    /// Settles the distinct counts. Stored elements belong to a key's first life, and only its last keeps any.
+    async fn count_elements(&mut self, lives: &Lives, expiry: &Expiry, batch: &Batch) -> Result<()> {
+        if self.plan.elements.is_empty() {
             return Ok(());
         }
-        let (mut ending, mut living) = (Vec::new(), Vec::new());
-        for (group, key) in self.groups.keys().enumerate() {
-            let last = self.totals_of(group).last().unwrap_or(group);
-            ending.extend((last != group || has_expired(group)).then_some((group, key)));
-            living.extend((!has_expired(group)).then_some((last, key)));
+        let mut ending = Vec::new();
+        let mut living = Vec::new();
+        for (group, key) in self.input.keys.keys().enumerate() {
+            let last = lives.of(group).last().unwrap_or(group);
+            if last != group || expiry.has_expired(group) {
+                ending.push(ElementsOwner { group, key: key.into() });
+            }
+            if !expiry.has_expired(group) {
+                living.push(ElementsOwner { group: last, key: key.into() });
+            }
         }
         if !ending.is_empty() {
-            elements::count_new(&self.def, &mut self.totals, &ending, false, batch).await?;
-            elements::forget(&self.def, &ending.iter().map(|(_, key)| *key).collect::<Vec<_>>(), batch).await?;
+            self.plan.elements.end(&mut self.accumulators, &ending, batch).await?;
         }
-        elements::count_new(&self.def, &mut self.totals, &living, true, batch).await.map(drop)
+        self.plan.elements.add(&mut self.accumulators, &living, batch).await?;
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Operator for Persist {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let before = self.groups.memory();
-        let assigned = self.totals.assign(self.feed, &chunk, &mut self.groups);
-        self.held.add(self.groups.memory() - before + chunk.memory() + size_of_val(&*assigned), out)?;
-        self.input.push((chunk, assigned));
-        Ok(())
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.input.push_with(chunk, |chunk, keys| self.plan.input.assign(&self.plan.aggregation, chunk, keys))
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let lives = match &self.def.ttl {
-            Some(ttl) => Some(TtlTracker::load(ttl, &mut self.groups, &self.input, out.task).await?),
-            None => None,
-        };
-        let has_expired = |group| lives.as_ref().is_some_and(|lives| lives.has_expired(group));
         let batch = out.task.batch.clone();
-        let count = self.part_lives(lives.as_ref(), &batch)?;
-        let mut cells = batch.cells.load(self.groups.keys().map(|key| self.id.key(key)).collect()).await?;
-        self.totals.resize(count);
-        for group in 0..cells.len() {
-            let merged = self.totals.merge(group, cells.value(group).unwrap_or_default());
-            merged.map_err(|error| self.def.blame_key(self.groups.key(group), error))?;
-        }
-        let (touches, stamps) = self.fold(count)?;
-        self.held.set(self.groups.memory() + self.totals.memory(), out)?;
-        self.count_elements(has_expired, &batch).await?;
+        let plan = self.plan.clone();
+        let state = &plan.state;
+        let (expiry, lives) = Expiry::load(state, &mut self.input.keys, &self.input.chunks, out.task).await?;
+        lives.assign(&mut self.input.chunks)?;
+        let mut cells = plan.totals.open(&batch.manifest)?.load(&self.input.keys, &batch.cells).await?;
+        let folded = self.fold(&cells, &lives)?;
+        self.count_elements(&lives, &expiry, &batch).await?;
 
-        let (mut rows, mut row, mut saved) = (out.rows(self.def.fields.clone()), Vec::new(), Vec::new());
-        for group in 0..cells.len() {
-            let (blame, mut last) = (|error| self.def.blame_key(self.groups.key(group), error), group);
-            for total in self.totals_of(group).filter(|&total| touches[total] != Touch::Nothing) {
+        let mut rows = RowEmitter::new(&state.fields);
+        let mut row = Vec::new();
+        let mut saved = Vec::new();
+        for (group, key) in self.input.keys.keys().enumerate() {
+            let mut last = None;
+            for life in lives.of(group).filter(|&life| folded.has_rows[life]) {
                 row.clear();
-                key::decode_row(self.groups.key(group), &self.def.key, &mut row)?;
-                self.totals.values(total, &mut row).map_err(blame)?;
-                rows.push(&row, stamps.get(total), out)?;
-                last = total;
+                key::decode_row(key, &state.key, &mut row)?;
+                self.accumulators.values(life, &mut row).map_err(|error| state.blame_key(key, error))?;
+                rows.push(&row, folded.stamps.get(life), out)?;
+                last = Some(life);
             }
-            if touches[last] == Touch::Delete || has_expired(group) {
-                cells.set(group, Update::Delete);
-            } else if touches[last] == Touch::Put {
+            if expiry.has_expired(group) {
+                state.set(&mut cells, group, key, None)?;
+            } else if let Some(life) = last {
                 saved.clear();
-                self.totals.save(last, &mut saved);
-                cells.set(group, Update::put(cells.key(group), &saved).map_err(blame)?);
+                self.accumulators.save(life, &mut saved);
+                state.set(&mut cells, group, key, Some(&saved))?;
             }
         }
-        if let Some(lives) = lives {
-            lives.store(&self.groups, |group| cells.value(group).is_some(), out.task)?;
-        }
+        expiry.store(state, &self.input.keys, &cells, out.task)?;
         batch.cells.store(cells)?;
         rows.flush(out)
     }

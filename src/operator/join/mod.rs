@@ -1,7 +1,12 @@
 //! Operations that bring the rows of several streams together.
 
+mod index;
+mod interval;
+mod keys;
+mod merge;
 mod per_batch;
+mod sides;
 mod within;
 
-pub(crate) use per_batch::{Join, JoinInput, JoinPlan};
-pub(crate) use within::{JoinWithin, WithinPlan};
+pub(crate) use keys::KeyedSide;
+pub use sides::JoinSide;

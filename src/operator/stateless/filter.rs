@@ -1,19 +1,60 @@
-//! `filter`: keeps the rows that meet a condition.
+//! `filter`: keeps the rows that meet a SQL condition.
 
 use crate::{
     base::Result,
     data::Chunk,
     expr::Expression,
+    logical::{Context, Derived, Lowering, Operation},
     runtime::{Operator, Output},
+    topology::Stream,
 };
 use arrow::array::AsArray;
 
+impl Stream {
+    /// Keeps the rows for which a SQL condition is true.
+    pub fn filter_sql(&self, condition: &str) -> Self {
+        self.step(FilterNode { condition: condition.to_owned() })
+    }
+}
+
+struct FilterNode {
+    condition: String,
+}
+
+impl FilterNode {
+    fn bind(&self, context: &Context<'_>) -> Result<SqlFilter> {
+        Ok(SqlFilter { condition: Expression::condition(&self.condition, &context.scope())? })
+    }
+}
+
+impl Operation for FilterNode {
+    fn name(&self) -> &'static str {
+        "filter"
+    }
+
+    fn arguments(&self) -> String {
+        self.condition.clone()
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        self.bind(context)?;
+        Ok(context.input().into())
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        lowering.stateless(self.bind(context)?);
+        Ok(())
+    }
+}
+
 #[derive(Clone)]
-pub(crate) struct SqlFilter(pub Expression);
+struct SqlFilter {
+    condition: Expression,
+}
 
 impl Operator for SqlFilter {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (chunk, keep) = out.evaluate(&self.0, chunk)?;
-        out.emit(chunk.filter(keep.as_boolean())?)
+        let (chunk, verdicts) = out.evaluate(&self.condition, chunk)?;
+        out.emit(chunk.filter(verdicts.as_boolean())?)
     }
 }

@@ -3,9 +3,12 @@
 mod best;
 mod each;
 mod filter;
+mod first_n;
+mod order_by;
+mod peek;
 mod project;
+mod repartition;
+mod sink;
 
-pub(crate) use best::{Best, FirstN, Ranking};
 pub(crate) use each::Each;
-pub(crate) use filter::SqlFilter;
 pub(crate) use project::Project;

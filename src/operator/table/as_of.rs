@@ -1,18 +1,21 @@
-//! `state_query` with `as_of`: looks up the row that held at a time, once the table's watermark has passed it.
+//! `state_query` with `as_of`: looks up the row that held at a time, once the table's watermark has passed that time.
 //!
-//! A row that must wait for that is the note of a timer.
+//! A row that must wait for that is stored as the note of a timer, in a state that has nothing else.
 
 use super::{
-    history::Versions,
-    lookup::{LookupPlan, MISS},
+    history::{HistoryState, Versions},
+    lookup::LookupPlan,
 };
 use crate::{
     aggregate::Groups,
-    base::{Result, excerpt},
-    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Stamp, show_time},
-    operator::aggregate::Totals,
-    runtime::{Heads, HeldMemory, Operator, Output, Timer, too_large},
-    state::{MAX_ROW_BYTES, Reader, key, put_signed},
+    base::{Error, Result, excerpt, put_signed},
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Column, Fields, Stamp, Type, show_time},
+    logical::{Context, Derived, Lowering, Properties, RowTime, StateKind, WrittenState},
+    runtime::{
+        Access, GroupedChunk, HeldMemory, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT, SpillingValues,
+        StateDef, StepTime, Time, Timer, Wait, too_large,
+    },
+    state::{MAX_ROW_BYTES, Reader, key},
 };
 use arrow::{
     array::{AsArray, TimestampMicrosecondArray},
@@ -22,118 +25,276 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use std::sync::Arc;
 
-pub(crate) struct AsOf {
-    plan: Arc<LookupPlan>,
-    /// The column of the time.
-    column: usize,
+pub(super) struct AsOfPlan {
+    lookup: LookupPlan,
+    /// The column of the time that each row asks for.
+    time_column: usize,
+    /// Of the rows that go into the table.
+    table_input: Properties,
     /// The state in which rows wait. A query has none, and is answered at once.
-    waits_in: Option<Arc<str>>,
+    waits_in: Option<String>,
+}
+
+impl AsOfPlan {
+    pub fn bind(lookup: LookupPlan, field: &str, context: &Context<'_>) -> Result<Self> {
+        let table = &lookup.state;
+        let time_column = lookup.input.index_of(field)?;
+        if lookup.input[time_column].ty != Type::Timestamp {
+            let message = format!("`as_of` needs a timestamp, and this is `{}`", lookup.input[time_column]);
+            return Err(Error::invalid(message).about(field));
+        }
+        let Some(WrittenState { kind: StateKind::RowsWithHistory(_), input }) = context.catalog.written(table) else {
+            let cure = "Write it upstream of this step or in another stream, by a `partition_persist` with `history`";
+            return Err(Error::invalid(format!("`as_of` needs the earlier rows of `{table}`. {cure}")).about(table));
+        };
+        let is_query = context.input().query.is_some();
+        let waits_in = if is_query { None } else { Some(waiting_state(table, context)) };
+        Ok(Self { time_column, table_input: input.clone(), waits_in, lookup })
+    }
+
+    /// `output` has the properties that a plain lookup would give.
+    pub fn derive(&self, mut output: Properties, context: &Context<'_>) -> Result<Derived> {
+        let Some(state) = &self.waits_in else { return Ok(output.into()) };
+        output.is_finite &= self.table_input.is_finite;
+        if let Some(step) = &self.table_input.depends_on_batches {
+            output = output.per_batch(step);
+        }
+        if let RowTime::Event(_) = output.time {
+            output = context.held_back(output, Time::Event);
+        }
+        Ok(Derived::writing(output, state, StateKind::Hidden(ROWS_THAT_WAIT)))
+    }
+
+    pub fn lower(self, lowering: &mut Lowering<'_>) {
+        let mut access = Access::reading(&self.lookup.state, Wait::Written);
+        if let Some(name) = &self.waits_in {
+            let state = self.declare_waiting_state(name, lowering);
+            access = Access { reads: access.reads, ..Access::writing(name, state.writers_timers()) };
+            lowering.close_at_end(name);
+        }
+        let plan = Arc::new(self);
+        lowering.step(access, move |batch| {
+            Ok(AsOf { plan: plan.clone(), ready: Vec::new(), held: HeldMemory::new(batch) })
+        });
+    }
+
+    fn declare_waiting_state(&self, name: &str, lowering: &mut Lowering<'_>) -> Arc<StateDef> {
+        let has_event_time = matches!(lowering.context.input().time, RowTime::Event(_));
+        let own_time = lowering.step_time(if has_event_time { Time::Event } else { Time::Processing });
+        let table_time = lowering.time_of(&self.table_input, Time::Event);
+        self.register_reader(name, &own_time, &table_time, lowering);
+
+        // Format 1's manifest holds this text, so it must never be reworded.
+        let input = &self.lookup.input;
+        let stamped = if has_event_time { ", with event time" } else { "" };
+        let kind = format!("rows [{input}] that wait for `{}`{stamped}", input[self.time_column].name);
+        let mut state = StateDef::new(name, Fields::default(), kind, Vec::new());
+        let timers = state.timers(KeyspaceId::OWN, &table_time);
+        timers.fires_when_idle = true;
+        timers.output = lowering.output_clock(&own_time, 0, |time| time);
+        lowering.declare(state)
+    }
+
+    /// Has the table's history keep what this stream may yet ask for, and the spouts of both keep pace.
+    fn register_reader(&self, waits_in: &str, own_time: &StepTime, table_time: &StepTime, lowering: &mut Lowering<'_>) {
+        let flow = &mut *lowering.flow;
+        let own_spouts = flow.spouts_of(&own_time.clocks);
+        flow.paced_spouts.push([flow.spouts_of(&table_time.clocks), own_spouts.clone()].concat());
+        flow.merged_spouts.push(own_spouts.clone());
+
+        let keyspace = HistoryState::keyspace(&self.lookup.state);
+        let history = flow.timers.iter_mut().find(|timers| timers.state == keyspace);
+        let readers = &mut history.expect("the table was lowered first, with its history").readers;
+        let times = own_spouts.iter().filter_map(|&spout| lowering.spouts[spout].time);
+        readers.clocks.extend(times.map(|time| time.clock));
+        readers.waiting_in.push(waits_in.to_owned());
+    }
+}
+
+/// The name of the state in which a stream's rows wait for a table. The manifest holds it, so the rule must not change.
+fn waiting_state(table: &str, context: &Context<'_>) -> String {
+    let mut start = format!("{}-awaiting", context.stream.replace('+', "."));
+    while context.catalog.written(&format!("{start}-{table}")).is_some() {
+        start += "-again";
+    }
+    format!("{start}-{table}")
+}
+
+struct AsOf {
+    plan: Arc<AsOfPlan>,
+    /// The rows that need not wait.
     ready: Vec<Chunk>,
     held: HeldMemory,
 }
 
+/// The rows of a history that one batch asks for, each once.
+#[derive(Default)]
+struct WantedRows {
+    /// The group of each one's key, and its time.
+    rows: Vec<(u32, i64)>,
+    index: HashMap<(u32, i64), u32>,
+}
+
+impl WantedRows {
+    fn intern(&mut self, group: u32, since: i64) -> u32 {
+        *self.index.entry((group, since)).or_insert_with(|| {
+            self.rows.push((group, since));
+            self.rows.len() as u32 - 1
+        })
+    }
+}
+
 impl AsOf {
-    pub fn new(plan: &Arc<LookupPlan>, column: usize, waits_in: Option<Arc<str>>) -> Self {
-        Self { plan: plan.clone(), column, waits_in, ready: Vec::new(), held: HeldMemory::default() }
+    fn asked_times<'a>(&self, chunk: &'a Chunk) -> &'a TimestampMicrosecondArray {
+        chunk.columns[self.plan.time_column].as_primitive::<TimestampMicrosecondType>()
     }
 
-    fn times<'a>(&self, chunk: &'a Chunk) -> &'a TimestampMicrosecondArray {
-        chunk.columns[self.column].as_primitive::<TimestampMicrosecondType>()
-    }
-
-    /// The rows that have waited.
-    fn wake(&self, timers: &[Timer]) -> Result<Chunk> {
-        let (mut rows, mut row) = (ChunkBuilder::new(&self.plan.input, timers.len()), Vec::new());
-        let (mut times, mut marks) = (Vec::new(), Vec::new());
-        for timer in timers {
-            let mut reader = Reader(&timer.note);
-            if reader.byte()? != 0 {
-                times.push(reader.time()?);
-                marks.push(reader.time()?);
-            }
-            row.clear();
-            key::decode_row(reader.0, &self.plan.input, &mut row).and_then(|()| rows.push(&row))?;
+    /// Moves each row's event time on to the time that it asks for. What follows this step waits only for such rows.
+    fn restamp(&self, chunk: Chunk) -> Chunk {
+        let Some(stamps) = chunk.stamps() else { return chunk };
+        let mut times = Vec::with_capacity(chunk.len());
+        let mut marks = Vec::with_capacity(chunk.len());
+        for (row, asked) in self.asked_times(&chunk).iter().enumerate() {
+            let stamp = stamps.get(row);
+            times.push(stamp.time.max(asked.unwrap_or(stamp.time)));
+            marks.push(stamp.mark);
         }
-        rows.finish().map(|rows| if times.len() == rows.len() { rows.stamped(times, marks) } else { rows })
+        chunk.stamped(times, marks)
     }
+
+    /// Sets a timer for each row whose time the table has yet to pass, and gives the other rows.
+    fn hold_back(&self, chunk: Chunk, state: &str, out: &mut Output<'_>) -> Result<Chunk> {
+        let lookup = &self.plan.lookup;
+        let mut keys = Groups::default();
+        let groups = lookup.key.assign(&chunk, &mut keys)?;
+        let columns = chunk.views(&lookup.input);
+        let mut is_ready = vec![true; chunk.len()];
+        let mut note = Vec::new();
+        for (row, asked) in self.asked_times(&chunk).iter().enumerate() {
+            let Some(asked) = asked.filter(|&asked| asked >= out.task.due.reach) else { continue };
+            is_ready[row] = false;
+            note.clear();
+            encode_waiting(&mut note, chunk.stamps().map(|stamps| stamps.get(row)), &columns, row);
+            // The timer has the key that the row asks for, so that a reshard keeps it beside that key's rows.
+            let key = if groups[row] == NO_KEY { &[] } else { keys.key(groups[row] as usize) };
+            // Only here is it known that the row waits. One that does not is never stored, and has no limit.
+            let bytes = key.len() + note.len();
+            if bytes > MAX_ROW_BYTES {
+                out.reject(&chunk, &lookup.input, row, too_large("row", bytes, state))?;
+            } else {
+                out.task.effects.timers.push(Timer::with_note(asked.saturating_add(1), key, &note));
+            }
+        }
+        drop(columns);
+        chunk.filter(&is_ready.into())
+    }
+
+    /// Finds the row of the history that each row asks for, and replaces its group by an index into `wanted`.
+    fn pick_rows(
+        &self,
+        input: GroupedChunk,
+        versions: &[Versions],
+        ttl: Option<i64>,
+        wanted: &mut WantedRows,
+        out: &mut Output<'_>,
+    ) -> Result<GroupedChunk> {
+        let GroupedChunk { chunk, groups } = input;
+        let mut picks = Vec::new();
+        let mut keep = vec![true; chunk.len()];
+        for (row, (group, asked)) in groups.into_iter().zip(self.asked_times(&chunk)).enumerate() {
+            let (Some(versions), Some(asked)) = (versions.get(group as usize), asked) else {
+                picks.push(NO_KEY);
+                continue;
+            };
+            if asked < versions.floor {
+                let cause = format!(
+                    "the state {} no longer knows what its key held at {}. \
+                     Raise its `history` for later rows: that brings back nothing for this one",
+                    excerpt(&self.plan.lookup.state),
+                    show_time(asked)
+                );
+                out.reject(&chunk, &self.plan.lookup.input, row, cause)?;
+                keep[row] = false;
+                continue;
+            }
+            picks.push(match versions.at(asked, ttl) {
+                Some(since) => wanted.intern(group, since),
+                None => NO_KEY,
+            });
+        }
+        Ok(GroupedChunk { chunk: chunk.filter(&keep.into())?, groups: picks })
+    }
+}
+
+/// A waiting row: whether it has a stamp, that stamp, and its fields.
+fn encode_waiting(note: &mut Vec<u8>, stamp: Option<Stamp>, columns: &[Column<'_>], row: usize) {
+    note.push(stamp.is_some().into());
+    if let Some(stamp) = stamp {
+        put_signed(note, stamp.time.into());
+        put_signed(note, stamp.mark.into());
+    }
+    key::encode_row(note, columns, row);
+}
+
+/// The rows that have waited in these timers.
+fn decode_waiting(timers: &[Timer], fields: &Fields) -> Result<Chunk> {
+    let mut rows = ChunkBuilder::new(fields, timers.len());
+    let mut row = Vec::new();
+    let mut times = Vec::new();
+    let mut marks = Vec::new();
+    for timer in timers {
+        let mut reader = Reader(&timer.note);
+        let has_stamp = reader.byte()? != 0;
+        if has_stamp {
+            times.push(reader.time()?);
+            marks.push(reader.time()?);
+        }
+        row.clear();
+        key::decode_row(reader.0, fields, &mut row)?;
+        rows.push(&row)?;
+    }
+    let rows = rows.finish()?;
+    Ok(if times.len() == rows.len() { rows.stamped(times, marks) } else { rows })
 }
 
 #[async_trait]
 impl Operator for AsOf {
-    fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        if let Some(stamps) = chunk.stamps() {
-            // What follows waits only for rows that are no earlier than the time that they wait for.
-            let stamps = self.times(&chunk).iter().enumerate().map(|(row, time)| (time, stamps.get(row)));
-            let stamps = stamps.map(|(time, stamp)| (stamp.time.max(time.unwrap_or(stamp.time)), stamp.mark));
-            let (times, marks): (Vec<_>, _) = stamps.collect();
-            chunk = chunk.stamped(times, marks);
+    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        let mut chunk = self.restamp(chunk);
+        if let Some(state) = &self.plan.waits_in {
+            chunk = self.hold_back(chunk, state, out)?;
         }
-        let (columns, mut note, reach) = (chunk.views(&self.plan.input), Vec::new(), out.task.due.reach);
-        let (mut groups, table) = (Groups::default(), out.task.batch.state(&self.plan.state)?);
-        let assigned = self.plan.assign(&chunk, &table.key, &mut groups)?;
-        let mut keep = vec![true; chunk.len()];
-        for (row, time) in self.times(&chunk).iter().enumerate() {
-            let Some(state) = &self.waits_in else { break };
-            let Some(time) = time.filter(|&time| time >= reach) else { continue };
-            keep[row] = false;
-            note.clear();
-            note.push(chunk.stamps().is_some().into());
-            if let Some(Stamp { time, mark }) = chunk.stamps().map(|stamps| stamps.get(row)) {
-                put_signed(&mut note, time.into());
-                put_signed(&mut note, mark.into());
-            }
-            key::encode_row(&mut note, &columns, row);
-            // Under the key that it asks for, so that a reshard keeps it beside that key's rows.
-            let key = if assigned[row] == MISS { &[] } else { groups.key(assigned[row] as usize) };
-            // Only here is it known that the row waits. One that does not is never stored, and has no limit.
-            let bytes = key.len() + note.len();
-            if bytes > MAX_ROW_BYTES {
-                out.reject_because(&chunk, &self.plan.input, row, too_large("row", bytes, state))?;
-            } else {
-                out.task.effects.timers.push(Timer::with_note(time.saturating_add(1), key, &note));
-            }
-        }
-        drop(columns);
-        let ready = chunk.filter(&keep.into())?;
-        self.held.add(2 * ready.memory(), out).map(|()| self.ready.push(ready))
+        self.held.add(2 * chunk.memory())?;
+        self.ready.push(chunk);
+        Ok(())
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (batch, timers) = (out.task.batch.clone(), std::mem::take(&mut out.task.due.timers));
-        let (def, mut groups, mut input) = (batch.state(&self.plan.state)?, Groups::default(), Vec::new());
-        let woken = timers.chunks(CHUNK_ROWS).map(|timers| self.wake(timers)).collect::<Result<Vec<_>>>()?;
-        for chunk in woken.into_iter().chain(std::mem::take(&mut self.ready)) {
-            input.push((self.plan.assign(&chunk, &def.key, &mut groups)?, chunk));
+        let batch = out.task.batch.clone();
+        let lookup = &self.plan.lookup;
+        // Rows that have waited came first, and so go first.
+        let mut chunks = Vec::new();
+        for timers in std::mem::take(&mut out.task.due.timers).chunks(CHUNK_ROWS) {
+            chunks.push(decode_waiting(timers, &lookup.input)?);
         }
-        let (id, ttl) =
-            (batch.manifest.state(&def.history().unwrap_or_default())?.id, def.ttl.as_ref().map(|ttl| ttl.length));
-        let heads = Heads::load(groups.keys().map(|key| Versions::head_key(id, key)).collect(), &batch).await?;
-        let (all, mut wanted, mut keys, mut picked) =
-            (Versions::read_all(&heads)?, HashMap::default(), Vec::new(), Vec::new());
-        for (assigned, chunk) in input {
-            let (mut picks, mut keep) = (Vec::new(), vec![true; chunk.len()]);
-            for (row, (group, time)) in assigned.into_iter().zip(self.times(&chunk)).enumerate() {
-                let asked = all.get(group as usize).zip(time);
-                if let Some((_, time)) = asked.filter(|(versions, time)| *time < versions.floor) {
-                    let (state, time) = (excerpt(&def.name), show_time(time));
-                    let cause = format!(
-                        "the state {state} no longer knows what its key held at {time}. \
-                         Raise its `history` for later rows: that brings back nothing for this one"
-                    );
-                    out.reject_because(&chunk, &self.plan.input, row, cause)?;
-                    keep[row] = false;
-                    continue;
-                }
-                picks.push(asked.and_then(|(versions, time)| versions.at(time, ttl)).map_or(MISS, |since| {
-                    *wanted.entry((group, since)).or_insert_with(|| {
-                        keys.push(Versions::row_key(id, groups.key(group as usize), since));
-                        keys.len() as u32 - 1
-                    })
-                }));
-            }
-            picked.push((chunk.filter(&keep.into())?, picks));
+        chunks.append(&mut self.ready);
+        let mut keys = Groups::default();
+        let mut input = Vec::new();
+        for chunk in chunks {
+            input.push(GroupedChunk { groups: lookup.key.assign(&chunk, &mut keys)?, chunk });
         }
-        let cells = batch.cells.load(keys).await?;
-        self.plan.answer(picked, &cells, &mut Totals::stored(&def, &batch.manifest)?.1, out)
+
+        let table = batch.state(&lookup.state)?;
+        let history = HistoryState::open(&table, &batch.manifest)?;
+        let versions = Versions::read_all(&SpillingValues::load(history.versions, &keys, &batch).await?)?;
+        let mut wanted = WantedRows::default();
+        let mut picked = Vec::new();
+        for chunk in input {
+            picked.push(self.pick_rows(chunk, &versions, history.ttl, &mut wanted, out)?);
+        }
+        let key_of = |index: usize| keys.key(wanted.rows[index].0 as usize);
+        let row_cells = wanted.rows.iter().map(|&(group, since)| history.row_cell(keys.key(group as usize), since));
+        let cells = batch.cells.load(row_cells.collect()).await?;
+        lookup.answer(picked, &cells, key_of, &mut table.reader(&batch.manifest)?, out)
     }
 }

@@ -1,11 +1,14 @@
-//! `dedup`: passes each key's first row. A key's cell holds when that came.
+//! `dedup`: passes each key's first row. The key's value is the time of that row.
 
 use crate::{
-    aggregate::Groups,
-    base::Result,
+    base::{Error, Result},
     data::Chunk,
-    runtime::{Batch, HeldMemory, Operator, Output, StateDef, Time, Timer},
-    state::{StateId, Update, put_signed},
+    logical::{ChangeKind, Context, Derived, Lowering, Operation, Properties, RowSchema, StateKind, StateUse},
+    runtime::{
+        GroupedChunk, KeyedInput, KeyspaceId, Layout, Operator, Output, Routing, RowLimit, StateDef, Time, TtlSince,
+        TtlTracker, ValueState,
+    },
+    topology::{StateOptions, Stream, owned},
 };
 use arrow::array::BooleanArray;
 use async_trait::async_trait;
@@ -14,78 +17,115 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-pub(crate) struct Dedup {
-    def: Arc<StateDef>,
-    id: StateId,
-    time: Time,
+/// The kind that format 1 records for its state. It must never be reworded.
+const KIND: &str = "keys that were seen";
+
+impl Stream {
+    /// Passes each key's first row, and keeps the key in the state. Later rows of the key don't prolong its `ttl`.
+    pub fn dedup(&self, state: impl Into<StateOptions>, key: &[&str]) -> Self {
+        self.step(DedupNode { state: state.into(), key: owned(key) })
+    }
+}
+
+struct DedupNode {
+    state: StateOptions,
+    key: Vec<String>,
+}
+
+impl Operation for DedupNode {
+    fn name(&self) -> &'static str {
+        "dedup"
+    }
+
+    fn arguments(&self) -> String {
+        format!("by [{}], in {}", self.key.join(", "), self.state.describe())
+    }
+
+    fn state(&self) -> Option<StateUse<'_>> {
+        Some(StateUse::Writes(&self.state.name))
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        let (key, _) = context.fields().select(&self.key)?;
+        self.state.allow(&["ttl"])?;
+        if key.is_empty() {
+            return Err(Error::invalid("it needs a `key`: the fields that two copies of a row share"));
+        }
+        let rows = context.input().partitioned_by(&key);
+        let output = match self.state.ttl_time(&rows)? {
+            None => Properties { changes: ChangeKind::Appends, ..rows }.keyed_by(&key),
+            Some(Time::Event) => rows,
+            Some(Time::Processing) => rows.per_batch(context.label),
+        };
+        let schema = RowSchema { fields: key.clone(), key };
+        Ok(Derived::writing(output, &self.state.name, StateKind::Rows(schema)))
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        let (key, key_columns) = context.fields().select(&self.key)?;
+
+        let mut state = StateDef::new(&self.state.name, key.clone(), KIND.to_owned(), Vec::new());
+        let first_seen = state.value(KeyspaceId::OWN, Layout::PLAIN);
+        self.state.apply_ttl(&mut state, &first_seen, TtlSince::OwnTime, lowering)?;
+        state.show_rows(&first_seen, key.clone(), None);
+        let state = lowering.declare(state);
+
+        // Times are kept with no `ttl` too, for one that is added later.
+        let time = context.input().time.choose(self.state.time).unwrap_or(Time::Processing);
+        lowering.limit_rows(RowLimit::new(&state.name, context.fields(), key_columns.clone(), Vec::new()));
+        lowering.repartition(Routing::Keys(key, key_columns.clone()));
+        let plan = Arc::new(DedupPlan { state: state.clone(), first_seen, key_columns, time });
+        lowering.writer(&state, move |batch| Ok(Dedup { plan: plan.clone(), input: KeyedInput::new(batch) }));
+        Ok(())
+    }
+}
+
+struct DedupPlan {
+    state: Arc<StateDef>,
+    first_seen: ValueState,
     key_columns: Vec<usize>,
-    groups: Groups,
-    input: Vec<(Chunk, Vec<u32>)>,
-    held: HeldMemory,
+    time: Time,
+}
+
+struct Dedup {
+    plan: Arc<DedupPlan>,
+    input: KeyedInput,
 }
 
 impl Dedup {
-    pub fn new(def: &Arc<StateDef>, time: Time, key_columns: Vec<usize>, batch: &Batch) -> Result<Self> {
-        let (id, (groups, input, held)) = (batch.manifest.state(&def.name)?.id, Default::default());
-        Ok(Self { def: def.clone(), id, time, key_columns, groups, input, held })
+    /// A null key is a key like any other, which is rarely what a user means. The process says so once.
+    fn warn_of_null_keys(&self, chunk: &Chunk, out: &Output<'_>) {
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+        let lacks_key = self.plan.key_columns.iter().all(|&column| chunk.columns[column].null_count() > 0);
+        if lacks_key && !HAS_WARNED.swap(true, Relaxed) {
+            tracing::warn!(
+                "{} has rows with a null key, and takes them for repeats of each other. \
+                 If they are not, make the field `required`, or filter them",
+                out.step()
+            );
+        }
     }
 }
 
 #[async_trait]
 impl Operator for Dedup {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-        let lacks_key = self.key_columns.iter().all(|&column| chunk.columns[column].null_count() > 0);
-        if lacks_key && !self.key_columns.is_empty() && !HAS_WARNED.swap(true, Relaxed) {
-            tracing::warn!(
-                "{} has rows with a null key, and takes them for repeats of each other. If they are not, make the field `required`, or filter them",
-                out.step()
-            );
-        }
-        let (before, mut assigned) = (self.groups.memory(), Vec::new());
-        self.groups.assign(&chunk.select(&self.key_columns).views(&self.def.key), chunk.len(), &mut assigned);
-        self.held.add(self.groups.memory() - before + chunk.memory() + size_of_val(&*assigned), out)?;
-        self.input.push((chunk, assigned));
-        Ok(())
+        self.warn_of_null_keys(&chunk, out);
+        self.input.push(chunk, &self.plan.state.key, &self.plan.key_columns)
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (batch, due) = (out.task.batch.clone(), std::mem::take(&mut out.task.due));
-        let woken = due.timers.iter().map(|timer| &timer.key).chain(&due.adopted);
-        let woken: Vec<u32> = woken.map(|key| self.groups.intern(key)).collect();
-        let mut cells = batch.cells.load(self.groups.keys().map(|key| self.id.key(key)).collect()).await?;
-        let stored = batch.stored_times(&cells, self.time)?;
-        let (mut seen, ttl) = (stored.clone(), self.def.ttl.as_ref().map(|ttl| ttl.length));
-        for (chunk, assigned) in std::mem::take(&mut self.input) {
-            let stamps = self.time.stamps(&chunk, &batch)?;
-            let is_first = |(row, group): (usize, u32)| {
-                // A key is gone only once the watermark says so, and no row's mark is behind that. So it makes no
-                // difference whether its cell has been deleted yet.
-                let (stamp, seen) = (stamps.get(row), &mut seen[group as usize]);
-                let now = stamp.time.max(stamp.mark);
-                let is_first = seen.is_none_or(|first| ttl.is_some_and(|ttl| now - first >= ttl));
-                *seen = if is_first { Some(now) } else { *seen };
-                is_first
-            };
-            let keep = BooleanArray::from(assigned.into_iter().enumerate().map(is_first).collect::<Vec<_>>());
-            out.emit(chunk.filter(&keep)?)?;
-        }
-
-        let (mut needs_timer, mut saved): (Vec<bool>, _) = (stored.iter().map(Option::is_none).collect(), Vec::new());
-        woken.into_iter().for_each(|group| needs_timer[group as usize] = true);
-        for (group, key) in self.groups.keys().enumerate() {
-            let Some(first) = seen[group].filter(|&first| ttl.is_none() || first > due.reach) else {
-                cells.set(group, Update::Delete);
-                continue;
-            };
-            if stored[group] != Some(first) {
-                saved.clear();
-                put_signed(&mut saved, first.into());
-                let update = Update::put(cells.key(group), &saved).map_err(|error| self.def.blame_key(key, error))?;
-                cells.set(group, update);
+        let DedupPlan { state, first_seen, time, .. } = &*self.plan;
+        let ttl = state.ttl.as_ref().map(|ttl| ttl.length);
+        let mut seen = TtlTracker::load(first_seen, *time, ttl, &mut self.input.keys, out.task).await?;
+        for GroupedChunk { chunk, groups } in std::mem::take(&mut self.input.chunks) {
+            let stamps = time.stamps(&chunk, out.task.batch.time_ms)?;
+            let mut keep = Vec::with_capacity(chunk.len());
+            for (row, group) in groups.into_iter().enumerate() {
+                keep.push(seen.is_first(group, stamps.get(row)));
             }
-            out.task.effects.timers.extend((ttl.is_some() && needs_timer[group]).then(|| Timer::new(first, key)));
+            out.emit(chunk.filter(&BooleanArray::from(keep))?)?;
         }
-        batch.cells.store(cells)
+        seen.store(state, &self.input.keys, |_| true, out.task)
     }
 }

@@ -1,59 +1,106 @@
 //! A table's `history`: each row that a key has had, under its event time.
 //!
-//! A key's head lists the times. Each row is a cell, under the key and its time.
+//! One value lists the times of a key's rows, and a sorted map has the rows by time.
 
+use super::stored_row::{RowCodec, TableColumns};
 use crate::{
     aggregate::Groups,
-    base::Result,
+    base::{Result, put_signed, put_unsigned},
     data::{Chunk, NO_WATERMARK},
-    operator::aggregate::{Feed, Totals},
-    runtime::{Heads, HeldMemory, Operator, Output, StateDef, Time, Timer},
-    state::{Key, Reader, StateId, Update, put_signed, put_unsigned},
+    runtime::{
+        Access, Batch, HeldMemory, Layout, MapCells, Operator, Output, SpillingValues, StateDef, StepTime, TIMES, Time,
+        Timer, ValueCells,
+    },
+    state::{Key, Manifest, Reader},
 };
-use arrow::array::AsArray;
 use async_trait::async_trait;
 use std::{collections::BTreeMap, sync::Arc};
 
-/// The first byte of the keys of heads. No key's first field starts with it, so a row's cell can be read as a table's.
-pub(crate) const HEAD: u8 = 4;
+/// What follows the table's name and a slash, in the name of the keyspace. No field's name starts with a slash.
+const SUFFIX: &str = "/history";
+const VERSIONS: Layout = Layout::tagged(4);
+const ROWS: Layout = Layout::PLAIN;
 
+/// The history of one table, opened for a batch.
+pub(super) struct HistoryState {
+    pub versions: ValueCells,
+    rows: MapCells,
+    /// That of the table: a row no longer holds so long after its time.
+    pub ttl: Option<i64>,
+}
+
+impl HistoryState {
+    pub fn keyspace(table: &str) -> String {
+        format!("{table}/{SUFFIX}")
+    }
+
+    /// Declares that rows are kept for `kept` microseconds after they are replaced. Gives what the writing step needs.
+    pub fn declare(table: &mut StateDef, kept: i64, time: &StepTime) -> Access {
+        let keyspace = table.hidden_keyspace(SUFFIX, TIMES);
+        table.value(keyspace, VERSIONS);
+        table.sorted_map(keyspace, ROWS);
+        let timers = table.timers(keyspace, time);
+        timers.lag = kept;
+        Access::writing(&timers.state, Some(timers))
+    }
+
+    pub fn open(table: &StateDef, manifest: &Manifest) -> Result<Self> {
+        let keyspace = Self::keyspace(&table.name);
+        Ok(Self {
+            versions: table.declared_value(&keyspace, VERSIONS).open(manifest)?,
+            rows: table.declared_map(&keyspace, ROWS).open(manifest)?,
+            ttl: table.ttl.as_ref().map(|ttl| ttl.length),
+        })
+    }
+
+    /// The cell of the row that a key got at a time.
+    pub fn row_cell(&self, key: &[u8], time: i64) -> Key {
+        // The zero keeps the cells of a table with no key fields apart from the tagged ones.
+        let mut entry = [0; 9];
+        entry[1..].copy_from_slice(&time.to_be_bytes());
+        self.rows.cell(key, &entry)
+    }
+}
+
+/// When one key got its rows.
 pub(super) struct Versions {
     /// What the key held before this time is forgotten.
     pub floor: i64,
-    /// Whether it was deleted at each time.
-    times: BTreeMap<i64, bool>,
+    times: BTreeMap<i64, Version>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Version {
+    Row,
+    Delete,
 }
 
 impl Versions {
-    pub fn head_key(id: StateId, key: &[u8]) -> Key {
-        id.key_of(&[&[HEAD], key])
+    pub fn read_all(values: &SpillingValues) -> Result<Vec<Self>> {
+        (0..values.len()).map(|index| Self::decode(values.value(index).unwrap_or_default())).collect()
     }
 
-    /// A table of no key fields needs the first byte too.
-    pub fn row_key(id: StateId, key: &[u8], time: i64) -> Key {
-        id.key_of(&[key, &[0], &time.to_be_bytes()])
-    }
-
-    pub fn read_all(heads: &Heads) -> Result<Vec<Self>> {
-        (0..heads.len()).map(|index| Self::decode(heads.value(index).unwrap_or_default())).collect()
-    }
-
+    /// After the floor, each number is the step from the time before, with a last bit that is set for a delete.
     fn decode(bytes: &[u8]) -> Result<Self> {
-        let (mut reader, mut times, mut time) = (Reader(bytes), BTreeMap::new(), 0_i64);
+        let mut reader = Reader(bytes);
         let floor = if bytes.is_empty() { NO_WATERMARK } else { reader.time()? };
+        let mut times = BTreeMap::new();
+        let mut time = 0_i64;
         while !reader.is_empty() {
-            let step: u128 = reader.unsigned()?;
-            time = time.wrapping_add((step >> 1) as i64);
-            times.insert(time, step & 1 != 0);
+            let number: u128 = reader.unsigned()?;
+            time = time.wrapping_add((number >> 1) as i64);
+            times.insert(time, if number & 1 == 0 { Version::Row } else { Version::Delete });
         }
         Ok(Self { floor, times })
     }
 
     fn encode(&self) -> Vec<u8> {
-        let (mut out, mut earlier) = (Vec::new(), 0_i64);
+        let mut out = Vec::new();
         put_signed(&mut out, self.floor.into());
-        for (&time, &is_delete) in &self.times {
-            put_unsigned(&mut out, u128::from(time.wrapping_sub(earlier).cast_unsigned()) << 1 | u128::from(is_delete));
+        let mut earlier = 0_i64;
+        for (&time, &version) in &self.times {
+            let step = u128::from(time.wrapping_sub(earlier).cast_unsigned());
+            put_unsigned(&mut out, step << 1 | u128::from(version == Version::Delete));
             earlier = time;
         }
         out
@@ -61,117 +108,161 @@ impl Versions {
 
     /// The time of the row that held at a time.
     pub fn at(&self, time: i64, ttl: Option<i64>) -> Option<i64> {
-        let (&since, &is_delete) = self.times.range(..=time).next_back()?;
-        (!is_delete && ttl.is_none_or(|ttl| time.saturating_sub(since) < ttl)).then_some(since)
+        let (&since, &version) = self.times.range(..=time).next_back()?;
+        let has_expired = ttl.is_some_and(|ttl| time.saturating_sub(since) >= ttl);
+        (version == Version::Row && !has_expired).then_some(since)
     }
 
-    /// Forgets the rows that no longer held at a time. Gives their times.
-    fn forget(&mut self, reach: i64, ttl: Option<i64>) -> Vec<i64> {
-        let Some((&last, &is_delete)) = self.times.range(..=reach).next_back() else { return Vec::new() };
-        let holds = self.at(reach, ttl).is_some();
-        let kept = self.times.split_off(&if holds { last } else { last + 1 });
-        let gone: Vec<i64> = std::mem::replace(&mut self.times, kept).into_keys().collect();
-        if !gone.is_empty() {
-            self.floor = self.floor.max(last + ttl.filter(|_| !holds && !is_delete).unwrap_or(0));
+    /// Adds a version, and gives the moments at which that lets something be forgotten.
+    fn insert(&mut self, time: i64, version: Version, ttl: Option<i64>) -> Vec<i64> {
+        self.times.insert(time, version);
+        let mut moments = Vec::new();
+        let replaces_a_row = self.times.range(..time).next().is_some();
+        if version == Version::Delete || replaces_a_row {
+            moments.push(time);
         }
-        gone
+        if let Some((&replaced_at, _)) = self.times.range(time + 1..).next() {
+            moments.push(replaced_at);
+        }
+        if let Some(ttl) = ttl {
+            moments.push(time + ttl);
+        }
+        moments
+    }
+
+    /// Forgets the rows that no longer held at `reach`. Gives their times.
+    fn forget(&mut self, reach: i64, ttl: Option<i64>) -> Vec<i64> {
+        let Some((&last, &version)) = self.times.range(..=reach).next_back() else { return Vec::new() };
+        let still_holds = self.at(reach, ttl).is_some();
+        let kept = self.times.split_off(&if still_holds { last } else { last + 1 });
+        let forgotten: Vec<i64> = std::mem::replace(&mut self.times, kept).into_keys().collect();
+        if !forgotten.is_empty() {
+            let known_from = match ttl {
+                Some(ttl) if version == Version::Row && !still_holds => last + ttl,
+                _ => last,
+            };
+            self.floor = self.floor.max(known_from);
+        }
+        forgotten
     }
 }
 
+pub(super) struct HistoryPlan {
+    pub table: Arc<StateDef>,
+    pub columns: TableColumns,
+}
+
 /// Records its rows, and passes them on to the table's own step.
-pub(crate) struct History {
-    def: Arc<StateDef>,
-    deletes: Option<usize>,
+pub(super) struct History {
+    plan: Arc<HistoryPlan>,
     input: Vec<Chunk>,
     held: HeldMemory,
 }
 
+/// By the group of the key and by time, the stored form of a row. `None` deletes the cell.
+type RowChanges = BTreeMap<(usize, i64), Option<Vec<u8>>>;
+
 impl History {
-    pub fn new(def: &Arc<StateDef>, deletes: Option<usize>) -> Self {
-        Self { def: def.clone(), deletes, input: Vec::new(), held: HeldMemory::default() }
+    pub fn new(plan: &Arc<HistoryPlan>, batch: &Batch) -> Self {
+        Self { plan: plan.clone(), input: Vec::new(), held: HeldMemory::new(batch) }
+    }
+
+    /// Encodes the batch's rows. Of two with one key and time, the later counts.
+    fn encode_rows(&self, keys: &mut Groups, batch: &Batch) -> Result<RowChanges> {
+        let HistoryPlan { table, columns } = &*self.plan;
+        let mut codec = RowCodec::new(columns, &batch.manifest.state(&table.name)?.shape)?;
+        let mut changes = RowChanges::new();
+        let mut groups = Vec::new();
+        for chunk in &self.input {
+            let views = chunk.views(&columns.fields);
+            keys.assign(&views[..columns.key.len()], chunk.len(), &mut groups);
+            let stamps = Time::Event.stamps(chunk, batch.time_ms)?;
+            for (row, &group) in groups.iter().enumerate() {
+                let mut stored = None;
+                if !columns.is_delete(chunk, row) {
+                    codec.encode(&views, row, stored.insert(Vec::new()));
+                }
+                changes.insert((group as usize, stamps.get(row).time), stored);
+            }
+        }
+        Ok(changes)
     }
 }
 
 #[async_trait]
 impl Operator for History {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        self.held.add(2 * chunk.memory(), out)?;
+        self.held.add(2 * chunk.memory())?;
         self.input.push(chunk.clone());
         out.emit(chunk)
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (batch, due, def) = (out.task.batch.clone(), std::mem::take(&mut out.task.due), &self.def);
-        let (id, ttl) =
-            (batch.manifest.state(&def.history().unwrap_or_default())?.id, def.ttl.as_ref().map(|ttl| ttl.length));
-        let (mut totals, mut groups, mut saved) =
-            (Totals::stored(def, &batch.manifest)?.1, Groups::default(), Vec::new());
-        // Of two rows of one key and time, the later counts. `None` is a delete.
-        let mut changes = BTreeMap::new();
-        for chunk in &self.input {
-            let (assigned, stamps) =
-                (totals.assign(Feed::Rows, chunk, &mut groups), Time::Event.stamps(chunk, &batch)?);
-            totals.resize(0);
-            totals.resize(chunk.len());
-            totals.fold(Feed::Rows, chunk, &(0..chunk.len() as u32).collect::<Vec<_>>())?;
-            let mut deletes = self.deletes.map(|column| chunk.columns[column].as_boolean().iter());
-            for (row, group) in assigned.into_iter().enumerate() {
-                saved.clear();
-                totals.save(row, &mut saved);
-                let is_delete = deletes.as_mut().and_then(Iterator::next) == Some(Some(true));
-                changes.insert((group as usize, stamps.get(row).time), (!is_delete).then(|| saved.clone()));
-            }
+        let batch = out.task.batch.clone();
+        let due = std::mem::take(&mut out.task.due);
+        let table = &self.plan.table;
+        let history = HistoryState::open(table, &batch.manifest)?;
+        let mut keys = Groups::default();
+        let mut changes = self.encode_rows(&mut keys, &batch)?;
+        for timer in &due.timers {
+            keys.intern(&timer.key);
         }
-        due.timers.iter().for_each(|timer| _ = groups.intern(&timer.key));
-        let mut heads = Heads::load(groups.keys().map(|key| Versions::head_key(id, key)).collect(), &batch).await?;
-        let mut all = Versions::read_all(&heads)?;
+
+        let mut stored = SpillingValues::load(history.versions, &keys, &batch).await?;
+        let mut all = Versions::read_all(&stored)?;
         for (&(group, time), row) in &changes {
-            let times = &mut all[group].times;
-            times.insert(time, row.is_none());
-            // When it replaces a row, when it is replaced, and when it expires.
-            let replaces = row.is_none() || times.range(..time).next().is_some();
-            let moments = [
-                replaces.then_some(time),
-                times.range(time + 1..).next().map(|(next, _)| *next),
-                ttl.map(|ttl| time + ttl),
-            ];
-            let moments = moments.into_iter().flatten().filter(|&moment| moment > due.reach);
-            out.task.effects.timers.extend(moments.map(|moment| Timer::new(moment, groups.key(group))));
+            let version = if row.is_some() { Version::Row } else { Version::Delete };
+            for moment in all[group].insert(time, version, history.ttl) {
+                if moment > due.reach {
+                    out.task.effects.timers.push(Timer::new(moment, keys.key(group)));
+                }
+            }
         }
         for (group, versions) in all.iter_mut().enumerate() {
-            changes.extend(versions.forget(due.reach, ttl).into_iter().map(|time| ((group, time), None)));
-            let head = (!versions.times.is_empty()).then(|| versions.encode());
-            heads.set(group, head.as_deref()).map_err(|error| def.blame_key(groups.key(group), error))?;
-        }
-        heads.store(&batch).await?;
-        let keys = changes.keys().map(|&(group, time)| Versions::row_key(id, groups.key(group), time)).collect();
-        let mut rows = changes.into_iter();
-        let decide = |_, key: &Key, _: Option<&[u8]>| match rows.next() {
-            Some(((group, _), Some(row))) => {
-                Update::put(key, &row).map_err(|error| def.blame_key(groups.key(group), error))
+            for time in versions.forget(due.reach, history.ttl) {
+                changes.insert((group, time), None);
             }
-            _ => Ok(Update::Delete),
-        };
-        batch.cells.update(keys, decide).await
+            let value = (!versions.times.is_empty()).then(|| versions.encode());
+            stored.set(group, value.as_deref()).map_err(|error| table.blame_key(keys.key(group), error))?;
+        }
+        stored.store(&batch).await?;
+
+        let row_cells = changes.keys().map(|&(group, time)| history.row_cell(keys.key(group), time)).collect();
+        let mut rows = batch.cells.load(row_cells).await?;
+        for (index, ((group, _), row)) in changes.into_iter().enumerate() {
+            table.set(&mut rows, index, keys.key(group), row.as_deref())?;
+        }
+        batch.cells.store(rows)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        data::Fields,
+        state::{Identity, LedgerId, StateId},
+    };
 
     /// Golden: users' stores hold these.
     #[test]
     fn stored_bytes() {
-        let versions = Versions { floor: 1, times: [(3, false), (5, true)].into() };
+        let versions = Versions { floor: 1, times: [(3, Version::Row), (5, Version::Delete)].into() };
         assert_eq!(versions.encode(), [2, 6, 5]);
         assert_eq!(Versions::decode(&[2, 6, 5]).unwrap().times, versions.times);
-        assert_eq!(&Versions::head_key(StateId::FIRST_USER, b"k")[4..], b"\x04k");
-        assert_eq!(&Versions::row_key(StateId::FIRST_USER, b"k", 1)[4..], b"k\0\0\0\0\0\0\0\0\x01");
+
+        let mut table = StateDef::new("t", Fields::default(), String::new(), Vec::new());
+        HistoryState::declare(&mut table, 0, &StepTime { kind: Time::Event, clocks: Vec::new() });
+        let empty = Manifest::new(Identity { shards: 1, deployment: String::new(), ledger: LedgerId::Local });
+        let manifest = empty.edited(&table.shapes().collect()).unwrap();
+        assert_eq!(manifest.states.keys().collect::<Vec<_>>(), ["t", "t//history"]);
+        let history = HistoryState::open(&table, &manifest).unwrap();
+        assert_eq!(&history.versions.cell(&b"k"[..])[StateId::LEN..], b"\x04k");
+        assert_eq!(&history.row_cell(b"k", 1)[StateId::LEN..], b"k\0\0\0\0\0\0\0\0\x01");
     }
 
     #[test]
     fn fuzz_history() {
-        crate::base::fuzz(&[&[2, 6, 5]], |head| Versions::decode(head).is_ok());
+        crate::base::fuzz(&[&[2, 6, 5]], |bytes| Versions::decode(bytes).is_ok());
     }
 }

@@ -5,10 +5,10 @@ mod dedup;
 mod emit_final;
 mod history;
 mod lookup;
+mod persist;
+mod scan;
+mod state_query;
+mod stored_row;
 
-pub(crate) use as_of::AsOf;
-pub(crate) use dedup::Dedup;
-pub(crate) use emit_final::EmitFinal;
-pub(crate) use history::{HEAD, History};
 pub use lookup::OnMiss;
-pub(crate) use lookup::{Lookup, LookupPlan, Scan};
+pub use state_query::StateQuery;

@@ -1,11 +1,13 @@
-//! Users' functions and filters, called a row at a time or for whole columns.
+//! `each`, `map` and `flat_map` with a user's function, which is called a row at a time.
 
+use super::selection::{Selected, Selection, describe_call};
 use crate::{
-    base::{Error, ErrorKind, Result, users_code},
-    data::{CHUNK_ROWS, Chunk, Collector, Fields, Tuple},
+    base::{Error, ErrorKind, Result},
+    data::{CHUNK_ROWS, Chunk, Collector, Fields, Tuple, Type},
+    logical::{Context, Derived, Lowering, Operation},
     runtime::{Operator, Output},
+    topology::{GroupedStream, Stream, owned, owned_fields},
 };
-use arrow::array::{Array, ArrayRef, BooleanArray};
 use std::sync::Arc;
 
 /// Emits any number of rows for one tuple. A replay calls it again, so it should have no other effect.
@@ -22,132 +24,138 @@ impl<F: Fn(&Tuple<'_>, &mut Collector) -> Result<()> + Send + Sync + 'static> Fu
     }
 }
 
-/// Decides which rows to keep. An error follows the stream's `on_error`.
-pub trait Filter: Send + Sync + 'static {
-    /// Called for each row.
-    fn is_keep(&self, tuple: &Tuple<'_>) -> Result<bool>;
-}
+impl Stream {
+    /// Calls a function with some fields of each row. Each row that it emits follows all the fields of that row.
+    ///
+    /// ```
+    /// # use tine::{Collector, FixedBatchSpout, Source, Topology, Tuple, Type};
+    /// # let numbers = Source::spout(FixedBatchSpout::new(1, [[3]]), &[("n", Type::Int)]);
+    /// let below = |tuple: &Tuple, out: &mut Collector| {
+    ///     for smaller in 0..tuple.get::<i64>(0)? {
+    ///         out.emit([smaller]);
+    ///     }
+    ///     Ok(())
+    /// };
+    /// Topology::new("t").new_stream("numbers", numbers).each(&["n"], below, &[("smaller", Type::Int)]);
+    /// ```
+    pub fn each(&self, inputs: &[&str], function: impl Function, outputs: &[(&str, Type)]) -> Self {
+        self.step(FunctionNode::new(Emits::Appended, Some(owned(inputs)), function, outputs))
+    }
 
-impl<F: Fn(&Tuple<'_>) -> Result<bool> + Send + Sync + 'static> Filter for F {
-    fn is_keep(&self, tuple: &Tuple<'_>) -> Result<bool> {
-        self(tuple)
+    /// Replaces each row by the one row that a function emits. With no `outputs`, the fields stay as they are.
+    pub fn map(&self, function: impl Function, outputs: &[(&str, Type)]) -> Self {
+        self.step(FunctionNode::new(Emits::OneReplacement, None, function, outputs))
+    }
+
+    /// As [`Self::map`], for a function that emits any number of rows.
+    pub fn flat_map(&self, function: impl Function, outputs: &[(&str, Type)]) -> Self {
+        self.step(FunctionNode::new(Emits::Replacements, None, function, outputs))
     }
 }
 
-/// Works out new fields for a few thousand rows at once, from Arrow arrays. An error fails the batch.
-pub trait ColumnFunction: Send + Sync + 'static {
-    /// Gives one array for each declared field, of its type and as long as the inputs.
-    fn execute(&self, inputs: &[ArrayRef]) -> Result<Vec<ArrayRef>>;
-}
-
-impl<F: Fn(&[ArrayRef]) -> Result<Vec<ArrayRef>> + Send + Sync + 'static> ColumnFunction for F {
-    fn execute(&self, inputs: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        self(inputs)
+impl GroupedStream {
+    /// As [`Stream::each`]. The stream stays grouped.
+    pub fn each(&self, inputs: &[&str], function: impl Function, outputs: &[(&str, Type)]) -> Self {
+        self.stream.each(inputs, function, outputs).grouped(&self.key)
     }
 }
 
-/// What becomes of the rows that a function emits.
+/// What the rows are that a function emits.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Emits {
-    /// `each`: their fields follow the input's.
-    Append,
-    /// `flat_map`, and `map`, which must emit exactly one.
-    Replace,
-    ReplaceOne,
+enum Emits {
+    /// Their fields follow those of the input.
+    Appended,
+    Replacements,
+    OneReplacement,
+}
+
+struct FunctionNode {
+    emits: Emits,
+    inputs: Selection,
+    function: Arc<dyn Function>,
+    outputs: Vec<(String, Type)>,
+}
+
+impl FunctionNode {
+    fn new(emits: Emits, inputs: Selection, function: impl Function, outputs: &[(&str, Type)]) -> Self {
+        Self { emits, inputs, function: Arc::new(function), outputs: owned_fields(outputs) }
+    }
+
+    fn bind(&self, context: &Context<'_>) -> Result<CallFunction> {
+        let input = Selected::bind(&self.inputs, context.fields())?;
+        let keeps_fields = self.outputs.is_empty() && self.emits != Emits::Appended;
+        let output = if keeps_fields { context.fields().clone() } else { Fields::declared(self.outputs.clone())? };
+        Ok(CallFunction { function: self.function.clone(), input, output, emits: self.emits })
+    }
+}
+
+impl Operation for FunctionNode {
+    fn name(&self) -> &'static str {
+        match self.emits {
+            Emits::Appended => "each",
+            Emits::Replacements => "flat_map",
+            Emits::OneReplacement => "map",
+        }
+    }
+
+    fn arguments(&self) -> String {
+        describe_call("function", &self.inputs)
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        let emitted = self.bind(context)?.output;
+        let output = match self.emits {
+            Emits::Appended => context.input().appending(emitted.iter().cloned())?,
+            Emits::Replacements | Emits::OneReplacement => context.input().with_fields(emitted, |_| false),
+        };
+        Ok(output.multiplied().into())
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        lowering.stateless(self.bind(context)?);
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
-pub(crate) struct Call {
-    pub function: Arc<dyn Function>,
-    pub input: (Fields, Vec<usize>),
-    pub output: Fields,
-    pub shape: Emits,
+struct CallFunction {
+    function: Arc<dyn Function>,
+    input: Selected,
+    /// Of the rows that the function emits.
+    output: Fields,
+    emits: Emits,
 }
 
-impl Call {
+impl CallFunction {
     fn flush(&self, chunk: &Chunk, collector: &mut Collector, out: &mut Output<'_>) -> Result<()> {
         let (emitted, parents) = collector.take()?;
-        let base = if self.shape == Emits::Append { chunk.clone() } else { chunk.select(&[]) };
-        append(&base, emitted, &parents, out)
+        // A replacement has none of its parent's fields, but keeps its record and its stamp.
+        let parent_rows = if self.emits == Emits::Appended { chunk.clone() } else { chunk.select(&[]) };
+        out.emit_appended(&parent_rows, emitted, &parents)
     }
 }
 
-/// Emits each row of `emitted` after the fields of its parent row.
-pub(crate) fn append(chunk: &Chunk, emitted: Chunk, parents: &[u32], out: &mut Output<'_>) -> Result<()> {
-    for (emitted, parents) in emitted.split(CHUNK_ROWS)?.into_iter().zip(parents.chunks(CHUNK_ROWS)) {
-        let mut rows = chunk.take(&parents.to_vec().into())?;
-        rows.columns.extend(emitted.columns);
-        out.emit(rows)?;
-    }
-    Ok(())
-}
-
-impl Operator for Call {
+impl Operator for CallFunction {
     fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (fields, passed) = (&self.input.0, chunk.select(&self.input.1));
-        let (columns, mut collector) = (passed.views(fields), Collector::new(&self.output));
+        let fields = &self.input.fields;
+        let passed = self.input.of(&chunk);
+        let columns = passed.views(fields);
+        let mut collector = Collector::new(&self.output);
         for row in 0..chunk.len() {
-            let before = collector.len();
+            let emitted_before = collector.len();
             collector.parent = row as u32;
             if let Err(error) = self.function.execute(&Tuple::new(&columns, fields, row), &mut collector) {
-                collector.truncate(before);
-                out.reject(&passed, fields, row, &error)?;
-            } else if self.shape == Emits::ReplaceOne && collector.len() != before + 1 {
+                collector.truncate(emitted_before);
+                out.reject_failed_call(&passed, fields, row, &error)?;
+            } else if self.emits == Emits::OneReplacement && collector.len() != emitted_before + 1 {
                 collector.check()?;
-                return Err(Error::new(
-                    ErrorKind::Step,
-                    "a map must emit exactly one row. For any other number, use flat_map",
-                ));
+                let message = "a map must emit exactly one row. For any other number, use flat_map";
+                return Err(Error::new(ErrorKind::Step, message));
             }
             if collector.len() >= CHUNK_ROWS {
                 self.flush(&chunk, &mut collector, out)?;
             }
         }
         self.flush(&chunk, &mut collector, out)
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Keep {
-    pub filter: Arc<dyn Filter>,
-    pub input: (Fields, Vec<usize>),
-}
-
-impl Operator for Keep {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (fields, passed) = (&self.input.0, chunk.select(&self.input.1));
-        let columns = passed.views(fields);
-        let is_kept = |row| {
-            let verdict = self.filter.is_keep(&Tuple::new(&columns, fields, row));
-            verdict.or_else(|error| out.reject(&passed, fields, row, &error).map(|()| false))
-        };
-        let keep = BooleanArray::from((0..chunk.len()).map(is_kept).collect::<Result<Vec<_>>>()?);
-        out.emit(chunk.filter(&keep)?)
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct CallColumns {
-    pub function: Arc<dyn ColumnFunction>,
-    pub input: Vec<usize>,
-    pub output: Fields,
-}
-
-impl Operator for CallColumns {
-    fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let arrays = users_code(|| {
-            let arrays = self.function.execute(&chunk.select(&self.input).columns)?;
-            let found = arrays.iter().map(|array| (array.data_type().clone(), array.len()));
-            if !found.eq(self.output.iter().map(|field| (field.ty.arrow(), chunk.len()))) {
-                return Err(Error::failed(format!(
-                    "it must give {} values for each of the fields [{}]",
-                    chunk.len(),
-                    self.output
-                )));
-            }
-            Ok(arrays)
-        })?;
-        chunk.columns.extend(arrays);
-        out.emit(chunk)
     }
 }

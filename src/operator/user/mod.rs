@@ -1,12 +1,18 @@
 //! Operations that call a user's own code or store.
+//!
+//! Such code may fail or panic. Either fails the batch, which is tried a few times, unless `on_error` takes the row.
 
+mod columns;
+mod filter;
 mod function;
 mod multi_reduce;
-mod users_state;
+mod persist_into;
+mod selection;
+mod state;
+mod store;
 
-pub(super) use function::append;
-pub(crate) use function::{Call, CallColumns, Emits, Keep};
-pub use function::{ColumnFunction, Filter, Function};
-pub(crate) use multi_reduce::MultiReduce;
+pub use columns::ColumnFunction;
+pub use filter::Filter;
+pub use function::Function;
 pub use multi_reduce::MultiReducer;
-pub(crate) use users_state::{Blocking, BlockingPlan, PersistInto, StateCall, query_call, update_call};
+pub use store::UsersState;

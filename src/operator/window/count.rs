@@ -1,91 +1,116 @@
-//! Windows of so many rows of a key.
+//! Windows of so many rows of a key. A row's position is how many rows of its key came before it.
 
 use super::{
     buckets::{Buckets, Firing},
-    config::WindowShape,
     grid::Grid,
-    slices::Slices,
+    slices::OpenSlices,
+    state::WindowPlan,
 };
 use crate::{
     base::Result,
     data::Chunk,
-    operator::aggregate::Feed,
-    runtime::{Batch, GroupStamps, Operator, Output, StateDef, TtlTracker},
+    runtime::{Batch, Expiry, GroupStamps, GroupedChunk, Lives, Operator, Output, Span},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
 
-pub(crate) struct CountWindow {
+pub(super) struct CountWindow {
     grid: Grid,
     buckets: Buckets,
-    /// By slot. A window takes that of its last slice.
+    /// By slot. A window takes the stamp of its last slice.
     stamps: GroupStamps,
 }
 
+/// How far one key has come.
+struct KeyCount {
+    slices: OpenSlices,
+    /// The position of its next row.
+    rows: i64,
+    /// How many times it has started afresh in this batch.
+    restarts: usize,
+}
+
 impl CountWindow {
-    pub fn new(def: &Arc<StateDef>, grid: Grid, batch: &Batch) -> Result<Self> {
-        let buckets = Buckets::new(def, WindowShape::Count(grid), Feed::Rows, batch)?;
-        Ok(Self { grid, buckets, stamps: GroupStamps::default() })
+    pub fn new(plan: &Arc<WindowPlan>, grid: Grid, batch: &Batch) -> Result<Self> {
+        Ok(Self { grid, buckets: Buckets::new(plan, batch)?, stamps: GroupStamps::default() })
     }
 
-    /// Fires the windows that a key's rows have filled. With `is_last`, the rest of its rows are forgotten.
-    fn settle(&mut self, group: u32, slices: &mut Slices, rows: i64, is_last: bool) {
-        let stamp = |slot: u32| self.stamps.get(slot as usize);
-        let ended =
-            |end, slot| (end <= rows).then(|| Firing { group, members: 0..0, end, bounds: None, stamp: stamp(slot) });
-        slices.fire(self.grid, group, &mut self.buckets, ended);
-        slices.done = rows;
-        if is_last {
-            let Buckets { slots, retired, .. } = &mut self.buckets;
-            retired.extend(slices.spans.drain(..).map(|span| slots.intern(group, span)));
-            slices.done = self.grid.first_end(rows);
+    /// Counts a chunk's rows, and replaces the group of each by its slot.
+    fn place(&mut self, input: &mut GroupedChunk, keys: &mut [KeyCount], lives: &Lives) -> Result<()> {
+        let restarts = lives.restarts(input)?;
+        let stamps = input.chunk.stamps();
+        for (row, number) in input.groups.iter_mut().enumerate() {
+            let group = *number;
+            let key = &mut keys[group as usize];
+            if restarts[row] > key.restarts {
+                self.fire_full(group, key);
+                self.forget(group, key);
+                key.restarts = restarts[row];
+            }
+            let span = Span { first: self.grid.first_end(key.rows), last: self.grid.last_end(key.rows) };
+            if key.slices.spans.last() != Some(&span) {
+                key.slices.spans.push(span);
+            }
+            key.rows += 1;
+            *number = self.buckets.slots.intern(group, span);
+            if let Some(stamps) = stamps {
+                self.stamps.note(*number, stamps.get(row));
+            }
         }
+        Ok(())
+    }
+
+    /// Fires the windows that a key's rows have filled.
+    fn fire_full(&mut self, group: u32, key: &mut KeyCount) {
+        let if_ended = |end, last_slot: u32| {
+            let stamp = self.stamps.get(last_slot as usize);
+            (end <= key.rows).then_some(Firing { group, members: 0..0, end, bounds: None, stamp })
+        };
+        key.slices.fire(self.grid, group, &mut self.buckets, if_ended);
+        key.slices.done = key.rows;
+    }
+
+    /// Drops the rows of a key whose `ttl` is over. Its count goes on from the next slide, so no bucket is used twice.
+    fn forget(&mut self, group: u32, key: &mut KeyCount) {
+        for span in key.slices.spans.drain(..) {
+            self.buckets.retired.push(self.buckets.slots.intern(group, span));
+        }
+        key.rows = self.grid.first_end(key.rows);
+        key.slices.done = key.rows;
     }
 }
 
 #[async_trait]
 impl Operator for CountWindow {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        self.buckets.push(chunk, out)
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.buckets.push(chunk)
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (batch, ttl) = (out.task.batch.clone(), self.buckets.def.ttl.clone());
-        let lives = match &ttl {
-            Some(ttl) => Some(TtlTracker::load(ttl, &mut self.buckets.groups, &self.buckets.input, out.task).await?),
-            None => None,
-        };
-        let mut heads = batch.cells.load(self.buckets.head_keys()).await?;
-        let mut all = Slices::read_all(&heads)?;
-        // Each key's rows so far, and which of its lives in this batch it is in.
-        let mut keys: Vec<(i64, usize)> = all.iter().map(|slices| (slices.done, 0)).collect();
+        let batch = out.task.batch.clone();
+        let plan = self.buckets.plan.clone();
         let mut input = std::mem::take(&mut self.buckets.input);
-        for (chunk, assigned) in &mut input {
-            let stamps = ttl.as_ref().map(|ttl| ttl.time.stamps(chunk, &batch)).transpose()?;
-            for (row, group) in assigned.iter_mut().enumerate() {
-                let (slices, (rows, life)) = (&mut all[*group as usize], &mut keys[*group as usize]);
-                let rows_life =
-                    lives.as_ref().zip(stamps).map(|(lives, stamps)| lives.life_at(*group, stamps.get(row).time));
-                if let Some(later) = rows_life.filter(|later| later > life) {
-                    self.settle(*group, slices, *rows, true);
-                    (*rows, *life) = (slices.done, later);
-                }
-                let span = (self.grid.first_end(*rows), self.grid.last_end(*rows));
-                slices.spans.extend((slices.spans.last() != Some(&span)).then_some(span));
-                (*rows, *group) = (*rows + 1, self.buckets.slots.intern(*group, span));
-                chunk.stamps().inspect(|stamps| self.stamps.note(*group, stamps.get(row)));
-            }
+        let (expiry, lives) = Expiry::load(&plan.state, &mut self.buckets.keys, &input, out.task).await?;
+        let mut open =
+            plan.collections.open_windows.open(&batch.manifest)?.load(&self.buckets.keys, &batch.cells).await?;
+        let stored = OpenSlices::read_all(&open)?.into_iter();
+        let mut keys: Vec<KeyCount> =
+            stored.map(|slices| KeyCount { rows: slices.done, slices, restarts: 0 }).collect();
+
+        for chunk in &mut input {
+            self.place(chunk, &mut keys, &lives)?;
         }
         self.buckets.input = input;
-        for (group, (slices, (rows, _))) in all.iter_mut().zip(keys).enumerate() {
-            self.settle(group as u32, slices, rows, lives.as_ref().is_some_and(|lives| lives.has_expired(group)));
-            self.buckets.set(&mut heads, group, group as u32, slices.encode().as_deref())?;
+        for (group, key) in keys.iter_mut().enumerate() {
+            self.fire_full(group as u32, key);
+            if expiry.has_expired(group) {
+                self.forget(group as u32, key);
+            }
+            plan.state.set(&mut open, group, self.buckets.keys.key(group), key.slices.encode().as_deref())?;
         }
-        if let Some(lives) = lives {
-            lives.store(&self.buckets.groups, |group| heads.value(group).is_some(), out.task)?;
-        }
-        batch.cells.store(heads)?;
-        self.buckets.fill(|(end, _)| end, out.task).await?;
+        expiry.store(&plan.state, &self.buckets.keys, &open, out.task)?;
+        batch.cells.store(open)?;
+        self.buckets.fill(|span| span.first, out.task).await?;
         self.buckets.finish(out).await
     }
 }

@@ -9,12 +9,12 @@ use foldhash::HashMap;
 const HOUR: i64 = 3_600_000;
 const DAY: i64 = 24 * HOUR;
 
-/// A window is known by the position of its end.
+/// Windows of one length, one every slide. A window is known by the position of its end.
 #[derive(Clone, Copy)]
 pub(crate) struct Grid {
     pub length: i64,
     pub slide: i64,
-    /// One of the ends.
+    /// The end of one of the windows.
     phase: i64,
 }
 
@@ -32,6 +32,7 @@ impl Grid {
         position - (position - self.phase).rem_euclid(self.slide) + self.slide
     }
 
+    /// The last window that holds a position.
     pub(super) fn last_end(&self, position: i64) -> i64 {
         self.first_end(position + self.length) - self.slide
     }
@@ -42,6 +43,7 @@ pub(super) struct Calendar {
     zone: Option<Tz>,
     /// Windows of up to an hour keep their length when the clocks change, so their positions leave whole hours out.
     modulus: Option<i64>,
+    /// The instant of each position that has been asked for.
     instants: HashMap<i64, i64>,
 }
 
@@ -51,16 +53,20 @@ impl Calendar {
         Self { zone, modulus: is_short.then_some(grid.slide), instants: HashMap::default() }
     }
 
+    /// How far the zone's clocks are ahead of UTC at an instant, in milliseconds.
     fn offset(&self, millis: i64) -> i64 {
-        let Some((zone, instant)) = self.zone.zip(DateTime::from_timestamp_millis(millis)) else { return 0 };
+        let Some(zone) = self.zone else { return 0 };
+        let Some(instant) = DateTime::from_timestamp_millis(millis) else { return 0 };
         let offset = i64::from(zone.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()) * 1000;
         self.modulus.map_or(offset, |slide| offset.rem_euclid(slide))
     }
 
-    /// It never goes back: while the clocks repeat an hour, it stands at that hour's last moment.
+    /// The position of an instant. It never goes back: while the clocks repeat an hour, it stands at that hour's last
+    /// moment.
     pub fn position(&self, instant: i64) -> i64 {
         let millis = instant.div_euclid(1000);
-        let (offset, earlier) = (self.offset(millis), self.offset(millis - DAY));
+        let offset = self.offset(millis);
+        let earlier = self.offset(millis - DAY);
         if earlier <= offset {
             return millis + offset;
         }
@@ -76,9 +82,13 @@ impl Calendar {
         if let Some(&known) = self.instants.get(&position) {
             return known;
         }
-        let [a, b] = [-DAY, DAY].map(|days| position - self.offset(position + days));
-        let instant = 1000 * first_where(a.min(b), a.max(b), |millis| self.position(millis * 1000) >= position);
-        *self.instants.entry(position).or_insert(instant)
+        // The instant lies between those that the offsets of the day before and the day after would give.
+        let by_old_offset = position - self.offset(position - DAY);
+        let by_new_offset = position - self.offset(position + DAY);
+        let has_reached = |millis| self.position(millis * 1000) >= position;
+        let millis = first_where(by_old_offset.min(by_new_offset), by_old_offset.max(by_new_offset), has_reached);
+        self.instants.insert(position, millis * 1000);
+        millis * 1000
     }
 }
 
@@ -105,7 +115,8 @@ mod tests {
 
     #[test]
     fn days_follow_the_clocks_and_hours_keep_their_length() {
-        let (berlin, sao_paulo) = (Tz::Europe__Berlin, Tz::America__Sao_Paulo);
+        let berlin = Tz::Europe__Berlin;
+        let sao_paulo = Tz::America__Sao_Paulo;
         assert_eq!(window(berlin, DAY, "2025-03-30T12:00:00Z"), "03-29T23:00 03-30T22:00");
         assert_eq!(window(berlin, DAY, "2025-10-26T01:30:00Z"), "10-25T22:00 10-26T23:00");
         assert_eq!(window(berlin, HOUR, "2025-10-26T01:30:00Z"), "10-26T01:00 10-26T02:00");

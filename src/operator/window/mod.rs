@@ -1,25 +1,23 @@
-//! `window`: by count, by time, or by session. What they hold are cells, so they are exactly-once as any state is.
+//! `window`: by count, by time, or by session. What windows hold are cells, so they are exactly-once as any state is.
 //!
-//! Each kind decides which bucket a row goes to, and which buckets make up a window. [`buckets`] does the rest.
+//! A **bucket** holds the rows of one key that are in just the same windows: a slice of time, a run of rows, or a piece
+//! of a session. So a row is stored once, however many windows overlap. Each kind of window decides which bucket a row
+//! goes to, and which buckets make up a window that fires. `buckets` does the rest.
 
 mod buckets;
 mod config;
 mod count;
 mod fixed;
 mod grid;
+mod lateness;
+mod node;
+mod open_sessions;
 mod session;
+mod shape;
 mod slices;
 mod slicing;
 mod slots;
+mod state;
+mod stored_rows;
 
-pub(crate) use config::WindowShape;
 pub use config::{WindowConfig, WindowSize};
-pub(crate) use count::CountWindow;
-pub(crate) use fixed::TimeWindow;
-pub(crate) use session::SessionWindow;
-pub(crate) use slicing::{CombineSlices, Slice};
-
-/// What follows the id in a window's keys. Timers have 2 and 3.
-pub(crate) const WINDOW_HEAD: &[u8] = &[0];
-pub(crate) const BUCKET: &[u8] = &[1];
-const PIECE: &[u8] = &[4];

@@ -1,80 +1,94 @@
-//! A key's open slices: the buckets that overlapping windows share.
+//! A key's open slices: the buckets that its overlapping windows share.
 
 use super::{
     buckets::{Buckets, Firing},
     grid::Grid,
-    slots::Span,
 };
 use crate::{
-    base::Result,
-    state::{Loaded, Reader, put_signed, put_unsigned},
+    base::{Result, put_signed, put_unsigned},
+    runtime::Span,
+    state::{Loaded, Reader},
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Slices {
+pub(super) struct OpenSlices {
     /// Every window that ends by this position has fired. It means nothing while there are no slices.
     pub done: i64,
     /// In order.
     pub spans: Vec<Span>,
 }
 
-impl Slices {
-    pub fn read_all(heads: &Loaded) -> Result<Vec<Self>> {
-        (0..heads.len()).map(|index| heads.value(index).map_or_else(|| Ok(Self::default()), Self::decode)).collect()
+impl OpenSlices {
+    pub fn read_all(cells: &Loaded) -> Result<Vec<Self>> {
+        let read = |index| match cells.value(index) {
+            Some(bytes) => Self::decode(bytes),
+            None => Ok(Self::default()),
+        };
+        (0..cells.len()).map(read).collect()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         let mut slices = Self { done: reader.time()?, spans: Vec::new() };
+        let mut first = slices.done;
         while !reader.is_empty() {
-            let first = slices.spans.last().map_or(slices.done, |span| span.0).wrapping_add(reader.time()?);
-            slices.spans.push((first, first.wrapping_add(reader.unsigned()?)));
+            first = first.wrapping_add(reader.time()?);
+            slices.spans.push(Span { first, last: first.wrapping_add(reader.unsigned()?) });
         }
         Ok(slices)
     }
 
-    /// `None` if there are none.
+    /// `None` if there are no slices.
     pub fn encode(&self) -> Option<Vec<u8>> {
-        let (mut out, mut earlier) = (Vec::new(), self.done);
-        put_signed(&mut out, self.done.into());
-        for &(first, last) in &self.spans {
-            put_signed(&mut out, (first - std::mem::replace(&mut earlier, first)).into());
-            put_unsigned(&mut out, last.abs_diff(first));
+        if self.spans.is_empty() {
+            return None;
         }
-        (!self.spans.is_empty()).then_some(out)
+        let mut out = Vec::new();
+        put_signed(&mut out, self.done.into());
+        let mut earlier = self.done;
+        for span in &self.spans {
+            put_signed(&mut out, (span.first - earlier).into());
+            put_unsigned(&mut out, span.last.abs_diff(span.first));
+            earlier = span.first;
+        }
+        Some(out)
     }
 
-    /// The next window that has a row.
+    /// The end of the next window that has a row.
     pub fn next_end(&self, grid: Grid) -> Option<i64> {
-        self.spans.first().map(|(first, _)| grid.first_end(self.done).max(*first))
+        self.spans.first().map(|span| grid.first_end(self.done).max(span.first))
     }
 
-    /// Fires each window that has a row and for which `ended` gives a firing, and retires the slices that are then over.
+    /// Fires each window that has a row and has ended, and retires the slices that are then over. Gives whether any fired.
     ///
-    /// `ended` is given the window's end, and the slot of its last slice. Gives whether any fired.
+    /// `if_ended` is given a window's end and the slot of its last slice. It gives the firing, but for its members.
     pub fn fire(
         &mut self,
         grid: Grid,
         group: u32,
         buckets: &mut Buckets,
-        mut ended: impl FnMut(i64, u32) -> Option<Firing>,
+        mut if_ended: impl FnMut(i64, u32) -> Option<Firing>,
     ) -> bool {
-        let (base, mut low, mut high, mut next) = (buckets.members.len(), 0, 0, self.next_end(grid));
-        let mut has_fired = false;
-        while let Some(end) = next {
-            let count = high + self.spans[high..].partition_point(|(first, _)| *first <= end);
-            let Some(firing) = ended(end, buckets.slots.intern(group, self.spans[count - 1])) else { break };
-            buckets.members.extend(self.spans[high..count].iter().map(|&span| buckets.slots.intern(group, span)));
-            buckets.firings.push(Firing { members: base + low..base + count, ..firing });
-            (self.done, high, has_fired) = (end, count, true);
-            low += self.spans[low..high].iter().take_while(|(_, last)| *last <= end).count();
-            next = self.spans.get(low).map(|(first, _)| (end + grid.slide).max(*first));
+        // The window in hand has the slices `live`. They move on by a few for each window, and are listed only once.
+        let first_member = buckets.members.len();
+        let mut live = 0..0;
+        let mut next_end = self.next_end(grid);
+        while let Some(end) = next_end {
+            let begun = live.end + self.spans[live.end..].partition_point(|span| span.first <= end);
+            let Some(firing) = if_ended(end, buckets.slots.intern(group, self.spans[begun - 1])) else { break };
+            for &span in &self.spans[live.end..begun] {
+                buckets.members.push(buckets.slots.intern(group, span));
+            }
+            live.end = begun;
+            buckets.firings.push(Firing { members: first_member + live.start..first_member + live.end, ..firing });
+            self.done = end;
+            live.start += self.spans[live.clone()].iter().take_while(|span| span.last <= end).count();
+            next_end = self.spans.get(live.start).map(|span| (end + grid.slide).max(span.first));
         }
-        if has_fired {
-            let over = self.spans.extract_if(..high, |(_, last)| *last <= self.done);
-            buckets.retired.extend(over.map(|span| buckets.slots.intern(group, span)));
+        for span in self.spans.extract_if(..live.end, |span| span.last <= self.done) {
+            buckets.retired.push(buckets.slots.intern(group, span));
         }
-        has_fired
+        live.end > 0
     }
 }
 
@@ -85,13 +99,13 @@ mod tests {
     /// Golden: users' stores hold these.
     #[test]
     fn stored_bytes() {
-        let slices = Slices { done: 5, spans: vec![(4, 8), (6, 6)] };
+        let slices = OpenSlices { done: 5, spans: vec![Span { first: 4, last: 8 }, Span { first: 6, last: 6 }] };
         assert_eq!(slices.encode().unwrap(), [10, 1, 4, 4, 0]);
-        assert_eq!(Slices::decode(&[10, 1, 4, 4, 0]).unwrap(), slices);
+        assert_eq!(OpenSlices::decode(&[10, 1, 4, 4, 0]).unwrap(), slices);
     }
 
     #[test]
     fn fuzz_slices() {
-        crate::base::fuzz(&[&[10, 1, 4, 4, 0]], |head| Slices::decode(head).is_ok());
+        crate::base::fuzz(&[&[10, 1, 4, 4, 0]], |bytes| OpenSlices::decode(bytes).is_ok());
     }
 }

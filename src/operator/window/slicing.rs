@@ -1,15 +1,19 @@
 //! The first half of a window of time, which runs ahead: finds each row's slice, and adds up the rows of each.
+//!
+//! A **slice** is a stretch of time in which no window starts or ends.
 
 use super::{
     grid::{Calendar, Grid},
-    slots::{Slots, Span},
+    lateness::Lateness,
+    slots::{Bucket, Slots},
 };
 use crate::{
     aggregate::Groups,
     base::Result,
     data::{Chunk, Fields, Stamp, Type, Value},
-    operator::aggregate::{Feed, Totals},
-    runtime::{HeldMemory, LateRows, Operator, Output, Time},
+    logical::Lowering,
+    operator::aggregate::{Accumulators, AggregateInput, Aggregation, StatePartials},
+    runtime::{Batch, HeldMemory, Operator, Output, Routing, RowEmitter, Span},
 };
 use arrow::{
     array::{AsArray, Int64Array},
@@ -19,109 +23,141 @@ use async_trait::async_trait;
 use chrono_tz::Tz;
 use std::{ops::Range, sync::Arc};
 
-/// Appends two columns: the first and the last window that the row is in, of those that have not ended.
+/// How many columns a span takes. They are a chunk's last.
+pub(super) const SPAN_COLUMNS: usize = 2;
+
+/// Appends each row's span: the first and the last window that it is in, of those that have not ended.
 ///
-/// A row is late if one of its windows has. It is still in the others.
-pub(crate) struct Slice {
+/// A row is late if one of its windows has ended. It is still in the others.
+pub(super) struct AssignSlices {
     grid: Grid,
     calendar: Calendar,
-    time: Time,
-    late: LateRows,
+    lateness: Lateness,
     /// The first window that the end of an earlier run's input did not close.
     first_open: i64,
-    /// The last row's slice: its instants, its span, and the instant at which its first window ends.
-    recent: (Range<i64>, Span, i64),
+    /// That of the last row. The next row is likely to be in it too.
+    recent: Slice,
 }
 
-impl Slice {
-    pub fn new(grid: Grid, zone: Option<Tz>, time: Time, late: LateRows, closed: Option<i64>) -> Self {
+#[derive(Default)]
+struct Slice {
+    instants: Range<i64>,
+    span: Span,
+    /// The instant at which its first window ends.
+    first_end: i64,
+}
+
+impl AssignSlices {
+    pub fn new(grid: Grid, zone: Option<Tz>, lateness: &Lateness, batch: &Batch) -> Self {
         let calendar = Calendar::new(grid, zone);
-        let first_open = closed.map_or(i64::MIN, |closed| grid.last_end(calendar.position(closed)) + grid.slide);
-        Self { grid, calendar, time, late, first_open, recent: Default::default() }
-    }
-
-    fn find(&mut self, time: i64) {
-        let (Grid { length, slide, .. }, position) = (self.grid, self.calendar.position(time));
-        let (first, last) = (self.grid.first_end(position), self.grid.last_end(position));
-        let [from, to, end] = [(first - slide).max(last - length), first.min(last - length + slide), first]
-            .map(|position| self.calendar.instant(position));
-        self.recent = (from..to, (first, last), end);
-    }
-}
-
-impl Operator for Slice {
-    fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let (stamps, mut late) = (self.time.stamps(&chunk, &out.task.batch)?, Vec::new());
-        let span = |row: usize| {
-            let Stamp { time, mark } = stamps.get(row);
-            if !self.recent.0.contains(&time) {
-                self.find(time);
-            }
-            let (_, (first, last), end) = self.recent;
-            if mark < end && first >= self.first_open {
-                return (first, last);
-            }
-            late.push(row as u32);
-            (self.grid.first_end(self.calendar.position(mark.max(time))).max(self.first_open), last)
+        let first_open = match lateness.closed(batch) {
+            Some(closed) => grid.last_end(calendar.position(closed)) + grid.slide,
+            None => i64::MIN,
         };
-        let (firsts, lasts): (Vec<i64>, Vec<i64>) = (0..chunk.len()).map(span).collect();
-        let keep = (!late.is_empty())
-            .then(|| firsts.iter().zip(&lasts).map(|(first, last)| first <= last).collect::<Vec<_>>());
-        self.late.handle(&chunk, late, out)?;
-        chunk.columns.extend([firsts, lasts].map(|ends| Arc::new(Int64Array::from(ends)) as _));
-        out.emit(if let Some(keep) = keep { chunk.filter(&keep.into())? } else { chunk })
+        Self { grid, calendar, lateness: lateness.clone(), first_open, recent: Slice::default() }
+    }
+
+    fn slice_at(&mut self, time: i64) -> Slice {
+        let Grid { length, slide, .. } = self.grid;
+        let position = self.calendar.position(time);
+        let span = Span { first: self.grid.first_end(position), last: self.grid.last_end(position) };
+        // It lies after the last end and the last start of a window, and before the next of each.
+        let from = (span.first - slide).max(span.last - length);
+        let to = span.first.min(span.last - length + slide);
+        let instants = self.calendar.instant(from)..self.calendar.instant(to);
+        Slice { instants, span, first_end: self.calendar.instant(span.first) }
     }
 }
 
-/// Turns each row's group into its slot, by the chunk's last two columns.
-pub(super) fn place(chunk: &Chunk, assigned: &mut [u32], slots: &mut Slots) {
-    let [firsts, lasts] =
-        [2, 1].map(|back| chunk.columns[chunk.columns.len() - back].as_primitive::<Int64Type>().values());
-    for (group, (&first, &last)) in assigned.iter_mut().zip(firsts.iter().zip(lasts)) {
-        *group = slots.intern(*group, (first, last));
+impl Operator for AssignSlices {
+    fn push(&mut self, mut chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        let stamps = self.lateness.time.stamps(&chunk, out.task.batch.time_ms)?;
+        let mut firsts = Vec::with_capacity(chunk.len());
+        let mut lasts = Vec::with_capacity(chunk.len());
+        let mut late = Vec::new();
+        for row in 0..chunk.len() {
+            let Stamp { time, mark } = stamps.get(row);
+            if !self.recent.instants.contains(&time) {
+                self.recent = self.slice_at(time);
+            }
+            let mut span = self.recent.span;
+            if mark >= self.recent.first_end || span.first < self.first_open {
+                late.push(row as u32);
+                span.first = self.grid.first_end(self.calendar.position(mark.max(time))).max(self.first_open);
+            }
+            firsts.push(span.first);
+            lasts.push(span.last);
+        }
+        let mut has_window = None;
+        if !late.is_empty() {
+            has_window = Some(firsts.iter().zip(&lasts).map(|(first, last)| first <= last).collect::<Vec<_>>());
+            self.lateness.rows.handle(&chunk, late, out)?;
+        }
+        chunk.columns.push(Arc::new(Int64Array::from(firsts)));
+        chunk.columns.push(Arc::new(Int64Array::from(lasts)));
+        if let Some(has_window) = has_window {
+            chunk = chunk.filter(&has_window.into())?;
+        }
+        out.emit(chunk)
     }
 }
 
-/// As [`Combine`](crate::operator::aggregate::Combine), with a partial result for each key and slice.
-pub(crate) struct CombineSlices {
-    totals: Totals,
-    groups: Groups,
+/// Replaces the group of each row by its slot, given the span in the chunk's last columns.
+pub(super) fn assign_slots(chunk: &Chunk, groups: &mut [u32], slots: &mut Slots) {
+    let spans = &chunk.columns[chunk.columns.len() - SPAN_COLUMNS..];
+    let firsts = spans[0].as_primitive::<Int64Type>().values();
+    let lasts = spans[1].as_primitive::<Int64Type>().values();
+    for (group, (&first, &last)) in groups.iter_mut().zip(firsts.iter().zip(lasts)) {
+        *group = slots.intern(*group, Span { first, last });
+    }
+}
+
+/// Adds the steps that combine prepared rows by key and slice, and bring each key's results to one partition.
+pub(super) fn gather_slices(aggregation: &Arc<Aggregation>, lowering: &mut Lowering<'_>) {
+    let combined = aggregation.clone();
+    lowering.per_batch(move |batch| CombineSlices {
+        accumulators: Accumulators::new(&combined),
+        keys: Groups::default(),
+        slots: Slots::default(),
+        held: HeldMemory::new(batch),
+    });
+    let rows = StatePartials::new(aggregation, partial_fields());
+    lowering.repartition_as(Routing::EncodedKey(aggregation.key.clone()), rows);
+}
+
+/// The encoded key, the saved accumulators, and the span.
+fn partial_fields() -> Fields {
+    Fields::unnamed([Type::Bytes, Type::Bytes, Type::Int, Type::Int])
+}
+
+/// Folds a partition's rows into one partial result for each key and slice.
+struct CombineSlices {
+    /// They have a group for each slot.
+    accumulators: Accumulators,
+    keys: Groups,
     slots: Slots,
     held: HeldMemory,
 }
 
-impl CombineSlices {
-    pub fn new(totals: Totals) -> Self {
-        Self { totals, groups: Groups::default(), slots: Slots::default(), held: HeldMemory::default() }
-    }
-
-    pub fn fields() -> Fields {
-        Fields::unnamed([Type::Bytes, Type::Bytes, Type::Int, Type::Int])
-    }
-}
-
 #[async_trait]
 impl Operator for CombineSlices {
-    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
-        let mut assigned = self.totals.assign(Feed::Rows, &chunk, &mut self.groups);
-        place(&chunk, &mut assigned, &mut self.slots);
-        self.totals.resize(self.slots.all.len());
-        let key_of = |slot: usize| self.groups.key(self.slots.all[slot].0 as usize);
-        self.totals.fold(Feed::Rows, &chunk, &assigned).map_err(|error| self.totals.locate(error, key_of))?;
-        self.held.set(self.groups.memory() + self.slots.memory() + self.totals.memory(), out)
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        let mut slots = AggregateInput::Rows.assign(&self.accumulators.aggregation, &chunk, &mut self.keys);
+        assign_slots(&chunk, &mut slots, &mut self.slots);
+        self.accumulators.resize(self.slots.all.len());
+        let folded = self.accumulators.fold(AggregateInput::Rows, &chunk, &slots);
+        folded.map_err(|error| self.accumulators.locate(error, |slot| self.slots.key(slot, &self.keys).fields))?;
+        self.held.set(self.keys.memory() + self.slots.memory() + self.accumulators.memory())
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let (mut rows, mut saved) = (out.rows(Self::fields()), Vec::new());
-        for (slot, &(group, (first, last))) in self.slots.all.iter().enumerate() {
+        let mut rows = RowEmitter::new(&partial_fields());
+        let mut saved = Vec::new();
+        for (slot, &Bucket { group, span }) in self.slots.all.iter().enumerate() {
             saved.clear();
-            self.totals.save(slot, &mut saved);
-            let key = self.groups.key(group as usize);
-            rows.push(
-                &[Value::Bytes(key.into()), Value::Bytes(saved[..].into()), first.into(), last.into()],
-                None,
-                out,
-            )?;
+            self.accumulators.save(slot, &mut saved);
+            let key = Value::Bytes(self.keys.key(group as usize).into());
+            rows.push(&[key, Value::Bytes(saved[..].into()), span.first.into(), span.last.into()], None, out)?;
         }
         rows.flush(out)
     }

@@ -1,17 +1,25 @@
 //! Which buckets a batch touches.
 
+use crate::{
+    aggregate::Groups,
+    runtime::{Span, StateKey},
+};
 use foldhash::HashMap;
 
-/// The first and the last window that a bucket is in. For a session, its number, twice.
-pub(super) type Span = (i64, i64);
+/// One bucket of one key. A bucket of a session has its number for both ends of its span.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Bucket {
+    pub group: u32,
+    pub span: Span,
+}
 
-/// Numbers the buckets that a batch touches.
+/// Numbers the buckets that a batch touches. Such a number is a **slot**.
 #[derive(Default)]
 pub(super) struct Slots {
-    /// Each one's key, as a group.
-    pub all: Vec<(u32, Span)>,
-    index: HashMap<(u32, Span), u32>,
-    /// Each group's last one, which its next row is likely to want too.
+    /// By slot.
+    pub all: Vec<Bucket>,
+    index: HashMap<Bucket, u32>,
+    /// By group, its last bucket's span and slot. The group's next row is likely to want that too.
     recent: Vec<Option<(Span, u32)>>,
 }
 
@@ -20,18 +28,27 @@ impl Slots {
     pub fn intern(&mut self, group: u32, span: Span) -> u32 {
         match self.recent.get(group as usize) {
             Some(&Some((known, slot))) if known == span => slot,
-            _ => self.find(group, span),
+            _ => self.find(Bucket { group, span }),
         }
     }
 
-    fn find(&mut self, group: u32, span: Span) -> u32 {
-        let slot = *self.index.entry((group, span)).or_insert_with(|| {
-            self.all.push((group, span));
+    fn find(&mut self, bucket: Bucket) -> u32 {
+        let slot = *self.index.entry(bucket).or_insert_with(|| {
+            self.all.push(bucket);
             self.all.len() as u32 - 1
         });
-        self.recent.resize(self.recent.len().max(group as usize + 1), None);
-        self.recent[group as usize] = Some((span, slot));
+        let group = bucket.group as usize;
+        if self.recent.len() <= group {
+            self.recent.resize(group + 1, None);
+        }
+        self.recent[group] = Some((bucket.span, slot));
         slot
+    }
+
+    /// What a slot's cells are stored under.
+    pub fn key<'a>(&self, slot: usize, keys: &'a Groups) -> StateKey<'a> {
+        let Bucket { group, span } = self.all[slot];
+        StateKey { window: Some(span), fields: keys.key(group as usize) }
     }
 
     pub fn memory(&self) -> usize {

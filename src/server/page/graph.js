@@ -56,18 +56,18 @@ export function drawGraph(parent, graph) {
   return (status, meter) => {
     const rejects = (label) =>
       [["bad_records", "bad"], ["late_rows", "late"]]
-        .filter(([tally]) => meter.total(tally, label) > 0)
-        .map(([tally, word]) => `${short(meter.total(tally, label))} ${word}`)
+        .filter(([counter]) => meter.total(counter, label) > 0)
+        .map(([counter, word]) => `${short(meter.total(counter, label))} ${word}`)
         .join(", ");
     graph.nodes.forEach(({ kind, name, steps }, index) => {
-      const tally = { spout: "records_in", stream: "stream_rows", sink: "records_out" }[kind];
+      const counter = { spout: "records_in", stream: "stream_rows", sink: "records_out" }[kind];
       const spout = (kind === "spout" && status.spouts[name]) || {};
       const behind = spout.watermark && Math.max(meter.time - Date.parse(spout.watermark), 0) / 1000;
       const refused = rejects(kind === "spout" ? name : `${name}.to`);
       steps.forEach(({ label }, step) => show(parts[index].marks[step], rejects(label)));
       show(
         parts[index].figures,
-        tally && html("div", {}, html("b", {}, `${short(meter.rate(tally, name))}/s`), ` · ${short(meter.total(tally, name))} in all`),
+        counter && html("div", {}, html("b", {}, `${short(meter.rate(counter, name))}/s`), ` · ${short(meter.total(counter, name))} in all`),
         spout.lag != null && html("div", {}, `lag ${short(spout.lag)}`),
         spout.watermark && html("div", { title: spout.watermark }, `watermark ${span(behind)} behind`),
         refused && html("div", { class: "warn" }, refused),

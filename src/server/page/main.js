@@ -18,15 +18,15 @@ class Meter {
     this.time = activity.time_ms;
   }
 
-  total(tally, label, { counts } = this.#answers.at(-1)) {
-    const all = Object.entries(counts[tally] ?? {});
+  total(counter, label, { counts } = this.#answers.at(-1)) {
+    const all = Object.entries(counts[counter] ?? {});
     return all.reduce((sum, [name, count]) => (label === undefined || name === label ? sum + count : sum), 0);
   }
 
-  rate(tally, label) {
+  rate(counter, label) {
     const [first] = this.#answers;
     const seconds = (this.time - first.time_ms) / 1000;
-    return seconds > 0 ? Math.max(this.total(tally, label) - this.total(tally, label, first), 0) / seconds : 0;
+    return seconds > 0 ? Math.max(this.total(counter, label) - this.total(counter, label, first), 0) / seconds : 0;
   }
 }
 
@@ -57,7 +57,7 @@ function figures(status, activity, meter) {
   const figure = (name, value, tone = "") => html("div", { class: "card" }, html("dt", {}, name), html("dd", { class: tone }, value));
   const [last, lag] = [activity.seconds.at(-1), lagOf(status.spouts)];
   const age = last && Math.floor(activity.time_ms / 1000) - last.time;
-  const count = (name, tally) => figure(name, short(meter.total(tally)), meter.rate(tally) > 0 ? "warn" : "");
+  const count = (name, counter) => figure(name, short(meter.total(counter)), meter.rate(counter) > 0 ? "warn" : "");
   return [
     figure("Records in", `${short(meter.rate("records_in"))}/s`),
     figure("Lag", lag == null ? "–" : short(lag)),

@@ -15,9 +15,9 @@ use crate::{
         Committed, Queries, Query,
         tests::{log::Commit, parts::Table},
     },
+    logical::LedgerKind,
     plan::Plan,
     state::StateId,
-    topology::LedgerKind,
 };
 use serde_json::json;
 use std::collections::BTreeMap;

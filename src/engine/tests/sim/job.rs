@@ -7,11 +7,12 @@ use super::{
     timed::{self, Timed},
 };
 use crate::{
+    logical::LedgerKind,
     operator::WindowConfig,
     plan::Plan,
     runtime::{Late, Time},
     sink::Sink,
-    topology::{LedgerKind, Source, StateOptions, Topology},
+    topology::{Source, StateOptions, Topology},
 };
 use fastrand::Rng;
 use std::{sync::Arc, time::Duration};

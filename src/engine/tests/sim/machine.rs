@@ -23,10 +23,10 @@ use crate::{
     },
     external::Transactionality,
     ledger::{Ledger, LocalLedger},
+    logical::LedgerKind,
     plan::Plan,
     spout::SpoutKind,
     state::{Checkpoint, NumberedStore, Positions},
-    topology::LedgerKind,
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;

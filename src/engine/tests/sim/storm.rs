@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{Committed, tests::log::Log},
-    topology::LedgerKind,
+    logical::LedgerKind,
 };
 use fastrand::Rng;
 use std::{sync::Arc, time::Duration};

@@ -1,0 +1,147 @@
+//! Derives the properties of one node after another.
+
+use super::{
+    catalog::{Catalog, RowSchemas, WrittenState},
+    context::Context,
+    graph::{Graph, NodeKind},
+    operation::{Derived, NodeRole, Operation},
+    properties::{ChangeKind, NodeId, Properties, RowTime},
+};
+use crate::{
+    base::{Error, Result},
+    data::{Field, Fields, Type},
+    runtime::{OnError, SpoutNode},
+};
+use std::sync::Arc;
+
+/// What is wrong with one node.
+#[derive(Clone)]
+pub(crate) struct Mistake {
+    pub node: NodeId,
+    pub error: Error,
+}
+
+/// What has been derived for a graph's first nodes, and in the end for all.
+#[derive(Clone)]
+pub(crate) struct Analysis {
+    /// By node.
+    pub properties: Vec<Properties>,
+    /// By node, the catalog that it saw. Nodes share one for as long as no state is added.
+    catalogs: Vec<Arc<Catalog>>,
+    /// As of the next node.
+    pub catalog: Arc<Catalog>,
+}
+
+/// Whether a writer must give its state the fields that earlier lookups took it to have.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expectations {
+    Binding,
+    /// They were only a guess, which the writer corrects.
+    Guessed,
+}
+
+impl Analysis {
+    /// `expected` has the rows of states that may be looked up before they are written.
+    pub(super) fn new(expected: RowSchemas) -> Self {
+        let catalog = Arc::new(Catalog { schemas: expected, ..Catalog::default() });
+        Self { properties: Vec::new(), catalogs: Vec::new(), catalog }
+    }
+
+    /// The context of a node that has been reached.
+    pub fn context<'a>(&'a self, graph: &'a Graph, id: NodeId) -> Context<'a> {
+        let node = &graph.nodes[id];
+        Context {
+            id,
+            label: &node.label,
+            stream: &node.stream,
+            vocabulary: &node.vocabulary,
+            inputs: node.inputs.iter().map(|&input| &self.properties[input]).collect(),
+            catalog: &self.catalogs[id],
+        }
+    }
+
+    /// Derives the next node. If it has a mistake, it is left out: its rows are taken to be those of its first input.
+    pub(super) fn advance(&mut self, graph: &Graph, expectations: Expectations) -> Result<(), Mistake> {
+        let id = self.properties.len();
+        self.declare(graph, id);
+        self.catalogs.push(self.catalog.clone());
+        let node = &graph.nodes[id];
+        let outcome = match &node.kind {
+            NodeKind::Spout(spout) => Ok(of_spout(&graph.spouts[*spout], id)),
+            NodeKind::Request => Ok(of_request(&node.stream)),
+            NodeKind::Operation(operation) => self.derive_operation(graph, id, &**operation, expectations),
+        };
+        match outcome {
+            Ok(properties) => {
+                self.properties.push(properties);
+                Ok(())
+            }
+            Err(error) => {
+                self.properties.push(self.properties[node.inputs[0]].clone());
+                Err(Mistake { node: id, error: error.within(&node.label) })
+            }
+        }
+    }
+
+    /// Takes in what the program declared just before it added a node.
+    pub(super) fn declare(&mut self, graph: &Graph, id: NodeId) {
+        for declaration in &graph.declarations {
+            if declaration.from == id {
+                Arc::make_mut(&mut self.catalog).schemas.insert(declaration.state.clone(), declaration.schema.clone());
+            }
+        }
+    }
+
+    fn derive_operation(
+        &mut self,
+        graph: &Graph,
+        id: NodeId,
+        operation: &dyn Operation,
+        expectations: Expectations,
+    ) -> Result<Properties> {
+        let context = self.context(graph, id);
+        check_query(&context, operation.role(), &graph.nodes[id].on_error)?;
+        let Derived { output, writes } = operation.derive(&context)?;
+        if let Some((name, kind)) = writes {
+            let input = context.input();
+            self.catalog.check_writable(&name, &input)?;
+            if expectations == Expectations::Binding {
+                self.catalog.check_expected(&name, &kind)?;
+            }
+            Arc::make_mut(&mut self.catalog).write(name, WrittenState { kind, input });
+        }
+        Ok(output)
+    }
+}
+
+fn of_spout(spout: &SpoutNode, id: NodeId) -> Properties {
+    let has_change_events = spout.decoder.as_ref().is_some_and(|decoder| decoder.reads_change_events());
+    Properties {
+        changes: if has_change_events { ChangeKind::Restates } else { ChangeKind::Appends },
+        time: if spout.time.is_some() { RowTime::Event([id].into()) } else { RowTime::Absent },
+        is_finite: spout.factory.kind().is_finite,
+        ..Properties::new(spout.fields.clone())
+    }
+}
+
+fn of_request(query: &Arc<str>) -> Properties {
+    let fields = Fields::new([Field::new("args", Type::String)]).expect("one field has no twin");
+    Properties { query: Some(query.clone()), ..Properties::new(fields) }
+}
+
+/// A query runs apart from the batches, and writes nothing.
+fn check_query(context: &Context<'_>, role: NodeRole, on_error: &OnError) -> Result<()> {
+    let query = &context.inputs[0].query;
+    if context.inputs.iter().any(|input| input.query != *query) {
+        return Err(Error::invalid(
+            "a query can't be merged or joined with another, or with a spout's stream. Query a state instead",
+        ));
+    }
+    match (query, role, on_error) {
+        (Some(_), NodeRole::Sink, _) => Err(Error::invalid("a query's rows are its answer, and can't go to a sink")),
+        (Some(_), NodeRole::Step, OnError::DeadLetter(_)) => {
+            Err(Error::invalid("a query writes nothing, so it has no dead letters. Use `skip`"))
+        }
+        _ => Ok(()),
+    }
+}

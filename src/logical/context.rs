@@ -1,0 +1,84 @@
+//! What an operation is told of its surroundings, when it is checked and when it is lowered.
+
+use super::{
+    catalog::Catalog,
+    properties::{NodeId, Properties, RowTime},
+};
+use crate::{
+    aggregate::UsersAggregate,
+    base::Result,
+    data::{Fields, Type},
+    expr::{Functions, Scope},
+    runtime::{Late, LateRows, Time, ToSink},
+    sink::Sink,
+};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+/// What the names and paths in a step's arguments mean. It is fixed when the step is added.
+#[derive(Clone, Default)]
+pub(crate) struct Vocabulary {
+    /// A program's own SQL functions.
+    pub functions: Functions,
+    /// A program's own SQL aggregates, each with the type of its result.
+    pub aggregators: BTreeMap<String, (UsersAggregate, Type)>,
+    /// Where relative paths start.
+    pub base: PathBuf,
+}
+
+pub(crate) struct Context<'a> {
+    pub id: NodeId,
+    /// The step's name in messages and metrics.
+    pub label: &'a Arc<str>,
+    /// The name of its stream.
+    pub stream: &'a str,
+    pub vocabulary: &'a Vocabulary,
+    pub inputs: Vec<&'a Properties>,
+    /// The states as of this node.
+    pub catalog: &'a Catalog,
+}
+
+impl Context<'_> {
+    /// Of the rows of all inputs together, under the fields of the first. Most operations change a little of this.
+    pub fn input(&self) -> Properties {
+        let mut merged = self.inputs[0].clone();
+        for other in &self.inputs[1..] {
+            merged = merged.merged(other);
+        }
+        merged
+    }
+
+    /// The fields of the first input.
+    pub fn fields(&self) -> &Fields {
+        &self.inputs[0].fields
+    }
+
+    /// What an expression over the first input may name.
+    pub fn scope(&self) -> Scope {
+        self.scope_of(self.fields())
+    }
+
+    pub fn scope_of(&self, fields: &Fields) -> Scope {
+        Scope { fields: fields.clone(), functions: self.vocabulary.functions.clone() }
+    }
+
+    pub fn sink(&self, sink: &Sink, fields: &Fields) -> Result<ToSink> {
+        ToSink::new(sink, &self.scope_of(fields), &self.vocabulary.base)
+    }
+
+    /// Fits a choice of `late` to rows of these fields.
+    pub fn late_rows(&self, late: &Late, fields: &Fields) -> Result<LateRows> {
+        let sink = match late {
+            Late::To(sink) => Some(self.sink(sink, fields)?),
+            Late::Stop | Late::Drop => None,
+        };
+        Ok(LateRows { fields: fields.clone(), stops: matches!(late, Late::Stop), sink })
+    }
+
+    /// Of the output of a step that holds rows back until `time` has passed them. By event time it has its own clock.
+    pub fn held_back(&self, rows: Properties, time: Time) -> Properties {
+        match time {
+            Time::Event => Properties { time: RowTime::Event([self.id].into()), ..rows },
+            Time::Processing => Properties { time: RowTime::Absent, ..rows.per_batch(self.label) },
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The nodes of a logical plan.
+
+use super::{
+    catalog::RowSchema,
+    context::Vocabulary,
+    operation::{Operation, StateUse},
+    options::Options,
+    properties::{NodeId, Properties},
+};
+use crate::{
+    base::{Error, Result},
+    runtime::{OnError, SpoutNode},
+};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// Chunks are pushed through a stage by recursion, so a topology's size needs a limit.
+const MAX_OPERATIONS: usize = 2000;
+
+/// A whole topology. A node's inputs come before it, so it has no cycle.
+#[derive(Clone)]
+pub(crate) struct Graph {
+    pub name: String,
+    pub options: Options,
+    pub nodes: Vec<Node>,
+    pub spouts: Vec<Arc<SpoutNode>>,
+    pub streams: Vec<NamedStream>,
+    pub declarations: Vec<Declaration>,
+    /// The sum of the nodes' sizes.
+    size: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub kind: NodeKind,
+    pub inputs: Vec<NodeId>,
+    /// The name of its spout, stream or query.
+    pub stream: Arc<str>,
+    /// Its name in messages and metrics, such as `totals.2.filter`.
+    pub label: Arc<str>,
+    pub on_error: OnError,
+    pub vocabulary: Arc<Vocabulary>,
+    /// `None` unless it came from a topology file.
+    pub place: Option<FilePlace>,
+}
+
+#[derive(Clone)]
+pub(crate) enum NodeKind {
+    /// An index into [`Graph::spouts`].
+    Spout(usize),
+    /// The start of a query: one row for each request.
+    Request,
+    Operation(Arc<dyn Operation>),
+}
+
+/// A place in a text file. Both numbers count from 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct FilePlace {
+    pub line: usize,
+    pub column: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct NamedStream {
+    pub name: String,
+    /// The node whose rows come out of it.
+    pub last: NodeId,
+}
+
+/// A program's word on the rows of a state, which lets it look them up before it has added their writer.
+#[derive(Clone)]
+pub(crate) struct Declaration {
+    /// It holds for this node and the later ones.
+    pub from: NodeId,
+    pub state: String,
+    pub schema: RowSchema,
+}
+
+impl Node {
+    pub fn operation(&self) -> Option<&dyn Operation> {
+        match &self.kind {
+            NodeKind::Operation(operation) => Some(&**operation),
+            NodeKind::Spout(_) | NodeKind::Request => None,
+        }
+    }
+
+    pub fn state(&self) -> Option<StateUse<'_>> {
+        self.operation()?.state()
+    }
+}
+
+impl Graph {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            options: Options::default(),
+            nodes: Vec::new(),
+            spouts: Vec::new(),
+            streams: Vec::new(),
+            declarations: Vec::new(),
+            size: 0,
+        }
+    }
+
+    pub fn add(&mut self, node: Node) -> Result<NodeId> {
+        let id = self.nodes.len();
+        assert!(node.inputs.iter().all(|&input| input < id), "a node's inputs come before it");
+        self.size += node.operation().map_or(1, Operation::size);
+        if self.size > MAX_OPERATIONS {
+            let message = format!("a topology has at most {MAX_OPERATIONS} operations. Split it into several");
+            return Err(Error::invalid(message).within(&node.label));
+        }
+        self.nodes.push(node);
+        Ok(id)
+    }
+
+    /// The names of the queries, in the order in which they were added.
+    pub fn queries(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.nodes.iter().filter(|node| matches!(node.kind, NodeKind::Request)).map(|node| &node.stream)
+    }
+
+    /// The first node that writes a state.
+    pub fn writer(&self, state: &str) -> Option<NodeId> {
+        self.nodes.iter().position(|node| node.state() == Some(StateUse::Writes(state)))
+    }
+
+    /// By name, the node whose rows come out of each spout and named stream. Streams inside queries are left out.
+    pub fn ends(&self, properties: &[Properties]) -> BTreeMap<&str, NodeId> {
+        let mut ends = BTreeMap::new();
+        for (id, node) in self.nodes.iter().enumerate() {
+            if let NodeKind::Spout(_) = node.kind {
+                ends.insert(&*node.stream, id);
+            }
+        }
+        for stream in &self.streams {
+            if properties[stream.last].query.is_none() {
+                ends.insert(stream.name.as_str(), stream.last);
+            }
+        }
+        ends
+    }
+}

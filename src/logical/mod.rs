@@ -1,0 +1,36 @@
+//! The logical plan: what a topology says, as plain data.
+//!
+//! ```text
+//! YAML ─► Rust builder ─► nodes ─► derive ─► properties ─► lower ─► dataflow ─► stages
+//! ```
+//!
+//! A front end only adds [`Node`]s to a [`Graph`]. A node has an [`Operation`] with the user's own arguments, its
+//! inputs, and its place in the user's file. Nothing is checked or built then. Two passes follow:
+//!
+//! 1. [`derive_properties`] checks each node against its inputs, and works out the [`Properties`] of its rows.
+//! 2. Lowering has each operation add the steps that carry it out, through a [`Lowering`].
+//!
+//! A node's inputs come before it, so both passes take the nodes in order. Only a lookup may depend on a later node: the
+//! one that writes its state. `inference` finds out such a state's fields first.
+
+mod analysis;
+mod catalog;
+mod context;
+mod derive;
+mod graph;
+mod inference;
+mod lowering;
+mod operation;
+mod options;
+mod properties;
+
+pub(crate) use analysis::{Analysis, Mistake};
+pub(crate) use catalog::{RowSchema, RowSchemas, StateKind, WrittenState};
+pub(crate) use context::{Context, Vocabulary};
+pub(crate) use derive::{Preview, derive_properties, infer_schemas, looks_ahead};
+pub(crate) use graph::{Declaration, FilePlace, Graph, NamedStream, Node, NodeKind};
+pub(crate) use lowering::{InputSide, Lowering, Pairing};
+pub(crate) use operation::{Derived, NodeRole, Operation, StateUse};
+pub use options::LedgerKind;
+pub(crate) use options::Options;
+pub(crate) use properties::{ChangeKind, NodeId, Partitioning, Properties, RowTime};

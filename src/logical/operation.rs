@@ -1,0 +1,87 @@
+//! What a kind of step must say of itself.
+
+use super::{catalog::StateKind, context::Context, lowering::Lowering, properties::Properties};
+use crate::base::Result;
+
+/// One step of a topology, as plain data: the arguments that the user gave it, unchecked.
+///
+/// [`Self::derive`] may be called any number of times, and with inputs that are only a guess, so it must have no
+/// effect. [`Self::lower`] is called only after it has passed with the same context, so it finds no new mistake.
+pub(crate) trait Operation: Send + Sync {
+    /// The step's name in a topology file, such as `filter`. It ends the step's label.
+    fn name(&self) -> &'static str;
+
+    /// The arguments, on one line, for `tine validate --plan`.
+    fn arguments(&self) -> String;
+
+    /// Checks the arguments against the inputs, and says what comes out.
+    fn derive(&self, context: &Context<'_>) -> Result<Derived>;
+
+    /// Adds the steps that carry the operation out.
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()>;
+
+    /// The state that the arguments name, if they name one.
+    fn state(&self) -> Option<StateUse<'_>> {
+        None
+    }
+
+    fn role(&self) -> NodeRole {
+        NodeRole::Step
+    }
+
+    /// How much it counts towards the limit on a topology's size: the steps that it may add to one stage.
+    fn size(&self) -> usize {
+        1
+    }
+}
+
+/// What [`Operation::derive`] finds.
+pub(crate) struct Derived {
+    pub output: Properties,
+    /// The name of the state that the step writes, and what that holds.
+    pub writes: Option<(String, StateKind)>,
+}
+
+impl From<Properties> for Derived {
+    fn from(output: Properties) -> Self {
+        Self { output, writes: None }
+    }
+}
+
+impl Derived {
+    pub fn writing(output: Properties, state: &str, kind: StateKind) -> Self {
+        Self { output, writes: Some((state.to_owned(), kind)) }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum StateUse<'a> {
+    Writes(&'a str),
+    /// Of one of Tine's own states, whose fields it needs to know.
+    Reads(&'a str),
+    /// Of a user's own store.
+    ReadsExternal(&'a str),
+}
+
+impl<'a> StateUse<'a> {
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Writes(name) | Self::Reads(name) | Self::ReadsExternal(name) => name,
+        }
+    }
+}
+
+/// What a node does to rows, as far as passes and drawings need to know.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NodeRole {
+    /// Works on rows, and so may meet one that it can't take.
+    Step,
+    /// Only says where rows go.
+    Routing,
+    /// Only says how the next step groups its rows.
+    Grouping,
+    /// Passes on the rows of several streams, and belongs to none of them.
+    Merge,
+    /// Writes rows out.
+    Sink,
+}

@@ -1,0 +1,166 @@
+//! What is known of a node's rows before any has been read.
+
+use crate::{
+    base::{Error, Result},
+    data::{Field, Fields},
+    runtime::Time,
+};
+use std::{collections::BTreeSet, sync::Arc};
+
+/// A node's index in its graph.
+pub(crate) type NodeId = usize;
+
+#[derive(Clone)]
+pub(crate) struct Properties {
+    pub fields: Fields,
+    pub changes: ChangeKind,
+    /// The fields in which no two rows agree, or by which a row restates an earlier one. `None` if none are known.
+    pub key: Option<Vec<String>>,
+    pub time: RowTime,
+    pub partitioning: Partitioning,
+    /// The first step upstream whose result depends on where batches end or on when they run, if there is one.
+    pub depends_on_batches: Option<Arc<str>>,
+    /// Every spout upstream ends.
+    pub is_finite: bool,
+    /// The query that the rows are part of. `None` for the rows of spouts.
+    pub query: Option<Arc<str>>,
+}
+
+/// What a row means for the rows before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ChangeKind {
+    /// Each row is a new fact.
+    Appends,
+    /// A row replaces the last one of its key, as a running total or a change event does.
+    Restates,
+}
+
+/// The event time of a node's rows.
+#[derive(Clone)]
+pub(crate) enum RowTime {
+    /// No spout upstream has one.
+    Absent,
+    /// With the nodes whose event clocks say how far it has come: spouts, and steps that hold rows back.
+    Event(BTreeSet<NodeId>),
+    /// Some spout upstream has one, and this step did not keep it.
+    Lost(Arc<str>),
+}
+
+/// Which rows are known to be in the same partition.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Partitioning {
+    Any,
+    /// Rows that agree in these fields are together. With no fields, all the rows of a batch are.
+    By(Vec<String>),
+}
+
+impl Properties {
+    /// Of rows about which nothing is known but their fields.
+    pub fn new(fields: Fields) -> Self {
+        Self {
+            fields,
+            changes: ChangeKind::Appends,
+            key: None,
+            time: RowTime::Absent,
+            partitioning: Partitioning::Any,
+            depends_on_batches: None,
+            is_finite: true,
+            query: None,
+        }
+    }
+
+    /// Of the rows of two streams together, under the fields of the first.
+    pub(super) fn merged(self, other: &Self) -> Self {
+        Self {
+            changes: if other.changes == ChangeKind::Restates { ChangeKind::Restates } else { self.changes },
+            key: None,
+            time: self.time.merged(&other.time),
+            partitioning: Partitioning::Any,
+            depends_on_batches: self.depends_on_batches.or_else(|| other.depends_on_batches.clone()),
+            is_finite: self.is_finite && other.is_finite,
+            ..self
+        }
+    }
+
+    /// Of the same rows with other fields. `is_kept` says which of the old fields are still there, unchanged.
+    pub fn with_fields(mut self, fields: Fields, is_kept: impl Fn(&str) -> bool) -> Self {
+        let are_kept = |names: &[String]| names.iter().all(|name| is_kept(name));
+        if self.key.as_deref().is_some_and(|key| !are_kept(key)) {
+            self.key = None;
+        }
+        if matches!(&self.partitioning, Partitioning::By(key) if !are_kept(key)) {
+            self.partitioning = Partitioning::Any;
+        }
+        Self { fields, ..self }
+    }
+
+    /// Of the same rows, with more fields after their own.
+    pub fn appending(self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
+        Ok(Self { fields: self.fields.with(more)?, ..self })
+    }
+
+    /// Of any number of rows for each of these.
+    pub fn multiplied(self) -> Self {
+        Self { key: None, ..self }
+    }
+
+    /// Of new rows that sum these up, and have these fields.
+    pub fn summed_up(self, fields: Fields) -> Self {
+        Self { fields, changes: ChangeKind::Appends, key: None, partitioning: Partitioning::Any, ..self }
+    }
+
+    pub fn partitioned_by(self, key: &Fields) -> Self {
+        Self { partitioning: Partitioning::By(key.names().map(str::to_owned).collect()), ..self }
+    }
+
+    pub fn keyed_by(self, key: &Fields) -> Self {
+        Self { key: Some(key.names().map(str::to_owned).collect()), ..self }
+    }
+
+    /// Of the newest row of each key, as a state passes it on after each batch.
+    pub fn restating(self, key: &Fields) -> Self {
+        Self { changes: ChangeKind::Restates, ..self }.keyed_by(key).partitioned_by(key)
+    }
+
+    /// Notes that the result of `step` depends on where batches end, or on when they run.
+    pub fn per_batch(mut self, step: &Arc<str>) -> Self {
+        self.depends_on_batches.get_or_insert_with(|| step.clone());
+        self
+    }
+
+    /// Notes that `step` makes rows which don't stem from single rows of its input, and so have no event time.
+    pub fn losing_time(mut self, step: &Arc<str>) -> Self {
+        if let RowTime::Event(_) = self.time {
+            self.time = RowTime::Lost(step.clone());
+        }
+        self
+    }
+}
+
+impl RowTime {
+    fn merged(self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Event(ours), Self::Event(theirs)) => Self::Event(&ours | theirs),
+            (Self::Absent, Self::Absent) => Self::Absent,
+            (Self::Lost(step), _) => Self::Lost(step),
+            (_, Self::Lost(step)) => Self::Lost(step.clone()),
+            (Self::Event(_), Self::Absent) | (Self::Absent, Self::Event(_)) => {
+                Self::Lost("a merge or join with a spout that has no `event_time`".into())
+            }
+        }
+    }
+
+    /// The time that a step over these rows goes by, given the one that the user asked for.
+    pub fn choose(&self, asked: Option<Time>) -> Result<Time> {
+        match (self, asked) {
+            (Self::Event(_), None | Some(Time::Event)) => Ok(Time::Event),
+            (Self::Absent, None) | (_, Some(Time::Processing)) => Ok(Time::Processing),
+            (Self::Absent, Some(Time::Event)) => {
+                Err(Error::invalid("it needs event time. Give the spout an `event_time: {field: …}`"))
+            }
+            (Self::Lost(step), None | Some(Time::Event)) => Err(Error::invalid(format!(
+                "its rows have no event time after {step}. Put this step before that, or set `time: processing`"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! The operator of an interval join.
+//!
+//! Each key has an index of its rows that may still match, and a sorted map of those rows' fields. Each row has a timer
+//! for when it no longer can. A pair comes out when the later of its two rows arrives, and so exactly once.
+
+use super::{
+    index::{IndexEntry, JoinIndex, LEFT, RIGHT, RowSource},
+    sides::{JoinInput, JoinPlan},
+};
+use crate::{
+    aggregate::Groups,
+    base::{Result, put_unsigned},
+    data::{Arena, Chunk, Fields, Stamp, Value},
+    runtime::{
+        Batch, HeldMemory, LateRows, MapCells, Operator, Output, RowEmitter, SortedMapState, SpillingValues, StateDef,
+        Time, Timer, ValueState,
+    },
+    state::{Key, Loaded, Reader, key},
+};
+use async_trait::async_trait;
+use std::sync::Arc;
+
+pub(super) struct IntervalJoinPlan {
+    pub state: Arc<StateDef>,
+    pub indexes: ValueState,
+    /// By serial.
+    pub rows: SortedMapState,
+    pub join: JoinPlan,
+    /// In microseconds.
+    pub within: i64,
+    pub time: Time,
+    /// By side.
+    pub late: [LateRows; 2],
+}
+
+impl IntervalJoinPlan {
+    fn is_left_join(&self) -> bool {
+        self.join.sides[RIGHT].is_outer
+    }
+
+    /// When a row can no longer match.
+    fn expiry(&self, entry: &IndexEntry) -> i64 {
+        entry.time + self.within + 1
+    }
+}
+
+pub(super) struct IntervalJoin {
+    plan: Arc<IntervalJoinPlan>,
+    keys: Groups,
+    /// The encoded fields of the batch's own rows.
+    fresh: Arena,
+    arrivals: Vec<Arrival>,
+    /// The rows of a left join whose key has a null.
+    unmatchable: Vec<Pair>,
+    held: HeldMemory,
+}
+
+/// One of the batch's own rows.
+#[derive(Clone, Copy)]
+struct Arrival {
+    group: usize,
+    side: usize,
+    time: i64,
+    /// An index into [`IntervalJoin::fresh`].
+    fresh: usize,
+    /// Set once the row is in its key's index.
+    serial: u64,
+}
+
+/// A row of the output.
+#[derive(Clone, Copy)]
+struct Pair {
+    group: usize,
+    /// That of its left row.
+    time: i64,
+    left: RowSource,
+    right: Option<RowSource>,
+}
+
+/// The cells of the rows that a batch reads, writes or deletes.
+struct RowCells {
+    map: MapCells,
+    keys: Vec<Key>,
+}
+
+impl RowCells {
+    /// Adds a row's cell, and gives its index.
+    fn add(&mut self, key: &[u8], serial: u64) -> usize {
+        let mut entry = Vec::new();
+        put_unsigned(&mut entry, serial);
+        self.keys.push(self.map.cell(key, &entry));
+        self.keys.len() - 1
+    }
+
+    /// Has the fields of an entry's row at hand, and gives where.
+    fn source(&mut self, key: &[u8], entry: &mut IndexEntry) -> RowSource {
+        let serial = entry.serial;
+        *entry.source.get_or_insert_with(|| RowSource::Stored(self.add(key, serial)))
+    }
+}
+
+/// A row's cell that is written or deleted.
+struct RowChange {
+    group: usize,
+    /// An index into the [`RowCells`].
+    cell: usize,
+    /// The batch's row that it takes, or `None` to delete it.
+    fresh: Option<usize>,
+}
+
+/// What becomes of the rows once the batch's matches are known.
+#[derive(Default)]
+struct Settled {
+    changes: Vec<RowChange>,
+    /// The rows of a left join that have expired with no match.
+    unmatched: Vec<Pair>,
+}
+
+impl IntervalJoin {
+    pub fn new(plan: &Arc<IntervalJoinPlan>, batch: &Batch) -> Self {
+        Self {
+            plan: plan.clone(),
+            keys: Groups::default(),
+            fresh: Arena::default(),
+            arrivals: Vec::new(),
+            unmatchable: Vec::new(),
+            held: HeldMemory::new(batch),
+        }
+    }
+
+    /// Enters the batch's rows in their indexes.
+    ///
+    /// Each side is sorted once. Inserting row by row would take quadratic time where partitions are far apart.
+    fn enter(&mut self, indexes: &mut [JoinIndex]) {
+        for arrival in &mut self.arrivals {
+            let index = &mut indexes[arrival.group];
+            arrival.serial = index.serials;
+            index.serials += 1;
+            index.sides[arrival.side].push(IndexEntry {
+                time: arrival.time,
+                serial: arrival.serial,
+                is_matched: false,
+                source: Some(RowSource::Fresh(arrival.fresh)),
+            });
+        }
+        for entries in indexes.iter_mut().flat_map(|index| &mut index.sides) {
+            entries.sort_by_key(|entry| entry.time);
+        }
+    }
+
+    /// Marks the rows that match, and adds the cells of those that are stored.
+    ///
+    /// Each of the batch's rows matches those of the other side that came before it.
+    fn mark_matches(&self, indexes: &mut [JoinIndex], cells: &mut RowCells) {
+        for &Arrival { group, side, time, serial, .. } in &self.arrivals {
+            let index = &mut indexes[group];
+            let near = index.near(other(side), time, self.plan.within);
+            let mut is_matched = false;
+            for earlier in index.sides[other(side)][near].iter_mut().filter(|entry| entry.serial < serial) {
+                earlier.is_matched = true;
+                is_matched = true;
+                cells.source(self.keys.key(group), earlier);
+            }
+            if is_matched {
+                let own = &mut index.sides[side];
+                let position = own.partition_point(|entry| (entry.time, entry.serial) < (time, serial));
+                own[position].is_matched = true;
+            }
+        }
+    }
+
+    /// Lets go of the rows that have expired by `reach`, and stores the batch's other rows, each with a timer.
+    fn settle(&self, indexes: &mut [JoinIndex], cells: &mut RowCells, reach: i64, timers: &mut Vec<Timer>) -> Settled {
+        let mut settled = Settled::default();
+        for (group, index) in indexes.iter_mut().enumerate() {
+            let key = self.keys.key(group);
+            for (side, entries) in index.sides.iter_mut().enumerate() {
+                for entry in entries {
+                    let expiry = self.plan.expiry(entry);
+                    if expiry <= reach {
+                        let source = cells.source(key, entry);
+                        if side == LEFT && !entry.is_matched && self.plan.is_left_join() {
+                            settled.unmatched.push(Pair { group, time: entry.time, left: source, right: None });
+                        }
+                        if let RowSource::Stored(cell) = source {
+                            settled.changes.push(RowChange { group, cell, fresh: None });
+                        }
+                    } else if let Some(RowSource::Fresh(fresh)) = entry.source {
+                        let cell = cells.add(key, entry.serial);
+                        settled.changes.push(RowChange { group, cell, fresh: Some(fresh) });
+                        timers.push(Timer::new(expiry, key));
+                    }
+                }
+            }
+        }
+        settled
+    }
+
+    /// The pairs of the rows that were marked. A few rows can make very many, so they are never all held.
+    fn pairs<'a>(&'a self, indexes: &'a [JoinIndex]) -> impl Iterator<Item = Pair> + 'a {
+        self.arrivals.iter().flat_map(move |&Arrival { group, side, time, fresh, serial }| {
+            let index = &indexes[group];
+            let near = &index.sides[other(side)][index.near(other(side), time, self.plan.within)];
+            near.iter().filter(move |entry| entry.serial < serial).map(move |earlier| {
+                let own = RowSource::Fresh(fresh);
+                let theirs = earlier.source.expect("a row that matches has its fields at hand");
+                if side == LEFT {
+                    Pair { group, time, left: own, right: Some(theirs) }
+                } else {
+                    Pair { group, time: earlier.time, left: theirs, right: Some(own) }
+                }
+            })
+        })
+    }
+
+    fn emit(&self, pairs: impl Iterator<Item = Pair>, stored: &Loaded, out: &mut Output<'_>) -> Result<()> {
+        let join = &self.plan.join;
+        let stored_fields =
+            |side: &JoinInput| Fields::unnamed(side.kept.iter().map(|&at| side.keyed.fields[at].ty.clone()));
+        let left_fields = stored_fields(&join.sides[LEFT]);
+        let right_fields = stored_fields(&join.sides[RIGHT]);
+        let bytes_of = |source: RowSource| match source {
+            RowSource::Fresh(index) => Ok(self.fresh.bytes(index)),
+            RowSource::Stored(index) => stored.value(index).ok_or_else(Reader::damaged),
+        };
+        let mut rows = RowEmitter::new(&join.output);
+        let mut row = Vec::new();
+        for pair in pairs {
+            row.clear();
+            key::decode_row(self.keys.key(pair.group), &self.plan.state.key, &mut row)?;
+            key::decode_row(bytes_of(pair.left)?, &left_fields, &mut row)?;
+            match pair.right {
+                Some(right) => key::decode_row(bytes_of(right)?, &right_fields, &mut row)?,
+                None => row.resize(join.output.len(), Value::Null),
+            }
+            rows.push(&row, self.plan.time.stamp_at(pair.time), out)?;
+        }
+        rows.flush(out)
+    }
+
+    /// Sets each key's index, less the rows that have expired by `reach`.
+    fn save_indexes(&self, indexes: &mut [JoinIndex], reach: i64, stored: &mut SpillingValues) -> Result<()> {
+        for (group, index) in indexes.iter_mut().enumerate() {
+            for entries in &mut index.sides {
+                entries.drain(..entries.partition_point(|entry| self.plan.expiry(entry) <= reach));
+            }
+            let value = (!index.is_empty()).then(|| index.encode());
+            let saved = stored.set(group, value.as_deref());
+            saved.map_err(|error| self.plan.state.blame_key(self.keys.key(group), error))?;
+        }
+        Ok(())
+    }
+}
+
+fn other(side: usize) -> usize {
+    if side == LEFT { RIGHT } else { LEFT }
+}
+
+#[async_trait]
+impl Operator for IntervalJoin {
+    fn push(&mut self, chunk: Chunk, out: &mut Output<'_>) -> Result<()> {
+        let side = &self.plan.join.sides[chunk.side];
+        let stamps = self.plan.time.stamps(&chunk, out.task.batch.time_ms)?;
+        let mut groups = Vec::new();
+        side.keyed.assign(&chunk, &mut self.keys, &mut groups);
+        let columns = chunk.views(&side.keyed.fields);
+        let memory_before = self.fresh.memory();
+        let mut late = Vec::new();
+        for (row, group) in groups.into_iter().enumerate() {
+            let group = group as usize;
+            let Stamp { time, mark } = stamps.get(row);
+            if time < mark {
+                late.push(row as u32);
+                continue;
+            }
+            let fresh = self.fresh.len();
+            self.fresh.push_with(|bytes| {
+                for &column in &side.kept {
+                    key::encode(bytes, &columns[column].get(row));
+                }
+            });
+            if !side.keyed.has_null_key(&chunk, row) {
+                self.arrivals.push(Arrival { group, side: chunk.side, time, fresh, serial: 0 });
+            } else if chunk.side == LEFT && self.plan.is_left_join() {
+                // A null matches nothing, so there is nothing to wait for.
+                self.unmatchable.push(Pair { group, time, left: RowSource::Fresh(fresh), right: None });
+            }
+        }
+        self.held.add(self.fresh.memory() - memory_before + chunk.len() * 4 * size_of::<IndexEntry>())?;
+        self.plan.late[chunk.side].handle(&chunk, late, out)
+    }
+
+    async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        let batch = out.task.batch.clone();
+        let due = std::mem::take(&mut out.task.due);
+        for timer in &due.timers {
+            self.keys.intern(&timer.key);
+        }
+        let mut stored_indexes =
+            SpillingValues::load(self.plan.indexes.open(&batch.manifest)?, &self.keys, &batch).await?;
+        let mut indexes = Vec::with_capacity(stored_indexes.len());
+        for group in 0..stored_indexes.len() {
+            indexes.push(match stored_indexes.value(group) {
+                Some(bytes) => JoinIndex::decode(bytes)?,
+                None => JoinIndex::default(),
+            });
+        }
+
+        let mut cells = RowCells { map: self.plan.rows.open(&batch.manifest)?, keys: Vec::new() };
+        self.enter(&mut indexes);
+        self.mark_matches(&mut indexes, &mut cells);
+        let settled = self.settle(&mut indexes, &mut cells, due.reach, &mut out.task.effects.timers);
+        let mut rows = batch.cells.load(cells.keys).await?;
+        let pairs = self.unmatchable.iter().copied().chain(self.pairs(&indexes)).chain(settled.unmatched);
+        self.emit(pairs, &rows, out)?;
+
+        self.save_indexes(&mut indexes, due.reach, &mut stored_indexes)?;
+        stored_indexes.store(&batch).await?;
+        for RowChange { group, cell, fresh } in settled.changes {
+            let value = fresh.map(|fresh| self.fresh.bytes(fresh));
+            self.plan.state.set(&mut rows, cell, self.keys.key(group), value)?;
+        }
+        batch.cells.store(rows)
+    }
+}

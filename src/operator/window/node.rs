@@ -1,0 +1,228 @@
+//! A window's methods, and its node of the logical plan.
+
+use super::{
+    config::{WindowConfig, WindowSize},
+    count::CountWindow,
+    fixed::TimeWindow,
+    lateness::Lateness,
+    session::SessionWindow,
+    shape::WindowShape,
+    slicing::{AssignSlices, SPAN_COLUMNS, gather_slices},
+    state::{OPEN_WINDOWS, WindowPlan, declare_window},
+};
+use crate::{
+    aggregate::Kind,
+    base::{Error, Result},
+    logical::{Context, Derived, Lowering, Operation, Properties, StateKind, StateUse},
+    operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
+    runtime::{KeyspaceId, Late, Routing, Time, TtlSince},
+    topology::{GroupedStream, StateOptions, Stream},
+};
+use std::sync::Arc;
+
+impl GroupedStream {
+    /// [`Self::window`], for windows that follow each other.
+    pub fn tumbling_window(
+        &self,
+        state: impl Into<StateOptions>,
+        size: impl WindowSize,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.window(state, size.sliding_by(size), aggregates)
+    }
+
+    /// [`Self::window`], for windows that overlap.
+    pub fn sliding_window<S: WindowSize>(
+        &self,
+        state: impl Into<StateOptions>,
+        length: S,
+        slide: S,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.window(state, length.sliding_by(slide), aggregates)
+    }
+
+    /// Aggregates each key's rows over windows, which are kept in the state of this name until they fire.
+    ///
+    /// A row has the key's fields, then `window_start` and `window_end` if the window is of time, then the aggregates'.
+    /// Its event time is just before the window's end. A window with no rows emits none. The end of finite input closes
+    /// windows of time, but not those of a count.
+    pub fn window(
+        &self,
+        state: impl Into<StateOptions>,
+        config: WindowConfig,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Stream {
+        self.stream.step(WindowNode {
+            state: state.into(),
+            config,
+            aggregates: GroupedAggs::new(&self.key, aggregates),
+        })
+    }
+}
+
+impl Stream {
+    /// [`Self::window`], for windows that follow each other.
+    pub fn tumbling_window(
+        &self,
+        state: impl Into<StateOptions>,
+        size: impl WindowSize,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.window(state, size.sliding_by(size), aggregates)
+    }
+
+    /// [`Self::window`], for windows that overlap.
+    pub fn sliding_window<S: WindowSize>(
+        &self,
+        state: impl Into<StateOptions>,
+        length: S,
+        slide: S,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.window(state, length.sliding_by(slide), aggregates)
+    }
+
+    /// As [`GroupedStream::window`], with one result for each window.
+    pub fn window(
+        &self,
+        state: impl Into<StateOptions>,
+        config: WindowConfig,
+        aggregates: impl IntoIterator<Item = impl Into<Agg>>,
+    ) -> Self {
+        self.grouped(&[]).window(state, config, aggregates)
+    }
+}
+
+struct WindowNode {
+    state: StateOptions,
+    config: WindowConfig,
+    aggregates: GroupedAggs,
+}
+
+impl WindowNode {
+    fn late(&self) -> &Late {
+        self.state.late.as_ref().unwrap_or(&Late::Stop)
+    }
+
+    fn derive_count(&self, shape: WindowShape, context: &Context<'_>) -> Result<Properties> {
+        let cure = "A size with no unit counts rows: for a window of time, write one such as 60s";
+        self.state.allow(&["ttl"]).map_err(|error| error.advise(cure))?;
+        let aggregation = self.aggregates.bind(context)?;
+        let input = context.input();
+        let ttl_time = self.state.ttl_time(&input)?;
+        let output = input.summed_up(shape.fields(&aggregation)?).partitioned_by(&aggregation.key);
+        Ok(if ttl_time == Some(Time::Processing) { output.per_batch(context.label) } else { output })
+    }
+
+    fn derive_timed(&self, shape: WindowShape, context: &Context<'_>) -> Result<Properties> {
+        self.state.allow(&["late"])?;
+        let input = context.input();
+        let time = input.time.choose(self.state.time)?;
+        if self.state.late.is_none() && time == Time::Event && !input.is_finite {
+            return Err(Error::invalid(
+                "its input has no end, so it must say what becomes of a row that comes after its window has ended. \
+                 Add `late: drop`, `late: stop`, or a sink such as `late: {kafka: {topic: NAME}}`",
+            ));
+        }
+        context.late_rows(self.late(), context.fields())?;
+        let aggregation = self.aggregates.bind(context)?;
+        let mut output = input.summed_up(shape.fields(&aggregation)?).partitioned_by(&aggregation.key);
+        // A general aggregator may give a window several rows.
+        if aggregation.kind != Kind::General {
+            output = output.keyed_by(&shape.identifying_fields(&aggregation.key)?);
+        }
+        Ok(context.held_back(output, time))
+    }
+
+    /// Declares the step's state, with its `ttl` or its timers.
+    fn plan(&self, shape: WindowShape, lowering: &mut Lowering<'_>) -> Result<Arc<WindowPlan>> {
+        let context = lowering.context;
+        let mut aggregation = self.aggregates.bind(context)?;
+        aggregation.state = Some(self.state.name.clone());
+        aggregation.stores_rows = shape.must_store_rows(&aggregation);
+        let time = if shape.is_of_time() { context.input().time.choose(self.state.time)? } else { Time::Processing };
+
+        let (mut state, collections) = declare_window(&self.state.name, shape, time, &aggregation);
+        if shape.is_of_time() {
+            let step_time = lowering.step_time(time);
+            let timers = state.timers(KeyspaceId::OWN, &step_time);
+            timers.fan_out = shape.fan_out();
+            timers.output = lowering.output_clock(&step_time, 0, move |last_row| shape.last_end(last_row) - 1);
+            lowering.close_at_end(&state.name);
+        } else {
+            self.state.apply_ttl(&mut state, &collections.open_windows, TtlSince::LastRow, lowering)?;
+        }
+
+        // Only a slice of time is known from the row alone, so only there can rows be combined ahead.
+        let combines = matches!(shape, WindowShape::Time(..)) && !aggregation.stores_rows;
+        Ok(Arc::new(WindowPlan {
+            state: lowering.declare(state),
+            collections,
+            shape,
+            time,
+            input: if combines { AggregateInput::Partials } else { AggregateInput::Rows },
+            output: shape.fields(&aggregation)?,
+            aggregation: Arc::new(aggregation),
+        }))
+    }
+}
+
+impl Operation for WindowNode {
+    fn name(&self) -> &'static str {
+        "window"
+    }
+
+    fn arguments(&self) -> String {
+        format!("{} over {}, in {}", self.aggregates.describe(), self.config.describe(), self.state.describe())
+    }
+
+    fn state(&self) -> Option<StateUse<'_>> {
+        Some(StateUse::Writes(&self.state.name))
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        let shape = self.config.shape()?;
+        let output =
+            if shape.is_of_time() { self.derive_timed(shape, context)? } else { self.derive_count(shape, context)? };
+        Ok(Derived::writing(output, &self.state.name, StateKind::Hidden(OPEN_WINDOWS)))
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        let shape = self.config.shape()?;
+        let plan = self.plan(shape, lowering)?;
+        let state = plan.state.clone();
+        let width = context.fields().len();
+        let prepare = Prepare::new(&plan.aggregation, context.fields());
+        match shape {
+            WindowShape::Count(grid) => {
+                lowering.stateless(prepare);
+                gather_rows(&plan, lowering);
+                lowering.writer(&state, move |batch| CountWindow::new(&plan, grid, batch));
+            }
+            WindowShape::Time(grid, zone) => {
+                let lateness = Lateness::new(plan.time, self.late(), lowering)?;
+                lowering.per_batch(move |batch| AssignSlices::new(grid, zone, &lateness, batch));
+                lowering.stateless(prepare.keeping(width..width + SPAN_COLUMNS));
+                match plan.input {
+                    AggregateInput::Rows => gather_rows(&plan, lowering),
+                    AggregateInput::Partials => gather_slices(&plan.aggregation, lowering),
+                }
+                lowering.writer(&state, move |batch| TimeWindow::new(&plan, grid, zone, batch));
+            }
+            WindowShape::Session(limits) => {
+                // Only the key's sessions tell whether a row is late, so a sink needs the row's own fields until then.
+                let lateness = Lateness::new(plan.time, self.late(), lowering)?;
+                lowering.stateless(if lateness.rows.sink.is_some() { prepare.keeping(0..width) } else { prepare });
+                gather_rows(&plan, lowering);
+                lowering.writer(&state, move |batch| SessionWindow::new(&plan, limits, &lateness, batch));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Brings each key's prepared rows to the partition that gets its timers, also where the key has no fields.
+fn gather_rows(plan: &WindowPlan, lowering: &mut Lowering<'_>) {
+    gather(&plan.aggregation, AggregateInput::Rows, Routing::by_leading(&plan.aggregation.key), lowering);
+}

@@ -1,0 +1,139 @@
+//! The open sessions of one key. A row that bridges two joins their lists of buckets, so no totals move.
+
+use super::shape::SessionLimits;
+use crate::{
+    base::{Result, put_signed, put_unsigned},
+    data::{NO_WATERMARK, Stamp},
+    state::Reader,
+};
+use smallvec::{SmallVec, smallvec};
+use std::collections::{BTreeMap, btree_map::Entry};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Session {
+    /// The time of its first row.
+    pub start: i64,
+    /// The time of its last row.
+    last: i64,
+    /// The time of its timer, which is set again if it finds the session longer.
+    pub timer: Option<i64>,
+    /// The numbers of its buckets.
+    pub buckets: SmallVec<[i64; 2]>,
+}
+
+impl Session {
+    pub fn end(&self, limits: SessionLimits) -> i64 {
+        let after_gap = self.last + limits.gap;
+        match limits.max_length {
+            Some(most) => after_gap.min(self.start.saturating_add(most)),
+            None => after_gap,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct OpenSessions {
+    /// How many buckets the key has had, which is the number of the next.
+    buckets: i64,
+    /// The end of the key's last session that fired. A row before that is late.
+    pub fired: i64,
+    /// By their start. In a backfill there may be very many, and rows come between them.
+    pub sessions: BTreeMap<i64, Session>,
+}
+
+impl OpenSessions {
+    pub const NONE: Self = Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new() };
+
+    /// Puts a row in its session. Gives the number of its bucket, or `None` if the row is late.
+    pub fn add(&mut self, Stamp { time, mark }: Stamp, limits: SessionLimits) -> Option<i64> {
+        let before = self.sessions.range(..=time).next_back().map(|(_, session)| session);
+        let around = before.filter(|session| time < session.end(limits));
+        let has_ended = time + limits.gap <= mark || around.is_some_and(|session| session.end(limits) <= mark);
+        if has_ended || time < self.fired {
+            return None;
+        }
+        let start = around.map_or(time, |session| session.start);
+        let bridged = self.take_next_if_reached(time, start, limits);
+        let session = match (self.sessions.entry(start), bridged) {
+            (Entry::Occupied(entry), bridged) => {
+                let session = entry.into_mut();
+                session.last = session.last.max(time);
+                if let Some(next) = bridged {
+                    session.last = session.last.max(next.last);
+                    session.buckets.extend(next.buckets);
+                }
+                session
+            }
+            (Entry::Vacant(entry), Some(next)) => entry.insert(Session { start, ..next }),
+            (Entry::Vacant(entry), None) => {
+                let buckets = smallvec![self.buckets];
+                self.buckets += 1;
+                entry.insert(Session { start, last: time, timer: None, buckets })
+            }
+        };
+        session.buckets.last().copied()
+    }
+
+    /// Takes out the session after a row, if the row's own session, which begins at `start`, now runs into it.
+    fn take_next_if_reached(&mut self, time: i64, start: i64, limits: SessionLimits) -> Option<Session> {
+        let (&next_start, next) = self.sessions.range(time + 1..).next()?;
+        let is_near = time + limits.gap > next_start;
+        let stays_short = limits.max_length.is_none_or(|most| next.last - start < most);
+        if is_near && stays_short { self.sessions.remove(&next_start) } else { None }
+    }
+
+    /// Each time is stored as its distance from the one before, and each bucket as that from the next number.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::new();
+        put_signed(&mut out, self.buckets.into());
+        put_signed(&mut out, self.fired.into());
+        let mut earlier_start = 0;
+        for session in self.sessions.values() {
+            put_signed(&mut out, (session.start - earlier_start).into());
+            put_signed(&mut out, (session.last - session.start).into());
+            put_signed(&mut out, (session.timer.unwrap_or(session.last) - session.last).into());
+            put_unsigned(&mut out, session.buckets.len() as u64);
+            for &bucket in &session.buckets {
+                put_unsigned(&mut out, self.buckets.abs_diff(bucket));
+            }
+            earlier_start = session.start;
+        }
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let mut reader = Reader(bytes);
+        let mut open = Self { buckets: reader.time()?, fired: reader.time()?, sessions: BTreeMap::new() };
+        let mut start = 0_i64;
+        while !reader.is_empty() {
+            start = start.wrapping_add(reader.time()?);
+            let last = start.wrapping_add(reader.time()?);
+            let timer = Some(last.wrapping_add(reader.time()?));
+            let mut buckets = SmallVec::new();
+            for _ in 0..reader.unsigned::<usize>()? {
+                buckets.push(open.buckets.wrapping_sub(reader.unsigned()?));
+            }
+            open.sessions.insert(start, Session { start, last, timer, buckets });
+        }
+        Ok(open)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Golden: users' stores hold these.
+    #[test]
+    fn stored_bytes() {
+        let session = Session { start: 5, last: 7, timer: Some(6), buckets: smallvec![0, 2] };
+        let open = OpenSessions { buckets: 3, fired: 4, sessions: [(5, session)].into() };
+        assert_eq!(open.encode(), [6, 8, 10, 4, 1, 2, 3, 1]);
+        assert_eq!(OpenSessions::decode(&open.encode()).unwrap(), open);
+    }
+
+    #[test]
+    fn fuzz_sessions() {
+        crate::base::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |bytes| OpenSessions::decode(bytes).is_ok());
+    }
+}

@@ -1,0 +1,71 @@
+//! What a window declares of its state.
+
+use super::shape::WindowShape;
+use crate::{
+    data::Fields,
+    operator::aggregate::{AggregateInput, Aggregation, DistinctElements},
+    runtime::{KeyspaceId, Layout, SortedMapState, StateDef, Time, ValueState},
+};
+use std::sync::Arc;
+
+/// What a window's state holds in place of rows that can be looked up.
+pub(super) const OPEN_WINDOWS: &str = "open windows";
+
+const BUCKETS: Layout = Layout::windowed(1);
+
+/// The collections of one window step.
+pub(super) struct WindowCollections {
+    /// What each key has open: its slices, or its sessions. Tumbling windows of time need none.
+    pub open_windows: ValueState,
+    /// A bucket's totals, or else its last rows.
+    pub buckets: ValueState,
+    /// The earlier rows of a bucket that holds rows, in numbered pieces.
+    pub pieces: SortedMapState,
+    pub elements: DistinctElements,
+}
+
+/// All that the operators of one window step share.
+pub(super) struct WindowPlan {
+    pub state: Arc<StateDef>,
+    pub collections: WindowCollections,
+    pub aggregation: Arc<Aggregation>,
+    pub shape: WindowShape,
+    pub time: Time,
+    pub input: AggregateInput,
+    pub output: Fields,
+}
+
+/// Declares all but the timers and the `ttl`, which depend on the kind of window.
+pub(super) fn declare_window(
+    name: &str,
+    shape: WindowShape,
+    time: Time,
+    aggregation: &Aggregation,
+) -> (StateDef, WindowCollections) {
+    let mut state = StateDef::new(name, aggregation.key.clone(), kind(shape, time, aggregation), aggregation.parts());
+    state.hide(OPEN_WINDOWS);
+    state.summary = format!("{}\n  {}", aggregation.fields, shape.describe(time));
+    // A key's sliding windows and sessions fire in order, so after later ones it would take no row of an earlier time.
+    state.needs_rising_clock = time == Time::Processing && shape.is_of_time() && !shape.tumbles();
+    let mut collections = WindowCollections {
+        open_windows: state.value(KeyspaceId::OWN, Layout::tagged(0)),
+        buckets: state.value(KeyspaceId::OWN, BUCKETS),
+        pieces: state.sorted_map(KeyspaceId::OWN, Layout::windowed(4)),
+        elements: DistinctElements::default(),
+    };
+    if !aggregation.stores_rows {
+        collections.elements = DistinctElements::declare(&mut state, aggregation, BUCKETS);
+        state.value_with_parts = Some(collections.buckets.clone());
+    }
+    (state, collections)
+}
+
+/// The kind that format 1 records. It must never be reworded.
+fn kind(shape: WindowShape, time: Time, aggregation: &Aggregation) -> String {
+    if !aggregation.stores_rows {
+        return format!("{} of totals", shape.describe(time));
+    }
+    // Stored rows have the arguments of exactly these aggregates.
+    let calls: Vec<&str> = aggregation.members.iter().map(|member| member.call.as_str()).collect();
+    format!("{} of rows [{}] for {}", shape.describe(time), aggregation.prepared, calls.join(", "))
+}

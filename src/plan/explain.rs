@@ -1,0 +1,104 @@
+//! The text of `tine validate --plan`: each node of the logical plan with its properties, and then the stages.
+
+use super::{lower::Lowered, program::Program};
+use crate::{
+    logical::{ChangeKind, Graph, NodeKind, Operation, Partitioning, Properties, RowTime},
+    runtime::Routing,
+};
+
+pub(super) fn explain_nodes(lowered: &Lowered) -> Vec<String> {
+    let graph = &lowered.graph;
+    let mut lines = Vec::new();
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let mut heading = match &node.kind {
+            NodeKind::Spout(_) => format!("#{id} spout {}", node.label),
+            NodeKind::Request => format!("#{id} query {}", node.label),
+            NodeKind::Operation(_) => format!("#{id} {}", node.label),
+        };
+        if !node.inputs.is_empty() {
+            let inputs: Vec<String> = node.inputs.iter().map(|input| format!("#{input}")).collect();
+            heading += &format!(" from {}", inputs.join(", "));
+        }
+        if let Some(place) = node.place {
+            heading += &format!(" (line {})", place.line);
+        }
+        let arguments = node.operation().map(Operation::arguments).unwrap_or_default();
+        if !arguments.is_empty() {
+            heading += &format!(": {}", on_one_line(&arguments));
+        }
+        let properties = &lowered.analysis.properties[id];
+        lines.push(heading);
+        lines.push(format!("  fields: {}", on_one_line(&properties.fields.to_string())));
+        lines.push(format!("  rows: {}", on_one_line(&describe_rows(graph, properties))));
+    }
+    lines
+}
+
+fn describe_rows(graph: &Graph, rows: &Properties) -> String {
+    let mut facts = vec![match (rows.changes, &rows.key) {
+        (ChangeKind::Appends, None) => "append".to_owned(),
+        (ChangeKind::Appends, Some(key)) => format!("append, unique by [{}]", key.join(", ")),
+        (ChangeKind::Restates, None) => "restate a key".to_owned(),
+        (ChangeKind::Restates, Some(key)) => format!("restate the key [{}]", key.join(", ")),
+    }];
+    match &rows.time {
+        RowTime::Absent => {}
+        RowTime::Event(clocks) => {
+            let owners: Vec<&str> = clocks.iter().map(|&node| &*graph.nodes[node].label).collect();
+            facts.push(format!("event time of {}", owners.join(" and ")));
+        }
+        RowTime::Lost(step) => facts.push(format!("no event time after {step}")),
+    }
+    match &rows.partitioning {
+        Partitioning::Any => {}
+        Partitioning::By(key) if key.is_empty() => facts.push("in one partition".to_owned()),
+        Partitioning::By(key) => facts.push(format!("partitioned by [{}]", key.join(", "))),
+    }
+    // A query has only one batch.
+    if let (Some(step), None) = (&rows.depends_on_batches, &rows.query) {
+        facts.push(format!("depend on batches since {step}"));
+    }
+    facts.join("; ")
+}
+
+/// The stages in the order in which a batch runs them.
+pub(super) fn explain_stages(lowered: &Lowered, program: &Program) -> Vec<String> {
+    let mut lines = Vec::new();
+    for &index in &program.order {
+        let stage = &program.stages[index];
+        let mut labels: Vec<&str> = stage.spout.iter().map(|&spout| &*lowered.graph.spouts[spout].name).collect();
+        labels.extend(stage.steps.iter().map(|step| &*step.on_error.step));
+        labels.dedup();
+        let partitions = match stage.partitions {
+            1 => "1 partition".to_owned(),
+            count => format!("{count} partitions"),
+        };
+        let steps = if labels.is_empty() { "no steps".to_owned() } else { labels.join(", ") };
+        lines.push(format!("stage {index} ({partitions}): {steps}"));
+        for edge in &stage.outlets {
+            let way = if edge.exchange_edge.is_some() { ", through the exchange" } else { "" };
+            lines.push(format!("  to stage {}: {}{way}", edge.stage, on_one_line(&describe_routing(&edge.routing))));
+        }
+    }
+    lines
+}
+
+fn describe_routing(routing: &Routing) -> String {
+    match routing {
+        Routing::Identity => "each row stays in its partition".to_owned(),
+        Routing::Shuffle => "by turns".to_owned(),
+        Routing::Broadcast => "to every partition".to_owned(),
+        Routing::Global | Routing::BatchGlobal => "to one partition".to_owned(),
+        Routing::LastColumn | Routing::Custom { .. } => "as the topology's own rule says".to_owned(),
+        Routing::Keys(..) | Routing::EncodedKey(_) | Routing::Lookup(_) => {
+            let key: Vec<&str> = routing.key().into_iter().flatten().map(|field| field.name.as_str()).collect();
+            format!("by [{}]", key.join(", "))
+        }
+    }
+}
+
+/// An expression may span lines, and a field's name may hold anything.
+fn on_one_line(text: &str) -> String {
+    let pieces = text.split(char::is_control).map(str::trim).filter(|piece| !piece.is_empty());
+    pieces.collect::<Vec<_>>().join(" ")
+}

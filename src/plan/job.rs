@@ -1,0 +1,269 @@
+//! The plan of a whole job.
+
+use super::{
+    explain::{explain_nodes, explain_stages},
+    guarantee::check_guarantees,
+    lower::Lowered,
+    outline::Outline,
+    program::Program,
+    sharding::{check_sharding, clock_names, timers_at_depth},
+    stages::{batch_program, query_program},
+};
+use crate::{
+    base::{Error, Result, unknown_name},
+    data::Fields,
+    external::State,
+    kafka::is_tines,
+    logical::{Graph, LedgerKind, NamedStream, Options, derive_properties},
+    runtime::{Counter, FlowNode, SpoutNode, StateDef, TimerSpec},
+    sink::{Destination, SinkWriter, Target},
+    state::StateShape,
+    topology::Topology,
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+/// All that the engine needs to know of a job.
+pub(crate) struct Plan {
+    pub name: String,
+    pub options: Options,
+    pub ledger: LedgerKind,
+    pub spouts: Vec<Arc<SpoutNode>>,
+    /// For each spout, whether its part of a batch is recorded before the batch has any effect.
+    pub is_recorded: Vec<bool>,
+    /// What each batch runs.
+    pub program: Program,
+    /// By name, each query's program and the fields of its answer.
+    pub queries: BTreeMap<String, (Program, Fields)>,
+    pub streams: Vec<StreamSummary>,
+
+    pub states: Arc<[Arc<StateDef>]>,
+    /// The states that emit when finite input ends, upstream ones first.
+    pub final_states: Vec<String>,
+
+    /// All timers, upstream ones first.
+    pub timers: Arc<[TimerSpec]>,
+    /// How many event clocks a batch has, over all exchange depths.
+    pub clocks: usize,
+    /// The name and the index of each clock of depth 0 that shards tell each other of.
+    pub clock_names: Vec<(String, usize)>,
+    /// See [`Dataflow::merged_spouts`].
+    pub merged_spouts: Vec<Vec<usize>>,
+    /// See [`Dataflow::paced_spouts`].
+    pub paced_spouts: Vec<Vec<usize>>,
+
+    pub sinks: Vec<SinkWriter>,
+    /// The topics of the sinks that write in the batch's transaction.
+    pub sink_topics: Vec<Arc<str>>,
+    /// By name, the targets of the sinks that write through the outbox.
+    pub targets: BTreeMap<String, Arc<dyn Target>>,
+    /// The counters that exist from the start, each with its spout, stream, step or sink.
+    pub counters: Vec<(Counter, Arc<str>)>,
+
+    lowered: Lowered,
+}
+
+/// What `tine validate` says of a named stream.
+pub(crate) struct StreamSummary {
+    pub name: String,
+    pub fields: Fields,
+    pub is_exactly_once: bool,
+}
+
+impl Plan {
+    /// Fails with the topology's first mistake.
+    pub fn new(topology: &Topology) -> Result<Self> {
+        let graph = topology.graph();
+        // No node is added after a call that was wrong in itself, so a node's mistake is the earlier.
+        let analysis = derive_properties(&graph).map_err(|mistake| mistake.error)?;
+        topology.check()?;
+        if graph.nodes.is_empty() {
+            return Err(Error::invalid("a topology needs at least one spout or query"));
+        }
+        if let Some(name) = analysis.catalog.unwritten() {
+            return Err(Error::invalid(format!("the state `{name}` is declared, and no step writes it")).about(name));
+        }
+        Self::of(Lowered::new(graph, analysis)?)
+    }
+
+    /// The same job on another number of shards.
+    pub fn with_shards(&self, shards: u32) -> Result<Self> {
+        self.recast(self.spouts.clone(), Options { shards, ..self.options.clone() })
+    }
+
+    /// The same steps with other options, and other spouts of the same fields and times.
+    pub fn recast(&self, spouts: Vec<Arc<SpoutNode>>, options: Options) -> Result<Self> {
+        let mut lowered = self.lowered.clone();
+        lowered.graph.spouts = spouts;
+        lowered.graph.options = options;
+        Self::of(lowered)
+    }
+
+    fn of(lowered: Lowered) -> Result<Self> {
+        let Lowered { graph, flow, .. } = &lowered;
+        let guarantees = check_guarantees(&lowered)?;
+        let queries = plan_queries(&lowered)?;
+        let sinks: Vec<SinkWriter> = flow.sinks.iter().map(|sink| sink.writer.clone()).collect();
+        let targets = outbox_targets(&sinks)?;
+        let sink_topics = sink_topics(&sinks)?;
+        let ledger = choose_ledger(graph, &sink_topics)?;
+        if graph.options.shards > 1 {
+            check_sharding(&lowered, ledger)?;
+        }
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let program = batch_program(&lowered, graph.options.parallelism.unwrap_or_else(cores))?;
+        let summarize = |stream: &NamedStream| StreamSummary {
+            name: stream.name.clone(),
+            fields: lowered.fields(stream.last).clone(),
+            is_exactly_once: guarantees.is_exact[lowered.outputs[stream.last]],
+        };
+        let state_names = flow.states.iter().map(|state| state.name.clone());
+        Ok(Self {
+            name: graph.name.clone(),
+            options: graph.options.clone(),
+            ledger,
+            spouts: graph.spouts.clone(),
+            streams: graph.streams.iter().map(summarize).collect(),
+            is_recorded: guarantees.is_recorded,
+            queries,
+            states: flow.states.clone().into(),
+            final_states: state_names.filter(|name| flow.final_states.contains(name)).collect(),
+            timers: timers_at_depth(flow, &program).into(),
+            clocks: flow.clocks.len() * (program.depth() + 1),
+            clock_names: clock_names(&lowered),
+            merged_spouts: flow.merged_spouts.clone(),
+            paced_spouts: flow.paced_spouts.clone(),
+            sinks,
+            sink_topics,
+            targets,
+            counters: counters(&lowered),
+            program,
+            lowered,
+        })
+    }
+
+    pub fn shards(&self) -> u32 {
+        self.options.shards
+    }
+
+    /// How many event clocks each exchange depth has.
+    pub fn clocks_a_depth(&self) -> usize {
+        self.lowered.flow.clocks.len()
+    }
+
+    pub fn outline(&self) -> Outline {
+        Outline::of(&self.lowered)
+    }
+
+    /// The lines of `tine validate --plan`.
+    pub fn explain(&self) -> Vec<String> {
+        [explain_nodes(&self.lowered), explain_stages(&self.lowered, &self.program)].concat()
+    }
+
+    /// The fields of the rows that come out of a spout or a named stream.
+    pub fn stream(&self, name: &str) -> Result<&Fields> {
+        let ends = self.lowered.ends();
+        match ends.get(name) {
+            Some(&node) => Ok(self.lowered.fields(node)),
+            None => Err(Error::invalid(unknown_name("spout or stream", name, ends.keys()))),
+        }
+    }
+
+    /// What the manifest records of each keyspace.
+    pub fn shapes(&self) -> BTreeMap<String, StateShape> {
+        self.states.iter().flat_map(|state| state.shapes()).collect()
+    }
+
+    /// The users' states that the job writes.
+    pub fn users_states(&self) -> impl Iterator<Item = &Arc<dyn State>> {
+        self.program.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| step.access.store.as_ref())
+    }
+
+    /// A query's program, and the fields of its answer.
+    pub fn query(&self, name: &str) -> Result<&(Program, Fields)> {
+        self.queries.get(name).ok_or_else(|| Error::invalid(unknown_name("query", name, self.queries.keys())))
+    }
+
+    pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {
+        let names = || self.states.iter().map(|state| &state.name);
+        let state = self.states.iter().find(|state| state.name == name);
+        state.ok_or_else(|| Error::invalid(unknown_name("state", name, names())))
+    }
+}
+
+fn plan_queries(lowered: &Lowered) -> Result<BTreeMap<String, (Program, Fields)>> {
+    let mut queries = BTreeMap::new();
+    for query in lowered.graph.queries() {
+        // The answer is the output of the query's last step. A node that added none, as a grouping, does not count.
+        let last_step = lowered.flow.nodes.iter().rposition(|node| node.query.as_ref() == Some(query));
+        let answer = lowered.outputs.iter().position(|&output| Some(output) == last_step);
+        let fields = lowered.fields(answer.expect("a query has at least its request")).clone();
+        queries.insert(query.to_string(), (query_program(&lowered.flow, query)?, fields));
+    }
+    Ok(queries)
+}
+
+fn outbox_targets(sinks: &[SinkWriter]) -> Result<BTreeMap<String, Arc<dyn Target>>> {
+    let mut targets = BTreeMap::<String, Arc<dyn Target>>::new();
+    for sink in sinks {
+        let Destination::Outbox(target) = &sink.destination else { continue };
+        let name = target.name();
+        let namesake = targets.insert(name.to_owned(), target.clone());
+        if namesake.is_some_and(|namesake| namesake.place() != target.place()) {
+            return Err(Error::invalid(format!("two servers have a sink called {name}. Rename one table")));
+        }
+    }
+    Ok(targets)
+}
+
+fn sink_topics(sinks: &[SinkWriter]) -> Result<Vec<Arc<str>>> {
+    let mut topics = BTreeSet::new();
+    for sink in sinks {
+        let Destination::Topic(topic) = &sink.destination else { continue };
+        if is_tines(topic) {
+            let message = format!("`{topic}` is a ledger or an exchange, and no sink may write to it");
+            return Err(Error::invalid(message).about(topic));
+        }
+        topics.insert(topic.clone());
+    }
+    Ok(topics.into_iter().collect())
+}
+
+fn choose_ledger(graph: &Graph, sink_topics: &[Arc<str>]) -> Result<LedgerKind> {
+    let writes_kafka = !sink_topics.is_empty();
+    let reads_kafka = graph.spouts.iter().any(|spout| spout.factory.kind().uses_kafka);
+    match graph.options.ledger {
+        Some(LedgerKind::Local) if writes_kafka => {
+            let message = "a Kafka sink commits in the ledger's transaction, so it needs `ledger: kafka`";
+            Err(Error::invalid(message).about("local"))
+        }
+        Some(chosen) => Ok(chosen),
+        None if writes_kafka || reads_kafka => Ok(LedgerKind::Kafka),
+        None => Ok(LedgerKind::Local),
+    }
+}
+
+fn counters(lowered: &Lowered) -> Vec<(Counter, Arc<str>)> {
+    let mut counters = Vec::new();
+    for spout in &lowered.graph.spouts {
+        counters.push((Counter::RecordsIn, spout.name.clone()));
+        counters.push((Counter::BadRecords, spout.name.clone()));
+    }
+    for step in lowered.flow.nodes.iter().filter_map(FlowNode::step) {
+        if !step.on_error.stops {
+            counters.push((Counter::BadRecords, step.on_error.step.clone()));
+        }
+    }
+    for step in &lowered.flow.late_steps {
+        counters.push((Counter::LateRows, step.clone()));
+    }
+    for stream in lowered.ends().into_keys() {
+        counters.push((Counter::StreamRows, stream.into()));
+    }
+    for sink in &lowered.flow.sinks {
+        counters.push((Counter::RecordsOut, sink.writer.label.clone()));
+    }
+    counters
+}

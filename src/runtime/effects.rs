@@ -1,0 +1,74 @@
+//! What a batch's tasks leave for its commit, beside the cells that they change.
+//!
+//! None of it shows unless the batch commits, so a replay writes, counts and logs nothing twice.
+
+use super::timer::Timer;
+use crate::{data::Chunk, sink::Outputs, state::Key};
+use std::{collections::BTreeMap, sync::Arc};
+
+#[derive(Default)]
+pub(crate) struct Effects {
+    /// What goes to sinks.
+    pub outputs: Outputs,
+    /// By what is counted, and then by the spout, step or sink.
+    pub counts: BTreeMap<(Counter, Arc<str>), u64>,
+    /// The first bad record and the first late row of each step, for the log and the page.
+    pub complaints: BTreeMap<(Counter, Arc<str>), Complaint>,
+    /// Some rows of each stream that someone taps.
+    pub samples: BTreeMap<Arc<str>, Vec<Chunk>>,
+    /// The timers that were set. They are stored as soon as their stage has ended.
+    pub timers: Vec<Timer>,
+    /// By shard, the encoded rows that go there through the exchange.
+    pub exchanged: BTreeMap<u32, Vec<u8>>,
+    /// Where the next final page starts, if the state that is being closed has more to emit.
+    pub final_cursor: Option<Key>,
+}
+
+/// One example of the rows that a step could not take.
+pub(crate) struct Complaint {
+    /// The place and the cause.
+    pub text: String,
+    /// The start of a bad record.
+    pub payload: Option<String>,
+}
+
+/// What a batch counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Counter {
+    RecordsIn,
+    RecordsOut,
+    BadRecords,
+    LateRows,
+    Tombstones,
+    StreamRows,
+}
+
+impl Effects {
+    pub fn count(&mut self, counter: Counter, label: &Arc<str>, count: u64) {
+        *self.counts.entry((counter, label.clone())).or_default() += count;
+    }
+
+    /// Adds the effects of a later task. Tasks are absorbed in order, so output keeps the order of its rows.
+    pub fn absorb(&mut self, later: Self) {
+        self.outputs.topics.extend(later.outputs.topics);
+        self.outputs.outbox.extend(later.outputs.outbox);
+        for ((counter, label), count) in later.counts {
+            self.count(counter, &label, count);
+        }
+        for (step, complaint) in later.complaints {
+            self.complaints.entry(step).or_insert(complaint);
+        }
+        for (stream, chunks) in later.samples {
+            self.samples.entry(stream).or_default().extend(chunks);
+        }
+        if self.timers.is_empty() {
+            self.timers = later.timers;
+        } else {
+            self.timers.extend(later.timers);
+        }
+        if later.final_cursor.is_some() {
+            self.final_cursor = later.final_cursor;
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Values and sorted maps: what a state declares, and how a batch reaches their cells.
+//!
+//! A declaration is made once, when the topology is planned. Each batch opens it, since the manifest gives the id.
+
+use super::layout::{Layout, StateKey};
+use crate::{
+    aggregate::Groups,
+    base::{Reservation, Result},
+    state::{BatchCells, Cell, Key, Loaded, Manifest, StateId, scan_all},
+};
+use std::sync::Arc;
+
+/// One value under each key.
+#[derive(Clone)]
+pub(crate) struct ValueState {
+    pub(super) keyspace: Arc<str>,
+    pub(super) layout: Layout,
+}
+
+/// Under each key, a map whose entries are sorted by their bytes. Each entry is a cell, so it can grow without limit.
+#[derive(Clone)]
+pub(crate) struct SortedMapState {
+    pub(super) keyspace: Arc<str>,
+    pub(super) layout: Layout,
+}
+
+/// A [`ValueState`], opened for one batch.
+#[derive(Clone, Copy)]
+pub(crate) struct ValueCells {
+    id: StateId,
+    layout: Layout,
+}
+
+/// A [`SortedMapState`], opened for one batch.
+#[derive(Clone, Copy)]
+pub(crate) struct MapCells {
+    id: StateId,
+    layout: Layout,
+}
+
+impl ValueState {
+    pub fn open(&self, manifest: &Manifest) -> Result<ValueCells> {
+        Ok(ValueCells { id: manifest.state(&self.keyspace)?.id, layout: self.layout })
+    }
+}
+
+impl SortedMapState {
+    pub fn open(&self, manifest: &Manifest) -> Result<MapCells> {
+        Ok(MapCells { id: manifest.state(&self.keyspace)?.id, layout: self.layout })
+    }
+}
+
+impl ValueCells {
+    pub fn id(self) -> StateId {
+        self.id
+    }
+
+    /// The cell of a key's value. With only the first fields of a key, it is the prefix of all that start so.
+    #[inline]
+    pub fn cell<'a>(self, key: impl Into<StateKey<'a>>) -> Key {
+        self.layout.key(self.id, key.into(), &[])
+    }
+
+    /// What the cells of all keys start with.
+    pub fn prefix(self) -> Key {
+        self.layout.prefix(self.id)
+    }
+
+    /// The encoded key that a cell belongs to. The value must not be windowed.
+    pub fn key_of(self, cell: &[u8]) -> &[u8] {
+        debug_assert!(!self.layout.is_windowed);
+        &cell[StateId::LEN + self.layout.tag.as_slice().len()..]
+    }
+
+    /// Reads the value of each key, in order.
+    pub async fn load(self, keys: &Groups, cells: &BatchCells) -> Result<Loaded> {
+        cells.load(keys.keys().map(|key| self.cell(key)).collect()).await
+    }
+}
+
+impl MapCells {
+    /// The cell of one entry of a key's map.
+    #[inline]
+    pub fn cell<'a>(self, key: impl Into<StateKey<'a>>, entry: &[u8]) -> Key {
+        self.layout.key(self.id, key.into(), entry)
+    }
+
+    /// Deletes the entries that earlier batches stored under these keys.
+    pub async fn clear(self, keys: &[StateKey<'_>], cells: &BatchCells, memory: &Reservation) -> Result<()> {
+        let snapshot = cells.before().await?;
+        let mut entries = Vec::new();
+        for &key in keys {
+            let gather = |cell: &Key, stored: &[u8]| {
+                if Cell::decode(stored)?.value.is_some() {
+                    entries.push(cell.clone());
+                }
+                memory.grow(size_of::<Key>() + cell.len())
+            };
+            scan_all(&*snapshot, &self.cell(key, &[]), 1024, gather).await?;
+        }
+        cells.delete(entries).await
+    }
+}

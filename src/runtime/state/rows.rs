@@ -1,0 +1,44 @@
+//! Reads a state's cells as rows, for whatever did not write them: lookups, scans, final rows and `tine state`.
+
+use super::collection::ValueCells;
+use crate::{
+    base::Result,
+    data::{Fields, Value},
+    state::{StateShape, key},
+};
+use std::sync::Arc;
+
+/// Turns a stored value into the fields that follow the key's.
+pub(crate) trait ValueDecoder: Send {
+    /// Appends one value for each field to `row`.
+    fn decode(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()>;
+}
+
+/// Makes a decoder for cells of the shape that the manifest has.
+pub(crate) type MakeDecoder = Arc<dyn Fn(&StateShape) -> Result<Box<dyn ValueDecoder>> + Send + Sync>;
+
+/// The rows of one state, opened for one batch or query.
+pub(crate) struct RowReader {
+    pub cells: ValueCells,
+    pub(super) key: Fields,
+    /// `None` if the rows have only the key's fields.
+    pub(super) decoder: Option<Box<dyn ValueDecoder>>,
+}
+
+impl RowReader {
+    /// The row of a cell: the key's fields, then the value's.
+    pub fn read(&mut self, cell: &[u8], stored: &[u8]) -> Result<Vec<Value<'static>>> {
+        let mut row = Vec::new();
+        key::decode_row(self.cells.key_of(cell), &self.key, &mut row)?;
+        self.read_value(stored, &mut row)?;
+        Ok(row)
+    }
+
+    /// Appends the fields of a stored value to `row`.
+    pub fn read_value(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
+        match &mut self.decoder {
+            Some(decoder) => decoder.decode(stored, row),
+            None => Ok(()),
+        }
+    }
+}

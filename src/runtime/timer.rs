@@ -1,0 +1,246 @@
+//! Timers, which ask a step to look at a key once a time has come. They are cells, so a replay fires the same ones.
+//!
+//! A cell is a **page** of timers in order of time, under the time of its first. So a timer costs a few bytes and no
+//! record of its own. No timer is ever moved or cancelled: a step that is woken for nothing does nothing.
+
+use crate::{
+    base::{Result, Txid, put_unsigned},
+    state::{Bytes, Cell, Key, Reader, Snapshot, StateId, put_bytes},
+};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+
+/// The tag of pages.
+const PAGE: u8 = 2;
+/// The tag of the one cell that says how far a `ttl` has adopted the keys that are older than it.
+pub(super) const CURSOR: u8 = 3;
+
+/// The low bits of the number before a timer's key. The rest is the key's length.
+const DELETES: usize = 1;
+const HAS_NOTE: usize = 2;
+const FLAG_BITS: u32 = 2;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Timer {
+    /// In microseconds.
+    pub time: i64,
+    /// The encoded key, which also says which partition is woken.
+    pub key: Bytes,
+    /// Whatever the step wants to be told when it is woken.
+    pub note: Bytes,
+    /// `key` is that of a cell, which is deleted with no step woken.
+    pub deletes: bool,
+}
+
+/// What one partition is told of its state's timers in one batch.
+#[derive(Default)]
+pub(crate) struct DueTimers {
+    /// The watermark, or the batch's time.
+    pub now: i64,
+    /// The step fires what ends by this time. Every timer before it has been handed over, in this batch or earlier.
+    pub reach: i64,
+    /// In order of time.
+    pub timers: Vec<Timer>,
+    /// Keys that are older than the state's `ttl`, and so may have no timer yet.
+    pub adopted: Vec<Bytes>,
+}
+
+impl Timer {
+    pub fn new(time: i64, key: &[u8]) -> Self {
+        Self::with_note(time, key, &[])
+    }
+
+    pub fn with_note(time: i64, key: &[u8], note: &[u8]) -> Self {
+        Self { time, key: Bytes::from_slice(key), note: Bytes::from_slice(note), deletes: false }
+    }
+
+    pub fn deleting(time: i64, cell: Key) -> Self {
+        Self { time, key: cell, note: Bytes::new(), deletes: true }
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        size_of::<Self>() + self.key.len() + self.note.len()
+    }
+}
+
+/// A page that is being written.
+pub(crate) struct TimerPage {
+    pub cell: Key,
+    pub bytes: Vec<u8>,
+    last_time: i64,
+}
+
+impl TimerPage {
+    /// An empty page that starts at a time. `txid` and `number` make its key unique.
+    pub(super) fn new(id: StateId, time: i64, txid: Txid, number: u32) -> Self {
+        let name = [&txid.0.to_be_bytes()[..], &number.to_be_bytes()].concat();
+        Self { cell: page_key(id, time, &name), bytes: Vec::new(), last_time: time }
+    }
+
+    pub(super) fn push(&mut self, timer: &Timer) {
+        debug_assert!(timer.time >= self.last_time, "a page's timers are in order of time");
+        put_unsigned(&mut self.bytes, timer.time.abs_diff(self.last_time));
+        self.last_time = timer.time;
+        let mut flags = timer.key.len() << FLAG_BITS;
+        if timer.deletes {
+            flags |= DELETES;
+        }
+        if !timer.note.is_empty() {
+            flags |= HAS_NOTE;
+        }
+        put_unsigned(&mut self.bytes, flags as u64);
+        self.bytes.extend_from_slice(&timer.key);
+        if !timer.note.is_empty() {
+            put_bytes(&mut self.bytes, &timer.note);
+        }
+    }
+}
+
+/// Appends the timers of a page that starts at `time`.
+pub(super) fn decode_page(mut time: i64, page: &[u8], timers: &mut Vec<Timer>) -> Result<()> {
+    let mut reader = Reader(page);
+    while !reader.is_empty() {
+        time = time.checked_add_unsigned(reader.unsigned()?).ok_or_else(Reader::damaged)?;
+        let flags: usize = reader.unsigned()?;
+        let key = reader.take(flags >> FLAG_BITS)?;
+        let note = if flags & HAS_NOTE != 0 { reader.bytes()? } else { &[] };
+        timers.push(Timer { deletes: flags & DELETES != 0, ..Timer::with_note(time, key, note) });
+    }
+    Ok(())
+}
+
+/// The time's top bit is flipped, so that pages sort by time.
+fn page_key(id: StateId, time: i64, name: &[u8]) -> Key {
+    id.key_of(&[&[PAGE], &(time ^ i64::MIN).to_be_bytes(), name])
+}
+
+/// `rest` is a page's key without its id.
+fn page_time(rest: &[u8]) -> Result<i64> {
+    let mut reader = Reader(rest);
+    reader.byte()?;
+    Ok(i64::from_be_bytes(reader.array()?) ^ i64::MIN)
+}
+
+/// The cells that a keyspace with timers holds beside those of its keys.
+#[derive(Debug, PartialEq)]
+pub(crate) enum TimerCell {
+    Page,
+    Cursor,
+}
+
+impl TimerCell {
+    /// `rest` is a key without its id.
+    pub fn of(rest: &[u8]) -> Option<Self> {
+        match rest.first() {
+            Some(&PAGE) => Some(Self::Page),
+            Some(&CURSOR) => Some(Self::Cursor),
+            _ => None,
+        }
+    }
+}
+
+/// Deals the timers of a stored page to shards, for a reshard. `rest` is the page's key without its id.
+///
+/// `place` gives a timer's shard, or `None` to drop it. Each shard that gets any has a new page, in the keyspace `id`.
+pub(crate) fn split_page(
+    rest: &[u8],
+    page: &[u8],
+    id: StateId,
+    txid: Txid,
+    number: u32,
+    mut place: impl FnMut(&mut Timer) -> Result<Option<u32>>,
+) -> Result<BTreeMap<u32, TimerPage>> {
+    let mut timers = Vec::new();
+    decode_page(page_time(rest)?, page, &mut timers)?;
+    let mut pages = BTreeMap::new();
+    for mut timer in timers {
+        if let Some(shard) = place(&mut timer)? {
+            pages.entry(shard).or_insert_with(|| TimerPage::new(id, timer.time, txid, number)).push(&timer);
+        }
+    }
+    Ok(pages)
+}
+
+/// Offers `take` each page from a time on, until it refuses one. Gives the time of that one.
+pub(super) async fn read_pages(
+    snapshot: &dyn Snapshot,
+    id: StateId,
+    from: i64,
+    mut take: impl FnMut(i64, &Key, &[u8]) -> Result<bool> + Send,
+) -> Result<Option<i64>> {
+    let prefix = id.key(&[PAGE]);
+    let mut after = page_key(id, from, &[]);
+    // Most batches need only the first few.
+    let mut count = 4;
+    loop {
+        let mut pages = snapshot.scan(&prefix, Some(&after), count).await?;
+        for (key, stored) in &pages {
+            let time = page_time(&key[StateId::LEN..])?;
+            if let Some(page) = Cell::decode(stored)?.value
+                && !take(time, key, &page)?
+            {
+                return Ok(Some(time));
+            }
+        }
+        let Some((last, _)) = pages.pop() else { return Ok(None) };
+        after = last;
+        count = (2 * count).min(32);
+    }
+}
+
+/// The time of each keyspace's first timer, kept from one recovery to the next. It spares reading past deleted pages.
+#[derive(Default)]
+pub(crate) struct NextTimers(Mutex<BTreeMap<String, i64>>);
+
+impl NextTimers {
+    /// For a trial of a batch, which must not move the real ones.
+    pub fn copy(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
+
+    /// Looks a keyspace's first timer up in the store.
+    pub async fn find(&self, keyspace: &str, id: StateId, snapshot: &dyn Snapshot) -> Result<()> {
+        let first = read_pages(snapshot, id, i64::MIN, |_, _, _| Ok(false)).await?;
+        self.set(keyspace, first);
+        Ok(())
+    }
+
+    pub fn get(&self, keyspace: &str) -> Option<i64> {
+        self.0.lock().get(keyspace).copied()
+    }
+
+    pub(super) fn set(&self, keyspace: &str, first: Option<i64>) {
+        let mut all = self.0.lock();
+        match first {
+            Some(time) => all.insert(keyspace.to_owned(), time),
+            None => all.remove(keyspace),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOLDEN_PAGE: &[u8] = b"\0\x04a\x02\x06b\x01n\0\x05c";
+
+    /// Golden: users' stores hold these.
+    #[test]
+    fn stored_bytes() {
+        assert_eq!(&page_key(StateId::FIRST_USER, 1, b"n")[4..], b"\x02\x80\0\0\0\0\0\0\x01n");
+        let timers = [Timer::new(5, b"a"), Timer::with_note(7, b"b", b"n"), Timer::deleting(7, b"c"[..].into())];
+        let mut page = TimerPage::new(StateId::FIRST_USER, 5, Txid(1), 0);
+        for timer in &timers {
+            page.push(timer);
+        }
+        assert_eq!(page.bytes, GOLDEN_PAGE);
+        let mut read = Vec::new();
+        decode_page(5, &page.bytes, &mut read).unwrap();
+        assert_eq!(read, timers);
+    }
+
+    #[test]
+    fn fuzz_pages() {
+        crate::base::fuzz(&[GOLDEN_PAGE], |page| decode_page(5, page, &mut Vec::new()).is_ok());
+    }
+}
