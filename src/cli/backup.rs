@@ -1,13 +1,7 @@
 //! `tine backup` and `tine restore`: committed state to a file, and from there into an empty data folder.
 
 use super::{load::load_daemon, printer::print_lines, progress, scratch::scratch};
-use crate::{
-    admin::Content,
-    base::Result,
-    logical::LedgerKind,
-    server::Settings,
-    topology::Registry,
-};
+use crate::{admin::Content, base::Result, logical::LedgerKind, server::Settings, topology::Registry};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -36,8 +30,9 @@ pub(super) async fn restore(arguments: &Arguments, settings: Settings, registry:
 }
 
 fn describe(Content { txids, cells }: &Content) -> String {
+    let cells = if *cells == 1 { "1 cell".to_owned() } else { format!("{cells} cells") };
     match txids[..] {
-        [txid] => format!("{cells} cells, as of batch {txid}"),
-        _ => format!("{cells} cells of {} shards", txids.len()),
+        [txid] => format!("{cells}, as of batch {txid}"),
+        _ => format!("{cells} of {} shards", txids.len()),
     }
 }
