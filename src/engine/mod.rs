@@ -14,6 +14,7 @@
 
 mod batch;
 mod clock;
+mod clock_skew;
 mod committed;
 mod context;
 mod coordinator;
@@ -24,7 +25,6 @@ mod outbox;
 mod ownership;
 mod query;
 mod recovery;
-mod time_of_day;
 
 pub(crate) use clock::{SystemClock, WallClock};
 pub(crate) use context::{Engine, Goal};

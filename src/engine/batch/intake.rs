@@ -15,9 +15,9 @@ use crate::{
     base::{Error, Result, Txid},
     engine::{
         Engine, Goal,
+        clock_skew::earliest_time,
         exchange::{Received, sift},
         monitor::Work,
-        time_of_day::earliest_time,
     },
     runtime::{EventClock, FinalPage, StreamBatch},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind},

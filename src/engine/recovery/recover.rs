@@ -4,14 +4,14 @@ use super::{
     admission::{admit, identity, open_ledger, refuse_half_resharded, stable_head},
     edits::log_fates,
     inputs::{input_warnings, named_inputs},
-    means::confirm_means_in,
     restore::{Restored, Restorer},
     resume::{OpenExchange, open_exchange, open_spouts, resume_spouts},
     standby::follow,
+    untyped_avg::confirm_means_in,
 };
 use crate::{
     base::{Error, Result, planted},
-    engine::{Engine, Goal, committed::Committed, monitor::Phase, outbox::Outbox, time_of_day::earliest_time},
+    engine::{Engine, Goal, clock_skew::earliest_time, committed::Committed, monitor::Phase, outbox::Outbox},
     kafka::Limits,
     ledger::{Description, End, Head},
     logical::LedgerKind,
