@@ -190,7 +190,7 @@ impl Draft<'_> {
     /// Refuses while rows may be in the exchange. They and the watermarks that follow them are of the state and the
     /// positions as they were.
     fn require_drained(&self) -> Result<()> {
-        if self.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.crossings.is_empty()) {
+        if self.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.edges.is_empty()) {
             return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(self.plan))));
         }
         Ok(())
@@ -214,7 +214,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Drops a user's state, and the hidden states that serve it.
+    /// Drops a user's state, and the hidden keyspaces that serve it.
     fn drop_state(&mut self, name: &str) {
         let states = &mut Arc::make_mut(&mut self.checkpoint.manifest).states;
         let ids: Vec<StateId> =

@@ -21,7 +21,7 @@ pub(crate) struct Verdict {
     pub txid: Txid,
     /// False under the local ledger, which has no copy. The store was then only read through.
     pub is_compared: bool,
-    /// By the name of the state. A hidden state counts with the user's state that it serves.
+    /// By the name of the state. A hidden keyspace counts with the user's state that it serves.
     pub states: BTreeMap<String, Findings>,
 }
 

@@ -47,7 +47,7 @@ struct PlaceColumn {
 #[derive(Clone, Debug)]
 struct StampColumns {
     times: Int64Array,
-    marks: Int64Array,
+    watermarks: Int64Array,
 }
 
 impl Chunk {
@@ -64,10 +64,10 @@ impl Chunk {
     }
 
     /// Gives each row its event time, and the watermark that it met.
-    pub fn stamped(self, times: impl Into<Int64Array>, marks: Vec<i64>) -> Self {
+    pub fn stamped(self, times: impl Into<Int64Array>, watermarks: Vec<i64>) -> Self {
         let times = times.into();
-        debug_assert!(times.len() == self.rows && marks.len() == self.rows, "each row must have one stamp");
-        Self { stamps: Some(StampColumns { times, marks: marks.into() }), ..self }
+        debug_assert!(times.len() == self.rows && watermarks.len() == self.rows, "each row must have one stamp");
+        Self { stamps: Some(StampColumns { times, watermarks: watermarks.into() }), ..self }
     }
 
     /// Steps append to `columns` directly, so this is checked again wherever rows are read or picked.
@@ -77,7 +77,7 @@ impl Chunk {
 
     pub fn stamps(&self) -> Option<Stamps<'_>> {
         let stamps = self.stamps.as_ref()?;
-        Some(Stamps::Each { times: stamps.times.values(), marks: stamps.marks.values() })
+        Some(Stamps::Each { times: stamps.times.values(), watermarks: stamps.watermarks.values() })
     }
 
     pub fn origin(&self) -> Option<&Origin> {
@@ -152,13 +152,13 @@ impl Chunk {
 
     fn concat_stamps(chunks: &[Self]) -> Option<StampColumns> {
         let mut times: Vec<i64> = Vec::new();
-        let mut marks: Vec<i64> = Vec::new();
+        let mut watermarks: Vec<i64> = Vec::new();
         for chunk in chunks {
             let stamps = chunk.stamps.as_ref()?;
             times.extend_from_slice(stamps.times.values());
-            marks.extend_from_slice(stamps.marks.values());
+            watermarks.extend_from_slice(stamps.watermarks.values());
         }
-        Some(StampColumns { times: times.into(), marks: marks.into() })
+        Some(StampColumns { times: times.into(), watermarks: watermarks.into() })
     }
 
     /// Applies one choice of `rows` rows to the columns, the places and the stamps alike.
@@ -171,7 +171,9 @@ impl Chunk {
             None => None,
         };
         let stamps = match &self.stamps {
-            Some(stamps) => Some(StampColumns { times: pick_ints(&stamps.times)?, marks: pick_ints(&stamps.marks)? }),
+            Some(stamps) => {
+                Some(StampColumns { times: pick_ints(&stamps.times)?, watermarks: pick_ints(&stamps.watermarks)? })
+            }
             None => None,
         };
         Ok(Self { columns, side: self.side, rows, places, stamps })

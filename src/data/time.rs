@@ -24,18 +24,18 @@ pub(crate) struct Stamp {
     /// The row's event time.
     pub time: i64,
     /// The watermark that the row met in its own Kafka partition or file. No step has fired past it.
-    pub mark: i64,
+    pub watermark: i64,
 }
 
 impl Stamp {
     /// The stamp of a row that can't be late.
     pub fn at(time: i64) -> Self {
-        Self { time, mark: NO_WATERMARK }
+        Self { time, watermark: NO_WATERMARK }
     }
 
     /// The stamp of a row that is made of two, as by a join.
     pub fn latest(self, other: Self) -> Self {
-        Self { time: self.time.max(other.time), mark: self.mark.max(other.mark) }
+        Self { time: self.time.max(other.time), watermark: self.watermark.max(other.watermark) }
     }
 }
 
@@ -43,7 +43,7 @@ impl Stamp {
 #[derive(Clone, Copy)]
 pub(crate) enum Stamps<'a> {
     /// By event time, each row has a stamp of its own.
-    Each { times: &'a [i64], marks: &'a [i64] },
+    Each { times: &'a [i64], watermarks: &'a [i64] },
     /// By processing time, every row has its batch's time.
     All(i64),
 }
@@ -52,7 +52,7 @@ impl Stamps<'_> {
     #[inline(always)]
     pub fn get(self, row: usize) -> Stamp {
         match self {
-            Self::Each { times, marks } => Stamp { time: times[row], mark: marks[row] },
+            Self::Each { times, watermarks } => Stamp { time: times[row], watermark: watermarks[row] },
             Self::All(time) => Stamp::at(time),
         }
     }

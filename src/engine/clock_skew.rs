@@ -32,7 +32,7 @@ pub(super) fn earliest_time(engine: &Engine, last_ms: i64) -> Result<i64> {
         "the last batch has the time {}, which is ahead of this machine's clock, and the state `{}` goes by \
          processing time. If this clock is wrong, set it. If the other was, stop the job and run {}",
         show_time(last_ms.saturating_mul(1000)),
-        users_name(&timers.state),
+        users_name(&timers.keyspace),
         reset_command("--clock")
     );
     Err(if ahead_ms <= AWAITED_MS { Error::unavailable(message) } else { Error::failed(message) })

@@ -24,7 +24,7 @@ pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     pub spouts: Vec<Arc<SpoutNode>>,
     pub streams: Vec<NamedStream>,
-    pub declarations: Vec<Declaration>,
+    pub declarations: Vec<ForwardDeclaration>,
     /// The sum of the nodes' sizes.
     size: usize,
 }
@@ -68,7 +68,7 @@ pub(crate) struct NamedStream {
 
 /// A program's word on the rows of a state, which lets it look them up before it has added their writer.
 #[derive(Clone)]
-pub(crate) struct Declaration {
+pub(crate) struct ForwardDeclaration {
     /// It holds for this node and the later ones.
     pub from: NodeId,
     pub state: String,

@@ -53,7 +53,7 @@ impl Lowering<'_> {
     }
 
     /// Adds a step whose operator holds rows until the end of the batch, and touches no state.
-    pub fn per_batch<O: Operator + 'static>(&mut self, start: impl Fn(&Batch) -> O + Send + Sync + 'static) {
+    pub fn buffering<O: Operator + 'static>(&mut self, start: impl Fn(&Batch) -> O + Send + Sync + 'static) {
         self.step(Access::default(), move |batch| Ok(start(batch)));
     }
 

@@ -97,7 +97,7 @@ pub(super) fn clock_names(lowered: &Lowered) -> Vec<(String, usize)> {
     for timers in &lowered.flow.timers {
         if let Some(output) = &timers.output {
             // No spout's name has a slash.
-            names.push((format!("/{}", timers.state), output.clock));
+            names.push((format!("/{}", timers.keyspace), output.clock));
         }
     }
     names
@@ -108,7 +108,7 @@ pub(super) fn timers_at_depth(flow: &Dataflow, program: &Program) -> Vec<TimerSp
     let clocks_a_depth = flow.clocks.len();
     let mut all = flow.timers.clone();
     for timers in &mut all {
-        let stage = program.stages.iter().find(|stage| stage.timers() == Some(&timers.state));
+        let stage = program.stages.iter().find(|stage| stage.timers() == Some(&timers.keyspace));
         let offset = stage.map_or(0, |stage| stage.depth) * clocks_a_depth;
         shift(&mut timers.follows, offset);
         if let Some(output) = &mut timers.output {

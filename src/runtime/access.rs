@@ -39,7 +39,7 @@ impl Access {
         Self {
             waits: Wait::Written,
             writes: Some(keyspace.to_owned()),
-            timers: timers.map(|timers| timers.state.clone()),
+            timers: timers.map(|timers| timers.keyspace.clone()),
             has_own_timing: timers.is_some(),
             ..Self::default()
         }

@@ -182,12 +182,17 @@ pub(crate) struct RowEmitter {
     fields: Fields,
     builder: ChunkBuilder,
     times: Vec<i64>,
-    marks: Vec<i64>,
+    watermarks: Vec<i64>,
 }
 
 impl RowEmitter {
     pub fn new(fields: &Fields) -> Self {
-        Self { fields: fields.clone(), builder: ChunkBuilder::new(fields, 0), times: Vec::new(), marks: Vec::new() }
+        Self {
+            fields: fields.clone(),
+            builder: ChunkBuilder::new(fields, 0),
+            times: Vec::new(),
+            watermarks: Vec::new(),
+        }
     }
 
     /// All the rows of a stream have a stamp, or none has.
@@ -195,7 +200,7 @@ impl RowEmitter {
         self.builder.push(row)?;
         if let Some(stamp) = stamp {
             self.times.push(stamp.time);
-            self.marks.push(stamp.mark);
+            self.watermarks.push(stamp.watermark);
         }
         if self.builder.len() >= CHUNK_ROWS {
             self.flush(out)?;
@@ -207,9 +212,9 @@ impl RowEmitter {
     pub fn flush(&mut self, out: &mut Output<'_>) -> Result<()> {
         let mut chunk = std::mem::replace(&mut self.builder, ChunkBuilder::new(&self.fields, 0)).finish()?;
         let times = std::mem::take(&mut self.times);
-        let marks = std::mem::take(&mut self.marks);
+        let watermarks = std::mem::take(&mut self.watermarks);
         if times.len() == chunk.len() {
-            chunk = chunk.stamped(times, marks);
+            chunk = chunk.stamped(times, watermarks);
         }
         out.emit(chunk)
     }

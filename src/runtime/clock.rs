@@ -47,7 +47,7 @@ impl EventClock {
 #[derive(Clone)]
 pub(crate) struct TimerSpec {
     /// The keyspace that holds the timers.
-    pub state: String,
+    pub keyspace: String,
     pub time: Time,
     /// The clocks that the timers go by.
     pub follows: Vec<usize>,
@@ -103,7 +103,7 @@ pub(crate) struct OutputClock {
 impl TimerSpec {
     pub fn new(keyspace: &str, time: &StepTime) -> Self {
         Self {
-            state: keyspace.to_owned(),
+            keyspace: keyspace.to_owned(),
             time: time.kind,
             follows: time.clocks.clone(),
             lag: 0,

@@ -7,7 +7,9 @@ use crate::{
     data::{Chunk, Fields},
 };
 
-/// A chunk, and a number for each of its rows. That starts as the group of the row's key.
+/// A chunk, and the group of each of its rows: the rows that an operator folds together.
+///
+/// At first a group is a key. An operator may divide it further, as by the segments of a `ttl` or by windows.
 pub(crate) struct GroupedChunk {
     pub chunk: Chunk,
     pub groups: Vec<u32>,

@@ -65,7 +65,9 @@ fn describe_first(late: &Chunk) -> String {
     let stamp = late.stamps().map(|stamps| stamps.get(0));
     let time = stamp.map(|stamp| show_time(stamp.time)).unwrap_or_default();
     let cause = match stamp {
-        Some(stamp) if stamp.time < stamp.mark => format!("the watermark had reached {}", show_time(stamp.mark)),
+        Some(stamp) if stamp.time < stamp.watermark => {
+            format!("the watermark had reached {}", show_time(stamp.watermark))
+        }
         _ => "the end of an earlier run's input closed its window".to_owned(),
     };
     format!("{place}: it is late. Its time is {time}, and {cause}")

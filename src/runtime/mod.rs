@@ -66,4 +66,4 @@ pub(crate) use time::{GroupStamps, StepTime};
 pub(crate) use timer::{NextTimers, Timer, TimerCell, split_page};
 pub(crate) use timer_service::TimerService;
 pub(crate) use to_sink::ToSink;
-pub(crate) use ttl::{Expiry, Lives, TtlTracker};
+pub(crate) use ttl::{Expiry, TtlSegments, TtlTracker};

@@ -51,13 +51,13 @@ impl TimerService {
     /// Takes the timers that are due, up to a limit, and deals them to the partitions.
     pub async fn start(spec: &TimerSpec, batch: &Batch, partitions: usize) -> Result<(Self, Vec<DueTimers>)> {
         let stream = batch.stream();
-        let id = batch.manifest.state(&spec.state)?.id;
+        let id = batch.manifest.state(&spec.keyspace)?.id;
         let clocks = stream.clocks.lock().clone();
         let now = spec.now(&clocks, batch.time_ms);
         let horizon =
             if stream.is_closing(id) { i64::MAX } else { spec.horizon(&clocks, &stream.next_timers, batch.time_ms) };
         let limit = most_due(stream);
-        let ReadPages { cells, mut timers, first_unread } = read_due(&spec.state, id, horizon, limit, batch).await?;
+        let ReadPages { cells, mut timers, first_unread } = read_due(&spec.keyspace, id, horizon, limit, batch).await?;
 
         let (count, reach) = cap(&timers, horizon.min(first_unread.unwrap_or(i64::MAX)), limit, spec.fan_out);
         let mut kept = timers.split_off(count);
@@ -77,7 +77,7 @@ impl TimerService {
             Some(adoption) => adopt(adoption, id, batch, &mut dues).await?,
             None => false,
         };
-        let keyspace = spec.state.clone();
+        let keyspace = spec.keyspace.clone();
         Ok((Self { keyspace, id, reach, read_pages: cells, kept, first_unread, has_more_to_adopt }, dues))
     }
 

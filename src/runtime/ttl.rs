@@ -60,7 +60,7 @@ impl TtlTracker {
     pub fn is_first(&mut self, group: u32, stamp: Stamp) -> bool {
         // A key is gone only once the watermark says so, and no row's own watermark is behind that. So it makes no
         // difference whether the key's cell has been deleted yet.
-        let now = stamp.time.max(stamp.mark);
+        let now = stamp.time.max(stamp.watermark);
         let first = &mut self.times[group as usize];
         let is_first = match (*first, self.length) {
             (None, _) => true,
@@ -74,7 +74,7 @@ impl TtlTracker {
     }
 
     /// Moves each key's time on to its last row, and finds the keys that expire between two rows.
-    fn prolong(&mut self, length: i64, input: &[GroupedChunk], batch_time_ms: i64) -> Result<Lives> {
+    fn prolong(&mut self, length: i64, input: &[GroupedChunk], batch_time_ms: i64) -> Result<TtlSegments> {
         let stored = self.times.clone();
         let mut earliest = stored.clone();
         for GroupedChunk { chunk, groups } in input {
@@ -87,7 +87,7 @@ impl TtlTracker {
             }
         }
 
-        // Only a gap that the watermark has passed ends a life: until then, another partition may fill it.
+        // Only a gap that the watermark has passed ends a segment: until then, another partition may fill it.
         let passed = self.now.saturating_sub(length);
         let is_gap = |from: i64, to: i64| to - from >= length && from <= passed;
         let mut times_of = HashMap::<u32, Vec<i64>>::default();
@@ -103,17 +103,17 @@ impl TtlTracker {
             }
         }
 
-        let mut lives = Lives::one_each(self.times.len(), self.time, batch_time_ms);
+        let mut segments = TtlSegments::one_each(self.times.len(), self.time, batch_time_ms);
         for (group, mut times) in times_of {
             times.sort_unstable();
             let after_gaps = times.windows(2).filter(|pair| is_gap(pair[0], pair[1]));
-            lives.add(group, after_gaps.map(|pair| pair[1]).collect());
+            segments.add(group, after_gaps.map(|pair| pair[1]).collect());
         }
         // An adopted key's `ttl` counts from now, since the time of its last row was never stored.
         for group in std::mem::take(&mut self.adopted) {
             self.times[group as usize].get_or_insert(self.now);
         }
-        Ok(lives)
+        Ok(segments)
     }
 
     /// Whether the key is to be gone after this batch.
@@ -158,20 +158,20 @@ impl TtlTracker {
 pub(crate) struct Expiry(Option<TtlTracker>);
 
 impl Expiry {
-    /// Adds the keys that are due to `keys`, and finds each key's lives among the batch's rows.
+    /// Adds the keys that are due to `keys`, and finds each key's segments among the batch's rows.
     pub async fn load(
         state: &StateDef,
         keys: &mut Groups,
         input: &[GroupedChunk],
         task: &mut Task,
-    ) -> Result<(Self, Lives)> {
+    ) -> Result<(Self, TtlSegments)> {
         let batch_time_ms = task.batch.time_ms;
         let Some(ttl) = &state.ttl else {
-            return Ok((Self(None), Lives::one_each(keys.len(), Time::Processing, batch_time_ms)));
+            return Ok((Self(None), TtlSegments::one_each(keys.len(), Time::Processing, batch_time_ms)));
         };
         let mut tracker = TtlTracker::load(&ttl.times, ttl.time, Some(ttl.length), keys, task).await?;
-        let lives = tracker.prolong(ttl.length, input, batch_time_ms)?;
-        Ok((Self(Some(tracker)), lives))
+        let segments = tracker.prolong(ttl.length, input, batch_time_ms)?;
+        Ok((Self(Some(tracker)), segments))
     }
 
     /// Whether the key is to be gone after this batch. The step must then delete what it keeps for the key.
@@ -208,24 +208,24 @@ fn read_times(cells: &Loaded, kind: Time, set_back: Option<SetBack>) -> Result<V
     Ok(times)
 }
 
-/// Numbers the lives that keys have within one batch.
+/// Numbers the segments that keys have within one batch.
 ///
-/// A **life** is a run of a key's rows with no gap as long as the `ttl`. Nearly every key has one in a batch, and that
-/// has the number of the key's group. The further lives of the keys that start afresh are numbered after all those.
-pub(crate) struct Lives {
+/// A **segment** is a run of a key's rows with no gap as long as the `ttl`. Nearly every key has one in a batch, and that
+/// has the number of the key's group. The further segments of the keys that start afresh are numbered after all those.
+pub(crate) struct TtlSegments {
     count: usize,
-    further: HashMap<u32, FurtherLives>,
+    further: HashMap<u32, FurtherSegments>,
     time: Time,
     batch_time_ms: i64,
 }
 
-struct FurtherLives {
+struct FurtherSegments {
     numbers: Range<usize>,
     /// The time of the first row of each.
     starts: Vec<i64>,
 }
 
-impl Lives {
+impl TtlSegments {
     fn one_each(groups: usize, time: Time, batch_time_ms: i64) -> Self {
         Self { count: groups, further: HashMap::default(), time, batch_time_ms }
     }
@@ -234,7 +234,7 @@ impl Lives {
         if !starts.is_empty() {
             let numbers = self.count..self.count + starts.len();
             self.count = numbers.end;
-            self.further.insert(group, FurtherLives { numbers, starts });
+            self.further.insert(group, FurtherSegments { numbers, starts });
         }
     }
 
@@ -250,25 +250,25 @@ impl Lives {
         }
         let stamps = self.time.stamps(&input.chunk, self.batch_time_ms)?;
         for (row, group) in input.groups.iter().enumerate() {
-            if let Some(lives) = self.further.get(group) {
-                restarts[row] = lives.starts.partition_point(|&start| start <= stamps.get(row).time);
+            if let Some(segments) = self.further.get(group) {
+                restarts[row] = segments.starts.partition_point(|&start| start <= stamps.get(row).time);
             }
         }
         Ok(restarts)
     }
 
-    /// A key's lives, in order.
+    /// A key's segments, in order.
     pub fn of(&self, group: usize) -> impl Iterator<Item = usize> + use<> {
-        let further = self.further.get(&(group as u32)).map(|lives| lives.numbers.clone());
+        let further = self.further.get(&(group as u32)).map(|segments| segments.numbers.clone());
         std::iter::once(group).chain(further.unwrap_or_default())
     }
 
-    pub fn group_of(&self, life: usize) -> usize {
-        let owner = self.further.iter().find(|(_, lives)| lives.numbers.contains(&life));
-        owner.map_or(life, |(group, _)| *group as usize)
+    pub fn group_of(&self, segment: usize) -> usize {
+        let owner = self.further.iter().find(|(_, segments)| segments.numbers.contains(&segment));
+        owner.map_or(segment, |(group, _)| *group as usize)
     }
 
-    /// Replaces the group of each row by its life.
+    /// Replaces the group of each row by its segment.
     pub fn assign(&self, input: &mut [GroupedChunk]) -> Result<()> {
         if self.further.is_empty() {
             return Ok(());

@@ -52,7 +52,7 @@ impl Manifest {
                     Err(change) => Fate::Incompatible(change),
                 },
             };
-            // A state's name sorts before those of its hidden ones, which matter only if they alone forbid the edit.
+            // A state's name sorts before those of its hidden keyspaces, which matter only if they alone forbid the edit.
             let owner = users_name(name);
             let decides = match fates.get(owner) {
                 None => owner == name,
@@ -66,7 +66,7 @@ impl Manifest {
         fates
     }
 
-    /// This manifest as a topology needs it, without the hidden states that are gone.
+    /// This manifest as a topology needs it, without the hidden keyspaces that are gone.
     ///
     /// An edit that cells don't survive is refused.
     pub fn edited(&self, wanted: &BTreeMap<String, StateShape>) -> Result<Self> {

@@ -17,7 +17,8 @@ pub(crate) struct Exchanged {
     /// What has been taken from each shard, this one included.
     pub senders: Vec<Sender>,
     /// The name and id of each exchange edge that may have rows on their way. There are none once a drain has ended.
-    pub crossings: BTreeMap<String, u64>,
+    #[serde(rename = "crossings")]
+    pub edges: BTreeMap<String, u64>,
     /// Rows before this offset are set aside if they fail, as a reset has asked. The first release drops this field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sets_aside_before: Option<i64>,
@@ -88,7 +89,7 @@ impl Exchanged {
             topic,
             offset,
             senders: vec![Sender { next: offset, progress }; shards as usize],
-            crossings: BTreeMap::new(),
+            edges: BTreeMap::new(),
             sets_aside_before: None,
         }
     }

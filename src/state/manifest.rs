@@ -18,7 +18,7 @@ pub(crate) struct Manifest {
     /// A random id from the first start. It tells this job's txids from those of an earlier job of the same name.
     pub lineage: u64,
     pub identity: Identity,
-    /// Every state by name, hidden ones included.
+    /// Every keyspace by name: each state's own, and the hidden ones that serve it.
     pub states: BTreeMap<String, StoredState>,
     /// The id for the next new state. It only grows, so no id is used twice.
     pub next_state: StateId,

@@ -41,7 +41,7 @@ pub(crate) fn encode(out: &mut Vec<u8>, chunk: &Chunk) -> Result<()> {
     }
     if let Some(stamps) = stamps {
         put_series(out, (0..rows).map(|row| stamps.get(row).time));
-        put_series(out, (0..rows).map(|row| stamps.get(row).mark));
+        put_series(out, (0..rows).map(|row| stamps.get(row).watermark));
     }
     if let Some(Origin { source, partition }) = origin {
         put_bytes(out, source.as_bytes());
@@ -71,8 +71,8 @@ pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Chunk> {
     let mut chunk = Chunk::new(columns, rows);
     if flags & HAS_STAMPS != 0 {
         let times = read_series(reader, rows)?;
-        let marks = read_series(reader, rows)?;
-        chunk = chunk.stamped(times, marks);
+        let watermarks = read_series(reader, rows)?;
+        chunk = chunk.stamped(times, watermarks);
     }
     if flags & HAS_PLACES != 0 {
         let source = read_text(reader)?.into();

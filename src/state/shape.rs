@@ -4,7 +4,7 @@
 //! edit never moves or drops one. It *retires* the part, and adds a new one at the end if need be.
 
 use super::stored_words::{
-    AVG, FLOAT, HIDDEN_STATE_SEPARATOR, REMOVED_CALL_PREFIX, REMOVED_FIELD_SUFFIX, WIDENED_CALL_PREFIX,
+    AVG, FLOAT, KEYSPACE_SEPARATOR, REMOVED_CALL_PREFIX, REMOVED_FIELD_SUFFIX, WIDENED_CALL_PREFIX,
     WIDENED_FIELD_SUFFIX,
 };
 use crate::data::Type;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 /// The user's state that a stored one belongs to. `totals/ids` holds the elements of a field of `totals`.
 pub(crate) fn users_name(stored: &str) -> &str {
-    match stored.split_once(HIDDEN_STATE_SEPARATOR) {
+    match stored.split_once(KEYSPACE_SEPARATOR) {
         Some((owner, _)) => owner,
         None => stored,
     }

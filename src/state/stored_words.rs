@@ -7,13 +7,13 @@
 //! as `a table`, the canonical text of each aggregate's call, and the names of types. `migrations/README.md` describes
 //! the format, and golden tests pin it.
 
-/// Parts a user's state from the rest of the name of one of its hidden states, as in `totals/ids`.
-pub(super) const HIDDEN_STATE_SEPARATOR: char = '/';
+/// Parts a user's state from the rest of the name of one of its hidden keyspaces, as in `totals/ids`.
+pub(super) const KEYSPACE_SEPARATOR: char = '/';
 
-/// Marks the name of a hidden state that holds when keys were last written. Such a state comes and goes with a `ttl`.
+/// Marks the name of a hidden keyspace that holds when keys were last written. It comes and goes with a `ttl`.
 pub(crate) const TTL_MARK: &str = "//ttl";
 
-/// Starts the kind of a hidden state that holds a distinct count's elements. Their type follows.
+/// Starts the kind of a hidden keyspace that holds a distinct count's elements. Their type follows.
 pub(crate) const ELEMENTS_OF: &str = "elements of ";
 
 /// Ends the `field` of a part that was retired because its field was widened.

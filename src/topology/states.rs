@@ -4,7 +4,7 @@ use super::{builder::Topology, stream::Stream};
 use crate::{
     base::Error,
     data::{Fields, Type},
-    logical::{Declaration, RowSchema},
+    logical::{ForwardDeclaration, RowSchema},
 };
 
 /// One of Tine's own states, to query or to stream from.
@@ -40,7 +40,7 @@ impl Topology {
             let values = Fields::declared(values.to_vec())?;
             let schema = RowSchema { fields: key.with(values.iter().cloned())?, key };
             let graph = &mut building.graph;
-            graph.declarations.push(Declaration { from: graph.nodes.len(), state: name.to_owned(), schema });
+            graph.declarations.push(ForwardDeclaration { from: graph.nodes.len(), state: name.to_owned(), schema });
             Ok(())
         });
         TridentState { name: name.to_owned(), topology: self.clone(), stream: None }

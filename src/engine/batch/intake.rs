@@ -396,7 +396,7 @@ impl<'a> Intake<'a> {
         let next_timers = &self.pipeline.next_timers;
         for timers in self.engine.plan.timers.iter() {
             let horizon = timers.horizon(&clocks, next_timers, now_ms);
-            if next_timers.get(&timers.state).is_some_and(|next_timer| next_timer <= horizon) {
+            if next_timers.get(&timers.keyspace).is_some_and(|next_timer| next_timer <= horizon) {
                 return true;
             }
             timers.pass_on(&mut clocks, horizon);

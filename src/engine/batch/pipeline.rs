@@ -51,9 +51,9 @@ impl<'a> Pipeline<'a> {
         let memory = engine.share().cluster.memory;
         let next_timers = Arc::new(NextTimers::default());
         for timers in engine.plan.timers.iter() {
-            let id = last.manifest.state(&timers.state)?.id;
+            let id = last.manifest.state(&timers.keyspace)?.id;
             let snapshot = engine.store.snapshot().await?;
-            next_timers.find(&timers.state, id, &*snapshot).await?;
+            next_timers.find(&timers.keyspace, id, &*snapshot).await?;
         }
         Ok(Self {
             sizer,

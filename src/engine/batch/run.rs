@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
     async fn start_timers(&self, stage: &'a Stage, tasks: &mut [Task]) -> Result<Option<StageTimers<'a>>> {
         let Some(first) = stage.steps.first() else { return Ok(None) };
         let Some(state) = &first.access.timers else { return Ok(None) };
-        let timers = self.batch.stream().timers.iter().find(|timers| timers.state == *state);
+        let timers = self.batch.stream().timers.iter().find(|timers| timers.keyspace == *state);
         let timers = timers.expect("a step's timers are declared");
         let step = &*first.on_error.step;
         let (service, due_by_partition) =

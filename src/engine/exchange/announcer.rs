@@ -65,7 +65,7 @@ impl<'a> Announcer<'a> {
     ) -> ShardProgress {
         for timers in self.plan.timers.iter() {
             let horizon = timers.horizon(&clocks, next_timers, time_ms);
-            match next_timers.get(&timers.state) {
+            match next_timers.get(&timers.keyspace) {
                 // A due timer is left, and may yet send rows. So the step's clock stays behind it, and the shard can't
                 // say that what it received is drained.
                 Some(next_timer) if next_timer <= horizon => {

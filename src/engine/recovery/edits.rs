@@ -58,7 +58,7 @@ fn log_changes(state: &str, changes: &Changes) {
 /// Refuses an edit after which partial results that may be in the exchange would be misread.
 pub(super) fn check_partials(plan: &Plan, truth: &Checkpoint, edited: &Manifest) -> Result<()> {
     let Some(exchange) = &truth.exchange else { return Ok(()) };
-    for edge in plan.program.exchange_edges.iter().filter(|edge| exchange.crossings.contains_key(&edge.name)) {
+    for edge in plan.program.exchange_edges.iter().filter(|edge| exchange.edges.contains_key(&edge.name)) {
         let Some(state) = edge.rows.combined_state() else { continue };
         let Some(before) = truth.manifest.states.get(state) else { continue };
         if let Some(field) = edited.state(state)?.shape.ambiguous_field(&before.shape) {
@@ -75,7 +75,7 @@ pub(super) fn check_partials(plan: &Plan, truth: &Checkpoint, edited: &Manifest)
 /// Refuses an edit that removes or changes an exchange edge which may have rows on their way.
 pub(super) fn check_exchange_edges(plan: &Plan, truth: &Checkpoint) -> Result<()> {
     let Some(exchange) = &truth.exchange else { return Ok(()) };
-    for (name, id) in &exchange.crossings {
+    for (name, id) in &exchange.edges {
         let is_kept = plan.program.exchange_edges.iter().any(|edge| edge.takes(*id));
         if !is_kept {
             return Err(Error::invalid(format!(

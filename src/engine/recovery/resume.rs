@@ -80,7 +80,7 @@ pub(super) async fn open_exchange(
         )));
     }
     position.topic.learn(topic);
-    position.crossings = engine.plan.program.exchange_edges.iter().map(|edge| (edge.name.clone(), edge.id)).collect();
+    position.edges = engine.plan.program.exchange_edges.iter().map(|edge| (edge.name.clone(), edge.id)).collect();
     let inbox = engine.ledger.inbox(position.offset).await?;
     Ok(OpenExchange { inbox, position: position.clone(), retention: Retention(*retention) })
 }

@@ -30,7 +30,7 @@ pub(crate) fn gather(
     let fields = input.fields(aggregation);
     if input == AggregateInput::Partials {
         let combined = aggregation.clone();
-        lowering.per_batch(move |batch| Combine(GroupTotals::new(&combined, AggregateInput::Rows, batch)));
+        lowering.buffering(move |batch| Combine(GroupTotals::new(&combined, AggregateInput::Rows, batch)));
     }
     if input == AggregateInput::Partials && aggregation.state.is_some() {
         lowering.repartition_as(routing, StatePartials::new(aggregation, fields));

@@ -89,7 +89,7 @@ impl Operation for BatchAggregateNode {
             input = cheapest_input(&aggregation);
             gather(&aggregation, input, Routing::Global, lowering);
         }
-        lowering.per_batch(move |batch| BatchAggregate { over, totals: GroupTotals::new(&aggregation, input, batch) });
+        lowering.buffering(move |batch| BatchAggregate { over, totals: GroupTotals::new(&aggregation, input, batch) });
         Ok(())
     }
 

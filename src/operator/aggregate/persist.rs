@@ -13,8 +13,8 @@ use crate::{
     data::Chunk,
     logical::{Context, Derived, Lowering, Operation, RowSchema, StateKind, StateUse},
     runtime::{
-        Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, Lives, MakeDecoder, Operator, Output,
-        Routing, RowEmitter, StateDef, Time, TtlSince, ValueState,
+        Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output,
+        Routing, RowEmitter, StateDef, Time, TtlSegments, TtlSince, ValueState,
     },
     state::{Loaded, key},
     topology::{GroupedStream, StateOptions, Stream, TridentState},
@@ -121,11 +121,11 @@ struct PersistPlan {
 struct Persist {
     plan: Arc<PersistPlan>,
     input: KeyedInput,
-    /// They have a group for each life of each key.
+    /// They have a group for each segment of each key.
     accumulators: Accumulators,
 }
 
-/// What the batch's rows did to each life.
+/// What the batch's rows did to each segment.
 struct Folded {
     has_rows: Vec<bool>,
     stamps: GroupStamps,
@@ -137,36 +137,36 @@ impl Persist {
         Ok(Self { plan: plan.clone(), input: KeyedInput::new(batch), accumulators })
     }
 
-    /// Starts each key's first life from its stored totals, and folds the batch's rows in.
-    fn fold(&mut self, stored: &Loaded, lives: &Lives) -> Result<Folded> {
+    /// Starts each key's first segment from its stored totals, and folds the batch's rows in.
+    fn fold(&mut self, stored: &Loaded, segments: &TtlSegments) -> Result<Folded> {
         let keys = &self.input.keys;
-        self.accumulators.resize(lives.len());
+        self.accumulators.resize(segments.len());
         for group in 0..stored.len() {
             let merged = self.accumulators.merge(group, stored.value(group).unwrap_or_default());
             merged.map_err(|error| self.plan.state.blame_key(keys.key(group), error))?;
         }
-        let mut folded = Folded { has_rows: vec![false; lives.len()], stamps: GroupStamps::default() };
+        let mut folded = Folded { has_rows: vec![false; segments.len()], stamps: GroupStamps::default() };
         for GroupedChunk { chunk, groups } in std::mem::take(&mut self.input.chunks) {
             let outcome = self.accumulators.fold(self.plan.input, &chunk, &groups);
-            outcome.map_err(|error| self.accumulators.locate(error, |life| keys.key(lives.group_of(life))))?;
+            outcome.map_err(|error| self.accumulators.locate(error, |segment| keys.key(segments.group_of(segment))))?;
             folded.stamps.add(&chunk, &groups);
-            for &life in &groups {
-                folded.has_rows[life as usize] = true;
+            for &segment in &groups {
+                folded.has_rows[segment as usize] = true;
             }
         }
         self.input.held.set(keys.memory() + self.accumulators.memory())?;
         Ok(folded)
     }
 
-    /// Settles the distinct counts. Stored elements belong to a key's first life, and only its last keeps any.
-    async fn count_elements(&mut self, lives: &Lives, expiry: &Expiry, batch: &Batch) -> Result<()> {
+    /// Settles the distinct counts. Stored elements belong to a key's first segment, and only its last keeps any.
+    async fn count_elements(&mut self, segments: &TtlSegments, expiry: &Expiry, batch: &Batch) -> Result<()> {
         if self.plan.elements.is_empty() {
             return Ok(());
         }
         let mut ending = Vec::new();
         let mut living = Vec::new();
         for (group, key) in self.input.keys.keys().enumerate() {
-            let last = lives.of(group).last().unwrap_or(group);
+            let last = segments.of(group).last().unwrap_or(group);
             if last != group || expiry.has_expired(group) {
                 ending.push(ElementsOwner { group, key: key.into() });
             }
@@ -192,29 +192,29 @@ impl Operator for Persist {
         let batch = out.task.batch.clone();
         let plan = self.plan.clone();
         let state = &plan.state;
-        let (expiry, lives) = Expiry::load(state, &mut self.input.keys, &self.input.chunks, out.task).await?;
-        lives.assign(&mut self.input.chunks)?;
+        let (expiry, segments) = Expiry::load(state, &mut self.input.keys, &self.input.chunks, out.task).await?;
+        segments.assign(&mut self.input.chunks)?;
         let mut cells = plan.totals.open(&batch.manifest)?.load(&self.input.keys, &batch.cells).await?;
-        let folded = self.fold(&cells, &lives)?;
-        self.count_elements(&lives, &expiry, &batch).await?;
+        let folded = self.fold(&cells, &segments)?;
+        self.count_elements(&segments, &expiry, &batch).await?;
 
         let mut rows = RowEmitter::new(&state.fields);
         let mut row = Vec::new();
         let mut saved = Vec::new();
         for (group, key) in self.input.keys.keys().enumerate() {
             let mut last = None;
-            for life in lives.of(group).filter(|&life| folded.has_rows[life]) {
+            for segment in segments.of(group).filter(|&segment| folded.has_rows[segment]) {
                 row.clear();
                 key::decode_row(key, &state.key, &mut row)?;
-                self.accumulators.values(life, &mut row).map_err(|error| state.blame_key(key, error))?;
-                rows.push(&row, folded.stamps.get(life), out)?;
-                last = Some(life);
+                self.accumulators.values(segment, &mut row).map_err(|error| state.blame_key(key, error))?;
+                rows.push(&row, folded.stamps.get(segment), out)?;
+                last = Some(segment);
             }
             if expiry.has_expired(group) {
                 state.set(&mut cells, group, key, None)?;
-            } else if let Some(life) = last {
+            } else if let Some(segment) = last {
                 saved.clear();
-                self.accumulators.save(life, &mut saved);
+                self.accumulators.save(segment, &mut saved);
                 state.set(&mut cells, group, key, Some(&saved))?;
             }
         }

@@ -268,8 +268,8 @@ impl Operator for IntervalJoin {
         let mut late = Vec::new();
         for (row, group) in groups.into_iter().enumerate() {
             let group = group as usize;
-            let Stamp { time, mark } = stamps.get(row);
-            if time < mark {
+            let Stamp { time, watermark } = stamps.get(row);
+            if time < watermark {
                 late.push(row as u32);
                 continue;
             }

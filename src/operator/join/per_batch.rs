@@ -49,7 +49,7 @@ impl Operation for BatchJoinNode {
         let plan = Arc::new(self.0.bind(context)?);
         let sides = plan.sides.iter().map(|side| InputSide { routing: side.keyed.routing(), limit: None });
         lowering.bring_together(sides.collect(), Pairing::WithinBatch);
-        lowering.per_batch(move |batch| BatchJoin {
+        lowering.buffering(move |batch| BatchJoin {
             plan: plan.clone(),
             chunks: vec![Vec::new(); plan.sides.len()],
             held: HeldMemory::new(batch),
@@ -135,7 +135,7 @@ impl Joined<'_> {
         }
         let joined = Chunk::new(columns, rows);
         match stamps {
-            Some((times, marks)) => out.emit(joined.stamped(times, marks)),
+            Some((times, watermarks)) => out.emit(joined.stamped(times, watermarks)),
             None => out.emit(joined),
         }
     }
@@ -153,20 +153,20 @@ impl Joined<'_> {
         Ok(columns)
     }
 
-    /// The times and the marks of the joined rows: the latest of their sides'. `None` unless all sides have them.
+    /// The times and the watermarks of the joined rows: the latest of their sides'. `None` unless all sides have them.
     fn stamps(&self) -> Option<(Vec<i64>, Vec<i64>)> {
         if self.sides.iter().any(|side| side.len() > 0 && side.stamps().is_none()) {
             return None;
         }
         let mut times = Vec::new();
-        let mut marks = Vec::new();
+        let mut watermarks = Vec::new();
         for joined in 0..self.len() {
             let of_sides = self.present(joined).filter_map(|(side, row)| Some(self.sides[side].stamps()?.get(row)));
             let latest = of_sides.reduce(Stamp::latest)?;
             times.push(latest.time);
-            marks.push(latest.mark);
+            watermarks.push(latest.watermark);
         }
-        Some((times, marks))
+        Some((times, watermarks))
     }
 }
 

@@ -60,7 +60,7 @@ impl IntervalJoinNode {
         let can_be_late = self.state.time != Some(Time::Processing);
         limit.sparing(move |chunk, row| {
             let stamp = chunk.stamps().map(|stamps| stamps.get(row));
-            let is_late = can_be_late && stamp.is_some_and(|stamp| stamp.time < stamp.mark);
+            let is_late = can_be_late && stamp.is_some_and(|stamp| stamp.time < stamp.watermark);
             is_late || keyed.has_null_key(chunk, row)
         })
     }

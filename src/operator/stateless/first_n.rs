@@ -62,9 +62,9 @@ impl Operation for FirstNNode {
             ranks: Vec::new(),
             held: HeldMemory::new(batch),
         };
-        lowering.per_batch(start.clone());
+        lowering.buffering(start.clone());
         lowering.repartition(Routing::Global);
-        lowering.per_batch(start);
+        lowering.buffering(start);
         Ok(())
     }
 }

@@ -103,7 +103,7 @@ impl AsOfPlan {
         flow.merged_spouts.push(own_spouts.clone());
 
         let keyspace = HistoryState::keyspace(&self.lookup.state);
-        let history = flow.timers.iter_mut().find(|timers| timers.state == keyspace);
+        let history = flow.timers.iter_mut().find(|timers| timers.keyspace == keyspace);
         let readers = &mut history.expect("the table was lowered first, with its history").readers;
         let times = own_spouts.iter().filter_map(|&spout| lowering.spouts[spout].time);
         readers.clocks.extend(times.map(|time| time.clock));
@@ -153,13 +153,13 @@ impl AsOf {
     fn restamp(&self, chunk: Chunk) -> Chunk {
         let Some(stamps) = chunk.stamps() else { return chunk };
         let mut times = Vec::with_capacity(chunk.len());
-        let mut marks = Vec::with_capacity(chunk.len());
+        let mut watermarks = Vec::with_capacity(chunk.len());
         for (row, asked) in self.asked_times(&chunk).iter().enumerate() {
             let stamp = stamps.get(row);
             times.push(stamp.time.max(asked.unwrap_or(stamp.time)));
-            marks.push(stamp.mark);
+            watermarks.push(stamp.watermark);
         }
-        chunk.stamped(times, marks)
+        chunk.stamped(times, watermarks)
     }
 
     /// Sets a timer for each row whose time the table has yet to pass, and gives the other rows.
@@ -231,7 +231,7 @@ fn encode_waiting(note: &mut Vec<u8>, stamp: Option<Stamp>, columns: &[Column<'_
     note.push(stamp.is_some().into());
     if let Some(stamp) = stamp {
         put_signed(note, stamp.time.into());
-        put_signed(note, stamp.mark.into());
+        put_signed(note, stamp.watermark.into());
     }
     key::encode_row(note, columns, row);
 }
@@ -241,20 +241,20 @@ fn decode_waiting(timers: &[Timer], fields: &Fields) -> Result<Chunk> {
     let mut rows = ChunkBuilder::new(fields, timers.len());
     let mut row = Vec::new();
     let mut times = Vec::new();
-    let mut marks = Vec::new();
+    let mut watermarks = Vec::new();
     for timer in timers {
         let mut reader = Reader(&timer.note);
         let has_stamp = reader.byte()? != 0;
         if has_stamp {
             times.push(reader.time()?);
-            marks.push(reader.time()?);
+            watermarks.push(reader.time()?);
         }
         row.clear();
         key::decode_row(reader.0, fields, &mut row)?;
         rows.push(&row)?;
     }
     let rows = rows.finish()?;
-    Ok(if times.len() == rows.len() { rows.stamped(times, marks) } else { rows })
+    Ok(if times.len() == rows.len() { rows.stamped(times, watermarks) } else { rows })
 }
 
 #[async_trait]

@@ -41,7 +41,7 @@ impl HistoryState {
         table.sorted_map(keyspace, ROWS);
         let timers = table.timers(keyspace, time);
         timers.lag = kept;
-        Access::writing(&timers.state, Some(timers))
+        Access::writing(&timers.keyspace, Some(timers))
     }
 
     pub fn open(table: &StateDef, manifest: &Manifest) -> Result<Self> {

@@ -11,8 +11,8 @@ use crate::{
     logical::{Context, Derived, Lowering, Operation, RowSchema, StateKind, StateUse},
     operator::stateless::{Each, Project},
     runtime::{
-        Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, Lives, MakeDecoder, Operator, Output,
-        PlainRows, Routing, RowEmitter, RowLimit, StateDef, Time, TtlSince, ValueDecoder, ValueState,
+        Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output, PlainRows,
+        Routing, RowEmitter, RowLimit, StateDef, Time, TtlSegments, TtlSince, ValueDecoder, ValueState,
     },
     state::key,
     topology::{StateOptions, Stream, TridentState, owned},
@@ -159,7 +159,7 @@ struct TablePlan {
     columns: TableColumns,
 }
 
-/// Stores and emits the last row of each key, and of each life that a key has within the batch.
+/// Stores and emits the last row of each key, and of each segment that a key has within the batch.
 struct TableWriter {
     plan: Arc<TablePlan>,
     input: KeyedInput,
@@ -171,14 +171,14 @@ struct RowPlace {
     row: usize,
 }
 
-/// For each life, its last row and its latest stamp.
-fn last_rows(chunks: &[GroupedChunk], lives: &Lives) -> (Vec<Option<RowPlace>>, GroupStamps) {
-    let mut last = vec![None; lives.len()];
+/// For each segment, its last row and its latest stamp.
+fn last_rows(chunks: &[GroupedChunk], segments: &TtlSegments) -> (Vec<Option<RowPlace>>, GroupStamps) {
+    let mut last = vec![None; segments.len()];
     let mut stamps = GroupStamps::default();
     for (index, GroupedChunk { chunk, groups }) in chunks.iter().enumerate() {
         stamps.add(chunk, groups);
-        for (row, &life) in groups.iter().enumerate() {
-            last[life as usize] = Some(RowPlace { chunk: index, row });
+        for (row, &segment) in groups.iter().enumerate() {
+            last[segment as usize] = Some(RowPlace { chunk: index, row });
         }
     }
     (last, stamps)
@@ -195,10 +195,10 @@ impl Operator for TableWriter {
         let batch = out.task.batch.clone();
         let TablePlan { state, rows, columns } = &*self.plan;
         let KeyedInput { keys, chunks, .. } = &mut self.input;
-        let (expiry, lives) = Expiry::load(state, keys, chunks, out.task).await?;
-        lives.assign(chunks)?;
+        let (expiry, segments) = Expiry::load(state, keys, chunks, out.task).await?;
+        segments.assign(chunks)?;
         let mut cells = rows.open(&batch.manifest)?.load(keys, &batch.cells).await?;
-        let (last_rows, stamps) = last_rows(chunks, &lives);
+        let (last_rows, stamps) = last_rows(chunks, &segments);
 
         let views: Vec<_> = chunks.iter().map(|input| input.chunk.views(&columns.fields)).collect();
         let mut codec = RowCodec::new(columns, &batch.manifest.state(&state.name)?.shape)?;
@@ -207,15 +207,15 @@ impl Operator for TableWriter {
         let mut stored = Vec::new();
         for (group, key) in keys.keys().enumerate() {
             let mut last = None;
-            for life in lives.of(group) {
-                let Some(place) = last_rows[life] else { continue };
+            for segment in segments.of(group) {
+                let Some(place) = last_rows[segment] else { continue };
                 stored.clear();
                 codec.encode(&views[place.chunk], place.row, &mut stored);
                 // The row is read back from its bytes, so that it comes out just as a lookup will give it.
                 values.clear();
                 key::decode_row(key, &columns.key, &mut values)?;
                 codec.decode(&stored, &mut values)?;
-                emitter.push(&values, stamps.get(life), out)?;
+                emitter.push(&values, stamps.get(segment), out)?;
                 last = Some(place);
             }
             let is_deleted = last.is_some_and(|place| columns.is_delete(&chunks[place.chunk].chunk, place.row));

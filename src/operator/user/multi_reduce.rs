@@ -79,7 +79,7 @@ impl<R: MultiReducer> Operation for MultiReduceNode<R> {
         let reducer = self.reducer.clone();
         let routings = sides.iter().map(|side| InputSide { routing: side.routing(), limit: None });
         lowering.bring_together(routings.collect(), Pairing::WithinBatch);
-        lowering.per_batch(move |batch| MultiReduce {
+        lowering.buffering(move |batch| MultiReduce {
             reducer: reducer.clone(),
             sides: sides.clone(),
             collector: Collector::new(&emitted),

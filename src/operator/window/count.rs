@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::Result,
     data::Chunk,
-    runtime::{Batch, Expiry, GroupStamps, GroupedChunk, Lives, Operator, Output, Span},
+    runtime::{Batch, Expiry, GroupStamps, GroupedChunk, Operator, Output, Span, TtlSegments},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -36,8 +36,8 @@ impl CountWindow {
     }
 
     /// Counts a chunk's rows, and replaces the group of each by its slot.
-    fn place(&mut self, input: &mut GroupedChunk, keys: &mut [KeyCount], lives: &Lives) -> Result<()> {
-        let restarts = lives.restarts(input)?;
+    fn place(&mut self, input: &mut GroupedChunk, keys: &mut [KeyCount], segments: &TtlSegments) -> Result<()> {
+        let restarts = segments.restarts(input)?;
         let stamps = input.chunk.stamps();
         for (row, number) in input.groups.iter_mut().enumerate() {
             let group = *number;
@@ -90,7 +90,7 @@ impl Operator for CountWindow {
         let batch = out.task.batch.clone();
         let plan = self.buckets.plan.clone();
         let mut input = std::mem::take(&mut self.buckets.input);
-        let (expiry, lives) = Expiry::load(&plan.state, &mut self.buckets.keys, &input, out.task).await?;
+        let (expiry, segments) = Expiry::load(&plan.state, &mut self.buckets.keys, &input, out.task).await?;
         let mut open =
             plan.collections.open_windows.open(&batch.manifest)?.load(&self.buckets.keys, &batch.cells).await?;
         let stored = OpenSlices::read_all(&open)?.into_iter();
@@ -98,7 +98,7 @@ impl Operator for CountWindow {
             stored.map(|slices| KeyCount { rows: slices.done, slices, restarts: 0 }).collect();
 
         for chunk in &mut input {
-            self.place(chunk, &mut keys, &lives)?;
+            self.place(chunk, &mut keys, &segments)?;
         }
         self.buckets.input = input;
         for (group, key) in keys.iter_mut().enumerate() {

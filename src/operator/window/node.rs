@@ -202,7 +202,7 @@ impl Operation for WindowNode {
             }
             WindowShape::Time(grid, zone) => {
                 let lateness = Lateness::new(plan.time, self.late(), lowering)?;
-                lowering.per_batch(move |batch| AssignSlices::new(grid, zone, &lateness, batch));
+                lowering.buffering(move |batch| AssignSlices::new(grid, zone, &lateness, batch));
                 lowering.stateless(prepare.keeping(width..width + SPAN_COLUMNS));
                 match plan.input {
                     AggregateInput::Rows => gather_rows(&plan, lowering),

@@ -45,10 +45,11 @@ impl OpenSessions {
     pub const NONE: Self = Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new() };
 
     /// Puts a row in its session. Gives the number of its bucket, or `None` if the row is late.
-    pub fn add(&mut self, Stamp { time, mark }: Stamp, limits: SessionLimits) -> Option<i64> {
+    pub fn add(&mut self, Stamp { time, watermark }: Stamp, limits: SessionLimits) -> Option<i64> {
         let before = self.sessions.range(..=time).next_back().map(|(_, session)| session);
         let around = before.filter(|session| time < session.end(limits));
-        let has_ended = time + limits.gap <= mark || around.is_some_and(|session| session.end(limits) <= mark);
+        let has_ended =
+            time + limits.gap <= watermark || around.is_some_and(|session| session.end(limits) <= watermark);
         if has_ended || time < self.fired {
             return None;
         }

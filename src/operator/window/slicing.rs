@@ -76,14 +76,14 @@ impl Operator for AssignSlices {
         let mut lasts = Vec::with_capacity(chunk.len());
         let mut late = Vec::new();
         for row in 0..chunk.len() {
-            let Stamp { time, mark } = stamps.get(row);
+            let Stamp { time, watermark } = stamps.get(row);
             if !self.recent.instants.contains(&time) {
                 self.recent = self.slice_at(time);
             }
             let mut span = self.recent.span;
-            if mark >= self.recent.first_end || span.first < self.first_open {
+            if watermark >= self.recent.first_end || span.first < self.first_open {
                 late.push(row as u32);
-                span.first = self.grid.first_end(self.calendar.position(mark.max(time))).max(self.first_open);
+                span.first = self.grid.first_end(self.calendar.position(watermark.max(time))).max(self.first_open);
             }
             firsts.push(span.first);
             lasts.push(span.last);
@@ -115,7 +115,7 @@ pub(super) fn assign_slots(chunk: &Chunk, groups: &mut [u32], slots: &mut Slots)
 /// Adds the steps that combine prepared rows by key and slice, and bring each key's results to one partition.
 pub(super) fn gather_slices(aggregation: &Arc<Aggregation>, lowering: &mut Lowering<'_>) {
     let combined = aggregation.clone();
-    lowering.per_batch(move |batch| CombineSlices {
+    lowering.buffering(move |batch| CombineSlices {
         accumulators: Accumulators::new(&combined),
         keys: Groups::default(),
         slots: Slots::default(),

@@ -229,7 +229,7 @@ impl StateDef {
 
     /// The timers that wake the step which writes the state: its own, or those of its `ttl`.
     pub fn writers_timers(&self) -> Option<&TimerSpec> {
-        self.all_timers().find(|timers| timers.state == self.name || timers.adopts.is_some())
+        self.all_timers().find(|timers| timers.keyspace == self.name || timers.adopts.is_some())
     }
 
     /// Tells a cell's shard from its key. `rest` is a key of the named keyspace without its id, or the start of one.
