@@ -1,6 +1,7 @@
 //! One error type, classed by what the caller should do next.
 //!
 //! Code decides by an error's [`ErrorKind`] and its typed notes, and never by its message, which is for a person.
+//! Only where a library has nothing but text, as RocksDB has for a full disk, is that text read once to choose the kind.
 
 use std::{
     fmt, io,

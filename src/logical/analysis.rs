@@ -24,11 +24,11 @@ pub(crate) struct Mistake {
 /// What has been derived for a graph's first nodes, and in the end for all.
 #[derive(Clone)]
 pub(crate) struct Analysis {
-    /// By node.
+    /// The properties of each node's rows.
     pub properties: Vec<Properties>,
     /// By node, the catalog that it saw. Nodes share one for as long as no state is added.
     catalogs: Vec<Arc<Catalog>>,
-    /// As of the next node.
+    /// The catalog that the next node will see.
     pub catalog: Arc<Catalog>,
 }
 

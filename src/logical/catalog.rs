@@ -15,7 +15,7 @@ pub(crate) struct RowSchema {
     pub fields: Fields,
 }
 
-/// By the name of the state.
+/// The schemas of states, by name.
 pub(crate) type RowSchemas = BTreeMap<String, RowSchema>;
 
 /// What a step says of the state that it writes.
@@ -33,13 +33,13 @@ pub(crate) enum StateKind {
 #[derive(Clone)]
 pub(crate) struct WrittenState {
     pub kind: StateKind,
-    /// Of the rows that go into it.
+    /// The properties of the rows that go into the state.
     pub input: Properties,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
-    /// Of the states that can be looked up. Some are only declared or inferred, since their writer comes later.
+    /// The schemas of the states that can be looked up. Some are declared or inferred, since their writer comes later.
     pub(super) schemas: RowSchemas,
     pub(super) written: BTreeMap<String, WrittenState>,
 }

@@ -38,7 +38,7 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Of the rows of all inputs together, under the fields of the first. Most operations change a little of this.
+    /// The properties of all inputs together, under the first one's fields. Most operations change little of them.
     pub fn input(&self) -> Properties {
         let mut merged = self.inputs[0].clone();
         for other in &self.inputs[1..] {
@@ -74,7 +74,7 @@ impl Context<'_> {
         Ok(LateRows { fields: fields.clone(), stops: matches!(late, Late::Stop), sink })
     }
 
-    /// Of the output of a step that holds rows back until `time` has passed them. By event time it has its own clock.
+    /// Notes that this step holds rows back until `time` has passed them. By event time, its output has its own clock.
     pub fn held_back(&self, rows: Properties, time: Time) -> Properties {
         match time {
             Time::Event => Properties { time: RowTime::Event([self.id].into()), ..rows },

@@ -18,7 +18,7 @@ const MAX_ROUNDS: usize = 33;
 /// The last round of an inference.
 pub(super) struct Inference {
     pub analysis: Analysis,
-    /// Of the nodes that were left out, in order.
+    /// The mistakes of the nodes that were left out, in order.
     mistakes: Vec<Mistake>,
 }
 

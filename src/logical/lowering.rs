@@ -23,7 +23,7 @@ pub(crate) struct Lowering<'a> {
     /// The index of each event clock so far, by the logical node that has it.
     pub clocks: &'a mut BTreeMap<NodeId, usize>,
     pub context: &'a Context<'a>,
-    /// Of the logical node's rows.
+    /// The properties of the logical node's rows.
     pub output: &'a Properties,
     pub on_error: ErrorPolicy,
     /// The last step of each input, until a repartition has brought them together. Steps are added to the first.

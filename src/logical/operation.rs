@@ -57,9 +57,9 @@ impl Derived {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum StateUse<'a> {
     Writes(&'a str),
-    /// Of one of Tine's own states, whose fields it needs to know.
+    /// The step looks up one of Tine's own states, and so needs to know its fields.
     Reads(&'a str),
-    /// Of a user's own store.
+    /// The step looks up a user's own store.
     ReadsExternal(&'a str),
 }
 

@@ -40,7 +40,7 @@ pub(crate) enum ChangeKind {
 pub(crate) enum RowTime {
     /// No spout upstream has one.
     Absent,
-    /// With the nodes whose event clocks say how far it has come: spouts, and steps that hold rows back.
+    /// The event clocks of these nodes say how far it has come. They are spouts, and steps that hold rows back.
     Event(BTreeSet<NodeId>),
     /// Some spout upstream has one, and this step did not keep it.
     Lost(Arc<str>),
@@ -55,7 +55,7 @@ pub(crate) enum Partitioning {
 }
 
 impl Properties {
-    /// Of rows about which nothing is known but their fields.
+    /// Describes rows about which nothing is known but their fields.
     pub fn new(fields: Fields) -> Self {
         Self {
             fields,
@@ -69,7 +69,7 @@ impl Properties {
         }
     }
 
-    /// Of the rows of two streams together, under the fields of the first.
+    /// Describes the rows of two streams together, under the fields of the first.
     pub(super) fn merged(self, other: &Self) -> Self {
         Self {
             changes: if other.changes == ChangeKind::Restates { ChangeKind::Restates } else { self.changes },
@@ -82,7 +82,7 @@ impl Properties {
         }
     }
 
-    /// Of the same rows with other fields. `is_kept` says which of the old fields are still there, unchanged.
+    /// Notes that the rows get other fields. `is_kept` says which of the old fields are still there, unchanged.
     pub fn with_fields(mut self, fields: Fields, is_kept: impl Fn(&str) -> bool) -> Self {
         let are_kept = |names: &[String]| names.iter().all(|name| is_kept(name));
         if self.key.as_deref().is_some_and(|key| !are_kept(key)) {
@@ -94,17 +94,17 @@ impl Properties {
         Self { fields, ..self }
     }
 
-    /// Of the same rows, with more fields after their own.
+    /// Notes that the rows get more fields after their own.
     pub fn appending(self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
         Ok(Self { fields: self.fields.with(more)?, ..self })
     }
 
-    /// Of any number of rows for each of these.
+    /// Notes that each row may become several, so that no key is unique any more.
     pub fn multiplied(self) -> Self {
         Self { key: None, ..self }
     }
 
-    /// Of new rows that sum these up, and have these fields.
+    /// Notes that the rows are replaced by aggregates of them, which have these fields.
     pub fn summed_up(self, fields: Fields) -> Self {
         Self { fields, changes: ChangeKind::Appends, key: None, partitioning: Partitioning::Any, ..self }
     }
@@ -117,7 +117,7 @@ impl Properties {
         Self { key: Some(key.names().map(str::to_owned).collect()), ..self }
     }
 
-    /// Of the newest row of each key, as a state passes it on after each batch.
+    /// Notes that each row replaces its key's last, as the rows that a state passes on do.
     pub fn restating(self, key: &Fields) -> Self {
         Self { changes: ChangeKind::Restates, ..self }.keyed_by(key).partitioned_by(key)
     }

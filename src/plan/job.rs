@@ -49,9 +49,9 @@ pub(crate) struct Plan {
     pub clocks: usize,
     /// The name and the index of each clock of depth 0 that shards tell each other of.
     pub clock_names: Vec<(String, usize)>,
-    /// See [`Dataflow::merged_spouts`].
+    /// See [`Dataflow::merged_spouts`](crate::runtime::Dataflow::merged_spouts).
     pub merged_spouts: Vec<Vec<usize>>,
-    /// See [`Dataflow::paced_spouts`].
+    /// See [`Dataflow::paced_spouts`](crate::runtime::Dataflow::paced_spouts).
     pub paced_spouts: Vec<Vec<usize>>,
 
     pub sinks: Vec<SinkWriter>,

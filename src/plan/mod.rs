@@ -5,6 +5,8 @@
 //! 3. `stages` fuses the steps into stages, and `exchanges` says where rows go from one shard to another.
 //!
 //! The result is a [`Plan`]. `outline` and `explain` show the logical plan to people.
+//!
+//! Planning touches no store or server. One topology always gives the same states and exchange ids, which are stored.
 
 mod exchanges;
 mod explain;

@@ -52,7 +52,7 @@ struct Fusion<'a> {
     has_exchange: bool,
     /// By node, how many nodes read its rows.
     readers: Vec<usize>,
-    /// By node that has been placed.
+    /// The stage of each node that has been placed.
     stage_of: Vec<usize>,
     stages: Vec<Stage>,
     exchange_edges: Vec<ExchangeEdge>,

@@ -34,7 +34,7 @@ impl Access {
         Self { waits, reads: Some(state.to_owned()), ..Self::default() }
     }
 
-    /// For a step that writes a keyspace, and is woken by `timers`.
+    /// The access of a step that writes a keyspace, and is woken by `timers`.
     pub fn writing(keyspace: &str, timers: Option<&TimerSpec>) -> Self {
         Self {
             waits: Wait::Written,

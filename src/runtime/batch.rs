@@ -77,7 +77,7 @@ impl StreamBatch {
 }
 
 impl Batch {
-    /// For the steps that write, set timers or have sinks. The planner keeps all those out of queries.
+    /// What a step needs to write, set timers or reach a sink. The planner keeps all such steps out of queries.
     pub fn stream(&self) -> &StreamBatch {
         match &self.kind {
             BatchKind::Stream(stream) => stream,

@@ -55,13 +55,13 @@ pub(crate) struct TimerSpec {
     pub lag: i64,
     /// All timers are due once the clocks are idle, so that no row waits for a table that has gone quiet.
     pub fires_when_idle: bool,
-    /// For a table's history, which must keep what its readers may yet ask for.
+    /// The readers of a table's history, which must keep what they may yet ask for.
     pub readers: Readers,
-    /// For sliding windows, where one timer may fire many.
+    /// How many sliding windows one timer may fire.
     pub fan_out: Option<FanOut>,
-    /// For a `ttl`, which may be added to a state that has keys already.
+    /// The keys that need a timer, since a `ttl` may be added to a state that has keys already.
     pub adopts: Option<Adoption>,
-    /// For a step that holds rows back by event time.
+    /// The clock of the step's output, if the step holds rows back by event time.
     pub output: Option<OutputClock>,
 }
 

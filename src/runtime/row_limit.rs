@@ -31,7 +31,7 @@ pub(crate) struct RowLimit {
 }
 
 impl RowLimit {
-    /// For a state that stores these columns of the stream's own rows.
+    /// The limit of a state that stores these columns of the stream's own rows.
     pub fn new(state: &str, input: &Fields, key: Vec<usize>, values: Vec<usize>) -> Self {
         Self {
             state: state.to_owned(),

@@ -13,7 +13,7 @@ pub(crate) struct Task {
     pub probes: Vec<Probe>,
     /// Where the rows of the chain's last step go: one for each stage that reads them.
     pub outlets: Vec<Outlet>,
-    /// For the stage's first step, if its state has timers.
+    /// The timers that are due, which the stage's first step must take.
     pub due: DueTimers,
     pub effects: Effects,
 }

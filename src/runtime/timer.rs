@@ -193,7 +193,7 @@ pub(super) async fn read_pages(
 pub(crate) struct NextTimers(Mutex<BTreeMap<String, i64>>);
 
 impl NextTimers {
-    /// For a trial of a batch, which must not move the real ones.
+    /// Makes a copy for a trial of a batch, which must not move the real ones.
     pub fn copy(&self) -> Self {
         Self(Mutex::new(self.0.lock().clone()))
     }

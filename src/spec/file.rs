@@ -87,7 +87,7 @@ fn advise_on_path(path: &Path) -> String {
 }
 
 fn render(name: &str, text: &str, Fault { place, message }: &Fault) -> Error {
-    /// Of a long line, so many characters are shown on each side of the fault.
+    /// So many characters of a long line are shown on each side of the fault.
     const SHOWN: usize = 100;
     let skipped = place.column.saturating_sub(SHOWN);
     let line = hide_secrets(text.lines().nth(place.line - 1).unwrap_or_default());

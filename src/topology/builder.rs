@@ -18,7 +18,7 @@ pub struct Topology(Arc<Mutex<Building>>);
 
 pub(super) struct Building {
     pub graph: Graph,
-    /// For the nodes that are added from now on.
+    /// The vocabulary of the nodes that are added from now on.
     pub vocabulary: Arc<Vocabulary>,
     /// The first mistake that a call could tell by itself. No node is added after it.
     mistake: Option<Error>,

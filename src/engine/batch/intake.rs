@@ -99,7 +99,8 @@ impl<'a> Intake<'a> {
         self.watermarks.seal();
     }
 
-    /// The next batch's input, if the ledger has recorded it.
+    /// The next batch's input, if the ledger has recorded it. Only a replay finds any: the input that this run plans
+    /// is that of batches which it has cut already.
     pub fn next_recorded(&self) -> Option<Planned> {
         self.pipeline.planned.lock().iter().find(|planned| planned.txid == self.last_txid.next()).cloned()
     }

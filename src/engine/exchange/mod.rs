@@ -27,12 +27,14 @@
 //! 2. Once the batch is processed, its clocks go into the shard's progress ([`announcer`]). If that has changed, every
 //!    shard gets a message, with rows or without. A shard that has no input commits a batch just to send it.
 //! 3. A receiver takes the progress together with the message's rows, and keeps the latest of each sender.
-//! 4. The receiver's clock at depth n + 1 is the least of all shards' clocks at depth n. Its next batch starts with
-//!    that clock, fires the timers that it makes due, and announces it in turn.
+//! 4. The receiver's clock at depth n + 1 is the least of all shards' clocks at depth n. The batch that takes the
+//!    messages starts with that clock. It folds their rows in, then fires the timers that the clock makes due, and
+//!    announces the clock in turn.
+//! 5. An idle shard is not left out of that minimum. It moves its own clocks up to those of the busy shards.
 //!
 //! For example, shard 0 announces 10:05 at depth 0, and shard 1 announces 10:02. Both then have 10:02 at depth 1, where
-//! the window after a `group_by` runs. That window fires up to 10:02, and what follows a second `group_by` waits until
-//! both shards have announced that at depth 1.
+//! the window after a `group_by` runs. That window fires up to 10:02, and sets the clock of its own output. A window
+//! after a second `group_by` follows that clock at depth 2, so it waits until both shards have announced it.
 //!
 //! # Invariants
 //!

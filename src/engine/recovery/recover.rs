@@ -59,7 +59,7 @@ pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Reco
     engine.calls.close();
     engine.calls.wait().await;
 
-    // Step 2: admit. The first shard also finds out for all whether a spout is refused.
+    // Step 2: admit. Shard 0 opens its spouts now, so that a missing topic is refused before any owner is fenced.
     let stored = match health {
         StoreHealth::Sound | StoreHealth::JustRebuilt => Stored::read(&*engine.store).await?,
         StoreHealth::Damaged => Stored::Nothing,

@@ -59,7 +59,7 @@ pub(crate) struct Accumulators {
 }
 
 impl Accumulators {
-    /// For results that stay within a batch, or are on their way to a state.
+    /// Makes accumulators for results that stay within a batch, or are on their way to a state.
     pub fn new(aggregation: &Arc<Aggregation>) -> Self {
         Self {
             aggregation: aggregation.clone(),
@@ -71,7 +71,7 @@ impl Accumulators {
         }
     }
 
-    /// For the cells of a state of this shape.
+    /// Makes accumulators for the cells of a state of this shape.
     pub fn stored(aggregation: &Arc<Aggregation>, shape: &StateShape) -> Result<Self> {
         Ok(Self { parts: StoredPart::all(shape, &aggregation.member_names())?, ..Self::new(aggregation) })
     }

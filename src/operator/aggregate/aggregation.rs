@@ -18,7 +18,7 @@ pub(crate) enum Argument {
 
 /// One aggregate of a step.
 pub(crate) struct AggregateField {
-    /// Of the fields of its result. Only a general aggregator has more than one.
+    /// The names of its result's fields. Only a general aggregator has more than one.
     pub names: Vec<String>,
     /// How the manifest knows it.
     pub call: String,
@@ -36,9 +36,9 @@ pub(crate) struct Aggregation {
     pub key: Fields,
     pub key_columns: Vec<usize>,
     pub members: Vec<AggregateField>,
-    /// Of the output: the key's fields, then the members'.
+    /// The fields of the output: the key's, then the members'.
     pub fields: Fields,
-    /// Of a prepared row: the key's fields, then each member's arguments and filter.
+    /// The fields of a prepared row: the key's, then each member's arguments and filter.
     pub prepared: Fields,
     /// Where each member's arguments stand in a prepared row. Its filter, if it has one, comes next.
     pub arguments: Vec<Range<usize>>,

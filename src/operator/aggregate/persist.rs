@@ -22,6 +22,9 @@ use crate::{
 use async_trait::async_trait;
 use std::sync::Arc;
 
+/// Format 1 records no kind for a state of totals, and that must never change.
+const KIND: &str = "";
+
 impl GroupedStream {
     /// Keeps each key's aggregates across batches, exactly once, in Tine's own state of this name.
     pub fn persistent_aggregate(
@@ -81,7 +84,7 @@ impl Operation for PersistentAggregateNode {
         let aggregation =
             Arc::new(Aggregation { state: Some(self.state.name.clone()), ..self.aggregates.bind(context)? });
 
-        let mut state = StateDef::new(&self.state.name, aggregation.key.clone(), String::new(), aggregation.parts());
+        let mut state = StateDef::new(&self.state.name, aggregation.key.clone(), KIND.to_owned(), aggregation.parts());
         let totals = state.value(KeyspaceId::OWN, Layout::PLAIN);
         let elements = DistinctElements::declare(&mut state, &aggregation, Layout::PLAIN);
         self.state.apply_ttl(&mut state, &totals, TtlSince::LastRow, lowering)?;

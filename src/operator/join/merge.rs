@@ -16,7 +16,7 @@ impl Topology {
 }
 
 struct MergeNode {
-    /// Of the input streams, so that an error can point at one.
+    /// The names of the input streams, so that an error can point at one.
     names: Vec<String>,
 }
 

@@ -116,7 +116,7 @@ impl JoinSpec {
 }
 
 impl JoinPlan {
-    /// Of the joined rows, given those of all inputs together.
+    /// The properties of the joined rows, given those of all inputs together.
     pub fn properties(&self, input: Properties) -> Properties {
         let joined = input.with_fields(self.output.clone(), |_| false);
         if self.key_placement == KeyPlacement::WithEachSide {

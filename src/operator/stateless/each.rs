@@ -135,7 +135,7 @@ impl Operation for ComputeNode {
 /// Appends one column. With `unnest`, a row becomes one for each item of a list.
 #[derive(Clone)]
 pub(crate) struct Each {
-    /// Of the new column.
+    /// The type of the new column.
     pub ty: Type,
     expression: Expression,
     unnests: bool,

@@ -1,4 +1,6 @@
 //! Operations that keep nothing from one batch to the next.
+//!
+//! They touch no cell, so they may run ahead of the batch before. None of them may read a clock but its batch's time.
 
 mod best;
 mod each;

@@ -29,7 +29,7 @@ pub(super) struct AsOfPlan {
     lookup: LookupPlan,
     /// The column of the time that each row asks for.
     time_column: usize,
-    /// Of the rows that go into the table.
+    /// The properties of the rows that go into the table.
     table_input: Properties,
     /// The state in which rows wait. A query has none, and is answered at once.
     waits_in: Option<String>,

@@ -1,4 +1,10 @@
 //! States of rows by key: what writes them, and what looks them up.
+//!
+//! `persist`, `history` and `dedup` write such states. `state_query` looks a key up, by `lookup` or by `as_of`. `scan`
+//! and `emit_final` read a whole state.
+//!
+//! One step alone writes a state, and each key's rows reach one partition of it. A lookup sees the writes of its own
+//! batch, unless the writer is downstream of it.
 
 mod as_of;
 mod dedup;

@@ -121,7 +121,7 @@ impl Operation for FunctionNode {
 struct CallFunction {
     function: Arc<dyn Function>,
     input: Selected,
-    /// Of the rows that the function emits.
+    /// The fields of the rows that the function emits.
     output: Fields,
     emits: Emits,
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 /// The kind that format 1 records for a keyspace of times. It must never be reworded.
 pub(crate) const TIMES: &str = "times";
 
-/// What a state holds that neither shows rows nor says otherwise.
+/// What a state is said to hold, unless it calls [`StateDef::show_rows`] or [`StateDef::hide`].
 pub(crate) const ROWS_THAT_WAIT: &str = "rows that wait";
 
 /// One of Tine's own states, as the step that writes it declares it.

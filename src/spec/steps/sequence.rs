@@ -26,10 +26,11 @@ pub(crate) fn read_steps<'a>(reading: &mut Reading<'a>, mut stream: Stream, step
             (None, Some(syntax)) => add_own(syntax, &StepInput { stream: input, group_key: &group.key, reading }, step),
             (None, None) => Err(unknown_step(name, reading.registry)),
         };
-        // A registered step may have added nodes before it failed.
-        let calls = reading.ascribe(argument.unwrap_or(step));
+        // A registered step may have added nodes before it failed, so they get their place first. The reader's own
+        // fault then goes before a mistake that the builder has kept.
+        let builders_verdict = reading.ascribe(argument.unwrap_or(step));
         stream = outcome?;
-        calls?;
+        builders_verdict?;
         group.follow(syntax.map_or(Grouping::Ends, |syntax| syntax.grouping), step)?;
     }
     group.end()?;
