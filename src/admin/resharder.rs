@@ -12,7 +12,7 @@ use crate::{
     base::{Error, Result, Txid},
     ledger::{Description, Head, Ledger, ShardBatch},
     plan::Plan,
-    runtime::{Placement, Timer, TimerCell, split_page},
+    runtime::{Placement, Timer, TimerAction, TimerCell, split_page},
     state::{
         Cell, Checkpoint, Exchanged, Key, Manifest, Pages, Snapshot, StateId, Versioned, Watermarks, key, users_name,
     },
@@ -136,7 +136,7 @@ impl<'a> Resharder<'a> {
 
     /// A timer's new shard, or `None` if its state was dropped. A timer that deletes a cell gets that cell's new key.
     fn place_timer(&self, manifest: &Manifest, timer: &mut Timer) -> Result<Option<u32>> {
-        if !timer.deletes {
+        if timer.action == TimerAction::WakeKey {
             return Ok(Some(key::shard_of(&timer.key, self.to as usize) as u32));
         }
         let Some((id, Placement::Shard(shard))) = self.translate(manifest, &timer.key)? else { return Ok(None) };

@@ -20,7 +20,7 @@ impl Engine {
         let spouts_done = CancellationToken::new();
         spouts_done.cancel();
         while receiver.position.offset < end {
-            let request = sizer.request(checkpoint.txid, SpoutKind::default(), POLL, &CancellationToken::new());
+            let request = sizer.request(checkpoint.txid, SpoutKind::EXCHANGE, POLL, &CancellationToken::new());
             if receiver.cut(request, &spouts_done).await?.count > 0 {
                 return Ok(true);
             }

@@ -63,7 +63,7 @@ pub(crate) use state::{
 pub(crate) use task::Task;
 pub use time::Time;
 pub(crate) use time::{GroupStamps, StepTime};
-pub(crate) use timer::{NextTimers, Timer, TimerCell, split_page};
+pub(crate) use timer::{NextTimers, Timer, TimerAction, TimerCell, split_page};
 pub(crate) use timer_service::TimerService;
 pub(crate) use to_sink::ToSink;
 pub(crate) use ttl::{Expiry, TtlSegments, TtlTracker};

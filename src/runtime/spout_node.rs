@@ -24,7 +24,7 @@ pub(crate) struct SpoutNode {
 
 impl SpoutNode {
     /// Logs what the spout's first records gave cause to doubt. `is_last` says that no more records will come.
-    pub fn warn(&self, is_last: bool) {
+    pub fn log_doubts(&self, is_last: bool) {
         let Some(decoder) = &self.decoder else { return };
         for warning in decoder.warnings(is_last) {
             tracing::warn!("Spout {}: {warning}", self.name);

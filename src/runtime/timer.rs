@@ -24,12 +24,19 @@ const FLAG_BITS: u32 = 2;
 pub(crate) struct Timer {
     /// In microseconds.
     pub time: i64,
-    /// The encoded key, which also says which partition is woken.
+    /// What the action is for: the encoded key to wake, which also chooses the partition, or the cell to delete.
     pub key: Bytes,
     /// Whatever the step wants to be told when it is woken.
     pub note: Bytes,
-    /// `key` is that of a cell, which is deleted with no step woken.
-    pub deletes: bool,
+    pub action: TimerAction,
+}
+
+/// What happens when a timer is due.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TimerAction {
+    WakeKey,
+    /// No step is woken for it.
+    DeleteCell,
 }
 
 /// What one partition is told of its state's timers in one batch.
@@ -51,11 +58,11 @@ impl Timer {
     }
 
     pub fn with_note(time: i64, key: &[u8], note: &[u8]) -> Self {
-        Self { time, key: Bytes::from_slice(key), note: Bytes::from_slice(note), deletes: false }
+        Self { time, key: Bytes::from_slice(key), note: Bytes::from_slice(note), action: TimerAction::WakeKey }
     }
 
     pub fn deleting(time: i64, cell: Key) -> Self {
-        Self { time, key: cell, note: Bytes::new(), deletes: true }
+        Self { time, key: cell, note: Bytes::new(), action: TimerAction::DeleteCell }
     }
 
     pub(super) fn memory(&self) -> usize {
@@ -82,7 +89,7 @@ impl TimerPage {
         put_unsigned(&mut self.bytes, timer.time.abs_diff(self.last_time));
         self.last_time = timer.time;
         let mut flags = timer.key.len() << FLAG_BITS;
-        if timer.deletes {
+        if timer.action == TimerAction::DeleteCell {
             flags |= DELETES;
         }
         if !timer.note.is_empty() {
@@ -104,7 +111,8 @@ pub(super) fn decode_page(mut time: i64, page: &[u8], timers: &mut Vec<Timer>) -
         let flags: usize = reader.unsigned()?;
         let key = reader.take(flags >> FLAG_BITS)?;
         let note = if flags & HAS_NOTE != 0 { reader.bytes()? } else { &[] };
-        timers.push(Timer { deletes: flags & DELETES != 0, ..Timer::with_note(time, key, note) });
+        let action = if flags & DELETES == 0 { TimerAction::WakeKey } else { TimerAction::DeleteCell };
+        timers.push(Timer { action, ..Timer::with_note(time, key, note) });
     }
     Ok(())
 }

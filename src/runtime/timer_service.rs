@@ -6,7 +6,7 @@
 use super::{
     batch::{Batch, StreamBatch},
     clock::{Adoption, FanOut, TimerSpec},
-    timer::{CURSOR, DueTimers, Timer, TimerPage, decode_page, read_pages},
+    timer::{CURSOR, DueTimers, Timer, TimerAction, TimerPage, decode_page, read_pages},
 };
 use crate::{
     base::{Result, Txid},
@@ -67,7 +67,7 @@ impl TimerService {
 
         let mut dues: Vec<_> = (0..partitions).map(|_| DueTimers { now, reach, ..DueTimers::default() }).collect();
         for timer in timers {
-            if timer.deletes {
+            if timer.action == TimerAction::DeleteCell {
                 kept.push(timer);
             } else {
                 dues[key::route(&timer.key, partitions)].timers.push(timer);
@@ -91,7 +91,8 @@ impl TimerService {
             timers.extend(set);
         }
         let mut deleted = self.read_pages;
-        for timer in timers.extract_if(.., |timer| timer.deletes && timer.time <= self.reach) {
+        for timer in timers.extract_if(.., |timer| timer.action == TimerAction::DeleteCell && timer.time <= self.reach)
+        {
             deleted.push(timer.key);
         }
         batch.cells.delete(deleted).await?;
@@ -104,14 +105,17 @@ impl TimerService {
 
         let mut first = earliest([self.first_unread, timers.first().map(|timer| timer.time)]);
         if self.has_more_to_adopt {
-            // A timer that is due at any watermark makes sure that another batch follows.
-            first = earliest([first, Some(NO_WATERMARK + 1)]);
+            // Another batch must follow, to adopt the next keys.
+            first = earliest([first, Some(ALWAYS_DUE)]);
         }
         let stream = batch.stream();
         stream.next_timers.set(&self.keyspace, first);
         Ok(first.is_some() && stream.is_closing(self.id))
     }
 }
+
+/// A time that every watermark has passed.
+const ALWAYS_DUE: i64 = NO_WATERMARK + 1;
 
 fn earliest(times: [Option<i64>; 2]) -> Option<i64> {
     times.into_iter().flatten().min()

@@ -210,8 +210,8 @@ fn read_times(cells: &Loaded, kind: Time, set_back: Option<SetBack>) -> Result<V
 
 /// Numbers the segments that keys have within one batch.
 ///
-/// A **segment** is a run of a key's rows with no gap as long as the `ttl`. Nearly every key has one in a batch, and that
-/// has the number of the key's group. The further segments of the keys that start afresh are numbered after all those.
+/// A **segment** is a run of a key's rows with no gap as long as the `ttl`. Nearly every key has one in a batch,
+/// which has the number of the key's group. The further segments of keys that start afresh are numbered after those.
 pub(crate) struct TtlSegments {
     count: usize,
     further: HashMap<u32, FurtherSegments>,

@@ -78,6 +78,12 @@ pub(crate) struct SpoutKind {
     pub uses_kafka: bool,
 }
 
+impl SpoutKind {
+    /// The exchange, which a shard reads as one more spout.
+    pub const EXCHANGE: Self =
+        Self { replays: Transactionality::Opaque, can_be_transactional: false, is_finite: false, uses_kafka: true };
+}
+
 impl Default for SpoutKind {
     fn default() -> Self {
         Self { replays: Transactionality::Opaque, can_be_transactional: false, is_finite: false, uses_kafka: false }

@@ -14,6 +14,7 @@ mod stream;
 pub(crate) use builder::MAX_PARTITIONS;
 pub use builder::Topology;
 pub use grouped::GroupedStream;
+pub(crate) use options::StateOption;
 pub use options::StateOptions;
 pub(crate) use registry::MakeStep;
 pub use registry::Registry;

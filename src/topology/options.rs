@@ -23,6 +23,14 @@ pub struct StateOptions {
     pub(crate) late: Option<Late>,
 }
 
+/// An option that only some steps take.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum StateOption {
+    Ttl,
+    History,
+    Late,
+}
+
 impl<S: AsRef<str> + ?Sized> From<&S> for StateOptions {
     fn from(name: &S) -> Self {
         Self::new(name.as_ref())
@@ -60,10 +68,14 @@ impl StateOptions {
     }
 
     /// Refuses an option that means nothing to a step.
-    pub(crate) fn allow(&self, allowed: &[&str]) -> Result<()> {
-        let given = [("ttl", self.ttl.is_some()), ("history", self.history.is_some()), ("late", self.late.is_some())];
-        for (name, is_given) in given {
-            if is_given && !allowed.contains(&name) {
+    pub(crate) fn allow(&self, allowed: &[StateOption]) -> Result<()> {
+        let given = [
+            (StateOption::Ttl, "ttl", self.ttl.is_some()),
+            (StateOption::History, "history", self.history.is_some()),
+            (StateOption::Late, "late", self.late.is_some()),
+        ];
+        for (option, name, is_given) in given {
+            if is_given && !allowed.contains(&option) {
                 return Err(Error::invalid(format!("`{name}` has no meaning here. Remove it")).about(name));
             }
         }

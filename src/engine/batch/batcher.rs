@@ -84,7 +84,7 @@ impl<'a> Batcher<'a> {
     pub async fn run(mut self) {
         let outcome = self.run_until_finished().await;
         for node in &self.engine.plan.spouts {
-            node.warn(outcome.is_ok());
+            node.log_doubts(outcome.is_ok());
         }
         if let Err(error) = outcome {
             self.send(Err(error));

@@ -198,7 +198,8 @@ impl<'a> Intake<'a> {
             };
             let count = cut.count();
             self.watermarks.stamp(index, &mut cut, time_ms, listened).await.map_err(|error| node.blame(error))?;
-            node.warn(false);
+            let is_last = false;
+            node.log_doubts(is_last);
             by_spout.push(self.spouts.accept(index, cut));
             counts.push(count);
             input.records = input.records.max(count);
@@ -226,7 +227,7 @@ impl<'a> Intake<'a> {
         let sizer = self.pipeline.sizer;
         let request = |kind| CutRequest { time_ms: now_ms, ..sizer.request(txid, kind, wait, &hurry) };
         let instructions = self.instruct_spouts(recorded, now_ms, request);
-        let exchange_request = request(SpoutKind::default());
+        let exchange_request = request(SpoutKind::EXCHANGE);
 
         let spouts_done = CancellationToken::new();
         let reading = async {

@@ -72,8 +72,7 @@ impl<'a> Peers<'a> {
 
     /// Hands the watermarker the clocks that the shards have announced.
     pub fn pass_watermarks(&self, watermarks: &mut Watermarker<'_>) {
-        watermarks.shards_own = self.announcer.shards_own_clocks(self.position());
-        self.announcer.hear(self.position(), &mut watermarks.heard);
+        watermarks.hear(&self.announcer, self.position());
     }
 
     /// Notes that this shard's spouts with `load_first` have caught up.

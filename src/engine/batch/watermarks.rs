@@ -11,10 +11,11 @@ use super::{
 use crate::{
     base::Result,
     data::{NO_WATERMARK, Origin},
+    engine::exchange::Announcer,
     plan::Plan,
     runtime::EventClock,
     spout::{Cut, Part, Supply},
-    state::Watermarks,
+    state::{Exchanged, Watermarks},
 };
 use std::{collections::BTreeMap, time::Duration};
 
@@ -23,9 +24,9 @@ pub(crate) struct Watermarker<'a> {
     /// In the plan's order. A spout without event time has no clock.
     spouts: Vec<Option<SpoutClock>>,
     /// A batch's list of clocks, with those past exchange depth 0 as the shards' progress has set them.
-    pub heard: Vec<EventClock>,
+    past_exchange: Vec<EventClock>,
     /// Each shard's clocks of depth 0, as it last announced them. The list is empty where there is only one shard.
-    pub shards_own: Vec<Vec<EventClock>>,
+    shards_own: Vec<Vec<EventClock>>,
 }
 
 impl<'a> Watermarker<'a> {
@@ -35,7 +36,13 @@ impl<'a> Watermarker<'a> {
             let stored = stored.get(&*node.name).cloned().unwrap_or_default();
             spouts.push(node.time.map(|time| SpoutClock::new(time, stored)));
         }
-        Self { plan, spouts, heard: vec![EventClock::default(); plan.clocks], shards_own: Vec::new() }
+        Self { plan, spouts, past_exchange: vec![EventClock::default(); plan.clocks], shards_own: Vec::new() }
+    }
+
+    /// Takes in the clocks that the shards have announced.
+    pub fn hear(&mut self, announcer: &Announcer<'_>, heard: &Exchanged) {
+        self.shards_own = announcer.shards_own_clocks(heard);
+        announcer.hear(heard, &mut self.past_exchange);
     }
 
     /// Stamps the rows of one spout's cut. `listened` is for how long the spout waited for them.
@@ -78,7 +85,7 @@ impl<'a> Watermarker<'a> {
         for spout in self.spouts.iter_mut().flatten() {
             spout.earlier = clocks[spout.time.clock].watermark;
         }
-        for clock in &mut self.heard {
+        for clock in &mut self.past_exchange {
             clock.earlier = clock.watermark;
         }
         clocks
@@ -91,9 +98,9 @@ impl<'a> Watermarker<'a> {
 
     /// The clocks as they would be if the spouts without an `idle_after` had this one.
     fn clocks_with(&self, default_idle_after: Option<Duration>) -> Vec<EventClock> {
-        let mut clocks = self.heard.clone();
+        let mut clocks = self.past_exchange.clone();
         // Each spout's clock over all shards. An idle spout follows that.
-        let mut overall = self.heard.clone();
+        let mut overall = self.past_exchange.clone();
         for spout in self.spouts.iter().flatten() {
             let id = spout.time.clock;
             clocks[id] = spout.clock(default_idle_after);

@@ -17,7 +17,7 @@ use crate::{
         Routing, RowEmitter, StateDef, Time, TtlSegments, TtlSince, ValueState,
     },
     state::{Loaded, key},
-    topology::{GroupedStream, StateOptions, Stream, TridentState},
+    topology::{GroupedStream, StateOption, StateOptions, Stream, TridentState},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -69,7 +69,7 @@ impl Operation for PersistentAggregateNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        self.state.allow(&["ttl"])?;
+        self.state.allow(&[StateOption::Ttl])?;
         let aggregation = self.aggregates.bind(context)?;
         let input = context.input();
         self.state.ttl_time(&input)?;

@@ -10,7 +10,7 @@ use crate::{
     data::micros,
     logical::{Context, Derived, InputSide, Lowering, Operation, Pairing, StateKind, StateUse},
     runtime::{KeyspaceId, Late, Layout, ROWS_THAT_WAIT, RowLimit, StateDef, Time},
-    topology::{StateOptions, Stream, Topology},
+    topology::{StateOption, StateOptions, Stream, Topology},
 };
 use std::{sync::Arc, time::Duration};
 
@@ -86,7 +86,7 @@ impl Operation for IntervalJoinNode {
             let message = "a join with `within` is of two streams, and inner or left. For a right join, swap them";
             return Err(Error::invalid(message));
         }
-        self.state.allow(&["late"])?;
+        self.state.allow(&[StateOption::Late])?;
         let input = context.input();
         let time = input.time.choose(self.state.time)?;
         for side in &join.sides {

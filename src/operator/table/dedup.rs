@@ -8,7 +8,7 @@ use crate::{
         GroupedChunk, KeyedInput, KeyspaceId, Layout, Operator, Output, Routing, RowLimit, StateDef, Time, TtlSince,
         TtlTracker, ValueState,
     },
-    topology::{StateOptions, Stream, owned},
+    topology::{StateOption, StateOptions, Stream, owned},
 };
 use arrow::array::BooleanArray;
 use async_trait::async_trait;
@@ -47,7 +47,7 @@ impl Operation for DedupNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let (key, _) = context.fields().select(&self.key)?;
-        self.state.allow(&["ttl"])?;
+        self.state.allow(&[StateOption::Ttl])?;
         if key.is_empty() {
             return Err(Error::invalid("it needs a `key`: the fields that two copies of a row share"));
         }

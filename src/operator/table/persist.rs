@@ -15,7 +15,7 @@ use crate::{
         Routing, RowEmitter, RowLimit, StateDef, Time, TtlSegments, TtlSince, ValueDecoder, ValueState,
     },
     state::key,
-    topology::{StateOptions, Stream, TridentState, owned},
+    topology::{StateOption, StateOptions, Stream, TridentState, owned},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -104,7 +104,7 @@ impl Operation for TableNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        self.state.allow(&["ttl", "history"])?;
+        self.state.allow(&[StateOption::Ttl, StateOption::History])?;
         let (TableColumns { key, fields, .. }, _) = self.bind(context.fields())?;
         let input = context.input();
         self.state.ttl_time(&input)?;

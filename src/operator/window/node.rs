@@ -16,7 +16,7 @@ use crate::{
     logical::{Context, Derived, Lowering, Operation, Properties, StateKind, StateUse},
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
     runtime::{KeyspaceId, Late, Routing, Time, TtlSince},
-    topology::{GroupedStream, StateOptions, Stream},
+    topology::{GroupedStream, StateOption, StateOptions, Stream},
 };
 use std::sync::Arc;
 
@@ -107,7 +107,7 @@ impl WindowNode {
 
     fn derive_count(&self, shape: WindowShape, context: &Context<'_>) -> Result<Properties> {
         let cure = "A size with no unit counts rows: for a window of time, write one such as 60s";
-        self.state.allow(&["ttl"]).map_err(|error| error.advise(cure))?;
+        self.state.allow(&[StateOption::Ttl]).map_err(|error| error.advise(cure))?;
         let aggregation = self.aggregates.bind(context)?;
         let input = context.input();
         let ttl_time = self.state.ttl_time(&input)?;
@@ -116,7 +116,7 @@ impl WindowNode {
     }
 
     fn derive_timed(&self, shape: WindowShape, context: &Context<'_>) -> Result<Properties> {
-        self.state.allow(&["late"])?;
+        self.state.allow(&[StateOption::Late])?;
         let input = context.input();
         let time = input.time.choose(self.state.time)?;
         if self.state.late.is_none() && time == Time::Event && !input.is_finite {
