@@ -4,6 +4,7 @@ use crate::{
     base::{Error, Result},
     state::{Checkpoint, journal::Stored},
 };
+use std::ops::RangeInclusive;
 
 /// How a store gets to the ledger's last checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,23 +25,24 @@ pub(crate) enum Decision {
 
 /// Batches are compared by attempt as well as by txid, since two owners may each have written a batch of one txid.
 ///
-/// A store from before `oldest_ms` can't roll forward: compaction may have dropped a delete that it never saw.
-pub(super) fn decide(stored: &Stored, truth: &Checkpoint, oldest_ms: i64) -> Result<Decision> {
+/// Only a store whose time is in `recent_ms` can roll forward. Compaction may have dropped a delete that an older one
+/// never saw, and one that was stamped by a clock far ahead may be of any age.
+pub(super) fn decide(stored: &Stored, truth: &Checkpoint, recent_ms: RangeInclusive<i64>) -> Result<Decision> {
     match stored {
         Stored::Nothing => Ok(Decision::Rebuild),
         Stored::Settled(last) if last.is_same_batch(truth) => Ok(Decision::Keep),
-        Stored::Settled(last) => catch_up(last, truth, oldest_ms),
+        Stored::Settled(last) => catch_up(last, truth, recent_ms),
         Stored::InDoubt { last, .. } if last.is_same_batch(truth) => Ok(Decision::Keep),
         Stored::InDoubt { earlier, .. } if earlier.is_same_batch(truth) => Ok(Decision::Undo),
-        Stored::InDoubt { earlier, .. } => catch_up(earlier, truth, oldest_ms),
+        Stored::InDoubt { earlier, .. } => catch_up(earlier, truth, recent_ms),
         // The store has cells of batches after the truth, and nothing to undo them by.
         Stored::Replaying(last) if last.is_same_batch(truth) => Ok(Decision::Rebuild),
-        Stored::Replaying(last) => catch_up(last, truth, oldest_ms),
+        Stored::Replaying(last) => catch_up(last, truth, recent_ms),
     }
 }
 
 /// Decides for a store whose last batch that is known to have committed is not the truth's.
-fn catch_up(committed: &Checkpoint, truth: &Checkpoint, oldest_ms: i64) -> Result<Decision> {
+fn catch_up(committed: &Checkpoint, truth: &Checkpoint, recent_ms: RangeInclusive<i64>) -> Result<Decision> {
     if committed.txid >= truth.txid {
         return Err(Error::failed(format!(
             "the store has a committed batch {} that the ledger lacks, whose last is batch {}: Kafka has lost \
@@ -48,7 +50,7 @@ fn catch_up(committed: &Checkpoint, truth: &Checkpoint, oldest_ms: i64) -> Resul
             committed.txid, truth.txid
         )));
     }
-    if committed.time_ms < oldest_ms {
+    if !recent_ms.contains(&committed.time_ms) {
         return Ok(Decision::Rebuild);
     }
     Ok(Decision::RollForward { from_offset: committed.ledger_offset, since_ms: committed.time_ms })
@@ -93,7 +95,8 @@ mod tests {
             ("another history", doubt(), batch(4, 'B'), 0, None),
         ];
         for (case, stored, truth, oldest_ms, expected) in table {
-            assert_eq!(decide(&stored, &truth, oldest_ms).ok(), expected, "{case}");
+            assert_eq!(decide(&stored, &truth, oldest_ms..=i64::MAX).ok(), expected, "{case}");
         }
+        assert_eq!(decide(&settled(), &batch(5, 'B'), 0..=3999).ok(), rebuild, "stamped by a clock far ahead");
     }
 }

@@ -70,14 +70,7 @@ impl<'a> Restorer<'a> {
 
     pub fn decide(&self, stored: &Stored, head: &Head) -> Result<Decision> {
         let latest_ms = self.clock.now_ms().saturating_add(self.max_age_ms());
-        let decision = decide(stored, &head.checkpoint, self.oldest_ms())?;
-        // A store that was stamped by a clock far ahead may be of any age.
-        if let Decision::RollForward { since_ms, .. } = decision
-            && since_ms > latest_ms
-        {
-            return Ok(Decision::Rebuild);
-        }
-        Ok(decision)
+        decide(stored, &head.checkpoint, self.oldest_ms()..=latest_ms)
     }
 
     /// Decides how to bring the store's cells to `head`, and does it.
