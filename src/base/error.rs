@@ -141,6 +141,12 @@ impl Error {
         self
     }
 
+    /// Keeps the source of an error that this one rewords.
+    pub(crate) fn with_source_of(mut self, reworded: &Self) -> Self {
+        self.0.source.clone_from(&reworded.0.source);
+        self
+    }
+
     /// Puts the place in front of the message.
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
         self.0.message = format!("{place}: {}", self.0.message);

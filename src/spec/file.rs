@@ -64,7 +64,7 @@ impl YamlFile {
 fn empty_file(kind: &Section) -> Fault {
     let keys: Vec<&str> = kind.keys.iter().filter(|key| key.is_required).map(|key| key.name).collect();
     let message = format!("the file is empty. A {} has `{}`", kind.name, keys.join("`, `"));
-    Fault { place: FilePlace { line: 1, column: 1 }, message }
+    Fault::new(FilePlace { line: 1, column: 1 }, message)
 }
 
 /// The advice for a file that can't be read. It names a YAML file nearby that may have been meant.
@@ -86,7 +86,7 @@ fn advise_on_path(path: &Path) -> String {
     }
 }
 
-fn render(name: &str, text: &str, Fault { place, message }: &Fault) -> Error {
+fn render(name: &str, text: &str, Fault { place, message, cause }: &Fault) -> Error {
     /// So many characters of a long line are shown on each side of the fault.
     const SHOWN: usize = 100;
     let skipped = place.column.saturating_sub(SHOWN);
@@ -96,5 +96,9 @@ fn render(name: &str, text: &str, Fault { place, message }: &Fault) -> Error {
     let number = place.line.to_string();
     let margin = " ".repeat(number.len());
     let caret = " ".repeat(place.column - skipped - 1) + "^";
-    Error::invalid(format!("{name}:{number}:{}: {message}\n {number} | {shown}\n {margin} | {caret}", place.column))
+    let text = format!("{name}:{number}:{}: {message}\n {number} | {shown}\n {margin} | {caret}", place.column);
+    match cause {
+        Some(cause) => Error::invalid(text).with_source_of(cause),
+        None => Error::invalid(text),
+    }
 }

@@ -12,9 +12,15 @@ use std::{rc::Rc, time::Duration};
 pub(crate) struct Fault {
     pub place: FilePlace,
     pub message: String,
+    /// The error that the message came from, if any.
+    pub cause: Option<Error>,
 }
 
 impl Fault {
+    pub fn new(place: FilePlace, message: String) -> Self {
+        Self { place, message, cause: None }
+    }
+
     /// Adds a sentence that says what to do.
     pub fn advise(self, advice: &str) -> Self {
         Self { message: format!("{}. {advice}", self.message), ..self }
@@ -46,7 +52,7 @@ pub(crate) enum Yaml {
 
 impl Node {
     pub fn fault(&self, message: impl Into<String>) -> Fault {
-        Fault { place: self.place, message: message.into() }
+        Fault::new(self.place, message.into())
     }
 
     fn expected(&self, wanted: &str) -> Fault {
@@ -219,7 +225,7 @@ impl Node {
     /// Points at the text that the error is about, if that is in this value, and else at the value.
     pub fn blame(&self, error: &Error) -> Fault {
         let place = error.subject().and_then(|(subject, offset)| self.find(subject, offset));
-        Fault { place: place.unwrap_or(self.place), message: error.to_string() }
+        Fault { place: place.unwrap_or(self.place), message: error.to_string(), cause: Some(error.clone()) }
     }
 
     /// The place of the character at `offset`, in the first text here that is `subject`.

@@ -199,3 +199,10 @@ fn a_spout_may_have_the_name_of_an_operation() {
     let readers: Vec<&str> = readers.map(|arrow| outline.nodes[arrow.to].name.as_str()).collect();
     assert_eq!(readers, ["changes"]);
 }
+
+#[test]
+fn a_mistake_keeps_the_source_of_its_cause() {
+    let error = plan(&PAYMENTS.replace("amount > 0", "amount >")).err().unwrap();
+    let source = std::error::Error::source(&error).expect("the parser's error is kept");
+    assert!(source.to_string().starts_with("sql parser error"), "{source}");
+}

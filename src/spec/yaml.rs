@@ -61,10 +61,10 @@ fn syntax_fault(text: &str, place: FilePlace, complaint: &str) -> Fault {
     for line in [place.line, place.line + 1] {
         if line_at(line).trim_start_matches(' ').starts_with('\t') {
             let message = "not valid YAML: indent with spaces, not tabs".to_owned();
-            return Fault { place: FilePlace { line, column: 1 }, message };
+            return Fault::new(FilePlace { line, column: 1 }, message);
         }
     }
-    let fault = Fault { place, message: format!("not valid YAML: {complaint}") };
+    let fault = Fault::new(place, format!("not valid YAML: {complaint}"));
     let line = line_at(place.line);
     if line.contains(['(', '\'', '"']) && line.contains(['{', '[', ':']) {
         return fault.advise("If the line has an expression with `,`, `: ` or a quote first, quote this");
@@ -75,7 +75,7 @@ fn syntax_fault(text: &str, place: FilePlace, complaint: &str) -> Fault {
 impl Builder<'_> {
     fn take(&mut self, event: Event<'_>, span: &Span) -> Spec<()> {
         let place = place_of(&span.start);
-        let fault = |message: String| Fault { place, message };
+        let fault = |message: String| Fault::new(place, message);
         if event.tag().is_some_and(|tag| tag.is_custom()) {
             return Err(fault(
                 "YAML tags have no meaning here. If it is an expression that starts with `!`, use NOT".to_owned(),
