@@ -2,7 +2,7 @@
 
 use super::{
     catalog::{Catalog, RowSchemas, WrittenState},
-    context::Context,
+    context::{Context, Expectations},
     graph::{Graph, NodeKind},
     operation::{Derived, NodeRole, Operation},
     properties::{ChangeKind, NodeId, Properties, RowTime},
@@ -30,21 +30,14 @@ pub(crate) struct Analysis {
     catalogs: Vec<Arc<Catalog>>,
     /// The catalog that the next node will see.
     pub catalog: Arc<Catalog>,
-}
-
-/// Whether a writer must give its state the fields that earlier lookups took it to have.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Expectations {
-    Binding,
-    /// They were only a guess, which the writer corrects.
-    Guessed,
+    expectations: Expectations,
 }
 
 impl Analysis {
     /// `expected` has the rows of states that may be looked up before they are written.
-    pub(super) fn new(expected: RowSchemas) -> Self {
+    pub(super) fn new(expected: RowSchemas, expectations: Expectations) -> Self {
         let catalog = Arc::new(Catalog { schemas: expected, ..Catalog::default() });
-        Self { properties: Vec::new(), catalogs: Vec::new(), catalog }
+        Self { properties: Vec::new(), catalogs: Vec::new(), catalog, expectations }
     }
 
     /// The context of a node that has been reached.
@@ -57,11 +50,12 @@ impl Analysis {
             vocabulary: &node.vocabulary,
             inputs: node.inputs.iter().map(|&input| &self.properties[input]).collect(),
             catalog: &self.catalogs[id],
+            expectations: self.expectations,
         }
     }
 
     /// Derives the next node. If it has a mistake, it is left out: its rows are taken to be those of its first input.
-    pub(super) fn advance(&mut self, graph: &Graph, expectations: Expectations) -> Result<(), Mistake> {
+    pub(super) fn advance(&mut self, graph: &Graph) -> Result<(), Mistake> {
         let id = self.properties.len();
         self.declare(graph, id);
         self.catalogs.push(self.catalog.clone());
@@ -69,7 +63,7 @@ impl Analysis {
         let outcome = match &node.kind {
             NodeKind::Spout(spout) => Ok(of_spout(&graph.spouts[*spout], id)),
             NodeKind::Request => Ok(of_request(&node.stream)),
-            NodeKind::Operation(operation) => self.derive_operation(graph, id, &**operation, expectations),
+            NodeKind::Operation(operation) => self.derive_operation(graph, id, &**operation),
         };
         match outcome {
             Ok(properties) => {
@@ -92,20 +86,14 @@ impl Analysis {
         }
     }
 
-    fn derive_operation(
-        &mut self,
-        graph: &Graph,
-        id: NodeId,
-        operation: &dyn Operation,
-        expectations: Expectations,
-    ) -> Result<Properties> {
+    fn derive_operation(&mut self, graph: &Graph, id: NodeId, operation: &dyn Operation) -> Result<Properties> {
         let context = self.context(graph, id);
         check_query(&context, operation.role(), &graph.nodes[id].on_error)?;
         let Derived { output, writes } = operation.derive(&context)?;
         if let Some((name, kind)) = writes {
             let input = context.input();
             self.catalog.check_writable(&name, &input)?;
-            if expectations == Expectations::Binding {
+            if self.expectations == Expectations::Binding {
                 self.catalog.check_expected(&name, &kind)?;
             }
             Arc::make_mut(&mut self.catalog).write(name, WrittenState { kind, input });

@@ -35,6 +35,15 @@ pub(crate) struct Context<'a> {
     pub inputs: Vec<&'a Properties>,
     /// The states as of this node.
     pub catalog: &'a Catalog,
+    pub(super) expectations: Expectations,
+}
+
+/// Whether a writer must give its state the fields that earlier lookups took it to have.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expectations {
+    Binding,
+    /// They were only a guess, which the writer corrects.
+    Guessed,
 }
 
 impl Context<'_> {
@@ -45,6 +54,13 @@ impl Context<'_> {
             merged = merged.merged(other);
         }
         merged
+    }
+
+    /// Whether the input may yet lack the fields of a lookup whose state is still being inferred.
+    ///
+    /// An operation should then pass over an argument that its output can do without, or the inference never starts.
+    pub fn may_lack_fields(&self) -> bool {
+        self.expectations == Expectations::Guessed
     }
 
     /// The fields of the first input.

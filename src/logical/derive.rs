@@ -1,8 +1,9 @@
 //! The pass that checks a logical plan, and derives the properties of all its nodes.
 
 use super::{
-    analysis::{Analysis, Expectations, Mistake},
+    analysis::{Analysis, Mistake},
     catalog::RowSchemas,
+    context::Expectations,
     graph::Graph,
     inference::Inference,
     operation::StateUse,
@@ -14,9 +15,9 @@ use crate::{base::Result, data::Fields};
 pub(crate) fn derive_properties(graph: &Graph) -> Result<Analysis, Mistake> {
     let inference = looks_ahead(graph).then(|| Inference::run(graph));
     let expected = inference.as_ref().map(|inference| inference.schemas().clone());
-    let mut analysis = Analysis::new(expected.unwrap_or_default());
+    let mut analysis = Analysis::new(expected.unwrap_or_default(), Expectations::Binding);
     for _ in &graph.nodes {
-        if let Err(mistake) = analysis.advance(graph, Expectations::Binding) {
+        if let Err(mistake) = analysis.advance(graph) {
             let cause = inference.as_ref().and_then(|inference| inference.cause(graph, mistake.node));
             return Err(cause.cloned().unwrap_or(mistake));
         }
@@ -48,13 +49,13 @@ pub(crate) struct Preview {
 impl Preview {
     /// `expected` has the rows of states that are looked up before their writers have been added.
     pub fn new(expected: RowSchemas) -> Self {
-        Self { analysis: Analysis::new(expected), has_mistake: false }
+        Self { analysis: Analysis::new(expected, Expectations::Guessed), has_mistake: false }
     }
 
     /// The fields of a node's rows. A node with a mistake is left out.
     pub fn fields(&mut self, graph: &Graph, node: NodeId) -> &Fields {
         while self.analysis.properties.len() < graph.nodes.len() {
-            self.has_mistake |= self.analysis.advance(graph, Expectations::Guessed).is_err();
+            self.has_mistake |= self.analysis.advance(graph).is_err();
         }
         &self.analysis.properties[node].fields
     }

@@ -5,8 +5,9 @@
 //! again with the states that were found, until those no longer change.
 
 use super::{
-    analysis::{Analysis, Expectations, Mistake},
+    analysis::{Analysis, Mistake},
     catalog::RowSchemas,
+    context::Expectations,
     graph::Graph,
     operation::StateUse,
     properties::NodeId,
@@ -36,10 +37,10 @@ impl Inference {
     }
 
     fn round(graph: &Graph, expected: RowSchemas) -> Self {
-        let mut analysis = Analysis::new(expected);
+        let mut analysis = Analysis::new(expected, Expectations::Guessed);
         let mut mistakes = Vec::new();
         for _ in &graph.nodes {
-            if let Err(mistake) = analysis.advance(graph, Expectations::Guessed) {
+            if let Err(mistake) = analysis.advance(graph) {
                 mistakes.push(mistake);
             }
         }

@@ -167,6 +167,21 @@ fn streams_behind_a_lookup_of_their_own_state_can_be_merged() {
 }
 
 #[test]
+fn a_writer_may_use_what_was_looked_up_in_its_own_state() {
+    let (start, _) = SELF_LOOKUP.split_once("      - state_query").unwrap();
+    let deletes = "      - state_query: {state: last, key: [id], fields: {old: v}}
+      - partition_persist: {state: last, key: [id], delete_when: old = v}";
+    let groups = "      - state_query: {state: last, fields: {old: n}}
+      - group_by: [old]
+      - aggregate: {rows: count(*)}
+      - persistent_aggregate: {state: last, fields: {n: sum(rows)}}";
+    for (steps, fields) in [(deletes, "id: int, v: int, old: int"), (groups, "n: int")] {
+        assert_eq!(plan(&format!("{start}{steps}")).unwrap().state("last").unwrap().fields.to_string(), fields);
+    }
+    assert!(mistake(&format!("{start}{deletes}").replace("= v", "= vw")).contains("unknown field `vw`"));
+}
+
+#[test]
 fn a_mistake_on_the_way_to_a_later_writer_is_the_one_reported() {
     let message = mistake(&SELF_LOOKUP.replace("project: [id, v]", "project: [id, w]"));
     assert!(message.starts_with("t.yaml:14:23: remember.1.project: unknown field `w`"), "{message}");

@@ -99,6 +99,9 @@ impl GroupedAggs {
         if members.is_empty() {
             return Err(Error::invalid("it needs at least one field, such as `count: count(*)`"));
         }
+        if context.may_lack_fields() && context.fields().select(&self.key).is_err() {
+            return Aggregation::new(context.fields(), &[], members);
+        }
         Aggregation::new(context.fields(), &self.key, members)
     }
 

@@ -108,7 +108,9 @@ impl Operation for TableNode {
         let (TableColumns { key, fields, .. }, _) = self.bind(context.fields())?;
         let input = context.input();
         self.state.ttl_time(&input)?;
-        if let Some(condition) = &self.delete_when {
+        if let Some(condition) = &self.delete_when
+            && !context.may_lack_fields()
+        {
             Expression::condition(condition, &context.scope())?;
         }
         let schema = RowSchema { key: key.clone(), fields: fields.clone() };
