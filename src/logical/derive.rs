@@ -52,11 +52,15 @@ impl Preview {
         Self { analysis: Analysis::new(expected, Expectations::Guessed), has_mistake: false }
     }
 
-    /// The fields of a node's rows. A node with a mistake is left out.
-    pub fn fields(&mut self, graph: &Graph, node: NodeId) -> &Fields {
+    /// Derives the nodes that have been added since the last call. A node with a mistake is left out.
+    pub fn catch_up(&mut self, graph: &Graph) {
         while self.analysis.properties.len() < graph.nodes.len() {
             self.has_mistake |= self.analysis.advance(graph).is_err();
         }
+    }
+
+    pub fn fields(&mut self, graph: &Graph, node: NodeId) -> &Fields {
+        self.catch_up(graph);
         &self.analysis.properties[node].fields
     }
 

@@ -221,3 +221,11 @@ fn a_mistake_keeps_the_source_of_its_cause() {
     let source = std::error::Error::source(&error).expect("the parser's error is kept");
     assert!(source.to_string().starts_with("sql parser error"), "{source}");
 }
+
+#[test]
+fn a_registered_step_is_not_called_after_a_mistake() {
+    let registry = Registry::default().step("first", |stream, _| Ok(stream.project(&[&stream.output_fields()[0]])));
+    let text = PAYMENTS.replace("amount > 0", "amont > 0\n      - first");
+    let error = plan_with(&text, &registry).err().unwrap();
+    assert!(error.to_string().contains("Did you mean `amount`?"), "{error}");
+}

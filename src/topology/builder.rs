@@ -152,6 +152,13 @@ impl Topology {
         self.0.lock().preview = Preview::new(schemas);
     }
 
+    /// Whether some node so far has a mistake that no later node can mend.
+    pub(crate) fn has_faulty_node(&self) -> bool {
+        let Building { graph, preview, .. } = &mut *self.0.lock();
+        preview.catch_up(graph);
+        preview.has_mistake() && !looks_ahead(graph)
+    }
+
     /// Whether an answer of [`Stream::output_fields`](crate::Stream::output_fields) rested on such a state.
     pub(crate) fn has_guessed_fields(&self) -> bool {
         self.0.lock().has_guessed_fields

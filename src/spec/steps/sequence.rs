@@ -52,6 +52,10 @@ fn add_own(syntax: &StepSyntax, input: &StepInput<'_>, step: &Node) -> Spec<Stre
 
 fn add_registered(reading: &mut Reading<'_>, add: &MakeStep, stream: Stream, step: &Node) -> Spec<Stream> {
     let (name, argument) = step.operation()?;
+    if reading.topology.has_faulty_node() {
+        // The program's code is not called on a stream whose fields are unknown.
+        reading.check_nodes(&reading.topology.graph())?;
+    }
     let fault = match add(&stream, &argument.map(Node::json).unwrap_or_default()) {
         Ok(next) => return Ok(next),
         Err(error) => step.blame(&error.within(name.text()?)),
