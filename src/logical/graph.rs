@@ -3,7 +3,7 @@
 use super::{
     catalog::RowSchema,
     context::Vocabulary,
-    operation::{Operation, StateUse},
+    operation::{NodeRole, Operation, StateUse},
     options::Options,
     properties::{NodeId, Properties},
 };
@@ -111,6 +111,22 @@ impl Graph {
         }
         self.nodes.push(node);
         Ok(id)
+    }
+
+    /// Has a stream's name follow the first branch that goes on from it. A grouping alone is no branch yet.
+    pub fn move_name(&mut self, name: &str, mut from: NodeId, to: NodeId) {
+        let is_grouping = |id: NodeId| self.nodes[id].operation().is_some_and(|node| node.role() == NodeRole::Grouping);
+        if is_grouping(to) {
+            return;
+        }
+        while is_grouping(from) {
+            from = self.nodes[from].inputs[0];
+        }
+        for stream in &mut self.streams {
+            if stream.name == name && stream.last == from {
+                stream.last = to;
+            }
+        }
     }
 
     /// The names of the queries, in the order in which they were added.

@@ -229,3 +229,10 @@ fn a_registered_step_is_not_called_after_a_mistake() {
     let error = plan_with(&text, &registry).err().unwrap();
     assert!(error.to_string().contains("Did you mean `amount`?"), "{error}");
 }
+
+#[test]
+fn a_state_of_windows_has_the_fields_of_its_aggregates() {
+    let text = PAYMENTS.replace("persistent_aggregate:", "window:\n          tumbling: 10");
+    let fields = plan(&text).unwrap().state("totals").unwrap().fields.to_string();
+    assert_eq!(fields, "merchant: string, count: int, total: decimal(38,2)");
+}

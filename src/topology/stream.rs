@@ -120,12 +120,7 @@ impl Stream {
                 vocabulary: building.vocabulary.clone(),
                 place: None,
             })?;
-            // A name follows the first branch that goes on from it.
-            for stream in &mut building.graph.streams {
-                if *stream.name == *self.name && stream.last == self.node {
-                    stream.last = node;
-                }
-            }
+            building.graph.move_name(&self.name, self.node, node);
             Ok(node)
         });
         Self { node: node.unwrap_or(0), ..self.clone() }

@@ -44,6 +44,7 @@ pub(super) fn declare_window(
 ) -> (StateDef, WindowCollections) {
     let mut state = StateDef::new(name, aggregation.key.clone(), kind(shape, time, aggregation), aggregation.parts());
     state.hide(OPEN_WINDOWS);
+    state.fields = aggregation.fields.clone();
     state.summary = format!("{}\n  {}", aggregation.fields, shape.describe(time));
     // A key's sliding windows and sessions fire in order, so after later ones it would take no row of an earlier time.
     state.needs_rising_clock = time == Time::Processing && shape.is_of_time() && !shape.tumbles();
