@@ -19,16 +19,16 @@ impl Unsigned for u64 {}
 impl Unsigned for u128 {}
 
 /// Appends a varint.
-pub(crate) fn put_unsigned<T: Unsigned>(out: &mut Vec<u8>, mut number: T) {
+pub(crate) fn put_unsigned<T: Unsigned>(out: &mut impl Extend<u8>, mut number: T) {
     while number >= T::from(0x80) {
-        out.push(number.into() as u8 | 0x80);
+        out.extend([number.into() as u8 | 0x80]);
         number >>= 7;
     }
-    out.push(number.into() as u8);
+    out.extend([number.into() as u8]);
 }
 
 /// Appends the varint of a number's zigzag.
-pub(crate) fn put_signed(out: &mut Vec<u8>, number: i128) {
+pub(crate) fn put_signed(out: &mut impl Extend<u8>, number: i128) {
     put_unsigned(out, zigzag(number));
 }
 

@@ -64,8 +64,15 @@ impl RowLimit {
         }
         let mut keep = vec![true; measured.len()];
         let columns = measured.views(&self.measured);
+        let mut sizes = vec![0; columns.len()];
+        let mut encoded = Vec::new();
         for (row, fits) in keep.iter_mut().enumerate() {
-            if let Some(cause) = self.refusal(&measured, &columns, row) {
+            for (size, column) in sizes.iter_mut().zip(&columns) {
+                encoded.clear();
+                key::encode(&mut encoded, &column.get(row));
+                *size = encoded.len();
+            }
+            if let Some(cause) = self.refusal(&measured, &columns, row, &mut sizes) {
                 *fits = false;
                 out.reject(input, &self.input, row, cause)?;
             }
@@ -74,15 +81,8 @@ impl RowLimit {
         measured.filter(&keep.into())
     }
 
-    /// Why a row does not fit, if it does not.
-    fn refusal(&self, chunk: &Chunk, columns: &[Column<'_>], row: usize) -> Option<String> {
-        let mut sizes = Vec::with_capacity(columns.len());
-        let mut encoded = Vec::new();
-        for column in columns {
-            encoded.clear();
-            key::encode(&mut encoded, &column.get(row));
-            sizes.push(encoded.len());
-        }
+    /// Why a row does not fit, if it does not. `sizes` has the encoded size of each of its values.
+    fn refusal(&self, chunk: &Chunk, columns: &[Column<'_>], row: usize, sizes: &mut [usize]) -> Option<String> {
         for run in &self.filtered {
             if columns[run.end].get(row) != Value::Bool(true) {
                 sizes[run.clone()].fill(0);

@@ -14,6 +14,7 @@ use crate::{
     state::{Key, Manifest, Reader},
 };
 use async_trait::async_trait;
+use smallvec::SmallVec;
 use std::{collections::BTreeMap, sync::Arc};
 
 /// What follows the table's name and a slash, in the name of the keyspace. No field's name starts with a slash.
@@ -114,9 +115,9 @@ impl Versions {
     }
 
     /// Adds a version, and gives the moments at which that lets something be forgotten.
-    fn insert(&mut self, time: i64, version: Version, ttl: Option<i64>) -> Vec<i64> {
+    fn insert(&mut self, time: i64, version: Version, ttl: Option<i64>) -> SmallVec<[i64; 3]> {
         self.times.insert(time, version);
-        let mut moments = Vec::new();
+        let mut moments = SmallVec::new();
         let replaces_a_row = self.times.range(..time).next().is_some();
         if version == Version::Delete || replaces_a_row {
             moments.push(time);

@@ -68,7 +68,7 @@ impl Layout {
             (None, None) if entry.is_empty() => id.key(key.fields),
             (tag, None) => id.key_of(&[tag.as_slice(), key.fields, entry]),
             (tag, Some(Span { first, last })) => {
-                let mut window = Vec::new();
+                let mut window = Key::new();
                 put_signed(&mut window, first.into());
                 put_unsigned(&mut window, last.abs_diff(first));
                 id.key_of(&[tag.as_slice(), &window, key.fields, entry])
