@@ -18,16 +18,16 @@ use std::{collections::BTreeMap, sync::Arc};
 
 /// The end of a stream, while the steps of one logical node are added to it.
 pub(crate) struct Lowering<'a> {
-    pub flow: &'a mut Dataflow,
-    pub spouts: &'a [Arc<SpoutNode>],
+    pub(super) flow: &'a mut Dataflow,
+    pub(super) spouts: &'a [Arc<SpoutNode>],
     /// The index of each event clock so far, by the logical node that has it.
-    pub clocks: &'a mut BTreeMap<NodeId, usize>,
+    pub(super) clocks: &'a mut BTreeMap<NodeId, usize>,
     pub context: &'a Context<'a>,
     /// The properties of the logical node's rows.
     pub output: &'a Properties,
-    pub on_error: ErrorPolicy,
+    pub(super) on_error: ErrorPolicy,
     /// The last step of each input, until a repartition has brought them together. Steps are added to the first.
-    pub tips: Vec<usize>,
+    pub(super) tips: Vec<usize>,
 }
 
 /// One input of a step that has several.
@@ -162,6 +162,22 @@ impl Lowering<'_> {
         let state = Arc::new(state);
         self.flow.states.push(state.clone());
         state
+    }
+
+    /// Has a table's history keep what a stream may yet ask for, and the spouts of both keep pace.
+    ///
+    /// `history` is the keyspace of its timers, and `waits_in` the state in which the stream's rows wait.
+    pub fn add_history_reader(&mut self, history: &str, waits_in: &str, own_time: &StepTime, table_time: &StepTime) {
+        let own_spouts = self.flow.spouts_of(&own_time.clocks);
+        self.flow.paced_spouts.push([self.flow.spouts_of(&table_time.clocks), own_spouts.clone()].concat());
+        self.flow.merged_spouts.push(own_spouts.clone());
+
+        // The engine runs the dataflow's copy of the timers. The state's own only tells its layout.
+        let timers = self.flow.timers.iter_mut().find(|timers| timers.keyspace == history);
+        let readers = &mut timers.expect("the table was lowered first, with its history").readers;
+        let times = own_spouts.iter().filter_map(|&spout| self.spouts[spout].time);
+        readers.clocks.extend(times.map(|time| time.clock));
+        readers.waiting_in.push(waits_in.to_owned());
     }
 
     /// Has a state emit what it holds when finite input ends, if the node's input is finite.

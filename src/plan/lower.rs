@@ -3,7 +3,7 @@
 use crate::{
     base::Result,
     data::Fields,
-    logical::{Analysis, Graph, Lowering, NodeId, NodeKind, NodeRole},
+    logical::{Analysis, Graph, LoweredNodes, NodeId, NodeKind, NodeRole},
     runtime::{Dataflow, ErrorPolicy, FlowKind, FlowNode, FlowSink, SinkInput},
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -20,48 +20,36 @@ pub(super) struct Lowered {
 
 impl Lowered {
     pub fn new(graph: Graph, analysis: Analysis) -> Result<Self> {
-        let mut flow = Dataflow::default();
+        let mut lowered = LoweredNodes::default();
         for (index, spout) in graph.spouts.iter().enumerate() {
             if let Some(time) = spout.time {
-                assert_eq!(time.clock, flow.clocks.len(), "the spouts' clocks come first, in order");
-                flow.clocks.push(vec![index]);
+                assert_eq!(time.clock, lowered.flow.clocks.len(), "the spouts' clocks come first, in order");
+                lowered.flow.clocks.push(vec![index]);
             }
         }
-        let mut clocks = BTreeMap::new();
-        let mut outputs = Vec::<usize>::new();
         for (id, node) in graph.nodes.iter().enumerate() {
             let output = match &node.kind {
                 NodeKind::Spout(index) => {
                     let spout = &graph.spouts[*index];
                     if let Some(time) = spout.time {
-                        clocks.insert(id, time.clock);
+                        lowered.clocks.insert(id, time.clock);
                     }
-                    add_dead_letters(&mut flow, &spout.on_error, id);
-                    add_start(&mut flow, FlowKind::Spout(*index), None)
+                    add_dead_letters(&mut lowered.flow, &spout.on_error, id);
+                    add_start(&mut lowered.flow, FlowKind::Spout(*index), None)
                 }
-                NodeKind::Request => add_start(&mut flow, FlowKind::Request, Some(node.stream.clone())),
+                NodeKind::Request => add_start(&mut lowered.flow, FlowKind::Request, Some(node.stream.clone())),
                 NodeKind::Operation(operation) => {
                     let on_error = ErrorPolicy::new(&node.label, &node.on_error, &node.vocabulary.base)?;
+                    let last = lowered.lower_operation(&graph, &analysis, on_error.clone())?;
                     if matches!(operation.role(), NodeRole::Step | NodeRole::Sink) {
-                        add_dead_letters(&mut flow, &on_error, id);
+                        add_dead_letters(&mut lowered.flow, &on_error, id);
                     }
-                    let context = analysis.context(&graph, id);
-                    let mut lowering = Lowering {
-                        flow: &mut flow,
-                        spouts: &graph.spouts,
-                        clocks: &mut clocks,
-                        context: &context,
-                        output: &analysis.properties[id],
-                        on_error,
-                        tips: node.inputs.iter().map(|&input| outputs[input]).collect(),
-                    };
-                    operation.lower(&context, &mut lowering).map_err(|error| error.within(&node.label))?;
-                    lowering.tips[0]
+                    last
                 }
             };
-            outputs.push(output);
+            lowered.outputs.push(output);
         }
-        Ok(Self { graph, analysis, flow, outputs })
+        Ok(Self { graph, analysis, flow: lowered.flow, outputs: lowered.outputs })
     }
 
     /// By name, the logical node whose rows come out of each spout and named stream.

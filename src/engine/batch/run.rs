@@ -195,6 +195,7 @@ impl<'a> Run<'a> {
 
     /// Takes a finished task's effects, and hands its rows to later stages and to the exchange.
     fn pass_on(&mut self, stage: &Stage, task: Task) -> Result<()> {
+        assert!(task.due.timers.is_empty(), "a step that is woken takes its timers, or they would be lost");
         self.effects.absorb(task.effects);
         for (edge, outlet) in stage.outlets.iter().zip(task.outlets) {
             match edge.exchange_edge {

@@ -13,7 +13,7 @@ use crate::{
     logical::{Context, Derived, Lowering, Properties, RowTime, StateKind, WrittenState},
     runtime::{
         Access, GroupedChunk, HeldMemory, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT, SpillingValues,
-        StateDef, StepTime, Time, Timer, Wait, too_large,
+        StateDef, Time, Timer, Wait, too_large,
     },
     state::{MAX_ROW_BYTES, Reader, key},
 };
@@ -82,7 +82,7 @@ impl AsOfPlan {
         let has_event_time = matches!(lowering.context.input().time, RowTime::Event(_));
         let own_time = lowering.step_time(if has_event_time { Time::Event } else { Time::Processing });
         let table_time = lowering.time_of(&self.table_input, Time::Event);
-        self.register_reader(name, &own_time, &table_time, lowering);
+        lowering.add_history_reader(&HistoryState::keyspace(&self.lookup.state), name, &own_time, &table_time);
 
         // Format 1's manifest holds this text, so it must never be reworded.
         let input = &self.lookup.input;
@@ -93,21 +93,6 @@ impl AsOfPlan {
         timers.fires_when_idle = true;
         timers.output = lowering.output_clock(&own_time, 0, |time| time);
         lowering.declare(state)
-    }
-
-    /// Has the table's history keep what this stream may yet ask for, and the spouts of both keep pace.
-    fn register_reader(&self, waits_in: &str, own_time: &StepTime, table_time: &StepTime, lowering: &mut Lowering<'_>) {
-        let flow = &mut *lowering.flow;
-        let own_spouts = flow.spouts_of(&own_time.clocks);
-        flow.paced_spouts.push([flow.spouts_of(&table_time.clocks), own_spouts.clone()].concat());
-        flow.merged_spouts.push(own_spouts.clone());
-
-        let keyspace = HistoryState::keyspace(&self.lookup.state);
-        let history = flow.timers.iter_mut().find(|timers| timers.keyspace == keyspace);
-        let readers = &mut history.expect("the table was lowered first, with its history").readers;
-        let times = own_spouts.iter().filter_map(|&spout| lowering.spouts[spout].time);
-        readers.clocks.extend(times.map(|time| time.clock));
-        readers.waiting_in.push(waits_in.to_owned());
     }
 }
 
