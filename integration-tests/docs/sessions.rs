@@ -168,7 +168,7 @@ fn the_example_settings_are_valid() {
 #[test]
 fn the_code_that_contributors_are_shown_is_the_source() {
     let unindent = |text: &str| text.lines().map(str::trim_start).collect::<Vec<_>>().join("\n");
-    let files = ["src/operator/stateless/filter.rs", "src/operator/table/dedup.rs", "src/spec/steps/list.rs"];
+    let files = ["src/operator/stateless/filter.rs", "src/engine/tests/example_step.rs", "src/spec/steps/list.rs"];
     let source = unindent(&files.map(read).concat());
     let excerpts = blocks_in(&read("CONTRIBUTING.md"), "rust");
     assert!(!excerpts.is_empty());
