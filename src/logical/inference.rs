@@ -14,7 +14,7 @@ use super::{
 };
 
 /// Each round settles at least one more state of a chain in which each depends on the next.
-const MAX_ROUNDS: usize = 33;
+pub(crate) const MAX_ROUNDS: usize = 33;
 
 /// The last round of an inference.
 pub(super) struct Inference {

@@ -30,6 +30,7 @@ pub(crate) use catalog::{RowSchema, RowSchemas, StateKind, WrittenState};
 pub(crate) use context::{Context, Vocabulary};
 pub(crate) use derive::{Preview, derive_properties, infer_schemas, looks_ahead};
 pub(crate) use graph::{FilePlace, ForwardDeclaration, Graph, NamedStream, Node, NodeKind};
+pub(crate) use inference::MAX_ROUNDS;
 pub(crate) use lowered::LoweredNodes;
 pub(crate) use lowering::{InputSide, Lowering, Pairing};
 pub(crate) use operation::{Derived, NodeRole, Operation, StateUse};

@@ -8,13 +8,10 @@ use super::{
 };
 use crate::{
     base::{Error, Result},
-    logical::{RowSchemas, infer_schemas, looks_ahead},
+    logical::{MAX_ROUNDS, RowSchemas, infer_schemas, looks_ahead},
     topology::{Registry, Topology},
 };
 use std::path::Path;
-
-/// Each reading settles the fields of at least one more state, so only a chain of so many would need more.
-const MAX_READINGS: usize = 33;
 
 /// A topology, and the file that it came from.
 pub(crate) struct Document {
@@ -73,7 +70,7 @@ fn read_checked(root: &Node, folder: &Path, registry: &Registry) -> Spec<Topolog
         let outcome = read_topology(&mut reading, root);
         let graph = reading.topology.graph();
         readings += 1;
-        if reading.topology.has_guessed_fields() && readings < MAX_READINGS {
+        if reading.topology.has_guessed_fields() && readings < MAX_ROUNDS {
             let inferred = infer_schemas(&graph);
             if inferred != expected {
                 expected = inferred;
