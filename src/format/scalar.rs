@@ -16,12 +16,14 @@ pub(crate) struct Scalar {
     pub(super) ty: Type,
     round: bool,
     time: TimeReader,
+    /// The type is one that a spout's field declares, so widening it is a cure.
+    is_declared: bool,
 }
 
 impl Scalar {
     /// The reader that a field with no options has.
     pub fn of(ty: &Type) -> Result<Self> {
-        Self::new(&InputField::new("", ty.clone()))
+        Ok(Self { is_declared: false, ..Self::new(&InputField::new("", ty.clone()))? })
     }
 
     /// Checks a field's type, and that each of its options has a meaning for that type.
@@ -31,7 +33,7 @@ impl Scalar {
         if let Some(option) = meaningless_option(field, &ty) {
             return Err(Error::invalid(format!("`{option}` has no meaning for the type {ty}. Remove it")));
         }
-        Ok(Self { ty, round: field.round, time: TimeReader::new(field)? })
+        Ok(Self { ty, round: field.round, time: TimeReader::new(field)?, is_declared: true })
     }
 
     /// Reads a value from its text. Only a string keeps the spaces around it.
@@ -121,11 +123,14 @@ impl Scalar {
     fn inexact(&self, text: &[u8], why: Inexact) -> String {
         let text = excerpt(text);
         let ty = &self.ty;
-        match why {
-            Inexact::NotANumber => format!("{text} is not a number"),
-            Inexact::LosesDigits => format!("{text} would lose digits as {ty}. Widen the type, or set `round: true`"),
-            Inexact::TooLarge => format!("{text} is too large for {ty}. Widen the type"),
-        }
+        let (cause, cure) = match why {
+            Inexact::NotANumber => return format!("{text} is not a number"),
+            Inexact::LosesDigits => {
+                (format!("{text} would lose digits as {ty}"), "Widen the type, or set `round: true`")
+            }
+            Inexact::TooLarge => (format!("{text} is too large for {ty}"), "Widen the type"),
+        };
+        if self.is_declared { format!("{cause}. {cure}") } else { cause }
     }
 }
 

@@ -175,18 +175,9 @@ fn read_value(node: &Node, ty: &Type) -> Spec<Value<'static>> {
             let reader = Scalar::of(scalar).map_err(|error| node.blame(&error))?;
             match reader.read(node.text()?) {
                 Ok(value) => Ok(value.into_owned()),
-                Err(cause) => Err(node.fault(format!("{}, so no row can have it", without_cure(&cause)))),
+                Err(cause) => Err(node.fault(format!("{cause}, so no row can have it"))),
             }
         }
-    }
-}
-
-/// Cuts the advice to widen a type off a message of [`Scalar`], which gives its causes only as text. That advice is
-/// for a spout's field, and is no cure for an expected value.
-fn without_cure(message: &str) -> &str {
-    match message.split_once(". Widen") {
-        Some((cause, _)) => cause,
-        None => message,
     }
 }
 
