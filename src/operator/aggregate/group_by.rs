@@ -29,7 +29,14 @@ impl Operation for GroupByNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        context.fields().select(&self.key)?;
+        if let Err(error) = context.fields().select(&self.key) {
+            let has_call = self.key.iter().any(|name| name.contains('('));
+            return Err(if has_call {
+                error.advise("To group by an expression, make it a field with `each`")
+            } else {
+                error
+            });
+        }
         Ok(context.input().into())
     }
 

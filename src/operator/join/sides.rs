@@ -94,7 +94,7 @@ impl JoinSpec {
         if !self.names.is_empty() && self.names.len() != output.len() {
             let fields: Vec<&str> = output.iter().map(|field| field.name.as_str()).collect();
             return Err(Error::invalid(format!(
-                "it has the {} fields {}, and {} names for them",
+                "it has the {} fields {}, and {} names for them. Give `as` one name for each, in that order",
                 fields.len(),
                 fields.join(", "),
                 self.names.len()
@@ -108,10 +108,18 @@ impl JoinSpec {
 
     /// For `tine validate --plan`.
     pub fn describe(&self) -> String {
-        let describe_side = |(key, &is_outer): (&Vec<String>, &bool)| {
-            format!("{}[{}]", if is_outer { "outer " } else { "" }, key.join(", "))
+        let keys: Vec<String> = self.keys.iter().map(|key| format!("[{}]", key.join(", "))).collect();
+        let kind = match self.are_outer[..] {
+            [false, true] => "left".to_owned(),
+            [true, false] => "right".to_owned(),
+            [true, true] => "full".to_owned(),
+            _ if !self.are_outer.contains(&true) => "inner".to_owned(),
+            _ => {
+                let sides = self.are_outer.iter().map(|&is_outer| if is_outer { "outer" } else { "inner" });
+                sides.collect::<Vec<_>>().join(", ")
+            }
         };
-        self.keys.iter().zip(&self.are_outer).map(describe_side).collect::<Vec<_>>().join(" = ")
+        format!("{kind}, on {}", keys.join(" = "))
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::micros,
-    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing, StateKind, StateUse},
+    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing, RowTime, StateKind, StateUse},
     runtime::{KeyspaceId, Late, Layout, ROWS_THAT_WAIT, RowLimit, StateDef, Time},
     topology::{StateOption, StateOptions, Stream, Topology},
 };
@@ -83,11 +83,15 @@ impl Operation for IntervalJoinNode {
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let join = self.join.bind(context)?;
         if join.sides.len() != 2 || join.sides[LEFT].is_outer {
-            let message = "a join with `within` is of two streams, and inner or left. For a right join, swap them";
+            let message = "a join with `within` is of two streams, and inner or left. A right join is a left join with \
+                           the streams swapped, and a full one is not supported";
             return Err(Error::invalid(message));
         }
         self.state.allow(&[StateOption::Late])?;
         let input = context.input();
+        if self.state.time != Some(Time::Processing) {
+            check_both_have_time(context)?;
+        }
         let time = input.time.choose(self.state.time)?;
         for side in &join.sides {
             context.late_rows(self.late(), &side.keyed.fields)?;
@@ -120,4 +124,15 @@ impl Operation for IntervalJoinNode {
         lowering.writer(&state, move |batch| Ok(IntervalJoin::new(&plan, batch)));
         Ok(())
     }
+}
+
+/// Refuses a join of which only one side has event time.
+fn check_both_have_time(context: &Context<'_>) -> Result<()> {
+    let side = match (&context.inputs[LEFT].time, &context.inputs[RIGHT].time) {
+        (RowTime::Absent, RowTime::Event(_)) => "this stream's rows",
+        (RowTime::Event(_), RowTime::Absent) => "the rows that it joins `with`",
+        _ => return Ok(()),
+    };
+    let cure = "Give their spout an `event_time` too, or set `time: processing`";
+    Err(Error::invalid(format!("{side} have no event time, and the other side's have. {cure}")))
 }

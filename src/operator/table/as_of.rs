@@ -44,7 +44,10 @@ impl AsOfPlan {
             return Err(Error::invalid(message).about(field));
         }
         let Some(WrittenState { kind: StateKind::RowsWithHistory(_), input }) = context.catalog.written(table) else {
-            let cure = "Write it upstream of this step or in another stream, by a `partition_persist` with `history`";
+            let cure = match context.catalog.written(table) {
+                Some(_) => "Write it by a `partition_persist` with `history`",
+                None => "Write it upstream of this step or in another stream, by a `partition_persist` with `history`",
+            };
             return Err(Error::invalid(format!("`as_of` needs the earlier rows of `{table}`. {cure}")).about(table));
         };
         let is_query = context.input().query.is_some();

@@ -33,7 +33,7 @@ pub(crate) fn read_steps<'a>(reading: &mut Reading<'a>, mut stream: Stream, step
         builders_verdict?;
         group.follow(syntax.map_or(Grouping::Ends, |syntax| syntax.grouping), step)?;
     }
-    group.end()?;
+    group.end(None)?;
     Ok(stream)
 }
 
@@ -85,12 +85,12 @@ struct GroupInForce<'a> {
 impl<'a> GroupInForce<'a> {
     fn follow(&mut self, grouping: Grouping, step: &'a Node) -> Spec<()> {
         match grouping {
-            Grouping::Ends => self.end()?,
+            Grouping::Ends => self.end(Some(step))?,
             Grouping::Keeps => {}
             Grouping::Uses => *self = Self::default(),
             Grouping::UsesAndKeeps => self.unused = None,
             Grouping::Starts => {
-                self.end()?;
+                self.end(Some(step))?;
                 if let (_, Some(fields)) = step.operation()? {
                     *self = Self { key: fields.texts()?, unused: Some(step) };
                 }
@@ -99,11 +99,15 @@ impl<'a> GroupInForce<'a> {
         Ok(())
     }
 
-    fn end(&mut self) -> Spec<()> {
-        if let Some(step) = self.unused {
-            return Err(step.fault(
-                "this `group_by` groups nothing. Follow it with an aggregate or a window, or use `partition_by`",
-            ));
+    /// `ender` is the step that ends the grouping, unless the stream's end does.
+    fn end(&mut self, ender: Option<&Node>) -> Spec<()> {
+        if let Some(group_by) = self.unused {
+            let cause = match ender {
+                Some(step) => format!(", since the `{}` after it ends the grouping", step.operation()?.0.text()?),
+                None => String::new(),
+            };
+            let cure = "Put an aggregate or a window right after it. To only move rows, use `partition_by`";
+            return Err(group_by.fault(format!("this `group_by` groups nothing{cause}. {cure}")));
         }
         self.key.clear();
         Ok(())

@@ -40,6 +40,11 @@ const OPTIONS: Section = Section {
 type ReadConfig = fn(&Node) -> Spec<WindowConfig>;
 
 fn read(input: &StepInput<'_>, argument: &Node) -> Spec<Stream> {
+    if let Some(hopping) = argument.member("hopping") {
+        return Err(
+            hopping.fault("a hopping window is called `sliding` here. Write `sliding: {length: 5m, slide: 1m}`")
+        );
+    }
     let options = argument.entries(&OPTIONS)?;
     let kinds: [(&str, ReadConfig); 3] =
         [("tumbling", read_tumbling), ("sliding", read_sliding), ("session", read_session)];
