@@ -3,8 +3,9 @@
 use super::{lower::Lowered, program::Program};
 use crate::{
     logical::{ChangeKind, Graph, NodeKind, Operation, Partitioning, Properties, RowTime},
-    runtime::Routing,
+    runtime::{Routing, Step},
 };
+use std::sync::Arc;
 
 pub(super) fn explain_nodes(lowered: &Lowered) -> Vec<String> {
     let graph = &lowered.graph;
@@ -37,6 +38,8 @@ pub(super) fn explain_nodes(lowered: &Lowered) -> Vec<String> {
 fn describe_rows(graph: &Graph, rows: &Properties) -> String {
     let mut facts = vec![match (rows.changes, &rows.key) {
         (ChangeKind::Appends, None) => "append".to_owned(),
+        (ChangeKind::Appends, Some(key)) if key.is_empty() => "append, at most one row".to_owned(),
+        (ChangeKind::Restates, Some(key)) if key.is_empty() => "restate the one row".to_owned(),
         (ChangeKind::Appends, Some(key)) => format!("append, unique by [{}]", key.join(", ")),
         (ChangeKind::Restates, None) => "restate a key".to_owned(),
         (ChangeKind::Restates, Some(key)) => format!("restate the key [{}]", key.join(", ")),
@@ -61,26 +64,46 @@ fn describe_rows(graph: &Graph, rows: &Properties) -> String {
     facts.join("; ")
 }
 
-/// The stages in the order in which a batch runs them.
+/// The stages, numbered in the order in which a batch runs them.
 pub(super) fn explain_stages(lowered: &Lowered, program: &Program) -> Vec<String> {
     let mut lines = Vec::new();
-    for &index in &program.order {
+    let number_of = |stage: usize| program.order.iter().position(|&index| index == stage).expect("every stage runs");
+    for (number, &index) in program.order.iter().enumerate() {
         let stage = &program.stages[index];
-        let mut labels: Vec<&str> = stage.spout.iter().map(|&spout| &*lowered.graph.spouts[spout].name).collect();
-        labels.extend(stage.steps.iter().map(|step| &*step.on_error.step));
-        labels.dedup();
+        let mut labels = Vec::new();
+        if let Some(spout) = stage.spout {
+            labels.push(format!("spout {}", lowered.graph.spouts[spout].name));
+        }
+        for pieces in stage.steps.chunk_by(|piece, next| piece.on_error.step == next.on_error.step) {
+            labels.push(describe_pieces(pieces));
+        }
         let partitions = match stage.partitions {
             1 => "1 partition".to_owned(),
             count => format!("{count} partitions"),
         };
         let steps = if labels.is_empty() { "no steps".to_owned() } else { labels.join(", ") };
-        lines.push(format!("stage {index} ({partitions}): {steps}"));
+        lines.push(format!("stage {number} ({partitions}): {steps}"));
         for edge in &stage.outlets {
             let way = if edge.exchange_edge.is_some() { ", through the exchange" } else { "" };
-            lines.push(format!("  to stage {}: {}{way}", edge.stage, on_one_line(&describe_routing(&edge.routing))));
+            let routing = on_one_line(&describe_routing(&edge.routing));
+            lines.push(format!("  to stage {}: {routing}{way}", number_of(edge.stage)));
         }
     }
     lines
+}
+
+/// The label of a step's pieces in one stage, with the state that they touch there.
+fn describe_pieces(pieces: &[Arc<Step>]) -> String {
+    let mut text = pieces[0].on_error.step.to_string();
+    for piece in pieces {
+        if let Some(state) = &piece.access.reads {
+            text += &format!(" (reads {state})");
+        }
+        if let Some(state) = &piece.access.writes {
+            text += &format!(" (writes {state})");
+        }
+    }
+    text
 }
 
 fn describe_routing(routing: &Routing) -> String {
@@ -92,7 +115,7 @@ fn describe_routing(routing: &Routing) -> String {
         Routing::LastColumn | Routing::Custom { .. } => "as the topology's own rule says".to_owned(),
         Routing::Keys(..) | Routing::EncodedKey(_) | Routing::Lookup(_) => {
             let key: Vec<&str> = routing.key().into_iter().flatten().map(|field| field.name.as_str()).collect();
-            format!("by [{}]", key.join(", "))
+            if key.is_empty() { "to one partition".to_owned() } else { format!("by [{}]", key.join(", ")) }
         }
     }
 }
