@@ -17,7 +17,7 @@ const FOR_EVER: Duration = Duration::from_secs(10 * 366 * 86_400);
 pub(super) struct QueryArguments {
     /// The query's name in the topology
     name: String,
-    /// The text that it gets as `args`
+    /// The text that it gets as `args`. Default: empty text
     #[arg(default_value = "", allow_negative_numbers = true)]
     args: String,
 }

@@ -37,7 +37,7 @@ pub(super) const TIME: Key = optional(
 pub(super) const LATE: Key = optional(
     "late",
     Either(&[Word(&["stop", "drop"]), A_SINK]),
-    "It says what becomes of a late row. A window by a Kafka spout's event time must have it. Default: `stop`",
+    "It says what becomes of a late row. Default: `stop`, but a window by a Kafka spout's event time must choose",
 );
 
 /// Reads `state`, and those of `ttl`, `history`, `time` and `late` that the step's section has.

@@ -1,7 +1,7 @@
 //! The step `window`.
 
 use super::{
-    state::{AGGREGATES, LATE, STATE, TIME, TTL, read_state},
+    state::{AGGREGATES, LATE, STATE, TIME, read_state},
     syntax::{Grouping, StepInput, StepSyntax},
 };
 use crate::{
@@ -33,7 +33,7 @@ const OPTIONS: Section = Section {
         LATE,
         optional("timezone", Text, "Windows align to this zone's midnight. Default: they align to the epoch"),
         TIME,
-        TTL,
+        optional("ttl", Duration, "Only for windows that count rows: a key is kept for so long. Default: for ever"),
     ],
 };
 
