@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 /// One part of a cut, on its way to being rows.
 enum Decoding {
     Running(AbortOnDropHandle<Result<Decoded>>),
-    Done(Result<Decoded>),
+    Done(Box<Result<Decoded>>),
 }
 
 /// Decodes a cut's parts side by side. Every row that comes out has a usable event time, and the others are rejected.
@@ -28,15 +28,15 @@ pub(super) async fn decode(node: &SpoutNode, time: &SpoutTime, parts: Vec<Part>,
     for part in parts {
         started.push(match part {
             Part::Records(records) => Decoding::Running(spawn_decoder(node, records, time_ms)),
-            Part::Decoded(decoded) => Decoding::Done(Ok(decoded)),
-            Part::Rows(chunk) => Decoding::Done(reject_bad_times(node, time, chunk, time_ms)),
+            Part::Decoded(decoded) => Decoding::Done(Box::new(Ok(decoded))),
+            Part::Rows(chunk) => Decoding::Done(Box::new(reject_bad_times(node, time, chunk, time_ms))),
         });
     }
     let mut decoded = Vec::new();
     for decoding in started {
         decoded.push(match decoding {
             Decoding::Running(task) => task.await??,
-            Decoding::Done(outcome) => outcome?,
+            Decoding::Done(outcome) => (*outcome)?,
         });
     }
     Ok(decoded)

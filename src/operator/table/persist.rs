@@ -133,10 +133,10 @@ impl Operation for TableNode {
         let rows = state.value(KeyspaceId::OWN, Layout::PLAIN);
         self.state.apply_ttl(&mut state, &rows, TtlSince::LastRow, lowering)?;
         state.show_rows(&rows, columns.fields.clone(), Some(row_decoder(&columns)));
-        let history_access = match self.state.history {
-            Some(kept) => Some(HistoryState::declare(&mut state, micros(kept), &lowering.step_time(Time::Event))),
-            None => None,
-        };
+        let mut history_access = None;
+        if let Some(kept) = self.state.history {
+            history_access = Some(HistoryState::declare(&mut state, micros(kept), &lowering.step_time(Time::Event)));
+        }
         let state = lowering.declare(state);
 
         self.arrange(&columns, input, lowering)?;
