@@ -20,4 +20,6 @@ pub(crate) use functions::Functions;
 pub(crate) use parse::{AggregateCall, Scope, Sql};
 
 #[cfg(test)]
+mod catalogue;
+#[cfg(test)]
 mod tests;
