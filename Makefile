@@ -1,7 +1,7 @@
 # scripts/cargo installs what a build lacks, and scripts/with-kafka starts a Kafka for as long as a command runs.
 CARGO := scripts/cargo
 
-.PHONY: demo build package test lint docs compat old-kafkas sim chaos soak fuzz bench
+.PHONY: demo build package test lint docs compat old-kafkas sim sql chaos soak fuzz bench
 
 demo: ## Build Tine, and show live totals on an in-process broker
 	@echo "==> Building Tine. The first time takes a few minutes"
@@ -37,6 +37,9 @@ old-kafkas: ## Run the main job, with its kills and takeovers, on Kafka 3.9 and 
 
 sim: ## Simulate faults from seeds: a quick set, SEEDS=n of them, or the one SEED=n step by step
 	$(CARGO) test --locked --release --lib $(if $(SEED),no_seed_loses,::sim::) -- --nocapture --test-threads 1
+
+sql: ## Compare random expressions with a real Postgres: a quick set, SEEDS=n of them, or the one SEED=n
+	$(CARGO) test --locked --release --lib expr::tests::postgres::$(if $(SEED)$(SEEDS),expressions) -- --nocapture --test-threads 1
 
 chaos: ## Move money through the release binary and three brokers, under FAULTS=n faults in each spout mode
 	$(CARGO) bench --locked --bench chaos --no-run

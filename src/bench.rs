@@ -99,7 +99,7 @@ fn encode_loop(fields: Fields, chunk: Chunk) -> HotLoop {
 
 fn split_loop(sentences: &[Vec<u8>]) -> Result<HotLoop> {
     let Input { decoder, chunk, .. } = Input::new(&Format::text(), sentences)?;
-    let scope = Scope { fields: decoder.fields, functions: Default::default() };
+    let scope = Scope::of(decoder.fields);
     let split = Expression::parse("split(line, ' ')", &scope)?;
     Ok(Box::new(move || {
         black_box(split.evaluate(chunk.clone(), 0, |_, _, _| Ok(()))?);

@@ -12,6 +12,9 @@ mod names;
 mod paths;
 mod planted;
 mod secret;
+#[cfg(test)]
+#[path = "../../integration-tests/support/setting.rs"]
+mod setting;
 mod shard;
 mod topic_id;
 mod txid;
@@ -31,6 +34,8 @@ pub(crate) use paths::real_path;
 pub(crate) use planted::Flaw;
 pub(crate) use planted::planted;
 pub(crate) use secret::{Secret, hide_secrets, read_secret};
+#[cfg(test)]
+pub(crate) use setting::setting;
 pub(crate) use shard::{MAX_SHARDS, Shard};
 pub(crate) use topic_id::TopicId;
 pub(crate) use txid::Txid;

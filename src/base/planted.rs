@@ -1,4 +1,4 @@
-//! Deliberate breaks of the protocol, which show that the simulation's checks can fail.
+//! Deliberate faults, which show that the simulation and the comparison with Postgres can fail.
 //!
 //! Only this crate's own tests can switch one on. In every other build `planted!` is the literal `false`.
 
@@ -18,7 +18,7 @@ macro_rules! planted {
 
 pub(crate) use planted;
 
-/// A *flaw* is one rule of the protocol, left out. `planted!(Name)` marks each place that keeps the rule.
+/// A *flaw* is one rule of the protocol or of expressions, left out. `planted!(Name)` marks each place that keeps the rule.
 #[cfg(test)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flaw {
@@ -56,11 +56,34 @@ pub(crate) enum Flaw {
     MessageTakenTwice,
     /// The watermark past an exchange is the greatest of the shards', and not the least.
     FastestShardIsWatermark,
+
+    /// A quotient is cut off at its field's last place, and not rounded.
+    QuotientCutShort,
+    /// A quotient inside an expression has four more places than its dividend.
+    QuotientHasFewPlaces,
+    /// A float beside a decimal becomes a decimal.
+    FloatBecomesDecimal,
+    /// A function that could be exact works on floats.
+    DecimalBecomesFloat,
+    /// `int` and `float` have 32 bits in a cast.
+    NarrowCast,
+    /// A cast to JSON gives text.
+    JsonIsText,
+    /// A timestamp must fit in nanoseconds.
+    TimeGoesThroughNanos,
+    /// `to_timestamp` gives a local time.
+    ZoneIsLost,
+    /// A date and an interval give a date, whatever the interval.
+    IntervalCutToDays,
+    /// What follows a guard runs for all rows.
+    GuardIgnored,
+    /// `to_char` takes Postgres's patterns for plain text.
+    OnlyStrftime,
 }
 
 #[cfg(test)]
 impl Flaw {
-    pub const ALL: [Self; 17] = [
+    pub const OF_THE_PROTOCOL: [Self; 17] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -82,6 +105,21 @@ impl Flaw {
 
     pub const OF_THE_EXCHANGE: [Self; 3] =
         [Self::HalfMessageLost, Self::MessageTakenTwice, Self::FastestShardIsWatermark];
+
+    /// The wrong answers that expressions once gave. The comparison with Postgres must catch each.
+    pub const OF_EXPRESSIONS: [Self; 11] = [
+        Self::QuotientCutShort,
+        Self::QuotientHasFewPlaces,
+        Self::FloatBecomesDecimal,
+        Self::DecimalBecomesFloat,
+        Self::NarrowCast,
+        Self::JsonIsText,
+        Self::TimeGoesThroughNanos,
+        Self::ZoneIsLost,
+        Self::IntervalCutToDays,
+        Self::GuardIgnored,
+        Self::OnlyStrftime,
+    ];
 
     pub fn plant(flaw: Option<Self>) {
         PLANTED.set(flaw);

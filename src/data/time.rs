@@ -4,7 +4,7 @@
 //! watermark fire, and a row for such a window is *late*.
 
 use crate::base::{Error, Result, excerpt, suggest};
-use chrono::{DateTime, SecondsFormat};
+use chrono::{DateTime, NaiveDateTime, Offset, SecondsFormat, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 use std::{ops::RangeInclusive, time::Duration};
 
@@ -93,4 +93,15 @@ pub(crate) fn parse_zone(name: &str) -> Result<Tz> {
         let nearest = suggest(name, chrono_tz::TZ_VARIANTS.iter().map(|known| known.name()));
         Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(name))).about(name).caused_by(cause)
     })
+}
+
+/// The instant of a record's local time in a zone.
+///
+/// A local time that occurs twice is the earlier instant. One that is skipped moves forward by the gap.
+pub(crate) fn instant_of(local: NaiveDateTime, zone: Tz) -> Option<i64> {
+    let offset = match zone.offset_from_local_datetime(&local).earliest() {
+        Some(offset) => offset,
+        None => zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1))?),
+    };
+    Some(local.checked_sub_offset(offset.fix())?.and_utc().timestamp_micros())
 }

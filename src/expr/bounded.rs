@@ -9,7 +9,9 @@ use arrow::{
     datatypes::{DataType, FieldRef, Float64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit},
 };
 use datafusion_common::{DataFusionError, Result, exec_err};
-use datafusion_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion_expr::{
+    ColumnarValue, Documentation, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+};
 use std::sync::Arc;
 
 /// The most items of a list, or bytes of text, that a call may make of one row. A row that asks for more fails.
@@ -105,6 +107,10 @@ impl ScalarUDFImpl for Bounded {
 
     fn signature(&self) -> &Signature {
         self.function.signature()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.function.documentation()
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {

@@ -23,7 +23,7 @@ const EXAMPLE_TIME_MS: i64 = 1_740_824_430_000;
 const INTRODUCTION: &str = "# SQL functions
 
 `make docs` writes this page from the functions that Tine registers, and runs each example to get its result.
-[steps.md](steps.md#expressions) has the rules of expressions.
+[expressions.md](expressions.md) has the rules of expressions, and where they differ from Postgres's.
 ";
 
 const ABOUT_AGGREGATES: &str = "
@@ -43,7 +43,7 @@ In the examples, the field `ts` and the batch's time are both `2025-03-01T10:20:
 bytes are base64.
 
 A field can't hold a struct, a map or a time of day. Take such a value apart, or cast it, in the expression that makes
-it. Tine has none of DataFusion's hashing functions, such as `md5`, and none of those that take a lambda.
+it. Tine has none of DataFusion's functions that take a lambda.
 
 ### Tine's own functions
 
@@ -84,12 +84,24 @@ struct OwnFunction {
     example: &'static str,
 }
 
-const OWN_FUNCTIONS: [OwnFunction; 2] = [
+const OWN_FUNCTIONS: [OwnFunction; 4] = [
     OwnFunction {
         name: "json_get",
         arguments: "json, path",
         meaning: "The value at a path, as text, or null. Cast it to get another type",
         example: r#"json_get('{"card": {"country": "DE"}}', 'card.country')"#,
+    },
+    OwnFunction {
+        name: "md5",
+        arguments: "text",
+        meaning: "The MD5 hash of a text or of bytes, in hex",
+        example: "md5('a')",
+    },
+    OwnFunction {
+        name: "sha256",
+        arguments: "text",
+        meaning: "The SHA-256 hash of a text or of bytes, as bytes",
+        example: "left(encode(sha256('a'), 'hex'), 16)",
     },
     OwnFunction {
         name: "split",
@@ -283,7 +295,7 @@ fn evaluate(sql: &str) -> String {
     let mut row = ChunkBuilder::new(&fields, 1);
     row.push(&[Value::Timestamp(EXAMPLE_TIME_MS * 1000)]).unwrap();
 
-    let scope = Scope { fields, functions: Functions::default() };
+    let scope = Scope::of(fields);
     let expression = Expression::parse(sql, &scope).unwrap_or_else(|error| panic!("{sql} is refused: {error}"));
     let reject = |_: &Chunk, _, cause| panic!("{sql} fails: {cause}");
     let (_, values) = expression.evaluate(row.finish().unwrap(), EXAMPLE_TIME_MS, reject).unwrap();

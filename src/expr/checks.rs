@@ -47,12 +47,19 @@ fn check_part(part: &Expr, sql: &Sql, input: &Fields, functions: &Functions) -> 
 fn check_function(function: &ast::Function, sql: &Sql, input: &Fields, functions: &Functions) -> Result<()> {
     let name = function.name.to_string();
     let lowercase = name.to_lowercase();
+    if function.over.is_some() {
+        let cure = "For the row before of a key, look it up with `state_query` in a table that `partition_persist` \
+                    writes. For a total over time, use a `window`";
+        return Err(sql.blame_word(&name, format!("an expression sees one row, so it has no OVER. {cure}")));
+    }
     if functions.get_function_meta(&lowercase).is_some() {
         return Ok(());
     }
     let cure = match lowercase.as_str() {
         "unnest" => "It must be the whole expression of a field of `each` or `flat_map`".to_owned(),
         "random" | "rand" | "uuid" => "A replay must give the same rows, so there is none".to_owned(),
+        "sign" => "Write signum".to_owned(),
+        "mod" => "Write a % b".to_owned(),
         "count" | "sum" | "min" | "max" | "avg" => "An aggregate is a whole field of a step that aggregates".to_owned(),
         // The parser takes some bare words for calls, such as `user`, but a field was meant.
         _ if function.args == ast::FunctionArguments::None => return Err(sql.blame_word(&name, input.unknown(&name))),

@@ -2,21 +2,20 @@
 
 use super::{
     errors::{check_is_row_fault, explain},
+    field::Loss,
     parse::{Scope, Sql},
     planner::{self, Plan},
+    term::{Rows, Term},
 };
 use crate::{
     base::{Error, Result},
     data::{Chunk, Fields, Type},
 };
 use arrow::{
-    array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, TimestampMicrosecondArray},
-    compute::{CastOptions, cast_with_options},
-    datatypes::{Decimal128Type, SchemaRef},
+    array::{Array, ArrayRef, TimestampMicrosecondArray, new_empty_array},
+    compute::concat,
 };
-use datafusion_common::DataFusionError;
-use datafusion_physical_expr::PhysicalExpr;
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// An expression over a stream's fields, checked and ready to run.
 #[derive(Clone)]
@@ -25,15 +24,17 @@ pub(crate) struct Expression {
     pub ty: Type,
     /// The fields that the expression may name. They are the first columns of each chunk that it is given.
     pub input: Fields,
-    physical: Arc<dyn PhysicalExpr>,
-    /// The input's fields, then the batch's time if the expression asks for it.
-    schema: SchemaRef,
+    /// How the value may differ from the exact answer, if it may.
+    pub loss: Option<Loss>,
+    term: Term,
+    /// The columns that it reads. The batch's time is the column after the input's.
+    columns: BTreeSet<usize>,
 }
 
 impl Expression {
     pub fn new(sql: &Sql, scope: &Scope) -> Result<Self> {
-        let Plan { ty, physical, schema } = planner::plan(sql, scope)?;
-        Ok(Self { ty, input: scope.fields.clone(), physical, schema })
+        let Plan { ty, term, columns, loss } = planner::plan(sql, scope)?;
+        Ok(Self { ty, input: scope.fields.clone(), loss, term, columns })
     }
 
     pub fn parse(text: &str, scope: &Scope) -> Result<Self> {
@@ -51,6 +52,11 @@ impl Expression {
         Ok(condition)
     }
 
+    /// The names of the fields that it reads.
+    pub fn reads(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter_map(|&column| self.input.get(column)).map(|field| field.name.as_str())
+    }
+
     /// Gives the rows for which the expression succeeds, and its values for them. `time_ms` is the batch's time.
     ///
     /// Each other row goes to `reject`, in order, with its index in the chunk and the cause.
@@ -60,70 +66,51 @@ impl Expression {
         time_ms: i64,
         mut reject: impl FnMut(&Chunk, usize, String) -> Result<()>,
     ) -> Result<(Chunk, ArrayRef)> {
-        let batch = self.record_batch(&chunk, time_ms)?;
-        match self.run(&batch) {
-            Ok(values) => return Ok((chunk, values)),
-            Err(cause) => check_is_row_fault(&cause)?,
-        }
-        let keep = self.find_good_rows(&batch, |row, cause| reject(&chunk, row, cause))?;
-        let chunk = chunk.filter(&keep)?;
-        let batch = self.record_batch(&chunk, time_ms)?;
-        let values = self.run(&batch).map_err(|cause| Error::failed(explain(&cause)).caused_by(cause))?;
-        Ok((chunk, values))
-    }
-
-    /// Tells for each row whether the expression succeeds, and gives each row that fails to `reject`, in order.
-    ///
-    /// An expression fails for all its rows at once, so the rows at fault are found by halving.
-    fn find_good_rows(
-        &self,
-        batch: &RecordBatch,
-        mut reject: impl FnMut(usize, String) -> Result<()>,
-    ) -> Result<BooleanArray> {
-        let mut keep = vec![true; batch.num_rows()];
-        let all_rows = 0..batch.num_rows();
-        let mut suspects = vec![all_rows];
-        while let Some(rows) = suspects.pop() {
-            let Err(cause) = self.run(&batch.slice(rows.start, rows.len())) else { continue };
-            if rows.len() > 1 {
-                let middle = rows.start + rows.len() / 2;
-                // The first half goes on top of the stack, so that rows are rejected in order.
-                suspects.push(middle..rows.end);
-                suspects.push(rows.start..middle);
-            } else {
-                check_is_row_fault(&cause)?;
-                keep[rows.start] = false;
-                reject(rows.start, explain(&cause))?;
-            }
-        }
-        Ok(BooleanArray::from(keep))
-    }
-
-    /// A chunk as DataFusion takes it: under the expression's schema.
-    fn record_batch(&self, chunk: &Chunk, time_ms: i64) -> Result<RecordBatch> {
         let mut columns = chunk.columns[..self.input.len()].to_vec();
-        if self.schema.fields().len() > columns.len() {
+        if self.columns.contains(&self.input.len()) {
             let now = TimestampMicrosecondArray::from_value(time_ms * 1000, chunk.len());
             columns.push(Arc::new(now.with_data_type(Type::Timestamp.arrow())));
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(chunk.len()));
-        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
+        match self.term.evaluate(&Rows::all(&columns, chunk.len())) {
+            Ok(values) => return Ok((chunk, values)),
+            Err(cause) => check_is_row_fault(&cause)?,
+        }
+        let mut keep = vec![true; chunk.len()];
+        let values = self.evaluate_in_pieces(&columns, chunk.len(), |row, cause| {
+            keep[row] = false;
+            reject(&chunk, row, cause)
+        })?;
+        Ok((chunk.filter(&keep.into())?, values))
     }
 
-    /// The values for all rows, of exactly the expression's type. With no rows this never fails.
-    fn run(&self, batch: &RecordBatch) -> Result<ArrayRef, DataFusionError> {
-        let wanted = self.ty.arrow();
-        if batch.num_rows() == 0 {
-            return Ok(arrow::array::new_empty_array(&wanted));
+    /// Gives the values of the rows that succeed, and hands each row that fails to `reject`, in order.
+    ///
+    /// A term fails for all its rows at once, so the rows at fault are found by halving.
+    fn evaluate_in_pieces(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        mut reject: impl FnMut(usize, String) -> Result<()>,
+    ) -> Result<ArrayRef> {
+        let mut pieces = vec![new_empty_array(&self.ty.arrow())];
+        let all_rows = 0..rows;
+        let mut waiting = vec![all_rows];
+        while let Some(rows) = waiting.pop() {
+            match self.term.evaluate(&Rows::some(columns, rows.clone())) {
+                Ok(values) => pieces.push(values),
+                Err(_) if rows.len() > 1 => {
+                    let middle = rows.start + rows.len() / 2;
+                    // The first half goes on top of the stack, so that rows are taken in order.
+                    waiting.push(middle..rows.end);
+                    waiting.push(rows.start..middle);
+                }
+                Err(cause) => {
+                    check_is_row_fault(&cause)?;
+                    reject(rows.start, explain(&cause))?;
+                }
+            }
         }
-        let mut values = self.physical.evaluate(batch)?.into_array(batch.num_rows())?;
-        if *values.data_type() != wanted {
-            values = cast_with_options(&values, &wanted, &CastOptions { safe: false, ..CastOptions::default() })?;
-        }
-        // Arrow's arithmetic checks only that a decimal fits in 128 bits.
-        if let Type::Decimal(precision @ Type::MAX_DIGITS, _) = self.ty {
-            values.as_primitive::<Decimal128Type>().validate_decimal_precision(precision)?;
-        }
-        Ok(values)
+        let pieces: Vec<&dyn Array> = pieces.iter().map(AsRef::as_ref).collect();
+        Ok(concat(&pieces)?)
     }
 }

@@ -1,6 +1,6 @@
-//! The functions that expressions may call: DataFusion's that give the same answer on a replay, and Tine's own two.
+//! The functions that expressions may call: DataFusion's that give the same answer on a replay, and Tine's own.
 
-use super::{bounded::bounded, split::split};
+use super::{bounded::bounded, split::split, type_names::TypeNames};
 use crate::{
     base::Error,
     data::{Chunk, Collector, Fields, Tuple, Type, Value},
@@ -8,12 +8,13 @@ use crate::{
 };
 use arrow::{
     array::{Array, ArrayRef, AsArray, StringArray, StringBuilder},
-    datatypes::DataType,
+    datatypes::{DataType, IntervalUnit},
 };
 use datafusion_common::{DataFusionError, Result, TableReference, config::ConfigOptions, plan_err};
 use datafusion_expr::{
-    AggregateUDF, ColumnarValue, HigherOrderUDF, ScalarUDF, TableSource, Volatility, WindowUDF, create_udf,
-    planner::{ContextProvider, ExprPlanner},
+    AggregateUDF, ColumnarValue, HigherOrderUDF, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TableSource,
+    Volatility, WindowUDF, create_udf,
+    planner::{ContextProvider, ExprPlanner, TypePlanner},
 };
 use datafusion_functions::{core, datetime, unicode};
 use datafusion_functions_nested::planner::{FieldAccessPlanner, NestedFunctionPlanner};
@@ -21,6 +22,9 @@ use std::{
     collections::BTreeMap,
     sync::{Arc, LazyLock},
 };
+
+/// Ends the name of a function that stands for syntax which DataFusion would refuse. No user can write it.
+pub(super) const HIDDEN: &str = "\0";
 
 static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::new);
 
@@ -47,6 +51,10 @@ impl Functions {
         };
         let registered = scalar_function(&name, input_types, output_type, run);
         Arc::make_mut(&mut self.0).insert(name, registered);
+    }
+
+    pub(super) fn is_users(&self, function: &Arc<ScalarUDF>) -> bool {
+        self.0.get(function.name()).is_some_and(|registered| Arc::ptr_eq(registered, function))
     }
 }
 
@@ -85,6 +93,12 @@ impl Catalog {
             .chain([
                 text_function("split", Type::List(Box::new(Type::String)), split),
                 text_function("json_get", Type::String, json_get_each),
+                declared(&format!("*{HIDDEN}"), 2, DataType::Interval(IntervalUnit::MonthDayNano)),
+                declared(&format!("/{HIDDEN}"), 2, DataType::Interval(IntervalUnit::MonthDayNano)),
+                declared("md5", 1, Type::String.arrow()),
+                declared("sha256", 1, Type::Bytes.arrow()),
+                declared(&format!("timezone{HIDDEN}"), 2, Type::Timestamp.arrow()),
+                declared(&format!("date_trunc{HIDDEN}"), 3, Type::Timestamp.arrow()),
             ]);
         let mut functions = BTreeMap::new();
         for function in all {
@@ -105,6 +119,37 @@ impl Catalog {
             Arc::new(unicode::planner::UnicodeFunctionPlanner),
         ];
         Self { functions, planners, options: ConfigOptions::default() }
+    }
+}
+
+/// A function that only Tine's rules carry out. DataFusion needs no more than its name and its type.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Declared {
+    name: String,
+    signature: Signature,
+    output: DataType,
+}
+
+fn declared(name: &str, arguments: usize, output: DataType) -> Arc<ScalarUDF> {
+    let signature = Signature::any(arguments, Volatility::Immutable);
+    Arc::new(ScalarUDF::new_from_impl(Declared { name: name.to_owned(), signature, output }))
+}
+
+impl ScalarUDFImpl for Declared {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _arguments: &[DataType]) -> Result<DataType> {
+        Ok(self.output.clone())
+    }
+
+    fn invoke_with_args(&self, _call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        plan_err!("{} does not take these types", self.name.trim_end_matches(HIDDEN))
     }
 }
 
@@ -156,6 +201,10 @@ impl ContextProvider for Functions {
         &CATALOG.planners
     }
 
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(TypeNames))
+    }
+
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let name = name.to_lowercase();
         self.0.get(&name).or_else(|| CATALOG.functions.get(&name)).cloned()
@@ -182,7 +231,8 @@ impl ContextProvider for Functions {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        CATALOG.functions.keys().chain(self.0.keys()).cloned().collect()
+        let built_in = CATALOG.functions.keys().filter(|name| !name.ends_with(HIDDEN));
+        built_in.chain(self.0.keys()).cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

@@ -5,17 +5,25 @@
 //! An expression gives the same answer on a replay: there is no volatile function, and `now()` is the batch's time.
 //! Arithmetic on ints and decimals fails on an overflow, and never wraps. A failure befalls only the rows at fault.
 
+mod binder;
 mod bounded;
 mod casts;
 mod checks;
 mod errors;
 mod expression;
+mod field;
 mod functions;
+mod hidden_calls;
 mod parse;
 mod planner;
+mod released;
+mod rules;
 mod split;
+mod term;
+mod type_names;
 
 pub(crate) use expression::Expression;
+pub(crate) use field::{FieldTypes, Loss};
 pub(crate) use functions::Functions;
 pub(crate) use parse::{AggregateCall, Scope, Sql};
 

@@ -1,6 +1,6 @@
 //! From text to SQL syntax, and the two shapes that are not plain expressions: `unnest(…)` and aggregates.
 
-use super::{errors::syntax_error, functions::Functions};
+use super::{errors::syntax_error, field::FieldTypes, functions::Functions};
 use crate::{
     base::{Error, Result, excerpt},
     data::Fields,
@@ -24,6 +24,14 @@ const MAX_OPERATORS: usize = 500;
 pub(crate) struct Scope {
     pub fields: Fields,
     pub functions: Functions,
+    pub field_types: FieldTypes,
+}
+
+impl Scope {
+    /// The scope of these fields and the built-in functions.
+    pub fn of(fields: Fields) -> Self {
+        Self { fields, functions: Functions::default(), field_types: FieldTypes::Free }
+    }
 }
 
 /// An expression's syntax, and the text to blame for its faults.

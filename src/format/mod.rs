@@ -26,6 +26,7 @@ mod input;
 mod json;
 mod output;
 mod path;
+mod pattern;
 mod protobuf;
 mod raw;
 mod records;
@@ -57,3 +58,4 @@ pub(crate) use text::{to_json, write_json, write_plain};
 
 #[cfg(test)]
 mod tests;
+pub(crate) use pattern::TimePattern;

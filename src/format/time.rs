@@ -2,16 +2,16 @@
 //!
 //! The usual spellings of a timestamp have a fast path. It gives the general path's answer, or none.
 
-use super::field::{EpochUnit, InputField};
+use super::{
+    field::{EpochUnit, InputField},
+    pattern::TimePattern,
+};
 use crate::{
     base::{Error, Result, excerpt},
-    data::{Decimal, WRITABLE_MICROS, parse_zone},
+    data::{Decimal, WRITABLE_MICROS, instant_of, parse_zone},
 };
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use chrono::{
-    DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc,
-    format::{Item, Parsed, StrftimeItems},
-};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use chrono_tz::Tz;
 
 /// The length of `2025-03-01T10:00:05`.
@@ -22,45 +22,23 @@ const MAX_MILLIS_DIGITS: usize = 14;
 #[derive(Clone, Debug)]
 pub(super) struct TimeReader {
     unit: EpochUnit,
-    pattern: Option<Pattern>,
+    pattern: Option<TimePattern>,
     /// The zone of times that carry no offset. With none, it is UTC.
     zone: Option<Tz>,
 }
 
-/// A field's `format`, which is a strftime pattern.
-#[derive(Clone, Debug)]
-struct Pattern {
-    text: String,
-    items: Vec<Item<'static>>,
-}
-
-impl Pattern {
-    fn new(text: &str) -> Result<Self> {
-        match StrftimeItems::new(text).parse_to_owned() {
-            Ok(items) if text.contains('%') => Ok(Self { text: text.to_owned(), items }),
-            _ => {
-                let cure = "Write a strftime pattern, such as \"%d/%m/%Y %H:%M\"";
-                Err(Error::invalid(format!("{} is not a time format. {cure}", excerpt(text))).about(text))
-            }
-        }
-    }
-
-    fn parse(&self, text: &str) -> Option<Parsed> {
-        let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, text, self.items.iter()).ok()?;
-        Some(parsed)
-    }
-
-    fn mismatch(&self, text: &str) -> String {
-        format!("{} does not fit the field's format, {}", excerpt(text), self.text)
-    }
+fn pattern_of(format: &str) -> Result<TimePattern> {
+    TimePattern::new(format).ok_or_else(|| {
+        let cure = "Write a strftime pattern, such as \"%d/%m/%Y %H:%M\"";
+        Error::invalid(format!("{} is not a time format. {cure}", excerpt(format))).about(format)
+    })
 }
 
 impl TimeReader {
     pub fn new(field: &InputField) -> Result<Self> {
         Ok(Self {
             unit: field.unit.unwrap_or(EpochUnit::Millis),
-            pattern: field.format.as_deref().map(Pattern::new).transpose()?,
+            pattern: field.format.as_deref().map(pattern_of).transpose()?,
             zone: field.timezone.as_deref().map(parse_zone).transpose()?,
         })
     }
@@ -92,15 +70,15 @@ impl TimeReader {
     /// Reads a timestamp, as microseconds since 1970. Finer digits are dropped.
     pub fn timestamp(&self, text: &str) -> Result<i64, String> {
         if let Some(pattern) = &self.pattern {
-            return self.by_pattern(text, pattern).ok_or_else(|| pattern.mismatch(text));
+            return pattern.timestamp(text, self.zone);
         }
         if !starts_with_year(text) {
             return self.epoch(text);
         }
-        let micros = if self.zone.is_some()
+        let micros = if let Some(zone) = self.zone
             && let Some(local) = without_offset(text)
         {
-            self.instant(local)
+            instant_of(local, zone)
         } else {
             string_to_datetime(&Utc, text).ok().map(|instant| instant.timestamp_micros())
         };
@@ -109,16 +87,13 @@ impl TimeReader {
 
     /// Reads a date, as days since 1970. An instant gives the day on which it falls in the field's zone.
     pub fn date(&self, text: &str) -> Result<i32, String> {
-        let date = match &self.pattern {
-            Some(pattern) => {
-                let date = pattern.parse(text).and_then(|parsed| parsed.to_naive_date().ok());
-                date.ok_or_else(|| pattern.mismatch(text))?
-            }
-            None => self.iso_date(text).ok_or_else(|| {
-                format!("{} is not a date. Send YYYY-MM-DD, or give the field a `format`", excerpt(text))
-            })?,
-        };
-        Ok(date.to_epoch_days())
+        if let Some(pattern) = &self.pattern {
+            return pattern.date(text);
+        }
+        match self.iso_date(text) {
+            Some(date) => Ok(date.to_epoch_days()),
+            None => Err(format!("{} is not a date. Send YYYY-MM-DD, or give the field a `format`", excerpt(text))),
+        }
     }
 
     fn iso_date(&self, text: &str) -> Option<NaiveDate> {
@@ -145,33 +120,6 @@ impl TimeReader {
         micros.filter(|micros| WRITABLE_MICROS.contains(micros)).ok_or_else(|| {
             format!("{} is outside the years 0 to 9999. Give the field its `unit`: s, ms, us or ns", excerpt(text))
         })
-    }
-
-    /// Reads a timestamp by a pattern. An hour or a minute that the pattern lacks is 0.
-    fn by_pattern(&self, text: &str, pattern: &Pattern) -> Option<i64> {
-        let mut parsed = pattern.parse(text)?;
-        if parsed.timestamp().is_none() && parsed.hour_mod_12().is_none() {
-            parsed.set_hour(0).ok()?;
-        }
-        if parsed.timestamp().is_none() && parsed.minute().is_none() {
-            parsed.set_minute(0).ok()?;
-        }
-        if parsed.offset().is_some() || parsed.timestamp().is_some() {
-            return parsed.to_datetime().ok().map(|instant| instant.timestamp_micros());
-        }
-        self.instant(parsed.to_naive_datetime_with_offset(0).ok()?)
-    }
-
-    /// The instant of a local time in the field's zone.
-    ///
-    /// A local time that occurs twice is the earlier instant. One that is skipped moves forward by the gap.
-    fn instant(&self, local: NaiveDateTime) -> Option<i64> {
-        let zone = self.zone.unwrap_or(Tz::UTC);
-        let offset = match zone.offset_from_local_datetime(&local).earliest() {
-            Some(offset) => offset,
-            None => zone.offset_from_utc_datetime(&local.checked_sub_signed(TimeDelta::days(1))?),
-        };
-        Some(local.checked_sub_offset(offset.fix())?.and_utc().timestamp_micros())
     }
 }
 

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type},
+    expr::FieldTypes,
     runtime::{OnError, SpoutNode},
 };
 use std::sync::Arc;
@@ -31,13 +32,20 @@ pub(crate) struct Analysis {
     /// The catalog that the next node will see.
     pub catalog: Arc<Catalog>,
     expectations: Expectations,
+    /// By node. While a graph is still being built there are none, and all types count as pinned.
+    field_types: Vec<FieldTypes>,
 }
 
 impl Analysis {
     /// `expected` has the rows of states that may be looked up before they are written.
     pub(super) fn new(expected: RowSchemas, expectations: Expectations) -> Self {
         let catalog = Arc::new(Catalog { schemas: expected, ..Catalog::default() });
-        Self { properties: Vec::new(), catalogs: Vec::new(), catalog, expectations }
+        Self { properties: Vec::new(), catalogs: Vec::new(), catalog, expectations, field_types: Vec::new() }
+    }
+
+    /// As [`Self::new`], for a graph that has all its nodes.
+    pub(super) fn of_whole(graph: &Graph, expected: RowSchemas, expectations: Expectations) -> Self {
+        Self { field_types: field_types(graph), ..Self::new(expected, expectations) }
     }
 
     /// The context of a node that has been reached.
@@ -51,6 +59,7 @@ impl Analysis {
             inputs: node.inputs.iter().map(|&input| &self.properties[input]).collect(),
             catalog: &self.catalogs[id],
             expectations: self.expectations,
+            field_types: self.field_types.get(id).copied().unwrap_or(FieldTypes::Pinned),
         }
     }
 
@@ -100,6 +109,24 @@ impl Analysis {
         }
         Ok(output)
     }
+}
+
+/// A node's types are pinned if its rows reach a step that may have stored them, or that insists on them.
+fn field_types(graph: &Graph) -> Vec<FieldTypes> {
+    let mut types = vec![FieldTypes::Free; graph.nodes.len()];
+    for (id, node) in graph.nodes.iter().enumerate().rev() {
+        let crosses_shards =
+            graph.options.shards > 1 && node.operation().is_some_and(|node| node.role() == NodeRole::Routing);
+        if crosses_shards || node.operation().is_some_and(|operation| !operation.takes_any_types()) {
+            types[id] = FieldTypes::Pinned;
+        }
+        if types[id] == FieldTypes::Pinned {
+            for &input in &node.inputs {
+                types[input] = FieldTypes::Pinned;
+            }
+        }
+    }
+    types
 }
 
 fn of_spout(spout: &SpoutNode, id: NodeId) -> Properties {

@@ -8,7 +8,7 @@ use crate::{
     aggregate::UsersAggregate,
     base::Result,
     data::{Fields, Type},
-    expr::{Functions, Scope},
+    expr::{FieldTypes, Functions, Scope},
     runtime::{Late, LateRows, Time, ToSink},
     sink::Sink,
 };
@@ -36,6 +36,7 @@ pub(crate) struct Context<'a> {
     /// The states as of this node.
     pub catalog: &'a Catalog,
     pub(super) expectations: Expectations,
+    pub(super) field_types: FieldTypes,
 }
 
 /// Whether a writer must give its state the fields that earlier lookups took it to have.
@@ -74,7 +75,7 @@ impl Context<'_> {
     }
 
     pub fn scope_of(&self, fields: &Fields) -> Scope {
-        Scope { fields: fields.clone(), functions: self.vocabulary.functions.clone() }
+        Scope { fields: fields.clone(), functions: self.vocabulary.functions.clone(), field_types: self.field_types }
     }
 
     pub fn sink(&self, sink: &Sink, fields: &Fields) -> Result<ToSink> {

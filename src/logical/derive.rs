@@ -15,7 +15,7 @@ use crate::{base::Result, data::Fields};
 pub(crate) fn derive_properties(graph: &Graph) -> Result<Analysis, Mistake> {
     let inference = looks_ahead(graph).then(|| Inference::run(graph));
     let expected = inference.as_ref().map(|inference| inference.schemas().clone());
-    let mut analysis = Analysis::new(expected.unwrap_or_default(), Expectations::Binding);
+    let mut analysis = Analysis::of_whole(graph, expected.unwrap_or_default(), Expectations::Binding);
     for _ in &graph.nodes {
         if let Err(mistake) = analysis.advance(graph) {
             let cause = inference.as_ref().and_then(|inference| inference.cause(graph, mistake.node));

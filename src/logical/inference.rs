@@ -37,7 +37,7 @@ impl Inference {
     }
 
     fn round(graph: &Graph, expected: RowSchemas) -> Self {
-        let mut analysis = Analysis::new(expected, Expectations::Guessed);
+        let mut analysis = Analysis::of_whole(graph, expected, Expectations::Guessed);
         let mut mistakes = Vec::new();
         for _ in &graph.nodes {
             if let Err(mistake) = analysis.advance(graph) {

@@ -25,6 +25,11 @@ pub(crate) trait Operation: Send + Sync {
         None
     }
 
+    /// Whether the step works with fields of any types, and stores none of them, in a state or in a sink's schema.
+    fn takes_any_types(&self) -> bool {
+        false
+    }
+
     fn role(&self) -> NodeRole {
         NodeRole::Step
     }

@@ -43,6 +43,12 @@ impl Sink {
         self.kind.label()
     }
 
+    /// Whether nothing that it has written depends on a number's type: no schema, no column, no key and no quotes.
+    pub(crate) fn takes_any_types(&self) -> bool {
+        let is_text = matches!(*self.encoding, Encoding::Json | Encoding::Text | Encoding::Csv(_));
+        is_text && self.key.is_empty() && !self.quotes_decimals && !matches!(self.kind, Kind::Postgres { .. })
+    }
+
     fn new(kind: Kind) -> Self {
         Self {
             kind,

@@ -130,6 +130,10 @@ impl Operation for ComputeNode {
     fn size(&self) -> usize {
         self.fields.len()
     }
+
+    fn takes_any_types(&self) -> bool {
+        true
+    }
 }
 
 /// Appends one column. With `unnest`, a row becomes one for each item of a list.

@@ -45,6 +45,10 @@ impl Operation for FilterNode {
         lowering.stateless(self.bind(context)?);
         Ok(())
     }
+
+    fn takes_any_types(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone)]

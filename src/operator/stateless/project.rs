@@ -41,6 +41,10 @@ impl Operation for ProjectNode {
         lowering.stateless(Project { columns });
         Ok(())
     }
+
+    fn takes_any_types(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone)]

@@ -157,6 +157,10 @@ impl Operation for RepartitionNode {
             _ => NodeRole::Routing,
         }
     }
+
+    fn takes_any_types(&self) -> bool {
+        true
+    }
 }
 
 struct ParallelismNode {
@@ -186,5 +190,9 @@ impl Operation for ParallelismNode {
 
     fn role(&self) -> NodeRole {
         NodeRole::Routing
+    }
+
+    fn takes_any_types(&self) -> bool {
+        true
     }
 }

@@ -40,6 +40,10 @@ impl Operation for SinkNode {
         Ok(())
     }
 
+    fn takes_any_types(&self) -> bool {
+        self.sink.takes_any_types()
+    }
+
     fn role(&self) -> NodeRole {
         NodeRole::Sink
     }

@@ -18,8 +18,6 @@ mod input;
 mod job;
 mod machine;
 mod search;
-#[path = "../../../../integration-tests/support/setting.rs"]
-mod setting;
 mod simulator;
 mod steps;
 mod storm;

@@ -1,7 +1,7 @@
 //! The simulation's tests: searches over seeds for a failure, with and without a planted flaw.
 
-use super::{check::CheckResult, cluster, setting::setting, simulator::Trace, storm};
-use crate::base::Flaw;
+use super::{check::CheckResult, cluster, simulator::Trace, storm};
+use crate::base::{Flaw, setting};
 use parking_lot::Mutex;
 use std::{
     collections::BTreeMap,
@@ -101,8 +101,9 @@ fn no_seed_loses_or_repeats_anything_across_shards() {
 /// Each of the events that are `wanted` must happen in some seed, or the seeds would pass for too little.
 fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
     if let Some(seed) = setting("SEED") {
-        let named =
-            |name: String| Flaw::ALL.into_iter().find(|flaw| format!("{flaw:?}") == name).expect("no such FLAW");
+        let named = |name: String| {
+            Flaw::OF_THE_PROTOCOL.into_iter().find(|flaw| format!("{flaw:?}") == name).expect("no such FLAW")
+        };
         let (result, _) = simulate(kind, seed, std::env::var("FLAW").ok().map(named));
         result.unwrap();
         return;
@@ -133,7 +134,7 @@ fn first_seed(flaw: Flaw) -> u64 {
 
 #[test]
 fn every_planted_flaw_is_caught() {
-    for flaw in Flaw::ALL {
+    for flaw in Flaw::OF_THE_PROTOCOL {
         let first = first_seed(flaw);
         let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
         let Some((seed, failure)) = search(kind, first..first + SEARCH, Some(flaw)).failures.pop_first() else {

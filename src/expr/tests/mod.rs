@@ -1,5 +1,7 @@
 //! Expressions from text to values, and the messages for their mistakes.
 
+mod postgres;
+
 use super::*;
 use crate::{
     base::Result,
@@ -14,7 +16,7 @@ fn fields() -> Fields {
 
 /// The values as JSON, and the rows that failed.
 fn evaluate(text: &str, numbers: &[i64]) -> Result<(Vec<String>, Vec<usize>)> {
-    let expression = Expression::parse(text, &Scope { fields: fields(), functions: Functions::default() })?;
+    let expression = Expression::parse(text, &Scope::of(fields()))?;
     let mut chunk = ChunkBuilder::new(&fields(), 1);
     let amount = Decimal { units: 1999, scale: 2 };
     let doc = r#"{"a": {"b": ["x", 2]}}"#;

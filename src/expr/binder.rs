@@ -1,0 +1,296 @@
+//! Walks DataFusion's logical expression, whose types are not coerced yet, and has the rules make a term of each node.
+
+use super::{
+    functions::{Functions, HIDDEN},
+    rules::{self, Author, Bound, Mistake, Scales},
+    term::{Connective, Exact, Numeric, SqlType, Term},
+    type_names::Meaning,
+};
+use crate::{
+    base::planted,
+    data::{Fields, Type},
+};
+use arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use datafusion_common::{DFSchema, ScalarValue};
+use datafusion_expr::{
+    Between, BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, ScalarUDF,
+    expr::{InList, ScalarFunction},
+};
+use std::{cell::RefCell, cmp::Ordering, collections::BTreeSet, sync::Arc};
+
+#[derive(Clone, Copy)]
+pub(super) struct Binder<'a> {
+    input: &'a Fields,
+    schema: &'a DFSchema,
+    functions: &'a Functions,
+    scales: Scales,
+    /// The columns that the terms so far read. The batch's time is the column after the input's.
+    read: &'a RefCell<BTreeSet<usize>>,
+}
+
+impl<'a> Binder<'a> {
+    /// `schema` has the input's fields.
+    pub fn new(
+        input: &'a Fields,
+        schema: &'a DFSchema,
+        functions: &'a Functions,
+        read: &'a RefCell<BTreeSet<usize>>,
+    ) -> Self {
+        Self { input, schema, functions, scales: Scales::Widen, read }
+    }
+
+    /// Each arm is one call, since an expression nests deeply and this frame is on the stack at every level.
+    pub fn bind(&self, expr: &Expr) -> Bound {
+        match expr {
+            Expr::Column(column) => self.column(&column.name),
+            // A call by another of its function's names is wrapped in that name.
+            Expr::Alias(alias) => self.bind(&alias.expr),
+            Expr::Literal(value, _) => literal(value),
+            Expr::BinaryExpr(binary) => self.binary(binary),
+            Expr::Negative(operand) => self.bind(operand).and_then(rules::negate),
+            Expr::Not(operand) => self.test_truth(operand, |operand| !operand),
+            Expr::IsTrue(operand) => self.test_truth(operand, Expr::is_true),
+            Expr::IsNotTrue(operand) => self.test_truth(operand, Expr::is_not_true),
+            Expr::IsFalse(operand) => self.test_truth(operand, Expr::is_false),
+            Expr::IsNotFalse(operand) => self.test_truth(operand, Expr::is_not_false),
+            Expr::IsNull(operand) | Expr::IsUnknown(operand) => self.test_null(operand, Expr::is_null),
+            Expr::IsNotNull(operand) | Expr::IsNotUnknown(operand) => self.test_null(operand, Expr::is_not_null),
+            Expr::Between(between) => self.between(between),
+            Expr::InList(list) => self.in_list(list),
+            Expr::Like(like) => self.pattern_match(like, Expr::Like),
+            Expr::SimilarTo(like) => self.pattern_match(like, Expr::SimilarTo),
+            Expr::Case(case) => self.case(case),
+            Expr::Cast(cast) => self.cast(&cast.expr, &Target::of(&cast.field), OnFailure::Fail),
+            Expr::TryCast(cast) => self.cast(&cast.expr, &Target::of(&cast.field), OnFailure::Null),
+            Expr::ScalarFunction(call) => self.call(call),
+            other => Err(Mistake::Misfit(format!("{} can't stand in an expression", other.variant_name()))),
+        }
+    }
+
+    fn bind_all<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Bound<Vec<Term>> {
+        exprs.into_iter().map(|expr| self.bind(expr)).collect()
+    }
+
+    fn column(&self, name: &str) -> Bound {
+        let index = self.input.index_of(name).map_err(|error| Mistake::Misfit(error.to_string()))?;
+        self.read.borrow_mut().insert(index);
+        Ok(Term::column(index, SqlType::of_field(&self.input[index].ty)))
+    }
+
+    fn now(&self) -> Term {
+        self.read.borrow_mut().insert(self.input.len());
+        Term::column(self.input.len(), SqlType::Instant)
+    }
+
+    fn binary(&self, BinaryExpr { left, op, right }: &BinaryExpr) -> Bound {
+        let binder = if *op == Operator::Divide { Self { scales: Scales::Keep, ..*self } } else { *self };
+        apply_operator(binder.bind(left)?, *op, binder.bind(right)?)
+    }
+
+    fn test_truth(&self, operand: &Expr, test: fn(Expr) -> Expr) -> Bound {
+        apply_test(rules::condition(self.bind(operand)?)?, test)
+    }
+
+    fn test_null(&self, operand: &Expr, test: fn(Expr) -> Expr) -> Bound {
+        apply_test(self.bind(operand)?, test)
+    }
+
+    fn between(&self, Between { expr, negated, low, high }: &Between) -> Bound {
+        rules::between(self.bind(expr)?, self.bind(low)?, self.bind(high)?, *negated)
+    }
+
+    fn in_list(&self, InList { expr, list, negated }: &InList) -> Bound {
+        rules::in_list(self.bind_all([&**expr].into_iter().chain(list))?, *negated)
+    }
+
+    fn pattern_match(&self, like: &Like, build: fn(Like) -> Expr) -> Bound {
+        rules::pattern_match(self.bind(&like.expr)?, self.bind(&like.pattern)?, like, build)
+    }
+
+    fn case(&self, case: &Case) -> Bound {
+        let whens = self.bind_all(case.when_then_expr.iter().map(|(when, _)| &**when))?;
+        let mut values = self.bind_all(case.when_then_expr.iter().map(|(_, then)| &**then))?;
+        values.push(match &case.else_expr {
+            Some(otherwise) => self.bind(otherwise)?,
+            None => Term::null(),
+        });
+        let Some(subject) = &case.expr else { return rules::case(whens, values, self.scales) };
+        self.bind(subject)?.share(|subject| {
+            let conditions = whens.into_iter().map(|when| rules::compare(subject.clone(), Operator::Eq, when));
+            rules::case(conditions.collect::<Bound<_>>()?, values, self.scales)
+        })
+    }
+
+    fn cast(&self, operand: &Expr, target: &Target, on_failure: OnFailure) -> Bound {
+        let term = self.bind(operand)?;
+        // A time that is cast to an int counts in the unit that DataFusion has always given it.
+        let mut unit = TimeUnit::Microsecond;
+        if (term.ty.is_timestamp() || term.ty == SqlType::Span)
+            && let Ok(DataType::Timestamp(released, _) | DataType::Duration(released)) = operand.get_type(self.schema)
+        {
+            unit = released;
+        }
+        let provenance = term.provenance;
+        let is_constant = term.as_constant().is_some();
+        let mut cast = match on_failure {
+            OnFailure::Fail => target.apply(term, unit)?,
+            OnFailure::Null => term.attempt(|term| target.apply(term, unit))?,
+        };
+        if on_failure == OnFailure::Fail && matches!(operand, Expr::Literal(..)) {
+            rules::check_constant(&cast)?;
+        }
+        // The user has said how many digits to keep, or has asked for a float.
+        let innermost = cast.ty.innermost();
+        cast.provenance.has_decimal_input = innermost.is_decimal() && !is_constant;
+        cast.provenance.went_through_float = innermost.is_decimal() && provenance.went_through_float;
+        cast.provenance.is_quotient = false;
+        Ok(cast)
+    }
+
+    fn call(&self, ScalarFunction { func: function, args }: &ScalarFunction) -> Bound {
+        if self.functions.is_users(function) {
+            return rules::delegate_call(function, self.bind_all(args)?, Author::User);
+        }
+        match (function.name(), &args[..]) {
+            ("arrow_cast" | "arrow_try_cast" | "cast_to_type" | "try_cast_to_type", [operand, _]) => {
+                let on_failure = if function.name().contains("try") { OnFailure::Null } else { OnFailure::Fail };
+                let arrow = function.call(args.clone()).get_type(self.schema)?;
+                self.cast(operand, &Target { arrow, meaning: None }, on_failure)
+            }
+            ("now", []) => Ok(self.now()),
+            ("current_date", []) => rules::cast(self.now(), &SqlType::Date),
+            ("current_time", []) => rules::cast(self.now(), &SqlType::Foreign(DataType::Time64(TimeUnit::Microsecond))),
+            _ => apply_function(function, self.bind_all(args)?, self.scales),
+        }
+    }
+}
+
+fn literal(value: &ScalarValue) -> Bound {
+    let number = match value {
+        ScalarValue::UInt64(Some(whole)) => Numeric::new(*whole, 0),
+        ScalarValue::Decimal128(Some(units), _, scale) => Numeric::new(*units, (*scale).into()),
+        ScalarValue::Decimal256(Some(units), _, scale) => {
+            Numeric::parse(&format!("{units}e{}", -i64::from(*scale))).map_err(Mistake::BadConstant)?
+        }
+        other => {
+            let ty = SqlType::of_arrow(&other.data_type());
+            return Ok(Term::constant(other.cast_to(&ty.arrow())?, ty));
+        }
+    };
+    let (precision, scale) = number.digits();
+    let constant = Term::int(0).map::<Exact, Exact>(SqlType::Numeric, move |_| Ok(number.clone()));
+    if precision > Type::MAX_DIGITS.into() {
+        return Ok(constant);
+    }
+    rules::cast(constant, &SqlType::Decimal(precision as u8, scale as u8))
+}
+
+fn apply_test(operand: Term, test: fn(Expr) -> Expr) -> Bound {
+    Ok(rules::delegate(vec![operand], |mut children| test(children.remove(0)))?.infallible())
+}
+
+fn apply_operator(left: Term, operator: Operator, right: Term) -> Bound {
+    use Operator as O;
+    match operator {
+        O::And => Ok(Term::logic(Connective::And, rules::condition(left)?, rules::condition(right)?)),
+        O::Or => Ok(Term::logic(Connective::Or, rules::condition(left)?, rules::condition(right)?)),
+        O::Eq | O::NotEq | O::Lt | O::LtEq | O::Gt | O::GtEq | O::IsDistinctFrom | O::IsNotDistinctFrom => {
+            rules::compare(left, operator, right)
+        }
+        O::Plus | O::Minus | O::Multiply | O::Divide | O::Modulo => {
+            let is_number_or_null = |term: &Term| term.ty.is_number() || term.ty == SqlType::Null;
+            if is_number_or_null(&left) && is_number_or_null(&right) && (left.ty.is_number() || right.ty.is_number()) {
+                rules::arithmetic(left, operator, right)
+            } else {
+                rules::time_arithmetic(left, operator, right)
+            }
+        }
+        O::StringConcat => rules::concatenate(left, right),
+        _ => rules::delegate_operator(left, operator, right),
+    }
+}
+
+fn apply_function(function: &Arc<ScalarUDF>, mut arguments: Vec<Term>, scales: Scales) -> Bound {
+    let name = function.name().trim_end_matches(HIDDEN);
+    match (name, arguments.len()) {
+        ("*", 2) => return apply_operator(arguments.remove(0), Operator::Multiply, arguments.remove(0)),
+        ("/", 2) => return apply_operator(arguments.remove(0), Operator::Divide, arguments.remove(0)),
+        ("coalesce", 1..) | ("nvl", 2) => return rules::coalesce(arguments, scales),
+        ("nvl2", 3) => {
+            let is_set = apply_test(arguments.remove(0), Expr::is_not_null)?;
+            return rules::case(vec![is_set], arguments, scales);
+        }
+        ("nullif", 2) => return rules::null_if(arguments, scales),
+        ("greatest", 1..) => return rules::extreme(arguments, Ordering::Greater, scales),
+        ("least", 1..) => return rules::extreme(arguments, Ordering::Less, scales),
+        _ => {}
+    }
+    if let Some(term) = rules::math_function(name, &arguments)? {
+        return Ok(term);
+    }
+    if let Some(term) = rules::time_function(name, function, &arguments)? {
+        return Ok(term);
+    }
+    if let Some(term) = rules::text_function(function, &arguments)? {
+        return Ok(term);
+    }
+    match rules::list_function(function, &arguments)? {
+        Some(term) => Ok(term),
+        None => rules::delegate_call(function, arguments, Author::DataFusion),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum OnFailure {
+    Fail,
+    Null,
+}
+
+/// The type that a cast names.
+struct Target {
+    /// What DataFusion takes the name for.
+    arrow: DataType,
+    /// What the name means instead, if the two differ.
+    meaning: Option<Meaning>,
+}
+
+impl Target {
+    fn of(field: &FieldRef) -> Self {
+        let mut innermost = field;
+        while let DataType::List(item) | DataType::FixedSizeList(item, _) = innermost.data_type() {
+            innermost = item;
+        }
+        Self { arrow: field.data_type().clone(), meaning: Meaning::of(innermost) }
+    }
+
+    /// `unit` is what the term counts if it is a time, and is cast to an int.
+    fn apply(&self, term: Term, unit: TimeUnit) -> Bound {
+        let nearest = SqlType::of_arrow(&self.arrow);
+        let ty = match self.meaning {
+            Some(meaning) => nearest.with_innermost(meaning.ty()),
+            None => nearest,
+        };
+        match self.arrow {
+            DataType::Timestamp(own_unit, _) if ty.is_timestamp() && term.ty.is_number() => rules::from_epoch(
+                term,
+                if self.meaning.is_some() && own_unit == TimeUnit::Nanosecond { TimeUnit::Second } else { own_unit },
+                ty,
+            ),
+            DataType::Timestamp(own_unit, _) if ty.is_timestamp() => {
+                Ok(rules::floor_to(rules::cast(term, &ty)?, own_unit))
+            }
+            _ if ty == SqlType::Int && (term.ty.is_timestamp() || term.ty == SqlType::Span) => {
+                rules::to_epoch(term, unit)
+            }
+            DataType::UInt64 => rules::cast(rules::coerce_to_arrow(term, &self.arrow)?, &SqlType::Decimal(20, 0)),
+            DataType::Decimal256(_, scale) => {
+                let number = rules::cast(term, &SqlType::Numeric)?;
+                Ok(rules::math_function("round", &[number, Term::int(scale.into())])?
+                    .expect("a decimal can be rounded"))
+            }
+            _ if self.meaning.is_some() && !planted!(NarrowCast) => rules::cast(term, &ty),
+            // A narrower type, such as `smallint` or `real`, still has its say on the way.
+            _ => rules::cast(rules::coerce_to_arrow(term, &self.arrow)?, &ty),
+        }
+    }
+}

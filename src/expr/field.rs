@@ -1,0 +1,58 @@
+//! Brings an expression's value to the type of its field, and says what that may lose.
+
+use super::{
+    rules::{Bound, cast},
+    term::{Int, Span, SqlType, Term},
+};
+use crate::data::Type;
+
+/// How a field may come to differ from the exact answer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Loss {
+    /// It ends in a quotient, or has more places than the field for another reason. It is rounded to so many.
+    Rounded(u8),
+    /// A decimal becomes a float, on the way or as the field's type.
+    ThroughFloat,
+    /// It is a float, and the field is a decimal of so many places.
+    FloatAsDecimal(u8),
+    /// It has a time of day, and the field holds only days.
+    TimeOfDay,
+}
+
+/// Whether a later step or a sink may have stored the types that the first release gave a node's fields.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum FieldTypes {
+    Pinned,
+    /// The rows are only printed, so a field may have the type of its value where that release's was plainly wrong.
+    Free,
+}
+
+/// The type of the field that holds a term's values, if there is one.
+pub(super) fn field_type(term: &Term, released: Option<Type>, types: FieldTypes) -> Option<Type> {
+    let own = term.ty.field();
+    let Some(released) = released else { return own };
+    match (term.ty.innermost(), released.innermost()) {
+        // JSON is stored as text is, so no state can tell the two apart.
+        (SqlType::Json, Type::String) => own,
+        (SqlType::Float, Type::Decimal(..)) if types == FieldTypes::Free => own,
+        _ => Some(released),
+    }
+}
+
+pub(super) fn to_field(term: Term, ty: &Type) -> Bound<(Term, Option<Loss>)> {
+    let provenance = term.provenance;
+    let loss = match (term.ty.innermost(), ty.innermost()) {
+        _ if provenance.went_through_float => Some(Loss::ThroughFloat),
+        (decimal, Type::Float) if decimal.is_decimal() && provenance.has_decimal_input => Some(Loss::ThroughFloat),
+        (SqlType::Float, &Type::Decimal(_, places)) => Some(Loss::FloatAsDecimal(places)),
+        (_, &Type::Decimal(_, places)) if provenance.is_quotient => Some(Loss::Rounded(places)),
+        (&SqlType::Decimal(_, scale), &Type::Decimal(_, places)) if scale > places => Some(Loss::Rounded(places)),
+        (SqlType::Local | SqlType::Instant, Type::Date) | (SqlType::Span, Type::Int) => Some(Loss::TimeOfDay),
+        _ => None,
+    };
+    if term.ty == SqlType::Span && *ty == Type::Int {
+        // That release took both sides of the difference for dates.
+        return Ok((term.map::<Span, Int>(SqlType::Int, |micros| Ok(micros / 86_400_000_000)), loss));
+    }
+    Ok((cast(term, &SqlType::of_field(ty))?, loss))
+}

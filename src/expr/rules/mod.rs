@@ -1,0 +1,32 @@
+//! What each operator and function means for each type. A rule takes terms, and gives the term of the result.
+//!
+//! The meaning is Postgres's. Where a rule keeps another one, its comment says so, and `docs/steps.md` lists it. What
+//! DataFusion already does as Postgres does, or Postgres does not have, is left to DataFusion by [`delegate`].
+
+mod arithmetic;
+mod cast;
+mod comparison;
+mod conditional;
+mod delegate;
+mod intervals;
+mod lists;
+mod math;
+mod mistake;
+mod text;
+mod time;
+mod to_char;
+mod unify;
+mod zone;
+
+pub(super) use arithmetic::{arithmetic, negate};
+pub(super) use cast::{cast, check_constant, coerce_to_arrow};
+pub(super) use comparison::{between, compare, extreme, in_list, null_if};
+pub(super) use conditional::{case, coalesce, condition};
+pub(super) use delegate::{Author, delegate, delegate_call, delegate_operator};
+pub(super) use intervals::time_arithmetic;
+pub(super) use lists::list_function;
+pub(super) use math::math_function;
+pub(super) use mistake::{Bound, Mistake};
+pub(super) use text::{concatenate, pattern_match, text_function};
+pub(super) use time::{floor_to, from_epoch, time_function, to_epoch};
+pub(super) use unify::Scales;
