@@ -60,7 +60,7 @@ impl Inspector {
     /// The committed state as the topology shows it, edits included. `scratch` is an empty folder, for a rebuild.
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
         let (mut checkpoint, snapshot) = self.stored(scratch).await?;
-        let mut manifest = checkpoint.manifest.edited(&self.plan.shapes())?;
+        let mut manifest = self.plan.manifest_from(&checkpoint.manifest)?;
         confirm_means(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
         checkpoint.manifest = Arc::new(manifest);
         Ok(Committed::new(&checkpoint, snapshot))
@@ -100,7 +100,7 @@ impl Inspector {
 
     /// Fails if this machine's store shows that a start would refuse a mean. Other refusals are left to the caller.
     pub async fn check_means(&self, stored: &Manifest) -> Result<()> {
-        let Ok(mut edited) = stored.edited(&self.plan.shapes()) else { return Ok(()) };
+        let Ok(mut edited) = self.plan.manifest_from(stored) else { return Ok(()) };
         if !has_unknown_means(stored) {
             return Ok(());
         }

@@ -19,7 +19,7 @@ pub(crate) async fn survey(
     mut tell: impl FnMut(String) -> Result<()>,
 ) -> Result<Vec<Warning>> {
     let fates = match truth {
-        Some(truth) => truth.manifest.fates(&plan.shapes()),
+        Some(truth) => plan.fates(&truth.manifest),
         None => plan.states.iter().map(|state| (state.name.clone(), Fate::New)).collect(),
     };
     for (state, fate) in fates {
@@ -33,6 +33,8 @@ pub(crate) async fn survey(
         let stored = &truth.manifest.identity;
         stored.check_settings(Some(deployment), Some(plan.shards()))?;
         admit(plan, stored, truth)?;
+    } else {
+        plan.warnings.check_new_job()?;
     }
     for node in &plan.spouts {
         let position = truth.and_then(|truth| truth.positions.get(&*node.name));
@@ -41,5 +43,6 @@ pub(crate) async fn survey(
         spout.verify().await.map_err(|error| node.blame(error))?;
         tell(format!("spout {}: {}", node.name, if position.is_some() { "kept" } else { "new" }))?;
     }
-    Ok(truth.map(|truth| input_warnings(plan, truth)).unwrap_or_default())
+    let Some(truth) = truth else { return Ok(Vec::new()) };
+    Ok([input_warnings(plan, truth), plan.warnings_of_stored(&truth.manifest)].concat())
 }

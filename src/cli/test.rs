@@ -4,7 +4,8 @@
 
 use super::printer::{Printer, print_lines};
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, Warning},
+    logical::DoubtKind,
     testkit::{Outcome, Suite},
     topology::Registry,
 };
@@ -18,6 +19,9 @@ pub(super) struct Arguments {
     /// Run only the cases whose name has this text
     #[arg(long, value_name = "TEXT")]
     case: Option<String>,
+    /// Fail a case that ends otherwise when its records fall into other batches
+    #[arg(long)]
+    strict: bool,
 }
 
 pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> {
@@ -34,7 +38,19 @@ pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> 
     for (suite, file) in &suites {
         for case in suite.cases.iter().filter(|case| case.name.contains(wanted)) {
             let line = match suite.run(case)? {
-                Outcome::Passed => {
+                Outcome::Passed { differences } if arguments.strict && !differences.is_empty() => {
+                    failed += 1;
+                    format!(
+                        "FAIL {}: {}\n{}\n",
+                        file.display(),
+                        case.name,
+                        per_batch_warning(file, &case.name, &differences)
+                    )
+                }
+                Outcome::Passed { differences } => {
+                    if !differences.is_empty() {
+                        eprintln!("{}", per_batch_warning(file, &case.name, &differences));
+                    }
                     passed += 1;
                     format!("ok   {}: {}", file.display(), case.name)
                 }
@@ -56,6 +72,15 @@ pub(super) fn execute(arguments: &Arguments, registry: &Registry) -> Result<()> 
         return Err(Error::invalid("no case has the text of --case in its name"));
     }
     print_lines([format!("{passed} passed")])
+}
+
+fn per_batch_warning(file: &Path, case: &str, differences: &[String]) -> Warning {
+    let message = format!(
+        "{}: {case}: its result depends on where batches end: {}. `tine validate` may name the step",
+        file.display(),
+        differences.join("; ")
+    );
+    Warning { name: DoubtKind::PerBatch.name(), message }
 }
 
 /// The test files that one argument stands for, sorted by path.

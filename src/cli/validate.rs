@@ -2,7 +2,7 @@
 
 use super::{load::load_daemon, printer::Printer};
 use crate::{
-    base::{Result, Warning},
+    base::{Error, Result, Warning},
     external::Transactionality,
     logical::LedgerKind,
     plan::Plan,
@@ -21,21 +21,27 @@ pub(super) struct Arguments {
     /// Also print the plan: each operation with the properties of its rows, and then the stages
     #[arg(long)]
     plan: bool,
+    /// Exit with status 2 if there is a warning
+    #[arg(long)]
+    strict: bool,
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
     let daemon = load_daemon(&arguments.topology, settings, registry)?;
     let mut printer = Printer::new();
+    let mut warnings = daemon.plan.warnings.certain.clone();
     match report(arguments, &daemon, &mut printer).await {
-        Ok(warnings) => {
-            printer.finish(Ok(()))?;
-            for warning in warnings {
-                eprintln!("{warning}");
-            }
-            Ok(())
-        }
-        Err(error) => printer.finish(Err(error)),
+        Ok(of_connecting) => warnings.extend(of_connecting),
+        Err(error) => return printer.finish(Err(error)),
     }
+    printer.finish(Ok(()))?;
+    for warning in &warnings {
+        eprintln!("{warning}");
+    }
+    if arguments.strict && !warnings.is_empty() {
+        return Err(Error::invalid("--strict allows no warning. Mend each, or name it in its stream's `allow`"));
+    }
+    Ok(())
 }
 
 /// Prints what the arguments ask for. Gives the warnings of `--connect`.

@@ -17,6 +17,8 @@ pub(crate) enum Loss {
     FloatAsDecimal(u8),
     /// It has a time of day, and the field holds only days.
     TimeOfDay,
+    /// It is JSON, and the field is text.
+    JsonAsText,
 }
 
 /// Whether a later step or a sink may have stored the types that the first release gave a node's fields.
@@ -32,9 +34,7 @@ pub(super) fn field_type(term: &Term, released: Option<Type>, types: FieldTypes)
     let own = term.ty.field();
     let Some(released) = released else { return own };
     match (term.ty.innermost(), released.innermost()) {
-        // JSON is stored as text is, so no state can tell the two apart.
-        (SqlType::Json, Type::String) => own,
-        (SqlType::Float, Type::Decimal(..)) if types == FieldTypes::Free => own,
+        (SqlType::Json, Type::String) | (SqlType::Float, Type::Decimal(..)) if types == FieldTypes::Free => own,
         _ => Some(released),
     }
 }
@@ -48,6 +48,7 @@ pub(super) fn to_field(term: Term, ty: &Type) -> Bound<(Term, Option<Loss>)> {
         (_, &Type::Decimal(_, places)) if provenance.is_quotient => Some(Loss::Rounded(places)),
         (&SqlType::Decimal(_, scale), &Type::Decimal(_, places)) if scale > places => Some(Loss::Rounded(places)),
         (SqlType::Local | SqlType::Instant, Type::Date) | (SqlType::Span, Type::Int) => Some(Loss::TimeOfDay),
+        (SqlType::Json, Type::String) => Some(Loss::JsonAsText),
         _ => None,
     };
     if term.ty == SqlType::Span && *ty == Type::Int {

@@ -4,13 +4,14 @@ use super::{
     binder::Binder,
     checks::check_syntax,
     errors::explain,
-    field::{Loss, field_type, to_field},
+    field::{FieldTypes, Loss, field_type, to_field},
     functions::Functions,
     hidden_calls::with_hidden_calls,
     parse::{Scope, Sql},
     released::released_type,
     rules::Mistake,
     term::{SqlType, Term},
+    type_names::names_jsonb,
 };
 use crate::{
     base::{Error, Result, excerpt},
@@ -38,7 +39,8 @@ pub(super) fn plan(sql: &Sql, scope: &Scope) -> Result<Plan> {
     let columns = RefCell::default();
     let term = Binder::new(input, &schema, &scope.functions, &columns).bind(&logical);
     let term = term.map_err(|mistake| refusal(sql, mistake))?;
-    let Some(ty) = field_type(&term, released_type(&logical, &schema), scope.field_types) else {
+    let field_types = if names_jsonb(&sql.syntax) { FieldTypes::Free } else { scope.field_types };
+    let Some(ty) = field_type(&term, released_type(&logical, &schema), field_types) else {
         return Err(no_field_holds(sql, &term.ty));
     };
     let (term, loss) = to_field(term, &ty).map_err(|mistake| refusal(sql, mistake))?;

@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion_common::Result;
 use datafusion_expr::planner::TypePlanner;
 use datafusion_sql::sqlparser::ast::{self, ExactNumberInfo, TimezoneInfo};
-use std::sync::Arc;
+use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
 const MEANING: &str = "tine.meaning";
 
@@ -74,6 +74,15 @@ impl TypePlanner for TypeNames {
             _ => return Ok(None),
         };
         let metadata = [(MEANING.to_owned(), format!("{meaning:?}"))];
-        Ok(Some(Arc::new(Field::new("", arrow, true).with_metadata(std::collections::HashMap::from(metadata)))))
+        Ok(Some(Arc::new(Field::new("", arrow, true).with_metadata(HashMap::from(metadata)))))
     }
+}
+
+/// The first release refused `jsonb`, so nothing can have stored the type of an expression that has it.
+pub(super) fn names_jsonb(syntax: &ast::Expr) -> bool {
+    let walk = ast::visit_expressions(syntax, |part| match part {
+        ast::Expr::Cast { data_type: ast::DataType::JSONB, .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    walk.is_break()
 }

@@ -2,7 +2,7 @@
 //!
 //! The survey only gives warnings. It never changes a row.
 
-use super::{path::Segment, raw::Raw};
+use super::{path::Segment, pattern::TimePattern, raw::Raw};
 use crate::base::suggest;
 use parking_lot::Mutex;
 use std::{
@@ -37,6 +37,8 @@ struct WatchedField {
     is_seen: bool,
     /// Whether some record's value looked like seconds.
     has_seconds: bool,
+    /// Some record's value that looked like the digits of a date.
+    date_digits: Option<DateDigits>,
     missing: MissingKey,
 }
 
@@ -55,6 +57,7 @@ impl Survey {
             may_be_seconds,
             is_seen: false,
             has_seconds: false,
+            date_digits: None,
             missing: MissingKey::default(),
         });
     }
@@ -102,8 +105,16 @@ impl WatchedField {
             value = inner;
         }
         self.is_seen = true;
-        if self.may_be_seconds && looks_like_seconds(value) {
-            self.has_seconds = true;
+        if self.may_be_seconds {
+            self.note_epoch(value.int().or_else(|| value.text()?.parse().ok()));
+        }
+    }
+
+    fn note_epoch(&mut self, number: Option<i64>) {
+        let Some(number) = number else { return };
+        self.has_seconds |= LIKELY_SECONDS.contains(&number);
+        if self.date_digits.is_none() {
+            self.date_digits = DateDigits::of(number);
         }
     }
 
@@ -112,6 +123,11 @@ impl WatchedField {
         if !self.is_seen {
             let nearest = suggest(&self.missing.key, self.missing.other_keys);
             Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {nearest}"))
+        } else if let Some(DateDigits { number, format }) = self.date_digits {
+            let cure = format!("If it is a date's digits, set `format: \"{format}\"`. If not, set `unit: ms`");
+            Some(format!(
+                "the field `{name}` is read as milliseconds since 1970, and has values such as {number}. {cure}"
+            ))
         } else if self.has_seconds {
             let cure = "If it is seconds, set `unit: s`";
             Some(format!("the field `{name}` is read as milliseconds, which puts it in the 1970s. {cure}"))
@@ -134,7 +150,24 @@ impl MissingKey {
     }
 }
 
-fn looks_like_seconds(value: &Raw<'_>) -> bool {
-    let number = value.int().or_else(|| value.text()?.parse().ok());
-    number.is_some_and(|number| LIKELY_SECONDS.contains(&number))
+/// A number that may be a date and a time with no separators, and the pattern that reads it so.
+#[derive(Clone, Copy, Debug)]
+struct DateDigits {
+    number: i64,
+    format: &'static str,
+}
+
+impl DateDigits {
+    fn of(number: i64) -> Option<Self> {
+        let digits = number.to_string();
+        // As milliseconds, numbers of these lengths are before 1977 or after 2286, so a true epoch is seldom doubted.
+        let format = match digits.len() {
+            8 => "%Y%m%d",
+            12 => "%Y%m%d%H%M",
+            14 => "%Y%m%d%H%M%S",
+            _ => return None,
+        };
+        let is_date = digits.starts_with("19") || digits.starts_with("20");
+        (is_date && TimePattern::new(format)?.timestamp(&digits, None).is_ok()).then_some(Self { number, format })
+    }
 }

@@ -3,6 +3,7 @@
 use super::{
     catalog::{Catalog, RowSchemas, WrittenState},
     context::{Context, Expectations},
+    doubt::Doubt,
     graph::{Graph, NodeKind},
     operation::{Derived, NodeRole, Operation},
     properties::{ChangeKind, NodeId, Properties, RowTime},
@@ -27,6 +28,10 @@ pub(crate) struct Mistake {
 pub(crate) struct Analysis {
     /// The properties of each node's rows.
     pub properties: Vec<Properties>,
+    /// Each doubt, with its node.
+    pub doubts: Vec<(NodeId, Doubt)>,
+    /// Each node whose result depends on the order of its rows, with the fields in which those rows agree.
+    pub needs_order: Vec<(NodeId, Vec<String>)>,
     /// By node, the catalog that it saw. Nodes share one for as long as no state is added.
     catalogs: Vec<Arc<Catalog>>,
     /// The catalog that the next node will see.
@@ -40,7 +45,15 @@ impl Analysis {
     /// `expected` has the rows of states that may be looked up before they are written.
     pub(super) fn new(expected: RowSchemas, expectations: Expectations) -> Self {
         let catalog = Arc::new(Catalog { schemas: expected, ..Catalog::default() });
-        Self { properties: Vec::new(), catalogs: Vec::new(), catalog, expectations, field_types: Vec::new() }
+        Self {
+            properties: Vec::new(),
+            doubts: Vec::new(),
+            needs_order: Vec::new(),
+            catalogs: Vec::new(),
+            catalog,
+            expectations,
+            field_types: Vec::new(),
+        }
     }
 
     /// As [`Self::new`], for a graph that has all its nodes.
@@ -98,7 +111,7 @@ impl Analysis {
     fn derive_operation(&mut self, graph: &Graph, id: NodeId, operation: &dyn Operation) -> Result<Properties> {
         let context = self.context(graph, id);
         check_query(&context, operation.role(), &graph.nodes[id].on_error)?;
-        let Derived { output, writes } = operation.derive(&context)?;
+        let Derived { output, writes, doubts, needs_order_by } = operation.derive(&context)?;
         if let Some((name, kind)) = writes {
             let input = context.input();
             self.catalog.check_writable(&name, &input)?;
@@ -107,6 +120,8 @@ impl Analysis {
             }
             Arc::make_mut(&mut self.catalog).write(name, WrittenState { kind, input });
         }
+        self.doubts.extend(doubts.into_iter().map(|doubt| (id, doubt)));
+        self.needs_order.extend(needs_order_by.map(|key| (id, key)));
         Ok(output)
     }
 }

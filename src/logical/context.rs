@@ -2,7 +2,8 @@
 
 use super::{
     catalog::Catalog,
-    properties::{NodeId, Properties, RowTime},
+    doubt::{Doubt, DoubtKind},
+    properties::{ChangeKind, NodeId, Properties, RowTime},
 };
 use crate::{
     aggregate::UsersAggregate,
@@ -89,6 +90,19 @@ impl Context<'_> {
             Late::Stop | Late::Drop => None,
         };
         Ok(LateRows { fields: fields.clone(), stops: matches!(late, Late::Stop), sink })
+    }
+
+    /// The doubt of a filter that reads these fields, if its input has only each key's last row of a batch.
+    pub fn doubt_of_filter<'n>(&self, mut read: impl Iterator<Item = &'n str>) -> Option<Doubt> {
+        let input = self.input();
+        let key = input.key.unwrap_or_default();
+        let reads_value = read.any(|field| !key.iter().any(|known| known == field));
+        (input.changes == ChangeKind::RestatesLast && reads_value).then(|| {
+            let message = "it sees only each key's last value of a batch, so a balance that falls below 0 and recovers \
+                           within one is missed, which on a backlog is most of them. Filter the rows of a `window`, or \
+                           filter the state in a query";
+            Doubt::new(DoubtKind::PerBatch, message)
+        })
     }
 
     /// Notes that this step holds rows back until `time` has passed them. By event time, its output has its own clock.

@@ -3,6 +3,7 @@
 use super::{
     catalog::RowSchema,
     context::Vocabulary,
+    doubt::{Doubt, DoubtKind},
     operation::{NodeRole, Operation, StateUse},
     options::Options,
     properties::{NodeId, Properties},
@@ -25,6 +26,12 @@ pub(crate) struct Graph {
     pub spouts: Vec<Arc<SpoutNode>>,
     pub streams: Vec<NamedStream>,
     pub declarations: Vec<ForwardDeclaration>,
+    /// The warnings that the user has silenced.
+    pub allowances: Vec<Allowance>,
+    /// The topology file's name, if there is one.
+    pub file: Option<String>,
+    /// What is doubtful in that file's own spelling, each with its place, and with its stream if it is in one.
+    pub file_doubts: Vec<(FilePlace, Option<String>, Doubt)>,
     /// The sum of the nodes' sizes.
     size: usize,
 }
@@ -66,6 +73,15 @@ pub(crate) struct NamedStream {
     pub last: NodeId,
 }
 
+/// Silences one kind of warning for the steps of a stream.
+#[derive(Clone)]
+pub(crate) struct Allowance {
+    pub kind: DoubtKind,
+    pub stream: Arc<str>,
+    /// The node that the stream stood at. If that is a merge, it is the stream's own.
+    pub at: NodeId,
+}
+
 /// A program's word on the rows of a state, which lets it look them up before it has added their writer.
 #[derive(Clone)]
 pub(crate) struct ForwardDeclaration {
@@ -97,6 +113,9 @@ impl Graph {
             spouts: Vec::new(),
             streams: Vec::new(),
             declarations: Vec::new(),
+            allowances: Vec::new(),
+            file: None,
+            file_doubts: Vec::new(),
             size: 0,
         }
     }
@@ -132,6 +151,22 @@ impl Graph {
     /// The names of the queries, in the order in which they were added.
     pub fn queries(&self) -> impl Iterator<Item = &Arc<str>> {
         self.nodes.iter().filter(|node| matches!(node.kind, NodeKind::Request)).map(|node| &node.stream)
+    }
+
+    pub fn allows(&self, node: NodeId, kind: DoubtKind) -> bool {
+        let Node { stream, .. } = &self.nodes[node];
+        let is_merge = self.nodes[node].operation().is_some_and(|operation| operation.role() == NodeRole::Merge);
+        let covers = |allowance: &Allowance| allowance.stream == *stream || (is_merge && allowance.at == node);
+        self.allowances.iter().any(|allowance| allowance.kind == kind && covers(allowance))
+    }
+
+    /// By node, whether the rows of `start` reach it, through only nodes that `passes` lets them by.
+    pub fn downstream(&self, start: NodeId, passes: impl Fn(NodeId) -> bool) -> Vec<bool> {
+        let mut is_reached = vec![false; self.nodes.len()];
+        for (id, node) in self.nodes.iter().enumerate().skip(start + 1) {
+            is_reached[id] = node.inputs.iter().any(|&input| input == start || (is_reached[input] && passes(input)));
+        }
+        is_reached
     }
 
     /// The first node that writes a state.

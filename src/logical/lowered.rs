@@ -5,13 +5,14 @@ use super::{
     catalog::{Catalog, RowSchema},
     graph::Graph,
     lowering::Lowering,
+    order::Reordering,
     properties::NodeId,
 };
 use crate::{
     base::Result,
     runtime::{Dataflow, ErrorPolicy, StateDef},
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What lowering has made of the nodes so far.
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub(crate) struct LoweredNodes {
     pub clocks: BTreeMap<NodeId, usize>,
     /// By logical node, the node of the dataflow whose rows are its output.
     pub outputs: Vec<usize>,
+    pub reorderings: BTreeSet<Reordering>,
 }
 
 impl LoweredNodes {
@@ -36,6 +38,7 @@ impl LoweredNodes {
             clocks: &mut self.clocks,
             context: &context,
             output: &analysis.properties[id],
+            must_keep_order: self.reorderings.iter().any(|reordering| reordering.culprit == id),
             on_error,
             tips: node.inputs.iter().map(|&input| self.outputs[input]).collect(),
         };

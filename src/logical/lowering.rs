@@ -13,6 +13,7 @@ use crate::{
         Step, StepTime, Time,
     },
     sink::SinkWriter,
+    state::Manifest,
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -25,6 +26,8 @@ pub(crate) struct Lowering<'a> {
     pub context: &'a Context<'a>,
     /// The properties of the logical node's rows.
     pub output: &'a Properties,
+    /// A later step needs rows in order that this node may deal to different partitions.
+    pub(super) must_keep_order: bool,
     pub(super) on_error: ErrorPolicy,
     /// The last step of each input, until a repartition has brought them together. Steps are added to the first.
     pub(super) tips: Vec<usize>,
@@ -96,6 +99,13 @@ impl Lowering<'_> {
     /// Asks for so many partitions in the present stage.
     pub fn hint(&mut self, partitions: usize) {
         self.extend(FlowKind::Hint(partitions));
+    }
+
+    /// Gives the stage that was just started only one partition, if a later step needs the order that several would lose.
+    pub fn keep_order_if_needed(&mut self) {
+        if self.must_keep_order {
+            self.flow.ordered.push(self.tips[0]);
+        }
     }
 
     /// Starts a new stage. The rows must still have the fields of the node's input.
@@ -205,7 +215,7 @@ impl Lowering<'_> {
         &mut self,
         input: &StepTime,
         holds: i64,
-        last_output: impl Fn(i64) -> i64 + Send + Sync + 'static,
+        last_output: impl Fn(i64, &Manifest) -> i64 + Send + Sync + 'static,
     ) -> Option<OutputClock> {
         if input.kind == Time::Processing {
             return None;

@@ -1,7 +1,7 @@
 //! What a kind of step must say of itself.
 
-use super::{catalog::StateKind, context::Context, lowering::Lowering, properties::Properties};
-use crate::base::Result;
+use super::{catalog::StateKind, context::Context, doubt::Doubt, lowering::Lowering, properties::Properties};
+use crate::{base::Result, data::Fields, sink::Sink};
 
 /// One step of a topology, as plain data: the arguments that the user gave it, unchecked.
 ///
@@ -30,6 +30,21 @@ pub(crate) trait Operation: Send + Sync {
         false
     }
 
+    /// The fields by which the step deals out rows that it passes on. Only rows that agree in them keep their order.
+    fn deals_rows_by(&self) -> Option<&[String]> {
+        None
+    }
+
+    /// The field of the input that a field of the output is a copy of, if the input has one of that name.
+    fn source_of<'a>(&'a self, field: &'a str) -> &'a str {
+        field
+    }
+
+    /// The sink that the step writes its rows to.
+    fn sink(&self) -> Option<&Sink> {
+        None
+    }
+
     fn role(&self) -> NodeRole {
         NodeRole::Step
     }
@@ -45,17 +60,29 @@ pub(crate) struct Derived {
     pub output: Properties,
     /// The name of the state that the step writes, and what that holds.
     pub writes: Option<(String, StateKind)>,
+    pub doubts: Vec<Doubt>,
+    /// Set if the result depends on the order of the rows that agree in these fields, as a table's last row does.
+    pub needs_order_by: Option<Vec<String>>,
 }
 
 impl From<Properties> for Derived {
     fn from(output: Properties) -> Self {
-        Self { output, writes: None }
+        Self { output, writes: None, doubts: Vec::new(), needs_order_by: None }
     }
 }
 
 impl Derived {
     pub fn writing(output: Properties, state: &str, kind: StateKind) -> Self {
-        Self { output, writes: Some((state.to_owned(), kind)) }
+        Self { writes: Some((state.to_owned(), kind)), ..output.into() }
+    }
+
+    pub fn doubting(mut self, doubts: impl IntoIterator<Item = Doubt>) -> Self {
+        self.doubts.extend(doubts);
+        self
+    }
+
+    pub fn needing_order_by(self, key: &Fields) -> Self {
+        Self { needs_order_by: Some(key.names().map(str::to_owned).collect()), ..self }
     }
 }
 

@@ -27,12 +27,14 @@ pub(crate) struct Properties {
 }
 
 /// What a row means for the rows before it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ChangeKind {
     /// Each row is a new fact.
     Appends,
-    /// A row replaces the last one of its key, as a running total or a change event does.
+    /// A row replaces the last one of its key, as a change event does.
     Restates,
+    /// As `Restates`, and only a key's last row of each batch comes. A state passes its rows on so.
+    RestatesLast,
 }
 
 /// The event time of a node's rows.
@@ -72,7 +74,7 @@ impl Properties {
     /// Describes the rows of two streams together, under the fields of the first.
     pub(super) fn merged(self, other: &Self) -> Self {
         Self {
-            changes: if other.changes == ChangeKind::Restates { ChangeKind::Restates } else { self.changes },
+            changes: self.changes.max(other.changes),
             key: None,
             time: self.time.merged(&other.time),
             partitioning: Partitioning::Any,
@@ -119,7 +121,7 @@ impl Properties {
 
     /// Notes that each row replaces its key's last, as the rows that a state passes on do.
     pub fn restating(self, key: &Fields) -> Self {
-        Self { changes: ChangeKind::Restates, ..self }.keyed_by(key).partitioned_by(key)
+        Self { changes: ChangeKind::RestatesLast, ..self }.keyed_by(key).partitioned_by(key)
     }
 
     /// Notes that the result of `step` depends on where batches end, or on when they run.

@@ -20,4 +20,5 @@ pub use aggregate::Agg;
 pub use join::JoinSide;
 pub use table::{OnMiss, StateQuery};
 pub use user::{ColumnFunction, Filter, Function, MultiReducer, UsersState};
+pub(crate) use window::WEEKDAYS;
 pub use window::{WindowConfig, WindowSize};

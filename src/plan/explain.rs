@@ -39,10 +39,12 @@ fn describe_rows(graph: &Graph, rows: &Properties) -> String {
     let mut facts = vec![match (rows.changes, &rows.key) {
         (ChangeKind::Appends, None) => "append".to_owned(),
         (ChangeKind::Appends, Some(key)) if key.is_empty() => "append, at most one row".to_owned(),
-        (ChangeKind::Restates, Some(key)) if key.is_empty() => "restate the one row".to_owned(),
+        (ChangeKind::Restates | ChangeKind::RestatesLast, Some(key)) if key.is_empty() => {
+            "restate the one row".to_owned()
+        }
         (ChangeKind::Appends, Some(key)) => format!("append, unique by [{}]", key.join(", ")),
-        (ChangeKind::Restates, None) => "restate a key".to_owned(),
-        (ChangeKind::Restates, Some(key)) => format!("restate the key [{}]", key.join(", ")),
+        (ChangeKind::Restates | ChangeKind::RestatesLast, None) => "restate a key".to_owned(),
+        (ChangeKind::Restates | ChangeKind::RestatesLast, Some(key)) => format!("restate the key [{}]", key.join(", ")),
     }];
     match &rows.time {
         RowTime::Absent => {}

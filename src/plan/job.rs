@@ -8,16 +8,17 @@ use super::{
     program::Program,
     sharding::{check_sharding, clock_names, timers_at_depth},
     stages::{batch_program, query_program},
+    warnings::Warnings,
 };
 use crate::{
-    base::{Error, Result, unknown_name},
+    base::{Error, Result, Warning, unknown_name},
     data::Fields,
     external::State,
     kafka::is_tines,
-    logical::{Graph, LedgerKind, NamedStream, Options, derive_properties},
+    logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, derive_properties},
     runtime::{Counter, FlowNode, SpoutNode, StateDef, TimerSpec},
     sink::{Destination, SinkWriter, Target},
-    state::StateShape,
+    state::{Fate, Manifest, StateShape},
     topology::Topology,
 };
 use std::{
@@ -38,6 +39,7 @@ pub(crate) struct Plan {
     /// By name, each query's program and the fields of its answer.
     pub queries: BTreeMap<String, (Program, Fields)>,
     pub streams: Vec<StreamSummary>,
+    pub warnings: Warnings,
 
     pub states: Arc<[Arc<StateDef>]>,
     /// The states that emit when finite input ends, upstream ones first.
@@ -70,6 +72,8 @@ pub(crate) struct StreamSummary {
     pub name: String,
     pub fields: Fields,
     pub is_exactly_once: bool,
+    /// No row replaces an earlier one.
+    pub only_appends: bool,
 }
 
 impl Plan {
@@ -117,6 +121,7 @@ impl Plan {
         let summarize = |stream: &NamedStream| StreamSummary {
             name: stream.name.clone(),
             fields: lowered.fields(stream.last).clone(),
+            only_appends: lowered.analysis.properties[stream.last].changes == ChangeKind::Appends,
             is_exactly_once: guarantees.is_exact[lowered.outputs[stream.last]],
         };
         let state_names = flow.states.iter().map(|state| state.name.clone());
@@ -128,6 +133,7 @@ impl Plan {
             streams: graph.streams.iter().map(summarize).collect(),
             is_recorded: guarantees.is_recorded,
             queries,
+            warnings: Warnings::of(&lowered),
             states: flow.states.clone().into(),
             final_states: state_names.filter(|name| flow.final_states.contains(name)).collect(),
             timers: timers_at_depth(flow, &program).into(),
@@ -171,9 +177,23 @@ impl Plan {
         }
     }
 
-    /// What the manifest records of each keyspace.
-    pub fn shapes(&self) -> BTreeMap<String, StateShape> {
-        self.states.iter().flat_map(|state| state.shapes()).collect()
+    /// What a start makes of each state of a stored manifest, and of each new one.
+    pub fn fates(&self, stored: &Manifest) -> BTreeMap<String, Fate> {
+        stored.fates(&self.shapes(stored))
+    }
+
+    /// A stored manifest as this plan needs it. An edit that cells don't survive is refused.
+    pub fn manifest_from(&self, stored: &Manifest) -> Result<Manifest> {
+        stored.edited(&self.shapes(stored))
+    }
+
+    fn shapes(&self, stored: &Manifest) -> BTreeMap<String, StateShape> {
+        self.states.iter().flat_map(|state| state.shapes(stored)).collect()
+    }
+
+    /// The warnings of the states that keep what an earlier release made of them.
+    pub fn warnings_of_stored(&self, stored: &Manifest) -> Vec<Warning> {
+        self.states.iter().filter_map(|state| Some(state.former_in(stored)?.warning.clone())).collect()
     }
 
     /// The users' states that the job writes.
@@ -258,6 +278,11 @@ fn counters(lowered: &Lowered) -> Vec<(Counter, Arc<str>)> {
     }
     for step in &lowered.flow.late_steps {
         counters.push((Counter::LateRows, step.clone()));
+    }
+    for step in lowered.flow.nodes.iter().filter_map(FlowNode::step) {
+        if step.access.reads.is_some() && step.access.timers.is_some() {
+            counters.push((Counter::IdleLookups, step.on_error.step.clone()));
+        }
     }
     for stream in lowered.ends().into_keys() {
         counters.push((Counter::StreamRows, stream.into()));

@@ -3,10 +3,13 @@
 use crate::{
     base::Result,
     data::Fields,
-    logical::{Analysis, Graph, LoweredNodes, NodeId, NodeKind, NodeRole},
+    logical::{Analysis, Graph, LoweredNodes, NodeId, NodeKind, NodeRole, Reordering, reorderings},
     runtime::{Dataflow, ErrorPolicy, FlowKind, FlowNode, FlowSink, SinkInput},
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// A logical plan that has been checked, with the dataflow that carries it out.
 #[derive(Clone)]
@@ -16,11 +19,12 @@ pub(super) struct Lowered {
     pub flow: Dataflow,
     /// By logical node, the node of the dataflow whose rows are its output.
     pub outputs: Vec<usize>,
+    pub reorderings: BTreeSet<Reordering>,
 }
 
 impl Lowered {
     pub fn new(graph: Graph, analysis: Analysis) -> Result<Self> {
-        let mut lowered = LoweredNodes::default();
+        let mut lowered = LoweredNodes { reorderings: reorderings(&graph, &analysis), ..LoweredNodes::default() };
         for (index, spout) in graph.spouts.iter().enumerate() {
             if let Some(time) = spout.time {
                 assert_eq!(time.clock, lowered.flow.clocks.len(), "the spouts' clocks come first, in order");
@@ -49,7 +53,7 @@ impl Lowered {
             };
             lowered.outputs.push(output);
         }
-        Ok(Self { graph, analysis, flow: lowered.flow, outputs: lowered.outputs })
+        Ok(Self { graph, analysis, flow: lowered.flow, outputs: lowered.outputs, reorderings: lowered.reorderings })
     }
 
     /// By name, the logical node whose rows come out of each spout and named stream.

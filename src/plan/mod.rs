@@ -3,6 +3,7 @@
 //! 1. `lower` has each node add its steps to a dataflow.
 //! 2. `guarantee` and `sharding` refuse what would not be exact.
 //! 3. `stages` fuses the steps into stages, and `exchanges` says where rows go from one shard to another.
+//! 4. `warnings` says what runs, and probably does not mean what it says.
 //!
 //! The result is a [`Plan`]. `outline` and `explain` show the logical plan to people.
 //!
@@ -18,6 +19,7 @@ mod outline;
 mod program;
 mod sharding;
 mod stages;
+mod warnings;
 
 pub(crate) use job::Plan;
 pub(crate) use outline::{BoxKind, Outline};

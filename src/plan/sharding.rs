@@ -15,8 +15,39 @@ use std::collections::BTreeSet;
 /// Merges multiply the routes through a topology, and all that matters of so many is that they differ.
 const MAX_ROUTES: usize = 64;
 
-/// One way by which rows reach a node: the nodes before which they went through the exchange, in order.
-type Route = Vec<usize>;
+/// One way by which rows reach a node.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Route {
+    /// The node of the spout that they come from.
+    pub origin: usize,
+    /// The nodes before which they went through the exchange, in order.
+    pub exchanges: Vec<usize>,
+}
+
+/// By node, the routes by which rows reach it.
+pub(super) fn routes(flow: &Dataflow) -> Vec<BTreeSet<Route>> {
+    let mut routes = Vec::<BTreeSet<Route>>::new();
+    for (index, node) in flow.nodes.iter().enumerate() {
+        let mut own = arriving(node, &routes);
+        if node.inputs.is_empty() {
+            own.push(Route { origin: index, exchanges: Vec::new() });
+        } else if crosses_exchange(node) {
+            for route in &mut own {
+                route.exchanges.push(index);
+            }
+        }
+        routes.push(own.into_iter().take(MAX_ROUTES).collect());
+    }
+    routes
+}
+
+fn arriving(node: &FlowNode, routes: &[BTreeSet<Route>]) -> Vec<Route> {
+    node.inputs.iter().flat_map(|input| routes[input.node].iter().cloned()).collect()
+}
+
+fn crosses_exchange(node: &FlowNode) -> bool {
+    node.query.is_none() && node.inputs.first().is_some_and(|input| input.exchange.is_some())
+}
 
 fn refusal(what: &str, cure: &str) -> Error {
     Error::invalid(format!("{what} can't run on several shards. {cure}, or set `shards: 1`"))
@@ -37,34 +68,24 @@ pub(super) fn check_sharding(lowered: &Lowered, ledger: LedgerKind) -> Result<()
 }
 
 fn check_steps(flow: &Dataflow) -> Result<()> {
-    // By node.
-    let mut routes = Vec::<BTreeSet<Route>>::new();
-    for (index, node) in flow.nodes.iter().enumerate() {
+    let routes = routes(flow);
+    for node in &flow.nodes {
         if let Some(step) = node.step()
             && step.access.store.is_some()
         {
             let what = "a state of your own, whose txids are those of one shard,";
             return Err(refusal(what, "Use one of Tine's").within(&step.on_error.step));
         }
-        let Some(first_input) = node.inputs.first() else {
-            routes.push([Route::new()].into());
-            continue;
-        };
-        let arriving = node.inputs.iter().flat_map(|input| routes[input.node].iter().cloned());
-        let mut own: BTreeSet<Route> = arriving.take(MAX_ROUTES).collect();
-        if node.query.is_none() && first_input.exchange.is_some() {
-            if let FlowKind::Repartition { batch_join: Some(join) } = &node.kind
-                && node.inputs.len() > 1
-                && own.len() > 1
-                && !are_keyed_alike(flow, node, &routes)
-            {
-                let what =
-                    "a join within a batch, whose inputs have crossed different exchanges and so share no batch,";
-                return Err(refusal(what, "Join `within` a time").within(join).about("join"));
-            }
-            own = own.into_iter().map(|route| [route, vec![index]].concat()).collect();
+        let ways: BTreeSet<Vec<usize>> = arriving(node, &routes).into_iter().map(|route| route.exchanges).collect();
+        if let FlowKind::Repartition { batch_join: Some(join) } = &node.kind
+            && crosses_exchange(node)
+            && node.inputs.len() > 1
+            && ways.len() > 1
+            && !are_keyed_alike(flow, node, &routes)
+        {
+            let what = "a join within a batch, whose inputs have crossed different exchanges and so share no batch,";
+            return Err(refusal(what, "Join `within` a time").within(join).about("join"));
         }
-        routes.push(own);
     }
     Ok(())
 }
@@ -72,7 +93,7 @@ fn check_steps(flow: &Dataflow) -> Result<()> {
 /// Whether each input of a join has been exchanged once, and by the join's key. Rows that match then stayed together.
 fn are_keyed_alike(flow: &Dataflow, join: &FlowNode, routes: &[BTreeSet<Route>]) -> bool {
     join.inputs.iter().all(|input| {
-        routes[input.node].iter().all(|route| match route[..] {
+        routes[input.node].iter().all(|route| match route.exchanges[..] {
             [only] => exchange_key(&flow.nodes[only].inputs[0]) == exchange_key(input),
             _ => false,
         })

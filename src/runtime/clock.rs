@@ -8,7 +8,7 @@ use super::{
     time::{StepTime, Time},
     timer::NextTimers,
 };
-use crate::data::NO_WATERMARK;
+use crate::{data::NO_WATERMARK, state::Manifest};
 use std::sync::Arc;
 
 /// One event clock, as one batch sees it. Its times are in microseconds.
@@ -97,8 +97,10 @@ pub(crate) struct OutputClock {
     /// How much earlier than its timer the time of an emitted row may be.
     pub holds: i64,
     /// Given the time of the last row that came in, the time of the last that can come out.
-    pub last_output: Arc<dyn Fn(i64) -> i64 + Send + Sync>,
+    pub last_output: Arc<LastOutput>,
 }
+
+type LastOutput = dyn Fn(i64, &Manifest) -> i64 + Send + Sync;
 
 impl TimerSpec {
     pub fn new(keyspace: &str, time: &StepTime) -> Self {
@@ -144,10 +146,14 @@ impl TimerSpec {
     pub fn pass_on(&self, clocks: &mut [EventClock], fired: i64) {
         let Some(output) = &self.output else { return };
         let input = EventClock::merged(clocks, &output.inputs);
-        clocks[output.clock] = EventClock {
-            watermark: input.watermark.min(fired).saturating_sub(output.holds),
-            closed: input.closed.map(&*output.last_output),
-            ..EventClock::default()
-        };
+        clocks[output.clock] =
+            EventClock { watermark: input.watermark.min(fired).saturating_sub(output.holds), ..EventClock::default() };
+    }
+
+    /// Has the clock of the step's output say what the end of finite input has closed. It must follow [`Self::pass_on`].
+    pub(super) fn pass_on_closed(&self, clocks: &mut [EventClock], manifest: &Manifest) {
+        let Some(output) = &self.output else { return };
+        let closed = EventClock::merged(clocks, &output.inputs).closed;
+        clocks[output.clock].closed = closed.map(|last_row| (output.last_output)(last_row, manifest));
     }
 }

@@ -40,6 +40,8 @@ pub(crate) enum Counter {
     RecordsOut,
     BadRecords,
     LateRows,
+    /// Lookups `as_of` a time that the table had not reached, which went on because it was idle.
+    IdleLookups,
     Tombstones,
     StreamRows,
 }

@@ -57,8 +57,8 @@ pub(crate) use row_limit::{RowLimit, too_large};
 pub(crate) use spill::SpillingValues;
 pub(crate) use spout_node::SpoutNode;
 pub(crate) use state::{
-    KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span, StateDef,
-    StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, show_key,
+    FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span,
+    StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, show_key,
 };
 pub(crate) use task::Task;
 pub use time::Time;

@@ -44,6 +44,8 @@ pub(crate) enum TimerAction {
 pub(crate) struct DueTimers {
     /// The watermark, or the batch's time.
     pub now: i64,
+    /// The watermark of the timers' clocks. `now` is past it where all timers are due because those are idle.
+    pub watermark: i64,
     /// The step fires what ends by this time. Every timer before it has been handed over, in this batch or earlier.
     pub reach: i64,
     /// In order of time.

@@ -5,7 +5,7 @@
 
 use super::{
     batch::{Batch, StreamBatch},
-    clock::{Adoption, FanOut, TimerSpec},
+    clock::{Adoption, EventClock, FanOut, TimerSpec},
     timer::{CURSOR, DueTimers, Timer, TimerAction, TimerPage, decode_page, read_pages},
 };
 use crate::{
@@ -54,6 +54,7 @@ impl TimerService {
         let id = batch.manifest.state(&spec.keyspace)?.id;
         let clocks = stream.clocks.lock().clone();
         let now = spec.now(&clocks, batch.time_ms);
+        let watermark = EventClock::merged(&clocks, &spec.follows).watermark;
         let horizon =
             if stream.is_closing(id) { i64::MAX } else { spec.horizon(&clocks, &stream.next_timers, batch.time_ms) };
         let limit = most_due(stream);
@@ -64,8 +65,10 @@ impl TimerService {
         let first_left = earliest([first_unread, kept.first().map(|timer| timer.time)]);
         let fired = if first_left.is_some_and(|time| time <= reach) { reach - 1 } else { reach };
         spec.pass_on(&mut stream.clocks.lock(), fired);
+        spec.pass_on_closed(&mut stream.clocks.lock(), &batch.manifest);
 
-        let mut dues: Vec<_> = (0..partitions).map(|_| DueTimers { now, reach, ..DueTimers::default() }).collect();
+        let mut dues: Vec<_> =
+            (0..partitions).map(|_| DueTimers { now, watermark, reach, ..DueTimers::default() }).collect();
         for timer in timers {
             if timer.action == TimerAction::DeleteCell {
                 kept.push(timer);

@@ -99,7 +99,7 @@ impl Owners {
     async fn look_up(&self, shard: u32) -> Result<Option<String>> {
         let Some(peers) = self.inner.peers.get() else { return Ok(None) };
         let Some(head) = peers.ledger.for_shard(shard).head(End::Stable).await? else { return Ok(None) };
-        let manifest = head.checkpoint.manifest.edited(&self.inner.plan.shapes())?;
+        let manifest = self.inner.plan.manifest_from(&head.checkpoint.manifest)?;
         *self.inner.manifest.lock() = Some(Arc::new(manifest));
         self.inner.addresses.lock()[shard as usize].clone_from(&head.checkpoint.owner);
         Ok(head.checkpoint.owner)

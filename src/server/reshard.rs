@@ -27,6 +27,10 @@ impl Daemon {
         let stored = &head.checkpoint.manifest.identity;
         stored.check_settings(Some(&self.settings.deployment), None)?;
 
+        if stored.shards == 1 && to > 1 {
+            self.plan.with_shards(to)?.warnings.check_new_shards()?;
+        }
+
         let old_plan = self.plan.with_shards(stored.shards)?;
         let mut old = Self::with_backlog(old_plan, self.settings.clone(), self.backlog.clone())?;
         old.goal = Goal::Drain;

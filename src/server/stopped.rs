@@ -91,7 +91,7 @@ impl Daemon {
         let ledger = KafkaLedger::new(&self.cluster, &self.plan.name, Shard { index: 0, count }, Vec::new())?;
         self.owners.reach_others(ledger, Remote::new(&self.settings, self.settings.query_timeout)?);
         let views = Inspected { owners: self.owners.clone(), inspectors, scratch: scratch.to_owned() };
-        let manifest = stored.edited(&self.plan.shapes())?;
+        let manifest = self.plan.manifest_from(&stored)?;
         Ok(Scattered::new(self.plan.clone(), Arc::new(manifest), Arc::new(views)).committed())
     }
 

@@ -49,6 +49,15 @@ impl Sink {
         is_text && self.key.is_empty() && !self.quotes_decimals && !matches!(self.kind, Kind::Postgres { .. })
     }
 
+    pub(crate) fn key_names(&self) -> &[String] {
+        &self.key
+    }
+
+    /// Whether it is plainly a table, in which a row replaces its key's last. A topic with keys may be a mere log.
+    pub(crate) fn keeps_last_rows(&self) -> bool {
+        self.delete_when.is_some() || (!self.key.is_empty() && matches!(self.kind, Kind::Postgres { .. }))
+    }
+
     fn new(kind: Kind) -> Self {
         Self {
             kind,

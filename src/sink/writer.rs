@@ -52,6 +52,8 @@ pub(crate) struct SinkWriter {
     /// The sink's name in metrics and messages.
     pub label: Arc<str>,
     pub fields: Fields,
+    /// Why a file's path promises something else than what is written to it, if it does.
+    pub misleading_path: Option<String>,
     /// The indices of the key's fields.
     key: Vec<usize>,
     encoder: RowEncoder,
@@ -95,6 +97,11 @@ impl SinkWriter {
         };
         Ok(Self {
             destination,
+            misleading_path: if let Kind::File(path) = &sink.kind {
+                file::misleading_path(path, &sink.encoding)
+            } else {
+                None
+            },
             label: sink.label().into(),
             fields: fields.clone(),
             key,

@@ -3,6 +3,7 @@
 use super::{
     file::{YamlFile, folder_of},
     node::{Node, Spec},
+    slips::months_for_minutes,
     top_level::{TOPOLOGY, read_topology, start_reading},
     variables::VariableLookup,
 };
@@ -41,6 +42,7 @@ impl Document {
             return Err(file.render(&cases.fault("this is a test file, not a topology. Run it with `tine test`")));
         }
         let topology = read_checked(&file.root, folder, registry).map_err(|fault| file.render(&fault))?;
+        topology.note_file(&file.name, months_for_minutes(&file.root, &TOPOLOGY));
         Ok(Self { topology, file })
     }
 

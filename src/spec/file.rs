@@ -17,7 +17,7 @@ const MAX_BYTES: u64 = 4 << 20;
 /// A parsed file. It keeps its text, to show the line of a fault.
 pub(crate) struct YamlFile {
     pub root: Node,
-    name: String,
+    pub(super) name: String,
     text: String,
 }
 

@@ -18,6 +18,7 @@ mod node;
 mod reading;
 mod schema;
 mod sinks;
+mod slips;
 mod spouts;
 mod steps;
 mod stream_order;

@@ -2,7 +2,7 @@
 
 use super::{
     grammar::{
-        NAMES, Section,
+        Key, NAMES, Section,
         ValueForm::{List, OneOf, Word},
         optional, required,
     },
@@ -12,9 +12,11 @@ use super::{
     steps::{STEP, read_steps},
     stream_order::{WaitingStream, WaitingStreams},
 };
-use crate::topology::Stream;
+use crate::{logical::DoubtKind, topology::Stream};
 
 const MEANING_OF_ON_ERROR: &str = "It says what becomes of a row that a step fails on. Default: `stop`";
+
+const ALLOW: Key = optional("allow", List(&Word(&DoubtKind::NAMES)), "These warnings are silenced for its steps");
 
 pub(super) const STREAM: Section = Section {
     name: "stream",
@@ -27,6 +29,7 @@ pub(super) const STREAM: Section = Section {
         optional("steps", List(&OneOf(&STEP)), "The steps run in order"),
         optional("to", List(&A_SINK), "The stream's rows are written to each of these sinks"),
         optional("on_error", ON_ERROR, MEANING_OF_ON_ERROR),
+        ALLOW,
     ],
 };
 
@@ -39,6 +42,7 @@ pub(super) const QUERY: Section = Section {
             "The steps start from one row with the field `args`. The last step's rows are the answer",
         ),
         optional("on_error", Word(&["stop", "skip"]), MEANING_OF_ON_ERROR),
+        ALLOW,
     ],
 };
 
@@ -90,6 +94,10 @@ fn read_body<'a>(reading: &mut Reading<'a>, mut stream: Stream, body: &Entries<'
     if let Some(node) = body.get("on_error") {
         stream = stream.on_error(read_on_error(node)?);
         reading.ascribe(node)?;
+    }
+    for warning in body.items("allow") {
+        stream = stream.allow(warning.text()?);
+        reading.ascribe(warning)?;
     }
     read_steps(reading, stream, body.items("steps"))
 }

@@ -101,7 +101,7 @@ impl StateShape {
     ///
     /// After a refusal this shape may be half changed.
     fn apply_edit(&mut self, wanted: &Self) -> Result<Changes, String> {
-        if !is_as_wide(&self.kind, &wanted.kind) {
+        if !self.can_have_kind(&wanted.kind) {
             return Err(format!("it held {}, and now holds {}", self.describe_kind(), wanted.describe_kind()));
         }
         if !self.key_fits(wanted) {
@@ -110,6 +110,11 @@ impl StateShape {
         self.kind.clone_from(&wanted.kind);
         self.key.clone_from(&wanted.key);
         self.edit_parts(wanted)
+    }
+
+    /// Whether the stored cells are also cells of this kind.
+    pub fn can_have_kind(&self, kind: &str) -> bool {
+        is_as_wide(&self.kind, kind)
     }
 
     /// Whether the stored keys are also keys of the wanted shape.

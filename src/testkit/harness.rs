@@ -4,7 +4,7 @@
 
 use super::{
     fakes::{FakeSpout, Feed, ManualClock, MemoryLedger, NullTarget},
-    script::{Action, Case, Counted, Delivery, Subject},
+    script::{Case, Counted, Delivery, Subject},
 };
 use crate::{
     base::{Budget, Error, Result, Shard},
@@ -60,17 +60,15 @@ pub(super) struct Harness {
 }
 
 impl Harness {
-    /// Starts the job of a case, with no state and no input.
-    pub async fn new(plan: &Plan, case: &Case) -> Result<Self> {
+    /// Starts the job of a case, with no state and no input. The rows of the `tapped` streams are kept.
+    pub async fn new(plan: &Plan, case: &Case, tapped: impl Iterator<Item = &str>) -> Result<Self> {
         let feeds = Vec::from_iter(std::iter::repeat_with(Arc::default).take(plan.spouts.len()));
         let plan = Arc::new(plan_with_fakes(plan, &feeds)?);
         let monitor = Monitor::all(&plan, &Backlog::default())?.remove(0);
         let mut taps = BTreeMap::new();
-        for step in &case.steps {
-            if let Action::ExpectRows(Subject::Stream(name), _) = &step.action {
-                // With no limit on its rate or its queue, a tap misses no row.
-                taps.insert(name.clone(), monitor.taps.open(name, usize::MAX, Semaphore::MAX_PERMITS));
-            }
+        for name in tapped {
+            // With no limit on its rate or its queue, a tap misses no row.
+            taps.insert(name.to_owned(), monitor.taps.open(name, usize::MAX, Semaphore::MAX_PERMITS));
         }
         let mut harness = Self {
             plan,

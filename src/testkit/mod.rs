@@ -8,6 +8,7 @@
 mod compare;
 mod fakes;
 mod harness;
+mod rebatch;
 mod records;
 mod script;
 mod suite;

@@ -56,6 +56,7 @@ pub(super) enum Action {
 }
 
 /// A record for one spout.
+#[derive(Clone)]
 pub(super) struct Delivery {
     /// The spout's index in the plan.
     pub spout: usize,

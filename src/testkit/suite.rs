@@ -2,7 +2,8 @@
 
 use super::{
     harness::Harness,
-    script::{Action, CASE, Case, Counted, Step},
+    rebatch::differences,
+    script::{Action, CASE, Case, Counted, Step, Subject},
 };
 use crate::{
     base::{Error, Result, excerpt},
@@ -28,11 +29,10 @@ pub(crate) struct Suite {
 
 /// How a case ended.
 pub(crate) enum Outcome {
-    Passed,
+    /// Each difference says how the case ends otherwise if its records fall into other batches.
+    Passed { differences: Vec<String> },
     /// The report points at the step that failed, and says what differed.
-    Failed {
-        report: String,
-    },
+    Failed { report: String },
 }
 
 impl Suite {
@@ -59,9 +59,9 @@ impl Suite {
             .build()
             .map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")).caused_by(cause))?;
         runtime.block_on(async {
-            let harness = Harness::new(&self.plan, case).await?;
+            let harness = Harness::new(&self.plan, case, checked_streams(case)).await?;
             match play(harness, case).await {
-                Ok(()) => Ok(Outcome::Passed),
+                Ok(()) => Ok(Outcome::Passed { differences: differences(&self.plan, case).await? }),
                 Err(failure) => Ok(Outcome::Failed { report: self.report(failure) }),
             }
         })
@@ -125,6 +125,13 @@ impl StepFailure {
     fn at(step: &Step, message: impl Into<String>) -> Self {
         Self { fault: step.node.fault(message), diff: Vec::new() }
     }
+}
+
+fn checked_streams(case: &Case) -> impl Iterator<Item = &str> {
+    case.steps.iter().filter_map(|step| match &step.action {
+        Action::ExpectRows(Subject::Stream(name), _) => Some(name.as_str()),
+        _ => None,
+    })
 }
 
 /// Plays a case's steps in order, up to the first that fails.

@@ -3,7 +3,8 @@
 use crate::{
     base::{Error, MAX_SHARDS, Result, check_name},
     logical::{
-        FilePlace, Graph, LedgerKind, Node, NodeId, NodeKind, Options, Preview, RowSchemas, Vocabulary, looks_ahead,
+        Doubt, FilePlace, Graph, LedgerKind, Node, NodeId, NodeKind, Options, Preview, RowSchemas, Vocabulary,
+        looks_ahead,
     },
     runtime::OnError,
 };
@@ -145,6 +146,13 @@ impl Topology {
             node.place = Some(place);
         }
         nodes.len()
+    }
+
+    /// Notes the file that the topology came from, and what is doubtful in its spelling.
+    pub(crate) fn note_file(&self, name: &str, doubts: Vec<(FilePlace, Option<String>, Doubt)>) {
+        let graph = &mut self.0.lock().graph;
+        graph.file = Some(name.to_owned());
+        graph.file_doubts = doubts;
     }
 
     /// Says what rows the states will have that are looked up before they are written. It must precede all nodes.

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::{Error, Result, check_name},
     data::Type,
-    logical::{NamedStream, Node, NodeId, NodeKind, NodeRole, Operation},
+    logical::{Allowance, DoubtKind, NamedStream, Node, NodeId, NodeKind, NodeRole, Operation},
     runtime::{ErrorPolicy, OnError},
 };
 use std::sync::Arc;
@@ -124,6 +124,16 @@ impl Stream {
             Ok(node)
         });
         Self { node: node.unwrap_or(0), ..self.clone() }
+    }
+
+    /// Silences one kind of warning, such as `per-batch`, for all the steps of the stream of this name.
+    pub fn allow(&self, warning: &str) -> Self {
+        self.topology.edit(|building| {
+            let kind = DoubtKind::parse(warning)?;
+            building.graph.allowances.push(Allowance { kind, stream: self.name.clone(), at: self.node });
+            Ok(())
+        });
+        self.clone()
     }
 
     /// Names the steps that follow, in messages and metrics. They stop at a bad row, until told otherwise.

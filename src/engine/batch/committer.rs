@@ -21,7 +21,7 @@ use crate::{
     },
     ledger::{Head, Transaction},
     logical::LedgerKind,
-    runtime::{Batch, Effects, Wait},
+    runtime::{Batch, Counter, Effects, Wait},
     state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, StateId, journal},
 };
 use std::{sync::Arc, time::Duration};
@@ -146,6 +146,7 @@ impl<'a> Committer<'a> {
             records: std::mem::take(&mut effects.outputs.topics),
             exchange_messages: self.exchange_messages(&batch, &input, &mut effects),
         });
+        self.warn_of_several_batches(&input, &effects);
         let checkpoint = self.new_checkpoint(&batch, &mut input, &effects, transaction.cells.len(), receipts)?;
         let began = Instant::now();
         self.transaction_began = Some(began);
@@ -301,6 +302,19 @@ impl<'a> Committer<'a> {
             is_resharding: earlier.is_resharding,
             manifest: batch.manifest.clone(),
         })
+    }
+
+    /// Gives the warnings that hold for files only once those, or a state's final rows, take more than one batch.
+    fn warn_of_several_batches(&self, input: &Input, effects: &Effects) {
+        let warnings = &self.engine.plan.warnings.of_several_batches;
+        let activity = &self.engine.monitor.activity;
+        if warnings.is_empty() {
+            return;
+        }
+        let has_read_before = activity.recent().total(Counter::RecordsIn) > 0;
+        if (input.has_finite_records && has_read_before) || effects.final_cursor.is_some() {
+            activity.warn(warnings.clone());
+        }
     }
 
     /// How far the states with `emit: final` have come after a batch.

@@ -37,6 +37,7 @@ pub(crate) struct Metrics {
     records_out: IntCounterVec,
     bad_records: IntCounterVec,
     late_rows: IntCounterVec,
+    idle_lookups: IntCounterVec,
     tombstones: IntCounterVec,
     stream_rows: IntCounterVec,
     durations: HistogramVec,
@@ -102,6 +103,11 @@ impl Metrics {
             records_out: counters("tine_records_out_total", "Records that committed batches wrote.", "sink")?,
             bad_records: counters("tine_bad_records_total", "Records and rows skipped or dead-lettered.", "step")?,
             late_rows: counters("tine_late_rows_total", "Rows that came after their window had ended.", "step")?,
+            idle_lookups: counters(
+                "tine_idle_lookups_total",
+                "Lookups `as_of` a time that their table had not reached, which went on because it was idle.",
+                "step",
+            )?,
             watermarks: add(&registry, GaugeVec::new(watermarks, &["spout"]))?,
             tombstones: counters("tine_tombstones_total", "Kafka tombstones that were skipped.", "spout")?,
             stream_rows: counters("tine_stream_rows_total", "Rows that came out of a spout or a stream.", "stream")?,
@@ -138,6 +144,7 @@ impl Metrics {
             Counter::RecordsOut => &self.records_out,
             Counter::BadRecords => &self.bad_records,
             Counter::LateRows => &self.late_rows,
+            Counter::IdleLookups => &self.idle_lookups,
             Counter::Tombstones => &self.tombstones,
             Counter::StreamRows => &self.stream_rows,
         };
@@ -173,6 +180,7 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
         Counter::RecordsOut,
         Counter::BadRecords,
         Counter::LateRows,
+        Counter::IdleLookups,
         Counter::Tombstones,
         Counter::StreamRows,
     ] {

@@ -83,7 +83,7 @@ pub(crate) async fn open_spout(node: &SpoutNode, environment: &Environment) -> R
 pub(crate) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
     identity.check(&truth.manifest.identity)?;
     refuse_removed_spouts(plan, truth)?;
-    let manifest = truth.manifest.edited(&plan.shapes())?;
+    let manifest = plan.manifest_from(&truth.manifest)?;
     check_partials(plan, truth, &manifest)?;
     check_exchange_edges(plan, truth)?;
     Ok(manifest)
@@ -111,4 +111,14 @@ pub(super) fn refuse_half_resharded(truth: &Checkpoint) -> Result<()> {
             .advise("To give it up, run that with the job's present number of shards"));
     }
     Ok(())
+}
+
+/// Refuses a job that has never run, if its topology would plainly give a wrong answer. It makes no ledger.
+pub(super) async fn refuse_doubtful_new_job(plan: &Plan, ledger: &dyn Ledger, stored: &Stored) -> Result<()> {
+    let Err(refusal) = plan.warnings.check_new_job() else { return Ok(()) };
+    let has_run = match open_ledger(ledger, stored, false).await? {
+        Some(description) => stored.last().is_some() || stable_head(ledger, &description).await?.is_some(),
+        None => false,
+    };
+    if has_run { Ok(()) } else { Err(refusal) }
 }

@@ -1,7 +1,7 @@
 //! The steps of recovery, in their order. [The folder's module](super) says what each is for.
 
 use super::{
-    admission::{admit, identity, open_ledger, refuse_half_resharded, stable_head},
+    admission::{admit, identity, open_ledger, refuse_doubtful_new_job, refuse_half_resharded, stable_head},
     edits::log_fates,
     inputs::{input_warnings, named_inputs},
     restore::{Restored, Restorer},
@@ -94,7 +94,7 @@ pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Reco
             next_batch = NextBatch::Retry;
         }
         confirm_means_in(&*engine.store, &engine.plan, &truth.manifest, &mut manifest).await?;
-        log_fates(truth.manifest.fates(&engine.plan.shapes()));
+        log_fates(engine.plan.fates(&truth.manifest));
     }
 
     // Step 6: resume.
@@ -124,6 +124,8 @@ struct Recovery<'a> {
 impl<'a> Recovery<'a> {
     /// Opens the ledger that the store belongs to, or makes one for a new job.
     async fn open(engine: &'a Engine, stored: Stored) -> Result<Self> {
+        refuse_doubtful_new_job(&engine.plan, &*engine.ledger, &stored).await?;
+        engine.monitor.activity.warn(engine.plan.warnings.certain.clone());
         let Some(description) = open_ledger(&*engine.ledger, &stored, true).await? else {
             return Err(Error::unavailable("the new ledger topic is not there yet"));
         };
@@ -161,6 +163,7 @@ impl<'a> Recovery<'a> {
         }
         let manifest = admit(&engine.plan, &self.identity, last)?;
         engine.monitor.activity.warn(input_warnings(&engine.plan, last));
+        engine.monitor.activity.warn(engine.plan.warnings_of_stored(&last.manifest));
         Ok(manifest)
     }
 

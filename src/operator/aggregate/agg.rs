@@ -2,7 +2,7 @@
 
 use super::aggregation::{AggregateField, Aggregation, Argument};
 use crate::{
-    aggregate::{Aggregate, Aggregator, Call, CombinerAggregator, Keeps, ReducerAggregator, UsersAggregate},
+    aggregate::{Aggregate, Aggregator, Call, CombinerAggregator, Keeps, Kind, ReducerAggregator, UsersAggregate},
     base::{Error, Result, unknown_name},
     data::{Field, Fields, Type},
     expr::{AggregateCall, Expression, Scope, Sql},
@@ -67,7 +67,10 @@ impl Agg {
                     return Err(Error::invalid("an aggregator needs at least one field for its result"));
                 }
                 let (fields, columns) = context.fields().select(inputs)?;
+                let aggregate = aggregate(&fields, &outputs);
                 Ok(AggregateField {
+                    counts_repeats: true,
+                    goes_by_arrival: aggregate.kind != Kind::Combiner,
                     names: outputs.names().map(str::to_owned).collect(),
                     // Format 1's manifest holds this text, so it must never be reworded.
                     call: format!("a Rust aggregator of [{fields}]"),
@@ -75,7 +78,7 @@ impl Agg {
                     wider_call: None,
                     arguments: columns.into_iter().map(Argument::Column).collect(),
                     filter: None,
-                    aggregate: aggregate(&fields, &outputs),
+                    aggregate,
                 })
             }
         }
@@ -136,7 +139,11 @@ fn bind_sql(name: &str, text: &str, context: &Context<'_>) -> Result<AggregateFi
         return Err(Error::invalid("its FILTER must be true or false"));
     }
     let is_sum_of_ints = aggregate.keeps == Keeps::Total && aggregate.outputs == [Type::Int];
+    let picks_values = matches!(&*call.function, "min" | "max" | "first_value" | "last_value" | "approx_distinct");
+    let keeps_order = matches!(&*call.function, "first_value" | "last_value" | "array_agg");
     Ok(AggregateField {
+        counts_repeats: !picks_values && !call.is_distinct,
+        goes_by_arrival: keeps_order && call.order.is_empty(),
         names: vec![name.to_owned()],
         call: call.canonical,
         uncast: sql.uncast(),

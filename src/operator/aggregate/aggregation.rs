@@ -29,6 +29,10 @@ pub(crate) struct AggregateField {
     pub arguments: Vec<Argument>,
     pub filter: Option<Expression>,
     pub aggregate: Aggregate,
+    /// A row that comes twice changes its result, as it does that of a sum and not that of a `max`.
+    pub counts_repeats: bool,
+    /// Its result depends on the order in which rows arrive.
+    pub goes_by_arrival: bool,
 }
 
 /// All the aggregates of a step, which are its **members**.

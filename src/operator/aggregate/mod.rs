@@ -12,6 +12,7 @@ mod accumulators;
 mod agg;
 mod aggregation;
 mod combine;
+mod doubts;
 mod elements;
 mod exchanged;
 mod group_by;

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::Result,
     data::Chunk,
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Operation},
     runtime::{Operator, Output, Routing, RowEmitter},
     state::key,
     topology::{GroupedStream, Stream},
@@ -69,7 +69,7 @@ impl Operation for BatchAggregateNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let aggregation = self.aggregates.bind(context)?;
-        let mut output = context.input().summed_up(aggregation.fields).per_batch(context.label);
+        let mut output = context.input().summed_up(aggregation.fields.clone()).per_batch(context.label);
         if self.over == Over::Batch {
             output = output.partitioned_by(&aggregation.key);
         }
@@ -77,7 +77,11 @@ impl Operation for BatchAggregateNode {
         if aggregation.key.is_empty() {
             output = output.losing_time(context.label);
         }
-        Ok(output.into())
+        let doubt = Doubt::per_batch(
+            "two rows count as 2 on a backlog, and as 1 and 1 when they come apart",
+            "For a running total use `persistent_aggregate`, and for one over a stretch of time use `window`",
+        );
+        Ok(aggregation.review(Derived::from(output).doubting([doubt]), context))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     base::Result,
     data::Chunk,
-    logical::{Context, Derived, Lowering, Operation, RowSchema, StateKind, StateUse},
+    logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, RowSchema, StateKind, StateUse},
     runtime::{
         Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output,
         Routing, RowEmitter, StateDef, Time, TtlSegments, TtlSince, ValueState,
@@ -74,10 +74,19 @@ impl Operation for PersistentAggregateNode {
         let input = context.input();
         self.state.ttl_time(&input)?;
         aggregation.check_storable()?;
-        let Aggregation { key, fields, .. } = aggregation;
+        let key = aggregation.key.clone();
+        let fields = aggregation.fields.clone();
         // Which of a key's totals come out depends on where batches end.
         let output = input.summed_up(fields.clone()).restating(&key).per_batch(context.label);
-        Ok(Derived::writing(output, &self.state.name, StateKind::Rows(RowSchema { key, fields })))
+        let mut derived = Derived::writing(output, &self.state.name, StateKind::Rows(RowSchema { key, fields }));
+        // A key's last value is the same whether or not its earlier ones were forgotten.
+        let has_history = aggregation.members.iter().any(|member| !member.call.starts_with("last_value("));
+        if self.state.ttl.is_some() && has_history {
+            let message = "its `ttl` forgets a key's total, and a later row starts that afresh and overwrites the sink's: \
+                           75,511.34 becomes 7.00. Remove the `ttl`, or use a `window`, whose `late` takes such a row";
+            derived.doubts.push(Doubt::new(DoubtKind::ForgetsTotals, message));
+        }
+        Ok(aggregation.review(derived, context))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result},
-    logical::{Context, Derived, InputSide, Lowering, NodeRole, Operation, Pairing},
+    logical::{Context, Derived, Doubt, DoubtKind, InputSide, Lowering, NodeRole, Operation, Pairing},
     runtime::Routing,
     topology::{Stream, Topology},
 };
@@ -18,6 +18,27 @@ impl Topology {
 struct MergeNode {
     /// The names of the input streams, so that an error can point at one.
     names: Vec<String>,
+}
+
+impl MergeNode {
+    /// The doubt of a field that one input has at another position than the first does.
+    fn misplaced_field(&self, context: &Context<'_>) -> Option<Doubt> {
+        let first = context.fields();
+        for (input, name) in context.inputs.iter().zip(&self.names) {
+            for (own, taken_for) in input.fields.names().zip(first.names()) {
+                if own != taken_for && first.index_of(own).is_ok() {
+                    let order: Vec<&str> = first.names().collect();
+                    let message = format!(
+                        "fields are matched by position, so the `{own}` of `{name}` is taken for `{taken_for}`. \
+                         End that stream with `project: [{}]`",
+                        order.join(", ")
+                    );
+                    return Some(Doubt::new(DoubtKind::MergeOrder, message));
+                }
+            }
+        }
+        None
+    }
 }
 
 impl Operation for MergeNode {
@@ -40,7 +61,7 @@ impl Operation for MergeNode {
                 return Err(Error::invalid(message).about(name));
             }
         }
-        Ok(context.input().into())
+        Ok(Derived::from(context.input()).doubting(self.misplaced_field(context)))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -5,7 +5,7 @@ use crate::{
     aggregate::Groups,
     base::Result,
     data::{CHUNK_ROWS, Chunk, Stamp},
-    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing},
+    logical::{Context, Derived, Doubt, InputSide, Lowering, Operation, Pairing},
     runtime::{HeldMemory, Operator, Output},
     topology::{Stream, Topology},
 };
@@ -42,7 +42,12 @@ impl Operation for BatchJoinNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        Ok(self.0.bind(context)?.properties(context.input()).per_batch(context.label).into())
+        let output = self.0.bind(context)?.properties(context.input()).per_batch(context.label);
+        let doubt = Doubt::per_batch(
+            "an order and its payment meet only if they happen to be in the same one",
+            "Give it `within` and a `state`, or look one side up in a table with `state_query`",
+        );
+        Ok(Derived::from(output).doubting([doubt]))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

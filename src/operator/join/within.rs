@@ -109,7 +109,7 @@ impl Operation for IntervalJoinNode {
         let mut state = StateDef::new(&self.state.name, key, self.kind(&join, time.kind), Vec::new());
         let indexes = state.value(KeyspaceId::OWN, Layout::tagged(0));
         let rows = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
-        state.timers(KeyspaceId::OWN, &time).output = lowering.output_clock(&time, within, |time| time);
+        state.timers(KeyspaceId::OWN, &time).output = lowering.output_clock(&time, within, |time, _| time);
         let state = lowering.declare(state);
         lowering.close_at_end(&state.name);
 

@@ -4,7 +4,7 @@ use super::order_by::{OrderBy, Rank};
 use crate::{
     base::{Result, users_code},
     data::{Chunk, Fields, Tuple, Value},
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Operation},
     runtime::{Operator, Output},
     topology::Stream,
 };
@@ -124,7 +124,11 @@ impl Operation for BestNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         self.bind(context)?;
-        Ok(context.input().per_batch(context.label).into())
+        let doubt = Doubt::per_batch(
+            "every batch has a winner of its own",
+            "Use `persistent_aggregate` or `window`, with min, max or last_value(x ORDER BY y)",
+        );
+        Ok(Derived::from(context.input().per_batch(context.label)).doubting([doubt]))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::{
     base::{Error, Result},
     data::{CHUNK_ROWS, Chunk, Field, Fields, Type},
     expr::{Expression, Scope, Sql},
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Operation},
     runtime::{Operator, Output},
     topology::Stream,
 };
@@ -116,7 +116,9 @@ impl Operation for ComputeNode {
         if operators.iter().any(|each| each.unnests) {
             output = output.multiplied();
         }
-        Ok(output.into())
+        let named = self.fields.iter().zip(&operators);
+        let doubts = named.filter_map(|((name, _), each)| Doubt::of_digits(&format!("`{name}`"), &each.expression));
+        Ok(Derived::from(output).doubting(doubts))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
@@ -125,6 +127,11 @@ impl Operation for ComputeNode {
             lowering.stateless(each);
         }
         Ok(())
+    }
+
+    fn source_of<'a>(&'a self, field: &'a str) -> &'a str {
+        // The text of any expression but a field's name is the name of no field.
+        self.fields.iter().find(|(name, _)| name == field).map_or(field, |(_, text)| text.trim())
     }
 
     fn size(&self) -> usize {

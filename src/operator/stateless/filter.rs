@@ -37,8 +37,9 @@ impl Operation for FilterNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        self.bind(context)?;
-        Ok(context.input().into())
+        let filter = self.bind(context)?;
+        let doubt = context.doubt_of_filter(filter.condition.reads());
+        Ok(Derived::from(context.input()).doubting(doubt))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

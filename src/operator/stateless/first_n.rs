@@ -4,7 +4,7 @@ use super::order_by::OrderBy;
 use crate::{
     base::Result,
     data::{CHUNK_ROWS, Chunk, Fields},
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Operation},
     runtime::{Batch, HeldMemory, Operator, Output, Routing},
     topology::Stream,
 };
@@ -46,7 +46,12 @@ impl Operation for FirstNNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         self.bind(context)?;
-        Ok(context.input().per_batch(context.label).partitioned_by(&Fields::default()).into())
+        let output = context.input().per_batch(context.label).partitioned_by(&Fields::default());
+        let doubt = Doubt::per_batch(
+            "its top ten are those of the last batch, and not of all rows",
+            "For the top of a whole state, write a query with `state_scan` and then `first_n`",
+        );
+        Ok(Derived::from(output).doubting([doubt]))
     }
 
     /// Each partition keeps its own first rows, and one partition then keeps the first of those.

@@ -109,6 +109,15 @@ impl Operation for RepartitionNode {
         }
     }
 
+    fn deals_rows_by(&self) -> Option<&[String]> {
+        match self {
+            Self::ByFields(fields) => Some(fields),
+            // Only rows that agree in the expression stay together, and it is a field's name or that of none.
+            Self::ByExpression(expression) => Some(std::slice::from_ref(expression)),
+            _ => None,
+        }
+    }
+
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let input = context.input();
         let scattered = Properties { partitioning: Partitioning::Any, ..input.clone() };

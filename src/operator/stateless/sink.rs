@@ -30,7 +30,11 @@ impl Operation for SinkNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         context.sink(&self.sink, context.fields())?;
-        Ok(context.input().into())
+        let derived = Derived::from(context.input());
+        if !self.sink.keeps_last_rows() {
+            return Ok(derived);
+        }
+        Ok(derived.needing_order_by(&context.fields().select(self.sink.key_names())?.0))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
@@ -42,6 +46,10 @@ impl Operation for SinkNode {
 
     fn takes_any_types(&self) -> bool {
         self.sink.takes_any_types()
+    }
+
+    fn sink(&self) -> Option<&Sink> {
+        Some(&self.sink)
     }
 
     fn role(&self) -> NodeRole {

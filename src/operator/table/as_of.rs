@@ -12,8 +12,8 @@ use crate::{
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Column, Fields, Stamp, Type, show_time},
     logical::{Context, Derived, Lowering, Properties, RowTime, StateKind, WrittenState},
     runtime::{
-        Access, GroupedChunk, HeldMemory, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT, SpillingValues,
-        StateDef, Time, Timer, Wait, too_large,
+        Access, Counter, GroupedChunk, HeldMemory, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT,
+        SpillingValues, StateDef, Time, Timer, Wait, too_large,
     },
     state::{MAX_ROW_BYTES, Reader, key},
 };
@@ -94,7 +94,7 @@ impl AsOfPlan {
         let mut state = StateDef::new(name, Fields::default(), kind, Vec::new());
         let timers = state.timers(KeyspaceId::OWN, &table_time);
         timers.fires_when_idle = true;
-        timers.output = lowering.output_clock(&own_time, 0, |time| time);
+        timers.output = lowering.output_clock(&own_time, 0, |time, _| time);
         lowering.declare(state)
     }
 }
@@ -175,6 +175,17 @@ impl AsOf {
         }
         drop(columns);
         chunk.filter(&is_ready.into())
+    }
+
+    /// Counts the rows that go on though the table has not passed their time. A later row of the table would miss them.
+    fn count_idle_lookups(&self, chunk: &Chunk, out: &mut Output<'_>) {
+        if self.plan.waits_in.is_none() || self.plan.table_input.is_finite {
+            return;
+        }
+        let watermark = out.task.due.watermark;
+        let count = self.asked_times(chunk).iter().flatten().filter(|&asked| asked >= watermark).count();
+        let step = out.step();
+        out.task.effects.count(Counter::IdleLookups, &step, count as u64);
     }
 
     /// Finds the row of the history that each row asks for, and replaces its group by an index into `wanted`.
@@ -269,6 +280,7 @@ impl Operator for AsOf {
         let mut keys = Groups::default();
         let mut input = Vec::new();
         for chunk in chunks {
+            self.count_idle_lookups(&chunk, out);
             input.push(GroupedChunk { groups: lookup.key.assign(&chunk, &mut keys)?, chunk });
         }
 

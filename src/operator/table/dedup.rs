@@ -45,6 +45,10 @@ impl Operation for DedupNode {
         Some(StateUse::Writes(&self.state.name))
     }
 
+    fn deals_rows_by(&self) -> Option<&[String]> {
+        Some(&self.key)
+    }
+
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let (key, _) = context.fields().select(&self.key)?;
         self.state.allow(&[StateOption::Ttl])?;
@@ -74,6 +78,7 @@ impl Operation for DedupNode {
         let time = context.input().time.choose(self.state.time).unwrap_or(Time::Processing);
         lowering.limit_rows(RowLimit::new(&state.name, context.fields(), key_columns.clone(), Vec::new()));
         lowering.repartition(Routing::Keys(key, key_columns.clone()));
+        lowering.keep_order_if_needed();
         let plan = Arc::new(DedupPlan { state: state.clone(), first_seen, key_columns, time });
         lowering.writer(&state, move |batch| Ok(Dedup { plan: plan.clone(), input: KeyedInput::new(batch) }));
         Ok(())

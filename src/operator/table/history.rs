@@ -255,7 +255,7 @@ mod tests {
         let mut table = StateDef::new("t", Fields::default(), String::new(), Vec::new());
         HistoryState::declare(&mut table, 0, &StepTime { kind: Time::Event, clocks: Vec::new() });
         let empty = Manifest::new(Identity { shards: 1, deployment: String::new(), ledger: LedgerId::Local });
-        let manifest = empty.edited(&table.shapes().collect()).unwrap();
+        let manifest = empty.edited(&table.shapes(&empty).into_iter().collect()).unwrap();
         assert_eq!(manifest.states.keys().collect::<Vec<_>>(), ["t", "t//history"]);
         let history = HistoryState::open(&table, &manifest).unwrap();
         assert_eq!(&history.versions.cell(&b"k"[..])[StateId::LEN..], b"\x04k");

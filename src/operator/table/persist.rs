@@ -122,7 +122,7 @@ impl Operation for TableNode {
         };
         // Only a key's last row of each batch comes out.
         let output = input.summed_up(fields).restating(&key).per_batch(context.label);
-        Ok(Derived::writing(output, &self.state.name, kind))
+        Ok(Derived::writing(output, &self.state.name, kind).needing_order_by(&key))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

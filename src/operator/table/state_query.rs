@@ -147,6 +147,10 @@ impl Operation for StateQueryNode {
         Some(StateUse::Reads(&self.0.state))
     }
 
+    fn deals_rows_by(&self) -> Option<&[String]> {
+        Some(&self.0.key)
+    }
+
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let plan = self.bind(context)?;
         let output = context.input().appending(plan.appended.iter().cloned());

@@ -50,7 +50,10 @@ impl Operation for UsersFilterNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         Selected::bind(&self.inputs, context.fields())?;
-        Ok(context.input().into())
+        let is_read =
+            |field: &&str| self.inputs.as_ref().is_none_or(|inputs| inputs.iter().any(|input| input == field));
+        let doubt = context.doubt_of_filter(context.fields().names().filter(is_read));
+        Ok(Derived::from(context.input()).doubting(doubt))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

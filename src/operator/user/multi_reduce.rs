@@ -4,7 +4,7 @@ use crate::{
     aggregate::Groups,
     base::{Result, users_code},
     data::{Chunk, ChunkBuilder, Collector, Fields, Tuple, Type, Value},
-    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing},
+    logical::{Context, Derived, Doubt, InputSide, Lowering, Operation, Pairing},
     operator::join::KeyedSide,
     runtime::{HeldMemory, Operator, Output},
     state::key,
@@ -70,7 +70,9 @@ impl<R: MultiReducer> Operation for MultiReduceNode<R> {
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let sides = KeyedSide::bind_all(&self.keys, context)?;
         let fields = sides[0].key.with(Fields::declared(self.outputs.clone())?.iter().cloned())?;
-        Ok(context.input().summed_up(fields).per_batch(context.label).losing_time(context.label).into())
+        let output = context.input().summed_up(fields).per_batch(context.label).losing_time(context.label);
+        let doubt = Doubt::per_batch("rows of two batches never meet", "Join `within` a time, or keep them in a state");
+        Ok(Derived::from(output).doubting([doubt]))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

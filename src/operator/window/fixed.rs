@@ -20,7 +20,6 @@ use crate::{
     state::Reader,
 };
 use async_trait::async_trait;
-use chrono_tz::Tz;
 use std::sync::Arc;
 
 pub(super) struct TimeWindow {
@@ -75,7 +74,8 @@ fn decode_span(note: &[u8]) -> Result<Option<Span>> {
 }
 
 impl TimeWindow {
-    pub fn new(plan: &Arc<WindowPlan>, grid: Grid, zone: Option<Tz>, batch: &Batch) -> Result<Self> {
+    pub fn new(plan: &Arc<WindowPlan>, batch: &Batch) -> Result<Self> {
+        let (grid, zone) = plan.stored_shape.grid(&batch.manifest);
         let windows = TimeGrid { grid, calendar: Calendar::new(grid, zone), time: plan.time };
         Ok(Self { windows, buckets: Buckets::new(plan, batch)? })
     }

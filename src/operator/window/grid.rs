@@ -1,13 +1,15 @@
 //! The arithmetic of windows that come at fixed steps.
 //!
-//! A *position* is how many rows of the key came before, or milliseconds on the clocks of the window's zone.
+//! A *position* is how many rows of the key came before, or milliseconds on the clocks of the window's zone, or the
+//! months since 1970 in that zone.
 
-use chrono::{DateTime, Offset, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDate, Offset, TimeZone, Weekday};
 use chrono_tz::Tz;
 use foldhash::HashMap;
 
 const HOUR: i64 = 3_600_000;
 const DAY: i64 = 24 * HOUR;
+pub(super) const WEEK: i64 = 7 * DAY;
 
 /// Windows of one length, one every slide. A window is known by the position of its end.
 #[derive(Clone, Copy)]
@@ -16,15 +18,37 @@ pub(crate) struct Grid {
     pub slide: i64,
     /// The end of one of the windows.
     phase: i64,
+    /// Its positions are months.
+    pub is_of_months: bool,
 }
 
 impl Grid {
     pub(super) fn starting_at_slides(length: i64, slide: i64) -> Self {
-        Self { length, slide, phase: length }
+        Self { length, slide, phase: length, is_of_months: false }
     }
 
     pub(super) fn ending_at_slides(length: i64, slide: i64) -> Self {
-        Self { length, slide, phase: 0 }
+        Self { length, slide, phase: 0, is_of_months: false }
+    }
+
+    /// One window starts in January 1970.
+    pub(super) fn of_months(length: i64, slide: i64) -> Self {
+        Self { is_of_months: true, ..Self::starting_at_slides(length, slide) }
+    }
+
+    /// Moves windows that start with the epoch's Thursday on to another day of the week.
+    pub(super) fn starting_on(self, day: Weekday) -> Self {
+        Self { phase: self.length + DAY * i64::from(day.days_since(Weekday::Thu)), ..self }
+    }
+
+    /// How many days [`Self::starting_on`] has moved windows of time.
+    pub(super) fn days_moved(&self) -> i64 {
+        (self.phase - self.length) / DAY
+    }
+
+    /// The least time from one window of time to the next, in microseconds.
+    pub(super) fn least_slide_micros(&self) -> i64 {
+        self.slide * if self.is_of_months { 28 * DAY * 1000 } else { 1000 }
     }
 
     /// The first window that holds a position.
@@ -41,6 +65,7 @@ impl Grid {
 /// Turns instants, in microseconds, into positions and back.
 pub(super) struct Calendar {
     zone: Option<Tz>,
+    is_of_months: bool,
     /// Windows of up to an hour keep their length when the clocks change, so their positions leave whole hours out.
     modulus: Option<i64>,
     /// The instant of each position that has been asked for.
@@ -49,8 +74,13 @@ pub(super) struct Calendar {
 
 impl Calendar {
     pub fn new(grid: Grid, zone: Option<Tz>) -> Self {
-        let is_short = grid.length <= HOUR && HOUR % grid.slide == 0;
-        Self { zone, modulus: is_short.then_some(grid.slide), instants: HashMap::default() }
+        let is_short = !grid.is_of_months && grid.length <= HOUR && HOUR % grid.slide == 0;
+        Self {
+            zone,
+            is_of_months: grid.is_of_months,
+            modulus: is_short.then_some(grid.slide),
+            instants: HashMap::default(),
+        }
     }
 
     /// How far the zone's clocks are ahead of UTC at an instant, in milliseconds.
@@ -61,9 +91,14 @@ impl Calendar {
         self.modulus.map_or(offset, |slide| offset.rem_euclid(slide))
     }
 
-    /// The position of an instant. It never goes back: while the clocks repeat an hour, it stands at that hour's last
-    /// moment.
+    /// The position of an instant.
     pub fn position(&self, instant: i64) -> i64 {
+        let local = self.local_millis(instant);
+        if self.is_of_months { month_of(local) } else { local }
+    }
+
+    /// What the zone's clocks show. It never goes back: while they repeat an hour, it stands at that hour's last moment.
+    fn local_millis(&self, instant: i64) -> i64 {
         let millis = instant.div_euclid(1000);
         let offset = self.offset(millis);
         let earlier = self.offset(millis - DAY);
@@ -76,6 +111,7 @@ impl Calendar {
 
     /// The first instant at or past a position.
     pub fn instant(&mut self, position: i64) -> i64 {
+        let position = if self.is_of_months { start_of_month(position) } else { position };
         if self.zone.is_none() {
             return position * 1000;
         }
@@ -85,11 +121,25 @@ impl Calendar {
         // The instant lies between those that the offsets of the day before and the day after would give.
         let by_old_offset = position - self.offset(position - DAY);
         let by_new_offset = position - self.offset(position + DAY);
-        let has_reached = |millis| self.position(millis * 1000) >= position;
+        let has_reached = |millis| self.local_millis(millis * 1000) >= position;
         let millis = first_where(by_old_offset.min(by_new_offset), by_old_offset.max(by_new_offset), has_reached);
         self.instants.insert(position, millis * 1000);
         millis * 1000
     }
+}
+
+/// The months since 1970 of a time in milliseconds. A watermark may be beyond any calendar, and then has its last month.
+fn month_of(millis: i64) -> i64 {
+    let beyond = if millis < 0 { NaiveDate::MIN } else { NaiveDate::MAX };
+    let date = DateTime::from_timestamp_millis(millis).map_or(beyond, |time| time.date_naive());
+    i64::from(date.year() - 1970) * 12 + i64::from(date.month0())
+}
+
+fn start_of_month(month: i64) -> i64 {
+    let beyond = if month < 0 { NaiveDate::MIN } else { NaiveDate::MAX };
+    let year = i32::try_from(1970 + month.div_euclid(12)).ok();
+    let first = year.and_then(|year| NaiveDate::from_ymd_opt(year, month.rem_euclid(12) as u32 + 1, 1));
+    i64::from(first.unwrap_or(beyond).to_epoch_days()) * DAY
 }
 
 /// The first number from `low` to `high` for which something holds that holds from there on.

@@ -20,4 +20,5 @@ mod slots;
 mod state;
 mod stored_rows;
 
+pub(crate) use config::WEEKDAYS;
 pub use config::{WindowConfig, WindowSize};

@@ -6,16 +6,17 @@ use super::{
     fixed::TimeWindow,
     lateness::Lateness,
     session::SessionWindow,
-    shape::WindowShape,
+    shape::{StoredShape, WindowShape},
     slicing::{AssignSlices, SPAN_COLUMNS, gather_slices},
     state::{OPEN_WINDOWS, WindowPlan, declare_window},
 };
 use crate::{
     aggregate::Kind,
     base::{Error, Result},
-    logical::{Context, Derived, Lowering, Operation, Properties, StateKind, StateUse},
+    logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, Properties, StateKind, StateUse},
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
     runtime::{KeyspaceId, Late, Routing, Time, TtlSince},
+    state::Manifest,
     topology::{GroupedStream, StateOption, StateOptions, Stream},
 };
 use std::sync::Arc;
@@ -143,12 +144,17 @@ impl WindowNode {
         aggregation.stores_rows = shape.must_store_rows(&aggregation);
         let time = if shape.is_of_time() { context.input().time.choose(self.state.time)? } else { Time::Processing };
 
-        let (mut state, collections) = declare_window(&self.state.name, shape, time, &aggregation);
+        let stored_shape =
+            StoredShape { state: self.state.name.clone(), shape, former: self.config.former_shape()?, time };
+        let (mut state, collections) = declare_window(&stored_shape, &aggregation);
         if shape.is_of_time() {
             let step_time = lowering.step_time(time);
             let timers = state.timers(KeyspaceId::OWN, &step_time);
             timers.fan_out = shape.fan_out();
-            timers.output = lowering.output_clock(&step_time, 0, move |last_row| shape.last_end(last_row) - 1);
+            let stored_shape = stored_shape.clone();
+            let last_output =
+                move |last_row, manifest: &Manifest| stored_shape.in_manifest(manifest).last_end(last_row) - 1;
+            timers.output = lowering.output_clock(&step_time, 0, last_output);
             lowering.close_at_end(&state.name);
         } else {
             self.state.apply_ttl(&mut state, &collections.open_windows, TtlSince::LastRow, lowering)?;
@@ -160,6 +166,7 @@ impl WindowNode {
             state: lowering.declare(state),
             collections,
             shape,
+            stored_shape,
             time,
             input: if combines { AggregateInput::Partials } else { AggregateInput::Rows },
             output: shape.fields(&aggregation)?,
@@ -185,7 +192,17 @@ impl Operation for WindowNode {
         let shape = self.config.shape()?;
         let output =
             if shape.is_of_time() { self.derive_timed(shape, context)? } else { self.derive_count(shape, context)? };
-        Ok(Derived::writing(output, &self.state.name, StateKind::Hidden(OPEN_WINDOWS)))
+        let aggregation = self.aggregates.bind(context)?;
+        let mut derived = Derived::writing(output, &self.state.name, StateKind::Hidden(OPEN_WINDOWS));
+        if !shape.is_of_time() {
+            derived = derived.needing_order_by(&aggregation.key);
+        }
+        if self.config.has_mean_months() {
+            let message = "only windows whose length and slide are both whole months follow the calendar. Here a month \
+                           has 30.44 days, so one window ends at 10:33:36. Write the days that you mean, such as 30d";
+            derived.doubts.push(Doubt::new(DoubtKind::MonthLength, message));
+        }
+        Ok(aggregation.review(derived, context))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
@@ -200,15 +217,16 @@ impl Operation for WindowNode {
                 gather_rows(&plan, lowering);
                 lowering.writer(&state, move |batch| CountWindow::new(&plan, grid, batch));
             }
-            WindowShape::Time(grid, zone) => {
+            WindowShape::Time(..) => {
                 let lateness = Lateness::new(plan.time, self.late(), lowering)?;
-                lowering.buffering(move |batch| AssignSlices::new(grid, zone, &lateness, batch));
+                let stored_shape = plan.stored_shape.clone();
+                lowering.buffering(move |batch| AssignSlices::new(&stored_shape, &lateness, batch));
                 lowering.stateless(prepare.keeping(width..width + SPAN_COLUMNS));
                 match plan.input {
                     AggregateInput::Rows => gather_rows(&plan, lowering),
                     AggregateInput::Partials => gather_slices(&plan.aggregation, lowering),
                 }
-                lowering.writer(&state, move |batch| TimeWindow::new(&plan, grid, zone, batch));
+                lowering.writer(&state, move |batch| TimeWindow::new(&plan, batch));
             }
             WindowShape::Session(limits) => {
                 // Only the key's sessions tell whether a row is late, so a sink needs the row's own fields until then.

@@ -7,6 +7,7 @@ use crate::{
     data::{Field, Fields, Type},
     operator::aggregate::Aggregation,
     runtime::{FanOut, Time},
+    state::Manifest,
 };
 use chrono_tz::Tz;
 
@@ -22,6 +23,37 @@ pub(super) enum WindowShape {
 pub(super) struct SessionLimits {
     pub gap: i64,
     pub max_length: Option<i64>,
+}
+
+/// A window's shape, and the one that the first release gave it, if that differs: its months had 30.44 days.
+///
+/// Open windows can't be cut anew, so a state that was stored with that shape keeps it.
+#[derive(Clone)]
+pub(super) struct StoredShape {
+    pub state: String,
+    pub shape: WindowShape,
+    pub former: Option<WindowShape>,
+    pub time: Time,
+}
+
+impl StoredShape {
+    pub fn in_manifest(&self, manifest: &Manifest) -> WindowShape {
+        let is_stored = |former: &WindowShape| {
+            manifest
+                .states
+                .get(&self.state)
+                .is_some_and(|stored| stored.shape.kind.starts_with(&former.describe(self.time)))
+        };
+        self.former.filter(is_stored).unwrap_or(self.shape)
+    }
+
+    /// The grid and the zone of tumbling or sliding windows of time.
+    pub fn grid(&self, manifest: &Manifest) -> (Grid, Option<Tz>) {
+        let WindowShape::Time(grid, zone) = self.in_manifest(manifest) else {
+            unreachable!("these windows have no grid")
+        };
+        (grid, zone)
+    }
 }
 
 impl WindowShape {
@@ -45,7 +77,7 @@ impl WindowShape {
 
     pub fn fan_out(&self) -> Option<FanOut> {
         let Self::Time(grid, _) = self else { return None };
-        Some(FanOut { slide: grid.slide * 1000, windows: (grid.length as usize).div_ceil(grid.slide as usize) })
+        Some(FanOut { slide: grid.least_slide_micros(), windows: (grid.length as usize).div_ceil(grid.slide as usize) })
     }
 
     /// The latest that a window may end if it has no row after a time.
@@ -78,8 +110,17 @@ impl WindowShape {
     pub fn describe(&self, time: Time) -> String {
         match self {
             Self::Count(Grid { length, slide, .. }) => format!("windows of {length} every {slide} rows"),
-            Self::Time(Grid { length, slide, .. }, zone) => {
-                format!("windows of {length} every {slide} ms of {} in {}", time.name(), zone.unwrap_or(Tz::UTC))
+            Self::Time(grid @ Grid { length, slide, .. }, zone) => {
+                let unit = if grid.is_of_months { "months" } else { "ms" };
+                let moved = match grid.days_moved() {
+                    0 => String::new(),
+                    days => format!(" from Thursday + {days}d"),
+                };
+                format!(
+                    "windows of {length} every {slide} {unit}{moved} of {} in {}",
+                    time.name(),
+                    zone.unwrap_or(Tz::UTC)
+                )
             }
             Self::Session(SessionLimits { gap, max_length }) => {
                 let most = match max_length {

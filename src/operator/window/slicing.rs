@@ -5,6 +5,7 @@
 use super::{
     grid::{Calendar, Grid},
     lateness::Lateness,
+    shape::StoredShape,
     slots::{Bucket, Slots},
 };
 use crate::{
@@ -20,7 +21,6 @@ use arrow::{
     datatypes::Int64Type,
 };
 use async_trait::async_trait;
-use chrono_tz::Tz;
 use std::{ops::Range, sync::Arc};
 
 /// How many columns a span takes. They are a chunk's last.
@@ -48,7 +48,8 @@ struct Slice {
 }
 
 impl AssignSlices {
-    pub fn new(grid: Grid, zone: Option<Tz>, lateness: &Lateness, batch: &Batch) -> Self {
+    pub fn new(shape: &StoredShape, lateness: &Lateness, batch: &Batch) -> Self {
+        let (grid, zone) = shape.grid(&batch.manifest);
         let calendar = Calendar::new(grid, zone);
         let first_open = match lateness.closed(batch) {
             Some(closed) => grid.last_end(calendar.position(closed)) + grid.slide,

@@ -1,10 +1,12 @@
 //! What a window declares of its state.
 
-use super::shape::WindowShape;
+use super::shape::{StoredShape, WindowShape};
 use crate::{
+    base::{Warning, reset_command},
     data::Fields,
+    logical::DoubtKind,
     operator::aggregate::{AggregateInput, Aggregation, DistinctElements},
-    runtime::{KeyspaceId, Layout, SortedMapState, StateDef, Time, ValueState},
+    runtime::{FormerKind, KeyspaceId, Layout, SortedMapState, StateDef, Time, ValueState},
 };
 use std::sync::Arc;
 
@@ -30,19 +32,29 @@ pub(super) struct WindowPlan {
     pub collections: WindowCollections,
     pub aggregation: Arc<Aggregation>,
     pub shape: WindowShape,
+    pub stored_shape: StoredShape,
     pub time: Time,
     pub input: AggregateInput,
     pub output: Fields,
 }
 
 /// Declares all but the timers and the `ttl`, which depend on the kind of window.
-pub(super) fn declare_window(
-    name: &str,
-    shape: WindowShape,
-    time: Time,
-    aggregation: &Aggregation,
-) -> (StateDef, WindowCollections) {
-    let mut state = StateDef::new(name, aggregation.key.clone(), kind(shape, time, aggregation), aggregation.parts());
+pub(super) fn declare_window(stored: &StoredShape, aggregation: &Aggregation) -> (StateDef, WindowCollections) {
+    let StoredShape { shape, time, .. } = *stored;
+    let mut state =
+        StateDef::new(&stored.state, aggregation.key.clone(), kind(shape, time, aggregation), aggregation.parts());
+    state.former = stored.former.map(|former| FormerKind {
+        kind: kind(former, time, aggregation),
+        warning: Warning {
+            name: DoubtKind::MonthLength.name(),
+            message: format!(
+                "the state `{0}` was stored with months of 30.44 days, and keeps those. For months of the calendar, drop \
+                 its open windows with {1}",
+                stored.state,
+                reset_command(format_args!("--state {}", stored.state))
+            ),
+        },
+    });
     state.hide(OPEN_WINDOWS);
     state.fields = aggregation.fields.clone();
     state.summary = format!("{}\n  {}", aggregation.fields, shape.describe(time));

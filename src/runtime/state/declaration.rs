@@ -6,7 +6,7 @@ use super::{
     rows::{MakeDecoder, RowReader},
 };
 use crate::{
-    base::{Error, Result, excerpt},
+    base::{Error, Result, Warning, excerpt},
     data::{Fields, Value},
     format::write_json,
     runtime::{
@@ -37,9 +37,18 @@ pub(crate) struct StateDef {
     pub value_with_parts: Option<ValueState>,
     /// Each key fires in order of processing time, so the state can't go on if that time is set back.
     pub needs_rising_clock: bool,
+    /// How an earlier release stored the same declaration, if that was otherwise.
+    pub former: Option<FormerKind>,
     content: Content,
     /// The state's own comes first.
     keyspaces: Vec<Keyspace>,
+}
+
+/// A kind that a state keeps if the manifest has it already. Its operator must look there too.
+pub(crate) struct FormerKind {
+    pub kind: String,
+    /// What a start says of such a state.
+    pub warning: Warning,
 }
 
 /// What others see of a state.
@@ -109,6 +118,7 @@ impl StateDef {
             ttl: None,
             value_with_parts: None,
             needs_rising_clock: false,
+            former: None,
             content: Content::Hidden(ROWS_THAT_WAIT),
             keyspaces: Vec::new(),
         };
@@ -218,9 +228,20 @@ impl StateDef {
         &self.keyspaces[KeyspaceId::OWN.0].shape
     }
 
-    /// The name and the shape of each keyspace.
-    pub fn shapes(&self) -> impl Iterator<Item = (String, StateShape)> {
-        self.keyspaces.iter().map(|keyspace| (keyspace.name.to_string(), keyspace.shape.clone()))
+    /// The name and the shape of each keyspace, for a job that has stored this manifest.
+    pub fn shapes(&self, stored: &Manifest) -> Vec<(String, StateShape)> {
+        let mut shapes: Vec<_> =
+            self.keyspaces.iter().map(|keyspace| (keyspace.name.to_string(), keyspace.shape.clone())).collect();
+        if let Some(former) = self.former_in(stored) {
+            shapes[KeyspaceId::OWN.0].1.kind.clone_from(&former.kind);
+        }
+        shapes
+    }
+
+    /// The former kind, if it is the one that is stored.
+    pub fn former_in(&self, stored: &Manifest) -> Option<&FormerKind> {
+        let stored = &stored.states.get(&self.name)?.shape;
+        self.former.as_ref().filter(|former| stored.can_have_kind(&former.kind))
     }
 
     pub fn all_timers(&self) -> impl Iterator<Item = &TimerSpec> {

@@ -149,7 +149,7 @@ pub fn judge(
     };
     let ty = &expression.ty;
     let is_plainly_wrong =
-        (kind == "json" && *ty != Type::Json) || (kind == "float" && types == FieldTypes::Free && *ty != Type::Float);
+        types == FieldTypes::Free && matches!((kind, ty), ("json", Type::String) | ("float", Type::Decimal(..)));
     if is_plainly_wrong {
         return Err(format!("its field is {ty}"));
     }
