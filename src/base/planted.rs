@@ -56,6 +56,8 @@ pub(crate) enum Flaw {
     MessageTakenTwice,
     /// The watermark past an exchange is the greatest of the shards', and not the least.
     FastestShardIsWatermark,
+    /// A topology runs on several shards though they would change its answer.
+    AnyTopologyOnShards,
 
     /// A quotient is cut off at its field's last place, and not rounded.
     QuotientCutShort,
@@ -83,7 +85,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const OF_THE_PROTOCOL: [Self; 17] = [
+    pub const OF_THE_PROTOCOL: [Self; 18] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -101,10 +103,11 @@ impl Flaw {
         Self::HalfMessageLost,
         Self::MessageTakenTwice,
         Self::FastestShardIsWatermark,
+        Self::AnyTopologyOnShards,
     ];
 
-    pub const OF_THE_EXCHANGE: [Self; 3] =
-        [Self::HalfMessageLost, Self::MessageTakenTwice, Self::FastestShardIsWatermark];
+    pub const OF_THE_EXCHANGE: [Self; 4] =
+        [Self::HalfMessageLost, Self::MessageTakenTwice, Self::FastestShardIsWatermark, Self::AnyTopologyOnShards];
 
     /// The wrong answers that expressions once gave. The comparison with Postgres must catch each.
     pub const OF_EXPRESSIONS: [Self; 11] = [

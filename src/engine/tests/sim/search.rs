@@ -91,6 +91,7 @@ fn no_seed_loses_or_repeats_anything_across_shards() {
         "rows that crossed the exchange",
         "moves of a shard",
         "crashes",
+        "topologies that were refused",
         "reshards",
         "reshards cut short",
         "reshards given up",

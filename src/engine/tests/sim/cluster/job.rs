@@ -1,7 +1,11 @@
 //! The job of a run with shards, its input, and a model of what it must give. The model knows nothing of shards.
 
-use super::spout::{Spout, Topic};
+use super::{
+    branch::{Branch, Event},
+    spout::{Spout, Topic},
+};
 use crate::{
+    base::planted,
     data::Type,
     engine::tests::{
         log::SinkRecord,
@@ -20,6 +24,7 @@ use crate::{
     topology::{Source, StateOptions, Topology},
 };
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -37,6 +42,8 @@ pub struct Input {
     events: Topic,
     /// Each key's team. It is whole before the job starts.
     table: Topic,
+    /// It reads the events too, beside the steps that every run has.
+    branch: Branch,
 }
 
 /// What the job must have given once it has caught up.
@@ -61,14 +68,22 @@ fn rows_of(output: &[SinkRecord], topic: &str) -> Vec<Value> {
 }
 
 impl Input {
-    pub fn new(sim: &Simulator, shards: usize) -> Self {
+    pub fn new(sim: &Arc<Simulator>, shards: usize) -> Self {
         let events = vec![Vec::new(); 1 + sim.below(2 * shards)];
         let mut table = vec![Vec::new(); 1 + sim.below(2 * shards)];
         for k in 0..KEYS as u64 {
             let partition = sim.below(table.len());
             table[partition].push(json!({"k": k, "team": k % TEAMS}));
         }
-        Self { events: Arc::new(Mutex::new(events)), table: Arc::new(Mutex::new(table)) }
+        let events = Arc::new(Mutex::new(events));
+        let mut input = Self { events, table: Arc::new(Mutex::new(table)), branch: Branch::random(sim) };
+        let injector = Arc::new(FaultInjector::new('?', sim));
+        while input.plan(shards, &injector).warnings.check_new_job().is_err() && !planted!(AnyTopologyOnShards) {
+            sim.count("topologies that were refused", format_args!("{:?}", input.branch));
+            input.branch = Branch::random(sim);
+        }
+        sim.log(format_args!("{:?}", input.branch));
+        input
     }
 
     /// Sends an event to a random partition, or sends that partition's last one again.
@@ -82,7 +97,7 @@ impl Input {
         let t = 2 * rows.len() + sim.below(DELAY_SECONDS as usize);
         let row = match rows.last() {
             Some(last) if sim.chance(0.2) => last.clone(),
-            _ => json!({"id": id, "k": k, "v": v, "t": t}),
+            _ => json!({"id": id, "k": k, "p": partition, "v": v, "t": t}),
         };
         rows.push(row);
     }
@@ -107,8 +122,8 @@ impl Input {
         expected
     }
 
-    /// Holds every committed record, and the rows of the state `totals`, to the model.
-    pub fn check(&self, output: &[SinkRecord], totals: &[Value]) -> CheckResult {
+    /// Holds every committed record, and the rows of the states `totals` and `answer`, to the model.
+    pub fn check(&self, output: &[SinkRecord], totals: &[Value], answer: &[Value]) -> CheckResult {
         let expected = self.expected();
 
         let mut passed: Vec<u64> = rows_of(output, "unique").iter().map(|row| number(row, "id")).collect();
@@ -121,7 +136,12 @@ impl Input {
         same("the windows", fired, Vec::from_iter(expected.windows))?;
 
         let totals = totals.iter().map(|row| (number(row, "team"), number(row, "sum"))).collect();
-        same("the totals", totals, Vec::from_iter(expected.totals))
+        same("the totals", totals, Vec::from_iter(expected.totals))?;
+
+        let partitions = self.events.lock();
+        let events: Vec<Event> = partitions.iter().flatten().map(|row| Event::deserialize(row).unwrap()).collect();
+        let answer = answer.iter().map(|row| (number(row, "key"), number(row, "value"))).collect();
+        same(format_args!("the answer of {:?}", self.branch), answer, Vec::from_iter(self.branch.expected(events)))
     }
 
     /// One machine's plan. Rows cross three exchanges: to `dedup`, to the table, and to the totals and the windows.
@@ -138,14 +158,19 @@ impl Input {
             topology.new_stream("teams", source(&self.table, Format::json().field("team", Type::Int)).load_first());
         let teams = teams.partition_persist("teams", &["k"], None);
         let time = InputField::new("t", Type::Timestamp).unit(EpochUnit::Seconds);
-        let events = source(&self.events, Format::json().field("id", Type::Int).field("v", Type::Int).with(time));
+        let events = source(
+            &self.events,
+            Format::json().field("id", Type::Int).field("p", Type::Int).field("v", Type::Int).with(time),
+        );
         let events = events.event_time(EventTime::new("t").delay(Duration::from_secs(DELAY_SECONDS)));
-        let unique = topology.new_stream("events", events).dedup("seen", &["id"]).to(Sink::kafka("unique"));
+        let events = topology.new_stream("events", events);
+        let unique = events.dedup("seen", &["id"]).to(Sink::kafka("unique"));
         let by_team = unique.state_query(&teams, &["k"]).group_by(&["team"]);
         by_team.persistent_aggregate("totals", [("sum", "sum(v)")]);
         let config = WindowConfig::tumbling_time(Duration::from_secs(WINDOW_SECONDS));
         let windows = by_team.window(StateOptions::new("windows").late(Late::Stop), config, [("sum", "sum(v)")]);
         windows.each_sql(&[("end", "to_unixtime(window_end)")]).to(Sink::kafka("windows"));
+        self.branch.add_to(&events, &teams);
         Plan::new(&topology).unwrap()
     }
 }

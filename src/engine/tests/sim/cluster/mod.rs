@@ -3,6 +3,7 @@
 //!
 //! Shards commit independently, so the answers are checked once the exchange has drained.
 
+mod branch;
 mod job;
 mod machine;
 mod reshard;

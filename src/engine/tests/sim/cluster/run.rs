@@ -1,6 +1,7 @@
 //! The course of a run with shards: a storm, in some seeds reshards with a storm after each, a calm, and the checks.
 
 use super::{
+    branch::ANSWER,
     job::Input,
     machine::{Machine, Owners},
     reshard::{reshard, stored_shards},
@@ -187,7 +188,8 @@ impl Run {
     }
 
     async fn check(&self) -> CheckResult {
-        let totals = self.query_totals().await?;
+        let totals = self.query("totals").await?;
+        let answer = self.query(ANSWER).await?;
         let mut output = Vec::new();
         for (shard, log) in self.topics.logs().iter().enumerate() {
             let history = &log.lock().history;
@@ -196,7 +198,7 @@ impl Run {
             output.extend(history.iter().flat_map(|commit| commit.records.clone()));
         }
         self.sim.add_to_count("rows that crossed the exchange", output.len() as u64);
-        self.input.check(&output, &totals)?;
+        self.input.check(&output, &totals, &answer)?;
         // What reshards have left behind must be gone by now.
         for engine in self.owning_engines() {
             live_cells(&engine.monitor.committed().ok_or("a shard shows nothing")?).await?;
@@ -204,13 +206,13 @@ impl Run {
         Ok(())
     }
 
-    /// The rows of the state `totals`, from a query over all shards.
-    async fn query_totals(&self) -> CheckResult<Vec<serde_json::Value>> {
+    /// The rows of a state, from a query over all shards.
+    async fn query(&self, state: &str) -> CheckResult<Vec<serde_json::Value>> {
         let engines = self.owning_engines();
         let plan = &self.machines[0].plan;
         let manifest = engines[0].monitor.committed().ok_or("the first shard shows nothing")?.manifest;
         let view = Scattered::new(plan.clone(), manifest, Arc::new(OwnersViews { engines }));
-        let query = Query::new(plan.state("totals").unwrap(), &[]).unwrap();
+        let query = Query::new(plan.state(state).unwrap(), &[]).unwrap();
         let mut rows = Vec::new();
         let collect = |row: &[u8]| {
             rows.push(serde_json::from_slice(row).unwrap());
