@@ -246,11 +246,15 @@ pub(crate) fn reset_command(flags: impl fmt::Display) -> String {
     format!("{RESET} {flags}`")
 }
 
+/// Puts the topology's file into each command that [`reset_command`] gave.
+pub(crate) fn with_topology(message: &str, file: impl fmt::Display) -> String {
+    message.replace(RESET, &format!("`tine reset {file}"))
+}
+
 impl Error {
-    /// Puts the topology's file into each command that [`reset_command`] gave.
+    /// Applies [`with_topology`] to its message.
     pub(crate) fn for_topology(mut self, file: &Path) -> Self {
-        let filled = format!("`tine reset {}", file.display());
-        self.0.message = self.0.message.replace(RESET, &filled);
+        self.0.message = with_topology(&self.0.message, file.display());
         self
     }
 

@@ -23,7 +23,7 @@ mod warning;
 
 pub(crate) use calls::{blocking, panicked, users_code};
 pub use error::{Error, ErrorKind, Result};
-pub(crate) use error::{THIS_SPOUT, reset_command};
+pub(crate) use error::{THIS_SPOUT, reset_command, with_topology};
 #[cfg(test)]
 pub(crate) use fuzz::fuzz;
 pub(crate) use http::http_agent;

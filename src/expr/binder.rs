@@ -157,6 +157,9 @@ impl<'a> Binder<'a> {
                 let arrow = function.call(args.clone()).get_type(self.schema)?;
                 self.cast(operand, &Target { arrow, meaning: None }, on_failure)
             }
+            ("arrow_typeof" | "arrow_field" | "arrow_metadata", _) => {
+                rules::describe_field(function, args, self.schema)
+            }
             ("now", []) => Ok(self.now()),
             ("current_date", []) => rules::cast(self.now(), &SqlType::Date),
             ("current_time", []) => rules::cast(self.now(), &SqlType::Foreign(DataType::Time64(TimeUnit::Microsecond))),

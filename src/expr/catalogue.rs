@@ -6,6 +6,7 @@
 
 use super::{Expression, Functions, Scope};
 use crate::{
+    base::Error,
     data::{Chunk, ChunkBuilder, Column, Field, Fields, Type, Value},
     format::write_json,
 };
@@ -289,20 +290,24 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("with_metadata", "with_metadata(1, 'a', 'b')"),
 ];
 
-/// The value of an expression over one row, as JSON.
-fn evaluate(sql: &str) -> String {
+/// The value of an expression over one row as JSON, or why it is refused or fails.
+pub(super) fn try_evaluate(sql: &str) -> Result<String, String> {
     let fields = Fields::new([Field::new("ts", Type::Timestamp)]).unwrap();
     let mut row = ChunkBuilder::new(&fields, 1);
     row.push(&[Value::Timestamp(EXAMPLE_TIME_MS * 1000)]).unwrap();
 
-    let scope = Scope::of(fields);
-    let expression = Expression::parse(sql, &scope).unwrap_or_else(|error| panic!("{sql} is refused: {error}"));
-    let reject = |_: &Chunk, _, cause| panic!("{sql} fails: {cause}");
-    let (_, values) = expression.evaluate(row.finish().unwrap(), EXAMPLE_TIME_MS, reject).unwrap();
+    let expression = Expression::parse(sql, &Scope::of(fields)).map_err(|error| error.to_string())?;
+    let reject = |_: &Chunk, _, cause| Err(Error::invalid(cause));
+    let outcome = expression.evaluate(row.finish().unwrap(), EXAMPLE_TIME_MS, reject);
+    let (_, values) = outcome.map_err(|error| error.to_string())?;
 
     let mut json = Vec::new();
     write_json(&mut json, &Column::new(&values, &expression.ty).get(0), false);
-    String::from_utf8(json).unwrap()
+    Ok(String::from_utf8(json).unwrap())
+}
+
+fn evaluate(sql: &str) -> String {
+    try_evaluate(sql).unwrap_or_else(|cause| panic!("{sql} fails: {cause}"))
 }
 
 /// The functions that the planner finds, by their main name.

@@ -48,8 +48,8 @@ fn check_function(function: &ast::Function, sql: &Sql, input: &Fields, functions
     let name = function.name.to_string();
     let lowercase = name.to_lowercase();
     if function.over.is_some() {
-        let cure = "For the row before of a key, look it up with `state_query` in a table that `partition_persist` \
-                    writes. For a total over time, use a `window`";
+        let cure = "For a key's row before, keep a table with `history`, and look it up `as_of` a time just before the \
+                    row's. For a total over time, use a `window`";
         return Err(sql.blame_word(&name, format!("an expression sees one row, so it has no OVER. {cure}")));
     }
     if functions.get_function_meta(&lowercase).is_some() {

@@ -1,7 +1,7 @@
 //! The type that the first release gave an expression's field, which is DataFusion's.
 //!
 //! States, Postgres columns and Avro schemas were made for that type, so a field keeps it, whatever the type of the value
-//! that is worked out. `tests/released_types.txt` holds DataFusion to it across upgrades.
+//! that is worked out. `tests/postgres/released_types.txt` holds DataFusion to it across upgrades.
 
 use crate::data::Type;
 use arrow::datatypes::{DataType, TimeUnit};

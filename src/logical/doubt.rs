@@ -82,7 +82,8 @@ impl Doubt {
         let message = match expression.loss? {
             Loss::Rounded(places) => format!(
                 "{what} is a {ty}, so its value is rounded to {places} places, and a later step sees only those: \
-                 1 / 3.0 times 3 is then not 1. Say how many you want with round(…, 2), or cast it to a wider decimal"
+                 1 / 3.0 times 3 is then not 1. For fewer places, write round(…, 2). For more, write \
+                 CAST(… AS decimal(38,10))"
             ),
             Loss::ThroughFloat => format!(
                 "in {what}, a decimal passes through a float, which has 15 digits and no exact cents: 0.10 + 0.20 is \

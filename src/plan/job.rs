@@ -193,7 +193,8 @@ impl Plan {
 
     /// The warnings of the states that keep what an earlier release made of them.
     pub fn warnings_of_stored(&self, stored: &Manifest) -> Vec<Warning> {
-        self.states.iter().filter_map(|state| Some(state.former_in(stored)?.warning.clone())).collect()
+        let former_kinds = self.states.iter().filter_map(|state| state.former_in(stored));
+        former_kinds.map(|former| self.warnings.for_topology(&former.warning)).collect()
     }
 
     /// The users' states that the job writes.

@@ -7,7 +7,7 @@ use super::{
     sharding::{Route, routes},
 };
 use crate::{
-    base::{Error, Result, Warning},
+    base::{Error, Result, Warning, with_topology},
     logical::{ChangeKind, Doubt, DoubtKind, FilePlace, Graph, NodeId, Operation, Reordering, StateUse},
     runtime::SinkInput,
 };
@@ -21,6 +21,8 @@ pub(crate) struct Warnings {
     pub of_several_batches: Vec<Warning>,
     /// The user has said that some result may depend on batches.
     pub allows_per_batch: bool,
+    /// The topology's file, if it has one.
+    file: Option<String>,
 }
 
 impl Warnings {
@@ -36,7 +38,7 @@ impl Warnings {
         doubts.sort_by_key(|(node, _)| *node);
 
         let allows_per_batch = graph.allowances.iter().any(|allowance| allowance.kind == DoubtKind::PerBatch);
-        let mut warnings = Self { allows_per_batch, ..Self::default() };
+        let mut warnings = Self { allows_per_batch, file: graph.file.clone(), ..Self::default() };
         for (place, stream, doubt) in &graph.file_doubts {
             let is_allowed = graph
                 .allowances
@@ -59,6 +61,12 @@ impl Warnings {
             }
         }
         warnings
+    }
+
+    /// A warning with the topology's file in the reset that it names.
+    pub(super) fn for_topology(&self, warning: &Warning) -> Warning {
+        let Some(file) = &self.file else { return warning.clone() };
+        Warning { name: warning.name, message: with_topology(&warning.message, file) }
     }
 
     /// Fails if a job that has never run must not begin.

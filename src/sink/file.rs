@@ -211,6 +211,25 @@ impl Target for FileTarget {
     }
 }
 
+/// Why a path promises something else than what the sink writes to it, if it does.
+pub(super) fn misleading_path(path: &Path, encoding: &Encoding) -> Option<String> {
+    let text = path.to_string_lossy();
+    if text.contains("://") {
+        let cure = "Write to Kafka, and copy the topic to object storage with a connector";
+        return Some(format!("{} is taken for a path on this machine, and not for a URL. {cure}", excerpt(&*text)));
+    }
+    let extension = path.extension()?.to_string_lossy().to_lowercase();
+    let cure = match (&*extension, encoding) {
+        ("parquet" | "orc" | "arrow" | "xls" | "xlsx" | "gz" | "zst" | "bz2" | "xz" | "zip", _) => {
+            "Tine writes no such files. Name it for what it is, such as .jsonl or .csv".to_owned()
+        }
+        ("csv" | "tsv", Encoding::Json) => "Set `format: csv`".to_owned(),
+        ("avro", Encoding::Json) => "Set `format: avro`".to_owned(),
+        _ => return None,
+    };
+    Some(format!("{} would not be a .{extension} file. {cure}", excerpt(&*text)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -254,23 +273,4 @@ mod tests {
         assert_eq!(after_second_batch(""), "two\n");
         assert_eq!(after_second_batch("one\nmine\n"), "one\nmine\ntwo\n");
     }
-}
-
-/// Why a path promises something else than what the sink writes to it, if it does.
-pub(super) fn misleading_path(path: &Path, encoding: &Encoding) -> Option<String> {
-    let text = path.to_string_lossy();
-    if text.contains("://") {
-        let cure = "Write to Kafka, and copy the topic to object storage with a connector";
-        return Some(format!("{} is taken for a path on this machine, and not for a URL. {cure}", excerpt(&*text)));
-    }
-    let extension = path.extension()?.to_string_lossy().to_lowercase();
-    let cure = match (&*extension, encoding) {
-        ("parquet" | "orc" | "arrow" | "xls" | "xlsx" | "gz" | "zst" | "bz2" | "xz" | "zip", _) => {
-            "Tine writes no such files. Name it for what it is, such as .jsonl or .csv".to_owned()
-        }
-        ("csv" | "tsv", Encoding::Json) => "Set `format: csv`".to_owned(),
-        ("avro", Encoding::Json) => "Set `format: avro`".to_owned(),
-        _ => return None,
-    };
-    Some(format!("{} would not be a .{extension} file. {cure}", excerpt(&*text)))
 }

@@ -10,9 +10,9 @@ use arrow::{
     compute::{CastOptions, cast_with_options},
     datatypes::{Field, FieldRef, Schema},
 };
-use datafusion_common::{Column, DFSchema};
+use datafusion_common::{Column, DFSchema, ScalarValue};
 use datafusion_expr::{
-    Expr, Operator, ScalarUDF, binary_expr,
+    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, binary_expr,
     execution_props::ExecutionProps,
     lit,
     physical_planning_context::PhysicalPlanningContext,
@@ -102,6 +102,23 @@ pub(crate) fn delegate_call(function: &Arc<ScalarUDF>, arguments: Vec<Term>, aut
     }
     let function = function.clone();
     plan_node(operands, move |children| function.call(children), author)
+}
+
+/// The constant that `arrow_typeof` or its kin give. They describe DataFusion's field of an argument, and read no value.
+pub(crate) fn describe_field(function: &ScalarUDF, arguments: &[Expr], schema: &DFSchema) -> Bound {
+    let (_, return_field) = function.call(arguments.to_vec()).to_field(schema)?;
+    let mut args = Vec::new();
+    let mut arg_fields = Vec::new();
+    for argument in arguments {
+        let (_, field) = argument.to_field(schema)?;
+        let null = ScalarValue::try_from(field.data_type())?;
+        args.push(ColumnarValue::Scalar(argument.as_literal().cloned().unwrap_or(null)));
+        arg_fields.push(field);
+    }
+    let call = ScalarFunctionArgs { args, arg_fields, number_rows: 1, return_field, config_options: Arc::default() };
+    let description = ScalarValue::try_from_array(&function.invoke_with_args(call)?.into_array(1)?, 0)?;
+    let ty = SqlType::of_arrow(&description.data_type());
+    Ok(Term::constant(description, ty))
 }
 
 pub(super) fn wrong_arguments(function: &ScalarUDF, arguments: &[Term]) -> Mistake {

@@ -1,6 +1,6 @@
 //! What each operator and function means for each type. A rule takes terms, and gives the term of the result.
 //!
-//! The meaning is Postgres's. Where a rule keeps another one, its comment says so, and `docs/steps.md` lists it. What
+//! The meaning is Postgres's. Where a rule keeps another one, its comment says so, and `docs/expressions.md` lists it. What
 //! DataFusion already does as Postgres does, or Postgres does not have, is left to DataFusion by [`delegate`].
 
 mod arithmetic;
@@ -22,7 +22,7 @@ pub(super) use arithmetic::{arithmetic, negate};
 pub(super) use cast::{cast, check_constant, coerce_to_arrow};
 pub(super) use comparison::{between, compare, extreme, in_list, null_if};
 pub(super) use conditional::{case, coalesce, condition};
-pub(super) use delegate::{Author, delegate, delegate_call, delegate_operator};
+pub(super) use delegate::{Author, delegate, delegate_call, delegate_operator, describe_field};
 pub(super) use intervals::time_arithmetic;
 pub(super) use lists::list_function;
 pub(super) use math::math_function;

@@ -21,8 +21,9 @@ impl Aggregation {
         {
             let message = format!(
                 "`{}` adds up rows that replace each other, as change events and running totals do. So an amount that is \
-                 changed from 10 to 12 counts as 22. For totals of totals, aggregate the first step's input by this key. \
-                 For change events, add up each row's difference from its old values",
+                 changed from 10 to 12 counts as 22. For totals of totals, aggregate the first step's input by this key, or \
+                 its state in a query. For change events, add up each row's difference from its `$before` values, and \
+                 give the stream `allow: [sums-updates]`",
                 sum.names[0]
             );
             derived.doubts.push(Doubt::new(DoubtKind::SumsUpdates, message));

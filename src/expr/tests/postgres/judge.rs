@@ -14,14 +14,14 @@ use fastrand::Rng;
 
 const ROWS: usize = 8;
 
-/// What Tine refuses and Postgres works out: a part of Tine's message, and the example in the docs' table.
+/// What Tine refuses and Postgres works out: a part of Tine's message, and the start of the docs' example.
 pub const LIMITS: [(&str, &str); 6] = [
     ("more than 38 digits", "9e37 * 100 / 100"),
     ("too large for decimal(38,", "9e37 * 100 / 100"),
     ("a decimal can't be", "CAST('NaN' AS decimal)"),
-    ("fails whatever the row", "CASE WHEN false THEN CAST('x' AS int) END"),
-    ("interval is out of range", "INTERVAL '3000000 hours'"),
-    ("time is out of range", "INTERVAL '3000000 hours'"),
+    ("fails whatever the row", "CASE WHEN false"),
+    ("interval is out of range", "to_timestamp(0) + INTERVAL"),
+    ("time is out of range", "to_timestamp(0) + INTERVAL"),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]

@@ -3,8 +3,10 @@
 //! A seed makes one expression, which both run over the same eight rows. Each row must give the same value, or fail in
 //! both, or fall under a difference that the docs list. Values must be equal to the last digit.
 
+mod differences;
 mod grammar;
 mod judge;
+mod released;
 mod server;
 mod values;
 
@@ -13,8 +15,8 @@ use crate::{
     expr::FieldTypes,
 };
 use fastrand::Rng;
-use grammar::{RULES, sample};
-use judge::{Input, LIMITS, Verdict, judge};
+use grammar::sample;
+use judge::{Input, Verdict, judge};
 use parking_lot::Mutex;
 use server::Server;
 use std::{
@@ -110,14 +112,5 @@ fn each_wrong_answer_of_the_past_is_caught() {
         };
         assert!(search(&server, seed..seed + 1, None, 1).failures.is_empty(), "seed {seed} fails with no flaw too");
         println!("{flaw:?} is caught at seed {seed}: {failure}");
-    }
-}
-
-#[test]
-fn the_docs_list_each_difference() {
-    let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/expressions.md")).unwrap();
-    let of_rules = RULES.iter().filter_map(|rule| rule.differs).map(|(example, _)| example);
-    for example in of_rules.chain(LIMITS.map(|(_, example)| example)) {
-        assert!(docs.contains(&format!("| `{example}")), "the table of differences lacks {example}");
     }
 }
