@@ -2,15 +2,12 @@
 
 use super::{
     functions::{Functions, HIDDEN},
-    rules::{self, Author, Bound, Mistake, Scales},
+    released::released_arrow_type,
+    rules::{self, Author, Bound, Mistake, OnFailure, Scales, Target},
     term::{Connective, Exact, Numeric, SqlType, Term},
-    type_names::Meaning,
 };
-use crate::{
-    base::planted,
-    data::{Fields, Type},
-};
-use arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use crate::data::{Fields, Type};
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::{DFSchema, ScalarValue};
 use datafusion_expr::{
     Between, BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, ScalarUDF,
@@ -60,8 +57,8 @@ impl<'a> Binder<'a> {
             Expr::Like(like) => self.pattern_match(like, Expr::Like),
             Expr::SimilarTo(like) => self.pattern_match(like, Expr::SimilarTo),
             Expr::Case(case) => self.case(case),
-            Expr::Cast(cast) => self.cast(&cast.expr, &Target::of(&cast.field), OnFailure::Fail),
-            Expr::TryCast(cast) => self.cast(&cast.expr, &Target::of(&cast.field), OnFailure::Null),
+            Expr::Cast(cast) => self.cast(&cast.expr, &Target::of_field(&cast.field), OnFailure::Fail),
+            Expr::TryCast(cast) => self.cast(&cast.expr, &Target::of_field(&cast.field), OnFailure::Null),
             Expr::ScalarFunction(call) => self.call(call),
             other => Err(Mistake::Misfit(format!("{} can't stand in an expression", other.variant_name()))),
         }
@@ -82,9 +79,26 @@ impl<'a> Binder<'a> {
         Term::column(self.input.len(), SqlType::Instant)
     }
 
-    fn binary(&self, BinaryExpr { left, op, right }: &BinaryExpr) -> Bound {
-        let binder = if *op == Operator::Divide { Self { scales: Scales::Keep, ..*self } } else { *self };
-        apply_operator(binder.bind(left)?, *op, binder.bind(right)?)
+    fn binary(&self, binary: &BinaryExpr) -> Bound {
+        if binary.op == Operator::Divide {
+            return self.quotient(binary);
+        }
+        apply_operator(self.bind(&binary.left)?, binary.op, self.bind(&binary.right)?)
+    }
+
+    fn quotient(&self, quotient: &BinaryExpr) -> Bound {
+        let binder = Self { scales: Scales::Keep, ..*self };
+        let mut dividend = binder.bind(&quotient.left)?;
+        let divisor = binder.bind(&quotient.right)?;
+        // The length of a list has always divided as a decimal does, and jobs rely on that for means.
+        let was_decimal = || {
+            released_arrow_type(&Expr::BinaryExpr(quotient.clone()), self.schema)
+                .is_some_and(|arrow| arrow.is_decimal())
+        };
+        if dividend.ty == SqlType::Int && divisor.ty == SqlType::Int && was_decimal() {
+            dividend = rules::cast(dividend, &SqlType::Numeric)?;
+        }
+        apply_operator(dividend, Operator::Divide, divisor)
     }
 
     fn test_truth(&self, operand: &Expr, test: fn(Expr) -> Expr) -> Bound {
@@ -123,39 +137,41 @@ impl<'a> Binder<'a> {
 
     fn cast(&self, operand: &Expr, target: &Target, on_failure: OnFailure) -> Bound {
         let term = self.bind(operand)?;
-        // A time that is cast to an int counts in the unit that DataFusion has always given it.
-        let mut unit = TimeUnit::Microsecond;
-        if (term.ty.is_timestamp() || term.ty == SqlType::Span)
-            && let Ok(DataType::Timestamp(released, _) | DataType::Duration(released)) = operand.get_type(self.schema)
-        {
-            unit = released;
-        }
-        let provenance = term.provenance;
-        let is_constant = term.as_constant().is_some();
-        let mut cast = match on_failure {
-            OnFailure::Fail => target.apply(term, unit)?,
-            OnFailure::Null => term.attempt(|term| target.apply(term, unit))?,
-        };
+        let is_time = term.ty.is_time() || term.ty == SqlType::Span;
+        let released = if is_time { released_arrow_type(operand, self.schema) } else { None };
+        let cast = target.cast(term, released.as_ref(), on_failure)?;
         if on_failure == OnFailure::Fail && matches!(operand, Expr::Literal(..)) {
             rules::check_constant(&cast)?;
         }
-        // The user has said how many digits to keep, or has asked for a float.
-        let innermost = cast.ty.innermost();
-        cast.provenance.has_decimal_input = innermost.is_decimal() && !is_constant;
-        cast.provenance.went_through_float = innermost.is_decimal() && provenance.went_through_float;
-        cast.provenance.is_quotient = false;
         Ok(cast)
+    }
+
+    /// `AT TIME ZONE`. Only the text that `to_timestamp` reads can tell whether it has an offset, so that is kept.
+    fn at_time_zone(&self, function: &Arc<ScalarUDF>, zone: &Expr, time: &Expr) -> Bound {
+        let zone = self.bind(zone)?;
+        let time = match time {
+            Expr::ScalarFunction(call) if call.name() == "to_timestamp" && self.is_one_text(&call.args) => {
+                self.bind(&call.args[0])?
+            }
+            other => self.bind(other)?,
+        };
+        apply_function(function, vec![zone, time], self.scales)
+    }
+
+    fn is_one_text(&self, arguments: &[Expr]) -> bool {
+        matches!(arguments, [only] if released_arrow_type(only, self.schema).is_some_and(|arrow| arrow.is_string()))
     }
 
     fn call(&self, ScalarFunction { func: function, args }: &ScalarFunction) -> Bound {
         if self.functions.is_users(function) {
             return rules::delegate_call(function, self.bind_all(args)?, Author::User);
         }
-        match (function.name(), &args[..]) {
+        match (function.name().trim_end_matches(HIDDEN), &args[..]) {
+            ("timezone", [zone, time]) => self.at_time_zone(function, zone, time),
             ("arrow_cast" | "arrow_try_cast" | "cast_to_type" | "try_cast_to_type", [operand, _]) => {
                 let on_failure = if function.name().contains("try") { OnFailure::Null } else { OnFailure::Fail };
                 let arrow = function.call(args.clone()).get_type(self.schema)?;
-                self.cast(operand, &Target { arrow, meaning: None }, on_failure)
+                self.cast(operand, &Target::of_arrow(arrow), on_failure)
             }
             ("arrow_typeof" | "arrow_field" | "arrow_metadata", _) => {
                 rules::describe_field(function, args, self.schema)
@@ -218,7 +234,8 @@ fn apply_function(function: &Arc<ScalarUDF>, mut arguments: Vec<Term>, scales: S
     match (name, arguments.len()) {
         ("*", 2) => return apply_operator(arguments.remove(0), Operator::Multiply, arguments.remove(0)),
         ("/", 2) => return apply_operator(arguments.remove(0), Operator::Divide, arguments.remove(0)),
-        ("coalesce", 1..) | ("nvl", 2) => return rules::coalesce(arguments, scales),
+        ("coalesce", 1..) => return rules::coalesce(arguments, scales),
+        ("nvl", 2) => return rules::nvl(arguments, scales),
         ("nvl2", 3) => {
             let is_set = apply_test(arguments.remove(0), Expr::is_not_null)?;
             return rules::case(vec![is_set], arguments, scales);
@@ -240,60 +257,5 @@ fn apply_function(function: &Arc<ScalarUDF>, mut arguments: Vec<Term>, scales: S
     match rules::list_function(function, &arguments)? {
         Some(term) => Ok(term),
         None => rules::delegate_call(function, arguments, Author::DataFusion),
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum OnFailure {
-    Fail,
-    Null,
-}
-
-/// The type that a cast names.
-struct Target {
-    /// What DataFusion takes the name for.
-    arrow: DataType,
-    /// What the name means instead, if the two differ.
-    meaning: Option<Meaning>,
-}
-
-impl Target {
-    fn of(field: &FieldRef) -> Self {
-        let mut innermost = field;
-        while let DataType::List(item) | DataType::FixedSizeList(item, _) = innermost.data_type() {
-            innermost = item;
-        }
-        Self { arrow: field.data_type().clone(), meaning: Meaning::of(innermost) }
-    }
-
-    /// `unit` is what the term counts if it is a time, and is cast to an int.
-    fn apply(&self, term: Term, unit: TimeUnit) -> Bound {
-        let nearest = SqlType::of_arrow(&self.arrow);
-        let ty = match self.meaning {
-            Some(meaning) => nearest.with_innermost(meaning.ty()),
-            None => nearest,
-        };
-        match self.arrow {
-            DataType::Timestamp(own_unit, _) if ty.is_timestamp() && term.ty.is_number() => rules::from_epoch(
-                term,
-                if self.meaning.is_some() && own_unit == TimeUnit::Nanosecond { TimeUnit::Second } else { own_unit },
-                ty,
-            ),
-            DataType::Timestamp(own_unit, _) if ty.is_timestamp() => {
-                Ok(rules::floor_to(rules::cast(term, &ty)?, own_unit))
-            }
-            _ if ty == SqlType::Int && (term.ty.is_timestamp() || term.ty == SqlType::Span) => {
-                rules::to_epoch(term, unit)
-            }
-            DataType::UInt64 => rules::cast(rules::coerce_to_arrow(term, &self.arrow)?, &SqlType::Decimal(20, 0)),
-            DataType::Decimal256(_, scale) => {
-                let number = rules::cast(term, &SqlType::Numeric)?;
-                Ok(rules::math_function("round", &[number, Term::int(scale.into())])?
-                    .expect("a decimal can be rounded"))
-            }
-            _ if self.meaning.is_some() && !planted!(NarrowCast) => rules::cast(term, &ty),
-            // A narrower type, such as `smallint` or `real`, still has its say on the way.
-            _ => rules::cast(rules::coerce_to_arrow(term, &self.arrow)?, &ty),
-        }
     }
 }

@@ -52,7 +52,7 @@ fn check_function(function: &ast::Function, sql: &Sql, input: &Fields, functions
                     row's. For a total over time, use a `window`";
         return Err(sql.blame_word(&name, format!("an expression sees one row, so it has no OVER. {cure}")));
     }
-    if functions.get_function_meta(&lowercase).is_some() {
+    if functions.has(&lowercase) {
         return Ok(());
     }
     let cure = match lowercase.as_str() {

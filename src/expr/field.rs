@@ -2,7 +2,7 @@
 
 use super::{
     rules::{Bound, cast},
-    term::{Int, Span, SqlType, Term},
+    term::{Exact, Float, Int, Numeric, OddPart, Span, SqlType, Term},
 };
 use crate::data::Type;
 
@@ -11,8 +11,11 @@ use crate::data::Type;
 pub(crate) enum Loss {
     /// It ends in a quotient, or has more places than the field for another reason. It is rounded to so many.
     Rounded(u8),
-    /// A decimal becomes a float, on the way or as the field's type.
+    /// A decimal becomes a float on the way.
     ThroughFloat,
+    /// It is a decimal, and the field is a float.
+    DecimalAsFloat,
+    OddPart(OddPart),
     /// It is a float, and the field is a decimal of so many places.
     FloatAsDecimal(u8),
     /// It has a time of day, and the field holds only days.
@@ -40,20 +43,31 @@ pub(super) fn field_type(term: &Term, released: Option<Type>, types: FieldTypes)
 }
 
 pub(super) fn to_field(term: Term, ty: &Type) -> Bound<(Term, Option<Loss>)> {
+    let loss = loss(&term, ty);
+    let term = match (&term.ty, ty) {
+        // The first release took both sides of the difference for dates.
+        (SqlType::Span, Type::Int) => term.map::<Span, Int>(SqlType::Int, |micros| Ok(micros / 86_400_000_000)),
+        // A cast keeps 15 digits of a float, as in Postgres. No one has written this one, so it keeps all.
+        (SqlType::Float, Type::Decimal(..)) => term.map::<Float, Exact>(SqlType::Numeric, Numeric::from_all_digits),
+        _ => term,
+    };
+    Ok((cast(term, &SqlType::of_field(ty))?, loss))
+}
+
+fn loss(term: &Term, ty: &Type) -> Option<Loss> {
     let provenance = term.provenance;
-    let loss = match (term.ty.innermost(), ty.innermost()) {
+    if let Some(part) = provenance.odd_part {
+        return Some(Loss::OddPart(part));
+    }
+    match (term.ty.innermost(), ty.innermost()) {
         _ if provenance.went_through_float => Some(Loss::ThroughFloat),
-        (decimal, Type::Float) if decimal.is_decimal() && provenance.has_decimal_input => Some(Loss::ThroughFloat),
+        (decimal, Type::Float) if decimal.is_decimal() && provenance.has_decimal_input => Some(Loss::DecimalAsFloat),
         (SqlType::Float, &Type::Decimal(_, places)) => Some(Loss::FloatAsDecimal(places)),
-        (_, &Type::Decimal(_, places)) if provenance.is_quotient => Some(Loss::Rounded(places)),
-        (&SqlType::Decimal(_, scale), &Type::Decimal(_, places)) if scale > places => Some(Loss::Rounded(places)),
+        (_, &Type::Decimal(_, places)) if provenance.is_quotient || term.places() > places.into() => {
+            Some(Loss::Rounded(places))
+        }
         (SqlType::Local | SqlType::Instant, Type::Date) | (SqlType::Span, Type::Int) => Some(Loss::TimeOfDay),
         (SqlType::Json, Type::String) => Some(Loss::JsonAsText),
         _ => None,
-    };
-    if term.ty == SqlType::Span && *ty == Type::Int {
-        // That release took both sides of the difference for dates.
-        return Ok((term.map::<Span, Int>(SqlType::Int, |micros| Ok(micros / 86_400_000_000)), loss));
     }
-    Ok((cast(term, &SqlType::of_field(ty))?, loss))
 }

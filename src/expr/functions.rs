@@ -33,6 +33,11 @@ static CATALOG: LazyLock<Catalog> = LazyLock::new(Catalog::new);
 pub(crate) struct Functions(Arc<BTreeMap<String, Arc<ScalarUDF>>>);
 
 impl Functions {
+    /// The name must be in lower case.
+    pub fn has(&self, name: &str) -> bool {
+        self.get_function_meta(name).is_some()
+    }
+
     /// Adds a user's function, which is called once for each row.
     pub fn register(
         &mut self,

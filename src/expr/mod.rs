@@ -1,4 +1,4 @@
-//! SQL expressions, planned and run by DataFusion's expression crates.
+//! SQL expressions. DataFusion parses them and lends its functions, and Tine's [`rules`] give them Postgres's meaning.
 //!
 //! Text is parsed into [`Sql`], which is checked and planned into an [`Expression`] when the topology is built.
 //!
@@ -7,7 +7,6 @@
 
 mod binder;
 mod bounded;
-mod casts;
 mod checks;
 mod errors;
 mod expression;
@@ -21,11 +20,13 @@ mod rules;
 mod split;
 mod term;
 mod type_names;
+mod widening;
 
 pub(crate) use expression::Expression;
 pub(crate) use field::{FieldTypes, Loss};
 pub(crate) use functions::Functions;
 pub(crate) use parse::{AggregateCall, Scope, Sql};
+pub(crate) use term::OddPart;
 
 #[cfg(test)]
 mod catalogue;

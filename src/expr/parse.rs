@@ -13,6 +13,7 @@ use datafusion_sql::sqlparser::{
     parser::{Parser, ParserError},
     tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
+use std::ops::ControlFlow;
 
 const MAX_BYTES: usize = 256 << 10;
 /// A chain of operators nests as deep as it is long, and planning recurses, so this limit guards the stack. The items
@@ -127,12 +128,34 @@ impl Sql {
         if call.function == "unnest" && is_plain { call.arguments.pop() } else { None }
     }
 
+    /// The fields that its value stands for, if it only copies them, writes them as text or hashes them, as a key does.
+    pub fn identified_fields(&self) -> Vec<String> {
+        const KEY_FUNCTIONS: [&str; 5] = ["concat", "concat_ws", "md5", "sha256", "encode"];
+        let mut fields = Vec::new();
+        let walk = ast::visit_expressions(&self.syntax, |part| {
+            match part {
+                Expr::Identifier(name) => fields.push(name.value.clone()),
+                Expr::Value(_) | Expr::Nested(_) | Expr::BinaryOp { op: ast::BinaryOperator::StringConcat, .. } => {}
+                Expr::Cast {
+                    data_type: ast::DataType::Text | ast::DataType::Varchar(_) | ast::DataType::String(_),
+                    ..
+                } => {}
+                Expr::Function(call) if KEY_FUNCTIONS.contains(&&*call.name.to_string().to_lowercase()) => {}
+                _ => return ControlFlow::Break(()),
+            }
+            ControlFlow::Continue(())
+        });
+        if walk.is_break() { Vec::new() } else { fields }
+    }
+
     /// Takes this apart as an aggregate's call. Whether the function exists is not checked here.
     pub fn aggregate_call(&self) -> Result<AggregateCall> {
-        self.call().ok_or_else(|| {
-            let cure = "Write one call, such as count(*) or sum(amount), and work on its result in a later `each`";
-            self.blame(format!("{} is not an aggregate. {cure}", excerpt(&self.text)))
-        })
+        self.call().ok_or_else(|| self.not_an_aggregate())
+    }
+
+    pub fn not_an_aggregate(&self) -> Error {
+        let cure = "Write one call, such as count(*) or sum(amount), and work on its result in a later `each`";
+        self.blame(format!("{} is not an aggregate. {cure}", excerpt(&self.text)))
     }
 
     fn call(&self) -> Option<AggregateCall> {

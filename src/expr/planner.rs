@@ -40,7 +40,7 @@ pub(super) fn plan(sql: &Sql, scope: &Scope) -> Result<Plan> {
     let term = Binder::new(input, &schema, &scope.functions, &columns).bind(&logical);
     let term = term.map_err(|mistake| refusal(sql, mistake))?;
     let field_types = if names_jsonb(&sql.syntax) { FieldTypes::Free } else { scope.field_types };
-    let Some(ty) = field_type(&term, released_type(&logical, &schema), field_types) else {
+    let Some(ty) = field_type(&term, released_type(&logical, input, &schema), field_types) else {
         return Err(no_field_holds(sql, &term.ty));
     };
     let (term, loss) = to_field(term, &ty).map_err(|mistake| refusal(sql, mistake))?;

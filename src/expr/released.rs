@@ -3,7 +3,7 @@
 //! States, Postgres columns and Avro schemas were made for that type, so a field keeps it, whatever the type of the value
 //! that is worked out. `tests/postgres/released_types.txt` holds DataFusion to it across upgrades.
 
-use crate::data::Type;
+use crate::data::{Fields, Type};
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion_common::{
     DFSchema, Result, ScalarValue,
@@ -17,8 +17,17 @@ use datafusion_optimizer::simplify_expressions::ExprSimplifier;
 use std::sync::Arc;
 
 /// `None` if that release refused the expression.
-pub(super) fn released_type(expr: &Expr, schema: &DFSchema) -> Option<Type> {
-    Type::holding(&arrow_type(expr.clone(), schema).ok()?)
+pub(super) fn released_type(expr: &Expr, input: &Fields, schema: &DFSchema) -> Option<Type> {
+    // Arrow can't tell JSON from other text, so only a plain field of JSON kept its type.
+    if let Expr::Column(column) = expr {
+        return Some(input[input.index_of(&column.name).ok()?].ty.clone());
+    }
+    Type::holding(&released_arrow_type(expr, schema)?)
+}
+
+/// The same as an Arrow type, which also tells the unit of a time.
+pub(super) fn released_arrow_type(expr: &Expr, schema: &DFSchema) -> Option<DataType> {
+    arrow_type(expr.clone(), schema).ok()
 }
 
 fn arrow_type(expr: Expr, schema: &DFSchema) -> Result<DataType> {

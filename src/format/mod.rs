@@ -39,6 +39,7 @@ mod text;
 mod time;
 mod wanted;
 mod wire;
+mod zone_names;
 
 pub use avro::Avro;
 pub(crate) use avro::Container;

@@ -3,13 +3,13 @@
 //! chrono skips the name of a zone, takes `.250` for 250 nanoseconds, and reads a year of two digits as it stands. So each
 //! item of a pattern is read by itself here, and what it took is checked.
 
+use super::zone_names::in_named_zone;
 use crate::{
     base::excerpt,
     data::{WRITABLE_MICROS, instant_of},
 };
-use chrono::{
-    FixedOffset, NaiveDateTime, Offset, TimeZone,
-    format::{Fixed, Item, Numeric, Pad, Parsed, StrftimeItems, parse_and_remainder},
+use chrono::format::{
+    Fixed, Item, Numeric, Pad, ParseError, ParseErrorKind, Parsed, StrftimeItems, parse_and_remainder,
 };
 use chrono_tz::Tz;
 
@@ -32,16 +32,22 @@ impl TimePattern {
         text.contains('%').then(|| Self { text: text.to_owned(), items })
     }
 
+    /// Whether it reads an offset, the name of a zone or an epoch, and so an instant.
+    pub fn has_zone(&self) -> bool {
+        let zones = ["%z", "%:z", "%::z", "%:::z", "%#z", "%Z", "%s", "%+"];
+        zones.iter().any(|zone| self.text.contains(zone))
+    }
+
     /// Reads a date as it is written, as days since 1970.
     pub fn date(&self, text: &str) -> Result<i32, String> {
-        let date = self.read(text)?.parsed.to_naive_date().map_err(|_| self.mismatch(text))?;
+        let date = self.read(text)?.parsed.to_naive_date().map_err(|cause| self.no_time(text, cause))?;
         Ok(date.to_epoch_days())
     }
 
     /// Reads an instant, as microseconds since 1970. `zone` is that of a text which names none, and else it is UTC.
     pub fn timestamp(&self, text: &str, zone: Option<Tz>) -> Result<i64, String> {
         let Reading { mut parsed, zone_name } = self.read(text)?;
-        let mismatch = |_| self.mismatch(text);
+        let mismatch = |cause| self.no_time(text, cause);
         if parsed.timestamp().is_none() && parsed.hour_mod_12().is_none() {
             parsed.set_hour(0).map_err(mismatch)?;
         }
@@ -53,8 +59,8 @@ impl TimePattern {
         } else {
             let local = parsed.to_naive_datetime_with_offset(0).map_err(mismatch)?;
             match zone_name {
-                Some(name) => Some(in_named_zone(local, name, zone)?),
-                None => instant_of(local, zone.unwrap_or(Tz::UTC)),
+                Some(name) if !name.is_empty() => in_named_zone(local, name, zone)?,
+                _ => instant_of(local, zone.unwrap_or(Tz::UTC)),
             }
         };
         micros
@@ -104,6 +110,15 @@ impl TimePattern {
         (follows_number && *padding == Pad::Zero && taken.len() < width).then_some("it has too few digits")
     }
 
+    /// Says why the parts that were read make no date or time.
+    fn no_time(&self, text: &str, cause: ParseError) -> String {
+        if cause.kind() != ParseErrorKind::NotEnough {
+            return self.mismatch(text);
+        }
+        let cure = "It needs a year, a month and a day. %m is the month and %M the minute, and %I needs %p";
+        format!("{}, which leaves a part of it open. {cure}", self.mismatch(text))
+    }
+
     fn mismatch(&self, text: &str) -> String {
         format!("{} does not fit the format {}", excerpt(text), self.text)
     }
@@ -129,36 +144,4 @@ fn fill_in_first_day(parsed: &mut Parsed) {
     if parsed.month().is_none() {
         parsed.set_month(1).ok();
     }
-}
-
-/// The instant of a local time whose text names its zone. `own` is the zone that the reader was told of.
-///
-/// An abbreviation such as `CST` stands for several zones, so it counts only where it is that of `own`.
-fn in_named_zone(local: NaiveDateTime, name: &str, own: Option<Tz>) -> Result<i64, String> {
-    let at_offset =
-        |offset: FixedOffset| local.and_utc().timestamp_micros() - i64::from(offset.local_minus_utc()) * 1_000_000;
-    if let Some(own) = own {
-        let offsets = own.offset_from_local_datetime(&local);
-        let mut candidates = offsets.earliest().into_iter().chain(offsets.latest());
-        if let Some(offset) = candidates.find(|offset| offset.to_string().eq_ignore_ascii_case(name)) {
-            return Ok(at_offset(offset.fix()));
-        }
-    }
-    if ["UTC", "GMT", "UT", "Z"].iter().any(|utc| utc.eq_ignore_ascii_case(name)) {
-        return Ok(local.and_utc().timestamp_micros());
-    }
-    if let Ok(offset) = name.parse::<FixedOffset>() {
-        return Ok(at_offset(offset));
-    }
-    if name.contains('/')
-        && let Ok(zone) = name.parse::<Tz>()
-        && let Some(instant) = instant_of(local, zone)
-    {
-        return Ok(instant);
-    }
-    Err(format!(
-        "the zone {} may stand for several offsets. Give the field a `timezone` that is called so on that day, \
-         or send an offset and read it with %z",
-        excerpt(name)
-    ))
 }

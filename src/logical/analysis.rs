@@ -5,7 +5,7 @@ use super::{
     context::{Context, Expectations},
     doubt::Doubt,
     graph::{Graph, NodeKind},
-    operation::{Derived, NodeRole, Operation},
+    operation::{Derived, NodeRole, Operation, OrderNeed, RowOrder},
     properties::{ChangeKind, NodeId, Properties, RowTime},
 };
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
     expr::FieldTypes,
     runtime::{OnError, SpoutNode},
 };
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// What is wrong with one node.
 #[derive(Clone)]
@@ -30,8 +30,9 @@ pub(crate) struct Analysis {
     pub properties: Vec<Properties>,
     /// Each doubt, with its node.
     pub doubts: Vec<(NodeId, Doubt)>,
-    /// Each node whose result depends on the order of its rows, with the fields in which those rows agree.
-    pub needs_order: Vec<(NodeId, Vec<String>)>,
+    /// What each operation leaves of the order of its rows.
+    pub orders: BTreeMap<NodeId, RowOrder>,
+    pub needs_order: Vec<(NodeId, OrderNeed)>,
     /// By node, the catalog that it saw. Nodes share one for as long as no state is added.
     catalogs: Vec<Arc<Catalog>>,
     /// The catalog that the next node will see.
@@ -48,6 +49,7 @@ impl Analysis {
         Self {
             properties: Vec::new(),
             doubts: Vec::new(),
+            orders: BTreeMap::new(),
             needs_order: Vec::new(),
             catalogs: Vec::new(),
             catalog,
@@ -111,7 +113,7 @@ impl Analysis {
     fn derive_operation(&mut self, graph: &Graph, id: NodeId, operation: &dyn Operation) -> Result<Properties> {
         let context = self.context(graph, id);
         check_query(&context, operation.role(), &graph.nodes[id].on_error)?;
-        let Derived { output, writes, doubts, needs_order_by } = operation.derive(&context)?;
+        let Derived { output, writes, doubts, order, needs_order } = operation.derive(&context)?;
         if let Some((name, kind)) = writes {
             let input = context.input();
             self.catalog.check_writable(&name, &input)?;
@@ -121,7 +123,8 @@ impl Analysis {
             Arc::make_mut(&mut self.catalog).write(name, WrittenState { kind, input });
         }
         self.doubts.extend(doubts.into_iter().map(|doubt| (id, doubt)));
-        self.needs_order.extend(needs_order_by.map(|key| (id, key)));
+        self.orders.insert(id, order);
+        self.needs_order.extend(needs_order.map(|need| (id, need)));
         Ok(output)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     catalog::Catalog,
-    doubt::{Doubt, DoubtKind},
+    doubt::Doubt,
     properties::{ChangeKind, NodeId, Properties, RowTime},
 };
 use crate::{
@@ -92,17 +92,10 @@ impl Context<'_> {
         Ok(LateRows { fields: fields.clone(), stops: matches!(late, Late::Stop), sink })
     }
 
-    /// The doubt of a filter that reads these fields, if its input has only each key's last row of a batch.
-    pub fn doubt_of_filter<'n>(&self, mut read: impl Iterator<Item = &'n str>) -> Option<Doubt> {
+    /// The doubt of a step that chooses rows by these fields, if its input has only each key's last row of a batch.
+    pub fn doubt_of_choosing_by<'n>(&self, fields: impl IntoIterator<Item = &'n str>) -> Option<Doubt> {
         let input = self.input();
-        let key = input.key.unwrap_or_default();
-        let reads_value = read.any(|field| !key.iter().any(|known| known == field));
-        (input.changes == ChangeKind::RestatesLast && reads_value).then(|| {
-            let message = "it sees only each key's last value of a batch, so a balance that falls below 0 and recovers \
-                           within one is missed, which on a backlog is most of them. Filter the rows of a `window`, or \
-                           filter the state in a query";
-            Doubt::new(DoubtKind::PerBatch, message)
-        })
+        (input.changes == ChangeKind::RestatesLast && !input.are_of_key(fields)).then(Doubt::of_skipped_values)
     }
 
     /// Notes that this step holds rows back until `time` has passed them. By event time, its output has its own clock.

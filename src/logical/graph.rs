@@ -12,7 +12,10 @@ use crate::{
     base::{Error, Result},
     runtime::{OnError, SpoutNode},
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// Chunks are pushed through a stage by recursion, so a topology's size needs a limit.
 const MAX_OPERATIONS: usize = 2000;
@@ -30,8 +33,8 @@ pub(crate) struct Graph {
     pub allowances: Vec<Allowance>,
     /// The topology file's name, if there is one.
     pub file: Option<String>,
-    /// What is doubtful in that file's own spelling, each with its place, and with its stream if it is in one.
-    pub file_doubts: Vec<(FilePlace, Option<String>, Doubt)>,
+    /// What is doubtful in that file's own spelling.
+    pub file_doubts: Vec<FileDoubt>,
     /// The sum of the nodes' sizes.
     size: usize,
 }
@@ -73,10 +76,19 @@ pub(crate) struct NamedStream {
     pub last: NodeId,
 }
 
+#[derive(Clone)]
+pub(crate) struct FileDoubt {
+    pub place: FilePlace,
+    /// The stream that it stands in, if any.
+    pub stream: Option<String>,
+    pub doubt: Doubt,
+}
+
 /// Silences one kind of warning for the steps of a stream.
 #[derive(Clone)]
 pub(crate) struct Allowance {
-    pub kind: DoubtKind,
+    /// One of [`DoubtKind::NAMES`].
+    pub warning: &'static str,
     pub stream: Arc<str>,
     /// The node that the stream stood at. If that is a merge, it is the stream's own.
     pub at: NodeId,
@@ -157,7 +169,7 @@ impl Graph {
         let Node { stream, .. } = &self.nodes[node];
         let is_merge = self.nodes[node].operation().is_some_and(|operation| operation.role() == NodeRole::Merge);
         let covers = |allowance: &Allowance| allowance.stream == *stream || (is_merge && allowance.at == node);
-        self.allowances.iter().any(|allowance| allowance.kind == kind && covers(allowance))
+        self.allowances.iter().any(|allowance| allowance.warning == kind.name() && covers(allowance))
     }
 
     /// By node, whether the rows of `start` reach it, through only nodes that `passes` lets them by.
@@ -167,6 +179,19 @@ impl Graph {
             is_reached[id] = node.inputs.iter().any(|&input| input == start || (is_reached[input] && passes(input)));
         }
         is_reached
+    }
+
+    /// By node, the spouts whose rows reach it.
+    pub fn origins(&self) -> Vec<BTreeSet<NodeId>> {
+        let mut origins = Vec::<BTreeSet<NodeId>>::new();
+        for (id, node) in self.nodes.iter().enumerate() {
+            let mut own: BTreeSet<NodeId> = node.inputs.iter().flat_map(|&input| origins[input].clone()).collect();
+            if node.inputs.is_empty() {
+                own.insert(id);
+            }
+            origins.push(own);
+        }
+        origins
     }
 
     /// The first node that writes a state.

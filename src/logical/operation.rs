@@ -30,14 +30,9 @@ pub(crate) trait Operation: Send + Sync {
         false
     }
 
-    /// The fields by which the step deals out rows that it passes on. Only rows that agree in them keep their order.
-    fn deals_rows_by(&self) -> Option<&[String]> {
-        None
-    }
-
-    /// The field of the input that a field of the output is a copy of, if the input has one of that name.
-    fn source_of<'a>(&'a self, field: &'a str) -> &'a str {
-        field
+    /// The fields of the input in which two rows agree if they agree in this field of the output.
+    fn sources_of(&self, field: &str, _input: &Fields) -> Vec<String> {
+        vec![field.to_owned()]
     }
 
     /// The sink that the step writes its rows to.
@@ -61,13 +56,37 @@ pub(crate) struct Derived {
     /// The name of the state that the step writes, and what that holds.
     pub writes: Option<(String, StateKind)>,
     pub doubts: Vec<Doubt>,
-    /// Set if the result depends on the order of the rows that agree in these fields, as a table's last row does.
-    pub needs_order_by: Option<Vec<String>>,
+    pub order: RowOrder,
+    pub needs_order: Option<OrderNeed>,
+}
+
+/// What a step leaves of the order of its rows. The fields are those of its output.
+#[derive(Clone)]
+pub(crate) enum RowOrder {
+    Kept,
+    /// It deals the rows out by these fields, so only rows that agree in those keep their order.
+    KeptBy(Vec<String>),
+    /// It makes rows of its own, and those that agree in these fields come in order.
+    MadeBy(Vec<String>),
+}
+
+/// A step's result depends on the order of the rows that agree in some fields, as a table's last row does.
+#[derive(Clone)]
+pub(crate) struct OrderNeed {
+    pub key: Vec<String>,
+    /// False where the order may well never show, as in a sink whose key is each row's own id.
+    pub is_certain: bool,
+}
+
+impl OrderNeed {
+    pub fn certain(key: &[String]) -> Self {
+        Self { key: key.to_vec(), is_certain: true }
+    }
 }
 
 impl From<Properties> for Derived {
     fn from(output: Properties) -> Self {
-        Self { output, writes: None, doubts: Vec::new(), needs_order_by: None }
+        Self { output, writes: None, doubts: Vec::new(), order: RowOrder::Kept, needs_order: None }
     }
 }
 
@@ -79,10 +98,6 @@ impl Derived {
     pub fn doubting(mut self, doubts: impl IntoIterator<Item = Doubt>) -> Self {
         self.doubts.extend(doubts);
         self
-    }
-
-    pub fn needing_order_by(self, key: &Fields) -> Self {
-        Self { needs_order_by: Some(key.names().map(str::to_owned).collect()), ..self }
     }
 }
 

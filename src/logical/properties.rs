@@ -96,6 +96,11 @@ impl Properties {
         Self { fields, ..self }
     }
 
+    /// Whether all these fields are part of the rows' key, and so are the same in each row that restates another.
+    pub fn are_of_key<'n>(&self, fields: impl IntoIterator<Item = &'n str>) -> bool {
+        fields.into_iter().all(|field| self.key.iter().flatten().any(|known| known == field))
+    }
+
     /// Notes that the rows get more fields after their own.
     pub fn appending(self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
         Ok(Self { fields: self.fields.with(more)?, ..self })

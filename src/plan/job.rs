@@ -72,8 +72,9 @@ pub(crate) struct StreamSummary {
     pub name: String,
     pub fields: Fields,
     pub is_exactly_once: bool,
-    /// No row replaces an earlier one.
-    pub only_appends: bool,
+    pub changes: ChangeKind,
+    /// The fields by which its rows are unique, or restate each other.
+    pub key: Option<Vec<String>>,
 }
 
 impl Plan {
@@ -121,7 +122,8 @@ impl Plan {
         let summarize = |stream: &NamedStream| StreamSummary {
             name: stream.name.clone(),
             fields: lowered.fields(stream.last).clone(),
-            only_appends: lowered.analysis.properties[stream.last].changes == ChangeKind::Appends,
+            changes: lowered.analysis.properties[stream.last].changes,
+            key: lowered.analysis.properties[stream.last].key.clone(),
             is_exactly_once: guarantees.is_exact[lowered.outputs[stream.last]],
         };
         let state_names = flow.states.iter().map(|state| state.name.clone());

@@ -20,6 +20,7 @@ mod program;
 mod sharding;
 mod stages;
 mod warnings;
+mod wider_doubts;
 
 pub(crate) use job::Plan;
 pub(crate) use outline::{BoxKind, Outline};

@@ -1,26 +1,27 @@
-//! Turns the doubts of a plan's nodes into warnings, and adds those that only the whole plan shows.
+//! Turns doubts into warnings, unless they are harmless in the plan as a whole, or the user has allowed them.
 //!
-//! A warning never stops a job that has run before. Those that name a plainly wrong answer do stop a new one.
+//! A warning never stops a job that has run before. Some of those about shards do stop a new one.
 
-use super::{
-    lower::Lowered,
-    sharding::{Route, routes},
-};
+use super::{lower::Lowered, wider_doubts::wider_doubts};
 use crate::{
     base::{Error, Result, Warning, with_topology},
-    logical::{ChangeKind, Doubt, DoubtKind, FilePlace, Graph, NodeId, Operation, Reordering, StateUse},
-    runtime::SinkInput,
+    logical::{ChangeKind, Doubt, DoubtKind, FileDoubt, FilePlace, Graph, NodeId, Operation, StateUse},
 };
+use std::{collections::BTreeSet, sync::Arc};
 
 /// What is doubtful in a topology.
 #[derive(Clone, Default)]
 pub(crate) struct Warnings {
     /// They hold for any input.
     pub certain: Vec<Warning>,
-    /// They hold for files too, but only once those take more than one batch.
-    pub of_several_batches: Vec<Warning>,
-    /// The user has said that some result may depend on batches.
-    pub allows_per_batch: bool,
+    /// They hold for files too, but only once those take more than one batch. Each comes with its stream.
+    pub of_several_batches: Vec<(Arc<str>, Warning)>,
+    /// The streams whose rows the user has allowed to depend on batches, and those that get their rows.
+    pub streams_per_batch: BTreeSet<Arc<str>>,
+    /// The states that those streams write.
+    pub states_per_batch: BTreeSet<String>,
+    /// The first warning that stops a new job.
+    refusal: Option<Warning>,
     /// The topology's file, if it has one.
     file: Option<String>,
 }
@@ -28,39 +29,55 @@ pub(crate) struct Warnings {
 impl Warnings {
     pub(super) fn of(lowered: &Lowered) -> Self {
         let graph = &lowered.graph;
-        let mut doubts = lowered.analysis.doubts.clone();
-        doubts.extend(lookups_of_later_writes(graph));
-        doubts.extend(misleading_paths(lowered));
-        if graph.options.shards > 1 {
-            doubts.extend(lost_orders(lowered));
-            doubts.extend(overtaking_lookups(lowered));
-        }
-        doubts.sort_by_key(|(node, _)| *node);
-
-        let allows_per_batch = graph.allowances.iter().any(|allowance| allowance.kind == DoubtKind::PerBatch);
-        let mut warnings = Self { allows_per_batch, file: graph.file.clone(), ..Self::default() };
-        for (place, stream, doubt) in &graph.file_doubts {
-            let is_allowed = graph
-                .allowances
-                .iter()
-                .any(|known| known.kind == doubt.kind && Some(&*known.stream) == stream.as_deref());
-            if !is_allowed {
+        let mut warnings = Self { file: graph.file.clone(), ..Self::default() };
+        warnings.note_allowed_batches(graph);
+        for FileDoubt { place, stream, doubt } in &graph.file_doubts {
+            let mut allowances =
+                graph.allowances.iter().filter(|allowance| Some(&*allowance.stream) == stream.as_deref());
+            if !allowances.any(|allowance| allowance.warning == doubt.kind.name()) {
                 warnings.certain.push(warning(graph, Some(*place), doubt.kind, doubt.message.clone()));
             }
         }
+
+        let mut doubts = lowered.analysis.doubts.clone();
+        doubts.extend(wider_doubts(lowered));
+        doubts.sort_by_key(|(node, _)| *node);
         for (id, doubt) in doubts {
-            if graph.allows(id, doubt.kind) || !matters(lowered, id, doubt.kind) {
-                continue;
-            }
-            let node = &graph.nodes[id];
-            let warning = warning(graph, node.place, doubt.kind, format!("{}: {}", node.label, doubt.message));
-            let is_of_files = doubt.kind == DoubtKind::PerBatch && lowered.analysis.properties[id].is_finite;
-            let list = if is_of_files { &mut warnings.of_several_batches } else { &mut warnings.certain };
-            if !list.contains(&warning) {
-                list.push(warning);
+            if !graph.allows(id, doubt.kind) && matters(lowered, id, doubt.kind) {
+                warnings.add(lowered, id, &doubt);
             }
         }
         warnings
+    }
+
+    fn add(&mut self, lowered: &Lowered, id: NodeId, doubt: &Doubt) {
+        let node = &lowered.graph.nodes[id];
+        let mut warning = warning(&lowered.graph, node.place, doubt.kind, format!("{}: {}", node.label, doubt.message));
+        if doubt.stops_new_job {
+            self.refusal.get_or_insert_with(|| warning.clone());
+            warning.message += ". A job that has never run is refused for this";
+        }
+        if doubt.kind == DoubtKind::PerBatch && lowered.analysis.properties[id].is_finite {
+            self.of_several_batches.push((node.stream.clone(), warning));
+        } else if !self.certain.contains(&warning) {
+            self.certain.push(warning);
+        }
+    }
+
+    fn note_allowed_batches(&mut self, graph: &Graph) {
+        let mut may_vary = vec![false; graph.nodes.len()];
+        for (id, node) in graph.nodes.iter().enumerate() {
+            may_vary[id] = graph.allows(id, DoubtKind::PerBatch)
+                || node.inputs.iter().any(|&input| may_vary[input])
+                || node.state().is_some_and(|state| self.states_per_batch.contains(state.name()));
+            if may_vary[id]
+                && let Some(StateUse::Writes(state)) = node.state()
+            {
+                self.states_per_batch.insert(state.to_owned());
+            }
+        }
+        let streams = graph.streams.iter().filter(|stream| may_vary[stream.last]);
+        self.streams_per_batch = streams.map(|stream| stream.name.as_str().into()).collect();
     }
 
     /// A warning with the topology's file in the reset that it names.
@@ -69,21 +86,9 @@ impl Warnings {
         Warning { name: warning.name, message: with_topology(&warning.message, file) }
     }
 
-    /// Fails if a job that has never run must not begin.
+    /// Fails if a job must not begin to run on this many shards.
     pub fn check_new_job(&self) -> Result<()> {
-        self.refuse(&[DoubtKind::ShardOrder, DoubtKind::FileFormat])
-    }
-
-    /// Fails if a job must not go from one shard to several.
-    pub fn check_new_shards(&self) -> Result<()> {
-        self.refuse(&[DoubtKind::ShardOrder])
-    }
-
-    fn refuse(&self, kinds: &[DoubtKind]) -> Result<()> {
-        let Some(warning) = self.certain.iter().find(|warning| kinds.iter().any(|kind| kind.name() == warning.name))
-        else {
-            return Ok(());
-        };
+        let Some(warning) = &self.refusal else { return Ok(()) };
         let cure = format!("If it is right as it is, give the stream `allow: [{}]`", warning.name);
         Err(Error::invalid(warning.message.clone()).advise(&cure))
     }
@@ -119,85 +124,4 @@ fn matters(lowered: &Lowered, id: NodeId, kind: DoubtKind) -> bool {
         }
         _ => true,
     }
-}
-
-/// Each node that looks up one of Tine's states, with that state.
-fn lookups(graph: &Graph) -> impl Iterator<Item = (NodeId, &str)> {
-    graph.nodes.iter().enumerate().filter_map(|(id, node)| match node.state()? {
-        StateUse::Reads(state) => Some((id, state)),
-        StateUse::Writes(_) | StateUse::ReadsExternal(_) => None,
-    })
-}
-
-fn lookups_of_later_writes(graph: &Graph) -> Vec<(NodeId, Doubt)> {
-    let mut doubts = Vec::new();
-    for (id, state) in lookups(graph) {
-        if graph.writer(state).is_some_and(|writer| graph.downstream(id, |_| true)[writer]) {
-            let message = format!(
-                "`{state}` is written after this step, so each row sees it as the batch before left it. On a backlog, a \
-                 key's second payment then does not see its first. For the row before, give the table `history`, write it \
-                 in a stream of its own, and look it up `as_of` a time just before the row's"
-            );
-            doubts.push((id, Doubt::new(DoubtKind::PerBatch, message)));
-        }
-    }
-    doubts
-}
-
-fn misleading_paths(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
-    let mut doubts = Vec::new();
-    for sink in &lowered.flow.sinks {
-        // A spout has no `allow`, so its dead letters could not go on.
-        let is_of_spout = matches!(sink.takes, SinkInput::DeadLetters)
-            && lowered.graph.nodes[sink.logical_node].operation().is_none();
-        if let Some(message) = &sink.writer.misleading_path
-            && !is_of_spout
-        {
-            doubts.push((sink.logical_node, Doubt::new(DoubtKind::FileFormat, message)));
-        }
-    }
-    doubts
-}
-
-fn lost_orders(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
-    let mut doubts = Vec::new();
-    for &Reordering { culprit, victim } in &lowered.reorderings {
-        let message = format!(
-            "its result depends on the order of a key's rows, and {} has dealt those to different shards. So an older row \
-             may overtake a newer one, and win. Choose by a field of the rows, as `last_value(x ORDER BY ts)` does, or \
-             add this step's key to that step's, or set `shards: 1`",
-            lowered.graph.nodes[culprit].label
-        );
-        if !lowered.graph.allows(culprit, DoubtKind::ShardOrder) {
-            doubts.push((victim, Doubt::new(DoubtKind::ShardOrder, message)));
-        }
-    }
-    doubts
-}
-
-/// The lookups that may run before a write which one shard would have made first.
-fn overtaking_lookups(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
-    let flow = &lowered.flow;
-    let routes = routes(flow);
-    // Both end with the exchange to the key's shard. A write that has gone no other way before that can't be behind.
-    let may_be_behind = |write: &Route, read: &Route| {
-        let way = |route: &Route| route.exchanges[..route.exchanges.len().saturating_sub(1)].to_vec();
-        write.origin == read.origin && !way(read).starts_with(&way(write))
-    };
-    let mut doubts = Vec::new();
-    for (id, state) in lookups(&lowered.graph) {
-        let reader = lowered.outputs[id];
-        let Some(writer) = flow.nodes.iter().position(|node| node.writes(state)) else { continue };
-        // A lookup `as_of` waits for the table's watermark.
-        let waits = flow.nodes[reader].step().is_some_and(|step| step.access.timers.is_some());
-        if !waits && routes[writer].iter().any(|write| routes[reader].iter().any(|read| may_be_behind(write, read))) {
-            let message = format!(
-                "the rows that write `{state}` cross more exchanges than those that look it up, so a lookup may run before \
-                 a write that one shard would have made first. Changes of 1 to 200 then add up to 380. Look it up \
-                 `as_of` the row's time, or set `shards: 1`"
-            );
-            doubts.push((id, Doubt::new(DoubtKind::ShardOrder, message)));
-        }
-    }
-    doubts
 }

@@ -28,7 +28,7 @@ impl Daemon {
         stored.check_settings(Some(&self.settings.deployment), None)?;
 
         if stored.shards == 1 && to > 1 {
-            self.plan.with_shards(to)?.warnings.check_new_shards()?;
+            self.plan.with_shards(to)?.warnings.check_new_job()?;
         }
 
         let old_plan = self.plan.with_shards(stored.shards)?;

@@ -6,11 +6,10 @@ use super::{
 };
 use crate::{
     base::excerpt,
-    logical::{Doubt, DoubtKind, FilePlace},
+    logical::{Doubt, DoubtKind, FileDoubt},
 };
 
-/// Each doubt comes with its place, and with its stream if it is in one.
-pub(super) fn months_for_minutes(root: &Node, top: &'static Section) -> Vec<(FilePlace, Option<String>, Doubt)> {
+pub(super) fn months_for_minutes(root: &Node, top: &'static Section) -> Vec<FileDoubt> {
     let mut durations = Vec::new();
     gather(root, ValueForm::Table(top), &mut Vec::new(), &mut durations);
     let mut doubts = Vec::new();
@@ -23,7 +22,11 @@ pub(super) fn months_for_minutes(root: &Node, top: &'static Section) -> Vec<(Fil
                 excerpt(text),
                 excerpt(text.replace('M', "m"))
             );
-            doubts.push((node.place, stream, Doubt::new(DoubtKind::MonthsForMinutes, message)));
+            doubts.push(FileDoubt {
+                place: node.place,
+                stream,
+                doubt: Doubt::new(DoubtKind::MonthsForMinutes, message),
+            });
         }
     }
     doubts

@@ -285,6 +285,8 @@ fn plan_with_fakes(plan: &Plan, feeds: &[Arc<Mutex<Feed>>]) -> Result<Plan> {
         *target = Arc::new(NullTarget { name: name.clone() });
     }
     plan.sinks.clear();
+    // A case runs several times, and `tine validate` has the topology's warnings.
+    plan.warnings = Default::default();
     Ok(plan)
 }
 

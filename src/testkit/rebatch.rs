@@ -9,6 +9,7 @@ use super::{
 use crate::{
     base::{Result, excerpt},
     data::{Fields, Type},
+    logical::ChangeKind,
     plan::Plan,
 };
 use serde_json::value::RawValue;
@@ -22,44 +23,98 @@ enum Batching {
     Joined,
 }
 
-/// The rows of each state and of each stream that only appends, sorted.
-type Ending = BTreeMap<String, Vec<String>>;
+/// How one run of a case has ended.
+struct Ending {
+    /// The message of a job that has stopped.
+    failure: Option<String>,
+    /// The sorted rows of each state and stream that is compared.
+    rows: BTreeMap<String, Vec<String>>,
+}
+
+/// A state or a stream whose rows must not depend on batches.
+struct Compared<'a> {
+    subject: Subject,
+    fields: &'a Fields,
+    /// Set for running values, of which only each key's last is the same in all runs.
+    last_by: Option<&'a [String]>,
+}
 
 /// Says how the case's ending differs, for each other way to batch it.
 pub(super) async fn differences(plan: &Plan, case: &Case) -> Result<Vec<String>> {
-    let expects_failure = case.steps.iter().any(|step| matches!(step.action, Action::ExpectFailure(_)));
-    if expects_failure || plan.warnings.allows_per_batch {
-        return Ok(Vec::new());
-    }
-    let Ok(written) = ending(plan, case, Batching::AsWritten).await? else { return Ok(Vec::new()) };
     let mut differences = Vec::new();
+    if case.steps.iter().any(|step| matches!(step.action, Action::ExpectFailure(_))) {
+        return Ok(differences);
+    }
+    let written = ending(plan, case, Batching::AsWritten).await?;
     for (batching, how) in
         [(Batching::RecordByRecord, "a record at a time"), (Batching::Joined, "with its sends joined")]
     {
-        let difference = match ending(plan, case, batching).await? {
-            Ok(other) => first_difference(&written, &other),
-            Err(failure) => Some(format!("the job stops: {failure}")),
-        };
+        let difference = first_difference(&written, &ending(plan, case, batching).await?);
         differences.extend(difference.map(|difference| format!("run {how}, {difference}")));
     }
     Ok(differences)
 }
 
 fn first_difference(written: &Ending, other: &Ending) -> Option<String> {
-    let (subject, rows) = written.iter().find(|(subject, rows)| other[*subject] != **rows)?;
+    if let Some(failure) = &other.failure {
+        return Some(format!("the job stops: {failure}"));
+    }
+    let (subject, rows) = written.rows.iter().find(|(subject, rows)| other.rows[*subject] != **rows)?;
+    let other_rows = &other.rows[subject];
     let only_in = |rows: &[String], others: &[String]| rows.iter().find(|row| !others.contains(row)).map(excerpt);
-    Some(match (only_in(&other[subject], rows), only_in(rows, &other[subject])) {
+    Some(match (only_in(other_rows, rows), only_in(rows, other_rows)) {
         (Some(new), Some(old)) => format!("{subject} has {new} and not {old}"),
         (Some(new), None) => format!("{subject} also has {new}"),
         (None, Some(old)) => format!("{subject} lacks {old}"),
-        (None, None) => format!("{subject} has {} rows and not {}", other[subject].len(), rows.len()),
+        (None, None) => format!("{subject} has {} rows and not {}", other_rows.len(), rows.len()),
     })
 }
 
-/// The inner error is the message of a job that has stopped.
-async fn ending(plan: &Plan, case: &Case, batching: Batching) -> Result<Result<Ending, String>> {
-    let streams = || plan.streams.iter().filter(|stream| stream.only_appends && plan.stream(&stream.name).is_ok());
-    let mut harness = Harness::new(plan, case, streams().map(|stream| stream.name.as_str())).await?;
+fn compared(plan: &Plan) -> Vec<Compared<'_>> {
+    let mut compared = Vec::new();
+    for state in plan.states.iter() {
+        if state.hidden_content().is_none() && !plan.warnings.states_per_batch.contains(&state.name) {
+            compared.push(Compared {
+                subject: Subject::State(state.name.clone()),
+                fields: &state.fields,
+                last_by: None,
+            });
+        }
+    }
+    for stream in &plan.streams {
+        let last_by = match (stream.changes, stream.key.as_deref()) {
+            (ChangeKind::RestatesLast, None) => continue,
+            (ChangeKind::RestatesLast, key) => key,
+            (ChangeKind::Appends | ChangeKind::Restates, _) => None,
+        };
+        if plan.stream(&stream.name).is_ok() && !plan.warnings.streams_per_batch.contains(&*stream.name) {
+            compared.push(Compared { subject: Subject::Stream(stream.name.clone()), fields: &stream.fields, last_by });
+        }
+    }
+    compared
+}
+
+async fn ending(plan: &Plan, case: &Case, batching: Batching) -> Result<Ending> {
+    let compared = compared(plan);
+    let streams = compared.iter().filter_map(|compared| match &compared.subject {
+        Subject::Stream(name) => Some(name.as_str()),
+        _ => None,
+    });
+    let mut harness = Harness::new(plan, case, streams).await?;
+    play(&mut harness, case, batching).await;
+
+    let mut ending = Ending { failure: harness.failure.as_ref().map(ToString::to_string), rows: BTreeMap::new() };
+    if ending.failure.is_none() {
+        for compared in &compared {
+            let rows = harness.rows(&compared.subject).await?;
+            ending.rows.insert(compared.subject.to_string(), compared.sorted(&rows));
+        }
+    }
+    Ok(ending)
+}
+
+/// Plays the steps that give input, and leaves out crashes and checks.
+async fn play(harness: &mut Harness, case: &Case, batching: Batching) {
     let mut unsent = Vec::<Delivery>::new();
     for step in &case.steps {
         if matches!(step.action, Action::Advance(_) | Action::End) {
@@ -79,20 +134,22 @@ async fn ending(plan: &Plan, case: &Case, batching: Batching) -> Result<Result<E
         }
     }
     harness.send(&unsent).await;
-    if let Some(failure) = &harness.failure {
-        return Ok(Err(failure.to_string()));
-    }
+}
 
-    let states = plan.states.iter().filter(|state| state.hidden_content().is_none());
-    let mut subjects: Vec<_> = states.map(|state| (Subject::State(state.name.clone()), &state.fields)).collect();
-    subjects.extend(streams().map(|stream| (Subject::Stream(stream.name.clone()), &stream.fields)));
-    let mut ending = Ending::new();
-    for (subject, fields) in subjects {
-        let mut rows: Vec<String> = harness.rows(&subject).await?.iter().map(|row| comparable(row, fields)).collect();
-        rows.sort();
-        ending.insert(subject.to_string(), rows);
+impl Compared<'_> {
+    /// `rows` are JSON objects, in the order in which they came.
+    fn sorted(&self, rows: &[Vec<u8>]) -> Vec<String> {
+        let mut shown: Vec<String> = match self.last_by {
+            None => rows.iter().map(|row| comparable(row, self.fields)).collect(),
+            Some(key) => {
+                let (key, _) = self.fields.select(key).expect("a stream has the fields of its key");
+                let last: BTreeMap<_, _> = rows.iter().map(|row| (comparable(row, &key), row)).collect();
+                last.into_values().map(|row| comparable(row, self.fields)).collect()
+            }
+        };
+        shown.sort();
+        shown
     }
-    Ok(Ok(ending))
 }
 
 /// A row's JSON, with floats cut to ten digits: the last digits of their sums vary with batches anyway.

@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, MAX_SHARDS, Result, check_name},
     logical::{
-        Doubt, FilePlace, Graph, LedgerKind, Node, NodeId, NodeKind, Options, Preview, RowSchemas, Vocabulary,
+        FileDoubt, FilePlace, Graph, LedgerKind, Node, NodeId, NodeKind, Options, Preview, RowSchemas, Vocabulary,
         looks_ahead,
     },
     runtime::OnError,
@@ -149,7 +149,7 @@ impl Topology {
     }
 
     /// Notes the file that the topology came from, and what is doubtful in its spelling.
-    pub(crate) fn note_file(&self, name: &str, doubts: Vec<(FilePlace, Option<String>, Doubt)>) {
+    pub(crate) fn note_file(&self, name: &str, doubts: Vec<FileDoubt>) {
         let graph = &mut self.0.lock().graph;
         graph.file = Some(name.to_owned());
         graph.file_doubts = doubts;

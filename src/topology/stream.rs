@@ -129,8 +129,8 @@ impl Stream {
     /// Silences one kind of warning, such as `per-batch`, for all the steps of the stream of this name.
     pub fn allow(&self, warning: &str) -> Self {
         self.topology.edit(|building| {
-            let kind = DoubtKind::parse(warning)?;
-            building.graph.allowances.push(Allowance { kind, stream: self.name.clone(), at: self.node });
+            let warning = DoubtKind::known_name(warning)?;
+            building.graph.allowances.push(Allowance { warning, stream: self.name.clone(), at: self.node });
             Ok(())
         });
         self.clone()

@@ -304,16 +304,22 @@ impl<'a> Committer<'a> {
         })
     }
 
-    /// Gives the warnings that hold for files only once those, or a state's final rows, take more than one batch.
+    /// Gives the warnings that hold for files only once their rows take more than one batch.
     fn warn_of_several_batches(&self, input: &Input, effects: &Effects) {
         let warnings = &self.engine.plan.warnings.of_several_batches;
-        let activity = &self.engine.monitor.activity;
         if warnings.is_empty() {
             return;
         }
-        let has_read_before = activity.recent().total(Counter::RecordsIn) > 0;
-        if (input.has_finite_records && has_read_before) || effects.final_cursor.is_some() {
-            activity.warn(warnings.clone());
+        let activity = &self.engine.monitor.activity;
+        let earlier = activity.recent();
+        let reads_again = input.has_finite_records && earlier.total(Counter::RecordsIn) > 0;
+        for (stream, warning) in warnings {
+            // The end of the input closes windows and brings final rows in batches of their own.
+            let emits_again = earlier.count(Counter::StreamRows, stream) > 0
+                && effects.counts.get(&(Counter::StreamRows, stream.clone())).is_some_and(|&rows| rows > 0);
+            if reads_again || emits_again || effects.final_cursor.is_some() {
+                activity.warn([warning.clone()]);
+            }
         }
     }
 

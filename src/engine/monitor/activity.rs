@@ -72,6 +72,10 @@ impl Recent {
         self.counts.get(&counter).map_or(0, |counts| counts.values().sum())
     }
 
+    pub fn count(&self, counter: Counter, label: &str) -> u64 {
+        self.counts.get(&counter).and_then(|counts| counts.get(label)).copied().unwrap_or(0)
+    }
+
     fn this_second(&mut self) -> &mut Second {
         let time = SystemClock.now_ms() / 1000;
         if self.seconds.back().is_none_or(|last| last.time < time) {

@@ -4,15 +4,16 @@
 //! for as long as their scales are fixed, and a quotient is a [`Numeric`].
 
 use super::{
-    cast::cast,
+    cast::{cast, power_of_ten},
     delegate::delegate,
     mistake::{Bound, Mistake},
-    unify::fixed_digits,
+    unify::Digits,
 };
 use crate::{
     data::{Decimal, Type},
-    expr::term::{DIVISION_BY_ZERO, Exact, Float, Int, Numeric, RowResult, SqlType, Term, Units},
+    expr::term::{DIVISION_BY_ZERO, Exact, Float, Int, Numeric, OddPart, RowResult, SqlType, Term, Units},
 };
+use datafusion_common::ScalarValue;
 use datafusion_expr::{Expr, Operator};
 
 pub(super) const INT_OVERFLOW: &str = "the result is too large for an int";
@@ -30,12 +31,19 @@ pub(crate) fn arithmetic(left: Term, operator: Operator, right: Term) -> Bound {
         );
     }
     if left.ty == SqlType::Int && right.ty == SqlType::Int {
-        return Ok(left.zip::<Int, Int, Int>(right, SqlType::Int, move |left, right| of_ints(left, operator, right)));
+        let mut result =
+            left.zip::<Int, Int, Int>(right, SqlType::Int, move |left, right| of_ints(left, operator, right));
+        if operator == Operator::Divide && result.provenance.is_part_of_time {
+            result.provenance.odd_part.get_or_insert(OddPart::Divided);
+        }
+        return Ok(result);
     }
-    match (operator, fixed_digits(&left), fixed_digits(&right)) {
-        (Operator::Plus | Operator::Minus, Some(one), Some(other)) => fixed_sum(left, operator, right, one, other),
-        (Operator::Multiply, Some(one), Some(other)) if one.1 + other.1 <= Type::MAX_DIGITS => {
-            fixed_product(left, right, one, other)
+    match (operator, Digits::of(&left), Digits::of(&right)) {
+        (Operator::Plus | Operator::Minus, Some(one), Some(other)) => {
+            fixed_sum(left, operator, right, one.covering(other))
+        }
+        (Operator::Multiply, Some(one), Some(other)) if one.scale + other.scale <= Type::MAX_DIGITS => {
+            Ok(fixed_product(cast(left, &one.ty())?, cast(right, &other.ty())?, one, other))
         }
         _ => Ok(of_numerics(left, operator, right)),
     }
@@ -78,36 +86,42 @@ pub(super) fn checked_float(result: f64, operands: &[f64]) -> RowResult<f64> {
     Ok(result)
 }
 
-/// The type of a result of so many digits, and the check that a row's result fits it.
-fn fixed_result(precision: u8, scale: u8) -> (SqlType, impl Fn(Option<i128>) -> RowResult<i128>) {
-    let precision = precision.min(Type::MAX_DIGITS);
-    let check = move |units: Option<i128>| match units {
-        Some(units) if (Decimal { units, scale }).fits(precision) => Ok(units),
+/// Fails for a result that has overflowed, or does not fit its type.
+fn checked_units(units: Option<i128>, digits: Digits) -> RowResult<i128> {
+    match units {
+        Some(units) if (Decimal { units, scale: digits.scale }).fits(digits.precision()) => Ok(units),
         _ => Err(DECIMAL_OVERFLOW.to_owned()),
-    };
-    (SqlType::Decimal(precision, scale), check)
+    }
 }
 
-/// `one` and `other` are the precision and the scale of each operand.
-fn fixed_sum(left: Term, operator: Operator, right: Term, one: (u8, u8), other: (u8, u8)) -> Bound {
-    let scale = one.1.max(other.1);
-    let whole_digits = (one.0 - one.1).max(other.0 - other.1) + 1;
-    let (ty, check) = fixed_result(whole_digits + scale, scale);
-    let left = cast(left, &ty)?;
-    let right = cast(right, &ty)?;
-    Ok(left.zip::<Units, Units, Units>(right, ty, move |left, right| {
-        check(if operator == Operator::Plus { left.checked_add(right) } else { left.checked_sub(right) })
+/// `operands` has room for the values of both.
+fn fixed_sum(left: Term, operator: Operator, right: Term, operands: Digits) -> Bound {
+    let digits = Digits { whole: operands.whole + 1, ..operands };
+    let left = cast(left, &digits.ty())?;
+    let right = cast(right, &digits.ty())?;
+    Ok(left.zip::<Units, Units, Units>(right, digits.ty(), move |left, right| {
+        checked_units(
+            if operator == Operator::Plus { left.checked_add(right) } else { left.checked_sub(right) },
+            digits,
+        )
     }))
 }
 
-fn fixed_product(left: Term, right: Term, one: (u8, u8), other: (u8, u8)) -> Bound {
-    let (ty, check) = fixed_result(one.0 + other.0, one.1 + other.1);
-    let left = cast(left, &SqlType::Decimal(one.0, one.1))?;
-    let right = cast(right, &SqlType::Decimal(other.0, other.1))?;
-    Ok(left.zip::<Units, Units, Units>(right, ty, move |left, right| check(left.checked_mul(right))))
+/// The operands are decimals, of the sizes `one` and `other`.
+fn fixed_product(left: Term, right: Term, one: Digits, other: Digits) -> Term {
+    let digits = Digits { whole: one.whole + other.whole, scale: one.scale + other.scale };
+    left.zip::<Units, Units, Units>(right, digits.ty(), move |left, right| {
+        checked_units(left.checked_mul(right), digits)
+    })
 }
 
 fn of_numerics(left: Term, operator: Operator, right: Term) -> Term {
+    // `None` for a quotient that may never end.
+    let places = match operator {
+        Operator::Multiply => Some(left.places() + right.places()),
+        Operator::Divide => places_of_reciprocal(&right).map(|more| left.places() + more),
+        _ => Some(left.places().max(right.places())),
+    };
     let mut result = left.zip::<Exact, Exact, Exact>(right, SqlType::Numeric, move |left, right| match operator {
         Operator::Plus => Ok(left.plus(&right)),
         Operator::Minus => Ok(left.minus(&right)),
@@ -116,8 +130,20 @@ fn of_numerics(left: Term, operator: Operator, right: Term) -> Term {
         Operator::Modulo => left.modulo(&right),
         other => unreachable!("{other} is no arithmetic"),
     });
-    result.provenance.is_quotient |= operator == Operator::Divide;
+    result.provenance.places = places.unwrap_or(0);
+    result.provenance.is_quotient |= places.is_none();
     result
+}
+
+/// The places of 1 / `divisor`, if that is a constant such as 100 or 0.25, by which every quotient ends.
+fn places_of_reciprocal(divisor: &Term) -> Option<u32> {
+    let (units, scale) = match *divisor.as_constant()? {
+        ScalarValue::Int64(int) => (int?.into(), 0),
+        ScalarValue::Decimal128(units, _, scale) => (units?, scale.unsigned_abs()),
+        _ => return None,
+    };
+    let exponent = (0..=Type::MAX_DIGITS).find(|&exponent| power_of_ten(exponent).checked_rem(units) == Some(0))?;
+    Some(exponent.saturating_sub(scale).into())
 }
 
 pub(crate) fn negate(term: Term) -> Bound {

@@ -1,4 +1,4 @@
-//! Casts, whether they are written or implied.
+//! Casts from one of Tine's types to another, whether they are written or implied.
 
 use super::mistake::{Bound, Mistake};
 use crate::{
@@ -15,6 +15,7 @@ use arrow::{
     compute::{CastOptions, can_cast_types, cast_with_options, take},
     datatypes::{DataType, Field, IntervalMonthDayNano},
 };
+use datafusion_common::format::DEFAULT_CAST_OPTIONS;
 use std::sync::Arc;
 
 pub(super) const MICROS_A_DAY: i64 = 86_400_000_000;
@@ -90,13 +91,17 @@ pub(super) fn arrow_cast(term: Term, to: &SqlType) -> Bound {
         return Err(Mistake::Misfit(format!("{} can't be cast to {to}", term.ty)));
     }
     Ok(Term::call(to.clone(), vec![term], move |call| {
-        let options = CastOptions { safe: call.is_lenient, ..CastOptions::default() };
+        let options = CastOptions { safe: call.is_lenient, ..DEFAULT_CAST_OPTIONS };
         Ok(cast_with_options(&call.arguments[0], &target, &options)?)
     }))
 }
 
 /// Casts to just this Arrow type, which a function of DataFusion's asks for.
 pub(crate) fn coerce_to_arrow(term: Term, arrow: &DataType) -> Bound {
+    if term.ty == SqlType::Int && matches!(arrow, DataType::Duration(_) | DataType::Date64) {
+        // The int counts in that type's own unit.
+        return arrow_cast(term, &SqlType::Foreign(arrow.clone()));
+    }
     let nearest = coerce(term, &SqlType::of_arrow(arrow))?;
     if nearest.ty.arrow() == *arrow {
         return Ok(nearest);

@@ -6,7 +6,7 @@ use super::{
     cast::{MICROS_A_DAY, cast},
     delegate::{delegate, delegate_operator},
     mistake::Bound,
-    unify::{Scales, unify},
+    unify::{Scales, choice_coercion, unify},
 };
 use crate::expr::term::{Bytes, Connective, Exact, Float, Interval, Rows, SqlType, Term, Units};
 use arrow::{
@@ -14,10 +14,7 @@ use arrow::{
     compute::{SortOptions, interleave, nullif},
 };
 use datafusion_common::Result;
-use datafusion_expr::{
-    Operator,
-    type_coercion::binary::{comparison_coercion, type_union_coercion},
-};
+use datafusion_expr::{Operator, type_coercion::binary::comparison_coercion};
 use std::cmp::Ordering;
 
 /// A term whose values sort as Postgres sorts those of this one.
@@ -92,7 +89,7 @@ pub(crate) fn null_if(arguments: Vec<Term>, scales: Scales) -> Bound {
 
 /// `greatest` or `least`, which skip nulls. Of equal values the first is taken.
 pub(crate) fn extreme(arguments: Vec<Term>, wanted: Ordering, scales: Scales) -> Bound {
-    let arguments = unify(arguments, scales, type_union_coercion)?;
+    let arguments = unify(arguments, scales, choice_coercion)?;
     let ty = arguments[0].ty.clone();
     let key = sort_key(Term::item(&arguments[0], ty.clone()))?;
     let result = Term::call(ty, arguments, move |call| {

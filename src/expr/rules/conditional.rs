@@ -1,13 +1,12 @@
 //! `CASE` and `coalesce`, which work out only what each row needs.
 
 use super::{
-    cast::coerce,
+    cast::{cast, coerce},
     mistake::{Bound, Mistake},
-    unify::{Scales, unify},
+    unify::{Scales, choice_coercion, unify},
 };
 use crate::expr::term::{SqlType, Term};
-use arrow::datatypes::DataType;
-use datafusion_expr::type_coercion::binary::{type_union_coercion, type_union_resolution};
+use datafusion_expr::type_coercion::binary::type_union_coercion;
 
 /// An operand of `AND`, `OR` or `NOT`.
 pub(crate) fn condition(term: Term) -> Bound {
@@ -31,8 +30,14 @@ pub(crate) fn case(conditions: Vec<Term>, values: Vec<Term>, scales: Scales) -> 
 
 /// There must be at least one argument.
 pub(crate) fn coalesce(arguments: Vec<Term>, scales: Scales) -> Bound {
-    let fallback = |left: &DataType, right: &DataType| {
-        type_union_resolution(&[left.clone(), right.clone()]).or_else(|| type_union_coercion(left, right))
-    };
-    Ok(Term::coalesce(unify(arguments, scales, fallback)?))
+    Ok(Term::coalesce(unify(arguments, scales, choice_coercion)?))
+}
+
+/// As [`coalesce`], except that text makes text of what is beside it, so that `nvl(n, 'none')` works.
+pub(crate) fn nvl(mut arguments: Vec<Term>, scales: Scales) -> Bound {
+    let has = |ty: SqlType| arguments.iter().any(|argument| argument.ty == ty);
+    if has(SqlType::Text) && !has(SqlType::Json) {
+        arguments = arguments.into_iter().map(|argument| cast(argument, &SqlType::Text)).collect::<Bound<_>>()?;
+    }
+    coalesce(arguments, scales)
 }

@@ -1,7 +1,7 @@
 //! Arithmetic on dates, timestamps and intervals.
 
 use super::{
-    cast::{MICROS_A_DAY, cast},
+    cast::{MICROS_A_DAY, cast, coerce_to_arrow},
     delegate::delegate_operator,
     mistake::Bound,
 };
@@ -9,9 +9,8 @@ use crate::{
     base::planted,
     expr::term::{DIVISION_BY_ZERO, Date, Float, Int, Interval, Micros, RowResult, Span, SqlType, Term},
 };
-use arrow::datatypes::IntervalMonthDayNano;
+use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 use chrono::{DateTime, Months, NaiveDate, NaiveDateTime};
-use datafusion_common::ScalarValue;
 use datafusion_expr::Operator;
 
 pub(super) const OUT_OF_RANGE: &str = "the time is out of range";
@@ -23,6 +22,13 @@ pub(crate) fn time_arithmetic(left: Term, operator: Operator, right: Term) -> Bo
     use SqlType as T;
     let sign = if operator == Minus { -1 } else { 1 };
     match (left.ty.clone(), operator, right.ty.clone()) {
+        (day, Plus | Minus, time) if day.is_time() && time.is_time_of_day() => {
+            time_arithmetic(left, operator, since_midnight(right)?)
+        }
+        (time, Plus, day) if day.is_time() && time.is_time_of_day() => time_arithmetic(right, Plus, left),
+        (one, Minus, other) if one.is_time_of_day() && other.is_time_of_day() => {
+            time_arithmetic(since_midnight(left)?, Minus, since_midnight(right)?)
+        }
         (T::Int | T::Interval | T::Span, Plus, time) if time.is_time() => time_arithmetic(right, Plus, left),
         (number, Multiply, T::Interval | T::Span) if number.is_number() => time_arithmetic(right, Multiply, left),
 
@@ -34,7 +40,7 @@ pub(crate) fn time_arithmetic(left: Term, operator: Operator, right: Term) -> Bo
         }
         (T::Date, Plus | Minus, T::Interval | T::Span) => {
             // Postgres always gives a timestamp. Jobs rely on a date and whole days being a date.
-            let is_date = is_whole_days(&right) || planted!(IntervalCutToDays);
+            let is_date = right.is_whole_days() || planted!(IntervalCutToDays);
             let moved = time_arithmetic(cast(left, &T::Local)?, operator, right)?;
             if is_date { cast(moved, &T::Date) } else { Ok(moved) }
         }
@@ -55,25 +61,30 @@ pub(crate) fn time_arithmetic(left: Term, operator: Operator, right: Term) -> Bo
         (T::Interval, Plus | Minus, T::Span) | (T::Span, Plus | Minus, T::Interval) => {
             delegate_operator(cast(left, &T::Interval)?, operator, cast(right, &T::Interval)?)
         }
-        (T::Interval | T::Span, Multiply | Divide, number) if number.is_number() => {
-            let interval = cast(left, &T::Interval)?;
-            Ok(interval.zip::<Interval, Float, Interval>(
-                cast(right, &T::Float)?,
-                T::Interval,
-                move |interval, factor| match operator {
-                    Multiply => scale(interval, |part| part * factor),
-                    _ if factor == 0.0 => Err(DIVISION_BY_ZERO.to_owned()),
-                    _ => scale(interval, |part| part / factor),
-                },
-            ))
-        }
+        (T::Interval | T::Span, Multiply | Divide, number) if number.is_number() => scaled(left, operator, right),
         _ => delegate_operator(left, operator, right),
     }
 }
 
-fn is_whole_days(interval: &Term) -> bool {
-    let Some(ScalarValue::IntervalMonthDayNano(constant)) = interval.as_constant() else { return false };
-    constant.is_none_or(|interval| interval.nanoseconds % (MICROS_A_DAY * 1000) == 0)
+/// The span from midnight to a time of day.
+fn since_midnight(time: Term) -> Bound {
+    let micros = coerce_to_arrow(time, &DataType::Time64(TimeUnit::Microsecond))?;
+    cast(cast(micros, &SqlType::Int)?, &SqlType::Span)
+}
+
+/// An interval that is multiplied or divided by a number.
+fn scaled(interval: Term, operator: Operator, number: Term) -> Bound {
+    let is_whole_days = interval.is_whole_days() && operator == Operator::Multiply && number.ty == SqlType::Int;
+    let factor = cast(number, &SqlType::Float)?;
+    let scale_row = move |interval, factor: f64| match operator {
+        Operator::Multiply => scale(interval, |part| part * factor),
+        _ if factor == 0.0 => Err(DIVISION_BY_ZERO.to_owned()),
+        _ => scale(interval, |part| part / factor),
+    };
+    let mut scaled =
+        cast(interval, &SqlType::Interval)?.zip::<Interval, Float, Interval>(factor, SqlType::Interval, scale_row);
+    scaled.provenance.is_whole_days = is_whole_days;
+    Ok(scaled)
 }
 
 /// A time's date and time of day in UTC, or a local time's own.

@@ -42,17 +42,15 @@ pub(crate) fn list_function(function: &Arc<ScalarUDF>, arguments: &[Term]) -> Bo
 fn with_common_numbers(name: &str, arguments: &[Term]) -> Bound<Vec<Term>> {
     let takes_part = |ty: &SqlType| ty.innermost().is_number() && (*ty != SqlType::Int || name == "make_array");
     let mut common = SqlType::Null;
+    let mut most_places = 0;
     for argument in arguments.iter().filter(|argument| takes_part(&argument.ty)) {
         common = common_of(&common, argument.ty.innermost(), Scales::Widen, |_, _| None).expect("numbers have one");
-    }
-    let scales = arguments.iter().filter(|argument| takes_part(&argument.ty)).map(|argument| {
-        match argument.ty.fixed().innermost() {
-            SqlType::Decimal(_, scale) => *scale,
-            _ => 0,
+        if let &SqlType::Decimal(_, scale) = argument.ty.fixed().innermost() {
+            most_places = most_places.max(scale);
         }
-    });
+    }
     if common == SqlType::Numeric {
-        common = SqlType::Decimal(Type::MAX_DIGITS, scales.max().unwrap_or(0));
+        common = SqlType::Decimal(Type::MAX_DIGITS, most_places);
     }
     let mut cast_arguments = Vec::new();
     for argument in arguments {

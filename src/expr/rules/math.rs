@@ -4,6 +4,7 @@ use super::{
     arithmetic::{INT_OVERFLOW, checked_float},
     cast::cast,
     mistake::Bound,
+    unify::Digits,
 };
 use crate::{
     base::planted,
@@ -46,7 +47,8 @@ fn round(arguments: &[Term], rounding: Rounding) -> Bound<Option<Term>> {
         [number, places] if places.ty == SqlType::Int => (number.clone(), places.clone()),
         _ => return Ok(None),
     };
-    let mut rounded = match (&number.ty, places.as_int()) {
+    let constant_places = places.as_int();
+    let mut rounded = match (&number.ty, constant_places) {
         // Postgres makes a float or a decimal of an int here. Jobs rely on `round(n, -2) / 100` being an int.
         (SqlType::Int, _) if rounding == Rounding::Nearest => {
             number.zip::<Exact, Int, Int>(places, SqlType::Int, move |number, places| {
@@ -55,13 +57,26 @@ fn round(arguments: &[Term], rounding: Rounding) -> Bound<Option<Term>> {
         }
         (SqlType::Int, _) if arguments.len() == 1 => cast(number, &SqlType::Float)?,
         (SqlType::Float, _) => return Ok(None),
-        (_, Some(places)) if places <= Type::MAX_DIGITS.into() => to_fixed_places(number, places, rounding)?,
+        (_, Some(places)) if has_room_for(&number, places) => to_fixed_places(number, places, rounding)?,
         _ => number.zip::<Exact, Int, Exact>(places, SqlType::Numeric, move |number, places| {
             Ok(number.round(places, rounding))
         }),
     };
-    rounded.provenance.is_quotient = false;
+    if let Some(places) = constant_places {
+        rounded.provenance.is_quotient = false;
+        rounded.provenance.places = places.clamp(0, u16::MAX.into()) as u32;
+    }
     Ok(Some(rounded))
+}
+
+/// Whether a fixed decimal of so many places leaves enough digits before the point.
+fn has_room_for(number: &Term, places: i64) -> bool {
+    /// It leaves 28 digits for a value of unknown size.
+    const MOST_PLACES: i64 = 10;
+    match Digits::of(number) {
+        Some(digits) => places <= (Type::MAX_DIGITS - digits.whole).into(),
+        None => places <= MOST_PLACES,
+    }
 }
 
 fn to_fixed_places(number: Term, places: i64, rounding: Rounding) -> Bound {

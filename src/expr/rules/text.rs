@@ -23,7 +23,7 @@ fn numeric_as_text(term: Term) -> Bound {
     if term.ty == SqlType::Numeric { cast(term, &SqlType::Text) } else { Ok(term) }
 }
 
-/// `||` of anything but lists.
+/// `||`. DataFusion has made a call of it already where an operand is a list.
 pub(crate) fn concatenate(left: Term, right: Term) -> Bound {
     delegate_operator(numeric_as_text(left)?, Operator::StringConcat, numeric_as_text(right)?)
 }

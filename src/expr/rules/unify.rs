@@ -10,6 +10,7 @@ use crate::{
     expr::term::{SqlType, Term},
 };
 use arrow::datatypes::DataType;
+use datafusion_expr::type_coercion::binary::{type_union_coercion, type_union_resolution};
 
 /// What becomes of decimals of different scales where they meet.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,20 +24,53 @@ pub(crate) enum Scales {
 /// DataFusion's common type of two others, for the mixtures that Postgres refuses, such as text and numbers.
 pub(super) type Fallback = fn(&DataType, &DataType) -> Option<DataType>;
 
-/// The precision and the scale of a decimal that holds each of a term's values. `None` unless it has fixed ones.
-pub(super) fn fixed_digits(term: &Term) -> Option<(u8, u8)> {
-    match term.as_int() {
-        Some(constant) => Some((constant.unsigned_abs().max(1).ilog10() as u8 + 1, 0)),
-        None => digits_of_type(&term.ty),
+/// The size of a fixed decimal.
+#[derive(Clone, Copy)]
+pub(super) struct Digits {
+    /// Before the point.
+    pub whole: u8,
+    pub scale: u8,
+}
+
+impl Digits {
+    /// Of a decimal that holds each of a term's values. `None` unless the term has a fixed scale.
+    pub fn of(term: &Term) -> Option<Self> {
+        match term.as_int() {
+            Some(constant) => Some(Self { whole: constant.unsigned_abs().max(1).ilog10() as u8 + 1, scale: 0 }),
+            None => Self::of_type(&term.ty),
+        }
+    }
+
+    fn of_type(ty: &SqlType) -> Option<Self> {
+        match *ty {
+            SqlType::Int => Some(Self { whole: INT_DIGITS, scale: 0 }),
+            SqlType::Decimal(precision, scale) => Some(Self { whole: precision - scale, scale }),
+            _ => None,
+        }
+    }
+
+    /// Of a decimal that holds the values of both.
+    pub fn covering(self, other: Self) -> Self {
+        Self { whole: self.whole.max(other.whole), scale: self.scale.max(other.scale) }
+    }
+
+    /// It has fewer whole digits if there are too many for a field.
+    pub fn precision(self) -> u8 {
+        (self.whole + self.scale).min(Type::MAX_DIGITS)
+    }
+
+    pub fn fits(self) -> bool {
+        self.whole + self.scale <= Type::MAX_DIGITS
+    }
+
+    pub fn ty(self) -> SqlType {
+        SqlType::Decimal(self.precision(), self.scale)
     }
 }
 
-fn digits_of_type(ty: &SqlType) -> Option<(u8, u8)> {
-    match *ty {
-        SqlType::Int => Some((INT_DIGITS, 0)),
-        SqlType::Decimal(precision, scale) => Some((precision, scale)),
-        _ => None,
-    }
+/// The fallback of the functions that choose one of their arguments. Text beside a number is read as a number.
+pub(super) fn choice_coercion(left: &DataType, right: &DataType) -> Option<DataType> {
+    type_union_resolution(&[left.clone(), right.clone()]).or_else(|| type_union_coercion(left, right))
 }
 
 /// Casts all terms to their common type. There must be at least one.
@@ -50,9 +84,9 @@ pub(super) fn common_type(terms: &[Term], scales: Scales, fallback: Fallback) ->
     let has_json = terms.iter().any(|term| term.ty == SqlType::Json);
     let mut common = SqlType::Null;
     for term in terms {
-        let ty = match fixed_digits(term) {
+        let ty = match Digits::of(term) {
             // A small literal asks for no more digits than it has.
-            Some((precision, scale)) if has_decimal => SqlType::Decimal(precision, scale),
+            Some(digits) if has_decimal => digits.ty(),
             _ if has_json && term.as_text().is_some_and(is_json) => SqlType::Json,
             _ => term.ty.clone(),
         };
@@ -92,10 +126,9 @@ pub(super) fn common_of(left: &SqlType, right: &SqlType, scales: Scales, fallbac
 
 /// A fixed decimal that holds both types, if there is one.
 fn common_decimal(left: &SqlType, right: &SqlType, scales: Scales) -> Option<SqlType> {
-    let (left_precision, left_scale) = digits_of_type(left)?;
-    let (right_precision, right_scale) = digits_of_type(right)?;
-    let scale = left_scale.max(right_scale);
-    let precision = (left_precision - left_scale).max(right_precision - right_scale) + scale;
-    let changes_a_scale = scales == Scales::Keep && left_scale != right_scale;
-    (precision <= Type::MAX_DIGITS && !changes_a_scale).then_some(SqlType::Decimal(precision, scale))
+    let left = Digits::of_type(left)?;
+    let right = Digits::of_type(right)?;
+    let both = left.covering(right);
+    let changes_a_scale = scales == Scales::Keep && left.scale != right.scale;
+    (both.fits() && !changes_a_scale).then(|| both.ty())
 }

@@ -1,12 +1,48 @@
-//! Time zones, which each row may name for itself.
+//! `AT TIME ZONE`, and time zones, which each row may name for itself.
 
-use super::intervals::{OUT_OF_RANGE, civil, micros_of};
-use crate::{data::parse_zone, expr::term::RowResult};
-use arrow::array::timezone::Tz;
-use chrono::{Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use super::{
+    intervals::{OUT_OF_RANGE, civil, micros_of},
+    mistake::Bound,
+    time_arguments::{as_name, as_timestamp},
+};
+use crate::{
+    data::parse_zone,
+    expr::term::{Micros, RowResult, SqlType, Term, Text},
+};
+use arrow::{array::timezone::Tz, compute::kernels::cast_utils::string_to_datetime};
+use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 
 /// The last year for which the library has each zone's changes of offset.
 const LAST_KNOWN_YEAR: i32 = 2099;
+
+pub(super) fn as_zone(zone: &Term) -> Bound {
+    as_name(zone, "a zone", Zone::parse)
+}
+
+/// An instant becomes what the zone's clocks show then, and such a local time becomes its instant.
+pub(super) fn at_time_zone(time: &Term, zone: Term) -> Bound {
+    // This also refuses a constant text that is no time.
+    let timestamp = as_timestamp(time)?;
+    Ok(match time.ty {
+        SqlType::Text => time.clone().zip::<Text, Text, Micros>(zone, SqlType::Instant, text_at_time_zone),
+        SqlType::Instant => timestamp
+            .zip::<Micros, Text, Micros>(zone, SqlType::Local, |instant, zone| Zone::parse(zone)?.local(instant)),
+        _ => timestamp
+            .zip::<Micros, Text, Micros>(zone, SqlType::Instant, |local, zone| Zone::parse(zone)?.instant(local)),
+    })
+}
+
+/// A text is an instant if it has an offset, and else a local time.
+fn text_at_time_zone(text: &str, zone: &str) -> RowResult<i64> {
+    let read_at = |seconds_east| {
+        let offset = FixedOffset::east_opt(seconds_east).expect("it is less than a day");
+        string_to_datetime(&offset, text).map(|time| time.timestamp_micros()).map_err(|cause| cause.to_string())
+    };
+    let in_utc = read_at(0)?;
+    let has_offset = in_utc == read_at(3600)?;
+    let zone = Zone::parse(zone)?;
+    if has_offset { zone.local(in_utc) } else { zone.instant(in_utc) }
+}
 
 pub(super) struct Zone(Tz);
 

@@ -12,11 +12,14 @@
 mod evaluate;
 mod kernel;
 mod numeric;
+mod provenance;
 mod tree;
 mod types;
 
 pub(super) use evaluate::Rows;
 pub(super) use kernel::{Bytes, Date, Exact, ExactList, Float, Int, Interval, Micros, RowResult, Span, Text, Units};
 pub(super) use numeric::{DIVISION_BY_ZERO, Numeric, Rounding};
-pub(super) use tree::{Call, Connective, Provenance, Term};
+pub(crate) use provenance::OddPart;
+pub(super) use provenance::Provenance;
+pub(super) use tree::{Call, Connective, Term};
 pub(super) use types::SqlType;

@@ -41,6 +41,10 @@ fn power_of_ten(exponent: u32) -> BigInt {
     }
 }
 
+fn finite(float: f64) -> Result<f64, String> {
+    if float.is_finite() { Ok(float) } else { Err(format!("a decimal can't be {float}")) }
+}
+
 /// The divisor must not be zero.
 fn divide(dividend: &BigInt, divisor: &BigInt, rounding: Rounding) -> BigInt {
     let quotient = dividend / divisor;
@@ -101,10 +105,12 @@ impl Numeric {
 
     /// Takes a float's first 15 digits, which are those that a float is sure to keep. So 1.005 stays 1.005.
     pub fn from_float(float: f64) -> Result<Self, String> {
-        if !float.is_finite() {
-            return Err(format!("a decimal can't be {float}"));
-        }
-        Ok(Self::parse(&format!("{float:.14e}"))?.without_trailing_zeros())
+        Ok(Self::parse(&format!("{:.14e}", finite(float)?))?.without_trailing_zeros())
+    }
+
+    /// The shortest decimal that stands for a float.
+    pub fn from_all_digits(float: f64) -> Result<Self, String> {
+        Self::parse(&format!("{:e}", finite(float)?))
     }
 
     /// The nearest float.

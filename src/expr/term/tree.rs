@@ -1,6 +1,6 @@
 //! The tree of a typed expression.
 
-use super::types::SqlType;
+use super::{provenance::Provenance, types::SqlType};
 use arrow::array::ArrayRef;
 use datafusion_common::{Result, ScalarValue};
 use std::sync::Arc;
@@ -13,17 +13,6 @@ pub(crate) struct Term {
     /// Some row may make it fail. One that can't fail needs no guard, and so may run over all rows at once.
     pub(super) can_fail: bool,
     pub(super) node: Arc<Node>,
-}
-
-/// Where a number's digits come from, which tells whether a field may lose some of them.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Provenance {
-    /// It stems from a field of decimals, and so may be money.
-    pub has_decimal_input: bool,
-    /// It stems from a quotient of decimals that has not been rounded since.
-    pub is_quotient: bool,
-    /// A field of decimals was turned into a float on the way, with no cast that asked for that.
-    pub went_through_float: bool,
 }
 
 pub(super) enum Node {
@@ -68,22 +57,6 @@ pub(crate) struct Call<'a> {
     pub output: &'a SqlType,
     /// A row that would fail is to be null instead, as in `TRY_CAST`.
     pub is_lenient: bool,
-}
-
-impl Provenance {
-    /// Of a value of this type that is made of these operands.
-    fn of<'a>(ty: &SqlType, operands: impl IntoIterator<Item = &'a Term>) -> Self {
-        let mut merged = Self::default();
-        if !ty.innermost().is_number() {
-            return merged;
-        }
-        for Term { provenance, .. } in operands {
-            merged.has_decimal_input |= provenance.has_decimal_input;
-            merged.is_quotient |= provenance.is_quotient;
-            merged.went_through_float |= provenance.went_through_float;
-        }
-        merged
-    }
 }
 
 impl Term {

@@ -144,6 +144,10 @@ impl SqlType {
         matches!(self, Self::Instant | Self::Local)
     }
 
+    pub fn is_time_of_day(&self) -> bool {
+        matches!(self, Self::Foreign(DataType::Time32(_) | DataType::Time64(_)))
+    }
+
     /// Whether it is a date or a timestamp.
     pub fn is_time(&self) -> bool {
         self.is_timestamp() || *self == Self::Date

@@ -1,6 +1,6 @@
 //! The aggregates that a step is given, in SQL or in Rust, and how they are fitted to its fields.
 
-use super::aggregation::{AggregateField, Aggregation, Argument};
+use super::aggregation::{AggregateField, Aggregation, Argument, RowsUsed};
 use crate::{
     aggregate::{Aggregate, Aggregator, Call, CombinerAggregator, Keeps, Kind, ReducerAggregator, UsersAggregate},
     base::{Error, Result, unknown_name},
@@ -69,7 +69,7 @@ impl Agg {
                 let (fields, columns) = context.fields().select(inputs)?;
                 let aggregate = aggregate(&fields, &outputs);
                 Ok(AggregateField {
-                    counts_repeats: true,
+                    uses: RowsUsed::Each,
                     goes_by_arrival: aggregate.kind != Kind::Combiner,
                     names: outputs.names().map(str::to_owned).collect(),
                     // Format 1's manifest holds this text, so it must never be reworded.
@@ -127,6 +127,8 @@ fn bind_sql(name: &str, text: &str, context: &Context<'_>) -> Result<AggregateFi
         bind_registered(&call, make, Field::new(name, ty.clone()), &scope)?
     } else if Aggregate::NAMES.contains(&&*call.function) {
         bind_builtin(&call, &scope)?
+    } else if scope.functions.has(&call.function) {
+        return Err(sql.not_an_aggregate());
     } else {
         let known = Aggregate::NAMES.into_iter().chain(registered.keys().map(String::as_str));
         return Err(Error::invalid(unknown_name("aggregate", &call.function, known)));
@@ -139,10 +141,9 @@ fn bind_sql(name: &str, text: &str, context: &Context<'_>) -> Result<AggregateFi
         return Err(Error::invalid("its FILTER must be true or false"));
     }
     let is_sum_of_ints = aggregate.keeps == Keeps::Total && aggregate.outputs == [Type::Int];
-    let picks_values = matches!(&*call.function, "min" | "max" | "first_value" | "last_value" | "approx_distinct");
     let keeps_order = matches!(&*call.function, "first_value" | "last_value" | "array_agg");
     Ok(AggregateField {
-        counts_repeats: !picks_values && !call.is_distinct,
+        uses: rows_used(&call),
         goes_by_arrival: keeps_order && call.order.is_empty(),
         names: vec![name.to_owned()],
         call: call.canonical,
@@ -152,6 +153,15 @@ fn bind_sql(name: &str, text: &str, context: &Context<'_>) -> Result<AggregateFi
         filter,
         aggregate,
     })
+}
+
+fn rows_used(call: &AggregateCall) -> RowsUsed {
+    match &*call.function {
+        "last_value" => RowsUsed::Last,
+        "min" | "max" | "first_value" => RowsUsed::Extreme,
+        function if call.is_distinct || function == "approx_distinct" => RowsUsed::EachValue,
+        _ => RowsUsed::Each,
+    }
 }
 
 fn plan_all(arguments: &[Sql], scope: &Scope) -> Result<Vec<Expression>> {

@@ -16,6 +16,18 @@ pub(crate) enum Argument {
     Computed(Expression),
 }
 
+/// Which of its rows show in an aggregate's result. That tells what a row does to it which a later one has replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RowsUsed {
+    /// As in a sum.
+    Each,
+    /// As in a distinct count.
+    EachValue,
+    /// The least, the greatest or the first.
+    Extreme,
+    Last,
+}
+
 /// One aggregate of a step.
 pub(crate) struct AggregateField {
     /// The names of its result's fields. Only a general aggregator has more than one.
@@ -29,8 +41,7 @@ pub(crate) struct AggregateField {
     pub arguments: Vec<Argument>,
     pub filter: Option<Expression>,
     pub aggregate: Aggregate,
-    /// A row that comes twice changes its result, as it does that of a sum and not that of a `max`.
-    pub counts_repeats: bool,
+    pub uses: RowsUsed,
     /// Its result depends on the order in which rows arrive.
     pub goes_by_arrival: bool,
 }

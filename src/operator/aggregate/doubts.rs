@@ -1,37 +1,65 @@
 //! What is doubtful in any step that aggregates.
 
-use super::aggregation::{Aggregation, Argument};
-use crate::logical::{ChangeKind, Context, Derived, Doubt, DoubtKind};
+use super::aggregation::{AggregateField, Aggregation, Argument, RowsUsed};
+use crate::logical::{ChangeKind, Context, Derived, Doubt, DoubtKind, OrderNeed, Properties, RowOrder};
 
 impl Aggregation {
-    /// Adds to what a step has derived the doubts of its aggregates, and whether they need their rows in order.
+    /// Adds to what a step has derived the doubts of its aggregates, and what it needs and leaves of its rows' order.
     pub fn review(&self, mut derived: Derived, context: &Context<'_>) -> Derived {
         for member in &self.members {
             for argument in &member.arguments {
                 if let Argument::Computed(expression) = argument {
-                    derived
-                        .doubts
-                        .extend(Doubt::of_digits(&format!("the argument of `{}`", member.names[0]), expression));
+                    let what = format!("the argument of `{}`", member.names[0]);
+                    derived.doubts.extend(Doubt::of_digits(&what, expression));
                 }
             }
         }
-        let sum = self.members.iter().find(|member| member.counts_repeats);
-        if let Some(sum) = sum
-            && context.input().changes != ChangeKind::Appends
-        {
-            let message = format!(
-                "`{}` adds up rows that replace each other, as change events and running totals do. So an amount that is \
-                 changed from 10 to 12 counts as 22. For totals of totals, aggregate the first step's input by this key, or \
-                 its state in a query. For change events, add up each row's difference from its `$before` values, and \
-                 give the stream `allow: [sums-updates]`",
-                sum.names[0]
-            );
-            derived.doubts.push(Doubt::new(DoubtKind::SumsUpdates, message));
-        }
+        let input = context.input();
+        derived.doubts.extend(self.members.iter().find_map(|member| self.doubt_of_replaced_rows(member, &input)));
+
+        derived.order = RowOrder::MadeBy(self.key_names());
         if self.members.iter().any(|member| member.goes_by_arrival) {
-            derived.needing_order_by(&self.key)
-        } else {
-            derived
+            derived.needs_order = Some(OrderNeed::certain(&self.key_names()));
+        }
+        derived
+    }
+
+    pub fn key_names(&self) -> Vec<String> {
+        self.key.names().map(str::to_owned).collect()
+    }
+
+    /// The doubt of a member whose result keeps something of a row that a later row has replaced.
+    fn doubt_of_replaced_rows(&self, member: &AggregateField, input: &Properties) -> Option<Doubt> {
+        if input.changes == ChangeKind::Appends {
+            return None;
+        }
+        let reads_only_key = input.are_of_key(self.key.names().chain(fields_read(member, input)));
+        match member.uses {
+            RowsUsed::Last => None,
+            RowsUsed::EachValue | RowsUsed::Extreme if reads_only_key => None,
+            // Change events bring every value, so their extreme is that of all time.
+            RowsUsed::Extreme => (input.changes == ChangeKind::RestatesLast).then(Doubt::of_skipped_values),
+            RowsUsed::Each | RowsUsed::EachValue => {
+                let message = format!(
+                    "`{}` takes in rows that replace each other, as change events and running totals do. So a row that \
+                     changes from 10 to 12 counts twice, and a sum has 22. For totals of totals, aggregate the first \
+                     step's input by this key, or its state in a query. For change events, subtract each one's `$before` \
+                     values, add its new ones, and give the stream `allow: [sums-updates]`",
+                    member.names[0]
+                );
+                Some(Doubt::new(DoubtKind::SumsUpdates, message))
+            }
         }
     }
+}
+
+fn fields_read<'a>(member: &'a AggregateField, input: &'a Properties) -> Vec<&'a str> {
+    let mut fields: Vec<&str> = member.filter.iter().flat_map(|filter| filter.reads()).collect();
+    for argument in &member.arguments {
+        match argument {
+            Argument::Column(column) => fields.push(&input.fields[*column].name),
+            Argument::Computed(expression) => fields.extend(expression.reads()),
+        }
+    }
+    fields
 }

@@ -3,7 +3,7 @@
 use super::{
     accumulators::{Accumulators, AggregateInput},
     agg::{Agg, GroupedAggs},
-    aggregation::Aggregation,
+    aggregation::{Aggregation, RowsUsed},
     combine::{cheapest_input, gather},
     elements::{DistinctElements, ElementsOwner},
     prepare::Prepare,
@@ -80,10 +80,10 @@ impl Operation for PersistentAggregateNode {
         let output = input.summed_up(fields.clone()).restating(&key).per_batch(context.label);
         let mut derived = Derived::writing(output, &self.state.name, StateKind::Rows(RowSchema { key, fields }));
         // A key's last value is the same whether or not its earlier ones were forgotten.
-        let has_history = aggregation.members.iter().any(|member| !member.call.starts_with("last_value("));
+        let has_history = aggregation.members.iter().any(|member| member.uses != RowsUsed::Last);
         if self.state.ttl.is_some() && has_history {
-            let message = "its `ttl` forgets a key's total, and a later row starts that afresh and overwrites the sink's: \
-                           75,511.34 becomes 7.00. Remove the `ttl`, or use a `window`, whose `late` takes such a row";
+            let message = "its `ttl` forgets a key's total, and a later row starts that afresh and overwrites the sink's. \
+                           So one late sale replaces a whole day's. Remove the `ttl`, or use a `window`, whose `late` takes such a row";
             derived.doubts.push(Doubt::new(DoubtKind::ForgetsTotals, message));
         }
         Ok(aggregation.review(derived, context))

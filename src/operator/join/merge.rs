@@ -28,10 +28,13 @@ impl MergeNode {
             for (own, taken_for) in input.fields.names().zip(first.names()) {
                 if own != taken_for && first.index_of(own).is_ok() {
                     let order: Vec<&str> = first.names().collect();
+                    let cure = if order.iter().all(|field| input.fields.index_of(field).is_ok()) {
+                        format!("End that stream with `project: [{}]`", order.join(", "))
+                    } else {
+                        format!("End that stream with a `map` of the fields [{}]", order.join(", "))
+                    };
                     let message = format!(
-                        "fields are matched by position, so the `{own}` of `{name}` is taken for `{taken_for}`. \
-                         End that stream with `project: [{}]`",
-                        order.join(", ")
+                        "fields are matched by position, so the `{own}` of `{name}` is taken for `{taken_for}`. {cure}"
                     );
                     return Some(Doubt::new(DoubtKind::MergeOrder, message));
                 }

@@ -5,7 +5,7 @@ use crate::{
     aggregate::Groups,
     base::Result,
     data::{CHUNK_ROWS, Chunk, Stamp},
-    logical::{Context, Derived, Doubt, InputSide, Lowering, Operation, Pairing},
+    logical::{Context, Derived, Doubt, InputSide, Lowering, Operation, Pairing, RowOrder},
     runtime::{HeldMemory, Operator, Output},
     topology::{Stream, Topology},
 };
@@ -42,12 +42,13 @@ impl Operation for BatchJoinNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        let output = self.0.bind(context)?.properties(context.input()).per_batch(context.label);
+        let join = self.0.bind(context)?;
+        let output = join.properties(context.input()).per_batch(context.label);
         let doubt = Doubt::per_batch(
             "an order and its payment meet only if they happen to be in the same one",
             "Give it `within` and a `state`, or look one side up in a table with `state_query`",
         );
-        Ok(Derived::from(output).doubting([doubt]))
+        Ok(Derived { order: RowOrder::MadeBy(join.key_names()), ..output.into() }.doubting([doubt]))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -130,8 +130,17 @@ impl JoinPlan {
         if self.key_placement == KeyPlacement::WithEachSide {
             return joined;
         }
-        let key = &self.output[..self.sides[0].keyed.key.len()];
-        Properties { partitioning: Partitioning::By(key.iter().map(|field| field.name.clone()).collect()), ..joined }
+        Properties { partitioning: Partitioning::By(self.key_names()), ..joined }
+    }
+
+    /// The fields of a joined row that have the first side's key.
+    pub fn key_names(&self) -> Vec<String> {
+        let KeyedSide { key, key_columns, .. } = &self.sides[0].keyed;
+        let columns = match self.key_placement {
+            KeyPlacement::Leading => (0..key.len()).collect(),
+            KeyPlacement::WithEachSide => key_columns.clone(),
+        };
+        columns.into_iter().map(|column| self.output[column].name.clone()).collect()
     }
 }
 

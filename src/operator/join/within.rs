@@ -8,7 +8,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::micros,
-    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing, RowTime, StateKind, StateUse},
+    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing, RowOrder, RowTime, StateKind, StateUse},
     runtime::{KeyspaceId, Late, Layout, ROWS_THAT_WAIT, RowLimit, StateDef, Time},
     topology::{StateOption, StateOptions, Stream, Topology},
 };
@@ -97,7 +97,8 @@ impl Operation for IntervalJoinNode {
             context.late_rows(self.late(), &side.keyed.fields)?;
         }
         let output = context.held_back(join.properties(input), time);
-        Ok(Derived::writing(output, &self.state.name, StateKind::Hidden(ROWS_THAT_WAIT)))
+        let derived = Derived::writing(output, &self.state.name, StateKind::Hidden(ROWS_THAT_WAIT));
+        Ok(Derived { order: RowOrder::MadeBy(join.key_names()), ..derived })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

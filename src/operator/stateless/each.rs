@@ -94,6 +94,14 @@ impl ComputeNode {
     fn keeps(&self, field: &str) -> bool {
         self.computes == Computes::Each || self.fields.iter().any(|(name, text)| name == field && text.trim() == field)
     }
+
+    /// The name under which a field of the input comes out, if it does.
+    fn copy_of(&self, field: &str) -> Option<String> {
+        if self.keeps(field) {
+            return Some(field.to_owned());
+        }
+        self.fields.iter().find(|(_, text)| text.trim() == field).map(|(name, _)| name.clone())
+    }
 }
 
 impl Operation for ComputeNode {
@@ -113,6 +121,7 @@ impl Operation for ComputeNode {
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let (operators, fields) = self.bind(context)?;
         let mut output = context.input().with_fields(fields, |field| self.keeps(field));
+        output.key = context.input().key.and_then(|key| key.iter().map(|field| self.copy_of(field)).collect());
         if operators.iter().any(|each| each.unnests) {
             output = output.multiplied();
         }
@@ -129,9 +138,11 @@ impl Operation for ComputeNode {
         Ok(())
     }
 
-    fn source_of<'a>(&'a self, field: &'a str) -> &'a str {
-        // The text of any expression but a field's name is the name of no field.
-        self.fields.iter().find(|(name, _)| name == field).map_or(field, |(_, text)| text.trim())
+    fn sources_of(&self, field: &str, input: &Fields) -> Vec<String> {
+        match self.fields.iter().find(|(name, _)| name == field) {
+            Some((_, text)) => Sql::parse(text, input).map(|sql| sql.identified_fields()).unwrap_or_default(),
+            None => vec![field.to_owned()],
+        }
     }
 
     fn size(&self) -> usize {

@@ -38,7 +38,7 @@ impl Operation for FilterNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let filter = self.bind(context)?;
-        let doubt = context.doubt_of_filter(filter.condition.reads());
+        let doubt = context.doubt_of_choosing_by(filter.condition.reads());
         Ok(Derived::from(context.input()).doubting(doubt))
     }
 

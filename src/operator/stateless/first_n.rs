@@ -48,7 +48,7 @@ impl Operation for FirstNNode {
         self.bind(context)?;
         let output = context.input().per_batch(context.label).partitioned_by(&Fields::default());
         let doubt = Doubt::per_batch(
-            "its top ten are those of the last batch, and not of all rows",
+            "each batch has a top of its own, and none is the top of all rows",
             "For the top of a whole state, write a query with `state_scan` and then `first_n`",
         );
         Ok(Derived::from(output).doubting([doubt]))

@@ -4,7 +4,8 @@ use super::each::Each;
 use crate::{
     base::{Error, Result},
     data::{Fields, Type},
-    logical::{Context, Derived, Lowering, NodeRole, Operation, Partitioning, Properties},
+    expr::Expression,
+    logical::{Context, Derived, Lowering, NodeRole, Operation, Partitioning, Properties, RowOrder},
     runtime::{Partitioner, Routing},
     topology::{MAX_PARTITIONS, Stream, owned},
 };
@@ -109,15 +110,6 @@ impl Operation for RepartitionNode {
         }
     }
 
-    fn deals_rows_by(&self) -> Option<&[String]> {
-        match self {
-            Self::ByFields(fields) => Some(fields),
-            // Only rows that agree in the expression stay together, and it is a field's name or that of none.
-            Self::ByExpression(expression) => Some(std::slice::from_ref(expression)),
-            _ => None,
-        }
-    }
-
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let input = context.input();
         let scattered = Properties { partitioning: Partitioning::Any, ..input.clone() };
@@ -132,7 +124,15 @@ impl Operation for RepartitionNode {
                 scattered
             }
         };
-        Ok(output.into())
+        let order = match self {
+            Self::ByFields(names) => RowOrder::KeptBy(names.clone()),
+            // Rows that agree in all the fields which the expression reads stay together.
+            Self::ByExpression(text) => {
+                RowOrder::KeptBy(Expression::parse(text, &context.scope())?.reads().map(str::to_owned).collect())
+            }
+            _ => RowOrder::Kept,
+        };
+        Ok(Derived { order, ..output.into() })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use crate::{
     base::Result,
-    logical::{Context, Derived, Lowering, NodeRole, Operation},
+    logical::{Context, Derived, Lowering, NodeRole, Operation, OrderNeed},
     runtime::SinkInput,
     sink::Sink,
     topology::Stream,
@@ -30,11 +30,8 @@ impl Operation for SinkNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         context.sink(&self.sink, context.fields())?;
-        let derived = Derived::from(context.input());
-        if !self.sink.keeps_last_rows() {
-            return Ok(derived);
-        }
-        Ok(derived.needing_order_by(&context.fields().select(self.sink.key_names())?.0))
+        let need = OrderNeed { key: self.sink.key_names().to_vec(), is_certain: false };
+        Ok(Derived { needs_order: self.sink.keeps_last_rows().then_some(need), ..context.input().into() })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -3,7 +3,10 @@
 use crate::{
     base::{Error, Result},
     data::Chunk,
-    logical::{ChangeKind, Context, Derived, Lowering, Operation, Properties, RowSchema, StateKind, StateUse},
+    logical::{
+        ChangeKind, Context, Derived, Lowering, Operation, OrderNeed, Properties, RowOrder, RowSchema, StateKind,
+        StateUse,
+    },
     runtime::{
         GroupedChunk, KeyedInput, KeyspaceId, Layout, Operator, Output, Routing, RowLimit, StateDef, Time, TtlSince,
         TtlTracker, ValueState,
@@ -45,10 +48,6 @@ impl Operation for DedupNode {
         Some(StateUse::Writes(&self.state.name))
     }
 
-    fn deals_rows_by(&self) -> Option<&[String]> {
-        Some(&self.key)
-    }
-
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let (key, _) = context.fields().select(&self.key)?;
         self.state.allow(&[StateOption::Ttl])?;
@@ -56,13 +55,19 @@ impl Operation for DedupNode {
             return Err(Error::invalid("it needs a `key`: the fields that two copies of a row share"));
         }
         let rows = context.input().partitioned_by(&key);
+        // A row that restates another passes too, unless the two have the same key here.
+        let drops_restatements = rows.changes == ChangeKind::Appends || rows.are_of_key(key.names());
+        // Rows that have a key of their own are no copies of each other, so it matters which of them is first.
+        let needs_order = rows.key.is_some().then(|| OrderNeed::certain(&self.key));
         let output = match self.state.ttl_time(&rows)? {
-            None => Properties { changes: ChangeKind::Appends, ..rows }.keyed_by(&key),
-            Some(Time::Event) => rows,
+            None if drops_restatements => Properties { changes: ChangeKind::Appends, ..rows }.keyed_by(&key),
+            None | Some(Time::Event) => rows,
             Some(Time::Processing) => rows.per_batch(context.label),
         };
+        let doubt = context.doubt_of_choosing_by(key.names());
         let schema = RowSchema { fields: key.clone(), key };
-        Ok(Derived::writing(output, &self.state.name, StateKind::Rows(schema)))
+        let derived = Derived::writing(output, &self.state.name, StateKind::Rows(schema)).doubting(doubt);
+        Ok(Derived { order: RowOrder::KeptBy(self.key.clone()), needs_order, ..derived })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -8,7 +8,9 @@ use crate::{
     base::Result,
     data::{Chunk, Fields, micros},
     expr::Expression,
-    logical::{Context, Derived, Lowering, Operation, RowSchema, StateKind, StateUse},
+    logical::{
+        ChangeKind, Context, Derived, Doubt, Lowering, Operation, OrderNeed, RowOrder, RowSchema, StateKind, StateUse,
+    },
     operator::stateless::{Each, Project},
     runtime::{
         Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output, PlainRows,
@@ -120,9 +122,15 @@ impl Operation for TableNode {
         } else {
             StateKind::Rows(schema)
         };
+        let has_history = self.state.history.is_some();
+        let lacks_versions = has_history && input.changes == ChangeKind::RestatesLast;
         // Only a key's last row of each batch comes out.
         let output = input.summed_up(fields).restating(&key).per_batch(context.label);
-        Ok(Derived::writing(output, &self.state.name, kind).needing_order_by(&key))
+        let derived =
+            Derived::writing(output, &self.state.name, kind).doubting(lacks_versions.then(Doubt::of_skipped_values));
+        // A history is in the order of event time, however its rows arrive.
+        let need = OrderNeed { key: self.key.clone(), is_certain: !has_history };
+        Ok(Derived { order: RowOrder::MadeBy(self.key.clone()), needs_order: Some(need), ..derived })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type},
-    logical::{Context, Derived, Lowering, Operation, Partitioning, StateUse},
+    logical::{Context, Derived, Lowering, Operation, Partitioning, RowOrder, StateUse},
     runtime::{Access, LookupKey, Wait},
     topology::{GroupedStream, Stream, TridentState, owned},
 };
@@ -147,21 +147,18 @@ impl Operation for StateQueryNode {
         Some(StateUse::Reads(&self.0.state))
     }
 
-    fn deals_rows_by(&self) -> Option<&[String]> {
-        Some(&self.0.key)
-    }
-
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let plan = self.bind(context)?;
         let output = context.input().appending(plan.appended.iter().cloned());
         let mut output = output.map_err(|error| error.advise("`fields: {new_name: field}` chooses and renames"))?;
         // With several shards, rows move to the shard of their key.
         output.partitioning = Partitioning::Any;
-        match &self.0.as_of {
-            Some(field) => AsOfPlan::bind(plan, field, context)?.derive(output, context),
+        let derived = match &self.0.as_of {
+            Some(field) => AsOfPlan::bind(plan, field, context)?.derive(output, context)?,
             // What the state holds by then depends on how far its writer has come.
-            None => Ok(output.per_batch(context.label).into()),
-        }
+            None => output.per_batch(context.label).into(),
+        };
+        Ok(Derived { order: RowOrder::KeptBy(self.0.key.clone()), ..derived })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -52,7 +52,7 @@ impl Operation for UsersFilterNode {
         Selected::bind(&self.inputs, context.fields())?;
         let is_read =
             |field: &&str| self.inputs.as_ref().is_none_or(|inputs| inputs.iter().any(|input| input == field));
-        let doubt = context.doubt_of_filter(context.fields().names().filter(is_read));
+        let doubt = context.doubt_of_choosing_by(context.fields().names().filter(is_read));
         Ok(Derived::from(context.input()).doubting(doubt))
     }
 

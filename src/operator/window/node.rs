@@ -13,7 +13,7 @@ use super::{
 use crate::{
     aggregate::Kind,
     base::{Error, Result},
-    logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, Properties, StateKind, StateUse},
+    logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, StateKind, StateUse},
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
     runtime::{KeyspaceId, Late, Routing, Time, TtlSince},
     state::Manifest,
@@ -193,16 +193,17 @@ impl Operation for WindowNode {
         let output =
             if shape.is_of_time() { self.derive_timed(shape, context)? } else { self.derive_count(shape, context)? };
         let aggregation = self.aggregates.bind(context)?;
-        let mut derived = Derived::writing(output, &self.state.name, StateKind::Hidden(OPEN_WINDOWS));
+        let mut derived =
+            aggregation.review(Derived::writing(output, &self.state.name, StateKind::Hidden(OPEN_WINDOWS)), context);
         if !shape.is_of_time() {
-            derived = derived.needing_order_by(&aggregation.key);
+            derived.needs_order = Some(OrderNeed::certain(&aggregation.key_names()));
         }
         if self.config.has_mean_months() {
             let message = "only windows whose length and slide are both whole months follow the calendar. Here a month \
-                           has 30.44 days, so one window ends at 10:33:36. Write the days that you mean, such as 30d";
+                           has 30.44 days, so windows end at odd times of day. Write the days that you mean, such as 30d";
             derived.doubts.push(Doubt::new(DoubtKind::MonthLength, message));
         }
-        Ok(aggregation.review(derived, context))
+        Ok(derived)
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

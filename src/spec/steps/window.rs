@@ -98,6 +98,9 @@ fn read_times(length: &Node, slide: &Node) -> Spec<WindowConfig> {
     let slide_parts = parts(slide.text()?);
     let config = match (whole_months(&length_parts), whole_months(&slide_parts)) {
         (Some(length), Some(slide)) => WindowConfig::sliding_months(length, slide),
+        _ if length_parts.iter().chain(&slide_parts).any(|(_, unit)| unit.starts_with("quarter")) => {
+            return Err(length.fault("a quarter goes only with whole months. Beside days, write its days, such as 91d"));
+        }
         _ => WindowConfig::sliding_time(length.duration()?, slide.duration()?),
     };
     let names_months = length_parts.iter().chain(&slide_parts).any(|(_, unit)| months_in(unit).is_some());

@@ -122,6 +122,8 @@ fn as_text(value: &str, ty: &Type) -> String {
         Type::Bytes => format!("encode({value}, 'hex')"),
         Type::Date => format!("({value}::date - DATE '1970-01-01')::text"),
         Type::Timestamp => format!("(extract(epoch FROM {value}::timestamptz) * 1000000)::bigint::text"),
+        // By way of its text, a float keeps all its digits.
+        Type::Decimal(..) => format!("{value}::text::{ty}::text"),
         Type::List(item) => format!("array_to_string({value}::{}[], '{SEPARATOR}', '{NULL_ITEM}')", name(item)),
         other => format!("{value}::{}::text", name(other)),
     }

@@ -45,6 +45,8 @@ enum End {
     Table,
     /// The same, as the sum of each batch's change. That needs a lookup of a table which is written after it.
     SumOfChanges,
+    /// The same, in a table that running totals reach after these hops.
+    TableOfTotals(Vec<Hop>),
     /// How many rows of each `p` don't find their own `id` in a table that another branch writes, after these hops.
     Misses(Vec<Hop>),
 }
@@ -79,12 +81,13 @@ fn add_hops(hops: &[Hop], name: &str, events: &Stream, teams: &TridentState) -> 
 
 impl Branch {
     pub fn random(sim: &Simulator) -> Self {
-        let end = match sim.below(6) {
+        let end = match sim.below(7) {
             0 => End::Sum(random_key(sim)),
             1 => End::CountDistinct(random_key(sim)),
             2 => End::LastValue,
             3 => End::Table,
             4 => End::SumOfChanges,
+            5 => End::TableOfTotals(random_hops(sim, false)),
             _ => End::Misses(random_hops(sim, false)),
         };
         Self { hops: random_hops(sim, true), end }
@@ -98,12 +101,18 @@ impl Branch {
         let answer = |rows: &Stream, key: &str, call: &str| {
             rows.each_sql(&[("key", key)]).group_by(&["key"]).persistent_aggregate(ANSWER, [("value", call)]);
         };
+        let table = |rows: &Stream| {
+            rows.map_sql(&[("key", "p"), ("value", "id")]).partition_persist(ANSWER, &["key"], None);
+        };
         match &self.end {
             End::Sum(key) => answer(&rows, key, "sum(v)"),
             End::CountDistinct(key) => answer(&rows, key, "count(distinct v)"),
             End::LastValue => answer(&rows, "p", "last_value(id)"),
-            End::Table => {
-                rows.map_sql(&[("key", "p"), ("value", "id")]).partition_persist(ANSWER, &["key"], None);
+            End::Table => table(&rows),
+            End::TableOfTotals(hops) => {
+                let fields = [("id", "max(id)"), ("k", "count(*)"), ("v", "max(v)")];
+                let totals = rows.group_by(&["p"]).persistent_aggregate("running", fields).new_values_stream();
+                table(&add_hops(hops, "totals", &totals, teams));
             }
             End::SumOfChanges => {
                 let last = rows.group_by(&["p"]).aggregate([("id", "last_value(id)")]);
@@ -136,7 +145,9 @@ impl Branch {
                 End::CountDistinct(key) => {
                     *answer.entry(event[key]).or_default() += u64::from(distinct.insert((event[key], event["v"])));
                 }
-                End::LastValue | End::Table | End::SumOfChanges => *answer.entry(event["p"]).or_default() = event["id"],
+                End::LastValue | End::Table | End::SumOfChanges | End::TableOfTotals(_) => {
+                    *answer.entry(event["p"]).or_default() = event["id"]
+                }
                 End::Misses(_) => *answer.entry(event["p"]).or_default() = 0,
             }
         }
