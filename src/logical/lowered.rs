@@ -39,6 +39,7 @@ impl LoweredNodes {
             context: &context,
             output: &analysis.properties[id],
             must_keep_order: self.reorderings.iter().any(|reordering| reordering.culprit == id),
+            parallelism: graph.options.parallelism,
             on_error,
             tips: node.inputs.iter().map(|&input| self.outputs[input]).collect(),
         };

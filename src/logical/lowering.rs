@@ -28,6 +28,8 @@ pub(crate) struct Lowering<'a> {
     pub output: &'a Properties,
     /// A later step needs rows in order that this node may deal to different partitions.
     pub(super) must_keep_order: bool,
+    /// The topology's, if the user has set one.
+    pub(super) parallelism: Option<usize>,
     pub(super) on_error: ErrorPolicy,
     /// The last step of each input, until a repartition has brought them together. Steps are added to the first.
     pub(super) tips: Vec<usize>,
@@ -101,10 +103,16 @@ impl Lowering<'_> {
         self.extend(FlowKind::Hint(partitions));
     }
 
-    /// Gives the stage that was just started only one partition, if a later step needs the order that several would lose.
-    pub fn keep_order_if_needed(&mut self) {
-        if self.must_keep_order {
-            self.flow.ordered.push(self.tips[0]);
+    /// Asks for one partition for the writer of a state, if a later step needs the order that several would lose.
+    ///
+    /// A `parallelism` that the user has set still wins, and is then warned of.
+    pub fn keep_order_if_needed(&mut self, state: &StateDef) {
+        if !self.must_keep_order {
+            return;
+        }
+        self.flow.ordered_states.push(state.name.clone());
+        if self.parallelism.is_none() {
+            self.hint(1);
         }
     }
 

@@ -135,7 +135,7 @@ impl Plan {
             streams: graph.streams.iter().map(summarize).collect(),
             is_recorded: guarantees.is_recorded,
             queries,
-            warnings: Warnings::of(&lowered),
+            warnings: Warnings::of(&lowered, &program),
             states: flow.states.clone().into(),
             final_states: state_names.filter(|name| flow.final_states.contains(name)).collect(),
             timers: timers_at_depth(flow, &program).into(),

@@ -56,8 +56,6 @@ struct Fusion<'a> {
     stage_of: Vec<usize>,
     stages: Vec<Stage>,
     exchange_edges: Vec<ExchangeEdge>,
-    /// The stages whose rows must keep their order.
-    ordered: Vec<usize>,
 }
 
 impl<'a> Fusion<'a> {
@@ -67,15 +65,7 @@ impl<'a> Fusion<'a> {
             readers[input.node] += 1;
         }
         let stage_of = vec![0; flow.nodes.len()];
-        Self {
-            flow,
-            has_exchange,
-            readers,
-            stage_of,
-            stages: Vec::new(),
-            exchange_edges: Vec::new(),
-            ordered: Vec::new(),
-        }
+        Self { flow, has_exchange, readers, stage_of, stages: Vec::new(), exchange_edges: Vec::new() }
     }
 
     /// Puts a node at the end of a stage, and gives that stage.
@@ -86,9 +76,6 @@ impl<'a> Fusion<'a> {
             None => self.start_stage(index),
         };
         self.stage_of[index] = number;
-        if self.flow.ordered.contains(&index) {
-            self.ordered.push(number);
-        }
         let stage = &mut self.stages[number];
         match &node.kind {
             FlowKind::Spout(spout) => stage.spout = Some(*spout),
@@ -163,7 +150,6 @@ impl<'a> Fusion<'a> {
 
     fn finish(mut self, default_partitions: usize) -> Result<Program> {
         share_hints(&mut self.stages, default_partitions);
-        keep_order(&mut self.stages, self.ordered);
         Ok(Program { order: stage_order(&self.stages)?, stages: self.stages, exchange_edges: self.exchange_edges })
     }
 }
@@ -186,21 +172,6 @@ fn share_hints(stages: &mut [Stage], default: usize) {
     for stage in stages {
         if stage.partitions == 0 {
             stage.partitions = default;
-        }
-    }
-}
-
-/// Gives these stages one partition, and so too each stage that no repartition parts from them.
-fn keep_order(stages: &mut [Stage], mut ordered: Vec<usize>) {
-    while let Some(index) = ordered.pop() {
-        stages[index].partitions = 1;
-        for (from, stage) in stages.iter().enumerate() {
-            for edge in stage.outlets.iter().filter(|edge| matches!(edge.routing, Routing::Identity)) {
-                let other = if from == index { edge.stage } else { from };
-                if (from == index || edge.stage == index) && stages[other].partitions > 1 {
-                    ordered.push(other);
-                }
-            }
         }
     }
 }

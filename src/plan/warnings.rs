@@ -2,7 +2,7 @@
 //!
 //! A warning never stops a job that has run before. Some of those about shards do stop a new one.
 
-use super::{lower::Lowered, wider_doubts::wider_doubts};
+use super::{lower::Lowered, program::Program, wider_doubts::wider_doubts};
 use crate::{
     base::{Error, Result, Warning, with_topology},
     logical::{ChangeKind, Doubt, DoubtKind, FileDoubt, FilePlace, Graph, NodeId, Operation, StateUse},
@@ -27,7 +27,7 @@ pub(crate) struct Warnings {
 }
 
 impl Warnings {
-    pub(super) fn of(lowered: &Lowered) -> Self {
+    pub(super) fn of(lowered: &Lowered, program: &Program) -> Self {
         let graph = &lowered.graph;
         let mut warnings = Self { file: graph.file.clone(), ..Self::default() };
         warnings.note_allowed_batches(graph);
@@ -40,7 +40,7 @@ impl Warnings {
         }
 
         let mut doubts = lowered.analysis.doubts.clone();
-        doubts.extend(wider_doubts(lowered));
+        doubts.extend(wider_doubts(lowered, program));
         doubts.sort_by_key(|(node, _)| *node);
         for (id, doubt) in doubts {
             if !graph.allows(id, doubt.kind) && matters(lowered, id, doubt.kind) {
@@ -114,7 +114,9 @@ fn matters(lowered: &Lowered, id: NodeId, kind: DoubtKind) -> bool {
             let keeps_rows = |operation: &dyn Operation| {
                 operation.sink().is_some() || matches!(operation.state(), Some(StateUse::Writes(_)))
             };
-            operations(graph.downstream(id, |_| true)).any(|(_, operation)| keeps_rows(operation))
+            let mut is_reached = graph.downstream(id, |_| true);
+            is_reached[id] = true;
+            operations(is_reached).any(|(_, operation)| keeps_rows(operation))
         }
         DoubtKind::ForgetsTotals => {
             let restates = |node: NodeId| lowered.analysis.properties[node].changes != ChangeKind::Appends;

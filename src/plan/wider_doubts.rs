@@ -2,6 +2,7 @@
 
 use super::{
     lower::Lowered,
+    program::Program,
     sharding::{Route, routes},
 };
 use crate::{
@@ -10,10 +11,10 @@ use crate::{
 };
 use std::collections::BTreeMap;
 
-pub(super) fn wider_doubts(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
+pub(super) fn wider_doubts(lowered: &Lowered, program: &Program) -> Vec<(NodeId, Doubt)> {
     let mut doubts = lookups_of_own_rows(lowered);
     doubts.extend(misleading_paths(lowered));
-    doubts.extend(lost_orders(lowered));
+    doubts.extend(lost_orders(lowered, program));
     if lowered.graph.options.shards > 1 {
         doubts.extend(overtaking_lookups(lowered));
     }
@@ -75,12 +76,13 @@ fn misleading_paths(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
 }
 
 /// For each step and cause, the gravest way in which its rows lose their order.
-fn lost_orders(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
+fn lost_orders(lowered: &Lowered, program: &Program) -> Vec<(NodeId, Doubt)> {
     let graph = &lowered.graph;
     let mut gravest = BTreeMap::<(NodeId, Cause), Reordering>::new();
     for &reordering in &lowered.reorderings {
         let shows = match reordering.cause {
-            Cause::Dealing => graph.options.shards > 1 && !graph.allows(reordering.culprit, DoubtKind::ShardOrder),
+            Cause::Dealing if graph.allows(reordering.culprit, DoubtKind::RowOrder) => false,
+            Cause::Dealing => graph.options.shards > 1 || runs_in_parallel(lowered, program, reordering.culprit),
             Cause::Merging => reordering.is_certain,
         };
         if shows {
@@ -91,6 +93,14 @@ fn lost_orders(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
         }
     }
     gravest.into_values().map(|reordering| (reordering.victim, doubt_of(reordering, graph))).collect()
+}
+
+/// Whether a step that has asked for one partition has got several.
+fn runs_in_parallel(lowered: &Lowered, program: &Program, id: NodeId) -> bool {
+    let Some(StateUse::Writes(state)) = lowered.graph.nodes[id].state() else { return false };
+    let mut steps = program.stages.iter().filter(|stage| stage.partitions > 1).flat_map(|stage| &stage.steps);
+    lowered.flow.ordered_states.iter().any(|ordered| ordered == state)
+        && steps.any(|step| step.access.writes.as_deref() == Some(state))
 }
 
 fn doubt_of(reordering: Reordering, graph: &Graph) -> Doubt {
@@ -104,14 +114,17 @@ fn doubt_of(reordering: Reordering, graph: &Graph) -> Doubt {
         return Doubt::new(DoubtKind::PerBatch, message);
     }
     let culprit = &graph.nodes[reordering.culprit].label;
+    let has_shards = graph.options.shards > 1;
+    let (places, other_cure) =
+        if has_shards { ("shards", "set `shards: 1`") } else { ("partitions", "leave `parallelism` unset") };
     let mut message = format!(
-        "{subject}, and {culprit} has dealt those to different shards. So an older row may overtake a newer one, and \
-         win. {cure}, or set `shards: 1`"
+        "{subject}, and {culprit} has dealt those to different {places}. So an older row may overtake a newer one, and \
+         win. {cure}, or {other_cure}"
     );
     if !reordering.is_certain {
         message += ". If each key has only one row, or only its history is read, allow this warning";
     }
-    Doubt { stops_new_job: reordering.is_certain, ..Doubt::new(DoubtKind::ShardOrder, message) }
+    Doubt { stops_new_job: has_shards && reordering.is_certain, ..Doubt::new(DoubtKind::RowOrder, message) }
 }
 
 /// The lookups that may run before a write which one shard would have made first.
@@ -133,7 +146,7 @@ fn overtaking_lookups(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
                  a write that one shard would have made first. It then finds an old value, and a change counts twice. Look \
                  it up `as_of` the row's time, or set `shards: 1`"
             );
-            doubts.push((id, Doubt { stops_new_job: true, ..Doubt::new(DoubtKind::ShardOrder, message) }));
+            doubts.push((id, Doubt { stops_new_job: true, ..Doubt::new(DoubtKind::RowOrder, message) }));
         }
     }
     doubts

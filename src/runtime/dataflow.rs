@@ -11,8 +11,8 @@ pub(crate) struct Dataflow {
     pub states: Vec<Arc<StateDef>>,
     /// The states that emit what they hold when finite input ends.
     pub final_states: Vec<String>,
-    /// The nodes whose stages have one partition, so that their rows keep their order.
-    pub ordered: Vec<usize>,
+    /// The states whose writers lose an order that a later step needs, if they run in several partitions.
+    pub ordered_states: Vec<String>,
     pub sinks: Vec<FlowSink>,
     /// The steps that count late rows.
     pub late_steps: Vec<Arc<str>>,

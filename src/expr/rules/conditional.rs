@@ -33,10 +33,11 @@ pub(crate) fn coalesce(arguments: Vec<Term>, scales: Scales) -> Bound {
     Ok(Term::coalesce(unify(arguments, scales, choice_coercion)?))
 }
 
-/// As [`coalesce`], except that text makes text of what is beside it, so that `nvl(n, 'none')` works.
+/// As [`coalesce`], except that values of unlike kinds become text, so that `nvl(n, 'none')` works.
 pub(crate) fn nvl(mut arguments: Vec<Term>, scales: Scales) -> Bound {
     let has = |ty: SqlType| arguments.iter().any(|argument| argument.ty == ty);
-    if has(SqlType::Text) && !has(SqlType::Json) {
+    let mixes_truth_and_number = has(SqlType::Bool) && arguments.iter().any(|argument| argument.ty.is_number());
+    if (has(SqlType::Text) && !has(SqlType::Json)) || mixes_truth_and_number {
         arguments = arguments.into_iter().map(|argument| cast(argument, &SqlType::Text)).collect::<Bound<_>>()?;
     }
     coalesce(arguments, scales)

@@ -18,7 +18,7 @@ use arrow::datatypes::TimeUnit;
 pub(super) fn to_timestamp(time: &Term, patterns: &[Term], unit: Option<TimeUnit>) -> Bound {
     let timestamp = if time.ty.is_number() {
         from_epoch(time.clone(), unit.unwrap_or(TimeUnit::Second), SqlType::Instant)?
-    } else if patterns.is_empty() {
+    } else if patterns.is_empty() || time.ty.is_time() {
         as_instant(time)?
     } else {
         let instant = by_patterns(time, patterns, read_timestamp)?;

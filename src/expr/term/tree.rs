@@ -5,6 +5,8 @@ use arrow::array::ArrayRef;
 use datafusion_common::{Result, ScalarValue};
 use std::sync::Arc;
 
+const NANOS_A_DAY: i64 = 86_400_000_000_000;
+
 /// An expression, or a part of one, with its type.
 #[derive(Clone)]
 pub(crate) struct Term {
@@ -57,6 +59,30 @@ pub(crate) struct Call<'a> {
     pub output: &'a SqlType,
     /// A row that would fail is to be null instead, as in `TRY_CAST`.
     pub is_lenient: bool,
+}
+
+impl Provenance {
+    /// Of a value of this type that is made of these operands.
+    fn of<'a>(ty: &SqlType, operands: impl IntoIterator<Item = &'a Term>) -> Self {
+        let mut merged = Self::default();
+        if *ty == SqlType::Interval {
+            merged.is_whole_days = operands.into_iter().all(Term::is_whole_days);
+            return merged;
+        }
+        if !ty.innermost().is_number() {
+            return merged;
+        }
+        for operand in operands {
+            let own = operand.provenance;
+            merged.has_decimal_input |= own.has_decimal_input;
+            merged.is_quotient |= own.is_quotient;
+            merged.went_through_float |= own.went_through_float;
+            merged.places = merged.places.max(operand.places());
+            merged.is_part_of_time |= own.is_part_of_time;
+            merged.odd_part = merged.odd_part.or(own.odd_part);
+        }
+        merged
+    }
 }
 
 impl Term {
@@ -194,5 +220,24 @@ impl Term {
 
     pub fn as_text(&self) -> Option<&str> {
         self.as_constant()?.try_as_str().flatten()
+    }
+
+    /// The places that its values are known to need.
+    pub fn places(&self) -> u32 {
+        match self.ty.innermost() {
+            &SqlType::Decimal(_, scale) => scale.into(),
+            SqlType::Numeric => self.provenance.places,
+            _ => 0,
+        }
+    }
+
+    /// Whether it is an interval that never has a time of day.
+    pub fn is_whole_days(&self) -> bool {
+        match self.as_constant() {
+            Some(ScalarValue::IntervalMonthDayNano(constant)) => {
+                constant.is_none_or(|interval| interval.nanoseconds % NANOS_A_DAY == 0)
+            }
+            _ => self.provenance.is_whole_days,
+        }
     }
 }

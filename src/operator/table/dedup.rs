@@ -83,7 +83,7 @@ impl Operation for DedupNode {
         let time = context.input().time.choose(self.state.time).unwrap_or(Time::Processing);
         lowering.limit_rows(RowLimit::new(&state.name, context.fields(), key_columns.clone(), Vec::new()));
         lowering.repartition(Routing::Keys(key, key_columns.clone()));
-        lowering.keep_order_if_needed();
+        lowering.keep_order_if_needed(&state);
         let plan = Arc::new(DedupPlan { state: state.clone(), first_seen, key_columns, time });
         lowering.writer(&state, move |batch| Ok(Dedup { plan: plan.clone(), input: KeyedInput::new(batch) }));
         Ok(())
