@@ -150,7 +150,9 @@ impl<'a> Binder<'a> {
     fn at_time_zone(&self, function: &Arc<ScalarUDF>, zone: &Expr, time: &Expr) -> Bound {
         let zone = self.bind(zone)?;
         let time = match time {
-            Expr::ScalarFunction(call) if call.name() == "to_timestamp" && self.is_one_text(&call.args) => {
+            Expr::ScalarFunction(call)
+                if call.name() == "to_timestamp" && call.args.len() == 1 && self.was_text(&call.args[0]) =>
+            {
                 self.bind(&call.args[0])?
             }
             other => self.bind(other)?,
@@ -158,8 +160,18 @@ impl<'a> Binder<'a> {
         apply_function(function, vec![zone, time], self.scales)
     }
 
-    fn is_one_text(&self, arguments: &[Expr]) -> bool {
-        matches!(arguments, [only] if released_arrow_type(only, self.schema).is_some_and(|arrow| arrow.is_string()))
+    /// `nvl` makes text of values of unlike kinds, so that `nvl(n, 'none')` works.
+    fn nvl_of_text(&self, arguments: &[Expr]) -> Bound {
+        let mut terms = self.bind_all(arguments)?;
+        if terms.iter().all(|term| term.ty != SqlType::Json) {
+            terms = terms.into_iter().map(|term| rules::cast(term, &SqlType::Text)).collect::<Bound<_>>()?;
+        }
+        rules::coalesce(terms, self.scales)
+    }
+
+    /// Whether the first release gave it the type of text.
+    fn was_text(&self, expr: &Expr) -> bool {
+        released_arrow_type(expr, self.schema).is_some_and(|arrow| arrow.is_string())
     }
 
     fn call(&self, ScalarFunction { func: function, args }: &ScalarFunction) -> Bound {
@@ -176,6 +188,7 @@ impl<'a> Binder<'a> {
             ("arrow_typeof" | "arrow_field" | "arrow_metadata", _) => {
                 rules::describe_field(function, args, self.schema)
             }
+            ("nvl", [_, _]) if self.was_text(&function.call(args.clone())) => self.nvl_of_text(args),
             ("now", []) => Ok(self.now()),
             ("current_date", []) => rules::cast(self.now(), &SqlType::Date),
             ("current_time", []) => rules::cast(self.now(), &SqlType::Foreign(DataType::Time64(TimeUnit::Microsecond))),
@@ -232,10 +245,11 @@ fn apply_operator(left: Term, operator: Operator, right: Term) -> Bound {
 fn apply_function(function: &Arc<ScalarUDF>, mut arguments: Vec<Term>, scales: Scales) -> Bound {
     let name = function.name().trim_end_matches(HIDDEN);
     match (name, arguments.len()) {
+        ("not", 1) => return apply_test(rules::condition(arguments.remove(0))?, |operand| !operand),
+        ("-", 1) => return rules::negate(arguments.remove(0)),
         ("*", 2) => return apply_operator(arguments.remove(0), Operator::Multiply, arguments.remove(0)),
         ("/", 2) => return apply_operator(arguments.remove(0), Operator::Divide, arguments.remove(0)),
-        ("coalesce", 1..) => return rules::coalesce(arguments, scales),
-        ("nvl", 2) => return rules::nvl(arguments, scales),
+        ("coalesce", 1..) | ("nvl", 2) => return rules::coalesce(arguments, scales),
         ("nvl2", 3) => {
             let is_set = apply_test(arguments.remove(0), Expr::is_not_null)?;
             return rules::case(vec![is_set], arguments, scales);

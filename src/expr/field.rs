@@ -2,11 +2,11 @@
 
 use super::{
     rules::{Bound, cast},
-    term::{Exact, Float, Int, Numeric, OddPart, Span, SqlType, Term},
+    term::{Ambiguity, Int, Span, SqlType, Term},
 };
 use crate::data::Type;
 
-/// How a field may come to differ from the exact answer.
+/// How a field may come to differ from the answer that the user expects.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Loss {
     /// It ends in a quotient, or has more places than the field for another reason. It is rounded to so many.
@@ -15,7 +15,8 @@ pub(crate) enum Loss {
     ThroughFloat,
     /// It is a decimal, and the field is a float.
     DecimalAsFloat,
-    OddPart(OddPart),
+    /// It may not mean what the user takes it to.
+    Ambiguous(Ambiguity),
     /// It is a float, and the field is a decimal of so many places.
     FloatAsDecimal(u8),
     /// It has a time of day, and the field holds only days.
@@ -48,7 +49,7 @@ pub(super) fn to_field(term: Term, ty: &Type) -> Bound<(Term, Option<Loss>)> {
         // The first release took both sides of the difference for dates.
         (SqlType::Span, Type::Int) => term.map::<Span, Int>(SqlType::Int, |micros| Ok(micros / 86_400_000_000)),
         // A cast keeps 15 digits of a float, as in Postgres. No one has written this one, so it keeps all.
-        (SqlType::Float, Type::Decimal(..)) => term.map::<Float, Exact>(SqlType::Numeric, Numeric::from_all_digits),
+        (SqlType::Float, Type::Decimal(..)) => cast(cast(term, &SqlType::Text)?, &SqlType::Numeric)?,
         _ => term,
     };
     Ok((cast(term, &SqlType::of_field(ty))?, loss))
@@ -56,8 +57,8 @@ pub(super) fn to_field(term: Term, ty: &Type) -> Bound<(Term, Option<Loss>)> {
 
 fn loss(term: &Term, ty: &Type) -> Option<Loss> {
     let provenance = term.provenance;
-    if let Some(part) = provenance.odd_part {
-        return Some(Loss::OddPart(part));
+    if let Some(ambiguity) = provenance.ambiguity {
+        return Some(Loss::Ambiguous(ambiguity));
     }
     match (term.ty.innermost(), ty.innermost()) {
         _ if provenance.went_through_float => Some(Loss::ThroughFloat),

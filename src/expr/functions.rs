@@ -100,6 +100,8 @@ impl Catalog {
                 text_function("json_get", Type::String, json_get_each),
                 declared(&format!("*{HIDDEN}"), 2, DataType::Interval(IntervalUnit::MonthDayNano)),
                 declared(&format!("/{HIDDEN}"), 2, DataType::Interval(IntervalUnit::MonthDayNano)),
+                declared(&format!("not{HIDDEN}"), 1, DataType::Boolean),
+                declared(&format!("-{HIDDEN}"), 1, None),
                 declared("md5", 1, Type::String.arrow()),
                 declared("sha256", 1, Type::Bytes.arrow()),
                 declared(&format!("timezone{HIDDEN}"), 2, Type::Timestamp.arrow()),
@@ -132,12 +134,13 @@ impl Catalog {
 struct Declared {
     name: String,
     signature: Signature,
-    output: DataType,
+    /// With none, it has the type of its argument.
+    output: Option<DataType>,
 }
 
-fn declared(name: &str, arguments: usize, output: DataType) -> Arc<ScalarUDF> {
+fn declared(name: &str, arguments: usize, output: impl Into<Option<DataType>>) -> Arc<ScalarUDF> {
     let signature = Signature::any(arguments, Volatility::Immutable);
-    Arc::new(ScalarUDF::new_from_impl(Declared { name: name.to_owned(), signature, output }))
+    Arc::new(ScalarUDF::new_from_impl(Declared { name: name.to_owned(), signature, output: output.into() }))
 }
 
 impl ScalarUDFImpl for Declared {
@@ -149,8 +152,8 @@ impl ScalarUDFImpl for Declared {
         &self.signature
     }
 
-    fn return_type(&self, _arguments: &[DataType]) -> Result<DataType> {
-        Ok(self.output.clone())
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(self.output.as_ref().unwrap_or(&arguments[0]).clone())
     }
 
     fn invoke_with_args(&self, _call: ScalarFunctionArgs) -> Result<ColumnarValue> {

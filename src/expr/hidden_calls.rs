@@ -1,10 +1,12 @@
 //! Gets the syntax that DataFusion would refuse past it, as calls of functions that only Tine's rules carry out.
 //!
 //! DataFusion takes a zone only as a literal, and none in `date_trunc`. It has no product of an interval and a number.
+//! And it checks the operand of `NOT` or of a minus by its own rules, which refuse some that Tine's take.
 
 use super::functions::HIDDEN;
 use datafusion_sql::sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    UnaryOperator,
 };
 use std::ops::ControlFlow;
 
@@ -28,6 +30,10 @@ fn hidden_call(part: &Expr) -> Option<Expr> {
             if is_interval(left) || is_interval(right) =>
         {
             Some(call(&operator.to_string(), &[left, right]))
+        }
+        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Some(call("not", &[expr])),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if !matches!(**expr, Expr::Value(_) | Expr::Interval(_)) => {
+            Some(call("-", &[expr]))
         }
         Expr::Function(function) => match (&*function.name.to_string().to_lowercase(), &plain_arguments(function)?[..])
         {

@@ -26,7 +26,7 @@ pub(crate) use expression::Expression;
 pub(crate) use field::{FieldTypes, Loss};
 pub(crate) use functions::Functions;
 pub(crate) use parse::{AggregateCall, Scope, Sql};
-pub(crate) use term::OddPart;
+pub(crate) use term::Ambiguity;
 
 #[cfg(test)]
 mod catalogue;

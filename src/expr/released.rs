@@ -25,7 +25,7 @@ pub(super) fn released_type(expr: &Expr, input: &Fields, schema: &DFSchema) -> O
     Type::holding(&released_arrow_type(expr, schema)?)
 }
 
-/// The same as an Arrow type, which also tells the unit of a time.
+/// The Arrow type that an expression had in that release, which also tells the unit of a time.
 pub(super) fn released_arrow_type(expr: &Expr, schema: &DFSchema) -> Option<DataType> {
     arrow_type(expr.clone(), schema).ok()
 }

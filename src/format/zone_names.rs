@@ -10,22 +10,28 @@ use std::{collections::BTreeSet, sync::LazyLock};
 static ABBREVIATIONS: LazyLock<BTreeSet<String>> =
     LazyLock::new(|| TZ_VARIANTS.into_iter().flat_map(abbreviations).collect());
 
+/// Common names that the database lacks, each with the abbreviation that it has instead.
+const ALIASES: [(&str, &str); 6] =
+    [("MEZ", "CET"), ("MESZ", "CEST"), ("ET", "EST"), ("CT", "CST"), ("MT", "MST"), ("PT", "PST")];
+
 /// The instant of a local time whose text names its zone. `own` is the zone that the reader was told of.
 ///
 /// An abbreviation such as `CST` stands for several zones, so it counts only where it does not contradict `own`.
 pub(super) fn in_named_zone(local: NaiveDateTime, name: &str, own: Option<Tz>) -> Result<Option<i64>, String> {
     let name = name.trim_matches(['(', ')']);
-    let capitals = name.to_ascii_uppercase();
+    let alias = ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name));
+    let capitals = alias.map_or(name, |(_, abbreviation)| abbreviation).to_ascii_uppercase();
     if let Some(seconds_east) =
         own.and_then(|own| offset_called(&capitals, own, local)).or_else(|| offset_in(&capitals))
     {
         return Ok(Some(local.and_utc().timestamp_micros() - i64::from(seconds_east) * 1_000_000));
     }
-    // A name that the database lacks, such as `SGT` or `MEZ`, may well be that of the reader's own zone.
     let is_abbreviation = capitals.len() <= 5 && capitals.chars().all(char::is_alphabetic);
+    let is_unknown = is_abbreviation && !ABBREVIATIONS.contains(&capitals) && name.parse::<Tz>().is_err();
     let may_be_own = |own: &Tz| {
-        let is_unknown = is_abbreviation && !ABBREVIATIONS.contains(&capitals) && name.parse::<Tz>().is_err();
-        abbreviations(*own).contains(&capitals) || (is_unknown && *own != Tz::UTC)
+        let known = abbreviations(*own);
+        // The database has only an offset for many zones that people abbreviate, such as Singapore's `SGT`.
+        known.contains(&capitals) || (is_unknown && known[0].starts_with(['+', '-']))
     };
     match own.filter(may_be_own).or_else(|| name.parse().ok()) {
         Some(zone) => Ok(instant_of(local, zone)),

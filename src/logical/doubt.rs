@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result, unknown_name},
     data::Type,
-    expr::{Expression, Loss, OddPart},
+    expr::{Ambiguity, Expression, Loss},
 };
 
 /// The name of a warning about a topology. Users' files have these names in `allow`, so none may ever change.
@@ -19,7 +19,7 @@ pub(crate) enum DoubtKind {
     RowOrder,
     FileFormat,
     JsonAsText,
-    TimeParts,
+    AmbiguousTime,
 }
 
 impl DoubtKind {
@@ -35,7 +35,7 @@ impl DoubtKind {
         "row-order",
         "file-format",
         "json-as-text",
-        "time-parts",
+        "ambiguous-time",
     ];
 
     pub fn name(self) -> &'static str {
@@ -57,11 +57,13 @@ pub(crate) struct Doubt {
     pub message: String,
     /// A job that has never run is refused for it.
     pub stops_new_job: bool,
+    /// It is about batches, and holds even for input that makes only one.
+    pub holds_in_one_batch: bool,
 }
 
 impl Doubt {
     pub fn new(kind: DoubtKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), stops_new_job: false }
+        Self { kind, message: message.into(), stops_new_job: false, holds_in_one_batch: false }
     }
 
     /// The doubt of a step that sees one batch at a time. `example` says what goes wrong, and `cure` what to write.
@@ -77,12 +79,12 @@ impl Doubt {
         Self::new(DoubtKind::PerBatch, message)
     }
 
-    /// The doubt of an expression whose value may differ from the exact answer. `what` names it.
-    pub fn of_digits(what: &str, expression: &Expression) -> Option<Self> {
+    /// The doubt of an expression whose value may not be what the user expects. `what` names it.
+    pub fn of_expression(what: &str, expression: &Expression) -> Option<Self> {
         let loss = expression.loss?;
         let kind = match loss {
             Loss::JsonAsText => DoubtKind::JsonAsText,
-            Loss::OddPart(_) => DoubtKind::TimeParts,
+            Loss::Ambiguous(_) => DoubtKind::AmbiguousTime,
             _ => DoubtKind::LosesDigits,
         };
         Some(Self::new(kind, describe(loss, what, &expression.ty)))
@@ -112,13 +114,17 @@ fn describe(loss: Loss, what: &str, ty: &Type) -> String {
             "{what} has the type {ty}, which drops its time of day: a date plus 36 hours is just the next day. \
              Cast the date to timestamp first, or the result to date"
         ),
-        Loss::OddPart(OddPart::Divided) => format!(
+        Loss::Ambiguous(Ambiguity::DividedPart) => format!(
             "in {what}, a part of a time is divided as an int, so 15 days / 30 is 0, where Postgres gives 0.5. Divide \
              by a decimal such as 30.0, or cast the part to int if the fraction is to go"
         ),
-        Loss::OddPart(OddPart::WholeSpan) => format!(
+        Loss::Ambiguous(Ambiguity::WholeSpan) => format!(
             "in {what}, `extract` gives the whole difference of two times in its unit, so an hour and a half has 90 \
              minutes, where Postgres gives 30. Divide extract(epoch FROM …) by the unit's seconds instead"
+        ),
+        Loss::Ambiguous(Ambiguity::UnknownZone) => format!(
+            "in {what}, `AT TIME ZONE` gets a time that was read from a text, and goes the wrong way if that text has an \
+             offset. Read it with CAST(… AS timestamptz) if it has one, and else with CAST(… AS timestamp)"
         ),
         Loss::JsonAsText => format!(
             "{what} is JSON that is kept as text, so a sink writes it in quotes: \"[1]\" and not [1]. Cast it to \

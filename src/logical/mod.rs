@@ -36,7 +36,7 @@ pub(crate) use graph::{Allowance, FileDoubt, FilePlace, ForwardDeclaration, Grap
 pub(crate) use inference::MAX_ROUNDS;
 pub(crate) use lowered::LoweredNodes;
 pub(crate) use lowering::{InputSide, Lowering, Pairing};
-pub(crate) use operation::{Derived, NodeRole, Operation, OrderNeed, RowOrder, StateUse};
+pub(crate) use operation::{Derived, NodeRole, Operation, OrderNeed, Repeats, RowOrder, StateUse};
 pub use options::LedgerKind;
 pub(crate) use options::Options;
 pub(crate) use order::{Cause, Reordering, reorderings};

@@ -74,13 +74,23 @@ pub(crate) enum RowOrder {
 #[derive(Clone)]
 pub(crate) struct OrderNeed {
     pub key: Vec<String>,
-    /// False where the order may well never show, as in a sink whose key is each row's own id.
-    pub is_certain: bool,
+    pub repeats: Repeats,
+}
+
+/// What a step expects of the rows that have one key.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Repeats {
+    /// There are several, and they differ.
+    Likely,
+    /// The order may well never show, as in a sink whose key is each row's own id.
+    Unlikely,
+    /// They are copies of each other, unless a step with a state has been at them.
+    Copies,
 }
 
 impl OrderNeed {
-    pub fn certain(key: &[String]) -> Self {
-        Self { key: key.to_vec(), is_certain: true }
+    pub fn new(key: &[String], repeats: Repeats) -> Self {
+        Self { key: key.to_vec(), repeats }
     }
 }
 

@@ -6,7 +6,7 @@
 use super::{
     analysis::Analysis,
     graph::Graph,
-    operation::{NodeRole, Operation, OrderNeed, RowOrder},
+    operation::{NodeRole, Operation, OrderNeed, Repeats, RowOrder, StateUse},
     properties::{ChangeKind, NodeId},
 };
 use std::collections::BTreeSet;
@@ -64,11 +64,15 @@ impl Search<'_> {
             let order = &self.analysis.orders[&id];
             let cause = match order {
                 RowOrder::KeptBy(fields) | RowOrder::MadeBy(fields) if !is_within_key(fields) => Some(Cause::Dealing),
-                _ if operation.role() == NodeRole::Merge && self.inputs_share_a_spout(id) => Some(Cause::Merging),
+                _ if operation.role() == NodeRole::Merge && self.merges_own_rows(id) => Some(Cause::Merging),
                 _ => None,
             };
-            if let Some(cause) = cause {
-                self.found.insert(Reordering { victim, culprit: id, cause, is_certain: need.is_certain || restates });
+            let shows = need.repeats != Repeats::Copies || matches!(operation.state(), Some(StateUse::Writes(_)));
+            if let Some(cause) = cause
+                && shows
+            {
+                let is_certain = need.repeats != Repeats::Unlikely || restates;
+                self.found.insert(Reordering { victim, culprit: id, cause, is_certain });
             }
             // A step that makes its own rows says for itself what order it needs.
             if !matches!(order, RowOrder::MadeBy(_)) {
@@ -78,9 +82,10 @@ impl Search<'_> {
         }
     }
 
-    fn inputs_share_a_spout(&self, id: NodeId) -> bool {
+    /// Whether a merge brings rows of one spout together again. Running totals are no longer that spout's rows.
+    fn merges_own_rows(&self, id: NodeId) -> bool {
         let count: usize = self.graph.nodes[id].inputs.iter().map(|&input| self.origins[input].len()).sum();
-        count > self.origins[id].len()
+        count > self.origins[id].len() && self.analysis.properties[id].changes != ChangeKind::RestatesLast
     }
 
     /// The fields of an input in which rows agree, if they agree in `key` once they have passed the node.

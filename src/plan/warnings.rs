@@ -55,9 +55,9 @@ impl Warnings {
         let mut warning = warning(&lowered.graph, node.place, doubt.kind, format!("{}: {}", node.label, doubt.message));
         if doubt.stops_new_job {
             self.refusal.get_or_insert_with(|| warning.clone());
-            warning.message += ". A job that has never run is refused for this";
+            warning.message += ". A job that has never run is refused for this, unless the stream allows it";
         }
-        if doubt.kind == DoubtKind::PerBatch && lowered.analysis.properties[id].is_finite {
+        if doubt.kind == DoubtKind::PerBatch && !doubt.holds_in_one_batch && lowered.analysis.properties[id].is_finite {
             self.of_several_batches.push((node.stream.clone(), warning));
         } else if !self.certain.contains(&warning) {
             self.certain.push(warning);

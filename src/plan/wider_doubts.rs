@@ -43,7 +43,8 @@ fn lookups_of_own_rows(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
         let Some(writer) = graph.writer(state).filter(|&writer| !origins[writer].is_disjoint(&origins[id])) else {
             continue;
         };
-        let cause = if graph.downstream(id, |_| true)[writer] {
+        let is_written_later = graph.downstream(id, |_| true)[writer];
+        let cause = if is_written_later {
             "is written after this step, so each row sees it as the batch before left it. On a backlog, a key's second \
              payment then does not see its first"
         } else if waits(lowered, id) || lowered.analysis.properties[id].changes == ChangeKind::RestatesLast {
@@ -55,7 +56,8 @@ fn lookups_of_own_rows(lowered: &Lowered) -> Vec<(NodeId, Doubt)> {
         };
         let cure = "For the row before, keep a table with `history` in a stream of its own, and look it up `as_of` a \
                     time just before the row's";
-        doubts.push((id, Doubt::new(DoubtKind::PerBatch, format!("`{state}` {cause}. {cure}"))));
+        let doubt = Doubt::new(DoubtKind::PerBatch, format!("`{state}` {cause}. {cure}"));
+        doubts.push((id, Doubt { holds_in_one_batch: is_written_later, ..doubt }));
     }
     doubts
 }
@@ -111,7 +113,7 @@ fn doubt_of(reordering: Reordering, graph: &Graph) -> Doubt {
             "{subject}, and a merge brings all of a batch's rows that took one way before those that took another. So an \
              older row may come after a newer one, and win. {cure}"
         );
-        return Doubt::new(DoubtKind::PerBatch, message);
+        return Doubt { holds_in_one_batch: true, ..Doubt::new(DoubtKind::PerBatch, message) };
     }
     let culprit = &graph.nodes[reordering.culprit].label;
     let has_shards = graph.options.shards > 1;

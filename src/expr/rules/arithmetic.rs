@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     data::{Decimal, Type},
-    expr::term::{DIVISION_BY_ZERO, Exact, Float, Int, Numeric, OddPart, RowResult, SqlType, Term, Units},
+    expr::term::{Ambiguity, DIVISION_BY_ZERO, Exact, Float, Int, Numeric, RowResult, SqlType, Term, Units},
 };
 use datafusion_common::ScalarValue;
 use datafusion_expr::{Expr, Operator};
@@ -34,7 +34,7 @@ pub(crate) fn arithmetic(left: Term, operator: Operator, right: Term) -> Bound {
         let mut result =
             left.zip::<Int, Int, Int>(right, SqlType::Int, move |left, right| of_ints(left, operator, right));
         if operator == Operator::Divide && result.provenance.is_part_of_time {
-            result.provenance.odd_part.get_or_insert(OddPart::Divided);
+            result.provenance.ambiguity.get_or_insert(Ambiguity::DividedPart);
         }
         return Ok(result);
     }

@@ -1,7 +1,7 @@
 //! `CASE` and `coalesce`, which work out only what each row needs.
 
 use super::{
-    cast::{cast, coerce},
+    cast::coerce,
     mistake::{Bound, Mistake},
     unify::{Scales, choice_coercion, unify},
 };
@@ -31,14 +31,4 @@ pub(crate) fn case(conditions: Vec<Term>, values: Vec<Term>, scales: Scales) -> 
 /// There must be at least one argument.
 pub(crate) fn coalesce(arguments: Vec<Term>, scales: Scales) -> Bound {
     Ok(Term::coalesce(unify(arguments, scales, choice_coercion)?))
-}
-
-/// As [`coalesce`], except that values of unlike kinds become text, so that `nvl(n, 'none')` works.
-pub(crate) fn nvl(mut arguments: Vec<Term>, scales: Scales) -> Bound {
-    let has = |ty: SqlType| arguments.iter().any(|argument| argument.ty == ty);
-    let mixes_truth_and_number = has(SqlType::Bool) && arguments.iter().any(|argument| argument.ty.is_number());
-    if (has(SqlType::Text) && !has(SqlType::Json)) || mixes_truth_and_number {
-        arguments = arguments.into_iter().map(|argument| cast(argument, &SqlType::Text)).collect::<Bound<_>>()?;
-    }
-    coalesce(arguments, scales)
 }

@@ -6,7 +6,7 @@ use super::{
     mistake::{Bound, Mistake},
     time_arguments::as_timestamp,
 };
-use crate::expr::term::{Date, Interval, Micros, OddPart, Span, SqlType, Term, Units};
+use crate::expr::term::{Ambiguity, Date, Interval, Micros, Span, SqlType, Term, Units};
 use datafusion_expr::ScalarUDF;
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ fn whole_part(function: &Arc<ScalarUDF>, part: &Term, time: Term) -> Bound {
     let mut whole = call(time)?;
     whole.provenance.is_part_of_time = true;
     if is_span && !is_part(part, "day") && !is_part(part, "days") {
-        whole.provenance.odd_part = Some(OddPart::WholeSpan);
+        whole.provenance.ambiguity = Some(Ambiguity::WholeSpan);
     }
     Ok(whole)
 }

@@ -62,6 +62,9 @@ fn round(arguments: &[Term], rounding: Rounding) -> Bound<Option<Term>> {
             Ok(number.round(places, rounding))
         }),
     };
+    if matches!(rounding, Rounding::Down | Rounding::TowardsZero) {
+        rounded.provenance.drop_fraction();
+    }
     if let Some(places) = constant_places {
         rounded.provenance.is_quotient = false;
         rounded.provenance.places = places.clamp(0, u16::MAX.into()) as u32;

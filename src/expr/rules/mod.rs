@@ -27,7 +27,7 @@ mod zone;
 pub(super) use arithmetic::{arithmetic, negate};
 pub(super) use cast::{cast, check_constant};
 pub(super) use comparison::{between, compare, extreme, in_list, null_if};
-pub(super) use conditional::{case, coalesce, condition, nvl};
+pub(super) use conditional::{case, coalesce, condition};
 pub(super) use delegate::{Author, delegate, delegate_call, delegate_operator, describe_field};
 pub(super) use intervals::time_arithmetic;
 pub(super) use lists::list_function;

@@ -4,8 +4,9 @@ use super::{
     cast::{MICROS_A_DAY, cast},
     epochs::{floor_to, from_epoch},
     mistake::Bound,
-    time_arguments::{as_instant, as_name},
+    time_arguments::{as_instant, as_name, as_timestamp},
     to_char::strftime_of,
+    zone::is_literal_with_offset,
 };
 use crate::{
     base::excerpt,
@@ -18,6 +19,10 @@ use arrow::datatypes::TimeUnit;
 pub(super) fn to_timestamp(time: &Term, patterns: &[Term], unit: Option<TimeUnit>) -> Bound {
     let timestamp = if time.ty.is_number() {
         from_epoch(time.clone(), unit.unwrap_or(TimeUnit::Second), SqlType::Instant)?
+    } else if patterns.is_empty() && time.ty == SqlType::Text && !is_literal_with_offset(time) {
+        let mut local = as_timestamp(time)?;
+        local.provenance.has_unknown_zone = time.as_constant().is_none();
+        local
     } else if patterns.is_empty() || time.ty.is_time() {
         as_instant(time)?
     } else {
@@ -29,7 +34,8 @@ pub(super) fn to_timestamp(time: &Term, patterns: &[Term], unit: Option<TimeUnit
 
 /// Such a pattern reads a local time, and jobs rely on `AT TIME ZONE` placing that in its zone.
 fn is_strftime_with_no_zone(pattern: &Term) -> bool {
-    pattern.as_text().and_then(TimePattern::new).is_some_and(|pattern| !pattern.has_zone())
+    let Some(text) = pattern.as_text() else { return false };
+    !text.ends_with('Z') && TimePattern::new(text).is_some_and(|pattern| !pattern.has_zone())
 }
 
 fn read_timestamp(text: Term, pattern: Term) -> Term {

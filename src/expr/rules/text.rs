@@ -55,6 +55,11 @@ pub(crate) fn text_function(function: &Arc<ScalarUDF>, arguments: &[Term]) -> Bo
             let length = length.clone().map::<Int, Int>(SqlType::Int, |length| Ok(length.max(0)));
             delegate_call(function, [&[text.clone(), length], rest].concat(), Author::DataFusion)?
         }
+        ("split_part", [text, separator, position]) if text.ty == SqlType::Text && position.as_int() == Some(0) => {
+            // DataFusion fails at this constant even for a null text, so it gets the 0 only beside a text.
+            let position = text.clone().map::<Text, Int>(SqlType::Int, |_| Ok(0));
+            delegate_call(function, vec![text.clone(), separator.clone(), position], Author::DataFusion)?
+        }
         ("regexp_match", [text, pattern, flags @ ..]) if flags.len() < 2 => {
             // DataFusion checks the arguments, and then leaves out a group that took no part, which shifts the others.
             delegate_call(function, arguments.to_vec(), Author::DataFusion)?;

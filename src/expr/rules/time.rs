@@ -70,7 +70,7 @@ fn to_char(time: &Term, template: &Term) -> Bound<Option<Term>> {
         _ => template.contains('%'),
     };
     if !template.as_text().is_none_or(is_understood) {
-        let cure = "Write a timestamp instead, such as to_timestamp(0) + x";
+        let cure = "Write a timestamp instead. For less than a day, to_timestamp(0) + x has the same clock time";
         return Err(Mistake::Misfit(format!("to_char can't write this {} by this pattern. {cure}", time.ty)));
     }
     Ok(None)

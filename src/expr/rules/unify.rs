@@ -33,7 +33,7 @@ pub(super) struct Digits {
 }
 
 impl Digits {
-    /// Of a decimal that holds each of a term's values. `None` unless the term has a fixed scale.
+    /// The size of a decimal that holds each of a term's values. `None` unless the term has a fixed scale.
     pub fn of(term: &Term) -> Option<Self> {
         match term.as_int() {
             Some(constant) => Some(Self { whole: constant.unsigned_abs().max(1).ilog10() as u8 + 1, scale: 0 }),
@@ -49,7 +49,7 @@ impl Digits {
         }
     }
 
-    /// Of a decimal that holds the values of both.
+    /// The size of a decimal that holds the values of both.
     pub fn covering(self, other: Self) -> Self {
         Self { whole: self.whole.max(other.whole), scale: self.scale.max(other.scale) }
     }

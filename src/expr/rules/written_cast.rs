@@ -57,8 +57,12 @@ impl Target {
             went_through_float: is_decimal && before.went_through_float,
             is_quotient: false,
             is_part_of_time: false,
+            has_unknown_zone: false,
             ..cast.provenance
         };
+        if cast.ty == SqlType::Int {
+            cast.provenance.drop_fraction();
+        }
         Ok(cast)
     }
 

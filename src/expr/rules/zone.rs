@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     data::parse_zone,
-    expr::term::{Micros, RowResult, SqlType, Term, Text},
+    expr::term::{Ambiguity, Micros, RowResult, SqlType, Term, Text},
 };
 use arrow::{array::timezone::Tz, compute::kernels::cast_utils::string_to_datetime};
 use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
@@ -20,28 +20,41 @@ pub(super) fn as_zone(zone: &Term) -> Bound {
 }
 
 /// An instant becomes what the zone's clocks show then, and such a local time becomes its instant.
+///
+/// A text is an instant if it has an offset, and else a local time.
 pub(super) fn at_time_zone(time: &Term, zone: Term) -> Bound {
-    // This also refuses a constant text that is no time.
     let timestamp = as_timestamp(time)?;
-    Ok(match time.ty {
-        SqlType::Text => time.clone().zip::<Text, Text, Micros>(zone, SqlType::Instant, text_at_time_zone),
-        SqlType::Instant => timestamp
-            .zip::<Micros, Text, Micros>(zone, SqlType::Local, |instant, zone| Zone::parse(zone)?.local(instant)),
-        _ => timestamp
-            .zip::<Micros, Text, Micros>(zone, SqlType::Instant, |local, zone| Zone::parse(zone)?.instant(local)),
-    })
+    if time.ty == SqlType::Text && time.as_constant().is_none() {
+        let mut moved = time.clone().zip::<Text, Text, Micros>(zone, SqlType::Instant, |text, zone| {
+            let (micros, has_offset) = read_text(text)?;
+            if has_offset { Zone::parse(zone)?.local(micros) } else { Zone::parse(zone)?.instant(micros) }
+        });
+        moved.provenance.has_unknown_zone = true;
+        return Ok(moved);
+    }
+    let mut moved = if time.ty == SqlType::Instant || is_literal_with_offset(time) {
+        timestamp.zip::<Micros, Text, Micros>(zone, SqlType::Local, |instant, zone| Zone::parse(zone)?.local(instant))
+    } else {
+        timestamp.zip::<Micros, Text, Micros>(zone, SqlType::Instant, |local, zone| Zone::parse(zone)?.instant(local))
+    };
+    if time.provenance.has_unknown_zone {
+        moved.provenance.ambiguity = Some(Ambiguity::UnknownZone);
+    }
+    Ok(moved)
 }
 
-/// A text is an instant if it has an offset, and else a local time.
-fn text_at_time_zone(text: &str, zone: &str) -> RowResult<i64> {
+pub(super) fn is_literal_with_offset(text: &Term) -> bool {
+    text.as_text().is_some_and(|text| read_text(text).is_ok_and(|(_, has_offset)| has_offset))
+}
+
+/// A text's time, in UTC unless it has an offset, and whether it has one.
+fn read_text(text: &str) -> RowResult<(i64, bool)> {
     let read_at = |seconds_east| {
         let offset = FixedOffset::east_opt(seconds_east).expect("it is less than a day");
         string_to_datetime(&offset, text).map(|time| time.timestamp_micros()).map_err(|cause| cause.to_string())
     };
     let in_utc = read_at(0)?;
-    let has_offset = in_utc == read_at(3600)?;
-    let zone = Zone::parse(zone)?;
-    if has_offset { zone.local(in_utc) } else { zone.instant(in_utc) }
+    Ok((in_utc, in_utc == read_at(3600)?))
 }
 
 pub(super) struct Zone(Tz);

@@ -19,7 +19,7 @@ mod types;
 pub(super) use evaluate::Rows;
 pub(super) use kernel::{Bytes, Date, Exact, ExactList, Float, Int, Interval, Micros, RowResult, Span, Text, Units};
 pub(super) use numeric::{DIVISION_BY_ZERO, Numeric, Rounding};
-pub(crate) use provenance::OddPart;
+pub(crate) use provenance::Ambiguity;
 pub(super) use provenance::Provenance;
 pub(super) use tree::{Call, Connective, Term};
 pub(super) use types::SqlType;

@@ -41,10 +41,6 @@ fn power_of_ten(exponent: u32) -> BigInt {
     }
 }
 
-fn finite(float: f64) -> Result<f64, String> {
-    if float.is_finite() { Ok(float) } else { Err(format!("a decimal can't be {float}")) }
-}
-
 /// The divisor must not be zero.
 fn divide(dividend: &BigInt, divisor: &BigInt, rounding: Rounding) -> BigInt {
     let quotient = dividend / divisor;
@@ -85,6 +81,9 @@ impl Numeric {
 
     /// Reads `-12.5`, `1e3` and the like.
     pub fn parse(text: &str) -> Result<Self, String> {
+        if text.trim_ascii().eq_ignore_ascii_case("NaN") {
+            return Err("a decimal can't be NaN".to_owned());
+        }
         let not_a_number = || format!("{} is not a decimal number", excerpt(text));
         let number = text.trim_ascii();
         let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
@@ -105,12 +104,10 @@ impl Numeric {
 
     /// Takes a float's first 15 digits, which are those that a float is sure to keep. So 1.005 stays 1.005.
     pub fn from_float(float: f64) -> Result<Self, String> {
-        Ok(Self::parse(&format!("{:.14e}", finite(float)?))?.without_trailing_zeros())
-    }
-
-    /// The shortest decimal that stands for a float.
-    pub fn from_all_digits(float: f64) -> Result<Self, String> {
-        Self::parse(&format!("{:e}", finite(float)?))
+        if !float.is_finite() {
+            return Err(format!("a decimal can't be {float}"));
+        }
+        Ok(Self::parse(&format!("{float:.14e}"))?.without_trailing_zeros())
     }
 
     /// The nearest float.

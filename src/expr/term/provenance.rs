@@ -12,17 +12,27 @@ pub(crate) struct Provenance {
     pub places: u32,
     /// It stems from `extract`, which gives an int where Postgres gives a decimal.
     pub is_part_of_time: bool,
-    /// It stems from an `extract` whose answer is not that of Postgres.
-    pub odd_part: Option<OddPart>,
+    /// It is a timestamp from a text, and so an instant or a local time as that text has an offset or not.
+    pub has_unknown_zone: bool,
+    pub ambiguity: Option<Ambiguity>,
     /// It is an interval that is made only of whole days and months.
     pub is_whole_days: bool,
 }
 
-/// The two ways in which `extract` keeps a meaning that someone who knows Postgres does not expect.
+/// An operation on times that has two likely meanings. It keeps the one that it had in the first release.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum OddPart {
-    /// The part is divided by an int, which drops the fraction.
-    Divided,
-    /// The part is of the difference of two times, and includes the larger parts.
+pub(crate) enum Ambiguity {
+    /// A part of a time is divided by an int, which drops the fraction.
+    DividedPart,
+    /// A part of the difference of two times includes the larger parts.
     WholeSpan,
+    /// `AT TIME ZONE` is applied to a timestamp that [has an unknown zone](Provenance::has_unknown_zone).
+    UnknownZone,
+}
+
+impl Provenance {
+    /// Notes that the user has asked for a quotient's fraction to be dropped.
+    pub fn drop_fraction(&mut self) {
+        self.ambiguity.take_if(|ambiguity| *ambiguity == Ambiguity::DividedPart);
+    }
 }

@@ -62,24 +62,21 @@ pub(crate) struct Call<'a> {
 }
 
 impl Provenance {
-    /// Of a value of this type that is made of these operands.
+    /// The provenance of a value of this type that is made of these operands.
     fn of<'a>(ty: &SqlType, operands: impl IntoIterator<Item = &'a Term>) -> Self {
-        let mut merged = Self::default();
-        if *ty == SqlType::Interval {
-            merged.is_whole_days = operands.into_iter().all(Term::is_whole_days);
-            return merged;
-        }
-        if !ty.innermost().is_number() {
-            return merged;
-        }
+        let mut merged = Self { is_whole_days: *ty == SqlType::Interval, ..Self::default() };
         for operand in operands {
             let own = operand.provenance;
-            merged.has_decimal_input |= own.has_decimal_input;
-            merged.is_quotient |= own.is_quotient;
-            merged.went_through_float |= own.went_through_float;
-            merged.places = merged.places.max(operand.places());
-            merged.is_part_of_time |= own.is_part_of_time;
-            merged.odd_part = merged.odd_part.or(own.odd_part);
+            merged.ambiguity = merged.ambiguity.or(own.ambiguity);
+            merged.is_whole_days &= operand.ty == SqlType::Bool || operand.is_whole_days();
+            merged.has_unknown_zone |= ty.is_timestamp() && own.has_unknown_zone;
+            if ty.innermost().is_number() {
+                merged.has_decimal_input |= own.has_decimal_input;
+                merged.is_quotient |= own.is_quotient;
+                merged.went_through_float |= own.went_through_float;
+                merged.places = merged.places.max(operand.places());
+                merged.is_part_of_time |= own.is_part_of_time;
+            }
         }
         merged
     }
@@ -156,13 +153,14 @@ impl Term {
     /// Both operands must be booleans.
     pub fn logic(connective: Connective, left: Self, right: Self) -> Self {
         let can_fail = left.can_fail || right.can_fail;
-        Self { can_fail, ..Self::leaf(SqlType::Bool, Node::Logic(connective, left, right)) }
+        let provenance = Provenance::of(&SqlType::Bool, [&left, &right]);
+        Self { can_fail, provenance, ..Self::leaf(SqlType::Bool, Node::Logic(connective, left, right)) }
     }
 
     /// The conditions must be booleans, and all values must have one type.
     pub fn case(branches: Vec<(Self, Self)>, otherwise: Self) -> Self {
         let ty = otherwise.ty.clone();
-        let provenance = Provenance::of(&ty, branches.iter().map(|(_, value)| value).chain([&otherwise]));
+        let provenance = Provenance::of(&ty, branches.iter().flat_map(|(when, then)| [when, then]).chain([&otherwise]));
         let can_fail = otherwise.can_fail || branches.iter().any(|(when, then)| when.can_fail || then.can_fail);
         Self { ty, provenance, can_fail, node: Arc::new(Node::Case { branches, otherwise }) }
     }

@@ -1,7 +1,7 @@
 //! What is doubtful in any step that aggregates.
 
 use super::aggregation::{AggregateField, Aggregation, Argument, RowsUsed};
-use crate::logical::{ChangeKind, Context, Derived, Doubt, DoubtKind, OrderNeed, Properties, RowOrder};
+use crate::logical::{ChangeKind, Context, Derived, Doubt, DoubtKind, OrderNeed, Properties, Repeats, RowOrder};
 
 impl Aggregation {
     /// Adds to what a step has derived the doubts of its aggregates, and what it needs and leaves of its rows' order.
@@ -10,8 +10,11 @@ impl Aggregation {
             for argument in &member.arguments {
                 if let Argument::Computed(expression) = argument {
                     let what = format!("the argument of `{}`", member.names[0]);
-                    derived.doubts.extend(Doubt::of_digits(&what, expression));
+                    derived.doubts.extend(Doubt::of_expression(&what, expression));
                 }
+            }
+            if let Some(filter) = &member.filter {
+                derived.doubts.extend(Doubt::of_expression(&format!("the FILTER of `{}`", member.names[0]), filter));
             }
         }
         let input = context.input();
@@ -19,7 +22,7 @@ impl Aggregation {
 
         derived.order = RowOrder::MadeBy(self.key_names());
         if self.members.iter().any(|member| member.goes_by_arrival) {
-            derived.needs_order = Some(OrderNeed::certain(&self.key_names()));
+            derived.needs_order = Some(OrderNeed::new(&self.key_names(), Repeats::Likely));
         }
         derived
     }

@@ -126,7 +126,7 @@ impl Operation for ComputeNode {
             output = output.multiplied();
         }
         let named = self.fields.iter().zip(&operators);
-        let doubts = named.filter_map(|((name, _), each)| Doubt::of_digits(&format!("`{name}`"), &each.expression));
+        let doubts = named.filter_map(|((name, _), each)| Doubt::of_expression(&format!("`{name}`"), &each.expression));
         Ok(Derived::from(output).doubting(doubts))
     }
 

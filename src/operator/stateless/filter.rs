@@ -4,7 +4,7 @@ use crate::{
     base::Result,
     data::Chunk,
     expr::Expression,
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Operation},
     runtime::{Operator, Output},
     topology::Stream,
 };
@@ -38,8 +38,9 @@ impl Operation for FilterNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let filter = self.bind(context)?;
-        let doubt = context.doubt_of_choosing_by(filter.condition.reads());
-        Ok(Derived::from(context.input()).doubting(doubt))
+        let of_batches = context.doubt_of_choosing_by(filter.condition.reads());
+        let of_meaning = Doubt::of_expression("its condition", &filter.condition);
+        Ok(Derived::from(context.input()).doubting(of_batches).doubting(of_meaning))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

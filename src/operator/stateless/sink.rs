@@ -2,7 +2,7 @@
 
 use crate::{
     base::Result,
-    logical::{Context, Derived, Lowering, NodeRole, Operation, OrderNeed},
+    logical::{Context, Derived, Lowering, NodeRole, Operation, OrderNeed, Repeats},
     runtime::SinkInput,
     sink::Sink,
     topology::Stream,
@@ -30,7 +30,7 @@ impl Operation for SinkNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         context.sink(&self.sink, context.fields())?;
-        let need = OrderNeed { key: self.sink.key_names().to_vec(), is_certain: false };
+        let need = OrderNeed::new(self.sink.key_names(), Repeats::Unlikely);
         Ok(Derived { needs_order: self.sink.keeps_last_rows().then_some(need), ..context.input().into() })
     }
 

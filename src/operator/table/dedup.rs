@@ -4,8 +4,8 @@ use crate::{
     base::{Error, Result},
     data::Chunk,
     logical::{
-        ChangeKind, Context, Derived, Lowering, Operation, OrderNeed, Properties, RowOrder, RowSchema, StateKind,
-        StateUse,
+        ChangeKind, Context, Derived, Lowering, Operation, OrderNeed, Properties, Repeats, RowOrder, RowSchema,
+        StateKind, StateUse,
     },
     runtime::{
         GroupedChunk, KeyedInput, KeyspaceId, Layout, Operator, Output, Routing, RowLimit, StateDef, Time, TtlSince,
@@ -57,8 +57,6 @@ impl Operation for DedupNode {
         let rows = context.input().partitioned_by(&key);
         // A row that restates another passes too, unless the two have the same key here.
         let drops_restatements = rows.changes == ChangeKind::Appends || rows.are_of_key(key.names());
-        // Rows that have a key of their own are no copies of each other, so it matters which of them is first.
-        let needs_order = rows.key.is_some().then(|| OrderNeed::certain(&self.key));
         let output = match self.state.ttl_time(&rows)? {
             None if drops_restatements => Properties { changes: ChangeKind::Appends, ..rows }.keyed_by(&key),
             None | Some(Time::Event) => rows,
@@ -67,6 +65,7 @@ impl Operation for DedupNode {
         let doubt = context.doubt_of_choosing_by(key.names());
         let schema = RowSchema { fields: key.clone(), key };
         let derived = Derived::writing(output, &self.state.name, StateKind::Rows(schema)).doubting(doubt);
+        let needs_order = Some(OrderNeed::new(&self.key, Repeats::Copies));
         Ok(Derived { order: RowOrder::KeptBy(self.key.clone()), needs_order, ..derived })
     }
 

@@ -9,7 +9,8 @@ use crate::{
     data::{Chunk, Fields, micros},
     expr::Expression,
     logical::{
-        ChangeKind, Context, Derived, Doubt, Lowering, Operation, OrderNeed, RowOrder, RowSchema, StateKind, StateUse,
+        ChangeKind, Context, Derived, Doubt, Lowering, Operation, OrderNeed, Repeats, RowOrder, RowSchema, StateKind,
+        StateUse,
     },
     operator::stateless::{Each, Project},
     runtime::{
@@ -129,7 +130,7 @@ impl Operation for TableNode {
         let derived =
             Derived::writing(output, &self.state.name, kind).doubting(lacks_versions.then(Doubt::of_skipped_values));
         // A history is in the order of event time, however its rows arrive.
-        let need = OrderNeed { key: self.key.clone(), is_certain: !has_history };
+        let need = OrderNeed::new(&self.key, if has_history { Repeats::Unlikely } else { Repeats::Likely });
         Ok(Derived { order: RowOrder::MadeBy(self.key.clone()), needs_order: Some(need), ..derived })
     }
 

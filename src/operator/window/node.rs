@@ -13,7 +13,9 @@ use super::{
 use crate::{
     aggregate::Kind,
     base::{Error, Result},
-    logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, StateKind, StateUse},
+    logical::{
+        Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, Repeats, StateKind, StateUse,
+    },
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
     runtime::{KeyspaceId, Late, Routing, Time, TtlSince},
     state::Manifest,
@@ -196,7 +198,7 @@ impl Operation for WindowNode {
         let mut derived =
             aggregation.review(Derived::writing(output, &self.state.name, StateKind::Hidden(OPEN_WINDOWS)), context);
         if !shape.is_of_time() {
-            derived.needs_order = Some(OrderNeed::certain(&aggregation.key_names()));
+            derived.needs_order = Some(OrderNeed::new(&aggregation.key_names(), Repeats::Likely));
         }
         if self.config.has_mean_months() {
             let message = "only windows whose length and slide are both whole months follow the calendar. Here a month \

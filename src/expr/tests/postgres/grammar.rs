@@ -128,9 +128,11 @@ fn by_rule(kind: &str, depth: usize, random: &mut Rng) -> Option<Sample> {
     };
     let spelled = rule.spelled.unwrap_or(&own);
     let adjusted = rule.differs.map_or(spelled, |(_, adjusted)| adjusted);
+    // Postgres would fold a constant into its neighbours, and so skip a failure of `x` in `x OR true`.
+    let opening = if operands.is_empty() { "(SELECT " } else { "(" };
     Some(Sample {
         tine: fill(&own, |operand| &operand.tine),
-        postgres: format!("({})", fill(spelled, |operand| &operand.postgres)),
-        adjusted: format!("({})", fill(adjusted, |operand| &operand.adjusted)),
+        postgres: format!("{opening}{})", fill(spelled, |operand| &operand.postgres)),
+        adjusted: format!("{opening}{})", fill(adjusted, |operand| &operand.adjusted)),
     })
 }
