@@ -4,7 +4,7 @@
 
 use super::{lower::Lowered, program::Program, wider_doubts::wider_doubts};
 use crate::{
-    base::{Error, Result, Warning, with_topology},
+    base::{Error, Result, Warning, planted, with_topology},
     logical::{ChangeKind, Doubt, DoubtKind, FileDoubt, FilePlace, Graph, NodeId, Operation, StateUse},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -89,6 +89,9 @@ impl Warnings {
     /// Fails if a job must not begin to run on this many shards.
     pub fn check_new_job(&self) -> Result<()> {
         let Some(warning) = &self.refusal else { return Ok(()) };
+        if planted!(AnyTopologyOnShards) {
+            return Ok(());
+        }
         let cure = format!("If it is right as it is, give the stream `allow: [{}]`", warning.name);
         Err(Error::invalid(warning.message.clone()).advise(&cure))
     }

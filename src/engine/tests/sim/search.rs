@@ -127,8 +127,8 @@ fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
 fn first_seed(flaw: Flaw) -> u64 {
     match flaw {
         Flaw::NoSecondLook => 8426,
-        Flaw::HalfMessageLost => 510,
-        Flaw::MessageTakenTwice => 642,
+        Flaw::HalfMessageLost => 544,
+        Flaw::MessageTakenTwice => 673,
         _ => 0,
     }
 }

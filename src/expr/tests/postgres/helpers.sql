@@ -33,22 +33,23 @@ CREATE FUNCTION tine_remove(items bigint[], item bigint) RETURNS bigint[] STRICT
 CREATE FUNCTION tine_series(first bigint, last bigint) RETURNS bigint[] AS $$
     SELECT ARRAY(SELECT generate_series(first, last)) $$ LANGUAGE sql STRICT;
 
--- Runs a call on floats, and gives 0 where its result is too small for one.
-CREATE FUNCTION tine_or_zero(call text, a float8, b float8) RETURNS float8 AS $$
+-- Runs a call on floats, and gives a zero of this sign where its result is too small for one.
+CREATE FUNCTION tine_or_zero(call text, a float8, b float8, sign float8) RETURNS float8 AS $$
 DECLARE result float8;
 BEGIN
     EXECUTE 'SELECT ' || call INTO result USING a, b;
     RETURN result;
 EXCEPTION WHEN numeric_value_out_of_range THEN
-    IF SQLERRM LIKE '%underflow%' THEN RETURN 0; END IF;
+    IF SQLERRM LIKE '%underflow%' THEN RETURN sign * 0; END IF;
     RAISE;
 END $$ LANGUAGE plpgsql;
 
-CREATE FUNCTION tine_times(a float8, b float8) RETURNS float8 RETURN tine_or_zero('$1 * $2', a, b);
-CREATE FUNCTION tine_divide(a float8, b float8) RETURNS float8 RETURN tine_or_zero('$1 / $2', a, b);
-CREATE FUNCTION tine_float_power(a float8, b float8) RETURNS float8 RETURN tine_or_zero('power($1, $2)', a, b);
-CREATE FUNCTION tine_exp(a float8) RETURNS float8 RETURN tine_or_zero('exp($1)', a, 0);
-CREATE FUNCTION tine_radians(a float8) RETURNS float8 RETURN tine_or_zero('radians($1)', a, 0);
+CREATE FUNCTION tine_times(a float8, b float8) RETURNS float8 RETURN tine_or_zero('$1 * $2', a, b, sign(a) * sign(b));
+CREATE FUNCTION tine_divide(a float8, b float8) RETURNS float8 RETURN tine_or_zero('$1 / $2', a, b, sign(a) * sign(b));
+CREATE FUNCTION tine_float_power(a float8, b float8) RETURNS float8
+    RETURN tine_or_zero('power($1, $2)', a, b, CASE WHEN abs(b) < 1 OR trunc(b / 2) * 2 = b THEN 1 ELSE sign(a) END);
+CREATE FUNCTION tine_exp(a float8) RETURNS float8 RETURN tine_or_zero('exp($1)', a, 0, 1);
+CREATE FUNCTION tine_radians(a float8) RETURNS float8 RETURN tine_or_zero('radians($1)', a, 0, sign(a));
 
 -- Halves go away from zero.
 CREATE FUNCTION tine_round(a float8) RETURNS float8

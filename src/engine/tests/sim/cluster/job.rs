@@ -5,7 +5,6 @@ use super::{
     spout::{Spout, Topic},
 };
 use crate::{
-    base::planted,
     data::Type,
     engine::tests::{
         log::SinkRecord,
@@ -78,7 +77,7 @@ impl Input {
         let events = Arc::new(Mutex::new(events));
         let mut input = Self { events, table: Arc::new(Mutex::new(table)), branch: Branch::random(sim) };
         let injector = Arc::new(FaultInjector::new('?', sim));
-        while input.plan(shards, &injector).warnings.check_new_job().is_err() && !planted!(AnyTopologyOnShards) {
+        while input.plan(shards, &injector).warnings.check_new_job().is_err() {
             sim.count("topologies that were refused", format_args!("{:?}", input.branch));
             input.branch = Branch::random(sim);
         }
