@@ -12,6 +12,7 @@ mod process;
 mod registry;
 #[allow(dead_code, reason = "the chaos run uses the rest")]
 mod relay;
+mod script;
 
 pub use browser::Browser;
 pub use helpers::{KillOnDrop, assert_snapshot, certify, eventually_eq, json, output_of, values_only};
@@ -22,3 +23,4 @@ pub use postgres::Postgres;
 pub use process::{Daemon, Outcome, Project, Response};
 pub use registry::Registry;
 pub use relay::Relay;
+pub use script::play_cases;
