@@ -50,7 +50,7 @@ streams:
 fn a_row_that_a_step_cannot_take_follows_the_streams_policy() {
     let project = Project::new(DIVISION);
     project.write("in.jsonl", "{\"n\":4}\n\n{\"n\":0}\n{\"n\":5}\n");
-    project.tine("run job.yaml").fails(1, &["shares.1.each", "file in.jsonl, line 3", "Divide by zero"]);
+    project.tine("run job.yaml").fails(1, &["shares.1.each", "file in.jsonl, line 3", "division by zero"]);
     project.edit("    from:", "    on_error: {dead_letter: {file: {path: bad.jsonl}}}\n    from:");
     assert_eq!(project.tine("run job.yaml").succeeds(), "{\"n\":4,\"share\":25}\n{\"n\":5,\"share\":20}\n");
     let letter = json(project.read("bad.jsonl"));
