@@ -2,6 +2,7 @@
 //!
 //! `scripts/compat` builds the release, and runs these tests.
 
+mod expressions;
 mod job;
 mod model;
 #[allow(dead_code, unused_imports, reason = "the integration tests use the rest")]
