@@ -1,4 +1,4 @@
-//! Reads an example of `docs/steps.md` or `docs/time.md`, and turns it into a topology and a test file.
+//! Reads an example of a page such as `docs/steps.md`, and turns it into a topology and a test file.
 //!
 //! An example is a `yaml` block and the `rows` block after it. The YAML is a list of steps, which take the spout `in`
 //! to the stream `out`, or else a topology with no name. Unless it has spouts, they are derived from the input rows.

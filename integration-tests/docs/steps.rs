@@ -54,6 +54,13 @@ fn the_page_on_time() {
 }
 
 #[test]
+fn the_page_on_expressions() {
+    for example in examples_of(&read("docs/expressions.md")) {
+        check_example(&example);
+    }
+}
+
+#[test]
 fn every_step_has_an_example() {
     let list_item = Regex::new(r"(?m)^ *- (?<step>\w+)").unwrap();
     let mut shown = BTreeSet::new();
