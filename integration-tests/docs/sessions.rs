@@ -120,6 +120,11 @@ fn the_page_on_formats() {
 }
 
 #[test]
+fn the_page_on_warnings() {
+    follow_page(&offline_project(), "docs/warnings.md");
+}
+
+#[test]
 fn the_page_on_operations() {
     follow_page(&offline_project(), "docs/operations.md");
 }
