@@ -166,3 +166,21 @@ fn a_job_whose_ledger_has_lost_records_can_start_afresh() {
     job.project.tine(RUN).succeeds();
     assert_eq!([counted(&job.project, ""), counted(&job.project, "--data-dir new")], [100, 100]);
 }
+
+#[test]
+fn a_run_that_ends_by_itself_first_deletes_what_a_reset_has_dropped() {
+    let project = Project::new(
+        "name: job
+spouts: {ids: {file: {path: in}, format: text}}
+streams: {unique: {from: ids, steps: [dedup: {state: a, key: [line]}, dedup: {state: b, key: [line]}]}}",
+    );
+    project.write("in", "1\n2\n");
+    let last_batch = || {
+        let log = project.tine("run job.yaml").stderr;
+        log.split_once("The last batch is ").unwrap_or_else(|| panic!("{log}")).1.to_owned()
+    };
+    last_batch();
+    // Each state takes a batch of its own to delete.
+    project.tine("reset job.yaml --state a --state b --yes").succeeds();
+    assert_eq!(last_batch(), last_batch(), "the second run still had cells to delete");
+}

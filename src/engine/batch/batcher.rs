@@ -177,7 +177,7 @@ impl<'a> Batcher<'a> {
         self.finish_or_go_on(outcome).await
     }
 
-    /// The batcher is finished once the input is over, no timer is due, and the final rows are out.
+    /// The batcher is finished once the input is over, no timer is due, no dropped cell is left, and the final rows are out.
     async fn finish_or_go_on(&mut self, last_cut: CutOutcome) -> Result<BatcherState> {
         let goal = self.engine.goal;
         if goal == Goal::Run && self.engine.plan.spouts.is_empty() {

@@ -120,7 +120,7 @@ impl<'a> Intake<'a> {
             return Ok(false);
         }
         self.wait_for_all_commits().await?;
-        Ok(!self.has_timers_due(self.watermarks.clocks(), self.now_ms()))
+        Ok(!self.is_work_due(self.now_ms()))
     }
 
     /// Waits until at most `pending` batches are not committed, and tells the spouts of those that are.
