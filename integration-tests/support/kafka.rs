@@ -76,7 +76,12 @@ pub fn create_topic_with(name: &str, partitions: i32, settings: &[(&str, &str)])
 
 pub fn try_create_topic(name: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<(), RDKafkaErrorCode> {
     let replicas = TopicReplication::Fixed(brokers().split(',').count() as i32);
-    let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, replicas) };
+    let mut config = settings.to_vec();
+    // Retention goes by the records' own timestamps, so it would take a test's old ones at the broker's next check.
+    if !settings.iter().any(|(name, _)| *name == "retention.ms") {
+        config.push(("retention.ms", "-1"));
+    }
+    let topic = NewTopic { config, ..NewTopic::new(name, partitions, replicas) };
     let admin = admin();
     let mut results = block_on(admin.create_topics([&topic], &AdminOptions::new())).unwrap();
     results.remove(0).map_err(|(_, code)| code)?;
