@@ -9,7 +9,7 @@ use crate::{
     base::excerpt,
     expr::term::{Bytes, Call, Int, SqlType, Term, Text},
 };
-use arrow::array::{ArrayRef, AsArray, ListBuilder, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, ListBuilder, StringBuilder};
 use datafusion_common::{DataFusionError, Result};
 use datafusion_expr::{Expr, Like, Operator, ScalarUDF};
 use foldhash::HashMap;
@@ -87,19 +87,23 @@ fn bytes_of(input: &Term) -> Bound {
 
 /// The groups of a pattern's first match, or the whole match if it has no group.
 fn regexp_match(call: &Call<'_>) -> Result<ArrayRef> {
-    let [texts, patterns, flags] = [0, 1, 2].map(|index| call.arguments[index].as_string::<i32>());
+    let texts = call.arguments[0].as_string::<i32>();
+    let patterns = call.arguments[1].as_string::<i32>();
+    let all_flags = call.arguments[2].as_string::<i32>();
     let mut lists = ListBuilder::new(StringBuilder::new());
     let mut compiled = HashMap::default();
-    for ((text, pattern), flags) in texts.iter().zip(patterns).zip(flags) {
-        let (Some(text), Some(pattern), Some(flags)) = (text, pattern, flags) else {
+    for row in 0..texts.len() {
+        if texts.is_null(row) || patterns.is_null(row) || all_flags.is_null(row) {
             lists.append_null();
             continue;
-        };
+        }
+        let pattern = patterns.value(row);
+        let flags = all_flags.value(row);
         let regex = match compiled.entry((pattern, flags)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(compile(pattern, flags)?),
         };
-        let groups = regex.captures(text).map(|groups| {
+        let groups = regex.captures(texts.value(row)).map(|groups| {
             let whole_match = usize::from(groups.len() > 1);
             groups.iter().skip(whole_match).map(|group| Some(group?.as_str())).collect::<Vec<_>>()
         });

@@ -22,7 +22,9 @@ use std::sync::Arc;
 
 /// Gives `None` for a call that is left to DataFusion.
 pub(crate) fn time_function(name: &str, function: &Arc<ScalarUDF>, arguments: &[Term]) -> Bound<Option<Term>> {
-    if let ("to_char", [time, template]) = (name, arguments) {
+    if name == "to_char"
+        && let [time, template] = arguments
+    {
         return to_char(time, template);
     }
     // A time of day, or a timestamp that carries a zone of its own, is DataFusion's alone.
