@@ -29,7 +29,8 @@ pub(crate) use decimal::Inexact;
 pub(crate) use fields::{Field, Fields};
 pub(crate) use origin::{Origin, Place};
 pub(crate) use time::{
-    NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, check_event_time, instant_of, micros, millis, parse_zone, show_time,
+    MICROS_A_DAY, NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, check_event_time, instant_of, micros, millis,
+    parse_zone, show_time,
 };
 pub use tuple::{FieldKey, Tuple};
 pub use types::Type;

@@ -8,6 +8,8 @@ use chrono::{DateTime, NaiveDateTime, Offset, SecondsFormat, TimeDelta, TimeZone
 use chrono_tz::Tz;
 use std::{ops::RangeInclusive, time::Duration};
 
+pub(crate) const MICROS_A_DAY: i64 = 86_400_000_000;
+
 /// The years 0 to 9999: all that RFC 3339 can write.
 pub(crate) const WRITABLE_MICROS: RangeInclusive<i64> = -62_167_219_200_000_000..=253_402_300_799_999_999;
 

@@ -4,7 +4,7 @@ use super::{
     rules::{Bound, cast},
     term::{Ambiguity, Int, Span, SqlType, Term},
 };
-use crate::data::Type;
+use crate::data::{MICROS_A_DAY, Type};
 
 /// How a field may come to differ from the answer that the user expects.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +47,7 @@ pub(super) fn to_field(term: Term, ty: &Type) -> Bound<(Term, Option<Loss>)> {
     let loss = loss(&term, ty);
     let term = match (&term.ty, ty) {
         // The first release took both sides of the difference for dates.
-        (SqlType::Span, Type::Int) => term.map::<Span, Int>(SqlType::Int, |micros| Ok(micros / 86_400_000_000)),
+        (SqlType::Span, Type::Int) => term.map::<Span, Int>(SqlType::Int, |micros| Ok(micros / MICROS_A_DAY)),
         // A cast keeps 15 digits of a float, as in Postgres. No one has written this one, so it keeps all.
         (SqlType::Float, Type::Decimal(..)) => cast(cast(term, &SqlType::Text)?, &SqlType::Numeric)?,
         _ => term,

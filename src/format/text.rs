@@ -1,6 +1,6 @@
 //! Writes one value as JSON or as plain text. Every format that has text uses these spellings.
 
-use crate::data::{Value, WRITABLE_MICROS, show_time};
+use crate::data::{MICROS_A_DAY, Value, WRITABLE_MICROS, show_time};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use chrono::{DateTime, Datelike, NaiveDate};
 use serde::Serialize;
@@ -86,7 +86,7 @@ fn write_time(out: &mut Vec<u8>, micros: i64) {
         _ => return out.extend_from_slice(show_time(micros).as_bytes()),
     };
     let year = date.year() as u32;
-    let micros_of_day = micros.rem_euclid(86_400_000_000);
+    let micros_of_day = micros.rem_euclid(MICROS_A_DAY);
     let seconds = (micros_of_day / 1_000_000) as u32;
     let fraction = (micros_of_day % 1_000_000) as u32;
 

@@ -3,7 +3,7 @@
 use super::mistake::{Bound, Mistake};
 use crate::{
     base::{excerpt, planted},
-    data::{Column, Decimal, Inexact, Type, Value},
+    data::{Column, Decimal, Inexact, MICROS_A_DAY, Type, Value},
     expr::{
         errors::explain,
         term::{Exact, Float, Int, Interval, Numeric, Rounding, RowResult, Rows, Span, SqlType, Term, Text, Units},
@@ -18,7 +18,6 @@ use arrow::{
 use datafusion_common::format::DEFAULT_CAST_OPTIONS;
 use std::sync::Arc;
 
-pub(super) const MICROS_A_DAY: i64 = 86_400_000_000;
 /// The digits of the largest int.
 pub(super) const INT_DIGITS: u8 = 19;
 

@@ -3,12 +3,15 @@
 //! Arrow compares most types as Postgres does. The others are first turned into **sort keys** that it compares rightly.
 
 use super::{
-    cast::{MICROS_A_DAY, cast},
+    cast::cast,
     delegate::{delegate, delegate_operator},
     mistake::Bound,
     unify::{Scales, choice_coercion, unify},
 };
-use crate::expr::term::{Bytes, Connective, Exact, Float, Interval, Rows, SqlType, Term, Units};
+use crate::{
+    data::MICROS_A_DAY,
+    expr::term::{Bytes, Connective, Exact, Float, Interval, Rows, SqlType, Term, Units},
+};
 use arrow::{
     array::{Array, ArrayRef, BooleanArray, make_comparator},
     compute::{SortOptions, interleave, nullif},

@@ -1,12 +1,13 @@
 //! Arithmetic on dates, timestamps and intervals.
 
 use super::{
-    cast::{MICROS_A_DAY, cast, coerce_to_arrow},
+    cast::{cast, coerce_to_arrow},
     delegate::delegate_operator,
     mistake::Bound,
 };
 use crate::{
     base::planted,
+    data::MICROS_A_DAY,
     expr::term::{DIVISION_BY_ZERO, Date, Float, Int, Interval, Micros, RowResult, Span, SqlType, Term},
 };
 use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};

@@ -1,7 +1,7 @@
 //! `to_timestamp`, `to_date` and their kin.
 
 use super::{
-    cast::{MICROS_A_DAY, cast},
+    cast::cast,
     epochs::{floor_to, from_epoch},
     mistake::Bound,
     time_arguments::{as_instant, as_name, as_timestamp},
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     base::excerpt,
+    data::MICROS_A_DAY,
     expr::term::{Date, Micros, RowResult, SqlType, Term, Text},
     format::TimePattern,
 };

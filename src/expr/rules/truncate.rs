@@ -1,7 +1,7 @@
 //! `date_trunc` and `date_bin`, which give the start of the period that a time is in.
 
 use super::{
-    cast::{MICROS_A_DAY, coerce},
+    cast::coerce,
     intervals::{OUT_OF_RANGE, add_months, checked_time, civil, micros_beside_months, micros_of},
     mistake::Bound,
     time_arguments::{as_name, as_timestamp},
@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     base::unknown_name,
+    data::MICROS_A_DAY,
     expr::term::{Interval, Micros, RowResult, SqlType, Term, Text},
 };
 use arrow::datatypes::IntervalMonthDayNano;

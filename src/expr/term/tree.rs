@@ -1,11 +1,12 @@
 //! The tree of a typed expression.
 
 use super::{provenance::Provenance, types::SqlType};
+use crate::data::MICROS_A_DAY;
 use arrow::array::ArrayRef;
 use datafusion_common::{Result, ScalarValue};
 use std::sync::Arc;
 
-const NANOS_A_DAY: i64 = 86_400_000_000_000;
+const NANOS_A_DAY: i64 = 1000 * MICROS_A_DAY;
 
 /// An expression, or a part of one, with its type.
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use crate::{
     base::excerpt,
-    data::{Value, WRITABLE_MICROS},
+    data::{MICROS_A_DAY, Value, WRITABLE_MICROS},
     format::write_plain,
 };
 use std::io::Write;
@@ -11,7 +11,6 @@ use std::io::Write;
 pub(super) const NULL: &[u8] = b"\\N";
 /// The start of the year 1. Postgres has no year 0.
 const FIRST_MICROS: i64 = -62_135_596_800_000_000;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// Which values a column takes, or which items if it is an array.
 pub(super) enum ColumnKind {
@@ -155,7 +154,7 @@ fn whole_digits(number: &[u8]) -> i32 {
 fn is_out_of_range(value: &Value<'_>) -> bool {
     let micros = match value {
         Value::Timestamp(micros) => *micros,
-        Value::Date(days) => i64::from(*days).saturating_mul(MICROS_PER_DAY),
+        Value::Date(days) => i64::from(*days).saturating_mul(MICROS_A_DAY),
         _ => return false,
     };
     !(FIRST_MICROS..=*WRITABLE_MICROS.end()).contains(&micros)
