@@ -133,6 +133,35 @@ impl Drop for Reservation {
     }
 }
 
+/// What one buffer or operator holds of a reservation. Dropping it gives that back.
+pub(crate) struct HeldMemory {
+    reservation: Arc<Reservation>,
+    bytes: usize,
+}
+
+impl HeldMemory {
+    pub fn new(reservation: &Arc<Reservation>) -> Self {
+        Self { reservation: reservation.clone(), bytes: 0 }
+    }
+
+    pub fn add(&mut self, bytes: usize) -> Result<()> {
+        self.bytes += bytes;
+        self.reservation.grow(bytes)
+    }
+
+    /// Replaces all that was added so far.
+    pub fn set(&mut self, bytes: usize) -> Result<()> {
+        self.reservation.shrink(std::mem::take(&mut self.bytes));
+        self.add(bytes)
+    }
+}
+
+impl Drop for HeldMemory {
+    fn drop(&mut self) {
+        self.reservation.shrink(self.bytes);
+    }
+}
+
 /// Reads `32MiB`, `1.5 GB` or a plain number of bytes.
 pub(crate) fn parse_size(text: &str) -> Result<usize> {
     let unit_start = text.find(char::is_alphabetic).unwrap_or(text.len());

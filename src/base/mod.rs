@@ -27,7 +27,7 @@ pub(crate) use error::{THIS_SPOUT, reset_command, with_topology};
 #[cfg(test)]
 pub(crate) use fuzz::fuzz;
 pub(crate) use http::http_agent;
-pub(crate) use memory::{Budget, Reservation, Shares, parse_size};
+pub(crate) use memory::{Budget, HeldMemory, Reservation, Shares, parse_size};
 pub(crate) use names::{check_name, excerpt, shell_word, suggest, unknown_name};
 pub(crate) use paths::real_path;
 #[cfg(test)]

@@ -135,32 +135,3 @@ impl Batch {
         }
     }
 }
-
-/// What one operator holds of its batch's memory. Dropping it gives that back.
-pub(crate) struct HeldMemory {
-    reservation: Arc<Reservation>,
-    bytes: usize,
-}
-
-impl HeldMemory {
-    pub fn new(batch: &Batch) -> Self {
-        Self { reservation: batch.memory.clone(), bytes: 0 }
-    }
-
-    pub fn add(&mut self, bytes: usize) -> Result<()> {
-        self.bytes += bytes;
-        self.reservation.grow(bytes)
-    }
-
-    /// Replaces all that was added so far.
-    pub fn set(&mut self, bytes: usize) -> Result<()> {
-        self.reservation.shrink(std::mem::take(&mut self.bytes));
-        self.add(bytes)
-    }
-}
-
-impl Drop for HeldMemory {
-    fn drop(&mut self) {
-        self.reservation.shrink(self.bytes);
-    }
-}

@@ -1,9 +1,9 @@
 //! The input of an operator with keyed state, held until the end of the batch so that each key is read only once.
 
-use super::batch::{Batch, HeldMemory};
+use super::batch::Batch;
 use crate::{
     aggregate::Groups,
-    base::Result,
+    base::{HeldMemory, Result},
     data::{Chunk, Fields},
 };
 
@@ -24,7 +24,7 @@ pub(crate) struct KeyedInput {
 
 impl KeyedInput {
     pub fn new(batch: &Batch) -> Self {
-        Self { keys: Groups::default(), chunks: Vec::new(), held: HeldMemory::new(batch) }
+        Self { keys: Groups::default(), chunks: Vec::new(), held: HeldMemory::new(&batch.memory) }
     }
 
     /// Adds a chunk whose key has these fields, in these columns.

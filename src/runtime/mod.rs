@@ -38,7 +38,7 @@ mod to_sink;
 mod ttl;
 
 pub(crate) use access::{Access, Wait};
-pub(crate) use batch::{Batch, BatchKind, FinalPage, HeldMemory, StreamBatch};
+pub(crate) use batch::{Batch, BatchKind, FinalPage, StreamBatch};
 pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step};
 pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, SinkInput};

@@ -6,9 +6,9 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    base::{Error, Result},
+    base::{Error, HeldMemory, Result},
     data::Chunk,
-    runtime::{Batch, GroupStamps, HeldMemory},
+    runtime::{Batch, GroupStamps},
 };
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ impl GroupTotals {
             keys: Groups::default(),
             accumulators: Accumulators::new(aggregation),
             stamps: GroupStamps::default(),
-            held: HeldMemory::new(batch),
+            held: HeldMemory::new(&batch.memory),
         }
     }
 

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    base::{Result, put_unsigned},
+    base::{HeldMemory, Result, put_unsigned},
     data::{Arena, Chunk, Fields, Stamp, Value},
     runtime::{
-        Batch, HeldMemory, LateRows, MapCells, Operator, Output, RowEmitter, SortedMapState, SpillingValues, StateDef,
-        Time, Timer, ValueState,
+        Batch, LateRows, MapCells, Operator, Output, RowEmitter, SortedMapState, SpillingValues, StateDef, Time, Timer,
+        ValueState,
     },
     state::{Key, Loaded, Reader, key},
 };
@@ -124,7 +124,7 @@ impl IntervalJoin {
             fresh: Arena::default(),
             arrivals: Vec::new(),
             unmatchable: Vec::new(),
-            held: HeldMemory::new(batch),
+            held: HeldMemory::new(&batch.memory),
         }
     }
 

@@ -3,10 +3,10 @@
 use super::sides::{JoinPlan, JoinSide, JoinSpec, KeyPlacement, streams_of};
 use crate::{
     aggregate::Groups,
-    base::Result,
+    base::{HeldMemory, Result},
     data::{CHUNK_ROWS, Chunk, Stamp},
     logical::{Context, Derived, Doubt, InputSide, Lowering, Operation, Pairing, RowOrder},
-    runtime::{HeldMemory, Operator, Output},
+    runtime::{Operator, Output},
     topology::{Stream, Topology},
 };
 use arrow::{
@@ -58,7 +58,7 @@ impl Operation for BatchJoinNode {
         lowering.buffering(move |batch| BatchJoin {
             plan: plan.clone(),
             chunks: vec![Vec::new(); plan.sides.len()],
-            held: HeldMemory::new(batch),
+            held: HeldMemory::new(&batch.memory),
         });
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use super::order_by::OrderBy;
 use crate::{
-    base::Result,
+    base::{HeldMemory, Result},
     data::{CHUNK_ROWS, Chunk, Fields},
     logical::{Context, Derived, Doubt, Lowering, Operation},
-    runtime::{Batch, HeldMemory, Operator, Output, Routing},
+    runtime::{Batch, Operator, Output, Routing},
     topology::Stream,
 };
 use arrow::array::UInt32Array;
@@ -65,7 +65,7 @@ impl Operation for FirstNNode {
             fields: fields.clone(),
             chunks: Vec::new(),
             ranks: Vec::new(),
-            held: HeldMemory::new(batch),
+            held: HeldMemory::new(&batch.memory),
         };
         lowering.buffering(start.clone());
         lowering.repartition(Routing::Global);

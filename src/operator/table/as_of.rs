@@ -8,12 +8,12 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    base::{Error, Result, excerpt, put_signed},
+    base::{Error, HeldMemory, Result, excerpt, put_signed},
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Column, Fields, Stamp, Type, show_time},
     logical::{Context, Derived, Lowering, Properties, RowTime, StateKind, WrittenState},
     runtime::{
-        Access, Counter, GroupedChunk, HeldMemory, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT,
-        SpillingValues, StateDef, Time, Timer, Wait, too_large,
+        Access, Counter, GroupedChunk, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT, SpillingValues, StateDef,
+        Time, Timer, Wait, too_large,
     },
     state::{MAX_ROW_BYTES, Reader, key},
 };
@@ -77,7 +77,7 @@ impl AsOfPlan {
         }
         let plan = Arc::new(self);
         lowering.step(access, move |batch| {
-            Ok(AsOf { plan: plan.clone(), ready: Vec::new(), held: HeldMemory::new(batch) })
+            Ok(AsOf { plan: plan.clone(), ready: Vec::new(), held: HeldMemory::new(&batch.memory) })
         });
     }
 

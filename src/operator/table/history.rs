@@ -5,11 +5,11 @@
 use super::stored_row::{RowCodec, TableColumns};
 use crate::{
     aggregate::Groups,
-    base::{Result, put_signed, put_unsigned},
+    base::{HeldMemory, Result, put_signed, put_unsigned},
     data::{Chunk, NO_WATERMARK},
     runtime::{
-        Access, Batch, HeldMemory, Layout, MapCells, Operator, Output, SpillingValues, StateDef, StepTime, TIMES, Time,
-        Timer, ValueCells,
+        Access, Batch, Layout, MapCells, Operator, Output, SpillingValues, StateDef, StepTime, TIMES, Time, Timer,
+        ValueCells,
     },
     state::{Key, Manifest, Reader},
 };
@@ -165,7 +165,7 @@ type RowChanges = BTreeMap<(usize, i64), Option<Vec<u8>>>;
 
 impl History {
     pub fn new(plan: &Arc<HistoryPlan>, batch: &Batch) -> Self {
-        Self { plan: plan.clone(), input: Vec::new(), held: HeldMemory::new(batch) }
+        Self { plan: plan.clone(), input: Vec::new(), held: HeldMemory::new(&batch.memory) }
     }
 
     /// Encodes the batch's rows. Of two with one key and time, the later counts.

@@ -2,9 +2,9 @@
 
 use crate::{
     aggregate::Groups,
-    base::{Result, excerpt},
+    base::{HeldMemory, Result, excerpt},
     data::{Chunk, ChunkBuilder, Fields, Value},
-    runtime::{Batch, GroupedChunk, HeldMemory, LookupKey, NO_KEY, Operator, Output, RowReader},
+    runtime::{Batch, GroupedChunk, LookupKey, NO_KEY, Operator, Output, RowReader},
     state::{Key, Loaded, key},
 };
 use async_trait::async_trait;
@@ -113,7 +113,7 @@ const BYTES_A_KEY: usize = 8 * size_of::<Key>();
 
 impl Lookup {
     pub fn new(plan: &Arc<LookupPlan>, batch: &Batch) -> Self {
-        Self { plan: plan.clone(), keys: Groups::default(), input: Vec::new(), held: HeldMemory::new(batch) }
+        Self { plan: plan.clone(), keys: Groups::default(), input: Vec::new(), held: HeldMemory::new(&batch.memory) }
     }
 }
 

@@ -1,10 +1,10 @@
 //! `state_scan`: pairs each row with all the rows of a state that belong to its partition.
 
 use crate::{
-    base::Result,
+    base::{HeldMemory, Result},
     data::{Chunk, ChunkBuilder},
     logical::{Context, Derived, Lowering, Operation, StateUse},
-    runtime::{Access, HeldMemory, Operator, Output, StateDef, Task, Wait},
+    runtime::{Access, Operator, Output, StateDef, Task, Wait},
     state::key,
     topology::{Stream, TridentState},
 };
@@ -48,7 +48,7 @@ impl Operation for ScanNode {
     fn lower(&self, _context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
         let name = self.state.clone();
         lowering.step(Access::reading(&self.state, Wait::Written), move |batch| {
-            Ok(StateScan { state: batch.state(&name)?, input: Vec::new(), held: HeldMemory::new(batch) })
+            Ok(StateScan { state: batch.state(&name)?, input: Vec::new(), held: HeldMemory::new(&batch.memory) })
         });
         Ok(())
     }

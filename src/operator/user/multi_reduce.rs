@@ -2,11 +2,11 @@
 
 use crate::{
     aggregate::Groups,
-    base::{Result, users_code},
+    base::{HeldMemory, Result, users_code},
     data::{Chunk, ChunkBuilder, Collector, Fields, Tuple, Type, Value},
     logical::{Context, Derived, Doubt, InputSide, Lowering, Operation, Pairing},
     operator::join::KeyedSide,
-    runtime::{HeldMemory, Operator, Output},
+    runtime::{Operator, Output},
     state::key,
     topology::{GroupedStream, Stream, Topology, owned_fields},
 };
@@ -88,7 +88,7 @@ impl<R: MultiReducer> Operation for MultiReduceNode<R> {
             keys: Groups::default(),
             key_rows: ChunkBuilder::new(&sides[0].key, 0),
             states: Vec::new(),
-            held: HeldMemory::new(batch),
+            held: HeldMemory::new(&batch.memory),
         });
         Ok(())
     }

@@ -6,7 +6,7 @@
 use super::store::{UsersState, WrittenStore};
 use crate::{
     aggregate::Groups,
-    base::{Error, Result},
+    base::{Error, HeldMemory, Result},
     data::{Chunk, Value},
     external::MapState,
     format::to_json,
@@ -14,7 +14,7 @@ use crate::{
     operator::aggregate::{
         Accumulators, Agg, AggregateInput, Aggregation, GroupedAggs, Prepare, cheapest_input, gather,
     },
-    runtime::{HeldMemory, Operator, Output, Routing, RowEmitter},
+    runtime::{Operator, Output, Routing, RowEmitter},
     state::key,
     topology::{GroupedStream, Stream},
 };
@@ -86,7 +86,7 @@ impl Operation for PersistIntoNode {
         gather(&aggregation, input, Routing::Global, lowering);
         let plan = Arc::new(PersistIntoPlan { map: self.map.clone(), aggregation, input });
         lowering.step(self.store.access(), move |batch| {
-            Ok(PersistInto { plan: plan.clone(), chunks: Vec::new(), held: HeldMemory::new(batch) })
+            Ok(PersistInto { plan: plan.clone(), chunks: Vec::new(), held: HeldMemory::new(&batch.memory) })
         });
         Ok(())
     }

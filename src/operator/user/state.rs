@@ -5,11 +5,11 @@ use super::{
     store::{UsersState, WrittenStore},
 };
 use crate::{
-    base::{Error, Result},
+    base::{Error, HeldMemory, Result},
     data::{CHUNK_ROWS, Chunk, Collector, Fields, Tuple, Type},
     external::{QueryFunction, State, StateUpdater},
     logical::{Context, Derived, Lowering, Operation, StateUse},
-    runtime::{Access, HeldMemory, Operator, Output, Wait},
+    runtime::{Access, Operator, Output, Wait},
     topology::{Stream, owned, owned_fields},
 };
 use async_trait::async_trait;
@@ -147,7 +147,7 @@ impl Operation for StoreCallNode {
         };
         let plan = Arc::new(self.bind(context)?);
         lowering.step(access, move |batch| {
-            Ok(CallStore { plan: plan.clone(), chunks: Vec::new(), held: HeldMemory::new(batch) })
+            Ok(CallStore { plan: plan.clone(), chunks: Vec::new(), held: HeldMemory::new(&batch.memory) })
         });
         Ok(())
     }

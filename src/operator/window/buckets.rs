@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    base::{Error, Result},
+    base::{Error, HeldMemory, Result},
     data::{Chunk, Stamp, Value},
     operator::aggregate::{Accumulators, ElementsOwner},
-    runtime::{Batch, GroupedChunk, HeldMemory, Output, RowEmitter, Span, Task, Timer},
+    runtime::{Batch, GroupedChunk, Output, RowEmitter, Span, Task, Timer},
     state::{Loaded, Reader, Update, key},
 };
 use foldhash::HashMap;
@@ -73,7 +73,7 @@ impl Buckets {
             retired: Vec::new(),
             accumulators: Accumulators::stored(&plan.aggregation, &batch.manifest.state(&plan.state.name)?.shape)?,
             cells: Loaded::default(),
-            held: HeldMemory::new(batch),
+            held: HeldMemory::new(&batch.memory),
         })
     }
 

@@ -10,11 +10,11 @@ use super::{
 };
 use crate::{
     aggregate::Groups,
-    base::Result,
+    base::{HeldMemory, Result},
     data::{Chunk, Fields, Stamp, Type, Value},
     logical::Lowering,
     operator::aggregate::{Accumulators, AggregateInput, Aggregation, StatePartials},
-    runtime::{Batch, HeldMemory, Operator, Output, Routing, RowEmitter, Span},
+    runtime::{Batch, Operator, Output, Routing, RowEmitter, Span},
 };
 use arrow::{
     array::{AsArray, Int64Array},
@@ -120,7 +120,7 @@ pub(super) fn gather_slices(aggregation: &Arc<Aggregation>, lowering: &mut Lower
         accumulators: Accumulators::new(&combined),
         keys: Groups::default(),
         slots: Slots::default(),
-        held: HeldMemory::new(batch),
+        held: HeldMemory::new(&batch.memory),
     });
     let rows = StatePartials::new(aggregation, partial_fields());
     lowering.repartition_as(Routing::EncodedKey(aggregation.key.clone()), rows);
