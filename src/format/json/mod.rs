@@ -1,20 +1,21 @@
 //! JSON. A record is read in one of three ways, from the fastest to the most general:
 //!
-//! - `flat` checks a flat record against the layout of the records before it, with no tokenizer.
+//! - `layout` checks a record against the layout of the records before it, with no tokenizer.
 //! - `read` tokenizes any record, and appends the wanted values straight to their columns.
 //! - `tree` builds the whole record, for Debezium's envelopes and for looking at samples.
 //!
 //! A number is never read through a float, so a decimal keeps every digit.
 
-mod flat;
 mod get;
+mod layout;
 mod propose;
 mod read;
+mod scan;
 mod tree;
 mod write;
 
-pub(super) use flat::FastPath;
 pub(crate) use get::json_get;
+pub(super) use layout::FastPath;
 pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub(super) use read::read_list;
 pub(super) use tree::{parse_tree, read_tree};

@@ -113,7 +113,7 @@ fn read_field(json: &mut Jiter<'_>, peek: Peek, field: usize, row: &mut Row<'_>)
 
 /// Appends what [`read_value`] would give, with fast paths for strings, integers, decimals and timestamps.
 #[inline(always)]
-fn append(json: &mut Jiter<'_>, peek: Peek, slot: &Slot, column: &mut ColumnBuilder) -> Result<(), Fault> {
+pub(super) fn append(json: &mut Jiter<'_>, peek: Peek, slot: &Slot, column: &mut ColumnBuilder) -> Result<(), Fault> {
     let Slot { ty, scalar, .. } = slot;
     let value = match (peek, ty) {
         (Peek::String, Type::String) => return Ok(column.push(&Value::from(json.known_str()?))?),

@@ -197,6 +197,24 @@ fn a_learnt_layout_agrees_with_the_tokenizer() {
         format = format.field(name, ty.parse().unwrap());
     }
     let sample = br#"{"a": "some text", "an unread key of some length":-0.5,"b":-120,"c":"19.90","d":1.5,"e":true,"f":"2024-02-29T23:59:59Z","g":"2024-02-29","h":null,"z":"x"} "#;
+    assert_layout_agrees(&format, sample);
+}
+
+#[test]
+fn a_layout_of_nested_values_agrees_with_the_tokenizer() {
+    let format = Format::json()
+        .with(InputField::new("a", Type::String).from("m.a"))
+        .with(InputField::new("b", Type::Int).from("m.n.b"))
+        .with(InputField::new("c", Type::Int).from("none.c"))
+        .with(InputField::new("d", Type::Int).from("empty.d"))
+        .field("l", "list<int>".parse().unwrap())
+        .field("j", Type::Json);
+    let sample = r#"{"m":{"a":"é\n","u":{"x":[1, {"y": []}],"z":{}},"n":{"b":5}},"none":null,"empty":{},"v":["é",1e3],"l":[1,2],"j":{"k":[null]}}"#;
+    assert_layout_agrees(&format, sample.as_bytes());
+}
+
+/// Changes a few bytes of a sample, again and again, and reads each result with the sample's layout and without.
+fn assert_layout_agrees(format: &Format, sample: &[u8]) {
     let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..20_000 {
         let mut record = sample.to_vec();
@@ -211,9 +229,9 @@ fn a_learnt_layout_agrees_with_the_tokenizer() {
                 }
             }
         }
-        let alone = decode(&format, &[&record]);
+        let alone = decode(format, &[&record]);
         // Two samples teach the layout.
-        let mut after_samples = decode(&format, &[sample, sample, &record]);
+        let mut after_samples = decode(format, &[sample, sample, &record]);
         after_samples.rows.drain(..2);
         assert_eq!(after_samples, alone, "{}", String::from_utf8_lossy(&record));
     }
