@@ -3,13 +3,13 @@
 use serde_json::Value as Json;
 
 const WORKLOADS: [(&str, &str); 8] = [
+    ("payments", "Payments: deduplicate, then add up"),
     ("keyed_totals", "Keyed totals, 10,000 keys"),
     ("word_count", "Word count"),
     ("many_keys", "Keyed totals, 5 million keys"),
     ("filter", "Filter and forward"),
     ("tumbling", "Tumbling window"),
     ("sliding", "Sliding window"),
-    ("dedup", "Deduplication"),
     ("lookup", "Table lookup"),
 ];
 const SYSTEMS: [(&str, &str); 4] =

@@ -3,8 +3,9 @@
 use crate::{
     options::runs,
     results::Spread,
+    source::Source,
     system::{Run, TINE},
-    workload::{self, Source, Workload},
+    workload::{self, Workload},
 };
 use nix::sys::signal::Signal;
 use serde_json::{Value as Json, json};

@@ -1,8 +1,10 @@
 //! Reads a job's output as it commits. That tells when a system is done, and whether it is right.
 
 use crate::{
+    job::Job,
     kafka,
-    workload::{Answer, Job, PARTITIONS, Workload},
+    source::Answer,
+    workload::{PARTITIONS, Workload},
 };
 use rdkafka::{
     Message, Offset, TopicPartitionList,

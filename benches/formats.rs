@@ -1,12 +1,14 @@
 //! Keyed totals from each format, and the Postgres sink against a bare COPY.
 
 use crate::{
+    job::Job,
     kafka,
     options::{percent, runs},
     postgres::Postgres,
     results::Spread,
+    source::{Answer, Record, Source},
     system::Run,
-    workload::{Answer, Job, PARTITIONS, Record, Source, Workload, sender},
+    workload::{PARTITIONS, Workload, sender},
 };
 use prost_reflect::prost::encoding::{bytes, encode_varint, int64, string};
 use serde_json::{Map, Value as Json, json};

@@ -4,8 +4,9 @@ use crate::{
     kafka,
     options::runs,
     results::{Percentiles, Spread},
+    source::Source,
     system::{BARE, Run, System},
-    workload::{self, Backlog, Source, Workload},
+    workload::{self, Backlog, Workload},
 };
 use parking_lot::Mutex;
 use serde_json::{Map, Value as Json, json};
@@ -39,7 +40,7 @@ pub fn run() -> Json {
     for mut system in System::chosen().into_iter().filter(|system| system.name != BARE) {
         system.drain(&warm_up);
         let input = WORKLOAD.with_records(0).backlog();
-        let run = Run::new(&input.topic, INTERVAL);
+        let run = Run::of(system.name, &input.topic, INTERVAL);
         system.start(&run, WORKLOAD);
         let stretches: Vec<_> = measure(&run, &input, system.name).into_iter().map(Percentiles::of).collect();
         let p50 = Spread::of(stretches.iter().map(|millis| millis.p50 * 1e3));

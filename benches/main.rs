@@ -1,4 +1,4 @@
-//! Tine, its peers and a bare reader, by turns on one real Kafka.
+//! Tine, its last release, its peers and a bare reader, by turns on one real Kafka.
 //!
 //! `make bench` runs it, and docs/performance.md has the method. WORKLOAD picks parts and SYSTEM systems, with commas
 //! between. RUNS sets the runs of each system, PERCENT scales every backlog, and COMPRESSION is the input's codec.
@@ -9,10 +9,12 @@ mod compare;
 mod follower;
 mod formats;
 mod hot_loops;
+mod job;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
 mod latency;
+mod memory;
 mod options;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/postgres.rs"]
@@ -24,6 +26,7 @@ mod results;
 mod scaling;
 #[path = "../integration-tests/support/setting.rs"]
 mod setting;
+mod source;
 mod system;
 mod workload;
 
@@ -37,7 +40,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 21] = [
+const PARTS: [Part; 26] = [
+    ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
     ("word_count", || compare::run(Workload::WORD_COUNT)),
@@ -47,6 +51,10 @@ const PARTS: [Part; 21] = [
     ("sliding", || compare::run(Workload::SLIDING)),
     ("dedup", || compare::run(Workload::DEDUP)),
     ("lookup", || compare::run(Workload::LOOKUP)),
+    ("nested", || compare::run(Workload::NESTED)),
+    ("join", || compare::run(Workload::JOIN)),
+    ("sessions", || compare::run(Workload::SESSIONS)),
+    ("more_ids", scaling::with_ids),
     ("jump", scaling::watermark_jump),
     ("formats", formats::run),
     ("postgres", formats::postgres),

@@ -3,8 +3,9 @@
 use crate::{
     latency::at_rate,
     results::Percentiles,
+    source::Source,
     system::{Run, System, TINE},
-    workload::{self, PARTITIONS, Source, Workload},
+    workload::{self, PARTITIONS, Workload},
 };
 use serde_json::{Value as Json, json};
 use std::time::{Duration, Instant};

@@ -3,23 +3,31 @@
 use crate::{
     options::runs,
     results::Spread,
-    system::{Run, TINE},
-    workload::{self, Source, Workload},
+    source::Source,
+    system::{RELEASED, Run, System, TINE},
+    workload::{self, Workload},
 };
 use serde_json::{Value as Json, json};
 use std::time::{Duration, Instant};
 
 pub fn run() -> Json {
-    json!([Workload { keys: 50, records: 100_000, ..Workload::MANY_KEYS }, Workload::MANY_KEYS].map(measure))
+    let mut figures = Vec::new();
+    for workload in [Workload { keys: 50, records: 100_000, ..Workload::MANY_KEYS }, Workload::MANY_KEYS] {
+        for system in System::chosen().iter().filter(|system| [TINE, RELEASED].contains(&system.name)) {
+            println!("{}", system.name);
+            figures.push(json!({system.name: measure(system.name, workload)}));
+        }
+    }
+    figures.into()
 }
 
-fn measure(workload: Workload) -> Json {
+fn measure(system: &str, workload: Workload) -> Json {
     let backlog = workload.backlog();
     let topology = workload.job.topology();
-    let run = Run::new(&backlog.topic, Duration::from_millis(100));
+    let run = Run::of(system, &backlog.topic, Duration::from_millis(100));
     let cells = workload.keys.min(backlog.records);
     let mut daemon = run.tine(&topology, "\"$@\" --log-level debug");
-    run.follower(workload).follow_to(backlog.answer, TINE);
+    run.follower(workload).follow_to(backlog.answer, system);
 
     let mut source = Source::new(workload);
     let sender = workload::sender();

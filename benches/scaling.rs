@@ -1,15 +1,15 @@
 //! How Tine's cost grows with records and keys, and its rate with cores.
 
 use crate::{
-    kafka,
+    job::Job,
     options::{percent, runs},
     results::Spread,
+    source::Source,
     system::{Run, System, TINE},
-    workload::{Job, Source, Workload},
+    workload::Workload,
 };
 use serde_json::{Value as Json, json};
 use std::{
-    collections::HashMap,
     io::{BufWriter, Write},
     time::{Duration, Instant},
 };
@@ -39,6 +39,16 @@ pub fn with_load() -> Json {
     let growth = more_records.cpu / few.cpu;
     println!("  Ten times the records cost {growth:.1} times the CPU");
     json!({"cpu_for_ten_times_the_records": growth, "peak_mib_for_ten_times_the_keys": more_keys.peak_mib})
+}
+
+/// Payments whose ids are far more than the cache holds.
+pub fn with_ids() -> Json {
+    let base = Workload::PAYMENTS.with_records(3_000_000);
+    let few = cost(base);
+    let more = cost(base.with_records(10 * base.records));
+    let growth = more.cpu / few.cpu;
+    println!("  Ten times the ids cost {growth:.1} times the CPU");
+    json!({"cpu_for_ten_times_the_ids": growth, "peak_mib": more.peak_mib})
 }
 
 /// Keyed totals from a file, so that no broker takes any CPU.
@@ -81,10 +91,8 @@ pub fn window_cells() -> Json {
         let backlog = Workload::KEYED_TOTALS.with_records(records).backlog();
         let run = Run::new(&backlog.topic, INTERVAL);
         run.tine(&topology, "\"$@\" --until-idle").wait_for("Done");
-        let ledger = kafka::read_committed(&format!("{}-tine-ledger", run.name)).into_iter();
-        let last: HashMap<_, _> = ledger.map(|record| (record.key, record.payload)).collect();
-        // One record of the ledger is its checkpoint.
-        let cells = last.values().flatten().count() - 1;
+        let verdict = run.command("state verify", "\"$@\"").wait_for("totals");
+        let cells: u64 = verdict.split_whitespace().find_map(|word| word.parse().ok()).unwrap();
         println!("{:>11} rows in open windows take {cells} cells", backlog.records);
         json!({"rows": backlog.records, "cells": cells})
     };

@@ -2,7 +2,7 @@
 
 use crate::{
     follower::Follower,
-    kafka,
+    kafka, memory,
     options::chosen,
     process::Process,
     results,
@@ -11,18 +11,23 @@ use crate::{
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use std::{
     fs::File,
+    path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant},
 };
 
 pub const BARE: &str = "bare-reader";
 pub const TINE: &str = "tine";
+/// The last release of Tine.
+pub const RELEASED: &str = "released";
 pub const PEERS: [&str; 3] = ["kafka-streams", "flink", "trident"];
 
 /// One run's names, folder and output topic, all of which go with it.
 pub struct Run {
     pub name: String,
     pub folder: tempfile::TempDir,
+    /// The binary that [`Self::tine`] starts.
+    program: PathBuf,
     input: String,
     interval: Duration,
 }
@@ -32,7 +37,33 @@ impl Run {
         let name = kafka::unique("bench");
         let folder = tempfile::tempdir().unwrap();
         kafka::create_topic(&format!("{name}-out"), PARTITIONS);
-        Self { name, folder, input: input.to_owned(), interval }
+        Self { name, folder, program: env!("CARGO_BIN_EXE_tine").into(), input: input.to_owned(), interval }
+    }
+
+    /// A run for a system, which may be another build of Tine.
+    pub fn of(system: &str, input: &str, interval: Duration) -> Self {
+        let mut run = Self::new(input, interval);
+        if system == RELEASED {
+            run.program = results::folder().join("peers").join(RELEASED);
+            assert!(run.program.exists(), "the release is not built. Use `make bench`");
+        }
+        run
+    }
+
+    /// What the broker holds in the job's own topics: Tine's ledger, or a peer's changelogs and repartitions.
+    fn ledger_bytes(&self) -> u64 {
+        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"));
+        command.args(["tool", "LogDirsCommand", "--describe"]).env("KAFKA_BROKERS", kafka::brokers());
+        let said = String::from_utf8(command.output().unwrap().stdout).unwrap();
+        let json: serde_json::Value = serde_json::from_str(said.lines().last().unwrap()).unwrap();
+        let mut bytes = 0;
+        for partition in json["brokers"][0]["logDirs"][0]["partitions"].as_array().unwrap() {
+            let suffix = partition["partition"].as_str().unwrap().strip_prefix(&self.name);
+            if suffix.is_some_and(|suffix| !suffix.starts_with("-out-")) {
+                bytes += partition["size"].as_u64().unwrap();
+            }
+        }
+        bytes
     }
 
     pub fn follower(&self, workload: Workload) -> Follower {
@@ -42,9 +73,18 @@ impl Run {
     /// Starts `tine run` through a shell line in which `$@` stands for it. Its log is its output.
     pub fn tine(&self, topology: &str, line: &str) -> Process {
         std::fs::write(self.folder.path().join("job.yaml"), topology).unwrap();
+        self.command("run", &line.replace("\"$@\"", "\"$@\" --listen 127.0.0.1:0"))
+    }
+
+    /// As [`Self::tine`], for any command on the topology that was last run.
+    pub fn command(&self, words: &str, line: &str) -> Process {
         let mut command = Command::new("sh");
-        command.args(["-c", &format!("exec {line} 2>&1"), "sh", env!("CARGO_BIN_EXE_tine"), "run", "job.yaml"]);
-        command.args(["--listen", "127.0.0.1:0", "--brokers", &kafka::brokers()]).current_dir(&self.folder);
+        command
+            .args(["-c", &format!("exec {line} 2>&1"), "sh"])
+            .arg(&self.program)
+            .args(words.split(' '))
+            .arg("job.yaml");
+        command.args(["--brokers", &kafka::brokers()]).current_dir(&self.folder);
         let interval = format!("{}ms", self.interval.as_millis());
         Process::start(command.env("JOB", &self.name).env("INPUT", &self.input).env("INTERVAL", interval))
     }
@@ -61,6 +101,14 @@ impl Drop for Run {
     }
 }
 
+/// The size of all files under a path. Those that vanish meanwhile count as empty.
+fn disk_bytes(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.flatten().map(|entry| disk_bytes(&entry.path())).sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.len()),
+    }
+}
+
 /// What one run over a backlog cost.
 #[derive(Clone, Copy)]
 pub struct Cost {
@@ -71,6 +119,8 @@ pub struct Cost {
     pub peak_mib: f64,
     /// Seconds from the start to the first output.
     pub first_commit: f64,
+    pub ledger_bytes: u64,
+    pub store_bytes: u64,
 }
 
 pub struct System {
@@ -82,7 +132,7 @@ pub struct System {
 impl System {
     /// Those that SYSTEM asks for.
     pub fn chosen() -> Vec<Self> {
-        chosen("SYSTEM", &[&[BARE, TINE], &PEERS[..]].concat()).into_iter().map(Self::new).collect()
+        chosen("SYSTEM", &[&[BARE, TINE, RELEASED], &PEERS[..]].concat()).into_iter().map(Self::new).collect()
     }
 
     pub fn new(name: &'static str) -> Self {
@@ -105,10 +155,10 @@ impl System {
                 let mut reader = Command::new(std::env::current_exe().unwrap());
                 self.process = Some(Process::start(reader.args(["read", &run.input])));
             }
-            TINE => self.process = Some(run.tine(&workload.job.topology(), "\"$@\"")),
+            TINE | RELEASED => self.process = Some(run.tine(&workload.job.topology(), "\"$@\"")),
             peer => self.process.get_or_insert_with(|| start_jvm(peer)).tell(&format!(
                 "{} {} {} {} {} {} {}",
-                workload.job.name(),
+                workload.job.name().expect("the peers lack this job"),
                 kafka::brokers(),
                 run.name,
                 run.input,
@@ -131,7 +181,7 @@ impl System {
 
     /// Runs until the whole answer has committed, and checks it.
     pub fn drain(&mut self, backlog: &Backlog) -> Cost {
-        let run = Run::new(&backlog.topic, Duration::from_secs(1));
+        let run = Run::of(self.name, &backlog.topic, Duration::from_secs(1));
         let mut follower = run.follower(backlog.workload);
         let began = Instant::now();
         let before = self.start(&run, backlog.workload);
@@ -144,7 +194,12 @@ impl System {
             wall: began.elapsed().as_secs_f64(),
             peak_mib: self.process().peak_mib(),
             first_commit: follower.first_at.map_or(f64::NAN, |at| (at - began).as_secs_f64()),
+            store_bytes: disk_bytes(run.folder.path()),
+            ledger_bytes: run.ledger_bytes(),
         };
+        if self.name == TINE {
+            memory::report_excess(cost.peak_mib, memory::DEFAULT_MIB);
+        }
         self.stop();
         cost
     }

@@ -6,7 +6,7 @@ import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.Map;
 
-/** One job that the benchmark asks a peer to run: one of those in {@code workload.rs}. */
+/** One job that the benchmark asks a peer to run: one of those in {@code job.rs}. */
 public record Request(
     String job, String brokers, String name, String input, int intervalMs, boolean hasLargeState, String folder) {
 

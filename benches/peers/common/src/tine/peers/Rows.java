@@ -22,6 +22,26 @@ public final class Rows {
     }
   }
 
+  /** What deduplicated totals reads, of a nested record. */
+  public static final class CardPayment {
+    public String id;
+    public Instant ts;
+    public Reference merchant;
+    public Amount amount;
+
+    public long cents() {
+      return amount.value.movePointRight(2).longValueExact();
+    }
+  }
+
+  public static final class Reference {
+    public String id;
+  }
+
+  public static final class Amount {
+    public BigDecimal value;
+  }
+
   /** What filter and forward reads. */
   public static final class Order {
     public String id;
@@ -70,6 +90,10 @@ public final class Rows {
 
   public static Payment payment(byte[] json) {
     return JSON.parseObject(json, Payment.class);
+  }
+
+  public static CardPayment cardPayment(byte[] json) {
+    return JSON.parseObject(json, CardPayment.class);
   }
 
   public static Order order(byte[] json) {

@@ -5,7 +5,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import org.apache.flink.api.common.functions.OpenContext;
-import org.apache.flink.api.common.functions.RichFlatMapFunction;
+import org.apache.flink.api.common.functions.RichFilterFunction;
 import org.apache.flink.api.common.state.MapStateDescriptor;
 import org.apache.flink.api.common.state.StateTtlConfig;
 import org.apache.flink.api.common.state.ValueState;
@@ -24,13 +24,35 @@ final class Keyed {
   private static final TypeInformation<Tuple3<String, String, byte[]>> ORDER =
       Types.TUPLE(Types.STRING, Types.STRING, Types.PRIMITIVE_ARRAY(Types.BYTE));
 
+  /** An id, a merchant and cents. */
+  private static final TypeInformation<Tuple3<String, String, Long>> PAYMENT =
+      Types.TUPLE(Types.STRING, Types.STRING, Types.LONG);
+
   private static final MapStateDescriptor<String, String> CITIES =
       new MapStateDescriptor<>("cities", Types.STRING, Types.STRING);
 
   private Keyed() {}
 
   static DataStream<Tuple2<String, byte[]>> dedup(DataStream<byte[]> input) {
-    return input.map(Keyed::order, ORDER).keyBy(order -> order.f0, Types.STRING).flatMap(new FirstOnly(), Main.RECORD);
+    return input
+        .map(Keyed::order, ORDER)
+        .keyBy(order -> order.f0, Types.STRING)
+        .filter(new FirstOnly<>(Duration.ofDays(1)))
+        .map(order -> Tuple2.of(order.f1, order.f2), Main.RECORD);
+  }
+
+  /** Each id's first payment, as a part of its merchant's total. */
+  static DataStream<Tuple3<String, Long, Long>> firstPayments(DataStream<byte[]> input) {
+    return input
+        .map(Keyed::payment, PAYMENT)
+        .keyBy(payment -> payment.f0, Types.STRING)
+        .filter(new FirstOnly<>(Duration.ofDays(7)))
+        .map(payment -> Tuple3.of(payment.f1, 1L, payment.f2), Main.PART);
+  }
+
+  private static Tuple3<String, String, Long> payment(byte[] json) {
+    var payment = Rows.cardPayment(json);
+    return Tuple3.of(payment.id, payment.merchant.id, payment.cents());
   }
 
   private static Tuple3<String, String, byte[]> order(byte[] json) {
@@ -43,22 +65,28 @@ final class Keyed {
     return input.connect(table.broadcast(CITIES)).process(new AddCity(), Main.RECORD);
   }
 
-  private static final class FirstOnly extends RichFlatMapFunction<Tuple3<String, String, byte[]>, Tuple2<String, byte[]>> {
+  private static final class FirstOnly<T> extends RichFilterFunction<T> {
+    private final Duration ttl;
     private transient ValueState<Boolean> seen;
+
+    FirstOnly(Duration ttl) {
+      this.ttl = ttl;
+    }
 
     @Override
     public void open(OpenContext context) {
       var descriptor = new ValueStateDescriptor<>("seen", Types.BOOLEAN);
-      descriptor.enableTimeToLive(StateTtlConfig.newBuilder(Duration.ofDays(1)).build());
+      descriptor.enableTimeToLive(StateTtlConfig.newBuilder(ttl).build());
       seen = getRuntimeContext().getState(descriptor);
     }
 
     @Override
-    public void flatMap(Tuple3<String, String, byte[]> order, Collector<Tuple2<String, byte[]>> out) throws Exception {
-      if (seen.value() == null) {
-        seen.update(true);
-        out.collect(Tuple2.of(order.f1, order.f2));
+    public boolean filter(T row) throws Exception {
+      if (seen.value() != null) {
+        return false;
       }
+      seen.update(true);
+      return true;
     }
   }
 

@@ -54,6 +54,7 @@ public final class Main {
     var output =
         switch (request.job()) {
           case "totals" -> addUp(read.apply(request.input()).flatMap(Main::payment, PART), request);
+          case "payments" -> addUp(Keyed.firstPayments(read.apply(request.input())), request);
           case "words" -> addUp(read.apply(request.input()).flatMap(Main::words, PART), request);
           case "tumbling", "sliding" -> Windows.of(environment, request);
           case "dedup" -> Keyed.dedup(read.apply(request.input()));

@@ -4,6 +4,7 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.Properties;
+import java.util.function.ToLongFunction;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
@@ -38,7 +39,9 @@ public final class Main {
           case "totals" -> totals(input(builder, request));
           case "words" -> words(input(builder, request));
           case "tumbling", "sliding" -> Timed.windows(builder, request);
-          case "dedup" -> Timed.dedup(builder, input(builder, request).mapValues(Rows::order));
+          case "payments" -> payments(builder, input(builder, request));
+          case "dedup" -> Timed.dedup(builder, input(builder, request).mapValues(Rows::order), order -> order.id)
+              .mapValues(Rows.Order::json);
           case "lookup" -> lookUp(builder, request);
           default -> input(builder, request)
               .mapValues(Rows::order)
@@ -68,13 +71,21 @@ public final class Main {
 
   /** The records are keyed by merchant already, so there is no repartition. */
   private static KStream<String, byte[]> totals(KStream<String, byte[]> input) {
-    return input
-        .mapValues(Rows::payment)
-        .filter((merchant, payment) -> payment.amount.signum() > 0)
+    var payments = input.mapValues(Rows::payment).filter((merchant, payment) -> payment.amount.signum() > 0);
+    return addUp(payments, Rows.Payment::cents);
+  }
+
+  private static KStream<String, byte[]> payments(StreamsBuilder builder, KStream<String, byte[]> input) {
+    var first = Timed.dedup(builder, input.mapValues(Rows::cardPayment), payment -> payment.id);
+    return addUp(first, Rows.CardPayment::cents);
+  }
+
+  private static <T> KStream<String, byte[]> addUp(KStream<String, T> payments, ToLongFunction<T> cents) {
+    return payments
         .groupByKey()
         .aggregate(
             () -> new Total(0, 0),
-            (merchant, payment, total) -> new Total(total.count + 1, total.cents + payment.cents()),
+            (merchant, payment, total) -> new Total(total.count + 1, total.cents + cents.applyAsLong(payment)),
             Materialized.with(Serdes.String(), TOTALS))
         .toStream()
         .mapValues((merchant, total) -> Rows.total(merchant, total.count, total.cents));

@@ -1,6 +1,7 @@
 package tine.peers;
 
 import java.time.Duration;
+import java.util.function.Function;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KeyValue;
@@ -44,22 +45,27 @@ final class Timed {
   }
 
   /** It keeps each id's time, and is spared the scans that would expire them. */
-  static KStream<String, byte[]> dedup(StreamsBuilder builder, KStream<String, Rows.Order> orders) {
+  static <T> KStream<String, T> dedup(StreamsBuilder builder, KStream<String, T> rows, Function<T, String> id) {
     builder.addStateStore(
         Stores.keyValueStoreBuilder(Stores.persistentKeyValueStore("seen"), Serdes.String(), Serdes.Long()));
-    return orders.processValues(FirstOnly::new, "seen");
+    return rows.processValues(() -> new FirstOnly<>(id), "seen");
   }
 
-  private static final class FirstOnly extends ContextualFixedKeyProcessor<String, Rows.Order, byte[]> {
+  private static final class FirstOnly<T> extends ContextualFixedKeyProcessor<String, T, T> {
+    private final Function<T, String> id;
     private KeyValueStore<String, Long> seen;
 
+    FirstOnly(Function<T, String> id) {
+      this.id = id;
+    }
+
     @Override
-    public void process(FixedKeyRecord<String, Rows.Order> record) {
+    public void process(FixedKeyRecord<String, T> record) {
       if (seen == null) {
         seen = context().getStateStore("seen");
       }
-      if (seen.putIfAbsent(record.value().id, record.timestamp()) == null) {
-        context().forward(record.withValue(record.value().json()));
+      if (seen.putIfAbsent(id.apply(record.value()), record.timestamp()) == null) {
+        context().forward(record);
       }
     }
   }
