@@ -29,6 +29,8 @@ struct ReadHeader {
     state: String,
     shape: StateShape,
     limit: Option<usize>,
+    #[serde(default)]
+    takes_pages: bool,
 }
 
 /// A decoded request.
@@ -46,6 +48,7 @@ pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Ve
         state: read.state.clone(),
         shape: read.shape.clone(),
         limit: read.limit,
+        takes_pages: read.takes_pages,
     };
     let mut out = Vec::new();
     put_bytes(&mut out, &serde_json::to_vec(&header).expect("a header has no maps"));
@@ -58,7 +61,8 @@ pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Ve
 /// `None` if no daemon would send these bytes.
 fn decode_read(request: &[u8]) -> Option<ReadRequest> {
     let mut reader = Reader(request);
-    let ReadHeader { topology, txid, state, shape, limit } = serde_json::from_slice(reader.bytes().ok()?).ok()?;
+    let ReadHeader { topology, txid, state, shape, limit, takes_pages } =
+        serde_json::from_slice(reader.bytes().ok()?).ok()?;
     let mut keys = Vec::new();
     while !reader.is_empty() {
         keys.push(reader.bytes().ok()?.to_vec());
@@ -66,7 +70,7 @@ fn decode_read(request: &[u8]) -> Option<ReadRequest> {
     if limit.is_some_and(|limit| limit > MAX_SCAN) {
         return None;
     }
-    Some(ReadRequest { topology, txid, read: Read { state, shape, limit, keys } })
+    Some(ReadRequest { topology, txid, read: Read { state, shape, limit, takes_pages, keys } })
 }
 
 /// An answer is the txid of the batch that was read, and then keys and values by turns.

@@ -1,13 +1,33 @@
-//! Walks over a snapshot in key order, holding only a page at a time.
+//! Reads any amount of a snapshot, holding only a page at a time.
 
 use super::{
-    cell::{Cell, Versioned},
+    cell::{Bytes, Cell, Versioned},
     key::{Key, StateId},
     store::{Entry, Snapshot},
 };
-use crate::base::Result;
+use crate::base::{Result, Txid};
 
 const PAGE_LEN: usize = 1024;
+/// The most keys that one lookup asks for. Each lookup may cost a switch to another thread.
+const LOOKUP_LEN: usize = 4096;
+
+/// Calls `each` with the index of every key and its stored bytes, if it has any, in the order of the keys.
+pub(crate) async fn get_all(
+    snapshot: &dyn Snapshot,
+    keys: &[&[u8]],
+    mut each: impl FnMut(usize, Option<&[u8]>) -> Result<()>,
+) -> Result<()> {
+    let mut done = 0;
+    while done < keys.len() {
+        let values = snapshot.get_many(&keys[done..keys.len().min(done + LOOKUP_LEN)]).await?;
+        assert!(values.len() > 0, "a snapshot answers for at least one key");
+        for index in 0..values.len() {
+            each(done + index, values.get(index))?;
+        }
+        done += values.len();
+    }
+    Ok(())
+}
 
 /// The entries under a prefix, a page at a time.
 pub(crate) struct Pages<'a> {
@@ -48,6 +68,20 @@ pub(crate) async fn scan_all(
     Ok(())
 }
 
+/// A key that has a value, and the batch that wrote that.
+#[derive(Debug, PartialEq)]
+pub(crate) struct LiveCell {
+    pub key: Key,
+    pub txid: Txid,
+    pub value: Bytes,
+}
+
+impl LiveCell {
+    pub fn current(&self) -> Versioned<'_> {
+        Versioned { txid: self.txid, value: &self.value }
+    }
+}
+
 /// Walks over all cells that have a value, of every state.
 pub(crate) struct Cursor<'a> {
     pages: Pages<'a>,
@@ -56,17 +90,17 @@ pub(crate) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(snapshot: &'a dyn Snapshot) -> Self {
-        Self { pages: Pages::new(snapshot, &[], PAGE_LEN), page: Vec::new().into_iter() }
+        let mut pages = Pages::new(snapshot, &[], PAGE_LEN);
+        // The journal sorts before the outbox, and holds no cells.
+        pages.after = Some(StateId::OUTBOX.key(&[]));
+        Self { pages, page: Vec::new().into_iter() }
     }
 
-    pub async fn next(&mut self) -> Result<Option<(Key, Versioned)>> {
+    pub async fn next(&mut self) -> Result<Option<LiveCell>> {
         loop {
             for (key, stored) in self.page.by_ref() {
-                if StateId::JOURNAL.owns(&key) {
-                    continue;
-                }
-                if let Cell { txid, value: Some(value), .. } = Cell::decode(&stored)? {
-                    return Ok(Some((key, Versioned { txid, value })));
+                if let Some(Versioned { txid, value }) = Cell::decode(&stored)?.current() {
+                    return Ok(Some(LiveCell { key, txid, value: value.into() }));
                 }
             }
             let Some(page) = self.pages.next().await? else { return Ok(None) };

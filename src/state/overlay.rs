@@ -4,9 +4,9 @@
 
 use super::{
     key::Key,
-    store::{Entry, Snapshot, Store, WriteBatch},
+    store::{Entry, PAGE_BYTES, Snapshot, Store, WriteBatch, is_full_page},
 };
-use crate::base::Result;
+use crate::{base::Result, data::Arena};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
@@ -59,14 +59,19 @@ impl Store for OverlayStore {
 
 #[async_trait]
 impl Snapshot for Layers {
-    async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut values = match &self.base {
-            Some(base) => base.get_many(keys.clone()).await?,
-            None => vec![None; keys.len()],
+    async fn get_many(&self, keys: &[&[u8]]) -> Result<Arena> {
+        let below = match &self.base {
+            Some(base) => Some(base.get_many(keys).await?),
+            None => None,
         };
-        for (key, value) in keys.iter().zip(&mut values) {
-            if let Some(above) = self.top.get(key) {
-                *value = above.as_deref().map(Vec::from);
+        let mut values = Arena::default();
+        for (index, &key) in keys.iter().enumerate().take(below.as_ref().map_or(usize::MAX, Arena::len)) {
+            match self.top.get(key) {
+                Some(above) => values.push(above.as_deref()),
+                None => values.push(below.as_ref().and_then(|below| below.get(index))),
+            }
+            if values.byte_len() >= PAGE_BYTES {
+                break;
             }
         }
         Ok(values)
@@ -75,15 +80,19 @@ impl Snapshot for Layers {
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
         let mut after = after.map(Key::from_slice);
         let mut entries = Vec::new();
-        while entries.len() < limit {
+        while !is_full_page(&entries, limit) {
             let mut page = match &self.base {
                 Some(base) => base.scan(prefix, after.as_deref(), limit).await?,
                 None => Vec::new(),
             };
-            // The two layers can be merged only as far as this page of the base reaches.
-            let reach = page.last().map(|(key, _)| key.clone());
-            page.retain(|(key, _)| !self.top.contains_key(key));
-            page.extend(self.scan_top(prefix, after, reach.clone()).take(limit));
+            // The two layers can be merged only as far as a page of each reaches.
+            let mut reach = page.last().map(|(key, _)| key.clone());
+            let above = self.scan_top(prefix, after, reach.clone(), limit);
+            if is_full_page(&above, limit) {
+                reach = above.last().map(|(key, _)| key.clone());
+            }
+            page.retain(|(key, _)| Some(key) <= reach.as_ref() && !self.top.contains_key(key));
+            page.extend(above);
             page.sort();
             entries.extend(page);
             if reach.is_none() {
@@ -97,8 +106,8 @@ impl Snapshot for Layers {
 }
 
 impl Layers {
-    /// The top layer's entries under `prefix`, after the key `after` and up to the key `until`.
-    fn scan_top(&self, prefix: &[u8], after: Option<Key>, until: Option<Key>) -> impl Iterator<Item = Entry> {
+    /// A page of the top layer's entries under `prefix`, after the key `after` and up to the key `until`.
+    fn scan_top(&self, prefix: &[u8], after: Option<Key>, until: Option<Key>, limit: usize) -> Vec<Entry> {
         let start = match after {
             Some(after) => Bound::Excluded(after),
             None => Bound::Included(Key::from_slice(prefix)),
@@ -107,17 +116,28 @@ impl Layers {
             Some(until) => Bound::Included(until),
             None => Bound::Unbounded,
         };
-        self.top
-            .range((start, end))
-            .take_while(move |(key, _)| key.starts_with(prefix))
-            .filter_map(|(key, value)| Some((key.clone(), value.as_deref()?.to_vec())))
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        for (key, value) in self.top.range((start, end)) {
+            if !key.starts_with(prefix) || entries.len() >= limit || bytes >= PAGE_BYTES {
+                break;
+            }
+            if let Some(value) = value {
+                bytes += key.len() + value.len();
+                entries.push((key.clone(), value.to_vec()));
+            }
+        }
+        entries
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::{cursor::scan_all, rocks::RocksStore};
+    use crate::state::{
+        cursor::{get_all, scan_all},
+        rocks::RocksStore,
+    };
 
     #[tokio::test]
     async fn an_overlay_on_rocksdb_reads_as_one_map() {
@@ -128,10 +148,11 @@ mod tests {
             let mut batch = WriteBatch::default();
             for _ in 0..150 {
                 let key = [random.u8(0..3), random.u8(0..40)];
-                let value = random.u8(..);
+                // Large values end pages early.
+                let value = vec![random.u8(..); if random.bool() { 1 } else { PAGE_BYTES / 3 }];
                 if random.bool() {
-                    batch.put(&key, |out| out.push(value));
-                    model.insert(key.to_vec(), vec![value]);
+                    batch.put(&key, |out| out.extend_from_slice(&value));
+                    model.insert(key.to_vec(), value);
                 } else {
                     batch.delete(&key);
                     model.remove(&key[..]);
@@ -151,7 +172,14 @@ mod tests {
                 Ok(())
             };
             scan_all(&*overlay.snapshot().await.unwrap(), &[1], page_len, collect).await.unwrap();
-            assert_eq!(seen, model.clone().into_iter().collect::<Vec<_>>());
+            assert!(seen.into_iter().eq(model.clone()), "pages of {page_len}");
         }
+        let keys: Vec<[u8; 2]> = (0..40).map(|number| [1, number]).collect();
+        let keys: Vec<&[u8]> = keys.iter().map(|key| &key[..]).collect();
+        let compare = |index: usize, value: Option<&[u8]>| {
+            assert!(value == model.get(keys[index]).map(Vec::as_slice), "key {index}");
+            Ok(())
+        };
+        get_all(&*overlay.snapshot().await.unwrap(), &keys, compare).await.unwrap();
     }
 }

@@ -1,9 +1,9 @@
 //! The local store, as the engine sees it: sorted keys, atomic writes and snapshots.
 
-use super::key::Key;
+use super::{changes::ChangedCells, key::Key};
 use crate::{base::Result, data::Arena};
 use async_trait::async_trait;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A shard's local store: a map from keys to bytes, in key order.
 ///
@@ -34,25 +34,44 @@ pub(crate) trait Store: Send + Sync {
 /// A key and its stored bytes.
 pub(crate) type Entry = (Key, Vec<u8>);
 
+/// A read ends with the value that takes it past this size, so that large values are held only a few at a time.
+pub(crate) const PAGE_BYTES: usize = 1 << 20;
+
 /// A store as it was at one moment. Every read of one snapshot sees the same entries.
+///
+/// A read gives a *page*: less than was asked for, if that has [`PAGE_BYTES`] already. [`get_all`](super::get_all) and
+/// [`Pages`](super::Pages) ask for the rest.
 #[async_trait]
 pub(crate) trait Snapshot: Send + Sync {
-    /// One result for each key, in the order of the keys.
-    async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>>;
+    /// The values of the first keys, at least one. A key that has none gives an absent entry. Sorted keys are fastest.
+    async fn get_many(&self, keys: &[&[u8]]) -> Result<Arena>;
 
-    /// Up to `limit` entries whose keys start with `prefix` and are greater than `after`, in order.
+    /// Up to `limit` entries whose keys start with `prefix` and are greater than `after`, in order. The page is empty
+    /// only if there are none.
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>>;
+}
+
+/// Whether a scan that gave this page may have left entries out.
+pub(crate) fn is_full_page(page: &[Entry], limit: usize) -> bool {
+    page.len() >= limit || page.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() >= PAGE_BYTES
 }
 
 /// Puts and deletes that a store applies atomically, in order. Of two for one key, the later wins.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct WriteBatch {
-    keys: Arena,
+    pub keys: Arena,
     /// One entry for each key, which is absent for a delete.
-    values: Arena,
+    pub values: Arena,
+    /// They follow the other entries, and sort after them too.
+    cells: Arc<ChangedCells>,
 }
 
 impl WriteBatch {
+    /// The write of a batch's cells, which are not copied. Only entries of the journal may be added.
+    pub(super) fn of_cells(cells: Arc<ChangedCells>) -> Self {
+        Self { cells, ..Self::default() }
+    }
+
     /// Sets a key to the bytes that `write_value` appends.
     pub fn put(&mut self, key: &[u8], write_value: impl FnOnce(&mut Vec<u8>)) {
         self.keys.push(Some(key));
@@ -66,10 +85,34 @@ impl WriteBatch {
 
     /// Each key with its new value, or with `None` for a delete.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.entries().chain(self.stored_cells())
+    }
+
+    /// As [`Self::iter`], but in key order and each key once.
+    pub(super) fn sorted(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let mut entries = BTreeMap::new();
+        entries.extend(self.entries());
+        entries.into_iter().chain(self.stored_cells())
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
         (0..self.keys.len()).map(|index| (self.keys.bytes(index), self.values.get(index)))
     }
 
+    fn stored_cells(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.cells.iter().map(|change| (change.key, change.cell.value.and(Some(change.encoded))))
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len() + self.cells.len()
+    }
+
     pub fn memory(&self) -> usize {
-        self.keys.memory() + self.values.memory()
+        self.keys.memory() + self.values.memory() + self.cell_bytes()
+    }
+
+    /// How much of it is sorted already.
+    pub(super) fn cell_bytes(&self) -> usize {
+        self.cells.memory()
     }
 }

@@ -5,10 +5,11 @@
 
 use crate::{
     base::{Error, Result, Txid},
+    data::Arena,
     engine::committed::Committed,
     plan::Plan,
     runtime::Placement,
-    state::{Entry, Key, Manifest, Snapshot, StateId, StateShape, users_name},
+    state::{Entry, Key, Manifest, Pages, Snapshot, StateId, StateShape, get_all, is_full_page, users_name},
 };
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -26,6 +27,8 @@ pub(crate) struct Read {
     pub shape: StateShape,
     /// Makes the read a scan of at most so many entries. `keys` then has the prefix, and maybe the key to start after.
     pub limit: Option<usize>,
+    /// The reader knows that a scan may end early, once it has a page's worth of bytes. The first release does not.
+    pub takes_pages: bool,
     /// They lack the state's id, since each shard has ids of its own.
     pub keys: Vec<Vec<u8>>,
 }
@@ -52,15 +55,30 @@ impl ShardView for Committed {
             return Err(Error::unavailable(format!("it stores the state `{}` in another shape", read.state)));
         }
         let keys: Vec<Key> = read.keys.iter().map(|key| stored.id.key(key)).collect();
-        let entries = if let Some(limit) = read.limit
+        let mut entries: Vec<Entry> = Vec::new();
+        if let Some(limit) = read.limit
             && let Some(prefix) = keys.first()
         {
-            let after = keys.get(1).map(|key| &key[..]);
-            self.snapshot.scan(prefix, after, limit).await?
+            let mut pages = Pages::new(&*self.snapshot, prefix, limit);
+            pages.after = keys.get(1).cloned();
+            while let Some(page) = pages.next().await? {
+                let is_last = read.takes_pages || !is_full_page(&page, limit);
+                entries.extend(page);
+                if is_last || entries.len() >= limit {
+                    break;
+                }
+            }
+            entries.truncate(limit);
         } else {
-            let values = self.snapshot.get_many(keys.clone()).await?;
-            keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect()
-        };
+            let keys: Vec<&[u8]> = keys.iter().map(|key| &key[..]).collect();
+            let keep = |index: usize, value: Option<&[u8]>| {
+                if let Some(value) = value {
+                    entries.push((keys[index].into(), value.to_vec()));
+                }
+                Ok(())
+            };
+            get_all(&*self.snapshot, &keys, keep).await?;
+        }
         let without_ids = entries.into_iter().map(|(key, value)| (key[StateId::LEN..].into(), value));
         Ok((self.txid, without_ids.collect()))
     }
@@ -105,7 +123,7 @@ impl Scattered {
     async fn ask(&self, shard: u32, state: &str, limit: Option<usize>, keys: Vec<&[u8]>) -> Result<Vec<Entry>> {
         let stored = self.manifest.state(state)?;
         let keys = keys.iter().map(|key| key[StateId::LEN..].to_vec()).collect();
-        let read = Read { state: state.to_owned(), shape: stored.shape.clone(), limit, keys };
+        let read = Read { state: state.to_owned(), shape: stored.shape.clone(), limit, takes_pages: true, keys };
         let name_shard = |error: Error| error.within(format!("shard {shard}"));
         let view = self.views[shard as usize].get_or_try_init(|| self.source.open(shard)).await.map_err(name_shard)?;
         let (txid, entries) = view.read(&read).await.map_err(name_shard)?;
@@ -116,9 +134,9 @@ impl Scattered {
 
 #[async_trait]
 impl Snapshot for Scattered {
-    async fn get_many(&self, keys: Vec<Key>) -> Result<Vec<Option<Vec<u8>>>> {
+    async fn get_many(&self, keys: &[&[u8]]) -> Result<Arena> {
         let mut wanted = BTreeMap::<(u32, &str), Vec<&[u8]>>::new();
-        for key in &keys {
+        for &key in keys {
             let (state, shards) = self.locate(key)?;
             for shard in shards {
                 wanted.entry((shard, state)).or_default().push(key);
@@ -129,7 +147,11 @@ impl Snapshot for Scattered {
             lookups.push(self.ask(shard, state, None, keys));
         }
         let found: BTreeMap<Key, Vec<u8>> = try_join_all(lookups).await?.into_iter().flatten().collect();
-        Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+        let mut values = Arena::default();
+        for &key in keys {
+            values.push(found.get(key).map(Vec::as_slice));
+        }
+        Ok(values)
     }
 
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
@@ -139,7 +161,14 @@ impl Snapshot for Scattered {
             None => vec![prefix],
         };
         let scans = shards.map(|shard| self.ask(shard, state, Some(limit), bounds.clone()));
-        let mut entries: Vec<Entry> = try_join_all(scans).await?.into_iter().flatten().collect();
+        let pages = try_join_all(scans).await?;
+        // The pages can be merged only as far as each full one reaches.
+        let full_pages = pages.iter().filter(|page| is_full_page(page, limit));
+        let reach = full_pages.filter_map(|page| page.last()).map(|(key, _)| key.clone()).min();
+        let mut entries: Vec<Entry> = pages.into_iter().flatten().collect();
+        if let Some(reach) = reach {
+            entries.retain(|(key, _)| *key <= reach);
+        }
         entries.sort();
         entries.truncate(limit);
         Ok(entries)
