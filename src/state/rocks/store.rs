@@ -1,0 +1,171 @@
+//! Opens, writes and clears one shard's database.
+
+use super::{
+    fault::classify,
+    options::{Settings, StoreMemory},
+    snapshot::RocksSnapshot,
+    write::write,
+};
+use crate::{
+    base::{Error, ErrorKind, Result, blocking},
+    state::{
+        migrate,
+        store::{Snapshot, Store, WriteBatch},
+    },
+};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rocksdb::{DB, DEFAULT_COLUMN_FAMILY_NAME};
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+/// How often to try to open a store whose files a running daemon keeps changing.
+const MAX_READ_ONLY_TRIES: usize = 20;
+
+/// One shard's RocksDB. Clones share the database.
+#[derive(Clone)]
+pub(crate) struct RocksStore(Arc<Inner>);
+
+struct Inner {
+    path: PathBuf,
+    settings: Settings,
+    /// A store that is too damaged to open keeps its error here, until recovery clears it.
+    db: Mutex<Result<Arc<DB>>>,
+}
+
+impl RocksStore {
+    /// Opens a shard's store, creating or upgrading it first.
+    pub fn open(folder: &Path, memory: impl Into<StoreMemory>) -> Result<Self> {
+        migrate::upgrade(folder)?;
+        let path = folder.join("rocksdb");
+        let settings = Settings::new(&memory.into());
+        let db = match open(&settings, &path) {
+            Ok(db) => Ok(db),
+            Err(error) if error.kind() == ErrorKind::Damaged => Err(error),
+            Err(error) => return Err(error),
+        };
+        Ok(Self(Arc::new(Inner { path, settings, db: Mutex::new(db) })))
+    }
+
+    /// Opens a store as it is at this moment, whether or not a daemon has it open. `None` if there is none.
+    pub fn open_read_only(folder: &Path, memory: usize) -> Result<Option<Self>> {
+        let path = folder.join("rocksdb");
+        let settings = Settings::new(&memory.into());
+        if !migrate::exists(folder)? || !path.join("CURRENT").exists() {
+            return Ok(None);
+        }
+        // A running daemon may flush or compact while this opens, and delete a file that it was about to read.
+        let mut tries = 0;
+        let db = loop {
+            let before = file_names(&path);
+            let opened =
+                DB::open_cf_with_opts_for_read_only(&settings.database, &path, column_families(&settings), false);
+            tries += 1;
+            if file_names(&path) == before || tries == MAX_READ_ONLY_TRIES {
+                break opened.map(Arc::new).map_err(|cause| classify(&path, cause));
+            }
+        };
+        Ok(Some(Self(Arc::new(Inner { path, settings, db: Mutex::new(db) }))))
+    }
+
+    fn db(&self) -> Result<Arc<DB>> {
+        self.0.db.lock().clone()
+    }
+}
+
+impl Inner {
+    /// Closes the database, so that later calls fail with `reason`. Queries that are still reading finish first, if
+    /// they do so within `patience`.
+    fn close(&self, reason: &str, patience: Duration) {
+        let old = std::mem::replace(&mut *self.db.lock(), Err(Error::unavailable(reason)));
+        let Ok(db) = old else { return };
+        let began = Instant::now();
+        while Arc::strong_count(&db) > 1 && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    /// Replaces the database with an empty one.
+    fn clear(&self) -> Result<()> {
+        self.close("the store is being rebuilt", Duration::MAX);
+        // Renaming is atomic, so a crash can't leave half a store that looks whole.
+        let trash = self.path.with_extension("old");
+        // Only such a crash leaves any trash, and the rename fails if it is still there.
+        std::fs::remove_dir_all(&trash).ok();
+        let cant_remove = |cause| Error::io("remove", &self.path, cause);
+        std::fs::rename(&self.path, &trash).map_err(cant_remove)?;
+        std::fs::remove_dir_all(&trash).map_err(cant_remove)?;
+        let db = open(&self.settings, &self.path)?;
+        *self.db.lock() = Ok(db);
+        Ok(())
+    }
+}
+
+/// The names in a folder, as far as they can be read.
+fn file_names(path: &Path) -> BTreeSet<OsString> {
+    let Ok(entries) = std::fs::read_dir(path) else { return BTreeSet::new() };
+    entries.filter_map(Result::ok).map(|entry| entry.file_name()).collect()
+}
+
+/// The store's one column family. Only one that is named when the database opens can be read in batches.
+fn column_families(settings: &Settings) -> [(&'static str, rocksdb::Options); 1] {
+    [(DEFAULT_COLUMN_FAMILY_NAME, settings.database.clone())]
+}
+
+fn open(settings: &Settings, path: &Path) -> Result<Arc<DB>> {
+    let opened = DB::open_cf_with_opts(&settings.database, path, column_families(settings));
+    opened.map(Arc::new).map_err(|cause| classify(path, cause))
+}
+
+#[async_trait]
+impl Store for RocksStore {
+    async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
+        let db = self.db()?;
+        Ok(Arc::new(blocking(|| Ok(RocksSnapshot::new(db))).await?))
+    }
+
+    async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
+        let db = self.db()?;
+        let inner = self.0.clone();
+        blocking(move || write(&db, &inner.settings, batch, sync).map_err(|cause| classify(db.path(), cause))).await
+    }
+
+    async fn clear(&self) -> Result<()> {
+        let inner = self.0.clone();
+        blocking(move || inner.clear()).await
+    }
+
+    async fn close(&self) {
+        let inner = self.0.clone();
+        tokio::task::spawn_blocking(move || inner.close("the daemon has ended", Duration::from_secs(1))).await.ok();
+    }
+
+    fn size(&self) -> u64 {
+        let Ok(db) = self.db() else { return 0 };
+        let properties = ["rocksdb.total-sst-files-size", "rocksdb.cur-size-all-mem-tables"];
+        properties.iter().filter_map(|&name| db.property_int_value(name).ok().flatten()).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn closing_waits_for_a_query_on_another_thread() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = RocksStore::open(folder.path(), 1 << 20).unwrap();
+        let snapshot = store.snapshot().await.unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(30));
+            drop(snapshot);
+        });
+        store.close().await;
+        assert!(RocksStore::open(folder.path(), 1 << 20).is_ok(), "its files are still locked");
+    }
+}
