@@ -5,7 +5,7 @@ use crate::{
     data::Value,
     format::write_json,
     plan::Plan,
-    state::{Checkpoint, Cursor, Key, Snapshot, StateId, Versioned, key, users_name},
+    state::{Checkpoint, Cursor, Key, LiveCell, Snapshot, StateId, key, users_name},
 };
 use std::{cmp::Ordering, collections::BTreeMap};
 
@@ -36,7 +36,7 @@ pub(crate) struct Findings {
 
 /// What the two sides hold under one key.
 enum Pair<'a> {
-    Both { stored: &'a Versioned, logged: &'a Versioned },
+    Both { stored: &'a LiveCell, logged: &'a LiveCell },
     OnlyStored,
     OnlyLogged,
 }
@@ -103,7 +103,7 @@ pub(super) async fn compare(
     Ok(Verdict { txid: checkpoint.txid, is_compared: ledger.is_some(), states })
 }
 
-async fn next_if_any(cursor: &mut Option<Cursor<'_>>) -> Result<Option<(Key, Versioned)>> {
+async fn next_if_any(cursor: &mut Option<Cursor<'_>>) -> Result<Option<LiveCell>> {
     match cursor {
         Some(cursor) => cursor.next().await,
         None => Ok(None),
@@ -111,18 +111,15 @@ async fn next_if_any(cursor: &mut Option<Cursor<'_>>) -> Result<Option<(Key, Ver
 }
 
 /// The lesser of the two sides' next keys, and what each side holds under it. `None` once both have ended.
-fn least_key<'a>(
-    stored: Option<&'a (Key, Versioned)>,
-    logged: Option<&'a (Key, Versioned)>,
-) -> Option<(&'a Key, Pair<'a>)> {
+fn least_key<'a>(stored: Option<&'a LiveCell>, logged: Option<&'a LiveCell>) -> Option<(&'a Key, Pair<'a>)> {
     match (stored, logged) {
         (None, None) => None,
-        (Some((key, _)), None) => Some((key, Pair::OnlyStored)),
-        (None, Some((key, _))) => Some((key, Pair::OnlyLogged)),
-        (Some((stored_key, stored)), Some((logged_key, logged))) => match stored_key.cmp(logged_key) {
-            Ordering::Less => Some((stored_key, Pair::OnlyStored)),
-            Ordering::Equal => Some((stored_key, Pair::Both { stored, logged })),
-            Ordering::Greater => Some((logged_key, Pair::OnlyLogged)),
+        (Some(stored), None) => Some((&stored.key, Pair::OnlyStored)),
+        (None, Some(logged)) => Some((&logged.key, Pair::OnlyLogged)),
+        (Some(stored), Some(logged)) => match stored.key.cmp(&logged.key) {
+            Ordering::Less => Some((&stored.key, Pair::OnlyStored)),
+            Ordering::Equal => Some((&stored.key, Pair::Both { stored, logged })),
+            Ordering::Greater => Some((&logged.key, Pair::OnlyLogged)),
         },
     }
 }

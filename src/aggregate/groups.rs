@@ -131,6 +131,11 @@ impl Groups {
         self.keys.len()
     }
 
+    /// The length of all keys together.
+    pub fn byte_len(&self) -> usize {
+        self.keys.byte_len()
+    }
+
     pub fn memory(&self) -> usize {
         self.keys.memory() + self.short.allocation_size() + self.long.allocation_size()
     }

@@ -7,7 +7,7 @@ use super::{
     task::Task,
 };
 use crate::{
-    base::{Error, ErrorKind, HeldMemory, Result, panicked},
+    base::{Error, ErrorKind, Result, panicked},
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Stamp, Value},
     expr::Expression,
     format::{BadRecord, JsonEncoder},

@@ -7,7 +7,7 @@ use super::{batch::Batch, state::ValueCells};
 use crate::{
     aggregate::Groups,
     base::{Result, put_unsigned},
-    state::{Key, Loaded, MAX_ROW_BYTES, Reader, Update},
+    state::{Key, Loaded, MAX_ROW_BYTES, Reader},
 };
 use foldhash::HashMap;
 
@@ -23,7 +23,7 @@ pub(crate) struct SpillingValues {
     /// The whole bytes of the values that were stored in pieces, by index.
     spilled: HashMap<usize, Vec<u8>>,
     /// The pieces to write or delete.
-    changes: Vec<(Key, Update)>,
+    changes: Vec<(Key, Option<Vec<u8>>)>,
 }
 
 impl SpillingValues {
@@ -56,43 +56,39 @@ impl SpillingValues {
 
     /// Replaces a value, or deletes it. Each value is set at most once.
     pub fn set(&mut self, index: usize, value: Option<&[u8]>) -> Result<()> {
-        let key = self.cells.key(index);
+        let key = Key::from_slice(self.cells.key(index));
         let before = self.spilled.remove(&index).unwrap_or_default();
         let mut old_pieces = before.chunks(PIECE_BYTES).enumerate();
-        let update = match value {
-            None => Update::Delete,
+        match value {
+            None => self.cells.delete(index),
             Some(value) if value.len() <= PIECE_BYTES || key.len() + value.len() <= MAX_ROW_BYTES => {
-                Update::put(key, value)?
+                self.cells.put(index, value)?;
             }
             Some(value) => {
                 for (number, piece) in value.chunks(PIECE_BYTES).enumerate() {
                     let old_piece = old_pieces.next();
                     if old_piece != Some((number, piece)) {
-                        let key = piece_key(key, number);
-                        let update = Update::put(&key, piece)?;
-                        self.changes.push((key, update));
+                        self.changes.push((piece_key(&key, number), Some(piece.to_vec())));
                     }
                 }
-                Update::put(key, &spilled_cell(value.len().div_ceil(PIECE_BYTES)))?
+                self.cells.put(index, &spilled_cell(value.len().div_ceil(PIECE_BYTES)))?;
             }
-        };
-        for (number, _) in old_pieces {
-            self.changes.push((piece_key(key, number), Update::Delete));
         }
-        self.cells.set(index, update);
+        for (number, _) in old_pieces {
+            self.changes.push((piece_key(&key, number), None));
+        }
         Ok(())
     }
 
     /// Makes the values that were set part of the batch.
     pub async fn store(self, batch: &Batch) -> Result<()> {
         batch.cells.store(self.cells)?;
-        if self.changes.is_empty() {
-            return Ok(());
-        }
-        let (keys, updates): (Vec<Key>, Vec<Update>) = self.changes.into_iter().unzip();
-        let mut pieces = batch.cells.load(keys).await?;
-        for (index, update) in updates.into_iter().enumerate() {
-            pieces.set(index, update);
+        let mut pieces = batch.cells.load(self.changes.iter().map(|(key, _)| key).collect()).await?;
+        for (index, (_, piece)) in self.changes.iter().enumerate() {
+            match piece {
+                Some(piece) => pieces.put(index, piece)?,
+                None => pieces.delete(index),
+            }
         }
         batch.cells.store(pieces)
     }

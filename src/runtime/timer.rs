@@ -187,7 +187,7 @@ pub(super) async fn read_pages(
         for (key, stored) in &pages {
             let time = page_time(&key[StateId::LEN..])?;
             if let Some(page) = Cell::decode(stored)?.value
-                && !take(time, key, &page)?
+                && !take(time, key, page)?
             {
                 return Ok(Some(time));
             }

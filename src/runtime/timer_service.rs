@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     base::{Result, Txid},
-    data::NO_WATERMARK,
-    state::{Bytes, Key, StateId, Update, key},
+    data::{Arena, NO_WATERMARK},
+    state::{Bytes, Key, StateId, key},
 };
 
 const PAGE_BYTES: usize = 8 << 10;
@@ -98,13 +98,13 @@ impl TimerService {
         {
             deleted.push(timer.key);
         }
-        batch.cells.delete(deleted).await?;
+        batch.cells.delete(deleted.iter().collect()).await?;
 
         // They are sorted by key too, so that the pages are the same at any parallelism.
         timers.sort_by(|a, b| a.time.cmp(&b.time).then_with(|| a.key[..].cmp(&b.key[..])));
         let pages = paginate(&timers, self.id, batch.txid);
-        let cells = pages.iter().map(|page| page.cell.clone()).collect();
-        batch.cells.update(cells, |index, cell, _| Update::put(cell, &pages[index].bytes)).await?;
+        let contents: Vec<&[u8]> = pages.iter().map(|page| &page.bytes[..]).collect();
+        batch.cells.put(pages.iter().map(|page| &page.cell).collect(), &contents).await?;
 
         let mut first = earliest([self.first_unread, timers.first().map(|timer| timer.time)]);
         if self.has_more_to_adopt {
@@ -191,7 +191,7 @@ fn paginate(timers: &[Timer], id: StateId, txid: Txid) -> Vec<TimerPage> {
 /// Hands over the next keys of a state that is older than its `ttl`. Gives whether more are left.
 async fn adopt(adoption: &Adoption, id: StateId, batch: &Batch, dues: &mut [DueTimers]) -> Result<bool> {
     // The cursor holds the last cell that was handed over, and is empty once all have been.
-    let mut cursor = batch.cells.load(vec![id.key(&[CURSOR])]).await?;
+    let mut cursor = batch.cells.load(Arena::from_iter([id.key(&[CURSOR])])).await?;
     if cursor.value(0) == Some(&[]) {
         return Ok(false);
     }
@@ -206,7 +206,7 @@ async fn adopt(adoption: &Adoption, id: StateId, batch: &Batch, dues: &mut [DueT
             dues[key::route(fields, dues.len())].adopted.push(Bytes::from_slice(fields));
         }
         let last = page.last().map(|(cell, _)| cell.clone()).unwrap_or_default();
-        cursor.set(0, Update::Put(last));
+        cursor.put(0, &last)?;
         batch.cells.store(cursor)?;
     }
     Ok(!page.is_empty())

@@ -14,7 +14,7 @@ use crate::{
     aggregate::Groups,
     base::{Result, put_signed},
     data::Stamp,
-    state::{Loaded, Reader, SetBack, Update},
+    state::{Loaded, Reader, SetBack},
 };
 use foldhash::HashMap;
 use std::ops::Range;
@@ -137,7 +137,7 @@ impl TtlTracker {
             let time = match self.times[group] {
                 Some(time) if is_stored(group) && !self.has_expired(group) => time,
                 _ => {
-                    self.cells.set(group, Update::Delete);
+                    self.cells.delete(group);
                     continue;
                 }
             };

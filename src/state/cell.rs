@@ -8,23 +8,25 @@ use std::cmp::Ordering;
 pub(crate) type Bytes = smallvec::SmallVec<[u8; 24]>;
 
 /// A value and the batch that wrote it.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Versioned {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Versioned<'a> {
     pub txid: Txid,
-    pub value: Bytes,
+    pub value: &'a [u8],
 }
 
-impl Versioned {
-    /// Appends the form that a record of the changelog has.
-    pub fn encode(out: &mut Vec<u8>, txid: Txid, value: &[u8]) {
-        put_unsigned(out, txid.0);
-        out.extend_from_slice(value);
+impl<'a> Versioned<'a> {
+    /// Appends the txid, and then the value with no length. So it must be the last thing in its record.
+    #[inline]
+    pub fn encode(self, out: &mut Vec<u8>) {
+        put_unsigned(out, self.txid.0);
+        out.extend_from_slice(self.value);
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         let txid = Txid(reader.unsigned()?);
-        Ok(Self { txid, value: Bytes::from_slice(reader.0) })
+        Ok(Self { txid, value: reader.0 })
     }
 }
 
@@ -35,20 +37,20 @@ impl Versioned {
 /// most one batch is ever in doubt.
 ///
 /// The txid of `previous` is always lower than the cell's own.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Cell {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Cell<'a> {
     /// The batch that last changed the key.
     pub txid: Txid,
-    /// `None` for a delete, which stays in the store until its batch has committed.
-    pub value: Option<Bytes>,
+    /// `None` for a delete. The journal keeps such a cell while its batch is in doubt, and format 1 kept it in place.
+    pub value: Option<&'a [u8]>,
     /// What the key held before `txid`. A cell that was undone or read from the changelog has lost it.
-    pub previous: Option<Versioned>,
+    pub previous: Option<Versioned<'a>>,
 }
 
 const HAS_VALUE: u8 = 1;
 const HAS_PREVIOUS: u8 = 2;
 
-impl Cell {
+impl<'a> Cell<'a> {
     /// Trident's *opaque rule*: the value that batch `txid` starts from, which is called its *base*.
     ///
     /// | the stored cell is of | the base is |
@@ -56,18 +58,24 @@ impl Cell {
     /// | an earlier batch | the cell's value |
     /// | the same batch, so of an attempt that failed | the cell's previous value |
     /// | a later batch | none, and the store is damaged |
-    pub fn base(stored: Option<Self>, txid: Txid) -> Result<Option<Versioned>> {
-        let Some(cell) = stored else { return Ok(None) };
-        match cell.txid.cmp(&txid) {
-            Ordering::Less => Ok(cell.value.map(|value| Versioned { txid: cell.txid, value })),
-            Ordering::Equal => Ok(cell.previous),
+    pub fn base(self, txid: Txid) -> Result<Option<Versioned<'a>>> {
+        match self.txid.cmp(&txid) {
+            Ordering::Less => Ok(self.current()),
+            Ordering::Equal => Ok(self.previous),
             Ordering::Greater => {
-                Err(Error::damaged(format!("batch {txid} met a cell of the later batch {}", cell.txid)))
+                Err(Error::damaged(format!("batch {txid} met a cell of the later batch {}", self.txid)))
             }
         }
     }
 
-    pub fn encode(&self, out: &mut Vec<u8>) {
+    /// The value with its txid, unless the cell is a delete.
+    #[inline]
+    pub fn current(self) -> Option<Versioned<'a>> {
+        Some(Versioned { txid: self.txid, value: self.value? })
+    }
+
+    #[inline]
+    pub fn encode(self, out: &mut Vec<u8>) {
         let mut flags = 0;
         if self.value.is_some() {
             flags |= HAS_VALUE;
@@ -77,33 +85,27 @@ impl Cell {
         }
         out.push(flags);
         put_unsigned(out, self.txid.0);
-        if let Some(value) = &self.value {
+        if let Some(value) = self.value {
             put_bytes(out, value);
         }
-        if let Some(previous) = &self.previous {
-            Versioned::encode(out, previous.txid, &previous.value);
+        if let Some(previous) = self.previous {
+            previous.encode(out);
         }
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    #[inline]
+    pub fn decode(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         let flags = reader.byte()?;
         let txid = Txid(reader.unsigned()?);
-        let value = if flags & HAS_VALUE != 0 { Some(Bytes::from_slice(reader.bytes()?)) } else { None };
+        let value = if flags & HAS_VALUE != 0 { Some(reader.bytes()?) } else { None };
         let previous = if flags & HAS_PREVIOUS != 0 { Some(Versioned::decode(reader.0)?) } else { None };
         Ok(Self { txid, value, previous })
     }
-
-    /// About how many bytes the cell takes with its key, for the memory budget.
-    pub fn memory(&self, key: &[u8]) -> usize {
-        let previous = self.previous.as_ref().map_or(0, |previous| previous.value.len());
-        let value = self.value.as_ref().map_or(0, Bytes::len);
-        size_of::<(Bytes, Self)>() + key.len() + value + previous
-    }
 }
 
-impl From<Versioned> for Cell {
-    fn from(Versioned { txid, value }: Versioned) -> Self {
+impl<'a> From<Versioned<'a>> for Cell<'a> {
+    fn from(Versioned { txid, value }: Versioned<'a>) -> Self {
         Self { txid, value: Some(value), previous: None }
     }
 }
@@ -114,9 +116,9 @@ mod tests {
 
     #[test]
     fn the_opaque_rule() {
-        let versioned = |txid, value: &[u8]| Versioned { txid: Txid(txid), value: value.into() };
+        let versioned = |txid, value: &'static [u8]| Versioned { txid: Txid(txid), value };
         let stored = Cell { previous: Some(versioned(3, b"v0")), ..versioned(8, b"v1").into() };
-        let base = |txid| Cell::base(Some(stored.clone()), Txid(txid));
+        let base = |txid| stored.base(Txid(txid));
         assert_eq!(base(9).unwrap(), Some(versioned(8, b"v1")));
         assert_eq!(base(8).unwrap(), Some(versioned(3, b"v0")));
         assert!(base(7).is_err());

@@ -7,6 +7,7 @@ use crate::base::{Error, Result, take_unsigned, unzigzag};
 pub(crate) use crate::base::{put_signed, put_unsigned};
 
 /// Appends a byte string, after its length.
+#[inline]
 pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     put_unsigned(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
@@ -19,6 +20,7 @@ pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
     /// The error for bytes that no writer can have made.
+    #[cold]
     pub fn damaged() -> Error {
         Error::damaged("a stored value can't be read")
     }
@@ -27,6 +29,7 @@ impl<'a> Reader<'a> {
         self.0.is_empty()
     }
 
+    #[inline]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0.split_off(..length).ok_or_else(Self::damaged)
     }
@@ -35,13 +38,22 @@ impl<'a> Reader<'a> {
         self.take(N)?.try_into().map_err(|_| Self::damaged())
     }
 
+    #[inline]
     pub fn byte(&mut self) -> Result<u8> {
         self.0.split_off_first().copied().ok_or_else(Self::damaged)
     }
 
     /// Reads what [`put_unsigned`] wrote. A number that does not fit a `T` is damage.
+    #[inline]
     pub fn unsigned<T: TryFrom<u128>>(&mut self) -> Result<T> {
-        let number: u128 = take_unsigned(&mut self.0).ok_or_else(Self::damaged)?;
+        let number: u128 = match *self.0 {
+            // Most numbers are lengths of one byte, which need no arithmetic of 128 bits.
+            [byte @ ..0x80, ref rest @ ..] => {
+                self.0 = rest;
+                byte.into()
+            }
+            _ => take_unsigned(&mut self.0).ok_or_else(Self::damaged)?,
+        };
         T::try_from(number).map_err(|_| Self::damaged())
     }
 
@@ -56,6 +68,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads what [`put_bytes`] wrote.
+    #[inline]
     pub fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = self.unsigned()?;
         self.take(length)

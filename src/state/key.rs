@@ -50,15 +50,6 @@ impl StateId {
     }
 }
 
-/// A number that sorts as a key's first 16 bytes do, and is much faster to compare.
-#[inline]
-pub(super) fn sort_prefix(key: &[u8]) -> u128 {
-    let length = key.len().min(16);
-    let mut first = [0; 16];
-    first[..length].copy_from_slice(&key[..length]);
-    u128::from_be_bytes(first)
-}
-
 /// The whole encoding of a null, which sorts first.
 const NULL: u8 = 0;
 /// Precedes every other value.

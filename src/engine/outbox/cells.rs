@@ -4,7 +4,7 @@ use crate::{
     base::{Result, Txid},
     plan::Plan,
     runtime::Batch,
-    state::{Cell, Key, Reader, Snapshot, StateId, Update, scan_all},
+    state::{Cell, Key, Reader, Snapshot, StateId, scan_all},
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -53,7 +53,7 @@ fn parse_key(key: &[u8]) -> Result<(Txid, String)> {
 pub(super) async fn write(batch: &Batch, target: &str, content: Vec<u8>, rows: u64) -> Result<Output> {
     let pieces: Vec<&[u8]> = content.chunks(PIECE_BYTES).collect();
     let keys: Vec<Key> = (0..pieces.len() as u32).map(|piece| key(batch.txid, target, piece)).collect();
-    batch.cells.update(keys.clone(), |index, key, _| Update::put(key, pieces[index])).await?;
+    batch.cells.put(keys.iter().collect(), &pieces).await?;
     Ok(Output { txid: batch.txid, content: content.into(), rows, keys })
 }
 
@@ -63,7 +63,7 @@ pub(super) async fn read(plan: &Plan, snapshot: &dyn Snapshot) -> Result<Vec<(St
     let gather = |key: &Key, stored: &[u8]| {
         if let Some(piece) = Cell::decode(stored)?.value {
             let pieces = found.entry(parse_key(key)?).or_default();
-            pieces.content.extend_from_slice(&piece);
+            pieces.content.extend_from_slice(piece);
             pieces.keys.push(key.clone());
         }
         Ok(())

@@ -101,7 +101,8 @@ impl<'a> Outbox<'a> {
     pub async fn stage(&mut self, batch: &Batch, outputs: Vec<Lines>) -> Result<Receipts> {
         assert_eq!(self.staged, None, "a batch is staged once the one before has committed");
         self.staged = Some(batch.txid);
-        batch.cells.delete(std::mem::take(&mut self.applied)).await.map_err(|error| error.in_step("the outbox"))?;
+        let applied = self.applied.drain(..).collect();
+        batch.cells.delete(applied).await.map_err(|error| error.in_step("the outbox"))?;
         let mut by_target = BTreeMap::<String, Joined>::new();
         for lines in outputs {
             let joined = by_target.entry(lines.target.name().to_owned()).or_default();

@@ -77,14 +77,13 @@ impl Committed {
         while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
                 let cell = Cell::decode(stored)?;
-                // A deleted cell stays in the store, with no value, until the next batch's write.
-                let Some(value) = &cell.value else { continue };
+                let Some(value) = cell.value else { continue };
                 if rows_left == 0 {
                     return Ok(true);
                 }
                 rows_left -= 1;
                 json.clear();
-                writer.write(&mut json, key, value, &cell)?;
+                writer.write(&mut json, key, value, cell)?;
                 each(&json)?;
             }
         }
@@ -116,14 +115,14 @@ impl RowWriter {
         })
     }
 
-    fn write(&mut self, out: &mut Vec<u8>, key: &[u8], value: &[u8], cell: &Cell) -> Result<()> {
+    fn write(&mut self, out: &mut Vec<u8>, key: &[u8], value: &[u8], cell: Cell<'_>) -> Result<()> {
         let mut row = self.reader.read(key, value)?;
         if let Some(encoder) = &self.previous_encoder {
             let mut json = Vec::new();
-            match &cell.previous {
+            match cell.previous {
                 Some(previous) => {
                     let mut values = Vec::new();
-                    self.reader.read_value(&previous.value, &mut values)?;
+                    self.reader.read_value(previous.value, &mut values)?;
                     encoder.write(&mut json, values);
                 }
                 None => json.extend_from_slice(b"null"),

@@ -3,8 +3,9 @@
 use super::{accumulators::Accumulators, aggregation::Aggregation};
 use crate::{
     base::Result,
+    data::Arena,
     runtime::{Batch, Layout, SortedMapState, StateDef, StateKey},
-    state::{ELEMENTS_OF, Key, Loaded, Update},
+    state::{ELEMENTS_OF, Key, Loaded},
 };
 
 /// The maps of all the distinct counts of one state.
@@ -55,9 +56,8 @@ impl DistinctElements {
         for elements in &self.0 {
             let (mut cells, new) = elements.count_new(accumulators, owners, batch).await?;
             for (index, owner) in new {
-                let entry = Update::put(cells.key(index), &[]);
-                cells.set(index, entry.map_err(|error| accumulators.aggregation.blame_key(owner.key.fields, error))?);
-                added.push((owner.group, cells.key(index).clone()));
+                cells.put(index, &[]).map_err(|error| accumulators.aggregation.blame_key(owner.key.fields, error))?;
+                added.push((owner.group, cells.key(index).into()));
             }
             batch.cells.store(cells)?;
         }
@@ -90,12 +90,12 @@ impl MemberElements {
     ) -> Result<(Loaded, Vec<(usize, ElementsOwner<'a>)>)> {
         let map = self.map.open(&batch.manifest)?;
         let accumulator = &mut accumulators.members[self.member];
-        let mut keys = Vec::new();
+        let mut keys = Arena::default();
         let mut candidates = Vec::new();
         for &owner in owners {
             for element in accumulator.take_elements(owner.group) {
                 candidates.push((keys.len(), owner));
-                keys.push(map.cell(owner.key, &element));
+                keys.push(Some(&map.cell(owner.key, &element)));
             }
         }
         let cells = batch.cells.load(keys).await?;

@@ -80,15 +80,15 @@ struct Pair {
 /// The cells of the rows that a batch reads, writes or deletes.
 struct RowCells {
     map: MapCells,
-    keys: Vec<Key>,
+    keys: Arena,
 }
 
 impl RowCells {
     /// Adds a row's cell, and gives its index.
     fn add(&mut self, key: &[u8], serial: u64) -> usize {
-        let mut entry = Vec::new();
+        let mut entry = Key::new();
         put_unsigned(&mut entry, serial);
-        self.keys.push(self.map.cell(key, &entry));
+        self.keys.push(Some(&self.map.cell(key, &entry)));
         self.keys.len() - 1
     }
 
@@ -306,7 +306,7 @@ impl Operator for IntervalJoin {
             });
         }
 
-        let mut cells = RowCells { map: self.plan.rows.open(&batch.manifest)?, keys: Vec::new() };
+        let mut cells = RowCells { map: self.plan.rows.open(&batch.manifest)?, keys: Arena::default() };
         self.enter(&mut indexes);
         self.mark_matches(&mut indexes, &mut cells);
         let settled = self.settle(&mut indexes, &mut cells, due.reach, &mut out.task.effects.timers);

@@ -294,7 +294,7 @@ impl Operator for AsOf {
         }
         let key_of = |index: usize| keys.key(wanted.rows[index].0 as usize);
         let row_cells = wanted.rows.iter().map(|&(group, since)| history.row_cell(keys.key(group as usize), since));
-        let cells = batch.cells.load(row_cells.collect()).await?;
+        let cells = batch.cells.look_up(row_cells.collect()).await?;
         lookup.answer(picked, &cells, key_of, &mut table.reader(&batch.manifest)?, out)
     }
 }

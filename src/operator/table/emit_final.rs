@@ -86,7 +86,7 @@ impl Operator for EmitFinal {
             let mut rows = ChunkBuilder::new(&self.fields, entries.len());
             for (key, stored) in &entries {
                 if let Some(value) = Cell::decode(stored)?.value {
-                    rows.push(&self.reader.read(key, &value)?)?;
+                    rows.push(&self.reader.read(key, value)?)?;
                 }
             }
             out.emit(rows.finish()?)?;

@@ -131,7 +131,7 @@ impl Operator for Lookup {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let batch = out.task.batch.clone();
         let mut reader = batch.state(&self.plan.state)?.reader(&batch.manifest)?;
-        let cells = reader.cells.load(&self.keys, &batch.cells).await?;
+        let cells = reader.cells.look_up(&self.keys, &batch.cells).await?;
         self.plan.answer(std::mem::take(&mut self.input), &cells, |group| self.keys.key(group), &mut reader, out)
     }
 }

@@ -7,15 +7,15 @@
 use super::{
     slots::Slots,
     state::WindowPlan,
-    stored_rows::{PIECE_BYTES, RowBucket, fold_stored_rows},
+    stored_rows::{RowBucket, fold_stored_rows},
 };
 use crate::{
     aggregate::Groups,
     base::{Error, HeldMemory, Result},
-    data::{Chunk, Stamp, Value},
+    data::{Arena, Chunk, Stamp, Value},
     operator::aggregate::{Accumulators, ElementsOwner},
     runtime::{Batch, GroupedChunk, Output, RowEmitter, Span, Task, Timer},
-    state::{Loaded, Reader, Update, key},
+    state::{Loaded, Reader, key},
 };
 use foldhash::HashMap;
 use std::{ops::Range, sync::Arc};
@@ -49,7 +49,6 @@ pub(super) struct Buckets {
 }
 
 /// The full pieces of the buckets that fire or retire.
-#[derive(Default)]
 struct Pieces {
     cells: Loaded,
     by_slot: HashMap<u32, Range<usize>>,
@@ -72,7 +71,7 @@ impl Buckets {
             members: Vec::new(),
             retired: Vec::new(),
             accumulators: Accumulators::stored(&plan.aggregation, &batch.manifest.state(&plan.state.name)?.shape)?,
-            cells: Loaded::default(),
+            cells: Loaded::empty(&batch.memory),
             held: HeldMemory::new(&batch.memory),
         })
     }
@@ -89,8 +88,7 @@ impl Buckets {
         let buckets = self.plan.collections.buckets.open(&batch.manifest)?;
         let new_slots = self.cells.len()..self.slots.all.len();
         let cells = new_slots.map(|slot| buckets.cell(self.slots.key(slot, &self.keys))).collect();
-        self.cells.append(batch.cells.load(cells).await?);
-        Ok(())
+        self.cells.append(batch.cells.load(cells).await?)
     }
 
     /// Adds each row of the input to its slot. Gives the slots whose buckets are new.
@@ -166,14 +164,14 @@ impl Buckets {
                 buckets[slot] = RowBucket::decode(value)?;
             }
         }
-        let mut piece_cells = Vec::new();
+        let mut piece_cells = Arena::default();
         let mut full_pieces = Vec::new();
         for GroupedChunk { chunk, groups: slots } in input {
             let columns = chunk.views(&self.plan.aggregation.prepared);
             for (row, &slot) in slots.iter().enumerate() {
                 if let Some((number, bytes)) = buckets[slot as usize].push(&columns, row) {
                     let key = self.slots.key(slot as usize, &self.keys);
-                    piece_cells.push(map.cell(key, &number.to_be_bytes()));
+                    piece_cells.push(Some(&map.cell(key, &number.to_be_bytes())));
                     full_pieces.push((key.fields, bytes));
                 }
             }
@@ -195,7 +193,7 @@ impl Buckets {
 
     async fn load_pieces(&mut self, batch: &Batch) -> Result<Pieces> {
         if !self.plan.aggregation.stores_rows {
-            return Ok(Pieces::default());
+            return Ok(Pieces { cells: Loaded::empty(&batch.memory), by_slot: HashMap::default() });
         }
         let map = self.plan.collections.pieces.open(&batch.manifest)?;
         let mut cells = Vec::new();
@@ -209,8 +207,7 @@ impl Buckets {
                 cells.extend((0..count).map(|number| map.cell(key, &number.to_be_bytes())));
             }
         }
-        self.held.add(cells.len() * 2 * PIECE_BYTES)?;
-        Ok(Pieces { cells: batch.cells.load(cells).await?, by_slot })
+        Ok(Pieces { cells: batch.cells.load(cells.iter().collect()).await?, by_slot })
     }
 
     /// Adds a window's buckets up, as the only group of the accumulators. Gives whether it has any.
@@ -285,13 +282,13 @@ impl Buckets {
         }
 
         for &slot in &self.retired {
-            self.cells.set(slot as usize, Update::Delete);
+            self.cells.delete(slot as usize);
             for piece in pieces.of(slot) {
-                pieces.cells.set(piece, Update::Delete);
+                pieces.cells.delete(piece);
             }
         }
         batch.cells.store(pieces.cells)?;
-        batch.cells.store(std::mem::take(&mut self.cells))?;
+        batch.cells.store(std::mem::replace(&mut self.cells, Loaded::empty(&batch.memory)))?;
         rows.flush(out)
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The last rows of a bucket become a piece once they take so many bytes.
-pub(super) const PIECE_BYTES: usize = 1024;
+const PIECE_BYTES: usize = 1024;
 
 /// The value of a bucket's own cell.
 #[derive(Clone, Default)]

@@ -6,6 +6,7 @@ use super::layout::{Layout, StateKey};
 use crate::{
     aggregate::Groups,
     base::{Reservation, Result},
+    data::Arena,
     state::{BatchCells, Cell, Key, Loaded, Manifest, StateId, scan_all},
 };
 use std::sync::Arc;
@@ -74,7 +75,25 @@ impl ValueCells {
 
     /// Reads the value of each key, in order.
     pub async fn load(self, keys: &Groups, cells: &BatchCells) -> Result<Loaded> {
-        cells.load(keys.keys().map(|key| self.cell(key)).collect()).await
+        cells.load(self.cells_of(keys)).await
+    }
+
+    /// As [`Self::load`], for values that are only read.
+    pub async fn look_up(self, keys: &Groups, cells: &BatchCells) -> Result<Loaded> {
+        cells.look_up(self.cells_of(keys)).await
+    }
+
+    fn cells_of(self, keys: &Groups) -> Arena {
+        debug_assert!(!self.layout.is_windowed);
+        let prefix = self.prefix();
+        let mut cells = Arena::with_capacity(keys.len(), keys.len() * prefix.len() + keys.byte_len());
+        for key in keys.keys() {
+            cells.push_with(|out| {
+                out.extend_from_slice(&prefix);
+                out.extend_from_slice(key);
+            });
+        }
+        cells
     }
 }
 
@@ -88,11 +107,11 @@ impl MapCells {
     /// Deletes the entries that earlier batches stored under these keys.
     pub async fn clear(self, keys: &[StateKey<'_>], cells: &BatchCells, memory: &Reservation) -> Result<()> {
         let snapshot = cells.before().await?;
-        let mut entries = Vec::new();
+        let mut entries = Arena::default();
         for &key in keys {
             let gather = |cell: &Key, stored: &[u8]| {
                 if Cell::decode(stored)?.value.is_some() {
-                    entries.push(cell.clone());
+                    entries.push(Some(cell));
                 }
                 memory.grow(size_of::<Key>() + cell.len())
             };

@@ -14,7 +14,7 @@ use crate::{
         time::{StepTime, Time},
         timer::TimerCell,
     },
-    state::{AggregateShape, Loaded, Manifest, StateShape, TTL_MARK, Update, key},
+    state::{AggregateShape, Loaded, Manifest, StateShape, TTL_MARK, key},
 };
 use std::sync::Arc;
 
@@ -279,11 +279,10 @@ impl StateDef {
     /// Sets the cell at `index` to a value, or deletes it. `key` is the one to blame for a value that is too large.
     #[inline]
     pub fn set(&self, cells: &mut Loaded, index: usize, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        let update = match value {
-            Some(value) => Update::put(cells.key(index), value).map_err(|error| self.blame_key(key, error))?,
-            None => Update::Delete,
-        };
-        cells.set(index, update);
+        match value {
+            Some(value) => cells.put(index, value).map_err(|error| self.blame_key(key, error))?,
+            None => cells.delete(index),
+        }
         Ok(())
     }
 }

@@ -1,0 +1,129 @@
+//! The cells that a batch has changed.
+//!
+//! Each cell is encoded once, in the form that the store holds, and then stays where it is. The store, the cache and
+//! the changelog all read it from there.
+
+use super::cell::Cell;
+use crate::data::Arena;
+
+/// Some cells with their keys, in the order in which they were added.
+#[derive(Debug, Default)]
+pub(crate) struct CellList {
+    keys: Arena,
+    cells: Arena,
+}
+
+impl CellList {
+    pub(super) fn with_capacity(cells: usize, key_bytes: usize, cell_bytes: usize) -> Self {
+        Self { keys: Arena::with_capacity(cells, key_bytes), cells: Arena::with_capacity(cells, cell_bytes) }
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &[u8], cell: Cell<'_>) {
+        self.keys.push(Some(key));
+        self.cells.push_with(|out| cell.encode(out));
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.keys.memory() + self.cells.memory()
+    }
+
+    #[inline]
+    pub(super) fn key(&self, index: usize) -> &[u8] {
+        self.keys.bytes(index)
+    }
+
+    #[inline]
+    pub(super) fn get(&self, index: usize) -> Change<'_> {
+        let encoded = self.cells.bytes(index);
+        let cell = Cell::decode(encoded).expect("the list has encoded this cell itself");
+        Change { key: self.key(index), cell, encoded }
+    }
+
+    /// In a sorted list, the index of the first key from `start` on that is not less than `key`.
+    ///
+    /// It looks ahead in growing steps, so a walk over many sorted keys is no slower than a merge.
+    pub(super) fn seek(&self, start: usize, key: &[u8]) -> usize {
+        let mut low = start;
+        let mut high = start;
+        let mut step = 1;
+        while high < self.len() && self.key(high) < key {
+            low = high + 1;
+            high += step;
+            step *= 2;
+        }
+        high = high.min(self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.key(middle) < key {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
+}
+
+/// One changed cell.
+#[derive(Clone, Copy)]
+pub(crate) struct Change<'a> {
+    pub key: &'a [u8],
+    pub cell: Cell<'a>,
+    pub encoded: &'a [u8],
+}
+
+/// All the changes of one batch: in key order, and each key once.
+#[derive(Debug, Default)]
+pub(crate) struct ChangedCells {
+    lists: Vec<CellList>,
+    order: Vec<Place>,
+}
+
+/// Where a cell is among some lists.
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    list: u32,
+    index: u32,
+}
+
+impl ChangedCells {
+    /// Of several cells of one key, the last counts. Lists that are sorted are only merged.
+    pub fn new(lists: Vec<CellList>) -> Self {
+        let mut order = Vec::with_capacity(lists.iter().map(CellList::len).sum());
+        for (list, cells) in (0..).zip(&lists) {
+            order.extend((0..cells.len() as u32).map(|index| Place { list, index }));
+        }
+        let key_at = |place: &Place| lists[place.list as usize].key(place.index as usize);
+        order.sort_by_key(key_at);
+        order.dedup_by(|later, kept| {
+            let is_same_key = key_at(later) == key_at(kept);
+            if is_same_key {
+                *kept = *later;
+            }
+            is_same_key
+        });
+        // A delete of a key that had no value changes nothing.
+        order.retain(|place| {
+            let cell = lists[place.list as usize].get(place.index as usize).cell;
+            cell.value.is_some() || cell.previous.is_some()
+        });
+        Self { lists, order }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Change<'_>> {
+        self.order.iter().map(|place| self.lists[place.list as usize].get(place.index as usize))
+    }
+
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.lists.iter().map(CellList::memory).sum()
+    }
+}

@@ -1,0 +1,229 @@
+//! The cells that one step of a batch reads and changes.
+//!
+//! They are held in key order, in which the store reads and writes fastest. The step knows each by its *index*, which
+//! is where it asked for the key. Its *place* is where the key sorts.
+
+use super::{
+    cell::{Cell, Versioned},
+    changes::CellList,
+    sort::sorted_indices,
+};
+use crate::{
+    base::{Error, HeldMemory, Reservation, Result, Txid},
+    data::Arena,
+};
+use std::sync::Arc;
+
+/// A cell must fit in a Kafka record, which by default holds a little over a million bytes.
+const MAX_CELL_BYTES: usize = 960 << 10;
+/// The most that one row may bring to a cell, with its key. The rest of the cell is room for what a step adds to it.
+pub(crate) const MAX_ROW_BYTES: usize = 900 << 10;
+
+/// Values are charged to the batch's memory once they have grown by so many bytes.
+const CHARGE_BYTES: usize = 64 << 10;
+/// Stands for no entry of [`Loaded::values`].
+const NO_VALUE: u32 = u32::MAX;
+
+/// Some cells as the batch has them, to be read, changed and handed back.
+pub(crate) struct Loaded {
+    /// By place.
+    keys: Arena,
+    /// By place.
+    slots: Vec<Slot>,
+    /// By index.
+    places: Vec<u32>,
+    /// Every value that a cell has had since it was loaded.
+    values: Arena,
+    /// How much of `values` is part of `held`.
+    charged_bytes: usize,
+    held: HeldMemory,
+}
+
+/// One cell. Its values are entries of [`Loaded::values`].
+#[derive(Clone, Copy)]
+struct Slot {
+    value: u32,
+    previous: u32,
+    previous_txid: Txid,
+    is_changed: bool,
+}
+
+impl Slot {
+    const EMPTY: Self = Self { value: NO_VALUE, previous: NO_VALUE, previous_txid: Txid(0), is_changed: false };
+}
+
+impl Loaded {
+    /// No cells at all.
+    pub fn empty(memory: &Arc<Reservation>) -> Self {
+        Self {
+            keys: Arena::default(),
+            slots: Vec::new(),
+            places: Vec::new(),
+            values: Arena::default(),
+            charged_bytes: 0,
+            held: HeldMemory::new(memory),
+        }
+    }
+
+    /// A cell with no value for each key.
+    pub(super) fn blank(keys: &Arena, memory: &Arc<Reservation>) -> Result<Self> {
+        let mut loaded = Self::empty(memory);
+        loaded.held.add(keys.memory() + keys.len() * (size_of::<Slot>() + size_of::<u32>()))?;
+        loaded.keys = Arena::with_capacity(keys.len(), keys.byte_len());
+        loaded.slots = vec![Slot::EMPTY; keys.len()];
+        loaded.places = vec![0; keys.len()];
+        for (place, index) in (0..).zip(sorted_indices(keys)) {
+            loaded.keys.push(Some(keys.bytes(index as usize)));
+            loaded.places[index as usize] = place;
+        }
+        debug_assert!(loaded.keys.iter().is_sorted_by(|a, b| a < b), "a key occurs twice in one load");
+        Ok(loaded)
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    #[inline]
+    pub fn key(&self, index: usize) -> &[u8] {
+        self.key_at(self.places[index])
+    }
+
+    /// A key's value, with this batch's changes so far.
+    #[inline]
+    pub fn value(&self, index: usize) -> Option<&[u8]> {
+        self.entry(self.slots[self.places[index] as usize].value)
+    }
+
+    /// The earlier batch that last wrote a cell.
+    pub fn written_by(&self, index: usize) -> Option<Txid> {
+        Some(self.base_at(self.places[index])?.txid)
+    }
+
+    /// Gives a key a value, which the batch sees once these cells are [stored](super::BatchCells::store).
+    ///
+    /// Fails if the cell would be too large, and the caller then names the key in the error.
+    #[inline]
+    pub fn put(&mut self, index: usize, value: &[u8]) -> Result<()> {
+        let bytes = self.key(index).len() + value.len();
+        if bytes > MAX_CELL_BYTES {
+            return Err(too_large(bytes));
+        }
+        let value = self.add_value(value)?;
+        self.change(index, value);
+        Ok(())
+    }
+
+    pub fn delete(&mut self, index: usize) {
+        self.change(index, NO_VALUE);
+    }
+
+    /// Adds more cells, whose indices follow these.
+    pub fn append(&mut self, more: Self) -> Result<()> {
+        if self.len() == 0 {
+            *self = more;
+            return Ok(());
+        }
+        self.held.add(more.keys.memory() + size_of_val(&*more.slots) + size_of_val(&*more.places))?;
+        let first_place = self.len() as u32;
+        self.places.extend(more.places.iter().map(|place| first_place + place));
+        for place in 0..more.len() as u32 {
+            self.keys.push(Some(more.key_at(place)));
+            self.slots.push(Slot::EMPTY);
+            let slot = more.slots[place as usize];
+            self.fill_own(first_place + place, more.entry(slot.value), more.base_at(place))?;
+            self.slots[(first_place + place) as usize].is_changed = slot.is_changed;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn change(&mut self, index: usize, value: u32) {
+        let slot = &mut self.slots[self.places[index] as usize];
+        slot.value = value;
+        slot.is_changed = true;
+    }
+
+    #[inline]
+    fn entry(&self, value: u32) -> Option<&[u8]> {
+        if value == NO_VALUE { None } else { Some(self.values.bytes(value as usize)) }
+    }
+
+    #[inline]
+    fn add_value(&mut self, value: &[u8]) -> Result<u32> {
+        self.values.push(Some(value));
+        let uncharged = self.values.memory() - self.charged_bytes;
+        if uncharged >= CHARGE_BYTES {
+            self.charged_bytes += uncharged;
+            self.held.add(uncharged)?;
+        }
+        Ok(self.values.len() as u32 - 1)
+    }
+
+    #[inline]
+    pub(super) fn key_at(&self, place: u32) -> &[u8] {
+        self.keys.bytes(place as usize)
+    }
+
+    /// What a key held before this batch.
+    #[inline]
+    pub(super) fn base_at(&self, place: u32) -> Option<Versioned<'_>> {
+        let slot = self.slots[place as usize];
+        Some(Versioned { txid: slot.previous_txid, value: self.entry(slot.previous)? })
+    }
+
+    /// Fills in a cell that the batch has not changed.
+    #[inline]
+    pub(super) fn fill(&mut self, place: u32, base: Versioned<'_>) -> Result<()> {
+        let value = self.add_value(base.value)?;
+        self.slots[place as usize] = Slot { value, previous: value, previous_txid: base.txid, is_changed: false };
+        Ok(())
+    }
+
+    /// Fills in a cell that the batch has changed before.
+    pub(super) fn fill_own(&mut self, place: u32, value: Option<&[u8]>, base: Option<Versioned<'_>>) -> Result<()> {
+        if let Some(base) = base {
+            self.fill(place, base)?;
+        }
+        self.slots[place as usize].value = match value {
+            Some(value) => self.add_value(value)?,
+            None => NO_VALUE,
+        };
+        Ok(())
+    }
+
+    /// The cells that were changed, as sorted lists. There are several only after [`Self::append`].
+    pub(super) fn changes(&self, txid: Txid) -> Vec<CellList> {
+        /// About what a cell takes besides its values.
+        const FRAME_BYTES: usize = 10;
+        let count = self.slots.iter().filter(|slot| slot.is_changed).count();
+        let share = |bytes: usize| bytes.div_ceil(self.len().max(1)) * count;
+        let mut list = CellList::with_capacity(
+            count,
+            share(self.keys.byte_len()),
+            share(self.values.byte_len()) + count * FRAME_BYTES,
+        );
+        let mut lists = Vec::new();
+        for (place, slot) in (0..).zip(&self.slots) {
+            if !slot.is_changed {
+                continue;
+            }
+            let key = self.key_at(place);
+            if list.len() > 0 && list.key(list.len() - 1) > key {
+                lists.push(std::mem::take(&mut list));
+            }
+            list.push(key, Cell { txid, value: self.entry(slot.value), previous: self.base_at(place) });
+        }
+        if list.len() > 0 {
+            lists.push(list);
+        }
+        lists
+    }
+}
+
+#[cold]
+fn too_large(bytes: usize) -> Error {
+    Error::failed(format!(
+        "its cell would take {bytes} bytes, and the limit is {MAX_CELL_BYTES}. Filter out or shorten such values"
+    ))
+}
