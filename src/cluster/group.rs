@@ -5,6 +5,7 @@ use crate::{
     base::{Result, Shard, blocking},
     kafka::{Cluster, Member},
     ledger::KafkaLedger,
+    state::FORMAT,
 };
 use std::{collections::BTreeSet, sync::Arc};
 use tokio::sync::{OnceCell, watch};
@@ -86,7 +87,7 @@ impl OwnersGroup {
         let group = self.name();
         let instance = self.instance.clone();
         let topic = KafkaLedger::topic_of(&self.topology);
-        let new_member = move || Member::join(&cluster, &group, &instance, &topic).map(Arc::new);
+        let new_member = move || Member::join(&cluster, &group, &instance, &topic, FORMAT).map(Arc::new);
         let member = blocking(new_member.clone()).await?;
         let (sender, receiver) = watch::channel(Membership { member, standing: Standing::default() });
         std::thread::spawn(move || watcher::run(&sender, shards, new_member));

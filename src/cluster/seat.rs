@@ -8,6 +8,7 @@ use crate::{
     base::{Error, Result, Shard, blocking},
     engine::{Monitor, Ownership, Phase},
     kafka::Member,
+    state::FORMAT,
 };
 use async_trait::async_trait;
 use std::{
@@ -151,6 +152,12 @@ impl Ownership for Seat {
             !held.contains(&self.shard.partition()) || held.len() > self.held()
         };
         membership.wait_for(is_over).await.ok();
+    }
+
+    async fn are_all_up_to_date(&self) -> Result<bool> {
+        let Some(membership) = self.group.membership() else { return Ok(false) };
+        let member = membership.borrow().member.clone();
+        Ok(blocking(move || member.common_format()).await? >= FORMAT)
     }
 
     async fn release(&self) {

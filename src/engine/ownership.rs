@@ -26,6 +26,11 @@ pub(crate) trait Ownership: Send + Sync {
     /// anew.
     async fn lost(&self);
 
+    /// Whether every daemon that may take the shard over reads this build's format.
+    async fn are_all_up_to_date(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Lets another daemon take over at once.
     async fn release(&self) {}
 }

@@ -200,10 +200,10 @@ impl Admin {
         list_offsets(&self.client, topic, questions)
     }
 
-    /// The ids of a group's members, as its coordinator has them now.
-    pub(super) fn member_ids(&self, group: &CStr) -> Result<Vec<CString>> {
-        let ids = ffi::member_ids(self.client.client(), group, TIMEOUT);
-        ids.map_err(|code| classify_code("ask who is in the owners' group", code))
+    /// A group's members, as its coordinator has them now.
+    pub(super) fn members(&self, group: &CStr) -> Result<Vec<ffi::GroupMember>> {
+        let members = ffi::members(self.client.client(), group, TIMEOUT);
+        members.map_err(|code| classify_code("ask who is in the owners' group", code))
     }
 
     pub fn replication(&self, topic: &str) -> Result<Replication> {

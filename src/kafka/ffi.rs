@@ -259,12 +259,19 @@ pub(super) fn member_id<C: ClientContext>(client: &Client<C>) -> Option<CString>
     }
 }
 
-/// The ids of a group's members, as its coordinator has them now.
-pub(super) fn member_ids<C: ClientContext>(
+/// One member of a consumer group.
+pub(super) struct GroupMember {
+    pub id: CString,
+    /// Its `client.id`.
+    pub client: CString,
+}
+
+/// A group's members, as its coordinator has them now.
+pub(super) fn members<C: ClientContext>(
     client: &Client<C>,
     group: &CStr,
     timeout: Duration,
-) -> Result<Vec<CString>, Code> {
+) -> Result<Vec<GroupMember>, Code> {
     let mut groups = [group.as_ptr()];
     let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
     let event = admin_request(client, operation, None, timeout, |options, queue| {
@@ -282,25 +289,28 @@ pub(super) fn member_ids<C: ClientContext>(
         if count != 1 {
             return Err(Code::Partial);
         }
-        read_member_ids(*descriptions)
+        read_members(*descriptions)
     }
 }
 
 /// # Safety
 /// `group` is part of a result that is alive.
-unsafe fn read_member_ids(group: *const c::rd_kafka_ConsumerGroupDescription_t) -> Result<Vec<CString>, Code> {
+unsafe fn read_members(group: *const c::rd_kafka_ConsumerGroupDescription_t) -> Result<Vec<GroupMember>, Code> {
     // SAFETY: the caller's promise, and each index is below the count that the description gives.
     unsafe {
         let error = c::rd_kafka_ConsumerGroupDescription_error(group);
         if !error.is_null() {
             return Err(c::rd_kafka_error_code(error).into());
         }
-        let mut ids = Vec::new();
+        let mut members = Vec::new();
         for index in 0..c::rd_kafka_ConsumerGroupDescription_member_count(group) {
             let member = c::rd_kafka_ConsumerGroupDescription_member(group, index);
-            ids.push(CStr::from_ptr(c::rd_kafka_MemberDescription_consumer_id(member)).to_owned());
+            members.push(GroupMember {
+                id: CStr::from_ptr(c::rd_kafka_MemberDescription_consumer_id(member)).to_owned(),
+                client: CStr::from_ptr(c::rd_kafka_MemberDescription_client_id(member)).to_owned(),
+            });
         }
-        Ok(ids)
+        Ok(members)
     }
 }
 

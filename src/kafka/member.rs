@@ -3,7 +3,7 @@
 use super::{
     admin::Admin,
     classify::classify,
-    config::{Cluster, Listener},
+    config::{CLIENT_ID, Cluster, Listener},
     detached::Detached,
     ffi,
 };
@@ -25,6 +25,9 @@ use std::{
 const CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long [`Member::holds_all`] waits for the topic's metadata.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What stands before the format in a member's `client.id`. The first release names no format.
+const FORMAT_MARK: &str = "-format-";
 
 /// A member's context, which hears of each rebalance.
 #[derive(Default)]
@@ -64,9 +67,13 @@ pub(crate) struct Member {
 
 impl Member {
     /// Asks to join, under the static name `instance`. The group's answer comes during [`Self::serve`].
-    pub fn join(cluster: &Cluster, group: &str, instance: &str, topic: &str) -> Result<Self> {
+    ///
+    /// `format` is the newest stored format that the daemon reads. Its `client.id` tells the other members that.
+    pub fn join(cluster: &Cluster, group: &str, instance: &str, topic: &str, format: usize) -> Result<Self> {
         let session_ms = cluster.failover_timeout.as_millis();
+        let client = cluster.properties.get("client.id").map_or(CLIENT_ID, String::as_str);
         let fixed = [
+            ("client.id", &*format!("{client}{FORMAT_MARK}{format}")),
             ("group.id", group),
             ("group.instance.id", instance),
             ("group.protocol", "classic"),
@@ -131,9 +138,22 @@ impl Member {
     /// Committing an offset would tell too, but lag tools would then show the group ever further behind.
     pub fn confirm(&self, partition: i32) -> Result<bool> {
         let Some(own_id) = ffi::member_id(self.consumer.client()) else { return Ok(false) };
-        // A new client asks: one that has lost its connections may wait for ever for the coordinator that it remembers.
-        let member_ids = Admin::new(&self.cluster)?.member_ids(&self.group)?;
-        Ok(member_ids.contains(&own_id) && self.held().contains(&partition))
+        let is_member = self.members()?.iter().any(|member| member.id == own_id);
+        Ok(is_member && self.held().contains(&partition))
+    }
+
+    /// The newest stored format that all members of the group read.
+    pub fn common_format(&self) -> Result<usize> {
+        let format_of = |member: &ffi::GroupMember| {
+            let (_, format) = member.client.to_str().ok()?.rsplit_once(FORMAT_MARK)?;
+            format.parse().ok()
+        };
+        Ok(self.members()?.iter().map(|member| format_of(member).unwrap_or(1)).min().unwrap_or(1))
+    }
+
+    /// A new client asks: one that has lost its connections may wait for ever for the coordinator that it remembers.
+    fn members(&self) -> Result<Vec<ffi::GroupMember>> {
+        Admin::new(&self.cluster)?.members(&self.group)
     }
 
     /// Fails if no broker answers. Nothing else would tell, since the group's own requests are tried again in silence.
