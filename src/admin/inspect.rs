@@ -13,7 +13,7 @@ use crate::{
     ledger::{Description, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
-        Checkpoint, LedgerId, Manifest, OverlayStore, RocksStore, Snapshot, Store,
+        Checkpoint, LedgerId, Manifest, OverlayStore, Replay, RocksStore, Snapshot, Store,
         journal::{self, Stored},
     },
 };
@@ -227,8 +227,10 @@ impl Inspector {
             }
             is_whole = true;
             for store in stores {
-                let replayed = store.restorer.replay(head.offset..now.offset).await?;
-                if head.checkpoint.changes + replayed != now.checkpoint.changes {
+                let extent = head.checkpoint.changelog.as_ref();
+                let replayed = store.restorer.replay(head.offset, Replay::after(extent), &now).await?;
+                // A replay of blocks fails if it misses any. Cell records have to be counted.
+                if extent.is_none() && head.checkpoint.changes + replayed != now.checkpoint.changes {
                     is_whole = false;
                 }
             }

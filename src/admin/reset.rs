@@ -150,7 +150,7 @@ impl Draft<'_> {
             self.forget_spout(&spout)?;
         }
         self.checkpoint.closing = Closing::NotBegun;
-        self.checkpoint.needed_from = Some(ledger_offset);
+        self.checkpoint.need_nothing_before(ledger_offset);
         self.set_clock_back(now_ms);
         self.checkpoint.receipts = self.plan.targets.keys().map(|name| (name.clone(), Receipt::BLANK)).collect();
         Ok(())

@@ -14,7 +14,8 @@ use crate::{
     plan::Plan,
     runtime::{Placement, Timer, TimerAction, TimerCell, split_page},
     state::{
-        Cell, Checkpoint, Exchanged, Key, Manifest, Pages, Snapshot, StateId, Versioned, Watermarks, key, users_name,
+        Cell, CellList, ChangedCells, ChangelogWriter, Checkpoint, Exchanged, FORMAT, Manifest, Pages, Snapshot,
+        StateId, USUAL_STALE_BYTES, Versioned, Watermarks, key, users_name,
     },
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -30,7 +31,8 @@ pub(super) struct Resharder<'a> {
     from: u32,
     to: u32,
     /// For each partition of the ledger, old shards and new: its last checkpoint, and the cells for its next.
-    batches: Vec<ShardBatch>,
+    batches: Vec<NextBatch>,
+    changelog: ChangelogWriter,
     /// The manifest with the new state ids.
     renumbered: Manifest,
     /// The txid of the next transaction.
@@ -41,6 +43,13 @@ pub(super) struct Resharder<'a> {
     /// How many pages of timers have been split. The count is part of their new names, which so stay distinct.
     timer_pages: u32,
     copied_cells: u64,
+}
+
+/// What one partition of the ledger is to commit next.
+struct NextBatch {
+    shard: u32,
+    cells: CellList,
+    checkpoint: Checkpoint,
 }
 
 impl<'a> Resharder<'a> {
@@ -64,7 +73,10 @@ impl<'a> Resharder<'a> {
             };
             checkpoint.dropped.extend(renumbered.states.values().map(|state| state.id));
             Arc::make_mut(&mut checkpoint.manifest).next_state = renumbered.next_state;
-            batches.push(ShardBatch { shard, cells: Vec::new(), checkpoint });
+            if renumbered.format == FORMAT {
+                checkpoint.upgrade();
+            }
+            batches.push(NextBatch { shard, cells: CellList::default(), checkpoint });
         }
         let txid = batches.iter().map(|batch| batch.checkpoint.txid).max().unwrap_or_default().next();
         Ok(Self {
@@ -73,6 +85,7 @@ impl<'a> Resharder<'a> {
             from,
             to,
             batches,
+            changelog: ChangelogWriter::new(USUAL_STALE_BYTES, 0),
             renumbered,
             txid,
             pending_bytes: 0,
@@ -90,12 +103,12 @@ impl<'a> Resharder<'a> {
         pages.after = Some(StateId::OUTBOX.key(&[]));
         while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
-                let Cell { txid, value: Some(value), .. } = Cell::decode(stored)? else { continue };
+                let Some(current) = Cell::decode(stored)?.current() else { continue };
                 if StateId::OUTBOX.owns(key) {
                     // The drain has applied this batch of the outbox, so it is deleted where it lies.
-                    self.add(shard, key.clone(), Cell { txid, value: None, previous: None });
+                    self.add(shard, key, Cell { txid: self.txid, value: None, previous: Some(current) });
                 } else {
-                    self.place(&manifest, key, Versioned { txid, value })?;
+                    self.place(&manifest, key, current)?;
                 }
             }
             if self.pending_bytes >= self.transaction_bytes {
@@ -115,18 +128,18 @@ impl<'a> Resharder<'a> {
     }
 
     /// Adds a cell to the batch of its new shard, under its new state id.
-    fn place(&mut self, manifest: &Manifest, key: &[u8], cell: Versioned) -> Result<()> {
+    fn place(&mut self, manifest: &Manifest, key: &[u8], cell: Versioned<'_>) -> Result<()> {
         let Some((id, placement)) = self.translate(manifest, key)? else { return Ok(()) };
         let rest = &key[StateId::LEN..];
         match placement {
-            Placement::Shard(shard) => self.add(shard, id.key(rest), cell.into()),
+            Placement::Shard(shard) => self.add(shard, &id.key(rest), cell.into()),
             // With no cursor, each new shard looks for keys that lack a timer from the start.
             Placement::Timers(TimerCell::Cursor) => {}
             Placement::Timers(TimerCell::Page) => {
                 self.timer_pages += 1;
                 let place_timer = |timer: &mut Timer| self.place_timer(manifest, timer);
-                for (shard, page) in split_page(rest, &cell.value, id, self.txid, self.timer_pages, place_timer)? {
-                    self.add(shard, page.cell, Versioned { txid: cell.txid, value: page.bytes.into() }.into());
+                for (shard, page) in split_page(rest, cell.value, id, self.txid, self.timer_pages, place_timer)? {
+                    self.add(shard, &page.cell, Versioned { txid: cell.txid, value: &page.bytes }.into());
                 }
             }
             Placement::Unknown => return Err(Error::damaged("a cell's key can't be read")),
@@ -144,27 +157,27 @@ impl<'a> Resharder<'a> {
         Ok(Some(shard))
     }
 
-    fn add(&mut self, shard: u32, key: Key, cell: Cell) {
-        self.pending_bytes += cell.memory(&key);
+    fn add(&mut self, shard: u32, key: &[u8], cell: Cell<'_>) {
+        let cells = &mut self.batches[shard as usize].cells;
+        let memory_before = cells.memory();
+        cells.push(key, cell);
+        self.pending_bytes += cells.memory() - memory_before;
         self.copied_cells += 1;
-        self.batches[shard as usize].cells.push((key, cell));
     }
 
     /// Commits a batch in each of these partitions, in one transaction and under a txid that none has had.
     async fn commit(&mut self, partitions: Partitions) -> Result<()> {
         let mut batches = Vec::new();
         for batch in &mut self.batches {
-            if partitions == Partitions::WithCells && batch.cells.is_empty() {
+            if partitions == Partitions::WithCells && batch.cells.len() == 0 {
                 continue;
             }
             batch.checkpoint.txid = self.txid;
             batch.checkpoint.attempt = Checkpoint::new_attempt();
-            batch.checkpoint.changes += batch.cells.len() as u64;
-            batches.push(ShardBatch {
-                shard: batch.shard,
-                cells: std::mem::take(&mut batch.cells),
-                checkpoint: batch.checkpoint.clone(),
-            });
+            let cells = ChangedCells::new(vec![std::mem::take(&mut batch.cells)]);
+            batch.checkpoint.changes += cells.len() as u64;
+            let changelog = self.changelog.changes(batch.checkpoint.changelog.as_mut(), self.txid, &cells);
+            batches.push(ShardBatch { shard: batch.shard, changelog, checkpoint: batch.checkpoint.clone() });
         }
         self.txid = self.txid.next();
         self.pending_bytes = 0;
@@ -175,10 +188,11 @@ impl<'a> Resharder<'a> {
     pub async fn finish(mut self, description: &Description, now_ms: i64) -> Result<u64> {
         let merged = self.merge_old_checkpoints()?;
         for index in 0..self.batches.len() {
-            let ShardBatch { shard, checkpoint: own, .. } = &self.batches[index];
+            let NextBatch { shard, checkpoint: own, .. } = &self.batches[index];
             let checkpoint = Checkpoint {
                 ledger_offset: own.ledger_offset,
                 changes: own.changes,
+                changelog: own.changelog.clone(),
                 needed_from: own.needed_from,
                 receipts: own.receipts.clone(),
                 dropped: self.dropped_after(own),
@@ -269,6 +283,8 @@ fn renumber(heads: &[Option<Head>], from: u32, to: u32) -> Result<Manifest> {
              To go on with the present shards, pass `--to {from}`"
         )));
     };
+    // Cells move between the shards, so all need the latest format that one has.
+    manifest.format = heads.iter().flatten().map(|head| head.checkpoint.manifest.format).fold(1, Ord::max);
     manifest.next_state =
         heads.iter().flatten().map(|head| head.checkpoint.manifest.next_state).fold(StateId::FIRST_USER, Ord::max);
     for state in manifest.states.values_mut() {

@@ -50,6 +50,10 @@ pub(crate) enum Flaw {
     NoSync,
     /// A store that has lost a write from between two others passes for whole.
     NoHoleCheck,
+    /// A replay goes on past a block that compaction has removed.
+    NoGapCheck,
+    /// The changelog's base moves before the copy has been through the store.
+    CopyEndsEarly,
     /// The exchange's position passes an exchange message whose end has not come.
     HalfMessageLost,
     /// A shard takes an exchange message that it has taken before.
@@ -85,7 +89,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const OF_THE_PROTOCOL: [Self; 18] = [
+    pub const OF_THE_PROTOCOL: [Self; 20] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -100,6 +104,8 @@ impl Flaw {
         Self::NoWaitForWrite,
         Self::NoSync,
         Self::NoHoleCheck,
+        Self::NoGapCheck,
+        Self::CopyEndsEarly,
         Self::HalfMessageLost,
         Self::MessageTakenTwice,
         Self::FastestShardIsWatermark,

@@ -8,12 +8,10 @@ use super::{
     context::{Engine, Goal},
     exchange::{Barriers, Receiver},
     monitor::Phase,
-    outbox::Outbox,
     recovery::{NextBatch, OpenExchange, Recovered, StoreHealth, recover},
 };
 use crate::{
     base::{Error, ErrorKind, Result, reset_command},
-    ledger::Head,
     logical::LedgerKind,
     spout::OpenSpout,
     state::{Checkpoint, Exchanged},
@@ -90,7 +88,7 @@ impl<'a> Coordinator<'a> {
         let Some(recovered) = engine.stop.run_until_cancelled(recover(engine, self.history.store)).await else {
             return Ok(Ending::Finished);
         };
-        let Recovered { head, spouts, exchange, outbox, next_batch, limits } = recovered?;
+        let Recovered { head, spouts, exchange, outbox, next_batch, description } = recovered?;
         self.note_recovery(next_batch);
         self.fit_sizer_to_memory();
         let peers = exchange.map(|exchange| self.new_peers(exchange, &head.checkpoint));
@@ -98,8 +96,9 @@ impl<'a> Coordinator<'a> {
         engine.monitor.enter(Phase::Running, None);
         tracing::info!("Running {}, from batch {}", engine.plan.name, recovered_txid.next());
 
-        let pipeline = Pipeline::new(engine, &head.checkpoint, &self.sizer, limits).await?;
-        let outcome = run_batches(engine, &pipeline, head, spouts, peers, outbox).await;
+        let pipeline = Pipeline::new(engine, &head.checkpoint, &self.sizer, description.limits.clone()).await?;
+        let committer = Committer::new(engine, &pipeline, &description, head, outbox);
+        let outcome = run_batches(engine, &pipeline, committer, spouts, peers).await;
 
         if pipeline.committed_txid() > recovered_txid {
             self.history = History::default();
@@ -196,10 +195,9 @@ impl History {
 async fn run_batches<'a>(
     engine: &'a Engine,
     pipeline: &'a Pipeline<'a>,
-    head: Head,
+    committer: Committer<'a>,
     spouts: Vec<Box<dyn OpenSpout>>,
     peers: Option<Peers<'a>>,
-    outbox: Outbox<'a>,
 ) -> Result<(), Failure> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let cutting = async {
@@ -210,7 +208,7 @@ async fn run_batches<'a>(
     // Only the committer writes, and only its end ends this. So no write can land after recovery has looked.
     tokio::select! {
         biased;
-        outcome = Committer::new(engine, pipeline, head, outbox).run(receiver) => outcome,
+        outcome = committer.run(receiver) => outcome,
         never = cutting => never,
     }
 }

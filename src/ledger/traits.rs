@@ -4,7 +4,7 @@ use crate::{
     base::{Error, Result, TopicId, Warning},
     data::Arena,
     kafka::{Limits, Outgoing},
-    state::{Cell, Checkpoint, Key, LedgerId, WriteBatch},
+    state::{Checkpoint, LedgerId, USUAL_STALE_BYTES, WriteBatch},
 };
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -135,6 +135,8 @@ pub(crate) struct Description {
     pub id: LedgerId,
     /// For how long compaction is sure to keep a delete.
     pub keeps_deletes: Duration,
+    /// The changelog may have so many stale bytes, however small the state is.
+    pub min_stale_bytes: usize,
     /// The offset at which the partition begins. Compaction never moves it, but retention and deleting records do.
     pub first_offset: i64,
     /// The id of the exchange topic, and for how long it keeps records.
@@ -147,7 +149,15 @@ pub(crate) struct Description {
 
 impl Description {
     pub fn new(id: LedgerId, keeps_deletes: Duration) -> Self {
-        Self { id, keeps_deletes, first_offset: 0, exchange: None, limits: Limits::default(), warnings: Vec::new() }
+        Self {
+            id,
+            keeps_deletes,
+            min_stale_bytes: USUAL_STALE_BYTES,
+            first_offset: 0,
+            exchange: None,
+            limits: Limits::default(),
+            warnings: Vec::new(),
+        }
     }
 }
 
@@ -171,8 +181,8 @@ pub(crate) struct Head {
 /// What one batch commits besides its checkpoint.
 #[derive(Default)]
 pub(crate) struct Transaction {
-    /// The cells that the batch changed.
-    pub cells: Vec<(Key, Cell)>,
+    /// The batch's records for the changelog. A delete is a tombstone.
+    pub changelog: WriteBatch,
     /// The batch's output to Kafka sinks.
     pub records: Vec<Outgoing>,
     /// Each shard that the batch sends an exchange message to, and the records of that message.
@@ -182,6 +192,6 @@ pub(crate) struct Transaction {
 /// One shard's part of a transaction that commits for several.
 pub(crate) struct ShardBatch {
     pub shard: u32,
-    pub cells: Vec<(Key, Cell)>,
+    pub changelog: WriteBatch,
     pub checkpoint: Checkpoint,
 }

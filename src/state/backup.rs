@@ -4,7 +4,7 @@
 //! checkpoints, and then that of each shard's cells.
 
 use super::{
-    cell::Versioned,
+    changelog::Replay,
     checkpoint::Checkpoint,
     codec::{Reader, put_bytes},
     cursor::Cursor,
@@ -94,14 +94,14 @@ async fn put_cells(out: &mut impl Write, snapshot: &dyn Snapshot, path: &Path) -
     let mut page = Vec::new();
     let mut record = Vec::new();
     let mut cells = 0;
-    while let Some((key, cell)) = cursor.next().await? {
+    while let Some(cell) = cursor.next().await? {
         if page.len() >= PAGE_BYTES {
             put_block(out, &page).map_err(cant_write)?;
             page.clear();
         }
         record.clear();
-        Versioned::encode(&mut record, cell.txid, &cell.value);
-        put_bytes(&mut page, &key);
+        cell.current().encode(&mut record);
+        put_bytes(&mut page, &cell.key);
         put_bytes(&mut page, &record);
         cells += 1;
     }
@@ -121,7 +121,7 @@ async fn replay_page(store: &dyn Store, block: &[u8]) -> Result<u64> {
         let record = reader.bytes()?;
         page.put(key, |out| out.extend_from_slice(record));
     }
-    journal::replay(store, &page).await
+    Replay::after(None).apply(store, &page).await
 }
 
 /// A backup that is being read.

@@ -1,6 +1,12 @@
 //! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
 
-use super::{exchanged::Exchanged, key::StateId, manifest::Manifest, migrate};
+use super::{
+    changelog::Extent,
+    exchanged::Exchanged,
+    key::StateId,
+    manifest::{LedgerId, Manifest},
+    migrate,
+};
 use crate::base::{Error, Result, THIS_SPOUT, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
@@ -55,6 +61,9 @@ pub(crate) struct Checkpoint {
     pub ledger_offset: i64,
     /// How many cells all batches have changed. The count tells a reader of the changelog whether it saw them all.
     pub changes: u64,
+    /// Which blocks the changelog has. Format 1 has none, and neither has the local ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changelog: Option<Extent>,
     /// Where each spout stands after this batch.
     pub positions: Positions,
     /// By Kafka spout, the topics or the pattern that it was set to read. The first release drops it.
@@ -166,6 +175,7 @@ impl Checkpoint {
             set_back: None,
             ledger_offset: 0,
             changes: 0,
+            changelog: None,
             positions: Positions::new(),
             inputs: BTreeMap::new(),
             watermarks: BTreeMap::new(),
@@ -178,6 +188,22 @@ impl Checkpoint {
             owner: None,
             is_resharding: false,
             manifest: Arc::new(manifest),
+        }
+    }
+
+    /// Has the batches after this one written in this build's format, which earlier releases refuse.
+    pub fn upgrade(&mut self) {
+        Arc::make_mut(&mut self.manifest).format = migrate::FORMAT;
+        if self.changelog.is_none() && self.manifest.identity.ledger != LedgerId::Local {
+            self.changelog = Some(Extent::new(self.changes > 0));
+        }
+    }
+
+    /// Notes that no present state needs a record before this offset, which is where the ledger stands.
+    pub fn need_nothing_before(&mut self, offset: i64) {
+        self.needed_from = Some(offset);
+        if let Some(extent) = &mut self.changelog {
+            extent.needed_block = extent.next_block;
         }
     }
 

@@ -1,10 +1,11 @@
-//! The bytes of format 1. If one of these fails, stores that users have can't be read: write a migration instead.
+//! The stored bytes. If one of these fails, stores that users have can't be read: write a migration instead.
 
 use super::*;
 use crate::{
     base::Txid,
     data::{Decimal, Value},
 };
+use std::sync::Arc;
 
 fn hex(write: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut bytes = Vec::new();
@@ -58,11 +59,11 @@ fn numbers() {
 
 #[test]
 fn cells() {
-    let previous = Some(Versioned { txid: Txid(7), value: b"p"[..].into() });
+    let previous = Some(Versioned { txid: Txid(7), value: b"p" });
     let cases = [
-        (Cell { txid: Txid(300), value: Some(b"v"[..].into()), previous: previous.clone() }, "03ac0201760770"),
+        (Cell { txid: Txid(300), value: Some(b"v"), previous }, "03ac0201760770"),
         (Cell { txid: Txid(8), value: None, previous }, "02080770"),
-        (Cell { txid: Txid(8), value: Some(Bytes::new()), previous: None }, "010800"),
+        (Cell { txid: Txid(8), value: Some(b""), previous: None }, "010800"),
     ];
     for (cell, expected) in cases {
         assert_eq!(hex(|out| cell.encode(out)), expected);
@@ -86,23 +87,27 @@ fn checkpoints() {
     let mut bytes = Vec::new();
     Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap().encode(&mut bytes);
     assert_eq!(String::from_utf8(bytes).unwrap(), CHECKPOINT);
-    let newer = Checkpoint::decode(br#"{"manifest":{"format":2}}"#).unwrap_err();
-    assert!(newer.to_string().contains("has format 2"), "{newer}");
+    let newer = Checkpoint::decode(br#"{"manifest":{"format":3}}"#).unwrap_err();
+    assert!(newer.to_string().contains("has format 3"), "{newer}");
 }
 
 #[test]
 fn a_batch_in_the_store() {
     let checkpoint = Checkpoint::decode(CHECKPOINT.as_bytes()).unwrap();
-    let cell = Cell { txid: Txid(2), value: Some(b"v"[..].into()), previous: None };
+    let mut cells = CellList::default();
+    cells.push(b"k", Cell { txid: Txid(2), value: Some(b"v"), previous: None });
+    cells.push(b"gone", Cell { txid: Txid(2), value: None, previous: Some(Versioned { txid: Txid(1), value: b"p" }) });
+    let cells = Arc::new(ChangedCells::new(vec![cells]));
     let earlier_json = CHECKPOINT.replacen(r#""txid":2"#, r#""txid":1"#, 1);
     let earlier = Checkpoint::decode(earlier_json.as_bytes()).unwrap();
-    let write = journal::batch(&[(b"k"[..].into(), cell)], &checkpoint, &earlier, &[b"gone"[..].into()]);
-    let expected: [(&[u8], Option<&[u8]>); 5] = [
-        (b"gone", None),
-        (b"k", Some(b"\x01\x02\x01v")),
-        (b"\0\0\0\0keys", Some(b"\x01\x01k")),
+    let write = journal::BatchWriter::default().batch(cells, &checkpoint, &earlier);
+    let expected: [(&[u8], Option<&[u8]>); 6] = [
+        (b"\0\0\0\0undo\0\0\0\0", Some(b"\x02\x04gone\x04\x02\x02\x01p\x01\x01k")),
+        (b"\0\0\0\0undo", Some(b"\x01")),
         (b"\0\0\0\0checkpoint", Some(CHECKPOINT.as_bytes())),
         (b"\0\0\0\0earlier", Some(earlier_json.as_bytes())),
+        (b"gone", None),
+        (b"k", Some(b"\x01\x02\x01v")),
     ];
     assert_eq!(write.iter().collect::<Vec<_>>(), expected);
 }

@@ -1,6 +1,6 @@
 //! What the stored cells mean and whose they are.
 
-use super::{key::StateId, migrate, shape::StateShape};
+use super::{key::StateId, shape::StateShape};
 use crate::base::{Error, Result, TopicId};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt};
@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, fmt};
 /// the cells would not survive.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
-    /// The version of the stored format. `migrations/README.md` describes each.
+    /// The format that the shard writes. `migrations/README.md` describes each.
     pub format: usize,
     /// A random id from the first start. It tells this job's txids from those of an earlier job of the same name.
     pub lineage: u64,
@@ -116,10 +116,11 @@ impl Identity {
 }
 
 impl Manifest {
+    /// It has format 1, which every release reads, until its checkpoint is [upgraded](super::Checkpoint::upgrade).
     pub fn new(identity: Identity) -> Self {
         // The lineage has 53 bits, so that any JSON tool shows it exactly.
         let lineage = fastrand::u64(..1 << 53);
-        Self { format: migrate::FORMAT, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
+        Self { format: 1, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
     }
 
     /// The first of these manifests, with shapes that can read the cells of them all. `None` if they disagree.

@@ -6,16 +6,18 @@ use super::folder::write_atomically;
 use crate::base::{Error, Result};
 use std::{io::ErrorKind, path::Path};
 
+#[path = "../../migrations/0002_blocks.rs"]
+mod blocks;
 #[path = "../../migrations/0001_initial.rs"]
 mod initial;
 
 /// Step n takes a store from format n − 1 to n. A crash may repeat a step, so each must be safe to run twice.
 type Step = fn(&Path) -> Result<()>;
 
-const STEPS: &[Step] = &[initial::apply];
+const STEPS: &[Step] = &[initial::apply, blocks::apply];
 
 /// The format that this build writes, and the newest that it reads.
-pub(super) const FORMAT: usize = STEPS.len();
+pub(crate) const FORMAT: usize = STEPS.len();
 
 pub(super) fn upgrade(folder: &Path) -> Result<()> {
     run(folder, STEPS)
@@ -31,16 +33,9 @@ fn run(folder: &Path, steps: &[Step]) -> Result<()> {
     Ok(())
 }
 
-/// Whether there is a store that can be read as it is.
-pub(super) fn is_current(folder: &Path) -> Result<bool> {
-    match version(folder, FORMAT)? {
-        0 => Ok(false),
-        FORMAT => Ok(true),
-        older => Err(Error::failed(format!(
-            "the store in {} has format {older}. Start the topology once with `tine run`, which upgrades it",
-            folder.display()
-        ))),
-    }
+/// Whether there is a store. One of an earlier format can be read as it is, since no step so far rewrites any byte.
+pub(super) fn exists(folder: &Path) -> Result<bool> {
+    Ok(version(folder, FORMAT)? > 0)
 }
 
 /// The store's format, or 0 if there is no store. A format after `newest` is refused.

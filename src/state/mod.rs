@@ -5,6 +5,7 @@
 //! - [`BatchCells`] is how a batch reads and changes cells. Its changes stay in memory until the batch is written.
 //! - A [`Checkpoint`] is all else that a batch leaves behind, such as where each spout stands.
 //! - The [`Manifest`], inside each checkpoint, says which states there are and how their bytes are laid out.
+//! - The [`changelog`] is the ledger's copy of the cells.
 //! - The [`journal`] writes a batch to the store, and takes it out again if it did not commit.
 //!
 //! Exactness rests on three invariants:
@@ -19,6 +20,8 @@ mod backup;
 mod batch;
 mod cache;
 mod cell;
+mod changelog;
+mod changes;
 mod checkpoint;
 mod codec;
 mod cursor;
@@ -27,6 +30,7 @@ mod exchanged;
 mod folder;
 pub(crate) mod journal;
 pub(crate) mod key;
+mod loaded;
 mod manifest;
 mod migrate;
 mod numbered;
@@ -34,29 +38,34 @@ mod overlay;
 mod rocks;
 pub(crate) mod rows;
 mod shape;
+mod sort;
 mod store;
 mod stored_words;
 mod widening;
 
 pub(crate) use backup::{Backup, write_backup};
-pub(crate) use batch::{BatchCells, Loaded, MAX_ROW_BYTES, Update};
+pub(crate) use batch::BatchCells;
 pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Versioned};
+pub(crate) use changelog::{ChangelogWriter, Replay, USUAL_STALE_BYTES};
+pub(crate) use changes::{CellList, ChangedCells};
 pub(crate) use checkpoint::{
     Checkpoint, Closing, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
-pub(crate) use cursor::{Cursor, Pages, scan_all};
+pub(crate) use cursor::{Cursor, LiveCell, Pages, get_all, scan_all};
 pub(crate) use edits::{Changes, Fate};
 pub(crate) use exchanged::{DepthProgress, Exchanged, ShardProgress};
 pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
 pub(crate) use key::{Key, StateId};
+pub(crate) use loaded::{Loaded, MAX_ROW_BYTES};
 pub(crate) use manifest::{Identity, LedgerId, Manifest};
+pub(crate) use migrate::FORMAT;
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
 pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name};
-pub(crate) use store::{Entry, Snapshot, Store, WriteBatch};
+pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, is_full_page};
 pub(crate) use stored_words::{ELEMENTS_OF, TTL_MARK};
 pub(crate) use widening::MEAN_PLACES;
 

@@ -19,10 +19,13 @@ use crate::{
         monitor::PhaseTimes,
         outbox::{self, Outbox},
     },
-    ledger::{Head, Transaction},
+    ledger::{Description, Head, Transaction},
     logical::LedgerKind,
     runtime::{Batch, Counter, Effects, Wait},
-    state::{Cell, Checkpoint, Closing, Key, Planned, Receipts, StateId, journal},
+    state::{
+        ChangedCells, ChangelogWriter, Checkpoint, Closing, Planned, Receipts, StateId, WriteBatch,
+        journal::{self, BatchWriter},
+    },
 };
 use std::{sync::Arc, time::Duration};
 use tokio::{sync::mpsc::UnboundedReceiver, time::Instant};
@@ -50,16 +53,31 @@ pub(crate) struct Committer<'a> {
     head: Head,
     outbox: Outbox<'a>,
     sweeper: Sweeper,
-    /// The keys that the last batch deleted. Their cells leave the store with the next write.
-    deleted: Vec<Key>,
+    journal: BatchWriter,
+    changelog: ChangelogWriter,
     /// When the transaction of the batch in hand began, if it has.
     transaction_began: Option<Instant>,
 }
 
 impl<'a> Committer<'a> {
-    pub fn new(engine: &'a Engine, pipeline: &'a Pipeline<'a>, head: Head, outbox: Outbox<'a>) -> Self {
-        let sweeper = Sweeper::new(&head.checkpoint, engine.share().cluster.memory.batches);
-        Self { engine, pipeline, head, outbox, sweeper, deleted: Vec::new(), transaction_began: None }
+    pub fn new(
+        engine: &'a Engine,
+        pipeline: &'a Pipeline<'a>,
+        ledger: &Description,
+        head: Head,
+        outbox: Outbox<'a>,
+    ) -> Self {
+        let memory = engine.share().cluster.memory.batches;
+        Self {
+            engine,
+            pipeline,
+            sweeper: Sweeper::new(&head.checkpoint, memory),
+            head,
+            outbox,
+            journal: BatchWriter::default(),
+            changelog: ChangelogWriter::new(ledger.min_stale_bytes, memory / 32),
+            transaction_began: None,
+        }
     }
 
     /// Commits batches until the batcher has no more, or something fails. This future must not be dropped before then.
@@ -141,18 +159,19 @@ impl<'a> Committer<'a> {
         // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.
         self.record_input(txid).await?;
 
-        let transaction = Arc::new(Transaction {
-            cells: batch.cells.take_changes(),
-            records: std::mem::take(&mut effects.outputs.topics),
-            exchange_messages: self.exchange_messages(&batch, &input, &mut effects),
-        });
+        let cells = Arc::new(batch.cells.take_changes());
+        let changes = cells.len();
+        let exchange_messages = self.exchange_messages(&batch, &input, &mut effects);
         self.warn_of_several_batches(&input, &effects);
-        let checkpoint = self.new_checkpoint(&batch, &mut input, &effects, transaction.cells.len(), receipts)?;
+        let mut checkpoint = self.new_checkpoint(&batch, &mut input, &effects, changes, receipts)?;
+        let changelog = self.changelog_records(&batch, &cells, &mut checkpoint).await?;
+        let transaction =
+            Transaction { changelog, records: std::mem::take(&mut effects.outputs.topics), exchange_messages };
         let began = Instant::now();
         self.transaction_began = Some(began);
 
         // Step 3.
-        let write_time = self.write_and_send(&transaction, &checkpoint).await?;
+        let write_time = self.write_and_send(cells, transaction, &checkpoint).await?;
         if planted!(PublishBeforeCommit) {
             self.engine.monitor.publish(Committed::new(&checkpoint, self.engine.store.snapshot().await?), 0);
         }
@@ -163,9 +182,7 @@ impl<'a> Committer<'a> {
         // Step 4.
         self.commit(checkpoint).await?;
         let commit_time = began.elapsed();
-        self.deleted = deleted_keys(&transaction.cells);
-        tracing::debug!("Committed batch {txid}: {} records, {} cells", input.records, transaction.cells.len());
-        drop(transaction);
+        tracing::debug!("Committed batch {txid}: {} records, {changes} cells", input.records);
 
         // Step 5.
         self.publish(&effects).await?;
@@ -176,7 +193,26 @@ impl<'a> Committer<'a> {
             commit: commit_time,
             publish: began.elapsed() - commit_time,
         });
-        Ok(())
+        self.pipeline.cache.fill_filter().await
+    }
+
+    /// A batch's records for the changelog. Its checkpoint learns which blocks those are.
+    async fn changelog_records(
+        &mut self,
+        batch: &Batch,
+        cells: &ChangedCells,
+        checkpoint: &mut Checkpoint,
+    ) -> Result<WriteBatch> {
+        if self.engine.plan.ledger == LedgerKind::Local {
+            return Ok(WriteBatch::default());
+        }
+        match &mut checkpoint.changelog {
+            Some(extent) => {
+                let before = batch.cells.before().await?;
+                self.changelog.batch(extent, batch.txid, self.head.offset, cells, &*before).await
+            }
+            None => Ok(self.changelog.changes(None, batch.txid, cells)),
+        }
     }
 
     /// Lets a batch's stages touch users' stores. No recovery undoes that, so the batch's input is recorded first.
@@ -189,11 +225,15 @@ impl<'a> Committer<'a> {
     }
 
     /// Writes a batch to the store while its transaction is sent to the ledger. Gives how long the write took.
-    async fn write_and_send(&self, transaction: &Arc<Transaction>, checkpoint: &Checkpoint) -> Result<Duration> {
+    async fn write_and_send(
+        &mut self,
+        cells: Arc<ChangedCells>,
+        transaction: Transaction,
+        checkpoint: &Checkpoint,
+    ) -> Result<Duration> {
         let ledger = &self.engine.ledger;
         // Both run to their end even if one fails, so that nothing lands later.
-        let (written, sent) =
-            futures::join!(self.write(&transaction.cells, checkpoint), ledger.prepare(transaction.clone()));
+        let (written, sent) = futures::join!(self.write(cells, checkpoint), ledger.prepare(Arc::new(transaction)));
         match written {
             Ok(write_time) => {
                 sent?;
@@ -207,7 +247,7 @@ impl<'a> Committer<'a> {
     }
 
     /// Puts a batch in the store, where it is in doubt until it commits.
-    async fn write(&self, cells: &[(Key, Cell)], checkpoint: &Checkpoint) -> Result<Duration> {
+    async fn write(&mut self, cells: Arc<ChangedCells>, checkpoint: &Checkpoint) -> Result<Duration> {
         let txid = checkpoint.txid;
         assert_eq!(txid, self.pipeline.committed_txid().next(), "a batch is written once the one before is published");
         assert!(
@@ -215,12 +255,12 @@ impl<'a> Committer<'a> {
             "batch {txid} would be written before its input is recorded"
         );
         let began = Instant::now();
-        let write = journal::batch(cells, checkpoint, &self.head.checkpoint, &self.deleted);
+        let write = self.journal.batch(cells.clone(), checkpoint, &self.head.checkpoint);
         // Under the Kafka ledger the write need not be synced: a store that loses it rolls forward.
         let must_sync = self.engine.plan.ledger == LedgerKind::Local && !planted!(NoSync);
         self.engine.store.write(write, must_sync).await?;
         tracing::debug!("Wrote batch {txid} to the store");
-        self.pipeline.cache.absorb(cells);
+        self.pipeline.cache.absorb(&cells);
         self.pipeline.commit_progress.send_modify(|progress| progress.written = txid);
         Ok(began.elapsed())
     }
@@ -289,6 +329,7 @@ impl<'a> Committer<'a> {
             set_back: earlier.set_back,
             ledger_offset: self.head.offset,
             changes: earlier.changes + changes as u64,
+            changelog: earlier.changelog.clone(),
             positions: std::mem::take(&mut input.positions),
             inputs: earlier.inputs.clone(),
             watermarks: std::mem::take(&mut input.watermarks),
@@ -406,8 +447,4 @@ impl<'a> Committer<'a> {
         self.head = Head { checkpoint, offset };
         Ok(())
     }
-}
-
-fn deleted_keys(cells: &[(Key, Cell)]) -> Vec<Key> {
-    cells.iter().filter(|(_, cell)| cell.value.is_none()).map(|(key, _)| key.clone()).collect()
 }

@@ -48,6 +48,10 @@ impl Sweeper {
                 }
             }
         }
-        batch.cells.delete(keys).await.map_err(|error| error.in_step("deleting a state that was reset"))
+        batch
+            .cells
+            .delete(keys.iter().collect())
+            .await
+            .map_err(|error| error.in_step("deleting a state that was reset"))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result},
-    state::{Checkpoint, journal::Stored},
+    state::{Checkpoint, Replay, journal::Stored},
 };
 use std::ops::RangeInclusive;
 
@@ -16,6 +16,7 @@ pub(crate) enum Decision {
     /// The store is behind, and replays the changelog. Its batch in doubt, if it has one, is undone first.
     RollForward {
         from_offset: i64,
+        replay: Replay,
         /// The store has seen every delete from before this time.
         since_ms: i64,
     },
@@ -26,7 +27,8 @@ pub(crate) enum Decision {
 /// Batches are compared by attempt as well as by txid, since two owners may each have written a batch of one txid.
 ///
 /// Only a store whose time is in `recent_ms` can roll forward. Compaction may have dropped a delete that an older one
-/// never saw, and one that was stamped by a clock far ahead may be of any age.
+/// never saw, and one that was stamped by a clock far ahead may be of any age. Nor can a store that lacks
+/// blocks from before the changelog's base.
 pub(super) fn decide(stored: &Stored, truth: &Checkpoint, recent_ms: RangeInclusive<i64>) -> Result<Decision> {
     match stored {
         Stored::Nothing => Ok(Decision::Rebuild),
@@ -50,10 +52,13 @@ fn catch_up(committed: &Checkpoint, truth: &Checkpoint, recent_ms: RangeInclusiv
             committed.txid, truth.txid
         )));
     }
-    if !recent_ms.contains(&committed.time_ms) {
+    let next_block = committed.changelog.as_ref().map_or(0, |extent| extent.next_block);
+    let base_block = truth.changelog.as_ref().map_or(0, |extent| extent.base.block);
+    if !recent_ms.contains(&committed.time_ms) || next_block < base_block {
         return Ok(Decision::Rebuild);
     }
-    Ok(Decision::RollForward { from_offset: committed.ledger_offset, since_ms: committed.time_ms })
+    let replay = Replay::after(committed.changelog.as_ref());
+    Ok(Decision::RollForward { from_offset: committed.ledger_offset, replay, since_ms: committed.time_ms })
 }
 
 #[cfg(test)]
@@ -75,7 +80,7 @@ mod tests {
     fn the_table() {
         let doubt = || Stored::InDoubt { last: batch(5, 'A'), earlier: Box::new(batch(4, 'A')) };
         let settled = || Stored::Settled(batch(4, 'A'));
-        let roll = Some(Decision::RollForward { from_offset: 40, since_ms: 4000 });
+        let roll = Some(Decision::RollForward { from_offset: 40, replay: Replay::after(None), since_ms: 4000 });
         let keep = Some(Decision::Keep);
         let undo = Some(Decision::Undo);
         let rebuild = Some(Decision::Rebuild);

@@ -10,13 +10,12 @@ use super::{
     untyped_avg::confirm_means_in,
 };
 use crate::{
-    base::{Error, Result, planted},
+    base::{Error, Result, Txid, planted},
     engine::{Engine, Goal, clock_skew::earliest_time, committed::Committed, monitor::Phase, outbox::Outbox},
-    kafka::Limits,
     ledger::{Description, End, Head},
     logical::LedgerKind,
     spout::OpenSpout,
-    state::{Checkpoint, Identity, Manifest, journal::Stored},
+    state::{Checkpoint, FORMAT, Identity, Manifest, journal::Stored},
 };
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -31,7 +30,7 @@ pub(crate) struct Recovered<'a> {
     pub exchange: Option<OpenExchange>,
     pub outbox: Outbox<'a>,
     pub next_batch: NextBatch,
-    pub limits: Limits,
+    pub description: Description,
 }
 
 /// What is known of the store's files.
@@ -99,6 +98,7 @@ pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Reco
 
     // Step 6: resume.
     note_this_start(engine, &mut truth, manifest);
+    upgrade_if_all_can(engine, &mut truth).await?;
     resume_spouts(engine, &mut spouts, &mut truth).await?;
     let mut exchange = None;
     if shard.has_peers() {
@@ -108,7 +108,7 @@ pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Reco
 
     // Step 7: publish.
     let outbox = publish(engine, &head.checkpoint).await?;
-    Ok(Recovered { head, spouts, exchange, outbox, next_batch, limits: recovery.description.limits })
+    Ok(Recovered { head, spouts, exchange, outbox, next_batch, description: recovery.description })
 }
 
 /// What the steps of one recovery share.
@@ -268,6 +268,24 @@ fn note_this_start(engine: &Engine, checkpoint: &mut Checkpoint, manifest: Manif
     checkpoint.inputs = named_inputs(&engine.plan);
     checkpoint.owner = engine.address.clone();
     checkpoint.is_resharding = engine.goal == Goal::Drain;
+}
+
+/// Moves the shard to this build's format, unless a daemon that may have to take it over could not read that.
+async fn upgrade_if_all_can(engine: &Engine, checkpoint: &mut Checkpoint) -> Result<()> {
+    let format = checkpoint.manifest.format;
+    // A reshard runs while the daemons are stopped, and so can't tell what they are.
+    if format == FORMAT || engine.goal == Goal::Drain {
+        return Ok(());
+    }
+    if !engine.ownership.are_all_up_to_date().await? {
+        tracing::info!("Writing format {format}, since a daemon of an earlier release is among the owners");
+        return Ok(());
+    }
+    if checkpoint.txid > Txid(0) {
+        tracing::info!("Moving from format {format} to format {FORMAT}, which earlier releases can't read");
+    }
+    checkpoint.upgrade();
+    Ok(())
 }
 
 /// Shows the restored state to the outbox's targets and to queries.

@@ -1,19 +1,20 @@
 //! Brings a store to the ledger's last checkpoint.
 //!
-//! The changelog is a compacted topic, which keeps a delete only for a while, and a cell only until its key is written
-//! again. So a replay is right only if it began recently enough, and the ledger has not moved past its end meanwhile.
+//! The changelog is a compacted topic. Its blocks are numbered, so a replay can tell if it has missed one. The cell
+//! records of format 1 are not: compaction keeps a delete only for a while, and a cell only until its key is written
+//! again. So a replay must also have begun recently enough, and the ledger must not have moved past its end meanwhile.
 
 use super::decide::{Decision, decide};
 use crate::{
-    base::{Error, ErrorKind, Result, Txid, planted},
+    base::{Error, ErrorKind, Result, Txid, planted, reset_command},
     data::millis,
     engine::{
         Engine, WallClock,
         monitor::{Backlog, Work},
     },
-    ledger::{Description, Head, Ledger},
+    ledger::{Description, End, Head, Ledger},
     state::{
-        Store,
+        Checkpoint, Replay, Store,
         journal::{self, Stored},
     },
 };
@@ -86,10 +87,10 @@ impl<'a> Restorer<'a> {
                 journal::settle(self.store, &head.checkpoint).await?;
                 Ok(Restored::Settled { undid: true })
             }
-            Decision::RollForward { from_offset, since_ms } => {
+            Decision::RollForward { from_offset, replay, since_ms } => {
                 self.undo_batch_in_doubt(stored).await?;
                 (self.report)(format!("Rolling the store forward to batch {txid}"));
-                self.replay_to_head(from_offset, head).await?;
+                self.replay_to_head(from_offset, replay, head).await?;
                 Ok(Restored::Replayed { since_ms })
             }
             Decision::Rebuild => {
@@ -98,7 +99,9 @@ impl<'a> Restorer<'a> {
                 }
                 self.store.clear().await?;
                 let since_ms = self.clock.now_ms();
-                self.replay_to_head(0, head).await?;
+                let extent = head.checkpoint.changelog.as_ref();
+                let base_offset = extent.map_or(0, |extent| extent.base.offset);
+                self.replay_to_head(base_offset, Replay::from_base(extent), head).await?;
                 Ok(Restored::Replayed { since_ms })
             }
         }
@@ -118,21 +121,22 @@ impl<'a> Restorer<'a> {
         Ok(())
     }
 
-    async fn replay_to_head(&self, from_offset: i64, head: &Head) -> Result<()> {
+    async fn replay_to_head(&self, from_offset: i64, mut replay: Replay, head: &Head) -> Result<()> {
         // Before the first batch there are no cells to read.
         if head.checkpoint.txid == Txid(0) {
             return Ok(());
         }
         let needed_from = head.checkpoint.needed_from.unwrap_or(0).max(from_offset);
-        self.replay_dropped(from_offset.max(self.description.first_offset)..needed_from).await?;
-        self.replay(needed_from..head.offset).await?;
+        self.replay_dropped(from_offset.max(self.description.first_offset)..needed_from, &mut replay).await?;
+        replay.skip_unneeded(head.checkpoint.changelog.as_ref());
+        self.replay(needed_from, replay, head).await?;
         Ok(())
     }
 
     /// Replays the records from before a reset of all states, so that later batches delete their cells from the ledger.
     ///
     /// That reset is the way on when some of them are lost or damaged, so this ends at the first that can't be read.
-    async fn replay_dropped(&self, offsets: Range<i64>) -> Result<()> {
+    async fn replay_dropped(&self, offsets: Range<i64>, replay: &mut Replay) -> Result<()> {
         if offsets.is_empty() {
             return Ok(());
         }
@@ -144,18 +148,19 @@ impl<'a> Restorer<'a> {
                 Err(error) if error.kind() == ErrorKind::Failed => return Ok(()),
                 Err(error) => return Err(error),
             };
-            journal::replay(self.store, &page).await?;
+            replay.apply(self.store, &page).await?;
         }
     }
 
-    /// Replays a stretch of the changelog into the store. Gives how many cells it met.
-    pub async fn replay(&self, offsets: Range<i64>) -> Result<u64> {
+    /// Replays the changelog from an offset up to `head` into the store. Gives how many cells it met.
+    pub async fn replay(&self, from_offset: i64, mut replay: Replay, head: &Head) -> Result<u64> {
+        let offsets = from_offset..head.offset;
         let mut pages = self.ledger.changes(offsets.clone()).await?;
         let mut cells = 0;
         let mut reported_ms = self.clock.now_ms();
         self.show_offsets_left(offsets.end - offsets.start);
         while let Some((page, reached)) = pages.try_next().await? {
-            cells += journal::replay(self.store, &page).await?;
+            cells += replay.apply(self.store, &page).await?;
             self.show_offsets_left(offsets.end - reached);
             if self.clock.now_ms() - reported_ms >= PROGRESS_EVERY_MS {
                 reported_ms = self.clock.now_ms();
@@ -164,7 +169,22 @@ impl<'a> Restorer<'a> {
             }
         }
         self.backlog.clear();
+        self.check_blocks(&replay, &head.checkpoint).await?;
         Ok(cells)
+    }
+
+    /// Fails if a replay that has reached a checkpoint has not met all the blocks before it.
+    pub(super) async fn check_blocks(&self, replay: &Replay, reached: &Checkpoint) -> Result<()> {
+        let Some(block) = replay.missing_block(reached.changelog.as_ref()) else { return Ok(()) };
+        let latest = self.ledger.head(End::Stable).await?.and_then(|head| head.checkpoint.changelog);
+        if latest.is_some_and(|latest| block < latest.base.block) {
+            return Err(Error::unavailable("the ledger moved on and was compacted while it was being read"));
+        }
+        Err(Error::failed(format!(
+            "the ledger lacks the block {block} of its changelog, so state can't be restored from it. Start the daemon \
+             whose data folder is up to date, or start afresh with {}",
+            reset_command("--all")
+        )))
     }
 
     fn show_offsets_left(&self, left: i64) {

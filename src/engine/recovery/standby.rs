@@ -8,7 +8,7 @@ use crate::{
     engine::Engine,
     ledger::{Description, End, Head},
     state::{
-        Checkpoint, StateId,
+        Checkpoint, Replay,
         journal::{self, Stored},
     },
 };
@@ -73,15 +73,13 @@ impl Standby<'_> {
         };
 
         let mut pages = engine.ledger.tail(head.offset).await?;
+        let mut replay = Replay::after(head.checkpoint.changelog.as_ref());
         // The checkpoint that the last record was, until it is in the store.
         let mut unsettled = Some(head.checkpoint);
         let mut settled_at: Option<Instant> = None;
         while began.elapsed() < self.description.keeps_deletes / 8 {
             let Some(tail) = self.unless_ended(pages.try_next()).await? else { break };
-            let has_cells = tail.page.iter().any(|(key, _)| !StateId::JOURNAL.owns(key));
-            if has_cells {
-                journal::replay(&*engine.store, &tail.page).await?;
-            }
+            replay.apply(&*engine.store, &tail.page).await?;
             if let Some((key, value)) = tail.page.iter().last() {
                 unsettled = as_checkpoint(key, value)?;
             }
@@ -91,6 +89,7 @@ impl Standby<'_> {
             // At the ledger's end, the standby has met every record that let compaction remove an earlier one.
             let may_settle = tail.is_at_end && settled_at.is_none_or(|at| at.elapsed() >= SETTLE_EVERY);
             if may_settle && let Some(checkpoint) = unsettled.take() {
+                restorer.check_blocks(&replay, &checkpoint).await?;
                 let head = Head { checkpoint, offset: 0 };
                 restorer.finish(&head, since_ms).await?;
                 since_ms = since_ms.max(head.checkpoint.time_ms);

@@ -86,7 +86,7 @@ async fn sample(cells: &dyn Snapshot, prefix: &[u8], index: usize) -> Result<Vec
         let Some(page) = pages.next().await? else { break };
         for (_, stored) in &page {
             let value = Cell::decode(stored)?.value.unwrap_or_default();
-            if let Some(part) = Reader(&value).parts()?.get(index) {
+            if let Some(part) = Reader(value).parts()?.get(index) {
                 found.push(part.to_vec());
             }
         }

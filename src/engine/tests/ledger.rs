@@ -78,6 +78,7 @@ impl Ledger for TestLedger {
         let topic = TopicId("test".to_owned());
         let id = LedgerId::Kafka { cluster: "test".to_owned(), topic: topic.clone() };
         let mut description = Description::new(id, self.log.lock().keeps_deletes);
+        description.min_stale_bytes = self.log.lock().min_stale_bytes;
         if self.shard.has_peers() {
             description.exchange = Some((topic, EXCHANGE_RETENTION));
         }
@@ -186,7 +187,11 @@ impl Ledger for TestLedger {
         while self.topics.logs().len() < self.shard.count as usize {
             self.faults.pass(Point::Prepare).await?;
             let first = self.log.lock();
-            self.topics.add_partition(Arc::new(Mutex::new(Log::new(first.keeps_deletes, first.page_len))));
+            self.topics.add_partition(Arc::new(Mutex::new(Log::new(
+                first.keeps_deletes,
+                first.page_len,
+                first.min_stale_bytes,
+            ))));
         }
         Ok(())
     }
@@ -195,8 +200,8 @@ impl Ledger for TestLedger {
     async fn commit_together(&self, batches: Vec<ShardBatch>) -> Result<()> {
         self.faults.pass(Point::Commit).await?;
         self.log.lock().admit(self.epoch())?;
-        for ShardBatch { shard, cells, checkpoint } in batches {
-            let content = Transaction { cells, ..Transaction::default() };
+        for ShardBatch { shard, changelog, checkpoint } in batches {
+            let content = Transaction { changelog, ..Transaction::default() };
             self.topics.log(shard as usize).lock().commit_for_peer(&content, checkpoint);
         }
         self.faults.pass(Point::Committed).await

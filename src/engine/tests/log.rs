@@ -4,7 +4,7 @@ use super::exchange::{Outcome, PendingOutcome};
 use crate::{
     base::{Error, Result, planted},
     ledger::{End, Transaction},
-    state::{Checkpoint, Key, Versioned, WriteBatch, journal},
+    state::{Checkpoint, Key, WriteBatch, journal},
 };
 use std::{
     collections::{BTreeMap, HashMap},
@@ -75,13 +75,15 @@ pub struct Log {
     /// Everything that was committed, which compaction leaves alone.
     pub history: Vec<Commit>,
     pub keeps_deletes: Duration,
+    /// Little of this makes small blocks, and frequent copies of the store.
+    pub min_stale_bytes: usize,
     pub marker_delay: Duration,
     /// How many records a page of a replay has.
     pub page_len: usize,
 }
 
 impl Log {
-    pub fn new(keeps_deletes: Duration, page_len: usize) -> Self {
+    pub fn new(keeps_deletes: Duration, page_len: usize, min_stale_bytes: usize) -> Self {
         Self {
             records: BTreeMap::new(),
             end: 0,
@@ -89,6 +91,7 @@ impl Log {
             open: BTreeMap::new(),
             history: Vec::new(),
             keeps_deletes,
+            min_stale_bytes,
             marker_delay: Duration::ZERO,
             page_len,
         }
@@ -124,6 +127,16 @@ impl Log {
             reached = Some(offset + 1);
         }
         Some((page, reached?))
+    }
+
+    /// The keys of the records that have a value.
+    pub fn live_keys(&self) -> Vec<Key> {
+        self.records.values().filter(|record| record.value.is_some()).map(|record| record.key.clone()).collect()
+    }
+
+    /// Loses the first record that has a value, as no compaction would.
+    pub fn lose_first_record(&mut self) {
+        self.records.extract_if(.., |_, record| record.value.is_some()).next();
     }
 
     /// Keeps only each key's last record. A delete goes once compaction has known of it for `keeps_deletes`.
@@ -172,7 +185,7 @@ impl Log {
     pub fn ask_to_commit(&mut self, epoch: u64, checkpoint: Checkpoint) -> Result<i64> {
         let open = self.open.get_mut(&epoch).ok_or_else(|| Error::unavailable("fenced"))?;
         open.checkpoint = Some(checkpoint);
-        Ok(open.first_offset + open.content.cells.len() as i64 + 1)
+        Ok(open.first_offset + open.content.changelog.len() as i64 + 1)
     }
 
     /// Commits an epoch's open transaction, if its commit has been asked for.
@@ -193,19 +206,14 @@ impl Log {
     /// Sets a transaction's offsets aside, and gives the first. Its checkpoint and its marker take one each.
     fn reserve(&mut self, content: &Transaction) -> i64 {
         let first_offset = self.end;
-        self.end += content.cells.len() as i64 + 2;
+        self.end += content.changelog.len() as i64 + 2;
         first_offset
     }
 
     fn append(&mut self, first_offset: i64, content: &Transaction, checkpoint: Checkpoint) {
         let mut offset = first_offset;
-        for (key, cell) in &content.cells {
-            let value = cell.value.as_ref().map(|value| {
-                let mut versioned = Vec::new();
-                Versioned::encode(&mut versioned, cell.txid, value);
-                versioned
-            });
-            self.records.insert(offset, Record { key: key.clone(), value, cleaned_at: None });
+        for (key, value) in content.changelog.iter() {
+            self.records.insert(offset, Record { key: key.into(), value: value.map(Vec::from), cleaned_at: None });
             offset += 1;
         }
         let key = journal::LEDGER_KEY.into();

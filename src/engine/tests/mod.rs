@@ -4,6 +4,7 @@
 //! there by hand, in a [`world::World`]. `sim` puts random faults there. All run on tokio's paused clock.
 
 mod batches;
+mod changelog;
 mod example_step;
 mod exchange;
 mod faults;

@@ -14,7 +14,7 @@ use crate::{
     server::Settings,
     sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
-    state::{OverlayStore, Position, Receipt, Snapshot, Store, Update, WriteBatch, key},
+    state::{OverlayStore, Position, Receipt, Snapshot, Store, WriteBatch, key},
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -84,6 +84,7 @@ impl WallClock for TestClock {
 pub struct TestOwnership {
     pub owner: watch::Receiver<char>,
     pub name: char,
+    pub has_old_daemon: bool,
 }
 
 #[async_trait]
@@ -91,6 +92,10 @@ impl Ownership for TestOwnership {
     async fn acquire(&self) -> Result<()> {
         self.owner.clone().wait_for(|owner| *owner == self.name).await.unwrap();
         Ok(())
+    }
+
+    async fn are_all_up_to_date(&self) -> Result<bool> {
+        Ok(!self.has_old_daemon)
     }
 
     async fn lost(&self) {
@@ -277,6 +282,6 @@ impl Operator for Deleter {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let state = out.task.batch.manifest.state("totals")?.id;
         let keys = self.keys.iter().map(|key| state.key(key)).collect();
-        out.task.batch.cells.update(keys, |_, _, _| Ok(Update::Delete)).await
+        out.task.batch.cells.delete(keys).await
     }
 }

@@ -1,4 +1,6 @@
 //! The ten schedules of ARCHITECTURE.md, each of which breaks the protocol if one of its rules is left out.
+//!
+//! Those that turn on compaction run in both formats: an old daemon keeps a job at format 1.
 
 use super::{
     faults::Point,
@@ -55,8 +57,9 @@ async fn schedule_03_recovery_waits_for_a_dropped_batchs_write() {
 
 #[tokio::test(start_paused = true)]
 async fn schedule_04_compaction_drops_a_delete_during_a_replay() {
-    for rolls_forward in [false, true] {
+    for (rolls_forward, has_old_daemon) in [(false, false), (false, true), (true, false), (true, true)] {
         let mut world = World::new();
+        world.has_old_daemon = has_old_daemon;
         if rolls_forward {
             drop(world.start('A').await);
         }
@@ -78,22 +81,25 @@ async fn schedule_04_compaction_drops_a_delete_during_a_replay() {
 
 #[tokio::test(start_paused = true)]
 async fn schedule_05_the_ledger_moves_during_a_rebuild() {
-    let mut world = World::new();
-    let a = world.start('A').await;
-    world.commit(&["x y"]).await;
-    let b = world.spawn('B');
-    let replay = b.hold(Point::Replay).await;
-    world.owner.send_replace('A');
-    world.commit(&["x"]).await;
-    assert_eq!(a.totals().await, "x=2 y=1");
-    world.log.lock().compact(Duration::MAX);
-    drop(replay);
-    settle().await;
-    assert!(b.monitor.committed().is_none(), "it published batch 1 without x");
-    assert_eq!(Stored::read(&*world.disks[&'B']).await.unwrap(), Stored::Nothing);
-    world.owner.send_replace('B');
-    settle().await;
-    assert_eq!(b.totals().await, "x=2 y=1");
+    for has_old_daemon in [false, true] {
+        let mut world = World::new();
+        world.has_old_daemon = has_old_daemon;
+        let a = world.start('A').await;
+        world.commit(&["x y"]).await;
+        let b = world.spawn('B');
+        let replay = b.hold(Point::Replay).await;
+        world.owner.send_replace('A');
+        world.commit(&["x"]).await;
+        assert_eq!(a.totals().await, "x=2 y=1");
+        world.log.lock().compact(Duration::MAX);
+        drop(replay);
+        settle().await;
+        assert!(b.monitor.committed().is_none(), "it published batch 1 without x");
+        assert_eq!(Stored::read(&*world.disks[&'B']).await.unwrap(), Stored::Nothing);
+        world.owner.send_replace('B');
+        settle().await;
+        assert_eq!(b.totals().await, "x=2 y=1");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,7 +142,7 @@ async fn schedule_08_a_delete_and_then_a_write() {
         let mut a = world.start('A').await;
         world.commit(&["x x y", "-x -y"]).await;
         assert_eq!(a.totals().await, "");
-        assert_eq!(a.stored(StateId::FIRST_USER).await, 2);
+        assert_eq!(a.stored(StateId::FIRST_USER).await, 0);
         world.send("x");
         if let Some(point) = crash {
             a.kill_at(point).await;
@@ -177,13 +183,16 @@ async fn schedule_09_a_query_sees_one_committed_batch() {
 
 #[tokio::test(start_paused = true)]
 async fn schedule_10_a_rebuild_brings_back_no_applied_outbox() {
-    let mut world = World::new();
-    let a = world.start('A').await;
-    world.commit(&["x", "x", "x", "-x"]).await;
-    drop(a);
-    let b = world.start('B').await;
-    assert_eq!(b.stored(StateId::OUTBOX).await, 0);
-    assert_eq!(world.table.lock().offers, [1, 2, 3]);
+    for has_old_daemon in [false, true] {
+        let mut world = World::new();
+        world.has_old_daemon = has_old_daemon;
+        let a = world.start('A').await;
+        world.commit(&["x", "x", "x", "-x"]).await;
+        drop(a);
+        let b = world.start('B').await;
+        assert_eq!(b.stored(StateId::OUTBOX).await, 0);
+        assert_eq!(world.table.lock().offers, [1, 2, 3]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -201,12 +210,15 @@ async fn a_commit_that_errs_may_have_gone_through() {
 
 #[tokio::test(start_paused = true)]
 async fn a_store_too_old_to_roll_forward_is_rebuilt() {
-    let mut world = World::new();
-    for (name, batch) in [('A', "x y"), ('A', "y"), ('B', "-x")] {
-        let _daemon = world.start(name).await;
-        world.commit(&[batch]).await;
+    for has_old_daemon in [false, true] {
+        let mut world = World::new();
+        world.has_old_daemon = has_old_daemon;
+        for (name, batch) in [('A', "x y"), ('A', "y"), ('B', "-x")] {
+            let _daemon = world.start(name).await;
+            world.commit(&[batch]).await;
+        }
+        tokio::time::sleep(KEEPS_DELETES).await;
+        world.log.lock().compact(Duration::ZERO);
+        assert_eq!(world.start('A').await.totals().await, "y=2");
     }
-    tokio::time::sleep(KEEPS_DELETES).await;
-    world.log.lock().compact(Duration::ZERO);
-    assert_eq!(world.start('A').await.totals().await, "y=2");
 }

@@ -15,7 +15,7 @@ use crate::{
     plan::Plan,
     sink::Sink,
     spout::SpoutKind,
-    state::{OverlayStore, StateId, Store},
+    state::{OverlayStore, StateId, Store, USUAL_STALE_BYTES},
     topology::{Source, Stream, Topology},
 };
 use parking_lot::Mutex;
@@ -31,6 +31,8 @@ pub struct World {
     pub disks: HashMap<char, Arc<OverlayStore>>,
     /// The daemon that the owners' group names.
     pub owner: watch::Sender<char>,
+    /// Daemons that start meanwhile keep the job at format 1.
+    pub has_old_daemon: bool,
     pub spout: SpoutKind,
     pub batch_memory: usize,
     pub build: Build,
@@ -56,10 +58,11 @@ impl World {
     pub fn new() -> Self {
         Self {
             topic: Arc::default(),
-            log: Arc::new(Mutex::new(Log::new(KEEPS_DELETES, 1))),
+            log: Arc::new(Mutex::new(Log::new(KEEPS_DELETES, 1, USUAL_STALE_BYTES))),
             table: Arc::default(),
             disks: HashMap::new(),
             owner: watch::Sender::new('A'),
+            has_old_daemon: false,
             spout: SpoutKind::default(),
             batch_memory: 64 << 20,
             build: Box::new(|_, input| totals(&input)),
@@ -113,7 +116,7 @@ impl World {
             monitors(&plan).remove(0),
             Arc::new(TestStore { store: disk.clone(), faults: traps.clone() }),
             Arc::new(TestLedger::only(&self.log, traps.clone())),
-            Arc::new(TestOwnership { owner: self.owner.subscribe(), name }),
+            Arc::new(TestOwnership { owner: self.owner.subscribe(), name, has_old_daemon: self.has_old_daemon }),
             Arc::new(TestClock { began: self.began, began_ms: 0 }),
         );
         engine.environment.cluster.memory.batches = self.batch_memory;
@@ -166,7 +169,7 @@ impl Daemon {
         rows.join(" ")
     }
 
-    /// How many entries of a state are on its disk, deletes included.
+    /// How many entries of a state are on its disk.
     pub async fn stored(&self, state: StateId) -> usize {
         self.disk.snapshot().await.unwrap().scan(&state.key(&[]), None, usize::MAX).await.unwrap().len()
     }

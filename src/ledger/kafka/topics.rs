@@ -82,7 +82,8 @@ impl Partition {
         }
         let first_offset = self.admin.offsets(&self.topic, &[self.shard.partition()], Offset::Beginning)?[0];
         let limits = Limits::new(&self.admin.cluster, written.into_iter().zip(&settings));
-        Ok(Description { id, keeps_deletes, first_offset: first_offset.unwrap_or(0), exchange, limits, warnings })
+        let first_offset = first_offset.unwrap_or(0);
+        Ok(Description { first_offset, exchange, limits, warnings, ..Description::new(id, keeps_deletes) })
     }
 
     /// Finds a topic, or with `create` makes it. Fails if it lacks a partition for some shard.

@@ -6,12 +6,9 @@ use crate::{
     data::Arena,
     kafka::{Limits, Writer},
     ledger::{ShardBatch, Transaction},
-    state::{Cell, Key, Versioned, journal::LEDGER_KEY},
+    state::{WriteBatch, journal::LEDGER_KEY},
 };
 use std::sync::atomic::Ordering::Relaxed;
-
-/// Cells are encoded and sent so many at a time, so that a batch's cells are not all in memory twice.
-const CELLS_AT_ONCE: usize = 1024;
 
 impl Partition {
     /// Makes a new producer under the shard's transactional id, which fences all earlier ones.
@@ -37,8 +34,8 @@ impl Partition {
                 }
                 writer.send(&self.exchange, Some(receiver.cast_signed()), &keys, payloads)?;
             }
-            self.known_end.fetch_add(transaction.cells.len() as i64, Relaxed);
-            self.send_cells(writer, self.shard.partition(), &transaction.cells)
+            self.known_end.fetch_add(transaction.changelog.len() as i64, Relaxed);
+            self.send_changelog(writer, self.shard.partition(), &transaction.changelog)
         })
     }
 
@@ -67,7 +64,7 @@ impl Partition {
             writer.begin()?;
             for (index, batch) in batches.iter().enumerate() {
                 let partition = batch.shard.cast_signed();
-                self.send_cells(writer, partition, &batch.cells)?;
+                self.send_changelog(writer, partition, &batch.changelog)?;
                 let mut keys = Arena::default();
                 let mut payloads = Arena::default();
                 keys.push(Some(LEDGER_KEY));
@@ -114,20 +111,7 @@ impl Partition {
         outcome
     }
 
-    /// Sends each cell as a record under its key. A deleted cell is a tombstone.
-    fn send_cells(&self, writer: &Writer, partition: i32, cells: &[(Key, Cell)]) -> Result<()> {
-        for cells in cells.chunks(CELLS_AT_ONCE) {
-            let mut keys = Arena::default();
-            let mut payloads = Arena::default();
-            for (key, cell) in cells {
-                keys.push(Some(key));
-                match &cell.value {
-                    Some(value) => payloads.push_with(|out| Versioned::encode(out, cell.txid, value)),
-                    None => payloads.push(None),
-                }
-            }
-            writer.send(&self.topic, Some(partition), &keys, &payloads)?;
-        }
-        Ok(())
+    fn send_changelog(&self, writer: &Writer, partition: i32, records: &WriteBatch) -> Result<()> {
+        writer.send(&self.topic, Some(partition), &records.keys, &records.values)
     }
 }

@@ -3,12 +3,9 @@
 use crate::{
     base::Error,
     engine::Committed,
-    state::{Cell, Key, StateId, Versioned, scan_all},
+    state::{Cursor, LiveCell, StateId},
 };
-use std::{
-    collections::BTreeMap,
-    fmt::{Debug, Display},
-};
+use std::fmt::{Debug, Display};
 
 /// The error says what went wrong, in words.
 pub type CheckResult<T = ()> = Result<T, String>;
@@ -27,18 +24,13 @@ pub fn tells_of_a_full_disk(error: &Error) -> bool {
 }
 
 /// Each cell that a shard shows, hidden states' too. Fails if one belongs to no state, as a dropped state's does.
-pub async fn live_cells(committed: &Committed) -> CheckResult<BTreeMap<Key, Versioned>> {
-    let mut cells = BTreeMap::new();
-    let collect = |key: &Key, stored: &[u8]| {
-        if !StateId::JOURNAL.owns(key)
-            && let Cell { txid, value: Some(value), .. } = Cell::decode(stored)?
-        {
-            cells.insert(key.clone(), Versioned { txid, value });
-        }
-        Ok(())
-    };
-    scan_all(&*committed.snapshot, &[], 1000, collect).await.unwrap();
-    for key in cells.keys() {
+pub async fn live_cells(committed: &Committed) -> CheckResult<Vec<LiveCell>> {
+    let mut cursor = Cursor::new(&*committed.snapshot);
+    let mut cells = Vec::new();
+    while let Some(cell) = cursor.next().await.unwrap() {
+        cells.push(cell);
+    }
+    for LiveCell { key, .. } in &cells {
         let is_known = StateId::OUTBOX.owns(key) || committed.manifest.states.values().any(|state| state.id.owns(key));
         ensure(is_known, || format!("the cell {key:?} belongs to no state"))?;
     }

@@ -111,6 +111,10 @@ impl Ownership for Membership {
         self.injector.pass(Point::Acquire).await
     }
 
+    async fn are_all_up_to_date(&self) -> Result<bool> {
+        Ok(!self.shared.sim.has_old_daemon())
+    }
+
     async fn lost(&self) {
         while self.is_owner() {
             tokio::time::sleep(self.shared.sim.time_up_to(4000) + Duration::from_millis(100)).await;

@@ -39,19 +39,31 @@ pub struct Simulator {
     pub random: Mutex<Rng>,
     pub trace: Mutex<Trace>,
     pub odds: Mutex<FaultOdds>,
+    /// Until so far into the run, a daemon of the first release is among the owners, and keeps the job at format 1.
+    old_daemon_stays: Duration,
     /// Whether events are printed as they happen.
     is_verbose: bool,
 }
 
 impl Simulator {
-    pub fn new(random: Rng, odds: FaultOdds, is_verbose: bool) -> Self {
+    pub fn new(mut random: Rng, odds: FaultOdds, is_verbose: bool) -> Self {
+        let old_daemon_stays = match random.u8(..4) {
+            0 => Duration::MAX,
+            1 => Duration::from_millis(random.u64(..60_000)),
+            _ => Duration::ZERO,
+        };
         Self {
+            old_daemon_stays,
             began: Instant::now(),
             random: Mutex::new(random),
             trace: Mutex::default(),
             odds: Mutex::new(odds),
             is_verbose,
         }
+    }
+
+    pub fn has_old_daemon(&self) -> bool {
+        self.began.elapsed() < self.old_daemon_stays
     }
 
     /// Counts one event, and logs it.

@@ -76,7 +76,7 @@ pub async fn run(seed: u64, is_verbose: bool) -> (CheckResult, Trace) {
     sim.log(format_args!("{job:?}"));
     let checker = Checker::new(&job);
     let machines = if job.ledger == LedgerKind::Local { 1 } else { 1 + sim.below(3).max(sim.below(2)) };
-    let log = Log::new(KEEPS_DELETES, 3 + sim.below(40));
+    let log = Log::new(KEEPS_DELETES, 3 + sim.below(40), 1 << (8 + sim.below(8)));
     let shared = Arc::new(Shared::new(job, &sim, log));
     let machines = ('A'..).take(machines).map(|name| Machine::new(name, &shared)).collect();
     let mut run = Run { shared, sim: sim.clone(), machines, checker };

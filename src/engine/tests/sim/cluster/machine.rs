@@ -55,6 +55,10 @@ impl Ownership for Seat {
         }
     }
 
+    async fn are_all_up_to_date(&self) -> Result<bool> {
+        Ok(!self.injector.sim.has_old_daemon())
+    }
+
     async fn lost(&self) {
         while self.is_owner() {
             tokio::time::sleep(self.injector.sim.time_up_to(4000) + Duration::from_millis(100)).await;

@@ -75,7 +75,7 @@ pub async fn run(seed: u64, is_verbose: bool) -> (CheckResult, Trace) {
     }
     let topics = Arc::new(Topics::default());
     for _ in 0..shards {
-        topics.add_partition(Arc::new(Mutex::new(Log::new(KEEPS_DELETES, 3 + sim.below(40)))));
+        topics.add_partition(Arc::new(Mutex::new(Log::new(KEEPS_DELETES, 3 + sim.below(40), 1 << (8 + sim.below(8))))));
     }
     let owners = Arc::new(Mutex::new(vec!['A'; shards]));
     let mut run = Run { sim: sim.clone(), input, topics, owners, machines };
