@@ -1,6 +1,6 @@
 //! The loops that every record goes through, each alone on one chunk.
 
-use crate::workload::{Source, Workload};
+use crate::{source::Source, workload::Workload};
 use serde_json::{Map, Value as Json};
 use std::time::Instant;
 
