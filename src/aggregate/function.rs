@@ -55,6 +55,11 @@ impl Aggregate {
         self.keeps == Keeps::Elements
     }
 
+    /// Whether its stored value has every row's, as that of `array_agg` does.
+    pub fn grows(&self) -> bool {
+        self.kind == Kind::Collection && self.keeps == Keeps::Items
+    }
+
     /// A new accumulator, with no groups.
     pub fn start(&self) -> Box<dyn Accumulator> {
         (self.start)()

@@ -95,6 +95,12 @@ impl Loaded {
         self.entry(self.slots[self.places[index] as usize].value)
     }
 
+    /// Whether the batch has given a key its value, or taken it.
+    pub fn is_own(&self, index: usize) -> bool {
+        let slot = self.slots[self.places[index] as usize];
+        slot.value != slot.previous
+    }
+
     /// The earlier batch that last wrote a cell.
     pub fn written_by(&self, index: usize) -> Option<Txid> {
         Some(self.base_at(self.places[index])?.txid)
@@ -116,6 +122,12 @@ impl Loaded {
 
     pub fn delete(&mut self, index: usize) {
         self.change(index, NO_VALUE);
+    }
+
+    /// Has a cell read as another value here, such as the whole of one that is stored in pieces. It changes nothing.
+    pub fn show(&mut self, index: usize, value: &[u8]) -> Result<()> {
+        self.slots[self.places[index] as usize].value = self.add_value(value)?;
+        Ok(())
     }
 
     /// Adds more cells, whose indices follow these.
@@ -170,6 +182,18 @@ impl Loaded {
     pub(super) fn base_at(&self, place: u32) -> Option<Versioned<'_>> {
         let slot = self.slots[place as usize];
         Some(Versioned { txid: slot.previous_txid, value: self.entry(slot.previous)? })
+    }
+
+    /// As [`Self::base_at`], if the key still has that value.
+    #[inline]
+    pub(super) fn unchanged_at(&self, place: u32) -> Option<Versioned<'_>> {
+        let slot = self.slots[place as usize];
+        if slot.value == slot.previous { self.base_at(place) } else { None }
+    }
+
+    /// Has a cell read as if it had no value. It changes nothing.
+    pub(super) fn hide_at(&mut self, place: u32) {
+        self.slots[place as usize].value = NO_VALUE;
     }
 
     /// Fills in a cell that the batch has not changed.

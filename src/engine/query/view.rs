@@ -5,7 +5,7 @@ use crate::{
     data::{Field, Fields, Type, Value},
     engine::committed::Committed,
     format::{JsonEncoder, Scalar},
-    runtime::{RowReader, StateDef},
+    runtime::{RowReader, StateDef, has_spilled},
     state::{Cell, Manifest, Pages, key},
 };
 use std::sync::Arc;
@@ -78,12 +78,13 @@ impl Committed {
             for (key, stored) in &page {
                 let cell = Cell::decode(stored)?;
                 let Some(value) = cell.value else { continue };
+                let Some(row) = writer.reader.read_scanned(&*self.snapshot, key, value).await? else { continue };
                 if rows_left == 0 {
                     return Ok(true);
                 }
                 rows_left -= 1;
                 json.clear();
-                writer.write(&mut json, key, value, cell)?;
+                writer.write(&mut json, row, cell)?;
                 each(&json)?;
             }
         }
@@ -115,11 +116,11 @@ impl RowWriter {
         })
     }
 
-    fn write(&mut self, out: &mut Vec<u8>, key: &[u8], value: &[u8], cell: Cell<'_>) -> Result<()> {
-        let mut row = self.reader.read(key, value)?;
+    fn write(&mut self, out: &mut Vec<u8>, mut row: Vec<Value<'static>>, cell: Cell<'_>) -> Result<()> {
         if let Some(encoder) = &self.previous_encoder {
             let mut json = Vec::new();
-            match cell.previous {
+            // Of a value in pieces, only those that the batch changed have their previous bytes.
+            match cell.previous.filter(|previous| !has_spilled(previous.value)) {
                 Some(previous) => {
                     let mut values = Vec::new();
                     self.reader.read_value(previous.value, &mut values)?;

@@ -14,7 +14,7 @@ use crate::{
     logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, RowSchema, StateKind, StateUse},
     runtime::{
         Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output,
-        Routing, RowEmitter, StateDef, Time, TtlSegments, TtlSince, ValueState,
+        Routing, RowEmitter, Spill, SpillingValues, StateDef, Task, Time, TtlSegments, TtlSince, ValueState,
     },
     state::{Loaded, key},
     topology::{GroupedStream, StateOption, StateOptions, Stream, TridentState},
@@ -171,7 +171,7 @@ impl Persist {
     }
 
     /// Settles the distinct counts. Stored elements belong to a key's first segment, and only its last keeps any.
-    async fn count_elements(&mut self, segments: &TtlSegments, expiry: &Expiry, batch: &Batch) -> Result<()> {
+    async fn count_elements(&mut self, segments: &TtlSegments, expiry: &Expiry, task: &mut Task) -> Result<()> {
         if self.plan.elements.is_empty() {
             return Ok(());
         }
@@ -186,11 +186,12 @@ impl Persist {
                 living.push(ElementsOwner { group: last, key: key.into() });
             }
         }
+        let elements = &self.plan.elements;
         if !ending.is_empty() {
-            self.plan.elements.end(&mut self.accumulators, &ending, batch).await?;
+            elements.end(&mut self.accumulators, &ending, &task.batch).await?;
         }
-        self.plan.elements.add(&mut self.accumulators, &living, batch).await?;
-        Ok(())
+        elements.add(&mut self.accumulators, &living, &task.batch).await?;
+        elements.delete_ended(&self.input.keys, task).await
     }
 }
 
@@ -206,9 +207,12 @@ impl Operator for Persist {
         let state = &plan.state;
         let (expiry, segments) = Expiry::load(state, &mut self.input.keys, &self.input.chunks, out.task).await?;
         segments.assign(&mut self.input.chunks)?;
-        let mut cells = plan.totals.open(&batch.manifest)?.load(&self.input.keys, &batch.cells).await?;
-        let folded = self.fold(&cells, &segments)?;
-        self.count_elements(&segments, &expiry, &batch).await?;
+        let cells = plan.totals.open(&batch.manifest)?.load(&self.input.keys, &batch.cells).await?;
+        let mut stored = SpillingValues::new(cells, &batch).await?;
+        let folded = self.fold(&stored.cells, &segments)?;
+        self.count_elements(&segments, &expiry, out.task).await?;
+        let has_array = plan.aggregation.members.iter().any(|member| member.aggregate.grows());
+        let spill = if has_array && batch.has_format_2() { Spill::Early } else { Spill::Late };
 
         let mut rows = RowEmitter::new(&state.fields);
         let mut row = Vec::new();
@@ -223,15 +227,15 @@ impl Operator for Persist {
                 last = Some(segment);
             }
             if expiry.has_expired(group) {
-                state.set(&mut cells, group, key, None)?;
+                stored.set(group, None, spill)?;
             } else if let Some(segment) = last {
                 saved.clear();
                 self.accumulators.save(segment, &mut saved);
-                state.set(&mut cells, group, key, Some(&saved))?;
+                stored.set(group, Some(&saved), spill).map_err(|error| state.blame_key(key, error))?;
             }
         }
-        expiry.store(state, &self.input.keys, &cells, out.task)?;
-        batch.cells.store(cells)?;
+        expiry.store(state, &self.input.keys, &stored.cells, out.task)?;
+        stored.store(&batch).await?;
         rows.flush(out)
     }
 }

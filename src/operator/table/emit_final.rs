@@ -85,8 +85,10 @@ impl Operator for EmitFinal {
             let Some((last, _)) = entries.last() else { return Ok(()) };
             let mut rows = ChunkBuilder::new(&self.fields, entries.len());
             for (key, stored) in &entries {
-                if let Some(value) = Cell::decode(stored)?.value {
-                    rows.push(&self.reader.read(key, value)?)?;
+                if let Some(value) = Cell::decode(stored)?.value
+                    && let Some(row) = self.reader.read_scanned(&*snapshot, key, value).await?
+                {
+                    rows.push(&row)?;
                 }
             }
             out.emit(rows.finish()?)?;

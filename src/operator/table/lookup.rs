@@ -4,7 +4,7 @@ use crate::{
     aggregate::Groups,
     base::{HeldMemory, Result, excerpt},
     data::{Chunk, ChunkBuilder, Fields, Value},
-    runtime::{Batch, GroupedChunk, LookupKey, NO_KEY, Operator, Output, RowReader},
+    runtime::{Batch, GroupedChunk, LookupKey, NO_KEY, Operator, Output, RowReader, SpillingValues},
     state::{Key, Loaded, key},
 };
 use async_trait::async_trait;
@@ -132,6 +132,7 @@ impl Operator for Lookup {
         let batch = out.task.batch.clone();
         let mut reader = batch.state(&self.plan.state)?.reader(&batch.manifest)?;
         let cells = reader.cells.look_up(&self.keys, &batch.cells).await?;
+        let cells = SpillingValues::new(cells, &batch).await?.cells;
         self.plan.answer(std::mem::take(&mut self.input), &cells, |group| self.keys.key(group), &mut reader, out)
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::{
     base::{HeldMemory, Result},
-    data::{Chunk, ChunkBuilder},
+    data::{Arena, Chunk, ChunkBuilder},
     logical::{Context, Derived, Lowering, Operation, StateUse},
-    runtime::{Access, Operator, Output, StateDef, Task, Wait},
+    runtime::{Access, Operator, Output, SpillingValues, StateDef, Task, Wait, has_spilled, is_piece},
     state::key,
     topology::{Stream, TridentState},
 };
@@ -65,7 +65,14 @@ impl StateScan {
         let mut reader = self.state.reader(&task.batch.manifest)?;
         let mut rows = ChunkBuilder::new(&self.state.fields, 0);
         for (cell, stored) in task.batch.cells.scan(&reader.cells.prefix()).await? {
-            if key::route(reader.cells.key_of(&cell), task.partitions) == task.partition {
+            if is_piece(&stored) || key::route(reader.cells.key_of(&cell), task.partitions) != task.partition {
+                continue;
+            }
+            if has_spilled(&stored) {
+                let cells = task.batch.cells.look_up(Arena::from_iter([&cell])).await?;
+                let whole = SpillingValues::new(cells, &task.batch).await?.cells;
+                rows.push(&reader.read(&cell, whole.value(0).unwrap_or_default())?)?;
+            } else {
                 rows.push(&reader.read(&cell, &stored)?)?;
             }
         }

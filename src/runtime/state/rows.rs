@@ -4,7 +4,8 @@ use super::collection::ValueCells;
 use crate::{
     base::Result,
     data::{Fields, Value},
-    state::{StateShape, key},
+    runtime::spill::{is_piece, read_spilled},
+    state::{Snapshot, StateShape, key},
 };
 use std::sync::Arc;
 
@@ -32,6 +33,20 @@ impl RowReader {
         key::decode_row(self.cells.key_of(cell), &self.key, &mut row)?;
         self.read_value(stored, &mut row)?;
         Ok(row)
+    }
+
+    /// As [`Self::read`], for a value that a scan of this snapshot has met. `None` if that is only a piece of another.
+    pub async fn read_scanned(
+        &mut self,
+        snapshot: &dyn Snapshot,
+        cell: &[u8],
+        stored: &[u8],
+    ) -> Result<Option<Vec<Value<'static>>>> {
+        if is_piece(stored) {
+            return Ok(None);
+        }
+        let whole = read_spilled(snapshot, cell, stored).await?;
+        self.read(cell, whole.as_deref().unwrap_or(stored)).map(Some)
     }
 
     /// Appends the fields of a stored value to `row`.
