@@ -23,7 +23,7 @@ pub(super) fn sorted_indices(keys: &Arena) -> Vec<u32> {
 
 /// How many bytes two keys have in common at their start.
 #[inline]
-pub(super) fn shared_length(a: &[u8], b: &[u8]) -> usize {
+pub(crate) fn shared_length(a: &[u8], b: &[u8]) -> usize {
     a.iter().zip(b).take_while(|(a, b)| a == b).count()
 }
 

@@ -1,9 +1,11 @@
 //! The index of one key in an interval join: the time of each of its rows that may still match.
 
 use crate::{
-    base::{Result, put_signed, put_unsigned},
-    state::Reader,
+    base::{Result, put_signed_64, put_unsigned},
+    runtime::{MapEntry, Timeline, sortable_time, time_from},
+    state::{Bytes, Reader},
 };
+use smallvec::SmallVec;
 use std::ops::Range;
 
 pub(super) const LEFT: usize = 0;
@@ -19,7 +21,7 @@ pub(super) struct JoinIndex {
     /// How many rows the key has had, which is the serial of the next.
     pub serials: u64,
     /// Each side's rows in order of time, and then of arrival.
-    pub sides: [Vec<IndexEntry>; 2],
+    pub sides: [SmallVec<[IndexEntry; 1]>; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,14 +51,19 @@ impl JoinIndex {
         let end = entries.partition_point(|entry| entry.time <= time + within);
         start..end
     }
+}
 
-    pub fn is_empty(&self) -> bool {
-        self.sides.iter().all(Vec::is_empty)
+impl Timeline for JoinIndex {
+    fn empty() -> Self {
+        Self::default()
     }
 
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        put_unsigned(&mut out, self.serials);
+    fn is_empty(&self) -> bool {
+        self.sides.iter().all(|entries| entries.is_empty())
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_unsigned(out, self.serials);
         let mut earlier = 0;
         for (side, entries) in self.sides.iter().enumerate() {
             for entry in entries {
@@ -67,15 +74,14 @@ impl JoinIndex {
                 if entry.is_matched {
                     flags |= IS_MATCHED;
                 }
-                put_unsigned(&mut out, flags);
-                put_signed(&mut out, (entry.time - earlier).into());
+                put_unsigned(out, flags);
+                put_signed_64(out, entry.time - earlier);
                 earlier = entry.time;
             }
         }
-        out
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         let mut index = Self { serials: reader.unsigned()?, ..Self::default() };
         let mut time = 0_i64;
@@ -88,6 +94,31 @@ impl JoinIndex {
         }
         Ok(index)
     }
+
+    /// A key is the side, the time and the serial. The value says whether the row has matched.
+    fn to_entries(&self, header: &mut Vec<u8>) -> Vec<MapEntry> {
+        put_unsigned(header, self.serials);
+        let mut all = Vec::new();
+        for (side, entries) in (0..).zip(&self.sides) {
+            for entry in entries {
+                let key = [side].into_iter().chain(sortable_time(entry.time)).chain(entry.serial.to_be_bytes());
+                all.push(MapEntry { key: key.collect(), value: Bytes::from_slice(&[entry.is_matched.into()]) });
+            }
+        }
+        all
+    }
+
+    fn from_entries(header: &[u8], entries: &[MapEntry]) -> Result<Self> {
+        let mut index = Self { serials: Reader(header).unsigned()?, ..Self::default() };
+        for MapEntry { key, value } in entries {
+            let mut key = Reader(key);
+            let side = if key.byte()? == 0 { LEFT } else { RIGHT };
+            let time = time_from(&mut key)?;
+            let serial = u64::from_be_bytes(key.array()?);
+            index.sides[side].push(IndexEntry { time, serial, is_matched: Reader(value).byte()? != 0, source: None });
+        }
+        Ok(index)
+    }
 }
 
 #[cfg(test)]
@@ -97,10 +128,17 @@ mod tests {
     /// Golden: users' stores hold these.
     #[test]
     fn stored_bytes() {
-        let entry = |time, serial, is_matched| vec![IndexEntry { time, serial, is_matched, source: None }];
+        let entry =
+            |time, serial, is_matched| smallvec::smallvec![IndexEntry { time, serial, is_matched, source: None }];
         let index = JoinIndex { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
-        assert_eq!(index.encode(), [2, 10, 10, 5, 1]);
-        assert_eq!(JoinIndex::decode(&index.encode()).unwrap(), index);
+        let mut compact = Vec::new();
+        index.encode(&mut compact);
+        assert_eq!(compact, [2, 10, 10, 5, 1]);
+        assert_eq!(JoinIndex::decode(&compact).unwrap(), index);
+        let mut header = Vec::new();
+        let entries = index.to_entries(&mut header);
+        assert_eq!(&entries[1].key[..], b"\x01\x80\0\0\0\0\0\0\x04\0\0\0\0\0\0\0\x01");
+        assert_eq!(JoinIndex::from_entries(&header, &entries).unwrap(), index);
     }
 
     #[test]

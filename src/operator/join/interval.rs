@@ -12,7 +12,7 @@ use crate::{
     base::{HeldMemory, Result, put_unsigned},
     data::{Arena, Chunk, Fields, Stamp, Value},
     runtime::{
-        Batch, LateRows, MapCells, Operator, Output, RowEmitter, SortedMapState, SpillingValues, StateDef, Time, Timer,
+        Batch, LateRows, MapCells, Operator, Output, RowEmitter, SortedMapState, StateDef, Time, Timelines, Timer,
         ValueState,
     },
     state::{Key, Loaded, Reader, key},
@@ -128,6 +128,18 @@ impl IntervalJoin {
         }
     }
 
+    /// Asks for the stored rows that the batch's rows may match or come beside, and for those that expire.
+    fn want_rows(&self, indexes: &mut Timelines, reach: i64) {
+        let within = self.plan.within;
+        for &Arrival { group, side, time, .. } in &self.arrivals {
+            indexes.want(group, &[side as u8], time..=time);
+            indexes.want(group, &[other(side) as u8], time - within..=time + within);
+        }
+        for side in [LEFT, RIGHT] {
+            indexes.want_of_all(&[side as u8], i64::MIN..=reach.saturating_sub(within));
+        }
+    }
+
     /// Enters the batch's rows in their indexes.
     ///
     /// Each side is sorted once. Inserting row by row would take quadratic time where partitions are far apart.
@@ -239,14 +251,13 @@ impl IntervalJoin {
     }
 
     /// Sets each key's index, less the rows that have expired by `reach`.
-    fn save_indexes(&self, indexes: &mut [JoinIndex], reach: i64, stored: &mut SpillingValues) -> Result<()> {
+    fn save_indexes(&self, indexes: &mut [JoinIndex], reach: i64, stored: &mut Timelines) -> Result<()> {
         for (group, index) in indexes.iter_mut().enumerate() {
             for entries in &mut index.sides {
-                entries.drain(..entries.partition_point(|entry| self.plan.expiry(entry) <= reach));
+                let expired = entries.partition_point(|entry| self.plan.expiry(entry) <= reach);
+                entries.drain(..expired);
             }
-            let value = (!index.is_empty()).then(|| index.encode());
-            let saved = stored.set(group, value.as_deref());
-            saved.map_err(|error| self.plan.state.blame_key(self.keys.key(group), error))?;
+            stored.set(group, index).map_err(|error| self.plan.state.blame_key(self.keys.key(group), error))?;
         }
         Ok(())
     }
@@ -296,15 +307,11 @@ impl Operator for IntervalJoin {
         for timer in &due.timers {
             self.keys.intern(&timer.key);
         }
-        let mut stored_indexes =
-            SpillingValues::load(self.plan.indexes.open(&batch.manifest)?, &self.keys, &batch).await?;
-        let mut indexes = Vec::with_capacity(stored_indexes.len());
-        for group in 0..stored_indexes.len() {
-            indexes.push(match stored_indexes.value(group) {
-                Some(bytes) => JoinIndex::decode(bytes)?,
-                None => JoinIndex::default(),
-            });
-        }
+        let heads = self.plan.indexes.open(&batch.manifest)?.load(&self.keys, &batch.cells).await?;
+        self.held.add(self.keys.memory() + self.keys.len() * size_of::<JoinIndex>())?;
+        let mut stored_indexes = Timelines::new(heads, &batch).await?;
+        self.want_rows(&mut stored_indexes, due.reach);
+        let mut indexes = stored_indexes.read(&batch).await?;
 
         let mut cells = RowCells { map: self.plan.rows.open(&batch.manifest)?, keys: Arena::default() };
         self.enter(&mut indexes);

@@ -12,8 +12,8 @@ use crate::{
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Column, Fields, Stamp, Type, show_time},
     logical::{Context, Derived, Lowering, Properties, RowTime, StateKind, WrittenState},
     runtime::{
-        Access, Counter, GroupedChunk, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT, SpillingValues, StateDef,
-        Time, Timer, Wait, too_large,
+        Access, Counter, GroupedChunk, KeyspaceId, NO_KEY, Operator, Output, ROWS_THAT_WAIT, StateDef, Time, Timelines,
+        Timer, Wait, too_large,
     },
     state::{MAX_ROW_BYTES, Reader, key},
 };
@@ -286,7 +286,15 @@ impl Operator for AsOf {
 
         let table = batch.state(&lookup.state)?;
         let history = HistoryState::open(&table, &batch.manifest)?;
-        let versions = Versions::read_all(&SpillingValues::load(history.versions, &keys, &batch).await?)?;
+        let mut stored = Timelines::new(history.versions.look_up(&keys, &batch.cells).await?, &batch).await?;
+        for GroupedChunk { chunk, groups } in &input {
+            for (&group, asked) in groups.iter().zip(self.asked_times(chunk)) {
+                if let Some(asked) = asked {
+                    stored.want(group as usize, &[], asked..=asked);
+                }
+            }
+        }
+        let versions: Vec<Versions> = stored.read(&batch).await?;
         let mut wanted = WantedRows::default();
         let mut picked = Vec::new();
         for chunk in input {

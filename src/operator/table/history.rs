@@ -1,6 +1,6 @@
 //! A table's `history`: each row that a key has had, under its event time.
 //!
-//! One value lists the times of a key's rows, and a sorted map has the rows by time.
+//! A timeline lists the times of a key's rows, and a sorted map has the rows by time.
 
 use super::stored_row::{RowCodec, TableColumns};
 use crate::{
@@ -8,8 +8,8 @@ use crate::{
     base::{HeldMemory, Result, put_signed, put_unsigned},
     data::{Chunk, NO_WATERMARK},
     runtime::{
-        Access, Batch, Layout, MapCells, Operator, Output, SpillingValues, StateDef, StepTime, TIMES, Time, Timer,
-        ValueCells,
+        Access, Batch, Layout, MapCells, MapEntry, Operator, Output, StateDef, StepTime, TIMES, Time, Timeline,
+        Timelines, Timer, ValueCells, sortable_time, time_from,
     },
     state::{Key, Manifest, Reader},
 };
@@ -76,15 +76,29 @@ enum Version {
     Delete,
 }
 
-impl Versions {
-    pub fn read_all(values: &SpillingValues) -> Result<Vec<Self>> {
-        (0..values.len()).map(|index| Self::decode(values.value(index).unwrap_or_default())).collect()
+impl Timeline for Versions {
+    fn empty() -> Self {
+        Self { floor: NO_WATERMARK, times: BTreeMap::new() }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.times.is_empty()
     }
 
     /// After the floor, each number is the step from the time before, with a last bit that is set for a delete.
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_signed(out, self.floor.into());
+        let mut earlier = 0_i64;
+        for (&time, &version) in &self.times {
+            let step = u128::from(time.wrapping_sub(earlier).cast_unsigned());
+            put_unsigned(out, step << 1 | u128::from(version == Version::Delete));
+            earlier = time;
+        }
+    }
+
     fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
-        let floor = if bytes.is_empty() { NO_WATERMARK } else { reader.time()? };
+        let floor = reader.time()?;
         let mut times = BTreeMap::new();
         let mut time = 0_i64;
         while !reader.is_empty() {
@@ -95,18 +109,27 @@ impl Versions {
         Ok(Self { floor, times })
     }
 
-    fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        put_signed(&mut out, self.floor.into());
-        let mut earlier = 0_i64;
-        for (&time, &version) in &self.times {
-            let step = u128::from(time.wrapping_sub(earlier).cast_unsigned());
-            put_unsigned(&mut out, step << 1 | u128::from(version == Version::Delete));
-            earlier = time;
-        }
-        out
+    /// A key is the time. The value is a byte, which is set for a delete.
+    fn to_entries(&self, header: &mut Vec<u8>) -> Vec<MapEntry> {
+        put_signed(header, self.floor.into());
+        let entry = |(&time, &version): (&i64, &Version)| MapEntry {
+            key: sortable_time(time)[..].into(),
+            value: [u8::from(version == Version::Delete)][..].into(),
+        };
+        self.times.iter().map(entry).collect()
     }
 
+    fn from_entries(header: &[u8], entries: &[MapEntry]) -> Result<Self> {
+        let mut times = BTreeMap::new();
+        for MapEntry { key, value } in entries {
+            let version = if Reader(value).byte()? == 0 { Version::Row } else { Version::Delete };
+            times.insert(time_from(&mut Reader(key))?, version);
+        }
+        Ok(Self { floor: Reader(header).time()?, times })
+    }
+}
+
+impl Versions {
     /// The time of the row that held at a time.
     pub fn at(&self, time: i64, ttl: Option<i64>) -> Option<i64> {
         let (&since, &version) = self.times.range(..=time).next_back()?;
@@ -209,8 +232,12 @@ impl Operator for History {
             keys.intern(&timer.key);
         }
 
-        let mut stored = SpillingValues::load(history.versions, &keys, &batch).await?;
-        let mut all = Versions::read_all(&stored)?;
+        let mut stored = Timelines::new(history.versions.load(&keys, &batch.cells).await?, &batch).await?;
+        for &(group, time) in changes.keys() {
+            stored.want(group, &[], time..=time);
+        }
+        stored.want_of_all(&[], i64::MIN..=due.reach);
+        let mut all: Vec<Versions> = stored.read(&batch).await?;
         for (&(group, time), row) in &changes {
             let version = if row.is_some() { Version::Row } else { Version::Delete };
             for moment in all[group].insert(time, version, history.ttl) {
@@ -223,8 +250,7 @@ impl Operator for History {
             for time in versions.forget(due.reach, history.ttl) {
                 changes.insert((group, time), None);
             }
-            let value = (!versions.times.is_empty()).then(|| versions.encode());
-            stored.set(group, value.as_deref()).map_err(|error| table.blame_key(keys.key(group), error))?;
+            stored.set(group, versions).map_err(|error| table.blame_key(keys.key(group), error))?;
         }
         stored.store(&batch).await?;
 
@@ -249,7 +275,13 @@ mod tests {
     #[test]
     fn stored_bytes() {
         let versions = Versions { floor: 1, times: [(3, Version::Row), (5, Version::Delete)].into() };
-        assert_eq!(versions.encode(), [2, 6, 5]);
+        let mut compact = Vec::new();
+        versions.encode(&mut compact);
+        assert_eq!(compact, [2, 6, 5]);
+        let mut header = Vec::new();
+        let entries = versions.to_entries(&mut header);
+        assert_eq!([&entries[1].key[..], &entries[1].value].concat(), b"\x80\0\0\0\0\0\0\x05\x01");
+        assert_eq!(Versions::from_entries(&header, &entries).unwrap().times, versions.times);
         assert_eq!(Versions::decode(&[2, 6, 5]).unwrap().times, versions.times);
 
         let mut table = StateDef::new("t", Fields::default(), String::new(), Vec::new());

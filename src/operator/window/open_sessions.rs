@@ -2,8 +2,9 @@
 
 use super::shape::SessionLimits;
 use crate::{
-    base::{Result, put_signed, put_unsigned},
+    base::{Result, put_signed_64, put_unsigned},
     data::{NO_WATERMARK, Stamp},
+    runtime::{MapEntry, Timeline, sortable_time, time_from},
     state::Reader,
 };
 use smallvec::{SmallVec, smallvec};
@@ -39,11 +40,11 @@ pub(super) struct OpenSessions {
     pub fired: i64,
     /// By their start. In a backfill there may be very many, and rows come between them.
     pub sessions: BTreeMap<i64, Session>,
+    /// The key is stored even with no session, for the sake of `fired`. This is not stored itself.
+    pub is_remembered: bool,
 }
 
 impl OpenSessions {
-    pub const NONE: Self = Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new() };
-
     /// Puts a row in its session. Gives the number of its bucket, or `None` if the row is late.
     pub fn add(&mut self, Stamp { time, watermark }: Stamp, limits: SessionLimits) -> Option<i64> {
         let before = self.sessions.range(..=time).next_back().map(|(_, session)| session);
@@ -82,39 +83,90 @@ impl OpenSessions {
         let stays_short = limits.max_length.is_none_or(|most| next.last - start < most);
         if is_near && stays_short { self.sessions.remove(&next_start) } else { None }
     }
+}
 
-    /// Each time is stored as its distance from the one before, and each bucket as that from the next number.
-    pub fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        put_signed(&mut out, self.buckets.into());
-        put_signed(&mut out, self.fired.into());
-        let mut earlier_start = 0;
-        for session in self.sessions.values() {
-            put_signed(&mut out, (session.start - earlier_start).into());
-            put_signed(&mut out, (session.last - session.start).into());
-            put_signed(&mut out, (session.timer.unwrap_or(session.last) - session.last).into());
-            put_unsigned(&mut out, session.buckets.len() as u64);
-            for &bucket in &session.buckets {
-                put_unsigned(&mut out, self.buckets.abs_diff(bucket));
-            }
-            earlier_start = session.start;
+impl Session {
+    /// Appends all but the start, with each time as its distance from the one before. `number` maps a bucket's.
+    fn encode(&self, out: &mut Vec<u8>, number: impl Fn(i64) -> u64) {
+        put_signed_64(out, self.last - self.start);
+        put_signed_64(out, self.timer.unwrap_or(self.last) - self.last);
+        put_unsigned(out, self.buckets.len() as u64);
+        for &bucket in &self.buckets {
+            put_unsigned(out, number(bucket));
         }
-        out
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
+    fn decode(start: i64, reader: &mut Reader<'_>, bucket: impl Fn(i64) -> i64) -> Result<Self> {
+        let last = start.wrapping_add(reader.time()?);
+        let timer = Some(last.wrapping_add(reader.time()?));
+        let mut buckets = SmallVec::new();
+        for _ in 0..reader.unsigned::<usize>()? {
+            buckets.push(bucket(reader.unsigned()?));
+        }
+        Ok(Self { start, last, timer, buckets })
+    }
+}
+
+impl OpenSessions {
+    fn encode_header(&self, out: &mut Vec<u8>) {
+        put_signed_64(out, self.buckets);
+        put_signed_64(out, self.fired);
+    }
+
+    fn decode_header(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self { buckets: reader.time()?, fired: reader.time()?, ..Self::empty() })
+    }
+}
+
+impl Timeline for OpenSessions {
+    fn empty() -> Self {
+        Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new(), is_remembered: false }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.sessions.is_empty() && !self.is_remembered
+    }
+
+    /// Each start is stored as its distance from the one before, and each bucket as that from the next number.
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_header(out);
+        let mut earlier_start = 0;
+        for session in self.sessions.values() {
+            put_signed_64(out, session.start - earlier_start);
+            session.encode(out, |bucket| self.buckets.abs_diff(bucket));
+            earlier_start = session.start;
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
-        let mut open = Self { buckets: reader.time()?, fired: reader.time()?, sessions: BTreeMap::new() };
+        let mut open = Self::decode_header(&mut reader)?;
         let mut start = 0_i64;
         while !reader.is_empty() {
             start = start.wrapping_add(reader.time()?);
-            let last = start.wrapping_add(reader.time()?);
-            let timer = Some(last.wrapping_add(reader.time()?));
-            let mut buckets = SmallVec::new();
-            for _ in 0..reader.unsigned::<usize>()? {
-                buckets.push(open.buckets.wrapping_sub(reader.unsigned()?));
-            }
-            open.sessions.insert(start, Session { start, last, timer, buckets });
+            let session = Session::decode(start, &mut reader, |distance| open.buckets.wrapping_sub(distance))?;
+            open.sessions.insert(start, session);
+        }
+        Ok(open)
+    }
+
+    /// A key is the session's start. Its buckets keep their own numbers, so that no other session changes its bytes.
+    fn to_entries(&self, header: &mut Vec<u8>) -> Vec<MapEntry> {
+        self.encode_header(header);
+        let mut entries = Vec::new();
+        for session in self.sessions.values() {
+            let mut value = Vec::new();
+            session.encode(&mut value, i64::cast_unsigned);
+            entries.push(MapEntry { key: sortable_time(session.start)[..].into(), value: value.into() });
+        }
+        entries
+    }
+
+    fn from_entries(header: &[u8], entries: &[MapEntry]) -> Result<Self> {
+        let mut open = Self::decode_header(&mut Reader(header))?;
+        for MapEntry { key, value } in entries {
+            let start = time_from(&mut Reader(key))?;
+            open.sessions.insert(start, Session::decode(start, &mut Reader(value), |number| number)?);
         }
         Ok(open)
     }
@@ -128,9 +180,15 @@ mod tests {
     #[test]
     fn stored_bytes() {
         let session = Session { start: 5, last: 7, timer: Some(6), buckets: smallvec![0, 2] };
-        let open = OpenSessions { buckets: 3, fired: 4, sessions: [(5, session)].into() };
-        assert_eq!(open.encode(), [6, 8, 10, 4, 1, 2, 3, 1]);
-        assert_eq!(OpenSessions::decode(&open.encode()).unwrap(), open);
+        let open = OpenSessions { buckets: 3, fired: 4, sessions: [(5, session)].into(), is_remembered: false };
+        let mut compact = Vec::new();
+        open.encode(&mut compact);
+        assert_eq!(compact, [6, 8, 10, 4, 1, 2, 3, 1]);
+        assert_eq!(OpenSessions::decode(&compact).unwrap(), open);
+        let mut header = Vec::new();
+        let entries = open.to_entries(&mut header);
+        assert_eq!(entries[0].value[..], [4, 1, 2, 0, 2]);
+        assert_eq!(OpenSessions::from_entries(&header, &entries).unwrap(), open);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::Result,
     data::{Chunk, NO_WATERMARK},
-    runtime::{Batch, GroupedChunk, LateRows, Operator, Output, Span, SpillingValues, Task, Timer},
+    runtime::{Batch, GroupedChunk, LateRows, Operator, Output, Span, Task, Timelines, Timer},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -37,6 +37,19 @@ impl SessionWindow {
             late: lateness.rows.clone(),
             buckets: Buckets::new(plan, batch)?,
         })
+    }
+
+    /// Asks for the stored sessions that the batch's rows may join, and for those that may have ended.
+    fn want_sessions(&self, stored: &mut Timelines, task: &Task) -> Result<()> {
+        for GroupedChunk { chunk, groups } in &self.buckets.input {
+            let stamps = self.buckets.plan.time.stamps(chunk, task.batch.time_ms)?;
+            for (row, &group) in groups.iter().enumerate() {
+                let time = stamps.get(row).time;
+                stored.want(group as usize, &[], time..=time + self.limits.gap);
+            }
+        }
+        stored.want_of_all(&[], i64::MIN..=task.due.reach);
+        Ok(())
     }
 
     /// Puts each row in a session of its key. Gives the rows that are not late, each with its slot.
@@ -90,8 +103,8 @@ impl SessionWindow {
         buckets.firings.len() > firings_before
     }
 
-    /// Fires a key's sessions that have ended, and sets the timers of the rest. Gives whether it is still to be stored.
-    fn settle(&mut self, group: u32, open: &mut OpenSessions, task: &mut Task) -> bool {
+    /// Fires a key's sessions that have ended, and sets the timers of the rest.
+    fn settle(&mut self, group: u32, open: &mut OpenSessions, task: &mut Task) {
         let reach = task.due.reach;
         let has_fired = self.fire_ended(group, open, reach);
         let key = self.buckets.keys.key(group as usize);
@@ -103,14 +116,13 @@ impl SessionWindow {
             }
         }
         if !open.sessions.is_empty() {
-            return true;
+            return;
         }
         // From a gap after the last session on, a row before its end is late by its own time. Until then it is not.
-        let must_remember = open.fired != NO_WATERMARK && open.fired + self.limits.gap > reach;
-        if must_remember && has_fired {
+        open.is_remembered = open.fired != NO_WATERMARK && open.fired + self.limits.gap > reach;
+        if open.is_remembered && has_fired {
             task.effects.timers.push(Timer::new(open.fired + self.limits.gap, key));
         }
-        must_remember
     }
 }
 
@@ -126,25 +138,18 @@ impl Operator for SessionWindow {
         for timer in std::mem::take(&mut out.task.due.timers) {
             self.buckets.keys.intern(&timer.key);
         }
-        let values = plan.collections.open_windows.open(&batch.manifest)?;
-        let mut stored = SpillingValues::load(values, &self.buckets.keys, &batch).await?;
-        let mut keys = Vec::with_capacity(stored.len());
-        for group in 0..stored.len() {
-            keys.push(match stored.value(group) {
-                Some(bytes) => OpenSessions::decode(bytes)?,
-                None => OpenSessions::NONE,
-            });
-        }
+        let heads = plan.collections.open_windows.open(&batch.manifest)?.load(&self.buckets.keys, &batch.cells).await?;
+        let mut stored = Timelines::new(heads, &batch).await?;
+        self.want_sessions(&mut stored, out.task)?;
+        let mut keys: Vec<OpenSessions> = stored.read(&batch).await?;
 
         for input in std::mem::take(&mut self.buckets.input) {
             let placed = self.place(input, &mut keys, out)?;
             self.buckets.input.push(placed);
         }
         for (group, open) in keys.iter_mut().enumerate() {
-            let is_stored = self.settle(group as u32, open, out.task);
-            let value = is_stored.then(|| open.encode());
-            let saved = stored.set(group, value.as_deref());
-            saved.map_err(|error| plan.state.blame_key(self.buckets.keys.key(group), error))?;
+            self.settle(group as u32, open, out.task);
+            stored.set(group, open).map_err(|error| plan.state.blame_key(self.buckets.keys.key(group), error))?;
         }
         stored.store(&batch).await?;
         self.buckets.fill(|span| span.first, out.task).await?;
