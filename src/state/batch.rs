@@ -9,9 +9,10 @@ use super::{
     cell::{Bytes, Cell},
     changes::{CellList, ChangedCells},
     cursor::{get_all, scan_all},
-    key::Key,
+    floors::Floors,
+    key::{Key, StateId},
     loaded::Loaded,
-    store::Snapshot,
+    store::{Entry, Snapshot},
 };
 use crate::{
     base::{Reservation, Result, Txid},
@@ -28,6 +29,8 @@ pub(crate) struct BatchCells {
     memory: Arc<Reservation>,
     /// The cells that the batch has changed so far, in sorted lists. Of two cells of one key, the later list's counts.
     changed: RwLock<Vec<CellList>>,
+    /// Set once the batch has raised a floor.
+    own_floors: RwLock<Option<Arc<Floors>>>,
 }
 
 /// Where the cells come from that the batch has not changed.
@@ -50,12 +53,18 @@ enum Purpose {
 impl BatchCells {
     /// The cells of batch `txid`. Nothing may be loaded until the batch before has been written.
     pub fn new(txid: Txid, cache: Arc<CellCache>, memory: Arc<Reservation>) -> Self {
-        Self { txid, source: Source::Live(cache), memory, changed: RwLock::default() }
+        Self { txid, source: Source::Live(cache), memory, changed: RwLock::default(), own_floors: RwLock::default() }
     }
 
     /// The cells of a query over a snapshot of batch `txid`. A query reads as the next batch would.
     pub fn committed(txid: Txid, snapshot: Arc<dyn Snapshot>, memory: Arc<Reservation>) -> Self {
-        Self { txid: txid.next(), source: Source::Committed(snapshot), memory, changed: RwLock::default() }
+        Self {
+            txid: txid.next(),
+            source: Source::Committed(snapshot),
+            memory,
+            changed: RwLock::default(),
+            own_floors: RwLock::default(),
+        }
     }
 
     /// Gives a copy of each key's cell, also of a key that has no value.
@@ -71,14 +80,37 @@ impl BatchCells {
         self.load_for(Purpose::Lookup, keys).await
     }
 
-    async fn load_for(&self, purpose: Purpose, keys: Arena) -> Result<Loaded> {
-        let mut loaded = Loaded::blank(&keys, &self.memory)?;
-        drop(keys);
-        // The places of the cells that are yet to be found, in order.
+    /// As [`Self::load`], for cells that a scan of the batch [before](Self::before) has just given.
+    pub fn adopt(&self, entries: &[Entry]) -> Result<Loaded> {
+        let mut loaded = Loaded::blank(&entries.iter().map(|(key, _)| key).collect(), &self.memory)?;
+        // The entries are sorted, so each one's place is its index.
+        for place in self.fill_from_own_changes(&mut loaded)? {
+            if let Some(base) = Cell::decode(&entries[place as usize].1)?.base(self.txid)? {
+                loaded.fill(place, base)?;
+            }
+        }
+        Ok(loaded)
+    }
+
+    /// Gives the places of the cells that are yet to be found, in order.
+    fn fill_from_own_changes(&self, loaded: &mut Loaded) -> Result<Vec<u32>> {
         let mut unknown: Vec<u32> = (0..loaded.len() as u32).collect();
         for list in self.changed.read().iter().rev() {
-            unknown = fill_from_list(&mut loaded, unknown, list)?;
+            unknown = fill_from_list(loaded, unknown, list)?;
         }
+        Ok(unknown)
+    }
+
+    async fn load_for(&self, purpose: Purpose, keys: Arena) -> Result<Loaded> {
+        let mut loaded = self.load_stored(purpose, keys).await?;
+        self.floors().hide_expired(&mut loaded)?;
+        Ok(loaded)
+    }
+
+    async fn load_stored(&self, purpose: Purpose, keys: Arena) -> Result<Loaded> {
+        let mut loaded = Loaded::blank(&keys, &self.memory)?;
+        drop(keys);
+        let mut unknown = self.fill_from_own_changes(&mut loaded)?;
         if let Source::Live(cache) = &self.source {
             unknown = cache.fill(&mut loaded, &unknown, self.txid)?;
         }
@@ -147,12 +179,13 @@ impl BatchCells {
     /// Every key under a prefix and its value, this batch's changes included, in order.
     pub async fn scan(&self, prefix: &[u8]) -> Result<Vec<(Key, Bytes)>> {
         let mut values: BTreeMap<Key, Option<Bytes>> = BTreeMap::new();
+        let floors = self.floors();
         let keep = |key: &Key, stored: &[u8]| {
             self.memory.grow(4 * size_of::<Key>() + key.len() + stored.len())?;
             values.insert(key.clone(), Cell::decode(stored)?.value.map(Bytes::from_slice));
             Ok(())
         };
-        scan_all(&*self.before().await?, prefix, 1024, keep).await?;
+        scan_all(&*floors.applied_to(self.before().await?), prefix, 1024, keep).await?;
         for list in self.changed.read().iter() {
             let from_prefix = (list.seek(0, prefix)..list.len()).map(|index| list.get(index));
             for change in from_prefix.take_while(|change| change.key.starts_with(prefix)) {
@@ -160,6 +193,22 @@ impl BatchCells {
             }
         }
         Ok(values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+    }
+
+    /// Which cells have expired so far. A query's snapshot leaves those out by itself.
+    pub fn floors(&self) -> Arc<Floors> {
+        match (self.own_floors.read().clone(), &self.source) {
+            (Some(own), _) => own,
+            (None, Source::Live(cache)) => cache.floors(),
+            (None, Source::Committed(_)) => Arc::default(),
+        }
+    }
+
+    /// Has every cell of a keyspace expire whose value is this time or an earlier one.
+    pub fn raise_floor(&self, id: StateId, time: i64) {
+        let mut floors = Floors::clone(&self.floors());
+        floors.raise(id, self.txid, time);
+        *self.own_floors.write() = Some(Arc::new(floors));
     }
 
     /// Takes out the batch's changes.

@@ -5,11 +5,8 @@
 use crate::{
     base::Result,
     runtime::Batch,
-    state::{Checkpoint, Key, StateId},
+    state::{Checkpoint, Entry, Key, StateId},
 };
-
-/// Cells are read only this many at a time, since one may be large.
-const SCAN_CELLS: usize = 32;
 
 pub(super) struct Sweeper {
     /// The states that still have cells after the batch in hand. The first is being swept.
@@ -31,27 +28,32 @@ impl Sweeper {
         let Some(state) = self.dropped.first() else { return Ok(()) };
         let snapshot = batch.cells.before().await?;
         let prefix = state.key(&[]);
-        let mut keys = Vec::new();
+        let mut cells_left = batch.stream().page_len;
         let mut bytes = 0;
-        while keys.len() < batch.stream().page_len && bytes < self.page_bytes {
-            let page = snapshot.scan(&prefix, self.after.as_deref(), SCAN_CELLS.min(batch.stream().page_len)).await?;
+        while cells_left > 0 && bytes < self.page_bytes {
+            let mut page = snapshot.scan(&prefix, self.after.as_deref(), cells_left).await?;
             if page.is_empty() {
                 self.after = None;
                 self.dropped.remove(0);
                 break;
             }
-            for (key, value) in page {
-                if bytes < self.page_bytes {
-                    bytes += 4 * size_of::<Key>() + key.len() + value.len();
-                    self.after = Some(key.clone());
-                    keys.push(key);
-                }
-            }
+            page.retain(|(key, value)| {
+                let has_room = bytes < self.page_bytes;
+                bytes += 4 * size_of::<Key>() + key.len() + value.len();
+                has_room
+            });
+            cells_left -= page.len();
+            self.after = page.last().map(|(key, _)| key.clone());
+            delete(batch, &page).map_err(|error| error.in_step("deleting a state that was reset"))?;
         }
-        batch
-            .cells
-            .delete(keys.iter().collect())
-            .await
-            .map_err(|error| error.in_step("deleting a state that was reset"))
+        Ok(())
     }
+}
+
+fn delete(batch: &Batch, entries: &[Entry]) -> Result<()> {
+    let mut cells = batch.cells.adopt(entries)?;
+    for index in 0..cells.len() {
+        cells.delete(index);
+    }
+    batch.cells.store(cells)
 }

@@ -1,12 +1,20 @@
 //! The elements of distinct counts. They are the entries of a sorted map, so that a count's own cell stays small.
+//!
+//! When a key expires, its elements are deleted a page a batch, and the key may start afresh meanwhile. So it gets an
+//! **end mark**, under the empty entry: the elements that were written before the mark's batch no longer count.
 
 use super::{accumulators::Accumulators, aggregation::Aggregation};
 use crate::{
-    base::Result,
+    aggregate::Groups,
+    base::{Result, Txid, put_unsigned},
     data::Arena,
-    runtime::{Batch, Layout, SortedMapState, StateDef, StateKey},
-    state::{ELEMENTS_OF, Key, Loaded},
+    runtime::{Batch, Layout, SortedMapState, StateDef, StateKey, Task, Timer},
+    state::{ELEMENTS_OF, Key, Loaded, Reader, is_full_page},
 };
+
+/// The most elements of expired keys that one partition of a batch looks at.
+const MAX_DELETES: usize = 20_000;
+const MAX_MARK_BYTES: usize = 48 << 10;
 
 /// The maps of all the distinct counts of one state.
 #[derive(Clone, Default)]
@@ -64,23 +72,100 @@ impl DistinctElements {
         Ok(added)
     }
 
-    /// For keys that expire in this batch: counts their last new elements, and deletes all that are stored.
+    /// For keys that expire in this batch: counts their last new elements, and marks the end of all that are stored.
     pub async fn end(
         &self,
         accumulators: &mut Accumulators,
         owners: &[ElementsOwner<'_>],
         batch: &Batch,
     ) -> Result<()> {
-        let keys: Vec<StateKey<'_>> = owners.iter().map(|owner| owner.key).collect();
+        let mut mark = Vec::new();
+        put_unsigned(&mut mark, batch.txid.0);
         for elements in &self.0 {
             elements.count_new(accumulators, owners, batch).await?;
-            elements.map.open(&batch.manifest)?.clear(&keys, &batch.cells, &batch.memory).await?;
+            let marks = elements.mark_cells(owners.iter().map(|owner| owner.key), batch)?;
+            batch.cells.put(marks, &vec![&mark[..]; owners.len()]).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes a page of the elements of those keys that have an end mark. A key that has more is woken again at once.
+    pub async fn delete_ended(&self, keys: &Groups, task: &mut Task) -> Result<()> {
+        let batch = task.batch.clone();
+        // A daemon of the first release would not know a mark, so none may be left for it.
+        let mut cells_left = if batch.has_format_2() { batch.stream().page_len.min(MAX_DELETES) } else { usize::MAX };
+        for elements in &self.0 {
+            let mut marks = batch.cells.load(elements.mark_cells(keys.keys().map(StateKey::from), &batch)?).await?;
+            for (index, key) in keys.keys().enumerate() {
+                let Some(mark) = marks.value(index) else { continue };
+                let mut mark = EndMark::decode(mark)?;
+                if mark.delete_page(marks.key(index), &mut cells_left, &batch).await? {
+                    marks.delete(index);
+                } else {
+                    marks.put(index, &mark.encode())?;
+                    task.effects.timers.push(Timer::at_once(key));
+                }
+            }
+            batch.cells.store(marks)?;
         }
         Ok(())
     }
 }
 
+/// How far the deleting of a key's elements has come.
+struct EndMark {
+    /// The batch in which the key expired.
+    txid: Txid,
+    /// The start of the last element that was looked at. The rest is left out, so that the mark fits in a cell.
+    after: Vec<u8>,
+}
+
+impl EndMark {
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let mut reader = Reader(bytes);
+        Ok(Self { txid: Txid(reader.unsigned()?), after: reader.0.to_vec() })
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        put_unsigned(&mut bytes, self.txid.0);
+        bytes.extend_from_slice(&self.after[..self.after.len().min(MAX_MARK_BYTES)]);
+        bytes
+    }
+
+    /// Deletes the next ended elements of the key whose mark is in `cell`. Gives whether those were the last.
+    async fn delete_page(&mut self, cell: &[u8], cells_left: &mut usize, batch: &Batch) -> Result<bool> {
+        while *cells_left > 0 {
+            let limit = (*cells_left).min(MAX_DELETES);
+            let page = batch.cells.before().await?.scan(cell, Some(&[cell, &self.after].concat()), limit).await?;
+            let mut elements = batch.cells.adopt(&page)?;
+            for index in 0..elements.len() {
+                if has_ended(&elements, index, self.txid) {
+                    elements.delete(index);
+                }
+            }
+            batch.cells.store(elements)?;
+            *cells_left -= page.len();
+            match page.last() {
+                Some((last, _)) if is_full_page(&page, limit) => self.after = last[cell.len()..].to_vec(),
+                _ => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Whether an element is from before the batch in which its key expired.
+fn has_ended(elements: &Loaded, index: usize, expired_in: Txid) -> bool {
+    !elements.is_own(index) && elements.written_by(index) < Some(expired_in)
+}
+
 impl MemberElements {
+    fn mark_cells<'a>(&self, keys: impl Iterator<Item = StateKey<'a>>, batch: &Batch) -> Result<Arena> {
+        let map = self.map.open(&batch.manifest)?;
+        Ok(keys.map(|key| map.cell(key, &[])).collect())
+    }
+
     /// Gives the cells of the batch's elements, and the index and the owner of each that was not stored yet.
     async fn count_new<'a>(
         &self,
@@ -92,14 +177,19 @@ impl MemberElements {
         let accumulator = &mut accumulators.members[self.member];
         let mut keys = Arena::default();
         let mut candidates = Vec::new();
-        for &owner in owners {
+        let marks = batch.cells.load(self.mark_cells(owners.iter().map(|owner| owner.key), batch)?).await?;
+        // By element, the batch in which its key last expired, if that still matters.
+        let mut expiries = Vec::new();
+        for (index, &owner) in owners.iter().enumerate() {
+            let expired_in = marks.value(index).map(EndMark::decode).transpose()?.map_or(Txid(0), |mark| mark.txid);
             for element in accumulator.take_elements(owner.group) {
                 candidates.push((keys.len(), owner));
+                expiries.push(expired_in);
                 keys.push(Some(&map.cell(owner.key, &element)));
             }
         }
         let cells = batch.cells.load(keys).await?;
-        candidates.retain(|&(index, _)| cells.value(index).is_none());
+        candidates.retain(|&(index, _)| cells.value(index).is_none() || has_ended(&cells, index, expiries[index]));
         for (_, owner) in &candidates {
             accumulator.count_element(owner.group);
         }

@@ -5,9 +5,9 @@
 use super::layout::{Layout, StateKey};
 use crate::{
     aggregate::Groups,
-    base::{Reservation, Result},
+    base::Result,
     data::Arena,
-    state::{BatchCells, Cell, Key, Loaded, Manifest, StateId, scan_all},
+    state::{BatchCells, Key, Loaded, Manifest, StateId},
 };
 use std::sync::Arc;
 
@@ -102,21 +102,5 @@ impl MapCells {
     #[inline]
     pub fn cell<'a>(self, key: impl Into<StateKey<'a>>, entry: &[u8]) -> Key {
         self.layout.key(self.id, key.into(), entry)
-    }
-
-    /// Deletes the entries that earlier batches stored under these keys.
-    pub async fn clear(self, keys: &[StateKey<'_>], cells: &BatchCells, memory: &Reservation) -> Result<()> {
-        let snapshot = cells.before().await?;
-        let mut entries = Arena::default();
-        for &key in keys {
-            let gather = |cell: &Key, stored: &[u8]| {
-                if Cell::decode(stored)?.value.is_some() {
-                    entries.push(Some(cell));
-                }
-                memory.grow(size_of::<Key>() + cell.len())
-            };
-            scan_all(&*snapshot, &self.cell(key, &[]), 1024, gather).await?;
-        }
-        cells.delete(entries).await
     }
 }
