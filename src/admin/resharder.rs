@@ -98,6 +98,7 @@ impl<'a> Resharder<'a> {
     /// Copies an old shard's cells. `report` hears how many entries each page had.
     pub async fn copy(&mut self, shard: u32, snapshot: &dyn Snapshot, mut report: impl FnMut(u64)) -> Result<()> {
         let manifest = self.batches[shard as usize].checkpoint.manifest.clone();
+        let floors = self.batches[shard as usize].checkpoint.floors.clone();
         let mut pages = Pages::new(snapshot, &[], ENTRIES_AT_ONCE);
         // The journal sorts before the outbox, and is no part of the state.
         pages.after = Some(StateId::OUTBOX.key(&[]));
@@ -107,7 +108,7 @@ impl<'a> Resharder<'a> {
                 if StateId::OUTBOX.owns(key) {
                     // The drain has applied this batch of the outbox, so it is deleted where it lies.
                     self.add(shard, key, Cell { txid: self.txid, value: None, previous: Some(current) });
-                } else {
+                } else if !floors.has_expired(key, current)? {
                     self.place(&manifest, key, current)?;
                 }
             }
@@ -149,8 +150,11 @@ impl<'a> Resharder<'a> {
 
     /// A timer's new shard, or `None` if its state was dropped. A timer that deletes a cell gets that cell's new key.
     fn place_timer(&self, manifest: &Manifest, timer: &mut Timer) -> Result<Option<u32>> {
-        if timer.action == TimerAction::WakeKey {
-            return Ok(Some(key::shard_of(&timer.key, self.to as usize) as u32));
+        match timer.action {
+            TimerAction::WakeKey => return Ok(Some(key::shard_of(&timer.key, self.to as usize) as u32)),
+            // Each new shard adopts its keys, and so gets such timers of its own.
+            TimerAction::RaiseFloor => return Ok(None),
+            TimerAction::DeleteCell => {}
         }
         let Some((id, Placement::Shard(shard))) = self.translate(manifest, &timer.key)? else { return Ok(None) };
         timer.key = id.key(&timer.key[StateId::LEN..]);
@@ -192,6 +196,7 @@ impl<'a> Resharder<'a> {
             let checkpoint = Checkpoint {
                 ledger_offset: own.ledger_offset,
                 changes: own.changes,
+                floors: own.floors.clone(),
                 changelog: own.changelog.clone(),
                 needed_from: own.needed_from,
                 receipts: own.receipts.clone(),

@@ -18,6 +18,7 @@ pub(crate) struct Committed {
 impl Committed {
     /// `snapshot` must hold the checkpoint's batch, and no later one.
     pub fn new(checkpoint: &Checkpoint, snapshot: Arc<dyn Snapshot>) -> Self {
+        let snapshot = checkpoint.floors.applied_to(snapshot);
         Self { txid: checkpoint.txid, manifest: checkpoint.manifest.clone(), snapshot }
     }
 }

@@ -61,6 +61,8 @@ pub(crate) struct TimerSpec {
     pub fan_out: Option<FanOut>,
     /// The keys that need a timer, since a `ttl` may be added to a state that has keys already.
     pub adopts: Option<Adoption>,
+    /// The keyspace whose keys expire by its floor, and are swept. In format 1 each has a timer all the same.
+    pub sweeps: Option<Arc<str>>,
     /// The clock of the step's output, if the step holds rows back by event time.
     pub output: Option<OutputClock>,
 }
@@ -113,6 +115,7 @@ impl TimerSpec {
             readers: Readers::default(),
             fan_out: None,
             adopts: None,
+            sweeps: None,
             output: None,
         }
     }

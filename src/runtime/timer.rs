@@ -5,6 +5,7 @@
 
 use crate::{
     base::{Result, Txid, put_unsigned},
+    data::NO_WATERMARK,
     state::{Bytes, Cell, Key, Reader, Snapshot, StateId, put_bytes},
 };
 use parking_lot::Mutex;
@@ -12,10 +13,13 @@ use std::collections::BTreeMap;
 
 /// The tag of pages.
 const PAGE: u8 = 2;
-/// The tag of the one cell that says how far a `ttl` has adopted the keys that are older than it.
+/// The tag of the cells that say how far a `ttl` has adopted the keys that are older than it, and how far it has swept.
 pub(super) const CURSOR: u8 = 3;
 
-/// The low bits of the number before a timer's key. The rest is the key's length.
+/// A time that every watermark has passed.
+pub(super) const ALWAYS_DUE: i64 = NO_WATERMARK + 1;
+
+/// The low bits of the number before a timer's key. The rest is the key's length. Both are set to raise a floor.
 const DELETES: usize = 1;
 const HAS_NOTE: usize = 2;
 const FLAG_BITS: u32 = 2;
@@ -37,6 +41,8 @@ pub(crate) enum TimerAction {
     WakeKey,
     /// No step is woken for it.
     DeleteCell,
+    /// No step is woken for it either. It stands for all the keys that one batch gave a time: see [`super::sweep`].
+    RaiseFloor,
 }
 
 /// What one partition is told of its state's timers in one batch.
@@ -52,6 +58,8 @@ pub(crate) struct DueTimers {
     pub timers: Vec<Timer>,
     /// Keys that are older than the state's `ttl`, and so may have no timer yet.
     pub adopted: Vec<Bytes>,
+    /// The keys expire by their keyspace's floor, so one timer does for them all.
+    pub has_floor: bool,
 }
 
 impl Timer {
@@ -61,6 +69,11 @@ impl Timer {
 
     pub fn with_note(time: i64, key: &[u8], note: &[u8]) -> Self {
         Self { time, key: Bytes::from_slice(key), note: Bytes::from_slice(note), action: TimerAction::WakeKey }
+    }
+
+    /// A timer that wakes its key in the next batch.
+    pub fn at_once(key: &[u8]) -> Self {
+        Self::new(ALWAYS_DUE, key)
     }
 
     pub fn deleting(time: i64, cell: Key) -> Self {
@@ -91,7 +104,7 @@ impl TimerPage {
         put_unsigned(&mut self.bytes, timer.time.abs_diff(self.last_time));
         self.last_time = timer.time;
         let mut flags = timer.key.len() << FLAG_BITS;
-        if timer.action == TimerAction::DeleteCell {
+        if timer.action != TimerAction::WakeKey {
             flags |= DELETES;
         }
         if !timer.note.is_empty() {
@@ -113,7 +126,11 @@ pub(super) fn decode_page(mut time: i64, page: &[u8], timers: &mut Vec<Timer>) -
         let flags: usize = reader.unsigned()?;
         let key = reader.take(flags >> FLAG_BITS)?;
         let note = if flags & HAS_NOTE != 0 { reader.bytes()? } else { &[] };
-        let action = if flags & DELETES == 0 { TimerAction::WakeKey } else { TimerAction::DeleteCell };
+        let action = match flags & (DELETES | HAS_NOTE) {
+            0 | HAS_NOTE => TimerAction::WakeKey,
+            DELETES => TimerAction::DeleteCell,
+            _ => TimerAction::RaiseFloor,
+        };
         timers.push(Timer { action, ..Timer::with_note(time, key, note) });
     }
     Ok(())

@@ -6,12 +6,14 @@
 use super::{
     batch::{Batch, StreamBatch},
     clock::{Adoption, EventClock, FanOut, TimerSpec},
-    timer::{CURSOR, DueTimers, Timer, TimerAction, TimerPage, decode_page, read_pages},
+    spill::is_piece,
+    sweep::{Sweep, expire_cohorts},
+    timer::{ALWAYS_DUE, CURSOR, DueTimers, Timer, TimerAction, TimerPage, decode_page, read_pages},
 };
 use crate::{
     base::{Result, Txid},
     data::{Arena, NO_WATERMARK},
-    state::{Bytes, Key, StateId, key},
+    state::{Bytes, Cell, Key, StateId, key},
 };
 
 const PAGE_BYTES: usize = 8 << 10;
@@ -36,6 +38,7 @@ pub(crate) struct TimerService {
     /// The time of the first page that was not read.
     first_unread: Option<i64>,
     has_more_to_adopt: bool,
+    sweep: Option<Sweep>,
 }
 
 /// The pages that a batch has read.
@@ -67,10 +70,17 @@ impl TimerService {
         spec.pass_on(&mut stream.clocks.lock(), fired);
         spec.pass_on_closed(&mut stream.clocks.lock(), &batch.manifest);
 
+        let sweep = match &spec.sweeps {
+            Some(values) if batch.has_format_2() => {
+                Some(Sweep { timers: id, values: batch.manifest.state(values)?.id, limit })
+            }
+            _ => None,
+        };
+        let has_floor = sweep.is_some();
         let mut dues: Vec<_> =
-            (0..partitions).map(|_| DueTimers { now, watermark, reach, ..DueTimers::default() }).collect();
+            (0..partitions).map(|_| DueTimers { now, watermark, reach, has_floor, ..DueTimers::default() }).collect();
         for timer in timers {
-            if timer.action == TimerAction::DeleteCell {
+            if timer.action != TimerAction::WakeKey {
                 kept.push(timer);
             } else {
                 dues[key::route(&timer.key, partitions)].timers.push(timer);
@@ -81,7 +91,7 @@ impl TimerService {
             None => false,
         };
         let keyspace = spec.keyspace.clone();
-        Ok((Self { keyspace, id, reach, read_pages: cells, kept, first_unread, has_more_to_adopt }, dues))
+        Ok((Self { keyspace, id, reach, read_pages: cells, kept, first_unread, has_more_to_adopt, sweep }, dues))
     }
 
     /// Stores the timers that the partitions have set. Gives whether the state is being closed, and still has any.
@@ -99,6 +109,17 @@ impl TimerService {
             deleted.push(timer.key);
         }
         batch.cells.delete(deleted.iter().collect()).await?;
+        let mut has_more_to_do = self.has_more_to_adopt;
+        if let Some(sweep) = &self.sweep {
+            // Only now, since a row whose own watermark is behind the batch's must still meet its key.
+            batch.cells.raise_floor(sweep.values, self.reach);
+            let mut looks = expire_cohorts(&mut timers, self.reach)?;
+            if looks > 0 && timers.is_empty() && self.first_unread.is_none() {
+                // No later cohort will pay for the rest.
+                looks = usize::MAX;
+            }
+            has_more_to_do |= sweep.go_on(looks, batch).await?;
+        }
 
         // They are sorted by key too, so that the pages are the same at any parallelism.
         timers.sort_by(|a, b| a.time.cmp(&b.time).then_with(|| a.key[..].cmp(&b.key[..])));
@@ -107,8 +128,8 @@ impl TimerService {
         batch.cells.put(pages.iter().map(|page| &page.cell).collect(), &contents).await?;
 
         let mut first = earliest([self.first_unread, timers.first().map(|timer| timer.time)]);
-        if self.has_more_to_adopt {
-            // Another batch must follow, to adopt the next keys.
+        if has_more_to_do {
+            // Another batch must follow, to adopt or sweep the next keys.
             first = earliest([first, Some(ALWAYS_DUE)]);
         }
         let stream = batch.stream();
@@ -116,9 +137,6 @@ impl TimerService {
         Ok(first.is_some() && stream.is_closing(self.id))
     }
 }
-
-/// A time that every watermark has passed.
-const ALWAYS_DUE: i64 = NO_WATERMARK + 1;
 
 fn earliest(times: [Option<i64>; 2]) -> Option<i64> {
     times.into_iter().flatten().min()
@@ -201,7 +219,10 @@ async fn adopt(adoption: &Adoption, id: StateId, batch: &Batch, dues: &mut [DueT
     let count = if has_time { batch.stream().page_len.min(MAX_ADOPTED) } else { 1 };
     let page = batch.cells.before().await?.scan(&prefix, cursor.value(0), count).await?;
     if has_time || page.is_empty() {
-        for (cell, _) in &page {
+        for (cell, stored) in &page {
+            if Cell::decode(stored)?.value.is_some_and(is_piece) {
+                continue;
+            }
             let fields = &cell[prefix.len()..];
             dues[key::route(fields, dues.len())].adopted.push(Bytes::from_slice(fields));
         }

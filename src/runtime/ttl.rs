@@ -1,18 +1,19 @@
 //! `ttl`: a key is forgotten once the watermark, or processing time, is that long past the key's time.
 //!
 //! Each key has one stored time and one timer. The timer is not moved when the time is: if it finds its key still
-//! alive, it is set again.
+//! alive, it is set again. The keys of a `dedup` are [swept](super::sweep) instead.
 
 use super::{
     keyed::GroupedChunk,
     state::{StateDef, ValueState},
+    sweep::Cohort,
     task::Task,
     time::Time,
     timer::Timer,
 };
 use crate::{
     aggregate::Groups,
-    base::{Result, put_signed},
+    base::{Result, put_signed_64},
     data::Stamp,
     state::{Loaded, Reader, SetBack},
 };
@@ -32,6 +33,7 @@ pub(crate) struct TtlTracker {
     time: Time,
     now: i64,
     reach: i64,
+    has_floor: bool,
 }
 
 impl TtlTracker {
@@ -52,7 +54,17 @@ impl TtlTracker {
         for group in woken {
             needs_timer[group as usize] = true;
         }
-        Ok(Self { cells, times, needs_timer, adopted, length, time, now: due.now, reach: due.reach })
+        Ok(Self {
+            cells,
+            times,
+            needs_timer,
+            adopted,
+            length,
+            time,
+            now: due.now,
+            reach: due.reach,
+            has_floor: due.has_floor,
+        })
     }
 
     /// For a `ttl` that counts from a key's first row: gives whether this row is one, and then starts the count.
@@ -133,6 +145,7 @@ impl TtlTracker {
             self.needs_timer[group as usize] = true;
         }
         let mut saved = Vec::new();
+        let mut cohort = Cohort::EMPTY;
         for (group, key) in groups.keys().enumerate() {
             let time = match self.times[group] {
                 Some(time) if is_stored(group) && !self.has_expired(group) => time,
@@ -142,14 +155,18 @@ impl TtlTracker {
                 }
             };
             saved.clear();
-            put_signed(&mut saved, time.into());
-            if self.cells.value(group) != Some(&saved) {
+            put_signed_64(&mut saved, time);
+            let has_moved = self.cells.value(group) != Some(&saved);
+            if has_moved {
                 state.set(&mut self.cells, group, key, Some(&saved))?;
             }
-            if self.length.is_some() && self.needs_timer[group] {
+            if self.has_floor && (has_moved || self.needs_timer[group]) {
+                cohort.add(time);
+            } else if self.length.is_some() && self.needs_timer[group] {
                 task.effects.timers.push(Timer::new(time, key));
             }
         }
+        task.effects.timers.extend(cohort.timer());
         task.batch.cells.store(self.cells)
     }
 }

@@ -3,6 +3,7 @@
 use super::{
     changelog::Extent,
     exchanged::Exchanged,
+    floors::Floors,
     key::StateId,
     manifest::{LedgerId, Manifest},
     migrate,
@@ -75,6 +76,9 @@ pub(crate) struct Checkpoint {
     /// Later batches whose input is already fixed, in order.
     pub planned: Vec<Planned>,
     pub closing: Closing,
+    /// Which cells have expired, though the store may still have them. Format 1 has no floors.
+    #[serde(default, skip_serializing_if = "Floors::is_empty")]
+    pub floors: Floors,
     /// What each Postgres target is known to have taken. The first release drops it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub receipts: Receipts,
@@ -181,6 +185,7 @@ impl Checkpoint {
             watermarks: BTreeMap::new(),
             planned: Vec::new(),
             closing: Closing::NotBegun,
+            floors: Floors::default(),
             receipts: Receipts::new(),
             dropped: Vec::new(),
             needed_from: None,

@@ -23,7 +23,7 @@ use crate::{
     logical::LedgerKind,
     runtime::{Batch, Counter, Effects, Wait},
     state::{
-        ChangedCells, ChangelogWriter, Checkpoint, Closing, Planned, Receipts, StateId, WriteBatch,
+        ChangedCells, ChangelogWriter, Checkpoint, Closing, Floors, Planned, Receipts, StateId, WriteBatch,
         journal::{self, BatchWriter},
     },
 };
@@ -260,7 +260,7 @@ impl<'a> Committer<'a> {
         let must_sync = self.engine.plan.ledger == LedgerKind::Local && !planted!(NoSync);
         self.engine.store.write(write, must_sync).await?;
         tracing::debug!("Wrote batch {txid} to the store");
-        self.pipeline.cache.absorb(&cells);
+        self.pipeline.cache.absorb(&cells, Arc::new(checkpoint.floors.clone()));
         self.pipeline.commit_progress.send_modify(|progress| progress.written = txid);
         Ok(began.elapsed())
     }
@@ -322,6 +322,8 @@ impl<'a> Committer<'a> {
     ) -> Result<Checkpoint> {
         let earlier = &self.head.checkpoint;
         let closing = self.closing_after(batch, input, effects)?;
+        let mut floors = Floors::clone(&batch.cells.floors());
+        floors.retain(|id| batch.manifest.states.values().any(|state| state.id == id));
         Ok(Checkpoint {
             txid: batch.txid,
             attempt: Checkpoint::new_attempt(),
@@ -335,6 +337,7 @@ impl<'a> Committer<'a> {
             watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,
+            floors,
             receipts,
             dropped: self.sweeper.dropped.clone(),
             needed_from: earlier.needed_from,

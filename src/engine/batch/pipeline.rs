@@ -57,7 +57,7 @@ impl<'a> Pipeline<'a> {
         }
         Ok(Self {
             sizer,
-            cache: Arc::new(CellCache::new(engine.store.clone(), memory.cell_cache)),
+            cache: Arc::new(CellCache::new(engine.store.clone(), Arc::new(last.floors.clone()), memory.cell_cache)),
             next_timers,
             commit_progress: watch::Sender::new(CommitProgress { written: last.txid, cleared: last.txid }),
             committed: watch::Sender::new(last.clone()),

@@ -189,6 +189,9 @@ impl StateDef {
         let timers = self.timers(keyspace, time);
         timers.lag = length;
         timers.adopts = Some(Adoption { keyspace: value.keyspace.clone(), tag: value.layout.tag });
+        if let TtlSince::OwnTime = since {
+            timers.sweeps = Some(value.keyspace.clone());
+        }
         self.ttl = Some(Ttl { length, time: time.kind, times });
     }
 

@@ -8,6 +8,7 @@ use crate::{
     base::{Result, Txid},
     state::{
         changes::ChangedCells,
+        floors::Floors,
         key::StateId,
         loaded::Loaded,
         store::{Store, is_full_page},
@@ -42,6 +43,8 @@ struct Content {
     /// It may have an earlier value of a key that the young one has.
     old: Generation,
     filter: KeyFilter,
+    /// As of the last batch that was written.
+    floors: Arc<Floors>,
 }
 
 impl Content {
@@ -67,11 +70,12 @@ impl Content {
 
 impl CellCache {
     /// Half of `memory` is the filter's, which takes it only once the store has millions of keys.
-    pub fn new(store: Arc<dyn Store>, memory: usize) -> Self {
+    pub fn new(store: Arc<dyn Store>, floors: Arc<Floors>, memory: usize) -> Self {
         let content = Content {
             young: Generation::new(memory / 4),
             old: Generation::new(memory / 4),
             filter: KeyFilter::new(memory / 2),
+            floors,
         };
         // The hashes decide which keys are read from the store, so a simulation must be able to seed them.
         let hasher = FixedState::with_seed(fastrand::u64(..));
@@ -80,6 +84,10 @@ impl CellCache {
 
     pub fn store(&self) -> &dyn Store {
         &*self.store
+    }
+
+    pub(in crate::state) fn floors(&self) -> Arc<Floors> {
+        self.content.read().floors.clone()
     }
 
     /// Fills in what batch `txid` starts from at these places. Gives the places that only the store knows of.
@@ -120,8 +128,9 @@ impl CellCache {
     }
 
     /// Takes in the cells of a batch that the store has taken.
-    pub fn absorb(&self, cells: &ChangedCells) {
+    pub fn absorb(&self, cells: &ChangedCells, floors: Arc<Floors>) {
         let mut content = self.content.write();
+        content.floors = floors;
         content.filter.drop_if_stale();
         let mut new_keys = Vec::new();
         for change in cells.iter() {
