@@ -7,7 +7,7 @@ use super::{
     ahead::{DecodeAhead, Decoding},
     cut::{Cut, CutRequest, Replay, Supply},
     factory::{Environment, SpoutFactory, SpoutKind},
-    lines::{FilePosition, Line, Lines, first_lines, open_content},
+    lines::{FilePosition, Line, Lines, LostFiles, first_lines, open_content},
     offloaded::{BlockingSpout, Offloaded},
     open::OpenSpout,
 };
@@ -212,15 +212,13 @@ impl OpenFileSpout {
     /// Gives a file that was renamed or gzipped since it was read its old position. Its content tells which that is.
     fn follow_renames(&mut self) {
         let framing = self.ahead.decoder.framing();
-        let is_gone = |name: &String| self.waiting.iter().all(|file| file.name != *name);
-        let mut gone: Vec<String> = self.positions.keys().filter(|name| is_gone(name)).cloned().collect();
-        let unknown: Vec<&InputFile> =
-            self.waiting.iter().filter(|file| !self.positions.contains_key(&file.name)).collect();
-        for file in unknown {
-            let Some(index) = gone.iter().position(|name| self.positions[name].describes(&file.path, framing)) else {
+        let present: HashSet<&String> = self.waiting.iter().map(|file| &file.name).collect();
+        let mut lost = LostFiles::new(self.positions.iter().filter(|(name, _)| !present.contains(name)));
+        for file in &self.waiting {
+            if self.positions.contains_key(&file.name) {
                 continue;
-            };
-            let old_name = gone.swap_remove(index);
+            }
+            let Some(old_name) = lost.take_name_of(&file.path, framing) else { continue };
             if let Some(position) = self.positions.remove(&old_name) {
                 self.positions.insert(file.name.clone(), position);
             }

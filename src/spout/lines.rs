@@ -14,6 +14,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
@@ -48,19 +49,51 @@ pub(super) struct FilePosition {
 impl FilePosition {
     /// Whether a file starts with what was read up to here, as far as its head and its last line tell.
     pub fn describes(&self, path: &Path, framing: Framing) -> bool {
-        if self.bytes == 0 {
-            return false;
-        }
-        let has_same_head = read_range(path, framing, 0, HEAD_BYTES).is_ok_and(|head| self.has_head(&head));
-        if !has_same_head {
-            return false;
-        }
+        let has_same_head = || read_range(path, framing, 0, HEAD_BYTES).is_ok_and(|head| self.has_head(&head));
+        self.bytes > 0 && has_same_head() && self.has_last_line(path, framing)
+    }
+
+    fn has_last_line(&self, path: &Path, framing: Framing) -> bool {
         let (length, line_hash) = self.last_line;
         read_range(path, framing, self.bytes.saturating_sub(length), length).is_ok_and(|line| hash(&line) == line_hash)
     }
 
     fn has_head(&self, head: &[u8]) -> bool {
         hash_of_head(head, self.bytes) == self.head
+    }
+}
+
+/// The positions of files that are gone, by their heads. One of them may be that of a file with a new name.
+pub(super) struct LostFiles {
+    /// By how much of the head was read, and then by its hash.
+    by_head: BTreeMap<u64, BTreeMap<u32, Vec<(String, FilePosition)>>>,
+}
+
+impl LostFiles {
+    pub fn new<'a>(positions: impl Iterator<Item = (&'a String, &'a FilePosition)>) -> Self {
+        let mut by_head = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+        for (name, position) in positions.filter(|(_, position)| position.bytes > 0) {
+            let same_length = by_head.entry(position.bytes.min(HEAD_BYTES)).or_default();
+            same_length.entry(position.head).or_default().push((name.clone(), position.clone()));
+        }
+        Self { by_head }
+    }
+
+    /// Takes out the name of the position that [describes](FilePosition::describes) a file, if one does.
+    pub fn take_name_of(&mut self, path: &Path, framing: Framing) -> Option<String> {
+        if self.by_head.is_empty() {
+            return None;
+        }
+        let head = read_range(path, framing, 0, HEAD_BYTES).ok()?;
+        // Of two that fit, the one that has read more is the file's own, and the other only starts as it does.
+        for (&length, by_hash) in self.by_head.range_mut(..=head.len() as u64).rev() {
+            if let Some(lost) = by_hash.get_mut(&hash_of_head(&head, length))
+                && let Some(index) = lost.iter().position(|(_, position)| position.has_last_line(path, framing))
+            {
+                return Some(lost.remove(index).0);
+            }
+        }
+        None
     }
 }
 
