@@ -16,6 +16,8 @@ use arrow::{
 
 /// The most rows that a spout or a step should put in one chunk.
 pub(crate) const CHUNK_ROWS: usize = 8192;
+/// A step that repeats or makes large rows ends a chunk at about this size, since only then is its memory counted.
+pub(crate) const CHUNK_BYTES: usize = 2 << 20;
 
 /// A *chunk* is a run of one batch's rows, held as one Arrow array for each field. Steps take and emit chunks.
 ///
@@ -180,6 +182,11 @@ impl Chunk {
     }
 
     /// The bytes that the chunk holds, for the memory budget.
+    /// No row takes more bytes than this, as far as its values can be large.
+    pub fn widest_row(&self) -> usize {
+        self.columns.iter().map(widest_value).sum()
+    }
+
     pub fn memory(&self) -> usize {
         let mut bytes = self.columns.iter().map(|array| array.get_array_memory_size()).sum();
         if let Some(places) = &self.places {
@@ -189,6 +196,19 @@ impl Chunk {
             bytes += 2 * size_of::<i64>() * self.rows;
         }
         bytes
+    }
+}
+
+fn widest_value(array: &ArrayRef) -> usize {
+    let longest = |offsets: &[i32]| offsets.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0) as usize;
+    if let Some(texts) = array.as_string_opt::<i32>() {
+        longest(texts.value_offsets())
+    } else if let Some(bytes) = array.as_binary_opt::<i32>() {
+        longest(bytes.value_offsets())
+    } else if let Some(lists) = array.as_list_opt::<i32>() {
+        longest(lists.value_offsets()).saturating_mul(widest_value(lists.values())).min(array.get_array_memory_size())
+    } else {
+        size_of::<i128>()
     }
 }
 
@@ -205,6 +225,12 @@ impl ChunkBuilder {
 
     pub fn len(&self) -> usize {
         self.rows
+    }
+
+    /// About how many bytes its texts and lists take.
+    #[inline]
+    pub fn variable_bytes(&self) -> usize {
+        self.columns.iter().map(ColumnBuilder::variable_bytes).sum()
     }
 
     /// Appends a row, which must have a value for each field. After an error, the builder must not be used again.

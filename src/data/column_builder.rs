@@ -68,6 +68,16 @@ impl ColumnBuilder {
         self.rows
     }
 
+    /// About how many bytes the column takes besides the slots of its rows.
+    #[inline]
+    pub fn variable_bytes(&self) -> usize {
+        match &self.values {
+            Values::Bytes { bytes, .. } => bytes.len(),
+            Values::List { items, .. } => items.len() * size_of::<i64>() + items.variable_bytes(),
+            _ => 0,
+        }
+    }
+
     /// The last value of a column of integers or timestamps. A null is 0.
     pub fn last_int(&self) -> Option<i64> {
         if let Values::Int(values) = &self.values { values.last().copied() } else { None }

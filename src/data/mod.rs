@@ -19,7 +19,7 @@ mod types;
 mod value;
 
 pub(crate) use arena::Arena;
-pub(crate) use chunk::{CHUNK_ROWS, Chunk, ChunkBuilder};
+pub(crate) use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk, ChunkBuilder};
 pub use collector::Collector;
 pub(crate) use column::Column;
 pub(crate) use column_builder::ColumnBuilder;

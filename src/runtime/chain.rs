@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     base::{Error, ErrorKind, Result, panicked},
-    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Stamp, Value},
+    data::{CHUNK_BYTES, CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Stamp, Value},
     expr::Expression,
     format::{BadRecord, JsonEncoder},
 };
@@ -124,10 +124,21 @@ impl Output<'_> {
 
     /// Emits each row of `appended` after the fields of its parent, which is a row of `chunk`.
     pub fn emit_appended(&mut self, chunk: &Chunk, appended: Chunk, parents: &[u32]) -> Result<()> {
-        for (appended, parents) in appended.split(CHUNK_ROWS)?.into_iter().zip(parents.chunks(CHUNK_ROWS)) {
+        let rows = rows_a_chunk(chunk.widest_row());
+        for (appended, parents) in appended.split(rows)?.into_iter().zip(parents.chunks(rows)) {
             let mut rows = chunk.take(&parents.to_vec().into())?;
             rows.columns.extend(appended.columns);
             self.emit(rows)?;
+        }
+        Ok(())
+    }
+
+    /// Emits each row of `chunk` with the fields of the row of `found` that it picks. `widest` is that of `found`.
+    pub fn emit_picked(&mut self, chunk: Chunk, found: &Chunk, widest: usize, picks: &[u32]) -> Result<()> {
+        let rows = rows_a_chunk(widest);
+        for (mut part, picks) in chunk.split(rows)?.into_iter().zip(picks.chunks(rows)) {
+            part.columns.extend(found.take(&picks.to_vec().into())?.columns);
+            self.emit(part)?;
         }
         Ok(())
     }
@@ -177,6 +188,11 @@ impl Output<'_> {
     }
 }
 
+/// How many rows a chunk may have, if each may be a copy of one of so many bytes.
+fn rows_a_chunk(widest_row: usize) -> usize {
+    (CHUNK_BYTES / widest_row.max(1)).clamp(1, CHUNK_ROWS)
+}
+
 /// Gathers rows that are made one at a time, and emits them a chunk at a time.
 pub(crate) struct RowEmitter {
     fields: Fields,
@@ -202,7 +218,7 @@ impl RowEmitter {
             self.times.push(stamp.time);
             self.watermarks.push(stamp.watermark);
         }
-        if self.builder.len() >= CHUNK_ROWS {
+        if self.builder.len() >= CHUNK_ROWS || self.builder.variable_bytes() >= CHUNK_BYTES {
             self.flush(out)?;
         }
         Ok(())

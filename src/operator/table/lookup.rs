@@ -45,7 +45,12 @@ impl LookupPlan {
         reader: &mut RowReader,
         out: &mut Output<'_>,
     ) -> Result<()> {
+        // The rows are about as large as their cells. That is counted before they are made.
+        let mut held = HeldMemory::new(&out.task.batch.memory);
+        held.add((0..cells.len()).filter_map(|cell| cells.value(cell)).map(<[u8]>::len).sum())?;
         let found = self.decode(cells, key_of, reader)?;
+        held.set(found.memory())?;
+        let widest = found.widest_row();
         let row_of_nulls = cells.len() as u32;
         let is_hit = |&cell: &u32| cell != NO_KEY && cells.value(cell as usize).is_some();
         for GroupedChunk { mut chunk, groups: mut picks } in input {
@@ -61,8 +66,7 @@ impl LookupPlan {
             for pick in &mut picks {
                 *pick = row_of_nulls.min(*pick);
             }
-            chunk.columns.extend(found.take(&picks.into())?.columns);
-            out.emit(chunk)?;
+            out.emit_picked(chunk, &found, widest, &picks)?;
         }
         Ok(())
     }
@@ -108,8 +112,8 @@ pub(super) struct Lookup {
     held: HeldMemory,
 }
 
-/// About what it takes to read one key.
-const BYTES_A_KEY: usize = 8 * size_of::<Key>();
+/// About what it takes to know one key.
+const BYTES_A_KEY: usize = 2 * size_of::<Key>();
 
 impl Lookup {
     pub fn new(plan: &Arc<LookupPlan>, batch: &Batch) -> Self {
