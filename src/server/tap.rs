@@ -3,8 +3,8 @@
 //! A tap is a sample. Rows beyond its rate are dropped, so a slow reader never holds up the job.
 
 use crate::{
-    data::{Chunk, Fields},
-    engine::Monitor,
+    data::Fields,
+    engine::{Monitor, Sample},
     format::JsonEncoder,
 };
 use axum::body::Body;
@@ -19,7 +19,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const WAITING_BATCHES: usize = 16;
 
 struct Tap {
-    batches: Receiver<Vec<Chunk>>,
+    batches: Receiver<Sample>,
     fields: Fields,
     rate: usize,
     second_began: Instant,
@@ -43,7 +43,7 @@ impl Tap {
         let encoder = JsonEncoder::new(&self.fields, false);
         let mut lines = Vec::new();
         while lines.is_empty() {
-            let chunks = self.batches.recv().await?;
+            let chunks = self.batches.recv().await?.chunks;
             if self.second_began.elapsed() >= SECOND {
                 self.second_began = Instant::now();
                 self.rows_left = self.rate;

@@ -18,3 +18,4 @@ pub(super) use metrics::PhaseTimes;
 pub(crate) use metrics::catalogue;
 pub(crate) use shard::Monitor;
 pub(crate) use status::{Phase, Status};
+pub(crate) use taps::Sample;
