@@ -25,7 +25,6 @@ use std::{
 
 /// A store that is so many changes behind is not rolled forward in memory, but rebuilt on disk.
 const MOST_IN_MEMORY: u64 = 3_000_000;
-const STORE_MEMORY: usize = 64 << 20;
 
 /// A commit reaches readers a moment after its owner hears of it. So a store that seems to be ahead of the ledger is
 /// given so many more looks at the ledger, with a pause before each.
@@ -36,6 +35,8 @@ const LOOK_PAUSE: Duration = Duration::from_millis(50);
 pub(crate) struct Inspector {
     pub plan: Arc<Plan>,
     pub store_path: PathBuf,
+    /// What each store that it opens may take.
+    pub store_memory: usize,
     pub backlog: Backlog,
     /// `None` for the local ledger.
     pub ledger: Option<KafkaLedger>,
@@ -149,7 +150,7 @@ impl Inspector {
     }
 
     async fn read_store(&self) -> Result<(OverlayStore, Stored)> {
-        let store = match RocksStore::open_read_only(&self.store_path, STORE_MEMORY)? {
+        let store = match RocksStore::open_read_only(&self.store_path, self.store_memory)? {
             Some(store) => OverlayStore::over(store.snapshot().await?),
             None => OverlayStore::default(),
         };
@@ -188,7 +189,7 @@ impl Inspector {
         }
 
         let rebuilt =
-            if must_rebuild || need == Need::Both { Some(RocksStore::open(scratch, STORE_MEMORY)?) } else { None };
+            if must_rebuild || need == Need::Both { Some(RocksStore::open(scratch, self.store_memory)?) } else { None };
         let rebuilder = rebuilt.as_ref().map(|store| Restorer { store, ..restorer });
         let mut stores = Vec::new();
         if !must_rebuild {

@@ -36,6 +36,8 @@ use std::sync::Arc;
 
 /// The most rows in one answer of `/v1/state`. `tine state dump` has no limit.
 const MAX_ROWS: usize = 1000;
+/// Large rows end such an answer earlier, since it is held in memory.
+const MAX_ROWS_BYTES: usize = 8 << 20;
 
 /// What every handler is given.
 struct Shared {
@@ -198,6 +200,7 @@ async fn state(
     let key = key_prefix(state, &parameters).map_err(Refusal::bad_request)?;
     let mut query = Query::new(state, &key).map_err(Refusal::bad_request)?;
     query.limit = MAX_ROWS;
+    query.max_bytes = MAX_ROWS_BYTES;
     let view = shared.owners.view().await?;
     let committed = view.committed();
     // The answer is written by hand, since a JSON library would take decimals through floats.

@@ -104,7 +104,13 @@ impl Daemon {
             None
         };
         let store_path = DataFolder::store_path(&self.settings.data_dir, &plan.name, shard.index);
-        Ok(Inspector { plan, store_path, backlog: self.backlog.of_shard(shard.index), ledger })
+        Ok(Inspector {
+            plan,
+            store_path,
+            store_memory: self.cluster.memory.store,
+            backlog: self.backlog.of_shard(shard.index),
+            ledger,
+        })
     }
 }
 

@@ -24,6 +24,8 @@ pub(crate) struct Query {
     pub with_cells: bool,
     /// The most rows to give.
     pub limit: usize,
+    /// No row follows once those before have so many bytes.
+    pub max_bytes: usize,
 }
 
 impl Query {
@@ -48,7 +50,7 @@ impl Query {
         for (field, text) in state.key.iter().zip(key) {
             encode_key_field(&mut prefix, field, text)?;
         }
-        Ok(Self { state: state.clone(), prefix, with_cells: false, limit: usize::MAX })
+        Ok(Self { state: state.clone(), prefix, with_cells: false, limit: usize::MAX, max_bytes: usize::MAX })
     }
 }
 
@@ -67,24 +69,26 @@ fn encode_key_field(out: &mut Vec<u8>, field: &Field, text: &str) -> Result<()> 
 }
 
 impl Committed {
-    /// Hands `each` the rows in key order, as JSON objects. Gives whether there were more than the query's limit.
+    /// Hands `each` the rows in key order, as JSON objects. Gives whether there were more than the query's limits.
     pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
         let mut writer = RowWriter::new(query, &self.manifest)?;
         let prefix = writer.reader.cells.cell(&query.prefix[..]);
         let mut pages = Pages::new(&*self.snapshot, &prefix, PAGE_CELLS);
         let mut rows_left = query.limit;
+        let mut bytes = 0;
         let mut json = Vec::new();
         while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
                 let cell = Cell::decode(stored)?;
                 let Some(value) = cell.value else { continue };
                 let Some(row) = writer.reader.read_scanned(&*self.snapshot, key, value).await? else { continue };
-                if rows_left == 0 {
+                if rows_left == 0 || bytes >= query.max_bytes {
                     return Ok(true);
                 }
                 rows_left -= 1;
                 json.clear();
                 writer.write(&mut json, row, cell)?;
+                bytes += json.len();
                 each(&json)?;
             }
         }
