@@ -6,7 +6,7 @@ use crate::{
     data::{Chunk, Fields, Origin, Type},
     expr::{Expression, Scope},
     format::{Decoder, Format, JsonEncoder, Records},
-    kafka::{Admin, Event, GroupOffset, Reader},
+    kafka::{Admin, Event, FetchLimits, GroupOffset, Reader},
     server::Settings,
 };
 use std::{hint::black_box, time::Duration};
@@ -15,7 +15,8 @@ use std::{hint::black_box, time::Duration};
 pub fn read_topic(settings: &Settings, topic: &str) -> Result<u64> {
     let cluster = settings.cluster()?;
     let found = Admin::new(&cluster)?.topic(topic)?.ok_or_else(|| Error::failed(format!("no topic {topic}")))?;
-    let reader = Reader::new(&cluster, "bare-reader", cluster.memory.fetch, Duration::from_millis(100))?;
+    let reader =
+        Reader::new(&cluster, "bare-reader", FetchLimits::large(cluster.memory.fetch), Duration::from_millis(100))?;
     let start = |partition| GroupOffset { topic: topic.into(), partition, offset: 0 };
     reader.assign(&(0..found.partitions as i32).map(start).collect::<Vec<_>>())?;
     let mut records = 0;

@@ -5,6 +5,7 @@
 
 use super::{
     config::Cluster,
+    fetch_size::FetchLimits,
     reader::{GroupOffset, Reader},
 };
 use crate::base::{Error, Result};
@@ -19,7 +20,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// The first offset after the damaged batch that starts at `damage`.
 pub(crate) fn offset_after(cluster: &Cluster, group: &str, damage: &GroupOffset) -> Result<i64> {
     // A reader is of no more use after an error, so each step has a new one.
-    let new_reader = || Reader::new(cluster, group, 0, POLL);
+    let new_reader = || Reader::new(cluster, group, FetchLimits::large(0), POLL);
     let mut inside = damage.offset;
     let mut after = new_reader()?.offsets(&damage.topic, &[damage.partition], Offset::End)?[0].unwrap_or(0);
     while after - inside > 1 {

@@ -154,7 +154,15 @@ impl Message<'_> {
     }
 }
 
-/// Hands up to `limit` messages to `each`, waiting for them until `timeout`. Gives how many came.
+/// What came of one call of [`consume_batch`].
+#[derive(Default)]
+pub(super) struct Consumed {
+    pub count: usize,
+    /// How many messages were left in the queue.
+    pub queued: usize,
+}
+
+/// Hands up to `limit` messages to `each`, waiting for them until `timeout`.
 ///
 /// This is twice as fast as polling for each message.
 pub(super) fn consume_batch<C: ConsumerContext>(
@@ -162,33 +170,35 @@ pub(super) fn consume_batch<C: ConsumerContext>(
     limit: usize,
     timeout: Duration,
     mut each: impl FnMut(&Message<'_>),
-) -> usize {
+) -> Consumed {
     let mut slots = [ptr::null_mut(); MAX_BATCH_MESSAGES];
-    let count = take_messages(consumer.client(), &mut slots[..limit.min(MAX_BATCH_MESSAGES)], timeout);
-    for &pointer in &slots[..count] {
+    let consumed = take_messages(consumer.client(), &mut slots[..limit.min(MAX_BATCH_MESSAGES)], timeout);
+    for &pointer in &slots[..consumed.count] {
         // SAFETY: each filled slot holds a message that is now ours to destroy.
         let message = unsafe { Owned::new(pointer, c::rd_kafka_message_destroy) };
         // SAFETY: the message is alive, and the borrow ends before `message` is dropped.
         each(&Message { raw: unsafe { &*message.pointer } });
     }
-    count
+    consumed
 }
 
-/// Fills the first of `slots` with messages from a consumer's queue, and gives how many. The caller destroys them.
+/// Fills the first of `slots` with messages from a consumer's queue. The caller destroys them.
 fn take_messages<C: ClientContext>(
     client: &Client<C>,
     slots: &mut [*mut c::rd_kafka_message_t],
     timeout: Duration,
-) -> usize {
+) -> Consumed {
     // SAFETY: the call gives null or a new reference to the queue, and the client outlives that.
     let queue = unsafe { Owned::new(c::rd_kafka_queue_get_consumer(client.native_ptr()), c::rd_kafka_queue_destroy) };
     if queue.pointer.is_null() {
-        return 0;
+        return Consumed::default();
     }
     // SAFETY: librdkafka fills no more slots than it is told there are.
     let count =
         unsafe { c::rd_kafka_consume_batch_queue(queue.pointer, millis(timeout), slots.as_mut_ptr(), slots.len()) };
-    usize::try_from(count).unwrap_or(0)
+    // SAFETY: the queue is alive.
+    let queued = unsafe { c::rd_kafka_queue_length(queue.pointer) };
+    Consumed { count: usize::try_from(count).unwrap_or(0), queued }
 }
 
 /// A partition's end as of the last fetch. It asks no broker.

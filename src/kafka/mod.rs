@@ -14,6 +14,7 @@ mod classify;
 mod config;
 pub(crate) mod damage;
 mod detached;
+mod fetch_size;
 #[allow(unsafe_code)]
 mod ffi;
 mod limits;
@@ -26,6 +27,7 @@ mod writer;
 
 pub(crate) use admin::{Admin, Creation, Replication, Topic, missing_topic};
 pub(crate) use config::Cluster;
+pub(crate) use fetch_size::{FetchLimits, FetchSize};
 pub(crate) use ffi::{Event, Message, PartitionToken};
 pub(crate) use limits::{Limits, MAX_TOPIC_NAME, RecordLimits, USUAL_BYTES};
 pub(crate) use member::Member;

@@ -8,7 +8,8 @@ use super::{
     classify::{classify, classify_code},
     config::{Cluster, Listener},
     detached::Detached,
-    ffi::{self, Event, Message},
+    fetch_size::{FetchLimits, FetchSize, QueueWatch},
+    ffi::{self, Consumed, Event, Message},
 };
 use crate::base::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -23,9 +24,6 @@ use std::{
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
-
-/// What librdkafka allocates for each fetched record, besides its bytes.
-const RECORD_OVERHEAD: usize = 400;
 
 /// The least time between two warnings of errors that librdkafka retries.
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
@@ -43,14 +41,26 @@ pub(crate) struct Reader {
     client: Detached<BaseConsumer<Listener>>,
     /// The start of the record batch that failed its checksum, once one has.
     damage: OnceLock<GroupOffset>,
+    limits: FetchLimits,
+    watch: Mutex<QueueWatch>,
 }
 
 impl Reader {
-    /// `memory` bounds the queue of fetched records. A broker holds an empty fetch for `idle_wait`.
-    pub fn new(cluster: &Cluster, group: &str, memory: usize, idle_wait: Duration) -> Result<Self> {
-        let config = reader_config(cluster, group, memory, idle_wait);
+    /// A broker holds an empty fetch for `idle_wait`.
+    pub fn new(cluster: &Cluster, group: &str, limits: FetchLimits, idle_wait: Duration) -> Result<Self> {
+        let config = reader_config(cluster, group, limits, idle_wait);
         let client = cluster.create(&config, Listener::default())?;
-        Ok(Self { client: Detached::new(client), damage: OnceLock::new() })
+        Ok(Self { client: Detached::new(client), damage: OnceLock::new(), limits, watch: Mutex::default() })
+    }
+
+    /// The size of fetches that a new reader should have in this one's place. `None` if this one's suits its records.
+    pub fn better_fetch_size(&self) -> Option<FetchSize> {
+        self.watch.lock().better_size(self.limits)
+    }
+
+    /// About how many records have so many bytes, by those that were read.
+    pub fn records_in(&self, bytes: usize) -> usize {
+        self.watch.lock().records_in(bytes)
     }
 
     /// Adds partitions, each to be read from its offset.
@@ -72,7 +82,9 @@ impl Reader {
     /// nothing that came after the error.
     pub fn read(&self, limit: usize, timeout: Duration, mut each: impl FnMut(&Message<'_>)) -> Result<usize> {
         let mut failure = None;
-        let count = ffi::consume_batch(&self.client, limit, timeout, |message| {
+        let mut bytes = 0;
+        let Consumed { count, queued } = ffi::consume_batch(&self.client, limit, timeout, |message| {
+            bytes += message.payload().map_or(0, <[u8]>::len);
             if failure.is_some() {
                 return;
             }
@@ -82,6 +94,7 @@ impl Reader {
                 Event::Error(code) => failure = fetch_failure(message, code),
             }
         });
+        self.watch.lock().note(count, bytes, queued, self.limits);
         match failure {
             Some(error) => Err(error),
             None => Ok(count),
@@ -126,12 +139,10 @@ impl Reader {
     }
 }
 
-fn reader_config(cluster: &Cluster, group: &str, memory: usize, idle_wait: Duration) -> ClientConfig {
-    // A short queue is still in the processor's cache when it is read.
-    let queued_records = (memory / 4 / RECORD_OVERHEAD).clamp(1000, 12_000).to_string();
-    let queued_kbytes = ((memory / 4) >> 10).clamp(256, 1 << 20).to_string();
-    // The queue is checked before a fetch, so it can overflow by one fetch, however far that decompresses.
-    let fetch_bytes = (memory / 64).clamp(64 << 10, 8 << 20).to_string();
+fn reader_config(cluster: &Cluster, group: &str, limits: FetchLimits, idle_wait: Duration) -> ClientConfig {
+    let queued_records = limits.queued_records().to_string();
+    let queued_kbytes = (limits.queued_bytes() >> 10).to_string();
+    let fetch_bytes = limits.fetch_bytes().to_string();
     // librdkafka refuses a fetch size below `message.max.bytes`, so the user's setting of that holds for both.
     let fetch_bytes = cluster.properties.get("message.max.bytes").unwrap_or(&fetch_bytes);
     let idle_wait_ms = idle_wait.as_millis().to_string();

@@ -2,6 +2,7 @@
 
 use super::{
     admin::{Admin, missing_topic},
+    fetch_size::FetchLimits,
     ffi::Event,
     reader::{GroupOffset, Reader},
 };
@@ -35,7 +36,7 @@ pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> R
             covers_whole_topic &= offset == first;
             starts.push(GroupOffset { topic: topic.into(), partition, offset });
         }
-        let reader = Reader::new(&admin.cluster, group, MAX_BYTES, Duration::from_millis(50))?;
+        let reader = Reader::new(&admin.cluster, group, FetchLimits::large(MAX_BYTES), Duration::from_millis(50))?;
         let payloads = read_payloads(reader, &starts, count, deadline)?;
         if !payloads.is_empty() {
             return Ok(payloads);

@@ -5,7 +5,7 @@
 use super::scan::Scan;
 use crate::{
     base::{Result, Shard},
-    kafka::{Admin, GroupOffset, Reader, Writer},
+    kafka::{Admin, FetchLimits, GroupOffset, Reader, Writer},
 };
 use parking_lot::Mutex;
 use rdkafka::Offset;
@@ -50,13 +50,13 @@ impl Partition {
     /// A reader that is assigned to nothing yet.
     pub fn reader(&self) -> Result<Reader> {
         let cluster = &self.admin.cluster;
-        Reader::new(cluster, &self.name, cluster.memory.fetch, Duration::from_millis(10))
+        Reader::new(cluster, &self.name, FetchLimits::large(cluster.memory.fetch), Duration::from_millis(10))
     }
 
     /// A reader of this shard's partition of `topic`. A broker holds its empty fetches for `idle_wait`.
     pub fn reader_from(&self, topic: &Arc<str>, offset: i64, idle_wait: Duration) -> Result<Reader> {
         let cluster = &self.admin.cluster;
-        let reader = Reader::new(cluster, &self.name, cluster.memory.fetch, idle_wait)?;
+        let reader = Reader::new(cluster, &self.name, FetchLimits::large(cluster.memory.fetch), idle_wait)?;
         reader.assign(&[GroupOffset { topic: topic.clone(), partition: self.shard.partition(), offset }])?;
         Ok(reader)
     }

@@ -44,7 +44,7 @@ impl Scan {
                     self.topic, self.partition
                 )));
             }
-            let outcome = self.reader.read(usize::MAX, Duration::from_millis(5), |message| {
+            let outcome = self.reader.read(self.reader.records_in(PAGE_BYTES), Duration::from_millis(5), |message| {
                 let is_record = matches!(message.event(), Event::Record);
                 if is_record && offsets.contains(&message.offset()) {
                     each(message);
@@ -109,7 +109,7 @@ impl Follower {
         let deadline = Instant::now() + TAIL_WAIT;
         while page.memory() < PAGE_BYTES && Instant::now() < deadline && !(self.is_at_end && page.memory() > 0) {
             // A read waits until it has as many records as it asks for, so at the end it asks for one.
-            let limit = if self.is_at_end { 1 } else { usize::MAX };
+            let limit = if self.is_at_end { 1 } else { self.reader.records_in(PAGE_BYTES) };
             let wait = if self.is_at_end { TAIL_WAIT } else { Duration::from_millis(5) };
             self.reader.read(limit, wait, |message| {
                 self.is_at_end = matches!(message.event(), Event::End);

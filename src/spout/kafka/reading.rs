@@ -17,7 +17,7 @@ use crate::{
     base::{Error, ErrorKind, Result},
     data::{Origin, millis},
     format::Decoder,
-    kafka::{GroupOffset, Reader},
+    kafka::{FetchLimits, FetchSize, GroupOffset, Reader},
     spout::{Cut, CutRequest, Environment, Moved, Replay, ResetTarget, Start, Supply, offloaded::BlockingSpout},
     state::Position,
 };
@@ -51,8 +51,9 @@ pub(super) struct OpenKafkaSpout {
     deferred_failure: Option<Error>,
 }
 
-fn new_reader(environment: &Environment) -> Result<Reader> {
-    Reader::new(&environment.cluster, &environment.group, environment.fetch_memory, FETCH_WAIT)
+fn new_reader(environment: &Environment, size: FetchSize) -> Result<Reader> {
+    let limits = FetchLimits { memory: environment.fetch_memory, size };
+    Reader::new(&environment.cluster, &environment.group, limits, FETCH_WAIT)
 }
 
 impl BlockingSpout for OpenKafkaSpout {
@@ -73,10 +74,16 @@ impl BlockingSpout for OpenKafkaSpout {
             return Err(error);
         }
         let timer = CutTimer::start(request, Instant::now());
+        if let Some(size) = self.reader.better_fetch_size() {
+            // librdkafka can't change the size of a client's fetches.
+            tracing::debug!("Reading on with fetches that are {size:?}");
+            self.reader = new_reader(&self.environment, size)?;
+            self.is_assigned = false;
+        }
         if !self.is_assigned {
             self.is_assigned = true;
-            let offsets: Vec<_> = self.partitions.all.iter().map(Partition::group_offset).collect();
-            self.reader.assign(&offsets)?;
+            let fetched = self.partitions.all.iter().filter(|partition| !partition.is_paused);
+            self.reader.assign(&fetched.map(Partition::group_offset).collect::<Vec<_>>())?;
         }
         self.pause(&request.paused)?;
         self.partitions.ahead.time_ms = request.time_ms;
@@ -101,7 +108,7 @@ impl BlockingSpout for OpenKafkaSpout {
             partition.stop = stop.copied().unwrap_or(partition.next);
         }
         // The replay has a reader of its own, since that will have fetched past the batch's end.
-        let reader = new_reader(&self.environment)?;
+        let reader = new_reader(&self.environment, FetchSize::Small)?;
         self.read_to_stops(&reader)?;
         for partition in &mut self.partitions.all {
             partition.stop = NO_STOP;
@@ -140,7 +147,7 @@ impl OpenKafkaSpout {
     pub fn open(name: String, options: &KafkaSpout, environment: Environment, decoder: Arc<Decoder>) -> Result<Self> {
         Ok(Self {
             start: options.start,
-            reader: new_reader(&environment)?,
+            reader: new_reader(&environment, FetchSize::Small)?,
             topics: Topics::open(name, options, &environment)?,
             environment,
             partitions: Partitions::new(decoder),
