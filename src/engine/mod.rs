@@ -30,7 +30,7 @@ pub(crate) use clock::{SystemClock, WallClock};
 pub(crate) use context::{Engine, Goal};
 #[cfg(test)]
 pub(crate) use monitor::catalogue;
-pub(crate) use monitor::{Backlog, Estimate, Monitor, Phase, Status, Work};
+pub(crate) use monitor::{Backlog, Estimate, Monitor, Phase, Sample, Status, Work};
 pub(crate) use ownership::{Ownership, SoleOwner};
 pub(crate) use query::{
     ARGS_LIMIT, Committed, MAX_ARGS_BYTES, Published, Queries, Query, Read, Scattered, ShardView, ShardViews,

@@ -2,6 +2,7 @@
 
 use super::{
     clock::{EventClock, TimerSpec},
+    probe::SampleSize,
     state::StateDef,
     timer::NextTimers,
 };
@@ -57,8 +58,8 @@ pub(crate) struct StreamBatch {
     pub calls: TaskTracker,
     /// What the job's output topics ask of a record.
     pub limits: Limits,
-    /// The streams that someone taps, and how many rows each task should keep of them.
-    pub tapped: BTreeMap<Arc<str>, usize>,
+    /// The streams that someone taps, and how much each task should keep of them.
+    pub tapped: BTreeMap<Arc<str>, SampleSize>,
 }
 
 /// The part of a state that one batch emits after the end of finite input.

@@ -54,7 +54,7 @@ pub(crate) use lookup_key::{LookupKey, NO_KEY};
 pub(crate) use on_error::ErrorPolicy;
 pub use on_error::OnError;
 pub(crate) use paged_map::MapEntry;
-pub(crate) use probe::Probe;
+pub(crate) use probe::{Probe, SampleSize};
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::{RowLimit, too_large};

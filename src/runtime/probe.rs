@@ -7,8 +7,12 @@ use super::{
 use crate::{base::Result, data::Chunk};
 use std::sync::Arc;
 
-/// The most that one task keeps of one stream. A tap must not make a batch fail, so the batch does not count it.
-const MAX_SAMPLE_BYTES: usize = 1 << 20;
+/// The most that one task keeps of a stream that is tapped.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SampleSize {
+    pub rows: usize,
+    pub bytes: usize,
+}
 
 /// A place between two steps of a stage. It is no step itself, so it changes neither stages nor results.
 #[derive(Clone)]
@@ -24,11 +28,11 @@ impl Probe {
         let Some(wanted) = batch.stream().tapped.get(&self.stream) else { return Ok(()) };
         let samples = effects.samples.entry(self.stream.clone()).or_default();
         let kept: usize = samples.iter().map(Chunk::len).sum();
-        let free_bytes = MAX_SAMPLE_BYTES.saturating_sub(samples.iter().map(Chunk::memory).sum());
-        if kept >= *wanted || free_bytes == 0 {
+        let free_bytes = wanted.bytes.saturating_sub(samples.iter().map(Chunk::memory).sum());
+        if kept >= wanted.rows || free_bytes == 0 {
             return Ok(());
         }
-        let rows = chunk.len().min(wanted - kept).min(free_bytes.div_ceil(chunk.widest_row().max(1)));
+        let rows = chunk.len().min(wanted.rows - kept).min(free_bytes.div_ceil(chunk.widest_row().max(1)));
         let evenly_spread = (0..rows).map(|row| (row * chunk.len() / rows) as u32);
         samples.push(chunk.take(&evenly_spread.collect())?);
         Ok(())

@@ -15,8 +15,6 @@ use tokio::{sync::mpsc::Receiver, time::Instant};
 pub(super) const DEFAULT_RATE: usize = 100;
 pub(super) const MAX_RATE: usize = 10_000;
 const SECOND: Duration = Duration::from_secs(1);
-/// How many batches may wait for the reader. They last a second at the default interval.
-const WAITING_BATCHES: usize = 16;
 
 struct Tap {
     batches: Receiver<Sample>,
@@ -29,7 +27,7 @@ struct Tap {
 
 /// A body that goes on until the reader or the daemon goes.
 pub(super) fn open(monitor: &Monitor, stream: &str, fields: Fields, rate: usize) -> Body {
-    let batches = monitor.taps.open(stream, rate, WAITING_BATCHES);
+    let batches = monitor.taps.open(stream, rate);
     let tap = Tap { batches, fields, rate, second_began: Instant::now(), rows_left: rate };
     Body::from_stream(futures::stream::unfold(tap, async |mut tap| {
         let lines = tap.next_lines().await?;

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::{Budget, Error, Result, Shard},
     data::{Chunk, Fields, micros, millis},
-    engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, SoleOwner, WallClock},
+    engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, Sample, SoleOwner, WallClock},
     format::{Extras, JsonEncoder},
     kafka::Cluster,
     logical::{LedgerKind, Options},
@@ -26,7 +26,7 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
-use tokio::sync::{Semaphore, mpsc::Receiver};
+use tokio::sync::mpsc::Receiver;
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -50,7 +50,7 @@ pub(super) struct Harness {
     clock: Arc<ManualClock>,
     monitor: Arc<Monitor>,
     /// The committed rows that have not been checked yet, of each stream that the case checks.
-    taps: BTreeMap<String, Receiver<Vec<Chunk>>>,
+    taps: BTreeMap<String, Receiver<Sample>>,
     /// `None` while the job is not running.
     engine_task: Option<AbortOnDropHandle<Result<()>>>,
     /// How far `advance` has taken event time, in microseconds.
@@ -68,7 +68,7 @@ impl Harness {
         let mut taps = BTreeMap::new();
         for name in tapped {
             // With no limit on its rate or its queue, a tap misses no row.
-            taps.insert(name.to_owned(), monitor.taps.open(name, usize::MAX, Semaphore::MAX_PERMITS));
+            taps.insert(name.to_owned(), monitor.taps.open_for_all(name));
         }
         let mut harness = Self {
             plan,
@@ -245,7 +245,7 @@ impl Harness {
         let fields = self.plan.stream(name)?;
         let tap = self.taps.get_mut(name).expect("each stream that the case checks has a tap");
         let mut chunks = Vec::new();
-        while let Ok(batch) = tap.try_recv() {
+        while let Ok(Sample { chunks: batch, .. }) = tap.try_recv() {
             chunks.extend(batch);
         }
         Ok(json_objects(fields, &chunks))

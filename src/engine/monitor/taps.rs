@@ -2,7 +2,7 @@
 //!
 //! A tap that does not keep up misses rows, and slows nothing.
 
-use crate::data::Chunk;
+use crate::{data::Chunk, runtime::SampleSize};
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc};
 use tokio::sync::{
@@ -12,6 +12,10 @@ use tokio::sync::{
 
 /// The most bytes of rows that wait in one tap. A larger batch is taken only while no other waits.
 const WAITING_BYTES: usize = 2 << 20;
+/// The most batches that wait in one tap. They last a second at the default interval.
+const WAITING_BATCHES: usize = 16;
+/// The most that one task keeps for a tap. A tap must not make a batch fail, so the batch does not count it.
+const TASK_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Taps {
@@ -20,8 +24,7 @@ pub(crate) struct Taps {
 
 struct Tap {
     stream: Arc<str>,
-    /// The most rows that the tap wants from each task of a batch.
-    rows: usize,
+    wants: SampleSize,
     batches: Sender<Sample>,
     /// A permit for each byte that may still wait.
     room: Arc<Semaphore>,
@@ -40,21 +43,32 @@ impl Tap {
 }
 
 impl Taps {
-    /// Opens a tap. It gets up to `rows` rows from each task of a batch, while fewer than `batches` batches wait in it.
-    pub fn open(&self, stream: &str, rows: usize, batches: usize) -> Receiver<Sample> {
+    /// Opens a tap that gets up to `rows` rows from each task of a batch, while it keeps up.
+    pub fn open(&self, stream: &str, rows: usize) -> Receiver<Sample> {
+        self.add(stream, SampleSize { rows, bytes: TASK_BYTES }, WAITING_BATCHES, WAITING_BYTES)
+    }
+
+    /// Opens a tap that misses no row.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `tine test` needs it"))]
+    pub fn open_for_all(&self, stream: &str) -> Receiver<Sample> {
+        let all = SampleSize { rows: usize::MAX, bytes: usize::MAX };
+        self.add(stream, all, Semaphore::MAX_PERMITS, Semaphore::MAX_PERMITS)
+    }
+
+    fn add(&self, stream: &str, wants: SampleSize, batches: usize, bytes: usize) -> Receiver<Sample> {
         let (sender, receiver) = mpsc::channel(batches);
         let mut taps = self.taps.lock();
         taps.retain(|tap| !tap.batches.is_closed());
-        taps.push(Tap { stream: stream.into(), rows, batches: sender, room: Arc::new(Semaphore::new(WAITING_BYTES)) });
+        taps.push(Tap { stream: stream.into(), wants, batches: sender, room: Arc::new(Semaphore::new(bytes)) });
         receiver
     }
 
-    /// How many rows of each stream the next batch should keep.
-    pub fn wanted(&self) -> BTreeMap<Arc<str>, usize> {
+    /// How much of each stream the next batch should keep.
+    pub fn wanted(&self) -> BTreeMap<Arc<str>, SampleSize> {
         let mut wanted = BTreeMap::new();
         for tap in self.taps.lock().iter().filter(|tap| tap.has_room()) {
-            let rows = wanted.entry(tap.stream.clone()).or_default();
-            *rows = tap.rows.max(*rows);
+            let size = wanted.entry(tap.stream.clone()).or_insert(tap.wants);
+            *size = tap.wants.max(*size);
         }
         wanted
     }
