@@ -1,6 +1,9 @@
 //! Finds a partition's last checkpoint.
 
-use super::partition::Partition;
+use super::{
+    partition::Partition,
+    patch::{PATCH_KEY, Patch},
+};
 use crate::{
     base::{Error, ErrorKind, Result},
     kafka::damage,
@@ -8,13 +11,41 @@ use crate::{
     state::{Checkpoint, journal::LEDGER_KEY},
 };
 use rdkafka::Offset;
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 /// A committed record of the ledger.
 struct Record {
     offset: i64,
-    /// The payload, if the record is a checkpoint.
-    checkpoint: Option<Vec<u8>>,
+    content: Content,
+}
+
+enum Content {
+    Checkpoint(Vec<u8>),
+    Patch(Vec<u8>),
+    Other,
+}
+
+/// Makes whole checkpoints of the patches that a follower of the ledger meets.
+pub(super) struct Checkpoints {
+    partition: Arc<Partition>,
+    /// The offset and the bytes of the last base that was needed.
+    base: Option<(i64, Vec<u8>)>,
+}
+
+impl Checkpoints {
+    pub fn new(partition: Arc<Partition>) -> Self {
+        Self { partition, base: None }
+    }
+
+    pub fn whole(&mut self, patch: &[u8]) -> Result<Vec<u8>> {
+        let patch = Patch::decode(patch)?;
+        let base = match self.base.take() {
+            Some((offset, base)) if offset == patch.base => base,
+            _ => self.partition.base_at(patch.base)?,
+        };
+        let (_, base) = self.base.insert((patch.base, base));
+        patch.apply(base)
+    }
 }
 
 impl Partition {
@@ -33,12 +64,13 @@ impl Partition {
                     end = start;
                     step *= 64;
                 }
-                Some(Record { offset, checkpoint: Some(bytes) }) => {
-                    return match Checkpoint::decode(&bytes) {
-                        Ok(checkpoint) => Ok(Some(Head { checkpoint, offset: offset + 1 })),
-                        Err(error) if error.kind() == ErrorKind::Damaged => Err(self.foreign_record(offset)),
-                        Err(error) => Err(error),
-                    };
+                Some(Record { offset, content: Content::Checkpoint(bytes) }) => return self.head_at(offset, Ok(bytes)),
+                Some(Record { offset, content: Content::Patch(bytes) }) => {
+                    let whole = Patch::decode(&bytes).and_then(|patch| {
+                        let base = self.base_at(patch.base)?;
+                        patch.apply(&base)
+                    });
+                    return self.head_at(offset, whole);
                 }
                 // Compaction took the checkpoint, so a later one has been committed since the end was looked up.
                 Some(_) if self.true_end()? > end => {
@@ -50,6 +82,25 @@ impl Partition {
         Ok(None)
     }
 
+    fn head_at(&self, offset: i64, checkpoint: Result<Vec<u8>>) -> Result<Option<Head>> {
+        match checkpoint.and_then(|bytes| Checkpoint::decode(&bytes)) {
+            Ok(checkpoint) => Ok(Some(Head { checkpoint, offset: offset + 1 })),
+            Err(error) if error.kind() == ErrorKind::Damaged => Err(self.foreign_record(offset)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The whole checkpoint that a patch refers to.
+    fn base_at(&self, offset: i64) -> Result<Vec<u8>> {
+        match self.last_record(offset..offset + 1)? {
+            Some(Record { content: Content::Checkpoint(bytes), .. }) => Ok(bytes),
+            _ => Err(Error::unavailable(format!(
+                "the ledger has moved while it was read, or has lost its checkpoint at offset {offset}. If this lasts: {}",
+                self.start_afresh()
+            ))),
+        }
+    }
+
     /// The last committed record in a range. Damaged records matter only if no whole one follows them.
     fn last_record(&self, mut offsets: Range<i64>) -> Result<Option<Record>> {
         let mut damaged = None;
@@ -57,11 +108,12 @@ impl Partition {
             let mut scan = self.scan(offsets.clone())?;
             let mut last = None;
             let outcome = scan.read_all(|message| {
-                let checkpoint = match (message.key(), message.payload()) {
-                    (Some(LEDGER_KEY), Some(payload)) => Some(payload.to_vec()),
-                    _ => None,
+                let content = match (message.key(), message.payload()) {
+                    (Some(LEDGER_KEY), Some(payload)) => Content::Checkpoint(payload.to_vec()),
+                    (Some(PATCH_KEY), Some(payload)) => Content::Patch(payload.to_vec()),
+                    _ => Content::Other,
                 };
-                last = Some(Record { offset: message.offset(), checkpoint });
+                last = Some(Record { offset: message.offset(), content });
             });
             match (outcome, scan.reader.damage()) {
                 (Ok(()), _) if last.is_some() => return Ok(last),

@@ -1,6 +1,7 @@
 //! The [`Ledger`] over Kafka. It hands each blocking call of a [`Partition`] to a thread of its own.
 
 use super::{
+    head::Checkpoints,
     inbox::KafkaInbox,
     partition::Partition,
     scan::{Follower, Scan, TAIL_WAIT},
@@ -50,6 +51,7 @@ impl KafkaLedger {
             sink_topics,
             writer: Mutex::default(),
             known_end: AtomicI64::new(0),
+            base: Mutex::default(),
         };
         Ok(Self { partition: Arc::new(partition) })
     }
@@ -130,8 +132,10 @@ impl Ledger for KafkaLedger {
     }
 
     async fn tail(&self, from: i64) -> Result<BoxStream<'static, Result<Tail>>> {
+        let owner = self.partition.clone();
         let follow = move |partition: &Partition| {
             Ok(Follower {
+                checkpoints: Checkpoints::new(owner),
                 reader: partition.reader_from(&partition.topic, from, TAIL_WAIT)?,
                 topic: CString::new(&*partition.topic).unwrap_or_default(),
                 partition: partition.shard.partition(),
@@ -171,9 +175,7 @@ impl Ledger for KafkaLedger {
     }
 
     async fn commit(&self, checkpoint: Checkpoint) -> Result<i64> {
-        let mut payload = Vec::new();
-        checkpoint.encode(&mut payload);
-        self.call(move |partition| partition.commit(&payload)).await
+        self.call(move |partition| partition.commit(&checkpoint)).await
     }
 
     fn partition(&self, shard: u32) -> Result<Box<dyn Ledger>> {

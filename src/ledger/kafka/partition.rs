@@ -2,7 +2,7 @@
 //!
 //! `head.rs`, `topics.rs` and `transactions.rs` each add the methods for their own job.
 
-use super::scan::Scan;
+use super::{patch::Base, scan::Scan};
 use crate::{
     base::{Result, Shard},
     kafka::{Admin, FetchLimits, GroupOffset, Reader, Writer},
@@ -30,6 +30,8 @@ pub(super) struct Partition {
     pub writer: Mutex<Option<Writer>>,
     /// The partition is known to reach this offset. If it ends earlier, it was made again or cut back.
     pub known_end: AtomicI64,
+    /// The whole checkpoint that the present producer's patches refer to.
+    pub base: Mutex<Option<Base>>,
 }
 
 impl Partition {
@@ -44,6 +46,7 @@ impl Partition {
             sink_topics: self.sink_topics.clone(),
             writer: Mutex::default(),
             known_end: AtomicI64::new(0),
+            base: Mutex::default(),
         }
     }
 

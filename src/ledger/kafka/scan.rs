@@ -1,10 +1,11 @@
 //! Reads a partition of the ledger: a range of it, or on and on.
 
+use super::{head::Checkpoints, patch::PATCH_KEY};
 use crate::{
     base::{Error, Result},
     kafka::{Event, Message, Reader},
     ledger::Tail,
-    state::WriteBatch,
+    state::{WriteBatch, journal::LEDGER_KEY},
 };
 use std::{
     ffi::CString,
@@ -93,6 +94,7 @@ fn add(page: &mut WriteBatch, message: &Message<'_>) {
 
 /// The committed records from an offset on, as they come.
 pub(super) struct Follower {
+    pub checkpoints: Checkpoints,
     pub reader: Reader,
     pub topic: CString,
     pub partition: i32,
@@ -124,6 +126,11 @@ impl Follower {
             if self.unread() == Some(0) {
                 self.is_at_end = true;
             }
+        }
+        // A standby looks only at a checkpoint that ends a page.
+        if let Some((PATCH_KEY, Some(patch))) = page.iter().last() {
+            let whole = self.checkpoints.whole(patch)?;
+            page.put(LEDGER_KEY, |out| out.extend_from_slice(&whole));
         }
         let lag = if self.is_at_end { 0 } else { self.unread().unwrap_or(0) };
         Ok(Tail { page, is_at_end: self.is_at_end, lag })

@@ -1,12 +1,12 @@
 //! Writes to the ledger: fencing, and Kafka transactions that end with a checkpoint.
 
-use super::partition::Partition;
+use super::{partition::Partition, patch::LastRecord};
 use crate::{
     base::{Error, ErrorKind, Result},
     data::Arena,
     kafka::{Limits, Writer},
     ledger::{ShardBatch, Transaction},
-    state::{WriteBatch, journal::LEDGER_KEY},
+    state::{Checkpoint, WriteBatch, journal::LEDGER_KEY},
 };
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,6 +15,7 @@ impl Partition {
     pub fn fence(&self, limits: &Limits) -> Result<()> {
         let mut writer = self.writer.lock();
         *writer = None;
+        *self.base.lock() = None;
         let id = format!("{}-tine-{}", self.name, self.shard.index);
         *writer = Some(Writer::fence(&self.admin.cluster, &id, limits)?);
         Ok(())
@@ -39,12 +40,14 @@ impl Partition {
         })
     }
 
-    /// Ends the open transaction with an encoded checkpoint, and commits it. Gives the offset after the checkpoint.
+    /// Ends the open transaction with a checkpoint, and commits it. Gives the offset after the checkpoint.
     ///
     /// A producer writes on to a topic that was made again, so the checkpoint's offset is checked before the commit.
-    pub fn commit(&self, checkpoint: &[u8]) -> Result<i64> {
+    pub fn commit(&self, checkpoint: &Checkpoint) -> Result<i64> {
         self.with_writer(|writer| {
-            let offset = writer.send_last(&self.topic, self.shard.partition(), LEDGER_KEY, checkpoint)?;
+            let mut base = self.base.lock();
+            let last = LastRecord::new(checkpoint, base.as_mut());
+            let offset = writer.send_last(&self.topic, self.shard.partition(), last.key, &last.payload)?;
             // A record that Kafka took for a repeat of one it has may be reported with no offset.
             if offset >= 0 {
                 if let Err(error) = self.check_reaches(offset) {
@@ -54,12 +57,14 @@ impl Partition {
                 self.known_end.store(offset + 1, Relaxed);
             }
             writer.commit()?;
+            last.note_commit(offset, &mut base);
             Ok(offset + 1)
         })
     }
 
     /// Commits the cells and checkpoints of several shards in one transaction.
     pub fn commit_together(&self, batches: &[ShardBatch]) -> Result<()> {
+        *self.base.lock() = None;
         self.with_writer(|writer| {
             writer.begin()?;
             for (index, batch) in batches.iter().enumerate() {
