@@ -16,6 +16,7 @@ mod kafka;
 mod latency;
 mod memory;
 mod options;
+mod overheads;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/postgres.rs"]
 mod postgres;
@@ -40,7 +41,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 26] = [
+const PARTS: [Part; 28] = [
     ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
@@ -55,6 +56,8 @@ const PARTS: [Part; 26] = [
     ("join", || compare::run(Workload::JOIN)),
     ("sessions", || compare::run(Workload::SESSIONS)),
     ("more_ids", scaling::with_ids),
+    ("memory", memory::run),
+    ("overheads", overheads::run),
     ("jump", scaling::watermark_jump),
     ("formats", formats::run),
     ("postgres", formats::postgres),

@@ -5,10 +5,17 @@ use std::{
     fs,
     io::{BufRead, BufReader, Write},
     process::{Child, ChildStdout, Command, Stdio},
+    time::Duration,
 };
 
 /// The unit of times in `/proc`.
 const TICKS_A_SECOND: f64 = 100.0;
+
+pub struct Usage {
+    pub peak_mib: f64,
+    /// In seconds.
+    pub cpu: f64,
+}
 
 /// Dropping it is `kill -9`.
 pub struct Process {
@@ -36,10 +43,27 @@ impl Process {
 
     /// The most that was resident since the start, or since [`Self::forget_peak`].
     pub fn peak_mib(&self) -> f64 {
+        self.peak_if_running().expect("the process has ended")
+    }
+
+    fn peak_if_running(&self) -> Option<f64> {
         let status = fs::read_to_string(self.proc_path("status")).unwrap();
-        let (_, peak) = status.split_once("VmHWM:").expect("the process has ended");
+        let (_, peak) = status.split_once("VmHWM:")?;
         let kib = peak.split_whitespace().next().unwrap();
-        kib.parse::<f64>().unwrap() / 1024.0
+        Some(kib.parse::<f64>().unwrap() / 1024.0)
+    }
+
+    /// Waits for it to end well, and gives the last peak that could be read and its CPU time.
+    pub fn run_to_end(mut self) -> Usage {
+        let mut peak_mib = 0.0;
+        while let Some(peak) = self.peak_if_running() {
+            peak_mib = peak;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let cpu = self.cpu_seconds();
+        let said = std::io::read_to_string(&mut self.stdout).unwrap();
+        assert!(self.child.wait().unwrap().success(), "{said}");
+        Usage { peak_mib, cpu }
     }
 
     pub fn forget_peak(&self) {

@@ -51,7 +51,7 @@ impl Run {
     }
 
     /// What the broker holds in the job's own topics: Tine's ledger, or a peer's changelogs and repartitions.
-    fn ledger_bytes(&self) -> u64 {
+    pub fn ledger_bytes(&self) -> u64 {
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/kafka"));
         command.args(["tool", "LogDirsCommand", "--describe"]).env("KAFKA_BROKERS", kafka::brokers());
         let said = String::from_utf8(command.output().unwrap().stdout).unwrap();
