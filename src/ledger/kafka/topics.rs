@@ -5,7 +5,7 @@ use crate::{
     base::{Error, ErrorKind, Result},
     kafka::{Limits, Topic, USUAL_BYTES, missing_topic},
     ledger::Description,
-    state::LedgerId,
+    state::{LedgerId, USUAL_STALE_BYTES},
 };
 use parking_lot::Mutex;
 use rdkafka::Offset;
@@ -83,7 +83,16 @@ impl Partition {
         let first_offset = self.admin.offsets(&self.topic, &[self.shard.partition()], Offset::Beginning)?[0];
         let limits = Limits::new(&self.admin.cluster, written.into_iter().zip(&settings));
         let first_offset = first_offset.unwrap_or(0);
-        Ok(Description { first_offset, exchange, limits, warnings, ..Description::new(id, keeps_deletes) })
+        // A batch holds its blocks, whose size follows from this.
+        let min_stale_bytes = USUAL_STALE_BYTES.min(self.admin.cluster.memory.batches / 32);
+        Ok(Description {
+            min_stale_bytes,
+            first_offset,
+            exchange,
+            limits,
+            warnings,
+            ..Description::new(id, keeps_deletes)
+        })
     }
 
     /// Finds a topic, or with `create` makes it. Fails if it lacks a partition for some shard.
