@@ -9,8 +9,8 @@ use crate::{
 };
 use std::{collections::BTreeMap, iter::Peekable, ops::RangeInclusive};
 
-/// A page that is larger than this is split into pages of half the size.
-const MAX_PAGE_BYTES: usize = 1024;
+/// A page that is larger than this is split into pages of half the size. The simulation's few entries fill several.
+const MAX_PAGE_BYTES: usize = if cfg!(test) { 40 } else { 1024 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct MapEntry {
@@ -280,7 +280,7 @@ mod tests {
     /// Each round reads a few ranges, and adds and deletes keys in them.
     #[test]
     fn a_paged_map_is_a_sorted_map_that_a_batch_touches_little_of() {
-        let key = |number: u32| Bytes::from_slice(&[&number.to_be_bytes()[..], &[0; 60]].concat());
+        let key = |number: u32| Bytes::from_slice(&number.to_be_bytes());
         let mut random = fastrand::Rng::with_seed(1);
         let mut model = BTreeMap::<Bytes, Bytes>::new();
         let mut stored = BTreeMap::<u64, Vec<u8>>::new();
