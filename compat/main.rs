@@ -81,6 +81,18 @@ fn a_job_on_the_local_ledger_goes_on() {
 }
 
 #[test]
+fn a_job_is_killed_as_it_leaves_format_1() {
+    for moment in ["Moving from format 1", "Wrote batch", "Committed batch"] {
+        let mut job = Job::new("kafka", "opaque", 1);
+        begin(&job, || ());
+        job.upgrade();
+        job.project.start("").wait_for(moment);
+        finish(&job, "");
+        job.check("--data-dir none");
+    }
+}
+
+#[test]
 fn a_lost_store_is_rebuilt_from_the_released_ledger() {
     let mut job = Job::new("kafka", "opaque", 1);
     begin(&job, || ());
@@ -143,6 +155,8 @@ fn two_shards_are_upgraded_one_daemon_at_a_time() {
     let mut a = job.project.start("--data-dir a");
     work(&job, &mut [&mut a, &mut b], 200..400);
 
+    assert!(!a.catch_up().contains("Moving from format 1"), "the released daemon could not take over");
+
     // The released daemon takes over a shard that the new one wrote, and then hands one back.
     kill_midway(a, &job, 400..600);
     work(&job, &mut [&mut b], 600..700);
@@ -157,6 +171,10 @@ fn two_shards_are_upgraded_one_daemon_at_a_time() {
     job.run("--data-dir a");
     job.check("--data-dir a");
     job.check("--data-dir none");
+
+    // By now the job has the new format, which the release must not misread.
+    job.project.binary = released().join("tine");
+    job.project.tine("run job.yaml --until-idle --data-dir old").fails(2, &["has format 2", "Nothing was changed"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod event_time;
 mod files;
 mod fixtures;
 mod formats;
+mod growth;
 mod hanging;
 mod kafka_io;
 mod large_rows;

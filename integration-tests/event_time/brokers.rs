@@ -3,7 +3,7 @@
 use super::{brief, records};
 use crate::support::{Project, eventually, json, kafka};
 use nix::sys::signal::Signal;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 struct Job {
     name: String,
@@ -38,12 +38,40 @@ streams:
         kafka::read_texts(&format!("{}-out", self.name)).into_iter().map(|line| line + "\n").collect()
     }
 
-    /// Each committed record of the ledger that is no checkpoint, and whether it has a value.
+    /// The key of each cell in the ledger's blocks, and whether it has a value. `migrations/README.md` has their bytes.
     fn changelog(&self) -> Vec<(Vec<u8>, bool)> {
-        let records = kafka::read_committed(&format!("{}-tine-ledger", self.name)).into_iter();
-        let changes = records.map(|record| (record.key.unwrap(), record.payload.is_some()));
-        changes.filter(|(key, _)| !key.ends_with(b"\0checkpoint")).collect()
+        let mut changes = Vec::new();
+        for record in kafka::read_committed(&format!("{}-tine-ledger", self.name)) {
+            if !record.key.unwrap()[4..].starts_with(b"block") {
+                continue;
+            }
+            let Some(mut rest) = record.payload.as_deref() else { continue };
+            let mut key = Vec::new();
+            let _txid = varint(&mut rest);
+            while !rest.is_empty() {
+                key.truncate(varint(&mut rest));
+                let suffix = varint(&mut rest);
+                key.extend_from_slice(rest.split_off(..suffix).unwrap());
+                let value = varint(&mut rest).checked_sub(1);
+                if let Some(length) = value {
+                    rest = &rest[length..];
+                    let _age = varint(&mut rest);
+                }
+                changes.push((key.clone(), value.is_some()));
+            }
+        }
+        changes
     }
+
+    /// The size of the records of the ledger that compaction has left so far.
+    fn ledger_bytes(&self) -> usize {
+        let records = kafka::read_committed(&format!("{}-tine-ledger", self.name));
+        records.iter().flat_map(|record| [&record.key, &record.payload]).flatten().map(Vec::len).sum()
+    }
+}
+
+fn varint(bytes: &mut &[u8]) -> usize {
+    prost_reflect::prost::encoding::decode_varint(bytes).unwrap() as usize
 }
 
 const MINUTES: &str = "{window: {state: w, tumbling: 1m, late: drop, fields: {n: count(*)}}}";
@@ -174,17 +202,19 @@ fn with_ever_new_keys_the_cells_the_store_and_the_ledger_level_off() {
         });
         daemon.metric("tine_state_bytes").unwrap()
     };
-    let live = || job.changelog().into_iter().collect::<HashMap<_, _>>().into_values().filter(|is_put| *is_put).count();
     // The size rises with each flush and falls with each compaction, so every batch is sampled. If no cell were
     // dropped, the second half would average three times the first.
     let sizes: Vec<f64> = (0..160).map(|_| feed(300)).collect();
     let mean = |sizes: &[f64]| sizes.iter().sum::<f64>() / sizes.len() as f64;
     assert!(mean(&sizes[80..]) < 1.5 * mean(&sizes[..80]), "{sizes:?}");
-    // A minute has 300 keys, each with about ten cells. In all, half a million were written.
-    assert!(live() < 4000, "{} cells", live());
+    // A minute has 300 keys, each with about ten cells. In all, half a million were written, which take 15 MB.
+    let verdict = job.project.tine("state verify job.yaml").succeeds();
+    let counts =
+        verdict.lines().filter_map(|line| line.split_once(" cells, all")?.0.rsplit(' ').next()?.parse::<u64>().ok());
+    assert!((1000..4000).contains(&counts.sum::<u64>()), "{verdict}");
     eventually("a short ledger", || {
         feed(5);
-        (job.changelog().len() < 20_000).then_some(())
+        (job.ledger_bytes() < 1_000_000).then_some(())
     });
 }
 

@@ -155,6 +155,59 @@ impl Store for RocksStore {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{
+        base::Txid,
+        state::{
+            Cell, CellList, ChangedCells, Checkpoint, Cursor, Identity, LedgerId, Manifest, NumberedStore, StateId,
+            Versioned,
+            journal::{self, BatchWriter, Stored},
+        },
+    };
+
+    /// Batch 1 is small and goes through the log. Batch 2 is a table file, which deletes a key of the first.
+    #[tokio::test]
+    async fn a_batch_that_is_a_table_file_outlasts_a_restart_and_is_undone() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || NumberedStore::new(Arc::new(RocksStore::open(folder.path(), 1 << 20).unwrap()));
+        let key = |number: u32| StateId::FIRST_USER.key(&number.to_be_bytes());
+        let identity = Identity { shards: 1, deployment: String::new(), ledger: LedgerId::Local };
+        let first = Checkpoint::first(Manifest::new(identity), 0);
+        let checkpoint = |txid| Checkpoint { txid: Txid(txid), ..first.clone() };
+        let old = Versioned { txid: Txid(1), value: b"old" };
+        let mut small = CellList::default();
+        small.push(&key(0), old.into());
+        let mut large = CellList::default();
+        large.push(&key(0), Cell { txid: Txid(2), value: None, previous: Some(old) });
+        for number in 1..=50_000 {
+            large.push(&key(number), Versioned { txid: Txid(2), value: b"new" }.into());
+        }
+        let values = async |store: &NumberedStore| {
+            let snapshot = store.snapshot().await.unwrap();
+            let mut cursor = Cursor::new(&*snapshot);
+            let mut values = Vec::new();
+            while let Some(cell) = cursor.next().await.unwrap() {
+                values.push(cell.value.to_vec());
+            }
+            values
+        };
+
+        let store = open();
+        let mut writer = BatchWriter::default();
+        for (txid, cells) in [(1, small), (2, large)] {
+            let write =
+                writer.batch(Arc::new(ChangedCells::new(vec![cells])), &checkpoint(txid), &checkpoint(txid - 1));
+            store.write(write, false).await.unwrap();
+        }
+        let tables = file_names(&folder.path().join("rocksdb"));
+        assert!(tables.iter().any(|name| name.to_string_lossy().ends_with(".sst")), "{tables:?}");
+        drop(store);
+
+        let store = open();
+        assert_eq!(Stored::read(&store).await.unwrap().last(), Some(&checkpoint(2)));
+        assert_eq!(values(&store).await, [b"new"; 50_000]);
+        assert_eq!(journal::undo(&store, &checkpoint(1)).await.unwrap(), 50_001);
+        assert_eq!(values(&store).await, [b"old"]);
+    }
 
     #[tokio::test]
     async fn closing_waits_for_a_query_on_another_thread() {
