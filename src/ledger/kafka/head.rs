@@ -11,7 +11,7 @@ use crate::{
     state::{Checkpoint, journal::LEDGER_KEY},
 };
 use rdkafka::Offset;
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 /// A committed record of the ledger.
 struct Record {
@@ -23,29 +23,6 @@ enum Content {
     Checkpoint(Vec<u8>),
     Patch(Vec<u8>),
     Other,
-}
-
-/// Makes whole checkpoints of the patches that a follower of the ledger meets.
-pub(super) struct Checkpoints {
-    partition: Arc<Partition>,
-    /// The offset and the bytes of the last base that was needed.
-    base: Option<(i64, Vec<u8>)>,
-}
-
-impl Checkpoints {
-    pub fn new(partition: Arc<Partition>) -> Self {
-        Self { partition, base: None }
-    }
-
-    pub fn whole(&mut self, patch: &[u8]) -> Result<Vec<u8>> {
-        let patch = Patch::decode(patch)?;
-        let base = match self.base.take() {
-            Some((offset, base)) if offset == patch.base => base,
-            _ => self.partition.base_at(patch.base)?,
-        };
-        let (_, base) = self.base.insert((patch.base, base));
-        patch.apply(base)
-    }
 }
 
 impl Partition {
@@ -91,7 +68,7 @@ impl Partition {
     }
 
     /// The whole checkpoint that a patch refers to.
-    fn base_at(&self, offset: i64) -> Result<Vec<u8>> {
+    pub(super) fn base_at(&self, offset: i64) -> Result<Vec<u8>> {
         match self.last_record(offset..offset + 1)? {
             Some(Record { content: Content::Checkpoint(bytes), .. }) => Ok(bytes),
             _ => Err(Error::unavailable(format!(

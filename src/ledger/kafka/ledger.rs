@@ -1,11 +1,6 @@
 //! The [`Ledger`] over Kafka. It hands each blocking call of a [`Partition`] to a thread of its own.
 
-use super::{
-    head::Checkpoints,
-    inbox::KafkaInbox,
-    partition::Partition,
-    scan::{Follower, Scan, TAIL_WAIT},
-};
+use super::{follower::Follower, inbox::KafkaInbox, partition::Partition, scan::Scan};
 use crate::{
     base::{Error, Result, Shard, blocking, reset_command},
     kafka::{Admin, Cluster, EXCHANGE_SUFFIX, LEDGER_SUFFIX},
@@ -16,7 +11,6 @@ use async_trait::async_trait;
 use futures::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use std::{
-    ffi::CString,
     ops::Range,
     sync::{
         Arc,
@@ -132,18 +126,8 @@ impl Ledger for KafkaLedger {
     }
 
     async fn tail(&self, from: i64) -> Result<BoxStream<'static, Result<Tail>>> {
-        let owner = self.partition.clone();
-        let follow = move |partition: &Partition| {
-            Ok(Follower {
-                checkpoints: Checkpoints::new(owner),
-                reader: partition.reader_from(&partition.topic, from, TAIL_WAIT)?,
-                topic: CString::new(&*partition.topic).unwrap_or_default(),
-                partition: partition.shard.partition(),
-                next: from,
-                is_at_end: false,
-            })
-        };
-        let follower = self.call(follow).await?;
+        let partition = self.partition.clone();
+        let follower = blocking(move || Follower::new(partition, from)).await?;
         let pages = futures::stream::try_unfold(follower, |mut follower| {
             blocking(move || {
                 let tail = follower.page()?;

@@ -7,6 +7,7 @@
 //! - Calls to Kafka block. They are made by a `Partition`, which [`KafkaLedger`] runs off tokio's workers.
 
 mod durability;
+mod follower;
 mod head;
 mod inbox;
 mod ledger;
