@@ -91,7 +91,7 @@ fn an_array_outgrows_a_cell_and_every_reader_has_all_of_it() {
       - filter: k = 0
       - map: {k: v}
       - state_query: {state: arrays, key: [k]}
-      - persistent_aggregate: {state: looked_up, fields: {sum: sum(array_sum(items))}}
+      - persistent_aggregate: {state: looked_up, fields: {sum: 'sum(CAST(array_sum(items) AS BIGINT))'}}
   scanned:
     from: input
     steps:
@@ -99,7 +99,7 @@ fn an_array_outgrows_a_cell_and_every_reader_has_all_of_it() {
       - map: {asked: v}
       - broadcast
       - state_scan: {state: arrays}
-      - persistent_aggregate: {state: scanned, fields: {rows: count(*), sum: sum(array_sum(items))}}";
+      - persistent_aggregate: {state: scanned, fields: {rows: count(*), sum: 'sum(CAST(array_sum(items) AS BIGINT))'}}";
     let job = Job::new(1, "0s", streams);
     job.feed((0..100_000).map(|number| [1, number, 0]).chain([[2, 7, 0]]), "");
     job.feed((100_000..120_000).map(|number| [1, number, 0]).chain([[0, 1, 0]]), "");
@@ -160,7 +160,7 @@ fn the_expired_keys_of_dedup_are_gone_before_the_sweep_meets_them() {
     assert_eq!(job.rows("passed")[0]["n"], 5011);
     assert_eq!(job.rows("seen").len(), 5001);
 
-    job.project.tine("reshard job.yaml --to 2 --yes").succeeds();
+    job.project.tine("reshard job.yaml --to 2").succeeds();
     job.project.edit("spouts:", "shards: 2\nspouts:");
     assert_eq!(job.rows("seen").len(), 5001);
     job.project.edit("delay: 0s", "delay: 0s, idle_after: 1ms");

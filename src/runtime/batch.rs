@@ -2,7 +2,6 @@
 
 use super::{
     clock::{EventClock, TimerSpec},
-    probe::SampleSize,
     state::StateDef,
     timer::NextTimers,
 };
@@ -60,6 +59,13 @@ pub(crate) struct StreamBatch {
     pub limits: Limits,
     /// The streams that someone taps, and how much each task should keep of them.
     pub tapped: BTreeMap<Arc<str>, SampleSize>,
+}
+
+/// The most that one task keeps of a stream that is tapped.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SampleSize {
+    pub rows: usize,
+    pub bytes: usize,
 }
 
 /// The part of a state that one batch emits after the end of finite input.

@@ -41,7 +41,7 @@ mod to_sink;
 mod ttl;
 
 pub(crate) use access::{Access, Wait};
-pub(crate) use batch::{Batch, BatchKind, FinalPage, StreamBatch};
+pub(crate) use batch::{Batch, BatchKind, FinalPage, SampleSize, StreamBatch};
 pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step};
 pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, SinkInput};
@@ -54,7 +54,7 @@ pub(crate) use lookup_key::{LookupKey, NO_KEY};
 pub(crate) use on_error::ErrorPolicy;
 pub use on_error::OnError;
 pub(crate) use paged_map::MapEntry;
-pub(crate) use probe::{Probe, SampleSize};
+pub(crate) use probe::Probe;
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::{RowLimit, too_large};

@@ -7,13 +7,6 @@ use super::{
 use crate::{base::Result, data::Chunk};
 use std::sync::Arc;
 
-/// The most that one task keeps of a stream that is tapped.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SampleSize {
-    pub rows: usize,
-    pub bytes: usize,
-}
-
 /// A place between two steps of a stage. It is no step itself, so it changes neither stages nor results.
 #[derive(Clone)]
 pub(crate) struct Probe {

@@ -3,11 +3,10 @@
 //! A large value **spills**: its bytes go to numbered pieces under its own key, and its cell holds only how many there
 //! are. A batch writes only the pieces that it changes, so a value that grows at its end costs little to keep.
 
-use super::batch::Batch;
 use crate::{
     base::{Result, put_unsigned},
     data::Arena,
-    state::{Cell, Key, Loaded, MAX_ROW_BYTES, Reader, Snapshot, get_all},
+    state::{BatchCells, Cell, Key, Loaded, MAX_ROW_BYTES, Reader, Snapshot, get_all},
 };
 use foldhash::HashSet;
 
@@ -39,12 +38,12 @@ pub(crate) struct SpillingValues {
 
 impl SpillingValues {
     /// Reads the pieces of those of the cells that have spilled.
-    pub async fn new(mut cells: Loaded, batch: &Batch) -> Result<Self> {
+    pub async fn new(mut cells: Loaded, batch: &BatchCells) -> Result<Self> {
         let mut spilled = HashSet::default();
         for index in 0..cells.len() {
             let Some(value) = cells.value(index) else { continue };
             let Some(keys) = piece_keys(cells.key(index), value)? else { continue };
-            let pieces = batch.cells.look_up(keys).await?;
+            let pieces = batch.look_up(keys).await?;
             let mut whole = Vec::new();
             for number in 0..pieces.len() {
                 whole.extend_from_slice(content_of(pieces.value(number))?);
@@ -93,19 +92,19 @@ impl SpillingValues {
     }
 
     /// Makes the values that were set part of the batch.
-    pub async fn store(self, batch: &Batch) -> Result<()> {
-        batch.cells.store(self.cells)?;
+    pub async fn store(self, batch: &BatchCells) -> Result<()> {
+        batch.store(self.cells)?;
         if self.pieces.len() == 0 {
             return Ok(());
         }
-        let mut cells = batch.cells.load(self.piece_keys).await?;
+        let mut cells = batch.load(self.piece_keys).await?;
         for index in 0..cells.len() {
             match self.pieces.get(index) {
                 Some(piece) => cells.put(index, piece)?,
                 None => cells.delete(index),
             }
         }
-        batch.cells.store(cells)
+        batch.store(cells)
     }
 }
 

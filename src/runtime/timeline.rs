@@ -63,7 +63,7 @@ pub(crate) struct Timelines {
 
 impl Timelines {
     pub async fn new(cells: Loaded, batch: &Batch) -> Result<Self> {
-        let heads = SpillingValues::new(cells, batch).await?;
+        let heads = SpillingValues::new(cells, &batch.cells).await?;
         let mut maps = BTreeMap::new();
         for index in 0..heads.cells.len() {
             if let Some(root) = heads.cells.value(index).and_then(|value| value.strip_prefix(&PAGED)) {
@@ -128,7 +128,7 @@ impl Timelines {
         if missing.is_empty() {
             return Ok(false);
         }
-        let pages = SpillingValues::new(batch.cells.look_up(keys).await?, batch).await?.cells;
+        let pages = SpillingValues::new(batch.cells.look_up(keys).await?, &batch.cells).await?.cells;
         for (position, (index, number)) in missing.into_iter().enumerate() {
             let page = pages.value(position).ok_or_else(Reader::damaged)?;
             // Its entries are held decoded, and once more as the step's items.
@@ -177,16 +177,16 @@ impl Timelines {
 
     /// Makes the timelines that were set part of the batch.
     pub async fn store(self, batch: &Batch) -> Result<()> {
-        self.heads.store(batch).await?;
+        self.heads.store(&batch.cells).await?;
         if self.page_keys.len() == 0 {
             return Ok(());
         }
         // One item may be of any size, as a session that has bridged very many others is.
-        let mut pages = SpillingValues::new(batch.cells.load(self.page_keys).await?, batch).await?;
+        let mut pages = SpillingValues::new(batch.cells.load(self.page_keys).await?, &batch.cells).await?;
         for index in 0..self.new_pages.len() {
             pages.set(index, self.new_pages.get(index), Spill::Early)?;
         }
-        pages.store(batch).await
+        pages.store(&batch.cells).await
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a batch leaves behind besides cells. The ledger's last checkpoint is the truth about a shard.
 
 use super::{
-    changelog::Extent,
     exchanged::Exchanged,
+    extent::Extent,
     floors::Floors,
     key::StateId,
     manifest::{LedgerId, Manifest},

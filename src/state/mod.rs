@@ -27,6 +27,7 @@ mod codec;
 mod cursor;
 mod edits;
 mod exchanged;
+mod extent;
 mod floors;
 mod folder;
 pub(crate) mod journal;

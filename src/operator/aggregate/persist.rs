@@ -208,7 +208,7 @@ impl Operator for Persist {
         let (expiry, segments) = Expiry::load(state, &mut self.input.keys, &self.input.chunks, out.task).await?;
         segments.assign(&mut self.input.chunks)?;
         let cells = plan.totals.open(&batch.manifest)?.load(&self.input.keys, &batch.cells).await?;
-        let mut stored = SpillingValues::new(cells, &batch).await?;
+        let mut stored = SpillingValues::new(cells, &batch.cells).await?;
         let folded = self.fold(&stored.cells, &segments)?;
         self.count_elements(&segments, &expiry, out.task).await?;
         let has_array = plan.aggregation.members.iter().any(|member| member.aggregate.grows());
@@ -235,7 +235,7 @@ impl Operator for Persist {
             }
         }
         expiry.store(state, &self.input.keys, &stored.cells, out.task)?;
-        stored.store(&batch).await?;
+        stored.store(&batch.cells).await?;
         rows.flush(out)
     }
 }

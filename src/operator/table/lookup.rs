@@ -136,7 +136,7 @@ impl Operator for Lookup {
         let batch = out.task.batch.clone();
         let mut reader = batch.state(&self.plan.state)?.reader(&batch.manifest)?;
         let cells = reader.cells.look_up(&self.keys, &batch.cells).await?;
-        let cells = SpillingValues::new(cells, &batch).await?.cells;
+        let cells = SpillingValues::new(cells, &batch.cells).await?.cells;
         self.plan.answer(std::mem::take(&mut self.input), &cells, |group| self.keys.key(group), &mut reader, out)
     }
 }

@@ -70,7 +70,7 @@ impl StateScan {
             }
             if has_spilled(&stored) {
                 let cells = task.batch.cells.look_up(Arena::from_iter([&cell])).await?;
-                let whole = SpillingValues::new(cells, &task.batch).await?.cells;
+                let whole = SpillingValues::new(cells, &task.batch.cells).await?.cells;
                 rows.push(&reader.read(&cell, whole.value(0).unwrap_or_default())?)?;
             } else {
                 rows.push(&reader.read(&cell, &stored)?)?;

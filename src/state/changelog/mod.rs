@@ -16,10 +16,8 @@
 //! - A cell record gets a tombstone only in a transaction whose later blocks have its key.
 
 mod block;
-mod extent;
 mod replay;
 mod writer;
 
-pub(crate) use extent::Extent;
 pub(crate) use replay::Replay;
 pub(crate) use writer::{ChangelogWriter, USUAL_STALE_BYTES};

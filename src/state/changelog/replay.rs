@@ -1,10 +1,11 @@
 //! Applies the records of a changelog to a store, and notices if a block is missing.
 
-use super::{block, extent::Extent};
+use super::block;
 use crate::{
     base::{Result, planted},
     state::{
         cell::{Cell, Versioned},
+        extent::Extent,
         journal,
         key::StateId,
         store::{Store, WriteBatch},

@@ -1,15 +1,13 @@
 //! Makes each batch's records for the changelog: its changes, its part of a copy, and tombstones for old blocks.
 
-use super::{
-    block::{self, BlockBuilder},
-    extent::{Extent, Mark, StoreCopy},
-};
+use super::block::{self, BlockBuilder};
 use crate::{
     base::{Result, Txid, planted},
     state::{
         cell::{Cell, Versioned},
         changes::ChangedCells,
         cursor::Pages,
+        extent::{Extent, Mark, StoreCopy},
         key::{Key, StateId},
         store::{Snapshot, WriteBatch},
     },
