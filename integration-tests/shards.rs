@@ -318,8 +318,12 @@ fn a_new_field_and_a_new_state_roll_out_one_daemon_at_a_time() {
         "streams:\n  all: {from: payments, steps: [{persistent_aggregate: {state: all, fields: {n: count(*)}}}]}",
     );
     a.end_with(Signal::SIGTERM).succeeds();
-    let mut a = start("a");
+    let a = start("a");
     b.wait_for("Give this daemon the edited topology");
+    // The shards that have the new state fall to the daemon that lacks it.
+    a.end_with(Signal::SIGTERM).succeeds();
+    b.wait_until_logged("another daemon has run the shard with an edited topology");
+    let mut a = start("a");
     b.end_with(Signal::SIGTERM).succeeds();
     let mut b = start("b");
     share_out(4, vec![&mut a, &mut b]);

@@ -8,7 +8,7 @@ use super::{
     context::{Engine, Goal},
     exchange::{Barriers, Receiver},
     monitor::Phase,
-    recovery::{NextBatch, OpenExchange, Recovered, StoreHealth, recover},
+    recovery::{Admission, NextBatch, OpenExchange, Recovered, StoreHealth, recover},
 };
 use crate::{
     base::{Error, ErrorKind, Result, reset_command},
@@ -42,6 +42,7 @@ struct Coordinator<'a> {
     sized_for_shards: usize,
     /// The barrier that this shard started when it first ran, or 0 if it needed none. `None` before then.
     own_barrier: Option<i64>,
+    admission: Admission,
     history: History,
 }
 
@@ -67,7 +68,14 @@ enum Ending {
 impl<'a> Coordinator<'a> {
     fn new(engine: &'a Engine) -> Self {
         let sizer = Sizer::new(&engine.plan, &engine.environment.cluster);
-        Self { engine, sizer, sized_for_shards: 1, own_barrier: None, history: History::default() }
+        Self {
+            engine,
+            sizer,
+            sized_for_shards: 1,
+            own_barrier: None,
+            admission: Admission::Pending,
+            history: History::default(),
+        }
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -85,7 +93,8 @@ impl<'a> Coordinator<'a> {
 
     async fn recover_and_run(&mut self) -> Result<Ending> {
         let engine = self.engine;
-        let Some(recovered) = engine.stop.run_until_cancelled(recover(engine, self.history.store)).await else {
+        let recovery = recover(engine, self.history.store, &mut self.admission);
+        let Some(recovered) = engine.stop.run_until_cancelled(recovery).await else {
             return Ok(Ending::Finished);
         };
         let Recovered { head, spouts, exchange, outbox, next_batch, description } = recovered?;

@@ -45,7 +45,7 @@ pub(crate) use admission::{admit, identity, open_ledger, open_spout, stable_head
 pub(crate) use decide::Decision;
 pub(crate) use edits::{describe_kept, drain_first};
 pub(crate) use inputs::input_warnings;
-pub(super) use recover::{NextBatch, Recovered, StoreHealth, recover};
+pub(super) use recover::{Admission, NextBatch, Recovered, StoreHealth, recover};
 pub(crate) use restore::{Restored, Restorer};
 pub(super) use resume::OpenExchange;
 pub(crate) use untyped_avg::{confirm_means, confirm_means_in, has_unknown_means};

@@ -52,8 +52,21 @@ pub(crate) enum NextBatch {
     Retry,
 }
 
+/// Whether the shard's checkpoint has suited the plan since the daemon started.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Admission {
+    #[default]
+    Pending,
+    /// If a later checkpoint does not suit it, another daemon has brought in an edit.
+    Granted,
+}
+
 /// Recovers a shard. No write of an earlier batch may still be under way.
-pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Recovered<'_>> {
+pub(crate) async fn recover<'a>(
+    engine: &'a Engine,
+    health: StoreHealth,
+    admission: &mut Admission,
+) -> Result<Recovered<'a>> {
     // Step 1: wait.
     engine.calls.close();
     engine.calls.wait().await;
@@ -69,7 +82,8 @@ pub(crate) async fn recover(engine: &Engine, health: StoreHealth) -> Result<Reco
         spouts = open_spouts(engine, None).await?;
     }
     let mut recovery = Recovery::open(engine, stored).await?;
-    recovery.admit_before_fencing().await?;
+    recovery.admit_before_fencing(*admission).await?;
+    *admission = Admission::Granted;
 
     // Step 3: acquire.
     recovery.acquire(health).await?;
@@ -135,13 +149,13 @@ impl<'a> Recovery<'a> {
     }
 
     /// Checks the plan against the last checkpoint that can be had without disturbing a running owner.
-    async fn admit_before_fencing(&self) -> Result<()> {
+    async fn admit_before_fencing(&self, admission: Admission) -> Result<()> {
         let engine = self.engine;
         let seen = stable_head(&*engine.ledger, &self.description).await?;
         let Some(last) = seen.as_ref().map(|head| &head.checkpoint).or(self.stored.last()) else {
             return engine.ledger.check_first_start().await;
         };
-        let mut manifest = self.admit(last)?;
+        let mut manifest = self.admit(last, admission)?;
         if self.stored.last().is_some() {
             confirm_means_in(&*engine.store, &engine.plan, &last.manifest, &mut manifest).await?;
         }
@@ -150,18 +164,27 @@ impl<'a> Recovery<'a> {
 
     /// Checks the plan and this machine's clock against the truth, and gives the manifest to run with.
     fn admit_after_fencing(&self, truth: &Checkpoint) -> Result<Manifest> {
-        let mut manifest = self.admit(truth)?;
+        let mut manifest = self.admit(truth, Admission::Granted)?;
         manifest.identity.ledger.learn(&self.identity.ledger);
         earliest_time(self.engine, truth.time_ms)?;
         Ok(manifest)
     }
 
-    fn admit(&self, last: &Checkpoint) -> Result<Manifest> {
+    fn admit(&self, last: &Checkpoint, admission: Admission) -> Result<Manifest> {
         let engine = self.engine;
         if engine.goal != Goal::Drain {
             refuse_half_resharded(last)?;
         }
-        let manifest = admit(&engine.plan, &self.identity, last)?;
+        let may_be_rolling_out = admission == Admission::Granted && engine.environment.shard.has_peers();
+        let manifest = match admit(&engine.plan, &self.identity, last) {
+            // The refusal would advise to drop what the edit has added.
+            Err(_) if may_be_rolling_out => {
+                return Err(Error::unavailable(
+                    "another daemon has run the shard with an edited topology. Give this daemon that topology too",
+                ));
+            }
+            outcome => outcome?,
+        };
         engine.monitor.activity.warn(input_warnings(&engine.plan, last));
         engine.monitor.activity.warn(engine.plan.warnings_of_stored(&last.manifest));
         Ok(manifest)
