@@ -46,6 +46,12 @@ impl FetchLimits {
             FetchSize::Large => large,
         }
     }
+
+    /// A partition that filled whole fetches would run far ahead of the others, and what it brings would wait in the
+    /// state until their watermarks came up.
+    pub(super) fn partition_bytes(self) -> usize {
+        self.fetch_bytes() / 4
+    }
 }
 
 /// What a reader has seen of its records and of its queue.

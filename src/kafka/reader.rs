@@ -145,12 +145,16 @@ fn reader_config(cluster: &Cluster, group: &str, limits: FetchLimits, idle_wait:
     let fetch_bytes = limits.fetch_bytes().to_string();
     // librdkafka refuses a fetch size below `message.max.bytes`, so the user's setting of that holds for both.
     let fetch_bytes = cluster.properties.get("message.max.bytes").unwrap_or(&fetch_bytes);
+    let partition_bytes = limits.partition_bytes().to_string();
+    // This setting has two names, and which of them wins would be left to chance.
+    let partition_bytes = cluster.properties.get("fetch.message.max.bytes").unwrap_or(&partition_bytes);
     let idle_wait_ms = idle_wait.as_millis().to_string();
     let defaults = [
         ("queued.min.messages", queued_records.as_str()),
         ("queued.max.messages.kbytes", &queued_kbytes),
         ("fetch.max.bytes", fetch_bytes),
         ("message.max.bytes", fetch_bytes),
+        ("max.partition.fetch.bytes", partition_bytes),
         // The demo's broker gives its commit markers no checksum.
         ("check.crcs", if cluster.in_process { "false" } else { "true" }),
         ("fetch.queue.backoff.ms", "2"),
