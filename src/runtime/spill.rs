@@ -15,6 +15,7 @@ use foldhash::HashSet;
 const SPILLED: [u8; 19] = [0xFF; 19];
 /// The start of a piece, which tells a scan to pass it over.
 const PIECE: [u8; 19] = [0xFD; 19];
+const MIN_PIECE_BYTES: usize = 2 << 10;
 
 /// When a value spills.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,6 +24,12 @@ pub(crate) enum Spill {
     Early,
     /// Once it would not fit in its cell.
     Late,
+}
+
+impl Spill {
+    fn applies(self, key: &[u8], value: &[u8]) -> bool {
+        value.len() > piece_bytes(key) && (self == Self::Early || key.len() + value.len() > MAX_ROW_BYTES)
+    }
 }
 
 /// The values of some keys, to be read, changed and stored.
@@ -41,7 +48,7 @@ impl SpillingValues {
     pub async fn new(mut cells: Loaded, batch: &BatchCells) -> Result<Self> {
         let mut spilled = HashSet::default();
         for index in 0..cells.len() {
-            let Some(value) = cells.value(index) else { continue };
+            let Some(value) = cells.value(index).filter(|value| has_spilled(value)) else { continue };
             let Some(keys) = piece_keys(cells.key(index), value)? else { continue };
             let pieces = batch.look_up(keys).await?;
             let mut whole = Vec::new();
@@ -57,10 +64,7 @@ impl SpillingValues {
     /// Replaces a value, or deletes it. Each value is set at most once.
     #[inline]
     pub fn set(&mut self, index: usize, value: Option<&[u8]>, spill: Spill) -> Result<()> {
-        let key = self.cells.key(index);
-        let large = value.filter(|value| {
-            value.len() > piece_bytes(key) && (spill == Spill::Early || key.len() + value.len() > MAX_ROW_BYTES)
-        });
+        let large = value.filter(|value| value.len() > MIN_PIECE_BYTES && spill.applies(self.cells.key(index), value));
         if large.is_some() || self.spilled.contains(&index) {
             self.set_pieces(index, large.unwrap_or_default());
         }
@@ -133,7 +137,7 @@ pub(crate) async fn read_spilled(snapshot: &dyn Snapshot, key: &[u8], value: &[u
 /// A piece is no shorter than its key, so that long keys do not multiply, and yet fits in a cell beside the longest.
 #[inline]
 fn piece_bytes(key: &[u8]) -> usize {
-    key.len().clamp(2 << 10, 48 << 10)
+    key.len().clamp(MIN_PIECE_BYTES, 48 << 10)
 }
 
 /// The number follows the key's fields, so a piece is on the same shard as its value.

@@ -28,6 +28,8 @@ const NO_VALUE: u32 = u32::MAX;
 pub(crate) struct Loaded {
     /// By place.
     keys: Arena,
+    /// With this at hand, nearly no write has to look at its key, which is seldom in the processor's cache.
+    longest_key: usize,
     /// By place.
     slots: Vec<Slot>,
     /// By index.
@@ -57,6 +59,7 @@ impl Loaded {
     pub fn empty(memory: &Arc<Reservation>) -> Self {
         Self {
             keys: Arena::default(),
+            longest_key: 0,
             slots: Vec::new(),
             places: Vec::new(),
             values: Arena::default(),
@@ -70,6 +73,7 @@ impl Loaded {
         let mut loaded = Self::empty(memory);
         loaded.held.add(keys.memory() + keys.len() * (size_of::<Slot>() + size_of::<u32>()))?;
         loaded.keys = Arena::with_capacity(keys.len(), keys.byte_len());
+        loaded.longest_key = keys.iter().map(<[u8]>::len).max().unwrap_or(0);
         loaded.slots = vec![Slot::EMPTY; keys.len()];
         loaded.places = vec![0; keys.len()];
         for (place, index) in (0..).zip(sorted_indices(keys)) {
@@ -111,9 +115,8 @@ impl Loaded {
     /// Fails if the cell would be too large, and the caller then names the key in the error.
     #[inline]
     pub fn put(&mut self, index: usize, value: &[u8]) -> Result<()> {
-        let bytes = self.key(index).len() + value.len();
-        if bytes > MAX_CELL_BYTES {
-            return Err(too_large(bytes));
+        if self.longest_key + value.len() > MAX_CELL_BYTES {
+            check_size(self.key(index).len() + value.len())?;
         }
         let value = self.add_value(value)?;
         self.change(index, value);
@@ -137,6 +140,7 @@ impl Loaded {
             return Ok(());
         }
         self.held.add(more.keys.memory() + size_of_val(&*more.slots) + size_of_val(&*more.places))?;
+        self.longest_key = self.longest_key.max(more.longest_key);
         let first_place = self.len() as u32;
         self.places.extend(more.places.iter().map(|place| first_place + place));
         for place in 0..more.len() as u32 {
@@ -246,8 +250,11 @@ impl Loaded {
 }
 
 #[cold]
-fn too_large(bytes: usize) -> Error {
-    Error::failed(format!(
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_CELL_BYTES {
+        return Ok(());
+    }
+    Err(Error::failed(format!(
         "its cell would take {bytes} bytes, and the limit is {MAX_CELL_BYTES}. Filter out or shorten such values"
-    ))
+    )))
 }
