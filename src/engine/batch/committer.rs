@@ -182,7 +182,8 @@ impl<'a> Committer<'a> {
         // Step 4.
         self.commit(checkpoint).await?;
         let commit_time = began.elapsed();
-        tracing::debug!("Committed batch {txid}: {} records, {changes} cells", input.records);
+        let mebibytes = batch.memory.peak() >> 20;
+        tracing::debug!("Committed batch {txid}: {} records, {changes} cells, {mebibytes} MiB", input.records);
 
         // Step 5.
         self.publish(&effects).await?;
