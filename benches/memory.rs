@@ -131,7 +131,7 @@ fn unread_taps(memory: u64) -> f64 {
     let topic = kafka::unique_topic("input", PARTITIONS);
     let run = Run::new(&topic, INTERVAL);
     let mut daemon = run.tine(&topology("text: string", COUNT), &format!("\"$@\" --memory {memory}MiB"));
-    let address = daemon.wait_for("Listening on ");
+    let address = daemon.wait_for("Listening on http://");
     daemon.wait_for("Running");
     let _taps: Vec<_> = (0..6).map(|_| request(&address, "/v1/tap/input?rate=10000")).collect();
     for _ in 0..10 {
@@ -160,7 +160,7 @@ fn large_state(memory: u64, reader: Reader) -> f64 {
         Reader::Verify => run.command("state verify", &line).run_to_end().peak_mib,
         Reader::Http => {
             let mut daemon = run.tine(&topology, &line);
-            let address = daemon.wait_for("Listening on ");
+            let address = daemon.wait_for("Listening on http://");
             daemon.wait_for("Running");
             let mut answer = String::new();
             request(&address, "/v1/state/texts").read_to_string(&mut answer).unwrap();
