@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Arena, Column},
-    state::key,
+    state::{key, sorted_indices},
 };
 use arrow::array::StringArray;
 use hashbrown::HashTable;
@@ -117,6 +117,21 @@ impl Groups {
             hasher.hash_one(u128::from_le_bytes(*known))
         });
         group
+    }
+
+    /// Numbers the groups anew, in the order of their keys, which is that of their cells. Gives each one's new number.
+    pub fn sort(&mut self) -> Vec<u32> {
+        let mut renumbered = vec![0; self.len()];
+        let mut sorted = Arena::with_capacity(self.len(), self.byte_len());
+        for (new, old) in (0..).zip(sorted_indices(&self.keys)) {
+            sorted.push(Some(self.key(old as usize)));
+            renumbered[old as usize] = new;
+        }
+        self.keys = sorted;
+        for group in self.short.iter_mut().map(|(_, group)| group).chain(&mut self.long) {
+            *group = renumbered[*group as usize];
+        }
+        renumbered
     }
 
     pub fn key(&self, group: usize) -> &[u8] {

@@ -101,16 +101,28 @@ impl Timelines {
         }
     }
 
-    /// Gives each key's timeline, with at least the items that were asked for.
-    pub async fn read<T: Timeline>(&mut self, batch: &Batch) -> Result<Vec<T>> {
+    /// Reads at least the items that were asked for.
+    pub async fn read(&mut self, batch: &Batch) -> Result<()> {
         while self.read_next_pages(batch).await? {}
+        Ok(())
+    }
+
+    /// A key's timeline, with the items that were [read](Self::read).
+    #[inline]
+    pub fn get<T: Timeline>(&self, index: usize) -> Result<T> {
+        match (self.maps.get(&index), self.heads.cells.value(index)) {
+            (Some((header, map)), _) => T::from_entries(header, &map.entries()?),
+            (None, Some(compact)) => T::decode(compact),
+            (None, None) => Ok(T::empty()),
+        }
+    }
+
+    /// Reads, and gives every key's timeline.
+    pub async fn read_all<T: Timeline>(&mut self, batch: &Batch) -> Result<Vec<T>> {
+        self.read(batch).await?;
         let mut timelines = Vec::with_capacity(self.heads.cells.len());
         for index in 0..self.heads.cells.len() {
-            timelines.push(match (self.maps.get(&index), self.heads.cells.value(index)) {
-                (Some((header, map)), _) => T::from_entries(header, &map.entries()?)?,
-                (None, Some(compact)) => T::decode(compact)?,
-                (None, None) => T::empty(),
-            });
+            timelines.push(self.get(index)?);
         }
         Ok(timelines)
     }
@@ -139,7 +151,7 @@ impl Timelines {
         Ok(true)
     }
 
-    /// Replaces what [`Self::read`] gave for a key. Each key is set at most once.
+    /// Replaces what [`Self::get`] gave for a key. Each key is set at most once.
     pub fn set<T: Timeline>(&mut self, index: usize, timeline: &T) -> Result<()> {
         self.scratch.clear();
         let mut map = match self.maps.remove(&index) {

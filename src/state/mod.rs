@@ -68,7 +68,7 @@ pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
 pub(crate) use rocks::{RocksStore, StoreMemory};
 pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name};
-pub(crate) use sort::shared_length;
+pub(crate) use sort::{shared_length, sorted_indices};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, is_full_page};
 pub(crate) use stored_words::{ELEMENTS_OF, TTL_MARK};
 pub(crate) use widening::MEAN_PLACES;

@@ -15,7 +15,7 @@ struct Item {
 }
 
 /// The indices of the keys, in the order of their bytes.
-pub(super) fn sorted_indices(keys: &Arena) -> Vec<u32> {
+pub(crate) fn sorted_indices(keys: &Arena) -> Vec<u32> {
     let mut items: Vec<Item> = (0..keys.len() as u32).map(|index| Item { word: 0, index }).collect();
     sort_from(keys, &mut items, shared_by_all(keys));
     items.iter().map(|item| item.index).collect()

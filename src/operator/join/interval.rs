@@ -311,7 +311,7 @@ impl Operator for IntervalJoin {
         self.held.add(self.keys.memory() + self.keys.len() * size_of::<JoinIndex>())?;
         let mut stored_indexes = Timelines::new(heads, &batch).await?;
         self.want_rows(&mut stored_indexes, due.reach);
-        let mut indexes = stored_indexes.read(&batch).await?;
+        let mut indexes = stored_indexes.read_all(&batch).await?;
 
         let mut cells = RowCells { map: self.plan.rows.open(&batch.manifest)?, keys: Arena::default() };
         self.enter(&mut indexes);

@@ -294,7 +294,7 @@ impl Operator for AsOf {
                 }
             }
         }
-        let versions: Vec<Versions> = stored.read(&batch).await?;
+        let versions: Vec<Versions> = stored.read_all(&batch).await?;
         let mut wanted = WantedRows::default();
         let mut picked = Vec::new();
         for chunk in input {

@@ -237,7 +237,7 @@ impl Operator for History {
             stored.want(group, &[], time..=time);
         }
         stored.want_of_all(&[], i64::MIN..=due.reach);
-        let mut all: Vec<Versions> = stored.read(&batch).await?;
+        let mut all: Vec<Versions> = stored.read_all(&batch).await?;
         for (&(group, time), row) in &changes {
             let version = if row.is_some() { Version::Row } else { Version::Delete };
             for moment in all[group].insert(time, version, history.ttl) {

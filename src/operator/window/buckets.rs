@@ -265,7 +265,7 @@ impl Buckets {
     /// Emits the windows that fire, and deletes the buckets that retire.
     pub async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let batch = out.task.batch.clone();
-        self.held.add(self.slots.memory() + size_of_val(&*self.firings))?;
+        self.held.add(self.keys.memory() + self.slots.memory() + size_of_val(&*self.firings))?;
         self.load(&batch).await?;
         let mut pieces = self.load_pieces(&batch).await?;
 

@@ -12,6 +12,7 @@ mod grid;
 mod lateness;
 mod node;
 mod open_sessions;
+mod rows_by_key;
 mod session;
 mod shape;
 mod slices;

@@ -4,11 +4,12 @@ use super::{
     buckets::{Buckets, Firing},
     lateness::Lateness,
     open_sessions::OpenSessions,
+    rows_by_key::RowsByKey,
     shape::SessionLimits,
     state::WindowPlan,
 };
 use crate::{
-    base::Result,
+    base::{HeldMemory, Result},
     data::{Chunk, NO_WATERMARK},
     runtime::{Batch, GroupedChunk, LateRows, Operator, Output, Span, Task, Timelines, Timer},
 };
@@ -39,43 +40,66 @@ impl SessionWindow {
         })
     }
 
-    /// Asks for the stored sessions that the batch's rows may join, and for those that may have ended.
-    fn want_sessions(&self, stored: &mut Timelines, task: &Task) -> Result<()> {
-        for GroupedChunk { chunk, groups } in &self.buckets.input {
-            let stamps = self.buckets.plan.time.stamps(chunk, task.batch.time_ms)?;
-            for (row, &group) in groups.iter().enumerate() {
-                let time = stamps.get(row).time;
-                stored.want(group as usize, &[], time..=time + self.limits.gap);
-            }
+    /// Gives the keys of the timers groups too, and numbers all groups in the order of their cells.
+    fn gather_keys(&mut self, timers: Vec<Timer>) {
+        for timer in timers {
+            self.buckets.keys.intern(&timer.key);
         }
-        stored.want_of_all(&[], i64::MIN..=task.due.reach);
-        Ok(())
+        let renumbered = self.buckets.keys.sort();
+        for group in self.buckets.input.iter_mut().flat_map(|chunk| &mut chunk.groups) {
+            *group = renumbered[*group as usize];
+        }
     }
 
-    /// Puts each row in a session of its key. Gives the rows that are not late, each with its slot.
-    fn place(&mut self, input: GroupedChunk, keys: &mut [OpenSessions], out: &mut Output<'_>) -> Result<GroupedChunk> {
-        let GroupedChunk { mut chunk, groups } = input;
-        let stamps = self.buckets.plan.time.stamps(&chunk, out.task.batch.time_ms)?;
-        let mut slots = Vec::new();
-        let mut late = Vec::new();
-        for (row, group) in groups.into_iter().enumerate() {
-            let stamp = stamps.get(row);
-            let bucket = if stamp.time < self.closed { None } else { keys[group as usize].add(stamp, self.limits) };
-            match bucket {
-                Some(bucket) => slots.push(self.buckets.slots.intern(group, span_of(bucket))),
-                None => late.push(row as u32),
+    /// Reads the stored sessions that the batch's rows may join, and those that may have ended.
+    async fn read_sessions(&mut self, rows: &RowsByKey, task: &Task) -> Result<Timelines> {
+        let Task { batch, due, .. } = task;
+        let Buckets { plan, keys, .. } = &self.buckets;
+        let heads = plan.collections.open_windows.open(&batch.manifest)?.load(keys, &batch.cells).await?;
+        let mut stored = Timelines::new(heads, batch).await?;
+        for group in 0..keys.len() {
+            for row in rows.of(group) {
+                stored.want(group, &[], row.stamp.time..=row.stamp.time + self.limits.gap);
             }
         }
-        if !late.is_empty() {
-            let mut keep = vec![true; chunk.len()];
-            for &row in &late {
-                keep[row as usize] = false;
+        stored.want_of_all(&[], i64::MIN..=due.reach);
+        stored.read(batch).await?;
+        Ok(stored)
+    }
+
+    /// Puts each row in a session of its key, and settles the key. Gives each row's slot, or `None` if it is late.
+    async fn place_rows(&mut self, task: &mut Task) -> Result<Vec<Option<u32>>> {
+        let plan = self.buckets.plan.clone();
+        let rows = RowsByKey::new(&self.buckets.input, self.buckets.keys.len(), plan.time, &task.batch)?;
+        let mut held = HeldMemory::new(&task.batch.memory);
+        held.add(rows.memory())?;
+        let mut stored = self.read_sessions(&rows, task).await?;
+
+        let mut slots = vec![None; rows.len()];
+        for group in 0..self.buckets.keys.len() {
+            let mut open: OpenSessions = stored.get(group)?;
+            for row in rows.of(group).iter().filter(|row| row.stamp.time >= self.closed) {
+                if let Some(bucket) = open.add(row.stamp, self.limits) {
+                    slots[row.position] = Some(self.buckets.slots.intern(group as u32, span_of(bucket)));
+                }
             }
+            self.settle(group as u32, &mut open, task);
+            stored.set(group, &open).map_err(|error| plan.state.blame_key(self.buckets.keys.key(group), error))?;
+        }
+        stored.store(&task.batch).await?;
+        Ok(slots)
+    }
+
+    /// Gives a chunk's rows that are not late, each with its slot.
+    fn without_late(&self, mut chunk: Chunk, slots: &[Option<u32>], out: &mut Output<'_>) -> Result<GroupedChunk> {
+        let late: Vec<u32> = (0..chunk.len() as u32).filter(|&row| slots[row as usize].is_none()).collect();
+        if !late.is_empty() {
             let own_columns: Vec<usize> = (self.buckets.plan.aggregation.prepared.len()..chunk.columns.len()).collect();
             self.late.handle(&chunk.select(&own_columns), late, out)?;
+            let keep: Vec<bool> = slots.iter().map(Option::is_some).collect();
             chunk = chunk.filter(&keep.into())?;
         }
-        Ok(GroupedChunk { chunk, groups: slots })
+        Ok(GroupedChunk { chunk, groups: slots.iter().flatten().copied().collect() })
     }
 
     /// Fires a key's sessions that have ended by `reach`. Gives whether any had.
@@ -133,25 +157,14 @@ impl Operator for SessionWindow {
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
-        let batch = out.task.batch.clone();
-        let plan = self.buckets.plan.clone();
-        for timer in std::mem::take(&mut out.task.due.timers) {
-            self.buckets.keys.intern(&timer.key);
-        }
-        let heads = plan.collections.open_windows.open(&batch.manifest)?.load(&self.buckets.keys, &batch.cells).await?;
-        let mut stored = Timelines::new(heads, &batch).await?;
-        self.want_sessions(&mut stored, out.task)?;
-        let mut keys: Vec<OpenSessions> = stored.read(&batch).await?;
-
-        for input in std::mem::take(&mut self.buckets.input) {
-            let placed = self.place(input, &mut keys, out)?;
+        self.gather_keys(std::mem::take(&mut out.task.due.timers));
+        let mut slots = &self.place_rows(out.task).await?[..];
+        for GroupedChunk { chunk, .. } in std::mem::take(&mut self.buckets.input) {
+            let (own, rest) = slots.split_at(chunk.len());
+            let placed = self.without_late(chunk, own, out)?;
             self.buckets.input.push(placed);
+            slots = rest;
         }
-        for (group, open) in keys.iter_mut().enumerate() {
-            self.settle(group as u32, open, out.task);
-            stored.set(group, open).map_err(|error| plan.state.blame_key(self.buckets.keys.key(group), error))?;
-        }
-        stored.store(&batch).await?;
         self.buckets.fill(|span| span.first, out.task).await?;
         self.buckets.firings.sort_by_key(|firing| firing.bounds.as_ref().map(|bounds| bounds.end));
         self.buckets.finish(out).await
