@@ -201,6 +201,12 @@ fn take_messages<C: ClientContext>(
     Consumed { count: usize::try_from(count).unwrap_or(0), queued }
 }
 
+/// Has a producer send its records without lingering, for so long. It serves no delivery report.
+pub(super) fn hurry<C: ClientContext>(client: &Client<C>, time: Duration) {
+    // SAFETY: the client outlives the call.
+    unsafe { c::rd_kafka_flush(client.native_ptr(), millis(time)) };
+}
+
 /// A partition's end as of the last fetch. It asks no broker.
 pub(super) fn fetched_end<C: ClientContext>(client: &Client<C>, topic: &CStr, partition: i32) -> Option<i64> {
     let mut start = -1;

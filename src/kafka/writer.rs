@@ -33,6 +33,9 @@ use std::{
 /// How many records one call of librdkafka queues.
 const RECORDS_PER_CALL: usize = 1024;
 
+/// A flush looks for delivery reports so often. Each look wakes all of the producer's threads.
+const FLUSH_STEP: Duration = Duration::from_millis(2);
+
 /// The tag of a record whose offset is wanted. It comes back in the delivery report, and other records have 0.
 const OFFSET_WANTED: usize = 1;
 
@@ -157,16 +160,23 @@ impl Writer {
     /// A full queue always drains: a record that is not delivered within the transaction's timeout fails.
     fn wait_for_room(&self, topic: &str, refusal: &KafkaError) -> Result<()> {
         match refusal {
-            KafkaError::MessageProduction(Code::QueueFull) => self.serve_reports(),
-            cause => Err(self.explain(&writing_to(topic), cause)),
+            KafkaError::MessageProduction(Code::QueueFull) => {}
+            cause => return Err(self.explain(&writing_to(topic), cause)),
         }
+        // The rdkafka crate rounds a poll's timeout down to milliseconds and then spins, so this sleeps by itself.
+        if !self.take_reports() {
+            std::thread::sleep(Duration::from_micros(300));
+        }
+        self.check_deliveries()
     }
 
-    /// Waits for every delivery report. The rdkafka crate's own flush would wait in steps of 100 ms.
+    /// Waits for every delivery report. The rdkafka crate's own flush would let records linger, and wait in steps of 100 ms.
     fn flush(&self) -> Result<()> {
         let deadline = Instant::now() + 2 * self.transaction_timeout;
-        while self.producer.flush(Duration::ZERO).is_err() {
-            self.serve_reports()?;
+        while self.producer.in_flight_count() > 0 {
+            ffi::hurry(self.producer.client(), FLUSH_STEP);
+            self.take_reports();
+            self.check_deliveries()?;
             if Instant::now() > deadline {
                 return Err(Error::unavailable("can't commit: Kafka did not take the batch's records in time"));
             }
@@ -174,15 +184,18 @@ impl Writer {
         self.check_deliveries()
     }
 
-    /// Takes the delivery reports that have come, or waits a moment if there are none.
-    fn serve_reports(&self) -> Result<()> {
-        // The rdkafka crate rounds a poll's timeout down to milliseconds and then spins, so this sleeps by itself.
-        let in_flight = self.producer.in_flight_count();
-        self.producer.poll(Duration::ZERO);
-        if self.producer.in_flight_count() >= in_flight {
-            std::thread::sleep(Duration::from_micros(300));
+    /// Takes the delivery reports that have come. Gives whether there were any.
+    fn take_reports(&self) -> bool {
+        let at_first = self.producer.in_flight_count();
+        let mut in_flight = at_first;
+        loop {
+            self.producer.poll(Duration::ZERO);
+            let left = self.producer.in_flight_count();
+            if left >= in_flight {
+                return left < at_first;
+            }
+            in_flight = left;
         }
-        self.check_deliveries()
     }
 
     /// Fails if any record of this writer could not be delivered.
