@@ -2,7 +2,7 @@
 
 use crate::{
     data::{Arena, Column},
-    state::{key, sorted_indices},
+    state::{key, sorted_indices, spread},
 };
 use arrow::array::StringArray;
 use hashbrown::HashTable;
@@ -19,8 +19,8 @@ pub(crate) struct Groups {
     /// Each short key and its group. A key is padded with zeros, which can't make two the same, since no key is the
     /// start of another.
     short: HashTable<([u8; SHORT], u32)>,
-    /// The groups of the longer keys, which are compared in `keys`.
-    long: HashTable<u32>,
+    /// The longer keys, which are compared in `keys`.
+    long: HashTable<LongKey>,
     /// Every key, by group.
     keys: Arena,
     hasher: foldhash::fast::RandomState,
@@ -28,6 +28,12 @@ pub(crate) struct Groups {
     encoded: Vec<u8>,
     /// Scratch space for where each of those keys ends.
     ends: Vec<usize>,
+}
+
+/// With part of its key's hash at hand, the table can grow without a look at any key.
+struct LongKey {
+    hash: u32,
+    group: u32,
 }
 
 impl Groups {
@@ -93,13 +99,15 @@ impl Groups {
             return self.intern_short(u128::from_le_bytes(padded), key.len());
         }
         let Self { long, keys, hasher, .. } = self;
-        let hash = hasher.hash_one(key);
-        if let Some(&group) = long.find(hash, |&group| keys.bytes(group as usize) == key) {
-            return group;
+        let hash = hasher.hash_one(key) as u32;
+        if let Some(known) =
+            long.find(spread(hash), |known| known.hash == hash && keys.bytes(known.group as usize) == key)
+        {
+            return known.group;
         }
         let group = keys.len() as u32;
         keys.push(Some(key));
-        long.insert_unique(hash, group, |&group| hasher.hash_one(keys.bytes(group as usize)));
+        long.insert_unique(spread(hash), LongKey { hash, group }, |known| spread(known.hash));
         group
     }
 
@@ -128,7 +136,10 @@ impl Groups {
             renumbered[old as usize] = new;
         }
         self.keys = sorted;
-        for group in self.short.iter_mut().map(|(_, group)| group).chain(&mut self.long) {
+        for (_, group) in &mut self.short {
+            *group = renumbered[*group as usize];
+        }
+        for LongKey { group, .. } in &mut self.long {
             *group = renumbered[*group as usize];
         }
         renumbered

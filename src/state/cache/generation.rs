@@ -29,9 +29,9 @@ struct Pointer {
     hash: u32,
 }
 
-/// The table takes both the lowest and the highest bits of a hash.
+/// Widens a hash for a [`HashTable`], which takes both its lowest and its highest bits.
 #[inline]
-fn spread(hash: u32) -> u64 {
+pub(crate) fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 

@@ -11,3 +11,4 @@ mod filter;
 mod generation;
 
 pub(crate) use cells::CellCache;
+pub(crate) use generation::spread;
