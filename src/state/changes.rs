@@ -107,11 +107,7 @@ impl ChangedCells {
             }
             is_same_key
         });
-        // A delete of a key that had no value changes nothing.
-        order.retain(|place| {
-            let cell = lists[place.list as usize].get(place.index as usize).cell;
-            cell.value.is_some() || cell.previous.is_some()
-        });
+        order.retain(|place| !Cell::is_void(lists[place.list as usize].cells.bytes(place.index as usize)));
         Self { lists, order }
     }
 

@@ -30,8 +30,14 @@ pub(crate) struct Loaded {
     keys: Arena,
     /// With this at hand, nearly no write has to look at its key, which is seldom in the processor's cache.
     longest_key: usize,
+    /// By place, each cell's entry of `values`. A step reads and writes these in no order, so they are kept dense.
+    current: Vec<u32>,
     /// By place.
-    slots: Vec<Slot>,
+    is_changed: Vec<bool>,
+    /// By place.
+    bases: Vec<Base>,
+    /// The keys are then several sorted runs.
+    has_appended: bool,
     /// By index.
     places: Vec<u32>,
     /// Every value that a cell has had since it was loaded.
@@ -41,18 +47,20 @@ pub(crate) struct Loaded {
     held: HeldMemory,
 }
 
-/// One cell. Its values are entries of [`Loaded::values`].
+/// What a cell held before the batch.
 #[derive(Clone, Copy)]
-struct Slot {
+struct Base {
+    /// An entry of [`Loaded::values`].
     value: u32,
-    previous: u32,
-    previous_txid: Txid,
-    is_changed: bool,
+    txid: Txid,
 }
 
-impl Slot {
-    const EMPTY: Self = Self { value: NO_VALUE, previous: NO_VALUE, previous_txid: Txid(0), is_changed: false };
+impl Base {
+    const NONE: Self = Self { value: NO_VALUE, txid: Txid(0) };
 }
+
+/// What a cell takes besides its key and its values.
+const CELL_BYTES: usize = 2 * size_of::<u32>() + size_of::<bool>() + size_of::<Base>();
 
 impl Loaded {
     /// No cells at all.
@@ -60,7 +68,10 @@ impl Loaded {
         Self {
             keys: Arena::default(),
             longest_key: 0,
-            slots: Vec::new(),
+            current: Vec::new(),
+            is_changed: Vec::new(),
+            bases: Vec::new(),
+            has_appended: false,
             places: Vec::new(),
             values: Arena::default(),
             charged_bytes: 0,
@@ -71,10 +82,10 @@ impl Loaded {
     /// A cell with no value for each key.
     pub(super) fn blank(keys: &Arena, memory: &Arc<Reservation>) -> Result<Self> {
         let mut loaded = Self::empty(memory);
-        loaded.held.add(keys.memory() + keys.len() * (size_of::<Slot>() + size_of::<u32>()))?;
+        loaded.held.add(keys.memory() + keys.len() * CELL_BYTES)?;
         loaded.keys = Arena::with_capacity(keys.len(), keys.byte_len());
         loaded.longest_key = keys.iter().map(<[u8]>::len).max().unwrap_or(0);
-        loaded.slots = vec![Slot::EMPTY; keys.len()];
+        loaded.add_blanks(keys.len());
         loaded.places = vec![0; keys.len()];
         for (place, index) in (0..).zip(sorted_indices(keys)) {
             loaded.keys.push(Some(keys.bytes(index as usize)));
@@ -84,8 +95,15 @@ impl Loaded {
         Ok(loaded)
     }
 
+    fn add_blanks(&mut self, count: usize) {
+        let len = self.len() + count;
+        self.current.resize(len, NO_VALUE);
+        self.is_changed.resize(len, false);
+        self.bases.resize(len, Base::NONE);
+    }
+
     pub fn len(&self) -> usize {
-        self.slots.len()
+        self.current.len()
     }
 
     #[inline]
@@ -96,13 +114,17 @@ impl Loaded {
     /// A key's value, with this batch's changes so far.
     #[inline]
     pub fn value(&self, index: usize) -> Option<&[u8]> {
-        self.entry(self.slots[self.places[index] as usize].value)
+        self.entry(self.current[self.places[index] as usize])
     }
 
     /// Whether the batch has given a key its value, or taken it.
     pub fn is_own(&self, index: usize) -> bool {
-        let slot = self.slots[self.places[index] as usize];
-        slot.value != slot.previous
+        self.is_own_at(self.places[index])
+    }
+
+    #[inline]
+    fn is_own_at(&self, place: u32) -> bool {
+        self.current[place as usize] != self.bases[place as usize].value
     }
 
     /// The earlier batch that last wrote a cell.
@@ -129,7 +151,7 @@ impl Loaded {
 
     /// Has a cell read as another value here, such as the whole of one that is stored in pieces. It changes nothing.
     pub fn show(&mut self, index: usize, value: &[u8]) -> Result<()> {
-        self.slots[self.places[index] as usize].value = self.add_value(value)?;
+        self.current[self.places[index] as usize] = self.add_value(value)?;
         Ok(())
     }
 
@@ -139,25 +161,25 @@ impl Loaded {
             *self = more;
             return Ok(());
         }
-        self.held.add(more.keys.memory() + size_of_val(&*more.slots) + size_of_val(&*more.places))?;
+        self.held.add(more.keys.memory() + more.len() * CELL_BYTES)?;
+        self.has_appended = true;
         self.longest_key = self.longest_key.max(more.longest_key);
         let first_place = self.len() as u32;
         self.places.extend(more.places.iter().map(|place| first_place + place));
+        self.add_blanks(more.len());
         for place in 0..more.len() as u32 {
             self.keys.push(Some(more.key_at(place)));
-            self.slots.push(Slot::EMPTY);
-            let slot = more.slots[place as usize];
-            self.fill_own(first_place + place, more.entry(slot.value), more.base_at(place))?;
-            self.slots[(first_place + place) as usize].is_changed = slot.is_changed;
+            self.fill_own(first_place + place, more.entry(more.current[place as usize]), more.base_at(place))?;
         }
+        self.is_changed[first_place as usize..].copy_from_slice(&more.is_changed);
         Ok(())
     }
 
     #[inline]
     fn change(&mut self, index: usize, value: u32) {
-        let slot = &mut self.slots[self.places[index] as usize];
-        slot.value = value;
-        slot.is_changed = true;
+        let place = self.places[index] as usize;
+        self.current[place] = value;
+        self.is_changed[place] = true;
     }
 
     #[inline]
@@ -184,27 +206,27 @@ impl Loaded {
     /// What a key held before this batch.
     #[inline]
     pub(super) fn base_at(&self, place: u32) -> Option<Versioned<'_>> {
-        let slot = self.slots[place as usize];
-        Some(Versioned { txid: slot.previous_txid, value: self.entry(slot.previous)? })
+        let Base { value, txid } = self.bases[place as usize];
+        Some(Versioned { txid, value: self.entry(value)? })
     }
 
     /// As [`Self::base_at`], if the key still has that value.
     #[inline]
     pub(super) fn unchanged_at(&self, place: u32) -> Option<Versioned<'_>> {
-        let slot = self.slots[place as usize];
-        if slot.value == slot.previous { self.base_at(place) } else { None }
+        if self.is_own_at(place) { None } else { self.base_at(place) }
     }
 
     /// Has a cell read as if it had no value. It changes nothing.
     pub(super) fn hide_at(&mut self, place: u32) {
-        self.slots[place as usize].value = NO_VALUE;
+        self.current[place as usize] = NO_VALUE;
     }
 
     /// Fills in a cell that the batch has not changed.
     #[inline]
     pub(super) fn fill(&mut self, place: u32, base: Versioned<'_>) -> Result<()> {
         let value = self.add_value(base.value)?;
-        self.slots[place as usize] = Slot { value, previous: value, previous_txid: base.txid, is_changed: false };
+        self.current[place as usize] = value;
+        self.bases[place as usize] = Base { value, txid: base.txid };
         Ok(())
     }
 
@@ -213,7 +235,7 @@ impl Loaded {
         if let Some(base) = base {
             self.fill(place, base)?;
         }
-        self.slots[place as usize].value = match value {
+        self.current[place as usize] = match value {
             Some(value) => self.add_value(value)?,
             None => NO_VALUE,
         };
@@ -224,7 +246,7 @@ impl Loaded {
     pub(super) fn changes(&self, txid: Txid) -> Vec<CellList> {
         /// About what a cell takes besides its values.
         const FRAME_BYTES: usize = 10;
-        let count = self.slots.iter().filter(|slot| slot.is_changed).count();
+        let count = self.is_changed.iter().filter(|is_changed| **is_changed).count();
         let share = |bytes: usize| bytes.div_ceil(self.len().max(1)) * count;
         let mut list = CellList::with_capacity(
             count,
@@ -232,15 +254,15 @@ impl Loaded {
             share(self.values.byte_len()) + count * FRAME_BYTES,
         );
         let mut lists = Vec::new();
-        for (place, slot) in (0..).zip(&self.slots) {
-            if !slot.is_changed {
-                continue;
-            }
+        for place in (0..self.len() as u32).filter(|&place| self.is_changed[place as usize]) {
             let key = self.key_at(place);
-            if list.len() > 0 && list.key(list.len() - 1) > key {
+            if list.len() > 0 && self.has_appended && list.key(list.len() - 1) > key {
                 lists.push(std::mem::take(&mut list));
             }
-            list.push(key, Cell { txid, value: self.entry(slot.value), previous: self.base_at(place) });
+            list.push(
+                key,
+                Cell { txid, value: self.entry(self.current[place as usize]), previous: self.base_at(place) },
+            );
         }
         if list.len() > 0 {
             lists.push(list);
