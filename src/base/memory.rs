@@ -32,10 +32,10 @@ impl Shares {
     pub fn of(memory: usize) -> Self {
         let part = memory / 16;
         Self {
-            fetch: 2 * part,
+            fetch: part,
             produce: part,
             store: 2 * part,
-            cell_cache: 2 * part,
+            cell_cache: 3 * part,
             queries: part,
             outbox: part,
             batches: 8 * part,

@@ -69,12 +69,12 @@ impl Content {
 }
 
 impl CellCache {
-    /// Half of `memory` is the filter's, which takes it only once the store has millions of keys.
+    /// A third of `memory` is the filter's, which takes it only once the store has millions of keys.
     pub fn new(store: Arc<dyn Store>, floors: Arc<Floors>, memory: usize) -> Self {
         let content = Content {
-            young: Generation::new(memory / 4),
-            old: Generation::new(memory / 4),
-            filter: KeyFilter::new(memory / 2),
+            young: Generation::new(memory / 3),
+            old: Generation::new(memory / 3),
+            filter: KeyFilter::new(memory / 3),
             floors,
         };
         // The hashes decide which keys are read from the store, so a simulation must be able to seed them.
