@@ -146,8 +146,15 @@ impl Sizer {
         }
     }
 
-    /// Doubles the limit that a batch has reached, if a batch twice as large would fit too.
+    /// Doubles the limit that a batch has reached, if a batch twice as large would fit too. Halves it if the batch has
+    /// come near to failing.
     pub fn after_commit(&self, batch: &Usage) {
+        // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
+        if 2 * batch.peak_memory > self.memory && self.max_records.is_none() {
+            let mut sizes = self.current.lock();
+            sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
+            return;
+        }
         let has_memory_to_spare = 2 * batch.peak_memory * self.max_pending <= self.memory;
         let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
         if !has_memory_to_spare || !has_time_to_spare {
@@ -208,9 +215,8 @@ fn why_it_cant_shrink(batch: &Usage) -> &'static str {
 mod tests {
     use super::*;
 
-    #[test]
-    fn shrinking_ends_though_an_exchange_message_stays_as_large() {
-        let sizer = Sizer {
+    fn sizer() -> Sizer {
+        Sizer {
             max_records: None,
             file_records: FILE_RECORDS,
             max_bytes: usize::MAX,
@@ -219,10 +225,27 @@ mod tests {
             memory: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
             current: Mutex::new(Sizes { records: FIRST_RECORDS, file_records: FILE_RECORDS, pending: 1, proven: 0 }),
-        };
+        }
+    }
+
+    fn usage(records: usize, peak_memory: usize) -> Usage {
         let none = Duration::ZERO;
-        let batch =
-            Usage { records: 120_000, peak_memory: 0, cut_time: none, commit_time: none, cells: 0, is_recorded: false };
+        Usage { records, peak_memory, cut_time: none, commit_time: none, cells: records, is_recorded: false }
+    }
+
+    #[test]
+    fn batches_shrink_before_they_fail_and_grow_again() {
+        let sizer = sizer();
+        sizer.after_commit(&usage(100_000, 600 << 10));
+        assert_eq!(sizer.page_len(), 50_000);
+        sizer.after_commit(&usage(50_000, 300 << 10));
+        assert_eq!(sizer.page_len(), 100_000);
+    }
+
+    #[test]
+    fn shrinking_ends_though_an_exchange_message_stays_as_large() {
+        let sizer = sizer();
+        let batch = usage(120_000, 0);
         let mut errors = (0..20).map(|_| sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &batch));
         let last = errors.find(|error| error.kind() == ErrorKind::Failed).expect("it is tried for ever");
         assert!(last.to_string().contains("one message"), "{last}");
