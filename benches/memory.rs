@@ -2,7 +2,7 @@
 
 use crate::{
     kafka,
-    options::percent,
+    options::{chosen, percent},
     system::Run,
     workload::{PARTITIONS, Workload},
 };
@@ -28,26 +28,27 @@ pub fn report_excess(peak_mib: f64, memory_mib: f64) {
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-/// A name, and a function that runs the load with so many MiB and gives the peak.
+/// A name for LOAD, and a function that runs the load with so many MiB and gives the peak.
 type Load = (&'static str, fn(u64) -> f64);
 
 const LOADS: [Load; 8] = [
-    ("lookups of 100 KB rows", large_lookups),
-    ("records that zstd shrinks 3,600-fold", shrunken_records),
-    ("six taps that nobody reads", unread_taps),
+    ("large_lookups", large_lookups),
+    ("shrunken_records", shrunken_records),
+    ("unread_taps", unread_taps),
     ("payments", |memory| of_workload(Workload::PAYMENTS.with_records(3_000_000), memory)),
-    ("a join over many keys", |memory| of_workload(Workload::JOIN, memory)),
-    ("sessions over many keys", |memory| of_workload(Workload::SESSIONS, memory)),
-    ("/v1/state of 100 KB rows", |memory| large_state(memory, Reader::Http)),
-    ("state verify of 100 KB rows", |memory| large_state(memory, Reader::Verify)),
+    ("join", |memory| of_workload(Workload::JOIN, memory)),
+    ("sessions", |memory| of_workload(Workload::SESSIONS, memory)),
+    ("large_state_over_http", |memory| large_state(memory, Reader::Http)),
+    ("large_state_verified", |memory| large_state(memory, Reader::Verify)),
 ];
 
 pub fn run() -> Json {
     let mut figures = Map::new();
-    for (name, load) in LOADS {
+    let chosen = chosen("LOAD", &LOADS.map(|(name, _)| name));
+    for (name, load) in LOADS.into_iter().filter(|(name, _)| chosen.contains(name)) {
         for memory in [64, 512] {
             let peak = load(memory);
-            println!("{name:<40} --memory {memory:>3}MiB: {peak:>4.0} MiB");
+            println!("{name:<24} --memory {memory:>3}MiB: {peak:>4.0} MiB");
             report_excess(peak, memory as f64);
             figures.insert(format!("{name}, {memory} MiB"), peak.into());
         }
