@@ -5,7 +5,7 @@ use super::{
     commands::{Cli, Command},
     demo, graph, init, logging, open_files,
     printer::print_lines,
-    reset, reshard, run,
+    reset, reshard, resident, run,
     settings::Layers,
     state, test, validate,
 };
@@ -87,6 +87,7 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
     logging::start(&layers, default_log_level(&command))?;
     open_files::raise_limit();
     let mut settings = layers.settings()?;
+    resident::keep_near(settings.memory);
     match &command {
         Command::Demo => {
             // The demo serves HTTP only if it is asked to, so that it can run beside a daemon on the default address.

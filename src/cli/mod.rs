@@ -22,6 +22,7 @@ mod progress;
 mod reference;
 mod reset;
 mod reshard;
+mod resident;
 mod run;
 mod scratch;
 mod settings;

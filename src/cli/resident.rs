@@ -1,0 +1,50 @@
+//! Keeps the memory that the process has freed from adding to what it holds.
+//!
+//! mimalloc keeps freed memory for a second, since to take it from the system again costs as much as to fill it.
+//! Batches free and take so much that this may double the process's size. So near the limit, it is given back at once.
+
+use std::time::Duration;
+
+/// The program's code, which the limit does not count, takes about this much.
+const CODE_BYTES: usize = 56 << 20;
+/// No job is expected to take memory faster, in bytes a second.
+const FASTEST_GROWTH: f64 = 2e9;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+/// Watches the process for the rest of its life, on a system that tells its size.
+pub(super) fn keep_near(memory: usize) {
+    std::thread::spawn(move || {
+        let mut earlier = 0;
+        let mut pause = SHORTEST_PAUSE;
+        while let Some(resident) = resident_bytes() {
+            let room = (memory + CODE_BYTES).saturating_sub(resident);
+            if room == 0 {
+                mimalloc::collect(true);
+            }
+            // A process that stays the same size has little to do, and must not be kept busy by this.
+            let shortest = if resident == earlier { 2 * pause } else { SHORTEST_PAUSE };
+            pause = Duration::from_secs_f64(room as f64 / FASTEST_GROWTH).max(shortest).min(LONGEST_PAUSE);
+            earlier = resident;
+            std::thread::sleep(pause);
+        }
+    });
+}
+
+fn resident_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let size = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    let kibibytes: usize = size.trim().strip_suffix(" kB")?.parse().ok()?;
+    Some(kibibytes << 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_size_counts_what_the_process_has_filled() {
+        let filled = std::hint::black_box(vec![1_u8; 64 << 20]);
+        assert!(resident_bytes().unwrap() > filled.len());
+    }
+}
