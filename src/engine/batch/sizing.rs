@@ -150,7 +150,7 @@ impl Sizer {
     /// come near to failing.
     pub fn after_commit(&self, batch: &Usage) {
         // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
-        if 2 * batch.peak_memory > self.memory && self.max_records.is_none() {
+        if batch.peak_memory > self.memory / 4 * 3 && self.max_records.is_none() {
             let mut sizes = self.current.lock();
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
             return;
@@ -236,7 +236,7 @@ mod tests {
     #[test]
     fn batches_shrink_before_they_fail_and_grow_again() {
         let sizer = sizer();
-        sizer.after_commit(&usage(100_000, 600 << 10));
+        sizer.after_commit(&usage(100_000, 800 << 10));
         assert_eq!(sizer.page_len(), 50_000);
         sizer.after_commit(&usage(50_000, 300 << 10));
         assert_eq!(sizer.page_len(), 100_000);
