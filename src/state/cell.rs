@@ -99,7 +99,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         let flags = reader.byte()?;

@@ -37,7 +37,8 @@ impl CellList {
         self.keys.bytes(index)
     }
 
-    #[inline]
+    /// Out of line, the processor would stall on the copy of the result.
+    #[inline(always)]
     pub(super) fn get(&self, index: usize) -> Change<'_> {
         let encoded = self.cells.bytes(index);
         let cell = Cell::decode(encoded).expect("the list has encoded this cell itself");
