@@ -1,20 +1,34 @@
-//! What format 1 stored opens whole. The files under `migrations/format-1` are never written again.
+//! What each format stored opens whole. The fixtures under `migrations` are never written again.
 
 use crate::support::{Project, json, kafka};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rdkafka::producer::BaseRecord;
 
-fn fixture() -> Project {
-    let project = Project::new("");
-    project.copy("migrations/format-1");
-    project
+/// A job that was stopped after its third batch.
+struct Fixture {
+    folder: &'static str,
+    records_left: usize,
 }
 
-/// The run must go on from the stored batch, and end as one that was never stopped does.
-fn goes_on(project: &Project, flags: &str) {
-    let run = project.tine(&format!("run job.yaml {flags}"));
-    assert!(run.stderr.contains("from batch 4\n") && run.stderr.contains("read 31 records"), "{}", run.stderr);
-    assert_eq!(states(project, flags), project.read("expected.jsonl"));
+const FIXTURES: [Fixture; 2] = [
+    Fixture { folder: "migrations/format-1", records_left: 31 },
+    Fixture { folder: "migrations/format-2", records_left: 59 },
+];
+
+impl Fixture {
+    fn project(&self) -> Project {
+        let project = Project::new("");
+        project.copy(self.folder);
+        project
+    }
+
+    /// The run must go on from the stored batch, and end as one that was never stopped does.
+    fn goes_on(&self, project: &Project, flags: &str) {
+        let log = project.tine(&format!("run job.yaml {flags}")).stderr;
+        let read = format!("read {} records", self.records_left);
+        assert!(log.contains("from batch 4\n") && log.contains(&read), "{}: {log}", self.folder);
+        assert_eq!(states(project, flags), project.read("expected.jsonl"), "{}", self.folder);
+    }
 }
 
 fn states(project: &Project, flags: &str) -> String {
@@ -25,21 +39,27 @@ fn states(project: &Project, flags: &str) -> String {
 
 #[test]
 fn a_run_from_nothing_gives_what_the_fixtures_must() {
-    let project = fixture();
-    project.tine("run job.yaml").succeeds();
-    assert_eq!(states(&project, ""), project.read("expected.jsonl"));
+    for fixture in FIXTURES {
+        let project = fixture.project();
+        project.tine("run job.yaml").succeeds();
+        assert_eq!(states(&project, ""), project.read("expected.jsonl"), "{}", fixture.folder);
+    }
 }
 
 #[test]
-fn a_store_of_format_1_opens() {
-    goes_on(&fixture(), "--data-dir store");
+fn a_store_of_each_format_opens() {
+    for fixture in FIXTURES {
+        fixture.goes_on(&fixture.project(), "--data-dir store");
+    }
 }
 
 #[test]
-fn a_backup_of_format_1_opens() {
-    let project = fixture();
-    project.tine("restore job.yaml backup").succeeds();
-    goes_on(&project, "");
+fn a_backup_of_each_format_opens() {
+    for fixture in FIXTURES {
+        let project = fixture.project();
+        project.tine("restore job.yaml backup").succeeds();
+        fixture.goes_on(&project, "");
+    }
 }
 
 /// The ids of the cluster and the topic that a checkpoint names as its own.
@@ -57,20 +77,23 @@ fn with_ledger_ids(checkpoint: &[u8], new: &serde_json::Value) -> Vec<u8> {
     text.into()
 }
 
-#[test]
-fn a_ledger_of_format_1_opens() {
-    let name = kafka::unique("fixture");
-    let project = fixture().with("JOB", &name).with("LEDGER", "kafka").with("TINE_BROKERS", &kafka::brokers());
+/// Has Tine make the ledger's topic, and then appends the fixture's records to it.
+fn fill_ledger(project: &Project, topic: &str) {
     // A ledger names its own cluster and topic, and a run that stops at once finds out those of this one.
-    let topic = format!("{name}-tine-ledger");
     let events = project.read("events.jsonl");
     project.write("events.jsonl", "");
     project.tine("run job.yaml --data-dir first").succeeds();
     project.write("events.jsonl", events);
-    let first_checkpoint = kafka::read_committed(&topic).remove(0).payload.unwrap();
+    let first_checkpoint = kafka::read_committed(topic).remove(0).payload.unwrap();
     let ids = ledger_ids(&first_checkpoint);
+
     let sender = kafka::Sender::new(&[]);
-    for record in project.read("ledger.jsonl").lines().map(json) {
+    let records: Vec<_> = project.read("ledger.jsonl").lines().map(json).collect();
+    // A checkpoint names the offset at which a rebuild starts, so the records must not stand before theirs.
+    for _ in 0..records[0]["offset"].as_u64().unwrap_or(0) {
+        sender.send_record(BaseRecord::<_, [u8]>::to(topic).key(&b"\0\0\0\x10compacted"[..]));
+    }
+    for record in records {
         let decode = |part: &str| record[part].as_str().map(|text| STANDARD.decode(text).unwrap());
         let key = decode("key");
         let mut value = decode("value");
@@ -79,8 +102,18 @@ fn a_ledger_of_format_1_opens() {
         {
             *checkpoint = with_ledger_ids(checkpoint, &ids);
         }
-        sender.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..BaseRecord::to(&topic) });
+        sender.send_record(BaseRecord { key: key.as_deref(), payload: value.as_deref(), ..BaseRecord::to(topic) });
     }
     sender.flush();
-    goes_on(&project, "");
+}
+
+#[test]
+fn a_ledger_of_each_format_opens() {
+    for fixture in FIXTURES {
+        let name = kafka::unique("fixture");
+        let project =
+            fixture.project().with("JOB", &name).with("LEDGER", "kafka").with("TINE_BROKERS", &kafka::brokers());
+        fill_ledger(&project, &format!("{name}-tine-ledger"));
+        fixture.goes_on(&project, "");
+    }
 }

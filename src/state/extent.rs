@@ -47,3 +47,30 @@ impl Extent {
         Self { has_cell_records, ..Self::default() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Golden: users' checkpoints hold these.
+    #[test]
+    fn stored_json() {
+        let copy = StoreCopy { start: Mark { block: 7, offset: 8 }, txid: Txid(9), after: vec![0, 255] };
+        let extent = Extent {
+            first_block: 1,
+            base: Mark { block: 2, offset: 3 },
+            needed_block: 2,
+            next_block: 10,
+            bytes: 5,
+            stale_bytes: 4,
+            copy: Some(copy),
+            has_cell_records: true,
+        };
+        let stored = concat!(
+            r#"{"first_block":1,"base":{"block":2,"offset":3},"needed_block":2,"next_block":10,"bytes":5,"#,
+            r#""stale_bytes":4,"copy":{"start":{"block":7,"offset":8},"txid":9,"after":[0,255]},"has_cell_records":true}"#
+        );
+        assert_eq!(serde_json::to_string(&extent).unwrap(), stored);
+        assert_eq!(serde_json::from_str::<Extent>(stored).unwrap(), extent);
+    }
+}
