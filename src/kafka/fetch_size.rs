@@ -10,6 +10,8 @@ const STEP: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FetchSize {
+    /// As small, until the fetches have shown that large ones would fit.
+    Trial,
     /// It fits in the reader's memory even if it unpacks to a thousand times its size.
     Small,
     /// It spares a backlog most of the round trips.
@@ -42,7 +44,7 @@ impl FetchLimits {
     pub(super) fn fetch_bytes(self) -> usize {
         let large = (self.memory / 64).clamp(64 << 10, 8 << 20);
         match self.size {
-            FetchSize::Small => large / STEP,
+            FetchSize::Trial | FetchSize::Small => large / STEP,
             FetchSize::Large => large,
         }
     }
@@ -81,17 +83,18 @@ impl QueueWatch {
         (bytes.saturating_mul(self.records) / self.bytes.max(1)).max(1)
     }
 
-    /// The size that would suit the records better, by those since the last answer. `None` if none is known to.
-    pub fn better_size(&mut self, limits: FetchLimits) -> Option<FetchSize> {
-        if self.most_overflow > limits.memory && limits.size == FetchSize::Large {
-            return Some(FetchSize::Small);
-        }
+    /// The size that would suit the records better, if one is known to.
+    ///
+    /// One fetch that unpacked to too much is never forgotten. A reader that keeps up has a short queue whatever its
+    /// fetches hold, so later ones prove nothing.
+    pub fn better_size(&self, limits: FetchLimits) -> Option<FetchSize> {
         // Only many fetches show how far one may unpack.
-        if self.bytes + self.records * RECORD_OVERHEAD < limits.memory / 2 {
-            return None;
+        let has_seen_many = self.bytes + self.records * RECORD_OVERHEAD >= limits.memory / 2;
+        match limits.size {
+            FetchSize::Trial if has_seen_many && self.most_overflow * STEP <= limits.memory => Some(FetchSize::Large),
+            FetchSize::Large if self.most_overflow > limits.memory => Some(FetchSize::Small),
+            FetchSize::Trial | FetchSize::Small | FetchSize::Large => None,
         }
-        let would_fit = std::mem::take(self).most_overflow * STEP <= limits.memory;
-        (would_fit && limits.size == FetchSize::Small).then_some(FetchSize::Large)
     }
 }
 
@@ -107,11 +110,15 @@ mod tests {
             watch.note(1, record_bytes, queued, limits);
             let at_first = watch.better_size(limits);
             watch.note(100_000, 100_000 * record_bytes, 0, limits);
-            [at_first, watch.better_size(limits)]
+            let later = watch.better_size(limits);
+            watch.note(100_000, 100_000 * record_bytes, 0, limits);
+            assert_eq!(watch.better_size(limits), later);
+            [at_first, later]
         };
-        assert_eq!(better(FetchSize::Small, 200, 14_000), [None, Some(FetchSize::Large)]);
+        assert_eq!(better(FetchSize::Trial, 200, 14_000), [None, Some(FetchSize::Large)]);
+        assert_eq!(better(FetchSize::Small, 200, 14_000), [None, None]);
         assert_eq!(better(FetchSize::Large, 200, 40_000), [None, None]);
-        assert_eq!(better(FetchSize::Small, 500_000, 400), [None, None]);
+        assert_eq!(better(FetchSize::Trial, 500_000, 400), [None, None]);
         assert_eq!(better(FetchSize::Large, 500_000, 400), [Some(FetchSize::Small); 2]);
     }
 }

@@ -147,7 +147,7 @@ impl OpenKafkaSpout {
     pub fn open(name: String, options: &KafkaSpout, environment: Environment, decoder: Arc<Decoder>) -> Result<Self> {
         Ok(Self {
             start: options.start,
-            reader: new_reader(&environment, FetchSize::Small)?,
+            reader: new_reader(&environment, FetchSize::Trial)?,
             topics: Topics::open(name, options, &environment)?,
             environment,
             partitions: Partitions::new(decoder),
