@@ -176,7 +176,8 @@ impl<'a> Restorer<'a> {
     /// Fails if a replay that has reached a checkpoint has not met all the blocks before it.
     pub(super) async fn check_blocks(&self, replay: &Replay, reached: &Checkpoint) -> Result<()> {
         let Some(block) = replay.missing_block(reached.changelog.as_ref()) else { return Ok(()) };
-        let latest = self.ledger.head(End::Stable).await?.and_then(|head| head.checkpoint.changelog);
+        // The stable end may be behind the batch that has let the block go.
+        let latest = self.ledger.head(End::True).await?.and_then(|head| head.checkpoint.changelog);
         if latest.is_some_and(|latest| block < latest.base.block) {
             return Err(Error::unavailable("the ledger moved on and was compacted while it was being read"));
         }
