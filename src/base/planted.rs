@@ -50,7 +50,7 @@ pub(crate) enum Flaw {
     NoSync,
     /// A store that has lost a write from between two others passes for whole.
     NoHoleCheck,
-    /// A replay goes on past a block that compaction has removed.
+    /// A replay goes on past a block that is missing. No storm loses one, so this has a test of its own.
     NoGapCheck,
     /// The changelog's base moves before the copy has been through the store.
     CopyEndsEarly,
@@ -89,7 +89,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const OF_THE_PROTOCOL: [Self; 20] = [
+    pub const OF_THE_PROTOCOL: [Self; 19] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -104,7 +104,6 @@ impl Flaw {
         Self::NoWaitForWrite,
         Self::NoSync,
         Self::NoHoleCheck,
-        Self::NoGapCheck,
         Self::CopyEndsEarly,
         Self::HalfMessageLost,
         Self::MessageTakenTwice,

@@ -4,7 +4,7 @@ use super::{
     faults::Point,
     world::{World, settle},
 };
-use crate::state::StateId;
+use crate::{base::Flaw, state::StateId};
 use std::time::Duration;
 
 /// A world whose changelog has a block for nearly every cell, and is copied every few batches.
@@ -55,6 +55,9 @@ async fn a_block_that_is_lost_stops_a_rebuild() {
     world.log.lock().lose_first_record();
     let error = world.start('B').await.task.await.unwrap().unwrap_err();
     assert!(error.to_string().contains("lacks the block 0"), "{error}");
+
+    Flaw::plant(Some(Flaw::NoGapCheck));
+    assert_eq!(world.start('C').await.totals().await, "y=1", "without the check, the loss is silent");
 }
 
 #[tokio::test(start_paused = true)]

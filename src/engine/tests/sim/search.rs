@@ -135,9 +135,9 @@ fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
 /// Where the search for a flaw starts. A flaw that shows in one seed of hundreds or thousands starts at such a seed.
 fn first_seed(flaw: Flaw) -> u64 {
     match flaw {
-        Flaw::NoSecondLook => 8426,
-        Flaw::HalfMessageLost => 544,
-        Flaw::MessageTakenTwice => 673,
+        Flaw::NoSecondLook => 9354,
+        Flaw::HalfMessageLost => 601,
+        Flaw::MessageTakenTwice => 743,
         _ => 0,
     }
 }
