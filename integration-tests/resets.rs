@@ -2,7 +2,7 @@
 
 use crate::{
     crashes::{busy_job, next_commit},
-    support::{Payments, Project, eventually, json, kafka},
+    support::{Payments, Project, eventually, json, kafka, ledger::live_blocks},
 };
 use nix::sys::signal::Signal;
 
@@ -55,12 +55,19 @@ fn a_state_that_is_reset_starts_empty_and_its_cells_leave_the_ledger() {
     // From another machine, so that the first one's store knows nothing of it.
     job.project.tine(&(refused.named_reset() + " --data-dir laptop")).succeeds();
     assert!(job.project.tine(&refused.named_reset()).succeeds().contains("nothing to change"));
+    let earlier_blocks = live_blocks(&job.ledger());
+    assert!(!earlier_blocks.is_empty());
     job.send(1);
     job.project.tine(RUN).succeeds();
     assert_eq!([counted(&job.project, ""), counted(&job.project, "--data-dir new")], [1, 1]);
-    let records = kafka::read_committed(&job.ledger()).into_iter();
-    let last: std::collections::HashMap<_, _> = records.map(|record| (record.key, record.payload)).collect();
-    assert_eq!(last.values().flatten().count(), 2, "only the checkpoint and one cell are left");
+
+    // One more batch copies what is left of the state, and the next deletes the blocks before that copy.
+    for _ in 0..2 {
+        job.send(1);
+        job.project.tine(RUN).succeeds();
+    }
+    assert!(live_blocks(&job.ledger()).is_disjoint(&earlier_blocks), "a block with the old cells is left");
+    assert_eq!(counted(&job.project, "--data-dir newer"), 3);
 }
 
 #[test]
@@ -156,12 +163,12 @@ fn a_job_whose_ledger_has_lost_records_can_start_afresh() {
     let ledger = job.ledger();
     kafka::set_cleanup_policy(&ledger, "delete");
     eventually("the new policy", || (job.project.tine(RUN).status != 0).then_some(()));
-    kafka::delete_records(&ledger, 10);
+    kafka::delete_records(&ledger, 3);
     kafka::set_cleanup_policy(&ledger, "compact");
     std::fs::remove_dir_all(job.project.path("tine-data")).unwrap();
     let stopped =
         eventually("the old policy", || Some(job.project.tine(RUN)).filter(|run| !run.stderr.contains("policy")));
-    stopped.fails(1, &["has lost its records before offset 10"]);
+    stopped.fails(1, &["has lost its records before offset 3"]);
     job.project.tine(&stopped.named_reset()).succeeds();
     job.project.tine(RUN).succeeds();
     assert_eq!([counted(&job.project, ""), counted(&job.project, "--data-dir new")], [100, 100]);

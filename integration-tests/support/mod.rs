@@ -5,6 +5,7 @@ mod background;
 mod browser;
 mod helpers;
 pub mod kafka;
+pub mod ledger;
 mod node;
 mod payments;
 mod postgres;

@@ -3,6 +3,9 @@
 use crate::base::Txid;
 use serde::{Deserialize, Serialize};
 
+/// More than any changelog has, and far from overflowing.
+const ALL_STALE: u64 = 1 << 62;
+
 /// The blocks of a changelog, up to and with those of one batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extent {
@@ -45,6 +48,11 @@ impl Extent {
     /// The extent of a changelog that has no block yet.
     pub fn new(has_cell_records: bool) -> Self {
         Self { has_cell_records, ..Self::default() }
+    }
+
+    /// Has a copy begin as soon as one can, however little is stale. Once it has ended, all present blocks are deleted.
+    pub fn ask_for_copy(&mut self) {
+        self.stale_bytes = ALL_STALE;
     }
 }
 

@@ -210,7 +210,12 @@ impl<'a> Committer<'a> {
         match &mut checkpoint.changelog {
             Some(extent) => {
                 let before = batch.cells.before().await?;
-                self.changelog.batch(extent, batch.txid, self.head.offset, cells, &*before).await
+                let records = self.changelog.batch(extent, batch.txid, self.head.offset, cells, &*before).await?;
+                // What a user has dropped must not stay in old blocks until the job has churned enough.
+                if checkpoint.dropped.is_empty() && !self.head.checkpoint.dropped.is_empty() {
+                    extent.ask_for_copy();
+                }
+                Ok(records)
             }
             None => Ok(self.changelog.changes(None, batch.txid, cells)),
         }
