@@ -1,8 +1,7 @@
 //! `tine backup`, `tine restore` and `tine state verify`.
 
-use crate::support::{Payments, Project, eventually, kafka};
+use crate::support::{Payments, Project, eventually, kafka, ledger};
 use nix::sys::signal::Signal;
-use rdkafka::producer::BaseRecord;
 
 const LINES: usize = 60_000;
 
@@ -124,13 +123,9 @@ fn verifying_names_the_cells_that_differ() {
     job.project.tine("run job.yaml --until-idle").succeeds();
     // Someone else writes to the ledger while the daemon runs, so its store never learns of it.
     let mut daemon = job.project.start("");
-    let ledger = job.ledger();
-    let sender = kafka::Sender::new(&[]);
     daemon.wait_for("Running");
-    let cell = kafka::read_committed(&ledger).into_iter().find(|record| record.key.as_ref().unwrap()[3] == 16).unwrap();
-    sender.send_record(BaseRecord::to(&ledger).key(&cell.key.unwrap()[..]));
-    sender.send_record(BaseRecord::to(&ledger).key(&b"\0\0\0\x10\x01zz\0\0"[..]).payload(&cell.payload.unwrap()[..]));
-    sender.flush();
+    let merchant = job.totals.keys().next().unwrap();
+    ledger::forge_next_block(&job.ledger(), &[(merchant, None), ("zz", Some(b""))]);
     let input = kafka::Sender::new(&[]);
     for _ in 0..2 {
         let before = daemon.metric("tine_committed_txid");

@@ -81,10 +81,10 @@ fn contents(folder: &Path) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
 fn a_store_of_a_newer_format_is_left_untouched() {
     let project = Project::new(LINES);
     project.tine("run job.yaml").succeeds();
-    assert_eq!(project.read("tine-data/lines/shard-0/FORMAT"), "1\n");
-    project.write("tine-data/lines/shard-0/FORMAT", "2\n");
+    assert_eq!(project.read("tine-data/lines/shard-0/FORMAT"), "2\n");
+    project.write("tine-data/lines/shard-0/FORMAT", "3\n");
     let before = contents(&project.path(""));
-    project.tine("run job.yaml").fails(2, &["has format 2", "Run a newer Tine"]);
+    project.tine("run job.yaml").fails(2, &["has format 3", "Run a newer Tine"]);
     assert!(contents(&project.path("")) == before);
 }
 

@@ -1,7 +1,7 @@
 //! A daemon that is not the one which the stored job expects: by its deployment, ledger, data folder or spouts.
 
 use super::{Sums, advice, send_foreign};
-use crate::support::{eventually, kafka};
+use crate::support::{eventually, kafka, ledger::forge_next_block};
 use nix::sys::signal::Signal;
 
 #[test]
@@ -150,11 +150,7 @@ fn a_store_that_differs_from_the_ledger_is_rebuilt_once_it_is_moved_away() {
     let mut daemon = job.project.start("");
     daemon.await_records("input", 1);
     // Someone deletes the cell of `b` from the ledger, and the running daemon never learns of it.
-    let mut keys = kafka::read_committed(&ledger).into_iter().filter_map(|record| record.key);
-    let key = keys.find(|key| key.ends_with(b"b\0\0")).unwrap();
-    let sender = kafka::Sender::new(&[]);
-    sender.send_record(rdkafka::producer::BaseRecord::to(&ledger).key(&key[..]));
-    sender.flush();
+    forge_next_block(&ledger, &[("b", None)]);
     for records in [2, 3] {
         job.send("a=100");
         daemon.await_records("input", records);
