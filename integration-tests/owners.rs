@@ -98,7 +98,7 @@ fn a_stray_request_to_join_is_survived_and_a_copied_data_folder_is_not() {
     let member = job.project.read(&format!("tine-data/{}/member", job.name));
     let properties = [
         ("group.id", &*format!("{}-tine-owners", job.name)),
-        ("group.instance.id", &member),
+        ("group.instance.id", &format!("{member}-format-2")),
         ("partition.assignment.strategy", "cooperative-sticky"),
     ];
     let stray: BaseConsumer = kafka::config(&properties).create().unwrap();

@@ -29,11 +29,9 @@ const RESERVED: [(&str, &str); 14] = [
     ("delivery.report.only.error", "Remove it"),
 ];
 
-pub(super) const CLIENT_ID: &str = "tine";
-
 /// The defaults of every kind of client.
 const COMMON_DEFAULTS: Properties<'static> =
-    &[("client.id", CLIENT_ID), ("socket.keepalive.enable", "true"), ("reconnect.backoff.max.ms", "2000")];
+    &[("client.id", "tine"), ("socket.keepalive.enable", "true"), ("reconnect.backoff.max.ms", "2000")];
 
 /// A property whose name has one of these words may hold a secret.
 const SECRET_WORDS: [&str; 5] = ["pass", "secret", "key", "jaas", "oauth"];

@@ -278,8 +278,8 @@ pub(super) fn member_id<C: ClientContext>(client: &Client<C>) -> Option<CString>
 /// One member of a consumer group.
 pub(super) struct GroupMember {
     pub id: CString,
-    /// Its `client.id`.
-    pub client: CString,
+    /// Its `group.instance.id`, if it is a static member.
+    pub instance: Option<CString>,
 }
 
 /// A group's members, as its coordinator has them now.
@@ -321,9 +321,10 @@ unsafe fn read_members(group: *const c::rd_kafka_ConsumerGroupDescription_t) -> 
         let mut members = Vec::new();
         for index in 0..c::rd_kafka_ConsumerGroupDescription_member_count(group) {
             let member = c::rd_kafka_ConsumerGroupDescription_member(group, index);
+            let instance = c::rd_kafka_MemberDescription_group_instance_id(member);
             members.push(GroupMember {
                 id: CStr::from_ptr(c::rd_kafka_MemberDescription_consumer_id(member)).to_owned(),
-                client: CStr::from_ptr(c::rd_kafka_MemberDescription_client_id(member)).to_owned(),
+                instance: if instance.is_null() { None } else { Some(CStr::from_ptr(instance).to_owned()) },
             });
         }
         Ok(members)

@@ -3,7 +3,7 @@
 use super::{
     admin::Admin,
     classify::classify,
-    config::{CLIENT_ID, Cluster, Listener},
+    config::{Cluster, Listener},
     detached::Detached,
     ffi,
 };
@@ -26,7 +26,7 @@ const CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long [`Member::holds_all`] waits for the topic's metadata.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What stands before the format in a member's `client.id`. The first release names no format.
+/// What stands before the format in a member's static name. The first release names no format.
 const FORMAT_MARK: &str = "-format-";
 
 /// A member's context, which hears of each rebalance.
@@ -68,14 +68,13 @@ pub(crate) struct Member {
 impl Member {
     /// Asks to join, under the static name `instance`. The group's answer comes during [`Self::serve`].
     ///
-    /// `format` is the newest stored format that the daemon reads. Its `client.id` tells the other members that.
+    /// `format` is the newest stored format that the daemon reads, which the end of that name tells the other members.
+    /// A `client.id` would not do: a broker keeps that of the member which another of the same name replaces.
     pub fn join(cluster: &Cluster, group: &str, instance: &str, topic: &str, format: usize) -> Result<Self> {
         let session_ms = cluster.failover_timeout.as_millis();
-        let client = cluster.properties.get("client.id").map_or(CLIENT_ID, String::as_str);
         let fixed = [
-            ("client.id", &*format!("{client}{FORMAT_MARK}{format}")),
             ("group.id", group),
-            ("group.instance.id", instance),
+            ("group.instance.id", &format!("{instance}{FORMAT_MARK}{format}")),
             ("group.protocol", "classic"),
             // Sticky, so that a daemon that joins takes nothing from the owner.
             ("partition.assignment.strategy", "cooperative-sticky"),
@@ -145,7 +144,7 @@ impl Member {
     /// The newest stored format that all members of the group read.
     pub fn common_format(&self) -> Result<usize> {
         let format_of = |member: &ffi::GroupMember| {
-            let (_, format) = member.client.to_str().ok()?.rsplit_once(FORMAT_MARK)?;
+            let (_, format) = member.instance.as_ref()?.to_str().ok()?.rsplit_once(FORMAT_MARK)?;
             format.parse().ok()
         };
         Ok(self.members()?.iter().map(|member| format_of(member).unwrap_or(1)).min().unwrap_or(1))
