@@ -67,7 +67,7 @@ pub(crate) use state::{
 pub(crate) use task::Task;
 pub use time::Time;
 pub(crate) use time::{GroupStamps, StepTime};
-pub(crate) use timeline::{Timeline, Timelines, sortable_time, time_from};
+pub(crate) use timeline::{Timeline, Timelines};
 pub(crate) use timer::{NextTimers, Timer, TimerAction, TimerCell, split_page};
 pub(crate) use timer_service::TimerService;
 pub(crate) use to_sink::ToSink;

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     base::Result,
     data::Arena,
-    state::{Bytes, Key, Loaded, Reader, put_bytes},
+    state::{Bytes, Key, Loaded, Reader, put_bytes, sortable},
 };
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -37,16 +37,6 @@ pub(crate) trait Timeline: Sized {
 
     /// Whether the key needs no cell, if it has no other items than these.
     fn is_empty(&self) -> bool;
-}
-
-/// A time as bytes that sort as it does.
-pub(crate) fn sortable_time(time: i64) -> [u8; 8] {
-    (time ^ i64::MIN).to_be_bytes()
-}
-
-/// Reads what [`sortable_time`] wrote.
-pub(crate) fn time_from(reader: &mut Reader<'_>) -> Result<i64> {
-    Ok(i64::from_be_bytes(reader.array()?) ^ i64::MIN)
 }
 
 /// The timelines of some keys, to be read, changed and stored. Each is known by its index among the cells.
@@ -87,9 +77,9 @@ impl Timelines {
     #[inline]
     pub fn want(&mut self, index: usize, prefix: &[u8], times: RangeInclusive<i64>) {
         if let Some((_, map)) = self.maps.get_mut(&index) {
-            let first = [prefix, &sortable_time(*times.start())].concat();
+            let first = [prefix, &sortable(*times.start())].concat();
             // What follows the time in an item's key is less than this byte.
-            let last = [prefix, &sortable_time(*times.end()), &[u8::MAX]].concat();
+            let last = [prefix, &sortable(*times.end()), &[u8::MAX]].concat();
             map.want(first.into()..=last.into());
         }
     }
@@ -215,7 +205,7 @@ mod tests {
     #[test]
     fn stored_bytes() {
         assert_eq!(&page_key(b"root", 258)[..], b"root\xFF\0\0\0\0\0\0\x01\x02");
-        assert_eq!(sortable_time(-1), *b"\x7F\xFF\xFF\xFF\xFF\xFF\xFF\xFF");
+        assert_eq!(sortable(-1), *b"\x7F\xFF\xFF\xFF\xFF\xFF\xFF\xFF");
         assert!(Reader(&PAGED).unsigned::<u128>().is_err());
     }
 }

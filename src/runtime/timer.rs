@@ -6,7 +6,7 @@
 use crate::{
     base::{Result, Txid, put_unsigned},
     data::NO_WATERMARK,
-    state::{Bytes, Cell, Key, Reader, Snapshot, StateId, put_bytes},
+    state::{Bytes, Cell, Key, Reader, Snapshot, StateId, put_bytes, sortable},
 };
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -136,16 +136,15 @@ pub(super) fn decode_page(mut time: i64, page: &[u8], timers: &mut Vec<Timer>) -
     Ok(())
 }
 
-/// The time's top bit is flipped, so that pages sort by time.
 fn page_key(id: StateId, time: i64, name: &[u8]) -> Key {
-    id.key_of(&[&[PAGE], &(time ^ i64::MIN).to_be_bytes(), name])
+    id.key_of(&[&[PAGE], &sortable(time), name])
 }
 
 /// `rest` is a page's key without its id.
 fn page_time(rest: &[u8]) -> Result<i64> {
     let mut reader = Reader(rest);
     reader.byte()?;
-    Ok(i64::from_be_bytes(reader.array()?) ^ i64::MIN)
+    reader.sortable()
 }
 
 /// The cells that a keyspace with timers holds beside those of its keys.

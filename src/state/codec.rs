@@ -13,6 +13,12 @@ pub(crate) fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// A number, such as a time, as bytes that sort as it does.
+#[inline]
+pub(crate) fn sortable(number: i64) -> [u8; 8] {
+    (number ^ i64::MIN).to_be_bytes()
+}
+
 /// A cursor over stored bytes, which holds those not yet read. Each method takes its value off the front.
 ///
 /// Bytes that end early or make no sense give a `Damaged` error, and never a panic.
@@ -65,6 +71,11 @@ impl<'a> Reader<'a> {
     /// Reads a signed number that fits 64 bits, such as a time.
     pub fn time(&mut self) -> Result<i64> {
         self.signed()?.try_into().map_err(|_| Self::damaged())
+    }
+
+    /// Reads what [`sortable`] gave.
+    pub fn sortable(&mut self) -> Result<i64> {
+        Ok(i64::from_be_bytes(self.array()?) ^ i64::MIN)
     }
 
     /// Reads what [`put_bytes`] wrote.

@@ -3,7 +3,10 @@
 //! Equal values have equal bytes, and no encoded value is the start of another. So keys can be compared, hashed and
 //! scanned by prefix without being decoded. The encoding and both hashes are part of the stored format.
 
-use super::{cell::Bytes, codec::Reader};
+use super::{
+    cell::Bytes,
+    codec::{Reader, sortable},
+};
 use crate::{
     base::Result,
     data::{Column, Decimal, Fields, Type, Value},
@@ -72,7 +75,7 @@ pub(crate) fn encode(out: &mut Vec<u8>, value: &Value<'_>) {
     match value {
         Value::Null => {}
         Value::Bool(value) => out.push((*value).into()),
-        Value::Int(number) | Value::Timestamp(number) => out.extend_from_slice(&(number ^ i64::MIN).to_be_bytes()),
+        Value::Int(number) | Value::Timestamp(number) => out.extend_from_slice(&sortable(*number)),
         Value::Date(days) => out.extend_from_slice(&(days ^ i32::MIN).to_be_bytes()),
         Value::Decimal(number) => out.extend_from_slice(&(number.units ^ i128::MIN).to_be_bytes()),
         Value::Float(number) => {
@@ -171,8 +174,8 @@ pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static
     }
     Ok(match ty {
         Type::Bool => Value::Bool(reader.byte()? != 0),
-        Type::Int => Value::Int(i64::from_be_bytes(reader.array()?) ^ i64::MIN),
-        Type::Timestamp => Value::Timestamp(i64::from_be_bytes(reader.array()?) ^ i64::MIN),
+        Type::Int => Value::Int(reader.sortable()?),
+        Type::Timestamp => Value::Timestamp(reader.sortable()?),
         Type::Date => Value::Date(i32::from_be_bytes(reader.array()?) ^ i32::MIN),
         Type::Decimal(_, scale) => {
             Value::Decimal(Decimal { units: i128::from_be_bytes(reader.array()?) ^ i128::MIN, scale: *scale })

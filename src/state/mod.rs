@@ -54,7 +54,7 @@ pub(crate) use changes::{CellList, ChangedCells};
 pub(crate) use checkpoint::{
     Checkpoint, Closing, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
 };
-pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned};
+pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned, sortable};
 pub(crate) use cursor::{Cursor, LiveCell, Pages, get_all, scan_all};
 pub(crate) use edits::{Changes, Fate};
 pub(crate) use exchanged::{DepthProgress, Exchanged, ShardProgress};

@@ -2,8 +2,8 @@
 
 use crate::{
     base::{Result, put_signed_64, put_unsigned},
-    runtime::{MapEntry, Timeline, sortable_time, time_from},
-    state::{Bytes, Reader},
+    runtime::{MapEntry, Timeline},
+    state::{Bytes, Reader, sortable},
 };
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -101,7 +101,7 @@ impl Timeline for JoinIndex {
         let mut all = Vec::new();
         for (side, entries) in (0..).zip(&self.sides) {
             for entry in entries {
-                let key = [side].into_iter().chain(sortable_time(entry.time)).chain(entry.serial.to_be_bytes());
+                let key = [side].into_iter().chain(sortable(entry.time)).chain(entry.serial.to_be_bytes());
                 all.push(MapEntry { key: key.collect(), value: Bytes::from_slice(&[entry.is_matched.into()]) });
             }
         }
@@ -113,7 +113,7 @@ impl Timeline for JoinIndex {
         for MapEntry { key, value } in entries {
             let mut key = Reader(key);
             let side = if key.byte()? == 0 { LEFT } else { RIGHT };
-            let time = time_from(&mut key)?;
+            let time = key.sortable()?;
             let serial = u64::from_be_bytes(key.array()?);
             index.sides[side].push(IndexEntry { time, serial, is_matched: Reader(value).byte()? != 0, source: None });
         }

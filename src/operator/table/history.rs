@@ -9,9 +9,9 @@ use crate::{
     data::{Chunk, NO_WATERMARK},
     runtime::{
         Access, Batch, Layout, MapCells, MapEntry, Operator, Output, StateDef, StepTime, TIMES, Time, Timeline,
-        Timelines, Timer, ValueCells, sortable_time, time_from,
+        Timelines, Timer, ValueCells,
     },
-    state::{Key, Manifest, Reader},
+    state::{Key, Manifest, Reader, sortable},
 };
 use async_trait::async_trait;
 use smallvec::SmallVec;
@@ -113,7 +113,7 @@ impl Timeline for Versions {
     fn to_entries(&self, header: &mut Vec<u8>) -> Vec<MapEntry> {
         put_signed(header, self.floor.into());
         let entry = |(&time, &version): (&i64, &Version)| MapEntry {
-            key: sortable_time(time)[..].into(),
+            key: sortable(time)[..].into(),
             value: [u8::from(version == Version::Delete)][..].into(),
         };
         self.times.iter().map(entry).collect()
@@ -123,7 +123,7 @@ impl Timeline for Versions {
         let mut times = BTreeMap::new();
         for MapEntry { key, value } in entries {
             let version = if Reader(value).byte()? == 0 { Version::Row } else { Version::Delete };
-            times.insert(time_from(&mut Reader(key))?, version);
+            times.insert(Reader(key).sortable()?, version);
         }
         Ok(Self { floor: Reader(header).time()?, times })
     }

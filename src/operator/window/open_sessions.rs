@@ -4,8 +4,8 @@ use super::shape::SessionLimits;
 use crate::{
     base::{Result, put_signed_64, put_unsigned},
     data::{NO_WATERMARK, Stamp},
-    runtime::{MapEntry, Timeline, sortable_time, time_from},
-    state::Reader,
+    runtime::{MapEntry, Timeline},
+    state::{Reader, sortable},
 };
 use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, btree_map::Entry};
@@ -157,7 +157,7 @@ impl Timeline for OpenSessions {
         for session in self.sessions.values() {
             let mut value = Vec::new();
             session.encode(&mut value, i64::cast_unsigned);
-            entries.push(MapEntry { key: sortable_time(session.start)[..].into(), value: value.into() });
+            entries.push(MapEntry { key: sortable(session.start)[..].into(), value: value.into() });
         }
         entries
     }
@@ -165,7 +165,7 @@ impl Timeline for OpenSessions {
     fn from_entries(header: &[u8], entries: &[MapEntry]) -> Result<Self> {
         let mut open = Self::decode_header(&mut Reader(header))?;
         for MapEntry { key, value } in entries {
-            let start = time_from(&mut Reader(key))?;
+            let start = Reader(key).sortable()?;
             open.sessions.insert(start, Session::decode(start, &mut Reader(value), |number| number)?);
         }
         Ok(open)
