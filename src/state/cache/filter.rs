@@ -139,7 +139,12 @@ mod tests {
         filter.coverage = Coverage::All;
         assert_eq!(filter.words(), 1 << 17);
         assert!(!hashes.iter().any(|&hash| filter.rules_out(hash)));
-        let passed = (0..10_000).filter(|_| !filter.rules_out(random.u64(..))).count();
+        let mut passed = 0;
+        for _ in 0..10_000 {
+            if !filter.rules_out(random.u64(..)) {
+                passed += 1;
+            }
+        }
         assert!(passed < 100, "{passed}");
     }
 }
