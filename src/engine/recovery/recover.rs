@@ -175,13 +175,15 @@ impl<'a> Recovery<'a> {
         if engine.goal != Goal::Drain {
             refuse_half_resharded(last)?;
         }
+        // `admit` checks this too, but a wrong identity is no edit.
+        self.identity.check(&last.manifest.identity)?;
         let may_be_rolling_out = admission == Admission::Granted && engine.environment.shard.has_peers();
         let manifest = match admit(&engine.plan, &self.identity, last) {
             // The refusal would advise to drop what the edit has added.
-            Err(_) if may_be_rolling_out => {
-                return Err(Error::unavailable(
-                    "another daemon has run the shard with an edited topology. Give this daemon that topology too",
-                ));
+            Err(refusal) if may_be_rolling_out => {
+                let message =
+                    "another daemon has run the shard with an edited topology. Give this daemon that topology too";
+                return Err(Error::unavailable(message).caused_by(refusal));
             }
             outcome => outcome?,
         };
