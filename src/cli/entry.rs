@@ -87,7 +87,9 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
     logging::start(&layers, default_log_level(&command))?;
     open_files::raise_limit();
     let mut settings = layers.settings()?;
-    resident::keep_near(settings.memory);
+    if reads_state(&command) {
+        resident::keep_near(settings.memory);
+    }
     match &command {
         Command::Demo => {
             // The demo serves HTTP only if it is asked to, so that it can run beside a daemon on the default address.
@@ -119,6 +121,20 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
             print_lines([script.trim_ascii_end()])
         }
     }
+}
+
+/// Whether the command runs a job or goes through its state, which is what `--memory` bounds.
+fn reads_state(command: &Command) -> bool {
+    matches!(
+        command,
+        Command::Demo
+            | Command::Run(_)
+            | Command::State(_)
+            | Command::Backup(_)
+            | Command::Restore(_)
+            | Command::Reset(_)
+            | Command::Reshard(_)
+    )
 }
 
 fn default_log_level(command: &Command) -> Level {
