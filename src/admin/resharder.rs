@@ -31,7 +31,7 @@ pub(super) struct Resharder<'a> {
     from: u32,
     to: u32,
     /// For each partition of the ledger, old shards and new: its last checkpoint, and the cells for its next.
-    batches: Vec<NextBatch>,
+    batches: Vec<PendingBatch>,
     changelog: ChangelogWriter,
     /// The manifest with the new state ids.
     renumbered: Manifest,
@@ -46,7 +46,7 @@ pub(super) struct Resharder<'a> {
 }
 
 /// What one partition of the ledger is to commit next.
-struct NextBatch {
+struct PendingBatch {
     shard: u32,
     cells: CellList,
     checkpoint: Checkpoint,
@@ -76,7 +76,7 @@ impl<'a> Resharder<'a> {
             if renumbered.format == FORMAT {
                 checkpoint.upgrade();
             }
-            batches.push(NextBatch { shard, cells: CellList::default(), checkpoint });
+            batches.push(PendingBatch { shard, cells: CellList::default(), checkpoint });
         }
         let txid = batches.iter().map(|batch| batch.checkpoint.txid).max().unwrap_or_default().next();
         Ok(Self {
@@ -192,7 +192,7 @@ impl<'a> Resharder<'a> {
     pub async fn finish(mut self, description: &Description, now_ms: i64) -> Result<u64> {
         let merged = self.merge_old_checkpoints()?;
         for index in 0..self.batches.len() {
-            let NextBatch { shard, checkpoint: own, .. } = &self.batches[index];
+            let PendingBatch { shard, checkpoint: own, .. } = &self.batches[index];
             let checkpoint = Checkpoint {
                 ledger_offset: own.ledger_offset,
                 changes: own.changes,

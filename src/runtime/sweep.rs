@@ -144,7 +144,7 @@ impl Sweep {
                 }
             }
             deletes_left -= expired.len();
-            let mut cells = batch.cells.adopt(&expired)?;
+            let mut cells = batch.cells.load_scanned(&expired)?;
             for index in 0..cells.len() {
                 // A row of this batch may have given the key a new time.
                 if !cells.is_own(index) {

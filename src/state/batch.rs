@@ -81,7 +81,7 @@ impl BatchCells {
     }
 
     /// As [`Self::load`], for cells that a scan of the batch [before](Self::before) has just given.
-    pub fn adopt(&self, entries: &[Entry]) -> Result<Loaded> {
+    pub fn load_scanned(&self, entries: &[Entry]) -> Result<Loaded> {
         let mut loaded = Loaded::blank(&entries.iter().map(|(key, _)| key).collect(), &self.memory)?;
         // The entries are sorted, so each one's place is its index.
         for place in self.fill_from_own_changes(&mut loaded)? {

@@ -82,12 +82,12 @@ pub(crate) struct Change<'a> {
 #[derive(Debug, Default)]
 pub(crate) struct ChangedCells {
     lists: Vec<CellList>,
-    order: Vec<Place>,
+    order: Vec<Slot>,
 }
 
 /// Where a cell is among some lists.
 #[derive(Clone, Copy, Debug)]
-struct Place {
+struct Slot {
     list: u32,
     index: u32,
 }
@@ -97,9 +97,9 @@ impl ChangedCells {
     pub fn new(lists: Vec<CellList>) -> Self {
         let mut order = Vec::with_capacity(lists.iter().map(CellList::len).sum());
         for (list, cells) in (0..).zip(&lists) {
-            order.extend((0..cells.len() as u32).map(|index| Place { list, index }));
+            order.extend((0..cells.len() as u32).map(|index| Slot { list, index }));
         }
-        let key_at = |place: &Place| lists[place.list as usize].key(place.index as usize);
+        let key_at = |slot: &Slot| lists[slot.list as usize].key(slot.index as usize);
         order.sort_by_key(key_at);
         order.dedup_by(|later, kept| {
             let is_same_key = key_at(later) == key_at(kept);
@@ -108,12 +108,12 @@ impl ChangedCells {
             }
             is_same_key
         });
-        order.retain(|place| !Cell::is_void(lists[place.list as usize].cells.bytes(place.index as usize)));
+        order.retain(|slot| !Cell::is_void(lists[slot.list as usize].cells.bytes(slot.index as usize)));
         Self { lists, order }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Change<'_>> {
-        self.order.iter().map(|place| self.lists[place.list as usize].get(place.index as usize))
+        self.order.iter().map(|slot| self.lists[slot.list as usize].get(slot.index as usize))
     }
 
     pub fn len(&self) -> usize {

@@ -12,7 +12,7 @@ pub(crate) struct Extent {
     /// The blocks before this one have their tombstones.
     pub(super) first_block: u64,
     /// A rebuild starts here.
-    pub base: Mark,
+    pub base: Boundary,
     /// No present state needs a block before this one. It is the base's, or the first after a reset of all states.
     pub needed_block: u64,
     pub next_block: u64,
@@ -28,7 +28,7 @@ pub(crate) struct Extent {
 
 /// A place between two transactions of the ledger.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Mark {
+pub(crate) struct Boundary {
     /// The number of the first block after it.
     pub block: u64,
     pub offset: i64,
@@ -37,7 +37,7 @@ pub(crate) struct Mark {
 /// A copy of the store into the changelog that is under way.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoreCopy {
-    pub start: Mark,
+    pub start: Boundary,
     /// The first batch after the start. Its cells and later ones need no copy.
     pub txid: Txid,
     /// The keys up to this one have been copied.
@@ -63,10 +63,10 @@ mod tests {
     /// Golden: users' checkpoints hold these.
     #[test]
     fn stored_json() {
-        let copy = StoreCopy { start: Mark { block: 7, offset: 8 }, txid: Txid(9), after: vec![0, 255] };
+        let copy = StoreCopy { start: Boundary { block: 7, offset: 8 }, txid: Txid(9), after: vec![0, 255] };
         let extent = Extent {
             first_block: 1,
-            base: Mark { block: 2, offset: 3 },
+            base: Boundary { block: 2, offset: 3 },
             needed_block: 2,
             next_block: 10,
             bytes: 5,

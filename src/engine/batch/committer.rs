@@ -6,8 +6,8 @@
 use super::{
     pipeline::{Input, Pending, Pipeline},
     process::Processed,
+    purge::Purger,
     sizing::Usage,
-    sweep::Sweeper,
 };
 use crate::{
     base::{Error, Result, Txid, planted},
@@ -52,7 +52,7 @@ pub(crate) struct Committer<'a> {
     /// The last checkpoint that the ledger is known to have committed.
     head: Head,
     outbox: Outbox<'a>,
-    sweeper: Sweeper,
+    purger: Purger,
     journal: BatchWriter,
     changelog: ChangelogWriter,
     /// When the transaction of the batch in hand began, if it has.
@@ -71,7 +71,7 @@ impl<'a> Committer<'a> {
         Self {
             engine,
             pipeline,
-            sweeper: Sweeper::new(&head.checkpoint, memory),
+            purger: Purger::new(&head.checkpoint, memory),
             head,
             outbox,
             journal: BatchWriter::default(),
@@ -151,11 +151,11 @@ impl<'a> Committer<'a> {
         let txid = batch.txid;
         assert_eq!(txid, self.head.checkpoint.txid.next(), "txids are consecutive");
 
-        // Step 2 ends. The outbox and the sweeper then add their cells to those that the stages have changed.
+        // Step 2 ends. The outbox and the purger then add their cells to those that the stages have changed.
         self.clear_for_users_stores(txid).await?;
         let Processed { mut effects, time: process_time } = work.await??;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
-        self.sweeper.sweep(&batch).await?;
+        self.purger.purge(&batch).await?;
         // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.
         self.record_input(txid).await?;
 
@@ -345,7 +345,7 @@ impl<'a> Committer<'a> {
             closing,
             floors,
             receipts,
-            dropped: self.sweeper.dropped.clone(),
+            dropped: self.purger.dropped.clone(),
             needed_from: earlier.needed_from,
             exchange: input.exchange.take().map(|exchange| exchange.position),
             owner: earlier.owner.clone(),

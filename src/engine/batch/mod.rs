@@ -37,12 +37,12 @@ mod intake;
 mod peers;
 mod pipeline;
 mod process;
+mod purge;
 mod run;
 mod sizing;
 mod spout_clock;
 mod spouts;
 mod stamping;
-mod sweep;
 mod trial;
 mod watermarks;
 

@@ -283,7 +283,7 @@ impl<'a> Recovery<'a> {
 
 /// Puts this start's manifest, inputs and owner in the checkpoint.
 fn note_this_start(engine: &Engine, checkpoint: &mut Checkpoint, manifest: Manifest) {
-    // A `ttl` or a distinct count that an edit has removed leaves its hidden state behind, for batches to sweep.
+    // A `ttl` or a distinct count that an edit has removed leaves its hidden state behind, for batches to purge.
     for (name, state) in &checkpoint.manifest.states {
         if !manifest.states.contains_key(name) {
             checkpoint.dropped.push(state.id);

@@ -2,7 +2,7 @@
 //!
 //! `head.rs`, `topics.rs` and `transactions.rs` each add the methods for their own job.
 
-use super::{patch::Base, scan::Scan};
+use super::{patch::PatchBase, scan::Scan};
 use crate::{
     base::{Result, Shard},
     kafka::{Admin, FetchLimits, GroupOffset, Reader, Writer},
@@ -31,7 +31,7 @@ pub(super) struct Partition {
     /// The partition is known to reach this offset. If it ends earlier, it was made again or cut back.
     pub known_end: AtomicI64,
     /// The whole checkpoint that the present producer's patches refer to.
-    pub base: Mutex<Option<Base>>,
+    pub base: Mutex<Option<PatchBase>>,
 }
 
 impl Partition {

@@ -70,7 +70,7 @@ fn compare(old: &Json, new: &Json, pointer: &str, set: &mut BTreeMap<String, Jso
 }
 
 /// The last whole checkpoint that an owner has committed, if that was large.
-pub(super) struct Base {
+pub(super) struct PatchBase {
     offset: i64,
     json: Json,
     /// How many more bytes its patches may have together. Each has the changes of all before it, so they grow.
@@ -87,7 +87,7 @@ pub(super) struct LastRecord {
 
 impl LastRecord {
     /// A patch if there is a base that it is worth it for, and else the whole checkpoint.
-    pub fn new(checkpoint: &Checkpoint, base: Option<&mut Base>) -> Self {
+    pub fn new(checkpoint: &Checkpoint, base: Option<&mut PatchBase>) -> Self {
         if let Some(payload) = base.and_then(|base| base.patch(checkpoint)) {
             return Self { key: PATCH_KEY, payload, is_base: false };
         }
@@ -98,19 +98,19 @@ impl LastRecord {
     }
 
     /// Brings `base` up to date, once this record has committed at an offset.
-    pub fn note_commit(&self, offset: i64, base: &mut Option<Base>) {
+    pub fn note_commit(&self, offset: i64, base: &mut Option<PatchBase>) {
         if self.key == LEDGER_KEY {
             *base = None;
         }
         // A record that Kafka took for a repeat of one it has may be reported with no offset.
         if self.is_base && offset >= 0 {
             let json = serde_json::from_slice(&self.payload).expect("a checkpoint is JSON");
-            *base = Some(Base { offset, json, bytes_left: self.payload.len() });
+            *base = Some(PatchBase { offset, json, bytes_left: self.payload.len() });
         }
     }
 }
 
-impl Base {
+impl PatchBase {
     fn patch(&mut self, checkpoint: &Checkpoint) -> Option<Vec<u8>> {
         let mut set = BTreeMap::new();
         compare(&self.json, &serde_json::to_value(checkpoint).ok()?, "", &mut set);

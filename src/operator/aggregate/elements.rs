@@ -138,7 +138,7 @@ impl EndMark {
         while *cells_left > 0 {
             let limit = (*cells_left).min(MAX_DELETES);
             let page = batch.cells.before().await?.scan(cell, Some(&[cell, &self.after].concat()), limit).await?;
-            let mut elements = batch.cells.adopt(&page)?;
+            let mut elements = batch.cells.load_scanned(&page)?;
             for index in 0..elements.len() {
                 if has_ended(&elements, index, self.txid) {
                     elements.delete(index);

@@ -7,7 +7,7 @@ use crate::{
         cell::{Cell, Versioned},
         changes::ChangedCells,
         cursor::Pages,
-        extent::{Extent, Mark, StoreCopy},
+        extent::{Boundary, Extent, StoreCopy},
         key::{Key, StateId},
         store::{Snapshot, WriteBatch},
     },
@@ -66,7 +66,7 @@ impl ChangelogWriter {
         if extent.copy.is_none() && (is_stale || extent.has_cell_records) {
             // The journal sorts before the outbox, and holds no cells.
             let after = StateId::OUTBOX.key(&[]).to_vec();
-            extent.copy = Some(StoreCopy { start: Mark { block: extent.next_block, offset }, txid, after });
+            extent.copy = Some(StoreCopy { start: Boundary { block: extent.next_block, offset }, txid, after });
             extent.bytes = 0;
             extent.stale_bytes = 0;
         }

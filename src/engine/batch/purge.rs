@@ -8,23 +8,23 @@ use crate::{
     state::{Checkpoint, Entry, Key, StateId},
 };
 
-pub(super) struct Sweeper {
-    /// The states that still have cells after the batch in hand. The first is being swept.
+pub(super) struct Purger {
+    /// The states that still have cells after the batch in hand. The first is being purged.
     pub dropped: Vec<StateId>,
     /// The last key that was deleted of that state.
     after: Option<Key>,
-    /// How much memory a batch may spend on sweeping.
+    /// How much memory a batch may spend on purging.
     page_bytes: usize,
 }
 
-impl Sweeper {
+impl Purger {
     /// `memory` is what all pending batches may hold.
     pub fn new(last: &Checkpoint, memory: usize) -> Self {
         Self { dropped: last.dropped.clone(), after: None, page_bytes: memory / 32 }
     }
 
     /// Makes the batch delete the next page of cells. The batch before it must have been written.
-    pub async fn sweep(&mut self, batch: &Batch) -> Result<()> {
+    pub async fn purge(&mut self, batch: &Batch) -> Result<()> {
         let Some(state) = self.dropped.first() else { return Ok(()) };
         let snapshot = batch.cells.before().await?;
         let prefix = state.key(&[]);
@@ -51,7 +51,7 @@ impl Sweeper {
 }
 
 fn delete(batch: &Batch, entries: &[Entry]) -> Result<()> {
-    let mut cells = batch.cells.adopt(entries)?;
+    let mut cells = batch.cells.load_scanned(entries)?;
     for index in 0..cells.len() {
         cells.delete(index);
     }
