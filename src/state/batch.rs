@@ -21,6 +21,9 @@ use crate::{
 use parking_lot::RwLock;
 use std::{collections::BTreeMap, sync::Arc};
 
+/// Every load looks into each list of changes, so beyond this many the newest are merged.
+const MAX_LISTS: usize = 64;
+
 /// One batch's view of all cells. The batch's partitions share it, and each changes only the keys that are routed to
 /// it.
 pub(crate) struct BatchCells {
@@ -44,9 +47,9 @@ enum Source {
 /// What a step loads cells for.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
-    /// The cache gets the cells when they are written.
+    /// To change them. The cache takes those that the batch writes.
     Update,
-    /// The cache gets them now.
+    /// Only to read them. The cache takes them at once.
     Lookup,
 }
 
@@ -147,7 +150,11 @@ impl BatchCells {
         drop(loaded);
         // Each cell is held twice: once here, and once more on its way into the journal and the changelog.
         self.memory.grow(2 * lists.iter().map(CellList::memory).sum::<usize>())?;
-        self.changed.write().extend(lists);
+        let mut changed = self.changed.write();
+        changed.extend(lists);
+        if changed.len() > MAX_LISTS {
+            merge_newest(&mut changed);
+        }
         Ok(())
     }
 
@@ -217,9 +224,24 @@ impl BatchCells {
     }
 }
 
+/// Merges the newest lists, back to one that is far longer than they are together. So no cell is merged often.
+fn merge_newest(lists: &mut Vec<CellList>) {
+    let mut start = lists.len() - 1;
+    let mut cells = lists[start].len();
+    while start > 0 && lists[start - 1].len() <= 2 * cells {
+        start -= 1;
+        cells += lists[start].len();
+    }
+    if start + 1 < lists.len() {
+        let merged = CellList::merged(&lists.split_off(start));
+        lists.push(merged);
+    }
+}
+
 /// Fills in the cells that a sorted list of the batch's own changes has. Gives the places of the others.
 fn fill_from_list(loaded: &mut Loaded, places: Vec<u32>, list: &CellList) -> Result<Vec<u32>> {
-    let [first, .., last] = places[..] else { return fill_by_merging(loaded, &places, list) };
+    let Some(&first) = places.first() else { return Ok(places) };
+    let last = places[places.len() - 1];
     let lies_apart = loaded.key_at(last) < list.key(0) || loaded.key_at(first) > list.key(list.len() - 1);
     if lies_apart { Ok(places) } else { fill_by_merging(loaded, &places, list) }
 }
@@ -237,4 +259,28 @@ fn fill_by_merging(loaded: &mut Loaded, places: &[u32], list: &CellList) -> Resu
         }
     }
     Ok(others)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{base::Budget, state::OverlayStore};
+
+    #[tokio::test]
+    async fn a_step_that_stores_key_by_key_leaves_few_lists() {
+        let cache = CellCache::new(Arc::new(OverlayStore::default()), Arc::default(), 1 << 20);
+        let cells = BatchCells::new(Txid(1), Arc::new(cache), Arc::new(Budget::new(usize::MAX).reserve()));
+        let key = |number: u16| Arena::from_iter([StateId::FIRST_USER.key(&number.to_be_bytes())]);
+        for number in 0..3000 {
+            cells.put(key(number % 1000), &[&number.to_be_bytes()]).await.unwrap();
+            assert!(cells.changed.read().len() <= MAX_LISTS + 1);
+        }
+        for number in 0..500 {
+            cells.delete(key(number)).await.unwrap();
+        }
+        assert_eq!(cells.load(key(0)).await.unwrap().value(0), None);
+        let changes = cells.take_changes();
+        let values = changes.iter().map(|change| change.cell.value.unwrap());
+        assert!(values.eq((2500..3000_u16).map(u16::to_be_bytes)));
+    }
 }

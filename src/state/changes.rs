@@ -24,6 +24,17 @@ impl CellList {
         self.cells.push_with(|out| cell.encode(out));
     }
 
+    /// One sorted list of all their cells. Of several cells of one key, the last counts.
+    pub(super) fn merged(lists: &[Self]) -> Self {
+        let mut merged = Self::default();
+        for Slot { list, index } in last_of_each_key(lists) {
+            let list = &lists[list as usize];
+            merged.keys.push(Some(list.key(index as usize)));
+            merged.cells.push(Some(list.cells.bytes(index as usize)));
+        }
+        merged
+    }
+
     pub fn len(&self) -> usize {
         self.keys.len()
     }
@@ -37,7 +48,7 @@ impl CellList {
         self.keys.bytes(index)
     }
 
-    /// Out of line, the processor would stall on the copy of the result.
+    /// A cell with its key. Were this not inlined, the processor would stall on the copy of the result.
     #[inline(always)]
     pub(super) fn get(&self, index: usize) -> Change<'_> {
         let encoded = self.cells.bytes(index);
@@ -92,22 +103,28 @@ struct Slot {
     index: u32,
 }
 
-impl ChangedCells {
-    /// Of several cells of one key, the last counts. Lists that are sorted are only merged.
-    pub fn new(lists: Vec<CellList>) -> Self {
-        let mut order = Vec::with_capacity(lists.iter().map(CellList::len).sum());
-        for (list, cells) in (0..).zip(&lists) {
-            order.extend((0..cells.len() as u32).map(|index| Slot { list, index }));
+/// Where each key's last cell is, in key order. Lists that are sorted are only merged.
+fn last_of_each_key(lists: &[CellList]) -> Vec<Slot> {
+    let mut order = Vec::with_capacity(lists.iter().map(CellList::len).sum());
+    for (list, cells) in (0..).zip(lists) {
+        order.extend((0..cells.len() as u32).map(|index| Slot { list, index }));
+    }
+    let key_at = |slot: &Slot| lists[slot.list as usize].key(slot.index as usize);
+    order.sort_by_key(key_at);
+    order.dedup_by(|later, kept| {
+        let is_same_key = key_at(later) == key_at(kept);
+        if is_same_key {
+            *kept = *later;
         }
-        let key_at = |slot: &Slot| lists[slot.list as usize].key(slot.index as usize);
-        order.sort_by_key(key_at);
-        order.dedup_by(|later, kept| {
-            let is_same_key = key_at(later) == key_at(kept);
-            if is_same_key {
-                *kept = *later;
-            }
-            is_same_key
-        });
+        is_same_key
+    });
+    order
+}
+
+impl ChangedCells {
+    /// Of several cells of one key, the last counts.
+    pub fn new(lists: Vec<CellList>) -> Self {
+        let mut order = last_of_each_key(&lists);
         order.retain(|slot| !Cell::is_void(lists[slot.list as usize].cells.bytes(slot.index as usize)));
         Self { lists, order }
     }
