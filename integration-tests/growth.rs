@@ -170,6 +170,15 @@ fn the_expired_keys_of_dedup_are_gone_before_the_sweep_meets_them() {
 }
 
 #[test]
+fn dedup_expires_though_the_keys_of_many_batches_have_partly_expired() {
+    let job = Job::new(1, "1h", "\n  first: {from: input, steps: [{dedup: {state: seen, key: [k], ttl: 1m}}]}");
+    job.project.edit("spouts:", "parallelism: 1\nbatch: {max_records: 2}\nspouts:");
+    job.feed((0..130).flat_map(|minute| [[minute, 0, 60 * minute], [1000 + minute, 0, 60 * (minute + 30)]]), "");
+    // The watermark is at minute 99, so the keys of the minutes from 99 on are left.
+    assert_eq!(job.rows("seen").len(), 31 + 61);
+}
+
+#[test]
 fn a_job_of_many_partitions_commits_little_more_than_what_moved() {
     const PARTITIONS: i32 = 300;
     let streams = "\n  count: {from: input, steps: [{persistent_aggregate: {state: s, fields: {n: count(*)}}}]}";

@@ -43,13 +43,14 @@ impl Cohort {
     }
 
     pub fn timer(self) -> Option<Timer> {
-        if self.keys == 0 {
-            return None;
-        }
+        if self.keys == 0 { None } else { Some(self.timer_at(self.first)) }
+    }
+
+    fn timer_at(self, time: i64) -> Timer {
         let mut note = Vec::new();
         put_signed_64(&mut note, self.last);
         put_unsigned(&mut note, self.keys as u64);
-        Some(Timer { action: TimerAction::RaiseFloor, ..Timer::with_note(self.first, &[], &note) })
+        Timer { action: TimerAction::RaiseFloor, ..Timer::with_note(time, &[], &note) }
     }
 
     fn of(timer: &Timer) -> Result<Self> {
@@ -58,18 +59,25 @@ impl Cohort {
     }
 }
 
-/// Takes the cohorts that have expired by `reach` out of the timers, and moves on those that partly have. Gives how many
-/// cells the sweep now owes a look at for them.
+/// Takes the cohorts that have expired by `reach` out of the timers. Gives how many cells the sweep now owes a look at.
+///
+/// A cohort that has partly expired waits for its last key. One cohort of no keys stands in for all of those, and makes
+/// sure of the batches until then. Were they all due in each batch, they could use up its limit and hold the floor back.
 pub(super) fn expire_cohorts(timers: &mut Vec<Timer>, reach: i64) -> Result<usize> {
     let is_due = |timer: &mut Timer| timer.action == TimerAction::RaiseFloor && timer.time <= reach;
     let mut looks = 0;
+    let mut stand_in = Cohort::EMPTY;
     for timer in timers.extract_if(.., is_due).collect::<Vec<_>>() {
         let cohort = Cohort::of(&timer)?;
-        if cohort.last > reach {
-            timers.extend(Cohort { first: reach + 1, ..cohort }.timer());
-        } else {
+        stand_in.last = stand_in.last.max(cohort.last);
+        if cohort.last <= reach {
             looks += LOOKS_A_KEY * cohort.keys + LOOKS_A_TIMER;
+        } else if cohort.keys > 0 {
+            timers.push(cohort.timer_at(cohort.last));
         }
+    }
+    if stand_in.last > reach {
+        timers.push(stand_in.timer_at(reach + 1));
     }
     Ok(looks)
 }
