@@ -135,6 +135,25 @@ fn more_distinct_values_expire_than_memory_holds_while_their_key_starts_afresh()
 }
 
 #[test]
+fn a_ttl_is_removed_while_the_distinct_values_of_an_expired_key_are_being_deleted() {
+    let streams = "
+  counts:
+    from: input
+    steps: [{group_by: [k]}, {persistent_aggregate: {state: s, ttl: 1m, fields: {n: count(distinct v)}}}]
+    allow: [forgets-totals]";
+    let job = Job::new(1, "0s", streams);
+    job.feed((0..60_000).map(|number| [1, number, 0]), "");
+    job.project.edit("spouts:", "batch: {max_records: 10}\nspouts:");
+    kafka::send_all(&job.name, 0, [record([2, 0, 100])]);
+    job.project.start("").wait_for("Committed batch");
+
+    job.project.edit("ttl: 1m, ", "");
+    job.project.edit("    allow: [forgets-totals]", "");
+    job.feed([[1, 59_999, 100], [1, 0, 100]], "");
+    assert_eq!(job.rows("s"), [serde_json::json!({"k": 1, "n": 2}), serde_json::json!({"k": 2, "n": 1})]);
+}
+
+#[test]
 fn the_expired_keys_of_dedup_are_gone_before_the_sweep_meets_them() {
     let streams = "
   first: {from: input, steps: [{filter: v = 0}, {dedup: {state: seen, key: [k], ttl: 1h}}]}

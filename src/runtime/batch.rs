@@ -76,7 +76,18 @@ pub(crate) struct FinalPage {
     pub after: Option<Vec<u8>>,
 }
 
+/// The most timers that a batch fires, besides two for each record so that firing keeps up.
+const MAX_EXPIRIES: usize = 20_000;
+
 impl StreamBatch {
+    /// About how many timers the batch may fire for one state, or how many expired cells it may delete.
+    pub fn most_expiries(&self) -> usize {
+        // A batch that had to shrink may still have more records than it asked for, since exchange messages come whole.
+        let has_shrunk = self.page_len < MAX_EXPIRIES;
+        let records = if has_shrunk { self.records.min(self.page_len) } else { self.records };
+        MAX_EXPIRIES.min(self.page_len) + 2 * records
+    }
+
     /// Whether finite input has ended, and it is this state's turn to emit all that it holds.
     pub fn is_closing(&self, state: StateId) -> bool {
         self.final_page.as_ref().is_some_and(|page| page.state == state)

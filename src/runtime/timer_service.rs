@@ -4,7 +4,7 @@
 //! clock of the step's output stays behind them.
 
 use super::{
-    batch::{Batch, StreamBatch},
+    batch::Batch,
     clock::{Adoption, EventClock, FanOut, TimerSpec},
     spill::is_piece,
     sweep::{Sweep, expire_cohorts},
@@ -18,8 +18,6 @@ use crate::{
 
 const PAGE_BYTES: usize = 8 << 10;
 
-/// The most timers that a batch fires, besides two for each record so that firing keeps up.
-const MAX_DUE: usize = 20_000;
 /// A timer with a note counts once more for each so many bytes.
 const NOTE_BYTES: usize = 256;
 /// The most keys that one batch adopts for a `ttl` that is newer than they are.
@@ -60,7 +58,7 @@ impl TimerService {
         let watermark = EventClock::merged(&clocks, &spec.follows).watermark;
         let horizon =
             if stream.is_closing(id) { i64::MAX } else { spec.horizon(&clocks, &stream.next_timers, batch.time_ms) };
-        let limit = most_due(stream);
+        let limit = stream.most_expiries();
         let ReadPages { cells, mut timers, first_unread } = read_due(&spec.keyspace, id, horizon, limit, batch).await?;
 
         let (count, reach) = cap(&timers, horizon.min(first_unread.unwrap_or(i64::MAX)), limit, spec.fan_out);
@@ -140,14 +138,6 @@ impl TimerService {
 
 fn earliest(times: [Option<i64>; 2]) -> Option<i64> {
     times.into_iter().flatten().min()
-}
-
-/// About how many timers a batch may fire.
-fn most_due(stream: &StreamBatch) -> usize {
-    // A batch that had to shrink may still have more records than it asked for, since exchange messages come whole.
-    let has_shrunk = stream.page_len < MAX_DUE;
-    let records = if has_shrunk { stream.records.min(stream.page_len) } else { stream.records };
-    MAX_DUE.min(stream.page_len) + 2 * records
 }
 
 /// Reads the pages that start by `horizon`, until they have given `limit` timers.

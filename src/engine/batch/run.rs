@@ -108,6 +108,7 @@ impl<'a> Run<'a> {
         if let Some(timers) = timers {
             self.finish_timers(timers).await?;
         }
+        assert!(self.effects.timers.is_empty(), "a step with no timers has set one, which a later stage would store");
         self.commit_users_stores(stage).await
     }
 

@@ -8,12 +8,13 @@ use crate::{
     aggregate::Groups,
     base::{Result, Txid, put_unsigned},
     data::Arena,
-    runtime::{Batch, Layout, SortedMapState, StateDef, StateKey, Task, Timer},
+    runtime::{Batch, Layout, SortedMapState, StateDef, StateKey},
     state::{ELEMENTS_OF, Key, Loaded, Reader, is_full_page},
 };
 
-/// The most elements of expired keys that one partition of a batch looks at.
-const MAX_DELETES: usize = 20_000;
+/// The elements of an expired key are scanned so many at a time.
+const PAGE_LEN: usize = 4096;
+/// The most that an end mark holds of an element, so that it fits in a cell beside the longest key.
 const MAX_MARK_BYTES: usize = 48 << 10;
 
 /// The maps of all the distinct counts of one state.
@@ -79,8 +80,7 @@ impl DistinctElements {
         owners: &[ElementsOwner<'_>],
         batch: &Batch,
     ) -> Result<()> {
-        let mut mark = Vec::new();
-        put_unsigned(&mut mark, batch.txid.0);
+        let mark = EndMark { txid: batch.txid, after: Vec::new() }.encode();
         for elements in &self.0 {
             elements.count_new(accumulators, owners, batch).await?;
             let marks = elements.mark_cells(owners.iter().map(|owner| owner.key), batch)?;
@@ -89,26 +89,28 @@ impl DistinctElements {
         Ok(())
     }
 
-    /// Deletes a page of the elements of those keys that have an end mark. A key that has more is woken again at once.
-    pub async fn delete_ended(&self, keys: &Groups, task: &mut Task) -> Result<()> {
-        let batch = task.batch.clone();
+    /// Deletes a page of the elements of those keys that have an end mark. Gives the groups of the keys that have more.
+    pub async fn delete_ended(&self, keys: &Groups, batch: &Batch) -> Result<Vec<usize>> {
         // A daemon of the first release would not know a mark, so none may be left for it.
-        let mut cells_left = if batch.has_format_2() { batch.stream().page_len.min(MAX_DELETES) } else { usize::MAX };
+        let mut cells_left = if batch.has_format_2() { batch.stream().most_expiries() } else { usize::MAX };
+        let mut unfinished = Vec::new();
         for elements in &self.0 {
-            let mut marks = batch.cells.load(elements.mark_cells(keys.keys().map(StateKey::from), &batch)?).await?;
-            for (index, key) in keys.keys().enumerate() {
-                let Some(mark) = marks.value(index) else { continue };
+            let mut marks = batch.cells.load(elements.mark_cells(keys.keys().map(StateKey::from), batch)?).await?;
+            for group in 0..marks.len() {
+                let Some(mark) = marks.value(group) else { continue };
                 let mut mark = EndMark::decode(mark)?;
-                if mark.delete_page(marks.key(index), &mut cells_left, &batch).await? {
-                    marks.delete(index);
+                if cells_left == 0 {
+                    unfinished.push(group);
+                } else if mark.delete_page(marks.key(group), &mut cells_left, batch).await? {
+                    marks.delete(group);
                 } else {
-                    marks.put(index, &mark.encode())?;
-                    task.effects.timers.push(Timer::at_once(key));
+                    marks.put(group, &mark.encode())?;
+                    unfinished.push(group);
                 }
             }
             batch.cells.store(marks)?;
         }
-        Ok(())
+        Ok(unfinished)
     }
 }
 
@@ -136,7 +138,7 @@ impl EndMark {
     /// Deletes the next ended elements of the key whose mark is in `cell`. Gives whether those were the last.
     async fn delete_page(&mut self, cell: &[u8], cells_left: &mut usize, batch: &Batch) -> Result<bool> {
         while *cells_left > 0 {
-            let limit = (*cells_left).min(MAX_DELETES);
+            let limit = (*cells_left).min(PAGE_LEN);
             let page = batch.cells.before().await?.scan(cell, Some(&[cell, &self.after].concat()), limit).await?;
             let mut elements = batch.cells.load_scanned(&page)?;
             for index in 0..elements.len() {
@@ -157,7 +159,7 @@ impl EndMark {
 
 /// Whether an element is from before the batch in which its key expired.
 fn has_ended(elements: &Loaded, index: usize, expired_in: Txid) -> bool {
-    !elements.is_own(index) && elements.written_by(index) < Some(expired_in)
+    !elements.is_own(index) && elements.written_by(index).is_some_and(|txid| txid < expired_in)
 }
 
 impl MemberElements {
@@ -166,7 +168,7 @@ impl MemberElements {
         Ok(keys.map(|key| map.cell(key, &[])).collect())
     }
 
-    /// Gives the cells of the batch's elements, and the index and the owner of each that was not stored yet.
+    /// Gives the cells of the batch's elements, and the index and the owner of each that is not stored or has ended.
     async fn count_new<'a>(
         &self,
         accumulators: &mut Accumulators,
@@ -179,9 +181,9 @@ impl MemberElements {
         let mut candidates = Vec::new();
         let marks = batch.cells.load(self.mark_cells(owners.iter().map(|owner| owner.key), batch)?).await?;
         // By element, the batch in which its key last expired, if that still matters.
-        let mut expiries = Vec::new();
+        let mut expiries: Vec<Option<Txid>> = Vec::new();
         for (index, &owner) in owners.iter().enumerate() {
-            let expired_in = marks.value(index).map(EndMark::decode).transpose()?.map_or(Txid(0), |mark| mark.txid);
+            let expired_in = marks.value(index).map(EndMark::decode).transpose()?.map(|mark| mark.txid);
             for element in accumulator.take_elements(owner.group) {
                 candidates.push((keys.len(), owner));
                 expiries.push(expired_in);
@@ -189,7 +191,8 @@ impl MemberElements {
             }
         }
         let cells = batch.cells.load(keys).await?;
-        candidates.retain(|&(index, _)| cells.value(index).is_none() || has_ended(&cells, index, expiries[index]));
+        let is_gone = |index: usize| expiries[index].is_some_and(|txid| has_ended(&cells, index, txid));
+        candidates.retain(|&(index, _)| cells.value(index).is_none() || is_gone(index));
         for (_, owner) in &candidates {
             accumulator.count_element(owner.group);
         }

@@ -14,7 +14,7 @@ use crate::{
     logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, RowSchema, StateKind, StateUse},
     runtime::{
         Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output,
-        Routing, RowEmitter, Spill, SpillingValues, StateDef, Task, Time, TtlSegments, TtlSince, ValueState,
+        Routing, RowEmitter, Spill, SpillingValues, StateDef, Task, Time, Timer, TtlSegments, TtlSince, ValueState,
     },
     state::{Loaded, key},
     topology::{GroupedStream, StateOption, StateOptions, Stream, TridentState},
@@ -191,7 +191,14 @@ impl Persist {
             elements.end(&mut self.accumulators, &ending, &task.batch).await?;
         }
         elements.add(&mut self.accumulators, &living, &task.batch).await?;
-        elements.delete_ended(&self.input.keys, task).await
+        let unfinished = elements.delete_ended(&self.input.keys, &task.batch).await?;
+        // A state whose `ttl` was removed has no timers, so there only a key's own rows move the deleting on.
+        if self.plan.state.ttl.is_some() {
+            for group in unfinished {
+                task.effects.timers.push(Timer::at_once(self.input.keys.key(group)));
+            }
+        }
+        Ok(())
     }
 }
 
