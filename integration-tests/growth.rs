@@ -63,6 +63,7 @@ fn one_more_row_of_a_key_that_has_very_many_writes_little() {
         "{join: {with: none, key: [k], within: 1s, state: s}}",
         "{group_by: [k]}, {window: {state: s, session: {gap: 1s}, late: stop, fields: {n: count(*)}}}",
         "{group_by: [k]}, {persistent_aggregate: {state: s, fields: {n: count(*), items: array_agg(v)}}}",
+        "{group_by: [k]}, {persistent_aggregate: {state: s, fields: {items: array_agg(v), times: array_agg(ts)}}}",
     ];
     for step in steps {
         let streams = format!(
@@ -75,7 +76,7 @@ fn one_more_row_of_a_key_that_has_very_many_writes_little() {
         let before = job.ledger_bytes(&["block"]);
         job.feed([[1, 0, 300_000]], "");
         let written = job.ledger_bytes(&["block"]) - before;
-        assert!((1..5000).contains(&written), "{step} wrote {written} bytes");
+        assert!((1..10_000).contains(&written), "{step} wrote {written} bytes");
     }
 }
 

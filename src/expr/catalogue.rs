@@ -69,8 +69,8 @@ const AGGREGATES: [(&str, &str, &str); 11] = [
     (
         "array_agg",
         "`array_agg(x)`, `array_agg(x ORDER BY at)`",
-        "A list of the values, by arrival or in that order. In a `persistent_aggregate`, a key's list must fit in its \
-         cell of 960 KiB, or the job stops",
+        "A list of the values, by arrival or in that order. In a `persistent_aggregate`, each batch that has a row \
+         of a key holds that key's whole list in memory",
     ),
     ("stddev", "`stddev(x)`", "The sample standard deviation"),
     ("approx_distinct", "`approx_distinct(x)`", "The number of distinct values, with a standard error of 1.6%"),
