@@ -58,7 +58,7 @@ pub(crate) use probe::Probe;
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::{RowLimit, too_large};
-pub(crate) use spill::{Spill, SpillingValues, has_spilled, is_piece};
+pub(crate) use spill::{Spill, SpillingValues, has_spilled, is_piece, read_spilled};
 pub(crate) use spout_node::SpoutNode;
 pub(crate) use state::{
     FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span,

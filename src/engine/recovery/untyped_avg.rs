@@ -7,7 +7,7 @@ use crate::{
     aggregate::{Aggregate, Call},
     base::{Error, Result, reset_command},
     plan::Plan,
-    runtime::StateDef,
+    runtime::{StateDef, is_piece, read_spilled},
     state::{AggregateShape, Cell, Manifest, Pages, Reader, Role, Snapshot, Store},
 };
 
@@ -84,9 +84,13 @@ async fn sample(cells: &dyn Snapshot, prefix: &[u8], index: usize) -> Result<Vec
     let mut found = Vec::new();
     for _ in 0..SAMPLE_PAGES {
         let Some(page) = pages.next().await? else { break };
-        for (_, stored) in &page {
+        for (key, stored) in &page {
             let value = Cell::decode(stored)?.value.unwrap_or_default();
-            if let Some(part) = Reader(value).parts()?.get(index) {
+            if is_piece(value) {
+                continue;
+            }
+            let whole = read_spilled(cells, key, value).await?;
+            if let Some(part) = Reader(whole.as_deref().unwrap_or(value)).parts()?.get(index) {
                 found.push(part.to_vec());
             }
         }
@@ -102,4 +106,36 @@ fn refusal(state: &str, mean: &AggregateShape, input: &str) -> Error {
         mean.call,
         reset_command(format_args!("--state {state}"))
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        base::{Budget, Txid},
+        data::Arena,
+        runtime::{Spill, SpillingValues},
+        state::{BatchCells, CellCache, OverlayStore, StateId, WriteBatch, put_bytes},
+    };
+    use std::sync::Arc;
+
+    #[tokio::test]
+    async fn a_mean_is_found_in_a_value_that_has_spilled() {
+        let store = Arc::new(OverlayStore::default());
+        let cache = Arc::new(CellCache::new(store.clone(), Arc::default(), 1 << 20));
+        let batch = BatchCells::new(Txid(1), cache, Arc::new(Budget::new(usize::MAX).reserve()));
+        let mut value = Vec::new();
+        put_bytes(&mut value, &[7; 5000]);
+        put_bytes(&mut value, b"mean");
+        let cells = batch.load(Arena::from_iter([StateId::FIRST_USER.key(b"\0")])).await.unwrap();
+        let mut values = SpillingValues::new(cells, &batch).await.unwrap();
+        values.set(0, Some(&value), Spill::ByPart).unwrap();
+        values.store(&batch).await.unwrap();
+        let mut write = WriteBatch::default();
+        for change in batch.take_changes().iter() {
+            write.put(change.key, |out| change.cell.encode(out));
+        }
+        store.write(write, false).await.unwrap();
+        assert_eq!(sample(&*store.snapshot().await.unwrap(), &[], 1).await.unwrap(), [b"mean"]);
+    }
 }
