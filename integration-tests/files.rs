@@ -135,6 +135,17 @@ fn a_file_is_read_once_however_it_is_named_and_output_is_never_input() {
 }
 
 #[test]
+fn a_renamed_file_keeps_its_own_position_and_not_that_of_a_shorter_one_like_it() {
+    let project = Project::new(WORDS);
+    project.write("in/a", "cow\n".repeat(2000));
+    project.write("in/b", "cow\n".repeat(3000));
+    assert_eq!(project.tine("run job.yaml").succeeds(), "cow=5000\n");
+    std::fs::remove_file(project.path("in/a")).unwrap();
+    std::fs::rename(project.path("in/b"), project.path("in/c")).unwrap();
+    assert_eq!(project.tine("run job.yaml").succeeds(), "");
+}
+
+#[test]
 fn a_batch_is_full_at_max_bytes() {
     let project = Project::new(
         "{name: t, batch: {max_bytes: 10B}, guarantee: at_least_once, spouts: {s: {file: {path: in}, format: text, on_error: stop}},

@@ -14,6 +14,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use std::{
+    cmp::Reverse,
     collections::BTreeMap,
     fs::File,
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
@@ -65,14 +66,16 @@ impl FilePosition {
 
 /// The positions of files that are gone, by their heads. One of them may be that of a file with a new name.
 pub(super) struct LostFiles {
-    /// By how much of the head was read, and then by its hash.
+    /// By how much of the head was read, and then by its hash. Each list ends with the one that has read most.
     by_head: BTreeMap<u64, BTreeMap<u32, Vec<(String, FilePosition)>>>,
 }
 
 impl LostFiles {
     pub fn new<'a>(positions: impl Iterator<Item = (&'a String, &'a FilePosition)>) -> Self {
         let mut by_head = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for (name, position) in positions.filter(|(_, position)| position.bytes > 0) {
+        let mut begun: Vec<_> = positions.filter(|(_, position)| position.bytes > 0).collect();
+        begun.sort_by_key(|&(name, position)| (position.bytes, Reverse(name)));
+        for (name, position) in begun {
             let same_length = by_head.entry(position.bytes.min(HEAD_BYTES)).or_default();
             same_length.entry(position.head).or_default().push((name.clone(), position.clone()));
         }
@@ -88,7 +91,7 @@ impl LostFiles {
         // Of two that fit, the one that has read more is the file's own, and the other only starts as it does.
         for (&length, by_hash) in self.by_head.range_mut(..=head.len() as u64).rev() {
             if let Some(lost) = by_hash.get_mut(&hash_of_head(&head, length))
-                && let Some(index) = lost.iter().position(|(_, position)| position.has_last_line(path, framing))
+                && let Some(index) = lost.iter().rposition(|(_, position)| position.has_last_line(path, framing))
             {
                 return Some(lost.remove(index).0);
             }
