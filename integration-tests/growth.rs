@@ -76,7 +76,8 @@ fn one_more_row_of_a_key_that_has_very_many_writes_little() {
         let before = job.ledger_bytes(&["block"]);
         job.feed([[1, 0, 300_000]], "");
         let written = job.ledger_bytes(&["block"]) - before;
-        assert!((1..10_000).contains(&written), "{step} wrote {written} bytes");
+        let lists = step.matches("array_agg").count().max(1);
+        assert!((1..5000 * lists).contains(&written), "{step} wrote {written} bytes");
     }
 }
 
