@@ -3,9 +3,6 @@
 use crate::base::Txid;
 use serde::{Deserialize, Serialize};
 
-/// More than any changelog has, and far from overflowing.
-const ALL_STALE: u64 = 1 << 62;
-
 /// The blocks of a changelog, up to and with those of one batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extent {
@@ -19,6 +16,9 @@ pub(crate) struct Extent {
     /// About how many bytes were logged since the last copy began, and how many of them later changes have replaced.
     pub(super) bytes: u64,
     pub(super) stale_bytes: u64,
+    /// A copy is to begin as soon as one can, however little is stale.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_copy_due: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) copy: Option<StoreCopy>,
     /// Some cells are still only in the cell records of format 1.
@@ -49,11 +49,6 @@ impl Extent {
     pub fn new(has_cell_records: bool) -> Self {
         Self { has_cell_records, ..Self::default() }
     }
-
-    /// Has a copy begin as soon as one can, however little is stale. Once it has ended, all present blocks are deleted.
-    pub fn ask_for_copy(&mut self) {
-        self.stale_bytes = ALL_STALE;
-    }
 }
 
 #[cfg(test)]
@@ -71,12 +66,14 @@ mod tests {
             next_block: 10,
             bytes: 5,
             stale_bytes: 4,
+            is_copy_due: true,
             copy: Some(copy),
             has_cell_records: true,
         };
         let stored = concat!(
             r#"{"first_block":1,"base":{"block":2,"offset":3},"needed_block":2,"next_block":10,"bytes":5,"#,
-            r#""stale_bytes":4,"copy":{"start":{"block":7,"offset":8},"txid":9,"after":[0,255]},"has_cell_records":true}"#
+            r#""stale_bytes":4,"is_copy_due":true,"#,
+            r#""copy":{"start":{"block":7,"offset":8},"txid":9,"after":[0,255]},"has_cell_records":true}"#
         );
         assert_eq!(serde_json::to_string(&extent).unwrap(), stored);
         assert_eq!(serde_json::from_str::<Extent>(stored).unwrap(), extent);

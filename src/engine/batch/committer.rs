@@ -213,7 +213,7 @@ impl<'a> Committer<'a> {
                 let records = self.changelog.batch(extent, batch.txid, self.head.offset, cells, &*before).await?;
                 // What a user has dropped must not stay in old blocks until the job has churned enough.
                 if checkpoint.dropped.is_empty() && !self.head.checkpoint.dropped.is_empty() {
-                    extent.ask_for_copy();
+                    extent.is_copy_due = true;
                 }
                 Ok(records)
             }
