@@ -28,6 +28,19 @@ async fn the_changelog_stays_as_small_as_the_state() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn old_blocks_are_deleted_as_fast_as_large_batches_write_new_ones() {
+    let mut world = World::new();
+    world.log.lock().min_stale_bytes = 32;
+    let a = world.start('A').await;
+    let words: Vec<String> = (0..2000).map(|number| format!("w{number}")).collect();
+    world.commit(&[words.join(" ").as_str(); 8]).await;
+    drop(a);
+    world.log.lock().compact(Duration::ZERO);
+    let records = world.log.lock().live_keys().len();
+    assert!(records < 5 * words.len(), "{records} records are left");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_store_from_before_the_base_is_rebuilt() {
     let mut world = world_of_small_blocks();
     let a = world.start('A').await;

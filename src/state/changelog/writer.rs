@@ -15,13 +15,13 @@ use crate::{
 
 /// A copy is not worth its cost until so much of a changelog is stale.
 pub(crate) const USUAL_STALE_BYTES: usize = 8 << 20;
-/// That is as much as so many full blocks hold.
+/// The least stale bytes that are worth a copy fill so many blocks, which sets the size of a block.
 const BLOCKS_WORTH_A_COPY: usize = 32;
 
 /// About what the ledger spends on a record besides its payload. The blocks of small batches are mostly that.
 const RECORD_BYTES: u64 = 64;
-/// The most blocks that get their tombstones from one batch.
-const MAX_TOMBSTONES: u64 = 1024;
+/// A batch deletes up to so many old blocks, and two more for each that it writes, so that deleting keeps up.
+const MIN_TOMBSTONES: u64 = 1024;
 /// A copy reads so many cells at a time.
 const PAGE_LEN: usize = 4096;
 /// A checkpoint has only the start of a longer key. After a failure, the copy then repeats a few cells.
@@ -71,11 +71,12 @@ impl ChangelogWriter {
             extent.stale_bytes = 0;
             extent.is_copy_due = false;
         }
+        let first_own_block = extent.next_block;
         let mut packer = Packer::new(extent, txid, self.block_bytes());
-        packer.delete_old_blocks();
         // The copy has the values of the batch before, so it comes first. At twice the pace of the changes, it ends.
         let has_ended = self.copy_on(&mut packer, before, (2 * cells.memory()).max(self.block_bytes())).await?;
         packer.add_changes(cells);
+        packer.delete_old_blocks(MIN_TOMBSTONES + 2 * (packer.extent.next_block - first_own_block));
         let records = packer.finish();
         if has_ended && let Some(copy) = extent.copy.take() {
             extent.base = copy.start;
@@ -101,7 +102,8 @@ impl ChangelogWriter {
                     copy.after = key[..key.len().min(MAX_RECORDED_KEY)].to_vec();
                     packer.extent.copy = Some(copy);
                     self.copied_until = Some(key);
-                    return Ok(planted!(CopyEndsEarly));
+                    let has_ended = planted!(CopyEndsEarly);
+                    return Ok(has_ended);
                 }
             }
         }
@@ -139,8 +141,8 @@ impl<'a> Packer<'a> {
         Self { extent, records: WriteBatch::default(), block: BlockBuilder::new(txid), block_bytes: block_bytes as u64 }
     }
 
-    fn delete_old_blocks(&mut self) {
-        let end = self.extent.base.block.min(self.extent.first_block + MAX_TOMBSTONES);
+    fn delete_old_blocks(&mut self, most: u64) {
+        let end = self.extent.base.block.min(self.extent.first_block + most);
         for number in self.extent.first_block..end {
             self.records.delete(&block::key(number));
         }
