@@ -121,7 +121,8 @@ async fn replay_page(store: &dyn Store, block: &[u8]) -> Result<u64> {
         let record = reader.bytes()?;
         page.put(key, |out| out.extend_from_slice(record));
     }
-    Replay::after(None).apply(store, &page).await
+    let mut replay = Replay::OF_CELL_RECORDS;
+    replay.apply(store, &page).await
 }
 
 /// A backup that is being read.

@@ -80,7 +80,7 @@ mod tests {
     fn the_table() {
         let doubt = || Stored::InDoubt { last: batch(5, 'A'), earlier: Box::new(batch(4, 'A')) };
         let settled = || Stored::Settled(batch(4, 'A'));
-        let roll = Some(Decision::RollForward { from_offset: 40, replay: Replay::after(None), since_ms: 4000 });
+        let roll = Some(Decision::RollForward { from_offset: 40, replay: Replay::OF_CELL_RECORDS, since_ms: 4000 });
         let keep = Some(Decision::Keep);
         let undo = Some(Decision::Undo);
         let rebuild = Some(Decision::Rebuild);

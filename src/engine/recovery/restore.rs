@@ -127,16 +127,16 @@ impl<'a> Restorer<'a> {
             return Ok(());
         }
         let needed_from = head.checkpoint.needed_from.unwrap_or(0).max(from_offset);
-        self.replay_dropped(from_offset.max(self.description.first_offset)..needed_from, &mut replay).await?;
+        self.replay_dropped(from_offset.max(self.description.first_offset)..needed_from, replay.passing_gaps()).await?;
         replay.skip_unneeded(head.checkpoint.changelog.as_ref());
         self.replay(needed_from, replay, head).await?;
         Ok(())
     }
 
-    /// Replays the records from before a reset of all states, so that later batches delete their cells from the ledger.
+    /// Replays the records from before a reset of all states, for the sake of the outbox. Later batches delete the rest.
     ///
     /// That reset is the way on when some of them are lost or damaged, so this ends at the first that can't be read.
-    async fn replay_dropped(&self, offsets: Range<i64>, replay: &mut Replay) -> Result<()> {
+    async fn replay_dropped(&self, offsets: Range<i64>, mut replay: Replay) -> Result<()> {
         if offsets.is_empty() {
             return Ok(());
         }
