@@ -203,7 +203,7 @@ impl Inspector {
         let head = self.catch_up(ledger, description, &stores, head).await?;
         for Restoring { restorer, restored } in &stores {
             if let Restored::Replayed { since_ms } = restored {
-                restorer.finish(&head, *since_ms).await?;
+                restorer.finish(&head.checkpoint, *since_ms).await?;
             }
         }
         Ok((head.checkpoint, rebuilt))

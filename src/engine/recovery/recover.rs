@@ -255,7 +255,7 @@ impl<'a> Recovery<'a> {
             if !is_unmoved && !planted!(NoSecondLook) {
                 return Err(Error::unavailable("another daemon committed while the store was being restored"));
             }
-            restorer.finish(head, since_ms).await?;
+            restorer.finish(&head.checkpoint, since_ms).await?;
         }
         Ok(restored)
     }

@@ -193,13 +193,13 @@ impl<'a> Restorer<'a> {
     }
 
     /// Writes the checkpoint, which makes a replayed store whole. Fails if the replay took too long to be trusted.
-    pub async fn finish(&self, head: &Head, since_ms: i64) -> Result<()> {
-        if since_ms < self.oldest_ms() && head.checkpoint.txid > Txid(0) {
+    pub async fn finish(&self, checkpoint: &Checkpoint, since_ms: i64) -> Result<()> {
+        if since_ms < self.oldest_ms() && checkpoint.txid > Txid(0) {
             return Err(Error::unavailable(
                 "the ledger was read so slowly that compaction may have dropped a delete. \
                  If this repeats, raise the ledger topic's delete.retention.ms",
             ));
         }
-        journal::settle(self.store, &head.checkpoint).await
+        journal::settle(self.store, checkpoint).await
     }
 }

@@ -6,7 +6,7 @@ use super::restore::{Restored, Restorer};
 use crate::{
     base::{ErrorKind, Result},
     engine::Engine,
-    ledger::{Description, End, Head},
+    ledger::{Description, End},
     state::{
         Checkpoint, Replay,
         journal::{self, Stored},
@@ -90,11 +90,10 @@ impl Standby<'_> {
             let may_settle = tail.is_at_end && settled_at.is_none_or(|at| at.elapsed() >= SETTLE_EVERY);
             if may_settle && let Some(checkpoint) = unsettled.take() {
                 restorer.check_blocks(&replay, &checkpoint).await?;
-                let head = Head { checkpoint, offset: 0 };
-                restorer.finish(&head, since_ms).await?;
-                since_ms = since_ms.max(head.checkpoint.time_ms);
+                restorer.finish(&checkpoint, since_ms).await?;
+                since_ms = since_ms.max(checkpoint.time_ms);
                 settled_at = Some(Instant::now());
-                self.note_caught_up(&head.checkpoint);
+                self.note_caught_up(&checkpoint);
             }
             engine.monitor.saw_standby_lag(tail.lag);
         }
