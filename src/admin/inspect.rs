@@ -23,7 +23,7 @@ use std::{
     time::Duration,
 };
 
-/// A store that is so many changes behind is not rolled forward in memory, but rebuilt on disk.
+/// A store that is so many cells behind is not rolled forward in memory, but rebuilt on disk.
 const MOST_IN_MEMORY: u64 = 3_000_000;
 
 /// A commit reaches readers a moment after its owner hears of it. So a store that seems to be ahead of the ledger is
@@ -178,7 +178,7 @@ impl Inspector {
                 head = self.stable_head(ledger, description).await?;
             }
         }
-        let behind = stored.last().map_or(0, |last| head.checkpoint.changes.saturating_sub(last.changes));
+        let behind = stored.last().map_or(0, |last| head.checkpoint.logged_cells().saturating_sub(last.logged_cells()));
         let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild || behind > MOST_IN_MEMORY;
         if must_rebuild && need == Need::Both {
             return Err(Error::failed(format!(

@@ -60,7 +60,7 @@ pub(crate) struct Checkpoint {
     pub set_back: Option<SetBack>,
     /// Where the ledger stood before this batch: a store at this checkpoint rolls forward from here.
     pub ledger_offset: i64,
-    /// How many cells all batches have changed. The count tells a reader of the changelog whether it saw them all.
+    /// How many cells all batches have changed. In format 1, the count tells a replay whether it met them all.
     pub changes: u64,
     /// Which blocks the changelog has. Format 1 has none, and neither has the local ledger.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -215,6 +215,11 @@ impl Checkpoint {
     /// A new id for an attempt. It has 53 bits, so that any JSON tool shows it exactly.
     pub fn new_attempt() -> u64 {
         fastrand::u64(..1 << 53)
+    }
+
+    /// How many cells the changelog has been given, by changes and by copies.
+    pub fn logged_cells(&self) -> u64 {
+        self.changes + self.changelog.as_ref().map_or(0, |extent| extent.copied_cells)
     }
 
     /// Whether both are checkpoints of one attempt of one batch, and so describe the same cells.

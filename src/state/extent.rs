@@ -16,6 +16,9 @@ pub(crate) struct Extent {
     /// About how many bytes were logged since the last copy began, and how many of them later changes have replaced.
     pub(super) bytes: u64,
     pub(super) stale_bytes: u64,
+    /// How many cells all copies have logged.
+    #[serde(default)]
+    pub(super) copied_cells: u64,
     /// A copy is to begin as soon as one can, however little is stale.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_copy_due: bool,
@@ -66,13 +69,14 @@ mod tests {
             next_block: 10,
             bytes: 5,
             stale_bytes: 4,
+            copied_cells: 6,
             is_copy_due: true,
             copy: Some(copy),
             has_cell_records: true,
         };
         let stored = concat!(
             r#"{"first_block":1,"base":{"block":2,"offset":3},"needed_block":2,"next_block":10,"bytes":5,"#,
-            r#""stale_bytes":4,"is_copy_due":true,"#,
+            r#""stale_bytes":4,"copied_cells":6,"is_copy_due":true,"#,
             r#""copy":{"start":{"block":7,"offset":8},"txid":9,"after":[0,255]},"has_cell_records":true}"#
         );
         assert_eq!(serde_json::to_string(&extent).unwrap(), stored);

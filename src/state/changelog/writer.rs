@@ -157,6 +157,7 @@ impl<'a> Packer<'a> {
             return;
         }
         self.add(key, Some(current));
+        self.extent.copied_cells += 1;
     }
 
     fn add_changes(&mut self, cells: &ChangedCells) {
