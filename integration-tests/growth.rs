@@ -200,6 +200,18 @@ fn dedup_expires_though_the_keys_of_many_batches_have_partly_expired() {
 }
 
 #[test]
+fn a_store_is_verified_though_the_changelog_has_been_copied_since_its_last_batch() {
+    let streams = "
+  sums: {from: input, steps: [{group_by: [k]}, {persistent_aggregate: {state: s, fields: {n: count(*)}}}]}";
+    let job = Job::new(1, "0s", streams);
+    job.feed([[0, 0, 0]], "");
+    job.project.edit("spouts:", "batch: {max_records: 2000}\nspouts:");
+    job.feed((0..100_000).map(|number| [number % 2000, 0, 0]), "--data-dir other --memory 16MiB");
+    assert_eq!(job.cells("s"), 2000);
+    assert!(job.project.tine("run job.yaml --until-idle").stderr.contains("Rebuilding"), "no copy has ended");
+}
+
+#[test]
 fn a_job_of_many_partitions_commits_little_more_than_what_moved() {
     const PARTITIONS: i32 = 300;
     let streams = "\n  count: {from: input, steps: [{persistent_aggregate: {state: s, fields: {n: count(*)}}}]}";

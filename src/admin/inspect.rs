@@ -179,24 +179,26 @@ impl Inspector {
             }
         }
         let behind = stored.last().map_or(0, |last| head.checkpoint.logged_cells().saturating_sub(last.logged_cells()));
-        let must_rebuild = restorer.decide(stored, &head)? == Decision::Rebuild || behind > MOST_IN_MEMORY;
-        if must_rebuild && need == Need::Both {
-            return Err(Error::failed(format!(
-                "the store in {} is too far behind the ledger to be compared. Let a daemon bring it up to date, and \
-                 verify it then",
-                self.store_path.display()
-            )));
+        let is_near = behind <= MOST_IN_MEMORY;
+        let restored = match restorer.decide(stored, &head)? {
+            // A copy of a small state may begin and end between the looks at a running owner's store and at its ledger.
+            Decision::Rebuild if is_near && need == Need::Both => restorer.try_rolling_forward(stored, &head).await?,
+            Decision::Keep | Decision::Undo | Decision::RollForward { .. } if is_near => {
+                Some(restorer.restore(stored, &head).await?)
+            }
+            _ => None,
+        };
+        let mut stores = Vec::new();
+        match restored {
+            Some(restored) => stores.push(Restoring { restorer, restored }),
+            None if need == Need::Both => return Err(self.too_far_behind()),
+            None => {}
         }
 
-        let rebuilt =
-            if must_rebuild || need == Need::Both { Some(RocksStore::open(scratch, self.store_memory)?) } else { None };
-        let rebuilder = rebuilt.as_ref().map(|store| Restorer { store, ..restorer });
-        let mut stores = Vec::new();
-        if !must_rebuild {
-            let restored = restorer.restore(stored, &head).await?;
-            stores.push(Restoring { restorer, restored });
-        }
-        if let Some(restorer) = rebuilder {
+        let mut rebuilt = None;
+        if stores.is_empty() || need == Need::Both {
+            let restorer =
+                Restorer { store: rebuilt.insert(RocksStore::open(scratch, self.store_memory)?), ..restorer };
             let restored = restorer.restore(&Stored::Nothing, &head).await?;
             stores.push(Restoring { restorer, restored });
         }
@@ -260,6 +262,14 @@ impl Inspector {
             checkpoint.txid
         );
         Ok((checkpoint, store))
+    }
+
+    fn too_far_behind(&self) -> Error {
+        Error::failed(format!(
+            "the store in {} is too far behind the ledger to be compared. Let a daemon bring it up to date, and verify \
+             it then",
+            self.store_path.display()
+        ))
     }
 
     /// The error for a job of which neither the store nor the ledger knows.

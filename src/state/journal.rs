@@ -85,6 +85,14 @@ impl Stored {
             Self::Settled(last) | Self::Replaying(last) | Self::InDoubt { last, .. } => Some(last),
         }
     }
+
+    /// The checkpoint of the last batch that is known to have committed.
+    pub fn committed(&self) -> Option<&Checkpoint> {
+        match self {
+            Self::InDoubt { earlier, .. } => Some(earlier),
+            Self::Nothing | Self::Settled(_) | Self::Replaying(_) => self.last(),
+        }
+    }
 }
 
 async fn get(snapshot: &dyn Snapshot, key: &[u8]) -> Result<Option<Vec<u8>>> {

@@ -23,6 +23,7 @@ use std::ops::Range;
 
 const PROGRESS_EVERY_MS: i64 = 2000;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Restorer<'a> {
     pub store: &'a dyn Store,
     pub ledger: &'a dyn Ledger,
@@ -107,6 +108,24 @@ impl<'a> Restorer<'a> {
         }
     }
 
+    /// Rolls forward a store that [`Self::restore`] would rebuild. Gives `None` if the blocks that it lacks are gone.
+    ///
+    /// Blocks outlast their tombstones until Kafka compacts them, and a replay can tell whether it met them all.
+    pub async fn try_rolling_forward(&self, stored: &Stored, head: &Head) -> Result<Option<Restored>> {
+        let Some(committed) = stored.committed() else { return Ok(None) };
+        let Some(extent) = &committed.changelog else { return Ok(None) };
+        if committed.txid >= head.checkpoint.txid || committed.ledger_offset < self.description.first_offset {
+            return Ok(None);
+        }
+        self.undo_batch_in_doubt(stored).await?;
+        let since_ms = self.clock.now_ms();
+        let (replay, _) = self.read(committed.ledger_offset, Replay::after(Some(extent)), head).await?;
+        if replay.missing_block(head.checkpoint.changelog.as_ref()).is_some() {
+            return Ok(None);
+        }
+        Ok(Some(Restored::Replayed { since_ms }))
+    }
+
     /// Takes back the store's batch in doubt, if it has one.
     async fn undo_batch_in_doubt(&self, stored: &Stored) -> Result<()> {
         if let Stored::InDoubt { last, earlier } = stored
@@ -153,7 +172,14 @@ impl<'a> Restorer<'a> {
     }
 
     /// Replays the changelog from an offset up to `head` into the store. Gives how many cells it met.
-    pub async fn replay(&self, from_offset: i64, mut replay: Replay, head: &Head) -> Result<u64> {
+    pub async fn replay(&self, from_offset: i64, replay: Replay, head: &Head) -> Result<u64> {
+        let (replay, cells) = self.read(from_offset, replay, head).await?;
+        self.check_blocks(&replay, &head.checkpoint).await?;
+        Ok(cells)
+    }
+
+    /// As [`Self::replay`], but it also gives how far the replay has come, and leaves it to the caller to check that.
+    async fn read(&self, from_offset: i64, mut replay: Replay, head: &Head) -> Result<(Replay, u64)> {
         let offsets = from_offset..head.offset;
         let mut pages = self.ledger.changes(offsets.clone()).await?;
         let mut cells = 0;
@@ -169,8 +195,7 @@ impl<'a> Restorer<'a> {
             }
         }
         self.backlog.clear();
-        self.check_blocks(&replay, &head.checkpoint).await?;
-        Ok(cells)
+        Ok((replay, cells))
     }
 
     /// Fails if a replay that has reached a checkpoint has not met all the blocks before it.
