@@ -100,8 +100,7 @@ impl<'a> Resharder<'a> {
         let manifest = self.batches[shard as usize].checkpoint.manifest.clone();
         let floors = self.batches[shard as usize].checkpoint.floors.clone();
         let mut pages = Pages::new(snapshot, &[], ENTRIES_AT_ONCE);
-        // The journal sorts before the outbox, and is no part of the state.
-        pages.after = Some(StateId::OUTBOX.key(&[]));
+        pages.after = Some(StateId::before_cells());
         while let Some(page) = pages.next().await? {
             for (key, stored) in &page {
                 let Some(current) = Cell::decode(stored)?.current() else { continue };

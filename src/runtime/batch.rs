@@ -111,11 +111,6 @@ impl Batch {
         }
     }
 
-    /// Whether the batch may write what only format 2 can hold. Until then a daemon of the first release may take over.
-    pub fn has_format_2(&self) -> bool {
-        self.manifest.format >= 2
-    }
-
     pub fn state(&self, name: &str) -> Result<Arc<StateDef>> {
         let state = self.states.iter().find(|state| state.name == name);
         state.cloned().ok_or_else(|| Error::failed(format!("the topology has no state `{name}`")))

@@ -66,7 +66,7 @@ impl Timelines {
             maps,
             page_keys: Arena::default(),
             new_pages: Arena::default(),
-            may_page: batch.has_format_2(),
+            may_page: batch.manifest.has_format_2(),
             scratch: Vec::new(),
         })
     }

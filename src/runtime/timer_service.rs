@@ -69,7 +69,7 @@ impl TimerService {
         spec.pass_on_closed(&mut stream.clocks.lock(), &batch.manifest);
 
         let sweep = match &spec.sweeps {
-            Some(values) if batch.has_format_2() => {
+            Some(values) if batch.manifest.has_format_2() => {
                 Some(Sweep { timers: id, values: batch.manifest.state(values)?.id, limit })
             }
             _ => None,

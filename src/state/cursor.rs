@@ -91,8 +91,7 @@ pub(crate) struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(snapshot: &'a dyn Snapshot) -> Self {
         let mut pages = Pages::new(snapshot, &[], PAGE_LEN);
-        // The journal sorts before the outbox, and holds no cells.
-        pages.after = Some(StateId::OUTBOX.key(&[]));
+        pages.after = Some(StateId::before_cells());
         Self { pages, page: Vec::new().into_iter() }
     }
 

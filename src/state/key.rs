@@ -32,6 +32,11 @@ impl StateId {
     /// How many bytes of a key the id takes.
     pub const LEN: usize = 4;
 
+    /// A key that sorts after the journal and before every cell.
+    pub fn before_cells() -> Key {
+        Self::OUTBOX.key(&[])
+    }
+
     /// This state's key for some encoded fields.
     pub fn key(self, fields: &[u8]) -> Key {
         self.key_of(&[fields])

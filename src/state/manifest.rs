@@ -123,6 +123,11 @@ impl Manifest {
         Self { format: 1, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
     }
 
+    /// Whether the shard may write what only format 2 can hold. Until then a daemon of the first release may take over.
+    pub fn has_format_2(&self) -> bool {
+        self.format >= 2
+    }
+
     /// The first of these manifests, with shapes that can read the cells of them all. `None` if they disagree.
     pub fn covering(all: &[&Self]) -> Option<Self> {
         let mut covering = (*all.first()?).clone();

@@ -93,7 +93,7 @@ impl LastRecord {
         }
         let mut payload = Vec::new();
         checkpoint.encode(&mut payload);
-        let is_base = checkpoint.manifest.format >= 2 && payload.len() >= MIN_PATCHED_BYTES;
+        let is_base = checkpoint.manifest.has_format_2() && payload.len() >= MIN_PATCHED_BYTES;
         Self { key: LEDGER_KEY, payload, is_base }
     }
 

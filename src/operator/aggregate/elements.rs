@@ -92,7 +92,7 @@ impl DistinctElements {
     /// Deletes a page of the elements of those keys that have an end mark. Gives the groups of the keys that have more.
     pub async fn delete_ended(&self, keys: &Groups, batch: &Batch) -> Result<Vec<usize>> {
         // A daemon of the first release would not know a mark, so none may be left for it.
-        let mut cells_left = if batch.has_format_2() { batch.stream().most_expiries() } else { usize::MAX };
+        let mut cells_left = if batch.manifest.has_format_2() { batch.stream().most_expiries() } else { usize::MAX };
         let mut unfinished = Vec::new();
         for elements in &self.0 {
             let mut marks = batch.cells.load(elements.mark_cells(keys.keys().map(StateKey::from), batch)?).await?;

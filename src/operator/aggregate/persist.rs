@@ -219,7 +219,7 @@ impl Operator for Persist {
         let folded = self.fold(&stored.cells, &segments)?;
         self.count_elements(&segments, &expiry, out.task).await?;
         let has_array = plan.aggregation.members.iter().any(|member| member.aggregate.grows());
-        let spill = if has_array && batch.has_format_2() { Spill::ByPart } else { Spill::Late };
+        let spill = if has_array && batch.manifest.has_format_2() { Spill::ByPart } else { Spill::Late };
 
         let mut rows = RowEmitter::new(&state.fields);
         let mut row = Vec::new();

@@ -157,8 +157,7 @@ impl CellCache {
         let mut keys_left = SCANNED_FOR_A_VAIN_READ * self.vain_reads.swap(0, Relaxed);
         while keys_left > 0 {
             let Coverage::Until(last) = self.content.read().filter.coverage.clone() else { break };
-            // The journal's entries are no cells, and sort first.
-            let after = last.max(StateId::OUTBOX.key(&[]));
+            let after = last.max(StateId::before_cells());
             let limit = keys_left.min(SCAN_PAGE_LEN);
             let page = self.store.snapshot().await?.scan(&[], Some(&after), limit).await?;
             keys_left -= limit;

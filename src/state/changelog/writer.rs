@@ -64,8 +64,7 @@ impl ChangelogWriter {
     ) -> Result<WriteBatch> {
         let is_stale = extent.stale_bytes >= (extent.bytes / 2).max(self.min_stale_bytes as u64);
         if extent.copy.is_none() && (is_stale || extent.is_copy_due || extent.has_cell_records) {
-            // The journal sorts before the outbox, and holds no cells.
-            let after = StateId::OUTBOX.key(&[]).to_vec();
+            let after = StateId::before_cells().to_vec();
             extent.copy = Some(StoreCopy { start: Boundary { block: extent.next_block, offset }, txid, after });
             extent.bytes = 0;
             extent.stale_bytes = 0;
