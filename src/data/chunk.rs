@@ -181,12 +181,12 @@ impl Chunk {
         Ok(Self { columns, side: self.side, rows, places, stamps })
     }
 
-    /// The bytes that the chunk holds, for the memory budget.
     /// No row takes more bytes than this, as far as its values can be large.
     pub fn widest_row(&self) -> usize {
         self.columns.iter().map(widest_value).sum()
     }
 
+    /// The bytes that the chunk holds, for the memory budget.
     pub fn memory(&self) -> usize {
         let mut bytes = self.columns.iter().map(|array| array.get_array_memory_size()).sum();
         if let Some(places) = &self.places {

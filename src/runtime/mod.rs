@@ -10,7 +10,8 @@
 //! | `chain`, `task`, `batch`, `effects`, `probe` | running a stage |
 //! | `route`, `lookup_key` | dealing rows to partitions and shards |
 //! | `on_error`, `late`, `row_limit`, `to_sink` | rows that leave the stream |
-//! | `state`, `keyed`, `spill`, `ttl` | declared state |
+//! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
+//! | `spill`, `timeline`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
 
 mod access;

@@ -2,6 +2,7 @@
 //!
 //! Nearly every key has a few, which are one compact value. A key that comes to have many gets a [`PagedMap`], whose root
 //! is in the key's cell. A step then says which times it is about to touch, and sees only the items near those.
+//! A map keeps its height until it is empty.
 
 use super::{
     batch::Batch,

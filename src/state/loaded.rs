@@ -36,7 +36,7 @@ pub(crate) struct Loaded {
     is_changed: Vec<bool>,
     /// By place.
     bases: Vec<Base>,
-    /// The keys are then several sorted runs.
+    /// More cells were appended, so the keys are several sorted runs and not one.
     has_appended: bool,
     /// By index.
     places: Vec<u32>,

@@ -11,7 +11,7 @@
 //! Exactness rests on three invariants:
 //!
 //! 1. A batch's cells and its checkpoint enter the store in one atomic write, in the order of txids.
-//! 2. At most one batch in the store is not known to have committed, and its cells hold what is needed to undo it.
+//! 2. At most one batch in the store is not known to have committed, and the store holds what is needed to undo it.
 //! 3. A batch starts from the values of earlier batches only, and never from another attempt of itself.
 //!
 //! The bytes written here are Tine's own, and golden tests pin them. `migrations/README.md` describes them.

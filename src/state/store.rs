@@ -62,7 +62,7 @@ pub(crate) struct WriteBatch {
     pub keys: Arena,
     /// One entry for each key, which is absent for a delete.
     pub values: Arena,
-    /// They follow the other entries, and sort after them too.
+    /// A batch's cells, which follow the other entries and sort after them too.
     cells: Arc<ChangedCells>,
 }
 
@@ -111,7 +111,7 @@ impl WriteBatch {
         self.keys.memory() + self.values.memory() + self.cell_bytes()
     }
 
-    /// How much of it is sorted already.
+    /// The memory of the batch's cells, which unlike the other entries are sorted already.
     pub(super) fn cell_bytes(&self) -> usize {
         self.cells.memory()
     }

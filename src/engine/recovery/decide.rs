@@ -20,7 +20,7 @@ pub(crate) enum Decision {
         /// The store has seen every delete from before this time.
         since_ms: i64,
     },
-    /// The store is emptied, and replays the whole changelog.
+    /// The store is emptied, and replays the changelog from its base.
     Rebuild,
 }
 

@@ -10,7 +10,7 @@
 //! - A batch is **in doubt** if the store has it and does not know whether it committed. A store has at most one, with
 //!   the list of its keys and each cell's previous value, so that it can be **undone**.
 //! - To **roll forward** is to replay the ledger's changelog from where the store stands. To **rebuild** is to empty
-//!   the store and replay all of it.
+//!   the store and replay the changelog from its base.
 //!
 //! # The steps, as [`recover()`] takes them
 //!
@@ -20,7 +20,8 @@
 //! 4. **Fence**, and read the truth. Admit the plan again, since the last owner may have committed meanwhile.
 //! 5. **Restore** the store to the truth ([`restore`]). Whether to keep it, undo its last batch, roll it forward or
 //!    rebuild it is a pure function of the two ([`decide`]).
-//! 6. **Resume** the spouts and the exchange at the truth's positions, and commit what this start has added to it.
+//! 6. **Resume** the spouts and the exchange at the truth's positions, and commit what this start has added to it,
+//!    such as an edited manifest or the move to a newer format.
 //! 7. **Publish**: apply the outbox, and show the state to queries.
 //!
 //! # Invariants

@@ -1,4 +1,4 @@
-//! The Kafka ledger: a compacted topic of changed cells, with a partition for each shard.
+//! The Kafka ledger: a compacted topic of checkpoints and the changelog, with a partition for each shard.
 //!
 //! Invariants:
 //! - Each transaction's last record in a partition is its checkpoint, whole or as a patch. So only an aborted batch can
