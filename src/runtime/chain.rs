@@ -124,8 +124,8 @@ impl Output<'_> {
 
     /// Emits each row of `appended` after the fields of its parent, which is a row of `chunk`.
     pub fn emit_appended(&mut self, chunk: &Chunk, appended: Chunk, parents: &[u32]) -> Result<()> {
-        let rows = rows_a_chunk(chunk.widest_row());
-        for (appended, parents) in appended.split(rows)?.into_iter().zip(parents.chunks(rows)) {
+        let most_rows = rows_a_chunk(chunk.widest_row());
+        for (appended, parents) in appended.split(most_rows)?.into_iter().zip(parents.chunks(most_rows)) {
             let mut rows = chunk.take(&parents.to_vec().into())?;
             rows.columns.extend(appended.columns);
             self.emit(rows)?;

@@ -101,6 +101,7 @@ impl TimerPage {
 
     pub(super) fn push(&mut self, timer: &Timer) {
         debug_assert!(timer.time >= self.last_time, "a page's timers are in order of time");
+        debug_assert!(timer.action != TimerAction::DeleteCell || timer.note.is_empty(), "it would read as a floor's");
         put_unsigned(&mut self.bytes, timer.time.abs_diff(self.last_time));
         self.last_time = timer.time;
         let mut flags = timer.key.len() << FLAG_BITS;

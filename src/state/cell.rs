@@ -71,7 +71,7 @@ impl<'a> Cell<'a> {
     /// Whether an encoded cell is a delete of a key that had no value, and so changes nothing.
     #[inline]
     pub fn is_void(encoded: &[u8]) -> bool {
-        encoded.first() == Some(&0)
+        encoded.first().is_some_and(|flags| flags & (HAS_VALUE | HAS_PREVIOUS) == 0)
     }
 
     /// The value with its txid, unless the cell is a delete.

@@ -37,11 +37,13 @@ impl Purger {
                 self.dropped.remove(0);
                 break;
             }
-            page.retain(|(key, value)| {
-                let has_room = bytes < self.page_bytes;
+            let mut taken = 0;
+            while taken < page.len() && bytes < self.page_bytes {
+                let (key, value) = &page[taken];
                 bytes += 4 * size_of::<Key>() + key.len() + value.len();
-                has_room
-            });
+                taken += 1;
+            }
+            page.truncate(taken);
             cells_left -= page.len();
             self.after = page.last().map(|(key, _)| key.clone());
             delete(batch, &page).map_err(|error| error.in_step("deleting a state that was reset"))?;

@@ -30,6 +30,26 @@ impl Session {
             None => after_gap,
         }
     }
+
+    /// Appends all but the start, with each time as its distance from the one before. `number` maps a bucket's.
+    fn encode(&self, out: &mut Vec<u8>, number: impl Fn(i64) -> u64) {
+        put_signed_64(out, self.last - self.start);
+        put_signed_64(out, self.timer.unwrap_or(self.last) - self.last);
+        put_unsigned(out, self.buckets.len() as u64);
+        for &bucket in &self.buckets {
+            put_unsigned(out, number(bucket));
+        }
+    }
+
+    fn decode(start: i64, reader: &mut Reader<'_>, bucket: impl Fn(i64) -> i64) -> Result<Self> {
+        let last = start.wrapping_add(reader.time()?);
+        let timer = Some(last.wrapping_add(reader.time()?));
+        let mut buckets = SmallVec::new();
+        for _ in 0..reader.unsigned::<usize>()? {
+            buckets.push(bucket(reader.unsigned()?));
+        }
+        Ok(Self { start, last, timer, buckets })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,31 +103,7 @@ impl OpenSessions {
         let stays_short = limits.max_length.is_none_or(|most| next.last - start < most);
         if is_near && stays_short { self.sessions.remove(&next_start) } else { None }
     }
-}
 
-impl Session {
-    /// Appends all but the start, with each time as its distance from the one before. `number` maps a bucket's.
-    fn encode(&self, out: &mut Vec<u8>, number: impl Fn(i64) -> u64) {
-        put_signed_64(out, self.last - self.start);
-        put_signed_64(out, self.timer.unwrap_or(self.last) - self.last);
-        put_unsigned(out, self.buckets.len() as u64);
-        for &bucket in &self.buckets {
-            put_unsigned(out, number(bucket));
-        }
-    }
-
-    fn decode(start: i64, reader: &mut Reader<'_>, bucket: impl Fn(i64) -> i64) -> Result<Self> {
-        let last = start.wrapping_add(reader.time()?);
-        let timer = Some(last.wrapping_add(reader.time()?));
-        let mut buckets = SmallVec::new();
-        for _ in 0..reader.unsigned::<usize>()? {
-            buckets.push(bucket(reader.unsigned()?));
-        }
-        Ok(Self { start, last, timer, buckets })
-    }
-}
-
-impl OpenSessions {
     fn encode_header(&self, out: &mut Vec<u8>) {
         put_signed_64(out, self.buckets);
         put_signed_64(out, self.fired);

@@ -21,13 +21,16 @@ pub(super) struct RowsByKey {
 
 impl RowsByKey {
     pub fn new(input: &[GroupedChunk], keys: usize, time: Time, batch: &Batch) -> Result<Self> {
-        let mut next = vec![0; keys];
+        let mut counts = vec![0; keys];
         for &group in input.iter().flat_map(|chunk| &chunk.groups) {
-            next[group as usize] += 1;
+            counts[group as usize] += 1;
         }
+        // By group, where its next row goes.
+        let mut next = Vec::with_capacity(keys);
         let mut total = 0;
-        for count in &mut next {
-            total += std::mem::replace(count, total);
+        for count in counts {
+            next.push(total);
+            total += count;
         }
 
         let mut rows = vec![KeyRow { position: 0, stamp: Stamp::at(0) }; total];

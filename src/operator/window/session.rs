@@ -158,7 +158,8 @@ impl Operator for SessionWindow {
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         self.gather_keys(std::mem::take(&mut out.task.due.timers));
-        let mut slots = &self.place_rows(out.task).await?[..];
+        let all_slots = self.place_rows(out.task).await?;
+        let mut slots = all_slots.as_slice();
         for GroupedChunk { chunk, .. } in std::mem::take(&mut self.buckets.input) {
             let (own, rest) = slots.split_at(chunk.len());
             let placed = self.without_late(chunk, own, out)?;

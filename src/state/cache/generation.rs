@@ -3,7 +3,6 @@
 use crate::{base::Txid, state::cell::Versioned};
 use hashbrown::HashTable;
 
-/// An entry starts with the length of its key, the length of its value, and its txid.
 const HEADER_BYTES: usize = 16;
 /// In place of a value's length, this says that the store lacks the key.
 const ABSENT: u32 = u32::MAX;
@@ -29,6 +28,44 @@ struct Pointer {
     hash: u32,
 }
 
+/// The start of an entry. Its key and its value follow.
+struct Header {
+    key_length: u32,
+    value_length: u32,
+    txid: Txid,
+}
+
+impl Header {
+    #[inline]
+    fn of(key: &[u8], known: Known<'_>) -> Self {
+        let key_length = key.len() as u32;
+        match known {
+            Some(Versioned { txid, value }) => Self { key_length, value_length: value.len() as u32, txid },
+            None => Self { key_length, value_length: ABSENT, txid: Txid(0) },
+        }
+    }
+
+    #[inline]
+    fn encode(&self) -> [u8; HEADER_BYTES] {
+        let mut bytes = [0; HEADER_BYTES];
+        bytes[..4].copy_from_slice(&self.key_length.to_le_bytes());
+        bytes[4..8].copy_from_slice(&self.value_length.to_le_bytes());
+        bytes[8..].copy_from_slice(&self.txid.0.to_le_bytes());
+        bytes
+    }
+
+    #[inline]
+    fn decode(bytes: &[u8; HEADER_BYTES]) -> Self {
+        let (lengths, _) = bytes.as_chunks();
+        let (words, _) = bytes.as_chunks();
+        Self {
+            key_length: u32::from_le_bytes(lengths[0]),
+            value_length: u32::from_le_bytes(lengths[1]),
+            txid: Txid(u64::from_le_bytes(words[1])),
+        }
+    }
+}
+
 /// Widens a hash for a [`HashTable`], which takes both its lowest and its highest bits.
 #[inline]
 pub(crate) fn spread(hash: u32) -> u64 {
@@ -39,20 +76,12 @@ pub(crate) fn spread(hash: u32) -> u64 {
 #[inline]
 fn entry_at(entries: &[u8], offset: u32) -> (&[u8], Known<'_>) {
     let (header, rest) = entries[offset as usize..].split_first_chunk().expect("an entry has a header");
-    let header = u128::from_le_bytes(*header);
-    let (key, rest) = rest.split_at(header as u32 as usize);
-    let value_length = (header >> 32) as u32;
+    let Header { key_length, value_length, txid } = Header::decode(header);
+    let (key, rest) = rest.split_at(key_length as usize);
     if value_length == ABSENT {
         return (key, None);
     }
-    (key, Some(Versioned { txid: Txid((header >> 64) as u64), value: &rest[..value_length as usize] }))
-}
-
-#[inline]
-fn header(key: &[u8], known: Known<'_>) -> [u8; HEADER_BYTES] {
-    let value_length = known.map_or(ABSENT, |known| known.value.len() as u32);
-    let txid = known.map_or(0, |known| known.txid.0);
-    (key.len() as u128 | u128::from(value_length) << 32 | u128::from(txid) << 64).to_le_bytes()
+    (key, Some(Versioned { txid, value: &rest[..value_length as usize] }))
 }
 
 #[inline]
@@ -92,7 +121,7 @@ impl Generation {
             // A busy key's value seldom grows, and is then replaced where it lies.
             Some(pointer) if value.len() <= value_bytes(entry_at(entries, pointer.offset).1).len() => {
                 let entry = &mut entries[pointer.offset as usize..];
-                entry[..HEADER_BYTES].copy_from_slice(&header(key, known));
+                entry[..HEADER_BYTES].copy_from_slice(&Header::of(key, known).encode());
                 entry[HEADER_BYTES + key.len()..][..value.len()].copy_from_slice(value);
                 return;
             }
@@ -105,7 +134,7 @@ impl Generation {
         if entries.capacity() == 0 {
             entries.reserve_exact(*limit);
         }
-        entries.extend_from_slice(&header(key, known));
+        entries.extend_from_slice(&Header::of(key, known).encode());
         entries.extend_from_slice(key);
         entries.extend_from_slice(value);
     }

@@ -53,7 +53,10 @@ impl BlockBuilder {
         self.last_key.truncate(shared);
         self.last_key.extend_from_slice(&key[shared..]);
         self.unpacked_bytes += key.len();
-        let Some(Versioned { txid, value }) = current else { return put_unsigned(out, DELETE) };
+        let Some(Versioned { txid, value }) = current else {
+            put_unsigned(out, DELETE);
+            return;
+        };
         put_unsigned(out, value.len() as u64 + 1);
         out.extend_from_slice(value);
         put_unsigned(out, self.txid.0 - txid.0);
