@@ -150,6 +150,9 @@ impl Timelines {
             None if timeline.is_empty() => return self.heads.set(index, None, Spill::Late),
             None => {
                 timeline.encode(&mut self.scratch);
+                if self.heads.cells.value(index) == Some(&self.scratch) {
+                    return Ok(());
+                }
                 if self.scratch.len() <= MAX_COMPACT_BYTES || !self.may_page {
                     return self.heads.set(index, Some(&self.scratch), Spill::Late);
                 }
