@@ -6,7 +6,7 @@
 use crate::{
     base::{Result, Txid, put_unsigned},
     data::NO_WATERMARK,
-    state::{Bytes, Cell, Key, Reader, Snapshot, StateId, put_bytes, sortable},
+    state::{Bytes, Cell, Entry, Key, Reader, Snapshot, StateId, put_bytes, sortable},
 };
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -193,7 +193,7 @@ pub(super) async fn read_pages(
     snapshot: &dyn Snapshot,
     id: StateId,
     from: i64,
-    mut take: impl FnMut(i64, &Key, &[u8]) -> Result<bool> + Send,
+    mut take: impl FnMut(i64, &Entry) -> Result<bool> + Send,
 ) -> Result<Option<i64>> {
     let prefix = id.key(&[PAGE]);
     let mut after = page_key(id, from, &[]);
@@ -201,11 +201,9 @@ pub(super) async fn read_pages(
     let mut count = 4;
     loop {
         let mut pages = snapshot.scan(&prefix, Some(&after), count).await?;
-        for (key, stored) in &pages {
+        for entry @ (key, stored) in &pages {
             let time = page_time(&key[StateId::LEN..])?;
-            if let Some(page) = Cell::decode(stored)?.value
-                && !take(time, key, page)?
-            {
+            if Cell::decode(stored)?.value.is_some() && !take(time, entry)? {
                 return Ok(Some(time));
             }
         }
@@ -227,7 +225,7 @@ impl NextTimers {
 
     /// Looks a keyspace's first timer up in the store.
     pub async fn find(&self, keyspace: &str, id: StateId, snapshot: &dyn Snapshot) -> Result<()> {
-        let first = read_pages(snapshot, id, i64::MIN, |_, _, _| Ok(false)).await?;
+        let first = read_pages(snapshot, id, i64::MIN, |_, _| Ok(false)).await?;
         self.set(keyspace, first);
         Ok(())
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::{Result, Txid},
     data::{Arena, NO_WATERMARK},
-    state::{Bytes, Cell, Key, StateId, key},
+    state::{Bytes, Cell, Entry, StateId, key},
 };
 
 const PAGE_BYTES: usize = 8 << 10;
@@ -30,7 +30,7 @@ pub(crate) struct TimerService {
     /// See [`DueTimers::reach`].
     reach: i64,
     /// The pages that were read. They are deleted, and what is left of them is written anew.
-    read_pages: Vec<Key>,
+    read_pages: Vec<Entry>,
     /// The timers of those pages that no partition takes.
     kept: Vec<Timer>,
     /// The time of the first page that was not read.
@@ -42,7 +42,7 @@ pub(crate) struct TimerService {
 /// The pages that a batch has read.
 #[derive(Default)]
 struct ReadPages {
-    cells: Vec<Key>,
+    cells: Vec<Entry>,
     /// In order of time.
     timers: Vec<Timer>,
     first_unread: Option<i64>,
@@ -101,7 +101,8 @@ impl TimerService {
         } else {
             timers.extend(set);
         }
-        let mut deleted = self.read_pages;
+        batch.cells.delete_scanned(&self.read_pages)?;
+        let mut deleted = Vec::new();
         for timer in timers.extract_if(.., |timer| timer.action == TimerAction::DeleteCell && timer.time <= self.reach)
         {
             deleted.push(timer.key);
@@ -149,11 +150,13 @@ async fn read_due(keyspace: &str, id: StateId, horizon: i64, limit: usize, batch
     let mut cells = Vec::new();
     let mut timers = Vec::new();
     let mut weight_of_notes = 0;
-    let take = |time, cell: &Key, page: &[u8]| {
+    let take = |time, entry: &Entry| {
         if time > horizon || timers.len() + weight_of_notes >= limit {
             return Ok(false);
         }
-        cells.push(cell.clone());
+        cells.push(entry.clone());
+        let (_, stored) = entry;
+        let page = Cell::decode(stored)?.value.unwrap_or_default();
         weight_of_notes += page.len() / NOTE_BYTES;
         decode_page(time, page, &mut timers)?;
         Ok(true)

@@ -175,6 +175,15 @@ impl BatchCells {
         self.store(loaded)
     }
 
+    /// As [`Self::delete`], for cells that a scan has just given.
+    pub fn delete_scanned(&self, entries: &[Entry]) -> Result<()> {
+        let mut loaded = self.load_scanned(entries)?;
+        for index in 0..loaded.len() {
+            loaded.delete(index);
+        }
+        self.store(loaded)
+    }
+
     /// The store as of the batch before this one.
     pub async fn before(&self) -> Result<Arc<dyn Snapshot>> {
         match &self.source {

@@ -5,7 +5,7 @@
 use crate::{
     base::Result,
     runtime::Batch,
-    state::{Checkpoint, Entry, Key, StateId},
+    state::{Checkpoint, Key, StateId},
 };
 
 pub(super) struct Purger {
@@ -46,16 +46,8 @@ impl Purger {
             page.truncate(taken);
             cells_left -= page.len();
             self.after = page.last().map(|(key, _)| key.clone());
-            delete(batch, &page).map_err(|error| error.in_step("deleting a state that was reset"))?;
+            batch.cells.delete_scanned(&page).map_err(|error| error.in_step("deleting a state that was reset"))?;
         }
         Ok(())
     }
-}
-
-fn delete(batch: &Batch, entries: &[Entry]) -> Result<()> {
-    let mut cells = batch.cells.load_scanned(entries)?;
-    for index in 0..cells.len() {
-        cells.delete(index);
-    }
-    batch.cells.store(cells)
 }

@@ -28,6 +28,8 @@ use std::{
 const SCANNED_FOR_A_VAIN_READ: usize = 4;
 /// The filter is filled with so many of the store's keys at a time.
 const SCAN_PAGE_LEN: usize = 4096;
+/// A larger value is kept only once it is read or written again. Most are pages of timers, which a scan reads once.
+const MAX_NEW_VALUE_BYTES: usize = 4 << 10;
 
 pub(crate) struct CellCache {
     store: Arc<dyn Store>,
@@ -140,9 +142,14 @@ impl CellCache {
                 content.filter.note_removal();
                 continue;
             };
-            content.insert(hash, change.key, Some(current));
-            if change.cell.previous.is_none() {
+            let is_new = change.cell.previous.is_none();
+            if is_new {
                 new_keys.push(hash);
+            }
+            if is_new && current.value.len() > MAX_NEW_VALUE_BYTES {
+                content.remove(hash, change.key);
+            } else {
+                content.insert(hash, change.key, Some(current));
             }
         }
         for hash in new_keys {
