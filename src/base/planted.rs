@@ -89,7 +89,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const OF_THE_PROTOCOL: [Self; 19] = [
+    pub const OF_THE_PROTOCOL: [Self; 18] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -98,7 +98,6 @@ impl Flaw {
         Self::StableEndIsTruth,
         Self::InputNotRecorded,
         Self::NoAgeLimit,
-        Self::NoSecondLook,
         Self::OutboxNotRecovered,
         Self::TargetIgnoresTxid,
         Self::NoWaitForWrite,

@@ -216,3 +216,83 @@ fn newer_topology(sender: usize) -> Error {
          Give this daemon the edited topology"
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Format, KafkaSpout, Sink, Source, Topology,
+        base::{Flaw, TopicId, Txid},
+        data::Chunk,
+        engine::exchange::{add_rows, encode_head, pack},
+        ledger::Delivery,
+        state::{Identity, LedgerId, ShardProgress},
+    };
+    use async_trait::async_trait;
+
+    struct Records(Vec<(i64, Vec<u8>)>);
+
+    #[async_trait]
+    impl Inbox for Records {
+        async fn read(&mut self, _wait: Duration) -> Result<Delivery> {
+            let records = std::mem::take(&mut self.0);
+            let next = records.last().map_or(0, |(offset, _)| offset + 1);
+            Ok(Delivery { records, next, is_at_end: true })
+        }
+    }
+
+    /// Starts a receiver at a position, as a recovery does, and cuts a batch. Gives its rows, and its position.
+    async fn recover_and_cut(plan: &Plan, records: &[&[u8]], position: Exchanged) -> Result<(usize, Exchanged)> {
+        let manifest = Manifest::new(Identity { shards: 2, deployment: String::new(), ledger: LedgerId::Local });
+        let unread = (0..).zip(records.iter().map(|record| record.to_vec())).skip(position.offset as usize);
+        let mut receiver = Receiver::new(plan, Arc::new(manifest), Box::new(Records(unread.collect())), position);
+        let done = CancellationToken::new();
+        done.cancel();
+        let request = CutRequest {
+            txid: Txid(1),
+            time_ms: 0,
+            paused: Vec::new(),
+            max_records: usize::MAX,
+            max_bytes: usize::MAX,
+            max_memory: usize::MAX,
+            wait: Duration::ZERO,
+            overtime: Duration::ZERO,
+            hurry: done.clone(),
+        };
+        let received = receiver.cut(request, &done).await?;
+        Ok((received.count, receiver.position))
+    }
+
+    /// One sender's message of 1 row lies between the two pieces of another's of 20, and a recovery comes before the
+    /// second piece. Gives how many rows were taken in all.
+    async fn rows_taken(flaw: Option<Flaw>) -> Result<usize> {
+        Flaw::plant(flaw);
+        let topology = Topology::new("test");
+        let source = Source::kafka(KafkaSpout::topics(["in"]), Format::text());
+        topology.shards(2).new_stream("lines", source).global().to(Sink::kafka("out"));
+        let plan = Plan::new(&topology)?;
+        let message = |sender: u32, rows: usize| {
+            let mut body = Vec::new();
+            for _ in 0..rows {
+                add_rows(&mut body, plan.program.exchange_edges[0].id, &[], &Chunk::new(Vec::new(), 1)).unwrap();
+            }
+            pack(sender, &encode_head(0, &ShardProgress::default()), &body)
+        };
+        let long = message(0, 20);
+        let short = message(1, 1);
+        assert_eq!([long.len(), short.len()], [2, 1]);
+        let records = [long.bytes(0), short.bytes(0), long.bytes(1)];
+
+        let start = Exchanged::new(TopicId(String::new()), 0, 2, 0);
+        let (before, position) = recover_and_cut(&plan, &records[..2], start).await?;
+        let (after, _) = recover_and_cut(&plan, &records, position).await?;
+        Ok(before + after)
+    }
+
+    #[tokio::test]
+    async fn each_message_is_taken_once_though_a_recovery_falls_between_its_pieces() {
+        assert_eq!(rows_taken(None).await.unwrap(), 21);
+        assert_eq!(rows_taken(Some(Flaw::MessageTakenTwice)).await.unwrap(), 22);
+        assert!(rows_taken(Some(Flaw::HalfMessageLost)).await.is_err());
+    }
+}

@@ -7,7 +7,10 @@ use super::{
     log::KEEPS_DELETES,
     world::{World, settle},
 };
-use crate::state::{StateId, journal::Stored};
+use crate::{
+    base::Flaw,
+    state::{StateId, journal::Stored},
+};
 use std::time::Duration;
 
 #[tokio::test(start_paused = true)]
@@ -100,6 +103,24 @@ async fn schedule_05_the_ledger_moves_during_a_rebuild() {
         settle().await;
         assert_eq!(b.totals().await, "x=2 y=1");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn schedule_05_goes_unnoticed_in_format_1_without_a_second_look() {
+    Flaw::plant(Some(Flaw::NoSecondLook));
+    let mut world = World::new();
+    world.has_old_daemon = true;
+    let _a = world.start('A').await;
+    world.commit(&["x y"]).await;
+    let b = world.spawn('B');
+    let replay = b.hold(Point::Replay).await;
+    world.owner.send_replace('A');
+    world.commit(&["x"]).await;
+    world.log.lock().compact(Duration::MAX);
+    drop(replay);
+    settle().await;
+    let stored = Stored::read(&*world.disks[&'B']).await.unwrap();
+    assert!(stored.committed().is_some(), "the store without x passes for batch 1");
 }
 
 #[tokio::test(start_paused = true)]
