@@ -117,14 +117,15 @@ fn an_array_outgrows_a_cell_and_every_reader_has_all_of_it() {
     assert!(job.cells("arrays") < 10, "the pieces have not expired");
 }
 
-#[test]
-fn more_distinct_values_expire_than_memory_holds_while_their_key_starts_afresh() {
-    let streams = "
+const EXPIRING_DISTINCT_COUNT: &str = "
   counts:
     from: input
     steps: [{group_by: [k]}, {persistent_aggregate: {state: s, ttl: 1m, fields: {n: count(distinct v)}}}]
     allow: [forgets-totals]";
-    let job = Job::new(1, "0s", streams);
+
+#[test]
+fn more_distinct_values_expire_than_memory_holds_while_their_key_starts_afresh() {
+    let job = Job::new(1, "0s", EXPIRING_DISTINCT_COUNT);
     job.feed((0..150_000).map(|number| [1, number, 0]), "");
     // The last of the old values is still stored when it comes again.
     job.project.edit("spouts:", "batch: {max_records: 1000}\nspouts:");
@@ -138,12 +139,7 @@ fn more_distinct_values_expire_than_memory_holds_while_their_key_starts_afresh()
 
 #[test]
 fn a_ttl_is_removed_while_the_distinct_values_of_an_expired_key_are_being_deleted() {
-    let streams = "
-  counts:
-    from: input
-    steps: [{group_by: [k]}, {persistent_aggregate: {state: s, ttl: 1m, fields: {n: count(distinct v)}}}]
-    allow: [forgets-totals]";
-    let job = Job::new(1, "0s", streams);
+    let job = Job::new(1, "0s", EXPIRING_DISTINCT_COUNT);
     job.feed((0..60_000).map(|number| [1, number, 0]), "");
     job.project.edit("spouts:", "batch: {max_records: 10}\nspouts:");
     kafka::send_all(&job.name, 0, [record([2, 0, 100])]);
