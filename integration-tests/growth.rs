@@ -244,6 +244,24 @@ fn a_job_of_many_partitions_commits_little_more_than_what_moved() {
 }
 
 #[test]
+fn shards_send_each_other_no_more_rows_at_once_than_their_memory_takes() {
+    let streams = "
+  counts:
+    from: input
+    steps:
+      - group_by: [k]
+      - persistent_aggregate:
+          state: s
+          ttl: 1h
+          fields: {a: count(distinct v), b: count(distinct v + 1), c: count(distinct v + 2), d: count(distinct v + 3)}
+    allow: [forgets-totals]";
+    let job = Job::new(1, "0s", streams);
+    job.project.edit("spouts:", "shards: 2\nbatch: {interval: 2s}\nspouts:");
+    job.feed((0..40_000).map(|number| [0, number, 0]), "--memory 24MiB");
+    assert_eq!(job.rows("s")[0]["d"], 40_000);
+}
+
+#[test]
 fn large_rows_of_several_shards_are_listed_in_order_up_to_a_size() {
     let streams = "
   texts:

@@ -121,6 +121,11 @@ impl Reservation {
         self.budget.used.fetch_sub(bytes, Relaxed);
     }
 
+    /// Has the peak be at least this, for memory that the batch will need elsewhere.
+    pub fn raise_peak(&self, bytes: usize) {
+        self.peak.fetch_max(bytes, Relaxed);
+    }
+
     /// The most bytes that this reservation has held at once.
     pub fn peak(&self) -> usize {
         self.peak.load(Relaxed)

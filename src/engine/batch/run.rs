@@ -4,6 +4,7 @@
 //! between stages, nothing can deadlock. A partition reads its senders in order, so the rows of a key keep their order,
 //! whichever task finishes first.
 
+use super::sizing::BYTES_A_RECORD;
 use crate::{
     base::{Error, Result, hide_secrets},
     data::Chunk,
@@ -14,7 +15,7 @@ use crate::{
     spout::Part,
     state::Key,
 };
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 use tokio_util::task::AbortOnDropHandle;
 
 /// How much of a row that is set aside the log shows.
@@ -30,6 +31,8 @@ pub(crate) struct Run<'a> {
     pub effects: Effects,
     /// How many shards the exchange routes rows to.
     pub(super) shards: usize,
+    /// By shard, how many rows the batch has sent to it.
+    sent_rows: BTreeMap<usize, usize>,
     /// Whether this shard's own spouts gave the batch any records.
     pub(super) has_spout_input: bool,
 }
@@ -44,7 +47,15 @@ struct StageTimers<'a> {
 impl<'a> Run<'a> {
     pub fn new(program: &'a Program, batch: &'a Arc<Batch>) -> Self {
         let inboxes = program.stages.iter().map(|stage| empty_inboxes(stage.partitions)).collect();
-        Self { program, batch, inboxes, effects: Effects::default(), shards: 1, has_spout_input: batch.has_input() }
+        Self {
+            program,
+            batch,
+            inboxes,
+            effects: Effects::default(),
+            shards: 1,
+            sent_rows: BTreeMap::new(),
+            has_spout_input: batch.has_input(),
+        }
     }
 
     /// Deals a spout's records to the partitions of the stage that reads it.
@@ -224,6 +235,10 @@ impl<'a> Run<'a> {
                 exchange::add_rows(body, edge.id, edge.rows.parts(), &chunk)?;
                 self.batch.memory.shrink(chunk.memory());
                 self.batch.memory.grow(body.len() - len_before)?;
+                // The receiver can't make the message smaller, so this shard's batches are sized for its needs too.
+                let sent_rows = self.sent_rows.entry(shard).or_default();
+                *sent_rows += chunk.len();
+                self.batch.memory.raise_peak(*sent_rows * BYTES_A_RECORD);
             }
         }
         Ok(())

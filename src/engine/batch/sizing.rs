@@ -20,7 +20,8 @@ const MOST_RECORDS: usize = 1_600_000;
 /// The size of a batch of files, if each record can have `BYTES_A_RECORD` of memory. Such batches don't grow, so that
 /// they are the same in every run.
 const FILE_RECORDS: usize = 250_000;
-const BYTES_A_RECORD: usize = 1024;
+/// Few steps take more memory than this for a record or a row.
+pub(super) const BYTES_A_RECORD: usize = 1024;
 /// A batch no larger than this did not miss the transaction timeout because of its size.
 const SMALL_RECORDS: usize = FIRST_RECORDS / 100;
 /// With so many records for each changed cell, cells are a small part of the cost.
@@ -98,6 +99,12 @@ impl Sizer {
             Some(_) => spouts_share / 2,
             None => spouts_share / 3 / options.max_pending.max(2),
         };
+        // A shard takes an exchange message whole, so even the first must not be too large for it.
+        let first_records = if options.shards > 1 {
+            (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS)
+        } else {
+            FIRST_RECORDS
+        };
         Self {
             max_records: options.max_records,
             file_records,
@@ -107,7 +114,7 @@ impl Sizer {
             memory,
             transaction_timeout: cluster.transaction_timeout,
             current: Mutex::new(Sizes {
-                records: options.max_records.unwrap_or(FIRST_RECORDS),
+                records: options.max_records.unwrap_or(first_records),
                 file_records,
                 pending: options.max_pending,
                 proven: 0,
