@@ -121,7 +121,8 @@ impl Ownership for Seat {
             if standing.has_joined && self.group.spare == Spare::Fails {
                 let name = self.group.name();
                 return Err(Error::failed(format!(
-                    "a daemon of the group {name} owns the shard. Stop it and its standbys first. Nothing was changed"
+                    "a daemon of the group {name} owns the shard. Stop it and its standbys first. If it was killed, wait \
+                     for the failover timeout. Nothing was changed"
                 )));
             }
             if standing.has_joined && has_contact {
