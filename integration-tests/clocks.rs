@@ -1,13 +1,15 @@
 //! Runs whose clock is ahead, by libfaketime.
 
-use crate::support::{Outcome, Payments, Project, kafka, output_of};
-use std::process::Command;
+use crate::support::{Outcome, Payments, Project, kafka};
+
+/// The loader fills in `$LIB`. The `faketime` command would find the library too, but it fails if an earlier process
+/// with its id has left a semaphore behind.
+const LIBFAKETIME: &str = "/usr/$LIB/faketime/libfaketimeMT.so.1";
 
 /// `ahead` is as `faketime -f` takes it.
 fn run_ahead(project: &Project, ahead: &str, arguments: &str) -> Outcome {
-    let library = output_of(Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]), b"");
     let mut command = project.command(arguments);
-    command.env("LD_PRELOAD", String::from_utf8(library).unwrap().trim()).env("FAKETIME", ahead);
+    command.env("LD_PRELOAD", LIBFAKETIME).env("FAKETIME", ahead);
     Outcome::of(command.env("FAKETIME_DONT_FAKE_MONOTONIC", "1"))
 }
 
