@@ -5,7 +5,7 @@
 use super::{
     faults::Point,
     log::KEEPS_DELETES,
-    world::{World, settle},
+    world::{Daemon, World, settle},
 };
 use crate::{
     base::Flaw,
@@ -82,21 +82,27 @@ async fn schedule_04_compaction_drops_a_delete_during_a_replay() {
     }
 }
 
+/// While B replays batch 1, A commits batch 2, and compaction removes the `x` of batch 1. Gives A and B.
+async fn move_the_ledger_during_a_rebuild(world: &mut World) -> [Daemon; 2] {
+    let a = world.start('A').await;
+    world.commit(&["x y"]).await;
+    let b = world.spawn('B');
+    let replay = b.hold(Point::Replay).await;
+    world.owner.send_replace('A');
+    world.commit(&["x"]).await;
+    assert_eq!(a.totals().await, "x=2 y=1");
+    world.log.lock().compact(Duration::MAX);
+    drop(replay);
+    settle().await;
+    [a, b]
+}
+
 #[tokio::test(start_paused = true)]
 async fn schedule_05_the_ledger_moves_during_a_rebuild() {
     for has_old_daemon in [false, true] {
         let mut world = World::new();
         world.has_old_daemon = has_old_daemon;
-        let a = world.start('A').await;
-        world.commit(&["x y"]).await;
-        let b = world.spawn('B');
-        let replay = b.hold(Point::Replay).await;
-        world.owner.send_replace('A');
-        world.commit(&["x"]).await;
-        assert_eq!(a.totals().await, "x=2 y=1");
-        world.log.lock().compact(Duration::MAX);
-        drop(replay);
-        settle().await;
+        let [_a, b] = move_the_ledger_during_a_rebuild(&mut world).await;
         assert!(b.monitor.committed().is_none(), "it published batch 1 without x");
         assert_eq!(Stored::read(&*world.disks[&'B']).await.unwrap(), Stored::Nothing);
         world.owner.send_replace('B');
@@ -110,15 +116,7 @@ async fn schedule_05_goes_unnoticed_in_format_1_without_a_second_look() {
     Flaw::plant(Some(Flaw::NoSecondLook));
     let mut world = World::new();
     world.has_old_daemon = true;
-    let _a = world.start('A').await;
-    world.commit(&["x y"]).await;
-    let b = world.spawn('B');
-    let replay = b.hold(Point::Replay).await;
-    world.owner.send_replace('A');
-    world.commit(&["x"]).await;
-    world.log.lock().compact(Duration::MAX);
-    drop(replay);
-    settle().await;
+    let _daemons = move_the_ledger_during_a_rebuild(&mut world).await;
     let stored = Stored::read(&*world.disks[&'B']).await.unwrap();
     assert!(stored.committed().is_some(), "the store without x passes for batch 1");
 }
