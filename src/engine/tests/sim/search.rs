@@ -132,15 +132,9 @@ fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
     }
 }
 
-/// These show in one seed of hundreds, so a quick run leaves them to the tests of the receiver.
-const RARE_FLAWS: [Flaw; 2] = [Flaw::HalfMessageLost, Flaw::MessageTakenTwice];
-
 #[test]
 fn every_planted_flaw_is_caught() {
     for flaw in Flaw::OF_THE_PROTOCOL {
-        if RARE_FLAWS.contains(&flaw) && setting("SEEDS").is_none() {
-            continue;
-        }
         let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
         let Some((seed, failure)) = search(kind, 0..SEARCH, Some(flaw)).failures.pop_first() else {
             panic!("{flaw:?} was not caught");
