@@ -39,7 +39,7 @@ fn the_docs_list_each_difference() {
 
 #[test]
 fn each_listed_difference_is_as_the_docs_say() {
-    let server = Server::start(54440);
+    let server = Server::start(26440);
     let session = server.session();
     Input::new(&mut Rng::with_seed(0), &session);
     let mut mistakes = Vec::new();

@@ -86,7 +86,7 @@ fn expressions_agree_with_postgres() {
         None => 0..setting("SEEDS").unwrap_or(QUICK_SEEDS),
     };
     let most_failures = setting("FAILURES").unwrap_or(10) as usize;
-    let Findings { failures, verdicts } = search(&Server::start(54400), seeds.clone(), None, most_failures);
+    let Findings { failures, verdicts } = search(&Server::start(26400), seeds.clone(), None, most_failures);
     for (seed, failure) in &failures {
         println!("seed {seed}: {failure}");
     }
@@ -105,7 +105,7 @@ fn expressions_agree_with_postgres() {
 
 #[test]
 fn each_wrong_answer_of_the_past_is_caught() {
-    let server = Server::start(54420);
+    let server = Server::start(26420);
     for flaw in Flaw::OF_EXPRESSIONS {
         let Some((seed, failure)) = search(&server, 0..QUICK_SEEDS, Some(flaw), 1).failures.pop_first() else {
             panic!("{flaw:?} was not caught");

@@ -21,7 +21,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// It listens on the first port from `port` on that is free.
+    /// It listens on the first port from `port` on that is free. That must be below those that the system hands out to
+    /// clients, or one of them may hold it.
     pub fn start(port: u16) -> Self {
         let mut server = Self { folder: tempfile::tempdir().unwrap(), url: String::new() };
         let output = server.script("start").env("POSTGRES_PORT", port.to_string()).output().unwrap();
