@@ -3,7 +3,8 @@
 //! A record costs Kafka's client more than all else that is done to a cell. So a batch's cells are packed into a few
 //! numbered [blocks](block). Compaction can't look into those, so Tine itself says which blocks may go:
 //!
-//! 1. Once half of the changelog is stale, a **copy** begins. Each batch adds some of the store's older cells to its own.
+//! 1. Once three quarters of the changelog are stale, a **copy** begins. Each batch adds some of the store's older cells
+//!    to its own.
 //! 2. When the copy has been through the store, its start becomes the **base**: the blocks from there on have every cell.
 //! 3. The blocks before the base get tombstones, and compaction removes them.
 //!

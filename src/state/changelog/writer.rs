@@ -62,7 +62,7 @@ impl ChangelogWriter {
         cells: &ChangedCells,
         before: &dyn Snapshot,
     ) -> Result<WriteBatch> {
-        let is_stale = extent.stale_bytes >= (extent.bytes / 2).max(self.min_stale_bytes as u64);
+        let is_stale = extent.stale_bytes >= (extent.bytes / 4 * 3).max(self.min_stale_bytes as u64);
         if extent.copy.is_none() && (is_stale || extent.is_copy_due || extent.has_cell_records) {
             let after = StateId::before_cells().to_vec();
             extent.copy = Some(StoreCopy { start: Boundary { block: extent.next_block, offset }, txid, after });
