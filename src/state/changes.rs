@@ -137,6 +137,11 @@ impl ChangedCells {
         self.order.len()
     }
 
+    /// How many of the keys had no value before.
+    pub(super) fn new_cells(&self) -> usize {
+        self.iter().filter(|change| change.cell.previous.is_none()).count()
+    }
+
     pub fn memory(&self) -> usize {
         self.lists.iter().map(CellList::memory).sum()
     }

@@ -63,7 +63,7 @@ pub(crate) struct WriteBatch {
     /// One entry for each key, which is absent for a delete.
     pub values: Arena,
     /// A batch's cells, which follow the other entries and sort after them too.
-    cells: Arc<ChangedCells>,
+    pub(super) cells: Arc<ChangedCells>,
 }
 
 impl WriteBatch {

@@ -3,6 +3,8 @@
 //! - Every call that may wait for the disk runs off tokio's workers.
 //! - A write is atomic either way that it goes in: through the log and the write buffer, or as a table file of its own.
 
+mod compaction;
+mod database;
 mod fault;
 mod options;
 mod snapshot;

@@ -1,11 +1,7 @@
 //! How RocksDB is tuned, and the memory that it may use.
 
-use rocksdb::{
-    BlockBasedOptions, Cache, DBCompactionStyle, DBCompressionType, DBRecoveryMode, LruCacheOptions, Options,
-};
-
-/// Compaction begins once a lookup may have to try so many files.
-const MAX_SORTED_RUNS: i32 = 12;
+use super::compaction;
+use rocksdb::{BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LruCacheOptions, Options};
 
 /// A cache that a daemon's stores share, and the size of each one's write buffers.
 #[derive(Clone)]
@@ -67,11 +63,7 @@ fn database_options(memory: &StoreMemory) -> Options {
     // What the write buffers hold is in the cell cache too, so nearly every look into them finds nothing.
     options.set_memtable_prefix_bloom_ratio(0.05);
     options.set_memtable_whole_key_filtering(true);
-    // A batch's keys lie all over the store, so compaction by levels would write each cell about three times as often.
-    options.set_compaction_style(DBCompactionStyle::Universal);
-    options.set_level_zero_file_num_compaction_trigger(MAX_SORTED_RUNS);
-    options.set_level_zero_slowdown_writes_trigger(3 * MAX_SORTED_RUNS);
-    options.set_level_zero_stop_writes_trigger(4 * MAX_SORTED_RUNS);
+    compaction::configure(&mut options);
     // Small files keep each index and filter small enough to stay in the cache.
     options.set_target_file_size_base(16 << 20);
     options.set_compression_type(DBCompressionType::Lz4);

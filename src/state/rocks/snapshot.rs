@@ -1,6 +1,6 @@
 //! Reads one moment of the database.
 
-use super::fault::classify;
+use super::{database::Database, fault::classify};
 use crate::{
     base::{Result, blocking},
     data::Arena,
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 use async_trait::async_trait;
-use rocksdb::{DB, DEFAULT_COLUMN_FAMILY_NAME, PerfStatsLevel, ReadOptions};
+use rocksdb::{DEFAULT_COLUMN_FAMILY_NAME, PerfStatsLevel, ReadOptions};
 use std::sync::Arc;
 
 /// A read of up to this many keys is first tried from memory, on the caller's thread.
@@ -23,7 +23,7 @@ type BorrowedSnapshot<'a> = rocksdb::Snapshot<'a>;
 self_cell::self_cell! {
     /// A snapshot that keeps its database open.
     struct OwnedSnapshot {
-        owner: Arc<DB>,
+        owner: Arc<Database>,
         #[covariant]
         dependent: BorrowedSnapshot,
     }
@@ -32,8 +32,8 @@ self_cell::self_cell! {
 pub(super) struct RocksSnapshot(Arc<OwnedSnapshot>);
 
 impl RocksSnapshot {
-    pub fn new(db: Arc<DB>) -> Self {
-        Self(Arc::new(OwnedSnapshot::new(db, |db| db.snapshot())))
+    pub fn new(db: Arc<Database>) -> Self {
+        Self(Arc::new(OwnedSnapshot::new(db, |db| db.rocks.snapshot())))
     }
 }
 
@@ -77,7 +77,7 @@ impl OwnedSnapshot {
 
     fn get_many(&self, keys: &Arena) -> Result<Arena> {
         rocksdb::perf::set_perf_stats(PerfStatsLevel::Disable);
-        let db = self.borrow_owner();
+        let Database { rocks: db, pace } = &**self.borrow_owner();
         let family = db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("a store is opened with its column family");
         let mut options = ReadOptions::default();
         options.set_snapshot(self.borrow_dependent());
@@ -91,6 +91,7 @@ impl OwnedSnapshot {
                 break;
             }
         }
+        pace.note_reads(values.len());
         Ok(values)
     }
 
@@ -109,7 +110,9 @@ impl OwnedSnapshot {
             entries.push((Key::from_slice(key), value.to_vec()));
             cursor.next();
         }
-        cursor.status().map_err(|cause| classify(self.borrow_owner().path(), cause))?;
+        let database = self.borrow_owner();
+        cursor.status().map_err(|cause| classify(database.rocks.path(), cause))?;
+        database.pace.note_reads(entries.len());
         Ok(entries)
     }
 }

@@ -1,6 +1,7 @@
 //! Opens, writes and clears one shard's database.
 
 use super::{
+    database::Database,
     fault::classify,
     options::{Settings, StoreMemory},
     snapshot::RocksSnapshot,
@@ -35,7 +36,7 @@ struct Inner {
     path: PathBuf,
     settings: Settings,
     /// A store that is too damaged to open keeps its error here, until recovery clears it.
-    db: Mutex<Result<Arc<DB>>>,
+    db: Mutex<Result<Arc<Database>>>,
 }
 
 impl RocksStore {
@@ -67,13 +68,13 @@ impl RocksStore {
                 DB::open_cf_with_opts_for_read_only(&settings.database, &path, column_families(&settings), false);
             tries += 1;
             if file_names(&path) == before || tries == MAX_READ_ONLY_TRIES {
-                break opened.map(Arc::new).map_err(|cause| classify(&path, cause));
+                break opened.map(Database::new).map_err(|cause| classify(&path, cause));
             }
         };
         Ok(Some(Self(Arc::new(Inner { path, settings, db: Mutex::new(db) }))))
     }
 
-    fn db(&self) -> Result<Arc<DB>> {
+    fn db(&self) -> Result<Arc<Database>> {
         self.0.db.lock().clone()
     }
 }
@@ -117,9 +118,9 @@ fn column_families(settings: &Settings) -> [(&'static str, rocksdb::Options); 1]
     [(DEFAULT_COLUMN_FAMILY_NAME, settings.database.clone())]
 }
 
-fn open(settings: &Settings, path: &Path) -> Result<Arc<DB>> {
+fn open(settings: &Settings, path: &Path) -> Result<Arc<Database>> {
     let opened = DB::open_cf_with_opts(&settings.database, path, column_families(settings));
-    opened.map(Arc::new).map_err(|cause| classify(path, cause))
+    opened.map(Database::new).map_err(|cause| classify(path, cause))
 }
 
 #[async_trait]
@@ -132,7 +133,7 @@ impl Store for RocksStore {
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
         let db = self.db()?;
         let inner = self.0.clone();
-        blocking(move || write(&db, &inner.settings, batch, sync).map_err(|cause| classify(db.path(), cause))).await
+        blocking(move || write(&db, &inner.settings, batch, sync).map_err(|cause| classify(&inner.path, cause))).await
     }
 
     async fn clear(&self) -> Result<()> {
@@ -148,7 +149,7 @@ impl Store for RocksStore {
     fn size(&self) -> u64 {
         let Ok(db) = self.db() else { return 0 };
         let properties = ["rocksdb.total-sst-files-size", "rocksdb.cur-size-all-mem-tables"];
-        properties.iter().filter_map(|&name| db.property_int_value(name).ok().flatten()).sum()
+        properties.iter().filter_map(|&name| db.rocks.property_int_value(name).ok().flatten()).sum()
     }
 }
 

@@ -1,14 +1,16 @@
 //! The two ways in which a write enters RocksDB.
 
-use super::options::Settings;
+use super::{database::Database, options::Settings};
 use crate::state::store::WriteBatch;
 use rocksdb::{DB, Error, IngestExternalFileOptions, PerfStatsLevel, SstFileWriter, WriteOptions};
 
 /// Where a table file is written, in the database's folder.
 const DRAFT: &str = "batch.draft";
 
-pub(super) fn write(db: &DB, settings: &Settings, batch: WriteBatch, sync: bool) -> Result<(), Error> {
+pub(super) fn write(database: &Database, settings: &Settings, batch: WriteBatch, sync: bool) -> Result<(), Error> {
+    let db = &database.rocks;
     rocksdb::perf::set_perf_stats(PerfStatsLevel::Disable);
+    database.pace.note_write(db, &batch.cells)?;
     if batch.cell_bytes() >= settings.file_bytes { ingest(db, settings, &batch) } else { log(db, batch, sync) }
 }
 
