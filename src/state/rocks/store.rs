@@ -126,8 +126,8 @@ fn open(settings: &Settings, path: &Path) -> Result<Arc<Database>> {
 #[async_trait]
 impl Store for RocksStore {
     async fn snapshot(&self) -> Result<Arc<dyn Snapshot>> {
-        let db = self.db()?;
-        Ok(Arc::new(blocking(|| Ok(RocksSnapshot::new(db))).await?))
+        // RocksDB holds no lock across the disk that this needs, so it is worth no other thread.
+        Ok(Arc::new(RocksSnapshot::new(self.db()?)))
     }
 
     async fn write(&self, batch: WriteBatch, sync: bool) -> Result<()> {
