@@ -203,7 +203,7 @@ impl BlockingSpout for OpenFileSpout {
         Ok(cut)
     }
 
-    fn ack(&mut self, _position: &Position) -> Result<()> {
+    fn ack(&mut self, _position: Position) -> Result<()> {
         Ok(())
     }
 }

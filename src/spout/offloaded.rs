@@ -18,7 +18,8 @@ pub(super) trait BlockingSpout: Send + 'static {
     fn seek(&mut self, position: Option<Position>) -> Result<Position>;
     fn cut(&mut self, request: &CutRequest) -> Result<Cut>;
     fn replay(&mut self, batch: &Replay) -> Result<Cut>;
-    fn ack(&mut self, position: &Position) -> Result<()>;
+    /// This call alone must not block.
+    fn ack(&mut self, position: Position) -> Result<()>;
 
     fn verify(&mut self) -> Result<()> {
         Ok(())
@@ -62,7 +63,7 @@ impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
     }
 
     async fn ack(&mut self, _txid: Txid, position: Position) -> Result<()> {
-        self.call(move |spout| spout.ack(&position)).await
+        self.spout.lock().ack(position)
     }
 
     async fn verify(&mut self) -> Result<()> {

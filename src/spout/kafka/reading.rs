@@ -31,6 +31,8 @@ use std::{
 const FETCH_WAIT: Duration = Duration::from_millis(100);
 /// A replay that hears nothing for so long gives up.
 const REPLAY_STALL: Duration = Duration::from_secs(15);
+/// The group's offsets are committed at most so often. Each commit wakes three threads.
+const SHOW_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Landmarks by topic and then by partition.
 type Landmarks = BTreeMap<String, BTreeMap<i32, Landmark>>;
@@ -49,6 +51,15 @@ pub(super) struct OpenKafkaSpout {
     discovered_at: Instant,
     /// Why the last cut ended early. The next cut fails with it.
     deferred_failure: Option<Error>,
+    /// The committed position, until the group has it.
+    unshown: Option<Position>,
+    shown_at: Option<Instant>,
+}
+
+impl Drop for OpenKafkaSpout {
+    fn drop(&mut self) {
+        self.show_progress().ok();
+    }
 }
 
 fn new_reader(environment: &Environment, size: FetchSize) -> Result<Reader> {
@@ -74,6 +85,7 @@ impl BlockingSpout for OpenKafkaSpout {
             return Err(error);
         }
         let timer = CutTimer::start(request, Instant::now());
+        self.show_progress_if_due()?;
         if let Some(size) = self.reader.better_fetch_size() {
             // librdkafka can't change the size of a client's fetches.
             tracing::debug!("Reading on with fetches that are {size:?}");
@@ -117,19 +129,9 @@ impl BlockingSpout for OpenKafkaSpout {
         self.finish()
     }
 
-    fn ack(&mut self, position: &Position) -> Result<()> {
-        let committed = position::decode(position)?;
-        let mut offsets = Vec::new();
-        for (name, _) in &self.topics.present {
-            let Some(position) = committed.get(name) else { continue };
-            for (partition, offset) in position.offsets_of(self.environment.shard) {
-                offsets.push(GroupOffset { topic: name.as_str().into(), partition, offset });
-            }
-        }
-        if offsets.is_empty() {
-            return Ok(());
-        }
-        self.reader.show_progress(&offsets)
+    fn ack(&mut self, position: Position) -> Result<()> {
+        self.unshown = Some(position);
+        self.show_progress_if_due()
     }
 
     fn verify(&mut self) -> Result<()> {
@@ -155,7 +157,31 @@ impl OpenKafkaSpout {
             is_assigned: false,
             discovered_at: Instant::now(),
             deferred_failure: None,
+            unshown: None,
+            shown_at: None,
         })
+    }
+
+    fn show_progress_if_due(&mut self) -> Result<()> {
+        if self.shown_at.is_some_and(|at| at.elapsed() < SHOW_INTERVAL) { Ok(()) } else { self.show_progress() }
+    }
+
+    /// Gives the group the committed position, for lag tools.
+    fn show_progress(&mut self) -> Result<()> {
+        let Some(position) = self.unshown.take() else { return Ok(()) };
+        self.shown_at = Some(Instant::now());
+        let committed = position::decode(&position)?;
+        let mut offsets = Vec::new();
+        for (name, _) in &self.topics.present {
+            let Some(position) = committed.get(name) else { continue };
+            for (partition, offset) in position.offsets_of(self.environment.shard) {
+                offsets.push(GroupOffset { topic: name.as_str().into(), partition, offset });
+            }
+        }
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        self.reader.show_progress(&offsets)
     }
 
     /// Stops fetching these partitions, and goes on with any others that were paused.
