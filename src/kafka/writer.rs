@@ -33,8 +33,10 @@ use std::{
 /// How many records one call of librdkafka queues.
 const RECORDS_PER_CALL: usize = 1024;
 
-/// A flush looks for delivery reports so often. Each look wakes all of the producer's threads.
+/// A flush looks for delivery reports so often.
 const FLUSH_STEP: Duration = Duration::from_millis(2);
+/// It hurries the producer in only one of so many steps, since that wakes all of the producer's threads.
+const STEPS_A_HURRY: usize = 5;
 
 /// The tag of a record whose offset is wanted. It comes back in the delivery report, and other records have 0.
 const OFFSET_WANTED: usize = 1;
@@ -173,8 +175,14 @@ impl Writer {
     /// Waits for every delivery report. The rdkafka crate's own flush would let records linger, and wait in steps of 100 ms.
     fn flush(&self) -> Result<()> {
         let deadline = Instant::now() + 2 * self.transaction_timeout;
+        let mut steps = 0;
         while self.producer.in_flight_count() > 0 {
-            ffi::hurry(self.producer.client(), FLUSH_STEP);
+            if steps % STEPS_A_HURRY == 0 {
+                ffi::hurry(self.producer.client(), FLUSH_STEP);
+            } else {
+                std::thread::sleep(FLUSH_STEP);
+            }
+            steps += 1;
             self.take_reports();
             self.check_deliveries()?;
             if Instant::now() > deadline {
