@@ -15,6 +15,7 @@ use crate::{
     spout::Part,
     state::Key,
 };
+use futures::future::Either;
 use std::{collections::BTreeMap, sync::Arc};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -185,22 +186,22 @@ impl<'a> Run<'a> {
         let inboxes = std::mem::take(&mut self.inboxes[index]);
         assert_eq!(inboxes.len(), tasks.len(), "a stage runs once, with an inbox for each partition");
         let mut chains = Vec::new();
+        let mut has_busy_chain = false;
         for (task, inbox) in tasks.into_iter().zip(inboxes) {
-            chains.push(run_chain(Chain::start(steps, task)?, spout.cloned(), inbox));
-        }
-        // The first partition runs on this tokio task, so that a stage of one partition spawns none.
-        let mut chains = chains.into_iter();
-        let first = chains.next();
-        let mut others = Vec::new();
-        for chain in chains {
-            others.push(AbortOnDropHandle::new(self.batch.spawn(chain)));
+            let is_busy = !inbox.is_empty() || !task.due.timers.is_empty();
+            let chain = run_chain(Chain::start(steps, task)?, spout.cloned(), inbox);
+            // The idle partitions and one busy one run on this tokio task, so that a small batch wakes no other thread.
+            if is_busy && has_busy_chain {
+                let spawned = AbortOnDropHandle::new(self.batch.spawn(chain));
+                chains.push(Either::Left(async { spawned.await? }));
+            } else {
+                chains.push(Either::Right(chain));
+            }
+            has_busy_chain |= is_busy;
         }
         let mut finished = Vec::new();
-        if let Some(first) = first {
-            finished.push(first.await?);
-        }
-        for other in others {
-            finished.push(other.await??);
+        for chain in chains {
+            finished.push(chain.await?);
         }
         Ok(finished)
     }
