@@ -1,14 +1,18 @@
 //! Keeps the memory that the process has freed from adding to what it holds.
 //!
 //! mimalloc keeps freed memory for a second, since to take it from the system again costs as much as to fill it.
-//! Batches free and take so much that this may double the process's size. So near the limit, it is given back at once.
+//! Batches free and take so much that this may double the process's size. So near the limit, it is given back at once:
+//! all of it when the limit is reached, and before that each buffer that is large beside the room that is left.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 /// The program's code, which the limit does not count, takes about this much.
 const CODE_BYTES: usize = 56 << 20;
 /// No job is expected to take memory faster, in bytes a second.
 const FASTEST_GROWTH: f64 = 2e9;
+/// Freed buffers of at least the last size are always given back at once, as mimalloc has it, and those below the first
+/// never are. A batch takes too many small ones.
+const LARGE_BUFFER_KIB: RangeInclusive<usize> = 1024..=32 << 10;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -19,6 +23,8 @@ pub(super) fn keep_near(memory: usize) {
         let mut pause = SHORTEST_PAUSE;
         while let Some(resident) = resident_bytes() {
             let room = (memory + CODE_BYTES).saturating_sub(resident);
+            let large_kib = ((room / 8) >> 10).clamp(*LARGE_BUFFER_KIB.start(), *LARGE_BUFFER_KIB.end());
+            mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, large_kib as _);
             if room == 0 {
                 mimalloc::collect(true);
             }
