@@ -168,20 +168,12 @@ impl BatchCells {
     }
 
     pub async fn delete(&self, keys: Arena) -> Result<()> {
-        let mut loaded = self.load(keys).await?;
-        for index in 0..loaded.len() {
-            loaded.delete(index);
-        }
-        self.store(loaded)
+        self.store(self.load(keys).await?.with_all_deleted())
     }
 
     /// As [`Self::delete`], for cells that a scan has just given.
     pub fn delete_scanned(&self, entries: &[Entry]) -> Result<()> {
-        let mut loaded = self.load_scanned(entries)?;
-        for index in 0..loaded.len() {
-            loaded.delete(index);
-        }
-        self.store(loaded)
+        self.store(self.load_scanned(entries)?.with_all_deleted())
     }
 
     /// The store as of the batch before this one.

@@ -149,6 +149,12 @@ impl Loaded {
         self.change(index, NO_VALUE);
     }
 
+    pub(super) fn with_all_deleted(mut self) -> Self {
+        self.current.fill(NO_VALUE);
+        self.is_changed.fill(true);
+        self
+    }
+
     /// Has a cell read as another value here, such as the whole of one that is stored in pieces. It changes nothing.
     pub fn show(&mut self, index: usize, value: &[u8]) -> Result<()> {
         self.current[self.places[index] as usize] = self.add_value(value)?;
