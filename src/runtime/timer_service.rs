@@ -162,6 +162,7 @@ async fn read_due(keyspace: &str, id: StateId, horizon: i64, limit: usize, batch
         Ok(true)
     };
     let first_unread = read_pages(&*batch.cells.before().await?, id, first, take).await?;
+    batch.memory.grow(cells.iter().map(|(key, stored)| key.len() + stored.len()).sum())?;
     batch.memory.grow(timers.iter().map(Timer::memory).sum())?;
     timers.sort_by_key(|timer| timer.time);
     Ok(ReadPages { cells, timers, first_unread })
