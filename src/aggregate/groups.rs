@@ -1,8 +1,9 @@
 //! Numbers the distinct keys of a batch, in the order in which they first appear.
 
 use crate::{
+    base::spread,
     data::{Arena, Column},
-    state::{key, sorted_indices, spread},
+    state::{key, sorted_indices},
 };
 use arrow::array::StringArray;
 use hashbrown::HashTable;

@@ -6,6 +6,7 @@ mod calls;
 mod error;
 #[cfg(test)]
 mod fuzz;
+mod hash;
 mod http;
 mod memory;
 mod names;
@@ -26,6 +27,7 @@ pub use error::{Error, ErrorKind, Result};
 pub(crate) use error::{THIS_SPOUT, reset_command, with_topology};
 #[cfg(test)]
 pub(crate) use fuzz::fuzz;
+pub(crate) use hash::spread;
 pub(crate) use http::http_agent;
 pub(crate) use memory::{Budget, HeldMemory, Reservation, Shares, parse_size};
 pub(crate) use names::{check_name, excerpt, shell_word, suggest, unknown_name};

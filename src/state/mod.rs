@@ -47,7 +47,7 @@ mod widening;
 
 pub(crate) use backup::{Backup, write_backup};
 pub(crate) use batch::BatchCells;
-pub(crate) use cache::{CellCache, spread};
+pub(crate) use cache::CellCache;
 pub(crate) use cell::{Bytes, Cell, Versioned};
 pub(crate) use changelog::{ChangelogWriter, Replay, USUAL_STALE_BYTES};
 pub(crate) use changes::{CellList, ChangedCells};

@@ -1,6 +1,9 @@
 //! A hash table of cells that lie end to end in one buffer. It is emptied all at once, so no cell is ever freed.
 
-use crate::{base::Txid, state::cell::Versioned};
+use crate::{
+    base::{Txid, spread},
+    state::cell::Versioned,
+};
 use hashbrown::HashTable;
 
 const HEADER_BYTES: usize = 16;
@@ -64,12 +67,6 @@ impl Header {
             txid: Txid(u64::from_le_bytes(words[1])),
         }
     }
-}
-
-/// Widens a hash for a [`HashTable`], which takes both its lowest and its highest bits.
-#[inline]
-pub(crate) fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// The key of the entry at an offset, and what is known of it.

@@ -11,4 +11,3 @@ mod filter;
 mod generation;
 
 pub(crate) use cells::CellCache;
-pub(crate) use generation::spread;
