@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Result, Warning},
-    engine::{admit, describe_kept, input_warnings, open_spout},
+    engine::{admit_edits, describe_kept, input_warnings, open_spout},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate},
@@ -32,7 +32,7 @@ pub(crate) async fn survey(
     if let Some(truth) = truth {
         let stored = &truth.manifest.identity;
         stored.check_settings(Some(deployment), Some(plan.shards()))?;
-        admit(plan, stored, truth)?;
+        admit_edits(plan, truth)?;
     } else {
         plan.warnings.check_new_job()?;
     }

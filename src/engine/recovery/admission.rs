@@ -80,8 +80,7 @@ pub(crate) async fn open_spout(node: &SpoutNode, environment: &Environment) -> R
 }
 
 /// The manifest that the plan needs. Refuses an edit that the stored job does not survive.
-pub(crate) fn admit(plan: &Plan, identity: &Identity, truth: &Checkpoint) -> Result<Manifest> {
-    identity.check(&truth.manifest.identity)?;
+pub(crate) fn admit_edits(plan: &Plan, truth: &Checkpoint) -> Result<Manifest> {
     refuse_removed_spouts(plan, truth)?;
     let manifest = plan.manifest_from(&truth.manifest)?;
     check_partials(plan, truth, &manifest)?;

@@ -42,7 +42,7 @@ mod resume;
 mod standby;
 mod untyped_avg;
 
-pub(crate) use admission::{admit, identity, open_ledger, open_spout, stable_head};
+pub(crate) use admission::{admit_edits, identity, open_ledger, open_spout, stable_head};
 pub(crate) use decide::Decision;
 pub(crate) use edits::{describe_kept, drain_first};
 pub(crate) use inputs::input_warnings;

@@ -1,7 +1,7 @@
 //! The steps of recovery, in their order. [The folder's module](super) says what each is for.
 
 use super::{
-    admission::{admit, identity, open_ledger, refuse_doubtful_new_job, refuse_half_resharded, stable_head},
+    admission::{admit_edits, identity, open_ledger, refuse_doubtful_new_job, refuse_half_resharded, stable_head},
     edits::log_fates,
     inputs::{input_warnings, named_inputs},
     restore::{Restored, Restorer},
@@ -175,10 +175,9 @@ impl<'a> Recovery<'a> {
         if engine.goal != Goal::Drain {
             refuse_half_resharded(last)?;
         }
-        // `admit` checks this too, but a wrong identity is no edit.
         self.identity.check(&last.manifest.identity)?;
         let may_be_rolling_out = admission == Admission::Granted && engine.environment.shard.has_peers();
-        let manifest = match admit(&engine.plan, &self.identity, last) {
+        let manifest = match admit_edits(&engine.plan, last) {
             // The refusal would advise to drop what the edit has added.
             Err(refusal) if may_be_rolling_out => {
                 let message =
