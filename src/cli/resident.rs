@@ -4,15 +4,15 @@
 //! Batches free and take so much that this may double the process's size. So near the limit, it is given back at once:
 //! all of it when the limit is reached, and before that each buffer that is large beside the room that is left.
 
-use std::{ops::RangeInclusive, time::Duration};
+use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_remap_threshold};
+use std::{ffi::c_long, ops::RangeInclusive, time::Duration};
 
 /// The program's code, which the limit does not count, takes about this much.
 const CODE_BYTES: usize = 56 << 20;
 /// No job is expected to take memory faster, in bytes a second.
 const FASTEST_GROWTH: f64 = 2e9;
-/// Freed buffers of at least the last size are always given back at once, as mimalloc has it, and those below the first
-/// never are. A batch takes too many small ones.
-const LARGE_BUFFER_KIB: RangeInclusive<usize> = 1024..=32 << 10;
+/// The bounds of a large buffer. A batch takes too many smaller ones, and the upper bound is mimalloc's own choice.
+const LARGE_BUFFER_BYTES: RangeInclusive<usize> = 1 << 20..=32 << 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -23,8 +23,7 @@ pub(super) fn keep_near(memory: usize) {
         let mut pause = SHORTEST_PAUSE;
         while let Some(resident) = resident_bytes() {
             let room = (memory + CODE_BYTES).saturating_sub(resident);
-            let large_kib = ((room / 8) >> 10).clamp(*LARGE_BUFFER_KIB.start(), *LARGE_BUFFER_KIB.end());
-            mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, large_kib as _);
+            set_large_buffer(room / 8);
             if room == 0 {
                 mimalloc::collect(true);
             }
@@ -35,6 +34,13 @@ pub(super) fn keep_near(memory: usize) {
             std::thread::sleep(pause);
         }
     });
+}
+
+/// Has a buffer of about this size or more be given back as it is freed, and grow without a second copy.
+fn set_large_buffer(bytes: usize) {
+    let kibibytes = bytes.clamp(*LARGE_BUFFER_BYTES.start(), *LARGE_BUFFER_BYTES.end()) >> 10;
+    mimalloc::option_set(mi_option_arena_purge_immediate_size, kibibytes as c_long);
+    mimalloc::option_set(mi_option_remap_threshold, kibibytes as c_long);
 }
 
 fn resident_bytes() -> Option<usize> {
