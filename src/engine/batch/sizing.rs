@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-/// The size from which batches grow.
+/// The size from which batches grow, if there is memory for it.
 const FIRST_RECORDS: usize = 100_000;
 /// The size to which they grow at most.
 const MOST_RECORDS: usize = 1_600_000;
@@ -99,12 +99,8 @@ impl Sizer {
             Some(_) => spouts_share / 2,
             None => spouts_share / 3 / options.max_pending.max(2),
         };
-        // A shard takes an exchange message whole, so even the first must not be too large for it.
-        let first_records = if options.shards > 1 {
-            (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS)
-        } else {
-            FIRST_RECORDS
-        };
+        // A batch that fails overshoots its share, and a shard can't make an exchange message smaller at all.
+        let first_records = (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS);
         Self {
             max_records: options.max_records,
             file_records,
