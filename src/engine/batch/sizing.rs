@@ -69,9 +69,45 @@ struct Sizes {
     pending: usize,
     /// The most records of a batch that committed with memory and time to spare, since the last failure.
     proven: usize,
+    patience: Patience,
+}
+
+/// How long batches wait before they grow. Where they are light and heavy by turns, as timers make them, growing after
+/// each light one would have the next heavy one fail.
+#[derive(Default)]
+struct Patience {
+    /// How many batches in a row have had memory and time to spare.
+    light_batches: usize,
+    /// So many must have, before the next may make batches grow.
+    needed: usize,
+    has_grown_since_failure: bool,
+}
+
+impl Patience {
+    const MOST_NEEDED: usize = 64;
+
+    fn note_growth(&mut self) {
+        if self.has_grown_since_failure {
+            self.needed /= 4;
+        }
+        self.has_grown_since_failure = true;
+        self.light_batches = 0;
+    }
+
+    fn note_failure(&mut self) {
+        if self.has_grown_since_failure {
+            self.needed = (4 * self.needed).clamp(4, Self::MOST_NEEDED);
+        }
+        self.has_grown_since_failure = false;
+        self.light_batches = 0;
+    }
 }
 
 impl Sizes {
+    fn new(records: usize, file_records: usize, pending: usize) -> Self {
+        Self { records, file_records, pending, proven: 0, patience: Patience::default() }
+    }
+
     /// An exchange message comes whole, so a batch may have had more records than it asked for.
     fn asked_for(&self, batch: &Usage) -> usize {
         batch.records.min(self.records.max(self.file_records))
@@ -101,6 +137,7 @@ impl Sizer {
         };
         // A batch that fails overshoots its share, and a shard can't make an exchange message smaller at all.
         let first_records = (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS);
+        let records = options.max_records.unwrap_or(first_records);
         Self {
             max_records: options.max_records,
             file_records,
@@ -109,12 +146,7 @@ impl Sizer {
             max_pending: options.max_pending,
             memory,
             transaction_timeout: cluster.transaction_timeout,
-            current: Mutex::new(Sizes {
-                records: options.max_records.unwrap_or(first_records),
-                file_records,
-                pending: options.max_pending,
-                proven: 0,
-            }),
+            current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
         }
     }
 
@@ -152,26 +184,36 @@ impl Sizer {
     /// Doubles the limit that a batch has reached, if a batch twice as large would fit too. Halves it if the batch has
     /// come near to failing.
     pub fn after_commit(&self, batch: &Usage) {
+        let mut sizes = self.current.lock();
         // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
         if batch.peak_memory > self.memory / 4 * 3 && self.max_records.is_none() {
-            let mut sizes = self.current.lock();
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
-            return;
         }
         let has_memory_to_spare = 2 * batch.peak_memory * self.max_pending <= self.memory;
         let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
         if !has_memory_to_spare || !has_time_to_spare {
+            sizes.patience.light_batches = 0;
             return;
         }
-        let mut sizes = self.current.lock();
-        sizes.pending = self.max_pending;
         sizes.proven = sizes.proven.max(batch.records);
+        sizes.patience.light_batches += 1;
+        if sizes.patience.light_batches > sizes.patience.needed {
+            self.grow(&mut sizes, batch);
+        }
+    }
+
+    fn grow(&self, sizes: &mut Sizes, batch: &Usage) {
+        let before = (sizes.records, sizes.file_records, sizes.pending);
+        sizes.pending = self.max_pending;
         if batch.records >= sizes.file_records {
             sizes.file_records = (2 * sizes.file_records).min(self.file_records);
         }
         let would_gain = batch.records < RECORDS_A_CELL * batch.cells || batch.commit_time > batch.cut_time;
         if batch.records >= sizes.records && (would_gain || self.max_records.is_some()) {
             sizes.records = (2 * sizes.records).min(self.max_records.unwrap_or(MOST_RECORDS));
+        }
+        if (sizes.records, sizes.file_records, sizes.pending) != before {
+            sizes.patience.note_growth();
         }
     }
 
@@ -181,6 +223,7 @@ impl Sizer {
         let mut sizes = self.current.lock();
         sizes.proven = 0;
         if error.kind() == ErrorKind::OutOfMemory {
+            sizes.patience.note_failure();
             if sizes.pending > 1 {
                 sizes.pending = 1;
             } else if sizes.can_halve(batch) {
@@ -227,7 +270,7 @@ mod tests {
             max_pending: 1,
             memory: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
-            current: Mutex::new(Sizes { records: FIRST_RECORDS, file_records: FILE_RECORDS, pending: 1, proven: 0 }),
+            current: Mutex::new(Sizes::new(FIRST_RECORDS, FILE_RECORDS, 1)),
         }
     }
 
@@ -243,6 +286,24 @@ mod tests {
         assert_eq!(sizer.page_len(), 50_000);
         sizer.after_commit(&usage(50_000, 300 << 10));
         assert_eq!(sizer.page_len(), 100_000);
+    }
+
+    #[test]
+    fn batches_that_are_light_and_heavy_by_turns_stop_failing() {
+        let sizer = sizer();
+        let mut failures = 0;
+        for number in 0..300 {
+            let records = sizer.current.lock().records;
+            let bytes_a_record = if number % 3 == 2 { 6 } else { 1 };
+            let batch = usage(records, records * bytes_a_record);
+            if batch.peak_memory > sizer.memory {
+                sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &batch);
+                failures += 1;
+            } else {
+                sizer.after_commit(&batch);
+            }
+        }
+        assert!(failures < 5, "{failures} batches failed");
     }
 
     #[test]
