@@ -1,9 +1,11 @@
 //! The index of one key in an interval join: the time of each of its rows that may still match.
+//!
+//! Most keys only ever have a row or two. If those are short, the index has their fields too, and they need no cells.
 
 use crate::{
     base::{Result, put_signed_64, put_unsigned},
     runtime::{MapEntry, Timeline},
-    state::{Bytes, Reader, sortable},
+    state::{Bytes, Reader, put_bytes, sortable},
 };
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -15,6 +17,12 @@ pub(super) const RIGHT: usize = 1;
 const IS_RIGHT: u64 = 1;
 const IS_MATCHED: u64 = 2;
 const FLAG_BITS: u32 = 2;
+/// In place of an entry, this brings the fields of the one before. No entry is 0, since a row counts itself as come.
+const FIELDS: u64 = 0;
+
+/// Only so many of a key's first rows may be in its index, which each new row rewrites.
+const MAX_INLINE_ROWS: u64 = 4;
+const MAX_INLINE_BYTES: usize = 96;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct JoinIndex {
@@ -24,14 +32,23 @@ pub(super) struct JoinIndex {
     pub sides: [SmallVec<[IndexEntry; 1]>; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(super) struct IndexEntry {
     pub time: i64,
     /// Numbers the key's rows as they arrive, and so names the row's cell.
     pub serial: u64,
     pub is_matched: bool,
+    /// The row's encoded fields, unless a cell of its own has them.
+    pub inline: Option<Bytes>,
     /// Where this batch has the row's fields, if it needs them. It is not stored.
     pub source: Option<RowSource>,
+}
+
+impl IndexEntry {
+    /// Whether the index may hold these fields of the row.
+    pub fn can_hold(&self, fields: &[u8]) -> bool {
+        self.serial < MAX_INLINE_ROWS && fields.len() <= MAX_INLINE_BYTES
+    }
 }
 
 /// Where a batch has the fields of a row, other than its key's.
@@ -41,6 +58,8 @@ pub(super) enum RowSource {
     Fresh(usize),
     /// An index into the cells that the batch loads.
     Stored(usize),
+    /// An index into the rows that the batch has taken out of indexes.
+    Inline(usize),
 }
 
 impl JoinIndex {
@@ -77,6 +96,10 @@ impl Timeline for JoinIndex {
                 put_unsigned(out, flags);
                 put_signed_64(out, entry.time - earlier);
                 earlier = entry.time;
+                if let Some(fields) = &entry.inline {
+                    put_unsigned(out, FIELDS);
+                    put_bytes(out, fields);
+                }
             }
         }
     }
@@ -85,24 +108,35 @@ impl Timeline for JoinIndex {
         let mut reader = Reader(bytes);
         let mut index = Self { serials: reader.unsigned()?, ..Self::default() };
         let mut time = 0_i64;
+        let mut side = LEFT;
         while !reader.is_empty() {
             let flags: u64 = reader.unsigned()?;
+            if flags == FIELDS {
+                let entry = index.sides[side].last_mut().ok_or_else(Reader::damaged)?;
+                entry.inline = Some(Bytes::from_slice(reader.bytes()?));
+                continue;
+            }
             let serial = index.serials.checked_sub(flags >> FLAG_BITS).ok_or_else(Reader::damaged)?;
             time = time.wrapping_add(reader.time()?);
-            let side = if flags & IS_RIGHT == 0 { LEFT } else { RIGHT };
-            index.sides[side].push(IndexEntry { time, serial, is_matched: flags & IS_MATCHED != 0, source: None });
+            side = if flags & IS_RIGHT == 0 { LEFT } else { RIGHT };
+            let is_matched = flags & IS_MATCHED != 0;
+            index.sides[side].push(IndexEntry { time, serial, is_matched, inline: None, source: None });
         }
         Ok(index)
     }
 
-    /// A key is the side, the time and the serial. The value says whether the row has matched.
+    /// A key is the side, the time and the serial. The value says whether the row has matched, and may have its fields.
     fn to_entries(&self, header: &mut Vec<u8>) -> Vec<MapEntry> {
         put_unsigned(header, self.serials);
         let mut all = Vec::new();
         for (side, entries) in (0..).zip(&self.sides) {
             for entry in entries {
                 let key = [side].into_iter().chain(sortable(entry.time)).chain(entry.serial.to_be_bytes());
-                all.push(MapEntry { key: key.collect(), value: Bytes::from_slice(&[entry.is_matched.into()]) });
+                let mut value = vec![entry.is_matched.into()];
+                if let Some(fields) = &entry.inline {
+                    put_bytes(&mut value, fields);
+                }
+                all.push(MapEntry { key: key.collect(), value: Bytes::from_slice(&value) });
             }
         }
         all
@@ -115,7 +149,10 @@ impl Timeline for JoinIndex {
             let side = if key.byte()? == 0 { LEFT } else { RIGHT };
             let time = key.sortable()?;
             let serial = u64::from_be_bytes(key.array()?);
-            index.sides[side].push(IndexEntry { time, serial, is_matched: Reader(value).byte()? != 0, source: None });
+            let mut value = Reader(value);
+            let is_matched = value.byte()? != 0;
+            let inline = if value.is_empty() { None } else { Some(Bytes::from_slice(value.bytes()?)) };
+            index.sides[side].push(IndexEntry { time, serial, is_matched, inline, source: None });
         }
         Ok(index)
     }
@@ -125,12 +162,15 @@ impl Timeline for JoinIndex {
 mod tests {
     use super::*;
 
+    const WITH_FIELDS: &[u8] = &[2, 10, 10, 0, 2, 7, 8, 5, 1, 0, 0];
+
     /// Golden: users' stores hold these.
     #[test]
     fn stored_bytes() {
-        let entry =
-            |time, serial, is_matched| smallvec::smallvec![IndexEntry { time, serial, is_matched, source: None }];
-        let index = JoinIndex { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
+        let entry = |time, serial, is_matched| {
+            smallvec::smallvec![IndexEntry { time, serial, is_matched, inline: None, source: None }]
+        };
+        let mut index = JoinIndex { serials: 2, sides: [entry(5, 0, true), entry(4, 1, false)] };
         let mut compact = Vec::new();
         index.encode(&mut compact);
         assert_eq!(compact, [2, 10, 10, 5, 1]);
@@ -139,10 +179,20 @@ mod tests {
         let entries = index.to_entries(&mut header);
         assert_eq!(&entries[1].key[..], b"\x01\x80\0\0\0\0\0\0\x04\0\0\0\0\0\0\0\x01");
         assert_eq!(JoinIndex::from_entries(&header, &entries).unwrap(), index);
+
+        index.sides[LEFT][0].inline = Some(Bytes::from_slice(&[7, 8]));
+        index.sides[RIGHT][0].inline = Some(Bytes::new());
+        compact.clear();
+        index.encode(&mut compact);
+        assert_eq!(compact, WITH_FIELDS);
+        assert_eq!(JoinIndex::decode(&compact).unwrap(), index);
+        let entries = index.to_entries(&mut Vec::new());
+        assert_eq!(entries[0].value[..], [1, 2, 7, 8]);
+        assert_eq!(JoinIndex::from_entries(&header, &entries).unwrap(), index);
     }
 
     #[test]
     fn fuzz_join() {
-        crate::base::fuzz(&[&[2, 10, 10, 5, 1]], |bytes| JoinIndex::decode(bytes).is_ok());
+        crate::base::fuzz(&[&[2, 10, 10, 5, 1], WITH_FIELDS], |bytes| JoinIndex::decode(bytes).is_ok());
     }
 }

@@ -1,7 +1,7 @@
 //! The operator of an interval join.
 //!
-//! Each key has an index of its rows that may still match, and a sorted map of those rows' fields. Each row has a timer
-//! for when it no longer can. A pair comes out when the later of its two rows arrives, and so exactly once.
+//! Each key has an index of its rows that may still match, and a sorted map of the fields that the index lacks. Each row has
+//! a timer for when it no longer can. A pair comes out when the later of its two rows arrives, and so exactly once.
 
 use super::{
     index::{IndexEntry, JoinIndex, LEFT, RIGHT, RowSource},
@@ -15,7 +15,7 @@ use crate::{
         Batch, LateRows, MapCells, Operator, Output, RowEmitter, SortedMapState, StateDef, Time, Timelines, Timer,
         ValueState,
     },
-    state::{Key, Loaded, Reader, key},
+    state::{Bytes, Key, Loaded, Reader, key},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -81,6 +81,10 @@ struct Pair {
 struct RowCells {
     map: MapCells,
     keys: Arena,
+    /// The fields that the batch needs of rows which have no cell.
+    inline: Arena,
+    /// Format 1 has a cell for every row.
+    may_inline: bool,
 }
 
 impl RowCells {
@@ -94,8 +98,16 @@ impl RowCells {
 
     /// Has the fields of an entry's row at hand, and gives where.
     fn source(&mut self, key: &[u8], entry: &mut IndexEntry) -> RowSource {
-        let serial = entry.serial;
-        *entry.source.get_or_insert_with(|| RowSource::Stored(self.add(key, serial)))
+        let source = match (entry.source, &entry.inline) {
+            (Some(source), _) => source,
+            (None, Some(fields)) => {
+                self.inline.push(Some(fields));
+                RowSource::Inline(self.inline.len() - 1)
+            }
+            (None, None) => RowSource::Stored(self.add(key, entry.serial)),
+        };
+        entry.source = Some(source);
+        source
     }
 }
 
@@ -152,6 +164,7 @@ impl IntervalJoin {
                 time: arrival.time,
                 serial: arrival.serial,
                 is_matched: false,
+                inline: None,
                 source: Some(RowSource::Fresh(arrival.fresh)),
             });
         }
@@ -198,8 +211,13 @@ impl IntervalJoin {
                             settled.changes.push(RowChange { group, cell, fresh: None });
                         }
                     } else if let Some(RowSource::Fresh(fresh)) = entry.source {
-                        let cell = cells.add(key, entry.serial);
-                        settled.changes.push(RowChange { group, cell, fresh: Some(fresh) });
+                        let fields = self.fresh.bytes(fresh);
+                        if cells.may_inline && entry.can_hold(fields) {
+                            entry.inline = Some(Bytes::from_slice(fields));
+                        } else {
+                            let cell = cells.add(key, entry.serial);
+                            settled.changes.push(RowChange { group, cell, fresh: Some(fresh) });
+                        }
                         timers.push(Timer::new(expiry, key));
                     }
                 }
@@ -225,7 +243,13 @@ impl IntervalJoin {
         })
     }
 
-    fn emit(&self, pairs: impl Iterator<Item = Pair>, stored: &Loaded, out: &mut Output<'_>) -> Result<()> {
+    fn emit(
+        &self,
+        pairs: impl Iterator<Item = Pair>,
+        stored: &Loaded,
+        inline: &Arena,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
         let join = &self.plan.join;
         let stored_fields =
             |side: &JoinInput| Fields::unnamed(side.kept.iter().map(|&at| side.keyed.fields[at].ty.clone()));
@@ -234,6 +258,7 @@ impl IntervalJoin {
         let bytes_of = |source: RowSource| match source {
             RowSource::Fresh(index) => Ok(self.fresh.bytes(index)),
             RowSource::Stored(index) => stored.value(index).ok_or_else(Reader::damaged),
+            RowSource::Inline(index) => Ok(inline.bytes(index)),
         };
         let mut rows = RowEmitter::new(&join.output);
         let mut row = Vec::new();
@@ -297,7 +322,7 @@ impl Operator for IntervalJoin {
                 self.unmatchable.push(Pair { group, time, left: RowSource::Fresh(fresh), right: None });
             }
         }
-        self.held.add(self.fresh.memory() - memory_before + chunk.len() * 4 * size_of::<IndexEntry>())?;
+        self.held.add(self.fresh.memory() - memory_before + chunk.len() * 2 * size_of::<IndexEntry>())?;
         self.plan.late[chunk.side].handle(&chunk, late, out)
     }
 
@@ -313,13 +338,19 @@ impl Operator for IntervalJoin {
         self.want_rows(&mut stored_indexes, due.reach);
         let mut indexes = stored_indexes.read_all(&batch).await?;
 
-        let mut cells = RowCells { map: self.plan.rows.open(&batch.manifest)?, keys: Arena::default() };
+        let mut cells = RowCells {
+            map: self.plan.rows.open(&batch.manifest)?,
+            keys: Arena::default(),
+            inline: Arena::default(),
+            may_inline: batch.manifest.has_format_2(),
+        };
         self.enter(&mut indexes);
         self.mark_matches(&mut indexes, &mut cells);
         let settled = self.settle(&mut indexes, &mut cells, due.reach, &mut out.task.effects.timers);
+        self.held.add(cells.inline.memory())?;
         let mut rows = batch.cells.load(cells.keys).await?;
         let pairs = self.unmatchable.iter().copied().chain(self.pairs(&indexes)).chain(settled.unmatched);
-        self.emit(pairs, &rows, out)?;
+        self.emit(pairs, &rows, &cells.inline, out)?;
 
         self.save_indexes(&mut indexes, due.reach, &mut stored_indexes)?;
         stored_indexes.store(&batch).await?;
