@@ -122,7 +122,7 @@ impl BatchCells {
         }
         self.fill_from_store(&mut loaded, &unknown).await?;
         if let Source::Live(cache) = &self.source {
-            cache.count_vain_reads(unknown.iter().filter(|&&place| loaded.base_at(place).is_none()).count());
+            cache.count_reads(&loaded, &unknown);
             if purpose == Purpose::Lookup {
                 cache.keep(&loaded, &unknown);
             }
@@ -266,6 +266,21 @@ fn fill_by_merging(loaded: &mut Loaded, places: &[u32], list: &CellList) -> Resu
 mod tests {
     use super::*;
     use crate::{base::Budget, state::OverlayStore};
+
+    #[tokio::test]
+    async fn a_flood_of_new_cells_is_not_kept_and_ends_their_known_absence() {
+        let cache = Arc::new(CellCache::new(Arc::new(OverlayStore::default()), Arc::default(), 64 << 20));
+        let memory = Arc::new(Budget::new(usize::MAX).reserve());
+        let keys = |count: u32| (0..count).map(|number| StateId::FIRST_USER.key(&number.to_be_bytes())).collect();
+        let is_cached =
+            || cache.fill(&mut Loaded::blank(&keys(1), &memory).unwrap(), &[0], Txid(2)).unwrap().is_empty();
+        let cells = BatchCells::new(Txid(1), cache.clone(), memory.clone());
+        cells.look_up(keys(1)).await.unwrap();
+        assert!(is_cached());
+        cells.put(keys(20_000), &vec![&b"new"[..]; 20_000]).await.unwrap();
+        cache.absorb(&cells.take_changes(), Arc::default());
+        assert!(!is_cached());
+    }
 
     #[tokio::test]
     async fn a_step_that_stores_key_by_key_leaves_few_lists() {

@@ -74,6 +74,12 @@ impl<'a> Cell<'a> {
         encoded.first().is_some_and(|flags| flags & (HAS_VALUE | HAS_PREVIOUS) == 0)
     }
 
+    /// Whether an encoded cell is of a key that had no value.
+    #[inline]
+    pub fn is_new(encoded: &[u8]) -> bool {
+        encoded.first().is_some_and(|flags| flags & HAS_PREVIOUS == 0)
+    }
+
     /// The value with its txid, unless the cell is a delete.
     #[inline]
     pub fn current(self) -> Option<Versioned<'a>> {

@@ -94,6 +94,7 @@ pub(crate) struct Change<'a> {
 pub(crate) struct ChangedCells {
     lists: Vec<CellList>,
     order: Vec<Slot>,
+    new_cells: usize,
 }
 
 /// Where a cell is among some lists.
@@ -125,8 +126,10 @@ impl ChangedCells {
     /// Of several cells of one key, the last counts.
     pub fn new(lists: Vec<CellList>) -> Self {
         let mut order = last_of_each_key(&lists);
-        order.retain(|slot| !Cell::is_void(lists[slot.list as usize].cells.bytes(slot.index as usize)));
-        Self { lists, order }
+        let encoded = |slot: &Slot| lists[slot.list as usize].cells.bytes(slot.index as usize);
+        order.retain(|slot| !Cell::is_void(encoded(slot)));
+        let new_cells = order.iter().filter(|slot| Cell::is_new(encoded(slot))).count();
+        Self { lists, order, new_cells }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Change<'_>> {
@@ -139,7 +142,7 @@ impl ChangedCells {
 
     /// How many of the keys had no value before.
     pub(super) fn new_cells(&self) -> usize {
-        self.iter().filter(|change| change.cell.previous.is_none()).count()
+        self.new_cells
     }
 
     pub fn memory(&self) -> usize {

@@ -30,6 +30,10 @@ const SCANNED_FOR_A_VAIN_READ: usize = 4;
 const SCAN_PAGE_LEN: usize = 4096;
 /// A larger value is kept only once it is read or written again. Most are pages of timers, which a scan reads once.
 const MAX_NEW_VALUE_BYTES: usize = 4 << 10;
+/// No new cell of a batch is kept if it has more than so many, and so many for each cell that it has found. Such a job
+/// seldom comes back to a key, and its new ones would only push out the busy ones.
+const FLOOD_CELLS: usize = 16 << 10;
+const FLOOD_FOR_EACH_FOUND: usize = 16;
 
 pub(crate) struct CellCache {
     store: Arc<dyn Store>,
@@ -37,6 +41,8 @@ pub(crate) struct CellCache {
     content: RwLock<Content>,
     /// How many reads of the store have found nothing since the filter was last filled further.
     vain_reads: AtomicUsize,
+    /// How many cells have been found, here or in the store, since the last batch was taken in.
+    found: AtomicUsize,
 }
 
 /// When the young generation is full it becomes the old one, and the old one goes.
@@ -81,7 +87,13 @@ impl CellCache {
         };
         // The hashes decide which keys are read from the store, so a simulation must be able to seed them.
         let hasher = FixedState::with_seed(fastrand::u64(..));
-        Self { store, hasher, content: RwLock::new(content), vain_reads: AtomicUsize::new(0) }
+        Self {
+            store,
+            hasher,
+            content: RwLock::new(content),
+            vain_reads: AtomicUsize::new(0),
+            found: AtomicUsize::new(0),
+        }
     }
 
     pub fn store(&self) -> &dyn Store {
@@ -100,6 +112,7 @@ impl CellCache {
         let are_ruled_out: Vec<bool> = hashes.iter().map(|&hash| content.filter.rules_out(hash)).collect();
 
         let mut unknown = Vec::new();
+        let mut found = 0;
         for (index, &place) in places.iter().enumerate() {
             if are_ruled_out[index] {
                 continue;
@@ -108,11 +121,15 @@ impl CellCache {
             let key = loaded.key_at(place);
             match content.young.get(hash, key).or_else(|| content.old.get(hash, key)) {
                 // The cache keeps no previous values, so only the store can apply the opaque rule to a later cell.
-                Some(Some(base)) if base.txid < txid => loaded.fill(place, base)?,
+                Some(Some(base)) if base.txid < txid => {
+                    loaded.fill(place, base)?;
+                    found += 1;
+                }
                 Some(None) => {}
                 Some(Some(_)) | None => unknown.push(place),
             }
         }
+        self.found.fetch_add(found, Relaxed);
         Ok(unknown)
     }
 
@@ -125,8 +142,11 @@ impl CellCache {
         }
     }
 
-    pub(in crate::state) fn count_vain_reads(&self, reads: usize) {
-        self.vain_reads.fetch_add(reads, Relaxed);
+    /// Counts which of these places the store had a cell for.
+    pub(in crate::state) fn count_reads(&self, loaded: &Loaded, places: &[u32]) {
+        let found = places.iter().filter(|&&place| loaded.base_at(place).is_some()).count();
+        self.found.fetch_add(found, Relaxed);
+        self.vain_reads.fetch_add(places.len() - found, Relaxed);
     }
 
     /// Takes in the cells of a batch that the store has taken.
@@ -134,7 +154,8 @@ impl CellCache {
         let mut content = self.content.write();
         content.floors = floors;
         content.filter.drop_if_stale();
-        let mut new_keys = Vec::new();
+        let is_flood = cells.new_cells() > FLOOD_CELLS.max(FLOOD_FOR_EACH_FOUND * self.found.swap(0, Relaxed));
+        let mut new_keys = Vec::with_capacity(cells.new_cells());
         for change in cells.iter() {
             let hash = self.hasher.hash_one(change.key);
             let Some(current) = change.cell.current() else {
@@ -146,7 +167,7 @@ impl CellCache {
             if is_new {
                 new_keys.push(hash);
             }
-            if is_new && current.value.len() > MAX_NEW_VALUE_BYTES {
+            if is_new && (is_flood || current.value.len() > MAX_NEW_VALUE_BYTES) {
                 content.remove(hash, change.key);
             } else {
                 content.insert(hash, change.key, Some(current));
