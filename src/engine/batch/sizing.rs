@@ -136,7 +136,12 @@ impl Sizer {
             None => spouts_share / 3 / options.max_pending.max(2),
         };
         // A batch that fails overshoots its share, and a shard can't make an exchange message smaller at all.
-        let first_records = (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS);
+        let reads_only_files = options.shards == 1 && plan.spouts.iter().all(|spout| spout.factory.kind().is_finite);
+        let first_records = if reads_only_files {
+            FIRST_RECORDS
+        } else {
+            (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS)
+        };
         let records = options.max_records.unwrap_or(first_records);
         Self {
             max_records: options.max_records,
