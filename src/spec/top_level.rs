@@ -60,9 +60,9 @@ const BATCH: Section = Section {
         optional(
             "max_records",
             Count,
-            "A batch takes at most so many records from each spout. Default: 100,000, which doubles under a backlog \
-             while that pays, up to 1.6 million. For files it is fixed: 250,000, or down to 100,000 with less memory \
-             or more spouts",
+            "A batch takes at most so many records from each spout. Default: 100,000, or fewer with less memory or \
+             more spouts. That doubles under a backlog while it pays, up to 1.6 million. For files it is fixed, \
+             between 100,000 and 250,000",
         ),
         optional(
             "max_bytes",

@@ -135,7 +135,8 @@ impl Sizer {
             Some(_) => spouts_share / 2,
             None => spouts_share / 3 / options.max_pending.max(2),
         };
-        // A batch that fails overshoots its share, and a shard can't make an exchange message smaller at all.
+        // The first batch should fit: one that fails has gone past `--memory` by then, and an exchange message can't be
+        // made smaller. A job on files keeps the usual size, so that its pages of timers are the same in every run.
         let reads_only_files = options.shards == 1 && plan.spouts.iter().all(|spout| spout.factory.kind().is_finite);
         let first_records = if reads_only_files {
             FIRST_RECORDS

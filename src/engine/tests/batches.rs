@@ -98,11 +98,11 @@ async fn a_bad_record_stops_the_job_after_the_batches_before_it() {
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_outgrows_memory_is_cut_again_smaller() {
     let mut world = World::new();
-    world.batch_memory = 100_000;
+    world.batch_memory = 50_000;
     world.send(&(0..2000).map(|key| format!("k{key} ")).collect::<String>());
     let a = world.start('A').await;
     assert_eq!(a.totals().await.matches("=1").count(), 2000);
-    assert!(a.replays() >= 3 && batches(&world)[0].position <= 500, "{:?}", batches(&world));
+    assert!(a.replays() >= 3 && batches(&world)[0].position <= 250, "{:?}", batches(&world));
 }
 
 #[tokio::test(start_paused = true)]
