@@ -16,8 +16,8 @@ use crate::{
 };
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-/// A compact value that is larger than this becomes a paged map. In the simulation, most do.
-const MAX_COMPACT_BYTES: usize = if cfg!(test) { 12 } else { 512 };
+/// A compact value that is larger than this becomes a paged map. In the simulation, most with two items do.
+const MAX_COMPACT_BYTES: usize = if cfg!(test) { 18 } else { 512 };
 /// The start of a cell that holds a map's root. Every compact value starts with a number, and no number is this long.
 const PAGED: [u8; 19] = [0xFE; 19];
 

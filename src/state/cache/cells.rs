@@ -30,9 +30,10 @@ const SCANNED_FOR_A_VAIN_READ: usize = 4;
 const SCAN_PAGE_LEN: usize = 4096;
 /// A larger value is kept only once it is read or written again. Most are pages of timers, which a scan reads once.
 const MAX_NEW_VALUE_BYTES: usize = 4 << 10;
-/// No new cell of a batch is kept if it has more than so many, and so many for each cell that it has found. Such a job
-/// seldom comes back to a key, and its new ones would only push out the busy ones.
-const FLOOD_CELLS: usize = 16 << 10;
+/// A batch's new cells may be a *flood* if they are more than this. None of a flood is kept: such a job seldom comes back
+/// to a key, and its new ones would only push out the busy ones.
+const FLOOD_CELLS: usize = if cfg!(test) { 2 } else { 16 << 10 };
+/// A flood also has more than so many new cells for each cell that the batch has found.
 const FLOOD_FOR_EACH_FOUND: usize = 16;
 
 pub(crate) struct CellCache {
