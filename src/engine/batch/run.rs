@@ -1,6 +1,6 @@
 //! Runs the stages of a program, for one batch or one query.
 //!
-//! A stage has one task a partition, and runs over the finished output of the stages before it. With no channels
+//! A stage runs its partitions side by side, over the finished output of the stages before it. With no channels
 //! between stages, nothing can deadlock. A partition reads its senders in order, so the rows of a key keep their order,
 //! whichever task finishes first.
 
@@ -188,7 +188,7 @@ impl<'a> Run<'a> {
         let mut chains = Vec::new();
         let mut has_busy_chain = false;
         for (task, inbox) in tasks.into_iter().zip(inboxes) {
-            let is_busy = !inbox.is_empty() || !task.due.timers.is_empty();
+            let is_busy = !inbox.is_empty() || !task.due.timers.is_empty() || !task.due.adopted.is_empty();
             let chain = run_chain(Chain::start(steps, task)?, spout.cloned(), inbox);
             // The idle partitions and one busy one run on this tokio task, so that a small batch wakes no other thread.
             if is_busy && has_busy_chain {
