@@ -17,7 +17,7 @@ pub(super) const RIGHT: usize = 1;
 const IS_RIGHT: u64 = 1;
 const IS_MATCHED: u64 = 2;
 const FLAG_BITS: u32 = 2;
-/// In place of an entry, this brings the fields of the one before. No entry is 0, since a row counts itself as come.
+/// In place of an entry, this brings the fields of the one before. No entry is 0, since `serials - serial` is not.
 const FIELDS: u64 = 0;
 
 /// Only so many of a key's first rows may be in its index, which each new row rewrites.

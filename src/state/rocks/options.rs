@@ -60,7 +60,7 @@ fn database_options(memory: &StoreMemory) -> Options {
     options.set_block_based_table_factory(&table);
     options.set_write_buffer_size(memory.write_buffer_bytes);
     options.set_max_write_buffer_number(2);
-    // What the write buffers hold is in the cell cache too, so nearly every look into them finds nothing.
+    // What the write buffers hold is mostly in the cell cache too, so nearly every look into them finds nothing.
     options.set_memtable_prefix_bloom_ratio(0.05);
     options.set_memtable_whole_key_filtering(true);
     compaction::configure(&mut options);
