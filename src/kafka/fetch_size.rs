@@ -7,6 +7,9 @@
 const RECORD_OVERHEAD: usize = 400;
 /// A large fetch is so many times a small one.
 const STEP: usize = 16;
+/// The queue's records are taken to be as large as about so many of the last ones, or as those of so many bytes.
+const RECENT_RECORDS: usize = 1024;
+const RECENT_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FetchSize {
@@ -61,6 +64,9 @@ impl FetchLimits {
 pub(super) struct QueueWatch {
     records: usize,
     bytes: usize,
+    /// The same for the last few reads. One read may be of a single record, which says little of the others.
+    recent_records: usize,
+    recent_bytes: usize,
     /// The most memory that the queue has had beyond its limits, which is about what one fetch unpacks to.
     most_overflow: usize,
 }
@@ -73,7 +79,13 @@ impl QueueWatch {
         }
         self.records += records;
         self.bytes += bytes;
-        let size = bytes.div_ceil(records).max(1);
+        if self.recent_records > RECENT_RECORDS || self.recent_bytes > RECENT_BYTES {
+            self.recent_records /= 2;
+            self.recent_bytes /= 2;
+        }
+        self.recent_records += records;
+        self.recent_bytes += bytes;
+        let size = self.recent_bytes.div_ceil(self.recent_records).max(1);
         let allowed = limits.queued_records().min(limits.queued_bytes() / size);
         self.most_overflow = self.most_overflow.max(queued.saturating_sub(allowed) * (size + RECORD_OVERHEAD));
     }
@@ -101,6 +113,17 @@ impl QueueWatch {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_large_record_among_small_ones_leaves_fetches_large() {
+        let limits = FetchLimits::large(32 << 20);
+        let mut watch = QueueWatch::default();
+        for _ in 0..10 {
+            watch.note(256, 256 * 200, 12_000, limits);
+        }
+        watch.note(1, 10_000, 12_000, limits);
+        assert_eq!(watch.better_size(limits), None);
+    }
 
     #[test]
     fn fetches_grow_only_where_they_unpack_to_little() {
