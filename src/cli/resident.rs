@@ -18,10 +18,12 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Watches the process for the rest of its life, on a system that tells its size.
 pub(super) fn keep_near(memory: usize) {
+    let Some(mut earlier) = resident_bytes() else { return };
     std::thread::spawn(move || {
-        let mut earlier = 0;
         let mut pause = SHORTEST_PAUSE;
-        while let Some(resident) = resident_bytes() {
+        loop {
+            // A read fails while the process has no file to spare.
+            let resident = resident_bytes().unwrap_or(earlier);
             let room = (memory + CODE_BYTES).saturating_sub(resident);
             set_large_buffer(room / 8);
             if room == 0 {
