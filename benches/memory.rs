@@ -13,19 +13,6 @@ use std::{
     time::Duration,
 };
 
-/// What `--memory` is unless it is set.
-pub const DEFAULT_MIB: f64 = 512.0;
-/// What a daemon may take on top of `--memory`, for its code, its threads and the allocator.
-const ALLOWANCE_MIB: f64 = 100.0;
-
-/// Says so if a peak is higher than a daemon with this `--memory` may have.
-pub fn report_excess(peak_mib: f64, memory_mib: f64) {
-    let excess = peak_mib - memory_mib - ALLOWANCE_MIB;
-    if excess > 0.0 {
-        println!("  EXCESS: {peak_mib:.0} MiB is {excess:.0} more than --memory {memory_mib}MiB allows");
-    }
-}
-
 const INTERVAL: Duration = Duration::from_millis(100);
 
 /// A name for LOAD, and a function that runs the load with so many MiB and gives the peak.
@@ -49,7 +36,6 @@ pub fn run() -> Json {
         for memory in [64, 512] {
             let peak = load(memory);
             println!("{name:<24} --memory {memory:>3}MiB: {peak:>4.0} MiB");
-            report_excess(peak, memory as f64);
             figures.insert(format!("{name}, {memory} MiB"), peak.into());
         }
     }
@@ -134,11 +120,16 @@ fn unread_taps(memory: u64) -> f64 {
     let mut daemon = run.tine(&topology("text: string", COUNT), &format!("\"$@\" --memory {memory}MiB"));
     let address = daemon.wait_for("Listening on http://");
     daemon.wait_for("Running");
-    let _taps: Vec<_> = (0..6).map(|_| request(&address, "/v1/tap/input?rate=10000")).collect();
+    let taps: Vec<_> = (0..6).map(|_| request(&address, "/v1/tap/input?rate=10000")).collect();
     for _ in 0..10 {
         send_texts(&topic, scaled(30_000), 2000);
     }
     let peak = daemon.peak_mib();
+    for mut tap in taps {
+        let mut start = [0; 4096];
+        tap.read_exact(&mut start).unwrap();
+        assert!(String::from_utf8_lossy(&start).contains(r#""text":"#), "a tap has had no rows");
+    }
     kafka::delete_topic(&topic);
     peak
 }

@@ -8,6 +8,8 @@ use std::{
     time::Duration,
 };
 
+/// What a daemon may take on top of `--memory`, for its code, its threads and the allocator.
+const ALLOWANCE_MIB: f64 = 100.0;
 /// The unit of times in `/proc`.
 const TICKS_A_SECOND: f64 = 100.0;
 
@@ -21,12 +23,16 @@ pub struct Usage {
 pub struct Process {
     child: Child,
     stdout: BufReader<ChildStdout>,
+    /// Its `--memory`, if it is today's Tine. An excess is printed when it is dropped.
+    pub memory_mib: Option<f64>,
+    /// The last peak that could be read, which is gone once the process has ended.
+    seen_peak_mib: f64,
 }
 
 impl Process {
     pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child }
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, memory_mib: None, seen_peak_mib: 0.0 }
     }
 
     fn proc_path(&self, file: &str) -> String {
@@ -47,23 +53,28 @@ impl Process {
     }
 
     fn peak_if_running(&self) -> Option<f64> {
-        let status = fs::read_to_string(self.proc_path("status")).unwrap();
+        let status = fs::read_to_string(self.proc_path("status")).ok()?;
         let (_, peak) = status.split_once("VmHWM:")?;
         let kib = peak.split_whitespace().next().unwrap();
         Some(kib.parse::<f64>().unwrap() / 1024.0)
     }
 
+    /// Gives whether it is still running.
+    fn note_peak(&mut self) -> bool {
+        let Some(peak) = self.peak_if_running() else { return false };
+        self.seen_peak_mib = peak;
+        true
+    }
+
     /// Waits for it to end well, and gives the last peak that could be read and its CPU time.
     pub fn run_to_end(mut self) -> Usage {
-        let mut peak_mib = 0.0;
-        while let Some(peak) = self.peak_if_running() {
-            peak_mib = peak;
+        while self.note_peak() {
             std::thread::sleep(Duration::from_millis(5));
         }
         let cpu = self.cpu_seconds();
         let said = std::io::read_to_string(&mut self.stdout).unwrap();
         assert!(self.child.wait().unwrap().success(), "{said}");
-        Usage { peak_mib, cpu }
+        Usage { peak_mib: self.seen_peak_mib, cpu }
     }
 
     pub fn forget_peak(&self) {
@@ -72,6 +83,7 @@ impl Process {
 
     /// Sends a signal, and waits for the end.
     pub fn end_with(mut self, signal: Signal) {
+        self.note_peak();
         nix::sys::signal::kill(Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
         std::io::copy(&mut self.stdout, &mut std::io::sink()).unwrap();
     }
@@ -83,7 +95,8 @@ impl Process {
     /// Gives the rest of the next line of its output that has `text`.
     pub fn wait_for(&mut self, text: &str) -> String {
         let mut heard = String::new();
-        for line in (&mut self.stdout).lines().map_while(Result::ok) {
+        while let Some(Ok(line)) = (&mut self.stdout).lines().next() {
+            self.note_peak();
             match line.split_once(text) {
                 Some((_, rest)) => return rest.to_owned(),
                 None => heard = line,
@@ -95,6 +108,14 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
+        self.note_peak();
+        let peak = self.seen_peak_mib;
+        if let Some(memory) = self.memory_mib
+            && peak > memory + ALLOWANCE_MIB
+        {
+            let excess = peak - memory - ALLOWANCE_MIB;
+            println!("  EXCESS: {peak:.0} MiB is {excess:.0} more than --memory {memory}MiB allows");
+        }
         if self.child.kill().is_ok() {
             self.child.wait().ok();
         }

@@ -2,7 +2,7 @@
 
 use crate::{
     follower::Follower,
-    kafka, memory,
+    kafka,
     options::chosen,
     process::Process,
     results,
@@ -22,6 +22,11 @@ pub const TINE: &str = "tine";
 pub const RELEASED: &str = "released";
 pub const PEERS: [&str; 3] = ["kafka-streams", "flink", "trident"];
 
+/// Today's Tine.
+const PROGRAM: &str = env!("CARGO_BIN_EXE_tine");
+/// What `--memory` is unless it is set.
+const DEFAULT_MIB: f64 = 512.0;
+
 /// One run's names, folder and output topic, all of which go with it.
 pub struct Run {
     pub name: String,
@@ -37,7 +42,7 @@ impl Run {
         let name = kafka::unique("bench");
         let folder = tempfile::tempdir().unwrap();
         kafka::create_topic(&format!("{name}-out"), PARTITIONS);
-        Self { name, folder, program: env!("CARGO_BIN_EXE_tine").into(), input: input.to_owned(), interval }
+        Self { name, folder, program: PROGRAM.into(), input: input.to_owned(), interval }
     }
 
     /// A run for a system, which may be another build of Tine.
@@ -86,8 +91,22 @@ impl Run {
             .arg("job.yaml");
         command.args(["--brokers", &kafka::brokers()]).current_dir(&self.folder);
         let interval = format!("{}ms", self.interval.as_millis());
-        Process::start(command.env("JOB", &self.name).env("INPUT", &self.input).env("INTERVAL", interval))
+        command.env("JOB", &self.name).env("INPUT", &self.input).env("INTERVAL", interval);
+        // The release does not check them by itself.
+        command.env("TINE_KAFKA_CHECK_CRCS", "true");
+        let mut process = Process::start(&mut command);
+        if self.program == Path::new(PROGRAM) {
+            process.memory_mib = Some(memory_mib(line));
+        }
+        process
     }
+}
+
+/// The `--memory` of a command line, which gives it in MiB.
+fn memory_mib(line: &str) -> f64 {
+    let Some((_, rest)) = line.split_once("--memory ") else { return DEFAULT_MIB };
+    let (mebibytes, _) = rest.split_once("MiB").unwrap();
+    mebibytes.parse().unwrap()
 }
 
 impl Drop for Run {
@@ -197,9 +216,6 @@ impl System {
             store_bytes: disk_bytes(run.folder.path()),
             ledger_bytes: run.ledger_bytes(),
         };
-        if self.name == TINE {
-            memory::report_excess(cost.peak_mib, memory::DEFAULT_MIB);
-        }
         self.stop();
         cost
     }
