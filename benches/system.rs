@@ -208,13 +208,17 @@ impl System {
             BARE => assert_eq!(self.process().wait_for("read "), backlog.records.to_string()),
             name => follower.follow_to(backlog.answer, name),
         }
+        let cpu = self.process().cpu_seconds() - before;
+        let wall = began.elapsed().as_secs_f64();
+        // Flink's checkpoints are to it what the ledger is to the others.
+        let checkpoint_bytes = disk_bytes(&run.folder.path().join("checkpoints"));
         let cost = Cost {
-            cpu: self.process().cpu_seconds() - before,
-            wall: began.elapsed().as_secs_f64(),
+            cpu,
+            wall,
             peak_mib: self.process().peak_mib(),
             first_commit: follower.first_at.map_or(f64::NAN, |at| (at - began).as_secs_f64()),
-            store_bytes: disk_bytes(run.folder.path()),
-            ledger_bytes: run.ledger_bytes(),
+            store_bytes: disk_bytes(run.folder.path()).saturating_sub(checkpoint_bytes),
+            ledger_bytes: run.ledger_bytes() + checkpoint_bytes,
         };
         self.stop();
         cost
