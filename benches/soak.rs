@@ -24,6 +24,9 @@ const PAYMENTS_A_TICK: u64 = 300;
 const FIRST_MS: u64 = 1_740_000_000_000;
 /// The most that a peak of the last third may be, against that of the middle third.
 const LEVEL: f64 = 1.15;
+const MEMORY_MIB: f64 = 128.0;
+/// What the daemon may take on top of `--memory`.
+const ALLOWANCE_MIB: f64 = 100.0;
 
 /// Asked in turn, one with each tick.
 const PATHS: [&str; 5] = ["/metrics", "/v1/status", "/v1/activity", "/v1/state/totals", "/v1/state/users"];
@@ -57,7 +60,8 @@ impl Daemon {
         let data_dir = tempfile::tempdir().unwrap();
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
-        command.args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jobs/soak.yaml"), "--memory", "128MiB"]);
+        command.args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/jobs/soak.yaml")]);
+        command.arg("--memory").arg(format!("{MEMORY_MIB}MiB"));
         command.args(["--log-level", "error", "--listen", &address, "--brokers", &kafka::brokers()]);
         command.arg("--data-dir").arg(data_dir.path()).env("JOB", job);
         let daemon = Self { child: command.spawn().unwrap(), address, data_dir };
@@ -73,6 +77,13 @@ impl Daemon {
     fn rows(&self, state: &str) -> Value {
         let answer = self.get(&format!("/v1/state/{state}")).unwrap();
         serde_json::from_str::<Value>(&answer).unwrap()["rows"].take()
+    }
+
+    /// The most that was ever resident, also between two samples.
+    fn peak_mib(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, peak) = status.split_once("VmHWM:").unwrap();
+        peak.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     fn usage(&self) -> Usage {
@@ -218,5 +229,8 @@ fn main() {
     let memory = is_level("memory", &samples, |usage| usage.memory_mib);
     let open_files = is_level("open files", &samples, |usage| usage.open_files);
     let disk = is_level("disk", &samples, |usage| usage.disk_mib);
+    let peak = daemon.peak_mib();
+    println!("Memory peaked at {peak:.0} MiB");
     assert!(memory && open_files && disk, "one has not levelled off");
+    assert!(peak <= MEMORY_MIB + ALLOWANCE_MIB, "that is more than --memory {MEMORY_MIB}MiB allows");
 }
