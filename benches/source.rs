@@ -80,6 +80,8 @@ pub struct Source {
     /// The last record, and its key.
     payload: Vec<u8>,
     key: usize,
+    /// Some earlier records, each with its key.
+    old_records: Vec<(usize, Vec<u8>)>,
 }
 
 fn money(cents: u64) -> String {
@@ -117,6 +119,7 @@ impl Source {
             forwarded: Answer::default(),
             payload: Vec::new(),
             key: 0,
+            old_records: Vec::new(),
         }
     }
 
@@ -135,7 +138,8 @@ impl Source {
     pub fn next(&mut self) -> Record<'_> {
         self.made += 1;
         match self.workload.job {
-            // One payment in ten is the one before, sent again.
+            // One payment in ten is sent again. As a rule that is the one before.
+            Job::Dedup | Job::Payments if self.made.is_multiple_of(100) => self.repeat_an_old_one(),
             Job::Dedup | Job::Payments if self.made.is_multiple_of(10) => {}
             Job::Words => self.make_sentence(),
             Job::Nested | Job::Payments => self.make_nested_payment(),
@@ -143,6 +147,12 @@ impl Source {
             Job::Totals | Job::Filter | Job::Tumbling | Job::Sliding | Job::Dedup | Job::Lookup => self.make_payment(),
         }
         Record { key: self.key, payload: &self.payload }
+    }
+
+    /// Repeats a record from anywhere in the past, which only a system's stored state can tell from a new one.
+    fn repeat_an_old_one(&mut self) {
+        self.old_records.push((self.key, self.payload.clone()));
+        (self.key, self.payload) = self.old_records[self.random.usize(..self.old_records.len())].clone();
     }
 
     fn make_sentence(&mut self) {
