@@ -2,7 +2,7 @@
 
 use crate::{
     job::Job,
-    options::runs,
+    options::{percent, runs},
     results::Spread,
     system::{BARE, Cost, PEERS, RELEASED, System, TINE},
     workload::Workload,
@@ -25,17 +25,21 @@ pub fn run(workload: Workload) -> Json {
     let next_to_nothing = workload.with_records(START_RECORDS).backlog();
     let starts: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&next_to_nothing)).collect();
     let backlog = workload.backlog();
+    // These two take ten times as long as Flink to count words. The state is full after a few thousand records.
+    let is_slow = |system: &System| workload.job == Job::Words && ["kafka-streams", "trident"].contains(&system.name);
+    let short_backlog = systems.iter().any(is_slow).then(|| workload.with_records(workload.records / 10).backlog());
+    let backlog_of = |system: &System| short_backlog.as_ref().filter(|_| is_slow(system)).unwrap_or(&backlog);
     let mut costs = vec![Vec::new(); systems.len()];
     for _ in 0..runs() {
         for (system, costs) in systems.iter_mut().zip(&mut costs) {
-            costs.push(system.drain(&backlog));
+            costs.push(system.drain(backlog_of(system)));
         }
     }
 
-    let records = backlog.records as f64;
     let mut figures = Map::new();
     println!(
-        "{records:<14}{:>24}{:>24}{:>10}{:>11}{:>10}{:>10}{:>17}",
+        "{:<14}{:>24}{:>24}{:>10}{:>11}{:>10}{:>10}{:>17}",
+        backlog.records,
         "k records a CPU-second",
         "k records a second",
         "peak MiB",
@@ -46,6 +50,7 @@ pub fn run(workload: Workload) -> Json {
     );
     for (index, system) in systems.iter().enumerate() {
         let costs = &costs[index];
+        let records = backlog_of(system).records as f64;
         let spread = |figure: &dyn Fn(&Cost) -> f64| Spread::of(costs.iter().map(figure));
         let per_cpu = spread(&|cost| records / cost.cpu);
         let per_second = spread(&|cost| records / cost.wall);
@@ -63,6 +68,9 @@ pub fn run(workload: Workload) -> Json {
             ledger.median / 1e6,
             store.median / 1e6
         );
+        if start_percent >= 10.0 && percent() == 100 {
+            println!("  SHORT: starting the job is over a tenth of that system's CPU");
+        }
         let figure = json!({
             "records_a_cpu_second": per_cpu,
             "records_a_second": per_second,

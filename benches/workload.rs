@@ -20,21 +20,26 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub const KEYED_TOTALS: Self = Self { job: Job::Totals, records: 6_000_000, keys: 10_000, has_hot_key: false };
-    pub const HOT_KEY: Self = Self { has_hot_key: true, records: 3_000_000, ..Self::KEYED_TOTALS };
-    pub const WORD_COUNT: Self = Self { job: Job::Words, records: 1_000_000, ..Self::KEYED_TOTALS };
+    // Starting a job costs Flink about two CPU-seconds. Each has enough records to make that under a tenth.
+    pub const KEYED_TOTALS: Self = Self { job: Job::Totals, records: 10_000_000, keys: 10_000, has_hot_key: false };
+    pub const HOT_KEY: Self = Self { has_hot_key: true, ..Self::KEYED_TOTALS };
+    pub const WORD_COUNT: Self = Self::of(Job::Words, 15_000_000);
     pub const MANY_KEYS: Self = Self { records: 5_500_000, keys: 5_000_000, ..Self::KEYED_TOTALS };
-    pub const FILTER: Self = Self { job: Job::Filter, records: 3_000_000, ..Self::KEYED_TOTALS };
+    pub const FILTER: Self = Self::of(Job::Filter, 15_000_000);
 
-    pub const TUMBLING: Self = Self { job: Job::Tumbling, ..Self::FILTER };
-    pub const SLIDING: Self = Self { job: Job::Sliding, ..Self::FILTER };
-    pub const DEDUP: Self = Self { job: Job::Dedup, records: 2_000_000, ..Self::FILTER };
-    pub const LOOKUP: Self = Self { job: Job::Lookup, ..Self::FILTER };
+    pub const TUMBLING: Self = Self::of(Job::Tumbling, 6_000_000);
+    pub const SLIDING: Self = Self::of(Job::Sliding, 2_500_000);
+    pub const DEDUP: Self = Self::of(Job::Dedup, 3_500_000);
+    pub const LOOKUP: Self = Self::of(Job::Lookup, 8_000_000);
 
-    pub const PAYMENTS: Self = Self { job: Job::Payments, ..Self::FILTER };
-    pub const NESTED: Self = Self { job: Job::Nested, ..Self::KEYED_TOTALS };
-    pub const JOIN: Self = Self { job: Job::Join, keys: 1_500_000, ..Self::FILTER };
+    pub const PAYMENTS: Self = Self::of(Job::Payments, 3_000_000);
+    pub const NESTED: Self = Self::of(Job::Nested, 6_000_000);
+    pub const JOIN: Self = Self { keys: 1_500_000, ..Self::of(Job::Join, 3_000_000) };
     pub const SESSIONS: Self = Self { job: Job::Sessions, ..Self::JOIN };
+
+    const fn of(job: Job, records: u64) -> Self {
+        Self { job, records, ..Self::KEYED_TOTALS }
+    }
 
     pub fn with_records(self, records: u64) -> Self {
         Self { records, ..self }
