@@ -60,13 +60,10 @@ impl Panel {
     }
 }
 
-/// The chart as SVG, with two panels a row. Gives `None` if no workload has a panel.
+/// The chart as SVG, with two panels a row. Gives `None` unless every workload has its panel.
 pub fn draw(results: &Json) -> Option<String> {
     let panels: Vec<_> =
-        WORKLOADS.iter().filter_map(|&(workload, title)| Panel::of(results, workload, title)).collect();
-    if panels.is_empty() {
-        return None;
-    }
+        WORKLOADS.iter().map(|&(workload, title)| Panel::of(results, workload, title)).collect::<Option<_>>()?;
     let height = 44 + 124 * panels.len().div_ceil(2);
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 800 {height}\" width=\"800\" role=\"img\">\n\

@@ -43,8 +43,8 @@ pub fn folder() -> PathBuf {
 
 /// Replaces a part's entry, and draws the chart again.
 pub fn save(part: &str, figures: Json) {
-    // A shortened run only shows that the benchmark works.
-    if percent() < 100 {
+    // A run on other input can't stand beside the rest.
+    if percent() != 100 || std::env::var_os("COMPRESSION").is_some() {
         return;
     }
     let path = folder().join("results.json");
