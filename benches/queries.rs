@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 const LOAD: Duration = Duration::from_secs(10);
 
 pub fn run() -> Json {
-    let workload = Workload::WORD_COUNT;
+    let workload = Workload::WORD_COUNT.with_records(1_000_000);
     let backlog = workload.backlog();
     let rate = backlog.records as f64 / System::new(TINE).drain(&backlog).wall / 2.0;
     let mut source = Source::new(workload);
