@@ -24,6 +24,9 @@ const FILE_RECORDS: usize = 250_000;
 pub(super) const BYTES_A_RECORD: usize = 1024;
 /// A batch no larger than this did not miss the transaction timeout because of its size.
 const SMALL_RECORDS: usize = FIRST_RECORDS / 100;
+/// Batches are sized to leave this much of their share free, or half of a small one. The allocator's waste is not
+/// counted anywhere, and with little memory it is as much as the batches themselves.
+const HEADROOM_BYTES: usize = 16 << 20;
 /// With so many records for each changed cell, cells are a small part of the cost.
 const RECORDS_A_CELL: usize = 32;
 /// How long past its interval a batch may take to fill, under a backlog.
@@ -53,7 +56,7 @@ pub(crate) struct Sizer {
     /// The most bytes of one spout's part of a batch, as its records are held.
     max_memory: usize,
     max_pending: usize,
-    /// What all pending batches may hold together.
+    /// What all pending batches should hold together.
     memory: usize,
     transaction_timeout: Duration,
     current: Mutex<Sizes>,
@@ -150,7 +153,7 @@ impl Sizer {
             max_bytes: options.max_bytes.unwrap_or(usize::MAX),
             max_memory,
             max_pending: options.max_pending,
-            memory,
+            memory: memory - HEADROOM_BYTES.min(memory / 2),
             transaction_timeout: cluster.transaction_timeout,
             current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
         }
