@@ -24,9 +24,11 @@ const FILE_RECORDS: usize = 250_000;
 pub(super) const BYTES_A_RECORD: usize = 1024;
 /// A batch no larger than this did not miss the transaction timeout because of its size.
 const SMALL_RECORDS: usize = FIRST_RECORDS / 100;
-/// Batches are sized to leave this much of their share free, or half of a small one. The allocator's waste is not
-/// counted anywhere, and with little memory it is as much as the batches themselves.
-const HEADROOM_BYTES: usize = 16 << 20;
+/// Batches are sized to leave this much of their share free, or three quarters of a small one. With little memory, the
+/// allocator's waste and a burst of timers each take as much as the batches themselves.
+const HEADROOM_BYTES: usize = 24 << 20;
+/// A heavy batch keeps others from growing for about so many batches.
+const REMEMBERED_BATCHES: usize = 16;
 /// With so many records for each changed cell, cells are a small part of the cost.
 const RECORDS_A_CELL: usize = 32;
 /// How long past its interval a batch may take to fill, under a backlog.
@@ -72,43 +74,18 @@ struct Sizes {
     pending: usize,
     /// The most records of a batch that committed with memory and time to spare, since the last failure.
     proven: usize,
-    patience: Patience,
-}
-
-/// How long batches wait before they grow. Where they are light and heavy by turns, as timers make them, growing after
-/// each light one would have the next heavy one fail.
-#[derive(Default)]
-struct Patience {
-    /// How many batches in a row have had memory and time to spare.
-    light_batches: usize,
-    /// So many must have, before the next may make batches grow.
-    needed: usize,
-    has_grown_since_failure: bool,
-}
-
-impl Patience {
-    const MOST_NEEDED: usize = 64;
-
-    fn note_growth(&mut self) {
-        if self.has_grown_since_failure {
-            self.needed /= 4;
-        }
-        self.has_grown_since_failure = true;
-        self.light_batches = 0;
-    }
-
-    fn note_failure(&mut self) {
-        if self.has_grown_since_failure {
-            self.needed = (4 * self.needed).clamp(4, Self::MOST_NEEDED);
-        }
-        self.has_grown_since_failure = false;
-        self.light_batches = 0;
-    }
+    /// About what the heaviest of the last batches took. Timers make batches light and heavy by
+    /// turns, and growing after each light one would have the next heavy one fail.
+    recent_peak: usize,
 }
 
 impl Sizes {
     fn new(records: usize, file_records: usize, pending: usize) -> Self {
-        Self { records, file_records, pending, proven: 0, patience: Patience::default() }
+        Self { records, file_records, pending, proven: 0, recent_peak: 0 }
+    }
+
+    fn note_peak(&mut self, batch: &Usage) {
+        self.recent_peak = batch.peak_memory.max(self.recent_peak - self.recent_peak / REMEMBERED_BATCHES);
     }
 
     /// An exchange message comes whole, so a batch may have had more records than it asked for.
@@ -131,7 +108,9 @@ impl Sizer {
     pub fn new(plan: &Plan, cluster: &Cluster) -> Self {
         let options = &plan.options;
         let memory = cluster.memory.batches;
-        let spouts_share = memory / plan.spouts.len().max(1);
+        let aim = memory - HEADROOM_BYTES.min(memory / 4 * 3);
+        let spouts = plan.spouts.len().max(1);
+        let spouts_share = memory / spouts;
         let file_records =
             options.max_records.unwrap_or((spouts_share / BYTES_A_RECORD).clamp(FIRST_RECORDS, FILE_RECORDS));
         let max_memory = match options.max_bytes {
@@ -144,7 +123,7 @@ impl Sizer {
         let first_records = if reads_only_files {
             FIRST_RECORDS
         } else {
-            (spouts_share / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS)
+            (aim / spouts / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS)
         };
         let records = options.max_records.unwrap_or(first_records);
         Self {
@@ -153,7 +132,7 @@ impl Sizer {
             max_bytes: options.max_bytes.unwrap_or(usize::MAX),
             max_memory,
             max_pending: options.max_pending,
-            memory: memory - HEADROOM_BYTES.min(memory / 2),
+            memory: aim,
             transaction_timeout: cluster.transaction_timeout,
             current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
         }
@@ -194,35 +173,25 @@ impl Sizer {
     /// come near to failing.
     pub fn after_commit(&self, batch: &Usage) {
         let mut sizes = self.current.lock();
+        sizes.note_peak(batch);
         // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
         if batch.peak_memory > self.memory / 4 * 3 && self.max_records.is_none() {
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
-        }
-        let has_memory_to_spare = 2 * batch.peak_memory * self.max_pending <= self.memory;
-        let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
-        if !has_memory_to_spare || !has_time_to_spare {
-            sizes.patience.light_batches = 0;
             return;
         }
-        sizes.proven = sizes.proven.max(batch.records);
-        sizes.patience.light_batches += 1;
-        if sizes.patience.light_batches > sizes.patience.needed {
-            self.grow(&mut sizes, batch);
+        let has_memory_to_spare = 2 * sizes.recent_peak * self.max_pending <= self.memory;
+        let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
+        if !has_memory_to_spare || !has_time_to_spare {
+            return;
         }
-    }
-
-    fn grow(&self, sizes: &mut Sizes, batch: &Usage) {
-        let before = (sizes.records, sizes.file_records, sizes.pending);
         sizes.pending = self.max_pending;
+        sizes.proven = sizes.proven.max(batch.records);
         if batch.records >= sizes.file_records {
             sizes.file_records = (2 * sizes.file_records).min(self.file_records);
         }
         let would_gain = batch.records < RECORDS_A_CELL * batch.cells || batch.commit_time > batch.cut_time;
         if batch.records >= sizes.records && (would_gain || self.max_records.is_some()) {
             sizes.records = (2 * sizes.records).min(self.max_records.unwrap_or(MOST_RECORDS));
-        }
-        if (sizes.records, sizes.file_records, sizes.pending) != before {
-            sizes.patience.note_growth();
         }
     }
 
@@ -232,7 +201,7 @@ impl Sizer {
         let mut sizes = self.current.lock();
         sizes.proven = 0;
         if error.kind() == ErrorKind::OutOfMemory {
-            sizes.patience.note_failure();
+            sizes.note_peak(batch);
             if sizes.pending > 1 {
                 sizes.pending = 1;
             } else if sizes.can_halve(batch) {
@@ -294,6 +263,10 @@ mod tests {
         sizer.after_commit(&usage(100_000, 800 << 10));
         assert_eq!(sizer.page_len(), 50_000);
         sizer.after_commit(&usage(50_000, 300 << 10));
+        assert_eq!(sizer.page_len(), 50_000);
+        for _ in 0..REMEMBERED_BATCHES {
+            sizer.after_commit(&usage(50_000, 300 << 10));
+        }
         assert_eq!(sizer.page_len(), 100_000);
     }
 
@@ -312,7 +285,7 @@ mod tests {
                 sizer.after_commit(&batch);
             }
         }
-        assert!(failures < 5, "{failures} batches failed");
+        assert_eq!(failures, 1);
     }
 
     #[test]
