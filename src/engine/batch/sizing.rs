@@ -285,7 +285,7 @@ mod tests {
                 sizer.after_commit(&batch);
             }
         }
-        assert_eq!(failures, 1);
+        assert_eq!(failures, 2, "they undo the two doublings before the first heavy batch");
     }
 
     #[test]
