@@ -62,6 +62,19 @@ fn a_backup_of_each_format_opens() {
     }
 }
 
+#[test]
+fn rows_that_a_join_has_stored_in_its_heads_still_match() {
+    let project = Project::new("");
+    project.copy("migrations/format-2-joins");
+    project.tine("restore job.yaml backup").succeeds();
+    let log = project.tine("run job.yaml").stderr;
+    assert!(log.contains("read 4 records"), "{log}");
+    let totals = project.tine("state dump job.yaml totals").succeeds();
+    let expected =
+        [r#"{"k":"a","x":70,"noted":1}"#, r#"{"k":"b","x":210,"noted":205}"#, r#"{"k":"c","x":199000,"noted":199}"#];
+    assert_eq!(Vec::from_iter(totals.lines()), expected);
+}
+
 /// The ids of the cluster and the topic that a checkpoint names as its own.
 fn ledger_ids(checkpoint: &[u8]) -> serde_json::Value {
     json(checkpoint)["manifest"]["identity"]["ledger"]["kafka"].take()
