@@ -14,6 +14,11 @@ const WARM_UP_RECORDS: u64 = 1_000_000;
 /// A run over so few records costs what starting a job does. A join needs them for its first pair.
 const START_RECORDS: u64 = 50_000;
 
+/// These two would take minutes to count as many words as Flink needs. Their state is full after a few thousand records.
+fn needs_short_backlog(system: &System, workload: Workload) -> bool {
+    workload.job == Job::Words && ["kafka-streams", "trident"].contains(&system.name)
+}
+
 pub fn run(workload: Workload) -> Json {
     let mut systems = System::chosen();
     // Trident ships no state that can outgrow its heap, and has no event time.
@@ -25,10 +30,14 @@ pub fn run(workload: Workload) -> Json {
     let next_to_nothing = workload.with_records(START_RECORDS).backlog();
     let starts: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&next_to_nothing)).collect();
     let backlog = workload.backlog();
-    // These two take ten times as long as Flink to count words. The state is full after a few thousand records.
-    let is_slow = |system: &System| workload.job == Job::Words && ["kafka-streams", "trident"].contains(&system.name);
-    let short_backlog = systems.iter().any(is_slow).then(|| workload.with_records(workload.records / 10).backlog());
-    let backlog_of = |system: &System| short_backlog.as_ref().filter(|_| is_slow(system)).unwrap_or(&backlog);
+    let mut short_backlog = None;
+    if systems.iter().any(|system| needs_short_backlog(system, workload)) {
+        short_backlog = Some(workload.with_records(workload.records / 10).backlog());
+    }
+    let backlog_of = |system: &System| match &short_backlog {
+        Some(short) if needs_short_backlog(system, workload) => short,
+        _ => &backlog,
+    };
     let mut costs = vec![Vec::new(); systems.len()];
     for _ in 0..runs() {
         for (system, costs) in systems.iter_mut().zip(&mut costs) {

@@ -20,7 +20,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    // Starting a job costs Flink about two CPU-seconds. Each has enough records to make that under a tenth.
+    // Starting a job costs Flink about two CPU-seconds. Each backlog is meant to make that under a tenth.
     pub const KEYED_TOTALS: Self = Self { job: Job::Totals, records: 14_000_000, keys: 10_000, has_hot_key: false };
     pub const HOT_KEY: Self = Self { has_hot_key: true, ..Self::KEYED_TOTALS };
     pub const WORD_COUNT: Self = Self::of(Job::Words, 15_000_000);
