@@ -23,6 +23,7 @@ mod postgres;
 mod process;
 mod queries;
 mod recovery;
+mod resident;
 mod results;
 mod scaling;
 #[path = "../integration-tests/support/setting.rs"]

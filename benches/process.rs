@@ -1,5 +1,6 @@
 //! A child process, and what it has cost as the kernel counts it.
 
+use crate::resident::{self, ALLOWANCE_MIB};
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     fs,
@@ -8,8 +9,6 @@ use std::{
     time::Duration,
 };
 
-/// What a daemon may take on top of `--memory`, for its code, its threads and the allocator.
-const ALLOWANCE_MIB: f64 = 100.0;
 /// The unit of times in `/proc`.
 const TICKS_A_SECOND: f64 = 100.0;
 
@@ -49,19 +48,12 @@ impl Process {
 
     /// The most that was resident since the start, or since [`Self::forget_peak`].
     pub fn peak_mib(&self) -> f64 {
-        self.peak_if_running().expect("the process has ended")
-    }
-
-    fn peak_if_running(&self) -> Option<f64> {
-        let status = fs::read_to_string(self.proc_path("status")).ok()?;
-        let (_, peak) = status.split_once("VmHWM:")?;
-        let kib = peak.split_whitespace().next().unwrap();
-        Some(kib.parse::<f64>().unwrap() / 1024.0)
+        resident::peak_mib(self.child.id()).expect("the process has ended")
     }
 
     /// Gives whether it is still running.
     fn note_peak(&mut self) -> bool {
-        let Some(peak) = self.peak_if_running() else { return false };
+        let Some(peak) = resident::peak_mib(self.child.id()) else { return false };
         self.seen_peak_mib = peak;
         true
     }

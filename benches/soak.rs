@@ -6,6 +6,7 @@
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../integration-tests/support/kafka.rs"]
 mod kafka;
+mod resident;
 #[path = "../integration-tests/support/setting.rs"]
 mod setting;
 
@@ -25,8 +26,6 @@ const FIRST_MS: u64 = 1_740_000_000_000;
 /// The most that a peak of the last third may be, against that of the middle third.
 const LEVEL: f64 = 1.15;
 const MEMORY_MIB: f64 = 128.0;
-/// What the daemon may take on top of `--memory`.
-const ALLOWANCE_MIB: f64 = 100.0;
 
 /// Asked in turn, one with each tick.
 const PATHS: [&str; 5] = ["/metrics", "/v1/status", "/v1/activity", "/v1/state/totals", "/v1/state/users"];
@@ -77,13 +76,6 @@ impl Daemon {
     fn rows(&self, state: &str) -> Value {
         let answer = self.get(&format!("/v1/state/{state}")).unwrap();
         serde_json::from_str::<Value>(&answer).unwrap()["rows"].take()
-    }
-
-    /// The most that was ever resident, also between two samples.
-    fn peak_mib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let (_, peak) = status.split_once("VmHWM:").unwrap();
-        peak.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     fn usage(&self) -> Usage {
@@ -229,8 +221,8 @@ fn main() {
     let memory = is_level("memory", &samples, |usage| usage.memory_mib);
     let open_files = is_level("open files", &samples, |usage| usage.open_files);
     let disk = is_level("disk", &samples, |usage| usage.disk_mib);
-    let peak = daemon.peak_mib();
+    let peak = resident::peak_mib(daemon.child.id()).expect("the daemon has ended");
     println!("Memory peaked at {peak:.0} MiB");
     assert!(memory && open_files && disk, "one has not levelled off");
-    assert!(peak <= MEMORY_MIB + ALLOWANCE_MIB, "that is more than --memory {MEMORY_MIB}MiB allows");
+    assert!(peak <= MEMORY_MIB + resident::ALLOWANCE_MIB, "that is more than --memory {MEMORY_MIB}MiB allows");
 }
