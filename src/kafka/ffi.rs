@@ -12,6 +12,7 @@ use rdkafka::{
 };
 use std::{
     ffi::{CStr, CString, c_char, c_void},
+    marker::PhantomData,
     ptr,
     time::Duration,
 };
@@ -205,6 +206,24 @@ fn take_messages<C: ClientContext>(
 pub(super) fn hurry<C: ClientContext>(client: &Client<C>, time: Duration) {
     // SAFETY: the client outlives the call.
     unsafe { c::rd_kafka_flush(client.native_ptr(), millis(time)) };
+}
+
+/// Keeps a topic known to a client. Opening one that the client does not know has it ask for the topic's leaders.
+pub(super) struct TopicHandle<'a> {
+    topic: Owned<c::rd_kafka_topic_t>,
+    client: PhantomData<&'a ()>,
+}
+
+impl<'a> TopicHandle<'a> {
+    /// `None` if librdkafka refuses the name.
+    pub fn open<C: ClientContext>(client: &'a Client<C>, name: &CStr) -> Option<Self> {
+        // SAFETY: the call gives null or a new reference to the topic, and the client outlives that.
+        let topic = unsafe {
+            let pointer = c::rd_kafka_topic_new(client.native_ptr(), name.as_ptr(), ptr::null_mut());
+            Owned::new(pointer, c::rd_kafka_topic_destroy)
+        };
+        if topic.pointer.is_null() { None } else { Some(Self { topic, client: PhantomData }) }
+    }
 }
 
 /// A partition's end as of the last fetch. It asks no broker.
@@ -428,14 +447,9 @@ pub(super) fn produce_batch<C: ClientContext>(
     records: &[Record<'_>],
 ) -> Result<(), Refusal> {
     let mut messages: Vec<_> = records.iter().map(Record::to_message).collect();
-    // SAFETY: the call gives null or a new reference to the topic, and the client outlives that.
-    let handle = unsafe {
-        let pointer = c::rd_kafka_topic_new(client.native_ptr(), topic.as_ptr(), ptr::null_mut());
-        Owned::new(pointer, c::rd_kafka_topic_destroy)
-    };
-    if handle.pointer.is_null() {
+    let Some(TopicHandle { topic: handle, .. }) = TopicHandle::open(client, topic) else {
         return Err(Refusal { queued: 0, code: Code::InvalidTopic });
-    }
+    };
     let partition = partition.unwrap_or(ANY_PARTITION);
     let count = messages.len() as i32;
     // SAFETY: the records outlive the call, which copies their bytes and writes only to `messages`.

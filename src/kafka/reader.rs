@@ -9,7 +9,7 @@ use super::{
     config::{Cluster, Listener},
     detached::Detached,
     fetch_size::{FetchLimits, FetchSize, QueueWatch},
-    ffi::{self, Consumed, Event, Message},
+    ffi::{self, Consumed, Event, Message, TopicHandle},
 };
 use crate::base::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -20,7 +20,8 @@ use rdkafka::{
     error::RDKafkaErrorCode as Code,
 };
 use std::{
-    ffi::CStr,
+    collections::BTreeSet,
+    ffi::{CStr, CString},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
@@ -66,6 +67,10 @@ impl Reader {
     /// Adds partitions, each to be read from its offset.
     pub fn assign(&self, partitions: &[GroupOffset]) -> Result<()> {
         let list = partition_list(partitions)?;
+        // An assignment alone asks for no leaders, and would wait for librdkafka's scan of topics, once a second.
+        let names: BTreeSet<&str> = partitions.iter().map(|partition| &*partition.topic).collect();
+        let open = |name| TopicHandle::open(self.client.client(), &CString::new(name).ok()?);
+        let _topics: Vec<_> = names.into_iter().map(open).collect();
         self.client.incremental_assign(&list).map_err(|cause| classify("start reading", &cause))
     }
 
