@@ -62,6 +62,13 @@ pub(crate) struct DueTimers {
     pub has_floor: bool,
 }
 
+impl DueTimers {
+    /// Whether no key is to be woken.
+    pub fn is_empty(&self) -> bool {
+        self.timers.is_empty() && self.adopted.is_empty()
+    }
+}
+
 impl Timer {
     pub fn new(time: i64, key: &[u8]) -> Self {
         Self::with_note(time, key, &[])

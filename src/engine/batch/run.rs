@@ -188,7 +188,7 @@ impl<'a> Run<'a> {
         let mut chains = Vec::new();
         let mut has_busy_chain = false;
         for (task, inbox) in tasks.into_iter().zip(inboxes) {
-            let is_busy = !inbox.is_empty() || !task.due.timers.is_empty() || !task.due.adopted.is_empty();
+            let is_busy = !inbox.is_empty() || !task.due.is_empty();
             let chain = run_chain(Chain::start(steps, task)?, spout.cloned(), inbox);
             // The idle partitions and one busy one run on this tokio task, so that a small batch wakes no other thread.
             if is_busy && has_busy_chain {
