@@ -198,32 +198,44 @@ impl IntervalJoin {
     fn settle(&self, indexes: &mut [JoinIndex], cells: &mut RowCells, reach: i64, timers: &mut Vec<Timer>) -> Settled {
         let mut settled = Settled::default();
         for (group, index) in indexes.iter_mut().enumerate() {
-            let key = self.keys.key(group);
             for (side, entries) in index.sides.iter_mut().enumerate() {
                 for entry in entries {
                     let expiry = self.plan.expiry(entry);
                     if expiry <= reach {
-                        let source = cells.source(key, entry);
-                        if side == LEFT && !entry.is_matched && self.plan.is_left_join() {
-                            settled.unmatched.push(Pair { group, time: entry.time, left: source, right: None });
-                        }
-                        if let RowSource::Stored(cell) = source {
-                            settled.changes.push(RowChange { group, cell, fresh: None });
-                        }
+                        self.expire(group, side, entry, cells, &mut settled);
                     } else if let Some(RowSource::Fresh(fresh)) = entry.source {
-                        let fields = self.fresh.bytes(fresh);
-                        if cells.may_inline && entry.can_hold(fields) {
-                            entry.inline = Some(Bytes::from_slice(fields));
-                        } else {
-                            let cell = cells.add(key, entry.serial);
-                            settled.changes.push(RowChange { group, cell, fresh: Some(fresh) });
-                        }
-                        timers.push(Timer::new(expiry, key));
+                        self.keep(group, fresh, entry, cells, &mut settled);
+                        timers.push(Timer::new(expiry, self.keys.key(group)));
                     }
                 }
             }
         }
         settled
+    }
+
+    fn expire(&self, group: usize, side: usize, entry: &mut IndexEntry, cells: &mut RowCells, settled: &mut Settled) {
+        let is_unmatched = side == LEFT && !entry.is_matched && self.plan.is_left_join();
+        if entry.inline.is_some() && !is_unmatched {
+            return;
+        }
+        let source = cells.source(self.keys.key(group), entry);
+        if is_unmatched {
+            settled.unmatched.push(Pair { group, time: entry.time, left: source, right: None });
+        }
+        if let RowSource::Stored(cell) = source {
+            settled.changes.push(RowChange { group, cell, fresh: None });
+        }
+    }
+
+    /// Stores one of the batch's rows, in its index or else in a cell.
+    fn keep(&self, group: usize, fresh: usize, entry: &mut IndexEntry, cells: &mut RowCells, settled: &mut Settled) {
+        let fields = self.fresh.bytes(fresh);
+        if cells.may_inline && entry.can_hold(fields) {
+            entry.inline = Some(Bytes::from_slice(fields));
+        } else {
+            let cell = cells.add(self.keys.key(group), entry.serial);
+            settled.changes.push(RowChange { group, cell, fresh: Some(fresh) });
+        }
     }
 
     /// The pairs of the rows that were marked. A few rows can make very many, so they are never all held.
