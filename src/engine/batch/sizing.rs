@@ -59,7 +59,7 @@ pub(crate) struct Sizer {
     max_memory: usize,
     max_pending: usize,
     /// What all pending batches should hold together.
-    memory: usize,
+    memory_aim: usize,
     transaction_timeout: Duration,
     current: Mutex<Sizes>,
 }
@@ -132,7 +132,7 @@ impl Sizer {
             max_bytes: options.max_bytes.unwrap_or(usize::MAX),
             max_memory,
             max_pending: options.max_pending,
-            memory: aim,
+            memory_aim: aim,
             transaction_timeout: cluster.transaction_timeout,
             current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
         }
@@ -175,11 +175,11 @@ impl Sizer {
         let mut sizes = self.current.lock();
         sizes.note_peak(batch);
         // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
-        if batch.peak_memory > self.memory / 4 * 3 && self.max_records.is_none() {
+        if batch.peak_memory > self.memory_aim / 4 * 3 && self.max_records.is_none() {
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
             return;
         }
-        let has_memory_to_spare = 2 * sizes.recent_peak * self.max_pending <= self.memory;
+        let has_memory_to_spare = 2 * sizes.recent_peak * self.max_pending <= self.memory_aim;
         let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
         if !has_memory_to_spare || !has_time_to_spare {
             return;
@@ -278,7 +278,7 @@ mod tests {
             let records = sizer.current.lock().records;
             let bytes_a_record = if number % 3 == 2 { 6 } else { 1 };
             let batch = usage(records, records * bytes_a_record);
-            if batch.peak_memory > sizer.memory {
+            if batch.peak_memory > sizer.memory_aim {
                 sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &batch);
                 failures += 1;
             } else {
