@@ -5,6 +5,7 @@
 //! [`Buckets::finish`].
 
 use super::{
+    bucket_values::BucketValues,
     slots::Slots,
     state::WindowPlan,
     stored_rows::{RowBucket, fold_stored_rows},
@@ -42,9 +43,8 @@ pub(super) struct Buckets {
     pub members: Vec<u32>,
     /// The slots that no later window holds.
     pub retired: Vec<u32>,
+    pub values: BucketValues,
     accumulators: Accumulators,
-    /// By slot, the bucket's own cell.
-    cells: Loaded,
     held: HeldMemory,
 }
 
@@ -71,7 +71,7 @@ impl Buckets {
             members: Vec::new(),
             retired: Vec::new(),
             accumulators: Accumulators::stored(&plan.aggregation, &batch.manifest.state(&plan.state.name)?.shape)?,
-            cells: Loaded::empty(&batch.memory),
+            values: BucketValues::new(&batch.memory),
             held: HeldMemory::new(&batch.memory),
         })
     }
@@ -86,9 +86,8 @@ impl Buckets {
     /// Reads the cells of the slots that are new since the last call.
     async fn load(&mut self, batch: &Batch) -> Result<()> {
         let buckets = self.plan.collections.buckets.open(&batch.manifest)?;
-        let new_slots = self.cells.len()..self.slots.all.len();
-        let cells = new_slots.map(|slot| buckets.cell(self.slots.key(slot, &self.keys))).collect();
-        self.cells.append(batch.cells.load(cells).await?)
+        let cell_of = |slot| buckets.cell(self.slots.key(slot, &self.keys));
+        self.values.load(self.slots.all.len(), cell_of, &batch.cells).await
     }
 
     /// Adds each row of the input to its slot. Gives the slots whose buckets are new.
@@ -97,12 +96,12 @@ impl Buckets {
     pub async fn fill(&mut self, end_of: impl FnMut(Span) -> i64 + Send, task: &mut Task) -> Result<Vec<usize>> {
         self.load(&task.batch).await?;
         let input = std::mem::take(&mut self.input);
-        let mut is_touched = vec![false; self.cells.len()];
+        let mut is_touched = vec![false; self.slots.all.len()];
         for &slot in input.iter().flat_map(|chunk| &chunk.groups) {
             is_touched[slot as usize] = true;
         }
         let touched: Vec<usize> = (0..is_touched.len()).filter(|&slot| is_touched[slot]).collect();
-        let new = touched.iter().copied().filter(|&slot| self.cells.value(slot).is_none()).collect();
+        let new = touched.iter().copied().filter(|&slot| self.values.get(slot).is_none()).collect();
         if self.plan.aggregation.stores_rows {
             self.add_rows(&input, &touched, &task.batch).await?;
         } else {
@@ -115,9 +114,9 @@ impl Buckets {
 
     fn fold_totals(&mut self, input: &[GroupedChunk], touched: &[usize]) -> Result<()> {
         let key_of = |slot: usize| self.slots.key(slot, &self.keys).fields;
-        self.accumulators.resize(self.cells.len());
+        self.accumulators.resize(self.slots.all.len());
         for &slot in touched {
-            let merged = self.accumulators.merge(slot, self.cells.value(slot).unwrap_or_default());
+            let merged = self.accumulators.merge(slot, self.values.get(slot).unwrap_or_default());
             merged.map_err(|error| self.plan.state.blame_key(key_of(slot), error))?;
         }
         for GroupedChunk { chunk, groups: slots } in input {
@@ -151,16 +150,16 @@ impl Buckets {
         for &slot in touched {
             saved.clear();
             self.accumulators.save(slot, &mut saved);
-            self.plan.state.set(&mut self.cells, slot, self.slots.key(slot, &self.keys).fields, Some(&saved))?;
+            self.values.set(slot, &self.plan.state, self.slots.key(slot, &self.keys).fields, &saved)?;
         }
         Ok(())
     }
 
     async fn add_rows(&mut self, input: &[GroupedChunk], touched: &[usize], batch: &Batch) -> Result<()> {
         let map = self.plan.collections.pieces.open(&batch.manifest)?;
-        let mut buckets = vec![RowBucket::default(); self.cells.len()];
+        let mut buckets = vec![RowBucket::default(); self.slots.all.len()];
         for &slot in touched {
-            if let Some(value) = self.cells.value(slot) {
+            if let Some(value) = self.values.get(slot) {
                 buckets[slot] = RowBucket::decode(value)?;
             }
         }
@@ -186,7 +185,7 @@ impl Buckets {
         for &slot in touched {
             saved.clear();
             buckets[slot].encode(&mut saved);
-            state.set(&mut self.cells, slot, self.slots.key(slot, &self.keys).fields, Some(&saved))?;
+            self.values.set(slot, state, self.slots.key(slot, &self.keys).fields, &saved)?;
         }
         batch.cells.store(pieces)
     }
@@ -199,7 +198,7 @@ impl Buckets {
         let mut cells = Vec::new();
         let mut by_slot = HashMap::default();
         for &slot in self.members.iter().chain(&self.retired) {
-            let Some(value) = self.cells.value(slot as usize) else { continue };
+            let Some(value) = self.values.get(slot as usize) else { continue };
             let (count, _) = RowBucket::split(value)?;
             if count > 0 && !by_slot.contains_key(&slot) {
                 by_slot.insert(slot, cells.len()..cells.len() + count as usize);
@@ -218,7 +217,7 @@ impl Buckets {
             if self.slots.all[slot as usize].span.last < firing.end {
                 continue;
             }
-            let Some(value) = self.cells.value(slot as usize) else { continue };
+            let Some(value) = self.values.get(slot as usize) else { continue };
             has_rows = true;
             if !self.plan.aggregation.stores_rows {
                 self.accumulators.merge(0, value)?;
@@ -265,7 +264,7 @@ impl Buckets {
     /// Emits the windows that fire, and deletes the buckets that retire.
     pub async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let batch = out.task.batch.clone();
-        self.held.add(self.keys.memory() + self.slots.memory() + size_of_val(&*self.firings))?;
+        self.held.add(self.keys.memory() + self.slots.memory() + self.values.memory() + size_of_val(&*self.firings))?;
         self.load(&batch).await?;
         let mut pieces = self.load_pieces(&batch).await?;
 
@@ -282,13 +281,13 @@ impl Buckets {
         }
 
         for &slot in &self.retired {
-            self.cells.delete(slot as usize);
+            self.values.delete(slot as usize);
             for piece in pieces.of(slot) {
                 pieces.cells.delete(piece);
             }
         }
         batch.cells.store(pieces.cells)?;
-        batch.cells.store(std::mem::replace(&mut self.cells, Loaded::empty(&batch.memory)))?;
+        std::mem::replace(&mut self.values, BucketValues::new(&batch.memory)).store(&batch.cells)?;
         rows.flush(out)
     }
 }

@@ -4,6 +4,7 @@
 //! of a session. So a row is stored once, however many windows overlap. Each kind of window decides which bucket a row
 //! goes to, and which buckets make up a window that fires. `buckets` does the rest.
 
+mod bucket_values;
 mod buckets;
 mod config;
 mod count;

@@ -1,11 +1,14 @@
 //! The open sessions of one key. A row that bridges two joins their lists of buckets, so no totals move.
+//!
+//! Most keys have one session at a time, with one bucket. So the totals of one bucket are **inline**: the head that lists
+//! the sessions holds them, and they need no cell.
 
 use super::shape::SessionLimits;
 use crate::{
     base::{Result, put_signed_64, put_unsigned},
     data::{NO_WATERMARK, Stamp},
     runtime::{MapEntry, Timeline},
-    state::{Reader, sortable},
+    state::{Bytes, Reader, put_bytes, sortable},
 };
 use smallvec::{SmallVec, smallvec};
 use std::collections::{BTreeMap, btree_map::Entry};
@@ -53,6 +56,13 @@ impl Session {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+pub(super) struct InlineBucket {
+    pub number: i64,
+    /// Empty until the bucket's first rows are folded in.
+    pub totals: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct OpenSessions {
     /// How many buckets the key has had, which is the number of the next.
     buckets: i64,
@@ -60,6 +70,7 @@ pub(super) struct OpenSessions {
     pub fired: i64,
     /// By their start. In a backfill there may be very many, and rows come between them.
     pub sessions: BTreeMap<i64, Session>,
+    pub inline: Option<InlineBucket>,
     /// The key is stored even with no session, for the sake of `fired`. This is not stored itself.
     pub is_remembered: bool,
 }
@@ -96,6 +107,11 @@ impl OpenSessions {
         session.buckets.last().copied()
     }
 
+    /// The number that the key's next bucket will have.
+    pub fn next_bucket(&self) -> i64 {
+        self.buckets
+    }
+
     /// Takes out the session after a row, if the row's own session, which begins at `start`, now runs into it.
     fn take_next_if_reached(&mut self, time: i64, start: i64, limits: SessionLimits) -> Option<Session> {
         let (&next_start, next) = self.sessions.range(time + 1..).next()?;
@@ -104,19 +120,30 @@ impl OpenSessions {
         if is_near && stays_short { self.sessions.remove(&next_start) } else { None }
     }
 
+    /// Where an inline bucket follows, the number of buckets is stored with its bits flipped, and so is negative.
     fn encode_header(&self, out: &mut Vec<u8>) {
-        put_signed_64(out, self.buckets);
+        put_signed_64(out, if self.inline.is_some() { !self.buckets } else { self.buckets });
         put_signed_64(out, self.fired);
+        if let Some(InlineBucket { number, totals }) = &self.inline {
+            put_unsigned(out, self.buckets.abs_diff(*number));
+            put_bytes(out, totals);
+        }
     }
 
     fn decode_header(reader: &mut Reader<'_>) -> Result<Self> {
-        Ok(Self { buckets: reader.time()?, fired: reader.time()?, ..Self::empty() })
+        let mut open = Self { buckets: reader.time()?, fired: reader.time()?, ..Self::empty() };
+        if open.buckets < 0 {
+            open.buckets = !open.buckets;
+            let number = open.buckets.wrapping_sub(reader.unsigned()?);
+            open.inline = Some(InlineBucket { number, totals: Bytes::from_slice(reader.bytes()?) });
+        }
+        Ok(open)
     }
 }
 
 impl Timeline for OpenSessions {
     fn empty() -> Self {
-        Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new(), is_remembered: false }
+        Self { buckets: 0, fired: NO_WATERMARK, sessions: BTreeMap::new(), inline: None, is_remembered: false }
     }
 
     fn is_empty(&self) -> bool {
@@ -172,11 +199,13 @@ impl Timeline for OpenSessions {
 mod tests {
     use super::*;
 
+    const WITH_TOTALS: &[u8] = &[7, 8, 1, 2, 1, 9, 10, 4, 1, 2, 3, 1];
+
     /// Golden: users' stores hold these.
     #[test]
     fn stored_bytes() {
         let session = Session { start: 5, last: 7, timer: Some(6), buckets: smallvec![0, 2] };
-        let open = OpenSessions { buckets: 3, fired: 4, sessions: [(5, session)].into(), is_remembered: false };
+        let mut open = OpenSessions { buckets: 3, fired: 4, sessions: [(5, session)].into(), ..OpenSessions::empty() };
         let mut compact = Vec::new();
         open.encode(&mut compact);
         assert_eq!(compact, [6, 8, 10, 4, 1, 2, 3, 1]);
@@ -185,10 +214,16 @@ mod tests {
         let entries = open.to_entries(&mut header);
         assert_eq!(entries[0].value[..], [4, 1, 2, 0, 2]);
         assert_eq!(OpenSessions::from_entries(&header, &entries).unwrap(), open);
+
+        open.inline = Some(InlineBucket { number: 2, totals: Bytes::from_slice(&[1, 9]) });
+        compact.clear();
+        open.encode(&mut compact);
+        assert_eq!(compact, WITH_TOTALS);
+        assert_eq!(OpenSessions::decode(&compact).unwrap(), open);
     }
 
     #[test]
     fn fuzz_sessions() {
-        crate::base::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1]], |bytes| OpenSessions::decode(bytes).is_ok());
+        crate::base::fuzz(&[&[6, 8, 10, 4, 1, 2, 3, 1], WITH_TOTALS], |bytes| OpenSessions::decode(bytes).is_ok());
     }
 }

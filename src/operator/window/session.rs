@@ -3,15 +3,16 @@
 use super::{
     buckets::{Buckets, Firing},
     lateness::Lateness,
-    open_sessions::OpenSessions,
+    open_sessions::{InlineBucket, OpenSessions},
     rows_by_key::RowsByKey,
     shape::SessionLimits,
     state::WindowPlan,
 };
 use crate::{
     base::{HeldMemory, Result},
-    data::{Chunk, NO_WATERMARK},
-    runtime::{Batch, GroupedChunk, LateRows, Operator, Output, Span, Task, Timelines, Timer},
+    data::{Arena, Chunk, NO_WATERMARK},
+    runtime::{Batch, GroupedChunk, LateRows, Operator, Output, Span, Task, Timeline, Timelines, Timer},
+    state::Bytes,
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -22,7 +23,18 @@ pub(super) struct SessionWindow {
     /// A row before this time is late, since the end of an earlier run's input closed its key's sessions.
     closed: i64,
     late: LateRows,
+    may_inline: bool,
     buckets: Buckets,
+    waiting: WaitingHeads,
+}
+
+/// The heads that can be set only once the batch's rows are folded into their inline buckets.
+#[derive(Default)]
+struct WaitingHeads {
+    /// The slot of each one's inline bucket.
+    slots: Vec<u32>,
+    /// Each in its compact form, which takes far less memory than its decoded one.
+    encoded: Arena,
 }
 
 /// A session's bucket is in one window, and its number stands in for that.
@@ -32,11 +44,16 @@ fn span_of(bucket: i64) -> Span {
 
 impl SessionWindow {
     pub fn new(plan: &Arc<WindowPlan>, limits: SessionLimits, lateness: &Lateness, batch: &Batch) -> Result<Self> {
+        // The type of such a mean is found out from the cells of buckets.
+        let parts = &batch.manifest.state(&plan.state.name)?.shape.aggregates;
+        let has_untyped_mean = parts.iter().any(|part| part.is_mean_of_unknown_type());
         Ok(Self {
             limits,
             closed: lateness.closed(batch).unwrap_or(i64::MIN),
             late: lateness.rows.clone(),
+            may_inline: batch.manifest.has_format_2() && !plan.aggregation.stores_rows && !has_untyped_mean,
             buckets: Buckets::new(plan, batch)?,
+            waiting: WaitingHeads::default(),
         })
     }
 
@@ -68,26 +85,56 @@ impl SessionWindow {
     }
 
     /// Puts each row in a session of its key, and settles the key. Gives each row's slot, or `None` if it is late.
-    async fn place_rows(&mut self, task: &mut Task) -> Result<Vec<Option<u32>>> {
-        let plan = self.buckets.plan.clone();
-        let rows = RowsByKey::new(&self.buckets.input, self.buckets.keys.len(), plan.time, &task.batch)?;
-        let mut held = HeldMemory::new(&task.batch.memory);
-        held.add(rows.memory())?;
-        let mut stored = self.read_sessions(&rows, task).await?;
-
+    fn place_rows(&mut self, rows: &RowsByKey, stored: &mut Timelines, task: &mut Task) -> Result<Vec<Option<u32>>> {
         let mut slots = vec![None; rows.len()];
-        for group in 0..self.buckets.keys.len() {
-            let mut open: OpenSessions = stored.get(group)?;
-            for row in rows.of(group).iter().filter(|row| row.stamp.time >= self.closed) {
+        for group in 0..self.buckets.keys.len() as u32 {
+            let mut open: OpenSessions = stored.get(group as usize)?;
+            let first_new = open.next_bucket();
+            for row in rows.of(group as usize).iter().filter(|row| row.stamp.time >= self.closed) {
                 if let Some(bucket) = open.add(row.stamp, self.limits) {
-                    slots[row.position] = Some(self.buckets.slots.intern(group as u32, span_of(bucket)));
+                    slots[row.position] = Some(self.buckets.slots.intern(group, span_of(bucket)));
                 }
             }
-            self.settle(group as u32, &mut open, task);
-            stored.set(group, &open).map_err(|error| plan.state.blame_key(self.buckets.keys.key(group), error))?;
+            if self.may_inline && open.inline.is_none() && open.next_bucket() > first_new {
+                open.inline = Some(InlineBucket { number: first_new, totals: Bytes::new() });
+            }
+            let inline_slot = open.inline.as_ref().map(|bucket| self.hand_over(group, bucket));
+            self.settle(group, &mut open, task);
+            match inline_slot {
+                Some(slot) if open.inline.is_some() => {
+                    self.waiting.slots.push(slot);
+                    self.waiting.encoded.push_with(|bytes| open.encode(bytes));
+                }
+                _ => self.set_head(group, &open, stored)?,
+            }
+            self.buckets.slots.end_group();
         }
-        stored.store(&task.batch).await?;
         Ok(slots)
+    }
+
+    /// Gives the buckets an inline one's totals, since it has no cell to read them from. Gives its slot.
+    fn hand_over(&mut self, group: u32, bucket: &InlineBucket) -> u32 {
+        let slot = self.buckets.slots.intern(group, span_of(bucket.number));
+        let totals = if bucket.totals.is_empty() { None } else { Some(&bucket.totals[..]) };
+        self.buckets.values.set_inline(slot as usize, totals);
+        slot
+    }
+
+    fn set_head(&self, group: u32, open: &OpenSessions, stored: &mut Timelines) -> Result<()> {
+        let Buckets { plan, keys, .. } = &self.buckets;
+        stored.set(group as usize, open).map_err(|error| plan.state.blame_key(keys.key(group as usize), error))
+    }
+
+    /// Sets the heads that have waited for their totals.
+    fn set_waiting_heads(&self, stored: &mut Timelines) -> Result<()> {
+        for (&slot, encoded) in self.waiting.slots.iter().zip(self.waiting.encoded.iter()) {
+            let mut open = OpenSessions::decode(encoded)?;
+            if let Some(bucket) = &mut open.inline {
+                bucket.totals = Bytes::from_slice(self.buckets.values.get(slot as usize).unwrap_or_default());
+            }
+            self.set_head(self.buckets.slots.all[slot as usize].group, &open, stored)?;
+        }
+        Ok(())
     }
 
     /// Gives a chunk's rows that are not late, each with its slot.
@@ -112,6 +159,7 @@ impl SessionWindow {
                 let slot = buckets.slots.intern(group, span_of(bucket));
                 buckets.members.push(slot);
                 buckets.retired.push(slot);
+                open.inline.take_if(|inline| inline.number == bucket);
             }
             let end = session.end(self.limits);
             buckets.firings.push(Firing {
@@ -158,7 +206,14 @@ impl Operator for SessionWindow {
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         self.gather_keys(std::mem::take(&mut out.task.due.timers));
-        let all_slots = self.place_rows(out.task).await?;
+        let batch = out.task.batch.clone();
+        let rows = RowsByKey::new(&self.buckets.input, self.buckets.keys.len(), self.buckets.plan.time, &batch)?;
+        let mut held = HeldMemory::new(&batch.memory);
+        held.add(rows.memory())?;
+        let mut stored = self.read_sessions(&rows, out.task).await?;
+        let all_slots = self.place_rows(&rows, &mut stored, out.task)?;
+        held.add(self.waiting.encoded.memory())?;
+
         let mut slots = all_slots.as_slice();
         for GroupedChunk { chunk, .. } in std::mem::take(&mut self.buckets.input) {
             let (own, rest) = slots.split_at(chunk.len());
@@ -167,6 +222,8 @@ impl Operator for SessionWindow {
             slots = rest;
         }
         self.buckets.fill(|span| span.first, out.task).await?;
+        self.set_waiting_heads(&mut stored)?;
+        stored.store(&batch).await?;
         self.buckets.firings.sort_by_key(|firing| firing.bounds.as_ref().map(|bounds| bounds.end));
         self.buckets.finish(out).await
     }

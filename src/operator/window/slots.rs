@@ -6,6 +6,9 @@ use crate::{
 };
 use foldhash::HashMap;
 
+/// An index of so many buckets costs nothing to clear.
+const SMALL_INDEX: usize = 8;
+
 /// One bucket of one key. A bucket of a session has its number for both ends of its span.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Bucket {
@@ -43,6 +46,12 @@ impl Slots {
         }
         self.recent[group] = Some((bucket.span, slot));
         slot
+    }
+
+    /// Forgets the slots of the groups so far, which must not be interned again. A small index stays in the cache.
+    pub fn end_group(&mut self) {
+        self.index.clear();
+        self.index.shrink_to(SMALL_INDEX);
     }
 
     /// What a slot's cells are stored under.
