@@ -75,6 +75,22 @@ fn rows_that_a_join_has_stored_in_its_heads_still_match() {
     assert_eq!(Vec::from_iter(totals.lines()), expected);
 }
 
+#[test]
+fn totals_that_sessions_have_stored_in_their_heads_still_count() {
+    let project = Project::new("");
+    project.copy("migrations/format-2-sessions");
+    project.tine("restore job.yaml backup").succeeds();
+    let log = project.tine("run job.yaml").stderr;
+    assert!(log.contains("read 4 records"), "{log}");
+    let totals = project.tine("state dump job.yaml totals").succeeds();
+    let expected = [
+        r#"{"k":"a","sessions":1,"largest":11,"total":11}"#,
+        r#"{"k":"b","sessions":1,"largest":25,"total":25}"#,
+        r#"{"k":"c","sessions":201,"largest":1001,"total":21301}"#,
+    ];
+    assert_eq!(Vec::from_iter(totals.lines()), expected);
+}
+
 /// The ids of the cluster and the topic that a checkpoint names as its own.
 fn ledger_ids(checkpoint: &[u8]) -> serde_json::Value {
     json(checkpoint)["manifest"]["identity"]["ledger"]["kafka"].take()
