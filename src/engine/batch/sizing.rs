@@ -58,7 +58,9 @@ pub(crate) struct Sizer {
     /// The most bytes of one spout's part of a batch, as its records are held.
     max_memory: usize,
     max_pending: usize,
-    /// What all pending batches should hold together.
+    /// What all pending batches may hold together.
+    memory: usize,
+    /// What they are sized to hold, which leaves some of that free.
     memory_aim: usize,
     transaction_timeout: Duration,
     current: Mutex<Sizes>,
@@ -132,6 +134,7 @@ impl Sizer {
             max_bytes: options.max_bytes.unwrap_or(usize::MAX),
             max_memory,
             max_pending: options.max_pending,
+            memory,
             memory_aim: aim,
             transaction_timeout: cluster.transaction_timeout,
             current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
@@ -170,7 +173,7 @@ impl Sizer {
     }
 
     /// Doubles the limit that a batch has reached, if a batch twice as large would fit too. Halves it if the batch has
-    /// come near to failing.
+    /// taken most of what batches are sized for.
     pub fn after_commit(&self, batch: &Usage) {
         let mut sizes = self.current.lock();
         sizes.note_peak(batch);
@@ -179,13 +182,16 @@ impl Sizer {
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
             return;
         }
-        let has_memory_to_spare = 2 * sizes.recent_peak * self.max_pending <= self.memory_aim;
+        let memory_if_doubled = 2 * sizes.recent_peak * self.max_pending;
         let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
-        if !has_memory_to_spare || !has_time_to_spare {
+        if memory_if_doubled > self.memory || !has_time_to_spare {
             return;
         }
         sizes.pending = self.max_pending;
         sizes.proven = sizes.proven.max(batch.records);
+        if memory_if_doubled > self.memory_aim {
+            return;
+        }
         if batch.records >= sizes.file_records {
             sizes.file_records = (2 * sizes.file_records).min(self.file_records);
         }
@@ -247,6 +253,7 @@ mod tests {
             max_memory: 1 << 20,
             max_pending: 1,
             memory: 1 << 20,
+            memory_aim: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
             current: Mutex::new(Sizes::new(FIRST_RECORDS, FILE_RECORDS, 1)),
         }
@@ -268,6 +275,14 @@ mod tests {
             sizer.after_commit(&usage(50_000, 300 << 10));
         }
         assert_eq!(sizer.page_len(), 100_000);
+    }
+
+    #[test]
+    fn batches_that_are_too_heavy_to_grow_are_pipelined_again_after_a_failure() {
+        let sizer = Sizer { max_pending: 2, memory: 4 << 20, ..sizer() };
+        sizer.after_commit(&usage(100_000, 400 << 10));
+        assert_eq!(sizer.pending_limit(), 2);
+        assert_eq!(sizer.current.lock().records, FIRST_RECORDS);
     }
 
     #[test]
