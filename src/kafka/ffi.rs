@@ -214,6 +214,11 @@ pub(super) struct TopicHandle<'a> {
     client: PhantomData<&'a ()>,
 }
 
+/// With this, the compiler has the client outlive the handle's end too.
+impl Drop for TopicHandle<'_> {
+    fn drop(&mut self) {}
+}
+
 impl<'a> TopicHandle<'a> {
     /// `None` if librdkafka refuses the name.
     pub fn open<C: ClientContext>(client: &'a Client<C>, name: &CStr) -> Option<Self> {
@@ -447,14 +452,14 @@ pub(super) fn produce_batch<C: ClientContext>(
     records: &[Record<'_>],
 ) -> Result<(), Refusal> {
     let mut messages: Vec<_> = records.iter().map(Record::to_message).collect();
-    let Some(TopicHandle { topic: handle, .. }) = TopicHandle::open(client, topic) else {
+    let Some(handle) = TopicHandle::open(client, topic) else {
         return Err(Refusal { queued: 0, code: Code::InvalidTopic });
     };
     let partition = partition.unwrap_or(ANY_PARTITION);
     let count = messages.len() as i32;
     // SAFETY: the records outlive the call, which copies their bytes and writes only to `messages`.
     unsafe {
-        c::rd_kafka_produce_batch(handle.pointer, partition, c::RD_KAFKA_MSG_F_COPY, messages.as_mut_ptr(), count)
+        c::rd_kafka_produce_batch(handle.topic.pointer, partition, c::RD_KAFKA_MSG_F_COPY, messages.as_mut_ptr(), count)
     };
     match messages.iter().position(|message| message.err != NO_ERROR) {
         Some(index) => Err(Refusal { queued: index, code: messages[index].err.into() }),
