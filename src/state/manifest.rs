@@ -142,6 +142,11 @@ impl Manifest {
                 if theirs.shape.aggregates.len() > ours.shape.aggregates.len() {
                     ours.shape = theirs.shape.clone();
                 }
+                for (own_part, their_part) in ours.shape.aggregates.iter_mut().zip(&theirs.shape.aggregates) {
+                    if own_part.input.is_none() {
+                        own_part.input.clone_from(&their_part.input);
+                    }
+                }
             }
         }
         Some(covering)
