@@ -28,6 +28,7 @@ pub(crate) struct Aggregate {
     pub outputs: Vec<Type>,
     pub kind: Kind,
     pub keeps: Keeps,
+    is_sketch: bool,
     start: Arc<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
 }
 
@@ -38,7 +39,7 @@ impl Aggregate {
         outputs: Vec<Type>,
         start: impl Fn() -> A + Send + Sync + 'static,
     ) -> Self {
-        Self { outputs, kind, keeps: Keeps::Nothing, start: Arc::new(move || Box::new(start())) }
+        Self { outputs, kind, keeps: Keeps::Nothing, is_sketch: false, start: Arc::new(move || Box::new(start())) }
     }
 
     /// A combiner of one output, whose accumulators are clones of `empty`.
@@ -58,6 +59,15 @@ impl Aggregate {
     /// Whether its stored value has every row's, as that of `array_agg` does.
     pub fn grows(&self) -> bool {
         self.kind == Kind::Collection && self.keeps == Keeps::Items
+    }
+
+    pub(super) fn sketching(self) -> Self {
+        Self { is_sketch: true, ..self }
+    }
+
+    /// Whether its stored value is no more than a few numbers, or one of its values.
+    pub fn is_small(&self) -> bool {
+        self.kind == Kind::Combiner && !self.is_sketch
     }
 
     /// A new accumulator, with no groups.

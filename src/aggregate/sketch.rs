@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 const ENTRY_BYTES: usize = 24;
 
 pub(super) fn distinct(input: &Type) -> Aggregate {
-    fold::aggregate(Kind::Combiner, input, &[], Type::Int, HyperLogLog::default())
+    fold::aggregate(Kind::Combiner, input, &[], Type::Int, HyperLogLog::default()).sketching()
 }
 
 pub(super) fn percentile(input: &Type, fraction: Option<f64>) -> Result<Aggregate> {
@@ -25,7 +25,8 @@ pub(super) fn percentile(input: &Type, fraction: Option<f64>) -> Result<Aggregat
     let Some(fraction @ 0.0..=1.0) = fraction else {
         return Err(Error::invalid("it takes a fraction from 0 to 1, as in approx_percentile(amount, 0.95)"));
     };
-    Ok(fold::aggregate(Kind::Combiner, input, &[], Type::Float, Histogram { fraction, buckets: BTreeMap::new() }))
+    Ok(fold::aggregate(Kind::Combiner, input, &[], Type::Float, Histogram { fraction, buckets: BTreeMap::new() })
+        .sketching())
 }
 
 /// Flajolet's HyperLogLog, with sparse registers. 2^12 of them give a standard error of 1.6%.

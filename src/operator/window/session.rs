@@ -44,14 +44,17 @@ fn span_of(bucket: i64) -> Span {
 
 impl SessionWindow {
     pub fn new(plan: &Arc<WindowPlan>, limits: SessionLimits, lateness: &Lateness, batch: &Batch) -> Result<Self> {
-        // The type of such a mean is found out from the cells of buckets.
+        // Recovery finds out the type of an untyped mean from the cells of buckets, so it must stay in those.
         let parts = &batch.manifest.state(&plan.state.name)?.shape.aggregates;
         let has_untyped_mean = parts.iter().any(|part| part.is_mean_of_unknown_type());
+        let members = &plan.aggregation.members;
+        let has_small_totals =
+            !plan.aggregation.stores_rows && members.iter().all(|member| member.aggregate.is_small());
         Ok(Self {
             limits,
             closed: lateness.closed(batch).unwrap_or(i64::MIN),
             late: lateness.rows.clone(),
-            may_inline: batch.manifest.has_format_2() && !plan.aggregation.stores_rows && !has_untyped_mean,
+            may_inline: batch.manifest.has_format_2() && has_small_totals && !has_untyped_mean,
             buckets: Buckets::new(plan, batch)?,
             waiting: WaitingHeads::default(),
         })
@@ -100,6 +103,7 @@ impl SessionWindow {
             }
             let inline_slot = open.inline.as_ref().map(|bucket| self.hand_over(group, bucket));
             self.settle(group, &mut open, task);
+            // The inline bucket is gone if its session has just fired.
             match inline_slot {
                 Some(slot) if open.inline.is_some() => {
                     self.waiting.slots.push(slot);
