@@ -106,6 +106,7 @@ impl Buckets {
             self.add_rows(&input, &touched, &task.batch).await?;
         } else {
             self.fold_totals(&input, &touched)?;
+            self.held.add(self.accumulators.memory())?;
             self.add_elements(&touched, end_of, task).await?;
             self.save_totals(&touched)?;
         }
