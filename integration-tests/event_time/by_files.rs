@@ -71,6 +71,16 @@ fn sessions_merge_end_at_their_limit_and_refuse_rows_for_one_that_has_fired() {
 }
 
 #[test]
+fn sessions_that_a_row_bridges_keep_the_order_of_arrival() {
+    for batch_rows in [1, 100] {
+        let window = "window: {state: w, session: {gap: 10s}, fields: {first: first_value(v), all: array_agg(v)}}";
+        let project = job("delay: 1m", &["group_by: [k]", window]);
+        project.edit("name: t", &format!("name: t\nbatch: {{max_records: {batch_rows}}}"));
+        assert_eq!(feed(&project, "in", "a=1@16 a=2@0 a=3@17 a=4@1 a=5@8"), "a,00:00,00:27,1,[1,2,3,4,5]");
+    }
+}
+
+#[test]
 fn event_time_outlasts_the_field_and_steps_that_mix_rows() {
     let steps = [
         "project: [k, v]",

@@ -77,7 +77,9 @@ pub(super) struct OpenSessions {
 
 impl OpenSessions {
     /// Puts a row in its session. Gives the number of its bucket, or `None` if the row is late.
-    pub fn add(&mut self, Stamp { time, watermark }: Stamp, limits: SessionLimits) -> Option<i64> {
+    ///
+    /// With `keeps_order`, a row goes only into the key's newest bucket, so that buckets have their rows in order of arrival.
+    pub fn add(&mut self, Stamp { time, watermark }: Stamp, limits: SessionLimits, keeps_order: bool) -> Option<i64> {
         let before = self.sessions.range(..=time).next_back().map(|(_, session)| session);
         let around = before.filter(|session| time < session.end(limits));
         let has_ended =
@@ -94,6 +96,9 @@ impl OpenSessions {
                 if let Some(next) = bridged {
                     session.last = session.last.max(next.last);
                     session.buckets.extend(next.buckets);
+                    if keeps_order {
+                        session.buckets.sort_unstable();
+                    }
                 }
                 session
             }
@@ -104,6 +109,10 @@ impl OpenSessions {
                 entry.insert(Session { start, last: time, timer: None, buckets })
             }
         };
+        if keeps_order && session.buckets.last() != Some(&(self.buckets - 1)) {
+            session.buckets.push(self.buckets);
+            self.buckets += 1;
+        }
         session.buckets.last().copied()
     }
 

@@ -24,6 +24,8 @@ pub(super) struct SessionWindow {
     closed: i64,
     late: LateRows,
     may_inline: bool,
+    /// Some aggregate goes by the order in which rows arrive.
+    keeps_order: bool,
     buckets: Buckets,
     waiting: WaitingHeads,
 }
@@ -55,6 +57,7 @@ impl SessionWindow {
             closed: lateness.closed(batch).unwrap_or(i64::MIN),
             late: lateness.rows.clone(),
             may_inline: batch.manifest.has_format_2() && has_small_totals && !has_untyped_mean,
+            keeps_order: members.iter().any(|member| member.goes_by_arrival),
             buckets: Buckets::new(plan, batch)?,
             waiting: WaitingHeads::default(),
         })
@@ -94,7 +97,7 @@ impl SessionWindow {
             let mut open: OpenSessions = stored.get(group as usize)?;
             let first_new = open.next_bucket();
             for row in rows.of(group as usize).iter().filter(|row| row.stamp.time >= self.closed) {
-                if let Some(bucket) = open.add(row.stamp, self.limits) {
+                if let Some(bucket) = open.add(row.stamp, self.limits, self.keeps_order) {
                     slots[row.position] = Some(self.buckets.slots.intern(group, span_of(bucket)));
                 }
             }
