@@ -81,6 +81,17 @@ fn sessions_that_a_row_bridges_keep_the_order_of_arrival() {
 }
 
 #[test]
+fn timers_that_were_set_in_no_order_fire_in_full_batches() {
+    let project = job("delay: until_end", &["window: {state: w, session: {gap: 1s}, fields: {n: count(*)}}"]);
+    project.edit("name: t", "name: t\nbatch: {max_records: 500}");
+    project.write("in", records(&(0..3000).map(|row| format!("a@{} ", row * 1777 % 3000 * 2)).collect::<String>()));
+    let outcome = project.tine("run job.yaml");
+    let (_, batches) = outcome.stderr.trim().rsplit_once("The last batch is ").unwrap();
+    assert!(batches.parse::<u32>().unwrap() < 40, "{batches}");
+    assert_eq!(outcome.succeeds().lines().count(), 3000);
+}
+
+#[test]
 fn event_time_outlasts_the_field_and_steps_that_mix_rows() {
     let steps = [
         "project: [k, v]",

@@ -20,6 +20,8 @@ const PAGE_BYTES: usize = 8 << 10;
 
 /// A timer with a note counts once more for each so many bytes.
 const NOTE_BYTES: usize = 256;
+/// A batch may read so many timers beyond those that it can fire, to get past pages that overlap.
+const OVERLAP_TIMERS: usize = 20_000;
 /// The most keys that one batch adopts for a `ttl` that is newer than they are.
 const MAX_ADOPTED: usize = 4096;
 
@@ -148,10 +150,13 @@ async fn read_due(keyspace: &str, id: StateId, horizon: i64, limit: usize, batch
         first_unread => return Ok(ReadPages { first_unread, ..ReadPages::default() }),
     };
     let mut cells = Vec::new();
-    let mut timers = Vec::new();
+    let mut timers = Vec::<Timer>::new();
     let mut weight_of_notes = 0;
     let take = |time, entry: &Entry| {
-        if time > horizon || timers.len() + weight_of_notes >= limit {
+        let weight = timers.len() + weight_of_notes;
+        // Only the timers before the next page can fire. Those are few where many pages overlap, so more are read then.
+        let has_enough = || 2 * timers.iter().filter(|timer| timer.time <= time).count() + weight_of_notes >= limit;
+        if time > horizon || (weight >= limit && (weight >= limit + OVERLAP_TIMERS || has_enough())) {
             return Ok(false);
         }
         cells.push(entry.clone());
