@@ -12,6 +12,8 @@ mod memory;
 mod names;
 mod paths;
 mod planted;
+#[cfg(test)]
+mod postgres;
 mod secret;
 #[cfg(test)]
 #[path = "../../integration-tests/support/setting.rs"]
@@ -35,6 +37,8 @@ pub(crate) use paths::real_path;
 #[cfg(test)]
 pub(crate) use planted::Flaw;
 pub(crate) use planted::planted;
+#[cfg(test)]
+pub(crate) use postgres::{PostgresServer, PostgresSession};
 pub(crate) use secret::{Secret, hide_secrets, read_secret};
 #[cfg(test)]
 pub(crate) use setting::setting;

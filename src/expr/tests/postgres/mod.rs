@@ -96,7 +96,7 @@ fn expressions_agree_with_postgres() {
     for &verdict in verdicts.keys() {
         println!("{:>7.3}% {verdict:?}", percent(verdict));
     }
-    assert!(failures.is_empty(), "To see one alone: make sql SEED=n");
+    assert!(failures.is_empty(), "To see one alone: make sql OF=expressions SEED=n");
     if seeds.end - seeds.start >= QUICK_SEEDS {
         assert!(percent(Verdict::SameValue) >= 80.0, "too few rows give a value for the test to say much");
         assert!(percent(Verdict::Difference) + percent(Verdict::Limit) < 2.0, "too many rows differ");

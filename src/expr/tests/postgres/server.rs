@@ -1,11 +1,10 @@
-//! A real Postgres, and what it answers for an expression.
+//! What a real Postgres answers for an expression.
 
 use super::values::{COLUMNS, Cell, read_beside};
-use crate::data::Type;
-use std::process::Command;
-use tempfile::TempDir;
-use tokio::runtime::Runtime;
-use tokio_postgres::{Client, NoTls};
+use crate::{
+    base::{PostgresServer, PostgresSession},
+    data::Type,
+};
 
 /// Parts the items of a list, and stands for a null one.
 pub const SEPARATOR: &str = "\u{1}";
@@ -14,65 +13,28 @@ pub const NULL_ITEM: &str = "\u{2}";
 /// A row's value as text, or why it failed.
 pub type Answer = Result<Option<String>, String>;
 
-/// A server that runs until this is dropped.
-pub struct Server {
-    folder: TempDir,
-    url: String,
-}
+/// A server that has the grammar's helpers.
+pub struct Server(PostgresServer);
 
 impl Server {
-    /// It listens on the first port from `port` on that is free. That must be below those that the system hands out to
-    /// clients, or one of them may hold it.
     pub fn start(port: u16) -> Self {
-        let mut server = Self { folder: tempfile::tempdir().unwrap(), url: String::new() };
-        let output = server.script("start").env("POSTGRES_PORT", port.to_string()).output().unwrap();
-        assert!(output.status.success(), "Postgres did not start: {}", String::from_utf8_lossy(&output.stderr));
-        server.url = String::from_utf8(output.stdout).unwrap().lines().last().unwrap().to_owned();
-        // Text sorts by its bytes, and letters beyond ASCII have cases.
-        Session::connect(&server.url).run("CREATE DATABASE judge TEMPLATE template0 LC_COLLATE 'C' LC_CTYPE 'C.utf8'");
-        server.url = format!("{}judge", server.url.trim_end_matches("postgres"));
-        Session::connect(&server.url).run(&read_beside("helpers.sql"));
-        server
-    }
-
-    fn script(&self, command: &str) -> Command {
-        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/postgres"));
-        script.arg(command).env("POSTGRES_DIR", self.folder.path());
-        script
+        let server = PostgresServer::start(port);
+        server.session().run(&read_beside("helpers.sql"));
+        Self(server)
     }
 
     /// A session with a table `input` of its own.
     pub fn session(&self) -> Session {
-        let session = Session::connect(&self.url);
+        let session = self.0.session();
         let columns = COLUMNS.map(|(name, _, _, ty)| format!("{name} {ty}")).join(", ");
-        session.run(&format!("SET jit = off; CREATE TEMPORARY TABLE input (id int, {columns})"));
-        session
+        session.run(&format!("CREATE TEMPORARY TABLE input (id int, {columns})"));
+        Session(session)
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.script("stop").output().ok();
-    }
-}
-
-pub struct Session {
-    runtime: Runtime,
-    client: Client,
-}
+pub struct Session(PostgresSession);
 
 impl Session {
-    fn connect(url: &str) -> Self {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let (client, connection) = runtime.block_on(tokio_postgres::connect(url, NoTls)).unwrap();
-        runtime.spawn(connection);
-        Self { runtime, client }
-    }
-
-    fn run(&self, sql: &str) {
-        self.runtime.block_on(self.client.batch_execute(sql)).unwrap();
-    }
-
     /// Replaces the rows of `input`.
     pub fn load(&self, rows: &[Vec<Cell>]) {
         let mut tuples = Vec::new();
@@ -80,7 +42,7 @@ impl Session {
             let values: Vec<String> = row.iter().zip(COLUMNS).map(|(cell, (.., ty))| literal(cell, ty)).collect();
             tuples.push(format!("({id}, {})", values.join(", ")));
         }
-        self.run(&format!("TRUNCATE input; INSERT INTO input VALUES {}", tuples.join(", ")));
+        self.0.run(&format!("TRUNCATE input; INSERT INTO input VALUES {}", tuples.join(", ")));
     }
 
     /// The answers for some rows, in their order, once the expression's value is cast to a field's type.
@@ -92,7 +54,7 @@ impl Session {
         let text = as_text(expression, ty);
         let query = "SELECT value, failure FROM tine_values($1, $2) ORDER BY id";
         let parameters = [(&text as _, Wire::TEXT), (&ids as _, Wire::INT4_ARRAY)];
-        let found = self.runtime.block_on(self.client.query_typed(query, &parameters));
+        let found = self.0.runtime.block_on(self.0.client.query_typed(query, &parameters));
         let found = found.map_err(|error| error.as_db_error().map_or(error.to_string(), ToString::to_string))?;
         Ok(found.iter().map(|row| row.get::<_, Option<String>>(1).map_or_else(|| Ok(row.get(0)), Err)).collect())
     }
