@@ -3,6 +3,7 @@
 #[allow(dead_code, reason = "the chaos run uses the rest")]
 mod background;
 mod browser;
+mod debezium;
 mod helpers;
 pub mod kafka;
 pub mod ledger;
@@ -16,6 +17,7 @@ mod relay;
 mod script;
 
 pub use browser::Browser;
+pub use debezium::Capture;
 pub use helpers::{KillOnDrop, assert_snapshot, certify, eventually_eq, json, output_of, values_only};
 pub use kafka::eventually;
 pub use node::Node;

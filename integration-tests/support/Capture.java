@@ -2,7 +2,10 @@ import io.debezium.engine.DebeziumEngine;
 import io.debezium.engine.format.Json;
 import java.util.Properties;
 
-/** Prints each change of the table `source` as Debezium's embedded engine gives it. Its arguments are the port, and whether to wrap. */
+/**
+ * Prints each change of the publication `changes` as Debezium's embedded engine gives it: the topic, the key and the value,
+ * with tabs between them. Its arguments are the port, and whether to wrap.
+ */
 public final class Capture {
   private Capture() {}
 
@@ -23,11 +26,15 @@ public final class Capture {
             plugin.name=pgoutput
             slot.name=slot_%2$s
             publication.name=changes
-            table.include.list=public.source
+            table.include.list=public.source.*
             converter.schemas.enable=%2$s
             """
                 .formatted(arguments[0], arguments[1])));
     var out = new java.io.PrintStream(System.out, true, java.nio.charset.StandardCharsets.UTF_8);
-    DebeziumEngine.create(Json.class).using(settings).notifying(change -> out.println(change.value())).build().run();
+    DebeziumEngine.create(Json.class)
+        .using(settings)
+        .notifying(change -> out.println(change.destination() + "\t" + change.key() + "\t" + change.value()))
+        .build()
+        .run();
   }
 }
