@@ -33,7 +33,7 @@ pub(crate) fn put_signed(out: &mut impl Extend<u8>, number: i128) {
 }
 
 /// Appends the same bytes as [`put_signed`], with arithmetic of 64 bits.
-pub(crate) fn put_signed_64(out: &mut Vec<u8>, number: i64) {
+pub(crate) fn put_signed_64(out: &mut impl Extend<u8>, number: i64) {
     // The zigzag of an `i64` always fits a `u64`.
     put_unsigned(out, zigzag(number.into()) as u64);
 }

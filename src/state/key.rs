@@ -151,30 +151,60 @@ fn encode_list(out: &mut Vec<u8>, items: &[Value<'_>]) {
 }
 
 /// Which way one value of an `ORDER BY` sorts.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Direction {
     pub descending: bool,
     pub nulls_first: bool,
 }
 
-/// Like [`encode`], but the bytes sort in the given direction. They can't be decoded.
+/// Like [`encode`], but the bytes sort in the given direction.
 pub(crate) fn encode_ordered(out: &mut Vec<u8>, value: &Value<'_>, direction: Direction) {
     let start = out.len();
     encode(out, value);
     if matches!(value, Value::Null) && !direction.nulls_first {
         out[start] = NULL_LAST;
     }
+    turn(&mut out[start..], direction);
+}
+
+/// Like [`encode_ordered`], and a null in a list is greater than any item, as it is in Postgres.
+#[inline]
+pub(crate) fn encode_as_postgres(out: &mut Vec<u8>, value: &Value<'_>, direction: Direction) {
+    let Value::List(items) = value else { return encode_ordered(out, value, direction) };
+    let start = out.len();
+    out.push(PRESENT);
+    for item in items {
+        out.push(LIST_ITEM);
+        encode_as_postgres(out, item, Direction::default());
+    }
+    out.push(LIST_END);
+    turn(&mut out[start..], direction);
+}
+
+fn turn(encoded: &mut [u8], direction: Direction) {
     if direction.descending {
         // The first byte places nulls, which the direction does not move.
-        for byte in &mut out[start + 1..] {
+        for byte in &mut encoded[1..] {
             *byte = !*byte;
         }
     }
 }
 
+/// Reads one value that [`encode_ordered`] or [`encode_as_postgres`] wrote.
+pub(crate) fn decode_ordered(reader: &mut Reader<'_>, ty: &Type, direction: Direction) -> Result<Value<'static>> {
+    let (true, Some((&first, rest))) = (direction.descending, reader.0.split_first()) else {
+        return decode(reader, ty);
+    };
+    let ascending: Bytes = [first].into_iter().chain(rest.iter().map(|byte| !byte)).collect();
+    let mut copy = Reader(&ascending);
+    let value = decode(&mut copy, ty)?;
+    reader.take(ascending.len() - copy.0.len())?;
+    Ok(value)
+}
+
 /// Reads one value that [`encode`] wrote.
 pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static>> {
-    if reader.byte()? == NULL {
+    if matches!(reader.byte()?, NULL | NULL_LAST) {
         return Ok(Value::Null);
     }
     Ok(match ty {
