@@ -15,11 +15,20 @@ use datafusion_expr::{
 };
 use std::{cell::RefCell, cmp::Ordering, collections::BTreeSet, sync::Arc};
 
+/// How numbers are rounded and divided, where the first release differs from Postgres.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Numbers {
+    /// Steps keep that release's way, since jobs rely on it.
+    Released,
+    Postgres,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Binder<'a> {
     input: &'a Fields,
     schema: &'a DFSchema,
     functions: &'a Functions,
+    numbers: Numbers,
     scales: Scales,
     /// The columns that the terms so far read. The batch's time is the column after the input's.
     read: &'a RefCell<BTreeSet<usize>>,
@@ -31,9 +40,10 @@ impl<'a> Binder<'a> {
         input: &'a Fields,
         schema: &'a DFSchema,
         functions: &'a Functions,
+        numbers: Numbers,
         read: &'a RefCell<BTreeSet<usize>>,
     ) -> Self {
-        Self { input, schema, functions, scales: Scales::Widen, read }
+        Self { input, schema, functions, numbers, scales: Scales::Widen, read }
     }
 
     /// Each arm is one call, since an expression nests deeply and this frame is on the stack at every level.
@@ -83,7 +93,15 @@ impl<'a> Binder<'a> {
         if binary.op == Operator::Divide {
             return self.quotient(binary);
         }
-        apply_operator(self.bind(&binary.left)?, binary.op, self.bind(&binary.right)?)
+        let mut left = self.bind(&binary.left)?;
+        let right = self.bind(&binary.right)?;
+        if self.numbers == Numbers::Postgres {
+            rules::check_not_comparing_json(&left, binary.op, &right)?;
+            if binary.op == Operator::Multiply && rules::crowds_out_whole_digits(&left, &right) {
+                left = rules::cast(left, &SqlType::Numeric)?;
+            }
+        }
+        apply_operator(left, binary.op, right)
     }
 
     fn quotient(&self, quotient: &BinaryExpr) -> Bound {
@@ -95,7 +113,11 @@ impl<'a> Binder<'a> {
             released_arrow_type(&Expr::BinaryExpr(quotient.clone()), self.schema)
                 .is_some_and(|arrow| arrow.is_decimal())
         };
-        if dividend.ty == SqlType::Int && divisor.ty == SqlType::Int && was_decimal() {
+        let is_decimal = || match self.numbers {
+            Numbers::Released => was_decimal(),
+            Numbers::Postgres => dividend.provenance.is_part_of_time || divisor.provenance.is_part_of_time,
+        };
+        if dividend.ty == SqlType::Int && divisor.ty == SqlType::Int && is_decimal() {
             dividend = rules::cast(dividend, &SqlType::Numeric)?;
         }
         apply_operator(dividend, Operator::Divide, divisor)
@@ -136,7 +158,10 @@ impl<'a> Binder<'a> {
     }
 
     fn cast(&self, operand: &Expr, target: &Target, on_failure: OnFailure) -> Bound {
-        let term = self.bind(operand)?;
+        let mut term = self.bind(operand)?;
+        if self.numbers == Numbers::Postgres && target.ty() == SqlType::Int {
+            term = rules::round_for_int(term)?;
+        }
         let is_time = term.ty.is_time() || term.ty == SqlType::Span;
         let released = if is_time { released_arrow_type(operand, self.schema) } else { None };
         let cast = target.cast(term, released.as_ref(), on_failure)?;
@@ -169,6 +194,16 @@ impl<'a> Binder<'a> {
         rules::coalesce(terms, self.scales)
     }
 
+    fn round(&self, function: &Arc<ScalarUDF>, arguments: &[Expr]) -> Bound {
+        let mut terms = self.bind_all(arguments)?;
+        match (&terms[0].ty, terms.len()) {
+            (SqlType::Int | SqlType::Float, 1) => return rules::round_to_even(terms.remove(0)),
+            (SqlType::Int, _) => terms[0] = rules::cast(terms[0].clone(), &SqlType::Decimal(19, 0))?,
+            _ => {}
+        }
+        apply_function(function, terms, self.scales)
+    }
+
     /// Whether the first release gave it the type of text.
     fn was_text(&self, expr: &Expr) -> bool {
         released_arrow_type(expr, self.schema).is_some_and(|arrow| arrow.is_string())
@@ -189,6 +224,7 @@ impl<'a> Binder<'a> {
                 rules::describe_field(function, args, self.schema)
             }
             ("nvl", [_, _]) if self.was_text(&function.call(args.clone())) => self.nvl_of_text(args),
+            ("round", [_] | [_, _]) if self.numbers == Numbers::Postgres => self.round(function, args),
             ("now", []) => Ok(self.now()),
             ("current_date", []) => rules::cast(self.now(), &SqlType::Date),
             ("current_time", []) => rules::cast(self.now(), &SqlType::Foreign(DataType::Time64(TimeUnit::Microsecond))),
@@ -238,6 +274,20 @@ fn apply_operator(left: Term, operator: Operator, right: Term) -> Bound {
             }
         }
         O::StringConcat => rules::concatenate(left, right),
+        O::Arrow
+        | O::LongArrow
+        | O::HashArrow
+        | O::HashLongArrow
+        | O::AtArrow
+        | O::ArrowAt
+        | O::AtQuestion
+        | O::Question
+        | O::QuestionAnd
+        | O::QuestionPipe
+        | O::HashMinus => Err(Mistake::Misfit(format!(
+            "there is no {operator} on {}. For a value inside JSON, write json_get(x, 'path')",
+            left.ty
+        ))),
         _ => rules::delegate_operator(left, operator, right),
     }
 }

@@ -4,7 +4,7 @@ use super::{
     errors::{check_is_row_fault, explain},
     field::Loss,
     parse::{Scope, Sql},
-    planner::{self, Plan},
+    planner::{self, Plan, Typing},
     term::{Rows, Term},
 };
 use crate::{
@@ -15,6 +15,7 @@ use arrow::{
     array::{Array, ArrayRef, TimestampMicrosecondArray, new_empty_array},
     compute::concat,
 };
+use datafusion_sql::sqlparser::ast::Expr;
 use std::{collections::BTreeSet, sync::Arc};
 
 /// An expression over a stream's fields, checked and ready to run.
@@ -26,6 +27,9 @@ pub(crate) struct Expression {
     pub input: Fields,
     /// How the value may differ from the exact answer, if it may.
     pub loss: Option<Loss>,
+    /// Its values are local times, which its type holds as if they were in UTC.
+    pub is_local: bool,
+    pub text: Arc<str>,
     term: Term,
     /// The columns that it reads. The batch's time is the column after the input's.
     columns: BTreeSet<usize>,
@@ -33,8 +37,18 @@ pub(crate) struct Expression {
 
 impl Expression {
     pub fn new(sql: &Sql, scope: &Scope) -> Result<Self> {
-        let Plan { ty, term, columns, loss } = planner::plan(sql, scope)?;
-        Ok(Self { ty, input: scope.fields.clone(), loss, term, columns })
+        Self::typed(sql, scope, Typing::Released)
+    }
+
+    /// An expression of a view. No release has fixed the type of its value, so that has its own, or is cast to `ty`.
+    pub fn of_view(syntax: Expr, scope: &Scope, ty: Option<&Type>) -> Result<Self> {
+        let sql = Sql { text: syntax.to_string(), syntax };
+        Self::typed(&sql, scope, ty.map_or(Typing::Own, Typing::Given))
+    }
+
+    fn typed(sql: &Sql, scope: &Scope, typing: Typing<'_>) -> Result<Self> {
+        let Plan { ty, term, columns, loss, is_local } = planner::plan(sql, scope, typing)?;
+        Ok(Self { ty, input: scope.fields.clone(), loss, is_local, text: sql.text.as_str().into(), term, columns })
     }
 
     pub fn parse(text: &str, scope: &Scope) -> Result<Self> {
@@ -57,6 +71,16 @@ impl Expression {
         self.columns.iter().filter_map(|&column| self.input.get(column)).map(|field| field.name.as_str())
     }
 
+    /// False only if no row can make it fail.
+    pub fn can_fail(&self) -> bool {
+        self.term.can_fail
+    }
+
+    /// Whether it reads the batch's time, as `now()` does.
+    pub fn reads_clock(&self) -> bool {
+        self.columns.contains(&self.input.len())
+    }
+
     /// Gives the rows for which the expression succeeds, and its values for them. `time_ms` is the batch's time.
     ///
     /// Each other row goes to `reject`, in order, with its index in the chunk and the cause.
@@ -67,7 +91,7 @@ impl Expression {
         mut reject: impl FnMut(&Chunk, usize, String) -> Result<()>,
     ) -> Result<(Chunk, ArrayRef)> {
         let mut columns = chunk.columns[..self.input.len()].to_vec();
-        if self.columns.contains(&self.input.len()) {
+        if self.reads_clock() {
             let now = TimestampMicrosecondArray::from_value(time_ms * 1000, chunk.len());
             columns.push(Arc::new(now.with_data_type(Type::Timestamp.arrow())));
         }

@@ -18,7 +18,7 @@ use std::ops::ControlFlow;
 const MAX_BYTES: usize = 256 << 10;
 /// A chain of operators nests as deep as it is long, and planning recurses, so this limit guards the stack. The items
 /// of a list don't count.
-const MAX_OPERATORS: usize = 500;
+pub(crate) const MAX_OPERATORS: usize = 500;
 
 /// What an expression may name.
 #[derive(Clone)]
@@ -99,7 +99,7 @@ fn parse_tokens<T>(
 }
 
 /// The direction of one item of an `ORDER BY`. As in PostgreSQL, a null is greater than any value.
-fn direction(item: &ast::OrderByExpr) -> Direction {
+pub(crate) fn direction(item: &ast::OrderByExpr) -> Direction {
     let descending = item.options.sort == Some(ast::OrderBySort::Desc);
     Direction { descending, nulls_first: item.options.nulls_first.unwrap_or(descending) }
 }
@@ -237,7 +237,7 @@ fn find_word(text: &str, word: &str) -> Option<usize> {
 }
 
 /// Whether a token may make the syntax one level deeper.
-fn is_operator(token: &Token) -> bool {
+pub(crate) fn is_operator(token: &Token) -> bool {
     match token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword && word.quote_style.is_none(),
         Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) | Token::RParen | Token::RBracket => false,

@@ -1,7 +1,7 @@
 //! From SQL syntax to a term of a field's type. DataFusion resolves the names, and Tine's rules give the meaning.
 
 use super::{
-    binder::Binder,
+    binder::{Binder, Numbers},
     checks::check_syntax,
     errors::explain,
     field::{FieldTypes, Loss, field_type, to_field},
@@ -30,21 +30,37 @@ pub(super) struct Plan {
     /// The columns that the term reads. The batch's time is the column after the input's.
     pub columns: BTreeSet<usize>,
     pub loss: Option<Loss>,
+    /// Its values are local times, which the field holds as if they were in UTC.
+    pub is_local: bool,
 }
 
-pub(super) fn plan(sql: &Sql, scope: &Scope) -> Result<Plan> {
+/// Which type an expression's value gets.
+#[derive(Clone, Copy)]
+pub(super) enum Typing<'a> {
+    /// That which the first release gave it, as far as the scope pins that.
+    Released,
+    Own,
+    Given(&'a Type),
+}
+
+pub(super) fn plan(sql: &Sql, scope: &Scope, typing: Typing<'_>) -> Result<Plan> {
     let input = &scope.fields;
     check_syntax(sql, input, &scope.functions)?;
     let (logical, schema) = logical(sql, input, &scope.functions).map_err(|error| misfit(sql, input, error))?;
     let columns = RefCell::default();
-    let term = Binder::new(input, &schema, &scope.functions, &columns).bind(&logical);
+    let numbers = if matches!(typing, Typing::Released) { Numbers::Released } else { Numbers::Postgres };
+    let term = Binder::new(input, &schema, &scope.functions, numbers, &columns).bind(&logical);
     let term = term.map_err(|mistake| refusal(sql, mistake))?;
     let field_types = if names_jsonb(&sql.syntax) { FieldTypes::Free } else { scope.field_types };
-    let Some(ty) = field_type(&term, released_type(&logical, input, &schema), field_types) else {
-        return Err(no_field_holds(sql, &term.ty));
+    let ty = match typing {
+        Typing::Released => field_type(&term, released_type(&logical, input, &schema), field_types),
+        Typing::Own => term.ty.field(),
+        Typing::Given(ty) => Some(ty.clone()),
     };
+    let Some(ty) = ty else { return Err(no_field_holds(sql, &term.ty)) };
+    let is_local = *term.ty.innermost() == SqlType::Local;
     let (term, loss) = to_field(term, &ty).map_err(|mistake| refusal(sql, mistake))?;
-    Ok(Plan { ty, term, columns: columns.into_inner(), loss })
+    Ok(Plan { ty, term, columns: columns.into_inner(), loss, is_local })
 }
 
 /// DataFusion's logical expression, and the schema that it is over.

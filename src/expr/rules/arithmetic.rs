@@ -49,6 +49,13 @@ pub(crate) fn arithmetic(left: Term, operator: Operator, right: Term) -> Bound {
     }
 }
 
+/// Whether a product of fixed scale would have so many places that it lacks room before the point, as that of two means would.
+pub(crate) fn crowds_out_whole_digits(left: &Term, right: &Term) -> bool {
+    const MOST_PLACES: u8 = 18;
+    let Some((one, other)) = Digits::of(left).zip(Digits::of(right)) else { return false };
+    one.scale + other.scale > MOST_PLACES && one.precision() + other.precision() > Type::MAX_DIGITS
+}
+
 fn of_ints(left: i64, operator: Operator, right: i64) -> RowResult<i64> {
     let result = match operator {
         Operator::Plus => left.checked_add(right),

@@ -5,20 +5,21 @@
 use super::{
     cast::cast,
     delegate::{delegate, delegate_operator},
-    mistake::Bound,
+    mistake::{Bound, Mistake},
     unify::{Scales, choice_coercion, unify},
 };
 use crate::{
-    data::MICROS_A_DAY,
+    data::{Column, MICROS_A_DAY, Type},
     expr::term::{Bytes, Connective, Exact, Float, Interval, Rows, SqlType, Term, Units},
+    state::key,
 };
 use arrow::{
-    array::{Array, ArrayRef, BooleanArray, make_comparator},
+    array::{Array, ArrayRef, BinaryBuilder, BooleanArray, make_comparator},
     compute::{SortOptions, interleave, nullif},
 };
 use datafusion_common::Result;
 use datafusion_expr::{Operator, type_coercion::binary::comparison_coercion};
-use std::cmp::Ordering;
+use std::{cmp::Ordering, sync::Arc};
 
 /// A term whose values sort as Postgres sorts those of this one.
 fn sort_key(term: Term) -> Bound {
@@ -36,11 +37,30 @@ fn sort_key(term: Term) -> Bound {
             });
             nanos.infallible()
         }
+        SqlType::List(_) if let Some(field) = term.ty.field() => {
+            list_key(cast(term, &SqlType::of_field(&field))?, field)
+        }
         _ => {
             let fixed = term.ty.fixed();
             cast(term, &fixed)?
         }
     })
+}
+
+/// A null in a list is greater than any item, where Arrow has it less.
+fn list_key(lists: Term, field: Type) -> Term {
+    let keys = Term::call(SqlType::Bytes, vec![lists], move |call| {
+        let lists = Column::new(&call.arguments[0], &field);
+        let mut keys = BinaryBuilder::new();
+        let mut encoded = Vec::new();
+        for list in (0..call.rows).map(|row| lists.get(row)) {
+            encoded.clear();
+            key::encode_as_postgres(&mut encoded, &list, key::Direction::default());
+            keys.append_option((!list.is_null()).then_some(&encoded));
+        }
+        Ok(Arc::new(keys.finish()))
+    });
+    keys.infallible()
 }
 
 fn sort_keys(terms: Vec<Term>) -> Bound<Vec<Term>> {
@@ -52,6 +72,18 @@ pub(crate) fn compare(left: Term, operator: Operator, right: Term) -> Bound {
     let mut keys = sort_keys(vec![left, right])?;
     let right = keys.remove(1);
     Ok(delegate_operator(keys.remove(0), operator, right)?.infallible())
+}
+
+/// Tine holds JSON as it was written, so two texts of one value would differ.
+pub(crate) fn check_not_comparing_json(left: &Term, operator: Operator, right: &Term) -> Bound<()> {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    let compares = matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom);
+    if compares && [left, right].iter().any(|side| *side.ty.innermost() == SqlType::Json) {
+        return Err(Mistake::Misfit(
+            "a view can't compare JSON. Compare json_get(x, 'path'), or cast it to text".to_owned(),
+        ));
+    }
+    Ok(())
 }
 
 pub(crate) fn between(value: Term, low: Term, high: Term, is_negated: bool) -> Bound {

@@ -72,6 +72,22 @@ fn round(arguments: &[Term], rounding: Rounding) -> Bound<Option<Term>> {
     Ok(Some(rounded))
 }
 
+/// Rounds a number as a float, whose halves Postgres takes to the even neighbour.
+pub(crate) fn round_to_even(number: Term) -> Bound {
+    Ok(cast(number, &SqlType::Float)?
+        .map::<Float, Float>(SqlType::Float, |float| Ok(float.round_ties_even()))
+        .infallible())
+}
+
+/// Rounds a decimal or a float as Postgres does when it casts that to an int. Any other value stays.
+pub(crate) fn round_for_int(value: Term) -> Bound {
+    match value.ty {
+        SqlType::Float => round_to_even(value),
+        SqlType::Decimal(..) | SqlType::Numeric => to_fixed_places(value, 0, Rounding::Nearest),
+        _ => Ok(value),
+    }
+}
+
 /// Whether a fixed decimal of so many places leaves enough digits before the point.
 fn has_room_for(number: &Term, places: i64) -> bool {
     /// It leaves 28 digits for a value of unknown size.

@@ -24,14 +24,14 @@ mod unify;
 mod written_cast;
 mod zone;
 
-pub(super) use arithmetic::{arithmetic, negate};
+pub(super) use arithmetic::{arithmetic, crowds_out_whole_digits, negate};
 pub(super) use cast::{cast, check_constant};
-pub(super) use comparison::{between, compare, extreme, in_list, null_if};
+pub(super) use comparison::{between, check_not_comparing_json, compare, extreme, in_list, null_if};
 pub(super) use conditional::{case, coalesce, condition};
 pub(super) use delegate::{Author, delegate, delegate_call, delegate_operator, describe_field};
 pub(super) use intervals::time_arithmetic;
 pub(super) use lists::list_function;
-pub(super) use math::math_function;
+pub(super) use math::{math_function, round_for_int, round_to_even};
 pub(super) use mistake::{Bound, Mistake};
 pub(super) use text::{concatenate, pattern_match, text_function};
 pub(super) use time::time_function;

@@ -66,7 +66,7 @@ impl Target {
         Ok(cast)
     }
 
-    fn ty(&self) -> SqlType {
+    pub fn ty(&self) -> SqlType {
         let nearest = SqlType::of_arrow(&self.arrow);
         match self.meaning {
             Some(meaning) => nearest.with_innermost(meaning.ty()),

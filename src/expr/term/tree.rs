@@ -14,7 +14,7 @@ pub(crate) struct Term {
     pub ty: SqlType,
     pub provenance: Provenance,
     /// Some row may make it fail. One that can't fail needs no guard, and so may run over all rows at once.
-    pub(super) can_fail: bool,
+    pub can_fail: bool,
     pub(super) node: Arc<Node>,
 }
 
