@@ -21,6 +21,10 @@ use jiter::{Jiter, Peek};
 /// What Debezium sends in place of a large value that an update left as it was.
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
 const UNAVAILABLE_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
+/// The one item of such a `uuid[]`, which is made from those bytes.
+const UNAVAILABLE_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
+/// Such an `hstore`, where that is sent as JSON.
+const UNAVAILABLE_HSTORE: &str = r#"{"__debezium_unavailable_value":"__debezium_unavailable_value"}"#;
 
 /// How Kafka Connect writes a column's values.
 #[derive(Clone, Copy)]
@@ -92,15 +96,11 @@ impl ConnectSchema {
     }
 }
 
-/// The table's columns, from the schema of an envelope.
+/// The table's columns, from the schema of an envelope or of a key.
 fn columns_of(schema: &Raw<'_>) -> Vec<Column> {
-    let mut columns = Vec::new();
-    for (_, after) in fields_of(schema).filter(|(name, _)| *name == "after") {
-        for (name, field) in fields_of(after) {
-            columns.push(Column { name: name.to_owned(), logical_type: declared_type(field) });
-        }
-    }
-    columns
+    let after = fields_of(schema).find(|(name, field)| *name == "after" && field.member("fields").is_some());
+    let columns = fields_of(after.map_or(schema, |(_, after)| after));
+    columns.map(|(name, field)| Column { name: name.to_owned(), logical_type: declared_type(field) }).collect()
 }
 
 /// The name and the schema of each field of a struct's schema.
@@ -143,17 +143,26 @@ fn guessed_type(value: &Raw<'_>, slot: &Slot) -> Result<LogicalType, String> {
 
 fn is_unavailable(value: &Raw<'_>) -> bool {
     match value {
-        Raw::List(items) => matches!(&items[..], [only] if is_unavailable(only)),
+        Raw::List(items) if let [only] = &items[..] => is_unavailable(only) || only.text() == Some(UNAVAILABLE_UUID),
+        // An array of numbers has one for each of the placeholder's bytes.
+        Raw::List(items) => items.iter().map(number).eq(UNAVAILABLE.bytes().map(|byte| Some(f64::from(byte)))),
+        Raw::Map(members) => matches!(&members[..], [(key, _)] if key == UNAVAILABLE),
         Raw::Value(Value::Bytes(bytes)) => **bytes == *UNAVAILABLE.as_bytes(),
-        _ => matches!(value.text(), Some(UNAVAILABLE | UNAVAILABLE_BASE64)),
+        _ => matches!(value.text(), Some(UNAVAILABLE | UNAVAILABLE_BASE64 | UNAVAILABLE_HSTORE)),
+    }
+}
+
+fn number(value: &Raw<'_>) -> Option<f64> {
+    match value {
+        Raw::Value(Value::Int(number)) => Some(*number as f64),
+        Raw::Value(Value::Float(number)) => Some(*number),
+        Raw::Value(Value::Json(digits)) => digits.parse().ok(),
+        _ => None,
     }
 }
 
 /// What a column's value stands for, or `None` if it stands for itself.
 fn decode(value: &Raw<'_>, logical_type: LogicalType) -> Result<Option<Raw<'static>>, String> {
-    if is_unavailable(value) {
-        return Err("the change leaves this large value out. Set the table's REPLICA IDENTITY to FULL".to_owned());
-    }
     Ok(match (logical_type, value.text(), value.int()) {
         (LogicalType::Decimal { scale }, Some(text), _) => {
             let bytes = STANDARD.decode(text).map_err(|_| format!("{} is not base64", excerpt(text)))?;
@@ -187,15 +196,43 @@ pub(super) fn changed_row<'a, 'r>(envelope: &'a Raw<'r>) -> Result<&'a Raw<'r>, 
     }
 }
 
-/// Sets the fields that are wanted of a table's row.
+pub(super) fn is_delete(envelope: &Raw<'_>) -> bool {
+    envelope.member("op").and_then(Raw::text) == Some("d")
+}
+
+/// Fails if an update changes one of these columns. Debezium sends a change of its own key as a delete and an insert.
+pub(super) fn check_key_is_kept(envelope: &Raw<'_>, primary_key: &Wanted) -> Result<(), Fault> {
+    let Some((before, after)) = envelope.member("before").zip(envelope.member("after")) else { return Ok(()) };
+    for (name, old) in before.members() {
+        if let Some(field) = primary_key.child(name).and_then(Wanted::only_field)
+            && after.member(name).is_some_and(|new| new != old && !old.is_null())
+        {
+            let cause = "an update changes it, so the row of its old value would stay. Make the source's own key the `primary_key`";
+            return Err(Fault::in_field(field, cause.to_owned()));
+        }
+    }
+    Ok(())
+}
+
+/// Sets the fields that are wanted of a table's row. With `unchanged`, those that it leaves out are noted there.
 pub(super) fn read_columns(
     table_row: &Raw<'_>,
     schema: &ConnectSchema,
     wanted: &Wanted,
     row: &mut Row<'_>,
+    mut unchanged: Option<&mut Vec<usize>>,
 ) -> Result<(), Fault> {
     for (name, value) in table_row.members() {
         let Some(child) = wanted.child(name) else { continue };
+        if is_unavailable(value) {
+            let Some(unchanged) = &mut unchanged else {
+                let cause = "the change leaves this large value out. Set the table's REPLICA IDENTITY to FULL, or give \
+                             the spout a `primary_key`";
+                return Err(Fault::from(cause.to_owned()).blaming(child.first_field()));
+            };
+            unchanged.extend(child.all_fields());
+            continue;
+        }
         let field = child.fields.first().copied();
         let blame = |cause: String| Fault::from(cause).blaming(field);
         let logical_type = match (schema.logical_type(name), field) {
@@ -220,7 +257,7 @@ pub(super) fn read_envelope(
         let Some(child) = wanted.child(name) else { continue };
         let is_table_row = matches!(&**name, "before" | "after");
         if is_table_row && child.fields.is_empty() {
-            read_columns(value, schema, child, row)?;
+            read_columns(value, schema, child, row, None)?;
         } else {
             row.pick(child, value)?;
         }

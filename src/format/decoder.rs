@@ -12,11 +12,13 @@ use super::{
     field::InputField,
     input::{Format, Syntax},
     json::{self, FastPath},
+    key::{KeyCache, KeyReader},
     protobuf::ProtobufReader,
     raw::Raw,
     records::{Extras, Header, Records},
     row::Row,
-    sources::Sources,
+    sources::{OutsideField, Sources},
+    table::{PrimaryKey, RecordChange},
     text::without_byte_order_mark,
     wanted::Wanted,
 };
@@ -79,6 +81,7 @@ struct RunCache {
     fast_path: FastPath,
     avro: SchemaCache,
     connect: ConnectSchema,
+    key: KeyCache,
 }
 
 /// Decodes the records of one spout.
@@ -88,7 +91,10 @@ pub(crate) struct Decoder {
     /// The index of the event time's field, and `max_future` in microseconds.
     pub event_time: Option<(usize, i64)>,
     reader: PayloadReader,
+    key_reader: KeyReader,
     sources: Sources,
+    /// Set if the records are a table's. Chunks then have one more column, with each record's [`RecordChange`].
+    primary_key: Option<PrimaryKey>,
     format: Format,
 }
 
@@ -109,7 +115,13 @@ impl Decoder {
             sources.add(field, format).map_err(|error| error.within(format!("field `{name}`")).about(name))?;
         }
         let reader = PayloadReader::new(format, &sources, base, is_file)?;
-        Ok(Self { fields, event_time: None, reader, sources, format: format.clone() })
+        if is_file && format.key_format.is_some() {
+            return Err(Error::invalid("the lines of a file have no keys. Remove `key_format`").about("key_format"));
+        }
+        let key_reader = KeyReader::new(&format.format_of_keys(), base).map_err(|error| error.within("key_format"))?;
+        let primary_key = format.table.as_ref().map(|table| PrimaryKey::new(table, &fields, &sources)).transpose()?;
+        sources.extras.key |= primary_key.is_some() && !is_file && !format.skips_tombstones();
+        Ok(Self { fields, event_time: None, reader, key_reader, sources, primary_key, format: format.clone() })
     }
 
     /// A decoder of the same fields from records that are written as JSON, as those of a test are. Text stays text.
@@ -151,10 +163,16 @@ impl Decoder {
 
     /// Fetches the schemas that these records name from the registry, if there is one. It blocks.
     pub fn prepare<'a>(&self, runs: impl Iterator<Item = &'a Records>) -> Result<()> {
-        match self.avro() {
-            Some(avro) => avro.fetch_schemas(runs.flat_map(Records::present_payloads)),
-            None => Ok(()),
+        let runs: Vec<&Records> = runs.collect();
+        if let Some(avro) = self.avro() {
+            avro.fetch_schemas(runs.iter().flat_map(|run| run.present_payloads()))?;
         }
+        if let KeyReader::Avro(avro) = &self.key_reader
+            && self.sources.extras.key
+        {
+            avro.fetch_schemas(runs.iter().flat_map(|run| run.present_keys()))?;
+        }
+        Ok(())
     }
 
     /// Warnings about likely mistakes that the first records show. Each is given once: when enough records have been
@@ -169,6 +187,8 @@ impl Decoder {
     pub fn decode(&self, records: &Records, time_ms: i64) -> Result<Decoded> {
         let slots = &self.sources.slots;
         let mut columns: Vec<_> = slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
+        let mut changes = self.primary_key.as_ref().map(|_| ColumnBuilder::new(&Type::Bytes, records.len()));
+        let skips_tombstones = self.format.skips_tombstones();
         let mut offsets = Vec::with_capacity(records.len());
         let mut tombstones = 0;
         let mut rejected = Vec::new();
@@ -184,12 +204,17 @@ impl Decoder {
 
         for index in 0..records.len() {
             let payload = records.payloads.get(index);
-            if payload.is_none() && !self.format.keep_tombstones {
+            if payload.is_none() && skips_tombstones {
                 tombstones += 1;
                 continue;
             }
             let mut row = Row { slots, columns: &mut columns, index: offsets.len() };
-            let mut outcome = self.read_record(records, index, payload, &mut row, &mut cache);
+            let mut outcome = match self.primary_key.as_ref().zip(changes.as_mut()) {
+                None => self.read_record(records, index, payload, &mut row, &mut cache),
+                Some((key, changes)) => self
+                    .read_table_record(key, records, index, &mut row, &mut cache)
+                    .and_then(|change| Ok(change.push_to(changes)?)),
+            };
             if let (Ok(()), Some(time_check)) = (&outcome, &mut time_check) {
                 outcome = time_check.check(&row);
             }
@@ -207,7 +232,7 @@ impl Decoder {
             records.len(),
             "each record must become a row, a tombstone or a rejected record"
         );
-        let columns = columns.into_iter().map(ColumnBuilder::finish).collect::<Result<_>>()?;
+        let columns = columns.into_iter().chain(changes).map(ColumnBuilder::finish).collect::<Result<_>>()?;
         let chunk = Chunk::new(columns, offsets.len()).placed(records.origin.clone(), offsets);
         let is_early = time_check.is_some_and(|check| check.saw_early);
         Ok(Decoded { chunk, tombstones, rejected, is_early })
@@ -236,17 +261,126 @@ impl Decoder {
         cache: &mut RunCache,
     ) -> Result<(), Fault> {
         if let Some(payload) = &mut payload {
-            if matches!(self.reader, PayloadReader::Json | PayloadReader::Text) {
-                *payload = without_byte_order_mark(payload);
-            }
+            *payload = self.without_mark(payload);
             self.read_payload(records, payload, row, cache)?;
         }
-        for outside in &self.sources.outside {
+        self.read_outside(records, index, payload, |_| true, row)?;
+        if !self.sources.key.is_empty() {
+            self.read_key(records, index, &self.sources.key, None, row, &mut cache.key)?;
+        }
+        row.finish()
+    }
+
+    #[inline]
+    fn without_mark<'p>(&self, payload: &'p [u8]) -> &'p [u8] {
+        if matches!(self.reader, PayloadReader::Json | PayloadReader::Text) {
+            without_byte_order_mark(payload)
+        } else {
+            payload
+        }
+    }
+
+    /// As [`Self::read_record`], for a table. Of a delete it reads only the primary key.
+    fn read_table_record(
+        &self,
+        key: &PrimaryKey,
+        records: &Records,
+        index: usize,
+        row: &mut Row<'_>,
+        cache: &mut RunCache,
+    ) -> Result<RecordChange, Fault> {
+        let payload = records.payloads.get(index).map(|payload| self.without_mark(payload));
+        let mut unchanged = Vec::new();
+        let is_delete = match payload {
+            None => true,
+            Some(payload) if self.format.is_debezium => {
+                self.read_table_event(key, payload, &mut unchanged, row, cache)?
+            }
+            Some(payload) => self.read_payload(records, payload, row, cache).map(|()| false)?,
+        };
+        let mut finish = || {
+            self.read_outside(records, index, payload, |field| !is_delete || key.fields.contains(&field), row)?;
+            let wanted = if is_delete { &key.in_key } else { &self.sources.key };
+            let of_tombstone = (payload.is_none() && key.is_in_payload()).then_some(key);
+            if !wanted.is_empty() || of_tombstone.is_some() {
+                self.read_key(records, index, wanted, of_tombstone, row, &mut cache.key)?;
+            }
+            key.finish(row, is_delete, &unchanged)
+        };
+        finish().map_err(|fault| if payload.is_none() { as_tombstone(fault) } else { fault })?;
+        Ok(match (is_delete, &unchanged[..]) {
+            (true, _) => RecordChange::Delete,
+            (false, []) => RecordChange::Whole,
+            (false, fields) => {
+                RecordChange::Partial(fields.iter().map(|&field| self.fields[field].name.clone()).collect())
+            }
+        })
+    }
+
+    /// As [`Self::read_change_event`], for a table. Gives whether the event is a delete.
+    fn read_table_event(
+        &self,
+        key: &PrimaryKey,
+        payload: &[u8],
+        unchanged: &mut Vec<usize>,
+        row: &mut Row<'_>,
+        cache: &mut RunCache,
+    ) -> Result<bool, Fault> {
+        let envelope = self.tree(payload, &mut cache.avro, &mut cache.connect)?;
+        let changed_row = debezium::changed_row(&envelope)?;
+        if debezium::is_delete(&envelope) {
+            debezium::read_columns(changed_row, &cache.connect, &key.in_row, row, None)?;
+            debezium::read_envelope(&envelope, &cache.connect, &key.in_envelope, row)?;
+            return Ok(true);
+        }
+        let Sources { wanted, envelope: wanted_of_envelope, survey, .. } = &self.sources;
+        if survey.is_open() {
+            survey.note(changed_row);
+        }
+        debezium::check_key_is_kept(&envelope, &key.in_row)?;
+        debezium::read_columns(changed_row, &cache.connect, wanted, row, Some(unchanged))?;
+        debezium::read_envelope(&envelope, &cache.connect, wanted_of_envelope, row)?;
+        Ok(false)
+    }
+
+    /// Sets the fields that are the record's metadata, or its whole line.
+    #[inline]
+    fn read_outside(
+        &self,
+        records: &Records,
+        index: usize,
+        payload: Option<&[u8]>,
+        is_wanted: impl Fn(usize) -> bool,
+        row: &mut Row<'_>,
+    ) -> Result<(), Fault> {
+        // A tombstone of a table has no line, and may have that field in its key.
+        let is_given = |outside: &&OutsideField| payload.is_some() || outside.is_metadata();
+        for outside in self.sources.outside.iter().filter(|outside| is_wanted(outside.field)).filter(is_given) {
             let value = self.sources.outside_value(outside, records, index, payload);
             let value = value.map_err(|cause| Fault::in_field(outside.field, cause))?;
             row.columns[outside.field].push(&value)?;
         }
-        row.finish()
+        Ok(())
+    }
+
+    /// Sets the fields that come from the record's key, and for a tombstone the rest of its primary key.
+    fn read_key(
+        &self,
+        records: &Records,
+        index: usize,
+        wanted: &Wanted,
+        of_tombstone: Option<&PrimaryKey>,
+        row: &mut Row<'_>,
+        cache: &mut KeyCache,
+    ) -> Result<(), Fault> {
+        let Some(bytes) = records.keys.get(index) else { return Ok(()) };
+        let key = self.key_reader.read(bytes, &mut cache.avro, &mut cache.connect)?;
+        let schema = self.format.is_debezium.then_some(&cache.connect);
+        match schema {
+            Some(schema) if wanted.fields.is_empty() => debezium::read_columns(&key, schema, wanted, row, None)?,
+            _ => row.pick(wanted, &key)?,
+        }
+        of_tombstone.map_or(Ok(()), |primary_key| primary_key.read_from_key(&key, schema, &self.fields, row))
     }
 
     /// Sets the fields that come from inside the payload.
@@ -299,7 +433,7 @@ impl Decoder {
         if survey.is_open() {
             survey.note(changed_row);
         }
-        debezium::read_columns(changed_row, &cache.connect, wanted, row)?;
+        debezium::read_columns(changed_row, &cache.connect, wanted, row, None)?;
         debezium::read_envelope(&envelope, &cache.connect, wanted_of_envelope, row)
     }
 
@@ -327,6 +461,12 @@ impl Decoder {
             }
         }
     }
+}
+
+fn as_tombstone(fault: Fault) -> Fault {
+    fault.reworded(|cause| {
+        format!("{cause}. The record is a tombstone, whose key must give the primary key: set `key_format`, or `tombstones: skip`")
+    })
 }
 
 /// Checks the event time of each row of a run.

@@ -32,6 +32,14 @@ impl Fault {
         self
     }
 
+    /// Changes what a bad record's message says.
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        if let FaultKind::BadRecord { cause, .. } = &mut *self.0 {
+            *cause = reword(cause);
+        }
+        self
+    }
+
     pub fn into_kind(self) -> FaultKind {
         *self.0
     }

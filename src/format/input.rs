@@ -4,6 +4,7 @@ use super::{
     avro::Avro,
     csv::Csv,
     field::InputField,
+    key::KeyFormat,
     path::{self, Segment},
     protobuf::Protobuf,
 };
@@ -14,8 +15,25 @@ use crate::data::Type;
 pub struct Format {
     pub(super) syntax: Syntax,
     pub(super) fields: Vec<InputField>,
-    pub(super) keep_tombstones: bool,
+    /// `None` unless the user has said what becomes of them.
+    pub(super) tombstones: Option<Tombstones>,
     pub(super) is_debezium: bool,
+    pub(super) key_format: Option<KeyFormat>,
+    /// Set if the records are a table's.
+    pub(crate) table: Option<TableFields>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Tombstones {
+    Skip,
+    Keep,
+}
+
+/// The fields that a table's records can't do without, by name.
+#[derive(Clone, Debug)]
+pub(crate) struct TableFields {
+    pub primary_key: Vec<String>,
+    pub version: Option<String>,
 }
 
 /// How one payload is written.
@@ -31,7 +49,14 @@ pub(super) enum Syntax {
 impl Format {
     /// Each record is one JSON object. Keys that no field names are ignored.
     pub fn json() -> Self {
-        Self { syntax: Syntax::Json, fields: Vec::new(), keep_tombstones: false, is_debezium: false }
+        Self {
+            syntax: Syntax::Json,
+            fields: Vec::new(),
+            tombstones: None,
+            is_debezium: false,
+            key_format: None,
+            table: None,
+        }
     }
 
     /// Each record is the string field `line`.
@@ -75,17 +100,55 @@ impl Format {
 
     /// Makes a row of each Kafka tombstone, with nulls for the fields of its payload. By default they are skipped.
     pub fn keep_tombstones(mut self) -> Self {
-        self.keep_tombstones = true;
+        self.tombstones = Some(Tombstones::Keep);
+        self
+    }
+
+    /// Skips Kafka's tombstones even in a table, where by default each deletes its key's row.
+    pub fn skip_tombstones(mut self) -> Self {
+        self.tombstones = Some(Tombstones::Skip);
+        self
+    }
+
+    /// Sets how the keys of Kafka's records are written. A field can then be read from a path such as `$key.id`.
+    ///
+    /// By default they are text. Under [Debezium's envelope](Self::debezium) they are like the payloads, if those are JSON or
+    /// a registry's Avro.
+    pub fn key_format(mut self, format: KeyFormat) -> Self {
+        self.key_format = Some(format);
         self
     }
 }
 
 impl Format {
+    pub(super) fn format_of_keys(&self) -> KeyFormat {
+        match (&self.key_format, &self.syntax) {
+            (Some(chosen), _) => chosen.clone(),
+            (None, Syntax::Json) if self.is_debezium => KeyFormat::Json,
+            (None, Syntax::Avro(Avro { registry: Some(registry), .. })) if self.is_debezium => {
+                KeyFormat::Avro(Avro::default().registry(registry.clone()))
+            }
+            (None, _) => KeyFormat::Text,
+        }
+    }
+
+    /// Whether `$key` is the value that the key stands for. Otherwise it is the key's own text or bytes.
+    pub(super) fn decodes_whole_key(&self) -> bool {
+        !matches!(self.key_format, None | Some(KeyFormat::Text))
+    }
+
+    pub(super) fn skips_tombstones(&self) -> bool {
+        self.tombstones.map_or(self.table.is_none(), |chosen| chosen == Tombstones::Skip)
+    }
+
     /// A format that reads the same fields from JSON. Text stays text.
     pub(super) fn as_json(&self) -> Self {
         let mut json = self.clone();
         if !self.is_text() {
             json.syntax = Syntax::Json;
+        }
+        if self.decodes_whole_key() {
+            json.key_format = Some(KeyFormat::Json);
         }
         if let Syntax::Csv(_) = self.syntax {
             // A column's name is no path, so it is quoted to become one key.

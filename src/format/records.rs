@@ -80,6 +80,11 @@ impl Records {
         (0..self.len()).filter_map(|index| self.payloads.get(index))
     }
 
+    /// The keys that are not null. The format must have asked for them.
+    pub(super) fn present_keys(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.len()).filter_map(|index| self.keys.get(index))
+    }
+
     /// Whether the run has as many records or bytes as one chunk should be made of.
     #[inline]
     pub fn is_full(&self) -> bool {

@@ -85,12 +85,18 @@ impl Row<'_> {
     /// Ends the row: makes each field null that has no value, and checks those that are required.
     #[inline]
     pub fn finish(&mut self) -> Result<(), Fault> {
+        self.finish_where(|_| true)
+    }
+
+    /// As [`Self::finish`], for a record that has only some of the fields.
+    #[inline]
+    pub fn finish_where(&mut self, is_given: impl Fn(usize) -> bool) -> Result<(), Fault> {
         for (field, (slot, column)) in self.slots.iter().zip(self.columns.iter_mut()).enumerate() {
             if column.len() == self.index {
                 column.push_null();
             }
             debug_assert_eq!(column.len(), self.index + 1, "a reader gave one field two values");
-            if slot.required && column.ends_with_null() {
+            if slot.required && column.ends_with_null() && is_given(field) {
                 return Err(Fault::in_field(field, "it is required, but null or missing".to_owned()));
             }
         }

@@ -4,6 +4,7 @@ use super::{
     csv::WantedColumn,
     field::InputField,
     input::{Format, Syntax},
+    key::KeyFormat,
     path::{self, Segment},
     records::{Extras, Records},
     row::Slot,
@@ -40,6 +41,13 @@ pub(super) struct OutsideField {
     source: Outside,
 }
 
+impl OutsideField {
+    /// Whether a record with no payload has it too.
+    pub fn is_metadata(&self) -> bool {
+        !matches!(self.source, Outside::Line)
+    }
+}
+
 /// A spout's fields, sorted by their sources.
 #[derive(Debug, Default)]
 pub(super) struct Sources {
@@ -49,6 +57,8 @@ pub(super) struct Sources {
     pub wanted: Wanted,
     /// The fields that come from Debezium's envelope itself.
     pub envelope: Wanted,
+    /// The fields that come from a key which has a format.
+    pub key: Wanted,
     /// The fields that are columns of CSV.
     pub csv_columns: Vec<WantedColumn>,
     pub outside: Vec<OutsideField>,
@@ -72,6 +82,11 @@ impl Sources {
             let first_segment = name.split('.').next().unwrap_or(name);
             if ENVELOPE_MEMBERS.contains(&first_segment) {
                 return self.add_from_envelope(index, name, format);
+            }
+            if let Some(path) = from.strip_prefix("$key")
+                && (path.starts_with(['.', '[']) || (path.is_empty() && format.decodes_whole_key()))
+            {
+                return self.add_from_key(index, from, path, format);
             }
             let source = self.request_metadata(from)?;
             return self.add_from_outside(index, field, source);
@@ -109,6 +124,20 @@ impl Sources {
             return Err(Error::invalid(format!("${path} needs `envelope: debezium`")));
         }
         self.envelope.add(&parse_path(path)?, index);
+        Ok(())
+    }
+
+    /// `path` is what follows `$key` in `from`.
+    fn add_from_key(&mut self, index: usize, from: &str, path: &str, format: &Format) -> Result<()> {
+        if matches!(format.format_of_keys(), KeyFormat::Text | KeyFormat::Int32 | KeyFormat::Int64) && !path.is_empty()
+        {
+            let message =
+                format!("{from} reaches into the key, which is one value. Give the spout a `key_format`, such as json");
+            return Err(Error::invalid(message).about(from));
+        }
+        let path = if path.is_empty() { Vec::new() } else { parse_path(&format!("${path}"))? };
+        self.key.add(&path, index);
+        self.extras.key = true;
         Ok(())
     }
 

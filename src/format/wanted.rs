@@ -37,6 +37,36 @@ impl Wanted {
         }
     }
 
+    /// Notes that `field` reads the value under one key.
+    pub fn add_member(&mut self, name: &str, field: usize) {
+        self.key_entry(name.as_bytes()).fields.push(field);
+    }
+
+    /// The fields that take this value, or one inside it.
+    pub fn all_fields(&self) -> Vec<usize> {
+        let inside = self.keys.iter().map(|key| &key.wanted).chain(self.items.iter().map(|item| &item.wanted));
+        self.fields.iter().copied().chain(inside.flat_map(Self::all_fields)).collect()
+    }
+
+    pub fn has(&self, field: usize) -> bool {
+        self.all_fields().contains(&field)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty() && !self.has_children()
+    }
+
+    /// What is wanted for some of the fields.
+    pub fn only(&self, fields: &[usize]) -> Self {
+        let keys = self.keys.iter().map(|key| WantedKey { name: key.name.clone(), wanted: key.wanted.only(fields) });
+        let items = self.items.iter().map(|item| WantedItem { index: item.index, wanted: item.wanted.only(fields) });
+        Self {
+            fields: self.fields.iter().copied().filter(|field| fields.contains(field)).collect(),
+            keys: keys.filter(|key| !key.wanted.is_empty()).collect(),
+            items: items.filter(|item| !item.wanted.is_empty()).collect(),
+        }
+    }
+
     fn key_entry(&mut self, name: &[u8]) -> &mut Self {
         let position = self.keys.iter().position(|key| *key.name == *name).unwrap_or(self.keys.len());
         if position == self.keys.len() {

@@ -13,7 +13,7 @@ use std::{
 /// Where Avro's schemas come from. An Avro file has its own, and a sink with none makes one of its fields.
 #[derive(Clone, Debug, Default)]
 pub struct Avro {
-    schema: Option<PathBuf>,
+    pub(in crate::format) schema: Option<PathBuf>,
     pub(in crate::format) registry: Option<SchemaRegistry>,
 }
 
