@@ -24,7 +24,7 @@ pub(crate) const CHUNK_BYTES: usize = 2 << 20;
 /// The columns carry no names: the plan knows each stream's fields, by position. So projecting and merging cost
 /// nothing, and a step may append columns for the next step that no field names. A clone shares the arrays.
 ///
-/// Every column has one value for each row, and so have the places and the stamps. A chunk may have rows and no
+/// Every column has one value for each row, and so have the places, the stamps and the weights. A chunk may have rows and no
 /// columns, as for `count(*)`.
 #[derive(Clone, Debug)]
 pub(crate) struct Chunk {
@@ -36,6 +36,8 @@ pub(crate) struct Chunk {
     places: Option<PlaceColumn>,
     /// Each row's stamp, where its spout has event time.
     stamps: Option<StampColumns>,
+    /// In a view, how many copies each row adds. A negative weight deletes so many. With none, each row adds one.
+    weights: Option<Int64Array>,
 }
 
 /// The [`Place`] of each row. All rows of a chunk have one origin.
@@ -54,7 +56,7 @@ struct StampColumns {
 
 impl Chunk {
     pub fn new(columns: Vec<ArrayRef>, rows: usize) -> Self {
-        let chunk = Self { columns, side: 0, rows, places: None, stamps: None };
+        let chunk = Self { columns, side: 0, rows, places: None, stamps: None, weights: None };
         debug_assert!(chunk.is_rectangular(), "each column of a chunk must have one value a row");
         chunk
     }
@@ -70,6 +72,26 @@ impl Chunk {
         let times = times.into();
         debug_assert!(times.len() == self.rows && watermarks.len() == self.rows, "each row must have one stamp");
         Self { stamps: Some(StampColumns { times, watermarks: watermarks.into() }), ..self }
+    }
+
+    pub fn weighted(self, weights: Vec<i64>) -> Self {
+        debug_assert_eq!(weights.len(), self.rows, "each row must have one weight");
+        Self { weights: Some(weights.into()), ..self }
+    }
+
+    /// The same rows with no weights, and those that they had.
+    pub fn split_off_weights(self) -> (Self, Int64Array) {
+        let weights = self.weights.clone().unwrap_or_else(|| Int64Array::from_value(1, self.rows));
+        (Self { weights: None, ..self }, weights)
+    }
+
+    pub fn weights(&self) -> Option<&[i64]> {
+        self.weights.as_ref().map(|weights| &weights.values()[..])
+    }
+
+    #[inline]
+    pub fn weight(&self, row: usize) -> i64 {
+        self.weights.as_ref().map_or(1, |weights| weights.value(row))
     }
 
     /// Steps append to `columns` directly, so this is checked again wherever rows are read or picked.
@@ -106,7 +128,15 @@ impl Chunk {
     /// The same rows, with only the columns at these indices.
     pub fn select(&self, indices: &[usize]) -> Self {
         let columns = indices.iter().map(|&index| self.columns[index].clone()).collect();
-        Self { columns, side: self.side, rows: self.rows, places: self.places.clone(), stamps: self.stamps.clone() }
+        let Self { side, rows, places, stamps, weights, .. } = self;
+        Self {
+            columns,
+            side: *side,
+            rows: *rows,
+            places: places.clone(),
+            stamps: stamps.clone(),
+            weights: weights.clone(),
+        }
     }
 
     /// Keeps the rows where `keep` is true, and so not those where it is null.
@@ -140,6 +170,7 @@ impl Chunk {
     /// The rows of all the chunks, with the columns that `fields` names. Stamps are kept if every chunk has them.
     /// Places are lost.
     pub fn concat(chunks: &[Self], fields: &Fields) -> Result<Self> {
+        debug_assert!(chunks.iter().all(|chunk| chunk.weights.is_none()), "the weights would be lost");
         if chunks.is_empty() {
             return ChunkBuilder::new(fields, 0).finish();
         }
@@ -163,7 +194,7 @@ impl Chunk {
         Some(StampColumns { times: times.into(), watermarks: watermarks.into() })
     }
 
-    /// Applies one choice of `rows` rows to the columns, the places and the stamps alike.
+    /// Applies one choice of `rows` rows to the columns, the places, the stamps and the weights alike.
     fn pick(&self, rows: usize, pick: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
         debug_assert!(self.is_rectangular(), "each column of a chunk must have one value a row");
         let pick_ints = |ints: &Int64Array| -> Result<Int64Array> { Ok(pick(ints)?.as_primitive().clone()) };
@@ -178,7 +209,8 @@ impl Chunk {
             }
             None => None,
         };
-        Ok(Self { columns, side: self.side, rows, places, stamps })
+        let weights = self.weights.as_ref().map(pick_ints).transpose()?;
+        Ok(Self { columns, side: self.side, rows, places, stamps, weights })
     }
 
     /// No row takes more bytes than this, as far as its values can be large.
@@ -188,14 +220,14 @@ impl Chunk {
 
     /// The bytes that the chunk holds, for the memory budget.
     pub fn memory(&self) -> usize {
-        let mut bytes = self.columns.iter().map(|array| array.get_array_memory_size()).sum();
+        let mut bytes: usize = self.columns.iter().map(|array| array.get_array_memory_size()).sum();
         if let Some(places) = &self.places {
             bytes += places.offsets.get_buffer_memory_size();
         }
         if self.stamps.is_some() {
             bytes += 2 * size_of::<i64>() * self.rows;
         }
-        bytes
+        bytes + self.weights().map_or(0, size_of_val)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A chunk as bytes, for the exchange. The bytes name their own types, since steps append columns that no field names.
 //!
-//! In order: a byte of flags, the counts of rows and of columns, each column's type and values, and then the stamps and
-//! the places if the flags say so.
+//! In order: a byte of flags, the counts of rows and of columns, each column's type and values, and then the stamps,
+//! the places and the weights if the flags say so.
 
 use super::codec::{Reader, put_bytes, put_signed, put_unsigned};
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
 
 const HAS_STAMPS: u8 = 1;
 const HAS_PLACES: u8 = 2;
+const HAS_WEIGHTS: u8 = 4;
 /// A limit on a stated count of rows, so that damaged bytes can't ask for any amount of memory.
 const MAX_ROWS: usize = 1 << 24;
 
@@ -27,6 +28,9 @@ pub(crate) fn encode(out: &mut Vec<u8>, chunk: &Chunk) -> Result<()> {
     }
     if origin.is_some() {
         flags |= HAS_PLACES;
+    }
+    if chunk.weights().is_some() {
+        flags |= HAS_WEIGHTS;
     }
     out.push(flags);
     put_unsigned(out, rows as u64);
@@ -47,6 +51,9 @@ pub(crate) fn encode(out: &mut Vec<u8>, chunk: &Chunk) -> Result<()> {
         put_bytes(out, source.as_bytes());
         put_signed(out, partition.unwrap_or(NO_PARTITION).into());
         put_series(out, (0..rows).filter_map(|row| chunk.place(row)).map(|place| place.offset));
+    }
+    if let Some(weights) = chunk.weights() {
+        put_series(out, weights.iter().copied());
     }
     Ok(())
 }
@@ -79,6 +86,9 @@ pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Chunk> {
         let partition = i32::try_from(reader.signed()?).ok().filter(|&number| number > NO_PARTITION);
         let offsets = read_series(reader, rows)?;
         chunk = chunk.placed(Origin { source, partition }, offsets);
+    }
+    if flags & HAS_WEIGHTS != 0 {
+        chunk = chunk.weighted(read_series(reader, rows)?);
     }
     Ok(chunk)
 }
@@ -176,6 +186,15 @@ mod tests {
             encode(&mut bytes, &chunk).unwrap();
             assert_eq!(bytes.escape_ascii().to_string(), GOLDEN.escape_ascii().to_string());
         }
+    }
+
+    /// Golden: users' exchange topics hold these.
+    #[test]
+    fn stored_weights() {
+        let mut bytes = Vec::new();
+        encode(&mut bytes, &Chunk::new(Vec::new(), 2).weighted(vec![-1, 2])).unwrap();
+        assert_eq!(bytes, [4, 2, 0, 1, 6]);
+        assert_eq!(decode(&mut Reader(&bytes)).unwrap().weights(), Some(&[-1, 2][..]));
     }
 
     #[test]
