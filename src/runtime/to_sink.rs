@@ -10,7 +10,7 @@ use crate::{
     expr::{Expression, Scope},
     sink::{Sink, SinkWriter},
 };
-use arrow::array::AsArray;
+use arrow::array::{AsArray, BooleanArray};
 use std::path::Path;
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl ToSink {
     }
 
     /// A row that the sink can never take follows `on_error`.
-    pub(super) fn write(&self, chunk: &Chunk, out: &mut Output<'_>) -> Result<()> {
+    pub fn write(&self, chunk: &Chunk, out: &mut Output<'_>) -> Result<()> {
         let mut rows = chunk.clone();
         let mut deletes = None;
         if let Some(condition) = &self.delete_when {
@@ -39,13 +39,18 @@ impl ToSink {
             rows = evaluated;
             deletes = Some(verdicts.as_boolean().clone());
         }
+        self.write_changes(&rows, deletes.as_ref(), out)
+    }
+
+    /// As [`Self::write`], where the caller says which rows delete their key.
+    pub fn write_changes(&self, rows: &Chunk, deletes: Option<&BooleanArray>, out: &mut Output<'_>) -> Result<()> {
         let writer = &self.writer;
         let limits = writer.limits(&out.task.batch.stream().limits);
-        let written = writer.write(&rows, deletes.as_ref(), limits, &mut out.task.effects.outputs);
+        let written = writer.write(rows, deletes, limits, &mut out.task.effects.outputs);
         out.task.effects.count(Counter::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
         out.task.batch.memory.grow(written.memory)?;
         for (row, cause) in written.refused {
-            out.reject(&rows, &writer.fields, row, cause)?;
+            out.reject(rows, &writer.fields, row, cause)?;
         }
         Ok(())
     }

@@ -11,6 +11,8 @@ use std::path::PathBuf;
 pub struct Sink {
     pub(super) kind: Kind,
     pub(super) key: Vec<String>,
+    /// A view replaces and deletes rows by the key. So even a key of no fields, or a null one, names a row.
+    pub(super) is_of_view: bool,
     pub(crate) delete_when: Option<String>,
     pub(super) encoding: Box<Encoding>,
     /// A row that a constraint of Postgres refuses goes to `tine_refused`, and does not stop the job.
@@ -58,10 +60,20 @@ impl Sink {
         self.delete_when.is_some() || (!self.key.is_empty() && matches!(self.kind, Kind::Postgres { .. }))
     }
 
+    pub(crate) fn can_delete(&self) -> bool {
+        matches!(self.kind, Kind::Kafka(_) | Kind::Postgres { .. })
+    }
+
+    /// The sink of a view whose rows change, by this key.
+    pub(crate) fn of_view(self, key: &[String]) -> Self {
+        Self { is_of_view: true, ..self.key(key) }
+    }
+
     fn new(kind: Kind) -> Self {
         Self {
             kind,
             key: Vec::new(),
+            is_of_view: false,
             delete_when: None,
             encoding: Box::new(Encoding::Json),
             sets_aside: false,

@@ -56,6 +56,7 @@ pub(crate) struct SinkWriter {
     pub misleading_path: Option<String>,
     /// The indices of the key's fields.
     key: Vec<usize>,
+    is_of_view: bool,
     encoder: RowEncoder,
     quotes_decimals: bool,
 }
@@ -81,7 +82,8 @@ impl SinkWriter {
                 if !sink.is_json() {
                     return Err(Error::invalid("Postgres takes each field as a column. Remove `format`"));
                 }
-                let target = Arc::new(PostgresTarget::new(url, table, fields, &key, sink.sets_aside, base)?);
+                let key = (sink.is_of_view || !key.is_empty()).then_some(&key[..]);
+                let target = Arc::new(PostgresTarget::new(url, table, fields, key, sink.sets_aside, base)?);
                 (Destination::Outbox(target.clone()), RowEncoder::Table(target))
             }
             Kind::File(path) => {
@@ -105,6 +107,7 @@ impl SinkWriter {
             label: sink.label().into(),
             fields: fields.clone(),
             key,
+            is_of_view: sink.is_of_view,
             encoder,
             quotes_decimals: sink.quotes_decimals,
         })
@@ -250,13 +253,14 @@ impl SinkWriter {
         refused
     }
 
-    /// A row's key in Kafka: the plain text of one field, or a JSON array of several. One field that is null gives none.
+    /// A row's key in Kafka: the plain text of one field, or a JSON array of several.
+    ///
+    /// No field, or one that is null, gives no key. A view needs one to delete by, and so gets `[]` or `[null]`.
     fn encode_key<'a>(&self, buffer: &'a mut Vec<u8>, row: &[Value<'_>]) -> Option<&'a [u8]> {
         buffer.clear();
         match self.key[..] {
-            [] => return None,
-            [only] if row[only].is_null() => return None,
-            [only] => write_plain(buffer, &row[only]),
+            [only] if !row[only].is_null() => write_plain(buffer, &row[only]),
+            [] | [_] if !self.is_of_view => return None,
             _ => {
                 let values = self.key.iter().map(|&index| row[index].clone()).collect();
                 write_json(buffer, &Value::List(values), self.quotes_decimals);

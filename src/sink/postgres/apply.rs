@@ -80,7 +80,7 @@ impl Session {
 
     /// Makes the staging table anew, if the layout needs one and the session has none for it.
     async fn prepare_staging(&mut self, table: &Table, layout: &Layout) -> Result<()> {
-        if !layout.has_key() || self.staged.as_ref() == Some(layout) {
+        if !layout.replaces_rows() || self.staged.as_ref() == Some(layout) {
             return Ok(());
         }
         self.staged = Some(layout.clone());
@@ -124,7 +124,7 @@ impl Session {
 
     async fn write(&self, table: &Table, layout: &Layout, lines: &[u8]) -> Result<(), tokio_postgres::Error> {
         let columns = layout.column_list();
-        if layout.has_key() {
+        if layout.replaces_rows() {
             self.copy(&format!("tine_rows ({columns}, \"tine delete\")"), lines).await?;
             self.client.batch_execute(&merge_sql(&table.quoted, layout)).await
         } else {
@@ -191,6 +191,13 @@ fn staging_sql(table: &str, layout: &Layout) -> String {
 /// Applies each key's last row in the staging table to the table, and empties the staging table.
 fn merge_sql(table: &str, layout: &Layout) -> String {
     let all = layout.column_list();
+    if layout.has_one_row {
+        let last_row = "(SELECT * FROM tine_rows ORDER BY \"tine order\" DESC LIMIT 1) AS new";
+        return format!(
+            "DELETE FROM {table}; INSERT INTO {table} ({all}) OVERRIDING SYSTEM VALUE SELECT {all} FROM {last_row} \
+             WHERE NOT \"tine delete\"; TRUNCATE tine_rows"
+        );
+    }
     let key = layout.key_list();
     let last_rows = format!("(SELECT DISTINCT ON ({key}) * FROM tine_rows ORDER BY {key}, \"tine order\" DESC) AS new");
 

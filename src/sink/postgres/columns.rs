@@ -133,7 +133,7 @@ fn create_table_sql(table: &Table, nulls_in_key: Nulls) -> String {
         definitions.push(format!("{constraint} ({})", table.layout.key_list()));
     }
     let create = format!("{DURABLE}; CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, definitions.join(", "));
-    if table.layout.has_key() && nulls_in_key == Nulls::Allowed {
+    if table.layout.has_one_row || (table.layout.has_key() && nulls_in_key == Nulls::Allowed) {
         // With no primary key, a database that publishes its tables would refuse every delete and update.
         return format!("{create}; ALTER TABLE {} REPLICA IDENTITY FULL", table.quoted);
     }

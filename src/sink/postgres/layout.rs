@@ -14,13 +14,20 @@ const RUN_MARK: u8 = 1;
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Layout {
     pub columns: Vec<String>,
-    /// The indices of the key's columns. With none, rows are only appended.
+    /// The indices of the key's columns. With none, rows are appended, unless the table has one row.
     pub key: Vec<usize>,
+    /// The key has no columns, so each row replaces the table's one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_one_row: bool,
 }
 
 impl Layout {
     pub fn has_key(&self) -> bool {
         !self.key.is_empty()
+    }
+
+    pub fn replaces_rows(&self) -> bool {
+        self.has_key() || self.has_one_row
     }
 
     /// All columns, as SQL lists them.

@@ -36,8 +36,8 @@ pub(super) fn sink_prefix(database: &str) -> String {
 }
 
 impl Table {
-    /// `table` may be `schema.table`. `key` has indices into `fields`.
-    pub fn new(database: &str, table: &str, fields: &Fields, key: &[usize], sets_aside: bool) -> Result<Self> {
+    /// `table` may be `schema.table`. `key` has indices into `fields`, and with none the table has one row.
+    pub fn new(database: &str, table: &str, fields: &Fields, key: Option<&[usize]>, sets_aside: bool) -> Result<Self> {
         for name in table.splitn(2, '.').chain(fields.names()) {
             check_name(name)?;
         }
@@ -45,7 +45,11 @@ impl Table {
             name: format!("{}{table}", sink_prefix(database)),
             quoted: quote_table(table),
             fields: fields.clone(),
-            layout: Layout { columns: fields.names().map(str::to_owned).collect(), key: key.to_vec() },
+            layout: Layout {
+                columns: fields.names().map(str::to_owned).collect(),
+                key: key.unwrap_or_default().to_vec(),
+                has_one_row: key.is_some_and(<[_]>::is_empty),
+            },
             sets_aside,
         })
     }
@@ -69,7 +73,7 @@ impl Table {
                 rule.write(out, value).map_err(|reason| format!("field `{}`: {reason}", self.fields[index].name))?;
             }
         }
-        if self.layout.has_key() {
+        if self.layout.replaces_rows() {
             out.extend_from_slice(if change == Change::Delete { b"\tt" } else { b"\tf" });
         }
         out.push(b'\n');

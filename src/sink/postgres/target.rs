@@ -35,7 +35,7 @@ impl PostgresTarget {
         url: &Secret,
         table: &str,
         fields: &Fields,
-        key: &[usize],
+        key: Option<&[usize]>,
         sets_aside: bool,
         base: &Path,
     ) -> Result<Self> {
