@@ -18,7 +18,7 @@ macro_rules! planted {
 
 pub(crate) use planted;
 
-/// A *flaw* is one rule of the protocol or of expressions, left out. `planted!(Name)` marks each place that keeps the rule.
+/// A *flaw* is one rule of the protocol, of expressions or of views, left out. `planted!(Name)` marks each place that keeps the rule.
 #[cfg(test)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Flaw {
@@ -85,6 +85,35 @@ pub(crate) enum Flaw {
     GuardIgnored,
     /// `to_char` takes Postgres's patterns for plain text.
     OnlyStrftime,
+
+    /// A table takes a record whatever its version.
+    VersionIgnored,
+    /// A table does not delete the row that a record replaces.
+    NoRetraction,
+    /// A null in a join's key matches another.
+    NullKeysMatch,
+    /// A row of an outer, semi or anti join stays as it was when the other side changes.
+    LoneRowsStay,
+    /// A join's further condition is not counted for the stored rows.
+    MatchesNotCounted,
+    /// `NOT IN` passes a row though the subquery has a null.
+    NullIsNotIn,
+    /// A group stays once it has no rows.
+    EmptyGroupStays,
+    /// `min` and `max` keep one value, even where rows are deleted.
+    ExtremeKeepsOne,
+    /// A distinct value counts anew with each of its rows.
+    DistinctCountsCopies,
+    /// A top-N keeps only its first rows, even where rows are deleted.
+    TopKeepsFirstRows,
+    /// `rank` leaves no gaps.
+    RankIsDense,
+    /// `unnest` and `EXCEPT ALL` forget the weights of their rows.
+    WeightsLost,
+    /// A view stores each row at most once.
+    StoreDropsCopies,
+    /// A fill passes on the changes of rows that it has yet to read.
+    FillPassesAll,
 }
 
 #[cfg(test)]
@@ -126,6 +155,24 @@ impl Flaw {
         Self::IntervalCutToDays,
         Self::GuardIgnored,
         Self::OnlyStrftime,
+    ];
+
+    /// A mistake in each operator of views. The comparison with Postgres must catch each.
+    pub const OF_VIEWS: [Self; 14] = [
+        Self::VersionIgnored,
+        Self::NoRetraction,
+        Self::NullKeysMatch,
+        Self::LoneRowsStay,
+        Self::MatchesNotCounted,
+        Self::NullIsNotIn,
+        Self::EmptyGroupStays,
+        Self::ExtremeKeepsOne,
+        Self::DistinctCountsCopies,
+        Self::TopKeepsFirstRows,
+        Self::RankIsDense,
+        Self::WeightsLost,
+        Self::StoreDropsCopies,
+        Self::FillPassesAll,
     ];
 
     pub fn plant(flaw: Option<Self>) {

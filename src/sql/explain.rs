@@ -1,0 +1,86 @@
+//! A plan as text, for `tine validate --plan`.
+
+use super::{
+    planner::Input,
+    relation::{Call, Join, Relation, SortKey, Top},
+};
+use crate::data::Field;
+
+pub(super) fn explain(inputs: &[Input], shared: &[Relation], root: &Relation) -> Vec<String> {
+    let mut lines = Vec::new();
+    add_lines(&mut lines, inputs, root, 0);
+    for (index, relation) in shared.iter().enumerate() {
+        lines.push(format!("part {}:", index + 1));
+        add_lines(&mut lines, inputs, relation, 1);
+    }
+    lines
+}
+
+fn add_lines(lines: &mut Vec<String>, inputs: &[Input], relation: &Relation, depth: usize) {
+    // What a projection keeps shows in the operator that reads it.
+    if let Relation::Project { input, .. } = relation {
+        return add_lines(lines, inputs, input, depth);
+    }
+    lines.push(format!("{}{}", "  ".repeat(depth), describe(relation, inputs)));
+    for input in relation.inputs() {
+        add_lines(lines, inputs, input, depth + 1);
+    }
+}
+
+fn describe(relation: &Relation, inputs: &[Input]) -> String {
+    match relation {
+        Relation::Unit => "one row".to_owned(),
+        Relation::Scan { input, columns, .. } => format!("read {} [{}]", inputs[*input].name, names(columns)),
+        Relation::Shared { index, columns, .. } => format!("read part {} [{}]", index + 1, names(columns)),
+        Relation::Filter { conditions, .. } => format!("filter {}", list(conditions, ToString::to_string)),
+        Relation::Map { values, .. } => {
+            format!("compute {}", list(values, |(column, value)| format!("{} = {value}", column.name)))
+        }
+        Relation::Project { columns, .. } => format!("keep [{}]", names(columns)),
+        Relation::Unnest { list, item, .. } => format!("unnest {} as {}", list.name, item.name),
+        Relation::Repeat { times, .. } => format!("repeat {} times", times.name),
+        Relation::Join(join) => describe_join(join),
+        Relation::Aggregate(aggregate) if aggregate.calls.is_empty() => {
+            format!("distinct [{}]", names(&aggregate.keys))
+        }
+        Relation::Aggregate(aggregate) => {
+            format!("group by [{}]: {}", names(&aggregate.keys), list(&aggregate.calls, describe_call))
+        }
+        Relation::Top(top) => describe_top(top),
+        Relation::Union { columns, .. } => format!("union [{}]", names(columns)),
+    }
+}
+
+fn describe_join(join: &Join) -> String {
+    let keys = list(&join.keys, |key| format!("{} = {}", key.left.name, key.right.name));
+    let mut text = format!("{} join by [{keys}]", join.kind.name());
+    if !join.conditions.is_empty() {
+        text += &format!(" where {}", list(&join.conditions, ToString::to_string));
+    }
+    text
+}
+
+fn describe_call(call: &Call) -> String {
+    let distinct = if call.is_distinct { "DISTINCT " } else { "" };
+    let value = call.value.as_ref().map_or("*", |value| &value.name);
+    let order =
+        if call.order.is_empty() { String::new() } else { format!(" ORDER BY {}", describe_order(&call.order)) };
+    format!("{} = {}({distinct}{value}{order})", call.output.name, call.function.name())
+}
+
+fn describe_top(Top { partition, order, ranking, limit, .. }: &Top) -> String {
+    let limit = limit.unwrap_or(u64::MAX);
+    format!("top {limit} of each [{}], by {} over [{}]", names(partition), ranking.name(), describe_order(order))
+}
+
+fn describe_order(order: &[SortKey]) -> String {
+    list(order, |key| format!("{}{}", key.column.name, if key.direction.descending { " DESC" } else { "" }))
+}
+
+fn names(columns: &[Field]) -> String {
+    list(columns, |column| column.name.clone())
+}
+
+fn list<T>(items: &[T], describe: impl Fn(&T) -> String) -> String {
+    items.iter().map(describe).collect::<Vec<_>>().join(", ")
+}

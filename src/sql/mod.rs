@@ -1,0 +1,37 @@
+//! The SQL of views, from text to a tree of relational operators that can be kept up as rows change.
+//!
+//! ```text
+//! text ─► parse ─► bind ─► decorrelate ─► push down, order joins ─► prune ─► plan
+//! ```
+//!
+//! Every pass works on a [`Relation`]. Each column has a name of its own throughout one plan, so a pass can move an
+//! expression without renumbering anything. Expressions stay syntax, and [`crate::expr`] gives them their meaning.
+//!
+//! # Invariants
+//!
+//! - A plan follows from the query and the types of its inputs alone, and never from statistics or from aliases.
+//! - Users' states are laid out by the plan. So a pass must never come to plan a released query otherwise, which golden
+//!   fingerprints check.
+
+mod bind;
+mod decorrelate;
+mod explain;
+mod fingerprint;
+mod joins;
+mod keys;
+mod parse;
+mod plan;
+mod planner;
+mod prune;
+mod pushdown;
+mod relation;
+mod scalar;
+
+pub(crate) use parse::{InputName, ViewSql};
+pub(crate) use plan::ViewPlan;
+pub(crate) use planner::Input;
+pub(crate) use relation::{Aggregate, AggregateFunction, Call, Join, JoinKind, Ranking, Relation, Top};
+pub(crate) use scalar::Scalar;
+
+#[cfg(test)]
+mod tests;

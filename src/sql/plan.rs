@@ -1,0 +1,109 @@
+//! A view's plan, and the order of the passes that make it.
+
+use super::{
+    decorrelate::decorrelate,
+    explain::explain,
+    fingerprint::fingerprint,
+    keys::UniqueKeys,
+    parse::ViewSql,
+    planner::{Input, Planner},
+    prune::prune,
+    pushdown::push_down,
+    relation::{JoinKind, Relation},
+};
+use crate::{
+    base::Result,
+    data::{Field, Fields, Type},
+    expr::Functions,
+};
+
+pub(crate) struct ViewPlan {
+    pub inputs: Vec<Input>,
+    /// The functions that its expressions are compiled with.
+    pub functions: Functions,
+    /// The relations that it reads more than once. Each reads only those before it.
+    pub shared: Vec<Relation>,
+    /// Its columns are the view's fields, by position.
+    pub root: Relation,
+    pub fields: Fields,
+    /// The positions of the fields in which no two rows agree, if the query shows any.
+    pub key: Option<Vec<usize>>,
+    /// The positions of the fields that hold local times.
+    pub local_times: Vec<usize>,
+}
+
+impl ViewPlan {
+    /// `inputs` has one for each of [`ViewSql::inputs`].
+    pub fn new(sql: &ViewSql, inputs: Vec<Input>, functions: &Functions) -> Result<Self> {
+        let mut planner = Planner::new(sql, &inputs, functions);
+        let (mut root, outputs) = planner.bind()?;
+        let fields = Fields::new(outputs.iter().map(|(name, column)| Field::new(name, column.ty.clone())))?;
+        let columns: Vec<Field> = outputs.into_iter().map(|(_, column)| column).collect();
+
+        let local_times = (0..columns.len()).filter(|&field| planner.is_local_time(&columns[field])).collect();
+        check_no_json_is_compared(sql, &root)?;
+
+        decorrelate(&mut planner, &mut root);
+        for index in 0..planner.shared.len() {
+            let shared = std::mem::take(&mut planner.shared[index]);
+            planner.shared[index] = push_down(&mut planner, shared, Vec::new())?;
+        }
+        let root = push_down(&mut planner, root, Vec::new())?;
+        let key = UniqueKeys::of(&root, &planner).first_among(&columns);
+        let root = prune(&mut planner, root, &columns);
+        let Planner { functions, shared, .. } = planner;
+        Ok(Self { inputs, functions, shared, root, fields, key, local_times })
+    }
+
+    /// Whether no row of one of its relations is ever deleted.
+    pub fn appends(&self, relation: &Relation) -> bool {
+        let do_inputs_append = || relation.inputs().into_iter().all(|input| self.appends(input));
+        match relation {
+            Relation::Scan { input, .. } => self.inputs[*input].appends,
+            Relation::Shared { index, .. } => self.appends(&self.shared[*index]),
+            Relation::Join(join) => matches!(join.kind, JoinKind::Inner | JoinKind::Semi) && do_inputs_append(),
+            Relation::Aggregate(aggregate) => aggregate.calls.is_empty() && do_inputs_append(),
+            Relation::Top(_) => false,
+            _ => do_inputs_append(),
+        }
+    }
+
+    /// Every operator of the plan.
+    pub fn operators(&self) -> Vec<&Relation> {
+        let mut all = Vec::new();
+        let mut waiting: Vec<&Relation> = self.shared.iter().chain([&self.root]).collect();
+        while let Some(relation) = waiting.pop() {
+            waiting.extend(relation.inputs());
+            all.push(relation);
+        }
+        all
+    }
+
+    /// A hash of all that decides which rows the view has, and how its operators store theirs.
+    pub fn fingerprint(&self) -> u64 {
+        fingerprint(&self.inputs, &self.shared, &self.root)
+    }
+
+    /// A line for each operator, indented below the one that reads it.
+    pub fn explain(&self) -> Vec<String> {
+        explain(&self.inputs, &self.shared, &self.root)
+    }
+}
+
+/// Tine holds JSON as it was written, so two texts of one value would make two groups.
+fn check_no_json_is_compared(sql: &ViewSql, relation: &Relation) -> Result<()> {
+    let compared: Vec<&Field> = match relation {
+        Relation::Aggregate(aggregate) => {
+            let distinct = aggregate.calls.iter().filter(|call| call.is_distinct).flat_map(|call| &call.value);
+            aggregate.keys[..aggregate.keys.len() - aggregate.dependent_keys].iter().chain(distinct).collect()
+        }
+        Relation::Top(top) => top.partition.iter().chain(top.order.iter().map(|key| &key.column)).collect(),
+        _ => Vec::new(),
+    };
+    if compared.iter().any(|column| *column.ty.innermost() == Type::Json) {
+        let message =
+            "a view can't group, order or tell apart rows by JSON. Use json_get(x, 'path'), or cast it to text";
+        return Err(sql.refuse(&sql.query, message));
+    }
+    relation.inputs().into_iter().try_for_each(|input| check_no_json_is_compared(sql, input))
+}

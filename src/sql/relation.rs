@@ -1,0 +1,404 @@
+//! The operators of a view's plan. Each makes a relation, which is a bag of rows, of its inputs.
+
+use super::scalar::Scalar;
+use crate::{data::Field, state::key::Direction};
+use datafusion_sql::sqlparser::tokenizer::Span;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Relation {
+    /// One row of no columns.
+    #[default]
+    Unit,
+    /// One of the view's inputs. `positions` says which of its fields each column is.
+    Scan {
+        input: usize,
+        columns: Vec<Field>,
+        positions: Vec<usize>,
+    },
+    /// A relation that the plan reads more than once. Each column is the one of `originals` with the same index.
+    Shared {
+        index: usize,
+        columns: Vec<Field>,
+        originals: Vec<Field>,
+    },
+    Filter {
+        input: Box<Self>,
+        conditions: Vec<Scalar>,
+    },
+    /// Appends a column for each value, cast to that column's type. A value may read the columns before its own.
+    Map {
+        input: Box<Self>,
+        values: Vec<(Field, Scalar)>,
+    },
+    Project {
+        input: Box<Self>,
+        columns: Vec<Field>,
+    },
+    /// A row for each item of a list, with that item, and maybe with its position from 1. The list stays only
+    /// with `keeps_list`, since a copy of it for each item is costly.
+    Unnest {
+        input: Box<Self>,
+        list: Field,
+        keeps_list: bool,
+        item: Field,
+        position: Option<Field>,
+    },
+    /// Each row so many times as one of its columns says.
+    Repeat {
+        input: Box<Self>,
+        times: Field,
+    },
+    Join(Box<Join>),
+    Aggregate(Box<Aggregate>),
+    Top(Box<Top>),
+    /// The rows of all branches.
+    Union {
+        columns: Vec<Field>,
+        branches: Vec<Branch>,
+    },
+}
+
+/// A relation, and which of its columns stand for those of the operator that reads it.
+#[derive(Clone, Debug)]
+pub(crate) struct Branch {
+    pub relation: Relation,
+    pub columns: Vec<Field>,
+}
+
+/// Until the plan is decorrelated, the right side may read the columns of the left.
+#[derive(Clone, Debug)]
+pub(crate) struct Join {
+    pub kind: JoinKind,
+    pub left: Relation,
+    pub right: Relation,
+    /// Two rows match if they agree in all of these, and meet all the conditions.
+    pub keys: Vec<JoinKey>,
+    pub conditions: Vec<Scalar>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct JoinKey {
+    pub left: Field,
+    pub right: Field,
+    pub are_nulls_equal: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum JoinKind {
+    Inner,
+    Left,
+    Full,
+    /// The left rows that have a match.
+    Semi,
+    /// The left rows that have none.
+    Anti,
+    /// Every left row, with a column that says whether it has a match.
+    Mark(Field),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Aggregate {
+    pub input: Relation,
+    pub keys: Vec<Field>,
+    /// How many of the last keys only follow from the others, as a table's columns do from its primary key.
+    pub dependent_keys: usize,
+    pub calls: Vec<Call>,
+    /// The keys that have a group even with no rows. For an aggregate with no `GROUP BY`, that is the one empty key.
+    pub seed: Option<Branch>,
+}
+
+/// One aggregate function. It passes over nulls, except for `array_agg`.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub function: AggregateFunction,
+    /// `None` for `count(*)`.
+    pub value: Option<Field>,
+    pub is_distinct: bool,
+    /// What `string_agg` puts before the value.
+    pub separator: Option<Field>,
+    /// Which rows `array_agg` takes. For the other functions, a `FILTER` only makes the value null.
+    pub filter: Option<Field>,
+    pub order: Vec<SortKey>,
+    pub output: Field,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum AggregateFunction {
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+    VarSamp,
+    VarPop,
+    StddevSamp,
+    StddevPop,
+    ArrayAgg,
+    StringAgg,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct SortKey {
+    pub column: Field,
+    pub direction: Direction,
+}
+
+/// The first rows of each partition.
+#[derive(Clone, Debug)]
+pub(crate) struct Top {
+    pub input: Relation,
+    pub partition: Vec<Field>,
+    pub order: Vec<SortKey>,
+    /// Of rows that the order does not tell apart, the one with the lesser values of these comes first.
+    pub tie_breakers: Vec<Field>,
+    pub ranking: Ranking,
+    /// The greatest rank that is kept. A window function has none until a condition on its value gives it one.
+    pub limit: Option<u64>,
+    /// The column of each row's rank, if that is wanted.
+    pub rank: Option<Field>,
+    /// Where the query asks for it.
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Ranking {
+    RowNumber,
+    Rank,
+    DenseRank,
+}
+
+impl JoinKind {
+    /// Whether its rows have the right side's columns too.
+    pub fn has_pairs(&self) -> bool {
+        matches!(self, Self::Inner | Self::Left | Self::Full)
+    }
+
+    /// Fingerprints hold these names, so they must never change.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Inner => "inner",
+            Self::Left => "left",
+            Self::Full => "full",
+            Self::Semi => "semi",
+            Self::Anti => "anti",
+            Self::Mark(_) => "mark",
+        }
+    }
+}
+
+impl AggregateFunction {
+    /// Fingerprints hold these names, so they must never change.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::Sum => "sum",
+            Self::Avg => "avg",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::VarSamp => "var_samp",
+            Self::VarPop => "var_pop",
+            Self::StddevSamp => "stddev_samp",
+            Self::StddevPop => "stddev_pop",
+            Self::ArrayAgg => "array_agg",
+            Self::StringAgg => "string_agg",
+        }
+    }
+}
+
+impl Ranking {
+    pub const ALL: [Self; 3] = [Self::RowNumber, Self::Rank, Self::DenseRank];
+
+    /// Fingerprints hold these names, so they must never change.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RowNumber => "row_number",
+            Self::Rank => "rank",
+            Self::DenseRank => "dense_rank",
+        }
+    }
+}
+
+impl Call {
+    pub(super) fn new(function: AggregateFunction, value: Option<Field>, output: Field) -> Self {
+        Self { function, value, is_distinct: false, separator: None, filter: None, order: Vec::new(), output }
+    }
+
+    /// The columns that it reads.
+    pub fn reads(&self) -> impl Iterator<Item = &Field> {
+        let ordered_by = self.order.iter().map(|key| &key.column);
+        self.value.iter().chain(&self.separator).chain(&self.filter).chain(ordered_by)
+    }
+}
+
+/// Appends those of `more` that the list lacks.
+pub(super) fn add_new<'a>(columns: &mut Vec<Field>, more: impl IntoIterator<Item = &'a Field>) {
+    for column in more {
+        if !columns.contains(column) {
+            columns.push(column.clone());
+        }
+    }
+}
+
+impl Relation {
+    pub(super) fn filter(self, conditions: Vec<Scalar>) -> Self {
+        match self {
+            _ if conditions.is_empty() => self,
+            Self::Filter { input, conditions: first } => {
+                Self::Filter { input, conditions: [first, conditions].concat() }
+            }
+            _ => Self::Filter { input: Box::new(self), conditions },
+        }
+    }
+
+    pub(super) fn map(self, column: Field, value: Scalar) -> Self {
+        match self {
+            Self::Map { input, mut values } => {
+                values.push((column, value));
+                Self::Map { input, values }
+            }
+            _ => Self::Map { input: Box::new(self), values: vec![(column, value)] },
+        }
+    }
+
+    pub(super) fn join(self, kind: JoinKind, right: Self, conditions: Vec<Scalar>) -> Self {
+        Self::Join(Box::new(Join { kind, left: self, right, keys: Vec::new(), conditions }))
+    }
+
+    /// One row for each distinct value of `keys`.
+    pub(super) fn group(self, keys: &[Field], calls: Vec<Call>) -> Self {
+        let mut aggregate = Aggregate { input: self, keys: Vec::new(), dependent_keys: 0, calls, seed: None };
+        add_new(&mut aggregate.keys, keys);
+        Self::Aggregate(Box::new(aggregate))
+    }
+
+    /// One row, whether or not this has any.
+    pub(super) fn total(self, calls: Vec<Call>) -> Self {
+        let seed = Some(Branch { relation: Self::Unit, columns: Vec::new() });
+        Self::Aggregate(Box::new(Aggregate { input: self, keys: Vec::new(), dependent_keys: 0, calls, seed }))
+    }
+
+    /// Replaces it by what an operator makes of it.
+    pub(super) fn wrap(&mut self, operator: impl FnOnce(Self) -> Self) {
+        *self = operator(std::mem::take(self));
+    }
+
+    /// Its columns, in the order in which its chunks have them.
+    pub fn columns(&self) -> Vec<Field> {
+        match self {
+            Self::Unit => Vec::new(),
+            Self::Scan { columns, .. }
+            | Self::Shared { columns, .. }
+            | Self::Project { columns, .. }
+            | Self::Union { columns, .. } => columns.clone(),
+            Self::Filter { input, .. } | Self::Repeat { input, .. } => input.columns(),
+            Self::Map { input, values } => input.columns_and(values.iter().map(|(column, _)| column)),
+            Self::Unnest { input, list, keeps_list, item, position } => {
+                let mut columns = input.columns_and([item].into_iter().chain(position));
+                columns.retain(|column| *keeps_list || column != list);
+                columns
+            }
+            Self::Join(join) => match &join.kind {
+                JoinKind::Inner | JoinKind::Left | JoinKind::Full => join.left.columns_and(&join.right.columns()),
+                JoinKind::Semi | JoinKind::Anti => join.left.columns(),
+                JoinKind::Mark(mark) => join.left.columns_and([mark]),
+            },
+            Self::Aggregate(aggregate) => {
+                aggregate.keys.iter().chain(aggregate.calls.iter().map(|call| &call.output)).cloned().collect()
+            }
+            Self::Top(top) => top.input.columns_and(&top.rank),
+        }
+    }
+
+    fn columns_and<'a>(&self, more: impl IntoIterator<Item = &'a Field>) -> Vec<Field> {
+        let mut columns = self.columns();
+        columns.extend(more.into_iter().cloned());
+        columns
+    }
+
+    pub fn inputs(&self) -> Vec<&Self> {
+        match self {
+            Self::Unit | Self::Scan { .. } | Self::Shared { .. } => Vec::new(),
+            Self::Filter { input, .. }
+            | Self::Map { input, .. }
+            | Self::Project { input, .. }
+            | Self::Unnest { input, .. }
+            | Self::Repeat { input, .. } => vec![input],
+            Self::Join(join) => vec![&join.left, &join.right],
+            Self::Aggregate(aggregate) => {
+                [&aggregate.input].into_iter().chain(aggregate.seed.iter().map(|seed| &seed.relation)).collect()
+            }
+            Self::Top(top) => vec![&top.input],
+            Self::Union { branches, .. } => branches.iter().map(|branch| &branch.relation).collect(),
+        }
+    }
+
+    pub(super) fn inputs_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Unit | Self::Scan { .. } | Self::Shared { .. } => Vec::new(),
+            Self::Filter { input, .. }
+            | Self::Map { input, .. }
+            | Self::Project { input, .. }
+            | Self::Unnest { input, .. }
+            | Self::Repeat { input, .. } => vec![input],
+            Self::Join(join) => vec![&mut join.left, &mut join.right],
+            Self::Aggregate(aggregate) => {
+                let seed = aggregate.seed.iter_mut().map(|seed| &mut seed.relation);
+                [&mut aggregate.input].into_iter().chain(seed).collect()
+            }
+            Self::Top(top) => vec![&mut top.input],
+            Self::Union { branches, .. } => branches.iter_mut().map(|branch| &mut branch.relation).collect(),
+        }
+    }
+
+    /// The expressions of this operator alone.
+    fn scalars(&self) -> Vec<&Scalar> {
+        match self {
+            Self::Filter { conditions, .. } => conditions.iter().collect(),
+            Self::Map { values, .. } => values.iter().map(|(_, value)| value).collect(),
+            Self::Join(join) => join.conditions.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Has the expressions of this operator alone read `new` in the place of `old`.
+    pub(super) fn replace_own(&mut self, old: &[Field], new: &[Field]) {
+        let scalars: Vec<&mut Scalar> = match self {
+            Self::Filter { conditions, .. } => conditions.iter_mut().collect(),
+            Self::Map { values, .. } => values.iter_mut().map(|(_, value)| value).collect(),
+            Self::Join(join) => join.conditions.iter_mut().collect(),
+            _ => Vec::new(),
+        };
+        for scalar in scalars {
+            scalar.replace(old, new);
+        }
+    }
+
+    /// Has it read `new` in the place of the columns `old` of an outer query. Only expressions read such columns.
+    pub(super) fn replace(&mut self, old: &[Field], new: &[Field]) {
+        self.replace_own(old, new);
+        for input in self.inputs_mut() {
+            input.replace(old, new);
+        }
+    }
+
+    /// Those of an outer query's columns that it reads, in their order.
+    pub(super) fn reads_of(&self, outer: &[Field]) -> Vec<Field> {
+        self.reads_where(outer, |_| true)
+    }
+
+    /// As [`Self::reads_of`], for only the expressions that pass a test.
+    pub(super) fn reads_where(&self, outer: &[Field], test: impl Fn(&Scalar) -> bool) -> Vec<Field> {
+        let mut read = Vec::new();
+        let mut waiting = vec![self];
+        while let Some(relation) = waiting.pop() {
+            let chosen = relation.scalars().into_iter().filter(|scalar| scalar.reads_any(outer) && test(scalar));
+            add_new(&mut read, chosen.flat_map(|scalar| &scalar.columns));
+            waiting.extend(relation.inputs());
+        }
+        outer.iter().filter(|column| read.contains(column)).cloned().collect()
+    }
+
+    pub(super) fn reads_any(&self, outer: &[Field]) -> bool {
+        !self.reads_of(outer).is_empty()
+    }
+}
