@@ -1,0 +1,411 @@
+//! Makes steps of a view's plan, and declares their states.
+//!
+//! An operator's state is named after its view and its role, as in `revenue/join 2`. The view's own keyspace records the
+//! plan's fingerprint, so a start refuses to read any of them by another plan.
+
+use super::{
+    aggregate::{AggregatePlan, Combine, Groups, partial_fields},
+    compute::{Computation, Compute, DropWeights, Repeat, Unnest},
+    fill::{Fill, FillPlan, FirstRow},
+    join::{Join, JoinPlan},
+    rows::{RowCoding, unnamed},
+    store::{KeyKind, Net, ShownRows, Store, StorePlan},
+    table::{TableInput, lower_table},
+    top::{Top, TopPlan},
+};
+use crate::{
+    base::Result,
+    data::{Field, Fields, Type},
+    logical::{ChangeKind, Context, Lowering, Properties, RowSchema, Tip},
+    operator::stateless::Project,
+    runtime::{Access, KeyspaceId, Layout, PlainRows, Routing, StateDef, StepTime, Time, ViewInput, ViewState, Wait},
+    sql::{self, AggregateFunction, Relation, Scalar, ViewPlan},
+    state::VIEW_KIND,
+};
+use std::sync::Arc;
+
+/// The kind that the manifest records for the state of an operator. It must never be reworded.
+const PART_KIND: &str = "a part of a view";
+/// What a view that is not stored is said to hold.
+pub(super) const WORKING_STATE: &str = "the working rows of a view that is not stored";
+
+/// A view's plan, with what its options make of the result.
+pub(super) struct ViewSteps {
+    pub name: String,
+    pub plan: ViewPlan,
+    /// The positions of the fields that it is stored by.
+    pub key: Vec<usize>,
+    pub key_kind: KeyKind,
+    pub is_stored: bool,
+    pub appends: bool,
+}
+
+impl ViewSteps {
+    /// The positions of its fields, with the key's first.
+    fn stored_order(&self) -> Vec<usize> {
+        let others = (0..self.plan.fields.len()).filter(|field| !self.key.contains(field));
+        self.key.iter().copied().chain(others).collect()
+    }
+
+    pub fn schema(&self) -> Result<RowSchema> {
+        let fields: Vec<Field> = self.stored_order().into_iter().map(|field| self.plan.fields[field].clone()).collect();
+        Ok(RowSchema { key: Fields::new(fields[..self.key.len()].to_vec())?, fields: Fields::new(fields)? })
+    }
+
+    /// Manifests hold it, so what it is made of must never change.
+    pub fn fingerprint(&self) -> u64 {
+        let parts = serde_json::json!([self.plan.fingerprint(), self.key, self.key_kind == KeyKind::None]);
+        xxhash_rust::xxh3::xxh3_64(parts.to_string().as_bytes())
+    }
+
+    /// Whether any operator stores rows, or starts from a row of its own.
+    pub fn has_stateful_operator(&self) -> bool {
+        let is_stateful = |operator| {
+            matches!(operator, &Relation::Unit | &Relation::Join(_) | &Relation::Aggregate(_) | &Relation::Top(_))
+        };
+        self.plan.operators().into_iter().any(is_stateful)
+    }
+
+    pub fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        let tips = lowering.take_inputs();
+        let mut steps =
+            Steps { view: self, lowering, inputs: Vec::new(), shared: Vec::new(), first_row: None, parts: 0 };
+        let mut inputs = Vec::new();
+        for ((input, rows), tip) in self.plan.inputs.iter().zip(&context.inputs).zip(tips) {
+            inputs.push(steps.input(&input.name, rows, tip)?);
+        }
+        for shared in &self.plan.shared {
+            let tip = steps.relation(shared)?;
+            steps.shared.push(tip);
+        }
+        steps.relation(&self.plan.root)?;
+        let first_row = steps.first_row.map(|_| steps.first_row_name());
+        let views = steps.lowering.output.relation.as_ref().expect("a view has its facts").views.clone();
+        steps.end(ViewState { inputs, views, first_row })
+    }
+}
+
+/// What the state of each operator grows with, for `tine validate`.
+pub(super) fn kept_by_operators(plan: &ViewPlan, context: &Context<'_>) -> Vec<String> {
+    let names = |columns: &[Field]| Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(", ");
+    let mut lines = Vec::new();
+    for (input, rows) in plan.inputs.iter().zip(&context.inputs) {
+        if rows.changes == ChangeKind::RestatesLast {
+            lines.push(format!("a row for each key of {}", input.name));
+        }
+    }
+    for operator in plan.operators().into_iter().rev() {
+        match operator {
+            Relation::Join(join) => {
+                let sides = [&join.left, &join.right].map(|side| names(&side.columns()));
+                lines.push(format!("each distinct [{}] and [{}], for a join", sides[0], sides[1]));
+            }
+            Relation::Aggregate(aggregate) => {
+                lines.push(format!("a group for each [{}]", names(&aggregate.keys)));
+                for call in &aggregate.calls {
+                    let is_extreme = matches!(call.function, AggregateFunction::Min | AggregateFunction::Max);
+                    let is_list = matches!(call.function, AggregateFunction::ArrayAgg | AggregateFunction::StringAgg);
+                    if let Some(value) = &call.value
+                        && (call.is_distinct || is_list || (is_extreme && !plan.appends(&aggregate.input)))
+                    {
+                        lines.push(format!("each distinct {} of a group, for {}", value.name, call.function.name()));
+                    }
+                }
+            }
+            Relation::Top(top) if plan.appends(&top.input) => {
+                lines.push(format!("the first rows of each [{}]", names(&top.partition)));
+            }
+            Relation::Top(top) => lines.push(format!("each distinct [{}], for a top-N", names(&top.input.columns()))),
+            _ => {}
+        }
+    }
+    lines
+}
+
+/// A view's steps so far.
+struct Steps<'a, 'l> {
+    view: &'a ViewSteps,
+    lowering: &'a mut Lowering<'l>,
+    inputs: Vec<Tip>,
+    shared: Vec<Tip>,
+    first_row: Option<Tip>,
+    /// How many operators have a state.
+    parts: usize,
+}
+
+fn positions(wanted: &[Field], among: &[Field]) -> Vec<usize> {
+    wanted
+        .iter()
+        .map(|column| among.iter().position(|known| known == column).expect("its input has the column"))
+        .collect()
+}
+
+/// The access of a step that gives rows by itself, after the batch before has said how far it has come.
+fn filling() -> Access {
+    Access { waits: Wait::Written, has_own_timing: true, ..Access::default() }
+}
+
+impl Steps<'_, '_> {
+    fn first_row_name(&self) -> String {
+        format!("{}/first row", self.view.name)
+    }
+
+    /// Adds the steps that give the changes of one input, from the view's first start on.
+    fn input(&mut self, name: &str, rows: &Properties, tip: Tip) -> Result<ViewInput> {
+        self.lowering.go_on_from(Some(tip));
+        // A stream with no steps is only another name for what it reads.
+        let state = rows.relation.as_ref().map_or(name, |facts| &facts.name).to_owned();
+        let mut fill = None;
+        if rows.relation.as_ref().is_some_and(|facts| facts.is_stored) {
+            let fill_name = format!("{}/{name}", self.view.name);
+            let plan =
+                Arc::new(FillPlan { name: fill_name.clone(), state: state.clone(), fields: rows.fields.clone() });
+            self.lowering.step(filling(), move |batch| Ok(Fill::new(&plan, batch)));
+            fill = Some(fill_name);
+        } else if rows.changes == ChangeKind::RestatesLast {
+            self.table_of(name, rows)?;
+        }
+        self.inputs.push(self.lowering.tip());
+        let changes = rows.changes == ChangeKind::Weighted;
+        Ok(ViewInput { name: state, fill, changes })
+    }
+
+    /// A stream that restates its keys is kept as a table, which knows the rows to delete.
+    fn table_of(&mut self, stream: &str, rows: &Properties) -> Result<()> {
+        let (key, _) = rows.fields.select(rows.key.as_deref().unwrap_or_default())?;
+        let fields = key.with(rows.fields.iter().filter(|field| !key.contains(field)).cloned())?;
+        self.project(positions(&fields, &rows.fields));
+        let back = positions(&rows.fields, &fields);
+        let input = TableInput { key, fields, change: None, deletes: None, version: None, watches_partitions: false };
+        lower_table(&format!("{}/table of {stream}", self.view.name), input, self.lowering)?;
+        self.project(back);
+        Ok(())
+    }
+
+    fn project(&mut self, columns: Vec<usize>) {
+        self.lowering.stateless(Project { columns });
+    }
+
+    fn compute(&mut self, computation: Computation, appends: bool) {
+        let computation = Arc::new(computation);
+        self.lowering.buffering(move |batch| Compute::new(&computation, appends, batch));
+    }
+
+    /// Adds a relation's steps, and leaves the lowering at their end.
+    fn relation(&mut self, relation: &Relation) -> Result<Tip> {
+        let plan = &self.view.plan;
+        match relation {
+            Relation::Unit => self.unit(),
+            Relation::Scan { input, positions, .. } => {
+                self.lowering.go_on_from(Some(self.inputs[*input]));
+                self.project(positions.clone());
+            }
+            Relation::Shared { index, originals, .. } => {
+                self.lowering.go_on_from(Some(self.shared[*index]));
+                self.project(positions(originals, &plan.shared[*index].columns()));
+            }
+            Relation::Filter { input, conditions } => {
+                self.relation(input)?;
+                if !conditions.is_empty() {
+                    let condition =
+                        Scalar::all(conditions).compile(&input.columns(), &plan.functions, Some(&Type::Bool))?;
+                    self.compute(Computation::Filter(condition), plan.appends(input));
+                }
+            }
+            Relation::Map { input, values } => {
+                self.relation(input)?;
+                let mut columns = input.columns();
+                let mut expressions = Vec::new();
+                for (column, value) in values {
+                    expressions.push(value.compile(&columns, &plan.functions, Some(&column.ty))?);
+                    columns.push(column.clone());
+                }
+                self.compute(Computation::Map(expressions), plan.appends(input));
+            }
+            Relation::Project { input, columns } => {
+                self.relation(input)?;
+                self.project(positions(columns, &input.columns()));
+            }
+            Relation::Unnest { input, list, keeps_list, position, .. } => {
+                self.relation(input)?;
+                let columns = input.columns();
+                let list = positions(std::slice::from_ref(list), &columns)[0];
+                let kept = (0..columns.len()).filter(|&column| *keeps_list || column != list).collect();
+                self.lowering.stateless(Unnest { list, kept, has_position: position.is_some() });
+            }
+            Relation::Repeat { input, times } => {
+                self.relation(input)?;
+                self.lowering.stateless(Repeat { times: positions(std::slice::from_ref(times), &input.columns())[0] });
+            }
+            Relation::Join(join) => self.join(join)?,
+            Relation::Aggregate(aggregate) => self.aggregate(aggregate)?,
+            Relation::Top(top) => self.top(top, &relation.columns())?,
+            Relation::Union { columns, branches } => {
+                let mut inputs = Vec::new();
+                for branch in branches {
+                    inputs.push((
+                        self.relation(&branch.relation)?,
+                        Routing::Identity,
+                        self.exchanged(&unnamed(columns)),
+                    ));
+                }
+                self.lowering.gather(inputs);
+            }
+        }
+        Ok(self.lowering.tip())
+    }
+
+    fn unit(&mut self) {
+        self.lowering.go_on_from(self.first_row);
+        if self.first_row.is_none() {
+            let first_row = FirstRow { name: self.first_row_name() };
+            self.lowering.step(filling(), move |_| Ok(first_row.clone()));
+            self.first_row = Some(self.lowering.tip());
+        }
+    }
+
+    /// The exchange knows a view's rows by its plan, and not by names that may be aliases.
+    fn exchanged(&self, fields: &Fields) -> PlainRows {
+        PlainRows { fields: fields.clone(), description: format!("{VIEW_KIND}{:016x}", self.view.fingerprint()) }
+    }
+
+    /// Adds the steps of a relation whose first columns are the key of a cell.
+    fn keyed(&mut self, relation: &Relation, key_len: usize) -> Result<(Tip, Routing, PlainRows)> {
+        self.relation(relation)?;
+        let fields = Fields::new(relation.columns())?;
+        Ok(self.by_key(fields, key_len, self.view.plan.appends(relation)))
+    }
+
+    fn by_key(&mut self, fields: Fields, key_len: usize, appends: bool) -> (Tip, Routing, PlainRows) {
+        if let Some(limit) = Computation::key_limit(fields.clone(), key_len, &self.view.name) {
+            self.compute(limit, appends);
+        }
+        let key = Fields::new(fields[..key_len].to_vec()).expect("they are among fields that differ");
+        (self.lowering.tip(), Routing::by_leading(&key), self.exchanged(&fields))
+    }
+
+    /// Begins to declare the state of the next operator.
+    fn part(&mut self, role: &str, key: &[Field]) -> StateDef {
+        self.parts += 1;
+        let name = format!("{}/{role} {}", self.view.name, self.parts);
+        StateDef::new(&name, unnamed(key), PART_KIND.to_owned(), Vec::new())
+    }
+
+    fn join(&mut self, join: &sql::Join) -> Result<()> {
+        let view = &self.view.plan;
+        let key_len = join.keys.len();
+        let inputs = vec![self.keyed(&join.left, key_len)?, self.keyed(&join.right, key_len)?];
+        self.lowering.gather(inputs);
+        let [left, right] = [&join.left, &join.right].map(Relation::columns);
+        let mut condition = None;
+        if !join.conditions.is_empty() {
+            let both = [&left[..], &right].concat();
+            condition = Some(Scalar::all(&join.conditions).compile(&both, &view.functions, Some(&Type::Bool))?);
+        }
+        let mut state = self.part("join", &left[..key_len]);
+        let plan = Arc::new(JoinPlan {
+            kind: join.kind.clone(),
+            codings: [RowCoding::new(&left, key_len), RowCoding::new(&right, key_len)],
+            bags: [0, 1].map(|side| state.value(KeyspaceId::OWN, Layout::tagged(side))),
+            are_nulls_equal: join.keys.iter().map(|key| key.are_nulls_equal).collect(),
+            condition,
+            appends: view.appends(&join.left) && view.appends(&join.right),
+        });
+        let state = self.lowering.declare(state);
+        self.lowering.writer(&state, move |batch| Ok(Join::new(&plan, batch)));
+        Ok(())
+    }
+
+    fn aggregate(&mut self, aggregate: &sql::Aggregate) -> Result<()> {
+        let seed = aggregate.seed.as_ref().map(|seed| self.keyed(&seed.relation, aggregate.keys.len())).transpose()?;
+        self.keyed(&aggregate.input, aggregate.keys.len())?;
+        let mut state = self.part("groups", &aggregate.keys);
+        let totals = state.value(KeyspaceId::OWN, Layout::tagged(0));
+        let bags = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
+        let plan = Arc::new(AggregatePlan::new(aggregate, self.view.plan.appends(&aggregate.input), totals, bags)?);
+        let combined = plan.clone();
+        self.lowering.buffering(move |batch| Combine::new(&combined, batch));
+        let partials = (self.lowering.tip(), Routing::EncodedKey(plan.key.clone()), self.exchanged(&partial_fields()));
+        self.lowering.gather([partials].into_iter().chain(seed).collect());
+        let state = self.lowering.declare(state);
+        self.lowering.writer(&state, move |batch| Ok(Groups::new(&plan, batch)));
+        Ok(())
+    }
+
+    fn top(&mut self, top: &sql::Top, output: &[Field]) -> Result<()> {
+        let input = self.keyed(&top.input, top.partition.len())?;
+        self.lowering.gather(vec![input]);
+        let mut state = self.part("top", &top.partition);
+        let plan = Arc::new(TopPlan {
+            coding: RowCoding::new(&top.input.columns(), top.partition.len())
+                .ordered(top.order.iter().map(|key| key.direction)),
+            order_len: top.order.len(),
+            ranking: top.ranking,
+            limit: top.limit.expect("a plan has a limit for each top-N"),
+            output: unnamed(output),
+            bags: state.value(KeyspaceId::OWN, Layout::PLAIN),
+            appends: self.view.plan.appends(&top.input),
+        });
+        let state = self.lowering.declare(state);
+        self.lowering.writer(&state, move |batch| Ok(Top::new(&plan, batch)));
+        Ok(())
+    }
+
+    /// Adds the steps after the plan's root, and declares the view's own state.
+    fn end(mut self, facts: ViewState) -> Result<()> {
+        let view = self.view;
+        let has_fill = facts.inputs.iter().any(|input| input.fill.is_some());
+        let schema = view.schema()?;
+        let stored = if view.is_stored { " stored" } else { "" };
+        let mut state = StateDef::new(
+            &view.name,
+            unnamed(&schema.key),
+            format!("{VIEW_KIND}{:016x}{stored}", view.fingerprint()),
+            Vec::new(),
+        );
+        state.view = Some(facts);
+        state.hide(WORKING_STATE);
+        if view.is_stored || !view.appends {
+            self.net(state, &schema);
+        } else if view.has_stateful_operator() || has_fill {
+            self.lowering.declare(state);
+        }
+        if view.appends {
+            self.lowering.stateless(DropWeights);
+        }
+        Ok(())
+    }
+
+    /// Brings each key's changes together, to be netted and maybe stored.
+    fn net(&mut self, mut state: StateDef, schema: &RowSchema) {
+        let view = self.view;
+        self.project(view.stored_order());
+        let input = self.by_key(schema.fields.clone(), schema.key.len(), view.plan.appends(&view.plan.root));
+        self.lowering.gather(vec![input]);
+        let coding = RowCoding::new(&schema.fields, schema.key.len());
+        if view.is_stored {
+            let rows = state.value(KeyspaceId::OWN, Layout::PLAIN);
+            let shown = coding.clone();
+            state.show_rows(
+                &rows,
+                schema.fields.clone(),
+                Some(Arc::new(move |_| Ok(Box::new(ShownRows(shown.clone()))))),
+            );
+            if view.key_kind == KeyKind::Stated {
+                let timers = state.hidden_keyspace("timers", PART_KIND);
+                state.timers(timers, &StepTime { kind: Time::Processing, clocks: Vec::new() });
+            }
+            // The manifest has taken the key by position, since an alias is no edit.
+            state.key = schema.key.clone();
+            let state = self.lowering.declare(state);
+            let plan = Arc::new(StorePlan { fields: schema.fields.clone(), coding, key_kind: view.key_kind, rows });
+            let access = Access::writing(&state.name, state.all_timers().next());
+            self.lowering.step(access, move |batch| Ok(Store::new(&plan, batch)));
+        } else {
+            // As a writer it has the view's name in the exchange.
+            let state = self.lowering.declare(state);
+            self.lowering.writer(&state, move |batch| Ok(Net::new(&coding, batch)));
+        }
+        self.project(positions(&view.plan.fields, &schema.fields));
+    }
+}

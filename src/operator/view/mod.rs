@@ -1,0 +1,35 @@
+//! Tables and views: rows that change, and SQL that stays right while they do.
+//!
+//! A batch brings **changes**, which are rows with weights: 1 inserts a row, and -1 deletes it. An update is one of each.
+//! Every operator turns the changes of its inputs into those of its output, by what it has stored of earlier batches.
+//!
+//! `source` and `table` make a spout's records into changes. `handle` and `node` add a view, and `lower` makes steps of
+//! its plan: those of `compute`, `join`, `aggregate` and `top`. `store` nets and keeps what comes out, and `fill` reads
+//! that back for a newer view. `output` has the ways out, to sinks and to streams.
+//!
+//! # Invariants
+//!
+//! - Weights add up in any order. So an operator needs no order from an exchange, and bears a weight that is negative for a
+//!   while, as when a delete has overtaken its insert.
+//! - What an operator stores, and the sum of all that it has emitted, follow from the sum of its input alone.
+//! - An operator that stores rows emits them as it reads them back. So a delete is the very row that was inserted.
+//! - A table and a stored view emit only net changes. A key's old row comes right before its new one, in one chunk.
+
+mod aggregate;
+mod compute;
+mod deltas;
+mod emitter;
+mod failures;
+mod fill;
+mod handle;
+mod join;
+mod lower;
+mod node;
+mod output;
+mod rows;
+mod source;
+mod store;
+mod table;
+mod top;
+
+pub use handle::{View, ViewOptions};

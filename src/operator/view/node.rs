@@ -1,0 +1,152 @@
+//! A view in the logical plan: its query, planned over its inputs, with its key and whether it is stored.
+
+use super::{
+    lower::{ViewSteps, WORKING_STATE, kept_by_operators},
+    store::KeyKind,
+};
+use crate::{
+    base::{Error, Result},
+    logical::{
+        ChangeKind, Context, Derived, Lowering, Operation, Partitioning, Properties, RelationFacts, RowOrder, RowTime,
+        StateKind, StateUse,
+    },
+    sql::{Input, InputName, ViewPlan, ViewSql},
+};
+use std::{collections::BTreeSet, sync::Arc};
+
+pub(super) struct ViewNode {
+    pub name: String,
+    pub sql: ViewSql,
+    pub key: Option<Vec<String>>,
+    pub store: Option<bool>,
+}
+
+impl ViewNode {
+    fn bind(&self, context: &Context<'_>) -> Result<ViewSteps> {
+        let names = self.sql.inputs();
+        let inputs = names.iter().zip(&context.inputs).map(|(name, rows)| self.input(name, rows));
+        let plan = ViewPlan::new(&self.sql, inputs.collect::<Result<_>>()?, &context.vocabulary.functions)?;
+        let appends = plan.appends(&plan.root);
+        let (key, key_kind) = match (&self.key, &plan.key) {
+            (Some(stated), inferred) => {
+                let (_, key) = plan.fields.select(stated)?;
+                let is_proven =
+                    inferred.as_ref().is_some_and(|inferred| inferred.iter().all(|field| key.contains(field)));
+                (key, if is_proven { KeyKind::Inferred } else { KeyKind::Stated })
+            }
+            (None, Some(inferred)) => (inferred.clone(), KeyKind::Inferred),
+            (None, None) => (Vec::from_iter(0..plan.fields.len()), KeyKind::None),
+        };
+        if key_kind == KeyKind::Stated && self.store == Some(false) {
+            return Err(Error::invalid("only a stored view can check its `key`. Remove `store`"));
+        }
+        let is_stored = self.store.unwrap_or(!appends || key_kind == KeyKind::Stated);
+        // A second row under a stated key takes the first out of the view.
+        let appends = appends && key_kind != KeyKind::Stated;
+        Ok(ViewSteps { name: self.name.clone(), plan, key, key_kind, is_stored, appends })
+    }
+
+    fn input(&self, name: &InputName, rows: &Properties) -> Result<Input> {
+        let refusal = match (rows.changes, &rows.depends_on_batches) {
+            (ChangeKind::Restates, _) => {
+                Some("has change events, each of which replaces a row. Give its spout a `primary_key`".to_owned())
+            }
+            (ChangeKind::RestatesLast, _) if rows.reads_as_table && rows.key.is_some() => None,
+            (ChangeKind::RestatesLast, _) => Some(
+                "restates rows, and would not make the same table wherever batches end. Read it straight after its \
+                 `persistent_aggregate`, with no `ttl`, or write that step as a view"
+                    .to_owned(),
+            ),
+            (_, Some(step)) => Some(format!(
+                "depends on where batches end, since {step}. Read the stream before that step, and write the rest in SQL"
+            )),
+            (_, None) => None,
+        };
+        if let Some(refusal) = refusal {
+            return Err(self.sql.refuse_input(name, format!("`{}` {refusal}", name.name)));
+        }
+        Ok(Input {
+            name: name.name.clone(),
+            fields: rows.fields.clone(),
+            key: rows.key.as_ref().map(|key| rows.fields.select(key)).transpose()?.map(|(_, positions)| positions),
+            local_times: rows.relation.as_ref().map(|facts| facts.local_times.clone()).unwrap_or_default(),
+            appends: rows.changes == ChangeKind::Appends,
+            definition: rows.relation.as_ref().and_then(|facts| facts.definition),
+        })
+    }
+}
+
+/// Only a view that passes rows on one by one keeps their event time.
+fn event_time(view: &ViewSteps, context: &Context<'_>) -> RowTime {
+    let has_fill = context.inputs.iter().any(|input| input.relation.as_ref().is_some_and(|facts| facts.is_stored));
+    if context.inputs.is_empty() {
+        RowTime::Absent
+    } else if view.appends && !view.is_stored && !has_fill && !view.has_stateful_operator() {
+        context.input().time
+    } else {
+        context.input().losing_time(context.label).time
+    }
+}
+
+impl Operation for ViewNode {
+    fn name(&self) -> &'static str {
+        "view"
+    }
+
+    fn arguments(&self) -> String {
+        self.sql.text().to_owned()
+    }
+
+    fn details(&self, context: &Context<'_>) -> Vec<String> {
+        self.bind(context).map(|view| view.plan.explain()).unwrap_or_default()
+    }
+
+    fn state(&self) -> Option<StateUse<'_>> {
+        Some(StateUse::Writes(&self.name))
+    }
+
+    fn is_relational(&self) -> bool {
+        true
+    }
+
+    fn derive(&self, context: &Context<'_>) -> Result<Derived> {
+        let view = self.bind(context)?;
+        let schema = view.schema()?;
+        let mut keeps = kept_by_operators(&view.plan, context);
+        if view.is_stored {
+            keeps.push("its own rows".to_owned());
+        }
+        let upstream = context.inputs.iter().filter_map(|input| input.relation.as_ref()).flat_map(|facts| &facts.views);
+        let views = Vec::from_iter(BTreeSet::from_iter(upstream.chain([&self.name]).cloned()));
+        let facts = RelationFacts {
+            name: self.name.clone(),
+            is_stored: view.is_stored,
+            definition: Some(view.fingerprint()),
+            local_times: view.plan.local_times.clone(),
+            views,
+            keeps,
+        };
+        let key: Vec<String> = schema.key.names().map(str::to_owned).collect();
+        let output = Properties {
+            changes: if view.appends { ChangeKind::Appends } else { ChangeKind::Weighted },
+            key: (view.key_kind != KeyKind::None).then(|| key.clone()),
+            time: event_time(&view, context),
+            partitioning: Partitioning::Any,
+            is_finite: context.inputs.iter().all(|input| input.is_finite),
+            relation: Some(Arc::new(facts)),
+            ..Properties::new(view.plan.fields.clone())
+        };
+        let kind = if view.is_stored { StateKind::Rows(schema) } else { StateKind::Hidden(WORKING_STATE) };
+        // The changes of one key come in order, and nothing else does.
+        let order = if view.appends && !view.has_stateful_operator() { RowOrder::Kept } else { RowOrder::MadeBy(key) };
+        Ok(Derived { order, ..Derived::writing(output, &self.name, kind) })
+    }
+
+    fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        self.bind(context)?.lower(context, lowering)
+    }
+
+    fn size(&self) -> usize {
+        10
+    }
+}

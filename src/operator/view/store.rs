@@ -1,0 +1,306 @@
+//! The last step of a view: nets its changes by key, and keeps its rows.
+//!
+//! With several shards, a key's new row may come before the delete of its old one, or the other way round. So a key has a
+//! row that is **shown**, to readers and to all that follows. That changes only when the key is **settled**, which is when
+//! it holds one row or none. A view with no key is stored by its whole row, of which it may hold any number of copies.
+
+use super::{
+    deltas::{Cuts, Delta, Deltas},
+    emitter::ChangeEmitter,
+    rows::RowCoding,
+};
+use crate::{
+    base::{Result, excerpt, planted, put_signed_64, put_unsigned},
+    data::{Chunk, Fields, Value},
+    format::JsonEncoder,
+    runtime::{Batch, Operator, Output, Spill, SpillingValues, Timer, ValueDecoder, ValueState},
+    state::{Reader, put_bytes},
+};
+use async_trait::async_trait;
+use smallvec::SmallVec;
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+/// With several shards, a key that has held several rows for so many microseconds has them for good.
+const SETTLING_TIME: i64 = 30_000_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum KeyKind {
+    /// The key is the whole row.
+    None,
+    /// The query shows that no two rows share it.
+    Inferred,
+    /// The user says so, which may be wrong.
+    Stated,
+}
+
+pub(super) struct StorePlan {
+    /// The key's fields, then the others.
+    pub fields: Fields,
+    pub coding: RowCoding,
+    pub key_kind: KeyKind,
+    pub rows: ValueState,
+}
+
+/// What one key holds. Rows are known by the bytes that follow the key.
+#[derive(Default, PartialEq)]
+struct Held<'a> {
+    shown: &'a [u8],
+    /// How often that row is shown.
+    copies: i64,
+    /// All rows with their weights, unless the key is settled.
+    unsettled: BTreeMap<&'a [u8], i64>,
+}
+
+impl<'a> Held<'a> {
+    fn decode(value: Option<&'a [u8]>) -> Result<Self> {
+        let Some(value) = value else { return Ok(Self::default()) };
+        let mut reader = Reader(value);
+        let mut held = Self { copies: reader.unsigned()?, shown: reader.bytes()?, unsettled: BTreeMap::new() };
+        while !reader.is_empty() {
+            held.unsettled.insert(reader.bytes()?, reader.time()?);
+        }
+        Ok(held)
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        put_unsigned(out, self.copies.unsigned_abs());
+        put_bytes(out, self.shown);
+        for (row, &weight) in &self.unsettled {
+            put_bytes(out, row);
+            put_signed_64(out, weight);
+        }
+    }
+
+    fn after(&self, deltas: impl Iterator<Item = Delta<'a>>, key_kind: KeyKind) -> Self {
+        let mut rows: SmallVec<[(&[u8], i64); 3]> =
+            self.unsettled.iter().map(|(&row, &weight)| (row, weight)).collect();
+        if rows.is_empty() && self.copies > 0 {
+            rows.push((self.shown, self.copies));
+        }
+        rows.extend(deltas.map(|delta| (delta.rest, delta.weight)));
+        rows.sort_unstable();
+        rows.dedup_by(|next, kept| {
+            let is_same = next.0 == kept.0;
+            if is_same {
+                kept.1 += next.1;
+            }
+            is_same
+        });
+        rows.retain(|(_, weight)| *weight != 0);
+        match rows[..] {
+            [] => Self::default(),
+            [(shown, 1..)] if planted!(StoreDropsCopies) => Self { shown, copies: 1, ..Self::default() },
+            [(shown, copies @ 1..)] if copies == 1 || key_kind == KeyKind::None => {
+                Self { shown, copies, ..Self::default() }
+            }
+            _ => Self { shown: self.shown, copies: self.copies, unsettled: rows.into_iter().collect() },
+        }
+    }
+
+    /// Two of its rows, if it has several and no delete that waits for its insert.
+    fn rivals(&self) -> Option<[&'a [u8]; 2]> {
+        let mut rows = self.unsettled.keys().copied();
+        let first = rows.next()?;
+        self.unsettled.values().all(|&weight| weight > 0).then(|| [first, rows.next().unwrap_or(first)])
+    }
+}
+
+/// Reads a view's cells as rows.
+pub(super) struct ShownRows(pub RowCoding);
+
+impl ValueDecoder for ShownRows {
+    fn decode(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
+        self.0.decode_rest(Held::decode(Some(stored))?.shown, row)
+    }
+
+    fn copies(&self, stored: &[u8]) -> Result<u64> {
+        Reader(stored).unsigned()
+    }
+}
+
+pub(super) struct Store {
+    plan: Arc<StorePlan>,
+    deltas: Deltas,
+    rows: ChangeEmitter,
+}
+
+impl Store {
+    pub fn new(plan: &Arc<StorePlan>, batch: &Batch) -> Self {
+        Self { plan: plan.clone(), deltas: Deltas::new(batch), rows: ChangeEmitter::new(&plan.coding.fields) }
+    }
+}
+
+impl StorePlan {
+    async fn apply(
+        &self,
+        deltas: &Deltas,
+        runs: &[Range<usize>],
+        rows: &mut ChangeEmitter,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
+        let batch = out.task.batch.clone();
+        let has_shards = batch.manifest.identity.shards > 1;
+        let key_of = |index: usize| deltas.get(runs[index].start).key;
+        let mut stored = self.load((0..runs.len()).map(key_of), &batch).await?;
+        let mut value = Vec::new();
+        for (index, run) in runs.iter().enumerate() {
+            let key = key_of(index);
+            let before = Held::decode(stored.cells.value(index))?;
+            let mut after = before.after(deltas.range(run.clone()), self.key_kind);
+            if self.key_kind == KeyKind::Stated && after.rivals().is_some() {
+                if has_shards {
+                    let time = batch.time_ms * 1000 + SETTLING_TIME;
+                    out.task.effects.timers.push(Timer::with_note(time, key, &batch.txid.0.to_be_bytes()));
+                } else {
+                    self.refuse_rivals(key, &mut after, out)?;
+                }
+            }
+            self.emit_change(key, &before, &after, rows, out)?;
+            value.clear();
+            after.encode(&mut value);
+            let is_empty = after == Held::default();
+            stored.set(index, if is_empty { None } else { Some(&value) }, Spill::Late)?;
+        }
+        stored.store(&batch.cells).await
+    }
+
+    async fn load<'k>(&self, keys: impl Iterator<Item = &'k [u8]> + Send, batch: &Batch) -> Result<SpillingValues> {
+        let cells = self.rows.open(&batch.manifest)?;
+        let loaded = batch.cells.load(keys.map(|key| cells.cell(key)).collect()).await?;
+        SpillingValues::new(loaded, &batch.cells).await
+    }
+
+    /// Refuses the rows of a key that has not changed since the batch which set a timer for it.
+    async fn judge(&self, timer: &Timer, rows: &mut ChangeEmitter, out: &mut Output<'_>) -> Result<()> {
+        let batch = out.task.batch.clone();
+        let mut stored = self.load([&timer.key[..]].into_iter(), &batch).await?;
+        let is_unchanged = stored.cells.written_by(0).is_some_and(|txid| txid.0.to_be_bytes() == timer.note[..]);
+        if !is_unchanged || stored.cells.is_own(0) {
+            return Ok(());
+        }
+        let before = Held::decode(stored.cells.value(0))?;
+        let mut after = Held::decode(stored.cells.value(0))?;
+        self.refuse_rivals(&timer.key, &mut after, out)?;
+        self.emit_change(&timer.key, &before, &after, rows, out)?;
+        let mut value = Vec::new();
+        after.encode(&mut value);
+        stored.set(0, Some(&value), Spill::Late)?;
+        stored.store(&batch.cells).await
+    }
+
+    /// Hands a key's rows to `on_error`. If that lets the job go on, the key shows no row until it is settled.
+    fn refuse_rivals(&self, key: &[u8], held: &mut Held<'_>, out: &mut Output<'_>) -> Result<()> {
+        let Some(rivals) = held.rivals() else { return Ok(()) };
+        let mut texts = [Vec::new(), Vec::new()];
+        let mut row = Vec::new();
+        for (rest, text) in rivals.into_iter().zip(&mut texts) {
+            self.coding.decode(key, rest, &mut row)?;
+            JsonEncoder::new(&self.fields, false).write(text, row.drain(..));
+        }
+        held.shown = &[];
+        held.copies = 0;
+        let cause = format!("it has the same `key` as the row {}, so neither is in the view", excerpt(&texts[1]));
+        out.reject_json(&texts[0], cause)
+    }
+
+    fn emit_change(
+        &self,
+        key: &[u8],
+        before: &Held<'_>,
+        after: &Held<'_>,
+        rows: &mut ChangeEmitter,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
+        let changes = if before.shown == after.shown {
+            [(after.shown, after.copies - before.copies), (after.shown, 0)]
+        } else {
+            [(before.shown, -before.copies), (after.shown, after.copies)]
+        };
+        let mut row = Vec::new();
+        for (rest, weight) in changes.into_iter().filter(|(_, weight)| *weight != 0) {
+            self.coding.decode(key, rest, &mut row)?;
+            rows.push(&row, weight)?;
+        }
+        rows.flush_if_full(out)
+    }
+}
+
+#[async_trait]
+impl Operator for Store {
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.deltas.push(&chunk, &self.plan.coding)
+    }
+
+    async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        self.deltas.net()?;
+        for runs in self.deltas.slices(Cuts::BetweenKeys) {
+            self.plan.apply(&self.deltas, &runs, &mut self.rows, out).await?;
+        }
+        for timer in std::mem::take(&mut out.task.due.timers) {
+            self.plan.judge(&timer, &mut self.rows, out).await?;
+        }
+        self.rows.flush(out)
+    }
+}
+
+/// The last step of a view that changes and is not stored. It only nets the batch's changes, and puts deletes first.
+pub(super) struct Net {
+    coding: RowCoding,
+    deltas: Deltas,
+}
+
+impl Net {
+    pub fn new(coding: &RowCoding, batch: &Batch) -> Self {
+        Self { coding: coding.clone(), deltas: Deltas::new(batch) }
+    }
+}
+
+#[async_trait]
+impl Operator for Net {
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.deltas.push(&chunk, &self.coding)
+    }
+
+    async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        self.deltas.net()?;
+        let mut rows = ChangeEmitter::new(&self.coding.fields);
+        let mut row = Vec::new();
+        for run in self.deltas.slices(Cuts::BetweenKeys).flatten() {
+            let mut deltas: Vec<Delta<'_>> = self.deltas.range(run).collect();
+            deltas.sort_by_key(|delta| delta.weight > 0);
+            for delta in deltas {
+                self.coding.decode(delta.key, delta.rest, &mut row)?;
+                rows.push(&row, delta.weight)?;
+            }
+            rows.flush_if_full(out)?;
+        }
+        rows.flush(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GOLDEN: &[u8] = b"\x01\x01a\x01a\x02\x01b\x02";
+
+    fn after<'a>(held: &Held<'a>, rest: &'a [u8], weight: i64) -> Held<'a> {
+        held.after([Delta { key: &[], rest, weight }].into_iter(), KeyKind::Inferred)
+    }
+
+    /// Golden: users' stores hold these.
+    #[test]
+    fn a_row_is_shown_until_the_delete_that_its_successor_overtook_has_come() {
+        let both = after(&after(&Held::default(), b"a", 1), b"b", 1);
+        let mut stored = Vec::new();
+        both.encode(&mut stored);
+        assert_eq!(stored, GOLDEN);
+        let settled = after(&Held::decode(Some(GOLDEN)).unwrap(), b"a", -1);
+        assert!(settled == Held { shown: b"b", copies: 1, unsettled: BTreeMap::new() });
+    }
+
+    #[test]
+    fn fuzz_stored_rows() {
+        crate::base::fuzz(&[GOLDEN], |bytes| Held::decode(Some(bytes)).is_ok());
+    }
+}

@@ -1,0 +1,263 @@
+//! The rows that a view's operator keeps under a key: sorted by their bytes, each with its weight.
+//!
+//! Such a **bag** is one compact value while it is small, and a [paged map](super::paged_map) after that. It is changed
+//! by row and read from its start, a few pages at a time. So neither costs more memory for a larger bag.
+
+use super::{
+    batch::Batch,
+    map_pages::{ChangedPages, PAGED, page_key},
+    paged_map::{MapEntry, MapWalk, PagedMap},
+    spill::{Spill, SpillingValues},
+};
+use crate::{
+    base::{HeldMemory, Result, put_signed_64},
+    data::{Arena, CHUNK_ROWS},
+    state::{BatchCells, Bytes, Reader, put_bytes},
+};
+use std::{cmp::Ordering, ops::ControlFlow};
+
+/// A compact value that is larger than this becomes a paged map. In tests, most with three rows do.
+const MAX_COMPACT_BYTES: usize = if cfg!(test) { 48 } else { 1024 };
+/// The most leaves that are read at once.
+const MAX_LEAVES: usize = 64;
+/// A page takes about so many times its size once it is decoded.
+const DECODED_SIZE: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct BagEntry<'a> {
+    pub row: &'a [u8],
+    /// It is never 0. With several shards it may be negative for a while.
+    pub weight: i64,
+    /// In a join with a condition, the weight of the other side's rows that this one matches.
+    pub matches: i64,
+}
+
+/// Adds to the weight of a row, and replaces its matches.
+#[derive(Clone, Copy)]
+pub(crate) struct BagChange<'a> {
+    /// An index into the cells of the bags.
+    pub bag: usize,
+    pub entry: BagEntry<'a>,
+}
+
+impl<'a> BagEntry<'a> {
+    fn encode_counts(&self, out: &mut impl Extend<u8>) {
+        put_signed_64(out, self.weight);
+        put_signed_64(out, self.matches);
+    }
+
+    fn decode(row: &'a [u8], counts: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self { row, weight: counts.time()?, matches: counts.time()? })
+    }
+
+    fn of_map(entry: &'a MapEntry) -> Result<Self> {
+        Self::decode(&entry.key, &mut Reader(&entry.value))
+    }
+
+    fn to_map(self) -> MapEntry {
+        let mut value = Bytes::new();
+        self.encode_counts(&mut value);
+        MapEntry { key: Bytes::from_slice(self.row), value }
+    }
+}
+
+/// What a bag's own cell holds.
+struct Head<'a> {
+    /// The weight of all its rows.
+    total: i64,
+    is_paged: bool,
+    /// Its entries, or the root of its map.
+    content: &'a [u8],
+}
+
+impl<'a> Head<'a> {
+    fn decode(value: Option<&'a [u8]>) -> Result<Self> {
+        let Some(value) = value else { return Ok(Self { total: 0, is_paged: false, content: &[] }) };
+        let root = value.strip_prefix(&PAGED);
+        let mut reader = Reader(root.unwrap_or(value));
+        Ok(Self { total: reader.time()?, is_paged: root.is_some(), content: reader.0 })
+    }
+
+    fn compact_entries(&self) -> impl Iterator<Item = Result<BagEntry<'a>>> + use<'a> {
+        let mut reader = Reader(self.content);
+        std::iter::from_fn(move || {
+            (!reader.is_empty()).then(|| reader.bytes().and_then(|row| BagEntry::decode(row, &mut reader)))
+        })
+    }
+}
+
+/// Some bags, to be read. Each is known by its index among the cells.
+pub(crate) struct Bags(SpillingValues);
+
+impl Bags {
+    pub async fn open(cells: Arena, batch: &BatchCells) -> Result<Self> {
+        Ok(Self(SpillingValues::new(batch.look_up(cells).await?, batch).await?))
+    }
+
+    /// The weight of all the rows of a bag.
+    pub fn total(&self, bag: usize) -> Result<i64> {
+        Ok(Head::decode(self.0.cells.value(bag))?.total)
+    }
+
+    /// Hands `each` a bag's entries in order, until it breaks off.
+    pub async fn read(
+        &self,
+        bag: usize,
+        batch: &BatchCells,
+        mut each: impl FnMut(BagEntry<'_>) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<()> {
+        let head = Head::decode(self.0.cells.value(bag))?;
+        if !head.is_paged {
+            for entry in head.compact_entries() {
+                if each(entry?)?.is_break() {
+                    break;
+                }
+            }
+            return Ok(());
+        }
+        let mut walk = MapWalk::new(PagedMap::decode_root(head.content)?)?;
+        // Most readers want only the first entries.
+        let mut leaves = 1;
+        loop {
+            for entry in &walk.entries {
+                if each(BagEntry::of_map(entry)?)?.is_break() {
+                    return Ok(());
+                }
+            }
+            if !walk.entries.is_empty() {
+                leaves = MAX_LEAVES.min(2 * leaves);
+            }
+            walk.entries.clear();
+            let keys: Arena =
+                walk.next_pages(leaves).into_iter().map(|page| page_key(self.0.cells.key(bag), page)).collect();
+            if keys.len() == 0 {
+                return Ok(());
+            }
+            // The pages of a long read would push all else out of the cache.
+            let pages = if leaves < MAX_LEAVES { batch.look_up(keys).await? } else { batch.load(keys).await? };
+            let pages = SpillingValues::new(pages, batch).await?.cells;
+            walk.add_pages((0..pages.len()).map(|page| pages.value(page).unwrap_or_default()))?;
+        }
+    }
+
+    /// Changes the bags in some cells. The changes of a bag lie together, in the order of their rows, and no row has two.
+    ///
+    /// Gives the weight that each change's row had before.
+    pub async fn change(cells: &Arena, changes: &[BagChange<'_>], batch: &Batch) -> Result<Vec<i64>> {
+        let mut old_weights = Vec::with_capacity(changes.len());
+        for changes in changes.chunks(CHUNK_ROWS) {
+            let by_bag: Vec<&[BagChange<'_>]> = changes.chunk_by(|one, next| one.bag == next.bag).collect();
+            let keys = by_bag.iter().map(|changes| cells.bytes(changes[0].bag)).collect();
+            let mut update = Update::new(keys, batch).await?;
+            while update.read_next_pages(&by_bag, &batch.cells).await? {}
+            for (index, changes) in by_bag.into_iter().enumerate() {
+                update.apply(index, changes, &mut old_weights)?;
+            }
+            update.heads.store(&batch.cells).await?;
+            update.pages.store(&batch.cells).await?;
+        }
+        Ok(old_weights)
+    }
+}
+
+/// Some bags while they are changed.
+struct Update {
+    heads: SpillingValues,
+    /// By index, those that are paged.
+    maps: Vec<Option<Box<PagedMap>>>,
+    pages: ChangedPages,
+    held: HeldMemory,
+}
+
+impl Update {
+    async fn new(keys: Arena, batch: &Batch) -> Result<Self> {
+        let heads = SpillingValues::new(batch.cells.load(keys).await?, &batch.cells).await?;
+        let mut maps = Vec::new();
+        for index in 0..heads.cells.len() {
+            let head = Head::decode(heads.cells.value(index))?;
+            maps.push(if head.is_paged { Some(Box::new(PagedMap::decode_root(head.content)?)) } else { None });
+        }
+        Ok(Self { heads, maps, pages: ChangedPages::default(), held: HeldMemory::new(&batch.memory) })
+    }
+
+    /// Reads the next level of all maps at once. Gives whether there was one.
+    async fn read_next_pages(&mut self, by_bag: &[&[BagChange<'_>]], batch: &BatchCells) -> Result<bool> {
+        let mut keys = Arena::default();
+        let mut missing = Vec::new();
+        for (index, (map, changes)) in self.maps.iter().zip(by_bag).enumerate() {
+            let Some(map) = map else { continue };
+            let rows: Vec<&[u8]> = changes.iter().map(|change| change.entry.row).collect();
+            for number in map.missing_pages_of(&rows)? {
+                keys.push(Some(&page_key(self.heads.cells.key(index), number)));
+                missing.push((index, number));
+            }
+        }
+        if missing.is_empty() {
+            return Ok(false);
+        }
+        let pages = SpillingValues::new(batch.look_up(keys).await?, batch).await?.cells;
+        for (position, (index, number)) in missing.into_iter().enumerate() {
+            let page = pages.value(position).ok_or_else(Reader::damaged)?;
+            self.held.add(DECODED_SIZE * page.len())?;
+            self.maps[index].as_mut().expect("the page is of one of the maps").add_page(number, page)?;
+        }
+        Ok(true)
+    }
+
+    fn apply(&mut self, index: usize, changes: &[BagChange<'_>], old_weights: &mut Vec<i64>) -> Result<()> {
+        let head = Head::decode(self.heads.cells.value(index))?;
+        let total = changes.iter().fold(head.total, |total, change| total.wrapping_add(change.entry.weight));
+        let map = self.maps[index].take();
+        let read = map.as_ref().map_or(Ok(Vec::new()), |map| map.entries())?;
+        let entries = match map {
+            Some(_) => merge(read.iter().map(BagEntry::of_map), changes, old_weights)?,
+            None => merge(head.compact_entries(), changes, old_weights)?,
+        };
+        let mut value = Vec::new();
+        if map.is_none() && entries.iter().map(|entry| entry.row.len() + 3).sum::<usize>() <= MAX_COMPACT_BYTES {
+            put_signed_64(&mut value, total);
+            for entry in &entries {
+                put_bytes(&mut value, entry.row);
+                entry.encode_counts(&mut value);
+            }
+            let is_empty = entries.is_empty();
+            return self.heads.set(index, if is_empty { None } else { Some(&value) }, Spill::Late);
+        }
+        let mut map = map.unwrap_or_default();
+        let changed_pages = map.replace(entries.into_iter().map(BagEntry::to_map).collect())?;
+        self.pages.add(self.heads.cells.key(index), changed_pages);
+        value.extend(PAGED);
+        put_signed_64(&mut value, total);
+        map.encode_root(&mut value);
+        self.heads.set(index, if map.is_empty() { None } else { Some(&value) }, Spill::Early)
+    }
+}
+
+/// Sorted entries with sorted changes applied. Appends to `old_weights` what each change's row had.
+fn merge<'a>(
+    entries: impl Iterator<Item = Result<BagEntry<'a>>>,
+    changes: &[BagChange<'a>],
+    old_weights: &mut Vec<i64>,
+) -> Result<Vec<BagEntry<'a>>> {
+    let mut merged = Vec::new();
+    let mut entries = entries.peekable();
+    for &BagChange { entry: change, .. } in changes {
+        let mut old_weight = 0;
+        let is_not_after = |entry: &Result<BagEntry<'_>>| !entry.as_ref().is_ok_and(|entry| entry.row > change.row);
+        while let Some(entry) = entries.next_if(is_not_after).transpose()? {
+            match entry.row.cmp(change.row) {
+                Ordering::Equal => old_weight = entry.weight,
+                _ => merged.push(entry),
+            }
+        }
+        old_weights.push(old_weight);
+        let weight = old_weight.wrapping_add(change.weight);
+        if weight != 0 {
+            merged.push(BagEntry { weight, ..change });
+        }
+    }
+    for entry in entries {
+        merged.push(entry?);
+    }
+    Ok(merged)
+}
