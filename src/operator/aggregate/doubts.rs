@@ -45,9 +45,8 @@ impl Aggregation {
             RowsUsed::Each | RowsUsed::EachValue => {
                 let message = format!(
                     "`{}` takes in rows that replace each other, as change events and running totals do. So a row that \
-                     changes from 10 to 12 counts twice, and a sum has 22. For totals of totals, aggregate the first \
-                     step's input by this key, or its state in a query. For change events, subtract each one's `$before` \
-                     values, add its new ones, and give the stream `allow: [sums-updates]`",
+                     changes from 10 to 12 counts twice, and a sum has 22. Write this as a view, which takes \
+                     the old row away. For change events, also give the spout a `primary_key`",
                     member.names[0]
                 );
                 Some(Doubt::new(DoubtKind::SumsUpdates, message))

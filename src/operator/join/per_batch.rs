@@ -46,7 +46,7 @@ impl Operation for BatchJoinNode {
         let output = join.properties(context.input()).per_batch(context.label);
         let doubt = Doubt::per_batch(
             "an order and its payment meet only if they happen to be in the same one",
-            "Give it `within` and a `state`, or look one side up in a table with `state_query`",
+            "Write the join as a view, give it `within` and a `state`, or look one side up in a table with `state_query`",
         );
         Ok(Derived { order: RowOrder::MadeBy(join.key_names()), ..output.into() }.doubting([doubt]))
     }

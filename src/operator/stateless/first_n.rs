@@ -49,7 +49,7 @@ impl Operation for FirstNNode {
         let output = context.input().per_batch(context.label).partitioned_by(&Fields::default());
         let doubt = Doubt::per_batch(
             "each batch has a top of its own, and none is the top of all rows",
-            "For the top of a whole state, write a query with `state_scan` and then `first_n`",
+            "Write a view with ORDER BY and LIMIT, or a query with `state_scan` and then `first_n`",
         );
         Ok(Derived::from(output).doubting([doubt]))
     }
