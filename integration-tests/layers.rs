@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["plan", "spec", "builtin"],
     &["operator"],
-    &["topology"],
+    &["topology", "sql"],
     &["logical"],
     &["runtime"],
     &["aggregate", "expr", "spout", "sink", "ledger"],

@@ -66,6 +66,7 @@ mod server;
 mod sink;
 mod spec;
 mod spout;
+mod sql;
 mod state;
 #[cfg(feature = "cli")]
 mod testkit;
@@ -87,11 +88,11 @@ pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
-pub use format::{Avro, Csv, EpochUnit, Format, InputField, Protobuf, SchemaRegistry};
+pub use format::{Avro, Csv, EpochUnit, Format, InputField, KeyFormat, Protobuf, SchemaRegistry};
 pub use logical::LedgerKind;
 pub use operator::{
-    Agg, ColumnFunction, Filter, Function, JoinSide, MultiReducer, OnMiss, StateQuery, UsersState, WindowConfig,
-    WindowSize,
+    Agg, ColumnFunction, Filter, Function, JoinSide, MultiReducer, OnMiss, StateQuery, UsersState, View, ViewOptions,
+    WindowConfig, WindowSize,
 };
 pub use runtime::{Late, OnError, Partitioner, Time};
 pub use server::{Client, Daemon, Settings};

@@ -210,6 +210,10 @@ impl Draft<'_> {
         for name in names {
             check_known("state", name, &known)?;
             self.drop_state(name);
+            if let Some(input) = self.plan.state(name).ok().and_then(|state| state.view.as_ref()?.unstored_input()) {
+                self.lines
+                    .push(format!("view {name}: it begins without the earlier rows of {input}, which are not stored"));
+            }
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::{
     runtime::{Placement, Timer, TimerAction, TimerCell, split_page},
     state::{
         Cell, CellList, ChangedCells, ChangelogWriter, Checkpoint, Exchanged, FORMAT, Manifest, Pages, Snapshot,
-        StateId, USUAL_STALE_BYTES, Versioned, Watermarks, key, users_name,
+        StateId, USUAL_STALE_BYTES, Versioned, Watermarks, key,
     },
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -123,7 +123,7 @@ impl<'a> Resharder<'a> {
     /// A cell's new state id, and where the cell belongs. `None` if its state was dropped.
     fn translate(&self, manifest: &Manifest, key: &[u8]) -> Result<Option<(StateId, Placement)>> {
         let Some((name, _)) = manifest.states.iter().find(|(_, state)| state.id.owns(key)) else { return Ok(None) };
-        let placement = self.plan.state(users_name(name))?.place(name, &key[StateId::LEN..], self.to);
+        let placement = self.plan.place(name, &key[StateId::LEN..], self.to)?;
         Ok(Some((self.renumbered.state(name)?.id, placement)))
     }
 

@@ -32,6 +32,7 @@ fn mermaid(outline: &Outline) -> Vec<String> {
         let (open, close) = match drawn.kind {
             BoxKind::Spout => ("([", "])"),
             BoxKind::Stream => ("[", "]"),
+            BoxKind::View => ("[[", "]]"),
             BoxKind::Sink => ("[(", ")]"),
             BoxKind::Query => ("{{", "}}"),
         };

@@ -4,8 +4,8 @@ use super::{load::load_daemon, printer::Printer};
 use crate::{
     base::{Error, Result, Warning},
     external::Transactionality,
-    logical::LedgerKind,
-    plan::Plan,
+    logical::{ChangeKind, LedgerKind, RelationFacts},
+    plan::{Plan, StreamSummary},
     server::{Daemon, Settings},
     topology::Registry,
 };
@@ -77,12 +77,17 @@ fn describe(plan: &Plan) -> Vec<String> {
     }
     for stream in &plan.streams {
         let guarantee = if stream.is_exactly_once { "exactly_once" } else { "at_least_once" };
-        lines.push(format!("stream {} ({guarantee})\n  {}", stream.name, stream.fields));
+        lines.push(match &stream.relation {
+            Some(facts) => describe_relation(stream, facts, guarantee),
+            None => format!("stream {} ({guarantee})\n  {}", stream.name, stream.fields),
+        });
     }
     for (name, (_, fields)) in &plan.queries {
         lines.push(format!("query {name}\n  {fields}"));
     }
-    for state in plan.states.iter() {
+    let is_of_relation =
+        |state: &str| plan.streams.iter().any(|stream| stream.name == state && stream.relation.is_some());
+    for state in plan.states.iter().filter(|state| !is_of_relation(&state.name)) {
         let key: Vec<&str> = state.key.names().collect();
         lines.push(format!("state {} (key: [{}])\n  {}", state.name, key.join(", "), state.summary));
     }
@@ -90,4 +95,13 @@ fn describe(plan: &Plan) -> Vec<String> {
         lines.push("note: after a crash, the stdout sink may print one batch again".to_owned());
     }
     lines
+}
+
+fn describe_relation(rows: &StreamSummary, facts: &RelationFacts, guarantee: &str) -> String {
+    let kind = if facts.definition.is_some() { "view" } else { "table" };
+    let key = rows.key.as_ref().map_or("no key".to_owned(), |key| format!("key: [{}]", key.join(", ")));
+    let changes = if rows.changes == ChangeKind::Appends { "only appends" } else { "changes" };
+    let stored = if facts.is_stored { "stored" } else { "not stored" };
+    let keeps = if facts.keeps.is_empty() { "nothing".to_owned() } else { facts.keeps.join("; ") };
+    format!("{kind} {} ({guarantee}, {key}, {changes}, {stored})\n  {}\n  keeps {keeps}", rows.name, rows.fields)
 }

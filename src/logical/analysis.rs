@@ -3,7 +3,7 @@
 use super::{
     catalog::{Catalog, RowSchemas, WrittenState},
     context::{Context, Expectations},
-    doubt::Doubt,
+    doubt::{Doubt, DoubtKind},
     graph::{Graph, NodeKind},
     operation::{Derived, NodeRole, Operation, OrderNeed, RowOrder},
     properties::{ChangeKind, NodeId, Properties, RowTime},
@@ -73,6 +73,7 @@ impl Analysis {
             vocabulary: &node.vocabulary,
             inputs: node.inputs.iter().map(|&input| &self.properties[input]).collect(),
             catalog: &self.catalogs[id],
+            shards: graph.options.shards,
             expectations: self.expectations,
             field_types: self.field_types.get(id).copied().unwrap_or(FieldTypes::Pinned),
         }
@@ -95,7 +96,8 @@ impl Analysis {
                 Ok(())
             }
             Err(error) => {
-                self.properties.push(self.properties[node.inputs[0]].clone());
+                let first_input = node.inputs.first().map(|&input| self.properties[input].clone());
+                self.properties.push(first_input.unwrap_or_else(|| Properties::new(Fields::unnamed([]))));
                 Err(Mistake { node: id, error: error.within(&node.label) })
             }
         }
@@ -113,7 +115,15 @@ impl Analysis {
     fn derive_operation(&mut self, graph: &Graph, id: NodeId, operation: &dyn Operation) -> Result<Properties> {
         let context = self.context(graph, id);
         check_query(&context, operation.role(), &graph.nodes[id].on_error)?;
-        let Derived { output, writes, doubts, order, needs_order } = operation.derive(&context)?;
+        if !operation.is_relational() {
+            check_unweighted(&context)?;
+        }
+        let Derived { mut output, writes, doubts, order, needs_order } = operation.derive(&context)?;
+        if !operation.is_relational() {
+            output.relation = None;
+            // A step that drops a key's last row would leave an earlier one in the table.
+            output.reads_as_table &= doubts.iter().all(|doubt| doubt.kind != DoubtKind::PerBatch);
+        }
         if let Some((name, kind)) = writes {
             let input = context.input();
             self.catalog.check_writable(&name, &input)?;
@@ -162,9 +172,19 @@ fn of_request(query: &Arc<str>) -> Properties {
     Properties { query: Some(query.clone()), ..Properties::new(fields) }
 }
 
+/// Steps only ever see rows that are added.
+fn check_unweighted(context: &Context<'_>) -> Result<()> {
+    let weighted = context.inputs.iter().find(|input| input.changes == ChangeKind::Weighted);
+    let Some(name) = weighted.and_then(|input| Some(&input.relation.as_ref()?.name)) else { return Ok(()) };
+    Err(Error::invalid(format!(
+        "the rows of `{name}` change, and a step takes only new ones. Write a view over it, or start the stream with \
+         `from: {{changes: {name}}}`"
+    )))
+}
+
 /// A query runs apart from the batches, and writes nothing.
 fn check_query(context: &Context<'_>, role: NodeRole, on_error: &OnError) -> Result<()> {
-    let query = &context.inputs[0].query;
+    let Some(Properties { query, .. }) = context.inputs.first() else { return Ok(()) };
     if context.inputs.iter().any(|input| input.query != *query) {
         return Err(Error::invalid(
             "a query can't be merged or joined with another, or with a spout's stream. Query a state instead",

@@ -36,6 +36,7 @@ pub(crate) struct Context<'a> {
     pub inputs: Vec<&'a Properties>,
     /// The states as of this node.
     pub catalog: &'a Catalog,
+    pub shards: u32,
     pub(super) expectations: Expectations,
     pub(super) field_types: FieldTypes,
 }
@@ -51,11 +52,9 @@ pub(super) enum Expectations {
 impl Context<'_> {
     /// The properties of all inputs together, under the first one's fields. Most operations change little of them.
     pub fn input(&self) -> Properties {
-        let mut merged = self.inputs[0].clone();
-        for other in &self.inputs[1..] {
-            merged = merged.merged(other);
-        }
-        merged
+        // A view of constants has no input.
+        let Some((&first, others)) = self.inputs.split_first() else { return Properties::new(Fields::unnamed([])) };
+        others.iter().fold(first.clone(), |merged, other| merged.merged(other))
     }
 
     /// Whether the input may yet lack the fields of a lookup whose state is still being inferred.

@@ -199,19 +199,15 @@ impl Graph {
         self.nodes.iter().position(|node| node.state() == Some(StateUse::Writes(state)))
     }
 
-    /// By name, the node whose rows come out of each spout and named stream. Streams inside queries are left out.
+    /// The node whose rows come out of each spout and named stream. A table comes after its spout, under the same name.
+    pub fn named_nodes(&self) -> impl Iterator<Item = (&str, NodeId)> {
+        let spouts = self.nodes.iter().zip(0..).filter(|(node, _)| matches!(node.kind, NodeKind::Spout(_)));
+        let streams = self.streams.iter().map(|stream| (stream.name.as_str(), stream.last));
+        spouts.map(|(node, id)| (&*node.stream, id)).chain(streams)
+    }
+
+    /// As [`Self::named_nodes`], by name. Streams inside queries are left out.
     pub fn ends(&self, properties: &[Properties]) -> BTreeMap<&str, NodeId> {
-        let mut ends = BTreeMap::new();
-        for (id, node) in self.nodes.iter().enumerate() {
-            if let NodeKind::Spout(_) = node.kind {
-                ends.insert(&*node.stream, id);
-            }
-        }
-        for stream in &self.streams {
-            if properties[stream.last].query.is_none() {
-                ends.insert(stream.name.as_str(), stream.last);
-            }
-        }
-        ends
+        self.named_nodes().filter(|(_, node)| properties[*node].query.is_none()).collect()
     }
 }

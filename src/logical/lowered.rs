@@ -46,7 +46,7 @@ impl LoweredNodes {
         let operation = node.operation().expect("the node is an operation");
         operation.lower(&context, &mut lowering).map_err(|error| error.within(&node.label))?;
         let last = lowering.tips[0];
-        for state in &self.flow.states[states_before..] {
+        for state in self.flow.states[states_before..].iter().filter(|state| !state.is_part()) {
             assert_as_derived(state, &analysis.catalog);
         }
         Ok(last)

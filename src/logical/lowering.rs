@@ -35,6 +35,10 @@ pub(crate) struct Lowering<'a> {
     pub(super) tips: Vec<usize>,
 }
 
+/// A step that later ones may follow.
+#[derive(Clone, Copy)]
+pub(crate) struct Tip(usize);
+
 /// One input of a step that has several.
 pub(crate) struct InputSide {
     pub routing: Routing,
@@ -144,9 +148,31 @@ impl Lowering<'_> {
         self.add(FlowKind::Repartition { batch_join }, inputs);
     }
 
+    /// The last step of each of the node's inputs, for an operation whose steps are no single line.
+    pub fn take_inputs(&mut self) -> Vec<Tip> {
+        std::mem::take(&mut self.tips).into_iter().map(Tip).collect()
+    }
+
+    /// The step that was added last.
+    pub fn tip(&self) -> Tip {
+        Tip(self.tips[0])
+    }
+
+    /// Has the next step follow this one. With `None`, it has no input.
+    pub fn go_on_from(&mut self, tip: Option<Tip>) {
+        self.tips = Vec::from_iter(tip.map(|Tip(node)| node));
+    }
+
+    /// Starts a new stage, with the rows of several steps. A chunk's `side` says of which.
+    pub fn gather(&mut self, inputs: Vec<(Tip, Routing, PlainRows)>) {
+        let inputs = inputs.into_iter().map(|(Tip(node), routing, rows)| routed(node, routing, Arc::new(rows)));
+        self.add(FlowKind::Repartition { batch_join: None }, inputs.collect());
+    }
+
     fn extend(&mut self, kind: FlowKind) {
-        assert_eq!(self.tips.len(), 1, "a step of several inputs brings them together first");
-        self.add(kind, vec![FlowInput { node: self.tips[0], routing: Routing::Identity, exchange: None }]);
+        assert!(self.tips.len() <= 1, "a step of several inputs brings them together first");
+        let input = self.tips.first().map(|&node| FlowInput { node, routing: Routing::Identity, exchange: None });
+        self.add(kind, Vec::from_iter(input));
     }
 
     fn add(&mut self, kind: FlowKind, inputs: Vec<FlowInput>) {

@@ -25,6 +25,16 @@ pub(crate) trait Operation: Send + Sync {
         None
     }
 
+    /// More about what the step does, a line each, for `tine validate --plan`.
+    fn details(&self, _context: &Context<'_>) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether the step is part of a table or a view, and so takes rows that have weights.
+    fn is_relational(&self) -> bool {
+        false
+    }
+
     /// Whether the step works with fields of any types, and stores none of them, in a state or in a sink's schema.
     fn takes_any_types(&self) -> bool {
         false
@@ -137,7 +147,7 @@ pub(crate) enum NodeRole {
     Routing,
     /// Only says how the next step groups its rows.
     Grouping,
-    /// Passes on the rows of several streams, and belongs to none of them.
+    /// Passes on the rows of other streams, and belongs to none of them.
     Merge,
     /// Writes rows out.
     Sink,

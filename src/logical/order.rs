@@ -95,7 +95,8 @@ impl Search<'_> {
         let mut sources = Vec::new();
         for field in key {
             if operation.role() == NodeRole::Merge {
-                sources.extend(output.index_of(field).map(|position| input[position].name.clone()));
+                sources
+                    .extend(output.index_of(field).ok().and_then(|position| Some(input.get(position)?.name.clone())));
             } else {
                 sources.extend(operation.sources_of(field, input));
             }

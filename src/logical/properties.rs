@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result},
-    data::{Field, Fields},
+    data::{Field, Fields, Type},
     runtime::Time,
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -20,6 +20,10 @@ pub(crate) struct Properties {
     pub partitioning: Partitioning,
     /// The first step upstream whose result depends on where batches end or on when they run, if there is one.
     pub depends_on_batches: Option<Arc<str>>,
+    /// Its rows restate their key, and each key's last one is the same wherever batches end. So it reads as a table.
+    pub reads_as_table: bool,
+    /// Set for the rows of a table or a view, until a step has been at them.
+    pub relation: Option<Arc<RelationFacts>>,
     /// Every spout upstream ends.
     pub is_finite: bool,
     /// The query that the rows are part of. `None` for the rows of spouts.
@@ -35,6 +39,23 @@ pub(crate) enum ChangeKind {
     Restates,
     /// As `Restates`, and only a key's last row of each batch comes. A state passes its rows on so.
     RestatesLast,
+    /// Each row has a weight, and so inserts or deletes. Only views and their sinks take such rows.
+    Weighted,
+}
+
+/// What a view must know of a table or another view that it reads.
+pub(crate) struct RelationFacts {
+    pub name: String,
+    /// Its rows are in the state of its name.
+    pub is_stored: bool,
+    /// For a view, the fingerprint of its query.
+    pub definition: Option<u64>,
+    /// The positions of a view's fields that hold local times.
+    pub local_times: Vec<usize>,
+    /// For a view, its own name and those of all the views that its rows come through.
+    pub views: Vec<String>,
+    /// What its state grows with, a line for each part.
+    pub keeps: Vec<String>,
 }
 
 /// The event time of a node's rows.
@@ -66,6 +87,8 @@ impl Properties {
             time: RowTime::Absent,
             partitioning: Partitioning::Any,
             depends_on_batches: None,
+            reads_as_table: false,
+            relation: None,
             is_finite: true,
             query: None,
         }
@@ -79,6 +102,8 @@ impl Properties {
             time: self.time.merged(&other.time),
             partitioning: Partitioning::Any,
             depends_on_batches: self.depends_on_batches.or_else(|| other.depends_on_batches.clone()),
+            reads_as_table: false,
+            relation: None,
             is_finite: self.is_finite && other.is_finite,
             ..self
         }
@@ -101,6 +126,12 @@ impl Properties {
         fields.into_iter().all(|field| self.key.iter().flatten().any(|known| known == field))
     }
 
+    /// The fields of the rows as changes, each of which says whether it inserts or deletes.
+    pub fn fields_with_diff(&self) -> Result<Fields> {
+        let error = |_| Error::invalid("its changes have the field `diff`, and so has it. Rename its own");
+        self.fields.with([Field::new("diff", Type::Int)]).map_err(error)
+    }
+
     /// Notes that the rows get more fields after their own.
     pub fn appending(self, more: impl IntoIterator<Item = Field>) -> Result<Self> {
         Ok(Self { fields: self.fields.with(more)?, ..self })
@@ -113,7 +144,14 @@ impl Properties {
 
     /// Notes that the rows are replaced by aggregates of them, which have these fields.
     pub fn summed_up(self, fields: Fields) -> Self {
-        Self { fields, changes: ChangeKind::Appends, key: None, partitioning: Partitioning::Any, ..self }
+        Self {
+            fields,
+            changes: ChangeKind::Appends,
+            key: None,
+            partitioning: Partitioning::Any,
+            reads_as_table: false,
+            ..self
+        }
     }
 
     pub fn partitioned_by(self, key: &Fields) -> Self {
@@ -132,7 +170,7 @@ impl Properties {
     /// Notes that the result of `step` depends on where batches end, or on when they run.
     pub fn per_batch(mut self, step: &Arc<str>) -> Self {
         self.depends_on_batches.get_or_insert_with(|| step.clone());
-        self
+        Self { reads_as_table: false, ..self }
     }
 
     /// Notes that `step` makes rows which don't stem from single rows of its input, and so have no event time.

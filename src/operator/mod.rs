@@ -14,11 +14,13 @@ mod join;
 mod stateless;
 mod table;
 mod user;
+mod view;
 mod window;
 
 pub use aggregate::Agg;
 pub use join::JoinSide;
 pub use table::{OnMiss, StateQuery};
 pub use user::{ColumnFunction, Filter, Function, MultiReducer, UsersState};
+pub use view::{View, ViewOptions};
 pub(crate) use window::WEEKDAYS;
 pub use window::{WindowConfig, WindowSize};

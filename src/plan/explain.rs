@@ -31,6 +31,11 @@ pub(super) fn explain_nodes(lowered: &Lowered) -> Vec<String> {
         lines.push(heading);
         lines.push(format!("  fields: {}", on_one_line(&properties.fields.to_string())));
         lines.push(format!("  rows: {}", on_one_line(&describe_rows(graph, properties))));
+        if let Some(operation) = node.operation() {
+            for detail in operation.details(&lowered.analysis.context(graph, id)) {
+                lines.push(format!("  {}", detail.replace(char::is_control, " ")));
+            }
+        }
     }
     lines
 }
@@ -45,6 +50,8 @@ fn describe_rows(graph: &Graph, rows: &Properties) -> String {
         (ChangeKind::Appends, Some(key)) => format!("append, unique by [{}]", key.join(", ")),
         (ChangeKind::Restates | ChangeKind::RestatesLast, None) => "restate a key".to_owned(),
         (ChangeKind::Restates | ChangeKind::RestatesLast, Some(key)) => format!("restate the key [{}]", key.join(", ")),
+        (ChangeKind::Weighted, None) => "change".to_owned(),
+        (ChangeKind::Weighted, Some(key)) => format!("change, unique by [{}]", key.join(", ")),
     }];
     match &rows.time {
         RowTime::Absent => {}

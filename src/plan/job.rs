@@ -15,10 +15,10 @@ use crate::{
     data::Fields,
     external::State,
     kafka::is_tines,
-    logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, derive_properties},
-    runtime::{Counter, FlowNode, SpoutNode, StateDef, TimerSpec},
+    logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, RelationFacts, derive_properties},
+    runtime::{Counter, FlowNode, Placement, SpoutNode, StateDef, TimerSpec},
     sink::{Destination, SinkWriter, Target},
-    state::{Fate, Manifest, StateShape},
+    state::{Fate, Manifest, StateShape, users_name},
     topology::Topology,
 };
 use std::{
@@ -41,6 +41,7 @@ pub(crate) struct Plan {
     pub streams: Vec<StreamSummary>,
     pub warnings: Warnings,
 
+    /// The states that users know by name. Those that only serve a view are left out.
     pub states: Arc<[Arc<StateDef>]>,
     /// The states that emit when finite input ends, upstream ones first.
     pub final_states: Vec<String>,
@@ -75,6 +76,8 @@ pub(crate) struct StreamSummary {
     pub changes: ChangeKind,
     /// The fields by which its rows are unique, or restate each other.
     pub key: Option<Vec<String>>,
+    /// Set for a table or a view.
+    pub relation: Option<Arc<RelationFacts>>,
 }
 
 impl Plan {
@@ -124,6 +127,10 @@ impl Plan {
             fields: lowered.fields(stream.last).clone(),
             changes: lowered.analysis.properties[stream.last].changes,
             key: lowered.analysis.properties[stream.last].key.clone(),
+            relation: lowered.analysis.properties[stream.last]
+                .relation
+                .clone()
+                .filter(|facts| facts.name == stream.name),
             is_exactly_once: guarantees.is_exact[lowered.outputs[stream.last]],
         };
         let state_names = flow.states.iter().map(|state| state.name.clone());
@@ -136,7 +143,7 @@ impl Plan {
             is_recorded: guarantees.is_recorded,
             queries,
             warnings: Warnings::of(&lowered, &program),
-            states: flow.states.clone().into(),
+            states: flow.states.iter().filter(|state| !state.is_part()).cloned().collect(),
             final_states: state_names.filter(|name| flow.final_states.contains(name)).collect(),
             timers: timers_at_depth(flow, &program).into(),
             clocks: flow.clocks.len() * (program.depth() + 1),
@@ -170,11 +177,12 @@ impl Plan {
         [explain_nodes(&self.lowered), explain_stages(&self.lowered, &self.program)].concat()
     }
 
-    /// The fields of the rows that come out of a spout or a named stream.
-    pub fn stream(&self, name: &str) -> Result<&Fields> {
+    /// The fields of the rows that come out of a spout or a named stream. Rows that change have their `diff` too.
+    pub fn stream(&self, name: &str) -> Result<Fields> {
         let ends = self.lowered.ends();
-        match ends.get(name) {
-            Some(&node) => Ok(self.lowered.fields(node)),
+        match ends.get(name).map(|&node| &self.lowered.analysis.properties[node]) {
+            Some(rows) if rows.changes == ChangeKind::Weighted => rows.fields_with_diff(),
+            Some(rows) => Ok(rows.fields.clone()),
             None => Err(Error::invalid(unknown_name("spout or stream", name, ends.keys()))),
         }
     }
@@ -190,13 +198,30 @@ impl Plan {
     }
 
     fn shapes(&self, stored: &Manifest) -> BTreeMap<String, StateShape> {
-        self.states.iter().flat_map(|state| state.shapes(stored)).collect()
+        self.lowered.flow.states.iter().flat_map(|state| state.shapes(stored)).collect()
     }
 
     /// The warnings of the states that keep what an earlier release made of them.
     pub fn warnings_of_stored(&self, stored: &Manifest) -> Vec<Warning> {
         let former_kinds = self.states.iter().filter_map(|state| state.former_in(stored));
         former_kinds.map(|former| self.warnings.for_topology(&former.warning)).collect()
+    }
+
+    /// The states that would be wrong if this one began afresh and they did not.
+    ///
+    /// A table or a view would give them its rows a second time. A view would keep totals that are no longer there.
+    pub fn states_resting_on(&self, state: &str) -> Vec<&str> {
+        let Lowered { graph, analysis, .. } = &self.lowered;
+        let Some(writer) = graph.writer(state) else { return Vec::new() };
+        let is_relation = |node: usize| analysis.properties[node].relation.is_some();
+        let restates = analysis.properties[writer].changes == ChangeKind::RestatesLast;
+        let is_reached = graph.downstream(writer, |_| true);
+        let rests = |node: usize| is_reached[node] && (is_relation(writer) || (restates && is_relation(node)));
+        self.states
+            .iter()
+            .map(|state| state.name.as_str())
+            .filter(|name| graph.writer(name).is_some_and(rests))
+            .collect()
     }
 
     /// The users' states that the job writes.
@@ -207,6 +232,15 @@ impl Plan {
     /// A query's program, and the fields of its answer.
     pub fn query(&self, name: &str) -> Result<&(Program, Fields)> {
         self.queries.get(name).ok_or_else(|| Error::invalid(unknown_name("query", name, self.queries.keys())))
+    }
+
+    /// Tells a cell's shard among so many. `rest` is a key of the keyspace without its id, or the start of one.
+    pub fn place(&self, keyspace: &str, rest: &[u8], shards: u32) -> Result<Placement> {
+        let state = match self.lowered.flow.states.iter().find(|state| state.has_keyspace(keyspace)) {
+            Some(state) => state,
+            None => self.state(users_name(keyspace))?,
+        };
+        Ok(state.place(keyspace, rest, shards))
     }
 
     pub fn state(&self, name: &str) -> Result<&Arc<StateDef>> {
@@ -277,6 +311,13 @@ fn counters(lowered: &Lowered) -> Vec<(Counter, Arc<str>)> {
     for step in lowered.flow.nodes.iter().filter_map(FlowNode::step) {
         if !step.on_error.stops {
             counters.push((Counter::BadRecords, step.on_error.step.clone()));
+        }
+    }
+    for (spout, node) in
+        lowered.graph.spouts.iter().filter_map(|spout| Some((spout, lowered.graph.writer(&spout.name)?)))
+    {
+        if lowered.graph.nodes[node].stream == spout.name && lowered.analysis.properties[node].relation.is_some() {
+            counters.push((Counter::MovedKeys, spout.name.clone()));
         }
     }
     for step in &lowered.flow.late_steps {

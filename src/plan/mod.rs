@@ -22,6 +22,6 @@ mod stages;
 mod warnings;
 mod wider_doubts;
 
-pub(crate) use job::Plan;
+pub(crate) use job::{Plan, StreamSummary};
 pub(crate) use outline::{BoxKind, Outline};
 pub(crate) use program::{Program, Stage};

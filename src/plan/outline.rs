@@ -1,4 +1,4 @@
-//! A topology as a person would draw it: a box for each spout, stream, sink and query.
+//! A topology as a person would draw it: a box for each spout, stream, view, sink and query.
 
 use super::lower::Lowered;
 use crate::{
@@ -26,6 +26,7 @@ pub(crate) struct OutlineBox {
 pub(crate) enum BoxKind {
     Spout,
     Stream,
+    View,
     Sink,
     Query,
 }
@@ -87,9 +88,11 @@ impl Outline {
     fn add_node(&mut self, lowered: &Lowered, id: NodeId) -> usize {
         let node = &lowered.graph.nodes[id];
         let is_of_spout = lowered.graph.spouts.iter().any(|spout| spout.name == node.stream);
-        let own = match &lowered.analysis.properties[id].query {
+        let rows = &lowered.analysis.properties[id];
+        let own = match &rows.query {
             Some(query) => self.find_or_add(BoxKind::Query, query),
             None if is_of_spout => self.find_or_add(BoxKind::Spout, &node.stream),
+            None if rows.relation.is_some() => self.find_or_add(BoxKind::View, &node.stream),
             None => self.find_or_add(BoxKind::Stream, &node.stream),
         };
         if let Some(operation) = node.operation()

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     base::{Error, Reservation, Result, Txid, blocking, users_code},
     kafka::Limits,
-    state::{BatchCells, Manifest, SetBack, StateId},
+    state::{BatchCells, Fills, Manifest, SetBack, StateId},
 };
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc};
@@ -50,6 +50,8 @@ pub(crate) struct StreamBatch {
     pub clocks: Mutex<Vec<EventClock>>,
     pub timers: Arc<[TimerSpec]>,
     pub next_timers: Arc<NextTimers>,
+    /// The fills that are under way, as of the last batch that was written.
+    pub fills: Arc<Mutex<Fills>>,
     /// The users' states that the batch has written so far.
     pub written_states: Mutex<Vec<String>>,
     /// Counts the batch's tasks and its calls into users' stores. Dropping a batch does not end those at once, so

@@ -172,7 +172,12 @@ impl Output<'_> {
     pub fn reject_values(&mut self, fields: &Fields, row: &[Value<'_>], cause: String) -> Result<()> {
         let mut payload = Vec::new();
         JsonEncoder::new(fields, false).write(&mut payload, row.iter().cloned());
-        self.on_error.handle(&BadRecord { place: None, cause, payload: &payload }, self.task)
+        self.reject_json(&payload, cause)
+    }
+
+    /// As [`Self::reject_values`], for a row that is JSON already.
+    pub fn reject_json(&mut self, payload: &[u8], cause: String) -> Result<()> {
+        self.on_error.handle(&BadRecord { place: None, cause, payload }, self.task)
     }
 
     /// As [`Self::reject`], for a row on which a user's function failed. Unlike an expression, that may go better
@@ -189,7 +194,7 @@ impl Output<'_> {
 }
 
 /// How many rows a chunk may have, if each may be a copy of one of so many bytes.
-fn rows_a_chunk(widest_row: usize) -> usize {
+pub(crate) fn rows_a_chunk(widest_row: usize) -> usize {
     (CHUNK_BYTES / widest_row.max(1)).clamp(1, CHUNK_ROWS)
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Effects {
     pub exchanged: BTreeMap<u32, Vec<u8>>,
     /// Where the next final page starts, if the state that is being closed has more to emit.
     pub final_cursor: Option<Key>,
+    /// The last cell that each fill has read, or `None` if it has ended.
+    pub fills: BTreeMap<String, Option<Key>>,
 }
 
 /// One example of the rows that a step could not take.
@@ -43,6 +45,8 @@ pub(crate) enum Counter {
     /// Lookups `as_of` a time that the table had not reached, which went on because it was idle.
     IdleLookups,
     Tombstones,
+    /// Records of a table whose key was last seen in another Kafka partition.
+    MovedKeys,
     StreamRows,
 }
 
@@ -69,6 +73,7 @@ impl Effects {
         } else {
             self.timers.extend(later.timers);
         }
+        self.fills.extend(later.fills);
         if later.final_cursor.is_some() {
             self.final_cursor = later.final_cursor;
         }

@@ -15,6 +15,7 @@
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
 
 mod access;
+mod bags;
 mod batch;
 mod chain;
 mod clock;
@@ -24,6 +25,7 @@ mod exchanged_rows;
 mod keyed;
 mod late;
 mod lookup_key;
+mod map_pages;
 mod on_error;
 mod paged_map;
 mod probe;
@@ -42,8 +44,9 @@ mod to_sink;
 mod ttl;
 
 pub(crate) use access::{Access, Wait};
+pub(crate) use bags::{BagChange, BagEntry, Bags};
 pub(crate) use batch::{Batch, BatchKind, FinalPage, SampleSize, StreamBatch};
-pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step};
+pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step, rows_a_chunk};
 pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, SinkInput};
 pub(crate) use effects::{Complaint, Counter, Effects};
@@ -52,8 +55,8 @@ pub(crate) use keyed::{GroupedChunk, KeyedInput};
 pub use late::Late;
 pub(crate) use late::LateRows;
 pub(crate) use lookup_key::{LookupKey, NO_KEY};
-pub(crate) use on_error::ErrorPolicy;
 pub use on_error::OnError;
+pub(crate) use on_error::{ErrorPolicy, row_as_json};
 pub(crate) use paged_map::MapEntry;
 pub(crate) use probe::Probe;
 pub use route::Partitioner;
@@ -63,7 +66,8 @@ pub(crate) use spill::{Spill, SpillingValues, has_spilled, is_piece, read_spille
 pub(crate) use spout_node::SpoutNode;
 pub(crate) use state::{
     FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span,
-    StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, show_key,
+    StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, ViewInput, ViewState,
+    show_key,
 };
 pub(crate) use task::Task;
 pub use time::Time;

@@ -143,6 +143,32 @@ impl PagedMap {
         Ok(missing)
     }
 
+    /// As [`Self::missing_pages`], for just the entries of some sorted keys, in place of those that are wanted.
+    pub fn missing_pages_of(&self, keys: &[&[u8]]) -> Result<Vec<u64>> {
+        let mut missing = Vec::new();
+        let mut waiting = vec![(&self.root, keys)];
+        while let Some((page, mut keys)) = waiting.pop() {
+            if page.level == 0 {
+                continue;
+            }
+            for (index, entry) in page.entries.iter().enumerate() {
+                let count = page
+                    .entries
+                    .get(index + 1)
+                    .map_or(keys.len(), |next| keys.partition_point(|key| **key < *next.key));
+                let (own, later) = keys.split_at(count);
+                keys = later;
+                match self.pages.get(&entry.child()?) {
+                    _ if own.is_empty() => {}
+                    Some(child) if child.level + 1 == page.level => waiting.push((child, own)),
+                    Some(_) => return Err(Reader::damaged()),
+                    None => missing.push(entry.child()?),
+                }
+            }
+        }
+        Ok(missing)
+    }
+
     fn wants_between(&self, from: Option<&Bytes>, until: Option<&Bytes>) -> bool {
         let first = self.wanted.partition_point(|range| Some(range.end()) < from);
         self.wanted.get(first).is_some_and(|range| until.is_none_or(|until| range.start() < until))
@@ -237,6 +263,63 @@ impl PagedMap {
         self.next_number += 1;
         changes.push(change_to(page, number));
         pointer_to(page, number)
+    }
+}
+
+/// Goes through a map's entries in order, and holds only the pages that it is at.
+pub(super) struct MapWalk {
+    /// The level and the number of each page that is yet to be read, the next one last.
+    waiting: Vec<(u8, u64)>,
+    /// The entries that have been read, and not yet taken.
+    pub entries: Vec<MapEntry>,
+}
+
+impl MapWalk {
+    pub fn new(map: PagedMap) -> Result<Self> {
+        let mut walk = Self { waiting: Vec::new(), entries: Vec::new() };
+        walk.add(vec![map.root])?;
+        Ok(walk)
+    }
+
+    /// The numbers of the pages that come next: up to so many leaves, or one other page. There are none at the end.
+    pub fn next_pages(&self, leaves: usize) -> Vec<u64> {
+        match self.waiting.last() {
+            Some(&(1.., number)) => vec![number],
+            _ => self
+                .waiting
+                .iter()
+                .rev()
+                .take(leaves)
+                .take_while(|(level, _)| *level == 0)
+                .map(|(_, number)| *number)
+                .collect(),
+        }
+    }
+
+    /// Takes in the pages that [`Self::next_pages`] has named.
+    pub fn add_pages<'a>(&mut self, pages: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let mut decoded = Vec::new();
+        for bytes in pages {
+            let page = Page::decode(bytes)?;
+            if self.waiting.pop().is_none_or(|(level, _)| level != page.level) {
+                return Err(Reader::damaged());
+            }
+            decoded.push(page);
+        }
+        self.add(decoded)
+    }
+
+    fn add(&mut self, pages: Vec<Page>) -> Result<()> {
+        for page in pages {
+            let Some(level_below) = page.level.checked_sub(1) else {
+                self.entries.extend(page.entries);
+                continue;
+            };
+            for entry in page.entries.iter().rev() {
+                self.waiting.push((level_below, entry.child()?));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -27,7 +27,14 @@ impl Probe {
         }
         let rows = chunk.len().min(wanted.rows - kept).min(free_bytes.div_ceil(chunk.widest_row().max(1)));
         let evenly_spread = (0..rows).map(|row| (row * chunk.len() / rows) as u32);
-        samples.push(chunk.take(&evenly_spread.collect())?);
+        let mut sample = chunk.take(&evenly_spread.collect())?;
+        // The rows of a table or a view that changes are shown with their weights, as the field `diff`.
+        if sample.weights().is_some() {
+            let weights;
+            (sample, weights) = sample.split_off_weights();
+            sample.columns.push(Arc::new(weights));
+        }
+        samples.push(sample);
         Ok(())
     }
 }

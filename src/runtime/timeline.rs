@@ -6,20 +6,19 @@
 
 use super::{
     batch::Batch,
-    paged_map::{MapEntry, PageChange, PagedMap},
+    map_pages::{ChangedPages, PAGED, page_key},
+    paged_map::{MapEntry, PagedMap},
     spill::{Spill, SpillingValues},
 };
 use crate::{
     base::Result,
     data::Arena,
-    state::{Bytes, Key, Loaded, Reader, put_bytes, sortable},
+    state::{Bytes, Loaded, Reader, put_bytes, sortable},
 };
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 /// A compact value that is larger than this becomes a paged map. In the simulation, most with two items do.
 const MAX_COMPACT_BYTES: usize = if cfg!(test) { 18 } else { 512 };
-/// The start of a cell that holds a map's root. Every compact value starts with a number, and no number is this long.
-const PAGED: [u8; 19] = [0xFE; 19];
 
 /// One key's items, or those of them that a batch has read.
 pub(crate) trait Timeline: Sized {
@@ -45,9 +44,7 @@ pub(crate) struct Timelines {
     heads: SpillingValues,
     /// Those that are paged maps, each with its header.
     maps: BTreeMap<usize, (Bytes, PagedMap)>,
-    page_keys: Arena,
-    /// One for each of `page_keys`, which is absent for a delete.
-    new_pages: Arena,
+    changed_pages: ChangedPages,
     may_page: bool,
     scratch: Vec<u8>,
 }
@@ -65,8 +62,7 @@ impl Timelines {
         Ok(Self {
             heads,
             maps,
-            page_keys: Arena::default(),
-            new_pages: Arena::default(),
+            changed_pages: ChangedPages::default(),
             may_page: batch.manifest.has_format_2(),
             scratch: Vec::new(),
         })
@@ -161,7 +157,7 @@ impl Timelines {
         };
         let mut header = Vec::new();
         let changes = map.replace(timeline.to_entries(&mut header))?;
-        self.note_changes(index, changes);
+        self.changed_pages.add(self.heads.cells.key(index), changes);
         if map.is_empty() && timeline.is_empty() {
             return self.heads.set(index, None, Spill::Late);
         }
@@ -174,31 +170,11 @@ impl Timelines {
         self.heads.set(index, Some(&root), Spill::Early)
     }
 
-    fn note_changes(&mut self, index: usize, changes: Vec<PageChange>) {
-        for (number, page) in changes {
-            self.page_keys.push(Some(&page_key(self.heads.cells.key(index), number)));
-            self.new_pages.push(page.as_deref());
-        }
-    }
-
     /// Makes the timelines that were set part of the batch.
     pub async fn store(self, batch: &Batch) -> Result<()> {
         self.heads.store(&batch.cells).await?;
-        if self.page_keys.len() == 0 {
-            return Ok(());
-        }
-        // One item may be of any size, as a session that has bridged very many others is.
-        let mut pages = SpillingValues::new(batch.cells.load(self.page_keys).await?, &batch.cells).await?;
-        for index in 0..self.new_pages.len() {
-            pages.set(index, self.new_pages.get(index), Spill::Early)?;
-        }
-        pages.store(&batch.cells).await
+        self.changed_pages.store(&batch.cells).await
     }
-}
-
-/// The number follows the key's fields, so a page is on the same shard as its root. No piece's number starts with `FF`.
-fn page_key(root: &[u8], number: u64) -> Key {
-    [root, &[0xFF], &number.to_be_bytes()].concat().into()
 }
 
 #[cfg(test)]

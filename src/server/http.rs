@@ -32,7 +32,7 @@ use axum::{
     routing::{get, post},
 };
 use serde_json::json;
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// The most rows in one answer of `/v1/state`. `tine state dump` has no limit.
 const MAX_ROWS: usize = 1000;
@@ -137,6 +137,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "warnings": shared.queries.monitor.activity.warnings(),
         "backlog": shared.queries.monitor.backlog.estimate(),
         "spouts": status.spouts,
+        "filling": BTreeSet::from_iter(monitors.iter().flat_map(|monitor| monitor.status().filling)),
         "shards": monitors.iter().map(|monitor| monitor.status()).collect::<Vec<_>>(),
         "queries": plan.queries.keys().collect::<Vec<_>>(),
         "states": plan.states.iter().map(|state| &state.name).collect::<Vec<_>>(),
@@ -177,7 +178,7 @@ async fn tap(
         let reason = "this daemon stands by, so no rows go through it. Tap the owner, which /v1/status names";
         return Err(Refusal::new(StatusCode::CONFLICT, reason));
     }
-    let body = tap::open(&shared.queries.monitor, &stream, fields.clone(), rate);
+    let body = tap::open(&shared.queries.monitor, &stream, fields, rate);
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], body))
 }
 

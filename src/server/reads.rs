@@ -31,6 +31,8 @@ struct ReadHeader {
     limit: Option<usize>,
     #[serde(default)]
     takes_pages: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    views: Vec<String>,
 }
 
 /// A decoded request.
@@ -49,6 +51,7 @@ pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Ve
         shape: read.shape.clone(),
         limit: read.limit,
         takes_pages: read.takes_pages,
+        views: read.views.clone(),
     };
     let mut out = Vec::new();
     put_bytes(&mut out, &serde_json::to_vec(&header).expect("a header has no maps"));
@@ -61,7 +64,7 @@ pub(super) fn encode_read(topology: &str, txid: Option<Txid>, read: &Read) -> Ve
 /// `None` if no daemon would send these bytes.
 fn decode_read(request: &[u8]) -> Option<ReadRequest> {
     let mut reader = Reader(request);
-    let ReadHeader { topology, txid, state, shape, limit, takes_pages } =
+    let ReadHeader { topology, txid, state, shape, limit, takes_pages, views } =
         serde_json::from_slice(reader.bytes().ok()?).ok()?;
     let mut keys = Vec::new();
     while !reader.is_empty() {
@@ -70,7 +73,7 @@ fn decode_read(request: &[u8]) -> Option<ReadRequest> {
     if limit.is_some_and(|limit| limit > MAX_SCAN) {
         return None;
     }
-    Some(ReadRequest { topology, txid, read: Read { state, shape, limit, takes_pages, keys } })
+    Some(ReadRequest { topology, txid, read: Read { state, shape, limit, takes_pages, views, keys } })
 }
 
 /// An answer is the txid of the batch that was read, and then keys and values by turns.

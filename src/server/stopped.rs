@@ -139,7 +139,8 @@ impl ShardViews for Inspected {
         let owner = self.owners.open(shard).await?;
         // A read of nothing shows whether the owner answers.
         let shape = StateShape { kind: String::new(), key: Vec::new(), aggregates: Vec::new() };
-        let probe = Read { state: String::new(), shape, limit: None, takes_pages: true, keys: Vec::new() };
+        let probe =
+            Read { state: String::new(), shape, limit: None, takes_pages: true, views: Vec::new(), keys: Vec::new() };
         if owner.read(&probe).await.is_ok() {
             return Ok(owner);
         }

@@ -7,6 +7,7 @@ use super::{
     key::StateId,
     manifest::{LedgerId, Manifest},
     migrate,
+    shape::users_name,
 };
 use crate::base::{Error, Result, THIS_SPOUT, Txid, planted, reset_command};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -76,6 +77,9 @@ pub(crate) struct Checkpoint {
     /// Later batches whose input is already fixed, in order.
     pub planned: Vec<Planned>,
     pub closing: Closing,
+    /// The fills of new views that are under way.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fills: Fills,
     /// Which cells have expired, though the store may still have them. Format 1 has no floors.
     #[serde(default, skip_serializing_if = "Floors::is_empty")]
     pub floors: Floors,
@@ -99,6 +103,10 @@ pub(crate) struct Checkpoint {
     pub is_resharding: bool,
     pub manifest: Arc<Manifest>,
 }
+
+/// A *fill* gives a new view the rows that one of its inputs has stored. By `VIEW/INPUT`, this has the key of the last cell
+/// that each has read.
+pub(crate) type Fills = BTreeMap<String, Vec<u8>>;
 
 /// Each target's receipt, by the target's name.
 pub(crate) type Receipts = BTreeMap<String, Receipt>;
@@ -185,6 +193,7 @@ impl Checkpoint {
             watermarks: BTreeMap::new(),
             planned: Vec::new(),
             closing: Closing::NotBegun,
+            fills: Fills::new(),
             floors: Floors::default(),
             receipts: Receipts::new(),
             dropped: Vec::new(),
@@ -194,6 +203,11 @@ impl Checkpoint {
             is_resharding: false,
             manifest: Arc::new(manifest),
         }
+    }
+
+    /// The views that have yet to get all the stored rows of their inputs.
+    pub fn filling_views(&self) -> BTreeSet<String> {
+        self.fills.keys().map(|fill| users_name(fill).to_owned()).collect()
     }
 
     /// Has the batches after this one written in this build's format, which earlier releases refuse.

@@ -6,7 +6,7 @@
 use super::{
     manifest::{Manifest, StoredState},
     shape::{AggregateShape, Role, StateShape, users_name},
-    stored_words::{ELEMENTS_OF, TTL_MARK},
+    stored_words::{ELEMENTS_OF, TTL_MARK, VERSIONS_KIND, VIEW_KIND},
     widening::{Successor, is_as_wide},
 };
 use crate::base::{Error, Result, reset_command};
@@ -46,6 +46,7 @@ impl Manifest {
                 (None, _) => Fate::New,
                 // A distinct count's elements go with its field.
                 (Some(stored), None) if stored.shape.kind.starts_with(ELEMENTS_OF) => continue,
+                (Some(stored), None) if stored.shape.kind.starts_with(VERSIONS_KIND) => continue,
                 (Some(_), None) => Fate::Incompatible("it is no longer in the topology".to_owned()),
                 (Some(stored), Some(shape)) => match stored.shape.clone().apply_edit(shape) {
                     Ok(changes) => Fate::Kept(changes),
@@ -101,6 +102,9 @@ impl StateShape {
     ///
     /// After a refusal this shape may be half changed.
     fn apply_edit(&mut self, wanted: &Self) -> Result<Changes, String> {
+        if self.kind.starts_with(VIEW_KIND) && wanted.kind.starts_with(VIEW_KIND) && self.kind != wanted.kind {
+            return Err("its query has changed, or its `key` or `store`, or something that it reads".to_owned());
+        }
         if !self.can_have_kind(&wanted.kind) {
             return Err(format!("it held {}, and now holds {}", self.describe_kind(), wanted.describe_kind()));
         }
@@ -125,7 +129,11 @@ impl StateShape {
     }
 
     fn describe_kind(&self) -> &str {
-        if self.kind.is_empty() { "aggregates" } else { &self.kind }
+        match self.kind.as_str() {
+            "" => "aggregates",
+            kind if kind.starts_with(VIEW_KIND) => "a view",
+            kind => kind,
+        }
     }
 
     fn describe_key(&self) -> String {

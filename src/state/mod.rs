@@ -52,7 +52,7 @@ pub(crate) use cell::{Bytes, Cell, Versioned};
 pub(crate) use changelog::{ChangelogWriter, Replay, USUAL_STALE_BYTES};
 pub(crate) use changes::{CellList, ChangedCells};
 pub(crate) use checkpoint::{
-    Checkpoint, Closing, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
+    Checkpoint, Closing, Fills, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned, sortable};
 pub(crate) use cursor::{Cursor, LiveCell, Pages, get_all, scan_all};
@@ -70,7 +70,7 @@ pub(crate) use rocks::{RocksStore, StoreMemory};
 pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name};
 pub(crate) use sort::{shared_length, sorted_indices};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, is_full_page};
-pub(crate) use stored_words::{ELEMENTS_OF, TTL_MARK};
+pub(crate) use stored_words::{ELEMENTS_OF, TTL_MARK, VERSIONS_KIND, VIEW_KIND};
 pub(crate) use widening::MEAN_PLACES;
 
 #[cfg(test)]

@@ -36,3 +36,9 @@ pub(super) const INT: &str = "int";
 pub(super) const FLOAT: &str = "float";
 /// Starts the name of a decimal type, wherever it stands in a kind or a type. `18,2)` or the like follows.
 pub(super) const DECIMAL_PREFIX: &str = "decimal(";
+
+/// Starts the kind of a view's state. The fingerprint of its query follows.
+pub(crate) const VIEW_KIND: &str = "view ";
+
+/// Starts the kind of the keyspace in which a table with a `version` keeps those of its deleted keys.
+pub(crate) const VERSIONS_KIND: &str = "the versions of deleted keys, by";

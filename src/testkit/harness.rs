@@ -4,7 +4,7 @@
 
 use super::{
     fakes::{FakeSpout, Feed, ManualClock, MemoryLedger, NullTarget},
-    script::{Case, Counted, Delivery, Subject},
+    script::{Counted, Delivery, Subject},
 };
 use crate::{
     base::{Budget, Error, Result, Shard},
@@ -61,22 +61,18 @@ pub(super) struct Harness {
 
 impl Harness {
     /// Starts the job of a case, with no state and no input. The rows of the `tapped` streams are kept.
-    pub async fn new(plan: &Plan, case: &Case, tapped: impl Iterator<Item = &str>) -> Result<Self> {
+    pub async fn new(plan: &Plan, now_ms: i64, tapped: impl Iterator<Item = &str>) -> Result<Self> {
         let feeds = Vec::from_iter(std::iter::repeat_with(Arc::default).take(plan.spouts.len()));
         let plan = Arc::new(plan_with_fakes(plan, &feeds)?);
         let monitor = Monitor::all(&plan, &Backlog::default())?.remove(0);
-        let mut taps = BTreeMap::new();
-        for name in tapped {
-            // With no limit on its rate or its queue, a tap misses no row.
-            taps.insert(name.to_owned(), monitor.taps.open_for_all(name));
-        }
+        let taps = open_taps(&monitor, tapped);
         let mut harness = Self {
             plan,
             cluster: Settings::default().cluster()?,
             feeds,
             store: Arc::default(),
             ledger: Arc::default(),
-            clock: Arc::new(ManualClock::new(case.now_ms)),
+            clock: Arc::new(ManualClock::new(now_ms)),
             monitor,
             taps,
             engine_task: None,
@@ -167,6 +163,18 @@ impl Harness {
         self.start().await;
     }
 
+    /// Starts the job again with an edited topology of the same spouts. `waiting` has come while it was down.
+    #[cfg(test)]
+    pub async fn edit(&mut self, plan: &Plan, waiting: &[Delivery], tapped: impl Iterator<Item = &str>) -> Result<()> {
+        self.kill().await;
+        self.plan = Arc::new(plan_with_fakes(plan, &self.feeds)?);
+        self.monitor = Monitor::all(&self.plan, &Backlog::default())?.remove(0);
+        self.taps = open_taps(&self.monitor, tapped);
+        self.send(waiting).await;
+        self.start().await;
+        Ok(())
+    }
+
     /// Moves the wall clock and event time on. The job is stopped meanwhile, since its checkpoint is edited.
     pub async fn advance(&mut self, time: Duration) {
         self.kill().await;
@@ -248,7 +256,7 @@ impl Harness {
         while let Ok(Sample { chunks: batch, .. }) = tap.try_recv() {
             chunks.extend(batch);
         }
-        Ok(json_objects(fields, &chunks))
+        Ok(json_objects(&fields, &chunks))
     }
 
     async fn query_rows(&self, name: &str, args: &str) -> Result<Vec<Vec<u8>>> {
@@ -263,6 +271,11 @@ impl Harness {
         let (fields, chunks) = queries.answer(name, args).await.map_err(|(_, error)| error)?;
         Ok(json_objects(fields, &chunks))
     }
+}
+
+/// With no limit on its rate or its queue, a tap misses no row.
+fn open_taps<'a>(monitor: &Monitor, streams: impl Iterator<Item = &'a str>) -> BTreeMap<String, Receiver<Sample>> {
+    streams.map(|name| (name.to_owned(), monitor.taps.open_for_all(name))).collect()
 }
 
 /// The plan on one shard, with spouts that read `feeds` and sinks that write nowhere.

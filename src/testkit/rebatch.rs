@@ -83,7 +83,7 @@ fn compared(plan: &Plan) -> Vec<Compared<'_>> {
     }
     for stream in &plan.streams {
         let last_by = match (stream.changes, stream.key.as_deref()) {
-            (ChangeKind::RestatesLast, None) => continue,
+            (ChangeKind::RestatesLast, None) | (ChangeKind::Weighted, _) => continue,
             (ChangeKind::RestatesLast, key) => key,
             (ChangeKind::Appends | ChangeKind::Restates, _) => None,
         };
@@ -100,7 +100,7 @@ async fn ending(plan: &Plan, case: &Case, batching: Batching) -> Result<Ending> 
         Subject::Stream(name) => Some(name.as_str()),
         _ => None,
     });
-    let mut harness = Harness::new(plan, case, streams).await?;
+    let mut harness = Harness::new(plan, case.now_ms, streams).await?;
     play(&mut harness, case, batching).await;
 
     let mut ending = Ending { failure: harness.failure.as_ref().map(ToString::to_string), rows: BTreeMap::new() };

@@ -249,7 +249,7 @@ fn read_expect_state(name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {
 fn read_expect_rows(name: &Node, rows: &Node, plan: &Plan) -> Spec<Action> {
     let text = name.text()?;
     let fields = plan.stream(text).map_err(|error| name.blame(&error))?;
-    Ok(Action::ExpectRows(Subject::Stream(text.to_owned()), Expected::read(rows, fields)?))
+    Ok(Action::ExpectRows(Subject::Stream(text.to_owned()), Expected::read(rows, &fields)?))
 }
 
 const EXPECT_QUERY: Section = Section {

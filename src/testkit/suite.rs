@@ -59,7 +59,7 @@ impl Suite {
             .build()
             .map_err(|cause| Error::failed(format!("can't start a runtime: {cause}")).caused_by(cause))?;
         runtime.block_on(async {
-            let harness = Harness::new(&self.plan, case, checked_streams(case)).await?;
+            let harness = Harness::new(&self.plan, case.now_ms, checked_streams(case)).await?;
             match play(harness, case).await {
                 Ok(()) => Ok(Outcome::Passed { differences: differences(&self.plan, case).await? }),
                 Err(failure) => Ok(Outcome::Failed { report: self.report(failure) }),

@@ -5,6 +5,7 @@
 
 mod builder;
 mod grouped;
+mod names;
 mod options;
 mod registry;
 mod source;
@@ -14,11 +15,12 @@ mod stream;
 pub(crate) use builder::MAX_PARTITIONS;
 pub use builder::Topology;
 pub use grouped::GroupedStream;
+pub(crate) use names::{owned, owned_fields};
 pub(crate) use options::StateOption;
 pub use options::StateOptions;
 pub(crate) use registry::MakeStep;
 pub use registry::Registry;
 pub use source::Source;
+pub(crate) use source::TableOptions;
 pub use states::TridentState;
 pub use stream::Stream;
-pub(crate) use stream::{owned, owned_fields};

@@ -1,9 +1,10 @@
 //! A spout together with the fields of its rows.
 
+use super::names::owned;
 use crate::{
     base::{Error, Result, check_name},
     data::{Fields, Type},
-    format::{Decoder, Format},
+    format::{Decoder, Format, TableFields},
     runtime::{ErrorPolicy, OnError, SpoutNode},
     spout::{
         BatchSpout, Batched, EventTime, FileSpout, KafkaFactory, KafkaSpout, OpaquePartitionedSpout, Partitioned,
@@ -19,7 +20,7 @@ type MakeRecordSpout = Box<dyn FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn Sp
 type MakeRowSpout = Box<dyn FnOnce(&Fields) -> Arc<dyn SpoutFactory>>;
 
 enum SourceInput {
-    Records { format: Format, is_file: bool, factory: MakeRecordSpout },
+    Records { format: Box<Format>, is_file: bool, factory: MakeRecordSpout },
     Rows { fields: Result<Fields>, factory: MakeRowSpout },
 }
 
@@ -29,11 +30,33 @@ pub struct Source {
     on_error: OnError,
     event_time: Option<EventTime>,
     loads_first: bool,
+    primary_key: Option<Vec<String>>,
+    delete_when: Option<String>,
+    version: Option<String>,
+}
+
+/// What makes a spout a table.
+pub(crate) struct TableOptions {
+    pub primary_key: Vec<String>,
+    pub delete_when: Option<String>,
+    pub version: Option<String>,
+    pub on_error: OnError,
+    pub is_kafka: bool,
+    /// Its rows come from a decoder, which says what each record changes.
+    pub is_decoded: bool,
 }
 
 impl Source {
     fn new(input: SourceInput) -> Self {
-        Self { input, on_error: OnError::Stop, event_time: None, loads_first: false }
+        Self {
+            input,
+            on_error: OnError::Stop,
+            event_time: None,
+            loads_first: false,
+            primary_key: None,
+            delete_when: None,
+            version: None,
+        }
     }
 
     /// Reads Kafka topics, without end.
@@ -61,7 +84,7 @@ impl Source {
         is_file: bool,
         spout: impl FnOnce(&Path, &Arc<Decoder>) -> Result<Arc<dyn SpoutFactory>> + 'static,
     ) -> Self {
-        Self::new(SourceInput::Records { format, is_file, factory: Box::new(spout) })
+        Self::new(SourceInput::Records { format: Box::new(format), is_file, factory: Box::new(spout) })
     }
 
     /// A general spout, and the fields of the rows that it emits.
@@ -108,12 +131,60 @@ impl Source {
         self
     }
 
+    /// Makes it a table: each record replaces the row of its key. Debezium's deletes and Kafka's tombstones delete that.
+    ///
+    /// Only a [view](crate::Topology::view) or [`Stream::changes`](crate::Stream::changes) can read a table.
+    pub fn primary_key(mut self, fields: &[&str]) -> Self {
+        self.primary_key = Some(owned(fields));
+        self
+    }
+
+    /// Has a table delete the key's row for each record that meets a SQL condition.
+    pub fn delete_when(mut self, condition: impl Into<String>) -> Self {
+        self.delete_when = Some(condition.into());
+        self
+    }
+
+    /// Has a table ignore a record in which this field is lower than its key has had. By default the later record wins.
+    pub fn version(mut self, field: impl Into<String>) -> Self {
+        self.version = Some(field.into());
+        self
+    }
+
+    pub(crate) fn table(&self) -> Option<TableOptions> {
+        Some(TableOptions {
+            primary_key: self.primary_key.clone()?,
+            delete_when: self.delete_when.clone(),
+            version: self.version.clone(),
+            on_error: self.on_error.clone(),
+            is_kafka: matches!(self.input, SourceInput::Records { is_file: false, .. }),
+            is_decoded: matches!(self.input, SourceInput::Records { .. }),
+        })
+    }
+
+    fn check_table(&self) -> Result<()> {
+        let (option, mistake) = match &self.primary_key {
+            None if self.delete_when.is_some() => {
+                ("delete_when", "`delete_when` needs a `primary_key`, which says what to delete")
+            }
+            None if self.version.is_some() => ("version", "`version` needs a `primary_key`, which says whose it is"),
+            Some(key) if key.is_empty() => ("primary_key", "a `primary_key` needs at least one field"),
+            Some(_) if self.event_time.is_some() => (
+                "event_time",
+                "a table's rows change, so they have no `event_time`. To order its records, use `version`",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::invalid(mistake).about(option))
+    }
+
     /// Checks the source, as the spout that follows `earlier`. Relative paths start at `base`.
     pub(super) fn into_spout(self, name: &str, earlier: &[Arc<SpoutNode>], base: &Path) -> Result<SpoutNode> {
         check_name("spout", name, 200)?;
         if earlier.iter().any(|spout| *spout.name == *name) {
             return Err(Error::invalid("there is already a spout of this name"));
         }
+        self.check_table()?;
         // The spouts' event clocks come first among a batch's, in their order.
         let clock = earlier.iter().filter(|spout| spout.time.is_some()).count();
         let fit_time = |fields: &Fields, is_finite: bool| match &self.event_time {
@@ -127,7 +198,8 @@ impl Source {
                 let time = fit_time(&fields, factory.kind().is_finite)?;
                 (factory, fields, None, time)
             }
-            SourceInput::Records { format, is_file, factory } => {
+            SourceInput::Records { mut format, is_file, factory } => {
+                format.table = self.primary_key.map(|primary_key| TableFields { primary_key, version: self.version });
                 let mut decoder = Decoder::new(&format, base, is_file)?;
                 let time = fit_time(&decoder.fields, is_file)?;
                 decoder.event_time = time.map(|time| (time.column, time.max_future));

@@ -6,11 +6,10 @@ use super::{
 };
 use crate::{
     base::{Error, Result, check_name},
-    data::Type,
     logical::{Allowance, DoubtKind, NamedStream, Node, NodeId, NodeKind, NodeRole, Operation},
     runtime::{ErrorPolicy, OnError},
 };
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// Rows on their way through a topology. Each operation gives a new stream, so one stream can feed several.
 #[derive(Clone)]
@@ -25,8 +24,8 @@ pub struct Stream {
 }
 
 impl Topology {
-    /// Starts a stream at a spout. The name keys the spout's stored position, so it must not change between runs.
-    pub fn new_stream(&self, name: &str, source: Source) -> Stream {
+    /// Starts a stream of a spout's records.
+    pub(crate) fn start_spout(&self, name: &str, source: Source) -> Stream {
         Stream::start(self, name, |building| {
             let spout = source.into_spout(name, &building.graph.spouts, &building.vocabulary.base);
             let spout = spout.map_err(|error| error.within(format!("spout {name}")))?;
@@ -46,6 +45,25 @@ impl Topology {
             }
             building.add_start(name, NodeKind::Request)
         })
+    }
+
+    /// Adds a view over some nodes. Its name is that of its rows too.
+    pub(crate) fn start_relation(
+        &self,
+        name: &str,
+        inputs: Vec<NodeId>,
+        on_error: OnError,
+        operation: impl Operation + 'static,
+    ) -> Stream {
+        let start = Stream { topology: self.clone(), node: 0, name: name.into(), steps: 0, on_error: OnError::Stop };
+        start.on_error(on_error).add_relation(inputs, operation)
+    }
+
+    /// By name, the node of each spout, named stream and view so far.
+    pub(crate) fn named_nodes(&self) -> BTreeMap<String, NodeId> {
+        let names = self
+            .edit(|building| Ok(building.graph.named_nodes().map(|(name, node)| (name.to_owned(), node)).collect()));
+        names.unwrap_or_default()
     }
 
     /// Adds an operation over several streams. Unless it is a merge, it is a step of the first.
@@ -90,6 +108,25 @@ impl Stream {
     /// Adds an operation that has no number, as a sink has none.
     pub(crate) fn unnumbered(&self, operation: impl Operation + 'static) -> Self {
         self.add_node(format!("{}.{}", self.name, operation.name()), vec![self.node], operation)
+    }
+
+    /// Makes a table of a spout's records. The spout's name then stands for that.
+    pub(crate) fn relation(&self, operation: impl Operation + 'static) -> Self {
+        self.add_relation(vec![self.node], operation)
+    }
+
+    fn add_relation(&self, inputs: Vec<NodeId>, operation: impl Operation + 'static) -> Self {
+        let rows = self.add_node(self.name.to_string(), inputs, operation);
+        self.topology.edit(|building| {
+            building.graph.streams.push(NamedStream { name: self.name.to_string(), last: rows.node });
+            Ok(())
+        });
+        rows
+    }
+
+    /// The same rows, for steps that leave this stream's name where it is.
+    pub(crate) fn branch(&self, suffix: &str) -> Self {
+        Self { name: format!("{}+{suffix}", self.name).into(), steps: 0, on_error: OnError::Stop, ..self.clone() }
     }
 
     /// The same stream, as if it had had so many steps. A registered step counts as one, however many it adds.
@@ -168,14 +205,4 @@ impl Stream {
     pub fn apply_assembly(&self, assembly: impl FnOnce(&Self) -> Self) -> Self {
         assembly(self)
     }
-}
-
-/// A user's list of names, to keep.
-pub(crate) fn owned(names: &[&str]) -> Vec<String> {
-    names.iter().map(|&name| name.to_owned()).collect()
-}
-
-/// A user's list of fields and their types, to keep.
-pub(crate) fn owned_fields(fields: &[(&str, Type)]) -> Vec<(String, Type)> {
-    fields.iter().map(|(name, ty)| ((*name).to_owned(), ty.clone())).collect()
 }

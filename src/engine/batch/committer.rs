@@ -267,6 +267,7 @@ impl<'a> Committer<'a> {
         self.engine.store.write(write, must_sync).await?;
         tracing::debug!("Wrote batch {txid} to the store");
         self.pipeline.cache.absorb(&cells, Arc::new(checkpoint.floors.clone()));
+        self.pipeline.fills.lock().clone_from(&checkpoint.fills);
         self.pipeline.commit_progress.send_modify(|progress| progress.written = txid);
         Ok(began.elapsed())
     }
@@ -280,6 +281,12 @@ impl<'a> Committer<'a> {
             checkpoint.planned = self.planned_after(txid);
         }
         let offset = self.engine.ledger.commit(checkpoint.clone()).await?;
+        // The views of a new job have nothing to fill themselves with.
+        if txid > Txid(1) {
+            for view in self.head.checkpoint.filling_views().difference(&checkpoint.filling_views()) {
+                tracing::info!("The view `{view}` is ready");
+            }
+        }
         self.head = Head { checkpoint, offset };
         self.outbox.note_commit(txid);
         self.pipeline.planned.lock().retain(|planned| planned.txid > txid);
@@ -330,6 +337,13 @@ impl<'a> Committer<'a> {
         let closing = self.closing_after(batch, input, effects)?;
         let mut floors = Floors::clone(&batch.cells.floors());
         floors.retain(|id| batch.manifest.states.values().any(|state| state.id == id));
+        let mut fills = earlier.fills.clone();
+        for (fill, last_cell) in &effects.fills {
+            match last_cell {
+                Some(cell) => fills.insert(fill.clone(), cell.to_vec()),
+                None => fills.remove(fill),
+            };
+        }
         Ok(Checkpoint {
             txid: batch.txid,
             attempt: Checkpoint::new_attempt(),
@@ -343,6 +357,7 @@ impl<'a> Committer<'a> {
             watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,
+            fills,
             floors,
             receipts,
             dropped: self.purger.dropped.clone(),

@@ -381,16 +381,20 @@ impl<'a> Intake<'a> {
     }
 
     fn is_caught_up(&self) -> bool {
-        self.spouts.are_caught_up() && self.next_recorded().is_none()
+        self.spouts.are_caught_up() && self.next_recorded().is_none() && !self.is_filling()
     }
 
-    /// Whether there are dropped cells to delete or timers to fire, which no pending batch may be seeing to.
+    fn is_filling(&self) -> bool {
+        !self.pipeline.committed.borrow().fills.is_empty()
+    }
+
+    /// Whether there are dropped cells to delete, views to fill or timers to fire, which no pending batch may be seeing to.
     fn is_work_due(&self, now_ms: i64) -> bool {
         if self.has_pending() {
             return false;
         }
         let has_dropped_states = !self.pipeline.committed.borrow().dropped.is_empty();
-        has_dropped_states || self.has_timers_due(self.watermarks.clocks(), now_ms)
+        has_dropped_states || self.is_filling() || self.has_timers_due(self.watermarks.clocks(), now_ms)
     }
 
     /// Whether a batch that started with these clocks would fire a timer.

@@ -11,7 +11,7 @@ use crate::{
     engine::Engine,
     kafka::Limits,
     runtime::{Batch, BatchKind, EventClock, NextTimers, StreamBatch},
-    state::{BatchCells, CellCache, Checkpoint, Exchanged, Planned, Positions, ShardProgress, Watermarks},
+    state::{BatchCells, CellCache, Checkpoint, Exchanged, Fills, Planned, Positions, ShardProgress, Watermarks},
 };
 use parking_lot::Mutex;
 use std::{
@@ -27,6 +27,8 @@ pub(crate) struct Pipeline<'a> {
     pub cache: Arc<CellCache>,
     /// The time of each state's earliest timer.
     pub next_timers: Arc<NextTimers>,
+    /// The fills that are under way, as of the last batch that was written.
+    pub fills: Arc<Mutex<Fills>>,
     /// Tells the pending batches' stages when they may run.
     pub commit_progress: watch::Sender<CommitProgress>,
     /// The checkpoint of the last batch that was published.
@@ -59,6 +61,7 @@ impl<'a> Pipeline<'a> {
             sizer,
             cache: Arc::new(CellCache::new(engine.store.clone(), Arc::new(last.floors.clone()), memory.cell_cache)),
             next_timers,
+            fills: Arc::new(Mutex::new(last.fills.clone())),
             commit_progress: watch::Sender::new(CommitProgress { written: last.txid, cleared: last.txid }),
             committed: watch::Sender::new(last.clone()),
             planned: Mutex::new(last.planned.iter().cloned().collect()),
@@ -101,6 +104,7 @@ impl<'a> Pipeline<'a> {
             clocks: Mutex::new(clocks),
             timers: engine.plan.timers.clone(),
             next_timers: self.next_timers.clone(),
+            fills: self.fills.clone(),
             written_states: Mutex::default(),
             calls: engine.calls.clone(),
             limits: self.limits.clone(),

@@ -39,6 +39,7 @@ pub(crate) struct Metrics {
     late_rows: IntCounterVec,
     idle_lookups: IntCounterVec,
     tombstones: IntCounterVec,
+    moved_keys: IntCounterVec,
     stream_rows: IntCounterVec,
     durations: HistogramVec,
     queries: HistogramVec,
@@ -110,6 +111,11 @@ impl Metrics {
             )?,
             watermarks: add(&registry, GaugeVec::new(watermarks, &["spout"]))?,
             tombstones: counters("tine_tombstones_total", "Kafka tombstones that were skipped.", "spout")?,
+            moved_keys: counters(
+                "tine_moved_keys_total",
+                "Records of a table with no `version` whose key was last seen in another partition.",
+                "step",
+            )?,
             stream_rows: counters("tine_stream_rows_total", "Rows that came out of a spout or a stream.", "stream")?,
             durations: add(
                 &registry,
@@ -146,6 +152,7 @@ impl Metrics {
             Counter::LateRows => &self.late_rows,
             Counter::IdleLookups => &self.idle_lookups,
             Counter::Tombstones => &self.tombstones,
+            Counter::MovedKeys => &self.moved_keys,
             Counter::StreamRows => &self.stream_rows,
         };
         counters.with_label_values(&[label])
@@ -182,6 +189,7 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
         Counter::LateRows,
         Counter::IdleLookups,
         Counter::Tombstones,
+        Counter::MovedKeys,
         Counter::StreamRows,
     ] {
         metrics.series(counter, "");

@@ -182,6 +182,7 @@ impl Monitor {
     pub fn publish(&self, committed: Committed, state_bytes: u64) {
         let mut inner = self.inner.lock();
         self.set_committed_txid(&mut inner, committed.txid.0, state_bytes);
+        inner.status.filling.clone_from(&committed.filling);
         // The batch in hand may commit after the shard was taken away, and queries must then go to the new owner.
         let is_disowned = inner.status.phase == Phase::Starting;
         inner.committed = if is_disowned { None } else { Some(committed) };
@@ -220,7 +221,11 @@ impl Monitor {
         }
         for (key, Complaint { text, .. }) in &effects.complaints {
             let (counter, step) = key;
-            let what = if *counter == Counter::LateRows { "has had late rows" } else { "has set aside bad records" };
+            let what = match counter {
+                Counter::LateRows => "has had late rows",
+                Counter::MovedKeys => "has had keys that moved to another partition",
+                _ => "has set aside bad records",
+            };
             if inner.log.lets_through(&format!("{step} {what}")) {
                 let so_far = inner.counts.get(key).copied().unwrap_or(0);
                 tracing::warn!("{step} {what}, {so_far} so far. One is at {text}");

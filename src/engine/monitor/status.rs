@@ -2,7 +2,7 @@
 
 use crate::plan::Plan;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Where an engine is in its loop of recovering and running.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -41,6 +41,8 @@ pub(crate) struct Status {
     pub failures: u64,
     pub last_failure: Option<String>,
     pub spouts: BTreeMap<String, SpoutStatus>,
+    /// The views that are still filling themselves.
+    pub filling: BTreeSet<String>,
 }
 
 impl Status {
@@ -53,6 +55,7 @@ impl Status {
             standby_lag: None,
             failures: 0,
             last_failure: None,
+            filling: BTreeSet::new(),
             spouts: plan.spouts.iter().map(|spout| (spout.name.to_string(), SpoutStatus::default())).collect(),
         }
     }

@@ -75,6 +75,11 @@ impl Queries {
         }
         loop {
             let committed = self.state.committed().await?;
+            for state in
+                program.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| step.access.reads.as_ref())
+            {
+                committed.check_filled(self.plan.state(state).map_or(&[], |state| state.views()))?;
+            }
             let memory = Arc::new(self.budget.reserve());
             let batch = self.new_batch(&committed, memory.clone(), deadline);
             let error = match run_once(program, args, Arc::new(batch)).await {

@@ -9,12 +9,16 @@ use crate::{
     engine::committed::Committed,
     plan::Plan,
     runtime::Placement,
-    state::{Entry, Key, Manifest, Pages, Snapshot, StateId, StateShape, get_all, is_full_page, users_name},
+    state::{Entry, Key, Manifest, Pages, Snapshot, StateId, StateShape, get_all, is_full_page},
 };
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    sync::Arc,
+};
 use tokio::sync::OnceCell;
 
 /// A txid that is later than any cell's, since the shards' txids have nothing to do with each other.
@@ -29,6 +33,8 @@ pub(crate) struct Read {
     pub limit: Option<usize>,
     /// The reader knows that a scan may end early, once it has a page's worth of bytes. The first release does not.
     pub takes_pages: bool,
+    /// The views that must be filled for the state to be whole.
+    pub views: Vec<String>,
     /// They lack the state's id, since each shard has ids of its own.
     pub keys: Vec<Vec<u8>>,
 }
@@ -54,6 +60,7 @@ impl ShardView for Committed {
         if !stored.shape.agrees_with(&read.shape) {
             return Err(Error::unavailable(format!("it stores the state `{}` in another shape", read.state)));
         }
+        self.check_filled(&read.views)?;
         let keys: Vec<Key> = read.keys.iter().map(|key| stored.id.key(key)).collect();
         let mut entries: Vec<Entry> = Vec::new();
         if let Some(limit) = read.limit
@@ -103,7 +110,7 @@ impl Scattered {
     }
 
     pub fn committed(self: &Arc<Self>) -> Committed {
-        Committed { txid: ANY_TXID, manifest: self.manifest.clone(), snapshot: self.clone() }
+        Committed { txid: ANY_TXID, manifest: self.manifest.clone(), snapshot: self.clone(), filling: BTreeSet::new() }
     }
 
     /// The state of a key or prefix, and the shards that may have it.
@@ -111,9 +118,8 @@ impl Scattered {
         let Some((name, _)) = self.manifest.states.iter().find(|(_, state)| state.id.owns(key)) else {
             return Err(Error::failed("a query read a key of no state"));
         };
-        let state = self.plan.state(users_name(name))?;
         let shards = self.plan.shards();
-        if let Placement::Shard(shard) = state.place(name, &key[StateId::LEN..], shards) {
+        if let Placement::Shard(shard) = self.plan.place(name, &key[StateId::LEN..], shards)? {
             return Ok((name, shard..shard + 1));
         }
         Ok((name, 0..shards))
@@ -123,7 +129,8 @@ impl Scattered {
     async fn ask(&self, shard: u32, state: &str, limit: Option<usize>, keys: Vec<&[u8]>) -> Result<Vec<Entry>> {
         let stored = self.manifest.state(state)?;
         let keys = keys.iter().map(|key| key[StateId::LEN..].to_vec()).collect();
-        let read = Read { state: state.to_owned(), shape: stored.shape.clone(), limit, takes_pages: true, keys };
+        let views = self.plan.state(state).map(|state| state.views().to_vec()).unwrap_or_default();
+        let read = Read { state: state.to_owned(), shape: stored.shape.clone(), limit, takes_pages: true, views, keys };
         let name_shard = |error: Error| error.within(format!("shard {shard}"));
         let view = self.views[shard as usize].get_or_try_init(|| self.source.open(shard)).await.map_err(name_shard)?;
         let (txid, entries) = view.read(&read).await.map_err(name_shard)?;

@@ -71,6 +71,7 @@ fn encode_key_field(out: &mut Vec<u8>, field: &Field, text: &str) -> Result<()> 
 impl Committed {
     /// Hands `each` the rows in key order, as JSON objects. Gives whether there were more than the query's limits.
     pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+        self.check_filled(query.state.views())?;
         let mut writer = RowWriter::new(query, &self.manifest)?;
         let prefix = writer.reader.cells.cell(&query.prefix[..]);
         let mut pages = Pages::new(&*self.snapshot, &prefix, PAGE_CELLS);
@@ -81,15 +82,19 @@ impl Committed {
             for (key, stored) in &page {
                 let cell = Cell::decode(stored)?;
                 let Some(value) = cell.value else { continue };
-                let Some(row) = writer.reader.read_scanned(&*self.snapshot, key, value).await? else { continue };
-                if rows_left == 0 || bytes >= query.max_bytes {
-                    return Ok(true);
-                }
-                rows_left -= 1;
+                let Some((row, copies)) = writer.reader.read_scanned(&*self.snapshot, key, value).await? else {
+                    continue;
+                };
                 json.clear();
                 writer.write(&mut json, row, cell)?;
-                bytes += json.len();
-                each(&json)?;
+                for _ in 0..copies {
+                    if rows_left == 0 || bytes >= query.max_bytes {
+                        return Ok(true);
+                    }
+                    rows_left -= 1;
+                    bytes += json.len();
+                    each(&json)?;
+                }
             }
         }
         Ok(false)
@@ -125,12 +130,12 @@ impl RowWriter {
             let mut json = Vec::new();
             // Of a value in pieces, only those that the batch changed have their previous bytes.
             match cell.previous.filter(|previous| !has_spilled(previous.value)) {
-                Some(previous) => {
+                Some(previous) if self.reader.copies(previous.value)? > 0 => {
                     let mut values = Vec::new();
                     self.reader.read_value(previous.value, &mut values)?;
                     encoder.write(&mut json, values);
                 }
-                None => json.extend_from_slice(b"null"),
+                _ => json.extend_from_slice(b"null"),
             }
             row.push(Value::Int(cell.txid.0 as i64));
             row.push(Value::Json(String::from_utf8_lossy(&json).into_owned().into()));

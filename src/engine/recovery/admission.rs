@@ -1,6 +1,9 @@
 //! Whether a daemon may run a job: checked before it joins the owners, fences anyone or changes anything.
 
-use super::edits::{check_exchange_edges, check_partials};
+use super::{
+    edits::{check_exchange_edges, check_partials},
+    views::check_views,
+};
 use crate::{
     base::{Error, Result, reset_command},
     ledger::{Description, End, Head, Ledger},
@@ -82,6 +85,7 @@ pub(crate) async fn open_spout(node: &SpoutNode, environment: &Environment) -> R
 /// The manifest that the plan needs. Refuses an edit that the stored job does not survive.
 pub(crate) fn admit_edits(plan: &Plan, truth: &Checkpoint) -> Result<Manifest> {
     refuse_removed_spouts(plan, truth)?;
+    check_views(plan, &truth.manifest)?;
     let manifest = plan.manifest_from(&truth.manifest)?;
     check_partials(plan, truth, &manifest)?;
     check_exchange_edges(plan, truth)?;

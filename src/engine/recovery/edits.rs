@@ -5,7 +5,6 @@ use crate::{
     plan::Plan,
     state::{Changes, Checkpoint, Fate, Manifest},
 };
-use std::collections::BTreeMap;
 
 /// What an edit does to a state that is kept, in words, for `validate --connect`.
 pub(crate) fn describe_kept(Changes { added, widened, removed, unchecked }: &Changes) -> String {
@@ -24,11 +23,11 @@ pub(crate) fn describe_kept(Changes { added, widened, removed, unchecked }: &Cha
 }
 
 /// Tells the user what an admitted edit does to each state. Admission has refused every fate but kept and new.
-pub(super) fn log_fates(fates: BTreeMap<String, Fate>) {
-    for (state, fate) in fates {
+pub(super) fn log_fates(plan: &Plan, stored: &Manifest) {
+    for (state, fate) in plan.fates(stored) {
         if let Fate::Kept(changes) = fate {
             log_changes(&state, &changes);
-        } else {
+        } else if plan.state(&state).is_ok_and(|state| state.view.is_none()) {
             tracing::warn!(
                 "The state `{state}` is new, and starts empty. To count earlier records too, see `tine reset --help`"
             );

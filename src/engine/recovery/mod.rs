@@ -41,6 +41,7 @@ mod restore;
 mod resume;
 mod standby;
 mod untyped_avg;
+mod views;
 
 pub(crate) use admission::{admit_edits, identity, open_ledger, open_spout, stable_head};
 pub(crate) use decide::Decision;

@@ -8,6 +8,7 @@ use super::{
     resume::{OpenExchange, open_exchange, open_spouts, resume_spouts},
     standby::follow,
     untyped_avg::confirm_means_in,
+    views::begin_fills,
 };
 use crate::{
     base::{Error, Result, Txid, planted},
@@ -107,7 +108,7 @@ pub(crate) async fn recover<'a>(
             next_batch = NextBatch::Retry;
         }
         confirm_means_in(&*engine.store, &engine.plan, &truth.manifest, &mut manifest).await?;
-        log_fates(engine.plan.fates(&truth.manifest));
+        log_fates(&engine.plan, &truth.manifest);
     }
 
     // Step 6: resume.
@@ -288,6 +289,7 @@ fn note_this_start(engine: &Engine, checkpoint: &mut Checkpoint, manifest: Manif
             checkpoint.dropped.push(state.id);
         }
     }
+    begin_fills(&engine.plan, engine.environment.shard, checkpoint);
     checkpoint.manifest = Arc::new(manifest);
     checkpoint.inputs = named_inputs(&engine.plan);
     checkpoint.owner = engine.address.clone();

@@ -86,7 +86,7 @@ impl Operator for EmitFinal {
             let mut rows = ChunkBuilder::new(&self.fields, entries.len());
             for (key, stored) in &entries {
                 if let Some(value) = Cell::decode(stored)?.value
-                    && let Some(row) = self.reader.read_scanned(&*snapshot, key, value).await?
+                    && let Some((row, _)) = self.reader.read_scanned(&*snapshot, key, value).await?
                 {
                     rows.push(&row)?;
                 }

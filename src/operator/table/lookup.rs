@@ -136,7 +136,13 @@ impl Operator for Lookup {
         let batch = out.task.batch.clone();
         let mut reader = batch.state(&self.plan.state)?.reader(&batch.manifest)?;
         let cells = reader.cells.look_up(&self.keys, &batch.cells).await?;
-        let cells = SpillingValues::new(cells, &batch.cells).await?.cells;
+        let mut cells = SpillingValues::new(cells, &batch.cells).await?.cells;
+        for index in 0..cells.len() {
+            // These cells are never stored, so this only hides a view's key that has no row.
+            if cells.value(index).map(|stored| reader.copies(stored)).transpose()? == Some(0) {
+                cells.delete(index);
+            }
+        }
         self.plan.answer(std::mem::take(&mut self.input), &cells, |group| self.keys.key(group), &mut reader, out)
     }
 }

@@ -18,3 +18,4 @@ mod stored_row;
 
 pub use lookup::OnMiss;
 pub use state_query::StateQuery;
+pub(crate) use stored_row::{RowCodec, TableColumns, is_true};

@@ -126,7 +126,10 @@ impl Operation for TableNode {
         let has_history = self.state.history.is_some();
         let lacks_versions = has_history && input.changes == ChangeKind::RestatesLast;
         // Only a key's last row of each batch comes out.
-        let output = input.summed_up(fields).restating(&key).per_batch(context.label);
+        let keeps_every_key = self.delete_when.is_none() && self.state.ttl.is_none();
+        let reads_as_table = input.depends_on_batches.is_none() && keeps_every_key;
+        let mut output = input.summed_up(fields).restating(&key).per_batch(context.label);
+        output.reads_as_table = reads_as_table;
         let derived =
             Derived::writing(output, &self.state.name, kind).doubting(lacks_versions.then(Doubt::of_skipped_values));
         // A history is in the order of event time, however its rows arrive.

@@ -68,12 +68,15 @@ impl StateScan {
             if is_piece(&stored) || key::route(reader.cells.key_of(&cell), task.partitions) != task.partition {
                 continue;
             }
-            if has_spilled(&stored) {
+            let mut stored = &stored[..];
+            let whole;
+            if has_spilled(stored) {
                 let cells = task.batch.cells.look_up(Arena::from_iter([&cell])).await?;
-                let whole = SpillingValues::new(cells, &task.batch.cells).await?.cells;
-                rows.push(&reader.read(&cell, whole.value(0).unwrap_or_default())?)?;
-            } else {
-                rows.push(&reader.read(&cell, &stored)?)?;
+                whole = SpillingValues::new(cells, &task.batch.cells).await?.cells;
+                stored = whole.value(0).unwrap_or_default();
+            }
+            for _ in 0..reader.copies(stored)? {
+                rows.push(&reader.read(&cell, stored)?)?;
             }
         }
         rows.finish()

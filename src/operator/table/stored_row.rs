@@ -14,7 +14,7 @@ pub(super) const LAST_VALUE: &str = "the last value";
 
 /// The columns that a table's steps get: the key's, then the values', then maybe one that says whether the row deletes.
 #[derive(Clone)]
-pub(super) struct TableColumns {
+pub(crate) struct TableColumns {
     pub key: Fields,
     /// The key's fields, then the values'.
     pub fields: Fields,
@@ -44,13 +44,13 @@ impl TableColumns {
     }
 }
 
-pub(super) fn is_true(chunk: &Chunk, column: usize, row: usize) -> bool {
+pub(crate) fn is_true(chunk: &Chunk, column: usize, row: usize) -> bool {
     let flags = chunk.columns[column].as_boolean();
     flags.is_valid(row) && flags.value(row)
 }
 
 /// Writes and reads the rows of a table whose cells have a given shape.
-pub(super) struct RowCodec {
+pub(crate) struct RowCodec {
     columns: TableColumns,
     parts: Vec<StoredPart>,
     scratch: Vec<u8>,
@@ -65,13 +65,26 @@ impl RowCodec {
     /// Appends the stored form of one row. `columns` has the key's too. A part that an edit has retired is left empty.
     pub fn encode(&mut self, columns: &[Column<'_>], row: usize, out: &mut Vec<u8>) {
         let values = &columns[self.columns.key.len()..];
+        self.encode_with(|field| values[field].get(row), out);
+    }
+
+    /// As [`Self::encode`]. `value_of` gives the value of a field, by its index among those that follow the key's.
+    pub fn encode_with<'a>(&mut self, value_of: impl Fn(usize) -> Value<'a>, out: &mut Vec<u8>) {
         for part in &self.parts {
             self.scratch.clear();
             if let StoredPart::Live(field) = part {
-                key::encode(&mut self.scratch, &values[*field].get(row));
+                key::encode(&mut self.scratch, &value_of(*field));
             }
             put_bytes(out, &self.scratch);
         }
+    }
+
+    /// The whole row of an encoded key and its stored value.
+    pub fn read(&mut self, key: &[u8], stored: &[u8]) -> Result<Vec<Value<'static>>> {
+        let mut row = Vec::with_capacity(self.columns.fields.len());
+        key::decode_row(key, &self.columns.key, &mut row)?;
+        self.decode(stored, &mut row)?;
+        Ok(row)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
         time::{StepTime, Time},
         timer::TimerCell,
     },
-    state::{AggregateShape, Loaded, Manifest, StateShape, TTL_MARK, key},
+    state::{AggregateShape, Loaded, Manifest, StateShape, TTL_MARK, key, users_name},
 };
 use std::sync::Arc;
 
@@ -39,9 +39,36 @@ pub(crate) struct StateDef {
     pub needs_rising_clock: bool,
     /// How an earlier release stored the same declaration, if that was otherwise.
     pub former: Option<FormerKind>,
+    /// Set if it is a view's own.
+    pub view: Option<ViewState>,
     content: Content,
     /// The state's own comes first.
     keyspaces: Vec<Keyspace>,
+}
+
+/// What a start must know of a view, to fill it or to refuse an edit.
+pub(crate) struct ViewState {
+    pub inputs: Vec<ViewInput>,
+    /// Its own name, and those of all the views that its rows come through.
+    pub views: Vec<String>,
+    /// The name of the fill that gives it the one row which a query with no `GROUP BY` or no `FROM` starts from.
+    pub first_row: Option<String>,
+}
+
+impl ViewState {
+    /// An input whose earlier rows a fill can't bring back.
+    pub fn unstored_input(&self) -> Option<&str> {
+        self.inputs.iter().find(|input| input.fill.is_none() && !input.changes).map(|input| input.name.as_str())
+    }
+}
+
+pub(crate) struct ViewInput {
+    /// The spout, stream or view. A table's or a view's state has the same name.
+    pub name: String,
+    /// The name of the fill that reads the input's stored rows, if it has any.
+    pub fill: Option<String>,
+    /// It is a table, or a view that changes. It then deletes rows, which the view must have had.
+    pub changes: bool,
 }
 
 /// A kind that a state keeps if the manifest has it already. Its operator must look there too.
@@ -119,11 +146,26 @@ impl StateDef {
             value_with_parts: None,
             needs_rising_clock: false,
             former: None,
+            view: None,
             content: Content::Hidden(ROWS_THAT_WAIT),
             keyspaces: Vec::new(),
         };
         state.add_keyspace(name.into(), kind, parts);
         state
+    }
+
+    /// Whether it only serves another state, as that of a join serves its view.
+    pub fn is_part(&self) -> bool {
+        users_name(&self.name) != self.name
+    }
+
+    /// The views that must be filled before it is whole.
+    pub fn views(&self) -> &[String] {
+        self.view.as_ref().map_or(&[], |view| &view.views)
+    }
+
+    pub fn has_keyspace(&self, name: &str) -> bool {
+        self.keyspaces.iter().any(|keyspace| *keyspace.name == *name)
     }
 
     /// Declares a hidden keyspace, called `NAME/suffix`.

@@ -16,7 +16,9 @@ mod parts;
 mod rows;
 
 pub(crate) use collection::{MapCells, SortedMapState, ValueCells, ValueState};
-pub(crate) use declaration::{FormerKind, KeyspaceId, Placement, ROWS_THAT_WAIT, StateDef, TIMES, TtlSince, show_key};
+pub(crate) use declaration::{
+    FormerKind, KeyspaceId, Placement, ROWS_THAT_WAIT, StateDef, TIMES, TtlSince, ViewInput, ViewState, show_key,
+};
 pub(crate) use layout::{Layout, Span, StateKey};
 pub(crate) use parts::StoredPart;
 pub(crate) use rows::{MakeDecoder, RowReader, ValueDecoder};

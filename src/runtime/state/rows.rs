@@ -13,6 +13,11 @@ use std::sync::Arc;
 pub(crate) trait ValueDecoder: Send {
     /// Appends one value for each field to `row`.
     fn decode(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()>;
+
+    /// How many rows a stored value stands for. Only a view has other numbers than 1.
+    fn copies(&self, _stored: &[u8]) -> Result<u64> {
+        Ok(1)
+    }
 }
 
 /// Makes a decoder for cells of the shape that the manifest has.
@@ -35,18 +40,28 @@ impl RowReader {
         Ok(row)
     }
 
-    /// As [`Self::read`], for a value that a scan of this snapshot has met. `None` if that is only a piece of another.
+    /// See [`ValueDecoder::copies`]. A value of no copies can't be read.
+    pub fn copies(&self, stored: &[u8]) -> Result<u64> {
+        self.decoder.as_ref().map_or(Ok(1), |decoder| decoder.copies(stored))
+    }
+
+    /// As [`Self::read`], for a value that a scan of this snapshot has met. Also gives how many copies of the row there
+    /// are. `None` if the value has no row, as a piece of another has not.
     pub async fn read_scanned(
         &mut self,
         snapshot: &dyn Snapshot,
         cell: &[u8],
         stored: &[u8],
-    ) -> Result<Option<Vec<Value<'static>>>> {
+    ) -> Result<Option<(Vec<Value<'static>>, u64)>> {
         if is_piece(stored) {
             return Ok(None);
         }
         let whole = read_spilled(snapshot, cell, stored).await?;
-        self.read(cell, whole.as_deref().unwrap_or(stored)).map(Some)
+        let stored = whole.as_deref().unwrap_or(stored);
+        match self.copies(stored)? {
+            0 => Ok(None),
+            copies => Ok(Some((self.read(cell, stored)?, copies))),
+        }
     }
 
     /// Appends the fields of a stored value to `row`.

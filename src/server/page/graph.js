@@ -60,7 +60,7 @@ export function drawGraph(parent, graph) {
         .map(([counter, word]) => `${short(meter.total(counter, label))} ${word}`)
         .join(", ");
     graph.nodes.forEach(({ kind, name, steps }, index) => {
-      const counter = { spout: "records_in", stream: "stream_rows", sink: "records_out" }[kind];
+      const counter = { spout: "records_in", stream: "stream_rows", view: "stream_rows", sink: "records_out" }[kind];
       const spout = (kind === "spout" && status.spouts[name]) || {};
       const behind = spout.watermark && Math.max(meter.time - Date.parse(spout.watermark), 0) / 1000;
       const refused = rejects(kind === "spout" ? name : `${name}.to`);
