@@ -9,7 +9,7 @@ use super::{
     node::{Node, Spec},
 };
 use crate::{
-    format::{Avro, Csv, Format, Protobuf, SchemaRegistry},
+    format::{Avro, Csv, Format, KeyFormat, Protobuf, SchemaRegistry},
     sink::Sink,
 };
 
@@ -73,6 +73,32 @@ fn read_kind(node: &Node) -> Spec<(FormatKind, Option<&Node>)> {
         return Err(options.fault("this format has no options"));
     }
     Ok((kind, Some(options)))
+}
+
+pub(super) const KEY_FORMAT: Section = Section {
+    name: "key format",
+    keys: &[
+        optional("text", Nothing, "Each key is one value, as text"),
+        optional("json", Nothing, "Each key is a JSON value, bare or beside Kafka Connect's schema"),
+        optional("avro", Table(&AVRO), "Each key is an Avro datum"),
+        optional("protobuf", Table(&PROTOBUF), "Each key is a Protobuf message"),
+        optional("int32", Nothing, "Each key is four bytes, as Kafka's `IntegerSerializer` writes them"),
+        optional("int64", Nothing, "Each key is eight bytes, as Kafka's `LongSerializer` writes them"),
+    ],
+};
+
+pub(super) fn read_key_format(node: &Node) -> Spec<KeyFormat> {
+    let (name, options) = node.operation()?;
+    let format = match name.text()? {
+        "avro" => return Ok(KeyFormat::Avro(read_avro(options)?)),
+        "protobuf" => return Ok(KeyFormat::Protobuf(read_protobuf(options.unwrap_or(name))?)),
+        "text" => KeyFormat::Text,
+        "json" => KeyFormat::Json,
+        "int32" => KeyFormat::Int32,
+        "int64" => KeyFormat::Int64,
+        _ => return Err(name.unknown("key format", KEY_FORMAT.names())),
+    };
+    options.map_or(Ok(format), |options| Err(options.fault("this format has no options")))
 }
 
 const CSV: Section = Section {

@@ -8,7 +8,7 @@
 //! | `file`, `yaml`, `variables`, `node` | from text to YAML values that know their place |
 //! | `grammar`, `schema` | how a section is written down, and its JSON Schema |
 //! | `document`, `reading` | reading a whole file, and pointing at a mistake in it |
-//! | `top_level`, `spouts`, `streams`, `stream_order`, `steps`, `sinks`, `formats` | each part's keys and reader |
+//! | `top_level`, `spouts`, `streams`, `views`, `stream_order`, `steps`, `sinks`, `formats` | each part's keys and reader |
 
 mod document;
 mod file;
@@ -27,6 +27,7 @@ mod streams;
 mod tests;
 mod top_level;
 mod variables;
+mod views;
 mod yaml;
 
 pub(crate) use document::Document;

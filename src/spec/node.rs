@@ -5,7 +5,7 @@ use crate::{
     base::{Error, Result, excerpt, parse_size, unknown_name},
     logical::FilePlace,
 };
-use std::{rc::Rc, time::Duration};
+use std::{ops::Range, rc::Rc, time::Duration};
 
 /// What is wrong at one place of a file.
 #[derive(Debug)]
@@ -45,9 +45,19 @@ pub(crate) enum Yaml {
         text: String,
         /// How many columns lie between the node's place and its text, if the file has it on one line as it is.
         indent: Option<usize>,
+        /// Where the file has its pieces, if it spans lines.
+        lines: Vec<TextLine>,
     },
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
+}
+
+/// A piece of a text that the file has on one line, as it is.
+#[derive(Debug)]
+pub(crate) struct TextLine {
+    /// Which characters of the text it has.
+    pub offsets: Range<usize>,
+    pub place: FilePlace,
 }
 
 impl Node {
@@ -80,7 +90,7 @@ impl Node {
     pub fn json(&self) -> serde_json::Value {
         match &*self.value {
             Yaml::Null => serde_json::Value::Null,
-            Yaml::Text { text, indent } => {
+            Yaml::Text { text, indent, .. } => {
                 let is_quoted = *indent == Some(1);
                 match serde_json::from_str::<serde_json::Value>(text) {
                     Ok(json) if !is_quoted && (json.is_number() || json.is_boolean()) => json,
@@ -231,7 +241,11 @@ impl Node {
     /// The place of the character at `offset`, in the first text here that is `subject`.
     fn find(&self, subject: &str, offset: usize) -> Option<FilePlace> {
         match &*self.value {
-            Yaml::Text { text, indent } if text == subject => {
+            Yaml::Text { text, indent, lines } if text == subject => {
+                if let Some(line) = lines.iter().find(|line| line.offsets.start <= offset && offset <= line.offsets.end)
+                {
+                    return Some(FilePlace { column: line.place.column + offset - line.offsets.start, ..line.place });
+                }
                 let columns = indent.map_or(0, |indent| indent + offset);
                 Some(FilePlace { column: self.place.column + columns, ..self.place })
             }

@@ -1,10 +1,10 @@
 //! The `spouts` of a topology file.
 
 use super::{
-    formats::{FORMAT, read_input_format},
+    formats::{FORMAT, KEY_FORMAT, read_input_format, read_key_format},
     grammar::{
         NAMES, Section,
-        ValueForm::{Duration, Either, Flag, Named, OneOf, Table, Text, Word},
+        ValueForm::{Duration, Either, Flag, Named, OneOf, Sql, Table, Text, Word},
         optional, required,
     },
     node::{Entries, Node, Spec},
@@ -25,6 +25,11 @@ pub(super) const SPOUT: Section = Section {
         optional("file", Table(&FILE_SPOUT), "The spout reads files, and then ends"),
         optional("format", OneOf(&FORMAT), "The records are written in this format. Default: `json`"),
         optional(
+            "key_format",
+            OneOf(&KEY_FORMAT),
+            "The records' keys are written in this format. Default: `text`, and with Debezium that of the records",
+        ),
+        optional(
             "envelope",
             Word(&["debezium"]),
             "The records are CDC events. The spout reads an event's `after`, or for a delete its `before`",
@@ -37,8 +42,16 @@ pub(super) const SPOUT: Section = Section {
         optional(
             "tombstones",
             Word(&["skip", "keep"]),
-            "A tombstone that is kept is a row whose payload's fields are null. Default: `skip`",
+            "A tombstone that is kept is a row whose payload's fields are null. \
+             Default: `skip`, but in a table it deletes its key's row",
         ),
+        optional(
+            "primary_key",
+            NAMES,
+            "The spout is a table: each record replaces the row of its key. Views read tables",
+        ),
+        optional("delete_when", Sql, "A table's record that meets this condition deletes its key's row"),
+        optional("version", Text, "A table ignores a record in which this field is lower than its key has had"),
         optional("event_time", Either(&[Text, Table(&EVENT_TIME)]), "Windows, joins and `ttl` go by this field"),
         optional(
             "load_first",
@@ -75,6 +88,15 @@ fn read_source(node: &Node) -> Spec<Source> {
         (SpoutKind::Kafka, body) => Source::kafka(read_kafka_spout(body)?, format),
         (SpoutKind::File, body) => Source::file(body.entries(&FILE_SPOUT)?.require("path")?.text()?, format),
     };
+    if let Some(node) = spout.get("primary_key") {
+        source = source.primary_key(&node.texts()?);
+    }
+    if let Some(node) = spout.get("delete_when") {
+        source = source.delete_when(node.text()?);
+    }
+    if let Some(node) = spout.get("version") {
+        source = source.version(node.text()?);
+    }
     if let Some(node) = spout.get("event_time") {
         source = source.event_time(read_event_time(node)?);
     }
@@ -104,10 +126,12 @@ fn read_records(spout: &Entries<'_>) -> Spec<Format> {
             format = format.with(read_field(name.text()?, body)?);
         }
     }
-    if let Some(node) = spout.get("tombstones")
-        && node.choice(&[("skip", false), ("keep", true)])?
-    {
-        format = format.keep_tombstones();
+    if let Some(node) = spout.get("key_format") {
+        format = format.key_format(read_key_format(node)?);
+    }
+    if let Some(node) = spout.get("tombstones") {
+        let is_kept = node.choice(&[("skip", false), ("keep", true)])?;
+        format = if is_kept { format.keep_tombstones() } else { format.skip_tombstones() };
     }
     if let Some(node) = spout.get("envelope") {
         node.choice(&[("debezium", ())])?;
@@ -172,7 +196,7 @@ const FIELD: Section = Section {
             "from",
             Text,
             "The value comes from a path such as `card.country`, `items[0].sku` or `[\"a.b\"]`, \
-             or from `$key`, `$topic`, `$partition`, `$offset`, `$timestamp`, `$headers.NAME` or `$op`",
+             or from `$key`, `$key.PATH`, `$topic`, `$partition`, `$offset`, `$timestamp`, `$headers.NAME` or `$op`",
         ),
         optional("required", Flag, "A null or missing value makes the record bad. Otherwise the field is null"),
         optional(

@@ -2,15 +2,16 @@
 
 use super::{
     grammar::{
-        Key, NAMES, Section,
-        ValueForm::{List, OneOf, Word},
+        Key, Section,
+        ValueForm::{Either, List, OneOf, Table, Text, Word},
         optional, required,
     },
     node::{Entries, Node, Spec},
     reading::Reading,
     sinks::{A_SINK, ON_ERROR, read_on_error, read_sink},
     steps::{STEP, read_steps},
-    stream_order::{WaitingStream, WaitingStreams},
+    stream_order::{Kind, Waiting, WaitingStreams},
+    views::{VIEW, read_view},
 };
 use crate::{logical::DoubtKind, topology::Stream};
 
@@ -23,14 +24,24 @@ pub(super) const STREAM: Section = Section {
     keys: &[
         required(
             "from",
-            NAMES,
-            "The stream starts at this spout or stream. Several are merged by position, under the first one's names",
+            List(&Either(&[Text, Table(&CHANGES)])),
+            "The stream starts at this spout or stream, or at a view that only appends. \
+             Several are merged by position, under the first one's names",
         ),
         optional("steps", List(&OneOf(&STEP)), "The steps run in order"),
         optional("to", List(&A_SINK), "The stream's rows are written to each of these sinks"),
         optional("on_error", ON_ERROR, MEANING_OF_ON_ERROR),
         ALLOW,
     ],
+};
+
+const CHANGES: Section = Section {
+    name: "changes",
+    keys: &[required(
+        "changes",
+        Text,
+        "The stream gets each row that this table or view inserts or deletes, with the field `diff`: 1 or -1",
+    )],
 };
 
 pub(super) const QUERY: Section = Section {
@@ -46,22 +57,32 @@ pub(super) const QUERY: Section = Section {
     ],
 };
 
-pub(super) fn read_streams<'a>(reading: &mut Reading<'a>, streams: &'a Node) -> Spec<()> {
-    if streams.is_empty() {
-        return Err(streams.fault("a topology needs at least one stream"));
-    }
-    let mut waiting = WaitingStreams::new(streams.pairs()?, &STREAM, reading)?;
-    while let Some(WaitingStream { name, body, from, .. }) = waiting.take_ready(reading)? {
-        let start = read_from(reading, from)?.name(name.text()?);
-        reading.ascribe(name)?;
-        let body = body.entries(&STREAM)?;
-        let mut stream = read_body(reading, start, &body)?;
-        for sink in body.items("to") {
-            stream = stream.to(read_sink(sink)?);
-            reading.ascribe(sink)?;
+/// Reads the streams and the views, each after what it reads.
+pub(super) fn read_streams<'a>(
+    reading: &mut Reading<'a>,
+    streams: &'a [(Node, Node)],
+    views: &'a [(Node, Node)],
+) -> Spec<()> {
+    let mut waiting = WaitingStreams::new((streams, &STREAM), (views, &VIEW), reading)?;
+    while let Some(Waiting { kind, name, body, .. }) = waiting.take_ready(reading)? {
+        match kind {
+            Kind::Stream => read_stream(reading, name, body)?,
+            Kind::View => read_view(reading, name, body)?,
         }
-        reading.add_stream(name.text()?, stream);
     }
+    Ok(())
+}
+
+fn read_stream<'a>(reading: &mut Reading<'a>, name: &'a Node, body: &'a Node) -> Spec<()> {
+    let body = body.entries(&STREAM)?;
+    let start = read_from(reading, body.require("from")?)?.name(name.text()?);
+    reading.ascribe(name)?;
+    let mut stream = read_body(reading, start, &body)?;
+    for sink in body.items("to") {
+        stream = stream.to(read_sink(sink)?);
+        reading.ascribe(sink)?;
+    }
+    reading.add_stream(name.text()?, stream);
     Ok(())
 }
 
@@ -78,12 +99,16 @@ pub(super) fn read_queries<'a>(reading: &mut Reading<'a>, queries: &'a Node) -> 
 fn read_from<'a>(reading: &mut Reading<'a>, from: &'a Node) -> Spec<Stream> {
     let mut inputs = Vec::new();
     for input in from.items() {
-        inputs.push(reading.stream(input)?);
+        if input.member("changes").is_some() {
+            inputs.push(reading.stream(input.entries(&CHANGES)?.require("changes")?)?.changes());
+        } else {
+            inputs.push(reading.stream(input)?.clone());
+        }
     }
-    let start = match inputs[..] {
+    let start = match &inputs[..] {
         [] => return Err(from.fault("`from` needs a spout or a stream")),
         [only] => only.clone(),
-        _ => reading.topology.merge(&inputs),
+        _ => reading.topology.merge(&Vec::from_iter(&inputs)),
     };
     reading.ascribe(from)?;
     Ok(start)

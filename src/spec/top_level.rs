@@ -10,6 +10,7 @@ use super::{
     reading::Reading,
     spouts::{SPOUT, read_spouts},
     streams::{QUERY, STREAM, read_queries, read_streams},
+    views::VIEW,
 };
 use crate::{
     logical::LedgerKind,
@@ -49,7 +50,16 @@ pub(crate) const TOPOLOGY: Section = Section {
             "`at_least_once` allows pairs of spout and state that only Rust can make. Default: `exactly_once`",
         ),
         required("spouts", Named(&Table(&SPOUT)), "Spouts read the input. A spout's name keys its stored position"),
-        required("streams", Named(&Table(&STREAM)), "Streams process the rows. They may stand in any order"),
+        optional(
+            "views",
+            Named(&Table(&VIEW)),
+            "Views are SQL that stays right while rows change. They may stand in any order",
+        ),
+        optional(
+            "streams",
+            Named(&Table(&STREAM)),
+            "Streams process the rows step by step. They may stand in any order",
+        ),
         optional("queries", Named(&Table(&QUERY)), "Queries answer requests from the committed state"),
     ],
 };
@@ -113,7 +123,13 @@ pub(super) fn read_topology<'a>(reading: &mut Reading<'a>, root: &'a Node) -> Sp
         read_batch(reading, node)?;
     }
     read_spouts(reading, top.require("spouts")?)?;
-    read_streams(reading, top.require("streams")?)?;
+    let streams = top.get("streams").map_or(Ok([].as_slice()), Node::pairs)?;
+    let views = top.get("views").map_or(Ok([].as_slice()), Node::pairs)?;
+    let has_table = top.require("spouts")?.pairs()?.iter().any(|(_, spout)| spout.member("primary_key").is_some());
+    if streams.is_empty() && views.is_empty() && !has_table {
+        return Err(top.get("streams").unwrap_or(root).fault("a topology needs at least one stream or view"));
+    }
+    read_streams(reading, streams, views)?;
     if let Some(queries) = top.get("queries") {
         read_queries(reading, queries)?;
     }

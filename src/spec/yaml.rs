@@ -1,7 +1,7 @@
 //! Builds a tree of [`Node`]s from the YAML parser's events.
 
 use super::{
-    node::{Fault, Node, Spec, Yaml},
+    node::{Fault, Node, Spec, TextLine, Yaml},
     variables::{VariableLookup, fill_variables, mask_variables, unmask_variables},
 };
 use crate::{
@@ -32,6 +32,8 @@ struct Open {
 
 struct Builder<'a> {
     lookup: VariableLookup<'a>,
+    /// The lines of the file.
+    lines: Vec<&'a str>,
     open: Vec<Open>,
     /// Each anchor's node, and how many values it holds.
     anchors: HashMap<usize, (Node, usize)>,
@@ -46,7 +48,14 @@ fn place_of(marker: &Marker) -> FilePlace {
 
 /// Gives the file's root, or `None` for an empty file.
 pub(super) fn parse_yaml(text: &str, lookup: VariableLookup<'_>) -> Spec<Option<Node>> {
-    let mut builder = Builder { lookup, open: Vec::new(), anchors: HashMap::new(), values: 0, root: None };
+    let mut builder = Builder {
+        lookup,
+        lines: text.lines().collect(),
+        open: Vec::new(),
+        anchors: HashMap::new(),
+        values: 0,
+        root: None,
+    };
     for event in Parser::new_from_str(&mask_variables(text)) {
         let (event, span) = event.map_err(|error| syntax_fault(text, place_of(error.marker()), &error.info()))?;
         builder.take(event, &span)?;
@@ -141,9 +150,30 @@ impl Builder<'_> {
             let text = if is_key { written.clone() } else { fill_variables(&written, self.lookup)? };
             let is_verbatim = text == written && span.start.line() == span.end.line();
             let quote_width = if is_plain { 0 } else { 1 };
-            Yaml::Text { text, indent: is_verbatim.then_some(quote_width) }
+            let lines = if span.start.line() < span.end.line() { self.lines_of(&text, span) } else { Vec::new() };
+            Yaml::Text { text, indent: is_verbatim.then_some(quote_width), lines }
         };
         Ok(Node { place: place_of(&span.start), value: Rc::new(value) })
+    }
+
+    /// Finds each line of the file that a scalar spans in its text. One with a variable or an escape is left out.
+    fn lines_of(&self, text: &str, span: &Span) -> Vec<TextLine> {
+        let start = place_of(&span.start);
+        let mut found = Vec::new();
+        let mut rest = text;
+        let mut offset = 0;
+        for (line, written) in (start.line..=span.end.line()).zip(self.lines.iter().skip(start.line - 1)) {
+            let skipped = if line == start.line { start.column - 1 } else { 0 };
+            let own = written.char_indices().nth(skipped).map_or("", |(index, _)| &written[index..]);
+            let piece = own.trim().trim_matches('"');
+            let Some((before, after)) = rest.split_once(piece).filter(|_| !piece.is_empty()) else { continue };
+            let first = offset + before.chars().count();
+            offset = first + piece.chars().count();
+            let column = skipped + own.split_once(piece).map_or(0, |(margin, _)| margin.chars().count()) + 1;
+            found.push(TextLine { offsets: first..offset, place: FilePlace { line, column } });
+            rest = after;
+        }
+        found
     }
 
     /// Puts a finished node, which holds so many values, in its parent. An `anchor` of 0 is none.
