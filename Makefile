@@ -38,8 +38,9 @@ old-kafkas: ## Run the main job, with its kills and takeovers, on Kafka 3.9 and 
 sim: ## Simulate faults from seeds: a quick set, SEEDS=n of them, or the one SEED=n step by step
 	$(CARGO) test --locked --release --lib $(if $(SEED),no_seed_loses,::sim::) -- --nocapture --test-threads 1
 
-sql: ## Compare random expressions with a real Postgres: a quick set, SEEDS=n of them, or the one SEED=n
-	$(CARGO) test --locked --release --lib expr::tests::postgres::$(if $(SEED)$(SEEDS),expressions) -- --nocapture --test-threads 1
+sql: ## Compare random expressions and views with a real Postgres: a quick set, SEEDS=n, or SEED=n. OF=views picks those
+	$(CARGO) test --locked --release --lib -- --nocapture --test-threads 1 \
+	  $(if $(SEED)$(SEEDS)$(OF),$(OF)_agree_with_postgres,expr::tests::postgres:: testkit::views::)
 
 chaos: ## Move money through the release binary and three brokers, under FAULTS=n faults in each spout mode
 	$(CARGO) bench --locked --bench chaos --no-run

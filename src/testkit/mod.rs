@@ -12,5 +12,7 @@ mod rebatch;
 mod records;
 mod script;
 mod suite;
+#[cfg(test)]
+mod views;
 
 pub(crate) use suite::{Outcome, Suite, TESTS};

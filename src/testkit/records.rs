@@ -42,6 +42,12 @@ impl Record {
         Ok(record)
     }
 
+    /// A record of a spout's first partition. With no payload, it is a tombstone.
+    #[cfg(test)]
+    pub fn keyed(spout: &SpoutNode, key: String, payload: Option<String>) -> Self {
+        Self { origin: default_origin(spout), payload, key: Some(key), timestamp_ms: None, headers: BTreeMap::new() }
+    }
+
     /// Takes the metadata out of a record that is written as a map, and makes the payload from the rest.
     fn read_map(&mut self, node: &Node, pairs: &[(Node, Node)], decoder: &Decoder) -> Spec<()> {
         let mut members = Vec::new();
