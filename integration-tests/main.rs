@@ -43,5 +43,6 @@ mod starting;
 mod status;
 mod support;
 mod trident;
+mod views;
 mod warnings;
 mod watching;
