@@ -1,6 +1,6 @@
 //! What each format stored opens whole. The fixtures under `migrations` are never written again.
 
-use crate::support::{Project, json, kafka};
+use crate::support::{Project, json, kafka, values_only};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use rdkafka::producer::BaseRecord;
 
@@ -89,6 +89,19 @@ fn totals_that_sessions_have_stored_in_their_heads_still_count() {
         r#"{"k":"c","sessions":201,"largest":1001,"total":21301}"#,
     ];
     assert_eq!(Vec::from_iter(totals.lines()), expected);
+}
+
+#[test]
+fn stored_tables_and_views_take_further_changes() {
+    let project = Project::new("");
+    project.copy("migrations/format-2-views");
+    project.tine("restore job.yaml backup").succeeds();
+    let log = project.tine("run job.yaml").stderr;
+    assert!(log.contains("read 3 records"), "{log}");
+    let dump = |view| values_only(&project.tine(&format!("state dump job.yaml {view}")).succeeds());
+    assert_eq!(dump("groups"), "big,98,4851.00,98.00,98,800.25 small,3,15.00,5.00,1,0.0");
+    assert_eq!(dump("top"), "97,97.00 98,98.00");
+    assert_eq!(dump("lonely"), "big small small small");
 }
 
 /// The ids of the cluster and the topic that a checkpoint names as its own.
