@@ -7,6 +7,7 @@ use super::{
     simulator::Simulator,
     steps::{Memory, Row, model},
     timed_checker::TimedChecker,
+    views::{RANKS, ranks_after},
 };
 use crate::{
     base::Txid,
@@ -36,7 +37,7 @@ type StateRows = BTreeMap<Option<i64>, Vec<i64>>;
 struct Expected {
     /// The batch's own output, sorted.
     output: Vec<String>,
-    /// The rows of `totals` and `last`, by the state's id: a reset gives a state a new one.
+    /// The rows of `totals`, `last` and any view, by the state's id: a reset gives a state a new one.
     states: BTreeMap<StateId, StateRows>,
 }
 
@@ -135,6 +136,9 @@ impl Checker {
                 None => last.remove(&Some(v % 12)),
             };
         }
+        if self.job.has_views {
+            check_ranks(commit, input, expected.states.entry(checkpoint.manifest.states[RANKS].id).or_default())?;
+        }
         expected.output = sorted(output.iter().map(|(k, v)| format!(r#"{{"k":{},"v":{v}}}"#, json!(k))));
         if self.job.ledger == LedgerKind::Kafka {
             let found = sorted(commit.payloads("output"));
@@ -191,7 +195,11 @@ impl Checker {
 
     /// A former owner may be behind, but what it shows is still one whole committed batch.
     pub async fn check_state(&self, plan: &Plan, committed: &Committed) -> CheckResult {
-        for (state, key, fields) in [("totals", "k", &["n", "sum"][..]), ("last", "id", &["k"])] {
+        let mut states = vec![("totals", "k", &["n", "sum"][..]), ("last", "id", &["k"])];
+        if self.job.has_views && committed.filling.is_empty() {
+            states.push((RANKS, "k", &["n", "above"]));
+        }
+        for (state, key, fields) in states {
             let mut found = Vec::new();
             let collect = |json: &[u8]| {
                 let row: serde_json::Value = serde_json::from_slice(json).unwrap();
@@ -222,4 +230,17 @@ impl Checker {
         }
         same(format_args!("DRPC after batch {}", committed.txid), found, self.rows(committed, "totals")?)
     }
+}
+
+/// Brings the model's view up to a batch. The batch must have written just the rows that it changed.
+fn check_ranks(commit: &Commit, input: &[Row], ranks: &mut StateRows) -> CheckResult {
+    let after = ranks_after(ranks, input);
+    let changed = after.iter().filter(|(k, row)| ranks.get(k) != Some(row));
+    let expected = sorted(changed.map(|(k, row)| format!(r#"{{"k":{},"n":{},"above":{}}}"#, json!(k), row[0], row[1])));
+    *ranks = after;
+    same(
+        format_args!("the view's output in batch {}", commit.checkpoint.txid),
+        sorted(commit.payloads(RANKS)),
+        expected,
+    )
 }

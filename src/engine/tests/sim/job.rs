@@ -1,10 +1,11 @@
-//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, and steps that go by
-//! time.
+//! A seed's topology: random steps into both kinds of sink, beside totals, a table with deletes, steps that go by
+//! time, and views.
 
 use super::{
     input::Spout,
     steps::{Step, build},
     timed::{self, Timed},
+    views,
 };
 use crate::{
     logical::LedgerKind,
@@ -27,6 +28,7 @@ pub struct Job {
     /// Whether there is a window by processing time. Its timers make batches with no input, so some jobs go without.
     pub has_window: bool,
     pub timed: Option<Timed>,
+    pub has_views: bool,
 }
 
 impl Job {
@@ -38,6 +40,7 @@ impl Job {
             is_transactional: random.bool(),
             has_window: ledger == LedgerKind::Kafka && random.bool(),
             timed: if ledger == LedgerKind::Kafka && random.bool() { Some(Timed::random(random)) } else { None },
+            has_views: ledger == LedgerKind::Kafka && random.u8(..3) == 0,
         }
     }
 
@@ -75,6 +78,9 @@ impl Job {
             let config = WindowConfig::tumbling_time(Duration::from_millis(WINDOW_MS as u64));
             let state = StateOptions::new("window").time(Time::Processing);
             input.group_by(&["k"]).window(state, config, [("n", "count(*)")]).to(Sink::kafka("windows"));
+        }
+        if self.has_views {
+            views::add_to(&topology);
         }
         Plan::new(&topology).unwrap()
     }

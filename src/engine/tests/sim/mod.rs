@@ -24,3 +24,4 @@ mod storm;
 mod timed;
 mod timed_checker;
 mod timed_model;
+mod views;

@@ -95,6 +95,7 @@ fn no_seed_loses_or_repeats_anything_across_shards() {
         "reshards",
         "reshards cut short",
         "reshards given up",
+        "views checked",
     ];
     assert_seeds_pass(Kind::Cluster, QUICK_SEEDS / 4, &wanted);
 }

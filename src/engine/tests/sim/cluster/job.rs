@@ -3,6 +3,7 @@
 use super::{
     branch::{Branch, Event},
     spout::{Spout, Topic},
+    views::{self, TEAMS},
 };
 use crate::{
     data::Type,
@@ -31,8 +32,7 @@ use std::{
     time::Duration,
 };
 
-const KEYS: usize = 6;
-const TEAMS: u64 = 3;
+const KEYS: usize = 9;
 const WINDOW_SECONDS: u64 = 10;
 /// No row is further behind in its partition, so none is late.
 const DELAY_SECONDS: u64 = 3;
@@ -43,6 +43,7 @@ pub struct Input {
     table: Topic,
     /// It reads the events too, beside the steps that every run has.
     branch: Branch,
+    pub has_view: bool,
 }
 
 /// What the job must have given once it has caught up.
@@ -75,7 +76,8 @@ impl Input {
             table[partition].push(json!({"k": k, "team": k % TEAMS}));
         }
         let events = Arc::new(Mutex::new(events));
-        let mut input = Self { events, table: Arc::new(Mutex::new(table)), branch: Branch::random(sim) };
+        let mut input =
+            Self { events, table: Arc::new(Mutex::new(table)), branch: Branch::random(sim), has_view: sim.chance(0.4) };
         let injector = Arc::new(FaultInjector::new('?', sim));
         while input.plan(shards, &injector).warnings.check_new_job().is_err() {
             sim.count("topologies that were refused", format_args!("{:?}", input.branch));
@@ -143,6 +145,13 @@ impl Input {
         same(format_args!("the answer of {:?}", self.branch), answer, Vec::from_iter(self.branch.expected(events)))
     }
 
+    pub fn check_view(&self, rows: &[Value]) -> CheckResult {
+        let events: Vec<Event> =
+            self.events.lock().iter().flatten().map(|row| Event::deserialize(row).unwrap()).collect();
+        let rows = rows.iter().map(|row| (number(row, "key"), number(row, "value"))).collect();
+        same("the view", rows, views::expected(&events))
+    }
+
     /// One machine's plan. Rows cross three exchanges: to `dedup`, to the table, and to the totals and the windows.
     pub fn plan(&self, shards: usize, injector: &Arc<FaultInjector>) -> Plan {
         let sim = &injector.sim;
@@ -170,6 +179,9 @@ impl Input {
         let windows = by_team.window(StateOptions::new("windows").late(Late::Stop), config, [("sum", "sum(v)")]);
         windows.each_sql(&[("end", "to_unixtime(window_end)")]).to(Sink::kafka("windows"));
         self.branch.add_to(&events, &teams);
+        if self.has_view {
+            views::add_to(&topology, source(&self.events, Format::json().field("id", Type::Int).field("v", Type::Int)));
+        }
         Plan::new(&topology).unwrap()
     }
 }

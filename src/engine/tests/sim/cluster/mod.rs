@@ -9,5 +9,6 @@ mod machine;
 mod reshard;
 mod run;
 mod spout;
+mod views;
 
 pub use run::run;

@@ -5,6 +5,7 @@ use super::{
     job::Input,
     machine::{Machine, Owners},
     reshard::{reshard, stored_shards},
+    views::VIEW,
 };
 use crate::{
     base::Result,
@@ -199,6 +200,10 @@ impl Run {
         }
         self.sim.add_to_count("rows that crossed the exchange", output.len() as u64);
         self.input.check(&output, &totals, &answer)?;
+        if self.input.has_view {
+            self.input.check_view(&self.query(VIEW).await?)?;
+            self.sim.count("views checked", VIEW);
+        }
         // What reshards have left behind must be gone by now.
         for engine in self.owning_engines() {
             live_cells(&engine.monitor.committed().ok_or("a shard shows nothing")?).await?;
