@@ -95,6 +95,22 @@ streams:
       - map: {k: k, a: t, b: b}
     to: {kafka: {topic: ${JOB}-looked_up}}
 
+# The balances once more, as views, and the richest accounts of the stream `balances`.
+views:
+  paid:
+    sql: SELECT payer AS account, count(*) AS legs, sum(amount) AS amount FROM unique GROUP BY payer
+  received:
+    sql: SELECT payee AS account, count(*) AS legs, sum(amount) AS amount FROM unique GROUP BY payee
+  netted:
+    sql: |
+      SELECT account, sum(coalesce(paid.legs, 0) + coalesce(received.legs, 0))::int AS legs,
+             sum(coalesce(received.amount, 0) - coalesce(paid.amount, 0)) AS balance
+      FROM paid FULL JOIN received USING (account) GROUP BY account
+    to: {kafka: {topic: ${JOB}-netted, decimals: string}}
+  richest:
+    sql: SELECT account, legs, balance FROM balances ORDER BY balance DESC, account LIMIT 10
+    to: {kafka: {topic: ${JOB}-richest, decimals: string}}
+
 queries:
   total:
     steps:

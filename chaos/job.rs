@@ -5,7 +5,7 @@ use crate::{
     daemon::{Daemon, Snapshot},
     kafka, ports,
     relay::Relay,
-    timed,
+    timed, views,
 };
 use nix::sys::signal::Signal;
 use std::{
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 fn create_topics(job: &str, shards: i32) {
     kafka::create_topic(&format!("{job}-transfers"), bank::PARTITIONS);
     let timed_topics = timed::STREAMS.map(|(topic, _)| topic);
-    for topic in ["posted", "balances", "dead"].into_iter().chain(timed_topics) {
+    for topic in ["posted", "balances", "dead"].into_iter().chain(timed_topics).chain(views::TOPICS) {
         kafka::create_topic(&format!("{job}-{topic}"), 3);
     }
     // Segments are small, so that compaction is at work all through the run.

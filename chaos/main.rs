@@ -20,6 +20,7 @@ mod relay;
 #[path = "../integration-tests/support/setting.rs"]
 mod setting;
 mod timed;
+mod views;
 
 use faults::Fault;
 use job::Job;
@@ -81,6 +82,7 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
     audit::check_state(&job, &books);
     job.end();
     audit::check_output(&job, &books);
+    views::check(&job.name, &books);
     let timed = timed::check(&job.name, &books);
     let undos = job.logged("Undid batch");
     let forwards = job.logged("Rolling the store");
