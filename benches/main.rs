@@ -30,6 +30,7 @@ mod scaling;
 mod setting;
 mod source;
 mod system;
+mod views;
 mod workload;
 
 use serde_json::Value as Json;
@@ -42,7 +43,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 28] = [
+const PARTS: [Part; 29] = [
     ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
@@ -57,6 +58,7 @@ const PARTS: [Part; 28] = [
     ("join", || compare::run(Workload::JOIN)),
     ("sessions", || compare::run(Workload::SESSIONS)),
     ("more_ids", scaling::with_ids),
+    ("views", views::run),
     ("memory", memory::run),
     ("overheads", overheads::run),
     ("jump", scaling::watermark_jump),
