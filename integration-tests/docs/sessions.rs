@@ -84,7 +84,7 @@ fn follow_first_screen(project: &Project, readme: &str) {
 #[test]
 fn the_readmes_first_job() {
     let readme = read("README.md");
-    assert!(read("config/payments.yaml").ends_with(&blocks_in(&readme, "yaml")[0]));
+    assert!(read("config/revenue.yaml").ends_with(&blocks_in(&readme, "yaml")[0]));
 
     let port = free_port((20_000..).step_by(200)).to_string();
     let project = Project::new("").with("KAFKA_PORT", &port).with("TINE_BROKERS", &format!("127.0.0.1:{port}"));
@@ -115,6 +115,11 @@ fn the_page_on_topologies() {
 }
 
 #[test]
+fn the_page_on_views() {
+    follow_page(&offline_project(), "docs/views.md");
+}
+
+#[test]
 fn the_page_on_formats() {
     follow_page(&offline_project(), "docs/formats.md");
 }
@@ -139,7 +144,9 @@ fn the_page_on_testing() {
 
 #[test]
 fn the_cookbook() {
-    for name in ["merchant-totals", "daily-revenue", "visits", "unpaid-orders", "card-alerts"] {
+    let of_views = ["cdc-revenue", "moving-customers", "top-products", "reconciliation"];
+    let of_steps = ["merchant-totals", "daily-revenue", "visits", "unpaid-orders", "card-alerts"];
+    for name in of_views.into_iter().chain(of_steps) {
         let recipe = read(&format!("docs/cookbook/{name}.md"));
         let session = &blocks_in(&recipe, "console")[0];
         assert!(read(&format!("config/{name}/job.yaml")).ends_with(&blocks_in(&recipe, "yaml")[0]));
