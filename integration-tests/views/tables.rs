@@ -129,3 +129,13 @@ fn delete_when_sees_the_stored_value_of_a_field_that_an_update_leaves_out() {
     project.tine("run job.yaml").succeeds();
     assert_eq!(dump(&project, "t"), "1,2,a");
 }
+
+#[test]
+fn keys_that_would_have_a_tombstone_delete_another_row_are_warned_of() {
+    for (key, is_warned_of) in [("1", false), ("2", true)] {
+        let (name, project) = table("primary_key: [id], fields: {id: int}");
+        send_keyed(&name, &[(key, r#"{"id":1}"#)]);
+        let log = project.tine("run job.yaml --until-idle").stderr;
+        assert_eq!(log.contains("a tombstone would delete another row"), is_warned_of, "{log}");
+    }
+}

@@ -234,6 +234,9 @@ impl Decoder {
         );
         let columns = columns.into_iter().chain(changes).map(ColumnBuilder::finish).collect::<Result<_>>()?;
         let chunk = Chunk::new(columns, offsets.len()).placed(records.origin.clone(), offsets);
+        if let Some(key) = &self.primary_key {
+            self.compare_first_key(key, records, &chunk, &mut cache.key);
+        }
         let is_early = time_check.is_some_and(|check| check.saw_early);
         Ok(Decoded { chunk, tombstones, rejected, is_early })
     }
@@ -315,6 +318,26 @@ impl Decoder {
                 RecordChange::Partial(fields.iter().map(|&field| self.fields[field].name.clone()).collect())
             }
         })
+    }
+
+    /// Notes if the key of a run's first record would give a tombstone another primary key than the record has.
+    fn compare_first_key(&self, key: &PrimaryKey, records: &Records, rows: &Chunk, cache: &mut KeyCache) {
+        let is_first_a_row = rows.len() > 0 && rows.place(0).is_some_and(|place| place.offset == records.offsets[0]);
+        if !is_first_a_row || !key.is_in_payload() || !self.sources.extras.key || self.format.skips_tombstones() {
+            return;
+        }
+        let slots = &self.sources.slots;
+        let mut columns: Vec<_> = slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, 1)).collect();
+        let mut row = Row { slots, columns: &mut columns, index: 0 };
+        // A tombstone whose key can't be read is a bad record, which needs no warning.
+        if self.read_key(records, 0, &Wanted::default(), Some(key), &mut row, cache).is_err() {
+            return;
+        }
+        for (field, column) in columns.into_iter().enumerate().filter(|(_, column)| column.len() > 0) {
+            if column.finish().is_ok_and(|of_key| *of_key != *rows.columns[field].slice(0, 1)) {
+                self.sources.survey.note_foreign_key(&self.fields[field].name);
+            }
+        }
     }
 
     /// As [`Self::read_change_event`], for a table. Gives whether the event is a delete.

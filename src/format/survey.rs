@@ -8,7 +8,10 @@ use parking_lot::Mutex;
 use std::{
     collections::BTreeSet,
     ops::Range,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 /// How many records are looked at.
@@ -25,6 +28,9 @@ pub(super) struct Survey {
     records_seen: AtomicUsize,
     /// The fields to watch. It is emptied when the warnings are given.
     watched: Mutex<Vec<WatchedField>>,
+    /// The warning that a table's records have other keys than their primary keys, and whether it has been given.
+    foreign_key: OnceLock<String>,
+    has_told_of_key: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -77,8 +83,22 @@ impl Survey {
         self.records_seen.fetch_add(1, Relaxed);
     }
 
-    /// Each warning is given once: when enough records have been seen, or with `is_last`.
+    pub fn note_foreign_key(&self, field: &str) {
+        self.foreign_key.get_or_init(|| {
+            format!(
+                "a record's key is not its `{field}`, so a tombstone would delete another row than its own. Write \
+                 `tombstones: skip`, or read the primary key `from: $key`"
+            )
+        });
+    }
+
+    /// Each warning is given once. Those of fields come when enough records have been seen, or with `is_last`.
     pub fn warnings(&self, is_last: bool) -> Vec<String> {
+        let of_key = self.foreign_key.get().filter(|_| !self.has_told_of_key.swap(true, Relaxed));
+        of_key.cloned().into_iter().chain(self.warnings_of_fields(is_last)).collect()
+    }
+
+    fn warnings_of_fields(&self, is_last: bool) -> Vec<String> {
         let records_seen = self.records_seen.load(Relaxed).min(RECORDS);
         if records_seen == 0 || (records_seen < RECORDS && !is_last) {
             return Vec::new();
