@@ -60,6 +60,9 @@ fn prometheus_scrapes_a_job_and_kafkas_tool_shows_its_lag() {
         "amount: decimal(18,2)",
         "amount: decimal(18,2)\n      ts: {type: timestamp, from: $timestamp}\n    event_time: ts",
     );
+    let topic = kafka::unique_topic("table", 1);
+    let table = format!("spouts:\n  table: {{kafka: {{topics: [{topic}]}}, primary_key: [id], fields: {{id: int}}}}\n");
+    job.project.edit("spouts:\n", &table);
     let more =
         "  hours: {from: payments, steps: [window: {state: hours, tumbling: 1h, late: drop, fields: {n: count(*)}}]}
   past: {from: payments, steps: [partition_persist: {state: past, key: [merchant], history: 1h}]}
@@ -89,7 +92,7 @@ queries: {total: {steps: [state_query: {state: totals, key: [args]}]}}";
     );
     job.project.write("prometheus.yml", config);
     let prometheus = Prometheus::start(&job.project.path(""));
-    assert_eq!(eventually("a scrape", || prometheus.first_value("tine_records_in_total")), "100");
+    assert_eq!(eventually("a scrape", || prometheus.first_value("sum(tine_records_in_total)")), "100");
     for target in
         json(DASHBOARD)["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap())
     {
