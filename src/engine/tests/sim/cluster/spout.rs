@@ -86,6 +86,8 @@ impl OpenSpout for Spout {
                 let mut records = Records::new(origin.clone());
                 for row in &rows[*next..*next + taken] {
                     records.push(0, Some(row.to_string().as_bytes()));
+                    // A table's decoder asks for each record's key.
+                    records.keys.push(None);
                 }
                 parts.push(Part::Records(records));
             }
