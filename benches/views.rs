@@ -20,7 +20,7 @@ pub fn run() -> Json {
 fn instructions() -> Json {
     let backlog = Workload::KEYED_TOTALS.with_records(3_000_000).backlog();
     let count = |topology: &str| {
-        let run = Run::new(&backlog.topic, Duration::from_secs(600));
+        let run = Run::new(&backlog.topic, Duration::from_secs(15));
         let topology = topology.replace("batch: {", "batch: {max_records: 300000, ");
         let line = "valgrind --tool=cachegrind --cache-sim=no --cachegrind-out-file=/dev/null \"$@\" --until-idle";
         let total = run.tine(&topology, line).wait_for("I   refs:");
