@@ -1,8 +1,8 @@
 //! Bytes to rows, and rows to bytes.
 //!
-//! A spout hands a run of [`Records`] to a [`Decoder`], which makes one chunk of them. The decoder gives each payload
-//! to the reader of its format (`json`, `csv`, `avro` or `protobuf`), and every reader fills the same `row::Row`. A
-//! sink's [`Encoder`] goes the other way.
+//! A spout hands a run of [`Records`] to a [`Decoder`], which makes one chunk of them. Its `record_reader` gives each
+//! payload to the reader of its format (`json`, `csv`, `avro` or `protobuf`), and every reader fills the same
+//! `row::Row`. A sink's [`Encoder`] goes the other way.
 //!
 //! Invariants:
 //! - Every record becomes exactly one of a row, a skipped tombstone and a rejected record. A rejected record leaves
@@ -30,6 +30,7 @@ mod path;
 mod pattern;
 mod protobuf;
 mod raw;
+mod record_reader;
 mod records;
 mod registry;
 mod row;
