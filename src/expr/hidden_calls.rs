@@ -24,21 +24,21 @@ pub(super) fn with_hidden_calls(syntax: &Expr) -> Expr {
 fn hidden_call(part: &Expr) -> Option<Expr> {
     match part {
         Expr::AtTimeZone { timestamp, time_zone } if !is_text(time_zone) => {
-            Some(call("timezone", &[time_zone, timestamp]))
+            Some(call_of_rule("timezone", &[time_zone, timestamp]))
         }
         Expr::BinaryOp { left, op: operator @ (BinaryOperator::Multiply | BinaryOperator::Divide), right }
             if is_interval(left) || is_interval(right) =>
         {
-            Some(call(&operator.to_string(), &[left, right]))
+            Some(call_of_rule(&operator.to_string(), &[left, right]))
         }
-        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Some(call("not", &[expr])),
+        Expr::UnaryOp { op: UnaryOperator::Not, expr } => Some(call_of_rule("not", &[expr])),
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } if !matches!(**expr, Expr::Value(_) | Expr::Interval(_)) => {
-            Some(call("-", &[expr]))
+            Some(call_of_rule("-", &[expr]))
         }
         Expr::Function(function) => match (&*function.name.to_string().to_lowercase(), &plain_arguments(function)?[..])
         {
-            ("timezone", arguments @ [zone, _]) if !is_text(zone) => Some(call("timezone", arguments)),
-            ("date_trunc" | "datetrunc", arguments @ [_, _, _]) => Some(call("date_trunc", arguments)),
+            ("timezone", arguments @ [zone, _]) if !is_text(zone) => Some(call_of_rule("timezone", arguments)),
+            ("date_trunc" | "datetrunc", arguments @ [_, _, _]) => Some(call_of_rule("date_trunc", arguments)),
             _ => None,
         },
         _ => None,
@@ -69,11 +69,15 @@ fn plain_arguments(function: &ast::Function) -> Option<Vec<&Expr>> {
     Some(arguments)
 }
 
-fn call(name: &str, arguments: &[&Expr]) -> Expr {
-    let args =
-        arguments.iter().map(|&argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument.clone()))).collect();
+fn call_of_rule(name: &str, arguments: &[&Expr]) -> Expr {
+    call(&format!("{name}{HIDDEN}"), arguments.iter().copied().cloned())
+}
+
+/// The syntax of a plain call of a function.
+pub(crate) fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
     Expr::Function(ast::Function {
-        name: Ident::new(format!("{name}{HIDDEN}")).into(),
+        name: Ident::new(function).into(),
         uses_odbc_syntax: false,
         parameters: FunctionArguments::None,
         args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),

@@ -25,6 +25,7 @@ mod widening;
 pub(crate) use expression::Expression;
 pub(crate) use field::{FieldTypes, Loss};
 pub(crate) use functions::Functions;
+pub(crate) use hidden_calls::call;
 pub(crate) use parse::{AggregateCall, MAX_OPERATORS, Scope, Sql, direction, is_operator};
 pub(crate) use term::Ambiguity;
 

@@ -6,9 +6,9 @@
 use super::{
     planner::Planner,
     relation::{Branch, Join, JoinKind, Relation},
-    scalar::{Scalar, call, reference},
+    scalar::{Scalar, reference},
 };
-use crate::data::Field;
+use crate::{data::Field, expr::call};
 
 pub(super) fn decorrelate(planner: &mut Planner<'_>, relation: &mut Relation) {
     if let Relation::Join(join) = relation {

@@ -6,8 +6,7 @@ use crate::{
     expr::{Expression, FieldTypes, Functions, Scope},
 };
 use datafusion_sql::sqlparser::ast::{
-    self, BinaryOperator, CaseWhen, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    helpers::attached_token::AttachedToken,
+    self, BinaryOperator, CaseWhen, Expr, Ident, helpers::attached_token::AttachedToken,
 };
 use std::{fmt, ops::ControlFlow};
 
@@ -91,20 +90,6 @@ pub(super) fn case(branches: impl IntoIterator<Item = (Expr, Expr)>, otherwise: 
         conditions: branches.into_iter().map(|(condition, result)| CaseWhen { condition, result }).collect(),
         else_result: otherwise.map(Box::new),
     }
-}
-
-pub(super) fn call(function: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
-    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
-    Expr::Function(ast::Function {
-        name: Ident::new(function).into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
 }
 
 /// The operands of a chain of one operator, in order.

@@ -8,11 +8,12 @@ use super::{
 use crate::{
     base::{Result, excerpt},
     data::{Field, Type},
+    expr::call,
     sql::{
         parse::plain_name,
         planner::{Planner, common_type},
         relation::{JoinKind, Relation},
-        scalar::{binary, call, reference},
+        scalar::{binary, reference},
     },
 };
 use datafusion_sql::sqlparser::ast::{

@@ -4,10 +4,11 @@ use super::scope::{Bound, Named, Names};
 use crate::{
     base::Result,
     data::{Field, Type},
+    expr::call,
     sql::{
         planner::{Planner, common_type},
         relation::{AggregateFunction, Branch, Call, Relation},
-        scalar::{Scalar, binary, boolean, call, case, null, number, reference},
+        scalar::{Scalar, binary, boolean, case, null, number, reference},
     },
 };
 use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, SetExpr, SetOperator, SetQuantifier, Value, Values};

@@ -8,11 +8,12 @@ use super::{
 use crate::{
     base::{Result, planted},
     data::Type,
+    expr::call,
     sql::{
         keys::has_at_most_one_row,
         planner::{IS_SINGLE_ROW, Planner},
         relation::{AggregateFunction, Call, JoinKind, Relation},
-        scalar::{Scalar, binary, boolean, call, case, null, operands, reference},
+        scalar::{Scalar, binary, boolean, case, null, operands, reference},
     },
 };
 use datafusion_sql::sqlparser::ast::{BinaryOperator, CaseWhen, Expr, Query, UnaryOperator};
