@@ -16,6 +16,8 @@ mod planted;
 mod postgres;
 mod secret;
 #[cfg(test)]
+mod seeds;
+#[cfg(test)]
 #[path = "../../integration-tests/support/setting.rs"]
 mod setting;
 mod shard;
@@ -40,6 +42,8 @@ pub(crate) use planted::planted;
 #[cfg(test)]
 pub(crate) use postgres::{PostgresServer, PostgresSession};
 pub(crate) use secret::{Secret, hide_secrets, read_secret};
+#[cfg(test)]
+pub(crate) use seeds::{SeedGroups, seeds_to_run};
 #[cfg(test)]
 pub(crate) use setting::setting;
 pub(crate) use shard::{MAX_SHARDS, Shard};

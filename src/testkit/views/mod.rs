@@ -9,7 +9,7 @@ mod queries;
 mod rows;
 mod scalars;
 
-use crate::base::{Flaw, PostgresServer, panicked, setting};
+use crate::base::{Flaw, PostgresServer, SeedGroups, panicked, seeds_to_run, setting};
 use fastrand::Rng;
 use history::History;
 use judge::judge;
@@ -18,7 +18,6 @@ use std::{
     collections::BTreeMap,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 /// How many seeds run where SEEDS is not set.
@@ -36,20 +35,17 @@ struct Findings {
 
 /// Runs seeds on every core, until so many have failed.
 fn search(server: &PostgresServer, seeds: Range<u64>, flaw: Option<Flaw>, most_failures: usize) -> Findings {
-    let next_history = AtomicU64::new(seeds.start / SEEDS_A_HISTORY);
+    let groups = SeedGroups::new(seeds, SEEDS_A_HISTORY);
     let findings = Mutex::new(Findings::default());
     let work = || {
         Flaw::plant(flaw);
         let session = server.session();
         History::create_tables(&session);
         while findings.lock().failures.len() < most_failures {
-            let first = next_history.fetch_add(1, Relaxed) * SEEDS_A_HISTORY;
-            if first >= seeds.end {
-                break;
-            }
-            let history = History::new(&mut Rng::with_seed(!first));
+            let Some((input_seed, seeds)) = groups.take() else { break };
+            let history = History::new(&mut Rng::with_seed(input_seed));
             history.load(&session);
-            for seed in (first..first + SEEDS_A_HISTORY).filter(|seed| seeds.contains(seed)) {
+            for seed in seeds {
                 let mut random = Rng::with_seed(seed);
                 let views = queries::views(&mut random);
                 let outcome = catch_unwind(AssertUnwindSafe(|| judge(&views, &history, &session, &mut random)));
@@ -73,10 +69,7 @@ fn search(server: &PostgresServer, seeds: Range<u64>, flaw: Option<Flaw>, most_f
 
 #[test]
 fn views_agree_with_postgres() {
-    let seeds = match setting("SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..setting("SEEDS").unwrap_or(QUICK_SEEDS),
-    };
+    let seeds = seeds_to_run(QUICK_SEEDS);
     let count = seeds.end - seeds.start;
     let most_failures = setting("FAILURES").unwrap_or(10) as usize;
     let Findings { failures, with_rows } = search(&PostgresServer::start(26460), seeds, None, most_failures);

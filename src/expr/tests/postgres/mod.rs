@@ -11,7 +11,7 @@ mod server;
 mod values;
 
 use crate::{
-    base::{Flaw, panicked, setting},
+    base::{Flaw, SeedGroups, panicked, seeds_to_run, setting},
     expr::FieldTypes,
 };
 use fastrand::Rng;
@@ -23,7 +23,6 @@ use std::{
     collections::BTreeMap,
     ops::Range,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 /// How many seeds run where SEEDS is not set.
@@ -41,18 +40,15 @@ struct Findings {
 
 /// Runs seeds on every core, until so many have failed.
 fn search(server: &Server, seeds: Range<u64>, flaw: Option<Flaw>, most_failures: usize) -> Findings {
-    let next_input = AtomicU64::new(seeds.start / SEEDS_AN_INPUT);
+    let groups = SeedGroups::new(seeds, SEEDS_AN_INPUT);
     let findings = Mutex::new(Findings::default());
     let work = || {
         Flaw::plant(flaw);
         let session = server.session();
         while findings.lock().failures.len() < most_failures {
-            let first = next_input.fetch_add(1, Relaxed) * SEEDS_AN_INPUT;
-            if first >= seeds.end {
-                break;
-            }
-            let input = Input::new(&mut Rng::with_seed(!first), &session);
-            for seed in (first..first + SEEDS_AN_INPUT).filter(|seed| seeds.contains(seed)) {
+            let Some((input_seed, seeds)) = groups.take() else { break };
+            let input = Input::new(&mut Rng::with_seed(input_seed), &session);
+            for seed in seeds {
                 let (kind, sample) = sample(&mut Rng::with_seed(seed));
                 let types = if seed % 2 == 0 { FieldTypes::Free } else { FieldTypes::Pinned };
                 let outcome = catch_unwind(AssertUnwindSafe(|| judge(kind, &sample, types, &input, &session)));
@@ -81,10 +77,7 @@ fn search(server: &Server, seeds: Range<u64>, flaw: Option<Flaw>, most_failures:
 
 #[test]
 fn expressions_agree_with_postgres() {
-    let seeds = match setting("SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..setting("SEEDS").unwrap_or(QUICK_SEEDS),
-    };
+    let seeds = seeds_to_run(QUICK_SEEDS);
     let most_failures = setting("FAILURES").unwrap_or(10) as usize;
     let Findings { failures, verdicts } = search(&Server::start(26400), seeds.clone(), None, most_failures);
     for (seed, failure) in &failures {
