@@ -62,13 +62,19 @@ fn a_backup_of_each_format_opens() {
     }
 }
 
-#[test]
-fn rows_that_a_join_has_stored_in_its_heads_still_match() {
+/// Restores a fixture's backup and runs its job, which must read only the records that were left.
+fn restored_and_run(folder: &str, records_left: usize) -> Project {
     let project = Project::new("");
-    project.copy("migrations/format-2-joins");
+    project.copy(folder);
     project.tine("restore job.yaml backup").succeeds();
     let log = project.tine("run job.yaml").stderr;
-    assert!(log.contains("read 4 records"), "{log}");
+    assert!(log.contains(&format!("read {records_left} records")), "{log}");
+    project
+}
+
+#[test]
+fn rows_that_a_join_has_stored_in_its_heads_still_match() {
+    let project = restored_and_run("migrations/format-2-joins", 4);
     let totals = project.tine("state dump job.yaml totals").succeeds();
     let expected =
         [r#"{"k":"a","x":70,"noted":1}"#, r#"{"k":"b","x":210,"noted":205}"#, r#"{"k":"c","x":199000,"noted":199}"#];
@@ -77,11 +83,7 @@ fn rows_that_a_join_has_stored_in_its_heads_still_match() {
 
 #[test]
 fn totals_that_sessions_have_stored_in_their_heads_still_count() {
-    let project = Project::new("");
-    project.copy("migrations/format-2-sessions");
-    project.tine("restore job.yaml backup").succeeds();
-    let log = project.tine("run job.yaml").stderr;
-    assert!(log.contains("read 4 records"), "{log}");
+    let project = restored_and_run("migrations/format-2-sessions", 4);
     let totals = project.tine("state dump job.yaml totals").succeeds();
     let expected = [
         r#"{"k":"a","sessions":1,"largest":11,"total":11}"#,
@@ -93,11 +95,7 @@ fn totals_that_sessions_have_stored_in_their_heads_still_count() {
 
 #[test]
 fn stored_tables_and_views_take_further_changes() {
-    let project = Project::new("");
-    project.copy("migrations/format-2-views");
-    project.tine("restore job.yaml backup").succeeds();
-    let log = project.tine("run job.yaml").stderr;
-    assert!(log.contains("read 3 records"), "{log}");
+    let project = restored_and_run("migrations/format-2-views", 3);
     let dump = |view| values_only(&project.tine(&format!("state dump job.yaml {view}")).succeeds());
     assert_eq!(dump("groups"), "big,98,4851.00,98.00,98,800.25 small,3,15.00,5.00,1,0.0");
     assert_eq!(dump("top"), "97,97.00 98,98.00");
