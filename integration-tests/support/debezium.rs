@@ -39,9 +39,11 @@ impl Capture {
             let mut recent = Vec::new();
             for line in lines.map_while(Result::ok) {
                 send(&sender, &topic, &line);
-                recent.push(line);
+                if self.repeats {
+                    recent.push(line);
+                }
                 if recent.len() == 100 {
-                    for line in recent.drain(..).skip(80).filter(|_| self.repeats) {
+                    for line in recent.drain(..).skip(80) {
                         send(&sender, &topic, &line);
                     }
                 }

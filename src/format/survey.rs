@@ -94,8 +94,14 @@ impl Survey {
 
     /// Each warning is given once. Those of fields come when enough records have been seen, or with `is_last`.
     pub fn warnings(&self, is_last: bool) -> Vec<String> {
-        let of_key = self.foreign_key.get().filter(|_| !self.has_told_of_key.swap(true, Relaxed));
-        of_key.cloned().into_iter().chain(self.warnings_of_fields(is_last)).collect()
+        let mut warnings = Vec::new();
+        if let Some(of_key) = self.foreign_key.get()
+            && !self.has_told_of_key.swap(true, Relaxed)
+        {
+            warnings.push(of_key.clone());
+        }
+        warnings.extend(self.warnings_of_fields(is_last));
+        warnings
     }
 
     fn warnings_of_fields(&self, is_last: bool) -> Vec<String> {

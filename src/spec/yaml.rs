@@ -166,7 +166,10 @@ impl Builder<'_> {
             let skipped = if line == start.line { start.column - 1 } else { 0 };
             let own = written.char_indices().nth(skipped).map_or("", |(index, _)| &written[index..]);
             let piece = own.trim().trim_matches('"');
-            let Some((before, after)) = rest.split_once(piece).filter(|_| !piece.is_empty()) else { continue };
+            if piece.is_empty() {
+                continue;
+            }
+            let Some((before, after)) = rest.split_once(piece) else { continue };
             let first = offset + before.chars().count();
             offset = first + piece.chars().count();
             let column = skipped + own.split_once(piece).map_or(0, |(margin, _)| margin.chars().count()) + 1;

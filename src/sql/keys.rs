@@ -59,7 +59,9 @@ impl UniqueKeys {
                 let mut found = Self::of(&top.input, planner);
                 if top.ranking == Ranking::RowNumber && top.limit.is_some_and(|limit| limit <= 1) {
                     found.keys.insert(0, top.partition.clone());
-                } else if let (Ranking::RowNumber, Some(rank)) = (top.ranking, &top.rank) {
+                } else if top.ranking == Ranking::RowNumber
+                    && let Some(rank) = &top.rank
+                {
                     found.keys.insert(0, top.partition.iter().chain([rank]).cloned().collect());
                 }
                 found

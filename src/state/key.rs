@@ -192,9 +192,10 @@ fn turn(encoded: &mut [u8], direction: Direction) {
 
 /// Reads one value that [`encode_ordered`] or [`encode_as_postgres`] wrote.
 pub(crate) fn decode_ordered(reader: &mut Reader<'_>, ty: &Type, direction: Direction) -> Result<Value<'static>> {
-    let (true, Some((&first, rest))) = (direction.descending, reader.0.split_first()) else {
+    if !direction.descending {
         return decode(reader, ty);
-    };
+    }
+    let Some((&first, rest)) = reader.0.split_first() else { return decode(reader, ty) };
     let ascending: Bytes = [first].into_iter().chain(rest.iter().map(|byte| !byte)).collect();
     let mut copy = Reader(&ascending);
     let value = decode(&mut copy, ty)?;

@@ -213,7 +213,9 @@ impl Generator<'_> {
         let window = format!("{}ORDER BY {}{ties}", self.pick(&[by.as_str(), &by, ""]), self.order(&own));
         let alias = self.alias();
         let mut shown: Vec<String> = outputs(&alias, kinds).into_iter().map(|column| column.sql).collect();
-        if let Some(index) = kinds.iter().rposition(|&kind| kind == Kind::Int).filter(|_| self.chance(60)) {
+        if let Some(index) = kinds.iter().rposition(|&kind| kind == Kind::Int)
+            && self.chance(60)
+        {
             shown[index] = format!("{alias}.n");
         }
         format!(
