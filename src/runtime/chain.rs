@@ -165,7 +165,11 @@ impl Output<'_> {
     /// Hands one row to `on_error`. If this returns `Ok`, the caller leaves the row out.
     pub fn reject(&mut self, chunk: &Chunk, fields: &Fields, row: usize, cause: String) -> Result<()> {
         let payload = row_as_json(chunk, fields, row);
-        self.on_error.handle(&BadRecord { place: chunk.place(row), cause, payload: &payload }, self.task)
+        self.on_error.handle(
+            &BadRecord { place: chunk.place(row), cause, payload: &payload },
+            &self.task.batch,
+            &mut self.task.effects,
+        )
     }
 
     /// As [`Self::reject`], for a row that the step has made itself, and that so has no record.
@@ -177,7 +181,7 @@ impl Output<'_> {
 
     /// As [`Self::reject_values`], for a row that is JSON already.
     pub fn reject_json(&mut self, payload: &[u8], cause: String) -> Result<()> {
-        self.on_error.handle(&BadRecord { place: None, cause, payload }, self.task)
+        self.on_error.handle(&BadRecord { place: None, cause, payload }, &self.task.batch, &mut self.task.effects)
     }
 
     /// As [`Self::reject`], for a row on which a user's function failed. Unlike an expression, that may go better

@@ -1,8 +1,8 @@
 //! What becomes of a record that a spout can't read, or a row that a step can't take.
 
 use super::{
-    effects::{Complaint, Counter},
-    task::Task,
+    batch::Batch,
+    effects::{Complaint, Counter, Effects},
 };
 use crate::{
     base::{Error, Result, excerpt, hide_secrets},
@@ -51,21 +51,21 @@ impl ErrorPolicy {
     }
 
     /// Fails if the job must stop. Otherwise the record is accounted for, and the caller leaves it out.
-    pub fn handle(&self, bad: &BadRecord<'_>, task: &mut Task) -> Result<()> {
+    pub fn handle(&self, bad: &BadRecord<'_>, batch: &Batch, effects: &mut Effects) -> Result<()> {
         if self.stops {
             let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
             return Err(Error::failed(describe_bad(bad)).advise(cure).following_on_error());
         }
-        task.effects.count(Counter::BadRecords, &self.step, 1);
-        task.effects.complaints.entry((Counter::BadRecords, self.step.clone())).or_insert_with(|| {
+        effects.count(Counter::BadRecords, &self.step, 1);
+        effects.complaints.entry((Counter::BadRecords, self.step.clone())).or_insert_with(|| {
             let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);
             Complaint { text: describe_bad(bad), payload: Some(hide_secrets(&start).into_owned()) }
         });
         if let Some(sink) = &self.dead_letters {
-            let letter = self.dead_letter(bad, sink, &task.batch.stream().limits)?;
-            task.effects.count(Counter::RecordsOut, &sink.label, 1);
-            let memory = sink.write_document(&letter, &mut task.effects.outputs)?;
-            task.batch.memory.grow(memory)?;
+            let letter = self.dead_letter(bad, sink, &batch.stream().limits)?;
+            effects.count(Counter::RecordsOut, &sink.label, 1);
+            let memory = sink.write_document(&letter, &mut effects.outputs)?;
+            batch.memory.grow(memory)?;
         }
         Ok(())
     }

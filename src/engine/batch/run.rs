@@ -93,19 +93,8 @@ impl<'a> Run<'a> {
             let shown = String::from_utf8_lossy(&payload[..payload.len().min(LOGGED_BYTES)]);
             tracing::warn!("Setting aside the row {}: {cause}", hide_secrets(&shown));
         }
-        let mut task = Task {
-            batch: self.batch.clone(),
-            partition: 0,
-            partitions: 1,
-            has_input: true,
-            probes: Vec::new(),
-            outlets: Vec::new(),
-            due: Default::default(),
-            effects: Effects::default(),
-        };
-        policy.handle(&BadRecord { place: None, cause: cause.to_string(), payload: &payload }, &mut task)?;
-        self.effects.absorb(task.effects);
-        Ok(())
+        let bad = BadRecord { place: None, cause: cause.to_string(), payload: &payload };
+        policy.handle(&bad, self.batch, &mut self.effects)
     }
 
     /// Runs one stage to its end, and passes its output on. `spout` is the spout that the stage reads, if it reads one.
@@ -331,7 +320,7 @@ fn decode(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chun
     };
     if let Some(spout) = spout {
         for bad in decoded.bad_records() {
-            spout.on_error.handle(&bad, task)?;
+            spout.on_error.handle(&bad, &task.batch, &mut task.effects)?;
         }
         task.effects.count(Counter::Tombstones, &spout.name, decoded.tombstones);
     }
