@@ -164,3 +164,26 @@ fn a_table_keeps_its_rows_when_it_loses_its_version() {
     project.tine("run job.yaml").succeeds();
     assert_eq!(dump(&project, "t"), "1,1 2,0");
 }
+
+#[test]
+fn a_row_that_fails_only_while_its_view_is_filling_stops_nothing() {
+    for shards in [1, 3] {
+        let (_, project) = started(shards);
+        add_view(&project, "share: {sql: 'SELECT 600 / count(*) FILTER (WHERE id = 299) AS share FROM t'}");
+        project.tine("run job.yaml --until-idle").succeeds();
+        assert_eq!(dump(&project, "share"), "600");
+    }
+}
+
+#[test]
+fn a_row_that_still_fails_once_its_view_is_filled_follows_on_error() {
+    for shards in [1, 3] {
+        let (_, project) = started(shards);
+        add_view(&project, "share: {sql: 'SELECT g, 600 / (max(id) - 298) AS share FROM t GROUP BY g'}");
+        project.tine("run job.yaml --until-idle").fails(1, &["error: share", "division by zero", "298", "on_error"]);
+        project.edit("AS share FROM t GROUP BY g'", "AS share FROM t GROUP BY g', on_error: {dead_letter: stdout}");
+        assert_eq!(project.tine("run job.yaml --until-idle").succeeds().lines().count(), 1);
+        assert_eq!(dump(&project, "share"), "0,-600 2,600");
+        project.tine("state verify job.yaml").succeeds();
+    }
+}

@@ -102,3 +102,15 @@ fn an_overflow_names_its_view_and_key_and_the_group_comes_back_when_it_fits() {
     run(&project, &name, &[tombstone(2)]);
     assert_eq!(dump(&project, "v"), format!("big,{}0000000000000000000 small,0", i64::MAX));
 }
+
+#[test]
+fn on_shards_rows_may_trade_a_stated_key_and_a_running_job_stops_once_two_share_it() {
+    let name = kafka::unique_topic("sinks", 3);
+    let project = Project::on_kafka(&name, &format!("shards: 3\n{SPOUT}  v: {{sql: 'SELECT v, g FROM t', key: [v]}}"));
+    for turn in [0, 1] {
+        run(&project, &name, &Vec::from_iter((0..4).map(|id| row(id, "null", i64::from((id + turn) % 4)))));
+    }
+    assert_eq!(dump(&project, "v"), "0,null 1,null 2,null 3,null");
+    send_keyed(&name, &[row(9, r#""second""#, 2)]);
+    project.tine("run job.yaml").fails(1, &["same `key`", "second"]);
+}

@@ -14,6 +14,7 @@ const EXAMPLES: usize = 3;
 
 /// What a verdict calls the outbox.
 const OUTBOX: &str = "(outbox)";
+const HELD_FAILURES: &str = "(failing rows)";
 
 /// How one shard's store compares with its ledger.
 pub(crate) struct Verdict {
@@ -66,7 +67,7 @@ pub(super) async fn compare(
     // The cells of states that were dropped are on their way out, and don't count.
     let mut names: Vec<(StateId, &str)> =
         checkpoint.manifest.states.iter().map(|(name, state)| (state.id, name.as_str())).collect();
-    names.push((StateId::OUTBOX, OUTBOX));
+    names.extend([(StateId::OUTBOX, OUTBOX), (StateId::HELD_FAILURES, HELD_FAILURES)]);
     let mut states: BTreeMap<&str, Findings> =
         names.iter().map(|(_, name)| (users_name(name), Findings::default())).collect();
 

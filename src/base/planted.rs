@@ -62,6 +62,8 @@ pub(crate) enum Flaw {
     FastestShardIsWatermark,
     /// A topology runs on several shards though they would change its answer.
     AnyTopologyOnShards,
+    /// A view's failing row is judged while other rows are on their way.
+    JudgedInFlight,
 
     /// A quotient is cut off at its field's last place, and not rounded.
     QuotientCutShort,
@@ -118,7 +120,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const OF_THE_PROTOCOL: [Self; 18] = [
+    pub const OF_THE_PROTOCOL: [Self; 19] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -137,10 +139,16 @@ impl Flaw {
         Self::MessageTakenTwice,
         Self::FastestShardIsWatermark,
         Self::AnyTopologyOnShards,
+        Self::JudgedInFlight,
     ];
 
-    pub const OF_THE_EXCHANGE: [Self; 4] =
-        [Self::HalfMessageLost, Self::MessageTakenTwice, Self::FastestShardIsWatermark, Self::AnyTopologyOnShards];
+    pub const OF_THE_EXCHANGE: [Self; 5] = [
+        Self::HalfMessageLost,
+        Self::MessageTakenTwice,
+        Self::FastestShardIsWatermark,
+        Self::AnyTopologyOnShards,
+        Self::JudgedInFlight,
+    ];
 
     /// The wrong answers that expressions once gave. The comparison with Postgres must catch each.
     pub const OF_EXPRESSIONS: [Self; 11] = [

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result, Txid},
-    state::{Checkpoint, Manifest, Snapshot},
+    state::{Checkpoint, Manifest, Snapshot, filling_views},
 };
 use async_trait::async_trait;
 use std::{collections::BTreeSet, sync::Arc};
@@ -25,7 +25,7 @@ impl Committed {
             txid: checkpoint.txid,
             manifest: checkpoint.manifest.clone(),
             snapshot,
-            filling: checkpoint.filling_views(),
+            filling: filling_views(&checkpoint.fills),
         }
     }
 

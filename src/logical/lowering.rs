@@ -9,8 +9,8 @@ use crate::{
     data::Fields,
     runtime::{
         Access, Batch, Dataflow, ErrorPolicy, ExchangedRows, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink,
-        Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing, RowLimit, SinkInput, SpoutNode, StateDef,
-        Step, StepTime, Time,
+        FlowView, Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing, RowLimit, SinkInput, SpoutNode,
+        StateDef, Step, StepTime, Time,
     },
     sink::SinkWriter,
     state::Manifest,
@@ -202,6 +202,11 @@ impl Lowering<'_> {
             self.flow.merged_spouts.push(spouts.clone());
             self.flow.paced_spouts.push(spouts);
             self.flow.timers.push(timers.clone());
+        }
+        if let Some(view) = &state.view {
+            let view =
+                FlowView { name: state.name.clone(), views: view.views.clone(), on_error: self.on_error.clone() };
+            self.flow.views.push(view);
         }
         let state = Arc::new(state);
         self.flow.states.push(state.clone());

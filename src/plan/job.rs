@@ -16,7 +16,7 @@ use crate::{
     external::State,
     kafka::is_tines,
     logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, RelationFacts, derive_properties},
-    runtime::{Counter, FlowNode, Placement, SpoutNode, StateDef, TimerSpec},
+    runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StateDef, TimerSpec},
     sink::{Destination, SinkWriter, Target},
     state::{Fate, Manifest, StateShape, users_name},
     topology::Topology,
@@ -166,6 +166,11 @@ impl Plan {
     /// How many event clocks each exchange depth has.
     pub fn clocks_a_depth(&self) -> usize {
         self.lowered.flow.clocks.len()
+    }
+
+    /// The views that have any state.
+    pub fn views(&self) -> &[FlowView] {
+        &self.lowered.flow.views
     }
 
     pub fn outline(&self) -> Outline {

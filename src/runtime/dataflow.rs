@@ -1,6 +1,9 @@
 //! The dataflow: the steps that a logical plan is lowered to, before they are cut into stages.
 
-use super::{chain::Step, clock::TimerSpec, exchanged_rows::ExchangedRows, route::Routing, state::StateDef};
+use super::{
+    chain::Step, clock::TimerSpec, exchanged_rows::ExchangedRows, on_error::ErrorPolicy, route::Routing,
+    state::StateDef,
+};
 use crate::sink::SinkWriter;
 use std::sync::Arc;
 
@@ -14,6 +17,7 @@ pub(crate) struct Dataflow {
     /// The states whose writers lose an order that a later step needs, if they run in several partitions.
     pub ordered_states: Vec<String>,
     pub sinks: Vec<FlowSink>,
+    pub views: Vec<FlowView>,
     /// The steps that count late rows.
     pub late_steps: Vec<Arc<str>>,
     /// For each event clock, the spouts whose rows it speaks for.
@@ -72,6 +76,15 @@ pub(crate) struct FlowSink {
     pub takes: SinkInput,
     /// The node of the logical plan that writes to it.
     pub logical_node: usize,
+}
+
+/// What it takes to judge a view's failing rows after the batch that met them.
+#[derive(Clone)]
+pub(crate) struct FlowView {
+    pub name: String,
+    /// Its own name, and those of all the views that its rows come through.
+    pub views: Vec<String>,
+    pub on_error: ErrorPolicy,
 }
 
 /// Which rows of a step go to a sink.

@@ -24,6 +24,17 @@ pub(crate) struct Effects {
     pub final_cursor: Option<Key>,
     /// The last cell that each fill has read, or `None` if it has ended.
     pub fills: BTreeMap<String, Option<Key>>,
+    /// The rows of views that have begun or ceased to fail, and that may fail only for a moment.
+    pub failures: Vec<RowFailure>,
+}
+
+pub(crate) struct RowFailure {
+    /// The view's name in messages.
+    pub step: Arc<str>,
+    pub json: Vec<u8>,
+    pub cause: String,
+    /// How many more copies of the row fail than before.
+    pub weight: i64,
 }
 
 /// One example of the rows that a step could not take.
@@ -74,6 +85,7 @@ impl Effects {
             self.timers.extend(later.timers);
         }
         self.fills.extend(later.fills);
+        self.failures.extend(later.failures);
         if later.final_cursor.is_some() {
             self.final_cursor = later.final_cursor;
         }

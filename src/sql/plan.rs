@@ -68,6 +68,16 @@ impl ViewPlan {
         }
     }
 
+    /// Whether each row of one of its relations comes of a single row of a spout or a stream.
+    pub fn is_row_by_row(&self, relation: &Relation) -> bool {
+        match relation {
+            Relation::Scan { input, .. } => self.inputs[*input].definition.is_none(),
+            Relation::Shared { index, .. } => self.is_row_by_row(&self.shared[*index]),
+            Relation::Join(_) | Relation::Aggregate(_) | Relation::Top(_) => false,
+            _ => relation.inputs().into_iter().all(|input| self.is_row_by_row(input)),
+        }
+    }
+
     /// Every operator of the plan.
     pub fn operators(&self) -> Vec<&Relation> {
         let mut all = Vec::new();

@@ -80,6 +80,9 @@ pub(crate) struct Checkpoint {
     /// The fills of new views that are under way.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fills: Fills,
+    /// The failing rows of views that are yet to be judged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_failures: Option<HeldFailures>,
     /// Which cells have expired, though the store may still have them. Format 1 has no floors.
     #[serde(default, skip_serializing_if = "Floors::is_empty")]
     pub floors: Floors,
@@ -107,6 +110,19 @@ pub(crate) struct Checkpoint {
 /// A *fill* gives a new view the rows that one of its inputs has stored. By `VIEW/INPUT`, this has the key of the last cell
 /// that each has read.
 pub(crate) type Fills = BTreeMap<String, Vec<u8>>;
+
+/// The views that have yet to get all the stored rows of their inputs.
+pub(crate) fn filling_views(fills: &Fills) -> BTreeSet<String> {
+    fills.keys().map(|fill| users_name(fill).to_owned()).collect()
+}
+
+/// Failing rows that are *held* as cells, since they may fail only because a view has had just a part of some change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HeldFailures {
+    pub rows: u64,
+    /// The time of the batch since which some have been held.
+    pub since_ms: i64,
+}
 
 /// Each target's receipt, by the target's name.
 pub(crate) type Receipts = BTreeMap<String, Receipt>;
@@ -194,6 +210,7 @@ impl Checkpoint {
             planned: Vec::new(),
             closing: Closing::NotBegun,
             fills: Fills::new(),
+            held_failures: None,
             floors: Floors::default(),
             receipts: Receipts::new(),
             dropped: Vec::new(),
@@ -203,11 +220,6 @@ impl Checkpoint {
             is_resharding: false,
             manifest: Arc::new(manifest),
         }
-    }
-
-    /// The views that have yet to get all the stored rows of their inputs.
-    pub fn filling_views(&self) -> BTreeSet<String> {
-        self.fills.keys().map(|fill| users_name(fill).to_owned()).collect()
     }
 
     /// Has the batches after this one written in this build's format, which earlier releases refuse.

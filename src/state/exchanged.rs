@@ -41,6 +41,9 @@ pub(crate) struct ShardProgress {
     /// The latest barrier that the shard knows of. A shard starts a barrier to ask whether all have caught up since.
     #[serde(rename = "round")]
     pub barrier: i64,
+    /// The latest pause that the shard has heard of, or asks for.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub pause: i64,
     /// The shard has taken the messages that were sent to it before this time.
     pub read_until_ms: i64,
     /// By exchange depth: entry n speaks for the rows that have crossed n exchanges.
@@ -55,9 +58,16 @@ pub(crate) struct DepthProgress {
     pub loaded: i64,
     /// As `loaded`, for all spouts.
     pub drained: i64,
+    /// The last pause for which the spouts stopped, and all that they had given reached this depth.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub paused: i64,
     /// The event-time clocks, by the name of the spout or state that each belongs to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub clocks: BTreeMap<String, AnnouncedClock>,
+}
+
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 /// What a shard tells the others of one event-time clock. It is stored as a pair.
@@ -109,6 +119,11 @@ impl Exchanged {
         self.least(depth, |progress| progress.drained)
     }
 
+    /// The last pause that every shard reports at an exchange depth.
+    pub fn all_paused(&self, depth: usize) -> i64 {
+        self.least(depth, |progress| progress.paused)
+    }
+
     /// A shard that has said nothing of the depth counts as 0, which is before every barrier.
     fn least(&self, depth: usize, barrier: impl Fn(&DepthProgress) -> i64) -> i64 {
         self.progress().map(|shard| shard.depths.get(depth).map_or(0, &barrier)).min().unwrap_or(0)
@@ -120,10 +135,19 @@ impl ShardProgress {
     /// recovered may say less than it did before.
     pub fn absorb(&mut self, later: Self) {
         self.barrier = self.barrier.max(later.barrier);
+        self.pause = self.pause.max(later.pause);
         self.read_until_ms = self.read_until_ms.max(later.read_until_ms);
         self.depths.resize_with(later.depths.len(), DepthProgress::default);
         for (depth, later) in self.depths.iter_mut().zip(later.depths) {
             depth.absorb(later);
+        }
+    }
+
+    /// Leaves out the last step of barriers and pauses, so that no shard takes one for ended.
+    pub fn withhold_ends(&mut self) {
+        if let Some(deepest) = self.depths.last_mut() {
+            deepest.drained = 0;
+            deepest.paused = 0;
         }
     }
 }
@@ -142,6 +166,7 @@ impl DepthProgress {
         }
         self.loaded = self.loaded.max(later.loaded);
         self.drained = self.drained.max(later.drained);
+        self.paused = self.paused.max(later.paused);
         self.clocks = later.clocks;
     }
 }
@@ -156,7 +181,8 @@ mod tests {
         let json = r#"{"next":7,"marks":{"round":3,"read_until_ms":4,"levels":[{"loaded":1,"drained":2,"clocks":{"a":[5,true]}}]}}"#;
         let mut depth = DepthProgress { loaded: 1, drained: 2, ..DepthProgress::default() };
         depth.set_clock("a", 5, true);
-        let sender = Sender { next: 7, progress: ShardProgress { barrier: 3, read_until_ms: 4, depths: vec![depth] } };
+        let progress = ShardProgress { barrier: 3, pause: 0, read_until_ms: 4, depths: vec![depth] };
+        let sender = Sender { next: 7, progress };
         assert_eq!(serde_json::to_string(&sender).unwrap(), json);
         assert_eq!(serde_json::from_str::<Sender>(json).unwrap(), sender);
     }

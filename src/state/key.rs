@@ -27,6 +27,8 @@ impl StateId {
     pub const JOURNAL: Self = Self(0);
     /// The output that waits for targets outside Kafka.
     pub const OUTBOX: Self = Self(1);
+    /// The failing rows of views that are yet to be judged.
+    pub const HELD_FAILURES: Self = Self(2);
     /// The id of a job's first state. Lower ids are kept for Tine's own use.
     pub const FIRST_USER: Self = Self(16);
     /// How many bytes of a key the id takes.

@@ -52,7 +52,8 @@ pub(crate) use cell::{Bytes, Cell, Versioned};
 pub(crate) use changelog::{ChangelogWriter, Replay, USUAL_STALE_BYTES};
 pub(crate) use changes::{CellList, ChangedCells};
 pub(crate) use checkpoint::{
-    Checkpoint, Closing, Fills, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids, Watermarks,
+    Checkpoint, Closing, Fills, HeldFailures, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids,
+    Watermarks, filling_views,
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned, sortable};
 pub(crate) use cursor::{Cursor, LiveCell, Pages, get_all, scan_all};

@@ -4,6 +4,7 @@
 //! nothing, since a failed commit may have succeeded all the same. Recovery finds out which it was.
 
 use super::{
+    failures::FailureJudge,
     pipeline::{Input, Pending, Pipeline},
     process::Processed,
     purge::Purger,
@@ -23,7 +24,7 @@ use crate::{
     logical::LedgerKind,
     runtime::{Batch, Counter, Effects, Wait},
     state::{
-        ChangedCells, ChangelogWriter, Checkpoint, Closing, Floors, Planned, Receipts, StateId, WriteBatch,
+        ChangedCells, ChangelogWriter, Checkpoint, Closing, Fills, Floors, Planned, StateId, WriteBatch, filling_views,
         journal::{self, BatchWriter},
     },
 };
@@ -151,9 +152,12 @@ impl<'a> Committer<'a> {
         let txid = batch.txid;
         assert_eq!(txid, self.head.checkpoint.txid.next(), "txids are consecutive");
 
-        // Step 2 ends. The outbox and the purger then add their cells to those that the stages have changed.
+        // Step 2 ends. The failing rows, the outbox and the purger then add their cells to those that the stages have changed.
         self.clear_for_users_stores(txid).await?;
         let Processed { mut effects, time: process_time } = work.await??;
+        let fills = self.fills_after(&effects);
+        let judge = FailureJudge::new(&self.engine.plan, &batch, &input, &self.head.checkpoint, &fills);
+        let held_failures = judge.run(&mut effects).await?;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.purger.purge(&batch).await?;
         // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.
@@ -161,9 +165,19 @@ impl<'a> Committer<'a> {
 
         let cells = Arc::new(batch.cells.take_changes());
         let changes = cells.len();
+        if let Some(exchange) = &mut input.exchange
+            && held_failures.is_some()
+        {
+            exchange.draft.withhold_ends();
+        }
         let exchange_messages = self.exchange_messages(&batch, &input, &mut effects);
         self.warn_of_several_batches(&input, &effects);
-        let mut checkpoint = self.new_checkpoint(&batch, &mut input, &effects, changes, receipts)?;
+        let mut checkpoint = Checkpoint {
+            fills,
+            held_failures,
+            receipts,
+            ..self.new_checkpoint(&batch, &mut input, &effects, changes)?
+        };
         let changelog = self.changelog_records(&batch, &cells, &mut checkpoint).await?;
         let transaction =
             Transaction { changelog, records: std::mem::take(&mut effects.outputs.topics), exchange_messages };
@@ -283,7 +297,7 @@ impl<'a> Committer<'a> {
         let offset = self.engine.ledger.commit(checkpoint.clone()).await?;
         // The views of a new job have nothing to fill themselves with.
         if txid > Txid(1) {
-            for view in self.head.checkpoint.filling_views().difference(&checkpoint.filling_views()) {
+            for view in filling_views(&self.head.checkpoint.fills).difference(&filling_views(&checkpoint.fills)) {
                 tracing::info!("The view `{view}` is ready");
             }
         }
@@ -331,19 +345,11 @@ impl<'a> Committer<'a> {
         input: &mut Input,
         effects: &Effects,
         changes: usize,
-        receipts: Receipts,
     ) -> Result<Checkpoint> {
         let earlier = &self.head.checkpoint;
         let closing = self.closing_after(batch, input, effects)?;
         let mut floors = Floors::clone(&batch.cells.floors());
         floors.retain(|id| batch.manifest.states.values().any(|state| state.id == id));
-        let mut fills = earlier.fills.clone();
-        for (fill, last_cell) in &effects.fills {
-            match last_cell {
-                Some(cell) => fills.insert(fill.clone(), cell.to_vec()),
-                None => fills.remove(fill),
-            };
-        }
         Ok(Checkpoint {
             txid: batch.txid,
             attempt: Checkpoint::new_attempt(),
@@ -357,9 +363,10 @@ impl<'a> Committer<'a> {
             watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,
-            fills,
+            fills: earlier.fills.clone(),
+            held_failures: earlier.held_failures,
             floors,
-            receipts,
+            receipts: earlier.receipts.clone(),
             dropped: self.purger.dropped.clone(),
             needed_from: earlier.needed_from,
             exchange: input.exchange.take().map(|exchange| exchange.position),
@@ -367,6 +374,18 @@ impl<'a> Committer<'a> {
             is_resharding: earlier.is_resharding,
             manifest: batch.manifest.clone(),
         })
+    }
+
+    /// The fills that go on after a batch.
+    fn fills_after(&self, effects: &Effects) -> Fills {
+        let mut fills = self.head.checkpoint.fills.clone();
+        for (fill, last_cell) in &effects.fills {
+            match last_cell {
+                Some(cell) => fills.insert(fill.clone(), cell.to_vec()),
+                None => fills.remove(fill),
+            };
+        }
+        fills
     }
 
     /// Gives the warnings that hold for files only once their rows take more than one batch.

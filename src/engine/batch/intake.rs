@@ -30,6 +30,9 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 /// A cut that took this much longer than its interval was stalled. The rest does not count as a partition's silence.
 const STALL: Duration = Duration::from_secs(1);
 
+/// Most rows that fail only while others are on their way stop failing within this time, and so cost no pause.
+const HOLDING_TIME_MS: u64 = 5000;
+
 /// All that batches are cut from.
 pub(super) struct Intake<'a> {
     engine: &'a Engine,
@@ -281,6 +284,8 @@ impl<'a> Intake<'a> {
     /// Takes on the progress that the cut has received from the shards, and drafts this shard's own.
     fn hear_peers(&mut self) -> Option<ExchangeInput> {
         let is_caught_up = self.is_caught_up();
+        let is_ready_to_pause = self.next_recorded().is_none() && !self.is_filling();
+        let needs_pause = is_ready_to_pause && self.are_failures_due();
         let peers = self.peers.as_mut()?;
         peers.pass_watermarks(&mut self.watermarks);
         if !self.spouts.is_loading() {
@@ -293,7 +298,20 @@ impl<'a> Intake<'a> {
             // Only a cut that begins after a barrier can pass it.
             self.spouts.forget_catching_up();
         }
-        Some(ExchangeInput { position: peers.position().clone(), draft: peers.draft() })
+        if is_ready_to_pause {
+            peers.note_ready_to_pause();
+        }
+        if needs_pause {
+            peers.ask_for_pause();
+        }
+        Some(ExchangeInput { position: peers.position().clone(), draft: peers.draft(), is_at_rest: peers.is_at_rest() })
+    }
+
+    /// Whether failing rows have been held for long enough, or are all that keeps the job from its goal.
+    fn are_failures_due(&self) -> bool {
+        let Some(held) = self.pipeline.committed.borrow().held_failures else { return false };
+        let is_ending = self.engine.goal != Goal::Run && self.is_caught_up();
+        is_ending || held.since_ms.abs_diff(self.now_ms()) >= HOLDING_TIME_MS
     }
 
     /// Whether a cut with no records must become a batch all the same.
@@ -388,13 +406,16 @@ impl<'a> Intake<'a> {
         !self.pipeline.committed.borrow().fills.is_empty()
     }
 
-    /// Whether there are dropped cells to delete, views to fill or timers to fire, which no pending batch may be seeing to.
+    /// Whether there are dropped cells to delete, views to fill, failing rows to judge or timers to fire, which no pending
+    /// batch may be seeing to.
     fn is_work_due(&self, now_ms: i64) -> bool {
         if self.has_pending() {
             return false;
         }
         let has_dropped_states = !self.pipeline.committed.borrow().dropped.is_empty();
-        has_dropped_states || self.is_filling() || self.has_timers_due(self.watermarks.clocks(), now_ms)
+        let holds_failures = self.pipeline.committed.borrow().held_failures.is_some();
+        let can_judge = holds_failures && self.peers.as_ref().is_none_or(Peers::is_at_rest);
+        has_dropped_states || self.is_filling() || can_judge || self.has_timers_due(self.watermarks.clocks(), now_ms)
     }
 
     /// Whether a batch that started with these clocks would fire a timer.

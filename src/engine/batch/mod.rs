@@ -33,6 +33,7 @@
 
 mod batcher;
 mod committer;
+mod failures;
 mod intake;
 mod peers;
 mod pipeline;

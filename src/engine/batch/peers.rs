@@ -5,7 +5,7 @@ use crate::{
     base::Result,
     engine::{
         Engine,
-        exchange::{Announcer, Barriers, Received, Receiver, Retention},
+        exchange::{Announcer, Barriers, Pauses, Received, Receiver, Retention},
     },
     runtime::EventClock,
     spout::CutRequest,
@@ -19,6 +19,7 @@ pub(crate) struct Peers<'a> {
     receiver: Receiver<'a>,
     announcer: Announcer<'a>,
     barriers: Barriers,
+    pauses: Pauses,
     retention: Retention,
     /// The last cut was too full to take all messages. They go before more input, which would only make more of them.
     is_behind: bool,
@@ -32,7 +33,8 @@ impl<'a> Peers<'a> {
         let mut barriers = Barriers::new(engine.plan.program.depth(), own_barrier);
         barriers.hear(&receiver.position);
         let announcer = Announcer::new(&engine.plan);
-        Self { engine, receiver, announcer, barriers, retention, is_behind: false, laggard: None }
+        let pauses = Pauses::new(engine.plan.program.depth());
+        Self { engine, receiver, announcer, barriers, pauses, retention, is_behind: false, laggard: None }
     }
 
     /// Where this shard stands in the exchange after the last cut, and what it has heard of each shard.
@@ -50,7 +52,12 @@ impl<'a> Peers<'a> {
         self.barriers.are_all_drained(self.position())
     }
 
-    /// The exchange's backpressure: whether the spouts must wait, because this shard or another is behind in reading.
+    /// Whether a pause is under way, and this shard has all the rows that any input so far will bring it.
+    pub fn is_at_rest(&self) -> bool {
+        self.pauses.is_at_rest(self.position())
+    }
+
+    /// Whether the spouts must wait: for a pause, or as backpressure, because this shard or another is behind in reading.
     pub fn holds_spouts(&mut self, now_ms: i64) -> bool {
         let laggard = self.retention.laggard(self.position(), now_ms);
         if laggard != self.laggard {
@@ -60,7 +67,7 @@ impl<'a> Peers<'a> {
             });
             self.engine.monitor.note(trouble);
         }
-        self.is_behind || laggard.is_some()
+        self.is_behind || laggard.is_some() || self.pauses.is_under_way(self.position())
     }
 
     /// Takes the exchange's part of the next batch.
@@ -94,14 +101,30 @@ impl<'a> Peers<'a> {
         self.barriers.hear(&self.receiver.position)
     }
 
+    /// Notes that only the spouts can give this shard new rows of its own, so that it takes part in a pause.
+    pub fn note_ready_to_pause(&mut self) {
+        self.pauses.enter(&self.receiver.position);
+    }
+
+    pub fn ask_for_pause(&mut self) {
+        self.pauses.ask(&self.receiver.position);
+    }
+
     /// The progress to announce, without its clocks.
     pub fn draft(&self) -> ShardProgress {
-        self.barriers.draft(self.position(), self.retention.last_heartbeat(self.receiver.read_until_ms))
+        let read_until_ms = self.retention.last_heartbeat(self.receiver.read_until_ms);
+        let mut draft = self.barriers.draft(self.position(), read_until_ms);
+        self.pauses.add_to(&mut draft, self.position());
+        draft
     }
 
     /// Whether the others should hear from this shard, even with no rows. No batch may be pending.
     pub fn has_news(&self, pipeline: &Pipeline<'_>, clocks: Vec<EventClock>, now_ms: i64) -> bool {
+        let mut draft = self.draft();
+        if pipeline.committed.borrow().held_failures.is_some() {
+            draft.withhold_ends();
+        }
         let announced = pipeline.announced.lock();
-        self.announcer.announce(&announced, self.draft(), clocks, &pipeline.next_timers, now_ms) != *announced
+        self.announcer.announce(&announced, draft, clocks, &pipeline.next_timers, now_ms) != *announced
     }
 }

@@ -144,6 +144,8 @@ pub(crate) struct ExchangeInput {
     pub position: Exchanged,
     /// The progress to announce with the batch. It lacks the clocks, which are known only after processing.
     pub draft: ShardProgress,
+    /// With this batch, the shard has all the rows that any input so far will bring it.
+    pub is_at_rest: bool,
 }
 
 /// A cut that found no records. It may still have moved the spouts, past aborted records and transaction markers.

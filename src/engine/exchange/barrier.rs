@@ -84,6 +84,6 @@ impl Barriers {
                 ..DepthProgress::default()
             });
         }
-        ShardProgress { barrier: self.current, read_until_ms, depths }
+        ShardProgress { barrier: self.current, read_until_ms, depths, ..ShardProgress::default() }
     }
 }

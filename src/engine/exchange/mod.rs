@@ -13,6 +13,7 @@
 //! - The **exchange depth** of a stage is how many exchanges its rows may have crossed. Spouts are at depth 0. Each
 //!   depth has event-time clocks of its own, so a window waits for rows that are still in an earlier exchange.
 //! - A **barrier** is a number with which a shard asks whether all shards have caught up since it asked ([`barrier`]).
+//! - In a **pause**, the spouts of all shards wait until no row is on its way ([`pause`]).
 //!
 //! # How a row crosses
 //!
@@ -48,6 +49,7 @@
 mod announcer;
 mod barrier;
 mod message;
+mod pause;
 mod receiver;
 mod retention;
 mod rows;
@@ -56,6 +58,7 @@ mod sift;
 pub(super) use announcer::Announcer;
 pub(super) use barrier::Barriers;
 pub(super) use message::{add_rows, encode_head, pack};
+pub(super) use pause::Pauses;
 pub(super) use receiver::{Received, Receiver};
 pub(super) use retention::Retention;
 pub(super) use rows::{EdgeChunk, Rows, SetAside};

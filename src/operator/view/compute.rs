@@ -1,6 +1,9 @@
 //! The operators of a view that keep nothing. Each treats a row the same whatever its weight.
 
-use super::{deltas::too_many_copies, failures::Failures};
+use super::{
+    deltas::too_many_copies,
+    failures::{Failures, Reporting},
+};
 use crate::{
     base::{Result, planted},
     data::{Chunk, Fields, Type},
@@ -41,8 +44,8 @@ pub(super) struct Compute {
 }
 
 impl Compute {
-    pub fn new(computation: &Arc<Computation>, appends: bool, batch: &Batch) -> Self {
-        Self { computation: computation.clone(), failures: Failures::new(appends, batch) }
+    pub fn new(computation: &Arc<Computation>, reporting: Reporting, batch: &Batch) -> Self {
+        Self { computation: computation.clone(), failures: Failures::new(reporting, batch) }
     }
 }
 

@@ -8,27 +8,32 @@ use crate::{
     data::{Chunk, Fields, Value},
     expr::Expression,
     format::JsonEncoder,
-    runtime::{Batch, Output, row_as_json},
+    runtime::{Batch, Output, RowFailure, row_as_json},
 };
 use arrow::array::ArrayRef;
 use std::collections::BTreeMap;
 
+/// When an operator's failures go to `on_error`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reporting {
+    /// No row is ever deleted, so each is reported at once, and with its record.
+    AtOnce,
+    /// Each row is one that a table really has, and is reported unless the batch also deletes it.
+    WithTheBatch,
+    /// A row may come of just a part of some change, so the engine judges it once the view has had the rest.
+    AtRest,
+}
+
 pub(super) struct Failures {
-    /// No row is ever deleted, so each failure is reported at once, and with its record.
-    appends: bool,
-    /// By the row as JSON.
-    rows: BTreeMap<Vec<u8>, Failure>,
+    reporting: Reporting,
+    /// The weight of each row, by its JSON and the cause.
+    rows: BTreeMap<(Vec<u8>, String), i64>,
     held: HeldMemory,
 }
 
-struct Failure {
-    cause: String,
-    weight: i64,
-}
-
 impl Failures {
-    pub fn new(appends: bool, batch: &Batch) -> Self {
-        Self { appends, rows: BTreeMap::new(), held: HeldMemory::new(&batch.memory) }
+    pub fn new(reporting: Reporting, batch: &Batch) -> Self {
+        Self { reporting, rows: BTreeMap::new(), held: HeldMemory::new(&batch.memory) }
     }
 
     /// Gives the rows for which an expression has a value, and those values.
@@ -52,7 +57,7 @@ impl Failures {
         cause: String,
         out: &mut Output<'_>,
     ) -> Result<()> {
-        if self.appends {
+        if self.reporting == Reporting::AtOnce {
             return out.reject(chunk, fields, row, cause);
         }
         self.add(row_as_json(chunk, fields, row), cause, chunk.weight(row))
@@ -60,24 +65,32 @@ impl Failures {
 
     /// Notes a row that the operator has made itself. It is netted even where the input only appends.
     pub fn add_values(&mut self, fields: &Fields, row: &[Value<'_>], cause: String, weight: i64) -> Result<()> {
-        let mut json = Vec::new();
-        JsonEncoder::new(fields, false).write(&mut json, row.iter().cloned());
-        self.add(json, cause, weight)
+        self.add(values_as_json(fields, row), cause, weight)
     }
 
     fn add(&mut self, json: Vec<u8>, cause: String, weight: i64) -> Result<()> {
-        self.held.add(json.len() + cause.len() + 2 * size_of::<(Vec<u8>, Failure)>())?;
-        self.rows.entry(json).or_insert(Failure { cause, weight: 0 }).weight += weight;
+        self.held.add(json.len() + cause.len() + 2 * size_of::<RowFailure>())?;
+        *self.rows.entry((json, cause)).or_default() += weight;
         Ok(())
     }
 
-    /// Hands the rows that have begun to fail to `on_error`.
+    /// Hands on the rows whose weights have not cancelled. It must follow the batch's last row.
     pub fn report(&mut self, out: &mut Output<'_>) -> Result<()> {
-        for (json, Failure { cause, weight }) in std::mem::take(&mut self.rows) {
-            if weight > 0 {
+        for ((json, cause), weight) in std::mem::take(&mut self.rows) {
+            if self.reporting == Reporting::AtRest && weight != 0 {
+                out.task.batch.memory.grow(json.len() + cause.len() + size_of::<RowFailure>())?;
+                let step = out.step();
+                out.task.effects.failures.push(RowFailure { step, json, cause, weight });
+            } else if weight > 0 {
                 out.reject_json(&json, cause)?;
             }
         }
         Ok(())
     }
+}
+
+pub(super) fn values_as_json(fields: &Fields, row: &[Value<'_>]) -> Vec<u8> {
+    let mut json = Vec::new();
+    JsonEncoder::new(fields, false).write(&mut json, row.iter().cloned());
+    json
 }

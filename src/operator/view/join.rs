@@ -10,7 +10,7 @@
 use super::{
     deltas::{Cuts, Deltas, too_many_copies},
     emitter::ChangeEmitter,
-    failures::Failures,
+    failures::{Failures, Reporting},
     rows::RowCoding,
 };
 use crate::{
@@ -96,7 +96,8 @@ pub(super) struct Join {
 impl Join {
     pub fn new(plan: &Arc<JoinPlan>, batch: &Batch) -> Self {
         let deltas = [Deltas::new(batch), Deltas::new(batch)];
-        Self { plan: plan.clone(), deltas, failures: Failures::new(plan.appends, batch) }
+        let reporting = if plan.appends { Reporting::AtOnce } else { Reporting::AtRest };
+        Self { plan: plan.clone(), deltas, failures: Failures::new(reporting, batch) }
     }
 }
 

@@ -6,6 +6,7 @@
 use super::{
     aggregate::{AggregatePlan, Combine, Groups, partial_fields},
     compute::{Computation, Compute, DropWeights, Repeat, Unnest},
+    failures::Reporting,
     fill::{Fill, FillPlan, FirstRow},
     join::{Join, JoinPlan},
     rows::{RowCoding, unnamed},
@@ -18,7 +19,7 @@ use crate::{
     data::{Field, Fields, Type},
     logical::{ChangeKind, Context, Lowering, Properties, RowSchema, Tip},
     operator::stateless::Project,
-    runtime::{Access, KeyspaceId, Layout, PlainRows, Routing, StateDef, StepTime, Time, ViewInput, ViewState, Wait},
+    runtime::{Access, KeyspaceId, Layout, PlainRows, Routing, StateDef, ViewInput, ViewState, Wait},
     sql::{self, AggregateFunction, Relation, Scalar, ViewPlan},
     state::VIEW_KIND,
 };
@@ -186,9 +187,17 @@ impl Steps<'_, '_> {
         self.lowering.stateless(Project { columns });
     }
 
-    fn compute(&mut self, computation: Computation, appends: bool) {
+    /// Adds a step over the rows of `input`.
+    fn compute(&mut self, computation: Computation, input: &Relation) {
+        let reporting = if self.view.plan.appends(input) {
+            Reporting::AtOnce
+        } else if self.view.plan.is_row_by_row(input) {
+            Reporting::WithTheBatch
+        } else {
+            Reporting::AtRest
+        };
         let computation = Arc::new(computation);
-        self.lowering.buffering(move |batch| Compute::new(&computation, appends, batch));
+        self.lowering.buffering(move |batch| Compute::new(&computation, reporting, batch));
     }
 
     /// Adds a relation's steps, and leaves the lowering at their end.
@@ -209,7 +218,7 @@ impl Steps<'_, '_> {
                 if !conditions.is_empty() {
                     let condition =
                         Scalar::all(conditions).compile(&input.columns(), &plan.functions, Some(&Type::Bool))?;
-                    self.compute(Computation::Filter(condition), plan.appends(input));
+                    self.compute(Computation::Filter(condition), input);
                 }
             }
             Relation::Map { input, values } => {
@@ -220,7 +229,7 @@ impl Steps<'_, '_> {
                     expressions.push(value.compile(&columns, &plan.functions, Some(&column.ty))?);
                     columns.push(column.clone());
                 }
-                self.compute(Computation::Map(expressions), plan.appends(input));
+                self.compute(Computation::Map(expressions), input);
             }
             Relation::Project { input, columns } => {
                 self.relation(input)?;
@@ -273,12 +282,12 @@ impl Steps<'_, '_> {
     fn keyed(&mut self, relation: &Relation, key_len: usize) -> Result<(Tip, Routing, PlainRows)> {
         self.relation(relation)?;
         let fields = Fields::new(relation.columns())?;
-        Ok(self.by_key(fields, key_len, self.view.plan.appends(relation)))
+        Ok(self.by_key(fields, key_len, relation))
     }
 
-    fn by_key(&mut self, fields: Fields, key_len: usize, appends: bool) -> (Tip, Routing, PlainRows) {
+    fn by_key(&mut self, fields: Fields, key_len: usize, input: &Relation) -> (Tip, Routing, PlainRows) {
         if let Some(limit) = Computation::key_limit(fields.clone(), key_len, &self.view.name) {
-            self.compute(limit, appends);
+            self.compute(limit, input);
         }
         let key = Fields::new(fields[..key_len].to_vec()).expect("they are among fields that differ");
         (self.lowering.tip(), Routing::by_leading(&key), self.exchanged(&fields))
@@ -380,7 +389,7 @@ impl Steps<'_, '_> {
     fn net(&mut self, mut state: StateDef, schema: &RowSchema) {
         let view = self.view;
         self.project(view.stored_order());
-        let input = self.by_key(schema.fields.clone(), schema.key.len(), view.plan.appends(&view.plan.root));
+        let input = self.by_key(schema.fields.clone(), schema.key.len(), &view.plan.root);
         self.lowering.gather(vec![input]);
         let coding = RowCoding::new(&schema.fields, schema.key.len());
         if view.is_stored {
@@ -391,16 +400,11 @@ impl Steps<'_, '_> {
                 schema.fields.clone(),
                 Some(Arc::new(move |_| Ok(Box::new(ShownRows(shown.clone()))))),
             );
-            if view.key_kind == KeyKind::Stated {
-                let timers = state.hidden_keyspace("timers", PART_KIND);
-                state.timers(timers, &StepTime { kind: Time::Processing, clocks: Vec::new() });
-            }
             // The manifest has taken the key by position, since an alias is no edit.
             state.key = schema.key.clone();
             let state = self.lowering.declare(state);
             let plan = Arc::new(StorePlan { fields: schema.fields.clone(), coding, key_kind: view.key_kind, rows });
-            let access = Access::writing(&state.name, state.all_timers().next());
-            self.lowering.step(access, move |batch| Ok(Store::new(&plan, batch)));
+            self.lowering.writer(&state, move |batch| Ok(Store::new(&plan, batch)));
         } else {
             // As a writer it has the view's name in the exchange.
             let state = self.lowering.declare(state);

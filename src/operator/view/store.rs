@@ -3,25 +3,24 @@
 //! With several shards, a key's new row may come before the delete of its old one, or the other way round. So a key has a
 //! row that is **shown**, to readers and to all that follows. That changes only when the key is **settled**, which is when
 //! it holds one row or none. A view with no key is stored by its whole row, of which it may hold any number of copies.
+//!
+//! Several rows under a stated key are **rivals**. They fail, and so the key shows none of them.
 
 use super::{
     deltas::{Cuts, Delta, Deltas},
     emitter::ChangeEmitter,
+    failures::{Failures, Reporting, values_as_json},
     rows::RowCoding,
 };
 use crate::{
     base::{Result, excerpt, planted, put_signed_64, put_unsigned},
     data::{Chunk, Fields, Value},
-    format::JsonEncoder,
-    runtime::{Batch, Operator, Output, Spill, SpillingValues, Timer, ValueDecoder, ValueState},
+    runtime::{Batch, Operator, Output, Spill, SpillingValues, ValueDecoder, ValueState},
     state::{Reader, put_bytes},
 };
 use async_trait::async_trait;
 use smallvec::SmallVec;
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
-
-/// With several shards, a key that has held several rows for so many microseconds has them for good.
-const SETTLING_TIME: i64 = 30_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum KeyKind {
@@ -93,15 +92,16 @@ impl<'a> Held<'a> {
             [(shown, copies @ 1..)] if copies == 1 || key_kind == KeyKind::None => {
                 Self { shown, copies, ..Self::default() }
             }
+            _ if key_kind == KeyKind::Stated && rows.iter().all(|&(_, weight)| weight > 0) => {
+                Self { unsettled: rows.into_iter().collect(), ..Self::default() }
+            }
             _ => Self { shown: self.shown, copies: self.copies, unsettled: rows.into_iter().collect() },
         }
     }
 
-    /// Two of its rows, if it has several and no delete that waits for its insert.
-    fn rivals(&self) -> Option<[&'a [u8]; 2]> {
-        let mut rows = self.unsettled.keys().copied();
-        let first = rows.next()?;
-        self.unsettled.values().all(|&weight| weight > 0).then(|| [first, rows.next().unwrap_or(first)])
+    /// Whether it has several rows, and no delete that waits for its insert.
+    fn has_rivals(&self) -> bool {
+        !self.unsettled.is_empty() && self.unsettled.values().all(|&weight| weight > 0)
     }
 }
 
@@ -121,12 +121,20 @@ impl ValueDecoder for ShownRows {
 pub(super) struct Store {
     plan: Arc<StorePlan>,
     deltas: Deltas,
+    changes: Changes,
+}
+
+/// What comes of the keys that a batch changes.
+struct Changes {
     rows: ChangeEmitter,
+    failures: Failures,
 }
 
 impl Store {
     pub fn new(plan: &Arc<StorePlan>, batch: &Batch) -> Self {
-        Self { plan: plan.clone(), deltas: Deltas::new(batch), rows: ChangeEmitter::new(&plan.coding.fields) }
+        let rows = ChangeEmitter::new(&plan.coding.fields);
+        let changes = Changes { rows, failures: Failures::new(Reporting::AtRest, batch) };
+        Self { plan: plan.clone(), deltas: Deltas::new(batch), changes }
     }
 }
 
@@ -135,27 +143,25 @@ impl StorePlan {
         &self,
         deltas: &Deltas,
         runs: &[Range<usize>],
-        rows: &mut ChangeEmitter,
+        changes: &mut Changes,
         out: &mut Output<'_>,
     ) -> Result<()> {
         let batch = out.task.batch.clone();
-        let has_shards = batch.manifest.identity.shards > 1;
         let key_of = |index: usize| deltas.get(runs[index].start).key;
-        let mut stored = self.load((0..runs.len()).map(key_of), &batch).await?;
+        let cells = self.rows.open(&batch.manifest)?;
+        let loaded = batch.cells.load((0..runs.len()).map(|index| cells.cell(key_of(index))).collect()).await?;
+        let mut stored = SpillingValues::new(loaded, &batch.cells).await?;
         let mut value = Vec::new();
         for (index, run) in runs.iter().enumerate() {
             let key = key_of(index);
             let before = Held::decode(stored.cells.value(index))?;
-            let mut after = before.after(deltas.range(run.clone()), self.key_kind);
-            if self.key_kind == KeyKind::Stated && after.rivals().is_some() {
-                if has_shards {
-                    let time = batch.time_ms * 1000 + SETTLING_TIME;
-                    out.task.effects.timers.push(Timer::with_note(time, key, &batch.txid.0.to_be_bytes()));
-                } else {
-                    self.refuse_rivals(key, &mut after, out)?;
+            let after = before.after(deltas.range(run.clone()), self.key_kind);
+            for (held, sign) in [(&before, -1), (&after, 1)] {
+                if self.key_kind == KeyKind::Stated && held.has_rivals() {
+                    self.add_rivals(key, held, sign, &mut changes.failures)?;
                 }
             }
-            self.emit_change(key, &before, &after, rows, out)?;
+            self.emit_change(key, &before, &after, &mut changes.rows, out)?;
             value.clear();
             after.encode(&mut value);
             let is_empty = after == Held::default();
@@ -164,43 +170,19 @@ impl StorePlan {
         stored.store(&batch.cells).await
     }
 
-    async fn load<'k>(&self, keys: impl Iterator<Item = &'k [u8]> + Send, batch: &Batch) -> Result<SpillingValues> {
-        let cells = self.rows.open(&batch.manifest)?;
-        let loaded = batch.cells.load(keys.map(|key| cells.cell(key)).collect()).await?;
-        SpillingValues::new(loaded, &batch.cells).await
-    }
-
-    /// Refuses the rows of a key that has not changed since the batch which set a timer for it.
-    async fn judge(&self, timer: &Timer, rows: &mut ChangeEmitter, out: &mut Output<'_>) -> Result<()> {
-        let batch = out.task.batch.clone();
-        let mut stored = self.load([&timer.key[..]].into_iter(), &batch).await?;
-        let is_unchanged = stored.cells.written_by(0).is_some_and(|txid| txid.0.to_be_bytes() == timer.note[..]);
-        if !is_unchanged || stored.cells.is_own(0) {
-            return Ok(());
-        }
-        let before = Held::decode(stored.cells.value(0))?;
-        let mut after = Held::decode(stored.cells.value(0))?;
-        self.refuse_rivals(&timer.key, &mut after, out)?;
-        self.emit_change(&timer.key, &before, &after, rows, out)?;
-        let mut value = Vec::new();
-        after.encode(&mut value);
-        stored.set(0, Some(&value), Spill::Late)?;
-        stored.store(&batch.cells).await
-    }
-
-    /// Hands a key's rows to `on_error`. If that lets the job go on, the key shows no row until it is settled.
-    fn refuse_rivals(&self, key: &[u8], held: &mut Held<'_>, out: &mut Output<'_>) -> Result<()> {
-        let Some(rivals) = held.rivals() else { return Ok(()) };
-        let mut texts = [Vec::new(), Vec::new()];
+    /// Adds a failure for each of a key's rivals but the first, which the cause names.
+    fn add_rivals(&self, key: &[u8], held: &Held<'_>, sign: i64, failures: &mut Failures) -> Result<()> {
         let mut row = Vec::new();
-        for (rest, text) in rivals.into_iter().zip(&mut texts) {
+        let mut cause = String::new();
+        for (place, (rest, &weight)) in held.unsettled.iter().enumerate() {
             self.coding.decode(key, rest, &mut row)?;
-            JsonEncoder::new(&self.fields, false).write(text, row.drain(..));
+            if place == 0 {
+                let first = excerpt(values_as_json(&self.fields, &row));
+                cause = format!("it has the same `key` as the row {first}, so neither is in the view");
+            }
+            failures.add_values(&self.fields, &row, cause.clone(), sign * (weight - i64::from(place == 0)))?;
         }
-        held.shown = &[];
-        held.copies = 0;
-        let cause = format!("it has the same `key` as the row {}, so neither is in the view", excerpt(&texts[1]));
-        out.reject_json(&texts[0], cause)
+        Ok(())
     }
 
     fn emit_change(
@@ -234,12 +216,10 @@ impl Operator for Store {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         self.deltas.net()?;
         for runs in self.deltas.slices(Cuts::BetweenKeys) {
-            self.plan.apply(&self.deltas, &runs, &mut self.rows, out).await?;
+            self.plan.apply(&self.deltas, &runs, &mut self.changes, out).await?;
         }
-        for timer in std::mem::take(&mut out.task.due.timers) {
-            self.plan.judge(&timer, &mut self.rows, out).await?;
-        }
-        self.rows.flush(out)
+        self.changes.rows.flush(out)?;
+        self.changes.failures.report(out)
     }
 }
 

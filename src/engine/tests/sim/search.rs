@@ -96,6 +96,7 @@ fn no_seed_loses_or_repeats_anything_across_shards() {
         "reshards cut short",
         "reshards given up",
         "views checked",
+        "rows judged in a pause",
     ];
     assert_seeds_pass(Kind::Cluster, QUICK_SEEDS / 4, &wanted);
 }

@@ -11,7 +11,7 @@ use crate::{
     operator::view::{
         deltas::{Cuts, Deltas},
         emitter::ChangeEmitter,
-        failures::Failures,
+        failures::{Failures, Reporting},
     },
     runtime::{BagChange, BagEntry, Bags, Batch, Operator, Output, Spill, SpillingValues},
     sql::AggregateFunction,
@@ -38,7 +38,7 @@ pub(in crate::operator::view) struct Groups {
 
 impl Groups {
     pub fn new(plan: &Arc<AggregatePlan>, batch: &Batch) -> Self {
-        Self { plan: plan.clone(), partials: Deltas::new(batch), failures: Failures::new(false, batch) }
+        Self { plan: plan.clone(), partials: Deltas::new(batch), failures: Failures::new(Reporting::AtRest, batch) }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
     engine::tests::{
         log::SinkRecord,
         sim::{
-            check::{CheckResult, same},
+            check::{CheckResult, ensure, same},
             injector::FaultInjector,
             simulator::Simulator,
         },
@@ -145,9 +145,19 @@ impl Input {
         same(format_args!("the answer of {:?}", self.branch), answer, Vec::from_iter(self.branch.expected(events)))
     }
 
-    pub fn check_view(&self, rows: &[Value]) -> CheckResult {
+    /// Holds the view's rows to the model. Each row that fails at the end must have a dead letter, and no row that the
+    /// input never had.
+    pub fn check_views(&self, output: &[SinkRecord], rows: &[Value]) -> CheckResult {
         let events: Vec<Event> =
             self.events.lock().iter().flatten().map(|row| Event::deserialize(row).unwrap()).collect();
+        let mut unreported = views::failing_keys(&events);
+        for letter in rows_of(output, views::FAILED) {
+            let is_real = letter["error"].as_str().is_some_and(|cause| cause.contains("division by zero"));
+            ensure(is_real, || format!("the input never had this row: {letter}"))?;
+            let row: Value = serde_json::from_str(letter["payload"].as_str().unwrap()).unwrap();
+            unreported.remove(&number(&row, "k"));
+        }
+        same("the failing keys with no dead letter", Vec::from_iter(unreported), Vec::new())?;
         let rows = rows.iter().map(|row| (number(row, "key"), number(row, "value"))).collect();
         same("the view", rows, views::expected(&events))
     }

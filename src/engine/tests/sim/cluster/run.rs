@@ -5,7 +5,7 @@ use super::{
     job::Input,
     machine::{Machine, Owners},
     reshard::{reshard, stored_shards},
-    views::VIEW,
+    views::{FAILED, VIEW},
 };
 use crate::{
     base::Result,
@@ -201,8 +201,10 @@ impl Run {
         self.sim.add_to_count("rows that crossed the exchange", output.len() as u64);
         self.input.check(&output, &totals, &answer)?;
         if self.input.has_view {
-            self.input.check_view(&self.query(VIEW).await?)?;
+            self.input.check_views(&output, &self.query(VIEW).await?)?;
             self.sim.count("views checked", VIEW);
+            let letters = output.iter().filter(|record| *record.topic == *FAILED).count();
+            self.sim.add_to_count("rows judged in a pause", letters as u64);
         }
         // What reshards have left behind must be gone by now.
         for engine in self.owning_engines() {
