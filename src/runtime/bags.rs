@@ -5,23 +5,24 @@
 
 use super::{
     batch::Batch,
+    map_node::Entry,
     map_pages::{ChangedPages, PAGED, page_key},
-    paged_map::{MapEntry, MapWalk, PagedMap},
+    paged_map::{MapWalk, PagedMap},
     spill::{Spill, SpillingValues},
 };
 use crate::{
     base::{HeldMemory, Result, put_signed_64},
     data::{Arena, CHUNK_ROWS},
-    state::{BatchCells, Bytes, Reader, put_bytes},
+    state::{BatchCells, Reader, put_bytes},
 };
-use std::{cmp::Ordering, ops::ControlFlow};
+use std::ops::ControlFlow;
 
 /// A compact value that is larger than this becomes a paged map. In tests, most with three rows do.
 const MAX_COMPACT_BYTES: usize = if cfg!(test) { 48 } else { 1024 };
 /// The most leaves that are read at once.
 const MAX_LEAVES: usize = 64;
 /// A page takes about so many times its size once it is decoded.
-const DECODED_SIZE: usize = 4;
+const DECODED_SIZE: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct BagEntry<'a> {
@@ -41,23 +42,10 @@ pub(crate) struct BagChange<'a> {
 }
 
 impl<'a> BagEntry<'a> {
-    fn encode_counts(&self, out: &mut impl Extend<u8>) {
-        put_signed_64(out, self.weight);
-        put_signed_64(out, self.matches);
-    }
-
-    fn decode(row: &'a [u8], counts: &mut Reader<'_>) -> Result<Self> {
-        Ok(Self { row, weight: counts.time()?, matches: counts.time()? })
-    }
-
-    fn of_map(entry: &'a MapEntry) -> Result<Self> {
-        Self::decode(&entry.key, &mut Reader(&entry.value))
-    }
-
-    fn to_map(self) -> MapEntry {
-        let mut value = Bytes::new();
-        self.encode_counts(&mut value);
-        MapEntry { key: Bytes::from_slice(self.row), value }
+    /// A stored entry has the row as its key, and the two counts as its value.
+    fn decode(entry: Entry<'a>) -> Result<Self> {
+        let mut counts = Reader(entry.value);
+        Ok(Self { row: entry.key, weight: counts.time()?, matches: counts.time()? })
     }
 }
 
@@ -78,12 +66,18 @@ impl<'a> Head<'a> {
         Ok(Self { total: reader.time()?, is_paged: root.is_some(), content: reader.0 })
     }
 
-    fn compact_entries(&self) -> impl Iterator<Item = Result<BagEntry<'a>>> + use<'a> {
+    fn compact_entries(&self) -> impl Iterator<Item = Result<Entry<'a>>> + use<'a> {
         let mut reader = Reader(self.content);
-        std::iter::from_fn(move || {
-            (!reader.is_empty()).then(|| reader.bytes().and_then(|row| BagEntry::decode(row, &mut reader)))
-        })
+        std::iter::from_fn(move || (!reader.is_empty()).then(|| read_compact(&mut reader)))
     }
+}
+
+fn read_compact<'a>(reader: &mut Reader<'a>) -> Result<Entry<'a>> {
+    let key = reader.bytes()?;
+    let counts = reader.0;
+    reader.time()?;
+    reader.time()?;
+    Ok(Entry { key, value: &counts[..counts.len() - reader.0.len()] })
 }
 
 /// Some bags, to be read. Each is known by its index among the cells.
@@ -109,7 +103,7 @@ impl Bags {
         let head = Head::decode(self.0.cells.value(bag))?;
         if !head.is_paged {
             for entry in head.compact_entries() {
-                if each(entry?)?.is_break() {
+                if each(BagEntry::decode(entry?)?)?.is_break() {
                     break;
                 }
             }
@@ -119,15 +113,15 @@ impl Bags {
         // Most readers want only the first entries.
         let mut leaves = 1;
         loop {
-            for entry in &walk.entries {
-                if each(BagEntry::of_map(entry)?)?.is_break() {
+            for entry in walk.leaves.iter().flat_map(|leaf| leaf.entries()) {
+                if each(BagEntry::decode(entry)?)?.is_break() {
                     return Ok(());
                 }
             }
-            if !walk.entries.is_empty() {
+            if !walk.leaves.is_empty() {
                 leaves = MAX_LEAVES.min(2 * leaves);
             }
-            walk.entries.clear();
+            walk.leaves.clear();
             let keys: Arena =
                 walk.next_pages(leaves).into_iter().map(|page| page_key(self.0.cells.key(bag), page)).collect();
             if keys.len() == 0 {
@@ -208,56 +202,68 @@ impl Update {
         let head = Head::decode(self.heads.cells.value(index))?;
         let total = changes.iter().fold(head.total, |total, change| total.wrapping_add(change.entry.weight));
         let map = self.maps[index].take();
-        let read = map.as_ref().map_or(Ok(Vec::new()), |map| map.entries())?;
-        let entries = match map {
-            Some(_) => merge(read.iter().map(BagEntry::of_map), changes, old_weights)?,
-            None => merge(head.compact_entries(), changes, old_weights)?,
+        let old = match &map {
+            Some(map) => map.entries()?,
+            None => head.compact_entries().collect::<Result<_>>()?,
         };
+        let mut counts = Arena::default();
+        let entries = merge(&old, changes, old_weights, &mut counts)?;
         let mut value = Vec::new();
-        if map.is_none() && entries.iter().map(|entry| entry.row.len() + 3).sum::<usize>() <= MAX_COMPACT_BYTES {
+        if map.is_none() && entries.iter().map(|entry| entry.key.len() + 3).sum::<usize>() <= MAX_COMPACT_BYTES {
             put_signed_64(&mut value, total);
             for entry in &entries {
-                put_bytes(&mut value, entry.row);
-                entry.encode_counts(&mut value);
+                put_bytes(&mut value, entry.key);
+                value.extend_from_slice(entry.value);
             }
             let is_empty = entries.is_empty();
             return self.heads.set(index, if is_empty { None } else { Some(&value) }, Spill::Late);
         }
-        let mut map = map.unwrap_or_default();
-        let changed_pages = map.replace(entries.into_iter().map(BagEntry::to_map).collect())?;
-        self.pages.add(self.heads.cells.key(index), changed_pages);
+        let new = map.as_deref().unwrap_or(&PagedMap::default()).replace(&entries)?;
+        self.pages.add(self.heads.cells.key(index), new.changes);
         value.extend(PAGED);
         put_signed_64(&mut value, total);
-        map.encode_root(&mut value);
-        self.heads.set(index, if map.is_empty() { None } else { Some(&value) }, Spill::Early)
+        value.extend(new.root);
+        self.heads.set(index, if new.is_empty { None } else { Some(&value) }, Spill::Early)
     }
 }
 
 /// Sorted entries with sorted changes applied. Appends to `old_weights` what each change's row had.
+///
+/// `counts` must be empty, and comes to hold the values of the changed entries.
 fn merge<'a>(
-    entries: impl Iterator<Item = Result<BagEntry<'a>>>,
+    old: &[Entry<'a>],
     changes: &[BagChange<'a>],
     old_weights: &mut Vec<i64>,
-) -> Result<Vec<BagEntry<'a>>> {
-    let mut merged = Vec::new();
-    let mut entries = entries.peekable();
-    for &BagChange { entry: change, .. } in changes {
+    counts: &'a mut Arena,
+) -> Result<Vec<Entry<'a>>> {
+    // For each change, the entries that stay between it and the one before.
+    let mut kept = Vec::with_capacity(changes.len());
+    let mut later = old;
+    for BagChange { entry: change, .. } in changes {
+        let before;
+        (before, later) = later.split_at(later.partition_point(|entry| entry.key < change.row));
+        kept.push(before);
         let mut old_weight = 0;
-        let is_not_after = |entry: &Result<BagEntry<'_>>| !entry.as_ref().is_ok_and(|entry| entry.row > change.row);
-        while let Some(entry) = entries.next_if(is_not_after).transpose()? {
-            match entry.row.cmp(change.row) {
-                Ordering::Equal => old_weight = entry.weight,
-                _ => merged.push(entry),
-            }
+        if let [entry, rest @ ..] = later
+            && entry.key == change.row
+        {
+            old_weight = BagEntry::decode(*entry)?.weight;
+            later = rest;
         }
         old_weights.push(old_weight);
-        let weight = old_weight.wrapping_add(change.weight);
-        if weight != 0 {
-            merged.push(BagEntry { weight, ..change });
+        match old_weight.wrapping_add(change.weight) {
+            0 => counts.push(None),
+            weight => counts.push_with(|out| {
+                put_signed_64(out, weight);
+                put_signed_64(out, change.matches);
+            }),
         }
     }
-    for entry in entries {
-        merged.push(entry?);
+    let mut merged = Vec::with_capacity(old.len() + changes.len());
+    for (index, (before, change)) in kept.into_iter().zip(changes).enumerate() {
+        merged.extend_from_slice(before);
+        merged.extend(counts.get(index).map(|value| Entry { key: change.entry.row, value }));
     }
+    merged.extend_from_slice(later);
     Ok(merged)
 }

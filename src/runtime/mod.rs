@@ -25,6 +25,7 @@ mod exchanged_rows;
 mod keyed;
 mod late;
 mod lookup_key;
+mod map_node;
 mod map_pages;
 mod on_error;
 mod paged_map;

@@ -3,15 +3,14 @@
 //! Pages are found by their numbers, so reading them needs no scan, and goes through the cache. Entries mostly come at
 //! the end and leave at the start, so a page that has few of them is not merged with another. It goes once it is empty.
 
+use super::map_node::{EncodedPage, Entry, Page};
 use crate::{
     base::Result,
-    state::{Bytes, Reader, put_bytes, put_unsigned, shared_length},
+    state::{Bytes, Reader, put_unsigned},
 };
-use std::{collections::BTreeMap, iter::Peekable, ops::RangeInclusive};
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
-/// A page that is larger than this is split into pages of half the size. The simulation's few entries fill several.
-const MAX_PAGE_BYTES: usize = if cfg!(test) { 40 } else { 1024 };
-
+/// An entry that owns its bytes.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct MapEntry {
     pub key: Bytes,
@@ -19,66 +18,12 @@ pub(crate) struct MapEntry {
 }
 
 impl MapEntry {
-    fn size(&self) -> usize {
-        self.key.len() + self.value.len()
+    pub(super) fn new(entry: Entry<'_>) -> Self {
+        Self { key: Bytes::from_slice(entry.key), value: Bytes::from_slice(entry.value) }
     }
 
-    /// The page that an entry of an inner page stands for.
-    fn child(&self) -> Result<u64> {
-        Reader(&self.value).unsigned()
-    }
-}
-
-/// A leaf has the map's entries. Any other page has the first key and the number of each page below it.
-#[derive(Clone, Debug, Default, PartialEq)]
-struct Page {
-    /// 0 for a leaf.
-    level: u8,
-    entries: Vec<MapEntry>,
-}
-
-impl Page {
-    fn encode(&self, out: &mut Vec<u8>) {
-        put_unsigned(out, self.level);
-        let mut last_key: &[u8] = &[];
-        for MapEntry { key, value } in &self.entries {
-            let shared = shared_length(last_key, key);
-            put_unsigned(out, shared as u64);
-            put_bytes(out, &key[shared..]);
-            put_bytes(out, value);
-            last_key = key;
-        }
-    }
-
-    fn decode(bytes: &[u8]) -> Result<Self> {
-        let mut reader = Reader(bytes);
-        let mut page = Self { level: reader.unsigned()?, entries: Vec::new() };
-        let mut key = Bytes::new();
-        while !reader.is_empty() {
-            key.truncate(reader.unsigned()?);
-            key.extend_from_slice(reader.bytes()?);
-            page.entries.push(MapEntry { key: key.clone(), value: reader.bytes()?.into() });
-        }
-        Ok(page)
-    }
-
-    /// The pages that hold these entries. Each but the last has at least two, so that every level has fewer pages.
-    fn split(level: u8, entries: Vec<MapEntry>) -> Vec<Self> {
-        let fits = entries.iter().map(MapEntry::size).sum::<usize>() <= MAX_PAGE_BYTES;
-        let mut pages = Vec::<Self>::new();
-        let mut bytes = 0;
-        for entry in entries {
-            let size = entry.size();
-            match pages.last_mut() {
-                Some(page) if fits || page.entries.len() < 2 || bytes < MAX_PAGE_BYTES / 2 => page.entries.push(entry),
-                _ => {
-                    pages.push(Self { level, entries: vec![entry] });
-                    bytes = 0;
-                }
-            }
-            bytes += size;
-        }
-        pages
+    pub(super) fn borrowed(&self) -> Entry<'_> {
+        Entry { key: &self.key, value: &self.value }
     }
 }
 
@@ -98,20 +43,18 @@ pub(super) struct PagedMap {
 /// A page's number, with its new bytes or with `None` for a delete.
 pub(super) type PageChange = (u64, Option<Vec<u8>>);
 
+/// What a map has become.
+pub(super) struct NewMap {
+    /// What [`PagedMap::decode_root`] reads.
+    pub root: Vec<u8>,
+    pub is_empty: bool,
+    pub changes: Vec<PageChange>,
+}
+
 impl PagedMap {
-    /// Reads what [`Self::encode_root`] wrote.
     pub fn decode_root(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         Ok(Self { next_number: reader.unsigned()?, root: Page::decode(reader.0)?, ..Self::default() })
-    }
-
-    pub fn encode_root(&self, out: &mut Vec<u8>) {
-        put_unsigned(out, self.next_number);
-        self.root.encode(out);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.root.entries.is_empty()
     }
 
     /// Asks for the entries in a range, with the one before and the one after. New keys must lie in such a range.
@@ -131,11 +74,10 @@ impl PagedMap {
         });
         let mut missing = Vec::new();
         for page in self.pages.values().chain([&self.root]).filter(|page| page.level > 0) {
-            for (index, entry) in page.entries.iter().enumerate() {
+            for (index, entry) in page.entries().enumerate() {
                 // The page after a wanted one has the entry that follows.
-                let from = index.checked_sub(1).map(|before| &page.entries[before].key);
-                let until = page.entries.get(index + 1).map(|next| &next.key);
-                if self.wants_between(from, until) && !self.pages.contains_key(&entry.child()?) {
+                let from = index.checked_sub(1).map(|before| page.get(before).key);
+                if self.wants_between(from, page.key_after(index)) && !self.pages.contains_key(&entry.child()?) {
                     missing.push(entry.child()?);
                 }
             }
@@ -151,17 +93,16 @@ impl PagedMap {
             if page.level == 0 {
                 continue;
             }
-            for (index, entry) in page.entries.iter().enumerate() {
-                let count = page
-                    .entries
-                    .get(index + 1)
-                    .map_or(keys.len(), |next| keys.partition_point(|key| **key < *next.key));
-                let (own, later) = keys.split_at(count);
+            for (index, entry) in page.entries().enumerate() {
+                let Some(first) = keys.first() else { break };
+                let until = page.key_after(index);
+                if until.is_some_and(|until| *first >= until) {
+                    continue;
+                }
+                let (own, later) = keys.split_at(keys.partition_point(|key| until.is_none_or(|until| *key < until)));
                 keys = later;
-                match self.pages.get(&entry.child()?) {
-                    _ if own.is_empty() => {}
-                    Some(child) if child.level + 1 == page.level => waiting.push((child, own)),
-                    Some(_) => return Err(Reader::damaged()),
+                match self.child(page, entry)? {
+                    Some(child) => waiting.push((child, own)),
                     None => missing.push(entry.child()?),
                 }
             }
@@ -169,9 +110,17 @@ impl PagedMap {
         Ok(missing)
     }
 
-    fn wants_between(&self, from: Option<&Bytes>, until: Option<&Bytes>) -> bool {
-        let first = self.wanted.partition_point(|range| Some(range.end()) < from);
-        self.wanted.get(first).is_some_and(|range| until.is_none_or(|until| range.start() < until))
+    /// The page that an entry of an inner page stands for, if it has been read.
+    fn child(&self, parent: &Page, entry: Entry<'_>) -> Result<Option<&Page>> {
+        match self.pages.get(&entry.child()?) {
+            Some(child) if child.level != parent.level - 1 => Err(Reader::damaged()),
+            child => Ok(child),
+        }
+    }
+
+    fn wants_between(&self, from: Option<&[u8]>, until: Option<&[u8]>) -> bool {
+        let first = self.wanted.partition_point(|range| Some(&range.end()[..]) < from);
+        self.wanted.get(first).is_some_and(|range| until.is_none_or(|until| range.start()[..] < *until))
     }
 
     pub fn add_page(&mut self, number: u64, bytes: &[u8]) -> Result<()> {
@@ -180,89 +129,112 @@ impl PagedMap {
     }
 
     /// The entries of the leaves that have been read, in order.
-    pub fn entries(&self) -> Result<Vec<MapEntry>> {
-        let mut entries = Vec::new();
+    pub fn entries(&self) -> Result<Vec<Entry<'_>>> {
+        let mut entries = Vec::with_capacity(self.pages.values().map(Page::len).sum());
         self.gather(&self.root, &mut entries)?;
         Ok(entries)
     }
 
-    fn gather(&self, page: &Page, entries: &mut Vec<MapEntry>) -> Result<()> {
+    fn gather<'a>(&'a self, page: &'a Page, entries: &mut Vec<Entry<'a>>) -> Result<()> {
         if page.level == 0 {
-            entries.extend_from_slice(&page.entries);
+            entries.extend(page.entries());
             return Ok(());
         }
-        for entry in &page.entries {
-            match self.pages.get(&entry.child()?) {
-                Some(child) if child.level + 1 == page.level => self.gather(child, entries)?,
-                Some(_) => return Err(Reader::damaged()),
-                None => {}
+        for entry in page.entries() {
+            if let Some(child) = self.child(page, entry)? {
+                self.gather(child, entries)?;
             }
         }
         Ok(())
     }
 
-    /// Puts sorted entries in the place of those that [`Self::entries`] gave. Gives the pages that this changes.
-    pub fn replace(&mut self, entries: Vec<MapEntry>) -> Result<Vec<PageChange>> {
-        let mut entries = entries.into_iter().peekable();
-        let mut changes = Vec::new();
-        let root = std::mem::take(&mut self.root);
-        let mut tops = self.rebuild(&root, None, &mut entries, &mut changes)?;
-        assert!(entries.next().is_none(), "a new key must lie in a range that was wanted");
+    /// Puts sorted entries in the place of those that [`Self::entries`] gave.
+    pub fn replace(&self, entries: &[Entry<'_>]) -> Result<NewMap> {
+        let mut writer = Writer { map: self, entries, next_number: self.next_number, changes: Vec::new() };
+        let mut level = self.root.level;
+        let mut tops = match writer.rebuild(&self.root, None)? {
+            Some(pages) => pages,
+            None => EncodedPage::split(level, &Vec::from_iter(self.root.entries())),
+        };
+        assert!(writer.entries.is_empty(), "a new key must lie in a range that was wanted");
         while tops.len() > 1 {
-            let level = tops[0].level + 1;
-            let pointers = tops.iter().map(|page| self.write_new(page, &mut changes)).collect();
-            tops = Page::split(level, pointers);
+            level += 1;
+            let mut parent = Page::new(level);
+            for page in tops {
+                writer.write_new(page, &mut parent);
+            }
+            tops = EncodedPage::split(level, &Vec::from_iter(parent.entries()));
         }
-        self.root = tops.pop().unwrap_or_default();
-        Ok(changes)
+        let is_empty = tops.is_empty();
+        let mut root = Vec::new();
+        put_unsigned(&mut root, writer.next_number);
+        root.extend(tops.pop().unwrap_or_else(|| EncodedPage::new(0, &[])).bytes);
+        Ok(NewMap { root, is_empty, changes: writer.changes })
+    }
+}
+
+/// Deals a map's new entries to its pages, in order.
+struct Writer<'a> {
+    map: &'a PagedMap,
+    /// The entries that no page has taken yet.
+    entries: &'a [Entry<'a>],
+    next_number: u64,
+    changes: Vec<PageChange>,
+}
+
+impl Writer<'_> {
+    /// The pages that a page becomes, or `None` if it stays as it is. It takes the entries whose keys are less than `until`.
+    fn rebuild(&mut self, page: &Page, until: Option<&[u8]>) -> Result<Option<Vec<EncodedPage>>> {
+        let pages_of = |entries: &[Entry<'_>]| {
+            let is_same = entries.len() == page.len() && page.entries().eq(entries.iter().copied());
+            (!is_same).then(|| EncodedPage::split(page.level, entries))
+        };
+        if page.level > 0 {
+            let new = self.rebuild_children(page, until)?;
+            return Ok(pages_of(&Vec::from_iter(new.entries())));
+        }
+        let count = self.entries.partition_point(|entry| until.is_none_or(|until| entry.key < until));
+        let (own, later) = self.entries.split_at(count);
+        self.entries = later;
+        Ok(pages_of(own))
     }
 
-    /// The pages that a page becomes. It takes the new entries whose keys are less than `until`.
-    fn rebuild(
-        &mut self,
-        page: &Page,
-        until: Option<&Bytes>,
-        new: &mut Peekable<std::vec::IntoIter<MapEntry>>,
-        changes: &mut Vec<PageChange>,
-    ) -> Result<Vec<Page>> {
-        let mut entries = Vec::new();
-        if page.level == 0 {
-            while let Some(entry) = new.next_if(|entry| until.is_none_or(|until| entry.key < *until)) {
-                entries.push(entry);
-            }
-            return Ok(Page::split(0, entries));
-        }
-        for (index, pointer) in page.entries.iter().enumerate() {
-            let number = pointer.child()?;
-            let child_until = page.entries.get(index + 1).map(|next| &next.key).or(until);
-            let Some(child) = self.pages.remove(&number) else {
-                let is_passed_by = |entry: &MapEntry| child_until.is_some_and(|until| entry.key >= *until);
-                assert!(new.peek().is_none_or(is_passed_by), "a new key must lie in a range that was wanted");
-                entries.push(pointer.clone());
+    /// Gives the entries that an inner page has after that, however many they are.
+    fn rebuild_children(&mut self, page: &Page, until: Option<&[u8]>) -> Result<Page> {
+        let mut new = Page::new(page.level);
+        for (index, entry) in page.entries().enumerate() {
+            let child_until = page.key_after(index).or(until);
+            let Some(child) = self.map.child(page, entry)? else {
+                let is_passed_by = |entry: &Entry<'_>| child_until.is_some_and(|until| entry.key >= until);
+                assert!(self.entries.first().is_none_or(is_passed_by), "a new key must lie in a range that was wanted");
+                new.push(entry);
                 continue;
             };
-            let pages = self.rebuild(&child, child_until, new, changes)?;
-            let Some((first, further)) = pages.split_first() else {
-                changes.push((number, None));
+            let Some(pages) = self.rebuild(child, child_until)? else {
+                new.push(entry);
                 continue;
             };
-            entries.push(pointer_to(first, number));
-            if *first != child {
-                changes.push(change_to(first, number));
+            let mut pages = pages.into_iter();
+            match pages.next() {
+                Some(first) => self.write(first, entry.child()?, &mut new),
+                None => self.changes.push((entry.child()?, None)),
             }
-            for page in further {
-                entries.push(self.write_new(page, changes));
+            for further in pages {
+                self.write_new(further, &mut new);
             }
         }
-        Ok(Page::split(page.level, entries))
+        Ok(new)
     }
 
-    /// Gives a page the next number. Gives its entry for the page above.
-    fn write_new(&mut self, page: &Page, changes: &mut Vec<PageChange>) -> MapEntry {
-        let number = self.next_number;
+    fn write(&mut self, page: EncodedPage, number: u64, parent: &mut Page) {
+        parent.push_child(&page.first_key, number);
+        self.changes.push((number, Some(page.bytes)));
+    }
+
+    /// Writes a page under the next number.
+    fn write_new(&mut self, page: EncodedPage, parent: &mut Page) {
+        self.write(page, self.next_number, parent);
         self.next_number += 1;
-        changes.push(change_to(page, number));
-        pointer_to(page, number)
     }
 }
 
@@ -270,13 +242,13 @@ impl PagedMap {
 pub(super) struct MapWalk {
     /// The level and the number of each page that is yet to be read, the next one last.
     waiting: Vec<(u8, u64)>,
-    /// The entries that have been read, and not yet taken.
-    pub entries: Vec<MapEntry>,
+    /// The leaves that have been read, and not yet taken.
+    pub leaves: Vec<Page>,
 }
 
 impl MapWalk {
     pub fn new(map: PagedMap) -> Result<Self> {
-        let mut walk = Self { waiting: Vec::new(), entries: Vec::new() };
+        let mut walk = Self { waiting: Vec::new(), leaves: Vec::new() };
         walk.add(vec![map.root])?;
         Ok(walk)
     }
@@ -312,35 +284,23 @@ impl MapWalk {
     fn add(&mut self, pages: Vec<Page>) -> Result<()> {
         for page in pages {
             let Some(level_below) = page.level.checked_sub(1) else {
-                self.entries.extend(page.entries);
+                self.leaves.push(page);
                 continue;
             };
-            for entry in page.entries.iter().rev() {
-                self.waiting.push((level_below, entry.child()?));
+            for index in (0..page.len()).rev() {
+                self.waiting.push((level_below, page.get(index).child()?));
             }
         }
         Ok(())
     }
 }
 
-fn pointer_to(page: &Page, number: u64) -> MapEntry {
-    let mut value = Bytes::new();
-    put_unsigned(&mut value, number);
-    MapEntry { key: page.entries[0].key.clone(), value }
-}
-
-fn change_to(page: &Page, number: u64) -> PageChange {
-    let mut bytes = Vec::new();
-    page.encode(&mut bytes);
-    (number, Some(bytes))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn entry(key: &[u8], value: &[u8]) -> MapEntry {
-        MapEntry { key: key.into(), value: value.into() }
+    fn entry<'a>(key: &'a [u8], value: &'a [u8]) -> Entry<'a> {
+        Entry { key, value }
     }
 
     const GOLDEN_ROOT: &[u8] = b"\x07\0\0\x02ab\x01v\x01\x01c\0";
@@ -350,14 +310,12 @@ mod tests {
     fn stored_bytes() {
         let map = PagedMap::decode_root(GOLDEN_ROOT).unwrap();
         assert_eq!(map.entries().unwrap(), [entry(b"ab", b"v"), entry(b"ac", b"")]);
-        let mut bytes = Vec::new();
-        map.encode_root(&mut bytes);
-        assert_eq!(bytes, GOLDEN_ROOT);
+        assert_eq!(map.replace(&map.entries().unwrap()).unwrap().root, GOLDEN_ROOT);
     }
 
     #[test]
     fn fuzz_paged_maps() {
-        crate::base::fuzz(&[GOLDEN_ROOT], |bytes| PagedMap::decode_root(bytes).and_then(|map| map.entries()).is_ok());
+        crate::base::fuzz(&[GOLDEN_ROOT], |bytes| PagedMap::decode_root(bytes).is_ok_and(|map| map.entries().is_ok()));
     }
 
     /// Each round reads a few ranges, and adds and deletes keys in them.
@@ -385,7 +343,8 @@ mod tests {
             }
             let entries = map.entries().unwrap();
             assert!(entries.len() < 600 || round == 600, "{} entries were read", entries.len());
-            let mut seen: BTreeMap<Bytes, Bytes> = entries.into_iter().map(|entry| (entry.key, entry.value)).collect();
+            let mut seen: BTreeMap<Bytes, Bytes> =
+                entries.into_iter().map(|entry| (entry.key.into(), entry.value.into())).collect();
             for range in &ranges {
                 let first = key(*range.start());
                 let last = key(*range.end());
@@ -403,17 +362,18 @@ mod tests {
                     model.remove(&key(number));
                 }
             }
-            for (number, bytes) in map.replace(seen.iter().map(|(key, value)| entry(key, value)).collect()).unwrap() {
+            let new = map.replace(&Vec::from_iter(seen.iter().map(|(key, value)| entry(key, value)))).unwrap();
+            for (number, bytes) in new.changes {
                 match bytes {
                     Some(bytes) => stored.insert(number, bytes),
                     None => stored.remove(&number),
                 };
             }
-            root.clear();
-            map.encode_root(&mut root);
+            assert_eq!(new.is_empty, model.is_empty());
+            root = new.root;
             deepest = deepest.max(map.root.level);
         }
         assert!(deepest >= 2);
-        assert!(stored.is_empty() && PagedMap::decode_root(&root).unwrap().is_empty());
+        assert!(stored.is_empty() && model.is_empty());
     }
 }

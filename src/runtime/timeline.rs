@@ -98,7 +98,9 @@ impl Timelines {
     #[inline]
     pub fn get<T: Timeline>(&self, index: usize) -> Result<T> {
         match (self.maps.get(&index), self.heads.cells.value(index)) {
-            (Some((header, map)), _) => T::from_entries(header, &map.entries()?),
+            (Some((header, map)), _) => {
+                T::from_entries(header, &Vec::from_iter(map.entries()?.into_iter().map(MapEntry::new)))
+            }
             (None, Some(compact)) => T::decode(compact),
             (None, None) => Ok(T::empty()),
         }
@@ -141,7 +143,7 @@ impl Timelines {
     /// Replaces what [`Self::get`] gave for a key. Each key is set at most once.
     pub fn set<T: Timeline>(&mut self, index: usize, timeline: &T) -> Result<()> {
         self.scratch.clear();
-        let mut map = match self.maps.remove(&index) {
+        let map = match self.maps.remove(&index) {
             Some((_, map)) => map,
             None if timeline.is_empty() => return self.heads.set(index, None, Spill::Late),
             None => {
@@ -156,14 +158,15 @@ impl Timelines {
             }
         };
         let mut header = Vec::new();
-        let changes = map.replace(timeline.to_entries(&mut header))?;
-        self.changed_pages.add(self.heads.cells.key(index), changes);
-        if map.is_empty() && timeline.is_empty() {
+        let entries = timeline.to_entries(&mut header);
+        let map = map.replace(&Vec::from_iter(entries.iter().map(MapEntry::borrowed)))?;
+        self.changed_pages.add(self.heads.cells.key(index), map.changes);
+        if map.is_empty && timeline.is_empty() {
             return self.heads.set(index, None, Spill::Late);
         }
         let mut root = PAGED.to_vec();
         put_bytes(&mut root, &header);
-        map.encode_root(&mut root);
+        root.extend(map.root);
         if self.heads.cells.value(index) == Some(&root) {
             return Ok(());
         }
