@@ -15,7 +15,7 @@ use crate::{
     },
     runtime::{BagChange, BagEntry, Bags, Batch, Operator, Output, Spill, SpillingValues},
     sql::AggregateFunction,
-    state::{Reader, key},
+    state::{Bytes, Reader, key, put_bytes},
 };
 use arrow::array::AsArray;
 use async_trait::async_trait;
@@ -108,6 +108,8 @@ struct Slice<'a> {
     bag_calls: Vec<usize>,
     /// For each group in turn, the cell of each such call's bag.
     bag_cells: Arena,
+    /// For each bag of a `min` or a `max`, its first row. That is empty if it has none, and for any other bag.
+    firsts: Vec<Bytes>,
     held: HeldMemory,
 }
 
@@ -127,11 +129,24 @@ impl<'a> Slice<'a> {
             }
         }
         let held = HeldMemory::new(&batch.memory);
-        Ok(Self { plan, partials, counts: vec![0; runs.len()], runs, totals, bag_calls, bag_cells, held })
+        let firsts = vec![Bytes::new(); bag_cells.len()];
+        Ok(Self { plan, partials, counts: vec![0; runs.len()], runs, totals, bag_calls, bag_cells, firsts, held })
     }
 
     fn key(&self, group: usize) -> &'a [u8] {
         self.partials.get(self.runs[group].start).key
+    }
+
+    /// The number of a group's bag for a call that has one.
+    fn bag(&self, group: usize, call: usize) -> usize {
+        group * self.bag_calls.len() + self.bag_calls.partition_point(|&other| other < call)
+    }
+
+    /// The numbers of a group's bags whose first rows are kept in the group's cell.
+    fn bags_with_firsts(&self, group: usize) -> impl Iterator<Item = usize> + use<'a> {
+        let first_bag = group * self.bag_calls.len();
+        let with_bags = self.plan.calls.iter().filter(|call| call.keeps != Keeps::Totals);
+        (first_bag..).zip(with_bags).filter(|(_, call)| call.keeps == Keeps::First).map(|(bag, _)| bag)
     }
 
     /// Gives each group's row before the batch, and after it.
@@ -141,19 +156,28 @@ impl<'a> Slice<'a> {
         let mut stored = SpillingValues::new(batch.cells.load(keys).await?, &batch.cells).await?;
         for group in 0..self.runs.len() {
             if let Some(saved) = stored.cells.value(group) {
-                self.merge(group, saved)?;
+                let mut reader = Reader(saved);
+                self.merge(group, &mut reader)?;
+                for bag in self.bags_with_firsts(group) {
+                    self.firsts[bag] = reader.bytes()?.into();
+                }
             }
         }
         let before = self.rows(batch).await?;
         let changes = self.merge_partials()?;
         let old_weights = Bags::change(&self.bag_cells, &changes, batch).await?;
         self.add_distinct_values(&changes, &old_weights)?;
+        self.find_firsts(&changes, batch).await?;
         let after = self.rows(batch).await?;
 
         let mut saved = Vec::new();
         for group in 0..self.runs.len() {
             saved.clear();
-            let is_zero = save_group(self.counts[group], &self.totals, group, &mut saved);
+            let mut is_zero = save_group(self.counts[group], &self.totals, group, &mut saved);
+            for bag in self.bags_with_firsts(group) {
+                put_bytes(&mut saved, &self.firsts[bag]);
+                is_zero &= self.firsts[bag].is_empty();
+            }
             let value = if is_zero { None } else { Some(&saved[..]) };
             if value != stored.cells.value(group) {
                 stored.set(group, value, Spill::Late)?;
@@ -164,8 +188,7 @@ impl<'a> Slice<'a> {
     }
 
     /// Adds what [`save_group`] wrote. A seed has only its count.
-    fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
-        let mut reader = Reader(saved);
+    fn merge(&mut self, group: usize, reader: &mut Reader<'_>) -> Result<()> {
         self.counts[group] = self.counts[group].wrapping_add(reader.time()?);
         for totals in self.totals.iter_mut().flatten() {
             if !reader.is_empty() {
@@ -184,7 +207,7 @@ impl<'a> Slice<'a> {
                 if *tag == TOTALS {
                     // Several partitions may have sent the very same totals.
                     for _ in 0..partial.weight {
-                        self.merge(group, row)?;
+                        self.merge(group, &mut Reader(row))?;
                     }
                     continue;
                 }
@@ -222,8 +245,35 @@ impl<'a> Slice<'a> {
         Ok(())
     }
 
+    /// Reads the first row anew of each bag that has changed at that row or before it.
+    async fn find_firsts(&mut self, changes: &[BagChange<'_>], batch: &Batch) -> Result<()> {
+        let mut stale = Vec::new();
+        for changes in changes.chunk_by(|one, next| one.bag == next.bag) {
+            let BagChange { bag, entry } = changes[0];
+            let call = &self.plan.calls[self.bag_calls[bag % self.bag_calls.len()]];
+            if call.keeps == Keeps::First && (self.firsts[bag].is_empty() || *entry.row <= self.firsts[bag][..]) {
+                stale.push(bag);
+            }
+        }
+        let bags = Bags::open(stale.iter().map(|&bag| self.bag_cells.bytes(bag)).collect(), &batch.cells).await?;
+        for (index, bag) in stale.into_iter().enumerate() {
+            let first = &mut self.firsts[bag];
+            first.clear();
+            let take = |entry: BagEntry<'_>| {
+                if entry.weight <= 0 {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                first.extend_from_slice(entry.row);
+                Ok(ControlFlow::Break(()))
+            };
+            bags.read(index, &batch.cells, take).await?;
+            self.held.add(self.firsts[bag].len())?;
+        }
+        Ok(())
+    }
+
     async fn rows(&mut self, batch: &Batch) -> Result<Vec<GroupRow>> {
-        let reads_bags = self.plan.calls.iter().any(|call| matches!(call.keeps, Keeps::First | Keeps::All));
+        let reads_bags = self.plan.calls.iter().any(|call| call.keeps == Keeps::All);
         let bags = Bags::open(if reads_bags { self.bag_cells.clone() } else { Arena::default() }, &batch.cells).await?;
         let mut rows = Vec::with_capacity(self.runs.len());
         for group in 0..self.runs.len() {
@@ -235,9 +285,10 @@ impl<'a> Slice<'a> {
             for (index, call) in self.plan.calls.iter().enumerate() {
                 let answer: Answer = if let Some(totals) = &self.totals[index] {
                     totals.answer(group)?
+                } else if call.keeps == Keeps::First {
+                    Ok(value_of_first(call, &self.firsts[self.bag(group, index)])?)
                 } else {
-                    let bag = group * self.bag_calls.len() + self.bag_calls.partition_point(|&call| call < index);
-                    Ok(answer_of_bag(call, &bags, bag, &mut self.held, batch).await?)
+                    Ok(answer_of_bag(call, &bags, self.bag(group, index), &mut self.held, batch).await?)
                 };
                 answers.push(answer.map_err(|cause| format!("its {}: {cause}", call.call.function.name())));
             }
@@ -247,7 +298,16 @@ impl<'a> Slice<'a> {
     }
 }
 
-/// The answer of `min`, `max`, `array_agg` or `string_agg`.
+/// The answer of `min` or `max`.
+fn value_of_first(call: &CallPlan, first: &[u8]) -> Result<Value<'static>> {
+    let mut row = Vec::new();
+    if !first.is_empty() {
+        call.bag_coding.decode(&[], first, &mut row)?;
+    }
+    Ok(row.pop().unwrap_or(Value::Null))
+}
+
+/// The answer of `array_agg` or `string_agg`.
 async fn answer_of_bag(
     call: &CallPlan,
     bags: &Bags,
@@ -261,8 +321,7 @@ async fn answer_of_bag(
     let mut row = Vec::new();
     let take = |entry: BagEntry<'_>| {
         call.bag_coding.decode(&[], entry.row, &mut row)?;
-        let is_once = call.call.is_distinct || call.keeps == Keeps::First;
-        for _ in 0..if is_once { entry.weight.min(1) } else { entry.weight } {
+        for _ in 0..if call.call.is_distinct { entry.weight.min(1) } else { entry.weight } {
             held.add(entry.row.len() + size_of::<Value<'_>>())?;
             match (&row[value_at..], &mut text) {
                 ([Value::String(value), separator], Some(text)) => {
@@ -273,16 +332,12 @@ async fn answer_of_bag(
                 _ => items.push(row[value_at].clone()),
             }
         }
-        Ok(if call.keeps == Keeps::First && !items.is_empty() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        })
+        Ok(ControlFlow::Continue(()))
     };
     bags.read(bag, &batch.cells, take).await?;
     Ok(match call.call.function {
         AggregateFunction::StringAgg => text.into(),
-        AggregateFunction::ArrayAgg if !items.is_empty() => Value::List(items),
-        _ => items.pop().unwrap_or(Value::Null),
+        _ if items.is_empty() => Value::Null,
+        _ => Value::List(items),
     })
 }

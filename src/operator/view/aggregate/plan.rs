@@ -26,7 +26,7 @@ pub(super) enum Keeps {
     Totals,
     /// A bag of its values, and the totals of the distinct ones.
     DistinctTotals,
-    /// A bag, whose first value is the answer.
+    /// A bag, whose first value is the answer. The group's cell has that too, so that most changes need no look at it.
     First,
     /// A bag, all of whose values make the answer.
     All,
@@ -73,7 +73,7 @@ pub(in crate::operator::view) struct AggregatePlan {
     pub key: Fields,
     pub(super) calls: Vec<CallPlan>,
     pub(super) output: Fields,
-    /// Each group's count of rows, and its totals.
+    /// Each group's count of rows, its totals, and the first row of each bag of a `min` or a `max`.
     pub(super) totals: ValueState,
     /// Under each group, the bag of each call that has one.
     pub(super) bags: SortedMapState,
