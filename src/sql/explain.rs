@@ -65,7 +65,8 @@ fn describe_call(call: &Call) -> String {
     let value = call.value.as_ref().map_or("*", |value| &value.name);
     let order =
         if call.order.is_empty() { String::new() } else { format!(" ORDER BY {}", describe_order(&call.order)) };
-    format!("{} = {}({distinct}{value}{order})", call.output.name, call.function.name())
+    let text = format!("{}({distinct}{value}{order})", call.function.name());
+    if text == call.output.name { text } else { format!("{} = {text}", call.output.name) }
 }
 
 fn describe_top(Top { partition, order, ranking, limit, .. }: &Top) -> String {

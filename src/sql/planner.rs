@@ -69,15 +69,21 @@ impl<'a> Planner<'a> {
 
     /// A column that the plan does not have yet. Its name is like `hint`, for messages and for `validate --plan`.
     pub fn column(&mut self, hint: &str, ty: Type) -> Field {
-        let stem: String = hint.chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).collect();
-        let mut name = stem.clone();
+        let mut name = hint.to_owned();
         let mut number = 1;
         while name.is_empty() || self.types.contains_key(&name) {
             number += 1;
-            name = format!("{stem}_{number}");
+            name = format!("{hint}#{number}");
         }
         self.types.insert(name.clone(), ty.clone());
         Field::new(name, ty)
+    }
+
+    /// A new column for a field of a table. It has the table's name before it, if another has the field's name already.
+    pub fn column_of_table(&mut self, table: &str, field: &Field) -> Field {
+        let is_taken = self.types.contains_key(&field.name);
+        let name = if is_taken { format!("{table}.{}", field.name) } else { field.name.clone() };
+        self.column(&name, field.ty.clone())
     }
 
     /// A new column for each of these.

@@ -105,6 +105,8 @@ fn what_cannot_be_kept_up_is_refused_at_its_place_with_the_nearest_way() {
         ("SELECT id\nFROM a\nWHERE ^idd > 1", "Did you mean `id`"),
         ("SELECT ^id FROM a, b", "Put the table's name before it"),
         ("SELECT id FROM a WHERE ^count(*) > 1", "Use HAVING"),
+        ("SELECT g, count(*) AS n FROM a GROUP BY g HAVING ^n > 1", "Write `count(*)` in its place"),
+        ("SELECT id FROM a WHERE s = ^\"paid\"", "a text takes single ones"),
         ("SELECT id FROM a WHERE ^g", "true or false"),
         ("SELECT id FROM a OFFSET ^5", "Add a LIMIT"),
         ("SELECT ^sum(s) FROM a", "Cast the value"),
@@ -123,6 +125,13 @@ fn what_cannot_be_kept_up_is_refused_at_its_place_with_the_nearest_way() {
         assert!(error.to_string().contains(cure), "{marked}: {error}");
         assert_eq!(error.subject().map(|(_, offset)| offset), marked.find('^'), "{marked}: {error}");
     }
+}
+
+#[test]
+fn columns_are_named_as_the_query_writes_them() {
+    let lines = plan("SELECT max(a.d) / max(x.d) AS r FROM a JOIN b AS x ON x.id = a.g").unwrap().explain();
+    assert_eq!(lines[0], "compute r = max(d) / max(x.d)");
+    assert_eq!(lines[1].trim(), "group by []: max(d), max(x.d)");
 }
 
 #[test]

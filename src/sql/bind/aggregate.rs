@@ -206,7 +206,8 @@ impl Planner<'_> {
             return Err(self.sql.refuse(part, format!("{name} does not take {}. Cast the value", types.join(" and "))));
         };
         let is_extreme = matches!(function, AggregateFunction::Min | AggregateFunction::Max);
-        let output = self.column(&name, ty);
+        let argument = value.as_ref().map_or("*", |value| &value.name);
+        let output = self.column(&format!("{name}({argument})"), ty);
         self.note_local_time(&output, value.as_ref().is_some_and(|value| self.is_local_time(value)));
         Ok(Call {
             is_distinct: written.is_distinct && !is_extreme,

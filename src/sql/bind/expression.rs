@@ -35,7 +35,15 @@ impl Planner<'_> {
                 }
                 _ => return Ok(None),
             };
-            column.map(|column| Some(reference(column))).map_err(|cause| self.sql.refuse(part, cause))
+            let is_quoted = matches!(part, Expr::Identifier(name) if name.quote_style == Some('"'));
+            match column {
+                Ok(column) => Ok(Some(reference(column))),
+                Err(cause) if is_quoted => Err(self
+                    .sql
+                    .refuse(part, cause)
+                    .advise("Double quotes name a column, and a text takes single ones")),
+                Err(cause) => Err(self.sql.refuse(part, cause)),
+            }
         })?;
         Ok(resolved)
     }

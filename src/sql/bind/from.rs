@@ -234,7 +234,8 @@ impl Planner<'_> {
         let inputs = self.inputs;
         let index = inputs.iter().position(|input| input.name == name).expect("each name that no WITH has is an input");
         let input = &inputs[index];
-        let columns = self.copies(&input.fields);
+        let written_name = alias.map_or(name, |alias| &alias.name.value);
+        let columns: Vec<Field> = input.fields.iter().map(|field| self.column_of_table(written_name, field)).collect();
         for &position in &input.local_times {
             self.note_local_time(&columns[position], true);
         }

@@ -107,6 +107,10 @@ impl<'a> Names<'a> {
         }
     }
 
+    pub fn has_column(self, name: &str) -> bool {
+        self.scopes().iter().any(|scope| scope.visible.iter().any(|named| named.name == name))
+    }
+
     /// An `Err` says why there is no such column.
     pub fn column(self, table: Option<&str>, name: &str) -> Result<&'a Field, String> {
         let scopes = self.scopes();

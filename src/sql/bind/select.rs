@@ -62,6 +62,9 @@ impl Planner<'_> {
         self.check_clauses(select)?;
         let Rows { mut relation, scope } = self.from(&select.from, outer)?;
         let names = Names::Columns(&scope, &outer);
+        for condition in select.selection.iter().chain(&select.having) {
+            self.check_no_alias(condition, select, names)?;
+        }
         if let Some(condition) = &select.selection {
             self.filter(&mut relation, &self.resolve(condition, names)?, names)?;
         }
@@ -117,6 +120,27 @@ impl Planner<'_> {
             Some((_, clause, cure)) => Err(self.sql.refuse(select, format!("a view has no {clause}. {cure}"))),
             None => Ok(()),
         }
+    }
+
+    /// Other databases let `WHERE` or `HAVING` use an item's alias, and Postgres does not.
+    fn check_no_alias(&self, condition: &Expr, select: &Select, names: Names<'_>) -> Result<()> {
+        rewrite(&mut condition.clone(), |part| {
+            let Expr::Identifier(name) = part else { return Ok(None) };
+            for item in &select.projection {
+                if let SelectItem::ExprWithAlias { expr, alias } = item
+                    && alias.value == name.value
+                    && !names.has_column(&name.value)
+                {
+                    let message = format!(
+                        "{} is an alias, which WHERE and HAVING can't see. Write {} in its place",
+                        excerpt(&name.value),
+                        excerpt(expr.to_string())
+                    );
+                    return Err(self.sql.refuse(part, message));
+                }
+            }
+            Ok(None)
+        })
     }
 
     fn clauses(&self, select: &Select, order: &[OrderByExpr], scope: &Scope, names: Names<'_>) -> Result<Clauses> {
