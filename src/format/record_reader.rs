@@ -245,7 +245,7 @@ impl RecordReader {
             Some(schema) if wanted.fields.is_empty() => debezium::read_columns(&key, schema, wanted, row, None)?,
             _ => row.pick(wanted, &key)?,
         }
-        of_tombstone.map_or(Ok(()), |primary_key| primary_key.read_from_key(&key, schema, &self.fields, row))
+        of_tombstone.map_or(Ok(()), |primary_key| primary_key.read_from_key(&key, schema, row))
     }
 
     /// Sets the fields that come from inside the payload.

@@ -63,6 +63,8 @@ pub(super) struct PrimaryKey {
     pub in_key: Wanted,
     /// Those that a record with a payload has there. A tombstone has them in its key.
     of_payload: Vec<usize>,
+    /// The same, in a tombstone's key that is an object.
+    in_tombstone: Wanted,
 }
 
 impl PrimaryKey {
@@ -75,7 +77,12 @@ impl PrimaryKey {
         };
         let of_payload: Vec<usize> = fields.iter().copied().filter(|&field| !is_beside_payload(field)).collect();
         let in_row = sources.wanted.only(&fields);
-        Ok(Self { in_row, in_envelope: sources.envelope.only(&fields), in_key, of_payload, fields, version })
+        let mut in_tombstone = in_row.clone();
+        for &field in of_payload.iter().filter(|&&field| !in_row.has(field)) {
+            in_tombstone.add_member(&all[field].name, field);
+        }
+        let in_envelope = sources.envelope.only(&fields);
+        Ok(Self { in_row, in_envelope, in_key, of_payload, in_tombstone, fields, version })
     }
 
     /// Whether a tombstone needs its key for more than the fields that name `$key`.
@@ -84,25 +91,13 @@ impl PrimaryKey {
     }
 
     /// Sets the fields that a tombstone has in its key: by name, by position, or as the whole of it.
-    pub fn read_from_key(
-        &self,
-        key: &Raw<'_>,
-        schema: Option<&ConnectSchema>,
-        names: &Fields,
-        row: &mut Row<'_>,
-    ) -> Result<(), Fault> {
+    pub fn read_from_key(&self, key: &Raw<'_>, schema: Option<&ConnectSchema>, row: &mut Row<'_>) -> Result<(), Fault> {
         match (key, &self.of_payload[..]) {
             (_, []) => Ok(()),
-            (Raw::Map(_), _) => {
-                let mut by_name = self.in_row.clone();
-                for &field in self.of_payload.iter().filter(|&&field| !self.in_row.has(field)) {
-                    by_name.add_member(&names[field].name, field);
-                }
-                match schema {
-                    Some(schema) => debezium::read_columns(key, schema, &by_name, row, None),
-                    None => row.pick(&by_name, key),
-                }
-            }
+            (Raw::Map(_), _) => match schema {
+                Some(schema) => debezium::read_columns(key, schema, &self.in_tombstone, row, None),
+                None => row.pick(&self.in_tombstone, key),
+            },
             (Raw::List(values), fields) if values.len() == fields.len() => {
                 fields.iter().zip(values).try_for_each(|(&field, value)| row.put(field, value))
             }
