@@ -187,3 +187,13 @@ fn a_row_that_still_fails_once_its_view_is_filled_follows_on_error() {
         project.tine("state verify job.yaml").succeeds();
     }
 }
+
+#[test]
+fn a_table_that_is_read_again_ends_as_it_was() {
+    let (_, project) = started(1);
+    let outcome = project.tine("reset job.yaml --spout t --to earliest --yes");
+    let said = outcome.stderr.clone() + &outcome.succeeds();
+    assert!(said.contains("go through their earlier rows again") && !said.contains("second time"), "{said}");
+    project.tine("run job.yaml --until-idle").succeeds();
+    assert_eq!(dump(&project, "sums"), "0,100,297 1,100,298 2,100,299");
+}

@@ -305,6 +305,12 @@ impl Draft<'_> {
             }
             if goes_back {
                 has_gone_back = true;
+                let effect = if self.plan.is_table(spout) {
+                    "its keys go through their earlier rows again, and views follow"
+                } else {
+                    "records count a second time"
+                };
+                lines.push(effect.to_owned());
                 if self.checkpoint.watermarks.remove(spout).is_some() {
                     lines.push("its watermark starts afresh, so windows that have fired may fire again".to_owned());
                 }

@@ -168,6 +168,11 @@ impl Plan {
         self.lowered.flow.clocks.len()
     }
 
+    /// Whether a spout has a primary key.
+    pub fn is_table(&self, spout: &str) -> bool {
+        is_table(&self.lowered, spout)
+    }
+
     /// The views that have any state.
     pub fn views(&self) -> &[FlowView] {
         &self.lowered.flow.views
@@ -307,22 +312,23 @@ fn choose_ledger(graph: &Graph, sink_topics: &[Arc<str>]) -> Result<LedgerKind> 
     }
 }
 
+fn is_table(Lowered { graph, analysis, .. }: &Lowered, spout: &str) -> bool {
+    let Some(writer) = graph.writer(spout) else { return false };
+    *graph.nodes[writer].stream == *spout && analysis.properties[writer].relation.is_some()
+}
+
 fn counters(lowered: &Lowered) -> Vec<(Counter, Arc<str>)> {
     let mut counters = Vec::new();
     for spout in &lowered.graph.spouts {
         counters.push((Counter::RecordsIn, spout.name.clone()));
         counters.push((Counter::BadRecords, spout.name.clone()));
+        if is_table(lowered, &spout.name) {
+            counters.push((Counter::MovedKeys, spout.name.clone()));
+        }
     }
     for step in lowered.flow.nodes.iter().filter_map(FlowNode::step) {
         if !step.on_error.stops {
             counters.push((Counter::BadRecords, step.on_error.step.clone()));
-        }
-    }
-    for (spout, node) in
-        lowered.graph.spouts.iter().filter_map(|spout| Some((spout, lowered.graph.writer(&spout.name)?)))
-    {
-        if lowered.graph.nodes[node].stream == spout.name && lowered.analysis.properties[node].relation.is_some() {
-            counters.push((Counter::MovedKeys, spout.name.clone()));
         }
     }
     for step in &lowered.flow.late_steps {

@@ -80,7 +80,7 @@ impl ResetTarget {
     pub(super) fn without_offsets(&self, position: Option<Position>) -> Result<Moved> {
         match self {
             Self::Start(Start::Earliest) => {
-                let lines = vec!["reads all its input again, so records count a second time".to_owned()];
+                let lines = vec!["reads all its input again".to_owned()];
                 Ok(Moved { position: None, lines, goes_back: true })
             }
             Self::Committed => Ok(Moved { position, lines: Vec::new(), goes_back: false }),

@@ -100,7 +100,7 @@ fn describe_moves(shard: Shard, topic: &str, before: Option<&TopicPosition>, aft
         let change = match from {
             None => format!("starts at offset {to}"),
             Some(&from) if from < to => format!("goes from offset {from} to {to}, past records that were never read"),
-            Some(&from) if from > to => format!("goes from offset {from} back to {to}, so records count a second time"),
+            Some(&from) if from > to => format!("goes from offset {from} back to {to}"),
             Some(_) => continue,
         };
         lines.push(format!("topic {topic}, partition {partition} {change}"));
