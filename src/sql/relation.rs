@@ -187,6 +187,11 @@ impl JoinKind {
 }
 
 impl AggregateFunction {
+    /// Whether its answer has all its values, in order.
+    pub fn makes_list(self) -> bool {
+        matches!(self, Self::ArrayAgg | Self::StringAgg)
+    }
+
     /// Fingerprints hold these names, so they must never change.
     pub fn name(self) -> &'static str {
         match self {

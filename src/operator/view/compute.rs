@@ -65,8 +65,12 @@ impl Operator for Compute {
                 }
             }
             Computation::KeyLimit { fields, key_len, view } => {
+                let large = large_keys(&chunk, fields, *key_len);
+                if large.is_empty() {
+                    return out.emit(chunk);
+                }
                 let mut fits = vec![true; chunk.len()];
-                for (row, bytes) in large_keys(&chunk, fields, *key_len) {
+                for (row, bytes) in large {
                     fits[row] = false;
                     self.failures.add_row(&chunk, fields, row, too_large("key", bytes, view), out)?;
                 }

@@ -4,7 +4,7 @@
 //! plan's fingerprint, so a start refuses to read any of them by another plan.
 
 use super::{
-    aggregate::{AggregatePlan, Combine, Groups, partial_fields},
+    aggregate::{AggregatePlan, Combine, Groups, ShownGroups, partial_fields},
     compute::{Computation, Compute, DropWeights, Repeat, Unnest},
     failures::Reporting,
     fill::{Fill, FillPlan, FirstRow},
@@ -19,7 +19,9 @@ use crate::{
     data::{Field, Fields, Type},
     logical::{ChangeKind, Context, Lowering, Properties, RowSchema, Tip},
     operator::stateless::Project,
-    runtime::{Access, KeyspaceId, Layout, PlainRows, Routing, StateDef, ViewInput, ViewState, Wait},
+    runtime::{
+        Access, KeyspaceId, Layout, PlainRows, Routing, StateDef, ValueDecoder, ValueState, ViewInput, ViewState, Wait,
+    },
     sql::{self, AggregateFunction, Relation, Scalar, ViewPlan},
     state::VIEW_KIND,
 };
@@ -41,6 +43,13 @@ pub(super) struct ViewSteps {
     pub appends: bool,
 }
 
+/// An aggregate whose groups are just the rows of a stored view, so that one cell serves as both.
+pub(super) struct StoredGroups<'a> {
+    aggregate: &'a sql::Aggregate,
+    /// For each field after the key's, the index of its call.
+    calls: Vec<usize>,
+}
+
 impl ViewSteps {
     /// The positions of its fields, with the key's first.
     fn stored_order(&self) -> Vec<usize> {
@@ -57,6 +66,28 @@ impl ViewSteps {
     pub fn fingerprint(&self) -> u64 {
         let parts = serde_json::json!([self.plan.fingerprint(), self.key, self.key_kind == KeyKind::None]);
         xxhash_rust::xxh3::xxh3_64(parts.to_string().as_bytes())
+    }
+
+    /// Users' cells are laid out by this, so what it gives for a plan must never change.
+    pub fn stored_groups(&self) -> Option<StoredGroups<'_>> {
+        let mut relation = &self.plan.root;
+        while let Relation::Project { input, .. } = relation {
+            relation = input;
+        }
+        let Relation::Aggregate(aggregate) = relation else { return None };
+        let columns = self.plan.root.columns();
+        let order = self.stored_order();
+        let (key, others) = order.split_at(self.key.len());
+        let has_same_key = key.iter().map(|&field| &columns[field]).eq(&aggregate.keys);
+        let has_list = aggregate.calls.iter().any(|call| call.function.makes_list());
+        if !self.is_stored || self.appends || self.key_kind != KeyKind::Inferred || !has_same_key || has_list {
+            return None;
+        }
+        let call_of = |&field: &usize| aggregate.calls.iter().position(|call| call.output == columns[field]);
+        let calls: Vec<usize> = others.iter().map(call_of).collect::<Option<_>>()?;
+        // A change in a call that is not shown would delete a row and insert the same.
+        let are_all_shown = (0..aggregate.calls.len()).all(|call| calls.contains(&call));
+        are_all_shown.then_some(StoredGroups { aggregate, calls })
     }
 
     /// Whether any operator stores rows, or starts from a row of its own.
@@ -79,10 +110,10 @@ impl ViewSteps {
             let tip = steps.relation(shared)?;
             steps.shared.push(tip);
         }
-        steps.relation(&self.plan.root)?;
-        let first_row = steps.first_row.map(|_| steps.first_row_name());
-        let views = steps.lowering.output.relation.as_ref().expect("a view has its facts").views.clone();
-        steps.end(ViewState { inputs, views, first_row })
+        match self.stored_groups() {
+            Some(groups) => steps.end_with_groups(groups, inputs),
+            None => steps.end(inputs),
+        }
     }
 }
 
@@ -105,9 +136,10 @@ pub(super) fn kept_by_operators(plan: &ViewPlan, context: &Context<'_>) -> Vec<S
                 lines.push(format!("a group for each [{}]", names(&aggregate.keys)));
                 for call in &aggregate.calls {
                     let is_extreme = matches!(call.function, AggregateFunction::Min | AggregateFunction::Max);
-                    let is_list = matches!(call.function, AggregateFunction::ArrayAgg | AggregateFunction::StringAgg);
                     if let Some(value) = &call.value
-                        && (call.is_distinct || is_list || (is_extreme && !plan.appends(&aggregate.input)))
+                        && (call.is_distinct
+                            || call.function.makes_list()
+                            || (is_extreme && !plan.appends(&aggregate.input)))
                     {
                         lines.push(format!("each distinct {} of a group, for {}", value.name, call.function.name()));
                     }
@@ -134,11 +166,26 @@ struct Steps<'a, 'l> {
     parts: usize,
 }
 
+/// The end of some rows, and how they are brought to the partitions of their keys.
+type Keyed = (Tip, Routing, PlainRows);
+
 fn positions(wanted: &[Field], among: &[Field]) -> Vec<usize> {
     wanted
         .iter()
         .map(|column| among.iter().position(|known| known == column).expect("its input has the column"))
         .collect()
+}
+
+/// Lets others read a view's own state.
+fn show_rows(
+    state: &mut StateDef,
+    cells: &ValueState,
+    schema: &RowSchema,
+    decoder: impl ValueDecoder + Clone + Sync + 'static,
+) {
+    state.show_rows(cells, schema.fields.clone(), Some(Arc::new(move |_| Ok(Box::new(decoder.clone())))));
+    // The manifest has taken the key by position, since an alias is no edit.
+    state.key = schema.key.clone();
 }
 
 /// The access of a step that gives rows by itself, after the batch before has said how far it has come.
@@ -279,13 +326,13 @@ impl Steps<'_, '_> {
     }
 
     /// Adds the steps of a relation whose first columns are the key of a cell.
-    fn keyed(&mut self, relation: &Relation, key_len: usize) -> Result<(Tip, Routing, PlainRows)> {
+    fn keyed(&mut self, relation: &Relation, key_len: usize) -> Result<Keyed> {
         self.relation(relation)?;
         let fields = Fields::new(relation.columns())?;
         Ok(self.by_key(fields, key_len, relation))
     }
 
-    fn by_key(&mut self, fields: Fields, key_len: usize, input: &Relation) -> (Tip, Routing, PlainRows) {
+    fn by_key(&mut self, fields: Fields, key_len: usize, input: &Relation) -> Keyed {
         if let Some(limit) = Computation::key_limit(fields.clone(), key_len, &self.view.name) {
             self.compute(limit, input);
         }
@@ -326,19 +373,34 @@ impl Steps<'_, '_> {
     }
 
     fn aggregate(&mut self, aggregate: &sql::Aggregate) -> Result<()> {
+        let seed = self.aggregates_inputs(aggregate)?;
+        let mut state = self.part("groups", &aggregate.keys);
+        let plan = self.aggregates_plan(aggregate, &mut state)?;
+        self.groups(plan, state, seed);
+        Ok(())
+    }
+
+    /// Adds the steps of an aggregate's input, and before them those of its seed. Gives the seed's end, if there is one.
+    fn aggregates_inputs(&mut self, aggregate: &sql::Aggregate) -> Result<Option<Keyed>> {
         let seed = aggregate.seed.as_ref().map(|seed| self.keyed(&seed.relation, aggregate.keys.len())).transpose()?;
         self.keyed(&aggregate.input, aggregate.keys.len())?;
-        let mut state = self.part("groups", &aggregate.keys);
+        Ok(seed)
+    }
+
+    fn aggregates_plan(&self, aggregate: &sql::Aggregate, state: &mut StateDef) -> Result<Arc<AggregatePlan>> {
         let totals = state.value(KeyspaceId::OWN, Layout::tagged(0));
         let bags = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
-        let plan = Arc::new(AggregatePlan::new(aggregate, self.view.plan.appends(&aggregate.input), totals, bags)?);
+        AggregatePlan::new(aggregate, self.view.plan.appends(&aggregate.input), totals, bags).map(Arc::new)
+    }
+
+    /// Adds an aggregate's own steps.
+    fn groups(&mut self, plan: Arc<AggregatePlan>, state: StateDef, seed: Option<Keyed>) {
         let combined = plan.clone();
         self.lowering.buffering(move |batch| Combine::new(&combined, batch));
         let partials = (self.lowering.tip(), Routing::EncodedKey(plan.key.clone()), self.exchanged(&partial_fields()));
         self.lowering.gather([partials].into_iter().chain(seed).collect());
         let state = self.lowering.declare(state);
         self.lowering.writer(&state, move |batch| Ok(Groups::new(&plan, batch)));
-        Ok(())
     }
 
     fn top(&mut self, top: &sql::Top, output: &[Field]) -> Result<()> {
@@ -360,20 +422,40 @@ impl Steps<'_, '_> {
         Ok(())
     }
 
-    /// Adds the steps after the plan's root, and declares the view's own state.
-    fn end(mut self, facts: ViewState) -> Result<()> {
+    /// Begins to declare the view's own state. It must follow the steps of every relation with no `FROM`.
+    fn own_state(&self, schema: &RowSchema, inputs: Vec<ViewInput>) -> StateDef {
         let view = self.view;
-        let has_fill = facts.inputs.iter().any(|input| input.fill.is_some());
-        let schema = view.schema()?;
         let stored = if view.is_stored { " stored" } else { "" };
-        let mut state = StateDef::new(
-            &view.name,
-            unnamed(&schema.key),
-            format!("{VIEW_KIND}{:016x}{stored}", view.fingerprint()),
-            Vec::new(),
-        );
-        state.view = Some(facts);
+        let kind = format!("{VIEW_KIND}{:016x}{stored}", view.fingerprint());
+        let mut state = StateDef::new(&view.name, unnamed(&schema.key), kind, Vec::new());
+        let views = self.lowering.output.relation.as_ref().expect("a view has its facts").views.clone();
+        state.view = Some(ViewState { inputs, views, first_row: self.first_row.map(|_| self.first_row_name()) });
         state.hide(WORKING_STATE);
+        state
+    }
+
+    /// Adds the steps of a plan whose groups are the view's own state.
+    fn end_with_groups(mut self, groups: StoredGroups<'_>, inputs: Vec<ViewInput>) -> Result<()> {
+        let StoredGroups { aggregate, calls } = groups;
+        let schema = self.view.schema()?;
+        let seed = self.aggregates_inputs(aggregate)?;
+        let mut state = self.own_state(&schema, inputs);
+        let plan = self.aggregates_plan(aggregate, &mut state)?;
+        show_rows(&mut state, &plan.totals, &schema, ShownGroups { plan: plan.clone(), calls });
+        self.groups(plan, state, seed);
+        let outputs = aggregate.calls.iter().map(|call| &call.output);
+        let columns = Vec::from_iter(aggregate.keys.iter().chain(outputs).cloned());
+        self.project(positions(&self.view.plan.root.columns(), &columns));
+        Ok(())
+    }
+
+    /// Adds the steps of any other plan, and those that net and store its rows.
+    fn end(mut self, inputs: Vec<ViewInput>) -> Result<()> {
+        let view = self.view;
+        self.relation(&view.plan.root)?;
+        let has_fill = inputs.iter().any(|input| input.fill.is_some());
+        let schema = view.schema()?;
+        let state = self.own_state(&schema, inputs);
         if view.is_stored || !view.appends {
             self.net(state, &schema);
         } else if view.has_stateful_operator() || has_fill {
@@ -394,14 +476,7 @@ impl Steps<'_, '_> {
         let coding = RowCoding::new(&schema.fields, schema.key.len());
         if view.is_stored {
             let rows = state.value(KeyspaceId::OWN, Layout::PLAIN);
-            let shown = coding.clone();
-            state.show_rows(
-                &rows,
-                schema.fields.clone(),
-                Some(Arc::new(move |_| Ok(Box::new(ShownRows(shown.clone()))))),
-            );
-            // The manifest has taken the key by position, since an alias is no edit.
-            state.key = schema.key.clone();
+            show_rows(&mut state, &rows, schema, ShownRows(coding.clone()));
             let state = self.lowering.declare(state);
             let plan = Arc::new(StorePlan { fields: schema.fields.clone(), coding, key_kind: view.key_kind, rows });
             self.lowering.writer(&state, move |batch| Ok(Store::new(&plan, batch)));

@@ -113,7 +113,7 @@ impl Operation for ViewNode {
         let view = self.bind(context)?;
         let schema = view.schema()?;
         let mut keeps = kept_by_operators(&view.plan, context);
-        if view.is_stored {
+        if view.is_stored && view.stored_groups().is_none() {
             keeps.push("its own rows".to_owned());
         }
         let upstream = context.inputs.iter().filter_map(|input| input.relation.as_ref()).flat_map(|facts| &facts.views);

@@ -106,6 +106,7 @@ impl<'a> Held<'a> {
 }
 
 /// Reads a view's cells as rows.
+#[derive(Clone)]
 pub(super) struct ShownRows(pub RowCoding);
 
 impl ValueDecoder for ShownRows {

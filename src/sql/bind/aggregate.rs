@@ -194,7 +194,7 @@ impl Planner<'_> {
         };
         let separator = written.arguments.get(1).map(|separator| guarded(separator)).transpose()?;
         let mut order = Vec::new();
-        if matches!(function, AggregateFunction::ArrayAgg | AggregateFunction::StringAgg) {
+        if function.makes_list() {
             for item in written.order {
                 order.push(SortKey { column: guarded(&item.expr)?, direction: direction(item) });
             }

@@ -299,7 +299,7 @@ impl<'a> Slice<'a> {
 }
 
 /// The answer of `min` or `max`.
-fn value_of_first(call: &CallPlan, first: &[u8]) -> Result<Value<'static>> {
+pub(super) fn value_of_first(call: &CallPlan, first: &[u8]) -> Result<Value<'static>> {
     let mut row = Vec::new();
     if !first.is_empty() {
         call.bag_coding.decode(&[], first, &mut row)?;

@@ -74,7 +74,7 @@ pub(in crate::operator::view) struct AggregatePlan {
     pub(super) calls: Vec<CallPlan>,
     pub(super) output: Fields,
     /// Each group's count of rows, its totals, and the first row of each bag of a `min` or a `max`.
-    pub(super) totals: ValueState,
+    pub totals: ValueState,
     /// Under each group, the bag of each call that has one.
     pub(super) bags: SortedMapState,
 }
