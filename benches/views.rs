@@ -10,7 +10,9 @@ use std::{
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const GROUPS: u64 = 1000;
-const UPDATES: u64 = 200_000;
+/// So many rows are changed. A run of fewer would end before the compaction that it causes.
+const CHANGES: u64 = 1_000_000;
+const DELETES: u64 = 200_000;
 
 pub fn run() -> Json {
     json!({"instructions": instructions(), "updates": updates(), "fan_out": fan_out()})
@@ -77,21 +79,29 @@ impl Tables {
 /// Each group's values rise with its ids. So to delete the last ids is to delete each group's maximum, again and again.
 fn updates() -> Json {
     let cost = |rows: u64| {
-        let updates = UPDATES.min(rows / 2);
+        let changes = CHANGES * percent() / 100;
+        let deletes = DELETES * percent() / 100;
         let mut tables =
             Tables::new("SELECT g, count(*) AS n, sum(v) AS total, max(v) AS greatest FROM many GROUP BY g");
         tables.add("few", [].into_iter());
         tables.add("many", (0..rows).map(|id| (id, id % GROUPS, Some(id))));
         tables.catch_up();
+        // A batch of the whole backlog would change most of the smaller table's rows several times, and write each once.
+        tables.topology += "batch: {max_records: 10000}\n";
         let start = tables.catch_up().cpu;
         let mut random = fastrand::Rng::with_seed(rows);
-        let ids = std::iter::repeat_with(|| random.u64(..rows - updates - GROUPS)).take(updates as usize);
-        tables.add("many", ids.map(|id| (id, id % GROUPS, Some(id / 2))));
-        let changing = tables.catch_up().cpu - start;
-        tables.add("many", (rows - updates..rows).rev().map(|id| (id, 0, None)));
-        let deleting = tables.catch_up().cpu - start;
-        assert_eq!(tables.row("0")["greatest"], rows - updates - GROUPS);
-        let [changing, deleting] = [changing, deleting].map(|cpu| cpu * 1e6 / updates as f64);
+        let mut change = || {
+            let mut below_the_top = || random.u64(..rows - deletes - GROUPS);
+            let ids_and_values = (0..changes).map(|_| [below_the_top(), below_the_top()]);
+            tables.add("many", ids_and_values.map(|[id, value]| (id, id % GROUPS, Some(value))));
+            tables.catch_up().cpu - start
+        };
+        // The first round also pays for the compaction that loading has put off.
+        change();
+        let changing = change() * 1e6 / changes as f64;
+        tables.add("many", (rows - deletes..rows).rev().map(|id| (id, 0, None)));
+        let deleting = (tables.catch_up().cpu - start) * 1e6 / deletes as f64;
+        assert_eq!(tables.row("0")["greatest"], rows - deletes - GROUPS);
         println!(
             "{rows:>11} rows: {changing:.1} µs to change one at random, and {deleting:.1} to delete a group's maximum"
         );
