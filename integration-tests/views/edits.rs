@@ -197,3 +197,24 @@ fn a_table_that_is_read_again_ends_as_it_was() {
     project.tine("run job.yaml --until-idle").succeeds();
     assert_eq!(dump(&project, "sums"), "0,100,297 1,100,298 2,100,299");
 }
+
+#[test]
+fn a_new_view_over_running_totals_fills_itself_from_their_state_while_they_change() {
+    let job = "batch: {max_records: 20}
+spouts: {log: {kafka: {topics: ['${JOB}']}, fields: {id: int, v: int, at: {type: timestamp, from: $timestamp}}, event_time: {field: at}}}
+streams: {s: {from: log, steps: [{group_by: [id]}, {persistent_aggregate: {state: sums, fields: {v: sum(v), seen: 'array_agg(v)'}}}]}}
+";
+    for shards in [1, 3] {
+        let name = kafka::unique_topic("edits", 3);
+        let project = Project::on_kafka(&name, &format!("shards: {shards}\n{job}"));
+        send_rows(&name, 300, 1);
+        project.tine("run job.yaml --until-idle").succeeds();
+        project.write(
+            "job.yaml",
+            project.read("job.yaml") + "views: {all_: {sql: 'SELECT count(*) AS n, sum(v) AS v FROM s'}}",
+        );
+        send_rows(&name, 150, 3);
+        project.tine("run job.yaml --until-idle").succeeds();
+        assert_eq!(dump(&project, "all_"), "300,750");
+    }
+}

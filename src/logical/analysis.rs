@@ -1,7 +1,7 @@
 //! Derives the properties of one node after another.
 
 use super::{
-    catalog::{Catalog, RowSchemas, WrittenState},
+    catalog::{Catalog, RowSchemas, StateKind, WrittenState},
     context::{Context, Expectations},
     doubt::{Doubt, DoubtKind},
     graph::{Graph, NodeKind},
@@ -124,7 +124,13 @@ impl Analysis {
             // A step that drops a key's last row would leave an earlier one in the table.
             output.reads_as_table &= doubts.iter().all(|doubt| doubt.kind != DoubtKind::PerBatch);
         }
+        if operation.role() == NodeRole::Step || !output.reads_as_table {
+            output.last_rows_in = None;
+        }
         if let Some((name, kind)) = writes {
+            if output.reads_as_table && matches!(kind, StateKind::Rows(_)) {
+                output.last_rows_in = Some(name.clone());
+            }
             let input = context.input();
             self.catalog.check_writable(&name, &input)?;
             if self.expectations == Expectations::Binding {

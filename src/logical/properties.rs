@@ -22,6 +22,8 @@ pub(crate) struct Properties {
     pub depends_on_batches: Option<Arc<str>>,
     /// Its rows restate their key, and each key's last one is the same wherever batches end. So it reads as a table.
     pub reads_as_table: bool,
+    /// The state that has each key's last row as it is here, if the rows read as a table and one does.
+    pub last_rows_in: Option<String>,
     /// Set for the rows of a table or a view, until a step has been at them.
     pub relation: Option<Arc<RelationFacts>>,
     /// Every spout upstream ends.
@@ -88,6 +90,7 @@ impl Properties {
             partitioning: Partitioning::Any,
             depends_on_batches: None,
             reads_as_table: false,
+            last_rows_in: None,
             relation: None,
             is_finite: true,
             query: None,

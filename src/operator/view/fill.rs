@@ -2,13 +2,16 @@
 //!
 //! A fill goes through the state in the order of its cells. A batch reads its page as the batch before left it, and then
 //! passes on the changes of all rows up to the end of that page. It drops those of later rows, which a later page will have.
+//!
+//! Rows that restate their key do no harm if they come twice, but must never come stale. So their page is read as the batch
+//! itself leaves it, and all of them are passed on.
 
 use super::emitter::ChangeEmitter;
 use crate::{
     base::{HeldMemory, Result, planted},
     data::{CHUNK_ROWS, Chunk, Fields},
-    runtime::{Batch, Operator, Output, StateDef},
-    state::{Cell, Key, key},
+    runtime::{Batch, Operator, Output, RowReader, SpillingValues, StateDef, is_piece},
+    state::{Cell, Entry, Key, Snapshot, key},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -19,6 +22,8 @@ pub(super) struct FillPlan {
     pub state: String,
     /// The input's fields. The state has the same, with its key first.
     pub fields: Fields,
+    /// The input's rows have no weights, and each replaces that of its key.
+    pub restates: bool,
 }
 
 pub(super) struct Fill {
@@ -51,20 +56,20 @@ impl Fill {
         let mut left = batch.stream().page_len;
         while left > 0 {
             let after = if cursor.is_empty() { None } else { Some(&cursor[..]) };
-            let entries = snapshot.scan(&prefix, after, left.min(CHUNK_ROWS)).await?;
+            let mut entries = snapshot.scan(&prefix, after, left.min(CHUNK_ROWS)).await?;
             let Some((last, _)) = entries.last() else { return Ok(None) };
-            let mut rows = ChangeEmitter::new(&state.fields);
-            for (cell, stored) in &entries {
-                if key::route(reader.cells.key_of(cell), out.task.partitions) == out.task.partition
-                    && let Some(value) = Cell::decode(stored)?.value
-                    && let Some((row, copies)) = reader.read_scanned(&*snapshot, cell, value).await?
-                {
-                    rows.push(&row, copies as i64)?;
-                }
-            }
-            out.emit(rows.take()?.select(&columns))?;
             cursor = last.clone();
             left -= entries.len();
+            entries
+                .retain(|(cell, _)| key::route(reader.cells.key_of(cell), out.task.partitions) == out.task.partition);
+            let mut rows = ChangeEmitter::new(&state.fields);
+            if self.plan.restates {
+                read_as_changed(&entries, &mut reader, &batch, &mut rows).await?;
+            } else {
+                read_as_stored(&entries, &mut reader, &*snapshot, &mut rows).await?;
+            }
+            let rows = rows.take()?.select(&columns);
+            out.emit(if self.plan.restates { rows.split_off_weights().0 } else { rows })?;
         }
         Ok(Some(cursor))
     }
@@ -86,10 +91,43 @@ impl Fill {
     }
 }
 
+async fn read_as_stored(
+    entries: &[Entry],
+    reader: &mut RowReader,
+    snapshot: &dyn Snapshot,
+    rows: &mut ChangeEmitter,
+) -> Result<()> {
+    for (cell, stored) in entries {
+        if let Some(value) = Cell::decode(stored)?.value
+            && let Some((row, copies)) = reader.read_scanned(snapshot, cell, value).await?
+        {
+            rows.push(&row, copies as i64)?;
+        }
+    }
+    Ok(())
+}
+
+async fn read_as_changed(
+    entries: &[Entry],
+    reader: &mut RowReader,
+    batch: &Batch,
+    rows: &mut ChangeEmitter,
+) -> Result<()> {
+    let cells = SpillingValues::new(batch.cells.load_scanned(entries)?, &batch.cells).await?.cells;
+    for index in 0..cells.len() {
+        if let Some(value) = cells.value(index)
+            && !is_piece(value)
+        {
+            rows.push(&reader.read(cells.key(index), value)?, 1)?;
+        }
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Operator for Fill {
     fn push(&mut self, changes: Chunk, out: &mut Output<'_>) -> Result<()> {
-        if self.cursor.is_none() {
+        if self.cursor.is_none() || self.plan.restates {
             return out.emit(changes);
         }
         self.held.add(changes.memory())?;

@@ -203,14 +203,16 @@ impl Steps<'_, '_> {
         self.lowering.go_on_from(Some(tip));
         // A stream with no steps is only another name for what it reads.
         let state = rows.relation.as_ref().map_or(name, |facts| &facts.name).to_owned();
+        let is_stored = rows.relation.as_ref().is_some_and(|facts| facts.is_stored);
+        let restates = rows.changes == ChangeKind::RestatesLast;
         let mut fill = None;
-        if rows.relation.as_ref().is_some_and(|facts| facts.is_stored) {
-            let fill_name = format!("{}/{name}", self.view.name);
-            let plan =
-                Arc::new(FillPlan { name: fill_name.clone(), state: state.clone(), fields: rows.fields.clone() });
+        if let Some(stored) = if is_stored { Some(&state) } else { rows.last_rows_in.as_ref() } {
+            let name = format!("{}/{name}", self.view.name);
+            fill = Some(name.clone());
+            let plan = Arc::new(FillPlan { name, state: stored.clone(), fields: rows.fields.clone(), restates });
             self.lowering.step(filling(), move |batch| Ok(Fill::new(&plan, batch)));
-            fill = Some(fill_name);
-        } else if rows.changes == ChangeKind::RestatesLast {
+        }
+        if restates {
             self.table_of(name, rows)?;
         }
         self.inputs.push(self.lowering.tip());
