@@ -182,7 +182,9 @@ impl Scalar {
     }
 
     fn plain_syntax(&self) -> Expr {
-        with_brackets(self.with_columns_as(|column| Expr::Identifier(Ident::new(&column.name))))
+        // With no quotes, a name that starts with @ is a variable.
+        let name = |name: &str| if name.starts_with('@') { Ident::with_quote('"', name) } else { Ident::new(name) };
+        with_brackets(self.with_columns_as(|column| Expr::Identifier(name(&column.name))))
     }
 
     /// Its text with each column as its position in `input`, and so the same under any aliases.

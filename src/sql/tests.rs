@@ -135,6 +135,13 @@ fn columns_are_named_as_the_query_writes_them() {
 }
 
 #[test]
+fn a_column_may_have_any_name() {
+    for name in ["@timestamp", "@@a", "a.b", "a b", "$1", "?", "select", "Ä"] {
+        plan(&format!(r#"SELECT "{name}" + 1 AS next FROM (SELECT g * 2 AS "{name}" FROM a) AS t"#)).unwrap();
+    }
+}
+
+#[test]
 fn a_query_past_a_limit_is_refused() {
     let doubling = (1..30).map(|n| format!(", t{n} AS (SELECT x.g FROM t{0} x, t{0} y)", n - 1)).collect::<String>();
     let cases = [
