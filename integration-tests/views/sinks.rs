@@ -114,3 +114,12 @@ fn on_shards_rows_may_trade_a_stated_key_and_a_running_job_stops_once_two_share_
     send_keyed(&name, &[row(9, r#""second""#, 2)]);
     project.tine("run job.yaml").fails(1, &["same `key`", "second"]);
 }
+
+#[test]
+fn a_group_whose_answer_stays_nan_has_no_change() {
+    let name = kafka::unique_topic("sinks", 1);
+    let view = "  v: {sql: \"SELECT max(v * CAST('NaN' AS float)) AS v FROM t\", to: stdout}";
+    let project = Project::on_kafka(&name, &format!("{SPOUT}{view}"));
+    run(&project, &name, &[row(1, "null", 1)]);
+    assert_eq!(run(&project, &name, &[row(2, "null", 2)]), "");
+}

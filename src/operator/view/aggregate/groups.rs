@@ -30,6 +30,13 @@ const SEED: usize = 1;
 /// The answers of a group's calls, or why one has none. `None` if the group has no rows.
 type GroupRow = Option<Result<Vec<Value<'static>>, String>>;
 
+/// Unlike `==`, it takes one NaN for another.
+fn is_same_row(before: &GroupRow, after: &GroupRow) -> bool {
+    let (Some(Ok(before)), Some(Ok(after))) = (before, after) else { return before == after };
+    let is_nan = |value: &Value<'_>| matches!(value, Value::Float(number) if number.is_nan());
+    before.iter().zip(after).all(|(old, new)| old == new || (is_nan(old) && is_nan(new)))
+}
+
 pub(in crate::operator::view) struct Groups {
     plan: Arc<AggregatePlan>,
     partials: Deltas,
@@ -73,7 +80,7 @@ impl Operator for Groups {
         for runs in self.partials.slices(Cuts::BetweenKeys) {
             let mut slice = Slice::new(&self.plan, &self.partials, runs, &batch)?;
             for (group, (before, after)) in slice.apply(&batch).await?.into_iter().enumerate() {
-                if before == after {
+                if is_same_row(&before, &after) {
                     continue;
                 }
                 for (answers, weight) in [(before, -1), (after, 1)] {
