@@ -23,6 +23,8 @@ const SHOWN_BYTES: usize = 1000;
 #[non_exhaustive]
 pub enum OnError {
     /// The job fails before the record's batch commits, so that nothing is lost. The default.
+    ///
+    /// A row of a view that is filling, or has several shards, may first be absent for a while.
     #[default]
     Stop,
     /// The record is counted and left out.

@@ -44,6 +44,12 @@ pub(crate) struct ShardProgress {
     /// The latest pause that the shard has heard of, or asks for.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub pause: i64,
+    /// The last pause in which the shard has been at rest, and has judged all its failing rows.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub rested: i64,
+    /// A view is filling on the shard, so a pause would have to wait for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_filling: bool,
     /// The shard has taken the messages that were sent to it before this time.
     pub read_until_ms: i64,
     /// By exchange depth: entry n speaks for the rows that have crossed n exchanges.
@@ -136,6 +142,8 @@ impl ShardProgress {
     pub fn absorb(&mut self, later: Self) {
         self.barrier = self.barrier.max(later.barrier);
         self.pause = self.pause.max(later.pause);
+        self.rested = self.rested.max(later.rested);
+        self.is_filling = later.is_filling;
         self.read_until_ms = self.read_until_ms.max(later.read_until_ms);
         self.depths.resize_with(later.depths.len(), DepthProgress::default);
         for (depth, later) in self.depths.iter_mut().zip(later.depths) {
@@ -145,9 +153,9 @@ impl ShardProgress {
 
     /// Leaves out the last step of barriers and pauses, so that no shard takes one for ended.
     pub fn withhold_ends(&mut self) {
+        self.rested = 0;
         if let Some(deepest) = self.depths.last_mut() {
             deepest.drained = 0;
-            deepest.paused = 0;
         }
     }
 }
@@ -181,7 +189,7 @@ mod tests {
         let json = r#"{"next":7,"marks":{"round":3,"read_until_ms":4,"levels":[{"loaded":1,"drained":2,"clocks":{"a":[5,true]}}]}}"#;
         let mut depth = DepthProgress { loaded: 1, drained: 2, ..DepthProgress::default() };
         depth.set_clock("a", 5, true);
-        let progress = ShardProgress { barrier: 3, pause: 0, read_until_ms: 4, depths: vec![depth] };
+        let progress = ShardProgress { barrier: 3, read_until_ms: 4, depths: vec![depth], ..ShardProgress::default() };
         let sender = Sender { next: 7, progress };
         assert_eq!(serde_json::to_string(&sender).unwrap(), json);
         assert_eq!(serde_json::from_str::<Sender>(json).unwrap(), sender);

@@ -304,7 +304,11 @@ impl<'a> Intake<'a> {
         if needs_pause {
             peers.ask_for_pause();
         }
-        Some(ExchangeInput { position: peers.position().clone(), draft: peers.draft(), is_at_rest: peers.is_at_rest() })
+        Some(ExchangeInput {
+            position: peers.position().clone(),
+            draft: peers.draft(self.pipeline),
+            is_at_rest: peers.is_at_rest(),
+        })
     }
 
     /// Whether failing rows have been held for long enough, or are all that keeps the job from its goal.
@@ -386,12 +390,12 @@ impl<'a> Intake<'a> {
         Pending { batch, work, input }
     }
 
-    /// The time for a new batch. It stands still in a drain, where no timer may send rows after the last were taken.
+    /// The time for a new batch. It stands still in a drain or a pause, where no timer may send rows after the last were taken.
     fn now_ms(&self) -> i64 {
-        match self.engine.goal {
-            Goal::Run | Goal::CatchUp => self.engine.clock.now_ms().max(self.last_time_ms),
-            Goal::Drain => self.last_time_ms,
+        if self.engine.goal == Goal::Drain || self.peers.as_ref().is_some_and(Peers::is_pausing) {
+            return self.last_time_ms;
         }
+        self.engine.clock.now_ms().max(self.last_time_ms)
     }
 
     fn has_pending(&self) -> bool {

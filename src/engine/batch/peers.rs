@@ -5,7 +5,7 @@ use crate::{
     base::Result,
     engine::{
         Engine,
-        exchange::{Announcer, Barriers, Pauses, Received, Receiver, Retention},
+        exchange::{Announcer, Barriers, Pauses, Received, Receiver, Retention, is_pause_under_way},
     },
     runtime::EventClock,
     spout::CutRequest,
@@ -33,7 +33,7 @@ impl<'a> Peers<'a> {
         let mut barriers = Barriers::new(engine.plan.program.depth(), own_barrier);
         barriers.hear(&receiver.position);
         let announcer = Announcer::new(&engine.plan);
-        let pauses = Pauses::new(engine.plan.program.depth());
+        let pauses = Pauses::new(engine.plan.program.depth(), &receiver.position);
         Self { engine, receiver, announcer, barriers, pauses, retention, is_behind: false, laggard: None }
     }
 
@@ -52,6 +52,10 @@ impl<'a> Peers<'a> {
         self.barriers.are_all_drained(self.position())
     }
 
+    pub fn is_pausing(&self) -> bool {
+        is_pause_under_way(self.position())
+    }
+
     /// Whether a pause is under way, and this shard has all the rows that any input so far will bring it.
     pub fn is_at_rest(&self) -> bool {
         self.pauses.is_at_rest(self.position())
@@ -67,7 +71,7 @@ impl<'a> Peers<'a> {
             });
             self.engine.monitor.note(trouble);
         }
-        self.is_behind || laggard.is_some() || self.pauses.is_under_way(self.position())
+        self.is_behind || laggard.is_some() || self.is_pausing()
     }
 
     /// Takes the exchange's part of the next batch.
@@ -111,16 +115,17 @@ impl<'a> Peers<'a> {
     }
 
     /// The progress to announce, without its clocks.
-    pub fn draft(&self) -> ShardProgress {
+    pub fn draft(&self, pipeline: &Pipeline<'_>) -> ShardProgress {
         let read_until_ms = self.retention.last_heartbeat(self.receiver.read_until_ms);
         let mut draft = self.barriers.draft(self.position(), read_until_ms);
         self.pauses.add_to(&mut draft, self.position());
+        draft.is_filling = !pipeline.committed.borrow().fills.is_empty();
         draft
     }
 
     /// Whether the others should hear from this shard, even with no rows. No batch may be pending.
     pub fn has_news(&self, pipeline: &Pipeline<'_>, clocks: Vec<EventClock>, now_ms: i64) -> bool {
-        let mut draft = self.draft();
+        let mut draft = self.draft(pipeline);
         if pipeline.committed.borrow().held_failures.is_some() {
             draft.withhold_ends();
         }

@@ -67,11 +67,14 @@ impl<'a> Announcer<'a> {
             let horizon = timers.horizon(&clocks, next_timers, time_ms);
             match next_timers.get(&timers.keyspace) {
                 // A due timer is left, and may yet send rows. So the step's clock stays behind it, and the shard can't
-                // say that what it received is drained.
+                // say that what it received is drained, or that it has paused.
                 Some(next_timer) if next_timer <= horizon => {
                     timers.pass_on(&mut clocks, next_timer.saturating_sub(1));
                     for progress in draft.depths.iter_mut().skip(1) {
                         progress.drained = 0;
+                    }
+                    for progress in &mut draft.depths {
+                        progress.paused = 0;
                     }
                 }
                 Some(_) | None => timers.pass_on(&mut clocks, horizon),

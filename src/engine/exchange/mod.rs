@@ -58,7 +58,7 @@ mod sift;
 pub(super) use announcer::Announcer;
 pub(super) use barrier::Barriers;
 pub(super) use message::{add_rows, encode_head, pack};
-pub(super) use pause::Pauses;
+pub(super) use pause::{Pauses, is_pause_under_way};
 pub(super) use receiver::{Received, Receiver};
 pub(super) use retention::Retention;
 pub(super) use rows::{EdgeChunk, Rows, SetAside};
