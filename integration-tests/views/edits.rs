@@ -218,3 +218,23 @@ streams: {s: {from: log, steps: [{group_by: [id]}, {persistent_aggregate: {state
         assert_eq!(dump(&project, "all_"), "300,750");
     }
 }
+
+#[test]
+fn an_edit_that_cuts_a_filling_view_off_from_its_state_is_refused() {
+    let job = "batch: {max_records: 10000}
+spouts: {log: {kafka: {topics: ['${JOB}']}, fields: {id: int, v: int}}}
+streams: {s: {from: log, steps: [{group_by: [id]}, {persistent_aggregate: {state: sums, fields: {v: sum(v)}}}]}}
+";
+    let name = kafka::unique_topic("edits", 1);
+    let project = Project::on_kafka(&name, job);
+    send_rows(&name, 10_000, 1);
+    project.tine("run job.yaml --until-idle").succeeds();
+    project.edit("max_records: 10000", "max_records: 1");
+    project
+        .write("job.yaml", project.read("job.yaml") + "views: {n: {sql: 'SELECT count(*) AS n FROM s', to: stdout}}");
+    let mut daemon = project.start("");
+    eventually_eq("the fill", || daemon.get("/v1/status").body.contains(r#""filling":["n"]"#), true);
+    drop(daemon);
+    project.edit("sum(v)}}}", "sum(v)}}}, {each: {w: v + 1}}");
+    project.tine("run job.yaml --until-idle").fails(2, &["the view `n` is still filling"]);
+}

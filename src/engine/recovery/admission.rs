@@ -85,7 +85,7 @@ pub(crate) async fn open_spout(node: &SpoutNode, environment: &Environment) -> R
 /// The manifest that the plan needs. Refuses an edit that the stored job does not survive.
 pub(crate) fn admit_edits(plan: &Plan, truth: &Checkpoint) -> Result<Manifest> {
     refuse_removed_spouts(plan, truth)?;
-    check_views(plan, &truth.manifest)?;
+    check_views(plan, truth)?;
     let manifest = plan.manifest_from(&truth.manifest)?;
     check_partials(plan, truth, &manifest)?;
     check_exchange_edges(plan, truth)?;

@@ -4,7 +4,7 @@ use crate::{
     base::{Error, Result, Shard, Txid, reset_command},
     plan::Plan,
     runtime::ViewState,
-    state::{Checkpoint, Fate, Manifest, users_name},
+    state::{Checkpoint, Fate, Fills, users_name},
 };
 use std::collections::BTreeMap;
 
@@ -15,13 +15,15 @@ fn views(plan: &Plan) -> impl Iterator<Item = (&str, &ViewState)> {
 /// Refuses an edited view, and a start in which a state would get rows twice, or deletes of rows that it never had.
 ///
 /// It names one reset for all the states that must begin afresh together.
-pub(super) fn check_views(plan: &Plan, stored: &Manifest) -> Result<()> {
+pub(super) fn check_views(plan: &Plan, checkpoint: &Checkpoint) -> Result<()> {
+    let stored = &checkpoint.manifest;
     let fates = plan.fates(stored);
     let mut stale = Vec::<&str>::new();
     let mut first_cause = None;
     loop {
         let is_kept = |name: &str| stored.states.contains_key(name) && !stale.contains(&name);
         let found = edited_view(plan, &fates, is_kept)
+            .or_else(|| cut_off_fill(plan, &checkpoint.fills, is_kept))
             .or_else(|| left_behind(plan, is_kept))
             .or_else(|| unfit_to_fill(plan, is_kept));
         let Some((state, cause)) = found else { break };
@@ -38,6 +40,15 @@ fn edited_view<'a>(plan: &'a Plan, fates: &BTreeMap<String, Fate>, is_kept: impl
     views(plan).filter(|(view, _)| is_kept(view)).find_map(|(view, _)| match fates.get(view)? {
         Fate::Incompatible(change) => Some((view, format!("the view `{view}` can't keep its rows, because {change}"))),
         Fate::New | Fate::Kept(_) => None,
+    })
+}
+
+/// An edit of a stream has put steps between a view and the state that it is filling from.
+fn cut_off_fill<'a>(plan: &'a Plan, fills: &Fills, is_kept: impl Fn(&str) -> bool) -> Stale<'a> {
+    views(plan).filter(|(view, _)| is_kept(view)).find_map(|(view, state)| {
+        let is_cut_off = |fill: &String| users_name(fill) == view && state.fills().all(|known| known != fill);
+        let cause = format!("the view `{view}` is still filling, from a state that its input no longer ends in");
+        fills.keys().any(is_cut_off).then_some((view, cause))
     })
 }
 
@@ -77,8 +88,7 @@ pub(super) fn begin_fills(plan: &Plan, shard: Shard, checkpoint: &mut Checkpoint
     let stored = &checkpoint.manifest.states;
     checkpoint.fills.retain(|fill, _| stored.contains_key(users_name(fill)));
     for (view, state) in views(plan).filter(|(view, _)| !stored.contains_key(*view)) {
-        let first_row = if shard.index == 0 { state.first_row.as_ref() } else { None };
-        for fill in state.inputs.iter().filter_map(|input| input.fill.as_ref()).chain(first_row) {
+        for fill in state.fills().filter(|&fill| shard.index == 0 || Some(fill) != state.first_row.as_ref()) {
             checkpoint.fills.insert(fill.clone(), Vec::new());
         }
         if checkpoint.txid > Txid(0) {

@@ -56,6 +56,11 @@ pub(crate) struct ViewState {
 }
 
 impl ViewState {
+    /// The names of all its fills.
+    pub fn fills(&self) -> impl Iterator<Item = &String> {
+        self.inputs.iter().filter_map(|input| input.fill.as_ref()).chain(&self.first_row)
+    }
+
     /// An input whose earlier rows a fill can't bring back.
     pub fn unstored_input(&self) -> Option<&str> {
         self.inputs.iter().find(|input| input.fill.is_none() && !input.changes).map(|input| input.name.as_str())
