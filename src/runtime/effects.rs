@@ -31,6 +31,8 @@ pub(crate) struct Effects {
 pub(crate) struct RowFailure {
     /// The view's name in messages.
     pub step: Arc<str>,
+    /// A hash of the row's values, and of the operator that fails on it.
+    pub id: u128,
     pub json: Vec<u8>,
     pub cause: String,
     /// How many more copies of the row fail than before.

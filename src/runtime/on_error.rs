@@ -101,7 +101,7 @@ fn describe_bad(bad: &BadRecord<'_>) -> String {
 }
 
 /// One row of a chunk, as a dead letter shows it.
-pub(crate) fn row_as_json(chunk: &Chunk, fields: &Fields, row: usize) -> Vec<u8> {
+pub(super) fn row_as_json(chunk: &Chunk, fields: &Fields, row: usize) -> Vec<u8> {
     let mut json = Vec::new();
     let columns = chunk.views(fields);
     JsonEncoder::new(fields, false).write(&mut json, columns.iter().map(|column| column.get(row)));

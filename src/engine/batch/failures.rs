@@ -14,7 +14,6 @@ use crate::{
     state::{Cell, Checkpoint, Fills, HeldFailures, Key, Reader, StateId, filling_views, put_bytes},
 };
 use std::collections::{BTreeMap, BTreeSet};
-use xxhash_rust::xxh3::xxh3_128;
 
 /// The most cells that one batch takes up in order to judge them.
 const PAGE_CELLS: usize = 4096;
@@ -40,12 +39,11 @@ impl<'a> HeldRow<'a> {
         value.extend_from_slice(self.json);
         value
     }
+}
 
-    /// The row's cell. It has the id of the view's state, so that a view which was reset is not blamed for it.
-    fn key(&self, view: StateId) -> Key {
-        let hash = xxh3_128(&Self { weight: 0, ..*self }.encode());
-        StateId::HELD_FAILURES.key_of(&[&view.key(&[]), &hash.to_be_bytes()])
-    }
+/// A row's cell. It has the id of the view's state, so that a view which was reset is not blamed for the row.
+fn cell_of(view: StateId, row: u128) -> Key {
+    StateId::HELD_FAILURES.key_of(&[&view.key(&[]), &row.to_be_bytes()])
 }
 
 /// One batch's dealings with failing rows.
@@ -85,10 +83,10 @@ impl<'a> FailureJudge<'a> {
 
     async fn take_new(&mut self, failures: Vec<RowFailure>, effects: &mut Effects) -> Result<()> {
         let mut netted = BTreeMap::<Key, (&FlowView, HeldRow<'_>)>::new();
-        for RowFailure { step, json, cause, weight } in &failures {
+        for RowFailure { step, id, json, cause, weight } in &failures {
             let view = self.plan.views().iter().find(|view| view.on_error.step == *step).expect("the step is a view");
             let row = HeldRow { weight: 0, cause: cause.as_bytes(), json };
-            let key = row.key(self.batch.manifest.state(&view.name)?.id);
+            let key = cell_of(self.batch.manifest.state(&view.name)?.id, *id);
             netted.entry(key).or_insert((view, row)).1.weight += weight;
         }
         let cells = &self.batch.cells;
@@ -169,8 +167,7 @@ mod tests {
         let row = HeldRow { weight: -1, cause: b"why", json: b"{}" };
         assert_eq!(row.encode(), GOLDEN);
         assert_eq!(HeldRow::decode(GOLDEN).unwrap(), row);
-        let hash = xxh3_128(b"\0\x03why{}").to_be_bytes();
-        assert_eq!(row.key(StateId::FIRST_USER)[..], [&b"\0\0\0\x02\0\0\0\x10"[..], &hash].concat());
+        assert_eq!(cell_of(StateId::FIRST_USER, 7)[..], [&b"\0\0\0\x02\0\0\0\x10"[..], &[0; 15], &[7]].concat());
     }
 
     #[test]

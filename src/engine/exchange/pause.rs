@@ -75,13 +75,14 @@ impl Pauses {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::{DepthProgress, Sender};
+    use crate::{base::TopicId, state::DepthProgress};
 
     /// One shard, which has heard itself pass pause 1 at three depths.
     fn heard(rested: i64) -> Exchanged {
         let depths = vec![DepthProgress { paused: 1, ..DepthProgress::default() }; 3];
-        let progress = ShardProgress { pause: 1, rested, depths, ..ShardProgress::default() };
-        Exchanged { senders: vec![Sender { next: 0, progress }], ..Exchanged::new(Default::default(), 0, 1, 0) }
+        let mut heard = Exchanged::new(TopicId(String::new()), 0, 1, 0);
+        heard.senders[0].progress = ShardProgress { pause: 1, rested, depths, ..ShardProgress::default() };
+        heard
     }
 
     #[test]

@@ -8,10 +8,12 @@ use crate::{
     data::{Chunk, Fields, Value},
     expr::Expression,
     format::JsonEncoder,
-    runtime::{Batch, Output, RowFailure, row_as_json},
+    runtime::{Batch, Output, RowFailure},
+    state::key,
 };
 use arrow::array::ArrayRef;
 use std::collections::BTreeMap;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 /// When an operator's failures go to `on_error`.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,14 +23,23 @@ pub(super) enum Reporting {
     /// Each row is one that a table really has, and is reported unless the batch also deletes it.
     WithTheBatch,
     /// A row may come of just a part of some change, so the engine judges it once the view has had the rest.
-    AtRest,
+    AtRest {
+        /// Tells the operator's rows from those of the view's other operators.
+        operator: u32,
+    },
 }
 
 pub(super) struct Failures {
     reporting: Reporting,
-    /// The weight of each row, by its JSON and the cause.
-    rows: BTreeMap<(Vec<u8>, String), i64>,
+    /// By the row's encoded values. Its JSON and the cause have names in them, which an edit of an alias changes.
+    rows: BTreeMap<Vec<u8>, Failure>,
     held: HeldMemory,
+}
+
+struct Failure {
+    json: Vec<u8>,
+    cause: String,
+    weight: i64,
 }
 
 impl Failures {
@@ -60,27 +71,33 @@ impl Failures {
         if self.reporting == Reporting::AtOnce {
             return out.reject(chunk, fields, row, cause);
         }
-        self.add(row_as_json(chunk, fields, row), cause, chunk.weight(row))
+        let columns = chunk.views(fields);
+        self.add_values(fields, &Vec::from_iter(columns.iter().map(|column| column.get(row))), cause, chunk.weight(row))
     }
 
     /// Notes a row that the operator has made itself. It is netted even where the input only appends.
     pub fn add_values(&mut self, fields: &Fields, row: &[Value<'_>], cause: String, weight: i64) -> Result<()> {
-        self.add(values_as_json(fields, row), cause, weight)
-    }
-
-    fn add(&mut self, json: Vec<u8>, cause: String, weight: i64) -> Result<()> {
-        self.held.add(json.len() + cause.len() + 2 * size_of::<RowFailure>())?;
-        *self.rows.entry((json, cause)).or_default() += weight;
+        let mut encoded = Vec::new();
+        for value in row {
+            key::encode(&mut encoded, value);
+        }
+        let json = values_as_json(fields, row);
+        self.held.add(encoded.len() + json.len() + cause.len() + 2 * size_of::<RowFailure>())?;
+        let earlier_weight = self.rows.get(&encoded).map_or(0, |earlier| earlier.weight);
+        self.rows.insert(encoded, Failure { json, cause, weight: earlier_weight + weight });
         Ok(())
     }
 
     /// Hands on the rows whose weights have not cancelled. It must follow the batch's last row.
     pub fn report(&mut self, out: &mut Output<'_>) -> Result<()> {
-        for ((json, cause), weight) in std::mem::take(&mut self.rows) {
-            if self.reporting == Reporting::AtRest && weight != 0 {
+        for (encoded, Failure { json, cause, weight }) in std::mem::take(&mut self.rows) {
+            if let Reporting::AtRest { operator } = self.reporting
+                && weight != 0
+            {
                 out.task.batch.memory.grow(json.len() + cause.len() + size_of::<RowFailure>())?;
+                let id = xxh3_128_with_seed(&encoded, operator.into());
                 let step = out.step();
-                out.task.effects.failures.push(RowFailure { step, json, cause, weight });
+                out.task.effects.failures.push(RowFailure { step, id, json, cause, weight });
             } else if weight > 0 {
                 out.reject_json(&json, cause)?;
             }

@@ -42,8 +42,6 @@ pub(super) struct JoinPlan {
     pub are_nulls_equal: Vec<bool>,
     /// It is over the left's columns, and then the right's.
     pub condition: Option<Expression>,
-    /// Both sides only append.
-    pub appends: bool,
 }
 
 impl JoinPlan {
@@ -94,9 +92,8 @@ pub(super) struct Join {
 }
 
 impl Join {
-    pub fn new(plan: &Arc<JoinPlan>, batch: &Batch) -> Self {
+    pub fn new(plan: &Arc<JoinPlan>, reporting: Reporting, batch: &Batch) -> Self {
         let deltas = [Deltas::new(batch), Deltas::new(batch)];
-        let reporting = if plan.appends { Reporting::AtOnce } else { Reporting::AtRest };
         Self { plan: plan.clone(), deltas, failures: Failures::new(reporting, batch) }
     }
 }

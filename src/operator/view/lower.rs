@@ -100,8 +100,15 @@ impl ViewSteps {
 
     pub fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
         let tips = lowering.take_inputs();
-        let mut steps =
-            Steps { view: self, lowering, inputs: Vec::new(), shared: Vec::new(), first_row: None, parts: 0 };
+        let mut steps = Steps {
+            view: self,
+            lowering,
+            inputs: Vec::new(),
+            shared: Vec::new(),
+            first_row: None,
+            parts: 0,
+            fallible: 0,
+        };
         let mut inputs = Vec::new();
         for ((input, rows), tip) in self.plan.inputs.iter().zip(&context.inputs).zip(tips) {
             inputs.push(steps.input(&input.name, rows, tip)?);
@@ -164,6 +171,8 @@ struct Steps<'a, 'l> {
     first_row: Option<Tip>,
     /// How many operators have a state.
     parts: usize,
+    /// How many operators have their failures judged at rest.
+    fallible: u32,
 }
 
 /// The end of some rows, and how they are brought to the partitions of their keys.
@@ -236,6 +245,12 @@ impl Steps<'_, '_> {
         self.lowering.stateless(Project { columns });
     }
 
+    /// How the next operator reports the rows that may fail only for a moment.
+    fn at_rest(&mut self) -> Reporting {
+        self.fallible += 1;
+        Reporting::AtRest { operator: self.fallible }
+    }
+
     /// Adds a step over the rows of `input`.
     fn compute(&mut self, computation: Computation, input: &Relation) {
         let reporting = if self.view.plan.appends(input) {
@@ -243,7 +258,7 @@ impl Steps<'_, '_> {
         } else if self.view.plan.is_row_by_row(input) {
             Reporting::WithTheBatch
         } else {
-            Reporting::AtRest
+            self.at_rest()
         };
         let computation = Arc::new(computation);
         self.lowering.buffering(move |batch| Compute::new(&computation, reporting, batch));
@@ -367,10 +382,11 @@ impl Steps<'_, '_> {
             bags: [0, 1].map(|side| state.value(KeyspaceId::OWN, Layout::tagged(side))),
             are_nulls_equal: join.keys.iter().map(|key| key.are_nulls_equal).collect(),
             condition,
-            appends: view.appends(&join.left) && view.appends(&join.right),
         });
+        let appends = view.appends(&join.left) && view.appends(&join.right);
+        let reporting = if appends { Reporting::AtOnce } else { self.at_rest() };
         let state = self.lowering.declare(state);
-        self.lowering.writer(&state, move |batch| Ok(Join::new(&plan, batch)));
+        self.lowering.writer(&state, move |batch| Ok(Join::new(&plan, reporting, batch)));
         Ok(())
     }
 
@@ -402,7 +418,8 @@ impl Steps<'_, '_> {
         let partials = (self.lowering.tip(), Routing::EncodedKey(plan.key.clone()), self.exchanged(&partial_fields()));
         self.lowering.gather([partials].into_iter().chain(seed).collect());
         let state = self.lowering.declare(state);
-        self.lowering.writer(&state, move |batch| Ok(Groups::new(&plan, batch)));
+        let reporting = self.at_rest();
+        self.lowering.writer(&state, move |batch| Ok(Groups::new(&plan, reporting, batch)));
     }
 
     fn top(&mut self, top: &sql::Top, output: &[Field]) -> Result<()> {
@@ -481,7 +498,8 @@ impl Steps<'_, '_> {
             show_rows(&mut state, &rows, schema, ShownRows(coding.clone()));
             let state = self.lowering.declare(state);
             let plan = Arc::new(StorePlan { fields: schema.fields.clone(), coding, key_kind: view.key_kind, rows });
-            self.lowering.writer(&state, move |batch| Ok(Store::new(&plan, batch)));
+            let reporting = self.at_rest();
+            self.lowering.writer(&state, move |batch| Ok(Store::new(&plan, reporting, batch)));
         } else {
             // As a writer it has the view's name in the exchange.
             let state = self.lowering.declare(state);

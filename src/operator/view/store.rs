@@ -132,9 +132,9 @@ struct Changes {
 }
 
 impl Store {
-    pub fn new(plan: &Arc<StorePlan>, batch: &Batch) -> Self {
+    pub fn new(plan: &Arc<StorePlan>, reporting: Reporting, batch: &Batch) -> Self {
         let rows = ChangeEmitter::new(&plan.coding.fields);
-        let changes = Changes { rows, failures: Failures::new(Reporting::AtRest, batch) };
+        let changes = Changes { rows, failures: Failures::new(reporting, batch) };
         Self { plan: plan.clone(), deltas: Deltas::new(batch), changes }
     }
 }

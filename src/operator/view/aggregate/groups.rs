@@ -44,8 +44,8 @@ pub(in crate::operator::view) struct Groups {
 }
 
 impl Groups {
-    pub fn new(plan: &Arc<AggregatePlan>, batch: &Batch) -> Self {
-        Self { plan: plan.clone(), partials: Deltas::new(batch), failures: Failures::new(Reporting::AtRest, batch) }
+    pub fn new(plan: &Arc<AggregatePlan>, reporting: Reporting, batch: &Batch) -> Self {
+        Self { plan: plan.clone(), partials: Deltas::new(batch), failures: Failures::new(reporting, batch) }
     }
 }
 
