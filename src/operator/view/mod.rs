@@ -3,7 +3,7 @@
 //! A batch brings **changes**, which are rows with weights: 1 inserts a row, and -1 deletes it. An update is one of each.
 //! Every operator turns the changes of its inputs into those of its output, by what it has stored of earlier batches.
 //!
-//! `source` and `table` make a spout's records into changes. `handle` and `node` add a view, and `lower` makes steps of
+//! `source` and `table` make a spout's records into changes. `handle`, `node` and `steps` add a view, and `lower` makes steps of
 //! its plan: those of `compute`, `join`, `aggregate` and `top`. `store` nets and keeps what comes out, and `fill` reads
 //! that back for a newer view. `output` has the ways out, to sinks and to streams.
 //!
@@ -28,6 +28,7 @@ mod node;
 mod output;
 mod rows;
 mod source;
+mod steps;
 mod store;
 mod table;
 mod top;

@@ -1,7 +1,8 @@
 //! A view in the logical plan: its query, planned over its inputs, with its key and whether it is stored.
 
 use super::{
-    lower::{ViewSteps, WORKING_STATE, kept_by_operators},
+    lower::WORKING_STATE,
+    steps::{ViewSteps, kept_by_operators},
     store::KeyKind,
 };
 use crate::{
