@@ -180,7 +180,7 @@ fn a_row_that_still_fails_once_its_view_is_filled_follows_on_error() {
     for shards in [1, 3] {
         let (_, project) = started(shards);
         add_view(&project, "share: {sql: 'SELECT g, 600 / (max(id) - 298) AS share FROM t GROUP BY g'}");
-        project.tine("run job.yaml --until-idle").fails(1, &["error: share", "division by zero", "298", "on_error"]);
+        project.tine("run job.yaml --until-idle").fails(1, &["share: the row", "division by zero", "298", "on_error"]);
         project.edit("AS share FROM t GROUP BY g'", "AS share FROM t GROUP BY g', on_error: {dead_letter: stdout}");
         assert_eq!(project.tine("run job.yaml --until-idle").succeeds().lines().count(), 1);
         assert_eq!(dump(&project, "share"), "0,-600 2,600");
