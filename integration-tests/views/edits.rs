@@ -238,3 +238,10 @@ streams: {s: {from: log, steps: [{group_by: [id]}, {persistent_aggregate: {state
     project.edit("sum(v)}}}", "sum(v)}}}, {each: {w: v + 1}}");
     project.tine("run job.yaml --until-idle").fails(2, &["the view `n` is still filling"]);
 }
+
+#[test]
+fn a_view_that_has_never_run_shows_no_number() {
+    let project = of_files("");
+    project.write("job.yaml", project.read("job.yaml") + "views: {n: {sql: SELECT count(*) AS n FROM t}}");
+    project.tine("state dump job.yaml n").fails(1, &["Let the job run"]);
+}

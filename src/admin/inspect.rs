@@ -63,8 +63,12 @@ impl Inspector {
         let (mut checkpoint, snapshot) = self.stored(scratch).await?;
         let mut manifest = self.plan.manifest_from(&checkpoint.manifest)?;
         confirm_means(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
-        checkpoint.manifest = Arc::new(manifest);
-        Ok(Committed::new(&checkpoint, snapshot))
+        let stored = std::mem::replace(&mut checkpoint.manifest, Arc::new(manifest));
+        let mut committed = Committed::new(&checkpoint, snapshot);
+        // The next start begins the fills of these.
+        let new_views = self.plan.views().iter().filter(|view| !stored.states.contains_key(&view.name));
+        committed.filling.extend(new_views.map(|view| view.name.clone()));
+        Ok(committed)
     }
 
     /// The last committed batch, and its cells.
