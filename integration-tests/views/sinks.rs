@@ -123,3 +123,16 @@ fn a_group_whose_answer_stays_nan_has_no_change() {
     run(&project, &name, &[row(1, "null", 1)]);
     assert_eq!(run(&project, &name, &[row(2, "null", 2)]), "");
 }
+
+#[test]
+fn a_new_job_does_not_fail_on_its_answer_for_no_input_unless_it_has_none() {
+    let name = kafka::unique_topic("sinks", 1);
+    let project = Project::on_kafka(&name, &format!("{SPOUT}  v: {{sql: SELECT 100 / count(*) AS share FROM t}}"));
+    project.tine("run job.yaml --until-idle").fails(1, &["division by zero"]);
+    run(&project, &name, &[row(1, "null", 1)]);
+    assert_eq!(dump(&project, "v"), "100");
+
+    project.tine("reset job.yaml --all --yes").succeeds();
+    run(&project, &name, &[]);
+    assert_eq!(dump(&project, "v"), "100");
+}

@@ -3,7 +3,8 @@
 //! A view that is filling has only a part of its input. With several shards, an insert may overtake the delete before it.
 //! So a row can fail for a moment that the input never had, as when a subquery seems to have two rows. Such a failure is
 //! **held** as a cell, where the row's delete cancels it. What is left is judged once the shard is **at rest**: no view is
-//! filling, and no row is on its way between shards.
+//! filling, and no row is on its way between shards. A job's only shard must also have caught up, since a new view starts with
+//! its answer for no input, in which `1 / count(*)` fails.
 
 use super::pipeline::Input;
 use crate::{
@@ -50,18 +51,17 @@ fn cell_of(view: StateId, row: u128) -> Key {
 pub(super) struct FailureJudge<'a> {
     plan: &'a Plan,
     batch: &'a Batch,
-    /// The views that are still filling after the batch.
+    /// The views that are still filling after the batch, or have ended that with no input yet.
     filling: BTreeSet<String>,
-    /// Rows may be on their way between shards.
-    has_rows_in_flight: bool,
+    is_at_rest: bool,
     held: Option<HeldFailures>,
 }
 
 impl<'a> FailureJudge<'a> {
     /// `earlier` is the checkpoint of the batch before, and `fills` are those that go on after this one.
     pub fn new(plan: &'a Plan, batch: &'a Batch, input: &Input, earlier: &Checkpoint, fills: &Fills) -> Self {
-        let has_rows_in_flight = input.exchange.as_ref().is_some_and(|exchange| !exchange.is_at_rest);
-        Self { plan, batch, filling: filling_views(fills), has_rows_in_flight, held: earlier.held_failures }
+        let filling = filling_views(if batch.has_input() { fills } else { &earlier.fills });
+        Self { plan, batch, filling, is_at_rest: input.is_at_rest, held: earlier.held_failures }
     }
 
     /// Judges or holds the batch's own failures, and at rest judges a page of earlier ones. Gives what is held after that.
@@ -69,7 +69,7 @@ impl<'a> FailureJudge<'a> {
         if !effects.failures.is_empty() {
             self.take_new(std::mem::take(&mut effects.failures), effects).await?;
         }
-        if self.held.is_some() && self.filling.is_empty() && !self.has_rows_in_flight {
+        if self.held.is_some() && self.is_at_rest {
             self.judge_page(effects).await?;
         }
         Ok(self.held)
@@ -77,7 +77,8 @@ impl<'a> FailureJudge<'a> {
 
     /// With `skip`, a row that failed for a moment is only counted, which is not worth a pause.
     fn must_hold(&self, view: &FlowView) -> bool {
-        let is_partial = self.has_rows_in_flight || view.views.iter().any(|view| self.filling.contains(view));
+        let has_rows_in_flight = self.plan.shards() > 1 && !self.is_at_rest;
+        let is_partial = has_rows_in_flight || view.views.iter().any(|view| self.filling.contains(view));
         is_partial && (view.on_error.stops || view.on_error.dead_letters.is_some()) && !planted!(JudgedInFlight)
     }
 

@@ -211,6 +211,7 @@ impl<'a> Intake<'a> {
         input.positions = self.spouts.positions().clone();
         input.cut_time = began.elapsed();
         input.exchange = self.hear_peers();
+        input.is_at_rest = self.is_at_rest();
         self.watermarks.advance();
         self.report_watermarks(time_ms);
         Ok(Taken { time_ms, by_spout, counts, received, input })
@@ -304,11 +305,7 @@ impl<'a> Intake<'a> {
         if needs_pause {
             peers.ask_for_pause();
         }
-        Some(ExchangeInput {
-            position: peers.position().clone(),
-            draft: peers.draft(self.pipeline),
-            is_at_rest: peers.is_at_rest(),
-        })
+        Some(ExchangeInput { position: peers.position().clone(), draft: peers.draft(self.pipeline) })
     }
 
     /// Whether failing rows have been held for long enough, or are all that keeps the job from its goal.
@@ -406,6 +403,13 @@ impl<'a> Intake<'a> {
         self.spouts.are_caught_up() && self.next_recorded().is_none() && !self.is_filling()
     }
 
+    fn is_at_rest(&self) -> bool {
+        match &self.peers {
+            Some(peers) => peers.is_at_rest(),
+            None => self.is_caught_up(),
+        }
+    }
+
     fn is_filling(&self) -> bool {
         !self.pipeline.committed.borrow().fills.is_empty()
     }
@@ -418,7 +422,7 @@ impl<'a> Intake<'a> {
         }
         let has_dropped_states = !self.pipeline.committed.borrow().dropped.is_empty();
         let holds_failures = self.pipeline.committed.borrow().held_failures.is_some();
-        let can_judge = holds_failures && self.peers.as_ref().is_none_or(Peers::is_at_rest);
+        let can_judge = holds_failures && self.is_at_rest();
         has_dropped_states || self.is_filling() || can_judge || self.has_timers_due(self.watermarks.clocks(), now_ms)
     }
 

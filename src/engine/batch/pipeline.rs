@@ -134,6 +134,8 @@ pub(crate) struct Input {
     pub exchange: Option<ExchangeInput>,
     /// Whether a finite spout gave records, so that states with `emit: final` must emit again.
     pub has_finite_records: bool,
+    /// No view is filling, and with this batch the shard has all the rows that any input so far will bring it.
+    pub is_at_rest: bool,
     /// How long the batch took to cut.
     pub cut_time: Duration,
 }
@@ -144,8 +146,6 @@ pub(crate) struct ExchangeInput {
     pub position: Exchanged,
     /// The progress to announce with the batch. It lacks the clocks, which are known only after processing.
     pub draft: ShardProgress,
-    /// With this batch, the shard has all the rows that any input so far will bring it.
-    pub is_at_rest: bool,
 }
 
 /// A cut that found no records. It may still have moved the spouts, past aborted records and transaction markers.
