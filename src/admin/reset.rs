@@ -191,7 +191,7 @@ impl Draft<'_> {
     /// positions as they were.
     fn require_drained(&self) -> Result<()> {
         if self.checkpoint.exchange.as_ref().is_some_and(|exchange| !exchange.edges.is_empty()) {
-            return Err(Error::invalid(format!("its shards send each other rows. {}", drain_first(self.plan))));
+            return Err(Error::invalid(format!("the job's shards send each other rows. {}", drain_first(self.plan))));
         }
         Ok(())
     }

@@ -131,7 +131,8 @@ impl Properties {
 
     /// The fields of the rows as changes, each of which says whether it inserts or deletes.
     pub fn fields_with_diff(&self) -> Result<Fields> {
-        let error = |_| Error::invalid("its changes have the field `diff`, and so has it. Rename its own");
+        let error =
+            |_| Error::invalid("it has a field called `diff`, and its changes need that name. Rename the field");
         self.fields.with([Field::new("diff", Type::Int)]).map_err(error)
     }
 

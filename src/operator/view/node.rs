@@ -54,8 +54,8 @@ impl ViewNode {
             }
             (ChangeKind::RestatesLast, _) if rows.reads_as_table && rows.key.is_some() => None,
             (ChangeKind::RestatesLast, _) => Some(
-                "restates rows, and would not make the same table wherever batches end. Read it straight after its \
-                 `persistent_aggregate`, with no `ttl`, or write that step as a view"
+                "restates rows, and would not make the same table wherever batches end. Read it straight after a \
+                 `persistent_aggregate` or `partition_persist` with no `ttl` or `delete_when`, or write that step as a view or a table"
                     .to_owned(),
             ),
             (_, Some(step)) => Some(format!(

@@ -271,7 +271,7 @@ impl Planner<'_> {
             return Ok(reference(&value));
         }
         let count = self.column("rows", Type::Int);
-        let only = self.column(&value.name, value.ty.clone());
+        let only = self.column(&format!("({query})"), value.ty.clone());
         self.note_local_time(&only, self.is_local_time(&value));
         let total = right.total(vec![
             Call::new(AggregateFunction::Count, None, count.clone()),

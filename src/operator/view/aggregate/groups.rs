@@ -297,7 +297,7 @@ impl<'a> Slice<'a> {
                 } else {
                     Ok(answer_of_bag(call, &bags, self.bag(group, index), &mut self.held, batch).await?)
                 };
-                answers.push(answer.map_err(|cause| format!("its {}: {cause}", call.call.function.name())));
+                answers.push(answer.map_err(|cause| format!("the group's {}: {cause}", call.call.output.name)));
             }
             rows.push(Some(answers.into_iter().collect()));
         }
