@@ -70,7 +70,7 @@ impl Generator<'_> {
                 let fraction = self.pick(&[Kind::Decimal, Kind::Float]);
                 format!("CAST({} AS bigint)", self.column(fraction, columns))
             }
-            (6, Kind::Int) => format!("(cardinality({}) / 2)", self.column(Kind::List, columns)),
+            (6, Kind::Int) => format!("CAST(cardinality({}) / 2 AS bigint)", self.column(Kind::List, columns)),
             (3, Kind::Float) => format!("round({one})"),
             (3, Kind::Decimal) => format!("round({one} / 3, 2)"),
             (2, Kind::Text) => format!("({one} || {other})"),
