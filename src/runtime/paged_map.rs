@@ -375,5 +375,6 @@ mod tests {
         }
         assert!(deepest >= 2);
         assert!(stored.is_empty() && model.is_empty());
+        assert_eq!(PagedMap::decode_root(&root).unwrap().entries().unwrap(), []);
     }
 }
