@@ -3,14 +3,14 @@
 use super::{
     access::Access,
     batch::Batch,
-    on_error::{ErrorPolicy, row_as_json},
+    on_error::{ErrorPolicy, row_as_json, values_as_json},
     task::Task,
 };
 use crate::{
     base::{Error, ErrorKind, Result, panicked},
     data::{CHUNK_BYTES, CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Stamp, Value},
     expr::Expression,
-    format::{BadRecord, JsonEncoder},
+    format::BadRecord,
 };
 use arrow::array::ArrayRef;
 use async_trait::async_trait;
@@ -174,9 +174,7 @@ impl Output<'_> {
 
     /// As [`Self::reject`], for a row that the step has made itself, and that so has no record.
     pub fn reject_values(&mut self, fields: &Fields, row: &[Value<'_>], cause: String) -> Result<()> {
-        let mut payload = Vec::new();
-        JsonEncoder::new(fields, false).write(&mut payload, row.iter().cloned());
-        self.reject_json(&payload, cause)
+        self.reject_json(&values_as_json(fields, row), cause)
     }
 
     /// As [`Self::reject_values`], for a row that is JSON already.

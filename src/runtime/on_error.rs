@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, excerpt, hide_secrets},
-    data::{Chunk, Fields, Type},
+    data::{Chunk, Fields, Type, Value},
     format::{BadRecord, JsonEncoder},
     kafka::Limits,
     sink::{Sink, SinkWriter},
@@ -102,9 +102,13 @@ fn describe_bad(bad: &BadRecord<'_>) -> String {
 
 /// One row of a chunk, as a dead letter shows it.
 pub(super) fn row_as_json(chunk: &Chunk, fields: &Fields, row: usize) -> Vec<u8> {
-    let mut json = Vec::new();
     let columns = chunk.views(fields);
-    JsonEncoder::new(fields, false).write(&mut json, columns.iter().map(|column| column.get(row)));
+    values_as_json(fields, &Vec::from_iter(columns.iter().map(|column| column.get(row))))
+}
+
+pub(crate) fn values_as_json(fields: &Fields, row: &[Value<'_>]) -> Vec<u8> {
+    let mut json = Vec::new();
+    JsonEncoder::new(fields, false).write(&mut json, row.iter().cloned());
     json
 }
 

@@ -7,8 +7,7 @@ use crate::{
     base::{HeldMemory, Result, excerpt},
     data::{Chunk, Fields, Value},
     expr::Expression,
-    format::JsonEncoder,
-    runtime::{Batch, Output, RowFailure},
+    runtime::{Batch, Output, RowFailure, values_as_json},
     state::key,
 };
 use arrow::array::ArrayRef;
@@ -104,10 +103,4 @@ impl Failures {
         }
         Ok(())
     }
-}
-
-pub(super) fn values_as_json(fields: &Fields, row: &[Value<'_>]) -> Vec<u8> {
-    let mut json = Vec::new();
-    JsonEncoder::new(fields, false).write(&mut json, row.iter().cloned());
-    json
 }

@@ -9,13 +9,13 @@
 use super::{
     deltas::{Cuts, Delta, Deltas},
     emitter::ChangeEmitter,
-    failures::{Failures, Reporting, values_as_json},
+    failures::{Failures, Reporting},
     rows::RowCoding,
 };
 use crate::{
     base::{Result, excerpt, planted, put_signed_64, put_unsigned},
     data::{Chunk, Fields, Value},
-    runtime::{Batch, Operator, Output, Spill, SpillingValues, ValueDecoder, ValueState},
+    runtime::{Batch, Operator, Output, Spill, SpillingValues, ValueDecoder, ValueState, values_as_json},
     state::{Reader, put_bytes},
 };
 use async_trait::async_trait;
