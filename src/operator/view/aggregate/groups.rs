@@ -32,9 +32,13 @@ type GroupRow = Option<Result<Vec<Value<'static>>, String>>;
 
 /// Unlike `==`, it takes one NaN for another.
 fn is_same_row(before: &GroupRow, after: &GroupRow) -> bool {
-    let (Some(Ok(before)), Some(Ok(after))) = (before, after) else { return before == after };
     let is_nan = |value: &Value<'_>| matches!(value, Value::Float(number) if number.is_nan());
-    before.iter().zip(after).all(|(old, new)| old == new || (is_nan(old) && is_nan(new)))
+    match (before, after) {
+        (Some(Ok(before)), Some(Ok(after))) => {
+            before.iter().zip(after).all(|(old, new)| old == new || (is_nan(old) && is_nan(new)))
+        }
+        _ => before == after,
+    }
 }
 
 pub(in crate::operator::view) struct Groups {
