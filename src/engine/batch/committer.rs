@@ -24,7 +24,8 @@ use crate::{
     logical::LedgerKind,
     runtime::{Batch, Counter, Effects, Wait},
     state::{
-        ChangedCells, ChangelogWriter, Checkpoint, Closing, Fills, Floors, Planned, StateId, WriteBatch, filling_views,
+        ChangedCells, ChangelogWriter, Checkpoint, Closing, Fills, Floors, HeldFailures, Planned, Receipts, StateId,
+        WriteBatch, filling_views,
         journal::{self, BatchWriter},
     },
 };
@@ -45,6 +46,15 @@ impl Failure {
     fn between_batches(error: Error) -> Self {
         Self { error, batch: None }
     }
+}
+
+/// What the committer's own work on a batch leaves for its checkpoint.
+struct Outcome {
+    /// How many cells the batch has changed.
+    changes: usize,
+    fills: Fills,
+    held_failures: Option<HeldFailures>,
+    receipts: Receipts,
 }
 
 pub(crate) struct Committer<'a> {
@@ -172,12 +182,8 @@ impl<'a> Committer<'a> {
         }
         let exchange_messages = self.exchange_messages(&batch, &input, &mut effects);
         self.warn_of_several_batches(&input, &effects);
-        let mut checkpoint = Checkpoint {
-            fills,
-            held_failures,
-            receipts,
-            ..self.new_checkpoint(&batch, &mut input, &effects, changes)?
-        };
+        let outcome = Outcome { changes, fills, held_failures, receipts };
+        let mut checkpoint = self.new_checkpoint(&batch, &mut input, &effects, outcome)?;
         let changelog = self.changelog_records(&batch, &cells, &mut checkpoint).await?;
         let transaction =
             Transaction { changelog, records: std::mem::take(&mut effects.outputs.topics), exchange_messages };
@@ -338,14 +344,15 @@ impl<'a> Committer<'a> {
         bodies.into_iter().map(|(receiver, body)| (receiver, exchange::pack(shard.index, &head, &body))).collect()
     }
 
-    /// The checkpoint of a batch that has changed so many cells. It takes the positions and watermarks out of `input`.
+    /// A batch's checkpoint. It takes the positions and watermarks out of `input`.
     fn new_checkpoint(
         &self,
         batch: &Batch,
         input: &mut Input,
         effects: &Effects,
-        changes: usize,
+        outcome: Outcome,
     ) -> Result<Checkpoint> {
+        let Outcome { changes, fills, held_failures, receipts } = outcome;
         let earlier = &self.head.checkpoint;
         let closing = self.closing_after(batch, input, effects)?;
         let mut floors = Floors::clone(&batch.cells.floors());
@@ -363,10 +370,10 @@ impl<'a> Committer<'a> {
             watermarks: std::mem::take(&mut input.watermarks),
             planned: self.planned_after(batch.txid),
             closing,
-            fills: earlier.fills.clone(),
-            held_failures: earlier.held_failures,
+            fills,
+            held_failures,
             floors,
-            receipts: earlier.receipts.clone(),
+            receipts,
             dropped: self.purger.dropped.clone(),
             needed_from: earlier.needed_from,
             exchange: input.exchange.take().map(|exchange| exchange.position),
