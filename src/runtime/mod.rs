@@ -13,6 +13,7 @@
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
 //! | `spill`, `timeline`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
+//! | `grid` | where windows lie in time, for steps and views alike |
 
 mod access;
 mod bags;
@@ -22,6 +23,7 @@ mod clock;
 mod dataflow;
 mod effects;
 mod exchanged_rows;
+mod grid;
 mod keyed;
 mod late;
 mod lookup_key;
@@ -52,6 +54,7 @@ pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, FlowView, SinkInput};
 pub(crate) use effects::{Complaint, Counter, Effects, RowFailure};
 pub(crate) use exchanged_rows::{ExchangedRows, PlainRows, exchange_id};
+pub(crate) use grid::{Calendar, Grid, WEEK};
 pub(crate) use keyed::{GroupedChunk, KeyedInput};
 pub use late::Late;
 pub(crate) use late::LateRows;

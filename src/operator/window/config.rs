@@ -1,12 +1,10 @@
 //! What a user says of a window's size.
 
-use super::{
-    grid::{Grid, WEEK},
-    shape::{SessionLimits, WindowShape},
-};
+use super::shape::{SessionLimits, WindowShape};
 use crate::{
     base::{Error, Result, unknown_name},
     data::parse_zone,
+    runtime::{Grid, WEEK},
 };
 use chrono::Weekday;
 use chrono_tz::Tz;

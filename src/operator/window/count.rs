@@ -2,14 +2,13 @@
 
 use super::{
     buckets::{Buckets, Firing},
-    grid::Grid,
     slices::OpenSlices,
     state::WindowPlan,
 };
 use crate::{
     base::Result,
     data::Chunk,
-    runtime::{Batch, Expiry, GroupStamps, GroupedChunk, Operator, Output, Span, TtlSegments},
+    runtime::{Batch, Expiry, Grid, GroupStamps, GroupedChunk, Operator, Output, Span, TtlSegments},
 };
 use async_trait::async_trait;
 use std::sync::Arc;

@@ -7,7 +7,6 @@
 
 use super::{
     buckets::{Buckets, Firing},
-    grid::{Calendar, Grid},
     slices::OpenSlices,
     slicing::assign_slots,
     slots::Bucket,
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     base::{Result, put_signed},
     data::Chunk,
-    runtime::{Batch, Operator, Output, Span, Task, Time, Timer},
+    runtime::{Batch, Calendar, Grid, Operator, Output, Span, Task, Time, Timer},
     state::Reader,
 };
 use async_trait::async_trait;

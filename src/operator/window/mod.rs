@@ -9,7 +9,6 @@ mod buckets;
 mod config;
 mod count;
 mod fixed;
-mod grid;
 mod lateness;
 mod node;
 mod open_sessions;

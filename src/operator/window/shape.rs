@@ -1,12 +1,11 @@
 //! The size of a window, once it has been checked.
 
-use super::grid::{Calendar, Grid};
 use crate::{
     aggregate::{Aggregate, Kind},
     base::Result,
     data::{Field, Fields, Type},
     operator::aggregate::Aggregation,
-    runtime::{FanOut, Time},
+    runtime::{Calendar, FanOut, Grid, Time},
     state::Manifest,
 };
 use chrono_tz::Tz;

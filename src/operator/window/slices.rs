@@ -1,12 +1,9 @@
 //! A key's open slices: the buckets that its overlapping windows share.
 
-use super::{
-    buckets::{Buckets, Firing},
-    grid::Grid,
-};
+use super::buckets::{Buckets, Firing};
 use crate::{
     base::{Result, put_signed, put_unsigned},
-    runtime::Span,
+    runtime::{Grid, Span},
     state::{Loaded, Reader},
 };
 

@@ -3,7 +3,6 @@
 //! A **slice** is a stretch of time in which no window starts or ends.
 
 use super::{
-    grid::{Calendar, Grid},
     lateness::Lateness,
     shape::StoredShape,
     slots::{Bucket, Slots},
@@ -14,7 +13,7 @@ use crate::{
     data::{Chunk, Fields, Stamp, Type, Value},
     logical::Lowering,
     operator::aggregate::{Accumulators, AggregateInput, Aggregation, StatePartials},
-    runtime::{Batch, Operator, Output, Routing, RowEmitter, Span},
+    runtime::{Batch, Calendar, Grid, Operator, Output, Routing, RowEmitter, Span},
 };
 use arrow::{
     array::{AsArray, Int64Array},

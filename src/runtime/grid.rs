@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 const HOUR: i64 = 3_600_000;
 const DAY: i64 = 24 * HOUR;
-pub(super) const WEEK: i64 = 7 * DAY;
+pub(crate) const WEEK: i64 = 7 * DAY;
 
 /// Windows of one length, one every slide. A window is known by the position of its end.
 #[derive(Clone, Copy)]
@@ -23,47 +23,47 @@ pub(crate) struct Grid {
 }
 
 impl Grid {
-    pub(super) fn starting_at_slides(length: i64, slide: i64) -> Self {
+    pub fn starting_at_slides(length: i64, slide: i64) -> Self {
         Self { length, slide, phase: length, is_of_months: false }
     }
 
-    pub(super) fn ending_at_slides(length: i64, slide: i64) -> Self {
+    pub fn ending_at_slides(length: i64, slide: i64) -> Self {
         Self { length, slide, phase: 0, is_of_months: false }
     }
 
     /// One window starts in January 1970.
-    pub(super) fn of_months(length: i64, slide: i64) -> Self {
+    pub fn of_months(length: i64, slide: i64) -> Self {
         Self { is_of_months: true, ..Self::starting_at_slides(length, slide) }
     }
 
     /// Moves windows that start with the epoch's Thursday on to another day of the week.
-    pub(super) fn starting_on(self, day: Weekday) -> Self {
+    pub fn starting_on(self, day: Weekday) -> Self {
         Self { phase: self.length + DAY * i64::from(day.days_since(Weekday::Thu)), ..self }
     }
 
     /// How many days [`Self::starting_on`] has moved windows of time.
-    pub(super) fn days_moved(&self) -> i64 {
+    pub fn days_moved(&self) -> i64 {
         (self.phase - self.length) / DAY
     }
 
     /// The least time from one window of time to the next, in microseconds.
-    pub(super) fn least_slide_micros(&self) -> i64 {
+    pub fn least_slide_micros(&self) -> i64 {
         self.slide * if self.is_of_months { 28 * DAY * 1000 } else { 1000 }
     }
 
     /// The first window that holds a position.
-    pub(super) fn first_end(&self, position: i64) -> i64 {
+    pub fn first_end(&self, position: i64) -> i64 {
         position - (position - self.phase).rem_euclid(self.slide) + self.slide
     }
 
     /// The last window that holds a position.
-    pub(super) fn last_end(&self, position: i64) -> i64 {
+    pub fn last_end(&self, position: i64) -> i64 {
         self.first_end(position + self.length) - self.slide
     }
 }
 
 /// Turns instants, in microseconds, into positions and back.
-pub(super) struct Calendar {
+pub(crate) struct Calendar {
     zone: Option<Tz>,
     is_of_months: bool,
     /// Windows of up to an hour keep their length when the clocks change, so their positions leave whole hours out.
