@@ -12,7 +12,7 @@ const DAY: i64 = 24 * HOUR;
 pub(crate) const WEEK: i64 = 7 * DAY;
 
 /// Windows of one length, one every slide. A window is known by the position of its end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Grid {
     pub length: i64,
     pub slide: i64,

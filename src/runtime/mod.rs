@@ -13,7 +13,7 @@
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
 //! | `spill`, `timeline`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
-//! | `grid` | where windows lie in time, for steps and views alike |
+//! | `grid`, `windows` | where windows lie in time, for steps and views alike |
 
 mod access;
 mod bags;
@@ -45,6 +45,7 @@ mod timer;
 mod timer_service;
 mod to_sink;
 mod ttl;
+mod windows;
 
 pub(crate) use access::{Access, Wait};
 pub(crate) use bags::{BagChange, BagEntry, Bags};
@@ -81,3 +82,4 @@ pub(crate) use timer::{NextTimers, Timer, TimerAction, TimerCell, split_page};
 pub(crate) use timer_service::TimerService;
 pub(crate) use to_sink::ToSink;
 pub(crate) use ttl::{Expiry, TtlSegments, TtlTracker};
+pub(crate) use windows::{Slice, Slicer, Windows};

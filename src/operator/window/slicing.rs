@@ -1,6 +1,4 @@
 //! The first half of a window of time, which runs ahead: finds each row's slice, and adds up the rows of each.
-//!
-//! A **slice** is a stretch of time in which no window starts or ends.
 
 use super::{
     lateness::Lateness,
@@ -13,14 +11,14 @@ use crate::{
     data::{Chunk, Fields, Stamp, Type, Value},
     logical::Lowering,
     operator::aggregate::{Accumulators, AggregateInput, Aggregation, StatePartials},
-    runtime::{Batch, Calendar, Grid, Operator, Output, Routing, RowEmitter, Span},
+    runtime::{Batch, Operator, Output, Routing, RowEmitter, Slice, Slicer, Span, Windows},
 };
 use arrow::{
     array::{AsArray, Int64Array},
     datatypes::Int64Type,
 };
 use async_trait::async_trait;
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 /// How many columns a span takes. They are a chunk's last.
 pub(super) const SPAN_COLUMNS: usize = 2;
@@ -29,43 +27,21 @@ pub(super) const SPAN_COLUMNS: usize = 2;
 ///
 /// A row is late if one of its windows has ended. It is still in the others.
 pub(super) struct AssignSlices {
-    grid: Grid,
-    calendar: Calendar,
+    slicer: Slicer,
     lateness: Lateness,
     /// The first window that the end of an earlier run's input did not close.
     first_open: i64,
-    /// That of the last row. The next row is likely to be in it too.
-    recent: Slice,
-}
-
-#[derive(Default)]
-struct Slice {
-    instants: Range<i64>,
-    span: Span,
-    /// The instant at which its first window ends.
-    first_end: i64,
 }
 
 impl AssignSlices {
     pub fn new(shape: &StoredShape, lateness: &Lateness, batch: &Batch) -> Self {
         let (grid, zone) = shape.grid(&batch.manifest);
-        let calendar = Calendar::new(grid, zone);
+        let slicer = Slicer::new(Windows { grid, zone });
         let first_open = match lateness.closed(batch) {
-            Some(closed) => grid.last_end(calendar.position(closed)) + grid.slide,
+            Some(closed) => grid.last_end(slicer.calendar.position(closed)) + grid.slide,
             None => i64::MIN,
         };
-        Self { grid, calendar, lateness: lateness.clone(), first_open, recent: Slice::default() }
-    }
-
-    fn slice_at(&mut self, time: i64) -> Slice {
-        let Grid { length, slide, .. } = self.grid;
-        let position = self.calendar.position(time);
-        let span = Span { first: self.grid.first_end(position), last: self.grid.last_end(position) };
-        // It lies after the last end and the last start of a window, and before the next of each.
-        let from = (span.first - slide).max(span.last - length);
-        let to = span.first.min(span.last - length + slide);
-        let instants = self.calendar.instant(from)..self.calendar.instant(to);
-        Slice { instants, span, first_end: self.calendar.instant(span.first) }
+        Self { slicer, lateness: lateness.clone(), first_open }
     }
 }
 
@@ -77,13 +53,11 @@ impl Operator for AssignSlices {
         let mut late = Vec::new();
         for row in 0..chunk.len() {
             let Stamp { time, watermark } = stamps.get(row);
-            if !self.recent.instants.contains(&time) {
-                self.recent = self.slice_at(time);
-            }
-            let mut span = self.recent.span;
-            if watermark >= self.recent.first_end || span.first < self.first_open {
+            let Slice { mut span, first_end, .. } = *self.slicer.slice_at(time);
+            if watermark >= first_end || span.first < self.first_open {
                 late.push(row as u32);
-                span.first = self.grid.first_end(self.calendar.position(watermark.max(time))).max(self.first_open);
+                let Slicer { grid, calendar, .. } = &self.slicer;
+                span.first = grid.first_end(calendar.position(watermark.max(time))).max(self.first_open);
             }
             firsts.push(span.first);
             lasts.push(span.last);
