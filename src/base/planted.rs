@@ -116,6 +116,8 @@ pub(crate) enum Flaw {
     StoreDropsCopies,
     /// A fill passes on the changes of rows that it has yet to read.
     FillPassesAll,
+    /// `HOP` puts a row only in its first window.
+    HopHasOneWindow,
 }
 
 #[cfg(test)]

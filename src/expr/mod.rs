@@ -8,6 +8,7 @@
 mod binder;
 mod bounded;
 mod checks;
+mod constant;
 mod errors;
 mod expression;
 mod field;
@@ -22,6 +23,7 @@ mod term;
 mod type_names;
 mod widening;
 
+pub(crate) use constant::ConstantInterval;
 pub(crate) use expression::Expression;
 pub(crate) use field::{FieldTypes, Loss};
 pub(crate) use functions::Functions;

@@ -63,6 +63,16 @@ pub(super) fn plan(sql: &Sql, scope: &Scope, typing: Typing<'_>) -> Result<Plan>
     Ok(Plan { ty, term, columns: columns.into_inner(), loss, is_local })
 }
 
+/// The term of an expression of any type, if it is sound and reads neither a column nor the clock.
+pub(super) fn constant_term(sql: &Sql, functions: &Functions) -> Option<Term> {
+    let input = Fields::default();
+    check_syntax(sql, &input, functions).ok()?;
+    let (logical, schema) = logical(sql, &input, functions).ok()?;
+    let columns = RefCell::default();
+    let term = Binder::new(&input, &schema, functions, Numbers::Postgres, &columns).bind(&logical).ok()?;
+    columns.into_inner().is_empty().then_some(term)
+}
+
 /// DataFusion's logical expression, and the schema that it is over.
 fn logical(sql: &Sql, input: &Fields, functions: &Functions) -> Result<(Expr, DFSchema), DataFusionError> {
     let fields: Vec<_> = input.iter().map(|field| Field::new(&field.name, field.ty.arrow(), true)).collect();

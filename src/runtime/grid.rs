@@ -11,6 +11,13 @@ const HOUR: i64 = 3_600_000;
 const DAY: i64 = 24 * HOUR;
 pub(crate) const WEEK: i64 = 7 * DAY;
 
+/// The most slides in a window's length. A step lists a key's open slices in one value, and a view has a group for each.
+pub(crate) const MAX_SLIDES: i64 = 10_000;
+/// The longest window, in rows or milliseconds. It is a little over a century.
+pub(crate) const MAX_LENGTH: i64 = 1 << 42;
+/// The same in months.
+pub(crate) const MAX_MONTHS: i64 = 1672;
+
 /// Windows of one length, one every slide. A window is known by the position of its end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Grid {

@@ -55,7 +55,7 @@ pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, FlowView, SinkInput};
 pub(crate) use effects::{Complaint, Counter, Effects, RowFailure};
 pub(crate) use exchanged_rows::{ExchangedRows, PlainRows, exchange_id};
-pub(crate) use grid::{Calendar, Grid, WEEK};
+pub(crate) use grid::{Calendar, Grid, MAX_LENGTH, MAX_MONTHS, MAX_SLIDES, WEEK};
 pub(crate) use keyed::{GroupedChunk, KeyedInput};
 pub use late::Late;
 pub(crate) use late::LateRows;

@@ -112,6 +112,7 @@ impl Domain<'_, '_> {
             | Relation::Map { input, .. }
             | Relation::Unnest { input, .. }
             | Relation::Repeat { input, .. } => self.attach(input),
+            Relation::Windowed(windowed) => self.attach(&mut windowed.input),
             Relation::Join(join) if join.kind == JoinKind::Full => return self.attach_full_join(relation),
             Relation::Join(join) => self.attach_join(join),
             Relation::Aggregate(aggregate) => {

@@ -2,9 +2,10 @@
 
 use super::{
     planner::Input,
-    relation::{Call, Join, Relation, SortKey, Top},
+    relation::{Call, Join, Relation, SortKey, Top, Windowed},
 };
 use crate::data::Field;
+use std::time::Duration;
 
 pub(super) fn explain(inputs: &[Input], shared: &[Relation], root: &Relation) -> Vec<String> {
     let mut lines = Vec::new();
@@ -39,6 +40,7 @@ fn describe(relation: &Relation, inputs: &[Input]) -> String {
         Relation::Project { columns, .. } => format!("keep [{}]", names(columns)),
         Relation::Unnest { list, item, .. } => format!("unnest {} as {}", list.name, item.name),
         Relation::Repeat { times, .. } => format!("repeat {} times", times.name),
+        Relation::Windowed(windowed) => describe_windows(windowed),
         Relation::Join(join) => describe_join(join),
         Relation::Aggregate(aggregate) if aggregate.calls.is_empty() => {
             format!("distinct [{}]", names(&aggregate.keys))
@@ -49,6 +51,26 @@ fn describe(relation: &Relation, inputs: &[Input]) -> String {
         Relation::Top(top) => describe_top(top),
         Relation::Union { columns, .. } => format!("union [{}]", names(columns)),
     }
+}
+
+fn describe_windows(Windowed { time, windows, .. }: &Windowed) -> String {
+    let size = |size: i64| match size {
+        1 if windows.grid.is_of_months => "1 month".to_owned(),
+        _ if windows.grid.is_of_months => format!("{size} months"),
+        _ => duration(size * 1000),
+    };
+    let mut text = format!("windows of {}", size(windows.grid.length));
+    if !windows.tumbles() {
+        text += &format!(" every {}", size(windows.grid.slide));
+    }
+    if let Some(zone) = windows.zone {
+        text += &format!(" in {zone}");
+    }
+    format!("{text}, by {}", time.name)
+}
+
+fn duration(micros: i64) -> String {
+    humantime::format_duration(Duration::from_micros(micros.unsigned_abs())).to_string()
 }
 
 fn describe_join(join: &Join) -> String {

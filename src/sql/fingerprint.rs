@@ -8,7 +8,8 @@ use super::{
     relation::{Call, Relation, SortKey},
     scalar::Scalar,
 };
-use crate::data::Field;
+use crate::{data::Field, runtime::Windows};
+use chrono_tz::Tz;
 use serde_json::{Value as Json, json};
 
 pub(super) fn fingerprint(inputs: &[Input], shared: &[Relation], root: &Relation) -> u64 {
@@ -38,6 +39,11 @@ fn tree(relation: &Relation, inputs: &[Input], shared: &[Relation]) -> Json {
         Relation::Project { columns, .. } => json!(["project", positions(columns, &read)]),
         Relation::Unnest { list, .. } => json!(["unnest", positions([list], &read)]),
         Relation::Repeat { times, .. } => json!(["repeat", positions([times], &read)]),
+        Relation::Windowed(windowed) => {
+            let Windows { grid, zone } = windowed.windows;
+            let sizes = json!([grid.length, grid.slide, grid.is_of_months, grid.first_end(0)]);
+            json!(["windows", positions([&windowed.time], &read), sizes, zone.map(Tz::name)])
+        }
         Relation::Join(join) => {
             let keys: Json = join.keys.iter().map(|key| key.are_nulls_equal).collect();
             json!(["join", join.kind.name(), keys, texts(&join.conditions, &read)])

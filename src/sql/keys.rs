@@ -50,6 +50,15 @@ impl UniqueKeys {
                 found
             }
             Relation::Unnest { .. } | Relation::Repeat { .. } | Relation::Union { .. } => Self::default(),
+            Relation::Windowed(windowed) => {
+                let mut found = Self::of(&windowed.input, planner);
+                if !windowed.windows.tumbles() {
+                    for key in &mut found.keys {
+                        key.extend([windowed.start.clone(), windowed.end.clone()]);
+                    }
+                }
+                found
+            }
             Relation::Join(join) => Self::of_join(join, planner),
             Relation::Aggregate(aggregate) => {
                 let stated = &aggregate.keys[..aggregate.keys.len() - aggregate.dependent_keys];

@@ -5,7 +5,10 @@ use crate::{
     expr::{MAX_OPERATORS, is_operator},
 };
 use datafusion_sql::sqlparser::{
-    ast::{self, AccessExpr, Expr, ObjectName, ObjectNamePart, Query, Spanned, UnaryOperator, Visit, Visitor},
+    ast::{
+        self, AccessExpr, Expr, FunctionArg, FunctionArgExpr, ObjectName, ObjectNamePart, Query, Spanned,
+        UnaryOperator, Visit, Visitor,
+    },
     dialect::PostgreSqlDialect,
     keywords::Keyword,
     parser::{Parser, ParserError},
@@ -50,6 +53,7 @@ impl ViewSql {
         let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
         let tokens = tokens.map_err(|cause| syntax_error(text, cause.into()))?;
         check_size(text, &tokens)?;
+        check_no_descriptor(text, &tokens)?;
         let mut query = parse_query(tokens).map_err(|cause| syntax_error(text, cause))?;
         let _: ControlFlow<()> = ast::visit_expressions_mut(&mut query, |part| {
             normalize(part);
@@ -117,6 +121,20 @@ fn syntax_error(text: &str, error: ParserError) -> Error {
         None => Error::invalid(message).about(text),
     };
     refusal.caused_by(error)
+}
+
+/// Flink writes a window as `TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), …))`, which the parser would only call unreadable.
+fn check_no_descriptor(text: &str, tokens: &[TokenWithSpan]) -> Result<()> {
+    for pair in tokens.windows(2) {
+        if let Token::Word(word) = &pair[0].token
+            && word.value.eq_ignore_ascii_case("descriptor")
+            && pair[1].token == Token::LParen
+        {
+            let message = "a window takes no TABLE and no DESCRIPTOR. Write it as in FROM TUMBLE(payments, ts, INTERVAL '1 hour')";
+            return Err(refusal(text, pair[0].span.start, message.to_owned()));
+        }
+    }
+    Ok(())
 }
 
 /// How deep the syntax between one pair of brackets may come to nest.
@@ -206,6 +224,43 @@ pub(super) fn plain_name(name: &ObjectName) -> String {
     parts.collect::<Vec<_>>().join(".")
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum WindowKind {
+    Tumble,
+    Hop,
+    Session,
+}
+
+/// `TUMBLE`, `HOP` or `SESSION` in `FROM`.
+pub(super) struct WindowCall<'a> {
+    pub kind: WindowKind,
+    /// The first names its rows. The list is empty if any is not a plain expression.
+    pub arguments: Vec<&'a Expr>,
+    pub alias: Option<&'a ast::TableAlias>,
+}
+
+impl<'a> WindowCall<'a> {
+    pub fn of(table: &'a ast::TableFactor) -> Option<Self> {
+        let ast::TableFactor::Table { name, args: Some(written), alias, with_ordinality: false, sample: None, .. } =
+            table
+        else {
+            return None;
+        };
+        let kind = match plain_name(name).to_lowercase().as_str() {
+            "tumble" => WindowKind::Tumble,
+            "hop" => WindowKind::Hop,
+            "session" => WindowKind::Session,
+            _ => return None,
+        };
+        let plain = |argument: &'a FunctionArg| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+            _ => None,
+        };
+        let arguments = written.args.iter().map(plain).collect::<Option<_>>().unwrap_or_default();
+        Some(Self { kind, arguments, alias: alias.as_ref() })
+    }
+}
+
 /// Finds the names in `FROM` that no `WITH` defines.
 #[derive(Default)]
 struct InputSearch {
@@ -240,12 +295,16 @@ impl Visitor for InputSearch {
     }
 
     fn pre_visit_table_factor(&mut self, table: &ast::TableFactor) -> ControlFlow<()> {
-        if let ast::TableFactor::Table { name: written, args: None, .. } = table {
-            let name = plain_name(written);
-            let is_defined = self.open.iter().any(|with| with.names[..with.defined].contains(&name));
-            if !is_defined && self.found.iter().all(|input| input.name != name) {
-                self.found.push(InputName { name, span: written.span() });
-            }
+        let (name, span) = match table {
+            ast::TableFactor::Table { name, args: None, .. } => (plain_name(name), name.span()),
+            _ => match WindowCall::of(table).as_ref().and_then(|call| call.arguments.first()) {
+                Some(Expr::Identifier(name)) => (name.value.clone(), name.span),
+                _ => return ControlFlow::Continue(()),
+            },
+        };
+        let is_defined = self.open.iter().any(|with| with.names[..with.defined].contains(&name));
+        if !is_defined && self.found.iter().all(|input| input.name != name) {
+            self.found.push(InputName { name, span });
         }
         ControlFlow::Continue(())
     }

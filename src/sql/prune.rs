@@ -92,6 +92,10 @@ impl Pruner<'_, '_> {
                 add_new(&mut needed, [&*times]);
                 self.at_least(input, needed);
             }
+            Relation::Windowed(windowed) => {
+                add_new(&mut needed, [&windowed.time]);
+                self.at_least(&mut windowed.input, needed);
+            }
             Relation::Project { .. } => unreachable!("only this pass projects"),
             Relation::Join(join) => self.join(join, needed),
             Relation::Aggregate(aggregate) => {

@@ -25,6 +25,10 @@ pub(super) fn push_down(planner: &mut Planner<'_>, relation: Relation, condition
             let below = take_unguarded(planner, &mut above, &input.columns());
             push_into(planner, input, below)?;
         }
+        Relation::Windowed(windowed) => {
+            let below = take_unguarded(planner, &mut above, &windowed.input.columns());
+            push_into(planner, &mut windowed.input, below)?;
+        }
         Relation::Aggregate(aggregate) => {
             // A group of the seed is there whichever rows are dropped.
             let below = if aggregate.seed.is_some() {

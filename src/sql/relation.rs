@@ -1,7 +1,7 @@
 //! The operators of a view's plan. Each makes a relation, which is a bag of rows, of its inputs.
 
 use super::scalar::Scalar;
-use crate::{data::Field, state::key::Direction};
+use crate::{data::Field, runtime::Windows, state::key::Direction};
 use datafusion_sql::sqlparser::tokenizer::Span;
 
 #[derive(Clone, Debug, Default)]
@@ -48,6 +48,7 @@ pub(crate) enum Relation {
         input: Box<Self>,
         times: Field,
     },
+    Windowed(Box<Windowed>),
     Join(Box<Join>),
     Aggregate(Box<Aggregate>),
     Top(Box<Top>),
@@ -63,6 +64,16 @@ pub(crate) enum Relation {
 pub(crate) struct Branch {
     pub relation: Relation,
     pub columns: Vec<Field>,
+}
+
+/// `TUMBLE` or `HOP`: a row for each window that holds a row's time. A null time gives one row, with null bounds.
+#[derive(Clone, Debug)]
+pub(crate) struct Windowed {
+    pub input: Relation,
+    pub time: Field,
+    pub windows: Windows,
+    pub start: Field,
+    pub end: Field,
 }
 
 /// Until the plan is decorrelated, the right side may read the columns of the left.
@@ -302,6 +313,7 @@ impl Relation {
                 columns.retain(|column| *keeps_list || column != list);
                 columns
             }
+            Self::Windowed(windowed) => windowed.input.columns_and([&windowed.start, &windowed.end]),
             Self::Join(join) => match &join.kind {
                 JoinKind::Inner | JoinKind::Left | JoinKind::Full => join.left.columns_and(&join.right.columns()),
                 JoinKind::Semi | JoinKind::Anti => join.left.columns(),
@@ -328,6 +340,7 @@ impl Relation {
             | Self::Project { input, .. }
             | Self::Unnest { input, .. }
             | Self::Repeat { input, .. } => vec![input],
+            Self::Windowed(windowed) => vec![&windowed.input],
             Self::Join(join) => vec![&join.left, &join.right],
             Self::Aggregate(aggregate) => {
                 [&aggregate.input].into_iter().chain(aggregate.seed.iter().map(|seed| &seed.relation)).collect()
@@ -345,6 +358,7 @@ impl Relation {
             | Self::Project { input, .. }
             | Self::Unnest { input, .. }
             | Self::Repeat { input, .. } => vec![input],
+            Self::Windowed(windowed) => vec![&mut windowed.input],
             Self::Join(join) => vec![&mut join.left, &mut join.right],
             Self::Aggregate(aggregate) => {
                 let seed = aggregate.seed.iter_mut().map(|seed| &mut seed.relation);

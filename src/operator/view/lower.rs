@@ -14,6 +14,7 @@ use super::{
     store::{Net, ShownRows, Store, StorePlan},
     table::{TableInput, lower_table},
     top::{Top, TopPlan},
+    windows::AddWindows,
 };
 use crate::{
     base::Result,
@@ -76,11 +77,12 @@ struct Steps<'a, 'l> {
 /// The end of some rows, and how they are brought to the partitions of their keys.
 type Keyed = (Tip, Routing, PlainRows);
 
+fn position(wanted: &Field, among: &[Field]) -> usize {
+    among.iter().position(|known| known == wanted).expect("its input has the column")
+}
+
 fn positions(wanted: &[Field], among: &[Field]) -> Vec<usize> {
-    wanted
-        .iter()
-        .map(|column| among.iter().position(|known| known == column).expect("its input has the column"))
-        .collect()
+    wanted.iter().map(|column| position(column, among)).collect()
 }
 
 /// Lets others read a view's own state.
@@ -197,16 +199,22 @@ impl Steps<'_, '_> {
                 self.relation(input)?;
                 self.project(positions(columns, &input.columns()));
             }
-            Relation::Unnest { input, list, keeps_list, position, .. } => {
+            Relation::Unnest { input, list, keeps_list, position: ordinality, .. } => {
                 self.relation(input)?;
                 let columns = input.columns();
-                let list = positions(std::slice::from_ref(list), &columns)[0];
+                let list = position(list, &columns);
                 let kept = (0..columns.len()).filter(|&column| *keeps_list || column != list).collect();
-                self.lowering.stateless(Unnest { list, kept, has_position: position.is_some() });
+                self.lowering.stateless(Unnest { list, kept, has_position: ordinality.is_some() });
             }
             Relation::Repeat { input, times } => {
                 self.relation(input)?;
-                self.lowering.stateless(Repeat { times: positions(std::slice::from_ref(times), &input.columns())[0] });
+                self.lowering.stateless(Repeat { times: position(times, &input.columns()) });
+            }
+            Relation::Windowed(windowed) => {
+                self.relation(&windowed.input)?;
+                let time = position(&windowed.time, &windowed.input.columns());
+                let windows = windowed.windows;
+                self.lowering.buffering(move |_| AddWindows::new(time, windows));
             }
             Relation::Join(join) => self.join(join)?,
             Relation::Aggregate(aggregate) => self.aggregate(aggregate)?,

@@ -32,5 +32,6 @@ mod steps;
 mod store;
 mod table;
 mod top;
+mod windows;
 
 pub use handle::{View, ViewOptions};

@@ -4,18 +4,11 @@ use super::shape::{SessionLimits, WindowShape};
 use crate::{
     base::{Error, Result, unknown_name},
     data::parse_zone,
-    runtime::{Grid, WEEK},
+    runtime::{Grid, MAX_LENGTH, MAX_MONTHS, MAX_SLIDES, WEEK},
 };
 use chrono::Weekday;
 use chrono_tz::Tz;
 use std::time::Duration;
-
-/// A key's open slices are listed in one value, which each window that fires writes again.
-const MAX_SLIDES: i64 = 10_000;
-/// In rows or milliseconds. It is a little over a century.
-const MAX_LENGTH: i64 = 1 << 42;
-/// The same in months.
-const MAX_MONTHS: i64 = 1672;
 
 pub(crate) const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 

@@ -165,7 +165,13 @@ impl Planner<'_> {
         Err(self.sql.refuse(place, ungrouped(name)))
     }
 
-    fn argument(&mut self, relation: &mut Relation, mut value: Expr, hint: &str, names: Names<'_>) -> Result<Field> {
+    pub(super) fn argument(
+        &mut self,
+        relation: &mut Relation,
+        mut value: Expr,
+        hint: &str,
+        names: Names<'_>,
+    ) -> Result<Field> {
         self.join_subqueries(relation, &mut value, names)?;
         self.compute(relation, value, hint)
     }

@@ -10,7 +10,7 @@ use crate::{
     data::{Field, Type},
     expr::call,
     sql::{
-        parse::plain_name,
+        parse::{WindowCall, plain_name},
         planner::{Planner, common_type},
         relation::{JoinKind, Relation},
         scalar::{binary, reference},
@@ -185,49 +185,60 @@ impl Planner<'_> {
 
     fn table(&mut self, item: &TableFactor, before: &Scope, names: Names<'_>) -> Result<Rows> {
         self.count_table(item)?;
+        if let Some(call) = WindowCall::of(item) {
+            return self.windows(&call, item, names);
+        }
         let lateral = Names::Columns(before, &names);
-        let (bound, alias, name) = match item {
+        let (bound, alias) = match item {
             TableFactor::Table { name, alias, args: None, version: None, sample: None, with_hints, .. }
                 if with_hints.is_empty() =>
             {
-                let name = plain_name(name);
-                let Some((with, its_names)) = names.with_query(&name) else { return self.input(&name, alias.as_ref()) };
-                let mut bound = self.query(&with.query, its_names)?;
-                self.rename(&mut bound.outputs, &with.alias)?;
-                (bound, alias, Some(name))
+                return self.named_table(&plain_name(name), alias.as_ref(), names);
             }
             TableFactor::Derived { lateral: is_lateral, subquery, alias, sample: None } => {
-                (self.query(subquery, if *is_lateral { lateral } else { names })?, alias, None)
+                (self.query(subquery, if *is_lateral { lateral } else { names })?, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 let rows = self.joined_tables(table_with_joins, before, names)?;
                 if alias.is_none() {
                     return Ok(rows);
                 }
-                (Bound { relation: rows.relation, outputs: rows.scope.visible }, alias, None)
+                (Bound { relation: rows.relation, outputs: rows.scope.visible }, alias)
             }
             TableFactor::UNNEST { alias, array_exprs, with_ordinality, with_offset: false, .. }
                 if array_exprs.len() == 1 =>
             {
-                (self.items_of(&array_exprs[0], *with_ordinality, alias.as_ref(), lateral)?, alias, None)
+                (self.items_of(&array_exprs[0], *with_ordinality, alias.as_ref(), lateral)?, alias)
             }
             TableFactor::Function { name, args, with_ordinality, alias, .. }
                 if plain_name(name).eq_ignore_ascii_case("unnest")
                     && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(list))] = &args[..] =>
             {
-                (self.items_of(list, *with_ordinality, alias.as_ref(), lateral)?, alias, None)
+                (self.items_of(list, *with_ordinality, alias.as_ref(), lateral)?, alias)
             }
             _ => {
                 let message = format!(
-                    "{} can't stand in a view's FROM, which takes spouts, streams, views, subqueries and unnest of one list, \
-                     as in unnest(generate_series(1, 5))",
+                    "{} can't stand in a view's FROM, which takes spouts, streams, views, subqueries, TUMBLE, HOP, SESSION, \
+                     and unnest of one list, as in unnest(generate_series(1, 5))",
                     excerpt(item.to_string())
                 );
                 return Err(self.sql.refuse(item, message));
             }
         };
+        self.derived(bound, None, alias.as_ref())
+    }
+
+    /// The rows that a name stands for: those of a `WITH`, or else of an input.
+    pub(super) fn named_table(&mut self, name: &str, alias: Option<&TableAlias>, names: Names<'_>) -> Result<Rows> {
+        let Some((with, its_names)) = names.with_query(name) else { return self.input(name, alias) };
+        let mut bound = self.query(&with.query, its_names)?;
+        self.rename(&mut bound.outputs, &with.alias)?;
+        self.derived(bound, Some(name.to_owned()), alias)
+    }
+
+    pub(super) fn derived(&self, bound: Bound, name: Option<String>, alias: Option<&TableAlias>) -> Result<Rows> {
         let columns = bound.outputs.iter().map(|output| Named::new(&output.name, output.column.clone())).collect();
-        self.aliased(bound.relation, Table { name, columns, key: None }, alias.as_ref())
+        self.aliased(bound.relation, Table { name, columns, key: None }, alias)
     }
 
     fn input(&mut self, name: &str, alias: Option<&TableAlias>) -> Result<Rows> {
@@ -252,7 +263,7 @@ impl Planner<'_> {
         self.aliased(Relation::Scan { input: index, positions: (0..columns.len()).collect(), columns }, table, alias)
     }
 
-    fn aliased(&self, relation: Relation, mut table: Table, alias: Option<&TableAlias>) -> Result<Rows> {
+    pub(super) fn aliased(&self, relation: Relation, mut table: Table, alias: Option<&TableAlias>) -> Result<Rows> {
         if let Some(alias) = alias {
             table.name = Some(alias.name.value.clone());
             self.rename(&mut table.columns, alias)?;

@@ -2,10 +2,10 @@
 
 use super::{
     from::Rows,
+    over::is_window,
     rewrite::{has_part, rewrite},
     scope::{Bound, Named, Names, Scope},
     sets::is_untyped,
-    window::is_window,
 };
 use crate::{
     base::{Result, excerpt, unknown_name},
