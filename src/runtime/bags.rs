@@ -1,13 +1,13 @@
 //! The rows that a view's operator keeps under a key: sorted by their bytes, each with its weight.
 //!
 //! Such a **bag** is one compact value while it is small, and a [paged map](super::paged_map) after that. It is changed
-//! by row and read from its start, a few pages at a time. So neither costs more memory for a larger bag.
+//! by row and read from any row on, a few pages at a time. So neither costs more memory for a larger bag.
 
 use super::{
     batch::Batch,
     map_node::Entry,
     map_pages::{ChangedPages, PAGED, page_key},
-    paged_map::{MapWalk, PagedMap},
+    paged_map::{MapWalk, PagedMap, Seek},
     spill::{Spill, SpillingValues},
 };
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     data::{Arena, CHUNK_ROWS},
     state::{BatchCells, Reader, put_bytes},
 };
+use smallvec::SmallVec;
 use std::ops::ControlFlow;
 
 /// A compact value that is larger than this becomes a paged map. In tests, most with three rows do.
@@ -98,24 +99,38 @@ impl Bags {
         &self,
         bag: usize,
         batch: &BatchCells,
+        each: impl FnMut(BagEntry<'_>) -> Result<ControlFlow<()>> + Send,
+    ) -> Result<()> {
+        self.seek(bag, Seek::ALL, batch, each).await
+    }
+
+    /// As [`Self::read`], from some row on or back.
+    pub async fn seek(
+        &self,
+        bag: usize,
+        seek: Seek<'_>,
+        batch: &BatchCells,
         mut each: impl FnMut(BagEntry<'_>) -> Result<ControlFlow<()>> + Send,
     ) -> Result<()> {
         let head = Head::decode(self.0.cells.value(bag))?;
         if !head.is_paged {
-            for entry in head.compact_entries() {
-                if each(BagEntry::decode(entry?)?)?.is_break() {
+            let entries: SmallVec<[Entry<'_>; 4]> = head.compact_entries().collect::<Result<_>>()?;
+            for index in seek.among(entries.len(), |index| entries[index].key) {
+                if each(BagEntry::decode(entries[index])?)?.is_break() {
                     break;
                 }
             }
             return Ok(());
         }
-        let mut walk = MapWalk::new(PagedMap::decode_root(head.content)?)?;
+        let mut walk = MapWalk::new(PagedMap::decode_root(head.content)?, seek)?;
         // Most readers want only the first entries.
         let mut leaves = 1;
         loop {
-            for entry in walk.leaves.iter().flat_map(|leaf| leaf.entries()) {
-                if each(BagEntry::decode(entry)?)?.is_break() {
-                    return Ok(());
+            for leaf in &walk.leaves {
+                for index in seek.among(leaf.len(), |index| leaf.get(index).key) {
+                    if each(BagEntry::decode(leaf.get(index))?)?.is_break() {
+                        return Ok(());
+                    }
                 }
             }
             if !walk.leaves.is_empty() {

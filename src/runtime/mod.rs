@@ -62,7 +62,7 @@ pub(crate) use late::LateRows;
 pub(crate) use lookup_key::{LookupKey, NO_KEY};
 pub use on_error::OnError;
 pub(crate) use on_error::{ErrorPolicy, values_as_json};
-pub(crate) use paged_map::MapEntry;
+pub(crate) use paged_map::{MapEntry, Seek};
 pub(crate) use probe::Probe;
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};

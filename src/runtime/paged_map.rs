@@ -238,17 +238,40 @@ impl Writer<'_> {
     }
 }
 
-/// Goes through a map's entries in order, and holds only the pages that it is at.
-pub(super) struct MapWalk {
+/// Which of a map's entries a walk takes, and in which direction.
+#[derive(Clone, Copy)]
+pub(crate) enum Seek<'a> {
+    /// Those whose keys are not less than this, in order.
+    From(&'a [u8]),
+    /// Those whose keys are less, from the greatest down.
+    Before(&'a [u8]),
+}
+
+impl Seek<'_> {
+    pub const ALL: Self = Self::From(&[]);
+
+    /// The indices of the entries that it takes of a leaf, in its order.
+    pub(super) fn among<'k>(self, len: usize, key_at: impl Fn(usize) -> &'k [u8]) -> impl Iterator<Item = usize> {
+        let (Self::From(bound) | Self::Before(bound)) = self;
+        let before = (0..len).take_while(|&index| key_at(index) < bound).count();
+        let goes_back = matches!(self, Self::Before(_));
+        let count = if goes_back { before } else { len - before };
+        (0..count).map(move |step| if goes_back { before - 1 - step } else { before + step })
+    }
+}
+
+/// Goes through some of a map's entries, and holds only the pages that it is at.
+pub(super) struct MapWalk<'a> {
+    seek: Seek<'a>,
     /// The level and the number of each page that is yet to be read, the next one last.
     waiting: Vec<(u8, u64)>,
     /// The leaves that have been read, and not yet taken.
     pub leaves: Vec<Page>,
 }
 
-impl MapWalk {
-    pub fn new(map: PagedMap) -> Result<Self> {
-        let mut walk = Self { waiting: Vec::new(), leaves: Vec::new() };
+impl<'s> MapWalk<'s> {
+    pub fn new(map: PagedMap, seek: Seek<'s>) -> Result<Self> {
+        let mut walk = Self { seek, waiting: Vec::new(), leaves: Vec::new() };
         walk.add(vec![map.root])?;
         Ok(walk)
     }
@@ -287,7 +310,15 @@ impl MapWalk {
                 self.leaves.push(page);
                 continue;
             };
-            for index in (0..page.len()).rev() {
+            // The first child also has the keys that are less than its own.
+            let children = 0..page.len();
+            let last_first: Vec<usize> = match self.seek {
+                Seek::From(from) => {
+                    children.filter(|&index| page.key_after(index).is_none_or(|next| next > from)).rev().collect()
+                }
+                Seek::Before(until) => children.filter(|&index| index == 0 || page.get(index).key < until).collect(),
+            };
+            for index in last_first {
                 self.waiting.push((level_below, page.get(index).child()?));
             }
         }
