@@ -1,8 +1,9 @@
 //! A plan as text, for `tine validate --plan`.
 
 use super::{
+    calls::{Call, SortKey},
     planner::Input,
-    relation::{Call, Join, Relation, SortKey, Top, Windowed},
+    relation::{Join, Relation, Top, Windowed},
 };
 use crate::data::Field;
 use std::time::Duration;

@@ -4,8 +4,9 @@
 //! hold it, so nothing here may ever change what it gives for a plan that has been released.
 
 use super::{
+    calls::{Call, SortKey},
     planner::Input,
-    relation::{Call, Relation, SortKey},
+    relation::Relation,
     scalar::Scalar,
 };
 use crate::{data::Field, runtime::Windows};

@@ -1,8 +1,9 @@
 //! Finds sets of columns in which no two rows of a relation agree. Two nulls agree.
 
 use super::{
+    calls::Ranking,
     planner::Planner,
-    relation::{Join, JoinKind, Ranking, Relation, add_new},
+    relation::{Join, JoinKind, Relation, add_new},
 };
 use crate::data::{Field, Type};
 

@@ -14,6 +14,7 @@
 //!   fingerprints check.
 
 mod bind;
+mod calls;
 mod decorrelate;
 mod explain;
 mod fingerprint;
@@ -27,10 +28,11 @@ mod pushdown;
 mod relation;
 mod scalar;
 
+pub(crate) use calls::{AggregateFunction, Call, Ranking};
 pub(crate) use parse::{InputName, ViewSql};
 pub(crate) use plan::ViewPlan;
 pub(crate) use planner::Input;
-pub(crate) use relation::{Aggregate, AggregateFunction, Call, Join, JoinKind, Ranking, Relation, Top};
+pub(crate) use relation::{Aggregate, Join, JoinKind, Relation, Top};
 pub(crate) use scalar::Scalar;
 
 #[cfg(test)]

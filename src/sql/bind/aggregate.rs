@@ -9,9 +9,10 @@ use crate::{
     data::{Field, Type},
     expr::direction,
     sql::{
+        calls::{AggregateFunction, Call, SortKey},
         parse::plain_name,
         planner::Planner,
-        relation::{Aggregate, AggregateFunction, Call, Relation, SortKey, add_new},
+        relation::{Aggregate, Relation, add_new},
         scalar::{boolean, case, reference, referenced},
     },
 };

@@ -5,9 +5,10 @@ use crate::{
     data::{Field, Type},
     expr::direction,
     sql::{
+        calls::{Ranking, SortKey},
         parse::plain_name,
         planner::Planner,
-        relation::{Ranking, Relation, SortKey, Top},
+        relation::{Relation, Top},
     },
 };
 use datafusion_sql::sqlparser::ast::{Expr, Function, FunctionArguments, Spanned, WindowType};

@@ -6,8 +6,9 @@ use crate::{
     data::{Field, Type},
     expr::direction,
     sql::{
+        calls::{Ranking, SortKey},
         planner::Planner,
-        relation::{Ranking, Relation, SortKey, Top},
+        relation::{Relation, Top},
         scalar::{binary, number, reference},
     },
 };

@@ -12,9 +12,10 @@ use crate::{
     data::Field,
     expr::direction,
     sql::{
+        calls::{Ranking, SortKey},
         parse::plain_name,
         planner::Planner,
-        relation::{Ranking, Relation, SortKey, Top},
+        relation::{Relation, Top},
         scalar::reference,
     },
 };

@@ -6,8 +6,9 @@ use crate::{
     data::{Field, Type},
     expr::call,
     sql::{
+        calls::{AggregateFunction, Call},
         planner::{Planner, common_type},
-        relation::{AggregateFunction, Branch, Call, Relation},
+        relation::{Branch, Relation},
         scalar::{Scalar, binary, boolean, case, null, number, reference},
     },
 };

@@ -10,9 +10,10 @@ use crate::{
     data::Type,
     expr::call,
     sql::{
+        calls::{AggregateFunction, Call},
         keys::has_at_most_one_row,
         planner::{IS_SINGLE_ROW, Planner},
-        relation::{AggregateFunction, Call, JoinKind, Relation},
+        relation::{JoinKind, Relation},
         scalar::{Scalar, binary, boolean, case, null, operands, reference},
     },
 };
