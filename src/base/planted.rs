@@ -118,6 +118,12 @@ pub(crate) enum Flaw {
     FillPassesAll,
     /// `HOP` puts a row only in its first window.
     HopHasOneWindow,
+    /// A row that comes out of order does not correct all the running values after it.
+    LaterRowsStay,
+    /// A frame of `RANGE` ends at its row, and not at that row's last peer.
+    PeersLeftOut,
+    /// Rows that are just a gap apart share a session.
+    GapJoinsSessions,
 }
 
 #[cfg(test)]

@@ -128,6 +128,11 @@ impl Domain<'_, '_> {
                 top.partition.splice(..0, copies.clone());
                 copies
             }
+            Relation::Over(over) => {
+                let copies = self.attach(&mut over.input);
+                over.partition.splice(..0, copies.clone());
+                copies
+            }
             Relation::Union { columns, branches } => {
                 for branch in branches {
                     self.attach_branch(branch);

@@ -3,7 +3,7 @@
 use super::{
     calls::{Call, SortKey},
     planner::Input,
-    relation::{Join, Relation, Top, Windowed},
+    relation::{Join, Over, Relation, Top, Windowed},
 };
 use crate::data::Field;
 use std::time::Duration;
@@ -50,6 +50,7 @@ fn describe(relation: &Relation, inputs: &[Input]) -> String {
             format!("group by [{}]: {}", names(&aggregate.keys), list(&aggregate.calls, describe_call))
         }
         Relation::Top(top) => describe_top(top),
+        Relation::Over(over) => describe_over(over),
         Relation::Union { columns, .. } => format!("union [{}]", names(columns)),
     }
 }
@@ -93,8 +94,19 @@ fn describe_call(call: &Call) -> String {
 }
 
 fn describe_top(Top { partition, order, ranking, limit, .. }: &Top) -> String {
-    let limit = limit.unwrap_or(u64::MAX);
     format!("top {limit} of each [{}], by {} over [{}]", names(partition), ranking.name(), describe_order(order))
+}
+
+fn describe_over(over: &Over) -> String {
+    let partition = names(&over.partition);
+    let order = describe_order(&over.order);
+    if let Some(gap) = over.session_gap() {
+        return format!("sessions of each [{partition}], with gaps of {} in {order}", duration(gap));
+    }
+    let calls = list(&over.calls, |call| {
+        format!("{}({})", call.function.name(), list(&call.function.reads(), |column| column.name.clone()))
+    });
+    format!("over each [{partition}], by [{order}]: {calls}")
 }
 
 fn describe_order(order: &[SortKey]) -> String {

@@ -5,6 +5,7 @@
 
 use super::{
     calls::{Call, SortKey},
+    over::{FrameBound, OverFunction},
     planner::Input,
     relation::Relation,
     scalar::Scalar,
@@ -59,6 +60,10 @@ fn tree(relation: &Relation, inputs: &[Input], shared: &[Relation]) -> Json {
         Relation::Top(top) => {
             json!(["top", top.ranking.name(), top.limit, top.partition.len(), order(&top.order, &read)])
         }
+        Relation::Over(over) => {
+            let calls: Json = over.calls.iter().map(|call| window_function(&call.function, &read)).collect();
+            json!(["over", over.partition.len(), order(&over.order, &read), calls])
+        }
         Relation::Union { .. } => json!(["union"]),
     };
     let types: Json = relation.columns().iter().map(|column| column.ty.to_string()).collect();
@@ -68,6 +73,21 @@ fn tree(relation: &Relation, inputs: &[Input], shared: &[Relation]) -> Json {
 fn call(call: &Call, read: &[Field]) -> Json {
     let [value, separator, filter] = [&call.value, &call.separator, &call.filter].map(|column| positions(column, read));
     json!([call.function.name(), call.is_distinct, value, separator, filter, order(&call.order, read)])
+}
+
+fn window_function(function: &OverFunction, read: &[Field]) -> Json {
+    let bound = |bound: FrameBound| match bound {
+        FrameBound::Unbounded => json!(["unbounded"]),
+        FrameBound::Rows(rows) => json!(["rows", rows]),
+        FrameBound::Peers => json!(["peers"]),
+        FrameBound::Range(distance) => json!(["range", distance.to_string()]),
+    };
+    let own = match function {
+        OverFunction::Aggregate { call: aggregate, .. } => call(aggregate, read),
+        OverFunction::Session { gap, .. } => json!(gap),
+        _ => positions(function.reads(), read),
+    };
+    json!([function.name(), own, function.frame().map(|frame| [bound(frame.start), bound(frame.end)])])
 }
 
 fn order(keys: &[SortKey], read: &[Field]) -> Json {

@@ -2,6 +2,7 @@
 
 use super::{
     calls::Ranking,
+    over::OverFunction,
     planner::Planner,
     relation::{Join, JoinKind, Relation, add_new},
 };
@@ -67,12 +68,21 @@ impl UniqueKeys {
             }
             Relation::Top(top) => {
                 let mut found = Self::of(&top.input, planner);
-                if top.ranking == Ranking::RowNumber && top.limit.is_some_and(|limit| limit <= 1) {
+                if top.ranking == Ranking::RowNumber && top.limit <= 1 {
                     found.keys.insert(0, top.partition.clone());
                 } else if top.ranking == Ranking::RowNumber
                     && let Some(rank) = &top.rank
                 {
                     found.keys.insert(0, top.partition.iter().chain([rank]).cloned().collect());
+                }
+                found
+            }
+            Relation::Over(over) => {
+                let mut found = Self::of(&over.input, planner);
+                for call in &over.calls {
+                    if let OverFunction::Rank(Ranking::RowNumber) = call.function {
+                        found.keys.push(over.partition.iter().chain([&call.output]).cloned().collect());
+                    }
                 }
                 found
             }

@@ -20,6 +20,7 @@ mod explain;
 mod fingerprint;
 mod joins;
 mod keys;
+mod over;
 mod parse;
 mod plan;
 mod planner;
@@ -27,12 +28,14 @@ mod prune;
 mod pushdown;
 mod relation;
 mod scalar;
+mod sessions;
 
 pub(crate) use calls::{AggregateFunction, Call, Ranking};
+pub(crate) use over::{Extent, Frame, FrameBound, OverFunction, SessionBound};
 pub(crate) use parse::{InputName, ViewSql};
 pub(crate) use plan::ViewPlan;
 pub(crate) use planner::Input;
-pub(crate) use relation::{Aggregate, Join, JoinKind, Relation, Top};
+pub(crate) use relation::{Aggregate, Join, JoinKind, Over, Relation, Top};
 pub(crate) use scalar::Scalar;
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use super::{
     prune::prune,
     pushdown::push_down,
     relation::{JoinKind, Relation},
+    sessions::group_sessions_by_start,
 };
 use crate::{
     base::Result,
@@ -46,10 +47,11 @@ impl ViewPlan {
         decorrelate(&mut planner, &mut root);
         for index in 0..planner.shared.len() {
             let shared = std::mem::take(&mut planner.shared[index]);
-            planner.shared[index] = push_down(&mut planner, shared, Vec::new())?;
+            planner.shared[index] = push_down(&mut planner, shared, Vec::new());
         }
-        let root = push_down(&mut planner, root, Vec::new())?;
+        let mut root = push_down(&mut planner, root, Vec::new());
         let key = UniqueKeys::of(&root, &planner).first_among(&columns);
+        group_sessions_by_start(&mut planner, &mut root);
         let root = prune(&mut planner, root, &columns);
         let Planner { functions, shared, .. } = planner;
         Ok(Self { inputs, functions, shared, root, fields, key, local_times })
@@ -63,7 +65,7 @@ impl ViewPlan {
             Relation::Shared { index, .. } => self.appends(&self.shared[*index]),
             Relation::Join(join) => matches!(join.kind, JoinKind::Inner | JoinKind::Semi) && do_inputs_append(),
             Relation::Aggregate(aggregate) => aggregate.calls.is_empty() && do_inputs_append(),
-            Relation::Top(_) => false,
+            Relation::Top(_) | Relation::Over(_) => false,
             _ => do_inputs_append(),
         }
     }
@@ -73,7 +75,7 @@ impl ViewPlan {
         match relation {
             Relation::Scan { input, .. } => self.inputs[*input].definition.is_none(),
             Relation::Shared { index, .. } => self.is_row_by_row(&self.shared[*index]),
-            Relation::Join(_) | Relation::Aggregate(_) | Relation::Top(_) => false,
+            _ if relation.stores_rows() => false,
             _ => relation.inputs().into_iter().all(|input| self.is_row_by_row(input)),
         }
     }
@@ -108,6 +110,7 @@ fn check_no_json_is_compared(sql: &ViewSql, relation: &Relation) -> Result<()> {
             aggregate.keys[..aggregate.keys.len() - aggregate.dependent_keys].iter().chain(distinct).collect()
         }
         Relation::Top(top) => top.partition.iter().chain(top.order.iter().map(|key| &key.column)).collect(),
+        Relation::Over(over) => over.partition.iter().chain(over.order.iter().map(|key| &key.column)).collect(),
         _ => Vec::new(),
     };
     if compared.iter().any(|column| *column.ty.innermost() == Type::Json) {

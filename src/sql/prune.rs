@@ -1,12 +1,13 @@
 //! Drops the columns that nothing reads, and puts the rest in the order in which each operator stores them.
 //!
-//! Afterwards each side of a join starts with its key. The input of a top-N has its partition, its order, and then the
-//! columns that break ties. A branch has just its own columns.
+//! Afterwards each side of a join starts with its key. The input of a top-N or of window functions has its partition, its
+//! order, and then the columns that break ties. A branch has just its own columns.
 
 use super::{
+    calls::SortKey,
     keys::UniqueKeys,
     planner::Planner,
-    relation::{Branch, Join, Relation, Top, add_new},
+    relation::{Branch, Join, Relation, add_new},
 };
 use crate::data::Field;
 
@@ -107,7 +108,19 @@ impl Pruner<'_, '_> {
                     self.branch(seed);
                 }
             }
-            Relation::Top(top) => self.top(top, &needed),
+            Relation::Top(top) => {
+                top.rank.take_if(|rank| !needed.contains(rank));
+                self.sorted(&mut top.input, &mut top.partition, &mut top.order, &top.tie_breakers, &needed);
+            }
+            Relation::Over(over) => {
+                over.calls.retain(|call| needed.contains(&call.output));
+                if over.calls.is_empty() {
+                    *relation = std::mem::take(&mut over.input);
+                    return self.at_least(relation, needed);
+                }
+                add_new(&mut needed, over.calls.iter().flat_map(|call| call.function.reads()));
+                self.sorted(&mut over.input, &mut over.partition, &mut over.order, &over.tie_breakers, &needed);
+            }
             Relation::Union { columns, branches } => {
                 for branch in branches {
                     retain_needed(&mut branch.columns, columns, &needed);
@@ -125,23 +138,30 @@ impl Pruner<'_, '_> {
         self.starting_with(&mut join.right, right_key, &needed);
     }
 
-    fn top(&mut self, top: &mut Top, needed: &[Field]) {
-        top.rank.take_if(|rank| !needed.contains(rank));
+    /// Prunes the input of an operator that keeps each partition's rows in order.
+    fn sorted(
+        &mut self,
+        input: &mut Relation,
+        partition: &mut Vec<Field>,
+        order: &mut Vec<SortKey>,
+        tie_breakers: &[Field],
+        needed: &[Field],
+    ) {
         let mut columns = Vec::new();
-        add_new(&mut columns, &top.partition);
-        top.partition.clone_from(&columns);
-        top.order.retain(|key| {
+        add_new(&mut columns, &*partition);
+        partition.clone_from(&columns);
+        order.retain(|key| {
             let is_new = !columns.contains(&key.column);
             add_new(&mut columns, [&key.column]);
             is_new
         });
         // No ties are left once the columns so far have a key, so the further ones are kept only if they are needed.
-        let keys = UniqueKeys::of(&top.input, self.planner);
-        for column in &top.tie_breakers {
+        let keys = UniqueKeys::of(input, self.planner);
+        for column in tie_breakers {
             if keys.first_among(&columns).is_none() {
                 add_new(&mut columns, [column]);
             }
         }
-        self.starting_with(&mut top.input, columns, needed);
+        self.starting_with(input, columns, needed);
     }
 }

@@ -2,15 +2,16 @@
 
 use super::{
     joins::{join_by_keys, join_in_order},
+    over::{OverCall, OverFunction},
     planner::Planner,
-    relation::{Join, JoinKind, Relation, Top},
+    relation::{Join, JoinKind, Over, Relation, Top},
     scalar::{Scalar, reference},
 };
-use crate::{base::Result, data::Field};
+use crate::data::Field;
 use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Value};
 
 /// The rows of a relation that meet some conditions. The relation's own conditions stay before those, and guard them.
-pub(super) fn push_down(planner: &mut Planner<'_>, relation: Relation, conditions: Vec<Scalar>) -> Result<Relation> {
+pub(super) fn push_down(planner: &mut Planner<'_>, relation: Relation, conditions: Vec<Scalar>) -> Relation {
     let mut above = conditions;
     let mut relation = match relation {
         Relation::Filter { input, conditions } => {
@@ -18,16 +19,17 @@ pub(super) fn push_down(planner: &mut Planner<'_>, relation: Relation, condition
         }
         Relation::Join(join) if join.kind == JoinKind::Inner => return push_into_inner_joins(planner, *join, above),
         Relation::Join(join) => return push_into_other_join(planner, *join, above),
+        Relation::Over(over) => as_top_if_limited(*over, &mut above),
         other => other,
     };
     match &mut relation {
         Relation::Map { input, .. } | Relation::Unnest { input, .. } | Relation::Repeat { input, .. } => {
             let below = take_unguarded(planner, &mut above, &input.columns());
-            push_into(planner, input, below)?;
+            push_into(planner, input, below);
         }
         Relation::Windowed(windowed) => {
             let below = take_unguarded(planner, &mut above, &windowed.input.columns());
-            push_into(planner, &mut windowed.input, below)?;
+            push_into(planner, &mut windowed.input, below);
         }
         Relation::Aggregate(aggregate) => {
             // A group of the seed is there whichever rows are dropped.
@@ -36,15 +38,21 @@ pub(super) fn push_down(planner: &mut Planner<'_>, relation: Relation, condition
             } else {
                 take_unguarded(planner, &mut above, &aggregate.keys)
             };
-            push_into(planner, &mut aggregate.input, below)?;
+            push_into(planner, &mut aggregate.input, below);
             if let Some(seed) = &mut aggregate.seed {
-                push_into(planner, &mut seed.relation, Vec::new())?;
+                push_into(planner, &mut seed.relation, Vec::new());
             }
         }
         Relation::Top(top) => {
-            limit_rank(planner, top, &mut above)?;
+            if let Some(limit) = top.rank.as_ref().and_then(|rank| take_limit(rank, &mut above)) {
+                top.limit = top.limit.min(limit);
+            }
             let below = take_unguarded(planner, &mut above, &top.partition);
-            push_into(planner, &mut top.input, below)?;
+            push_into(planner, &mut top.input, below);
+        }
+        Relation::Over(over) => {
+            let below = take_unguarded(planner, &mut above, &over.partition);
+            push_into(planner, &mut over.input, below);
         }
         Relation::Union { columns, branches } => {
             for branch in branches {
@@ -52,18 +60,17 @@ pub(super) fn push_down(planner: &mut Planner<'_>, relation: Relation, condition
                 for condition in &mut below {
                     condition.replace(columns, &branch.columns);
                 }
-                push_into(planner, &mut branch.relation, below)?;
+                push_into(planner, &mut branch.relation, below);
             }
             above.clear();
         }
         _ => {}
     }
-    Ok(relation.filter(above))
+    relation.filter(above)
 }
 
-fn push_into(planner: &mut Planner<'_>, relation: &mut Relation, conditions: Vec<Scalar>) -> Result<()> {
-    *relation = push_down(planner, std::mem::take(relation), conditions)?;
-    Ok(())
+fn push_into(planner: &mut Planner<'_>, relation: &mut Relation, conditions: Vec<Scalar>) {
+    *relation = push_down(planner, std::mem::take(relation), conditions);
 }
 
 /// Takes out the conditions that read no columns but these.
@@ -103,16 +110,16 @@ fn simplify(conditions: Vec<Scalar>) -> Vec<Scalar> {
 }
 
 /// Inner joins that follow each other are taken apart, so that each condition can go to the first that has its columns.
-fn push_into_inner_joins(planner: &mut Planner<'_>, join: Join, above: Vec<Scalar>) -> Result<Relation> {
+fn push_into_inner_joins(planner: &mut Planner<'_>, join: Join, above: Vec<Scalar>) -> Relation {
     let mut inputs = Vec::new();
     let mut conditions = Vec::new();
     take_apart(Relation::Join(Box::new(join)), &mut inputs, &mut conditions);
     conditions.extend(above);
     for input in &mut inputs {
         let own = take_those_of(&mut conditions, &input.columns());
-        push_into(planner, input, own)?;
+        push_into(planner, input, own);
     }
-    Ok(join_in_order(planner, inputs, conditions))
+    join_in_order(planner, inputs, conditions)
 }
 
 fn take_apart(relation: Relation, inputs: &mut Vec<Relation>, all_conditions: &mut Vec<Scalar>) {
@@ -130,7 +137,7 @@ fn take_apart(relation: Relation, inputs: &mut Vec<Relation>, all_conditions: &m
     }
 }
 
-fn push_into_other_join(planner: &mut Planner<'_>, join: Join, mut above: Vec<Scalar>) -> Result<Relation> {
+fn push_into_other_join(planner: &mut Planner<'_>, join: Join, mut above: Vec<Scalar>) -> Relation {
     let Join { kind, left, right, conditions, .. } = join;
     let mut conditions = simplify(conditions);
     let mut of_left = Vec::new();
@@ -139,30 +146,34 @@ fn push_into_other_join(planner: &mut Planner<'_>, join: Join, mut above: Vec<Sc
         of_right = take_those_of(&mut conditions, &right.columns());
         of_left = take_unguarded(planner, &mut above, &left.columns());
     }
-    let left = push_down(planner, left, of_left)?;
-    let right = push_down(planner, right, of_right)?;
-    Ok(join_by_keys(planner, kind, left, right, conditions).filter(above))
+    let left = push_down(planner, left, of_left);
+    let right = push_down(planner, right, of_right);
+    join_by_keys(planner, kind, left, right, conditions).filter(above)
 }
 
-/// Gives a window function the limit that a condition on its value sets. A condition that says no more is dropped.
-fn limit_rank(planner: &Planner<'_>, top: &mut Top, conditions: &mut Vec<Scalar>) -> Result<()> {
-    if let Some(rank) = &top.rank {
-        let rank = reference(rank);
-        conditions.retain(|condition| {
-            let Some((limit, says_more)) = limit_in(&condition.syntax, &rank) else { return true };
-            top.limit = Some(top.limit.map_or(limit, |known| known.min(limit)));
-            says_more
-        });
+/// A lone ranking of which only the first ranks are wanted is a top-N, which need not renumber any later row.
+fn as_top_if_limited(over: Over, conditions: &mut Vec<Scalar>) -> Relation {
+    if let [OverCall { function: OverFunction::Rank(ranking), output }] = &over.calls[..]
+        && let Some(limit) = take_limit(output, conditions)
+    {
+        let rank = Some(output.clone());
+        let ranking = *ranking;
+        let Over { input, partition, order, tie_breakers, .. } = over;
+        return Relation::Top(Box::new(Top { input, partition, order, tie_breakers, ranking, limit, rank }));
     }
-    if top.limit.is_some() {
-        return Ok(());
-    }
-    let message = format!(
-        "{} is kept up only for a top-N. Put it in a subquery with no other window function, and say how many rows \
-         you want of that, as in WHERE n <= 3",
-        top.ranking.name()
-    );
-    Err(planner.sql.refuse_at(top.span, message))
+    Relation::Over(Box::new(over))
+}
+
+/// The greatest rank that the conditions allow, if they set a limit. A condition that says no more is dropped.
+fn take_limit(rank: &Field, conditions: &mut Vec<Scalar>) -> Option<u64> {
+    let rank = reference(rank);
+    let mut least = None::<u64>;
+    conditions.retain(|condition| {
+        let Some((limit, says_more)) = limit_in(&condition.syntax, &rank) else { return true };
+        least = Some(least.map_or(limit, |known| known.min(limit)));
+        says_more
+    });
+    least
 }
 
 /// The greatest rank that meets a condition, and whether some lesser rank does not.

@@ -2,10 +2,10 @@
 
 use super::{
     calls::{Call, Ranking, SortKey},
+    over::{Extent, OverCall, OverFunction, SessionBound},
     scalar::Scalar,
 };
 use crate::{data::Field, runtime::Windows};
-use datafusion_sql::sqlparser::tokenizer::Span;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Relation {
@@ -55,6 +55,7 @@ pub(crate) enum Relation {
     Join(Box<Join>),
     Aggregate(Box<Aggregate>),
     Top(Box<Top>),
+    Over(Box<Over>),
     /// The rows of all branches.
     Union {
         columns: Vec<Field>,
@@ -130,12 +131,52 @@ pub(crate) struct Top {
     /// Of rows that the order does not tell apart, the one with the lesser values of these comes first.
     pub tie_breakers: Vec<Field>,
     pub ranking: Ranking,
-    /// The greatest rank that is kept. A window function has none until a condition on its value gives it one.
-    pub limit: Option<u64>,
+    /// The greatest rank that is kept.
+    pub limit: u64,
     /// The column of each row's rank, if that is wanted.
     pub rank: Option<Field>,
-    /// Where the query asks for it.
-    pub span: Span,
+}
+
+/// Each row, with the values of some window functions.
+#[derive(Clone, Debug)]
+pub(crate) struct Over {
+    pub input: Relation,
+    pub partition: Vec<Field>,
+    /// Its first column is none of the partition's, if a call measures distances in it.
+    pub order: Vec<SortKey>,
+    /// As for a [`Top`].
+    pub tie_breakers: Vec<Field>,
+    pub calls: Vec<OverCall>,
+}
+
+impl Over {
+    /// One that is yet to get its input and its calls.
+    pub(super) fn new(partition: Vec<Field>, order: Vec<SortKey>) -> Self {
+        Self { input: Relation::Unit, partition, order, tie_breakers: Vec::new(), calls: Vec::new() }
+    }
+
+    pub fn preceding(&self) -> Extent {
+        self.calls.iter().map(|call| call.function.preceding()).fold(Extent::default(), Extent::union)
+    }
+
+    pub fn following(&self) -> Extent {
+        self.calls.iter().map(|call| call.function.following()).fold(Extent::default(), Extent::union)
+    }
+
+    /// The gap, if it finds sessions. It then has no other calls.
+    pub fn session_gap(&self) -> Option<i64> {
+        match self.calls.first()?.function {
+            OverFunction::Session { gap, .. } => Some(gap),
+            _ => None,
+        }
+    }
+
+    /// The column of one bound of its sessions, if it has that.
+    pub fn session_bound(&self, wanted: SessionBound) -> Option<&Field> {
+        let is_wanted =
+            |call: &&OverCall| matches!(call.function, OverFunction::Session { bound, .. } if bound == wanted);
+        self.calls.iter().find(is_wanted).map(|call| &call.output)
+    }
 }
 
 impl JoinKind {
@@ -234,7 +275,13 @@ impl Relation {
                 aggregate.keys.iter().chain(aggregate.calls.iter().map(|call| &call.output)).cloned().collect()
             }
             Self::Top(top) => top.input.columns_and(&top.rank),
+            Self::Over(over) => over.input.columns_and(over.calls.iter().map(|call| &call.output)),
         }
+    }
+
+    /// Whether this operator itself keeps anything from batch to batch.
+    pub fn stores_rows(&self) -> bool {
+        matches!(self, Self::Join(_) | Self::Aggregate(_) | Self::Top(_) | Self::Over(_))
     }
 
     fn columns_and<'a>(&self, more: impl IntoIterator<Item = &'a Field>) -> Vec<Field> {
@@ -257,6 +304,7 @@ impl Relation {
                 [&aggregate.input].into_iter().chain(aggregate.seed.iter().map(|seed| &seed.relation)).collect()
             }
             Self::Top(top) => vec![&top.input],
+            Self::Over(over) => vec![&over.input],
             Self::Union { branches, .. } => branches.iter().map(|branch| &branch.relation).collect(),
         }
     }
@@ -276,6 +324,7 @@ impl Relation {
                 [&mut aggregate.input].into_iter().chain(seed).collect()
             }
             Self::Top(top) => vec![&mut top.input],
+            Self::Over(over) => vec![&mut over.input],
             Self::Union { branches, .. } => branches.iter_mut().map(|branch| &mut branch.relation).collect(),
         }
     }

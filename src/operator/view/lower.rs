@@ -9,6 +9,7 @@ use super::{
     failures::Reporting,
     fill::{Fill, FillPlan, FirstRow},
     join::{Join, JoinPlan},
+    over::{Over, OverPlan},
     rows::{RowCoding, unnamed},
     steps::{StoredGroups, ViewSteps},
     store::{Net, ShownRows, Store, StorePlan},
@@ -219,6 +220,7 @@ impl Steps<'_, '_> {
             Relation::Join(join) => self.join(join)?,
             Relation::Aggregate(aggregate) => self.aggregate(aggregate)?,
             Relation::Top(top) => self.top(top, &relation.columns())?,
+            Relation::Over(over) => self.over(over)?,
             Relation::Union { columns, branches } => {
                 let mut inputs = Vec::new();
                 for branch in branches {
@@ -337,13 +339,24 @@ impl Steps<'_, '_> {
                 .ordered(top.order.iter().map(|key| key.direction)),
             order_len: top.order.len(),
             ranking: top.ranking,
-            limit: top.limit.expect("a plan has a limit for each top-N"),
+            limit: top.limit,
             output: unnamed(output),
             bags: state.value(KeyspaceId::OWN, Layout::PLAIN),
             appends: self.view.plan.appends(&top.input),
         });
         let state = self.lowering.declare(state);
         self.lowering.writer(&state, move |batch| Ok(Top::new(&plan, batch)));
+        Ok(())
+    }
+
+    fn over(&mut self, over: &sql::Over) -> Result<()> {
+        let input = self.keyed(&over.input, over.partition.len())?;
+        self.lowering.gather(vec![input]);
+        let mut state = self.part("over", &over.partition);
+        let plan = Arc::new(OverPlan::new(over, state.value(KeyspaceId::OWN, Layout::tagged(0)))?);
+        let state = self.lowering.declare(state);
+        let reporting = self.at_rest();
+        self.lowering.writer(&state, move |batch| Ok(Over::new(&plan, reporting, batch)));
         Ok(())
     }
 

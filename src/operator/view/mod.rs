@@ -26,6 +26,7 @@ mod join;
 mod lower;
 mod node;
 mod output;
+mod over;
 mod rows;
 mod source;
 mod steps;

@@ -62,6 +62,14 @@ impl RowCoding {
         self.decode_rest(rest, row)
     }
 
+    /// Appends to `row` the next so many values of those that follow the key. `row` has all that come before them.
+    pub fn decode_next(&self, reader: &mut Reader<'_>, columns: usize, row: &mut Vec<Value<'static>>) -> Result<()> {
+        for (field, &direction) in self.fields.iter().zip(&self.directions).skip(row.len()).take(columns) {
+            row.push(key::decode_ordered(reader, &field.ty, direction)?);
+        }
+        Ok(())
+    }
+
     /// Appends to `row` the values that follow the key.
     pub fn decode_rest(&self, rest: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
         let mut reader = Reader(rest);

@@ -68,9 +68,7 @@ impl ViewSteps {
 
     /// Whether any operator stores rows, or starts from a row of its own.
     pub fn has_stateful_operator(&self) -> bool {
-        let is_stateful = |operator| {
-            matches!(operator, &Relation::Unit | &Relation::Join(_) | &Relation::Aggregate(_) | &Relation::Top(_))
-        };
+        let is_stateful = |operator: &Relation| matches!(operator, Relation::Unit) || operator.stores_rows();
         self.plan.operators().into_iter().any(is_stateful)
     }
 }
@@ -107,6 +105,7 @@ pub(super) fn kept_by_operators(plan: &ViewPlan, context: &Context<'_>) -> Vec<S
                 lines.push(format!("the first rows of each [{}]", names(&top.partition)));
             }
             Relation::Top(top) => lines.push(format!("each distinct [{}], for a top-N", names(&top.input.columns()))),
+            Relation::Over(over) => lines.push(format!("each distinct [{}], in order", names(&over.input.columns()))),
             _ => {}
         }
     }

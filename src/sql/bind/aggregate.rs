@@ -54,29 +54,31 @@ const OTHERS: [(&str, &str); 12] = [
     ("median", "Use approx_percentile in a `persistent_aggregate` step"),
     ("percentile_cont", "Use approx_percentile in a `persistent_aggregate` step"),
     ("percentile_disc", "Use approx_percentile in a `persistent_aggregate` step"),
-    ("first_value", "Use DISTINCT ON with ORDER BY"),
-    ("last_value", "Use DISTINCT ON with ORDER BY"),
+    ("first_value", "Give it an OVER, or use DISTINCT ON with ORDER BY"),
+    ("last_value", "Give it an OVER, or use DISTINCT ON with ORDER BY"),
     ("any_value", "Use min"),
     ("mode", "Count each value, and take the first with DISTINCT ON"),
 ];
 
 pub(super) fn is_aggregate(part: &Expr) -> bool {
-    let Expr::Function(call) = part else { return false };
-    let name = plain_name(&call.name);
+    matches!(part, Expr::Function(call) if call.over.is_none() && names_aggregate(&plain_name(&call.name)))
+}
+
+pub(super) fn names_aggregate(name: &str) -> bool {
     let mut known = FUNCTIONS.iter().map(|(name, _)| name).chain(OTHERS.iter().map(|(name, _)| name));
-    call.over.is_none() && known.any(|known| *known == name)
+    known.any(|known| *known == name)
 }
 
 /// The parts of a call, as it is written.
-struct WrittenCall<'a> {
+pub(super) struct WrittenCall<'a> {
     /// `*` has none.
-    arguments: Vec<&'a Expr>,
-    is_distinct: bool,
-    order: &'a [OrderByExpr],
+    pub arguments: Vec<&'a Expr>,
+    pub is_distinct: bool,
+    pub order: &'a [OrderByExpr],
 }
 
 impl<'a> WrittenCall<'a> {
-    fn of(call: &'a Function) -> Option<Self> {
+    pub fn of(call: &'a Function) -> Option<Self> {
         let FunctionArguments::List(list) = &call.args else { return None };
         if !call.within_group.is_empty() || call.null_treatment.is_some() || list.args.is_empty() {
             return None;
@@ -178,7 +180,13 @@ impl Planner<'_> {
     }
 
     /// Adds the columns that one call reads.
-    fn call(&mut self, relation: &mut Relation, part: &Expr, input: &[Field], names: Names<'_>) -> Result<Call> {
+    pub(super) fn call(
+        &mut self,
+        relation: &mut Relation,
+        part: &Expr,
+        input: &[Field],
+        names: Names<'_>,
+    ) -> Result<Call> {
         let Expr::Function(syntax) = part else { unreachable!("an aggregate is a call") };
         let name = plain_name(&syntax.name);
         let (function, written) = self.check_aggregate(syntax, &name, input, part)?;

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod expression;
+mod frames;
 mod from;
 mod guard;
 mod over;

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 use datafusion_sql::sqlparser::ast::{
-    BinaryOperator, Expr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, SetExpr, Spanned, Value, With,
+    BinaryOperator, Expr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, SetExpr, Value, With,
 };
 
 /// Which of a query's rows are wanted.
@@ -70,7 +70,7 @@ impl Planner<'_> {
         };
         // A view has no order, so without a limit `ORDER BY` changes nothing.
         if let Some(limit) = self.limit(query)? {
-            self.apply_limit(&mut bound, order, &limit, query);
+            self.apply_limit(&mut bound, order, &limit);
         }
         Ok(bound)
     }
@@ -163,7 +163,7 @@ impl Planner<'_> {
         Err(self.sql.refuse(syntax, "a view's LIMIT and OFFSET are whole numbers. Write one"))
     }
 
-    fn apply_limit(&mut self, bound: &mut Bound, order: Vec<SortKey>, limit: &Limit, query: &Query) {
+    fn apply_limit(&mut self, bound: &mut Bound, order: Vec<SortKey>, limit: &Limit) {
         let rank = (limit.offset > 0).then(|| self.column("position", Type::Int));
         let mut after_offset = Vec::new();
         if let Some(rank) = &rank {
@@ -175,9 +175,8 @@ impl Planner<'_> {
             partition: Vec::new(),
             order,
             ranking: limit.ranking,
-            limit: Some(limit.rows + limit.offset),
+            limit: limit.rows + limit.offset,
             rank,
-            span: query.span(),
         };
         bound.relation = Relation::Top(Box::new(top)).filter(after_offset);
     }

@@ -21,7 +21,7 @@ use crate::{
 };
 use datafusion_sql::sqlparser::ast::{
     Distinct, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, OrderByExpr, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, Spanned, WildcardAdditionalOptions,
+    SelectItemQualifiedWildcardKind, SetExpr, WildcardAdditionalOptions,
 };
 
 /// One expression of the list, with its name.
@@ -43,6 +43,12 @@ impl Clauses {
         let items = self.items.iter_mut().map(|item| &mut item.value);
         items.chain(&mut self.order).chain(&mut self.distinct_on).chain(&mut self.having).collect()
     }
+
+    /// Those that may have window functions.
+    fn all_but_having(&mut self) -> Vec<&mut Expr> {
+        let items = self.items.iter_mut().map(|item| &mut item.value);
+        items.chain(&mut self.order).chain(&mut self.distinct_on).collect()
+    }
 }
 
 /// The expressions of a `SELECT` that have a column so far. One that stands twice is worked out once.
@@ -60,6 +66,10 @@ impl Planner<'_> {
         order: &[OrderByExpr],
         outer: Names<'_>,
     ) -> Result<(Bound, Vec<SortKey>)> {
+        if !select.named_window.is_empty() {
+            let (select, order) = self.with_windows_written_out(select, order)?;
+            return self.select(&select, &order, outer);
+        }
         self.check_clauses(select)?;
         let Rows { mut relation, scope } = self.from(&select.from, outer)?;
         let names = Names::Columns(&scope, &outer);
@@ -83,10 +93,12 @@ impl Planner<'_> {
         let mut computed = Computed::default();
         let mut tie_breakers = Vec::new();
         for Item { name, value } in clauses.items.iter().filter(|item| !has_part(&item.value, is_window)) {
-            tie_breakers.push(self.item(&mut relation, value, name, &[], &mut computed, names)?);
+            tie_breakers.push(self.item(&mut relation, value, name, &mut computed, names)?);
         }
-        let mut column_of =
-            |value: &Expr, hint: &str| self.item(&mut relation, value, hint, &tie_breakers, &mut computed, names);
+        if !computed.has_unnest {
+            self.window_functions(&mut relation, clauses.all_but_having(), &tie_breakers, names)?;
+        }
+        let mut column_of = |value: &Expr, hint: &str| self.item(&mut relation, value, hint, &mut computed, names);
         let mut outputs = Vec::new();
         for Item { name, value } in &clauses.items {
             outputs.push(Named { name: name.clone(), column: column_of(value, name)?, is_untyped: is_untyped(value) });
@@ -109,7 +121,6 @@ impl Planner<'_> {
         let others = [
             (select.top.is_some(), "TOP", "Write LIMIT"),
             (select.qualify.is_some(), "QUALIFY", "Put the window function in a subquery, and its condition in WHERE"),
-            (!select.named_window.is_empty(), "WINDOW", "Write the window out after OVER"),
             (select.into.is_some(), "INTO", "Give the view a `to`"),
             (select.exclude.is_some(), "EXCLUDE", "List the columns"),
             (!select.lateral_views.is_empty(), "LATERAL VIEW", "Put unnest in FROM"),
@@ -221,13 +232,12 @@ impl Planner<'_> {
         Ok(keys)
     }
 
-    /// The column of an expression that may have subqueries, window functions and an `unnest`.
+    /// The column of an expression that may have subqueries and an `unnest`.
     fn item(
         &mut self,
         relation: &mut Relation,
         written: &Expr,
         hint: &str,
-        tie_breakers: &[Field],
         computed: &mut Computed,
         names: Names<'_>,
     ) -> Result<Field> {
@@ -237,18 +247,13 @@ impl Planner<'_> {
         let mut value = written.clone();
         self.join_subqueries(relation, &mut value, names)?;
         rewrite(&mut value, |part| {
-            let column = if is_window(part) && !computed.has_unnest {
-                self.rank(relation, part, tie_breakers, hint)?
-            } else if let Some(list) = unnested(part)
+            if let Some(list) = unnested(part)
                 && !computed.has_unnest
-                && !has_part(written, is_window)
             {
                 computed.has_unnest = true;
-                self.unnest(relation, list.clone(), None)?
-            } else {
-                return Ok(None);
-            };
-            Ok(Some(reference(&column)))
+                return Ok(Some(reference(&self.unnest(relation, list.clone(), None)?)));
+            }
+            Ok(None)
         })?;
         let column = self.compute(relation, value, hint)?;
         computed.columns.push((written.clone(), column.clone()));
@@ -278,9 +283,8 @@ impl Planner<'_> {
                     order: order.to_vec(),
                     tie_breakers: columns,
                     ranking: Ranking::RowNumber,
-                    limit: Some(1),
+                    limit: 1,
                     rank: None,
-                    span: select.span(),
                 };
                 bound.relation = Relation::Top(Box::new(top));
             }

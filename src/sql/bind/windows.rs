@@ -10,10 +10,13 @@ use crate::{
     expr::ConstantInterval,
     runtime::{Grid, MAX_LENGTH, MAX_MONTHS, MAX_SLIDES, WEEK, Windows},
     sql::{
+        calls::SortKey,
+        over::{OverCall, OverFunction, SessionBound},
         parse::{WindowCall, WindowKind},
         planner::Planner,
-        relation::{Relation, Windowed},
+        relation::{Over, Relation, Windowed},
     },
+    state::key::Direction,
 };
 use chrono::Weekday;
 use chrono_tz::Tz;
@@ -74,6 +77,9 @@ impl Planner<'_> {
                 let windows = Windows { grid: self.grid(slide, length)?, zone };
                 relation.wrap(|input| Relation::Windowed(Box::new(Windowed { input, time, windows, start, end })));
             }
+            (WindowKind::Session, [gap, keys @ ..]) => {
+                self.sessions(&mut relation, time, gap, keys, [start, end], names)?
+            }
             _ => return Err(self.sql.refuse(place, usage(call.kind))),
         }
         self.aliased(relation, table, call.alias)
@@ -86,6 +92,32 @@ impl Planner<'_> {
             return Err(self.sql.refuse(written, message));
         }
         Ok(time)
+    }
+
+    /// A session's bounds are window functions over its key's rows, in order of time.
+    fn sessions(
+        &mut self,
+        relation: &mut Relation,
+        time: Field,
+        gap: &Expr,
+        keys: &[&Expr],
+        bounds: [Field; 2],
+        names: Names<'_>,
+    ) -> Result<()> {
+        let Size::Millis(millis) = self.size(gap)? else {
+            return Err(self.sql.refuse(gap, "a session's gap has no months. Write its days"));
+        };
+        let mut partition = Vec::new();
+        for key in keys {
+            partition.push(self.argument(relation, self.resolve(key, names)?, "key", names)?);
+        }
+        let mut over = Over::new(partition, vec![SortKey { column: time, direction: Direction::default() }]);
+        self.set_order_apart(relation, &mut over);
+        for (bound, output) in [SessionBound::Start, SessionBound::End].into_iter().zip(bounds) {
+            over.calls.push(OverCall { function: OverFunction::Session { bound, gap: millis * 1000 }, output });
+        }
+        relation.wrap(|input| Relation::Over(Box::new(Over { input, ..over })));
+        Ok(())
     }
 
     /// Weeks start on Monday, as those of `date_trunc` do.

@@ -15,3 +15,4 @@ pub(super) use combine::Combine;
 pub(super) use groups::Groups;
 pub(super) use plan::{AggregatePlan, partial_fields};
 pub(super) use shown::ShownGroups;
+pub(super) use totals::{Answer, Totals, new_totals};

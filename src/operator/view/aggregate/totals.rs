@@ -13,15 +13,18 @@ use arrow::{
 };
 
 /// A group's answer, or why it has none.
-pub(super) type Answer = Result<Value<'static>, String>;
+pub(in crate::operator::view) type Answer = Result<Value<'static>, String>;
 
 /// Groups are known by their index, from 0. Totals are exact, so the order of rows never shows.
-pub(super) trait Totals: Send {
+pub(in crate::operator::view) trait Totals: Send {
     /// Sets the number of groups, by adding empty ones.
     fn resize(&mut self, groups: usize);
 
     /// Adds each row of `values` that is not null to its group, with its weight in `rows`. `count(*)` has no values.
     fn add(&mut self, groups: &[u32], values: Option<&ArrayRef>, rows: &Chunk);
+
+    /// Adds one value that is not null, so many times.
+    fn add_value(&mut self, group: usize, value: &Value<'_>, weight: i64);
 
     /// Adds what [`Self::save`] wrote.
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()>;
@@ -35,7 +38,7 @@ pub(super) trait Totals: Send {
     fn memory(&self) -> usize;
 }
 
-pub(super) fn new_totals(call: &Call) -> Box<dyn Totals> {
+pub(in crate::operator::view) fn new_totals(call: &Call) -> Box<dyn Totals> {
     use AggregateFunction::{Avg, Count, Max, Min, Sum};
     let input = call.value.as_ref().map_or(Type::Int, |value| value.ty.clone());
     match call.function {
@@ -66,6 +69,10 @@ impl Totals for Counts {
         for row in present_rows(values, rows) {
             self.0[groups[row] as usize] += rows.weight(row);
         }
+    }
+
+    fn add_value(&mut self, group: usize, _value: &Value<'_>, weight: i64) {
+        self.0[group] += weight;
     }
 
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
@@ -108,14 +115,18 @@ impl Sums {
     fn add_all<T: ArrowPrimitiveType<Native: Into<i128>>>(&mut self, groups: &[u32], values: &ArrayRef, rows: &Chunk) {
         let units = values.as_primitive::<T>().values();
         for row in present_rows(Some(values), rows) {
-            let weight = rows.weight(row);
-            let mut units = i256::from_i128(units[row].into());
-            if weight != 1 {
-                units = units.wrapping_mul(weight.into());
-            }
-            let sum = &mut self.groups[groups[row] as usize];
-            *sum = Sum { count: sum.count + weight, units: sum.units.wrapping_add(units) };
+            self.add_units(groups[row] as usize, units[row].into(), rows.weight(row));
         }
+    }
+
+    #[inline(always)]
+    fn add_units(&mut self, group: usize, units: i128, weight: i64) {
+        let mut units = i256::from_i128(units);
+        if weight != 1 {
+            units = units.wrapping_mul(weight.into());
+        }
+        let sum = &mut self.groups[group];
+        *sum = Sum { count: sum.count + weight, units: sum.units.wrapping_add(units) };
     }
 
     /// A mean with `places` places. Halves go away from zero.
@@ -139,6 +150,14 @@ impl Totals for Sums {
             self.add_all::<Int64Type>(groups, values, rows);
         } else {
             self.add_all::<Decimal128Type>(groups, values, rows);
+        }
+    }
+
+    fn add_value(&mut self, group: usize, value: &Value<'_>, weight: i64) {
+        match *value {
+            Value::Int(int) => self.add_units(group, int.into(), weight),
+            Value::Decimal(decimal) => self.add_units(group, decimal.units, weight),
+            _ => unreachable!("an exact sum is of ints or decimals"),
         }
     }
 
@@ -223,6 +242,13 @@ impl Totals for Extremes {
         }
     }
 
+    fn add_value(&mut self, group: usize, value: &Value<'_>, weight: i64) {
+        assert!(weight > 0, "an extreme that keeps one value can't forget it");
+        let mut encoded = Vec::new();
+        key::encode_as_postgres(&mut encoded, value, key::Direction::default());
+        self.offer(group, &encoded);
+    }
+
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {
         self.offer(group, saved);
         Ok(())
@@ -256,10 +282,14 @@ impl Totals for MomentTotals {
 
     fn add(&mut self, groups: &[u32], values: Option<&ArrayRef>, rows: &Chunk) {
         let column = Column::new(values.expect("a moment has a value"), &self.input);
-        let needs_squares = !matches!(self.function, AggregateFunction::Sum | AggregateFunction::Avg);
         for row in present_rows(values, rows) {
-            self.groups[groups[row] as usize].add(&column.get(row), rows.weight(row), needs_squares);
+            self.add_value(groups[row] as usize, &column.get(row), rows.weight(row));
         }
+    }
+
+    fn add_value(&mut self, group: usize, value: &Value<'_>, weight: i64) {
+        let needs_squares = !matches!(self.function, AggregateFunction::Sum | AggregateFunction::Avg);
+        self.groups[group].add(value, weight, needs_squares);
     }
 
     fn merge(&mut self, group: usize, saved: &[u8]) -> Result<()> {

@@ -1,0 +1,89 @@
+//! What the window functions of one operator read, and how far around a change that may reach.
+
+use crate::{
+    base::Result,
+    data::{Field, Fields},
+    operator::view::rows::{RowCoding, unnamed},
+    runtime::ValueState,
+    sql::{self, Extent, OverFunction, SessionBound},
+    state::key::Direction,
+};
+
+pub(in crate::operator::view) struct OverPlan {
+    /// Its key is the partition.
+    pub(super) coding: RowCoding,
+    /// One for each column of the order.
+    pub(super) directions: Vec<Direction>,
+    pub(super) calls: Vec<CallPlan>,
+    /// The input's columns under their names, for messages.
+    pub(super) input: Fields,
+    pub(super) output: Fields,
+    pub(super) bags: ValueState,
+    /// What a region has before its first change, and after its last.
+    pub(super) before: Margin,
+    pub(super) after: Margin,
+}
+
+pub(super) struct CallPlan {
+    pub function: OverFunction,
+    pub name: String,
+    /// The input's columns of its value, of its default or its separator, and of its filter.
+    pub value: Option<usize>,
+    pub second: Option<usize>,
+    pub filter: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Margin {
+    pub extent: Extent,
+    /// It also has the rest of the session, which ends at such a gap.
+    pub gap: Option<i64>,
+}
+
+impl CallPlan {
+    fn new(function: &OverFunction, output: &Field, input: &[Field]) -> Self {
+        let index = |column: &Field| input.iter().position(|known| known == column).expect("the input has its columns");
+        let [value, second, filter] = match function {
+            OverFunction::Rank(_) | OverFunction::Session { .. } => [None; 3],
+            OverFunction::Offset { value, default, .. } => [Some(value), default.as_ref(), None],
+            OverFunction::First { value, .. } | OverFunction::Last { value, .. } => [Some(value), None, None],
+            OverFunction::Aggregate { call, .. } => {
+                [call.value.as_ref(), call.separator.as_ref(), call.filter.as_ref()]
+            }
+        }
+        .map(|column| column.map(index));
+        Self { function: function.clone(), name: output.name.clone(), value, second, filter }
+    }
+}
+
+impl OverPlan {
+    pub fn new(over: &sql::Over, bags: ValueState) -> Result<Self> {
+        let input = Fields::new(over.input.columns())?;
+        let directions: Vec<Direction> = over.order.iter().map(|key| key.direction).collect();
+        let outputs = over.calls.iter().map(|call| &call.output);
+        let [before, after] = margins(over);
+        Ok(Self {
+            coding: RowCoding::new(&input, over.partition.len()).ordered(directions.iter().copied()),
+            directions,
+            calls: over.calls.iter().map(|call| CallPlan::new(&call.function, &call.output, &input)).collect(),
+            output: unnamed(&Vec::from_iter(input.iter().chain(outputs).cloned())),
+            input,
+            bags,
+            before,
+            after,
+        })
+    }
+}
+
+/// A change alters the rows whose frames hold it, and those frames reach as far again. It alters all later running values.
+fn margins(over: &sql::Over) -> [Margin; 2] {
+    let one_row = Extent { rows: 1, ..Extent::default() };
+    if let Some(gap) = over.session_gap() {
+        let gap_before = over.session_bound(SessionBound::End).map(|_| gap);
+        return [gap_before, Some(gap)].map(|gap| Margin { extent: one_row, gap });
+    }
+    let frames = over.preceding().then(over.following());
+    let runs = over.calls.iter().any(|call| call.function.runs());
+    let extents = if runs { [frames.union(one_row), Extent::ALL] } else { [frames; 2] };
+    extents.map(|extent| Margin { extent, gap: None })
+}
