@@ -1,0 +1,49 @@
+//! Applies a batch's changes of both sides, slice by slice.
+
+use super::{
+    plan::{JoinPlan, LEFT, RIGHT},
+    slice::Slice,
+};
+use crate::{
+    base::Result,
+    data::Chunk,
+    operator::view::{
+        deltas::{Cuts, Deltas},
+        failures::{Failures, Reporting},
+    },
+    runtime::{Batch, Operator, Output},
+};
+use async_trait::async_trait;
+use std::sync::Arc;
+
+pub(in crate::operator::view) struct Join {
+    plan: Arc<JoinPlan>,
+    deltas: [Deltas; 2],
+    failures: Failures,
+}
+
+impl Join {
+    pub fn new(plan: &Arc<JoinPlan>, reporting: Reporting, batch: &Batch) -> Self {
+        let deltas = [Deltas::new(batch), Deltas::new(batch)];
+        Self { plan: plan.clone(), deltas, failures: Failures::new(reporting, batch) }
+    }
+}
+
+#[async_trait]
+impl Operator for Join {
+    fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
+        self.deltas[chunk.side].push(&chunk, &self.plan.codings[chunk.side])
+    }
+
+    async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        // With the right first, a new left row meets its new match at once, and is never emitted without it.
+        for side in [RIGHT, LEFT] {
+            self.deltas[side].net()?;
+            let deltas = &self.deltas[side];
+            for runs in deltas.slices(Cuts::Anywhere) {
+                Slice::new(&self.plan, side, deltas, runs, &mut self.failures, out)?.apply(out).await?;
+            }
+        }
+        self.failures.report(out)
+    }
+}

@@ -1,0 +1,73 @@
+//! What a join keeps, and which rows it gives by themselves.
+
+use crate::{
+    base::{Result, planted},
+    data::{Chunk, Value},
+    expr::Expression,
+    operator::view::rows::RowCoding,
+    runtime::{Output, ValueState},
+    sql::JoinKind,
+};
+use arrow::array::{ArrayRef, BooleanArray, new_null_array};
+use std::sync::Arc;
+
+pub(super) const LEFT: usize = 0;
+pub(super) const RIGHT: usize = 1;
+
+pub(in crate::operator::view) struct JoinPlan {
+    pub kind: JoinKind,
+    /// The left and the right.
+    pub codings: [RowCoding; 2],
+    pub bags: [ValueState; 2],
+    /// For each column of the key.
+    pub are_nulls_equal: Vec<bool>,
+    /// It is over the left's columns, and then the right's.
+    pub condition: Option<Expression>,
+}
+
+impl JoinPlan {
+    pub(super) fn has_lone_rows(&self, side: usize) -> bool {
+        match self.kind {
+            JoinKind::Inner => false,
+            JoinKind::Full => true,
+            JoinKind::Left | JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_) => side == LEFT,
+        }
+    }
+
+    /// Whether the rows of a side store how many matches they have.
+    pub(super) fn counts_matches(&self, side: usize) -> bool {
+        self.condition.is_some() && self.has_lone_rows(side)
+    }
+
+    /// Whether a row's key equals no other.
+    pub(super) fn has_null_key(&self, row: &[Value<'_>]) -> bool {
+        let is_null = |(value, are_nulls_equal): (&Value<'_>, &bool)| value.is_null() && !are_nulls_equal;
+        row.iter().zip(&self.are_nulls_equal).any(is_null) && !planted!(NullKeysMatch)
+    }
+
+    /// Emits what some rows of a side give by themselves. `are_matched` has one for each.
+    pub(super) fn emit_lone(
+        &self,
+        side: usize,
+        mut rows: Chunk,
+        are_matched: Vec<bool>,
+        out: &mut Output<'_>,
+    ) -> Result<()> {
+        let are_matched = BooleanArray::from(are_matched);
+        match self.kind {
+            JoinKind::Mark(_) => rows.columns.push(Arc::new(are_matched)),
+            JoinKind::Semi => rows = rows.filter(&are_matched)?,
+            _ => rows = rows.filter(&arrow::compute::not(&are_matched)?)?,
+        }
+        if self.kind.has_pairs() {
+            let nulls = self.codings[1 - side].fields.iter().map(|field| new_null_array(&field.ty.arrow(), rows.len()));
+            rows.columns = side_by_side(side, rows.columns.clone(), nulls.collect());
+        }
+        out.emit(rows)
+    }
+}
+
+/// The columns of one side and those of the other, with the left's first.
+pub(super) fn side_by_side(side: usize, own: Vec<ArrayRef>, other: Vec<ArrayRef>) -> Vec<ArrayRef> {
+    if side == LEFT { [own, other].concat() } else { [other, own].concat() }
+}
