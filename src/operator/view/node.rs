@@ -1,7 +1,7 @@
 //! A view in the logical plan: its query, planned over its inputs, with its key and whether it is stored.
 
 use super::{
-    lower::WORKING_STATE,
+    lower::{WORKING_STATE, lower_view},
     steps::{ViewSteps, kept_by_operators},
     store::KeyKind,
 };
@@ -144,7 +144,7 @@ impl Operation for ViewNode {
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
-        self.bind(context)?.lower(context, lowering)
+        lower_view(&self.bind(context)?, context, lowering)
     }
 
     fn size(&self) -> usize {

@@ -1,0 +1,108 @@
+//! The steps and the states of the operators that store rows.
+
+use super::steps::{Keyed, Steps};
+use crate::{
+    base::Result,
+    data::{Field, Type},
+    operator::view::{
+        aggregate::{AggregatePlan, Combine, Groups, partial_fields},
+        failures::Reporting,
+        join::{Join, JoinPlan},
+        over::{Over, OverPlan},
+        rows::{RowCoding, unnamed},
+        top::{Top, TopPlan},
+    },
+    runtime::{KeyspaceId, Layout, Routing, StateDef},
+    sql::{self, Relation, Scalar},
+};
+use std::sync::Arc;
+
+impl Steps<'_, '_> {
+    pub fn join(&mut self, join: &sql::Join) -> Result<()> {
+        let view = &self.view.plan;
+        let key_len = join.keys.len();
+        let inputs = vec![self.keyed(&join.left, key_len)?, self.keyed(&join.right, key_len)?];
+        self.lowering.gather(inputs);
+        let [left, right] = [&join.left, &join.right].map(Relation::columns);
+        let mut condition = None;
+        if !join.conditions.is_empty() {
+            let both = [&left[..], &right].concat();
+            condition = Some(Scalar::all(&join.conditions).compile(&both, &view.functions, Some(&Type::Bool))?);
+        }
+        let mut state = self.part("join", &left[..key_len]);
+        let plan = Arc::new(JoinPlan {
+            kind: join.kind.clone(),
+            codings: [RowCoding::new(&left, key_len), RowCoding::new(&right, key_len)],
+            bags: [0, 1].map(|side| state.value(KeyspaceId::OWN, Layout::tagged(side))),
+            are_nulls_equal: join.keys.iter().map(|key| key.are_nulls_equal).collect(),
+            condition,
+        });
+        let appends = view.appends(&join.left) && view.appends(&join.right);
+        let reporting = if appends { Reporting::AtOnce } else { self.at_rest() };
+        let state = self.lowering.declare(state);
+        self.lowering.writer(&state, move |batch| Ok(Join::new(&plan, reporting, batch)));
+        Ok(())
+    }
+
+    pub fn aggregate(&mut self, aggregate: &sql::Aggregate) -> Result<()> {
+        let seed = self.aggregates_inputs(aggregate)?;
+        let mut state = self.part("groups", &aggregate.keys);
+        let plan = self.aggregates_plan(aggregate, &mut state)?;
+        self.groups(plan, state, seed);
+        Ok(())
+    }
+
+    /// Adds the steps of an aggregate's input, and before them those of its seed. Gives the seed's end, if there is one.
+    pub fn aggregates_inputs(&mut self, aggregate: &sql::Aggregate) -> Result<Option<Keyed>> {
+        let seed = aggregate.seed.as_ref().map(|seed| self.keyed(&seed.relation, aggregate.keys.len())).transpose()?;
+        self.keyed(&aggregate.input, aggregate.keys.len())?;
+        Ok(seed)
+    }
+
+    pub fn aggregates_plan(&self, aggregate: &sql::Aggregate, state: &mut StateDef) -> Result<Arc<AggregatePlan>> {
+        let totals = state.value(KeyspaceId::OWN, Layout::tagged(0));
+        let bags = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
+        AggregatePlan::new(aggregate, self.view.plan.appends(&aggregate.input), totals, bags).map(Arc::new)
+    }
+
+    /// Adds an aggregate's own steps.
+    pub fn groups(&mut self, plan: Arc<AggregatePlan>, state: StateDef, seed: Option<Keyed>) {
+        let combined = plan.clone();
+        self.lowering.buffering(move |batch| Combine::new(&combined, batch));
+        let partials = (self.lowering.tip(), Routing::EncodedKey(plan.key.clone()), self.exchanged(&partial_fields()));
+        self.lowering.gather([partials].into_iter().chain(seed).collect());
+        let state = self.lowering.declare(state);
+        let reporting = self.at_rest();
+        self.lowering.writer(&state, move |batch| Ok(Groups::new(&plan, reporting, batch)));
+    }
+
+    pub fn top(&mut self, top: &sql::Top, output: &[Field]) -> Result<()> {
+        let input = self.keyed(&top.input, top.partition.len())?;
+        self.lowering.gather(vec![input]);
+        let mut state = self.part("top", &top.partition);
+        let plan = Arc::new(TopPlan {
+            coding: RowCoding::new(&top.input.columns(), top.partition.len())
+                .ordered(top.order.iter().map(|key| key.direction)),
+            order_len: top.order.len(),
+            ranking: top.ranking,
+            limit: top.limit,
+            output: unnamed(output),
+            bags: state.value(KeyspaceId::OWN, Layout::PLAIN),
+            appends: self.view.plan.appends(&top.input),
+        });
+        let state = self.lowering.declare(state);
+        self.lowering.writer(&state, move |batch| Ok(Top::new(&plan, batch)));
+        Ok(())
+    }
+
+    pub fn over(&mut self, over: &sql::Over) -> Result<()> {
+        let input = self.keyed(&over.input, over.partition.len())?;
+        self.lowering.gather(vec![input]);
+        let mut state = self.part("over", &over.partition);
+        let plan = Arc::new(OverPlan::new(over, state.value(KeyspaceId::OWN, Layout::tagged(0)))?);
+        let state = self.lowering.declare(state);
+        let reporting = self.at_rest();
+        self.lowering.writer(&state, move |batch| Ok(Over::new(&plan, reporting, batch)));
+        Ok(())
+    }
+}
