@@ -86,15 +86,6 @@ impl Extent {
         }
     }
 
-    /// This one, and the other from its end on.
-    pub fn then(self, other: Self) -> Self {
-        Self {
-            rows: self.rows.saturating_add(other.rows),
-            distance: self.distance.saturating_add(other.distance),
-            has_peers: self.has_peers || other.has_peers,
-        }
-    }
-
     /// How far a bound lies on one side: before the row for the `sign` -1, and after it for 1.
     fn of(bound: FrameBound, sign: i8) -> Self {
         match bound {

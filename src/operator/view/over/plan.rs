@@ -35,7 +35,10 @@ pub(super) struct CallPlan {
 
 #[derive(Clone, Copy)]
 pub(super) struct Margin {
-    pub extent: Extent,
+    /// The rows whose values a change may alter.
+    pub altered: Extent,
+    /// The rows that their frames hold. It is measured from the last of those.
+    pub framed: Extent,
     /// It also has the rest of the session, which ends at such a gap.
     pub gap: Option<i64>,
 }
@@ -75,15 +78,18 @@ impl OverPlan {
     }
 }
 
-/// A change alters the rows whose frames hold it, and those frames reach as far again. It alters all later running values.
+/// A change alters the rows whose frames hold it, and all later running values. Those begin at the row before.
 fn margins(over: &sql::Over) -> [Margin; 2] {
     let one_row = Extent { rows: 1, ..Extent::default() };
     if let Some(gap) = over.session_gap() {
         let gap_before = over.session_bound(SessionBound::End).map(|_| gap);
-        return [gap_before, Some(gap)].map(|gap| Margin { extent: one_row, gap });
+        return [gap_before, Some(gap)].map(|gap| Margin { altered: one_row, framed: Extent::default(), gap });
     }
-    let frames = over.preceding().then(over.following());
-    let runs = over.calls.iter().any(|call| call.function.runs());
-    let extents = if runs { [frames.union(one_row), Extent::ALL] } else { [frames; 2] };
-    extents.map(|extent| Margin { extent, gap: None })
+    let mut before = Margin { altered: over.following(), framed: over.preceding(), gap: None };
+    let mut after = Margin { altered: over.preceding(), framed: over.following(), gap: None };
+    if over.calls.iter().any(|call| call.function.runs()) {
+        before.framed = before.framed.union(one_row);
+        after.altered = Extent::ALL;
+    }
+    [before, after]
 }

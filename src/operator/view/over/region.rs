@@ -10,6 +10,7 @@ use crate::{
     data::Arena,
     operator::view::{aggregate::Answer, deltas::Deltas},
     runtime::{BagChange, BagEntry, Bags, Batch, Seek},
+    sql::Extent,
     state::{Bytes, Reader, put_bytes},
 };
 use std::ops::{ControlFlow, Range};
@@ -33,33 +34,55 @@ pub(super) struct Region<'a> {
 /// Tells whether the next row, on the way out from a change, is still within a margin.
 struct Gauge {
     margin: Margin,
-    /// Those of the changed row.
+    /// Measures from the changed row, until a row has come that the change can't alter.
+    altered: Option<Ruler>,
+    /// Measures from the last row that it can.
+    framed: Ruler,
+    /// The position of the last row so far that has the change's session, until the gap after it has come.
+    session_edge: Option<i128>,
+}
+
+/// Measures how far the rows that come are from one row.
+struct Ruler {
     order: Bytes,
     position: i128,
     copies: u64,
-    /// The position of the last row so far that has the change's session, until the gap after it has come.
-    session_edge: Option<i128>,
+}
+
+impl Ruler {
+    fn at(row: &Row) -> Self {
+        Self { order: Bytes::from_slice(row.order()), position: row.position, copies: 0 }
+    }
+
+    /// Gives whether the next row is within an extent.
+    fn takes(&mut self, row: &Row, extent: Extent) -> bool {
+        let takes = self.copies < extent.rows
+            || (extent.distance > 0 && self.position.abs_diff(row.position) <= extent.distance.unsigned_abs())
+            || (extent.has_peers && self.order[..] == *row.order());
+        self.copies = self.copies.saturating_add(row.old.weight.unsigned_abs());
+        takes
+    }
 }
 
 impl Gauge {
     fn new(margin: Margin, changed: &Row) -> Self {
         let session_edge = if changed.has_null_position() { None } else { Some(changed.position) };
-        Self { margin, order: Bytes::from_slice(changed.order()), position: changed.position, copies: 0, session_edge }
+        Self { margin, altered: Some(Ruler::at(changed)), framed: Ruler::at(changed), session_edge }
     }
 
     fn takes(&mut self, row: &Row) -> bool {
         if row.old.weight < 0 {
             return true;
         }
-        let Margin { extent, gap } = self.margin;
+        let Margin { altered, framed, gap } = self.margin;
         let is_near = |edge: i128| gap.is_some_and(|gap| edge.abs_diff(row.position) < gap.unsigned_abs().into());
         self.session_edge = if self.session_edge.is_some_and(is_near) { Some(row.position) } else { None };
-        let takes = self.copies < extent.rows
-            || (extent.distance > 0 && self.position.abs_diff(row.position) <= extent.distance.unsigned_abs())
-            || (extent.has_peers && self.order[..] == *row.order())
-            || self.session_edge.is_some();
-        self.copies = self.copies.saturating_add(row.old.weight.unsigned_abs());
-        takes
+        if self.altered.as_mut().is_some_and(|ruler| ruler.takes(row, altered)) {
+            self.framed = Ruler::at(row);
+            return true;
+        }
+        self.altered = None;
+        self.framed.takes(row, framed) || self.session_edge.is_some()
     }
 }
 
@@ -98,7 +121,8 @@ impl<'a> Region<'a> {
         self.rows.reverse();
         self.first_note = self.rows.iter().find(|row| row.old.weight > 0).map(|row| row.old.note.clone());
 
-        let after = if planted!(LaterRowsStay) { plan.before } else { plan.after };
+        let after =
+            if planted!(LaterRowsStay) { Margin { altered: plan.before.framed, ..plan.after } } else { plan.after };
         let mut gauge = Gauge::new(after, &first);
         let mut has_ended_early = false;
         let take_later = |entry: BagEntry<'_>| {
