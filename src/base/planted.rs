@@ -124,6 +124,8 @@ pub(crate) enum Flaw {
     PeersLeftOut,
     /// Rows that are just a gap apart share a session.
     GapJoinsSessions,
+    /// A join does not read the rows at the very end of its range of time.
+    RangeLacksItsEnd,
 }
 
 #[cfg(test)]

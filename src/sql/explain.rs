@@ -78,6 +78,9 @@ fn duration(micros: i64) -> String {
 fn describe_join(join: &Join) -> String {
     let keys = list(&join.keys, |key| format!("{} = {}", key.left.name, key.right.name));
     let mut text = format!("{} join by [{keys}]", join.kind.name());
+    if let Some(range) = &join.range {
+        text += &format!(" in order of {} and {}", range.left.name, range.right.name);
+    }
     if !join.conditions.is_empty() {
         text += &format!(" where {}", list(&join.conditions, ToString::to_string));
     }

@@ -48,7 +48,8 @@ fn tree(relation: &Relation, inputs: &[Input], shared: &[Relation]) -> Json {
         }
         Relation::Join(join) => {
             let keys: Json = join.keys.iter().map(|key| key.are_nulls_equal).collect();
-            json!(["join", join.kind.name(), keys, texts(&join.conditions, &read)])
+            let name = if join.range.is_some() { "join in a range" } else { "join" };
+            json!([name, join.kind.name(), keys, texts(&join.conditions, &read)])
         }
         Relation::Aggregate(aggregate) => {
             json!([

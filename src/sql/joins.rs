@@ -7,6 +7,7 @@ use super::{
     planner::{Planner, common_type},
     relation::{Join, JoinKey, JoinKind, Relation},
     scalar::{Equality, Scalar},
+    time_range::time_range,
 };
 use crate::{
     data::{Field, Type},
@@ -52,7 +53,7 @@ pub(super) fn join_by_keys(
 ) -> Relation {
     let left_columns = left.columns();
     let right_columns = right.columns();
-    let mut join = Join { kind, left, right, keys: Vec::new(), conditions: Vec::new() };
+    let mut join = Join::new(kind, left, right);
     for condition in conditions {
         if let Some(equality) = equality_between(&condition, &left_columns, &right_columns)
             && let Some(ty) = key_type(planner, &equality)
@@ -65,6 +66,10 @@ pub(super) fn join_by_keys(
             join.conditions.push(condition);
         }
     }
+    // A time that is part of the key is the same for all the rows that may match.
+    let is_key = |column: &Field| join.keys.iter().any(|key| key.left == *column || key.right == *column);
+    let range = time_range(&join.conditions, &left_columns, &right_columns, &planner.functions);
+    join.range = range.filter(|range| !is_key(&range.left) && !is_key(&range.right));
     Relation::Join(Box::new(join))
 }
 

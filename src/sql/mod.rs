@@ -29,13 +29,14 @@ mod pushdown;
 mod relation;
 mod scalar;
 mod sessions;
+mod time_range;
 
 pub(crate) use calls::{AggregateFunction, Call, Ranking};
 pub(crate) use over::{Extent, Frame, FrameBound, OverFunction, SessionBound};
 pub(crate) use parse::{InputName, ViewSql};
 pub(crate) use plan::ViewPlan;
 pub(crate) use planner::Input;
-pub(crate) use relation::{Aggregate, Join, JoinKind, Over, Relation, Top};
+pub(crate) use relation::{Aggregate, Join, JoinKind, Over, Relation, TimeRange, Top};
 pub(crate) use scalar::Scalar;
 
 #[cfg(test)]

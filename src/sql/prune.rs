@@ -1,7 +1,7 @@
 //! Drops the columns that nothing reads, and puts the rest in the order in which each operator stores them.
 //!
-//! Afterwards each side of a join starts with its key. The input of a top-N or of window functions has its partition, its
-//! order, and then the columns that break ties. A branch has just its own columns.
+//! Afterwards each side of a join starts with its key, and then with the time of its range. The input of a top-N or of window
+//! functions has its partition, its order, and then the columns that break ties. A branch has just its own columns.
 
 use super::{
     calls::SortKey,
@@ -133,9 +133,11 @@ impl Pruner<'_, '_> {
 
     fn join(&mut self, join: &mut Join, mut needed: Vec<Field>) {
         add_new(&mut needed, join.conditions.iter().flat_map(|condition| &condition.columns));
-        let (left_key, right_key) = join.keys.iter().map(|key| (key.left.clone(), key.right.clone())).unzip();
-        self.starting_with(&mut join.left, left_key, &needed);
-        self.starting_with(&mut join.right, right_key, &needed);
+        let keys = join.keys.iter().map(|key| (key.left.clone(), key.right.clone()));
+        let times = join.range.iter().map(|range| (range.left.clone(), range.right.clone()));
+        let (left_first, right_first) = keys.chain(times).unzip();
+        self.starting_with(&mut join.left, left_first, &needed);
+        self.starting_with(&mut join.right, right_first, &needed);
     }
 
     /// Prunes the input of an operator that keeps each partition's rows in order.

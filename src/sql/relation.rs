@@ -89,6 +89,17 @@ pub(crate) struct Join {
     /// Two rows match if they agree in all of these, and meet all the conditions.
     pub keys: Vec<JoinKey>,
     pub conditions: Vec<Scalar>,
+    /// It follows from the conditions, which are still all worked out.
+    pub range: Option<TimeRange>,
+}
+
+/// By how many microseconds a right row's time is later than that of a left row which it matches.
+#[derive(Clone, Debug)]
+pub(crate) struct TimeRange {
+    pub left: Field,
+    pub right: Field,
+    pub least: Option<i64>,
+    pub most: Option<i64>,
 }
 
 #[derive(Clone, Debug)]
@@ -147,6 +158,13 @@ pub(crate) struct Over {
     /// As for a [`Top`].
     pub tie_breakers: Vec<Field>,
     pub calls: Vec<OverCall>,
+}
+
+impl Join {
+    /// One that is yet to get its keys and its conditions.
+    pub(super) fn new(kind: JoinKind, left: Relation, right: Relation) -> Self {
+        Self { kind, left, right, keys: Vec::new(), conditions: Vec::new(), range: None }
+    }
 }
 
 impl Over {
@@ -229,7 +247,7 @@ impl Relation {
     }
 
     pub(super) fn join(self, kind: JoinKind, right: Self, conditions: Vec<Scalar>) -> Self {
-        Self::Join(Box::new(Join { kind, left: self, right, keys: Vec::new(), conditions }))
+        Self::Join(Box::new(Join { conditions, ..Join::new(kind, self, right) }))
     }
 
     /// One row for each distinct value of `keys`.

@@ -52,6 +52,13 @@ impl RowCoding {
         key_bytes
     }
 
+    /// The bytes that rows start with, after their key, if that is followed by this value.
+    pub fn encode_first(&self, value: &Value<'_>) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        key::encode_as_postgres(&mut bytes, value, self.directions[self.key_len]);
+        bytes
+    }
+
     /// Replaces `row` by the values of an encoded key, and of the rest of its row.
     pub fn decode(&self, key: &[u8], rest: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
         row.clear();

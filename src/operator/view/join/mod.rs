@@ -6,6 +6,8 @@
 //!
 //! An outer, semi, anti or mark join also has **lone rows**: those of one side by themselves, which depend on whether they have
 //! any match. With no further condition a row's matches are all of the other bag. With one, each row stores its count.
+//!
+//! Where the condition says how far apart the times of two rows may be, only that part of the other bag is read.
 
 mod operator;
 mod plan;

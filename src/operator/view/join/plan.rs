@@ -6,10 +6,10 @@ use crate::{
     expr::Expression,
     operator::view::rows::RowCoding,
     runtime::{Output, ValueState},
-    sql::JoinKind,
+    sql::{JoinKind, TimeRange},
 };
 use arrow::array::{ArrayRef, BooleanArray, new_null_array};
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 pub(super) const LEFT: usize = 0;
 pub(super) const RIGHT: usize = 1;
@@ -23,6 +23,8 @@ pub(in crate::operator::view) struct JoinPlan {
     pub are_nulls_equal: Vec<bool>,
     /// It is over the left's columns, and then the right's.
     pub condition: Option<Expression>,
+    /// Set if the condition has one. Each side's time then follows its key, so that its bags are in order of that.
+    pub range: Option<TimeRange>,
 }
 
 impl JoinPlan {
@@ -37,6 +39,25 @@ impl JoinPlan {
     /// Whether the rows of a side store how many matches they have.
     pub(super) fn counts_matches(&self, side: usize) -> bool {
         self.condition.is_some() && self.has_lone_rows(side)
+    }
+
+    /// A row's time in the range. `None` if it is null, or if there is no range.
+    pub(super) fn time_of(&self, row: &[Value<'_>]) -> Option<i64> {
+        match row.get(self.are_nulls_equal.len()) {
+            Some(&Value::Timestamp(time)) if self.range.is_some() => Some(time),
+            _ => None,
+        }
+    }
+
+    /// The times of the rows that one of this side and this time may match.
+    pub(super) fn times_near(&self, side: usize, time: i64) -> RangeInclusive<i64> {
+        let TimeRange { least, most, .. } = self.range.as_ref().expect("a row has a time only in a range");
+        let (first, last) = if side == LEFT {
+            (least.map(|least| time.saturating_add(least)), most.map(|most| time.saturating_add(most)))
+        } else {
+            (most.map(|most| time.saturating_sub(most)), least.map(|least| time.saturating_sub(least)))
+        };
+        first.unwrap_or(i64::MIN)..=last.unwrap_or(i64::MAX).saturating_sub(planted!(RangeLacksItsEnd).into())
     }
 
     /// Whether a row's key equals no other.

@@ -3,13 +3,13 @@
 use super::plan::{JoinPlan, side_by_side};
 use crate::{
     base::{HeldMemory, Result, planted},
-    data::{Arena, Chunk},
+    data::{Arena, Chunk, Value},
     operator::view::{
         deltas::{Deltas, too_many_copies},
         emitter::ChangeEmitter,
         failures::Failures,
     },
-    runtime::{BagChange, BagEntry, Bags, Batch, Output, rows_a_chunk},
+    runtime::{BagChange, BagEntry, Bags, Batch, Output, Seek, rows_a_chunk},
 };
 use arrow::{
     array::{ArrayRef, AsArray, UInt32Array},
@@ -30,6 +30,8 @@ pub(super) struct Slice<'a> {
     rows: Chunk,
     /// The rows of each key that may match.
     runs: Vec<Range<usize>>,
+    /// For each row, its time in the join's range. Those of a run are in order.
+    times: Vec<Option<i64>>,
     /// For each row, the weight of the other side's rows that it matches.
     matches: Vec<i64>,
     /// The other side's rows that have been read, and have yet to be matched.
@@ -47,6 +49,8 @@ pub(super) struct Slice<'a> {
 /// A row of the other side that has the key of a run.
 struct Candidate {
     run: usize,
+    /// The rows of that run which it may match.
+    near: Range<usize>,
     /// The weight of the rows that it matched before the slice, and after it.
     old_matches: i64,
     new_matches: i64,
@@ -66,10 +70,12 @@ impl<'a> Slice<'a> {
         let mut rows = ChangeEmitter::new(&coding.fields);
         let mut row = Vec::new();
         let mut runs = Vec::new();
+        let mut times = Vec::new();
         for run in all_runs {
             for delta in deltas.range(run.clone()) {
                 coding.decode(delta.key, delta.rest, &mut row)?;
                 rows.push(&row, delta.weight)?;
+                times.push(plan.time_of(&row));
             }
             // A row that can never match need not be stored.
             if !plan.has_null_key(&row) {
@@ -85,6 +91,7 @@ impl<'a> Slice<'a> {
             matches: vec![0; rows.len()],
             rows,
             runs,
+            times,
             other_rows: ChangeEmitter::new(&plan.codings[1 - side].fields),
             candidates: Vec::new(),
             candidate_bytes: Arena::default(),
@@ -144,22 +151,57 @@ impl<'a> Slice<'a> {
         let batch = out.task.batch.clone();
         let key = self.key(run);
         let mut row = Vec::new();
-        let take = |entry: BagEntry<'_>| {
-            plan.codings[other_side].decode(key, entry.row, &mut row)?;
-            self.other_rows.push(&row, entry.weight)?;
-            self.candidates.push(match plan.condition {
-                Some(_) => Candidate { run, old_matches: entry.matches, new_matches: entry.matches },
-                None => Candidate { run, old_matches: old_total, new_matches: new_total },
-            });
-            if plan.counts_matches(other_side) {
-                self.candidate_bytes.push(Some(entry.row));
+        for (from, last_time) in self.wanted_parts(run) {
+            let take = |entry: BagEntry<'_>| {
+                plan.codings[other_side].decode(key, entry.row, &mut row)?;
+                let time = plan.time_of(&row);
+                if time > last_time {
+                    return Ok(ControlFlow::Break(()));
+                }
+                self.other_rows.push(&row, entry.weight)?;
+                let near = self.rows_near(run, time);
+                self.candidates.push(match plan.condition {
+                    Some(_) => Candidate { run, near, old_matches: entry.matches, new_matches: entry.matches },
+                    None => Candidate { run, near, old_matches: old_total, new_matches: new_total },
+                });
+                if plan.counts_matches(other_side) {
+                    self.candidate_bytes.push(Some(entry.row));
+                }
+                if self.other_rows.is_full() {
+                    self.match_candidates(out)?;
+                }
+                Ok(ControlFlow::Continue(()))
+            };
+            others.seek(run, Seek::From(&from), &batch.cells, take).await?;
+        }
+        Ok(())
+    }
+
+    /// The parts of the other side's bag that a run may match. Each has the bytes that it starts at, and its last time.
+    fn wanted_parts(&self, run: usize) -> Vec<(Vec<u8>, Option<i64>)> {
+        if self.plan.range.is_none() {
+            return vec![(Vec::new(), None)];
+        }
+        let mut parts = Vec::<(Vec<u8>, Option<i64>)>::new();
+        for &time in self.times[self.runs[run].clone()].iter().flatten() {
+            let (first, last) = self.plan.times_near(self.side, time).into_inner();
+            match parts.last_mut() {
+                Some((_, end)) if Some(first) <= *end => *end = Some(last),
+                _ => parts.push((self.plan.codings[1 - self.side].encode_first(&Value::Timestamp(first)), Some(last))),
             }
-            if self.other_rows.is_full() {
-                self.match_candidates(out)?;
-            }
-            Ok(ControlFlow::Continue(()))
-        };
-        others.read(run, &batch.cells, take).await
+        }
+        parts
+    }
+
+    /// The rows of a run that one of the other side, with this time, may match.
+    fn rows_near(&self, run: usize, time: Option<i64>) -> Range<usize> {
+        let rows = self.runs[run].clone();
+        let Some(time) = time else { return rows };
+        let near = self.plan.times_near(1 - self.side, time);
+        let times = &self.times[rows.clone()];
+        let first = times.partition_point(|own| *own < Some(*near.start()));
+        let end = times.partition_point(|own| *own <= Some(*near.end()));
+        rows.start + first..rows.start + end
     }
 
     /// Emits the pairs of the candidates so far, and the changes of their lone rows.
@@ -170,7 +212,7 @@ impl<'a> Slice<'a> {
             let mut own_rows = Vec::new();
             let mut other_rows = Vec::new();
             for other in 0..others.len() {
-                for own in self.runs[self.candidates[other].run].clone() {
+                for own in self.candidates[other].near.clone() {
                     own_rows.push(own as u32);
                     other_rows.push(other as u32);
                     if own_rows.len() == most_pairs {

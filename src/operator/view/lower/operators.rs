@@ -36,6 +36,7 @@ impl Steps<'_, '_> {
             bags: [0, 1].map(|side| state.value(KeyspaceId::OWN, Layout::tagged(side))),
             are_nulls_equal: join.keys.iter().map(|key| key.are_nulls_equal).collect(),
             condition,
+            range: join.range.clone(),
         });
         let appends = view.appends(&join.left) && view.appends(&join.right);
         let reporting = if appends { Reporting::AtOnce } else { self.at_rest() };
