@@ -126,6 +126,14 @@ pub(crate) enum Flaw {
     GapJoinsSessions,
     /// A join does not read the rows at the very end of its range of time.
     RangeLacksItsEnd,
+    /// A join lets a row go once that is final, though its matches may still come.
+    JoinClosesEarly,
+    /// What follows a window function takes its rows for final, though their frames reach into the future.
+    OverClosesEarly,
+    /// A window function lets go of closed rows that later frames hold.
+    FramedRowsGo,
+    /// A record that is late still counts.
+    LateRowsCount,
 }
 
 #[cfg(test)]
@@ -176,7 +184,7 @@ impl Flaw {
     ];
 
     /// A mistake in each operator of views. The comparison with Postgres must catch each.
-    pub const OF_VIEWS: [Self; 14] = [
+    pub const OF_VIEWS: [Self; 19] = [
         Self::VersionIgnored,
         Self::NoRetraction,
         Self::NullKeysMatch,
@@ -191,7 +199,16 @@ impl Flaw {
         Self::WeightsLost,
         Self::StoreDropsCopies,
         Self::FillPassesAll,
+        Self::HopHasOneWindow,
+        Self::LaterRowsStay,
+        Self::PeersLeftOut,
+        Self::GapJoinsSessions,
+        Self::RangeLacksItsEnd,
     ];
+
+    /// The same for views that close.
+    pub const OF_CLOSING: [Self; 4] =
+        [Self::JoinClosesEarly, Self::OverClosesEarly, Self::FramedRowsGo, Self::LateRowsCount];
 
     pub fn plant(flaw: Option<Self>) {
         PLANTED.set(flaw);

@@ -103,5 +103,10 @@ fn describe_relation(rows: &StreamSummary, facts: &RelationFacts, guarantee: &st
     let changes = if rows.changes == ChangeKind::Appends { "only appends" } else { "changes" };
     let stored = if facts.is_stored { "stored" } else { "not stored" };
     let keeps = if facts.keeps.is_empty() { "nothing".to_owned() } else { facts.keeps.join("; ") };
-    format!("{kind} {} ({guarantee}, {key}, {changes}, {stored})\n  {}\n  keeps {keeps}", rows.name, rows.fields)
+    let mut text =
+        format!("{kind} {} ({guarantee}, {key}, {changes}, {stored})\n  {}\n  keeps {keeps}", rows.name, rows.fields);
+    if let Some(cure) = facts.unbounded {
+        text += &format!("\n  its state grows with every record. {cure}");
+    }
+    text
 }

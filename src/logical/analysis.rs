@@ -12,7 +12,7 @@ use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type},
     expr::FieldTypes,
-    runtime::{OnError, SpoutNode},
+    runtime::{OnError, SpoutNode, TimeOf},
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -168,6 +168,7 @@ fn of_spout(spout: &SpoutNode, id: NodeId) -> Properties {
     Properties {
         changes: if has_change_events { ChangeKind::Restates } else { ChangeKind::Appends },
         time: if spout.time.is_some() { RowTime::Event([id].into()) } else { RowTime::Absent },
+        time_fields: Vec::from_iter(spout.time.map(|time| (spout.fields[time.column].name.clone(), TimeOf::default()))),
         is_finite: spout.factory.kind().is_finite,
         ..Properties::new(spout.fields.clone())
     }

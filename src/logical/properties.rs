@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type},
-    runtime::Time,
+    runtime::{Time, TimeOf},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -17,6 +17,8 @@ pub(crate) struct Properties {
     /// The fields in which no two rows agree, or by which a row restates an earlier one. `None` if none are known.
     pub key: Option<Vec<String>>,
     pub time: RowTime,
+    /// The fields from which each row's event time follows, and how it does.
+    pub time_fields: Vec<(String, TimeOf)>,
     pub partitioning: Partitioning,
     /// The first step upstream whose result depends on where batches end or on when they run, if there is one.
     pub depends_on_batches: Option<Arc<str>>,
@@ -50,6 +52,8 @@ pub(crate) struct RelationFacts {
     pub name: String,
     /// Its rows are in the state of its name.
     pub is_stored: bool,
+    /// Its changes come from that state, so a new view can read its earlier rows there.
+    pub can_fill: bool,
     /// For a view, the fingerprint of its query.
     pub definition: Option<u64>,
     /// The positions of a view's fields that hold local times.
@@ -58,6 +62,8 @@ pub(crate) struct RelationFacts {
     pub views: Vec<String>,
     /// What its state grows with, a line for each part.
     pub keeps: Vec<String>,
+    /// If that is every record, what would bound it.
+    pub unbounded: Option<&'static str>,
 }
 
 /// The event time of a node's rows.
@@ -87,6 +93,7 @@ impl Properties {
             changes: ChangeKind::Appends,
             key: None,
             time: RowTime::Absent,
+            time_fields: Vec::new(),
             partitioning: Partitioning::Any,
             depends_on_batches: None,
             reads_as_table: false,
@@ -98,7 +105,12 @@ impl Properties {
     }
 
     /// Describes the rows of two streams together, under the fields of the first.
-    pub(super) fn merged(self, other: &Self) -> Self {
+    pub(super) fn merged(mut self, other: &Self) -> Self {
+        let others_times = other.time_columns();
+        let is_shared = |(name, time): &(String, TimeOf)| {
+            self.fields.index_of(name).is_ok_and(|column| others_times.contains(&(column, time.clone())))
+        };
+        self.time_fields.retain(is_shared);
         Self {
             changes: self.changes.max(other.changes),
             key: None,
@@ -112,6 +124,12 @@ impl Properties {
         }
     }
 
+    /// As `time_fields`, with each field's position.
+    pub fn time_columns(&self) -> Vec<(usize, TimeOf)> {
+        let column = |(name, time): &(String, TimeOf)| Some((self.fields.index_of(name).ok()?, time.clone()));
+        self.time_fields.iter().filter_map(column).collect()
+    }
+
     /// Notes that the rows get other fields. `is_kept` says which of the old fields are still there, unchanged.
     pub fn with_fields(mut self, fields: Fields, is_kept: impl Fn(&str) -> bool) -> Self {
         let are_kept = |names: &[String]| names.iter().all(|name| is_kept(name));
@@ -121,6 +139,7 @@ impl Properties {
         if matches!(&self.partitioning, Partitioning::By(key) if !are_kept(key)) {
             self.partitioning = Partitioning::Any;
         }
+        self.time_fields.retain(|(name, _)| is_kept(name));
         Self { fields, ..self }
     }
 
@@ -152,6 +171,7 @@ impl Properties {
             fields,
             changes: ChangeKind::Appends,
             key: None,
+            time_fields: Vec::new(),
             partitioning: Partitioning::Any,
             reads_as_table: false,
             ..self

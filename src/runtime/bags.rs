@@ -89,6 +89,10 @@ impl Bags {
         Ok(Self(SpillingValues::new(batch.look_up(cells).await?, batch).await?))
     }
 
+    pub fn is_empty(&self, bag: usize) -> bool {
+        self.0.cells.value(bag).is_none()
+    }
+
     /// The weight of all the rows of a bag.
     pub fn total(&self, bag: usize) -> Result<i64> {
         Ok(Head::decode(self.0.cells.value(bag))?.total)

@@ -13,7 +13,7 @@
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
 //! | `spill`, `timeline`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
-//! | `grid`, `windows` | where windows lie in time, for steps and views alike |
+//! | `grid`, `windows`, `time_of` | where windows lie in time, for steps and views alike |
 
 mod access;
 mod bags;
@@ -40,6 +40,7 @@ mod state;
 mod sweep;
 mod task;
 mod time;
+mod time_of;
 mod timeline;
 mod timer;
 mod timer_service;
@@ -77,6 +78,7 @@ pub(crate) use state::{
 pub(crate) use task::Task;
 pub use time::Time;
 pub(crate) use time::{GroupStamps, StepTime};
+pub(crate) use time_of::{TimeOf, Times};
 pub(crate) use timeline::{Timeline, Timelines};
 pub(crate) use timer::{NextTimers, Timer, TimerAction, TimerCell, split_page};
 pub(crate) use timer_service::TimerService;

@@ -1,4 +1,4 @@
-//! Sinks in a topology file, under `to` and under `dead_letter`.
+//! Sinks in a topology file, under `to`, `dead_letter` and `late`.
 
 use super::{
     formats::{FORMAT, read_output_format},
@@ -9,7 +9,10 @@ use super::{
     },
     node::{Entries, Node, Spec},
 };
-use crate::{runtime::OnError, sink::Sink};
+use crate::{
+    runtime::{Late, OnError},
+    sink::Sink,
+};
 
 pub(super) const A_SINK: ValueForm = Either(&[Word(&["stdout"]), Table(&SINK)]);
 
@@ -170,4 +173,15 @@ pub(super) fn read_on_error(node: &Node) -> Spec<OnError> {
         Some(policy) => Ok(policy),
         None => Err(node.fault("dead letters need a sink. Write `on_error: {dead_letter: {kafka: {topic: NAME}}}`")),
     }
+}
+
+pub(super) const A_LATE: ValueForm = Either(&[Word(&["stop", "drop"]), A_SINK]);
+
+pub(super) fn read_late(node: &Node) -> Spec<Late> {
+    let is_sink = !node.is_text() || matches!(node.text()?, "kafka" | "file" | "stdout");
+    if is_sink {
+        return Ok(Late::To(read_sink(node)?));
+    }
+    let choice = node.choice(&[("stop", Late::Stop), ("drop", Late::Drop)]);
+    choice.map_err(|fault| fault.advise("It may also be a sink, such as {kafka: {topic: NAME}}"))
 }

@@ -3,12 +3,12 @@
 use super::{
     grammar::{
         NAMES, Section,
-        ValueForm::{Flag, List, Text},
+        ValueForm::{Duration, Flag, List, Text, Word},
         optional, required,
     },
     node::{Node, Spec},
     reading::Reading,
-    sinks::{A_SINK, ON_ERROR, read_on_error, read_sink},
+    sinks::{A_LATE, A_SINK, ON_ERROR, read_late, read_on_error, read_sink},
 };
 use crate::operator::ViewOptions;
 
@@ -29,6 +29,27 @@ pub(super) const VIEW: Section = Section {
              changed row, with the field `diff`",
         ),
         optional("on_error", ON_ERROR, "It says what becomes of a row whose expression fails. Default: `stop`"),
+        optional(
+            "close_after",
+            Duration,
+            "A window, a row of `OVER` or a join that is bounded in time is final once the watermark is so far past it, and its \
+             working state goes. Default: nothing closes",
+        ),
+        optional(
+            "late",
+            A_LATE,
+            "It says what becomes of a record that would change what is closed. Default: `stop`, but a view over Kafka must choose",
+        ),
+        optional(
+            "emit",
+            Word(&["changes", "closed"]),
+            "With `closed`, each row comes out once, when it is final, and the view only appends. Default: `changes`",
+        ),
+        optional(
+            "retain",
+            Duration,
+            "A closed row leaves the state after so long, and no delete is sent. Default: for ever",
+        ),
     ],
 };
 
@@ -43,6 +64,20 @@ pub(super) fn read_view<'a>(reading: &mut Reading<'a>, name: &'a Node, body: &'a
     }
     if let Some(on_error) = entries.get("on_error") {
         options = options.on_error(read_on_error(on_error)?);
+    }
+    if let Some(close_after) = entries.get("close_after") {
+        options = options.close_after(close_after.duration()?);
+    }
+    if let Some(late) = entries.get("late") {
+        options = options.late(read_late(late)?);
+    }
+    if let Some(emit) = entries.get("emit")
+        && emit.choice(&[("changes", false), ("closed", true)])?
+    {
+        options = options.emit_closed();
+    }
+    if let Some(retain) = entries.get("retain") {
+        options = options.retain(retain.duration()?);
     }
     let mut view = reading.topology.view(name.text()?, options);
     reading.ascribe(body)?;

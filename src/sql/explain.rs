@@ -23,7 +23,12 @@ fn add_lines(lines: &mut Vec<String>, inputs: &[Input], relation: &Relation, dep
     if let Relation::Project { input, .. } = relation {
         return add_lines(lines, inputs, input, depth);
     }
-    lines.push(format!("{}{}", "  ".repeat(depth), describe(relation, inputs)));
+    let mut line = format!("{}{}", "  ".repeat(depth), describe(relation, inputs));
+    if let closings @ [first, ..] = &relation.closings()[..] {
+        let columns = list(closings, |closing| closing.column.name.clone());
+        line += &format!("; {} by [{columns}]", if first.waits { "waits until it closes" } else { "closes" });
+    }
+    lines.push(line);
     for input in relation.inputs() {
         add_lines(lines, inputs, input, depth + 1);
     }

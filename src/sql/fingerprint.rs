@@ -7,7 +7,7 @@ use super::{
     calls::{Call, SortKey},
     over::{FrameBound, OverFunction},
     planner::Input,
-    relation::Relation,
+    relation::{Closing, Relation},
     scalar::Scalar,
 };
 use crate::{data::Field, runtime::Windows};
@@ -68,7 +68,12 @@ fn tree(relation: &Relation, inputs: &[Input], shared: &[Relation]) -> Json {
         Relation::Union { .. } => json!(["union"]),
     };
     let types: Json = relation.columns().iter().map(|column| column.ty.to_string()).collect();
-    json!([own, types, below.into_iter().map(|input| tree(input, inputs, shared)).collect::<Json>()])
+    let mut tree = vec![own, types, below.into_iter().map(|input| tree(input, inputs, shared)).collect()];
+    read.extend(relation.columns());
+    for Closing { column, delay, waits, .. } in relation.closings() {
+        tree.push(json!(["closing", positions([column], &read), delay, waits]));
+    }
+    tree.into()
 }
 
 fn call(call: &Call, read: &[Field]) -> Json {

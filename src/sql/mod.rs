@@ -1,7 +1,7 @@
 //! The SQL of views, from text to a tree of relational operators that can be kept up as rows change.
 //!
 //! ```text
-//! text ─► parse ─► bind ─► decorrelate ─► push down, order joins ─► prune ─► plan
+//! text ─► parse ─► bind ─► decorrelate ─► push down, order joins ─► prune ─► close ─► plan
 //! ```
 //!
 //! Every pass works on a [`Relation`]. Each column has a name of its own throughout one plan, so a pass can move an
@@ -15,6 +15,7 @@
 
 mod bind;
 mod calls;
+mod closing;
 mod decorrelate;
 mod explain;
 mod fingerprint;
@@ -29,14 +30,16 @@ mod pushdown;
 mod relation;
 mod scalar;
 mod sessions;
+mod time_bound;
 mod time_range;
 
 pub(crate) use calls::{AggregateFunction, Call, Ranking};
+pub(crate) use closing::{CloseAfter, LateRule};
 pub(crate) use over::{Extent, Frame, FrameBound, OverFunction, SessionBound};
 pub(crate) use parse::{InputName, ViewSql};
 pub(crate) use plan::ViewPlan;
 pub(crate) use planner::Input;
-pub(crate) use relation::{Aggregate, Join, JoinKind, Over, Relation, TimeRange, Top};
+pub(crate) use relation::{Aggregate, Closing, Join, JoinKind, Over, Relation, TimeRange, Top};
 pub(crate) use scalar::Scalar;
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! A view's plan, and the order of the passes that make it.
 
 use super::{
+    closing::{CloseAfter, PlanTime, close},
     decorrelate::decorrelate,
     explain::explain,
     fingerprint::fingerprint,
@@ -31,11 +32,17 @@ pub(crate) struct ViewPlan {
     pub key: Option<Vec<usize>>,
     /// The positions of the fields that hold local times.
     pub local_times: Vec<usize>,
+    pub time: PlanTime,
 }
 
 impl ViewPlan {
     /// `inputs` has one for each of [`ViewSql::inputs`].
-    pub fn new(sql: &ViewSql, inputs: Vec<Input>, functions: &Functions) -> Result<Self> {
+    pub fn new(
+        sql: &ViewSql,
+        inputs: Vec<Input>,
+        functions: &Functions,
+        close_after: Option<CloseAfter>,
+    ) -> Result<Self> {
         let mut planner = Planner::new(sql, &inputs, functions);
         let (mut root, outputs) = planner.bind()?;
         let fields = Fields::new(outputs.iter().map(|(name, column)| Field::new(name, column.ty.clone())))?;
@@ -52,9 +59,10 @@ impl ViewPlan {
         let mut root = push_down(&mut planner, root, Vec::new());
         let key = UniqueKeys::of(&root, &planner).first_among(&columns);
         group_sessions_by_start(&mut planner, &mut root);
-        let root = prune(&mut planner, root, &columns);
+        let mut root = prune(&mut planner, root, &columns);
+        let time = close(&mut planner, &mut root, close_after);
         let Planner { functions, shared, .. } = planner;
-        Ok(Self { inputs, functions, shared, root, fields, key, local_times })
+        Ok(Self { inputs, functions, shared, root, fields, key, local_times, time })
     }
 
     /// Whether no row of one of its relations is ever deleted.
@@ -63,6 +71,7 @@ impl ViewPlan {
         match relation {
             Relation::Scan { input, .. } => self.inputs[*input].appends,
             Relation::Shared { index, .. } => self.appends(&self.shared[*index]),
+            _ if relation.closings().iter().any(|closing| closing.waits) => do_inputs_append(),
             Relation::Join(join) => matches!(join.kind, JoinKind::Inner | JoinKind::Semi) && do_inputs_append(),
             Relation::Aggregate(aggregate) => aggregate.calls.is_empty() && do_inputs_append(),
             Relation::Top(_) | Relation::Over(_) => false,

@@ -9,6 +9,7 @@ use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type, Value},
     expr::{Expression, Functions},
+    runtime::TimeOf,
 };
 use datafusion_sql::sqlparser::ast::Expr;
 use foldhash::{HashMap, HashSet};
@@ -25,6 +26,8 @@ pub(crate) struct Input {
     pub key: Option<Vec<usize>>,
     /// The positions of the fields that hold local times, which only a view can have.
     pub local_times: Vec<usize>,
+    /// The positions of the fields from which each row's event time follows, and how it does.
+    pub time_fields: Vec<(usize, TimeOf)>,
     /// No row of it is ever deleted.
     pub appends: bool,
     /// The fingerprint of its query, if it is a view.

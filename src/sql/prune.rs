@@ -100,6 +100,8 @@ impl Pruner<'_, '_> {
             Relation::Project { .. } => unreachable!("only this pass projects"),
             Relation::Join(join) => self.join(join, needed),
             Relation::Aggregate(aggregate) => {
+                // A session closes by its end.
+                add_new(&mut needed, &aggregate.session_end);
                 aggregate.calls.retain(|call| needed.contains(&call.output));
                 let mut read = aggregate.keys.clone();
                 add_new(&mut read, aggregate.calls.iter().flat_map(|call| call.reads()));

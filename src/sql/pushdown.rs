@@ -159,7 +159,8 @@ fn as_top_if_limited(over: Over, conditions: &mut Vec<Scalar>) -> Relation {
         let rank = Some(output.clone());
         let ranking = *ranking;
         let Over { input, partition, order, tie_breakers, .. } = over;
-        return Relation::Top(Box::new(Top { input, partition, order, tie_breakers, ranking, limit, rank }));
+        let top = Top { input, partition, order, tie_breakers, ranking, limit, rank, closing: None };
+        return Relation::Top(Box::new(top));
     }
     Relation::Over(Box::new(over))
 }

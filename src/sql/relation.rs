@@ -5,7 +5,10 @@ use super::{
     over::{Extent, OverCall, OverFunction, SessionBound},
     scalar::Scalar,
 };
-use crate::{data::Field, runtime::Windows};
+use crate::{
+    data::Field,
+    runtime::{TimeOf, Windows},
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) enum Relation {
@@ -70,6 +73,17 @@ pub(crate) struct Branch {
     pub columns: Vec<Field>,
 }
 
+/// When an operator is done with what it stores of a row: once its input's clock is more than `delay` past the row's time.
+#[derive(Clone, Debug)]
+pub(crate) struct Closing {
+    pub column: Field,
+    /// Gives that time, from the column's value.
+    pub time: TimeOf,
+    pub delay: i64,
+    /// The operator emits a row only then, and so never deletes one.
+    pub waits: bool,
+}
+
 /// `TUMBLE` or `HOP`: a row for each window that holds a row's time. A null time gives one row, with null bounds.
 #[derive(Clone, Debug)]
 pub(crate) struct Windowed {
@@ -91,6 +105,8 @@ pub(crate) struct Join {
     pub conditions: Vec<Scalar>,
     /// It follows from the conditions, which are still all worked out.
     pub range: Option<TimeRange>,
+    /// For the left side and the right, by a column of the key or by the time of the range.
+    pub closings: [Option<Closing>; 2],
 }
 
 /// By how many microseconds a right row's time is later than that of a left row which it matches.
@@ -131,6 +147,10 @@ pub(crate) struct Aggregate {
     pub calls: Vec<Call>,
     /// The keys that have a group even with no rows. For an aggregate with no `GROUP BY`, that is the one empty key.
     pub seed: Option<Branch>,
+    /// If each group is a session, the column of the call that gives its end.
+    pub session_end: Option<Field>,
+    /// By a column of the key, or by the session's end.
+    pub closing: Option<Closing>,
 }
 
 /// The first rows of each partition.
@@ -146,6 +166,8 @@ pub(crate) struct Top {
     pub limit: u64,
     /// The column of each row's rank, if that is wanted.
     pub rank: Option<Field>,
+    /// By a column of the partition.
+    pub closing: Option<Closing>,
 }
 
 /// Each row, with the values of some window functions.
@@ -158,19 +180,28 @@ pub(crate) struct Over {
     /// As for a [`Top`].
     pub tie_breakers: Vec<Field>,
     pub calls: Vec<OverCall>,
+    /// By a column of the partition, or by the first of the order.
+    pub closing: Option<Closing>,
 }
 
 impl Join {
     /// One that is yet to get its keys and its conditions.
     pub(super) fn new(kind: JoinKind, left: Relation, right: Relation) -> Self {
-        Self { kind, left, right, keys: Vec::new(), conditions: Vec::new(), range: None }
+        Self { kind, left, right, keys: Vec::new(), conditions: Vec::new(), range: None, closings: [None, None] }
+    }
+}
+
+impl Aggregate {
+    /// One that is yet to get its keys.
+    pub(super) fn new(input: Relation, calls: Vec<Call>, seed: Option<Branch>) -> Self {
+        Self { input, keys: Vec::new(), dependent_keys: 0, calls, seed, session_end: None, closing: None }
     }
 }
 
 impl Over {
     /// One that is yet to get its input and its calls.
     pub(super) fn new(partition: Vec<Field>, order: Vec<SortKey>) -> Self {
-        Self { input: Relation::Unit, partition, order, tie_breakers: Vec::new(), calls: Vec::new() }
+        Self { input: Relation::Unit, partition, order, tie_breakers: Vec::new(), calls: Vec::new(), closing: None }
     }
 
     pub fn preceding(&self) -> Extent {
@@ -179,6 +210,11 @@ impl Over {
 
     pub fn following(&self) -> Extent {
         self.calls.iter().map(|call| call.function.following()).fold(Extent::default(), Extent::union)
+    }
+
+    /// How many microseconds past a row's own time those of the rows may be that it depends on, by their times alone.
+    pub fn lookahead(&self) -> i64 {
+        self.session_gap().map_or(i64::try_from(self.following().distance).unwrap_or(i64::MAX), |gap| gap - 1)
     }
 
     /// The gap, if it finds sessions. It then has no other calls.
@@ -252,7 +288,7 @@ impl Relation {
 
     /// One row for each distinct value of `keys`.
     pub(super) fn group(self, keys: &[Field], calls: Vec<Call>) -> Self {
-        let mut aggregate = Aggregate { input: self, keys: Vec::new(), dependent_keys: 0, calls, seed: None };
+        let mut aggregate = Aggregate::new(self, calls, None);
         add_new(&mut aggregate.keys, keys);
         Self::Aggregate(Box::new(aggregate))
     }
@@ -260,7 +296,7 @@ impl Relation {
     /// One row, whether or not this has any.
     pub(super) fn total(self, calls: Vec<Call>) -> Self {
         let seed = Some(Branch { relation: Self::Unit, columns: Vec::new() });
-        Self::Aggregate(Box::new(Aggregate { input: self, keys: Vec::new(), dependent_keys: 0, calls, seed }))
+        Self::Aggregate(Box::new(Aggregate::new(self, calls, seed)))
     }
 
     /// Replaces it by what an operator makes of it.
@@ -300,6 +336,17 @@ impl Relation {
     /// Whether this operator itself keeps anything from batch to batch.
     pub fn stores_rows(&self) -> bool {
         matches!(self, Self::Join(_) | Self::Aggregate(_) | Self::Top(_) | Self::Over(_))
+    }
+
+    /// When this operator itself is done with what it keeps.
+    pub fn closings(&self) -> Vec<&Closing> {
+        match self {
+            Self::Join(join) => join.closings.iter().flatten().collect(),
+            Self::Aggregate(aggregate) => Vec::from_iter(&aggregate.closing),
+            Self::Top(top) => Vec::from_iter(&top.closing),
+            Self::Over(over) => Vec::from_iter(&over.closing),
+            _ => Vec::new(),
+        }
     }
 
     fn columns_and<'a>(&self, more: impl IntoIterator<Item = &'a Field>) -> Vec<Field> {

@@ -25,6 +25,7 @@ pub(super) fn group_sessions_by_start(planner: &mut Planner<'_>, relation: &mut 
         }
         aggregate.keys.retain(|key| *key != end);
         add_new(&mut aggregate.keys, [&start]);
+        aggregate.session_end = Some(end.clone());
         aggregate.calls.push(Call::new(AggregateFunction::Max, Some(end_of_last), end));
     }
     for input in relation.inputs_mut() {

@@ -9,13 +9,16 @@ use crate::{
 
 fn input(name: &str) -> Input {
     let fields = [("id", Type::Int), ("g", Type::Int), ("s", Type::String), ("d", Type::Decimal(9, 2))];
-    let fields = Fields::declared([&fields[..], &[("l", Type::List(Box::new(Type::Int)))]].concat()).unwrap();
+    let fields =
+        Fields::declared([&fields[..], &[("l", Type::List(Box::new(Type::Int))), ("ts", Type::Timestamp)]].concat())
+            .unwrap();
     let appends = name == "log";
     Input {
         name: name.to_owned(),
         fields,
         key: (!appends).then(|| vec![0]),
         local_times: Vec::new(),
+        time_fields: Vec::new(),
         appends,
         definition: None,
     }
@@ -23,7 +26,7 @@ fn input(name: &str) -> Input {
 
 fn plan(text: &str) -> Result<ViewPlan> {
     let sql = ViewSql::parse(text)?;
-    ViewPlan::new(&sql, sql.inputs().iter().map(|named| input(&named.name)).collect(), &Functions::default())
+    ViewPlan::new(&sql, sql.inputs().iter().map(|named| input(&named.name)).collect(), &Functions::default(), None)
 }
 
 /// One query for each way in which a pass builds operators.
@@ -98,8 +101,15 @@ fn what_cannot_be_kept_up_is_refused_at_its_place_with_the_nearest_way() {
         ("SELECT id FROM a WHERE ^now() > to_timestamp(g)", "Keep the time as a column"),
         ("^WITH RECURSIVE t AS (SELECT 1) SELECT * FROM t", "a join for each level"),
         ("SELECT ^approx_distinct(g) FROM a", "count(DISTINCT"),
-        ("SELECT ^sum(d) OVER (ORDER BY id) FROM a", "not built yet"),
-        ("SELECT ^rank() OVER (ORDER BY id) FROM a", "WHERE n <= 3"),
+        ("SELECT ^ntile(4) OVER (ORDER BY id) FROM a", "It has row_number"),
+        ("SELECT ^count(DISTINCT g) OVER (ORDER BY id) FROM a", "subquery"),
+        ("SELECT ^sum(d) OVER (ORDER BY id GROUPS 1 PRECEDING) FROM a", "dense_rank"),
+        ("SELECT sum(d) OVER (ORDER BY s RANGE ^1 PRECEDING) FROM a", "Order by an int"),
+        ("SELECT sum(d) OVER (ORDER BY ts RANGE INTERVAL ^'1 month' PRECEDING) FROM a", "30 days"),
+        ("SELECT * FROM TUMBLE(a, ^id, INTERVAL '1 hour')", "to_timestamp"),
+        ("SELECT * FROM TUMBLE(a, ts, INTERVAL '1 day', ^s)", "AT TIME ZONE"),
+        ("SELECT * FROM HOP(a, ts, INTERVAL ^'1 day', INTERVAL '1 hour')", "The slide comes first"),
+        ("SELECT * FROM ^SESSION(a, ts)", "as in SESSION"),
         ("SELECT g FROM a GROUP BY ROLLUP (^g)", "UNION ALL"),
         ("SELECT ^s, count(*) FROM a GROUP BY g", "neither in GROUP BY"),
         ("SELECT id\nFROM a\nWHERE ^idd > 1", "Did you mean `id`"),

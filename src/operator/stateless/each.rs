@@ -122,6 +122,8 @@ impl Operation for ComputeNode {
         let (operators, fields) = self.bind(context)?;
         let mut output = context.input().with_fields(fields, |field| self.keeps(field));
         output.key = context.input().key.and_then(|key| key.iter().map(|field| self.copy_of(field)).collect());
+        let times = context.input().time_fields.into_iter();
+        output.time_fields = times.filter_map(|(field, time)| Some((self.copy_of(&field)?, time))).collect();
         if operators.iter().any(|each| each.unnests) {
             output = output.multiplied();
         }

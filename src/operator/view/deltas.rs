@@ -110,7 +110,7 @@ impl Deltas {
 }
 
 /// In tests, most batches have several slices.
-const MAX_SLICE_ROWS: usize = if cfg!(test) { 5 } else { CHUNK_ROWS };
+pub(super) const MAX_SLICE_ROWS: usize = if cfg!(test) { 5 } else { CHUNK_ROWS };
 
 /// Where a slice may end.
 #[derive(Clone, Copy, PartialEq)]

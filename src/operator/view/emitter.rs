@@ -27,6 +27,11 @@ impl ChangeEmitter {
         self.rows.len() >= CHUNK_ROWS || self.rows.variable_bytes() >= CHUNK_BYTES
     }
 
+    /// About how many bytes the rows so far take.
+    pub fn memory(&self) -> usize {
+        self.rows.variable_bytes() + self.rows.len() * (self.fields.len() + 1) * size_of::<i128>()
+    }
+
     /// The rows so far.
     pub fn take(&mut self) -> Result<Chunk> {
         let rows = std::mem::replace(&mut self.rows, ChunkBuilder::new(&self.fields, 0)).finish()?;

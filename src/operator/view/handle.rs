@@ -1,13 +1,14 @@
 //! How a program adds a view.
 
-use super::{node::ViewNode, output::ViewSinkNode};
+use super::{node::ViewNode, output::ViewSinkNode, time_options::TimeOptions};
 use crate::{
     base::{Error, Result, check_name, unknown_name},
-    runtime::OnError,
+    runtime::{Late, OnError},
     sink::Sink,
     sql::ViewSql,
     topology::{Stream, Topology, TridentState, owned},
 };
+use std::time::Duration;
 
 /// A view's query with options, for [`Topology::view`]. A plain text converts to one.
 #[derive(Clone, Debug)]
@@ -16,12 +17,13 @@ pub struct ViewOptions {
     key: Option<Vec<String>>,
     store: Option<bool>,
     on_error: OnError,
+    time: TimeOptions,
 }
 
 impl ViewOptions {
     /// The query's `FROM` takes the names of the spouts, named streams and views that have been added so far.
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), key: None, store: None, on_error: OnError::Stop }
+        Self { sql: sql.into(), key: None, store: None, on_error: OnError::Stop, time: TimeOptions::default() }
     }
 
     /// States the fields in which no two rows agree. By default the key follows from the query, if any does.
@@ -39,6 +41,32 @@ impl ViewOptions {
     /// Sets what becomes of a row for which an expression fails.
     pub fn on_error(mut self, on_error: OnError) -> Self {
         self.on_error = on_error;
+        self
+    }
+
+    /// Makes a window, a row of `OVER` or a join that is bounded in time final, once the watermark is so far past it.
+    ///
+    /// Its working state then goes. Every input must only append, and have event time. By default nothing closes.
+    pub fn close_after(mut self, length: Duration) -> Self {
+        self.time.close_after = Some(length);
+        self
+    }
+
+    /// Sets what becomes of a record that would change what is closed. A view over endless input must choose.
+    pub fn late(mut self, late: Late) -> Self {
+        self.time.late = Some(late);
+        self
+    }
+
+    /// Has each row come out once, when it is final. The view then only appends.
+    pub fn emit_closed(mut self) -> Self {
+        self.time.emits_closed = true;
+        self
+    }
+
+    /// Has rows leave the view's state so long after they have closed. No delete is sent for them.
+    pub fn retain(mut self, length: Duration) -> Self {
+        self.time.retain = Some(length);
         self
     }
 }
@@ -71,7 +99,7 @@ impl Topology {
         View { rows: rows.unwrap_or_else(|mistake| self.refuse(name, mistake.within(format!("view {name}")))) }
     }
 
-    fn add_view(&self, name: &str, ViewOptions { sql, key, store, on_error }: ViewOptions) -> Result<Stream> {
+    fn add_view(&self, name: &str, ViewOptions { sql, key, store, on_error, time }: ViewOptions) -> Result<Stream> {
         check_name("view", name, 200)?;
         let sql = ViewSql::parse(&sql)?;
         let known = self.named_nodes();
@@ -83,7 +111,7 @@ impl Topology {
             let unknown = || sql.refuse_input(&input, unknown_name("spout, stream or view", &input.name, known.keys()));
             inputs.push(*known.get(&input.name).ok_or_else(unknown)?);
         }
-        Ok(self.start_relation(name, inputs, on_error, ViewNode { name: name.to_owned(), sql, key, store }))
+        Ok(self.start_relation(name, inputs, on_error, ViewNode { name: name.to_owned(), sql, key, store, time }))
     }
 }
 

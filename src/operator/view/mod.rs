@@ -4,25 +4,31 @@
 //! Every operator turns the changes of its inputs into those of its output, by what it has stored of earlier batches.
 //!
 //! `source` and `table` make a spout's records into changes. `handle`, `node` and `steps` add a view, and `lower` makes steps of
-//! its plan: those of `compute`, `join`, `aggregate` and `top`. `store` nets and keeps what comes out, and `fill` reads
-//! that back for a newer view. `output` has the ways out, to sinks and to streams.
+//! its plan: those of `compute`, `windows`, `join`, `aggregate`, `top` and `over`. `store` nets and keeps what comes out,
+//! and `fill` reads that back for a newer view. `output` has the ways out, to sinks and to streams. With `close_after`,
+//! `lateness` keeps out what would change a final row, and `closer` has operators let go of such rows.
 //!
 //! # Invariants
 //!
 //! - Weights add up in any order. So an operator needs no order from an exchange, and bears a weight that is negative for a
 //!   while, as when a delete has overtaken its insert.
-//! - What an operator stores, and the sum of all that it has emitted, follow from the sum of its input alone.
+//! - What an operator stores, and the sum of all that it has emitted, follow from the sum of its input and from its clock.
 //! - An operator that stores rows emits them as it reads them back. So a delete is the very row that was inserted.
 //! - A table and a stored view emit only net changes. A key's old row comes right before its new one, in one chunk.
 
 mod aggregate;
+mod bag_edits;
+mod closer;
 mod compute;
 mod deltas;
 mod emitter;
 mod failures;
 mod fill;
+mod final_rows;
 mod handle;
 mod join;
+mod keeps;
+mod lateness;
 mod lower;
 mod node;
 mod output;
@@ -32,6 +38,7 @@ mod source;
 mod steps;
 mod store;
 mod table;
+mod time_options;
 mod top;
 mod windows;
 

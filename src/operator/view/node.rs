@@ -1,9 +1,11 @@
 //! A view in the logical plan: its query, planned over its inputs, with its key and whether it is stored.
 
 use super::{
+    keeps::{kept_by, unbounded},
     lower::{WORKING_STATE, lower_view},
-    steps::{ViewSteps, kept_by_operators},
+    steps::ViewSteps,
     store::KeyKind,
+    time_options::{TimeOptions, check_closing},
 };
 use crate::{
     base::{Error, Result},
@@ -11,6 +13,7 @@ use crate::{
         ChangeKind, Context, Derived, Lowering, Operation, Partitioning, Properties, RelationFacts, RowOrder, RowTime,
         StateKind, StateUse,
     },
+    runtime::TimeOf,
     sql::{Input, InputName, ViewPlan, ViewSql},
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -20,13 +23,17 @@ pub(super) struct ViewNode {
     pub sql: ViewSql,
     pub key: Option<Vec<String>>,
     pub store: Option<bool>,
+    pub time: TimeOptions,
 }
 
 impl ViewNode {
     fn bind(&self, context: &Context<'_>) -> Result<ViewSteps> {
         let names = self.sql.inputs();
         let inputs = names.iter().zip(&context.inputs).map(|(name, rows)| self.input(name, rows));
-        let plan = ViewPlan::new(&self.sql, inputs.collect::<Result<_>>()?, &context.vocabulary.functions)?;
+        let inputs = inputs.collect::<Result<_>>()?;
+        let closes = self.time.bind(&self.sql, context)?;
+        let close_after = closes.as_ref().map(|closes| closes.after);
+        let plan = ViewPlan::new(&self.sql, inputs, &context.vocabulary.functions, close_after)?;
         let appends = plan.appends(&plan.root);
         let (key, key_kind) = match (&self.key, &plan.key) {
             (Some(stated), inferred) => {
@@ -41,10 +48,12 @@ impl ViewNode {
         if key_kind == KeyKind::Stated && self.store == Some(false) {
             return Err(Error::invalid("only a stored view can check its `key`. Remove `store`"));
         }
-        let is_stored = self.store.unwrap_or(!appends || key_kind == KeyKind::Stated);
+        let is_stored = self.store.unwrap_or(!appends || key_kind == KeyKind::Stated || self.time.retain.is_some());
         // A second row under a stated key takes the first out of the view.
         let appends = appends && key_kind != KeyKind::Stated;
-        Ok(ViewSteps { name: self.name.clone(), plan, key, key_kind, is_stored, appends })
+        let view = ViewSteps { name: self.name.clone(), plan, key, key_kind, is_stored, appends, closes };
+        check_closing(&view)?;
+        Ok(view)
     }
 
     fn input(&self, name: &InputName, rows: &Properties) -> Result<Input> {
@@ -71,17 +80,20 @@ impl ViewNode {
             fields: rows.fields.clone(),
             key: rows.key.as_ref().map(|key| rows.fields.select(key)).transpose()?.map(|(_, positions)| positions),
             local_times: rows.relation.as_ref().map(|facts| facts.local_times.clone()).unwrap_or_default(),
+            time_fields: rows.time_columns(),
             appends: rows.changes == ChangeKind::Appends,
             definition: rows.relation.as_ref().and_then(|facts| facts.definition),
         })
     }
 }
 
-/// Only a view that passes rows on one by one keeps their event time.
+/// A view that passes rows on one by one keeps their event time. One that closes may give them its own.
 fn event_time(view: &ViewSteps, context: &Context<'_>) -> RowTime {
-    let has_fill = context.inputs.iter().any(|input| input.relation.as_ref().is_some_and(|facts| facts.is_stored));
+    let has_fill = context.inputs.iter().any(|input| input.relation.as_ref().is_some_and(|facts| facts.can_fill));
     if context.inputs.is_empty() {
         RowTime::Absent
+    } else if view.has_own_time() {
+        RowTime::Event([context.id].into())
     } else if view.appends && !view.is_stored && !has_fill && !view.has_stateful_operator() {
         context.input().time
     } else {
@@ -113,25 +125,25 @@ impl Operation for ViewNode {
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let view = self.bind(context)?;
         let schema = view.schema()?;
-        let mut keeps = kept_by_operators(&view.plan, context);
-        if view.is_stored && view.stored_groups().is_none() {
-            keeps.push("its own rows".to_owned());
-        }
         let upstream = context.inputs.iter().filter_map(|input| input.relation.as_ref()).flat_map(|facts| &facts.views);
         let views = Vec::from_iter(BTreeSet::from_iter(upstream.chain([&self.name]).cloned()));
         let facts = RelationFacts {
             name: self.name.clone(),
             is_stored: view.is_stored,
+            can_fill: view.is_stored_in_line(),
             definition: Some(view.fingerprint()),
             local_times: view.plan.local_times.clone(),
             views,
-            keeps,
+            keeps: kept_by(&view, context),
+            unbounded: unbounded(&view),
         };
         let key: Vec<String> = schema.key.names().map(str::to_owned).collect();
+        let time_field = |(field, time): &(usize, TimeOf)| (view.plan.fields[*field].name.clone(), time.clone());
         let output = Properties {
             changes: if view.appends { ChangeKind::Appends } else { ChangeKind::Weighted },
             key: (view.key_kind != KeyKind::None).then(|| key.clone()),
             time: event_time(&view, context),
+            time_fields: view.plan.time.fields.iter().map(time_field).collect(),
             partitioning: Partitioning::Any,
             is_finite: context.inputs.iter().all(|input| input.is_finite),
             relation: Some(Arc::new(facts)),

@@ -86,6 +86,16 @@ impl RowCoding {
         Ok(())
     }
 
+    /// The value of a column of timestamps that are never null.
+    pub fn time_at(&self, column: usize, key: &[u8], rest: &[u8]) -> Result<i64> {
+        let (mut reader, first) = if column < self.key_len { (Reader(key), 0) } else { (Reader(rest), self.key_len) };
+        let mut value = Value::Null;
+        for (field, &direction) in self.fields[first..=column].iter().zip(&self.directions[first..]) {
+            value = key::decode_ordered(&mut reader, &field.ty, direction)?;
+        }
+        if let Value::Timestamp(time) = value { Ok(time) } else { Err(Reader::damaged()) }
+    }
+
     /// The bytes of the first `columns` values that follow the key.
     pub fn start_of<'a>(&self, rest: &'a [u8], columns: usize) -> Result<&'a [u8]> {
         let mut reader = Reader(rest);

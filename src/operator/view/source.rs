@@ -97,10 +97,12 @@ impl Operation for TableNode {
         let facts = RelationFacts {
             name: self.name.clone(),
             is_stored: true,
+            can_fill: true,
             definition: None,
             local_times: Vec::new(),
             views: Vec::new(),
             keeps,
+            unbounded: None,
         };
         let rows = Properties { changes: ChangeKind::Weighted, relation: Some(Arc::new(facts)), ..context.input() };
         let schema = RowSchema { fields: fields_at(spout, &columns)?, key: key.clone() };

@@ -1,12 +1,14 @@
-//! What a view's plan and its options come to: its key, its fingerprint, and what it keeps.
+//! What a view's plan and its options come to: its key, its fingerprint, and how its rows are stored.
 
 use super::store::KeyKind;
 use crate::{
     base::Result,
     data::{Field, Fields},
-    logical::{ChangeKind, Context, RowSchema},
-    sql::{self, AggregateFunction, Relation, ViewPlan},
+    logical::RowSchema,
+    runtime::Late,
+    sql::{self, CloseAfter, Relation, ViewPlan},
 };
+use serde_json::json;
 
 /// A view's plan, with what its options make of the result.
 pub(super) struct ViewSteps {
@@ -17,6 +19,15 @@ pub(super) struct ViewSteps {
     pub key_kind: KeyKind,
     pub is_stored: bool,
     pub appends: bool,
+    pub closes: Option<Closes>,
+}
+
+/// The options of a view that has `close_after`.
+pub(super) struct Closes {
+    pub after: CloseAfter,
+    pub late: Late,
+    /// In microseconds. The plan then has a field that gives each row's time.
+    pub retain: Option<i64>,
 }
 
 /// An aggregate whose groups are just the rows of a stored view, so that one cell serves as both.
@@ -40,8 +51,19 @@ impl ViewSteps {
 
     /// Manifests hold it, so what it is made of must never change.
     pub fn fingerprint(&self) -> u64 {
-        let parts = serde_json::json!([self.plan.fingerprint(), self.key, self.key_kind == KeyKind::None]);
-        xxhash_rust::xxh3::xxh3_64(parts.to_string().as_bytes())
+        let mut parts = vec![json!(self.plan.fingerprint()), json!(self.key), json!(self.key_kind == KeyKind::None)];
+        parts.extend(self.closes.as_ref().map(|closes| json!(closes.after.micros)));
+        xxhash_rust::xxh3::xxh3_64(json!(parts).to_string().as_bytes())
+    }
+
+    /// Whether its rows come out of its state. Those that close and only append pass it by, to keep their order and their time.
+    pub fn is_stored_in_line(&self) -> bool {
+        self.is_stored && !(self.appends && self.closes.is_some())
+    }
+
+    /// Whether its rows have an event time that follows from their fields, and a clock of their own.
+    pub fn has_own_time(&self) -> bool {
+        self.appends && self.closes.is_some() && !self.plan.time.fields.is_empty()
     }
 
     /// Users' cells are laid out by this, so what it gives for a plan must never change.
@@ -51,6 +73,9 @@ impl ViewSteps {
             relation = input;
         }
         let Relation::Aggregate(aggregate) = relation else { return None };
+        if self.closes.is_some() {
+            return None;
+        }
         let columns = self.plan.root.columns();
         let order = self.stored_order();
         let (key, others) = order.split_at(self.key.len());
@@ -71,43 +96,4 @@ impl ViewSteps {
         let is_stateful = |operator: &Relation| matches!(operator, Relation::Unit) || operator.stores_rows();
         self.plan.operators().into_iter().any(is_stateful)
     }
-}
-
-/// What the state of each operator grows with, for `tine validate`.
-pub(super) fn kept_by_operators(plan: &ViewPlan, context: &Context<'_>) -> Vec<String> {
-    let names = |columns: &[Field]| Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(", ");
-    let mut lines = Vec::new();
-    for (input, rows) in plan.inputs.iter().zip(&context.inputs) {
-        if rows.changes == ChangeKind::RestatesLast {
-            lines.push(format!("a row for each key of {}", input.name));
-        }
-    }
-    for operator in plan.operators().into_iter().rev() {
-        match operator {
-            Relation::Join(join) => {
-                let sides = [&join.left, &join.right].map(|side| names(&side.columns()));
-                lines.push(format!("each distinct [{}] and [{}], for a join", sides[0], sides[1]));
-            }
-            Relation::Aggregate(aggregate) => {
-                lines.push(format!("a group for each [{}]", names(&aggregate.keys)));
-                for call in &aggregate.calls {
-                    let is_extreme = matches!(call.function, AggregateFunction::Min | AggregateFunction::Max);
-                    if let Some(value) = &call.value
-                        && (call.is_distinct
-                            || call.function.makes_list()
-                            || (is_extreme && !plan.appends(&aggregate.input)))
-                    {
-                        lines.push(format!("each distinct {} of a group, for {}", value.name, call.function.name()));
-                    }
-                }
-            }
-            Relation::Top(top) if plan.appends(&top.input) => {
-                lines.push(format!("the first rows of each [{}]", names(&top.partition)));
-            }
-            Relation::Top(top) => lines.push(format!("each distinct [{}], for a top-N", names(&top.input.columns()))),
-            Relation::Over(over) => lines.push(format!("each distinct [{}], in order", names(&over.input.columns()))),
-            _ => {}
-        }
-    }
-    lines
 }

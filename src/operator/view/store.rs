@@ -7,6 +7,7 @@
 //! Several rows under a stated key are **rivals**. They fail, and so the key shows none of them.
 
 use super::{
+    closer::{Closer, ClosingPlan, Deadline},
     deltas::{Cuts, Delta, Deltas},
     emitter::ChangeEmitter,
     failures::{Failures, Reporting},
@@ -14,8 +15,8 @@ use super::{
 };
 use crate::{
     base::{Result, excerpt, planted, put_signed_64, put_unsigned},
-    data::{Chunk, Fields, Value},
-    runtime::{Batch, Operator, Output, Spill, SpillingValues, ValueDecoder, ValueState, values_as_json},
+    data::{Arena, Chunk, Fields, Value},
+    runtime::{Batch, Operator, Output, Spill, SpillingValues, Task, ValueDecoder, ValueState, values_as_json},
     state::{Reader, put_bytes},
 };
 use async_trait::async_trait;
@@ -38,6 +39,8 @@ pub(super) struct StorePlan {
     pub coding: RowCoding,
     pub key_kind: KeyKind,
     pub rows: ValueState,
+    /// With `retain`, when a row closes. The timers lag behind by that long.
+    pub retention: Option<ClosingPlan>,
 }
 
 /// What one key holds. Rows are known by the bytes that follow the key.
@@ -99,6 +102,16 @@ impl<'a> Held<'a> {
         }
     }
 
+    /// When the last of its rows closes. `None` if it has none.
+    fn due(&self, key: &[u8], coding: &RowCoding, deadline: &mut Deadline) -> Result<Option<i64>> {
+        let shown = (self.copies > 0).then_some(&self.shown);
+        let mut last = None;
+        for rest in self.unsettled.keys().chain(shown) {
+            last = last.max(Some(deadline.of_row(coding, key, rest)?));
+        }
+        Ok(last)
+    }
+
     /// Whether it has several rows, and no delete that waits for its insert.
     fn has_rivals(&self) -> bool {
         !self.unsettled.is_empty() && self.unsettled.values().all(|&weight| weight > 0)
@@ -145,6 +158,7 @@ impl StorePlan {
         deltas: &Deltas,
         runs: &[Range<usize>],
         changes: &mut Changes,
+        closer: &mut Closer,
         out: &mut Output<'_>,
     ) -> Result<()> {
         let batch = out.task.batch.clone();
@@ -152,6 +166,7 @@ impl StorePlan {
         let cells = self.rows.open(&batch.manifest)?;
         let loaded = batch.cells.load((0..runs.len()).map(|index| cells.cell(key_of(index))).collect()).await?;
         let mut stored = SpillingValues::new(loaded, &batch.cells).await?;
+        let mut deadline = self.retention.as_ref().map(ClosingPlan::deadline);
         let mut value = Vec::new();
         for (index, run) in runs.iter().enumerate() {
             let key = key_of(index);
@@ -163,10 +178,33 @@ impl StorePlan {
                 }
             }
             self.emit_change(key, &before, &after, &mut changes.rows, out)?;
+            if let Some(deadline) = &mut deadline
+                && before == Held::default()
+                && let Some(due) = after.due(key, &self.coding, deadline)?
+            {
+                closer.wake_at(due, key, out.task);
+            }
             value.clear();
             after.encode(&mut value);
             let is_empty = after == Held::default();
             stored.set(index, if is_empty { None } else { Some(&value) }, Spill::Late)?;
+        }
+        stored.store(&batch.cells).await
+    }
+
+    /// Deletes those of some keys whose rows have been retained for long enough, and emits nothing. The others get a timer.
+    async fn expire(&self, keys: &Arena, retention: &ClosingPlan, closer: &mut Closer, task: &mut Task) -> Result<()> {
+        let batch = task.batch.clone();
+        let cells = self.rows.open(&batch.manifest)?;
+        let loaded = batch.cells.load(keys.iter().map(|key| cells.cell(key)).collect()).await?;
+        let mut stored = SpillingValues::new(loaded, &batch.cells).await?;
+        let mut deadline = retention.deadline();
+        for (index, key) in keys.iter().enumerate() {
+            match Held::decode(stored.cells.value(index))?.due(key, &self.coding, &mut deadline)? {
+                Some(due) if due <= closer.reach => stored.set(index, None, Spill::Late)?,
+                Some(due) => closer.wake_at(due, key, task),
+                None => {}
+            }
         }
         stored.store(&batch.cells).await
     }
@@ -216,8 +254,14 @@ impl Operator for Store {
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         self.deltas.net()?;
+        let mut closer = Closer::new(false, out.task);
         for runs in self.deltas.slices(Cuts::BetweenKeys) {
-            self.plan.apply(&self.deltas, &runs, &mut self.changes, out).await?;
+            self.plan.apply(&self.deltas, &runs, &mut self.changes, &mut closer, out).await?;
+        }
+        if let Some(retention) = &self.plan.retention {
+            for keys in closer.take_woken() {
+                self.plan.expire(&keys, retention, &mut closer, out.task).await?;
+            }
         }
         self.changes.rows.flush(out)?;
         self.changes.failures.report(out)

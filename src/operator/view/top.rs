@@ -3,8 +3,11 @@
 //! Where rows are deleted, any of them may come to be among the first, so all are kept. Otherwise only the first are.
 
 use super::{
+    bag_edits::BagEdits,
+    closer::{Closer, ClosingPlan},
     deltas::{Cuts, Deltas},
     emitter::ChangeEmitter,
+    final_rows::FinalRows,
     rows::RowCoding,
 };
 use crate::{
@@ -31,6 +34,23 @@ pub(super) struct TopPlan {
     pub output: Fields,
     pub bags: ValueState,
     pub appends: bool,
+    /// A partition closes as a whole.
+    pub closing: Option<ClosingPlan>,
+}
+
+impl TopPlan {
+    fn waits(&self) -> bool {
+        self.closing.as_ref().is_some_and(|closing| closing.waits)
+    }
+
+    /// Replaces `row` by one of a partition's first rows, as it is emitted.
+    fn decode(&self, key: &[u8], (rest, rank): &(Vec<u8>, u64), row: &mut Vec<Value<'static>>) -> Result<()> {
+        self.coding.decode(key, rest, row)?;
+        if row.len() < self.output.len() {
+            row.push(Value::Int(*rank as i64));
+        }
+        Ok(())
+    }
 }
 
 /// The first rows of one partition, each by its bytes and its rank. That is 0 where it is not wanted.
@@ -117,7 +137,7 @@ impl Top {
             }
         }
         let mut held = HeldMemory::new(&batch.memory);
-        let before = self.read(&cells, &mut held, &batch).await?;
+        let before = if self.plan.waits() { Vec::new() } else { self.read(&cells, &mut held, &batch).await? };
         Bags::change(&cells, &changes, &batch).await?;
         let after = self.read(&cells, &mut held, &batch).await?;
         if self.plan.appends || planted!(TopKeepsFirstRows) {
@@ -129,42 +149,55 @@ impl Top {
             for (ranked, copies) in before {
                 *changed.entry(ranked).or_default() -= copies;
             }
-            for ((rest, rank), weight) in changed.into_iter().filter(|(_, weight)| *weight != 0) {
-                self.plan.coding.decode(key_of(bag), &rest, &mut row)?;
-                if row.len() < self.plan.output.len() {
-                    row.push(Value::Int(rank as i64));
-                }
+            for (ranked, weight) in changed.into_iter().filter(|(_, weight)| *weight != 0) {
+                self.plan.decode(key_of(bag), &ranked, &mut row)?;
                 rows.push(&row, weight)?;
                 rows.flush_if_full(out)?;
             }
         }
         Ok(())
     }
+
+    /// Lets go of the partitions that have closed. If it has waited for that, it emits their first rows.
+    async fn close(&self, closing: &ClosingPlan, mut closer: Closer, out: &mut Output<'_>) -> Result<()> {
+        let batch = out.task.batch.clone();
+        let bags = self.plan.bags.open(&batch.manifest)?;
+        let mut deadline = closing.deadline();
+        let mut rows = FinalRows::new(&self.plan.output, &batch);
+        let mut row = Vec::new();
+        for keys in closer.take_woken() {
+            if closing.waits {
+                let cells: Arena = keys.iter().map(|key| bags.cell(key)).collect();
+                let all = self.read(&cells, &mut HeldMemory::new(&batch.memory), &batch).await?;
+                for (key, first_rows) in keys.iter().zip(all) {
+                    let due = deadline.of_row(&self.plan.coding, key, &[])?;
+                    for (ranked, copies) in first_rows {
+                        self.plan.decode(key, &ranked, &mut row)?;
+                        rows.push(&row, copies, due)?;
+                    }
+                }
+            }
+            closer.clear(&self.plan.bags, &keys, out.task).await?;
+        }
+        rows.emit(out)
+    }
 }
 
 /// Deletes all that follows each bag's first rows.
 async fn drop_later_rows(cells: &Arena, first_rows: &[FirstRows], batch: &Batch) -> Result<()> {
     let bags = Bags::open(cells.clone(), &batch.cells).await?;
-    let mut rows = Arena::default();
-    let mut weights = Vec::new();
+    let mut edits = BagEdits::new(batch);
     for (bag, first_rows) in first_rows.iter().enumerate() {
         let last_kept = first_rows.last_key_value().map(|((row, _), _)| &row[..]);
         let note = |entry: BagEntry<'_>| {
             if Some(entry.row) > last_kept {
-                rows.push(Some(entry.row));
-                weights.push((bag, entry.weight));
+                edits.add(bag, &[entry.row], -entry.weight)?;
             }
             Ok(ControlFlow::Continue(()))
         };
         bags.read(bag, &batch.cells, note).await?;
     }
-    let delete = |(row, &(bag, weight)): (_, &(usize, i64))| BagChange {
-        bag,
-        entry: BagEntry { row, weight: -weight, matches: 0 },
-    };
-    let changes: Vec<_> = rows.iter().zip(&weights).map(delete).collect();
-    Bags::change(cells, &changes, batch).await?;
-    Ok(())
+    edits.store(cells, batch).await
 }
 
 #[async_trait]
@@ -176,9 +209,18 @@ impl Operator for Top {
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         self.deltas.net()?;
         let mut rows = ChangeEmitter::new(&self.plan.output);
+        let plan = &*self.plan;
+        let mut closer = Closer::new(plan.waits(), out.task);
         for runs in self.deltas.slices(Cuts::BetweenKeys) {
+            if let Some(closing) = &plan.closing {
+                closer.watch(closing, &plan.coding, &plan.bags, &self.deltas, &runs, out.task).await?;
+            }
             self.apply(&runs, &mut rows, out).await?;
         }
-        rows.flush(out)
+        rows.flush(out)?;
+        match &plan.closing {
+            Some(closing) => self.close(closing, closer, out).await,
+            None => Ok(()),
+        }
     }
 }

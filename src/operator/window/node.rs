@@ -17,7 +17,7 @@ use crate::{
         Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, Repeats, StateKind, StateUse,
     },
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
-    runtime::{KeyspaceId, Late, Routing, Time, TtlSince},
+    runtime::{KeyspaceId, Late, Routing, Time, TimeOf, TtlSince},
     state::Manifest,
     topology::{GroupedStream, StateOption, StateOptions, Stream},
 };
@@ -135,6 +135,7 @@ impl WindowNode {
         if aggregation.kind != Kind::General {
             output = output.keyed_by(&shape.identifying_fields(&aggregation.key)?);
         }
+        output.time_fields = vec![("window_end".to_owned(), TimeOf::window_end())];
         Ok(context.held_back(output, time))
     }
 

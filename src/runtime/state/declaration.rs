@@ -225,20 +225,27 @@ impl StateDef {
         keyspace.timers.insert(TimerSpec::new(&keyspace.name, time))
     }
 
-    /// Declares that the keys of `value` expire, after `length` microseconds.
-    pub fn expire(&mut self, value: &ValueState, length: i64, time: &StepTime, since: TtlSince) {
+    /// Declares timers for the keys of `value`, each due `length` microseconds after its time. An edit may add or drop them.
+    pub fn expiry_timers(&mut self, value: &ValueState, length: i64, time: &StepTime) -> KeyspaceId {
         let name = format!("{}{TTL_MARK} by {}", self.name, time.kind.name());
         let keyspace = self.add_keyspace(name.into(), TIMES.to_owned(), Vec::new());
-        let times = match since {
-            TtlSince::LastRow => self.value(keyspace, Layout::PLAIN),
-            TtlSince::OwnTime => value.clone(),
-        };
         let timers = self.timers(keyspace, time);
         timers.lag = length;
         timers.adopts = Some(Adoption { keyspace: value.keyspace.clone(), tag: value.layout.tag });
-        if let TtlSince::OwnTime = since {
-            timers.sweeps = Some(value.keyspace.clone());
-        }
+        keyspace
+    }
+
+    /// Declares that the keys of `value` expire, after `length` microseconds.
+    pub fn expire(&mut self, value: &ValueState, length: i64, time: &StepTime, since: TtlSince) {
+        let keyspace = self.expiry_timers(value, length, time);
+        let times = match since {
+            TtlSince::LastRow => self.value(keyspace, Layout::PLAIN),
+            TtlSince::OwnTime => {
+                let timers = self.keyspaces[keyspace.0].timers.as_mut().expect("they were just declared");
+                timers.sweeps = Some(value.keyspace.clone());
+                value.clone()
+            }
+        };
         self.ttl = Some(Ttl { length, time: time.kind, times });
     }
 

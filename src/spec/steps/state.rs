@@ -2,15 +2,15 @@
 
 use super::syntax::EXPRESSIONS;
 use crate::{
-    runtime::{Late, Time},
+    runtime::Time,
     spec::{
         grammar::{
             Key, ValueForm,
             ValueForm::{Either, Flag, Text, Word},
             optional, required,
         },
-        node::{Entries, Node, Spec},
-        sinks::{A_SINK, read_sink},
+        node::{Entries, Spec},
+        sinks::{A_LATE, read_late},
     },
     topology::StateOptions,
 };
@@ -36,7 +36,7 @@ pub(super) const TIME: Key = optional(
 
 pub(super) const LATE: Key = optional(
     "late",
-    Either(&[Word(&["stop", "drop"]), A_SINK]),
+    A_LATE,
     "It says what becomes of a late row. Default: `stop`, but a window by a Kafka spout's event time must choose",
 );
 
@@ -60,13 +60,4 @@ pub(super) fn read_state(options: &Entries<'_>) -> Spec<StateOptions> {
         state = state.late(read_late(late)?);
     }
     Ok(state)
-}
-
-fn read_late(node: &Node) -> Spec<Late> {
-    let is_sink = !node.is_text() || matches!(node.text()?, "kafka" | "file" | "stdout");
-    if is_sink {
-        return Ok(Late::To(read_sink(node)?));
-    }
-    let choice = node.choice(&[("stop", Late::Stop), ("drop", Late::Drop)]);
-    choice.map_err(|fault| fault.advise("It may also be a sink, such as {kafka: {topic: NAME}}"))
 }

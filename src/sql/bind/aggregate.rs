@@ -150,7 +150,11 @@ impl Planner<'_> {
                 return input.total(calls);
             }
             let dependent_keys = keys.len() - stated_keys;
-            Relation::Aggregate(Box::new(Aggregate { input, keys: keys.clone(), dependent_keys, calls, seed: None }))
+            Relation::Aggregate(Box::new(Aggregate {
+                keys: keys.clone(),
+                dependent_keys,
+                ..Aggregate::new(input, calls, None)
+            }))
         });
         Ok(Some(keys))
     }

@@ -177,6 +177,7 @@ impl Planner<'_> {
             ranking: limit.ranking,
             limit: limit.rows + limit.offset,
             rank,
+            closing: None,
         };
         bound.relation = Relation::Top(Box::new(top)).filter(after_offset);
     }

@@ -285,6 +285,7 @@ impl Planner<'_> {
                     ranking: Ranking::RowNumber,
                     limit: 1,
                     rank: None,
+                    closing: None,
                 };
                 bound.relation = Relation::Top(Box::new(top));
             }

@@ -1,34 +1,31 @@
 //! Adds a batch's partial results to the stored groups. A group whose row changes is deleted as it was, and inserted anew.
+//!
+//! An aggregate that waits emits each group just once, as it closes.
 
 use super::{
-    combine::save_group,
-    plan::{AggregatePlan, CallPlan, Keeps, TOTALS, bag_tag},
-    totals::{Answer, Totals},
+    plan::{AggregatePlan, TOTALS, WOKEN},
+    slice::{GroupRow, Slice},
 };
 use crate::{
-    base::{HeldMemory, Result, planted, put_signed_64},
-    data::{Arena, Chunk, Value},
+    base::{Result, put_signed_64},
+    data::{Chunk, Value},
     operator::view::{
+        closer::{Closer, ClosingPlan},
         deltas::{Cuts, Deltas},
         emitter::ChangeEmitter,
         failures::{Failures, Reporting},
+        final_rows::FinalRows,
+        rows::RowCoding,
     },
-    runtime::{BagChange, BagEntry, Bags, Batch, Operator, Output, Spill, SpillingValues},
-    sql::AggregateFunction,
-    state::{Bytes, Reader, key, put_bytes},
+    runtime::{Batch, Operator, Output, Task},
+    state::key,
 };
 use arrow::array::AsArray;
 use async_trait::async_trait;
-use std::{
-    ops::{ControlFlow, Range},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 /// The side of the rows that only keep their groups there.
 const SEED: usize = 1;
-
-/// The answers of a group's calls, or why one has none. `None` if the group has no rows.
-type GroupRow = Option<Result<Vec<Value<'static>>, String>>;
 
 /// Unlike `==`, it takes one NaN for another.
 fn is_same_row(before: &GroupRow, after: &GroupRow) -> bool {
@@ -77,278 +74,128 @@ impl Operator for Groups {
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        let plan = &*self.plan;
         let batch = out.task.batch.clone();
-        self.partials.net()?;
-        let mut rows = ChangeEmitter::new(&self.plan.output);
-        let mut row = Vec::new();
-        for runs in self.partials.slices(Cuts::BetweenKeys) {
-            let mut slice = Slice::new(&self.plan, &self.partials, runs, &batch)?;
-            for (group, (before, after)) in slice.apply(&batch).await?.into_iter().enumerate() {
-                if is_same_row(&before, &after) {
-                    continue;
-                }
-                for (answers, weight) in [(before, -1), (after, 1)] {
-                    let Some(answers) = answers else { continue };
-                    row.clear();
-                    key::decode_row(slice.key(group), &self.plan.key, &mut row)?;
-                    match answers {
-                        Ok(values) => {
-                            row.extend(values);
-                            rows.push(&row, weight)?;
-                        }
-                        Err(cause) => self.failures.add_values(&self.plan.key, &row, cause, weight)?,
-                    }
-                }
-                rows.flush_if_full(out)?;
-            }
+        let mut closer = Closer::new(false, out.task);
+        for keys in closer.take_woken() {
+            self.partials.push_with(&Chunk::new(Vec::new(), keys.len()), |index, out| {
+                out.extend_from_slice(keys.bytes(index));
+                out.extend(WOKEN);
+                keys.bytes(index).len()
+            })?;
         }
-        rows.flush(out)?;
+        self.partials.net()?;
+        let mut results = Results::new(plan, &mut self.failures, &batch);
+        for runs in self.partials.slices(Cuts::BetweenKeys) {
+            let mut slice = Slice::load(plan, &self.partials, runs, &batch).await?;
+            let old_dues = dues(plan, &slice)?;
+            let before = if plan.waits() { Vec::new() } else { slice.rows(0..slice.len(), &batch).await? };
+            slice.add_partials(&batch).await?;
+            let new_dues = dues(plan, &slice)?;
+            let closed = close(&slice, &old_dues, &new_dues, &mut closer, out.task);
+            if plan.waits() {
+                results.add_closed(&mut slice, &closed, &new_dues, &batch).await?;
+            } else {
+                results.emit_changes(&mut slice, before, out).await?;
+            }
+            slice.store(&closed, &mut closer, out.task).await?;
+        }
+        results.changes.flush(out)?;
+        results.final_rows.emit(out)?;
         self.failures.report(out)
     }
 }
 
-/// Some groups, while their partial results are added.
-struct Slice<'a> {
-    plan: &'a AggregatePlan,
-    partials: &'a Deltas,
-    /// By group, its partial results.
-    runs: Vec<Range<usize>>,
-    counts: Vec<i64>,
-    totals: Vec<Option<Box<dyn Totals>>>,
-    /// The calls that have bags.
-    bag_calls: Vec<usize>,
-    /// For each group in turn, the cell of each such call's bag.
-    bag_cells: Arena,
-    /// For each bag of a `min` or a `max`, its first row. That is empty if it has none, and for any other bag.
-    firsts: Vec<Bytes>,
-    held: HeldMemory,
+/// When each group is due, if the aggregate closes. A session has no such time until its last row has come.
+fn dues(plan: &AggregatePlan, slice: &Slice<'_>) -> Result<Vec<Option<i64>>> {
+    let Some(closing @ ClosingPlan { column, .. }) = &plan.closing else { return Ok(Vec::new()) };
+    let key = RowCoding::new(&plan.key, plan.key.len());
+    let mut deadline = closing.deadline();
+    let due = |group| Ok(slice.time_at(group, *column, &key)?.map(|time| deadline.at(time)));
+    (0..slice.len()).map(due).collect()
 }
 
-impl<'a> Slice<'a> {
-    fn new(plan: &'a AggregatePlan, partials: &'a Deltas, runs: Vec<Range<usize>>, batch: &Batch) -> Result<Self> {
-        let mut totals = plan.new_totals();
-        for totals in totals.iter_mut().flatten() {
-            totals.resize(runs.len());
+/// Gives the groups that close in this batch. Each of the others gets a timer, unless it has one that comes in time.
+fn close(
+    slice: &Slice<'_>,
+    old_dues: &[Option<i64>],
+    new_dues: &[Option<i64>],
+    closer: &mut Closer,
+    task: &mut Task,
+) -> Vec<usize> {
+    let mut closed = Vec::new();
+    for (group, (&old, &new)) in old_dues.iter().zip(new_dues).enumerate() {
+        let has_timer = slice.is_stored(group) && !slice.is_woken(group) && old.is_some() && old <= new;
+        match new {
+            Some(due) if due <= closer.reach => closed.push(group),
+            Some(due) if !has_timer => closer.wake_at(due, slice.key(group), task),
+            // An earlier batch has closed it, and may have left a part of its bags.
+            None if slice.is_only_woken(group) && !slice.is_stored(group) => closed.push(group),
+            Some(_) | None => {}
         }
-        let bag_calls: Vec<usize> =
-            (0..plan.calls.len()).filter(|&call| plan.calls[call].keeps != Keeps::Totals).collect();
-        let bags = plan.bags.open(&batch.manifest)?;
-        let mut bag_cells = Arena::default();
-        for run in &runs {
-            for &call in &bag_calls {
-                bag_cells.push(Some(&bags.cell(partials.get(run.start).key, &bag_tag(call))));
-            }
-        }
-        let held = HeldMemory::new(&batch.memory);
-        let firsts = vec![Bytes::new(); bag_cells.len()];
-        Ok(Self { plan, partials, counts: vec![0; runs.len()], runs, totals, bag_calls, bag_cells, firsts, held })
+    }
+    closed
+}
+
+/// Where the rows of groups go.
+struct Results<'a> {
+    plan: &'a AggregatePlan,
+    changes: ChangeEmitter,
+    final_rows: FinalRows,
+    failures: &'a mut Failures,
+    row: Vec<Value<'static>>,
+}
+
+impl<'a> Results<'a> {
+    fn new(plan: &'a AggregatePlan, failures: &'a mut Failures, batch: &Batch) -> Self {
+        let changes = ChangeEmitter::new(&plan.output);
+        Self { plan, changes, final_rows: FinalRows::new(&plan.output, batch), failures, row: Vec::new() }
     }
 
-    fn key(&self, group: usize) -> &'a [u8] {
-        self.partials.get(self.runs[group].start).key
-    }
-
-    /// The number of a group's bag for a call that has one.
-    fn bag(&self, group: usize, call: usize) -> usize {
-        group * self.bag_calls.len() + self.bag_calls.partition_point(|&other| other < call)
-    }
-
-    /// The numbers of a group's bags whose first rows are kept in the group's cell.
-    fn bags_with_firsts(&self, group: usize) -> impl Iterator<Item = usize> + use<'a> {
-        let first_bag = group * self.bag_calls.len();
-        let with_bags = self.plan.calls.iter().filter(|call| call.keeps != Keeps::Totals);
-        (first_bag..).zip(with_bags).filter(|(_, call)| call.keeps == Keeps::First).map(|(bag, _)| bag)
-    }
-
-    /// Gives each group's row before the batch, and after it.
-    async fn apply(&mut self, batch: &Batch) -> Result<Vec<(GroupRow, GroupRow)>> {
-        let cells = self.plan.totals.open(&batch.manifest)?;
-        let keys = (0..self.runs.len()).map(|group| cells.cell(self.key(group))).collect();
-        let mut stored = SpillingValues::new(batch.cells.load(keys).await?, &batch.cells).await?;
-        for group in 0..self.runs.len() {
-            if let Some(saved) = stored.cells.value(group) {
-                let mut reader = Reader(saved);
-                self.merge(group, &mut reader)?;
-                for bag in self.bags_with_firsts(group) {
-                    self.firsts[bag] = reader.bytes()?.into();
-                }
-            }
+    /// Makes the row of a group. Gives false if it has none, or if it fails, which is then noted.
+    fn make_row(&mut self, key: &[u8], answers: GroupRow, weight: i64) -> Result<bool> {
+        let Some(answers) = answers else { return Ok(false) };
+        self.row.clear();
+        key::decode_row(key, &self.plan.key, &mut self.row)?;
+        match answers {
+            Ok(values) => self.row.extend(values),
+            Err(cause) => return self.failures.add_values(&self.plan.key, &self.row, cause, weight).map(|()| false),
         }
-        let before = self.rows(batch).await?;
-        let changes = self.merge_partials()?;
-        let old_weights = Bags::change(&self.bag_cells, &changes, batch).await?;
-        self.add_distinct_values(&changes, &old_weights)?;
-        self.find_firsts(&changes, batch).await?;
-        let after = self.rows(batch).await?;
-
-        let mut saved = Vec::new();
-        for group in 0..self.runs.len() {
-            saved.clear();
-            let mut is_zero = save_group(self.counts[group], &self.totals, group, &mut saved);
-            for bag in self.bags_with_firsts(group) {
-                put_bytes(&mut saved, &self.firsts[bag]);
-                is_zero &= self.firsts[bag].is_empty();
-            }
-            let value = if is_zero { None } else { Some(&saved[..]) };
-            if value != stored.cells.value(group) {
-                stored.set(group, value, Spill::Late)?;
-            }
-        }
-        stored.store(&batch.cells).await?;
-        Ok(before.into_iter().zip(after).collect())
+        Ok(true)
     }
 
-    /// Adds what [`save_group`] wrote. A seed has only its count.
-    fn merge(&mut self, group: usize, reader: &mut Reader<'_>) -> Result<()> {
-        self.counts[group] = self.counts[group].wrapping_add(reader.time()?);
-        for totals in self.totals.iter_mut().flatten() {
-            if !reader.is_empty() {
-                totals.merge(group, reader.bytes()?)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds the partial totals, and gives the changes of the bags.
-    fn merge_partials(&mut self) -> Result<Vec<BagChange<'a>>> {
-        let mut changes = Vec::new();
-        for group in 0..self.runs.len() {
-            for partial in self.partials.range(self.runs[group].clone()) {
-                let (tag, row) = partial.rest.split_first_chunk().ok_or_else(Reader::damaged)?;
-                if *tag == TOTALS {
-                    // Several partitions may have sent the very same totals.
-                    for _ in 0..partial.weight {
-                        self.merge(group, &mut Reader(row))?;
-                    }
-                    continue;
-                }
-                let place =
-                    self.bag_calls.iter().position(|&call| bag_tag(call) == *tag).ok_or_else(Reader::damaged)?;
-                let bag = group * self.bag_calls.len() + place;
-                changes.push(BagChange { bag, entry: BagEntry { row, weight: partial.weight, matches: 0 } });
-            }
-        }
-        Ok(changes)
-    }
-
-    /// A value counts towards the totals of a `DISTINCT` from its first row on, and until its last has gone.
-    fn add_distinct_values(&mut self, changes: &[BagChange<'_>], old_weights: &[i64]) -> Result<()> {
-        let mut row = Vec::new();
-        for (place, &index) in self.bag_calls.iter().enumerate() {
-            let Some(totals) = &mut self.totals[index] else { continue };
-            let coding = &self.plan.calls[index].bag_coding;
-            let mut values = ChangeEmitter::new(&coding.fields);
-            let mut groups = Vec::new();
-            for (&BagChange { bag, entry }, &old_weight) in changes.iter().zip(old_weights) {
-                let mut weight = i64::from(old_weight + entry.weight > 0) - i64::from(old_weight > 0);
-                if planted!(DistinctCountsCopies) {
-                    weight = entry.weight.signum();
-                }
-                if bag % self.bag_calls.len() == place && weight != 0 {
-                    coding.decode(&[], entry.row, &mut row)?;
-                    values.push(&row, weight)?;
-                    groups.push((bag / self.bag_calls.len()) as u32);
-                }
-            }
-            let values = values.take()?;
-            totals.add(&groups, values.columns.first(), &values);
-        }
-        Ok(())
-    }
-
-    /// Reads the first row anew of each bag that has changed at that row or before it.
-    async fn find_firsts(&mut self, changes: &[BagChange<'_>], batch: &Batch) -> Result<()> {
-        let mut stale = Vec::new();
-        for changes in changes.chunk_by(|one, next| one.bag == next.bag) {
-            let BagChange { bag, entry } = changes[0];
-            let call = &self.plan.calls[self.bag_calls[bag % self.bag_calls.len()]];
-            if call.keeps == Keeps::First && (self.firsts[bag].is_empty() || *entry.row <= self.firsts[bag][..]) {
-                stale.push(bag);
-            }
-        }
-        let bags = Bags::open(stale.iter().map(|&bag| self.bag_cells.bytes(bag)).collect(), &batch.cells).await?;
-        for (index, bag) in stale.into_iter().enumerate() {
-            let first = &mut self.firsts[bag];
-            first.clear();
-            let take = |entry: BagEntry<'_>| {
-                if entry.weight <= 0 {
-                    return Ok(ControlFlow::Continue(()));
-                }
-                first.extend_from_slice(entry.row);
-                Ok(ControlFlow::Break(()))
-            };
-            bags.read(index, &batch.cells, take).await?;
-            self.held.add(self.firsts[bag].len())?;
-        }
-        Ok(())
-    }
-
-    async fn rows(&mut self, batch: &Batch) -> Result<Vec<GroupRow>> {
-        let reads_bags = self.plan.calls.iter().any(|call| call.keeps == Keeps::All);
-        let bags = Bags::open(if reads_bags { self.bag_cells.clone() } else { Arena::default() }, &batch.cells).await?;
-        let mut rows = Vec::with_capacity(self.runs.len());
-        for group in 0..self.runs.len() {
-            if self.counts[group] <= 0 && !planted!(EmptyGroupStays) {
-                rows.push(None);
+    async fn emit_changes(&mut self, slice: &mut Slice<'_>, before: Vec<GroupRow>, out: &mut Output<'_>) -> Result<()> {
+        let batch = out.task.batch.clone();
+        let after = slice.rows(0..slice.len(), &batch).await?;
+        for (group, (before, after)) in before.into_iter().zip(after).enumerate() {
+            if is_same_row(&before, &after) {
                 continue;
             }
-            let mut answers = Vec::with_capacity(self.plan.calls.len());
-            for (index, call) in self.plan.calls.iter().enumerate() {
-                let answer: Answer = if let Some(totals) = &self.totals[index] {
-                    totals.answer(group)?
-                } else if call.keeps == Keeps::First {
-                    Ok(value_of_first(call, &self.firsts[self.bag(group, index)])?)
-                } else {
-                    Ok(answer_of_bag(call, &bags, self.bag(group, index), &mut self.held, batch).await?)
-                };
-                answers.push(answer.map_err(|cause| format!("the group's {}: {cause}", call.call.output.name)));
-            }
-            rows.push(Some(answers.into_iter().collect()));
-        }
-        Ok(rows)
-    }
-}
-
-/// The answer of `min` or `max`.
-pub(super) fn value_of_first(call: &CallPlan, first: &[u8]) -> Result<Value<'static>> {
-    let mut row = Vec::new();
-    if !first.is_empty() {
-        call.bag_coding.decode(&[], first, &mut row)?;
-    }
-    Ok(row.pop().unwrap_or(Value::Null))
-}
-
-/// The answer of `array_agg` or `string_agg`.
-async fn answer_of_bag(
-    call: &CallPlan,
-    bags: &Bags,
-    bag: usize,
-    held: &mut HeldMemory,
-    batch: &Batch,
-) -> Result<Value<'static>> {
-    let value_at = call.call.order.len();
-    let mut items = Vec::new();
-    let mut text = None::<String>;
-    let mut row = Vec::new();
-    let take = |entry: BagEntry<'_>| {
-        call.bag_coding.decode(&[], entry.row, &mut row)?;
-        for _ in 0..if call.call.is_distinct { entry.weight.min(1) } else { entry.weight } {
-            held.add(entry.row.len() + size_of::<Value<'_>>())?;
-            match (&row[value_at..], &mut text) {
-                ([Value::String(value), separator], Some(text)) => {
-                    text.push_str(if let Value::String(separator) = separator { separator } else { "" });
-                    text.push_str(value);
+            for (answers, weight) in [(before, -1), (after, 1)] {
+                if self.make_row(slice.key(group), answers, weight)? {
+                    self.changes.push(&self.row, weight)?;
                 }
-                ([Value::String(value), _], None) => text = Some(value.to_string()),
-                _ => items.push(row[value_at].clone()),
+            }
+            self.changes.flush_if_full(out)?;
+        }
+        Ok(())
+    }
+
+    async fn add_closed(
+        &mut self,
+        slice: &mut Slice<'_>,
+        closed: &[usize],
+        dues: &[Option<i64>],
+        batch: &Batch,
+    ) -> Result<()> {
+        let rows = slice.rows(closed.iter().copied(), batch).await?;
+        for (&group, answers) in closed.iter().zip(rows) {
+            if let Some(due) = dues[group]
+                && self.make_row(slice.key(group), answers, 1)?
+            {
+                self.final_rows.push(&self.row, 1, due)?;
             }
         }
-        Ok(ControlFlow::Continue(()))
-    };
-    bags.read(bag, &batch.cells, take).await?;
-    Ok(match call.call.function {
-        AggregateFunction::StringAgg => text.into(),
-        _ if items.is_empty() => Value::Null,
-        _ => Value::List(items),
-    })
+        Ok(())
+    }
 }

@@ -1,6 +1,6 @@
 //! `GROUP BY` and `DISTINCT`.
 //!
-//! `combine` folds a partition's rows into partial results, and `groups` adds those to the stored groups and emits how their
+//! `combine` folds a partition's rows into partial results, `slice` adds those to the stored groups, and `groups` emits how their
 //! rows change. A call keeps either `totals`, which a deleted row is subtracted from, or a bag of its values: see `plan`.
 //! `shown` lets a view that is no more than its groups do without a second copy of them.
 
@@ -9,6 +9,7 @@ mod groups;
 mod moments;
 mod plan;
 mod shown;
+mod slice;
 mod totals;
 
 pub(super) use combine::Combine;

@@ -7,7 +7,10 @@ use super::totals::{Totals, new_totals};
 use crate::{
     base::{Result, planted},
     data::{Field, Fields, Type},
-    operator::view::rows::{RowCoding, unnamed},
+    operator::view::{
+        closer::ClosingPlan,
+        rows::{RowCoding, unnamed},
+    },
     runtime::{SortedMapState, ValueState},
     sql::{Aggregate, AggregateFunction, Call},
     state::key::Direction,
@@ -15,6 +18,9 @@ use crate::{
 
 /// Starts an entry of totals.
 pub(super) const TOTALS: [u8; 2] = [0, 0];
+
+/// An entry that only says that its group has been woken. It never leaves its operator.
+pub(super) const WOKEN: [u8; 2] = [0xFF, 0xFF];
 
 pub(in crate::operator::view) fn partial_fields() -> Fields {
     Fields::unnamed([Type::Bytes, Type::Bytes])
@@ -77,6 +83,8 @@ pub(in crate::operator::view) struct AggregatePlan {
     pub totals: ValueState,
     /// Under each group, the bag of each call that has one.
     pub(super) bags: SortedMapState,
+    /// Its column is one of the output's.
+    pub(super) closing: Option<ClosingPlan>,
 }
 
 impl AggregatePlan {
@@ -84,13 +92,19 @@ impl AggregatePlan {
     pub fn new(aggregate: &Aggregate, appends: bool, totals: ValueState, bags: SortedMapState) -> Result<Self> {
         let input = aggregate.input.columns();
         let outputs = aggregate.calls.iter().map(|call| &call.output);
+        let output = Vec::from_iter(aggregate.keys.iter().chain(outputs).cloned());
         Ok(Self {
             key: Fields::new(aggregate.keys.clone())?,
             calls: aggregate.calls.iter().map(|call| CallPlan::new(call, &input, appends)).collect(),
-            output: unnamed(&Vec::from_iter(aggregate.keys.iter().chain(outputs).cloned())),
+            output: unnamed(&output),
+            closing: aggregate.closing.as_ref().map(|closing| ClosingPlan::new(closing, &output)),
             totals,
             bags,
         })
+    }
+
+    pub(super) fn waits(&self) -> bool {
+        self.closing.as_ref().is_some_and(|closing| closing.waits)
     }
 
     /// One for each call. A call that has only a bag has none.

@@ -1,8 +1,8 @@
 //! Reads the cells of groups as the rows of their view, where that is no more than those groups.
 
 use super::{
-    groups::value_of_first,
     plan::{AggregatePlan, Keeps},
+    slice::value_of_first,
 };
 use crate::{base::Result, data::Value, runtime::ValueDecoder, state::Reader};
 use std::sync::Arc;

@@ -9,6 +9,7 @@
 //!
 //! Where the condition says how far apart the times of two rows may be, only that part of the other bag is read.
 
+mod expiry;
 mod operator;
 mod plan;
 mod slice;

@@ -1,6 +1,7 @@
 //! Applies a batch's changes of both sides, slice by slice.
 
 use super::{
+    expiry::expire,
     plan::{JoinPlan, LEFT, RIGHT},
     slice::Slice,
 };
@@ -8,6 +9,7 @@ use crate::{
     base::Result,
     data::Chunk,
     operator::view::{
+        closer::Closer,
         deltas::{Cuts, Deltas},
         failures::{Failures, Reporting},
     },
@@ -36,14 +38,20 @@ impl Operator for Join {
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
+        let plan = &*self.plan;
+        let mut closer = Closer::new(plan.waits(), out.task);
         // With the right first, a new left row meets its new match at once, and is never emitted without it.
         for side in [RIGHT, LEFT] {
             self.deltas[side].net()?;
             let deltas = &self.deltas[side];
             for runs in deltas.slices(Cuts::Anywhere) {
-                Slice::new(&self.plan, side, deltas, runs, &mut self.failures, out)?.apply(out).await?;
+                if let Some(closing) = &plan.closings[side] {
+                    closer.watch(closing, &plan.codings[side], &plan.bags[side], deltas, &runs, out.task).await?;
+                }
+                Slice::new(plan, side, deltas, runs, &mut self.failures, out)?.apply(out).await?;
             }
         }
+        expire(plan, closer, out).await?;
         self.failures.report(out)
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::{
     base::{Result, planted},
-    data::{Chunk, Value},
+    data::{Chunk, Fields, Value},
     expr::Expression,
-    operator::view::rows::RowCoding,
+    operator::view::{closer::ClosingPlan, rows::RowCoding},
     runtime::{Output, ValueState},
     sql::{JoinKind, TimeRange},
 };
@@ -25,6 +25,8 @@ pub(in crate::operator::view) struct JoinPlan {
     pub condition: Option<Expression>,
     /// Set if the condition has one. Each side's time then follows its key, so that its bags are in order of that.
     pub range: Option<TimeRange>,
+    pub closings: [Option<ClosingPlan>; 2],
+    pub output: Fields,
 }
 
 impl JoinPlan {
@@ -34,6 +36,11 @@ impl JoinPlan {
             JoinKind::Full => true,
             JoinKind::Left | JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_) => side == LEFT,
         }
+    }
+
+    /// Whether lone rows come out only once they are final.
+    pub(super) fn waits(&self) -> bool {
+        self.closings.iter().flatten().any(|closing| closing.waits)
     }
 
     /// Whether the rows of a side store how many matches they have.
@@ -85,6 +92,17 @@ impl JoinPlan {
             rows.columns = side_by_side(side, rows.columns.clone(), nulls.collect());
         }
         out.emit(rows)
+    }
+
+    /// Makes of one row of a side what it gives by itself. It must not have a match, unless this is a mark join.
+    pub(super) fn make_lone(&self, side: usize, row: &mut Vec<Value<'static>>, is_matched: bool) {
+        if let JoinKind::Mark(_) = self.kind {
+            row.push(Value::Bool(is_matched));
+        }
+        row.resize(self.output.len(), Value::Null);
+        if side == RIGHT {
+            row.rotate_right(self.codings[LEFT].fields.len());
+        }
     }
 }
 

@@ -127,12 +127,26 @@ impl<'a> Slice<'a> {
         }
         self.match_candidates(out)?;
         if self.plan.has_lone_rows(self.side) {
-            let are_matched = self.matches.iter().map(|&matches| matches > 0).collect();
-            self.plan.emit_lone(self.side, self.rows.clone(), are_matched, out)?;
+            self.emit_own_lone_rows(out)?;
         }
         Bags::change(&own_cells, &self.own_changes(), &batch).await?;
         Bags::change(&other_cells, &self.other_changes(), &batch).await?;
         Ok(())
+    }
+
+    /// A join that waits emits only the rows that it does not store, since those can never match.
+    fn emit_own_lone_rows(&self, out: &mut Output<'_>) -> Result<()> {
+        if !self.plan.waits() {
+            let are_matched = self.matches.iter().map(|&matches| matches > 0).collect();
+            return self.plan.emit_lone(self.side, self.rows.clone(), are_matched, out);
+        }
+        let mut are_final = vec![true; self.rows.len()];
+        for run in &self.runs {
+            are_final[run.clone()].fill(false);
+        }
+        let rows = self.rows.clone().filter(&are_final.into())?;
+        let are_matched = vec![false; rows.len()];
+        self.plan.emit_lone(self.side, rows, are_matched, out)
     }
 
     /// Matches a run with the other side's rows of its key. `old_total` is the weight of its own side's, where that counts.
@@ -225,7 +239,9 @@ impl<'a> Slice<'a> {
         let candidates = std::mem::take(&mut self.candidates);
         if self.plan.has_lone_rows(1 - self.side) {
             self.note_counts(&candidates)?;
-            self.emit_changed_lone_rows(&others, &candidates, out)?;
+            if !self.plan.waits() {
+                self.emit_changed_lone_rows(&others, &candidates, out)?;
+            }
         }
         Ok(())
     }

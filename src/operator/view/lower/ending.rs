@@ -1,12 +1,14 @@
 //! A view's steps from end to end, and the last of them, which net and store its rows.
 
-use super::steps::{Steps, positions};
+use super::steps::{Source, Steps, positions};
 use crate::{
     base::Result,
     logical::{Context, Lowering, RowSchema},
     operator::view::{
         aggregate::ShownGroups,
+        closer::ClosingPlan,
         compute::DropWeights,
+        lateness::Restamp,
         rows::{RowCoding, unnamed},
         steps::{StoredGroups, ViewSteps},
         store::{Net, ShownRows, Store, StorePlan},
@@ -32,7 +34,8 @@ pub(in crate::operator::view) fn lower_view(
     }
     for shared in &view.plan.shared {
         let tip = steps.relation(shared)?;
-        steps.shared.push(tip);
+        let clocks = std::mem::take(&mut steps.clocks);
+        steps.shared.push(Source { tip, clocks });
     }
     match view.stored_groups() {
         Some(groups) => steps.end_with_groups(groups, inputs),
@@ -73,7 +76,7 @@ impl Steps<'_, '_> {
         let mut state = self.own_state(&schema, inputs);
         let plan = self.aggregates_plan(aggregate, &mut state)?;
         show_rows(&mut state, &plan.totals, &schema, ShownGroups { plan: plan.clone(), calls });
-        self.groups(plan, state, seed);
+        self.groups(aggregate, plan, state, seed);
         let outputs = aggregate.calls.iter().map(|call| &call.output);
         let columns = Vec::from_iter(aggregate.keys.iter().chain(outputs).cloned());
         self.project(positions(&self.view.plan.root.columns(), &columns));
@@ -87,15 +90,41 @@ impl Steps<'_, '_> {
         let has_fill = inputs.iter().any(|input| input.fill.is_some());
         let schema = view.schema()?;
         let state = self.own_state(&schema, inputs);
+        let rows = self.lowering.tip();
         if view.is_stored || !view.appends {
             self.net(state, &schema);
         } else if view.has_stateful_operator() || has_fill {
             self.lowering.declare(state);
         }
+        if !view.is_stored_in_line() && view.appends {
+            self.lowering.go_on_from(Some(rows));
+        }
+        if view.has_own_time() {
+            self.restamp();
+        }
         if view.appends {
             self.lowering.stateless(DropWeights);
         }
         Ok(())
+    }
+
+    /// Gives the rows event times of their own, and a clock that no row to come is behind.
+    fn restamp(&mut self) {
+        let time = &self.view.plan.time;
+        let (column, of_column) = time.fields[0].clone();
+        let mut state = self.part("clock", &[]);
+        self.hold_back(&mut state, time.delay, time.reaches.clone());
+        let state = self.lowering.declare(state);
+        self.lowering.writer(&state, move |_| Ok(Restamp { column, times: of_column.times() }));
+    }
+
+    /// Declares that the view's rows leave its state some time after they have closed, if it asks for that.
+    fn retention(&self, state: &mut StateDef, rows: &ValueState) -> Option<ClosingPlan> {
+        state.expiry_timers(rows, self.view.closes.as_ref()?.retain?, &self.event_time());
+        let time = &self.view.plan.time;
+        let (field, of_field) = time.fields[0].clone();
+        let column = self.view.stored_order().iter().position(|&known| known == field)?;
+        Some(ClosingPlan { column, time: of_field, delay: time.delay, lookahead: 0, waits: false })
     }
 
     /// Brings each key's changes together, to be netted and maybe stored.
@@ -108,8 +137,10 @@ impl Steps<'_, '_> {
         if view.is_stored {
             let rows = state.value(KeyspaceId::OWN, Layout::PLAIN);
             show_rows(&mut state, &rows, schema, ShownRows(coding.clone()));
+            let retention = self.retention(&mut state, &rows);
             let state = self.lowering.declare(state);
-            let plan = Arc::new(StorePlan { fields: schema.fields.clone(), coding, key_kind: view.key_kind, rows });
+            let fields = schema.fields.clone();
+            let plan = Arc::new(StorePlan { fields, coding, key_kind: view.key_kind, rows, retention });
             let reporting = self.at_rest();
             self.lowering.writer(&state, move |batch| Ok(Store::new(&plan, reporting, batch)));
         } else {

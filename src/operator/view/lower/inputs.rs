@@ -1,14 +1,18 @@
 //! The steps that give a view its rows: the changes of its inputs, their fills, and the row of a query with no `FROM`.
 
-use super::steps::{Steps, positions};
+use super::steps::{Source, Steps, positions};
 use crate::{
     base::Result,
+    data::Type,
     logical::{ChangeKind, Properties, Tip},
     operator::view::{
         fill::{Fill, FillPlan, FirstRow},
+        lateness::{Gate, GatePlan, ScanRule},
+        steps::Closes,
         table::{TableInput, lower_table},
     },
-    runtime::{Access, ViewInput, Wait},
+    runtime::{Access, Time, ViewInput, Wait},
+    sql::{LateRule, Scalar},
 };
 use std::sync::Arc;
 
@@ -27,10 +31,10 @@ impl Steps<'_, '_> {
         self.lowering.go_on_from(Some(tip));
         // A stream with no steps is only another name for what it reads.
         let state = rows.relation.as_ref().map_or(name, |facts| &facts.name).to_owned();
-        let is_stored = rows.relation.as_ref().is_some_and(|facts| facts.is_stored);
+        let can_fill = rows.relation.as_ref().is_some_and(|facts| facts.can_fill);
         let restates = rows.changes == ChangeKind::RestatesLast;
         let mut fill = None;
-        if let Some(stored) = if is_stored { Some(&state) } else { rows.last_rows_in.as_ref() } {
+        if let Some(stored) = if can_fill { Some(&state) } else { rows.last_rows_in.as_ref() } {
             let name = format!("{}/{name}", self.view.name);
             fill = Some(name.clone());
             let plan = Arc::new(FillPlan { name, state: stored.clone(), fields: rows.fields.clone(), restates });
@@ -39,9 +43,37 @@ impl Steps<'_, '_> {
         if restates {
             self.table_of(name, rows)?;
         }
-        self.inputs.push(self.lowering.tip());
+        if let Some(closes) = &self.view.closes {
+            self.gate(rows, closes)?;
+        }
+        let clocks = self.lowering.time_of(rows, Time::Event).clocks;
+        self.inputs.push(Source { tip: self.lowering.tip(), clocks });
         let changes = rows.changes == ChangeKind::Weighted;
         Ok(ViewInput { name: state, fill, changes })
+    }
+
+    /// Adds the step that keeps the late records of the next input out.
+    fn gate(&mut self, rows: &Properties, closes: &Closes) -> Result<()> {
+        let plan = &self.view.plan;
+        let mut scans = Vec::new();
+        for rule in plan.time.late_rules.iter().filter(|rule| rule.input == self.inputs.len()) {
+            let LateRule { time, conditions, columns, positions, .. } = rule;
+            let mut condition = None;
+            if !conditions.is_empty() {
+                condition = Some(Scalar::all(conditions).compile(columns, &plan.functions, Some(&Type::Bool))?);
+            }
+            scans.push(ScanRule { time: time.clone(), condition, positions: positions.clone() });
+        }
+        let ends = closes.after.waits && self.lowering.output.is_finite;
+        let gate = Arc::new(GatePlan {
+            scans,
+            close_after: closes.after.micros,
+            rows: self.lowering.late_rows(&closes.late, &rows.fields)?,
+            finite_clocks: if ends { self.lowering.step_time(Time::Event).clocks } else { Vec::new() },
+            reaches: plan.time.reaches.clone(),
+        });
+        self.lowering.buffering(move |batch| Gate::new(&gate, batch));
+        Ok(())
     }
 
     /// A stream that restates its keys is kept as a table, which knows the rows to delete.

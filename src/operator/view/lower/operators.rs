@@ -6,6 +6,7 @@ use crate::{
     data::{Field, Type},
     operator::view::{
         aggregate::{AggregatePlan, Combine, Groups, partial_fields},
+        closer::ClosingPlan,
         failures::Reporting,
         join::{Join, JoinPlan},
         over::{Over, OverPlan},
@@ -13,12 +14,34 @@ use crate::{
         top::{Top, TopPlan},
     },
     runtime::{KeyspaceId, Layout, Routing, StateDef},
-    sql::{self, Relation, Scalar},
+    sql::{self, Closing, Relation, Scalar},
 };
 use std::sync::Arc;
 
+fn closing_plan(closing: &Option<Closing>, columns: &[Field]) -> Option<ClosingPlan> {
+    closing.as_ref().map(|closing| ClosingPlan::new(closing, columns))
+}
+
 impl Steps<'_, '_> {
-    pub fn join(&mut self, join: &sql::Join) -> Result<()> {
+    /// Registers an operator's state, with timers if it closes.
+    fn declare<'c>(&mut self, mut state: StateDef, closings: impl IntoIterator<Item = &'c Closing>) -> Arc<StateDef> {
+        if let Some(closing) = closings.into_iter().next() {
+            if closing.waits {
+                self.hold_back(&mut state, 0, Vec::new());
+                self.lowering.close_at_end(&state.name);
+            } else {
+                state.timers(KeyspaceId::OWN, &self.event_time());
+            }
+        }
+        self.lowering.declare(state)
+    }
+
+    /// How an operator reports the rows that it makes itself. Those that have waited are final.
+    fn reporting(&mut self, closing: Option<&Closing>) -> Reporting {
+        if closing.is_some_and(|closing| closing.waits) { Reporting::WithTheBatch } else { self.at_rest() }
+    }
+
+    pub fn join(&mut self, join: &sql::Join, output: &[Field]) -> Result<()> {
         let view = &self.view.plan;
         let key_len = join.keys.len();
         let inputs = vec![self.keyed(&join.left, key_len)?, self.keyed(&join.right, key_len)?];
@@ -37,10 +60,12 @@ impl Steps<'_, '_> {
             are_nulls_equal: join.keys.iter().map(|key| key.are_nulls_equal).collect(),
             condition,
             range: join.range.clone(),
+            closings: [closing_plan(&join.closings[0], &left), closing_plan(&join.closings[1], &right)],
+            output: unnamed(output),
         });
         let appends = view.appends(&join.left) && view.appends(&join.right);
         let reporting = if appends { Reporting::AtOnce } else { self.at_rest() };
-        let state = self.lowering.declare(state);
+        let state = self.declare(state, join.closings.iter().flatten());
         self.lowering.writer(&state, move |batch| Ok(Join::new(&plan, reporting, batch)));
         Ok(())
     }
@@ -49,7 +74,7 @@ impl Steps<'_, '_> {
         let seed = self.aggregates_inputs(aggregate)?;
         let mut state = self.part("groups", &aggregate.keys);
         let plan = self.aggregates_plan(aggregate, &mut state)?;
-        self.groups(plan, state, seed);
+        self.groups(aggregate, plan, state, seed);
         Ok(())
     }
 
@@ -67,13 +92,19 @@ impl Steps<'_, '_> {
     }
 
     /// Adds an aggregate's own steps.
-    pub fn groups(&mut self, plan: Arc<AggregatePlan>, state: StateDef, seed: Option<Keyed>) {
+    pub fn groups(
+        &mut self,
+        aggregate: &sql::Aggregate,
+        plan: Arc<AggregatePlan>,
+        state: StateDef,
+        seed: Option<Keyed>,
+    ) {
         let combined = plan.clone();
         self.lowering.buffering(move |batch| Combine::new(&combined, batch));
         let partials = (self.lowering.tip(), Routing::EncodedKey(plan.key.clone()), self.exchanged(&partial_fields()));
         self.lowering.gather([partials].into_iter().chain(seed).collect());
-        let state = self.lowering.declare(state);
-        let reporting = self.at_rest();
+        let state = self.declare(state, &aggregate.closing);
+        let reporting = self.reporting(aggregate.closing.as_ref());
         self.lowering.writer(&state, move |batch| Ok(Groups::new(&plan, reporting, batch)));
     }
 
@@ -90,8 +121,9 @@ impl Steps<'_, '_> {
             output: unnamed(output),
             bags: state.value(KeyspaceId::OWN, Layout::PLAIN),
             appends: self.view.plan.appends(&top.input),
+            closing: closing_plan(&top.closing, output),
         });
-        let state = self.lowering.declare(state);
+        let state = self.declare(state, &top.closing);
         self.lowering.writer(&state, move |batch| Ok(Top::new(&plan, batch)));
         Ok(())
     }
@@ -100,9 +132,10 @@ impl Steps<'_, '_> {
         let input = self.keyed(&over.input, over.partition.len())?;
         self.lowering.gather(vec![input]);
         let mut state = self.part("over", &over.partition);
-        let plan = Arc::new(OverPlan::new(over, state.value(KeyspaceId::OWN, Layout::tagged(0)))?);
-        let state = self.lowering.declare(state);
-        let reporting = self.at_rest();
+        let bags = state.value(KeyspaceId::OWN, Layout::tagged(0));
+        let plan = Arc::new(OverPlan::new(over, bags, self.lowering.output.is_finite)?);
+        let state = self.declare(state, &over.closing);
+        let reporting = self.reporting(over.closing.as_ref());
         self.lowering.writer(&state, move |batch| Ok(Over::new(&plan, reporting, batch)));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The steps of each kind of relation. Those that keep nothing are all here.
 
-use super::steps::{Keyed, Steps, position, positions};
+use super::steps::{Keyed, Source, Steps, position, positions};
 use crate::{
     base::Result,
     data::{Fields, Type},
@@ -18,14 +18,16 @@ impl Steps<'_, '_> {
     /// Adds a relation's steps, and leaves the lowering at their end.
     pub fn relation(&mut self, relation: &Relation) -> Result<Tip> {
         let plan = &self.view.plan;
+        // Each input adds its clocks to those of the inputs before it.
+        let earlier_clocks = std::mem::take(&mut self.clocks);
         match relation {
             Relation::Unit => self.unit(),
             Relation::Scan { input, positions, .. } => {
-                self.lowering.go_on_from(Some(self.inputs[*input]));
+                self.go_on_from(self.inputs[*input].clone());
                 self.project(positions.clone());
             }
             Relation::Shared { index, originals, .. } => {
-                self.lowering.go_on_from(Some(self.shared[*index]));
+                self.go_on_from(self.shared[*index].clone());
                 self.project(positions(originals, &plan.shared[*index].columns()));
             }
             Relation::Filter { input, conditions } => {
@@ -67,7 +69,7 @@ impl Steps<'_, '_> {
                 let windows = windowed.windows;
                 self.lowering.buffering(move |_| AddWindows::new(time, windows));
             }
-            Relation::Join(join) => self.join(join)?,
+            Relation::Join(join) => self.join(join, &relation.columns())?,
             Relation::Aggregate(aggregate) => self.aggregate(aggregate)?,
             Relation::Top(top) => self.top(top, &relation.columns())?,
             Relation::Over(over) => self.over(over)?,
@@ -83,7 +85,13 @@ impl Steps<'_, '_> {
                 self.lowering.gather(inputs);
             }
         }
+        self.clocks.extend(earlier_clocks);
         Ok(self.lowering.tip())
+    }
+
+    fn go_on_from(&mut self, Source { tip, clocks }: Source) {
+        self.lowering.go_on_from(Some(tip));
+        self.clocks = clocks;
     }
 
     /// Adds the steps of a relation whose first columns are the key of a cell.

@@ -8,13 +8,14 @@ use crate::{
         view::{
             compute::{Computation, Compute},
             failures::Reporting,
+            lateness::reach_of,
             rows::unnamed,
             steps::ViewSteps,
         },
     },
-    runtime::{PlainRows, Routing, StateDef},
+    runtime::{KeyspaceId, PlainRows, Routing, StateDef, StepTime, Time, TimeOf},
     sql::Relation,
-    state::VIEW_KIND,
+    state::{Manifest, VIEW_KIND},
 };
 use std::sync::Arc;
 
@@ -25,13 +26,22 @@ const PART_KIND: &str = "a part of a view";
 pub(super) struct Steps<'a, 'l> {
     pub view: &'a ViewSteps,
     pub lowering: &'a mut Lowering<'l>,
-    pub inputs: Vec<Tip>,
-    pub shared: Vec<Tip>,
+    pub inputs: Vec<Source>,
+    pub shared: Vec<Source>,
+    /// The event clocks of the rows that the last step gives.
+    pub clocks: Vec<usize>,
     pub first_row: Option<Tip>,
     /// How many operators have a state.
     parts: usize,
     /// How many operators have their failures judged at rest.
     fallible: u32,
+}
+
+/// Rows that several operators may read, with their event clocks.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub tip: Tip,
+    pub clocks: Vec<usize>,
 }
 
 /// The end of some rows, and how they are brought to the partitions of their keys.
@@ -47,7 +57,16 @@ pub(super) fn positions(wanted: &[Field], among: &[Field]) -> Vec<usize> {
 
 impl<'a, 'l> Steps<'a, 'l> {
     pub fn new(view: &'a ViewSteps, lowering: &'a mut Lowering<'l>) -> Self {
-        Self { view, lowering, inputs: Vec::new(), shared: Vec::new(), first_row: None, parts: 0, fallible: 0 }
+        Self {
+            view,
+            lowering,
+            inputs: Vec::new(),
+            shared: Vec::new(),
+            clocks: Vec::new(),
+            first_row: None,
+            parts: 0,
+            fallible: 0,
+        }
     }
 
     pub fn project(&mut self, columns: Vec<usize>) {
@@ -84,6 +103,20 @@ impl<'a, 'l> Steps<'a, 'l> {
         }
         let key = Fields::new(fields[..key_len].to_vec()).expect("they are among fields that differ");
         (self.lowering.tip(), Routing::by_leading(&key), self.exchanged(&fields))
+    }
+
+    /// The time of the rows that the last step gives.
+    pub fn event_time(&self) -> StepTime {
+        StepTime { kind: Time::Event, clocks: self.clocks.clone() }
+    }
+
+    /// Gives the state of a step that holds rows back its timers, and its output a clock that is `holds` behind those.
+    pub fn hold_back(&mut self, state: &mut StateDef, holds: i64, reaches: Vec<TimeOf>) {
+        let input = self.event_time();
+        let last_output = move |last_row, _: &Manifest| reach_of(&reaches, last_row);
+        let output = self.lowering.output_clock(&input, holds, last_output);
+        self.clocks = Vec::from_iter(output.as_ref().map(|output| output.clock));
+        state.timers(KeyspaceId::OWN, &input).output = output;
     }
 
     /// Begins to declare the state of the next operator.

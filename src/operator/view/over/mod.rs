@@ -11,7 +11,9 @@ mod functions;
 mod operator;
 mod plan;
 mod region;
+mod results;
 mod row;
+mod settle;
 
 pub(super) use operator::Over;
 pub(super) use plan::OverPlan;

@@ -3,7 +3,10 @@
 use crate::{
     base::Result,
     data::{Field, Fields},
-    operator::view::rows::{RowCoding, unnamed},
+    operator::view::{
+        closer::ClosingPlan,
+        rows::{RowCoding, unnamed},
+    },
     runtime::ValueState,
     sql::{self, Extent, OverFunction, SessionBound},
     state::key::Direction,
@@ -22,6 +25,11 @@ pub(in crate::operator::view) struct OverPlan {
     /// What a region has before its first change, and after its last.
     pub(super) before: Margin,
     pub(super) after: Margin,
+    /// Which end its sessions have, if it finds any.
+    pub(super) session_end: Option<SessionBound>,
+    pub(super) closing: Option<ClosingPlan>,
+    /// The end of the input closes every row.
+    pub(super) is_finite: bool,
 }
 
 pub(super) struct CallPlan {
@@ -60,12 +68,17 @@ impl CallPlan {
 }
 
 impl OverPlan {
-    pub fn new(over: &sql::Over, bags: ValueState) -> Result<Self> {
+    pub fn new(over: &sql::Over, bags: ValueState, is_finite: bool) -> Result<Self> {
         let input = Fields::new(over.input.columns())?;
         let directions: Vec<Direction> = over.order.iter().map(|key| key.direction).collect();
         let outputs = over.calls.iter().map(|call| &call.output);
         let [before, after] = margins(over);
+        let closing = |closing| ClosingPlan { lookahead: over.lookahead(), ..ClosingPlan::new(closing, &input) };
+        let ends = [SessionBound::End, SessionBound::EndOfLast];
         Ok(Self {
+            session_end: ends.into_iter().find(|&end| over.session_bound(end).is_some()),
+            closing: over.closing.as_ref().map(closing),
+            is_finite,
             coding: RowCoding::new(&input, over.partition.len()).ordered(directions.iter().copied()),
             directions,
             calls: over.calls.iter().map(|call| CallPlan::new(&call.function, &call.output, &input)).collect(),
@@ -75,6 +88,10 @@ impl OverPlan {
             before,
             after,
         })
+    }
+
+    pub(super) fn waits(&self) -> bool {
+        self.closing.as_ref().is_some_and(|closing| closing.waits)
     }
 }
 

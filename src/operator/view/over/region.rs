@@ -7,21 +7,16 @@ use super::{
 };
 use crate::{
     base::{HeldMemory, Result, planted},
-    data::Arena,
-    operator::view::{aggregate::Answer, deltas::Deltas},
-    runtime::{BagChange, BagEntry, Bags, Batch, Seek},
+    operator::view::{
+        aggregate::Answer,
+        bag_edits::{BagEdits, KeyedBag},
+        deltas::Deltas,
+    },
+    runtime::{BagEntry, Batch, Seek},
     sql::Extent,
     state::{Bytes, Reader, put_bytes},
 };
 use std::ops::{ControlFlow, Range};
-
-/// One partition's bag, among those that have been opened.
-#[derive(Clone, Copy)]
-pub(super) struct Partition<'a> {
-    pub key: &'a [u8],
-    pub bags: &'a Bags,
-    pub bag: usize,
-}
 
 pub(super) struct Region<'a> {
     plan: &'a OverPlan,
@@ -102,7 +97,7 @@ impl<'a> Region<'a> {
     /// Reads the rows around the first of a partition's changes, and takes all changes that come among those out of `run`.
     pub async fn read_around(
         &mut self,
-        Partition { key, bags, bag }: Partition<'_>,
+        KeyedBag { key, bags, bag }: KeyedBag<'_>,
         deltas: &Deltas,
         run: &mut Range<usize>,
         batch: &Batch,
@@ -141,6 +136,40 @@ impl<'a> Region<'a> {
         bags.seek(bag, Seek::From(&first.bytes), &batch.cells, take_later).await?;
         if !has_ended_early {
             self.take_changes(None, deltas, run)?;
+        }
+        Ok(())
+    }
+
+    /// Reads a partition's first rows, for as long as they are wanted. Gives whether any are left.
+    pub async fn read_first(
+        &mut self,
+        KeyedBag { key, bags, bag }: KeyedBag<'_>,
+        mut is_wanted: impl FnMut(&Row) -> bool + Send,
+        batch: &Batch,
+    ) -> Result<bool> {
+        let mut has_more = false;
+        let take = |entry: BagEntry<'_>| {
+            let row = Row::of_entry(self.plan, key, entry)?;
+            has_more = !is_wanted(&row);
+            if has_more { Ok(ControlFlow::Break(())) } else { self.push(row).map(ControlFlow::Continue) }
+        };
+        bags.read(bag, &batch.cells, take).await?;
+        self.first_note = self.rows.first().map(|row| row.old.note.clone()).filter(|note| !note.is_empty());
+        Ok(has_more)
+    }
+
+    /// Adds what has become of its rows' entries.
+    pub fn add_edits(&self, bag: usize, edits: &mut BagEdits) -> Result<()> {
+        for Row { bytes, old, new, .. } in &self.rows {
+            if old.note == new.note {
+                edits.add(bag, &[bytes, &new.note], new.weight - old.weight)?;
+                continue;
+            }
+            let mut both = [(&old.note[..], -old.weight), (&new.note[..], new.weight)];
+            both.sort_unstable();
+            for (note, weight) in both {
+                edits.add(bag, &[bytes, note], weight)?;
+            }
         }
         Ok(())
     }
@@ -185,47 +214,5 @@ impl<'a> Region<'a> {
             put_bytes(&mut note, answers.running.bytes(index));
         }
         note.into()
-    }
-}
-
-/// What regions make of the entries of some bags. Bags and rows must be added in order.
-#[derive(Default)]
-pub(super) struct Edits {
-    entries: Arena,
-    /// For each entry, its bag and what is added to its weight.
-    weights: Vec<(usize, i64)>,
-}
-
-impl Edits {
-    pub fn add_row(&mut self, bag: usize, Row { bytes, old, new, .. }: &Row) {
-        if old.note == new.note {
-            return self.add(bag, bytes, &new.note, new.weight - old.weight);
-        }
-        let mut both = [(&old.note[..], -old.weight), (&new.note[..], new.weight)];
-        both.sort_unstable();
-        for (note, weight) in both {
-            self.add(bag, bytes, note, weight);
-        }
-    }
-
-    pub fn add(&mut self, bag: usize, row: &[u8], note: &[u8], weight: i64) {
-        if weight != 0 {
-            self.entries.push_with(|out| {
-                out.extend_from_slice(row);
-                out.extend_from_slice(note);
-            });
-            self.weights.push((bag, weight));
-        }
-    }
-
-    pub fn memory(&self) -> usize {
-        self.entries.memory() + self.weights.len() * size_of::<BagChange<'_>>()
-    }
-
-    pub async fn store(self, cells: &Arena, batch: &Batch) -> Result<()> {
-        let change = |(row, &(bag, weight))| BagChange { bag, entry: BagEntry { row, weight, matches: 0 } };
-        let changes: Vec<BagChange<'_>> = self.entries.iter().zip(&self.weights).map(change).collect();
-        Bags::change(cells, &changes, batch).await?;
-        Ok(())
     }
 }

@@ -65,6 +65,12 @@ impl Row {
         &self.bytes[..self.order_bytes]
     }
 
+    /// The value of a column of timestamps that are never null.
+    pub fn time_at(&self, column: usize) -> i64 {
+        let Value::Timestamp(time) = self.values[column] else { unreachable!("a row closes by a time that it has") };
+        time
+    }
+
     pub fn has_null_position(&self) -> bool {
         NULLS.contains(&self.position)
     }

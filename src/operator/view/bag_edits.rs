@@ -1,0 +1,50 @@
+//! Changes of bags that an operator works out itself, and that so are not among its deltas.
+
+use crate::{
+    base::{HeldMemory, Result},
+    data::Arena,
+    runtime::{BagChange, BagEntry, Bags, Batch},
+};
+
+/// One key's bag, among those that have been opened.
+#[derive(Clone, Copy)]
+pub(super) struct KeyedBag<'a> {
+    pub key: &'a [u8],
+    pub bags: &'a Bags,
+    pub bag: usize,
+}
+
+/// Bags and their entries must be added in order.
+pub(super) struct BagEdits {
+    entries: Arena,
+    /// For each entry, its bag and what is added to its weight.
+    weights: Vec<(usize, i64)>,
+    held: HeldMemory,
+}
+
+impl BagEdits {
+    pub fn new(batch: &Batch) -> Self {
+        Self { entries: Arena::default(), weights: Vec::new(), held: HeldMemory::new(&batch.memory) }
+    }
+
+    /// Adds to the weight of the entry that these parts make together.
+    pub fn add(&mut self, bag: usize, parts: &[&[u8]], weight: i64) -> Result<()> {
+        if weight == 0 {
+            return Ok(());
+        }
+        self.entries.push_with(|out| {
+            for part in parts {
+                out.extend_from_slice(part);
+            }
+        });
+        self.weights.push((bag, weight));
+        self.held.set(self.entries.memory() + self.weights.len() * size_of::<BagChange<'_>>())
+    }
+
+    pub async fn store(self, cells: &Arena, batch: &Batch) -> Result<()> {
+        let change = |(row, &(bag, weight))| BagChange { bag, entry: BagEntry { row, weight, matches: 0 } };
+        let changes: Vec<BagChange<'_>> = self.entries.iter().zip(&self.weights).map(change).collect();
+        Bags::change(cells, &changes, batch).await?;
+        Ok(())
+    }
+}
