@@ -217,6 +217,19 @@ impl Harness {
         self.monitor.activity.recent().total(counter)
     }
 
+    /// How many cells of each keyspace the store has.
+    #[cfg(test)]
+    pub async fn cells_by_keyspace(&self) -> Result<BTreeMap<String, usize>> {
+        use crate::state::Store;
+        let snapshot = self.store.snapshot().await?;
+        let manifest = self.ledger.last.lock().as_ref().expect("a batch has committed").manifest.clone();
+        let mut counts = BTreeMap::new();
+        for (name, state) in &manifest.states {
+            counts.insert(name.clone(), snapshot.scan(&state.id.key(&[]), None, 10_000).await?.len());
+        }
+        Ok(counts)
+    }
+
     /// A line for each spout that has a watermark. In a diff, these tell why a window has not fired.
     pub fn describe_watermarks(&self) -> Vec<String> {
         let mut lines = Vec::new();

@@ -3,7 +3,7 @@
 //! `a` is a table with tombstones, `b` is one with `version` and `delete_when`, and `c` only grows. Values are few, so that
 //! rows often agree. Postgres gets the records themselves, and works out the tables by a query.
 
-use super::scalars::Kind;
+use super::{dialects::time_at, scalars::Kind};
 use crate::base::PostgresSession;
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
@@ -13,7 +13,7 @@ pub(super) const ROUNDS: usize = 5;
 const IDS: u64 = 7;
 
 /// The columns that every table has. The first is the primary key, where there is one.
-pub(super) const COLUMNS: [(&str, Kind); 8] = [
+pub(super) const COLUMNS: [(&str, Kind); 9] = [
     ("id", Kind::Int),
     ("g", Kind::Int),
     ("h", Kind::Int),
@@ -22,6 +22,7 @@ pub(super) const COLUMNS: [(&str, Kind); 8] = [
     ("f", Kind::Float),
     ("t", Kind::Bool),
     ("l", Kind::List),
+    ("ts", Kind::Time),
 ];
 
 pub(super) const SPOUTS: &str = "
@@ -29,7 +30,7 @@ spouts:
   a:
     kafka: {topics: [a]}
     primary_key: [id]
-    fields: &row {id: int, g: int, h: int, s: string, d: 'decimal(8,2)', f: float, t: bool, l: list<int>}
+    fields: &row {id: int, g: int, h: int, s: string, d: 'decimal(8,2)', f: float, t: bool, l: list<int>, ts: timestamp}
   b:
     kafka: {topics: [b]}
     primary_key: [id]
@@ -66,6 +67,7 @@ fn value(kind: Kind, random: &mut Rng) -> Json {
         // Sums of quarters are exact, so Postgres's do not depend on the order of its rows.
         Kind::Float => (f64::from(random.i8(-3..9)) / 4.0).into(),
         Kind::Bool => random.bool().into(),
+        Kind::Time => time_at(random.i64(16..32)).into(),
         Kind::List => (0..random.usize(..4)).map(|_| value(Kind::Int, random)).collect(),
     }
 }

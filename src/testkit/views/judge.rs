@@ -48,7 +48,7 @@ pub(super) fn judge(
     Ok(answers.iter().any(|rows| !rows.is_empty()))
 }
 
-fn plan_of(yaml: &str) -> Result<Plan, String> {
+pub(super) fn plan_of(yaml: &str) -> Result<Plan, String> {
     let document = Document::parse("job.yaml", yaml, Path::new(""), &|_| None, &Registry::default());
     document.and_then(|document| Plan::new(&document.topology)).map_err(|error| format!("Tine refuses it: {error}"))
 }

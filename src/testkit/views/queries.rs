@@ -1,6 +1,7 @@
 //! Random queries. Each gives the columns `c0`, `c1` and so on, of the kinds that it is asked for.
 
 use super::{
+    dialects::{for_postgres, for_tine, time_range},
     history::{COLUMNS, TABLES},
     scalars::{Column, Kind},
 };
@@ -17,15 +18,14 @@ pub(super) struct Views {
 impl Views {
     /// Each view's name and SQL.
     pub fn for_tine(&self) -> Vec<(&'static str, String)> {
-        let without_asides = |sql: &str| sql.split(['«', '»']).step_by(2).collect::<String>();
         let named = [("v", Some(&self.v)), ("w", self.w.as_ref())];
-        named.into_iter().filter_map(|(name, sql)| Some((name, without_asides(sql?)))).collect()
+        named.into_iter().filter_map(|(name, sql)| Some((name, for_tine(sql?)))).collect()
     }
 
     pub fn for_postgres(&self) -> String {
         let sql =
             self.w.as_ref().map_or(self.v.clone(), |w| format!("WITH w AS ({w}) SELECT * FROM ({}) AS v", self.v));
-        sql.replace(['«', '»'], "")
+        for_postgres(&sql)
     }
 }
 
@@ -57,11 +57,11 @@ pub(super) struct Generator<'a> {
     pub allows_means: bool,
 }
 
-fn outputs(alias: &str, kinds: &[Kind]) -> Vec<Column> {
+pub(super) fn outputs(alias: &str, kinds: &[Kind]) -> Vec<Column> {
     kinds.iter().enumerate().map(|(index, &kind)| Column { sql: format!("{alias}.c{index}"), kind }).collect()
 }
 
-fn select_list(items: &[String]) -> String {
+pub(super) fn select_list(items: &[String]) -> String {
     items.iter().enumerate().map(|(index, item)| format!("{item} AS c{index}")).collect::<Vec<_>>().join(", ")
 }
 
@@ -81,18 +81,18 @@ impl Generator<'_> {
         has_room
     }
 
-    fn kinds(&mut self) -> Vec<Kind> {
+    pub fn kinds(&mut self) -> Vec<Kind> {
         (0..self.random.usize(1..5)).map(|_| self.kind()).collect()
     }
 
-    fn alias(&mut self) -> String {
+    pub fn alias(&mut self) -> String {
         self.aliases += 1;
         format!("t{}", self.aliases)
     }
 
     /// `outer` has the columns of the queries around it.
     pub fn query(&mut self, kinds: &[Kind], outer: &[Column]) -> String {
-        match self.random.u8(..20) {
+        match self.random.u8(..24) {
             0..=4 => self.grouped(kinds, outer, false),
             5..=7 if self.has_room() => {
                 let operator = self.pick(&["UNION", "UNION ALL", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"]);
@@ -106,6 +106,8 @@ impl Generator<'_> {
             10 | 11 => self.ranked(kinds, outer),
             12 => self.distinct_on(kinds, outer),
             13 if self.has_room() => self.with(kinds, outer),
+            14..=16 => self.with_window_functions(kinds, outer),
+            17 if self.has_room() => self.by_session(kinds, outer),
             _ => {
                 let (rows, own) = self.rows(outer);
                 let visible = if self.chance(20) { [&own, outer].concat() } else { own };
@@ -129,7 +131,7 @@ impl Generator<'_> {
     }
 
     /// `FROM` and `WHERE`, and the columns that those give.
-    fn rows(&mut self, outer: &[Column]) -> (String, Vec<Column>) {
+    pub fn rows(&mut self, outer: &[Column]) -> (String, Vec<Column>) {
         let (from, own) = self.from(outer);
         let mut conditions = Vec::new();
         if !outer.is_empty() && self.chance(70) {
@@ -172,7 +174,7 @@ impl Generator<'_> {
         sql
     }
 
-    fn columns(&mut self, kinds: &[Kind], among: &[Column]) -> Vec<String> {
+    pub fn columns(&mut self, kinds: &[Kind], among: &[Column]) -> Vec<String> {
         kinds.iter().map(|&kind| self.column(kind, among)).collect()
     }
 
@@ -268,7 +270,11 @@ impl Generator<'_> {
                 if self.chance(40) { format!(" AND {}", self.comparison(left, right)) } else { String::new() };
             return format!(" ON {} = {}{further}", one.sql, other.sql);
         }
-        match self.random.u8(..8) {
+        let times = [self.column(Kind::Time, left), self.column(Kind::Time, right)];
+        let in_range = time_range(self.random, &times[0], &times[1], false);
+        match self.random.u8(..10) {
+            8 => format!(" ON {in_range}"),
+            9 => format!(" ON {} AND {in_range}", self.compare(left, "=", right)),
             0 => format!(" ON {}", self.comparison(left, right)),
             1 | 2 => format!(" ON {} AND {}", self.compare(left, "=", right), self.comparison(left, right)),
             3 => format!(" ON {} AND {}", self.compare(left, "=", right), self.condition(&[left, right].concat())),
@@ -285,6 +291,9 @@ impl Generator<'_> {
         }
         if self.chance(25) && self.has_room() {
             return self.derived("", outer);
+        }
+        if self.chance(10) && self.has_room() {
+            return self.windowed(outer);
         }
         let table = self.pick(&[0, 0, 1, 1, 2]);
         self.table(table)

@@ -45,6 +45,7 @@ impl Bag {
                     (Type::Decimal(..), _) if text.contains('.') => {
                         row.exact.push(text.trim_end_matches('0').trim_end_matches('.').to_owned());
                     }
+                    (Type::Timestamp, _) => row.exact.push(text.replace("+00:00", "Z")),
                     _ => row.exact.push(text.to_owned()),
                 }
             }
@@ -64,6 +65,15 @@ impl Bag {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether it has no row more often than another has.
+    pub fn is_within(&self, other: &Self) -> bool {
+        let mut rest = Self(other.0.clone());
+        for (row, weight) in &self.0 {
+            rest.add(row.clone(), -weight);
+        }
+        rest.0.iter().all(|&(_, weight)| weight > 0)
     }
 
     /// Some rows that it has more often than `expected`, or less often. `None` if there are none.

@@ -1,8 +1,6 @@
 //! Random expressions and aggregates. They are plain and never fail, since expressions have a test of their own.
-//!
-//! Text between `«` and `»` is for Postgres alone. It spells out what a view promises by itself, such as how ties break.
 
-use super::queries::Generator;
+use super::{dialects::time_at, queries::Generator};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -11,6 +9,7 @@ pub(super) enum Kind {
     Float,
     Text,
     Bool,
+    Time,
     /// A list of ints.
     List,
 }
@@ -23,6 +22,7 @@ impl Kind {
             Self::Float => "double precision",
             Self::Text => "text",
             Self::Bool => "boolean",
+            Self::Time => "timestamptz",
             Self::List => "bigint[]",
         }
     }
@@ -37,8 +37,8 @@ pub(super) struct Column {
 
 impl Generator<'_> {
     pub fn kind(&mut self) -> Kind {
-        use Kind::{Bool, Decimal, Float, Int, List, Text};
-        self.pick(&[Int, Int, Int, Int, Int, Text, Text, Decimal, Decimal, Float, Bool, List])
+        use Kind::{Bool, Decimal, Float, Int, List, Text, Time};
+        self.pick(&[Int, Int, Int, Int, Int, Text, Text, Decimal, Decimal, Float, Bool, List, Time, Time])
     }
 
     fn literal(&mut self, kind: Kind) -> String {
@@ -48,6 +48,7 @@ impl Generator<'_> {
             Kind::Float => format!("CAST({} AS double precision)", self.pick(&["0", "0.5", "1"])),
             Kind::Text => format!("CAST('{}' AS text)", self.pick(&["", "a", "b"])),
             Kind::Bool => format!("({} = 1)", self.random.u8(..2)),
+            Kind::Time => format!("CAST('{}' AS timestamptz)", time_at(self.random.i64(20..30))),
             Kind::List => format!("ARRAY[{}]", self.literal(Kind::Int)),
         }
     }
@@ -88,7 +89,7 @@ impl Generator<'_> {
 
     pub fn compare(&mut self, left: &[Column], operator: &str, right: &[Column]) -> String {
         use Kind::{Decimal, Float, Int, Text};
-        let pairs = [[Text, Text], [Decimal, Decimal], [Int, Decimal], [Float, Int], [Kind::List; 2]];
+        let pairs = [[Text, Text], [Decimal, Decimal], [Int, Decimal], [Float, Int], [Kind::List; 2], [Kind::Time; 2]];
         let [left_kind, right_kind] = if self.chance(70) { [Int, Int] } else { self.pick(&pairs) };
         let one = self.column(left_kind, left);
         let others: Vec<Column> = right.iter().filter(|column| column.sql != one).cloned().collect();
