@@ -11,11 +11,12 @@
 //! | `route`, `lookup_key` | dealing rows to partitions and shards |
 //! | `on_error`, `late`, `row_limit`, `to_sink` | rows that leave the stream |
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
-//! | `spill`, `timeline`, `paged_map` | values that grow |
+//! | `spill`, `timeline`, `bags`, `bag_edits`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
 //! | `grid`, `windows`, `time_of` | where windows lie in time, for steps and views alike |
 
 mod access;
+mod bag_edits;
 mod bags;
 mod batch;
 mod chain;
@@ -49,6 +50,7 @@ mod ttl;
 mod windows;
 
 pub(crate) use access::{Access, Wait};
+pub(crate) use bag_edits::{BagEdits, KeyedBag};
 pub(crate) use bags::{BagChange, BagEntry, Bags};
 pub(crate) use batch::{Batch, BatchKind, FinalPage, SampleSize, StreamBatch};
 pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step, rows_a_chunk};

@@ -4,14 +4,13 @@
 //! **waits** must emit all that is due by the batch's reach, since the clock of its output moves up to there.
 
 use super::{
-    bag_edits::{BagEdits, KeyedBag},
     deltas::{Deltas, MAX_SLICE_ROWS},
     rows::RowCoding,
 };
 use crate::{
     base::Result,
     data::{Arena, Field},
-    runtime::{BagEntry, Bags, Task, TimeOf, Timer, Times, ValueState},
+    runtime::{BagEdits, BagEntry, Bags, KeyedBag, Task, TimeOf, Timer, Times, ValueState},
     sql::Closing,
     state::sorted_indices,
 };

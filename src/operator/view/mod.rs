@@ -17,7 +17,6 @@
 //! - A table and a stored view emit only net changes. A key's old row comes right before its new one, in one chunk.
 
 mod aggregate;
-mod bag_edits;
 mod closer;
 mod compute;
 mod deltas;

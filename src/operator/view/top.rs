@@ -3,7 +3,6 @@
 //! Where rows are deleted, any of them may come to be among the first, so all are kept. Otherwise only the first are.
 
 use super::{
-    bag_edits::BagEdits,
     closer::{Closer, ClosingPlan},
     deltas::{Cuts, Deltas},
     emitter::ChangeEmitter,
@@ -13,7 +12,7 @@ use super::{
 use crate::{
     base::{HeldMemory, Result, planted},
     data::{Arena, Chunk, Fields, Value},
-    runtime::{BagChange, BagEntry, Bags, Batch, Operator, Output, ValueState},
+    runtime::{BagChange, BagEdits, BagEntry, Bags, Batch, Operator, Output, ValueState},
     sql::Ranking,
 };
 use async_trait::async_trait;

@@ -4,12 +4,8 @@ use super::plan::{JoinPlan, LEFT, RIGHT};
 use crate::{
     base::Result,
     data::Arena,
-    operator::view::{
-        bag_edits::{BagEdits, KeyedBag},
-        closer::Closer,
-        final_rows::FinalRows,
-    },
-    runtime::{BagEntry, Bags, Output, Task},
+    operator::view::{closer::Closer, final_rows::FinalRows},
+    runtime::{BagEdits, BagEntry, Bags, KeyedBag, Output, Task},
     sql::JoinKind,
 };
 

@@ -5,13 +5,12 @@ use crate::{
     base::Result,
     data::{Arena, Chunk},
     operator::view::{
-        bag_edits::{BagEdits, KeyedBag},
         closer::Closer,
         deltas::{Cuts, Deltas},
         emitter::ChangeEmitter,
         failures::{Failures, Reporting},
     },
-    runtime::{Bags, Batch, Operator, Output},
+    runtime::{BagEdits, Bags, Batch, KeyedBag, Operator, Output},
 };
 use async_trait::async_trait;
 use std::{ops::Range, sync::Arc};

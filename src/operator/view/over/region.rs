@@ -7,12 +7,8 @@ use super::{
 };
 use crate::{
     base::{HeldMemory, Result, planted},
-    operator::view::{
-        aggregate::Answer,
-        bag_edits::{BagEdits, KeyedBag},
-        deltas::Deltas,
-    },
-    runtime::{BagEntry, Batch, Seek},
+    operator::view::{aggregate::Answer, deltas::Deltas},
+    runtime::{BagEdits, BagEntry, Batch, KeyedBag, Seek},
     sql::Extent,
     state::{Bytes, Reader, put_bytes},
 };

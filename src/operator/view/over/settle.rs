@@ -8,12 +8,11 @@ use crate::{
     base::{Result, planted},
     data::Arena,
     operator::view::{
-        bag_edits::{BagEdits, KeyedBag},
         closer::{Closer, ClosingPlan, Deadline},
         failures::Failures,
         final_rows::FinalRows,
     },
-    runtime::{Bags, Output, Task, Timer},
+    runtime::{BagEdits, Bags, KeyedBag, Output, Task, Timer},
     sql::SessionBound,
 };
 

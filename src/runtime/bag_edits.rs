@@ -1,21 +1,24 @@
-//! Changes of bags that an operator works out itself, and that so are not among its deltas.
+//! Changes of bags that an operator works out one at a time, and then applies together.
 
+use super::{
+    bags::{BagChange, BagEntry, Bags},
+    batch::Batch,
+};
 use crate::{
     base::{HeldMemory, Result},
     data::Arena,
-    runtime::{BagChange, BagEntry, Bags, Batch},
 };
 
 /// One key's bag, among those that have been opened.
 #[derive(Clone, Copy)]
-pub(super) struct KeyedBag<'a> {
+pub(crate) struct KeyedBag<'a> {
     pub key: &'a [u8],
     pub bags: &'a Bags,
     pub bag: usize,
 }
 
 /// Bags and their entries must be added in order.
-pub(super) struct BagEdits {
+pub(crate) struct BagEdits {
     entries: Arena,
     /// For each entry, its bag and what is added to its weight.
     weights: Vec<(usize, i64)>,
