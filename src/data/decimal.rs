@@ -1,5 +1,6 @@
 //! Exact numbers, read from their digits and never through a float.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use std::fmt;
 
 /// An exact number: `units` × 10^-`scale`. So 19.99 is `Decimal { units: 1999, scale: 2 }`.
@@ -12,6 +13,23 @@ pub struct Decimal {
     pub units: i128,
     /// How many digits follow the point.
     pub scale: u8,
+}
+
+/// As its digits, in a text.
+impl Serialize for Decimal {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// From a text of digits, with as many places as that has.
+impl<'de> Deserialize<'de> for Decimal {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let places = text.split_once('.').map_or(0, |(_, places)| places.len()).min(POWERS_OF_TEN.len() - 1);
+        Self::parse(text.as_bytes(), places as u8, false)
+            .map_err(|_| de::Error::invalid_value(de::Unexpected::Str(&text), &"the digits of a decimal"))
+    }
 }
 
 /// Why a text is not a number of the wanted shape.

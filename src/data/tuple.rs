@@ -54,6 +54,10 @@ impl<'a> Tuple<'a> {
         })
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.fields.names()
+    }
+
     /// All the tuple's values, in the order of its fields.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Value<'a>> + use<'a> {
         let row = self.row;

@@ -36,6 +36,7 @@ mod registry;
 mod row;
 mod scalar;
 mod sources;
+mod structs;
 mod survey;
 mod table;
 mod text;
