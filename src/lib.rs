@@ -91,12 +91,12 @@ pub use external::{
 pub use format::{Avro, Csv, EpochUnit, Format, InputField, KeyFormat, Protobuf, SchemaRegistry};
 pub use logical::LedgerKind;
 pub use operator::{
-    Agg, ColumnFunction, Filter, Function, JoinSide, MultiReducer, OnMiss, StateQuery, UsersState, View, ViewOptions,
-    WindowConfig, WindowSize,
+    Agg, ColumnFunction, Filter, Function, JoinSide, KeyMap, KeyState, KeyValue, MapKey, MultiReducer, OnMiss,
+    ProcessFunction, StateQuery, UsersState, View, ViewOptions, WindowConfig, WindowSize,
 };
 pub use runtime::{Late, OnError, Partitioner, Time};
 pub use server::{Client, Daemon, Settings};
-pub use sink::Sink;
+pub use sink::{BatchSink, Sink, SinkBatch};
 pub use spout::{
     BatchRequest, BatchSpout, EventTime, FeederSpout, FixedBatchSpout, KafkaSpout, OpaquePartitionedSpout,
     PartitionedSpout, RichSpout, Spout, Start,

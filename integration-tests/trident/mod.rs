@@ -6,6 +6,7 @@ mod holes;
 mod maps;
 mod mistakes;
 mod model;
+mod process;
 mod queries;
 mod scenarios;
 mod spouts;

@@ -11,6 +11,7 @@
 
 mod aggregate;
 mod join;
+mod process;
 mod stateless;
 mod table;
 mod user;
@@ -19,6 +20,7 @@ mod window;
 
 pub use aggregate::Agg;
 pub use join::JoinSide;
+pub use process::{KeyMap, KeyState, KeyValue, MapKey, ProcessFunction};
 pub use table::{OnMiss, StateQuery};
 pub use user::{ColumnFunction, Filter, Function, MultiReducer, UsersState};
 pub use view::{View, ViewOptions};

@@ -279,7 +279,7 @@ fn outbox_targets(sinks: &[SinkWriter]) -> Result<BTreeMap<String, Arc<dyn Targe
         let name = target.name();
         let namesake = targets.insert(name.to_owned(), target.clone());
         if namesake.is_some_and(|namesake| namesake.place() != target.place()) {
-            return Err(Error::invalid(format!("two servers have a sink called {name}. Rename one table")));
+            return Err(Error::invalid(format!("two sinks in different places are both called {name}. Rename one")));
         }
     }
     Ok(targets)

@@ -1,10 +1,14 @@
 //! What a user says about a sink.
 
+use super::{
+    own::{BatchSink, OwnTarget},
+    target::Target,
+};
 use crate::{
     base::Secret,
     format::{Avro, Csv, Encoding, Protobuf},
 };
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 /// Where a stream's rows go, and in what form. By default each row is one JSON object.
 #[derive(Clone, Debug)]
@@ -26,6 +30,7 @@ pub(super) enum Kind {
     File(PathBuf),
     Stdout,
     Postgres { url: Secret, table: String },
+    Own(OwnTarget),
 }
 
 impl Kind {
@@ -36,6 +41,7 @@ impl Kind {
             Self::File(path) => format!("file:{}", path.display()),
             Self::Stdout => "stdout".to_owned(),
             Self::Postgres { table, .. } => format!("postgres:{table}"),
+            Self::Own(target) => target.name().to_owned(),
         }
     }
 }
@@ -101,6 +107,13 @@ impl Sink {
     /// The URL is libpq's, as in `postgres://me:secret@db/shop?sslmode=verify-full`. The table may be `schema.table`.
     pub fn postgres(url: impl Into<String>, table: impl Into<String>) -> Self {
         Self::new(Kind::Postgres { url: Secret(url.into()), table: table.into() })
+    }
+
+    /// Hands each batch to a sink of the program's own, once it has committed. Its rows wait under the name until then.
+    ///
+    /// For several streams to write to it, clone what this gives.
+    pub fn own(name: &str, sink: impl BatchSink) -> Self {
+        Self { quotes_decimals: true, ..Self::new(Kind::Own(OwnTarget::new(name, Arc::new(sink)))) }
     }
 
     /// Moves a row that a constraint of Postgres refuses to the table `tine_refused`. By default the job stops.

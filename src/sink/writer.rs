@@ -68,7 +68,7 @@ impl SinkWriter {
             return Err(Error::invalid("`delete_when` needs a `key`, which says what to delete"));
         }
         let (_key_fields, key) = fields.select(&sink.key)?;
-        if !key.is_empty() && matches!(sink.kind, Kind::File(_) | Kind::Stdout) {
+        if !key.is_empty() && matches!(sink.kind, Kind::File(_) | Kind::Stdout | Kind::Own(_)) {
             return Err(Error::invalid("only Kafka and Postgres have `key` and `delete_when`"));
         }
         let new_format = |topic| Encoder::new(&sink.encoding, fields, sink.quotes_decimals, topic, base).map(Arc::new);
@@ -90,6 +90,13 @@ impl SinkWriter {
                 let format = new_format(None)?;
                 let target = FileTarget::new(&base.join(path), format.file_header())?;
                 (Destination::Outbox(Arc::new(target)), RowEncoder::Format(format))
+            }
+            Kind::Own(target) => {
+                if !sink.is_json() {
+                    return Err(Error::invalid("a sink of your own takes rows, and has no format. Remove that"));
+                }
+                check_name("sink", target.name().trim_start_matches("own:"), 200)?;
+                (Destination::Outbox(Arc::new(target.clone())), RowEncoder::Format(new_format(None)?))
             }
             Kind::Stdout => {
                 let format = new_format(None)?;
