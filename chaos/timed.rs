@@ -15,7 +15,7 @@ pub const STREAMS: [(&str, Op); 5] = [
     ("tumbling", Op::Fixed { length: 10, slide: 10, is_distinct: true }),
     ("sliding", Op::Fixed { length: 25, slide: 10, is_distinct: false }),
     ("sessions", Op::Session { gap: 4 }),
-    ("joined", Op::Join { within: 3, is_left: true }),
+    ("joined", Op::Join { within: 3, keeps: [true, false] }),
     ("looked_up", Op::AsOf { ttl: Some(20) }),
 ];
 

@@ -22,11 +22,6 @@ fn each_mistake_names_its_cure() {
         (window, "join: {with: input, key: [k], within: 1m}", "`state` is missing"),
         (
             window,
-            "join: {with: input, key: [k], within: 1m, state: s, type: full, as: [a, b, c, d, e]}",
-            "inner or left",
-        ),
-        (
-            window,
             "partition_persist: {state: s, key: [k]}\n      - state_query: {state: s, key: [k], fields: {u: v}, as_of: ts}",
             "with `history`",
         ),

@@ -34,8 +34,14 @@ pub(super) struct IntervalJoinPlan {
 }
 
 impl IntervalJoinPlan {
-    fn is_left_join(&self) -> bool {
-        self.join.sides[RIGHT].is_outer
+    /// Whether a row of this side comes out even if it has no match.
+    fn keeps_unmatched(&self, side: usize) -> bool {
+        self.join.sides[other(side)].is_outer
+    }
+
+    /// The side whose time a pair has. It is the one that every joined row has, if just one is.
+    fn timed_side(&self) -> usize {
+        if self.keeps_unmatched(RIGHT) && !self.keeps_unmatched(LEFT) { RIGHT } else { LEFT }
     }
 
     /// When a row can no longer match.
@@ -50,7 +56,7 @@ pub(super) struct IntervalJoin {
     /// The encoded fields of the batch's own rows.
     fresh: Arena,
     arrivals: Vec<Arrival>,
-    /// The rows of a left join whose key has a null.
+    /// The rows of an outer join whose key has a null.
     unmatchable: Vec<Pair>,
     held: HeldMemory,
 }
@@ -71,10 +77,18 @@ struct Arrival {
 #[derive(Clone, Copy)]
 struct Pair {
     group: usize,
-    /// That of its left row.
     time: i64,
-    left: RowSource,
-    right: Option<RowSource>,
+    /// By side.
+    rows: [Option<RowSource>; 2],
+}
+
+impl Pair {
+    /// A row with no match.
+    fn lone(group: usize, side: usize, time: i64, row: RowSource) -> Self {
+        let mut rows = [None; 2];
+        rows[side] = Some(row);
+        Self { group, time, rows }
+    }
 }
 
 /// The cells of the rows that a batch reads, writes or deletes.
@@ -124,7 +138,7 @@ struct RowChange {
 #[derive(Default)]
 struct Settled {
     changes: Vec<RowChange>,
-    /// The rows of a left join that have expired with no match.
+    /// The rows of an outer join that have expired with no match.
     unmatched: Vec<Pair>,
 }
 
@@ -214,13 +228,13 @@ impl IntervalJoin {
     }
 
     fn expire(&self, group: usize, side: usize, entry: &mut IndexEntry, cells: &mut RowCells, settled: &mut Settled) {
-        let is_unmatched = side == LEFT && !entry.is_matched && self.plan.is_left_join();
+        let is_unmatched = !entry.is_matched && self.plan.keeps_unmatched(side);
         if entry.inline.is_some() && !is_unmatched {
             return;
         }
         let source = cells.source(self.keys.key(group), entry);
         if is_unmatched {
-            settled.unmatched.push(Pair { group, time: entry.time, left: source, right: None });
+            settled.unmatched.push(Pair::lone(group, side, entry.time, source));
         }
         if let RowSource::Stored(cell) = source {
             settled.changes.push(RowChange { group, cell, fresh: None });
@@ -244,13 +258,10 @@ impl IntervalJoin {
             let index = &indexes[group];
             let near = &index.sides[other(side)][index.near(other(side), time, self.plan.within)];
             near.iter().filter(move |entry| entry.serial < serial).map(move |earlier| {
-                let own = RowSource::Fresh(fresh);
                 let theirs = earlier.source.expect("a row that matches has its fields at hand");
-                if side == LEFT {
-                    Pair { group, time, left: own, right: Some(theirs) }
-                } else {
-                    Pair { group, time: earlier.time, left: theirs, right: Some(own) }
-                }
+                let mut rows = [Some(theirs); 2];
+                rows[side] = Some(RowSource::Fresh(fresh));
+                Pair { group, time: if side == self.plan.timed_side() { time } else { earlier.time }, rows }
             })
         })
     }
@@ -265,8 +276,7 @@ impl IntervalJoin {
         let join = &self.plan.join;
         let stored_fields =
             |side: &JoinInput| Fields::unnamed(side.kept.iter().map(|&at| side.keyed.fields[at].ty.clone()));
-        let left_fields = stored_fields(&join.sides[LEFT]);
-        let right_fields = stored_fields(&join.sides[RIGHT]);
+        let fields = [stored_fields(&join.sides[LEFT]), stored_fields(&join.sides[RIGHT])];
         let bytes_of = |source: RowSource| match source {
             RowSource::Fresh(index) => Ok(self.fresh.bytes(index)),
             RowSource::Stored(index) => stored.value(index).ok_or_else(Reader::damaged),
@@ -277,10 +287,11 @@ impl IntervalJoin {
         for pair in pairs {
             row.clear();
             key::decode_row(self.keys.key(pair.group), &self.plan.state.key, &mut row)?;
-            key::decode_row(bytes_of(pair.left)?, &left_fields, &mut row)?;
-            match pair.right {
-                Some(right) => key::decode_row(bytes_of(right)?, &right_fields, &mut row)?,
-                None => row.resize(join.output.len(), Value::Null),
+            for (source, fields) in pair.rows.into_iter().zip(&fields) {
+                match source {
+                    Some(source) => key::decode_row(bytes_of(source)?, fields, &mut row)?,
+                    None => row.resize(row.len() + fields.len(), Value::Null),
+                }
             }
             rows.push(&row, self.plan.time.stamp_at(pair.time), out)?;
         }
@@ -329,9 +340,9 @@ impl Operator for IntervalJoin {
             });
             if !side.keyed.has_null_key(&chunk, row) {
                 self.arrivals.push(Arrival { group, side: chunk.side, time, fresh, serial: 0 });
-            } else if chunk.side == LEFT && self.plan.is_left_join() {
+            } else if self.plan.keeps_unmatched(chunk.side) {
                 // A null matches nothing, so there is nothing to wait for.
-                self.unmatchable.push(Pair { group, time, left: RowSource::Fresh(fresh), right: None });
+                self.unmatchable.push(Pair::lone(group, chunk.side, time, RowSource::Fresh(fresh)));
             }
         }
         self.held.add(self.fresh.memory() - memory_before + chunk.len() * 2 * size_of::<IndexEntry>())?;

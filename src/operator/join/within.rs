@@ -17,8 +17,8 @@ use std::{sync::Arc, time::Duration};
 impl Topology {
     /// Joins two streams across batches: rows of equal keys whose times are at most `within` apart. They wait in the state.
     ///
-    /// The first side must be inner, and a joined row has its row's event time. If the second is outer, a row of the
-    /// first that has found no match comes out once the watermark is `within` past it.
+    /// A row that has found no match comes out once the watermark is `within` past it, if the other side is outer. A pair has
+    /// the event time of its first side's row, or of its second's if only the first side is outer.
     pub fn join_within(
         &self,
         state: impl Into<StateOptions>,
@@ -82,10 +82,8 @@ impl Operation for IntervalJoinNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         let join = self.join.bind(context)?;
-        if join.sides.len() != 2 || join.sides[LEFT].is_outer {
-            let message = "a join with `within` is of two streams, and inner or left. A right join is a left join with \
-                           the streams swapped, and a full one is not supported";
-            return Err(Error::invalid(message));
+        if join.sides.len() != 2 {
+            return Err(Error::invalid("a join with `within` is of two streams. For a third, join its rows again"));
         }
         self.state.allow(&[StateOption::Late])?;
         let input = context.input();

@@ -29,7 +29,7 @@ const OPTIONS: Section = Section {
         optional(
             "type",
             Word(&["inner", "left", "right", "full"]),
-            "With `within`, it must be `inner` or `left`. Default: `inner`",
+            "It says whose rows come out even with no match. Default: `inner`",
         ),
         optional("as", NAMES, "These are new names for all the joined fields"),
         optional(

@@ -54,7 +54,7 @@ impl Timed {
             1 | 2 => Op::Fixed { length: slide + span, slide, is_distinct: variant },
             3 => Op::Session { gap: span },
             4 => Op::Dedup { ttl: DISORDER + span },
-            5 => Op::Join { within: span - 1, is_left: variant },
+            5 => Op::Join { within: span - 1, keeps: [variant, random.u8(..3) == 0] },
             6 => Op::AsOf { ttl: variant.then_some(span) },
             kind => unreachable!("there is no kind {kind} of step"),
         };
@@ -89,11 +89,12 @@ impl Timed {
                 output(&sessions, &["k", start, "to_unixtime(window_end)", "n"])
             }
             Op::Dedup { ttl } => output(&input.dedup(state.ttl(seconds(ttl)), &["k", "t"]), &["k", "t"]),
-            Op::Join { within, is_left } => {
-                let left = input.filter_sql("v % 2 = 0").project(&["k", "t"]);
-                let right = input.filter_sql("v % 2 = 1").project(&["k", "t"]);
-                let right = if is_left { JoinSide::outer(&right, &["k"]) } else { JoinSide::inner(&right, &["k"]) };
-                let sides = [JoinSide::inner(&left, &["k"]), right];
+            Op::Join { within, keeps } => {
+                let side = |side: usize| {
+                    let rows = input.filter_sql(&format!("v % 2 = {side}")).project(&["k", "t"]);
+                    if keeps[1 - side] { JoinSide::outer(&rows, &["k"]) } else { JoinSide::inner(&rows, &["k"]) }
+                };
+                let sides = [side(0), side(1)];
                 let joined = topology.join_within(state.late(late), seconds(within), &sides, &["k", "t", "u"]);
                 output(&joined, &["k", "t", "u"])
             }

@@ -34,8 +34,8 @@ pub enum Op {
     Session { gap: i64 },
     /// By key and time. No row may be further behind its mark than the `ttl`.
     Dedup { ttl: i64 },
-    /// Rows of an even `v` with those of an odd one. Gives both times.
-    Join { within: i64, is_left: bool },
+    /// Rows of an even `v` with those of an odd one. Gives both times. `keeps` says of each side whether it needs no match.
+    Join { within: i64, keeps: [bool; 2] },
     /// Looks each row up in a table of the rows with `v % 3 = 0`, which delete where `t % 5 = 0`. Gives both times.
     /// No row may be behind its mark.
     AsOf { ttl: Option<i64> },
@@ -77,7 +77,7 @@ pub fn model(op: Op, events: &[Event]) -> (Vec<Out>, usize) {
             Op::Fixed { length, slide, is_distinct } => results.fixed_windows(k, &events, length, slide, is_distinct),
             Op::Session { gap } => results.sessions(k, &events, gap),
             Op::Dedup { .. } => results.dedup(k, &events),
-            Op::Join { within, is_left } => results.join(k, &events, within, is_left),
+            Op::Join { within, keeps } => results.join(k, &events, within, keeps),
             Op::AsOf { ttl } => results.as_of(k, &events, ttl),
         }
     }
@@ -136,31 +136,31 @@ impl Results {
         }
     }
 
-    fn join(&mut self, k: Option<i64>, events: &[Event], within: i64, is_left: bool) {
-        let mut lefts = Vec::new();
-        let mut rights = Vec::new();
+    fn join(&mut self, k: Option<i64>, events: &[Event], within: i64, keeps: [bool; 2]) {
+        let mut sides = [Vec::new(), Vec::new()];
         for event in events {
             if event.t < event.mark {
                 self.late += 1;
-            } else if event.v % 2 == 0 {
-                lefts.push(event.t);
             } else {
-                rights.push(event.t);
+                sides[event.v as usize % 2].push(event.t);
             }
         }
-        // A null key matches nothing, so its rows need not wait to learn that.
-        if k.is_none() {
-            rights.clear();
-        }
-        for t in lefts {
-            let first = rights.partition_point(|&right| right < t - within);
-            let end = rights.partition_point(|&right| right <= t + within);
-            for &right in &rights[first..end] {
-                self.rows.push(Out { values: [k, Some(t), Some(right), None], due: AT_ONCE, t });
-            }
-            if is_left && first == end {
-                let due = if k.is_some() { t + within + 1 } else { AT_ONCE };
-                self.rows.push(Out { values: [k, Some(t), None, None], due, t });
+        for (side, times) in sides.iter().enumerate() {
+            // A null key matches nothing, so its rows need not wait to learn that.
+            let others = if k.is_some() { &sides[1 - side][..] } else { &[] };
+            for &t in times {
+                let near = others.partition_point(|&other| other < t - within)
+                    ..others.partition_point(|&other| other <= t + within);
+                if keeps[side] && near.is_empty() {
+                    let mut values = [k, None, None, None];
+                    values[1 + side] = Some(t);
+                    self.rows.push(Out { values, due: if k.is_some() { t + within + 1 } else { AT_ONCE }, t });
+                } else if side == 0 {
+                    for &right in &others[near] {
+                        let own_time = if keeps == [false, true] { right } else { t };
+                        self.rows.push(Out { values: [k, Some(t), Some(right), None], due: AT_ONCE, t: own_time });
+                    }
+                }
             }
         }
     }
