@@ -10,12 +10,12 @@ mod timed_model;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use timed::{DISORDER, Timed, values};
-use timed_model::{Living, chained, events, live, model};
+use timed_model::{Living, events, live};
 use tine::{Daemon, Error, Late, Settings, Sink, Source, Topology, Tuple};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
-    for seed in 0..70 {
+    for seed in 0..90 {
         let mut random = fastrand::Rng::with_seed(seed);
         let timed = Timed::random(&mut random);
         let first = random.i64(-40..40);
@@ -28,11 +28,7 @@ async fn each_step_agrees_with_the_model_at_any_batch_size_and_parallelism() {
         };
         let files: Vec<Vec<_>> = (0..file_count).map(|_| (0..50).map(&mut row).collect()).collect();
         let all: Vec<_> = files.iter().flat_map(|rows| events(rows.clone(), timed.delay)).collect();
-        let (rows, late) = model(timed.op, &all);
-        let rows = match timed.chain {
-            Some(length) => chained(timed.op, &rows, length),
-            None => rows,
-        };
+        let (rows, late) = timed.expected(&all);
         let mut expected: Vec<_> = rows.iter().map(|row| row.values).collect();
         expected.sort_unstable();
 

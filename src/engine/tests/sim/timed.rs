@@ -1,9 +1,10 @@
 //! Builds the steps that [`timed_model`](super::timed_model) does naively, through the public API.
 
-use super::timed_model::{Op, Values};
+use super::timed_model::{Event, Op, Out, Values, chained, model, model_of_view};
 use std::time::Duration;
 use tine::{
-    EpochUnit, EventTime, Format, InputField, JoinSide, Late, StateOptions, Stream, Topology, Type, WindowConfig,
+    EpochUnit, EventTime, Format, InputField, JoinSide, Late, StateOptions, Stream, Topology, Type, ViewOptions,
+    WindowConfig,
 };
 
 /// No row's time is more than this before an earlier one's in its partition.
@@ -13,6 +14,8 @@ pub const DISORDER: i64 = 6;
 #[derive(Clone, Copy, Debug)]
 pub struct Timed {
     pub op: Op,
+    /// A view with `emit: closed` does it, and not a step.
+    pub is_view: bool,
     /// How far the watermark stays behind.
     pub delay: i64,
     /// The length of a window that counts the rows which `op` gives.
@@ -49,27 +52,70 @@ impl Timed {
         // Each kind of step that has two variants picks one by this.
         let variant = random.bool();
         let span = random.i64(1..8);
-        let op = match random.u8(..7) {
+        let op = match random.u8(..8) {
             0 => Op::Fixed { length: slide, slide, is_distinct: variant },
             1 | 2 => Op::Fixed { length: slide + span, slide, is_distinct: variant },
             3 => Op::Session { gap: span },
             4 => Op::Dedup { ttl: DISORDER + span },
             5 => Op::Join { within: span - 1, keeps: [variant, random.u8(..3) == 0] },
             6 => Op::AsOf { ttl: variant.then_some(span) },
+            7 => Op::Over { span },
             kind => unreachable!("there is no kind {kind} of step"),
         };
-        let takes_late = matches!(op, Op::Fixed { .. } | Op::Join { .. } | Op::Dedup { .. }) && random.bool();
+        let is_view = match op {
+            Op::Fixed { .. } | Op::Session { .. } | Op::Join { keeps: [_, false], .. } => random.bool(),
+            Op::Join { .. } | Op::Dedup { .. } | Op::AsOf { .. } => false,
+            Op::Over { .. } => true,
+        };
+        let takes_late = !matches!(op, Op::Session { .. } | Op::AsOf { .. }) && random.bool();
         let delay = if takes_late { random.i64(0..DISORDER) } else { DISORDER };
         let may_chain = !takes_late || !matches!(op, Op::Dedup { .. });
         let length = random.i64(1..9);
         let chain = if may_chain && random.u8(..3) == 0 { Some(length) } else { None };
         let lifetime = random.i64(1..6);
         let ttl = if !takes_late && random.bool() { Some(lifetime) } else { None };
-        Self { op, delay, chain, ttl }
+        Self { op, is_view, delay, chain, ttl }
     }
 
     pub fn event_time(&self) -> EventTime {
         EventTime::new("ts").delay(seconds(self.delay))
+    }
+
+    /// The output for some events, and how many of those are late.
+    pub fn expected(&self, events: &[Event]) -> (Vec<Out>, usize) {
+        let (rows, late) = if self.is_view { model_of_view(self.op, events) } else { model(self.op, events) };
+        (self.chain.map_or(rows.clone(), |length| chained(self.op, &rows, length)), late)
+    }
+
+    /// The query of a view that does what the op does, to the spout `input`. It also selects the time that it closes by.
+    fn sql(&self) -> String {
+        let interval = |seconds: i64| format!("INTERVAL '{seconds} seconds'");
+        let start = "to_unixtime(window_start) AS a";
+        let by_window = "GROUP BY k, window_start, window_end";
+        match self.op {
+            Op::Fixed { length, slide, is_distinct } => format!(
+                "SELECT k, {start}, count(*) AS b, {} AS c, window_end FROM HOP(input, ts, {}, {}) {by_window}",
+                if is_distinct { "count(DISTINCT v % 7)" } else { "sum(v)" },
+                interval(slide),
+                interval(length)
+            ),
+            Op::Session { gap } => format!(
+                "SELECT k, {start}, to_unixtime(window_end) AS b, count(*) AS c, window_end FROM SESSION(input, ts, {}, k) {by_window}",
+                interval(gap)
+            ),
+            Op::Join { within, keeps } => format!(
+                "SELECT l.k, l.t AS a, r.t AS b, CAST(NULL AS bigint) AS c, l.ts FROM input l {} JOIN input r \
+                 ON l.k = r.k AND r.v % 2 = 1 AND r.ts BETWEEN l.ts - {1} AND l.ts + {1} WHERE l.v % 2 = 0",
+                if keeps[0] { "LEFT" } else { "INNER" },
+                interval(within)
+            ),
+            Op::Over { span } => format!(
+                "SELECT k, t AS a, count(*) OVER (w RANGE {} PRECEDING) AS b, sum(v) OVER w AS c, ts FROM input \
+                 WINDOW w AS (PARTITION BY k ORDER BY ts)",
+                interval(span)
+            ),
+            Op::Dedup { .. } | Op::AsOf { .. } => unreachable!("only a step does that"),
+        }
     }
 
     /// Adds the steps to a topology. Gives their output, and that of the count with a `ttl`.
@@ -79,6 +125,11 @@ impl Timed {
         let start = "to_unixtime(window_start)";
         let count = ("n", "count(*)");
         let mut stream = match self.op {
+            _ if self.is_view => {
+                let options = ViewOptions::new(self.sql()).close_after(Duration::ZERO).late(late).emit_closed();
+                output(&topology.view("timed", options).stream(), &["k", "a", "b", "cast(c AS bigint)"])
+            }
+            Op::Over { .. } => unreachable!("only a view does that"),
             Op::Fixed { length, slide, is_distinct } => {
                 let fields = [count, ("x", if is_distinct { "count(distinct v % 7)" } else { "sum(v)" })];
                 let windows = by_key.sliding_window(state.late(late), seconds(length), seconds(slide), fields);

@@ -4,7 +4,7 @@ use super::{
     check::{CheckResult, same},
     input::{Input, PARTITIONS, offsets},
     timed::{Timed, values},
-    timed_model::{Event, Living, Values, chained, events, live, model},
+    timed_model::{Event, Living, Values, events, live},
 };
 use crate::engine::tests::log::Commit;
 
@@ -55,10 +55,7 @@ impl TimedChecker {
     /// Each row that has come out must be one that the model gives for all `events` so far, and must be due.
     fn check_output(&mut self, commit: &Commit, events: &[Event], watermark: i64) -> CheckResult {
         let txid = commit.checkpoint.txid;
-        let (mut expected, late) = model(self.timed.op, events);
-        if let Some(length) = self.timed.chain {
-            expected = chained(self.timed.op, &expected, length);
-        }
+        let (mut expected, late) = self.timed.expected(events);
         self.late += commit.payloads("late").count();
         same(format_args!("the late rows up to batch {txid}"), self.late, late)?;
         self.emitted.extend(commit.payloads("timed").map(values));

@@ -39,6 +39,8 @@ pub enum Op {
     /// Looks each row up in a table of the rows with `v % 3 = 0`, which delete where `t % 5 = 0`. Gives both times.
     /// No row may be behind its mark.
     AsOf { ttl: Option<i64> },
+    /// Gives each row's time, how many rows are at most `span` before it, and the sum of `v` so far. Only a view has it.
+    Over { span: i64 },
 }
 
 /// A row of output: the key and three numbers.
@@ -79,9 +81,16 @@ pub fn model(op: Op, events: &[Event]) -> (Vec<Out>, usize) {
             Op::Dedup { .. } => results.dedup(k, &events),
             Op::Join { within, keeps } => results.join(k, &events, within, keeps),
             Op::AsOf { ttl } => results.as_of(k, &events, ttl),
+            Op::Over { span } => results.over(k, &events, span),
         }
     }
     (results.rows, results.late)
+}
+
+/// The same for a view, which leaves a late row out of all its windows.
+pub fn model_of_view(op: Op, events: &[Event]) -> (Vec<Out>, usize) {
+    let in_time: Vec<Event> = events.iter().filter(|event| model(op, &[**event]).1 == 0).copied().collect();
+    (model(op, &in_time).0, events.len() - in_time.len())
 }
 
 /// What the keys so far have given. Each method adds one key, from its events in the order of their times.
@@ -162,6 +171,17 @@ impl Results {
                     }
                 }
             }
+        }
+    }
+
+    fn over(&mut self, k: Option<i64>, events: &[Event], span: i64) {
+        let (in_time, late): (Vec<Event>, Vec<Event>) = events.iter().partition(|event| event.t >= event.mark);
+        self.late += late.len();
+        for &Event { t, .. } in &in_time {
+            let so_far = in_time.iter().filter(|event| event.t <= t);
+            let recent = so_far.clone().filter(|event| event.t >= t - span).count() as i64;
+            let sum = so_far.map(|event| event.v).sum();
+            self.rows.push(Out { values: [k, Some(t), Some(recent), Some(sum)], due: t + 1, t });
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::{
     branch::{Branch, Event},
+    closing,
     spout::{Spout, Topic},
     views::{self, TEAMS},
 };
@@ -44,6 +45,7 @@ pub struct Input {
     /// It reads the events too, beside the steps that every run has.
     branch: Branch,
     pub has_view: bool,
+    has_views_that_close: bool,
 }
 
 /// What the job must have given once it has caught up.
@@ -76,8 +78,13 @@ impl Input {
             table[partition].push(json!({"k": k, "team": k % TEAMS}));
         }
         let events = Arc::new(Mutex::new(events));
-        let mut input =
-            Self { events, table: Arc::new(Mutex::new(table)), branch: Branch::random(sim), has_view: sim.chance(0.4) };
+        let mut input = Self {
+            events,
+            table: Arc::new(Mutex::new(table)),
+            branch: Branch::random(sim),
+            has_view: sim.chance(0.4),
+            has_views_that_close: sim.chance(0.3),
+        };
         let injector = Arc::new(FaultInjector::new('?', sim));
         while input.plan(shards, &injector).warnings.check_new_job().is_err() {
             sim.count("topologies that were refused", format_args!("{:?}", input.branch));
@@ -103,10 +110,20 @@ impl Input {
         rows.push(row);
     }
 
-    fn expected(&self) -> Expected {
+    fn watermark(&self) -> u64 {
         let partitions = self.events.lock();
         let greatest = partitions.iter().map(|rows| rows.iter().map(|row| number(row, "t")).max());
-        let watermark = greatest.min().flatten().unwrap_or(0).saturating_sub(DELAY_SECONDS);
+        greatest.min().flatten().unwrap_or(0).saturating_sub(DELAY_SECONDS)
+    }
+
+    /// All events, in which those of each partition are in order.
+    fn all_events(&self) -> Vec<Event> {
+        self.events.lock().iter().flatten().map(|row| Event::deserialize(row).unwrap()).collect()
+    }
+
+    fn expected(&self) -> Expected {
+        let watermark = self.watermark();
+        let partitions = self.events.lock();
         let mut expected = Expected::default();
         for row in partitions.iter().flatten() {
             let is_new = expected.ids.insert(number(row, "id"));
@@ -139,8 +156,15 @@ impl Input {
         let totals = totals.iter().map(|row| (number(row, "team"), number(row, "sum"))).collect();
         same("the totals", totals, Vec::from_iter(expected.totals))?;
 
-        let partitions = self.events.lock();
-        let events: Vec<Event> = partitions.iter().flatten().map(|row| Event::deserialize(row).unwrap()).collect();
+        let events = self.all_events();
+        if self.has_views_that_close {
+            let written =
+                |topic| rows_of(output, topic).into_iter().map(|row| (number(&row, "key"), number(&row, "value")));
+            let mut visits = Vec::from_iter(written(closing::VISITS));
+            visits.sort_unstable();
+            same("the closed windows of sessions", visits, closing::visits(&events, self.watermark()))?;
+            same("the view of a join and a frame", written(closing::ECHOES).collect(), closing::echoes(&events))?;
+        }
         let answer = answer.iter().map(|row| (number(row, "key"), number(row, "value"))).collect();
         same(format_args!("the answer of {:?}", self.branch), answer, Vec::from_iter(self.branch.expected(events)))
     }
@@ -148,8 +172,7 @@ impl Input {
     /// Holds the view's rows to the model. Each row that fails at the end must have a dead letter, and no row that the
     /// input never had.
     pub fn check_views(&self, output: &[SinkRecord], rows: &[Value]) -> CheckResult {
-        let events: Vec<Event> =
-            self.events.lock().iter().flatten().map(|row| Event::deserialize(row).unwrap()).collect();
+        let events = self.all_events();
         let mut unreported = views::failing_keys(&events);
         for letter in rows_of(output, views::FAILED) {
             let is_real = letter["error"].as_str().is_some_and(|cause| cause.contains("division by zero"));
@@ -191,6 +214,9 @@ impl Input {
         self.branch.add_to(&events, &teams);
         if self.has_view {
             views::add_to(&topology, source(&self.events, Format::json().field("id", Type::Int).field("v", Type::Int)));
+        }
+        if self.has_views_that_close {
+            closing::add_to(&topology);
         }
         Plan::new(&topology).unwrap()
     }

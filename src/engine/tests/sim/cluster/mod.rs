@@ -4,6 +4,7 @@
 //! Shards commit independently, so the answers are checked once the exchange has drained.
 
 mod branch;
+mod closing;
 mod job;
 mod machine;
 mod reshard;
