@@ -1,4 +1,4 @@
-//! Runs windows, `ttl` and queries at a steady rate.
+//! Runs windows, views that close, `ttl` and queries at a steady rate.
 //!
 //! Memory, open files and disk must level off, and every total must be exact.
 //! `make soak` runs it for MINUTES, 30 by default. It calls none of Tine's code.
@@ -182,11 +182,15 @@ fn soak(daemon: &Daemon, customers: &mut Customers, minutes: u32) -> Vec<Usage> 
 fn check_totals(daemon: &Daemon, totals: &BTreeMap<String, Total>) {
     let count: u64 = totals.values().map(|total| total.count).sum();
     let cents: u64 = totals.values().map(|total| total.cents).sum();
-    // Each payment is in three sliding windows.
+    // Each payment is in three sliding windows of the step, and in two of the view.
     let fired = json!([
         {"kind": "session", "cents": cents},
         {"kind": "sliding", "cents": 3 * cents},
         {"kind": "tumbling", "cents": cents},
+        {"kind": "view of a join", "cents": cents},
+        {"kind": "view of frames", "cents": cents},
+        {"kind": "view of hops", "cents": 2 * cents},
+        {"kind": "view of sessions", "cents": cents},
     ]);
     wait_until("the windows' exact sums", || daemon.rows("fired") == fired);
     let mut rows = Vec::new();
