@@ -146,7 +146,8 @@ fn the_page_on_testing() {
 fn the_cookbook() {
     let of_views = ["cdc-revenue", "moving-customers", "top-products", "reconciliation"];
     let of_steps = ["merchant-totals", "daily-revenue", "visits", "unpaid-orders", "card-alerts"];
-    for name in of_views.into_iter().chain(of_steps) {
+    let over_time = ["closing-days", "running-balance", "failed-logins", "monthly-billing"];
+    for name in of_views.into_iter().chain(over_time).chain(of_steps) {
         let recipe = read(&format!("docs/cookbook/{name}.md"));
         let session = &blocks_in(&recipe, "console")[0];
         assert!(read(&format!("config/{name}/job.yaml")).ends_with(&blocks_in(&recipe, "yaml")[0]));
@@ -156,6 +157,15 @@ fn the_cookbook() {
         let project = offline_project().with("LC_ALL", "C");
         link_folder(&project, "config");
         follow_session(&project, session);
+    }
+}
+
+#[test]
+fn the_page_on_rust_quotes_its_examples() {
+    let quotes = blocks_in(&read("docs/rust.md"), "rust");
+    assert_eq!(quotes.len(), 2);
+    for (quote, example) in quotes.iter().zip(["examples/card_watch.rs", "examples/sqlite_sink.rs"]) {
+        assert!(read(example).contains(quote), "{example} lacks:\n{quote}");
     }
 }
 
