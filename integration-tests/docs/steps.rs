@@ -8,9 +8,9 @@ use crate::support::{Project, json};
 use regex::Regex;
 use std::collections::BTreeSet;
 
-/// The names of the fields of a stream or query, in order, from what `tine validate` has printed.
+/// The names of the fields of a stream, a view or a query, in order, from what `tine validate` has printed.
 fn field_names<'a>(report: &'a str, name: &str) -> Vec<&'a str> {
-    let entry = Regex::new(&format!(r"(?m)^(?:stream|query) {name}\b.*\n  (?<fields>.*)")).unwrap();
+    let entry = Regex::new(&format!(r"(?m)^(?:stream|view|query) {name}\b.*\n  (?<fields>.*)")).unwrap();
     let Some(found) = entry.captures(report) else { panic!("there is no stream or query `{name}` in:\n{report}") };
     let fields = found.name("fields").unwrap().as_str();
     fields.split(", ").map(|field| field.split_once(": ").unwrap().0).collect()
@@ -28,8 +28,11 @@ fn check_example(example: &StepExample) {
     for batch in &example.batches {
         for (name, rows) in &batch.outputs {
             let fields = field_names(&report, name);
+            let shown_as_view = report.contains(&format!("\nview {name} "));
             for row in rows {
-                let shown: Vec<&str> = fields_of(row).into_iter().map(|(name, _)| name).collect();
+                let mut shown: Vec<&str> = fields_of(row).into_iter().map(|(name, _)| name).collect();
+                // A view's changes have one field more than the view.
+                shown.pop_if(|last| *last == "diff" && shown_as_view);
                 assert_eq!(shown, fields, "{yaml}");
             }
         }
@@ -49,6 +52,13 @@ fn the_page_on_steps() {
 #[test]
 fn the_page_on_time() {
     for example in examples_of(&read("docs/time.md")) {
+        check_example(&example);
+    }
+}
+
+#[test]
+fn the_page_on_views_over_time() {
+    for example in examples_of(&read("docs/views-over-time.md")) {
         check_example(&example);
     }
 }
