@@ -6,6 +6,7 @@ mod edits;
 mod meanings;
 mod sinks;
 mod tables;
+mod time;
 mod tpch;
 
 use crate::support::{Project, kafka, values_only};
