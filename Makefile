@@ -18,6 +18,7 @@ test: ## Run every test, against a real Apache Kafka
 	$(CARGO) test --locked --no-run
 	scripts/with-kafka $(CARGO) test --locked --no-fail-fast
 	WORKLOAD=keyed_totals SYSTEM=tine,bare-reader PERCENT=1 RUNS=1 scripts/with-kafka $(CARGO) test --locked --bench workloads
+	WORKLOAD=nexmark SYSTEM=tine EVENTS=0 scripts/with-kafka $(CARGO) test --locked --bench workloads
 
 lint: ## rustfmt, clippy, rustdoc and shellcheck
 	scripts/lint

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A system that commits nothing for this long has failed.
-const SILENCE: Duration = Duration::from_secs(90);
+pub const SILENCE: Duration = Duration::from_secs(90);
 
 pub struct Follower {
     consumer: BaseConsumer,
@@ -44,21 +44,27 @@ fn number(text: &[u8]) -> u64 {
     text.iter().take_while(|byte| byte.is_ascii_digit()).fold(0, |number, digit| 10 * number + u64::from(digit - b'0'))
 }
 
+/// A consumer of all that has been committed to an output topic.
+pub fn committed_reader(topic: &str) -> BaseConsumer {
+    let properties = [
+        ("group.id", "follower"),
+        ("isolation.level", "read_committed"),
+        ("enable.auto.commit", "false"),
+        ("fetch.wait.max.ms", "100"),
+        ("fetch.queue.backoff.ms", "5"),
+    ];
+    let consumer = kafka::config(&properties).create::<BaseConsumer>().unwrap();
+    let mut list = TopicPartitionList::new();
+    for partition in 0..PARTITIONS {
+        list.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
+    }
+    consumer.assign(&list).unwrap();
+    consumer
+}
+
 impl Follower {
     pub fn new(topic: &str, workload: Workload) -> Self {
-        let properties = [
-            ("group.id", "follower"),
-            ("isolation.level", "read_committed"),
-            ("enable.auto.commit", "false"),
-            ("fetch.wait.max.ms", "100"),
-            ("fetch.queue.backoff.ms", "5"),
-        ];
-        let consumer = kafka::config(&properties).create::<BaseConsumer>().unwrap();
-        let mut list = TopicPartitionList::new();
-        for partition in 0..PARTITIONS {
-            list.add_partition_offset(topic, partition, Offset::Offset(0)).unwrap();
-        }
-        consumer.assign(&list).unwrap();
+        let consumer = committed_reader(topic);
         let last = vec![LastRecord::default(); workload.keys as usize];
         Self { consumer, job: workload.job, last, seen: Answer::default(), first_at: None }
     }

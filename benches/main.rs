@@ -15,6 +15,7 @@ mod job;
 mod kafka;
 mod latency;
 mod memory;
+mod nexmark;
 mod options;
 mod overheads;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -43,7 +44,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 29] = [
+const PARTS: [Part; 30] = [
     ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
@@ -59,6 +60,7 @@ const PARTS: [Part; 29] = [
     ("sessions", || compare::run(Workload::SESSIONS)),
     ("more_ids", scaling::with_ids),
     ("views", views::run),
+    ("nexmark", nexmark::run),
     ("memory", memory::run),
     ("overheads", overheads::run),
     ("jump", scaling::watermark_jump),

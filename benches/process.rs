@@ -84,6 +84,12 @@ impl Process {
         writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
+    /// Has a peer's JVM end its job, and stay for the next.
+    pub fn stop_job(&mut self) {
+        self.tell("stop");
+        self.wait_for("stopped");
+    }
+
     /// Gives the rest of the next line of its output that has `text`.
     pub fn wait_for(&mut self, text: &str) -> String {
         let mut heard = String::new();

@@ -71,8 +71,23 @@ impl Run {
         bytes
     }
 
+    pub fn output(&self) -> String {
+        format!("{}-out", self.name)
+    }
+
     pub fn follower(&self, workload: Workload) -> Follower {
-        Follower::new(&format!("{}-out", self.name), workload)
+        Follower::new(&self.output(), workload)
+    }
+
+    /// The line that has a peer's JVM start a job.
+    pub fn request(&self, job: &str, has_large_state: bool) -> String {
+        let Self { name, input, .. } = self;
+        let interval = self.interval.as_millis();
+        format!(
+            "{job} {} {name} {input} {interval} {has_large_state} {}",
+            kafka::brokers(),
+            self.folder.path().display()
+        )
     }
 
     /// Starts `tine run` through a shell line in which `$@` stands for it. Its log is its output.
@@ -175,24 +190,18 @@ impl System {
                 self.process = Some(Process::start(reader.args(["read", &run.input])));
             }
             TINE | RELEASED => self.process = Some(run.tine(&workload.job.topology(), "\"$@\"")),
-            peer => self.process.get_or_insert_with(|| start_jvm(peer)).tell(&format!(
-                "{} {} {} {} {} {} {}",
-                workload.job.name().expect("the peers lack this job"),
-                kafka::brokers(),
-                run.name,
-                run.input,
-                run.interval.as_millis(),
-                workload.has_large_state(),
-                run.folder.path().display()
-            )),
+            peer => {
+                let request =
+                    run.request(workload.job.name().expect("the peers lack this job"), workload.has_large_state());
+                self.process.get_or_insert_with(|| start_jvm(peer, "Main")).tell(&request);
+            }
         }
         before
     }
 
     pub fn stop(&mut self) {
         if PEERS.contains(&self.name) {
-            self.process().tell("stop");
-            self.process().wait_for("stopped");
+            self.process().stop_job();
         } else {
             self.process = None;
         }
@@ -225,8 +234,8 @@ impl System {
     }
 }
 
-/// Starts a peer that `scripts/peers` has built.
-fn start_jvm(peer: &str) -> Process {
+/// Starts a class of a peer that `scripts/peers` has built.
+pub fn start_jvm(peer: &str, class: &str) -> Process {
     let built = results::folder().join("peers").join(peer);
     assert!(built.join("classes").exists(), "{peer} is not built. Use `make bench`");
     let log = File::options().create(true).append(true).open(built.join("log")).unwrap();
@@ -234,7 +243,7 @@ fn start_jvm(peer: &str) -> Process {
     // The collector that costs the least CPU, and a heap that may stay small.
     command.args(["-Xmx1g", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]);
     command.args(["--add-opens=java.base/java.util=ALL-UNNAMED", "--add-opens=java.base/java.lang=ALL-UNNAMED"]);
-    command.arg("-cp").arg(format!("{0}/classes:{0}/lib/*", built.display())).arg("tine.peers.Main");
+    command.arg("-cp").arg(format!("{0}/classes:{0}/lib/*", built.display())).arg(format!("tine.peers.{class}"));
     Process::start(command.current_dir(built).stderr(log))
 }
 

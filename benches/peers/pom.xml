@@ -10,6 +10,7 @@
     <module>common</module>
     <module>kafka-streams</module>
     <module>flink</module>
+    <module>flink-sql</module>
     <module>trident</module>
   </modules>
 

@@ -21,6 +21,7 @@ import org.apache.flink.connector.kafka.sink.TransactionNamingStrategy;
 import org.apache.flink.connector.kafka.source.KafkaSource;
 import org.apache.flink.connector.kafka.source.enumerator.initializer.OffsetsInitializer;
 import org.apache.flink.connector.kafka.source.reader.deserializer.KafkaRecordDeserializationSchema;
+import org.apache.flink.core.execution.JobClient;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.KeyedProcessFunction;
@@ -62,7 +63,11 @@ public final class Main {
           default -> read.apply(request.input()).flatMap(Main::largeOrder, RECORD);
         };
     output.sinkTo(sink(request));
-    var job = environment.executeAsync();
+    return canceller(environment.executeAsync());
+  }
+
+  /** Cancels a job, and waits for its end. */
+  static AutoCloseable canceller(JobClient job) {
     return () -> {
       var ended = job.getJobExecutionResult();
       job.cancel().get();
@@ -160,7 +165,7 @@ public final class Main {
         .build();
   }
 
-  private static Configuration settings(Request request) {
+  static Configuration settings(Request request) {
     return Configuration.fromMap(
         Map.ofEntries(
             Map.entry("execution.checkpointing.interval", request.intervalMs() + "ms"),
