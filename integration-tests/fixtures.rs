@@ -102,6 +102,18 @@ fn stored_tables_and_views_take_further_changes() {
     assert_eq!(dump("lonely"), "big small small small");
 }
 
+#[test]
+fn stored_views_over_time_take_further_rows_and_close() {
+    let project = restored_and_run("migrations/format-2-closing", 3);
+    let dump =
+        |view| values_only(&project.tine(&format!("state dump job.yaml {view}")).succeeds()).replace("2025-03-01T", "");
+    assert!(dump("running").contains("big,10:57:00Z,115 big,10:57:10Z,1115 big,10:57:30Z,1116"), "{}", dump("running"));
+    assert_eq!(dump("halves"), "10:30:00Z,2,1168 11:00:00Z,2,101");
+    assert_eq!(dump("sessions"), "big,11:12:00Z,1121 small,10:15:30Z,5 small,11:11:00Z,208");
+    assert_eq!(dump("steps"), "10:05:30Z,45 10:50:30Z,8 10:58:30Z,42 11:01:00Z,null");
+    assert_eq!(dump("lone"), "10:05:30Z 11:01:00Z");
+}
+
 /// The ids of the cluster and the topic that a checkpoint names as its own.
 fn ledger_ids(checkpoint: &[u8]) -> serde_json::Value {
     json(checkpoint)["manifest"]["identity"]["ledger"]["kafka"].take()

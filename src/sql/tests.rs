@@ -1,10 +1,11 @@
 //! What the planner makes of a query's text. The comparison with Postgres judges the rows.
 
-use super::{Input, ViewPlan, ViewSql};
+use super::{CloseAfter, Input, ViewPlan, ViewSql};
 use crate::{
     base::Result,
     data::{Fields, Type},
     expr::Functions,
+    runtime::TimeOf,
 };
 
 fn input(name: &str) -> Input {
@@ -12,21 +13,30 @@ fn input(name: &str) -> Input {
     let fields =
         Fields::declared([&fields[..], &[("l", Type::List(Box::new(Type::Int))), ("ts", Type::Timestamp)]].concat())
             .unwrap();
-    let appends = name == "log";
+    let appends = name == "log" || name == "other_log";
     Input {
         name: name.to_owned(),
         fields,
         key: (!appends).then(|| vec![0]),
         local_times: Vec::new(),
-        time_fields: Vec::new(),
+        time_fields: if appends { vec![(5, TimeOf::default())] } else { Vec::new() },
         appends,
         definition: None,
     }
 }
 
 fn plan(text: &str) -> Result<ViewPlan> {
+    closing_plan(text, None)
+}
+
+fn closing_plan(text: &str, close_after: Option<CloseAfter>) -> Result<ViewPlan> {
     let sql = ViewSql::parse(text)?;
-    ViewPlan::new(&sql, sql.inputs().iter().map(|named| input(&named.name)).collect(), &Functions::default(), None)
+    ViewPlan::new(
+        &sql,
+        sql.inputs().iter().map(|named| input(&named.name)).collect(),
+        &Functions::default(),
+        close_after,
+    )
 }
 
 /// One query for each way in which a pass builds operators.
@@ -66,6 +76,39 @@ const PINNED: [(&str, u64); 16] = [
 fn released_queries_keep_their_plans() {
     let found = PINNED.map(|(sql, _)| plan(sql).unwrap().fingerprint());
     assert_eq!(found, PINNED.map(|(_, fingerprint)| fingerprint));
+}
+
+/// The same for time. Each has a fingerprint as it is, with `close_after`, and with `emit: closed` too.
+const PINNED_OVER_TIME: [(&str, [u64; 3]); 5] = [
+    (
+        "SELECT g, window_start, sum(d) FROM TUMBLE(log, ts, INTERVAL '1 day', 'Europe/Berlin') GROUP BY g, window_start",
+        [0xBFD1_36A3_2F3A_68FE, 0xD066_EC1D_9304_79A1, 0xA9E3_CFDF_B0F5_2512],
+    ),
+    (
+        "SELECT DISTINCT ON (window_end) window_end, s FROM HOP(log, ts, INTERVAL '1 minute', INTERVAL '1 hour') ORDER BY window_end, d",
+        [0x6C86_4168_D492_0591, 0x084F_6E6D_295A_8232, 0xDF50_B352_74AA_3811],
+    ),
+    (
+        "SELECT g, window_end, count(*) FROM SESSION(log, ts, INTERVAL '30 minutes', g) GROUP BY g, window_start, window_end",
+        [0x3B8A_9AE9_77DC_6744, 0x31D7_878B_4F7B_4168, 0xCFDC_6FF3_C401_C759],
+    ),
+    (
+        "SELECT id, lag(s) OVER w, sum(d) OVER (w ROWS 2 PRECEDING), rank() OVER w FROM log WINDOW w AS (PARTITION BY g ORDER BY ts)",
+        [0xC1BA_8ABE_D63C_3A31, 0x983D_CD74_B2C2_743A, 0xE729_7587_BC31_EEF0],
+    ),
+    (
+        "SELECT a.id, b.s FROM log a FULL JOIN other_log b ON b.g = a.g AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1 hour'",
+        [0xA677_380E_071A_53CC, 0x25E7_C84F_09AA_C401, 0xDE8E_138F_E75B_42E4],
+    ),
+];
+
+#[test]
+fn released_queries_over_time_keep_their_plans() {
+    let closings =
+        || [None, Some(false), Some(true)].map(|waits| Some(CloseAfter { micros: 60_000_000, waits: waits? }));
+    let found =
+        PINNED_OVER_TIME.map(|(sql, _)| closings().map(|closing| closing_plan(sql, closing).unwrap().fingerprint()));
+    assert_eq!(found, PINNED_OVER_TIME.map(|(_, fingerprints)| fingerprints));
 }
 
 #[test]
@@ -170,6 +213,7 @@ fn a_query_past_a_limit_is_refused() {
 
 #[test]
 fn fuzz_queries() {
-    let samples = PINNED.map(|(sql, _)| sql.as_bytes());
+    let queries = PINNED.map(|(sql, _)| sql).into_iter().chain(PINNED_OVER_TIME.map(|(sql, _)| sql));
+    let samples: Vec<&[u8]> = queries.map(str::as_bytes).collect();
     crate::base::fuzz(&samples, |bytes| str::from_utf8(bytes).is_ok_and(|sql| plan(sql).is_ok()));
 }
