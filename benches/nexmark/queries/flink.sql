@@ -54,8 +54,9 @@ SELECT auction, bidder, price, date_time, extra, DATE_FORMAT(date_time, 'yyyy-MM
 FROM bid
 
 -- q11
-SELECT bidder, count(*) AS bids, window_start, window_end
-FROM TABLE(SESSION(TABLE bid PARTITION BY bidder, DESCRIPTOR(date_time), INTERVAL '10' SECOND))
+-- In Flink, a row at the very end of a session still joins it. So its gap is a millisecond shorter.
+SELECT bidder, count(*) AS bids, window_start, window_end + INTERVAL '0.001' SECOND AS window_end
+FROM TABLE(SESSION(TABLE bid PARTITION BY bidder, DESCRIPTOR(date_time), INTERVAL '9.999' SECOND))
 GROUP BY bidder, window_start, window_end
 
 -- q12
