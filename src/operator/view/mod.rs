@@ -24,6 +24,7 @@ mod emitter;
 mod failures;
 mod fill;
 mod final_rows;
+mod first_rows;
 mod handle;
 mod join;
 mod keeps;

@@ -7,29 +7,20 @@ use super::{
     deltas::{Cuts, Deltas},
     emitter::ChangeEmitter,
     final_rows::FinalRows,
-    rows::RowCoding,
+    first_rows::{FirstRows, Ranked, Ranks},
 };
 use crate::{
     base::{HeldMemory, Result, planted},
     data::{Arena, Chunk, Fields, Value},
-    runtime::{BagChange, BagEdits, BagEntry, Bags, Batch, Operator, Output, ValueState},
-    sql::Ranking,
+    runtime::{BagChange, BagEntry, Bags, Batch, Operator, Output, ValueState},
 };
 use async_trait::async_trait;
-use std::{
-    collections::BTreeMap,
-    ops::{ControlFlow, Range},
-    sync::Arc,
-};
+use itertools::Itertools;
+use std::{ops::Range, sync::Arc};
 
 pub(super) struct TopPlan {
-    /// Its key is the partition.
-    pub coding: RowCoding,
-    /// How many columns the `ORDER BY` has. Rows that agree in those are peers, and share a rank.
-    pub order_len: usize,
-    pub ranking: Ranking,
-    pub limit: u64,
-    /// It ends in the rank, if that is wanted.
+    pub ranks: Ranks,
+    /// It ends in the rank, if that is shown.
     pub output: Fields,
     pub bags: ValueState,
     pub appends: bool,
@@ -43,62 +34,40 @@ impl TopPlan {
     }
 
     /// Replaces `row` by one of a partition's first rows, as it is emitted.
-    fn decode(&self, key: &[u8], (rest, rank): &(Vec<u8>, u64), row: &mut Vec<Value<'static>>) -> Result<()> {
-        self.coding.decode(key, rest, row)?;
-        if row.len() < self.output.len() {
-            row.push(Value::Int(*rank as i64));
+    fn decode(&self, key: &[u8], ranked: Ranked<'_>, row: &mut Vec<Value<'static>>) -> Result<()> {
+        self.ranks.coding.decode(key, ranked.row, row)?;
+        if self.ranks.are_shown {
+            row.push(Value::Int(ranked.rank as i64));
         }
         Ok(())
     }
+
+    /// The first rows of the bags in some cells.
+    async fn read(&self, cells: &Arena, held: &mut HeldMemory, batch: &Batch) -> Result<FirstRows<'_>> {
+        let bags = Bags::open(cells.clone(), &batch.cells).await?;
+        let mut first_rows = FirstRows::new(&self.ranks);
+        for bag in 0..cells.len() {
+            let memory_before = first_rows.memory();
+            bags.read(bag, &batch.cells, |entry| first_rows.take(entry.row, entry.weight)).await?;
+            first_rows.end_partition();
+            held.add(first_rows.memory() - memory_before)?;
+        }
+        Ok(first_rows)
+    }
 }
 
-/// The first rows of one partition, each by its bytes and its rank. That is 0 where it is not wanted.
-type FirstRows = BTreeMap<(Vec<u8>, u64), i64>;
-
-/// Ranks the entries of a bag, which it is given in order.
-struct Ranker<'a> {
-    plan: &'a TopPlan,
-    rows_before: u64,
-    /// The bytes that the last entry shares with its peers, and their rank.
-    peers: Option<(Vec<u8>, u64)>,
-    first_rows: FirstRows,
+fn change_of(bag: usize, (row, weight): (&[u8], i64)) -> BagChange<'_> {
+    BagChange { bag, entry: BagEntry { row, weight, matches: 0 } }
 }
 
-impl Ranker<'_> {
-    fn take(&mut self, entry: BagEntry<'_>) -> Result<ControlFlow<()>> {
-        let TopPlan { ranking, limit, output, coding, .. } = self.plan;
-        let Ok(copies) = u64::try_from(entry.weight) else { return Ok(ControlFlow::Continue(())) };
-        let rank =
-            if *ranking == Ranking::RowNumber { self.rows_before + 1 } else { self.rank_among_peers(entry.row)? };
-        if rank > *limit {
-            return Ok(ControlFlow::Break(()));
-        }
-        self.rows_before = self.rows_before.saturating_add(copies);
-        let last_number = self.rows_before.min(*limit);
-        match (ranking, output.len() > coding.fields.len()) {
-            (Ranking::RowNumber, true) => {
-                self.first_rows.extend((rank..=last_number).map(|number| ((entry.row.to_vec(), number), 1)));
-            }
-            (Ranking::RowNumber, false) => self.add(entry.row, 0, (last_number - rank + 1) as i64),
-            (_, true) => self.add(entry.row, rank, entry.weight),
-            (_, false) => self.add(entry.row, 0, entry.weight),
-        }
-        Ok(ControlFlow::Continue(()))
-    }
-
-    fn add(&mut self, row: &[u8], rank: u64, copies: i64) {
-        self.first_rows.insert((row.to_vec(), rank), copies);
-    }
-
-    fn rank_among_peers(&mut self, row: &[u8]) -> Result<u64> {
-        let rank = match &self.peers {
-            Some((order, rank)) if row.starts_with(order) => return Ok(*rank),
-            Some((_, rank)) if self.plan.ranking == Ranking::DenseRank || planted!(RankIsDense) => rank + 1,
-            _ => self.rows_before + 1,
-        };
-        self.peers = Some((self.plan.coding.start_of(row, self.plan.order_len)?.to_vec(), rank));
-        Ok(rank)
-    }
+/// Adds up two sorted lists of weights. What cancels is left out.
+fn add_up<K: Ord>(
+    some: impl Iterator<Item = (K, i64)>,
+    others: impl Iterator<Item = (K, i64)>,
+) -> impl Iterator<Item = (K, i64)> {
+    some.merge_join_by(others, |(one, _), (other, _)| one.cmp(other))
+        .map(|either| either.reduce(|(key, one), (_, other)| (key, one.saturating_add(other))))
+        .filter(|(_, weight)| *weight != 0)
 }
 
 pub(super) struct Top {
@@ -111,98 +80,113 @@ impl Top {
         Self { plan: plan.clone(), deltas: Deltas::new(batch) }
     }
 
-    /// The first rows of each bag.
-    async fn read(&self, cells: &Arena, held: &mut HeldMemory, batch: &Batch) -> Result<Vec<FirstRows>> {
-        let bags = Bags::open(cells.clone(), &batch.cells).await?;
-        let mut all = Vec::new();
-        for bag in 0..cells.len() {
-            let mut ranker = Ranker { plan: &self.plan, rows_before: 0, peers: None, first_rows: FirstRows::new() };
-            bags.read(bag, &batch.cells, |entry| ranker.take(entry)).await?;
-            held.add(ranker.first_rows.keys().map(|(row, _)| row.len() + 2 * size_of::<Vec<u8>>()).sum())?;
-            all.push(ranker.first_rows);
-        }
-        Ok(all)
+    fn changes_of(&self, run: &Range<usize>) -> impl Iterator<Item = (&[u8], i64)> + use<'_> {
+        self.deltas.range(run.clone()).map(|delta| (delta.rest, delta.weight))
     }
 
     async fn apply(&self, runs: &[Range<usize>], rows: &mut ChangeEmitter, out: &mut Output<'_>) -> Result<()> {
+        let plan = &*self.plan;
         let batch = out.task.batch.clone();
-        let bags = self.plan.bags.open(&batch.manifest)?;
+        let bags = plan.bags.open(&batch.manifest)?;
         let key_of = |bag: usize| self.deltas.get(runs[bag].start).key;
         let cells: Arena = (0..runs.len()).map(|bag| bags.cell(key_of(bag))).collect();
-        let mut changes = Vec::new();
-        for (bag, run) in runs.iter().enumerate() {
-            for delta in self.deltas.range(run.clone()) {
-                changes.push(BagChange { bag, entry: BagEntry { row: delta.rest, weight: delta.weight, matches: 0 } });
-            }
-        }
         let mut held = HeldMemory::new(&batch.memory);
-        let before = if self.plan.waits() { Vec::new() } else { self.read(&cells, &mut held, &batch).await? };
-        Bags::change(&cells, &changes, &batch).await?;
-        let after = self.read(&cells, &mut held, &batch).await?;
-        if self.plan.appends || planted!(TopKeepsFirstRows) {
-            drop_later_rows(&cells, &after, &batch).await?;
+        let before = plan.read(&cells, &mut held, &batch).await?;
+        let after = if plan.appends || planted!(TopKeepsFirstRows) {
+            self.keep_first_rows(runs, &cells, &before, &mut held, &batch).await?
+        } else {
+            self.keep_all_rows(runs, &cells, &mut held, &batch).await?
+        };
+        if plan.waits() {
+            return Ok(());
         }
-
         let mut row = Vec::new();
-        for (bag, (before, mut changed)) in before.into_iter().zip(after).enumerate() {
-            for (ranked, copies) in before {
-                *changed.entry(ranked).or_default() -= copies;
-            }
-            for (ranked, weight) in changed.into_iter().filter(|(_, weight)| *weight != 0) {
-                self.plan.decode(key_of(bag), &ranked, &mut row)?;
-                rows.push(&row, weight)?;
+        for bag in 0..runs.len() {
+            let gone = before.ranked(bag).map(|Ranked { row, rank, copies }| ((row, rank), -copies));
+            let come = after.ranked(bag).map(|Ranked { row, rank, copies }| ((row, rank), copies));
+            for ((rest, rank), copies) in add_up(gone, come) {
+                plan.decode(key_of(bag), Ranked { row: rest, rank, copies }, &mut row)?;
+                rows.push(&row, copies)?;
                 rows.flush_if_full(out)?;
             }
         }
         Ok(())
     }
 
+    /// Changes bags that hold only their first rows, and gives the new ones. A row that is not among those is never stored.
+    async fn keep_first_rows(
+        &self,
+        runs: &[Range<usize>],
+        cells: &Arena,
+        before: &FirstRows<'_>,
+        held: &mut HeldMemory,
+        batch: &Batch,
+    ) -> Result<FirstRows<'_>> {
+        let mut after = FirstRows::new(&self.plan.ranks);
+        for (bag, run) in runs.iter().enumerate() {
+            for (row, weight) in add_up(before.weighted(bag), self.changes_of(run)) {
+                if after.take(row, weight)?.is_break() {
+                    break;
+                }
+            }
+            after.end_partition();
+        }
+        held.add(after.memory())?;
+        let mut changes = Vec::new();
+        for bag in 0..runs.len() {
+            let gone = before.weighted(bag).map(|(row, weight)| (row, -weight));
+            changes.extend(add_up(gone, after.weighted(bag)).map(|change| change_of(bag, change)));
+        }
+        Bags::change(cells, &changes, batch).await?;
+        Ok(after)
+    }
+
+    /// Applies all changes to the bags, and gives their first rows after that.
+    async fn keep_all_rows(
+        &self,
+        runs: &[Range<usize>],
+        cells: &Arena,
+        held: &mut HeldMemory,
+        batch: &Batch,
+    ) -> Result<FirstRows<'_>> {
+        let mut changes = Vec::new();
+        for (bag, run) in runs.iter().enumerate() {
+            changes.extend(self.changes_of(run).map(|change| change_of(bag, change)));
+        }
+        Bags::change(cells, &changes, batch).await?;
+        self.plan.read(cells, held, batch).await
+    }
+
     /// Lets go of the partitions that have closed. If it has waited for that, it emits their first rows.
     async fn close(&self, closing: &ClosingPlan, mut closer: Closer, out: &mut Output<'_>) -> Result<()> {
+        let plan = &*self.plan;
         let batch = out.task.batch.clone();
-        let bags = self.plan.bags.open(&batch.manifest)?;
+        let bags = plan.bags.open(&batch.manifest)?;
         let mut deadline = closing.deadline();
-        let mut rows = FinalRows::new(&self.plan.output, &batch);
+        let mut rows = FinalRows::new(&plan.output, &batch);
         let mut row = Vec::new();
         for keys in closer.take_woken() {
             if closing.waits {
                 let cells: Arena = keys.iter().map(|key| bags.cell(key)).collect();
-                let all = self.read(&cells, &mut HeldMemory::new(&batch.memory), &batch).await?;
-                for (key, first_rows) in keys.iter().zip(all) {
-                    let due = deadline.of_row(&self.plan.coding, key, &[])?;
-                    for (ranked, copies) in first_rows {
-                        self.plan.decode(key, &ranked, &mut row)?;
-                        rows.push(&row, copies, due)?;
+                let first_rows = plan.read(&cells, &mut HeldMemory::new(&batch.memory), &batch).await?;
+                for (bag, key) in keys.iter().enumerate() {
+                    let due = deadline.of_row(&plan.ranks.coding, key, &[])?;
+                    for ranked in first_rows.ranked(bag) {
+                        plan.decode(key, ranked, &mut row)?;
+                        rows.push(&row, ranked.copies, due)?;
                     }
                 }
             }
-            closer.clear(&self.plan.bags, &keys, out.task).await?;
+            closer.clear(&plan.bags, &keys, out.task).await?;
         }
         rows.emit(out)
     }
 }
 
-/// Deletes all that follows each bag's first rows.
-async fn drop_later_rows(cells: &Arena, first_rows: &[FirstRows], batch: &Batch) -> Result<()> {
-    let bags = Bags::open(cells.clone(), &batch.cells).await?;
-    let mut edits = BagEdits::new(batch);
-    for (bag, first_rows) in first_rows.iter().enumerate() {
-        let last_kept = first_rows.last_key_value().map(|((row, _), _)| &row[..]);
-        let note = |entry: BagEntry<'_>| {
-            if Some(entry.row) > last_kept {
-                edits.add(bag, &[entry.row], -entry.weight)?;
-            }
-            Ok(ControlFlow::Continue(()))
-        };
-        bags.read(bag, &batch.cells, note).await?;
-    }
-    edits.store(cells, batch).await
-}
-
 #[async_trait]
 impl Operator for Top {
     fn push(&mut self, chunk: Chunk, _out: &mut Output<'_>) -> Result<()> {
-        self.deltas.push(&chunk, &self.plan.coding)
+        self.deltas.push(&chunk, &self.plan.ranks.coding)
     }
 
     async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
@@ -212,7 +196,7 @@ impl Operator for Top {
         let mut closer = Closer::new(plan.waits(), out.task);
         for runs in self.deltas.slices(Cuts::BetweenKeys) {
             if let Some(closing) = &plan.closing {
-                closer.watch(closing, &plan.coding, &plan.bags, &self.deltas, &runs, out.task).await?;
+                closer.watch(closing, &plan.ranks.coding, &plan.bags, &self.deltas, &runs, out.task).await?;
             }
             self.apply(&runs, &mut rows, out).await?;
         }

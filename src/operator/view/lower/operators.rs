@@ -8,6 +8,7 @@ use crate::{
         aggregate::{AggregatePlan, Combine, Groups, partial_fields},
         closer::ClosingPlan,
         failures::Reporting,
+        first_rows::Ranks,
         join::{Join, JoinPlan},
         over::{Over, OverPlan},
         rows::{RowCoding, unnamed},
@@ -112,12 +113,16 @@ impl Steps<'_, '_> {
         let input = self.keyed(&top.input, top.partition.len())?;
         self.lowering.gather(vec![input]);
         let mut state = self.part("top", &top.partition);
-        let plan = Arc::new(TopPlan {
-            coding: RowCoding::new(&top.input.columns(), top.partition.len())
-                .ordered(top.order.iter().map(|key| key.direction)),
+        let columns = top.input.columns();
+        let ranks = Ranks {
+            coding: RowCoding::new(&columns, top.partition.len()).ordered(top.order.iter().map(|key| key.direction)),
             order_len: top.order.len(),
             ranking: top.ranking,
             limit: top.limit,
+            are_shown: output.len() > columns.len(),
+        };
+        let plan = Arc::new(TopPlan {
+            ranks,
             output: unnamed(output),
             bags: state.value(KeyspaceId::OWN, Layout::PLAIN),
             appends: self.view.plan.appends(&top.input),
