@@ -56,6 +56,18 @@ impl TimeOf {
         Self([&self.0[..], &other.0].concat())
     }
 
+    /// What is left of it after its first steps, if those are the other's.
+    pub fn after(&self, first: &Self) -> Option<Self> {
+        self.0.strip_prefix(&first.0[..]).map(|rest| Self(rest.to_vec()))
+    }
+
+    /// How many of its steps may give the end of a later window than the row's own. Where a zone's clocks skip an hour,
+    /// several hopping windows have one start.
+    pub fn overshoots(&self) -> usize {
+        let may_overshoot = |step: &&TimeStep| matches!(step, TimeStep::LastWindow(windows) if windows.zone.is_some() && !windows.tumbles());
+        self.0.iter().filter(may_overshoot).count()
+    }
+
     /// How much later than a time its result may be.
     pub fn distances(&self) -> RangeInclusive<i64> {
         let mut least = 0_i64;

@@ -75,8 +75,14 @@ struct Pass<'a, 'p> {
     time: PlanTime,
 }
 
-/// The column by which the rows are about to be put in windows. A record is then late only once one of those has closed.
-type WindowsAhead<'a> = Option<(&'a Field, Windows)>;
+/// The windows that some rows are about to be put in. A record is then late only once one of those has closed.
+#[derive(Clone)]
+struct WindowsAhead {
+    /// The windows go by this column, and so many microseconds.
+    column: Field,
+    shift: i64,
+    windows: Windows,
+}
 
 impl Pass<'_, '_> {
     fn waits(&self) -> bool {
@@ -87,7 +93,7 @@ impl Pass<'_, '_> {
         self.close_after.map_or(0, |close_after| close_after.micros)
     }
 
-    fn bounds(&mut self, relation: &mut Relation, ahead: WindowsAhead<'_>) -> Vec<TimeBound> {
+    fn bounds(&mut self, relation: &mut Relation, ahead: Option<WindowsAhead>) -> Vec<TimeBound> {
         let bounds = match relation {
             _ if relation.stores_rows() && self.close_after.is_none() => Vec::new(),
             Relation::Unit => Vec::new(),
@@ -103,7 +109,7 @@ impl Pass<'_, '_> {
                 bounds
             }
             Relation::Map { input, values } => {
-                let bounds = self.bounds(input, ahead);
+                let bounds = self.bounds(input, ahead.map(|ahead| self.before_shifts(ahead, values)));
                 bounds.into_iter().map(|bound| self.with_shifted_times(bound, values)).collect()
             }
             Relation::Project { input, .. } | Relation::Unnest { input, .. } | Relation::Repeat { input, .. } => {
@@ -130,17 +136,19 @@ impl Pass<'_, '_> {
         self.time.reaches.extend(bound.ceilings.iter().map(|ceiling| ceiling.then(&further)));
     }
 
-    fn scan(&mut self, input: usize, columns: &[Field], positions: &[usize], ahead: WindowsAhead<'_>) -> TimeBound {
+    fn scan(&mut self, input: usize, columns: &[Field], positions: &[usize], ahead: Option<WindowsAhead>) -> TimeBound {
         let column = |(field, time): &(usize, TimeOf)| {
             Some((columns[positions.iter().position(|known| known == field)?].clone(), time.clone()))
         };
         let mut times: Vec<(Field, TimeOf)> =
             self.planner.inputs[input].time_fields.iter().filter_map(column).collect();
         let mut time = TimeOf::default();
-        if let Some((column, windows)) = ahead
-            && times.contains(&(column.clone(), TimeOf::default()))
+        if let Some(WindowsAhead { column, shift, windows }) = ahead
+            && times.contains(&(column, TimeOf::default()))
         {
-            time = TimeOf::first_window(windows);
+            time = TimeOf::shifted(shift)
+                .then(&TimeOf::first_window(windows))
+                .then(&TimeOf::shifted(shift.saturating_neg()));
         }
         for (_, own) in &mut times {
             *own = own.then(&time);
@@ -152,15 +160,33 @@ impl Pass<'_, '_> {
         bound
     }
 
+    /// The column and the microseconds, if a value is a time and a fixed interval.
+    fn as_shift(&self, value: &Scalar) -> Option<(Field, i64)> {
+        let TimeSum { added, subtracted, least, most } = TimeSum::of(value, &self.planner.functions)?;
+        let ([original], []) = (&added[..], &subtracted[..]) else { return None };
+        (least == most).then(|| (original.clone(), least))
+    }
+
+    /// The same windows, by the column that theirs is worked out from.
+    fn before_shifts(&self, mut ahead: WindowsAhead, values: &[(Field, Scalar)]) -> WindowsAhead {
+        for (column, value) in values.iter().rev() {
+            if *column == ahead.column
+                && let Some((original, shift)) = self.as_shift(value)
+            {
+                ahead.column = original;
+                ahead.shift = ahead.shift.saturating_add(shift);
+            }
+        }
+        ahead
+    }
+
     /// Adds the values that are one of the bound's columns, or that and a fixed interval.
     fn with_shifted_times(&self, mut bound: TimeBound, values: &[(Field, Scalar)]) -> TimeBound {
         for (column, value) in values.iter().filter(|(column, _)| column.ty == Type::Timestamp) {
-            if let Some(TimeSum { added, subtracted, least, most }) = TimeSum::of(value, &self.planner.functions)
-                && let ([original], []) = (&added[..], &subtracted[..])
-                && let Some(time) = bound.time_of(original)
-                && least == most
+            if let Some((original, shift)) = self.as_shift(value)
+                && let Some(time) = bound.time_of(&original)
             {
-                bound.columns.push((column.clone(), TimeOf::shifted(least.saturating_neg()).then(time)));
+                bound.columns.push((column.clone(), TimeOf::shifted(shift.saturating_neg()).then(time)));
             }
         }
         bound
@@ -169,25 +195,29 @@ impl Pass<'_, '_> {
     /// A window is final once a row at its last instant would be.
     fn windowed(&mut self, windowed: &mut Windowed) -> Vec<TimeBound> {
         let Windowed { input, time, windows, start, end } = windowed;
-        let mut bounds = self.bounds(input, Some((time, *windows)));
+        let mut bounds = self.bounds(input, Some(WindowsAhead { column: time.clone(), shift: 0, windows: *windows }));
         let Some((bound, _)) = bound_of(&bounds, std::slice::from_ref(time)) else { return bounds };
-        let own = TimeOf::first_window(*windows);
+        let first_window = TimeOf::first_window(*windows);
         let of_rows = bound.time_of(time).expect("the bound was found by it");
-        let is_windowed = *of_rows == own;
-        let of_last_instant = if is_windowed { TimeOf::default() } else { of_rows.clone() };
+        // A scan that knew of these windows has its rows wait for their first one already.
+        let after_window = of_rows.after(&first_window);
+        let is_windowed = after_window.is_some();
+        let of_last_instant = after_window.unwrap_or_else(|| of_rows.clone());
+
+        // Each column gives its window's last instant, and that gives the time at which the window is final.
         let mut columns = vec![(start.clone(), TimeOf::window_start(*windows)), (end.clone(), TimeOf::window_end())];
         if windows.tumbles() {
-            columns.push((time.clone(), own));
+            columns.push((time.clone(), first_window));
         }
         for (_, time) in &mut columns {
             *time = time.then(&of_last_instant);
         }
+        // The greatest time of a row gives the greatest value of its column, and that gives the last window.
         let to_column = TimeOf::shifted(of_rows.distances().start().saturating_neg());
         let to_last_window = to_column.then(&TimeOf::last_window(*windows)).then(&of_last_instant);
         let ceilings = bound.ceilings.iter().map(|ceiling| ceiling.then(&to_last_window)).collect();
-        let of_windows = TimeBound { columns, delay: bound.delay, ceilings };
         // A bound that closes sooner comes first.
-        bounds.insert(if is_windowed { 0 } else { bounds.len() }, of_windows);
+        bounds.insert(if is_windowed { 0 } else { bounds.len() }, TimeBound { columns, delay: bound.delay, ceilings });
         bounds
     }
 
@@ -212,9 +242,9 @@ impl Pass<'_, '_> {
         let with_matches = |own: &TimeBound, lead: i64, other: &TimeBound| {
             own.with_delay(own.delay.max(if planted!(JoinClosesEarly) { 0 } else { lead.saturating_add(other.delay) }))
         };
-        let left_done = range.most.map(|most| with_matches(left, lead(&times[0], &times[1], most), right));
+        let left_done = range.most.map(|most| with_matches(&left, lead(&times[0], &times[1], most), &right));
         let right_done =
-            range.least.map(|least| with_matches(right, lead(&times[1], &times[0], least.saturating_neg()), left));
+            range.least.map(|least| with_matches(&right, lead(&times[1], &times[0], least.saturating_neg()), &left));
 
         let (can_wait, outputs) = match join.kind {
             JoinKind::Inner => (false, vec![&left_done, &right_done]),
@@ -251,8 +281,8 @@ impl Pass<'_, '_> {
         }
         let (bound, column) = bound_of(&bounds, &columns)?;
         aggregate.closing = Some(bound.closing(&column, self.waits()));
-        self.note_reach(bound);
-        Some(bound.clone())
+        self.note_reach(&bound);
+        Some(bound)
     }
 
     fn top(&mut self, relation: &mut Relation) -> Vec<TimeBound> {
@@ -260,8 +290,8 @@ impl Pass<'_, '_> {
         let bounds = self.bounds(&mut top.input, None);
         if let Some((bound, column)) = bound_of(&bounds, &top.partition) {
             top.closing = Some(bound.closing(&column, self.waits()));
-            self.note_reach(bound);
-            return vec![bound.clone()];
+            self.note_reach(&bound);
+            return vec![bound];
         }
         if !self.waits() || bound_of_order(&bounds, &top.order).is_none() {
             return Vec::new();
@@ -284,8 +314,8 @@ impl Pass<'_, '_> {
     fn over(&mut self, over: &mut Over, bounds: &[TimeBound]) -> Vec<TimeBound> {
         if let Some((bound, column)) = bound_of(bounds, &over.partition) {
             over.closing = Some(bound.closing(&column, self.waits()));
-            self.note_reach(bound);
-            return vec![bound.clone()];
+            self.note_reach(&bound);
+            return vec![bound];
         }
         let following = over.following();
         let Some((bound, column)) = bound_of_order(bounds, &over.order) else { return Vec::new() };
@@ -313,11 +343,14 @@ impl Pass<'_, '_> {
         outputs
     }
 
-    fn union(&mut self, columns: &[Field], branches: &mut [Branch], ahead: WindowsAhead<'_>) -> Vec<TimeBound> {
+    fn union(&mut self, columns: &[Field], branches: &mut [Branch], ahead: Option<WindowsAhead>) -> Vec<TimeBound> {
         let mut common = None::<Vec<TimeBound>>;
         for Branch { relation, columns: own } in branches {
-            let renamed = |(time, windows)| Some((&own[columns.iter().position(|column| column == time)?], windows));
-            let bounds = self.bounds(relation, ahead.and_then(renamed));
+            let renamed = |ahead: &WindowsAhead| {
+                let position = columns.iter().position(|column| *column == ahead.column)?;
+                Some(WindowsAhead { column: own[position].clone(), ..*ahead })
+            };
+            let bounds = self.bounds(relation, ahead.as_ref().and_then(renamed));
             let bounds = Vec::from_iter(bounds.iter().map(|bound| bound.renamed(own, columns)));
             let merge = |known: &TimeBound| {
                 bounds.iter().map(|bound| known.merged(bound)).find(|merged| !merged.columns.is_empty())
@@ -329,7 +362,7 @@ impl Pass<'_, '_> {
 }
 
 /// The bound of an order that begins with the earliest rows.
-fn bound_of_order<'a>(bounds: &'a [TimeBound], order: &[SortKey]) -> Option<(&'a TimeBound, Field)> {
+fn bound_of_order(bounds: &[TimeBound], order: &[SortKey]) -> Option<(TimeBound, Field)> {
     let first = order.first().filter(|key| !key.direction.descending)?;
     bound_of(bounds, std::slice::from_ref(&first.column))
 }

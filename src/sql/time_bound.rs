@@ -7,6 +7,7 @@ use crate::{data::Field, runtime::TimeOf};
 #[derive(Clone)]
 pub(super) struct TimeBound {
     /// Each of these gives that same time, as a window's start and its end both give its last instant. None is ever null.
+    /// One that [overshoots](TimeOf::overshoots) may give a later time.
     pub columns: Vec<(Field, TimeOf)>,
     pub delay: i64,
     /// Given the event time of the last record so far, the greatest of these gives the greatest time of any row.
@@ -50,10 +51,17 @@ impl TimeBound {
     }
 }
 
-/// The first bound that has any of these columns, and that column.
-pub(super) fn bound_of<'a>(bounds: &'a [TimeBound], columns: &[Field]) -> Option<(&'a TimeBound, Field)> {
-    let column_in = |bound: &TimeBound| columns.iter().find(|column| bound.time_of(column).is_some()).cloned();
-    bounds.iter().find_map(|bound| Some((bound, column_in(bound)?)))
+/// The first bound that has any of these columns, and the column to close by.
+///
+/// The bound loses the columns that may give an earlier time than that one, since rows are not final by then.
+pub(super) fn bound_of(bounds: &[TimeBound], columns: &[Field]) -> Option<(TimeBound, Field)> {
+    bounds.iter().find_map(|bound| {
+        let known = columns.iter().filter_map(|column| Some((column, bound.time_of(column)?.overshoots())));
+        let (column, overshoots) = known.min_by_key(|&(_, overshoots)| overshoots)?;
+        let mut bound = bound.clone();
+        bound.columns.retain(|(_, time)| time.overshoots() >= overshoots);
+        Some((bound, column.clone()))
+    })
 }
 
 /// How much later the time that `to` gives may be than the one that `from` gives, of a value at most `most` later.

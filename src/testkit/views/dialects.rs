@@ -41,12 +41,15 @@ pub(super) enum Windows {
     /// The slide and the length, in hours.
     Fixed(u8, u8),
     DaysInBerlin,
+    /// Windows of three hours on its clocks, one every hour. Where they skip one, two have the same start.
+    HopsInBerlin,
 }
 
 impl Windows {
     pub fn any(random: &mut Rng) -> Self {
-        use Windows::{DaysInBerlin, Fixed};
-        let all = [Fixed(2, 2), Fixed(3, 3), Fixed(6, 6), Fixed(2, 4), Fixed(3, 9), Fixed(2, 5), DaysInBerlin];
+        use Windows::{DaysInBerlin, Fixed, HopsInBerlin};
+        let all =
+            [Fixed(2, 2), Fixed(3, 3), Fixed(6, 6), Fixed(2, 4), Fixed(3, 9), Fixed(2, 5), DaysInBerlin, HopsInBerlin];
         all[random.usize(..all.len())]
     }
 
@@ -59,6 +62,7 @@ impl Windows {
             Self::DaysInBerlin => {
                 format!("(({time} AT TIME ZONE 'Europe/Berlin')::date + 1)::timestamp AT TIME ZONE 'Europe/Berlin'")
             }
+            Self::HopsInBerlin => format!("date_trunc('hour', {time}) + {}", hours(1)),
         }
     }
 
@@ -81,6 +85,15 @@ impl Windows {
             Self::DaysInBerlin => format!(
                 "‹TUMBLE({rows}, {time}, INTERVAL '1 day', 'Europe/Berlin')›«(SELECT *, \
                  date_trunc('day', {time}, 'Europe/Berlin') AS window_start, {first_end} AS window_end FROM {rows} AS s)»"
+            ),
+            Self::HopsInBerlin => format!(
+                "‹HOP({rows}, {time}, {hour}, {length}, 'Europe/Berlin')›«(SELECT s.*, \
+                 local_start AT TIME ZONE 'Europe/Berlin' AS window_start, \
+                 (local_start + {length}) AT TIME ZONE 'Europe/Berlin' AS window_end FROM {rows} AS s \
+                 CROSS JOIN date_trunc('hour', {time} AT TIME ZONE 'Europe/Berlin') AS local_hour \
+                 LEFT JOIN generate_series(local_hour + {hour} - {length}, local_hour, {hour}) AS local_start ON true)»",
+                hour = hours(1),
+                length = hours(3)
             ),
         }
     }

@@ -63,10 +63,13 @@ impl Events {
 
 /// For Postgres, whether one of the events is late.
 fn is_late(scans: &[Scan], close_after: u8) -> String {
-    let is_late_for = |Scan { spout, condition, windows }: &Scan| {
+    let is_late_for = |Scan { spout, condition, windows, shift }: &Scan| {
         let after = hours(close_after);
+        let shift = hours(*shift);
         let is_closed = match windows {
-            Some(windows) => format!("{} + {after} <= watermark", windows.first_end("t")),
+            Some(windows) => {
+                format!("{} + {after} <= watermark + {shift}", windows.first_end(&format!("(t + {shift})")))
+            }
             None => format!("t + {after} < watermark"),
         };
         format!("(spout = {spout} AND {condition} AND {is_closed})")

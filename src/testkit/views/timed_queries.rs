@@ -12,6 +12,8 @@ pub(super) struct Scan {
     pub condition: &'static str,
     /// The windows that its rows go straight into.
     pub windows: Option<Windows>,
+    /// So many hours are added to its times before that.
+    pub shift: u8,
 }
 
 #[derive(Default)]
@@ -52,16 +54,16 @@ impl Generator<'_> {
             return format!("({})", self.closing(false));
         }
         match self.random.u8(..10) {
-            0 => format!("({} UNION ALL {})", self.scan(windows), self.scan(windows)),
-            1 => format!("(SELECT k, v, t + {} AS t FROM ({}) AS s)", hours(1), self.scan(None)),
-            _ => format!("({})", self.scan(windows)),
+            0 => format!("({} UNION ALL {})", self.scan(windows, 0), self.scan(windows, 0)),
+            1 => format!("(SELECT k, v, t + {} AS t FROM ({}) AS s)", hours(1), self.scan(windows, 1)),
+            _ => format!("({})", self.scan(windows, 0)),
         }
     }
 
-    fn scan(&mut self, windows: Option<Windows>) -> String {
+    fn scan(&mut self, windows: Option<Windows>, shift: u8) -> String {
         let spout = self.random.usize(..SPOUTS.len());
         let condition = self.pick(&["true", "true", "v <> 1"]);
-        self.query.scans.push(Scan { spout, condition, windows });
+        self.query.scans.push(Scan { spout, condition, windows, shift });
         format!("SELECT k, v, t FROM {} WHERE {condition}", SPOUTS[spout])
     }
 
