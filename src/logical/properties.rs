@@ -54,6 +54,8 @@ pub(crate) struct RelationFacts {
     pub is_stored: bool,
     /// Its changes come from that state, so a new view can read its earlier rows there.
     pub can_fill: bool,
+    /// Old rows leave that state with no delete, so a fill lacks them.
+    pub forgets_rows: bool,
     /// For a view, the fingerprint of its query.
     pub definition: Option<u64>,
     /// The positions of a view's fields that hold local times.

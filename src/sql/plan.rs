@@ -89,6 +89,11 @@ impl ViewPlan {
         }
     }
 
+    /// Whether any operator holds rows back until they are final.
+    pub fn has_waiting_operator(&self) -> bool {
+        self.operators().iter().flat_map(|operator| operator.closings()).any(|closing| closing.waits)
+    }
+
     /// Every operator of the plan.
     pub fn operators(&self) -> Vec<&Relation> {
         let mut all = Vec::new();

@@ -1,7 +1,7 @@
 //! What a start makes of views that are new, and of those whose inputs are.
 
 use crate::{
-    base::{Error, Result, Shard, Txid, reset_command},
+    base::{Error, Result, Shard, reset_command},
     plan::Plan,
     runtime::ViewState,
     state::{Checkpoint, Fate, Fills, users_name},
@@ -91,7 +91,8 @@ pub(super) fn begin_fills(plan: &Plan, shard: Shard, checkpoint: &mut Checkpoint
         for fill in state.fills().filter(|&fill| shard.index == 0 || Some(fill) != state.first_row.as_ref()) {
             checkpoint.fills.insert(fill.clone(), Vec::new());
         }
-        if checkpoint.txid > Txid(0) {
+        // With no position, as after a reset of all, the input is read from its start.
+        if !checkpoint.positions.is_empty() {
             log_new_view(view, state);
         }
     }
@@ -101,7 +102,8 @@ fn log_new_view(view: &str, state: &ViewState) {
     for input in &state.inputs {
         if input.fill.is_some() {
             tracing::info!("The view `{view}` is new, and fills itself from `{}`", input.name);
-        } else if !input.changes {
+        }
+        if input.has_unstored_rows {
             tracing::warn!(
                 "The view `{view}` is new, and starts without the earlier rows of `{}`, which are not stored. To count \
                  those too, run `tine reset` with `--all`",

@@ -4,6 +4,7 @@ use super::steps::ViewSteps;
 use crate::{
     data::Field,
     logical::{ChangeKind, Context},
+    runtime::TimeOf,
     sql::{Aggregate, AggregateFunction, Closing, Relation, ViewPlan},
 };
 
@@ -51,7 +52,7 @@ pub(super) fn kept_by(view: &ViewSteps, context: &Context<'_>) -> Vec<String> {
     }
     if view.is_stored && view.stored_groups().is_none() {
         lines.push(
-            if is_retained(view) { "its own rows, for as long as `retain` says" } else { "its own rows" }.to_owned(),
+            if view.is_retained() { "its own rows, for as long as `retain` says" } else { "its own rows" }.to_owned(),
         );
     }
     lines
@@ -71,20 +72,16 @@ fn kept_by_groups(aggregate: &Aggregate, plan: &ViewPlan) -> Vec<String> {
     lines
 }
 
-fn is_retained(view: &ViewSteps) -> bool {
-    view.closes.as_ref().is_some_and(|closes| closes.retain.is_some())
-}
-
 /// If the state grows with every record, what would bound it.
 pub(super) fn unbounded(view: &ViewSteps) -> Option<&'static str> {
     let plan = &view.plan;
     let cure = if !plan.operators().into_iter().any(|operator| keeps_every_record(operator, plan)) {
-        if !view.is_stored || is_retained(view) || !has_every_record(&plan.root, plan) {
+        if !view.is_stored || view.is_retained() || !has_every_record(&plan.root, plan) {
             return None;
         }
         if view.closes.is_some() { "Set `retain`, or `store: false`" } else { "Set `store: false`" }
     } else if view.closes.is_some() {
-        "Bound each join by a range of event times, and order each OVER by event time, with frames that end"
+        "Bound each join by a range of event times, group by windows, and order each OVER by event time, with frames that end"
     } else if plan.inputs.iter().all(|input| input.appends) {
         "Bound its query in time, and set `close_after`"
     } else {
@@ -101,7 +98,8 @@ fn keeps_every_record(operator: &Relation, plan: &ViewPlan) -> bool {
         }
         Relation::Aggregate(aggregate) => {
             let has_list = aggregate.calls.iter().any(|call| call.function.makes_list() && !call.is_distinct);
-            has_list && aggregate.closing.is_none() && has_every_record(&aggregate.input, plan)
+            let keeps_all = has_list || has_event_time(&aggregate.keys, plan);
+            keeps_all && aggregate.closing.is_none() && has_every_record(&aggregate.input, plan)
         }
         Relation::Top(top) => top.closing.is_none() && !plan.appends(&top.input) && has_every_record(&top.input, plan),
         Relation::Over(over) => {
@@ -110,6 +108,15 @@ fn keeps_every_record(operator: &Relation, plan: &ViewPlan) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether any of these columns is a record's own event time, which few other records share.
+fn has_event_time(wanted: &[Field], plan: &ViewPlan) -> bool {
+    plan.operators().into_iter().any(|operator| {
+        let Relation::Scan { input, columns, positions } = operator else { return false };
+        let is_time = |&position: &usize| plan.inputs[*input].time_fields.contains(&(position, TimeOf::default()));
+        columns.iter().zip(positions).any(|(column, position)| is_time(position) && wanted.contains(column))
+    })
 }
 
 /// Whether a relation has a row for each record of some input that only appends.

@@ -131,6 +131,7 @@ impl Operation for ViewNode {
             name: self.name.clone(),
             is_stored: view.is_stored,
             can_fill: view.is_stored_in_line(),
+            forgets_rows: view.is_retained(),
             definition: Some(view.fingerprint()),
             local_times: view.plan.local_times.clone(),
             views,

@@ -98,6 +98,7 @@ impl Operation for TableNode {
             name: self.name.clone(),
             is_stored: true,
             can_fill: true,
+            forgets_rows: false,
             definition: None,
             local_times: Vec::new(),
             views: Vec::new(),

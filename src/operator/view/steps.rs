@@ -61,6 +61,10 @@ impl ViewSteps {
         self.is_stored && !(self.appends && self.closes.is_some())
     }
 
+    pub fn is_retained(&self) -> bool {
+        self.closes.as_ref().is_some_and(|closes| closes.retain.is_some())
+    }
+
     /// Whether its rows have an event time that follows from their fields, and a clock of their own.
     pub fn has_own_time(&self) -> bool {
         self.appends && self.closes.is_some() && !self.plan.time.fields.is_empty()

@@ -63,7 +63,7 @@ impl ViewState {
 
     /// An input whose earlier rows a fill can't bring back.
     pub fn unstored_input(&self) -> Option<&str> {
-        self.inputs.iter().find(|input| input.fill.is_none() && !input.changes).map(|input| input.name.as_str())
+        self.inputs.iter().find(|input| input.has_unstored_rows).map(|input| input.name.as_str())
     }
 }
 
@@ -74,6 +74,8 @@ pub(crate) struct ViewInput {
     pub fill: Option<String>,
     /// It is a table, or a view that changes. It then deletes rows, which the view must have had.
     pub changes: bool,
+    /// Some of its earlier rows are in no state, so a new view starts without them.
+    pub has_unstored_rows: bool,
 }
 
 /// A kind that a state keeps if the manifest has it already. Its operator must look there too.

@@ -49,7 +49,9 @@ impl Steps<'_, '_> {
         let clocks = self.lowering.time_of(rows, Time::Event).clocks;
         self.inputs.push(Source { tip: self.lowering.tip(), clocks });
         let changes = rows.changes == ChangeKind::Weighted;
-        Ok(ViewInput { name: state, fill, changes })
+        let forgets_rows = rows.relation.as_ref().is_some_and(|facts| facts.forgets_rows);
+        let has_unstored_rows = forgets_rows || (fill.is_none() && !changes);
+        Ok(ViewInput { name: state, fill, changes, has_unstored_rows })
     }
 
     /// Adds the step that keeps the late records of the next input out.
@@ -64,7 +66,7 @@ impl Steps<'_, '_> {
             }
             scans.push(ScanRule { time: time.clone(), condition, positions: positions.clone() });
         }
-        let ends = closes.after.waits && self.lowering.output.is_finite;
+        let ends = plan.has_waiting_operator() && self.lowering.output.is_finite;
         let gate = Arc::new(GatePlan {
             scans,
             close_after: closes.after.micros,
