@@ -177,3 +177,22 @@ async fn timers_go_by_processing_time_only_if_asked_and_never_loop() {
         assert!(error.contains(cure), "{error}");
     }
 }
+
+/// Stores the quotient of zero and each row's number, and emits whether the one before was not a number.
+struct Quotients;
+
+impl ProcessFunction for Quotients {
+    fn process(&self, row: &Tuple<'_>, state: &mut KeyState<'_>, out: &mut Collector) -> Result<()> {
+        const LAST: KeyValue<f64> = KeyValue::new("last");
+        out.emit((LAST.get(state)?.is_some_and(f64::is_nan),));
+        LAST.set(state, &(0.0 / row.get::<i64>("n")? as f64))
+    }
+}
+
+#[tokio::test]
+async fn a_float_that_is_not_finite_is_stored_as_it_is() {
+    let topology = topology();
+    let rows = topology.new_stream("input", ints(&["key", "n"], [[1, 0], [1, 1], [1, 1]]));
+    let found = rows.group_by(&["key"]).process("quotients", Quotients, &[("was_nan", Type::Bool)]);
+    assert_eq!(try_rows(&topology, &found).await.unwrap(), "false true false");
+}

@@ -9,9 +9,10 @@ use crate::{
     state::{MAX_ROW_BYTES, Reader},
 };
 use futures::executor::block_on;
+use itertools::Itertools;
 use std::{
-    collections::BTreeMap,
-    ops::{Bound, ControlFlow},
+    collections::{BTreeMap, BTreeSet},
+    ops::{Bound, ControlFlow, Range},
 };
 
 /// What a changed entry takes in memory beside its bytes.
@@ -20,14 +21,29 @@ const ENTRY_BYTES: usize = 96;
 /// A name, and its value.
 pub(super) type Entry = (Vec<u8>, Vec<u8>);
 
-/// The entries of one key that a batch has set. `None` deletes one.
+/// Comes after every name, since those start with their kind.
+const END: &[u8] = &[u8::MAX];
+
+/// What a batch has done to the entries of one key.
 #[derive(Default)]
 pub(super) struct Changes {
-    values: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    /// What `values` had under each name that the running call has set, the last one last.
-    undo: Vec<(Vec<u8>, Option<Option<Vec<u8>>>)>,
+    /// The entries that it has set.
+    values: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// The names of the stored entries that it has deleted. Some may have been set again.
+    deleted: BTreeSet<Vec<u8>>,
+    /// Lets a walk jump over deleted entries: from the first of a run of those, to the name of the next that is stored.
+    jumps: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// What the running call has changed, the last one last.
+    undo: Vec<Undo>,
     /// About how many bytes all that has been set takes.
     pub memory: usize,
+}
+
+struct Undo {
+    name: Vec<u8>,
+    /// What [`Changes::values`] had under the name.
+    value: Option<Vec<u8>>,
+    has_deleted_stored: bool,
 }
 
 impl Changes {
@@ -38,11 +54,41 @@ impl Changes {
 
     /// Takes it back.
     pub fn undo(&mut self) {
-        while let Some((name, before)) = self.undo.pop() {
-            match before {
-                Some(value) => self.values.insert(name, value),
-                None => self.values.remove(&name),
-            };
+        while let Some(Undo { name, value, has_deleted_stored }) = self.undo.pop() {
+            if has_deleted_stored {
+                self.deleted.remove(&name);
+                self.jumps.clear();
+            }
+            self.replace(name, value);
+        }
+    }
+
+    fn replace(&mut self, name: Vec<u8>, value: Option<Vec<u8>>) -> Option<Vec<u8>> {
+        match value {
+            Some(value) => self.values.insert(name, value),
+            None => self.values.remove(&name),
+        }
+    }
+
+    /// `next` is the name of the stored entry after it.
+    fn delete_stored(&mut self, name: &[u8], next: Vec<u8>) {
+        self.deleted.insert(name.to_vec());
+        let until = self.jumps.remove(&next).unwrap_or(next);
+        let first = self.last_jump_from(name).filter(|(_, end)| *end == name).map_or(name, |(first, _)| first);
+        self.jumps.insert(first.to_vec(), until);
+    }
+
+    /// The last jump that starts at a name, or before it.
+    fn last_jump_from(&self, name: &[u8]) -> Option<(&[u8], &[u8])> {
+        let (first, until) = self.jumps.range::<[u8], _>((Bound::Unbounded, Bound::Included(name))).next_back()?;
+        Some((first, until))
+    }
+
+    /// Some names around that of a deleted entry, among which no stored one is left.
+    fn deleted_around(&self, name: &[u8]) -> Range<Vec<u8>> {
+        match self.last_jump_from(name) {
+            Some((first, until)) if name < until => first.to_vec()..until.to_vec(),
+            _ => name.to_vec()..after(name),
         }
     }
 }
@@ -69,14 +115,11 @@ pub(super) fn after(start: &[u8]) -> Vec<u8> {
 }
 
 impl Entries<'_> {
-    /// The first stored entry of a walk for which `is_wanted` says so.
-    fn find_stored(&self, seek: Seek<'_>, is_wanted: impl Fn(&[u8]) -> bool + Sync) -> Result<Option<Entry>> {
+    /// The first stored entry of a walk, whether it has been deleted or not.
+    fn first_stored(&self, seek: Seek<'_>) -> Result<Option<Entry>> {
         let mut found = None;
         let take = |entry: BagEntry<'_>| {
             let (name, value) = split(entry.row)?;
-            if !is_wanted(name) {
-                return Ok(ControlFlow::Continue(()));
-            }
             found = Some((name.to_vec(), value.to_vec()));
             Ok(ControlFlow::Break(()))
         };
@@ -85,17 +128,19 @@ impl Entries<'_> {
     }
 
     fn stored(&self, name: &[u8]) -> Result<Option<Vec<u8>>> {
-        let found = self.find_stored(Seek::From(name), |_| true)?;
+        let found = self.first_stored(Seek::From(name))?;
         Ok(found.filter(|(other, _)| other == name).map(|(_, value)| value))
     }
 
     pub fn get(&self, name: &[u8]) -> Result<Option<Vec<u8>>> {
         match self.changes.values.get(name) {
-            Some(value) => Ok(value.clone()),
+            Some(value) => Ok(Some(value.clone())),
+            None if self.changes.deleted.contains(name) => Ok(None),
             None => self.stored(name),
         }
     }
 
+    /// With no value, it deletes the entry.
     pub fn set(&mut self, name: Vec<u8>, value: Option<Vec<u8>>) -> Result<()> {
         let bytes = name.len() + value.as_ref().map_or(0, Vec::len);
         if bytes > MAX_ROW_BYTES {
@@ -103,15 +148,15 @@ impl Entries<'_> {
                 format!("it would take {bytes} bytes, and the limit is {MAX_ROW_BYTES}. Keep what grows in a map");
             return Err(Error::failed(message));
         }
-        // Each later walk would pass over the delete of an entry that was never stored.
-        let before = if value.is_none() && self.stored(&name)?.is_none() {
-            self.changes.values.remove(&name)
-        } else {
-            self.changes.values.insert(name.clone(), value)
-        };
-        let old_bytes = before.as_ref().map_or(0, |old| name.len() + old.as_ref().map_or(0, Vec::len) + ENTRY_BYTES);
+        let deletes_stored = value.is_none() && !self.changes.deleted.contains(&name) && self.stored(&name)?.is_some();
+        if deletes_stored {
+            let next = self.first_stored(Seek::From(&after(&name)))?;
+            self.changes.delete_stored(&name, next.map_or_else(|| END.to_vec(), |(next, _)| next));
+        }
+        let before = self.changes.replace(name.clone(), value);
+        let old_bytes = before.as_ref().map_or(0, |old| name.len() + old.len() + ENTRY_BYTES);
         self.changes.memory += (bytes + ENTRY_BYTES).saturating_sub(old_bytes);
-        self.changes.undo.push((name, before));
+        self.changes.undo.push(Undo { name, value: before, has_deleted_stored: deletes_stored });
         Ok(())
     }
 
@@ -120,26 +165,43 @@ impl Entries<'_> {
         if from >= until {
             return Ok(None);
         }
-        let changed = &self.changes.values;
-        let mut own = changed.range::<[u8], _>((Bound::Included(from), Bound::Excluded(until)));
-        let present = |(name, value): (&Vec<u8>, &Option<Vec<u8>>)| Some((name.clone(), value.clone()?));
-        let own = if is_from_end { own.rev().find_map(present) } else { own.find_map(present) };
-        let is_within = |name: &[u8]| (from..until).contains(&name);
-        let seek = if is_from_end { Seek::Before(until) } else { Seek::From(from) };
-        let stored = self.find_stored(seek, |name| !is_within(name) || !changed.contains_key(name))?;
-        let both = own.into_iter().chain(stored.filter(|(name, _)| is_within(name)));
+        let mut own = self.changes.values.range::<[u8], _>((Bound::Included(from), Bound::Excluded(until)));
+        let own = if is_from_end { own.next_back() } else { own.next() };
+        let stored = self.next_stored(from.to_vec()..until.to_vec(), is_from_end)?;
+        // A stored entry that has been set anew is never before the first of those.
+        let stored = stored.filter(|(name, _)| !self.changes.values.contains_key(name));
+        let both = own.map(|(name, value)| (name.clone(), value.clone())).into_iter().chain(stored);
         Ok(if is_from_end { both.max() } else { both.min() })
+    }
+
+    /// As [`Self::next`], among the stored entries that have not been deleted.
+    fn next_stored(&self, mut names: Range<Vec<u8>>, is_from_end: bool) -> Result<Option<Entry>> {
+        loop {
+            let seek = if is_from_end { Seek::Before(&names.end) } else { Seek::From(&names.start) };
+            let found = self.first_stored(seek)?.filter(|(name, _)| names.contains(name));
+            match &found {
+                Some((name, _)) if self.changes.deleted.contains(name) && is_from_end => {
+                    names.end = self.changes.deleted_around(name).start;
+                }
+                Some((name, _)) if self.changes.deleted.contains(name) => {
+                    names.start = self.changes.deleted_around(name).end;
+                }
+                _ => return Ok(found),
+            }
+        }
     }
 
     /// Adds what the changes make of the bag's rows.
     pub fn add_edits(&self, edits: &mut BagEdits) -> Result<()> {
-        for (name, new) in &self.changes.values {
+        let Changes { values, deleted, .. } = &*self.changes;
+        for name in values.keys().merge(deleted).dedup() {
             let old = self.stored(name)?;
-            if old == *new {
+            let new = values.get(name);
+            if old.as_ref() == new {
                 continue;
             }
             let name_len = (name.len() as u32).to_be_bytes();
-            let mut both = Vec::from_iter(old.iter().map(|old| (old, -1)).chain(new.iter().map(|new| (new, 1))));
+            let mut both = Vec::from_iter(old.iter().map(|old| (old, -1)).chain(new.map(|new| (new, 1))));
             both.sort_by(|(one, _), (other, _)| one.iter().chain(&name_len).cmp(other.iter().chain(&name_len)));
             for (value, weight) in both {
                 edits.add(self.bag, &[name, value, &name_len], weight)?;

@@ -88,7 +88,7 @@ impl KeyState<'_> {
     }
 }
 
-/// What values and maps have in common: a name under which JSON is stored.
+/// What values and maps have in common: a name under which CBOR is stored. Unlike JSON, that keeps a NaN.
 struct Collection {
     kind: u8,
     name: &'static str,
@@ -110,23 +110,25 @@ impl Collection {
         self.blame(Error::failed(format!("what is stored is no {}: {cause}", std::any::type_name::<T>())))
     }
 
-    fn decode<T: DeserializeOwned>(&self, json: &[u8]) -> Result<T> {
-        serde_json::from_slice(json).map_err(|cause| self.unreadable::<T>(cause))
+    fn decode<T: DeserializeOwned>(&self, cbor: &[u8]) -> Result<T> {
+        ciborium::from_reader(cbor).map_err(|cause| self.unreadable::<T>(cause))
     }
 
     fn get<T: DeserializeOwned>(&self, state: &KeyState<'_>, name: &[u8]) -> Result<Option<T>> {
-        state.entries.get(name)?.map(|json| self.decode(&json)).transpose()
+        state.entries.get(name)?.map(|cbor| self.decode(&cbor)).transpose()
     }
 
     fn set(&self, state: &mut KeyState<'_>, name: Vec<u8>, value: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_vec(value).map_err(|cause| Error::failed(format!("it can't be stored: {cause}")));
-        json.and_then(|json| state.entries.set(name, Some(json))).map_err(|error| self.blame(error))
+        let mut cbor = Vec::new();
+        let written = ciborium::into_writer(value, &mut cbor)
+            .map_err(|cause| Error::failed(format!("it can't be stored: {cause}")));
+        written.and_then(|()| state.entries.set(name, Some(cbor))).map_err(|error| self.blame(error))
     }
 }
 
 /// One value that each key may have, as in `const BALANCE: KeyValue<Decimal> = KeyValue::new("balance")`.
 ///
-/// It is stored by its name, as JSON. So its type may change between runs in any way that serde can read, such as by a new
+/// It is stored by its name, as CBOR. So its type may change between runs in any way that serde can read, such as by a new
 /// member with a default. Its floats must be finite.
 pub struct KeyValue<T>(Collection, PhantomData<fn() -> T>);
 
@@ -214,7 +216,12 @@ struct MapRange<'s, K, V> {
 
 impl<K: MapKey, V: DeserializeOwned> MapRange<'_, K, V> {
     fn take_one(&mut self, is_from_end: bool) -> Result<Option<(K, V)>> {
-        let Some((name, json)) = self.entries.next(&self.from, &self.until, is_from_end)? else { return Ok(None) };
+        let next = self.entries.next(&self.from, &self.until, is_from_end);
+        if next.is_err() {
+            // The same read would fail again, for ever.
+            self.until.clear();
+        }
+        let Some((name, cbor)) = next? else { return Ok(None) };
         if is_from_end {
             self.until.clone_from(&name);
         } else {
@@ -225,7 +232,7 @@ impl<K: MapKey, V: DeserializeOwned> MapRange<'_, K, V> {
         let key = K::decode(&mut encoded).filter(|_| encoded.is_empty());
         Ok(Some((
             key.ok_or_else(|| collection.unreadable::<K>("its keys had another type"))?,
-            collection.decode(&json)?,
+            collection.decode(&cbor)?,
         )))
     }
 }
