@@ -73,6 +73,7 @@ fn validate_says_if_the_state_grows_with_every_record() {
         (&both_ends, "", Some("set `close_after`")),
         (&both_ends, "close_after: 1h", None),
         (&join("b.ts >= a.ts"), "close_after: 1h", Some("Bound each join")),
+        ("SELECT DISTINCT k, ts FROM events", "", Some("set `close_after`")),
         (balance, "close_after: 1h", Some("Set `retain`")),
         (balance, "close_after: 1h, retain: 1d", None),
         (balance, "close_after: 1h, emit: closed", None),
@@ -89,7 +90,7 @@ fn a_later_run_never_changes_what_the_end_of_files_has_closed() {
     let project = job(HOURS, "close_after: 1d, emit: closed");
     assert_eq!(run_with(&project, "in1", &[("a", 1, "09:10"), ("a", 1, "10:10")]), "09:00,1 10:00,1");
     project.write("in2", events(&[("a", 1, "10:50"), ("a", 1, "11:00")]));
-    project.tine("run job.yaml").fails(1, &["in2, line 1: it is late", "the end of an earlier run's input"]);
+    project.tine("run job.yaml").fails(1, &["in2, line 1: it is late", "the end of an earlier run's input", "--all"]);
     project.edit("emit: closed", "emit: closed, late: drop");
     assert_eq!(run_with(&project, "in3", &[]), "11:00,1");
 
@@ -127,6 +128,70 @@ fn a_later_run_corrects_the_rows_that_are_open_and_retain_may_be_added() {
 
     project.edit("close_after: 2h", "close_after: 3h");
     project.tine("run job.yaml").fails(2, &["the view `v` can't keep its rows"]);
+}
+
+#[test]
+fn a_view_over_one_that_retains_says_that_it_lacks_the_older_rows() {
+    let project = job(HOURS, "close_after: 0s, retain: 1h");
+    run_with(&project, "in1", &[("a", 1, "01:10"), ("a", 1, "08:10")]);
+    project.edit("views:\n", "views:\n  total: {sql: 'SELECT sum(n) AS n FROM v'}\n");
+    let warning = "starts without the earlier rows of";
+    assert!(project.tine("run job.yaml").stderr.contains(warning));
+    assert_eq!(dump(&project, "total"), "1");
+
+    project.edit("sum(n) AS n", "sum(n) AS n, count(*) AS hours");
+    let refusal = project.tine("run job.yaml");
+    refusal.fails(2, &["`total` has counted rows of `v`, which are not stored"]);
+    project.tine(&refusal.named_reset()).succeeds();
+    assert!(!project.tine("run job.yaml").stderr.contains(warning));
+    assert_eq!(dump(&project, "total"), "2,2");
+}
+
+#[test]
+fn a_record_is_in_time_while_its_window_by_a_shifted_time_is_open() {
+    let shifts = HOURS.replace(" ts,", " ts - INTERVAL '20 minutes',");
+    let project = job(&shifts, "close_after: 0s, emit: closed, late: drop");
+    let rows = [("a", 1, "11:10"), ("a", 1, "10:30"), ("a", 1, "11:20"), ("a", 1, "11:19")];
+    assert_eq!(run_with(&project, "in1", &rows), "10:00,2 11:00,1");
+}
+
+#[test]
+fn hopping_windows_that_share_a_start_where_the_clocks_jump_are_all_joined() {
+    let hops = "HOP(events, ts, INTERVAL '30 minutes', INTERVAL '2 hours', 'Europe/Berlin')";
+    let sql = format!(
+        "SELECT a.window_end, a.n FROM (SELECT window_end, count(*) AS n FROM {hops} GROUP BY window_start, window_end) AS a \
+         JOIN (SELECT DISTINCT window_end FROM {hops}) AS b USING (window_end)"
+    );
+    let project = job(&sql, "close_after: 0s, emit: closed");
+    project.edit("name: job", "name: job\nbatch: {max_records: 1}");
+    let rows = ["01:10", "01:40", "02:10", "02:40", "03:10", "03:40"].map(|time| ("a", 1, time));
+    project.write("in", events(&rows).replace("03-01", "03-30"));
+    let counts = values_only(&project.tine("run job.yaml").succeeds()).replace("2025-03-30T", "").replace(":00Z", "");
+    assert_eq!(counts, "01:30,1 02:00,2 02:30,3 03:00,4 03:30,4 04:00,4 04:30,3 05:00,2 05:30,1");
+}
+
+#[test]
+fn an_inner_join_finds_its_pairs_in_a_later_run_whatever_else_has_closed() {
+    let pairs =
+        "SELECT a.v, b.v AS later FROM events a JOIN events b ON b.ts > a.ts AND b.ts < a.ts + INTERVAL '5 hours'";
+    let project = job(pairs, "close_after: 0s, emit: closed");
+    project.edit("views:\n", &format!("views:\n  hours: {{sql: \"{HOURS}\", close_after: 0s, emit: closed}}\n"));
+    assert_eq!(run_with(&project, "in1", &[("a", 1, "10:10")]), "");
+    assert_eq!(run_with(&project, "in2", &[("a", 2, "12:10")]), "1,2");
+
+    let spout = SPOUTS.lines().take(3).collect::<Vec<_>>().join("\n");
+    let project = Project::new(&format!(
+        "{spout}
+streams:
+  paid: {{from: events, steps: [{{filter: v > 1}}, {{project: [k, v]}}]}}
+  pairs:
+    from: events
+    steps: [{{filter: v = 1}}, {{project: [k]}}, {{join: {{with: paid, key: [k], within: 5h, state: open}}}}]
+    to: stdout
+"
+    ));
+    assert_eq!(run_with(&project, "in1", &[("a", 1, "10:10")]), "");
+    assert_eq!(run_with(&project, "in2", &[("a", 2, "12:10")]), "a,2");
 }
 
 #[test]

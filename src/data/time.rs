@@ -92,7 +92,10 @@ pub(crate) fn check_event_time(time: Option<i64>, latest: i64) -> Result<(), Str
 
 pub(crate) fn parse_zone(name: &str) -> Result<Tz> {
     name.parse::<Tz>().map_err(|cause| {
-        let nearest = suggest(name, chrono_tz::TZ_VARIANTS.iter().map(|known| known.name()));
+        let zones = || chrono_tz::TZ_VARIANTS.iter().map(|known| known.name());
+        let of_city =
+            zones().find(|zone| zone.rsplit_once('/').is_some_and(|(_, city)| city.eq_ignore_ascii_case(name)));
+        let nearest = suggest(of_city.unwrap_or(name), zones());
         Error::invalid(format!("unknown time zone {}. {nearest}", excerpt(name))).about(name).caused_by(cause)
     })
 }

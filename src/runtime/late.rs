@@ -6,8 +6,8 @@ use super::{
     to_sink::ToSink,
 };
 use crate::{
-    base::{Error, Result},
-    data::{Chunk, Fields, show_time},
+    base::{Error, Result, reset_command},
+    data::{Chunk, Fields, Stamp, show_time},
     sink::Sink,
 };
 
@@ -40,9 +40,17 @@ impl LateRows {
         let mut late = chunk.take(&rows.into())?;
         late.columns.truncate(self.fields.len());
         if self.stops {
-            let cure = "Nothing is lost: to go on, set `late` to drop or to a sink. \
-                 To wait longer from now on, raise `event_time.delay`: a window that has fired stays closed";
-            return Err(Error::failed(describe_first(&late)).advise(cure));
+            let prevention = if is_behind_watermark(&late) {
+                "To wait longer from now on, raise `event_time.delay`: a window that has fired stays closed".to_owned()
+            } else {
+                format!(
+                    "To count it, have all input read again with {}. A view with no `emit: closed` keeps its rows open from \
+                     run to run",
+                    reset_command("--all")
+                )
+            };
+            let cure = format!("Nothing is lost: to go on, set `late` to drop or to a sink. {prevention}");
+            return Err(Error::failed(describe_first(&late)).advise(&cure));
         }
         let step = out.step();
         let effects = &mut out.task.effects;
@@ -56,16 +64,25 @@ impl LateRows {
     }
 }
 
+fn first_stamp(late: &Chunk) -> Option<Stamp> {
+    late.stamps().map(|stamps| stamps.get(0))
+}
+
+/// If the first of some late rows is not, it is late by the end of an earlier run's input.
+fn is_behind_watermark(late: &Chunk) -> bool {
+    first_stamp(late).is_some_and(|stamp| stamp.time < stamp.watermark)
+}
+
 /// Says where the first of some late rows came from, and why it is late.
 fn describe_first(late: &Chunk) -> String {
     let place = match late.place(0) {
         Some(place) => place.to_string(),
-        None => "a row".to_owned(),
+        None => "a row that an earlier step or view has made".to_owned(),
     };
-    let stamp = late.stamps().map(|stamps| stamps.get(0));
+    let stamp = first_stamp(late);
     let time = stamp.map(|stamp| show_time(stamp.time)).unwrap_or_default();
     let cause = match stamp {
-        Some(stamp) if stamp.time < stamp.watermark => {
+        Some(stamp) if is_behind_watermark(late) => {
             format!("the watermark had reached {}", show_time(stamp.watermark))
         }
         _ => "the end of an earlier run's input closed its window".to_owned(),

@@ -103,7 +103,10 @@ impl StateShape {
     /// After a refusal this shape may be half changed.
     fn apply_edit(&mut self, wanted: &Self) -> Result<Changes, String> {
         if self.kind.starts_with(VIEW_KIND) && wanted.kind.starts_with(VIEW_KIND) && self.kind != wanted.kind {
-            return Err("its query has changed, or its `key` or `store`, or something that it reads".to_owned());
+            return Err(
+                "its query has changed, or its `key`, `store`, `close_after` or `emit`, or something that it reads"
+                    .to_owned(),
+            );
         }
         if !self.can_have_kind(&wanted.kind) {
             return Err(format!("it held {}, and now holds {}", self.describe_kind(), wanted.describe_kind()));

@@ -104,5 +104,6 @@ pub(super) fn check_closing(view: &ViewSteps) -> Result<()> {
     Ok(())
 }
 
-const WAYS_TO_CLOSE: &str = "Group or partition by the `window_start` or `window_end` of windows over the event time, order an OVER \
+const WAYS_TO_CLOSE: &str = "Only the spout's `event_time` field and the bounds of its windows can close, with no cast or function \
+                             around them. Group or partition by the `window_start` of TUMBLE(TABLE, TIME, LENGTH, ZONE), order an OVER \
                              by that time, or join by a range of it or by equal windows";

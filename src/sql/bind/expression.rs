@@ -81,6 +81,10 @@ impl Planner<'_> {
             format!("the aggregate {name} can't stand here. Use HAVING, or put it in a subquery")
         } else if name == "unnest" {
             "unnest stands only in FROM, or once in the list of SELECT".to_owned()
+        } else if ["tumble", "hop", "session"].contains(&name.as_str()) {
+            format!(
+                "{name} stands only in FROM, as in TUMBLE(payments, ts, INTERVAL '1 hour'). Then group by window_start"
+            )
         } else if CLOCKS.contains(&name.as_str()) {
             format!(
                 "{name} can't be kept up, since a view changes only with its input. Keep the time as a column, and \

@@ -109,6 +109,9 @@ impl Planner<'_> {
         };
         let mut partition = Vec::new();
         for key in keys {
+            if let Expr::Value(_) = key {
+                return Err(self.sql.refuse(*key, "a session has no zone, and its key is no constant. Remove this"));
+            }
             partition.push(self.argument(relation, self.resolve(key, names)?, "key", names)?);
         }
         let mut over = Over::new(partition, vec![SortKey { column: time, direction: Direction::default() }]);
