@@ -138,32 +138,44 @@ impl Drop for Reservation {
     }
 }
 
+/// A change of fewer bytes is not counted yet. All partitions share the counters, so a count for each row would be slow.
+const GRAIN: usize = if cfg!(test) { 1 } else { 4096 };
+
 /// What one buffer or operator holds of a reservation. Dropping it gives that back.
 pub(crate) struct HeldMemory {
     reservation: Arc<Reservation>,
     bytes: usize,
+    /// What the reservation has of it, which is within a grain of `bytes`.
+    counted: usize,
 }
 
 impl HeldMemory {
     pub fn new(reservation: &Arc<Reservation>) -> Self {
-        Self { reservation: reservation.clone(), bytes: 0 }
+        Self { reservation: reservation.clone(), bytes: 0, counted: 0 }
     }
 
+    #[inline]
     pub fn add(&mut self, bytes: usize) -> Result<()> {
-        self.bytes += bytes;
-        self.reservation.grow(bytes)
+        self.set(self.bytes + bytes)
     }
 
     /// Replaces all that was added so far.
+    #[inline]
     pub fn set(&mut self, bytes: usize) -> Result<()> {
-        self.reservation.shrink(std::mem::take(&mut self.bytes));
-        self.add(bytes)
+        self.bytes = bytes;
+        if bytes.abs_diff(self.counted) < GRAIN {
+            return Ok(());
+        }
+        self.reservation.shrink(std::mem::replace(&mut self.counted, bytes));
+        self.reservation.grow(bytes)
     }
 }
 
 impl Drop for HeldMemory {
     fn drop(&mut self) {
-        self.reservation.shrink(self.bytes);
+        if self.counted > 0 {
+            self.reservation.shrink(self.counted);
+        }
     }
 }
 
