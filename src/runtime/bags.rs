@@ -1,11 +1,11 @@
 //! The rows that a view's operator keeps under a key: sorted by their bytes, each with its weight.
 //!
-//! Such a **bag** is one compact value while it is small, and a [paged map](super::paged_map) after that. It is changed
+//! Such a **bag** is one compact value while it fits in a page, and a [paged map](super::paged_map) after that. It is changed
 //! by row and read from any row on, a few pages at a time. So neither costs more memory for a larger bag.
 
 use super::{
     batch::Batch,
-    map_node::Entry,
+    map_node::{Entry, page_limit, total_size},
     map_pages::{ChangedPages, PAGED, page_key},
     paged_map::{MapWalk, PagedMap, Seek},
     spill::{Spill, SpillingValues},
@@ -18,8 +18,6 @@ use crate::{
 use smallvec::SmallVec;
 use std::ops::ControlFlow;
 
-/// A compact value that is larger than this becomes a paged map. In tests, most with three rows do.
-const MAX_COMPACT_BYTES: usize = if cfg!(test) { 48 } else { 1024 };
 /// The most leaves that are read at once.
 const MAX_LEAVES: usize = 64;
 /// A page takes about so many times its size once it is decoded.
@@ -228,7 +226,7 @@ impl Update {
         let mut counts = Arena::default();
         let entries = merge(&old, changes, old_weights, &mut counts)?;
         let mut value = Vec::new();
-        if map.is_none() && entries.iter().map(|entry| entry.key.len() + 3).sum::<usize>() <= MAX_COMPACT_BYTES {
+        if map.is_none() && total_size(&entries) <= page_limit(&entries) {
             put_signed_64(&mut value, total);
             for entry in &entries {
                 put_bytes(&mut value, entry.key);

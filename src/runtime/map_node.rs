@@ -8,6 +8,18 @@ use crate::{
 
 /// A page that is larger than this is split into pages of half the size. The simulation's few entries fill several.
 const MAX_PAGE_BYTES: usize = if cfg!(test) { 40 } else { 1024 };
+/// A page of wide entries may grow until it has so many. With fewer, the keys above the leaves would take nearly as much again.
+const WIDE_ENTRIES: usize = if cfg!(test) { 3 } else { 16 };
+
+/// The most bytes that a page of such entries may take.
+pub(super) fn page_limit(entries: &[Entry<'_>]) -> usize {
+    let mean = total_size(entries) / entries.len().max(1);
+    (WIDE_ENTRIES * mean).clamp(MAX_PAGE_BYTES, 4 * MAX_PAGE_BYTES)
+}
+
+pub(super) fn total_size(entries: &[Entry<'_>]) -> usize {
+    entries.iter().map(Entry::size).sum()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Entry<'a> {
@@ -97,7 +109,7 @@ pub(super) struct EncodedPage {
 
 impl EncodedPage {
     pub fn new(level: u8, entries: &[Entry<'_>]) -> Self {
-        let mut bytes = Vec::with_capacity(entries.iter().map(Entry::size).sum());
+        let mut bytes = Vec::with_capacity(total_size(entries) + 4 * entries.len());
         put_unsigned(&mut bytes, level);
         let mut last_key: &[u8] = &[];
         for &Entry { key, value } in entries {
@@ -112,12 +124,13 @@ impl EncodedPage {
 
     /// The pages that hold these entries. Each but the last has at least two, so that every level has fewer pages.
     pub fn split(level: u8, mut entries: &[Entry<'_>]) -> Vec<Self> {
-        let fits = entries.iter().map(Entry::size).sum::<usize>() <= MAX_PAGE_BYTES;
+        let limit = page_limit(entries);
+        let fits = total_size(entries) <= limit;
         let mut pages = Vec::new();
         while !entries.is_empty() {
             let mut count = if fits { entries.len() } else { 0 };
             let mut bytes = 0;
-            while count < entries.len() && (count < 2 || bytes < MAX_PAGE_BYTES / 2) {
+            while count < entries.len() && (count < 2 || bytes < limit / 2) {
                 bytes += entries[count].size();
                 count += 1;
             }
