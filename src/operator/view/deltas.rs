@@ -84,6 +84,13 @@ impl Deltas {
         indices.map(|index| self.get(index))
     }
 
+    /// The netted rows of one key.
+    pub fn run_of(&self, key: &[u8]) -> Range<usize> {
+        let key_of = |entry: &Entry| &self.rows.bytes(entry.row as usize)[..entry.key_bytes as usize];
+        let start = self.entries.partition_point(|entry| key_of(entry) < key);
+        start..start + self.entries[start..].iter().take_while(|entry| key_of(entry) == key).count()
+    }
+
     /// The netted rows in **slices** of about a chunk, so that an operator holds the state of only so many at once.
     ///
     /// A slice is a list of **runs**, which are the rows of one key each.

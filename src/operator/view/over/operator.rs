@@ -59,15 +59,20 @@ async fn apply(
     rows.flush(out)
 }
 
-/// Only stores the new rows of some partitions, to be worked out once they are closed.
-async fn keep_waiting(plan: &OverPlan, deltas: &Deltas, runs: &[Range<usize>], batch: &Batch) -> Result<()> {
-    let mut edits = BagEdits::new(batch);
-    for (bag, run) in runs.iter().enumerate() {
-        for delta in deltas.range(run.clone()) {
-            edits.add(bag, &[delta.rest], delta.weight)?;
+/// Stores the new rows of the partitions that have not been woken, to be worked out once they are closed.
+async fn keep_waiting(plan: &OverPlan, deltas: &Deltas, woken: &[Arena], batch: &Batch) -> Result<()> {
+    let woken: Vec<&[u8]> = woken.iter().flat_map(Arena::iter).collect();
+    for mut runs in deltas.slices(Cuts::BetweenKeys) {
+        runs.retain(|run| woken.binary_search(&deltas.get(run.start).key).is_err());
+        let mut edits = BagEdits::new(batch);
+        for (bag, run) in runs.iter().enumerate() {
+            for delta in deltas.range(run.clone()) {
+                edits.add(bag, &[delta.rest], delta.weight)?;
+            }
         }
+        edits.store(&cells_of(plan, deltas, &runs, batch)?, batch).await?;
     }
-    edits.store(&cells_of(plan, deltas, runs, batch)?, batch).await
+    Ok(())
 }
 
 #[async_trait]
@@ -81,18 +86,21 @@ impl Operator for Over {
         let batch = out.task.batch.clone();
         let mut closer = Closer::new(false, out.task);
         self.deltas.net()?;
-        for runs in self.deltas.slices(Cuts::BetweenKeys) {
+        let deltas = &self.deltas;
+        for runs in deltas.slices(Cuts::BetweenKeys) {
             if let Some(closing) = &plan.closing {
-                closer.watch(closing, &plan.coding, &plan.bags, &self.deltas, &runs, out.task).await?;
+                closer.watch(closing, &plan.coding, &plan.bags, deltas, &runs, out.task).await?;
             }
-            if plan.waits() {
-                keep_waiting(plan, &self.deltas, &runs, &batch).await?;
-            } else {
-                apply(plan, &self.deltas, runs, &mut self.failures, out).await?;
+            if !plan.waits() {
+                apply(plan, deltas, runs, &mut self.failures, out).await?;
             }
         }
+        let woken = closer.take_woken();
+        if plan.waits() {
+            keep_waiting(plan, deltas, &woken, &batch).await?;
+        }
         if let Some(closing) = &plan.closing {
-            Settler::new(plan, closing, closer, &mut self.failures, out.task).settle_all(out).await?;
+            Settler::new(plan, closing, deltas, closer, &mut self.failures, out.task).settle_all(&woken, out).await?;
         }
         self.failures.report(out)
     }

@@ -137,19 +137,28 @@ impl<'a> Region<'a> {
     }
 
     /// Reads a partition's first rows, for as long as they are wanted. Gives whether any are left.
+    ///
+    /// The new rows in `run` must be wanted too, and are put among them.
     pub async fn read_first(
         &mut self,
         KeyedBag { key, bags, bag }: KeyedBag<'_>,
+        deltas: &Deltas,
+        mut run: Range<usize>,
         mut is_wanted: impl FnMut(&Row) -> bool + Send,
         batch: &Batch,
     ) -> Result<bool> {
         let mut has_more = false;
         let take = |entry: BagEntry<'_>| {
-            let row = Row::of_entry(self.plan, key, entry)?;
+            let mut row = Row::of_entry(self.plan, key, entry)?;
             has_more = !is_wanted(&row);
-            if has_more { Ok(ControlFlow::Break(())) } else { self.push(row).map(ControlFlow::Continue) }
+            if has_more {
+                return Ok(ControlFlow::Break(()));
+            }
+            self.take_changes(Some(&mut row), deltas, &mut run)?;
+            self.push(row).map(ControlFlow::Continue)
         };
         bags.read(bag, &batch.cells, take).await?;
+        self.take_changes(None, deltas, &mut run)?;
         self.first_note = self.rows.first().map(|row| row.old.note.clone()).filter(|note| !note.is_empty());
         Ok(has_more)
     }
