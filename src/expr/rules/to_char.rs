@@ -8,6 +8,7 @@ use chrono::{
     Datelike, NaiveDateTime, Timelike,
     format::{Item, StrftimeItems},
 };
+use std::fmt::Write;
 
 pub(super) enum Template {
     Strftime(Vec<Item<'static>>),
@@ -237,7 +238,7 @@ impl Template {
             }
             Self::Postgres(pieces) => {
                 for piece in pieces {
-                    text += &piece.write(time, is_instant);
+                    piece.write(time, is_instant, &mut text);
                 }
             }
         }
@@ -246,26 +247,29 @@ impl Template {
 }
 
 impl Piece {
-    fn write(&self, time: NaiveDateTime, is_instant: bool) -> String {
+    fn write(&self, time: NaiveDateTime, is_instant: bool, text: &mut String) {
         let (keyword, spelling, is_unpadded, ordinal) = match self {
-            Self::Literal(character) => return character.to_string(),
+            Self::Literal(character) => return text.push(*character),
             Self::Field { keyword, spelling, is_unpadded, ordinal } => (keyword, spelling, *is_unpadded, ordinal),
         };
         let padded = |width: usize| if is_unpadded { 0 } else { width };
-        let with_ordinal = |number: i64, width: usize| match ordinal {
-            Some(spelling) => format!("{number:0width$}{}", in_case_of(spelling, ordinal_suffix(number))),
-            None => format!("{number:0width$}"),
+        let mut write_number = |number: i64, width: usize| {
+            write!(text, "{number:0width$}").expect("a string takes any text");
+            if let Some(spelling) = ordinal {
+                *text += &in_case_of(spelling, ordinal_suffix(number));
+            }
         };
         match keyword.content {
-            Content::Number(width, number) => with_ordinal(number(time), padded(width)),
+            Content::Number(width, number) => write_number(number(time), padded(width)),
             Content::Fraction(digits) => {
-                with_ordinal((time.nanosecond() / 10_u32.pow(9 - digits)).into(), digits as usize)
+                write_number((time.nanosecond() / 10_u32.pow(9 - digits)).into(), digits as usize);
             }
             Content::Name(width, pattern) => {
-                format!("{:width$}", in_case_of(spelling, &time.format(pattern).to_string()), width = padded(width))
+                let name = in_case_of(spelling, &time.format(pattern).to_string());
+                *text += &format!("{name:width$}", width = padded(width));
             }
             Content::Fixed(of_instant, of_local) => {
-                in_case_of(spelling, if is_instant { of_instant } else { of_local })
+                *text += &in_case_of(spelling, if is_instant { of_instant } else { of_local });
             }
             Content::Unsupported => unreachable!("it was refused"),
         }
