@@ -12,6 +12,7 @@ use crate::{
     data::{Column, Decimal, Fields, Type, Value},
 };
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 /// A key of the store: a [`StateId`], and then bytes that the state lays out.
 pub(crate) type Key = Bytes;
@@ -131,7 +132,7 @@ pub(crate) fn encode_short_text(block: &[u8; 16], length: usize) -> Option<(u128
 
 #[inline]
 fn encode_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    if bytes.contains(&0) {
+    if memchr::memchr(0, bytes).is_some() {
         for &byte in bytes {
             out.push(byte);
             if byte == 0 {
@@ -193,12 +194,16 @@ fn turn(encoded: &mut [u8], direction: Direction) {
 }
 
 /// Reads one value that [`encode_ordered`] or [`encode_as_postgres`] wrote.
-pub(crate) fn decode_ordered(reader: &mut Reader<'_>, ty: &Type, direction: Direction) -> Result<Value<'static>> {
-    if !direction.descending {
-        return decode(reader, ty);
-    }
+#[inline]
+pub(crate) fn decode_ordered<'a>(reader: &mut Reader<'a>, ty: &Type, direction: Direction) -> Result<Value<'a>> {
+    if direction.descending { decode_descending(reader, ty) } else { decode_borrowed(reader, ty) }
+}
+
+fn decode_descending(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static>> {
     let Some((&first, rest)) = reader.0.split_first() else { return decode(reader, ty) };
-    let ascending: Bytes = [first].into_iter().chain(rest.iter().map(|byte| !byte)).collect();
+    let has_any_length = matches!(ty, Type::String | Type::Json | Type::Bytes | Type::List(_));
+    let most_bytes = if has_any_length { rest.len() } else { size_of::<i128>() };
+    let ascending: Bytes = [first].into_iter().chain(rest.iter().take(most_bytes).map(|byte| !byte)).collect();
     let mut copy = Reader(&ascending);
     let value = decode(&mut copy, ty)?;
     reader.take(ascending.len() - copy.0.len())?;
@@ -207,6 +212,12 @@ pub(crate) fn decode_ordered(reader: &mut Reader<'_>, ty: &Type, direction: Dire
 
 /// Reads one value that [`encode`] wrote.
 pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static>> {
+    decode_borrowed(reader, ty).map(Value::into_owned)
+}
+
+/// As [`decode`], but text and bytes are not copied unless they have a zero.
+#[inline]
+pub(crate) fn decode_borrowed<'a>(reader: &mut Reader<'a>, ty: &Type) -> Result<Value<'a>> {
     if matches!(reader.byte()?, NULL | NULL_LAST) {
         return Ok(Value::Null);
     }
@@ -223,9 +234,9 @@ pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static
             let bits = if sortable & FLOAT_SIGN != 0 { sortable ^ FLOAT_SIGN } else { !sortable };
             Value::Float(f64::from_bits(bits))
         }
-        Type::String => Value::String(decode_text(reader)?.into()),
-        Type::Json => Value::Json(decode_text(reader)?.into()),
-        Type::Bytes => Value::Bytes(decode_bytes(reader)?.into()),
+        Type::String => Value::String(decode_text(reader)?),
+        Type::Json => Value::Json(decode_text(reader)?),
+        Type::Bytes => Value::Bytes(decode_bytes(reader)?),
         Type::List(item) => {
             let mut items = Vec::new();
             while reader.byte()? == LIST_ITEM {
@@ -236,20 +247,25 @@ pub(crate) fn decode(reader: &mut Reader<'_>, ty: &Type) -> Result<Value<'static
     })
 }
 
-fn decode_text(reader: &mut Reader<'_>) -> Result<String> {
-    String::from_utf8(decode_bytes(reader)?).map_err(|_| Reader::damaged())
+fn decode_text<'a>(reader: &mut Reader<'a>) -> Result<Cow<'a, str>> {
+    let text = match decode_bytes(reader)? {
+        Cow::Borrowed(bytes) => str::from_utf8(bytes).ok().map(Cow::Borrowed),
+        Cow::Owned(bytes) => String::from_utf8(bytes).ok().map(Cow::Owned),
+    };
+    text.ok_or_else(Reader::damaged)
 }
 
-fn decode_bytes(reader: &mut Reader<'_>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    loop {
-        let length = memchr::memchr(0, reader.0).ok_or_else(Reader::damaged)?;
-        bytes.extend_from_slice(reader.take(length)?);
-        match reader.array()? {
-            [0, ESCAPED_ZERO] => bytes.push(0),
-            _ => return Ok(bytes),
-        }
+fn decode_bytes<'a>(reader: &mut Reader<'a>) -> Result<Cow<'a, [u8]>> {
+    let mut bytes = Cow::Borrowed(take_until_zero(reader)?);
+    while reader.array()? == [0, ESCAPED_ZERO] {
+        bytes.to_mut().push(0);
+        bytes.to_mut().extend_from_slice(take_until_zero(reader)?);
     }
+    Ok(bytes)
+}
+
+fn take_until_zero<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8]> {
+    reader.take(memchr::memchr(0, reader.0).ok_or_else(Reader::damaged)?)
 }
 
 /// Appends each column's value of one row.

@@ -60,28 +60,30 @@ impl RowCoding {
     }
 
     /// Replaces `row` by the values of an encoded key, and of the rest of its row.
-    pub fn decode(&self, key: &[u8], rest: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
+    pub fn decode<'a>(&self, key: &'a [u8], rest: &'a [u8], row: &mut Vec<Value<'a>>) -> Result<()> {
         row.clear();
         let mut reader = Reader(key);
         for field in &self.fields[..self.key_len] {
-            row.push(key::decode(&mut reader, &field.ty)?);
+            row.push(key::decode_borrowed(&mut reader, &field.ty)?);
         }
-        self.decode_rest(rest, row)
+        reader = Reader(rest);
+        for (field, &direction) in self.fields.iter().zip(&self.directions).skip(self.key_len) {
+            row.push(key::decode_ordered(&mut reader, &field.ty, direction)?);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::decode`], for bytes that do not last until the next row.
+    pub fn values<'a>(&self, key: &'a [u8], rest: &'a [u8]) -> Result<Vec<Value<'a>>> {
+        let mut row = Vec::with_capacity(self.fields.len());
+        self.decode(key, rest, &mut row)?;
+        Ok(row)
     }
 
     /// Appends to `row` the next so many values of those that follow the key. `row` has all that come before them.
     pub fn decode_next(&self, reader: &mut Reader<'_>, columns: usize, row: &mut Vec<Value<'static>>) -> Result<()> {
         for (field, &direction) in self.fields.iter().zip(&self.directions).skip(row.len()).take(columns) {
-            row.push(key::decode_ordered(reader, &field.ty, direction)?);
-        }
-        Ok(())
-    }
-
-    /// Appends to `row` the values that follow the key.
-    pub fn decode_rest(&self, rest: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
-        let mut reader = Reader(rest);
-        for (field, &direction) in self.fields.iter().zip(&self.directions).skip(self.key_len) {
-            row.push(key::decode_ordered(&mut reader, &field.ty, direction)?);
+            row.push(key::decode_ordered(reader, &field.ty, direction)?.into_owned());
         }
         Ok(())
     }

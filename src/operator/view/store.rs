@@ -17,7 +17,7 @@ use crate::{
     base::{Result, excerpt, planted, put_signed_64, put_unsigned},
     data::{Arena, Chunk, Fields, Value},
     runtime::{Batch, Operator, Output, Spill, SpillingValues, Task, ValueDecoder, ValueState, values_as_json},
-    state::{Reader, put_bytes},
+    state::{Reader, key, put_bytes},
 };
 use async_trait::async_trait;
 use smallvec::SmallVec;
@@ -124,7 +124,11 @@ pub(super) struct ShownRows(pub RowCoding);
 
 impl ValueDecoder for ShownRows {
     fn decode(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
-        self.0.decode_rest(Held::decode(Some(stored))?.shown, row)
+        let mut reader = Reader(Held::decode(Some(stored))?.shown);
+        for field in &self.0.fields[self.0.key_len..] {
+            row.push(key::decode(&mut reader, &field.ty)?);
+        }
+        Ok(())
     }
 
     fn copies(&self, stored: &[u8]) -> Result<u64> {

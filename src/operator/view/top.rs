@@ -34,7 +34,7 @@ impl TopPlan {
     }
 
     /// Replaces `row` by one of a partition's first rows, as it is emitted.
-    fn decode(&self, key: &[u8], ranked: Ranked<'_>, row: &mut Vec<Value<'static>>) -> Result<()> {
+    fn decode<'a>(&self, key: &'a [u8], ranked: Ranked<'a>, row: &mut Vec<Value<'a>>) -> Result<()> {
         self.ranks.coding.decode(key, ranked.row, row)?;
         if self.ranks.are_shown {
             row.push(Value::Int(ranked.rank as i64));
@@ -164,11 +164,11 @@ impl Top {
         let bags = plan.bags.open(&batch.manifest)?;
         let mut deadline = closing.deadline();
         let mut rows = FinalRows::new(&plan.output, &batch);
-        let mut row = Vec::new();
         for keys in closer.take_woken() {
             if closing.waits {
                 let cells: Arena = keys.iter().map(|key| bags.cell(key)).collect();
                 let first_rows = plan.read(&cells, &mut HeldMemory::new(&batch.memory), &batch).await?;
+                let mut row = Vec::new();
                 for (bag, key) in keys.iter().enumerate() {
                     let due = deadline.of_row(&plan.ranks.coding, key, &[])?;
                     for ranked in first_rows.ranked(bag) {

@@ -289,11 +289,10 @@ fn merge(
 
 /// The answer of `min` or `max`.
 pub(super) fn value_of_first(call: &CallPlan, first: &[u8]) -> Result<Value<'static>> {
-    let mut row = Vec::new();
-    if !first.is_empty() {
-        call.bag_coding.decode(&[], first, &mut row)?;
+    if first.is_empty() {
+        return Ok(Value::Null);
     }
-    Ok(row.pop().unwrap_or(Value::Null))
+    Ok(call.bag_coding.values(&[], first)?.pop().map_or(Value::Null, Value::into_owned))
 }
 
 /// The answer of `array_agg` or `string_agg`.
@@ -307,9 +306,8 @@ async fn answer_of_bag(
     let value_at = call.call.order.len();
     let mut items = Vec::new();
     let mut text = None::<String>;
-    let mut row = Vec::new();
     let take = |entry: BagEntry<'_>| {
-        call.bag_coding.decode(&[], entry.row, &mut row)?;
+        let row = call.bag_coding.values(&[], entry.row)?;
         for _ in 0..if call.call.is_distinct { entry.weight.min(1) } else { entry.weight } {
             held.add(entry.row.len() + size_of::<Value<'_>>())?;
             match (&row[value_at..], &mut text) {
@@ -318,7 +316,7 @@ async fn answer_of_bag(
                     text.push_str(value);
                 }
                 ([Value::String(value), _], None) => text = Some(value.to_string()),
-                _ => items.push(row[value_at].clone()),
+                _ => items.push(row[value_at].clone().into_owned()),
             }
         }
         Ok(ControlFlow::Continue(()))

@@ -32,7 +32,6 @@ async fn expire_keys(
         sides.push((Bags::open(cells.clone(), &batch.cells).await?, cells));
     }
     let reach = closer.reach;
-    let mut row = Vec::new();
     for side in [LEFT, RIGHT] {
         let Some(closing) = &plan.closings[side] else { continue };
         let coding = &plan.codings[side];
@@ -47,7 +46,7 @@ async fn expire_keys(
                 let due = deadline.of_row(coding, key, entry.row)?;
                 let is_matched = if plan.counts_matches(side) { entry.matches > 0 } else { others > 0 };
                 if due <= reach && emits && (!is_matched || matches!(plan.kind, JoinKind::Mark(_))) {
-                    coding.decode(key, entry.row, &mut row)?;
+                    let mut row = coding.values(key, entry.row)?;
                     plan.make_lone(side, &mut row, is_matched);
                     lone_rows.push(&row, entry.weight, due)?;
                 }

@@ -95,7 +95,7 @@ impl JoinPlan {
     }
 
     /// Makes of one row of a side what it gives by itself. It must not have a match, unless this is a mark join.
-    pub(super) fn make_lone(&self, side: usize, row: &mut Vec<Value<'static>>, is_matched: bool) {
+    pub(super) fn make_lone(&self, side: usize, row: &mut Vec<Value<'_>>, is_matched: bool) {
         if let JoinKind::Mark(_) = self.kind {
             row.push(Value::Bool(is_matched));
         }

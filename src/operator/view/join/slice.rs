@@ -164,10 +164,9 @@ impl<'a> Slice<'a> {
         }
         let batch = out.task.batch.clone();
         let key = self.key(run);
-        let mut row = Vec::new();
         for (from, last_time) in self.wanted_parts(run) {
             let take = |entry: BagEntry<'_>| {
-                plan.codings[other_side].decode(key, entry.row, &mut row)?;
+                let row = plan.codings[other_side].values(key, entry.row)?;
                 let time = plan.time_of(&row);
                 if time > last_time {
                     return Ok(ControlFlow::Break(()));
