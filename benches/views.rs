@@ -13,9 +13,10 @@ const GROUPS: u64 = 1000;
 /// So many rows are changed. A run of fewer would end before the compaction that it causes.
 const CHANGES: u64 = 1_000_000;
 const DELETES: u64 = 200_000;
+const APPENDS: u64 = 200_000;
 
 pub fn run() -> Json {
-    json!({"instructions": instructions(), "updates": updates(), "fan_out": fan_out()})
+    json!({"instructions": instructions(), "updates": updates(), "appends": appends(), "fan_out": fan_out()})
 }
 
 /// Valgrind counts instructions the same on any machine. It slows the job down, so the size of batches is set.
@@ -113,6 +114,29 @@ fn updates() -> Json {
     let [changing, deleting] = [0, 1].map(|kind| many[kind] / few[kind]);
     println!("  With ten times the rows, a change costs {changing:.2} times as much, and a delete {deleting:.2}");
     json!({"change_with_ten_times_the_rows": changing, "delete_with_ten_times_the_rows": deleting})
+}
+
+/// Rows come at the end of one partition, and each gets its running total.
+fn appends() -> Json {
+    let cost = |rows: u64| {
+        let added = APPENDS * percent() / 100;
+        let mut tables = Tables::new("SELECT id, sum(v) OVER (PARTITION BY g ORDER BY id) AS v FROM many");
+        tables.add("few", [].into_iter());
+        tables.add("many", (0..rows).map(|id| (id, 0, Some(1))));
+        tables.catch_up();
+        tables.topology += "batch: {max_records: 1000}\n";
+        let start = tables.catch_up().cpu;
+        tables.add("many", (rows..rows + added).map(|id| (id, 0, Some(1))));
+        let micros = (tables.catch_up().cpu - start) * 1e6 / added as f64;
+        assert_eq!(tables.row(&(rows + added - 1).to_string())["v"], rows + added);
+        println!("{rows:>11} rows: {micros:.1} µs to add one at the end of their partition");
+        micros
+    };
+    let rows = 300_000 * percent() / 100;
+    let few = cost(rows);
+    let ratio = cost(10 * rows) / few;
+    println!("  With ten times the rows, that costs {ratio:.2} times as much");
+    json!({"with_ten_times_the_rows": ratio})
 }
 
 /// One row of `few` changes, and all of `many` join it.

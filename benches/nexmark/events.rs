@@ -17,7 +17,7 @@ use std::{
     path::Path,
 };
 
-const TABLES: [&str; 3] = ["person", "auction", "bid"];
+pub const TABLES: [&str; 3] = ["person", "auction", "bid"];
 /// 18:55 on 1 March 2025, so that q14 meets each of its times of day.
 const START_MILLIS: u64 = 1_740_855_300_000;
 /// The events span at least so long, which is 60 tumbling windows.

@@ -3,6 +3,7 @@
 //! QUERY picks queries, and EVENTS sets the length of the race. With `EVENTS=0` there is only the short check.
 
 mod events;
+mod flink_tables;
 mod output;
 mod query;
 
@@ -16,6 +17,7 @@ use crate::{
     system::{Run, System, TINE, start_jvm},
 };
 use events::{Events, write_side_input};
+use flink_tables::flink_tables;
 use output::Output;
 use query::{Dialect, Query};
 use rdkafka::{Message, consumer::BaseConsumer};
@@ -23,7 +25,7 @@ use serde_json::{Map, Value as Json, json};
 use std::{fs, time::Duration};
 
 const FLINK: &str = "flink";
-/// Each query first runs over so many events. That also warms the JVM up, and shows what starting a job costs.
+/// Each query first runs over so many events. That warms the JVM up, and a second such run shows what starting a job costs.
 const CHECK_EVENTS: usize = 100_000;
 const RACE_EVENTS: u64 = 3_000_000;
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -56,18 +58,19 @@ pub fn run() -> Json {
         }
         figures.insert(query.name.to_owned(), figure);
     }
-    let ratios: Vec<f64> = figures.values().filter_map(ratio).collect();
-    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
-    if let Some(least) = ratios.iter().copied().reduce(f64::min) {
-        println!("  tine handles {mean:.2} times as many events a CPU-second as flink, and at least {least:.2} times");
-    }
-    json!({"events": race_events, "runs": runs(), "geometric_mean": mean, "queries": figures})
+    let mean = compare(&figures, "events_a_cpu_second");
+    let mean_after_start = compare(&figures, "events_a_cpu_second_after_start");
+    json!({"events": race_events, "runs": runs(), "mean": mean, "mean_after_start": mean_after_start, "queries": figures})
 }
 
-/// Tine's rate over Flink's, if both have one.
-fn ratio(figure: &Json) -> Option<f64> {
-    let rate = |system: &str| figure[system]["events_a_cpu_second"]["median"].as_f64();
-    Some(rate(TINE)? / rate(FLINK)?)
+/// The geometric mean of Tine's rate over Flink's, in the queries that both have run.
+fn compare(figures: &Map<String, Json>, rate: &str) -> Option<f64> {
+    let ratio = |figure: &Json| Some(figure[TINE][rate]["median"].as_f64()? / figure[FLINK][rate]["median"].as_f64()?);
+    let ratios: Vec<f64> = figures.values().filter_map(ratio).collect();
+    let least = ratios.iter().copied().reduce(f64::min)?;
+    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    println!("{rate}: tine has {mean:.2} times flink's by the geometric mean, and at least {least:.2} times");
+    Some(mean)
 }
 
 /// Gives one system's figures for a query. `run` fails with the system's reason if that refuses the query.
@@ -77,27 +80,28 @@ fn measure(
     long: Option<&Trial>,
     mut run: impl FnMut(&Trial) -> Result<Cost, String>,
 ) -> Json {
-    let start = match run(short) {
-        Ok(cost) => cost,
-        Err(reason) => {
-            println!("  {system:<6} refuses it: {reason}");
-            return json!({"refused": reason});
-        }
-    };
+    if let Err(reason) = run(short) {
+        println!("  {system:<6} refuses it: {reason}");
+        return json!({"refused": reason});
+    }
     let Some(long) = long else {
         println!("  {system:<6} gives Postgres's answer");
         return json!({});
     };
+    let start = run(short).unwrap();
     let costs: Vec<Cost> = (0..runs()).map(|_| run(long).unwrap()).collect();
-    let rate = Spread::of(costs.iter().map(|cost| long.events.count as f64 / cost.cpu));
+    let events = long.events.count as f64;
+    let rate = Spread::of(costs.iter().map(|cost| events / cost.cpu));
+    let after_start =
+        Spread::of(costs.iter().map(|cost| (events - short.events.count as f64) / (cost.cpu - start.cpu)));
     let peak = Spread::of(costs.iter().map(|cost| cost.peak_mib));
-    let short_percent = Spread::of(costs.iter().map(|cost| 100.0 * start.cpu / cost.cpu)).median;
     println!(
-        "  {system:<6}{:>24} k events a CPU-second{:>7.0} MiB. The short run costs {short_percent:.0}% as much",
+        "  {system:<6}{:>24} k events a CPU-second, and{:>24} after the start.{:>6.0} MiB",
         rate.thousands(),
+        after_start.thousands(),
         peak.median
     );
-    json!({"events_a_cpu_second": rate, "peak_mib": peak, "short_run_percent_of_cpu": short_percent})
+    json!({"events_a_cpu_second": rate, "events_a_cpu_second_after_start": after_start, "peak_mib": peak})
 }
 
 /// A query over some events, with its right answer.
@@ -130,8 +134,9 @@ impl<'a> Trial<'a> {
 
     fn run_flink(&self, jvm: &mut Process) -> Result<Cost, String> {
         let run = self.new_run();
+        let tables = flink_tables(self.query);
         let sql = self.query.sql(Dialect::FLINK);
-        for (file, text) in [("tables.sql", Dialect::FLINK.tables()), ("query.sql", &sql), ("key", self.query.key())] {
+        for (file, text) in [("tables.sql", &tables[..]), ("query.sql", &sql), ("key", self.query.key())] {
             fs::write(run.folder.path().join(file), text).unwrap();
         }
         jvm.forget_peak();
@@ -139,6 +144,7 @@ impl<'a> Trial<'a> {
         jvm.tell(&run.request(self.query.name, true));
         let verdict = jvm.wait_for("planned: ");
         if verdict != "ok" {
+            assert!(self.query.is_beyond_flink(), "{verdict}");
             jvm.stop_job();
             return Err(verdict);
         }

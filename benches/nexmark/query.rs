@@ -8,7 +8,7 @@ const NAMES: [&str; 23] = [
     "q18", "q19", "q20", "q21", "q22",
 ];
 
-/// A file of statements that make the tables, and then of queries under their names.
+/// A file of queries under their names. Statements that make the tables may come first.
 #[derive(Clone, Copy)]
 pub struct Dialect(&'static str);
 
@@ -48,6 +48,17 @@ impl Query {
         }
         let (_, rest) = self.topology.split_once("sql: |\n").unwrap();
         rest.lines().map_while(|line| line.strip_prefix("      ")).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The lines of one of its spouts, if it reads that topic.
+    pub fn spout(&self, name: &str) -> Option<String> {
+        let (_, rest) = self.topology.split_once(&format!("\n  {name}:\n"))?;
+        Some(rest.lines().take_while(|line| line.starts_with("    ")).collect())
+    }
+
+    /// Flink has no bounded `OVER` in the order of a column that is not a time attribute.
+    pub fn is_beyond_flink(&self) -> bool {
+        self.name == "q6"
     }
 
     /// The fields by which a row replaces an earlier one, with commas between. Empty if rows are only added.
