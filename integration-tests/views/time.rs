@@ -178,20 +178,6 @@ fn an_inner_join_finds_its_pairs_in_a_later_run_whatever_else_has_closed() {
     project.edit("views:\n", &format!("views:\n  hours: {{sql: \"{HOURS}\", close_after: 0s, emit: closed}}\n"));
     assert_eq!(run_with(&project, "in1", &[("a", 1, "10:10")]), "");
     assert_eq!(run_with(&project, "in2", &[("a", 2, "12:10")]), "1,2");
-
-    let spout = SPOUTS.lines().take(3).collect::<Vec<_>>().join("\n");
-    let project = Project::new(&format!(
-        "{spout}
-streams:
-  paid: {{from: events, steps: [{{filter: v > 1}}, {{project: [k, v]}}]}}
-  pairs:
-    from: events
-    steps: [{{filter: v = 1}}, {{project: [k]}}, {{join: {{with: paid, key: [k], within: 5h, state: open}}}}]
-    to: stdout
-"
-    ));
-    assert_eq!(run_with(&project, "in1", &[("a", 1, "10:10")]), "");
-    assert_eq!(run_with(&project, "in2", &[("a", 2, "12:10")]), "a,2");
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl LateRows {
                 "To wait longer from now on, raise `event_time.delay`: a window that has fired stays closed".to_owned()
             } else {
                 format!(
-                    "To count it, have all input read again with {}. A view with no `emit: closed` keeps its rows open from \
+                    "To count it, have all input read again with {}. A view with no `emit: closed` would keep its rows open from \
                      run to run",
                     reset_command("--all")
                 )
@@ -77,7 +77,7 @@ fn is_behind_watermark(late: &Chunk) -> bool {
 fn describe_first(late: &Chunk) -> String {
     let place = match late.place(0) {
         Some(place) => place.to_string(),
-        None => "a row that an earlier step or view has made".to_owned(),
+        None => "the output of an earlier step or view".to_owned(),
     };
     let stamp = first_stamp(late);
     let time = stamp.map(|stamp| show_time(stamp.time)).unwrap_or_default();

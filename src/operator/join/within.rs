@@ -110,10 +110,7 @@ impl Operation for IntervalJoinNode {
         let rows = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
         state.timers(KeyspaceId::OWN, &time).output = lowering.output_clock(&time, within, |time, _| time);
         let state = lowering.declare(state);
-        // An inner join has nothing to emit then, and a later run may bring the matches of its last rows.
-        if time.kind == Time::Processing || join.sides.iter().any(|side| side.is_outer) {
-            lowering.close_at_end(&state.name);
-        }
+        lowering.close_at_end(&state.name);
 
         let late = [
             lowering.late_rows(self.late(), &join.sides[LEFT].keyed.fields)?,

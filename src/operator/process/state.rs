@@ -111,7 +111,8 @@ impl Collection {
     }
 
     fn decode<T: DeserializeOwned>(&self, cbor: &[u8]) -> Result<T> {
-        ciborium::from_reader(cbor).map_err(|cause| self.unreadable::<T>(cause))
+        // With less room, a long text could be written and not read.
+        ciborium::from_reader_with_buffer(cbor, &mut vec![0; cbor.len()]).map_err(|cause| self.unreadable::<T>(cause))
     }
 
     fn get<T: DeserializeOwned>(&self, state: &KeyState<'_>, name: &[u8]) -> Result<Option<T>> {
@@ -128,8 +129,8 @@ impl Collection {
 
 /// One value that each key may have, as in `const BALANCE: KeyValue<Decimal> = KeyValue::new("balance")`.
 ///
-/// It is stored by its name, as CBOR. So its type may change between runs in any way that serde can read, such as by a new
-/// member with a default. Its floats must be finite.
+/// It is stored by its name, as CBOR. So its type may change between runs in ways that serde can read, such as by a new
+/// member with a default. An integer does not read as a float.
 pub struct KeyValue<T>(Collection, PhantomData<fn() -> T>);
 
 impl<T: Serialize + DeserializeOwned> KeyValue<T> {
