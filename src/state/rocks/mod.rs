@@ -7,6 +7,7 @@ mod compaction;
 mod database;
 mod fault;
 mod options;
+mod readers;
 mod snapshot;
 mod store;
 mod write;

@@ -1,8 +1,8 @@
 //! Reads one moment of the database.
 
-use super::{database::Database, fault::classify};
+use super::{database::Database, fault::classify, readers::on_reader};
 use crate::{
-    base::{Result, blocking},
+    base::Result,
     data::Arena,
     state::{
         key::Key,
@@ -48,7 +48,7 @@ impl Snapshot for RocksSnapshot {
         }
         let keys: Arena = keys.iter().collect();
         let owned = self.0.clone();
-        blocking(move || owned.get_many(&keys)).await
+        on_reader(move || owned.get_many(&keys)).await
     }
 
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
@@ -59,7 +59,7 @@ impl Snapshot for RocksSnapshot {
         };
         let prefix = prefix.to_vec();
         let owned = self.0.clone();
-        blocking(move || owned.scan(prefix, &start, limit)).await
+        on_reader(move || owned.scan(prefix, &start, limit)).await
     }
 }
 
