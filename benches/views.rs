@@ -126,9 +126,15 @@ fn appends() -> Json {
         tables.catch_up();
         tables.topology += "batch: {max_records: 1000}\n";
         let start = tables.catch_up().cpu;
-        tables.add("many", (rows..rows + added).map(|id| (id, 0, Some(1))));
-        let micros = (tables.catch_up().cpu - start) * 1e6 / added as f64;
-        assert_eq!(tables.row(&(rows + added - 1).to_string())["v"], rows + added);
+        let mut append = |first: u64| {
+            tables.add("many", (first..first + added).map(|id| (id, 0, Some(1))));
+            tables.catch_up().cpu - start
+        };
+        // The first round also pays for the compaction that loading has put off.
+        append(rows);
+        let micros = append(rows + added) * 1e6 / added as f64;
+        let all = rows + 2 * added;
+        assert_eq!(tables.row(&(all - 1).to_string())["v"], all);
         println!("{rows:>11} rows: {micros:.1} µs to add one at the end of their partition");
         micros
     };
