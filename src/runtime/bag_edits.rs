@@ -1,7 +1,7 @@
 //! Changes of bags that an operator works out one at a time, and then applies together.
 
 use super::{
-    bags::{BagChange, BagEntry, Bags},
+    bags::{BagChange, Bags},
     batch::Batch,
 };
 use crate::{
@@ -45,7 +45,7 @@ impl BagEdits {
     }
 
     pub async fn store(self, cells: &Arena, batch: &Batch) -> Result<()> {
-        let change = |(row, &(bag, weight))| BagChange { bag, entry: BagEntry { row, weight, matches: 0 } };
+        let change = |(row, &(bag, weight))| BagChange::new(bag, row, weight);
         let changes: Vec<BagChange<'_>> = self.entries.iter().zip(&self.weights).map(change).collect();
         Bags::change(cells, &changes, batch).await?;
         Ok(())

@@ -40,6 +40,13 @@ pub(crate) struct BagChange<'a> {
     pub entry: BagEntry<'a>,
 }
 
+impl<'a> BagChange<'a> {
+    /// A change of a bag that counts no matches.
+    pub fn new(bag: usize, row: &'a [u8], weight: i64) -> Self {
+        Self { bag, entry: BagEntry { row, weight, matches: 0 } }
+    }
+}
+
 impl<'a> BagEntry<'a> {
     /// A stored entry has the row as its key, and the two counts as its value.
     fn decode(entry: Entry<'a>) -> Result<Self> {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     base::{HeldMemory, Result, planted},
     data::{Arena, Chunk, Fields, Value},
-    runtime::{BagChange, BagEntry, Bags, Batch, Operator, Output, ValueState},
+    runtime::{BagChange, Bags, Batch, Operator, Output, ValueState},
 };
 use async_trait::async_trait;
 use itertools::Itertools;
@@ -54,10 +54,6 @@ impl TopPlan {
         }
         Ok(first_rows)
     }
-}
-
-fn change_of(bag: usize, (row, weight): (&[u8], i64)) -> BagChange<'_> {
-    BagChange { bag, entry: BagEntry { row, weight, matches: 0 } }
 }
 
 /// Adds up two sorted lists of weights. What cancels is left out.
@@ -135,7 +131,7 @@ impl Top {
         let mut changes = Vec::new();
         for bag in 0..runs.len() {
             let gone = before.weighted(bag).map(|(row, weight)| (row, -weight));
-            changes.extend(add_up(gone, after.weighted(bag)).map(|change| change_of(bag, change)));
+            changes.extend(add_up(gone, after.weighted(bag)).map(|(row, weight)| BagChange::new(bag, row, weight)));
         }
         Bags::change(cells, &changes, batch).await?;
         Ok(after)
@@ -151,7 +147,7 @@ impl Top {
     ) -> Result<FirstRows<'_>> {
         let mut changes = Vec::new();
         for (bag, run) in runs.iter().enumerate() {
-            changes.extend(self.changes_of(run).map(|change| change_of(bag, change)));
+            changes.extend(self.changes_of(run).map(|(row, weight)| BagChange::new(bag, row, weight)));
         }
         Bags::change(cells, &changes, batch).await?;
         self.plan.read(cells, held, batch).await

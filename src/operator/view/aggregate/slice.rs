@@ -182,7 +182,7 @@ impl<'a> Slice<'a> {
                 let place =
                     self.bag_calls.iter().position(|&call| bag_tag(call) == *tag).ok_or_else(Reader::damaged)?;
                 let bag = group * self.bag_calls.len() + place;
-                changes.push(BagChange { bag, entry: BagEntry { row, weight: partial.weight, matches: 0 } });
+                changes.push(BagChange::new(bag, row, partial.weight));
             }
         }
         Ok(changes)
