@@ -5,7 +5,7 @@
 
 use super::{
     batch::Batch,
-    map_node::{Entry, page_limit, total_size},
+    map_node::{Entry, fits_in_page},
     map_pages::{ChangedPages, PAGED, page_key},
     paged_map::{MapWalk, PagedMap, Seek},
     spill::{Spill, SpillingValues},
@@ -233,7 +233,7 @@ impl Update {
         let mut counts = Arena::default();
         let entries = merge(&old, changes, old_weights, &mut counts)?;
         let mut value = Vec::new();
-        if map.is_none() && total_size(&entries) <= page_limit(&entries) {
+        if map.is_none() && fits_in_page(&entries) {
             put_signed_64(&mut value, total);
             for entry in &entries {
                 put_bytes(&mut value, entry.key);

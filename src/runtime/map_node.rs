@@ -11,10 +11,15 @@ const MAX_PAGE_BYTES: usize = if cfg!(test) { 40 } else { 1024 };
 /// A page of wide entries may grow until it has so many. With fewer, the keys above the leaves would take nearly as much again.
 const WIDE_ENTRIES: usize = if cfg!(test) { 3 } else { 16 };
 
-/// The most bytes that a page of such entries may take.
-pub(super) fn page_limit(entries: &[Entry<'_>]) -> usize {
-    let mean = total_size(entries) / entries.len().max(1);
+/// The most bytes that a page may take, if it has so many entries of that total size.
+fn page_limit(entries: usize, size: usize) -> usize {
+    let mean = size / entries.max(1);
     (WIDE_ENTRIES * mean).clamp(MAX_PAGE_BYTES, 4 * MAX_PAGE_BYTES)
+}
+
+pub(super) fn fits_in_page(entries: &[Entry<'_>]) -> bool {
+    let size = total_size(entries);
+    size <= page_limit(entries.len(), size)
 }
 
 pub(super) fn total_size(entries: &[Entry<'_>]) -> usize {
@@ -124,8 +129,9 @@ impl EncodedPage {
 
     /// The pages that hold these entries. Each but the last has at least two, so that every level has fewer pages.
     pub fn split(level: u8, mut entries: &[Entry<'_>]) -> Vec<Self> {
-        let limit = page_limit(entries);
-        let fits = total_size(entries) <= limit;
+        let size = total_size(entries);
+        let limit = page_limit(entries.len(), size);
+        let fits = size <= limit;
         let mut pages = Vec::new();
         while !entries.is_empty() {
             let mut count = if fits { entries.len() } else { 0 };
