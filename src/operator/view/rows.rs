@@ -66,11 +66,17 @@ impl RowCoding {
         for field in &self.fields[..self.key_len] {
             row.push(key::decode_borrowed(&mut reader, &field.ty)?);
         }
-        reader = Reader(rest);
-        for (field, &direction) in self.fields.iter().zip(&self.directions).skip(self.key_len) {
-            row.push(key::decode_ordered(&mut reader, &field.ty, direction)?);
+        for value in self.read(&mut Reader(rest), self.key_len) {
+            row.push(value?);
         }
         Ok(())
+    }
+
+    /// Reads values that follow the key, from the column `first` on.
+    #[inline]
+    pub fn read<'a>(&self, reader: &mut Reader<'a>, first: usize) -> impl Iterator<Item = Result<Value<'a>>> {
+        let columns = self.fields[first..].iter().zip(&self.directions[first..]);
+        columns.map(|(field, &direction)| key::decode_ordered(reader, &field.ty, direction))
     }
 
     /// As [`Self::decode`], for bytes that do not last until the next row.
@@ -82,8 +88,8 @@ impl RowCoding {
 
     /// Appends to `row` the next so many values of those that follow the key. `row` has all that come before them.
     pub fn decode_next(&self, reader: &mut Reader<'_>, columns: usize, row: &mut Vec<Value<'static>>) -> Result<()> {
-        for (field, &direction) in self.fields.iter().zip(&self.directions).skip(row.len()).take(columns) {
-            row.push(key::decode_ordered(reader, &field.ty, direction)?.into_owned());
+        for value in self.read(reader, row.len()).take(columns) {
+            row.push(value?.into_owned());
         }
         Ok(())
     }
@@ -101,8 +107,8 @@ impl RowCoding {
     /// The bytes of the first `columns` values that follow the key.
     pub fn start_of<'a>(&self, rest: &'a [u8], columns: usize) -> Result<&'a [u8]> {
         let mut reader = Reader(rest);
-        for (field, &direction) in self.fields.iter().zip(&self.directions).skip(self.key_len).take(columns) {
-            key::decode_ordered(&mut reader, &field.ty, direction)?;
+        for value in self.read(&mut reader, self.key_len).take(columns) {
+            value?;
         }
         Ok(&rest[..rest.len() - reader.0.len()])
     }

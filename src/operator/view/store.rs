@@ -17,7 +17,7 @@ use crate::{
     base::{Result, excerpt, planted, put_signed_64, put_unsigned},
     data::{Arena, Chunk, Fields, Value},
     runtime::{Batch, Operator, Output, Spill, SpillingValues, Task, ValueDecoder, ValueState, values_as_json},
-    state::{Reader, key, put_bytes},
+    state::{Reader, put_bytes},
 };
 use async_trait::async_trait;
 use smallvec::SmallVec;
@@ -125,8 +125,8 @@ pub(super) struct ShownRows(pub RowCoding);
 impl ValueDecoder for ShownRows {
     fn decode(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()> {
         let mut reader = Reader(Held::decode(Some(stored))?.shown);
-        for field in &self.0.fields[self.0.key_len..] {
-            row.push(key::decode(&mut reader, &field.ty)?);
+        for value in self.0.read(&mut reader, self.0.key_len) {
+            row.push(value?.into_owned());
         }
         Ok(())
     }
