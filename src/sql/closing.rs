@@ -163,8 +163,8 @@ impl Pass<'_, '_> {
     /// The column and the microseconds, if a value is a time and a fixed interval.
     fn as_shift(&self, value: &Scalar) -> Option<(Field, i64)> {
         let TimeSum { added, subtracted, least, most } = TimeSum::of(value, &self.planner.functions)?;
-        let ([original], []) = (&added[..], &subtracted[..]) else { return None };
-        (least == most).then(|| (original.clone(), least))
+        let [original] = &added[..] else { return None };
+        (subtracted.is_empty() && least == most).then(|| (original.clone(), least))
     }
 
     /// The same windows, by the column that theirs is worked out from.

@@ -231,6 +231,17 @@ pub(super) enum WindowKind {
     Session,
 }
 
+impl WindowKind {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "tumble" => Some(Self::Tumble),
+            "hop" => Some(Self::Hop),
+            "session" => Some(Self::Session),
+            _ => None,
+        }
+    }
+}
+
 /// `TUMBLE`, `HOP` or `SESSION` in `FROM`.
 pub(super) struct WindowCall<'a> {
     pub kind: WindowKind,
@@ -246,12 +257,7 @@ impl<'a> WindowCall<'a> {
         else {
             return None;
         };
-        let kind = match plain_name(name).to_lowercase().as_str() {
-            "tumble" => WindowKind::Tumble,
-            "hop" => WindowKind::Hop,
-            "session" => WindowKind::Session,
-            _ => return None,
-        };
+        let kind = WindowKind::named(&plain_name(name).to_lowercase())?;
         let plain = |argument: &'a FunctionArg| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
             _ => None,

@@ -111,7 +111,8 @@ fn limits(condition: &Scalar, functions: &Functions) -> Vec<Limit> {
     let sum_of = |part: &Expr| TimeSum::of(&condition.part(part), functions);
     let limit = |lesser: &Expr, greater: &Expr, gap: i64| {
         let slack = sum_of(greater)?.plus(sum_of(lesser)?.negated()?)?;
-        let ([earlier], [later]) = (&slack.added[..], &slack.subtracted[..]) else { return None };
+        let [earlier] = &slack.added[..] else { return None };
+        let [later] = &slack.subtracted[..] else { return None };
         Some(Limit { later: later.clone(), earlier: earlier.clone(), most: slack.most.checked_sub(gap)? })
     };
     orders.into_iter().filter_map(|(lesser, greater, gap)| limit(lesser, greater, gap)).collect()

@@ -6,7 +6,7 @@ use crate::{
     data::{Field, Type},
     logical::{Doubt, DoubtKind},
     sql::{
-        parse::plain_name,
+        parse::{WindowKind, plain_name},
         planner::Planner,
         relation::Relation,
         scalar::{Scalar, as_local_time, null, reference, referenced},
@@ -81,7 +81,7 @@ impl Planner<'_> {
             format!("the aggregate {name} can't stand here. Use HAVING, or put it in a subquery")
         } else if name == "unnest" {
             "unnest stands only in FROM, or once in the list of SELECT".to_owned()
-        } else if ["tumble", "hop", "session"].contains(&name.as_str()) {
+        } else if WindowKind::named(&name).is_some() {
             format!(
                 "{name} stands only in FROM, as in TUMBLE(payments, ts, INTERVAL '1 hour'). Then group by window_start"
             )
