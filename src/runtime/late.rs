@@ -40,7 +40,7 @@ impl LateRows {
         let mut late = chunk.take(&rows.into())?;
         late.columns.truncate(self.fields.len());
         if self.stops {
-            let prevention = if is_behind_watermark(&late) {
+            let prevention = if first_stamp(&late).is_some_and(is_behind_watermark) {
                 "To wait longer from now on, raise `event_time.delay`: a window that has fired stays closed".to_owned()
             } else {
                 format!(
@@ -68,9 +68,9 @@ fn first_stamp(late: &Chunk) -> Option<Stamp> {
     late.stamps().map(|stamps| stamps.get(0))
 }
 
-/// If the first of some late rows is not, it is late by the end of an earlier run's input.
-fn is_behind_watermark(late: &Chunk) -> bool {
-    first_stamp(late).is_some_and(|stamp| stamp.time < stamp.watermark)
+/// A late row that is not behind it is late by the end of an earlier run's input.
+fn is_behind_watermark(stamp: Stamp) -> bool {
+    stamp.time < stamp.watermark
 }
 
 /// Says where the first of some late rows came from, and why it is late.
@@ -82,7 +82,7 @@ fn describe_first(late: &Chunk) -> String {
     let stamp = first_stamp(late);
     let time = stamp.map(|stamp| show_time(stamp.time)).unwrap_or_default();
     let cause = match stamp {
-        Some(stamp) if is_behind_watermark(late) => {
+        Some(stamp) if is_behind_watermark(stamp) => {
             format!("the watermark had reached {}", show_time(stamp.watermark))
         }
         _ => "the end of an earlier run's input closed its window".to_owned(),
