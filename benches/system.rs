@@ -41,8 +41,9 @@ impl Run {
     pub fn new(input: &str, interval: Duration) -> Self {
         let name = kafka::unique("bench");
         let folder = tempfile::tempdir().unwrap();
-        kafka::create_topic(&format!("{name}-out"), PARTITIONS);
-        Self { name, folder, program: PROGRAM.into(), input: input.to_owned(), interval }
+        let run = Self { name, folder, program: PROGRAM.into(), input: input.to_owned(), interval };
+        kafka::create_topic(&run.output(), PARTITIONS);
+        run
     }
 
     /// A run for a system, which may be another build of Tine.
