@@ -1,6 +1,9 @@
 //! Rows as a program's own structs, by serde.
 
-use super::{scalar::from_json, text::write_plain};
+use super::{
+    scalar::{Scalar, from_json, json_value},
+    text::write_plain,
+};
 use crate::{
     base::{Error, Result, unknown_name},
     data::{Collector, Fields, Tuple, Type, Value},
@@ -13,8 +16,8 @@ use serde::{
     },
     forward_to_deserialize_any,
 };
-use serde_json::{Error as JsonError, Value as Json};
-use std::borrow::Cow;
+use serde_json::{Error as JsonError, de::IoRead, value::RawValue};
+use std::{borrow::Cow, collections::BTreeMap};
 
 impl<'a> Tuple<'a> {
     /// The row as a struct, whose members are fields of the same names. It may leave fields out.
@@ -49,14 +52,15 @@ impl Collector {
     /// Values take the forms that [`Tuple::deserialize`] gives. A float that is not finite becomes null.
     pub fn serialize(&mut self, row: &impl Serialize) -> Result<()> {
         let json =
-            serde_json::to_value(row).map_err(|cause| Error::failed(format!("a row can't be emitted: {cause}")))?;
+            serde_json::to_string(row).map_err(|cause| Error::failed(format!("a row can't be emitted: {cause}")))?;
         self.emit(values_of(&json, &self.fields)?);
         Ok(())
     }
 }
 
-fn values_of(json: &Json, fields: &Fields) -> Result<Vec<Value<'static>>> {
-    let Json::Object(members) = json else { return Err(Error::failed("a row is emitted from a struct or a map")) };
+fn values_of(json: &str, fields: &Fields) -> Result<Vec<Value<'static>>> {
+    let members: BTreeMap<String, &RawValue> =
+        serde_json::from_str(json).map_err(|_| Error::failed("a row is emitted from a struct or a map"))?;
     if let Some(name) = members.keys().find(|name| fields.index_of(name).is_err()) {
         return Err(Error::failed(unknown_name("field", name, fields.names())));
     }
@@ -69,17 +73,29 @@ fn values_of(json: &Json, fields: &Fields) -> Result<Vec<Value<'static>>> {
     Ok(values)
 }
 
-fn value_of(json: &Json, ty: &Type) -> Result<Value<'static>> {
+/// Goes by a member's text, so that no number in it passes through a float.
+fn value_of(member: &RawValue, ty: &Type) -> Result<Value<'static>> {
+    let text = member.get();
     let unfit = |cause: JsonError| Error::failed(format!("it is not of the type {ty}: {cause}"));
-    Ok(match (json, ty) {
-        (Json::Number(_), Type::Timestamp) => Value::Timestamp(i64::deserialize(json).map_err(unfit)?),
-        (Json::Number(_), Type::Date) => Value::Date(i32::deserialize(json).map_err(unfit)?),
-        (Json::Array(_), Type::Bytes) => Value::Bytes(Vec::deserialize(json).map_err(unfit)?.into()),
-        (Json::Array(items), Type::List(item)) => {
-            Value::List(items.iter().map(|json| value_of(json, item)).collect::<Result<_>>()?)
+    let is_number = text.starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    let is_array = text.starts_with('[');
+    Ok(match ty {
+        Type::Json if text != "null" => json_value(text).into_owned(),
+        Type::Timestamp if is_number => Value::Timestamp(serde_json::from_str(text).map_err(unfit)?),
+        Type::Date if is_number => Value::Date(serde_json::from_str(text).map_err(unfit)?),
+        Type::Int | Type::Decimal(..) if is_number => Scalar::of(ty)?.read(text).map_err(Error::failed)?.into_owned(),
+        Type::Bytes if is_array => Value::Bytes(serde_json::from_str::<Vec<u8>>(text).map_err(unfit)?.into()),
+        Type::List(item_type) if is_array => {
+            let items: Vec<&RawValue> = serde_json::from_str(text).map_err(unfit)?;
+            Value::List(items.into_iter().map(|item| value_of(item, item_type)).collect::<Result<_>>()?)
         }
-        _ => from_json(json, ty)?,
+        _ => from_json(&serde_json::from_str(text).map_err(unfit)?, ty)?,
     })
+}
+
+/// Reads a `json` field from its text, of which a `RawValue` keeps every digit.
+fn json_reader(text: &str) -> serde_json::Deserializer<IoRead<&[u8]>> {
+    serde_json::Deserializer::from_reader(text.as_bytes())
 }
 
 /// Hands serde a row's fields one by one, and names the field in an error.
@@ -124,7 +140,7 @@ impl<'a> Deserializer<'a> for Member<'a> {
             Value::String(Cow::Borrowed(text)) => visitor.visit_borrowed_str(text),
             Value::Bytes(Cow::Borrowed(bytes)) => visitor.visit_borrowed_bytes(bytes),
             Value::Bytes(Cow::Owned(bytes)) => visitor.visit_byte_buf(bytes),
-            Value::Json(text) => serde_json::from_str::<Json>(&text)?.deserialize_any(visitor),
+            Value::Json(text) => json_reader(&text).deserialize_any(visitor),
             Value::List(items) => SeqDeserializer::new(items.into_iter().map(Member)).deserialize_any(visitor),
             other => {
                 let mut text = Vec::new();
@@ -137,7 +153,7 @@ impl<'a> Deserializer<'a> for Member<'a> {
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, JsonError> {
         match self.0 {
             Value::Null => visitor.visit_none(),
-            Value::Json(text) => serde_json::from_str::<Json>(&text)?.deserialize_option(visitor),
+            Value::Json(text) => json_reader(&text).deserialize_option(visitor),
             _ => visitor.visit_some(self),
         }
     }
@@ -157,8 +173,11 @@ impl<'a> Deserializer<'a> for Member<'a> {
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'a>>(self, _name: &str, visitor: V) -> Result<V::Value, JsonError> {
-        visitor.visit_newtype_struct(self)
+    fn deserialize_newtype_struct<V: Visitor<'a>>(self, name: &'static str, visitor: V) -> Result<V::Value, JsonError> {
+        match self.0 {
+            Value::Json(text) => json_reader(&text).deserialize_newtype_struct(name, visitor),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'a>>(
@@ -169,7 +188,7 @@ impl<'a> Deserializer<'a> for Member<'a> {
     ) -> Result<V::Value, JsonError> {
         match self.0 {
             Value::String(text) => visitor.visit_enum(text.into_deserializer()),
-            Value::Json(text) => serde_json::from_str::<Json>(&text)?.deserialize_enum(name, variants, visitor),
+            Value::Json(text) => json_reader(&text).deserialize_enum(name, variants, visitor),
             _ => self.deserialize_any(visitor),
         }
     }
@@ -206,7 +225,7 @@ mod tests {
         day: Option<i32>,
         raw: Vec<u8>,
         tags: Vec<Option<f64>>,
-        extra: Json,
+        extra: serde_json::Value,
     }
 
     fn fields() -> Fields {
@@ -245,5 +264,25 @@ mod tests {
         assert!(collector.serialize(&Inexact { amount: 1.0 }).unwrap_err().to_string().contains("field `name`"));
         let misspelt = collector.serialize(&serde_json::json!({"amuont": 1})).unwrap_err();
         assert!(misspelt.to_string().contains("Did you mean `amount`"), "{misspelt}");
+    }
+
+    #[test]
+    fn raw_json_and_wide_integers_keep_every_digit() {
+        #[derive(Deserialize, Serialize)]
+        struct Exact {
+            extra: Box<RawValue>,
+            #[serde(skip_deserializing)]
+            units: i128,
+        }
+        let text = r#"{"b":12345678901234567890.123,"a":1.50}"#;
+        let fields = Fields::declared([("extra", Type::Json), ("units", Type::Decimal(38, 0))]).unwrap();
+        let mut collector = Collector::new(&fields);
+        let units = 10_i128.pow(30) + 1;
+        collector.serialize(&Exact { extra: RawValue::from_string(text.to_owned()).unwrap(), units }).unwrap();
+        let (chunk, _) = collector.take().unwrap();
+        let columns = chunk.views(&fields);
+        let tuple = Tuple::new(&columns, &fields, 0);
+        assert_eq!(tuple.get::<Decimal>("units").unwrap(), Decimal { units, scale: 0 });
+        assert_eq!(tuple.deserialize::<Exact>().unwrap().extra.get(), text);
     }
 }
