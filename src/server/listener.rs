@@ -3,7 +3,10 @@
 //! HTTP has threads of its own, so that a query never queues behind a batch's work, nor a batch behind a query.
 
 use super::{connections, guard::Guard, settings::Settings};
-use crate::base::{Error, Result, excerpt};
+use crate::{
+    base::{Error, Result, excerpt},
+    state::read_apart_from_batches,
+};
 use axum::Router;
 use std::{io, net::SocketAddr, path::Path};
 use tokio::{net::TcpListener, runtime::Runtime};
@@ -39,6 +42,7 @@ pub(super) fn serve(address: &str, settings: &Settings, routes: impl FnOnce(Guar
         .worker_threads(2)
         .max_blocking_threads(64)
         .thread_name("http")
+        .on_thread_start(read_apart_from_batches)
         // Queries run on these threads, and their expressions and chains of steps recurse.
         .thread_stack_size(64 << 20)
         .enable_all()

@@ -67,7 +67,7 @@ pub(crate) use manifest::{Identity, LedgerId, Manifest};
 pub(crate) use migrate::FORMAT;
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
-pub(crate) use rocks::{RocksStore, StoreMemory};
+pub(crate) use rocks::{RocksStore, StoreMemory, read_apart_from_batches};
 pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name};
 pub(crate) use sort::{shared_length, sorted_indices};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, is_full_page};

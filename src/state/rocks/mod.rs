@@ -13,4 +13,5 @@ mod store;
 mod write;
 
 pub(crate) use options::StoreMemory;
+pub(crate) use readers::read_apart_from_batches;
 pub(crate) use store::RocksStore;

@@ -1,7 +1,8 @@
 //! Goes through a partition's first rows, once those are closed.
 //!
 //! A row is **closed** once no row can come before it, and **settled** once its values can't change. An operator that waits
-//! works those out only then, and never stores a row that comes and goes in one batch. A settled row goes as soon as no other row's frame holds it.
+//! works those out only then, and never stores a row that comes and goes in one batch. A settled row goes as soon as no other
+//! row's frame holds it.
 
 use super::{plan::OverPlan, region::Region, results::add_answers, row::Row};
 use crate::{
