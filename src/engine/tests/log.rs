@@ -9,13 +9,18 @@ use crate::{
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Range,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 use tokio::time::Instant;
 
 /// For how long a log keeps a delete, unless it is given another time.
 pub const KEEPS_DELETES: Duration = Duration::from_secs(60);
+
+static NEXT_COMMIT: AtomicU64 = AtomicU64::new(0);
 
 struct Record {
     key: Key,
@@ -49,12 +54,15 @@ pub struct Commit {
     pub offset: i64,
     /// When the transaction's marker lands, and lets `read_committed` readers past it.
     pub marked_at: Instant,
+    /// Orders the commits of all logs, as a sink's topic has their records.
+    pub sequence: u64,
 }
 
 impl Commit {
     /// A commit of the local ledger, which has only a checkpoint.
     pub fn new(checkpoint: Checkpoint) -> Self {
-        Self { checkpoint, records: Vec::new(), offset: 0, marked_at: Instant::now() }
+        let sequence = NEXT_COMMIT.fetch_add(1, Relaxed);
+        Self { checkpoint, records: Vec::new(), offset: 0, marked_at: Instant::now(), sequence }
     }
 
     /// The payloads of the records for one topic.
@@ -227,6 +235,6 @@ impl Log {
             }
         }
         let marked_at = Instant::now() + self.marker_delay;
-        self.history.push(Commit { checkpoint, records, offset: offset + 1, marked_at });
+        self.history.push(Commit { records, offset: offset + 1, marked_at, ..Commit::new(checkpoint) });
     }
 }

@@ -13,7 +13,7 @@ use crate::{
         Engine, Goal, Query, Scattered, ShardView, ShardViews,
         tests::{
             ledger::Topics,
-            log::Log,
+            log::{Log, SinkRecord},
             sim::{
                 check::{CheckResult, ensure, live_cells},
                 injector::FaultInjector,
@@ -25,7 +25,7 @@ use crate::{
 use async_trait::async_trait;
 use fastrand::Rng;
 use parking_lot::Mutex;
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 /// How long the job may take to catch up once faults have ended.
@@ -191,13 +191,7 @@ impl Run {
     async fn check(&self) -> CheckResult {
         let totals = self.query("totals").await?;
         let answer = self.query(ANSWER).await?;
-        let mut output = Vec::new();
-        for (shard, log) in self.topics.logs().iter().enumerate() {
-            let history = &log.lock().history;
-            let is_in_order = history.is_sorted_by_key(|commit| commit.checkpoint.txid);
-            ensure(is_in_order, || format!("a txid of shard {shard} went back"))?;
-            output.extend(history.iter().flat_map(|commit| commit.records.clone()));
-        }
+        let output = self.output()?;
         self.sim.add_to_count("rows that crossed the exchange", output.len() as u64);
         self.input.check(&output, &totals, &answer)?;
         if self.input.has_view {
@@ -211,6 +205,18 @@ impl Run {
             live_cells(&engine.monitor.committed().ok_or("a shard shows nothing")?).await?;
         }
         Ok(())
+    }
+
+    /// The sinks' records in the order of their commits. A reshard moves a key's records from one log to another.
+    fn output(&self) -> CheckResult<Vec<SinkRecord>> {
+        let mut commits = BTreeMap::new();
+        for (shard, log) in self.topics.logs().iter().enumerate() {
+            let history = &log.lock().history;
+            let is_in_order = history.is_sorted_by_key(|commit| commit.checkpoint.txid);
+            ensure(is_in_order, || format!("a txid of shard {shard} went back"))?;
+            commits.extend(history.iter().map(|commit| (commit.sequence, commit.records.clone())));
+        }
+        Ok(commits.into_values().flatten().collect())
     }
 
     /// The rows of a state, from a query over all shards.
