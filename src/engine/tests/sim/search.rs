@@ -112,7 +112,9 @@ fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
         return;
     }
     let seeds = setting("SEEDS").unwrap_or(quick_seeds);
-    let Findings { failures, mut counts } = search(kind, 0..seeds, None);
+    let first_seed = setting("FIRST_SEED").unwrap_or(0);
+    let end = first_seed + seeds;
+    let Findings { failures, mut counts } = search(kind, first_seed..end, None);
     if let Some((seed, failure)) = failures.first_key_value() {
         panic!("seed {seed}: {failure}\nTo see it happen: make sim SEED={seed}");
     }
@@ -124,9 +126,9 @@ fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
         return;
     }
     // Any change of the engine deals the seeds anew, so a rare event may need a few more.
-    let mut next_seed = seeds;
+    let mut next_seed = end;
     while let Some(what) = wanted.iter().find(|what| counts.get(*what) <= Some(&0)) {
-        assert!(next_seed < seeds + 8 * quick_seeds, "there were no {what}");
+        assert!(next_seed < end + 8 * quick_seeds, "there were no {what}");
         let more = search(kind, next_seed..next_seed + 4, None);
         assert_eq!(more.failures, BTreeMap::new());
         counts.extend(more.counts.into_iter().filter(|&(_, count)| count > 0));
