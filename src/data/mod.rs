@@ -12,6 +12,7 @@ mod column_builder;
 mod convert;
 mod decimal;
 mod fields;
+mod headers;
 mod origin;
 mod time;
 mod tuple;
@@ -27,6 +28,7 @@ pub use convert::{FromValue, Row};
 pub use decimal::Decimal;
 pub(crate) use decimal::Inexact;
 pub(crate) use fields::{Field, Fields};
+pub(crate) use headers::{Headers, put_header};
 pub(crate) use origin::{Origin, Place};
 pub(crate) use time::{
     MICROS_A_DAY, NO_WATERMARK, Stamp, Stamps, WRITABLE_MICROS, check_event_time, instant_of, micros, millis,

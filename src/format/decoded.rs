@@ -7,6 +7,21 @@ pub(crate) struct BadRecord<'a> {
     pub place: Option<Place<'a>>,
     pub cause: String,
     pub payload: &'a [u8],
+    pub metadata: Option<&'a Metadata>,
+}
+
+/// What a Kafka record has beside its payload, which its dead letter keeps.
+pub(crate) struct Metadata {
+    pub key: Option<Vec<u8>>,
+    /// They are JSON.
+    pub headers: String,
+    pub timestamp_ms: Option<i64>,
+}
+
+impl Metadata {
+    fn memory(&self) -> usize {
+        self.key.as_ref().map_or(0, Vec::len) + self.headers.len()
+    }
 }
 
 /// A bad record, kept until its batch's stage hands it to `on_error`.
@@ -14,6 +29,13 @@ pub(crate) struct Rejected {
     pub offset: i64,
     pub cause: String,
     pub payload: Vec<u8>,
+    pub metadata: Option<Metadata>,
+}
+
+impl Rejected {
+    fn memory(&self) -> usize {
+        size_of::<Self>() + self.cause.len() + self.payload.len() + self.metadata.as_ref().map_or(0, Metadata::memory)
+    }
 }
 
 /// The outcome of decoding a run. Each record is a row of `chunk`, one of the `tombstones`, or `rejected`.
@@ -29,8 +51,7 @@ pub(crate) struct Decoded {
 
 impl Decoded {
     pub fn memory(&self) -> usize {
-        let rejected = self.rejected.iter().map(|bad| size_of::<Rejected>() + bad.cause.len() + bad.payload.len());
-        self.chunk.memory() + rejected.sum::<usize>()
+        self.chunk.memory() + self.rejected.iter().map(Rejected::memory).sum::<usize>()
     }
 
     pub fn bad_records(&self) -> impl Iterator<Item = BadRecord<'_>> {
@@ -38,6 +59,7 @@ impl Decoded {
             place: self.chunk.origin().map(|origin| Place { origin, offset: rejected.offset }),
             cause: rejected.cause.clone(),
             payload: &rejected.payload,
+            metadata: rejected.metadata.as_ref(),
         })
     }
 }

@@ -1,19 +1,22 @@
 //! Records as a spout read them, before any decoding.
 
 use super::{avro::WriterSchema, csv::Columns};
-use crate::data::{Arena, CHUNK_ROWS, Origin};
+use crate::data::{Arena, CHUNK_ROWS, Headers, Origin};
 use std::sync::Arc;
 
 /// A run of records ends at this size, so that large records make short chunks.
 const FULL_BYTES: usize = 2 << 20;
 
 /// What a format wants of a Kafka record besides its payload. The rest is never copied.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Extras {
     pub key: bool,
     pub timestamp: bool,
-    /// The names of the Kafka headers that fields read.
-    pub headers: Vec<String>,
+    pub headers: bool,
+}
+
+impl Extras {
+    pub const ALL: Self = Self { key: true, timestamp: true, headers: true };
 }
 
 /// What the start of a file says of all its records. Kafka's records have no such header.
@@ -37,7 +40,7 @@ pub(crate) struct Records {
     pub keys: Arena,
     /// Each record's timestamp, if [`Extras::timestamp`] asks for it.
     pub timestamps_ms: Vec<Option<i64>>,
-    /// For each record, one entry for each of [`Extras::headers`].
+    /// Each record's packed [`Headers`], if [`Extras::headers`] asks for them.
     pub headers: Arena,
 }
 
@@ -75,6 +78,18 @@ impl Records {
         self.offsets.len()
     }
 
+    /// The bytes of all payloads, keys and headers.
+    #[inline]
+    pub fn byte_len(&self) -> usize {
+        self.payloads.byte_len() + self.keys.byte_len() + self.headers.byte_len()
+    }
+
+    /// A record's headers. It has none unless the format has asked for them.
+    #[inline]
+    pub(super) fn headers_of(&self, index: usize) -> Headers<'_> {
+        if index < self.headers.len() { Headers::new(self.headers.bytes(index)) } else { Headers::default() }
+    }
+
     /// The payloads of the records that are not tombstones.
     pub(super) fn present_payloads(&self) -> impl Iterator<Item = &[u8]> {
         (0..self.len()).filter_map(|index| self.payloads.get(index))
@@ -88,11 +103,28 @@ impl Records {
     /// Whether the run has as many records or bytes as one chunk should be made of.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len() >= CHUNK_ROWS || self.payloads.byte_len() >= FULL_BYTES
+        self.len() >= CHUNK_ROWS || self.byte_len() >= FULL_BYTES
     }
 
     pub fn memory(&self) -> usize {
         let numbers = size_of_val(&*self.offsets) + size_of_val(&*self.timestamps_ms);
         numbers + self.payloads.memory() + self.keys.memory() + self.headers.memory()
+    }
+}
+
+/// One record of a run, while it is read.
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub run: &'a Records,
+    pub index: usize,
+    /// A tombstone has none.
+    pub payload: Option<&'a [u8]>,
+    /// The payload without what a producer puts before a text.
+    pub content: Option<&'a [u8]>,
+}
+
+impl<'a> Record<'a> {
+    pub fn key(self) -> Option<&'a [u8]> {
+        self.run.keys.get(self.index)
     }
 }

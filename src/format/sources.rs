@@ -3,10 +3,11 @@
 use super::{
     csv::WantedColumn,
     field::InputField,
+    headers::headers_to_json,
     input::{Format, Syntax},
     key::KeyFormat,
     path::{self, Segment},
-    records::{Extras, Records},
+    records::{Extras, Record},
     row::Slot,
     scalar::{Scalar, utf8},
     survey::Survey,
@@ -20,18 +21,24 @@ use crate::{
 /// The members of Debezium's envelope that a `from` can name after a `$`.
 const ENVELOPE_MEMBERS: [&str; 6] = ["op", "ts_ms", "source", "before", "after", "transaction"];
 
+const METADATA: [&str; 8] =
+    ["$key", "$value", "$topic", "$partition", "$offset", "$timestamp", "$headers", "$headers.NAME"];
+
 /// Where a field comes from, if not from inside the payload.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Outside {
-    /// The whole payload, in the text format.
-    Line,
+    /// The whole payload as text, without a byte-order mark or a schema's id before it.
+    Text,
+    /// The whole payload, byte for byte.
+    Payload,
     Key,
     Topic,
     Partition,
     Offset,
     Timestamp,
-    /// The Kafka header at this index of [`Extras::headers`].
-    Header(usize),
+    /// The Kafka header of this name.
+    Header(String),
+    AllHeaders,
 }
 
 /// A field that no format's reader fills.
@@ -44,7 +51,7 @@ pub(super) struct OutsideField {
 impl OutsideField {
     /// Whether a record with no payload has it too.
     pub fn is_metadata(&self) -> bool {
-        !matches!(self.source, Outside::Line)
+        !matches!(self.source, Outside::Text | Outside::Payload)
     }
 }
 
@@ -57,6 +64,10 @@ pub(super) struct Sources {
     pub wanted: Wanted,
     /// The fields that come from Debezium's envelope itself.
     pub envelope: Wanted,
+    /// The fields that take the value which a whole payload stands for.
+    pub whole: Vec<usize>,
+    /// Some field is `from: $value`.
+    has_value: bool,
     /// The fields that come from a key which has a format.
     pub key: Wanted,
     /// The fields that are columns of CSV.
@@ -88,12 +99,15 @@ impl Sources {
             {
                 return self.add_from_key(index, from, path, format);
             }
+            if name == "value" {
+                return self.add_whole_value(index, field, format);
+            }
             let source = self.request_metadata(from)?;
             return self.add_from_outside(index, field, source);
         }
         match format.syntax {
             Syntax::Text if field.name == "line" && field.from.is_none() => {
-                self.add_from_outside(index, field, Outside::Line)
+                self.add_from_outside(index, field, Outside::Text)
             }
             Syntax::Text => {
                 Err(Error::invalid("the text format has one field, `line`. Others need a `from` such as $key"))
@@ -105,6 +119,28 @@ impl Sources {
             }
             Syntax::Json | Syntax::Avro(_) | Syntax::Protobuf(_) => self.add_from_payload(index, field, format),
         }
+    }
+
+    /// Whether fields take only whole payloads, which may then be in any format.
+    pub fn reads_only_whole_payloads(&self) -> bool {
+        self.has_value && self.wanted.is_empty() && self.envelope.is_empty() && self.csv_columns.is_empty()
+    }
+
+    fn add_whole_value(&mut self, index: usize, field: &InputField, format: &Format) -> Result<()> {
+        self.has_value = true;
+        let is_read_as_text = match format.syntax {
+            Syntax::Text | Syntax::Csv(_) => true,
+            Syntax::Json => !matches!(field.ty, Type::List(_)),
+            Syntax::Avro(_) | Syntax::Protobuf(_) => false,
+        };
+        if field.ty == Type::Bytes {
+            return self.add_from_outside(index, field, Outside::Payload);
+        }
+        if is_read_as_text {
+            return self.add_from_outside(index, field, Outside::Text);
+        }
+        self.whole.push(index);
+        Ok(())
     }
 
     fn add_from_payload(&mut self, index: usize, field: &InputField, format: &Format) -> Result<()> {
@@ -146,11 +182,13 @@ impl Sources {
             Outside::Timestamp => matches!(field.ty, Type::Timestamp | Type::Int),
             Outside::Partition | Outside::Offset => matches!(field.ty, Type::Int | Type::String),
             Outside::Topic => field.ty == Type::String,
-            Outside::Line | Outside::Key | Outside::Header(_) => !matches!(field.ty, Type::List(_)),
+            Outside::AllHeaders => field.ty == Type::Json,
+            Outside::Text | Outside::Payload | Outside::Key | Outside::Header(_) => !matches!(field.ty, Type::List(_)),
         };
         if !fits {
             let from = field.from.as_deref().unwrap_or("a line");
-            return Err(Error::invalid(format!("{from} can't be read as {}. Change the type", field.ty)));
+            let cure = if matches!(source, Outside::AllHeaders) { "Make it json" } else { "Change the type" };
+            return Err(Error::invalid(format!("{from} can't be read as {}. {cure}", field.ty)));
         }
         self.outside.push(OutsideField { field: index, source });
         Ok(())
@@ -162,8 +200,8 @@ impl Sources {
             && !name.is_empty()
             && !name.contains('\0')
         {
-            self.extras.headers.push(name.to_owned());
-            return Ok(Outside::Header(self.extras.headers.len() - 1));
+            self.extras.headers = true;
+            return Ok(Outside::Header(name.to_owned()));
         }
         match from {
             "$key" => {
@@ -174,33 +212,34 @@ impl Sources {
                 self.extras.timestamp = true;
                 Ok(Outside::Timestamp)
             }
+            "$headers" => {
+                self.extras.headers = true;
+                Ok(Outside::AllHeaders)
+            }
             "$topic" => Ok(Outside::Topic),
             "$partition" => Ok(Outside::Partition),
             "$offset" => Ok(Outside::Offset),
             _ => {
-                let nearest = suggest(from, ["$key", "$topic", "$partition", "$offset", "$timestamp", "$headers.NAME"]);
+                let nearest = suggest(from, METADATA);
                 Err(Error::invalid(format!("unknown source {}. {nearest}", excerpt(from))).about(from))
             }
         }
     }
 
-    /// The value of an outside field for the record at `index`.
-    pub fn outside_value<'a>(
-        &self,
-        outside: &OutsideField,
-        records: &'a Records,
-        index: usize,
-        payload: Option<&'a [u8]>,
-    ) -> Result<Value<'a>, String> {
+    /// The value of an outside field.
+    pub fn outside_value<'a>(&self, outside: &OutsideField, record: Record<'a>) -> Result<Value<'a>, String> {
+        let Record { run, index, payload, content } = record;
         let slot = &self.slots[outside.field];
-        let bytes = match outside.source {
-            Outside::Partition => return Ok(number_as(records.origin.partition.map(i64::from), &slot.ty)),
-            Outside::Offset => return Ok(number_as(Some(records.offsets[index]), &slot.ty)),
-            Outside::Timestamp => return Ok(number_as(records.timestamps_ms[index], &slot.ty)),
-            Outside::Line => payload,
-            Outside::Topic => Some(records.origin.source.as_bytes()),
-            Outside::Key => records.keys.get(index),
-            Outside::Header(header) => records.headers.get(index * self.extras.headers.len() + header),
+        let bytes = match &outside.source {
+            Outside::Partition => return Ok(number_as(run.origin.partition.map(i64::from), &slot.ty)),
+            Outside::Offset => return Ok(number_as(Some(run.offsets[index]), &slot.ty)),
+            Outside::Timestamp => return Ok(number_as(run.timestamps_ms[index], &slot.ty)),
+            Outside::AllHeaders => return Ok(Value::Json(headers_to_json(run.headers_of(index)).into())),
+            Outside::Text => content,
+            Outside::Payload => payload,
+            Outside::Topic => Some(run.origin.source.as_bytes()),
+            Outside::Key => run.keys.get(index),
+            Outside::Header(name) => run.headers_of(index).get(name),
         };
         match bytes {
             None => Ok(Value::Null),

@@ -137,20 +137,22 @@ impl Message<'_> {
         if timestamp_ms == NO_TIMESTAMP { None } else { Some(timestamp_ms) }
     }
 
-    /// The value of the last header of that name.
-    pub fn header(&self, name: &CStr) -> Option<&[u8]> {
+    /// Hands `each` the name and the value of each header, in order.
+    pub fn for_each_header(&self, mut each: impl FnMut(&[u8], Option<&[u8]>)) {
         let mut headers = ptr::null_mut();
+        let mut name = ptr::null();
         let mut value = ptr::null();
         let mut len = 0;
         // SAFETY: the message owns its headers, and each out-pointer is read only after its call succeeded.
         unsafe {
             if c::rd_kafka_message_headers(self.raw, &raw mut headers) != NO_ERROR {
-                return None;
+                return;
             }
-            if c::rd_kafka_header_get_last(headers, name.as_ptr(), &raw mut value, &raw mut len) != NO_ERROR {
-                return None;
+            let mut index = 0;
+            while c::rd_kafka_header_get_all(headers, index, &raw mut name, &raw mut value, &raw mut len) == NO_ERROR {
+                each(CStr::from_ptr(name).to_bytes(), bytes(value, len));
+                index += 1;
             }
-            bytes(value, len)
         }
     }
 }

@@ -166,7 +166,7 @@ impl Output<'_> {
     pub fn reject(&mut self, chunk: &Chunk, fields: &Fields, row: usize, cause: String) -> Result<()> {
         let payload = row_as_json(chunk, fields, row);
         self.on_error.handle(
-            &BadRecord { place: chunk.place(row), cause, payload: &payload },
+            &BadRecord { place: chunk.place(row), cause, payload: &payload, metadata: None },
             &self.task.batch,
             &mut self.task.effects,
         )
@@ -179,7 +179,8 @@ impl Output<'_> {
 
     /// As [`Self::reject_values`], for a row that is JSON already.
     pub fn reject_json(&mut self, payload: &[u8], cause: String) -> Result<()> {
-        self.on_error.handle(&BadRecord { place: None, cause, payload }, &self.task.batch, &mut self.task.effects)
+        let bad = BadRecord { place: None, cause, payload, metadata: None };
+        self.on_error.handle(&bad, &self.task.batch, &mut self.task.effects)
     }
 
     /// As [`Self::reject`], for a row on which a user's function failed. Unlike an expression, that may go better

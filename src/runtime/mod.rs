@@ -22,6 +22,7 @@ mod batch;
 mod chain;
 mod clock;
 mod dataflow;
+mod dead_letter;
 mod effects;
 mod exchanged_rows;
 mod grid;

@@ -2,17 +2,15 @@
 
 use super::{
     batch::Batch,
+    dead_letter::{NEEDED_COLUMNS, columns, dead_letter},
     effects::{Complaint, Counter, Effects},
 };
 use crate::{
     base::{Error, Result, excerpt, hide_secrets},
-    data::{Chunk, Fields, Type, Value},
+    data::{Chunk, Fields, Value},
     format::{BadRecord, JsonEncoder},
-    kafka::Limits,
     sink::{Sink, SinkWriter},
 };
-use base64::{Engine, engine::general_purpose::STANDARD};
-use serde::Serialize;
 use std::{path::Path, sync::Arc};
 
 /// How much of a bad record the page shows.
@@ -46,7 +44,7 @@ impl ErrorPolicy {
     /// A relative path of a sink starts at `base`.
     pub fn new(step: &str, on_error: &OnError, base: &Path) -> Result<Self> {
         let dead_letters = match on_error {
-            OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &DeadLetter::columns()?, base)?),
+            OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &columns()?, NEEDED_COLUMNS, base)?),
             OnError::Stop | OnError::Skip => None,
         };
         Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop) })
@@ -64,31 +62,15 @@ impl ErrorPolicy {
             Complaint { text: describe_bad(bad), payload: Some(hide_secrets(&start).into_owned()) }
         });
         if let Some(sink) = &self.dead_letters {
-            let letter = self.dead_letter(bad, sink, &batch.stream().limits)?;
+            let Some(letter) = dead_letter(&self.step, bad, sink.most_bytes(&batch.stream().limits)) else {
+                let cure = format!("Its dead letter does not fit {}. Raise that topic's max.message.bytes", sink.label);
+                return Err(Error::failed(describe_bad(bad)).advise(&cure));
+            };
             effects.count(Counter::RecordsOut, &sink.label, 1);
             let memory = sink.write_document(&letter, &mut effects.outputs)?;
             batch.memory.grow(memory)?;
         }
         Ok(())
-    }
-
-    /// Cuts the payload short until the letter fits the sink. A record that was too large to be set aside would stop
-    /// the job that `on_error` is to keep running.
-    fn dead_letter(&self, bad: &BadRecord<'_>, sink: &SinkWriter, limits: &Limits) -> Result<Vec<u8>> {
-        let limit = sink.limits(limits).bytes;
-        let mut kept = bad.payload.len();
-        loop {
-            let json = serde_json::to_vec(&DeadLetter::new(&self.step, bad, kept))
-                .map_err(|cause| Error::failed(cause.to_string()).caused_by(cause))?;
-            if json.len() <= limit {
-                return Ok(json);
-            }
-            if kept == 0 {
-                let cure = format!("Its dead letter does not fit {}. Raise that topic's max.message.bytes", sink.label);
-                return Err(Error::failed(describe_bad(bad)).advise(&cure));
-            }
-            kept = (kept / 2).min(limit / 2);
-        }
     }
 }
 
@@ -110,57 +92,4 @@ pub(crate) fn values_as_json(fields: &Fields, row: &[Value<'_>]) -> Vec<u8> {
     let mut json = Vec::new();
     JsonEncoder::new(fields, false).write(&mut json, row.iter().cloned());
     json
-}
-
-#[derive(Serialize)]
-struct DeadLetter<'a> {
-    error: &'a str,
-    step: &'a str,
-    source: Option<&'a str>,
-    partition: Option<i32>,
-    offset: Option<i64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload: Option<&'a str>,
-    /// In place of `payload`, where that is not text.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload_base64: Option<String>,
-    /// The size of the whole payload, where only its start fits the sink.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    truncated_from: Option<usize>,
-}
-
-impl<'a> DeadLetter<'a> {
-    /// The columns of a Postgres table of dead letters.
-    fn columns() -> Result<Fields> {
-        Fields::declared([
-            ("error", Type::String),
-            ("step", Type::String),
-            ("source", Type::String),
-            ("payload", Type::String),
-            ("payload_base64", Type::String),
-            ("partition", Type::Int),
-            ("offset", Type::Int),
-        ])
-    }
-
-    /// A letter with the first `kept` bytes of the payload.
-    fn new(step: &'a str, bad: &'a BadRecord<'_>, kept: usize) -> Self {
-        let place = bad.place.as_ref();
-        let mut letter = Self {
-            error: &bad.cause,
-            step,
-            source: place.map(|place| &*place.origin.source),
-            partition: place.and_then(|place| place.origin.partition),
-            offset: place.map(|place| place.offset),
-            payload: None,
-            payload_base64: None,
-            truncated_from: (kept < bad.payload.len()).then_some(bad.payload.len()),
-        };
-        match std::str::from_utf8(bad.payload) {
-            // Postgres takes no NUL in text.
-            Ok(text) if !text.contains('\0') => letter.payload = Some(&text[..text.floor_char_boundary(kept)]),
-            _ => letter.payload_base64 = Some(STANDARD.encode(&bad.payload[..kept])),
-        }
-        letter
-    }
 }

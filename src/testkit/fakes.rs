@@ -6,7 +6,6 @@ use super::records::Record;
 use crate::{
     base::{Error, Result, Txid},
     engine::WallClock,
-    format::Extras,
     ledger::{Changes, Description, End, Head, Ledger, Transaction},
     sink::{Job, Prepared, Target},
     spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
@@ -36,8 +35,6 @@ pub(super) struct FakeSpout {
     pub feed: Arc<Mutex<Feed>>,
     /// The kind of the real spout, so that the job has the same guarantees.
     pub kind: SpoutKind,
-    /// What the spout's decoder reads beside the payload.
-    pub extras: Extras,
     /// The index of the next record to read.
     pub next: usize,
 }
@@ -48,7 +45,7 @@ impl FakeSpout {
         let feed = self.feed.lock();
         let mut runs = Vec::new();
         for record in feed.records[self.next..].iter().take(max_records) {
-            record.add_to(&mut runs, self.next, &self.extras);
+            record.add_to(&mut runs, self.next);
             self.next += 1;
         }
         let supply = if self.next < feed.records.len() {

@@ -10,7 +10,7 @@ use crate::{
     base::{Budget, Error, Result, Shard},
     data::{Chunk, Fields, micros, millis},
     engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, Sample, SoleOwner, WallClock},
-    format::{Extras, JsonEncoder},
+    format::JsonEncoder,
     kafka::Cluster,
     logical::{LedgerKind, Options},
     plan::Plan,
@@ -321,11 +321,7 @@ fn fake_spout(real: &SpoutNode, feed: Arc<Mutex<Feed>>) -> Result<SpoutNode> {
         Some(decoder) => Some(Arc::new(decoder.for_test_records()?)),
         None => None,
     };
-    let extras = match &decoder {
-        Some(decoder) => decoder.extras().clone(),
-        None => Extras::default(),
-    };
-    let factory = Arc::new(FakeSpout { feed, kind: real.factory.kind(), extras, next: 0 });
+    let factory = Arc::new(FakeSpout { feed, kind: real.factory.kind(), next: 0 });
     Ok(SpoutNode { factory, decoder, ..real.clone() })
 }
 

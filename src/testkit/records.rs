@@ -4,12 +4,11 @@
 //! with `$` give what Kafka would carry beside the payload.
 
 use crate::{
-    data::Origin,
-    format::{Decoder, Extras, Records, parse_timestamp},
+    data::{Origin, put_header},
+    format::{Decoder, Records, parse_timestamp},
     runtime::SpoutNode,
     spec::{Node, Spec},
 };
-use std::collections::BTreeMap;
 
 const METADATA: [&str; 6] = ["$key", "$value", "$topic", "$partition", "$timestamp", "$headers"];
 
@@ -22,7 +21,8 @@ pub(super) struct Record {
     key: Option<String>,
     /// If the file gives none, the harness fills in the time at which it sends the record.
     pub timestamp_ms: Option<i64>,
-    headers: BTreeMap<String, String>,
+    /// They are packed.
+    headers: Vec<u8>,
 }
 
 impl Record {
@@ -32,7 +32,7 @@ impl Record {
             return Err(node.fault(message));
         }
         let origin = default_origin(spout);
-        let mut record = Self { origin, payload: bytes(node), key: None, timestamp_ms: None, headers: BTreeMap::new() };
+        let mut record = Self { origin, payload: bytes(node), key: None, timestamp_ms: None, headers: Vec::new() };
         if let Some(decoder) = &spout.decoder
             && !node.is_null()
             && let Ok(pairs) = node.pairs()
@@ -45,7 +45,7 @@ impl Record {
     /// A record of a spout's first partition. With no payload, it is a tombstone.
     #[cfg(test)]
     pub fn keyed(spout: &SpoutNode, key: String, payload: Option<String>) -> Self {
-        Self { origin: default_origin(spout), payload, key: Some(key), timestamp_ms: None, headers: BTreeMap::new() }
+        Self { origin: default_origin(spout), payload, key: Some(key), timestamp_ms: None, headers: Vec::new() }
     }
 
     /// Takes the metadata out of a record that is written as a map, and makes the payload from the rest.
@@ -81,7 +81,7 @@ impl Record {
 
     /// Appends the record to the last run, or to a new one if that is full or has another origin. `index` counts the
     /// records that its spout was sent before it.
-    pub fn add_to(&self, runs: &mut Vec<Records>, index: usize, extras: &Extras) {
+    pub fn add_to(&self, runs: &mut Vec<Records>, index: usize) {
         if runs.last().is_none_or(|run| run.is_full() || run.origin != self.origin) {
             runs.push(Records::new(self.origin.clone()));
         }
@@ -91,9 +91,7 @@ impl Record {
         run.push(first_offset + index as i64, self.payload.as_deref().map(str::as_bytes));
         run.keys.push(self.key.as_deref().map(str::as_bytes));
         run.timestamps_ms.push(self.timestamp_ms);
-        for name in extras.headers.iter() {
-            run.headers.push(self.headers.get(name).map(String::as_bytes));
-        }
+        run.headers.push(Some(&self.headers));
     }
 }
 
@@ -126,17 +124,12 @@ pub(super) fn timestamp_ms(node: &Node) -> Spec<i64> {
     }
 }
 
-/// A header whose value is null is left out.
-fn read_headers(node: &Node) -> Spec<BTreeMap<String, String>> {
-    let mut headers = BTreeMap::new();
+fn read_headers(node: &Node) -> Spec<Vec<u8>> {
+    let mut packed = Vec::new();
     for (name, value) in node.pairs()? {
-        if let Ok(name) = name.text()
-            && let Some(value) = bytes(value)
-        {
-            headers.insert(name.to_owned(), value);
-        }
+        put_header(&mut packed, name.text()?.as_bytes(), bytes(value).as_deref().map(str::as_bytes));
     }
-    Ok(headers)
+    Ok(packed)
 }
 
 /// Refuses a key of `record` that was most likely meant for a field, but that the spout would not read.

@@ -72,7 +72,7 @@ impl Source {
         let glob = glob.into();
         Self::decoded(format, true, move |base, decoder| {
             let extras = decoder.extras();
-            if extras.key || extras.timestamp || !extras.headers.is_empty() {
+            if extras.key || extras.timestamp || extras.headers {
                 return Err(Error::invalid("the lines of a file have no $key, $timestamp or $headers"));
             }
             Ok(Arc::new(FileSpout::new(base, &glob, decoder.clone())?))
@@ -203,6 +203,7 @@ impl Source {
                 let mut decoder = Decoder::new(&format, base, is_file)?;
                 let time = fit_time(&decoder.fields, is_file)?;
                 decoder.event_time = time.map(|time| (time.column, time.max_future));
+                decoder.keeps_metadata = !is_file && matches!(self.on_error, OnError::DeadLetter(_));
                 let decoder = Arc::new(decoder);
                 (factory(base, &decoder)?, decoder.fields.clone(), Some(decoder), time)
             }

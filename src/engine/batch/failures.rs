@@ -151,7 +151,12 @@ impl<'a> FailureJudge<'a> {
         if row.weight <= 0 {
             return Ok(());
         }
-        let bad = BadRecord { place: None, cause: String::from_utf8_lossy(row.cause).into_owned(), payload: row.json };
+        let bad = BadRecord {
+            place: None,
+            cause: String::from_utf8_lossy(row.cause).into_owned(),
+            payload: row.json,
+            metadata: None,
+        };
         view.on_error.handle(&bad, self.batch, effects).map_err(|error| error.in_step(&view.on_error.step))
     }
 }

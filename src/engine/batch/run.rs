@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
             let shown = String::from_utf8_lossy(&payload[..payload.len().min(LOGGED_BYTES)]);
             tracing::warn!("Setting aside the row {}: {cause}", hide_secrets(&shown));
         }
-        let bad = BadRecord { place: None, cause: cause.to_string(), payload: &payload };
+        let bad = BadRecord { place: None, cause: cause.to_string(), payload: &payload, metadata: None };
         policy.handle(&bad, self.batch, &mut self.effects)
     }
 

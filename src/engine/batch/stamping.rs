@@ -62,7 +62,7 @@ fn reject_bad_times(node: &SpoutNode, time: &SpoutTime, chunk: Chunk, time_ms: i
             let cause = format!("field `{}`: {cause}", node.fields[time.column].name);
             let mut payload = Vec::new();
             JsonEncoder::new(&node.fields, false).write(&mut payload, columns.iter().map(|column| column.get(row)));
-            rejected.push(Rejected { offset: 0, cause, payload });
+            rejected.push(Rejected { offset: 0, cause, payload, metadata: None });
             keep[row] = false;
         }
     }

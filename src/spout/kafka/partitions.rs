@@ -5,7 +5,7 @@
 use super::cut_timer::Ending;
 use crate::{
     base::{Error, Result, TopicId},
-    data::Origin,
+    data::{Origin, put_header},
     format::{Decoder, Extras, Records},
     kafka::{Event, GroupOffset, Message, PartitionToken, Reader},
     spout::{
@@ -101,23 +101,20 @@ struct RepeatedRecord;
 pub(super) struct Partitions {
     /// Sorted by topic and then by number, which is the order of a batch's records.
     pub all: Vec<Partition>,
-    /// How many records the batch has so far, and the bytes of their payloads and keys.
+    /// How many records the batch has so far, and the bytes of their payloads, keys and headers.
     records: usize,
     bytes: usize,
     /// Those of `bytes` that are in no full run yet.
     open_bytes: usize,
     pub ahead: DecodeAhead,
     extras: Extras,
-    /// The headers of `extras`, as librdkafka takes their names.
-    header_names: Vec<CString>,
 }
 
 impl Partitions {
     pub fn new(decoder: Arc<Decoder>) -> Self {
-        let extras = decoder.extras().clone();
-        let header_names = extras.headers.iter().map(|name| CString::new(name.as_str()).unwrap_or_default()).collect();
+        let extras = decoder.extras();
         let ahead = DecodeAhead::new(decoder);
-        Self { all: Vec::new(), records: 0, bytes: 0, open_bytes: 0, ahead, extras, header_names }
+        Self { all: Vec::new(), records: 0, bytes: 0, open_bytes: 0, ahead, extras }
     }
 
     /// Adds a partition, to be read from `next`, and gives it. `None` if it is being read already.
@@ -204,24 +201,23 @@ impl Partitions {
         }
 
         let run = &mut partition.open_run;
-        let payload = message.payload();
-        run.push(offset, payload);
-        let mut bytes = payload.map_or(0, <[u8]>::len);
+        let bytes_before = run.byte_len();
+        run.push(offset, message.payload());
         if self.extras.key {
             run.keys.push(message.key());
-            bytes += message.key().map_or(0, <[u8]>::len);
         }
         if self.extras.timestamp {
             run.timestamps_ms.push(message.timestamp_ms());
         }
-        for name in &self.header_names {
-            run.headers.push(message.header(name));
+        if self.extras.headers {
+            run.headers.push_with(|packed| message.for_each_header(|name, value| put_header(packed, name, value)));
         }
+        let bytes = run.byte_len() - bytes_before;
         self.records += 1;
         self.bytes += bytes;
         self.open_bytes += bytes;
         if run.is_full() {
-            self.open_bytes -= run.payloads.byte_len() + run.keys.byte_len();
+            self.open_bytes -= run.byte_len();
             partition.full_runs.push(self.ahead.start(run.take()));
         }
         Ok(())
