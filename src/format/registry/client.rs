@@ -16,7 +16,7 @@ use ureq::{
 };
 
 /// In Confluent's wire format a record starts with this byte, and then its schema's id in four big-endian bytes.
-pub(super) const MAGIC_BYTE: u8 = 0;
+pub(in crate::format) const MAGIC_BYTE: u8 = 0;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The references of so many schemas are followed from one id.
 const MAX_REFERENCES: usize = 1000;
@@ -50,13 +50,13 @@ impl SchemaRegistry {
 
 /// The schema's id and the rest of a record, if the record is in Confluent's wire format.
 #[inline]
-pub(super) fn split_schema_id(payload: &[u8]) -> Option<(u32, &[u8])> {
+pub(in crate::format) fn split_schema_id(payload: &[u8]) -> Option<(u32, &[u8])> {
     let (&[MAGIC_BYTE, id @ ..], rest) = payload.split_first_chunk::<5>()? else { return None };
     Some((u32::from_be_bytes(id), rest))
 }
 
 /// What a registry has under a schema's id.
-pub(super) enum AvroLookup {
+pub(in crate::format) enum AvroLookup {
     /// The schema's text, and then the texts of all that it refers to.
     Found(Vec<String>),
     /// The id is not that of an Avro schema, so the records that name it are bad for this cause.
@@ -64,7 +64,7 @@ pub(super) enum AvroLookup {
 }
 
 #[derive(Debug)]
-pub(super) struct RegistryClient {
+pub(in crate::format) struct RegistryClient {
     /// The URL with no user and password, which messages may show.
     url: String,
     authorization: Option<Secret>,
