@@ -88,7 +88,7 @@ pub use external::{
     BackingMap, CachedMap, MapState, MemoryMap, MicroBatchMap, NonTransactionalMap, OpaqueMap, QueryFunction,
     Snapshottable, State, StateUpdater, TransactionalMap, Transactionality, Updater,
 };
-pub use format::{Avro, Csv, EpochUnit, Format, InputField, KeyFormat, Protobuf, SchemaRegistry};
+pub use format::{Avro, Csv, DecimalEncoding, EpochUnit, Format, InputField, KeyFormat, Protobuf, SchemaRegistry};
 pub use logical::LedgerKind;
 pub use operator::{
     Agg, ColumnFunction, Filter, Function, JoinSide, KeyMap, KeyState, KeyValue, MapKey, MultiReducer, OnMiss,

@@ -16,6 +16,7 @@ pub(crate) struct Metadata {
     /// They are JSON.
     pub headers: String,
     pub timestamp_ms: Option<i64>,
+    pub is_tombstone: bool,
 }
 
 impl Metadata {
@@ -38,9 +39,11 @@ impl Rejected {
     }
 }
 
-/// The outcome of decoding a run. Each record is a row of `chunk`, one of the `tombstones`, or `rejected`.
+/// The outcome of decoding a run. Each record is in the rows of `chunk`, one of the `tombstones`, or `rejected`.
 pub(crate) struct Decoded {
     pub chunk: Chunk,
+    /// How many records the run had.
+    pub records: usize,
     /// How many tombstones were skipped.
     pub tombstones: u64,
     pub rejected: Vec<Rejected>,

@@ -4,21 +4,22 @@
 //! any thread, and again after a failure.
 
 use super::{
-    avro::{AvroReader, SchemaCache},
+    avro::AvroReader,
     csv::CsvReader,
-    decoded::{Decoded, Rejected},
-    fault::{Fault, FaultKind},
+    decoded::Decoded,
     field::InputField,
     input::Format,
     key::KeyReader,
-    record_reader::{PayloadReader, RecordReader, RunCache},
-    records::{Extras, Header, Records},
-    row::Row,
+    payload::PayloadReader,
+    record_reader::RecordReader,
+    records::{Extras, Records},
+    registry::Side,
+    run::{EventTimeCheck, RunDecoder},
     table::PrimaryKey,
 };
 use crate::{
     base::{Error, Result},
-    data::{Chunk, ColumnBuilder, Field, Fields, Type, check_event_time},
+    data::{Field, Fields, Type},
 };
 use std::path::Path;
 
@@ -27,6 +28,8 @@ use std::path::Path;
 pub(crate) enum Framing {
     /// Each line is a record. A blank line is one only with `reads_blank`.
     Lines { reads_blank: bool },
+    /// Each value of JSON is a record, or each of its items if it is an array.
+    Documents,
     /// Each record follows its length, which is a varint.
     Lengths,
     /// The file is an Avro container.
@@ -39,6 +42,9 @@ pub(crate) struct Decoder {
     pub fields: Fields,
     /// The index of the event time's field, and `max_future` in microseconds.
     pub event_time: Option<(usize, i64)>,
+    /// Bad records keep their key, headers and timestamp, for their dead letters.
+    pub keeps_metadata: bool,
+    is_file: bool,
     reader: RecordReader,
     /// Set if the records are a table's. Chunks then have one more column, with each record's [`RecordChange`].
     primary_key: Option<PrimaryKey>,
@@ -59,7 +65,7 @@ impl Decoder {
         let sources = &mut reader.sources;
         let primary_key = format.table.as_ref().map(|table| PrimaryKey::new(table, &fields, sources)).transpose()?;
         sources.extras.key |= primary_key.is_some() && !is_file && !format.skips_tombstones();
-        Ok(Self { fields, event_time: None, reader, primary_key })
+        Ok(Self { fields, event_time: None, keeps_metadata: false, is_file, reader, primary_key })
     }
 
     /// A decoder of the same fields from records that are written as JSON, as those of a test are. Text stays text.
@@ -71,19 +77,33 @@ impl Decoder {
 
     /// Whether each record restates a row of a database.
     pub fn reads_change_events(&self) -> bool {
-        self.reader.format.is_debezium
+        self.reader.format.is_debezium()
     }
 
     pub fn format(&self) -> &Format {
         &self.reader.format
     }
 
-    pub fn extras(&self) -> &Extras {
-        &self.reader.sources.extras
+    /// What a spout must copy from each Kafka record.
+    pub fn extras(&self) -> Extras {
+        if self.keeps_metadata {
+            Extras::ALL
+        } else if self.is_file {
+            self.reader.sources.extras
+        } else {
+            self.reader.extras()
+        }
+    }
+
+    /// Whether each line of a file must be a value of JSON.
+    pub fn parses_json_lines(&self) -> bool {
+        let is_json = matches!(self.reader.payload_reader, PayloadReader::Json);
+        is_json && !self.reader.format.has_documents && !self.reader.is_opaque
     }
 
     pub fn framing(&self) -> Framing {
         match self.reader.payload_reader {
+            PayloadReader::Json if self.reader.format.has_documents => Framing::Documents,
             PayloadReader::Json | PayloadReader::Csv { .. } => Framing::Lines { reads_blank: false },
             PayloadReader::Text => Framing::Lines { reads_blank: true },
             PayloadReader::Avro(_) => Framing::AvroFile,
@@ -102,13 +122,10 @@ impl Decoder {
     /// Fetches the schemas that these records name from the registry, if there is one. It blocks.
     pub fn prepare<'a>(&self, runs: impl Iterator<Item = &'a Records>) -> Result<()> {
         let runs: Vec<&Records> = runs.collect();
-        if let Some(avro) = self.avro() {
-            avro.fetch_schemas(runs.iter().flat_map(|run| run.present_payloads()))?;
-        }
-        if let KeyReader::Avro(avro) = &self.reader.key_reader
-            && self.reader.sources.extras.key
-        {
-            avro.fetch_schemas(runs.iter().flat_map(|run| run.present_keys()))?;
+        let all = |side| runs.iter().flat_map(move |run| run.all_encoded(side));
+        self.reader.payload_reader.fetch_schemas(all(Side::Value))?;
+        if self.reader.sources.extras.key {
+            self.reader.key_reader.fetch_schemas(all(Side::Key))?;
         }
         Ok(())
     }
@@ -116,98 +133,31 @@ impl Decoder {
     /// Warnings about likely mistakes that the first records show. Each is given once: when enough records have been
     /// seen, or with `is_last` however few they were.
     pub fn warnings(&self, is_last: bool) -> Vec<String> {
-        self.reader.sources.survey.warnings(is_last)
+        let sources = &self.reader.sources;
+        for (field, slot) in self.fields.iter().zip(&sources.slots) {
+            if let Some(&scale) = slot.guessed_scale.get() {
+                sources.survey.note_guessed_scale(&field.name, scale);
+            }
+        }
+        let mut warnings = sources.survey.warnings(is_last);
+        if let PayloadReader::Protobuf(reader) = &self.reader.payload_reader {
+            warnings.extend(reader.notices.take());
+        }
+        if let KeyReader::Protobuf(reader) = &self.reader.key_reader {
+            warnings.extend(reader.notices.take());
+        }
+        warnings
     }
 
     /// Decodes a run of the batch whose time is `time_ms`.
     ///
     /// A bad record is no error. It is one if a record needs a schema that [`Self::prepare`] has not fetched.
     pub fn decode(&self, records: &Records, time_ms: i64) -> Result<Decoded> {
-        let slots = &self.reader.sources.slots;
-        let mut columns: Vec<_> = slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, records.len())).collect();
-        let mut changes = self.primary_key.as_ref().map(|_| ColumnBuilder::new(&Type::Bytes, records.len()));
-        let skips_tombstones = self.reader.format.skips_tombstones();
-        let mut offsets = Vec::with_capacity(records.len());
-        let mut tombstones = 0;
-        let mut rejected = Vec::new();
-        let mut cache = RunCache::default();
-        if let Header::Avro(schema) = &records.header {
-            cache.avro = SchemaCache::of_file(schema.clone());
-        }
-        let mut time_check = self.event_time.map(|(field, max_future)| EventTimeCheck {
-            field,
-            latest: (time_ms * 1000).saturating_add(max_future),
-            saw_early: false,
-        });
-
-        for index in 0..records.len() {
-            let payload = records.payloads.get(index);
-            if payload.is_none() && skips_tombstones {
-                tombstones += 1;
-                continue;
-            }
-            let mut row = Row { slots, columns: &mut columns, index: offsets.len() };
-            let mut outcome = match self.primary_key.as_ref().zip(changes.as_mut()) {
-                None => self.reader.read_record(records, index, payload, &mut row, &mut cache),
-                Some((key, changes)) => self
-                    .reader
-                    .read_table_record(key, records, index, &mut row, &mut cache)
-                    .and_then(|change| Ok(change.push_to(changes)?)),
-            };
-            if let (Ok(()), Some(time_check)) = (&outcome, &mut time_check) {
-                outcome = time_check.check(&row);
-            }
-            match outcome {
-                Ok(()) => offsets.push(records.offsets[index]),
-                Err(fault) => {
-                    row.clear();
-                    rejected.push(self.reject(fault, records.offsets[index], payload)?);
-                }
-            }
-        }
-
-        assert_eq!(
-            offsets.len() + tombstones as usize + rejected.len(),
-            records.len(),
-            "each record must become a row, a tombstone or a rejected record"
-        );
-        let columns = columns.into_iter().chain(changes).map(ColumnBuilder::finish).collect::<Result<_>>()?;
-        let chunk = Chunk::new(columns, offsets.len()).placed(records.origin.clone(), offsets);
-        if let Some(key) = &self.primary_key {
-            self.reader.compare_first_key(key, records, &chunk, &mut cache.key);
-        }
-        let is_early = time_check.is_some_and(|check| check.saw_early);
-        Ok(Decoded { chunk, tombstones, rejected, is_early })
-    }
-
-    /// Sets a record aside. A fault that is not the record's own fails the whole run instead.
-    fn reject(&self, fault: Fault, offset: i64, payload: Option<&[u8]>) -> Result<Rejected> {
-        let cause = match fault.into_kind() {
-            FaultKind::BadRecord { field: Some(field), cause } => {
-                format!("field `{}`: {cause}", self.fields[field].name)
-            }
-            FaultKind::BadRecord { field: None, cause } => cause,
-            FaultKind::SchemaNotFetched => return Err(Error::unavailable("a schema has not been fetched")),
-        };
-        Ok(Rejected { offset, cause, payload: payload.unwrap_or_default().to_vec() })
-    }
-}
-
-/// Checks the event time of each row of a run.
-struct EventTimeCheck {
-    field: usize,
-    /// The batch's time plus `max_future`, in microseconds.
-    latest: i64,
-    /// Whether some row's time was past `latest`.
-    saw_early: bool,
-}
-
-impl EventTimeCheck {
-    #[inline(always)]
-    fn check(&mut self, row: &Row<'_>) -> Result<(), Fault> {
-        let column = &row.columns[self.field];
-        let time = if column.ends_with_null() { None } else { column.last_int() };
-        self.saw_early |= time.is_some_and(|time| time > self.latest);
-        check_event_time(time, self.latest).map_err(|cause| Fault::in_field(self.field, cause))
+        let time_check = self.event_time.map(|(field, max_future)| EventTimeCheck::new(field, time_ms, max_future));
+        let mut run = RunDecoder::new(&self.reader, self.primary_key.as_ref(), records, time_check);
+        run.keeps_metadata = self.keeps_metadata;
+        // A file's framing has taken its arrays apart already.
+        run.splits_arrays = self.reader.format.has_documents && !self.is_file;
+        run.decode()
     }
 }

@@ -16,6 +16,16 @@ pub enum EpochUnit {
     Nanos,
 }
 
+/// How a decimal that is given as a text is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DecimalEncoding {
+    /// Its digits, as in `19.99`.
+    Text,
+    /// Its unscaled value at the field's scale, in base64, as Kafka Connect writes it: `B88=`.
+    Base64,
+}
+
 /// One field of a spout, and how to read it.
 #[derive(Clone, Debug)]
 pub struct InputField {
@@ -27,17 +37,18 @@ pub struct InputField {
     pub(super) unit: Option<EpochUnit>,
     pub(super) format: Option<String>,
     pub(super) timezone: Option<String>,
+    pub(super) encoding: Option<DecimalEncoding>,
 }
 
 impl InputField {
     /// A nullable field, read from the key of the same name.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
         let name = name.into();
-        Self { name, ty, from: None, required: false, round: false, unit: None, format: None, timezone: None }
+        Self { name, ty, from: None, required: false, round: false, unit: None, format: None, timezone: None, encoding: None }
     }
 
-    /// Reads the field from a path such as `card.country` or `items[0].sku`, or from `$key`, `$topic`, `$partition`,
-    /// `$offset`, `$timestamp` or `$headers.NAME`.
+    /// Reads the field from a path such as `card.country` or `items[0].sku`, or from `$key`, `$value`, `$topic`,
+    /// `$partition`, `$offset`, `$timestamp`, `$headers` or `$headers.NAME`.
     pub fn from(mut self, path: impl Into<String>) -> Self {
         self.from = Some(path.into());
         self
@@ -64,6 +75,12 @@ impl InputField {
     /// Reads a date or timestamp by a `strftime` pattern, such as `%d/%m/%Y %H:%M`.
     pub fn format(mut self, pattern: impl Into<String>) -> Self {
         self.format = Some(pattern.into());
+        self
+    }
+
+    /// Says how a decimal is written, where a record has no schema that does.
+    pub fn encoding(mut self, encoding: DecimalEncoding) -> Self {
+        self.encoding = Some(encoding);
         self
     }
 

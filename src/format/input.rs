@@ -17,7 +17,9 @@ pub struct Format {
     pub(super) fields: Vec<InputField>,
     /// `None` unless the user has said what becomes of them.
     pub(super) tombstones: Option<Tombstones>,
-    pub(super) is_debezium: bool,
+    pub(super) envelope: Option<Envelope>,
+    /// JSON may be in any layout, and an array gives a row for each item.
+    pub(super) has_documents: bool,
     pub(super) key_format: Option<KeyFormat>,
     /// Set if the records are a table's.
     pub(crate) table: Option<TableFields>,
@@ -27,6 +29,15 @@ pub struct Format {
 pub(super) enum Tombstones {
     Skip,
     Keep,
+}
+
+/// What Kafka Connect has put around a row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Envelope {
+    /// At most its schema.
+    Connect,
+    /// A change event.
+    Debezium,
 }
 
 /// The fields that a table's records can't do without, by name.
@@ -53,10 +64,16 @@ impl Format {
             syntax: Syntax::Json,
             fields: Vec::new(),
             tombstones: None,
-            is_debezium: false,
+            envelope: None,
+            has_documents: false,
             key_format: None,
             table: None,
         }
+    }
+
+    /// A file has JSON objects in any layout. An array, in a file or as a Kafka record, gives a row for each item.
+    pub fn json_documents() -> Self {
+        Self { has_documents: true, ..Self::json() }
     }
 
     /// Each record is the string field `line`.
@@ -83,7 +100,13 @@ impl Format {
     ///
     /// `$op`, `$ts_ms`, `$source.NAME` and `$before.NAME` read the event itself.
     pub fn debezium(mut self) -> Self {
-        self.is_debezium = true;
+        self.envelope = Some(Envelope::Debezium);
+        self
+    }
+
+    /// Each record is a row from Kafka Connect, bare or beside its schema, and has Connect's logical types.
+    pub fn connect(mut self) -> Self {
+        self.envelope = Some(Envelope::Connect);
         self
     }
 
@@ -112,8 +135,8 @@ impl Format {
 
     /// Sets how the keys of Kafka's records are written. A field can then be read from a path such as `$key.id`.
     ///
-    /// By default they are text. Under [Debezium's envelope](Self::debezium) they are like the payloads, if those are JSON or
-    /// a registry's Avro.
+    /// By default they are text. From [Debezium](Self::debezium) or [Connect](Self::connect) they are like the payloads, if those
+    /// are JSON or have a registry.
     pub fn key_format(mut self, format: KeyFormat) -> Self {
         self.key_format = Some(format);
         self
@@ -121,12 +144,20 @@ impl Format {
 }
 
 impl Format {
+    pub(super) fn is_debezium(&self) -> bool {
+        self.envelope == Some(Envelope::Debezium)
+    }
+
     pub(super) fn format_of_keys(&self) -> KeyFormat {
         match (&self.key_format, &self.syntax) {
             (Some(chosen), _) => chosen.clone(),
-            (None, Syntax::Json) if self.is_debezium => KeyFormat::Json,
-            (None, Syntax::Avro(Avro { registry: Some(registry), .. })) if self.is_debezium => {
+            (None, _) if self.envelope.is_none() => KeyFormat::Text,
+            (None, Syntax::Json) => KeyFormat::Json,
+            (None, Syntax::Avro(Avro { registry: Some(registry), .. })) => {
                 KeyFormat::Avro(Avro::default().registry(registry.clone()))
+            }
+            (None, Syntax::Protobuf(Protobuf { registry: Some(registry), .. })) => {
+                KeyFormat::Protobuf(Protobuf::from_registry(registry.clone()))
             }
             (None, _) => KeyFormat::Text,
         }
@@ -182,7 +213,7 @@ impl Format {
     /// Where the field of this name is read from, if nothing is read from a record's key of this name.
     pub(crate) fn read_elsewhere(&self, name: &str) -> Option<&str> {
         let field = self.fields.iter().find(|field| field.name == name)?;
-        if self.is_debezium || self.reads(name) {
+        if self.is_debezium() || self.reads(name) {
             return None;
         }
         field.from.as_deref()

@@ -2,25 +2,27 @@
 
 use super::{
     avro::{Avro, AvroReader, SchemaCache},
-    debezium::ConnectSchema,
+    connect::{ConnectSchema, ConnectType, Described, Wrapper},
     fault::Fault,
-    json::parse_tree,
-    protobuf::{Protobuf, ProtobufReader},
+    protobuf::{MessageCache, Protobuf, ProtobufReader},
     raw::Raw,
+    registry::{Encoded, SchemaRegistry, split_schema_id},
     scalar::utf8,
     wanted::Wanted,
 };
 use crate::{base::Result, data::Value};
 use std::path::Path;
 
-/// How the keys of a spout's records are written.
+/// How the keys of a spout's or a sink's records are written.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum KeyFormat {
     /// UTF-8 text, the default.
     Text,
-    /// A JSON value, bare or beside Kafka Connect's schema.
+    /// A JSON value. A spout also takes one beside Kafka Connect's schema, or after the id of a registry's.
     Json,
+    /// JSON after the id of its schema, which a sink registers under `<topic>-key`.
+    JsonSchema(SchemaRegistry),
     /// One Avro datum.
     Avro(Avro),
     /// One Protobuf message.
@@ -41,10 +43,11 @@ pub(super) enum KeyReader {
     Int64,
 }
 
-/// What a reader remembers from one key of a run to the next.
+/// What readers remember from one key or value of a run to the next.
 #[derive(Default)]
-pub(super) struct KeyCache {
+pub(super) struct SchemaCaches {
     pub avro: SchemaCache,
+    pub protobuf: MessageCache,
     pub connect: ConnectSchema,
 }
 
@@ -55,28 +58,41 @@ impl KeyReader {
         let nothing = Wanted::default();
         Ok(match format {
             KeyFormat::Text => Self::Text,
-            KeyFormat::Json => Self::Json,
+            KeyFormat::Json | KeyFormat::JsonSchema(_) => Self::Json,
             KeyFormat::Avro(options) => Self::Avro(Box::new(AvroReader::new(options, &nothing, base, false)?)),
-            KeyFormat::Protobuf(options) => Self::Protobuf(Box::new(ProtobufReader::new(options, &nothing, base)?)),
+            KeyFormat::Protobuf(options) => Self::Protobuf(Box::new(ProtobufReader::new(options, &nothing, base, false)?)),
             KeyFormat::Int32 => Self::Int32,
             KeyFormat::Int64 => Self::Int64,
         })
     }
 
-    pub fn read<'a>(
-        &'a self,
-        key: &'a [u8],
-        avro: &'a mut SchemaCache,
-        connect: &mut ConnectSchema,
-    ) -> Result<Raw<'a>, Fault> {
+    /// Whether a header may say which schema a key has.
+    pub fn needs_headers(&self) -> bool {
+        matches!(self, Self::Avro(_) | Self::Protobuf(_))
+    }
+
+    /// Fetches the schemas that these keys name. It blocks.
+    pub fn fetch_schemas<'a>(&self, keys: impl Iterator<Item = Encoded<'a>>) -> Result<()> {
+        match self {
+            Self::Avro(reader) => reader.fetch_schemas(keys),
+            Self::Protobuf(reader) => reader.fetch_schemas(keys),
+            Self::Text | Self::Json | Self::Int32 | Self::Int64 => Ok(()),
+        }
+    }
+
+    pub fn read<'a>(&'a self, key: Encoded<'a>, caches: &'a mut SchemaCaches) -> Result<Described<'a>, Fault> {
+        let plain = |value| Described { value: Raw::Value(value), ty: &ConnectType::Plain };
+        let bytes = key.bytes;
         let value = match self {
-            Self::Text => utf8(key).map(|text| Raw::Value(text.into())).map_err(Fault::from),
-            Self::Json if key.trim_ascii_start().starts_with(b"{") => connect.read_json(key),
-            Self::Json => parse_tree(key),
-            Self::Avro(reader) => reader.tree(key, avro),
-            Self::Protobuf(reader) => reader.tree(key),
-            Self::Int32 => exactly(key).map(|bytes| Raw::Value(Value::Int(i32::from_be_bytes(bytes).into()))),
-            Self::Int64 => exactly(key).map(|bytes| Raw::Value(Value::Int(i64::from_be_bytes(bytes)))),
+            Self::Text => utf8(bytes).map(|text| plain(text.into())).map_err(Fault::from),
+            Self::Json => {
+                let json = split_schema_id(bytes).map_or(bytes, |(_, json)| json);
+                caches.connect.read_json(json, Wrapper::Exact)
+            }
+            Self::Avro(reader) => reader.tree(key, &mut caches.avro).map(Described::native),
+            Self::Protobuf(reader) => reader.tree(key, &mut caches.protobuf).map(Described::native),
+            Self::Int32 => exactly(bytes).map(|bytes| plain(Value::Int(i32::from_be_bytes(bytes).into()))),
+            Self::Int64 => exactly(bytes).map(|bytes| plain(Value::Int(i64::from_be_bytes(bytes)))),
         };
         value.map_err(|fault| fault.reworded(|cause| format!("its key can't be read: {cause}. Check `key_format`")))
     }

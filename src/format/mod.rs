@@ -5,8 +5,8 @@
 //! `row::Row`. A sink's [`Encoder`] goes the other way.
 //!
 //! Invariants:
-//! - Every record becomes exactly one of a row, a skipped tombstone and a rejected record. A rejected record leaves
-//!   nothing in the columns.
+//! - Every record becomes exactly one of a row, a skipped tombstone and a rejected record. Only an array of documents has a
+//!   row for each item. A rejected record leaves nothing in the columns.
 //! - A record's bytes may be anything. They never cause a panic, and what they unfold into is bounded.
 //! - A value becomes a field by the rules of [`Scalar`], whichever format it came in. No digit is lost unless the field
 //!   says `round`.
@@ -16,6 +16,8 @@
 //! Nothing is decided by its text.
 
 mod avro;
+mod connect;
+mod counted;
 mod csv;
 mod debezium;
 mod decoded;
@@ -23,18 +25,23 @@ mod decoder;
 mod fault;
 mod field;
 mod headers;
+mod hints;
 mod input;
 mod json;
 mod key;
+mod mongodb;
+mod notices;
 mod output;
 mod path;
 mod pattern;
+mod payload;
 mod protobuf;
 mod raw;
 mod record_reader;
 mod records;
 mod registry;
 mod row;
+mod run;
 mod scalar;
 mod sources;
 mod structs;
@@ -52,16 +59,17 @@ pub use csv::Csv;
 pub(crate) use csv::{Dialect, HEADER_LINES};
 pub(crate) use decoded::{BadRecord, Decoded, Metadata, Rejected};
 pub(crate) use decoder::{Decoder, Framing};
-pub use field::{EpochUnit, InputField};
+pub use field::{DecimalEncoding, EpochUnit, InputField};
 pub(crate) use headers::{as_text, headers_to_json, put_json_headers};
 pub use input::Format;
 pub(crate) use input::TableFields;
-pub(crate) use json::{JsonEncoder, Proposal, Proposed, json_get, propose, words};
+pub(crate) use json::{Documents, JsonEncoder, Proposal, Proposed, check_is_lines, json_get, propose, words};
 pub use key::KeyFormat;
 pub(crate) use output::{Encoder, Encoding};
 pub use protobuf::Protobuf;
 pub(crate) use records::{Extras, Header, Records};
 pub use registry::SchemaRegistry;
+pub(crate) use registry::Side;
 pub(crate) use scalar::{Scalar, from_json, parse_timestamp};
 pub(crate) use table::RecordChange;
 pub(crate) use text::{to_json, write_json, write_plain};

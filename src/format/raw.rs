@@ -3,6 +3,7 @@
 //! Readers build a tree of these only where they have no way to go straight into a column.
 
 use super::{
+    counted::Counting,
     scalar::{Scalar, utf8},
     text::{write_json, write_plain},
     wire::decimal_from_bytes,
@@ -23,6 +24,8 @@ pub(super) enum Raw<'a> {
     Value(Value<'a>),
     /// A time with no zone, in microseconds since 1970. The field's `timezone` says which instant it is.
     LocalTime(i64),
+    /// A number that the record's schema says is a date or a time.
+    Counted(i64, Counting),
     List(Vec<Raw<'a>>),
     /// The keys and values of an object, record, message or map, in their order.
     Map(Vec<(Cow<'a, str>, Raw<'a>)>),
@@ -63,6 +66,11 @@ impl<'a> Raw<'a> {
         self.members().iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 
+    pub fn member_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Self::Map(members) = self else { return None };
+        members.iter_mut().find(|(name, _)| name == key).map(|(_, value)| value)
+    }
+
     /// The members of a map. Any other value has none.
     pub fn members(&self) -> &[(Cow<'a, str>, Self)] {
         if let Self::Map(members) = self { members } else { &[] }
@@ -90,7 +98,7 @@ impl<'a> Raw<'a> {
         match self {
             Self::List(_) => "a list",
             Self::Map(_) => "a record",
-            Self::Value(_) | Self::LocalTime(_) => "a single value",
+            Self::Value(_) | Self::LocalTime(_) | Self::Counted(..) => "a single value",
         }
     }
 
@@ -116,12 +124,13 @@ impl<'a> Raw<'a> {
                 Err(format!("expected {ty}, found {}. The type `json` takes any value", self.describe()))
             }
             (Self::LocalTime(micros), _) => read_owned(&local_text(*micros), scalar),
+            (Self::Counted(number, counting), _) => counting.value(*number, ty)?.convert(ty, scalar),
             (Self::Value(value), _) => convert_single(value, ty, scalar),
         }
     }
 
     /// The decimal of a record that has a `scale` and an unscaled `value`, as Debezium and Confluent write one.
-    fn variable_scale_decimal(&self) -> Result<Option<Decimal>, String> {
+    pub fn variable_scale_decimal(&self) -> Result<Option<Decimal>, String> {
         let Some(scale) = self.member("scale").and_then(Self::int) else { return Ok(None) };
         let Some(value) = self.member("value") else { return Ok(None) };
         let scalar = Scalar::of(&Type::Bytes).map_err(|error| error.to_string())?;
@@ -131,10 +140,13 @@ impl<'a> Raw<'a> {
         }
     }
 
-    fn write_json(&self, out: &mut Vec<u8>) {
+    pub fn write_json(&self, out: &mut Vec<u8>) {
         match self {
             Self::Value(value) => write_json(out, value, false),
             Self::LocalTime(micros) => write_json(out, &local_text(*micros).into(), false),
+            Self::Counted(number, counting) => {
+                counting.value(*number, &Type::Json).unwrap_or(Raw::Value(Value::Int(*number))).write_json(out);
+            }
             Self::List(items) => {
                 out.push(b'[');
                 for (index, item) in items.iter().enumerate() {
@@ -178,6 +190,10 @@ fn convert_single<'a>(value: &Value<'a>, ty: &Type, scalar: &Scalar) -> Result<V
         }
         // These skip their text, which a field's `format` would refuse.
         (Value::Timestamp(_), Type::Timestamp) | (Value::Date(_), Type::Date) => Ok(value.clone()),
+        // Its digits are no base64, whatever the field's `encoding` says of texts.
+        (Value::Decimal(_) | Value::Int(_) | Value::Float(_), Type::Decimal(..)) => {
+            scalar.read_number(&text).map(Value::into_owned)
+        }
         _ => read_owned(utf8(&text)?, scalar),
     }
 }

@@ -1,21 +1,21 @@
 //! Reads one record into one row: from its payload, its key and its metadata.
 
 use super::{
-    avro::{AvroReader, SchemaCache},
-    csv::{Columns, CsvReader},
-    debezium::{self, ConnectSchema},
+    connect::{ConnectType, Described},
+    debezium::{self, Event},
     fault::Fault,
     field::InputField,
-    input::{Format, Syntax},
-    json::{self, FastPath},
-    key::{KeyCache, KeyReader},
-    protobuf::ProtobufReader,
+    input::{Envelope, Format},
+    json::FastPath,
+    key::{KeyReader, SchemaCaches},
+    mongodb,
+    payload::PayloadReader,
     raw::Raw,
-    records::{Header, Records},
+    records::{Extras, Header, Record, Records},
+    registry::Encoded,
     row::Row,
     sources::{OutsideField, Sources},
     table::{PrimaryKey, RecordChange},
-    text::without_byte_order_mark,
     wanted::Wanted,
 };
 use crate::{
@@ -24,49 +24,28 @@ use crate::{
 };
 use std::path::Path;
 
-/// The reader of a format's payloads.
-#[derive(Debug)]
-pub(super) enum PayloadReader {
-    Json,
-    Text,
-    Csv {
-        reader: Box<CsvReader>,
-        /// The columns, if the input has no header to name them.
-        by_position: Option<Columns>,
-    },
-    Avro(Box<AvroReader>),
-    Protobuf(Box<ProtobufReader>),
-}
-
-impl PayloadReader {
-    fn new(format: &Format, sources: &Sources, base: &Path, is_file: bool) -> Result<Self> {
-        // An envelope is read whole, as a tree, so its reader is asked for no field.
-        let nothing = Wanted::default();
-        let wanted = if format.is_debezium { &nothing } else { &sources.wanted };
-        Ok(match &format.syntax {
-            Syntax::Text | Syntax::Csv(_) if format.is_debezium => {
-                return Err(Error::invalid("Debezium's envelope comes as JSON, Avro or Protobuf").about("debezium"));
-            }
-            Syntax::Json => Self::Json,
-            Syntax::Text => Self::Text,
-            Syntax::Csv(options) => {
-                let reader = Box::new(CsvReader::new(options, sources.csv_columns.clone())?);
-                let by_position = if reader.has_header(is_file) { None } else { Some(reader.by_position()?) };
-                Self::Csv { reader, by_position }
-            }
-            Syntax::Avro(options) => Self::Avro(Box::new(AvroReader::new(options, wanted, base, is_file)?)),
-            Syntax::Protobuf(options) => Self::Protobuf(Box::new(ProtobufReader::new(options, wanted, base)?)),
-        })
-    }
-}
-
 /// What the readers remember from one record of a run to the next, so as not to work it out again.
 #[derive(Default)]
 pub(super) struct RunCache {
     fast_path: FastPath,
-    pub avro: SchemaCache,
-    connect: ConnectSchema,
-    pub key: KeyCache,
+    pub of_values: SchemaCaches,
+    pub of_keys: SchemaCaches,
+}
+
+/// What a payload says of its row.
+#[derive(Clone, Copy, PartialEq)]
+enum Statement {
+    Row,
+    Delete,
+    /// A delete that leaves it to the record's key to say of which row.
+    DeleteByKey,
+}
+
+/// What a table asks of a payload.
+struct TableReading<'a> {
+    key: &'a PrimaryKey,
+    /// The fields that the payload leaves as they were.
+    unchanged: &'a mut Vec<usize>,
 }
 
 /// Reads the records of one spout, one at a time.
@@ -76,7 +55,9 @@ pub(super) struct RecordReader {
     pub sources: Sources,
     pub payload_reader: PayloadReader,
     pub key_reader: KeyReader,
-    fields: Fields,
+    /// No field reads from inside a payload, so that may be in any format.
+    pub is_opaque: bool,
+    pub fields: Fields,
 }
 
 impl RecordReader {
@@ -87,72 +68,64 @@ impl RecordReader {
             let name = &field.name;
             sources.add(field, format).map_err(|error| error.within(format!("field `{name}`")).about(name))?;
         }
+        sources.extras.key |= !is_file && format.is_debezium() && sources.wanted.child(mongodb::ID).is_some();
         let payload_reader = PayloadReader::new(format, &sources, base, is_file)?;
         if is_file && format.key_format.is_some() {
             return Err(Error::invalid("the lines of a file have no keys. Remove `key_format`").about("key_format"));
         }
         let key_reader = KeyReader::new(&format.format_of_keys(), base).map_err(|error| error.within("key_format"))?;
-        Ok(Self { format: format.clone(), sources, payload_reader, key_reader, fields: fields.clone() })
+        let is_opaque = sources.reads_only_whole_payloads() && format.envelope.is_none();
+        Ok(Self { format: format.clone(), sources, payload_reader, key_reader, is_opaque, fields: fields.clone() })
     }
 
-    /// Fills the whole row of the record at `index`. A tombstone has no `payload`.
+    /// What is needed of each Kafka record, by the fields or to find its schemas.
+    pub fn extras(&self) -> Extras {
+        let of_fields = self.sources.extras;
+        let has_ids = self.payload_reader.needs_headers() || (of_fields.key && self.key_reader.needs_headers());
+        Extras { headers: of_fields.headers || has_ids, ..of_fields }
+    }
+
+    /// Fills the whole row of a record.
     #[inline]
-    pub fn read_record(
-        &self,
-        records: &Records,
-        index: usize,
-        mut payload: Option<&[u8]>,
-        row: &mut Row<'_>,
-        cache: &mut RunCache,
-    ) -> Result<(), Fault> {
-        if let Some(payload) = &mut payload {
-            *payload = self.without_mark(payload);
-            self.read_payload(records, payload, row, cache)?;
+    pub fn read_record(&self, record: Record<'_>, row: &mut Row<'_>, cache: &mut RunCache) -> Result<(), Fault> {
+        if let Some(payload) = record.value()
+            && self.read_payload(record.run, payload, None, row, cache)? == Statement::DeleteByKey
+        {
+            self.read_id_of_document(record, row, &mut cache.of_keys)?;
         }
-        self.read_outside(records, index, payload, |_| true, row)?;
+        self.read_outside(record, |_| true, row)?;
         if !self.sources.key.is_empty() {
-            self.read_key(records, index, &self.sources.key, None, row, &mut cache.key)?;
+            self.read_key(record, &self.sources.key, None, row, &mut cache.of_keys)?;
         }
         row.finish()
-    }
-
-    #[inline]
-    fn without_mark<'p>(&self, payload: &'p [u8]) -> &'p [u8] {
-        if matches!(self.payload_reader, PayloadReader::Json | PayloadReader::Text) {
-            without_byte_order_mark(payload)
-        } else {
-            payload
-        }
     }
 
     /// As [`Self::read_record`], for a table. Of a delete it reads only the primary key.
     pub fn read_table_record(
         &self,
         key: &PrimaryKey,
-        records: &Records,
-        index: usize,
+        record: Record<'_>,
         row: &mut Row<'_>,
         cache: &mut RunCache,
     ) -> Result<RecordChange, Fault> {
-        let payload = records.payloads.get(index).map(|payload| self.without_mark(payload));
         let mut unchanged = Vec::new();
-        let is_delete = match payload {
-            None => true,
-            Some(payload) if self.format.is_debezium => {
-                self.read_table_event(key, payload, &mut unchanged, row, cache)?
+        let statement = match record.value() {
+            None => Statement::DeleteByKey,
+            Some(payload) => {
+                self.read_payload(record.run, payload, Some(TableReading { key, unchanged: &mut unchanged }), row, cache)?
             }
-            Some(payload) => self.read_payload(records, payload, row, cache).map(|()| false)?,
         };
+        let is_delete = statement != Statement::Row;
         let mut finish = || {
-            self.read_outside(records, index, payload, |field| !is_delete || key.fields.contains(&field), row)?;
+            self.read_outside(record, |field| !is_delete || key.fields.contains(&field), row)?;
             let wanted = if is_delete { &key.in_key } else { &self.sources.key };
-            let of_tombstone = (payload.is_none() && key.is_in_payload()).then_some(key);
-            if !wanted.is_empty() || of_tombstone.is_some() {
-                self.read_key(records, index, wanted, of_tombstone, row, &mut cache.key)?;
+            let of_tombstone = (statement == Statement::DeleteByKey && key.is_in_payload()).then_some(key);
+            if self.sources.extras.key && (!wanted.is_empty() || of_tombstone.is_some()) {
+                self.read_key(record, wanted, of_tombstone, row, &mut cache.of_keys)?;
             }
             key.finish(row, is_delete, &unchanged)
         };
-        finish().map_err(|fault| if payload.is_none() { as_tombstone(fault) } else { fault })?;
+        finish().map_err(|fault| if record.payload.is_none() { as_tombstone(fault) } else { fault })?;
         Ok(match (is_delete, &unchanged[..]) {
             (true, _) => RecordChange::Delete,
             (false, []) => RecordChange::Whole,
@@ -163,16 +136,17 @@ impl RecordReader {
     }
 
     /// Notes if the key of a run's first record would give a tombstone another primary key than the record has.
-    pub fn compare_first_key(&self, key: &PrimaryKey, records: &Records, rows: &Chunk, cache: &mut KeyCache) {
-        let is_first_a_row = rows.len() > 0 && rows.place(0).is_some_and(|place| place.offset == records.offsets[0]);
+    pub fn compare_first_key(&self, key: &PrimaryKey, run: &Records, rows: &Chunk, caches: &mut SchemaCaches) {
+        let is_first_a_row = rows.len() > 0 && rows.place(0).is_some_and(|place| place.offset == run.offsets[0]);
         if !is_first_a_row || !key.is_in_payload() || !self.sources.extras.key || self.format.skips_tombstones() {
             return;
         }
         let slots = &self.sources.slots;
         let mut columns: Vec<_> = slots.iter().map(|slot| ColumnBuilder::new(&slot.ty, 1)).collect();
         let mut row = Row { slots, columns: &mut columns, index: 0 };
+        let tombstone = Record { run, index: 0, payload: None, content: None };
         // A tombstone whose key can't be read is a bad record, which needs no warning.
-        if self.read_key(records, 0, &Wanted::default(), Some(key), &mut row, cache).is_err() {
+        if self.read_key(tombstone, &Wanted::default(), Some(key), &mut row, caches).is_err() {
             return;
         }
         for (field, column) in columns.into_iter().enumerate().filter(|(_, column)| column.len() > 0) {
@@ -182,46 +156,13 @@ impl RecordReader {
         }
     }
 
-    /// As [`Self::read_change_event`], for a table. Gives whether the event is a delete.
-    fn read_table_event(
-        &self,
-        key: &PrimaryKey,
-        payload: &[u8],
-        unchanged: &mut Vec<usize>,
-        row: &mut Row<'_>,
-        cache: &mut RunCache,
-    ) -> Result<bool, Fault> {
-        let envelope = self.tree(payload, &mut cache.avro, &mut cache.connect)?;
-        let changed_row = debezium::changed_row(&envelope)?;
-        if debezium::is_delete(&envelope) {
-            debezium::read_columns(changed_row, &cache.connect, &key.in_row, row, None)?;
-            debezium::read_envelope(&envelope, &cache.connect, &key.in_envelope, row)?;
-            return Ok(true);
-        }
-        let Sources { wanted, envelope: wanted_of_envelope, survey, .. } = &self.sources;
-        if survey.is_open() {
-            survey.note(changed_row);
-        }
-        debezium::check_key_is_kept(&envelope, &key.in_row)?;
-        debezium::read_columns(changed_row, &cache.connect, wanted, row, Some(unchanged))?;
-        debezium::read_envelope(&envelope, &cache.connect, wanted_of_envelope, row)?;
-        Ok(false)
-    }
-
-    /// Sets the fields that are the record's metadata, or its whole line.
+    /// Sets the fields that are the record's metadata, or its whole payload.
     #[inline]
-    fn read_outside(
-        &self,
-        records: &Records,
-        index: usize,
-        payload: Option<&[u8]>,
-        is_wanted: impl Fn(usize) -> bool,
-        row: &mut Row<'_>,
-    ) -> Result<(), Fault> {
+    fn read_outside(&self, record: Record<'_>, is_wanted: impl Fn(usize) -> bool, row: &mut Row<'_>) -> Result<(), Fault> {
         // A tombstone of a table has no line, and may have that field in its key.
-        let is_given = |outside: &&OutsideField| payload.is_some() || outside.is_metadata();
+        let is_given = |outside: &&OutsideField| record.payload.is_some() || outside.is_metadata();
         for outside in self.sources.outside.iter().filter(|outside| is_wanted(outside.field)).filter(is_given) {
-            let value = self.sources.outside_value(outside, records, index, payload);
+            let value = self.sources.outside_value(outside, record);
             let value = value.map_err(|cause| Fault::in_field(outside.field, cause))?;
             row.columns[outside.field].push(&value)?;
         }
@@ -231,99 +172,161 @@ impl RecordReader {
     /// Sets the fields that come from the record's key, and for a tombstone the rest of its primary key.
     fn read_key(
         &self,
-        records: &Records,
-        index: usize,
+        record: Record<'_>,
         wanted: &Wanted,
         of_tombstone: Option<&PrimaryKey>,
         row: &mut Row<'_>,
-        cache: &mut KeyCache,
+        caches: &mut SchemaCaches,
     ) -> Result<(), Fault> {
-        let Some(bytes) = records.keys.get(index) else { return Ok(()) };
-        let key = self.key_reader.read(bytes, &mut cache.avro, &mut cache.connect)?;
-        let schema = self.format.is_debezium.then_some(&cache.connect);
-        match schema {
-            Some(schema) if wanted.fields.is_empty() => debezium::read_columns(&key, schema, wanted, row, None)?,
-            _ => row.pick(wanted, &key)?,
+        let Some(encoded) = record.key() else { return Ok(()) };
+        let mut key = self.key_reader.read(encoded, caches)?;
+        if self.format.envelope.is_none() && matches!(key.ty, ConnectType::Unknown | ConnectType::Native) {
+            key.ty = &ConnectType::Plain;
         }
-        of_tombstone.map_or(Ok(()), |primary_key| primary_key.read_from_key(&key, schema, row))
+        if wanted.fields.is_empty() && matches!(key.value, Raw::Map(_)) {
+            debezium::read_columns(&key.value, key.ty, wanted, row, None)?;
+        } else {
+            key.ty.pick(wanted, &key.value, row)?;
+        }
+        of_tombstone.map_or(Ok(()), |primary_key| primary_key.read_from_key(&key, row))
+    }
+
+    /// Sets the fields that come from the id of a document which is deleted.
+    fn read_id_of_document(&self, record: Record<'_>, row: &mut Row<'_>, caches: &mut SchemaCaches) -> Result<(), Fault> {
+        if self.sources.extras.key
+            && let Some(key) = record.key()
+            && let Some(document) = mongodb::document_of_key(&self.key_reader.read(key, caches)?.value)?
+        {
+            row.pick(&self.sources.wanted, &document)?;
+        }
+        Ok(())
     }
 
     /// Sets the fields that come from inside the payload.
     #[inline]
     fn read_payload(
         &self,
-        records: &Records,
-        payload: &[u8],
+        run: &Records,
+        payload: Encoded<'_>,
+        table: Option<TableReading<'_>>,
         row: &mut Row<'_>,
         cache: &mut RunCache,
-    ) -> Result<(), Fault> {
-        if self.format.is_debezium {
-            return self.read_change_event(payload, row, cache);
+    ) -> Result<Statement, Fault> {
+        let statement = match self.format.envelope {
+            None if self.is_opaque => Statement::Row,
+            None => self.read_bare(run, payload, row, cache).map(|()| Statement::Row)?,
+            Some(envelope) => self.read_enveloped(envelope, payload, table, row, &mut cache.of_values)?,
+        };
+        if !self.sources.whole.is_empty() {
+            let whole = self.payload_reader.tree(payload, None, &mut cache.of_values)?;
+            for &field in &self.sources.whole {
+                row.put(field, &whole.value)?;
+            }
         }
-        // Only JSON and Avro are surveyed. CSV's header and Protobuf's descriptor already show a field that is missing.
-        match &self.payload_reader {
-            PayloadReader::Text => Ok(()),
+        Ok(statement)
+    }
+
+    /// As [`Self::read_payload`], for a payload that is the row itself.
+    #[inline]
+    fn read_bare(&self, run: &Records, payload: Encoded<'_>, row: &mut Row<'_>, cache: &mut RunCache) -> Result<(), Fault> {
+        // Only JSON and Avro are surveyed. CSV's header and Protobuf's schema already show a field that is missing.
+        let is_surveyed = match &self.payload_reader {
+            PayloadReader::Text => false,
             PayloadReader::Csv { reader, by_position } => {
-                let columns = match &records.header {
+                let columns = match &run.header {
                     Header::Csv(of_file) => Some(&**of_file),
                     Header::None | Header::Avro(_) => by_position.as_ref(),
                 };
-                let is_file = records.origin.partition.is_none();
-                reader.read(payload, columns, is_file, row)
+                return reader.read(payload.bytes, columns, run.is_of_file(), row);
             }
-            PayloadReader::Protobuf(reader) => reader.read(payload, row),
+            PayloadReader::Protobuf(reader) => return reader.read(payload, &mut cache.of_values.protobuf, row),
             PayloadReader::Json => {
-                cache.fast_path.read(payload, &self.sources.wanted, row)?;
-                if self.sources.survey.is_open() {
-                    self.survey(payload, cache);
-                }
-                Ok(())
+                cache.fast_path.read(payload.bytes, &self.sources.wanted, row)?;
+                true
             }
             PayloadReader::Avro(reader) => {
-                reader.read(payload, &mut cache.avro, row)?;
+                reader.read(payload, &mut cache.of_values.avro, row)?;
                 // A field that records lack is no mistake where a reader's schema may give it a default.
-                if self.sources.survey.is_open() && !reader.has_defaults() {
-                    self.survey(payload, cache);
+                !reader.has_defaults()
+            }
+        };
+        if is_surveyed
+            && self.sources.survey.is_open()
+            && let Ok(record) = self.payload_reader.tree(payload, None, &mut cache.of_values)
+        {
+            self.sources.survey.note(&record.value, false);
+        }
+        Ok(())
+    }
+
+    /// As [`Self::read_payload`], for one from Kafka Connect.
+    fn read_enveloped(
+        &self,
+        envelope: Envelope,
+        payload: Encoded<'_>,
+        table: Option<TableReading<'_>>,
+        row: &mut Row<'_>,
+        caches: &mut SchemaCaches,
+    ) -> Result<Statement, Fault> {
+        let described = self.payload_reader.tree(payload, Some(envelope), caches)?;
+        if envelope == Envelope::Connect {
+            self.read_connect_row(described, table.map(|table| table.unchanged), row)?;
+            return Ok(Statement::Row);
+        }
+        let event = Event::new(described)?;
+        let changed_row = event.row()?;
+        match (table, changed_row) {
+            (Some(TableReading { key, .. }), _) if event.is_delete => {
+                if let Some((old_row, ty)) = changed_row {
+                    debezium::read_columns(old_row, ty, &key.in_row, row, None)?;
                 }
-                Ok(())
+                event.read_envelope(&key.in_envelope, row)?;
+            }
+            (table, _) => {
+                if let Some(table) = &table {
+                    event.check_key_is_kept(&table.key.in_row)?;
+                }
+                if let Some((columns, ty)) = changed_row {
+                    self.survey(columns, ty);
+                    debezium::read_columns(columns, ty, &self.sources.wanted, row, table.map(|table| table.unchanged))?;
+                }
+                event.read_envelope(&self.sources.envelope, row)?;
             }
         }
+        Ok(match changed_row {
+            None => Statement::DeleteByKey,
+            Some(_) if event.is_delete => Statement::Delete,
+            Some(_) => Statement::Row,
+        })
     }
 
-    /// Sets the fields that come from Debezium's envelope, and from the row in it.
-    fn read_change_event(&self, payload: &[u8], row: &mut Row<'_>, cache: &mut RunCache) -> Result<(), Fault> {
-        let Sources { wanted, envelope: wanted_of_envelope, survey, .. } = &self.sources;
-        let envelope = self.tree(payload, &mut cache.avro, &mut cache.connect)?;
-        let changed_row = debezium::changed_row(&envelope)?;
-        if survey.is_open() {
-            survey.note(changed_row);
+    fn read_connect_row(
+        &self,
+        Described { value, ty }: Described<'_>,
+        mut unchanged: Option<&mut Vec<usize>>,
+        row: &mut Row<'_>,
+    ) -> Result<(), Fault> {
+        let wanted = &self.sources.wanted;
+        if !matches!(value, Raw::Map(_)) {
+            return ty.pick(wanted, &value, row);
         }
-        debezium::read_columns(changed_row, &cache.connect, wanted, row, None)?;
-        debezium::read_envelope(&envelope, &cache.connect, wanted_of_envelope, row)
-    }
-
-    /// Shows a good record to the survey.
-    fn survey(&self, payload: &[u8], cache: &mut RunCache) {
-        if let Ok(record) = self.tree(payload, &mut cache.avro, &mut cache.connect) {
-            self.sources.survey.note(&record);
+        debezium::read_columns(&value, ty, wanted, row, unchanged.as_deref_mut())?;
+        // A path may start at the wrapper, as it must with no envelope, unless the row has a column of that name.
+        if let Some(inside) = wanted.child("payload")
+            && matches!(ty, ConnectType::Struct(_))
+            && value.member("payload").is_none()
+        {
+            debezium::read_columns(&value, ty, inside, row, unchanged)?;
+            self.survey(&Raw::Map([value.members(), &[("payload".into(), value.clone())]].concat()), ty);
+        } else {
+            self.survey(&value, ty);
         }
+        Ok(())
     }
 
-    /// The whole payload as a tree, which is far slower than reading the wanted fields alone.
-    fn tree<'a>(
-        &'a self,
-        payload: &'a [u8],
-        avro: &'a mut SchemaCache,
-        connect: &mut ConnectSchema,
-    ) -> Result<Raw<'a>, Fault> {
-        match &self.payload_reader {
-            PayloadReader::Avro(reader) => reader.tree(payload, avro),
-            PayloadReader::Protobuf(reader) => reader.tree(payload),
-            PayloadReader::Json if self.format.is_debezium => connect.read_json(payload),
-            PayloadReader::Json => json::parse_tree(payload),
-            PayloadReader::Text | PayloadReader::Csv { .. } => {
-                unreachable!("text and CSV have no envelope, and are not surveyed")
-            }
+    fn survey(&self, columns: &Raw<'_>, ty: &ConnectType) {
+        if self.sources.survey.is_open() {
+            self.sources.survey.note(columns, matches!(ty, ConnectType::Struct(_)));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Records as a spout read them, before any decoding.
 
-use super::{avro::WriterSchema, csv::Columns};
+use super::{avro::WriterSchema, csv::Columns, registry::{Encoded, Side}};
 use crate::data::{Arena, CHUNK_ROWS, Headers, Origin};
 use std::sync::Arc;
 
@@ -78,6 +78,11 @@ impl Records {
         self.offsets.len()
     }
 
+    #[inline]
+    pub(super) fn is_of_file(&self) -> bool {
+        self.origin.partition.is_none()
+    }
+
     /// The bytes of all payloads, keys and headers.
     #[inline]
     pub fn byte_len(&self) -> usize {
@@ -90,14 +95,16 @@ impl Records {
         if index < self.headers.len() { Headers::new(self.headers.bytes(index)) } else { Headers::default() }
     }
 
-    /// The payloads of the records that are not tombstones.
-    pub(super) fn present_payloads(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.len()).filter_map(|index| self.payloads.get(index))
+    /// A record's key or value, which is given.
+    #[inline]
+    fn encoded<'a>(&'a self, index: usize, side: Side, bytes: &'a [u8]) -> Encoded<'a> {
+        Encoded { bytes, side, topic: &self.origin.source, headers: self.headers_of(index) }
     }
 
-    /// The keys that are not null. The format must have asked for them.
-    pub(super) fn present_keys(&self) -> impl Iterator<Item = &[u8]> {
-        (0..self.len()).filter_map(|index| self.keys.get(index))
+    /// All keys or all values that are not null. The format must have asked for keys.
+    pub(super) fn all_encoded(&self, side: Side) -> impl Iterator<Item = Encoded<'_>> {
+        let all = if side == Side::Key { &self.keys } else { &self.payloads };
+        (0..self.len()).filter_map(move |index| Some(self.encoded(index, side, all.get(index)?)))
     }
 
     /// Whether the run has as many records or bytes as one chunk should be made of.
@@ -124,7 +131,12 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
-    pub fn key(self) -> Option<&'a [u8]> {
-        self.run.keys.get(self.index)
+    pub fn key(self) -> Option<Encoded<'a>> {
+        Some(self.run.encoded(self.index, Side::Key, self.run.keys.get(self.index)?))
+    }
+
+    #[inline]
+    pub fn value(self) -> Option<Encoded<'a>> {
+        Some(self.run.encoded(self.index, Side::Value, self.content?))
     }
 }

@@ -3,8 +3,9 @@
 //! A reader appends at most one value to each column, in any order. If the record is good, the decoder then appends a
 //! null to each column that got none. If it is bad, the decoder takes back whatever was appended.
 
-use super::{fault::Fault, raw::Raw, scalar::Scalar, wanted::Wanted};
-use crate::data::{ColumnBuilder, Type, Value, WRITABLE_MICROS};
+use super::{fault::Fault, field::InputField, raw::Raw, scalar::Scalar, wanted::Wanted};
+use crate::{base::Result, data::{ColumnBuilder, Type, Value, WRITABLE_MICROS}};
+use std::sync::OnceLock;
 
 /// One field of a spout, ready to be read.
 #[derive(Debug)]
@@ -13,6 +14,15 @@ pub(super) struct Slot {
     /// Reads the field's values, or the items of its lists.
     pub scalar: Scalar,
     pub required: bool,
+    /// The field's own scale, once a decimal has been read at that for want of a schema.
+    pub guessed_scale: OnceLock<u8>,
+}
+
+impl Slot {
+    pub fn new(field: &InputField) -> Result<Self> {
+        let scalar = Scalar::new(field)?;
+        Ok(Self { ty: field.ty.clone(), scalar, required: field.required, guessed_scale: OnceLock::new() })
+    }
 }
 
 /// The row being read: the end of the columns of a chunk. A field's index finds both its slot and its column.
@@ -68,8 +78,7 @@ impl Row<'_> {
                     }
                 }
             }
-            _ if raw.is_null() || !wanted.has_children() => {}
-            _ => return Err(blocked_path(wanted, raw.describe())),
+            _ => check_no_path_goes_on(wanted, raw)?,
         }
         Ok(())
     }
@@ -113,6 +122,11 @@ fn needs_no_conversion(value: &Value<'_>, ty: &Type) -> bool {
         (Value::Timestamp(micros), Type::Timestamp) => WRITABLE_MICROS.contains(micros),
         _ => false,
     }
+}
+
+/// Fails if a field reads from inside a value that has no such inside. A null leaves those fields null.
+pub(super) fn check_no_path_goes_on(wanted: &Wanted, raw: &Raw<'_>) -> Result<(), Fault> {
+    if raw.is_null() || !wanted.has_children() { Ok(()) } else { Err(blocked_path(wanted, raw.describe())) }
 }
 
 /// The fault of a record in which a field's path leads through `found`, which has no such inside.

@@ -2,7 +2,7 @@
 //!
 //! A number that would lose digits is refused, unless its field says `round`.
 
-use super::{field::InputField, time::TimeReader};
+use super::{field::{DecimalEncoding, InputField}, time::TimeReader, wire::decimal_from_bytes};
 use crate::{
     base::{Error, Result, excerpt},
     data::{ColumnBuilder, Decimal, Inexact, Type, Value},
@@ -14,6 +14,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 pub(crate) struct Scalar {
     /// The field's type, or for a list that of its innermost items.
     pub(super) ty: Type,
+    pub(super) encoding: Option<DecimalEncoding>,
     round: bool,
     time: TimeReader,
     /// The type is one that a spout's field declares, so widening it is a cure.
@@ -33,7 +34,16 @@ impl Scalar {
         if let Some(option) = meaningless_option(field, &ty) {
             return Err(Error::invalid(format!("`{option}` has no meaning for the type {ty}. Remove it")));
         }
-        Ok(Self { ty, round: field.round, time: TimeReader::new(field)?, is_declared: true })
+        Ok(Self { ty, encoding: field.encoding, round: field.round, time: TimeReader::new(field)?, is_declared: true })
+    }
+
+    pub(super) fn has_pattern(&self) -> bool {
+        self.time.has_pattern()
+    }
+
+    #[inline(always)]
+    fn is_base64(&self) -> bool {
+        self.encoding == Some(DecimalEncoding::Base64)
     }
 
     /// Reads a value from its text. Only a string keeps the spaces around it.
@@ -47,6 +57,13 @@ impl Scalar {
 
     fn read_typed<'a>(&self, text: &'a str) -> Result<Value<'a>, String> {
         match self.ty {
+            Type::Decimal(_, scale) if self.is_base64() => {
+                let bytes = from_base64(text)?;
+                if bytes.is_empty() {
+                    return Err(self.inexact(&bytes, Inexact::NotANumber));
+                }
+                self.read_exact(decimal_from_bytes(&bytes, scale.into())?.to_string().as_bytes())
+            }
             Type::Int | Type::Decimal(..) => self.read_exact(text.as_bytes()),
             Type::Float => self.read_float(text),
             Type::Timestamp => self.time.timestamp(text).map(Value::Timestamp),
@@ -54,10 +71,7 @@ impl Scalar {
             Type::Bool if text.eq_ignore_ascii_case("true") => Ok(Value::Bool(true)),
             Type::Bool if text.eq_ignore_ascii_case("false") => Ok(Value::Bool(false)),
             Type::Bool => Err(format!("{} is neither true nor false", excerpt(text))),
-            Type::Bytes => match STANDARD.decode(text) {
-                Ok(bytes) => Ok(Value::Bytes(bytes.into())),
-                Err(_) => Err(format!("{} is not base64", excerpt(text))),
-            },
+            Type::Bytes => Ok(Value::Bytes(from_base64(text)?.into())),
             Type::Json if serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() => {
                 Err(format!("{} is not JSON", excerpt(text)))
             }
@@ -73,7 +87,7 @@ impl Scalar {
     pub(super) fn push_usual(&self, text: &[u8], column: &mut ColumnBuilder) -> bool {
         let pushed = match self.ty {
             Type::Int => Decimal::parse_plain(text, 0).and_then(|number| column.push_int(number.units as i64)),
-            Type::Decimal(precision, scale) => {
+            Type::Decimal(precision, scale) if !self.is_base64() => {
                 let number = Decimal::parse_plain(text, scale).filter(|number| number.fits(precision));
                 number.and_then(|number| column.push_units(number.units))
             }
@@ -146,9 +160,15 @@ fn meaningless_option(field: &InputField, ty: &Type) -> Option<&'static str> {
         Some("format")
     } else if field.timezone.is_some() && !is_time {
         Some("timezone")
+    } else if field.encoding.is_some() && !matches!(ty, Type::Decimal(..)) {
+        Some("encoding")
     } else {
         None
     }
+}
+
+pub(super) fn from_base64(text: &str) -> Result<Vec<u8>, String> {
+    STANDARD.decode(text).map_err(|_| format!("{} is not base64", excerpt(text)))
 }
 
 #[inline]

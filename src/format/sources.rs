@@ -4,12 +4,13 @@ use super::{
     csv::WantedColumn,
     field::InputField,
     headers::headers_to_json,
+    hints,
     input::{Format, Syntax},
     key::KeyFormat,
     path::{self, Segment},
     records::{Extras, Record},
     row::Slot,
-    scalar::{Scalar, utf8},
+    scalar::utf8,
     survey::Survey,
     wanted::Wanted,
 };
@@ -83,7 +84,7 @@ impl Sources {
     /// Checks the spout's next field, and notes its source.
     pub fn add(&mut self, field: &InputField, format: &Format) -> Result<()> {
         let index = self.slots.len();
-        self.slots.push(Slot { ty: field.ty.clone(), scalar: Scalar::new(field)?, required: field.required });
+        self.slots.push(Slot::new(field)?);
 
         // `$key` names something beside the payload, but `$.key` and `$["key"]` are paths into it.
         if let Some(from) = field.from.as_deref()
@@ -148,15 +149,13 @@ impl Sources {
             Some(from) => parse_path(from)?,
             None => vec![Segment::Key(field.name.clone())],
         };
-        let may_be_seconds =
-            field.ty == Type::Timestamp && field.unit.is_none() && field.format.is_none() && !format.is_debezium;
-        self.survey.watch(&field.name, &path, may_be_seconds);
+        self.survey.watch(field, &path, format.envelope.is_some());
         self.wanted.add(&path, index);
         Ok(())
     }
 
     fn add_from_envelope(&mut self, index: usize, path: &str, format: &Format) -> Result<()> {
-        if !format.is_debezium {
+        if !format.is_debezium() {
             return Err(Error::invalid(format!("${path} needs `envelope: debezium`")));
         }
         self.envelope.add(&parse_path(path)?, index);
@@ -238,14 +237,32 @@ impl Sources {
             Outside::Text => content,
             Outside::Payload => payload,
             Outside::Topic => Some(run.origin.source.as_bytes()),
-            Outside::Key => run.keys.get(index),
+            Outside::Key => return self.read_plain_key(slot, run.keys.get(index)),
             Outside::Header(name) => run.headers_of(index).get(name),
         };
-        match bytes {
-            None => Ok(Value::Null),
-            Some(bytes) if slot.ty == Type::Bytes => Ok(Value::Bytes(bytes.into())),
-            Some(bytes) => slot.scalar.read(utf8(bytes)?),
+        read_bytes(slot, bytes)
+    }
+
+    /// Reads a key that has no format, as text or as bytes.
+    fn read_plain_key<'a>(&self, slot: &Slot, key: Option<&'a [u8]>) -> Result<Value<'a>, String> {
+        let value = read_bytes(slot, key);
+        // Java's numbers and a registry's ids start with zeros, which are text too.
+        let is_doubtful = slot.ty != Type::Bytes && key.is_some_and(|key| value.is_err() || key.first() == Some(&0));
+        if is_doubtful && let Some(hint) = key.and_then(hints::of_key) {
+            let value = value.map_err(|cause| format!("{cause}. {hint}"))?;
+            self.survey.notices.raise("binary key", || format!("a key is read as text, and starts with a NUL. {hint}"));
+            return Ok(value);
         }
+        value
+    }
+}
+
+#[inline]
+fn read_bytes<'a>(slot: &Slot, bytes: Option<&'a [u8]>) -> Result<Value<'a>, String> {
+    match bytes {
+        None => Ok(Value::Null),
+        Some(bytes) if slot.ty == Type::Bytes => Ok(Value::Bytes(bytes.into())),
+        Some(bytes) => slot.scalar.read(utf8(bytes)?),
     }
 }
 

@@ -2,16 +2,13 @@
 //!
 //! The survey only gives warnings. It never changes a row.
 
-use super::{path::Segment, pattern::TimePattern, raw::Raw};
-use crate::base::suggest;
+use super::{field::{EpochUnit, InputField}, notices::Notices, path::Segment, pattern::TimePattern, raw::Raw};
+use crate::{base::suggest, data::Type};
 use parking_lot::Mutex;
 use std::{
     collections::BTreeSet,
     ops::Range,
-    sync::{
-        OnceLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 /// How many records are looked at.
@@ -22,15 +19,17 @@ const MAX_KEY_CHARS: usize = 100;
 /// As milliseconds, these numbers are in the first three years after 1970. As seconds, they are from 1973 on.
 const LIKELY_SECONDS: Range<i64> = 100_000_000..100_000_000_000;
 
+/// The same for milliseconds, read as microseconds or as nanoseconds.
+const LIKELY_MILLIS: Range<i64> = 100_000_000_000..100_000_000_000_000;
+
 /// The survey of one spout, shared by all threads that decode its records.
 #[derive(Debug, Default)]
 pub(super) struct Survey {
     records_seen: AtomicUsize,
     /// The fields to watch. It is emptied when the warnings are given.
     watched: Mutex<Vec<WatchedField>>,
-    /// The warning that a table's records have other keys than their primary keys, and whether it has been given.
-    foreign_key: OnceLock<String>,
-    has_told_of_key: AtomicBool,
+    /// What readers have come across, in any record.
+    pub notices: Notices,
 }
 
 #[derive(Debug)]
@@ -39,6 +38,9 @@ struct WatchedField {
     path: Vec<Segment>,
     /// Whether the field is a timestamp with no `unit`, so that seconds would be misread as milliseconds.
     may_be_seconds: bool,
+    /// Whether it is a timestamp from Kafka Connect with a finer unit, and all its numbers so far looked like milliseconds.
+    may_be_millis: bool,
+    has_millis: bool,
     /// Whether some record had a value at the path.
     is_seen: bool,
     /// Whether some record's value looked like seconds.
@@ -56,11 +58,15 @@ struct MissingKey {
 }
 
 impl Survey {
-    pub fn watch(&mut self, name: &str, path: &[Segment], may_be_seconds: bool) {
+    pub fn watch(&mut self, field: &InputField, path: &[Segment], is_from_connect: bool) {
+        let is_epoch = field.ty == Type::Timestamp && field.format.is_none();
+        let is_fine = matches!(field.unit, Some(EpochUnit::Micros | EpochUnit::Nanos));
         self.watched.get_mut().push(WatchedField {
-            name: name.to_owned(),
+            name: field.name.clone(),
             path: path.to_vec(),
-            may_be_seconds,
+            may_be_seconds: is_epoch && field.unit.is_none() && !is_from_connect,
+            may_be_millis: is_epoch && is_fine && is_from_connect,
+            has_millis: false,
             is_seen: false,
             has_seconds: false,
             date_digits: None,
@@ -74,9 +80,11 @@ impl Survey {
         self.records_seen.load(Relaxed) < RECORDS
     }
 
-    pub fn note(&self, record: &Raw<'_>) {
+    /// `has_schema` is whether Kafka Connect has said what the record's numbers count.
+    pub fn note(&self, record: &Raw<'_>, has_schema: bool) {
         for field in self.watched.lock().iter_mut() {
-            if !field.is_seen || field.may_be_seconds {
+            field.may_be_millis &= !has_schema;
+            if !field.is_seen || field.may_be_seconds || field.may_be_millis {
                 field.note(record);
             }
         }
@@ -84,7 +92,7 @@ impl Survey {
     }
 
     pub fn note_foreign_key(&self, field: &str) {
-        self.foreign_key.get_or_init(|| {
+        self.notices.raise("foreign key", || {
             format!(
                 "a record's key is not its `{field}`, so a tombstone would delete another row than its own. Write \
                  `tombstones: skip`, or read the primary key `from: $key`"
@@ -92,14 +100,19 @@ impl Survey {
         });
     }
 
+    pub fn note_guessed_scale(&self, field: &str, scale: u8) {
+        self.notices.raise(&format!("scale of {field}"), || {
+            format!(
+                "the field `{field}` is a decimal in base64, and its records have no scale. It is read with {scale} \
+                 places, which is wrong unless its column has just so many. Give the connector \
+                 `decimal.handling.mode=string`, or if the scale is right, give the field `encoding: base64`"
+            )
+        });
+    }
+
     /// Each warning is given once. Those of fields come when enough records have been seen, or with `is_last`.
     pub fn warnings(&self, is_last: bool) -> Vec<String> {
-        let mut warnings = Vec::new();
-        if let Some(of_key) = self.foreign_key.get()
-            && !self.has_told_of_key.swap(true, Relaxed)
-        {
-            warnings.push(of_key.clone());
-        }
+        let mut warnings = self.notices.take();
         warnings.extend(self.warnings_of_fields(is_last));
         warnings
     }
@@ -134,6 +147,10 @@ impl WatchedField {
         if self.may_be_seconds {
             self.note_epoch(value.int().or_else(|| value.text()?.parse().ok()));
         }
+        if let Some(number) = value.int() {
+            self.may_be_millis &= LIKELY_MILLIS.contains(&number);
+            self.has_millis = true;
+        }
     }
 
     fn note_epoch(&mut self, number: Option<i64>) {
@@ -147,8 +164,11 @@ impl WatchedField {
     fn warning(self, records_seen: usize) -> Option<String> {
         let name = self.name;
         if !self.is_seen {
-            let nearest = suggest(&self.missing.key, self.missing.other_keys);
-            Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {nearest}"))
+            let cure = self.missing.cure();
+            Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {cure}"))
+        } else if self.may_be_millis && self.has_millis {
+            let cure = "Debezium sends a timestamp with at most three places in milliseconds: if it is one, set `unit: ms`";
+            Some(format!("by its `unit`, every value of the field `{name}` is in the early 1970s. {cure}"))
         } else if let Some(DateDigits { number, format }) = self.date_digits {
             let cure = format!("If it is a date's digits, set `format: \"{format}\"`. If not, set `unit: ms`");
             Some(format!(
@@ -164,6 +184,17 @@ impl WatchedField {
 }
 
 impl MissingKey {
+    fn cure(self) -> String {
+        let has = |keys: [&str; 2]| keys.iter().all(|key| self.other_keys.contains(*key));
+        if has(["schema", "payload"]) {
+            "They seem to be in Kafka Connect's wrapper: write `envelope: connect`, or for change events `envelope: debezium`".into()
+        } else if has(["op", "after"]) {
+            "They seem to be change events: write `envelope: debezium`".into()
+        } else {
+            suggest(&self.key, self.other_keys)
+        }
+    }
+
     /// Notes that `object` lacks `key`.
     fn note(&mut self, key: &str, object: &Raw<'_>) {
         if object.members().is_empty() || self.other_keys.len() >= MAX_OTHER_KEYS {

@@ -3,9 +3,11 @@
 //! A delete needs only the primary key. So its other fields are never read, and can't make it a bad record.
 
 use super::{
-    debezium::{self, ConnectSchema},
+    connect::Described,
+    debezium,
     fault::Fault,
     input::TableFields,
+    mongodb,
     raw::Raw,
     row::Row,
     sources::Sources,
@@ -91,17 +93,17 @@ impl PrimaryKey {
     }
 
     /// Sets the fields that a tombstone has in its key: by name, by position, or as the whole of it.
-    pub fn read_from_key(&self, key: &Raw<'_>, schema: Option<&ConnectSchema>, row: &mut Row<'_>) -> Result<(), Fault> {
+    pub fn read_from_key(&self, Described { value: key, ty }: &Described<'_>, row: &mut Row<'_>) -> Result<(), Fault> {
         match (key, &self.of_payload[..]) {
             (_, []) => Ok(()),
-            (Raw::Map(_), _) => match schema {
-                Some(schema) => debezium::read_columns(key, schema, &self.in_tombstone, row, None),
-                None => row.pick(&self.in_tombstone, key),
-            },
+            _ if self.in_tombstone.child(mongodb::ID).is_some() && let Some(document) = mongodb::document_of_key(key)? => {
+                row.pick(&self.in_tombstone, &document)
+            }
+            (Raw::Map(_), _) => debezium::read_columns(key, ty, &self.in_tombstone, row, None),
             (Raw::List(values), fields) if values.len() == fields.len() => {
                 fields.iter().zip(values).try_for_each(|(&field, value)| row.put(field, value))
             }
-            (_, [field]) => row.put(*field, key),
+            (_, &[field]) => ty.put(field, key, row),
             _ => Err("its key is one value, and the primary key has several".to_owned().into()),
         }
     }

@@ -43,6 +43,10 @@ impl TimeReader {
         })
     }
 
+    pub fn has_pattern(&self) -> bool {
+        self.pattern.is_some()
+    }
+
     /// The fast path of [`Self::timestamp`], for RFC 3339 in UTC and for a number of milliseconds.
     ///
     /// `None` does not mean that the text is bad.

@@ -3,7 +3,7 @@
 use super::{
     grammar::{
         Key, NAMES, Section,
-        ValueForm::{Either, Flag, Nothing, Table, Text},
+        ValueForm::{Either, Flag, Nothing, Table, Text, Word},
         optional, required,
     },
     node::{Node, Spec},
@@ -16,7 +16,7 @@ use crate::{
 pub(super) const FORMAT: Section = Section {
     name: "format",
     keys: &[
-        optional("json", Nothing, "Each record is an object"),
+        optional("json", Either(&[Nothing, Table(&JSON)]), "Each record is an object"),
         optional("text", Nothing, "Each record is the field `line`"),
         optional("csv", Either(&[Nothing, Table(&CSV)]), "Each record is a row"),
         optional("avro", Either(&[Nothing, Table(&AVRO)]), "A file has its schema inside"),
@@ -44,6 +44,7 @@ const KINDS: [(&str, FormatKind); 5] = [
 pub(super) fn read_input_format(node: &Node) -> Spec<Format> {
     let (kind, options) = read_kind(node)?;
     Ok(match kind {
+        FormatKind::Json if read_json(options)?.has_documents => Format::json_documents(),
         FormatKind::Json => Format::json(),
         FormatKind::Text => Format::text(),
         FormatKind::Csv => Format::csv(read_csv(options)?),
@@ -55,7 +56,13 @@ pub(super) fn read_input_format(node: &Node) -> Spec<Format> {
 pub(super) fn read_output_format(sink: Sink, node: &Node) -> Spec<Sink> {
     let (kind, options) = read_kind(node)?;
     Ok(match kind {
-        FormatKind::Json => sink,
+        FormatKind::Json => match read_json(options)? {
+            JsonOptions { has_documents: true, .. } => {
+                return Err(options.unwrap_or(node).fault("a sink writes one object to a line or a record. Remove `layout`"));
+            }
+            JsonOptions { registry: Some(registry), .. } => sink.json_schema(registry),
+            JsonOptions { registry: None, .. } => sink,
+        },
         FormatKind::Text => sink.text(),
         FormatKind::Csv => sink.csv(read_csv(options)?),
         FormatKind::Avro => sink.avro(read_avro(options)?),
@@ -69,7 +76,7 @@ fn read_kind(node: &Node) -> Spec<(FormatKind, Option<&Node>)> {
         return Ok((node.choice(&KINDS)?, None));
     }
     let (kind, options) = node.entries(&FORMAT)?.one_of(&KINDS)?;
-    if matches!(kind, FormatKind::Json | FormatKind::Text) && !options.is_empty() {
+    if matches!(kind, FormatKind::Text) && !options.is_empty() {
         return Err(options.fault("this format has no options"));
     }
     Ok((kind, Some(options)))
@@ -79,7 +86,11 @@ pub(super) const KEY_FORMAT: Section = Section {
     name: "key format",
     keys: &[
         optional("text", Nothing, "Each key is one value, as text"),
-        optional("json", Nothing, "Each key is a JSON value, bare or beside Kafka Connect's schema"),
+        optional(
+            "json",
+            Either(&[Nothing, Table(&JSON)]),
+            "Each key is a JSON value, which may be beside Kafka Connect's schema. A sink writes an object of the key's fields",
+        ),
         optional("avro", Table(&AVRO), "Each key is an Avro datum"),
         optional("protobuf", Table(&PROTOBUF), "Each key is a Protobuf message"),
         optional("int32", Nothing, "Each key is four bytes, as Kafka's `IntegerSerializer` writes them"),
@@ -92,13 +103,48 @@ pub(super) fn read_key_format(node: &Node) -> Spec<KeyFormat> {
     let format = match name.text()? {
         "avro" => return Ok(KeyFormat::Avro(read_avro(options)?)),
         "protobuf" => return Ok(KeyFormat::Protobuf(read_protobuf(options.unwrap_or(name))?)),
+        "json" => return Ok(read_json(options)?.registry.map_or(KeyFormat::Json, KeyFormat::JsonSchema)),
         "text" => KeyFormat::Text,
-        "json" => KeyFormat::Json,
         "int32" => KeyFormat::Int32,
         "int64" => KeyFormat::Int64,
         _ => return Err(name.unknown("key format", KEY_FORMAT.names())),
     };
     options.map_or(Ok(format), |options| Err(options.fault("this format has no options")))
+}
+
+const JSON: Section = Section {
+    name: "json",
+    keys: &[
+        optional(
+            "layout",
+            Word(&["lines", "documents"]),
+            "With `documents`, a file's values may span lines, and an array gives a row for each item. Default: `lines`",
+        ),
+        optional(
+            "registry",
+            Either(&[Text, Table(&REGISTRY)]),
+            "A sink registers a JSON Schema there, and starts each record with its id. A spout needs none",
+        ),
+    ],
+};
+
+#[derive(Default)]
+struct JsonOptions {
+    has_documents: bool,
+    registry: Option<SchemaRegistry>,
+}
+
+fn read_json(node: Option<&Node>) -> Spec<JsonOptions> {
+    let mut json = JsonOptions::default();
+    let Some(node) = node else { return Ok(json) };
+    let options = node.entries(&JSON)?;
+    if let Some(layout) = options.get("layout") {
+        json.has_documents = layout.choice(&[("lines", false), ("documents", true)])?;
+    }
+    if let Some(registry) = options.get("registry") {
+        json.registry = Some(read_registry(registry)?);
+    }
+    Ok(json)
 }
 
 const CSV: Section = Section {
@@ -163,17 +209,26 @@ fn read_avro(node: Option<&Node>) -> Spec<Avro> {
 const PROTOBUF: Section = Section {
     name: "protobuf",
     keys: &[
-        required("descriptor", Text, "It is the path of a descriptor set from `protoc`"),
-        required("message", Text, "It is the message's full name"),
+        optional("descriptor", Text, "It is the path of a descriptor set from `protoc`. A `registry` can stand in for it"),
+        optional("message", Text, "It is the message's full name. A `descriptor` needs it"),
         REGISTRY_KEY,
     ],
 };
 
 fn read_protobuf(node: &Node) -> Spec<Protobuf> {
     if node.is_text() {
-        return Err(node.fault("Protobuf needs its message. Write `protobuf: {descriptor: FILE, message: NAME}`"));
+        return Err(node.fault("Protobuf needs its message. Write `protobuf: {descriptor: FILE, message: NAME}`, or `protobuf: {registry: URL}`"));
     }
     let options = node.entries(&PROTOBUF)?;
+    if let Some(registry) = options.get("registry")
+        && options.get("descriptor").is_none()
+    {
+        let mut protobuf = Protobuf::from_registry(read_registry(registry)?);
+        if let Some(name) = options.get("message") {
+            protobuf = protobuf.message(name.text()?);
+        }
+        return Ok(protobuf);
+    }
     let mut protobuf = Protobuf::new(options.require("descriptor")?.text()?, options.require("message")?.text()?);
     if let Some(registry) = options.get("registry") {
         protobuf = protobuf.registry(read_registry(registry)?);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     data::Type,
-    format::{EpochUnit, Format, InputField},
+    format::{DecimalEncoding, EpochUnit, Format, InputField},
     spout::{EventTime, KafkaSpout, Start},
     topology::Source,
 };
@@ -27,12 +27,13 @@ pub(super) const SPOUT: Section = Section {
         optional(
             "key_format",
             OneOf(&KEY_FORMAT),
-            "The records' keys are written in this format. Default: `text`, and with Debezium that of the records",
+            "The records' keys are written in this format. Default: `text`, and with an `envelope` that of the records",
         ),
         optional(
             "envelope",
-            Word(&["debezium"]),
-            "The records are CDC events. The spout reads an event's `after`, or for a delete its `before`",
+            Word(&["debezium", "connect"]),
+            "With `debezium`, the records are CDC events, of which the spout reads `after`, or for a delete `before`. With \
+             `connect`, they are rows from Kafka Connect",
         ),
         optional(
             "fields",
@@ -134,8 +135,8 @@ fn read_records(spout: &Entries<'_>) -> Spec<Format> {
         format = if is_kept { format.keep_tombstones() } else { format.skip_tombstones() };
     }
     if let Some(node) = spout.get("envelope") {
-        node.choice(&[("debezium", ())])?;
-        format = format.debezium();
+        let is_event = node.choice(&[("debezium", true), ("connect", false)])?;
+        format = if is_event { format.debezium() } else { format.connect() };
     }
     Ok(format)
 }
@@ -196,7 +197,8 @@ const FIELD: Section = Section {
             "from",
             Text,
             "The value comes from a path such as `card.country`, `items[0].sku` or `[\"a.b\"]`, \
-             or from `$key`, `$key.PATH`, `$topic`, `$partition`, `$offset`, `$timestamp`, `$headers.NAME` or `$op`",
+             or from `$key`, `$key.PATH`, `$value`, `$topic`, `$partition`, `$offset`, `$timestamp`, `$headers`, \
+             `$headers.NAME` or `$op`",
         ),
         optional("required", Flag, "A null or missing value makes the record bad. Otherwise the field is null"),
         optional(
@@ -207,6 +209,11 @@ const FIELD: Section = Section {
         optional("unit", Word(&["s", "ms", "us", "ns"]), "A time that is a number counts these. Default: `ms`"),
         optional("format", Text, "A date or timestamp is read by this strftime pattern"),
         optional("timezone", Text, "A time with no offset is in this zone. Default: UTC"),
+        optional(
+            "encoding",
+            Word(&["text", "base64"]),
+            "A decimal that is a string has its digits, or as from Kafka Connect its unscaled value in base64",
+        ),
     ],
 };
 
@@ -238,6 +245,9 @@ fn read_field(name: &str, node: &Node) -> Spec<InputField> {
     }
     if let Some(zone) = options.get("timezone") {
         field = field.timezone(zone.text()?);
+    }
+    if let Some(encoding) = options.get("encoding") {
+        field = field.encoding(encoding.choice(&[("text", DecimalEncoding::Text), ("base64", DecimalEncoding::Base64)])?);
     }
     Ok(field)
 }

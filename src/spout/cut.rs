@@ -83,9 +83,7 @@ impl Part {
     pub fn len(&self) -> usize {
         match self {
             Self::Records(records) => records.len(),
-            Self::Decoded(Decoded { chunk, tombstones, rejected, .. }) => {
-                chunk.len() + *tombstones as usize + rejected.len()
-            }
+            Self::Decoded(decoded) => decoded.records,
             Self::Rows(chunk) => chunk.len(),
         }
     }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     base::{Error, Result, excerpt, real_path},
     data::Origin,
-    format::{Container, Decoder, Framing, HEADER_LINES, Header, Records},
+    format::{Container, Decoder, Framing, HEADER_LINES, Header, Records, check_is_lines},
     state::Position,
 };
 use async_trait::async_trait;
@@ -253,7 +253,7 @@ impl OpenFileSpout {
 
     /// Adds a file's next records to `runs`, until the quota is full or the file has ended.
     fn read_file(&self, file: &mut OpenFile, quota: &mut Quota, runs: &mut Vec<Decoding>) -> Result<()> {
-        let skips_blank = self.ahead.decoder.framing() == Framing::Lines { reads_blank: false };
+        let skips_blank = matches!(self.ahead.decoder.framing(), Framing::Lines { reads_blank: false } | Framing::Documents);
         let mut run = Records { header: file.header.clone(), ..Records::new(file.origin.clone()) };
         while !quota.is_full
             && let Some(Line { number, text }) = file.lines.next()?
@@ -304,6 +304,9 @@ impl OpenFileSpout {
             let container = open_content(path, Framing::Lengths, 0).and_then(Container::open);
             let container = container.map_err(|cause| Error::io("read", path, cause))?;
             return Ok(Header::Avro(avro.of_container(&container)));
+        }
+        if decoder.parses_json_lines() {
+            check_is_lines(&first_lines(path, HEADER_LINES)?)?;
         }
         let Some(csv) = decoder.csv() else { return Ok(Header::None) };
         let lines = first_lines(path, HEADER_LINES)?;

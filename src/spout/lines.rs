@@ -7,7 +7,7 @@
 
 use crate::{
     base::{Error, Result},
-    format::{Container, Dialect, Framing},
+    format::{Container, Dialect, Documents, Framing},
 };
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -239,7 +239,7 @@ impl Lines {
 
     #[cold]
     fn overlong_line(&self, number: i64, lines: i64) -> Error {
-        let cure = if lines > 1 { "Close the quote that opens there" } else { "Put each record on a line of its own" };
+        let cure = if lines > 1 { "Close the quote that opens there" } else { "Put each record on a line of its own, or for JSON set `layout: documents`" };
         Error::failed(format!("{}: a line has at most 16 MiB. {cure}", self.place(number)))
     }
 }
@@ -254,7 +254,7 @@ fn changed(path: &Path, position: &FilePosition) -> Error {
 
 /// Whether records end at line breaks. Otherwise each follows its length.
 fn is_text(framing: Framing) -> bool {
-    matches!(framing, Framing::Lines { .. })
+    matches!(framing, Framing::Lines { .. } | Framing::Documents)
 }
 
 /// A file's content after its first `skip` bytes.
@@ -266,7 +266,8 @@ fn content_of(file: File, framing: Framing, skip: u64) -> io::Result<Content> {
     let mut file = BufReader::with_capacity(BUFFER_BYTES, file);
     let start = file.fill_buf()?;
     let is_gzipped = start.starts_with(&GZIP_MAGIC);
-    let is_plain = !is_gzipped && utf16_encoding(start, framing).is_none() && framing != Framing::AvroFile;
+    let is_reframed = matches!(framing, Framing::AvroFile | Framing::Documents);
+    let is_plain = !is_gzipped && utf16_encoding(start, framing).is_none() && !is_reframed;
     if is_plain {
         file.seek(SeekFrom::Start(skip))?;
         return Ok(Box::new(file));
@@ -277,6 +278,9 @@ fn content_of(file: File, framing: Framing, skip: u64) -> io::Result<Content> {
     }
     if framing == Framing::AvroFile && !content.fill_buf()?.is_empty() {
         content = buffered(Container::open(content)?);
+    }
+    if framing == Framing::Documents {
+        content = buffered(Documents::new(content)?);
     }
     // Content that is converted as it is read has no way to seek.
     io::copy(&mut content.by_ref().take(skip), &mut io::sink())?;

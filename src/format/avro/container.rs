@@ -13,6 +13,8 @@ use std::io::{self, BufRead, Cursor, Read};
 const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_MARKER_BYTES: usize = 16;
 const MAX_BLOCK_BYTES: u64 = 64 << 20;
+/// The highest level of xz has a dictionary of 64 MiB.
+const MAX_XZ_KIB: u32 = 66 << 10;
 const MAX_LONG_BYTES: usize = 10;
 
 /// An Avro file, which reads as its records, each after its length as a varint.
@@ -34,8 +36,8 @@ impl Container {
             return Err(io::Error::other("it does not start as an Avro file does"));
         }
         let metadata = Metadata::read(&mut content)?;
-        let schema_text = String::from_utf8_lossy(&metadata.schema).into_owned();
-        let schema = AvroSchema::parse(&[schema_text]).map_err(io::Error::other)?;
+        let schema_text = String::from_utf8_lossy(&metadata.schema);
+        let schema = AvroSchema::parse([&*schema_text]).map_err(io::Error::other)?;
         let sync_marker = read_exactly(&mut content, SYNC_MARKER_BYTES as i64)?;
         Ok(Self { content, schema, codec: metadata.codec, sync_marker, block: Cursor::default() })
     }
@@ -74,7 +76,9 @@ impl Container {
                 read_bounded(ruzstd::decoding::StreamingDecoder::new(&block[..]).map_err(io::Error::other)?)
             }
             b"snappy" => decompress_snappy(&block),
-            _ => Err(io::Error::other("its codec is none of null, deflate, snappy and zstandard")),
+            b"bzip2" => read_bounded(bzip2::read::MultiBzDecoder::new(&block[..])),
+            b"xz" => read_bounded(lzma_rust2::XzReader::new_mem_limit(&block[..], true, MAX_XZ_KIB)),
+            _ => Err(io::Error::other("its codec is none of null, deflate, snappy, zstandard, bzip2 and xz")),
         }
     }
 }

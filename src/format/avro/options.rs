@@ -5,10 +5,13 @@ use crate::{
     base::{Error, Result},
     format::registry::SchemaRegistry,
 };
+use apache_avro::{Schema, rabin::Rabin};
 use std::{
     fmt,
     path::{Path, PathBuf},
 };
+
+pub(in crate::format) const SINGLE_OBJECT_MARK: &[u8] = b"\xC3\x01";
 
 /// Where Avro's schemas come from. An Avro file has its own, and a sink with none makes one of its fields.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +27,7 @@ impl Avro {
         self
     }
 
-    /// Each record starts with the id of its schema there. A sink's subject is `<topic>-value`.
+    /// Each record has the id of its schema there. A sink's subject is `<topic>-value`, or for keys `<topic>-key`.
     pub fn registry(mut self, registry: SchemaRegistry) -> Self {
         self.registry = Some(registry);
         self
@@ -51,7 +54,14 @@ pub(super) struct SchemaSource {
 
 impl SchemaSource {
     pub fn parse(text: String) -> Result<Self, String> {
-        let schema = AvroSchema::parse(std::slice::from_ref(&text))?;
+        let schema = AvroSchema::parse([text.as_str()])?;
         Ok(Self { text, schema })
     }
+}
+
+/// What a record of a schema starts with in Avro's *single-object encoding*: a mark, and the schema's fingerprint.
+pub(super) fn single_object_prefix(schema: &str) -> Option<Vec<u8>> {
+    // A schema comes from outside, so a panic of the library is a refusal like any other.
+    let fingerprint = std::panic::catch_unwind(|| Some(Schema::parse_str(schema).ok()?.fingerprint::<Rabin>()));
+    Some([SINGLE_OBJECT_MARK, &fingerprint.ok()??.bytes].concat())
 }

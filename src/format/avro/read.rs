@@ -3,7 +3,7 @@
 //! Single values are handled in functions that are inlined, and nested ones in functions that recurse. Only nested
 //! values spend the record's allowance.
 
-use super::schema::{AvroSchema, AvroType, TimeUnit, TypeIndex};
+use super::schema::{AvroSchema, AvroType, TypeIndex};
 use crate::{
     data::Value,
     format::{
@@ -12,7 +12,7 @@ use crate::{
         wire::{Input, decimal_from_bytes, too_short, widen},
     },
 };
-use apache_avro::Uuid;
+use uuid::Uuid;
 
 impl AvroSchema {
     /// Reads a value of the type `ty`, which lies `depth` levels inside its record.
@@ -27,7 +27,8 @@ impl AvroSchema {
         let value = match &self[ty] {
             AvroType::Null => Value::Null,
             AvroType::Bool => Value::Bool(read_bool(input)?),
-            AvroType::Int { .. } => Value::Int(input.zigzag()?),
+            AvroType::Int { counting: None, .. } => Value::Int(input.zigzag()?),
+            AvroType::Int { counting: Some(counting), .. } => return Ok(Raw::Counted(input.zigzag()?, *counting)),
             AvroType::Float => Value::Float(widen(f32::from_le_bytes(input.array()?))),
             AvroType::Double => Value::Float(f64::from_le_bytes(input.array()?)),
             AvroType::String => utf8(read_bytes(input, None)?)?.into(),
@@ -47,12 +48,7 @@ impl AvroSchema {
             }
             AvroType::Date => Value::Date(input.zigzag()?.try_into().map_err(|_| "its date is out of range")?),
             AvroType::Timestamp { unit, is_local } => {
-                let time = input.zigzag()?;
-                let micros = match unit {
-                    TimeUnit::Millis => time.saturating_mul(1000),
-                    TimeUnit::Micros => time,
-                    TimeUnit::Nanos => time.div_euclid(1000),
-                };
+                let micros = unit.to_micros(input.zigzag()?);
                 if *is_local {
                     return Ok(Raw::LocalTime(micros));
                 }

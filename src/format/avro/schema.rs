@@ -2,13 +2,15 @@
 
 use crate::{
     data::Value,
-    format::{text::write_json, wire::decimal_from_bytes},
+    format::{
+        counted::{Counting, TimeUnit},
+        json::parse_tree,
+        raw::Raw,
+        text::write_json,
+        wire::decimal_from_bytes,
+    },
 };
-use apache_avro::{
-    Schema,
-    schema::{InnerDecimalSchema, UuidSchema},
-};
-use std::{collections::HashMap, ops::Index};
+use std::ops::Index;
 
 /// The place of a type in its [`AvroSchema`].
 pub(super) type TypeIndex = usize;
@@ -21,7 +23,7 @@ pub(super) const ROOT: TypeIndex = 0;
 pub(super) enum AvroType {
     Null,
     Bool,
-    Int { is_long: bool },
+    Int { is_long: bool, counting: Option<Counting> },
     Float,
     Double,
     String,
@@ -38,25 +40,6 @@ pub(super) enum AvroType {
     Record(Vec<Member>),
 }
 
-/// What a timestamp counts.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum TimeUnit {
-    Millis,
-    Micros,
-    Nanos,
-}
-
-impl TimeUnit {
-    #[inline]
-    pub fn per_second(self) -> i64 {
-        match self {
-            Self::Millis => 1_000,
-            Self::Micros => 1_000_000,
-            Self::Nanos => 1_000_000_000,
-        }
-    }
-}
-
 /// A field of an Avro record. It is called a member here, since a field is one of a stream.
 #[derive(Clone, Debug)]
 pub(super) struct Member {
@@ -68,7 +51,7 @@ pub(super) struct Member {
 
 #[derive(Clone, Debug)]
 pub(super) struct AvroSchema {
-    types: Vec<AvroType>,
+    pub types: Vec<AvroType>,
 }
 
 impl Index<TypeIndex> for AvroSchema {
@@ -81,24 +64,6 @@ impl Index<TypeIndex> for AvroSchema {
 }
 
 impl AvroSchema {
-    /// Parses the first text as the schema. The others define the types that it names.
-    pub fn parse(texts: &[String]) -> Result<Self, String> {
-        let (root, others) = texts.split_first().ok_or("there is no schema")?;
-        // A schema comes from outside, so a panic of the library is a refusal like any other.
-        let parsed =
-            std::panic::catch_unwind(|| Schema::parse_str_with_list(root, others).map_err(|cause| cause.to_string()));
-        let Ok(parsed) = parsed else { return Err("it is not an Avro schema".to_owned()) };
-        let (root, others) = parsed?;
-
-        let mut flattener = Flattener::default();
-        for schema in &others {
-            flattener.collect_definitions(schema);
-        }
-        flattener.collect_definitions(&root);
-        flattener.add(&root)?;
-        Ok(Self { types: flattener.types })
-    }
-
     /// The members of a record, or of the first record in a union that has any. Other types have none.
     pub fn members(&self, ty: TypeIndex) -> &[Member] {
         match &self[ty] {
@@ -111,9 +76,31 @@ impl AvroSchema {
         }
     }
 
+    /// Gives a record, and those inside it, the names and the defaults of this schema, which is the reader's.
+    pub fn resolve(&self, ty: TypeIndex, record: &mut Raw<'_>) {
+        let Raw::Map(written) = record else { return };
+        for member in self.members(ty) {
+            let by_name = written.iter().position(|(name, _)| *name == member.name);
+            let by_alias = || written.iter().position(|(name, _)| member.aliases.iter().any(|alias| alias == name));
+            if let Some(index) = by_name.or_else(by_alias) {
+                let (name, value) = &mut written[index];
+                if *name != member.name {
+                    *name = member.name.clone().into();
+                }
+                self.resolve(member.ty, value);
+            } else if let Some(default) = self.default_json(member).and_then(|json| parse_tree(json.as_bytes()).ok()) {
+                written.push((member.name.clone().into(), default));
+            }
+        }
+    }
+
     /// A member's default, as the JSON that a field of the matching type reads.
     pub fn default_json(&self, member: &Member) -> Option<String> {
         let default = member.default.as_ref()?;
+        // A registry takes a null for the default of any type.
+        if default.is_null() {
+            return Some(default.to_string());
+        }
         // The default of a union is of its first branch.
         let ty = if let AvroType::Union(branches) = &self[member.ty] { *branches.first()? } else { member.ty };
         let value = match self[ty] {
@@ -126,6 +113,11 @@ impl AvroSchema {
                 let micros = i128::from(default.as_i64()?) * 1_000_000 / i128::from(unit.per_second());
                 Value::Timestamp(micros as i64)
             }
+            AvroType::Int { counting: Some(counting), .. } => {
+                let mut json = Vec::new();
+                Raw::Counted(default.as_i64()?, counting).write_json(&mut json);
+                return String::from_utf8(json).ok();
+            }
             _ => return Some(default.to_string()),
         };
         let mut json = Vec::new();
@@ -137,100 +129,4 @@ impl AvroSchema {
 /// A schema writes bytes as a string of the characters that have the same numbers.
 fn default_bytes(default: &serde_json::Value) -> Option<Vec<u8>> {
     Some(default.as_str()?.chars().map(|character| character as u8).collect())
-}
-
-/// Turns the library's tree of a schema into a list.
-#[derive(Default)]
-struct Flattener<'a> {
-    types: Vec<AvroType>,
-    /// The definition of each named type, by its full name.
-    definitions: HashMap<String, &'a Schema>,
-    /// The index of each named type that has been added, or is being added.
-    indexes: HashMap<String, TypeIndex>,
-}
-
-impl<'a> Flattener<'a> {
-    fn collect_definitions(&mut self, schema: &'a Schema) {
-        let is_reference = matches!(schema, Schema::Ref { .. });
-        if !is_reference && let Some(name) = schema.name() {
-            self.definitions.insert(name.fullname(None), schema);
-        }
-        for child in children(schema) {
-            self.collect_definitions(child);
-        }
-    }
-
-    /// Adds a type and all that it holds. A named type is added only once.
-    fn add(&mut self, mut schema: &'a Schema) -> Result<TypeIndex, String> {
-        let index = self.types.len();
-        if let Some(name) = schema.name() {
-            let name = name.fullname(None);
-            if let Some(&known) = self.indexes.get(&name) {
-                return Ok(known);
-            }
-            schema = self.definitions.get(&name).ok_or_else(|| format!("it does not define the type {name}"))?;
-            self.indexes.insert(name, index);
-        }
-        // The type holds its place before its children are added, since they may refer to it.
-        self.types.push(AvroType::Null);
-        let mut child_types = Vec::new();
-        for child in children(schema) {
-            child_types.push(self.add(child)?);
-        }
-        self.types[index] = flat_type(schema, child_types);
-        Ok(index)
-    }
-}
-
-fn children(schema: &Schema) -> Vec<&Schema> {
-    match schema {
-        Schema::Array(array) => vec![&array.items],
-        Schema::Map(map) => vec![&map.types],
-        Schema::Union(union) => union.variants().iter().collect(),
-        Schema::Record(record) => record.fields.iter().map(|field| &field.schema).collect(),
-        _ => Vec::new(),
-    }
-}
-
-/// The type of a schema whose [`children`] have these indexes.
-fn flat_type(schema: &Schema, child_types: Vec<TypeIndex>) -> AvroType {
-    match schema {
-        // No reference comes here, since `Flattener::add` has put its definition in its place.
-        Schema::Null | Schema::Ref { .. } => AvroType::Null,
-        Schema::Boolean => AvroType::Bool,
-        Schema::Int | Schema::TimeMillis => AvroType::Int { is_long: false },
-        Schema::Long | Schema::TimeMicros => AvroType::Int { is_long: true },
-        Schema::Float => AvroType::Float,
-        Schema::Double => AvroType::Double,
-        Schema::String | Schema::Uuid(UuidSchema::String) => AvroType::String,
-        Schema::Bytes => AvroType::Bytes { size: None },
-        Schema::Fixed(fixed) | Schema::Duration(fixed) => AvroType::Bytes { size: Some(fixed.size) },
-        Schema::Uuid(UuidSchema::Bytes) => AvroType::Uuid { size: None },
-        Schema::Uuid(UuidSchema::Fixed(fixed)) => AvroType::Uuid { size: Some(fixed.size) },
-        Schema::Decimal(decimal) => {
-            let size = if let InnerDecimalSchema::Fixed(fixed) = &decimal.inner { Some(fixed.size) } else { None };
-            AvroType::Decimal { size, precision: decimal.precision.get(), scale: decimal.scale }
-        }
-        Schema::BigDecimal => AvroType::BigDecimal,
-        Schema::Date => AvroType::Date,
-        Schema::TimestampMillis => AvroType::Timestamp { unit: TimeUnit::Millis, is_local: false },
-        Schema::TimestampMicros => AvroType::Timestamp { unit: TimeUnit::Micros, is_local: false },
-        Schema::TimestampNanos => AvroType::Timestamp { unit: TimeUnit::Nanos, is_local: false },
-        Schema::LocalTimestampMillis => AvroType::Timestamp { unit: TimeUnit::Millis, is_local: true },
-        Schema::LocalTimestampMicros => AvroType::Timestamp { unit: TimeUnit::Micros, is_local: true },
-        Schema::LocalTimestampNanos => AvroType::Timestamp { unit: TimeUnit::Nanos, is_local: true },
-        Schema::Enum(choices) => AvroType::Enum(choices.symbols.clone()),
-        Schema::Array(_) => AvroType::Array(child_types[0]),
-        Schema::Map(_) => AvroType::Map(child_types[0]),
-        Schema::Union(_) => AvroType::Union(child_types),
-        Schema::Record(record) => {
-            let members = record.fields.iter().zip(child_types).map(|(field, ty)| Member {
-                name: field.name.clone(),
-                aliases: field.aliases.clone(),
-                default: field.default.clone(),
-                ty,
-            });
-            AvroType::Record(members.collect())
-        }
-    }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::{Origin, Type, Value},
-    format::{fault::Fault, json::read_list, row::Row},
+    format::{fault::Fault, hints::BARE_CARRIAGE_RETURNS, json::read_list, row::Row},
 };
 
 /// Reads the CSV of one spout.
@@ -53,7 +53,7 @@ impl CsvReader {
     /// A field that `file` lacks gets a warning. A Kafka record has no `file`.
     pub fn find_header(&self, lines: &[Vec<u8>], file: Option<&Origin>) -> Result<Columns> {
         if lines.first().is_some_and(|line| has_bare_carriage_return(line)) {
-            return Err(Error::failed("its lines end with a carriage return alone. Save it with LF or CRLF"));
+            return Err(Error::failed(BARE_CARRIAGE_RETURNS));
         }
         let dialects = if self.dialect.is_some() { self.dialect.as_slice() } else { &Dialect::USUAL };
         let mut best = HeaderCandidate::none();

@@ -6,6 +6,7 @@
 //!
 //! A number is never read through a float, so a decimal keeps every digit.
 
+mod documents;
 mod get;
 mod layout;
 mod propose;
@@ -14,6 +15,8 @@ mod scan;
 mod tree;
 mod write;
 
+pub(super) use documents::array_items;
+pub(crate) use documents::{Documents, check_is_lines};
 pub(crate) use get::json_get;
 pub(super) use layout::FastPath;
 pub(crate) use propose::{Proposal, Proposed, propose, words};

@@ -11,7 +11,7 @@ use crate::{
 use jiter::{Jiter, Peek};
 
 /// Reads a text that is one JSON value.
-pub(in crate::format) fn parse_tree(text: &[u8]) -> Result<Raw<'_>, Fault> {
+pub(in crate::format) fn parse_tree(text: &[u8]) -> Result<Raw<'static>, Fault> {
     let mut json = Jiter::new(text);
     let peek = json.peek()?;
     let tree = read_tree(&mut json, peek, &Allowance::new(), 0)?;
@@ -20,12 +20,12 @@ pub(in crate::format) fn parse_tree(text: &[u8]) -> Result<Raw<'_>, Fault> {
 }
 
 /// Reads the value at which the tokenizer stands, `depth` levels inside its record.
-pub(in crate::format) fn read_tree<'a>(
-    json: &mut Jiter<'a>,
+pub(in crate::format) fn read_tree(
+    json: &mut Jiter<'_>,
     peek: Peek,
     allowance: &Allowance,
     depth: usize,
-) -> Result<Raw<'a>, Fault> {
+) -> Result<Raw<'static>, Fault> {
     allowance.spend(depth)?;
     match peek {
         Peek::Null => {

@@ -91,6 +91,8 @@ pub(super) enum Meaning {
     Date,
     /// Its first member is the value.
     Wrapper,
+    /// Its members 1 to 3 are the unscaled value, the precision and the scale. It is read as a record that has those.
+    Decimal,
 }
 
 #[derive(Clone, Debug)]
@@ -108,13 +110,14 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    /// Reads the descriptor, whose relative path starts at `base`.
-    pub fn load(options: &Protobuf, base: &Path) -> Result<Self> {
-        let pool = read_pool(&options.descriptor, base)?;
-        let root = find_message(&pool, &options.message)?;
-        // A descriptor's path has pairs of a field of `descriptor.proto` and an index.
-        let message_indexes = root.path().iter().skip(1).step_by(2).map(|&index| index.into()).collect();
+    /// Reads the descriptor, if the options have one. Its relative path starts at `base`.
+    pub fn load(options: &Protobuf, base: &Path) -> Result<Option<Self>> {
+        let Some((path, name)) = options.descriptor.as_ref().zip(options.message.as_ref()) else { return Ok(None) };
+        Ok(Some(Self::of(find_message(&read_pool(path, base)?, name)?)))
+    }
 
+    pub fn of(root: MessageDescriptor) -> Self {
+        let message_indexes = message_indexes(&root);
         // Reading a message's members adds the messages that they hold to `found`.
         let mut found = vec![root];
         let mut all = Vec::new();
@@ -125,7 +128,7 @@ impl Messages {
             }
             all.push(Message { meaning: meaning_of(&message), members });
         }
-        Ok(Self { all, message_indexes })
+        Self { all, message_indexes }
     }
 
     /// A message's member, by its name in the .proto file or else in JSON.
@@ -138,6 +141,12 @@ impl Messages {
             Error::invalid(format!("the message has no field {}. {nearest}", excerpt(name))).about(name)
         })
     }
+}
+
+/// See [`Messages::message_indexes`].
+pub(super) fn message_indexes(message: &MessageDescriptor) -> Vec<i64> {
+    // A descriptor's path has pairs of a field of `descriptor.proto` and an index.
+    message.path().iter().skip(1).step_by(2).map(|&index| index.into()).collect()
 }
 
 /// The messages of a descriptor file, beside Google's well-known ones.
@@ -166,6 +175,7 @@ fn meaning_of(message: &MessageDescriptor) -> Meaning {
         "google.protobuf.Timestamp" => Meaning::Timestamp,
         "google.type.Date" => Meaning::Date,
         "google.type.Decimal" => Meaning::Wrapper,
+        "confluent.type.Decimal" => Meaning::Decimal,
         _ if message.parent_file().name() == "google/protobuf/wrappers.proto" => Meaning::Wrapper,
         _ => Meaning::Record,
     }

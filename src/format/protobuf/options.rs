@@ -6,8 +6,9 @@ use std::path::PathBuf;
 /// The Protobuf message type of a spout's or a sink's records.
 #[derive(Clone, Debug)]
 pub struct Protobuf {
-    pub(super) descriptor: PathBuf,
-    pub(super) message: String,
+    /// It is `None` only beside a registry, and so is the message.
+    pub(super) descriptor: Option<PathBuf>,
+    pub(super) message: Option<String>,
     pub(in crate::format) registry: Option<SchemaRegistry>,
 }
 
@@ -16,12 +17,30 @@ impl Protobuf {
     ///
     /// A spout reads records with or without a registry's id before them.
     pub fn new(descriptor: impl Into<PathBuf>, message: impl Into<String>) -> Self {
-        Self { descriptor: descriptor.into(), message: message.into(), registry: None }
+        Self { descriptor: Some(descriptor.into()), message: Some(message.into()), registry: None }
     }
 
-    /// Has a sink start each record with the id of the latest schema of `<topic>-value` there.
+    /// Messages whose schemas come from a registry alone.
+    ///
+    /// A spout reads each record by its own schema. A sink writes the first message of the latest schema of `<topic>-value`.
+    pub fn from_registry(registry: SchemaRegistry) -> Self {
+        Self { descriptor: None, message: None, registry: Some(registry) }
+    }
+
+    /// Chooses the message by its full name. For a spout, a record of any other is bad.
+    pub fn message(mut self, name: impl Into<String>) -> Self {
+        self.message = Some(name.into());
+        self
+    }
+
+    /// Has a spout check which message each record is, and a sink start each record with the id of the latest schema of
+    /// `<topic>-value`.
     pub fn registry(mut self, registry: SchemaRegistry) -> Self {
         self.registry = Some(registry);
         self
+    }
+
+    pub(super) fn message_name(&self) -> Option<&str> {
+        self.message.as_deref().map(|name| name.trim_start_matches('.'))
     }
 }

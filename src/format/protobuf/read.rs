@@ -4,7 +4,6 @@
 
 use super::{
     descriptor::{Cardinality, Kind, Member, MessageIndex, Messages, ROOT},
-    options::Protobuf,
     tree::{WireValue, read_tagged},
 };
 use crate::{
@@ -12,17 +11,12 @@ use crate::{
     format::{
         fault::Fault,
         raw::{Allowance, Raw},
-        registry::split_schema_id,
         row::Row,
         wanted::Wanted,
         wire::Input,
     },
 };
 use smallvec::SmallVec;
-use std::path::Path;
-
-/// No more of a record's message indexes are read than this.
-const MAX_MESSAGE_INDEXES: i64 = 100;
 
 /// The plan of one wanted member. A message's steps are in the order of its [`Wanted::keys`].
 #[derive(Debug)]
@@ -49,55 +43,32 @@ enum Occurrences<'a> {
     Several,
 }
 
-/// Reads the Protobuf of one spout.
+/// How the wanted fields are read from one type of message.
 #[derive(Debug)]
-pub(crate) struct ProtobufReader {
-    messages: Messages,
+pub(super) struct MessagePlan {
+    pub messages: Messages,
+    /// Why each wanted member that the message lacks is not found. Its fields are null.
+    pub missing: Vec<Error>,
     steps: Vec<Step>,
     wanted: Wanted,
 }
 
-impl ProtobufReader {
-    /// Reads the descriptor, and checks that its message has what is wanted.
-    pub fn new(options: &Protobuf, wanted: &Wanted, base: &Path) -> Result<Self, Error> {
-        let messages = Messages::load(options, base)?;
+impl MessagePlan {
+    pub fn new(messages: Messages, wanted: &Wanted) -> Self {
         let mut wanted = wanted.clone();
-        let steps = plan(&messages, ROOT, &mut wanted)?;
-        Ok(Self { messages, steps, wanted })
+        let mut missing = Vec::new();
+        let steps = plan(&messages, ROOT, &mut wanted, &mut missing);
+        Self { messages, missing, steps, wanted }
     }
 
-    /// Sets the wanted fields of a record.
-    pub fn read(&self, payload: &[u8], row: &mut Row<'_>) -> Result<(), Fault> {
-        self.read_steps(&self.steps, &self.wanted, self.message_in(payload)?, &Allowance::new(), row)
+    /// Sets the wanted fields of a message.
+    pub fn read(&self, message: &[u8], row: &mut Row<'_>) -> Result<(), Fault> {
+        self.read_steps(&self.steps, &self.wanted, message, &Allowance::new(), row)
     }
 
-    /// Reads a whole record.
-    pub fn tree<'a>(&'a self, payload: &'a [u8]) -> Result<Raw<'a>, Fault> {
-        Ok(self.messages.read_message(ROOT, &[self.message_in(payload)?], &Allowance::new(), 0)?)
-    }
-
-    /// A record's message, after the schema's id and message indexes of Confluent's wire format if it has them.
-    ///
-    /// No message starts with a zero byte, so the two forms can be told apart.
-    #[inline]
-    fn message_in<'a>(&self, payload: &'a [u8]) -> Result<&'a [u8], String> {
-        let Some((_, rest)) = split_schema_id(payload) else { return Ok(payload) };
-        let mut input = Input::new(rest);
-        let count = input.zigzag()?;
-        let mut indexes = SmallVec::<[i64; 4]>::new();
-        for _ in 0..count.min(MAX_MESSAGE_INDEXES) {
-            indexes.push(input.zigzag()?);
-        }
-        // No indexes stand for the file's first message.
-        if indexes.is_empty() {
-            indexes.push(0);
-        }
-        let expected = &self.messages.message_indexes;
-        if indexes[..] != expected[..] {
-            let cure = "Use the producer's file";
-            return Err(format!("it is message {indexes:?} of its .proto file, and `message` is {expected:?}. {cure}"));
-        }
-        Ok(input.rest)
+    /// Reads a whole message.
+    pub fn tree<'a>(&'a self, message: &'a [u8]) -> Result<Raw<'a>, Fault> {
+        Ok(self.messages.read_message(ROOT, &[message], &Allowance::new(), 0)?)
     }
 
     /// Sets the fields that are wanted of one message.
@@ -146,10 +117,16 @@ impl ProtobufReader {
 }
 
 /// Plans the wanted members of a message. A key that is a member's name in JSON becomes its own name, as trees have it.
-fn plan(messages: &Messages, message: MessageIndex, wanted: &mut Wanted) -> Result<Vec<Step>, Error> {
+fn plan(messages: &Messages, message: MessageIndex, wanted: &mut Wanted, missing: &mut Vec<Error>) -> Vec<Step> {
     let mut steps = Vec::new();
-    for key in &mut wanted.keys {
-        let member = messages.find(message, &String::from_utf8_lossy(&key.name))?;
+    for mut key in std::mem::take(&mut wanted.keys) {
+        let member = match messages.find(message, &String::from_utf8_lossy(&key.name)) {
+            Ok(member) => member,
+            Err(error) => {
+                missing.push(error);
+                continue;
+            }
+        };
         key.name = member.name.as_bytes().into();
         let child = &mut key.wanted;
         let action = if member.cardinality != Cardinality::Single {
@@ -160,11 +137,12 @@ fn plan(messages: &Messages, message: MessageIndex, wanted: &mut Wanted) -> Resu
             && child.fields.is_empty()
             && child.items.is_empty()
         {
-            Action::Descend(plan(messages, inner, child)?)
+            Action::Descend(plan(messages, inner, child, missing))
         } else {
             Action::Pick
         };
         steps.push(Step { member: member.clone(), action });
+        wanted.keys.push(key);
     }
-    Ok(steps)
+    steps
 }

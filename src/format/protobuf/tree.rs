@@ -129,7 +129,7 @@ impl Messages {
                 Some(wrapped) => self.read_member(wrapped, parts, allowance, depth),
                 None => Ok(Raw::NULL),
             },
-            Meaning::Record => {
+            Meaning::Record | Meaning::Decimal => {
                 let mut values = Vec::new();
                 for member in &message.members {
                     values.push((member.name.as_str().into(), self.read_member(member, parts, allowance, depth)?));

@@ -2,9 +2,10 @@
 //!
 //! No message holds the password. A registry that is away or busy gives an `Unavailable` error, which is tried again.
 
+use super::framing::SchemaId;
 use crate::base::{Error, Result, Secret, excerpt, http_agent};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, percent_decode_str, utf8_percent_encode};
 use serde_json::{Value as Json, json};
 use std::{
     path::{Path, PathBuf},
@@ -15,8 +16,6 @@ use ureq::{
     http::{Request, StatusCode, Uri},
 };
 
-/// In Confluent's wire format a record starts with this byte, and then its schema's id in four big-endian bytes.
-pub(in crate::format) const MAGIC_BYTE: u8 = 0;
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// The references of so many schemas are followed from one id.
 const MAX_REFERENCES: usize = 1000;
@@ -48,18 +47,43 @@ impl SchemaRegistry {
     }
 }
 
-/// The schema's id and the rest of a record, if the record is in Confluent's wire format.
-#[inline]
-pub(in crate::format) fn split_schema_id(payload: &[u8]) -> Option<(u32, &[u8])> {
-    let (&[MAGIC_BYTE, id @ ..], rest) = payload.split_first_chunk::<5>()? else { return None };
-    Some((u32::from_be_bytes(id), rest))
+/// The language of a schema.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::format) enum SchemaKind {
+    Avro,
+    Json,
+    Protobuf,
+}
+
+impl SchemaKind {
+    /// Its name as a schema's `schemaType`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Avro => "AVRO",
+            Self::Json => "JSON",
+            Self::Protobuf => "PROTOBUF",
+        }
+    }
+
+    /// A registry names no type for Avro.
+    fn of(schema: &Json) -> Option<Self> {
+        let name = schema["schemaType"].as_str().unwrap_or(Self::Avro.name());
+        [Self::Avro, Self::Json, Self::Protobuf].into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+/// A schema, or one that it refers to.
+pub(in crate::format) struct SchemaText {
+    /// The name by which it is referred to, which for Protobuf is the path of an import.
+    pub name: String,
+    pub text: String,
 }
 
 /// What a registry has under a schema's id.
-pub(in crate::format) enum AvroLookup {
-    /// The schema's text, and then the texts of all that it refers to.
-    Found(Vec<String>),
-    /// The id is not that of an Avro schema, so the records that name it are bad for this cause.
+pub(super) enum Lookup {
+    /// The schema, and then all that it refers to.
+    Found(Vec<SchemaText>),
+    /// The id is not that of a schema of the spout's format, so the records that name it are bad for this cause.
     Unusable(String),
 }
 
@@ -98,55 +122,81 @@ impl RegistryClient {
         })
     }
 
-    /// Fetches the Avro schema of an id, with all that it refers to.
-    pub fn avro_schemas(&self, id: u32) -> Result<AvroLookup> {
-        let Some(first) = self.call(&format!("/schemas/ids/{id}"), None)? else {
-            return Ok(AvroLookup::Unusable(format!("the registry has no schema {id}")));
+    /// Fetches the schema of an id, with all that it refers to.
+    pub(super) fn look_up(&self, id: SchemaId, subject: &str, kind: SchemaKind) -> Result<Lookup> {
+        let Some(schema) = self.find(id, subject)? else {
+            return Ok(Lookup::Unusable(format!("the registry has no schema {id}")));
         };
-        if let Some(kind) = first["schemaType"].as_str()
-            && kind != "AVRO"
-        {
-            return Ok(AvroLookup::Unusable(format!("its schema {id} is of {}, and not of Avro", excerpt(kind))));
+        let cure = match SchemaKind::of(&schema) {
+            Some(found) if found == kind => return Ok(Lookup::Found(self.with_references(schema)?)),
+            Some(SchemaKind::Avro) => "`format: {avro: {registry: URL}}` reads it",
+            Some(SchemaKind::Json) => "`format: json` reads it",
+            Some(SchemaKind::Protobuf) => "`format: {protobuf: {registry: URL}}` reads it",
+            None => "Tine has no format for it",
+        };
+        let found = excerpt(schema["schemaType"].as_str().unwrap_or(SchemaKind::Avro.name()));
+        Ok(Lookup::Unusable(format!("its schema {id} is of {found}, and not of {kind:?}. {cure}")))
+    }
+
+    /// The language of an id's schema. `None` if the registry lacks the id, or Tine the language.
+    pub fn kind_of(&self, id: SchemaId, subject: &str) -> Result<Option<SchemaKind>> {
+        Ok(self.find(id, subject)?.as_ref().and_then(SchemaKind::of))
+    }
+
+    fn find(&self, id: SchemaId, subject: &str) -> Result<Option<Json>> {
+        let SchemaId::Number(number) = id else { return self.call(&format!("/schemas/guids/{id}"), None) };
+        // Only the subject leads to a context other than the default. But producers may have named theirs otherwise.
+        match self.call(&format!("/schemas/ids/{number}?subject={}", escaped(subject)), None)? {
+            Some(schema) => Ok(Some(schema)),
+            None => self.call(&format!("/schemas/ids/{number}"), None),
         }
-        // References are followed breadth first, and each is fetched once.
-        let mut schemas = vec![first];
-        let mut fetched_paths = Vec::new();
+    }
+
+    /// A schema's text, and then those of all that it refers to. Each is fetched once.
+    fn with_references(&self, first: Json) -> Result<Vec<SchemaText>> {
+        let mut schemas = vec![(String::new(), first)];
+        let mut fetched = Vec::new();
         let mut next = 0;
         while next < schemas.len() && next < MAX_REFERENCES {
-            for path in reference_paths(&schemas[next]) {
-                if fetched_paths.contains(&path) {
+            let (_, referrer) = &schemas[next];
+            for reference in references(referrer) {
+                if fetched.contains(&reference) {
                     continue;
                 }
-                let Some(schema) = self.call(&path, None)? else {
-                    return Err(Error::failed(format!(
-                        "schema {id} refers to {path}, which the registry lacks. Register it"
-                    )));
+                let Reference { name, path } = &reference;
+                let Some(schema) = self.call(path, None)? else {
+                    return Err(Error::failed(format!("a schema refers to {path}, which the registry lacks. Register it")));
                 };
-                schemas.push(schema);
-                fetched_paths.push(path);
+                schemas.push((name.clone(), schema));
+                fetched.push(reference);
             }
             next += 1;
         }
-        let texts = schemas.iter().map(|schema| schema["schema"].as_str().unwrap_or_default().to_owned());
-        Ok(AvroLookup::Found(texts.collect()))
+        let text_of = |schema: &Json| schema["schema"].as_str().unwrap_or_default().to_owned();
+        Ok(schemas.into_iter().map(|(name, schema)| SchemaText { name, text: text_of(&schema) }).collect())
     }
 
     /// The id of a schema in a subject. The schema is registered if it is new.
-    pub fn register(&self, subject: &str, schema: &str) -> Result<u32> {
+    pub fn register(&self, subject: &str, kind: SchemaKind, schema: &str) -> Result<u32> {
         let path = subject_path(subject);
-        let body = json!({"schema": schema});
+        let mut body = json!({"schema": schema});
+        // A registry that knows only Avro refuses a type.
+        if kind != SchemaKind::Avro {
+            body["schemaType"] = kind.name().into();
+        }
         // Looking the schema up first needs no right to write.
         let mut answer = self.call(&path, Some(&body))?;
         if answer.is_none() {
             answer = self.call(&format!("{path}/versions"), Some(&body))?;
         }
-        id_in(answer, subject)
+        id_in(answer.as_ref(), subject)
     }
 
-    /// The id of a subject's latest schema.
-    pub fn latest_id(&self, subject: &str) -> Result<u32> {
+    /// The id of a subject's latest schema, and its texts.
+    pub fn latest(&self, subject: &str) -> Result<(u32, Vec<SchemaText>)> {
         let answer = self.call(&format!("{}/versions/latest", subject_path(subject)), None)?;
-        id_in(answer, subject)
+        let id = id_in(answer.as_ref(), subject)?;
+        Ok((id, self.with_references(answer.unwrap_or_default())?))
     }
 
     /// Makes a GET, or with a body a POST. Gives `None` if the registry says that it has no such thing.
@@ -188,25 +238,49 @@ impl RegistryClient {
     }
 }
 
-fn subject_path(subject: &str) -> String {
+fn escaped(subject: &str) -> PercentEncode<'_> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    format!("/subjects/{}", utf8_percent_encode(subject, ESCAPED))
+    utf8_percent_encode(subject, ESCAPED)
 }
 
-/// The path of each schema that a schema refers to. Old records may need one that has been deleted.
-fn reference_paths(schema: &Json) -> Vec<String> {
-    let Some(references) = schema["references"].as_array() else { return Vec::new() };
-    let mut paths = Vec::new();
-    for reference in references {
-        let subject = subject_path(reference["subject"].as_str().unwrap_or_default());
+fn subject_path(subject: &str) -> String {
+    format!("/subjects/{}", escaped(subject))
+}
+
+#[derive(PartialEq)]
+struct Reference {
+    name: String,
+    /// Where the registry has it.
+    path: String,
+}
+
+/// Each schema that a schema refers to. Old records may need one that has been deleted.
+fn references(schema: &Json) -> Vec<Reference> {
+    let context = context_of(schema["subject"].as_str().unwrap_or_default());
+    let mut all = Vec::new();
+    for reference in schema["references"].as_array().into_iter().flatten() {
+        let subject = reference["subject"].as_str().unwrap_or_default();
+        // A subject that names no context is in that of the schema which refers to it.
+        let context = if context_of(subject).is_empty() { context } else { "" };
         // To a registry, version -1 is the latest.
         let version = reference["version"].as_i64().unwrap_or(-1);
-        paths.push(format!("{subject}/versions/{version}?deleted=true"));
+        all.push(Reference {
+            name: reference["name"].as_str().unwrap_or_default().to_owned(),
+            path: format!("{}/versions/{version}?deleted=true", subject_path(&format!("{context}{subject}"))),
+        });
     }
-    paths
+    all
 }
 
-fn id_in(answer: Option<Json>, subject: &str) -> Result<u32> {
+/// The start of a subject such as `:.staging:orders-value`. It is empty in the default context.
+fn context_of(subject: &str) -> &str {
+    match subject.strip_prefix(":.").and_then(|rest| rest.split_once(':')) {
+        Some((_, name)) => &subject[..subject.len() - name.len()],
+        None => "",
+    }
+}
+
+fn id_in(answer: Option<&Json>, subject: &str) -> Result<u32> {
     let id = answer.and_then(|answer| answer["id"].as_u64()?.try_into().ok());
     id.ok_or_else(|| Error::failed(format!("the schema registry has no subject `{subject}`. Register its schema")))
 }
