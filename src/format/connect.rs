@@ -32,7 +32,10 @@ pub(super) enum ConnectType {
     /// It is what it seems to be.
     Plain,
     /// It is the unscaled value of a decimal, in base64.
-    Decimal { scale: i64, precision: Option<u8> },
+    Decimal {
+        scale: i64,
+        precision: Option<u8>,
+    },
     /// It is a record of a `scale` and an unscaled `value`.
     VariableDecimal,
     Counted(Counting),

@@ -63,7 +63,8 @@ impl<'a> Event<'a> {
             if let Some(row) = envelope.member_mut(part)
                 && let Some(text) = row.text()
             {
-                *row = mongodb::read_document(text).map_err(|fault| fault.reworded(|why| format!("`{part}` is {why}")))?;
+                *row =
+                    mongodb::read_document(text).map_err(|fault| fault.reworded(|why| format!("`{part}` is {why}")))?;
                 is_of_documents = true;
             }
         }
@@ -77,7 +78,8 @@ impl<'a> Event<'a> {
             Some(row @ Raw::Map(_)) => Ok(Some((row, self.type_of(part)))),
             _ if self.is_of_documents && self.is_delete => Ok(None),
             _ if self.is_of_documents => {
-                Err("it has no document under `after`. Give the connector `capture.mode=change_streams_update_full`".into())
+                Err("it has no document under `after`. Give the connector `capture.mode=change_streams_update_full`"
+                    .into())
             }
             _ => Err(format!("it has no row under `{part}`")),
         }

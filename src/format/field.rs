@@ -44,7 +44,17 @@ impl InputField {
     /// A nullable field, read from the key of the same name.
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
         let name = name.into();
-        Self { name, ty, from: None, required: false, round: false, unit: None, format: None, timezone: None, encoding: None }
+        Self {
+            name,
+            ty,
+            from: None,
+            required: false,
+            round: false,
+            unit: None,
+            format: None,
+            timezone: None,
+            encoding: None,
+        }
     }
 
     /// Reads the field from a path such as `card.country` or `items[0].sku`, or from `$key`, `$value`, `$topic`,

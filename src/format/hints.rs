@@ -17,7 +17,10 @@ pub(super) const DOCUMENTS: &str = "`format: {json: {layout: documents}}`";
 const MAGIC: [(&[u8], &str); 7] = [
     (b"Obj\x01", "It seems to be an Avro container file, which a file spout reads with `format: avro`"),
     (b"PAR1", "It seems to be Parquet, which Tine does not read. `from: $value` takes it as bytes"),
-    (b"\x1F\x8B", "It seems to be gzipped. Have its producer use Kafka's own compression, or take it as bytes `from: $value`"),
+    (
+        b"\x1F\x8B",
+        "It seems to be gzipped. Have its producer use Kafka's own compression, or take it as bytes `from: $value`",
+    ),
     (
         b"\x28\xB5\x2F\xFD",
         "It seems to be packed with zstd. Unpack it, or have its producer use Kafka's own compression",
@@ -68,7 +71,9 @@ fn of_json(json: &[u8], format: &Format) -> Option<String> {
         && !is_json(json)
         && Jiter::new(json).with_allow_inf_nan().next_skip().is_ok()
     {
-        return Some(format!("It has a bare `{word}`, which JSON lacks. Have its producer write null, or \"{word}\" in quotes"));
+        return Some(format!(
+            "It has a bare `{word}`, which JSON lacks. Have its producer write null, or \"{word}\" in quotes"
+        ));
     }
     if json.starts_with(b"[") && !format.has_documents && is_json(json) {
         return Some(format!("For a row of each item of an array, write {DOCUMENTS}"));

@@ -60,7 +60,9 @@ impl KeyReader {
             KeyFormat::Text => Self::Text,
             KeyFormat::Json | KeyFormat::JsonSchema(_) => Self::Json,
             KeyFormat::Avro(options) => Self::Avro(Box::new(AvroReader::new(options, &nothing, base, false)?)),
-            KeyFormat::Protobuf(options) => Self::Protobuf(Box::new(ProtobufReader::new(options, &nothing, base, false)?)),
+            KeyFormat::Protobuf(options) => {
+                Self::Protobuf(Box::new(ProtobufReader::new(options, &nothing, base, false)?))
+            }
             KeyFormat::Int32 => Self::Int32,
             KeyFormat::Int64 => Self::Int64,
         })

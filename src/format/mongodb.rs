@@ -15,7 +15,10 @@ pub(super) fn read_document(text: &str) -> Result<Raw<'static>, Fault> {
 /// The document that has only the id which a record's key has. `None` if the key is not that of a document.
 pub(super) fn document_of_key(key: &Raw<'_>) -> Result<Option<Raw<'static>>, Fault> {
     match key.members() {
-        [(name, id)] if name == "id" && let Some(text) = id.text() => {
+        [(name, id)]
+            if name == "id"
+                && let Some(text) = id.text() =>
+        {
             Ok(Some(Raw::Map(vec![(ID.into(), read_document(text)?)])))
         }
         _ => Ok(None),

@@ -111,9 +111,13 @@ impl RecordReader {
         let mut unchanged = Vec::new();
         let statement = match record.value() {
             None => Statement::DeleteByKey,
-            Some(payload) => {
-                self.read_payload(record.run, payload, Some(TableReading { key, unchanged: &mut unchanged }), row, cache)?
-            }
+            Some(payload) => self.read_payload(
+                record.run,
+                payload,
+                Some(TableReading { key, unchanged: &mut unchanged }),
+                row,
+                cache,
+            )?,
         };
         let is_delete = statement != Statement::Row;
         let mut finish = || {
@@ -158,7 +162,12 @@ impl RecordReader {
 
     /// Sets the fields that are the record's metadata, or its whole payload.
     #[inline]
-    fn read_outside(&self, record: Record<'_>, is_wanted: impl Fn(usize) -> bool, row: &mut Row<'_>) -> Result<(), Fault> {
+    fn read_outside(
+        &self,
+        record: Record<'_>,
+        is_wanted: impl Fn(usize) -> bool,
+        row: &mut Row<'_>,
+    ) -> Result<(), Fault> {
         // A tombstone of a table has no line, and may have that field in its key.
         let is_given = |outside: &&OutsideField| record.payload.is_some() || outside.is_metadata();
         for outside in self.sources.outside.iter().filter(|outside| is_wanted(outside.field)).filter(is_given) {
@@ -192,7 +201,12 @@ impl RecordReader {
     }
 
     /// Sets the fields that come from the id of a document which is deleted.
-    fn read_id_of_document(&self, record: Record<'_>, row: &mut Row<'_>, caches: &mut SchemaCaches) -> Result<(), Fault> {
+    fn read_id_of_document(
+        &self,
+        record: Record<'_>,
+        row: &mut Row<'_>,
+        caches: &mut SchemaCaches,
+    ) -> Result<(), Fault> {
         if self.sources.extras.key
             && let Some(key) = record.key()
             && let Some(document) = mongodb::document_of_key(&self.key_reader.read(key, caches)?.value)?
@@ -228,7 +242,13 @@ impl RecordReader {
 
     /// As [`Self::read_payload`], for a payload that is the row itself.
     #[inline]
-    fn read_bare(&self, run: &Records, payload: Encoded<'_>, row: &mut Row<'_>, cache: &mut RunCache) -> Result<(), Fault> {
+    fn read_bare(
+        &self,
+        run: &Records,
+        payload: Encoded<'_>,
+        row: &mut Row<'_>,
+        cache: &mut RunCache,
+    ) -> Result<(), Fault> {
         // Only JSON and Avro are surveyed. CSV's header and Protobuf's schema already show a field that is missing.
         let is_surveyed = match &self.payload_reader {
             PayloadReader::Text => false,

@@ -1,6 +1,10 @@
 //! Records as a spout read them, before any decoding.
 
-use super::{avro::WriterSchema, csv::Columns, registry::{Encoded, Side}};
+use super::{
+    avro::WriterSchema,
+    csv::Columns,
+    registry::{Encoded, Side},
+};
 use crate::data::{Arena, CHUNK_ROWS, Headers, Origin};
 use std::sync::Arc;
 

@@ -4,7 +4,10 @@
 //! null to each column that got none. If it is bad, the decoder takes back whatever was appended.
 
 use super::{fault::Fault, field::InputField, raw::Raw, scalar::Scalar, wanted::Wanted};
-use crate::{base::Result, data::{ColumnBuilder, Type, Value, WRITABLE_MICROS}};
+use crate::{
+    base::Result,
+    data::{ColumnBuilder, Type, Value, WRITABLE_MICROS},
+};
 use std::sync::OnceLock;
 
 /// One field of a spout, ready to be read.

@@ -118,7 +118,9 @@ impl<'a> RunDecoder<'a> {
             let outcome = self.add_row(Record { payload: Some(item), content: Some(item), ..record });
             outcome.map_err(|fault| fault.reworded(|cause| format!("{cause}. That is item {number} of its array")))?;
             if self.bytes() - bytes_before > MAX_ITEM_BYTES {
-                return Err("the rows of its array take more than 64 MiB. Send fewer items in a record".to_owned().into());
+                return Err("the rows of its array take more than 64 MiB. Send fewer items in a record"
+                    .to_owned()
+                    .into());
             }
         }
         Ok(())
@@ -156,6 +158,7 @@ impl<'a> RunDecoder<'a> {
             key: run.keys.get(index).map(<[u8]>::to_vec),
             headers: headers_to_json(run.headers_of(index)),
             timestamp_ms: run.timestamps_ms[index],
+            is_tombstone: payload.is_none(),
         });
         Ok(Rejected { offset: run.offsets[index], cause, payload: payload.unwrap_or_default().to_vec(), metadata })
     }

@@ -2,7 +2,11 @@
 //!
 //! A number that would lose digits is refused, unless its field says `round`.
 
-use super::{field::{DecimalEncoding, InputField}, time::TimeReader, wire::decimal_from_bytes};
+use super::{
+    field::{DecimalEncoding, InputField},
+    time::TimeReader,
+    wire::decimal_from_bytes,
+};
 use crate::{
     base::{Error, Result, excerpt},
     data::{ColumnBuilder, Decimal, Inexact, Type, Value},

@@ -2,7 +2,13 @@
 //!
 //! The survey only gives warnings. It never changes a row.
 
-use super::{field::{EpochUnit, InputField}, notices::Notices, path::Segment, pattern::TimePattern, raw::Raw};
+use super::{
+    field::{EpochUnit, InputField},
+    notices::Notices,
+    path::Segment,
+    pattern::TimePattern,
+    raw::Raw,
+};
 use crate::{base::suggest, data::Type};
 use parking_lot::Mutex;
 use std::{
@@ -167,7 +173,8 @@ impl WatchedField {
             let cure = self.missing.cure();
             Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {cure}"))
         } else if self.may_be_millis && self.has_millis {
-            let cure = "Debezium sends a timestamp with at most three places in milliseconds: if it is one, set `unit: ms`";
+            let cure =
+                "Debezium sends a timestamp with at most three places in milliseconds: if it is one, set `unit: ms`";
             Some(format!("by its `unit`, every value of the field `{name}` is in the early 1970s. {cure}"))
         } else if let Some(DateDigits { number, format }) = self.date_digits {
             let cure = format!("If it is a date's digits, set `format: \"{format}\"`. If not, set `unit: ms`");

@@ -3,14 +3,7 @@
 //! A delete needs only the primary key. So its other fields are never read, and can't make it a bad record.
 
 use super::{
-    connect::Described,
-    debezium,
-    fault::Fault,
-    input::TableFields,
-    mongodb,
-    raw::Raw,
-    row::Row,
-    sources::Sources,
+    connect::Described, debezium, fault::Fault, input::TableFields, mongodb, raw::Raw, row::Row, sources::Sources,
     wanted::Wanted,
 };
 use crate::{
@@ -96,7 +89,9 @@ impl PrimaryKey {
     pub fn read_from_key(&self, Described { value: key, ty }: &Described<'_>, row: &mut Row<'_>) -> Result<(), Fault> {
         match (key, &self.of_payload[..]) {
             (_, []) => Ok(()),
-            _ if self.in_tombstone.child(mongodb::ID).is_some() && let Some(document) = mongodb::document_of_key(key)? => {
+            _ if self.in_tombstone.child(mongodb::ID).is_some()
+                && let Some(document) = mongodb::document_of_key(key)? =>
+            {
                 row.pick(&self.in_tombstone, &document)
             }
             (Raw::Map(_), _) => debezium::read_columns(key, ty, &self.in_tombstone, row, None),

@@ -50,7 +50,8 @@ fn cure_for(code: Code) -> Option<&'static str> {
              never null, or set the topic's cleanup.policy to delete"
         }
         Code::InvalidTimestamp => {
-            "This machine's clock is too far from the broker's. Set the one that is wrong, and start again"
+            "This machine's clock is too far from the broker's. Set the one that is wrong, and start again. If a sink sets \
+             `timestamp`, raise the topic's message.timestamp.before.max.ms or message.timestamp.after.max.ms"
         }
         Code::UnsupportedCompressionType | Code::InvalidRequiredAcks => "Check the Kafka properties in the settings",
         Code::InvalidTopic | Code::InvalidConfig | Code::InvalidReplicationFactor | Code::PolicyViolation => {

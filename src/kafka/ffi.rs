@@ -3,6 +3,8 @@
 //! Each function that other files can call is safe: no raw pointer leaves this file, and an object that librdkafka
 //! allocates is destroyed exactly once, as a rule by an [`Owned`].
 
+use super::outgoing::Record;
+use crate::data::Headers;
 use rdkafka::{
     bindings as c,
     client::{Client, ClientContext},
@@ -415,12 +417,6 @@ unsafe fn read_topic(topic: *const c::rd_kafka_TopicDescription_t) -> Result<Top
     }
 }
 
-/// A record to be produced.
-pub(super) struct Record<'a> {
-    pub key: Option<&'a [u8]>,
-    pub payload: Option<&'a [u8]>,
-}
-
 impl Record<'_> {
     /// The message points at the record's bytes, so it is of use only while they live.
     fn to_message(&self) -> c::rd_kafka_message_t {
@@ -446,7 +442,7 @@ pub(super) struct Refusal {
     pub code: Code,
 }
 
-/// Copies records into a producer's queue, in order. It takes the topic's locks once, not for each record.
+/// Copies the keys and payloads of records into a producer's queue, in order. It takes the topic's locks once.
 pub(super) fn produce_batch<C: ClientContext>(
     client: &Client<C>,
     topic: &CStr,
@@ -466,5 +462,54 @@ pub(super) fn produce_batch<C: ClientContext>(
     match messages.iter().position(|message| message.err != NO_ERROR) {
         Some(index) => Err(Refusal { queued: index, code: messages[index].err.into() }),
         None => Ok(()),
+    }
+}
+
+/// Copies one record into a producer's queue, with its headers and its timestamp.
+pub(super) fn produce<C: ClientContext>(
+    client: &Client<C>,
+    topic: &TopicHandle<'_>,
+    record: &Record<'_>,
+) -> Result<(), Code> {
+    use c::{rd_kafka_vtype_t as Kind, rd_kafka_vu_s__bindgen_ty_1 as Argument};
+    let message = record.to_message();
+    let memory = |ptr, size| Argument { mem: c::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 { ptr, size } };
+    let headers = header_list(Headers::new(record.headers));
+    let arguments = [
+        (Kind::RD_KAFKA_VTYPE_RKT, Argument { rkt: topic.topic.pointer }),
+        (Kind::RD_KAFKA_VTYPE_MSGFLAGS, Argument { i: c::RD_KAFKA_MSG_F_COPY }),
+        (Kind::RD_KAFKA_VTYPE_KEY, memory(message.key, message.key_len)),
+        (Kind::RD_KAFKA_VTYPE_VALUE, memory(message.payload, message.len)),
+        (Kind::RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: record.timestamp_ms.unwrap_or(0) }),
+        (Kind::RD_KAFKA_VTYPE_HEADERS, Argument { headers: headers.pointer }),
+    ];
+    let arguments = arguments.map(|(vtype, u)| c::rd_kafka_vu_t { vtype, u });
+    // SAFETY: the topic and the record outlive the call, which copies the bytes. It gives null or an error that is ours.
+    let error = unsafe {
+        Owned::new(
+            c::rd_kafka_produceva(client.native_ptr(), arguments.as_ptr(), arguments.len()),
+            c::rd_kafka_error_destroy,
+        )
+    };
+    if error.pointer.is_null() {
+        // The queued message owns its headers.
+        std::mem::forget(headers);
+        return Ok(());
+    }
+    // SAFETY: the error is alive.
+    Err(unsafe { c::rd_kafka_error_code(error.pointer) }.into())
+}
+
+/// A new list of headers, or null for none.
+fn header_list(headers: Headers<'_>) -> Owned<c::rd_kafka_headers_t> {
+    let count = headers.count();
+    // SAFETY: the list is new, and it copies each name and value by its length.
+    unsafe {
+        let list = if count == 0 { ptr::null_mut() } else { c::rd_kafka_headers_new(count) };
+        for (name, value) in headers {
+            let (value, size) = value.map_or((ptr::null(), 0), |value| (value.as_ptr(), value.len().cast_signed()));
+            c::rd_kafka_header_add(list, name.as_ptr().cast(), name.len().cast_signed(), value.cast(), size);
+        }
+        Owned::new(list, c::rd_kafka_headers_destroy)
     }
 }

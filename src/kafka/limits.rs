@@ -17,22 +17,25 @@ const MOST_BYTES: usize = 64 << 20;
 /// What one topic asks of a record.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct RecordLimits {
-    /// The most bytes of key and payload.
+    /// The most bytes of key, payload and headers.
     pub bytes: usize,
     /// The topic is compacted, so it refuses a record with no key.
     pub needs_key: bool,
+    /// How far its timestamp may be from the broker's clock.
+    pub ahead_ms: i64,
+    pub behind_ms: i64,
 }
 
 impl RecordLimits {
     /// For a destination that takes any record.
-    pub const NONE: Self = Self { bytes: usize::MAX, needs_key: false };
+    pub const NONE: Self = Self { bytes: usize::MAX, needs_key: false, ahead_ms: i64::MAX, behind_ms: i64::MAX };
 }
 
 #[derive(Debug)]
 struct TopicLimits {
     /// The topic's `max.message.bytes`. Kafka holds a whole record batch to it, not only each record.
     batch_bytes: usize,
-    is_compacted: bool,
+    of_record: RecordLimits,
 }
 
 /// The limits of each topic that a job writes.
@@ -49,17 +52,19 @@ impl Limits {
         for (topic, settings) in topics {
             let topic_limit = parse_size(settings.get("max.message.bytes")).or(client_limit).unwrap_or(USUAL_BYTES);
             let batch_bytes = topic_limit.min(client_limit.unwrap_or(MOST_BYTES));
-            let is_compacted = settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-            by_topic.insert(topic.into(), TopicLimits { batch_bytes, is_compacted });
+            let of_record = RecordLimits {
+                bytes: usable(batch_bytes),
+                needs_key: settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")),
+                ahead_ms: timestamp_limit(settings, "message.timestamp.after.max.ms"),
+                behind_ms: timestamp_limit(settings, "message.timestamp.before.max.ms"),
+            };
+            by_topic.insert(topic.into(), TopicLimits { batch_bytes, of_record });
         }
         Self { by_topic: Arc::new(by_topic) }
     }
 
     pub fn of_record(&self, topic: &str) -> RecordLimits {
-        match self.by_topic.get(topic) {
-            Some(limits) => RecordLimits { bytes: usable(limits.batch_bytes), needs_key: limits.is_compacted },
-            None => RecordLimits::NONE,
-        }
+        self.by_topic.get(topic).map_or(RecordLimits::NONE, |limits| limits.of_record)
     }
 
     /// The size of a record batch that every topic takes.
@@ -72,6 +77,15 @@ impl Limits {
     pub(super) fn largest(&self) -> usize {
         self.by_topic.values().map(|limits| limits.batch_bytes).fold(USUAL_BYTES, usize::max)
     }
+}
+
+/// An older setting is the limit both ways. It holds until Kafka 4, wherever the newer one is absent or sets no limit.
+fn timestamp_limit(settings: &HashMap<String, String>, name: &str) -> i64 {
+    if settings.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime") {
+        return i64::MAX;
+    }
+    let limits = [name, "message.timestamp.difference.max.ms"].map(|name| settings.get(name)?.parse().ok());
+    limits.into_iter().flatten().find(|&limit| limit < i64::MAX).unwrap_or(i64::MAX)
 }
 
 fn parse_size(setting: Option<&String>) -> Option<usize> {

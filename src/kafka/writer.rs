@@ -7,8 +7,9 @@ use super::{
     classify::classify,
     config::{Cluster, Listener},
     detached::Detached,
-    ffi::{self, Record, Refusal},
+    ffi::{self, Refusal, TopicHandle},
     limits::Limits,
+    outgoing::{Outgoing, Record},
 };
 use crate::{
     base::{Error, Result},
@@ -23,10 +24,7 @@ use rdkafka::{
 };
 use std::{
     ffi::CString,
-    sync::{
-        Arc,
-        atomic::{AtomicI64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicI64, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -40,14 +38,6 @@ const STEPS_A_HURRY: usize = 5;
 
 /// The tag of a record whose offset is wanted. It comes back in the delivery report, and other records have 0.
 const OFFSET_WANTED: usize = 1;
-
-/// Records for one topic, in order.
-#[derive(Clone, Debug)]
-pub(crate) struct Outgoing {
-    pub topic: Arc<str>,
-    pub keys: Arena,
-    pub payloads: Arena,
-}
 
 /// What the delivery reports have said so far. They arrive only while the producer is polled.
 #[derive(Default)]
@@ -119,8 +109,7 @@ impl Writer {
         let mut sent = 0;
         while sent < keys.len() {
             let end = keys.len().min(sent + RECORDS_PER_CALL);
-            let records: Vec<_> =
-                (sent..end).map(|index| Record { key: keys.get(index), payload: payloads.get(index) }).collect();
+            let records: Vec<_> = (sent..end).map(|index| Record::new(keys.get(index), payloads.get(index))).collect();
             match ffi::produce_batch(self.producer.client(), &c_topic, partition, &records) {
                 Ok(()) => sent = end,
                 // Once its queue is full, librdkafka refuses all the rest of a call, so no record is queued twice.
@@ -131,6 +120,27 @@ impl Writer {
             }
             // Delivery reports free the records while those are still in the processor's cache.
             self.producer.poll(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    /// Queues a sink's records, each for where its key says.
+    pub fn send_output(&self, output: &Outgoing) -> Result<()> {
+        let topic = &*output.topic;
+        // librdkafka's call for many records takes no headers and no timestamps.
+        if !output.has_metadata() {
+            return self.send(topic, None, &output.keys, &output.payloads);
+        }
+        let client = self.producer.client();
+        let handle = TopicHandle::open(client, &CString::new(topic).unwrap_or_default())
+            .ok_or_else(|| self.explain(&writing_to(topic), &KafkaError::MessageProduction(Code::InvalidTopic)))?;
+        for (index, record) in output.records().enumerate() {
+            while let Err(code) = ffi::produce(client, &handle, &record) {
+                self.wait_for_room(topic, &KafkaError::MessageProduction(code))?;
+            }
+            if index % RECORDS_PER_CALL == 0 {
+                self.producer.poll(Duration::ZERO);
+            }
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ use crate::{
     kafka::is_tines,
     logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, RelationFacts, derive_properties},
     runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StateDef, TimerSpec},
-    sink::{Destination, SinkWriter, Target},
+    sink::{SinkWriter, Target},
     state::{Fate, Manifest, StateShape, users_name},
     topology::Topology,
 };
@@ -274,8 +274,7 @@ fn plan_queries(lowered: &Lowered) -> Result<BTreeMap<String, (Program, Fields)>
 
 fn outbox_targets(sinks: &[SinkWriter]) -> Result<BTreeMap<String, Arc<dyn Target>>> {
     let mut targets = BTreeMap::<String, Arc<dyn Target>>::new();
-    for sink in sinks {
-        let Destination::Outbox(target) = &sink.destination else { continue };
+    for target in sinks.iter().filter_map(SinkWriter::target) {
         let name = target.name();
         let namesake = targets.insert(name.to_owned(), target.clone());
         if namesake.is_some_and(|namesake| namesake.place() != target.place()) {
@@ -287,13 +286,12 @@ fn outbox_targets(sinks: &[SinkWriter]) -> Result<BTreeMap<String, Arc<dyn Targe
 
 fn sink_topics(sinks: &[SinkWriter]) -> Result<Vec<Arc<str>>> {
     let mut topics = BTreeSet::new();
-    for sink in sinks {
-        let Destination::Topic(topic) = &sink.destination else { continue };
-        if is_tines(topic) {
+    for topic in sinks.iter().flat_map(SinkWriter::topics) {
+        if is_tines(&topic) {
             let message = format!("`{topic}` is a ledger or an exchange, and no sink may write to it");
-            return Err(Error::invalid(message).about(topic));
+            return Err(Error::invalid(message).about(&topic));
         }
-        topics.insert(topic.clone());
+        topics.insert(topic);
     }
     Ok(topics.into_iter().collect())
 }

@@ -90,6 +90,6 @@ pub(super) fn row_as_json(chunk: &Chunk, fields: &Fields, row: usize) -> Vec<u8>
 
 pub(crate) fn values_as_json(fields: &Fields, row: &[Value<'_>]) -> Vec<u8> {
     let mut json = Vec::new();
-    JsonEncoder::new(fields, false).write(&mut json, row.iter().cloned());
+    JsonEncoder::new(fields, false).write(&mut json, row);
     json
 }

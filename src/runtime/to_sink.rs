@@ -8,15 +8,16 @@ use crate::{
     base::Result,
     data::Chunk,
     expr::{Expression, Scope},
-    sink::{Sink, SinkWriter},
+    sink::{Sink, SinkRows, SinkWriter},
 };
-use arrow::array::{AsArray, BooleanArray};
-use std::path::Path;
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use std::{path::Path, sync::Arc};
 
 #[derive(Clone)]
 pub(crate) struct ToSink {
     pub writer: SinkWriter,
     delete_when: Option<Expression>,
+    headers: Vec<Expression>,
 }
 
 impl ToSink {
@@ -27,7 +28,8 @@ impl ToSink {
             Some(condition) => Some(Expression::condition(condition, scope)?),
             None => None,
         };
-        Ok(Self { writer, delete_when })
+        let headers = sink.header_expressions().map(|sql| Expression::parse(sql, scope)).collect::<Result<_>>()?;
+        Ok(Self { writer, delete_when, headers })
     }
 
     /// A row that the sink can never take follows `on_error`.
@@ -45,12 +47,23 @@ impl ToSink {
     /// As [`Self::write`], where the caller says which rows delete their key.
     pub fn write_changes(&self, rows: &Chunk, deletes: Option<&BooleanArray>, out: &mut Output<'_>) -> Result<()> {
         let writer = &self.writer;
-        let limits = writer.limits(&out.task.batch.stream().limits);
-        let written = writer.write(rows, deletes, limits, &mut out.task.effects.outputs);
+        // A row for which a header fails is left out, so all that is known of the rows goes along as columns.
+        let mut rows = rows.clone();
+        let width = rows.columns.len();
+        rows.columns.extend(deletes.map(|deletes| Arc::new(deletes.clone()) as ArrayRef));
+        for header in &self.headers {
+            rows = out.append(header, rows)?;
+        }
+        let mut added = rows.columns[width..].iter();
+        let deletes = if deletes.is_some() { added.next().map(AsArray::as_boolean) } else { None };
+        let headers = added.zip(self.headers.iter().map(|header| &header.ty)).collect();
+        let batch = &out.task.batch;
+        let sink_rows = SinkRows { chunk: &rows, deletes, headers };
+        let written = writer.write(&sink_rows, &batch.stream().limits, batch.time_ms, &mut out.task.effects.outputs);
         out.task.effects.count(Counter::RecordsOut, &writer.label, (rows.len() - written.refused.len()) as u64);
         out.task.batch.memory.grow(written.memory)?;
         for (row, cause) in written.refused {
-            out.reject(rows, &writer.fields, row, cause)?;
+            out.reject(&rows, &writer.fields, row, cause)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     base::Secret,
-    format::{Avro, Csv, Encoding, Protobuf},
+    format::{Avro, Csv, Encoding, KeyFormat, Protobuf, SchemaRegistry},
 };
 use std::{path::PathBuf, sync::Arc};
 
@@ -22,14 +22,45 @@ pub struct Sink {
     /// A row that a constraint of Postgres refuses goes to `tine_refused`, and does not stop the job.
     pub(super) sets_aside: bool,
     pub(super) quotes_decimals: bool,
+    pub(super) record: Box<RecordOptions>,
+}
+
+/// What only a Kafka sink has: the parts of a record beside its key's fields and its format.
+#[derive(Clone, Debug, Default)]
+pub(super) struct RecordOptions {
+    pub key_format: Option<KeyFormat>,
+    /// The names of the fields that have these parts.
+    pub value: Option<String>,
+    pub timestamp: Option<String>,
+    pub headers: Option<String>,
+    /// The name and the SQL of each further header.
+    pub computed_headers: Vec<(String, String)>,
+}
+
+impl RecordOptions {
+    pub fn is_default(&self) -> bool {
+        let Self { key_format, value, timestamp, headers, computed_headers } = self;
+        key_format.is_none()
+            && value.is_none()
+            && timestamp.is_none()
+            && headers.is_none()
+            && computed_headers.is_empty()
+    }
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
-    Kafka(String),
+    /// With several topics, a field says which takes a row.
+    Kafka {
+        topics: Vec<String>,
+        field: Option<String>,
+    },
     File(PathBuf),
     Stdout,
-    Postgres { url: Secret, table: String },
+    Postgres {
+        url: Secret,
+        table: String,
+    },
     Own(OwnTarget),
 }
 
@@ -37,7 +68,7 @@ impl Kind {
     /// The sink's name in metrics and messages. It leaves out a URL, which may hold a password.
     pub(super) fn label(&self) -> String {
         match self {
-            Self::Kafka(topic) => format!("kafka:{topic}"),
+            Self::Kafka { topics, .. } => format!("kafka:{}", topics.join(",")),
             Self::File(path) => format!("file:{}", path.display()),
             Self::Stdout => "stdout".to_owned(),
             Self::Postgres { table, .. } => format!("postgres:{table}"),
@@ -57,6 +88,15 @@ impl Sink {
         is_text && self.key.is_empty() && !self.quotes_decimals && !matches!(self.kind, Kind::Postgres { .. })
     }
 
+    /// The SQL of each header that is worked out for a row.
+    pub(crate) fn header_expressions(&self) -> impl Iterator<Item = &str> {
+        self.record.computed_headers.iter().map(|(_, sql)| sql.as_str())
+    }
+
+    pub(crate) fn topic_field(&self) -> Option<&String> {
+        if let Kind::Kafka { field, .. } = &self.kind { field.as_ref() } else { None }
+    }
+
     pub(crate) fn key_names(&self) -> &[String] {
         &self.key
     }
@@ -67,7 +107,7 @@ impl Sink {
     }
 
     pub(crate) fn can_delete(&self) -> bool {
-        matches!(self.kind, Kind::Kafka(_) | Kind::Postgres { .. })
+        matches!(self.kind, Kind::Kafka { .. } | Kind::Postgres { .. })
     }
 
     /// The sink of a view whose rows change, by this key.
@@ -84,12 +124,18 @@ impl Sink {
             encoding: Box::new(Encoding::Json),
             sets_aside: false,
             quotes_decimals: false,
+            record: Box::default(),
         }
     }
 
     /// Writes to a topic, which must exist, in each batch's transaction. Its readers must use `read_committed`.
     pub fn kafka(topic: impl Into<String>) -> Self {
-        Self::new(Kind::Kafka(topic.into()))
+        Self::new(Kind::Kafka { topics: vec![topic.into()], field: None })
+    }
+
+    /// Writes each row to the topic that a field names. A row that names none of these follows the stream's `on_error`.
+    pub fn kafka_by_field(field: impl Into<String>, topics: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::new(Kind::Kafka { topics: topics.into_iter().map(Into::into).collect(), field: Some(field.into()) })
     }
 
     /// Appends a line a row to a file, once the batch has committed.
@@ -128,6 +174,36 @@ impl Sink {
         self
     }
 
+    /// Sets how Kafka's keys are written. With a registry, their subject is `<topic>-key`.
+    pub fn key_format(mut self, format: KeyFormat) -> Self {
+        self.record.key_format = Some(format);
+        self
+    }
+
+    /// Writes one field as the whole payload of a Kafka record. A null makes a tombstone.
+    pub fn value(mut self, field: impl Into<String>) -> Self {
+        self.record.value = Some(field.into());
+        self
+    }
+
+    /// Gives each Kafka record the time in a field. By default, and for a null, it has the time at which it is sent.
+    pub fn timestamp(mut self, field: impl Into<String>) -> Self {
+        self.record.timestamp = Some(field.into());
+        self
+    }
+
+    /// Gives each Kafka record the headers in a field that a spout has read `from: $headers`.
+    pub fn headers(mut self, field: impl Into<String>) -> Self {
+        self.record.headers = Some(field.into());
+        self
+    }
+
+    /// Adds a header to each Kafka record, with the plain text or the bytes of a SQL expression. A null leaves it out.
+    pub fn header(mut self, name: impl Into<String>, sql: impl Into<String>) -> Self {
+        self.record.computed_headers.push((name.into(), sql.into()));
+        self
+    }
+
     /// Deletes the key's row, or writes a Kafka tombstone, for each row that meets a SQL condition.
     pub fn delete_when(mut self, condition: impl Into<String>) -> Self {
         self.delete_when = Some(condition.into());
@@ -137,6 +213,11 @@ impl Sink {
     /// Writes the stream's one field as plain text.
     pub fn text(self) -> Self {
         Self { encoding: Box::new(Encoding::Text), ..self }
+    }
+
+    /// Writes JSON after the id of its JSON Schema, which is registered under `<topic>-value`.
+    pub fn json_schema(self, registry: SchemaRegistry) -> Self {
+        Self { encoding: Box::new(Encoding::JsonSchema(registry)), ..self }
     }
 
     /// Writes CSV.

@@ -1,7 +1,7 @@
 //! What a task has written to sinks, as it waits in memory for its batch to commit.
 
 use super::target::Target;
-use crate::{data::Arena, kafka::Outgoing};
+use crate::kafka::{Outgoing, Record};
 use std::sync::Arc;
 
 /// What a record takes in memory besides its bytes.
@@ -24,18 +24,16 @@ pub(crate) struct Lines {
 impl Outputs {
     /// Adds a record for a topic. Gives how much memory it takes.
     #[inline]
-    pub(super) fn add_record(&mut self, topic: &Arc<str>, key: Option<&[u8]>, payload: Option<&[u8]>) -> usize {
+    pub(super) fn add_record(&mut self, topic: &Arc<str>, record: Record<'_>) -> usize {
         let index = match self.topics.iter().position(|known| known.topic == *topic) {
             Some(index) => index,
             None => {
-                self.topics.push(Outgoing { topic: topic.clone(), keys: Arena::default(), payloads: Arena::default() });
+                self.topics.push(Outgoing::new(topic.clone()));
                 self.topics.len() - 1
             }
         };
-        let outgoing = &mut self.topics[index];
-        outgoing.keys.push(key);
-        outgoing.payloads.push(payload);
-        key.map_or(0, <[u8]>::len) + payload.map_or(0, <[u8]>::len) + RECORD_OVERHEAD
+        self.topics[index].push(record);
+        record.size() + RECORD_OVERHEAD
     }
 
     /// The lines that have been written for a target so far.

@@ -7,25 +7,34 @@ use super::{
     options::{Kind, Sink},
     outputs::Outputs,
     postgres::{Change, PostgresTarget},
+    records::RecordWriter,
     stdout::Stdout,
     target::Target,
 };
 use crate::{
     base::{Error, Result, blocking, check_name},
-    data::{Chunk, Fields, Value},
-    format::{Encoder, write_json, write_plain},
-    kafka::{Limits, MAX_TOPIC_NAME, RecordLimits},
+    data::{Chunk, Column, Fields, Type, Value},
+    format::{Content, Encoder},
+    kafka::{Limits, Record},
 };
-use arrow::array::{Array, BooleanArray};
+use arrow::array::{Array, ArrayRef, BooleanArray};
 use std::{path::Path, sync::Arc};
 
-/// How a sink's output leaves the daemon.
-#[derive(Clone)]
-pub(crate) enum Destination {
-    /// To this topic, in the batch's transaction.
-    Topic(Arc<str>),
-    /// To this target, after the commit.
-    Outbox(Arc<dyn Target>),
+/// Some rows for a sink, with what has been worked out for each.
+pub(crate) struct SinkRows<'a> {
+    pub chunk: &'a Chunk,
+    /// The rows where it is true delete their key: in Kafka, as tombstones.
+    pub deletes: Option<&'a BooleanArray>,
+    /// The values of each of [`Sink::header_expressions`].
+    pub headers: Vec<(&'a ArrayRef, &'a Type)>,
+}
+
+impl SinkRows<'_> {
+    /// A null condition deletes nothing.
+    #[inline]
+    fn is_delete(&self, row: usize) -> bool {
+        self.deletes.is_some_and(|deletes| deletes.is_valid(row) && deletes.value(row))
+    }
 }
 
 /// What came of writing a chunk.
@@ -36,34 +45,20 @@ pub(crate) struct Written {
     pub refused: Vec<(usize, String)>,
 }
 
-/// What turns a row into bytes.
+/// How a sink's rows become bytes, and leave the daemon.
 #[derive(Clone)]
-enum RowEncoder {
-    /// The sink's format.
-    Format(Arc<Encoder>),
-    /// A table's columns, as COPY reads them.
+enum Destination {
+    /// As records, in the batch's transaction.
+    Kafka(Arc<RecordWriter>),
+    /// In the sink's format, to this target after the commit.
+    Lines(Arc<Encoder>, Arc<dyn Target>),
+    /// As COPY reads a table's columns, after the commit.
     Table(Arc<PostgresTarget>),
 }
 
-/// A sink, fitted to a stream's fields.
-#[derive(Clone)]
-pub(crate) struct SinkWriter {
-    pub destination: Destination,
-    /// The sink's name in metrics and messages.
-    pub label: Arc<str>,
-    pub fields: Fields,
-    /// Why a file's path promises something else than what is written to it, if it does.
-    pub misleading_path: Option<String>,
-    /// The indices of the key's fields.
-    key: Vec<usize>,
-    is_of_view: bool,
-    encoder: RowEncoder,
-    quotes_decimals: bool,
-}
-
-impl SinkWriter {
-    /// A relative path starts at `base`.
-    pub fn new(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
+impl Destination {
+    /// A table needs columns for only the first `needed` fields.
+    fn new(sink: &Sink, fields: &Fields, needed: usize, base: &Path) -> Result<Self> {
         if sink.delete_when.is_some() && sink.key.is_empty() {
             return Err(Error::invalid("`delete_when` needs a `key`, which says what to delete"));
         }
@@ -71,41 +66,73 @@ impl SinkWriter {
         if !key.is_empty() && matches!(sink.kind, Kind::File(_) | Kind::Stdout | Kind::Own(_)) {
             return Err(Error::invalid("only Kafka and Postgres have `key` and `delete_when`"));
         }
-        let new_format = |topic| Encoder::new(&sink.encoding, fields, sink.quotes_decimals, topic, base).map(Arc::new);
-        let (destination, encoder) = match &sink.kind {
-            Kind::Kafka(topic) => {
-                check_name("topic", topic, MAX_TOPIC_NAME)?;
-                let format = new_format(Some(topic))?;
-                (Destination::Topic(topic.as_str().into()), RowEncoder::Format(format))
-            }
+        if !sink.record.is_default() && !matches!(sink.kind, Kind::Kafka { .. }) {
+            return Err(Error::invalid("only Kafka has `key_format`, `value`, `headers` and `timestamp`"));
+        }
+        let new_format = || Encoder::new(&sink.encoding, Content::rows(fields), sink.quotes_decimals, None, base);
+        Ok(match &sink.kind {
+            Kind::Kafka { topics, .. } => Self::Kafka(RecordWriter::new(sink, topics, fields, base)?.into()),
             Kind::Postgres { url, table } => {
                 if !sink.is_json() {
                     return Err(Error::invalid("Postgres takes each field as a column. Remove `format`"));
                 }
                 let key = (sink.is_of_view || !key.is_empty()).then_some(&key[..]);
-                let target = Arc::new(PostgresTarget::new(url, table, fields, key, sink.sets_aside, base)?);
-                (Destination::Outbox(target.clone()), RowEncoder::Table(target))
+                Self::Table(PostgresTarget::new(url, table, fields, needed, key, sink.sets_aside, base)?.into())
             }
             Kind::File(path) => {
-                let format = new_format(None)?;
+                let format = new_format()?;
                 let target = FileTarget::new(&base.join(path), format.file_header())?;
-                (Destination::Outbox(Arc::new(target)), RowEncoder::Format(format))
+                Self::Lines(format.into(), Arc::new(target))
             }
             Kind::Own(target) => {
                 if !sink.is_json() {
                     return Err(Error::invalid("a sink of your own takes rows, and has no format. Remove that"));
                 }
                 check_name("sink", target.name().trim_start_matches("own:"), 200)?;
-                (Destination::Outbox(Arc::new(target.clone())), RowEncoder::Format(new_format(None)?))
+                Self::Lines(new_format()?.into(), Arc::new(target.clone()))
             }
             Kind::Stdout => {
-                let format = new_format(None)?;
+                let format = new_format()?;
                 let target = Stdout::new(format.file_header());
-                (Destination::Outbox(Arc::new(target)), RowEncoder::Format(format))
+                Self::Lines(format.into(), Arc::new(target))
             }
-        };
+        })
+    }
+}
+
+/// A sink, fitted to a stream's fields.
+#[derive(Clone)]
+pub(crate) struct SinkWriter {
+    destination: Destination,
+    /// The sink's name in metrics and messages.
+    pub label: Arc<str>,
+    pub fields: Fields,
+    /// Why a file's path promises something else than what is written to it, if it does.
+    pub misleading_path: Option<String>,
+}
+
+impl SinkWriter {
+    /// A relative path starts at `base`.
+    pub fn new(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
+        Self::needing(sink, fields, fields.len(), base)
+    }
+
+    /// A writer for [`Self::write_document`]. A table has a column for the first `needed` fields, and may have more.
+    pub fn for_documents(sink: &Sink, fields: &Fields, needed: usize, base: &Path) -> Result<Self> {
+        if !sink.key.is_empty() || sink.delete_when.is_some() || !sink.is_json() {
+            return Err(Error::invalid(
+                "dead letters are JSON and have no key. Remove `key`, `delete_when` and `format`",
+            ));
+        }
+        if !sink.record.is_default() || sink.topic_field().is_some() {
+            return Err(Error::invalid("a dead letter has all of its record inside. Give its sink only one `topic`"));
+        }
+        Self::needing(sink, fields, needed, base)
+    }
+
+    fn needing(sink: &Sink, fields: &Fields, needed: usize, base: &Path) -> Result<Self> {
         Ok(Self {
-            destination,
+            destination: Destination::new(sink, fields, needed, base)?,
             misleading_path: if let Kind::File(path) = &sink.kind {
                 file::misleading_path(path, &sink.encoding)
             } else {
@@ -113,208 +140,118 @@ impl SinkWriter {
             },
             label: sink.label().into(),
             fields: fields.clone(),
-            key,
-            is_of_view: sink.is_of_view,
-            encoder,
-            quotes_decimals: sink.quotes_decimals,
         })
     }
 
-    /// A writer for [`Self::write_document`]. A table has a column for each of `fields`.
-    pub fn for_documents(sink: &Sink, fields: &Fields, base: &Path) -> Result<Self> {
-        if !sink.key.is_empty() || sink.delete_when.is_some() || !sink.is_json() {
-            return Err(Error::invalid(
-                "dead letters are JSON and have no key. Remove `key`, `delete_when` and `format`",
-            ));
+    /// The topics that it writes in each batch's transaction.
+    pub fn topics(&self) -> Vec<Arc<str>> {
+        match &self.destination {
+            Destination::Kafka(records) => records.topics().cloned().collect(),
+            Destination::Lines(..) | Destination::Table(_) => Vec::new(),
         }
-        Self::new(sink, fields, base)
+    }
+
+    /// What takes its rows after each commit, unless Kafka does.
+    pub fn target(&self) -> Option<Arc<dyn Target>> {
+        match &self.destination {
+            Destination::Kafka(_) => None,
+            Destination::Lines(_, target) => Some(target.clone()),
+            Destination::Table(table) => Some(table.clone()),
+        }
     }
 
     pub fn is_file(&self) -> bool {
-        matches!(&self.destination, Destination::Outbox(target) if target.name().starts_with(file::PREFIX))
+        self.target().is_some_and(|target| target.name().starts_with(file::PREFIX))
     }
 
     /// Learns what encoding needs from a schema registry or a table. Each recovery calls it before any row is written.
     pub async fn prepare(&self) -> Result<()> {
-        let outcome = match self.encoder.clone() {
-            RowEncoder::Format(format) if format.needs_id() => blocking(move || format.prepare()).await,
-            RowEncoder::Format(_) => Ok(()),
-            RowEncoder::Table(table) => table.inspect().await,
+        let outcome = match self.destination.clone() {
+            Destination::Kafka(records) if records.needs_ids() => blocking(move || records.prepare()).await,
+            Destination::Kafka(_) | Destination::Lines(..) => Ok(()),
+            Destination::Table(table) => table.inspect().await,
         };
         outcome.map_err(|error| error.within(format!("the sink {}", self.label)))
     }
 
-    /// What this sink's destination asks of a record.
-    pub fn limits(&self, limits: &Limits) -> RecordLimits {
-        match &self.destination {
-            Destination::Topic(topic) => limits.of_record(topic),
-            Destination::Outbox(_) => RecordLimits::NONE,
-        }
+    /// The size of the largest document that it takes.
+    pub fn most_bytes(&self, limits: &Limits) -> usize {
+        self.topics().iter().map(|topic| limits.of_record(topic).bytes).fold(usize::MAX, usize::min)
     }
 
-    /// Adds a chunk's rows to `outputs`. Those where `deletes` is true delete their key: in Kafka, as tombstones.
-    pub fn write(
-        &self,
-        chunk: &Chunk,
-        deletes: Option<&BooleanArray>,
-        limits: RecordLimits,
-        outputs: &mut Outputs,
-    ) -> Written {
-        match (&self.encoder, &self.destination) {
-            (RowEncoder::Table(table), _) => self.write_to_table(table, chunk, deletes, outputs),
-            (RowEncoder::Format(format), Destination::Outbox(_)) => self.write_lines(format, chunk, outputs),
-            (RowEncoder::Format(format), Destination::Topic(topic)) => {
-                self.write_to_topic(format, topic, chunk, deletes, limits, outputs)
+    /// Adds some rows of a batch whose time is `time_ms` to `outputs`.
+    pub fn write(&self, rows: &SinkRows<'_>, limits: &Limits, time_ms: i64, outputs: &mut Outputs) -> Written {
+        let mut line = Vec::new();
+        let mut run = Vec::new();
+        let refused = match &self.destination {
+            Destination::Kafka(records) => {
+                let mut writer = records.start(limits, time_ms, outputs);
+                let refused = self.write_rows(rows, |row, values| writer.write(values, rows.is_delete(row)));
+                return Written { memory: writer.memory, refused };
             }
-        }
+            Destination::Table(table) => {
+                let columns = table.columns();
+                self.write_rows(rows, |row, values| {
+                    let change = if rows.is_delete(row) { Change::Delete } else { Change::Put };
+                    line.clear();
+                    columns.write_line(&mut line, values, change)?;
+                    run.extend_from_slice(&line);
+                    Ok(())
+                })
+            }
+            Destination::Lines(format, _) => self.write_rows(rows, |_row, values| {
+                line.clear();
+                format.write(&mut line, values)?;
+                format.frame(&mut run, &line);
+                Ok(())
+            }),
+        };
+        Written { memory: self.add_run(rows.chunk.len() - refused.len(), &run, outputs), refused }
     }
 
     /// Adds one record that is JSON already to `outputs`. Gives how much memory it takes.
     pub fn write_document(&self, json: &[u8], outputs: &mut Outputs) -> Result<usize> {
-        let memory = match (&self.encoder, &self.destination) {
-            (RowEncoder::Table(table), _) => self.add_run(1, &table.document(json)?, outputs),
-            (RowEncoder::Format(_), Destination::Outbox(_)) => self.add_run(1, &[json, b"\n"].concat(), outputs),
-            (RowEncoder::Format(_), Destination::Topic(topic)) => outputs.add_record(topic, None, Some(json)),
-        };
-        Ok(memory)
-    }
-
-    fn write_to_table(
-        &self,
-        table: &PostgresTarget,
-        chunk: &Chunk,
-        deletes: Option<&BooleanArray>,
-        outputs: &mut Outputs,
-    ) -> Written {
-        let rules = table.rules();
-        let mut line = Vec::new();
-        let mut run = Vec::new();
-        let refused = self.write_rows(chunk, |row, values| {
-            let change = if is_delete(deletes, row) { Change::Delete } else { Change::Put };
-            line.clear();
-            table.write_line(&rules, &mut line, values, change)?;
-            run.extend_from_slice(&line);
-            Ok(())
-        });
-        let memory = self.add_run(chunk.len() - refused.len(), &run, outputs);
-        Written { memory, refused }
-    }
-
-    fn write_lines(&self, format: &Encoder, chunk: &Chunk, outputs: &mut Outputs) -> Written {
-        let mut record = Vec::new();
-        let mut run = Vec::new();
-        let refused = self.write_rows(chunk, |_row, values| {
-            record.clear();
-            format.write(&mut record, values)?;
-            format.frame(&mut run, &record);
-            Ok(())
-        });
-        let memory = self.add_run(chunk.len() - refused.len(), &run, outputs);
-        Written { memory, refused }
-    }
-
-    fn write_to_topic(
-        &self,
-        format: &Encoder,
-        topic: &Arc<str>,
-        chunk: &Chunk,
-        deletes: Option<&BooleanArray>,
-        limits: RecordLimits,
-        outputs: &mut Outputs,
-    ) -> Written {
-        let mut key_buffer = Vec::new();
-        let mut payload_buffer = Vec::new();
-        let mut memory = 0;
-        let refused = self.write_rows(chunk, |row, values| {
-            let key = self.encode_key(&mut key_buffer, values);
-            let payload = if is_delete(deletes, row) {
-                None
-            } else {
-                payload_buffer.clear();
-                format.write(&mut payload_buffer, values)?;
-                Some(&payload_buffer[..])
-            };
-            self.check_record(key, payload, limits)?;
-            memory += outputs.add_record(topic, key, payload);
-            Ok(())
-        });
-        Written { memory, refused }
+        Ok(match &self.destination {
+            Destination::Table(table) => self.add_run(1, &table.columns().document(json)?, outputs),
+            Destination::Lines(..) => self.add_run(1, &[json, b"\n"].concat(), outputs),
+            Destination::Kafka(records) => {
+                records.topics().map(|topic| outputs.add_record(topic, Record::new(None, Some(json)))).sum()
+            }
+        })
     }
 
     /// Hands each row's index and values to `write_row`. Gives the rows that it refused, with its reasons.
     fn write_rows(
         &self,
-        chunk: &Chunk,
-        mut write_row: impl FnMut(usize, &mut Vec<Value<'_>>) -> Result<(), String>,
+        rows: &SinkRows<'_>,
+        mut write_row: impl FnMut(usize, &[Value<'_>]) -> Result<(), String>,
     ) -> Vec<(usize, String)> {
-        let columns = chunk.views(&self.fields);
+        let mut columns = rows.chunk.views(&self.fields);
+        columns.extend(rows.headers.iter().map(|(values, ty)| Column::new(values, ty)));
         let mut values = Vec::new();
         let mut refused = Vec::new();
-        for row in 0..chunk.len() {
+        for row in 0..rows.chunk.len() {
             values.clear();
             values.extend(columns.iter().map(|column| column.get(row)));
-            if let Err(reason) = write_row(row, &mut values) {
+            if let Err(reason) = write_row(row, &values) {
                 refused.push((row, reason));
             }
         }
         refused
     }
 
-    /// A row's key in Kafka: the plain text of one field, or a JSON array of several.
-    ///
-    /// No field, or one that is null, gives no key. A view needs one to delete by, and so gets `[]` or `[null]`.
-    fn encode_key<'a>(&self, buffer: &'a mut Vec<u8>, row: &[Value<'_>]) -> Option<&'a [u8]> {
-        buffer.clear();
-        match self.key[..] {
-            [only] if !row[only].is_null() => write_plain(buffer, &row[only]),
-            [] | [_] if !self.is_of_view => return None,
-            _ => {
-                let values = self.key.iter().map(|&index| row[index].clone()).collect();
-                write_json(buffer, &Value::List(values), self.quotes_decimals);
-            }
-        }
-        Some(buffer)
-    }
-
-    /// An `Err` is why the topic would refuse the record.
-    fn check_record(&self, key: Option<&[u8]>, payload: Option<&[u8]>, limits: RecordLimits) -> Result<(), String> {
-        // A sink with no `key` is at fault itself. Kafka refuses it, rather than `on_error` taking every row.
-        if let [only] = self.key[..]
-            && limits.needs_key
-            && key.is_none()
-        {
-            let field = &self.fields[only].name;
-            return Err(format!("its key `{field}` is null, and {} is compacted, so it needs a key", self.label));
-        }
-        let size = key.map_or(0, <[u8]>::len) + payload.map_or(0, <[u8]>::len);
-        if size > limits.bytes {
-            return Err(format!(
-                "its record takes {size} bytes, and {} takes at most {}. \
-                 Raise that topic's max.message.bytes, and let Tine read it (DescribeConfigs)",
-                self.label, limits.bytes
-            ));
-        }
-        Ok(())
-    }
-
     /// Adds a *run*, which is so many encoded rows, to what the target will get. Gives how much memory it takes.
     fn add_run(&self, rows: usize, run: &[u8], outputs: &mut Outputs) -> usize {
-        let Destination::Outbox(target) = &self.destination else { unreachable!("a topic takes records, not runs") };
         if rows == 0 {
             return 0;
         }
-        let lines = outputs.lines_for(target);
-        match &self.encoder {
-            RowEncoder::Format(format) => format.put_run(&mut lines.content, rows as u64, run),
-            RowEncoder::Table(table) => table.put_run(&mut lines.content, run),
+        let lines = outputs.lines_for(&self.target().expect("a topic takes records, not runs"));
+        match &self.destination {
+            Destination::Lines(format, _) => format.put_run(&mut lines.content, rows as u64, run),
+            Destination::Table(table) => table.columns().put_run(&mut lines.content, run),
+            Destination::Kafka(_) => unreachable!("it has a target"),
         }
         lines.rows += rows as u64;
         run.len()
     }
-}
-
-/// A null condition deletes nothing.
-#[inline]
-fn is_delete(deletes: Option<&BooleanArray>, row: usize) -> bool {
-    deletes.is_some_and(|deletes| deletes.is_valid(row) && deletes.value(row))
 }

@@ -58,7 +58,9 @@ pub(super) fn read_output_format(sink: Sink, node: &Node) -> Spec<Sink> {
     Ok(match kind {
         FormatKind::Json => match read_json(options)? {
             JsonOptions { has_documents: true, .. } => {
-                return Err(options.unwrap_or(node).fault("a sink writes one object to a line or a record. Remove `layout`"));
+                return Err(options
+                    .unwrap_or(node)
+                    .fault("a sink writes one object to a line or a record. Remove `layout`"));
             }
             JsonOptions { registry: Some(registry), .. } => sink.json_schema(registry),
             JsonOptions { registry: None, .. } => sink,
@@ -209,7 +211,11 @@ fn read_avro(node: Option<&Node>) -> Spec<Avro> {
 const PROTOBUF: Section = Section {
     name: "protobuf",
     keys: &[
-        optional("descriptor", Text, "It is the path of a descriptor set from `protoc`. A `registry` can stand in for it"),
+        optional(
+            "descriptor",
+            Text,
+            "It is the path of a descriptor set from `protoc`. A `registry` can stand in for it",
+        ),
         optional("message", Text, "It is the message's full name. A `descriptor` needs it"),
         REGISTRY_KEY,
     ],

@@ -1,10 +1,10 @@
 //! Sinks in a topology file, under `to`, `dead_letter` and `late`.
 
 use super::{
-    formats::{FORMAT, read_output_format},
+    formats::{FORMAT, KEY_FORMAT, read_key_format, read_output_format},
     grammar::{
         Key, NAMES, Section, ValueForm,
-        ValueForm::{Either, OneOf, Sql, Table, Text, Word},
+        ValueForm::{Either, Named, OneOf, Sql, Table, Text, Word},
         optional, required,
     },
     node::{Entries, Node, Spec},
@@ -78,18 +78,68 @@ pub(super) fn read_sink(node: &Node) -> Spec<Sink> {
 const KAFKA_SINK: Section = Section {
     name: "kafka sink",
     keys: &[
-        required("topic", Text, "The topic must exist"),
-        optional("key", NAMES, "A record's key is the plain text of one field, or a JSON array of several"),
+        required(
+            "topic",
+            Either(&[Text, Table(&TOPIC_BY_FIELD)]),
+            "The topic must exist. A field may choose among several",
+        ),
+        optional(
+            "key",
+            NAMES,
+            "These fields are a record's key. As text, that is one field, or a JSON array of several",
+        ),
+        optional("key_format", OneOf(&KEY_FORMAT), "Keys are written in this format. Default: `text`"),
+        optional("value", Text, "This field is the whole payload, and a null makes a tombstone. Default: all fields"),
+        optional(
+            "headers",
+            Either(&[Text, Named(&Sql)]),
+            "It is a field that was read `from: $headers`, or an expression for each header's name",
+        ),
+        optional("timestamp", Text, "This field is a record's timestamp. Default: the time at which it is sent"),
         optional("delete_when", Sql, "Rows that meet this condition become tombstones"),
         SINK_FORMAT,
         DECIMALS,
     ],
 };
 
+const TOPIC_BY_FIELD: Section = Section {
+    name: "topic by field",
+    keys: &[
+        required("field", Text, "This field names each row's topic"),
+        required("among", NAMES, "These topics must exist. A row that names any other follows `on_error`"),
+    ],
+};
+
 fn read_kafka_sink(body: &Node, outer: &Entries<'_>) -> Spec<Sink> {
     let options = body.entries(&KAFKA_SINK)?;
-    let sink = Sink::kafka(options.require("topic")?.text()?);
+    let mut sink = read_topic(options.require("topic")?)?;
+    if let Some(node) = options.get("key_format") {
+        sink = sink.key_format(read_key_format(node)?);
+    }
+    if let Some(field) = options.get("value") {
+        sink = sink.value(field.text()?);
+    }
+    if let Some(field) = options.get("timestamp") {
+        sink = sink.timestamp(field.text()?);
+    }
+    match options.get("headers") {
+        Some(field) if field.is_text() => sink = sink.headers(field.text()?),
+        Some(headers) => {
+            for (name, sql) in headers.named_texts()? {
+                sink = sink.header(name, sql);
+            }
+        }
+        None => {}
+    }
     read_key(read_encoding(sink, &[outer, &options])?, &options)
+}
+
+fn read_topic(node: &Node) -> Spec<Sink> {
+    if node.is_list() || node.is_text() || node.is_null() {
+        return Ok(Sink::kafka(node.text()?));
+    }
+    let options = node.entries(&TOPIC_BY_FIELD)?;
+    Ok(Sink::kafka_by_field(options.require("field")?.text()?, options.require("among")?.texts()?))
 }
 
 const FILE_SINK: Section = Section {

@@ -247,7 +247,8 @@ fn read_field(name: &str, node: &Node) -> Spec<InputField> {
         field = field.timezone(zone.text()?);
     }
     if let Some(encoding) = options.get("encoding") {
-        field = field.encoding(encoding.choice(&[("text", DecimalEncoding::Text), ("base64", DecimalEncoding::Base64)])?);
+        field =
+            field.encoding(encoding.choice(&[("text", DecimalEncoding::Text), ("base64", DecimalEncoding::Base64)])?);
     }
     Ok(field)
 }

@@ -253,7 +253,8 @@ impl OpenFileSpout {
 
     /// Adds a file's next records to `runs`, until the quota is full or the file has ended.
     fn read_file(&self, file: &mut OpenFile, quota: &mut Quota, runs: &mut Vec<Decoding>) -> Result<()> {
-        let skips_blank = matches!(self.ahead.decoder.framing(), Framing::Lines { reads_blank: false } | Framing::Documents);
+        let skips_blank =
+            matches!(self.ahead.decoder.framing(), Framing::Lines { reads_blank: false } | Framing::Documents);
         let mut run = Records { header: file.header.clone(), ..Records::new(file.origin.clone()) };
         while !quota.is_full
             && let Some(Line { number, text }) = file.lines.next()?

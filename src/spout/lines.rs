@@ -239,7 +239,11 @@ impl Lines {
 
     #[cold]
     fn overlong_line(&self, number: i64, lines: i64) -> Error {
-        let cure = if lines > 1 { "Close the quote that opens there" } else { "Put each record on a line of its own, or for JSON set `layout: documents`" };
+        let cure = if lines > 1 {
+            "Close the quote that opens there"
+        } else {
+            "Put each record on a line of its own, or for JSON set `layout: documents`"
+        };
         Error::failed(format!("{}: a line has at most 16 MiB. {cure}", self.place(number)))
     }
 }

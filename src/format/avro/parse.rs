@@ -110,7 +110,8 @@ impl<'a> Parser<'a> {
     }
 
     fn add_named(&mut self, name: &str, namespace: &str, depth: usize) -> Result<TypeIndex, String> {
-        let found = [&qualified(name, namespace), name].into_iter().find_map(|name| self.definitions.get_key_value(name));
+        let found =
+            [&qualified(name, namespace), name].into_iter().find_map(|name| self.definitions.get_key_value(name));
         let (full_name, &definition) = found.ok_or_else(|| format!("it does not define the type {}", excerpt(name)))?;
         let namespace = namespace_of(full_name).to_owned();
         self.add(definition, &namespace, depth + 1)

@@ -123,7 +123,11 @@ impl AvroReader {
     }
 
     /// Reads a whole record, with the names and the defaults of any reader's schema.
-    pub(in crate::format) fn tree<'a>(&'a self, record: Encoded<'a>, cache: &'a mut SchemaCache) -> Result<Raw<'a>, Fault> {
+    pub(in crate::format) fn tree<'a>(
+        &'a self,
+        record: Encoded<'a>,
+        cache: &'a mut SchemaCache,
+    ) -> Result<Raw<'a>, Fault> {
         let (writer, mut input) = self.schema_of(record, cache)?;
         let mut tree = writer.schema.read(ROOT, &mut input, &Allowance::new(), 0)?;
         check_end(input)?;

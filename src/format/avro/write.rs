@@ -10,21 +10,24 @@ use super::{
 };
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, suggest},
-    data::{Decimal, Fields, Type, Value},
+    data::{Decimal, Field, Type, Value},
     format::{
-        scalar::from_json,
+        counted::Counting,
+        output::Content,
         text::{write_json, write_plain},
         wire::unscaled_bytes,
     },
 };
 use serde_json::{Value as Json, json};
 use std::path::Path;
+use uuid::Uuid;
 
-/// Where a member of the record gets its value.
-enum MemberSource {
+/// A part of the record, which is a member or the whole of it, and where that gets its value.
+enum Part {
     Column {
+        field: Field,
         index: usize,
-        ty: Type,
+        target: TypeIndex,
     },
     /// The stream has no such field, so these bytes of a default are written.
     Constant(Vec<u8>),
@@ -33,37 +36,32 @@ enum MemberSource {
 pub(crate) struct AvroWriter {
     pub schema_text: String,
     schema: AvroSchema,
-    /// One source for each member of the record.
-    sources: Vec<MemberSource>,
+    parts: Vec<Part>,
 }
 
 impl AvroWriter {
-    /// Fits the fields to the `schema` option, or with none makes a schema of them.
-    pub fn new(options: &Avro, fields: &Fields, base: &Path) -> Result<Self> {
+    /// Fits the content to the `schema` option, or with none makes a schema of it.
+    pub fn new(options: &Avro, content: Content<'_>, base: &Path) -> Result<Self> {
         let SchemaSource { text, schema } = match options.read_schema(base)? {
             Some(source) => source,
-            None => derived_schema(fields)?,
+            None => derived_schema(content)?,
         };
-        let AvroType::Record(members) = &schema[ROOT] else {
-            return Err(Error::invalid("a sink's schema must be a record"));
+        let parts = match (&schema[ROOT], &content.fields[..]) {
+            (AvroType::Record(members), _) if !content.is_whole => parts_of_record(members, &schema, content)?,
+            (_, [field]) => vec![column(field, 0, ROOT, &schema)?],
+            _ => return Err(Error::invalid("the schema of several fields must be a record")),
         };
-        if let Some(name) = fields.names().find(|name| members.iter().all(|member| member.name != *name)) {
-            let nearest = suggest(name, members.iter().map(|member| &member.name));
-            let cause = format!("the schema has no field `{name}`. {nearest}");
-            return Err(Error::invalid(cause).advise("`project` leaves a field out"));
-        }
-        let sources = members.iter().map(|member| source_of(member, &schema, fields)).collect::<Result<_>>()?;
-        Ok(Self { schema_text: text, schema, sources })
+        Ok(Self { schema_text: text, schema, parts })
     }
 
     pub fn write(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> Result<(), String> {
-        for (member, source) in self.schema.members(ROOT).iter().zip(&self.sources) {
-            match source {
-                MemberSource::Column { index, ty } => {
-                    let written = self.schema.write(member.ty, ty, &row[*index], out);
-                    written.map_err(|cause| format!("field `{}`: {cause}", member.name))?;
+        for part in &self.parts {
+            match part {
+                Part::Column { field, index, target } => {
+                    let written = self.schema.write(*target, &field.ty, &row[*index], out);
+                    written.map_err(|cause| format!("field `{}`: {cause}", field.name))?;
                 }
-                MemberSource::Constant(bytes) => out.extend_from_slice(bytes),
+                Part::Constant(bytes) => out.extend_from_slice(bytes),
             }
         }
         Ok(())
@@ -78,19 +76,24 @@ impl AvroWriter {
     }
 }
 
-/// The schema of a sink that names none: a record with a nullable member for each field.
-fn derived_schema(fields: &Fields) -> Result<SchemaSource> {
-    let members: Vec<_> = fields
-        .iter()
-        .map(|field| json!({"name": field.name, "type": derived_type(&field.ty), "default": null}))
-        .collect();
-    let text = json!({"type": "record", "name": "Row", "namespace": "tine", "fields": members}).to_string();
-    // Only a field's name can make this schema invalid.
-    SchemaSource::parse(text).map_err(|cause| Error::invalid(format!("{cause}. Rename the field with `map`")))
+/// The schema of a sink that names none: a record with a nullable member for each field, or the type of a whole value.
+fn derived_schema(content: Content<'_>) -> Result<SchemaSource> {
+    let member =
+        |field: &Field| json!({"name": field.name, "type": ["null", derived_type(&field.ty)], "default": null});
+    let members: Vec<_> = content.fields.iter().map(member).collect();
+    let schema = match content.whole() {
+        Some(field) => derived_type(&field.ty),
+        None => json!({"type": "record", "name": content.record_name(), "namespace": "tine", "fields": members}),
+    };
+    let text = schema.to_string();
+    // Only a field's name can make this schema one that other readers refuse.
+    apache_avro::Schema::parse_str(&text)
+        .map_err(|cause| Error::invalid(format!("{cause}. Rename the field with `map`")))?;
+    SchemaSource::parse(text).map_err(Error::invalid)
 }
 
 fn derived_type(ty: &Type) -> Json {
-    let not_null = match ty {
+    match ty {
         Type::Bool => json!("boolean"),
         Type::Int => json!("long"),
         Type::Float => json!("double"),
@@ -101,34 +104,50 @@ fn derived_type(ty: &Type) -> Json {
         Type::Decimal(precision, scale) => {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }
-        Type::List(item_type) => json!({"type": "array", "items": derived_type(item_type)}),
-    };
-    json!(["null", not_null])
+        Type::List(item_type) => json!({"type": "array", "items": ["null", derived_type(item_type)]}),
+    }
 }
 
-fn source_of(member: &Member, schema: &AvroSchema, fields: &Fields) -> Result<MemberSource> {
-    let Ok(index) = fields.index_of(&member.name) else {
-        return schema.default_bytes(member).map(MemberSource::Constant).ok_or_else(|| {
-            Error::invalid(format!(
-                "the schema's field `{}` has no plain default, and the stream lacks it. Add it with `each`",
-                member.name
-            ))
-        });
-    };
-    let field = &fields[index];
-    if !schema.takes(member.ty, &field.ty, Fit::OrAsText) {
-        return Err(Error::invalid(format!("`{field}` can't be written as the schema's type. Cast it")));
+fn parts_of_record(members: &[Member], schema: &AvroSchema, content: Content<'_>) -> Result<Vec<Part>> {
+    let fields = content.fields;
+    let has_place = |name: &String| content.spare.contains(name) || members.iter().any(|member| member.name == *name);
+    if let Some(Field { name, .. }) = fields.iter().find(|field| !has_place(&field.name)) {
+        let nearest = suggest(name, members.iter().map(|member| &member.name));
+        let cause = format!("the schema has no field `{name}`. {nearest}");
+        return Err(Error::invalid(cause).advise("`project` leaves a field out"));
     }
-    Ok(MemberSource::Column { index, ty: field.ty.clone() })
+    let mut parts = Vec::new();
+    for member in members {
+        parts.push(match fields.index_of(&member.name) {
+            Ok(index) => column(&fields[index], index, member.ty, schema)?,
+            Err(_) => Part::Constant(schema.default_bytes(member).ok_or_else(|| {
+                Error::invalid(format!(
+                    "the schema's field `{}` has no plain default, and the stream lacks it. Add it with `each`",
+                    member.name
+                ))
+            })?),
+        });
+    }
+    Ok(parts)
+}
+
+fn column(field: &Field, index: usize, target: TypeIndex, schema: &AvroSchema) -> Result<Part> {
+    if !schema.takes(target, &field.ty, Fit::Nested) {
+        let cure = "Cast it, or for a record or a map, make JSON of it with json_build_object";
+        return Err(Error::invalid(format!("`{field}` can't be written as the schema's type. {cure}")));
+    }
+    Ok(Part::Column { field: field.clone(), index, target })
 }
 
 /// How closely an Avro type must match a field's type.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Fit {
     /// The Avro type is of the same kind.
     Exact,
     /// An Avro string also takes the text of any value but bytes.
     OrAsText,
+    /// A record, a map or an array also takes JSON, member by member.
+    Nested,
 }
 
 impl AvroSchema {
@@ -141,11 +160,14 @@ impl AvroSchema {
                 (usize::from(*own_scale)..=38).contains(scale)
             }
             (AvroType::String, Type::String | Type::Json) => true,
-            (AvroType::String, _) => fit == Fit::OrAsText && *ty != Type::Bytes,
+            (AvroType::String, _) => fit >= Fit::OrAsText && *ty != Type::Bytes,
+            (AvroType::Record(_) | AvroType::Map(_) | AvroType::Array(_), Type::Json) => fit == Fit::Nested,
             (AvroType::Bool, Type::Bool)
             | (AvroType::Int { .. }, Type::Int)
             | (AvroType::Float | AvroType::Double, Type::Float)
-            | (AvroType::Enum(_), Type::String)
+            | (AvroType::Int { counting: Some(Counting::Days), .. }, Type::Date)
+            | (AvroType::Int { counting: Some(Counting::LocalTime(_)), is_long: true }, Type::Timestamp)
+            | (AvroType::Enum(_) | AvroType::Uuid { .. }, Type::String)
             | (AvroType::Bytes { .. }, Type::Bytes)
             | (AvroType::Date, Type::Date)
             | (AvroType::Timestamp { .. }, Type::Timestamp) => true,
@@ -160,12 +182,21 @@ impl AvroSchema {
             return branches.iter().position(|&branch| matches!(self[branch], AvroType::Null));
         }
         let first_that_takes = |fit| branches.iter().position(|&branch| self.takes(branch, ty, fit));
-        first_that_takes(Fit::Exact).or_else(|| first_that_takes(Fit::OrAsText))
+        [Fit::Exact, Fit::OrAsText, Fit::Nested].into_iter().find_map(first_that_takes)
     }
 
     /// Appends a value of the type `ty` as the Avro type `target`, which [`Self::takes`] that type.
-    fn write(&self, target: TypeIndex, ty: &Type, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+    pub(super) fn write(
+        &self,
+        target: TypeIndex,
+        ty: &Type,
+        value: &Value<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), String> {
         match (&self[target], value, ty) {
+            (_, Value::Json(json), _) if !self.takes(target, ty, Fit::Exact) => {
+                return self.write_json(target, json, out);
+            }
             (AvroType::Union(branches), ..) => {
                 let index = self.branch_for(branches, ty, value).ok_or_else(|| misfit(value))?;
                 put_signed_64(out, index as i64);
@@ -173,7 +204,7 @@ impl AvroSchema {
             }
             (AvroType::Null, Value::Null, _) => {}
             (AvroType::Bool, Value::Bool(value), _) => out.push((*value).into()),
-            (AvroType::Int { is_long }, Value::Int(number), _) if *is_long || i32::try_from(*number).is_ok() => {
+            (AvroType::Int { is_long, .. }, Value::Int(number), _) if *is_long || i32::try_from(*number).is_ok() => {
                 put_signed_64(out, *number);
             }
             // A number may lose digits as 32 bits, but must not become infinite.
@@ -189,8 +220,19 @@ impl AvroSchema {
             (AvroType::Bytes { size: Some(size) }, Value::Bytes(bytes), _) if bytes.len() == *size => {
                 out.extend_from_slice(bytes);
             }
-            (AvroType::Date, Value::Date(days), _) => put_signed_64(out, (*days).into()),
-            (AvroType::Timestamp { unit, .. }, Value::Timestamp(micros), _) => {
+            (AvroType::Uuid { size }, Value::String(text), _) => {
+                let uuid = Uuid::try_parse(text).map_err(|_| misfit(value))?;
+                if size.is_none() {
+                    put_signed_64(out, uuid.as_bytes().len() as i64);
+                }
+                out.extend_from_slice(uuid.as_bytes());
+            }
+            (AvroType::Date | AvroType::Int { .. }, Value::Date(days), _) => put_signed_64(out, (*days).into()),
+            (
+                AvroType::Timestamp { unit, .. } | AvroType::Int { counting: Some(Counting::LocalTime(unit)), .. },
+                Value::Timestamp(micros),
+                _,
+            ) => {
                 let time = (i128::from(*micros) * i128::from(unit.per_second())).div_euclid(1_000_000);
                 put_signed_64(out, time.try_into().map_err(|_| misfit(value))?);
             }
@@ -221,30 +263,9 @@ impl AvroSchema {
 
     /// The bytes of a member that no field fills: its default, or with none a null.
     fn default_bytes(&self, member: &Member) -> Option<Vec<u8>> {
-        let default: Json = match self.default_json(member) {
-            Some(json) => json.parse().ok()?,
-            None => Json::Null,
-        };
-        // The default is written as the first of these types that reads it, and that the member takes.
-        let types = [
-            Type::Bool,
-            Type::Int,
-            Type::Float,
-            Type::String,
-            Type::Date,
-            Type::Timestamp,
-            Type::Decimal(38, 0),
-            Type::List(Box::new(Type::String)),
-        ];
-        for ty in &types {
-            let Ok(value) = from_json(&default, ty) else { continue };
-            let is_taken = value.is_null() || self.takes(member.ty, ty, Fit::Exact);
-            let mut bytes = Vec::new();
-            if is_taken && self.write(member.ty, ty, &value, &mut bytes).is_ok() {
-                return Some(bytes);
-            }
-        }
-        None
+        let mut bytes = Vec::new();
+        self.write_json(member.ty, self.default_json(member).as_deref().unwrap_or("null"), &mut bytes).ok()?;
+        Some(bytes)
     }
 }
 

@@ -234,7 +234,9 @@ mod tests {
 
     #[test]
     fn a_file_that_is_cut_short_or_torn_is_refused() {
-        for (text, cause) in [("[{},", "ends before"), ("{\"a\":", "ends before"), ("{}\n}", "line 2"), ("\"a\n", "string")] {
+        for (text, cause) in
+            [("[{},", "ends before"), ("{\"a\":", "ends before"), ("{}\n}", "line 2"), ("\"a\n", "string")]
+        {
             assert!(split(text).unwrap_err().to_string().contains(cause), "{text}");
         }
     }

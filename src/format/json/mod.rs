@@ -12,6 +12,7 @@ mod layout;
 mod propose;
 mod read;
 mod scan;
+mod schema;
 mod tree;
 mod write;
 
@@ -21,5 +22,6 @@ pub(crate) use get::json_get;
 pub(super) use layout::FastPath;
 pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub(super) use read::read_list;
+pub(super) use schema::json_schema;
 pub(super) use tree::{parse_tree, read_tree};
 pub(crate) use write::JsonEncoder;

@@ -4,6 +4,7 @@ use crate::{
     data::{Chunk, Fields, Value},
     format::text::{serialize, write_json},
 };
+use std::borrow::Borrow;
 
 /// Writes rows that have given fields, each as one object with a key for every field.
 #[derive(Clone, Debug)]
@@ -36,14 +37,14 @@ impl JsonEncoder {
     }
 
     /// Appends the object of one row, whose values are in the order of the fields.
-    pub fn write<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = Value<'a>>) {
+    pub fn write<'a>(&self, out: &mut Vec<u8>, row: impl IntoIterator<Item = impl Borrow<Value<'a>>>) {
         out.push(b'{');
         for (index, (label, value)) in self.labels.iter().zip(row).enumerate() {
             if index > 0 {
                 out.push(b',');
             }
             out.extend_from_slice(label);
-            write_json(out, &value, self.quote_decimals);
+            write_json(out, value.borrow(), self.quote_decimals);
         }
         out.push(b'}');
     }

@@ -9,6 +9,7 @@ mod options;
 mod read;
 mod reader;
 mod registered;
+mod tags;
 mod tree;
 mod write;
 mod write_json;

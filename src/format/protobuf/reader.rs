@@ -137,7 +137,9 @@ impl ProtobufReader {
         };
         match &self.message {
             Some(chosen) if chosen != name => {
-                return Err(format!("it is a {name}, and `message` is {chosen}. To leave others out, set `on_error: skip`"));
+                return Err(format!(
+                    "it is a {name}, and `message` is {chosen}. To leave others out, set `on_error: skip`"
+                ));
             }
             Some(_) => {}
             None => self.note_name(name),
@@ -153,7 +155,9 @@ impl ProtobufReader {
         let first = self.first_name.get_or_init(|| name.to_owned());
         if first != name {
             self.notices.raise("several messages", || {
-                format!("its records are of {first} and of {name}, and all become rows. To read only one, set `message`")
+                format!(
+                    "its records are of {first} and of {name}, and all become rows. To read only one, set `message`"
+                )
             });
         }
     }

@@ -15,7 +15,11 @@ const OWN_FILE: &str = "(registry).proto";
 /// Files that a schema may import with no reference, since Confluent's registry has them built in: the path, the package
 /// and the types.
 const BUILT_IN: [(&str, &str, &str); 6] = [
-    ("confluent/type/decimal.proto", "confluent.type", "Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }"),
+    (
+        "confluent/type/decimal.proto",
+        "confluent.type",
+        "Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
+    ),
     ("google/type/date.proto", "google.type", "Date { int32 year = 1; int32 month = 2; int32 day = 3; }"),
     ("google/type/decimal.proto", "google.type", "Decimal { string value = 1; }"),
     ("google/type/latlng.proto", "google.type", "LatLng { double latitude = 1; double longitude = 2; }"),

@@ -3,67 +3,109 @@
 //! Types are checked once, when the writer is made. A row can then fail only by a value, such as a number out of range.
 
 use super::{
-    descriptor::{Cardinality, IntCoding, Kind, Meaning, Member, Message, Messages, ROOT, wire_type},
+    descriptor::{Cardinality, IntCoding, Kind, Meaning, Member, Message, Messages, ROOT, message_indexes, wire_type},
     options::Protobuf,
+    registered::messages_of,
+    tags::{put_length_delimited, put_tag},
 };
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, put_unsigned},
-    data::{Fields, Type, Value},
-    format::text::{write_json, write_plain},
+    data::{Field, Fields, Type, Value},
+    format::{
+        output::Content,
+        registry::SchemaText,
+        text::{write_json, write_plain},
+        wire::unscaled_bytes,
+    },
 };
 use chrono::{Datelike, NaiveDate};
-use std::path::Path;
+use std::{path::Path, sync::OnceLock};
 
 pub(crate) struct ProtobufWriter {
+    /// The message's full name. With none, it is the first of the registry's schema.
+    name: Option<String>,
+    fields: Fields,
+    is_whole: bool,
+    spare: Vec<String>,
+    /// With no descriptor, it is set once the registry has given the schema.
+    fitted: OnceLock<Fitted>,
+}
+
+struct Fitted {
     messages: Messages,
-    /// The member that each field is written as.
-    members: Vec<Member>,
+    /// The member that each field is written as, if any is.
+    members: Vec<Option<Member>>,
 }
 
 impl ProtobufWriter {
-    pub fn new(options: &Protobuf, fields: &Fields, base: &Path) -> Result<Self> {
-        let messages = Messages::load(options, base)?;
-        let mut members = Vec::new();
-        for field in fields.iter() {
-            let member =
-                messages.find(ROOT, &field.name).map_err(|error| error.advise("`project` leaves a field out"))?;
-            let fits = match (member.cardinality, &field.ty) {
-                (Cardinality::Single, ty) => messages.takes(&member.kind, ty),
-                (Cardinality::List, Type::List(item_type)) => messages.takes(&member.kind, item_type),
-                (Cardinality::List | Cardinality::Map, _) => false,
-            };
-            if !fits {
-                return Err(Error::invalid(format!(
-                    "`{field}` can't be written as the message's field. Cast it, or make that a string"
-                )));
-            }
-            members.push(member.clone());
+    pub fn new(options: &Protobuf, content: Content<'_>, base: &Path) -> Result<Self> {
+        let mut writer = Self {
+            name: options.message_name().map(str::to_owned),
+            fields: content.fields.clone(),
+            is_whole: content.is_whole,
+            spare: content.spare.to_vec(),
+            fitted: OnceLock::new(),
+        };
+        if writer.is_whole && writer.fields[0].ty != Type::Json {
+            return Err(Error::invalid("only JSON can be a whole message. Make it with json_build_object"));
         }
-        Ok(Self { messages, members })
+        if let Some(messages) = Messages::load(options, base)? {
+            writer.fitted = writer.fit(messages)?.into();
+        }
+        Ok(writer)
     }
 
-    /// Appends what follows the schema's id in Confluent's wire format. The file's first message is no indexes at all.
-    pub fn put_message_indexes(&self, out: &mut Vec<u8>) {
-        let indexes: &[i64] = match &self.messages.message_indexes[..] {
-            [0] => &[],
-            others => others,
-        };
-        put_signed_64(out, indexes.len() as i64);
-        for &index in indexes {
-            put_signed_64(out, index);
+    fn fit(&self, messages: Messages) -> Result<Fitted> {
+        let mut members = Vec::new();
+        if !self.is_whole {
+            for field in self.fields.iter() {
+                members.push(match messages.find(ROOT, &field.name) {
+                    Ok(member) => Some(messages.check_fit(member, field)?.clone()),
+                    Err(_) if self.spare.contains(&field.name) => None,
+                    Err(error) => return Err(error.advise("`project` leaves a field out")),
+                });
+            }
         }
+        Ok(Fitted { messages, members })
+    }
+
+    /// Finds the message in a registry's schema. Gives what follows that schema's id in each record.
+    pub(in crate::format) fn fit_to(&self, schemas: &[SchemaText]) -> Result<Vec<u8>> {
+        let all = messages_of(schemas).map_err(|cause| Error::failed(format!("its schema can't be read: {cause}")))?;
+        let found = all.into_iter().find(|message| match &self.name {
+            Some(name) => message.full_name() == name,
+            None => message_indexes(message) == [0],
+        });
+        let Some(message) = found else {
+            let name = self.name.as_deref().unwrap_or("at all");
+            return Err(Error::failed(format!("its latest schema has no message {name}. Register the schema of that")));
+        };
+        let indexes = message_indexes(&message);
+        if self.fitted.get().is_none() {
+            let fitted = self.fit(Messages::of(message))?;
+            self.fitted.get_or_init(|| fitted);
+        }
+        // The file's first message is no indexes at all.
+        let indexes: &[i64] = if indexes == [0] { &[] } else { &indexes };
+        let mut bytes = Vec::new();
+        put_signed_64(&mut bytes, indexes.len() as i64);
+        for &index in indexes {
+            put_signed_64(&mut bytes, index);
+        }
+        Ok(bytes)
     }
 
     pub fn write(&self, out: &mut Vec<u8>, row: &[Value<'_>]) -> Result<(), String> {
-        for (member, value) in self.members.iter().zip(row) {
-            // A list is not packed: each item is an occurrence of its member.
-            let occurrences = match value {
-                Value::Null => continue,
-                Value::List(items) if member.cardinality == Cardinality::List => &items[..],
-                single => std::slice::from_ref(single),
-            };
-            for occurrence in occurrences {
-                self.messages.write(member, occurrence, out).ok_or_else(|| misfit(member, value))?;
+        // Only `tine test` writes with no schema, since it asks no registry and keeps no record.
+        let Some(Fitted { messages, members }) = self.fitted.get() else { return Ok(()) };
+        let in_field = |field: &Field, cause: String| format!("field `{}`: {cause}", field.name);
+        if self.is_whole {
+            let Value::Json(json) = &row[0] else { return Err(in_field(&self.fields[0], "it is null".to_owned())) };
+            return messages.write_whole_json(json, out).map_err(|cause| in_field(&self.fields[0], cause));
+        }
+        for ((member, value), field) in members.iter().zip(row).zip(self.fields.iter()) {
+            if let Some(member) = member {
+                messages.write_member(member, value, out).map_err(|cause| in_field(field, cause))?;
             }
         }
         Ok(())
@@ -71,6 +113,44 @@ impl ProtobufWriter {
 }
 
 impl Messages {
+    fn check_fit<'m>(&self, member: &'m Member, field: &Field) -> Result<&'m Member> {
+        let fits = match (member.cardinality, &field.ty) {
+            (Cardinality::Single, ty) => self.takes(&member.kind, ty),
+            (Cardinality::List, Type::List(item_type)) => self.takes(&member.kind, item_type),
+            (Cardinality::List | Cardinality::Map, ty) => *ty == Type::Json,
+        };
+        if fits {
+            return Ok(member);
+        }
+        Err(Error::invalid(format!(
+            "`{field}` can't be written as the message's field. Cast it, or make that a string. For a message or a map, \
+             make JSON of it with json_build_object"
+        )))
+    }
+
+    /// Appends all occurrences of a member. A list is not packed: each item is one.
+    fn write_member(&self, member: &Member, value: &Value<'_>, out: &mut Vec<u8>) -> Result<(), String> {
+        let occurrences = match value {
+            Value::Null => return Ok(()),
+            Value::Json(json) if member.cardinality != Cardinality::Single => {
+                return self.write_json(member, json, out);
+            }
+            Value::List(items) if member.cardinality == Cardinality::List => &items[..],
+            single => std::slice::from_ref(single),
+        };
+        for occurrence in occurrences {
+            match occurrence {
+                Value::Json(json) if self.is_record(&member.kind) => self.write_json_record(member, json, out)?,
+                _ => self.write(member, occurrence, out).ok_or_else(|| misfit(value))?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_record(&self, kind: &Kind) -> bool {
+        matches!(kind, Kind::Message(index) if self.all[*index].meaning == Meaning::Record)
+    }
+
     /// Whether a member of this kind can hold values of the type `ty`. A string takes the text of any but bytes.
     fn takes(&self, kind: &Kind, ty: &Type) -> bool {
         match kind {
@@ -86,14 +166,15 @@ impl Messages {
                     Meaning::Timestamp => *ty == Type::Timestamp,
                     Meaning::Date => *ty == Type::Date,
                     Meaning::Wrapper => message.members.first().is_some_and(|wrapped| self.takes(&wrapped.kind, ty)),
-                    Meaning::Record => false,
+                    Meaning::Decimal => matches!(ty, Type::Decimal(..)),
+                    Meaning::Record => *ty == Type::Json,
                 }
             }
         }
     }
 
     /// Appends one occurrence of a member, with its tag. Gives `None` if the value does not fit.
-    fn write(&self, member: &Member, value: &Value<'_>, out: &mut Vec<u8>) -> Option<()> {
+    pub(super) fn write(&self, member: &Member, value: &Value<'_>, out: &mut Vec<u8>) -> Option<()> {
         put_tag(out, member.number, member.kind.wire_type());
         match (&member.kind, value) {
             // A list has no way to hold a null.
@@ -142,21 +223,17 @@ impl Messages {
                 let date = NaiveDate::from_epoch_days(*days)?;
                 put_varint_members(&mut bytes, &[date.year().into(), date.month().into(), date.day().into()]);
             }
+            (Meaning::Decimal, Value::Decimal(number)) => {
+                put_tag(&mut bytes, 1, wire_type::LENGTH_DELIMITED);
+                put_length_delimited(&mut bytes, &unscaled_bytes(number.units));
+                // A precision that is left out sets no limit.
+                put_tag(&mut bytes, 3, wire_type::VARINT);
+                put_unsigned(&mut bytes, u64::from(number.scale));
+            }
             _ => return None,
         }
         Some(bytes)
     }
-}
-
-#[inline]
-fn put_tag(out: &mut Vec<u8>, number: u32, wire_type: u64) {
-    put_unsigned(out, u64::from(number) << 3 | wire_type);
-}
-
-#[inline]
-fn put_length_delimited(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_unsigned(out, bytes.len() as u64);
-    out.extend_from_slice(bytes);
 }
 
 /// Appends these numbers as the members 1, 2 and so on.
@@ -169,8 +246,8 @@ fn put_varint_members(out: &mut Vec<u8>, values: &[i64]) {
 }
 
 #[cold]
-fn misfit(member: &Member, value: &Value<'_>) -> String {
+fn misfit(value: &Value<'_>) -> String {
     let mut text = Vec::new();
     write_json(&mut text, value, false);
-    format!("field `{}`: {} does not fit the message's field", member.name, excerpt(text))
+    format!("{} does not fit the message's field", excerpt(text))
 }

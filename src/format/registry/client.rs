@@ -165,7 +165,9 @@ impl RegistryClient {
                 }
                 let Reference { name, path } = &reference;
                 let Some(schema) = self.call(path, None)? else {
-                    return Err(Error::failed(format!("a schema refers to {path}, which the registry lacks. Register it")));
+                    return Err(Error::failed(format!(
+                        "a schema refers to {path}, which the registry lacks. Register it"
+                    )));
                 };
                 schemas.push((name.clone(), schema));
                 fetched.push(reference);

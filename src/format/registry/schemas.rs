@@ -25,13 +25,15 @@ enum Fetched<T> {
 /// The schema of a run's last record, which spares the next record a lock.
 pub(in crate::format) type LastSchema<T> = Option<(SchemaId, Arc<T>)>;
 
+/// Two topics may have their schemas in different contexts, and so one id may stand for two.
+type IdInTopic = (Arc<str>, SchemaId);
+
 /// `T` is what a format makes of a schema.
 #[derive(Debug)]
 pub(in crate::format) struct Schemas<T> {
     client: RegistryClient,
     kind: SchemaKind,
-    /// By topic too, since two topics may have their schemas in different contexts.
-    fetched: RwLock<BTreeMap<(Arc<str>, SchemaId), Fetched<T>>>,
+    fetched: RwLock<BTreeMap<IdInTopic, Fetched<T>>>,
 }
 
 impl<T> Schemas<T> {
@@ -54,7 +56,9 @@ impl<T> Schemas<T> {
                 continue;
             }
             let fetched = match self.client.look_up(id, &side.subject(topic), self.kind)? {
-                Lookup::Found(texts) => Fetched::Usable(read(&texts).map_err(|cause| unreadable(id, topic, &cause))?.into()),
+                Lookup::Found(texts) => {
+                    Fetched::Usable(read(&texts).map_err(|cause| unreadable(id, topic, &cause))?.into())
+                }
                 Lookup::Unusable(cause) => Fetched::Unusable(cause),
             };
             self.fetched.write().insert(key, fetched);

@@ -78,7 +78,8 @@ fn fuzz_avro() {
 #[test]
 fn fuzz_avro_files() {
     let fields = Fields::declared([("n", Type::Int)]).unwrap();
-    let encoder = Encoder::new(&Encoding::Avro(Avro::default()), &fields, false, None, "".as_ref()).unwrap();
+    let encoder =
+        Encoder::new(&Encoding::Avro(Avro::default()), Content::rows(&fields), false, None, "".as_ref()).unwrap();
     let mut file = encoder.file_header();
     encoder.put_run(&mut file, 2, b"\x02\x04\0");
     fuzz(&[&file], |file| {

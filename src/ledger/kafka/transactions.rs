@@ -26,7 +26,7 @@ impl Partition {
         self.with_writer(|writer| {
             writer.begin()?;
             for outgoing in &transaction.records {
-                writer.send(&outgoing.topic, None, &outgoing.keys, &outgoing.payloads)?;
+                writer.send_output(outgoing)?;
             }
             for (receiver, payloads) in &transaction.exchange_messages {
                 let mut keys = Arena::default();

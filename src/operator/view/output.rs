@@ -101,6 +101,11 @@ impl ViewSinkNode {
             return Ok(ViewSink { sink: context.sink(&self.sink, &view.fields_with_diff()?)?, writes: Writes::Diffs });
         }
         let key = self.key(context)?;
+        if let Some(field) = self.sink.topic_field().filter(|field| !key.contains(field)) {
+            return Err(Error::invalid(format!(
+                "a row whose `{field}` changes would stay in its old topic too. Make `{field}` part of the view's `key`"
+            )));
+        }
         let (key_fields, columns) = view.fields.select(key)?;
         let sink = context.sink(&self.sink.clone().of_view(key), &view.fields)?;
         Ok(ViewSink { sink, writes: Writes::Keys(key_fields, columns) })

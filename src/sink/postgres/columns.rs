@@ -71,8 +71,8 @@ enum Nulls {
     Refused,
 }
 
-/// Creates what is missing, and gives the rule by which each field is written. Fails if the table can't take them.
-pub(super) async fn inspect(table: &Table, client: &Client) -> Result<Vec<Rule>> {
+/// Creates what is missing, and gives each field that is written with its rule. Fails if the table can't take them.
+pub(super) async fn inspect(table: &Table, client: &Client) -> Result<Vec<(usize, Rule)>> {
     create_missing(table, client).await.map_err(classify)?;
     let rows = client.query(COLUMNS, &[&table.quoted]).await.map_err(classify)?;
     let columns: Vec<Column> = rows.iter().map(Column::from_row).collect();
@@ -82,9 +82,15 @@ pub(super) async fn inspect(table: &Table, client: &Client) -> Result<Vec<Rule>>
     let nulls_in_key = check_key(table, &indexes)?;
     let mut rules = Vec::new();
     for (index, field) in table.fields.iter().enumerate() {
-        let column = column_for(table, field, &columns)?;
         let nulls = if table.layout.key.contains(&index) { nulls_in_key } else { Nulls::Allowed };
-        rules.push(column.rule_for(field, nulls)?);
+        let rule = column_for(table, field, &columns).and_then(|column| column.rule_for(field, nulls));
+        if index < table.needed {
+            rules.push((index, rule?));
+        } else if let Ok(rule) = rule
+            && rule.takes_all_values()
+        {
+            rules.push((index, rule));
+        }
     }
     Ok(rules)
 }
@@ -143,7 +149,7 @@ fn create_table_sql(table: &Table, nulls_in_key: Nulls) -> String {
 /// Fails if a column needs a value, and no field gives it one.
 fn check_required_columns(table: &Table, columns: &[Column]) -> Result<()> {
     for Column { name, is_not_null, has_default, .. } in columns {
-        if *is_not_null && !has_default && table.fields.index_of(name).is_err() {
+        if *is_not_null && !has_default && table.fields.names().take(table.needed).all(|field| field != name) {
             return Err(Error::invalid(format!(
                 "its column `{name}` is NOT NULL, and the stream lacks it. Add the field, or give the column a default"
             )));

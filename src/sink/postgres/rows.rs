@@ -48,6 +48,14 @@ pub(in crate::sink) struct Rule {
 }
 
 impl Rule {
+    /// Whether its column takes a null, has no limit of its own, and keeps a record's milliseconds.
+    pub fn takes_all_values(&self) -> bool {
+        let is_limited =
+            matches!(self.kind, ColumnKind::Text { max_chars: Some(_) } | ColumnKind::Uuid | ColumnKind::Enum { .. });
+        let is_coarse = matches!(self.kind, ColumnKind::Time { step_micros: 1001.. });
+        !self.is_required && !is_limited && !is_coarse
+    }
+
     /// Writes one value of a line. An `Err` is why the column can never take it.
     pub(super) fn write(&self, out: &mut Vec<u8>, value: &Value<'_>) -> Result<(), String> {
         let start = out.len();

@@ -1,13 +1,14 @@
 //! A table as its sink describes it, and the line that a row of the stream becomes. Nothing here asks the server.
 
 use super::{
-    layout::Layout,
+    layout::{self, Layout},
     names::{check_name, quote_table},
     rows::{NULL, Rule},
 };
 use crate::{
-    base::Result,
+    base::{Error, Result},
     data::{Fields, Value},
+    format::from_json,
 };
 
 /// What a row does to its table.
@@ -25,6 +26,8 @@ pub(super) struct Table {
     /// The table's name in SQL.
     pub quoted: String,
     pub fields: Fields,
+    /// The table must have columns for so many of the first fields. Each other is written only if it has one.
+    pub needed: usize,
     pub layout: Layout,
     /// A row that a constraint refuses goes to `tine_refused`, and does not stop the job.
     pub sets_aside: bool,
@@ -37,7 +40,14 @@ pub(super) fn sink_prefix(database: &str) -> String {
 
 impl Table {
     /// `table` may be `schema.table`. `key` has indices into `fields`, and with none the table has one row.
-    pub fn new(database: &str, table: &str, fields: &Fields, key: Option<&[usize]>, sets_aside: bool) -> Result<Self> {
+    pub fn new(
+        database: &str,
+        table: &str,
+        fields: &Fields,
+        needed: usize,
+        key: Option<&[usize]>,
+        sets_aside: bool,
+    ) -> Result<Self> {
         for name in table.splitn(2, '.').chain(fields.names()) {
             check_name(name)?;
         }
@@ -45,6 +55,7 @@ impl Table {
             name: format!("{}{table}", sink_prefix(database)),
             quoted: quote_table(table),
             fields: fields.clone(),
+            needed,
             layout: Layout {
                 columns: fields.names().map(str::to_owned).collect(),
                 key: key.unwrap_or_default().to_vec(),
@@ -53,24 +64,35 @@ impl Table {
             sets_aside,
         })
     }
+}
 
-    /// Writes a row as a line for COPY, by a rule for each field. An `Err` is why the table can never take the row.
-    pub fn write_line(
-        &self,
-        rules: &[Rule],
-        out: &mut Vec<u8>,
-        row: &[Value<'_>],
-        change: Change,
-    ) -> Result<(), String> {
-        for (index, (rule, value)) in rules.iter().zip(row).enumerate() {
-            if index > 0 {
+/// The columns that a table was found to have for a sink's fields.
+pub(in crate::sink) struct Columns {
+    fields: Fields,
+    /// The index of each field that is written, and its rule.
+    rules: Vec<(usize, Rule)>,
+    layout: Layout,
+}
+
+impl Columns {
+    pub(super) fn new(table: &Table, rules: Vec<(usize, Rule)>) -> Self {
+        // Only a sink with no key leaves fields out, so the key's indices stay as they are.
+        let columns = rules.iter().map(|&(field, _)| table.fields[field].name.clone()).collect();
+        Self { fields: table.fields.clone(), rules, layout: Layout { columns, ..table.layout.clone() } }
+    }
+
+    /// Writes a row as a line for COPY. An `Err` is why the table can never take the row.
+    pub fn write_line(&self, out: &mut Vec<u8>, row: &[Value<'_>], change: Change) -> Result<(), String> {
+        for (column, (field, rule)) in self.rules.iter().enumerate() {
+            if column > 0 {
                 out.push(b'\t');
             }
             // A delete needs only its key, so its other values must not get it refused.
-            if change == Change::Delete && !self.layout.key.contains(&index) {
+            if change == Change::Delete && !self.layout.key.contains(field) {
                 out.extend_from_slice(NULL);
             } else {
-                rule.write(out, value).map_err(|reason| format!("field `{}`: {reason}", self.fields[index].name))?;
+                rule.write(out, &row[*field])
+                    .map_err(|reason| format!("field `{}`: {reason}", self.fields[*field].name))?;
             }
         }
         if self.layout.replaces_rows() {
@@ -78,5 +100,22 @@ impl Table {
         }
         out.push(b'\n');
         Ok(())
+    }
+
+    /// The line of a row that is given as a JSON object.
+    pub fn document(&self, json: &[u8]) -> Result<Vec<u8>> {
+        let object: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+        let mut row = Vec::new();
+        for field in self.fields.iter() {
+            row.push(from_json(&object[&field.name], &field.ty)?);
+        }
+        let mut line = Vec::new();
+        self.write_line(&mut line, &row, Change::Put).map_err(Error::failed)?;
+        Ok(line)
+    }
+
+    /// Adds lines to a batch's content, as one run.
+    pub fn put_run(&self, content: &mut Vec<u8>, lines: &[u8]) {
+        layout::put_run(content, &self.layout, lines);
     }
 }

@@ -6,13 +6,11 @@ use super::{
     connect::Server,
     layout,
     record::{self, Recorded},
-    rows::Rule,
-    table::{Change, Table, sink_prefix},
+    table::{Columns, Table, sink_prefix},
 };
 use crate::{
     base::{Error, Result, Secret, Txid},
-    data::{Fields, Value},
-    format::from_json,
+    data::Fields,
     sink::{Job, Prepared, Target},
     state::Receipt,
 };
@@ -23,8 +21,8 @@ use std::{path::Path, sync::Arc};
 pub(in crate::sink) struct PostgresTarget {
     table: Table,
     server: Server,
-    /// The rule for each field, from the last look at the table. There are none before [`Self::inspect`].
-    rules: Mutex<Arc<[Rule]>>,
+    /// From the last look at the table. No field has one before [`Self::inspect`].
+    columns: Mutex<Arc<Columns>>,
     /// The connection that applied the last batch, which is kept for the next. It is in no transaction.
     idle_session: tokio::sync::Mutex<Option<Session>>,
 }
@@ -35,53 +33,27 @@ impl PostgresTarget {
         url: &Secret,
         table: &str,
         fields: &Fields,
+        needed: usize,
         key: Option<&[usize]>,
         sets_aside: bool,
         base: &Path,
     ) -> Result<Self> {
         let server = Server::new(url, base)?;
-        let table = Table::new(&server.database, table, fields, key, sets_aside)?;
-        Ok(Self { table, server, rules: Mutex::default(), idle_session: tokio::sync::Mutex::default() })
+        let table = Table::new(&server.database, table, fields, needed, key, sets_aside)?;
+        let columns = Mutex::new(Arc::new(Columns::new(&table, Vec::new())));
+        Ok(Self { table, server, columns, idle_session: tokio::sync::Mutex::default() })
     }
 
     /// Creates what is missing, and checks that the table can take the fields.
     pub async fn inspect(&self) -> Result<()> {
         let rules = columns::inspect(&self.table, &self.server.connect().await?).await?;
-        *self.rules.lock() = rules.into();
+        *self.columns.lock() = Arc::new(Columns::new(&self.table, rules));
         Ok(())
     }
 
-    /// The rules for [`Self::write_line`]. A writer takes them once a chunk, so that a row takes no lock.
-    pub fn rules(&self) -> Arc<[Rule]> {
-        self.rules.lock().clone()
-    }
-
-    /// Writes a row as a line for COPY. An `Err` is why the table can never take the row.
-    pub fn write_line(
-        &self,
-        rules: &[Rule],
-        out: &mut Vec<u8>,
-        row: &[Value<'_>],
-        change: Change,
-    ) -> Result<(), String> {
-        self.table.write_line(rules, out, row, change)
-    }
-
-    /// The line of a row that is given as a JSON object.
-    pub fn document(&self, json: &[u8]) -> Result<Vec<u8>> {
-        let object: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
-        let mut row = Vec::new();
-        for field in self.table.fields.iter() {
-            row.push(from_json(&object[&field.name], &field.ty)?);
-        }
-        let mut line = Vec::new();
-        self.write_line(&self.rules(), &mut line, &row, Change::Put).map_err(Error::failed)?;
-        Ok(line)
-    }
-
-    /// Adds lines to a batch's content, as one run.
-    pub fn put_run(&self, content: &mut Vec<u8>, lines: &[u8]) {
-        layout::put_run(content, &self.table.layout, lines);
+    /// What writes rows as lines. A writer takes it once a chunk, so that a row takes no lock.
+    pub fn columns(&self) -> Arc<Columns> {
+        self.columns.lock().clone()
     }
 
     async fn check_not_behind(&self, job: &Job) -> Result<()> {
