@@ -309,6 +309,9 @@ fn apply_function(function: &Arc<ScalarUDF>, mut arguments: Vec<Term>, scales: S
         ("least", 1..) => return rules::extreme(arguments, Ordering::Less, scales),
         _ => {}
     }
+    if let Some(term) = rules::json_function(name, &arguments)? {
+        return Ok(term);
+    }
     if let Some(term) = rules::math_function(name, &arguments)? {
         return Ok(term);
     }

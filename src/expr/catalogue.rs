@@ -85,7 +85,19 @@ struct OwnFunction {
     example: &'static str,
 }
 
-const OWN_FUNCTIONS: [OwnFunction; 4] = [
+const OWN_FUNCTIONS: [OwnFunction; 7] = [
+    OwnFunction {
+        name: "json_build_array",
+        arguments: "value, …",
+        meaning: "A JSON array of the values, which may be of any types",
+        example: "json_build_array(1.50, 'a', NULL)",
+    },
+    OwnFunction {
+        name: "json_build_object",
+        arguments: "key, value, …",
+        meaning: "A JSON object. A decimal keeps every digit, and JSON nests",
+        example: "json_build_object('paid', json_build_object('amount', 19.90, 'at', ts))",
+    },
     OwnFunction {
         name: "json_get",
         arguments: "json, path",
@@ -109,6 +121,12 @@ const OWN_FUNCTIONS: [OwnFunction; 4] = [
         arguments: "text, separator",
         meaning: "A list of the pieces that are not empty",
         example: "split('a,,b', ',')",
+    },
+    OwnFunction {
+        name: "to_json",
+        arguments: "value",
+        meaning: "A value as JSON. A text becomes a string, whereas a cast to `json` parses it",
+        example: "to_json('[1]')",
     },
 ];
 

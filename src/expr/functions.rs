@@ -13,7 +13,7 @@ use arrow::{
 use datafusion_common::{DataFusionError, Result, TableReference, config::ConfigOptions, plan_err};
 use datafusion_expr::{
     AggregateUDF, ColumnarValue, HigherOrderUDF, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TableSource,
-    Volatility, WindowUDF, create_udf,
+    TypeSignature, Volatility, WindowUDF, create_udf,
     planner::{ContextProvider, ExprPlanner, TypePlanner},
 };
 use datafusion_functions::{core, datetime, unicode};
@@ -102,6 +102,9 @@ impl Catalog {
                 declared(&format!("/{HIDDEN}"), 2, DataType::Interval(IntervalUnit::MonthDayNano)),
                 declared(&format!("not{HIDDEN}"), 1, DataType::Boolean),
                 declared(&format!("-{HIDDEN}"), 1, None),
+                declared("to_json", 1, Type::Json.arrow()),
+                variadic("json_build_array", Type::Json.arrow()),
+                variadic("json_build_object", Type::Json.arrow()),
                 declared("md5", 1, Type::String.arrow()),
                 declared("sha256", 1, Type::Bytes.arrow()),
                 declared(&format!("timezone{HIDDEN}"), 2, Type::Timestamp.arrow()),
@@ -143,6 +146,12 @@ fn declared(name: &str, arguments: usize, output: impl Into<Option<DataType>>) -
     Arc::new(ScalarUDF::new_from_impl(Declared { name: name.to_owned(), signature, output: output.into() }))
 }
 
+/// As [`declared`], with any number of arguments.
+fn variadic(name: &str, output: DataType) -> Arc<ScalarUDF> {
+    let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
+    Arc::new(ScalarUDF::new_from_impl(Declared { name: name.to_owned(), signature, output: Some(output) }))
+}
+
 impl ScalarUDFImpl for Declared {
     fn name(&self) -> &str {
         &self.name
@@ -153,7 +162,7 @@ impl ScalarUDFImpl for Declared {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(self.output.as_ref().unwrap_or(&arguments[0]).clone())
+        Ok(self.output.as_ref().unwrap_or_else(|| &arguments[0]).clone())
     }
 
     fn invoke_with_args(&self, _call: ScalarFunctionArgs) -> Result<ColumnarValue> {

@@ -9,7 +9,7 @@ use super::{
     hidden_calls::with_hidden_calls,
     parse::{Scope, Sql},
     released::released_type,
-    rules::Mistake,
+    rules::{JSON_FUNCTIONS, Mistake},
     term::{SqlType, Term},
     type_names::names_jsonb,
 };
@@ -18,7 +18,7 @@ use crate::{
     data::{Fields, Type},
 };
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion_common::{DFSchema, DataFusionError, SchemaError};
+use datafusion_common::{DFSchema, DataFusionError, SchemaError, tree_node::TreeNode};
 use datafusion_expr::Expr;
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use std::{cell::RefCell, collections::BTreeSet};
@@ -51,7 +51,8 @@ pub(super) fn plan(sql: &Sql, scope: &Scope, typing: Typing<'_>) -> Result<Plan>
     let numbers = if matches!(typing, Typing::Released) { Numbers::Released } else { Numbers::Postgres };
     let term = Binder::new(input, &schema, &scope.functions, numbers, &columns).bind(&logical);
     let term = term.map_err(|mistake| refusal(sql, mistake))?;
-    let field_types = if names_jsonb(&sql.syntax) { FieldTypes::Free } else { scope.field_types };
+    let is_new = names_jsonb(&sql.syntax) || builds_json(&logical, &scope.functions);
+    let field_types = if is_new { FieldTypes::Free } else { scope.field_types };
     let ty = match typing {
         Typing::Released => field_type(&term, released_type(&logical, input, &schema), field_types),
         Typing::Own => term.ty.field(),
@@ -61,6 +62,15 @@ pub(super) fn plan(sql: &Sql, scope: &Scope, typing: Typing<'_>) -> Result<Plan>
     let is_local = *term.ty.innermost() == SqlType::Local;
     let (term, loss) = to_field(term, &ty).map_err(|mistake| refusal(sql, mistake))?;
     Ok(Plan { ty, term, columns: columns.into_inner(), loss, is_local })
+}
+
+/// The first release had no such function, so nothing can have stored the type of an expression that calls one.
+fn builds_json(expr: &Expr, functions: &Functions) -> bool {
+    let is_such_call = |part: &Expr| match part {
+        Expr::ScalarFunction(call) => Ok(JSON_FUNCTIONS.contains(&call.name()) && !functions.is_users(&call.func)),
+        _ => Ok(false),
+    };
+    expr.exists(is_such_call).unwrap_or(false)
 }
 
 /// The term of an expression of any type, if it is sound and reads neither a column nor the clock.

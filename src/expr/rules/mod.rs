@@ -11,6 +11,7 @@ mod delegate;
 mod epochs;
 mod extract;
 mod intervals;
+mod json;
 mod lists;
 mod math;
 mod mistake;
@@ -30,6 +31,7 @@ pub(super) use comparison::{between, check_not_comparing_json, compare, extreme,
 pub(super) use conditional::{case, coalesce, condition};
 pub(super) use delegate::{Author, delegate, delegate_call, delegate_operator, describe_field};
 pub(super) use intervals::time_arithmetic;
+pub(super) use json::{JSON_FUNCTIONS, json_function};
 pub(super) use lists::list_function;
 pub(super) use math::{math_function, round_for_int, round_to_even};
 pub(super) use mistake::{Bound, Mistake};
