@@ -9,9 +9,11 @@ use crate::{
     logical::FilePlace,
 };
 use granit_parser::{Event, Marker, Parser, ScalarStyle, Span, StructureStyle};
+use regex::Regex;
 use std::{
     collections::{HashMap, HashSet},
     rc::Rc,
+    sync::LazyLock,
 };
 
 const MAX_DEPTH: usize = 32;
@@ -63,8 +65,28 @@ pub(super) fn parse_yaml(text: &str, lookup: VariableLookup<'_>) -> Spec<Option<
     Ok(builder.root.filter(|root| !root.is_null()))
 }
 
-/// Explains the parser's complaint by its two usual causes: a tab, and an expression that needs quotes.
+/// The fault of a line that has another kind of space where YAML needs its own: in the indent, or after a key or a dash.
+///
+/// Text that is copied from a web page or a chat often has those.
+fn odd_space_fault(number: usize, line: &str) -> Option<Fault> {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^ *(?:- +)*(?:[\w.]+:|-)?([\p{Zs}\x{200B}--\x20])").expect("the pattern is valid")
+    });
+    let space = PATTERN.captures(line)?.get(1)?;
+    let name = match space.as_str().chars().next()? {
+        '\u{A0}' => "a no-break space (U+00A0)".to_owned(),
+        other => format!("an unusual space (U+{:04X})", u32::from(other)),
+    };
+    let place = FilePlace { line: number, column: line[..space.start()].chars().count() + 1 };
+    Some(Fault::new(place, format!("not valid YAML: this is {name}. Type a plain space in its place")))
+}
+
+/// Explains the parser's complaint by its usual causes: an odd space, a tab, and an expression that needs quotes.
 fn syntax_fault(text: &str, place: FilePlace, complaint: &str) -> Fault {
+    let mut lines_so_far = (1..=place.line).zip(text.lines());
+    if let Some(fault) = lines_so_far.find_map(|(number, line)| odd_space_fault(number, line)) {
+        return fault;
+    }
     let line_at = |number: usize| text.lines().nth(number - 1).unwrap_or_default();
     // The parser may complain one line before the tab.
     for line in [place.line, place.line + 1] {
@@ -93,6 +115,13 @@ impl Builder<'_> {
         let is_map = matches!(event, Event::MappingStart { .. });
         match event {
             Event::Scalar { value, style, anchor_id, .. } => {
+                // Where the parser takes such a space for text, a key or a list's item has swallowed it.
+                if matches!(style, ScalarStyle::Plain { .. })
+                    && !value.is_ascii()
+                    && let Some(odd) = self.lines.get(place.line - 1).and_then(|line| odd_space_fault(place.line, line))
+                {
+                    return Err(odd);
+                }
                 let node = self.scalar(&value, style, span).map_err(fault)?;
                 self.values += 1;
                 self.add(node, anchor_id, 1)
