@@ -2,21 +2,21 @@
 //! and adding partitions to them.
 
 use super::{
-    classify::{classify, classify_code},
+    classify::{classify, classify_code, classify_with_reason},
     config::{Cluster, Listener},
     detached::Detached,
-    ffi::{self, TopicDescription},
+    ffi::{self, Denial, NewTopic, TopicDescription},
     sightings::Absence,
 };
-use crate::base::{Error, Result, TopicId, suggest};
+use crate::base::{Error, ErrorKind, Result, TopicId, suggest};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures::executor::block_on;
 use parking_lot::Mutex;
 use rdkafka::{
     Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
+    admin::{AdminClient, AdminOptions, ResourceSpecifier},
     consumer::{BaseConsumer, Consumer},
-    error::RDKafkaErrorCode as Code,
+    error::{KafkaError, RDKafkaErrorCode as Code},
     metadata::Metadata,
 };
 use std::{
@@ -58,8 +58,8 @@ pub(crate) enum Creation {
     Done,
     /// Fewer brokers are up than the replicas that were asked for.
     TooFewBrokers,
-    /// The cluster's policy does not allow the topic's settings.
-    SettingsRefused(Error),
+    /// The cluster's policy does not allow the topic's settings. The reason is in the broker's own words.
+    SettingsRefused { error: Error, reason: String },
 }
 
 /// A client that asks about the cluster.
@@ -233,42 +233,44 @@ impl Admin {
         replicas: usize,
         settings: &[(&str, &str)],
     ) -> Result<Creation> {
-        let mut topic = NewTopic::new(name, partitions.cast_signed(), TopicReplication::Fixed(replicas as i32));
-        topic.config = settings.to_vec();
-        let doing = format!("create the topic `{name}`");
-        let client = self.admin_client()?;
-        let answer = block_on(client.create_topics([&topic], &admin_options()));
-        let mut results = answer.map_err(|cause| classify(&doing, &cause))?;
-        let Some(Err((_, code))) = results.pop() else { return Ok(Creation::Done) };
-        match code {
+        let c_text = |text: &str| CString::new(text).unwrap_or_default();
+        let settings: Vec<_> = settings.iter().map(|&(name, value)| (c_text(name), c_text(value))).collect();
+        let topic = NewTopic {
+            name: &c_text(name),
+            partitions: partitions.cast_signed(),
+            replicas: replicas as i32,
+            settings: &settings,
+        };
+        let Err(denial) = ffi::create_topic(self.client.client(), &topic, TIMEOUT) else { return Ok(Creation::Done) };
+        let error = denied(&format!("create the topic `{name}`"), &denial);
+        match denial.code {
             Code::TopicAlreadyExists => Ok(Creation::Done),
             Code::InvalidReplicationFactor => Ok(Creation::TooFewBrokers),
-            Code::PolicyViolation | Code::InvalidConfig => Ok(Creation::SettingsRefused(classify_code(&doing, code))),
-            _ => Err(classify_code(&doing, code)),
+            Code::PolicyViolation | Code::InvalidConfig | Code::InvalidRequest => {
+                Ok(Creation::SettingsRefused { error: error.with_kind(ErrorKind::Failed), reason: denial.reason })
+            }
+            _ => Err(error),
         }
     }
 
     /// Gives a topic so many partitions, unless it has them by now.
     pub fn grow_topic(&self, name: &str, partitions: u32) -> Result<()> {
-        let doing = format!("add partitions to the topic `{name}`");
-        let client = self.admin_client()?;
-        let change = NewPartitions::new(name, partitions as usize);
-        let answer = block_on(client.create_partitions([&change], &admin_options()));
-        let mut results = answer.map_err(|cause| classify(&doing, &cause))?;
-        match results.pop() {
-            None | Some(Ok(_)) => Ok(()),
+        let topic = CString::new(name).unwrap_or_default();
+        match ffi::create_partitions(self.client.client(), &topic, partitions as usize, TIMEOUT) {
             // Kafka answers so for a topic that has at least so many already.
-            Some(Err((_, Code::InvalidPartitions))) => Ok(()),
-            Some(Err((_, code))) => Err(classify_code(&doing, code)),
+            Ok(()) | Err(Denial { code: Code::InvalidPartitions, .. }) => Ok(()),
+            Err(denial) => Err(denied(&format!("add partitions to the topic `{name}`"), &denial)),
         }
     }
 
     /// Each topic's settings. They are empty where this client has no right to read them.
     pub fn topic_settings(&self, names: &[&str]) -> Result<Vec<HashMap<String, String>>> {
         let doing = "read the settings of topics";
-        let client = self.admin_client()?;
+        // The rdkafka crate's admin requests need a client of their own kind.
+        let client: Detached<AdminClient<_>> =
+            self.cluster.create(&self.cluster.config(&[], &[]), Listener::default())?;
         let topics: Vec<_> = names.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
-        let answer = block_on(client.describe_configs(&topics, &admin_options()));
+        let answer = block_on(client.describe_configs(&topics, &AdminOptions::new().request_timeout(Some(TIMEOUT))));
         let results = answer.map_err(|cause| classify(doing, &cause))?;
         let mut settings = Vec::new();
         for result in results {
@@ -277,22 +279,16 @@ impl Admin {
         }
         Ok(settings)
     }
-
-    /// A new client of the kind that the rdkafka crate's admin requests need.
-    fn admin_client(&self) -> Result<Detached<AdminClient<Listener>>> {
-        let client = self.cluster.create(&self.cluster.config(&[], &[]), Listener::default())?;
-        Ok(Detached::new(client))
-    }
-}
-
-fn admin_options() -> AdminOptions {
-    AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT))
 }
 
 /// The id of the broker that sent the metadata. A bootstrap connection has none, and then the first listed stands in.
 fn answering_broker(metadata: &Metadata) -> i32 {
     let sender = metadata.orig_broker_id();
     if sender >= 0 { sender } else { metadata.brokers().first().map_or(0, |broker| broker.id()) }
+}
+
+fn denied(doing: &str, Denial { code, reason }: &Denial) -> Error {
+    classify_with_reason(doing, &KafkaError::AdminOp(*code), reason)
 }
 
 fn lookup_failure(topic: &str, code: Code) -> Error {

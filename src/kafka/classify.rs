@@ -5,13 +5,19 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 /// Tine's error for one of the rdkafka crate's, which it keeps as the source. `doing` completes "can't …".
 pub(super) fn classify(doing: &str, cause: &KafkaError) -> Error {
+    let reason = if let KafkaError::Transaction(error) = cause { error.string() } else { String::new() };
+    classify_with_reason(doing, cause, &reason)
+}
+
+/// As [`classify`], and passes on what the broker or librdkafka has said beside the code.
+pub(super) fn classify_with_reason(doing: &str, cause: &KafkaError, reason: &str) -> Error {
     let code = match cause {
         KafkaError::Transaction(error) => Some(error.code()),
         KafkaError::AdminOp(code) => Some(*code),
         other => other.rdkafka_error_code(),
     };
     let error = match code {
-        Some(code) => error_for(doing, code),
+        Some(code) => error_for(doing, code, reason),
         None => Error::unavailable(format!("can't {doing}: {cause}")),
     };
     error.caused_by(cause.clone())
@@ -19,16 +25,21 @@ pub(super) fn classify(doing: &str, cause: &KafkaError) -> Error {
 
 /// As [`classify`], where Kafka gave only a code.
 pub(super) fn classify_code(doing: &str, code: Code) -> Error {
-    error_for(doing, code).caused_by(code)
+    error_for(doing, code, "").caused_by(code)
 }
 
-fn error_for(doing: &str, code: Code) -> Error {
+fn error_for(doing: &str, code: Code, reason: &str) -> Error {
     if matches!(code, Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch) {
         return Error::unavailable(format!("can't {doing}: the transaction timed out, or another daemon took over"));
     }
+    let mut message = format!("can't {doing}: {code}");
+    let reason = reason.trim().trim_end_matches('.').replace(char::is_control, " ");
+    if !message.contains(&reason) {
+        message = format!("{message}. Kafka says: {reason}");
+    }
     match cure_for(code) {
-        Some(cure) => Error::failed(format!("can't {doing}: {code}. {cure}")),
-        None => Error::unavailable(format!("can't {doing}: {code}")),
+        Some(cure) => Error::failed(message).advise(cure),
+        None => Error::unavailable(message),
     }
 }
 

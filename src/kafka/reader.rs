@@ -5,7 +5,7 @@
 
 use super::{
     admin,
-    classify::{classify, classify_code},
+    classify::{classify, classify_with_reason},
     config::{Cluster, Listener},
     detached::Detached,
     fetch_size::{FetchLimits, FetchSize, QueueWatch},
@@ -17,7 +17,7 @@ use rdkafka::{
     ClientConfig, Offset, TopicPartitionList,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, CommitMode, Consumer},
-    error::RDKafkaErrorCode as Code,
+    error::{KafkaError, RDKafkaErrorCode as Code},
 };
 use std::{
     collections::BTreeSet,
@@ -199,7 +199,9 @@ fn fetch_failure(message: &Message<'_>, code: Code) -> Option<Error> {
         ));
         return Some(error.caused_by(code));
     }
-    let error = classify_code(&format!("read {place}"), code);
+    // The payload of an error is what librdkafka or the broker has to say of it.
+    let reason = String::from_utf8_lossy(message.payload().unwrap_or_default());
+    let error = classify_with_reason(&format!("read {place}"), &KafkaError::MessageConsumption(code), &reason);
     if error.kind() != ErrorKind::Unavailable || code == Code::Fatal {
         return Some(error);
     }

@@ -4,7 +4,7 @@
 //! [`Writer::commit`]. A failed delivery is never forgotten, so after an error the caller fences with a new writer.
 
 use super::{
-    classify::classify,
+    classify::{classify, classify_with_reason},
     config::{Cluster, Listener},
     detached::Detached,
     ffi::{self, Refusal, TopicHandle},
@@ -68,7 +68,8 @@ impl ProducerContext for Deliveries {
             Err((cause, message)) => {
                 let mut first_failure = self.first_failure.lock();
                 if first_failure.is_none() {
-                    *first_failure = Some(classify(&writing_to(message.topic()), cause));
+                    *first_failure =
+                        Some(classify_with_reason(&writing_to(message.topic()), cause, &ffi::delivery_reason(message)));
                 }
             }
         }
@@ -233,7 +234,7 @@ impl Writer {
             return failed_delivery;
         }
         match fatal {
-            Some((code, _)) => classify(doing, &KafkaError::Global(code)),
+            Some((code, reason)) => classify_with_reason(doing, &KafkaError::Global(code), &reason),
             None => classify(doing, cause),
         }
     }

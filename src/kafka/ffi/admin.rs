@@ -1,6 +1,6 @@
 //! Requests about groups and topics.
 
-use super::handles::{NO_ERROR, Owned, millis};
+use super::handles::{NO_ERROR, Owned, copy_text, millis};
 use rdkafka::{
     bindings as c,
     client::{Client, ClientContext},
@@ -50,6 +50,8 @@ fn admin_options<C: ClientContext>(
     unsafe {
         let pointer = c::rd_kafka_AdminOptions_new(client.native_ptr(), operation);
         c::rd_kafka_AdminOptions_set_request_timeout(pointer, millis(timeout), reason.as_mut_ptr(), reason.len());
+        // A request that changes nothing has no such option, and refuses it.
+        c::rd_kafka_AdminOptions_set_operation_timeout(pointer, millis(timeout), reason.as_mut_ptr(), reason.len());
         if let Some(broker) = broker {
             c::rd_kafka_AdminOptions_set_broker(pointer, broker, reason.as_mut_ptr(), reason.len());
         }
@@ -179,5 +181,107 @@ unsafe fn read_topic(topic: *const c::rd_kafka_TopicDescription_t) -> Result<Top
         let high = u128::from(c::rd_kafka_Uuid_most_significant_bits(uuid).cast_unsigned());
         let low = u128::from(c::rd_kafka_Uuid_least_significant_bits(uuid).cast_unsigned());
         Ok(TopicDescription { id: (high << 64) | low, partitions })
+    }
+}
+
+/// A broker's refusal to change a topic. The rdkafka crate would keep only its code.
+pub(in crate::kafka) struct Denial {
+    pub code: Code,
+    /// The broker's own words, which may be none.
+    pub reason: String,
+}
+
+impl From<Code> for Denial {
+    fn from(code: Code) -> Self {
+        Self { code, reason: String::new() }
+    }
+}
+
+/// A topic as it is to be created.
+pub(in crate::kafka) struct NewTopic<'a> {
+    pub name: &'a CStr,
+    pub partitions: i32,
+    pub replicas: i32,
+    pub settings: &'a [(CString, CString)],
+}
+
+pub(in crate::kafka) fn create_topic<C: ClientContext>(
+    client: &Client<C>,
+    &NewTopic { name, partitions, replicas, settings }: &NewTopic<'_>,
+    timeout: Duration,
+) -> Result<(), Denial> {
+    let mut reason = [0 as c_char; 256];
+    // SAFETY: the call copies the name, and gives null or a new object.
+    let mut topic = unsafe {
+        let pointer = c::rd_kafka_NewTopic_new(name.as_ptr(), partitions, replicas, reason.as_mut_ptr(), reason.len());
+        Owned::new(pointer, c::rd_kafka_NewTopic_destroy)
+    };
+    if topic.pointer.is_null() {
+        return Err(Code::InvalidArgument.into());
+    }
+    for (name, value) in settings {
+        // SAFETY: the topic is alive, and copies both strings.
+        unsafe { c::rd_kafka_NewTopic_set_config(topic.pointer, name.as_ptr(), value.as_ptr()) };
+    }
+    let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_CREATETOPICS;
+    let event = admin_request(client, operation, None, timeout, |options, queue| {
+        // SAFETY: the request copies the topic, and the options and the queue are alive.
+        unsafe { c::rd_kafka_CreateTopics(client.native_ptr(), &raw mut topic.pointer, 1, options, queue) }
+    })?;
+    // SAFETY: the event is the answer to that request.
+    unsafe { outcome(c::rd_kafka_event_CreateTopics_result(event.pointer), c::rd_kafka_CreateTopics_result_topics) }
+}
+
+/// Gives a topic so many partitions in all.
+pub(in crate::kafka) fn create_partitions<C: ClientContext>(
+    client: &Client<C>,
+    topic: &CStr,
+    partitions: usize,
+    timeout: Duration,
+) -> Result<(), Denial> {
+    let mut reason = [0 as c_char; 256];
+    // SAFETY: the call copies the name, and gives null or a new object.
+    let mut change = unsafe {
+        let pointer = c::rd_kafka_NewPartitions_new(topic.as_ptr(), partitions, reason.as_mut_ptr(), reason.len());
+        Owned::new(pointer, c::rd_kafka_NewPartitions_destroy)
+    };
+    if change.pointer.is_null() {
+        return Err(Code::InvalidArgument.into());
+    }
+    let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_CREATEPARTITIONS;
+    let event = admin_request(client, operation, None, timeout, |options, queue| {
+        // SAFETY: the request copies the change, and the options and the queue are alive.
+        unsafe { c::rd_kafka_CreatePartitions(client.native_ptr(), &raw mut change.pointer, 1, options, queue) }
+    })?;
+    // SAFETY: the event is the answer to that request.
+    unsafe {
+        outcome(c::rd_kafka_event_CreatePartitions_result(event.pointer), c::rd_kafka_CreatePartitions_result_topics)
+    }
+}
+
+type TopicResults =
+    unsafe extern "C" fn(*const c::rd_kafka_event_t, *mut usize) -> *mut *const c::rd_kafka_topic_result_t;
+
+/// What came of a request about one topic.
+///
+/// # Safety
+/// `result` is null, or is alive and of the kind that `topics` reads.
+unsafe fn outcome(result: *const c::rd_kafka_event_t, topics: TopicResults) -> Result<(), Denial> {
+    if result.is_null() {
+        return Err(Code::Partial.into());
+    }
+    let mut count = 0;
+    // SAFETY: the caller's promise, and the first topic is read only once the result is known to have one.
+    unsafe {
+        let topics = topics(result, &raw mut count);
+        if count != 1 {
+            return Err(Code::Partial.into());
+        }
+        match c::rd_kafka_topic_result_error(*topics) {
+            NO_ERROR => Ok(()),
+            status => {
+                Err(Denial { code: status.into(), reason: copy_text(c::rd_kafka_topic_result_error_string(*topics)) })
+            }
+        }
     }
 }

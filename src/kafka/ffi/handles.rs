@@ -6,7 +6,7 @@ use rdkafka::{
     types::RDKafkaRespErr as Status,
 };
 use std::{
-    ffi::{CStr, c_void},
+    ffi::{CStr, c_char, c_void},
     marker::PhantomData,
     ptr,
     time::Duration,
@@ -45,6 +45,13 @@ pub(super) unsafe fn bytes<'a>(data: *const c_void, len: usize) -> Option<&'a [u
     }
     // SAFETY: the caller's promise.
     Some(unsafe { std::slice::from_raw_parts(data.cast(), len) })
+}
+
+/// # Safety
+/// `text` is null, or a C string that is alive.
+pub(super) unsafe fn copy_text(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned() }
 }
 
 /// A timeout as librdkafka takes it. It is rounded up, so that a short wait does not become none.

@@ -8,8 +8,11 @@ mod consume;
 mod handles;
 mod produce;
 
-pub(super) use admin::{GroupMember, TopicDescription, describe_topics, member_id, members};
+pub(super) use admin::{
+    Denial, GroupMember, NewTopic, TopicDescription, create_partitions, create_topic, describe_topics, member_id,
+    members,
+};
 pub(super) use consume::{Consumed, consume_batch, fetched_end};
 pub(crate) use consume::{Event, Message, PartitionToken};
 pub(super) use handles::TopicHandle;
-pub(super) use produce::{Refusal, hurry, produce, produce_batch};
+pub(super) use produce::{Refusal, delivery_reason, hurry, produce, produce_batch};

@@ -1,11 +1,12 @@
 //! Hands records to a producer.
 
-use super::handles::{NO_ERROR, Owned, TopicHandle, millis};
+use super::handles::{NO_ERROR, Owned, TopicHandle, copy_text, millis};
 use crate::{data::Headers, kafka::outgoing::Record};
 use rdkafka::{
     bindings as c,
     client::{Client, ClientContext},
     error::RDKafkaErrorCode as Code,
+    message::BorrowedMessage,
 };
 use std::{ffi::CStr, ptr, time::Duration};
 
@@ -20,7 +21,7 @@ pub(in crate::kafka) fn hurry<C: ClientContext>(client: &Client<C>, time: Durati
 
 impl Record<'_> {
     /// The message points at the record's bytes, so it is of use only while they live.
-    fn to_message(&self) -> c::rd_kafka_message_t {
+    fn to_message(self) -> c::rd_kafka_message_t {
         let pointer = |bytes: Option<&[u8]>| bytes.map_or(ptr::null_mut(), |bytes| bytes.as_ptr().cast_mut().cast());
         c::rd_kafka_message_t {
             err: NO_ERROR,
@@ -50,7 +51,7 @@ pub(in crate::kafka) fn produce_batch<C: ClientContext>(
     partition: Option<i32>,
     records: &[Record<'_>],
 ) -> Result<(), Refusal> {
-    let mut messages: Vec<_> = records.iter().map(Record::to_message).collect();
+    let mut messages: Vec<_> = records.iter().map(|record| record.to_message()).collect();
     let Some(handle) = TopicHandle::open(client, topic) else {
         return Err(Refusal { queued: 0, code: Code::InvalidTopic });
     };
@@ -113,4 +114,10 @@ fn header_list(headers: Headers<'_>) -> Owned<c::rd_kafka_headers_t> {
         }
         Owned::new(list, c::rd_kafka_headers_destroy)
     }
+}
+
+/// What the broker has said of a record that it refused, which may be nothing.
+pub(in crate::kafka) fn delivery_reason(message: &BorrowedMessage<'_>) -> String {
+    // SAFETY: the message of a delivery report is alive, and owns that text.
+    unsafe { copy_text(c::rd_kafka_message_produce_errstr(message.ptr())) }
 }

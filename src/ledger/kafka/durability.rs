@@ -12,8 +12,11 @@ const REPLICAS: usize = 3;
 const UNCLEAN_ELECTION: &str = "unclean.leader.election.enable";
 const MIN_IN_SYNC: &str = "min.insync.replicas";
 
-/// The settings that hosted clusters let a client set. They may refuse any other.
-const PORTABLE: [&str; 4] = ["cleanup.policy", "max.message.bytes", "retention.ms", "retention.bytes"];
+/// The settings that a topic can do without, which hosted clusters may refuse. Those that matter least come first.
+///
+/// Tine reads back what a topic has in their place, and goes by that or warns of it.
+const OPTIONAL: [&[&str]; 3] =
+    [&["segment.bytes", "segment.ms", "delete.retention.ms"], &[UNCLEAN_ELECTION], &[MIN_IN_SYNC]];
 
 /// Creates a topic with three replicas, or one a broker in a smaller cluster. A broker that is down still counts.
 pub(super) fn create_topic(admin: &Admin, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Result<()> {
@@ -24,20 +27,40 @@ pub(super) fn create_topic(admin: &Admin, name: &str, partitions: u32, settings:
         if replicas == REPLICAS {
             settings.push((MIN_IN_SYNC, "2"));
         }
-        let mut creation = admin.create_topic(name, partitions, replicas, &settings)?;
-        if let Creation::SettingsRefused(_) = creation {
-            settings.retain(|(setting, _)| PORTABLE.contains(setting));
-            creation = admin.create_topic(name, partitions, replicas, &settings)?;
-        }
-        match creation {
+        match create_with_allowed_settings(admin, name, partitions, replicas, settings)? {
             Creation::Done => return Ok(()),
-            Creation::SettingsRefused(error) => return Err(error),
+            Creation::SettingsRefused { error, .. } => return Err(error),
             Creation::TooFewBrokers => {}
         }
     }
     Err(Error::unavailable(format!(
         "can't create the topic `{name}` with {fewest} replicas while a broker is down. Start that broker"
     )))
+}
+
+/// Leaves out the optional settings that the broker names when it refuses, or if it names none, the least of them.
+fn create_with_allowed_settings(
+    admin: &Admin,
+    name: &str,
+    partitions: u32,
+    replicas: usize,
+    mut settings: Vec<(&str, &str)>,
+) -> Result<Creation> {
+    loop {
+        let creation = admin.create_topic(name, partitions, replicas, &settings)?;
+        let Creation::SettingsRefused { reason, .. } = &creation else { return Ok(creation) };
+        let is_set = |setting: &&str| settings.iter().any(|(own, _)| own == setting);
+        let mut groups = OPTIONAL.iter().map(|group| Vec::from_iter(group.iter().copied().filter(is_set)));
+        let mut refused: Vec<&str> = groups.clone().flatten().filter(|setting| reason.contains(setting)).collect();
+        if refused.is_empty() {
+            refused = groups.find(|group| !group.is_empty()).unwrap_or_default();
+        }
+        if refused.is_empty() {
+            return Ok(creation);
+        }
+        tracing::info!("Trying to create {name} without {}. Kafka says: {}", refused.join(", "), reason.escape_debug());
+        settings.retain(|(setting, _)| !refused.contains(setting));
+    }
 }
 
 /// A warning for each way in which a broker's failure could lose records of a topic.
