@@ -74,7 +74,7 @@ pub(crate) struct Admin {
 impl Admin {
     pub fn new(cluster: &Cluster) -> Result<Self> {
         let config = cluster.config(&[], &[("isolation.level", "read_uncommitted")]);
-        let client = Detached::new(cluster.create(&config, Listener::default())?);
+        let client = cluster.create(&config, Listener::default())?;
         Ok(Self { cluster: cluster.clone(), client, last_broker: Mutex::default() })
     }
 

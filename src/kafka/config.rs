@@ -1,6 +1,10 @@
 //! The properties of each kind of client: Tine's defaults, then the user's, then those that exactness rests on.
 
-use super::sightings::Sightings;
+use super::{
+    detached::Detached,
+    sightings::Sightings,
+    token::{COMMAND_PROPERTY, FILE_PROPERTY, TakesToken, Token},
+};
 use crate::base::{Error, Result, Shares, excerpt};
 use parking_lot::Mutex;
 use rdkafka::{
@@ -42,6 +46,8 @@ pub(crate) struct Cluster {
     pub brokers: String,
     /// The user's librdkafka properties, which every client gets.
     pub properties: BTreeMap<String, String>,
+    /// The token that clients log in with, if it comes from a file or a command.
+    pub token: Option<Arc<Token>>,
     pub transaction_timeout: Duration,
     /// How long the owners' group waits for a silent daemon before it gives that one's shards to another.
     pub failover_timeout: Duration,
@@ -75,6 +81,7 @@ impl Cluster {
         for (name, value) in &self.properties {
             config.set(name, value);
         }
+        config.remove(FILE_PROPERTY).remove(COMMAND_PROPERTY);
         config.set("bootstrap.servers", &self.brokers);
         config.set("allow.auto.create.topics", "false");
         for &(name, value) in fixed {
@@ -86,12 +93,17 @@ impl Cluster {
     }
 
     /// Makes a client of any kind. It connects later, in the background.
-    pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C> + TakesToken>(
         &self,
         config: &ClientConfig,
         context: C,
-    ) -> Result<T> {
-        config.create_with_context(context).map_err(|cause| self.refusal(cause))
+    ) -> Result<Detached<T>> {
+        let client = Arc::new(config.create_with_context::<C, T>(context).map_err(|cause| self.refusal(cause))?);
+        let detached = Detached::new(client.clone());
+        if let Some(token) = &self.token {
+            token.serve(client)?;
+        }
+        Ok(detached)
     }
 
     /// The error for properties that librdkafka refuses.

@@ -83,10 +83,11 @@ impl Member {
             ("heartbeat.interval.ms", &(session_ms / 5).min(500).to_string()),
             ("enable.auto.commit", "false"),
         ];
-        let consumer: BaseConsumer<_> = cluster.create(&cluster.config(&[], &fixed), RebalanceListener::default())?;
+        let consumer: Detached<BaseConsumer<_>> =
+            cluster.create(&cluster.config(&[], &fixed), RebalanceListener::default())?;
         consumer.subscribe(&[topic]).map_err(|cause| classify("join the owners' group", &cause))?;
         Ok(Self {
-            consumer: Detached::new(consumer),
+            consumer,
             cluster: cluster.clone(),
             group: CString::new(group).unwrap_or_default(),
             topic: topic.to_owned(),

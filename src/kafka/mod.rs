@@ -24,6 +24,7 @@ mod own_topics;
 mod reader;
 mod sample;
 mod sightings;
+mod token;
 mod writer;
 
 pub(crate) use admin::{Admin, Creation, Replication, Topic, missing_topic};
@@ -36,4 +37,5 @@ pub(crate) use outgoing::{Outgoing, Record};
 pub(crate) use own_topics::{EXCHANGE_SUFFIX, LEDGER_SUFFIX, is_tines};
 pub(crate) use reader::{GroupOffset, Reader};
 pub(crate) use sample::sample;
+pub(crate) use token::Token;
 pub(crate) use writer::Writer;

@@ -51,7 +51,7 @@ impl Reader {
     pub fn new(cluster: &Cluster, group: &str, limits: FetchLimits, idle_wait: Duration) -> Result<Self> {
         let config = reader_config(cluster, group, limits, idle_wait);
         let client = cluster.create(&config, Listener::default())?;
-        Ok(Self { client: Detached::new(client), damage: OnceLock::new(), limits, watch: Mutex::default() })
+        Ok(Self { client, damage: OnceLock::new(), limits, watch: Mutex::default() })
     }
 
     /// The size of fetches that a new reader should have in this one's place. `None` if this one's suits its records.

@@ -91,8 +91,7 @@ impl Writer {
     /// Fences every earlier producer of this id, and waits until the last one's transaction is settled.
     pub fn fence(cluster: &Cluster, transactional_id: &str, limits: &Limits) -> Result<Self> {
         let config = writer_config(cluster, transactional_id, limits);
-        let producer: BaseProducer<_> = cluster.create(&config, Deliveries::default())?;
-        let producer = Detached::new(producer);
+        let producer: Detached<BaseProducer<_>> = cluster.create(&config, Deliveries::default())?;
         let transaction_timeout = cluster.transaction_timeout;
         let started = producer.init_transactions(transaction_timeout.max(Duration::from_secs(10)));
         started.map_err(|cause| classify("start transactions", &cause))?;

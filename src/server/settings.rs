@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result, Shares, check_name, excerpt},
-    kafka::Cluster,
+    kafka::{Cluster, Token},
 };
 use axum::http::uri::Authority;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
@@ -88,6 +88,7 @@ impl Settings {
         let cluster = Cluster {
             brokers: self.brokers.clone(),
             properties: self.kafka.clone(),
+            token: Token::of(&self.kafka)?,
             transaction_timeout: self.transaction_timeout,
             failover_timeout: self.failover_timeout,
             memory: Shares::of(self.memory),

@@ -6,6 +6,7 @@
 mod admin;
 mod consume;
 mod handles;
+mod login;
 mod produce;
 
 pub(super) use admin::{
@@ -15,4 +16,5 @@ pub(super) use admin::{
 pub(super) use consume::{Consumed, consume_batch, fetched_end};
 pub(crate) use consume::{Event, Message, PartitionToken};
 pub(super) use handles::TopicHandle;
+pub(super) use login::set_token;
 pub(super) use produce::{Refusal, delivery_reason, hurry, produce, produce_batch};
