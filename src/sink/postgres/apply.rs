@@ -1,14 +1,17 @@
 //! Writes one batch to a table, in bulk and in one transaction.
 //!
-//! Rows with no key are copied straight into the table. Rows with a key are copied into the temporary *staging table*
-//! `tine_rows`, from which the last row of each key is merged.
+//! Rows with no key are copied straight into the table. Rows with a key are copied into a temporary *staging table*,
+//! from which the last row of each key is merged.
 
 use super::{
-    connect::DURABLE,
+    connection::{
+        Connection,
+        Parameter::{Int, Text},
+    },
     errors::{classify, describe, is_about_data},
     layout::{Layout, Run, read_runs},
     names::quote,
-    record::Recorded,
+    record::{Recorded, row_of},
     table::Table,
 };
 use crate::{
@@ -18,38 +21,43 @@ use crate::{
 };
 use futures::SinkExt;
 use std::{io::Cursor, pin::pin};
-use tokio_postgres::Client;
 
 /// Records a txid if it is higher. It locks the row, so of two daemons with the same batch one waits, and then changes
 /// nothing.
 const ADVANCE: &str = "
     INSERT INTO tine_sinks AS old (lineage, shard, sink, txid) VALUES ($1, $2, $3, $4)
-    ON CONFLICT (lineage, shard, sink) DO UPDATE SET txid = $4 WHERE old.txid < $4";
+    ON CONFLICT (lineage, shard, sink) DO UPDATE SET txid = $4 WHERE old.txid < $4 RETURNING txid";
+const IS_MISSING: &str = "SELECT to_regclass($1) IS NULL";
 const SET_ASIDE: &str = "INSERT INTO tine_refused (sink, txid, error, copy_line) VALUES ($1, $2, $3, $4)";
 /// How much of a COPY goes in one message.
 const PIECE_BYTES: usize = 256 << 10;
 
 /// A connection that applies batches. After an error it is in an unknown state, and must be dropped.
 pub(super) struct Session {
-    client: Client,
-    /// The layout that the session's staging table was made for.
-    staged: Option<Layout>,
+    connection: Connection,
+    staging: Option<Staging>,
+}
+
+/// The staging table of one layout.
+struct Staging {
+    layout: Layout,
+    /// It is random, since a pooler's sessions keep the tables that other sinks and earlier daemons have made in them.
+    name: String,
 }
 
 impl Session {
-    pub fn new(client: Client) -> Self {
-        Self { client, staged: None }
+    pub fn new(connection: Connection) -> Self {
+        Self { connection, staging: None }
     }
 
     pub fn is_open(&self) -> bool {
-        !self.client.is_closed()
+        self.connection.is_open()
     }
 
     /// Writes a batch and records its txid, unless the table has it already.
     pub async fn apply(&mut self, table: &Table, job: &Job, txid: Txid, content: &[u8]) -> Result<Receipt> {
-        // Constraints are not deferred, so that a refusal comes while it can still be traced to its row.
-        self.run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE; {DURABLE}")).await?;
-        let recorded = Recorded::read(&self.client, table, job, &table.name).await?;
+        self.connection.begin().await.map_err(classify)?;
+        let recorded = Recorded::read(&self.connection, table, job, &table.name).await?;
         recorded.check_not_behind(table, job)?;
         if let Some(warning) = recorded.warning_of_move(table, job) {
             tracing::warn!("{warning}");
@@ -61,30 +69,34 @@ impl Session {
                 self.write_run(table, txid, &run).await?;
             }
         }
-        self.run("COMMIT").await?;
+        self.connection.commit().await.map_err(classify)?;
         Ok(recorded.receipt(txid))
     }
 
     async fn run(&self, sql: &str) -> Result<()> {
-        self.client.batch_execute(sql).await.map_err(classify)
+        self.connection.run(sql).await.map_err(classify)
     }
 
     /// Records the txid, and gives whether it is higher than the one that was recorded.
     async fn advance(&self, table: &Table, job: &Job, txid: Txid) -> Result<bool> {
-        let lineage = job.lineage as i64;
-        let shard = job.shard as i32;
-        let txid = txid.0 as i64;
-        let changed = self.client.execute(ADVANCE, &[&lineage, &shard, &table.name, &txid]).await.map_err(classify)?;
-        Ok(changed > 0)
+        let mut row = row_of(job, &table.name);
+        row.push(Int(txid.0 as i64));
+        Ok(!self.connection.query(ADVANCE, &row).await.map_err(classify)?.is_empty())
     }
 
-    /// Makes the staging table anew, if the layout needs one and the session has none for it.
+    /// Makes the staging table, if the layout needs one and the server's session lacks it.
     async fn prepare_staging(&mut self, table: &Table, layout: &Layout) -> Result<()> {
-        if !layout.replaces_rows() || self.staged.as_ref() == Some(layout) {
+        if !layout.replaces_rows() {
             return Ok(());
         }
-        self.staged = Some(layout.clone());
-        self.run(&staging_sql(&table.quoted, layout)).await
+        self.staging.take_if(|staging| staging.layout != *layout);
+        let new = || Staging { layout: layout.clone(), name: format!("tine_rows_{:016x}", fastrand::u64(..)) };
+        let Staging { name, .. } = self.staging.get_or_insert_with(new);
+        let is_missing = self.connection.query_one(IS_MISSING, &[Text(&format!("pg_temp.{name}"))]).await;
+        if is_missing.map_err(classify)?.get(0) {
+            self.connection.run(&staging_sql(&table.quoted, name, layout)).await.map_err(classify)?;
+        }
+        Ok(())
     }
 
     /// Writes a run's rows in order, and deals with each that Postgres refuses.
@@ -124,9 +136,11 @@ impl Session {
 
     async fn write(&self, table: &Table, layout: &Layout, lines: &[u8]) -> Result<(), tokio_postgres::Error> {
         let columns = layout.column_list();
-        if layout.replaces_rows() {
-            self.copy(&format!("tine_rows ({columns}, \"tine delete\")"), lines).await?;
-            self.client.batch_execute(&merge_sql(&table.quoted, layout)).await
+        if let Some(Staging { name, .. }) = &self.staging
+            && layout.replaces_rows()
+        {
+            self.copy(&format!("{name} ({columns}, \"tine delete\")"), lines).await?;
+            self.connection.run(&merge_sql(&table.quoted, name, layout)).await
         } else {
             self.copy(&format!("{} ({columns})", table.quoted), lines).await
         }
@@ -134,7 +148,7 @@ impl Session {
 
     /// `into` is a table and its list of columns.
     async fn copy(&self, into: &str, lines: &[u8]) -> Result<(), tokio_postgres::Error> {
-        let mut copy = pin!(self.client.copy_in(&format!("COPY {into} FROM STDIN")).await?);
+        let mut copy = pin!(self.connection.copy_in(&format!("COPY {into} FROM STDIN")).await?);
         for piece in lines.chunks(PIECE_BYTES) {
             copy.send(Cursor::new(piece.to_vec())).await?;
         }
@@ -159,9 +173,9 @@ impl Session {
             return Err(Error::failed(message).advise(cure).caused_by(refusal));
         }
         tracing::warn!("{message}. It goes to tine_refused");
-        let txid = txid.0 as i64;
         let line = String::from_utf8_lossy(line);
-        self.client.execute(SET_ASIDE, &[&table.name, &txid, &reason, &line]).await.map_err(classify)?;
+        let row = [Text(&table.name), Int(txid.0 as i64), Text(&reason), Text(&line)];
+        self.connection.query(SET_ASIDE, &row).await.map_err(classify)?;
         Ok(())
     }
 }
@@ -177,29 +191,28 @@ fn halve(lines: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Makes the staging table: the layout's columns, whether each row deletes its key, and the order in which they came.
-fn staging_sql(table: &str, layout: &Layout) -> String {
+fn staging_sql(table: &str, staging: &str, layout: &Layout) -> String {
     let columns: Vec<String> = layout.columns.iter().map(|name| quote(name)).collect();
     // `coalesce` takes a column's domain off, which might refuse the nulls of a row that only deletes.
     let plain_columns = join_each(&columns, ", ", |column| format!("coalesce({column}, NULL) AS {column}"));
     format!(
-        "DROP TABLE IF EXISTS pg_temp.tine_rows; \
-         CREATE TEMP TABLE tine_rows AS SELECT {plain_columns}, false AS \"tine delete\" FROM {table} WITH NO DATA; \
-         ALTER TABLE tine_rows ADD \"tine order\" bigserial"
+        "CREATE TEMP TABLE {staging} AS SELECT {plain_columns}, false AS \"tine delete\" FROM {table} WITH NO DATA; \
+         ALTER TABLE {staging} ADD \"tine order\" bigserial"
     )
 }
 
 /// Applies each key's last row in the staging table to the table, and empties the staging table.
-fn merge_sql(table: &str, layout: &Layout) -> String {
+fn merge_sql(table: &str, staging: &str, layout: &Layout) -> String {
     let all = layout.column_list();
     if layout.has_one_row {
-        let last_row = "(SELECT * FROM tine_rows ORDER BY \"tine order\" DESC LIMIT 1) AS new";
+        let last_row = format!("(SELECT * FROM {staging} ORDER BY \"tine order\" DESC LIMIT 1) AS new");
         return format!(
             "DELETE FROM {table}; INSERT INTO {table} ({all}) OVERRIDING SYSTEM VALUE SELECT {all} FROM {last_row} \
-             WHERE NOT \"tine delete\"; TRUNCATE tine_rows"
+             WHERE NOT \"tine delete\"; TRUNCATE {staging}"
         );
     }
     let key = layout.key_list();
-    let last_rows = format!("(SELECT DISTINCT ON ({key}) * FROM tine_rows ORDER BY {key}, \"tine order\" DESC) AS new");
+    let last_rows = format!("(SELECT DISTINCT ON ({key}) * FROM {staging} ORDER BY {key}, \"tine order\" DESC) AS new");
 
     // Only `=` can use the index, and only IS NOT DISTINCT FROM finds a null. So keys with a null get a second delete.
     let key_columns = layout.quoted_key();
@@ -217,7 +230,7 @@ fn merge_sql(table: &str, layout: &Layout) -> String {
     };
     format!(
         "{deletes} INSERT INTO {table} ({all}) OVERRIDING SYSTEM VALUE SELECT {all} FROM {last_rows} \
-         WHERE NOT \"tine delete\" ON CONFLICT ({key}) DO {on_conflict}; TRUNCATE tine_rows"
+         WHERE NOT \"tine delete\" ON CONFLICT ({key}) DO {on_conflict}; TRUNCATE {staging}"
     )
 }
 

@@ -4,7 +4,7 @@
 //! left to round a value or to cut it short.
 
 use super::{
-    connect::DURABLE,
+    connection::{Connection, Parameter::Text},
     errors::classify,
     names::quote,
     rows::{ColumnKind, Rule},
@@ -14,7 +14,7 @@ use crate::{
     base::{Error, Result, suggest},
     data::{Field, Type},
 };
-use tokio_postgres::{Client, Row};
+use tokio_postgres::Row;
 
 /// Creates `tine_sinks` and `tine_refused`.
 const OWN_TABLES: &str = include_str!("../../../migrations/postgres/0001_sinks.sql");
@@ -72,22 +72,26 @@ enum Nulls {
 }
 
 /// Creates what is missing, and gives each field that is written with its rule. Fails if the table can't take them.
-pub(super) async fn inspect(table: &Table, client: &Client) -> Result<Vec<(usize, Rule)>> {
-    create_missing(table, client).await.map_err(classify)?;
-    let rows = client.query(COLUMNS, &[&table.quoted]).await.map_err(classify)?;
+pub(super) async fn inspect(table: &Table, connection: &Connection) -> Result<Vec<(usize, Rule)>> {
+    create_missing(table, connection).await.map_err(classify)?;
+    let rows = connection.query(COLUMNS, &[Text(&table.quoted)]).await.map_err(classify)?;
     let columns: Vec<Column> = rows.iter().map(Column::from_row).collect();
     check_required_columns(table, &columns)?;
-    let rows = client.query(KEYS, &[&table.quoted]).await.map_err(classify)?;
+    let rows = connection.query(KEYS, &[Text(&table.quoted)]).await.map_err(classify)?;
     let indexes: Vec<UniqueIndex> = rows.iter().map(UniqueIndex::from_row).collect();
     let nulls_in_key = check_key(table, &indexes)?;
     let mut rules = Vec::new();
     for (index, field) in table.fields.iter().enumerate() {
         let nulls = if table.layout.key.contains(&index) { nulls_in_key } else { Nulls::Allowed };
-        let rule = column_for(table, field, &columns).and_then(|column| column.rule_for(field, nulls));
+        let column = column_for(table, field, &columns);
+        // A column that has a default is the user's own, whatever its name.
+        let has_default = column.as_ref().is_ok_and(|column| column.has_default);
+        let rule = column.and_then(|column| column.rule_for(field, nulls));
         if index < table.needed {
             rules.push((index, rule?));
         } else if let Ok(rule) = rule
             && rule.takes_all_values()
+            && !has_default
         {
             rules.push((index, rule));
         }
@@ -111,18 +115,18 @@ fn column_type(ty: &Type) -> String {
     }
 }
 
-async fn create_missing(table: &Table, client: &Client) -> Result<(), tokio_postgres::Error> {
-    let found = client.query_one(WHAT_IS_MISSING, &[&table.quoted]).await?;
+async fn create_missing(table: &Table, connection: &Connection) -> Result<(), tokio_postgres::Error> {
+    let found = connection.query_one(WHAT_IS_MISSING, &[Text(&table.quoted)]).await?;
     let lacks_own_tables: bool = found.get(0);
     let lacks_table: bool = found.get(1);
     // Only since Postgres 15 can a unique index take two nulls for the same.
     let is_15_or_later: bool = found.get(2);
     if lacks_own_tables {
-        client.batch_execute(&format!("{DURABLE}; {OWN_TABLES}")).await?;
+        connection.run(OWN_TABLES).await?;
     }
     if lacks_table {
         let nulls_in_key = if is_15_or_later { Nulls::Allowed } else { Nulls::Refused };
-        client.batch_execute(&create_table_sql(table, nulls_in_key)).await?;
+        connection.run(&create_table_sql(table, nulls_in_key)).await?;
         tracing::info!("Created the table {}", table.quoted);
     }
     Ok(())
@@ -138,7 +142,7 @@ fn create_table_sql(table: &Table, nulls_in_key: Nulls) -> String {
         };
         definitions.push(format!("{constraint} ({})", table.layout.key_list()));
     }
-    let create = format!("{DURABLE}; CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, definitions.join(", "));
+    let create = format!("CREATE TABLE IF NOT EXISTS {} ({})", table.quoted, definitions.join(", "));
     if table.layout.has_one_row || (table.layout.has_key() && nulls_in_key == Nulls::Allowed) {
         // With no primary key, a database that publishes its tables would refuse every delete and update.
         return format!("{create}; ALTER TABLE {} REPLICA IDENTITY FULL", table.quoted);

@@ -1,13 +1,13 @@
 //! Reaching Postgres: the URL, TLS and the settings of a session. They mean what they do to libpq.
 
-use super::errors::classify;
+use super::{connection::Connection, errors::classify};
 use crate::base::{Error, Result, Secret};
 use native_tls::{Certificate, TlsConnector};
 use percent_encoding::percent_decode_str;
 use postgres_native_tls::MakeTlsConnector;
 use regex::Regex;
 use std::{env, path::Path, time::Duration};
-use tokio_postgres::{Client, Config, config::SslMode};
+use tokio_postgres::{Config, config::SslMode};
 
 /// How long a socket may take to connect, unless the URL has a `connect_timeout`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -18,15 +18,6 @@ const TCP_USER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The value of `sslrootcert` that stands for the system's own certificates.
 const SYSTEM_ROOTS: &str = "system";
-
-/// A stalled daemon must not keep its lock on the txid from the one that takes over. And a statement that
-/// waits for someone else's lock gives up, so that the job can say why it waits.
-const SESSION_SETTINGS: &str =
-    "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '5s'; SET client_min_messages = error";
-
-/// Makes the transaction wait for the disk and for synchronous replicas, whatever the server's or the role's setting.
-pub(super) const DURABLE: &str = "
-    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')";
 
 /// How to reach one database.
 pub(super) struct Server {
@@ -62,8 +53,7 @@ impl Server {
         })
     }
 
-    /// Opens a session, which ends when the client is dropped.
-    pub async fn connect(&self) -> Result<Client> {
+    pub async fn connect(&self) -> Result<Connection> {
         // The library's own timeout covers only the socket, and not the handshake after it.
         let limit = 2 * connect_timeout(&self.config);
         let Ok(connected) = tokio::time::timeout(limit, self.config.connect(self.tls.clone())).await else {
@@ -71,8 +61,7 @@ impl Server {
         };
         let (client, connection) = connected.map_err(classify)?;
         tokio::spawn(connection);
-        client.batch_execute(SESSION_SETTINGS).await.map_err(classify)?;
-        Ok(client)
+        Ok(Connection::new(client))
     }
 }
 

@@ -9,6 +9,7 @@
 mod apply;
 mod columns;
 mod connect;
+mod connection;
 mod errors;
 mod layout;
 mod names;

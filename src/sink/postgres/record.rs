@@ -3,13 +3,20 @@
 //! The job commits a *receipt* for the table: its last txid, and the oids of it and of `tine_sinks`. A database that
 //! has less than the receipt says has lost rows which the outbox no longer holds.
 
-use super::{errors::classify, names::quote_table, table::Table};
+use super::{
+    connection::{
+        Connection,
+        Parameter::{self, Int, Text},
+    },
+    errors::classify,
+    names::quote_table,
+    table::Table,
+};
 use crate::{
     base::{Error, Result, Txid, Warning, reset_command, shell_word},
     sink::Job,
     state::{Receipt, TableOids},
 };
-use tokio_postgres::Client;
 
 const OIDS: &str = "SELECT pg_is_in_recovery(), to_regclass($1)::oid, to_regclass('tine_sinks')::oid";
 const TXID: &str = "SELECT txid FROM tine_sinks WHERE (lineage, shard, sink) = ($1, $2, $3)";
@@ -19,6 +26,11 @@ const OTHER_JOBS: &str = "SELECT lineage, sink FROM tine_sinks WHERE lineage <> 
 const IS_SAME_TABLE: &str = "SELECT coalesce(to_regclass($1) = to_regclass($2), false)";
 const SAFETY: &str = "
     SELECT current_setting('fsync') = 'off', relpersistence = 'u' FROM pg_class WHERE oid = to_regclass($1)";
+
+/// The key of a sink's row in `tine_sinks`.
+pub(super) fn row_of<'a>(job: &Job, sink: &'a str) -> Vec<Parameter<'a>> {
+    vec![Int(job.lineage as i64), Int(job.shard.into()), Text(sink)]
+}
 
 /// What a database has now for one sink of one shard.
 pub(super) struct Recorded {
@@ -31,16 +43,16 @@ pub(super) struct Recorded {
 
 impl Recorded {
     /// `sink` is the table's own name in the outbox, or that of another table of its database.
-    pub async fn read(client: &Client, table: &Table, job: &Job, sink: &str) -> Result<Self> {
-        let found = client.query_one(OIDS, &[&table.quoted]).await.map_err(classify)?;
+    pub async fn read(connection: &Connection, table: &Table, job: &Job, sink: &str) -> Result<Self> {
+        let found = connection.query_one(OIDS, &[Text(&table.quoted)]).await.map_err(classify)?;
         let is_replica: bool = found.get(0);
         if is_replica {
             return Err(Error::unavailable("Postgres is away: this server is a replica, and has not been promoted"));
         }
         let mut recorded = Self { txid: None, table_oid: found.get(1), tine_sinks_oid: found.get(2) };
         if recorded.tine_sinks_oid.is_some() {
-            let row = client.query_opt(TXID, &[&(job.lineage as i64), &(job.shard as i32), &sink]).await;
-            if let Some(row) = row.map_err(classify)? {
+            let rows = connection.query(TXID, &row_of(job, sink)).await.map_err(classify)?;
+            if let Some(row) = rows.first() {
                 let txid: i64 = row.get(0);
                 recorded.txid = Some(Txid(txid.cast_unsigned()));
             }
@@ -129,28 +141,30 @@ impl Recorded {
 }
 
 /// Gives the sink its row before its first batch, so that another job which writes the table can tell.
-pub(super) async fn enter(client: &Client, table: &Table, job: &Job) -> Result<()> {
-    client.execute(ENTER, &[&(job.lineage as i64), &(job.shard as i32), &table.name]).await.map_err(classify)?;
+pub(super) async fn enter(connection: &Connection, table: &Table, job: &Job) -> Result<()> {
+    connection.query(ENTER, &row_of(job, &table.name)).await.map_err(classify)?;
     Ok(())
 }
 
 /// What puts the table's rows at risk, in ways that no receipt would show.
-pub(super) async fn warnings(client: &Client, table: &Table, job: &Job) -> Result<Vec<Warning>> {
-    let mut warnings = warnings_of_other_jobs(client, table, job).await?;
-    warnings.extend(warnings_of_unsafe_storage(client, table).await?);
+pub(super) async fn warnings(connection: &Connection, table: &Table, job: &Job) -> Result<Vec<Warning>> {
+    let mut warnings = warnings_of_other_jobs(connection, table, job).await?;
+    warnings.extend(warnings_of_unsafe_storage(connection, table).await?);
     Ok(warnings)
 }
 
-async fn warnings_of_other_jobs(client: &Client, table: &Table, job: &Job) -> Result<Vec<Warning>> {
+async fn warnings_of_other_jobs(connection: &Connection, table: &Table, job: &Job) -> Result<Vec<Warning>> {
     let sink = &table.name;
-    let others = client.query(OTHER_JOBS, &[&(job.lineage as i64), &(job.shard as i32)]).await.map_err(classify)?;
+    let others =
+        connection.query(OTHER_JOBS, &[Int(job.lineage as i64), Int(job.shard.into())]).await.map_err(classify)?;
     let mut warnings = Vec::new();
     for other in others {
         let lineage: i64 = other.get(0);
         let their_sink: &str = other.get(1);
         let Some((_database, their_table)) = their_sink.split_once('/') else { continue };
         // Postgres refuses to look into a schema that this role has no right to, where its own table can't be.
-        let is_same = client.query_one(IS_SAME_TABLE, &[&table.quoted, &quote_table(their_table)]).await;
+        let is_same =
+            connection.query_one(IS_SAME_TABLE, &[Text(&table.quoted), Text(&quote_table(their_table))]).await;
         if is_same.is_ok_and(|row| row.get(0)) {
             let message = format!(
                 "The table of the sink {sink} is also written by another job, so their rows mix or overwrite each \
@@ -163,10 +177,11 @@ async fn warnings_of_other_jobs(client: &Client, table: &Table, job: &Job) -> Re
     Ok(warnings)
 }
 
-async fn warnings_of_unsafe_storage(client: &Client, table: &Table) -> Result<Vec<Warning>> {
+async fn warnings_of_unsafe_storage(connection: &Connection, table: &Table) -> Result<Vec<Warning>> {
     let sink = &table.name;
     let mut warnings = Vec::new();
-    let Some(safety) = client.query_opt(SAFETY, &[&table.quoted]).await.map_err(classify)? else { return Ok(warnings) };
+    let found = connection.query(SAFETY, &[Text(&table.quoted)]).await.map_err(classify)?;
+    let Some(safety) = found.first() else { return Ok(warnings) };
     let is_fsync_off: bool = safety.get(0);
     let is_unlogged: bool = safety.get(1);
     if is_fsync_off {

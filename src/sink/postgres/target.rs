@@ -57,8 +57,8 @@ impl PostgresTarget {
     }
 
     async fn check_not_behind(&self, job: &Job) -> Result<()> {
-        let client = self.server.connect().await?;
-        let recorded = Recorded::read(&client, &self.table, job, &self.table.name).await?;
+        let connection = self.server.connect().await?;
+        let recorded = Recorded::read(&connection, &self.table, job, &self.table.name).await?;
         recorded.check_not_behind(&self.table, job)
     }
 
@@ -88,8 +88,8 @@ impl Target for PostgresTarget {
 
     async fn prepare(&self, job: &Job, committed: Txid) -> Result<Prepared> {
         let table = &self.table;
-        let client = self.server.connect().await?;
-        let recorded = Recorded::read(&client, table, job, &table.name).await?;
+        let connection = self.server.connect().await?;
+        let recorded = Recorded::read(&connection, table, job, &table.name).await?;
         recorded.check_not_ahead(table, job, committed)?;
         let receipt = recorded.receipt(job.receipt.unwrap_or(Receipt::BLANK).txid);
         // The restore of a backup prepares too, and then the table may not be there yet.
@@ -97,9 +97,9 @@ impl Target for PostgresTarget {
             return Ok(Prepared { receipt: job.receipt, warnings: Vec::new() });
         }
         if recorded.txid.is_none() {
-            record::enter(&client, table, job).await?;
+            record::enter(&connection, table, job).await?;
         }
-        let mut warnings = record::warnings(&client, table, job).await?;
+        let mut warnings = record::warnings(&connection, table, job).await?;
         if let Some(warning) = recorded.warning_of_move(table, job) {
             warnings.push(warning);
         }
