@@ -89,9 +89,9 @@ fn judge_state(state: &SqlState) -> Verdict {
 /// native-tls has one opaque type for a certificate that is refused and for a handshake that is cut off.
 fn judge_client_error(text: &str) -> Verdict {
     if text.contains("certificate") || text.contains("support TLS") {
-        Verdict::Needs("Check `sslmode` and `sslrootcert`")
+        Verdict::Needs("Check `sslmode` and `sslrootcert`, and any `sslcert`")
     } else if text.contains("password") {
-        Verdict::Needs("Put it in the URL, or in PGPASSWORD")
+        Verdict::Needs("Put it in the URL, in PGPASSWORD, or in a `passfile`")
     } else {
         Verdict::Away
     }

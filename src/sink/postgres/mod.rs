@@ -13,10 +13,13 @@ mod connection;
 mod errors;
 mod layout;
 mod names;
+mod parameters;
+mod passfile;
 mod record;
 mod rows;
 mod table;
 mod target;
+mod tls;
 
 pub(super) use table::Change;
 pub(super) use target::PostgresTarget;
