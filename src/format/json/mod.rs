@@ -9,7 +9,6 @@
 mod documents;
 mod get;
 mod layout;
-mod propose;
 mod read;
 mod scan;
 mod schema;
@@ -20,7 +19,6 @@ pub(super) use documents::array_items;
 pub(crate) use documents::{Documents, check_is_lines};
 pub(crate) use get::json_get;
 pub(super) use layout::FastPath;
-pub(crate) use propose::{Proposal, Proposed, propose, words};
 pub(super) use read::read_list;
 pub(super) use schema::json_schema;
 pub(super) use tree::{parse_tree, read_tree};

@@ -2,11 +2,11 @@
 //!
 //! Names and values only suggest a type. A type is proposed only if it reads every value of the sample.
 
-use super::tree::parse_tree;
 use crate::{
     data::{Type, Value},
     format::{
         field::{EpochUnit, InputField},
+        json::parse_tree,
         raw::Raw,
         scalar::Scalar,
         text::without_byte_order_mark,
