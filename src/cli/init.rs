@@ -5,9 +5,10 @@ use super::{
     starter::{SCHEMA_FILE, Starter, TEST_SCHEMA_FILE, quoted},
 };
 use crate::{
-    base::{Error, Result, check_name},
-    format::{Proposal, propose},
-    kafka::{self, Admin},
+    base::{Error, Result, check_name, excerpt},
+    data::{Origin, Type},
+    format::{Records, SampledSpout, SchemaRegistry},
+    kafka::{self, Admin, Sampled},
     ledger::KafkaLedger,
     server::Settings,
     spec::{TOPOLOGY, json_schema},
@@ -21,6 +22,7 @@ use std::{
 
 /// How many of a topic's latest records are read to propose its fields.
 const SAMPLE_RECORDS: usize = 1000;
+const REGISTRY_VARIABLE: &str = "REGISTRY_URL";
 /// The input of a project that is given no topic.
 const PAYMENTS: &str = include_str!("../../config/merchant-totals/payments.jsonl");
 
@@ -32,6 +34,9 @@ pub(super) struct Arguments {
     /// Read this topic, with fields and types proposed from its latest records
     #[arg(long, value_name = "NAME")]
     topic: Option<String>,
+    /// The schema registry that has the schemas of the topic's Avro or Protobuf
+    #[arg(long, value_name = "URL", requires = "topic")]
+    registry: Option<String>,
 }
 
 /// The input that a starter project is made for.
@@ -39,7 +44,7 @@ struct Sample {
     job_name: String,
     /// The spout's line of YAML that says where its records are.
     source: String,
-    records: Vec<Vec<u8>>,
+    records: Records,
 }
 
 impl Sample {
@@ -47,16 +52,35 @@ impl Sample {
         check_name("topic", topic, 249)?;
         let admin = Admin::new(&settings.cluster()?)?;
         let job_name = free_job_name(&admin, topic)?;
-        let records = kafka::sample(&admin, &job_name, topic, SAMPLE_RECORDS)?;
+        let records = as_run(topic, kafka::sample(&admin, &job_name, topic, SAMPLE_RECORDS)?);
         Ok(Self { job_name, source: format!("kafka: {{topics: [{}]}}", quoted(topic)), records })
     }
 
     fn of_payments() -> Self {
+        let record = |line: &str| Sampled { key: None, payload: line.into(), headers: Vec::new() };
         Self {
             job_name: "payment-totals".to_owned(),
             source: "file: {path: payments.jsonl}".to_owned(),
-            records: PAYMENTS.lines().map(Vec::from).collect(),
+            records: as_run("payments", PAYMENTS.lines().map(record)),
         }
+    }
+}
+
+fn as_run(topic: &str, sampled: impl IntoIterator<Item = Sampled>) -> Records {
+    let mut run = Records::new(Origin { source: topic.into(), partition: Some(0) });
+    for Sampled { key, payload, headers } in sampled {
+        run.push(0, Some(&payload));
+        run.keys.push(key.as_deref());
+        run.headers.push(Some(&headers));
+    }
+    run
+}
+
+/// A registry's URL as the topology has it. One with a password comes from a variable.
+fn registry_yaml(url: &str) -> String {
+    match url.split_once("://").zip(url.rsplit_once('@')) {
+        Some(((scheme, _), (_, address))) => format!("\"${{{REGISTRY_VARIABLE}:-{scheme}://{address}}}\""),
+        None => quoted(url),
     }
 }
 
@@ -66,22 +90,24 @@ pub(super) fn execute(arguments: &Arguments, settings: &Settings, registry: &Reg
         Some(topic) => Sample::of_topic(topic, settings)?,
         None => Sample::of_payments(),
     };
-    let proposal = propose_json_or_text(&records)?;
-    let starter = Starter::new(&job_name, source, &proposal, records.len());
+    let schemas = arguments.registry.as_deref().map(|url| (SchemaRegistry::new(url), registry_yaml(url)));
+    let spout = SampledSpout::of(&records, schemas.as_ref().map(|(registry, yaml)| (registry, yaml.as_str())))?;
+    let starter = Starter::new(&job_name, source, &spout);
     write_project(arguments, &starter, registry)?;
 
     let mut lines = vec![format!("Wrote job.yaml, which {}, and its test.", describe(&starter))];
     if arguments.topic.is_some() {
-        lines.push(format!("Its fields and types are a guess from {} records: check them.", records.len()));
+        lines.push(format!("It is a draft, made from {} records: check its fields, types and totals.", records.len()));
+        lines.extend(advice(&starter));
     }
-    if starter.bad_records > 0 {
-        lines.push(format!("{} of those are not JSON objects. Such records go to bad.jsonl.", starter.bad_records));
+    if spout.format.contains(REGISTRY_VARIABLE) {
+        lines.push(format!("The registry's password is not in job.yaml. Put the whole URL in ${REGISTRY_VARIABLE}."));
     }
     lines.extend(next_steps(arguments, settings));
     print_lines(lines)
 }
 
-fn check_nothing_is_overwritten(Arguments { folder, topic }: &Arguments) -> Result<()> {
+fn check_nothing_is_overwritten(Arguments { folder, topic, .. }: &Arguments) -> Result<()> {
     let mut names = vec!["job.yaml", "job.test.yaml"];
     if topic.is_none() {
         names.push("payments.jsonl");
@@ -111,29 +137,43 @@ fn free_job_name(admin: &Admin, topic: &str) -> Result<String> {
     Ok(name)
 }
 
-/// Proposes fields if most records are JSON objects. For other text it proposes none, and the job reads lines.
-fn propose_json_or_text(records: &[Vec<u8>]) -> Result<Proposal> {
-    let mut proposal = propose(records);
-    if 2 * proposal.objects >= records.len() && !proposal.fields.is_empty() {
-        return Ok(proposal);
+/// What the user should know of the draft.
+fn advice(starter: &Starter<'_>) -> Vec<String> {
+    let spout = starter.spout;
+    let mut lines = Vec::new();
+    if spout.bad_records > 0 {
+        lines.push(format!("{} of those can't be read so. Such records go to bad.jsonl.", spout.bad_records));
     }
-    if records.iter().all(|record| std::str::from_utf8(record).is_ok_and(|text| !text.contains('\0'))) {
-        proposal.fields.clear();
-        return Ok(proposal);
+    for kind in &starter.kinds {
+        let values = Vec::from_iter(kind.few_values.iter().map(excerpt)).join(", ");
+        lines.push(format!(
+            "`{}` seems to tell kinds of record apart ({values}), so each has its own total. Filter out those that should not count.",
+            kind.name
+        ));
     }
-    // A schema registry's framing starts with a zero byte.
-    let likely = if records.iter().any(|record| record.starts_with(&[0])) {
-        "They seem to carry a schema registry's id. "
-    } else {
-        ""
-    };
-    Err(Error::failed(format!(
-        "the topic's records are neither JSON nor text. {likely}Run `tine init` with no --topic, and give its spout \
-         `kafka`, its fields, and a `format` such as {{avro: {{registry: URL}}}}"
-    )))
+    if let Some(amount) = starter.amount.filter(|amount| amount.ty == Type::Int) {
+        lines.push(format!("`{}` has only whole numbers. If they are cents, so is the total.", amount.name));
+    }
+    if spout.lacks_schema {
+        lines.push(
+            "The events have no schema, so decimals look like texts, and dates and times like numbers. Give those their \
+             types, as docs/formats.md says."
+                .to_owned(),
+        );
+    }
+    if spout.envelope == Some("debezium") && starter.primary_key.is_empty() {
+        lines.push(
+            "The events have no keys, so each change counts as a new row. Give the spout its `primary_key`.".to_owned(),
+        );
+    }
+    lines
 }
 
-fn write_project(Arguments { folder, topic }: &Arguments, starter: &Starter<'_>, registry: &Registry) -> Result<()> {
+fn write_project(
+    Arguments { folder, topic, .. }: &Arguments,
+    starter: &Starter<'_>,
+    registry: &Registry,
+) -> Result<()> {
     let schema = |section| format!("{:#}\n", json_schema(section, registry));
     let mut files = vec![
         ("job.yaml", starter.topology()),
@@ -163,16 +203,18 @@ fn write_with_folders(path: &Path, content: &str) -> io::Result<()> {
 
 /// What the job does, such as "counts records by `merchant`".
 fn describe(starter: &Starter<'_>) -> String {
+    let counts =
+        if starter.primary_key.is_empty() { "counts records" } else { "keeps a table, and in a view counts its rows" };
     let what = match starter.amount {
-        Some(amount) => format!("counts records and adds up `{}`", amount.name),
-        None => "counts records".to_owned(),
+        Some(amount) => format!("{counts} and adds up `{}`", amount.name),
+        None => counts.to_owned(),
     };
     let by = Vec::from_iter(starter.keys.iter().map(|key| format!(" by `{}`", key.name))).join(" and");
     format!("{what}{by}")
 }
 
 /// The commands that test and run the new project.
-fn next_steps(Arguments { folder, topic }: &Arguments, settings: &Settings) -> Vec<String> {
+fn next_steps(Arguments { folder, topic, .. }: &Arguments, settings: &Settings) -> Vec<String> {
     let mut lines = vec!["Next:".to_owned()];
     if folder.as_os_str() != "." {
         lines.push(format!("  cd {}", folder.display()));

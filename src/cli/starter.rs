@@ -1,11 +1,11 @@
 //! The starter project that `tine init` writes: the text of a first topology and its test, for a sample of records.
 //!
-//! The topology counts records by a likely key, and adds up a likely amount. The test's records are made up, so that no
-//! real one ends up in a repository.
+//! The topology counts records by a likely key, and adds up a likely amount. For CDC it does so in a view of a table. The
+//! test's records are made up, so that no real one ends up in a repository.
 
 use crate::{
     data::Type,
-    format::{Proposal, Proposed, words},
+    format::{Proposal, Proposed, SampledSpout, words},
 };
 use serde_json::{Value, json};
 
@@ -17,6 +17,28 @@ const KEY_WORDS: [&str; 14] = [
     "merchant", "store", "shop", "seller", "account", "customer", "country", "category", "product", "page", "user",
     "type", "event", "status",
 ];
+/// The words for a field that tells one kind of record from another, whose amounts may not belong in one sum.
+const KIND_WORDS: [&str; 16] = [
+    "type",
+    "kind",
+    "status",
+    "state",
+    "event",
+    "action",
+    "operation",
+    "outcome",
+    "result",
+    "direction",
+    "object",
+    "refunded",
+    "paid",
+    "success",
+    "failed",
+    "cancelled",
+];
+const MAX_KINDS: usize = 3;
+/// The column by which a flattened change event says that it is a delete.
+const DELETED: &str = "__deleted";
 /// The names that the topology gives to fields of its own, and that a key therefore can't have.
 const RESERVED_NAMES: [&str; 3] = ["count", "total", "args"];
 /// Up to this many values say little about how often a field repeats.
@@ -28,26 +50,32 @@ pub(super) struct Starter<'a> {
     name: &'a str,
     /// The spout's line of YAML that says where its records are.
     source: String,
+    pub spout: &'a SampledSpout,
     proposal: &'a Proposal,
     /// The fields to group by.
     pub keys: Vec<&'a Proposed>,
+    /// Those of them that tell kinds of record apart.
+    pub kinds: Vec<&'a Proposed>,
     /// The field to add up.
     pub amount: Option<&'a Proposed>,
-    /// How many records of the sample the spout would not be able to read.
-    pub bad_records: usize,
+    /// It has fields only if the spout is a table.
+    pub primary_key: Vec<&'a Proposed>,
 }
 
 impl<'a> Starter<'a> {
-    /// Makes the choices for a sample of so many `records`. With no proposed fields, the job counts lines of text.
-    pub fn new(name: &'a str, source: String, proposal: &'a Proposal, records: usize) -> Self {
+    /// Makes the choices for a sample. With no proposed fields, the job counts lines of text.
+    pub fn new(name: &'a str, source: String, spout: &'a SampledSpout) -> Self {
+        let proposal = &spout.proposal;
+        let field_of =
+            |column: &String| proposal.fields.iter().find(|field| field.path == std::slice::from_ref(column));
+        let primary_key: Vec<_> = spout.key_columns.iter().map(field_of).collect::<Option<_>>().unwrap_or_default();
         let amount = common_fields(proposal)
             .filter(|field| field.money_rank.is_some())
             .min_by_key(|field| (field.money_rank, field.path.len()));
         let mut keys = Vec::new();
-        if let Some(key) = common_fields(proposal).filter(|field| can_be_key(field)).min_by_key(|field| key_rank(field))
-        {
-            keys.push(key);
-        }
+        let is_whole_key = |field: &Proposed| matches!(primary_key[..], [only] if only.name == field.name);
+        let possible_keys = common_fields(proposal).filter(|field| can_be_key(field) && !is_whole_key(field));
+        keys.extend(possible_keys.min_by_key(|field| key_rank(field)));
         // Amounts in different currencies don't add up, so the currency is part of the key.
         if amount.is_some()
             && let Some(currency) = common_fields(proposal).find(|field| is_currency(field))
@@ -56,29 +84,34 @@ impl<'a> Starter<'a> {
         {
             keys.push(currency);
         }
-        let bad_records = if proposal.fields.is_empty() { 0 } else { records - proposal.objects };
-        Self { name, source, proposal, keys, amount, bad_records }
+        let mut kinds = Vec::new();
+        if amount.is_some() {
+            kinds.extend(common_fields(proposal).filter(|field| is_kind(field)).take(MAX_KINDS));
+        }
+        for &kind in &kinds {
+            if keys.iter().all(|key| key.name != kind.name) {
+                keys.push(kind);
+            }
+        }
+        Self { name, source, spout, proposal, keys, kinds, amount, primary_key }
     }
 
     /// The text of `job.yaml`.
     pub fn topology(&self) -> String {
         let name = quoted(self.name);
         let spout = self.spout_lines().join("\n");
-        let stream = self.stream_lines().join("\n");
+        let totals = if self.primary_key.is_empty() { self.stream_lines() } else { self.view_lines() }.join("\n");
         let lookup = self.lookup();
         format!(
             "# yaml-language-server: $schema={SCHEMA_FILE}
+# This job is a draft. Check its fields and types, and which records belong in the totals.
 name: {name}
 
 spouts:
   input:
 {spout}
 
-streams:
-  totals:
-    from: input
-    steps:
-{stream}
+{totals}
 
 queries:
   totals:
@@ -89,11 +122,17 @@ queries:
     }
 
     fn spout_lines(&self) -> Vec<String> {
-        let mut lines = vec![format!("    {}", self.source)];
-        if self.proposal.fields.is_empty() {
-            lines.push("    format: text".to_owned());
-        } else {
-            lines.push("    format: json\n    fields:".to_owned());
+        let mut lines = vec![format!("    {}", self.source), format!("    format: {}", self.spout.format)];
+        lines.extend(self.spout.key_format.iter().map(|format| format!("    key_format: {format}")));
+        lines.extend(self.spout.envelope.iter().map(|envelope| format!("    envelope: {envelope}")));
+        if !self.primary_key.is_empty() {
+            lines.push(format!("    primary_key: [{}]", names(&self.primary_key, quoted)));
+            if self.proposal.fields.iter().any(|field| field.name == DELETED) {
+                lines.push(format!("    delete_when: CAST({DELETED} AS boolean)"));
+            }
+        }
+        if !self.proposal.fields.is_empty() {
+            lines.push("    fields:".to_owned());
             lines.extend(self.proposal.fields.iter().map(field_line));
         }
         if let Some(time) = self.time_field() {
@@ -102,7 +141,7 @@ queries:
                 time.name
             ));
         }
-        let on_error = if self.bad_records == 0 {
+        let on_error = if self.spout.bad_records == 0 {
             "    on_error: stop   # at a record that can't be read. Or skip, or {dead_letter: {file: {path: bad.jsonl}}}"
         } else {
             "    on_error:\n      dead_letter: {file: {path: bad.jsonl}}"
@@ -112,10 +151,10 @@ queries:
     }
 
     fn stream_lines(&self) -> Vec<String> {
-        let mut lines = Vec::new();
+        let mut lines = vec!["streams:\n  totals:\n    from: input\n    steps:".to_owned()];
         let mut sink_key = String::new();
         if !self.keys.is_empty() {
-            let keys = Vec::from_iter(self.keys.iter().map(|key| quoted(&key.name))).join(", ");
+            let keys = names(&self.keys, quoted);
             lines.push(format!("      - group_by: [{keys}]"));
             sink_key = format!(", key: [{keys}]");
         }
@@ -127,6 +166,23 @@ queries:
             lines.push(format!("            total: sum({})", amount.name));
         }
         lines.push(format!("    # to: {{kafka: {{topic: out-{}{sink_key}}}}}   # create the topic first", self.name));
+        lines
+    }
+
+    fn view_lines(&self) -> Vec<String> {
+        let keys = names(&self.keys, sql_name);
+        let total = self.amount.map(|amount| format!("sum({}) AS total", sql_name(&amount.name)));
+        let columns =
+            self.keys.iter().map(|key| sql_name(&key.name)).chain(["count(*) AS count".to_owned()]).chain(total);
+        let mut lines = vec![
+            "views:\n  totals:\n    sql: |".to_owned(),
+            format!("      SELECT {}", Vec::from_iter(columns).join(", ")),
+            "      FROM input".to_owned(),
+        ];
+        if !keys.is_empty() {
+            lines.push(format!("      GROUP BY {keys}"));
+        }
+        lines.push(format!("    # to: {{kafka: {{topic: out-{}}}}}   # create the topic first", self.name));
         lines
     }
 
@@ -177,6 +233,9 @@ cases:
         if let Some(id) = self.id_field() {
             set_field(&mut record, id, made_up(id, number));
         }
+        for part in self.primary_key.iter().filter(|part| self.keys.iter().all(|key| key.name != part.name)) {
+            set_field(&mut record, part, made_up(part, number));
+        }
         if let Some(time) = self.time_field() {
             set_field(&mut record, time, json!(format!("2025-03-01T10:00:0{number}Z")));
         }
@@ -184,11 +243,17 @@ cases:
             let value = if amount.ty == Type::Int { json!(10 * number) } else { json!(f64::from(number) / 10.0) };
             set_field(&mut record, amount, value);
         }
+        if self.spout.envelope == Some("debezium") {
+            record = json!({"op": "c", "after": record});
+        }
         flow_style(&record)
     }
 
-    /// The first timestamp that every record has.
+    /// The first timestamp that every record has. A table has no event time.
     fn time_field(&self) -> Option<&'a Proposed> {
+        if !self.primary_key.is_empty() {
+            return None;
+        }
         self.proposal.fields.iter().find(|field| field.ty == Type::Timestamp && field.present == self.proposal.objects)
     }
 
@@ -236,7 +301,26 @@ fn can_be_key(field: &Proposed) -> bool {
     // In a small sample, even a good key may never repeat, so there the name must suggest an id too.
     let is_unique = field.distinct == field.present && (field.present > SMALL_SAMPLE || (is_id && !has_key_word));
     let has_key_type = field.ty == Type::String || (field.ty == Type::Int && (is_id || has_key_word));
-    has_key_type && !is_unique && field.money_rank.is_none() && !RESERVED_NAMES.contains(&field.name.as_str())
+    has_key_type && !is_unique && field.money_rank.is_none() && !is_reserved(field)
+}
+
+/// Debezium's own columns start with two underscores.
+fn is_reserved(field: &Proposed) -> bool {
+    RESERVED_NAMES.contains(&field.name.as_str()) || field.name.starts_with("__")
+}
+
+fn is_kind(field: &Proposed) -> bool {
+    let is_named_so = words(&field.name).last().is_some_and(|last| KIND_WORDS.contains(&last.as_str()));
+    is_named_so && field.few_values.len() > 1 && !is_reserved(field)
+}
+
+fn names(fields: &[&Proposed], spell: fn(&str) -> String) -> String {
+    Vec::from_iter(fields.iter().map(|field| spell(&field.name))).join(", ")
+}
+
+/// A column may be named as a word of SQL is, so it is always in quotes.
+fn sql_name(name: &str) -> String {
+    format!("\"{name}\"")
 }
 
 fn is_named_as_id(field: &Proposed) -> bool {
@@ -249,7 +333,13 @@ fn is_currency(field: &Proposed) -> bool {
 
 /// A value for a key or an id, which differs with `number`.
 fn made_up(field: &Proposed, number: u8) -> Value {
-    if field.ty == Type::Int { json!(number) } else { json!(format!("a{number}")) }
+    match field.ty {
+        Type::Bool => json!(number == 1),
+        Type::Int | Type::Float | Type::Decimal(..) => json!(number),
+        Type::Date | Type::Timestamp => json!(format!("2025-03-0{number}")),
+        Type::Bytes => json!(format!("AAA{number}")),
+        _ => json!(format!("a{number}")),
+    }
 }
 
 /// Puts a value at the field's path in a record, and makes the objects on the way.

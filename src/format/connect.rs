@@ -34,7 +34,6 @@ pub(super) enum ConnectType {
     /// It is the unscaled value of a decimal, in base64.
     Decimal {
         scale: i64,
-        precision: Option<u8>,
     },
     /// It is a record of a `scale` and an unscaled `value`.
     VariableDecimal,
@@ -66,8 +65,7 @@ impl ConnectType {
         if text("name").ends_with(".Decimal")
             && let Some(scale) = parameter("scale").and_then(|scale| scale.parse().ok())
         {
-            let precision = parameter("connect.decimal.precision").and_then(|digits| digits.parse().ok());
-            return Self::Decimal { scale, precision };
+            return Self::Decimal { scale };
         }
         match Counting::named(text("name")) {
             Some(counting) => Self::Counted(counting),
@@ -138,9 +136,16 @@ impl ConnectType {
     pub fn decode<'a>(&self, raw: &Raw<'a>, slot: &Slot) -> Result<Option<Raw<'a>>, String> {
         let decode = |ty: &Self, inner: &Raw<'a>| Ok(ty.decode(inner, slot)?.unwrap_or_else(|| inner.clone()));
         let decoded = match (self, raw) {
-            (Self::Decimal { scale, .. }, _) if let Some(text) = raw.text() => decimal_from_base64(text, *scale)?,
+            (Self::Decimal { scale }, _) if let Some(text) = raw.text() => decimal_from_base64(text, *scale)?,
             (Self::VariableDecimal, _) if let Some(decimal) = raw.variable_scale_decimal()? => {
                 Raw::Value(Value::Decimal(decimal))
+            }
+            // A field of text keeps the base64.
+            (Self::Bytes, _)
+                if *slot.ty.innermost() != Type::String
+                    && let Some(text) = raw.text() =>
+            {
+                Raw::Value(Value::Bytes(from_base64(text)?.into()))
             }
             (Self::Counted(counting), _) if let Some(number) = raw.int() => Raw::Counted(number, *counting),
             (Self::Map(values), Raw::List(pairs)) => {

@@ -71,6 +71,10 @@ impl<'a> Event<'a> {
         Ok(Self { envelope, ty, is_delete, is_of_documents })
     }
 
+    pub fn is_of_documents(&self) -> bool {
+        self.is_of_documents
+    }
+
     /// The row as the change left it, or as it was before a delete. Of a deleted document, only the key may tell.
     pub fn row(&self) -> Result<Option<(&Raw<'a>, &ConnectType)>, String> {
         let part = if self.is_delete { "before" } else { "after" };

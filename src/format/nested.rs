@@ -29,13 +29,13 @@ pub(super) fn single_value(json: &Raw<'_>, ty: &Type) -> Result<Value<'static>, 
 }
 
 /// The text of a value for a member that is a string. Any other value is its JSON.
-pub(super) fn text(json: &Raw<'_>) -> Value<'static> {
+pub(super) fn text(json: &Raw<'_>) -> String {
     if let Some(text) = json.text() {
-        return text.to_owned().into();
+        return text.to_owned();
     }
     let mut bytes = Vec::new();
     json.write_json(&mut bytes);
-    String::from_utf8_lossy(&bytes).into_owned().into()
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cold]

@@ -36,6 +36,6 @@ pub(crate) use member::Member;
 pub(crate) use outgoing::{Outgoing, Record};
 pub(crate) use own_topics::{EXCHANGE_SUFFIX, LEDGER_SUFFIX, is_tines};
 pub(crate) use reader::{GroupOffset, Reader};
-pub(crate) use sample::sample;
+pub(crate) use sample::{Sampled, sample};
 pub(crate) use token::Token;
 pub(crate) use writer::Writer;

@@ -6,7 +6,10 @@ use super::{
     ffi::Event,
     reader::{GroupOffset, Reader},
 };
-use crate::base::{Error, Result};
+use crate::{
+    base::{Error, Result},
+    data::put_header,
+};
 use rdkafka::Offset;
 use std::{
     collections::BTreeSet,
@@ -18,8 +21,16 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// A sample ends once its payloads take so many bytes.
 const MAX_BYTES: usize = 32 << 20;
 
-/// The payloads of about `count` committed records, from all partitions.
-pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> Result<Vec<Vec<u8>>> {
+/// A record that is no tombstone.
+pub(crate) struct Sampled {
+    pub key: Option<Vec<u8>>,
+    pub payload: Vec<u8>,
+    /// They are packed.
+    pub headers: Vec<u8>,
+}
+
+/// About `count` committed records, from all partitions.
+pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> Result<Vec<Sampled>> {
     let Some(found) = admin.topic(topic)? else { return Err(missing_topic(admin, topic)) };
     let partitions: Vec<i32> = (0..found.partitions as i32).collect();
     let firsts = admin.offsets(topic, &partitions, Offset::Beginning)?;
@@ -37,9 +48,9 @@ pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> R
             starts.push(GroupOffset { topic: topic.into(), partition, offset });
         }
         let reader = Reader::new(&admin.cluster, group, FetchLimits::large(MAX_BYTES), Duration::from_millis(50))?;
-        let payloads = read_payloads(reader, &starts, count, deadline)?;
-        if !payloads.is_empty() {
-            return Ok(payloads);
+        let records = read_records(reader, &starts, count, deadline)?;
+        if !records.is_empty() {
+            return Ok(records);
         }
         if Instant::now() > deadline || covers_whole_topic {
             return Err(Error::failed(format!(
@@ -52,20 +63,22 @@ pub(crate) fn sample(admin: &Admin, group: &str, topic: &str, count: usize) -> R
 }
 
 /// Reads until every partition has ended, the sample is large enough, or the deadline has come.
-fn read_payloads(reader: Reader, starts: &[GroupOffset], count: usize, deadline: Instant) -> Result<Vec<Vec<u8>>> {
-    let mut payloads = Vec::new();
+fn read_records(reader: Reader, starts: &[GroupOffset], count: usize, deadline: Instant) -> Result<Vec<Sampled>> {
+    let mut records = Vec::new();
     let mut bytes = 0;
     let mut ended = BTreeSet::new();
     reader.assign(starts)?;
-    while ended.len() < starts.len() && payloads.len() < count && bytes < MAX_BYTES && Instant::now() < deadline {
+    while ended.len() < starts.len() && records.len() < count && bytes < MAX_BYTES && Instant::now() < deadline {
         reader.read(usize::MAX, Duration::from_millis(20), |message| {
             if matches!(message.event(), Event::End) {
                 ended.insert(message.partition());
             } else if let Some(payload) = message.payload() {
                 bytes += payload.len();
-                payloads.push(payload.to_vec());
+                let mut headers = Vec::new();
+                message.for_each_header(|name, value| put_header(&mut headers, name, value));
+                records.push(Sampled { key: message.key().map(<[u8]>::to_vec), payload: payload.to_vec(), headers });
             }
         })?;
     }
-    Ok(payloads)
+    Ok(records)
 }

@@ -43,7 +43,7 @@ impl JsonWriter<'_> {
                 put_bytes(writer.out, key.as_bytes());
                 writer.write(value_type, value, depth + 1).map_err(inside(key))
             }),
-            (AvroType::String, _) => schema.write(target, &Type::String, &nested::text(json), self.out),
+            (AvroType::String, _) => schema.write(target, &Type::String, &nested::text(json).into(), self.out),
             (single, _) => {
                 let ty = type_of(single, json).ok_or_else(|| misfit(json))?;
                 schema.write(target, &ty, &single_value(json, &ty)?, self.out)

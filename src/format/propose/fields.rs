@@ -1,4 +1,4 @@
-//! Proposes fields and types for a sample of JSON records, for `tine init`.
+//! Proposes fields and types for a sample of rows.
 //!
 //! Names and values only suggest a type. A type is proposed only if it reads every value of the sample.
 
@@ -6,10 +6,9 @@ use crate::{
     data::{Type, Value},
     format::{
         field::{EpochUnit, InputField},
-        json::parse_tree,
+        nested,
         raw::Raw,
         scalar::Scalar,
-        text::without_byte_order_mark,
     },
 };
 use std::collections::BTreeSet;
@@ -20,6 +19,8 @@ const MAX_DEPTH: usize = 3;
 const MAX_KEYS: usize = 30;
 /// More places than this are a float's noise.
 const MAX_SCALE: usize = 8;
+const MAX_FEW_VALUES: usize = 12;
+const MAX_SHORT_BYTES: usize = 60;
 const DATE_LENGTH: usize = "2025-03-01".len();
 
 /// Words that make a name one of money, from the likeliest to be the sum that matters.
@@ -52,7 +53,7 @@ const TIME_UNITS: [TimeUnit; 4] = [
 /// The fields that are proposed for a sample.
 pub(crate) struct Proposal {
     pub fields: Vec<Proposed>,
-    /// How many of the records are JSON objects.
+    /// How many of the records have a row.
     pub objects: usize,
 }
 
@@ -72,6 +73,8 @@ pub(crate) struct Proposed {
     pub present: usize,
     /// How many different values they have.
     pub distinct: usize,
+    /// Those values, if they are a few short texts or booleans.
+    pub few_values: Vec<String>,
 }
 
 impl Proposed {
@@ -116,16 +119,10 @@ pub(crate) fn words(name: &str) -> Vec<String> {
     snake_case.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_owned).collect()
 }
 
-/// Proposes fields for a sample. Payloads that are not JSON objects are left out.
-pub(crate) fn propose(payloads: &[Vec<u8>]) -> Proposal {
-    let mut records = Vec::new();
-    for payload in payloads {
-        if let Ok(record @ Raw::Map(_)) = parse_tree(without_byte_order_mark(payload)) {
-            records.push(record);
-        }
-    }
-    let mut proposal = Proposal { fields: Vec::new(), objects: records.len() };
-    proposal.add_members(&[], &Vec::from_iter(&records));
+/// Proposes fields for rows, each of which is an object. Their integers are digits, as those of JSON are.
+pub(super) fn propose(rows: &[Raw<'_>]) -> Proposal {
+    let mut proposal = Proposal { fields: Vec::new(), objects: rows.len() };
+    proposal.add_members(&[], &Vec::from_iter(rows));
     proposal
 }
 
@@ -182,9 +179,13 @@ fn propose_field(name: String, path: Vec<String>, values: &[&Raw<'_>]) -> Propos
     let chosen = candidates(&hints, values).into_iter().find(|candidate| candidate.reads_all(values));
     let Candidate { ty, unit, rounds } = chosen.unwrap_or(Candidate::plain(Type::Json));
     let money_rank = if matches!(ty, Type::Int | Type::Decimal(..)) { hints.money_rank } else { None };
-    let distinct = values.iter().map(|value| text_of(value)).collect::<BTreeSet<_>>().len();
+    let texts: BTreeSet<String> = values.iter().map(|value| nested::text(value)).collect();
+    let distinct = texts.len();
+    let are_few = distinct <= MAX_FEW_VALUES && texts.iter().all(|text| text.len() <= MAX_SHORT_BYTES);
+    let few_values =
+        if are_few && matches!(ty, Type::String | Type::Bool) { Vec::from_iter(texts) } else { Vec::new() };
     let unit = unit.map(|unit| unit.name);
-    Proposed { name, path, ty, unit, rounds, money_rank, present: values.len(), distinct }
+    Proposed { name, path, ty, unit, rounds, money_rank, present: values.len(), distinct, few_values }
 }
 
 /// What a field's name suggests about its type.
@@ -236,9 +237,27 @@ fn candidates(hints: &NameHints, values: &[&Raw<'_>]) -> Vec<Candidate> {
         vec![Candidate::plain(Type::Json)]
     } else if values.iter().all(|value| matches!(value, Raw::List(_))) {
         list_candidates(hints, values)
+    } else if let Some(own) = own_types(values) {
+        own.into_iter().map(Candidate::plain).collect()
     } else {
         scalar_candidates(hints, values)
     }
+}
+
+/// The types for values whose record's schema has told what they are.
+fn own_types(values: &[&Raw<'_>]) -> Option<Vec<Type>> {
+    let scale_of =
+        |value: &&Raw<'_>| if let Raw::Value(Value::Decimal(number)) = value { Some(number.scale) } else { None };
+    if let Some(scale) = values.iter().filter_map(scale_of).max() {
+        return Some(vec![Type::Decimal((16 + scale.min(22)).max(18), scale), Type::Decimal(Type::MAX_DIGITS, scale)]);
+    }
+    Some(vec![match values.first()? {
+        Raw::Value(Value::Float(_)) => Type::Float,
+        Raw::Value(Value::Bytes(_)) => Type::Bytes,
+        Raw::Value(Value::Date(_)) => Type::Date,
+        Raw::Value(Value::Timestamp(_)) | Raw::LocalTime(_) => Type::Timestamp,
+        _ => return None,
+    }])
 }
 
 /// Only lists of single values are proposed. Any other list is JSON.
@@ -271,7 +290,9 @@ fn scalar_candidates(hints: &NameHints, values: &[&Raw<'_>]) -> Vec<Candidate> {
         }
     }
     let look_like_prices = are_numbers && texts.iter().all(|digits| places(digits) == 2);
-    if (is_money && !hints.is_in_cents) || look_like_prices {
+    // Whole numbers may be cents, whatever their name, and a sum of those must not look like one of dollars.
+    let are_whole_numbers = are_numbers && max_places == 0;
+    if (is_money && !hints.is_in_cents && !are_whole_numbers) || look_like_prices {
         let rounds = max_places > MAX_SCALE;
         let scale = if rounds { 4 } else { max_places.max(2) as u8 };
         for precision in [16 + scale, 38] {
@@ -316,6 +337,11 @@ fn starts_with_date(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::json::parse_tree;
+
+    fn propose_for(rows: &[String]) -> Proposal {
+        propose(&Vec::from_iter(rows.iter().filter_map(|row| parse_tree(row.as_bytes()).ok())))
+    }
 
     #[test]
     fn types_follow_names_and_values() {
@@ -323,6 +349,7 @@ mod tests {
             ("amount", ["12", "3.5"], "decimal(18,2)"),
             ("unitPrice", [r#""0.125""#, r#""3""#], "decimal(19,3)"),
             ("total", ["0.30000000000000004", "1"], "decimal(20,4) round"),
+            ("amount", ["1999", "500"], "int"),
             ("amount_cents", ["1999", "5"], "int"),
             ("price_id", ["7", "8"], "int"),
             ("value", [r#""on""#, "1"], "string"),
@@ -343,8 +370,8 @@ mod tests {
             ("never", ["null", "null"], "json"),
         ];
         for (name, values, expected) in table {
-            let records = values.map(|value| format!(r#"{{"{name}":{value}}}"#).into_bytes());
-            let field = propose(&records).fields.remove(0);
+            let records = values.map(|value| format!(r#"{{"{name}":{value}}}"#));
+            let field = propose_for(&records).fields.remove(0);
             let mut proposed = field.ty.to_string();
             if let Some(unit) = field.unit {
                 proposed = format!("{proposed} {unit}");
@@ -358,9 +385,8 @@ mod tests {
 
     #[test]
     fn nested_and_odd_keys_get_plain_names() {
-        let proposal = propose(&[br#"{"card":{"bin no":1},"card_bin_no":2,"$x":3,"9":4}"#.into(), b"broken".into()]);
+        let proposal = propose_for(&[r#"{"card":{"bin no":1},"card_bin_no":2,"$x":3,"9":4}"#.into()]);
         let fields = Vec::from_iter(proposal.fields.iter().map(|field| format!("{} {}", field.name, field.from())));
         assert_eq!(fields, [r#"card_bin_no card["bin no"]"#, "card_bin_no_ card_bin_no", r#"_x ["$x"]"#, "_9 9"]);
-        assert_eq!(proposal.objects, 1);
     }
 }

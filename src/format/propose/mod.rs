@@ -1,5 +1,7 @@
 //! Proposes a spout for a sample of records, for `tine init`.
 
 mod fields;
+mod sample;
 
-pub(crate) use fields::{Proposal, Proposed, propose, words};
+pub(crate) use fields::{Proposal, Proposed, words};
+pub(crate) use sample::SampledSpout;

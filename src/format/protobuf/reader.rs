@@ -107,9 +107,9 @@ impl ProtobufReader {
         plan.tree(message)
     }
 
-    /// The full name of the first record's message, if a registry has told it and the options do not.
-    pub fn first_name(&self) -> Option<&str> {
-        self.first_name.get().map(String::as_str)
+    /// The full name of the chosen message, or else of the first that has been read.
+    pub fn message_name(&self) -> Option<&str> {
+        self.message.as_deref().or(self.first_name.get().map(String::as_str))
     }
 
     /// A record's plan, and its message after any id. No message starts as an id does, so the two can be told apart.

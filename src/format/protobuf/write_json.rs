@@ -91,7 +91,7 @@ impl Messages {
     /// A single value of JSON, as one that a member of this kind takes.
     fn value_for(&self, kind: &Kind, json: &Raw<'_>) -> Result<Value<'static>, String> {
         let ty = match kind {
-            Kind::String if !json.is_null() => return Ok(nested::text(json)),
+            Kind::String if !json.is_null() => return Ok(nested::text(json).into()),
             Kind::String | Kind::Enum(_) => Type::String,
             Kind::Bool => Type::Bool,
             Kind::Int { .. } => Type::Int,
