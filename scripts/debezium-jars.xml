@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names Debezium's embedded engine, for scripts/test-tools to fetch. -->
+<!-- Names Debezium's embedded engine and two connectors, for scripts/test-tools to fetch. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>tine</groupId>
@@ -15,6 +15,11 @@
     <dependency>
       <groupId>io.debezium</groupId>
       <artifactId>debezium-connector-postgres</artifactId>
+      <version>${debezium.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>io.debezium</groupId>
+      <artifactId>debezium-connector-mariadb</artifactId>
       <version>${debezium.version}</version>
     </dependency>
   </dependencies>

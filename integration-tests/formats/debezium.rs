@@ -50,7 +50,7 @@ fn inserts_updates_and_deletes_leave_a_second_table_equal_to_the_first() {
         let name = kafka::unique_topic("copy", 1);
         postgres.sql(&format!("CREATE TABLE \"{name}\" {COLUMNS}; ALTER TABLE \"{name}\" ADD op text"));
         let project = Project::on_kafka(&name, JOB).with("PG", &postgres.url);
-        let capture = Capture { is_wrapped, repeats: false }.start(&postgres, &name);
+        let capture = Capture { is_wrapped, ..Capture::default() }.start(&postgres, &name);
         let daemon = project.start("");
         Replica { _capture: capture, _daemon: daemon, name, _project: project }
     });

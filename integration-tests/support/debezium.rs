@@ -1,23 +1,24 @@
-//! Debezium's own engine, capturing the changes of a real PostgreSQL.
+//! Debezium's own engine, capturing the changes of a real PostgreSQL or MariaDB.
 
 use super::{
-    helpers::{KillOnDrop, output_of},
+    helpers::{KillOnDrop, java},
     kafka,
+    mariadb::MariaDb,
     postgres::Postgres,
 };
 use rdkafka::producer::BaseRecord;
 use std::{
     io::{BufRead, BufReader},
-    process::{Command, Stdio},
+    process::Stdio,
 };
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
 /// How a capture reaches Kafka.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Capture {
     /// Each key and each value stands beside its schema.
     pub is_wrapped: bool,
+    /// Each value is only the row, and `__deleted` says whether it is gone.
+    pub is_flattened: bool,
     /// Now and then the last few events are sent again, as after a restart of the connector.
     pub repeats: bool,
 }
@@ -26,11 +27,36 @@ impl Capture {
     /// Captures the tables of the publication `changes` whose names start with `source`. The rest of a table's name
     /// follows `topic` in the name of its own topic.
     pub fn start(self, postgres: &Postgres, topic: &str) -> KillOnDrop {
-        let jars = String::from_utf8(output_of(&mut Command::new(format!("{ROOT}/scripts/test-tools")), b"")).unwrap();
-        let mut java = Command::new("java");
-        java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", jars.trim())]);
-        java.arg(format!("{ROOT}/integration-tests/support/Capture.java"));
-        java.args([postgres.sql("SHOW port"), self.is_wrapped.to_string()]);
+        let settings = format!(
+            "connector.class=io.debezium.connector.postgresql.PostgresConnector database.port={} database.user=tine \
+             database.password=tine-password database.dbname=postgres plugin.name=pgoutput publication.name=changes \
+             slot.name={} table.include.list=public.source.*",
+            postgres.sql("SHOW port"),
+            topic.replace('-', "_")
+        );
+        self.start_with(&settings, topic)
+    }
+
+    /// As [`Self::start`], for the tables of the database `shop`.
+    pub fn start_on_mariadb(self, server: &MariaDb, topic: &str) -> KillOnDrop {
+        let settings = format!(
+            "connector.class=io.debezium.connector.mariadb.MariaDbConnector database.port={} database.user=root \
+             database.password= database.server.id={} table.include.list=shop.source.* include.schema.changes=false \
+             schema.history.internal=io.debezium.relational.history.MemorySchemaHistory",
+            server.port,
+            fastrand::u32(2..1 << 30)
+        );
+        self.start_with(&settings, topic)
+    }
+
+    fn start_with(self, settings: &str, topic: &str) -> KillOnDrop {
+        let mut java = java("Capture.java");
+        java.args(settings.split(' '));
+        java.args(["topic.prefix=shop", &format!("converter.schemas.enable={}", self.is_wrapped)]);
+        if self.is_flattened {
+            java.args(["transforms=flat", "transforms.flat.type=io.debezium.transforms.ExtractNewRecordState"]);
+            java.arg("transforms.flat.delete.tombstone.handling.mode=rewrite");
+        }
         let mut child = java.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let sender = kafka::Sender::new(&[]);

@@ -32,6 +32,25 @@ pub fn output_of(command: &mut Command, input: &[u8]) -> Vec<u8> {
     output.stdout
 }
 
+/// A file of the repository.
+pub fn repository_path(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// What `scripts/test-tools` prints: the folder of Debezium's and Kafka's jars, or for `python` that program.
+pub fn test_tool(name: &str) -> String {
+    let printed = output_of(Command::new(repository_path("scripts/test-tools")).arg(name), b"");
+    String::from_utf8(printed).unwrap().trim().to_owned()
+}
+
+/// Runs a program of one file beside this one, with those jars.
+pub fn java(file: &str) -> Command {
+    let mut java = Command::new("java");
+    java.args(["-XX:TieredStopAtLevel=1", "-cp", &format!("{}/*", test_tool("jars"))]);
+    java.arg(repository_path(&format!("integration-tests/support/{file}")));
+    java
+}
+
 /// Writes `<name>.crt` and `<name>.key`: a certificate for 127.0.0.1 that signs itself.
 pub fn certify(folder: &Path, name: &str) {
     let arguments = format!(

@@ -7,6 +7,7 @@ use rdkafka::{
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
+    message::{Header, Headers, OwnedHeaders},
     producer::{BaseProducer, BaseRecord, Producer},
 };
 use std::{
@@ -188,11 +189,31 @@ pub fn send_all(topic: &str, partition: i32, payloads: impl IntoIterator<Item = 
     sender.flush();
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub partition: i32,
     pub key: Option<Vec<u8>>,
     pub payload: Option<Vec<u8>>,
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+    pub timestamp_ms: Option<i64>,
+}
+
+/// As [`send_all`], for records with all their parts.
+pub fn send_whole(topic: &str, records: &[Record]) {
+    let sender = Sender::new(&[]);
+    for Record { partition, key, payload, headers, timestamp_ms } in records {
+        let add = |all: OwnedHeaders, (key, value): &(String, Option<Vec<u8>>)| {
+            all.insert(Header { key, value: value.as_ref() })
+        };
+        let record = BaseRecord::to(topic).partition(*partition).headers(headers.iter().fold(OwnedHeaders::new(), add));
+        sender.send_record(BaseRecord {
+            key: key.as_deref(),
+            payload: payload.as_deref(),
+            timestamp: *timestamp_ms,
+            ..record
+        });
+    }
+    sender.flush();
 }
 
 /// What a `read_committed` reader finds in a topic, each partition in order, once the open transactions have ended.
@@ -247,7 +268,10 @@ pub fn read_committed_so_far(topic: &str) -> Vec<Record> {
                 let message = message.unwrap();
                 let key = message.key().map(Vec::from);
                 let payload = message.payload().map(Vec::from);
-                records.push(Record { partition: message.partition(), key, payload });
+                let headers = message.headers().into_iter().flat_map(Headers::iter);
+                let headers = headers.map(|header| (header.key.to_owned(), header.value.map(Vec::from))).collect();
+                let timestamp_ms = message.timestamp().to_millis();
+                records.push(Record { partition: message.partition(), key, payload, headers, timestamp_ms });
             }
         }
     }

@@ -3,10 +3,12 @@
 #[allow(dead_code, reason = "the chaos run uses the rest")]
 mod background;
 mod browser;
+mod confluent;
 mod debezium;
 mod helpers;
 pub mod kafka;
 pub mod ledger;
+mod mariadb;
 mod node;
 mod payments;
 mod postgres;
@@ -17,9 +19,11 @@ mod relay;
 mod script;
 
 pub use browser::Browser;
+pub use confluent::Confluent;
 pub use debezium::Capture;
-pub use helpers::{KillOnDrop, assert_snapshot, certify, eventually_eq, json, output_of, values_only};
+pub use helpers::{KillOnDrop, assert_snapshot, certify, eventually_eq, java, json, output_of, values_only};
 pub use kafka::eventually;
+pub use mariadb::MariaDb;
 pub use node::Node;
 pub use payments::{Feed, Payments, Total};
 pub use postgres::Postgres;

@@ -1,6 +1,9 @@
 //! A Kafka of one test's own, which it may stop or set up as it likes.
 
-use super::kafka;
+use super::{
+    helpers::{output_of, repository_path, test_tool},
+    kafka,
+};
 use std::{path::PathBuf, process::Command};
 
 /// One broker or three. While the node lives, this thread's helpers and projects talk to it.
@@ -26,11 +29,29 @@ impl Node {
         Self::start_brokers(3, port, "", settings)
     }
 
+    /// Starts the newest Kafka with the policy of `HostedPolicy.java`.
+    pub fn start_hosted(port: u16) -> Self {
+        let node = Self::new(port, "create.topic.policy.class.name=HostedPolicy");
+        let mut javac = Command::new("javac");
+        javac
+            .args(["-proc:none", "-cp", &format!("{}/*", test_tool("jars")), "-d"])
+            .arg(node.folder.path().join("plugins"));
+        output_of(javac.arg(repository_path("integration-tests/support/HostedPolicy.java")), b"");
+        node.launch(1, "")
+    }
+
     fn start_brokers(count: usize, port: u16, version: &str, settings: &str) -> Self {
-        let node = Self { folder: tempfile::tempdir().unwrap(), port, settings: settings.to_owned() };
-        let brokers = node.script_on(version, &format!("start {count}"));
+        Self::new(port, settings).launch(count, version)
+    }
+
+    fn new(port: u16, settings: &str) -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), port, settings: settings.to_owned() }
+    }
+
+    fn launch(self, count: usize, version: &str) -> Self {
+        let brokers = self.script_on(version, &format!("start {count}"));
         kafka::OWN_BROKERS.set(Some(brokers.trim().to_owned()));
-        node
+        self
     }
 
     /// Kills a lone broker, and starts a later version on its data.

@@ -3,6 +3,7 @@
 use super::helpers::certify;
 use native_tls::{Identity, TlsAcceptor};
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use serde_json::{Value as Json, json};
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -16,7 +17,7 @@ const AUTHORIZATION: &str = "authorization: Basic bWU6cEBzcw==";
 
 #[derive(Default)]
 struct Store {
-    /// Each schema with its subject. A schema's id is its index, plus one.
+    /// Each schema with its subject. A schema's id is its number within its context, counted from 1.
     schemas: Vec<(String, Json)>,
     is_away: bool,
 }
@@ -52,17 +53,32 @@ impl Response {
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const SCHEMA_NOT_FOUND: u32 = 40403;
 
+/// The start of a subject such as `:.staging:orders-value`. It is empty in the default context.
+fn context_of(subject: &str) -> &str {
+    subject.rfind(':').map_or("", |end| &subject[..=end])
+}
+
 impl Store {
     /// Every schema as the API describes it, with its id and subject.
     fn described(&self) -> Vec<Json> {
         let mut all = Vec::new();
-        for ((subject, schema), id) in self.schemas.iter().zip(1_u32..) {
+        for (index, (subject, schema)) in self.schemas.iter().enumerate() {
+            let in_context =
+                self.schemas[..=index].iter().filter(|(other, _)| context_of(other) == context_of(subject));
+            let versions = self.schemas[..=index].iter().filter(|(other, _)| other == subject);
             let mut described = schema.clone();
-            described["id"] = id.into();
+            described["id"] = in_context.count().into();
+            described["guid"] = format!("00000000-0000-4000-8000-{index:012x}").into();
             described["subject"] = subject.as_str().into();
+            described["version"] = versions.count().into();
             all.push(described);
         }
         all
+    }
+
+    fn add(&mut self, subject: &str, schema: Json) -> Json {
+        self.schemas.push((subject.to_owned(), schema));
+        self.described().pop().unwrap()
     }
 
     fn answer(&mut self, request: &Request) -> Response {
@@ -72,12 +88,22 @@ impl Store {
         if !request.is_authorized {
             return Response { status: 401, body: json!({"error_code": 40101, "message": "Unauthorized"}) };
         }
-        let segments: Vec<&str> = request.path.split(['/', '?']).skip(1).collect();
+        let decoded = request.path.split(['/', '?', '&']).map(|part| percent_decode_str(part).decode_utf8_lossy());
+        let decoded: Vec<_> = decoded.skip(1).collect();
+        let segments: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
         let mut all = self.described().into_iter();
         match (request.method.as_str(), segments.as_slice()) {
-            ("GET", ["schemas", "ids", id]) => {
-                let found = all.find(|each| each["id"] == id.parse::<u32>().unwrap());
-                found.map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
+            ("GET", ["schemas", "ids", id, query @ ..]) => {
+                // The subject's own schema comes first, in whichever context it is, and then that of the default context.
+                let wanted = query.iter().find_map(|parameter| parameter.strip_prefix("subject="));
+                let with_id: Vec<Json> = all.filter(|each| each["id"] == id.parse::<u32>().unwrap()).collect();
+                let subject_of = |schema: &Json| schema["subject"].as_str().unwrap().to_owned();
+                let own = with_id.iter().find(|each| subject_of(each).rsplit(':').next() == wanted);
+                let found = own.or_else(|| with_id.iter().find(|each| context_of(&subject_of(each)).is_empty()));
+                found.cloned().map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
+            }
+            ("GET", ["schemas", "guids", guid, ..]) => {
+                all.find(|each| each["guid"] == *guid).map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
             }
             ("GET", ["subjects", subject, "versions", version, ..]) => {
                 let mut versions = all.filter(|each| each["subject"] == *subject);
@@ -88,13 +114,12 @@ impl Store {
                 };
                 found.map_or(Response::not_found(SUBJECT_NOT_FOUND), Response::ok)
             }
-            ("POST", ["subjects", subject]) => {
-                let found = all.find(|each| each["subject"] == *subject && each["schema"] == request.body["schema"]);
-                found.map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
-            }
-            ("POST", ["subjects", subject, "versions"]) => {
-                self.schemas.push(((*subject).to_owned(), request.body.clone()));
-                Response::ok(json!({"id": self.schemas.len()}))
+            ("POST", ["subjects", subject, rest @ ..]) => {
+                match all.find(|each| each["subject"] == *subject && each["schema"] == request.body["schema"]) {
+                    Some(known) => Response::ok(known),
+                    None if rest.first() == Some(&"versions") => Response::ok(self.add(subject, request.body.clone())),
+                    None => Response::not_found(SCHEMA_NOT_FOUND),
+                }
             }
             _ => Response::not_found(404),
         }
@@ -111,7 +136,7 @@ fn read_request(stream: &mut impl BufRead) -> Option<Request> {
     Some(Request {
         method: first_line.next()?.to_owned(),
         path: first_line.next()?.to_owned(),
-        is_authorized: head.iter().any(|line| line == AUTHORIZATION),
+        is_authorized: head.iter().any(|line| line.eq_ignore_ascii_case(AUTHORIZATION)),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     })
 }
@@ -160,9 +185,8 @@ impl Registry {
 
     /// Adds a schema. Gives the five bytes that a record of it starts with.
     pub fn register(&self, subject: &str, schema: Json) -> Vec<u8> {
-        let schemas = &mut self.store.lock().schemas;
-        schemas.push((subject.to_owned(), schema));
-        [&[0], &(schemas.len() as u32).to_be_bytes()[..]].concat()
+        let id = self.store.lock().add(subject, schema)["id"].as_u64().unwrap();
+        [&[0], &(id as u32).to_be_bytes()[..]].concat()
     }
 
     /// The subject and the schema that have this id.

@@ -98,10 +98,10 @@ fn run_under_kills(shards: u32, port: u16, capture: Capture) {
 
 #[test]
 fn both_sinks_equal_the_query_on_the_source_after_20_kills_on_one_shard() {
-    run_under_kills(1, 24_111, Capture { is_wrapped: true, repeats: true });
+    run_under_kills(1, 24_111, Capture { is_wrapped: true, repeats: true, ..Capture::default() });
 }
 
 #[test]
 fn both_sinks_equal_the_query_on_the_source_after_20_kills_on_three_shards() {
-    run_under_kills(3, 24_121, Capture { is_wrapped: true, repeats: true });
+    run_under_kills(3, 24_121, Capture { is_wrapped: true, repeats: true, ..Capture::default() });
 }
