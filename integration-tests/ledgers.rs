@@ -1,6 +1,6 @@
 //! A ledger that is unsafe, is made again, or is shared with a copy of the topology.
 
-use crate::support::{Node, Payments, eventually, kafka};
+use crate::support::{Node, Payments, Project, eventually, kafka};
 use nix::sys::signal::Signal;
 
 #[test]
@@ -118,4 +118,26 @@ fn a_copy_of_a_topology_that_reads_another_topic_says_so_at_once() {
     // The position has both topics by now, and going back is a change all the same.
     assert!(job.project.tine("run job.yaml --until-idle").stderr.contains("warning[changed-input]"));
     assert!(!job.project.tine("run job.yaml --until-idle").stderr.contains("warning[changed-input]"));
+}
+
+#[test]
+fn a_ledger_is_created_without_the_tunings_that_a_host_refuses_and_any_other_refusal_is_passed_on() {
+    let node = Node::start_hosted(26_692);
+    let mut job = Payments::new("opaque");
+    job.send(10);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.check("");
+    let described = node.script(&format!("tool TopicCommand --describe --topic {}", job.ledger()));
+    assert!(
+        described.contains("unclean.leader.election.enable=false") && !described.contains("segment.ms"),
+        "{described}"
+    );
+
+    let refused = Project::on_kafka(
+        &kafka::unique("over-quota"),
+        &format!("spouts: {{s: {{kafka: {{topics: [{}]}}, format: text}}}}", job.output),
+    );
+    refused
+        .tine("run job.yaml")
+        .fails(1, &["Kafka says: this account has used up its partitions", "have someone create it"]);
 }

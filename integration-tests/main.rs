@@ -34,6 +34,7 @@ mod outages;
 mod owners;
 mod page;
 mod postgres;
+mod postgres_access;
 mod refusals;
 mod resets;
 mod security;

@@ -1,9 +1,20 @@
 //! TLS, SASL and the least rights on a real broker, and who may use HTTP.
 
 use crate::support::{Node, Payments, Project, certify, kafka, output_of};
-use std::process::Command;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use std::{
+    process::Command,
+    time::{SystemTime, UNIX_EPOCH},
+};
 
 const PORT: u16 = 25_092;
+
+/// A token with no signature, which runs out so many seconds from now.
+fn unsecured_token(user: &str, seconds: i64) -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs().cast_signed();
+    let claims = format!(r#"{{"sub":"{user}","exp":{}}}"#, now + seconds);
+    format!("{}.{}.", URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#), URL_SAFE_NO_PAD.encode(claims))
+}
 
 #[test]
 fn each_way_to_log_in_works_with_only_the_rights_that_the_manual_lists() {
@@ -60,6 +71,7 @@ authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\ns
         job.project.write("settings.yaml", format!("kafka: {{ssl.ca.location: {}, {properties}}}", path("broker.crt")));
         format!("--config settings.yaml --brokers 127.0.0.1:{}", PORT + listener)
     };
+    keys.write("token", unsecured_token("job", 3600) + "\n");
     let ways = [
         (200, mutual("client")),
         (300, sasl("PLAIN") + ", sasl.password: plain-password"),
@@ -69,6 +81,8 @@ authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\ns
             sasl("OAUTHBEARER")
                 + ", enable.sasl.oauthbearer.unsecure.jwt: true, sasl.oauthbearer.config: principal=job",
         ),
+        (300, sasl("OAUTHBEARER") + ", sasl.oauthbearer.token.file: " + &path("token")),
+        (300, sasl("OAUTHBEARER") + ", sasl.oauthbearer.token.command: /bin/cat " + &path("token")),
     ];
     for (listener, properties) in ways {
         job.send(20);
@@ -90,6 +104,19 @@ authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\ns
         );
     }
     assert!(!kafka::read_committed(&job.output).is_empty());
+
+    // A job does not start without a token, is refused with one that has run out, and goes on once the file has a good one.
+    let properties = sasl("OAUTHBEARER") + ", sasl.oauthbearer.token.file: " + &path("later");
+    let flags = configure(&job, 300, &properties);
+    job.project.tine(&format!("run job.yaml {flags}")).fails(1, &["gives no token"]);
+    let expired = unsecured_token("job", -3600);
+    keys.write("later", &expired);
+    let mut daemon = job.project.start(&flags);
+    daemon.wait_for("uthentication");
+    keys.write("later", keys.read("token"));
+    job.send(20);
+    daemon.await_records("payments", 20);
+    assert!(!daemon.catch_up().contains(&expired) && !daemon.log.contains(keys.read("token").trim()));
 }
 
 const QUERIED: &str = "name: t

@@ -1,6 +1,6 @@
 //! A newcomer's tools: `tine init`, `tine schema` and completions.
 
-use crate::support::{Project, kafka, output_of};
+use crate::support::{Project, kafka, output_of, values_only};
 use std::process::Command;
 
 /// Which of the files the schema refuses.
@@ -86,6 +86,26 @@ fn currencies_stay_apart_and_the_test_survives_a_dedup_by_event_time() {
     assert!(
         outcome.stderr.contains("has rows with a null key") && outcome.stdout.contains("The watermark of input is")
     );
+}
+
+#[test]
+fn cents_stay_whole_and_kinds_of_event_are_not_added_up() {
+    let event = |kind: &str, status: &str, cents: u32| {
+        format!(r#"{{"type":"{kind}","merchant":"m","amount":{cents},"status":"{status}"}}"#).into_bytes()
+    };
+    let events = [
+        event("charge", "ok", 1999),
+        event("charge", "ok", 1),
+        event("charge", "failed", 500),
+        event("refund", "ok", 7),
+    ];
+    let (topic, project) = topic_of(&events.each_ref().map(Vec::as_slice));
+    let totals = start_from(&project, &format!("--topic {topic}"));
+    assert_eq!(values_only(&totals), "m,charge,failed,1,500 m,charge,ok,2,2000 m,refund,ok,1,7");
+    let said = project.tine(&format!("init again --topic {topic}")).succeeds();
+    for words in ["a draft", "`type` seems to tell kinds of record apart (`charge`, `refund`)", "If they are cents"] {
+        assert!(said.contains(words), "{said}");
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Avro, with bytes that Apache's library writes and reads.
 
 use super::{Copying, from_file, round_trip};
-use crate::support::{Registry, eventually};
+use crate::support::{Confluent, Registry, eventually};
 use apache_avro::{
     Codec, Reader, Schema, Writer,
     reader::datum::GenericDatumReader,
@@ -156,4 +156,33 @@ fn files_are_avros_own() {
         project.tine("run job.yaml").succeeds(),
         (0..9000).map(|count| format!("{{\"count\":{count}}}\n")).collect::<std::string::String>()
     );
+}
+
+#[test]
+fn a_record_in_the_single_object_encoding_is_read_by_just_its_own_schema() {
+    let schema = Schema::parse_str(OLD).unwrap();
+    let mut bytes = Vec::new();
+    let mut writer = apache_avro::GenericSingleObjectWriter::new_with_capacity(&schema, 64).unwrap();
+    writer.write_value(record([("shop", "m0".into()), ("count", Int(2))]), &mut bytes).unwrap();
+    let mut of_another = bytes.clone();
+    of_another[2] ^= 1;
+    let job = Copying::new("{avro: {schema: s.avsc}}", "{shop: string, count: int}", "stdout");
+    job.project.write("s.avsc", OLD);
+    assert_eq!(job.run(&[bytes, of_another]), "{\"shop\":\"m0\",\"count\":2}\n");
+    job.has_set_aside(&["single-object encoding"]);
+}
+
+#[test]
+fn files_of_single_values_are_read_whole_in_every_codec() {
+    let confluent = Confluent::start();
+    for codec in ["bzip2", "xz"] {
+        let project = from_file("avro", "{n: int}", "stdout").with("JOB", "none");
+        confluent.run(
+            &project,
+            &format!("import fastavro\nfastavro.writer(open('in', 'wb'), 'long', [1, -2], codec='{codec}')"),
+        );
+        project.tine("run job.yaml").fails(1, &["`from: $value`"]);
+        project.edit("n: int", "n: {type: int, from: $value}");
+        assert_eq!(project.tine("run job.yaml").succeeds(), "{\"n\":1}\n{\"n\":-2}\n");
+    }
 }

@@ -3,7 +3,7 @@
 use super::from_file;
 use crate::support::{Capture, Daemon, KillOnDrop, Postgres, Project, eventually, kafka};
 
-const COLUMNS: &str = "(id int PRIMARY KEY, name text, price numeric(10,2), weight numeric, day date, at timestamp, zoned timestamptz, tags jsonb, ok bool)";
+const COLUMNS: &str = "(id int PRIMARY KEY, name text, price numeric(10,2), weight numeric, day date, at timestamp, zoned timestamptz, tags jsonb, ok bool, prices numeric(10,2)[], days date[], at3 timestamp(3))";
 const JOB: &str = "spouts:
   changes:
     kafka: {topics: ['${JOB}']}
@@ -19,6 +19,9 @@ const JOB: &str = "spouts:
       zoned: timestamp
       tags: json
       ok: bool
+      prices: list<decimal(10,2)>
+      days: list<date>
+      at3: timestamp
 streams:
   copy:
     from: changes
@@ -39,7 +42,8 @@ fn inserts_updates_and_deletes_leave_a_second_table_equal_to_the_first() {
     let insert = |range: &str| {
         format!(
             "INSERT INTO source SELECT n, nullif('é' || n, 'é7'), n * -12.34, n / 8.0, date '1969-12-01' + n, \
-             timestamp '1965-01-01 10:00:00.123456' + n * interval '200 days', now(), jsonb_build_object('n', n), n % 2 = 0 FROM generate_series({range}) n;"
+             timestamp '1965-01-01 10:00:00.123456' + n * interval '200 days', now(), jsonb_build_object('n', n), n % 2 = 0, \
+             ARRAY[n * 1.01, NULL], ARRAY[date '2025-03-01' + n], '2025-03-01 10:00:00.123' FROM generate_series({range}) n;"
         )
     };
     postgres.sql(&format!(
@@ -58,7 +62,8 @@ fn inserts_updates_and_deletes_leave_a_second_table_equal_to_the_first() {
     for sql in ["SELECT".to_owned(), format!("{}{changes}{}", insert("51, 200"), insert("5, 5"))] {
         postgres.sql(&sql);
         for Replica { name, .. } in &copies {
-            let copy = format!("SELECT id, name, price, weight, day, at, zoned, tags, ok FROM \"{name}\"");
+            let copy =
+                format!("SELECT id, name, price, weight, day, at, zoned, tags, ok, prices, days, at3 FROM \"{name}\"");
             let differences = format!(
                 "SELECT count(*) FROM ((TABLE source EXCEPT {copy}) UNION ALL ({copy} EXCEPT TABLE source)) AS d"
             );

@@ -1,8 +1,12 @@
 //! Formats, with bytes that their own makers' libraries wrote and read.
 
 mod avro;
+mod confluent;
+mod connect;
 mod debezium;
+mod mariadb;
 mod protobuf;
+mod records;
 mod variety;
 
 use crate::support::{Project, json, kafka};

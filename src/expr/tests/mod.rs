@@ -59,6 +59,15 @@ fn values() {
         ("json_get(doc, 'a.b[0]')", r#""x""#),
         ("cast(json_get(doc, '$.a.b[1]') AS int) + 1", "3"),
         ("json_get(doc, 'missing')", "null"),
+        (
+            "json_build_object('a', 1.50, 2, json_build_array('\"', NULL, 1 / 3.0 > 0))",
+            r#"{"a":1.50,"2":["\"",null,true]}"#,
+        ),
+        (
+            "json_build_array(json_build_object(), to_json('1'), CAST('1' AS json), 1 / 4.0)",
+            r#"[{},"1",1,0.25000000000000000000]"#,
+        ),
+        ("to_json(timestamp '2025-03-01 10:00:00')", r#""2025-03-01T10:00:00""#),
         ("doc", r#"{"a": {"b": ["x", 2]}}"#),
         ("coalesce(NULL, n)", "7"),
         ("nvl2(user, 1, 2)", "1"),
