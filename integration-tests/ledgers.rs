@@ -122,7 +122,7 @@ fn a_copy_of_a_topology_that_reads_another_topic_says_so_at_once() {
 
 #[test]
 fn a_ledger_is_created_without_the_tunings_that_a_host_refuses_and_any_other_refusal_is_passed_on() {
-    let node = Node::start_hosted(26_692);
+    let node = Node::start_hosted(17_092);
     let mut job = Payments::new("opaque");
     job.send(10);
     job.project.tine("run job.yaml --until-idle").succeeds();

@@ -125,6 +125,20 @@ fn the_page_on_formats() {
 }
 
 #[test]
+fn the_page_on_cdc() {
+    follow_page(&offline_project(), "docs/cdc.md");
+}
+
+/// The tests of whole records run its two recipes.
+#[test]
+fn the_page_on_records() {
+    follow_page(&offline_project(), "docs/records.md");
+    let topologies = blocks_in(&read("docs/records.md"), "yaml");
+    assert!(read("config/forwarding/job.yaml").ends_with(&topologies[0]));
+    assert!(read("config/resending/job.yaml").ends_with(&topologies[2]));
+}
+
+#[test]
 fn the_page_on_warnings() {
     follow_page(&offline_project(), "docs/warnings.md");
 }

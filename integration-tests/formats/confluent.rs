@@ -124,7 +124,7 @@ fn a_schema_is_found_in_its_context_and_is_read_however_lax_it_is_or_else_stops_
     job.send(&[unreadable, good]);
     let refusal = job.project.tine("run job.yaml --until-idle");
     refusal.fails(1, &["the schema 2", "does not define the type `Unknown`"]);
-    job.project.tine(&refusal.named_reset().replace("POSITION", &format!("{}:0=2", job.name))).succeeds();
+    job.project.tine(&refusal.named_reset().replace("POSITION", "0:2")).succeeds();
     assert_eq!(values_only(&job.run(&[])), "a,2");
     job.has_set_aside(&[]);
 }

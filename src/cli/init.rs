@@ -157,7 +157,7 @@ fn advice(starter: &Starter<'_>) -> Vec<String> {
     if spout.lacks_schema {
         lines.push(
             "The events have no schema, so decimals look like texts, and dates and times like numbers. Give those their \
-             types, as docs/formats.md says."
+             types, as docs/cdc.md says."
                 .to_owned(),
         );
     }
