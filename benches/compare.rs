@@ -24,6 +24,7 @@ pub fn run(workload: Workload) -> Json {
     // Trident ships no state that can outgrow its heap, and has no event time.
     let suits_trident = !workload.has_large_state() && matches!(workload.job, Job::Totals | Job::Words | Job::Filter);
     systems.retain(|system| system.name != "trident" || suits_trident);
+    systems.retain(|system| system.name != RELEASED || workload.job != Job::Forward);
     systems.retain(|system| !PEERS.contains(&system.name) || workload.job.name().is_some());
     let warm_up = workload.with_records(WARM_UP_RECORDS.min(workload.records / 3)).backlog();
     let cold: Vec<Cost> = systems.iter_mut().map(|system| system.drain(&warm_up)).collect();

@@ -3,7 +3,7 @@
 use crate::{
     job::Job,
     kafka,
-    source::Answer,
+    source::{Answer, whole_hash},
     workload::{PARTITIONS, Workload},
 };
 use rdkafka::{
@@ -75,7 +75,12 @@ impl Follower {
         self.first_at.get_or_insert_with(Instant::now);
         let key = number(&message.key().unwrap()[1..]) as usize;
         let payload = message.payload().unwrap();
-        let hash = xxh3_64(payload);
+        let hash = if self.job == Job::Forward {
+            let headers = message.headers().expect("a record has lost its headers");
+            whole_hash(message.key().unwrap(), payload, headers, message.timestamp().to_millis().unwrap())
+        } else {
+            xxh3_64(payload)
+        };
         let last = self.last[key];
         if !self.job.updates() {
             self.seen.add(1, hash);

@@ -44,13 +44,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 30] = [
+const PARTS: [Part; 31] = [
     ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
     ("word_count", || compare::run(Workload::WORD_COUNT)),
     ("many_keys", || compare::run(Workload::MANY_KEYS)),
     ("filter", || compare::run(Workload::FILTER)),
+    ("forward", || compare::run(Workload::FORWARD)),
     ("tumbling", || compare::run(Workload::TUMBLING)),
     ("sliding", || compare::run(Workload::SLIDING)),
     ("dedup", || compare::run(Workload::DEDUP)),

@@ -6,9 +6,13 @@ use crate::{
     workload::{PARTITIONS, Workload},
 };
 use fastrand::Rng;
-use rdkafka::producer::BaseRecord;
-use std::{collections::HashMap, io::Write};
-use xxhash_rust::xxh3::xxh3_64;
+use rdkafka::{
+    message::{Header, Headers, OwnedHeaders},
+    producer::BaseRecord,
+    util::millis_to_epoch,
+};
+use std::{collections::HashMap, io::Write, time::SystemTime};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const WORDS: usize = 8;
 /// Half of the payments have at least so many cents.
@@ -80,6 +84,8 @@ pub struct Source {
     /// The last record, and its key.
     payload: Vec<u8>,
     key: usize,
+    /// Whether the last payment passes the filter.
+    is_large: bool,
     /// Some earlier records, each with its key.
     old_records: Vec<(usize, Vec<u8>)>,
 }
@@ -103,6 +109,16 @@ fn window_hash(key: usize, start: u64, end: u64, Total { count, cents }: Total) 
     xxh3_64(format!(r#"{{"merchant":"m{key:05}",{bounds},"count":{count},"total":{}}}"#, money(cents)).as_bytes())
 }
 
+/// The hash of a record that is forwarded whole.
+pub fn whole_hash(key: &[u8], payload: &[u8], headers: &impl Headers, timestamp: i64) -> u64 {
+    let mut hash = xxh3_64_with_seed(key, timestamp as u64);
+    for header in headers.iter() {
+        hash = xxh3_64_with_seed(header.key.as_bytes(), hash);
+        hash = xxh3_64_with_seed(header.value.unwrap_or_default(), hash);
+    }
+    xxh3_64_with_seed(payload, hash)
+}
+
 fn session_hash(key: usize, session: Session) -> u64 {
     window_hash(key, session.start, session.last + WINDOW_SECONDS, session.total)
 }
@@ -119,6 +135,7 @@ impl Source {
             forwarded: Answer::default(),
             payload: Vec::new(),
             key: 0,
+            is_large: false,
             old_records: Vec::new(),
         }
     }
@@ -144,7 +161,9 @@ impl Source {
             Job::Words => self.make_sentence(),
             Job::Nested | Job::Payments => self.make_nested_payment(),
             Job::Join | Job::Sessions => self.make_order_or_payment(),
-            Job::Totals | Job::Filter | Job::Tumbling | Job::Sliding | Job::Dedup | Job::Lookup => self.make_payment(),
+            Job::Totals | Job::Filter | Job::Forward | Job::Tumbling | Job::Sliding | Job::Dedup | Job::Lookup => {
+                self.make_payment()
+            }
         }
         Record { key: self.key, payload: &self.payload }
     }
@@ -172,6 +191,7 @@ impl Source {
         let user = self.random.u32(..1_000_000);
         let id = if job == Job::Dedup { self.made * SCATTER % 1_000_000_007 } else { self.made };
         let second = if job.slide().is_some() { WINDOW_SECONDS + id / RECORDS_A_SECOND } else { id % 60 };
+        self.is_large = cents >= FORWARDED_CENTS;
         self.totals[key].add(cents);
         if let Some(slide) = job.slide() {
             for step in 1..=WINDOW_SECONDS / slide {
@@ -183,7 +203,7 @@ impl Source {
         write!(self.payload, r#"{{"id":"p{id:09}","merchant":"m{key:05}","amount":{}"#, money(cents)).unwrap();
         // A job that passes the payment on keeps the fields so far, and ends the record in its own way.
         let ending = match job {
-            Job::Filter if cents < FORWARDED_CENTS => None,
+            Job::Filter if !self.is_large => None,
             Job::Filter | Job::Dedup => Some("}".to_owned()),
             Job::Lookup => Some(format!(r#","city":"{}"}}"#, city(key))),
             _ => None,
@@ -246,10 +266,25 @@ impl Source {
         let Record { key, payload } = self.next();
         if job == Job::Words {
             sender.send(topic, (made % PARTITIONS as u64) as i32, payload);
+        } else if job == Job::Forward {
+            self.send_whole(sender, topic);
         } else {
             sender.send_record(BaseRecord::to(topic).key(format!("m{key:05}").as_bytes()).payload(payload));
         }
         key
+    }
+
+    /// Sends the last record with a header and a timestamp, which its copy must keep.
+    fn send_whole(&mut self, sender: &kafka::Sender, topic: &str) {
+        let key = format!("m{:05}", self.key);
+        let trace = format!("{:016x}", self.random.u64(..));
+        let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some(&trace) });
+        let timestamp = millis_to_epoch(SystemTime::now());
+        if self.is_large {
+            self.forwarded.add(1, whole_hash(key.as_bytes(), &self.payload, &headers, timestamp));
+        }
+        let record = BaseRecord::to(topic).key(key.as_bytes()).payload(&self.payload[..]);
+        sender.send_record(record.headers(headers).timestamp(timestamp));
     }
 
     /// What the job must give for the records that were made so far.

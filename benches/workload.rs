@@ -26,6 +26,7 @@ impl Workload {
     pub const WORD_COUNT: Self = Self::of(Job::Words, 15_000_000);
     pub const MANY_KEYS: Self = Self { records: 5_500_000, keys: 5_000_000, ..Self::KEYED_TOTALS };
     pub const FILTER: Self = Self::of(Job::Filter, 15_000_000);
+    pub const FORWARD: Self = Self::of(Job::Forward, 15_000_000);
 
     pub const TUMBLING: Self = Self::of(Job::Tumbling, 6_000_000);
     pub const SLIDING: Self = Self::of(Job::Sliding, 2_500_000);

@@ -42,6 +42,11 @@ public final class Rows {
     public BigDecimal value;
   }
 
+  /** What forwarding whole records reads. */
+  public static final class Priced {
+    public BigDecimal amount;
+  }
+
   /** What filter and forward reads. */
   public static final class Order {
     public String id;
@@ -94,6 +99,10 @@ public final class Rows {
 
   public static CardPayment cardPayment(byte[] json) {
     return JSON.parseObject(json, CardPayment.class);
+  }
+
+  public static boolean isLarge(byte[] json) {
+    return JSON.parseObject(json, Priced.class).amount.compareTo(FORWARDED) >= 0;
   }
 
   public static Order order(byte[] json) {

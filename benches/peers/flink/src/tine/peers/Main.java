@@ -46,6 +46,10 @@ public final class Main {
 
   private static AutoCloseable start(Request request) throws Exception {
     var environment = StreamExecutionEnvironment.createLocalEnvironment(Request.PARALLELISM, settings(request));
+    if (request.job().equals("forward")) {
+      Forward.add(environment, request);
+      return canceller(environment.executeAsync());
+    }
     Function<String, DataStream<byte[]>> read =
         topic ->
             environment.fromSource(
@@ -62,7 +66,7 @@ public final class Main {
           case "lookup" -> Keyed.lookUp(read.apply(request.input()), read.apply(request.table()));
           default -> read.apply(request.input()).flatMap(Main::largeOrder, RECORD);
         };
-    output.sinkTo(sink(request));
+    output.sinkTo(sink(request, keysAndPayloads(request)));
     return canceller(environment.executeAsync());
   }
 
@@ -145,17 +149,19 @@ public final class Main {
         .build();
   }
 
-  private static KafkaSink<Tuple2<String, byte[]>> sink(Request request) {
+  private static KafkaRecordSerializationSchema<Tuple2<String, byte[]>> keysAndPayloads(Request request) {
+    return KafkaRecordSerializationSchema.<Tuple2<String, byte[]>>builder()
+        .setTopic(request.output())
+        .setKeySerializationSchema(new Part(true))
+        .setValueSerializationSchema(new Part(false))
+        .build();
+  }
+
+  static <T> KafkaSink<T> sink(Request request, KafkaRecordSerializationSchema<T> records) {
     var producer = new Properties();
     producer.putAll(Request.PRODUCER);
     producer.put("transaction.timeout.ms", "300000");
-    KafkaRecordSerializationSchema<Tuple2<String, byte[]>> records =
-        KafkaRecordSerializationSchema.<Tuple2<String, byte[]>>builder()
-            .setTopic(request.output())
-            .setKeySerializationSchema(new Part(true))
-            .setValueSerializationSchema(new Part(false))
-            .build();
-    return KafkaSink.<Tuple2<String, byte[]>>builder()
+    return KafkaSink.<T>builder()
         .setBootstrapServers(request.brokers())
         .setKafkaProducerConfig(producer)
         .setRecordSerializer(records)

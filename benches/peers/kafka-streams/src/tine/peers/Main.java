@@ -42,6 +42,8 @@ public final class Main {
           case "payments" -> payments(builder, input(builder, request));
           case "dedup" -> Timed.dedup(builder, input(builder, request).mapValues(Rows::order), order -> order.id)
               .mapValues(Rows.Order::json);
+          // Kafka Streams keeps a record's headers and timestamp by itself.
+          case "forward" -> input(builder, request).filter((key, json) -> Rows.isLarge(json));
           case "lookup" -> lookUp(builder, request);
           default -> input(builder, request)
               .mapValues(Rows::order)
