@@ -51,8 +51,8 @@ soak: ## Run windows, views, ttl and queries for MINUTES=n, and check that memor
 	$(CARGO) bench --locked --bench soak --no-run
 	scripts/with-kafka $(CARGO) bench --locked --bench soak
 
-fuzz: ## Feed each decoder and each reader of stored bytes mutated input, side by side, for SECONDS=n
-	FUZZ_SECONDS=$(or $(SECONDS),600) $(CARGO) test --locked --lib fuzz_ -- --show-output --test-threads 32
+fuzz: ## Run each decoder and each reader of stored bytes under libFuzzer, for SECONDS=n each. OF=fuzz_avro picks some
+	FUZZ_SECONDS=$(SECONDS) scripts/fuzz $(OF)
 
 bench: ## Compare Tine with its peers and a bare reader. WORKLOAD= and SYSTEM= pick a part
 	scripts/peers

@@ -1,14 +1,9 @@
-//! Feeds a reader mutations of good input. It must give a value or an error, and never panic.
-//!
-//! CI runs a few thousand from a fixed seed. `make fuzz` runs each reader for FUZZ_SECONDS, from a new one.
+//! A quick search that needs no instrumented build. An input that is accepted is mutated further.
 
 use fastrand::Rng;
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    time::{Duration, Instant},
-};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-const QUICK_RUNS: usize = 3000;
+const RUNS: usize = 3000;
 /// A longer input is tried, but not mutated further.
 const MAX_CORPUS_INPUT_BYTES: usize = 4096;
 /// Pieces that tend to trouble a reader of text or of varints.
@@ -48,17 +43,10 @@ fn mutate(input: &mut Vec<u8>, others: &[Vec<u8>], random: &mut Rng) {
     input.splice(at..end, replacement);
 }
 
-/// Feeds `read` mutations of the samples. `read` says whether it accepted an input, which is then mutated further.
-pub(crate) fn fuzz(samples: &[&[u8]], mut read: impl FnMut(&[u8]) -> bool) {
-    let time_limit = std::env::var("FUZZ_SECONDS").ok().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
-    let mut random = if time_limit.is_some() { Rng::new() } else { Rng::with_seed(1) };
-    let began = Instant::now();
+pub fn search(samples: &[&[u8]], read: &mut dyn FnMut(&[u8]) -> bool) {
+    let mut random = Rng::with_seed(1);
     let mut corpus: Vec<Vec<u8>> = samples.iter().map(|sample| sample.to_vec()).collect();
-    for sample in samples {
-        assert!(read(sample), "a sample is refused");
-    }
-    let mut runs = 0;
-    loop {
+    for _ in 0..RUNS {
         let mut input = corpus[random.usize(..corpus.len())].clone();
         for _ in 0..random.u8(1..4) {
             mutate(&mut input, &corpus, &mut random);
@@ -66,18 +54,9 @@ pub(crate) fn fuzz(samples: &[&[u8]], mut read: impl FnMut(&[u8]) -> bool) {
         let Ok(is_accepted) = catch_unwind(AssertUnwindSafe(|| read(&input))) else {
             panic!("on b\"{}\"", input.escape_ascii());
         };
-        let is_over = match time_limit {
-            Some(time_limit) => began.elapsed() > time_limit,
-            None => runs >= QUICK_RUNS,
-        };
-        if is_over {
-            break;
-        }
         if is_accepted && input.len() < MAX_CORPUS_INPUT_BYTES {
             corpus.truncate(samples.len() + random.usize(..1000));
             corpus.push(input);
         }
-        runs += 1;
     }
-    println!("{runs} inputs");
 }
