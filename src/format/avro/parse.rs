@@ -210,3 +210,17 @@ fn connect_type(schema: &Json, plain: &AvroType) -> Option<AvroType> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_schemas() {
+        let sample =
+            br#"{"type":"record","name":"R","namespace":"n","fields":[{"name":"a","type":["null","R"],"default":null},
+            {"name":"b","type":{"type":"fixed","name":"F","size":4,"logicalType":"decimal","precision":9,"scale":2}},
+            {"name":"c","type":{"type":"map","values":{"type":"enum","name":"E","symbols":["x"]}},"aliases":["d"]}]}"#;
+        crate::base::fuzz(&[sample], |text| str::from_utf8(text).is_ok_and(|text| AvroSchema::parse([text]).is_ok()));
+    }
+}

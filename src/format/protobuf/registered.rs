@@ -98,3 +98,18 @@ fn remove_options(messages: &mut [DescriptorProto], enums: &mut [EnumDescriptorP
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_schemas() {
+        let sample = br#"syntax = "proto3"; package p; import "google/type/money.proto";
+            message M { google.type.Money a = 1; map<string, M> b = 2; oneof c { E d = 3; } enum E { X = 0; } }"#;
+        crate::base::fuzz(&[sample], |text| {
+            let Ok(text) = String::from_utf8(text.to_vec()) else { return false };
+            messages_of(&[SchemaText { name: String::new(), text }]).is_ok()
+        });
+    }
+}

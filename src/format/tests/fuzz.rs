@@ -71,6 +71,34 @@ fn fuzz_debezium() {
 }
 
 #[test]
+fn fuzz_mongodb() {
+    let change = br#"{"op":"c","source":{"connector":"mongodb"},"after":"{\"s\":{\"$oid\":\"0a\"},\"n\":{\"$numberLong\":\"7\"},\"d\":{\"$numberDecimal\":\"1.5\"},\"t\":{\"$date\":17}}"}"#;
+    run(Format::json().debezium(), &[], &[change]);
+}
+
+#[test]
+fn fuzz_connect() {
+    let wrapped = br#"{"schema":{"type":"struct","fields":[{"field":"t","type":"int64","name":"org.apache.kafka.connect.data.Timestamp"},
+        {"field":"d","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}},
+        {"field":"j","type":"array","items":{"type":"int32","name":"io.debezium.time.Date"}}]},"payload":{"d":"B88=","t":17,"j":[3]}}"#;
+    run(Format::json().connect(), &[], &[wrapped]);
+}
+
+#[test]
+fn fuzz_json_documents() {
+    fuzz(&[b"[{\"a\": \"]\\\"\"},\n 1, [2]]\n{\n}"], |file| {
+        Documents::new(file).and_then(|mut lines| lines.read_to_end(&mut Vec::new())).is_ok()
+    });
+}
+
+#[test]
+fn fuzz_json_headers() {
+    fuzz(&[br#"[{"key":"a","value":"b"},{"key":"c","value_base64":"/w=="}]"#], |json| {
+        str::from_utf8(json).is_ok_and(|json| put_json_headers(&mut Vec::new(), json, |_| true).is_ok())
+    });
+}
+
+#[test]
 fn fuzz_avro() {
     run(Format::avro(Avro::default().schema("s")), &[("s", SCHEMA.as_bytes())], &[AVRO]);
 }
