@@ -54,7 +54,7 @@ fn a_table_fits_after_the_change_that_is_named() {
 
     let project = job(&postgres, "k text PRIMARY KEY, n numeric");
     project.edit("${PG}", &postgres.url.replace(":tine-password", ""));
-    project.tine(RUN).fails(1, &["Put it in the URL, or in PGPASSWORD"]);
+    project.tine(RUN).fails(1, &["Put it in the URL, in PGPASSWORD"]);
     goes_on(&postgres, &project.with("PGPASSWORD", "tine-password"), "a|1.125");
 }
 
