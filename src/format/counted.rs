@@ -1,8 +1,5 @@
 //! Numbers that a schema says are dates or times: Kafka Connect's and Debezium's logical types.
 
-use super::raw::Raw;
-use crate::data::{MICROS_A_DAY, Type, Value, WRITABLE_MICROS};
-
 /// What a time counts.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum TimeUnit {
@@ -56,31 +53,10 @@ impl Counting {
             _ => return None,
         })
     }
-
-    /// What a number is to a field of some type. A field of numbers gets the number itself.
-    pub fn value(self, number: i64, ty: &Type) -> Result<Raw<'static>, String> {
-        let check = |micros: i64| {
-            if WRITABLE_MICROS.contains(&micros) {
-                return Ok(micros);
-            }
-            Err("it is infinite, or outside the years 0 to 9999. The type `int` takes its number".to_owned())
-        };
-        Ok(match (self, ty) {
-            (_, Type::Int | Type::Float | Type::Decimal(..)) => Raw::Value(Value::Int(number)),
-            (Self::Days, _) => {
-                check(number.saturating_mul(MICROS_A_DAY))?;
-                Raw::Value(Value::Date(number as i32))
-            }
-            (Self::LocalTime(unit), _) | (Self::TimeOfDay(unit), Type::Timestamp) => {
-                Raw::LocalTime(check(unit.to_micros(number))?)
-            }
-            (Self::TimeOfDay(unit), _) => Raw::Value(time_of_day(unit.to_micros(number)).into()),
-        })
-    }
 }
 
 /// A time as Postgres prints it, as in `10:00:00.5`.
-fn time_of_day(micros: i64) -> String {
+pub(super) fn time_of_day(micros: i64) -> String {
     let sign = if micros < 0 { "-" } else { "" };
     let seconds = micros.unsigned_abs() / 1_000_000;
     let fraction = format!(".{:06}", micros.unsigned_abs() % 1_000_000);

@@ -4,14 +4,12 @@ use super::{
     avro::SINGLE_OBJECT_MARK,
     headers::as_text,
     input::{Format, Syntax},
+    json::{DOCUMENTS, is_json},
     registry::split_schema_id,
     text::without_byte_order_mark,
 };
 use jiter::Jiter;
 use memchr::memmem;
-
-pub(super) const BARE_CARRIAGE_RETURNS: &str = "its lines end with a carriage return alone. Save it with LF or CRLF";
-pub(super) const DOCUMENTS: &str = "`format: {json: {layout: documents}}`";
 
 /// How some kinds of content start.
 const MAGIC: [(&[u8], &str); 7] = [
@@ -100,11 +98,6 @@ pub(super) fn of_key(key: &[u8]) -> Option<&'static str> {
         }
         _ => "It seems to be binary. Give the spout a `key_format`, or the field the type `bytes`",
     })
-}
-
-pub(super) fn is_json(text: &[u8]) -> bool {
-    let mut json = Jiter::new(text);
-    json.next_skip().is_ok() && json.finish().is_ok()
 }
 
 pub(super) fn is_binary(bytes: &[u8]) -> bool {

@@ -17,6 +17,7 @@
 
 mod avro;
 mod connect;
+mod content;
 mod counted;
 mod csv;
 mod debezium;
@@ -57,6 +58,7 @@ mod zone_names;
 
 pub use avro::Avro;
 pub(crate) use avro::Container;
+pub(crate) use content::Content;
 pub use csv::Csv;
 pub(crate) use csv::{Dialect, HEADER_LINES};
 pub(crate) use decoded::{BadRecord, Decoded, Metadata, Rejected};
@@ -67,7 +69,7 @@ pub use input::Format;
 pub(crate) use input::TableFields;
 pub(crate) use json::{Documents, JsonEncoder, check_is_lines, json_get};
 pub use key::KeyFormat;
-pub(crate) use output::{Content, Encoder, Encoding};
+pub(crate) use output::{Encoder, Encoding};
 pub(crate) use propose::{Proposal, Proposed, SampledSpout, words};
 pub use protobuf::Protobuf;
 pub(crate) use records::{Extras, Header, Records};

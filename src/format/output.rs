@@ -5,16 +5,17 @@
 
 use super::{
     avro::{Avro, AvroWriter},
+    content::Content,
     csv::{Csv, CsvWriter},
     json::{JsonEncoder, json_schema},
     key::KeyFormat,
     protobuf::{Protobuf, ProtobufWriter},
-    registry::{RegistryClient, SchemaKind, SchemaRegistry, Side, id_prefix},
+    registry::{RegistryClient, SchemaKind, SchemaRegistry, id_prefix},
     text::{write_json, write_plain},
 };
 use crate::{
     base::{Error, Result, put_unsigned},
-    data::{Field, Fields, Type, Value},
+    data::{Type, Value},
 };
 use std::{path::Path, sync::OnceLock};
 
@@ -51,35 +52,6 @@ impl Encoding {
             Self::Avro(options) => options.registry.as_ref(),
             Self::Protobuf(options) => options.registry.as_ref(),
             Self::Json | Self::Text | Self::Csv(_) | Self::Int(_) => None,
-        }
-    }
-}
-
-/// What an encoder writes of each row.
-#[derive(Clone, Copy)]
-pub(crate) struct Content<'a> {
-    pub fields: &'a Fields,
-    /// The one field is the whole record, and not a member of it.
-    pub is_whole: bool,
-    /// The fields that the sink puts elsewhere in a record too, so that a schema may lack them.
-    pub spare: &'a [String],
-    pub side: Side,
-}
-
-impl<'a> Content<'a> {
-    pub fn rows(fields: &'a Fields) -> Self {
-        Self { fields, is_whole: false, spare: &[], side: Side::Value }
-    }
-
-    pub(super) fn whole(self) -> Option<&'a Field> {
-        if self.is_whole { self.fields.first() } else { None }
-    }
-
-    /// The name of the record in a schema that is made of the fields.
-    pub(super) fn record_name(self) -> &'static str {
-        match self.side {
-            Side::Key => "Key",
-            Side::Value => "Row",
         }
     }
 }

@@ -3,14 +3,14 @@
 //! Readers build a tree of these only where they have no way to go straight into a column.
 
 use super::{
-    counted::Counting,
+    counted::{Counting, time_of_day},
     scalar::{Scalar, utf8},
     text::{write_json, write_plain},
     wire::decimal_from_bytes,
 };
 use crate::{
     base::excerpt,
-    data::{Decimal, Type, Value, WRITABLE_MICROS, show_time},
+    data::{Decimal, MICROS_A_DAY, Type, Value, WRITABLE_MICROS, show_time},
 };
 use std::{borrow::Cow, cell::Cell};
 
@@ -124,9 +124,30 @@ impl<'a> Raw<'a> {
                 Err(format!("expected {ty}, found {}. The type `json` takes any value", self.describe()))
             }
             (Self::LocalTime(micros), _) => read_owned(&local_text(*micros), scalar),
-            (Self::Counted(number, counting), _) => counting.value(*number, ty)?.convert(ty, scalar),
+            (Self::Counted(number, counting), _) => Self::of_count(*number, *counting, ty)?.convert(ty, scalar),
             (Self::Value(value), _) => convert_single(value, ty, scalar),
         }
+    }
+
+    /// What a number that counts something is to a field of some type. A field of numbers gets the number itself.
+    pub fn of_count(number: i64, counting: Counting, ty: &Type) -> Result<Self, String> {
+        let check = |micros: i64| {
+            if WRITABLE_MICROS.contains(&micros) {
+                return Ok(micros);
+            }
+            Err("it is infinite, or outside the years 0 to 9999. The type `int` takes its number".to_owned())
+        };
+        Ok(match (counting, ty) {
+            (_, Type::Int | Type::Float | Type::Decimal(..)) => Self::Value(Value::Int(number)),
+            (Counting::Days, _) => {
+                check(number.saturating_mul(MICROS_A_DAY))?;
+                Self::Value(Value::Date(number as i32))
+            }
+            (Counting::LocalTime(unit), _) | (Counting::TimeOfDay(unit), Type::Timestamp) => {
+                Self::LocalTime(check(unit.to_micros(number))?)
+            }
+            (Counting::TimeOfDay(unit), _) => Self::Value(time_of_day(unit.to_micros(number)).into()),
+        })
     }
 
     /// The decimal of a record that has a `scale` and an unscaled `value`, as Debezium and Confluent write one.
@@ -145,7 +166,9 @@ impl<'a> Raw<'a> {
             Self::Value(value) => write_json(out, value, false),
             Self::LocalTime(micros) => write_json(out, &local_text(*micros).into(), false),
             Self::Counted(number, counting) => {
-                counting.value(*number, &Type::Json).unwrap_or(Raw::Value(Value::Int(*number))).write_json(out);
+                Self::of_count(*number, *counting, &Type::Json)
+                    .unwrap_or(Raw::Value(Value::Int(*number)))
+                    .write_json(out);
             }
             Self::List(items) => {
                 out.push(b'[');

@@ -5,6 +5,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use chrono::{DateTime, Datelike, NaiveDate};
 use serde::Serialize;
 
+pub(super) const BARE_CARRIAGE_RETURNS: &str = "its lines end with a carriage return alone. Save it with LF or CRLF";
+
 /// UTF-8 text without the mark that some editors put first.
 #[inline]
 pub(super) fn without_byte_order_mark(text: &[u8]) -> &[u8] {

@@ -12,8 +12,8 @@ use crate::{
     base::{Error, Result, excerpt, put_signed_64, suggest},
     data::{Decimal, Field, Type, Value},
     format::{
+        content::Content,
         counted::Counting,
-        output::Content,
         text::{write_json, write_plain},
         wire::unscaled_bytes,
     },

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::{Origin, Type, Value},
-    format::{fault::Fault, hints::BARE_CARRIAGE_RETURNS, json::read_list, row::Row},
+    format::{fault::Fault, json::read_list, row::Row, text::BARE_CARRIAGE_RETURNS},
 };
 
 /// Reads the CSV of one spout.

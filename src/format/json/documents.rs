@@ -4,12 +4,13 @@ use crate::{
     base::{Error, Result},
     format::{
         fault::Fault,
-        hints::{BARE_CARRIAGE_RETURNS, DOCUMENTS, is_json},
-        text::without_byte_order_mark,
+        text::{BARE_CARRIAGE_RETURNS, without_byte_order_mark},
     },
 };
 use jiter::Jiter;
 use std::io::{self, BufRead, Cursor, Read};
+
+pub(in crate::format) const DOCUMENTS: &str = "`format: {json: {layout: documents}}`";
 
 /// The items of a record, if it is an array.
 pub(in crate::format) fn array_items(record: &[u8]) -> Result<Option<Vec<&[u8]>>, Fault> {
@@ -50,6 +51,11 @@ pub(crate) fn check_is_lines(lines: &[Vec<u8>]) -> Result<()> {
         return Err(Error::failed(format!("its first value of JSON spans several lines. Write {DOCUMENTS}")));
     }
     Ok(())
+}
+
+pub(in crate::format) fn is_json(text: &[u8]) -> bool {
+    let mut json = Jiter::new(text);
+    json.next_skip().is_ok() && json.finish().is_ok()
 }
 
 fn starts_with_value(line: &[u8]) -> bool {

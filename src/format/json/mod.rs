@@ -15,7 +15,7 @@ mod schema;
 mod tree;
 mod write;
 
-pub(super) use documents::array_items;
+pub(super) use documents::{DOCUMENTS, array_items, is_json};
 pub(crate) use documents::{Documents, check_is_lines};
 pub(crate) use get::json_get;
 pub(super) use layout::FastPath;

@@ -1,6 +1,6 @@
 //! The JSON Schema of what a sink writes, for a registry.
 
-use crate::{data::Type, format::output::Content};
+use crate::{data::Type, format::content::Content};
 use serde_json::{Map, Value as Json, json};
 
 /// An object has no other members than the fields, since only then does a registry call a new field compatible.

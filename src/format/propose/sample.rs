@@ -9,9 +9,10 @@ use crate::{
         connect::ConnectType,
         debezium::Event,
         field::InputField,
-        hints::{self, is_binary, is_json},
+        hints::{self, is_binary},
         input::{Envelope, Format},
         json::array_items,
+        json::is_json,
         key::SchemaCaches,
         mongodb,
         payload::PayloadReader,
@@ -231,7 +232,7 @@ fn plain(value: &Raw<'_>) -> Raw<'static> {
         Raw::Value(Value::Int(number)) => Raw::Value(Value::Json(number.to_string().into())),
         Raw::Value(single) => Raw::Value(single.clone().into_owned()),
         Raw::LocalTime(micros) => Raw::LocalTime(*micros),
-        Raw::Counted(number, counting) => counting.value(*number, &Type::Json).unwrap_or(Raw::NULL),
+        Raw::Counted(number, counting) => Raw::of_count(*number, *counting, &Type::Json).unwrap_or(Raw::NULL),
         Raw::List(items) => Raw::List(items.iter().map(plain).collect()),
         Raw::Map(_)
             if value.member("value").is_some_and(|value| matches!(value, Raw::Value(Value::Bytes(_))))

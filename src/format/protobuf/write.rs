@@ -12,7 +12,7 @@ use crate::{
     base::{Error, Result, excerpt, put_signed_64, put_unsigned},
     data::{Field, Fields, Type, Value},
     format::{
-        output::Content,
+        content::Content,
         registry::SchemaText,
         text::{write_json, write_plain},
         wire::unscaled_bytes,
