@@ -19,7 +19,7 @@ const JOB: &str = "spouts:
       zoned: timestamp
       tags: json
       ok: bool
-      prices: list<decimal(10,2)>
+      prices: {type: 'list<decimal(10,2)>', encoding: base64}
       days: list<date>
       at3: timestamp
 streams:

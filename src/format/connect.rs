@@ -92,10 +92,11 @@ impl ConnectType {
         }
     }
 
+    /// The type of an array's items. With no schema, only a field's `encoding` makes base64 of them.
     fn item(&self) -> &Self {
         match self {
             Self::List(item) => item,
-            Self::Unknown | Self::Native => self,
+            Self::Unknown | Self::Native => &Self::Native,
             _ => &Self::Plain,
         }
     }
@@ -180,7 +181,7 @@ impl ConnectType {
                     && let Some(text) = raw.text()
                     && STANDARD.decode(text).is_ok() =>
             {
-                if text.bytes().all(|byte| byte.is_ascii_digit()) {
+                if text.is_empty() || text.parse::<f64>().is_ok() {
                     let cure = "Give the field `encoding: base64`, or if the connector has `decimal.handling.mode=string`, \
                                 `encoding: text`";
                     return Err(format!("{} may be digits or base64. {cure}", excerpt(text)));

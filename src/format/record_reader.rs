@@ -289,6 +289,11 @@ impl RecordReader {
         caches: &mut SchemaCaches,
     ) -> Result<Statement, Fault> {
         let described = self.payload_reader.tree(payload, Some(envelope), caches)?;
+        if envelope == Envelope::Connect && described.value.is_null() {
+            // Older converters write a tombstone so.
+            let cause = "its payload is null, and so is no row. To leave such records out, set `on_error: skip`";
+            return if table.is_some() { Ok(Statement::DeleteByKey) } else { Err(cause.to_owned().into()) };
+        }
         if envelope == Envelope::Connect {
             self.read_connect_row(described, table.map(|table| table.unchanged), row)?;
             return Ok(Statement::Row);

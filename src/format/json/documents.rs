@@ -38,7 +38,7 @@ pub(crate) fn check_is_lines(lines: &[Vec<u8>]) -> Result<()> {
     if first_line.is_empty() || is_json(first_line) {
         return Ok(());
     }
-    if first_line.contains(&b'\r') {
+    if first_line.split(|&byte| byte == b'\r').next().is_some_and(is_json) {
         return Err(Error::failed(BARE_CARRIAGE_RETURNS));
     }
     let spans_lines = match serde_json::Deserializer::from_slice(text).into_iter::<serde::de::IgnoredAny>().next() {
@@ -250,7 +250,9 @@ mod tests {
     #[test]
     fn only_a_file_that_is_plainly_not_of_lines_is_refused_as_such() {
         let check = |text: &str| check_is_lines(&Vec::from_iter(text.split('\n').map(Vec::from)));
-        for text in ["{}\n{", "{\"a\":\n{}", "{\n{}\n{}\n{}", "broken\n{}", "{}{}\n{}", "{\"a\":\r1}", ""] {
+        for text in
+            ["{}\n{", "{\"a\":\n{}", "{\n{}\n{}\n{}", "broken\n{}", "bad\rline\n{}", "{}{}\n{}", "{\"a\":\r1}", ""]
+        {
             assert!(check(text).is_ok(), "{text}");
         }
         for text in ["[\n{},\n{}\n]", "\n{\n\"a\": 1\n}", "[{},\n{},\n{},\n{},"] {

@@ -260,3 +260,17 @@ fn a_record_whose_schema_is_not_fetched_fails_the_run_and_is_not_rejected() {
     let without_id = decoder.decode(&run_of(&[b"\x02"]), 0).unwrap();
     assert_eq!(without_id.rejected.len(), 1);
 }
+
+#[test]
+fn connects_json_with_no_schema_is_base64_only_where_it_can_be_nothing_else() {
+    let read =
+        |ty: &str, payload: &str| decode(&Format::json().connect().with(x(ty)), &[payload.as_bytes()]).value_of_x();
+    assert_eq!(read("decimal(9,2)", r#"{"x": "B88="}"#).unwrap(), "19.99");
+    assert_eq!(read("list<decimal(9,2)>", r#"{"x": ["1999", "2500"]}"#).unwrap(), "[1999.00,2500.00]");
+    for text in ["1234", "1e10", "+100"] {
+        assert!(read("decimal(9,2)", &format!(r#"{{"x": "{text}"}}"#)).unwrap_err().contains("digits or base64"));
+    }
+    for payload in ["null", r#"{"schema": null, "payload": null}"#] {
+        assert!(read("int", payload).unwrap_err().contains("is no row"));
+    }
+}
