@@ -21,19 +21,24 @@ fn avros_connect_names_decide_and_a_readers_schema_applies() {
         {"name": "at", "type": named("long", "Timestamp")},
         {"name": "days", "type": {"type": "array", "items": named("int", "Date")}},
         {"name": "opens", "type": named("long", "MicroTime")},
-        {"name": "old", "type": "int"}]));
+        {"name": "old", "type": "int"},
+        {"name": "local", "type": {"type": "long", "logicalType": "timestamp-millis", "connect.name": "org.apache.kafka.connect.data.Timestamp"}}]));
     let read = envelope(
         json!([{"name": "paid", "type": "int", "aliases": ["old"]}, {"name": "added", "type": "int", "default": 7}]),
     );
-    let fields = "{at: {type: timestamp, unit: us}, millis: {type: int, from: at}, days: list<date>, opens: string, paid: bool, added: int}";
+    let fields = "{at: {type: timestamp, unit: us}, millis: {type: int, from: at}, days: list<date>, opens: string, paid: bool, added: int, \
+        local: {type: timestamp, timezone: Europe/Berlin}}";
     let format =
         format!("{{avro: {{registry: '{}', schema: s.avsc}}}}\n    envelope: debezium", confluent.registry.url);
     let job = Copying::new(&format, fields, "stdout");
     job.project.write("s.avsc", read.to_string());
-    let after = "{'at': 1740823205123, 'days': [20148], 'opens': 36000500000, 'old': 1}";
+    let after = "{'at': 1740823205123, 'days': [20148], 'opens': 36000500000, 'old': 1, 'local': 1735725600000}";
     confluent
         .run(&job.project, &format!("send(AvroSerializer(registry, '{written}'), {{'op': 'c', 'after': {after}}})"));
-    assert_eq!(values_only(&job.run(&[])), "2025-03-01T10:00:05.123Z,1740823205123,[2025-03-01],10:00:00.5,true,7");
+    assert_eq!(
+        values_only(&job.run(&[])),
+        "2025-03-01T10:00:05.123Z,1740823205123,[2025-03-01],10:00:00.5,true,7,2025-01-01T09:00:00Z"
+    );
 }
 
 #[test]

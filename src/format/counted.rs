@@ -35,6 +35,8 @@ pub(super) enum Counting {
     Days,
     /// A time with no zone, since 1970.
     LocalTime(TimeUnit),
+    /// A time since 1970, in UTC unless a field has a `timezone`.
+    Time(TimeUnit),
     /// A time since midnight. MySQL's may be negative, or longer than a day.
     TimeOfDay(TimeUnit),
 }

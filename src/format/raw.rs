@@ -143,9 +143,10 @@ impl<'a> Raw<'a> {
                 check(number.saturating_mul(MICROS_A_DAY))?;
                 Self::Value(Value::Date(number as i32))
             }
-            (Counting::LocalTime(unit), _) | (Counting::TimeOfDay(unit), Type::Timestamp) => {
+            (Counting::LocalTime(unit), _) | (Counting::Time(unit) | Counting::TimeOfDay(unit), Type::Timestamp) => {
                 Self::LocalTime(check(unit.to_micros(number))?)
             }
+            (Counting::Time(unit), _) => Self::Value(Value::Timestamp(check(unit.to_micros(number))?)),
             (Counting::TimeOfDay(unit), _) => Self::Value(time_of_day(unit.to_micros(number)).into()),
         })
     }

@@ -3,7 +3,7 @@
 //! It checks only what a record's bytes depend on. Registries hold schemas that stricter parsers refuse, such as those with a
 //! default of another type or a hyphen in a name, and Kafka Connect keeps its logical types in attributes of its own.
 
-use super::schema::{AvroSchema, AvroType, Member, TypeIndex};
+use super::schema::{AvroSchema, AvroType, Member, TypeIndex, Zone};
 use crate::{
     base::excerpt,
     format::counted::{Counting, TimeUnit},
@@ -192,7 +192,14 @@ fn logical_type(schema: &Json, plain: &AvroType) -> Option<AvroType> {
                 "timestamp-nanos" => TimeUnit::Nanos,
                 _ => return None,
             };
-            AvroType::Timestamp { unit, is_local: name.starts_with("local-") }
+            let zone = if name.starts_with("local-") {
+                Zone::Local
+            } else if schema["connect.name"] == "org.apache.kafka.connect.data.Timestamp" {
+                Zone::Either
+            } else {
+                Zone::Utc
+            };
+            AvroType::Timestamp { unit, zone }
         }
         _ => return None,
     })

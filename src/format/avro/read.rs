@@ -3,10 +3,11 @@
 //! Single values are handled in functions that are inlined, and nested ones in functions that recurse. Only nested
 //! values spend the record's allowance.
 
-use super::schema::{AvroSchema, AvroType, TypeIndex};
+use super::schema::{AvroSchema, AvroType, TypeIndex, Zone};
 use crate::{
     data::Value,
     format::{
+        counted::Counting,
         raw::{Allowance, Raw},
         scalar::utf8,
         wire::{Input, decimal_from_bytes, too_short, widen},
@@ -47,13 +48,11 @@ impl AvroSchema {
                 Value::Decimal(decimal_from_bytes(unscaled, scale)?)
             }
             AvroType::Date => Value::Date(input.zigzag()?.try_into().map_err(|_| "its date is out of range")?),
-            AvroType::Timestamp { unit, is_local } => {
-                let micros = unit.to_micros(input.zigzag()?);
-                if *is_local {
-                    return Ok(Raw::LocalTime(micros));
-                }
-                Value::Timestamp(micros)
-            }
+            AvroType::Timestamp { unit, zone } => match zone {
+                Zone::Utc => Value::Timestamp(unit.to_micros(input.zigzag()?)),
+                Zone::Local => return Ok(Raw::LocalTime(unit.to_micros(input.zigzag()?))),
+                Zone::Either => return Ok(Raw::Counted(input.zigzag()?, Counting::Time(*unit))),
+            },
             AvroType::Enum(symbols) => read_choice(input, symbols)?.as_str().into(),
             AvroType::Array(_) | AvroType::Map(_) | AvroType::Union(_) | AvroType::Record(_) => {
                 return self.read_nested(ty, input, allowance, depth);

@@ -32,12 +32,21 @@ pub(super) enum AvroType {
     Decimal { size: Option<usize>, precision: usize, scale: usize },
     BigDecimal,
     Date,
-    Timestamp { unit: TimeUnit, is_local: bool },
+    Timestamp { unit: TimeUnit, zone: Zone },
     Enum(Vec<String>),
     Array(TypeIndex),
     Map(TypeIndex),
     Union(Vec<TypeIndex>),
     Record(Vec<Member>),
+}
+
+/// What a schema says of the zone of a timestamp.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Zone {
+    Utc,
+    Local,
+    /// Connect has one type for both, and calls it UTC. So it is that, unless a field has a `timezone`.
+    Either,
 }
 
 /// A field of an Avro record. It is called a member here, since a field is one of a stream.
