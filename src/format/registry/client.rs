@@ -144,12 +144,22 @@ impl RegistryClient {
     }
 
     fn find(&self, id: SchemaId, subject: &str) -> Result<Option<Json>> {
-        let SchemaId::Number(number) = id else { return self.call(&format!("/schemas/guids/{id}"), None) };
+        let SchemaId::Number(number) = id else { return self.find_guid(id) };
         // Only the subject leads to a context other than the default. But producers may have named theirs otherwise.
         match self.call(&format!("/schemas/ids/{number}?subject={}", escaped(subject)), None)? {
             Some(schema) => Ok(Some(schema)),
             None => self.call(&format!("/schemas/ids/{number}"), None),
         }
+    }
+
+    /// Any junk may look like a GUID, and a registry before version 8 has no route for them. It then has no such schema.
+    fn find_guid(&self, id: SchemaId) -> Result<Option<Json>> {
+        let path = format!("/schemas/guids/{id}");
+        if self.send(&path, None).is_ok_and(|(status, _)| status == StatusCode::NOT_FOUND) {
+            // This fails if the URL is not that of a registry at all.
+            return self.call("/schemas/ids/1", None).map(|_| None);
+        }
+        self.call(&path, None)
     }
 
     /// A schema's text, and then those of all that it refers to. Each is fetched once.
