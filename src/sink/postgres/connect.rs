@@ -3,11 +3,12 @@
 use super::{
     connection::Connection,
     errors::classify,
+    one_host::for_one_host,
     parameters::Parameters,
     passfile::find_password,
     tls::{TlsMode, tls_connector},
 };
-use crate::base::{Error, Result, Secret};
+use crate::base::{Error, ErrorKind, Result, Secret};
 use postgres_native_tls::MakeTlsConnector;
 use std::{
     env,
@@ -16,7 +17,7 @@ use std::{
 };
 use tokio_postgres::{
     Config,
-    config::{Host, TargetSessionAttrs},
+    config::{Host, LoadBalanceHosts, TargetSessionAttrs},
 };
 
 const DEFAULT_PORT: u16 = 5432;
@@ -48,6 +49,7 @@ impl Server {
         config.target_session_attrs(session_attributes(&parameters)?);
         if config.get_password().is_none()
             && let Ok(password) = env::var("PGPASSWORD")
+            && !password.is_empty()
         {
             config.password(password);
         }
@@ -73,8 +75,24 @@ impl Server {
         })
     }
 
+    /// Tries each host in turn. The library would wait for good for one that hangs, and tell only of the last one's error.
     pub async fn connect(&self) -> Result<Connection> {
-        let mut config = self.config.clone();
+        let mut hosts = Vec::from_iter(0..self.config.get_hosts().len());
+        if self.config.get_load_balance_hosts() == LoadBalanceHosts::Random {
+            fastrand::shuffle(&mut hosts);
+        }
+        let mut errors = Vec::new();
+        for host in hosts {
+            match self.connect_to(for_one_host(&self.config, host)).await {
+                Ok(connection) => return Ok(connection),
+                Err(error) => errors.push(error),
+            }
+        }
+        let telling = errors.iter().position(|error| error.kind() != ErrorKind::Unavailable);
+        Err(errors.swap_remove(telling.unwrap_or(0)))
+    }
+
+    async fn connect_to(&self, mut config: Config) -> Result<Connection> {
         // As in libpq, a file that can't be read has no password.
         if config.get_password().is_none()
             && let Some(file) = self.passfile.as_ref().and_then(|path| std::fs::read_to_string(path).ok())
@@ -83,7 +101,7 @@ impl Server {
             config.password(password);
         }
         // The library's own timeout covers only the socket, and not the handshake after it.
-        let limit = 2 * connect_timeout(&config) * config.get_hosts().len() as u32;
+        let limit = 2 * connect_timeout(&config);
         let Ok(connected) = tokio::time::timeout(limit, config.connect(self.tls.clone())).await else {
             return Err(Error::unavailable("Postgres does not answer"));
         };
@@ -119,21 +137,29 @@ fn session_attributes(parameters: &Parameters) -> Result<TargetSessionAttrs> {
     }
 }
 
-/// The password that a file has for the first of the URL's hosts that it names.
+/// The password that a file has for the only host of some settings.
 fn password_in(file: &str, config: &Config) -> Option<String> {
-    let user = config.get_user()?;
-    let ports = config.get_ports();
-    config.get_hosts().iter().enumerate().find_map(|(index, host)| {
-        let host = if let Host::Tcp(name) = host { name } else { "localhost" };
-        let port = ports.get(index).or(ports.first()).unwrap_or(&DEFAULT_PORT).to_string();
-        find_password(file, [host, &port, config.get_dbname().unwrap_or(user), user])
-    })
+    let user = config.get_user().map(str::to_owned).or_else(|| env::var("USER").ok())?;
+    let host = if let [Host::Tcp(name)] = config.get_hosts() { name } else { "localhost" };
+    let port = config.get_ports().first().unwrap_or(&DEFAULT_PORT).to_string();
+    find_password(file, [host, &port, config.get_dbname().unwrap_or(&user), &user])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use std::error::Error as _;
+
+    #[tokio::test]
+    async fn a_host_that_hangs_is_passed_over() {
+        let listen = || std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (hanging, next) = (listen(), listen());
+        let hosts = format!("{},{}", hanging.local_addr().unwrap(), next.local_addr().unwrap());
+        let url = Secret(format!("postgres://user@{hosts}/db?connect_timeout=1"));
+        assert!(Server::new(&url, "".as_ref()).unwrap().connect().await.is_err());
+        next.set_nonblocking(true).unwrap();
+        assert!(next.accept().is_ok());
+    }
 
     #[test]
     fn the_error_for_a_bad_url_has_no_source_that_could_show_its_password() {

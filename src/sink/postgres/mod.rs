@@ -13,6 +13,7 @@ mod connection;
 mod errors;
 mod layout;
 mod names;
+mod one_host;
 mod parameters;
 mod passfile;
 mod record;
