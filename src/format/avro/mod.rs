@@ -12,6 +12,7 @@ mod read;
 mod reader;
 mod schema;
 mod write;
+mod write_default;
 mod write_json;
 
 pub(crate) use container::Container;

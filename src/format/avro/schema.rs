@@ -136,6 +136,6 @@ impl AvroSchema {
 }
 
 /// A schema writes bytes as a string of the characters that have the same numbers.
-fn default_bytes(default: &serde_json::Value) -> Option<Vec<u8>> {
+pub(super) fn default_bytes(default: &serde_json::Value) -> Option<Vec<u8>> {
     Some(default.as_str()?.chars().map(|character| character as u8).collect())
 }

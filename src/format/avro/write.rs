@@ -120,7 +120,7 @@ fn parts_of_record(members: &[Member], schema: &AvroSchema, content: Content<'_>
     for member in members {
         parts.push(match fields.index_of(&member.name) {
             Ok(index) => column(&fields[index], index, member.ty, schema)?,
-            Err(_) => Part::Constant(schema.default_bytes(member).ok_or_else(|| {
+            Err(_) => Part::Constant(schema.encoded_default(member).ok_or_else(|| {
                 Error::invalid(format!(
                     "the schema's field `{}` has no plain default, and the stream lacks it. Add it with `each`",
                     member.name
@@ -259,13 +259,6 @@ impl AvroSchema {
             _ => return Err(misfit(value)),
         }
         Ok(())
-    }
-
-    /// The bytes of a member that no field fills: its default, or with none a null.
-    fn default_bytes(&self, member: &Member) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.write_json(member.ty, self.default_json(member).as_deref().unwrap_or("null"), &mut bytes).ok()?;
-        Some(bytes)
     }
 }
 

@@ -22,7 +22,7 @@ impl AvroSchema {
 
 struct JsonWriter<'a> {
     schema: &'a AvroSchema,
-    /// It also bounds the branches that are tried, and the defaults that hold defaults.
+    /// It also bounds the branches that are tried.
     allowance: Allowance,
     out: &'a mut Vec<u8>,
 }
@@ -51,12 +51,16 @@ impl JsonWriter<'_> {
         }
     }
 
-    /// Writes the first branch that takes the value. A string is the last resort for what is no text.
+    /// Writes the first branch that takes the value. A string is the last resort for what is no text, and 32 bits
+    /// are for a number.
     fn write_union(&mut self, branches: &[TypeIndex], json: &Raw<'_>, depth: usize) -> Result<(), String> {
         let schema = self.schema;
         let mut order: Vec<usize> = (0..branches.len()).collect();
         order.retain(|&index| matches!(schema[branches[index]], AvroType::Null) == json.is_null());
-        order.sort_by_key(|&index| matches!(schema[branches[index]], AvroType::String) != json.text().is_some());
+        order.sort_by_key(|&index| {
+            let ty = &schema[branches[index]];
+            (matches!(ty, AvroType::String) != json.text().is_some(), matches!(ty, AvroType::Float))
+        });
         let start = self.out.len();
         let mut first_cause = None;
         for index in order {
@@ -79,13 +83,15 @@ impl JsonWriter<'_> {
         for member in members {
             let written = match object.member(&member.name) {
                 Some(value) => self.write(member.ty, value, depth + 1),
-                None => {
-                    let default = nested::parse(self.schema.default_json(member).as_deref().unwrap_or("null"))?;
-                    self.write(member.ty, &default, depth + 1)
-                }
+                None => self.write_default(member),
             };
             written.map_err(inside(&member.name))?;
         }
+        Ok(())
+    }
+
+    fn write_default(&mut self, member: &Member) -> Result<(), String> {
+        self.out.extend(self.schema.encoded_default(member).ok_or("it is missing, and has no default")?);
         Ok(())
     }
 
