@@ -260,8 +260,8 @@ impl Error {
 
     /// Puts the spout's name into each command that [`reset_command`] gave for [`THIS_SPOUT`].
     pub(crate) fn for_spout(mut self, name: &str) -> Self {
-        let placeholder = reset_command(THIS_SPOUT);
-        let filled = reset_command(format!("--spout {name}"));
+        let placeholder = format!("{RESET} {THIS_SPOUT}");
+        let filled = format!("{RESET} --spout {name}");
         self.0.message = self.0.message.replace(&placeholder, &filled);
         self
     }
