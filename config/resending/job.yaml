@@ -16,7 +16,7 @@ streams:
   whole:
     from: letters
     steps:
-      - filter: truncated_from IS NULL
+      - filter: headers IS NOT NULL AND truncated_from IS NULL
       - each:
           key_bytes: coalesce(key_base64, CAST(key AS bytea))
           value_bytes: coalesce(payload_base64, CAST(payload AS bytea))
