@@ -135,7 +135,10 @@ fn a_ledger_is_created_without_the_tunings_that_a_host_refuses_and_any_other_ref
 
     let refused = Project::on_kafka(
         &kafka::unique("over-quota"),
-        &format!("spouts: {{s: {{kafka: {{topics: [{}]}}, format: text}}}}", job.output),
+        &format!(
+            "spouts: {{s: {{kafka: {{topics: [{}]}}, format: text}}}}\nstreams: {{o: {{from: s, to: stdout}}}}",
+            job.output
+        ),
     );
     refused
         .tine("run job.yaml")
