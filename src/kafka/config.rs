@@ -137,6 +137,12 @@ pub(super) struct Listener {
 impl ClientContext for Listener {
     fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility}: {message}");
+        // A failure is logged before it is reported as an error, and a short poll may end between the two.
+        if facility == "FAIL"
+            && let Some((_thread, reason)) = message.split_once("]: ")
+        {
+            *self.trouble.lock() = Some(bare_reason(reason).to_owned());
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -155,4 +161,18 @@ impl ConsumerContext for Listener {}
 fn bare_reason(text: &str) -> &str {
     let untimed = text.split_once(" (after ").map_or(text, |(before, _)| before);
     untimed.split_once(": ").map_or(untimed, |(_, reason)| reason)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_known_as_soon_as_it_is_logged() {
+        let listener = Listener::default();
+        let line =
+            "[thrd:ssl://b:1/bootstrap]: ssl://b:1/bootstrap: Receive failed: bad certificate (after 3ms in state UP)";
+        listener.log(RDKafkaLogLevel::Error, "FAIL", line);
+        assert_eq!(listener.trouble.lock().as_deref(), Some("Receive failed: bad certificate"));
+    }
 }
