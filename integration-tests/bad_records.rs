@@ -29,6 +29,7 @@ fn stop_names_the_record_and_loses_nothing() {
             "error": "field `amount`: `12.345` would lose digits as decimal(18,2). Widen the type, or set `round: true`",
             "step": "payments", "source": job.input, "partition": 4, "offset": 1,
             "payload": r#"{"merchant":"m1","amount":12.345}"#,
+            "key": null, "headers": [], "timestamp": letters[0]["timestamp"].as_str().unwrap(),
         });
         assert_eq!((letters.len(), &letters[0], &letters[1]["payload_base64"]), (2, &expected, &"/w==".into()));
     }
