@@ -31,6 +31,8 @@ use tokio::time::Instant;
 /// How long the job may take to catch up once faults have ended.
 const CALM: Duration = Duration::from_secs(600);
 const KEEPS_DELETES: Duration = Duration::from_secs(6);
+/// A rebuild starts over if it outlasts half of [`KEEPS_DELETES`], as one of a large state does in the storm's short pages.
+const CALM_PAGE_LEN: usize = 200;
 
 /// How much a run has of each fault that comes from outside a daemon's calls: 0, 0.5 or 1.
 struct Severity {
@@ -166,6 +168,9 @@ impl Run {
     async fn catch_up(&mut self) -> CheckResult {
         self.sim.log("The storm is over");
         *self.sim.odds.lock() = FaultOdds::NONE;
+        for log in self.topics.logs().iter() {
+            log.lock().page_len = CALM_PAGE_LEN;
+        }
         let began = Instant::now();
         for machine in &mut self.machines {
             machine.kill().await;
