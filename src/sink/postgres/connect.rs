@@ -153,7 +153,8 @@ mod tests {
     #[tokio::test]
     async fn a_host_that_hangs_is_passed_over() {
         let listen = || std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let (hanging, next) = (listen(), listen());
+        let hanging = listen();
+        let next = listen();
         let hosts = format!("{},{}", hanging.local_addr().unwrap(), next.local_addr().unwrap());
         let url = Secret(format!("postgres://user@{hosts}/db?connect_timeout=1"));
         assert!(Server::new(&url, "".as_ref()).unwrap().connect().await.is_err());
