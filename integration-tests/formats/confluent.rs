@@ -129,6 +129,16 @@ fn a_schema_is_found_in_its_context_and_is_read_however_lax_it_is_or_else_stops_
     job.has_set_aside(&[]);
 }
 
+#[test]
+fn junk_that_looks_like_a_guid_is_a_bad_record_also_to_an_old_registry() {
+    let confluent = Confluent::start();
+    let job = job(&confluent, "{avro: {registry: '${REGISTRY}'}}", "{n: {type: int, from: $value}}", "stdout");
+    let id = confluent.registry.register("numbers", json!({"schema": "\"long\""}));
+    confluent.registry.drop_guids();
+    assert_eq!(values_only(&job.run(&[vec![1; 20], [&id[..], b"\x04"].concat()])), "2");
+    job.has_set_aside(&["the registry has no schema 01010101-"]);
+}
+
 const NESTED: &str = r#"{"merchant":"m1","cents":1999,"card":{"country":"DE"},"lines":[{"sku":"a","count":-2}],"notes":{"7":"x"},"at":"2025-03-01T10:00:05Z"}"#;
 const NESTED_FIELDS: &str = "{merchant: string, cents: int, card: json, lines: json, notes: json, at: timestamp}";
 

@@ -20,6 +20,7 @@ struct Store {
     /// Each schema with its subject. A schema's id is its number within its context, counted from 1.
     schemas: Vec<(String, Json)>,
     is_away: bool,
+    lacks_guids: bool,
 }
 
 pub struct Registry {
@@ -102,7 +103,7 @@ impl Store {
                 let found = own.or_else(|| with_id.iter().find(|each| context_of(&subject_of(each)).is_empty()));
                 found.cloned().map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
             }
-            ("GET", ["schemas", "guids", guid, ..]) => {
+            ("GET", ["schemas", "guids", guid, ..]) if !self.lacks_guids => {
                 all.find(|each| each["guid"] == *guid).map_or(Response::not_found(SCHEMA_NOT_FOUND), Response::ok)
             }
             ("GET", ["subjects", subject, "versions", version, ..]) => {
@@ -192,6 +193,11 @@ impl Registry {
     /// The subject and the schema that have this id.
     pub fn schema(&self, id: usize) -> (String, Json) {
         self.store.lock().schemas[id - 1].clone()
+    }
+
+    /// Makes it a registry before version 8, which has no route for GUIDs.
+    pub fn drop_guids(&self) {
+        self.store.lock().lacks_guids = true;
     }
 
     /// While the registry is away, it answers every request with 503.

@@ -155,11 +155,12 @@ impl RegistryClient {
     /// Any junk may look like a GUID, and a registry before version 8 has no route for them. It then has no such schema.
     fn find_guid(&self, id: SchemaId) -> Result<Option<Json>> {
         let path = format!("/schemas/guids/{id}");
-        if self.send(&path, None).is_ok_and(|(status, _)| status == StatusCode::NOT_FOUND) {
+        let (status, json) = self.send(&path, None)?;
+        if status == StatusCode::NOT_FOUND {
             // This fails if the URL is not that of a registry at all.
             return self.call("/schemas/ids/1", None).map(|_| None);
         }
-        self.call(&path, None)
+        self.read_answer(&path, status, json)
     }
 
     /// A schema's text, and then those of all that it refers to. Each is fetched once.
@@ -213,10 +214,16 @@ impl RegistryClient {
 
     /// Makes a GET, or with a body a POST. Gives `None` if the registry says that it has no such thing.
     fn call(&self, path: &str, body: Option<&Json>) -> Result<Option<Json>> {
-        let place = format!("the schema registry at {}", self.url);
-        let (status, json) = self
-            .send(path, body)
-            .map_err(|cause| Error::unavailable(format!("{place} does not answer: {cause}")).caused_by(cause))?;
+        let (status, json) = self.send(path, body)?;
+        self.read_answer(path, status, json)
+    }
+
+    fn place(&self) -> String {
+        format!("the schema registry at {}", self.url)
+    }
+
+    fn read_answer(&self, path: &str, status: StatusCode, json: Json) -> Result<Option<Json>> {
+        let place = self.place();
         match (status.as_u16(), json["error_code"].as_u64()) {
             (200, _) if json.is_object() => Ok(Some(json)),
             // These codes are for a missing subject, version and schema. Any other 404 is not a registry's.
@@ -235,7 +242,12 @@ impl RegistryClient {
     }
 
     /// The status and the body of a request's answer. A body that is not JSON is null.
-    fn send(&self, path: &str, body: Option<&Json>) -> Result<(StatusCode, Json), ureq::Error> {
+    fn send(&self, path: &str, body: Option<&Json>) -> Result<(StatusCode, Json)> {
+        self.try_send(path, body)
+            .map_err(|cause| Error::unavailable(format!("{} does not answer: {cause}", self.place())).caused_by(cause))
+    }
+
+    fn try_send(&self, path: &str, body: Option<&Json>) -> Result<(StatusCode, Json), ureq::Error> {
         let mut request = Request::builder()
             .method(if body.is_some() { "POST" } else { "GET" })
             .uri(format!("{}{path}", self.url))
