@@ -4,6 +4,10 @@
 
 use super::ffi;
 use crate::base::{Error, Result, Secret, hide_secrets, read_secret};
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
 use parking_lot::Mutex;
 use rdkafka::{
     ClientContext,
@@ -15,6 +19,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read, Seek},
+    os::unix::process::CommandExt,
     path::PathBuf,
     process::{Command, Stdio},
     sync::{Arc, Weak},
@@ -161,7 +166,9 @@ impl Source {
     fn fetch(&self) -> Result<Secret> {
         let text = match self {
             Self::File(path) => read_secret(path).map_err(|error| self.failure(&error.to_string()))?,
-            Self::Command(Secret(line)) => output_of(line).map_err(|cause| self.failure(&cause.to_string()))?,
+            Self::Command(Secret(line)) => {
+                output_of(line, COMMAND_TIMEOUT).map_err(|cause| self.failure(&cause.to_string()))?
+            }
         };
         match text.trim() {
             "" => Err(self.failure("it is empty")),
@@ -178,18 +185,19 @@ impl Source {
 }
 
 /// What a line for the shell prints. Its output goes to files, which unlike pipes never make it or its reader wait.
-fn output_of(line: &str) -> io::Result<String> {
+fn output_of(line: &str, timeout: Duration) -> io::Result<String> {
     let output = tempfile::tempfile()?;
     let complaints = tempfile::tempfile()?;
     let mut command = Command::new("sh");
     command.args(["-c", line]).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(complaints.try_clone()?);
-    let mut child = command.spawn()?;
-    let deadline = Instant::now() + COMMAND_TIMEOUT;
+    // What hangs is as a rule a child of the shell, and only a group can be ended with its children.
+    let mut child = command.process_group(0).spawn()?;
+    let deadline = Instant::now() + timeout;
     while child.try_wait()?.is_none() {
         if Instant::now() > deadline {
-            child.kill()?;
+            killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL)?;
             child.wait()?;
-            return Err(io::Error::other(format!("it took more than {} seconds", COMMAND_TIMEOUT.as_secs())));
+            return Err(io::Error::other(format!("it took more than {} seconds", timeout.as_secs())));
         }
         thread::sleep(Duration::from_millis(10));
     }
@@ -205,4 +213,52 @@ fn output_of(line: &str) -> io::Result<String> {
 fn text_of(mut file: File) -> io::Result<String> {
     file.rewind()?;
     io::read_to_string(file.take(MAX_OUTPUT_BYTES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Takes any token but `bad`.
+    #[derive(Default)]
+    struct Client {
+        tokens: Mutex<Vec<String>>,
+    }
+
+    impl TakesToken for Client {
+        fn set_token(&self, Secret(token): &Secret) -> Result<(), String> {
+            if token == "bad" {
+                return Err("it is malformed".to_owned());
+            }
+            self.tokens.lock().push(token.clone());
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn after_a_token_that_is_refused_a_new_client_gets_the_last_good_one() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let first = Arc::new(Client::default());
+        let clients: Vec<Weak<dyn TakesToken>> = vec![Arc::<Client>::downgrade(&first)];
+        let held = Held { token: Secret("good".to_owned()), clients };
+        let token = Arc::new(Token { source: Source::File(file.path().to_owned()), held: Mutex::new(Some(held)) });
+        std::fs::write(&file, "bad").unwrap();
+        assert!(token.refresh().unwrap_err().to_string().contains("it is malformed"));
+        let second = Arc::new(Client::default());
+        token.serve(second.clone()).unwrap();
+        assert_eq!(*second.tokens.lock(), ["good"]);
+    }
+
+    #[test]
+    fn a_command_that_hangs_is_ended_with_its_children() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let line = format!("(sleep 20; echo alive) >'{}'; true", pipe.display());
+        // The pipe ends when the last process that can write to it does.
+        let reader = thread::spawn(move || std::fs::read_to_string(pipe).unwrap());
+        let refusal = output_of(&line, Duration::from_secs(2)).unwrap_err();
+        assert_eq!(refusal.to_string(), "it took more than 2 seconds");
+        assert_eq!(reader.join().unwrap(), "");
+    }
 }
