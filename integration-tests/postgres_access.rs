@@ -63,6 +63,9 @@ fn the_sink_works_through_pgbouncer_in_transaction_mode() {
         write_through(&mut project, &postgres, &url, round);
     }
     assert_eq!(postgres.sql("SELECT count(*) FROM tine_refused"), "1");
+    let staging_tables =
+        "SELECT count(*) FROM pg_class WHERE relpersistence = 't' AND relkind = 'r' GROUP BY relnamespace";
+    assert_eq!(postgres.sql(&format!("SELECT max(count) FROM ({staging_tables}) AS sessions")), "2");
     for _ in 0..3 {
         let left = "SELECT current_setting('lock_timeout'), count(*) FROM pg_prepared_statements";
         assert_eq!(output_of(Command::new("psql").args([&url, "-XAtc", left]), b""), b"0|0\n");

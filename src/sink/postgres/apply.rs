@@ -21,13 +21,14 @@ use crate::{
 };
 use futures::SinkExt;
 use std::{io::Cursor, pin::pin};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Records a txid if it is higher. It locks the row, so of two daemons with the same batch one waits, and then changes
 /// nothing.
 const ADVANCE: &str = "
     INSERT INTO tine_sinks AS old (lineage, shard, sink, txid) VALUES ($1, $2, $3, $4)
     ON CONFLICT (lineage, shard, sink) DO UPDATE SET txid = $4 WHERE old.txid < $4 RETURNING txid";
-const IS_MISSING: &str = "SELECT to_regclass($1) IS NULL";
+const LACKS_STAMP: &str = "SELECT obj_description(to_regclass($1), 'pg_class') IS DISTINCT FROM $2";
 const SET_ASIDE: &str = "INSERT INTO tine_refused (sink, txid, error, copy_line) VALUES ($1, $2, $3, $4)";
 /// How much of a COPY goes in one message.
 const PIECE_BYTES: usize = 256 << 10;
@@ -41,8 +42,20 @@ pub(super) struct Session {
 /// The staging table of one layout.
 struct Staging {
     layout: Layout,
-    /// It is random, since a pooler's sessions keep the tables that other sinks and earlier daemons have made in them.
+    /// It is always the same for a sink and a shard, so a pooler's session, which outlives them, never has more than one.
     name: String,
+    /// The table's comment, which is random. One that an earlier connection has left may have other columns.
+    stamp: String,
+}
+
+impl Staging {
+    fn new(table: &Table, job: &Job, layout: &Layout) -> Self {
+        Self {
+            layout: layout.clone(),
+            name: format!("tine_rows_{:016x}_{}", xxh3_64(table.name.as_bytes()), job.shard),
+            stamp: format!("{:016x}", fastrand::u64(..)),
+        }
+    }
 }
 
 impl Session {
@@ -65,7 +78,7 @@ impl Session {
         let is_new = self.advance(table, job, txid).await?;
         if is_new {
             for run in read_runs(content)? {
-                self.prepare_staging(table, &run.layout).await?;
+                self.prepare_staging(table, job, &run.layout).await?;
                 self.write_run(table, txid, &run).await?;
             }
         }
@@ -85,16 +98,16 @@ impl Session {
     }
 
     /// Makes the staging table, if the layout needs one and the server's session lacks it.
-    async fn prepare_staging(&mut self, table: &Table, layout: &Layout) -> Result<()> {
+    async fn prepare_staging(&mut self, table: &Table, job: &Job, layout: &Layout) -> Result<()> {
         if !layout.replaces_rows() {
             return Ok(());
         }
         self.staging.take_if(|staging| staging.layout != *layout);
-        let new = || Staging { layout: layout.clone(), name: format!("tine_rows_{:016x}", fastrand::u64(..)) };
-        let Staging { name, .. } = self.staging.get_or_insert_with(new);
-        let is_missing = self.connection.query_one(IS_MISSING, &[Text(&format!("pg_temp.{name}"))]).await;
-        if is_missing.map_err(classify)?.get(0) {
-            self.connection.run(&staging_sql(&table.quoted, name, layout)).await.map_err(classify)?;
+        let staging = self.staging.get_or_insert_with(|| Staging::new(table, job, layout));
+        let name = format!("pg_temp.{}", staging.name);
+        let lacks_stamp = self.connection.query_one(LACKS_STAMP, &[Text(&name), Text(&staging.stamp)]).await;
+        if lacks_stamp.map_err(classify)?.get(0) {
+            self.connection.run(&staging_sql(&table.quoted, staging)).await.map_err(classify)?;
         }
         Ok(())
     }
@@ -191,13 +204,14 @@ fn halve(lines: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Makes the staging table: the layout's columns, whether each row deletes its key, and the order in which they came.
-fn staging_sql(table: &str, staging: &str, layout: &Layout) -> String {
+fn staging_sql(table: &str, Staging { layout, name, stamp }: &Staging) -> String {
     let columns: Vec<String> = layout.columns.iter().map(|name| quote(name)).collect();
     // `coalesce` takes a column's domain off, which might refuse the nulls of a row that only deletes.
     let plain_columns = join_each(&columns, ", ", |column| format!("coalesce({column}, NULL) AS {column}"));
     format!(
-        "CREATE TEMP TABLE {staging} AS SELECT {plain_columns}, false AS \"tine delete\" FROM {table} WITH NO DATA; \
-         ALTER TABLE {staging} ADD \"tine order\" bigserial"
+        "DROP TABLE IF EXISTS pg_temp.{name}; \
+         CREATE TEMP TABLE {name} AS SELECT {plain_columns}, false AS \"tine delete\" FROM {table} WITH NO DATA; \
+         ALTER TABLE {name} ADD \"tine order\" bigserial; COMMENT ON TABLE {name} IS '{stamp}'"
     )
 }
 
