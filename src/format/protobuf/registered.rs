@@ -115,7 +115,11 @@ pub(super) fn messages_of(schemas: &[SchemaText]) -> Result<Vec<MessageDescripto
 fn parse_file(name: &str, text: &str) -> Result<FileDescriptorProto, String> {
     let file = match STANDARD.decode(text) {
         Ok(bytes) => FileDescriptorProto::decode(&bytes[..]).map_err(|cause| cause.to_string())?,
-        Err(_) => protox_parse::parse(name, text).map_err(|cause| cause.to_string())?,
+        Err(_) => {
+            let mut file = protox_parse::parse(name, text).map_err(|cause| cause.to_string())?;
+            move_map_entries_last(&mut file.message_type);
+            file
+        }
     };
     // Options and services say nothing of a message's bytes, and may need files that are not at hand.
     let mut bare = FileDescriptorProto {
@@ -128,6 +132,14 @@ fn parse_file(name: &str, text: &str) -> Result<FileDescriptorProto, String> {
     };
     remove_options(&mut bare.message_type, &mut bare.enum_type);
     Ok(bare)
+}
+
+/// A record's message indexes count only the messages that a text spells out, and not those that the parser adds for maps.
+fn move_map_entries_last(messages: &mut [DescriptorProto]) {
+    messages.sort_by_key(|message| message.options.as_ref().is_some_and(MessageOptions::map_entry));
+    for message in messages {
+        move_map_entries_last(&mut message.nested_type);
+    }
 }
 
 /// Older registries write a map as the message of its entries, with an option that the parser leaves as it is.
@@ -163,6 +175,7 @@ fn remove_options(messages: &mut [DescriptorProto], enums: &mut [EnumDescriptorP
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::protobuf::descriptor::message_indexes;
 
     fn parse(text: &str) -> Vec<MessageDescriptor> {
         messages_of(&[SchemaText { name: String::new(), text: format!("syntax = 'proto3'; {text}") }]).unwrap()
@@ -175,6 +188,17 @@ mod tests {
              message CountsEntry { option map_entry = true; string key = 1; int32 value = 2; } }",
         );
         assert!(messages[0].get_field(1).unwrap().is_map());
+    }
+
+    #[test]
+    fn a_map_takes_a_place_among_messages_only_if_its_entries_are_spelled_out() {
+        let indexes_of_b = |map: &str| {
+            let messages = parse(&format!("message M {{ {map} message A {{}} message B {{}} }}"));
+            message_indexes(messages.iter().find(|message| message.name() == "B").unwrap())
+        };
+        assert_eq!(indexes_of_b("map<string, int32> counts = 1;"), [0, 1]);
+        let entries = "message CountsEntry { option map_entry = true; string key = 1; int32 value = 2; }";
+        assert_eq!(indexes_of_b(&format!("repeated .M.CountsEntry counts = 1; {entries}")), [0, 2]);
     }
 
     #[test]
