@@ -186,6 +186,10 @@ impl ConnectType {
                                 `encoding: text`";
                     return Err(format!("{} may be digits or base64. {cure}", excerpt(text)));
                 }
+                if !slot.guesses_base64 {
+                    let cure = "Give the field `encoding: base64`, and exactly the scale of its column";
+                    return Err(format!("{} seems to be base64, and its record has no scale. {cure}", excerpt(text)));
+                }
                 slot.guessed_scale.get_or_init(|| scale);
                 Some(decimal_from_base64(text, scale.into())?)
             }

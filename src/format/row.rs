@@ -17,6 +17,8 @@ pub(super) struct Slot {
     /// Reads the field's values, or the items of its lists.
     pub scalar: Scalar,
     pub required: bool,
+    /// Whether a text that is valid base64 is a decimal, where neither a schema nor an `encoding` says so.
+    pub guesses_base64: bool,
     /// The field's own scale, once a decimal has been read at that for want of a schema.
     pub guessed_scale: OnceLock<u8>,
 }
@@ -24,7 +26,13 @@ pub(super) struct Slot {
 impl Slot {
     pub fn new(field: &InputField) -> Result<Self> {
         let scalar = Scalar::new(field)?;
-        Ok(Self { ty: field.ty.clone(), scalar, required: field.required, guessed_scale: OnceLock::new() })
+        Ok(Self {
+            ty: field.ty.clone(),
+            scalar,
+            required: field.required,
+            guesses_base64: false,
+            guessed_scale: OnceLock::new(),
+        })
     }
 }
 

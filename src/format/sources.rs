@@ -84,7 +84,7 @@ impl Sources {
     /// Checks the spout's next field, and notes its source.
     pub fn add(&mut self, field: &InputField, format: &Format) -> Result<()> {
         let index = self.slots.len();
-        self.slots.push(Slot::new(field)?);
+        self.slots.push(Slot { guesses_base64: format.is_debezium(), ..Slot::new(field)? });
 
         // `$key` names something beside the payload, but `$.key` and `$["key"]` are paths into it.
         if let Some(from) = field.from.as_deref()
