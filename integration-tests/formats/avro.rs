@@ -131,6 +131,20 @@ fn a_sink_registers_its_schema_and_sets_aside_rows_that_do_not_fit_one() {
 }
 
 #[test]
+fn a_number_takes_the_branch_of_a_union_that_holds_it() {
+    let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "n", "type": ["int", "long"]},
+        {"name": "x", "type": ["float", "double"]}, {"name": "inner", "type": {"type": "array", "items": ["float", "double"]}}]}"#;
+    let to = "{kafka: {topic: '${JOB}-out'}, format: {avro: {schema: s.avsc}}}";
+    let job = Copying::new("json", "{n: int, x: float, inner: json}", to);
+    job.project.write("s.avsc", schema);
+    job.run(&[br#"{"n":3000000000,"x":123456.78,"inner":[123456.78]}"#.to_vec()]);
+    let double = || Union(1, Box::new(Double(123_456.78)));
+    let row =
+        record([("n", Union(1, Box::new(Long(3_000_000_000)))), ("x", double()), ("inner", Array(vec![double()]))]);
+    assert_eq!(job.written(), [datum(&[schema], row)]);
+}
+
+#[test]
 fn plain_records_take_a_schema_file() {
     let job = Copying::new("{avro: {schema: s.avsc}}", FIELDS, "stdout");
     job.project.write("s.avsc", NEW.replace("\"shop.Card\"", CARD));

@@ -150,6 +150,16 @@ enum Fit {
     Nested,
 }
 
+/// Whether a type of 32 bits would change a number.
+#[inline]
+fn is_too_narrow(target: &AvroType, value: &Value<'_>) -> bool {
+    match (target, value) {
+        (AvroType::Int { is_long: false, .. }, &Value::Int(number)) => i32::try_from(number).is_err(),
+        (AvroType::Float, &Value::Float(number)) => f64::from(number as f32) != number,
+        _ => false,
+    }
+}
+
 impl AvroSchema {
     /// Whether the Avro type `target` can hold values of the type `ty`.
     fn takes(&self, target: TypeIndex, ty: &Type, fit: Fit) -> bool {
@@ -181,8 +191,10 @@ impl AvroSchema {
         if value.is_null() {
             return branches.iter().position(|&branch| matches!(self[branch], AvroType::Null));
         }
+        let holds = |&branch: &TypeIndex| self.takes(branch, ty, Fit::Exact) && !is_too_narrow(&self[branch], value);
         let first_that_takes = |fit| branches.iter().position(|&branch| self.takes(branch, ty, fit));
-        [Fit::Exact, Fit::OrAsText, Fit::Nested].into_iter().find_map(first_that_takes)
+        let fits = [Fit::Exact, Fit::OrAsText, Fit::Nested];
+        branches.iter().position(holds).or_else(|| fits.into_iter().find_map(first_that_takes))
     }
 
     /// Appends a value of the type `ty` as the Avro type `target`, which [`Self::takes`] that type.
