@@ -85,6 +85,10 @@ fn libpqs_parameters_say_whom_to_reach_and_how_to_log_in() {
         format!("postgres://tine@{hosts}/postgres?passfile=passwords&target_session_attrs=primary&gssencmode=disable");
     write_through(&mut project, &postgres, &url, 1);
 
+    // With no TLS, a certificate is not even looked for.
+    project.variables.push(("PG".to_owned(), format!("{}?sslmode=disable&sslcert=absent.crt", postgres.url)));
+    project.tine("validate job.yaml").succeeds();
+
     certify(&project.path(""), "tine");
     let encrypt = "ec -in tine.key -aes128 -passout pass:sesame -out locked.key";
     output_of(Command::new("openssl").args(encrypt.split(' ')).current_dir(project.path("")), b"");

@@ -80,19 +80,46 @@ fn a_dead_letter_has_the_whole_record_and_goes_back_in_once_when_it_is_mended() 
 }
 
 #[test]
+fn the_letter_of_a_tombstone_has_no_payload() {
+    let job =
+        Copying::new("json\n    tombstones: keep\n    key_format: int32", "{k: {type: int, from: $key}}", "stdout");
+    kafka::send_whole(&job.name, &[record(Some(b"k"), None)]);
+    job.run(&[]);
+    let letter = json(&job.project.read("bad"));
+    assert_eq!(letter["key"], "k");
+    assert!(letter["payload"].is_null() && letter["payload_base64"].is_null(), "{letter}");
+}
+
+#[test]
+fn a_header_that_names_a_schema_goes_on_only_with_the_bytes_of_that_schema() {
+    let fields = "{n: int, whole: {type: bytes, from: $value}, headers: {type: json, from: $headers}}";
+    let header = ("__value_schema_id".to_owned(), Some(vec![1; 17]));
+    for (value, headers) in [("whole", vec![header.clone()]), ("n", Vec::new())] {
+        let to = format!("{{kafka: {{topic: '${{JOB}}-out', headers: headers, value: {value}}}}}");
+        let job = Copying::new("json", fields, &to);
+        kafka::send_whole(&job.name, &[Record { headers: vec![header.clone()], ..record(None, Some(br#"{"n":1}"#)) }]);
+        job.run(&[]);
+        assert_eq!(kafka::read_committed(&format!("{}-out", job.name))[0].headers, headers);
+    }
+}
+
+#[test]
 fn a_table_of_dead_letters_gets_the_columns_that_it_has() {
     let postgres = Postgres::start(24_011);
     postgres.sql(
         "CREATE TABLE old (error text, step text, source text, payload text, payload_base64 text, partition bigint, \
          \"offset\" bigint, key text, \"timestamp\" timestamptz NOT NULL DEFAULT 'epoch')",
     );
-    for table in ["old", "new"] {
+    postgres
+        .sql("CREATE TABLE coarse (LIKE old); ALTER TABLE coarse DROP \"timestamp\", ADD \"timestamp\" timestamptz(0)");
+    for table in ["old", "coarse", "new"] {
         let job = Copying::new("json", "{n: int}", "stdout");
         job.project.edit("{file: {path: bad}}", &format!("{{postgres: {{url: '{}', table: {table}}}}}", postgres.url));
         kafka::send_whole(&job.name, &[record(Some(b"k"), Some(b"oops"))]);
         job.run(&[]);
     }
     assert_eq!(postgres.sql("SELECT key, \"timestamp\" FROM old"), "k|1970-01-01 00:00:00+00");
+    assert_eq!(postgres.sql("SELECT key, \"timestamp\" FROM coarse"), "k|");
     assert_eq!(
         postgres.sql("SELECT key, \"timestamp\", headers -> 0 ->> 'value' FROM new"),
         "k|2025-03-01 10:00:05.123+00|a"

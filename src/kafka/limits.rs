@@ -96,3 +96,21 @@ fn parse_size(setting: Option<&String>) -> Option<usize> {
 fn usable(limit: usize) -> usize {
     limit.saturating_sub(limit / 200 + 160)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_older_limit_of_timestamps_holds_only_where_the_newer_sets_none() {
+        const AFTER: &str = "message.timestamp.after.max.ms";
+        let older = ("message.timestamp.difference.max.ms", "5");
+        let limit = |settings: &[(&str, &str)]| {
+            timestamp_limit(&settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(), AFTER)
+        };
+        assert_eq!(limit(&[older]), 5);
+        assert_eq!(limit(&[older, (AFTER, "9223372036854775807")]), 5);
+        assert_eq!(limit(&[older, (AFTER, "7")]), 7);
+        assert_eq!(limit(&[older, ("message.timestamp.type", "LogAppendTime")]), i64::MAX);
+    }
+}
