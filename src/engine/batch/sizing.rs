@@ -29,8 +29,8 @@ const SMALL_RECORDS: usize = FIRST_RECORDS / 100;
 const HEADROOM_BYTES: usize = 24 << 20;
 /// A heavy batch keeps others from growing for about so many batches.
 const REMEMBERED_BATCHES: usize = 16;
-/// With so many records for each changed cell, cells are a small part of the cost.
-const RECORDS_A_CELL: usize = 32;
+/// A changed cell and its record of output cost about as much as seven records of input. With so many, that is a twentieth.
+const RECORDS_A_CELL: usize = 128;
 /// How long past its interval a batch may take to fill, under a backlog.
 const OVERTIME: Duration = Duration::from_secs(1);
 
