@@ -42,6 +42,8 @@ pub(crate) struct StreamBatch {
     pub records: usize,
     /// The most keys that the batch may take up by itself, for final rows or timers.
     pub page_len: usize,
+    /// How many timers it can afford to fire if it has no input, by what the batches before it took.
+    pub affordable_expiries: usize,
     /// Set in the batches that follow the end of finite input.
     pub final_page: Option<FinalPage>,
     /// The last `tine reset --clock`, if there was one.
@@ -78,7 +80,7 @@ pub(crate) struct FinalPage {
     pub after: Option<Vec<u8>>,
 }
 
-/// The most timers that a batch fires, besides two for each record so that firing keeps up.
+/// The most timers that a batch fires, besides two for each record so that firing keeps up, unless it can afford more.
 const MAX_EXPIRIES: usize = 20_000;
 
 impl StreamBatch {
@@ -87,7 +89,8 @@ impl StreamBatch {
         // A batch that had to shrink may still have more records than it asked for, since exchange messages come whole.
         let has_shrunk = self.page_len < MAX_EXPIRIES;
         let records = if has_shrunk { self.records.min(self.page_len) } else { self.records };
-        MAX_EXPIRIES.min(self.page_len) + 2 * records
+        let usual = MAX_EXPIRIES.min(self.page_len) + 2 * records;
+        if self.records == 0 { usual.max(self.affordable_expiries) } else { usual }
     }
 
     /// Whether finite input has ended, and it is this state's turn to emit all that it holds.

@@ -99,6 +99,7 @@ impl<'a> Pipeline<'a> {
         StreamBatch {
             records,
             page_len: self.sizer.page_len(),
+            affordable_expiries: self.sizer.expiries(),
             final_page: None,
             set_back: self.committed.borrow().set_back,
             clocks: Mutex::new(clocks),

@@ -27,6 +27,8 @@ const SMALL_RECORDS: usize = FIRST_RECORDS / 100;
 /// Batches are sized to leave this much of their share free, or three quarters of a small one. With little memory, the
 /// allocator's waste and a burst of timers each take as much as the batches themselves.
 const HEADROOM_BYTES: usize = 24 << 20;
+/// The most timers that a batch with no input grows to fire.
+const MOST_EXPIRIES: usize = 160_000;
 /// A heavy batch keeps others from growing for about so many batches.
 const REMEMBERED_BATCHES: usize = 16;
 /// A changed cell and its record of output cost about as much as seven records of input. With so many, that is a twentieth.
@@ -43,6 +45,8 @@ pub(crate) struct Usage {
     pub commit_time: Duration,
     /// How many cells the batch changed.
     pub cells: usize,
+    /// How many timers the batch could fire for one state, if it had no input.
+    pub expiries: Option<usize>,
     /// The batch's input is in the ledger, so it can't be cut again.
     pub is_recorded: bool,
 }
@@ -63,6 +67,8 @@ pub(crate) struct Sizer {
     /// What they are sized to hold, which leaves some of that free.
     memory_aim: usize,
     transaction_timeout: Duration,
+    /// Whether batches that only fire timers may grow.
+    grows_expiries: bool,
     current: Mutex<Sizes>,
 }
 
@@ -79,11 +85,13 @@ struct Sizes {
     /// About what the heaviest of the last batches took. Timers make batches light and heavy by
     /// turns, and growing after each light one would have the next heavy one fail.
     recent_peak: usize,
+    /// See [`Sizer::expiries`].
+    expiries: usize,
 }
 
 impl Sizes {
     fn new(records: usize, file_records: usize, pending: usize) -> Self {
-        Self { records, file_records, pending, proven: 0, recent_peak: 0 }
+        Self { records, file_records, pending, proven: 0, recent_peak: 0, expiries: 0 }
     }
 
     fn note_peak(&mut self, batch: &Usage) {
@@ -137,6 +145,7 @@ impl Sizer {
             memory,
             memory_aim: aim,
             transaction_timeout: cluster.transaction_timeout,
+            grows_expiries: !reads_only_files && options.max_records.is_none(),
             current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
         }
     }
@@ -154,6 +163,28 @@ impl Sizer {
     /// The most keys that a batch takes up by itself, for timers, final rows or sweeping.
     pub fn page_len(&self) -> usize {
         self.current.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
+    }
+
+    /// How many timers the next batch with no input can afford to fire. It is 0 unless the last such batch was a busy one.
+    ///
+    /// A batch reads its keys in order, so the more it has, the more of them share each block of the store.
+    pub fn expiries(&self) -> usize {
+        self.current.lock().expiries
+    }
+
+    fn expiries_after(&self, batch: &Usage) -> usize {
+        let Some(expiries) = batch.expiries else { return 0 };
+        let was_busy = 2 * batch.cells >= expiries;
+        if !self.grows_expiries || !was_busy || !self.has_time_to_spare(batch) {
+            return 0;
+        }
+        let half_share = self.memory_aim / self.max_pending / 2;
+        let affordable = expiries * half_share / batch.peak_memory.max(1);
+        affordable.min(2 * expiries).min(MOST_EXPIRIES)
+    }
+
+    fn has_time_to_spare(&self, batch: &Usage) -> bool {
+        batch.commit_time <= self.transaction_timeout / 8
     }
 
     /// A request for one spout's part of a batch. The caller fills in its time and its paused partitions.
@@ -177,14 +208,14 @@ impl Sizer {
     pub fn after_commit(&self, batch: &Usage) {
         let mut sizes = self.current.lock();
         sizes.note_peak(batch);
+        sizes.expiries = self.expiries_after(batch);
         // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
         if batch.peak_memory > self.memory_aim / 4 * 3 && self.max_records.is_none() {
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
             return;
         }
         let memory_if_doubled = 2 * sizes.recent_peak * self.max_pending;
-        let has_time_to_spare = batch.commit_time <= self.transaction_timeout / 8;
-        if memory_if_doubled > self.memory || !has_time_to_spare {
+        if memory_if_doubled > self.memory || !self.has_time_to_spare(batch) {
             return;
         }
         sizes.pending = self.max_pending;
@@ -206,6 +237,7 @@ impl Sizer {
     pub fn after_failure(&self, error: Error, batch: &Usage) -> Error {
         let mut sizes = self.current.lock();
         sizes.proven = 0;
+        sizes.expiries = 0;
         if error.kind() == ErrorKind::OutOfMemory {
             sizes.note_peak(batch);
             if sizes.pending > 1 {
@@ -255,13 +287,22 @@ mod tests {
             memory: 1 << 20,
             memory_aim: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
+            grows_expiries: true,
             current: Mutex::new(Sizes::new(FIRST_RECORDS, FILE_RECORDS, 1)),
         }
     }
 
     fn usage(records: usize, peak_memory: usize) -> Usage {
         let none = Duration::ZERO;
-        Usage { records, peak_memory, cut_time: none, commit_time: none, cells: records, is_recorded: false }
+        Usage {
+            records,
+            peak_memory,
+            cut_time: none,
+            commit_time: none,
+            cells: records,
+            expiries: None,
+            is_recorded: false,
+        }
     }
 
     #[test]
@@ -275,6 +316,20 @@ mod tests {
             sizer.after_commit(&usage(50_000, 300 << 10));
         }
         assert_eq!(sizer.page_len(), 100_000);
+    }
+
+    #[test]
+    fn batches_of_timers_grow_while_they_are_busy_and_fit() {
+        let sizer = sizer();
+        let after = |cells, peak_memory| {
+            sizer.after_commit(&Usage { expiries: Some(20_000), ..usage(cells, peak_memory) });
+            sizer.expiries()
+        };
+        assert_eq!(after(50, 1 << 10), 0);
+        assert_eq!(after(18_000, 100 << 10), 40_000);
+        assert_eq!(after(18_000, 400 << 10), 25_600);
+        sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &usage(18_000, 2 << 20));
+        assert_eq!(sizer.expiries(), 0);
     }
 
     #[test]
