@@ -85,7 +85,7 @@ fn the_letter_of_a_tombstone_has_no_payload() {
         Copying::new("json\n    tombstones: keep\n    key_format: int32", "{k: {type: int, from: $key}}", "stdout");
     kafka::send_whole(&job.name, &[record(Some(b"k"), None)]);
     job.run(&[]);
-    let letter = json(&job.project.read("bad"));
+    let letter = json(job.project.read("bad"));
     assert_eq!(letter["key"], "k");
     assert!(letter["payload"].is_null() && letter["payload_base64"].is_null(), "{letter}");
 }
