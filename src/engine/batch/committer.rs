@@ -133,6 +133,7 @@ impl<'a> Committer<'a> {
         let memory = pending.batch.memory.clone();
         let records = if pending.batch.has_input() { pending.input.records } else { pending.batch.stream().page_len };
         let expiries = if pending.batch.has_input() { None } else { Some(pending.batch.stream().most_expiries()) };
+        let had_allowance = expiries.is_some() && pending.batch.stream().affordable_expiries > 0;
         let cut_time = pending.input.cut_time;
         let changes_before = self.head.checkpoint.changes;
 
@@ -145,6 +146,7 @@ impl<'a> Committer<'a> {
             commit_time: self.transaction_began.take().map_or(Duration::ZERO, |began| began.elapsed()),
             cells: (self.head.checkpoint.changes - changes_before) as usize,
             expiries,
+            had_allowance,
             is_recorded: self.is_recorded(txid),
         };
         let has_committed = self.head.checkpoint.txid == txid;

@@ -31,7 +31,8 @@ const HEADROOM_BYTES: usize = 24 << 20;
 const MOST_EXPIRIES: usize = 160_000;
 /// A heavy batch keeps others from growing for about so many batches.
 const REMEMBERED_BATCHES: usize = 16;
-/// A changed cell and its record of output cost about as much as seven records of input. With so many, that is a twentieth.
+/// A changed cell and its record of output cost about as much as seven records of input. At this many records a cell,
+/// cells are a twentieth of a batch's cost.
 const RECORDS_A_CELL: usize = 128;
 /// How long past its interval a batch may take to fill, under a backlog.
 const OVERTIME: Duration = Duration::from_secs(1);
@@ -47,6 +48,8 @@ pub(crate) struct Usage {
     pub cells: usize,
     /// How many timers the batch could fire for one state, if it had no input.
     pub expiries: Option<usize>,
+    /// The batch had no input, and was cut with an allowance from [`Sizer::expiries`].
+    pub had_allowance: bool,
     /// The batch's input is in the ledger, so it can't be cut again.
     pub is_recorded: bool,
 }
@@ -67,8 +70,6 @@ pub(crate) struct Sizer {
     /// What they are sized to hold, which leaves some of that free.
     memory_aim: usize,
     transaction_timeout: Duration,
-    /// Whether batches that only fire timers may grow.
-    grows_expiries: bool,
     current: Mutex<Sizes>,
 }
 
@@ -85,13 +86,13 @@ struct Sizes {
     /// About what the heaviest of the last batches took. Timers make batches light and heavy by
     /// turns, and growing after each light one would have the next heavy one fail.
     recent_peak: usize,
-    /// See [`Sizer::expiries`].
-    expiries: usize,
+    /// See [`Sizer::expiries`]. It is `None` if batches that only fire timers must not grow.
+    expiries: Option<usize>,
 }
 
 impl Sizes {
     fn new(records: usize, file_records: usize, pending: usize) -> Self {
-        Self { records, file_records, pending, proven: 0, recent_peak: 0, expiries: 0 }
+        Self { records, file_records, pending, proven: 0, recent_peak: 0, expiries: Some(0) }
     }
 
     fn note_peak(&mut self, batch: &Usage) {
@@ -136,6 +137,11 @@ impl Sizer {
             (aim / spouts / BYTES_A_RECORD / 2).clamp(SMALL_RECORDS, FIRST_RECORDS)
         };
         let records = options.max_records.unwrap_or(first_records);
+        let mut sizes = Sizes::new(records, file_records, options.max_pending);
+        // What timers give for another shard is one message, and their own batch does not show whether that fits there.
+        if options.shards > 1 || reads_only_files || options.max_records.is_some() {
+            sizes.expiries = None;
+        }
         Self {
             max_records: options.max_records,
             file_records,
@@ -145,8 +151,7 @@ impl Sizer {
             memory,
             memory_aim: aim,
             transaction_timeout: cluster.transaction_timeout,
-            grows_expiries: !reads_only_files && options.max_records.is_none(),
-            current: Mutex::new(Sizes::new(records, file_records, options.max_pending)),
+            current: Mutex::new(sizes),
         }
     }
 
@@ -169,13 +174,13 @@ impl Sizer {
     ///
     /// A batch reads its keys in order, so the more it has, the more of them share each block of the store.
     pub fn expiries(&self) -> usize {
-        self.current.lock().expiries
+        self.current.lock().expiries.unwrap_or(0)
     }
 
     fn expiries_after(&self, batch: &Usage) -> usize {
         let Some(expiries) = batch.expiries else { return 0 };
         let was_busy = 2 * batch.cells >= expiries;
-        if !self.grows_expiries || !was_busy || !self.has_time_to_spare(batch) {
+        if !was_busy || !self.has_time_to_spare(batch) {
             return 0;
         }
         let half_share = self.memory_aim / self.max_pending / 2;
@@ -208,7 +213,7 @@ impl Sizer {
     pub fn after_commit(&self, batch: &Usage) {
         let mut sizes = self.current.lock();
         sizes.note_peak(batch);
-        sizes.expiries = self.expiries_after(batch);
+        sizes.expiries = sizes.expiries.and(Some(self.expiries_after(batch)));
         // As a job's state fills up, its batches take more. One that fails costs a recovery, and the cell cache.
         if batch.peak_memory > self.memory_aim / 4 * 3 && self.max_records.is_none() {
             sizes.records = sizes.records.min((batch.records / 2).max(SMALL_RECORDS));
@@ -237,7 +242,12 @@ impl Sizer {
     pub fn after_failure(&self, error: Error, batch: &Usage) -> Error {
         let mut sizes = self.current.lock();
         sizes.proven = 0;
-        sizes.expiries = 0;
+        let is_too_large = error.kind() == ErrorKind::OutOfMemory || batch.commit_time > self.transaction_timeout;
+        // Timers differ too much to go by the last ones. The usual number may well fit, even if the batch is recorded.
+        if is_too_large && batch.had_allowance {
+            sizes.expiries = None;
+            return error;
+        }
         if error.kind() == ErrorKind::OutOfMemory {
             sizes.note_peak(batch);
             if sizes.pending > 1 {
@@ -287,7 +297,6 @@ mod tests {
             memory: 1 << 20,
             memory_aim: 1 << 20,
             transaction_timeout: Duration::from_secs(10),
-            grows_expiries: true,
             current: Mutex::new(Sizes::new(FIRST_RECORDS, FILE_RECORDS, 1)),
         }
     }
@@ -301,6 +310,7 @@ mod tests {
             commit_time: none,
             cells: records,
             expiries: None,
+            had_allowance: false,
             is_recorded: false,
         }
     }
@@ -319,7 +329,7 @@ mod tests {
     }
 
     #[test]
-    fn batches_of_timers_grow_while_they_are_busy_and_fit() {
+    fn batches_of_timers_grow_while_they_are_busy_and_until_one_fails() {
         let sizer = sizer();
         let after = |cells, peak_memory| {
             sizer.after_commit(&Usage { expiries: Some(20_000), ..usage(cells, peak_memory) });
@@ -328,8 +338,12 @@ mod tests {
         assert_eq!(after(50, 1 << 10), 0);
         assert_eq!(after(18_000, 100 << 10), 40_000);
         assert_eq!(after(18_000, 400 << 10), 25_600);
-        sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &usage(18_000, 2 << 20));
-        assert_eq!(sizer.expiries(), 0);
+
+        let grown = Usage { had_allowance: true, is_recorded: true, ..usage(100_000, 2 << 20) };
+        let error = sizer.after_failure(Error::new(ErrorKind::OutOfMemory, "too large"), &grown);
+        assert_eq!(error.kind(), ErrorKind::OutOfMemory, "it is tried again");
+        assert_eq!(sizer.page_len(), FIRST_RECORDS);
+        assert_eq!(after(18_000, 100 << 10), 0);
     }
 
     #[test]
