@@ -262,10 +262,12 @@ fn a_record_whose_schema_is_not_fetched_fails_the_run_and_is_not_rejected() {
 }
 
 #[test]
-fn connects_json_with_no_schema_is_base64_only_where_it_can_be_nothing_else() {
+fn connects_json_with_no_schema_is_never_guessed_to_be_base64() {
     let read =
         |ty: &str, payload: &str| decode(&Format::json().connect().with(x(ty)), &[payload.as_bytes()]).value_of_x();
-    assert_eq!(read("decimal(9,2)", r#"{"x": "B88="}"#).unwrap(), "19.99");
+    for text in ["B88=", "null"] {
+        assert!(read("decimal(9,2)", &format!(r#"{{"x": "{text}"}}"#)).unwrap_err().contains("`encoding: base64`"));
+    }
     assert_eq!(read("list<decimal(9,2)>", r#"{"x": ["1999", "2500"]}"#).unwrap(), "[1999.00,2500.00]");
     for text in ["1234", "1e10", "+100"] {
         assert!(read("decimal(9,2)", &format!(r#"{{"x": "{text}"}}"#)).unwrap_err().contains("digits or base64"));
