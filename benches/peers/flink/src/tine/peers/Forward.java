@@ -1,8 +1,14 @@
 package tine.peers;
 
+import java.util.List;
+import java.util.Optional;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.typeinfo.TypeHint;
 import org.apache.flink.api.common.typeinfo.TypeInformation;
+import org.apache.flink.connector.kafka.lineage.DefaultKafkaDatasetFacet;
+import org.apache.flink.connector.kafka.lineage.DefaultKafkaDatasetIdentifier;
+import org.apache.flink.connector.kafka.lineage.KafkaDatasetFacet;
+import org.apache.flink.connector.kafka.lineage.KafkaDatasetFacetProvider;
 import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
 import org.apache.flink.connector.kafka.source.reader.deserializer.KafkaRecordDeserializationSchema;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
@@ -35,7 +41,14 @@ final class Forward {
     }
   }
 
-  private record Whole(String topic) implements KafkaRecordSerializationSchema<ConsumerRecord<byte[], byte[]>> {
+  private record Whole(String topic)
+      implements KafkaRecordSerializationSchema<ConsumerRecord<byte[], byte[]>>, KafkaDatasetFacetProvider {
+    /** The sink's pool of transactions must know the topic. */
+    @Override
+    public Optional<KafkaDatasetFacet> getKafkaDatasetFacet() {
+      return Optional.of(new DefaultKafkaDatasetFacet(DefaultKafkaDatasetIdentifier.ofTopics(List.of(topic))));
+    }
+
     @Override
     public ProducerRecord<byte[], byte[]> serialize(ConsumerRecord<byte[], byte[]> record, KafkaSinkContext context, Long time) {
       return new ProducerRecord<>(topic, null, record.timestamp(), record.key(), record.value(), record.headers());
