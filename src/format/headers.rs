@@ -20,36 +20,13 @@ pub(crate) fn headers_to_json(headers: Headers<'_>) -> String {
         if index > 0 {
             json.push(b',');
         }
-        if let Some(value) = value
-            && is_plain(name)
-            && is_plain(value)
-        {
-            write_plain_header(&mut json, name, value);
-        } else {
-            write_any_header(&mut json, name, value);
-        }
+        write_header(&mut json, name, value);
     }
     json.push(b']');
     String::from_utf8(json).expect("JSON is text")
 }
 
-/// Whether bytes are ASCII that JSON does not escape, as those of most headers are.
-#[inline]
-fn is_plain(bytes: &[u8]) -> bool {
-    bytes.iter().fold(true, |all, byte| all & !matches!(byte, ..0x20 | b'"' | b'\\' | 0x80..))
-}
-
-#[inline]
-fn write_plain_header(json: &mut Vec<u8>, name: &[u8], value: &[u8]) {
-    json.extend_from_slice(br#"{"key":""#);
-    json.extend_from_slice(name);
-    json.extend_from_slice(br#"","value":""#);
-    json.extend_from_slice(value);
-    json.extend_from_slice(br#""}"#);
-}
-
-#[inline(never)]
-fn write_any_header(json: &mut Vec<u8>, name: &[u8], value: Option<&[u8]>) {
+fn write_header(json: &mut Vec<u8>, name: &[u8], value: Option<&[u8]>) {
     json.extend_from_slice(br#"{"key":"#);
     write_json(json, &Value::String(String::from_utf8_lossy(name)), false);
     let (label, value) = match value {

@@ -170,7 +170,7 @@ impl Sizer {
         self.current.lock().records.min(self.max_records.unwrap_or(FIRST_RECORDS))
     }
 
-    /// How many timers the next batch with no input can afford to fire. It is 0 unless the last such batch was a busy one.
+    /// How many timers the next batch with no input can afford to fire. It is 0 unless the last batch was a busy one of that kind.
     ///
     /// A batch reads its keys in order, so the more it has, the more of them share each block of the store.
     pub fn expiries(&self) -> usize {
