@@ -215,6 +215,14 @@ impl Error {
         let subject = self.0.subject.as_ref()?;
         Some((&subject.text, subject.offset))
     }
+
+    /// The line and the column of the fault, both from 1, if the error is about this very text.
+    pub(crate) fn place_in(&self, text: &str) -> Option<(usize, usize)> {
+        let (_, offset) = self.subject().filter(|(subject, _)| *subject == text)?;
+        let before: String = text.chars().take(offset).collect();
+        let in_line = before.chars().rev().take_while(|&character| character != '\n');
+        Some((before.matches('\n').count() + 1, in_line.count() + 1))
+    }
 }
 
 impl From<arrow::error::ArrowError> for Error {

@@ -71,6 +71,10 @@ impl Budget {
         Arc::new(Self { limit, used: AtomicUsize::new(0) })
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// Opens an empty reservation.
     pub fn reserve(self: &Arc<Self>) -> Reservation {
         Reservation {

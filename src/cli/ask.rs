@@ -20,6 +20,9 @@ pub(super) struct QueryArguments {
     /// The text that it gets as `args`. Default: empty text
     #[arg(default_value = "", allow_negative_numbers = true)]
     args: String,
+    /// Print an object with the batch and the columns' names too
+    #[arg(long)]
+    columns: bool,
 }
 
 #[derive(clap::Args)]
@@ -34,13 +37,14 @@ pub(super) struct TapArguments {
     limit: Option<usize>,
 }
 
-pub(super) fn query(QueryArguments { name, args }: &QueryArguments, settings: &Settings) -> Result<()> {
+pub(super) fn query(QueryArguments { name, args, columns }: &QueryArguments, settings: &Settings) -> Result<()> {
     check_name("query", name, 200)?;
     let address = daemon_address(settings)?;
     // The daemon's own timeout should come first, since its message says more.
     let remote = Remote::new(settings, settings.query_timeout + Duration::from_secs(30))?;
-    let answer = remote.ask(&address, &format!("/drpc/{name}"), Some(args.as_bytes())).map_err(with_advice)?;
-    print_lines([answer])
+    let path = format!("/drpc/{name}{}", if *columns { "?columns=true" } else { "" });
+    let answer = remote.ask(&address, &path, Some(args.as_bytes())).map_err(with_advice)?;
+    print_lines([answer.trim_ascii_end()])
 }
 
 pub(super) fn tap(TapArguments { stream, rate, limit }: &TapArguments, settings: &Settings) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The commands and their help. Each command's own file declares its arguments.
 
-use super::{ask, backup, graph, init, reset, reshard, run, settings, state, test, validate};
+use super::{ask, backup, graph, init, reset, reshard, run, settings, sql, state, test, validate};
 use clap::{Parser, Subcommand};
 
 /// An exactly-once stream processor for Kafka.
@@ -39,6 +39,10 @@ pub(super) enum Command {
     /// Run a topology, until its files end or SIGTERM comes
     #[command(after_help = "Examples:\n  tine run job.yaml\n  tine run job.yaml --brokers kafka:9092 --until-idle")]
     Run(run::Arguments),
+    /// Run a SELECT over the committed state, whether or not the daemon runs
+    #[command(after_help = "Examples:\n  tine sql job.yaml 'SELECT * FROM totals ORDER BY total DESC LIMIT 10'\n  \
+                      tine sql job.yaml 'SELECT * FROM totals WHERE merchant = $1' --param bakery\n  tine sql job.yaml")]
+    Sql(sql::Arguments),
     /// Ask a running daemon's DRPC query, and print its rows as JSON
     #[command(after_help = "Example:\n  tine query totals bakery")]
     Query(ask::QueryArguments),

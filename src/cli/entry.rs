@@ -7,7 +7,7 @@ use super::{
     printer::print_lines,
     reset, reshard, resident, run,
     settings::Layers,
-    state, test, validate,
+    sql, state, test, validate,
 };
 use crate::{
     base::{Error, ErrorKind, Result, excerpt, suggest},
@@ -102,6 +102,7 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
         Command::Validate(arguments) => on(&arguments.topology, validate::execute(arguments, settings, registry)),
         Command::Test(arguments) => test::execute(arguments, registry),
         Command::Run(arguments) => on(&arguments.topology, run::execute(arguments, settings, registry)),
+        Command::Sql(arguments) => on(&arguments.topology, sql::execute(arguments, settings, registry)),
         Command::Query(arguments) => ask::query(arguments, &settings),
         Command::Tap(arguments) => ask::tap(arguments, &settings),
         Command::Health => ask::health(&settings),
@@ -129,6 +130,7 @@ fn reads_state(command: &Command) -> bool {
         command,
         Command::Demo
             | Command::Run(_)
+            | Command::Sql(_)
             | Command::State(_)
             | Command::Backup(_)
             | Command::Restore(_)

@@ -27,6 +27,7 @@ mod run;
 mod scratch;
 mod settings;
 mod signals;
+mod sql;
 mod starter;
 mod state;
 mod test;

@@ -82,8 +82,8 @@ fn describe(plan: &Plan) -> Vec<String> {
             None => format!("stream {} ({guarantee})\n  {}", stream.name, stream.fields),
         });
     }
-    for (name, (_, fields)) in &plan.queries {
-        lines.push(format!("query {name}\n  {fields}"));
+    for (name, query) in &plan.queries {
+        lines.push(format!("query {name}\n  {}", query.fields));
     }
     let is_of_relation =
         |state: &str| plan.streams.iter().any(|stream| stream.name == state && stream.relation.is_some());

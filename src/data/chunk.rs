@@ -267,6 +267,12 @@ impl ChunkBuilder {
 
     /// Appends a row, which must have a value for each field. After an error, the builder must not be used again.
     pub fn push(&mut self, row: &[Value<'_>]) -> Result<()> {
+        self.push_values(row)
+    }
+
+    /// As [`Self::push`], for values that do not lie together.
+    #[inline]
+    pub fn push_values<'a>(&mut self, row: impl IntoIterator<Item = &'a Value<'a>>) -> Result<()> {
         self.rows += 1;
         for (column, value) in self.columns.iter_mut().zip(row) {
             column.push(value)?;

@@ -33,8 +33,8 @@ pub(crate) use monitor::catalogue;
 pub(crate) use monitor::{Backlog, Estimate, Monitor, Phase, Sample, Status, Work};
 pub(crate) use ownership::{Ownership, SoleOwner};
 pub(crate) use query::{
-    ARGS_LIMIT, Committed, MAX_ARGS_BYTES, Published, Queries, Query, Read, Scattered, ShardView, ShardViews,
-    Unanswered,
+    ARGS_LIMIT, Answer, BatchesRead, Bookmark, BoundSelect, Committed, MAX_ARGS_BYTES, Published, Queries, Query, Read,
+    Scattered, ShardView, ShardViews, Unanswered,
 };
 pub(crate) use recovery::{
     Decision, Restored, Restorer, admit_edits, confirm_means, confirm_means_in, describe_kept, drain_first,

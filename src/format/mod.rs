@@ -15,6 +15,7 @@
 //! In this module, an error that is a plain `String` is the cause of a bad record or row, in words for the user.
 //! Nothing is decided by its text.
 
+mod answer;
 mod avro;
 mod connect;
 mod content;
@@ -56,6 +57,7 @@ mod wanted;
 mod wire;
 mod zone_names;
 
+pub(crate) use answer::{SpreadsheetCsv, write_arrays};
 pub use avro::Avro;
 pub(crate) use avro::Container;
 pub(crate) use content::Content;

@@ -29,6 +29,7 @@ pub(crate) struct Graph {
     pub spouts: Vec<Arc<SpoutNode>>,
     pub streams: Vec<NamedStream>,
     pub declarations: Vec<ForwardDeclaration>,
+    pub sql_queries: Vec<SqlQuery>,
     /// The warnings that the user has silenced.
     pub allowances: Vec<Allowance>,
     /// The topology file's name, if there is one.
@@ -74,6 +75,13 @@ pub(crate) struct NamedStream {
     pub name: String,
     /// The node whose rows come out of it.
     pub last: NodeId,
+}
+
+/// A DRPC query that is written as a `SELECT`. It has no nodes, since each request is planned by itself.
+#[derive(Clone)]
+pub(crate) struct SqlQuery {
+    pub name: String,
+    pub sql: String,
 }
 
 #[derive(Clone)]
@@ -125,6 +133,7 @@ impl Graph {
             spouts: Vec::new(),
             streams: Vec::new(),
             declarations: Vec::new(),
+            sql_queries: Vec::new(),
             allowances: Vec::new(),
             file: None,
             file_doubts: Vec::new(),

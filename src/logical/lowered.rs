@@ -3,16 +3,21 @@
 use super::{
     analysis::Analysis,
     catalog::{Catalog, RowSchema},
+    context::{Context, Expectations, Vocabulary},
     graph::Graph,
     lowering::Lowering,
     order::Reordering,
-    properties::NodeId,
+    properties::{NodeId, Properties},
 };
 use crate::{
     base::Result,
+    expr::FieldTypes,
     runtime::{Dataflow, ErrorPolicy, StateDef},
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 /// What lowering has made of the nodes so far.
 #[derive(Default)]
@@ -51,6 +56,37 @@ impl LoweredNodes {
         }
         Ok(last)
     }
+}
+
+/// The dataflow of a query whose steps are no part of a topology. They fail with their first bad row.
+pub(crate) fn lower_alone(
+    query: &Arc<str>,
+    add_steps: impl FnOnce(&mut Lowering<'_>) -> Result<()>,
+) -> Result<Dataflow> {
+    let context = Context {
+        id: 0,
+        label: query,
+        stream: query,
+        vocabulary: &Vocabulary::default(),
+        inputs: Vec::new(),
+        catalog: &Catalog::default(),
+        shards: 1,
+        expectations: Expectations::Binding,
+        field_types: FieldTypes::Free,
+    };
+    let mut flow = Dataflow::default();
+    add_steps(&mut Lowering {
+        flow: &mut flow,
+        spouts: &[],
+        clocks: &mut BTreeMap::new(),
+        context: &context,
+        output: &Properties { query: Some(query.clone()), ..context.input() },
+        must_keep_order: false,
+        parallelism: None,
+        on_error: ErrorPolicy::fixed(query),
+        tips: Vec::new(),
+    })?;
+    Ok(flow)
 }
 
 /// Lookups are typed by what a node derived of its state, and decoded by what it declared. So the two must agree.

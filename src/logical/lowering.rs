@@ -163,6 +163,12 @@ impl Lowering<'_> {
         self.tips = Vec::from_iter(tip.map(|Tip(node)| node));
     }
 
+    /// Has the next step follow a spout of its own, as the steps of a query follow its scans.
+    pub fn start_at_spout(&mut self, spout: usize) -> Tip {
+        self.add(FlowKind::Spout(spout), Vec::new());
+        self.tip()
+    }
+
     /// Starts a new stage, with the rows of several steps. A chunk's `side` says of which.
     pub fn gather(&mut self, inputs: Vec<(Tip, Routing, PlainRows)>) {
         let inputs = inputs.into_iter().map(|(Tip(node), routing, rows)| routed(node, routing, Arc::new(rows)));

@@ -32,9 +32,11 @@ pub(crate) use catalog::{RowSchema, RowSchemas, StateKind, WrittenState};
 pub(crate) use context::{Context, Vocabulary};
 pub(crate) use derive::{Preview, derive_properties, infer_schemas, looks_ahead};
 pub(crate) use doubt::{Doubt, DoubtKind};
-pub(crate) use graph::{Allowance, FileDoubt, FilePlace, ForwardDeclaration, Graph, NamedStream, Node, NodeKind};
+pub(crate) use graph::{
+    Allowance, FileDoubt, FilePlace, ForwardDeclaration, Graph, NamedStream, Node, NodeKind, SqlQuery,
+};
 pub(crate) use inference::MAX_ROUNDS;
-pub(crate) use lowered::LoweredNodes;
+pub(crate) use lowered::{LoweredNodes, lower_alone};
 pub(crate) use lowering::{InputSide, Lowering, Pairing, Tip};
 pub(crate) use operation::{Derived, NodeRole, Operation, OrderNeed, Repeats, RowOrder, StateUse};
 pub use options::LedgerKind;

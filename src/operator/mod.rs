@@ -23,6 +23,7 @@ pub use join::JoinSide;
 pub use process::{KeyMap, KeyState, KeyValue, MapKey, ProcessFunction};
 pub use table::{OnMiss, StateQuery};
 pub use user::{ColumnFunction, Filter, Function, MultiReducer, UsersState};
+pub(crate) use view::lower_query;
 pub use view::{View, ViewOptions};
 pub(crate) use window::WEEKDAYS;
 pub use window::{WindowConfig, WindowSize};

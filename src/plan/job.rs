@@ -6,6 +6,7 @@ use super::{
     lower::Lowered,
     outline::Outline,
     program::Program,
+    select::{Select, tables},
     sharding::{check_sharding, clock_names, timers_at_depth},
     stages::{batch_program, query_program},
     warnings::Warnings,
@@ -15,9 +16,10 @@ use crate::{
     data::Fields,
     external::State,
     kafka::is_tines,
-    logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, RelationFacts, derive_properties},
+    logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, RelationFacts, SqlQuery, derive_properties},
     runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StateDef, TimerSpec},
     sink::{SinkWriter, Target},
+    sql::Parameter,
     state::{Fate, Manifest, StateShape, users_name},
     topology::Topology,
 };
@@ -36,8 +38,7 @@ pub(crate) struct Plan {
     pub is_recorded: Vec<bool>,
     /// What each batch runs.
     pub program: Program,
-    /// By name, each query's program and the fields of its answer.
-    pub queries: BTreeMap<String, (Program, Fields)>,
+    pub queries: BTreeMap<String, NamedQuery>,
     pub streams: Vec<StreamSummary>,
     pub warnings: Warnings,
 
@@ -66,6 +67,22 @@ pub(crate) struct Plan {
     pub counters: Vec<(Counter, Arc<str>)>,
 
     lowered: Lowered,
+}
+
+/// A DRPC query.
+pub(crate) struct NamedQuery {
+    /// The fields of its answer.
+    pub fields: Fields,
+    pub body: QueryBody,
+}
+
+pub(crate) enum QueryBody {
+    Steps(Program),
+    Sql {
+        text: String,
+        /// The states that it reads.
+        states: BTreeSet<String>,
+    },
 }
 
 /// What `tine validate` says of a named stream.
@@ -179,7 +196,13 @@ impl Plan {
     }
 
     pub fn outline(&self) -> Outline {
-        Outline::of(&self.lowered)
+        let mut outline = Outline::of(&self.lowered);
+        for (name, query) in &self.queries {
+            if let QueryBody::Sql { states, .. } = &query.body {
+                outline.add_sql_query(name, states);
+            }
+        }
+        outline
     }
 
     /// The lines of `tine validate --plan`.
@@ -239,8 +262,17 @@ impl Plan {
         self.program.stages.iter().flat_map(|stage| &stage.steps).filter_map(|step| step.access.store.as_ref())
     }
 
-    /// A query's program, and the fields of its answer.
-    pub fn query(&self, name: &str) -> Result<&(Program, Fields)> {
+    /// Plans a `SELECT` over the job's states.
+    pub fn select(&self, sql: &str, parameters: &[Parameter], now_ms: i64) -> Result<Select> {
+        Select::new(&self.lowered, sql, parameters, now_ms)
+    }
+
+    /// The name and the fields of all that a `SELECT` can read.
+    pub fn tables(&self) -> impl Iterator<Item = (String, Fields)> {
+        tables(&self.lowered).map(|table| (table.input.name, table.input.fields))
+    }
+
+    pub fn query(&self, name: &str) -> Result<&NamedQuery> {
         self.queries.get(name).ok_or_else(|| Error::invalid(unknown_name("query", name, self.queries.keys())))
     }
 
@@ -260,14 +292,21 @@ impl Plan {
     }
 }
 
-fn plan_queries(lowered: &Lowered) -> Result<BTreeMap<String, (Program, Fields)>> {
+fn plan_queries(lowered: &Lowered) -> Result<BTreeMap<String, NamedQuery>> {
     let mut queries = BTreeMap::new();
     for query in lowered.graph.queries() {
         // The answer is the output of the query's last step. A node that added none, as a grouping, does not count.
         let last_step = lowered.flow.nodes.iter().rposition(|node| node.query.as_ref() == Some(query));
         let answer = lowered.outputs.iter().position(|&output| Some(output) == last_step);
         let fields = lowered.fields(answer.expect("a query has at least its request")).clone();
-        queries.insert(query.to_string(), (query_program(&lowered.flow, query)?, fields));
+        let body = QueryBody::Steps(query_program(&lowered.flow, query)?);
+        queries.insert(query.to_string(), NamedQuery { fields, body });
+    }
+    for SqlQuery { name, sql } in &lowered.graph.sql_queries {
+        // A null fits wherever a parameter may stand.
+        let select = Select::new(lowered, sql, &[None], 0).map_err(|error| error.within(format!("query {name}")))?;
+        let body = QueryBody::Sql { text: sql.clone(), states: select.states().map(str::to_owned).collect() };
+        queries.insert(name.clone(), NamedQuery { fields: select.fields, body });
     }
     Ok(queries)
 }

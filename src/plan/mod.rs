@@ -17,11 +17,13 @@ mod lower;
 mod order;
 mod outline;
 mod program;
+mod select;
 mod sharding;
 mod stages;
 mod warnings;
 mod wider_doubts;
 
-pub(crate) use job::{Plan, StreamSummary};
+pub(crate) use job::{Plan, QueryBody, StreamSummary};
 pub(crate) use outline::{BoxKind, Outline};
 pub(crate) use program::{Program, Stage};
+pub(crate) use select::Select;

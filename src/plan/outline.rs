@@ -6,12 +6,15 @@ use crate::{
     runtime::SinkInput,
 };
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default, Serialize)]
 pub(crate) struct Outline {
     pub nodes: Vec<OutlineBox>,
     pub edges: BTreeSet<Arrow>,
+    /// By state, the box that writes it.
+    #[serde(skip)]
+    writers: BTreeMap<String, usize>,
 }
 
 #[derive(Serialize)]
@@ -75,13 +78,23 @@ impl Outline {
         }
         for (reader, node) in graph.nodes.iter().enumerate() {
             if let Some(StateUse::Reads(state) | StateUse::ReadsExternal(state)) = node.state()
-                && let Some(writer) = graph.writer(state)
-                && let (Some(&from), Some(&to)) = (sources[writer].first(), sources[reader].first())
+                && let Some(&from) = outline.writers.get(state)
+                && let Some(&to) = sources[reader].first()
             {
                 outline.link(from, to, Some(state));
             }
         }
         outline
+    }
+
+    /// Draws a query that has no steps, with an arrow from the writer of each state that it reads.
+    pub(super) fn add_sql_query(&mut self, name: &str, states: &BTreeSet<String>) {
+        let own = self.find_or_add(BoxKind::Query, name);
+        for state in states {
+            if let Some(&writer) = self.writers.get(state) {
+                self.link(writer, own, Some(state));
+            }
+        }
     }
 
     /// Draws a node and its sinks. Gives the box that the node belongs to.
@@ -103,6 +116,9 @@ impl Outline {
                 operation: operation.name().to_owned(),
                 state: operation.state().map(|state| state.name().to_owned()),
             });
+        }
+        if let Some(StateUse::Writes(state)) = node.state() {
+            self.writers.insert(state.to_owned(), own);
         }
         for sink in lowered.flow.sinks.iter().filter(|sink| sink.logical_node == id) {
             let label = match sink.takes {

@@ -15,6 +15,8 @@ pub(crate) struct Access {
     pub has_own_timing: bool,
     /// A user's store that the step writes, which is told when each batch begins and ends.
     pub store: Option<Arc<dyn State>>,
+    /// For a join: once one of these inputs has ended, a query can take the other's rows as they come, and keep none.
+    pub build_sides: &'static [usize],
 }
 
 /// How far the batch before must have come, before a step runs.

@@ -13,7 +13,7 @@ use crate::{
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc};
 use tokio::{task::JoinHandle, time::Instant};
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// One attempt of a batch, or one query. All its tasks share it.
 pub(crate) struct Batch {
@@ -32,7 +32,28 @@ pub(crate) enum BatchKind {
     /// The spouts' rows, on their way to a commit.
     Stream(StreamBatch),
     /// One request, which only reads.
-    Query { deadline: Instant },
+    Query(Patience),
+}
+
+/// How long a query's answer is of use.
+#[derive(Clone)]
+pub(crate) struct Patience {
+    pub deadline: Option<Instant>,
+    /// It is cancelled once whoever asked has gone away.
+    pub asker: CancellationToken,
+}
+
+impl Patience {
+    pub fn until(deadline: Option<Instant>) -> Self {
+        Self { deadline, asker: CancellationToken::new() }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.asker.is_cancelled() || self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Error::failed("its time is up"));
+        }
+        Ok(())
+    }
 }
 
 /// What only a batch that may commit has.
@@ -104,7 +125,7 @@ impl Batch {
     pub fn stream(&self) -> &StreamBatch {
         match &self.kind {
             BatchKind::Stream(stream) => stream,
-            BatchKind::Query { .. } => unreachable!("a query only reads"),
+            BatchKind::Query(_) => unreachable!("a query only reads"),
         }
     }
 
@@ -112,7 +133,7 @@ impl Batch {
     pub fn has_input(&self) -> bool {
         match &self.kind {
             BatchKind::Stream(stream) => stream.records > 0,
-            BatchKind::Query { .. } => true,
+            BatchKind::Query(_) => true,
         }
     }
 
@@ -125,7 +146,7 @@ impl Batch {
     pub fn visible_txid(&self, state: &str) -> u64 {
         let has_written = match &self.kind {
             BatchKind::Stream(stream) => stream.written_states.lock().iter().any(|written| written == state),
-            BatchKind::Query { .. } => false,
+            BatchKind::Query(_) => false,
         };
         if has_written { self.txid.0 } else { self.txid.0 - 1 }
     }
@@ -134,7 +155,7 @@ impl Batch {
     pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
         match &self.kind {
             BatchKind::Stream(stream) => tokio::spawn(stream.calls.track_future(task)),
-            BatchKind::Query { .. } => tokio::spawn(task),
+            BatchKind::Query(_) => tokio::spawn(task),
         }
     }
 
@@ -142,7 +163,7 @@ impl Batch {
     pub async fn call_user<T: Send + 'static>(&self, call: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
         let token = match &self.kind {
             BatchKind::Stream(stream) => Some(stream.calls.token()),
-            BatchKind::Query { .. } => None,
+            BatchKind::Query(_) => None,
         };
         blocking(move || {
             let _until_it_returns = token;
@@ -152,9 +173,9 @@ impl Batch {
     }
 
     pub(super) fn check_deadline(&self) -> Result<()> {
-        match self.kind {
-            BatchKind::Query { deadline } if Instant::now() >= deadline => Err(Error::failed("its time is up")),
-            _ => Ok(()),
+        match &self.kind {
+            BatchKind::Query(patience) => patience.check(),
+            BatchKind::Stream(_) => Ok(()),
         }
     }
 }

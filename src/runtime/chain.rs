@@ -68,6 +68,15 @@ impl Chain {
         push(&mut self.links, &mut self.task, chunk)
     }
 
+    /// Has the first step work off its rows so far, as at the end of a batch. A new operator takes those that follow.
+    pub async fn restart_first(&mut self) -> Result<()> {
+        let Some((Link { step, operator }, rest)) = self.links.split_first_mut() else { return Ok(()) };
+        let mut operator = std::mem::replace(operator, (step.start)(&self.task.batch)?);
+        let mut out = Output { on_error: &step.on_error, rest, task: &mut self.task };
+        let outcome = AssertUnwindSafe(operator.finish(&mut out)).catch_unwind().await;
+        blame(outcome, step)
+    }
+
     /// Finishes the operators in order, so that each has seen all that those before it emit.
     pub async fn finish(mut self) -> Result<Task> {
         while !self.links.is_empty() {

@@ -53,7 +53,7 @@ mod windows;
 pub(crate) use access::{Access, Wait};
 pub(crate) use bag_edits::{BagEdits, KeyedBag};
 pub(crate) use bags::{BagChange, BagEntry, Bags};
-pub(crate) use batch::{Batch, BatchKind, FinalPage, SampleSize, StreamBatch};
+pub(crate) use batch::{Batch, BatchKind, FinalPage, Patience, SampleSize, StreamBatch};
 pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step, rows_a_chunk};
 pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, FlowView, SinkInput};
@@ -74,9 +74,9 @@ pub(crate) use row_limit::{RowLimit, too_large};
 pub(crate) use spill::{Spill, SpillingValues, has_spilled, is_piece, read_spilled};
 pub(crate) use spout_node::SpoutNode;
 pub(crate) use state::{
-    FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span,
-    StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, ViewInput, ViewState,
-    show_key,
+    FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, OpenWindows, Placement, ROWS_THAT_WAIT, RowReader, RowScan,
+    SortedMapState, Span, StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState,
+    ViewInput, ViewState, Wanted, show_key,
 };
 pub(crate) use task::Task;
 pub use time::Time;

@@ -38,6 +38,8 @@ pub(crate) struct ErrorPolicy {
     pub step: Arc<str>,
     pub dead_letters: Option<SinkWriter>,
     pub stops: bool,
+    /// No `on_error` can change it.
+    pub is_fixed: bool,
 }
 
 impl ErrorPolicy {
@@ -47,11 +49,19 @@ impl ErrorPolicy {
             OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &columns()?, NEEDED_COLUMNS, base)?),
             OnError::Stop | OnError::Skip => None,
         };
-        Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop) })
+        Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop), is_fixed: false })
+    }
+
+    /// The policy of steps that no topology has, and that fail with their first bad row.
+    pub fn fixed(step: &str) -> Self {
+        Self { step: step.into(), dead_letters: None, stops: true, is_fixed: true }
     }
 
     /// Fails if the job must stop. Otherwise the record is accounted for, and the caller leaves it out.
     pub fn handle(&self, bad: &BadRecord<'_>, batch: &Batch, effects: &mut Effects) -> Result<()> {
+        if self.stops && self.is_fixed {
+            return Err(Error::failed(describe_bad(bad)).following_on_error());
+        }
         if self.stops {
             let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
             return Err(Error::failed(describe_bad(bad)).advise(cure).following_on_error());

@@ -2,9 +2,9 @@
 
 use crate::{
     base::Result,
-    data::{Chunk, Fields, Value},
-    engine::Queries,
-    format::write_json,
+    data::Value,
+    engine::{Answer, Queries},
+    format::write_arrays,
 };
 use std::{sync::Arc, time::Duration};
 
@@ -24,10 +24,10 @@ impl Client {
 
     /// The rows of a query's answer.
     pub async fn query(&self, name: &str, args: &str) -> Result<Vec<Vec<Value<'static>>>> {
-        let (fields, chunks) = self.queries.answer(name, args).await.map_err(|(_, error)| error)?;
+        let Answer { fields, chunks, .. } = self.queries.answer(name, args).await.map_err(|(_, error)| error)?;
         let mut rows = Vec::new();
         for chunk in &chunks {
-            let columns = chunk.views(fields);
+            let columns = chunk.views(&fields);
             for row in 0..chunk.len() {
                 rows.push(columns.iter().map(|column| column.get(row).into_owned()).collect());
             }
@@ -37,23 +37,9 @@ impl Client {
 
     /// The answer as HTTP gives it: a JSON array of rows, each an array.
     pub async fn query_json(&self, name: &str, args: &str) -> Result<String> {
-        let (fields, chunks) = self.queries.answer(name, args).await.map_err(|(_, error)| error)?;
-        Ok(answer_json(fields, &chunks))
+        let Answer { fields, chunks, .. } = self.queries.answer(name, args).await.map_err(|(_, error)| error)?;
+        let mut json = Vec::new();
+        write_arrays(&mut json, &fields, &chunks);
+        Ok(String::from_utf8_lossy(&json).into_owned())
     }
-}
-
-/// A query's rows as a JSON array of arrays.
-pub(super) fn answer_json(fields: &Fields, chunks: &[Chunk]) -> String {
-    let mut json = vec![b'['];
-    for chunk in chunks {
-        let columns = chunk.views(fields);
-        for row in 0..chunk.len() {
-            if json.len() > 1 {
-                json.push(b',');
-            }
-            write_json(&mut json, &Value::List(columns.iter().map(|column| column.get(row)).collect()), false);
-        }
-    }
-    json.push(b']');
-    String::from_utf8_lossy(&json).into_owned()
 }

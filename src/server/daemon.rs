@@ -13,7 +13,7 @@ use super::{
     status,
 };
 use crate::{
-    base::{Budget, Error, Result, Shard, blocking},
+    base::{Error, Result, Shard, blocking},
     cluster::{OwnersGroup, Spare},
     engine::{Backlog, Engine, Goal, Monitor, Ownership, Queries, SoleOwner, SystemClock},
     kafka::Cluster,
@@ -71,14 +71,14 @@ impl Daemon {
         let cluster = settings.cluster()?;
         let plan = Arc::new(plan);
         let owners = Owners::new(plan.clone(), monitors);
-        let queries = Arc::new(Queries {
-            plan: plan.clone(),
-            state: Arc::new(owners.clone()),
-            monitor: owners.monitors()[0].clone(),
-            clock: Arc::new(SystemClock),
-            budget: Budget::new(cluster.memory.queries),
-            timeout: settings.query_timeout,
-        });
+        let queries = Arc::new(Queries::new(
+            plan.clone(),
+            Arc::new(owners.clone()),
+            owners.monitors()[0].clone(),
+            Arc::new(SystemClock),
+            cluster.memory.queries,
+            settings.query_timeout,
+        ));
         Ok(Self { plan, owners, cluster, backlog, queries, settings, goal: Goal::Run, stays: false })
     }
 

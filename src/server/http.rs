@@ -4,23 +4,23 @@
 //! checks are not, so they must hold none.
 
 use super::{
-    client::answer_json,
     guard::Guard,
-    owners::{JobView, Owners},
+    owners::Owners,
     page,
+    queries::{drpc_by_body, drpc_by_path, sql},
     reads::{MAX_REQUEST_BYTES, Pins},
     refusal::Refusal,
     settings::Settings,
+    state::{self, Parameters},
     status::{outbox_rows, summary},
     tap,
 };
 use crate::{
-    base::{Error, Result},
+    base::Result,
     data::Fields,
-    engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Phase, Queries, Query, SystemClock, Unanswered, WallClock},
+    engine::{Phase, Queries, SystemClock, WallClock},
     logical::LedgerKind,
     plan::{Outline, Plan},
-    runtime::StateDef,
 };
 use axum::{
     Json, Router,
@@ -34,11 +34,6 @@ use axum::{
 use serde_json::json;
 use std::{collections::BTreeSet, sync::Arc};
 
-/// The most rows in one answer of `/v1/state`. `tine state dump` has no limit.
-const MAX_ROWS: usize = 1000;
-/// Large rows end such an answer earlier, since it is held in memory.
-const MAX_ROWS_BYTES: usize = 8 << 20;
-
 /// What every handler is given.
 struct Shared {
     plan: Arc<Plan>,
@@ -48,9 +43,6 @@ struct Shared {
     deployment: String,
     guard: Guard,
 }
-
-/// The names and values of a URL's query string, in their order.
-type Parameters = Vec<(String, String)>;
 
 pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings, guard: Guard) -> Router {
     let shared = Arc::new(Shared {
@@ -66,11 +58,8 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
         .route("/v1/graph", get(graph))
         .route("/v1/activity", get(activity))
         .route("/v1/tap/{stream}", get(tap))
-        .route("/v1/state/{state}", get(state))
         .route("/v1/shards/{shard}/cells", post(cells))
-        .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
-        .route("/drpc/{name}/", get(drpc_by_body).post(drpc_by_body))
-        .route("/drpc/{name}/{*args}", get(drpc_by_path))
+        .merge(query_routes(shared.queries.clone()))
         // The guard covers the routes above this line, and no others.
         .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
         .merge(page::routes())
@@ -79,6 +68,16 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
         .route("/readyz", get(ready))
         .fallback(unknown_route)
         .with_state(shared)
+}
+
+fn query_routes(queries: Arc<Queries>) -> Router<Arc<Shared>> {
+    Router::new()
+        .route("/v1/state/{state}", get(state::page))
+        .route("/v1/sql", post(sql))
+        .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
+        .route("/drpc/{name}/", get(drpc_by_body).post(drpc_by_body))
+        .route("/drpc/{name}/{*args}", get(drpc_by_path))
+        .with_state(queries)
 }
 
 async fn guarded(State(shared): State<Arc<Shared>>, request: Request, next: Next) -> Response {
@@ -91,7 +90,7 @@ async fn guarded(State(shared): State<Arc<Shared>>, request: Request, next: Next
 async fn unknown_route() -> Refusal {
     Refusal::not_found(
         "no such route. The routes are /, /metrics, /healthz, /readyz, /v1/status, /v1/graph, /v1/activity, \
-         /v1/state/{state}, /v1/tap/{stream} and /drpc/{name}/{args}",
+         /v1/state/{state}, /v1/sql, /v1/tap/{stream} and /drpc/{name}/{args}",
     )
 }
 
@@ -154,9 +153,16 @@ async fn graph(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
     let states = states
         .iter()
         .map(|state| json!({"name": state.name, "key": names(&state.key), "fields": names(&state.fields)}));
-    let queries = plan.queries.iter().map(|(name, (_, fields))| json!({"name": name, "fields": names(fields)}));
-    let Outline { nodes, edges } = plan.outline();
-    Json(json!({"nodes": nodes, "edges": edges, "states": Vec::from_iter(states), "queries": Vec::from_iter(queries)}))
+    let queries = plan.queries.iter().map(|(name, query)| json!({"name": name, "fields": names(&query.fields)}));
+    let tables = plan.tables().map(|(name, fields)| json!({"name": name, "fields": names(&fields)}));
+    let Outline { nodes, edges, .. } = plan.outline();
+    Json(json!({
+        "nodes": nodes,
+        "edges": edges,
+        "states": Vec::from_iter(states),
+        "queries": Vec::from_iter(queries),
+        "tables": Vec::from_iter(tables),
+    }))
 }
 
 async fn activity(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
@@ -191,65 +197,6 @@ fn tap_rate(parameters: &Parameters) -> Option<usize> {
     }
 }
 
-/// A state's rows whose key starts with the values of the parameters.
-async fn state(
-    State(shared): State<Arc<Shared>>,
-    Path(name): Path<String>,
-    extract::Query(parameters): extract::Query<Parameters>,
-) -> Result<impl IntoResponse, Refusal> {
-    let state = shared.plan.state(&name).map_err(Refusal::not_found)?;
-    let key = key_prefix(state, &parameters).map_err(Refusal::bad_request)?;
-    let mut query = Query::new(state, &key).map_err(Refusal::bad_request)?;
-    query.limit = MAX_ROWS;
-    query.max_bytes = MAX_ROWS_BYTES;
-    let view = shared.owners.view().await?;
-    let committed = view.committed();
-    // The answer is written by hand, since a JSON library would take decimals through floats.
-    let mut rows = Vec::new();
-    let append = |row: &[u8]| {
-        if !rows.is_empty() {
-            rows.push(b',');
-        }
-        rows.extend_from_slice(row);
-        Ok(())
-    };
-    let is_truncated = committed.rows(&query, append).await?;
-
-    let mut txid = committed.txid.0;
-    let mut txids_member = String::new();
-    if let JobView::Scattered(scattered) = view {
-        // Each shard that was read has answered from a batch of its own.
-        let txids = scattered.txids.lock().clone();
-        txid = txids.values().copied().max().unwrap_or(txid);
-        if shared.plan.shards() > 1 {
-            txids_member = format!(r#""txids":{},"#, json!(txids));
-        }
-    }
-    let head = format!(r#"{{"txid":{txid},{txids_member}"rows":["#);
-    let tail = format!("],\"truncated\":{is_truncated}}}\n");
-    Ok(([(CONTENT_TYPE, "application/json")], [head.as_bytes(), &rows, tail.as_bytes()].concat()))
-}
-
-/// The parameters' values in the order of the state's key. They must be those of the key's first fields.
-fn key_prefix(state: &StateDef, parameters: &Parameters) -> Result<Vec<String>> {
-    for (name, _) in parameters {
-        // This refuses a name that the key does not have, with a suggestion.
-        state.key.index_of(name)?;
-    }
-    let mut prefix = Vec::new();
-    for field in state.key.names() {
-        let Some((_, value)) = parameters.iter().find(|(name, _)| name == field) else { break };
-        prefix.push(value.clone());
-    }
-    if prefix.len() < parameters.len() {
-        return Err(Error::invalid(format!(
-            "the key is [{}]. Give all its fields or its first ones, each once",
-            state.key
-        )));
-    }
-    Ok(prefix)
-}
-
 /// Another daemon's read of a shard's committed cells.
 async fn cells(State(shared): State<Arc<Shared>>, Path(shard): Path<u32>, body: Body) -> Result<Vec<u8>, Refusal> {
     let Some(monitor) = shared.owners.monitors().get(shard as usize) else {
@@ -257,44 +204,4 @@ async fn cells(State(shared): State<Arc<Shared>>, Path(shard): Path<u32>, body: 
     };
     let request = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(Refusal::too_large)?;
     Ok(shared.pins.answer(&shared.plan.name, shard, monitor, &request).await?)
-}
-
-async fn drpc_by_path(
-    State(shared): State<Arc<Shared>>,
-    Path((name, args)): Path<(String, String)>,
-) -> Result<Response, Refusal> {
-    drpc(&shared, &name, &args).await
-}
-
-async fn drpc_by_body(
-    State(shared): State<Arc<Shared>>,
-    Path(name): Path<String>,
-    body: Body,
-) -> Result<Response, Refusal> {
-    let Ok(args) = axum::body::to_bytes(body, MAX_ARGS_BYTES).await else {
-        return Err(Refusal::too_large(ARGS_LIMIT));
-    };
-    let Ok(args) = std::str::from_utf8(&args) else {
-        return Err(Refusal::bad_request("a query's args must be UTF-8 text"));
-    };
-    drpc(&shared, &name, args).await
-}
-
-async fn drpc(shared: &Shared, name: &str, args: &str) -> Result<Response, Refusal> {
-    match shared.queries.answer(name, args).await {
-        Ok((fields, chunks)) => {
-            Ok(([(CONTENT_TYPE, "application/json")], answer_json(fields, &chunks)).into_response())
-        }
-        Err((why, error)) => Err(Refusal::new(status_of(why), error)),
-    }
-}
-
-fn status_of(why: Unanswered) -> StatusCode {
-    match why {
-        Unanswered::Unknown => StatusCode::NOT_FOUND,
-        Unanswered::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        Unanswered::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        Unanswered::TimedOut => StatusCode::GATEWAY_TIMEOUT,
-        Unanswered::Failed => StatusCode::INTERNAL_SERVER_ERROR,
-    }
 }

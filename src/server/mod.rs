@@ -1,7 +1,8 @@
 //! The daemon: an engine for each shard, put together from real parts, and the HTTP server beside them.
 //!
 //! - `daemon` assembles the engines from `settings`, and runs them. `ends` measures their lag meanwhile.
-//! - `listener` and `connections` serve the routes of `http`, behind a `guard`. `client` answers queries with no HTTP.
+//! - `listener` and `connections` serve the routes of `http`, `state` and `queries`, behind a `guard`.
+//!   `client` answers queries with no HTTP.
 //! - `owners` finds each shard's committed state, and reads it from another daemon through `remote` and `reads`.
 //! - `stopped`, `backup` and `reshard` are what a [`Daemon`] can do without running the job.
 //!
@@ -17,11 +18,13 @@ mod http;
 mod listener;
 mod owners;
 mod page;
+mod queries;
 mod reads;
 mod refusal;
 mod remote;
 mod reshard;
 mod settings;
+mod state;
 mod status;
 mod stopped;
 mod tap;

@@ -42,23 +42,6 @@ struct Peers {
     remote: Remote,
 }
 
-/// The committed state of the whole job, for one query.
-pub(super) enum JobView {
-    /// The job has one shard, and this daemon runs it.
-    Local(Committed),
-    /// Each shard is read from its owner, when the query first needs it.
-    Scattered(Arc<Scattered>),
-}
-
-impl JobView {
-    pub fn committed(&self) -> Committed {
-        match self {
-            Self::Local(committed) => committed.clone(),
-            Self::Scattered(scattered) => scattered.committed(),
-        }
-    }
-}
-
 impl Owners {
     pub(super) fn new(plan: Arc<Plan>, monitors: Vec<Arc<Monitor>>) -> Self {
         let addresses = Mutex::new(vec![None; monitors.len()]);
@@ -74,17 +57,6 @@ impl Owners {
     /// This daemon's own monitors, by shard.
     pub fn monitors(&self) -> &[Arc<Monitor>] {
         &self.inner.monitors
-    }
-
-    pub(super) async fn view(&self) -> Result<JobView> {
-        let local = self.monitors().iter().find_map(|monitor| monitor.committed());
-        let manifest = match (self.monitors(), local) {
-            ([_], Some(committed)) => return Ok(JobView::Local(committed)),
-            ([only], None) if !only.is_standing_by() => return Err(only.not_ready()),
-            (_, Some(committed)) => committed.manifest,
-            (_, None) => self.manifest_from_ledger().await?,
-        };
-        Ok(JobView::Scattered(Scattered::new(self.inner.plan.clone(), manifest, Arc::new(self.clone()))))
     }
 
     async fn manifest_from_ledger(&self) -> Result<Arc<Manifest>> {
@@ -120,7 +92,14 @@ impl Owners {
 #[async_trait]
 impl Published for Owners {
     async fn committed(&self) -> Result<Committed> {
-        Ok(self.view().await?.committed())
+        let local = self.monitors().iter().find_map(|monitor| monitor.committed());
+        let manifest = match (self.monitors(), local) {
+            ([_], Some(committed)) => return Ok(committed),
+            ([only], None) if !only.is_standing_by() => return Err(only.not_ready()),
+            (_, Some(committed)) => committed.manifest,
+            (_, None) => self.manifest_from_ledger().await?,
+        };
+        Ok(Scattered::committed(self.inner.plan.clone(), manifest, Arc::new(self.clone())))
     }
 }
 

@@ -46,7 +46,7 @@ pub struct Settings {
     pub failover_timeout: Duration,
     /// How long a daemon that is asked to end may take to finish its batch. The default is 20 s.
     pub shutdown_timeout: Duration,
-    /// How long a DRPC query may take. The default is 5 s.
+    /// How long a query may take. The default is 5 s.
     pub query_timeout: Duration,
     /// librdkafka properties for every Kafka client, such as `security.protocol`.
     pub kafka: BTreeMap<String, String>,

@@ -92,7 +92,7 @@ impl Daemon {
         self.owners.reach_others(ledger, Remote::new(&self.settings, self.settings.query_timeout)?);
         let views = Inspected { owners: self.owners.clone(), inspectors, scratch: scratch.to_owned() };
         let manifest = self.plan.manifest_from(&stored)?;
-        Ok(Scattered::new(self.plan.clone(), Arc::new(manifest), Arc::new(views)).committed())
+        Ok(Scattered::committed(self.plan.clone(), Arc::new(manifest), Arc::new(views)))
     }
 
     /// An inspector of one shard. It fails to open the ledger if one of `sink_topics` is missing.

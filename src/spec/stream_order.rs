@@ -7,7 +7,10 @@ use super::{
     node::{Node, Spec},
     reading::Reading,
 };
-use crate::{base::unknown_name, sql::ViewSql};
+use crate::{
+    base::unknown_name,
+    sql::{Purpose, ViewSql},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -92,7 +95,7 @@ impl<'a> WaitingStreams<'a> {
 }
 
 fn view_inputs<'a>(source: &'a Node, names: &[&str]) -> Spec<Vec<Input<'a>>> {
-    let sql = ViewSql::parse(source.text()?).map_err(|error| source.blame(&error))?;
+    let sql = ViewSql::parse(source.text()?, Purpose::View).map_err(|error| source.blame(&error))?;
     let mut inputs = Vec::new();
     for input in sql.inputs() {
         if !names.contains(&input.name.as_str()) {

@@ -52,6 +52,11 @@ pub(super) const QUERY: Section = Section {
             List(&OneOf(&STEP)),
             "The steps start from one row with the field `args`. The last step's rows are the answer",
         ),
+        optional(
+            "sql",
+            Text,
+            "In the place of steps, this `SELECT` over the job's states is the answer. Its `$1` is `args`",
+        ),
         optional("on_error", Word(&["stop", "skip"]), MEANING_OF_ON_ERROR),
         ALLOW,
     ],
@@ -89,6 +94,14 @@ fn read_stream<'a>(reading: &mut Reading<'a>, name: &'a Node, body: &'a Node) ->
 pub(super) fn read_queries<'a>(reading: &mut Reading<'a>, queries: &'a Node) -> Spec<()> {
     for (name, body) in queries.pairs()? {
         let body = body.entries(&QUERY)?;
+        if let Some(sql) = body.get("sql") {
+            if let Some(other) = ["steps", "on_error", "allow"].into_iter().find(|key| body.get(key).is_some()) {
+                return Err(sql.fault(format!("a query that has `sql` takes no `{other}`. Remove one of them")));
+            }
+            reading.topology.sql_query(name.text()?, sql.text()?);
+            reading.ascribe(name)?;
+            continue;
+        }
         let start = reading.topology.new_drpc_stream(name.text()?);
         reading.ascribe(name)?;
         read_body(reading, start, &body)?;

@@ -4,6 +4,8 @@
 //! text ─► parse ─► bind ─► decorrelate ─► push down, order joins ─► prune ─► close ─► plan
 //! ```
 //!
+//! A query has the same passes. In the place of the last, `query_plan` finds what it must read of each state.
+//!
 //! Every pass works on a [`Relation`]. Each column has a name of its own throughout one plan, so a pass can move an
 //! expression without renumbering anything. Expressions stay syntax, and [`crate::expr`] gives them their meaning.
 //!
@@ -20,13 +22,16 @@ mod decorrelate;
 mod explain;
 mod fingerprint;
 mod joins;
+mod key_ranges;
 mod keys;
 mod over;
+mod parameters;
 mod parse;
 mod plan;
 mod planner;
 mod prune;
 mod pushdown;
+mod query_plan;
 mod relation;
 mod scalar;
 mod sessions;
@@ -36,9 +41,11 @@ mod time_range;
 pub(crate) use calls::{AggregateFunction, Call, Ranking};
 pub(crate) use closing::{CloseAfter, LateRule};
 pub(crate) use over::{Extent, Frame, FrameBound, OverFunction, SessionBound};
-pub(crate) use parse::{InputName, ViewSql};
+pub(crate) use parameters::Parameter;
+pub(crate) use parse::{InputName, Purpose, ViewSql};
 pub(crate) use plan::ViewPlan;
 pub(crate) use planner::Input;
+pub(crate) use query_plan::{QueryPlan, Scan, Table};
 pub(crate) use relation::{Aggregate, Closing, Join, JoinKind, Over, Relation, TimeRange, Top};
 pub(crate) use scalar::Scalar;
 

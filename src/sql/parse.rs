@@ -1,7 +1,7 @@
 //! From a view's text to its syntax, and from a part of that back to its place in the text.
 
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, excerpt},
     expr::{MAX_OPERATORS, is_operator},
 };
 use datafusion_sql::sqlparser::{
@@ -14,17 +14,43 @@ use datafusion_sql::sqlparser::{
     parser::{Parser, ParserError},
     tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer},
 };
-use std::ops::ControlFlow;
+use std::{fmt, ops::ControlFlow};
 
 const STACK_BYTES: usize = 64 << 20;
 const MAX_BYTES: usize = 64 << 10;
 /// The most times that a query may say `SELECT` or `JOIN`. Planning recurses over both.
 const MAX_CLAUSES: usize = 100;
 
-/// A view's query.
+/// The SQL of a view, or of a query.
 pub(crate) struct ViewSql {
     text: String,
+    pub(super) purpose: Purpose,
     pub(super) query: Query,
+}
+
+/// What some SQL is for. It prints as the word that messages have for it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// It is kept up.
+    View,
+    /// It is answered once.
+    Query,
+}
+
+impl Purpose {
+    /// The cure for SQL that is too large.
+    pub(super) fn how_to_shorten(self) -> &'static str {
+        match self {
+            Self::View => "Split it into several views",
+            Self::Query => "Make a view of a part",
+        }
+    }
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::View { "view" } else { "query" })
+    }
 }
 
 /// A spout, a stream or a view that a query reads.
@@ -35,31 +61,33 @@ pub(crate) struct InputName {
 
 impl ViewSql {
     /// The parser has a thread of its own, since a deep query needs more stack than a program's threads may have.
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str, purpose: Purpose) -> Result<Self> {
         std::thread::scope(|scope| {
-            let parser =
-                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || Self::parse_here(text));
+            let parser = std::thread::Builder::new()
+                .stack_size(STACK_BYTES)
+                .spawn_scoped(scope, || Self::parse_here(text, purpose));
             let parser =
                 parser.map_err(|cause| Error::failed(format!("can't start a thread: {cause}")).caused_by(cause))?;
             parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
-    fn parse_here(text: &str) -> Result<Self> {
+    fn parse_here(text: &str, purpose: Purpose) -> Result<Self> {
         if text.len() > MAX_BYTES {
-            let message = format!("a view's SQL has at most {MAX_BYTES} bytes. Split it into several views");
+            let message = format!("a {purpose}'s SQL has at most {MAX_BYTES} bytes. {}", purpose.how_to_shorten());
             return Err(Error::invalid(message).about(text));
         }
         let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
-        let tokens = tokens.map_err(|cause| syntax_error(text, cause.into()))?;
-        check_size(text, &tokens)?;
+        let tokens = tokens.map_err(|cause| syntax_error(text, purpose, cause.into()))?;
+        check_is_select(text, purpose, &tokens)?;
+        check_size(text, purpose, &tokens)?;
         check_no_descriptor(text, &tokens)?;
-        let mut query = parse_query(tokens).map_err(|cause| syntax_error(text, cause))?;
+        let mut query = parse_query(tokens).map_err(|cause| syntax_error(text, purpose, cause))?;
         let _: ControlFlow<()> = ast::visit_expressions_mut(&mut query, |part| {
             normalize(part);
             ControlFlow::Continue(())
         });
-        Ok(Self { text: text.to_owned(), query })
+        Ok(Self { text: text.to_owned(), purpose, query })
     }
 
     pub fn text(&self) -> &str {
@@ -106,10 +134,10 @@ fn parse_query(tokens: Vec<TokenWithSpan>) -> Result<Query, ParserError> {
 }
 
 /// The parser gives the place of a fault only in its message.
-fn syntax_error(text: &str, error: ParserError) -> Error {
+fn syntax_error(text: &str, purpose: Purpose, error: ParserError) -> Error {
     let message = match &error {
         ParserError::TokenizerError(message) | ParserError::ParserError(message) => message,
-        ParserError::RecursionLimitExceeded => "it nests more than 50 deep. Split it into several views",
+        ParserError::RecursionLimitExceeded => &format!("it nests more than 50 deep. {}", purpose.how_to_shorten()),
     };
     let (cause, place) = message.split_once(" at Line: ").unwrap_or((message, ""));
     let message =
@@ -121,6 +149,20 @@ fn syntax_error(text: &str, error: ParserError) -> Error {
         None => Error::invalid(message).about(text),
     };
     refusal.caused_by(error)
+}
+
+/// Refuses a query that begins as another statement does. A change inside one is refused when it is bound.
+fn check_is_select(text: &str, purpose: Purpose, tokens: &[TokenWithSpan]) -> Result<()> {
+    let first = tokens.iter().find(|token| !matches!(token.token, Token::Whitespace(_)));
+    if purpose == Purpose::Query
+        && let Some(TokenWithSpan { token: Token::Word(word), span }) = first
+        && !matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES)
+    {
+        let message =
+            format!("a query only reads, so it starts with SELECT or WITH, and not with {}", excerpt(&word.value));
+        return Err(refusal(text, span.start, message));
+    }
+    Ok(())
 }
 
 /// Flink writes a window as `TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), …))`, which the parser would only call unreadable.
@@ -154,7 +196,7 @@ impl Nesting {
 }
 
 /// Refuses a query whose syntax would be too deep for the stack, before that is built.
-fn check_size(text: &str, tokens: &[TokenWithSpan]) -> Result<()> {
+fn check_size(text: &str, purpose: Purpose, tokens: &[TokenWithSpan]) -> Result<()> {
     let mut outer = Vec::new();
     let mut nesting = Nesting::default();
     let mut clauses = 0;
@@ -177,13 +219,13 @@ fn check_size(text: &str, tokens: &[TokenWithSpan]) -> Result<()> {
             other => nesting.operators += usize::from(is_operator(other)),
         }
         let excess = if clauses > MAX_CLAUSES {
-            format!("a view's SQL has at most {MAX_CLAUSES} times SELECT or JOIN")
+            format!("a {purpose}'s SQL has at most {MAX_CLAUSES} times SELECT or JOIN")
         } else if nesting.depth() > MAX_OPERATORS {
             format!("an expression has at most {MAX_OPERATORS} operators")
         } else {
             continue;
         };
-        return Err(refusal(text, span.start, format!("{excess}. Split it into several views")));
+        return Err(refusal(text, span.start, format!("{excess}. {}", purpose.how_to_shorten())));
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ fn plan(text: &str) -> Result<ViewPlan> {
 }
 
 fn closing_plan(text: &str, close_after: Option<CloseAfter>) -> Result<ViewPlan> {
-    let sql = ViewSql::parse(text)?;
+    let sql = ViewSql::parse(text, super::Purpose::View)?;
     ViewPlan::new(
         &sql,
         sql.inputs().iter().map(|named| input(&named.name)).collect(),

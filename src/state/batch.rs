@@ -8,11 +8,11 @@ use super::{
     cache::CellCache,
     cell::{Bytes, Cell},
     changes::{CellList, ChangedCells},
-    cursor::{get_all, scan_all},
+    cursor::get_all,
     floors::Floors,
     key::{Key, StateId},
     loaded::Loaded,
-    store::{Entry, Snapshot},
+    store::{Entry, Snapshot, is_full_page},
 };
 use crate::{
     base::{Reservation, Result, Txid},
@@ -34,6 +34,13 @@ pub(crate) struct BatchCells {
     changed: RwLock<Vec<CellList>>,
     /// Set once the batch has raised a floor.
     own_floors: RwLock<Option<Arc<Floors>>>,
+}
+
+pub(crate) struct ScannedPage {
+    /// In order. There may be none, even before the end.
+    pub values: Vec<(Key, Bytes)>,
+    /// The key that the next page follows. `None` if this is the last page.
+    pub last: Option<Key>,
 }
 
 /// Where the cells come from that the batch has not changed.
@@ -148,8 +155,9 @@ impl BatchCells {
     pub fn store(&self, loaded: Loaded) -> Result<()> {
         let lists = loaded.changes(self.txid);
         drop(loaded);
-        // Each cell is held twice: once here, and once more on its way into the journal and the changelog.
-        self.memory.grow(2 * lists.iter().map(CellList::memory).sum::<usize>())?;
+        // A cell that will be written is held once more, on its way into the journal and the changelog.
+        let copies = if matches!(self.source, Source::Live(_)) { 2 } else { 1 };
+        self.memory.grow(copies * lists.iter().map(CellList::memory).sum::<usize>())?;
         let mut changed = self.changed.write();
         changed.extend(lists);
         if changed.len() > MAX_LISTS {
@@ -184,23 +192,24 @@ impl BatchCells {
         }
     }
 
-    /// Every key under a prefix and its value, this batch's changes included, in order.
-    pub async fn scan(&self, prefix: &[u8]) -> Result<Vec<(Key, Bytes)>> {
+    /// The keys under a prefix that follow `after`, with their values, this batch's changes included. It gives a page of them.
+    pub async fn scan(&self, prefix: &[u8], after: Option<&[u8]>) -> Result<ScannedPage> {
+        const PAGE_LEN: usize = 4096;
+        let stored = self.floors().applied_to(self.before().await?).scan(prefix, after, PAGE_LEN).await?;
+        let last = is_full_page(&stored, PAGE_LEN).then(|| stored[stored.len() - 1].0.clone());
         let mut values: BTreeMap<Key, Option<Bytes>> = BTreeMap::new();
-        let floors = self.floors();
-        let keep = |key: &Key, stored: &[u8]| {
-            self.memory.grow(4 * size_of::<Key>() + key.len() + stored.len())?;
-            values.insert(key.clone(), Cell::decode(stored)?.value.map(Bytes::from_slice));
-            Ok(())
-        };
-        scan_all(&*floors.applied_to(self.before().await?), prefix, 1024, keep).await?;
+        for (key, stored) in stored {
+            values.insert(key, Cell::decode(&stored)?.value.map(Bytes::from_slice));
+        }
+        let is_in_page = |key: &[u8]| key.starts_with(prefix) && last.as_ref().is_none_or(|last| key <= &last[..]);
         for list in self.changed.read().iter() {
-            let from_prefix = (list.seek(0, prefix)..list.len()).map(|index| list.get(index));
-            for change in from_prefix.take_while(|change| change.key.starts_with(prefix)) {
+            let changes = (list.seek(0, after.unwrap_or(prefix))..list.len()).map(|index| list.get(index));
+            for change in changes.take_while(|change| is_in_page(change.key)).filter(|change| Some(change.key) != after)
+            {
                 values.insert(change.key.into(), change.cell.value.map(Bytes::from_slice));
             }
         }
-        Ok(values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+        Ok(ScannedPage { values: values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(), last })
     }
 
     /// Which cells have expired so far. A query's snapshot leaves those out by itself.

@@ -123,6 +123,13 @@ impl Manifest {
         Self { format: 1, lineage, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
     }
 
+    /// The manifest of cells that are never stored, such as those of a query's operators.
+    pub fn of_scratch(shapes: &BTreeMap<String, StateShape>) -> Result<Self> {
+        let identity = Identity { shards: 1, deployment: String::new(), ledger: LedgerId::Local };
+        Self { format: 2, lineage: 0, identity, states: BTreeMap::new(), next_state: StateId::FIRST_USER }
+            .edited(shapes)
+    }
+
     /// Whether the shard may write what only format 2 can hold. Until then a daemon of the first release may take over.
     pub fn has_format_2(&self) -> bool {
         self.format >= 2

@@ -7,7 +7,7 @@ use super::{
     script::{Counted, Delivery, Subject},
 };
 use crate::{
-    base::{Budget, Error, Result, Shard},
+    base::{Error, Result, Shard},
     data::{Chunk, Fields, micros, millis},
     engine::{Backlog, Engine, Goal, Monitor, Phase, Published, Queries, Query, Sample, SoleOwner, WallClock},
     format::JsonEncoder,
@@ -273,16 +273,16 @@ impl Harness {
     }
 
     async fn query_rows(&self, name: &str, args: &str) -> Result<Vec<Vec<u8>>> {
-        let queries = Queries {
-            plan: self.plan.clone(),
-            state: self.monitor.clone(),
-            monitor: self.monitor.clone(),
-            clock: self.clock.clone(),
-            budget: Budget::new(self.cluster.memory.queries),
-            timeout: Settings::default().query_timeout,
-        };
-        let (fields, chunks) = queries.answer(name, args).await.map_err(|(_, error)| error)?;
-        Ok(json_objects(fields, &chunks))
+        let queries = Queries::new(
+            self.plan.clone(),
+            self.monitor.clone(),
+            self.monitor.clone(),
+            self.clock.clone(),
+            self.cluster.memory.queries,
+            Settings::default().query_timeout,
+        );
+        let answer = queries.answer(name, args).await.map_err(|(_, error)| error)?;
+        Ok(json_objects(&answer.fields, &answer.chunks))
     }
 }
 

@@ -268,7 +268,7 @@ fn read_expect_query(node: &Node, plan: &Plan) -> Spec<Action> {
         Some(args) => args.text()?,
         None => "",
     };
-    let (_, fields) = plan.query(name.text()?).map_err(|error| name.blame(&error))?;
+    let fields = &plan.query(name.text()?).map_err(|error| name.blame(&error))?.fields;
     let subject = Subject::Query { name: name.text()?.to_owned(), args: args.to_owned() };
     Ok(Action::ExpectRows(subject, Expected::read(options.require("rows")?, fields)?))
 }

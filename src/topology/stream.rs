@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, check_name},
-    logical::{Allowance, DoubtKind, NamedStream, Node, NodeId, NodeKind, NodeRole, Operation},
+    logical::{Allowance, DoubtKind, NamedStream, Node, NodeId, NodeKind, NodeRole, Operation, SqlQuery},
     runtime::{ErrorPolicy, OnError},
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -21,6 +21,14 @@ pub struct Stream {
     /// How many steps it has had under this name.
     steps: usize,
     on_error: OnError,
+}
+
+fn check_query_name(name: &str, Building { graph, .. }: &Building) -> Result<()> {
+    check_name("query", name, 200)?;
+    if graph.queries().any(|known| **known == *name) || graph.sql_queries.iter().any(|known| known.name == name) {
+        return Err(Error::invalid(format!("there is already a query `{name}`")).about(name));
+    }
+    Ok(())
 }
 
 impl Topology {
@@ -39,12 +47,19 @@ impl Topology {
     /// It reads one committed batch. The rows of the last step that is added to it, on any branch, are the answer.
     pub fn new_drpc_stream(&self, name: &str) -> Stream {
         Stream::start(self, name, |building| {
-            check_name("query", name, 200)?;
-            if building.graph.queries().any(|known| **known == *name) {
-                return Err(Error::invalid(format!("there is already a query `{name}`")).about(name));
-            }
+            check_query_name(name, building)?;
             building.add_start(name, NodeKind::Request)
         })
+    }
+
+    /// Adds a query that is a `SELECT` over the job's states. Its `$1` is the request's `args`.
+    pub fn sql_query(&self, name: &str, sql: impl Into<String>) -> &Self {
+        self.edit(|building| {
+            check_query_name(name, building)?;
+            building.graph.sql_queries.push(SqlQuery { name: name.to_owned(), sql: sql.into() });
+            Ok(())
+        });
+        self
     }
 
     /// Adds a view over some nodes. Its name is that of its rows too.

@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
         let edge = &self.program.exchange_edges[edge];
         let policy = match self.program.stages[edge.stage].steps.first() {
             Some(step) => ErrorPolicy { stops: false, ..step.on_error.clone() },
-            None => ErrorPolicy { step: edge.name.as_str().into(), dead_letters: None, stops: false },
+            None => ErrorPolicy { stops: false, ..ErrorPolicy::fixed(&edge.name) },
         };
         let payload = edge.rows.show(&row)?;
         if policy.dead_letters.is_none() {
@@ -123,14 +123,11 @@ impl<'a> Run<'a> {
             self.inboxes[index].iter().any(|inbox| !inbox.is_empty())
         };
         let new_task = |partition| Task {
-            batch: self.batch.clone(),
             partition,
             partitions: stage.partitions,
             has_input,
             probes: stage.probes.clone(),
-            outlets: self.new_outlets(stage),
-            due: Default::default(),
-            effects: Effects::default(),
+            ..Task::new(self.batch.clone(), self.new_outlets(stage))
         };
         (0..stage.partitions).map(new_task).collect()
     }

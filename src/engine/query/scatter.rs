@@ -13,6 +13,7 @@ use crate::{
 };
 use async_trait::async_trait;
 use futures::future::try_join_all;
+use itertools::Itertools;
 use parking_lot::Mutex;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -99,18 +100,16 @@ pub(crate) struct Scattered {
     /// Each shard's view, which is opened at its first read.
     views: Vec<OnceCell<Box<dyn ShardView>>>,
     /// The batch of each shard that was asked.
-    pub txids: Mutex<BTreeMap<u32, u64>>,
+    txids: Arc<Mutex<BTreeMap<u32, Txid>>>,
 }
 
 impl Scattered {
     /// `manifest` may be any shard's.
-    pub fn new(plan: Arc<Plan>, manifest: Arc<Manifest>, source: Arc<dyn ShardViews>) -> Arc<Self> {
+    pub fn committed(plan: Arc<Plan>, manifest: Arc<Manifest>, source: Arc<dyn ShardViews>) -> Committed {
         let views = (0..plan.shards()).map(|_| OnceCell::new()).collect();
-        Arc::new(Self { plan, manifest, source, views, txids: Mutex::default() })
-    }
-
-    pub fn committed(self: &Arc<Self>) -> Committed {
-        Committed { txid: ANY_TXID, manifest: self.manifest.clone(), snapshot: self.clone(), filling: BTreeSet::new() }
+        let txids = Arc::<Mutex<_>>::default();
+        let snapshot = Arc::new(Self { plan, manifest: manifest.clone(), source, views, txids: txids.clone() });
+        Committed { txid: ANY_TXID, manifest, snapshot, filling: BTreeSet::new(), shards_read: Some(txids) }
     }
 
     /// The state of a key or prefix, and the shards that may have it.
@@ -134,7 +133,7 @@ impl Scattered {
         let name_shard = |error: Error| error.within(format!("shard {shard}"));
         let view = self.views[shard as usize].get_or_try_init(|| self.source.open(shard)).await.map_err(name_shard)?;
         let (txid, entries) = view.read(&read).await.map_err(name_shard)?;
-        self.txids.lock().insert(shard, txid.0);
+        self.txids.lock().insert(shard, txid);
         Ok(entries.into_iter().map(|(key, value)| (stored.id.key(&key), value)).collect())
     }
 }
@@ -163,20 +162,23 @@ impl Snapshot for Scattered {
 
     async fn scan(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Vec<Entry>> {
         let (state, shards) = self.locate(prefix)?;
-        let bounds = match after {
-            Some(after) => vec![prefix, after],
-            None => vec![prefix],
-        };
-        let scans = shards.map(|shard| self.ask(shard, state, Some(limit), bounds.clone()));
-        let pages = try_join_all(scans).await?;
-        // The pages can be merged only as far as each full one reaches.
-        let full_pages = pages.iter().filter(|page| is_full_page(page, limit));
-        let reach = full_pages.filter_map(|page| page.last()).map(|(key, _)| key.clone()).min();
-        let mut entries: Vec<Entry> = pages.into_iter().flatten().collect();
-        if let Some(reach) = reach {
-            entries.retain(|(key, _)| *key <= reach);
+        // Shards have about as many keys each, so a little more than its share from each nearly always fills the page.
+        let share = limit.min(limit / shards.len() * 9 / 8 + 16);
+        let mut entries: Vec<Entry> = Vec::new();
+        while !is_full_page(&entries, limit) {
+            let after = entries.last().map(|(key, _)| &key[..]).or(after);
+            let bounds = Vec::from_iter([prefix].into_iter().chain(after));
+            let pages =
+                try_join_all(shards.clone().map(|shard| self.ask(shard, state, Some(share), bounds.clone()))).await?;
+            // The pages can be merged only as far as each full one reaches.
+            let full_pages = pages.iter().filter(|page| is_full_page(page, share));
+            let reach = full_pages.filter_map(|page| page.last()).map(|(key, _)| key.clone()).min();
+            let merged = pages.into_iter().kmerge();
+            entries.extend(merged.take_while(|(key, _)| reach.as_ref().is_none_or(|reach| key <= reach)));
+            if reach.is_none() {
+                break;
+            }
         }
-        entries.sort();
         entries.truncate(limit);
         Ok(entries)
     }

@@ -6,9 +6,10 @@ use crate::{
     engine::committed::Committed,
     format::{JsonEncoder, Scalar},
     runtime::{RowReader, StateDef, has_spilled},
-    state::{Cell, Manifest, Pages, key},
+    state::{Cell, KeyRange, KeySet, Manifest, RangePages, Reader, key},
 };
-use std::sync::Arc;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use std::{fmt, sync::Arc};
 
 /// The text that stands for a null in a key.
 const NULL: &str = "\\N";
@@ -26,17 +27,54 @@ pub(crate) struct Query {
     pub limit: usize,
     /// No row follows once those before have so many bytes.
     pub max_bytes: usize,
+    /// Where an earlier page has ended.
+    pub after: Option<Bookmark>,
+}
+
+/// A place in a state's rows. It goes by key, so it holds in any later batch.
+pub(crate) struct Bookmark {
+    /// The encoded key of the last row that was given.
+    key: Vec<u8>,
+    /// How many copies of that row were given, if it has more.
+    copies: Option<u64>,
+}
+
+impl fmt::Display for Bookmark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&URL_SAFE_NO_PAD.encode(&self.key))?;
+        self.copies.map_or(Ok(()), |copies| write!(f, ".{copies}"))
+    }
+}
+
+impl Bookmark {
+    /// Reads what it prints as. `None` unless that is of a key of this state.
+    pub fn parse(text: &str, state: &StateDef) -> Option<Self> {
+        let (key, copies) = match text.split_once('.') {
+            Some((key, copies)) => (key, Some(copies.parse().ok()?)),
+            None => (text, None),
+        };
+        let key = URL_SAFE_NO_PAD.decode(key).ok()?;
+        let mut reader = Reader(&key);
+        for field in state.key.iter() {
+            key::decode(&mut reader, &field.ty).ok()?;
+        }
+        reader.is_empty().then_some(Self { key, copies })
+    }
 }
 
 impl Query {
     /// `key` has the values of the first key fields, as text. With none, the query asks for the whole state.
     pub fn new(state: &Arc<StateDef>, key: &[String]) -> Result<Self> {
         if let Some(content) = state.hidden_content() {
+            let cure = match state.open_windows {
+                Some(_) => "Read them with `tine sql`",
+                None => "What comes out of its step shows in a sink, or in `tine tap`",
+            };
             return Err(Error::invalid(format!(
-                "the state `{}` holds {content}, which can't be looked up. What comes out of its step shows in a sink, \
-                 or in `tine tap`",
+                "the state `{}` holds {content}, which can't be looked up",
                 state.name
-            )));
+            ))
+            .advise(cure));
         }
         if key.len() > state.key.len() {
             return Err(Error::invalid(format!(
@@ -50,7 +88,33 @@ impl Query {
         for (field, text) in state.key.iter().zip(key) {
             encode_key_field(&mut prefix, field, text)?;
         }
-        Ok(Self { state: state.clone(), prefix, with_cells: false, limit: usize::MAX, max_bytes: usize::MAX })
+        Ok(Self {
+            state: state.clone(),
+            prefix,
+            with_cells: false,
+            limit: usize::MAX,
+            max_bytes: usize::MAX,
+            after: None,
+        })
+    }
+
+    /// The keys that start with the prefix, from the bookmark's on.
+    fn keys(&self) -> KeySet {
+        let prefix = self.prefix.clone();
+        let from = match &self.after {
+            Some(Bookmark { key, .. }) if key.starts_with(&prefix) => key[prefix.len()..].to_vec(),
+            Some(Bookmark { key, .. }) if *key > prefix => return KeySet::Listed(Vec::new()),
+            _ => Vec::new(),
+        };
+        KeySet::Ranges(vec![KeyRange { prefix, from, to: None }])
+    }
+
+    /// How many copies of a key's row earlier pages have had.
+    fn copies_given(&self, key: &[u8]) -> u64 {
+        match &self.after {
+            Some(after) if after.key == key => after.copies.unwrap_or(u64::MAX),
+            _ => 0,
+        }
     }
 }
 
@@ -69,35 +133,39 @@ fn encode_key_field(out: &mut Vec<u8>, field: &Field, text: &str) -> Result<()> 
 }
 
 impl Committed {
-    /// Hands `each` the rows in key order, as JSON objects. Gives whether there were more than the query's limits.
-    pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<bool> {
+    /// Hands `each` the rows in key order, as JSON objects. If there were more than the query's limits, gives where they go on.
+    pub async fn rows(&self, query: &Query, mut each: impl FnMut(&[u8]) -> Result<()>) -> Result<Option<Bookmark>> {
         self.check_filled(query.state.views())?;
         let mut writer = RowWriter::new(query, &self.manifest)?;
-        let prefix = writer.reader.cells.cell(&query.prefix[..]);
-        let mut pages = Pages::new(&*self.snapshot, &prefix, PAGE_CELLS);
+        let cells = writer.reader.cells;
+        let mut pages = RangePages::new(cells.prefix(), Arc::new(query.keys()));
         let mut rows_left = query.limit;
         let mut bytes = 0;
         let mut json = Vec::new();
-        while let Some(page) = pages.next().await? {
-            for (key, stored) in &page {
+        let mut last_key = Vec::new();
+        while let Some(page) = pages.next(&*self.snapshot, PAGE_CELLS).await? {
+            for (stored_key, stored) in &page {
                 let cell = Cell::decode(stored)?;
                 let Some(value) = cell.value else { continue };
-                let Some((row, copies)) = writer.reader.read_scanned(&*self.snapshot, key, value).await? else {
+                let Some((row, copies)) = writer.reader.read_scanned(&*self.snapshot, stored_key, value).await? else {
                     continue;
                 };
+                let key = cells.key_of(stored_key);
                 json.clear();
                 writer.write(&mut json, row, cell)?;
-                for _ in 0..copies {
+                for copy in query.copies_given(key)..copies {
                     if rows_left == 0 || bytes >= query.max_bytes {
-                        return Ok(true);
+                        let copies = (last_key == key).then_some(copy);
+                        return Ok(Some(Bookmark { key: last_key, copies }));
                     }
                     rows_left -= 1;
                     bytes += json.len();
                     each(&json)?;
+                    key.clone_into(&mut last_key);
                 }
             }
         }
-        Ok(false)
+        Ok(None)
     }
 }
 

@@ -1,10 +1,7 @@
 //! Queries that run beside each other, and share a memory budget.
 
 use super::world::{World, totals};
-use crate::{
-    base::Budget,
-    engine::{Queries, SystemClock, Unanswered},
-};
+use crate::engine::{Queries, SystemClock, Unanswered};
 use std::{sync::Arc, time::Duration};
 
 #[tokio::test(start_paused = true)]
@@ -15,14 +12,14 @@ async fn a_query_that_others_crowd_out_is_told_to_ask_again() {
         topology.new_drpc_stream("echo");
     });
     let daemon = world.start('A').await;
-    let queries = Queries {
-        plan: daemon.plan.clone(),
-        state: daemon.monitor.clone(),
-        monitor: daemon.monitor.clone(),
-        clock: Arc::new(SystemClock),
-        budget: Budget::new(100_000),
-        timeout: Duration::from_secs(1),
-    };
+    let queries = Queries::new(
+        daemon.plan.clone(),
+        daemon.monitor.clone(),
+        daemon.monitor.clone(),
+        Arc::new(SystemClock),
+        100_000,
+        Duration::from_secs(1),
+    );
     let refusal = async |bytes| queries.answer("echo", &"x".repeat(bytes)).await.err().map(|(why, _)| why);
 
     let other = queries.budget.reserve();

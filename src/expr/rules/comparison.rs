@@ -80,7 +80,7 @@ pub(crate) fn check_not_comparing_json(left: &Term, operator: Operator, right: &
     let compares = matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom);
     if compares && [left, right].iter().any(|side| *side.ty.innermost() == SqlType::Json) {
         return Err(Mistake::Misfit(
-            "a view can't compare JSON. Compare json_get(x, 'path'), or cast it to text".to_owned(),
+            "JSON can't be compared. Compare json_get(x, 'path'), or cast it to text".to_owned(),
         ));
     }
     Ok(())

@@ -5,7 +5,7 @@ use crate::{
     data::{Arena, Chunk, ChunkBuilder},
     logical::{Context, Derived, Lowering, Operation, StateUse},
     runtime::{Access, Operator, Output, SpillingValues, StateDef, Task, Wait, has_spilled, is_piece},
-    state::key,
+    state::{Key, key},
     topology::{Stream, TridentState},
 };
 use async_trait::async_trait;
@@ -61,10 +61,13 @@ struct StateScan {
 }
 
 impl StateScan {
-    async fn own_rows(&self, task: &Task) -> Result<Chunk> {
+    /// The partition's rows in the page that follows a cell, and the cell that the next page follows, if there is one.
+    async fn own_rows(&self, after: Option<&[u8]>, task: &Task) -> Result<(Chunk, Option<Key>)> {
         let mut reader = self.state.reader(&task.batch.manifest)?;
         let mut rows = ChunkBuilder::new(&self.state.fields, 0);
-        for (cell, stored) in task.batch.cells.scan(&reader.cells.prefix()).await? {
+        let page = task.batch.cells.scan(&reader.cells.prefix(), after).await?;
+        let mut held = HeldMemory::new(&task.batch.memory);
+        for (cell, stored) in page.values {
             if is_piece(&stored) || key::route(reader.cells.key_of(&cell), task.partitions) != task.partition {
                 continue;
             }
@@ -77,9 +80,10 @@ impl StateScan {
             }
             for _ in 0..reader.copies(stored)? {
                 rows.push(&reader.read(&cell, stored)?)?;
+                held.add(cell.len() + stored.len())?;
             }
         }
-        rows.finish()
+        Ok((rows.finish()?, page.last))
     }
 }
 
@@ -95,10 +99,18 @@ impl Operator for StateScan {
         if self.input.is_empty() {
             return Ok(());
         }
-        let stored = self.own_rows(out.task).await?;
+        // A small state is read once. Of a large one, each row reads the further pages again, so that none is held.
+        let first_page = self.own_rows(None, out.task).await?;
+        self.held.add(first_page.0.memory())?;
         for chunk in &self.input {
             for row in 0..chunk.len() as u32 {
-                out.emit_appended(chunk, stored.clone(), &vec![row; stored.len()])?;
+                let (mut stored, mut last) = first_page.clone();
+                loop {
+                    let parents = vec![row; stored.len()];
+                    out.emit_appended(chunk, stored, &parents)?;
+                    let Some(after) = last else { break };
+                    (stored, last) = self.own_rows(Some(&after), out.task).await?;
+                }
             }
         }
         Ok(())

@@ -53,7 +53,15 @@ impl Deltas {
             self.rows.push_with(|out| entry.key_bytes = encode(row, out) as u32);
             self.entries.push(entry);
         }
-        self.held.set(self.rows.memory() + size_of_val(&*self.entries))
+        self.held.set(self.memory())
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn memory(&self) -> usize {
+        self.rows.memory() + size_of_val(&*self.entries)
     }
 
     /// Sorts the rows, and leaves each once, unless its weights cancel. It must follow the last push.

@@ -5,7 +5,7 @@ use crate::{
     base::{Error, Result, check_name, unknown_name},
     runtime::{Late, OnError},
     sink::Sink,
-    sql::ViewSql,
+    sql::{Purpose, ViewSql},
     topology::{Stream, Topology, TridentState, owned},
 };
 use std::time::Duration;
@@ -101,7 +101,7 @@ impl Topology {
 
     fn add_view(&self, name: &str, ViewOptions { sql, key, store, on_error, time }: ViewOptions) -> Result<Stream> {
         check_name("view", name, 200)?;
-        let sql = ViewSql::parse(&sql)?;
+        let sql = ViewSql::parse(&sql, Purpose::View)?;
         let known = self.named_nodes();
         if known.contains_key(name) {
             return Err(Error::invalid("a spout, a stream or a view has this name already. Use another").about(name));

@@ -6,7 +6,8 @@
 //! `source` and `table` make a spout's records into changes. `handle`, `node` and `steps` add a view, and `lower` makes steps of
 //! its plan: those of `compute`, `windows`, `join`, `aggregate`, `top` and `over`. `store` nets and keeps what comes out,
 //! and `fill` reads that back for a newer view. `output` has the ways out, to sinks and to streams. With `close_after`,
-//! `lateness` keeps out what would change a final row, and `closer` has operators let go of such rows.
+//! `lateness` keeps out what would change a final row, and `closer` has operators let go of such rows. A query runs the same
+//! operators once, and has two more: `shortlist` before a top-N, and `sorted` at its end.
 //!
 //! # Invariants
 //!
@@ -34,6 +35,8 @@ mod node;
 mod output;
 mod over;
 mod rows;
+mod shortlist;
+mod sorted;
 mod source;
 mod steps;
 mod store;
@@ -43,3 +46,4 @@ mod top;
 mod windows;
 
 pub use handle::{View, ViewOptions};
+pub(crate) use lower::lower_query;

@@ -131,7 +131,7 @@ impl ValueDecoder for ShownRows {
         Ok(())
     }
 
-    fn copies(&self, stored: &[u8]) -> Result<u64> {
+    fn copies(&mut self, stored: &[u8]) -> Result<u64> {
         Reader(stored).unsigned()
     }
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     aggregate::Groups,
     base::{Error, HeldMemory, Result},
-    data::{Arena, Chunk, Stamp, Value},
+    data::{Arena, Chunk, ChunkBuilder, Stamp, Value},
     operator::aggregate::{Accumulators, ElementsOwner},
     runtime::{Batch, GroupedChunk, Output, RowEmitter, Span, Task, Timer},
     state::{Loaded, Reader, key},
@@ -262,6 +262,34 @@ impl Buckets {
         self.plan.state.blame_key(self.keys.key(firing.group as usize), error)
     }
 
+    /// Replaces `row` by the fields that say which window it is.
+    fn identify(&self, firing: &Firing, row: &mut Vec<Value<'static>>) -> Result<()> {
+        row.clear();
+        key::decode_row(self.keys.key(firing.group as usize), &self.plan.state.key, row)?;
+        if let Some(bounds) = &firing.bounds {
+            row.extend([Value::Timestamp(bounds.start), Value::Timestamp(bounds.end)]);
+        }
+        Ok(())
+    }
+
+    /// The rows that the listed windows would give. No cell is changed.
+    pub async fn preview(mut self, batch: &Batch) -> Result<Chunk> {
+        self.load(batch).await?;
+        let pieces = self.load_pieces(batch).await?;
+        let mut rows = ChunkBuilder::new(&self.plan.output, self.firings.len());
+        let mut row = Vec::new();
+        self.accumulators.is_firing = true;
+        for firing in std::mem::take(&mut self.firings) {
+            self.identify(&firing, &mut row)?;
+            if self.add_up(&firing, &pieces).map_err(|error| self.blame(&firing, error))? {
+                let outcome = self.accumulators.rows(0, &mut row, |row| rows.push(row));
+                outcome.map_err(|error| self.blame(&firing, error))?;
+            }
+            self.held.set(rows.variable_bytes())?;
+        }
+        rows.finish()
+    }
+
     /// Emits the windows that fire, and deletes the buckets that retire.
     pub async fn finish(&mut self, out: &mut Output<'_>) -> Result<()> {
         let batch = out.task.batch.clone();
@@ -273,11 +301,7 @@ impl Buckets {
         let mut row = Vec::new();
         self.accumulators.is_firing = true;
         for firing in std::mem::take(&mut self.firings) {
-            row.clear();
-            key::decode_row(self.keys.key(firing.group as usize), &self.plan.state.key, &mut row)?;
-            if let Some(bounds) = &firing.bounds {
-                row.extend([Value::Timestamp(bounds.start), Value::Timestamp(bounds.end)]);
-            }
+            self.identify(&firing, &mut row)?;
             self.fire(&firing, &pieces, &mut row, &mut rows, out)?;
         }
 

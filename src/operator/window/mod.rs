@@ -11,6 +11,7 @@ mod count;
 mod fixed;
 mod lateness;
 mod node;
+mod open_rows;
 mod open_sessions;
 mod rows_by_key;
 mod session;

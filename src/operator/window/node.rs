@@ -5,6 +5,7 @@ use super::{
     count::CountWindow,
     fixed::TimeWindow,
     lateness::Lateness,
+    open_rows::OpenRows,
     session::SessionWindow,
     shape::{StoredShape, WindowShape},
     slicing::{AssignSlices, SPAN_COLUMNS, gather_slices},
@@ -17,7 +18,7 @@ use crate::{
         Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, Repeats, StateKind, StateUse,
     },
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
-    runtime::{KeyspaceId, Late, Routing, Time, TimeOf, TtlSince},
+    runtime::{KeyspaceId, Late, OpenWindows, Routing, StateDef, Time, TimeOf, TtlSince},
     state::Manifest,
     topology::{GroupedStream, StateOption, StateOptions, Stream},
 };
@@ -165,16 +166,26 @@ impl WindowNode {
 
         // Only a slice of time is known from the row alone, so only there can rows be combined ahead.
         let combines = matches!(shape, WindowShape::Time(..)) && !aggregation.stores_rows;
-        Ok(Arc::new(WindowPlan {
-            state: lowering.declare(state),
-            collections,
+        let input = if combines { AggregateInput::Partials } else { AggregateInput::Rows };
+        let fields = shape.fields(&aggregation)?;
+        let output = fields.clone();
+        let aggregation = Arc::new(aggregation);
+        let plan_of = move |state: &Arc<StateDef>| WindowPlan {
+            state: state.clone(),
+            collections: collections.clone(),
             shape,
-            stored_shape,
+            stored_shape: stored_shape.clone(),
             time,
-            input: if combines { AggregateInput::Partials } else { AggregateInput::Rows },
-            output: shape.fields(&aggregation)?,
-            aggregation: Arc::new(aggregation),
-        }))
+            input,
+            output: output.clone(),
+            aggregation: aggregation.clone(),
+        };
+        let plan_for_queries = plan_of.clone();
+        state.open_windows = Some(OpenWindows {
+            fields,
+            scan: Box::new(move |state, wanted| Box::new(OpenRows::new(plan_for_queries(state), wanted))),
+        });
+        Ok(Arc::new(plan_of(&lowering.declare(state))))
     }
 }
 

@@ -44,6 +44,45 @@ fn span_of(bucket: i64) -> Span {
     Span { first: bucket, last: bucket }
 }
 
+/// Gives the buckets an inline one's totals, since it has no cell to read them from. Gives its slot.
+pub(super) fn hand_over(buckets: &mut Buckets, group: u32, bucket: &InlineBucket) -> u32 {
+    let slot = buckets.slots.intern(group, span_of(bucket.number));
+    let totals = if bucket.totals.is_empty() { None } else { Some(&bucket.totals[..]) };
+    buckets.values.set_inline(slot as usize, totals);
+    slot
+}
+
+/// Fires a key's sessions that have ended by `reach`. Gives whether any had.
+pub(super) fn fire_ended(
+    buckets: &mut Buckets,
+    limits: SessionLimits,
+    group: u32,
+    open: &mut OpenSessions,
+    reach: i64,
+) -> bool {
+    let firings_before = buckets.firings.len();
+    for (_, session) in open.sessions.extract_if(.., |_, session| session.end(limits) <= reach) {
+        let first_member = buckets.members.len();
+        for &bucket in &session.buckets {
+            let slot = buckets.slots.intern(group, span_of(bucket));
+            buckets.members.push(slot);
+            buckets.retired.push(slot);
+            open.inline.take_if(|inline| inline.number == bucket);
+        }
+        let end = session.end(limits);
+        buckets.firings.push(Firing {
+            group,
+            members: first_member..buckets.members.len(),
+            // Every member belongs to it.
+            end: i64::MIN,
+            bounds: Some(session.start..end),
+            stamp: buckets.plan.time.stamp_at(end - 1),
+        });
+        open.fired = open.fired.max(end);
+    }
+    buckets.firings.len() > firings_before
+}
+
 impl SessionWindow {
     pub fn new(plan: &Arc<WindowPlan>, limits: SessionLimits, lateness: &Lateness, batch: &Batch) -> Result<Self> {
         // Recovery finds out the type of an untyped mean from the cells of buckets, so it must stay in those.
@@ -104,7 +143,7 @@ impl SessionWindow {
             if self.may_inline && open.inline.is_none() && open.next_bucket() > first_new {
                 open.inline = Some(InlineBucket { number: first_new, totals: Bytes::new() });
             }
-            let inline_slot = open.inline.as_ref().map(|bucket| self.hand_over(group, bucket));
+            let inline_slot = open.inline.as_ref().map(|bucket| hand_over(&mut self.buckets, group, bucket));
             self.settle(group, &mut open, task);
             // The inline bucket is gone if its session has just fired.
             match inline_slot {
@@ -117,14 +156,6 @@ impl SessionWindow {
             self.buckets.slots.end_group();
         }
         Ok(slots)
-    }
-
-    /// Gives the buckets an inline one's totals, since it has no cell to read them from. Gives its slot.
-    fn hand_over(&mut self, group: u32, bucket: &InlineBucket) -> u32 {
-        let slot = self.buckets.slots.intern(group, span_of(bucket.number));
-        let totals = if bucket.totals.is_empty() { None } else { Some(&bucket.totals[..]) };
-        self.buckets.values.set_inline(slot as usize, totals);
-        slot
     }
 
     fn set_head(&self, group: u32, open: &OpenSessions, stored: &mut Timelines) -> Result<()> {
@@ -156,36 +187,10 @@ impl SessionWindow {
         Ok(GroupedChunk { chunk, groups: slots.iter().flatten().copied().collect() })
     }
 
-    /// Fires a key's sessions that have ended by `reach`. Gives whether any had.
-    fn fire_ended(&mut self, group: u32, open: &mut OpenSessions, reach: i64) -> bool {
-        let buckets = &mut self.buckets;
-        let firings_before = buckets.firings.len();
-        for (_, session) in open.sessions.extract_if(.., |_, session| session.end(self.limits) <= reach) {
-            let first_member = buckets.members.len();
-            for &bucket in &session.buckets {
-                let slot = buckets.slots.intern(group, span_of(bucket));
-                buckets.members.push(slot);
-                buckets.retired.push(slot);
-                open.inline.take_if(|inline| inline.number == bucket);
-            }
-            let end = session.end(self.limits);
-            buckets.firings.push(Firing {
-                group,
-                members: first_member..buckets.members.len(),
-                // Every member belongs to it.
-                end: i64::MIN,
-                bounds: Some(session.start..end),
-                stamp: buckets.plan.time.stamp_at(end - 1),
-            });
-            open.fired = open.fired.max(end);
-        }
-        buckets.firings.len() > firings_before
-    }
-
     /// Fires a key's sessions that have ended, and sets the timers of the rest.
     fn settle(&mut self, group: u32, open: &mut OpenSessions, task: &mut Task) {
         let reach = task.due.reach;
-        let has_fired = self.fire_ended(group, open, reach);
+        let has_fired = fire_ended(&mut self.buckets, self.limits, group, open, reach);
         let key = self.buckets.keys.key(group as usize);
         for session in open.sessions.values_mut() {
             let end = session.end(self.limits);

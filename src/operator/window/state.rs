@@ -16,6 +16,7 @@ pub(super) const OPEN_WINDOWS: &str = "open windows";
 const BUCKETS: Layout = Layout::windowed(1);
 
 /// The collections of one window step.
+#[derive(Clone)]
 pub(super) struct WindowCollections {
     /// What each key has open: its slices, or its sessions. Tumbling windows of time need none.
     pub open_windows: ValueState,

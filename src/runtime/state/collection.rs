@@ -6,8 +6,8 @@ use super::layout::{Layout, StateKey};
 use crate::{
     aggregate::Groups,
     base::Result,
-    data::Arena,
-    state::{BatchCells, Key, Loaded, Manifest, StateId},
+    data::{Arena, Fields},
+    state::{BatchCells, Key, Loaded, Manifest, Reader, StateId},
 };
 use std::sync::Arc;
 
@@ -71,6 +71,13 @@ impl ValueCells {
     pub fn key_of(self, cell: &[u8]) -> &[u8] {
         debug_assert!(!self.layout.is_windowed);
         &cell[StateId::LEN + self.layout.tag.as_slice().len()..]
+    }
+
+    /// The window and the encoded key of any cell that starts with [`Self::prefix`].
+    pub fn owner_of<'a>(self, cell: &'a [u8], key_fields: &Fields) -> Result<StateKey<'a>> {
+        let rest = &cell[StateId::LEN..];
+        let window = self.layout.read_start(&mut Reader(rest))?;
+        Ok(StateKey { window, fields: self.layout.fields_in(rest, key_fields)? })
     }
 
     /// Reads the value of each key, in order.

@@ -4,6 +4,7 @@ use super::{
     collection::{SortedMapState, ValueState},
     layout::Layout,
     rows::{MakeDecoder, RowReader},
+    scan::{RowScan, StoredRows, Wanted},
 };
 use crate::{
     base::{Error, Result, Warning, excerpt},
@@ -41,10 +42,21 @@ pub(crate) struct StateDef {
     pub former: Option<FormerKind>,
     /// Set if it is a view's own.
     pub view: Option<ViewState>,
+    /// Set if it is a window step's.
+    pub open_windows: Option<OpenWindows>,
     content: Content,
     /// The state's own comes first.
     keyspaces: Vec<Keyspace>,
 }
+
+/// How a query reads the windows that a step has open, each as the row that it would give now.
+pub(crate) struct OpenWindows {
+    /// The key's come first.
+    pub fields: Fields,
+    pub scan: Box<StartScan>,
+}
+
+type StartScan = dyn Fn(&Arc<StateDef>, Wanted) -> Box<dyn RowScan> + Send + Sync;
 
 /// What a start must know of a view, to fill it or to refuse an edit.
 pub(crate) struct ViewState {
@@ -154,6 +166,7 @@ impl StateDef {
             needs_rising_clock: false,
             former: None,
             view: None,
+            open_windows: None,
             content: Content::Hidden(ROWS_THAT_WAIT),
             keyspaces: Vec::new(),
         };
@@ -280,6 +293,21 @@ impl StateDef {
             None => None,
         };
         Ok(RowReader { cells: value.open(manifest)?, key: self.key.clone(), decoder })
+    }
+
+    /// The fields of the rows that a query can scan, with the key's first. `None` if there are no such rows.
+    pub fn scanned_fields(&self) -> Option<&Fields> {
+        match &self.content {
+            Content::Rows(..) => Some(&self.fields),
+            Content::Hidden(_) => self.open_windows.as_ref().map(|windows| &windows.fields),
+        }
+    }
+
+    pub fn scan(self: &Arc<Self>, manifest: &Manifest, wanted: Wanted) -> Result<Box<dyn RowScan>> {
+        Ok(match &self.open_windows {
+            Some(windows) => (windows.scan)(self, wanted),
+            None => Box::new(StoredRows::new(self.reader(manifest)?, &self.fields, wanted)),
+        })
     }
 
     /// The shape of the state's own keyspace.

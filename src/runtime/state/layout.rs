@@ -76,16 +76,22 @@ impl Layout {
         }
     }
 
-    /// Finds the key's fields in `rest`, which is a cell's key without its id. It fails if `rest` ends before they do.
-    pub(super) fn fields_in<'a>(self, rest: &'a [u8], key_fields: &Fields) -> Result<&'a [u8]> {
-        let mut reader = Reader(rest);
+    /// Reads what stands before the key's fields, from a cell's key without its id. Gives the window, if it has one.
+    pub(super) fn read_start(self, reader: &mut Reader<'_>) -> Result<Option<Span>> {
         if self.tag.is_some() {
             reader.byte()?;
         }
-        if self.is_windowed {
-            reader.signed()?;
-            reader.unsigned::<u64>()?;
+        if !self.is_windowed {
+            return Ok(None);
         }
+        let first = reader.time()?;
+        Ok(Some(Span { first, last: first.wrapping_add_unsigned(reader.unsigned()?) }))
+    }
+
+    /// Finds the key's fields in `rest`, which is a cell's key without its id. It fails if `rest` ends before they do.
+    pub(super) fn fields_in<'a>(self, rest: &'a [u8], key_fields: &Fields) -> Result<&'a [u8]> {
+        let mut reader = Reader(rest);
+        self.read_start(&mut reader)?;
         let start = reader.0;
         for field in key_fields.iter() {
             key::decode(&mut reader, &field.ty)?;

@@ -15,8 +15,17 @@ pub(crate) trait ValueDecoder: Send {
     fn decode(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<()>;
 
     /// How many rows a stored value stands for. Only a view has other numbers than 1.
-    fn copies(&self, _stored: &[u8]) -> Result<u64> {
+    fn copies(&mut self, _stored: &[u8]) -> Result<u64> {
         Ok(1)
+    }
+
+    /// Gives the number of copies, and decodes the value unless that is 0.
+    fn decode_copies(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<u64> {
+        let copies = self.copies(stored)?;
+        if copies > 0 {
+            self.decode(stored, row)?;
+        }
+        Ok(copies)
     }
 }
 
@@ -41,8 +50,13 @@ impl RowReader {
     }
 
     /// See [`ValueDecoder::copies`]. A value of no copies can't be read.
-    pub fn copies(&self, stored: &[u8]) -> Result<u64> {
-        self.decoder.as_ref().map_or(Ok(1), |decoder| decoder.copies(stored))
+    pub fn copies(&mut self, stored: &[u8]) -> Result<u64> {
+        self.decoder.as_mut().map_or(Ok(1), |decoder| decoder.copies(stored))
+    }
+
+    /// See [`ValueDecoder::decode_copies`].
+    pub fn read_copies(&mut self, stored: &[u8], row: &mut Vec<Value<'static>>) -> Result<u64> {
+        self.decoder.as_mut().map_or(Ok(1), |decoder| decoder.decode_copies(stored, row))
     }
 
     /// As [`Self::read`], for a value that a scan of this snapshot has met. Also gives how many copies of the row there

@@ -245,7 +245,7 @@ impl Planner<'_> {
         part: &Expr,
     ) -> Result<(AggregateFunction, WrittenCall<'c>)> {
         if let Some((_, cure)) = OTHERS.iter().find(|(other, _)| *other == name) {
-            return Err(self.sql.refuse(part, format!("a view has no {name}. {cure}")));
+            return Err(self.sql.refuse(part, format!("a {} has no {name}. {cure}", self.sql.purpose)));
         }
         let &(_, function) = FUNCTIONS.iter().find(|(known, _)| *known == name).expect("it is an aggregate");
         let (counts, form) = match function {

@@ -91,7 +91,7 @@ impl Planner<'_> {
                  compare it where you read the view"
             )
         } else if matches!(call.args, FunctionArguments::Subquery(_)) {
-            format!("{name} takes no query in a view. Write (SELECT array_agg(… ORDER BY …) FROM …)")
+            format!("{name} takes no subquery. Write (SELECT array_agg(… ORDER BY …) FROM …)")
         } else if !self.functions.has(&name)
             && let Err(error) = self.compile(&self.scalar(part.clone()), None)
         {

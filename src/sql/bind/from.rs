@@ -45,8 +45,9 @@ impl Planner<'_> {
         self.tables += 1;
         if self.tables > MAX_TABLES {
             let message = format!(
-                "a view reads at most {MAX_TABLES} tables and rows of VALUES, counting each use of a WITH. Make a view \
-                 or a spout of a part"
+                "a {} reads at most {MAX_TABLES} tables and rows of VALUES, counting each use of a WITH. Make a view \
+                 or a spout of a part",
+                self.sql.purpose
             );
             return Err(self.sql.refuse(place, message));
         }
@@ -96,7 +97,7 @@ impl Planner<'_> {
             JoinOperator::FullOuter(constraint) => (Joining::Full, constraint),
             _ => {
                 let message =
-                    "a view has inner, left, right, full and cross joins. For another kind, use EXISTS or LATERAL";
+                    "Tine has inner, left, right, full and cross joins. For another kind, use EXISTS or LATERAL";
                 return Err(self.sql.refuse(join, message));
             }
         };
@@ -218,7 +219,7 @@ impl Planner<'_> {
             }
             _ => {
                 let message = format!(
-                    "{} can't stand in a view's FROM, which takes spouts, streams, views, subqueries, TUMBLE, HOP, SESSION, \
+                    "{} can't stand in FROM, which takes names, subqueries, TUMBLE, HOP, SESSION, \
                      and unnest of one list, as in unnest(generate_series(1, 5))",
                     excerpt(item.to_string())
                 );

@@ -292,7 +292,7 @@ fn form_of(name: &str) -> Option<&'static str> {
 
 fn unknown_function(name: &str) -> String {
     format!(
-        "a view has no window function {}. It has row_number, rank, dense_rank, lag, lead, first_value, last_value and the \
+        "there is no window function {}. Tine has row_number, rank, dense_rank, lag, lead, first_value, last_value and the \
          aggregates",
         excerpt(name)
     )

@@ -7,9 +7,10 @@ use crate::{
     expr::direction,
     sql::{
         calls::{Ranking, SortKey},
+        parse::Purpose,
         planner::Planner,
         relation::{Relation, Top},
-        scalar::{binary, number, reference},
+        scalar::{binary, null, number, reference},
     },
 };
 use datafusion_sql::sqlparser::ast::{
@@ -17,10 +18,23 @@ use datafusion_sql::sqlparser::ast::{
 };
 
 /// Which of a query's rows are wanted.
-struct Limit {
-    rows: u64,
-    offset: u64,
+pub(in crate::sql) struct Limit {
+    pub rows: u64,
+    pub offset: u64,
     ranking: Ranking,
+}
+
+/// More rows than any query has.
+const ALL_ROWS: u64 = i64::MAX as u64;
+
+/// A query that is answered once, and so has an order.
+pub(in crate::sql) struct BoundQuery {
+    pub relation: Relation,
+    /// Each field of the answer, with its column in the relation.
+    pub outputs: Vec<(String, Field)>,
+    pub order: Vec<SortKey>,
+    /// Set if the query has a limit and no order. Any rows will then do, so the relation does not choose them.
+    pub limit: Option<Limit>,
 }
 
 impl Planner<'_> {
@@ -40,11 +54,45 @@ impl Planner<'_> {
         Ok((relation, outputs.into_iter().map(|output| (output.name, output.column)).collect()))
     }
 
+    /// As [`Self::bind`], for a query. A column whose name is taken gets a number after it.
+    pub(in crate::sql) fn bind_query(&mut self) -> Result<BoundQuery> {
+        let query = &self.sql.query;
+        let (mut bound, order) = self.unlimited(query, Names::None)?;
+        let mut limit = self.limit(query)?;
+        if let Some(limit) = limit.take_if(|_| !order.is_empty()) {
+            self.apply_limit(&mut bound, order.clone(), &limit);
+        }
+        let mut outputs = Vec::<(String, Field)>::new();
+        for Named { name, column, .. } in &bound.outputs {
+            let mut own = name.clone();
+            let mut number = 1;
+            while outputs.iter().any(|(earlier, _)| *earlier == own) {
+                number += 1;
+                own = format!("{name}_{number}");
+            }
+            outputs.push((own, column.clone()));
+        }
+        if outputs.is_empty() {
+            return Err(self.sql.refuse(query, "a query needs a column. Name one after SELECT"));
+        }
+        Ok(BoundQuery { relation: bound.relation, outputs, order, limit })
+    }
+
     pub(super) fn query(&mut self, query: &Query, outer: Names<'_>) -> Result<Bound> {
+        let (mut bound, order) = self.unlimited(query, outer)?;
+        // A relation has no order, so without a limit `ORDER BY` changes nothing.
+        if let Some(limit) = self.limit(query)? {
+            self.apply_limit(&mut bound, order, &limit);
+        }
+        Ok(bound)
+    }
+
+    /// Binds all but the limit. Also gives the columns of `ORDER BY`.
+    fn unlimited(&mut self, query: &Query, outer: Names<'_>) -> Result<(Bound, Vec<SortKey>)> {
         let Query { with, body, order_by, locks, for_clause, settings, format_clause, pipe_operators, .. } = query;
         let has_other_clause = for_clause.is_some() || settings.is_some() || format_clause.is_some();
         if has_other_clause || !locks.is_empty() || !pipe_operators.is_empty() {
-            return Err(self.sql.refuse(query, "a view's query ends with its LIMIT. Remove the clause after that"));
+            return Err(self.sql.refuse(query, "a query ends with its LIMIT. Remove the clause after that"));
         }
         let names = match with {
             Some(with) => {
@@ -59,25 +107,20 @@ impl Planner<'_> {
             Some(_) => return Err(self.sql.refuse(query, "ORDER BY takes a list of expressions. Write each out")),
         };
         self.check_order(order)?;
-        let (mut bound, order) = match &**body {
-            SetExpr::Select(select) => self.select(select, order, names)?,
+        match &**body {
+            SetExpr::Select(select) => self.select(select, order, names),
             other => {
                 let bound = self.set(other, names)?;
                 let order =
                     order.iter().map(|item| self.order_by_output(item, &bound.outputs)).collect::<Result<_>>()?;
-                (bound, order)
+                Ok((bound, order))
             }
-        };
-        // A view has no order, so without a limit `ORDER BY` changes nothing.
-        if let Some(limit) = self.limit(query)? {
-            self.apply_limit(&mut bound, order, &limit);
         }
-        Ok(bound)
     }
 
     fn check_with(&self, with: &With) -> Result<()> {
         if with.recursive {
-            let message = "WITH RECURSIVE can't be kept up. For a depth that you know, write a join for each level";
+            let message = "WITH RECURSIVE is not built. For a depth that you know, write a join for each level";
             return Err(self.sql.refuse(with, message));
         }
         for (index, table) in with.cte_tables.iter().enumerate() {
@@ -132,6 +175,10 @@ impl Planner<'_> {
             }
             Some(other) => return Err(self.sql.refuse(other, "write a limit as LIMIT n OFFSET m")),
         };
+        let is_query = self.sql.purpose == Purpose::Query;
+        // As in Postgres, a null is as good as none.
+        let limit = limit.filter(|rows| !(is_query && **rows == null()));
+        let offset = offset.filter(|offset| !(is_query && offset.value == null()));
         let skipped = offset.map_or(Ok(0), |offset| self.count(&offset.value))?;
         let (rows, ranking) = match (limit, &query.fetch) {
             (Some(rows), None) => (self.count(rows)?, Ranking::RowNumber),
@@ -144,6 +191,7 @@ impl Planner<'_> {
             }
             (_, Some(fetch)) => return Err(self.sql.refuse(fetch, "this FETCH is not built. Write LIMIT n OFFSET m")),
             (None, None) => match offset {
+                Some(_) if is_query => (ALL_ROWS, Ranking::RowNumber),
                 Some(offset) if skipped > 0 => {
                     return Err(self.sql.refuse(offset, "an OFFSET with no end can't be kept up. Add a LIMIT"));
                 }
@@ -155,12 +203,12 @@ impl Planner<'_> {
 
     fn count(&self, syntax: &Expr) -> Result<u64> {
         if let Expr::Value(literal) = syntax
-            && let Value::Number(digits, _) = &literal.value
+            && let Value::Number(digits, _) | Value::SingleQuotedString(digits) = &literal.value
             && let Ok(count @ 0..) = digits.parse::<i64>()
         {
             return Ok(count.unsigned_abs());
         }
-        Err(self.sql.refuse(syntax, "a view's LIMIT and OFFSET are whole numbers. Write one"))
+        Err(self.sql.refuse(syntax, "LIMIT and OFFSET are whole numbers. Write one"))
     }
 
     fn apply_limit(&mut self, bound: &mut Bound, order: Vec<SortKey>, limit: &Limit) {

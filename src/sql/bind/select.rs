@@ -121,7 +121,7 @@ impl Planner<'_> {
         let others = [
             (select.top.is_some(), "TOP", "Write LIMIT"),
             (select.qualify.is_some(), "QUALIFY", "Put the window function in a subquery, and its condition in WHERE"),
-            (select.into.is_some(), "INTO", "Give the view a `to`"),
+            (select.into.is_some(), "INTO", "Remove it. A view writes to its `to`"),
             (select.exclude.is_some(), "EXCLUDE", "List the columns"),
             (!select.lateral_views.is_empty(), "LATERAL VIEW", "Put unnest in FROM"),
             (select.prewhere.is_some(), "PREWHERE", "Write WHERE"),
@@ -129,7 +129,9 @@ impl Planner<'_> {
             (has_placement, "CLUSTER BY, DISTRIBUTE BY or SORT BY", "Remove it"),
         ];
         match others.into_iter().find(|(is_there, ..)| *is_there) {
-            Some((_, clause, cure)) => Err(self.sql.refuse(select, format!("a view has no {clause}. {cure}"))),
+            Some((_, clause, cure)) => {
+                Err(self.sql.refuse(select, format!("a {} has no {clause}. {cure}", self.sql.purpose)))
+            }
             None => Ok(()),
         }
     }

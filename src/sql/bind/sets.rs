@@ -42,7 +42,9 @@ impl Planner<'_> {
                 }
                 Ok(union)
             }
-            _ => Err(self.sql.refuse(syntax, "a view is a query, and changes no table. Write a SELECT")),
+            _ => Err(self
+                .sql
+                .refuse(syntax, format!("a {} only reads, and changes no table. Write a SELECT", self.sql.purpose))),
         }
     }
 

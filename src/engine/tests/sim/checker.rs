@@ -13,7 +13,7 @@ use crate::{
     base::Txid,
     data::Value,
     engine::{
-        Committed, Queries, Query,
+        Answer, Committed, Queries, Query,
         tests::{log::Commit, parts::Table},
     },
     logical::LedgerKind,
@@ -216,10 +216,11 @@ impl Checker {
 
     /// The query `totals` must give the rows of that state.
     pub async fn check_drpc(&self, queries: &Queries, committed: &Committed) -> CheckResult {
-        let (fields, chunks) = queries.answer("totals", "").await.map_err(|(_, error)| error.to_string())?;
+        let Answer { fields, chunks, .. } =
+            queries.answer("totals", "").await.map_err(|(_, error)| error.to_string())?;
         let mut found = Vec::new();
         for chunk in &chunks {
-            let columns = chunk.views(fields);
+            let columns = chunk.views(&fields);
             let number = |column: usize, row| match columns[column].get(row) {
                 Value::Int(number) => Some(number),
                 _ => None,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     admin::Reset,
-    base::{Budget, Error, Result, Txid},
+    base::{Error, Result, Txid},
     engine::{
         Committed, Engine, Ownership, Queries, SoleOwner,
         tests::{
@@ -244,14 +244,14 @@ impl Machine {
         if self.shared.sim.chance(0.9) {
             return checker.check_state(&self.plan, &committed).await;
         }
-        let queries = Queries {
-            plan: self.plan.clone(),
-            state: engine.monitor.clone(),
-            monitor: engine.monitor.clone(),
-            clock: self.clock.clone(),
-            budget: Budget::new(1 << 20),
-            timeout: Duration::from_secs(1),
-        };
+        let queries = Queries::new(
+            self.plan.clone(),
+            engine.monitor.clone(),
+            engine.monitor.clone(),
+            self.clock.clone(),
+            1 << 20,
+            Duration::from_secs(1),
+        );
         checker.check_drpc(&queries, &committed).await
     }
 }

@@ -17,7 +17,7 @@ pub(in crate::operator::view) type Answer = Result<Value<'static>, String>;
 
 /// Groups are known by their index, from 0. Totals are exact, so the order of rows never shows.
 pub(in crate::operator::view) trait Totals: Send {
-    /// Sets the number of groups, by adding empty ones.
+    /// Sets the number of groups, by adding empty ones or dropping the last.
     fn resize(&mut self, groups: usize);
 
     /// Adds each row of `values` that is not null to its group, with its weight in `rows`. `count(*)` has no values.

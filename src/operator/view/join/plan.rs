@@ -38,6 +38,15 @@ impl JoinPlan {
         }
     }
 
+    /// The sides that may be stored whole while the other's rows only pass. No later row must change what those have given.
+    pub fn build_sides(&self) -> &'static [usize] {
+        match self.kind {
+            JoinKind::Inner => &[RIGHT, LEFT],
+            JoinKind::Full => &[],
+            JoinKind::Left | JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_) => &[RIGHT],
+        }
+    }
+
     /// Whether lone rows come out only once they are final.
     pub(super) fn waits(&self) -> bool {
         self.closings.iter().flatten().any(|closing| closing.waits)

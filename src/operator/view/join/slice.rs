@@ -129,7 +129,9 @@ impl<'a> Slice<'a> {
         if self.plan.has_lone_rows(self.side) {
             self.emit_own_lone_rows(out)?;
         }
-        Bags::change(&own_cells, &self.own_changes(), &batch).await?;
+        if out.task.ended_input != Some(1 - self.side) {
+            Bags::change(&own_cells, &self.own_changes(), &batch).await?;
+        }
         Bags::change(&other_cells, &self.other_changes(), &batch).await?;
         Ok(())
     }

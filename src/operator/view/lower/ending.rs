@@ -1,6 +1,6 @@
 //! A view's steps from end to end, and the last of them, which net and store its rows.
 
-use super::steps::{Source, Steps, positions};
+use super::steps::{Steps, positions};
 use crate::{
     base::Result,
     logical::{Context, Lowering, RowSchema},
@@ -32,11 +32,7 @@ pub(in crate::operator::view) fn lower_view(
     for ((input, rows), tip) in view.plan.inputs.iter().zip(&context.inputs).zip(tips) {
         inputs.push(steps.input(&input.name, rows, tip)?);
     }
-    for shared in &view.plan.shared {
-        let tip = steps.relation(shared)?;
-        let clocks = std::mem::take(&mut steps.clocks);
-        steps.shared.push(Source { tip, clocks });
-    }
+    steps.shared_relations()?;
     match view.stored_groups() {
         Some(groups) => steps.end_with_groups(groups, inputs),
         None => steps.end(inputs),
@@ -44,13 +40,13 @@ pub(in crate::operator::view) fn lower_view(
 }
 
 /// Lets others read a view's own state.
-fn show_rows(
+fn show_rows<D: ValueDecoder + 'static>(
     state: &mut StateDef,
     cells: &ValueState,
     schema: &RowSchema,
-    decoder: impl ValueDecoder + Clone + Sync + 'static,
+    decoder: impl Fn() -> D + Send + Sync + 'static,
 ) {
-    state.show_rows(cells, schema.fields.clone(), Some(Arc::new(move |_| Ok(Box::new(decoder.clone())))));
+    state.show_rows(cells, schema.fields.clone(), Some(Arc::new(move |_| Ok(Box::new(decoder())))));
     // The manifest has taken the key by position, since an alias is no edit.
     state.key = schema.key.clone();
 }
@@ -75,7 +71,8 @@ impl Steps<'_, '_> {
         let seed = self.aggregates_inputs(aggregate)?;
         let mut state = self.own_state(&schema, inputs);
         let plan = self.aggregates_plan(aggregate, &mut state)?;
-        show_rows(&mut state, &plan.totals, &schema, ShownGroups { plan: plan.clone(), calls });
+        let shown = plan.clone();
+        show_rows(&mut state, &plan.totals, &schema, move || ShownGroups::new(&shown, &calls));
         self.groups(aggregate, plan, state, seed);
         let outputs = aggregate.calls.iter().map(|call| &call.output);
         let columns = Vec::from_iter(aggregate.keys.iter().chain(outputs).cloned());
@@ -136,7 +133,8 @@ impl Steps<'_, '_> {
         let coding = RowCoding::new(&schema.fields, schema.key.len());
         if view.is_stored {
             let rows = state.value(KeyspaceId::OWN, Layout::PLAIN);
-            show_rows(&mut state, &rows, schema, ShownRows(coding.clone()));
+            let shown = ShownRows(coding.clone());
+            show_rows(&mut state, &rows, schema, move || shown.clone());
             let retention = self.retention(&mut state, &rows);
             let state = self.lowering.declare(state);
             let fields = schema.fields.clone();

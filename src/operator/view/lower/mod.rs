@@ -6,7 +6,9 @@
 mod ending;
 mod inputs;
 mod operators;
+mod query;
 mod relations;
 mod steps;
 
 pub(super) use ending::{WORKING_STATE, lower_view};
+pub(crate) use query::lower_query;

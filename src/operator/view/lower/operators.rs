@@ -12,10 +12,11 @@ use crate::{
         join::{Join, JoinPlan},
         over::{Over, OverPlan},
         rows::{RowCoding, unnamed},
+        shortlist::Shortlist,
         top::{Top, TopPlan},
     },
-    runtime::{KeyspaceId, Layout, Routing, StateDef},
-    sql::{self, Closing, Relation, Scalar},
+    runtime::{Access, KeyspaceId, Layout, Routing, StateDef},
+    sql::{self, Closing, Purpose, Relation, Scalar},
 };
 use std::sync::Arc;
 
@@ -67,7 +68,8 @@ impl Steps<'_, '_> {
         let appends = view.appends(&join.left) && view.appends(&join.right);
         let reporting = if appends { Reporting::AtOnce } else { self.at_rest() };
         let state = self.declare(state, join.closings.iter().flatten());
-        self.lowering.writer(&state, move |batch| Ok(Join::new(&plan, reporting, batch)));
+        let access = Access { build_sides: plan.build_sides(), ..Access::writing(&state.name, state.writers_timers()) };
+        self.lowering.step(access, move |batch| Ok(Join::new(&plan, reporting, batch)));
         Ok(())
     }
 
@@ -110,8 +112,7 @@ impl Steps<'_, '_> {
     }
 
     pub fn top(&mut self, top: &sql::Top, output: &[Field]) -> Result<()> {
-        let input = self.keyed(&top.input, top.partition.len())?;
-        self.lowering.gather(vec![input]);
+        let (_, routing, rows) = self.keyed(&top.input, top.partition.len())?;
         let mut state = self.part("top", &top.partition);
         let columns = top.input.columns();
         let ranks = Ranks {
@@ -128,6 +129,12 @@ impl Steps<'_, '_> {
             appends: self.view.plan.appends(&top.input),
             closing: closing_plan(&top.closing, output),
         });
+        if self.view.plan.purpose == Purpose::Query && plan.appends {
+            let plan = plan.clone();
+            let sorted_columns = self.view.plan.sorted_columns(top);
+            self.lowering.buffering(move |batch| Shortlist::new(&plan, sorted_columns, batch));
+        }
+        self.lowering.gather(vec![(self.lowering.tip(), routing, rows)]);
         let state = self.declare(state, &top.closing);
         self.lowering.writer(&state, move |batch| Ok(Top::new(&plan, batch)));
         Ok(())

@@ -89,6 +89,16 @@ impl Steps<'_, '_> {
         Ok(self.lowering.tip())
     }
 
+    /// Adds the steps of the relations that the plan reads more than once.
+    pub fn shared_relations(&mut self) -> Result<()> {
+        for shared in &self.view.plan.shared {
+            let tip = self.relation(shared)?;
+            let clocks = std::mem::take(&mut self.clocks);
+            self.shared.push(Source { tip, clocks });
+        }
+        Ok(())
+    }
+
     fn go_on_from(&mut self, Source { tip, clocks }: Source) {
         self.lowering.go_on_from(Some(tip));
         self.clocks = clocks;

@@ -14,7 +14,7 @@ use crate::{
         },
     },
     runtime::{KeyspaceId, PlainRows, Routing, StateDef, StepTime, Time, TimeOf},
-    sql::Relation,
+    sql::{Purpose, Relation},
     state::{Manifest, VIEW_KIND},
 };
 use std::sync::Arc;
@@ -94,6 +94,9 @@ impl<'a, 'l> Steps<'a, 'l> {
 
     /// The exchange knows a view's rows by its plan, and not by names that may be aliases.
     pub fn exchanged(&self, fields: &Fields) -> PlainRows {
+        if self.view.plan.purpose == Purpose::Query {
+            return PlainRows::new(fields);
+        }
         PlainRows { fields: fields.clone(), description: format!("{VIEW_KIND}{:016x}", self.view.fingerprint()) }
     }
 

@@ -229,14 +229,14 @@ impl Run {
         let engines = self.owning_engines();
         let plan = &self.machines[0].plan;
         let manifest = engines[0].monitor.committed().ok_or("the first shard shows nothing")?.manifest;
-        let view = Scattered::new(plan.clone(), manifest, Arc::new(OwnersViews { engines }));
+        let view = Scattered::committed(plan.clone(), manifest, Arc::new(OwnersViews { engines }));
         let query = Query::new(plan.state(state).unwrap(), &[]).unwrap();
         let mut rows = Vec::new();
         let collect = |row: &[u8]| {
             rows.push(serde_json::from_slice(row).unwrap());
             Ok(())
         };
-        view.committed().rows(&query, collect).await.map_err(|error| error.to_string())?;
+        view.rows(&query, collect).await.map_err(|error| error.to_string())?;
         Ok(rows)
     }
 }

@@ -1,0 +1,102 @@
+//! Reads a state's rows for a query, a chunk at a time.
+
+use super::rows::RowReader;
+use crate::{
+    base::Result,
+    data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Value},
+    runtime::{
+        batch::Batch,
+        spill::{has_spilled, is_piece, read_spilled},
+    },
+    state::{Cell, KeySet, RangePages, Reader, key},
+};
+use async_trait::async_trait;
+use std::sync::Arc;
+
+/// The rows of one state, as one committed batch has left them.
+#[async_trait]
+pub(crate) trait RowScan: Send {
+    /// The next rows, of which there may be none. `None` at the end. Each call's batch must read the same snapshot.
+    async fn next(&mut self, batch: &Batch) -> Result<Option<Chunk>>;
+}
+
+/// What a query wants of a state.
+#[derive(Clone)]
+pub(crate) struct Wanted {
+    pub keys: Arc<KeySet>,
+    /// Positions among the state's fields.
+    pub columns: Vec<usize>,
+}
+
+/// The rows of a state that has a cell for each, in the order of their keys.
+pub(super) struct StoredRows {
+    reader: RowReader,
+    pages: RangePages,
+    columns: Vec<usize>,
+    /// One for each of `columns`.
+    fields: Fields,
+    /// The values of the row in hand.
+    values: Vec<Value<'static>>,
+}
+
+impl StoredRows {
+    /// `fields` has all of the state's.
+    pub fn new(reader: RowReader, fields: &Fields, Wanted { keys, columns }: Wanted) -> Self {
+        Self {
+            pages: RangePages::new(reader.cells.prefix(), keys),
+            reader,
+            fields: Fields::unnamed(columns.iter().map(|&column| fields[column].ty.clone())),
+            columns,
+            values: Vec::new(),
+        }
+    }
+
+    /// Adds the row of a cell, unless it has none. Gives how many copies of it there are.
+    fn add_row(&mut self, cell: &[u8], stored: &[u8], rows: &mut ChunkBuilder) -> Result<u64> {
+        let key_len = self.reader.key.len();
+        self.values.clear();
+        let copies = if self.columns.iter().any(|&column| column >= key_len) {
+            self.reader.read_copies(stored, &mut self.values)?
+        } else {
+            self.reader.copies(stored)?
+        };
+        if copies == 0 {
+            return Ok(0);
+        }
+        let mut key = smallvec::SmallVec::<[Value<'_>; 4]>::new();
+        if self.columns.iter().any(|&column| column < key_len) {
+            let mut encoded = Reader(self.reader.cells.key_of(cell));
+            for field in self.reader.key.iter() {
+                key.push(key::decode_borrowed(&mut encoded, &field.ty)?);
+            }
+        }
+        let value_at = |&column: &usize| if column < key_len { &key[column] } else { &self.values[column - key_len] };
+        rows.push_values(self.columns.iter().map(value_at))?;
+        Ok(copies)
+    }
+}
+
+#[async_trait]
+impl RowScan for StoredRows {
+    async fn next(&mut self, batch: &Batch) -> Result<Option<Chunk>> {
+        let snapshot = batch.cells.before().await?;
+        let Some(page) = self.pages.next(&*snapshot, CHUNK_ROWS).await? else { return Ok(None) };
+        let mut rows = ChunkBuilder::new(&self.fields, page.len());
+        let mut weights = Vec::with_capacity(page.len());
+        for (cell, stored) in &page {
+            let Some(mut value) = Cell::decode(stored)?.value.filter(|value| !is_piece(value)) else { continue };
+            let whole;
+            if has_spilled(value) {
+                whole = read_spilled(&*snapshot, cell, value).await?.unwrap_or_default();
+                batch.memory.grow(whole.len())?;
+                value = &whole;
+            }
+            let copies = self.add_row(cell, value, &mut rows)?;
+            if copies > 0 {
+                weights.push(copies as i64);
+            }
+        }
+        let rows = rows.finish()?;
+        Ok(Some(if weights.iter().all(|&weight| weight == 1) { rows } else { rows.weighted(weights) }))
+    }
+}

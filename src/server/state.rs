@@ -1,0 +1,94 @@
+//! `GET /v1/state/{state}`: a page of the rows whose key starts with the values of the parameters.
+
+use super::{queries::json_answer, refusal::Refusal};
+use crate::{
+    base::{Error, Result, excerpt},
+    engine::{Bookmark, Queries, Query},
+    runtime::StateDef,
+};
+use axum::{
+    extract::{self, Path, State},
+    response::Response,
+};
+use serde_json::json;
+use std::sync::Arc;
+
+const DEFAULT_ROWS: usize = 1000;
+const MAX_ROWS: usize = 10_000;
+/// Large rows end a page earlier, since it is held in memory.
+const MAX_ROWS_BYTES: usize = 8 << 20;
+
+/// The names and values of a URL's query string, in their order.
+pub(super) type Parameters = Vec<(String, String)>;
+
+pub(super) async fn page(
+    State(queries): State<Arc<Queries>>,
+    Path(name): Path<String>,
+    extract::Query(parameters): extract::Query<Parameters>,
+) -> Result<Response, Refusal> {
+    let state = queries.plan.state(&name).map_err(Refusal::not_found)?;
+    let query = read_query(state, parameters).map_err(Refusal::bad_request)?;
+    let committed = queries.state.committed().await?;
+    let mut rows = vec![b'['];
+    let append = |row: &[u8]| {
+        if rows.len() > 1 {
+            rows.push(b',');
+        }
+        rows.extend_from_slice(row);
+        Ok(())
+    };
+    let next = committed.rows(&query, append).await?;
+    rows.push(b']');
+    let more = [("truncated", json!(next.is_some())), ("next", json!(next.map(|next| next.to_string())))];
+    Ok(json_answer(&committed.batches_read(), &[], &rows, &more))
+}
+
+fn read_query(state: &Arc<StateDef>, mut parameters: Parameters) -> Result<Query> {
+    let limit = take_option("limit", state, &mut parameters);
+    let after = take_option("after", state, &mut parameters);
+    let mut query = Query::new(state, &key_prefix(state, &parameters)?)?;
+    query.max_bytes = MAX_ROWS_BYTES;
+    query.limit = match limit {
+        None => DEFAULT_ROWS,
+        Some(text) => text.parse().ok().filter(|limit| (1..=MAX_ROWS).contains(limit)).ok_or_else(|| {
+            Error::invalid(format!(
+                "`limit` is from 1 to {MAX_ROWS}, not {}. For more rows, pass `next` as `after`",
+                excerpt(text)
+            ))
+        })?,
+    };
+    // A loop may well start with an empty one.
+    if let Some(text) = after.filter(|text| !text.is_empty()) {
+        let refusal =
+            || Error::invalid(format!("`after` takes the `next` of this state's last page, not {}", excerpt(&text)));
+        query.after = Some(Bookmark::parse(&text, state).ok_or_else(refusal)?);
+    }
+    Ok(query)
+}
+
+/// Takes out a parameter that is no field of the key. Where a field has its name, it has an underscore before that.
+fn take_option(name: &str, state: &StateDef, parameters: &mut Parameters) -> Option<String> {
+    let is_option =
+        |given: &str| given.trim_start_matches('_') == name && state.key.names().all(|field| field != given);
+    parameters.extract_if(.., |(given, _)| is_option(given)).last().map(|(_, value)| value)
+}
+
+/// The parameters' values in the order of the state's key. They must be those of the key's first fields.
+fn key_prefix(state: &StateDef, parameters: &Parameters) -> Result<Vec<String>> {
+    for (name, _) in parameters {
+        // This refuses a name that the key does not have, with a suggestion.
+        state.key.index_of(name)?;
+    }
+    let mut prefix = Vec::new();
+    for field in state.key.names() {
+        let Some((_, value)) = parameters.iter().find(|(name, _)| name == field) else { break };
+        prefix.push(value.clone());
+    }
+    if prefix.len() < parameters.len() {
+        return Err(Error::invalid(format!(
+            "the key is [{}]. Give all its fields or its first ones, each once",
+            state.key
+        )));
+    }
+    Ok(prefix)
+}
