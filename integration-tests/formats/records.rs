@@ -193,3 +193,11 @@ fn an_array_in_a_record_gives_all_its_rows_or_none() {
     assert_eq!(job.run(&records.map(Vec::from)), "{\"n\":1}\n{\"n\":2}\n{\"n\":4}\n");
     job.has_set_aside(&["item 2 of its array"]);
 }
+
+#[test]
+fn a_key_as_bytes_is_what_was_sent_whatever_its_format() {
+    let fields = "{raw: {type: bytes, from: $key}, text: {type: string, from: $key}}";
+    let job = Copying::new("json\n    key_format: json", fields, "stdout");
+    kafka::send_whole(&job.name, &[record(Some(br#""acct""#), Some(b"{}"))]);
+    assert_eq!(job.run(&[]), "{\"raw\":\"ImFjY3Qi\",\"text\":\"acct\"}\n");
+}

@@ -163,7 +163,7 @@ impl Format {
         }
     }
 
-    /// Whether `$key` is the value that the key stands for. Otherwise it is the key's own text or bytes.
+    /// Whether `$key` is the value that the key stands for, unless it is read as bytes. Otherwise it is the key's own text.
     pub(super) fn decodes_whole_key(&self) -> bool {
         !matches!(self.key_format, None | Some(KeyFormat::Text))
     }

@@ -96,7 +96,8 @@ impl Sources {
                 return self.add_from_envelope(index, name, format);
             }
             if let Some(path) = from.strip_prefix("$key")
-                && (path.starts_with(['.', '[']) || (path.is_empty() && format.decodes_whole_key()))
+                && (path.starts_with(['.', '['])
+                    || (path.is_empty() && format.decodes_whole_key() && field.ty != Type::Bytes))
             {
                 return self.add_from_key(index, from, path, format);
             }
