@@ -19,7 +19,8 @@ message Payment {
   string merchant_id = 1; int32 count = 2; optional sfixed32 rank = 3; State state = 4; Card card = 5;
   google.protobuf.Timestamp at = 6; google.protobuf.FloatValue amount = 7; repeated sint32 parts = 8; map<string, Card> cards = 9;
   bytes skipped = 500;
-}"#;
+}
+message Means { oneof by { string card = 1; string iban = 2; } uint64 big = 3; float small = 4; Means inner = 5; }"#;
 
 /// Google's compiler, which also writes and reads messages.
 fn protoc(project: &Project, argument: &str, input: &[u8]) -> Vec<u8> {
@@ -96,6 +97,26 @@ fn a_sink_writes_messages_that_googles_reader_takes() {
         words,
         "count: -2 state: PAID at { seconds: -1 nanos: 500000000 } amount { value: 1.5 } parts: 1 parts: -2"
     );
+}
+
+#[test]
+fn a_sink_writes_every_uint64_and_nothing_that_a_reader_would_drop() {
+    let fields = "{card: string, iban: string, big: 'decimal(20,0)', small: float, inner: json}";
+    let format = FORMAT.replace("Payment", "Means");
+    let job = Copying::new("json", fields, &format!("{{kafka: {{topic: '${{JOB}}-out'}}, format: {format}}}"));
+    describe(&job.project);
+    let rows = [
+        r#"{"card":"1","big":18446744073709551615,"inner":{"card":null,"iban":"2","big":18446744073709551614}}"#,
+        r#"{"card":"1","iban":"2"}"#,
+        r#"{"inner":{"card":"1","iban":"2"}}"#,
+        r#"{"small":1e300}"#,
+        r#"{"big":-1}"#,
+    ];
+    job.run(&rows.map(Vec::from));
+    job.has_set_aside(&["the oneof `by`", "the oneof `by`", "a float of 32 bits", "an int of 64 bits with no sign"]);
+    let text = String::from_utf8(protoc(&job.project, "--decode=shop.Means", &job.written()[0])).unwrap();
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(words, r#"card: "1" big: 18446744073709551615 inner { iban: "2" big: 18446744073709551614 }"#);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use crate::{
     base::{Error, Result, excerpt, suggest},
     data::Value,
 };
+use itertools::Itertools;
 use prost_reflect::{DescriptorPool, FieldDescriptor, Kind as DeclaredKind, MessageDescriptor};
 use std::{fmt, path::Path};
 
@@ -69,6 +70,8 @@ pub(super) struct Member {
     pub json_name: String,
     pub kind: Kind,
     pub cardinality: Cardinality,
+    /// The name of its `oneof`, of whose members a message has at most one.
+    pub oneof: Option<String>,
     /// The member's value where a record lacks it. That is null only if the record can tell its absence from a zero.
     pub absent: Value<'static>,
 }
@@ -131,6 +134,32 @@ impl Messages {
         Self { all, message_indexes }
     }
 
+    /// What a member of this kind takes, for a message.
+    pub fn describe(&self, kind: &Kind) -> String {
+        let words = match kind {
+            Kind::Bool => "a bool",
+            Kind::Int { bits, is_signed: true, .. } => return format!("an int of {bits} bits"),
+            Kind::Int { bits, is_signed: false, .. } => return format!("an int of {bits} bits with no sign"),
+            Kind::Float => "a float of 32 bits",
+            Kind::Double => "a float",
+            Kind::String => "a string",
+            Kind::Bytes => "bytes",
+            Kind::Enum(values) => {
+                return format!("a string among {}", excerpt(values.iter().map(|value| &value.name).join(", ")));
+            }
+            Kind::Message(index) => match (self.all[*index].meaning, self.all[*index].members.first()) {
+                (Meaning::Wrapper, Some(wrapped)) if !matches!(wrapped.kind, Kind::Message(_)) => {
+                    return self.describe(&wrapped.kind);
+                }
+                (Meaning::Timestamp, _) => "a timestamp",
+                (Meaning::Date, _) => "a date",
+                (Meaning::Decimal, _) => "a decimal",
+                (Meaning::Record | Meaning::Wrapper, _) => "a JSON object, which json_build_object makes",
+            },
+        };
+        words.to_owned()
+    }
+
     /// A message's member, by its name in the .proto file or else in JSON.
     pub fn find(&self, message: MessageIndex, name: &str) -> Result<&Member> {
         let members = &self.all[message].members;
@@ -141,6 +170,22 @@ impl Messages {
             Error::invalid(format!("the message has no field {}. {nearest}", excerpt(name))).about(name)
         })
     }
+}
+
+/// Fails if two of the members that a message is given are of one `oneof`. A reader would drop the first.
+pub(super) fn check_oneofs<'a>(given: impl Iterator<Item = &'a Member>) -> Result<(), String> {
+    let mut earlier = Vec::<&Member>::new();
+    for member in given {
+        let Some(oneof) = &member.oneof else { continue };
+        if let Some(other) = earlier.iter().find(|other| other.oneof == member.oneof) {
+            return Err(format!(
+                "`{}` and `{}` are both set, and the oneof `{oneof}` holds only one. Make the other null",
+                other.name, member.name
+            ));
+        }
+        earlier.push(member);
+    }
+    Ok(())
 }
 
 /// See [`Messages::message_indexes`].
@@ -194,6 +239,7 @@ fn member_of(field: &FieldDescriptor, found: &mut Vec<MessageDescriptor>) -> Mem
         number: field.number(),
         name: field.name().to_owned(),
         json_name: field.json_name().to_owned(),
+        oneof: field.containing_oneof().map(|oneof| oneof.name().to_owned()),
         absent: absent_value(field, &kind),
         kind,
         cardinality,

@@ -3,14 +3,17 @@
 //! Types are checked once, when the writer is made. A row can then fail only by a value, such as a number out of range.
 
 use super::{
-    descriptor::{Cardinality, IntCoding, Kind, Meaning, Member, Message, Messages, ROOT, message_indexes, wire_type},
+    descriptor::{
+        Cardinality, IntCoding, Kind, Meaning, Member, Message, Messages, ROOT, check_oneofs, message_indexes,
+        wire_type,
+    },
     options::Protobuf,
     registered::messages_of,
     tags::{put_length_delimited, put_tag},
 };
 use crate::{
     base::{Error, Result, excerpt, put_signed_64, put_unsigned},
-    data::{Field, Fields, Type, Value},
+    data::{Decimal, Field, Fields, Type, Value},
     format::{
         content::Content,
         registry::SchemaText,
@@ -103,6 +106,9 @@ impl ProtobufWriter {
             let Value::Json(json) = &row[0] else { return Err(in_field(&self.fields[0], "it is null".to_owned())) };
             return messages.write_whole_json(json, out).map_err(|cause| in_field(&self.fields[0], cause));
         }
+        check_oneofs(
+            members.iter().zip(row).filter(|(_, value)| !is_left_out(value)).filter_map(|(member, _)| member.as_ref()),
+        )?;
         for ((member, value), field) in members.iter().zip(row).zip(self.fields.iter()) {
             if let Some(member) = member {
                 messages.write_member(member, value, out).map_err(|cause| in_field(field, cause))?;
@@ -122,9 +128,13 @@ impl Messages {
         if fits {
             return Ok(member);
         }
+        let wanted = match member.cardinality {
+            Cardinality::Single => self.describe(&member.kind),
+            Cardinality::List => format!("a list, of which each item is {}", self.describe(&member.kind)),
+            Cardinality::Map => "a JSON object, which json_build_object makes".to_owned(),
+        };
         Err(Error::invalid(format!(
-            "`{field}` can't be written as the message's field. Cast it, or make that a string. For a message or a map, \
-             make JSON of it with json_build_object"
+            "`{field}` can't be written as the message's field, which takes {wanted}. Cast it to that"
         )))
     }
 
@@ -141,7 +151,7 @@ impl Messages {
         for occurrence in occurrences {
             match occurrence {
                 Value::Json(json) if self.is_record(&member.kind) => self.write_json_record(member, json, out)?,
-                _ => self.write(member, occurrence, out).ok_or_else(|| misfit(value))?,
+                _ => self.write(member, occurrence, out).ok_or_else(|| misfit(value, &self.describe(&member.kind)))?,
             }
         }
         Ok(())
@@ -155,7 +165,7 @@ impl Messages {
     fn takes(&self, kind: &Kind, ty: &Type) -> bool {
         match kind {
             Kind::Bool => *ty == Type::Bool,
-            Kind::Int { .. } => *ty == Type::Int,
+            Kind::Int { .. } => matches!(ty, Type::Int | Type::Decimal(_, 0)),
             Kind::Float | Kind::Double => *ty == Type::Float,
             Kind::String => *ty != Type::Bytes,
             Kind::Bytes => *ty == Type::Bytes,
@@ -180,19 +190,12 @@ impl Messages {
             // A list has no way to hold a null.
             (_, Value::Null) => return None,
             (Kind::Bool, Value::Bool(value)) => out.push((*value).into()),
-            (Kind::Int { bits, is_signed, coding }, Value::Int(number)) => {
-                let least = if *is_signed { -1_i128 << (bits - 1) } else { 0 };
-                let range = least..least + (1 << bits);
-                if !range.contains(&i128::from(*number)) {
-                    return None;
-                }
-                match coding {
-                    IntCoding::Varint => put_unsigned(out, number.cast_unsigned()),
-                    IntCoding::Zigzag => put_signed_64(out, *number),
-                    IntCoding::Fixed => out.extend_from_slice(&number.to_le_bytes()[..*bits as usize / 8]),
-                }
+            (Kind::Int { .. }, Value::Int(number)) => put_int(out, &member.kind, (*number).into())?,
+            (Kind::Int { .. }, Value::Decimal(Decimal { units, scale: 0 })) => put_int(out, &member.kind, *units)?,
+            // A number may lose digits as 32 bits, but must not become infinite.
+            (Kind::Float, Value::Float(number)) if (*number as f32).is_finite() == number.is_finite() => {
+                out.extend((*number as f32).to_le_bytes());
             }
-            (Kind::Float, Value::Float(number)) => out.extend((*number as f32).to_le_bytes()),
             (Kind::Double, Value::Float(number)) => out.extend(number.to_le_bytes()),
             (Kind::Enum(values), Value::String(text)) => {
                 let named = values.iter().find(|value| value.name == *text)?;
@@ -236,6 +239,26 @@ impl Messages {
     }
 }
 
+fn is_left_out(value: &Value<'_>) -> bool {
+    value.is_null() || matches!(value, Value::Json(json) if json == "null")
+}
+
+/// Gives `None` unless the kind is of ints, and holds the number.
+#[inline]
+fn put_int(out: &mut Vec<u8>, kind: &Kind, number: i128) -> Option<()> {
+    let &Kind::Int { bits, is_signed, coding } = kind else { return None };
+    let least = if is_signed { -1_i128 << (bits - 1) } else { 0 };
+    if !(least..least + (1 << bits)).contains(&number) {
+        return None;
+    }
+    match coding {
+        IntCoding::Varint => put_unsigned(out, number as u64),
+        IntCoding::Zigzag => put_signed_64(out, number as i64),
+        IntCoding::Fixed => out.extend_from_slice(&number.to_le_bytes()[..bits as usize / 8]),
+    }
+    Some(())
+}
+
 /// Appends these numbers as the members 1, 2 and so on.
 #[inline]
 fn put_varint_members(out: &mut Vec<u8>, values: &[i64]) {
@@ -246,8 +269,8 @@ fn put_varint_members(out: &mut Vec<u8>, values: &[i64]) {
 }
 
 #[cold]
-fn misfit(value: &Value<'_>) -> String {
+fn misfit(value: &Value<'_>, wanted: &str) -> String {
     let mut text = Vec::new();
     write_json(&mut text, value, false);
-    format!("{} does not fit the message's field", excerpt(text))
+    format!("{} does not fit the message's field, which takes {wanted}", excerpt(text))
 }

@@ -3,7 +3,7 @@
 //! JSON that has been parsed nests only so deep, which bounds these functions' recursion.
 
 use super::{
-    descriptor::{Cardinality, Kind, Meaning, Member, MessageIndex, Messages, ROOT, wire_type},
+    descriptor::{Cardinality, Kind, Meaning, Member, MessageIndex, Messages, ROOT, check_oneofs, wire_type},
     tags::{put_length_delimited, put_tag},
 };
 use crate::{
@@ -35,11 +35,15 @@ impl Messages {
 
     fn write_object(&self, message: MessageIndex, object: &Raw<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         let Raw::Map(values) = object else { return Err(misfit(object)) };
+        let mut given = Vec::new();
         for (name, value) in values {
             let member = self.find(message, name).map_err(|error| error.to_string())?;
             self.write_occurrences(member, value, out).map_err(inside(name))?;
+            if member.oneof.is_some() && !value.is_null() {
+                given.push(member);
+            }
         }
-        Ok(())
+        check_oneofs(given.into_iter())
     }
 
     fn write_occurrences(&self, member: &Member, json: &Raw<'_>, out: &mut Vec<u8>) -> Result<(), String> {
@@ -85,7 +89,10 @@ impl Messages {
             put_length_delimited(out, &bytes);
             return Ok(());
         }
-        self.write(member, &self.value_for(&member.kind, json)?, out).ok_or_else(|| misfit(json))
+        let written = self
+            .value_for(&member.kind, json)
+            .and_then(|value| self.write(member, &value, out).ok_or_else(|| misfit(json)));
+        written.map_err(|cause| format!("{cause}. It takes {}", self.describe(&member.kind)))
     }
 
     /// A single value of JSON, as one that a member of this kind takes.
@@ -94,6 +101,7 @@ impl Messages {
             Kind::String if !json.is_null() => return Ok(nested::text(json).into()),
             Kind::String | Kind::Enum(_) => Type::String,
             Kind::Bool => Type::Bool,
+            Kind::Int { bits: 64, is_signed: false, .. } => Type::Decimal(20, 0),
             Kind::Int { .. } => Type::Int,
             Kind::Float | Kind::Double => Type::Float,
             Kind::Bytes => Type::Bytes,
