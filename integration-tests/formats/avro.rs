@@ -116,7 +116,7 @@ fn a_sink_registers_its_schema_and_sets_aside_rows_that_do_not_fit_one() {
     job.run(
         &[&br#"{"shop":"m1","count":2}"#[..], br#"{"count":2}"#, br#"{"shop":"m1","count":3000000000}"#].map(Vec::from),
     );
-    job.has_set_aside(&["field `shop`: `null` does not fit", "field `count`"]);
+    job.has_set_aside(&["field `shop`: `null` does not fit", "which takes an int of 32 bits"]);
     let read = |payload: Vec<u8>| {
         let (subject, registered) = registry.schema(payload[4].into());
         assert_eq!(subject, format!("{}-out-value", job.name));

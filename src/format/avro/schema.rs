@@ -1,6 +1,7 @@
 //! An Avro schema as a flat list of types with their names resolved, so that a recursive type is only an index.
 
 use crate::{
+    base::excerpt,
     data::Value,
     format::{
         counted::{Counting, TimeUnit},
@@ -83,6 +84,34 @@ impl AvroSchema {
             }
             _ => &[],
         }
+    }
+
+    /// What a type takes, for a message.
+    pub fn describe(&self, ty: TypeIndex) -> String {
+        let words = match &self[ty] {
+            AvroType::Null => "null",
+            AvroType::Bool => "a bool",
+            AvroType::Int { is_long: false, .. } => "an int of 32 bits",
+            AvroType::Int { is_long: true, .. } => "an int",
+            AvroType::Float => "a float of 32 bits",
+            AvroType::Double => "a float",
+            AvroType::String => "a string",
+            AvroType::Bytes { size: None } => "bytes",
+            AvroType::Bytes { size: Some(size) } => return format!("{size} bytes"),
+            AvroType::Uuid { .. } => "a UUID",
+            AvroType::Decimal { precision, scale, .. } => return format!("a decimal({precision},{scale})"),
+            AvroType::BigDecimal => "a big decimal",
+            AvroType::Date => "a date",
+            AvroType::Timestamp { .. } => "a timestamp",
+            AvroType::Enum(symbols) => return format!("a string among {}", excerpt(symbols.join(", "))),
+            AvroType::Array(_) => "a list",
+            AvroType::Map(_) | AvroType::Record(_) => "a JSON object",
+            AvroType::Union(branches) => {
+                let plain = branches.iter().filter(|&&branch| !matches!(self[branch], AvroType::Union(_)));
+                return Vec::from_iter(plain.map(|&branch| self.describe(branch))).join(" or ");
+            }
+        };
+        words.to_owned()
     }
 
     /// Gives a record, and those inside it, the names and the defaults of this schema, which is the reader's.

@@ -205,12 +205,13 @@ impl AvroSchema {
         value: &Value<'_>,
         out: &mut Vec<u8>,
     ) -> Result<(), String> {
+        let misfit = || misfit(value, &self.describe(target));
         match (&self[target], value, ty) {
             (_, Value::Json(json), _) if !self.takes(target, ty, Fit::Exact) => {
                 return self.write_json(target, json, out);
             }
             (AvroType::Union(branches), ..) => {
-                let index = self.branch_for(branches, ty, value).ok_or_else(|| misfit(value))?;
+                let index = self.branch_for(branches, ty, value).ok_or_else(misfit)?;
                 put_signed_64(out, index as i64);
                 return self.write(branches[index], ty, value, out);
             }
@@ -225,7 +226,7 @@ impl AvroSchema {
             }
             (AvroType::Double, Value::Float(number), _) => out.extend(number.to_le_bytes()),
             (AvroType::Enum(symbols), Value::String(text), _) => {
-                let index = symbols.iter().position(|symbol| symbol == text).ok_or_else(|| misfit(value))?;
+                let index = symbols.iter().position(|symbol| symbol == text).ok_or_else(misfit)?;
                 put_signed_64(out, index as i64);
             }
             (AvroType::Bytes { size: None }, Value::Bytes(bytes), _) => put_bytes(out, bytes),
@@ -233,7 +234,7 @@ impl AvroSchema {
                 out.extend_from_slice(bytes);
             }
             (AvroType::Uuid { size }, Value::String(text), _) => {
-                let uuid = Uuid::try_parse(text).map_err(|_| misfit(value))?;
+                let uuid = Uuid::try_parse(text).map_err(|_| misfit())?;
                 if size.is_none() {
                     put_signed_64(out, uuid.as_bytes().len() as i64);
                 }
@@ -246,11 +247,11 @@ impl AvroSchema {
                 _,
             ) => {
                 let time = (i128::from(*micros) * i128::from(unit.per_second())).div_euclid(1_000_000);
-                put_signed_64(out, time.try_into().map_err(|_| misfit(value))?);
+                put_signed_64(out, time.try_into().map_err(|_| misfit())?);
             }
             (AvroType::Decimal { size, precision, scale }, Value::Decimal(number), _) => {
-                let units = rescaled(*number, *precision, *scale).ok_or_else(|| misfit(value))?;
-                put_unscaled(out, units, *size).ok_or_else(|| misfit(value))?;
+                let units = rescaled(*number, *precision, *scale).ok_or_else(misfit)?;
+                put_unscaled(out, units, *size).ok_or_else(misfit)?;
             }
             (AvroType::Array(item_target), Value::List(items), Type::List(item_type)) => {
                 // The items are one block, and a count of 0 ends the array.
@@ -268,7 +269,7 @@ impl AvroSchema {
                 write_plain(&mut text, value);
                 put_bytes(out, &text);
             }
-            _ => return Err(misfit(value)),
+            _ => return Err(misfit()),
         }
         Ok(())
     }
@@ -298,8 +299,8 @@ fn put_unscaled(out: &mut Vec<u8>, units: i128, size: Option<usize>) -> Option<(
 }
 
 #[cold]
-fn misfit(value: &Value<'_>) -> String {
+fn misfit(value: &Value<'_>, wanted: &str) -> String {
     let mut text = Vec::new();
     write_json(&mut text, value, false);
-    format!("{} does not fit its place in the schema", excerpt(text))
+    format!("{} does not fit its place in the schema, which takes {wanted}", excerpt(text))
 }

@@ -31,10 +31,11 @@ impl JsonWriter<'_> {
     fn write(&mut self, target: TypeIndex, json: &Raw<'_>, depth: usize) -> Result<(), String> {
         self.allowance.spend(depth)?;
         let schema = self.schema;
+        let misfit = || format!("{}, which takes {}", misfit(json), schema.describe(target));
         match (&schema[target], json) {
             (AvroType::Union(branches), _) => self.write_union(branches, json, depth),
             (AvroType::Null, Raw::Value(Value::Null)) => Ok(()),
-            (_, Raw::Value(Value::Null)) => Err(misfit(json)),
+            (_, Raw::Value(Value::Null)) => Err(misfit()),
             (AvroType::Record(members), Raw::Map(_)) => self.write_record(members, json, depth),
             (&AvroType::Array(item_type), Raw::List(items)) => {
                 self.write_block(items, |writer, item| writer.write(item_type, item, depth + 1))
@@ -45,8 +46,10 @@ impl JsonWriter<'_> {
             }),
             (AvroType::String, _) => schema.write(target, &Type::String, &nested::text(json).into(), self.out),
             (single, _) => {
-                let ty = type_of(single, json).ok_or_else(|| misfit(json))?;
-                schema.write(target, &ty, &single_value(json, &ty)?, self.out)
+                let ty = type_of(single, json).ok_or_else(misfit)?;
+                let value = single_value(json, &ty)
+                    .map_err(|cause| format!("{cause}. It takes {}", schema.describe(target)))?;
+                schema.write(target, &ty, &value, self.out)
             }
         }
     }
