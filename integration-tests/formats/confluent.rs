@@ -106,6 +106,20 @@ fn a_registrys_text_of_protobuf_is_read_with_its_references_options_and_built_in
 }
 
 #[test]
+fn a_message_that_is_nested_beside_a_map_is_warned_of() {
+    let confluent = Confluent::start();
+    for (map, is_warned_of) in [("map<string, string> tags = 1;", true), ("", false)] {
+        let job = job(&confluent, "{protobuf: {registry: '${REGISTRY}'}}", "{cents: int}", "stdout");
+        let text = format!("syntax = 'proto3'; message Event {{ {map} message Paid {{ int64 cents = 1; }} }}");
+        let id = confluent.registry.register("events", json!({"schemaType": "PROTOBUF", "schema": text}));
+        job.send(&[[&id[..], b"\x04\0\0\x08\x05"].concat()]);
+        let outcome = job.project.tine("run job.yaml --until-idle");
+        assert_eq!(outcome.stderr.contains("count a map too"), is_warned_of, "{}", outcome.stderr);
+        assert_eq!(values_only(&outcome.succeeds()), "5");
+    }
+}
+
+#[test]
 fn a_schema_is_found_in_its_context_and_is_read_however_lax_it_is_or_else_stops_the_job() {
     let confluent = Confluent::start();
     let job = job(&confluent, "{avro: {registry: '${REGISTRY}'}}", "{s: string, n: int}", "stdout");

@@ -18,6 +18,7 @@ use crate::{
         wire::Input,
     },
 };
+use prost_reflect::MessageDescriptor;
 use smallvec::SmallVec;
 use std::{path::Path, sync::OnceLock};
 
@@ -29,6 +30,8 @@ const MAX_MESSAGE_INDEXES: i64 = 100;
 pub(in crate::format) struct Registered {
     indexes: Vec<i64>,
     name: String,
+    /// It is nested beside a `map<…>` of the schema's text, where clients count differently.
+    has_doubtful_place: bool,
     /// `None` if it is read by the local descriptor, or is not the spout's message.
     plan: Option<MessagePlan>,
 }
@@ -83,13 +86,17 @@ impl ProtobufReader {
     }
 
     fn plan_all(&self, schemas: &[SchemaText]) -> Result<Vec<Registered>, String> {
+        // Neither base64 nor a map that is spelled out as its entries has this character.
+        let has_map_syntax = schemas[0].text.contains('<');
         let mut all = Vec::new();
         for message in messages_of(schemas)? {
             let name = message.full_name().to_owned();
             let indexes = message_indexes(&message);
+            let mut outer = std::iter::successors(message.parent_message(), MessageDescriptor::parent_message);
+            let has_doubtful_place = has_map_syntax && outer.any(|outer| outer.fields().any(|field| field.is_map()));
             let needs_plan = self.local.is_none() && self.message.as_ref().is_none_or(|chosen| *chosen == name);
             let plan = needs_plan.then(|| MessagePlan::new(Messages::of(message), &self.wanted));
-            all.push(Registered { indexes, name, plan });
+            all.push(Registered { indexes, name, has_doubtful_place, plan });
         }
         Ok(all)
     }
@@ -132,9 +139,20 @@ impl ProtobufReader {
     }
 
     fn registered_plan<'a>(&'a self, schema: &'a [Registered], indexes: &[i64]) -> Result<&'a MessagePlan, String> {
-        let Some(Registered { name, plan, .. }) = schema.iter().find(|message| message.indexes == indexes) else {
+        let Some(Registered { name, has_doubtful_place, plan, .. }) =
+            schema.iter().find(|message| message.indexes == indexes)
+        else {
             return Err(format!("it is message {indexes:?} of its schema, which has no such message"));
         };
+        if *has_doubtful_place {
+            self.notices.raise("place beside a map", || {
+                format!(
+                    "its records are taken for {name} by their place among nested messages, as Confluent's Java client counts. \
+                     Clients of other languages count a map too, and may mean another message. If one of those writes \
+                     them, move the messages to the top of their file"
+                )
+            });
+        }
         match &self.message {
             Some(chosen) if chosen != name => {
                 return Err(format!(
