@@ -201,3 +201,13 @@ fn a_key_as_bytes_is_what_was_sent_whatever_its_format() {
     kafka::send_whole(&job.name, &[record(Some(br#""acct""#), Some(b"{}"))]);
     assert_eq!(job.run(&[]), "{\"raw\":\"ImFjY3Qi\",\"text\":\"acct\"}\n");
 }
+
+#[test]
+fn a_key_in_quotes_is_warned_of_with_the_format_that_reads_it() {
+    for fields in ["{id: string}\n    primary_key: [id]", "{id: {type: string, from: $key}}\n    primary_key: [id]"] {
+        let job = Copying::new("json", fields, "stdout");
+        job.project.edit("from: input", "from: {changes: input}");
+        kafka::send_whole(&job.name, &[record(Some(br#""a""#), Some(br#"{"id":"a"}"#))]);
+        assert!(job.project.tine(RUN).stderr.contains("`key_format: json`"), "{fields}");
+    }
+}

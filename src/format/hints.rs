@@ -83,11 +83,11 @@ fn of_json(json: &[u8], format: &Format) -> Option<String> {
     None
 }
 
-/// A sentence about a key that is not text. `None` if it is.
+/// A sentence about a key that is not plain text. `None` if it is.
 #[cold]
 pub(super) fn of_key(key: &[u8]) -> Option<&'static str> {
     if !is_binary(key) {
-        return None;
+        return is_quoted(key).then_some("It seems to be a string of JSON, which `key_format: json` reads");
     }
     Some(match key.len() {
         4 => "It seems to be a number of four bytes, which `key_format: int32` reads",
@@ -98,6 +98,10 @@ pub(super) fn of_key(key: &[u8]) -> Option<&'static str> {
         }
         _ => "It seems to be binary. Give the spout a `key_format`, or the field the type `bytes`",
     })
+}
+
+pub(super) fn is_quoted(key: &[u8]) -> bool {
+    key.starts_with(b"\"") && is_json(key)
 }
 
 pub(super) fn is_binary(bytes: &[u8]) -> bool {

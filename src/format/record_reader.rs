@@ -5,6 +5,7 @@ use super::{
     debezium::{self, Event},
     fault::Fault,
     field::InputField,
+    hints,
     input::{Envelope, Format},
     json::FastPath,
     key::{KeyReader, SchemaCaches},
@@ -155,7 +156,8 @@ impl RecordReader {
         }
         for (field, column) in columns.into_iter().enumerate().filter(|(_, column)| column.len() > 0) {
             if column.finish().is_ok_and(|of_key| *of_key != *rows.columns[field].slice(0, 1)) {
-                self.sources.survey.note_foreign_key(&self.fields[field].name);
+                let text = run.keys.get(0).filter(|_| matches!(self.key_reader, KeyReader::Text));
+                self.sources.survey.note_foreign_key(&self.fields[field].name, text.and_then(hints::of_key));
             }
         }
     }

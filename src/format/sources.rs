@@ -248,10 +248,17 @@ impl Sources {
     fn read_plain_key<'a>(&self, slot: &Slot, key: Option<&'a [u8]>) -> Result<Value<'a>, String> {
         let value = read_bytes(slot, key);
         // Java's numbers and a registry's ids start with zeros, which are text too.
-        let is_doubtful = slot.ty != Type::Bytes && key.is_some_and(|key| value.is_err() || key.first() == Some(&0));
-        if is_doubtful && let Some(hint) = key.and_then(hints::of_key) {
+        let is_doubtful = |key: &&[u8]| {
+            value.is_err() || key.first() == Some(&0) || (slot.ty == Type::String && hints::is_quoted(key))
+        };
+        if slot.ty != Type::Bytes
+            && let Some(hint) = key.filter(is_doubtful).and_then(hints::of_key)
+        {
             let value = value.map_err(|cause| format!("{cause}. {hint}"))?;
-            self.survey.notices.raise("binary key", || format!("a key is read as text, and starts with a NUL. {hint}"));
+            let start = if key.is_some_and(hints::is_quoted) { "quote" } else { "NUL" };
+            self.survey
+                .notices
+                .raise("odd key", || format!("a key is read as text, and starts with a {start}. {hint}"));
             return Ok(value);
         }
         value

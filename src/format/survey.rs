@@ -97,12 +97,11 @@ impl Survey {
         self.records_seen.fetch_add(1, Relaxed);
     }
 
-    pub fn note_foreign_key(&self, field: &str) {
+    /// `hint` says which format the key seems to have, if it is read as text.
+    pub fn note_foreign_key(&self, field: &str, hint: Option<&str>) {
+        let cure = hint.unwrap_or("Set `key_format`, read the primary key `from: $key`, or write `tombstones: skip`");
         self.notices.raise("foreign key", || {
-            format!(
-                "a record's key is not its `{field}`, so a tombstone would delete another row than its own. Write \
-                 `tombstones: skip`, or read the primary key `from: $key`"
-            )
+            format!("a record's key is not its `{field}`, so a tombstone would delete another row than its own. {cure}")
         });
     }
 
