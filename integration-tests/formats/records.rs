@@ -211,3 +211,17 @@ fn a_key_in_quotes_is_warned_of_with_the_format_that_reads_it() {
         assert!(job.project.tine(RUN).stderr.contains("`key_format: json`"), "{fields}");
     }
 }
+
+#[test]
+fn a_slip_in_the_name_of_a_header_or_of_a_member_of_the_key_or_the_source_is_warned_of() {
+    let fields = "{a: {type: int, from: $key.idd}, b: {type: string, from: $headers.trcae}, \
+                  c: {type: int, from: $source.lsnn}, d: {type: int, from: $key.id}, day: timestamp}";
+    let job = Copying::new("json\n    envelope: debezium", fields, "stdout");
+    let event = br#"{"op":"c","source":{"lsn":1},"after":{"day":20090}}"#;
+    kafka::send_whole(&job.name, &vec![record(Some(br#"{"id":1}"#), Some(event)); 1000]);
+    let log = job.project.tine(RUN).stderr;
+    for cure in ["Did you mean `id`?", "Did you mean `trace`?", "Did you mean `lsn`?", "give it the type `date`"] {
+        assert!(log.contains(cure), "{log}");
+    }
+    assert!(!log.contains("the field `d`"), "{log}");
+}

@@ -139,7 +139,8 @@ impl Decoder {
                 sources.survey.note_guessed_scale(&field.name, scale);
             }
         }
-        let mut warnings = sources.survey.warnings(is_last);
+        let surveys = [&sources.survey, &sources.key_survey, &sources.header_survey, &sources.source_survey];
+        let mut warnings = Vec::from_iter(surveys.iter().flat_map(|survey| survey.warnings(is_last)));
         if let PayloadReader::Protobuf(reader) = &self.reader.payload_reader {
             warnings.extend(reader.notices.take());
         }

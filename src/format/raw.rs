@@ -140,7 +140,8 @@ impl<'a> Raw<'a> {
         Ok(match (counting, ty) {
             (_, Type::Int | Type::Float | Type::Decimal(..)) => Self::Value(Value::Int(number)),
             (Counting::Days, _) => {
-                check(number.saturating_mul(MICROS_A_DAY))?;
+                let cure = "If it is no number of days, give the field the type `timestamp` and its `unit`";
+                check(number.saturating_mul(MICROS_A_DAY)).map_err(|cause| format!("{cause}. {cure}"))?;
                 Self::Value(Value::Date(number as i32))
             }
             (Counting::LocalTime(unit), _) | (Counting::Time(unit) | Counting::TimeOfDay(unit), Type::Timestamp) => {
@@ -202,7 +203,9 @@ impl<'a> Raw<'a> {
 fn convert_single<'a>(value: &Value<'a>, ty: &Type, scalar: &Scalar) -> Result<Value<'a>, String> {
     match value {
         Value::Bytes(bytes) if *ty == Type::Bytes => return Ok(Value::Bytes(bytes.clone())),
-        Value::Bytes(bytes) => return read_owned(utf8(bytes)?, scalar),
+        Value::Bytes(bytes) => {
+            return read_owned(utf8(bytes).map_err(|cause| format!("{cause}. The type `bytes` takes it"))?, scalar);
+        }
         Value::Json(digits) => return scalar.read_number(digits.as_bytes()).map(Value::into_owned),
         _ => {}
     }

@@ -170,6 +170,10 @@ impl RecordReader {
         is_wanted: impl Fn(usize) -> bool,
         row: &mut Row<'_>,
     ) -> Result<(), Fault> {
+        if self.sources.header_survey.is_open() && self.sources.extras.headers {
+            let names = record.run.headers_of(record.index).map(|(name, _)| (String::from_utf8_lossy(name), Raw::NULL));
+            self.sources.header_survey.note(&Raw::Map(names.collect()), false);
+        }
         // A tombstone of a table has no line, and may have that field in its key.
         let is_given = |outside: &&OutsideField| record.payload.is_some() || outside.is_metadata();
         for outside in self.sources.outside.iter().filter(|outside| is_wanted(outside.field)).filter(is_given) {
@@ -193,6 +197,9 @@ impl RecordReader {
         let mut key = self.key_reader.read(encoded, caches)?;
         if self.format.envelope.is_none() && matches!(key.ty, ConnectType::Unknown | ConnectType::Native) {
             key.ty = &ConnectType::Plain;
+        }
+        if self.sources.key_survey.is_open() {
+            self.sources.key_survey.note(&key.value, false);
         }
         if wanted.fields.is_empty() && matches!(key.value, Raw::Map(_)) {
             debezium::read_columns(&key.value, key.ty, wanted, row, None)?;
@@ -299,6 +306,9 @@ impl RecordReader {
         if envelope == Envelope::Connect {
             self.read_connect_row(described, table.map(|table| table.unchanged), row)?;
             return Ok(Statement::Row);
+        }
+        if self.sources.source_survey.is_open() {
+            self.sources.source_survey.note(&described.value, false);
         }
         let event = Event::new(described)?;
         let changed_row = event.row()?;

@@ -78,6 +78,10 @@ pub(super) struct Sources {
     pub extras: Extras,
     /// Watches the `wanted` fields.
     pub survey: Survey,
+    /// These watch the fields from inside a key, from a header, and from the `source` of a change event.
+    pub key_survey: Survey,
+    pub header_survey: Survey,
+    pub source_survey: Survey,
 }
 
 impl Sources {
@@ -93,13 +97,13 @@ impl Sources {
         {
             let first_segment = name.split('.').next().unwrap_or(name);
             if ENVELOPE_MEMBERS.contains(&first_segment) {
-                return self.add_from_envelope(index, name, format);
+                return self.add_from_envelope(index, field, name, format);
             }
             if let Some(path) = from.strip_prefix("$key")
                 && (path.starts_with(['.', '['])
                     || (path.is_empty() && format.decodes_whole_key() && field.ty != Type::Bytes))
             {
-                return self.add_from_key(index, from, path, format);
+                return self.add_from_key(index, field, from, path, format);
             }
             if name == "value" {
                 return self.add_whole_value(index, field, format);
@@ -155,16 +159,28 @@ impl Sources {
         Ok(())
     }
 
-    fn add_from_envelope(&mut self, index: usize, path: &str, format: &Format) -> Result<()> {
+    fn add_from_envelope(&mut self, index: usize, field: &InputField, path: &str, format: &Format) -> Result<()> {
         if !format.is_debezium() {
             return Err(Error::invalid(format!("${path} needs `envelope: debezium`")));
         }
-        self.envelope.add(&parse_path(path)?, index);
+        let segments = parse_path(path)?;
+        // The envelope's other objects are null in most events.
+        if path.starts_with("source.") {
+            self.source_survey.watch_for(field, &segments);
+        }
+        self.envelope.add(&segments, index);
         Ok(())
     }
 
     /// `path` is what follows `$key` in `from`.
-    fn add_from_key(&mut self, index: usize, from: &str, path: &str, format: &Format) -> Result<()> {
+    fn add_from_key(
+        &mut self,
+        index: usize,
+        field: &InputField,
+        from: &str,
+        path: &str,
+        format: &Format,
+    ) -> Result<()> {
         if matches!(format.format_of_keys(), KeyFormat::Text | KeyFormat::Int32 | KeyFormat::Int64) && !path.is_empty()
         {
             let message =
@@ -172,6 +188,7 @@ impl Sources {
             return Err(Error::invalid(message).about(from));
         }
         let path = if path.is_empty() { Vec::new() } else { parse_path(&format!("${path}"))? };
+        self.key_survey.watch_for(field, &path);
         self.key.add(&path, index);
         self.extras.key = true;
         Ok(())
@@ -189,6 +206,9 @@ impl Sources {
             let from = field.from.as_deref().unwrap_or("a line");
             let cure = if matches!(source, Outside::AllHeaders) { "Make it json" } else { "Change the type" };
             return Err(Error::invalid(format!("{from} can't be read as {}. {cure}", field.ty)));
+        }
+        if let Outside::Header(name) = &source {
+            self.header_survey.watch_for(field, &[Segment::Key(name.clone())]);
         }
         self.outside.push(OutsideField { field: index, source });
         Ok(())

@@ -28,6 +28,9 @@ const LIKELY_SECONDS: Range<i64> = 100_000_000..100_000_000_000;
 /// The same for milliseconds, read as microseconds or as nanoseconds.
 const LIKELY_MILLIS: Range<i64> = 100_000_000_000..100_000_000_000_000;
 
+/// As days, these are the dates from 1900 to 2200.
+const LIKELY_DAYS: Range<i64> = -25_567..84_006;
+
 /// The survey of one spout, shared by all threads that decode its records.
 #[derive(Debug, Default)]
 pub(super) struct Survey {
@@ -38,7 +41,7 @@ pub(super) struct Survey {
     pub notices: Notices,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct WatchedField {
     name: String,
     path: Vec<Segment>,
@@ -46,7 +49,9 @@ struct WatchedField {
     may_be_seconds: bool,
     /// Whether it is a timestamp from Kafka Connect with a finer unit, and all its numbers so far looked like milliseconds.
     may_be_millis: bool,
-    has_millis: bool,
+    /// The same for one with no unit, whose numbers looked like the days of a date.
+    may_be_days: bool,
+    has_number: bool,
     /// Whether some record had a value at the path.
     is_seen: bool,
     /// Whether some record's value looked like seconds.
@@ -72,11 +77,17 @@ impl Survey {
             path: path.to_vec(),
             may_be_seconds: is_epoch && field.unit.is_none() && !is_from_connect,
             may_be_millis: is_epoch && is_fine && is_from_connect,
-            has_millis: false,
-            is_seen: false,
-            has_seconds: false,
-            date_digits: None,
-            missing: MissingKey::default(),
+            may_be_days: is_epoch && field.unit.is_none() && is_from_connect,
+            ..WatchedField::default()
+        });
+    }
+
+    /// Watches only whether any record has the field.
+    pub fn watch_for(&mut self, field: &InputField, path: &[Segment]) {
+        self.watched.get_mut().push(WatchedField {
+            name: field.name.clone(),
+            path: path.to_vec(),
+            ..WatchedField::default()
         });
     }
 
@@ -90,7 +101,8 @@ impl Survey {
     pub fn note(&self, record: &Raw<'_>, has_schema: bool) {
         for field in self.watched.lock().iter_mut() {
             field.may_be_millis &= !has_schema;
-            if !field.is_seen || field.may_be_seconds || field.may_be_millis {
+            field.may_be_days &= !has_schema;
+            if !field.is_seen || field.may_be_seconds || field.may_be_millis || field.may_be_days {
                 field.note(record);
             }
         }
@@ -154,7 +166,8 @@ impl WatchedField {
         }
         if let Some(number) = value.int() {
             self.may_be_millis &= LIKELY_MILLIS.contains(&number);
-            self.has_millis = true;
+            self.may_be_days &= LIKELY_DAYS.contains(&number);
+            self.has_number = true;
         }
     }
 
@@ -171,10 +184,13 @@ impl WatchedField {
         if !self.is_seen {
             let cure = self.missing.cure();
             Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {cure}"))
-        } else if self.may_be_millis && self.has_millis {
+        } else if self.may_be_millis && self.has_number {
             let cure =
                 "Debezium sends a timestamp with at most three places in milliseconds: if it is one, set `unit: ms`";
             Some(format!("by its `unit`, every value of the field `{name}` is in the early 1970s. {cure}"))
+        } else if self.may_be_days && self.has_number {
+            let cure = "Debezium sends a date in days: if it is one, give it the type `date`";
+            Some(format!("every value of the field `{name}` is within two minutes of 1970. {cure}"))
         } else if let Some(DateDigits { number, format }) = self.date_digits {
             let cure = format!("If it is a date's digits, set `format: \"{format}\"`. If not, set `unit: ms`");
             Some(format!(
