@@ -240,3 +240,18 @@ fn init_reads_a_topic_of_each_format() {
         assert_eq!(values_only(&project.tine("state dump new/job.yaml totals").succeeds()), "m1,2,10");
     }
 }
+
+#[test]
+fn init_takes_the_most_frequent_of_a_topics_messages_and_names_the_others() {
+    let confluent = Confluent::start();
+    let Copying { name, project } = job(&confluent, "json", "{}", "stdout");
+    let code = "from payment_pb2 import Payment, Key\nfrom refund_pb2 import Refund
+for row in [Key(merchant='m'), Refund(cents=1)] * 2 + [Payment(merchant='m1', cents=5)] * 3:
+    send(ProtobufSerializer(type(row), registry), row)";
+    confluent.run(&project, code);
+    let project = project.with("REGISTRY_URL", &confluent.registry.url);
+    let said = project.tine(&format!("init new --topic {name} --registry {}", confluent.registry.url)).succeeds();
+    assert!(said.contains("also has shop.Key, shop.Refund"), "{said}");
+    project.tine("run new/job.yaml --until-idle").succeeds();
+    assert_eq!(values_only(&project.tine("state dump new/job.yaml totals").succeeds()), "m1,3,15");
+}

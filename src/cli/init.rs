@@ -144,6 +144,10 @@ fn advice(starter: &Starter<'_>) -> Vec<String> {
     if spout.bad_records > 0 {
         lines.push(format!("{} of those can't be read so. Such records go to bad.jsonl.", spout.bad_records));
     }
+    if !spout.other_messages.is_empty() {
+        let others = spout.other_messages.join(", ");
+        lines.push(format!("The topic also has {others}. To read those too, remove `message` from the format."));
+    }
     for kind in &starter.kinds {
         let values = Vec::from_iter(kind.few_values.iter().map(excerpt)).join(", ");
         lines.push(format!(

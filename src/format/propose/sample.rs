@@ -25,7 +25,7 @@ use crate::{
         text::without_byte_order_mark,
     },
 };
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 /// What a sample shows of the spout that would read it.
 pub(crate) struct SampledSpout {
@@ -38,6 +38,8 @@ pub(crate) struct SampledSpout {
     pub key_columns: Vec<String>,
     /// How many records can't be read.
     pub bad_records: usize,
+    /// The names of the topic's other Protobuf messages, whose records are among those.
+    pub other_messages: Vec<String>,
     /// The records are JSON from Debezium, and no schema says which values are decimals and times.
     pub lacks_schema: bool,
 }
@@ -48,6 +50,8 @@ struct Reading<'a> {
     reader: PayloadReader,
     /// The name of the format.
     name: &'static str,
+    /// How many are of each Protobuf message that the reader leaves out.
+    other_messages: BTreeMap<String, usize>,
 }
 
 /// What one payload holds.
@@ -78,15 +82,18 @@ impl SampledSpout {
             envelope: None,
             key_columns: Vec::new(),
             bad_records: values.all.len() - contents.len(),
-            lacks_schema: is_event
-                && !has_schema
-                && values.name == "json"
-                && !mostly(|content| content.is_of_documents),
+            other_messages: values.other_messages.keys().cloned().collect(),
+            lacks_schema: false,
         };
-        if 2 * contents.len() < values.all.len() || spout.proposal.fields.is_empty() {
+        let meant = values.all.len() - values.other_messages.values().sum::<usize>();
+        if 2 * contents.len() < meant || spout.proposal.fields.is_empty() {
             return spout.of_text(&values);
         }
         let is_flattened = spout.proposal.fields.iter().any(|field| field.name == "__deleted");
+        spout.lacks_schema = (is_event || is_flattened)
+            && !has_schema
+            && values.name == "json"
+            && !mostly(|content| content.is_of_documents);
         if is_event || is_flattened || has_schema {
             spout.envelope = Some(if is_event { "debezium" } else { "connect" });
         }
@@ -131,19 +138,24 @@ impl<'a> Reading<'a> {
             reader.fetch_schemas(all.iter().copied())?;
             Ok::<_, Error>(reader)
         };
+        let mut messages = BTreeMap::new();
         let (name, reader) = match registered_kind(&all, registry)? {
             Some((SchemaKind::Avro, registry)) => {
                 ("avro", reader_of(Format::avro(Avro::default().registry(registry)))?)
             }
             Some((SchemaKind::Protobuf, registry)) => {
-                // A topic may have several messages, and the job reads only the first.
+                // A topic may have several messages, and the job reads only the most frequent.
                 let any = Protobuf::from_registry(registry);
-                let name = first_message(&reader_of(Format::protobuf(any.clone()))?, &all);
+                messages = message_counts(&reader_of(Format::protobuf(any.clone()))?, &all);
+                let name = messages.iter().max_by_key(|(_, count)| **count).map(|(name, _)| name.clone());
                 ("protobuf", reader_of(Format::protobuf(name.map_or(any.clone(), |name| any.message(name))))?)
             }
             Some((SchemaKind::Json, _)) | None => ("json", PayloadReader::Json),
         };
-        Ok(Self { all, reader, name })
+        if let PayloadReader::Protobuf(reader) = &reader {
+            messages.retain(|name, _| reader.message_name() != Some(name));
+        }
+        Ok(Self { all, reader, name, other_messages: messages })
     }
 
     fn yaml(&self, registry: Option<&str>, has_arrays: bool) -> String {
@@ -209,10 +221,14 @@ fn registered_kind(
     }
 }
 
-fn first_message(reader: &PayloadReader, all: &[Encoded<'_>]) -> Option<String> {
-    let PayloadReader::Protobuf(reader) = reader else { return None };
-    all.iter().find(|&&record| reader.tree(record, &mut None).is_ok())?;
-    reader.message_name().map(str::to_owned)
+fn message_counts(reader: &PayloadReader, all: &[Encoded<'_>]) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    if let PayloadReader::Protobuf(reader) = reader {
+        for name in all.iter().filter_map(|&record| reader.message_of(record)) {
+            *counts.entry(name).or_default() += 1;
+        }
+    }
+    counts
 }
 
 /// A row with the values that its logical types stand for. `None` if it is no object.

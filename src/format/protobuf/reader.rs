@@ -114,9 +114,18 @@ impl ProtobufReader {
         plan.tree(message)
     }
 
-    /// The full name of the chosen message, or else of the first that has been read.
+    /// The full name of the chosen message.
     pub fn message_name(&self) -> Option<&str> {
-        self.message.as_deref().or(self.first_name.get().map(String::as_str))
+        self.message.as_deref()
+    }
+
+    /// The full name of a record's message, if the registry has told it.
+    pub fn message_of(&self, record: Encoded<'_>) -> Option<String> {
+        let framed = record.framed()?;
+        let (indexes, _) = split_indexes(&framed).ok()?;
+        let mut cache = MessageCache::default();
+        let schema = self.registry.as_ref()?.get(record.topic, framed.id, &mut cache).ok()?;
+        Some(schema.iter().find(|message| message.indexes == indexes[..])?.name.clone())
     }
 
     /// A record's plan, and its message after any id. No message starts as an id does, so the two can be told apart.
