@@ -3,7 +3,7 @@
 //! There, a value that JSON has no type for is an object such as `{"$oid": "…"}` or `{"$numberDecimal": "19.99"}`.
 
 use super::{fault::Fault, json::parse_tree, raw::Raw, scalar::from_base64};
-use crate::data::Value;
+use crate::data::{Decimal, Type, Value};
 
 /// The member that identifies a document.
 pub(super) const ID: &str = "_id";
@@ -41,6 +41,7 @@ fn single_value(object: &Raw<'_>) -> Option<Value<'static>> {
     let (name, value) = object.members().first()?;
     Some(match &**name {
         "$oid" | "$uuid" | "$symbol" => value.text()?.to_owned().into(),
+        "$numberDecimal" if let Some(number) = value.text().and_then(plain_decimal) => Value::Decimal(number),
         "$numberInt" | "$numberLong" | "$numberDouble" | "$numberDecimal" => {
             let text = value.text()?.to_owned();
             // NaN and the infinities are no JSON, and stay texts.
@@ -52,4 +53,28 @@ fn single_value(object: &Raw<'_>) -> Option<Value<'static>> {
         "$binary" => Value::Bytes(from_base64(value.member("base64").unwrap_or(value).text()?).ok()?.into()),
         _ => return None,
     })
+}
+
+/// `None` unless the text is just digits, with maybe a sign and a point, and fits a decimal.
+fn plain_decimal(text: &str) -> Option<Decimal> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let scale = u8::try_from(fraction.len()).ok().filter(|&scale| scale <= Type::MAX_DIGITS)?;
+    let number = Decimal { units: format!("{whole}{fraction}").parse().ok()?, scale };
+    number.fits(Type::MAX_DIGITS).then_some(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `tine init` proposes a field's type by that.
+    #[test]
+    fn a_decimal_is_known_as_one_whatever_its_digits() {
+        for (text, units, scale) in
+            [("100", 100, 0), ("-10.5", -105, 1), ("1234567890123456.78", 123_456_789_012_345_678, 2)]
+        {
+            let value = read_document(&format!(r#"{{"$numberDecimal":"{text}"}}"#)).ok();
+            assert_eq!(value, Some(Raw::Value(Value::Decimal(Decimal { units, scale }))));
+        }
+    }
 }
