@@ -3,6 +3,7 @@
 use super::{
     helpers::{KillOnDrop, json},
     kafka::eventually,
+    process::agent,
 };
 use serde_json::{Value, json};
 use std::{
@@ -15,10 +16,6 @@ pub struct Browser {
     _driver: KillOnDrop,
     /// The URL of the driver's session.
     session: String,
-}
-
-fn agent() -> ureq::Agent {
-    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent()
 }
 
 /// Reads the driver's output up to the line that names its port.

@@ -119,6 +119,11 @@ impl Project {
         Outcome::of(&mut self.command(arguments))
     }
 
+    /// Runs `tine sql` on the topology.
+    pub fn sql(&self, query: &str, flags: &str) -> Outcome {
+        Outcome::of(self.command(&format!("sql job.yaml {flags}")).arg("--").arg(query))
+    }
+
     pub fn start(&self, flags: &str) -> Daemon {
         self.start_command(&format!("run job.yaml {flags}"))
     }
@@ -133,6 +138,18 @@ impl Project {
 pub struct Response {
     pub status: u16,
     pub body: String,
+}
+
+impl Response {
+    fn of(outcome: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Self {
+        let mut response = outcome.unwrap();
+        Self { status: response.status().as_u16(), body: response.body_mut().read_to_string().unwrap() }
+    }
+}
+
+/// An HTTP client that takes no proxy, and no status for an error.
+pub(super) fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent()
 }
 
 /// A `tine` that runs beside the test. Dropping it is `kill -9`.
@@ -212,9 +229,11 @@ impl Daemon {
     }
 
     pub fn get(&mut self, path: &str) -> Response {
-        let agent = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().new_agent();
-        let mut response = agent.get(format!("http://{}{path}", self.address())).call().unwrap();
-        Response { status: response.status().as_u16(), body: response.body_mut().read_to_string().unwrap() }
+        Response::of(agent().get(format!("http://{}{path}", self.address())).call())
+    }
+
+    pub fn post(&mut self, path: &str, body: impl ToString) -> Response {
+        Response::of(agent().post(format!("http://{}{path}", self.address())).send(body.to_string()))
     }
 
     pub fn status(&mut self) -> serde_json::Value {

@@ -183,13 +183,14 @@ fn all_22_queries_equal_postgres_after_loading_and_after_changes() {
     for prepare in [load, change] {
         prepare(&postgres, &project);
         project.tine("run job.yaml").succeeds();
-        for (name, _) in views() {
+        for (name, sql) in views() {
             let expected = comparable(&postgres.sql(&format!("SELECT to_json(q) FROM {name} AS q")));
             assert_eq!(
                 comparable(&project.tine(&format!("state dump job.yaml {name}")).succeeds()),
                 expected,
                 "{name}"
             );
+            assert_eq!(comparable(&project.sql(&sql, "").succeeds()), expected, "{name}, as a query");
             *row_counts.entry(name).or_default() +=
                 expected.iter().filter(|row| row.values().any(|value| value != "null")).count();
         }

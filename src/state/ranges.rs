@@ -9,7 +9,8 @@ use crate::base::Result;
 use std::sync::Arc;
 
 /// Pages begin so short and then double, since a range may end soon, and many readers want only its first rows.
-const FIRST_PAGE_LEN: usize = 64;
+/// In tests, a few rows make several pages.
+const FIRST_PAGE_LEN: usize = if cfg!(test) { 1 } else { 64 };
 /// So many whole keys are looked up at a time. Their values may be large.
 const LOOKUP_LEN: usize = 32;
 

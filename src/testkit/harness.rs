@@ -273,16 +273,33 @@ impl Harness {
     }
 
     async fn query_rows(&self, name: &str, args: &str) -> Result<Vec<Vec<u8>>> {
-        let queries = Queries::new(
+        let answer = self.queries().answer(name, args).await.map_err(|(_, error)| error)?;
+        Ok(json_objects(&answer.fields, &answer.chunks))
+    }
+
+    /// Runs a `SELECT` on this thread, as `tine sql` does. Gives its fields, and its rows as JSON objects.
+    #[cfg(test)]
+    pub async fn select(&self, sql: &str) -> Result<(crate::data::Fields, Vec<Vec<u8>>)> {
+        let select = crate::engine::BoundSelect::new(self.plan.select(sql, &[], 0)?, &[]);
+        let committed = Published::committed(&*self.monitor).await?;
+        let mut chunks = Vec::new();
+        let keep = |chunk| {
+            chunks.push(chunk);
+            Ok(())
+        };
+        select.run(&committed, &self.queries().budget, &crate::runtime::Patience::until(None), keep).await?;
+        Ok((select.plan.fields.clone(), json_objects(&select.plan.fields, &chunks)))
+    }
+
+    fn queries(&self) -> Queries {
+        Queries::new(
             self.plan.clone(),
             self.monitor.clone(),
             self.monitor.clone(),
             self.clock.clone(),
             self.cluster.memory.queries,
             Settings::default().query_timeout,
-        );
-        let answer = queries.answer(name, args).await.map_err(|(_, error)| error)?;
-        Ok(json_objects(&answer.fields, &answer.chunks))
+        )
     }
 }
 

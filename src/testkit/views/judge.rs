@@ -1,6 +1,7 @@
-//! Runs one seed's job, and holds its view against Postgres after every round.
+//! Runs one seed's job, and holds its view against Postgres after every round. The same SQL is then asked as a query.
 
 use super::{
+    asked::ask,
     history::{Change, History, ROUNDS, SPOUTS},
     queries::Views,
     rows::Bag,
@@ -43,9 +44,21 @@ pub(super) fn judge(
         whole += &format!("  {name}: {{sql: {}{store}}}\n", serde_json::Value::from(sql));
     }
     let job = Job { before: plan_of(&spouts)?, plan: plan_of(&whole)?, first_round, history };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(job.run(&answers, random))?;
+    on_paused_clock(job.run(&answers, random))?;
+    on_paused_clock(ask(&views.as_query(), history, &answers, random))?;
     Ok(answers.iter().any(|rows| !rows.is_empty()))
+}
+
+pub(super) fn on_paused_clock<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(work)
+}
+
+pub(super) fn deliveries(plan: &Plan, changes: &[Change]) -> Vec<Delivery> {
+    let deliver = |Change { table, id, payload }: &Change| Delivery {
+        spout: *table,
+        record: Record::keyed(&plan.spouts[*table], id.to_string(), payload.as_ref().map(ToString::to_string)),
+    };
+    changes.iter().map(deliver).collect()
 }
 
 pub(super) fn plan_of(yaml: &str) -> Result<Plan, String> {
@@ -92,11 +105,7 @@ impl Job<'_> {
     }
 
     async fn play(&self, harness: &mut Harness, round: usize, changes: &[Change], random: &mut Rng) {
-        let deliver = |Change { table, id, payload }: &Change| Delivery {
-            spout: *table,
-            record: Record::keyed(&self.plan.spouts[*table], id.to_string(), payload.as_ref().map(ToString::to_string)),
-        };
-        let deliveries: Vec<Delivery> = changes.iter().map(deliver).collect();
+        let deliveries = deliveries(&self.plan, changes);
         if round == self.first_round {
             return harness.edit(&self.plan, &deliveries, [VIEW].into_iter()).await.unwrap();
         }

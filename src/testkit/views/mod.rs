@@ -3,6 +3,7 @@
 //! A seed makes one query, and chooses how its job runs: its partitions, its batches, its crashes, and whether the view is
 //! there from the start or fills itself later. Views that close have queries and input of their own.
 
+mod asked;
 mod dialects;
 mod history;
 mod judge;
@@ -40,6 +41,9 @@ struct Findings {
 
 /// The input that some seeds share, which also stands for the kind of their queries.
 trait Input {
+    /// So many of a hundred queries must give rows, for the test to say much.
+    const PERCENT_WITH_ROWS: u64 = 80;
+
     /// Makes a session ready for any number of inputs.
     fn prepare(_session: &PostgresSession) {}
 
@@ -65,6 +69,25 @@ impl Input for History {
         let views = queries::views(random);
         *sql = format!("{:?}", views.for_tine());
         judge(&views, self, session, random)
+    }
+}
+
+/// A history whose states are asked for parts of their keys.
+struct Ranges(History);
+
+impl Input for Ranges {
+    const PERCENT_WITH_ROWS: u64 = 40;
+
+    fn prepare(session: &PostgresSession) {
+        History::create_tables(session);
+    }
+
+    fn load(random: &mut Rng, session: &PostgresSession) -> Self {
+        Self(Input::load(random, session))
+    }
+
+    fn judge(&self, sql: &mut String, session: &PostgresSession, random: &mut Rng) -> Result<bool, String> {
+        judge::on_paused_clock(asked::ask_by_key(sql, &self.0, session, random))
     }
 }
 
@@ -127,7 +150,7 @@ fn check_agreement<I: Input>(name: &str, port: u16) {
     }
     assert!(failures.is_empty(), "To see one alone: make sql OF={name} SEED=n");
     println!("{count} {name} agree with Postgres, and {with_rows} of them give rows");
-    assert!(count < QUICK_SEEDS || 100 * with_rows >= 80 * count, "too few views give rows for the test to say much");
+    assert!(count < QUICK_SEEDS || 100 * with_rows >= I::PERCENT_WITH_ROWS * count, "too few give rows");
 }
 
 fn check_caught<I: Input>(flaws: &[Flaw], port: u16) {
@@ -150,6 +173,11 @@ fn views_agree_with_postgres() {
 #[test]
 fn closings_agree_with_postgres() {
     check_agreement::<Events>("closings", 26470);
+}
+
+#[test]
+fn ranges_agree_with_postgres() {
+    check_agreement::<Ranges>("ranges", 26465);
 }
 
 #[test]

@@ -23,9 +23,16 @@ impl Views {
     }
 
     pub fn for_postgres(&self) -> String {
-        let sql =
-            self.w.as_ref().map_or(self.v.clone(), |w| format!("WITH w AS ({w}) SELECT * FROM ({}) AS v", self.v));
-        for_postgres(&sql)
+        for_postgres(&self.as_one())
+    }
+
+    /// The `SELECT` that `tine sql` is asked.
+    pub fn as_query(&self) -> String {
+        for_tine(&self.as_one())
+    }
+
+    fn as_one(&self) -> String {
+        self.w.as_ref().map_or(self.v.clone(), |w| format!("WITH w AS ({w}) SELECT * FROM ({}) AS v", self.v))
     }
 }
 

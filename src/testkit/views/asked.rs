@@ -1,0 +1,113 @@
+//! Asks a seed's SQL as a query too, of a job that only stores its input, and holds the answers against Postgres.
+
+use super::{
+    history::{History, SPOUTS},
+    judge::{deliveries, plan_of},
+    rows::Bag,
+};
+use crate::{base::PostgresSession, testkit::harness::Harness};
+use fastrand::Rng;
+
+/// `answers` has Postgres's rows after each round. A query has no memory of earlier rounds, so one of them is enough.
+pub(super) async fn ask(sql: &str, history: &History, answers: &[Vec<String>], random: &mut Rng) -> Result<(), String> {
+    let round = random.usize(..answers.len());
+    let (fields, rows) =
+        stored(history, round).await.select(sql).await.map_err(|error| format!("as a query it fails: {error}"))?;
+    match Bag::of(&rows, &fields).difference(&Bag::of(&answers[round], &fields)) {
+        Some(difference) => Err(format!("asked as a query after round {round}, it gives {difference}")),
+        None => Ok(()),
+    }
+}
+
+/// A job that has had the rounds up to this one. Its spout `c` only grows, so a view of that name stores its rows.
+async fn stored(history: &History, round: usize) -> Harness {
+    let spouts = SPOUTS.replace("  c:\n", "  grows:\n").replace("{from: c}", "{from: grows}");
+    let views = "
+views:
+  c: {sql: SELECT * FROM grows, store: true}
+  by_text: {sql: 'SELECT s, g, d, count(*) AS n FROM grows GROUP BY s, g, d'}
+  by_time: {sql: 'SELECT t, ts, f, count(*) AS n FROM grows GROUP BY t, ts, f'}";
+    let plan = plan_of(&format!("name: job{spouts}{views}")).unwrap();
+    let mut harness = Harness::new(&plan, 0, [].into_iter()).await.unwrap();
+    for changes in &history.rounds[..=round] {
+        harness.send(&deliveries(&plan, changes)).await;
+    }
+    harness
+}
+
+/// Constants near the values that the key's fields have, and some that those can't hold.
+const KEYS: [(&str, [(&str, &[&str]); 3]); 2] = [
+    (
+        "by_text",
+        [
+            ("s", &["''", "'a'", "'ab'", "'B'", "'é'", "'aa'", "NULL"]),
+            ("g", &["0", "1", "'2'", "3", "1.5", "-1", "2.0::float8", "1 + 1", "99999999999999999999"]),
+            ("d", &["0", "0.1", "0.104", "0.096", "-1.5", "'19.99'", "1e30", "0.1::float8"]),
+        ],
+    ),
+    (
+        "by_time",
+        [
+            ("t", &["true", "false", "NULL"]),
+            ("ts", &["(SELECT min(ts) FROM c)", "'1970-01-01'", "DATE '2100-01-01'", "now() - INTERVAL '1000 years'"]),
+            ("f", &["0", "-0.0::float8", "0.25", "1", "'-0.5'", "'NaN'"]),
+        ],
+    ),
+];
+
+fn condition(column: &str, values: &[&str], random: &mut Rng) -> String {
+    let [one, other] = [(); 2].map(|()| values[random.usize(..values.len())]);
+    let operator = ["=", "=", "<", "<=", ">", ">=", "<>"][random.usize(..7)];
+    match random.u8(..12) {
+        0 => format!("{column} IN ({one}, {other})"),
+        1 => format!("{column} BETWEEN {one} AND {other}"),
+        2 => format!("{column} IS NULL"),
+        3 => format!("({} OR {})", condition(column, values, random), condition(column, values, random)),
+        4 => format!("{} AND {}", condition(column, values, random), condition(column, values, random)),
+        5 if column == "s" => format!("s LIKE '{}'", ["a%", "a_", "%b", "é%", "a"][random.usize(..5)]),
+        6 => format!("{one} {operator} {column}"),
+        _ => format!("{column} {operator} {one}"),
+    }
+}
+
+/// Asks for a random part of a state by its key, and maybe for the first rows of that. Gives whether it has any.
+pub(super) async fn ask_by_key(
+    sql: &mut String,
+    history: &History,
+    session: &PostgresSession,
+    random: &mut Rng,
+) -> Result<bool, String> {
+    let (state, key) = &KEYS[random.usize(..KEYS.len())];
+    let mut conditions = vec!["true".to_owned()];
+    for (column, values) in &key[..random.usize(1..=key.len())] {
+        if random.u8(..3) > 0 {
+            conditions.push(condition(column, values, random));
+        }
+    }
+    let columns = key.map(|(column, _)| column).join(", ");
+    let mut order = Vec::new();
+    for (column, _) in key {
+        order.push(format!("{column}{}", ["", "", "", "", " NULLS FIRST", " DESC"][random.usize(..6)]));
+    }
+    let limit = ["", " LIMIT 1", " LIMIT 3", " LIMIT 2 OFFSET 1", " OFFSET 1"][random.usize(..5)];
+    *sql = format!("SELECT * FROM {state} WHERE {} ORDER BY {}{limit}", conditions.join(" AND "), order.join(", "));
+
+    let schemas = History::schemas(session);
+    let stored_as = format!("WITH {state} AS (SELECT {columns}, count(*) AS n FROM c GROUP BY {columns})");
+    let query = format!(
+        "SET search_path = {}; SELECT row_to_json(q) FROM ({stored_as} {sql}) AS q",
+        schemas[schemas.len() - 1]
+    );
+    let expected = session.texts(&query).map_err(|refusal| format!("Postgres refuses it: {refusal}"))?;
+    let (fields, rows) =
+        stored(history, schemas.len() - 1).await.select(sql).await.map_err(|error| error.to_string())?;
+    if rows.len() != expected.len() {
+        return Err(format!("it gives {} rows, and Postgres {}", rows.len(), expected.len()));
+    }
+    for (position, (row, expected)) in (1..).zip(rows.iter().zip(&expected)) {
+        if let Some(difference) = Bag::of(&[row], &fields).difference(&Bag::of(&[expected], &fields)) {
+            return Err(format!("its row {position} has {difference}"));
+        }
+    }
+    Ok(!rows.is_empty())
+}
