@@ -40,6 +40,7 @@ mod resets;
 mod security;
 mod set_aside;
 mod shards;
+mod sql;
 mod starting;
 mod status;
 mod support;
