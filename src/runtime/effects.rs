@@ -2,7 +2,10 @@
 //!
 //! None of it shows unless the batch commits, so a replay writes, counts and logs nothing twice.
 
-use super::timer::Timer;
+use super::{
+    complaints::{Complaints, Example, Gist},
+    timer::Timer,
+};
 use crate::{data::Chunk, sink::Outputs, state::Key};
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,8 +15,8 @@ pub(crate) struct Effects {
     pub outputs: Outputs,
     /// By what is counted, and then by the spout, step or sink.
     pub counts: BTreeMap<(Counter, Arc<str>), u64>,
-    /// The first bad record and the first late row of each step, for the log and the page.
-    pub complaints: BTreeMap<(Counter, Arc<str>), Complaint>,
+    /// Each step's first bad record of each cause, and its first late row, for the log and the page.
+    pub complaints: BTreeMap<(Counter, Arc<str>), Complaints>,
     /// Some rows of each stream that someone taps.
     pub samples: BTreeMap<Arc<str>, Vec<Chunk>>,
     /// The timers that were set. They are stored as soon as their stage has ended.
@@ -39,14 +42,6 @@ pub(crate) struct RowFailure {
     pub weight: i64,
 }
 
-/// One example of the rows that a step could not take.
-pub(crate) struct Complaint {
-    /// The place and the cause.
-    pub text: String,
-    /// The start of a bad record.
-    pub payload: Option<String>,
-}
-
 /// What a batch counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,6 +63,19 @@ impl Effects {
         *self.counts.entry((counter, label.clone())).or_default() += count;
     }
 
+    /// Counts rows that a step could not take. `example` is asked for the first of their cause.
+    pub fn complain(
+        &mut self,
+        counter: Counter,
+        step: &Arc<str>,
+        cause: &str,
+        rows: u64,
+        example: impl FnOnce() -> Example,
+    ) {
+        self.count(counter, step, rows);
+        self.complaints.entry((counter, step.clone())).or_default().add(Gist::of(cause), rows, example);
+    }
+
     /// Adds the effects of a later task. Tasks are absorbed in order, so output keeps the order of its rows.
     pub fn absorb(&mut self, later: Self) {
         self.outputs.topics.extend(later.outputs.topics);
@@ -75,8 +83,8 @@ impl Effects {
         for ((counter, label), count) in later.counts {
             self.count(counter, &label, count);
         }
-        for (step, complaint) in later.complaints {
-            self.complaints.entry(step).or_insert(complaint);
+        for (step, complaints) in later.complaints {
+            self.complaints.entry(step).or_default().absorb(complaints);
         }
         for (stream, chunks) in later.samples {
             self.samples.entry(stream).or_default().extend(chunks);

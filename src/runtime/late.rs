@@ -1,10 +1,6 @@
 //! What becomes of a row that comes after its window has ended.
 
-use super::{
-    chain::Output,
-    effects::{Complaint, Counter},
-    to_sink::ToSink,
-};
+use super::{chain::Output, complaints::Example, effects::Counter, to_sink::ToSink};
 use crate::{
     base::{Error, Result, reset_command},
     data::{Chunk, Fields, Stamp, show_time},
@@ -53,10 +49,8 @@ impl LateRows {
             return Err(Error::failed(describe_first(&late)).advise(&cure));
         }
         let step = out.step();
-        let effects = &mut out.task.effects;
-        effects.count(Counter::LateRows, &step, late.len() as u64);
-        let complaint = || Complaint { text: describe_first(&late), payload: None };
-        effects.complaints.entry((Counter::LateRows, step)).or_insert_with(complaint);
+        let example = || Example { text: describe_first(&late), payload: None };
+        out.task.effects.complain(Counter::LateRows, &step, "late", late.len() as u64, example);
         match &self.sink {
             Some(sink) => sink.write(&late, out),
             None => Ok(()),

@@ -9,7 +9,7 @@
 //! | `dataflow`, `access`, `spout_node`, `exchanged_rows` | what a logical plan is lowered to |
 //! | `chain`, `task`, `batch`, `effects`, `probe` | running a stage |
 //! | `route`, `lookup_key` | dealing rows to partitions and shards |
-//! | `on_error`, `late`, `row_limit`, `to_sink` | rows that leave the stream |
+//! | `on_error`, `late`, `row_limit`, `complaints`, `to_sink` | rows that leave the stream |
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
 //! | `spill`, `timeline`, `bags`, `bag_edits`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
@@ -21,6 +21,7 @@ mod bags;
 mod batch;
 mod chain;
 mod clock;
+mod complaints;
 mod dataflow;
 mod dead_letter;
 mod effects;
@@ -56,8 +57,9 @@ pub(crate) use bags::{BagChange, BagEntry, Bags};
 pub(crate) use batch::{Batch, BatchKind, FinalPage, Patience, SampleSize, StreamBatch};
 pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step, rows_a_chunk};
 pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
+pub(crate) use complaints::{Example, Gist};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, FlowView, SinkInput};
-pub(crate) use effects::{Complaint, Counter, Effects, RowFailure};
+pub(crate) use effects::{Counter, Effects, RowFailure};
 pub(crate) use exchanged_rows::{ExchangedRows, PlainRows, exchange_id};
 pub(crate) use grid::{Calendar, Grid, MAX_LENGTH, MAX_MONTHS, MAX_SLIDES, WEEK};
 pub(crate) use keyed::{GroupedChunk, KeyedInput};

@@ -2,8 +2,9 @@
 
 use super::{
     batch::Batch,
+    complaints::Example,
     dead_letter::{NEEDED_COLUMNS, columns, dead_letter},
-    effects::{Complaint, Counter, Effects},
+    effects::{Counter, Effects},
 };
 use crate::{
     base::{Error, Result, excerpt, hide_secrets},
@@ -66,10 +67,9 @@ impl ErrorPolicy {
             let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
             return Err(Error::failed(describe_bad(bad)).advise(cure).following_on_error());
         }
-        effects.count(Counter::BadRecords, &self.step, 1);
-        effects.complaints.entry((Counter::BadRecords, self.step.clone())).or_insert_with(|| {
+        effects.complain(Counter::BadRecords, &self.step, &bad.cause, 1, || {
             let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);
-            Complaint { text: describe_bad(bad), payload: Some(hide_secrets(&start).into_owned()) }
+            Example { text: describe_bad(bad), payload: Some(hide_secrets(&start).into_owned()) }
         });
         if let Some(sink) = &self.dead_letters {
             let Some(letter) = dead_letter(&self.step, bad, sink.most_bytes(&batch.stream().limits)) else {

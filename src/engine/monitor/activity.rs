@@ -4,7 +4,7 @@ use super::metrics::{PHASES, PhaseTimes};
 use crate::{
     base::Warning,
     engine::clock::{SystemClock, WallClock},
-    runtime::{Counter, Effects},
+    runtime::{Counter, Effects, Gist},
 };
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -43,27 +43,38 @@ struct Second {
     phases: [f64; PHASES.len()],
 }
 
-/// A failure, or the bad records or late rows of one step.
+/// A failure, a takeover, or one step's bad records of one cause or its late rows.
 #[derive(Clone, Serialize)]
 struct Trouble {
     time_ms: i64,
-    /// `None` for a failure.
-    kind: Option<Counter>,
+    kind: Kind,
     step: Option<String>,
     message: String,
     payload: Option<String>,
     /// How many rows or failures the entry stands for.
     count: u64,
+    #[serde(skip)]
+    gist: Option<Gist>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Kind {
+    Takeover,
+    /// What its rows count as. A failure has none.
+    #[serde(untagged)]
+    Of(Option<Counter>),
 }
 
 impl Trouble {
-    /// Whether the page may show the two as one entry: they read the same, or are of one step and second.
+    fn now(kind: Kind, message: String) -> Self {
+        Self { time_ms: SystemClock.now_ms(), kind, step: None, message, payload: None, count: 1, gist: None }
+    }
+
+    /// Whether the page may show the two as one entry: they have one cause.
     fn is_like(&self, other: &Self) -> bool {
-        if self.kind != other.kind || self.step != other.step {
-            return false;
-        }
-        let is_same_second = self.time_ms / 1000 == other.time_ms / 1000;
-        self.message == other.message || (self.step.is_some() && is_same_second)
+        let has_same_cause = if self.gist.is_some() { self.gist == other.gist } else { self.message == other.message };
+        self.kind == other.kind && self.step == other.step && has_same_cause
     }
 }
 
@@ -127,16 +138,16 @@ impl Activity {
                 recent.this_second().records += count;
             }
         }
-        for (key, complaint) in &effects.complaints {
-            let (counter, step) = key;
-            recent.note(Trouble {
-                time_ms: SystemClock.now_ms(),
-                kind: Some(*counter),
-                step: Some(step.to_string()),
-                message: complaint.text.clone(),
-                payload: complaint.payload.clone(),
-                count: effects.counts.get(key).copied().unwrap_or(1),
-            });
+        for ((counter, step), complaints) in &effects.complaints {
+            for complaint in &complaints.0 {
+                recent.note(Trouble {
+                    step: Some(step.to_string()),
+                    payload: complaint.first.payload.clone(),
+                    count: complaint.rows,
+                    gist: Some(complaint.gist),
+                    ..Trouble::now(Kind::Of(Some(*counter)), complaint.first.text.clone())
+                });
+            }
         }
     }
 
@@ -150,7 +161,10 @@ impl Activity {
     }
 
     pub fn note_failure(&self, message: String) {
-        let time_ms = SystemClock.now_ms();
-        self.recent.lock().note(Trouble { time_ms, kind: None, step: None, message, payload: None, count: 1 });
+        self.recent.lock().note(Trouble::now(Kind::Of(None), message));
+    }
+
+    pub fn note_takeover(&self, message: String) {
+        self.recent.lock().note(Trouble::now(Kind::Takeover, message));
     }
 }

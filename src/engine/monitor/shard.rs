@@ -14,7 +14,7 @@ use crate::{
     data::{NO_WATERMARK, show_time},
     engine::committed::{Committed, Published},
     plan::Plan,
-    runtime::{Complaint, Counter, Effects},
+    runtime::{Counter, Effects},
     spout::{BACKLOG, Offsets},
     state::{Checkpoint, Positions},
 };
@@ -29,6 +29,7 @@ pub(crate) struct Monitor {
     pub activity: Arc<Activity>,
     /// All shards of a daemon share these.
     pub taps: Arc<Taps>,
+    shard: Shard,
     inner: Mutex<Inner>,
 }
 
@@ -69,6 +70,7 @@ impl Monitor {
                 backlog: backlog.of_shard(shard.index),
                 activity: activity.clone(),
                 taps: taps.clone(),
+                shard,
                 inner: Mutex::new(inner),
             }));
         }
@@ -173,6 +175,12 @@ impl Monitor {
     /// Notes that this daemon, which others reach at `address`, has recovered the shard.
     pub fn became_owner(&self, address: Option<String>) {
         let mut inner = self.inner.lock();
+        if let Some(former) = inner.status.owner.as_ref().filter(|&former| Some(former) != address.as_ref()) {
+            let what =
+                if self.shard.has_peers() { format!("Shard {}", self.shard.index) } else { "The job".to_owned() };
+            let to = address.as_deref().unwrap_or("this daemon");
+            self.activity.note_takeover(format!("{what} has moved from {former} to {to}"));
+        }
         inner.status.owner = address;
         inner.status.standby_lag = None;
         self.metrics.standby_lag.set(0);
@@ -219,7 +227,8 @@ impl Monitor {
                 spout.records += count;
             }
         }
-        for (key, Complaint { text, .. }) in &effects.complaints {
+        for (key, complaints) in &effects.complaints {
+            let text = &complaints.0[0].first.text;
             let (counter, step) = key;
             let what = match counter {
                 Counter::LateRows => "has had late rows",
@@ -309,7 +318,7 @@ impl Monitor {
         self.backlog.set(Work::CatchingUp, if is_catching_up { total } else { 0 });
     }
 
-    /// Notes which other daemon runs the shard, as a standby reads it in the ledger.
+    /// Notes which daemon the ledger names as the shard's owner.
     pub fn saw_owner(&self, address: Option<String>) {
         self.inner.lock().status.owner = address;
     }

@@ -292,7 +292,7 @@ fn note_this_start(engine: &Engine, checkpoint: &mut Checkpoint, manifest: Manif
     begin_fills(&engine.plan, engine.environment.shard, checkpoint);
     checkpoint.manifest = Arc::new(manifest);
     checkpoint.inputs = named_inputs(&engine.plan);
-    checkpoint.owner = engine.address.clone();
+    engine.monitor.saw_owner(std::mem::replace(&mut checkpoint.owner, engine.address.clone()));
     checkpoint.is_resharding = engine.goal == Goal::Drain;
 }
 

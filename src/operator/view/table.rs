@@ -9,7 +9,7 @@ use crate::{
     logical::Lowering,
     operator::table::{RowCodec, TableColumns, is_true},
     runtime::{
-        Access, Batch, Complaint, Counter, KeyedInput, KeyspaceId, Layout, Operator, Output, PlainRows, Routing,
+        Access, Batch, Counter, Example, KeyedInput, KeyspaceId, Layout, Operator, Output, PlainRows, Routing,
         StateDef, ValueDecoder, ValueState, too_large,
     },
     state::{Loaded, MAX_ROW_BYTES, VERSIONS_KIND, key, stored_form},
@@ -235,12 +235,10 @@ fn most_bytes(value: &Value<'_>) -> usize {
 
 fn note_moved_key(chunk: &Chunk, row: usize, out: &mut Output<'_>) {
     let step = out.step();
-    let effects = &mut out.task.effects;
-    effects.count(Counter::MovedKeys, &step, 1);
-    effects.complaints.entry((Counter::MovedKeys, step)).or_insert_with(|| {
+    out.task.effects.complain(Counter::MovedKeys, &step, "moved", 1, || {
         let place = chunk.place(row).map(|place| place.to_string()).unwrap_or_default();
         let cure = "Partitions have no order among them, so an older record may win. Give the spout a `version`";
-        Complaint { text: format!("{place}. {cure}"), payload: None }
+        Example { text: format!("{place}. {cure}"), payload: None }
     });
 }
 
