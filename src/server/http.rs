@@ -6,7 +6,7 @@
 use super::{
     guard::Guard,
     owners::Owners,
-    page,
+    page, peers,
     queries::{drpc_by_body, drpc_by_path, sql},
     reads::{MAX_REQUEST_BYTES, Pins},
     refusal::Refusal,
@@ -57,6 +57,7 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
         .route("/v1/status", get(status))
         .route("/v1/graph", get(graph))
         .route("/v1/activity", get(activity))
+        .route("/v1/peers", get(peers))
         .route("/v1/tap/{stream}", get(tap))
         .route("/v1/shards/{shard}/cells", post(cells))
         .merge(query_routes(shared.queries.clone()))
@@ -90,7 +91,7 @@ async fn guarded(State(shared): State<Arc<Shared>>, request: Request, next: Next
 async fn unknown_route() -> Refusal {
     Refusal::not_found(
         "no such route. The routes are /, /metrics, /healthz, /readyz, /v1/status, /v1/graph, /v1/activity, \
-         /v1/state/{state}, /v1/sql, /v1/tap/{stream} and /drpc/{name}/{args}",
+         /v1/peers, /v1/state/{state}, /v1/sql, /v1/tap/{stream} and /drpc/{name}/{args}",
     )
 }
 
@@ -166,9 +167,17 @@ async fn graph(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
 }
 
 async fn activity(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    let mut activity = json!(shared.queries.monitor.activity.recent());
-    activity["time_ms"] = SystemClock.now_ms().into();
+    let now_ms = SystemClock.now_ms();
+    let counted_until = shared.owners.monitors().iter().filter_map(|monitor| monitor.counted_until(now_ms)).min();
+    let recorded = &shared.queries.monitor.activity;
+    let mut activity = json!(recorded.recent());
+    activity["time_ms"] = now_ms.into();
+    activity["flow"] = json!(recorded.rates(counted_until.unwrap_or(now_ms)));
     Json(activity)
+}
+
+async fn peers(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    Json(peers::reports(&shared.owners).await)
 }
 
 async fn tap(

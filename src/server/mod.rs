@@ -4,6 +4,7 @@
 //! - `listener` and `connections` serve the routes of `http`, `state` and `queries`, behind a `guard`.
 //!   `client` answers queries with no HTTP.
 //! - `owners` finds each shard's committed state, and reads it from another daemon through `remote` and `reads`.
+//!   `peers` asks those daemons how they are doing.
 //! - `stopped`, `backup` and `reshard` are what a [`Daemon`] can do without running the job.
 //!
 //! HTTP only reads. It shows state and rows only once their batch has committed, and it never holds up a batch.
@@ -18,6 +19,7 @@ mod http;
 mod listener;
 mod owners;
 mod page;
+mod peers;
 mod queries;
 mod reads;
 mod refusal;

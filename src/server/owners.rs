@@ -59,6 +59,23 @@ impl Owners {
         &self.inner.monitors
     }
 
+    /// `None` where only this daemon can answer.
+    pub(super) fn remote(&self) -> Option<&Remote> {
+        self.inner.peers.get().map(|peers| &peers.remote)
+    }
+
+    /// The address of the other daemon that runs a shard, as far as it is known. A standby reads it as it follows.
+    pub(super) async fn address_of(&self, shard: u32) -> Option<String> {
+        let followed = self.monitors()[shard as usize].status().owner;
+        let known = followed.or_else(|| self.inner.addresses.lock()[shard as usize].clone());
+        if known.is_some() { known } else { self.look_up(shard).await.ok().flatten() }
+    }
+
+    /// Has the ledger be asked for a shard's owner again.
+    pub(super) fn forget_address(&self, shard: u32) {
+        self.inner.addresses.lock()[shard as usize] = None;
+    }
+
     async fn manifest_from_ledger(&self) -> Result<Arc<Manifest>> {
         if self.inner.manifest.lock().is_none() {
             self.look_up(0).await?;

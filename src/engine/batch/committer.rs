@@ -210,7 +210,7 @@ impl<'a> Committer<'a> {
         tracing::debug!("Committed batch {txid}: {} records, {changes} cells, {mebibytes} MiB", input.records);
 
         // Step 5.
-        self.publish(&effects).await?;
+        self.publish(&effects, input.cut_time + process_time + commit_time).await?;
         self.engine.monitor.time_phases(PhaseTimes {
             cut: input.cut_time,
             process: process_time,
@@ -318,10 +318,10 @@ impl<'a> Committer<'a> {
     }
 
     /// Shows the batch that has just committed to the metrics, to queries and to the outbox's targets.
-    async fn publish(&mut self, effects: &Effects) -> Result<()> {
+    async fn publish(&mut self, effects: &Effects, took: Duration) -> Result<()> {
         let engine = self.engine;
         engine.monitor.saw_positions(&engine.plan, &self.head.checkpoint.positions);
-        engine.monitor.count_commit(effects, engine.clock.now_ms());
+        engine.monitor.count_commit(effects, engine.clock.now_ms(), took);
         let snapshot = engine.store.snapshot().await?;
         engine.monitor.publish(Committed::new(&self.head.checkpoint, snapshot), engine.store.size());
         self.outbox.apply().await

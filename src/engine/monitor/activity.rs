@@ -1,6 +1,9 @@
 //! What a daemon has done lately, over all its shards, for the page: counts, the phases of batches, and troubles.
 
-use super::metrics::{PHASES, PhaseTimes};
+use super::{
+    metrics::{PHASES, PhaseTimes},
+    rates::{Flow, Rates},
+};
 use crate::{
     base::Warning,
     engine::clock::{SystemClock, WallClock},
@@ -8,7 +11,10 @@ use crate::{
 };
 use parking_lot::Mutex;
 use serde::Serialize;
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+};
 
 /// How many seconds with commits are kept.
 const SECONDS: usize = 300;
@@ -18,6 +24,7 @@ const TROUBLES: usize = 50;
 #[derive(Default)]
 pub(crate) struct Activity {
     recent: Mutex<Recent>,
+    flow: Mutex<Flow>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -130,7 +137,14 @@ impl Activity {
         }
     }
 
-    pub fn count_commit(&self, effects: &Effects) {
+    /// The rates that end at this time, in milliseconds since the Unix epoch.
+    pub fn rates(&self, until_ms: i64) -> Rates {
+        self.flow.lock().rates(until_ms)
+    }
+
+    /// `time_ms` is the time that the batch stands for.
+    pub fn count_commit(&self, effects: &Effects, time_ms: &Range<i64>) {
+        self.flow.lock().add(time_ms, &effects.counts);
         let mut recent = self.recent.lock();
         for ((counter, label), &count) in &effects.counts {
             *recent.counts.entry(*counter).or_default().entry(label.to_string()).or_default() += count;

@@ -7,6 +7,7 @@ mod activity;
 mod backlog;
 mod lag;
 mod metrics;
+mod rates;
 mod shard;
 mod status;
 mod taps;

@@ -5,6 +5,7 @@ use super::{
     backlog::{Backlog, Work},
     lag::Lag,
     metrics::{Metrics, PhaseTimes},
+    rates::Pace,
     status::{Phase, SpoutStatus, Status},
     taps::Taps,
     throttle::LogThrottle,
@@ -20,7 +21,7 @@ use crate::{
 };
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub(crate) struct Monitor {
     pub metrics: Metrics,
@@ -38,6 +39,7 @@ struct Inner {
     /// The state that queries read.
     committed: Option<Committed>,
     lag: Lag,
+    pace: Pace,
     /// Every shard has caught up, as far as this one knows.
     are_shards_drained: bool,
     /// How many committed rows a target has yet to take.
@@ -60,6 +62,7 @@ impl Monitor {
                 status: Status::starting(plan),
                 committed: None,
                 lag: Lag::new(shard),
+                pace: Pace::new(plan.options.interval),
                 are_shards_drained: false,
                 outbox_rows: 0,
                 counts: BTreeMap::new(),
@@ -94,6 +97,12 @@ impl Monitor {
     /// How many committed rows a target has yet to take.
     pub fn outbox_rows(&self) -> u64 {
         self.inner.lock().outbox_rows
+    }
+
+    /// The time up to which this shard's rows are counted, if this daemon runs it.
+    pub fn counted_until(&self, now_ms: i64) -> Option<i64> {
+        let inner = self.inner.lock();
+        inner.status.phase.is_owning().then(|| inner.pace.counted_until(now_ms))
     }
 
     pub fn is_standing_by(&self) -> bool {
@@ -133,6 +142,7 @@ impl Monitor {
     /// Clears what only a shard's owner should report.
     fn forget_owners_values(&self, inner: &mut Inner) {
         inner.lag.committed.clear();
+        inner.status.stuck_sinks.clear();
         self.metrics.lag.reset();
         self.metrics.watermarks.reset();
         self.set_outbox_rows(inner, 0);
@@ -210,10 +220,12 @@ impl Monitor {
     }
 
     /// Counts a batch that has committed, and logs its bad records and late rows.
-    pub fn count_commit(&self, effects: &Effects, now_ms: i64) {
-        self.activity.count_commit(effects);
+    ///
+    /// `took` is the time from the start of its cut.
+    pub fn count_commit(&self, effects: &Effects, now_ms: i64, took: Duration) {
         self.taps.offer(&effects.samples);
         let mut inner = self.inner.lock();
+        self.activity.count_commit(effects, &inner.pace.note_commit(now_ms, took));
         self.metrics.batches.inc();
         self.set_failures(&mut inner, 0, None);
         self.metrics.last_commit.set(now_ms as f64 / 1000.0);
@@ -250,6 +262,11 @@ impl Monitor {
     /// Notes whether every shard has caught up.
     pub fn saw_drained(&self, is_drained: bool) {
         self.inner.lock().are_shards_drained = is_drained;
+    }
+
+    /// Notes the sinks that are away or slow, with how many rows wait for each.
+    pub fn saw_stuck_sinks(&self, sinks: BTreeMap<String, u64>) {
+        self.inner.lock().status.stuck_sinks = sinks;
     }
 
     pub fn saw_outbox_rows(&self, rows: u64) {

@@ -139,6 +139,8 @@ impl<'a> Outbox<'a> {
     }
 
     fn report_trouble(&mut self) {
+        let stuck = self.queues.iter().filter(|(_, queue)| queue.trouble().is_some());
+        self.engine.monitor.saw_stuck_sinks(stuck.map(|(name, queue)| (name.clone(), queue.rows)).collect());
         match self.queues.values().find_map(Queue::trouble) {
             Some(cause) => {
                 self.has_trouble = true;
