@@ -144,7 +144,7 @@ fn what_cannot_be_kept_up_is_refused_at_its_place_with_the_nearest_way() {
         ("SELECT id FROM a WHERE ^now() > to_timestamp(g)", "Keep the time as a column"),
         ("^WITH RECURSIVE t AS (SELECT 1) SELECT * FROM t", "a join for each level"),
         ("SELECT ^approx_distinct(g) FROM a", "count(DISTINCT"),
-        ("SELECT ^ntile(4) OVER (ORDER BY id) FROM a", "It has row_number"),
+        ("SELECT ^ntile(4) OVER (ORDER BY id) FROM a", "Tine has row_number"),
         ("SELECT ^count(DISTINCT g) OVER (ORDER BY id) FROM a", "subquery"),
         ("SELECT ^sum(d) OVER (ORDER BY id GROUPS 1 PRECEDING) FROM a", "dense_rank"),
         ("SELECT sum(d) OVER (ORDER BY s RANGE ^1 PRECEDING) FROM a", "Order by an int"),

@@ -2,7 +2,7 @@
 
 use super::{
     history::{History, SPOUTS},
-    judge::{deliveries, plan_of},
+    judge::{deliveries, on_paused_clock, plan_of},
     rows::Bag,
 };
 use crate::{base::PostgresSession, testkit::harness::Harness};
@@ -71,7 +71,7 @@ fn condition(column: &str, values: &[&str], random: &mut Rng) -> String {
 }
 
 /// Asks for a random part of a state by its key, and maybe for the first rows of that. Gives whether it has any.
-pub(super) async fn ask_by_key(
+pub(super) fn ask_by_key(
     sql: &mut String,
     history: &History,
     session: &PostgresSession,
@@ -99,8 +99,8 @@ pub(super) async fn ask_by_key(
         schemas[schemas.len() - 1]
     );
     let expected = session.texts(&query).map_err(|refusal| format!("Postgres refuses it: {refusal}"))?;
-    let (fields, rows) =
-        stored(history, schemas.len() - 1).await.select(sql).await.map_err(|error| error.to_string())?;
+    let answer = on_paused_clock(async { stored(history, schemas.len() - 1).await.select(sql).await });
+    let (fields, rows) = answer.map_err(|error| error.to_string())?;
     if rows.len() != expected.len() {
         return Err(format!("it gives {} rows, and Postgres {}", rows.len(), expected.len()));
     }

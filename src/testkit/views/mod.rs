@@ -87,7 +87,7 @@ impl Input for Ranges {
     }
 
     fn judge(&self, sql: &mut String, session: &PostgresSession, random: &mut Rng) -> Result<bool, String> {
-        judge::on_paused_clock(asked::ask_by_key(sql, &self.0, session, random))
+        asked::ask_by_key(sql, &self.0, session, random)
     }
 }
 
