@@ -67,6 +67,30 @@ fn a_parameter_stays_a_value_also_where_its_plan_is_used_again() {
 }
 
 #[test]
+fn a_plan_that_is_used_again_keeps_no_value_of_an_earlier_query() {
+    let project = shop("1,a,1\n2,b,2\n3,5,3\n4,a'b,4\n");
+    let mut daemon = project.start("--stay");
+    daemon.wait_for("Done");
+    for (condition, rows) in [
+        ("shop = 'a'", json!([[1.0]])),
+        ("shop = 'b'", json!([[2.0]])),
+        ("shop = '5'", json!([[3.0]])),
+        ("shop = 5", json!(null)),
+        ("shop = 'a''b'", json!([[4.0]])),
+        ("shop = 'a' AND n = 1", json!([[1.0]])),
+        ("shop = 'a' AND n = 2", json!([])),
+        ("shop = $1", json!(null)),
+    ] {
+        let answer = daemon.post("/v1/sql", format!("SELECT total FROM totals WHERE {condition}"));
+        assert_eq!(json(answer.body)["rows"], rows, "{condition}");
+    }
+    let sql = "SELECT * FROM (SELECT shop FROM totals UNION ALL SELECT 'other') AS named WHERE shop = $1";
+    for shop in ["other", "a", "other"] {
+        assert_eq!(json(daemon.post("/v1/sql", json!({"sql": sql, "params": [shop]})).body)["rows"], json!([[shop]]));
+    }
+}
+
+#[test]
 fn a_drpc_query_may_be_sql_and_may_name_its_columns() {
     let project = shop(SALES);
     let mut daemon = project.start("--stay");

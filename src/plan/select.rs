@@ -28,6 +28,8 @@ pub(crate) struct Select {
     pub scratch: Arc<Manifest>,
     /// How many parameters it takes.
     pub parameters: usize,
+    /// At how many places they stand.
+    pub parameter_uses: usize,
     /// It holds at any time, and for any parameters that [give it its scans](Self::scans).
     pub is_reusable: bool,
     scans: Vec<StateScan>,
@@ -66,6 +68,7 @@ impl Select {
             rows,
             scratch: Arc::new(Manifest::of_scratch(&shapes)?),
             parameters: substitutions.count(),
+            parameter_uses: substitutions.uses.len(),
             is_reusable,
             scans: state_scans,
         })

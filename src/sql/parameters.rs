@@ -21,7 +21,7 @@ pub(crate) type Parameter = Option<String>;
 #[derive(Default)]
 pub(crate) struct Substitutions {
     /// The place of each use of a parameter, and that parameter's index.
-    pub(super) uses: Vec<(Span, usize)>,
+    pub uses: Vec<(Span, usize)>,
     pub(super) has_time: bool,
 }
 

@@ -104,8 +104,11 @@ impl QueryPlan {
             pass.visit(relation);
         }
         let Scans { inputs, scans, .. } = pass;
-        // Where there are several scans, a condition may have been copied to a place where it is not pinned.
-        let pinned = if let [only] = &scans[..] { &only.pinned[..] } else { &[] };
+        // Where a plan branches, a condition may have been copied to a place where it is not pinned.
+        let pinned = match &scans[..] {
+            [only] if shared.is_empty() && !branches(&mut root) => &only.pinned[..],
+            _ => &[],
+        };
         let pinned_parameters = pinned.iter().filter(|(_, pinned)| matches!(pinned, Pinned::Parameter(_))).count();
         let view = ViewPlan {
             inputs,
@@ -126,6 +129,11 @@ impl QueryPlan {
             rows: bound.limit.map_or(0..u64::MAX, |limit| limit.offset..limit.offset + limit.rows),
         })
     }
+}
+
+fn branches(relation: &mut Relation) -> bool {
+    let inputs = Vec::from_iter(relation.inputs_mut());
+    inputs.len() > 1 || inputs.into_iter().any(branches)
 }
 
 /// The pass that gives each scan an input of its own, with just its columns and its keys.

@@ -2,13 +2,14 @@
 //!
 //! - [`view`] lists the rows of one state.
 //! - [`drpc`] runs a topology's query stream for one request, and [`select`] runs a `SELECT`.
-//! - [`queries`] holds both to a daemon's limits.
+//! - [`queries`] holds both to a daemon's limits, and [`plans`] saves it from planning a lookup twice.
 //! - [`scatter`] makes the states of all shards look like one, so that the others need no second form.
 //!
 //! Every read goes through a [`Committed`] snapshot. So it sees one whole batch of each shard, never sees a batch that
 //! may yet be undone, and shares no lock with the commit.
 
 mod drpc;
+mod plans;
 mod queries;
 mod scatter;
 mod select;

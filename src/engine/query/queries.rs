@@ -2,6 +2,7 @@
 
 use super::{
     drpc::run_steps,
+    plans::Plans,
     select::{BoundSelect, CROWDED_OUT},
 };
 use crate::{
@@ -12,21 +13,16 @@ use crate::{
         committed::{BatchesRead, Committed, Published},
         monitor::Monitor,
     },
-    plan::{Plan, Program, QueryBody, Select},
+    plan::{Plan, Program, QueryBody},
     runtime::Patience,
     sql::Parameter,
 };
-use foldhash::HashMap;
-use parking_lot::Mutex;
 use std::{num::NonZero, sync::Arc, time::Duration};
 use tokio::{runtime::Handle, sync::Semaphore, time::Instant};
 
 pub(crate) const MAX_ARGS_BYTES: usize = 1 << 20;
 pub(crate) const ARGS_LIMIT: &str = "a query's args have at most 1 MiB";
 const MAX_ROWS: usize = 100_000;
-/// How many plans are kept for the next query of the same text, and how long such a text may be.
-const MAX_PLANS: usize = 256;
-const MAX_PLANNED_BYTES: usize = 2048;
 /// What the metrics call a `SELECT` that the topology does not name. No query can have this name.
 const UNNAMED: &str = "(sql)";
 
@@ -39,8 +35,7 @@ pub(crate) struct Queries {
     /// The memory that all queries under way share.
     pub budget: Arc<Budget>,
     timeout: Duration,
-    /// By their text.
-    plans: Mutex<HashMap<String, Arc<Select>>>,
+    plans: Arc<Plans>,
     /// A `SELECT` that is more than a lookup takes one of these while it is planned, and one of `runners` while it runs.
     /// So however many are asked, cores are left for the batches.
     planners: Arc<Semaphore>,
@@ -88,7 +83,7 @@ impl Queries {
             clock,
             budget,
             timeout,
-            plans: Mutex::default(),
+            plans: Arc::default(),
             planners: threads(),
             runners: threads(),
         }
@@ -117,7 +112,10 @@ impl Queries {
         let patience = self.patience();
         let work = async {
             let select = self.bind(sql, parameters).await?;
-            select.plan.check_parameters(parameters.len())?;
+            // With none given, planning has refused a `$1`, and a kept plan's parameters are the query's literals.
+            if !parameters.is_empty() {
+                select.plan.check_parameters(parameters.len())?;
+            }
             self.run_select(select, &patience).await
         };
         match self.in_time(UNNAMED, &patience, work).await {
@@ -191,26 +189,17 @@ impl Queries {
         }
     }
 
-    /// Plans a query, unless the plan of an earlier one with the same text will do.
+    /// Plans a query, unless the plan of an earlier one will do.
     async fn bind(&self, sql: &str, parameters: &[Parameter]) -> Result<BoundSelect> {
-        let known = self.plans.lock().get(sql).cloned();
-        if let Some(select) = known.and_then(|plan| BoundSelect::reusing(plan, parameters)) {
+        if let Some(select) = self.plans.find(sql, parameters) {
             return Ok(select);
         }
+        let plans = self.plans.clone();
         let job = self.plan.clone();
-        let text = sql.to_owned();
+        let sql = sql.to_owned();
         let parameters = parameters.to_vec();
         let now_ms = self.clock.now_ms();
-        let plan = move || Ok(BoundSelect::new(job.select(&text, &parameters, now_ms)?, &parameters));
-        let select = on_one_of(&self.planners, plan).await?;
-        if select.plan.is_reusable && sql.len() <= MAX_PLANNED_BYTES {
-            let mut plans = self.plans.lock();
-            if plans.len() == MAX_PLANS {
-                plans.clear();
-            }
-            plans.insert(sql.to_owned(), select.plan.clone());
-        }
-        Ok(select)
+        on_one_of(&self.planners, move || plans.make(&job, &sql, &parameters, now_ms)).await
     }
 
     async fn run_select(&self, select: BoundSelect, patience: &Patience) -> Result<Answer> {
