@@ -30,6 +30,7 @@ mod scaling;
 #[path = "../integration-tests/support/setting.rs"]
 mod setting;
 mod source;
+mod sql;
 mod system;
 mod views;
 mod workload;
@@ -44,7 +45,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 31] = [
+const PARTS: [Part; 32] = [
     ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
@@ -75,6 +76,7 @@ const PARTS: [Part; 31] = [
     ("shards", cluster::shards),
     ("failover", cluster::failover),
     ("queries", queries::run),
+    ("sql", sql::run),
     ("hot_loops", hot_loops::run),
 ];
 
