@@ -1,5 +1,9 @@
 //! The page at `/`, in Chromium.
 
+mod figures;
+mod forms;
+mod graph;
+
 use crate::support::{Browser, Project};
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -65,11 +69,11 @@ fn the_page_shows_a_job_and_hostile_text_stays_text() {
 
     browser.enter("#state-key input", HOSTILE);
     assert!(browser.wait_for("#state-rows", "1 row,").contains("1.50"));
-    browser.evaluate("document.getElementById('query').value = 'total'");
+    browser.click("#query [value=total]");
     browser.enter("#args", HOSTILE);
     assert!(browser.wait_for("#query-rows", HOSTILE).contains("1.50"));
     assert_eq!(browser.complaints(), json!([]));
-    browser.evaluate("document.getElementById('query').value = 'broken'");
+    browser.click("#query [value=broken]");
     browser.enter("#args", HOSTILE);
     browser.wait_for("#query-rows .bad", "<img src=x");
 

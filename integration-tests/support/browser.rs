@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader},
     os::unix::fs::MetadataExt,
+    path::Path,
     process::{Child, Command, Stdio},
 };
 
@@ -62,29 +63,65 @@ impl Browser {
 
     pub fn set_width(&self, width: u32) {
         let screen = json!({"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": false});
-        self.post("/goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen}));
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) {
+        self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    }
+
+    pub fn download_to(&self, folder: &Path) {
+        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+    }
+
+    pub fn minimize(&self) {
+        self.post("/window/minimize", json!({}));
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {
         self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
+    /// The text of all that the selector finds and the user can see.
+    pub fn text(&self, selector: &str) -> String {
+        let all = format!("[...document.querySelectorAll('{selector}')]");
+        let shown = self.evaluate(&format!("{all}.filter(e => e.checkVisibility()).map(e => e.innerText).join()"));
+        shown.as_str().unwrap().to_owned()
+    }
+
     /// Waits until an element shows some text, and gives all that it shows.
     #[track_caller]
     pub fn wait_for(&self, selector: &str, text: &str) -> String {
-        let shown = format!(
-            "[...document.querySelectorAll('{selector}')].filter(e => e.checkVisibility()).map(e => e.innerText).join()"
-        );
-        let probe = || self.evaluate(&shown).as_str().filter(|shown| shown.contains(text)).map(str::to_owned);
-        eventually(&format!("{text:?} in {selector}"), probe)
+        eventually(&format!("{text:?} in {selector}"), || {
+            Some(self.text(selector)).filter(|shown| shown.contains(text))
+        })
+    }
+
+    /// The path of the first element that the selector finds.
+    fn element(&self, selector: &str) -> String {
+        let found = self.post("/element", json!({"using": "css selector", "value": selector}));
+        format!("/element/{}", found.as_object().unwrap().values().next().unwrap().as_str().unwrap())
+    }
+
+    pub fn click(&self, selector: &str) {
+        self.post(&format!("{}/click", self.element(selector)), json!({}));
+    }
+
+    /// Selects an element's text, as if to copy it.
+    pub fn select(&self, selector: &str) {
+        self.evaluate(&format!("getSelection().selectAllChildren(document.querySelector('{selector}'))"));
+    }
+
+    /// Types into a field, in place of what it has.
+    pub fn fill(&self, selector: &str, text: &str) {
+        let element = self.element(selector);
+        self.post(&format!("{element}/clear"), json!({}));
+        self.post(&format!("{element}/value"), json!({"text": text}));
     }
 
     /// Types into a field, and presses Enter.
     pub fn enter(&self, selector: &str, text: &str) {
-        let found = self.post("/element", json!({"using": "css selector", "value": selector}));
-        let element = format!("/element/{}", found.as_object().unwrap().values().next().unwrap().as_str().unwrap());
-        self.post(&format!("{element}/clear"), json!({}));
-        self.post(&format!("{element}/value"), json!({"text": format!("{text}\u{E007}")}));
+        self.fill(selector, &format!("{text}\u{E007}"));
     }
 
     /// What the console has had since the last call: errors of scripts, of requests and of the content policy.

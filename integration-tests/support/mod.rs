@@ -18,6 +18,7 @@ mod registry;
 mod relay;
 mod script;
 
+pub use background::Background;
 pub use browser::Browser;
 pub use confluent::Confluent;
 pub use debezium::Capture;

@@ -1,28 +1,17 @@
 // The last five minutes, in bars of five seconds.
 
-import { html, short, span, svg } from "./view.js";
+import { html, short, span, sum, svg } from "./view.js";
 
 const BARS = 60;
 const STEP = 5;
 const PHASES = ["cut", "process", "write", "commit", "publish"];
 
-function bucket({ seconds, time_ms }) {
-  const now = Math.floor(time_ms / 1000);
-  const bars = Array.from({ length: BARS }, () => ({ batches: 0, records: 0, phases: PHASES.map(() => 0) }));
-  // The second that is under way is left out, and with it the bar that it belongs to.
-  for (const { time, batches, records, phases } of seconds) {
-    const bar = bars[BARS - (Math.floor(now / STEP) - Math.floor(time / STEP))];
-    if (!bar) continue;
-    bar.batches += batches;
-    bar.records += records;
-    phases.forEach((time, index) => (bar.phases[index] += time));
-  }
-  return bars;
-}
+/** The bar that a second belongs to. The five seconds that are under way have none. */
+const barOf = (second, job) => BARS - (Math.floor(job.time / 1000 / STEP) - Math.floor(second / STEP));
 
 /** Each of `stacks` is a bar: a value for each name. */
 function chart(stacks, names, format, legend) {
-  const most = Math.max(...stacks.map((stack) => stack.reduce((sum, value) => sum + value)));
+  const most = Math.max(...stacks.map(sum));
   const rectangles = stacks.flatMap((stack, x) => {
     let y = 100;
     return stack.map((value, index) => {
@@ -40,12 +29,27 @@ function chart(stacks, names, format, legend) {
   ];
 }
 
-export const rateChart = (activity) => chart(bucket(activity).map((bar) => [bar.records / STEP]), ["records"], short);
+export function rateChart(job) {
+  const flows = job.reports.map(({ activity }) => activity.flow);
+  // A bar is left out while a batch that is still to commit may add to it.
+  const end = Math.min(BARS, ...flows.map(({ counted_until }) => barOf(counted_until, job)));
+  const bars = Array.from({ length: BARS }, () => [0]);
+  for (const [second, records] of flows.flatMap(({ records_in }) => Object.entries(records_in))) {
+    const bar = barOf(Number(second), job);
+    if (bar >= 0 && bar < end) bars[bar][0] += records / STEP;
+  }
+  return chart(bars, ["records"], short);
+}
 
-export function phaseChart(activity) {
-  // The write overlaps the commit, so only the rest of the commit is stacked on it.
-  const mean = ({ batches, phases: [cut, process, write, commit, publish] }) =>
-    [cut, process, write, Math.max(commit - write, 0), publish].map((time) => (batches ? time / batches : 0));
+export function phaseChart(job) {
+  const secondsByBar = Map.groupBy(job.seconds, ({ time }) => barOf(time, job));
+  const means = (_, bar) => {
+    const seconds = secondsByBar.get(bar) ?? [];
+    const batches = sum(seconds.map((second) => second.batches)) || 1;
+    const [cut, process, write, commit, publish] = PHASES.map((_, index) => sum(seconds.map(({ phases }) => phases[index])) / batches);
+    // The write overlaps the commit, so only the rest of the commit is stacked on it.
+    return [cut, process, write, Math.max(commit - write, 0), publish];
+  };
   const legend = html("span", { class: "legend" }, PHASES.map((name) => html("span", {}, html("i", { class: name }), name)));
-  return chart(bucket(activity).map(mean), PHASES, span, legend);
+  return chart(Array.from({ length: BARS }, means), PHASES, span, legend);
 }

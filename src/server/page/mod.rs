@@ -12,13 +12,21 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Each file's path, media type and content.
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 15] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/page/main.js", SCRIPT, include_str!("main.js")),
-    ("/page/ask.js", SCRIPT, include_str!("ask.js")),
     ("/page/charts.js", SCRIPT, include_str!("charts.js")),
     ("/page/graph.js", SCRIPT, include_str!("graph.js")),
+    ("/page/job.js", SCRIPT, include_str!("job.js")),
+    ("/page/layout.js", SCRIPT, include_str!("layout.js")),
+    ("/page/overview.js", SCRIPT, include_str!("overview.js")),
+    ("/page/queries.js", SCRIPT, include_str!("queries.js")),
+    ("/page/requests.js", SCRIPT, include_str!("requests.js")),
+    ("/page/series.js", SCRIPT, include_str!("series.js")),
+    ("/page/sql.js", SCRIPT, include_str!("sql.js")),
+    ("/page/states.js", SCRIPT, include_str!("states.js")),
+    ("/page/table.js", SCRIPT, include_str!("table.js")),
     ("/page/view.js", SCRIPT, include_str!("view.js")),
 ];
 

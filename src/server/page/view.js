@@ -1,4 +1,4 @@
-// Elements, tables and numbers. Every text goes in as a text node, so nothing that a record holds becomes markup.
+// Elements and numbers. Every text goes in as a text node, so nothing that a record holds becomes markup.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -15,32 +15,46 @@ export const svg = (tag, attributes, ...children) =>
 
 export const quiet = (text) => html("p", { class: "quiet" }, text);
 
-/** Leaves a part alone while it is the same or has the selection, so that its text can be copied. */
-export function show(parent, ...children) {
-  const next = html("div", {}, ...children);
-  const selection = getSelection();
-  if (next.innerHTML === parent.innerHTML || (!selection.isCollapsed && parent.contains(selection.anchorNode))) return;
-  const { scrollTop = 0, scrollLeft = 0 } = parent.querySelector(".scroll") ?? {};
-  parent.replaceChildren(...next.childNodes);
-  parent.querySelector(".scroll")?.scrollTo(scrollLeft, scrollTop);
+/** Changes only the nodes that differ, so that the others keep the selection, the focus and their scrolling. */
+export const show = (parent, ...children) => patchChildren(parent, html("div", {}, ...children));
+
+function patchChildren(parent, model) {
+  const [old, wanted] = [[...parent.childNodes], [...model.childNodes]];
+  for (const node of old.slice(wanted.length)) node.remove();
+  for (const [index, node] of wanted.entries()) {
+    if (old[index]) patch(old[index], node);
+    else parent.append(node);
+  }
+}
+
+function patch(node, model) {
+  if (node.isEqualNode(model)) return;
+  if (node.nodeName !== model.nodeName || node instanceof Text) {
+    node.replaceWith(model);
+    return;
+  }
+  for (const name of node.getAttributeNames()) {
+    if (!model.hasAttribute(name)) node.removeAttribute(name);
+  }
+  for (const { name, value } of model.attributes) node.setAttribute(name, value);
+  patchChildren(node, model);
+}
+
+/** Fills a list to choose from, and keeps its choice if that is still there. */
+export function offer(select, choices) {
+  const chosen = select.value;
+  select.replaceChildren(...choices.map(({ name }) => new Option(name, name, false, name === chosen)));
+  select.form.hidden = choices.length === 0;
 }
 
 /** A number as the daemon wrote it. A float would lose a decimal's digits. */
 export class Digits extends String {}
 
-export function table(columns, rows) {
-  const align = (index) => (rows.some((row) => row[index] instanceof Digits) ? { class: "number" } : {});
-  const aligned = columns.map((_, index) => align(index));
-  const cell = (value, index) =>
-    html("td", aligned[index], value === null ? html("i", { class: "quiet" }, "null") : value);
-  const head = html("tr", {}, columns.map((name, index) => html("th", aligned[index], name)));
-  const body = rows.map((row) => html("tr", {}, row.map(cell)));
-  return html("div", { class: "scroll rows" }, html("table", {}, html("thead", {}, head), html("tbody", {}, body)));
-}
-
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const short = (number) => compact.format(number);
 export const whole = (number) => new Digits(number.toLocaleString("en"));
+export const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 export function span(seconds) {
   if (seconds < 1) return `${short(seconds * 1000)} ms`;
