@@ -45,11 +45,15 @@ fn follow_session(project: &Project, session: &str) {
     }
 }
 
-/// Does what a reader does with a page: saves each block that follows "as `FILE`:", and runs each session.
 fn follow_page(project: &Project, path: &str) {
+    follow_text(project, &read(path));
+}
+
+/// Does what a reader does with a page: saves each block that follows "as `FILE`:", and runs each session.
+fn follow_text(project: &Project, page: &str) {
     let save_as = Regex::new(r"as\s`(?<file>[^`]+)`:\s*$").unwrap();
     let mut sessions = 0;
-    for block in blocks(&read(path)) {
+    for block in blocks(page) {
         if let Some(instruction) = save_as.captures(&block.text_before) {
             project.write(&instruction["file"], &block.content);
         } else if block.language == "console" {
@@ -57,7 +61,7 @@ fn follow_page(project: &Project, path: &str) {
             sessions += 1;
         }
     }
-    assert!(sessions > 0, "{path} has no session");
+    assert!(sessions > 0, "the page has no session");
 }
 
 /// A command that runs when this is dropped, so that it cleans up even after a failure.
@@ -107,6 +111,14 @@ fn the_tutorial() {
     let project = Project::new("").with("TINE_LISTEN", &format!("127.0.0.1:{port}"));
     let _daemon = Cleanup { project: &project, command: "kill $(cat pid)" };
     follow_page(&project, "docs/tutorial.md");
+}
+
+#[test]
+fn the_page_on_sql() {
+    let address = format!("127.0.0.1:{}", free_port(22_100..));
+    let project = Project::new("").with("TINE_LISTEN", &address);
+    let _daemon = Cleanup { project: &project, command: "kill $(cat pid)" };
+    follow_text(&project, &read("docs/sql.md").replace("127.0.0.1:9480", &address));
 }
 
 #[test]

@@ -64,7 +64,7 @@ pub(super) struct Flags {
     /// How long SIGTERM waits for the batch in hand. Then the exit status is 1, and nothing is lost [default: 20s]
     #[arg(long, global = true, hide_short_help = true, value_name = "TIME")]
     shutdown_timeout: Option<String>,
-    /// How long a DRPC query may take [default: 5s]
+    /// How long a query over HTTP may take [default: 5s]
     #[arg(long, global = true, hide_short_help = true, value_name = "TIME")]
     query_timeout: Option<String>,
     /// plain or json [default: plain]
