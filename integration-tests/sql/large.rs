@@ -22,7 +22,7 @@ spouts:
 queries:
   count:
     steps:
-      - state_scan: orders
+      - state_scan: {state: orders}
       - aggregate: {n: count(*)}
 ";
 

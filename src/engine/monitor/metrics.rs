@@ -69,7 +69,10 @@ impl Metrics {
         let registry = Registry::new();
         #[cfg(target_os = "linux")]
         registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
-        let queries = HistogramOpts::new("tine_query_duration_seconds", "Time that queries took. Those of /v1/sql have the name (sql).");
+        let queries = HistogramOpts::new(
+            "tine_query_duration_seconds",
+            "Time that queries took. Those of /v1/sql have the name (sql).",
+        );
         let queries = add(
             &registry,
             HistogramVec::new(queries.buckets(exponential_buckets(0.000_125, 2.0, 16)?), &["query", "outcome"]),

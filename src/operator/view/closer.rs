@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::Result,
     data::{Arena, Field},
-    runtime::{BagEdits, BagEntry, Bags, KeyedBag, Task, TimeOf, Timer, Times, ValueState},
+    runtime::{BagEdits, BagEntry, Bags, BatchKind, KeyedBag, Task, TimeOf, Timer, Times, ValueState},
     sql::Closing,
     state::sorted_indices,
 };
@@ -20,6 +20,7 @@ use std::ops::{ControlFlow, Range};
 const ROWS_A_TIMER: usize = if cfg!(test) { 2 } else { 64 };
 /// A partition may delete so many entries of bags for each timer that its batch may fire.
 const DELETES_A_TIMER: usize = 8;
+const MAX_DELETES: usize = if cfg!(test) { 3 } else { usize::MAX >> 1 };
 
 /// A [`Closing`], for rows that have these columns.
 #[derive(Clone)]
@@ -82,8 +83,10 @@ impl Closer {
     pub fn new(deletes_all: bool, task: &mut Task) -> Self {
         let due = std::mem::take(&mut task.due);
         let woken = due.timers.iter().map(|timer| &timer.key).chain(&due.adopted).collect();
-        let limit = if cfg!(test) { 3 } else { DELETES_A_TIMER * task.batch.stream().most_expiries() };
-        let room = if deletes_all { usize::MAX } else { limit };
+        let room = match &task.batch.kind {
+            BatchKind::Stream(stream) if !deletes_all => (DELETES_A_TIMER * stream.most_expiries()).min(MAX_DELETES),
+            _ => usize::MAX,
+        };
         Self { reach: due.reach, watermark: due.reach.min(due.watermark), woken, room }
     }
 
