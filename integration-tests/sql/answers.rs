@@ -62,6 +62,16 @@ fn a_parameter_stays_a_value_also_where_its_plan_is_used_again() {
     let echo = "SELECT $1 AS asked, n FROM totals WHERE shop = $1 LIMIT $2";
     assert_eq!(rows(echo, json!(["bakery", 1])), json!([["bakery", 2]]));
     assert_eq!(rows(echo, json!(["o'hara; --", 5])), json!([["o'hara; --", 1]]));
+    for (sql, params, expected) in [
+        ("SELECT $1 + n, n * -$2 FROM totals WHERE n BETWEEN $1 AND $2", json!([2, "10"]), json!([[4, -20]])),
+        ("SELECT count(*) FROM totals WHERE total > $1 AND total <> $2", json!([-4.001, 1.004]), json!([[4]])),
+        ("SELECT substr($1, $2), $1 || 'x', coalesce(NULL::int, $2)", json!(["007", 2]), json!([["07", "007x", 2]])),
+        ("SELECT count(*) FROM totals WHERE $1 AND (n > 1) = $2", json!([true, false]), json!([[3]])),
+        ("SELECT count(*) FROM totals WHERE n = $1 OR $1 IS NULL", json!([null]), json!([[4]])),
+        ("SELECT n FROM totals WHERE n > $1", json!(["1 OR true"]), json!(null)),
+    ] {
+        assert_eq!(rows(sql, params), expected, "{sql}");
+    }
     let exact = r#"{"sql": "SELECT n FROM totals WHERE total = $1", "params": [12345678901234567892.60]}"#;
     assert_eq!(json(daemon.post("/v1/sql", exact).body)["rows"], json!([[2]]));
 }
@@ -128,6 +138,7 @@ fn only_a_select_over_states_is_taken_and_each_refusal_has_its_place() {
         let Response { status, body } = daemon.post("/v1/sql", sql);
         assert!(status == 400 && body.contains(message), "{sql}: {body}");
     }
+    assert!(project.sql("SELECT now()", "").succeeds().starts_with(r#"{"now":"#));
     project.sql("SELECT 1", "--param a").fails(2, &["takes 0 parameters, and was given 1"]);
     let failing = project.sql("SELECT 1 / (n - 2) FROM totals", "");
     failing.fails(1, &["division by zero"]);

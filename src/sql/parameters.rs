@@ -1,7 +1,7 @@
 //! Puts a query's parameters and its time into its syntax.
 //!
-//! A parameter becomes a quoted text, which takes the type that its place needs, as it does in Postgres. It is never parsed
-//! as SQL.
+//! A parameter becomes a quoted text, and is never parsed as SQL. Binding makes it a number or a boolean where its place
+//! needs one.
 
 use super::parse::{ViewSql, plain_name};
 use crate::{
@@ -9,7 +9,10 @@ use crate::{
     data::show_time,
 };
 use datafusion_sql::sqlparser::{
-    ast::{self, CastKind, DataType, Expr, FunctionArguments, TimezoneInfo, Value, ValueWithSpan},
+    ast::{
+        self, CastKind, DataType, Expr, FunctionArguments, Ident, SelectItem, SetExpr, TimezoneInfo, Value,
+        ValueWithSpan,
+    },
     tokenizer::Span,
 };
 use std::ops::ControlFlow;
@@ -39,6 +42,7 @@ impl Substitutions {
 
 impl ViewSql {
     pub fn substitute(&mut self, parameters: &[Parameter], now_ms: i64) -> Result<Substitutions> {
+        self.name_clocks();
         let mut done = Substitutions::default();
         let unknown = ast::visit_expressions_mut(&mut self.query, |part| {
             if let Expr::Value(literal) = part
@@ -64,7 +68,20 @@ impl ViewSql {
             );
             return Err(self.refuse_at(span, message));
         }
+        self.parameters = done.uses.iter().map(|(span, _)| *span).collect();
         Ok(done)
+    }
+
+    /// Gives each column that is a call of the clock its name, which the time in its place would not have.
+    fn name_clocks(&mut self) {
+        let SetExpr::Select(select) = &mut *self.query.body else { return };
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr @ Expr::Function(call)) = &*item
+                && clock_type(expr).is_some()
+            {
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::new(plain_name(&call.name)) };
+            }
+        }
     }
 }
 

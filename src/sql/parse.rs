@@ -26,6 +26,8 @@ pub(crate) struct ViewSql {
     text: String,
     pub(super) purpose: Purpose,
     pub(super) query: Query,
+    /// The places of the literals that stand for parameters.
+    pub(super) parameters: Vec<Span>,
 }
 
 /// What some SQL is for. It prints as the word that messages have for it.
@@ -87,7 +89,7 @@ impl ViewSql {
             normalize(part);
             ControlFlow::Continue(())
         });
-        Ok(Self { text: text.to_owned(), purpose, query })
+        Ok(Self { text: text.to_owned(), purpose, query, parameters: Vec::new() })
     }
 
     pub fn text(&self) -> &str {

@@ -51,6 +51,7 @@ impl Planner<'_> {
     /// Checks an expression that is resolved, and has no subquery left. Gives its type too.
     pub(super) fn check(&self, mut syntax: Expr) -> Result<(Scalar, Type)> {
         rewrite(&mut syntax, |part| self.check_call(part).map(|()| None))?;
+        self.type_parameters(&mut syntax);
         if referenced(&syntax).is_none() {
             let local_times: Vec<Field> =
                 self.columns_of(&syntax).into_iter().filter(|column| self.is_local_time(column)).collect();

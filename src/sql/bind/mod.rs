@@ -9,6 +9,7 @@ mod frames;
 mod from;
 mod guard;
 mod over;
+mod parameters;
 mod query;
 mod rewrite;
 mod scope;
