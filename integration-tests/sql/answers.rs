@@ -78,7 +78,7 @@ fn a_parameter_stays_a_value_also_where_its_plan_is_used_again() {
 
 #[test]
 fn a_plan_that_is_used_again_keeps_no_value_of_an_earlier_query() {
-    let project = shop("1,a,1\n2,b,2\n3,5,3\n4,a'b,4\n");
+    let project = shop("1,a,1\n2,b,2\n3,5,3\n4,a'b,4\n5,05,5\n");
     let mut daemon = project.start("--stay");
     daemon.wait_for("Done");
     for (condition, rows) in [
@@ -86,6 +86,7 @@ fn a_plan_that_is_used_again_keeps_no_value_of_an_earlier_query() {
         ("shop = 'b'", json!([[2.0]])),
         ("shop = '5'", json!([[3.0]])),
         ("shop = 5", json!(null)),
+        ("shop < '6' AND shop = 5", json!([[5.0], [3.0]])),
         ("shop = 'a''b'", json!([[4.0]])),
         ("shop = 'a' AND n = 1", json!([[1.0]])),
         ("shop = 'a' AND n = 2", json!([])),

@@ -164,8 +164,9 @@ impl Search<'_, '_> {
         if !constant.columns.is_empty() || matches!(ty, Type::Json | Type::List(_)) {
             return None;
         }
-        // Many ints or decimals equal one float.
-        if self.planner.compile(&constant, None).ok()?.ty == Type::Float && *ty != Type::Float {
+        // Many ints or decimals equal one float, and many texts one number or time.
+        let own_type = self.planner.compile(&constant, None).ok()?.ty;
+        if own_type != *ty && (own_type == Type::Float || *ty == Type::String) {
             return None;
         }
         let cast = self.planner.compile(&constant, Some(ty)).ok()?;
