@@ -121,7 +121,10 @@ fn only_a_select_over_states_is_taken_and_each_refusal_has_its_place() {
     let mut daemon = project.start("--stay");
     daemon.wait_for("Done");
     let long = format!("SELECT 1 -- {}", "x".repeat(70_000));
+    let wide =
+        (0..9).fold("SELECT 1 AS a".to_owned(), |inner, _| format!("SELECT *,*,*,*,*,*,*,*,*,* FROM ({inner}) t"));
     for (sql, message) in [
+        (wide.as_str(), "at most 1664 columns"),
         ("DELETE FROM totals", "starts with SELECT or WITH"),
         ("WITH gone AS (DELETE FROM totals RETURNING *) SELECT * FROM gone", "only reads"),
         ("SELECT 1; DROP TABLE totals", "expected the end of the query"),

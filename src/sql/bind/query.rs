@@ -16,6 +16,7 @@ use crate::{
 use datafusion_sql::sqlparser::ast::{
     BinaryOperator, Expr, LimitClause, OrderByExpr, OrderByKind, OrderBySort, Query, SetExpr, Value, With,
 };
+use std::collections::HashSet;
 
 /// Which of a query's rows are wanted.
 pub(in crate::sql) struct Limit {
@@ -63,14 +64,11 @@ impl Planner<'_> {
             self.apply_limit(&mut bound, order.clone(), &limit);
         }
         let mut outputs = Vec::<(String, Field)>::new();
+        let mut taken = HashSet::new();
         for Named { name, column, .. } in &bound.outputs {
-            let mut own = name.clone();
-            let mut number = 1;
-            while outputs.iter().any(|(earlier, _)| *earlier == own) {
-                number += 1;
-                own = format!("{name}_{number}");
-            }
-            outputs.push((own, column.clone()));
+            let numbered = (2..).map(|number| format!("{name}_{number}"));
+            let own = [name.clone()].into_iter().chain(numbered).find(|own| taken.insert(own.clone()));
+            outputs.push((own.expect("some number is free"), column.clone()));
         }
         if outputs.is_empty() {
             return Err(self.sql.refuse(query, "a query needs a column. Name one after SELECT"));

@@ -24,6 +24,9 @@ use datafusion_sql::sqlparser::ast::{
     SelectItemQualifiedWildcardKind, SetExpr, WildcardAdditionalOptions,
 };
 
+/// As in Postgres. Without a limit, a few nested `*` would make billions.
+const MAX_COLUMNS: usize = 1664;
+
 /// One expression of the list, with its name.
 struct Item {
     name: String,
@@ -161,6 +164,9 @@ impl Planner<'_> {
         let mut items = Vec::new();
         for item in &select.projection {
             items.extend(self.items(item, scope, names)?);
+            if items.len() > MAX_COLUMNS {
+                return Err(self.sql.refuse(item, format!("a SELECT has at most {MAX_COLUMNS} columns. List fewer")));
+            }
         }
         let resolve = |syntax: &Expr| self.item_named(syntax, &items)?.map_or_else(|| self.resolve(syntax, names), Ok);
         let distinct_on = if let Some(Distinct::On(values)) = &select.distinct { &values[..] } else { &[] };
