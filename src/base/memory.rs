@@ -114,6 +114,11 @@ impl Reservation {
         ))
     }
 
+    /// The limit of its budget.
+    pub fn limit(&self) -> usize {
+        self.budget.limit
+    }
+
     /// Whether this reservation was refused memory only because of what others held.
     pub fn was_crowded_out(&self) -> bool {
         self.was_refused.load(Relaxed) && self.peak() <= self.budget.limit

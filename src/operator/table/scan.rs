@@ -99,17 +99,32 @@ impl Operator for StateScan {
         if self.input.is_empty() {
             return Ok(());
         }
-        // A small state is read once. Of a large one, each row reads the further pages again, so that none is held.
-        let first_page = self.own_rows(None, out.task).await?;
-        self.held.add(first_page.0.memory())?;
+        let has_many_rows = self.input.iter().map(Chunk::len).sum::<usize>() > 1;
+        let mut room = if has_many_rows { out.task.batch.memory.limit() / 4 / out.task.partitions } else { 0 };
+        // The pages that fit are read once. Each row reads the further ones again, so a state of any size will do.
+        let mut kept = Vec::new();
+        let mut last_kept = None;
+        loop {
+            let (rows, last) = self.own_rows(last_kept.as_deref(), out.task).await?;
+            self.held.add(rows.memory())?;
+            room = room.saturating_sub(rows.memory());
+            kept.push(rows);
+            last_kept = last;
+            if room == 0 || last_kept.is_none() {
+                break;
+            }
+        }
         for chunk in &self.input {
             for row in 0..chunk.len() as u32 {
-                let (mut stored, mut last) = first_page.clone();
-                loop {
+                for stored in &kept {
+                    out.emit_appended(chunk, stored.clone(), &vec![row; stored.len()])?;
+                }
+                let mut after = last_kept.clone();
+                while let Some(cell) = after {
+                    let (stored, last) = self.own_rows(Some(&cell), out.task).await?;
                     let parents = vec![row; stored.len()];
                     out.emit_appended(chunk, stored, &parents)?;
-                    let Some(after) = last else { break };
-                    (stored, last) = self.own_rows(Some(&after), out.task).await?;
+                    after = last;
                 }
             }
         }
