@@ -3,19 +3,21 @@
 use super::{daemon::Daemon, owners::Owners, remote::Remote};
 use crate::{
     admin::{Inspector, Reset, survey},
-    base::{Error, Result, Shard, Warning},
+    base::{Error, Result, Shard, Txid, Warning},
     cluster::Spare,
     engine::{Committed, Read, Scattered, ShardView, ShardViews, SystemClock, WallClock},
     ledger::KafkaLedger,
     logical::LedgerKind,
-    state::{DataFolder, StateShape},
+    state::{DataFolder, Entry, StateShape},
 };
 use async_trait::async_trait;
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 impl Daemon {
     /// Says what a reset would change, a line for each change. It disturbs no running daemon.
@@ -142,8 +144,35 @@ impl ShardViews for Inspected {
         let probe =
             Read { state: String::new(), shape, limit: None, takes_pages: true, views: Vec::new(), keys: Vec::new() };
         if owner.read(&probe).await.is_ok() {
-            return Ok(owner);
+            return Ok(Box::new(KeptPinned::new(owner.into(), probe)));
         }
         Ok(Box::new(self.inspectors[shard as usize].committed(&self.scratch.join(shard.to_string())).await?))
+    }
+}
+
+/// A view of an owner's batch that lasts however long its reader pauses, as for a pager or for another shard's rebuild.
+struct KeptPinned {
+    view: Arc<dyn ShardView>,
+    _renewal: AbortOnDropHandle<()>,
+}
+
+impl KeptPinned {
+    fn new(view: Arc<dyn ShardView>, probe: Read) -> Self {
+        let renewed = view.clone();
+        let renewal = tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+                // The next real read reports an owner that has gone.
+                renewed.read(&probe).await.ok();
+            }
+        });
+        Self { view, _renewal: AbortOnDropHandle::new(renewal) }
+    }
+}
+
+#[async_trait]
+impl ShardView for KeptPinned {
+    async fn read(&self, read: &Read) -> Result<(Txid, Vec<Entry>)> {
+        self.view.read(read).await
     }
 }
