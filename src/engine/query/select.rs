@@ -9,7 +9,7 @@
 
 use crate::{
     base::{Budget, Error, ErrorKind, Reservation, Result, Txid},
-    data::Chunk,
+    data::{CHUNK_BYTES, CHUNK_ROWS, Chunk},
     engine::committed::Committed,
     format::BadRecord,
     plan::Select,
@@ -17,7 +17,11 @@ use crate::{
     sql::Parameter,
     state::{BatchCells, OverlayStore, Store},
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    sync::Arc,
+};
 
 /// A plan with the values of its parameters.
 pub(crate) struct BoundSelect {
@@ -58,7 +62,7 @@ impl BoundSelect {
         let wanted = &self.plan.rows;
         let mut rows = 0;
         while rows < wanted.end
-            && let Some(stage) = run.next_stage()
+            && let Some(stage) = run.backlogged_stage().or_else(|| run.next_stage())
         {
             patience.check()?;
             let page_memory = Arc::new(budget.reserve());
@@ -93,8 +97,8 @@ fn blame_memory(error: Error, held: [&Reservation; 2], budget: &Budget) -> Error
         return Error::unavailable(CROWDED_OUT);
     }
     let message = format!(
-        "the query needs more than its {} MiB of memory. It holds its groups, the rows that it sorts, and one side of \
-         each join. Narrow it by WHERE or LIMIT, or raise --memory",
+        "the query needs more than its {} MiB of memory. It holds its groups and distinct values, the rows that it \
+         sorts or has OVER on, and a side of each join. Narrow it by WHERE or LIMIT, or raise --memory",
         budget.limit() >> 20
     );
     Error::new(ErrorKind::OutOfMemory, message)
@@ -116,7 +120,42 @@ struct RunningStage {
     /// See [`Access::build_sides`](crate::runtime::Access::build_sides).
     build_sides: &'static [usize],
     /// What it has yet to read. The batch's memory counts it.
-    inbox: Vec<Chunk>,
+    inbox: VecDeque<Chunk>,
+    probe: Probe,
+}
+
+/// The rows that a join lets pass, a piece at a time, since each may match any number of others.
+#[derive(Default)]
+struct Probe {
+    /// A chunk from the inbox, and the rows of it that are left.
+    in_hand: Option<(Chunk, Range<u32>)>,
+    /// A piece has 2 to the power of this many rows. It grows while pieces give little.
+    scale: u32,
+}
+
+impl Probe {
+    fn next_piece(&mut self) -> Result<Option<Chunk>> {
+        let Some((chunk, left)) = self.in_hand.take() else { return Ok(None) };
+        let end = left.end.min(left.start + (1 << self.scale));
+        if left.start == 0 && end == left.end {
+            return Ok(Some(chunk));
+        }
+        let piece = chunk.take(&(left.start..end).collect())?;
+        self.in_hand = (end < left.end).then_some((chunk, end..left.end));
+        Ok(Some(piece))
+    }
+
+    fn note_output(&mut self, bytes: usize) {
+        self.scale =
+            if bytes < CHUNK_BYTES { (self.scale + 1).min(CHUNK_ROWS.ilog2()) } else { self.scale.saturating_sub(1) };
+    }
+}
+
+impl RunningStage {
+    fn is_backlogged(&self) -> bool {
+        let is_probing = self.chain.as_ref().is_some_and(|chain| chain.task.ended_input.is_some());
+        is_probing && (self.probe.in_hand.is_some() || !self.inbox.is_empty())
+    }
 }
 
 struct Input {
@@ -150,6 +189,11 @@ impl<'a> Run<'a> {
         self.stages[stage].chain.is_none()
     }
 
+    /// The last join that has rows which it can take now. It goes on before any more are read.
+    fn backlogged_stage(&self) -> Option<usize> {
+        self.stages.iter().rposition(RunningStage::is_backlogged)
+    }
+
     /// The stage that should go on: a scan, or one whose inputs have all ended. `None` once the answer is whole.
     fn next_stage(&self) -> Option<usize> {
         let mut stage = self.awaited_sender(self.stages.len() - 1)?;
@@ -166,8 +210,22 @@ impl<'a> Run<'a> {
         to_build.or_else(|| inputs.values().find(is_open)).map(|input| input.sender)
     }
 
-    /// Has a stage read a page of its scan or else end, and the later ones take what comes of that.
+    /// Has a stage take a piece of its backlog, read a page or end. The later ones take what comes of that.
     async fn advance(&mut self, index: usize, reading: &Batch) -> Result<()> {
+        if !self.stages[index].is_backlogged() {
+            self.read_or_end(index, reading).await?;
+        }
+        for later in index..self.stages.len() - 1 {
+            if let Some(mut chain) = self.stages[later].chain.take() {
+                self.feed(later, &mut chain).await?;
+                self.deliver(later, &mut chain.task);
+                self.stages[later].chain = Some(chain);
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_or_end(&mut self, index: usize, reading: &Batch) -> Result<()> {
         let stage = &mut self.stages[index];
         let mut chain = stage.chain.take().expect("a stage that has ended is not chosen");
         let page = match &mut stage.scan {
@@ -186,13 +244,6 @@ impl<'a> Run<'a> {
             self.check_failures(index, &mut task)?;
             self.deliver(index, &mut task);
         }
-        for later in index + 1..self.stages.len() - 1 {
-            if let Some(mut chain) = self.stages[later].chain.take() {
-                self.feed(later, &mut chain).await?;
-                self.deliver(later, &mut chain.task);
-                self.stages[later].chain = Some(chain);
-            }
-        }
         Ok(())
     }
 
@@ -205,29 +256,43 @@ impl<'a> Run<'a> {
             }
             return Ok(());
         }
-        let ended = build_sides.iter().copied().find(|side| self.has_ended(inputs[side].sender));
-        let Some(build_side) = chain.task.ended_input.or(ended) else { return Ok(()) };
-        chain.task.ended_input = Some(build_side);
-        let (to_store, to_pass) = self.take_inbox(index).into_iter().partition(|chunk| chunk.side == build_side);
-        for chunks in [to_store, to_pass] as [Vec<Chunk>; 2] {
-            if chunks.is_empty() {
-                continue;
-            }
-            for chunk in chunks {
+        if chain.task.ended_input.is_none() {
+            let Some(&side) = build_sides.iter().find(|side| self.has_ended(inputs[side].sender)) else {
+                return Ok(());
+            };
+            chain.task.ended_input = Some(side);
+            let inbox = &mut self.stages[index].inbox;
+            let to_store: VecDeque<Chunk>;
+            (to_store, *inbox) = inbox.drain(..).partition(|chunk| chunk.side == side);
+            for chunk in to_store {
+                self.batch.memory.shrink(chunk.memory());
                 chain.push(chunk)?;
             }
+            return chain.restart_first().await;
+        }
+        let RunningStage { inbox, probe, .. } = &mut self.stages[index];
+        if probe.in_hand.is_none()
+            && let Some(chunk) = inbox.pop_front()
+        {
+            self.batch.memory.shrink(chunk.memory());
+            let rows = 0..chunk.len() as u32;
+            probe.in_hand = Some((chunk, rows));
+        }
+        if let Some(piece) = probe.next_piece()? {
+            chain.push(piece)?;
             chain.restart_first().await?;
+            probe.note_output(chain.task.outlets.iter().flat_map(|outlet| &outlet.chunks[0]).map(Chunk::memory).sum());
         }
         Ok(())
     }
 
-    fn take_inbox(&mut self, stage: usize) -> Vec<Chunk> {
+    fn take_inbox(&mut self, stage: usize) -> VecDeque<Chunk> {
         let chunks = std::mem::take(&mut self.stages[stage].inbox);
         self.batch.memory.shrink(chunks.iter().map(Chunk::memory).sum());
         chunks
     }
 
-    fn take_answer(&mut self) -> Vec<Chunk> {
+    fn take_answer(&mut self) -> VecDeque<Chunk> {
         self.take_inbox(self.stages.len() - 1)
     }
 
@@ -237,7 +302,7 @@ impl<'a> Run<'a> {
             let receiver = &mut self.stages[edge.stage];
             let input = receiver.inputs.get_mut(&edge.side).expect("each edge is an input");
             input.bytes += outlet.chunks[0].iter().map(Chunk::memory).sum::<usize>();
-            receiver.inbox.append(&mut outlet.chunks[0]);
+            receiver.inbox.extend(outlet.chunks[0].drain(..));
         }
     }
 
