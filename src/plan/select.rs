@@ -32,6 +32,7 @@ pub(crate) struct Select {
     pub parameter_uses: usize,
     /// It holds at any time, and for any parameters that [give it its scans](Self::scans).
     pub is_reusable: bool,
+    multiplies_rows: bool,
     scans: Vec<StateScan>,
 }
 
@@ -48,7 +49,7 @@ impl Select {
         let substitutions = sql.substitute(parameters, now_ms)?;
         let tables = sql.inputs().iter().map(|name| find_table(lowered, &sql, name)).collect::<Result<Vec<_>>>()?;
         let functions = lowered.graph.nodes.last().map(|node| node.vocabulary.functions.clone()).unwrap_or_default();
-        let QueryPlan { view, order, scans, rows, is_reusable } =
+        let QueryPlan { view, order, scans, rows, is_reusable, multiplies_rows } =
             QueryPlan::new(&sql, &substitutions, &tables, &functions)?;
 
         let mut state_scans = Vec::new();
@@ -70,6 +71,7 @@ impl Select {
             parameters: substitutions.count(),
             parameter_uses: substitutions.uses.len(),
             is_reusable,
+            multiplies_rows,
             scans: state_scans,
         })
     }
@@ -86,12 +88,17 @@ impl Select {
         self.scans.iter().map(|scan| scan.state.name.as_str())
     }
 
+    /// Whether it goes by key, and so is likely to be short.
+    pub fn is_narrow(&self) -> bool {
+        !self.multiplies_rows && self.scans.iter().all(|scan| scan.keys.is_narrow())
+    }
+
     /// Whether it only looks a few keys up, and so takes next to no time.
     pub fn is_lookup(&self) -> bool {
         let is_small = |scan: &StateScan| {
             scan.state.open_windows.is_none() && scan.keys.listed_keys().is_some_and(|keys| keys <= MOST_LOOKED_UP)
         };
-        self.scratch.states.is_empty() && matches!(&self.scans[..], [only] if is_small(only))
+        self.is_narrow() && self.scratch.states.is_empty() && matches!(&self.scans[..], [only] if is_small(only))
     }
 
     /// Fails unless it takes just so many parameters.

@@ -38,6 +38,8 @@ pub(crate) struct QueryPlan {
     pub rows: Range<u64>,
     /// The plan holds at any time, and for any parameters that give its scans their [keys](Scan::keys).
     pub is_reusable: bool,
+    /// Some operator makes many rows of one.
+    pub multiplies_rows: bool,
 }
 
 /// The keys that a query reads of one state.
@@ -65,6 +67,11 @@ impl Scan {
             start.extend(encoded(&read_plainly(text, ty)?));
         }
         Some(self.rest.behind(&start))
+    }
+
+    /// Whether it reads only keys that start with given values.
+    pub fn is_narrow(&self) -> bool {
+        !self.pinned.is_empty() || self.listed_keys().is_some()
     }
 
     /// How many whole keys it reads. `None` if it reads ranges.
@@ -123,6 +130,9 @@ impl QueryPlan {
         };
         Ok(Self {
             is_reusable: !substitutions.has_time && pinned_parameters == substitutions.uses.len(),
+            multiplies_rows: view.operators().into_iter().any(|operator| {
+                matches!(operator, Relation::Unnest { .. } | Relation::Repeat { .. } | Relation::Windowed(_))
+            }),
             view,
             order: bound.order.iter().map(|key| key.direction).collect(),
             scans,

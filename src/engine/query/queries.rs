@@ -37,9 +37,10 @@ pub(crate) struct Queries {
     timeout: Duration,
     plans: Arc<Plans>,
     /// A `SELECT` that is more than a lookup takes one of these while it is planned, and one of `runners` while it runs.
-    /// So however many are asked, cores are left for the batches.
+    /// So however many are asked, they take few threads. Those that go by key have their own, and wait for no scan.
     planners: Arc<Semaphore>,
     runners: Arc<Semaphore>,
+    narrow_runners: Arc<Semaphore>,
 }
 
 pub(crate) struct Answer {
@@ -86,6 +87,7 @@ impl Queries {
             plans: Arc::default(),
             planners: threads(),
             runners: threads(),
+            narrow_runners: threads(),
         }
     }
 
@@ -204,6 +206,7 @@ impl Queries {
 
     async fn run_select(&self, select: BoundSelect, patience: &Patience) -> Result<Answer> {
         let is_lookup = select.plan.is_lookup();
+        let runners = if select.plan.is_narrow() { &self.narrow_runners } else { &self.runners };
         let state = self.state.clone();
         let budget = self.budget.clone();
         let patience = patience.clone();
@@ -211,7 +214,7 @@ impl Queries {
         if is_lookup {
             return work.await;
         }
-        on_one_of(&self.runners, move || Handle::current().block_on(work)).await
+        on_one_of(runners, move || Handle::current().block_on(work)).await
     }
 }
 
