@@ -88,3 +88,13 @@ fn across_shards_that_are_being_written_no_key_comes_twice_and_sql_reads_one_bat
     drop(daemons);
     assert_eq!(job.project.sql("SELECT * FROM totals", "--data-dir a").succeeds(), expected);
 }
+
+#[test]
+fn pages_go_past_keys_that_no_url_could_hold() {
+    let sales = ["a", "b", "c"].map(|start| format!("1,{},1\n", start.repeat(70_000)));
+    let project = super::shop(&sales.concat());
+    let mut daemon = project.start("--stay");
+    daemon.wait_for("Done");
+    let rows = all_pages(&mut daemon, "/v1/state/totals?limit=1", "after");
+    assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["shop"].as_str().unwrap()[..1])), ["a", "b", "c"]);
+}

@@ -13,6 +13,8 @@ use std::{fmt, sync::Arc};
 
 /// The text that stands for a null in a key.
 const NULL: &str = "\\N";
+/// A longer key is not put into a bookmark whole, since that must fit in a URL.
+const MAX_BOOKMARK_BYTES: usize = 1024;
 /// How many cells are read at a time.
 const PAGE_CELLS: usize = 1024;
 
@@ -33,7 +35,7 @@ pub(crate) struct Query {
 
 /// A place in a state's rows. It goes by key, so it holds in any later batch.
 pub(crate) struct Bookmark {
-    /// The encoded key of the last row that was given.
+    /// The encoded key of the last row that was given. With no copies given, it is just enough of the next row's.
     key: Vec<u8>,
     /// How many copies of that row were given, if it has more.
     copies: Option<u64>,
@@ -47,6 +49,18 @@ impl fmt::Display for Bookmark {
 }
 
 impl Bookmark {
+    /// The place after a row of `last`, and before copy number `copy` of the row of `next`.
+    fn between(last: Vec<u8>, next: &[u8], copy: u64) -> Self {
+        if last == next {
+            return Self { key: last, copies: Some(copy) };
+        }
+        if last.len() <= MAX_BOOKMARK_BYTES {
+            return Self { key: last, copies: None };
+        }
+        let shared = last.iter().zip(next).take_while(|(one, other)| one == other).count();
+        Self { key: next[..=shared].to_vec(), copies: Some(0) }
+    }
+
     /// Reads what it prints as. `None` unless that is of a key of this state.
     pub fn parse(text: &str, state: &StateDef) -> Option<Self> {
         let (key, copies) = match text.split_once('.') {
@@ -54,6 +68,9 @@ impl Bookmark {
             None => (text, None),
         };
         let key = URL_SAFE_NO_PAD.decode(key).ok()?;
+        if copies == Some(0) {
+            return Some(Self { key, copies });
+        }
         let mut reader = Reader(&key);
         for field in state.key.iter() {
             key::decode(&mut reader, &field.ty).ok()?;
@@ -155,8 +172,7 @@ impl Committed {
                 writer.write(&mut json, row, cell)?;
                 for copy in query.copies_given(key)..copies {
                     if rows_left == 0 || bytes >= query.max_bytes {
-                        let copies = (last_key == key).then_some(copy);
-                        return Ok(Some(Bookmark { key: last_key, copies }));
+                        return Ok(Some(Bookmark::between(last_key, key, copy)));
                     }
                     rows_left -= 1;
                     bytes += json.len();
