@@ -13,7 +13,7 @@ fn an_answer_is_json_or_csv_or_a_table() {
     let first = r#"{"shop":"bakery","total":12345678901234567892.60,"n":2,"n_2":2}"#;
     assert_eq!(project.sql(sql, "").succeeds().lines().next(), Some(first));
     let csv =
-        "shop,total,n,n_2\nbakery,12345678901234567892.60,2,2\no'hara; --,1.00,1,1\n,1.00,1,1\n' =1+1,-4.00,1,1\n";
+        "shop,total,n,n_2\nbakery,12345678901234567892.60,2,2\no'hara;' --,1.00,1,1\n,1.00,1,1\n' =1+1,-4.00,1,1\n";
     assert_eq!(project.sql(sql, "--format csv").succeeds(), csv);
     let table = [
         "shop                          total  n  n_2",

@@ -9,6 +9,8 @@ use crate::{
     data::{Chunk, Fields, Value},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
+use regex::Regex;
+use std::sync::LazyLock;
 
 /// Appends a JSON array of the rows, each an array of its values.
 pub(crate) fn write_arrays(out: &mut Vec<u8>, fields: &Fields, chunks: &[Chunk]) {
@@ -55,8 +57,11 @@ impl SpreadsheetCsv {
 }
 
 fn never_a_formula(value: Value<'_>) -> Value<'_> {
+    // Where a spreadsheet splits lines at semicolons or tabs, a cell may begin in the middle of a text.
+    static FORMULA: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(^|[;\t\r\n])(\s*[=+@-])").expect("the pattern is valid"));
     match value {
-        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => format!("'{text}").into(),
+        Value::String(text) if FORMULA.is_match(&text) => FORMULA.replace_all(&text, "$1'$2").into_owned().into(),
         Value::Bytes(bytes) => never_a_formula(STANDARD.encode(bytes).into()),
         other => other,
     }
