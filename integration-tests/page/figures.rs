@@ -30,6 +30,14 @@ fn any_daemon_shows_the_whole_job_and_says_what_it_lacks() {
     assert!(a.status()["spouts"]["payments"]["records"].as_u64() < Some(306));
     eventually_eq("the lag", || browser.text("#figures div:nth-child(2) dd"), "0");
 
+    browser.wait_for("#state-rows", " of shard 1");
+    browser.fill("#sql", "SELECT sum(count) FROM totals");
+    eventually("the count of both shards", || {
+        browser.click("#sql-run");
+        browser.wait_for("#sql-rows", "1 row, as of batch");
+        (browser.text("#sql-rows td") == "300").then_some(())
+    });
+
     let takeover = format!("has moved from {} to {}", b.address(), a.address());
     drop(b);
     browser.wait_for("#figures", "1 of 2 shards");

@@ -4,7 +4,10 @@ use super::{owners::Owners, remote::Remote};
 use crate::base::{Error, Result, blocking};
 use futures::future::join_all;
 use serde_json::{Value as Json, json};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
+
+/// A daemon that hangs holds up the reports of the others no longer than this.
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 /// For each other owner, its `address`, and either its `status` and `activity` or an `error`.
 pub(super) async fn reports(owners: &Owners) -> Vec<Json> {
@@ -18,7 +21,8 @@ pub(super) async fn reports(owners: &Owners) -> Vec<Json> {
         }
     }
     let asked = shards_by_address.into_iter().map(async |(address, shards)| {
-        let outcome = ask(remote.clone(), address.clone()).await;
+        let outcome = tokio::time::timeout(PATIENCE, ask(remote.clone(), address.clone())).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(Error::unavailable("it does not answer")));
         let mut report = outcome.unwrap_or_else(|error| json!({"error": error.to_string()}));
         for shard in shards {
             if report["status"]["shards"][shard as usize]["owner"] != address {

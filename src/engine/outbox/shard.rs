@@ -9,7 +9,7 @@ use crate::{
     engine::{Engine, committed::Committed},
     logical::LedgerKind,
     runtime::Batch,
-    sink::{self, Job, Lines},
+    sink::{self, Job, Lines, SinkWriter},
     state::{Key, Receipts},
 };
 use std::{collections::BTreeMap, time::Duration};
@@ -139,8 +139,11 @@ impl<'a> Outbox<'a> {
     }
 
     fn report_trouble(&mut self) {
-        let stuck = self.queues.iter().filter(|(_, queue)| queue.trouble().is_some());
-        self.engine.monitor.saw_stuck_sinks(stuck.map(|(name, queue)| (name.clone(), queue.rows)).collect());
+        let stuck = |sink: &SinkWriter| {
+            let queue = self.queues.get(sink.target()?.name())?;
+            queue.trouble().map(|_| (sink.label.to_string(), queue.rows))
+        };
+        self.engine.monitor.saw_stuck_sinks(self.engine.plan.sinks.iter().filter_map(stuck).collect());
         match self.queues.values().find_map(Queue::trouble) {
             Some(cause) => {
                 self.has_trouble = true;

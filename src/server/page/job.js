@@ -35,13 +35,14 @@ export class Job {
     return sum(this.reports.map(({ activity }) => countOf(activity.flow.rates, counter, label)));
   }
 
-  /** A lag that one shard does not know makes the sum unknown. */
+  /** A lag or a watermark that one shard does not know makes the job's unknown. */
   spout(name) {
     const shares = this.held.map(({ spouts }) => spouts[name] ?? {});
     const lags = shares.map(({ lag }) => lag);
+    const watermarks = shares.map(({ watermark }) => watermark);
     return {
       lag: lags.length > 0 && lags.every((lag) => lag != null) ? sum(lags) : null,
-      watermark: shares.map(({ watermark }) => watermark).sort()[0],
+      watermark: watermarks.every(Boolean) ? watermarks.sort()[0] : null,
       heldBy: shares.find((share) => share.watermark_held_by)?.watermark_held_by,
     };
   }

@@ -10,10 +10,7 @@ import { offerTables } from "./sql.js";
 import { offerStates, refreshState } from "./states.js";
 import { byId, show } from "./view.js";
 
-/** A daemon that hangs must not hold up the figures of the others for longer. */
-const PEERS_MS = 2000;
-
-const json = async (path, milliseconds = 5000) => (await ask(path, { signal: AbortSignal.timeout(milliseconds) })).json();
+const json = async (path) => (await ask(path, { signal: AbortSignal.timeout(5000) })).json();
 
 function showHealth(text, tone) {
   show(byId("phase"), text);
@@ -34,7 +31,7 @@ async function connect() {
 async function readJob() {
   const [status, activity] = await Promise.all([json("v1/status"), json("v1/activity")]);
   const hasPeers = status.shards.some(({ phase }) => phase === "standing_by");
-  return new Job({ status, activity }, hasPeers ? await json("v1/peers", PEERS_MS).catch(() => []) : []);
+  return new Job({ status, activity }, hasPeers ? await json("v1/peers").catch(() => []) : []);
 }
 
 function showJob(job, updateGraph) {

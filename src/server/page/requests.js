@@ -12,7 +12,9 @@ class Refusal extends Error {
 export async function ask(path, options) {
   const token = sessionStorage.getItem("token");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(path, { headers, ...options });
+  const response = await fetch(path, { headers, ...options }).catch(() => {
+    throw new Error("The daemon does not answer.");
+  });
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({}));
   throw new Refusal(response.status, error ?? `The daemon answered ${response.status}`);
@@ -61,8 +63,7 @@ export class Panel {
   async update(answer) {
     this.#question.abort();
     const { signal } = (this.#question = new AbortController());
-    const failure = (error) => html("p", { class: "bad" }, error instanceof TypeError ? "The daemon does not answer." : error.message);
-    const parts = await answer(signal).catch((error) => [failure(error)]);
+    const parts = await answer(signal).catch((error) => [html("p", { class: "bad" }, error.message)]);
     if (!signal.aborted) show(this.#target, ...parts);
   }
 }

@@ -32,7 +32,8 @@ function cell(value) {
 export const tableOfValues = (columns, rows) => table(columns, rows.map((row) => row.map(cell)));
 
 export function asOf({ txid, txids }) {
-  if (txids) return `as of ${txids.length === 1 ? "batch" : "the shards' batches"} ${txids.map((txid) => txid ?? "–").join(", ")}`;
+  const batches = Object.entries(txids ?? {}).map(([shard, txid]) => `${txid} of shard ${shard}`);
+  if (batches.length > 0) return `as of batch ${batches.join(", ")}`;
   return txid == null ? "before the first batch" : `as of batch ${txid}`;
 }
 
