@@ -87,7 +87,7 @@ streams: {out: {from: input, to: {postgres: {url: '${PG}', table: t}}}}";
     browser.open(&daemon.address());
     browser.wait_for("#phase.good", "running");
 
-    postgres.script(&["stop"]);
+    postgres.script(&["crash"]);
     kafka::send_all(&topic, 0, [r#"{"n":1}"#; 30]);
     browser.wait_for("#phase.bad", "sink stuck");
     assert!(!browser.wait_for("#graph .sink .figures", "30 rows waiting").contains("/s"));

@@ -55,6 +55,10 @@ fn scans_stream_and_a_query_past_a_limit_is_refused() {
         let sql = format!("SELECT city, count(note) FROM {from} ON shop = shops.id GROUP BY 1 ORDER BY 1");
         assert_eq!(rows(&sql), by_city);
     }
+    assert_eq!(
+        rows("SELECT 1 FROM orders AS a JOIN orders AS b USING (shop) WHERE a.id < 9000 LIMIT 2"),
+        json!([[1], [1]])
+    );
     // The row 100,000 fails, so these would too if they read that far.
     let guarded = "SELECT id FROM orders WHERE 1 / (id - 100000) < 2";
     assert_eq!(rows(&format!("{guarded} LIMIT 2")), json!([[0], [1]]));

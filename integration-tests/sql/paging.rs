@@ -3,6 +3,11 @@
 use super::shop;
 use crate::support::{Daemon, Payments, eventually, eventually_eq, json};
 use serde_json::{Value, json};
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+    time::Duration,
+};
 
 /// Every row of a path, from pages that follow each other. The path ends in a parameter.
 fn all_pages(daemon: &mut Daemon, path: &str, after: &str) -> Vec<Value> {
@@ -97,4 +102,21 @@ fn pages_go_past_keys_that_no_url_could_hold() {
     daemon.wait_for("Done");
     let rows = all_pages(&mut daemon, "/v1/state/totals?limit=1", "after");
     assert_eq!(Vec::from_iter(rows.iter().map(|row| &row["shop"].as_str().unwrap()[..1])), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_reader_may_pause_for_longer_than_an_owner_keeps_a_batch() {
+    let mut job = Payments::new("opaque");
+    job.project.edit("interval: 20ms}", "interval: 20ms}\nshards: 2");
+    job.send(3000);
+    let mut daemon = job.project.start("--query-timeout 2s");
+    daemon.await_records("payments", 3000);
+    let feed = job.feed();
+    let mut command = job.project.command("sql job.yaml");
+    let mut query = command.arg("SELECT repeat(merchant, 5000) FROM totals").stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(query.stdout.take().unwrap()).lines();
+    lines.next().unwrap().unwrap();
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(lines.count() > 200 && query.wait().unwrap().success());
+    job.finish(feed);
 }

@@ -62,7 +62,7 @@ impl BoundSelect {
         let wanted = &self.plan.rows;
         let mut rows = 0;
         while rows < wanted.end
-            && let Some(stage) = run.backlogged_stage().or_else(|| run.next_stage())
+            && let Some(stage) = run.next_stage()
         {
             patience.check()?;
             let page_memory = Arc::new(budget.reserve());
@@ -189,15 +189,12 @@ impl<'a> Run<'a> {
         self.stages[stage].chain.is_none()
     }
 
-    /// The last join that has rows which it can take now. It goes on before any more are read.
-    fn backlogged_stage(&self) -> Option<usize> {
-        self.stages.iter().rposition(RunningStage::is_backlogged)
-    }
-
-    /// The stage that should go on: a scan, or one whose inputs have all ended. `None` once the answer is whole.
+    /// The stage that should go on: a scan, a join with a backlog, or one whose inputs have all ended. `None` at the end.
     fn next_stage(&self) -> Option<usize> {
         let mut stage = self.awaited_sender(self.stages.len() - 1)?;
-        while let Some(sender) = self.awaited_sender(stage) {
+        while !self.stages[stage].is_backlogged()
+            && let Some(sender) = self.awaited_sender(stage)
+        {
             stage = sender;
         }
         Some(stage)

@@ -105,7 +105,7 @@ impl Planner<'_> {
 
     /// As [`Self::check`], for an expression that must be true or false.
     pub(super) fn condition(&self, syntax: Expr) -> Result<Scalar> {
-        let (scalar, ty) = self.check(syntax)?;
+        let (scalar, ty) = self.check(self.as_truth(&syntax).unwrap_or(syntax))?;
         if ty != Type::Bool && scalar.syntax != null() {
             let message = format!("a condition must be true or false, and this is {ty}. Compare it with something");
             return Err(self.sql.refuse(&scalar.syntax, message));

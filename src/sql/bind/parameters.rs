@@ -34,6 +34,11 @@ impl Planner<'_> {
         });
     }
 
+    /// The boolean that a condition stands for, if it is just a parameter.
+    pub(super) fn as_truth(&self, condition: &Expr) -> Option<Expr> {
+        self.as_parameter(condition).filter(|literal| literal.value != Value::Null).and_then(spelled)
+    }
+
     fn as_parameter<'e>(&self, part: &'e Expr) -> Option<&'e ValueWithSpan> {
         let Expr::Value(literal) = part else { return None };
         self.sql.parameters.contains(&literal.span).then_some(literal)
