@@ -2,7 +2,7 @@
 //!
 //! The changelog is a compacted topic. Its blocks are numbered, so a replay can tell if it has missed one. The cell
 //! records of format 1 are not: compaction keeps a delete only for a while, and a cell only until its key is written
-//! again. So a replay must also have begun recently enough, and the ledger must not have moved past its end meanwhile.
+//! again. So a replay of those must also have begun recently enough, and the ledger must not have moved past its end meanwhile.
 
 use super::decide::{Decision, decide};
 use crate::{
@@ -38,9 +38,11 @@ pub(crate) struct Restorer<'a> {
 pub(crate) enum Restored {
     /// The store stood at the ledger's head, or does after an undo. Nothing is left.
     Settled { undid: bool },
-    /// Cells were replayed into a store that had seen every delete from before `since_ms`. The caller must make sure
-    /// that the ledger has not moved, and then call [`Restorer::finish`].
-    Replayed { since_ms: i64 },
+    /// Cells were replayed. The caller must make sure that the ledger has not moved, and then call [`Restorer::finish`].
+    Replayed {
+        /// The store had seen every delete from before this time. A replay of only blocks has none, and may take any time.
+        since_ms: Option<i64>,
+    },
 }
 
 impl<'a> Restorer<'a> {
@@ -92,7 +94,7 @@ impl<'a> Restorer<'a> {
                 self.undo_batch_in_doubt(stored).await?;
                 (self.report)(format!("Rolling the store forward to batch {txid}"));
                 self.replay_to_head(from_offset, replay, head).await?;
-                Ok(Restored::Replayed { since_ms })
+                Ok(Restored::Replayed { since_ms: replay.takes_cell_records().then_some(since_ms) })
             }
             Decision::Rebuild => {
                 if txid > Txid(0) {
@@ -102,8 +104,9 @@ impl<'a> Restorer<'a> {
                 let since_ms = self.clock.now_ms();
                 let extent = head.checkpoint.changelog.as_ref();
                 let base_offset = extent.map_or(0, |extent| extent.base.offset);
-                self.replay_to_head(base_offset, Replay::from_base(extent), head).await?;
-                Ok(Restored::Replayed { since_ms })
+                let replay = Replay::from_base(extent);
+                self.replay_to_head(base_offset, replay, head).await?;
+                Ok(Restored::Replayed { since_ms: replay.takes_cell_records().then_some(since_ms) })
             }
         }
     }
@@ -118,12 +121,11 @@ impl<'a> Restorer<'a> {
             return Ok(None);
         }
         self.undo_batch_in_doubt(stored).await?;
-        let since_ms = self.clock.now_ms();
         let (replay, _) = self.read(committed.ledger_offset, Replay::after(Some(extent)), head).await?;
         if replay.missing_block(head.checkpoint.changelog.as_ref()).is_some() {
             return Ok(None);
         }
-        Ok(Some(Restored::Replayed { since_ms }))
+        Ok(Some(Restored::Replayed { since_ms: None }))
     }
 
     /// Takes back the store's batch in doubt, if it has one.
@@ -218,8 +220,8 @@ impl<'a> Restorer<'a> {
     }
 
     /// Writes the checkpoint, which makes a replayed store whole. Fails if the replay took too long to be trusted.
-    pub async fn finish(&self, checkpoint: &Checkpoint, since_ms: i64) -> Result<()> {
-        if since_ms < self.oldest_ms() && checkpoint.txid > Txid(0) {
+    pub async fn finish(&self, checkpoint: &Checkpoint, since_ms: Option<i64>) -> Result<()> {
+        if since_ms.is_some_and(|since_ms| since_ms < self.oldest_ms()) && checkpoint.txid > Txid(0) {
             return Err(Error::unavailable(
                 "the ledger was read so slowly that compaction may have dropped a delete. \
                  If this repeats, raise the ledger topic's delete.retention.ms",

@@ -68,7 +68,7 @@ impl Standby<'_> {
         let restorer = Restorer::of(engine, self.description, &report);
         // The store has seen every delete from before this time.
         let mut since_ms = match restorer.restore(&stored, &head).await? {
-            Restored::Settled { .. } => began_ms,
+            Restored::Settled { .. } => Some(began_ms),
             Restored::Replayed { since_ms } => since_ms,
         };
 
@@ -91,7 +91,7 @@ impl Standby<'_> {
             if may_settle && let Some(checkpoint) = unsettled.take() {
                 restorer.check_blocks(&replay, &checkpoint).await?;
                 restorer.finish(&checkpoint, since_ms).await?;
-                since_ms = since_ms.max(checkpoint.time_ms);
+                since_ms = since_ms.map(|since_ms| since_ms.max(checkpoint.time_ms));
                 settled_at = Some(Instant::now());
                 self.note_caught_up(&checkpoint);
             }

@@ -82,6 +82,21 @@ async fn schedule_04_compaction_drops_a_delete_during_a_replay() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_rebuild_from_blocks_may_take_longer_than_the_ledger_keeps_deletes() {
+    let mut world = World::new();
+    let b = world.start('B').await;
+    world.commit(&["x y", "-x"]).await;
+    drop(b);
+    let a = world.spawn('A');
+    let replay = a.hold(Point::Replay).await;
+    tokio::time::sleep(KEEPS_DELETES).await;
+    drop(replay);
+    settle().await;
+    assert_eq!(a.totals().await, "y=1");
+    assert_eq!(serde_json::json!(a.engine.monitor.activity.recent())["troubles"], serde_json::json!([]));
+}
+
 /// While B replays batch 1, A commits batch 2, and compaction removes the `x` of batch 1. Gives A and B.
 async fn move_the_ledger_during_a_rebuild(world: &mut World) -> [Daemon; 2] {
     let a = world.start('A').await;

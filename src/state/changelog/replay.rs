@@ -42,6 +42,11 @@ impl Replay {
         Self { next_block: extent.base.block, takes_cell_records: extent.has_cell_records, passes_gaps: false }
     }
 
+    /// Whether it reads records of format 1, of which it can't tell if one is missing.
+    pub fn takes_cell_records(self) -> bool {
+        self.takes_cell_records
+    }
+
     /// For blocks that no state needs, of which any that are left are worth having.
     pub fn passing_gaps(self) -> Self {
         Self { passes_gaps: true, ..self }
