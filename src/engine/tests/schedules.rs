@@ -94,7 +94,7 @@ async fn a_rebuild_from_blocks_may_take_longer_than_the_ledger_keeps_deletes() {
     drop(replay);
     settle().await;
     assert_eq!(a.totals().await, "y=1");
-    assert_eq!(serde_json::json!(a.engine.monitor.activity.recent())["troubles"], serde_json::json!([]));
+    assert_eq!(serde_json::json!(a.monitor.activity.recent())["troubles"], serde_json::json!([]));
 }
 
 /// While B replays batch 1, A commits batch 2, and compaction removes the `x` of batch 1. Gives A and B.

@@ -35,8 +35,10 @@ views:
     harness
 }
 
-/// Constants near the values that the key's fields have, and some that those can't hold.
-const KEYS: [(&str, [(&str, &[&str]); 3]); 2] = [
+/// A field of a key, with constants near its values, and some that it can't hold.
+type KeyField = (&'static str, &'static [&'static str]);
+
+const KEYS: [(&str, [KeyField; 3]); 2] = [
     (
         "by_text",
         [
