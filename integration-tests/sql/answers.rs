@@ -68,6 +68,11 @@ fn a_parameter_stays_a_value_also_where_its_plan_is_used_again() {
         ("SELECT substr($1, $2), $1 || 'x', coalesce(NULL::int, $2)", json!(["007", 2]), json!([["07", "007x", 2]])),
         ("SELECT count(*) FROM totals WHERE $1 AND (n > 1) = $2", json!([true, false]), json!([[3]])),
         ("SELECT count(*) FROM totals WHERE n = $1 OR $1 IS NULL", json!([null]), json!([[4]])),
+        ("SELECT $1 > $2, greatest($1, $2), $1::text > $2", json!([10, "9"]), json!([[true, 10, false]])),
+        ("SELECT sum(CASE WHEN n > 1 THEN $1 ELSE $2 END) FROM totals", json!([10, 9]), json!([[37]])),
+        ("SELECT coalesce($1, $2), (1 > 2) = $3", json!([null, "007", "F"]), json!([["007", true]])),
+        ("SELECT now() - $1 * INTERVAL '1 day' < now()", json!([7]), json!([[true]])),
+        ("SELECT count(x) FROM (SELECT lag(n, $1) OVER (ORDER BY shop) AS x FROM totals) t", json!([3]), json!([[1]])),
         ("SELECT n FROM totals WHERE n > $1", json!(["1 OR true"]), json!(null)),
     ] {
         assert_eq!(rows(sql, params), expected, "{sql}");
@@ -111,6 +116,8 @@ fn a_drpc_query_may_be_sql_and_may_name_its_columns() {
     assert_eq!(daemon.get("/drpc/above/many").status, 400);
     let named = project.tine(&format!("query above 5 --columns --listen {}", daemon.address())).succeeds();
     assert_eq!(json(named)["rows"], json!([]));
+    project.edit("ORDER BY total DESC", "ORDER BY total DESC LIMIT $1");
+    project.tine("validate job.yaml").succeeds();
     project.edit("WHERE n > $1", "WHERE m > $1");
     project.tine("validate job.yaml").fails(2, &["job.yaml:18:", "query above: unknown column `m`"]);
 }

@@ -303,8 +303,10 @@ fn plan_queries(lowered: &Lowered) -> Result<BTreeMap<String, NamedQuery>> {
         queries.insert(query.to_string(), NamedQuery { fields, body });
     }
     for SqlQuery { name, sql } in &lowered.graph.sql_queries {
-        // A null fits wherever a parameter may stand.
-        let select = Select::new(lowered, sql, &[None], 0).map_err(|error| error.within(format!("query {name}")))?;
+        // A null fits wherever a value may stand. The others are for a count of rows and for a window's length.
+        let with = |value: Option<&str>| Select::new(lowered, sql, &[value.map(str::to_owned)], 0);
+        let select = with(None).or_else(|error| with(Some("1")).or_else(|_| with(Some("1 hour"))).map_err(|_| error));
+        let select = select.map_err(|error| error.within(format!("query {name}")))?;
         let body = QueryBody::Sql { text: sql.clone(), states: select.states().map(str::to_owned).collect() };
         queries.insert(name.clone(), NamedQuery { fields: select.fields, body });
     }

@@ -85,8 +85,7 @@ pub(super) async fn sql(
 struct SqlRequest {
     sql: String,
     /// Numbers keep their digits, which a float would lose.
-    #[serde(default)]
-    params: Vec<Box<RawValue>>,
+    params: Option<Vec<Box<RawValue>>>,
 }
 
 /// A body is a JSON object, or else just the query.
@@ -97,13 +96,13 @@ fn read_request(body: &[u8]) -> Result<(String, Vec<Parameter>), String> {
     }
     let SqlRequest { sql, params } = serde_json::from_str(text)
         .map_err(|cause| format!(r#"the body is not as in {{"sql": "SELECT $1", "params": ["a"]}}: {cause}"#))?;
-    Ok((sql, params.iter().map(|value| read_parameter(value.get())).collect::<Result<_, _>>()?))
+    Ok((sql, params.iter().flatten().map(|value| read_parameter(value.get())).collect::<Result<_, _>>()?))
 }
 
 fn read_parameter(json: &str) -> Result<Parameter, String> {
     if json.starts_with(['[', '{']) {
         return Err(format!(
-            "a parameter is a text, a number, a boolean or null, not {}. Give each item its own",
+            "a parameter is a text, a number, a boolean or null, not {}. Give each item its own, or split a text by string_to_array",
             excerpt(json)
         ));
     }

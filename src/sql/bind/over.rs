@@ -199,7 +199,7 @@ impl Planner<'_> {
         let rows = match others.first() {
             None => 1,
             Some(Expr::Value(literal))
-                if let Value::Number(digits, _) = &literal.value
+                if let Value::Number(digits, _) | Value::SingleQuotedString(digits) = &literal.value
                     && let Ok(rows) = digits.parse::<i32>() =>
             {
                 i64::from(rows)

@@ -53,11 +53,17 @@ impl Planner<'_> {
         if spans.is_empty() {
             return None;
         }
+        // An interval has no type as a field, so a product with one can't be tried out.
+        if matches!(part, Expr::BinaryOp { op: BinaryOperator::Multiply | BinaryOperator::Divide, .. }) {
+            return Some(unquoted(part, spans));
+        }
         let is_no_text = |peer: &&Expr| {
             self.as_parameter(peer).is_none()
                 && matches!(self.type_of(peer), Some(Type::Int | Type::Float | Type::Decimal(..) | Type::Bool))
         };
-        let choices = if peers(part).iter().any(is_no_text) {
+        let is_plain_number = |peer: &&Expr| self.as_parameter(peer).is_some_and(is_plain_number);
+        let peers = peers(part);
+        let choices = if peers.iter().any(is_no_text) || (!peers.is_empty() && peers.iter().all(is_plain_number)) {
             vec![spans]
         } else if self.type_of(part).is_none() {
             spans.chunks(1).take(MOST_TRIED).chain([spans]).collect()
@@ -70,6 +76,17 @@ impl Planner<'_> {
 
 /// Of a call that does not take texts, so many parameters are tried one by one.
 const MOST_TRIED: usize = 4;
+
+/// Whether it is null or a number that nobody would mean as a text, as they might `007`.
+fn is_plain_number(literal: &ValueWithSpan) -> bool {
+    static PLAIN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?$").expect("the pattern is valid")
+    });
+    match &literal.value {
+        Value::SingleQuotedString(text) => PLAIN.is_match(text),
+        other => *other == Value::Null,
+    }
+}
 
 fn has_literal_at(part: &Expr, span: Span) -> bool {
     let look = |inner: &Expr| match inner {
@@ -131,8 +148,10 @@ fn spelled(ValueWithSpan { value, span }: &ValueWithSpan) -> Option<Expr> {
         Value::SingleQuotedString(text) => text,
         _ => return None,
     };
-    if let Ok(truth) = text.parse() {
-        return Some(literal(Value::Boolean(truth)));
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "t" => return Some(literal(Value::Boolean(true))),
+        "false" | "f" => return Some(literal(Value::Boolean(false))),
+        _ => {}
     }
     let (_, [sign, digits]) = NUMBER.captures(text)?.extract();
     let number = literal(Value::Number(digits.to_owned(), false));
