@@ -141,6 +141,7 @@ fn only_a_select_over_states_is_taken_and_each_refusal_has_its_place() {
         ("SELECT * FROM total", "Did you mean `totals`?"),
         ("SELECT * FROM sales", "only pass through the job. Read one of its states: "),
         ("SELECT * FROM passing", "Give it `store: true`"),
+        ("SELECT n FROM totals WHERE shop = ANY('{a,b}'::text[])", "string_to_array"),
         ("SELECT $1", "`$1` has no value"),
         ("", "expected SELECT"),
         (&long, "at most 65536 bytes"),

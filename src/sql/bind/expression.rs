@@ -12,7 +12,7 @@ use crate::{
         scalar::{Scalar, as_local_time, null, reference, referenced},
     },
 };
-use datafusion_sql::sqlparser::ast::{Expr, FunctionArguments};
+use datafusion_sql::sqlparser::ast::{DataType, Expr, FunctionArguments};
 
 /// The functions that give another value each time.
 const CLOCKS: [&str; 7] =
@@ -52,6 +52,7 @@ impl Planner<'_> {
     pub(super) fn check(&self, mut syntax: Expr) -> Result<(Scalar, Type)> {
         rewrite(&mut syntax, |part| self.check_call(part).map(|()| None))?;
         self.type_parameters(&mut syntax);
+        rewrite(&mut syntax, |part| self.check_cast(part).map(|()| None))?;
         if referenced(&syntax).is_none() {
             let local_times: Vec<Field> =
                 self.columns_of(&syntax).into_iter().filter(|column| self.is_local_time(column)).collect();
@@ -70,6 +71,18 @@ impl Planner<'_> {
         }
         assert!(!expression.reads_clock(), "{scalar} reads the clock by a name that is not among those refused");
         Ok((scalar, expression.ty))
+    }
+
+    /// Refuses the cast of a text to a list. That would give a list of the one text, where Postgres reads `{a,b}` as two.
+    fn check_cast(&self, part: &Expr) -> Result<()> {
+        if let Expr::Cast { expr, data_type: DataType::Array(_), .. } = part
+            && **expr != null()
+            && self.type_of(expr) == Some(Type::String)
+        {
+            let message = "a text is not read as a list. Write ARRAY['a', 'b'], or string_to_array(text, ',')";
+            return Err(self.sql.refuse(part, message));
+        }
+        Ok(())
     }
 
     fn check_call(&self, part: &Expr) -> Result<()> {

@@ -44,7 +44,7 @@ impl Planner<'_> {
         self.sql.parameters.contains(&literal.span).then_some(literal)
     }
 
-    fn type_of(&self, part: &Expr) -> Option<Type> {
+    pub(super) fn type_of(&self, part: &Expr) -> Option<Type> {
         self.compile(&self.scalar(part.clone()), None).ok().map(|expression| expression.ty)
     }
 
