@@ -151,6 +151,10 @@ fn only_a_select_over_states_is_taken_and_each_refusal_has_its_place() {
         assert!(status == 400 && body.contains(message), "{sql}: {body}");
     }
     assert!(project.sql("SELECT now()", "").succeeds().starts_with(r#"{"now":"#));
+    assert_eq!(
+        values_only(&project.sql("SELECT count(*) FROM totals WHERE total>-4 AND n<>-1 AND n>=+1", "").succeeds()),
+        "3"
+    );
     project.sql("SELECT 1", "--param a").fails(2, &["takes 0 parameters, and was given 1"]);
     let failing = project.sql("SELECT 1 / (n - 2) FROM totals", "");
     failing.fails(1, &["division by zero"]);

@@ -47,6 +47,8 @@ fn the_prompt_completes_names_outlives_a_mistake_and_remembers() {
     let project = shop("1,bakery,2.50\n2,bakery,1\n");
     let mut terminal = Terminal::open(&project);
     terminal.answers("\\d\r", "total: decimal(38,2)");
+    terminal.answers("\\d tot\r", "totals, by shop");
+    terminal.answers("SELECT length('a;\rb') * 111; -- a note\r", "444");
     terminal.answers("SELECT nothing;\r", "unknown column `nothing`");
     terminal.answers("SELECT total * 2\rFRO\t totals\t;\r", "7.00");
     terminal.keyboard.write_all(b"\x04").unwrap();

@@ -42,6 +42,8 @@ pub(crate) use calls::{AggregateFunction, Call, Ranking};
 pub(crate) use closing::{CloseAfter, LateRule};
 pub(crate) use over::{Extent, Frame, FrameBound, OverFunction, SessionBound};
 pub(crate) use parameters::Parameter;
+#[cfg(feature = "cli")]
+pub(crate) use parse::is_ended;
 pub(crate) use parse::{InputName, Purpose, ViewSql};
 pub(crate) use plan::ViewPlan;
 pub(crate) use planner::Input;

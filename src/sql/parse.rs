@@ -14,6 +14,7 @@ use datafusion_sql::sqlparser::{
     parser::{Parser, ParserError},
     tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer},
 };
+use itertools::Itertools;
 use std::{fmt, ops::ControlFlow};
 
 const STACK_BYTES: usize = 64 << 20;
@@ -84,7 +85,7 @@ impl ViewSql {
         check_is_select(text, purpose, &tokens)?;
         check_size(text, purpose, &tokens)?;
         check_no_descriptor(text, &tokens)?;
-        let mut query = parse_query(tokens).map_err(|cause| syntax_error(text, purpose, cause))?;
+        let mut query = parse_query(split_signs(tokens)).map_err(|cause| syntax_error(text, purpose, cause))?;
         let _: ControlFlow<()> = ast::visit_expressions_mut(&mut query, |part| {
             normalize(part);
             ControlFlow::Continue(())
@@ -151,6 +152,34 @@ fn syntax_error(text: &str, purpose: Purpose, error: ParserError) -> Error {
         None => Error::invalid(message).about(text),
     };
     refusal.caused_by(error)
+}
+
+/// The tokenizer takes `>-` in `a>-1` for one operator. Postgres takes it for a comparison and a sign.
+fn split_signs(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut split = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        let Token::CustomBinaryOperator(operator) = &token.token else {
+            split.push(token);
+            continue;
+        };
+        let comparisons =
+            [(">", Token::Gt), (">=", Token::GtEq), ("<>", Token::Neq), ("<", Token::Lt), ("<=", Token::LtEq)];
+        let pairs = comparisons.into_iter().cartesian_product([("-", Token::Minus), ("+", Token::Plus)]);
+        match pairs.into_iter().find(|((comparison, _), (sign, _))| *operator == format!("{comparison}{sign}")) {
+            Some(((_, comparison), (_, sign))) => {
+                split.extend([comparison, sign].map(|part| TokenWithSpan::new(part, token.span)))
+            }
+            None => split.push(token),
+        }
+    }
+    split
+}
+
+/// Whether some SQL ends with a semicolon that is in no text and no comment.
+#[cfg(feature = "cli")]
+pub(crate) fn is_ended(text: &str) -> bool {
+    let tokens = Tokenizer::new(&PostgreSqlDialect {}, text).tokenize().unwrap_or_default();
+    tokens.iter().rfind(|token| !matches!(token, Token::Whitespace(_))) == Some(&Token::SemiColon)
 }
 
 /// Refuses a query that begins as another statement does. A change inside one is refused when it is bound.

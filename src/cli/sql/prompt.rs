@@ -6,7 +6,9 @@ use crate::{
     cli::{logging, printer::print_lines},
     plan::Plan,
     runtime::Patience,
+    sql::is_ended,
 };
+use itertools::Itertools;
 use rustyline::{
     CompletionType, Config, Context, Editor, Helper,
     completion::Completer,
@@ -47,7 +49,7 @@ pub(super) async fn converse(asker: &Asker) -> Result<()> {
         let outcome = match command_of(&line) {
             Some(Command::Nothing) => Ok(()),
             Some(Command::Quit) => return Ok(()),
-            Some(Command::List) => print_lines(plan.tables().map(|(name, fields)| format!("{name}\n  {fields}"))),
+            Some(Command::List(start)) => print_lines(describe(plan, start)),
             Some(Command::Help) => print_lines([HELP]),
             None => ask_until_interrupted(asker, &line).await,
         };
@@ -57,19 +59,34 @@ pub(super) async fn converse(asker: &Asker) -> Result<()> {
     }
 }
 
-enum Command {
+/// The fields and the key of each state whose name starts so.
+fn describe(plan: &Plan, start: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (name, fields) in plan.tables().filter(|(name, _)| name.starts_with(start)) {
+        let key = plan.state(&name).map(|state| state.key.names().join(", ")).unwrap_or_default();
+        lines.push(if key.is_empty() { name } else { format!("{name}, by {key}") });
+        lines.push(format!("  {fields}"));
+    }
+    if lines.is_empty() {
+        lines.push("There is no such state.".to_owned());
+    }
+    lines
+}
+
+enum Command<'a> {
     Nothing,
     Quit,
-    List,
+    List(&'a str),
     Help,
 }
 
 /// `None` if the line is SQL.
-fn command_of(line: &str) -> Option<Command> {
+fn command_of(line: &str) -> Option<Command<'_>> {
     match line.trim().trim_end_matches(';') {
         "" => Some(Command::Nothing),
         r"\q" | "exit" | "quit" => Some(Command::Quit),
-        r"\d" | r"\dt" => Some(Command::List),
+        r"\d" | r"\dt" => Some(Command::List("")),
+        other if let Some(start) = other.strip_prefix(r"\d ") => Some(Command::List(start.trim())),
         other => (other == "help" || other.starts_with('\\')).then_some(Command::Help),
     }
 }
@@ -136,7 +153,7 @@ impl Completer for Names {
 impl Validator for Names {
     fn validate(&self, context: &mut ValidationContext<'_>) -> rustyline::Result<ValidationResult> {
         let input = context.input();
-        let is_whole = command_of(input).is_some() || input.trim_end().ends_with(';');
+        let is_whole = command_of(input).is_some() || is_ended(input);
         Ok(if is_whole { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
     }
 }
