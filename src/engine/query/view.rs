@@ -84,7 +84,7 @@ impl Query {
     pub fn new(state: &Arc<StateDef>, key: &[String]) -> Result<Self> {
         if let Some(content) = state.hidden_content() {
             let cure = match state.open_windows {
-                Some(_) => "Read them with `tine sql`",
+                Some(_) => "Read them with `tine sql`, or POST /v1/sql",
                 None => "What comes out of its step shows in a sink, or in `tine tap`",
             };
             return Err(Error::invalid(format!(

@@ -1,7 +1,7 @@
 // Line charts of an answer that is a series: one for each column of numbers, with a line for each label.
 
 import { visible } from "./table.js";
-import { Digits, html, short, svg } from "./view.js";
+import { Digits, html, quiet, short, svg } from "./view.js";
 
 const MAX_CHARTS = 4;
 /** The style sheet has so many colors. */
@@ -56,9 +56,11 @@ function chart(name, column, lines, axis) {
 
 export function seriesCharts(answer) {
   const axis = axisOf(answer);
-  const lines = axis && linesOf(answer, axis);
-  if (!lines) return [];
-  const columns = [...answer.types.keys()].filter((column) => column !== axis.column && isNumber(answer.types[column]));
+  const columns = [...answer.types.keys()].filter((column) => column !== axis?.column && isNumber(answer.types[column]));
+  if (!axis || columns.length === 0 || answer.rows.length < 2) return [];
+  const lines = linesOf(answer, axis);
+  const hint = `A chart needs at most ${MAX_LINES} series, each with several times and one row for each.`;
+  if (!lines) return isTime(answer.types[axis.column]) ? [quiet(hint)] : [];
   const charts = columns.slice(0, MAX_CHARTS).map((column) => chart(answer.columns[column], column, lines, axis));
   return [html("div", { class: "series" }, charts)];
 }

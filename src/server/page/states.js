@@ -35,7 +35,7 @@ async function readPage(signal) {
   setNext(answer.next);
   const page = next || bookmarks.length > 0 ? ` on page ${bookmarks.length + 1}` : "";
   const count = answer.rows.length === 0 ? "No rows" : counted(answer.rows.length, "row");
-  return [tableOfValues(state.fields, answer.rows), quiet(`${count}${page}, ${asOf(answer)}.`)];
+  return [tableOfValues(state.fields, answer.rows), quiet(`${count}${page}${asOf(answer)}.`)];
 }
 
 function setNext(bookmark) {

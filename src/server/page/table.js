@@ -31,10 +31,11 @@ function cell(value) {
 
 export const tableOfValues = (columns, rows) => table(columns, rows.map((row) => row.map(cell)));
 
+/** The words after a count of rows. A query that reads no shard has no batch. */
 export function asOf({ txid, txids }) {
   const batches = Object.entries(txids ?? {}).map(([shard, txid]) => `${txid} of shard ${shard}`);
-  if (batches.length > 0) return `as of batch ${batches.join(", ")}`;
-  return txid == null ? "before the first batch" : `as of batch ${txid}`;
+  if (batches.length > 0) return `, as of batch ${batches.join(", ")}`;
+  return txid == null ? "" : `, as of batch ${txid}`;
 }
 
 /** A query's rows, with a line that counts them. */
@@ -42,5 +43,5 @@ export function answerTable(answer) {
   const { columns, rows } = answer;
   const count = rows.length === 0 ? "No rows" : counted(rows.length, "row");
   const rest = rows.length > MAX_ROWS ? ` The table shows the first ${counted(MAX_ROWS, "row")}.` : "";
-  return [tableOfValues(columns, rows.slice(0, MAX_ROWS)), quiet(`${count}, ${asOf(answer)}.${rest}`)];
+  return [tableOfValues(columns, rows.slice(0, MAX_ROWS)), quiet(`${count}${asOf(answer)}.${rest}`)];
 }
