@@ -9,6 +9,7 @@
 //!
 //! HTTP only reads. It shows state and rows only once their batch has committed, and it never holds up a batch.
 
+mod answers;
 mod backup;
 mod client;
 mod connections;

@@ -1,26 +1,24 @@
 //! The routes that run queries: DRPC, and `POST /v1/sql`.
 
-use super::{refusal::Refusal, state::Parameters};
+use super::{
+    answers::{as_arrays, as_csv, with_columns},
+    refusal::Refusal,
+    state::Parameters,
+};
 use crate::{
     base::{Error, excerpt},
-    engine::{ARGS_LIMIT, Answer, BatchesRead, MAX_ARGS_BYTES, Queries, Unanswered},
-    format::{SpreadsheetCsv, write_arrays},
+    engine::{ARGS_LIMIT, MAX_ARGS_BYTES, Queries, Unanswered},
     sql::Parameter,
 };
 use axum::{
     body::Body,
     extract::{self, Path, State},
-    http::{
-        StatusCode,
-        header::{CONTENT_DISPOSITION, CONTENT_TYPE},
-    },
-    response::{IntoResponse, Response},
+    http::StatusCode,
+    response::Response,
 };
 use serde::Deserialize;
-use serde_json::{Value as Json, json, value::RawValue};
+use serde_json::value::RawValue;
 use std::sync::Arc;
-
-const JSON: &str = "application/json";
 
 pub(super) async fn drpc_by_path(
     State(queries): State<Arc<Queries>>,
@@ -50,9 +48,7 @@ async fn drpc(queries: &Queries, name: &str, args: &str, parameters: &Parameters
     if parameters.iter().any(|(name, value)| name == "columns" && value != "false") {
         return Ok(with_columns(&answer));
     }
-    let mut rows = Vec::new();
-    write_arrays(&mut rows, &answer.fields, &answer.chunks);
-    Ok(([(CONTENT_TYPE, JSON)], rows).into_response())
+    Ok(as_arrays(&answer))
 }
 
 pub(super) async fn sql(
@@ -111,40 +107,6 @@ fn read_parameter(json: &str) -> Result<Parameter, String> {
             .map_err(|cause| format!("the parameter {} is no text: {cause}", excerpt(json)));
     }
     Ok(Some(json.to_owned()))
-}
-
-fn with_columns(Answer { fields, chunks, batches }: &Answer) -> Response {
-    let mut rows = Vec::new();
-    write_arrays(&mut rows, fields, chunks);
-    let types = fields.iter().map(|field| field.ty.to_string());
-    json_answer(batches, &[("columns", fields.names().collect()), ("types", types.collect())], &rows, &[])
-}
-
-/// An object of the txids, some members, `rows`, and some more members. A JSON library would take decimals through floats.
-pub(super) fn json_answer(
-    batches: &BatchesRead,
-    before: &[(&str, Json)],
-    rows: &[u8],
-    after: &[(&str, Json)],
-) -> Response {
-    let members = |members: &[(&str, Json)]| {
-        String::from_iter(members.iter().map(|(name, value)| format!(r#","{name}":{value}"#)))
-    };
-    let txids = Vec::from_iter(batches.txids.as_ref().map(|txids| ("txids", json!(txids))));
-    let head = format!(r#"{{"txid":{}{}{},"rows":"#, json!(batches.txid), members(&txids), members(before));
-    let tail = format!("{}}}\n", members(after));
-    ([(CONTENT_TYPE, JSON)], [head.as_bytes(), rows, tail.as_bytes()].concat()).into_response()
-}
-
-fn as_csv(Answer { fields, chunks, batches }: &Answer, job: &str) -> Result<Response, Refusal> {
-    let writer = SpreadsheetCsv::new(fields)?;
-    let mut csv = Vec::new();
-    for line in [writer.header()].into_iter().chain(chunks.iter().flat_map(|chunk| writer.lines(chunk))) {
-        csv.extend(line);
-        csv.push(b'\n');
-    }
-    let file = format!(r#"attachment; filename="{job}-{}.csv""#, batches.txid.unwrap_or_default());
-    Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8"), (CONTENT_DISPOSITION, &file)], csv).into_response())
 }
 
 fn refusal((why, error): (Unanswered, Error)) -> Refusal {

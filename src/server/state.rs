@@ -1,6 +1,6 @@
 //! `GET /v1/state/{state}`: a page of the rows whose key starts with the values of the parameters.
 
-use super::{queries::json_answer, refusal::Refusal};
+use super::{answers::json_answer, refusal::Refusal};
 use crate::{
     base::{Error, Result, excerpt},
     engine::{Bookmark, Queries, Query},
