@@ -10,7 +10,7 @@ use crate::{
     runtime::{
         Access, Batch, Dataflow, ErrorPolicy, ExchangedRows, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink,
         FlowView, Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing, RowLimit, SinkInput, SpoutNode,
-        StateDef, Step, StepTime, Time,
+        StartScan, StateDef, Step, StepTime, Time,
     },
     sink::SinkWriter,
     state::Manifest,
@@ -199,6 +199,11 @@ impl Lowering<'_> {
         }
         self.flow.late_steps.push(self.context.label.clone());
         Ok(late_rows)
+    }
+
+    /// Says how a query reads a state's open windows.
+    pub fn scan_windows_by(&mut self, state: &StateDef, start: StartScan) {
+        self.flow.window_scans.insert(state.name.clone(), start);
     }
 
     /// Registers a state that is fully declared, and its timers.

@@ -6,7 +6,7 @@ use crate::{
     data::Fields,
     logical::lower_alone,
     operator::lower_query,
-    runtime::{StateDef, Wanted},
+    runtime::{StartScan, StateDef, Wanted},
     sql::{Input, InputName, Parameter, Purpose, QueryPlan, Scan, Table, ViewSql},
     state::Manifest,
 };
@@ -30,14 +30,15 @@ pub(crate) struct Select {
     pub parameters: usize,
     /// At how many places they stand.
     pub parameter_uses: usize,
-    /// It holds at any time, and for any parameters that [give it its scans](Self::scans).
+    /// It holds at any time, and for any parameters that [give its scans their keys](Self::wanted).
     pub is_reusable: bool,
     multiplies_rows: bool,
-    scans: Vec<StateScan>,
+    pub scans: Vec<StateScan>,
 }
 
-struct StateScan {
-    state: Arc<StateDef>,
+pub(crate) struct StateScan {
+    pub state: Arc<StateDef>,
+    pub start: StartScan,
     keys: Scan,
     columns: Vec<usize>,
 }
@@ -57,7 +58,7 @@ impl Select {
             let (state, stored) =
                 scanned_states(lowered).find(|(state, _)| state.name == input.name).expect("it was found");
             let columns = input.fields.names().map(|name| stored.index_of(name)).collect::<Result<_>>()?;
-            state_scans.push(StateScan { state: state.clone(), keys, columns });
+            state_scans.push(StateScan { state: state.clone(), start: lowered.flow.scan_of(state), keys, columns });
         }
         let fields = view.fields.clone();
         let label = LABEL.into();
@@ -76,10 +77,10 @@ impl Select {
         })
     }
 
-    /// What it reads of each state. `None` if these parameters need a plan of their own.
-    pub fn scans(&self, parameters: &[Parameter]) -> Option<Vec<(Arc<StateDef>, Wanted)>> {
-        let wanted = |StateScan { state, keys, columns }: &StateScan| {
-            Some((state.clone(), Wanted { keys: Arc::new(keys.keys(parameters)?), columns: columns.clone() }))
+    /// What each scan reads. `None` if these parameters need a plan of their own.
+    pub fn wanted(&self, parameters: &[Parameter]) -> Option<Vec<Wanted>> {
+        let wanted = |StateScan { keys, columns, .. }: &StateScan| {
+            Some(Wanted { keys: Arc::new(keys.keys(parameters)?), columns: columns.clone() })
         };
         self.scans.iter().map(wanted).collect()
     }

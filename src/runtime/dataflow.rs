@@ -1,17 +1,24 @@
 //! The dataflow: the steps that a logical plan is lowered to, before they are cut into stages.
 
 use super::{
-    chain::Step, clock::TimerSpec, exchanged_rows::ExchangedRows, on_error::ErrorPolicy, route::Routing,
+    chain::Step,
+    clock::TimerSpec,
+    exchanged_rows::ExchangedRows,
+    on_error::ErrorPolicy,
+    route::Routing,
+    scan::{StartScan, scan_of_stored_rows},
     state::StateDef,
 };
 use crate::sink::SinkWriter;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A graph of steps. A node's inputs come before it, so it has no cycle.
 #[derive(Clone, Default)]
 pub(crate) struct Dataflow {
     pub nodes: Vec<FlowNode>,
     pub states: Vec<Arc<StateDef>>,
+    /// By state, how a query reads the windows that are open.
+    pub window_scans: BTreeMap<String, StartScan>,
     /// The states that emit what they hold when finite input ends.
     pub final_states: Vec<String>,
     /// The states whose writers lose an order that a later step needs, if they run in several partitions.
@@ -109,6 +116,10 @@ impl FlowNode {
 }
 
 impl Dataflow {
+    pub fn scan_of(&self, state: &Arc<StateDef>) -> StartScan {
+        self.window_scans.get(&state.name).cloned().unwrap_or_else(|| scan_of_stored_rows(state.clone()))
+    }
+
     /// The spouts that some event clocks speak for, in order.
     pub fn spouts_of(&self, clocks: &[usize]) -> Vec<usize> {
         let mut spouts: Vec<usize> = clocks.iter().flat_map(|&clock| &self.clocks[clock]).copied().collect();

@@ -37,6 +37,7 @@ mod paged_map;
 mod probe;
 mod route;
 mod row_limit;
+mod scan;
 mod spill;
 mod spout_node;
 mod state;
@@ -73,12 +74,13 @@ pub(crate) use probe::Probe;
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::{RowLimit, too_large};
+pub(crate) use scan::{RowScan, StartScan, Wanted};
 pub(crate) use spill::{Spill, SpillingValues, has_spilled, is_piece, read_spilled};
 pub(crate) use spout_node::SpoutNode;
 pub(crate) use state::{
-    FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, OpenWindows, Placement, ROWS_THAT_WAIT, RowReader, RowScan,
-    SortedMapState, Span, StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState,
-    ViewInput, ViewState, Wanted, show_key,
+    FormerKind, KeyspaceId, Layout, MakeDecoder, MapCells, Placement, ROWS_THAT_WAIT, RowReader, SortedMapState, Span,
+    StateDef, StateKey, StoredPart, TIMES, TtlSince, ValueCells, ValueDecoder, ValueState, ViewInput, ViewState,
+    show_key,
 };
 pub(crate) use task::Task;
 pub use time::Time;

@@ -169,7 +169,7 @@ fn what_cannot_be_kept_up_is_refused_at_its_place_with_the_nearest_way() {
         ("SELECT ^date_part('hour', to_timestamp(g) - to_timestamp(0)) FROM a", "epoch"),
         ("SELECT ^s::jsonb ->> 'a' FROM a", "json_get"),
         ("SELECT id FROM a WHERE ^s::jsonb @> '{}'", "json_get"),
-        ("SELECT id FROM a WHERE ^s::jsonb = '{}'::jsonb", "can't compare JSON"),
+        ("SELECT id FROM a WHERE ^s::jsonb = '{}'::jsonb", "JSON can't be compared"),
         ("^SELECT DISTINCT s::jsonb FROM a", "json_get"),
         ("^SELECT DISTINCT ON (g) s FROM a ORDER BY id", "Put those first"),
         ("SELECT s FROM a FETCH FIRST ^1 ROWS WITH TIES", "Add ORDER BY"),

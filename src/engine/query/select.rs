@@ -13,7 +13,7 @@ use crate::{
     engine::committed::Committed,
     format::BadRecord,
     plan::Select,
-    runtime::{Batch, BatchKind, Chain, Outlet, Patience, RowFailure, RowScan, StateDef, Task, Wanted},
+    runtime::{Batch, BatchKind, Chain, Outlet, Patience, RowFailure, RowScan, Task, Wanted},
     sql::Parameter,
     state::{BatchCells, OverlayStore, Store},
 };
@@ -26,13 +26,14 @@ use std::{
 /// A plan with the values of its parameters.
 pub(crate) struct BoundSelect {
     pub plan: Arc<Select>,
-    scans: Vec<(Arc<StateDef>, Wanted)>,
+    /// By scan.
+    wanted: Vec<Wanted>,
 }
 
 impl BoundSelect {
     /// `None` if the parameters are not those that the plan was made with, and need one of their own.
     pub fn reusing(plan: Arc<Select>, parameters: &[Parameter]) -> Option<Self> {
-        Some(Self { scans: plan.scans(parameters)?, plan })
+        Some(Self { wanted: plan.wanted(parameters)?, plan })
     }
 
     pub fn new(plan: Select, parameters: &[Parameter]) -> Self {
@@ -177,9 +178,11 @@ impl<'a> Run<'a> {
             let running = &mut stages[index];
             running.chain = Some(Chain::start(&stage.steps, Task::new(batch.clone(), outlets))?);
             running.build_sides = stage.steps.first().map_or(&[], |step| step.access.build_sides);
-            if let Some((state, wanted)) = stage.spout.and_then(|spout| select.scans.get(spout)) {
-                committed.check_filled(state.views())?;
-                running.scan = Some(state.scan(&committed.manifest, wanted.clone())?);
+            if let Some(spout) = stage.spout
+                && let Some(scan) = select.plan.scans.get(spout)
+            {
+                committed.check_filled(scan.state.views())?;
+                running.scan = Some((scan.start)(&committed.manifest, select.wanted[spout].clone())?);
             }
         }
         Ok(Self { plan: &select.plan, batch, stages })

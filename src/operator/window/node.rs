@@ -18,7 +18,7 @@ use crate::{
         Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, Repeats, StateKind, StateUse,
     },
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
-    runtime::{KeyspaceId, Late, OpenWindows, Routing, StateDef, Time, TimeOf, TtlSince},
+    runtime::{KeyspaceId, Late, Routing, Time, TimeOf, TtlSince},
     state::Manifest,
     topology::{GroupedStream, StateOption, StateOptions, Stream},
 };
@@ -167,25 +167,17 @@ impl WindowNode {
         // Only a slice of time is known from the row alone, so only there can rows be combined ahead.
         let combines = matches!(shape, WindowShape::Time(..)) && !aggregation.stores_rows;
         let input = if combines { AggregateInput::Partials } else { AggregateInput::Rows };
-        let fields = shape.fields(&aggregation)?;
-        let output = fields.clone();
+        let output = shape.fields(&aggregation)?;
+        state.open_windows = Some(output.clone());
+        let state = lowering.declare(state);
         let aggregation = Arc::new(aggregation);
-        let plan_of = move |state: &Arc<StateDef>| WindowPlan {
-            state: state.clone(),
-            collections: collections.clone(),
-            shape,
-            stored_shape: stored_shape.clone(),
-            time,
-            input,
-            output: output.clone(),
-            aggregation: aggregation.clone(),
-        };
-        let plan_for_queries = plan_of.clone();
-        state.open_windows = Some(OpenWindows {
-            fields,
-            scan: Box::new(move |state, wanted| Box::new(OpenRows::new(plan_for_queries(state), wanted))),
-        });
-        Ok(Arc::new(plan_of(&lowering.declare(state))))
+        let plan = Arc::new(WindowPlan { state, collections, shape, stored_shape, time, input, output, aggregation });
+        let scanned = plan.clone();
+        lowering.scan_windows_by(
+            &plan.state,
+            Arc::new(move |_, wanted| Ok(Box::new(OpenRows::new(scanned.clone(), wanted)))),
+        );
+        Ok(plan)
     }
 }
 

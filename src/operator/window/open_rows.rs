@@ -46,8 +46,8 @@ fn keys_a_chunk(grid: Grid) -> usize {
 }
 
 impl OpenRows {
-    pub fn new(plan: WindowPlan, wanted: Wanted) -> Self {
-        Self { plan: Arc::new(plan), wanted, heads: None, slices: Vec::new(), after: None }
+    pub fn new(plan: Arc<WindowPlan>, wanted: Wanted) -> Self {
+        Self { plan, wanted, heads: None, slices: Vec::new(), after: None }
     }
 
     /// Gives `buckets` the next keys that have a head. Gives false if there are no more.

@@ -4,7 +4,6 @@ use super::{
     collection::{SortedMapState, ValueState},
     layout::Layout,
     rows::{MakeDecoder, RowReader},
-    scan::{RowScan, StoredRows, Wanted},
 };
 use crate::{
     base::{Error, Result, Warning, excerpt},
@@ -42,21 +41,12 @@ pub(crate) struct StateDef {
     pub former: Option<FormerKind>,
     /// Set if it is a view's own.
     pub view: Option<ViewState>,
-    /// Set if it is a window step's.
-    pub open_windows: Option<OpenWindows>,
+    /// If it is a window step's, the fields of the row that an open window would give now. The key's come first.
+    pub open_windows: Option<Fields>,
     content: Content,
     /// The state's own comes first.
     keyspaces: Vec<Keyspace>,
 }
-
-/// How a query reads the windows that a step has open, each as the row that it would give now.
-pub(crate) struct OpenWindows {
-    /// The key's come first.
-    pub fields: Fields,
-    pub scan: Box<StartScan>,
-}
-
-type StartScan = dyn Fn(&Arc<StateDef>, Wanted) -> Box<dyn RowScan> + Send + Sync;
 
 /// What a start must know of a view, to fill it or to refuse an edit.
 pub(crate) struct ViewState {
@@ -299,15 +289,8 @@ impl StateDef {
     pub fn scanned_fields(&self) -> Option<&Fields> {
         match &self.content {
             Content::Rows(..) => Some(&self.fields),
-            Content::Hidden(_) => self.open_windows.as_ref().map(|windows| &windows.fields),
+            Content::Hidden(_) => self.open_windows.as_ref(),
         }
-    }
-
-    pub fn scan(self: &Arc<Self>, manifest: &Manifest, wanted: Wanted) -> Result<Box<dyn RowScan>> {
-        Ok(match &self.open_windows {
-            Some(windows) => (windows.scan)(self, wanted),
-            None => Box::new(StoredRows::new(self.reader(manifest)?, &self.fields, wanted)),
-        })
     }
 
     /// The shape of the state's own keyspace.

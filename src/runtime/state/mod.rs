@@ -14,14 +14,11 @@ mod declaration;
 mod layout;
 mod parts;
 mod rows;
-mod scan;
 
 pub(crate) use collection::{MapCells, SortedMapState, ValueCells, ValueState};
 pub(crate) use declaration::{
-    FormerKind, KeyspaceId, OpenWindows, Placement, ROWS_THAT_WAIT, StateDef, TIMES, TtlSince, ViewInput, ViewState,
-    show_key,
+    FormerKind, KeyspaceId, Placement, ROWS_THAT_WAIT, StateDef, TIMES, TtlSince, ViewInput, ViewState, show_key,
 };
 pub(crate) use layout::{Layout, Span, StateKey};
 pub(crate) use parts::StoredPart;
 pub(crate) use rows::{MakeDecoder, RowReader, ValueDecoder};
-pub(crate) use scan::{RowScan, Wanted};

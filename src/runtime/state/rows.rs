@@ -35,7 +35,7 @@ pub(crate) type MakeDecoder = Arc<dyn Fn(&StateShape) -> Result<Box<dyn ValueDec
 /// The rows of one state, opened for one batch or query.
 pub(crate) struct RowReader {
     pub cells: ValueCells,
-    pub(super) key: Fields,
+    pub key: Fields,
     /// `None` if the rows have only the key's fields.
     pub(super) decoder: Option<Box<dyn ValueDecoder>>,
 }

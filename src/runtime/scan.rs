@@ -1,14 +1,14 @@
 //! Reads a state's rows for a query, a chunk at a time.
 
-use super::rows::RowReader;
+use super::{
+    batch::Batch,
+    spill::{has_spilled, is_piece, read_spilled},
+    state::{RowReader, StateDef},
+};
 use crate::{
     base::Result,
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Value},
-    runtime::{
-        batch::Batch,
-        spill::{has_spilled, is_piece, read_spilled},
-    },
-    state::{Cell, KeySet, RangePages, Reader, key},
+    state::{Cell, KeySet, Manifest, RangePages, Reader, key},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -20,6 +20,12 @@ pub(crate) trait RowScan: Send {
     async fn next(&mut self, batch: &Batch) -> Result<Option<Chunk>>;
 }
 
+pub(crate) type StartScan = Arc<dyn Fn(&Manifest, Wanted) -> Result<Box<dyn RowScan>> + Send + Sync>;
+
+pub(super) fn scan_of_stored_rows(state: Arc<StateDef>) -> StartScan {
+    Arc::new(move |manifest, wanted| Ok(Box::new(StoredRows::new(state.reader(manifest)?, &state.fields, wanted))))
+}
+
 /// What a query wants of a state.
 #[derive(Clone)]
 pub(crate) struct Wanted {
@@ -29,7 +35,7 @@ pub(crate) struct Wanted {
 }
 
 /// The rows of a state that has a cell for each, in the order of their keys.
-pub(super) struct StoredRows {
+struct StoredRows {
     reader: RowReader,
     pages: RangePages,
     columns: Vec<usize>,
@@ -41,7 +47,7 @@ pub(super) struct StoredRows {
 
 impl StoredRows {
     /// `fields` has all of the state's.
-    pub fn new(reader: RowReader, fields: &Fields, Wanted { keys, columns }: Wanted) -> Self {
+    fn new(reader: RowReader, fields: &Fields, Wanted { keys, columns }: Wanted) -> Self {
         Self {
             pages: RangePages::new(reader.cells.prefix(), keys),
             reader,
