@@ -39,8 +39,8 @@ old-kafkas: ## Run the main job, with its kills and takeovers, on Kafka 3.9 and 
 sim: ## Simulate faults from seeds: a quick set, SEEDS=n of them, or the one SEED=n step by step
 	$(CARGO) test --locked --release --lib $(if $(SEED),no_seed_loses,::sim::) -- --nocapture --test-threads 1
 
-sql: ## Compare random expressions and views with a real Postgres: a quick set, SEEDS=n, or SEED=n. OF=views, closings or ranges picks a kind
-	$(CARGO) test --locked --release --lib -- --nocapture --test-threads 1 \
+sql: build ## Compare random expressions and views with a real Postgres: a quick set, SEEDS=n, or SEED=n. OF=views, closings or ranges picks a kind
+	TEST_BINARY=$(CURDIR)/target/release/tine $(CARGO) test --locked --release --lib -- --nocapture --test-threads 1 \
 	  $(if $(SEED)$(SEEDS)$(OF),$(OF)_agree_with_postgres,expr::tests::postgres:: testkit::views::)
 
 chaos: ## Move money through the release binary and three brokers, under FAULTS=n faults in each spout mode

@@ -1,33 +1,75 @@
 //! Asks a seed's SQL as a query too, of a job that only stores its input, and holds the answers against Postgres.
 
 use super::{
-    history::{History, SPOUTS},
+    history::{History, SPOUTS, TABLES},
     judge::{deliveries, on_paused_clock, plan_of},
     rows::Bag,
 };
 use crate::{base::PostgresSession, testkit::harness::Harness};
 use fastrand::Rng;
+use serde_json::json;
+use std::{ffi::OsStr, process::Command};
 
 /// `answers` has Postgres's rows after each round. A query has no memory of earlier rounds, so one of them is enough.
 pub(super) async fn ask(sql: &str, history: &History, answers: &[Vec<String>], random: &mut Rng) -> Result<(), String> {
     let round = random.usize(..answers.len());
     let (fields, rows) =
         stored(history, round).await.select(sql).await.map_err(|error| format!("as a query it fails: {error}"))?;
-    match Bag::of(&rows, &fields).difference(&Bag::of(&answers[round], &fields)) {
-        Some(difference) => Err(format!("asked as a query after round {round}, it gives {difference}")),
-        None => Ok(()),
+    let expected = Bag::of(&answers[round], &fields);
+    if let Some(difference) = Bag::of(&rows, &fields).difference(&expected) {
+        return Err(format!("asked as a query after round {round}, it gives {difference}"));
     }
+    // `make sql` names the binary, whose pages and chunks have their real sizes. Two processes a seed are too slow for every run.
+    if let Some(binary) = std::env::var_os("TEST_BINARY")
+        && let Some(difference) = Bag::of(&ask_binary(&binary, sql, history, round)?, &fields).difference(&expected)
+    {
+        return Err(format!("after round {round}, `tine sql` gives {difference}"));
+    }
+    Ok(())
 }
 
-/// A job that has had the rounds up to this one. Its spout `c` only grows, so a view of that name stores its rows.
-async fn stored(history: &History, round: usize) -> Harness {
+/// A job that only stores its input. Its spout `c` only grows, so a view of that name stores its rows.
+fn storing_job() -> String {
     let spouts = SPOUTS.replace("  c:\n", "  grows:\n").replace("{from: c}", "{from: grows}");
-    let views = "
+    format!(
+        "name: job{spouts}
 views:
-  c: {sql: SELECT * FROM grows, store: true}
-  by_text: {sql: 'SELECT s, g, d, count(*) AS n FROM grows GROUP BY s, g, d'}
-  by_time: {sql: 'SELECT t, ts, f, count(*) AS n FROM grows GROUP BY t, ts, f'}";
-    let plan = plan_of(&format!("name: job{spouts}{views}")).unwrap();
+  c: {{sql: SELECT * FROM grows, store: true}}
+  by_text: {{sql: 'SELECT s, g, d, count(*) AS n FROM grows GROUP BY s, g, d'}}
+  by_time: {{sql: 'SELECT t, ts, f, count(*) AS n FROM grows GROUP BY t, ts, f'}}"
+    )
+}
+
+/// The lines that `tine sql` prints, once `tine run` has read the rounds up to this one from files.
+fn ask_binary(binary: &OsStr, sql: &str, history: &History, round: usize) -> Result<Vec<String>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    // A file has no tombstones, so a value that no row has stands for them.
+    let mut job = storing_job().replace("[a]}", "[a]}\n    delete_when: g < 0");
+    for (table, name) in TABLES.into_iter().enumerate() {
+        job = job.replace(&format!("kafka: {{topics: [{name}]}}"), &format!("file: {{path: {name}.jsonl}}"));
+        let changes = history.rounds[..=round].iter().flatten().filter(|change| change.table == table);
+        let records = changes.map(|change| change.payload.clone().unwrap_or(json!({"id": change.id, "g": -1})));
+        std::fs::write(
+            folder.path().join(format!("{name}.jsonl")),
+            String::from_iter(records.map(|record| format!("{record}\n"))),
+        )
+        .unwrap();
+    }
+    std::fs::write(folder.path().join("job.yaml"), job).unwrap();
+    let tine = |arguments: &[&str]| {
+        let output = Command::new(binary).args(arguments).current_dir(&folder).env_clear().output().unwrap();
+        if !output.status.success() {
+            return Err(format!("`tine {}` fails: {}", arguments[0], String::from_utf8_lossy(&output.stderr)));
+        }
+        Ok(String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect())
+    };
+    tine(&["run", "job.yaml", "--listen", "off"])?;
+    tine(&["sql", "job.yaml", sql])
+}
+
+/// That job, once it has had the rounds up to this one.
+async fn stored(history: &History, round: usize) -> Harness {
+    let plan = plan_of(&storing_job()).unwrap();
     let mut harness = Harness::new(&plan, 0, [].into_iter()).await.unwrap();
     for changes in &history.rounds[..=round] {
         harness.send(&deliveries(&plan, changes)).await;
