@@ -1,5 +1,7 @@
 # scripts/cargo installs what a build lacks, and scripts/with-kafka starts a Kafka for as long as a command runs.
 CARGO := scripts/cargo
+# Many tests mostly wait for a broker or a timeout, so one more runs than there are cores.
+TEST_THREADS ?= $(shell echo $$(($$(nproc) + 1)))
 
 .PHONY: demo build package test lint docs compat old-kafkas sim sql chaos soak fuzz bench
 
@@ -16,7 +18,7 @@ package: ## Leave a tarball for a plain Debian 12 in target/package
 test: ## Run every test, against a real Apache Kafka
 	scripts/test-tools >/dev/null
 	$(CARGO) test --locked --no-run
-	scripts/with-kafka $(CARGO) test --locked --no-fail-fast
+	RUST_TEST_THREADS=$(TEST_THREADS) scripts/with-kafka $(CARGO) test --locked --no-fail-fast
 	WORKLOAD=keyed_totals SYSTEM=tine,bare-reader PERCENT=1 RUNS=1 scripts/with-kafka $(CARGO) test --locked --bench workloads
 	WORKLOAD=nexmark SYSTEM=tine EVENTS=0 scripts/with-kafka $(CARGO) test --locked --bench workloads
 
