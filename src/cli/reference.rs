@@ -178,12 +178,14 @@ fn the_reference_is_up_to_date() {
 
 #[test]
 fn every_command_has_examples_that_parse() {
+    let word = regex::Regex::new(r"'([^']*)'|(\S+)").unwrap();
     for command in Cli::command().get_subcommands() {
         let help = command.get_after_help().unwrap().to_string();
         assert!(help.contains(&format!("  tine {}", command.get_name())));
         for example in help.lines().skip(1) {
-            // A redirection is the shell's, and never reaches Tine.
-            let arguments = example.split_whitespace().take_while(|word| *word != ">");
+            // Quotes and a redirection are the shell's, and never reach Tine.
+            let words = word.captures_iter(example).map(|found| found.extract::<1>().1[0]);
+            let arguments = words.take_while(|word| *word != ">");
             assert!(Cli::try_parse_from(arguments).is_ok(), "{example}");
         }
     }
