@@ -100,7 +100,9 @@ impl Queries {
                 return Err(Error::new(ErrorKind::OutOfMemory, ARGS_LIMIT));
             }
             match &query.body {
-                QueryBody::Steps(program) => self.run_with_retries(program, &query.fields, args, &patience).await,
+                QueryBody::Steps(program) => {
+                    self.run_with_retries(program, &query.fields, args, &patience).await.map_err(blame_steps)
+                }
                 QueryBody::Sql { text, .. } => {
                     self.run_select(self.bind(text, &[Some(args.to_owned())]).await?, &patience).await
                 }
@@ -263,6 +265,11 @@ fn check_rows(rows: usize) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The steps of a query are the topology's, so the asker is not at fault if they are invalid.
+fn blame_steps(error: Error) -> Error {
+    if error.kind() == ErrorKind::Invalid { error.with_kind(ErrorKind::Failed) } else { error }
 }
 
 fn classify(error: Error) -> (Unanswered, Error) {
