@@ -156,7 +156,7 @@ impl RecordReader {
         }
         for (field, column) in columns.into_iter().enumerate().filter(|(_, column)| column.len() > 0) {
             if column.finish().is_ok_and(|of_key| *of_key != *rows.columns[field].slice(0, 1)) {
-                let text = run.keys.get(0).filter(|_| matches!(self.key_reader, KeyReader::Text));
+                let text = if matches!(self.key_reader, KeyReader::Text) { run.keys.get(0) } else { None };
                 self.sources.survey.note_foreign_key(&self.fields[field].name, text.and_then(hints::of_key));
             }
         }
