@@ -5,6 +5,7 @@
 
 use super::{
     failures::FailureJudge,
+    outcome::{Outcome, closing_after, fills_after, warn_of_several_batches},
     pipeline::{Input, Pending, Pipeline},
     process::Processed,
     purge::Purger,
@@ -22,10 +23,9 @@ use crate::{
     },
     ledger::{Description, Head, Transaction},
     logical::LedgerKind,
-    runtime::{Batch, Counter, Effects, Wait},
+    runtime::{Batch, Effects, Wait},
     state::{
-        ChangedCells, ChangelogWriter, Checkpoint, Closing, Fills, Floors, HeldFailures, Planned, Receipts, StateId,
-        WriteBatch, filling_views,
+        ChangedCells, ChangelogWriter, Checkpoint, Planned, WriteBatch, filling_views,
         journal::{self, BatchWriter},
     },
 };
@@ -46,15 +46,6 @@ impl Failure {
     fn between_batches(error: Error) -> Self {
         Self { error, batch: None }
     }
-}
-
-/// What the committer's own work on a batch leaves for its checkpoint.
-struct Outcome {
-    /// How many cells the batch has changed.
-    changes: usize,
-    fills: Fills,
-    held_failures: Option<HeldFailures>,
-    receipts: Receipts,
 }
 
 pub(crate) struct Committer<'a> {
@@ -169,7 +160,7 @@ impl<'a> Committer<'a> {
         // Step 2 ends. The failing rows, the outbox and the purger then add their cells to those that the stages have changed.
         self.clear_for_users_stores(txid).await?;
         let Processed { mut effects, time: process_time } = work.await??;
-        let fills = self.fills_after(&effects);
+        let fills = fills_after(&self.head.checkpoint, &effects);
         let judge = FailureJudge::new(&self.engine.plan, &batch, &input, &self.head.checkpoint, &fills);
         let held_failures = judge.run(&mut effects).await?;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
@@ -185,9 +176,17 @@ impl<'a> Committer<'a> {
             exchange.draft.withhold_ends();
         }
         let exchange_messages = self.exchange_messages(&batch, &input, &mut effects);
-        self.warn_of_several_batches(&input, &effects);
-        let outcome = Outcome { changes, fills, held_failures, receipts };
-        let mut checkpoint = self.new_checkpoint(&batch, &mut input, &effects, outcome)?;
+        warn_of_several_batches(self.engine, &input, &effects);
+        let outcome = Outcome {
+            changes,
+            planned: self.planned_after(txid),
+            closing: closing_after(&self.engine.plan, &self.head.checkpoint, &batch, &input, &effects)?,
+            fills,
+            held_failures,
+            receipts,
+            dropped: self.purger.dropped.clone(),
+        };
+        let mut checkpoint = outcome.into_checkpoint(&self.head, &batch, &mut input);
         let changelog = self.changelog_records(&batch, &cells, &mut checkpoint).await?;
         let transaction =
             Transaction { changelog, records: std::mem::take(&mut effects.outputs.topics), exchange_messages };
@@ -346,95 +345,6 @@ impl<'a> Committer<'a> {
         }
         let head = exchange::encode_head(batch.time_ms, &announced);
         bodies.into_iter().map(|(receiver, body)| (receiver, exchange::pack(shard.index, &head, &body))).collect()
-    }
-
-    /// A batch's checkpoint. It takes the positions and watermarks out of `input`.
-    fn new_checkpoint(
-        &self,
-        batch: &Batch,
-        input: &mut Input,
-        effects: &Effects,
-        outcome: Outcome,
-    ) -> Result<Checkpoint> {
-        let Outcome { changes, fills, held_failures, receipts } = outcome;
-        let earlier = &self.head.checkpoint;
-        let closing = self.closing_after(batch, input, effects)?;
-        let mut floors = Floors::clone(&batch.cells.floors());
-        floors.retain(|id| batch.manifest.states.values().any(|state| state.id == id));
-        Ok(Checkpoint {
-            txid: batch.txid,
-            attempt: Checkpoint::new_attempt(),
-            time_ms: batch.time_ms,
-            set_back: earlier.set_back,
-            ledger_offset: self.head.offset,
-            changes: earlier.changes + changes as u64,
-            changelog: earlier.changelog.clone(),
-            positions: std::mem::take(&mut input.positions),
-            inputs: earlier.inputs.clone(),
-            watermarks: std::mem::take(&mut input.watermarks),
-            planned: self.planned_after(batch.txid),
-            closing,
-            fills,
-            held_failures,
-            floors,
-            receipts,
-            dropped: self.purger.dropped.clone(),
-            needed_from: earlier.needed_from,
-            exchange: input.exchange.take().map(|exchange| exchange.position),
-            owner: earlier.owner.clone(),
-            is_resharding: earlier.is_resharding,
-            manifest: batch.manifest.clone(),
-        })
-    }
-
-    /// The fills that go on after a batch.
-    fn fills_after(&self, effects: &Effects) -> Fills {
-        let mut fills = self.head.checkpoint.fills.clone();
-        for (fill, last_cell) in &effects.fills {
-            match last_cell {
-                Some(cell) => fills.insert(fill.clone(), cell.to_vec()),
-                None => fills.remove(fill),
-            };
-        }
-        fills
-    }
-
-    /// Gives the warnings that hold for files only once their rows take more than one batch.
-    fn warn_of_several_batches(&self, input: &Input, effects: &Effects) {
-        let warnings = &self.engine.plan.warnings.of_several_batches;
-        if warnings.is_empty() {
-            return;
-        }
-        let activity = &self.engine.monitor.activity;
-        let earlier = activity.recent();
-        let reads_again = input.has_finite_records && earlier.total(Counter::RecordsIn) > 0;
-        for (stream, warning) in warnings {
-            // The end of the input closes windows and brings final rows in batches of their own.
-            let emits_again = earlier.count(Counter::StreamRows, stream) > 0
-                && effects.counts.get(&(Counter::StreamRows, stream.clone())).is_some_and(|&rows| rows > 0);
-            if reads_again || emits_again || effects.final_cursor.is_some() {
-                activity.warn([warning.clone()]);
-            }
-        }
-    }
-
-    /// How far the states with `emit: final` have come after a batch.
-    fn closing_after(&self, batch: &Batch, input: &Input, effects: &Effects) -> Result<Closing> {
-        let Some(page) = &batch.stream().final_page else {
-            return Ok(if input.has_finite_records { Closing::NotBegun } else { self.head.checkpoint.closing.clone() });
-        };
-        if let Some(cursor) = &effects.final_cursor {
-            return Ok(Closing::Emitting { state: page.state, after: Some(cursor.to_vec()) });
-        }
-        let mut final_states: Vec<StateId> = Vec::new();
-        for name in &self.engine.plan.final_states {
-            final_states.push(batch.manifest.state(name)?.id);
-        }
-        let next_state = final_states.into_iter().skip_while(|state| *state != page.state).nth(1);
-        Ok(match next_state {
-            Some(state) => Closing::Emitting { state, after: None },
-            None => Closing::Done,
-        })
     }
 
     /// Puts a transactional batch's input in the ledger, unless it rode there in an earlier batch's checkpoint.

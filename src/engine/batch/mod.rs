@@ -35,6 +35,7 @@ mod batcher;
 mod committer;
 mod failures;
 mod intake;
+mod outcome;
 mod peers;
 mod pipeline;
 mod process;
