@@ -7,6 +7,7 @@
 
 mod backup;
 mod inspect;
+mod join;
 mod reset;
 mod reshard;
 mod resharder;
@@ -15,6 +16,7 @@ mod verify;
 
 pub(crate) use backup::{Content, Restore, back_up};
 pub(crate) use inspect::Inspector;
+pub(crate) use join::join_checkpoints;
 pub use reset::Reset;
 pub(crate) use reshard::Reshard;
 pub(crate) use survey::survey;

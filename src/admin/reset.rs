@@ -10,7 +10,7 @@ use crate::{
     ledger::{End, Head},
     plan::Plan,
     spout::{Environment, Moved, ResetTarget},
-    state::{Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, journal::Stored, users_name},
+    state::{Beginning, Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, journal::Stored, users_name},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -149,6 +149,7 @@ impl Draft<'_> {
         for spout in spouts {
             self.forget_spout(&spout)?;
         }
+        self.checkpoint.history = Arc::default();
         self.checkpoint.closing = Closing::NotBegun;
         self.checkpoint.need_nothing_before(ledger_offset);
         self.set_clock_back(now_ms);
@@ -287,6 +288,8 @@ impl Draft<'_> {
         if self.checkpoint.positions.remove(spout).is_some() {
             let then = if planned.contains(spout) { ", so it begins as at a first start" } else { "" };
             self.lines.push(format!("spout {spout}: its position is forgotten{then}"));
+            let is_read_on = planned.contains(spout);
+            self.note_beginning(spout, is_read_on.then(|| Beginning::Reset("its position was forgotten".to_owned())));
             self.forget_recorded(spout);
         }
         Ok(())
@@ -302,6 +305,9 @@ impl Draft<'_> {
             let Moved { position, mut lines, goes_back } = moved.map_err(|error| node.blame(error))?;
             if let Some(position) = position {
                 positions.insert(spout.to_owned(), position);
+            }
+            if let Some(first_move) = lines.first() {
+                self.note_beginning(spout, Some(Beginning::Reset(first_move.clone())));
             }
             if goes_back {
                 has_gone_back = true;
@@ -334,8 +340,18 @@ impl Draft<'_> {
             rename_key(&mut batch.until, old, new);
             rename_key(&mut batch.records, old, new);
         }
+        rename_key(&mut Arc::make_mut(&mut self.checkpoint.history).spouts, old, new);
         self.lines.push(format!("spout {new}: goes on from where {old} stood"));
         Ok(())
+    }
+
+    /// Tells later replays what a spout has read. `None` is for one that has left the job.
+    fn note_beginning(&mut self, spout: &str, beginning: Option<Beginning>) {
+        let spouts = &mut Arc::make_mut(&mut self.checkpoint.history).spouts;
+        match beginning {
+            Some(beginning) => spouts.insert(spout.to_owned(), beginning),
+            None => spouts.remove(spout),
+        };
     }
 
     /// Takes a spout out of the recorded batches, whose ranges start at its old position. Other spouts keep theirs.

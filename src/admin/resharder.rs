@@ -8,6 +8,7 @@
 //! - A new state id has never been used in any partition, not even by a reshard that was cut short.
 //! - Each transaction has a txid above that of every checkpoint and cell before it.
 
+use super::join::join_checkpoints;
 use crate::{
     base::{Error, Result, Txid},
     ledger::{Description, Head, Ledger, ShardBatch},
@@ -15,7 +16,7 @@ use crate::{
     runtime::{Placement, Timer, TimerAction, TimerCell, split_page},
     state::{
         Cell, CellList, ChangedCells, ChangelogWriter, Checkpoint, Exchanged, FORMAT, Manifest, Pages, Snapshot,
-        StateId, USUAL_STALE_BYTES, Versioned, Watermarks, key,
+        StateId, USUAL_STALE_BYTES, Versioned, key,
     },
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -189,7 +190,8 @@ impl<'a> Resharder<'a> {
 
     /// Makes the new shards the job. Gives how many cells were copied.
     pub async fn finish(mut self, description: &Description, now_ms: i64) -> Result<u64> {
-        let merged = self.merge_old_checkpoints()?;
+        let old = Vec::from_iter(self.batches[..self.from as usize].iter().map(|batch| &batch.checkpoint));
+        let merged = join_checkpoints(self.plan, &old)?;
         for index in 0..self.batches.len() {
             let PendingBatch { shard, checkpoint: own, .. } = &self.batches[index];
             let checkpoint = Checkpoint {
@@ -208,28 +210,6 @@ impl<'a> Resharder<'a> {
         }
         self.commit(Partitions::All).await?;
         Ok(self.copied_cells)
-    }
-
-    /// What every new shard starts from: the old shards' latest time, and their spouts' positions and watermarks.
-    fn merge_old_checkpoints(&self) -> Result<Checkpoint> {
-        let old: Vec<&Checkpoint> = self.batches[..self.from as usize].iter().map(|batch| &batch.checkpoint).collect();
-        let time_ms = old.iter().map(|each| each.time_ms).fold(0, i64::max);
-        let mut merged = Checkpoint::first(self.renumbered.clone(), time_ms);
-        merged.inputs = old[0].inputs.clone();
-        // Cells move between shards with their txids, which a shard's own txid at a reset says nothing of.
-        merged.set_back = old.iter().filter_map(|each| each.set_back).min_by_key(|set_back| set_back.txid);
-        for node in &self.plan.spouts {
-            let name = node.name.to_string();
-            let positions = old.iter().filter_map(|each| each.positions.get(&name).cloned()).collect();
-            merged.positions.insert(name.clone(), node.factory.join(positions)?);
-            let watermarks = old.iter().map(|each| each.watermarks.get(&name).cloned().unwrap_or_default());
-            if node.time.is_some()
-                && let Some(joined) = watermarks.reduce(join_watermarks)
-            {
-                merged.watermarks.insert(name, joined);
-            }
-        }
-        Ok(merged)
     }
 
     /// Where the number of shards stays, each shard keeps its cells and their ids.
@@ -296,17 +276,4 @@ fn renumber(heads: &[Option<Head>], from: u32, to: u32) -> Result<Manifest> {
         manifest.next_state.0 += 1;
     }
     Ok(manifest)
-}
-
-/// Joins two shards' watermarks of one spout.
-///
-/// The lesser watermark is safe: no window has fired past it, and no row that has yet to come is late by it.
-fn join_watermarks(mut joined: Watermarks, other: Watermarks) -> Watermarks {
-    joined.watermark = joined.watermark.min(other.watermark);
-    joined.greatest = joined.greatest.max(other.greatest);
-    for (origin, time) in other.origins {
-        let known = joined.origins.entry(origin).or_insert(time);
-        *known = time.max(*known);
-    }
-    joined
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Result, Warning},
-    engine::{admit_edits, describe_kept, input_warnings, open_spout},
+    engine::{admit_edits, describe_kept, input_warnings, open_spout, redefined_states},
     plan::Plan,
     spout::Environment,
     state::{Checkpoint, Fate},
@@ -22,9 +22,15 @@ pub(crate) async fn survey(
         Some(truth) => plan.fates(&truth.manifest),
         None => plan.states.iter().map(|state| (state.name.clone(), Fate::New)).collect(),
     };
+    let redefined = truth.map(|truth| redefined_states(plan, truth)).transpose()?.unwrap_or_default();
     for (state, fate) in fates {
         tell(match fate {
             Fate::New => format!("state {state}: new"),
+            Fate::Kept(changes) if redefined.contains(&state) => format!(
+                "state {state}: its meaning changes. Its rows are {}, as the earlier topology made them. \
+                 `tine diff` shows what this one would have made",
+                describe_kept(&changes)
+            ),
             Fate::Kept(changes) => format!("state {state}: {}", describe_kept(&changes)),
             Fate::Incompatible(change) => format!("state {state}: incompatible, because {change}"),
         })?;

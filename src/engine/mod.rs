@@ -38,7 +38,7 @@ pub(crate) use query::{
 };
 pub(crate) use recovery::{
     Decision, Restored, Restorer, admit_edits, confirm_means, confirm_means_in, describe_kept, drain_first,
-    has_unknown_means, identity, input_warnings, open_ledger, open_spout, stable_head,
+    has_unknown_means, identity, input_warnings, open_ledger, open_spout, redefined_states, stable_head,
 };
 
 #[cfg(test)]

@@ -66,6 +66,11 @@ impl Expression {
         Ok(condition)
     }
 
+    /// Its text, in one spelling for all spacings and all cases of keywords.
+    pub fn canonical_text(&self) -> String {
+        Sql::parse(&self.text, &self.input).map_or_else(|_| self.text.to_string(), |sql| sql.syntax.to_string())
+    }
+
     /// The names of the fields that it reads.
     pub fn reads(&self) -> impl Iterator<Item = &str> {
         self.columns.iter().filter_map(|&column| self.input.get(column)).map(|field| field.name.as_str())

@@ -24,6 +24,7 @@ mod csv;
 mod debezium;
 mod decoded;
 mod decoder;
+mod definition;
 mod fault;
 mod field;
 mod headers;

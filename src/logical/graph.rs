@@ -190,6 +190,27 @@ impl Graph {
         is_reached
     }
 
+    /// These nodes, and all whose rows reach them, also by way of a lookup.
+    pub fn upstream(&self, nodes: impl IntoIterator<Item = NodeId>) -> BTreeSet<NodeId> {
+        let mut found = BTreeSet::new();
+        let mut waiting = Vec::from_iter(nodes);
+        while let Some(id) = waiting.pop() {
+            if found.insert(id) {
+                waiting.extend(&self.nodes[id].inputs);
+                waiting.extend(self.looked_up_by(id));
+            }
+        }
+        found
+    }
+
+    /// The node that writes the state which a node looks up.
+    pub fn looked_up_by(&self, node: NodeId) -> Option<NodeId> {
+        match self.nodes[node].state()? {
+            StateUse::Reads(state) => self.writer(state),
+            StateUse::Writes(_) | StateUse::ReadsExternal(_) => None,
+        }
+    }
+
     /// By node, the spouts whose rows reach it.
     pub fn origins(&self) -> Vec<BTreeSet<NodeId>> {
         let mut origins = Vec::<BTreeSet<NodeId>>::new();

@@ -27,6 +27,8 @@ pub(crate) struct LoweredNodes {
     pub clocks: BTreeMap<NodeId, usize>,
     /// By logical node, the node of the dataflow whose rows are its output.
     pub outputs: Vec<usize>,
+    /// By the name of each state that users know, the logical node that declares it.
+    pub writers: BTreeMap<String, NodeId>,
     pub reorderings: BTreeSet<Reordering>,
 }
 
@@ -53,6 +55,7 @@ impl LoweredNodes {
         let last = lowering.tips[0];
         for state in self.flow.states[states_before..].iter().filter(|state| !state.is_part()) {
             assert_as_derived(state, &analysis.catalog);
+            self.writers.insert(state.name.clone(), id);
         }
         Ok(last)
     }

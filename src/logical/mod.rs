@@ -22,6 +22,7 @@ mod graph;
 mod inference;
 mod lowered;
 mod lowering;
+mod meaning;
 mod operation;
 mod options;
 mod order;
@@ -38,6 +39,7 @@ pub(crate) use graph::{
 pub(crate) use inference::MAX_ROUNDS;
 pub(crate) use lowered::{LoweredNodes, lower_alone};
 pub(crate) use lowering::{InputSide, Lowering, Pairing, Tip};
+pub(crate) use meaning::{Digest, Meaning};
 pub(crate) use operation::{Derived, NodeRole, Operation, OrderNeed, Repeats, RowOrder, StateUse};
 pub use options::LedgerKind;
 pub(crate) use options::Options;

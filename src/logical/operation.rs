@@ -1,6 +1,13 @@
 //! What a kind of step must say of itself.
 
-use super::{catalog::StateKind, context::Context, doubt::Doubt, lowering::Lowering, properties::Properties};
+use super::{
+    catalog::StateKind,
+    context::Context,
+    doubt::Doubt,
+    lowering::Lowering,
+    meaning::{Digest, Meaning},
+    properties::Properties,
+};
 use crate::{base::Result, data::Fields, sink::Sink};
 
 /// One step of a topology, as plain data: the arguments that the user gave it, unchecked.
@@ -19,6 +26,17 @@ pub(crate) trait Operation: Send + Sync {
 
     /// Adds the steps that carry the operation out.
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()>;
+
+    /// What its rows mean, given what those of its inputs do. After those comes the state that it reads, if it reads one.
+    ///
+    /// By default a step that only routes or writes rows means nothing, and any other depends on all that it is given.
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        if matches!(self.role(), NodeRole::Routing | NodeRole::Grouping | NodeRole::Sink) {
+            return Ok(inputs[0].clone());
+        }
+        let how = Digest::of(self.name()).with(&self.arguments());
+        Ok(Meaning::made_of(inputs, how, &self.derive(context)?.output.fields))
+    }
 
     /// The state that the arguments name, if they name one.
     fn state(&self) -> Option<StateUse<'_>> {

@@ -4,6 +4,7 @@ use super::{
     explain::{explain_nodes, explain_stages},
     guarantee::check_guarantees,
     lower::Lowered,
+    meanings::meanings,
     outline::Outline,
     program::Program,
     select::{Select, tables},
@@ -16,7 +17,9 @@ use crate::{
     data::Fields,
     external::State,
     kafka::is_tines,
-    logical::{ChangeKind, Graph, LedgerKind, NamedStream, Options, RelationFacts, SqlQuery, derive_properties},
+    logical::{
+        ChangeKind, Graph, LedgerKind, Meaning, NamedStream, Options, RelationFacts, SqlQuery, derive_properties,
+    },
     runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StateDef, TimerSpec},
     sink::{SinkWriter, Target},
     sql::Parameter,
@@ -25,7 +28,7 @@ use crate::{
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 /// All that the engine needs to know of a job.
@@ -66,7 +69,9 @@ pub(crate) struct Plan {
     /// The counters that exist from the start, each with its spout, stream, step or sink.
     pub counters: Vec<(Counter, Arc<str>)>,
 
-    lowered: Lowered,
+    pub(super) lowered: Lowered,
+    /// By node. Most commands never ask for them.
+    meanings: OnceLock<Result<Vec<Meaning>>>,
 }
 
 /// A DRPC query.
@@ -173,11 +178,17 @@ impl Plan {
             counters: counters(&lowered),
             program,
             lowered,
+            meanings: OnceLock::new(),
         })
     }
 
     pub fn shards(&self) -> u32 {
         self.options.shards
+    }
+
+    /// What each node's rows mean.
+    pub(super) fn meanings(&self) -> Result<&[Meaning]> {
+        self.meanings.get_or_init(|| meanings(&self.lowered)).as_deref().map_err(Error::clone)
     }
 
     /// How many event clocks each exchange depth has.

@@ -19,6 +19,8 @@ pub(super) struct Lowered {
     pub flow: Dataflow,
     /// By logical node, the node of the dataflow whose rows are its output.
     pub outputs: Vec<usize>,
+    /// See [`LoweredNodes::writers`].
+    pub writers: BTreeMap<String, NodeId>,
     pub reorderings: BTreeSet<Reordering>,
 }
 
@@ -53,7 +55,8 @@ impl Lowered {
             };
             lowered.outputs.push(output);
         }
-        Ok(Self { graph, analysis, flow: lowered.flow, outputs: lowered.outputs, reorderings: lowered.reorderings })
+        let LoweredNodes { flow, outputs, writers, reorderings, .. } = lowered;
+        Ok(Self { graph, analysis, flow, outputs, writers, reorderings })
     }
 
     /// By name, the logical node whose rows come out of each spout and named stream.

@@ -8,6 +8,7 @@ use crate::{
     base::Secret,
     format::{Avro, Csv, Encoding, KeyFormat, Protobuf, SchemaRegistry},
 };
+use serde_json::json;
 use std::{path::PathBuf, sync::Arc};
 
 /// Where a stream's rows go, and in what form. By default each row is one JSON object.
@@ -86,6 +87,18 @@ impl Sink {
     pub(crate) fn takes_any_types(&self) -> bool {
         let is_text = matches!(*self.encoding, Encoding::Json | Encoding::Text | Encoding::Csv(_));
         is_text && self.key.is_empty() && !self.quotes_decimals && !matches!(self.kind, Kind::Postgres { .. })
+    }
+
+    /// All that it says of how a row's key is written. Checkpoints hold a hash of it.
+    pub(crate) fn definition_of_key(&self) -> String {
+        let format = self.record.key_format.as_ref().map_or(Encoding::Text, Encoding::of_keys);
+        json!([self.key, format.definition(), self.topic_field(), self.quotes_decimals]).to_string()
+    }
+
+    /// As [`Self::definition_of_key`], for the rest of a row.
+    pub(crate) fn definition_of_values(&self) -> String {
+        let RecordOptions { value, timestamp, headers, computed_headers, .. } = &*self.record;
+        json!([self.encoding.definition(), value, timestamp, headers, computed_headers]).to_string()
     }
 
     /// The SQL of each header that is worked out for a row.

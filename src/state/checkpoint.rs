@@ -4,42 +4,19 @@ use super::{
     exchanged::Exchanged,
     extent::Extent,
     floors::Floors,
+    history::History,
     key::StateId,
     manifest::{LedgerId, Manifest},
     migrate,
+    position::Positions,
     shape::users_name,
 };
-use crate::base::{Error, Result, THIS_SPOUT, Txid, planted, reset_command};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use crate::base::{Error, Result, Txid, planted};
+use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
-
-/// A *position* is where a spout stands in its input, in the spout's own terms, such as an offset for each partition.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Position(serde_json::Value);
-
-impl Position {
-    pub fn new(position: &impl Serialize) -> Result<Self> {
-        serde_json::to_value(position)
-            .map(Self)
-            .map_err(|cause| Error::failed(format!("can't store a position: {cause}")).caused_by(cause))
-    }
-
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(&self.0).map_err(|cause| {
-            Error::invalid(format!(
-                "its stored position is of another kind of spout. Undo the edit, or forget that position with {}",
-                reset_command(THIS_SPOUT)
-            ))
-            .caused_by(cause)
-        })
-    }
-}
-
-/// Each spout's position, by the spout's name.
-pub(crate) type Positions = BTreeMap<String, Position>;
 
 /// A *checkpoint* is all that a shard needs, besides its cells, to go on after one batch.
 ///
@@ -104,6 +81,9 @@ pub(crate) struct Checkpoint {
     /// A reshard has begun, and no daemon may run the shard until one has ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_resharding: bool,
+    /// What the states were made of. The first release drops it.
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: Arc<History>,
     pub manifest: Arc<Manifest>,
 }
 
@@ -218,6 +198,7 @@ impl Checkpoint {
             exchange: None,
             owner: None,
             is_resharding: false,
+            history: Arc::default(),
             manifest: Arc::new(manifest),
         }
     }

@@ -30,6 +30,7 @@ mod exchanged;
 mod extent;
 mod floors;
 mod folder;
+mod history;
 pub(crate) mod journal;
 pub(crate) mod key;
 mod loaded;
@@ -37,6 +38,7 @@ mod manifest;
 mod migrate;
 mod numbered;
 mod overlay;
+mod position;
 mod ranges;
 mod rocks;
 pub(crate) mod rows;
@@ -53,8 +55,7 @@ pub(crate) use cell::{Bytes, Cell, Versioned};
 pub(crate) use changelog::{ChangelogWriter, Replay, USUAL_STALE_BYTES};
 pub(crate) use changes::{CellList, ChangedCells};
 pub(crate) use checkpoint::{
-    Checkpoint, Closing, Fills, HeldFailures, Planned, Position, Positions, Receipt, Receipts, SetBack, TableOids,
-    Watermarks, filling_views,
+    Checkpoint, Closing, Fills, HeldFailures, Planned, Receipt, Receipts, SetBack, TableOids, Watermarks, filling_views,
 };
 pub(crate) use codec::{Reader, put_bytes, put_signed, put_unsigned, sortable};
 pub(crate) use cursor::{Cursor, LiveCell, Pages, get_all, scan_all};
@@ -62,12 +63,14 @@ pub(crate) use edits::{Changes, Fate};
 pub(crate) use exchanged::{DepthProgress, Exchanged, ShardProgress};
 pub(crate) use floors::Floors;
 pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
+pub(crate) use history::{Beginning, History, Making, StoredMeaning};
 pub(crate) use key::{Key, StateId};
 pub(crate) use loaded::{Loaded, MAX_ROW_BYTES};
 pub(crate) use manifest::{Identity, LedgerId, Manifest};
 pub(crate) use migrate::FORMAT;
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
+pub(crate) use position::{Position, Positions};
 pub(crate) use ranges::{KeyRange, KeySet, RangePages};
 pub(crate) use rocks::{RocksStore, StoreMemory, read_apart_from_batches};
 pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name};

@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result},
     data::micros,
-    logical::{Lowering, Properties},
+    logical::{Lowering, Meaning, Properties},
     runtime::{Late, StateDef, Time, TtlSince, ValueState},
 };
 use std::time::Duration;
@@ -91,6 +91,13 @@ impl StateOptions {
             }
             Some(_) => input.time.choose(self.time).map(Some),
         }
+    }
+
+    /// What rows mean once the state's `ttl` has had its say in them, if it has one.
+    pub(crate) fn with_ttl(&self, meaning: Meaning, input: &Properties) -> Result<Meaning> {
+        let (Some(ttl), Some(time)) = (self.ttl, self.ttl_time(input)?) else { return Ok(meaning) };
+        let expiry = meaning.of_time(time).with(&micros(ttl).to_string());
+        Ok(meaning.choosing_by(expiry))
     }
 
     /// Declares that the keys of a state's `value` expire, if there is a `ttl`.

@@ -51,6 +51,7 @@ impl Outcome {
             exchange: input.exchange.take().map(|exchange| exchange.position),
             owner: earlier.owner.clone(),
             is_resharding: earlier.is_resharding,
+            history: earlier.history.clone(),
             manifest: batch.manifest.clone(),
         }
     }

@@ -29,7 +29,8 @@ pub(super) fn log_fates(plan: &Plan, stored: &Manifest) {
             log_changes(&state, &changes);
         } else if plan.state(&state).is_ok_and(|state| state.view.is_none()) {
             tracing::warn!(
-                "The state `{state}` is new, and starts empty. To count earlier records too, see `tine reset --help`"
+                "The state `{state}` is new, and starts empty. To count earlier records too, stop the job and run \
+                 `tine recompute` with `--state {state}`"
             );
         }
     }

@@ -35,6 +35,7 @@
 mod admission;
 mod decide;
 mod edits;
+mod history;
 mod inputs;
 mod recover;
 mod restore;
@@ -46,6 +47,7 @@ mod views;
 pub(crate) use admission::{admit_edits, identity, open_ledger, open_spout, stable_head};
 pub(crate) use decide::Decision;
 pub(crate) use edits::{describe_kept, drain_first};
+pub(crate) use history::redefined_states;
 pub(crate) use inputs::input_warnings;
 pub(super) use recover::{Admission, NextBatch, Recovered, StoreHealth, recover};
 pub(crate) use restore::{Restored, Restorer};

@@ -3,6 +3,7 @@
 use super::{
     admission::{admit_edits, identity, open_ledger, refuse_doubtful_new_job, refuse_half_resharded, stable_head},
     edits::log_fates,
+    history::note_history,
     inputs::{input_warnings, named_inputs},
     restore::{Restored, Restorer},
     resume::{OpenExchange, open_exchange, open_spouts, resume_spouts},
@@ -112,9 +113,11 @@ pub(crate) async fn recover<'a>(
     }
 
     // Step 6: resume.
+    let last = truth.clone();
     note_this_start(engine, &mut truth, manifest);
     upgrade_if_all_can(engine, &mut truth).await?;
     resume_spouts(engine, &mut spouts, &mut truth).await?;
+    note_history(&engine.plan, &last, &mut truth)?;
     let mut exchange = None;
     if shard.has_peers() {
         exchange = Some(open_exchange(engine, &recovery.description, &mut truth).await?);

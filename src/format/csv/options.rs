@@ -12,6 +12,12 @@ pub struct Csv {
 }
 
 impl Csv {
+    /// See [`definition`](crate::format::definition).
+    pub(in crate::format) fn definition(&self) -> serde_json::Value {
+        let Self { header, columns, delimiter, nulls, decimal_comma, encoding } = self;
+        serde_json::json!(["csv", header, columns, delimiter, nulls, decimal_comma, encoding])
+    }
+
     /// Says whether a line names the columns. By default a file has one, and a Kafka record has none.
     pub fn header(mut self, has_header: bool) -> Self {
         self.header = Some(has_header);

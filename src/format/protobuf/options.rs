@@ -8,7 +8,7 @@ use std::path::PathBuf;
 pub struct Protobuf {
     /// It is `None` only beside a registry, and so is the message.
     pub(super) descriptor: Option<PathBuf>,
-    pub(super) message: Option<String>,
+    pub(in crate::format) message: Option<String>,
     pub(in crate::format) registry: Option<SchemaRegistry>,
 }
 

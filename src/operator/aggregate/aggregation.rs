@@ -5,10 +5,11 @@ use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type},
     expr::Expression,
+    logical::{Digest, Meaning},
     runtime::{RowLimit, show_key},
     state::{AggregateShape, stored_form},
 };
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 /// Where an aggregate gets one of its arguments from.
 pub(crate) enum Argument {
@@ -110,6 +111,31 @@ impl Aggregation {
             return Err(Error::invalid("a general aggregator has no value to store. Use a combiner or a reducer"));
         }
         Ok(())
+    }
+
+    /// What the rows of its results mean. `how` stands for the step, which says which rows of a key go together.
+    pub fn meaning(&self, input: &Meaning, input_fields: &Fields, how: Digest) -> Meaning {
+        let mut evaluated = input.clone();
+        let mut results = BTreeMap::new();
+        for member in &self.members {
+            let mut result = Digest::of(member.uncast.as_ref().unwrap_or(&member.call));
+            for argument in &member.arguments {
+                result = result.and(match argument {
+                    Argument::Column(column) => input.field(&input_fields[*column].name),
+                    Argument::Computed(expression) => {
+                        evaluated.evaluate(expression);
+                        input.of_inputs(expression)
+                    }
+                });
+            }
+            if let Some(filter) = &member.filter {
+                result = result.and(evaluated.evaluate(filter));
+            }
+            results.extend(member.names.iter().map(|name| (name.clone(), result)));
+        }
+        let mut meaning = evaluated.keeping(&self.key).choosing_by(how.and(input.of_fields(self.key.names())));
+        meaning.fields.extend(results);
+        meaning
     }
 
     /// The name by which the manifest knows each member.

@@ -11,7 +11,9 @@ use super::{
 use crate::{
     base::Result,
     data::Chunk,
-    logical::{Context, Derived, Doubt, DoubtKind, Lowering, Operation, RowSchema, StateKind, StateUse},
+    logical::{
+        Context, Derived, Digest, Doubt, DoubtKind, Lowering, Meaning, Operation, RowSchema, StateKind, StateUse,
+    },
     runtime::{
         Batch, Expiry, GroupStamps, GroupedChunk, KeyedInput, KeyspaceId, Layout, MakeDecoder, Operator, Output,
         Routing, RowEmitter, Spill, SpillingValues, StateDef, Task, Time, Timer, TtlSegments, TtlSince, ValueState,
@@ -89,6 +91,11 @@ impl Operation for PersistentAggregateNode {
             derived.doubts.push(Doubt::new(DoubtKind::ForgetsTotals, message));
         }
         Ok(aggregation.review(derived, context))
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let totals = self.aggregates.bind(context)?.meaning(inputs[0], context.fields(), Digest::of(self.name()));
+        self.state.with_ttl(totals, &context.input())
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

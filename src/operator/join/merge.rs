@@ -2,7 +2,7 @@
 
 use crate::{
     base::{Error, Result},
-    logical::{Context, Derived, Doubt, DoubtKind, InputSide, Lowering, NodeRole, Operation, Pairing},
+    logical::{Context, Derived, Digest, Doubt, DoubtKind, InputSide, Lowering, Meaning, NodeRole, Operation, Pairing},
     runtime::Routing,
     topology::{Stream, Topology},
 };
@@ -65,6 +65,17 @@ impl Operation for MergeNode {
             }
         }
         Ok(Derived::from(context.input()).doubting(self.misplaced_field(context)))
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let of_all = |part: &dyn Fn(usize) -> Digest| Digest::of(self.name()).and_all((0..inputs.len()).map(part));
+        let mut meaning = Meaning::of_rows(of_all(&|input| inputs[input].rows), inputs, context.fields());
+        meaning.time = of_all(&|input| inputs[input].time);
+        for (column, name) in context.fields().names().enumerate() {
+            let value = of_all(&|input| inputs[input].field(&context.inputs[input].fields[column].name));
+            meaning.fields.insert(name.to_owned(), value);
+        }
+        Ok(meaning)
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

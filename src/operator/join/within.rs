@@ -8,7 +8,9 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::micros,
-    logical::{Context, Derived, InputSide, Lowering, Operation, Pairing, RowOrder, RowTime, StateKind, StateUse},
+    logical::{
+        Context, Derived, InputSide, Lowering, Meaning, Operation, Pairing, RowOrder, RowTime, StateKind, StateUse,
+    },
     runtime::{KeyspaceId, Late, Layout, ROWS_THAT_WAIT, RowLimit, StateDef, Time},
     topology::{StateOption, StateOptions, Stream, Topology},
 };
@@ -97,6 +99,12 @@ impl Operation for IntervalJoinNode {
         let output = context.held_back(join.properties(input), time);
         let derived = Derived::writing(output, &self.state.name, StateKind::Hidden(ROWS_THAT_WAIT));
         Ok(Derived { order: RowOrder::MadeBy(join.key_names()), ..derived })
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let time = context.input().time.choose(self.state.time)?;
+        let how = inputs[LEFT].of_time(time).with(&self.join.describe()).with(&micros(self.within).to_string());
+        Ok(Meaning::made_of(inputs, how, &self.derive(context)?.output.fields))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -5,7 +5,8 @@ use crate::{
     base::Result,
     data::{Arena, Chunk, ChunkBuilder, Fields, Type},
     logical::{
-        Context, Derived, Lowering, Operation, OrderNeed, Properties, Repeats, RowOrder, RowTime, StateKind, StateUse,
+        Context, Derived, Digest, Lowering, Meaning, Operation, OrderNeed, Properties, Repeats, RowOrder, RowTime,
+        StateKind, StateUse,
     },
     runtime::{Bags, KeyedInput, KeyspaceId, Layout, Operator, Output, Routing, RowLimit, StateDef, Time, ValueState},
     topology::{GroupedStream, StateOptions, Stream, owned_fields},
@@ -104,6 +105,12 @@ impl Operation for ProcessNode {
             needs_order: Some(OrderNeed::new(&self.key, Repeats::Likely)),
             ..Derived::writing(output, &self.state.name, StateKind::Hidden(KIND))
         })
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let time = self.time(&context.input())?.map(|time| inputs[0].of_time(time));
+        let how = Digest::of(self.name()).with(&self.key.join(",")).and_all(time);
+        Ok(Meaning::made_of(inputs, how, &Fields::declared(self.outputs.clone())?))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

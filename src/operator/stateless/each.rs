@@ -4,7 +4,7 @@ use crate::{
     base::{Error, Result},
     data::{CHUNK_ROWS, Chunk, Field, Fields, Type},
     expr::{Expression, Scope, Sql},
-    logical::{Context, Derived, Doubt, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Meaning, Operation},
     runtime::{Operator, Output},
     topology::Stream,
 };
@@ -12,6 +12,7 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, ListArray, MutableArrayData, UInt32Array, make_array},
     compute::take,
 };
+use std::collections::BTreeMap;
 
 /// About the most that one chunk of unnested rows may copy of the fields they share.
 const UNNEST_BYTES: usize = 4 << 20;
@@ -130,6 +131,25 @@ impl Operation for ComputeNode {
         let named = self.fields.iter().zip(&operators);
         let doubts = named.filter_map(|((name, _), each)| Doubt::of_expression(&format!("`{name}`"), &each.expression));
         Ok(Derived::from(output).doubting(doubts))
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let (operators, fields) = self.bind(context)?;
+        let mut meaning = inputs[0].clone();
+        let mut values = BTreeMap::new();
+        for ((name, _), each) in self.fields.iter().zip(&operators) {
+            let mut value = meaning.evaluate(&each.expression);
+            if each.unnests {
+                meaning = meaning.choosing_by(value);
+                value = value.with("unnest");
+            }
+            values.insert(name.clone(), value);
+            if self.computes == Computes::Each {
+                meaning.fields.append(&mut values);
+            }
+        }
+        meaning.fields.append(&mut values);
+        Ok(meaning.keeping(&fields))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

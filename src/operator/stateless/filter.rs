@@ -4,7 +4,7 @@ use crate::{
     base::Result,
     data::Chunk,
     expr::Expression,
-    logical::{Context, Derived, Doubt, Lowering, Operation},
+    logical::{Context, Derived, Doubt, Lowering, Meaning, Operation},
     runtime::{Operator, Output},
     topology::Stream,
 };
@@ -41,6 +41,12 @@ impl Operation for FilterNode {
         let of_batches = context.doubt_of_choosing_by(filter.condition.reads());
         let of_meaning = Doubt::of_expression("its condition", &filter.condition);
         Ok(Derived::from(context.input()).doubting(of_batches).doubting(of_meaning))
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let mut meaning = inputs[0].clone();
+        let condition = meaning.evaluate(&self.bind(context)?.condition);
+        Ok(meaning.choosing_by(condition))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

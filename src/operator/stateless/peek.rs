@@ -4,7 +4,7 @@ use crate::{
     base::Result,
     data::{Chunk, Fields, Tuple},
     format::JsonEncoder,
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Lowering, Meaning, Operation},
     runtime::{Operator, Output},
     topology::Stream,
 };
@@ -43,6 +43,10 @@ impl Operation for PeekNode {
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
         Ok(context.input().into())
+    }
+
+    fn meaning(&self, _context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        Ok(inputs[0].clone())
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result},
     data::Chunk,
-    logical::{Context, Derived, Lowering, Operation},
+    logical::{Context, Derived, Lowering, Meaning, Operation},
     runtime::{Operator, Output},
     topology::{Stream, owned},
 };
@@ -34,6 +34,11 @@ impl Operation for ProjectNode {
             return Err(Error::invalid("it needs at least one field"));
         }
         Ok(context.input().with_fields(fields, |name| self.fields.iter().any(|kept| kept == name)).into())
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let (fields, _) = context.fields().select(&self.fields)?;
+        Ok(inputs[0].clone().keeping(&fields))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

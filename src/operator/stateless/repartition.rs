@@ -5,7 +5,7 @@ use crate::{
     base::{Error, Result},
     data::{Fields, Type},
     expr::Expression,
-    logical::{Context, Derived, Lowering, NodeRole, Operation, Partitioning, Properties, RowOrder},
+    logical::{Context, Derived, Digest, Lowering, Meaning, NodeRole, Operation, Partitioning, Properties, RowOrder},
     runtime::{Partitioner, Routing},
     topology::{MAX_PARTITIONS, Stream, owned},
 };
@@ -133,6 +133,11 @@ impl Operation for RepartitionNode {
             _ => RowOrder::Kept,
         };
         Ok(Derived { order, ..output.into() })
+    }
+
+    fn meaning(&self, _context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let meaning = inputs[0].clone();
+        Ok(if matches!(self, Self::Broadcast) { meaning.choosing_by(Digest::of(self.name())) } else { meaning })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

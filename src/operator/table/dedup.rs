@@ -4,8 +4,8 @@ use crate::{
     base::{Error, Result},
     data::Chunk,
     logical::{
-        ChangeKind, Context, Derived, Lowering, Operation, OrderNeed, Properties, Repeats, RowOrder, RowSchema,
-        StateKind, StateUse,
+        ChangeKind, Context, Derived, Lowering, Meaning, Operation, OrderNeed, Properties, Repeats, RowOrder,
+        RowSchema, StateKind, StateUse,
     },
     runtime::{
         GroupedChunk, KeyedInput, KeyspaceId, Layout, Operator, Output, Routing, RowLimit, StateDef, Time, TtlSince,
@@ -67,6 +67,11 @@ impl Operation for DedupNode {
         let derived = Derived::writing(output, &self.state.name, StateKind::Rows(schema)).doubting(doubt);
         let needs_order = Some(OrderNeed::new(&self.key, Repeats::Copies));
         Ok(Derived { order: RowOrder::KeptBy(self.key.clone()), needs_order, ..derived })
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let key = inputs[0].of_fields(self.key.iter().map(String::as_str));
+        self.state.with_ttl(inputs[0].clone().choosing_by(key.with(self.name())), &context.input())
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -3,7 +3,7 @@
 use crate::{
     base::{Error, Result},
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields},
-    logical::{ChangeKind, Context, Derived, Lowering, Operation},
+    logical::{ChangeKind, Context, Derived, Digest, Lowering, Meaning, Operation},
     runtime::{Access, Operator, Output, RowReader, Wait},
     state::{Cell, Key},
     topology::{Stream, TridentState},
@@ -44,6 +44,10 @@ impl Operation for FinalValuesNode {
             output.depends_on_batches = written.input.depends_on_batches.clone();
         }
         Ok(output.into())
+    }
+
+    fn meaning(&self, _context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        Ok(inputs[0].clone().choosing_by(Digest::of(self.name())))
     }
 
     fn lower(&self, _context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -9,8 +9,8 @@ use crate::{
     data::{Chunk, Fields, micros},
     expr::Expression,
     logical::{
-        ChangeKind, Context, Derived, Doubt, Lowering, Operation, OrderNeed, Repeats, RowOrder, RowSchema, StateKind,
-        StateUse,
+        ChangeKind, Context, Derived, Doubt, Lowering, Meaning, Operation, OrderNeed, Repeats, RowOrder, RowSchema,
+        StateKind, StateUse,
     },
     operator::stateless::{Each, Project},
     runtime::{
@@ -135,6 +135,18 @@ impl Operation for TableNode {
         // A history is in the order of event time, however its rows arrive.
         let need = OrderNeed::new(&self.key, if has_history { Repeats::Unlikely } else { Repeats::Likely });
         Ok(Derived { order: RowOrder::MadeBy(self.key.clone()), needs_order: Some(need), ..derived })
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let mut meaning = inputs[0].clone();
+        let mut choice = meaning.of_fields(self.key.iter().map(String::as_str)).with(self.name());
+        if let Some(condition) = &self.delete_when {
+            choice = choice.and(meaning.evaluate(&Expression::condition(condition, &context.scope())?));
+        }
+        if let Some(kept) = self.state.history {
+            choice = choice.and(meaning.time).with(&micros(kept).to_string());
+        }
+        self.state.with_ttl(meaning.choosing_by(choice), &context.input())
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type},
-    logical::{Context, Derived, Lowering, Operation, Partitioning, RowOrder, StateUse},
+    logical::{Context, Derived, Lowering, Meaning, Operation, Partitioning, RowOrder, StateUse},
     runtime::{Access, LookupKey, Wait},
     topology::{GroupedStream, Stream, TridentState, owned},
 };
@@ -159,6 +159,26 @@ impl Operation for StateQueryNode {
             None => output.per_batch(context.label).into(),
         };
         Ok(Derived { order: RowOrder::KeptBy(self.0.key.clone()), ..derived })
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let plan = self.bind(context)?;
+        let [input, state] = inputs else { unreachable!("a lookup has one input, and reads a state") };
+        let mut found = state.rows.and(input.of_fields(self.0.key.iter().map(String::as_str)));
+        if let Some(field) = &self.0.as_of {
+            found = found.and(input.field(field));
+        }
+        let mut meaning = Meaning::clone(input);
+        if self.0.on_miss != OnMiss::Keep {
+            meaning = meaning.choosing_by(found);
+        }
+        let stored = &context.catalog.schema(&self.0.state)?.fields;
+        for (name, &column) in plan.appended.names().zip(&plan.stored_columns) {
+            meaning.fields.insert(name.to_owned(), found.and(state.field(&stored[column].name)));
+        }
+        meaning.pitfalls = meaning.pitfalls.and(state.pitfalls);
+        meaning.skips |= state.skips;
+        Ok(meaning)
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

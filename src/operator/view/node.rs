@@ -10,11 +10,11 @@ use super::{
 use crate::{
     base::{Error, Result},
     logical::{
-        ChangeKind, Context, Derived, Lowering, Operation, Partitioning, Properties, RelationFacts, RowOrder, RowTime,
-        StateKind, StateUse,
+        ChangeKind, Context, Derived, Digest, Lowering, Meaning, Operation, Partitioning, Properties, RelationFacts,
+        RowOrder, RowTime, StateKind, StateUse,
     },
     runtime::TimeOf,
-    sql::{Input, InputName, ViewPlan, ViewSql},
+    sql::{Input, InputName, Relation, ViewPlan, ViewSql},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -154,6 +154,24 @@ impl Operation for ViewNode {
         // The changes of one key come in order, and nothing else does.
         let order = if view.appends && !view.has_stateful_operator() { RowOrder::Kept } else { RowOrder::MadeBy(key) };
         Ok(Derived { order, ..Derived::writing(output, &self.name, kind) })
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let view = self.bind(context)?;
+        let mut rows = Digest::of(&view.fingerprint().to_string());
+        for operator in view.plan.operators() {
+            if let Relation::Scan { input, positions, .. } = operator {
+                let fields = &view.plan.inputs[*input].fields;
+                let read = inputs[*input].of_fields(positions.iter().map(|&position| &*fields[position].name));
+                rows = rows.and(inputs[*input].rows).and(read);
+            }
+        }
+        if let Some(closes) = &view.closes {
+            let retention = closes.retain.map(|retain| Digest::of(&retain.to_string()));
+            rows = rows.and_all(inputs.iter().map(|input| input.time)).and_all(retention);
+        }
+        let meaning = Meaning::of_rows(rows, inputs, &view.plan.fields);
+        Ok(Meaning { time: rows.and_all(inputs.iter().map(|input| input.time)), ..meaning })
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -4,7 +4,7 @@ use super::compute::for_unit_weights;
 use crate::{
     base::{Error, Result},
     data::{Chunk, Fields},
-    logical::{ChangeKind, Context, Derived, Lowering, NodeRole, Operation, Properties},
+    logical::{ChangeKind, Context, Derived, Digest, Lowering, Meaning, NodeRole, Operation, Properties},
     runtime::{Operator, Output, SinkInput, ToSink},
     sink::Sink,
     state::key,
@@ -61,6 +61,12 @@ impl Operation for ChangesNode {
         let rows = Properties { fields, changes: ChangeKind::Appends, key: None, relation: None, ..input };
         // Which changes there are depends on where batches end, though their sum does not.
         Ok(if context.inputs[0].changes == ChangeKind::Weighted { rows.per_batch(context.label) } else { rows }.into())
+    }
+
+    fn meaning(&self, _context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let mut meaning = inputs[0].clone().choosing_by(Digest::of(self.name()));
+        meaning.fields.insert("diff".to_owned(), meaning.rows);
+        Ok(meaning)
     }
 
     fn lower(&self, _context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -7,7 +7,8 @@ use crate::{
     expr::Expression,
     format::RecordChange,
     logical::{
-        ChangeKind, Context, Derived, Lowering, Operation, Properties, RelationFacts, RowSchema, StateKind, StateUse,
+        ChangeKind, Context, Derived, Lowering, Meaning, Operation, Properties, RelationFacts, RowSchema, StateKind,
+        StateUse,
     },
     operator::stateless::Project,
     runtime::{Operator, Output},
@@ -108,6 +109,17 @@ impl Operation for TableNode {
         let rows = Properties { changes: ChangeKind::Weighted, relation: Some(Arc::new(facts)), ..context.input() };
         let schema = RowSchema { fields: fields_at(spout, &columns)?, key: key.clone() };
         Ok(Derived::writing(rows.keyed_by(&key).partitioned_by(&key), &self.name, StateKind::Rows(schema)))
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let TableOptions { primary_key, delete_when, version, .. } = &self.options;
+        let mut meaning = inputs[0].clone();
+        let mut choice = meaning.of_fields(primary_key.iter().map(String::as_str)).with(self.name());
+        choice = choice.and_all(version.iter().map(|version| meaning.field(version)));
+        if let Some(condition) = delete_when {
+            choice = choice.and(meaning.evaluate(&Expression::condition(condition, &context.scope())?));
+        }
+        Ok(meaning.choosing_by(choice))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

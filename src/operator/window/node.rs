@@ -15,7 +15,8 @@ use crate::{
     aggregate::Kind,
     base::{Error, Result},
     logical::{
-        Context, Derived, Doubt, DoubtKind, Lowering, Operation, OrderNeed, Properties, Repeats, StateKind, StateUse,
+        Context, Derived, Digest, Doubt, DoubtKind, Lowering, Meaning, Operation, OrderNeed, Properties, Repeats,
+        StateKind, StateUse,
     },
     operator::aggregate::{Agg, AggregateInput, GroupedAggs, Prepare, gather},
     runtime::{KeyspaceId, Late, Routing, Time, TimeOf, TtlSince},
@@ -210,6 +211,20 @@ impl Operation for WindowNode {
             derived.doubts.push(Doubt::new(DoubtKind::MonthLength, message));
         }
         Ok(derived)
+    }
+
+    fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
+        let mut how = Digest::of(&self.config.describe());
+        let is_of_time = self.config.shape()?.is_of_time();
+        if is_of_time {
+            how = how.and(inputs[0].of_time(context.input().time.choose(self.state.time)?));
+        }
+        let mut meaning = self.aggregates.bind(context)?.meaning(inputs[0], context.fields(), how);
+        if is_of_time {
+            meaning.time = how;
+            meaning.fields.extend(["window_start", "window_end"].map(|name| (name.to_owned(), how.with(name))));
+        }
+        self.state.with_ttl(meaning, &context.input())
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -1,0 +1,73 @@
+//! What a job's states were made of: where each spout began, and what the topology meant meanwhile.
+//!
+//! A replay needs the first to read the same input again, and the second to know whether it should come to the same.
+
+use super::position::Position;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A job that began under an earlier release has no entry for its spouts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct History {
+    pub spouts: BTreeMap<String, Beginning>,
+    /// By the name of each state, and by the label of each sink that has a key.
+    pub results: BTreeMap<String, Making>,
+}
+
+/// What a spout has read, up to its position.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Beginning {
+    /// It has read each record from here on, once.
+    At(Position),
+    /// A reset has moved it, as this says.
+    Reset(String),
+}
+
+/// How a state or a sink has come by its rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Making {
+    /// What it meant when the job last started.
+    #[serde(flatten)]
+    pub meaning: StoredMeaning,
+    /// It is *whole*: it has meant just that ever since its spouts began.
+    pub is_whole: bool,
+}
+
+/// The hashes of a meaning, which the logical plan works out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredMeaning {
+    pub rows: u32,
+    pub fields: BTreeMap<String, u32>,
+    pub pitfalls: u32,
+    pub skips: bool,
+}
+
+impl History {
+    pub fn is_empty(&self) -> bool {
+        self.spouts.is_empty() && self.results.is_empty()
+    }
+}
+
+impl StoredMeaning {
+    /// Whether the same input could give the two other rows, or other values in a field that both have.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let differs = |(name, hash): (&String, &u32)| other.fields.get(name).is_some_and(|others| others != hash);
+        let skips_other_rows = (self.skips || other.skips) && self.pitfalls != other.pitfalls;
+        self.rows != other.rows || skips_other_rows || self.fields.iter().any(differs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Golden: users' checkpoints hold this.
+    #[test]
+    fn stored_names() {
+        let json = r#"{"spouts":{"a":{"at":7},"b":{"reset":"why"}},"results":{"s":{"rows":1,"fields":{"n":2},"pitfalls":3,"skips":false,"is_whole":true}}}"#;
+        let history: History = serde_json::from_str(json).unwrap();
+        assert_eq!(history.spouts["a"], Beginning::At(Position::new(&7).unwrap()));
+        assert_eq!(serde_json::to_string(&history).unwrap(), json);
+    }
+}
