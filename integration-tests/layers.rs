@@ -18,6 +18,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli", "bench"],
     &["testkit"],
     &["server"],
+    &["replay"],
     &["admin", "cluster"],
     &["engine"],
     &["plan", "spec", "builtin"],

@@ -61,6 +61,7 @@ mod ledger;
 mod logical;
 mod operator;
 mod plan;
+mod replay;
 mod runtime;
 mod server;
 mod sink;

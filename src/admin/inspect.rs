@@ -10,7 +10,7 @@ use crate::{
         Backlog, Committed, Decision, Restored, Restorer, SystemClock, confirm_means, confirm_means_in,
         has_unknown_means, open_ledger, stable_head,
     },
-    ledger::{Description, Head, KafkaLedger, Ledger, LocalLedger},
+    ledger::{Description, End, Head, KafkaLedger, Ledger, LocalLedger},
     plan::Plan,
     state::{
         Checkpoint, LedgerId, Manifest, OverlayStore, Replay, RocksStore, Snapshot, Store,
@@ -57,6 +57,12 @@ struct Restoring<'a> {
     restored: Restored,
 }
 
+/// Whether a store lacks so few of the cells up to `head` that memory can hold them.
+fn is_near(stored: &Stored, head: &Head) -> bool {
+    let behind = stored.last().map_or(0, |last| head.checkpoint.logged_cells().saturating_sub(last.logged_cells()));
+    behind <= MOST_IN_MEMORY
+}
+
 impl Inspector {
     /// The committed state as the topology shows it, edits included. `scratch` is an empty folder, for a rebuild.
     pub async fn committed(&self, scratch: &Path) -> Result<Committed> {
@@ -84,6 +90,45 @@ impl Inspector {
             },
         };
         Ok((checkpoint, store.snapshot().await?))
+    }
+
+    /// The last batch that has committed, even if readers can't see it yet. `stored` is from [`Self::open_store`].
+    pub async fn true_head(&self, stored: &Stored) -> Result<Head> {
+        let head = match self.ledger_of(stored)? {
+            Some(ledger) => ledger.head(End::True).await?,
+            None => stored.last().map(|last| Head { checkpoint: last.clone(), offset: 0 }),
+        };
+        head.ok_or_else(|| self.never_ran())
+    }
+
+    /// The cells of the ledger's batch `head`, which may since have been followed by others.
+    ///
+    /// `opened` is from [`Self::open_store`], which must have been called before `head` was read.
+    pub async fn stored_at(
+        &self,
+        (store, stored): &(OverlayStore, Stored),
+        head: &Head,
+        scratch: &Path,
+    ) -> Result<Arc<dyn Snapshot>> {
+        let Some(ledger) = self.ledger_of(stored)? else { return store.snapshot().await };
+        let description = &open_ledger(ledger, stored, false).await?.ok_or_else(|| self.never_ran())?;
+        let report = &|news: String| tracing::debug!("{news}");
+        let restorer = Restorer { store, ledger, description, clock: &SystemClock, backlog: &self.backlog, report };
+        let rebuilt;
+        let (restorer, stored) = if restorer.decide(stored, head)? == Decision::Rebuild || !is_near(stored, head) {
+            rebuilt = RocksStore::open(scratch, self.store_memory)?;
+            (Restorer { store: &rebuilt, ..restorer }, &Stored::Nothing)
+        } else {
+            (restorer, stored)
+        };
+        // Only a replay of format 1 can't tell whether compaction has hidden a cell from it.
+        if let Restored::Replayed { since_ms: Some(_) } = restorer.restore(stored, head).await?
+            && !self.stable_head(ledger, description).await?.checkpoint.is_same_batch(&head.checkpoint)
+        {
+            return Err(Error::unavailable("the ledger still has records of format 1, and moved on while it was read")
+                .advise("Stop the job for this, or try again once it has run for a while"));
+        }
+        restorer.store.snapshot().await
     }
 
     /// Compares the store with one that is rebuilt from the ledger. Under the local ledger the store is only read
@@ -182,8 +227,7 @@ impl Inspector {
                 head = self.stable_head(ledger, description).await?;
             }
         }
-        let behind = stored.last().map_or(0, |last| head.checkpoint.logged_cells().saturating_sub(last.logged_cells()));
-        let is_near = behind <= MOST_IN_MEMORY;
+        let is_near = is_near(stored, &head);
         let restored = match restorer.decide(stored, &head)? {
             // A copy of a small state may begin and end between the looks at a running owner's store and at its ledger.
             Decision::Rebuild if is_near && need == Need::Both => restorer.try_rolling_forward(stored, &head).await?,

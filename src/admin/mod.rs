@@ -6,6 +6,7 @@
 //! - No command takes a ledger's txid back.
 
 mod backup;
+mod copier;
 mod inspect;
 mod join;
 mod reset;
@@ -15,6 +16,7 @@ mod survey;
 mod verify;
 
 pub(crate) use backup::{Content, Restore, back_up};
+pub(crate) use copier::{Copier, Stamping};
 pub(crate) use inspect::Inspector;
 pub(crate) use join::join_checkpoints;
 pub use reset::Reset;

@@ -1,6 +1,6 @@
 //! The steps of a reshard, which gives a stopped job another number of shards.
 //!
-//! 1. The caller runs an engine for each old shard with [`Goal::Drain`](crate::engine::Goal::Drain), until the exchange
+//! 1. The caller runs an engine for each old shard with [`Goal::DrainToReshard`](crate::engine::Goal::DrainToReshard), until the exchange
 //!    is empty and the outbox applied. That fences the old owners, and marks each checkpoint so that no daemon starts.
 //! 2. [`Reshard::run`] grows the ledger, fences, and checks that each shard still stands where its drain left it.
 //! 3. The [`Resharder`] copies the cells from the old shards' stores to the new shards' partitions of the ledger, and

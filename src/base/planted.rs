@@ -64,6 +64,8 @@ pub(crate) enum Flaw {
     AnyTopologyOnShards,
     /// A view's failing row is judged while other rows are on their way.
     JudgedInFlight,
+    /// A shard runs though the first one still has the mark of a recompute's switch.
+    NoWaitForSwitch,
 
     /// A quotient is cut off at its field's last place, and not rounded.
     QuotientCutShort,

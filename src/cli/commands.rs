@@ -1,6 +1,6 @@
 //! The commands and their help. Each command's own file declares its arguments.
 
-use super::{ask, backup, graph, init, reset, reshard, run, settings, sql, state, test, validate};
+use super::{ask, audit, backup, graph, init, recompute, reset, reshard, run, settings, sql, state, test, validate};
 use clap::{Parser, Subcommand};
 
 /// An exactly-once stream processor for Kafka.
@@ -58,6 +58,17 @@ pub(super) enum Command {
         after_help = "Examples:\n  tine state get job.yaml totals bakery\n  tine state dump job.yaml totals"
     )]
     State(state::Command),
+    /// Make each state again from the input, and compare it with the job's. The exit status is 1 if they differ
+    #[command(after_help = "Examples:\n  tine audit job.yaml\n  tine audit job.yaml --from earliest")]
+    Audit(audit::Arguments),
+    /// Show what an edited topology would have made of the job's input
+    #[command(after_help = "Example:\n  tine diff new.yaml --old job.yaml")]
+    Diff(recompute::DiffArguments),
+    /// Bring in an edit with all its history, and correct the sinks
+    #[command(
+        after_help = "Examples:\n  tine recompute new.yaml --old job.yaml\n  tine recompute new.yaml --old job.yaml --yes"
+    )]
+    Recompute(recompute::Arguments),
     /// Write committed state to a file, whether or not the daemon runs
     #[command(after_help = "Example:\n  tine backup job.yaml monday.backup")]
     Backup(backup::Arguments),

@@ -1,11 +1,11 @@
 //! The way in and out: parses the arguments, runs the command, and turns its outcome into an exit status.
 
 use super::{
-    ask, backup,
+    ask, audit, backup,
     commands::{Cli, Command},
     demo, graph, init, logging, open_files,
     printer::print_lines,
-    reset, reshard, resident, run,
+    recompute, reset, reshard, resident, run,
     settings::Layers,
     sql, state, test, validate,
 };
@@ -107,6 +107,11 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
         Command::Tap(arguments) => ask::tap(arguments, &settings),
         Command::Health => ask::health(&settings),
         Command::State(command) => on(command.topology(), state::execute(command, settings, registry)),
+        Command::Audit(arguments) => on(&arguments.topology, audit::execute(arguments, settings, registry)),
+        Command::Diff(arguments) => on(&arguments.topology, recompute::diff(arguments, settings, registry)),
+        Command::Recompute(arguments) => {
+            on(&arguments.edit.topology, recompute::execute(arguments, settings, registry))
+        }
         Command::Backup(arguments) => on(&arguments.topology, backup::take(arguments, settings, registry)),
         Command::Restore(arguments) => on(&arguments.topology, backup::restore(arguments, settings, registry)),
         Command::Reset(arguments) => on(&arguments.topology, reset::execute(arguments, settings, registry)),
@@ -132,6 +137,9 @@ fn reads_state(command: &Command) -> bool {
             | Command::Run(_)
             | Command::Sql(_)
             | Command::State(_)
+            | Command::Audit(_)
+            | Command::Diff(_)
+            | Command::Recompute(_)
             | Command::Backup(_)
             | Command::Restore(_)
             | Command::Reset(_)

@@ -7,7 +7,9 @@
 // commands and arguments as their help, so those are text for users.
 
 mod ask;
+mod audit;
 mod backup;
+mod beginning;
 mod commands;
 mod demo;
 mod entry;
@@ -18,6 +20,7 @@ mod logging;
 mod open_files;
 mod printer;
 mod progress;
+mod recompute;
 #[cfg(test)]
 mod reference;
 mod reset;

@@ -2,6 +2,7 @@
 
 use crate::base::{Error, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 /// A future that is ready at SIGTERM or Ctrl-C. It listens from this call on, so that an early signal is not missed.
 pub(super) fn termination() -> Result<impl Future<Output = ()>> {
@@ -13,6 +14,18 @@ pub(super) fn termination() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// A token that is cancelled at SIGTERM or Ctrl-C.
+pub(super) fn stop_token() -> Result<CancellationToken> {
+    let signalled = termination()?;
+    let stop = CancellationToken::new();
+    let cancels = stop.clone();
+    tokio::spawn(async move {
+        signalled.await;
+        cancels.cancel();
+    });
+    Ok(stop)
 }
 
 fn listen(kind: SignalKind) -> Result<Signal> {

@@ -3,7 +3,7 @@
 //! Processing time never goes back by itself. So until the clock caught up, it would stand still: no window would
 //! end, and no key would expire.
 
-use super::context::{Engine, Goal};
+use super::context::Engine;
 use crate::{
     base::{Error, Result, reset_command},
     data::show_time,
@@ -21,7 +21,7 @@ pub(super) fn earliest_time(engine: &Engine, last_ms: i64) -> Result<i64> {
     let now_ms = engine.clock.now_ms();
     let ahead_ms = last_ms - now_ms;
     // Time stands still in a drain in any case.
-    if ahead_ms <= TOLERATED_MS || engine.goal == Goal::Drain {
+    if ahead_ms <= TOLERATED_MS || engine.goal.is_drain() {
         return Ok(last_ms);
     }
     // Where no state goes by processing time, batches can simply go back to the clock.

@@ -6,6 +6,7 @@ use std::{path::PathBuf, sync::Arc};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// One shard's engine. It holds only what outlasts every recovery, and [`Engine::run`] starts it.
+#[derive(Clone)]
 pub(crate) struct Engine {
     pub plan: Arc<Plan>,
     pub store: Arc<dyn Store>,
@@ -34,8 +35,17 @@ pub(crate) enum Goal {
     /// The engine ends once its spouts have caught up. One of several shards only reports that it has, since the others
     /// may yet need it.
     CatchUp,
-    /// As `CatchUp`, but the engine reads no new input. A reshard starts with this.
+    /// As `CatchUp`, but the engine reads no new input, and keeps its shard when it ends. A recompute's switch starts and
+    /// ends with this.
     Drain,
+    /// As `Drain`, but the engine lets go of its shard, and marks it so that no daemon runs it before a reshard has ended.
+    DrainToReshard,
+}
+
+impl Goal {
+    pub fn is_drain(self) -> bool {
+        matches!(self, Self::Drain | Self::DrainToReshard)
+    }
 }
 
 impl Engine {

@@ -29,7 +29,9 @@ impl Engine {
     /// Returns when the input has ended or `stop` is cancelled, or with an error that needs a person.
     pub async fn run(&self) -> Result<()> {
         let outcome = Coordinator::new(self).run().await;
-        self.ownership.release().await;
+        if self.goal != Goal::Drain {
+            self.ownership.release().await;
+        }
         outcome
     }
 }

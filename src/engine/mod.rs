@@ -18,19 +18,19 @@ mod clock_skew;
 mod committed;
 mod context;
 mod coordinator;
-mod drain;
 mod exchange;
 mod monitor;
 mod outbox;
 mod ownership;
 mod query;
 mod recovery;
+mod rest;
 
 pub(crate) use clock::{SystemClock, WallClock};
 pub(crate) use context::{Engine, Goal};
 #[cfg(test)]
 pub(crate) use monitor::catalogue;
-pub(crate) use monitor::{Backlog, Estimate, Monitor, Phase, Sample, Status, Work};
+pub(crate) use monitor::{Backlog, Estimate, Monitor, Phase, Recent, Sample, Status, Work};
 pub(crate) use ownership::{Ownership, SoleOwner};
 pub(crate) use query::{
     ARGS_LIMIT, Answer, BatchesRead, Bookmark, BoundSelect, Committed, MAX_ARGS_BYTES, Published, Queries, Query, Read,
@@ -40,6 +40,7 @@ pub(crate) use recovery::{
     Decision, Restored, Restorer, admit_edits, confirm_means, confirm_means_in, describe_kept, drain_first,
     has_unknown_means, identity, input_warnings, open_ledger, open_spout, redefined_states, stable_head,
 };
+pub(crate) use rest::{Unread, are_timers_due, unread};
 
 #[cfg(test)]
 mod tests;

@@ -64,7 +64,7 @@ impl Outgoing {
         self.metadata.len() > 0
     }
 
-    pub(super) fn records(&self) -> impl Iterator<Item = Record<'_>> {
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
         (0..self.keys.len()).map(|index| {
             let mut record = Record::new(self.keys.get(index), self.payloads.get(index));
             if index < self.metadata.len()

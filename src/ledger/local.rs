@@ -1,6 +1,6 @@
 //! The local ledger is the store itself: a batch's synced write is its commit.
 
-use super::traits::{Changes, Description, End, Head, Ledger, Transaction};
+use super::traits::{Changes, Description, End, Head, Ledger, ShardBatch, Transaction};
 use crate::{
     base::{Error, Result},
     state::{
@@ -45,5 +45,12 @@ impl Ledger for LocalLedger {
     async fn record(&self, checkpoint: Checkpoint) -> Result<i64> {
         self.0.write(journal::amendment(&checkpoint), true).await?;
         Ok(0)
+    }
+
+    async fn commit_together(&self, batches: Vec<ShardBatch>) -> Result<()> {
+        let [ShardBatch { changelog, checkpoint, .. }] = &batches[..] else {
+            return Err(Error::failed("the local ledger has one shard"));
+        };
+        self.0.write(journal::settled_batch(changelog, checkpoint)?, true).await
     }
 }

@@ -74,6 +74,7 @@ impl Analysis {
             inputs: node.inputs.iter().map(|&input| &self.properties[input]).collect(),
             catalog: &self.catalogs[id],
             shards: graph.options.shards,
+            is_replay: graph.replayed.is_some(),
             expectations: self.expectations,
             field_types: self.field_types.get(id).copied().unwrap_or(FieldTypes::Pinned),
         }

@@ -37,6 +37,8 @@ pub(crate) struct Context<'a> {
     /// The states as of this node.
     pub catalog: &'a Catalog,
     pub shards: u32,
+    /// The step runs in a replay, which must have no effect outside its own store.
+    pub is_replay: bool,
     pub(super) expectations: Expectations,
     pub(super) field_types: FieldTypes,
 }
@@ -85,8 +87,8 @@ impl Context<'_> {
     /// Fits a choice of `late` to rows of these fields.
     pub fn late_rows(&self, late: &Late, fields: &Fields) -> Result<LateRows> {
         let sink = match late {
-            Late::To(sink) => Some(self.sink(sink, fields)?),
-            Late::Stop | Late::Drop => None,
+            Late::To(sink) if !self.is_replay => Some(self.sink(sink, fields)?),
+            Late::To(_) | Late::Stop | Late::Drop => None,
         };
         Ok(LateRows { fields: fields.clone(), stops: matches!(late, Late::Stop), sink })
     }

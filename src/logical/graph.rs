@@ -36,6 +36,8 @@ pub(crate) struct Graph {
     pub file: Option<String>,
     /// What is doubtful in that file's own spelling.
     pub file_doubts: Vec<FileDoubt>,
+    /// Set for a replay: the only operations that run. It writes to no sink, and has no queries.
+    pub replayed: Option<BTreeSet<NodeId>>,
     /// The sum of the nodes' sizes.
     size: usize,
 }
@@ -137,6 +139,7 @@ impl Graph {
             allowances: Vec::new(),
             file: None,
             file_doubts: Vec::new(),
+            replayed: None,
             size: 0,
         }
     }

@@ -74,6 +74,7 @@ pub(crate) fn lower_alone(
         inputs: Vec::new(),
         catalog: &Catalog::default(),
         shards: 1,
+        is_replay: false,
         expectations: Expectations::Binding,
         field_types: FieldTypes::Free,
     };

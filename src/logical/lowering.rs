@@ -201,9 +201,9 @@ impl Lowering<'_> {
         Ok(late_rows)
     }
 
-    /// Says how a query reads a state's open windows.
-    pub fn scan_windows_by(&mut self, state: &StateDef, start: StartScan) {
-        self.flow.window_scans.insert(state.name.clone(), start);
+    /// Says how to read a state's open windows, or its waiting rows.
+    pub fn scan_by(&mut self, state: &StateDef, start: StartScan) {
+        self.flow.special_scans.insert(state.name.clone(), start);
     }
 
     /// Registers a state that is fully declared, and its timers.

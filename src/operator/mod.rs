@@ -11,6 +11,7 @@
 
 mod aggregate;
 mod join;
+pub(crate) mod mirror;
 mod process;
 mod stateless;
 mod table;

@@ -20,7 +20,7 @@ use crate::{
     logical::{
         ChangeKind, Graph, LedgerKind, Meaning, NamedStream, Options, RelationFacts, SqlQuery, derive_properties,
     },
-    runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StateDef, TimerSpec},
+    runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StartScan, StateDef, TimerSpec},
     sink::{SinkWriter, Target},
     sql::Parameter,
     state::{Fate, Manifest, StateShape, users_name},
@@ -131,10 +131,11 @@ impl Plan {
         Self::of(lowered)
     }
 
-    fn of(lowered: Lowered) -> Result<Self> {
+    pub(super) fn of(lowered: Lowered) -> Result<Self> {
         let Lowered { graph, flow, .. } = &lowered;
         let guarantees = check_guarantees(&lowered)?;
-        let queries = plan_queries(&lowered)?;
+        let is_replay = graph.replayed.is_some();
+        let queries = if is_replay { BTreeMap::new() } else { plan_queries(&lowered)? };
         let sinks: Vec<SinkWriter> = flow.sinks.iter().map(|sink| sink.writer.clone()).collect();
         let targets = outbox_targets(&sinks)?;
         let sink_topics = sink_topics(&sinks)?;
@@ -164,7 +165,7 @@ impl Plan {
             streams: graph.streams.iter().map(summarize).collect(),
             is_recorded: guarantees.is_recorded,
             queries,
-            warnings: Warnings::of(&lowered, &program),
+            warnings: if is_replay { Warnings::default() } else { Warnings::of(&lowered, &program) },
             states: flow.states.iter().filter(|state| !state.is_part()).cloned().collect(),
             final_states: state_names.filter(|name| flow.final_states.contains(name)).collect(),
             timers: timers_at_depth(flow, &program).into(),
@@ -276,6 +277,12 @@ impl Plan {
     /// Plans a `SELECT` over the job's states.
     pub fn select(&self, sql: &str, parameters: &[Parameter], now_ms: i64) -> Result<Select> {
         Select::new(&self.lowered, sql, parameters, now_ms)
+    }
+
+    /// The fields of a state's rows as an audit compares them, and how to read those. `None` if it shows no rows.
+    pub fn scan_of(&self, state: &Arc<StateDef>) -> Option<(Fields, StartScan)> {
+        let fields = state.scanned_fields().or(state.waiting_rows.as_ref())?;
+        Some((fields.clone(), self.lowered.flow.scan_of(state)))
     }
 
     /// The name and the fields of all that a `SELECT` can read.

@@ -34,6 +34,7 @@ impl Lowered {
             }
         }
         for (id, node) in graph.nodes.iter().enumerate() {
+            let is_left_out = graph.replayed.as_ref().is_some_and(|replayed| !replayed.contains(&id));
             let output = match &node.kind {
                 NodeKind::Spout(index) => {
                     let spout = &graph.spouts[*index];
@@ -43,6 +44,8 @@ impl Lowered {
                     add_dead_letters(&mut lowered.flow, &spout.on_error, id);
                     add_start(&mut lowered.flow, FlowKind::Spout(*index), None)
                 }
+                // Only a sink is left out before a node that runs, and that passes its rows on.
+                _ if is_left_out => node.inputs.first().map_or(0, |&input| lowered.outputs[input]),
                 NodeKind::Request => add_start(&mut lowered.flow, FlowKind::Request, Some(node.stream.clone())),
                 NodeKind::Operation(operation) => {
                     let on_error = ErrorPolicy::new(&node.label, &node.on_error, &node.vocabulary.base)?;

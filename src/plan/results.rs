@@ -4,7 +4,7 @@ use super::job::Plan;
 use crate::{
     base::Result,
     logical::{ChangeKind, Digest, Meaning, NodeId, NodeKind, Repeats, StateUse},
-    runtime::{OnError, SpoutNode, ToSink},
+    runtime::{OnError, SinkInput, SpoutNode, ToSink},
     sink::Sink,
     state::StoredMeaning,
 };
@@ -71,7 +71,8 @@ impl Plan {
     /// The sinks that have a key, by their labels. Of several with one label, all but the first have a number after it.
     pub fn keyed_sinks(&self) -> BTreeMap<String, KeyedSink> {
         let mut sinks = BTreeMap::<String, KeyedSink>::new();
-        for keyed in (0..self.lowered.graph.nodes.len()).filter_map(|node| self.keyed_sink(node)) {
+        let of_rows = self.lowered.flow.sinks.iter().filter(|sink| matches!(sink.takes, SinkInput::Rows));
+        for keyed in of_rows.filter_map(|sink| self.keyed_sink(sink.logical_node)) {
             let label = keyed.sink.label();
             let name = match sinks.values().filter(|known| known.sink.label() == label).count() {
                 0 => label,

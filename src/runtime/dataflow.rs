@@ -17,8 +17,8 @@ use std::{collections::BTreeMap, sync::Arc};
 pub(crate) struct Dataflow {
     pub nodes: Vec<FlowNode>,
     pub states: Vec<Arc<StateDef>>,
-    /// By state, how a query reads the windows that are open.
-    pub window_scans: BTreeMap<String, StartScan>,
+    /// By state, how to read rows that are not one to a cell, such as open windows.
+    pub special_scans: BTreeMap<String, StartScan>,
     /// The states that emit what they hold when finite input ends.
     pub final_states: Vec<String>,
     /// The states whose writers lose an order that a later step needs, if they run in several partitions.
@@ -117,7 +117,7 @@ impl FlowNode {
 
 impl Dataflow {
     pub fn scan_of(&self, state: &Arc<StateDef>) -> StartScan {
-        self.window_scans.get(&state.name).cloned().unwrap_or_else(|| scan_of_stored_rows(state.clone()))
+        self.special_scans.get(&state.name).cloned().unwrap_or_else(|| scan_of_stored_rows(state.clone()))
     }
 
     /// The spouts that some event clocks speak for, in order.

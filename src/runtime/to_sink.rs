@@ -8,7 +8,8 @@ use crate::{
     base::Result,
     data::Chunk,
     expr::{Expression, Scope},
-    sink::{Sink, SinkRows, SinkWriter},
+    kafka::Limits,
+    sink::{Outputs, Sink, SinkRows, SinkWriter},
 };
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use std::{path::Path, sync::Arc};
@@ -66,6 +67,34 @@ impl ToSink {
             out.reject(&rows, &writer.fields, row, cause)?;
         }
         Ok(())
+    }
+
+    /// Encodes rows outside any batch, for a recompute's corrections. Also gives why it has left any of them out.
+    pub fn encode(
+        &self,
+        mut rows: Chunk,
+        deletes: bool,
+        limits: &Limits,
+        time_ms: i64,
+    ) -> Result<(Outputs, Vec<String>)> {
+        let mut refusals = Vec::new();
+        let width = rows.columns.len();
+        for header in &self.headers {
+            let refuse = |_: &Chunk, _, cause| {
+                refusals.push(cause);
+                Ok(())
+            };
+            let values;
+            (rows, values) = header.evaluate(rows, time_ms, refuse)?;
+            rows.columns.push(values);
+        }
+        let deletes = BooleanArray::from(vec![deletes; rows.len()]);
+        let headers = rows.columns[width..].iter().zip(self.headers.iter().map(|header| &header.ty)).collect();
+        let mut outputs = Outputs::default();
+        let sink_rows = SinkRows { chunk: &rows, deletes: Some(&deletes), headers };
+        let written = self.writer.write(&sink_rows, limits, time_ms, &mut outputs);
+        refusals.extend(written.refused.into_iter().map(|(_, cause)| cause));
+        Ok((outputs, refusals))
     }
 }
 

@@ -165,10 +165,7 @@ impl Daemon {
         let mut engines = Vec::new();
         for (shard, monitor) in Shard::all(self.plan.shards()).zip(self.owners.monitors()) {
             let store = self.open_store(shard, memory.clone()).await?;
-            let ledger: Arc<dyn Ledger> = match &kafka_ledger {
-                Some(ledger) => Arc::new(ledger.for_shard(shard.index)),
-                None => Arc::new(LocalLedger(store.clone())),
-            };
+            let ledger = ledger_of(kafka_ledger.as_ref(), shard, &store);
             let ownership: Arc<dyn Ownership> = match &group {
                 Some(group) => group.seat(shard, monitor.clone()),
                 None => Arc::new(SoleOwner),
@@ -190,6 +187,24 @@ impl Daemon {
             }));
         }
         Ok(engines)
+    }
+
+    /// Makes an engine for each of another daemon's that have ended. It has that one's store and its claim to the shard.
+    pub(super) fn take_over(&self, ended: &[Arc<Engine>]) -> Result<Vec<Arc<Engine>>> {
+        let kafka_ledger = self.kafka_ledger()?;
+        let stop = CancellationToken::new();
+        let successor = |(engine, monitor): (&Arc<Engine>, &Arc<Monitor>)| {
+            Arc::new(Engine {
+                plan: self.plan.clone(),
+                ledger: ledger_of(kafka_ledger.as_ref(), engine.environment.shard, &engine.store),
+                monitor: monitor.clone(),
+                environment: self.environment(engine.environment.shard),
+                goal: self.goal,
+                stop: stop.clone(),
+                ..Engine::clone(engine)
+            })
+        };
+        Ok(ended.iter().zip(self.owners.monitors()).map(successor).collect())
     }
 
     /// The first shard's ledger, from which the others' are made. `None` for a job with the local ledger.
@@ -277,7 +292,7 @@ impl Daemon {
                 failed.cancel();
             }
         }
-        if failure.is_none() && self.goal != Goal::Drain {
+        if failure.is_none() && !self.goal.is_drain() {
             self.log_totals(began.elapsed());
             if self.stays {
                 engines[0].stop.cancelled().await;
@@ -330,6 +345,13 @@ impl Daemon {
                  {seconds:.1} s. The last batch is {txid}"
             );
         }
+    }
+}
+
+fn ledger_of(kafka_ledger: Option<&KafkaLedger>, shard: Shard, store: &Arc<dyn Store>) -> Arc<dyn Ledger> {
+    match kafka_ledger {
+        Some(ledger) => Arc::new(ledger.for_shard(shard.index)),
+        None => Arc::new(LocalLedger(store.clone())),
     }
 }
 

@@ -6,7 +6,7 @@
 use super::{
     guard::Guard,
     owners::Owners,
-    page, peers,
+    page, pause, peers,
     queries::{drpc_by_body, drpc_by_path, sql},
     reads::{MAX_REQUEST_BYTES, Pins},
     refusal::Refusal,
@@ -26,10 +26,10 @@ use axum::{
     Json, Router,
     body::Body,
     extract::{self, Path, Request, State},
-    http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
+    http::{HeaderMap, Method, StatusCode, header::CONTENT_TYPE},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{get, post, put},
 };
 use serde_json::json;
 use std::{collections::BTreeSet, sync::Arc};
@@ -60,6 +60,7 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
         .route("/v1/peers", get(peers))
         .route("/v1/tap/{stream}", get(tap))
         .route("/v1/shards/{shard}/cells", post(cells))
+        .route("/v1/pause/{topology}", put(pause).delete(pause))
         .merge(query_routes(shared.queries.clone()))
         // The guard covers the routes above this line, and no others.
         .route_layer(middleware::from_fn_with_state(shared.clone(), guarded))
@@ -213,4 +214,12 @@ async fn cells(State(shared): State<Arc<Shared>>, Path(shard): Path<u32>, body: 
     };
     let request = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(Refusal::too_large)?;
     Ok(shared.pins.answer(&shared.plan.name, shard, monitor, &request).await?)
+}
+
+async fn pause(
+    State(shared): State<Arc<Shared>>,
+    Path(topology): Path<String>,
+    method: Method,
+) -> Result<StatusCode, Refusal> {
+    pause::answer(&method, &topology, &shared.plan, shared.owners.monitors())
 }

@@ -5,9 +5,9 @@
 //!   `client` answers queries with no HTTP.
 //! - `owners` finds each shard's committed state, and reads it from another daemon through `remote` and `reads`.
 //!   `peers` asks those daemons how they are doing.
-//! - `stopped`, `backup` and `reshard` are what a [`Daemon`] can do without running the job.
+//! - `stopped`, `backup`, `reshard`, `replay` and `recompute` are what a [`Daemon`] can do without running the job.
 //!
-//! HTTP only reads. It shows state and rows only once their batch has committed, and it never holds up a batch.
+//! HTTP changes no state. It shows state and rows only once their batch has committed, and only `pause` holds up a batch.
 
 mod answers;
 mod backup;
@@ -20,11 +20,14 @@ mod http;
 mod listener;
 mod owners;
 mod page;
+mod pause;
 mod peers;
 mod queries;
 mod reads;
+mod recompute;
 mod refusal;
 mod remote;
+mod replay;
 mod reshard;
 mod settings;
 mod state;
@@ -34,5 +37,6 @@ mod tap;
 
 pub use client::Client;
 pub use daemon::Daemon;
+pub(crate) use recompute::Edited;
 pub(crate) use remote::{Remote, RemoteError};
 pub use settings::Settings;

@@ -5,7 +5,7 @@ use crate::base::{Error, Result, Secret, http_agent};
 use std::time::Duration;
 use ureq::{
     Body,
-    http::{Request, Response, StatusCode},
+    http::{Method, Request, Response, StatusCode},
 };
 
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
@@ -49,7 +49,12 @@ impl Remote {
 
     /// As [`Self::ask`], for an answer that is read as it comes.
     pub fn open(&self, address: &str, path: &str, body: Option<&[u8]>) -> Result<Body, RemoteError> {
-        let mut response = self.send(address, path, body).map_err(|cause| no_answer(address, cause))?;
+        self.request(if body.is_some() { Method::POST } else { Method::GET }, address, path, body.unwrap_or_default())
+    }
+
+    /// As [`Self::open`], with any method.
+    pub fn request(&self, method: Method, address: &str, path: &str, body: &[u8]) -> Result<Body, RemoteError> {
+        let mut response = self.send(method, address, path, body).map_err(|cause| no_answer(address, cause))?;
         if response.status().is_success() {
             return Ok(response.into_body());
         }
@@ -57,12 +62,12 @@ impl Remote {
         Err(RemoteError::Refused(error_of(address, response.status(), &answer)))
     }
 
-    fn send(&self, address: &str, path: &str, body: Option<&[u8]>) -> Result<Response<Body>, ureq::Error> {
-        let mut request = Request::builder().method(if body.is_some() { "POST" } else { "GET" });
+    fn send(&self, method: Method, address: &str, path: &str, body: &[u8]) -> Result<Response<Body>, ureq::Error> {
+        let mut request = Request::builder().method(method);
         if let Some(Secret(token)) = &self.token {
             request = request.header("Authorization", format!("Bearer {token}"));
         }
-        let request = request.uri(format!("{}://{address}{path}", self.scheme)).body(body.unwrap_or_default())?;
+        let request = request.uri(format!("{}://{address}{path}", self.scheme)).body(body)?;
         self.agent.run(request)
     }
 }

@@ -11,7 +11,7 @@ use crate::{
 use std::sync::Arc;
 
 /// How many bytes of cells one transaction copies.
-const TRANSACTION_BYTES: usize = 8 << 20;
+pub(super) const TRANSACTION_BYTES: usize = 8 << 20;
 
 impl Daemon {
     /// Gives a stopped job so many shards, whatever its topology says. It keeps state and positions, and no txid goes
@@ -33,7 +33,7 @@ impl Daemon {
 
         let old_plan = self.plan.with_shards(stored.shards)?;
         let mut old = Self::with_backlog(old_plan, self.settings.clone(), self.backlog.clone())?;
-        old.goal = Goal::Drain;
+        old.goal = Goal::DrainToReshard;
         let folder = old.lock_stopped()?;
         let engines = old.assemble(&folder, Spare::Fails, None).await?;
         let outcome = self.drain_and_move(&old, &engines, to).await;

@@ -119,6 +119,10 @@ impl Sink {
         self.delete_when.is_some() || (!self.key.is_empty() && matches!(self.kind, Kind::Postgres { .. }))
     }
 
+    pub(crate) fn is_of_view(&self) -> bool {
+        self.is_of_view
+    }
+
     pub(crate) fn can_delete(&self) -> bool {
         matches!(self.kind, Kind::Kafka { .. } | Kind::Postgres { .. })
     }

@@ -24,7 +24,7 @@ pub(crate) struct Lines {
 impl Outputs {
     /// Adds a record for a topic. Gives how much memory it takes.
     #[inline]
-    pub(super) fn add_record(&mut self, topic: &Arc<str>, record: Record<'_>) -> usize {
+    pub fn add_record(&mut self, topic: &Arc<str>, record: Record<'_>) -> usize {
         let index = match self.topics.iter().position(|known| known.topic == *topic) {
             Some(index) => index,
             None => {

@@ -32,6 +32,8 @@ pub(crate) struct SpoutTime {
     pub idle_after: Option<Duration>,
     /// How far a row's time may be past its batch's. `i64::MAX` sets no limit.
     pub max_future: i64,
+    /// In a replay, the job's own watermark. The spout's never passes it, and is at it once all has been read.
+    pub ceiling: Option<i64>,
 }
 
 impl EventTime {
@@ -80,6 +82,13 @@ impl EventTime {
             None if is_finite => i64::MAX,
             None => micros(DAY),
         };
-        Ok(SpoutTime { clock, column, delay: self.delay.map(micros), idle_after: self.idle_after, max_future })
+        Ok(SpoutTime {
+            clock,
+            column,
+            delay: self.delay.map(micros),
+            idle_after: self.idle_after,
+            max_future,
+            ceiling: None,
+        })
     }
 }

@@ -59,6 +59,11 @@ pub(crate) trait SpoutFactory: Send + Sync {
         self.inputs()
     }
 
+    /// Whether a finite spout at a position has read all of each file that it has begun.
+    fn has_ended(&self, _position: &Position) -> bool {
+        true
+    }
+
     /// For a reshard: one position for all that the shards have read, from each shard's own in order.
     fn join(&self, positions: Vec<Position>) -> Result<Position> {
         Ok(positions.into_iter().next().unwrap_or_default())

@@ -9,7 +9,7 @@ use super::{
     factory::{Environment, SpoutFactory, SpoutKind},
     lines::{FilePosition, Line, Lines, LostFiles, first_lines, open_content},
     offloaded::{BlockingSpout, Offloaded},
-    open::OpenSpout,
+    open::{End, Needed, OpenSpout},
 };
 use crate::{
     base::{Error, Result, excerpt, real_path},
@@ -32,6 +32,9 @@ pub(crate) struct FileSpout {
     glob: String,
     decoder: Arc<Decoder>,
 }
+
+/// How far each file has been read, by its name.
+type FilePositions = BTreeMap<String, FilePosition>;
 
 /// A file that the glob matches.
 struct InputFile {
@@ -122,9 +125,14 @@ impl SpoutFactory for FileSpout {
                 positions: BTreeMap::new(),
                 ahead: DecodeAhead::new(spout.decoder),
                 waiting_size: WaitingSize::default(),
+                stops: None,
             })
         })
         .await
+    }
+
+    fn has_ended(&self, position: &Position) -> bool {
+        position.read::<FilePositions>().is_ok_and(|files| files.values().all(|file| file.ended_at_size.is_some()))
     }
 }
 
@@ -133,10 +141,12 @@ struct OpenFileSpout {
     waiting: VecDeque<InputFile>,
     /// The file in which the last cut ended.
     current: Option<OpenFile>,
-    /// How far each file has been read, by its name. Files that are gone stay in it.
-    positions: BTreeMap<String, FilePosition>,
+    /// Files that are gone stay in it.
+    positions: FilePositions,
     ahead: DecodeAhead,
     waiting_size: WaitingSize,
+    /// How far each file is to be read, if not to its end.
+    stops: Option<FilePositions>,
 }
 
 struct OpenFile {
@@ -177,10 +187,9 @@ impl Quota {
 impl BlockingSpout for OpenFileSpout {
     fn seek(&mut self, position: Option<Position>) -> Result<Position> {
         self.positions = match position {
-            Some(position) => position.read()?,
+            Some(position) => self.under_present_names(position.read()?),
             None => BTreeMap::new(),
         };
-        self.follow_renames();
         Position::new(&self.positions)
     }
 
@@ -190,7 +199,7 @@ impl BlockingSpout for OpenFileSpout {
     }
 
     fn replay(&mut self, batch: &Replay) -> Result<Cut> {
-        let until: BTreeMap<String, FilePosition> = batch.until.read()?;
+        let until: FilePositions = batch.until.read()?;
         let cut = self.read(Quota::new(batch.records, usize::MAX), batch.time_ms)?;
         for (name, reached) in &self.positions {
             let recorded_lines = until.get(name).map_or(0, |recorded| recorded.lines);
@@ -206,23 +215,55 @@ impl BlockingSpout for OpenFileSpout {
     fn ack(&mut self, _position: Position) -> Result<()> {
         Ok(())
     }
+
+    fn stop_at(&mut self, end: End) -> Result<()> {
+        let (End::At(position) | End::AtOrNow(position)) = end else { return Ok(()) };
+        let stops = self.under_present_names(position.read()?);
+        for (name, reached) in &self.positions {
+            if reached.lines > stops.get(name).map_or(0, |stop| stop.lines) {
+                return Err(Error::invalid(format!("{name} has been read past the line at which to stop")));
+            }
+        }
+        self.waiting.retain(|file| stops.contains_key(&file.name));
+        self.stops = Some(stops);
+        Ok(())
+    }
+
+    fn gaps(&mut self, needed: &Needed) -> Result<Vec<String>> {
+        let framing = self.ahead.decoder.framing();
+        let done = self.under_present_names(needed.from.read()?);
+        let paths: BTreeMap<&String, &PathBuf> = self.waiting.iter().map(|file| (&file.name, &file.path)).collect();
+        let mut gaps = Vec::new();
+        for (name, stop) in self.under_present_names(needed.until.read()?) {
+            if stop.lines <= done.get(&name).map_or(0, |done| done.lines) {
+                continue;
+            }
+            match paths.get(&name) {
+                None => gaps.push(format!("the file {name} is gone, or the spout's `file` no longer matches it")),
+                Some(path) if !stop.describes(path, framing) => gaps.push(format!("the file {name} has changed")),
+                Some(_) => {}
+            }
+        }
+        Ok(gaps)
+    }
 }
 
 impl OpenFileSpout {
     /// Gives a file that was renamed or gzipped since it was read its old position. Its content tells which that is.
-    fn follow_renames(&mut self) {
+    fn under_present_names(&self, mut positions: FilePositions) -> FilePositions {
         let framing = self.ahead.decoder.framing();
         let present: HashSet<&String> = self.waiting.iter().map(|file| &file.name).collect();
-        let mut lost = LostFiles::new(self.positions.iter().filter(|(name, _)| !present.contains(name)));
+        let mut lost = LostFiles::new(positions.iter().filter(|(name, _)| !present.contains(name)));
         for file in &self.waiting {
-            if self.positions.contains_key(&file.name) {
+            if positions.contains_key(&file.name) {
                 continue;
             }
             let Some(old_name) = lost.take_name_of(&file.path, framing) else { continue };
-            if let Some(position) = self.positions.remove(&old_name) {
-                self.positions.insert(file.name.clone(), position);
+            if let Some(position) = positions.remove(&old_name) {
+                positions.insert(file.name.clone(), position);
             }
         }
+        positions
     }
 
     /// Reads on, file after file, until the quota is full or all have ended.
@@ -256,7 +297,10 @@ impl OpenFileSpout {
         let skips_blank =
             matches!(self.ahead.decoder.framing(), Framing::Lines { reads_blank: false } | Framing::Documents);
         let mut run = Records { header: file.header.clone(), ..Records::new(file.origin.clone()) };
+        let stop = self.stops.as_ref().and_then(|stops| stops.get(&*file.origin.source));
+        let last_line = stop.map_or(i64::MAX, |stop| stop.lines);
         while !quota.is_full
+            && file.lines.count() < last_line
             && let Some(Line { number, text }) = file.lines.next()?
         {
             let is_csv_layout = match &file.header {

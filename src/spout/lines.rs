@@ -213,6 +213,11 @@ impl Lines {
         Ok(Some(Line { number, text }))
     }
 
+    /// How many lines have been read, from the file's start on.
+    pub fn count(&self) -> i64 {
+        self.position.lines
+    }
+
     /// How many bytes are yet to be read, as they are on disk.
     pub fn bytes_left(&self) -> u64 {
         (&self.file).stream_position().map_or(0, |offset| self.size.saturating_sub(offset))

@@ -22,6 +22,7 @@ mod offloaded;
 mod open;
 mod reset_target;
 mod start;
+mod stretch;
 mod users;
 
 pub(crate) use cut::{BACKLOG, Cut, CutRequest, Part, Replay, Supply};
@@ -35,8 +36,9 @@ pub(crate) use kafka::KafkaFactory;
 pub use kafka::KafkaSpout;
 pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
 pub(crate) use kinds::{Batched, Partitioned, Rich};
-pub(crate) use open::OpenSpout;
+pub(crate) use open::{End, Needed, OpenSpout};
 pub(crate) use reset_target::{Moved, ResetTarget};
 pub use start::Start;
+pub(crate) use stretch::{Stretch, StretchSpout};
 pub(crate) use users::UsersSpout;
 pub use users::{BatchRequest, Spout};

@@ -2,7 +2,7 @@
 
 use super::{
     cut::{Cut, CutRequest, Replay},
-    open::OpenSpout,
+    open::{End, Needed, OpenSpout},
     reset_target::{Moved, ResetTarget},
 };
 use crate::{
@@ -20,6 +20,8 @@ pub(super) trait BlockingSpout: Send + 'static {
     fn replay(&mut self, batch: &Replay) -> Result<Cut>;
     /// This call alone must not block.
     fn ack(&mut self, position: Position) -> Result<()>;
+    fn stop_at(&mut self, end: End) -> Result<()>;
+    fn gaps(&mut self, needed: &Needed) -> Result<Vec<String>>;
 
     fn verify(&mut self) -> Result<()> {
         Ok(())
@@ -73,5 +75,13 @@ impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
     async fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         let to = to.clone();
         self.call(move |spout| spout.moved(position, &to)).await
+    }
+
+    async fn stop_at(&mut self, end: End) -> Result<()> {
+        self.call(|spout| spout.stop_at(end)).await
+    }
+
+    async fn gaps(&mut self, needed: Needed) -> Result<Vec<String>> {
+        self.call(move |spout| spout.gaps(&needed)).await
     }
 }

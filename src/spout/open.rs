@@ -5,10 +5,32 @@ use super::{
     reset_target::{Moved, ResetTarget},
 };
 use crate::{
-    base::{Result, Txid},
+    base::{Error, Result, Txid},
     state::Position,
 };
 use async_trait::async_trait;
+use std::time::Duration;
+
+/// Where a spout that reads its input again stops.
+#[derive(Clone)]
+pub(crate) enum End {
+    At(Position),
+    /// At this position, and in topics that it lacks where those end now.
+    AtOrNow(Position),
+    /// Where the input ends now.
+    Now,
+}
+
+/// The records that a replay has yet to read.
+#[derive(Clone)]
+pub(crate) struct Needed {
+    pub from: Position,
+    pub until: Position,
+    /// Only each key's last record matters, so compaction takes nothing that is needed.
+    pub is_table: bool,
+    /// For how long the replay has stood at `from`, if it has read records before.
+    pub rested: Option<Duration>,
+}
 
 /// A spout that is ready to be read. It stands at a position, and each cut or replay moves it on.
 ///
@@ -53,4 +75,18 @@ pub(crate) trait OpenSpout: Send {
     async fn moved(&mut self, position: Option<Position>, to: &ResetTarget) -> Result<Moved> {
         to.without_offsets(position)
     }
+
+    /// Has the cuts read no further. Each partition or file then counts as caught up. It follows the seek.
+    async fn stop_at(&mut self, _end: End) -> Result<()> {
+        Err(cannot_read_again())
+    }
+
+    /// Says which of some records are gone, a line for each gap. It needs no seek, and reads none.
+    async fn gaps(&mut self, _needed: Needed) -> Result<Vec<String>> {
+        Err(cannot_read_again())
+    }
+}
+
+fn cannot_read_again() -> Error {
+    Error::invalid("only Kafka's topics and files can be read again")
 }

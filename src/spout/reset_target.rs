@@ -77,7 +77,7 @@ impl ResetTarget {
     }
 
     /// Resets a spout that has no offsets or times to go by.
-    pub(super) fn without_offsets(&self, position: Option<Position>) -> Result<Moved> {
+    pub fn without_offsets(&self, position: Option<Position>) -> Result<Moved> {
         match self {
             Self::Start(Start::Earliest) => {
                 let lines = vec!["reads all its input again".to_owned()];

@@ -10,6 +10,7 @@ use super::{
     migrate,
     position::Positions,
     shape::users_name,
+    switch::Switch,
 };
 use crate::base::{Error, Result, Txid, planted};
 use serde::{Deserialize, Serialize};
@@ -81,6 +82,9 @@ pub(crate) struct Checkpoint {
     /// A reshard has begun, and no daemon may run the shard until one has ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_resharding: bool,
+    /// A recompute is switching the job over. Format 1 has no such mark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switch: Option<Switch>,
     /// What the states were made of. The first release drops it.
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub history: Arc<History>,
@@ -198,6 +202,7 @@ impl Checkpoint {
             exchange: None,
             owner: None,
             is_resharding: false,
+            switch: None,
             history: Arc::default(),
             manifest: Arc::new(manifest),
         }

@@ -9,7 +9,7 @@
 //! doubt. Recovery ends the doubt with [`undo`] or [`settle`], once the ledger has said which it is.
 
 use super::{
-    cell::Cell,
+    cell::{Cell, Versioned},
     changes::ChangedCells,
     checkpoint::Checkpoint,
     codec::{Reader, put_bytes, put_unsigned},
@@ -154,6 +154,18 @@ pub(crate) fn amendment(checkpoint: &Checkpoint) -> WriteBatch {
     let mut write = WriteBatch::default();
     write.put(CHECKPOINT, |out| checkpoint.encode(out));
     write
+}
+
+/// The write of a batch that commits by being written, to a store with no batch in doubt. `records` are cell records.
+pub(crate) fn settled_batch(records: &WriteBatch, checkpoint: &Checkpoint) -> Result<WriteBatch> {
+    let mut write = amendment(checkpoint);
+    for (key, record) in records.iter() {
+        match record.map(Versioned::decode).transpose()? {
+            Some(current) => write.put(key, |out| Cell::from(current).encode(out)),
+            None => write.delete(key),
+        }
+    }
+    Ok(write)
 }
 
 /// The keys that the pages of the undo list are under. A store with no batch in doubt has no such pages.

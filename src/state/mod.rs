@@ -46,6 +46,7 @@ mod shape;
 mod sort;
 mod store;
 mod stored_words;
+mod switch;
 mod widening;
 
 pub(crate) use backup::{Backup, write_backup};
@@ -66,7 +67,7 @@ pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
 pub(crate) use history::{Beginning, History, Making, StoredMeaning};
 pub(crate) use key::{Key, StateId};
 pub(crate) use loaded::{Loaded, MAX_ROW_BYTES};
-pub(crate) use manifest::{Identity, LedgerId, Manifest};
+pub(crate) use manifest::{Identity, LedgerId, Manifest, StoredState};
 pub(crate) use migrate::FORMAT;
 pub(crate) use numbered::NumberedStore;
 pub(crate) use overlay::OverlayStore;
@@ -77,6 +78,7 @@ pub(crate) use shape::{AggregateShape, Role, StateShape, stored_form, users_name
 pub(crate) use sort::{shared_length, sorted_indices};
 pub(crate) use store::{Entry, Snapshot, Store, WriteBatch, is_full_page};
 pub(crate) use stored_words::{ELEMENTS_OF, TTL_MARK, VERSIONS_KIND, VIEW_KIND};
+pub(crate) use switch::{Correction, Switch, SwitchStage};
 pub(crate) use widening::MEAN_PLACES;
 
 #[cfg(test)]

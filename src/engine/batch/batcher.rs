@@ -189,7 +189,7 @@ impl<'a> Batcher<'a> {
         } else {
             self.intake.spouts().have_all_ended()
         };
-        let owes_final_rows = self.finite_input == FiniteInput::Open && goal != Goal::Drain;
+        let owes_final_rows = self.finite_input == FiniteInput::Open && !goal.is_drain();
         if is_input_over && self.intake.wait_and_check_idle().await? && !owes_final_rows {
             return Ok(BatcherState::Finished);
         }

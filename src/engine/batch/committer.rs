@@ -4,6 +4,7 @@
 //! nothing, since a failed commit may have succeeded all the same. Recovery finds out which it was.
 
 use super::{
+    corrections::send_corrections,
     failures::FailureJudge,
     outcome::{Outcome, closing_after, fills_after, warn_of_several_batches},
     pipeline::{Input, Pending, Pipeline},
@@ -25,7 +26,7 @@ use crate::{
     logical::LedgerKind,
     runtime::{Batch, Effects, Wait},
     state::{
-        ChangedCells, ChangelogWriter, Checkpoint, Planned, WriteBatch, filling_views,
+        ChangedCells, ChangelogWriter, Checkpoint, Planned, SwitchStage, WriteBatch, filling_views,
         journal::{self, BatchWriter},
     },
 };
@@ -97,6 +98,7 @@ impl<'a> Committer<'a> {
     async fn next_batch(&mut self, batches: &mut UnboundedReceiver<Result<Pending>>) -> Result<Option<Pending>> {
         let mut checked_at = Instant::now();
         loop {
+            self.end_switch_if_delivered().await?;
             let patience = if self.outbox.is_waiting() { outbox::POLL } else { IDLE_CHECK };
             if let Ok(next) = tokio::time::timeout(patience, batches.recv()).await {
                 return next.transpose();
@@ -113,9 +115,20 @@ impl<'a> Committer<'a> {
     /// Leaves the shard in order after its last batch.
     async fn close(&mut self) -> Result<()> {
         self.outbox.drain(&self.pipeline.wind_down).await?;
+        self.end_switch_if_delivered().await?;
         self.record_empty_cut().await?;
         // With no batch in doubt, `tine state` can trust the store when Kafka is away.
         journal::settle(&*self.engine.store, &self.head.checkpoint).await
+    }
+
+    /// Takes a recompute's mark away once the sinks have all its corrections. Then all shards read input again.
+    async fn end_switch_if_delivered(&mut self) -> Result<()> {
+        let is_delivering = self.head.checkpoint.switch.is_some_and(|switch| switch.stage == SwitchStage::Delivering);
+        if is_delivering && !self.outbox.is_waiting() {
+            self.amend(Checkpoint { switch: None, ..self.head.checkpoint.clone() }).await?;
+            self.pipeline.committed.send_replace(self.head.checkpoint.clone());
+        }
+        Ok(())
     }
 
     /// Finishes a batch, and measures what it took, so that the sizer can grow or shrink later ones.
@@ -163,6 +176,7 @@ impl<'a> Committer<'a> {
         let fills = fills_after(&self.head.checkpoint, &effects);
         let judge = FailureJudge::new(&self.engine.plan, &batch, &input, &self.head.checkpoint, &fills);
         let held_failures = judge.run(&mut effects).await?;
+        let switch = send_corrections(&self.engine.plan, self.head.checkpoint.switch, &batch, &mut effects).await?;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.purger.purge(&batch).await?;
         // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.
@@ -185,6 +199,7 @@ impl<'a> Committer<'a> {
             held_failures,
             receipts,
             dropped: self.purger.dropped.clone(),
+            switch,
         };
         let mut checkpoint = outcome.into_checkpoint(&self.head, &batch, &mut input);
         let changelog = self.changelog_records(&batch, &cells, &mut checkpoint).await?;

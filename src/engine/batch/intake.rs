@@ -21,7 +21,7 @@ use crate::{
     },
     runtime::{EventClock, FinalPage, StreamBatch},
     spout::{Cut, CutRequest, OpenSpout, Part, Replay, SpoutKind},
-    state::{Closing, Planned, Positions},
+    state::{Closing, Planned, Positions, SwitchStage},
 };
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::Instant;
@@ -259,8 +259,7 @@ impl<'a> Intake<'a> {
             Some(peers) => peers.is_loading(),
             None => self.spouts.is_loading(),
         };
-        let are_held =
-            self.engine.goal == Goal::Drain || self.peers.as_mut().is_some_and(|peers| peers.holds_spouts(now_ms));
+        let are_held = self.stands_still() || self.peers.as_mut().is_some_and(|peers| peers.holds_spouts(now_ms));
         let mut instructions = Vec::new();
         for (index, node) in plan.spouts.iter().enumerate() {
             // A transactional spout that is new or was reset can't add its part to a batch that is recorded already.
@@ -389,10 +388,17 @@ impl<'a> Intake<'a> {
 
     /// The time for a new batch. It stands still in a drain or a pause, where no timer may send rows after the last were taken.
     fn now_ms(&self) -> i64 {
-        if self.engine.goal == Goal::Drain || self.peers.as_ref().is_some_and(Peers::is_pausing) {
+        if self.stands_still() || self.peers.as_ref().is_some_and(Peers::is_pausing) {
             return self.last_time_ms;
         }
         self.engine.clock.now_ms().max(self.last_time_ms)
+    }
+
+    /// Whether the shard reads no input: in a drain, until a recompute's corrections are out, or while a replay asks for that.
+    fn stands_still(&self) -> bool {
+        self.engine.goal.is_drain()
+            || self.pipeline.committed.borrow().switch.is_some()
+            || self.engine.monitor.is_held()
     }
 
     fn has_pending(&self) -> bool {
@@ -414,13 +420,19 @@ impl<'a> Intake<'a> {
         !self.pipeline.committed.borrow().fills.is_empty()
     }
 
-    /// Whether there are dropped cells to delete, views to fill, failing rows to judge or timers to fire, which no pending
+    /// Whether there are corrections to send, dropped cells to delete, views to fill, failing rows to judge or timers to fire, which no pending
     /// batch may be seeing to.
     fn is_work_due(&self, now_ms: i64) -> bool {
         if self.has_pending() {
             return false;
         }
-        let has_dropped_states = !self.pipeline.committed.borrow().dropped.is_empty();
+        let switch = self.pipeline.committed.borrow().switch;
+        if switch.is_some_and(|switch| matches!(switch.stage, SwitchStage::Correcting(_))) {
+            return true;
+        }
+        // The job is down during a recompute's drains, and can as well delete those cells once it runs.
+        let has_dropped_states =
+            !self.pipeline.committed.borrow().dropped.is_empty() && self.engine.goal != Goal::Drain;
         let holds_failures = self.pipeline.committed.borrow().held_failures.is_some();
         let can_judge = holds_failures && self.is_at_rest();
         has_dropped_states || self.is_filling() || can_judge || self.has_timers_due(self.watermarks.clocks(), now_ms)

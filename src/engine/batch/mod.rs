@@ -33,6 +33,7 @@
 
 mod batcher;
 mod committer;
+mod corrections;
 mod failures;
 mod intake;
 mod outcome;
@@ -54,3 +55,4 @@ pub(super) use peers::Peers;
 pub(super) use pipeline::Pipeline;
 pub(super) use run::Run;
 pub(super) use sizing::Sizer;
+pub(super) use watermarks::Watermarker;

@@ -7,7 +7,7 @@ use crate::{
     ledger::Head,
     plan::Plan,
     runtime::{Batch, Counter, Effects},
-    state::{Checkpoint, Closing, Fills, Floors, HeldFailures, Planned, Receipts, StateId},
+    state::{Checkpoint, Closing, Fills, Floors, HeldFailures, Planned, Receipts, StateId, Switch},
 };
 
 /// What the committer's own work on a batch leaves for its checkpoint.
@@ -20,12 +20,13 @@ pub(super) struct Outcome {
     pub held_failures: Option<HeldFailures>,
     pub receipts: Receipts,
     pub dropped: Vec<StateId>,
+    pub switch: Option<Switch>,
 }
 
 impl Outcome {
     /// The checkpoint of the batch after `head`. It takes the positions and watermarks out of `input`.
     pub fn into_checkpoint(self, head: &Head, batch: &Batch, input: &mut Input) -> Checkpoint {
-        let Self { changes, planned, closing, fills, held_failures, receipts, dropped } = self;
+        let Self { changes, planned, closing, fills, held_failures, receipts, dropped, switch } = self;
         let earlier = &head.checkpoint;
         let mut floors = Floors::clone(&batch.cells.floors());
         floors.retain(|id| batch.manifest.states.values().any(|state| state.id == id));
@@ -51,6 +52,7 @@ impl Outcome {
             exchange: input.exchange.take().map(|exchange| exchange.position),
             owner: earlier.owner.clone(),
             is_resharding: earlier.is_resharding,
+            switch,
             history: earlier.history.clone(),
             manifest: batch.manifest.clone(),
         }

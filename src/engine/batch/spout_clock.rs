@@ -116,6 +116,9 @@ impl SpoutClock {
         if self.tracks.is_none() {
             return clock;
         }
+        if let Some(ceiling) = self.time.ceiling {
+            return self.replayed_clock(clock, ceiling);
+        }
         let reached = match self.slowest(self.time.idle_after.or(default_idle_after)) {
             Some(slowest) => Some(slowest.greatest),
             None => {
@@ -129,6 +132,24 @@ impl SpoutClock {
             clock.watermark = clock.watermark.max(reached.saturating_sub(delay));
         }
         clock
+    }
+
+    /// Moves a clock on in a replay. An origin that has reached its stop has no more rows, and so holds nothing back.
+    fn replayed_clock(&self, mut clock: EventClock, ceiling: i64) -> EventClock {
+        let reached = match self.slowest(Some(Duration::ZERO)) {
+            Some(slowest) => self.time.delay.map_or(NO_WATERMARK, |delay| slowest.greatest.saturating_sub(delay)),
+            None => {
+                clock.is_idle = self.slowest(None).is_none() || self.time.idle_after.is_some();
+                ceiling
+            }
+        };
+        clock.watermark = clock.watermark.max(reached.min(ceiling));
+        clock
+    }
+
+    /// The greatest watermark that the spout may get by following others.
+    pub fn limit(&self) -> i64 {
+        self.time.ceiling.map_or(i64::MAX, |ceiling| ceiling.max(self.watermark()))
     }
 
     pub fn advance_to(&mut self, watermark: i64) {

@@ -60,7 +60,7 @@ impl<'a> Spouts<'a> {
 
     /// Makes each spout show anew, in a later cut, that it has caught up.
     pub fn forget_catching_up(&mut self) {
-        if self.goal == Goal::Drain {
+        if self.goal.is_drain() {
             return;
         }
         for spout in &mut self.spouts {
@@ -114,7 +114,7 @@ impl<'a> Spouts<'a> {
     pub fn accept(&mut self, index: usize, cut: Cut) -> Vec<Part> {
         let spout = &mut self.spouts[index];
         spout.note_loading(&cut);
-        if self.goal != Goal::Drain {
+        if !self.goal.is_drain() {
             spout.supply = cut.supply;
         }
         self.positions.insert(spout.node.name.to_string(), cut.position);

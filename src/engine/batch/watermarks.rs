@@ -119,6 +119,10 @@ impl<'a> Watermarker<'a> {
                 }
             }
         }
+        for spout in self.spouts.iter().flatten() {
+            let clock = &mut clocks[spout.time.clock];
+            clock.watermark = clock.watermark.min(spout.limit());
+        }
         clocks
     }
 

@@ -94,6 +94,12 @@ impl Recent {
         self.counts.get(&counter).and_then(|counts| counts.get(label)).copied().unwrap_or(0)
     }
 
+    /// Each spout, step or sink that has a count above 0, with that count.
+    pub fn by_label(&self, counter: Counter) -> impl Iterator<Item = (&str, u64)> {
+        let counts = self.counts.get(&counter).into_iter().flatten();
+        counts.map(|(label, &count)| (label.as_str(), count)).filter(|&(_, count)| count > 0)
+    }
+
     fn this_second(&mut self) -> &mut Second {
         let time = SystemClock.now_ms() / 1000;
         if self.seconds.back().is_none_or(|last| last.time < time) {

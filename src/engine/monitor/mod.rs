@@ -13,6 +13,7 @@ mod status;
 mod taps;
 mod throttle;
 
+pub(crate) use activity::Recent;
 pub(crate) use backlog::{Backlog, Estimate, Work};
 pub(super) use metrics::PhaseTimes;
 #[cfg(test)]

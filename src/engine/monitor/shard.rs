@@ -22,6 +22,7 @@ use crate::{
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use tokio::time::Instant;
 
 pub(crate) struct Monitor {
     pub metrics: Metrics,
@@ -46,6 +47,8 @@ struct Inner {
     outbox_rows: u64,
     /// What has committed since the process started: by what is counted, and by spout, stream, step or sink.
     counts: BTreeMap<(Counter, Arc<str>), u64>,
+    /// Until when the spouts wait, because a replay has asked for that.
+    held_until: Option<Instant>,
     log: LogThrottle,
 }
 
@@ -66,6 +69,7 @@ impl Monitor {
                 are_shards_drained: false,
                 outbox_rows: 0,
                 counts: BTreeMap::new(),
+                held_until: None,
                 log: LogThrottle::default(),
             };
             monitors.push(Arc::new(Self {
@@ -113,6 +117,15 @@ impl Monitor {
     pub fn is_drained(&self) -> bool {
         let inner = self.inner.lock();
         inner.are_shards_drained && inner.committed.is_some() && inner.outbox_rows == 0
+    }
+
+    /// Has the spouts wait for so long from now on, so that the shards come to rest.
+    pub fn hold(&self, length: Duration) {
+        self.inner.lock().held_until = Some(Instant::now() + length);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.inner.lock().held_until.is_some_and(|until| Instant::now() < until)
     }
 
     /// Moves the shard to a phase, or gives a new reason for the one that it is in.

@@ -17,10 +17,13 @@ use crate::{
     ledger::{Description, End, Head},
     logical::LedgerKind,
     spout::OpenSpout,
-    state::{Checkpoint, FORMAT, Identity, Manifest, journal::Stored},
+    state::{Checkpoint, FORMAT, Identity, Manifest, SwitchStage, journal::Stored},
 };
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio_util::sync::CancellationToken;
+
+/// How often a shard looks at whether a recompute's switch has ended.
+const SWITCH_POLL: Duration = Duration::from_millis(50);
 
 /// A shard that is owned, restored and published.
 pub(crate) struct Recovered<'a> {
@@ -80,7 +83,7 @@ pub(crate) async fn recover<'a>(
     };
     let shard = engine.environment.shard;
     let mut spouts = Vec::new();
-    if shard.index == 0 && engine.goal != Goal::Drain {
+    if shard.index == 0 && !engine.goal.is_drain() {
         spouts = open_spouts(engine, None).await?;
     }
     let mut recovery = Recovery::open(engine, stored).await?;
@@ -96,7 +99,7 @@ pub(crate) async fn recover<'a>(
         Some(head) => head.checkpoint.clone(),
         None => recovery.first_checkpoint()?,
     };
-    if shard.has_peers() || engine.goal == Goal::Drain {
+    if shard.has_peers() || engine.goal.is_drain() {
         // The shard's part of the memory is known only now, and so is what a drain has to read.
         spouts = open_spouts(engine, Some(&truth)).await?;
     }
@@ -176,7 +179,7 @@ impl<'a> Recovery<'a> {
 
     fn admit(&self, last: &Checkpoint, admission: Admission) -> Result<Manifest> {
         let engine = self.engine;
-        if engine.goal != Goal::Drain {
+        if engine.goal != Goal::DrainToReshard {
             refuse_half_resharded(last)?;
         }
         self.identity.check(&last.manifest.identity)?;
@@ -231,7 +234,28 @@ impl<'a> Recovery<'a> {
         self.engine.monitor.enter(Phase::Recovering, None);
         self.engine.ledger.fence(&self.description).await?;
         let end = if planted!(StableEndIsTruth) { End::Stable } else { End::True };
-        self.engine.ledger.head(end).await
+        let head = self.engine.ledger.head(end).await?;
+        match head.as_ref().and_then(|head| head.checkpoint.switch) {
+            Some(switch) if self.engine.environment.shard.index > 0 && !planted!(NoWaitForSwitch) => {
+                self.wait_for_switch(switch.id).await?;
+                self.engine.ledger.head(end).await
+            }
+            _ => Ok(head),
+        }
+    }
+
+    /// Waits until the first shard no longer has a recompute's mark.
+    ///
+    /// A recompute commits for all shards under the first one's fence, so until then it may yet change this shard. After
+    /// the switch, this shard's output could overtake the corrections.
+    async fn wait_for_switch(&self, id: u64) -> Result<()> {
+        let first = self.engine.ledger.partition(0)?;
+        while first.head(End::True).await?.and_then(|head| head.checkpoint.switch).is_some_and(|own| own.id == id) {
+            let reason = "Waiting for shard 0 to end the switch of a recompute";
+            self.engine.monitor.enter(Phase::Recovering, Some(reason.to_owned()));
+            tokio::time::sleep(SWITCH_POLL).await;
+        }
+        Ok(())
     }
 
     /// The truth of a job whose ledger is empty.
@@ -296,14 +320,16 @@ fn note_this_start(engine: &Engine, checkpoint: &mut Checkpoint, manifest: Manif
     checkpoint.manifest = Arc::new(manifest);
     checkpoint.inputs = named_inputs(&engine.plan);
     engine.monitor.saw_owner(std::mem::replace(&mut checkpoint.owner, engine.address.clone()));
-    checkpoint.is_resharding = engine.goal == Goal::Drain;
+    checkpoint.is_resharding = engine.goal == Goal::DrainToReshard;
+    // The fence has ended a recompute that was still copying, and the other shards have waited for the first.
+    checkpoint.switch.take_if(|switch| engine.environment.shard.index > 0 || switch.stage == SwitchStage::Copying);
 }
 
 /// Moves the shard to this build's format, unless a daemon that may have to take it over could not read that.
 async fn upgrade_if_all_can(engine: &Engine, checkpoint: &mut Checkpoint) -> Result<()> {
     let format = checkpoint.manifest.format;
     // A reshard runs while the daemons are stopped, and so can't tell what they are.
-    if format == FORMAT || engine.goal == Goal::Drain {
+    if format == FORMAT || engine.goal.is_drain() {
         return Ok(());
     }
     if !engine.ownership.are_all_up_to_date().await? {

@@ -3,7 +3,7 @@
 use super::admission::open_spout;
 use crate::{
     base::{Error, Result, Txid, reset_command},
-    engine::{Engine, Goal, exchange::Retention},
+    engine::{Engine, exchange::Retention},
     ledger::{Description, Inbox},
     runtime::SpoutNode,
     spout::{Idle, OpenSpout},
@@ -22,7 +22,7 @@ pub(super) async fn open_spouts(engine: &Engine, truth: Option<&Checkpoint>) -> 
     let environment = engine.share();
     let mut spouts = Vec::<Box<dyn OpenSpout>>::new();
     for node in &engine.plan.spouts {
-        if engine.goal == Goal::Drain && truth.is_some_and(|truth| can_drain_without(node, truth)) {
+        if engine.goal.is_drain() && truth.is_some_and(|truth| can_drain_without(node, truth)) {
             spouts.push(Box::new(Idle));
         } else {
             spouts.push(open_spout(node, &environment).await?);

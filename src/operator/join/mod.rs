@@ -9,6 +9,7 @@ mod keys;
 mod merge;
 mod per_batch;
 mod sides;
+mod waiting;
 mod within;
 
 pub(crate) use keys::KeyedSide;

@@ -50,6 +50,9 @@ impl Operation for PeekNode {
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
+        if context.is_replay {
+            return Ok(());
+        }
         let fields = context.fields().clone();
         let look = match self {
             Self::Call(look) => look.clone(),

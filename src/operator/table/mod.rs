@@ -17,5 +17,6 @@ mod state_query;
 mod stored_row;
 
 pub use lookup::OnMiss;
+pub(super) use persist::table_node;
 pub use state_query::StateQuery;
 pub(crate) use stored_row::{RowCodec, TableColumns, is_true};

@@ -38,9 +38,16 @@ impl Stream {
     ) -> TridentState {
         let state: StateOptions = state.into();
         let name = state.name.clone();
-        let node = TableNode { state, key: owned(key), delete_when: delete_when.map(str::to_owned) };
-        TridentState::written(&name, self.step(node))
+        TridentState::written(&name, self.step(table_node(state, owned(key), delete_when)))
     }
+}
+
+pub(in crate::operator) fn table_node(
+    state: StateOptions,
+    key: Vec<String>,
+    delete_when: Option<&str>,
+) -> impl Operation + use<> {
+    TableNode { state, key, delete_when: delete_when.map(str::to_owned) }
 }
 
 struct TableNode {

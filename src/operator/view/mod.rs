@@ -47,3 +47,4 @@ mod windows;
 
 pub use handle::{View, ViewOptions};
 pub(crate) use lower::lower_query;
+pub(super) use node::stored_copy;

@@ -14,7 +14,7 @@ use crate::{
         RowOrder, RowTime, StateKind, StateUse,
     },
     runtime::TimeOf,
-    sql::{Input, InputName, Relation, ViewPlan, ViewSql},
+    sql::{Input, InputName, Purpose, Relation, ViewPlan, ViewSql},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -24,6 +24,18 @@ pub(super) struct ViewNode {
     pub key: Option<Vec<String>>,
     pub store: Option<bool>,
     pub time: TimeOptions,
+}
+
+/// A view that stores the rows of its one input by a key.
+pub(in crate::operator) fn stored_copy(name: &str, key: &[String]) -> Result<impl Operation + use<>> {
+    let sql = ViewSql::parse("SELECT * FROM input", Purpose::View)?;
+    Ok(ViewNode {
+        name: name.to_owned(),
+        sql,
+        key: Some(key.to_vec()),
+        store: Some(true),
+        time: TimeOptions::default(),
+    })
 }
 
 impl ViewNode {

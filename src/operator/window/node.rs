@@ -174,10 +174,7 @@ impl WindowNode {
         let aggregation = Arc::new(aggregation);
         let plan = Arc::new(WindowPlan { state, collections, shape, stored_shape, time, input, output, aggregation });
         let scanned = plan.clone();
-        lowering.scan_windows_by(
-            &plan.state,
-            Arc::new(move |_, wanted| Ok(Box::new(OpenRows::new(scanned.clone(), wanted)))),
-        );
+        lowering.scan_by(&plan.state, Arc::new(move |_, wanted| Ok(Box::new(OpenRows::new(scanned.clone(), wanted)))));
         Ok(plan)
     }
 }

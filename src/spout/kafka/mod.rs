@@ -10,6 +10,7 @@
 
 mod cut_timer;
 mod factory;
+mod gaps;
 mod landmarks;
 mod options;
 mod partitions;

@@ -2,7 +2,7 @@
 //!
 //! A partition's next offset only grows, and a record is taken only at or past it. So none is taken twice.
 
-use super::cut_timer::Ending;
+use super::{cut_timer::Ending, position::TopicPositions};
 use crate::{
     base::{Error, Result, TopicId},
     data::{Origin, put_header},
@@ -127,6 +127,14 @@ impl Partitions {
     /// A partition's index in `all`, or else where it belongs.
     fn find(&self, topic: &str, number: i32) -> Result<usize, usize> {
         self.all.binary_search_by(|known| (&*known.topic, known.number).cmp(&(topic, number)))
+    }
+
+    /// Has each partition stop at its offset in a position. One that came after that position gives nothing.
+    pub fn stop_at(&mut self, until: &TopicPositions) {
+        for partition in &mut self.all {
+            let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));
+            partition.stop = stop.copied().unwrap_or(partition.next);
+        }
     }
 
     pub fn has_records(&self) -> bool {

@@ -5,6 +5,7 @@
 
 use super::{
     cut_timer::{CutTimer, Ending, SHORT_READ},
+    gaps::gaps,
     landmarks::Landmark,
     options::KafkaSpout,
     partitions::{NO_STOP, Partition, Partitions},
@@ -18,7 +19,9 @@ use crate::{
     data::{Origin, millis},
     format::Decoder,
     kafka::{FetchLimits, FetchSize, GroupOffset, Reader},
-    spout::{Cut, CutRequest, Environment, Moved, Replay, ResetTarget, Start, Supply, offloaded::BlockingSpout},
+    spout::{
+        Cut, CutRequest, End, Environment, Moved, Needed, Replay, ResetTarget, Start, Supply, offloaded::BlockingSpout,
+    },
     state::Position,
 };
 use std::{
@@ -54,6 +57,8 @@ pub(super) struct OpenKafkaSpout {
     /// The committed position, until the group has it.
     unshown: Option<Position>,
     shown_at: Option<Instant>,
+    /// Where the partitions stop, if the spout reads a stretch of its input again.
+    stops: Option<TopicPositions>,
 }
 
 impl Drop for OpenKafkaSpout {
@@ -114,11 +119,7 @@ impl BlockingSpout for OpenKafkaSpout {
     fn replay(&mut self, batch: &Replay) -> Result<Cut> {
         let until = position::decode(&batch.until)?;
         self.partitions.ahead.time_ms = batch.time_ms;
-        for partition in &mut self.partitions.all {
-            let stop = until.get(&*partition.topic).and_then(|topic| topic.offsets.get(partition.number as usize));
-            // A partition that the batch does not know came after it, and gives it nothing.
-            partition.stop = stop.copied().unwrap_or(partition.next);
-        }
+        self.partitions.stop_at(&until);
         // The replay has a reader of its own, since that will have fetched past the batch's end.
         let reader = new_reader(&self.environment, FetchSize::Small)?;
         self.read_to_stops(&reader)?;
@@ -143,6 +144,33 @@ impl BlockingSpout for OpenKafkaSpout {
         let before = position.and_then(|position| position::decode(&position).ok()).unwrap_or_default();
         reset::moved(&self.topics, &before, to, &self.reader)
     }
+
+    fn stop_at(&mut self, end: End) -> Result<()> {
+        let mut stops = match &end {
+            End::At(position) | End::AtOrNow(position) => position::decode(position)?,
+            End::Now => TopicPositions::new(),
+        };
+        if !matches!(end, End::At(_)) {
+            let mut now = TopicPositions::new();
+            self.topics.complete(&mut now, Start::Latest, &self.reader)?;
+            now.append(&mut stops);
+            stops = now;
+        }
+        self.partitions.stop_at(&stops);
+        if let Some(Partition { topic, number, next, stop, .. }) =
+            self.partitions.all.iter().find(|one| one.next > one.stop)
+        {
+            return Err(Error::invalid(format!(
+                "topic {topic}, partition {number} would be read from offset {next}, and only up to offset {stop}"
+            )));
+        }
+        self.stops = Some(stops);
+        Ok(())
+    }
+
+    fn gaps(&mut self, needed: &Needed) -> Result<Vec<String>> {
+        gaps(&self.topics, needed)
+    }
 }
 
 impl OpenKafkaSpout {
@@ -159,6 +187,7 @@ impl OpenKafkaSpout {
             deferred_failure: None,
             unshown: None,
             shown_at: None,
+            stops: None,
         })
     }
 
@@ -187,7 +216,7 @@ impl OpenKafkaSpout {
     /// Stops fetching these partitions, and goes on with any others that were paused.
     fn pause(&mut self, paused: &[Origin]) -> Result<()> {
         for partition in &mut self.partitions.all {
-            let should_pause = paused.contains(partition.origin());
+            let should_pause = paused.contains(partition.origin()) || partition.has_reached_stop();
             if should_pause == partition.is_paused {
                 continue;
             }
@@ -205,6 +234,9 @@ impl OpenKafkaSpout {
     /// Reads records until the cut is full, or its timer ends it.
     fn fill(&mut self, request: &CutRequest, mut timer: CutTimer) -> Result<Ending> {
         while let Some(limit) = self.partitions.room(request) {
+            if self.stops.is_some() && self.partitions.all.iter().all(Partition::has_reached_stop) {
+                return Ok(Ending::Dry);
+            }
             let messages = self.partitions.read(&self.reader, limit, timer.read_timeout(Instant::now()))?;
             let now = Instant::now();
             if request.hurry.is_cancelled() {
@@ -251,6 +283,13 @@ impl OpenKafkaSpout {
     /// Checks the topics, and hands over the records that have been read.
     fn finish(&mut self) -> Result<Cut> {
         self.look_at_topics()?;
+        if let Some(stops) = &self.stops {
+            // The look may have found new partitions.
+            self.partitions.stop_at(stops);
+            for partition in &mut self.partitions.all {
+                partition.is_caught_up = partition.has_reached_stop();
+            }
+        }
         let all = &self.partitions.all;
         let mut origins: Vec<_> =
             all.iter().map(|partition| (partition.origin().clone(), partition.supply())).collect();

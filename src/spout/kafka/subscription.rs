@@ -36,15 +36,23 @@ impl Subscription {
 
     /// Looks for new topics that match the pattern.
     pub fn discover(&mut self) -> Result<()> {
-        let Some(regex) = &self.regex else { return Ok(()) };
+        if self.regex.is_none() {
+            return Ok(());
+        }
         for name in self.admin.topic_names()? {
-            // The names of Kafka's own topics start with two underscores.
-            let is_internal = name.starts_with("__") || is_tines(&name);
-            if !is_internal && !self.own_outputs.contains(&name) && regex.is_match(&name) {
+            if self.takes(&name) {
                 self.watched.insert(name);
             }
         }
         Ok(())
+    }
+
+    /// Whether a topic is named, or matches the pattern.
+    pub fn takes(&self, name: &str) -> bool {
+        let Some(regex) = &self.regex else { return self.watched.contains(name) };
+        // The names of Kafka's own topics start with two underscores.
+        let is_internal = name.starts_with("__") || is_tines(name);
+        !is_internal && !self.own_outputs.iter().any(|output| output == name) && regex.is_match(name)
     }
 
     /// The topics that are there now, in the order of their names. Fails if one that the spout names is not.

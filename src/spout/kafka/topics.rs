@@ -12,7 +12,10 @@ use crate::{
     spout::{Environment, Start},
 };
 use rdkafka::Offset;
-use std::{collections::BTreeMap, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 /// What Kafka last said of a spout's topics, and the checks of a position against that.
 pub(super) struct Topics {
@@ -167,6 +170,21 @@ impl Topics {
         let ends = self.subscription.admin.offsets(name, &numbers, Offset::End);
         let pairs = firsts?.into_iter().zip(ends?);
         Ok(pairs.map(|(first, end)| Bounds { first: first.unwrap_or(0), end: end.unwrap_or(0) }).collect())
+    }
+
+    /// For how long a topic keeps its tombstones, if it is compacted.
+    pub fn compaction(&self, name: &str) -> Result<Option<Duration>> {
+        let settings = self.subscription.admin.topic_settings(&[name])?.remove(0);
+        if !settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")) {
+            return Ok(None);
+        }
+        let kept_ms = settings.get("delete.retention.ms").and_then(|millis| millis.parse().ok());
+        Ok(Some(Duration::from_millis(kept_ms.unwrap_or(0))))
+    }
+
+    /// Whether the spout is set to read a topic, if that is there.
+    pub fn would_read(&self, name: &str) -> bool {
+        self.subscription.takes(name)
     }
 
     /// The cure for damaged records: the reset that goes past them.

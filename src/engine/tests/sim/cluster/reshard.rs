@@ -109,7 +109,7 @@ impl Attempt<'_> {
 
     async fn drain_and_move(&self) -> Result<Ending> {
         let plan = &self.machine.plan;
-        let engines = self.machine.new_engines(self.topics, Goal::Drain, |_| Arc::new(SoleOwner));
+        let engines = self.machine.new_engines(self.topics, Goal::DrainToReshard, |_| Arc::new(SoleOwner));
         drain(&engines).await?;
         self.sim.log("The drain has ended");
 

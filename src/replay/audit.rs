@@ -1,0 +1,163 @@
+//! An audit: replays the job's own topology, and compares each state with the job's.
+
+use super::{
+    bounds::Bounds,
+    differences::{ChangedField, Differences, counted},
+    input::Input,
+    job::Job,
+    scratch::Scratch,
+    site::Site,
+};
+use crate::{
+    base::Result,
+    engine::Recent,
+    plan::Plan,
+    runtime::{Counter, StateDef},
+    state::{Checkpoint, Store},
+};
+use std::sync::Arc;
+
+/// How many keys of each kind of difference are listed for a state.
+const EXAMPLES: usize = 10;
+
+#[derive(Default)]
+pub(crate) struct Audit {
+    pub lines: Vec<String>,
+    /// How many states were compared.
+    pub compared: usize,
+    /// Those of them that differ.
+    pub wrong: Vec<String>,
+}
+
+/// `store` is an empty one for the replay.
+pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, site: &Site) -> Result<Audit> {
+    let plan = &job.plan;
+    let position = job.position().await?;
+    let mut audited = Vec::new();
+    let mut left_out = Vec::new();
+    for state in plan.states.iter() {
+        match why_left_out(plan, state, &position)? {
+            Some(reason) => left_out.push(format!("state {}: can't be audited, because {reason}", state.name)),
+            None => audited.push(state.name.as_str()),
+        }
+    }
+    if audited.is_empty() {
+        return Ok(Audit { lines: left_out, ..Audit::default() });
+    }
+
+    let input = Input { running: plan.clone(), from, at: Bounds::default() };
+    let scratch = Scratch::new(plan.for_replay(audited.iter().copied(), Vec::new())?, input, store, site)?;
+    scratch.run_to(&position).await?;
+    let at_rest = job.at_rest(site).await?;
+    let replayed = scratch.run_to(&at_rest.joined).await?;
+
+    let mut audit = Audit { compared: audited.len(), ..Audit::default() };
+    audit.lines.push(format!("{}, as of {}", plan.name, at_rest.describe_batches()));
+    audit.lines.extend(account_for_input(&scratch, &scratch.monitor.activity.recent()));
+    for state in audited {
+        let found =
+            Differences::between(&at_rest.states.shown(state)?, &replayed.states.shown(state)?, EXAMPLES, site).await?;
+        audit.lines.extend(describe(state, &found));
+        if found.count() > 0 {
+            audit.lines.extend(likely_causes(plan, state, &at_rest.joined)?.iter().map(|cause| format!("  {cause}")));
+            audit.wrong.push(state.to_owned());
+        }
+    }
+    audit.lines.extend(left_out);
+    Ok(audit)
+}
+
+/// Why a state can't be audited, in words that follow "because".
+fn why_left_out(plan: &Plan, state: &Arc<StateDef>, job: &Checkpoint) -> Result<Option<String>> {
+    if let Some(step) = plan.step_of_users_store([plan.writer(&state.name)?]) {
+        return Ok(Some(format!("{step} uses a store of your own")));
+    }
+    if let Some(reason) = plan.why_unrepeatable(&state.name)? {
+        return Ok(Some(reason));
+    }
+    if state.former_in(&job.manifest).is_some() {
+        return Ok(Some("it goes on as an earlier release began it".to_owned()));
+    }
+    Ok(match state.hidden_content() {
+        Some(content) if plan.scan_of(state).is_none() => Some(format!("it holds {content}")),
+        _ => None,
+    })
+}
+
+/// A line for each spout, and for each step that has left out rows which are not of one spout alone.
+fn account_for_input(Scratch { plan, input, .. }: &Scratch, counts: &Recent) -> Vec<String> {
+    let only_spout_of = |step: &str| match &plan.spouts_upstream(plan.nodes_labelled(step))[..] {
+        [only] => Some(only.name.clone()),
+        _ => None,
+    };
+    let mut lines = Vec::new();
+    for spout in &plan.spouts {
+        let name = &spout.name;
+        if !plan.replays_spout(name) {
+            lines.push(format!("spout {name}: not read, since no audited state needs it"));
+            continue;
+        }
+        let own_steps =
+            counts.by_label(Counter::LateRows).filter(|(step, _)| only_spout_of(step).as_ref() == Some(name));
+        let late: u64 = own_steps.map(|(_, rows)| rows).sum();
+        let part = if input.from.beginning_of(spout, plan.is_table(name)).is_some() { " since --from" } else { "" };
+        lines.push(format!(
+            "spout {name}: {} read{part}, {} bad, {late} late, {}",
+            counted(counts.count(Counter::RecordsIn, name), "record"),
+            counts.count(Counter::BadRecords, name),
+            counted(counts.count(Counter::Tombstones, name), "tombstone"),
+        ));
+    }
+    let is_spout = |label: &str| plan.spouts.iter().any(|spout| *spout.name == *label);
+    for (step, rows) in counts.by_label(Counter::BadRecords).filter(|(step, _)| !is_spout(step)) {
+        lines.push(format!("{step}: {}", counted(rows, "bad row")));
+    }
+    for (step, rows) in counts.by_label(Counter::LateRows).filter(|(step, _)| only_spout_of(step).is_none()) {
+        lines.push(format!("{step}: {}", counted(rows, "late row")));
+    }
+    lines
+}
+
+fn describe(state: &str, found: &Differences) -> Vec<String> {
+    let rows = counted(found.count() + found.unchanged, "row");
+    if found.count() == 0 {
+        return vec![format!("state {state}: {rows}, as the input gives")];
+    }
+    let mut lines = vec![format!("state {state}: differs in {} of {rows}", found.count())];
+    for row in &found.changed.examples {
+        let show =
+            |ChangedField { name, old, new }: &ChangedField| format!("{name} is {old}, and the input gives {new}");
+        lines.push(format!("  {}: {}", row.key, Vec::from_iter(row.fields.iter().map(show)).join("; ")));
+    }
+    lines.extend(found.removed.examples.iter().map(|row| format!("  {row} is there, and the input gives no such row")));
+    lines.extend(found.added.examples.iter().map(|row| format!("  {row} is missing")));
+    let unlisted = found.count() - (lines.len() as u64 - 1);
+    if unlisted > 0 {
+        lines.push(format!("  and {unlisted} more"));
+    }
+    lines
+}
+
+/// What may make a state differ though nothing is damaged.
+fn likely_causes(plan: &Plan, state: &str, job: &Checkpoint) -> Result<Vec<String>> {
+    let node = plan.writer(state)?;
+    let mut causes = Vec::new();
+    let is_partial = |state: &&str| job.history.results.get(*state).is_some_and(|making| !making.is_whole);
+    if let Some(partial) = plan.states_upstream(node).into_iter().find(is_partial) {
+        causes.push(format!("`{partial}` was added, edited or reset after the job began, which may be why."));
+    }
+    if let Some(step) = plan.step_by_arrival(node) {
+        causes.push(format!(
+            "{step} goes by the order of its rows, which differs if one key comes from several partitions."
+        ));
+    }
+    if let Some(spout) =
+        plan.spouts_upstream([node]).iter().find(|spout| spout.time.is_some_and(|time| time.idle_after.is_some()))
+    {
+        causes.push(format!(
+            "The spout {} has `idle_after`, so rows may have been late that the replay counts.",
+            spout.name
+        ));
+    }
+    Ok(causes)
+}

@@ -1,0 +1,146 @@
+//! Which records a replay reads: for each spout, from where the job's began to where it stands.
+
+use super::{bounds::Bounds, site::Site};
+use crate::{
+    base::{Error, Result},
+    data::NO_WATERMARK,
+    engine::open_spout,
+    plan::Plan,
+    runtime::SpoutNode,
+    spout::{End, Needed, SpoutTime, Stretch, StretchSpout},
+    state::{Beginning, Checkpoint, Closing, Position},
+};
+use std::{sync::Arc, time::Duration};
+
+/// How a replay's spouts relate to the job's.
+#[derive(Clone)]
+pub(crate) struct Input {
+    /// The topology that the job runs.
+    pub running: Arc<Plan>,
+    pub from: Bounds,
+    /// Where the replay ends, if not where the job stands.
+    pub at: Bounds,
+}
+
+impl Input {
+    /// The replay's spouts for its next run, which takes it from its own `last` checkpoint to that of the `job`.
+    pub(super) async fn spouts(
+        &self,
+        replay: &Plan,
+        last: Option<&Checkpoint>,
+        job: &Checkpoint,
+        site: &Site,
+    ) -> Result<Vec<Arc<SpoutNode>>> {
+        self.check_final_rows(replay, job)?;
+        let mut spouts = Vec::new();
+        for node in &replay.spouts {
+            let mut stretch = None;
+            if replay.replays_spout(&node.name) {
+                let found = self.stretch(replay, node, last, job, site).await;
+                stretch = Some(found.map_err(|error| node.blame(error))?);
+            }
+            let factory = Arc::new(StretchSpout { spout: node.factory.clone(), stretch });
+            let time = self.time(replay, node, job)?;
+            spouts.push(Arc::new(SpoutNode { factory, time, ..SpoutNode::clone(node) }));
+        }
+        Ok(spouts)
+    }
+
+    /// A replay emits final rows wherever it ends, so that must be where the job did.
+    fn check_final_rows(&self, replay: &Plan, job: &Checkpoint) -> Result<()> {
+        let has_ended =
+            |node: &Arc<SpoutNode>| job.positions.get(&*node.name).is_none_or(|at| node.factory.has_ended(at));
+        let has_emitted = self.running.final_states.is_empty() || job.closing == Closing::Done;
+        match replay.final_states.first() {
+            Some(state) if !has_emitted || !replay.spouts.iter().all(has_ended) => Err(Error::invalid(format!(
+                "`{state}` emits its rows when the input ends, and the job has not come that far. Let it finish first"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    async fn stretch(
+        &self,
+        replay: &Plan,
+        node: &SpoutNode,
+        last: Option<&Checkpoint>,
+        job: &Checkpoint,
+        site: &Site,
+    ) -> Result<Stretch> {
+        let mut spout = open_spout(node, &site.environment).await?;
+        let is_table = replay.is_table(&node.name);
+        let asked = self.from.beginning_of(node, is_table);
+        let asked_start = match asked {
+            Some(target) => spout.moved(None, target).await.map_err(|error| error.within("--from"))?.position,
+            None => None,
+        };
+        let Some(mut until) = job.positions.get(&*node.name).cloned() else {
+            return Ok(Stretch { start: asked_start, end: End::Now });
+        };
+        if let Some(target) = self.at.end_of(node) {
+            let moved = spout.moved(Some(until), target).await.map_err(|error| error.within("--at"))?;
+            until = moved.position.ok_or_else(|| Error::invalid("--at: only a Kafka spout can end elsewhere"))?;
+        }
+        let end = if self.reads_other_topics(node) { End::AtOrNow(until.clone()) } else { End::At(until.clone()) };
+        if asked.is_some() {
+            return Ok(Stretch { start: asked_start, end });
+        }
+
+        let start = recorded_start(job, &node.name)?;
+        let reached = last.and_then(|last| last.positions.get(&*node.name));
+        let rested =
+            |last: &Checkpoint| Duration::from_millis(site.clock.now_ms().saturating_sub(last.time_ms).max(0) as u64);
+        let needed = Needed { from: reached.unwrap_or(start).clone(), until, is_table, rested: last.map(rested) };
+        let gaps = spout.gaps(needed).await?;
+        if !gaps.is_empty() {
+            return Err(Error::invalid(format!("some of its input is gone: {}", summarize(&gaps)))
+                .advise("To go by only the records that are left, pass `--from earliest`"));
+        }
+        Ok(Stretch { start: Some(start.clone()), end })
+    }
+
+    fn running_spout(&self, name: &str) -> Option<&Arc<SpoutNode>> {
+        self.running.spouts.iter().find(|spout| *spout.name == *name)
+    }
+
+    /// Whether the job's position says nothing of some of a spout's input.
+    pub(super) fn reads_other_topics(&self, node: &SpoutNode) -> bool {
+        self.running_spout(&node.name).is_none_or(|running| running.factory.inputs() != node.factory.inputs())
+    }
+
+    /// Whether a spout's watermark in the replay should be the one that it has in the job.
+    pub(super) fn shares_clock(&self, replay: &Plan, node: &SpoutNode) -> Result<bool> {
+        let time_in = |plan: &Plan| -> Result<_> { Ok(plan.meaning_of_spout(&node.name)?.map(|meaning| meaning.time)) };
+        let ends_elsewhere = self.at.end_of(node).is_some();
+        Ok(!ends_elsewhere && !self.reads_other_topics(node) && time_in(&self.running)? == time_in(replay)?)
+    }
+
+    fn time(&self, replay: &Plan, node: &SpoutNode, job: &Checkpoint) -> Result<Option<SpoutTime>> {
+        let Some(time) = node.time else { return Ok(None) };
+        if !self.shares_clock(replay, node)? {
+            // A partition that has reached its stop only seems to be idle.
+            return Ok(Some(SpoutTime { idle_after: None, ..time }));
+        }
+        let watermark = job.watermarks.get(&*node.name).and_then(|watermarks| watermarks.watermark);
+        Ok(Some(SpoutTime { ceiling: Some(watermark.unwrap_or(NO_WATERMARK)), ..time }))
+    }
+}
+
+fn recorded_start<'a>(job: &'a Checkpoint, spout: &str) -> Result<&'a Position> {
+    let cause = match job.history.spouts.get(spout) {
+        Some(Beginning::At(start)) => return Ok(start),
+        Some(Beginning::Reset(change)) => {
+            format!("a reset has moved it ({change}), so it has not read each record once")
+        }
+        None => "the job began under an earlier release, which did not record where".to_owned(),
+    };
+    Err(Error::invalid(cause).advise("Say where the replay should begin, as with `--from earliest`"))
+}
+
+fn summarize(gaps: &[String]) -> String {
+    const SHOWN: usize = 4;
+    match gaps.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{}; and {} more", shown.join("; "), rest.len()),
+        _ => gaps.join("; "),
+    }
+}

@@ -1,0 +1,39 @@
+//! Proves, explains and corrects a job's numbers, all by one means.
+//!
+//! A **replay** runs a part of a topology over its input from the start, into a scratch store with the local ledger and
+//! no sinks, up to exactly the positions of one committed batch of the job. It only reads Kafka.
+//!
+//! | files | job |
+//! | --- | --- |
+//! | `job`, `site` | the job as it stands, and this machine |
+//! | `bounds`, `input`, `scratch` | what a replay reads, and running it |
+//! | `table`, `listing`, `differences`, `total` | comparing the rows of two states |
+//! | `audit` | `tine audit` |
+//! | `edit`, `recompute`, `corrections`, `switch` | `tine diff` and `tine recompute` |
+//!
+//! Invariants:
+//! - A replay that would lack some of the job's input is refused, unless the user has said where it is to begin.
+//! - Only `switch` writes to the job. One transaction makes it the new job, and until then it is wholly the old one.
+
+mod audit;
+mod bounds;
+mod corrections;
+mod differences;
+mod edit;
+mod input;
+mod job;
+mod listing;
+mod recompute;
+mod scratch;
+mod site;
+mod switch;
+mod table;
+mod total;
+
+pub(crate) use audit::{Audit, audit};
+pub(crate) use bounds::Bounds;
+pub(crate) use edit::Edit;
+pub(crate) use job::{Daemons, Job, why_not_running};
+pub(crate) use recompute::Recompute;
+pub(crate) use site::Site;
+pub(crate) use switch::Switchover;

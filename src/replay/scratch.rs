@@ -1,0 +1,96 @@
+//! Runs a replay in an engine of its own. It can go on from where it ended, in this process or a later one.
+
+use super::{input::Input, site::Site, table::States};
+use crate::{
+    base::{Error, Result},
+    engine::{Committed, Engine, Goal, Monitor, SoleOwner},
+    ledger::LocalLedger,
+    plan::Plan,
+    state::{Checkpoint, Manifest, Store, journal::Stored},
+};
+use serde_json::json;
+use std::{collections::BTreeMap, sync::Arc};
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+pub(super) struct Scratch {
+    /// From [`Plan::for_replay`].
+    pub plan: Arc<Plan>,
+    pub input: Input,
+    /// It has counted all that this process has replayed.
+    pub monitor: Arc<Monitor>,
+    store: Arc<dyn Store>,
+    site: Site,
+}
+
+/// What a replay has come to.
+pub(super) struct Replayed {
+    pub checkpoint: Checkpoint,
+    pub states: States,
+}
+
+impl Scratch {
+    pub fn new(plan: Plan, input: Input, store: Arc<dyn Store>, site: &Site) -> Result<Self> {
+        let monitor = Monitor::all(&plan, &site.backlog)?.remove(0);
+        Ok(Self { plan: Arc::new(plan), input, monitor, store, site: site.clone() })
+    }
+
+    /// Reads on to where the job stands. `job` is the checkpoint of all its shards together.
+    pub async fn run_to(&self, job: &Checkpoint) -> Result<Replayed> {
+        let purpose = self.purpose(job)?;
+        let last = self.last_of(&purpose).await?;
+        let spouts = self.input.spouts(&self.plan, last.as_ref(), job, &self.site).await?;
+        let plan = Arc::new(self.plan.recast(spouts, self.plan.options.clone())?);
+        for spout in plan.spouts.iter().filter(|spout| plan.replays_spout(&spout.name)) {
+            let ends = job.positions.get(&*spout.name).and_then(|position| spout.factory.offsets(position));
+            self.monitor.saw_ends(&spout.name, ends.as_ref());
+        }
+        let engine = Engine {
+            plan: plan.clone(),
+            store: self.store.clone(),
+            ledger: Arc::new(LocalLedger(self.store.clone())),
+            ownership: Arc::new(SoleOwner),
+            clock: self.site.clock.clone(),
+            monitor: self.monitor.clone(),
+            environment: self.site.environment.clone(),
+            deployment: purpose.clone(),
+            folder: self.site.folder.clone(),
+            goal: Goal::CatchUp,
+            address: None,
+            stop: self.site.stop.child_token(),
+            calls: TaskTracker::new(),
+        };
+        let outcome = engine.run().instrument(tracing::error_span!("replay")).await;
+        self.monitor.withdraw();
+        self.site.backlog.clear();
+        outcome.map_err(|error| error.within("in the replay"))?;
+        self.site.check_stop()?;
+        let checkpoint =
+            self.last_of(&purpose).await?.ok_or_else(|| Error::failed("the replay has left no checkpoint"))?;
+        let cells = Committed::new(&checkpoint, self.store.snapshot().await?);
+        Ok(Replayed { checkpoint, states: States { plan, shards: vec![cells] } })
+    }
+
+    /// A hash of all that must be the same for a replay to go on from an earlier one. The store has it as its deployment.
+    fn purpose(&self, job: &Checkpoint) -> Result<String> {
+        let meanings =
+            BTreeMap::from_iter(self.plan.results()?.into_iter().map(|(name, (_, meaning))| (name, meaning)));
+        let shapes = self.plan.manifest_from(&Manifest::of_scratch(&BTreeMap::new())?)?.states;
+        let spouts = Vec::from_iter(self.plan.spouts.iter().map(|spout| &*spout.name));
+        let from = format!("{:?}", self.input.from);
+        let parts =
+            json!([env!("CARGO_PKG_VERSION"), job.manifest.lineage, job.history, meanings, shapes, spouts, from]);
+        Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(parts.to_string().as_bytes())))
+    }
+
+    /// The store's last checkpoint. A store that has served another purpose is emptied.
+    async fn last_of(&self, purpose: &str) -> Result<Option<Checkpoint>> {
+        match Stored::read(&*self.store).await?.last() {
+            Some(last) if last.manifest.identity.deployment != purpose => {
+                self.store.clear().await?;
+                Ok(None)
+            }
+            last => Ok(last.cloned()),
+        }
+    }
+}
