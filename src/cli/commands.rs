@@ -1,6 +1,8 @@
 //! The commands and their help. Each command's own file declares its arguments.
 
-use super::{ask, audit, backup, graph, init, recompute, reset, reshard, run, settings, sql, state, test, validate};
+use super::{
+    ask, audit, backup, explain, graph, init, recompute, reset, reshard, run, settings, sql, state, test, validate,
+};
 use clap::{Parser, Subcommand};
 
 /// An exactly-once stream processor for Kafka.
@@ -61,6 +63,11 @@ pub(super) enum Command {
     /// Make each state again from the input, and compare it with the job's. The exit status is 1 if they differ
     #[command(after_help = "Examples:\n  tine audit job.yaml\n  tine audit job.yaml --from earliest")]
     Audit(audit::Arguments),
+    /// Print the rows behind one value, each with its record and the value after it
+    #[command(
+        after_help = "Examples:\n  tine explain job.yaml totals bakery\n  tine explain job.yaml totals bakery --at 2025-03-01T00:00:00Z"
+    )]
+    Explain(explain::Arguments),
     /// Show what an edited topology would have made of the job's input
     #[command(after_help = "Example:\n  tine diff new.yaml --old job.yaml")]
     Diff(recompute::DiffArguments),

@@ -3,7 +3,7 @@
 use super::{
     ask, audit, backup,
     commands::{Cli, Command},
-    demo, graph, init, logging, open_files,
+    demo, explain, graph, init, logging, open_files,
     printer::print_lines,
     recompute, reset, reshard, resident, run,
     settings::Layers,
@@ -108,6 +108,7 @@ fn execute(Cli { command, flags }: Cli, registry: &Registry) -> Result<()> {
         Command::Health => ask::health(&settings),
         Command::State(command) => on(command.topology(), state::execute(command, settings, registry)),
         Command::Audit(arguments) => on(&arguments.topology, audit::execute(arguments, settings, registry)),
+        Command::Explain(arguments) => on(&arguments.topology, explain::execute(arguments, settings, registry)),
         Command::Diff(arguments) => on(&arguments.topology, recompute::diff(arguments, settings, registry)),
         Command::Recompute(arguments) => {
             on(&arguments.edit.topology, recompute::execute(arguments, settings, registry))
@@ -138,6 +139,7 @@ fn reads_state(command: &Command) -> bool {
             | Command::Sql(_)
             | Command::State(_)
             | Command::Audit(_)
+            | Command::Explain(_)
             | Command::Diff(_)
             | Command::Recompute(_)
             | Command::Backup(_)

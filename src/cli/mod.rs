@@ -13,6 +13,7 @@ mod beginning;
 mod commands;
 mod demo;
 mod entry;
+mod explain;
 mod graph;
 mod init;
 mod load;

@@ -26,6 +26,7 @@ mod query;
 mod recovery;
 mod rest;
 
+pub(crate) use batch::Stepper;
 pub(crate) use clock::{SystemClock, WallClock};
 pub(crate) use context::{Engine, Goal};
 #[cfg(test)]

@@ -40,7 +40,9 @@ pub(crate) use inference::MAX_ROUNDS;
 pub(crate) use lowered::{LoweredNodes, lower_alone};
 pub(crate) use lowering::{InputSide, Lowering, Pairing, Tip};
 pub(crate) use meaning::{Digest, Meaning};
-pub(crate) use operation::{Derived, NodeRole, Operation, OrderNeed, Repeats, RowOrder, StateUse};
+pub(crate) use operation::{
+    Derived, KeySource, NodeRole, Operation, OrderNeed, Repeats, RowOrder, StateUse, ViewTrace,
+};
 pub use options::LedgerKind;
 pub(crate) use options::Options;
 pub(crate) use order::{Cause, Reordering, reorderings};

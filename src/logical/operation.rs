@@ -9,6 +9,7 @@ use super::{
     properties::Properties,
 };
 use crate::{base::Result, data::Fields, sink::Sink};
+use std::sync::Arc;
 
 /// One step of a topology, as plain data: the arguments that the user gave it, unchecked.
 ///
@@ -36,6 +37,16 @@ pub(crate) trait Operation: Send + Sync {
         }
         let how = Digest::of(self.name()).with(&self.arguments());
         Ok(Meaning::made_of(inputs, how, &self.derive(context)?.output.fields))
+    }
+
+    /// For a view, the steps that explain one of its rows. `sources` has one for each input.
+    fn trace(
+        &self,
+        _context: &Context<'_>,
+        _key: &[String],
+        _sources: Vec<Option<KeySource>>,
+    ) -> Result<Option<ViewTrace>> {
+        Ok(None)
     }
 
     /// The state that the arguments name, if they name one.
@@ -76,6 +87,22 @@ pub(crate) trait Operation: Send + Sync {
     fn size(&self) -> usize {
         1
     }
+}
+
+/// The state that some rows have come out of, and which of their columns have its key.
+#[derive(Clone)]
+pub(crate) struct KeySource {
+    pub state: String,
+    pub columns: Vec<usize>,
+}
+
+/// A view, cut in two below the aggregate that makes its rows.
+pub(crate) struct ViewTrace {
+    /// Takes the view's inputs, and stores the rows behind one key. Each has its sources first, and then `fields`.
+    pub collect: Arc<dyn Operation>,
+    pub fields: Fields,
+    /// Makes the view's row of those. `None` if there is no such aggregate, and the rows are the view's own.
+    pub fold: Option<Arc<dyn Operation>>,
 }
 
 /// What [`Operation::derive`] finds.

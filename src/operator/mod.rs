@@ -15,6 +15,7 @@ pub(crate) mod mirror;
 mod process;
 mod stateless;
 mod table;
+pub(crate) mod trace;
 mod user;
 mod view;
 mod window;

@@ -23,12 +23,13 @@ mod results;
 mod select;
 mod sharding;
 mod stages;
+mod trace;
 mod warnings;
 mod wider_doubts;
 
 pub(crate) use job::{Plan, QueryBody, StreamSummary};
 pub(crate) use outline::{BoxKind, Outline};
 pub(crate) use program::{Program, Stage};
-pub(crate) use replay::ExtraStep;
 pub(crate) use results::KeyedSink;
 pub(crate) use select::Select;
+pub(crate) use trace::KeptAs;

@@ -30,8 +30,23 @@ pub(super) enum Pair {
     Both(Row, Row),
 }
 
+/// The rows of one table, in the order of their keys.
+pub(super) struct Listing {
+    /// One for each shard, or one with all rows.
+    sources: Vec<Source>,
+}
+
+impl Listing {
+    pub async fn new(table: &Table, site: &Site) -> Result<Self> {
+        Ok(Self { sources: sources(table, KeyForm::Encoded, "sorted", site).await? })
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Row>> {
+        Ok(least(&mut self.sources).await?.and_then(VecDeque::pop_front))
+    }
+}
+
 pub(super) struct Pairs {
-    /// A source for each shard of the old table, or one with all its rows.
     old: Vec<Source>,
     new: Vec<Source>,
 }

@@ -9,6 +9,7 @@
 //! | `bounds`, `input`, `scratch` | what a replay reads, and running it |
 //! | `table`, `listing`, `differences`, `total` | comparing the rows of two states |
 //! | `audit` | `tine audit` |
+//! | `explain`, `collected` | `tine explain` |
 //! | `edit`, `recompute`, `corrections`, `switch` | `tine diff` and `tine recompute` |
 //!
 //! Invariants:
@@ -17,9 +18,11 @@
 
 mod audit;
 mod bounds;
+mod collected;
 mod corrections;
 mod differences;
 mod edit;
+mod explain;
 mod input;
 mod job;
 mod listing;
@@ -33,6 +36,7 @@ mod total;
 pub(crate) use audit::{Audit, audit};
 pub(crate) use bounds::Bounds;
 pub(crate) use edit::Edit;
+pub(crate) use explain::{Question, explain};
 pub(crate) use job::{Daemons, Job, why_not_running};
 pub(crate) use recompute::Recompute;
 pub(crate) use site::Site;

@@ -8,7 +8,7 @@
 //! | --- | --- |
 //! | `dataflow`, `access`, `spout_node`, `exchanged_rows` | what a logical plan is lowered to |
 //! | `chain`, `task`, `batch`, `effects`, `probe` | running a stage |
-//! | `route`, `lookup_key` | dealing rows to partitions and shards |
+//! | `route`, `lookup_key`, `key_text` | keys, and dealing rows to partitions and shards |
 //! | `on_error`, `late`, `row_limit`, `complaints`, `to_sink` | rows that leave the stream |
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
 //! | `spill`, `timeline`, `bags`, `bag_edits`, `paged_map` | values that grow |
@@ -27,6 +27,7 @@ mod dead_letter;
 mod effects;
 mod exchanged_rows;
 mod grid;
+mod key_text;
 mod keyed;
 mod late;
 mod lookup_key;
@@ -63,6 +64,7 @@ pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode,
 pub(crate) use effects::{Counter, Effects, RowFailure};
 pub(crate) use exchanged_rows::{ExchangedRows, PlainRows, exchange_id};
 pub(crate) use grid::{Calendar, Grid, MAX_LENGTH, MAX_MONTHS, MAX_SLIDES, WEEK};
+pub(crate) use key_text::encode_key_field;
 pub(crate) use keyed::{GroupedChunk, KeyedInput};
 pub use late::Late;
 pub(crate) use late::LateRows;

@@ -4,7 +4,7 @@ use super::{daemon::Daemon, pause::Pauser, remote::Remote};
 use crate::{
     base::{Result, Shard},
     engine::SystemClock,
-    replay::{Audit, Bounds, Job, Site, audit},
+    replay::{Audit, Bounds, Job, Question, Site, audit, explain},
     state::StoreMemory,
 };
 use std::{path::Path, sync::Arc, time::Duration};
@@ -19,6 +19,19 @@ impl Daemon {
         let store = site.open_store("replay").await?;
         let outcome = audit(&self.job()?, from, store.clone(), site).await;
         store.close().await;
+        outcome
+    }
+
+    /// Hands `each` the rows behind a value, and gives what a reader should know besides.
+    pub(crate) async fn explain(
+        &self,
+        question: Question,
+        site: &Site,
+        each: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Vec<String>> {
+        let stores = [site.open_store("replay").await?, site.open_store("fold").await?];
+        let outcome = explain(&self.job()?, question, stores.clone(), site, each).await;
+        futures::future::join_all(stores.iter().map(|store| store.close())).await;
         outcome
     }
 

@@ -37,6 +37,7 @@ mod scalar;
 mod sessions;
 mod time_bound;
 mod time_range;
+mod trace;
 
 pub(crate) use calls::{AggregateFunction, Call, Ranking};
 pub(crate) use closing::{CloseAfter, LateRule};
@@ -50,6 +51,7 @@ pub(crate) use planner::Input;
 pub(crate) use query_plan::{QueryPlan, Scan, Table};
 pub(crate) use relation::{Aggregate, Closing, Join, JoinKind, Over, Relation, TimeRange, Top};
 pub(crate) use scalar::Scalar;
+pub(crate) use trace::TracePlan;
 
 #[cfg(test)]
 mod tests;

@@ -68,7 +68,7 @@ pub(crate) struct WriteBatch {
 
 impl WriteBatch {
     /// The write of a batch's cells, which are not copied. Only entries of the journal may be added.
-    pub(super) fn of_cells(cells: Arc<ChangedCells>) -> Self {
+    pub fn of_cells(cells: Arc<ChangedCells>) -> Self {
         Self { cells, ..Self::default() }
     }
 

@@ -46,6 +46,7 @@ mod sizing;
 mod spout_clock;
 mod spouts;
 mod stamping;
+mod stepper;
 mod trial;
 mod watermarks;
 
@@ -55,4 +56,5 @@ pub(super) use peers::Peers;
 pub(super) use pipeline::Pipeline;
 pub(super) use run::Run;
 pub(super) use sizing::Sizer;
+pub(crate) use stepper::Stepper;
 pub(super) use watermarks::Watermarker;

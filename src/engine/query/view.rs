@@ -4,15 +4,13 @@ use crate::{
     base::{Error, Result},
     data::{Field, Fields, Type, Value},
     engine::committed::Committed,
-    format::{JsonEncoder, Scalar},
-    runtime::{RowReader, StateDef, has_spilled},
+    format::JsonEncoder,
+    runtime::{RowReader, StateDef, encode_key_field, has_spilled},
     state::{Cell, KeyRange, KeySet, Manifest, RangePages, Reader, key},
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use std::{fmt, sync::Arc};
 
-/// The text that stands for a null in a key.
-const NULL: &str = "\\N";
 /// A longer key is not put into a bookmark whole, since that must fit in a URL.
 const MAX_BOOKMARK_BYTES: usize = 1024;
 /// How many cells are read at a time.
@@ -133,20 +131,6 @@ impl Query {
             _ => 0,
         }
     }
-}
-
-/// Reads `text` as a value of the field, and appends that to a key.
-fn encode_key_field(out: &mut Vec<u8>, field: &Field, text: &str) -> Result<()> {
-    let value = if text == NULL {
-        Ok(Value::Null)
-    } else if matches!(field.ty, Type::List(_)) {
-        Err("a list can't be looked up. Read the whole state instead".to_owned())
-    } else {
-        Scalar::of(&field.ty)?.read(text)
-    };
-    let value = value.map_err(|cause| Error::invalid(format!("key field `{}`: {cause}", field.name)))?;
-    key::encode(out, &value);
-    Ok(())
 }
 
 impl Committed {

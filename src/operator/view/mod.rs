@@ -7,7 +7,8 @@
 //! its plan: those of `compute`, `windows`, `join`, `aggregate`, `top` and `over`. `store` nets and keeps what comes out,
 //! and `fill` reads that back for a newer view. `output` has the ways out, to sinks and to streams. With `close_after`,
 //! `lateness` keeps out what would change a final row, and `closer` has operators let go of such rows. A query runs the same
-//! operators once, and has two more: `shortlist` before a top-N, and `sorted` at its end.
+//! operators once, and has two more: `shortlist` before a top-N, and `sorted` at its end. `trace` cuts a view in two, to
+//! explain one of its rows.
 //!
 //! # Invariants
 //!
@@ -34,6 +35,7 @@ mod lower;
 mod node;
 mod output;
 mod over;
+mod properties;
 mod rows;
 mod shortlist;
 mod sorted;
@@ -43,6 +45,7 @@ mod store;
 mod table;
 mod time_options;
 mod top;
+mod trace;
 mod windows;
 
 pub use handle::{View, ViewOptions};

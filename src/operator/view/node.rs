@@ -1,22 +1,20 @@
 //! A view in the logical plan: its query, planned over its inputs, with its key and whether it is stored.
 
 use super::{
-    keeps::{kept_by, unbounded},
-    lower::{WORKING_STATE, lower_view},
+    lower::lower_view,
+    properties::derive_view,
     steps::ViewSteps,
     store::KeyKind,
     time_options::{TimeOptions, check_closing},
+    trace::trace_view,
 };
 use crate::{
     base::{Error, Result},
     logical::{
-        ChangeKind, Context, Derived, Digest, Lowering, Meaning, Operation, Partitioning, Properties, RelationFacts,
-        RowOrder, RowTime, StateKind, StateUse,
+        ChangeKind, Context, Derived, Digest, KeySource, Lowering, Meaning, Operation, Properties, StateUse, ViewTrace,
     },
-    runtime::TimeOf,
     sql::{Input, InputName, Purpose, Relation, ViewPlan, ViewSql},
 };
-use std::{collections::BTreeSet, sync::Arc};
 
 pub(super) struct ViewNode {
     pub name: String,
@@ -99,20 +97,6 @@ impl ViewNode {
     }
 }
 
-/// A view that passes rows on one by one keeps their event time. One that closes may give them its own.
-fn event_time(view: &ViewSteps, context: &Context<'_>) -> RowTime {
-    let has_fill = context.inputs.iter().any(|input| input.relation.as_ref().is_some_and(|facts| facts.can_fill));
-    if context.inputs.is_empty() {
-        RowTime::Absent
-    } else if view.has_own_time() {
-        RowTime::Event([context.id].into())
-    } else if view.appends && !view.is_stored && !has_fill && !view.has_stateful_operator() {
-        context.input().time
-    } else {
-        context.input().losing_time(context.label).time
-    }
-}
-
 impl Operation for ViewNode {
     fn name(&self) -> &'static str {
         "view"
@@ -135,37 +119,7 @@ impl Operation for ViewNode {
     }
 
     fn derive(&self, context: &Context<'_>) -> Result<Derived> {
-        let view = self.bind(context)?;
-        let schema = view.schema()?;
-        let upstream = context.inputs.iter().filter_map(|input| input.relation.as_ref()).flat_map(|facts| &facts.views);
-        let views = Vec::from_iter(BTreeSet::from_iter(upstream.chain([&self.name]).cloned()));
-        let facts = RelationFacts {
-            name: self.name.clone(),
-            is_stored: view.is_stored,
-            can_fill: view.is_stored_in_line(),
-            forgets_rows: view.is_retained(),
-            definition: Some(view.fingerprint()),
-            local_times: view.plan.local_times.clone(),
-            views,
-            keeps: kept_by(&view, context),
-            unbounded: unbounded(&view),
-        };
-        let key: Vec<String> = schema.key.names().map(str::to_owned).collect();
-        let time_field = |(field, time): &(usize, TimeOf)| (view.plan.fields[*field].name.clone(), time.clone());
-        let output = Properties {
-            changes: if view.appends { ChangeKind::Appends } else { ChangeKind::Weighted },
-            key: (view.key_kind != KeyKind::None).then(|| key.clone()),
-            time: event_time(&view, context),
-            time_fields: view.plan.time.fields.iter().map(time_field).collect(),
-            partitioning: Partitioning::Any,
-            is_finite: context.inputs.iter().all(|input| input.is_finite),
-            relation: Some(Arc::new(facts)),
-            ..Properties::new(view.plan.fields.clone())
-        };
-        let kind = if view.is_stored { StateKind::Rows(schema) } else { StateKind::Hidden(WORKING_STATE) };
-        // The changes of one key come in order, and nothing else does.
-        let order = if view.appends && !view.has_stateful_operator() { RowOrder::Kept } else { RowOrder::MadeBy(key) };
-        Ok(Derived { order, ..Derived::writing(output, &self.name, kind) })
+        derive_view(&self.bind(context)?, context)
     }
 
     fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
@@ -188,6 +142,15 @@ impl Operation for ViewNode {
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
         lower_view(&self.bind(context)?, context, lowering)
+    }
+
+    fn trace(
+        &self,
+        context: &Context<'_>,
+        key: &[String],
+        sources: Vec<Option<KeySource>>,
+    ) -> Result<Option<ViewTrace>> {
+        trace_view(self.bind(context)?, key, sources).map(Some)
     }
 
     fn size(&self) -> usize {

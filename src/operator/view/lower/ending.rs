@@ -3,7 +3,8 @@
 use super::steps::{Steps, positions};
 use crate::{
     base::Result,
-    logical::{Context, Lowering, RowSchema},
+    logical::{Context, KeySource, Lowering, RowSchema},
+    operator::trace::{AddSource, KeyFilter},
     operator::view::{
         aggregate::ShownGroups,
         closer::ClosingPlan,
@@ -37,6 +38,37 @@ pub(in crate::operator::view) fn lower_view(
         Some(groups) => steps.end_with_groups(groups, inputs),
         None => steps.end(inputs),
     }
+}
+
+/// What a view that collects the rows behind one key does besides its plan.
+pub(in crate::operator::view) struct Tracing {
+    /// For each input, a filter for the rows that may matter, and the state that they come out of.
+    pub inputs: Vec<(KeyFilter, Option<KeySource>)>,
+    pub filter: KeyFilter,
+}
+
+pub(in crate::operator::view) fn lower_traced(
+    view: &ViewSteps,
+    tracing: &Tracing,
+    context: &Context<'_>,
+    lowering: &mut Lowering<'_>,
+) -> Result<()> {
+    let tips = lowering.take_inputs();
+    let mut steps = Steps::new(view, lowering);
+    let mut inputs = Vec::new();
+    for (index, (filter, state)) in tracing.inputs.iter().enumerate() {
+        let rows = context.inputs[index];
+        inputs.push(steps.input(&view.plan.inputs[index].name, rows, tips[index])?);
+        steps.lowering.stateless(filter.clone());
+        steps.lowering.stateless(AddSource { fields: rows.fields.clone(), state: state.clone() });
+        steps.inputs[index].tip = steps.lowering.tip();
+    }
+    steps.shared_relations()?;
+    steps.relation(&view.plan.root)?;
+    steps.lowering.stateless(tracing.filter.clone());
+    let schema = view.schema()?;
+    steps.net(steps.own_state(&schema, inputs), &schema);
+    Ok(())
 }
 
 /// Lets others read a view's own state.

@@ -10,5 +10,5 @@ mod query;
 mod relations;
 mod steps;
 
-pub(super) use ending::{WORKING_STATE, lower_view};
+pub(super) use ending::{Tracing, WORKING_STATE, lower_traced, lower_view};
 pub(crate) use query::lower_query;
