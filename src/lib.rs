@@ -95,7 +95,7 @@ pub use operator::{
     Agg, ColumnFunction, Filter, Function, JoinSide, KeyMap, KeyState, KeyValue, MapKey, MultiReducer, OnMiss,
     ProcessFunction, StateQuery, UsersState, View, ViewOptions, WindowConfig, WindowSize,
 };
-pub use runtime::{Late, OnError, Partitioner, Time};
+pub use runtime::{Late, OnError, OnFailure, Partitioner, Time};
 pub use server::{Client, Daemon, Settings};
 pub use sink::{BatchSink, Sink, SinkBatch};
 pub use spout::{

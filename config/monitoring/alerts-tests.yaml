@@ -113,6 +113,19 @@ tests:
               runbook: docs/runbook.md#tinesetsrecordsaside
   - interval: 1m
     input_series:
+      - {series: 'tine_check_rows{job="tine",check="lasting"}', values: 0x20 1x11}
+      - {series: 'tine_check_rows{job="tine",check="passing"}', values: 0x29 1 0}
+    alert_rule_test:
+      - {alertname: TineCheckFails, eval_time: 1m}
+      - alertname: TineCheckFails
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: page, job: tine, check: lasting}
+            exp_annotations:
+              summary: The check lasting of tine has rows
+              runbook: docs/runbook.md#tinecheckfails
+  - interval: 1m
+    input_series:
       - {series: 'tine_late_rows_total{job="tine",step="s"}', values: 0x20 1x11}
       - {series: 'tine_late_rows_total{job="tine",step="earlier"}', values: 4x32}
     alert_rule_test:

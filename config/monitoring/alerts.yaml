@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: "A sink of {{ $labels.job }} does not take its rows"
           runbook: docs/runbook.md#tineoutboxisstuck
+      - alert: TineCheckFails
+        expr: sum by (job, check) (tine_check_rows) > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "The check {{ $labels.check }} of {{ $labels.job }} has rows"
+          runbook: docs/runbook.md#tinecheckfails
       - alert: TineSetsRecordsAside
         expr: sum by (job, step) (increase(tine_bad_records_total[15m])) > 0
         labels: {severity: ticket}

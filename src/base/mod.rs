@@ -34,7 +34,7 @@ pub(crate) use fuzz::fuzz;
 pub(crate) use hash::spread;
 pub(crate) use http::http_agent;
 pub(crate) use memory::{Budget, HeldMemory, Reservation, Shares, parse_size};
-pub(crate) use names::{check_name, excerpt, shell_word, suggest, unknown_name};
+pub(crate) use names::{check_name, counted, excerpt, shell_word, suggest, unknown_name};
 pub(crate) use paths::real_path;
 #[cfg(test)]
 pub(crate) use planted::Flaw;

@@ -4,7 +4,7 @@
 //! the last goes through the same recovery.
 
 use super::{
-    batch::{Batcher, Committer, Failure, Peers, Pipeline, Sizer},
+    batch::{Batcher, Checker, Committer, Failure, Peers, Pipeline, Sizer},
     context::{Engine, Goal},
     exchange::{Barriers, Receiver},
     monitor::Phase,
@@ -108,7 +108,8 @@ impl<'a> Coordinator<'a> {
         tracing::info!("Running {}, from batch {}", engine.plan.name, recovered_txid.next());
 
         let pipeline = Pipeline::new(engine, &head.checkpoint, &self.sizer, description.limits.clone()).await?;
-        let committer = Committer::new(engine, &pipeline, &description, head, outbox);
+        let checker = Checker::new(engine, &head.checkpoint).await?;
+        let committer = Committer::new(engine, &pipeline, &description, head, outbox, checker);
         let outcome = run_batches(engine, &pipeline, committer, spouts, peers).await;
 
         if pipeline.committed_txid() > recovered_txid {

@@ -8,9 +8,9 @@ use crate::{
     base::Result,
     data::Fields,
     runtime::{
-        Access, Batch, Dataflow, ErrorPolicy, ExchangedRows, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink,
-        FlowView, Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing, RowLimit, SinkInput, SpoutNode,
-        StartScan, StateDef, Step, StepTime, Time,
+        Access, Batch, Check, Dataflow, ErrorPolicy, ExchangedRows, FlowExchange, FlowInput, FlowKind, FlowNode,
+        FlowSink, FlowView, Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing, RowLimit, SinkInput,
+        SpoutNode, StartScan, StateDef, Step, StepTime, Time,
     },
     sink::SinkWriter,
     state::Manifest,
@@ -199,6 +199,14 @@ impl Lowering<'_> {
         }
         self.flow.late_steps.push(self.context.label.clone());
         Ok(late_rows)
+    }
+
+    /// Adds the step that counts a check's rows. A replay judges no check.
+    pub fn check(&mut self, check: Check) {
+        if !self.context.is_replay {
+            self.flow.checks.push(check.clone());
+            self.stateless(check);
+        }
     }
 
     /// Says how to read a state's open windows, or its waiting rows.

@@ -20,7 +20,7 @@ use crate::{
     logical::{
         ChangeKind, Graph, LedgerKind, Meaning, NamedStream, Options, RelationFacts, SqlQuery, derive_properties,
     },
-    runtime::{Counter, FlowNode, FlowView, Placement, SpoutNode, StartScan, StateDef, TimerSpec},
+    runtime::{Check, Counter, FlowNode, FlowView, Placement, SpoutNode, StartScan, StateDef, TimerSpec},
     sink::{SinkWriter, Target},
     sql::Parameter,
     state::{Fate, Manifest, StateShape, users_name},
@@ -205,6 +205,10 @@ impl Plan {
     /// The views that have any state.
     pub fn views(&self) -> &[FlowView] {
         &self.lowered.flow.views
+    }
+
+    pub fn checks(&self) -> &[Check] {
+        &self.lowered.flow.checks
     }
 
     pub fn outline(&self) -> Outline {

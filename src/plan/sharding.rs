@@ -8,7 +8,7 @@ use crate::{
     base::{Error, Result},
     data::Field,
     logical::LedgerKind,
-    runtime::{Dataflow, FlowInput, FlowKind, FlowNode, TimerSpec},
+    runtime::{Dataflow, FlowInput, FlowKind, FlowNode, OnFailure, TimerSpec},
 };
 use std::collections::BTreeSet;
 
@@ -63,6 +63,10 @@ pub(super) fn check_sharding(lowered: &Lowered, ledger: LedgerKind) -> Result<()
     }
     if ledger == LedgerKind::Local {
         return Err(refusal("the local ledger", "Set `ledger: kafka`").about("shards"));
+    }
+    if let Some(check) = lowered.flow.checks.iter().find(|check| check.on_failure == OnFailure::Stop) {
+        let what = format!("the check `{}`, which stops the job and would see rows that are on their way,", check.name);
+        return Err(refusal(&what, "Set `on_failure: alert`").about("stop"));
     }
     check_steps(&lowered.flow)
 }

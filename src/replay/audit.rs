@@ -2,14 +2,14 @@
 
 use super::{
     bounds::Bounds,
-    differences::{ChangedField, Differences, counted},
+    differences::{ChangedField, Differences},
     input::Input,
     job::Job,
     scratch::Scratch,
     site::Site,
 };
 use crate::{
-    base::Result,
+    base::{Result, counted},
     engine::Recent,
     plan::Plan,
     runtime::{Counter, StateDef},

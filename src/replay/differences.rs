@@ -157,8 +157,3 @@ fn column_totals(old: (&Table, &[Total]), new: (&Table, &[Total])) -> Vec<Column
     }
     columns
 }
-
-/// A count with its noun, as in "1 key" or "2 keys".
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

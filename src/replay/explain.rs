@@ -6,7 +6,6 @@
 use super::{
     bounds::Bounds,
     collected::{Collected, TracedRow},
-    differences::counted,
     input::Input,
     job::Job,
     listing::Listing,
@@ -15,7 +14,7 @@ use super::{
     table::States,
 };
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, counted},
     data::{Field, Fields, Origin, Type, Value},
     engine::Stepper,
     operator::trace::RowSource,

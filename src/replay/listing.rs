@@ -7,7 +7,7 @@ use crate::{
     engine::Committed,
     format::write_json,
     runtime::{Patience, RowScan, Wanted},
-    state::{Key, KeyRange, KeySet, OverlayStore, Reader, Snapshot, WriteBatch, key, put_signed},
+    state::{Key, OverlayStore, Reader, Snapshot, WriteBatch, key, put_signed},
 };
 use std::{cmp::Ordering, collections::VecDeque, sync::Arc};
 
@@ -119,9 +119,7 @@ impl Pages {
 async fn sources(table: &Table, form: KeyForm, store: &str, site: &Site) -> Result<Vec<Source>> {
     let mut scans = Vec::new();
     for (start, cells) in &table.scans {
-        let all_keys = KeySet::Ranges(vec![KeyRange { prefix: Vec::new(), from: Vec::new(), to: None }]);
-        let wanted = Wanted { keys: Arc::new(all_keys), columns: (0..table.fields.len()).collect() };
-        let rows = start(&cells.manifest, wanted)?;
+        let rows = start(&cells.manifest, Wanted::all(&table.fields))?;
         scans.push(Scan { rows, cells: cells.clone(), table: table.emptied(), form, site: site.clone() });
     }
     let all_pages = if table.is_sorted && form == KeyForm::Encoded {

@@ -3,7 +3,7 @@
 use super::{
     bounds::Bounds,
     corrections::{SinkTables, Tally},
-    differences::{ChangedField, ColumnTotals, Differences, counted},
+    differences::{ChangedField, ColumnTotals, Differences},
     edit::{Edit, SinkSide},
     input::Input,
     job::{AtRest, Job},
@@ -12,7 +12,7 @@ use super::{
     table::Table,
 };
 use crate::{
-    base::{Error, Result},
+    base::{Error, Result, counted},
     plan::Plan,
     state::{Checkpoint, Store},
 };

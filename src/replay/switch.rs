@@ -12,14 +12,13 @@
 
 use super::{
     corrections::Mailer,
-    differences::counted,
     edit::Edit,
     job::AtRest,
     recompute::{Recompute, Recomputed, describe_corrections},
 };
 use crate::{
     admin::{Copier, Stamping},
-    base::{Error, Result},
+    base::{Error, Result, counted},
     engine::{Committed, Engine, admit_edits},
     ledger::{Description, End},
     state::{

@@ -2,6 +2,7 @@
 
 use super::{
     chain::Step,
+    check::Check,
     clock::TimerSpec,
     exchanged_rows::ExchangedRows,
     on_error::ErrorPolicy,
@@ -25,6 +26,7 @@ pub(crate) struct Dataflow {
     pub ordered_states: Vec<String>,
     pub sinks: Vec<FlowSink>,
     pub views: Vec<FlowView>,
+    pub checks: Vec<Check>,
     /// The steps that count late rows.
     pub late_steps: Vec<Arc<str>>,
     /// For each event clock, the spouts whose rows it speaks for.

@@ -3,6 +3,7 @@
 //! None of it shows unless the batch commits, so a replay writes, counts and logs nothing twice.
 
 use super::{
+    check_rows::CheckRows,
     complaints::{Complaints, Example, Gist},
     timer::Timer,
 };
@@ -29,6 +30,8 @@ pub(crate) struct Effects {
     pub fills: BTreeMap<String, Option<Key>>,
     /// The rows of views that have begun or ceased to fail, and that may fail only for a moment.
     pub failures: Vec<RowFailure>,
+    /// How the rows of each check have changed.
+    pub checks: BTreeMap<Arc<str>, CheckRows>,
 }
 
 pub(crate) struct RowFailure {
@@ -93,6 +96,9 @@ impl Effects {
             self.timers = later.timers;
         } else {
             self.timers.extend(later.timers);
+        }
+        for (check, rows) in later.checks {
+            self.checks.entry(check).or_default().absorb(rows);
         }
         self.fills.extend(later.fills);
         self.failures.extend(later.failures);

@@ -10,6 +10,7 @@
 //! | `chain`, `task`, `batch`, `effects`, `probe` | running a stage |
 //! | `route`, `lookup_key`, `key_text` | keys, and dealing rows to partitions and shards |
 //! | `on_error`, `late`, `row_limit`, `complaints`, `to_sink` | rows that leave the stream |
+//! | `check`, `check_rows` | views that must be empty |
 //! | `state`, `keyed`, `ttl`, `sweep` | declared state, and its expiry |
 //! | `spill`, `timeline`, `bags`, `bag_edits`, `paged_map` | values that grow |
 //! | `time`, `clock`, `timer`, `timer_service` | event time and timers |
@@ -20,6 +21,8 @@ mod bag_edits;
 mod bags;
 mod batch;
 mod chain;
+mod check;
+mod check_rows;
 mod clock;
 mod complaints;
 mod dataflow;
@@ -58,6 +61,9 @@ pub(crate) use bag_edits::{BagEdits, KeyedBag};
 pub(crate) use bags::{BagChange, BagEntry, Bags};
 pub(crate) use batch::{Batch, BatchKind, FinalPage, Patience, SampleSize, StreamBatch};
 pub(crate) use chain::{Chain, Operator, Output, RowEmitter, Step, rows_a_chunk};
+pub(crate) use check::Check;
+pub use check::OnFailure;
+pub(crate) use check_rows::CheckRows;
 pub(crate) use clock::{EventClock, FanOut, OutputClock, TimerSpec};
 pub(crate) use complaints::{Example, Gist};
 pub(crate) use dataflow::{Dataflow, FlowExchange, FlowInput, FlowKind, FlowNode, FlowSink, FlowView, SinkInput};

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     base::Result,
     data::{CHUNK_ROWS, Chunk, ChunkBuilder, Fields, Value},
-    state::{Cell, KeySet, Manifest, RangePages, Reader, key},
+    state::{Cell, KeyRange, KeySet, Manifest, RangePages, Reader, key},
 };
 use async_trait::async_trait;
 use std::sync::Arc;
@@ -32,6 +32,14 @@ pub(crate) struct Wanted {
     pub keys: Arc<KeySet>,
     /// Positions among the state's fields.
     pub columns: Vec<usize>,
+}
+
+impl Wanted {
+    /// Every row, with all these fields.
+    pub fn all(fields: &Fields) -> Self {
+        let keys = KeySet::Ranges(vec![KeyRange { prefix: Vec::new(), from: Vec::new(), to: None }]);
+        Self { keys: Arc::new(keys), columns: (0..fields.len()).collect() }
+    }
 }
 
 /// The rows of a state that has a cell for each, in the order of their keys.

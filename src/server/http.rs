@@ -138,6 +138,7 @@ async fn status(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
         "warnings": shared.queries.monitor.activity.warnings(),
         "backlog": shared.queries.monitor.backlog.estimate(),
         "spouts": status.spouts,
+        "checks": status.checks,
         "filling": BTreeSet::from_iter(monitors.iter().flat_map(|monitor| monitor.status().filling)),
         "shards": monitors.iter().map(|monitor| monitor.status()).collect::<Vec<_>>(),
         "queries": plan.queries.keys().collect::<Vec<_>>(),

@@ -41,6 +41,9 @@ fn add_shard(summary: &mut Status, shard: Status) {
     if summary.last_failure.is_none() {
         summary.last_failure = shard.last_failure;
     }
+    for (check, rows) in shard.checks {
+        *summary.checks.entry(check).or_default() += rows;
+    }
     summary.committed_txid = summary.committed_txid.max(shard.committed_txid);
     // Every shard has the same spouts, in the same order.
     for (sum, spout) in summary.spouts.values_mut().zip(shard.spouts.into_values()) {

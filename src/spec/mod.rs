@@ -10,6 +10,7 @@
 //! | `document`, `reading` | reading a whole file, and pointing at a mistake in it |
 //! | `top_level`, `spouts`, `streams`, `views`, `stream_order`, `steps`, `sinks`, `formats` | each part's keys and reader |
 
+mod checks;
 mod document;
 mod file;
 mod formats;

@@ -1,6 +1,7 @@
 //! The keys at the top of a topology file.
 
 use super::{
+    checks::{CHECK, read_checks},
     grammar::{
         Section,
         ValueForm::{Count, Duration, Named, Size, Table, Text, Word},
@@ -60,6 +61,7 @@ pub(crate) const TOPOLOGY: Section = Section {
             Named(&Table(&STREAM)),
             "Streams process the rows step by step. They may stand in any order",
         ),
+        optional("checks", Named(&Table(&CHECK)), "A check is a view that must be empty"),
         optional("queries", Named(&Table(&QUERY)), "Queries answer requests from the committed state"),
     ],
 };
@@ -125,11 +127,13 @@ pub(super) fn read_topology<'a>(reading: &mut Reading<'a>, root: &'a Node) -> Sp
     read_spouts(reading, top.require("spouts")?)?;
     let streams = top.get("streams").map_or(Ok([].as_slice()), Node::pairs)?;
     let views = top.get("views").map_or(Ok([].as_slice()), Node::pairs)?;
+    let checks = top.get("checks").map_or(Ok([].as_slice()), Node::pairs)?;
     let has_table = top.require("spouts")?.pairs()?.iter().any(|(_, spout)| spout.member("primary_key").is_some());
-    if streams.is_empty() && views.is_empty() && !has_table {
+    if streams.is_empty() && views.is_empty() && checks.is_empty() && !has_table {
         return Err(top.get("streams").unwrap_or(root).fault("a topology needs at least one stream or view"));
     }
     read_streams(reading, streams, views)?;
+    read_checks(reading, checks)?;
     if let Some(queries) = top.get("queries") {
         read_queries(reading, queries)?;
     }

@@ -4,6 +4,7 @@
 //! nothing, since a failed commit may have succeeded all the same. Recovery finds out which it was.
 
 use super::{
+    checks::Checker,
     corrections::send_corrections,
     failures::FailureJudge,
     outcome::{Outcome, closing_after, fills_after, warn_of_several_batches},
@@ -55,6 +56,7 @@ pub(crate) struct Committer<'a> {
     /// The last checkpoint that the ledger is known to have committed.
     head: Head,
     outbox: Outbox<'a>,
+    checker: Checker<'a>,
     purger: Purger,
     journal: BatchWriter,
     changelog: ChangelogWriter,
@@ -69,6 +71,7 @@ impl<'a> Committer<'a> {
         ledger: &Description,
         head: Head,
         outbox: Outbox<'a>,
+        checker: Checker<'a>,
     ) -> Self {
         let memory = engine.share().cluster.memory.batches;
         Self {
@@ -77,6 +80,7 @@ impl<'a> Committer<'a> {
             purger: Purger::new(&head.checkpoint, memory),
             head,
             outbox,
+            checker,
             journal: BatchWriter::default(),
             changelog: ChangelogWriter::new(ledger.min_stale_bytes, memory / 32),
             transaction_began: None,
@@ -99,6 +103,7 @@ impl<'a> Committer<'a> {
         let mut checked_at = Instant::now();
         loop {
             self.end_switch_if_delivered().await?;
+            self.note_doubtful_checks();
             let patience = if self.outbox.is_waiting() { outbox::POLL } else { IDLE_CHECK };
             if let Ok(next) = tokio::time::timeout(patience, batches.recv()).await {
                 return next.transpose();
@@ -117,6 +122,7 @@ impl<'a> Committer<'a> {
         self.outbox.drain(&self.pipeline.wind_down).await?;
         self.end_switch_if_delivered().await?;
         self.record_empty_cut().await?;
+        self.checker.show(self.engine.monitor.is_drained());
         // With no batch in doubt, `tine state` can trust the store when Kafka is away.
         journal::settle(&*self.engine.store, &self.head.checkpoint).await
     }
@@ -129,6 +135,11 @@ impl<'a> Committer<'a> {
             self.pipeline.committed.send_replace(self.head.checkpoint.clone());
         }
         Ok(())
+    }
+
+    fn note_doubtful_checks(&self) {
+        let mut since = self.pipeline.checks_in_doubt_since.lock();
+        *since = if self.checker.is_in_doubt() { since.or(Some(Instant::now())) } else { None };
     }
 
     /// Finishes a batch, and measures what it took, so that the sizer can grow or shrink later ones.
@@ -176,6 +187,7 @@ impl<'a> Committer<'a> {
         let fills = fills_after(&self.head.checkpoint, &effects);
         let judge = FailureJudge::new(&self.engine.plan, &batch, &input, &self.head.checkpoint, &fills);
         let held_failures = judge.run(&mut effects).await?;
+        self.checker.judge(&batch, &mut effects, &fills, &self.head.checkpoint).await?;
         let switch = send_corrections(&self.engine.plan, self.head.checkpoint.switch, &batch, &mut effects).await?;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.purger.purge(&batch).await?;
@@ -224,6 +236,7 @@ impl<'a> Committer<'a> {
         tracing::debug!("Committed batch {txid}: {} records, {changes} cells, {mebibytes} MiB", input.records);
 
         // Step 5.
+        self.checker.show(input.is_at_rest);
         self.publish(&effects, input.cut_time + process_time + commit_time).await?;
         self.engine.monitor.time_phases(PhaseTimes {
             cut: input.cut_time,

@@ -32,6 +32,8 @@ const STALL: Duration = Duration::from_secs(1);
 
 /// Most rows that fail only while others are on their way stop failing within this time, and so cost no pause.
 const HOLDING_TIME_MS: u64 = 5000;
+/// A check over all shards' rows is off nearly all the time while they are busy, so it may cost a pause only this often.
+const CHECK_INTERVAL: Duration = Duration::from_secs(15);
 
 /// All that batches are cut from.
 pub(super) struct Intake<'a> {
@@ -285,7 +287,7 @@ impl<'a> Intake<'a> {
     fn hear_peers(&mut self) -> Option<ExchangeInput> {
         let is_caught_up = self.is_caught_up();
         let is_ready_to_pause = self.next_recorded().is_none() && !self.is_filling();
-        let needs_pause = is_ready_to_pause && self.are_failures_due();
+        let needs_pause = is_ready_to_pause && self.are_failures_due() || self.are_checks_due();
         let peers = self.peers.as_mut()?;
         peers.pass_watermarks(&mut self.watermarks);
         if !self.spouts.is_loading() {
@@ -312,6 +314,10 @@ impl<'a> Intake<'a> {
         let Some(held) = self.pipeline.committed.borrow().held_failures else { return false };
         let is_ending = self.engine.goal != Goal::Run && self.is_caught_up();
         is_ending || held.since_ms.abs_diff(self.now_ms()) >= HOLDING_TIME_MS
+    }
+
+    fn are_checks_due(&self) -> bool {
+        self.pipeline.checks_in_doubt_since.lock().is_some_and(|since| since.elapsed() >= CHECK_INTERVAL)
     }
 
     /// Whether a cut with no records must become a batch all the same.

@@ -32,6 +32,7 @@
 //! [`recovery`](super::recovery) then finds out from the ledger what has committed.
 
 mod batcher;
+mod checks;
 mod committer;
 mod corrections;
 mod failures;
@@ -51,6 +52,7 @@ mod trial;
 mod watermarks;
 
 pub(super) use batcher::Batcher;
+pub(super) use checks::Checker;
 pub(super) use committer::{Committer, Failure};
 pub(super) use peers::Peers;
 pub(super) use pipeline::Pipeline;

@@ -19,7 +19,7 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 pub(crate) struct Pipeline<'a> {
@@ -42,6 +42,8 @@ pub(crate) struct Pipeline<'a> {
     pub empty_cut: Mutex<Option<EmptyCut>>,
     /// What the other shards were last told of this one.
     pub announced: Mutex<ShardProgress>,
+    /// Since when the count of some check has waited for the shard to be at rest.
+    pub checks_in_doubt_since: Mutex<Option<Instant>>,
     /// The memory that the pending batches share.
     pub budget: Arc<Budget>,
     pub limits: Limits,
@@ -68,6 +70,7 @@ impl<'a> Pipeline<'a> {
             wind_down: engine.stop.child_token(),
             empty_cut: Mutex::default(),
             announced: Mutex::default(),
+            checks_in_doubt_since: Mutex::default(),
             budget: Budget::new(memory.batches),
             limits,
         })

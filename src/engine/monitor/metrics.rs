@@ -50,6 +50,7 @@ pub(crate) struct Metrics {
     pub last_commit: Gauge,
     pub lag: IntGaugeVec,
     pub watermarks: GaugeVec,
+    pub check_rows: IntGaugeVec,
     pub is_owned: IntGauge,
     pub standby_lag: IntGauge,
     pub outbox_rows: IntGauge,
@@ -98,6 +99,7 @@ impl Metrics {
             "Offsets from the committed position to the ends of a Kafka spout's partitions. Absent while unknown.",
         );
         let watermarks = named("tine_watermark_timestamp_seconds", "How far a spout has come in event time.");
+        let check_rows = named("tine_check_rows", "Rows of a check, which should have none.");
         let metrics = Self {
             queries,
             is_owned: gauge("tine_shard_owned", "1 while this daemon runs the shard.")?,
@@ -135,6 +137,7 @@ impl Metrics {
                 )),
             )?,
             lag: add(&registry, IntGaugeVec::new(lag, &["spout"]))?,
+            check_rows: add(&registry, IntGaugeVec::new(check_rows, &["check"]))?,
             outbox_rows: gauge("tine_outbox_rows", "Committed rows that a file, stdout or Postgres has yet to take.")?,
             state_bytes: gauge("tine_state_bytes", "The size of the store.")?,
             registry: registry.clone(),
@@ -199,6 +202,7 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
     }
     metrics.lag.with_label_values(&[""]);
     metrics.watermarks.with_label_values(&[""]);
+    metrics.check_rows.with_label_values(&[""]);
     metrics.time_phases(PhaseTimes::default());
     metrics.time_query("", true, Duration::ZERO);
     let mut catalogue = Vec::new();

@@ -11,7 +11,7 @@ use super::{
     throttle::LogThrottle,
 };
 use crate::{
-    base::{Error, Result, Shard},
+    base::{Error, Result, Shard, counted},
     data::{NO_WATERMARK, show_time},
     engine::committed::{Committed, Published},
     plan::Plan,
@@ -156,6 +156,8 @@ impl Monitor {
     fn forget_owners_values(&self, inner: &mut Inner) {
         inner.lag.committed.clear();
         inner.status.stuck_sinks.clear();
+        inner.status.checks.clear();
+        self.metrics.check_rows.reset();
         self.metrics.lag.reset();
         self.metrics.watermarks.reset();
         self.set_outbox_rows(inner, 0);
@@ -270,6 +272,19 @@ impl Monitor {
     pub fn time_phases(&self, times: PhaseTimes) {
         self.metrics.time_phases(times);
         self.activity.time_phases(times);
+    }
+
+    /// Notes how many rows a check has, and logs when it begins or ceases to have any. `example` is one of them.
+    pub fn saw_check(&self, check: &str, rows: u64, example: Option<&str>) {
+        let mut inner = self.inner.lock();
+        let had_rows = inner.status.checks.insert(check.to_owned(), rows).is_some_and(|before| before > 0);
+        self.metrics.check_rows.with_label_values(&[check]).set(rows as i64);
+        if rows > 0 && !had_rows && inner.log.lets_through(&format!("the check {check} fails")) {
+            let example = example.map(|row| format!(", such as {row}")).unwrap_or_default();
+            tracing::warn!("The check `{check}` fails. It has {}{example}", counted(rows, "row"));
+        } else if rows == 0 && had_rows && inner.log.lets_through(&format!("the check {check} holds")) {
+            tracing::info!("The check `{check}` holds again");
+        }
     }
 
     /// Notes whether every shard has caught up.

@@ -43,6 +43,8 @@ pub(crate) struct Status {
     pub spouts: BTreeMap<String, SpoutStatus>,
     /// The views that are still filling themselves.
     pub filling: BTreeSet<String>,
+    /// How many rows each check has. Any is a failure.
+    pub checks: BTreeMap<String, u64>,
     /// The sinks that are away or slow, with how many committed rows wait for each.
     pub stuck_sinks: BTreeMap<String, u64>,
 }
@@ -58,6 +60,7 @@ impl Status {
             failures: 0,
             last_failure: None,
             filling: BTreeSet::new(),
+            checks: BTreeMap::new(),
             stuck_sinks: BTreeMap::new(),
             spouts: plan.spouts.iter().map(|spout| (spout.name.to_string(), SpoutStatus::default())).collect(),
         }

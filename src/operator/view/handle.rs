@@ -3,7 +3,7 @@
 use super::{node::ViewNode, output::ViewSinkNode, time_options::TimeOptions};
 use crate::{
     base::{Error, Result, check_name, unknown_name},
-    runtime::{Late, OnError},
+    runtime::{Late, OnError, OnFailure},
     sink::Sink,
     sql::{Purpose, ViewSql},
     topology::{Stream, Topology, TridentState, owned},
@@ -18,12 +18,20 @@ pub struct ViewOptions {
     store: Option<bool>,
     on_error: OnError,
     time: TimeOptions,
+    on_failure: Option<OnFailure>,
 }
 
 impl ViewOptions {
     /// The query's `FROM` takes the names of the spouts, named streams and views that have been added so far.
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), key: None, store: None, on_error: OnError::Stop, time: TimeOptions::default() }
+        Self {
+            sql: sql.into(),
+            key: None,
+            store: None,
+            on_error: OnError::Stop,
+            time: TimeOptions::default(),
+            on_failure: None,
+        }
     }
 
     /// States the fields in which no two rows agree. By default the key follows from the query, if any does.
@@ -41,6 +49,12 @@ impl ViewOptions {
     /// Sets what becomes of a row for which an expression fails.
     pub fn on_error(mut self, on_error: OnError) -> Self {
         self.on_error = on_error;
+        self
+    }
+
+    /// Makes it a check, which must have no rows. `on_failure` says what becomes of the job while it has some.
+    pub fn check(mut self, on_failure: OnFailure) -> Self {
+        self.on_failure = Some(on_failure);
         self
     }
 
@@ -99,7 +113,11 @@ impl Topology {
         View { rows: rows.unwrap_or_else(|mistake| self.refuse(name, mistake.within(format!("view {name}")))) }
     }
 
-    fn add_view(&self, name: &str, ViewOptions { sql, key, store, on_error, time }: ViewOptions) -> Result<Stream> {
+    fn add_view(
+        &self,
+        name: &str,
+        ViewOptions { sql, key, store, on_error, time, on_failure }: ViewOptions,
+    ) -> Result<Stream> {
         check_name("view", name, 200)?;
         let sql = ViewSql::parse(&sql, Purpose::View)?;
         let known = self.named_nodes();
@@ -111,7 +129,12 @@ impl Topology {
             let unknown = || sql.refuse_input(&input, unknown_name("spout, stream or view", &input.name, known.keys()));
             inputs.push(*known.get(&input.name).ok_or_else(unknown)?);
         }
-        Ok(self.start_relation(name, inputs, on_error, ViewNode { name: name.to_owned(), sql, key, store, time }))
+        Ok(self.start_relation(
+            name,
+            inputs,
+            on_error,
+            ViewNode { name: name.to_owned(), sql, key, store, time, on_failure },
+        ))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::{
     logical::{
         ChangeKind, Context, Derived, Digest, KeySource, Lowering, Meaning, Operation, Properties, StateUse, ViewTrace,
     },
+    runtime::{Check, OnFailure},
     sql::{Input, InputName, Purpose, Relation, ViewPlan, ViewSql},
 };
 
@@ -22,6 +23,8 @@ pub(super) struct ViewNode {
     pub key: Option<Vec<String>>,
     pub store: Option<bool>,
     pub time: TimeOptions,
+    /// Set if it is a check.
+    pub on_failure: Option<OnFailure>,
 }
 
 /// A view that stores the rows of its one input by a key.
@@ -33,6 +36,7 @@ pub(in crate::operator) fn stored_copy(name: &str, key: &[String]) -> Result<imp
         key: Some(key.to_vec()),
         store: Some(true),
         time: TimeOptions::default(),
+        on_failure: None,
     })
 }
 
@@ -58,7 +62,11 @@ impl ViewNode {
         if key_kind == KeyKind::Stated && self.store == Some(false) {
             return Err(Error::invalid("only a stored view can check its `key`. Remove `store`"));
         }
-        let is_stored = self.store.unwrap_or(!appends || key_kind == KeyKind::Stated || self.time.retain.is_some());
+        if self.on_failure.is_some() && (self.store == Some(false) || self.time.retain.is_some()) {
+            return Err(Error::invalid("a check keeps all its rows. Remove `store` and `retain`"));
+        }
+        let must_store = key_kind == KeyKind::Stated || self.time.retain.is_some() || self.on_failure.is_some();
+        let is_stored = self.store.unwrap_or(!appends || must_store);
         // A second row under a stated key takes the first out of the view.
         let appends = appends && key_kind != KeyKind::Stated;
         let view = ViewSteps { name: self.name.clone(), plan, key, key_kind, is_stored, appends, closes };
@@ -141,7 +149,12 @@ impl Operation for ViewNode {
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
-        lower_view(&self.bind(context)?, context, lowering)
+        let view = self.bind(context)?;
+        lower_view(&view, context, lowering)?;
+        if let Some(on_failure) = self.on_failure {
+            lowering.check(Check { name: view.name.into(), fields: view.plan.fields, on_failure });
+        }
+        Ok(())
     }
 
     fn trace(

@@ -21,11 +21,13 @@ export function health(job) {
   return [words(phase), TONES[phase] ?? ""];
 }
 
-function noticesOfDaemon({ address, status: { phase, reason, failures, last_failure, backlog } }) {
+function noticesOfDaemon({ address, status: { phase, reason, failures, last_failure, backlog, checks } }) {
   const where = address ? `On ${address}: ` : "";
   const left = backlog?.seconds_left ? `, about ${span(backlog.seconds_left)} left` : "";
   const progress = backlog && html("progress", { max: 100, value: backlog.percent });
+  const failing = Object.entries(checks ?? {}).filter(([, rows]) => rows > 0);
   return [
+    ...failing.map(([name, rows]) => notice("bad", `${where}The check ${name} fails. It has ${counted(rows, "row")}.`)),
     reason && notice({ waiting: "bad", standing_by: "" }[phase] ?? "warn", where + reason),
     failures > 0 && phase !== "waiting" && notice("bad", `${where}Failed attempts in a row: ${failures}. ${last_failure}`),
     backlog && notice("", progress, `${where}${WORK[backlog.work]}: ${backlog.percent}%${left}`),
