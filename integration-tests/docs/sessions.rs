@@ -3,7 +3,7 @@
 //! A session is a `console` block. Each line that starts with `$` is a command, and the lines below it are its stdout.
 
 use super::markdown::{ROOT, blocks, blocks_in, read};
-use crate::support::Project;
+use crate::support::{Project, kafka};
 use regex::Regex;
 use std::{
     net::TcpListener,
@@ -158,6 +158,24 @@ fn the_page_on_warnings() {
 #[test]
 fn the_page_on_operations() {
     follow_page(&offline_project(), "docs/operations.md");
+}
+
+#[test]
+fn the_page_on_proving() {
+    follow_page(&offline_project(), "docs/proving.md");
+}
+
+#[test]
+fn the_page_on_changing_a_running_job() {
+    let project = offline_project().with("TINE_BROKERS", &kafka::brokers()).with("KAFKA_BROKERS", &kafka::brokers());
+    link_folder(&project, "scripts");
+    let _daemon = Cleanup { project: &project, command: "kill $(cat pid)" };
+    let own = kafka::unique("page");
+    let mut page = read("docs/changing.md").replace("name: takings", &format!("name: {own}"));
+    for topic in ["card-payments", "shop-takings"] {
+        page = page.replace(topic, &format!("{own}-{topic}"));
+    }
+    follow_text(&project, &page);
 }
 
 #[test]
