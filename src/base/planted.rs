@@ -140,7 +140,7 @@ pub(crate) enum Flaw {
 
 #[cfg(test)]
 impl Flaw {
-    pub const OF_THE_PROTOCOL: [Self; 19] = [
+    pub const OF_THE_PROTOCOL: [Self; 20] = [
         Self::NoUndo,
         Self::NoFencing,
         Self::PublishBeforeCommit,
@@ -160,14 +160,16 @@ impl Flaw {
         Self::FastestShardIsWatermark,
         Self::AnyTopologyOnShards,
         Self::JudgedInFlight,
+        Self::NoWaitForSwitch,
     ];
 
-    pub const OF_THE_EXCHANGE: [Self; 5] = [
+    pub const OF_THE_EXCHANGE: [Self; 6] = [
         Self::HalfMessageLost,
         Self::MessageTakenTwice,
         Self::FastestShardIsWatermark,
         Self::AnyTopologyOnShards,
         Self::JudgedInFlight,
+        Self::NoWaitForSwitch,
     ];
 
     /// The wrong answers that expressions once gave. The comparison with Postgres must catch each.

@@ -78,8 +78,15 @@ impl Scratch {
         let shapes = self.plan.manifest_from(&Manifest::of_scratch(&BTreeMap::new())?)?.states;
         let spouts = Vec::from_iter(self.plan.spouts.iter().map(|spout| &*spout.name));
         let from = format!("{:?}", self.input.from);
-        let parts =
-            json!([env!("CARGO_PKG_VERSION"), job.manifest.lineage, job.history, meanings, shapes, spouts, from]);
+        let parts = json!([
+            env!("CARGO_PKG_VERSION"),
+            job.manifest.lineage,
+            job.history.spouts,
+            meanings,
+            shapes,
+            spouts,
+            from
+        ]);
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(parts.to_string().as_bytes())))
     }
 

@@ -12,6 +12,9 @@ pub(crate) struct History {
     pub spouts: BTreeMap<String, Beginning>,
     /// By the name of each state, and by the label of each sink that has a key.
     pub results: BTreeMap<String, Making>,
+    /// A recompute has given the results these meanings, and no daemon has run the shard since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_just_recomputed: bool,
 }
 
 /// What a spout has read, up to its position.

@@ -2,6 +2,7 @@
 
 use super::{
     edits::{check_exchange_edges, check_partials},
+    history::refuse_superseded,
     views::check_views,
 };
 use crate::{
@@ -84,6 +85,7 @@ pub(crate) async fn open_spout(node: &SpoutNode, environment: &Environment) -> R
 
 /// The manifest that the plan needs. Refuses an edit that the stored job does not survive.
 pub(crate) fn admit_edits(plan: &Plan, truth: &Checkpoint) -> Result<Manifest> {
+    refuse_superseded(plan, truth)?;
     refuse_removed_spouts(plan, truth)?;
     check_views(plan, truth)?;
     let manifest = plan.manifest_from(&truth.manifest)?;

@@ -1,7 +1,8 @@
 //! What a start adds to the job's [`History`]: where new spouts begin, and what each result means from now on.
 
 use crate::{
-    base::Result,
+    base::{Error, Result},
+    engine::Goal,
     logical::NodeId,
     plan::Plan,
     state::{Beginning, Checkpoint, Fate, History, Making, StoredMeaning},
@@ -21,8 +22,24 @@ pub(crate) fn redefined_states(plan: &Plan, last: &Checkpoint) -> Result<Vec<Str
     Ok(redefined)
 }
 
+/// Refuses the topology that a recompute has just replaced, which a supervisor or a standby may well still have.
+pub(super) fn refuse_superseded(plan: &Plan, last: &Checkpoint) -> Result<()> {
+    if !last.history.is_just_recomputed {
+        return Ok(());
+    }
+    for (name, (_, meaning)) in plan.results()? {
+        if last.history.results.get(&name).is_some_and(|making| making.meaning.differs_from(&meaning)) {
+            return Err(Error::invalid(format!(
+                "a recompute has switched the job to a topology in which `{name}` has another meaning"
+            ))
+            .advise("Start that one. To go back, recompute with the two files swapped"));
+        }
+    }
+    Ok(())
+}
+
 /// Brings a checkpoint's history up to date. `last` is the checkpoint as it was before this start.
-pub(super) fn note_history(plan: &Plan, last: &Checkpoint, checkpoint: &mut Checkpoint) -> Result<()> {
+pub(super) fn note_history(plan: &Plan, goal: Goal, last: &Checkpoint, checkpoint: &mut Checkpoint) -> Result<()> {
     let mut spouts = last.history.spouts.clone();
     for (spout, position) in checkpoint.positions.iter().filter(|(spout, _)| !last.positions.contains_key(*spout)) {
         spouts.entry(spout.clone()).or_insert_with(|| Beginning::At(position.clone()));
@@ -53,7 +70,8 @@ pub(super) fn note_history(plan: &Plan, last: &Checkpoint, checkpoint: &mut Chec
              earlier records the new way too, stop the job and run `tine recompute` with `--state {state}`"
         );
     }
-    checkpoint.history = Arc::new(History { spouts, results });
+    let is_just_recomputed = last.history.is_just_recomputed && goal.is_drain();
+    checkpoint.history = Arc::new(History { spouts, results, is_just_recomputed });
     Ok(())
 }
 

@@ -120,7 +120,7 @@ pub(crate) async fn recover<'a>(
     note_this_start(engine, &mut truth, manifest);
     upgrade_if_all_can(engine, &mut truth).await?;
     resume_spouts(engine, &mut spouts, &mut truth).await?;
-    note_history(&engine.plan, &last, &mut truth)?;
+    note_history(&engine.plan, engine.goal, &last, &mut truth)?;
     let mut exchange = None;
     if shard.has_peers() {
         exchange = Some(open_exchange(engine, &recovery.description, &mut truth).await?);

@@ -43,6 +43,8 @@ struct OpenTransaction {
 #[derive(Clone)]
 pub struct SinkRecord {
     pub topic: Arc<str>,
+    pub key: Option<Vec<u8>>,
+    /// It is empty for a tombstone.
     pub payload: String,
 }
 
@@ -229,9 +231,13 @@ impl Log {
 
         let mut records = Vec::new();
         for outgoing in &content.records {
-            for index in 0..outgoing.payloads.len() {
-                let payload = String::from_utf8_lossy(outgoing.payloads.bytes(index)).into_owned();
-                records.push(SinkRecord { topic: outgoing.topic.clone(), payload });
+            for record in outgoing.records() {
+                let payload = String::from_utf8_lossy(record.payload.unwrap_or_default()).into_owned();
+                records.push(SinkRecord {
+                    topic: outgoing.topic.clone(),
+                    key: record.key.map(<[u8]>::to_vec),
+                    payload,
+                });
             }
         }
         let marked_at = Instant::now() + self.marker_delay;

@@ -97,6 +97,9 @@ fn no_seed_loses_or_repeats_anything_across_shards() {
         "reshards given up",
         "views checked",
         "rows judged in a pause",
+        "recomputes",
+        "recomputes cut short",
+        "shards taken in a switch",
     ];
     assert_seeds_pass(Kind::Cluster, QUICK_SEEDS / 4, &wanted);
 }

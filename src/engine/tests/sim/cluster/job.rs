@@ -3,6 +3,7 @@
 use super::{
     branch::{Branch, Event},
     closing,
+    edited::{self, Edition},
     spout::{Spout, Topic},
     views::{self, TEAMS},
 };
@@ -46,6 +47,8 @@ pub struct Input {
     branch: Branch,
     pub has_view: bool,
     has_views_that_close: bool,
+    /// Set if the job has the branch that a recompute edits.
+    pub edition: Option<Edition>,
 }
 
 /// What the job must have given once it has caught up.
@@ -84,6 +87,7 @@ impl Input {
             branch: Branch::random(sim),
             has_view: sim.chance(0.4),
             has_views_that_close: sim.chance(0.3),
+            edition: None,
         };
         let injector = Arc::new(FaultInjector::new('?', sim));
         while input.plan(shards, &injector).warnings.check_new_job().is_err() {
@@ -185,6 +189,10 @@ impl Input {
         same("the view", rows, views::expected(&events))
     }
 
+    pub fn check_edited(&self, output: &[SinkRecord], state: &[Value]) -> CheckResult {
+        edited::check(&self.all_events(), self.watermark(), output, state)
+    }
+
     /// One machine's plan. Rows cross three exchanges: to `dedup`, to the table, and to the totals and the windows.
     pub fn plan(&self, shards: usize, injector: &Arc<FaultInjector>) -> Plan {
         let sim = &injector.sim;
@@ -212,6 +220,9 @@ impl Input {
         let windows = by_team.window(StateOptions::new("windows").late(Late::Stop), config, [("sum", "sum(v)")]);
         windows.each_sql(&[("end", "to_unixtime(window_end)")]).to(Sink::kafka("windows"));
         self.branch.add_to(&events, &teams);
+        if let Some(edition) = self.edition {
+            edition.add_to(&unique);
+        }
         if self.has_view {
             views::add_to(&topology, source(&self.events, Format::json().field("id", Type::Int).field("v", Type::Int)));
         }

@@ -1,9 +1,11 @@
-//! The course of a run with shards: a storm, in some seeds reshards with a storm after each, a calm, and the checks.
+//! The course of a run with shards: a storm, in some seeds a recompute or reshards with a storm after each, a calm, and the checks.
 
 use super::{
     branch::ANSWER,
+    edited::{self, Edition},
     job::Input,
     machine::{Machine, Owners},
+    recompute::recompute,
     reshard::{reshard, stored_shards},
     views::{FAILED, VIEW},
 };
@@ -69,7 +71,11 @@ pub async fn run(seed: u64, is_verbose: bool) -> (CheckResult, Trace) {
     };
     let sim = Arc::new(Simulator::new(random, odds, is_verbose));
     sim.log(format_args!("{shards} shards"));
-    let input = Input::new(&sim, shards);
+    let mut input = Input::new(&sim, shards);
+    // One seed in eight has a recompute, and so has every other one of those with one reshard.
+    if seed % 8 == 3 || seed % 16 == 9 {
+        input.edition = Some(Edition::Old);
+    }
     let mut machines = Vec::new();
     for name in ('A'..).take(1 + sim.below(3)) {
         let injector = Arc::new(FaultInjector::new(name, &sim));
@@ -97,6 +103,10 @@ impl Run {
         let length = Duration::from_secs(5) + self.sim.time_up_to(25_000);
         let severity = Severity::random(&self.sim);
         self.storm(length, &severity).await?;
+        if self.input.edition.is_some() {
+            self.stop_and_recompute().await?;
+            self.storm(self.sim.time_up_to(6000), &severity).await?;
+        }
         for _ in 0..reshards {
             self.stop_and_reshard().await?;
             self.storm(Duration::from_secs(2) + self.sim.time_up_to(10_000), &severity).await?;
@@ -164,6 +174,26 @@ impl Run {
         Ok(())
     }
 
+    /// Kills every daemon wherever it stands, switches the job over, and gives each machine the new topology.
+    async fn stop_and_recompute(&mut self) -> CheckResult {
+        for machine in &mut self.machines {
+            machine.kill().await;
+        }
+        // A daemon that takes a shard during the switch then finds something to commit.
+        for _ in 0..20 {
+            self.input.send(&self.sim);
+        }
+        self.input.edition = Some(Edition::New);
+        let plans = Vec::from_iter(
+            self.machines.iter().map(|machine| Arc::new(self.input.plan(self.shards(), &machine.injector))),
+        );
+        recompute(&self.sim, &self.topics, &self.machines, plans[0].clone()).await?;
+        for (machine, plan) in self.machines.iter_mut().zip(plans) {
+            machine.plan = plan;
+        }
+        Ok(())
+    }
+
     /// Ends the faults, starts every daemon anew, and waits until the owners have taken all input.
     async fn catch_up(&mut self) -> CheckResult {
         self.sim.log("The storm is over");
@@ -199,6 +229,9 @@ impl Run {
         let output = self.output()?;
         self.sim.add_to_count("rows that crossed the exchange", output.len() as u64);
         self.input.check(&output, &totals, &answer)?;
+        if self.input.edition.is_some() {
+            self.input.check_edited(&output, &self.query(edited::TOTALS).await?)?;
+        }
         if self.input.has_view {
             self.input.check_views(&output, &self.query(VIEW).await?)?;
             self.sim.count("views checked", VIEW);

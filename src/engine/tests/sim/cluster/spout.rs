@@ -8,7 +8,7 @@ use crate::{
         sim::injector::FaultInjector,
     },
     format::Records,
-    spout::{Cut, CutRequest, Environment, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
+    spout::{Cut, CutRequest, End, Environment, Needed, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
     state::Position,
 };
 use async_trait::async_trait;
@@ -27,11 +27,13 @@ pub struct Spout {
     shard: Shard,
     /// The next offset of every partition. Only those of the shard's own partitions move.
     next: Vec<usize>,
+    /// In a replay, where each partition ends.
+    stops: Option<Vec<usize>>,
 }
 
 impl Spout {
     pub fn new(topic: &Topic, injector: &Arc<FaultInjector>) -> Self {
-        Self { topic: topic.clone(), injector: injector.clone(), shard: Shard::ONLY, next: Vec::new() }
+        Self { topic: topic.clone(), injector: injector.clone(), shard: Shard::ONLY, next: Vec::new(), stops: None }
     }
 }
 
@@ -80,6 +82,7 @@ impl OpenSpout for Spout {
             if !self.shard.reads(partition) {
                 continue;
             }
+            let rows = &rows[..self.stops.as_ref().map_or(rows.len(), |stops| stops[partition as usize])];
             let origin = Origin { source: "input".into(), partition: Some(partition) };
             let taken = if self.injector.sim.chance(0.8) { room.min(rows.len() - *next) } else { 0 };
             if taken > 0 {
@@ -110,5 +113,15 @@ impl OpenSpout for Spout {
 
     async fn ack(&mut self, _txid: Txid, _position: Position) -> Result<()> {
         Ok(())
+    }
+
+    async fn stop_at(&mut self, end: End) -> Result<()> {
+        let End::At(position) = end else { unreachable!("no edit adds a spout") };
+        self.stops = Some(position.read()?);
+        Ok(())
+    }
+
+    async fn gaps(&mut self, _needed: Needed) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 }
