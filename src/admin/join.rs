@@ -32,9 +32,9 @@ pub(crate) fn join_checkpoints(plan: &Plan, shards: &[&Checkpoint]) -> Result<Ch
 /// What any one shard lacks of its history, the job lacks.
 fn join_histories(plan: &Plan, shards: &[&Checkpoint]) -> Result<History> {
     let mut joined = History { results: shards[0].history.results.clone(), ..History::default() };
-    for (name, making) in &mut joined.results {
+    for (name, provenance) in &mut joined.results {
         let is_whole = |each: &&Checkpoint| each.history.results.get(name).is_some_and(|own| own.is_whole);
-        making.is_whole = shards.iter().all(is_whole);
+        provenance.is_whole = shards.iter().all(is_whole);
     }
     for node in &plan.spouts {
         let mut starts = Vec::new();

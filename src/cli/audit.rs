@@ -1,8 +1,6 @@
 //! `tine audit`. Its exit status is 1 only if states differ, so that a script can tell that from any other failure.
 
-use super::{
-    beginning::Beginning, load::load_daemon, printer::print_lines, progress, scratch::scratch, signals::stop_token,
-};
+use super::{from::FromFlag, load::load_daemon, printer::print_lines, progress, scratch::scratch, signals::stop_token};
 use crate::{
     base::{Error, ErrorKind, Result},
     replay::Audit,
@@ -16,7 +14,7 @@ pub(super) struct Arguments {
     /// The YAML file of the topology that the job runs
     pub topology: PathBuf,
     #[command(flatten)]
-    beginning: Beginning,
+    from: FromFlag,
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
@@ -36,10 +34,10 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
 
 async fn compare(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<Audit> {
     let daemon = load_daemon(&arguments.topology, settings, registry)?;
-    let from = arguments.beginning.bounds(&daemon.plan)?;
+    let from = arguments.from.bounds(&daemon.plan)?;
     let scratch = scratch()?;
-    let site = daemon.site(scratch.path(), stop_token()?);
-    let audit = progress::during(&daemon.backlog, daemon.audit(from, &site)).await?;
+    let workspace = daemon.workspace(scratch.path(), stop_token()?);
+    let audit = progress::during(&daemon.backlog, daemon.audit(from, &workspace)).await?;
     print_lines(&audit.lines)?;
     Ok(audit)
 }

@@ -1,8 +1,6 @@
 //! `tine explain`. Its rows go to standard output, and its notes to standard error.
 
-use super::{
-    beginning::Beginning, load::load_daemon, printer::Printer, progress, scratch::scratch, signals::stop_token,
-};
+use super::{from::FromFlag, load::load_daemon, printer::Printer, progress, scratch::scratch, signals::stop_token};
 use crate::{
     base::Result,
     replay::{Bounds, Question},
@@ -25,7 +23,7 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "POSITION")]
     at: Vec<String>,
     #[command(flatten)]
-    beginning: Beginning,
+    from: FromFlag,
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
@@ -33,13 +31,14 @@ pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry:
     let question = Question {
         state: arguments.state.clone(),
         key: arguments.key.clone(),
-        from: arguments.beginning.bounds(&daemon.plan)?,
+        from: arguments.from.bounds(&daemon.plan)?,
         at: Bounds::parse(&arguments.at, &daemon.plan).map_err(|error| error.within("--at"))?,
     };
     let scratch = scratch()?;
-    let site = daemon.site(scratch.path(), stop_token()?);
+    let workspace = daemon.workspace(scratch.path(), stop_token()?);
     let mut printer = Printer::new();
-    let outcome = progress::during(&daemon.backlog, daemon.explain(question, &site, |row| printer.line(row))).await;
+    let outcome =
+        progress::during(&daemon.backlog, daemon.explain(question, &workspace, |row| printer.line(row))).await;
     printer.finish(outcome.clone().map(drop))?;
     for note in outcome.unwrap_or_default() {
         eprintln!("{note}");

@@ -9,11 +9,11 @@
 mod ask;
 mod audit;
 mod backup;
-mod beginning;
 mod commands;
 mod demo;
 mod entry;
 mod explain;
+mod from;
 mod graph;
 mod init;
 mod load;

@@ -1,8 +1,6 @@
 //! `tine diff` and `tine recompute`. Only the second changes the job, and only with `--yes`.
 
-use super::{
-    beginning::Beginning, load::load_daemon, printer::print_lines, progress, scratch::scratch, signals::stop_token,
-};
+use super::{from::FromFlag, load::load_daemon, printer::print_lines, progress, scratch::scratch, signals::stop_token};
 use crate::{
     base::Result,
     server::{Edited, Settings},
@@ -21,7 +19,7 @@ pub(super) struct DiffArguments {
     #[arg(long, value_name = "NAME")]
     state: Vec<String>,
     #[command(flatten)]
-    beginning: Beginning,
+    from: FromFlag,
 }
 
 #[derive(clap::Args)]
@@ -37,7 +35,7 @@ impl DiffArguments {
     fn load(&self, settings: Settings, registry: &Registry) -> Result<Edited> {
         let new = load_daemon(&self.topology, settings.clone(), registry)?;
         let old = load_daemon(self.old.as_ref().unwrap_or(&self.topology), settings, registry)?;
-        let from = self.beginning.bounds(&new.plan)?;
+        let from = self.from.bounds(&new.plan)?;
         Edited::new(old, new, self.state.clone(), from, stop_token()?)
     }
 }

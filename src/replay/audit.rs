@@ -6,7 +6,7 @@ use super::{
     input::Input,
     job::Job,
     scratch::Scratch,
-    site::Site,
+    workspace::Workspace,
 };
 use crate::{
     base::{Result, counted},
@@ -30,7 +30,7 @@ pub(crate) struct Audit {
 }
 
 /// `store` is an empty one for the replay.
-pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, site: &Site) -> Result<Audit> {
+pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, workspace: &Workspace) -> Result<Audit> {
     let plan = &job.plan;
     let position = job.position().await?;
     let mut audited = Vec::new();
@@ -46,9 +46,9 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, site: 
     }
 
     let input = Input { running: plan.clone(), from, at: Bounds::default() };
-    let scratch = Scratch::new(plan.for_replay(audited.iter().copied(), Vec::new())?, input, store, site)?;
+    let scratch = Scratch::new(plan.for_replay(audited.iter().copied(), Vec::new())?, input, store, workspace)?;
     scratch.run_to(&position).await?;
-    let at_rest = job.at_rest(site).await?;
+    let at_rest = job.at_rest(workspace).await?;
     let replayed = scratch.run_to(&at_rest.joined).await?;
 
     let mut audit = Audit { compared: audited.len(), ..Audit::default() };
@@ -56,7 +56,8 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, site: 
     audit.lines.extend(account_for_input(&scratch, &scratch.monitor.activity.recent()));
     for state in audited {
         let found =
-            Differences::between(&at_rest.states.shown(state)?, &replayed.states.shown(state)?, EXAMPLES, site).await?;
+            Differences::between(&at_rest.states.shown(state)?, &replayed.states.shown(state)?, EXAMPLES, workspace)
+                .await?;
         audit.lines.extend(describe(state, &found));
         if found.count() > 0 {
             audit.lines.extend(likely_causes(plan, state, &at_rest.joined)?.iter().map(|cause| format!("  {cause}")));
@@ -142,7 +143,7 @@ fn describe(state: &str, found: &Differences) -> Vec<String> {
 fn likely_causes(plan: &Plan, state: &str, job: &Checkpoint) -> Result<Vec<String>> {
     let node = plan.writer(state)?;
     let mut causes = Vec::new();
-    let is_partial = |state: &&str| job.history.results.get(*state).is_some_and(|making| !making.is_whole);
+    let is_partial = |state: &&str| job.history.results.get(*state).is_some_and(|provenance| !provenance.is_whole);
     if let Some(partial) = plan.states_upstream(node).into_iter().find(is_partial) {
         causes.push(format!("`{partial}` was added, edited or reset after the job began, which may be why."));
     }

@@ -1,6 +1,6 @@
 //! Reads back the rows that a replay has collected for one key.
 
-use super::{listing::Listing, site::Site, table::States};
+use super::{listing::Listing, table::States, workspace::Workspace};
 use crate::{
     base::Result,
     data::{Chunk, ChunkBuilder, Fields, Value},
@@ -34,7 +34,7 @@ pub(super) enum TracedRows<'a> {
 }
 
 impl Collected {
-    pub async fn rows(&self, site: &Site) -> Result<TracedRows<'_>> {
+    pub async fn rows(&self, workspace: &Workspace) -> Result<TracedRows<'_>> {
         let fields = &self.fields;
         Ok(match &self.kept_as {
             KeptAs::Chunks(state) => {
@@ -49,7 +49,7 @@ impl Collected {
                 })
             }
             KeptAs::ViewRows => {
-                let listing = Listing::new(&self.states.shown(TRACED)?, site).await?;
+                let listing = Listing::new(&self.states.shown(TRACED)?, workspace).await?;
                 TracedRows::OfView(ViewRows { fields, listing, in_hand: None })
             }
         })

@@ -3,8 +3,8 @@
 use super::{
     edit::{Resend, SinkEdit, SinkSide},
     listing::{Pair, Pairs, Row},
-    site::Site,
     table::Table,
+    workspace::Workspace,
 };
 use crate::{
     admin::Copier,
@@ -31,13 +31,13 @@ pub(super) struct SinkTables<'a> {
 
 /// How many corrections a sink gets.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tally {
+pub(super) struct Corrections {
     pub rows: u64,
     pub deletes: u64,
 }
 
 /// Puts corrections into the first shard's partition of the ledger, for its batches to send.
-pub(super) struct Mailer<'a, 'b> {
+pub(super) struct CorrectionWriter<'a, 'b> {
     pub copier: &'a mut Copier<'b>,
     pub id: StateId,
     pub new: &'a Plan,
@@ -48,12 +48,16 @@ pub(super) struct Mailer<'a, 'b> {
 }
 
 impl SinkTables<'_> {
-    /// Counts the corrections, and hands them to the mailer if there is one.
-    pub async fn correct(&self, mut mailer: Option<&mut Mailer<'_, '_>>, site: &Site) -> Result<Tally> {
+    /// Counts the corrections, and hands them to the writer if there is one.
+    pub async fn correct(
+        &self,
+        mut writer: Option<&mut CorrectionWriter<'_, '_>>,
+        workspace: &Workspace,
+    ) -> Result<Corrections> {
         let mut deletes = self.sink.old.as_ref().map(|side| Page::new(side, &self.old, true)).transpose()?;
         let mut rows = Page::new(&self.sink.new, &self.new, false)?;
-        let mut tally = Tally::default();
-        let mut pairs = Pairs::new(&self.old, &self.new, site).await?;
+        let mut counts = Corrections::default();
+        let mut pairs = Pairs::new(&self.old, &self.new, workspace).await?;
         while let Some(pair) = pairs.next().await? {
             let (gone, wanted) = match pair {
                 Pair::Old(old) => (Some(old), None),
@@ -70,22 +74,22 @@ impl SinkTables<'_> {
                 && let Some(page) = &mut deletes
                 && page.is_keyed(&row)
             {
-                tally.deletes += 1;
-                page.add(&row, mailer.as_deref_mut()).await?;
+                counts.deletes += 1;
+                page.add(&row, writer.as_deref_mut()).await?;
             }
             if let Some(row) = wanted
                 && rows.is_keyed(&row)
             {
-                tally.rows += 1;
-                rows.add(&row, mailer.as_deref_mut()).await?;
+                counts.rows += 1;
+                rows.add(&row, writer.as_deref_mut()).await?;
             }
         }
-        if let Some(mailer) = mailer {
+        if let Some(writer) = writer {
             for page in deletes.iter_mut().chain([&mut rows]) {
-                mailer.send(page).await?;
+                writer.send(page).await?;
             }
         }
-        Ok(tally)
+        Ok(counts)
     }
 }
 
@@ -116,17 +120,17 @@ impl<'a> Page<'a> {
         !is_null || self.side.keyed.sink.is_of_view() || self.side.encoder.writer.target().is_some()
     }
 
-    async fn add(&mut self, row: &Row, mailer: Option<&mut Mailer<'_, '_>>) -> Result<()> {
-        let Some(mailer) = mailer else { return Ok(()) };
+    async fn add(&mut self, row: &Row, writer: Option<&mut CorrectionWriter<'_, '_>>) -> Result<()> {
+        let Some(writer) = writer else { return Ok(()) };
         self.rows.push_values(self.columns.iter().map(|&column| &row.values[column]))?;
         if self.rows.len() >= PAGE_ROWS || self.rows.variable_bytes() >= PAGE_BYTES {
-            mailer.send(self).await?;
+            writer.send(self).await?;
         }
         Ok(())
     }
 }
 
-impl Mailer<'_, '_> {
+impl CorrectionWriter<'_, '_> {
     /// Encodes a page's rows as its sink would, and empties it.
     async fn send(&mut self, page: &mut Page<'_>) -> Result<()> {
         let SinkSide { encoder, keyed, .. } = page.side;

@@ -2,9 +2,9 @@
 
 use super::{
     listing::{Pair, Pairs, Row},
-    site::Site,
     table::{Table, shorten},
     total::Total,
+    workspace::Workspace,
 };
 use crate::{base::Result, data::Value, format::write_json};
 
@@ -63,12 +63,12 @@ impl<T> Sample<T> {
 
 impl Differences {
     /// Compares the fields that both tables have. It keeps so many examples of each kind of difference.
-    pub async fn between(old: &Table, new: &Table, examples: usize, site: &Site) -> Result<Self> {
+    pub async fn between(old: &Table, new: &Table, examples: usize, workspace: &Workspace) -> Result<Self> {
         let shared = shared_fields(old, new);
         let mut found = Self::default();
         let mut old_totals = vec![Total::ZERO; old.numbers.len()];
         let mut new_totals = vec![Total::ZERO; new.numbers.len()];
-        let mut pairs = Pairs::new(old, new, site).await?;
+        let mut pairs = Pairs::new(old, new, workspace).await?;
         while let Some(pair) = pairs.next().await? {
             if let Pair::Old(row) | Pair::Both(row, _) = &pair {
                 add_to_totals(&mut old_totals, old, row);

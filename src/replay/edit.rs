@@ -124,7 +124,7 @@ impl Edit {
             .history
             .results
             .get(name)
-            .is_some_and(|making| making.is_whole && !making.meaning.differs_from(&meaning.stored()));
+            .is_some_and(|provenance| provenance.is_whole && !provenance.meaning.differs_from(&meaning.stored()));
         // A replay of the old topology may not come to just what the job did.
         let is_in_doubt =
             !old.keyed.is_repeatable || meaning.reads_clock() || self.old.step_by_arrival(old.keyed.node).is_some();

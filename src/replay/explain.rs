@@ -10,8 +10,8 @@ use super::{
     job::Job,
     listing::Listing,
     scratch::Scratch,
-    site::Site,
     table::States,
+    workspace::Workspace,
 };
 use crate::{
     base::{Error, Result, counted},
@@ -39,7 +39,7 @@ pub(crate) async fn explain(
     job: &Job,
     question: Question,
     [replay_store, fold_store]: [Arc<dyn Store>; 2],
-    site: &Site,
+    workspace: &Workspace,
     mut each: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<Vec<String>> {
     let Question { state, mut key, from, at } = question;
@@ -47,25 +47,25 @@ pub(crate) async fn explain(
     let trace = job.plan.trace(&state, &key)?;
     let position = job.position().await?;
     let mut notes = doubts(&job.plan, &state, &position)?;
-    let scratch = Scratch::new(trace.replay, Input { running: job.plan.clone(), from, at }, replay_store, site)?;
+    let scratch = Scratch::new(trace.replay, Input { running: job.plan.clone(), from, at }, replay_store, workspace)?;
     let collected =
         Collected { states: scratch.run_to(&position).await?.states, fields: trace.fields, kept_as: trace.kept_as };
-    let folder =
-        Folder { collected: &collected, fold: trace.fold.map(Arc::new), state: &state, store: fold_store, site };
+    let fold =
+        Fold { collected: &collected, fold: trace.fold.map(Arc::new), state: &state, store: fold_store, workspace };
 
     let window = match window_start {
-        Some(start) => Some(folder.find_window(start).await?),
+        Some(start) => Some(fold.find_window(start).await?),
         None => None,
     };
     let mut listed = 0;
-    let list = |step: Step| {
-        if let Some(line) = step.line(window.as_ref()) {
+    let list = |folded: FoldedRow| {
+        if let Some(line) = folded.line(window.as_ref()) {
             listed += 1;
             each(&line)?;
         }
         Ok(())
     };
-    let left_out = folder.go_through(list).await?;
+    let left_out = fold.go_through(list).await?;
     if left_out > 0 {
         notes.push(format!("Left out: {} of this key that came late or failed.", counted(left_out, "row")));
     }
@@ -100,7 +100,7 @@ fn doubts(plan: &Plan, state: &str, job: &Checkpoint) -> Result<Vec<String>> {
     if let Some(reason) = plan.why_unrepeatable(state)? {
         doubts.push(format!("The job's own value may differ, because {reason}."));
     }
-    if job.history.results.get(state).is_some_and(|making| !making.is_whole) {
+    if job.history.results.get(state).is_some_and(|provenance| !provenance.is_whole) {
         doubts.push(format!(
             "The job's own value may differ, because `{state}` was added, edited or reset after the job began."
         ));
@@ -118,16 +118,16 @@ fn time_of(value: &Value<'_>) -> Option<i64> {
 }
 
 /// Goes through the collected rows.
-struct Folder<'a> {
+struct Fold<'a> {
     collected: &'a Collected,
     fold: Option<Arc<Plan>>,
     state: &'a str,
     store: Arc<dyn Store>,
-    site: &'a Site,
+    workspace: &'a Workspace,
 }
 
 /// A row, and what the key has after it.
-struct Step {
+struct FoldedRow {
     row: TracedRow,
     after: Vec<StateRow>,
     has_windows: bool,
@@ -139,19 +139,23 @@ struct StateRow {
     span: Option<Range<i64>>,
 }
 
-impl Folder<'_> {
+impl Fold<'_> {
     /// Hands `each` the rows that the state takes. Gives how many it did not.
-    async fn go_through(&self, mut each: impl FnMut(Step) -> Result<()>) -> Result<u64> {
-        let mut rows = self.collected.rows(self.site).await?;
+    async fn go_through(&self, mut each: impl FnMut(FoldedRow) -> Result<()>) -> Result<u64> {
+        let mut rows = self.collected.rows(self.workspace).await?;
         let Some(fold) = &self.fold else {
             while let Some(row) = rows.next().await? {
-                each(Step { after: vec![StateRow { json: row.json.clone(), span: None }], row, has_windows: false })?;
+                each(FoldedRow {
+                    after: vec![StateRow { json: row.json.clone(), span: None }],
+                    row,
+                    has_windows: false,
+                })?;
             }
             return Ok(0);
         };
         self.store.clear().await?;
-        let memory = self.site.environment.cluster.memory;
-        let mut stepper = Stepper::new(fold, self.store.clone(), memory, self.site.clock.now_ms())?;
+        let memory = self.workspace.environment.cluster.memory;
+        let mut stepper = Stepper::new(fold, self.store.clone(), memory, self.workspace.clock.now_ms())?;
         let has_windows = fold.state(self.state)?.open_windows.is_some();
         let mut left_out = 0;
         while let Some(row) = rows.next().await? {
@@ -162,7 +166,7 @@ impl Folder<'_> {
                 continue;
             }
             let after = self.rows_of(&States { plan: fold.clone(), shards: vec![cells] }).await?;
-            each(Step { row, after, has_windows })?;
+            each(FoldedRow { row, after, has_windows })?;
         }
         Ok(left_out)
     }
@@ -170,7 +174,7 @@ impl Folder<'_> {
     async fn rows_of(&self, states: &States) -> Result<Vec<StateRow>> {
         let table = states.shown(self.state)?;
         let bounds = if table.is_sorted { None } else { bounds_in(&table.fields) };
-        let mut listing = Listing::new(&table, self.site).await?;
+        let mut listing = Listing::new(&table, self.workspace).await?;
         let mut rows = Vec::new();
         while let Some(row) = listing.next().await? {
             let span = bounds.and_then(|(start, end)| Some(time_of(&row.values[start])?..time_of(&row.values[end])?));
@@ -182,8 +186,8 @@ impl Folder<'_> {
     /// Where the window that starts at a time ends. Only its last row tells that of a session.
     async fn find_window(&self, start: i64) -> Result<Range<i64>> {
         let mut window = start..start;
-        let note = |step: Step| {
-            if let Some(span) = step.after.into_iter().filter_map(|row| row.span).find(|span| span.start == start) {
+        let note = |folded: FoldedRow| {
+            if let Some(span) = folded.after.into_iter().filter_map(|row| row.span).find(|span| span.start == start) {
                 window = span;
             }
             Ok(())
@@ -193,7 +197,7 @@ impl Folder<'_> {
     }
 }
 
-impl Step {
+impl FoldedRow {
     /// `None` if the row is not in the window that is asked for.
     fn line(&self, window: Option<&Range<i64>>) -> Option<Vec<u8>> {
         let Self { row, after, has_windows } = self;

@@ -1,13 +1,13 @@
 //! Which records a replay reads: for each spout, from where the job's began to where it stands.
 
-use super::{bounds::Bounds, site::Site};
+use super::{bounds::Bounds, workspace::Workspace};
 use crate::{
     base::{Error, Result},
     data::NO_WATERMARK,
     engine::open_spout,
     plan::Plan,
     runtime::SpoutNode,
-    spout::{End, Needed, SpoutTime, Stretch, StretchSpout},
+    spout::{Needed, SpoutTime, Stretch, StretchEnd, StretchSpout},
     state::{Beginning, Checkpoint, Closing, Position},
 };
 use std::{sync::Arc, time::Duration};
@@ -29,14 +29,14 @@ impl Input {
         replay: &Plan,
         last: Option<&Checkpoint>,
         job: &Checkpoint,
-        site: &Site,
+        workspace: &Workspace,
     ) -> Result<Vec<Arc<SpoutNode>>> {
         self.check_final_rows(replay, job)?;
         let mut spouts = Vec::new();
         for node in &replay.spouts {
             let mut stretch = None;
             if replay.replays_spout(&node.name) {
-                let found = self.stretch(replay, node, last, job, site).await;
+                let found = self.stretch(replay, node, last, job, workspace).await;
                 stretch = Some(found.map_err(|error| node.blame(error))?);
             }
             let factory = Arc::new(StretchSpout { spout: node.factory.clone(), stretch });
@@ -65,9 +65,9 @@ impl Input {
         node: &SpoutNode,
         last: Option<&Checkpoint>,
         job: &Checkpoint,
-        site: &Site,
+        workspace: &Workspace,
     ) -> Result<Stretch> {
-        let mut spout = open_spout(node, &site.environment).await?;
+        let mut spout = open_spout(node, &workspace.environment).await?;
         let is_table = replay.is_table(&node.name);
         let asked = self.from.beginning_of(node, is_table);
         let asked_start = match asked {
@@ -75,21 +75,26 @@ impl Input {
             None => None,
         };
         let Some(mut until) = job.positions.get(&*node.name).cloned() else {
-            return Ok(Stretch { start: asked_start, end: End::Now });
+            return Ok(Stretch { start: asked_start, end: StretchEnd::Now });
         };
         if let Some(target) = self.at.end_of(node) {
             let moved = spout.moved(Some(until), target).await.map_err(|error| error.within("--at"))?;
             until = moved.position.ok_or_else(|| Error::invalid("--at: only a Kafka spout can end elsewhere"))?;
         }
-        let end = if self.reads_other_topics(node) { End::AtOrNow(until.clone()) } else { End::At(until.clone()) };
+        let end = if self.reads_other_topics(node) {
+            StretchEnd::AtOrNow(until.clone())
+        } else {
+            StretchEnd::At(until.clone())
+        };
         if asked.is_some() {
             return Ok(Stretch { start: asked_start, end });
         }
 
         let start = recorded_start(job, &node.name)?;
         let reached = last.and_then(|last| last.positions.get(&*node.name));
-        let rested =
-            |last: &Checkpoint| Duration::from_millis(site.clock.now_ms().saturating_sub(last.time_ms).max(0) as u64);
+        let rested = |last: &Checkpoint| {
+            Duration::from_millis(workspace.clock.now_ms().saturating_sub(last.time_ms).max(0) as u64)
+        };
         let needed = Needed { from: reached.unwrap_or(start).clone(), until, is_table, rested: last.map(rested) };
         let gaps = spout.gaps(needed).await?;
         if !gaps.is_empty() {

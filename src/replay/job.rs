@@ -3,7 +3,7 @@
 //! A shard's states reflect rows that are on their way, so no set of positions matches a busy job of several shards.
 //! Its daemons are asked to stop reading for a moment, until all shards are at rest.
 
-use super::{site::Site, table::States};
+use super::{table::States, workspace::Workspace};
 use crate::{
     admin::{Inspector, join_checkpoints},
     base::{Error, Result},
@@ -90,12 +90,12 @@ impl Job {
         join_checkpoints(&self.plan, &Vec::from_iter(&checkpoints))
     }
 
-    pub async fn at_rest(&self, site: &Site) -> Result<AtRest> {
+    pub async fn at_rest(&self, workspace: &Workspace) -> Result<AtRest> {
         let began = Instant::now();
         let mut paused = BTreeSet::new();
         loop {
-            site.check_stop()?;
-            let heads = match self.try_at_rest(&mut paused, site).await? {
+            workspace.check_stop()?;
+            let heads = match self.try_at_rest(&mut paused, workspace).await? {
                 Ok(at_rest) => return Ok(at_rest),
                 Err(heads) => heads,
             };
@@ -117,7 +117,11 @@ impl Job {
     }
 
     /// Takes one look at the job. If it is not at rest, gives its heads.
-    async fn try_at_rest(&self, paused: &mut BTreeSet<String>, site: &Site) -> Result<Result<AtRest, Vec<Head>>> {
+    async fn try_at_rest(
+        &self,
+        paused: &mut BTreeSet<String>,
+        workspace: &Workspace,
+    ) -> Result<Result<AtRest, Vec<Head>>> {
         let mut stores = Vec::new();
         for inspector in &self.inspectors {
             stores.push(inspector.open_store().await?);
@@ -133,7 +137,7 @@ impl Job {
                 "the view `{view}` is still filling itself. Let the job run, and try again"
             )));
         }
-        let Some(heard) = self.progress_heard(&heads, site).await? else { return Ok(Err(heads)) };
+        let Some(heard) = self.progress_heard(&heads, workspace).await? else { return Ok(Err(heads)) };
         // A shard may have taken rows from a batch of another that came after that one's head.
         let is_same = |(head, later): (&Head, Head)| head.checkpoint.is_same_batch(&later.checkpoint);
         if heads.len() > 1 && !heads.iter().zip(read_heads().await?).all(is_same) {
@@ -143,7 +147,7 @@ impl Job {
 
         let mut shards = Vec::new();
         for (shard, inspector) in self.inspectors.iter().enumerate() {
-            let folder = site.folder.join(format!("shard-{shard}-{:x}", fastrand::u64(..)));
+            let folder = workspace.folder.join(format!("shard-{shard}-{:x}", fastrand::u64(..)));
             let snapshot = inspector.stored_at(&stores[shard], &heads[shard], &folder).await?;
             let checkpoint = heads[shard].checkpoint.clone();
             check_running(&self.plan, &checkpoint)?;
@@ -159,9 +163,9 @@ impl Job {
     }
 
     /// For each shard, the others' progress. `None` if one has yet to take rows that were sent to it.
-    async fn progress_heard(&self, heads: &[Head], site: &Site) -> Result<Option<Vec<Option<Exchanged>>>> {
+    async fn progress_heard(&self, heads: &[Head], workspace: &Workspace) -> Result<Option<Vec<Option<Exchanged>>>> {
         let of_shard = async |(inspector, head): (&Inspector, &Head)| match &inspector.ledger {
-            Some(ledger) => unread(&self.plan, ledger, &site.environment.cluster, &head.checkpoint).await,
+            Some(ledger) => unread(&self.plan, ledger, &workspace.environment.cluster, &head.checkpoint).await,
             None => Ok(Unread::NoRows(None)),
         };
         let mut heard = Vec::new();

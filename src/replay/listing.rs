@@ -1,6 +1,6 @@
 //! Reads two tables side by side in the order of their keys, with little of either in memory.
 
-use super::{site::Site, table::Table};
+use super::{table::Table, workspace::Workspace};
 use crate::{
     base::{Budget, Result},
     data::{Fields, Value},
@@ -37,8 +37,8 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub async fn new(table: &Table, site: &Site) -> Result<Self> {
-        Ok(Self { sources: sources(table, KeyForm::Encoded, "sorted", site).await? })
+    pub async fn new(table: &Table, workspace: &Workspace) -> Result<Self> {
+        Ok(Self { sources: sources(table, KeyForm::Encoded, "sorted", workspace).await? })
     }
 
     pub async fn next(&mut self) -> Result<Option<Row>> {
@@ -52,11 +52,11 @@ pub(super) struct Pairs {
 }
 
 impl Pairs {
-    pub async fn new(old: &Table, new: &Table, site: &Site) -> Result<Self> {
+    pub async fn new(old: &Table, new: &Table, workspace: &Workspace) -> Result<Self> {
         let form = if old.has_key_types_of(new) { KeyForm::Encoded } else { KeyForm::Text };
         Ok(Self {
-            old: sources(old, form, "sorted-old", site).await?,
-            new: sources(new, form, "sorted-new", site).await?,
+            old: sources(old, form, "sorted-old", workspace).await?,
+            new: sources(new, form, "sorted-new", workspace).await?,
         })
     }
 
@@ -98,15 +98,15 @@ async fn least(sources: &mut [Source]) -> Result<Option<&mut VecDeque<Row>>> {
 struct Source {
     in_hand: VecDeque<Row>,
     /// `None` once it has ended.
-    pages: Option<Pages>,
+    pages: Option<RowPages>,
 }
 
-enum Pages {
+enum RowPages {
     Scanned(Scan),
     Sorted(Sorted),
 }
 
-impl Pages {
+impl RowPages {
     async fn next(&mut self) -> Result<Option<Vec<Row>>> {
         match self {
             Self::Scanned(scan) => scan.next().await,
@@ -116,16 +116,16 @@ impl Pages {
 }
 
 /// `store` names the store in which the rows are sorted, if they must be and are many.
-async fn sources(table: &Table, form: KeyForm, store: &str, site: &Site) -> Result<Vec<Source>> {
+async fn sources(table: &Table, form: KeyForm, store: &str, workspace: &Workspace) -> Result<Vec<Source>> {
     let mut scans = Vec::new();
     for (start, cells) in &table.scans {
         let rows = start(&cells.manifest, Wanted::all(&table.fields))?;
-        scans.push(Scan { rows, cells: cells.clone(), table: table.emptied(), form, site: site.clone() });
+        scans.push(Scan { rows, cells: cells.clone(), table: table.emptied(), form, workspace: workspace.clone() });
     }
     let all_pages = if table.is_sorted && form == KeyForm::Encoded {
-        scans.into_iter().map(Pages::Scanned).collect()
+        scans.into_iter().map(RowPages::Scanned).collect()
     } else {
-        vec![Pages::Sorted(Sorted::new(scans, &table.fields, store, site).await?)]
+        vec![RowPages::Sorted(Sorted::new(scans, &table.fields, store, workspace).await?)]
     };
     Ok(all_pages.into_iter().map(|pages| Source { in_hand: VecDeque::new(), pages: Some(pages) }).collect())
 }
@@ -143,13 +143,13 @@ struct Scan {
     cells: Committed,
     table: Table,
     form: KeyForm,
-    site: Site,
+    workspace: Workspace,
 }
 
 impl Scan {
     async fn next(&mut self) -> Result<Option<Vec<Row>>> {
-        self.site.check_stop()?;
-        let memory = Arc::new(Budget::new(self.site.environment.cluster.memory.batches).reserve());
+        self.workspace.check_stop()?;
+        let memory = Arc::new(Budget::new(self.workspace.environment.cluster.memory.batches).reserve());
         let batch = self.cells.batch(Arc::default(), 0, memory, Patience::until(None));
         let Some(chunk) = self.rows.next(&batch).await? else { return Ok(None) };
         let columns = chunk.views(&self.table.fields);
@@ -180,7 +180,7 @@ struct Sorted {
 }
 
 impl Sorted {
-    async fn new(scans: Vec<Scan>, fields: &Fields, name: &str, site: &Site) -> Result<Self> {
+    async fn new(scans: Vec<Scan>, fields: &Fields, name: &str, workspace: &Workspace) -> Result<Self> {
         let mut on_disk = None;
         let mut entries = WriteBatch::default();
         let mut serial = 0_u64;
@@ -198,7 +198,7 @@ impl Sorted {
                 }
                 if entries.memory() >= SORTED_BYTES_A_WRITE {
                     if on_disk.is_none() {
-                        on_disk.insert(site.open_store(name).await?).clear().await?;
+                        on_disk.insert(workspace.open_store(name).await?).clear().await?;
                     }
                     if let Some(store) = &on_disk {
                         store.write(std::mem::take(&mut entries), false).await?;

@@ -5,7 +5,7 @@
 //!
 //! | files | job |
 //! | --- | --- |
-//! | `job`, `site` | the job as it stands, and this machine |
+//! | `job`, `workspace` | the job as it stands, and this machine |
 //! | `bounds`, `input`, `scratch` | what a replay reads, and running it |
 //! | `table`, `listing`, `differences`, `total` | comparing the rows of two states |
 //! | `audit` | `tine audit` |
@@ -28,10 +28,10 @@ mod job;
 mod listing;
 mod recompute;
 mod scratch;
-mod site;
 mod switch;
 mod table;
 mod total;
+mod workspace;
 
 pub(crate) use audit::{Audit, audit};
 pub(crate) use bounds::Bounds;
@@ -39,5 +39,5 @@ pub(crate) use edit::Edit;
 pub(crate) use explain::{Question, explain};
 pub(crate) use job::{Daemons, Job, why_not_running};
 pub(crate) use recompute::Recompute;
-pub(crate) use site::Site;
 pub(crate) use switch::Switchover;
+pub(crate) use workspace::Workspace;

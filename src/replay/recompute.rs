@@ -2,14 +2,14 @@
 
 use super::{
     bounds::Bounds,
-    corrections::{SinkTables, Tally},
+    corrections::{Corrections, SinkTables},
     differences::{ChangedField, ColumnTotals, Differences},
     edit::{Edit, SinkSide},
     input::Input,
     job::{AtRest, Job},
     scratch::{Replayed, Scratch},
-    site::Site,
     table::Table,
+    workspace::Workspace,
 };
 use crate::{
     base::{Error, Result, counted},
@@ -27,7 +27,7 @@ pub(crate) struct Recompute {
     pub(super) new: Scratch,
     /// Makes the rows of those sinks whose old rows are in no state, if there are any.
     old: Option<Scratch>,
-    pub(super) site: Site,
+    pub(super) workspace: Workspace,
 }
 
 /// The job and the replays, all at the same positions.
@@ -39,16 +39,23 @@ pub(super) struct Recomputed {
 
 impl Recompute {
     /// `stores` are for the replays of the new and the old topology. They may hold an earlier run's.
-    pub fn new(edit: Edit, from: Bounds, [new_store, old_store]: [Arc<dyn Store>; 2], site: &Site) -> Result<Self> {
+    pub fn new(
+        edit: Edit,
+        from: Bounds,
+        [new_store, old_store]: [Arc<dyn Store>; 2],
+        workspace: &Workspace,
+    ) -> Result<Self> {
         let input = Input { running: edit.old.clone(), from, at: Bounds::default() };
         let new_sides = Vec::from_iter(edit.sinks.iter().map(|sink| &sink.new));
-        let new = Scratch::new(replay_plan(&edit.new, &edit.touched, &new_sides)?, input.clone(), new_store, site)?;
+        let new =
+            Scratch::new(replay_plan(&edit.new, &edit.touched, &new_sides)?, input.clone(), new_store, workspace)?;
         let old_sides = Vec::from_iter(edit.sinks.iter().flat_map(|sink| &sink.old).filter(|side| side.is_mirrored));
         let mut old = None;
         if !old_sides.is_empty() {
-            old = Some(Scratch::new(replay_plan(&edit.old, &BTreeSet::new(), &old_sides)?, input, old_store, site)?);
+            old =
+                Some(Scratch::new(replay_plan(&edit.old, &BTreeSet::new(), &old_sides)?, input, old_store, workspace)?);
         }
-        Ok(Self { edit, new, old, site: site.clone() })
+        Ok(Self { edit, new, old, workspace: workspace.clone() })
     }
 
     /// Does the long part, up to a checkpoint of all the job's shards together.
@@ -77,7 +84,7 @@ impl Recompute {
             if let Some(resting) = plan.states_resting_on(name).into_iter().find(|state| touched.contains(*state))
                 && let Some(kept) = job.states.table(name)
                 && let Some(replayed) = new.states.table(name)
-                && let differing @ 1.. = Differences::between(&kept, &replayed, 0, &self.site).await?.count()
+                && let differing @ 1.. = Differences::between(&kept, &replayed, 0, &self.workspace).await?.count()
             {
                 let keys = counted(differing, "key");
                 return Err(Error::invalid(format!(
@@ -91,14 +98,14 @@ impl Recompute {
 
     /// Catches up with the job, and gives the lines of `tine diff`.
     pub async fn preview(&self, job: &Job) -> Result<Vec<String>> {
-        let recomputed = self.catch_up(job.at_rest(&self.site).await?).await?;
+        let recomputed = self.catch_up(job.at_rest(&self.workspace).await?).await?;
         let mut lines = vec![format!("{}, as of {}", self.edit.new.name, recomputed.job.describe_batches())];
         for state in &self.edit.touched {
             lines.extend(self.describe_touched(state, &recomputed).await?);
         }
         lines.extend(self.describe_other_states(&recomputed.job.joined));
         for tables in self.sink_tables(&recomputed)? {
-            lines.push(describe_corrections(&tables.sink.name, tables.correct(None, &self.site).await?));
+            lines.push(describe_corrections(&tables.sink.name, tables.correct(None, &self.workspace).await?));
         }
         lines.extend(self.describe_other_sinks()?);
         Ok(lines)
@@ -124,9 +131,13 @@ impl Recompute {
         let mut lines = match new.states.table(state) {
             Some(after) => {
                 let before = job.states.table(state);
-                let found =
-                    Differences::between(before.as_ref().unwrap_or(&after.emptied()), &after, EXAMPLES, &self.site)
-                        .await?;
+                let found = Differences::between(
+                    before.as_ref().unwrap_or(&after.emptied()),
+                    &after,
+                    EXAMPLES,
+                    &self.workspace,
+                )
+                .await?;
                 describe_differences(state, before.as_ref(), &after, &found)
             }
             None => vec![format!("state {state}: is made again, and has no rows to show")],
@@ -141,7 +152,7 @@ impl Recompute {
         let Edit { new, touched, removed, .. } = &self.edit;
         let mut lines = Vec::from_iter(removed.iter().map(|state| format!("state {state}: is dropped")));
         for name in new.states.iter().map(|state| &state.name).filter(|name| !touched.contains(*name)) {
-            lines.push(if job.history.results.get(name).is_some_and(|making| !making.is_whole) {
+            lines.push(if job.history.results.get(name).is_some_and(|provenance| !provenance.is_whole) {
                 format!("state {name}: is left alone, though an earlier edit or reset has left it partial. `--state {name}` makes it again")
             } else {
                 format!("state {name}: is left alone")
@@ -179,7 +190,7 @@ fn replay_plan(plan: &Plan, states: &BTreeSet<String>, sinks: &[&SinkSide]) -> R
     plan.for_replay(wanted, mirrors)
 }
 
-pub(super) fn describe_corrections(sink: &str, Tally { rows, deletes }: Tally) -> String {
+pub(super) fn describe_corrections(sink: &str, Corrections { rows, deletes }: Corrections) -> String {
     format!("sink {sink}: gets {} and {}", counted(rows, "row"), counted(deletes, "delete"))
 }
 

@@ -1,6 +1,6 @@
 //! Runs a replay in an engine of its own. It can go on from where it ended, in this process or a later one.
 
-use super::{input::Input, site::Site, table::States};
+use super::{input::Input, table::States, workspace::Workspace};
 use crate::{
     base::{Error, Result},
     engine::{Committed, Engine, Goal, Monitor, SoleOwner},
@@ -20,7 +20,7 @@ pub(super) struct Scratch {
     /// It has counted all that this process has replayed.
     pub monitor: Arc<Monitor>,
     store: Arc<dyn Store>,
-    site: Site,
+    workspace: Workspace,
 }
 
 /// What a replay has come to.
@@ -30,16 +30,16 @@ pub(super) struct Replayed {
 }
 
 impl Scratch {
-    pub fn new(plan: Plan, input: Input, store: Arc<dyn Store>, site: &Site) -> Result<Self> {
-        let monitor = Monitor::all(&plan, &site.backlog)?.remove(0);
-        Ok(Self { plan: Arc::new(plan), input, monitor, store, site: site.clone() })
+    pub fn new(plan: Plan, input: Input, store: Arc<dyn Store>, workspace: &Workspace) -> Result<Self> {
+        let monitor = Monitor::all(&plan, &workspace.backlog)?.remove(0);
+        Ok(Self { plan: Arc::new(plan), input, monitor, store, workspace: workspace.clone() })
     }
 
     /// Reads on to where the job stands. `job` is the checkpoint of all its shards together.
     pub async fn run_to(&self, job: &Checkpoint) -> Result<Replayed> {
         let purpose = self.purpose(job)?;
         let last = self.last_of(&purpose).await?;
-        let spouts = self.input.spouts(&self.plan, last.as_ref(), job, &self.site).await?;
+        let spouts = self.input.spouts(&self.plan, last.as_ref(), job, &self.workspace).await?;
         let plan = Arc::new(self.plan.recast(spouts, self.plan.options.clone())?);
         for spout in plan.spouts.iter().filter(|spout| plan.replays_spout(&spout.name)) {
             let ends = job.positions.get(&*spout.name).and_then(|position| spout.factory.offsets(position));
@@ -50,21 +50,21 @@ impl Scratch {
             store: self.store.clone(),
             ledger: Arc::new(LocalLedger(self.store.clone())),
             ownership: Arc::new(SoleOwner),
-            clock: self.site.clock.clone(),
+            clock: self.workspace.clock.clone(),
             monitor: self.monitor.clone(),
-            environment: self.site.environment.clone(),
+            environment: self.workspace.environment.clone(),
             deployment: purpose.clone(),
-            folder: self.site.folder.clone(),
+            folder: self.workspace.folder.clone(),
             goal: Goal::CatchUp,
             address: None,
-            stop: self.site.stop.child_token(),
+            stop: self.workspace.stop.child_token(),
             calls: TaskTracker::new(),
         };
         let outcome = engine.run().instrument(tracing::error_span!("replay")).await;
         self.monitor.withdraw();
-        self.site.backlog.clear();
+        self.workspace.backlog.clear();
         outcome.map_err(|error| error.within("in the replay"))?;
-        self.site.check_stop()?;
+        self.workspace.check_stop()?;
         let checkpoint =
             self.last_of(&purpose).await?.ok_or_else(|| Error::failed("the replay has left no checkpoint"))?;
         let cells = Committed::new(&checkpoint, self.store.snapshot().await?);

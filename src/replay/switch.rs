@@ -11,7 +11,7 @@
 //! 6. Any engine of the new topology sends the corrections before it reads input. The caller runs one.
 
 use super::{
-    corrections::Mailer,
+    corrections::CorrectionWriter,
     edit::Edit,
     job::AtRest,
     recompute::{Recompute, Recomputed, describe_corrections},
@@ -22,8 +22,8 @@ use crate::{
     engine::{Committed, Engine, admit_edits},
     ledger::{Description, End},
     state::{
-        Beginning, Checkpoint, Closing, Exchanged, History, Making, StoredState, Switch, SwitchStage, journal::Stored,
-        users_name,
+        Beginning, Checkpoint, Closing, Exchanged, History, Provenance, StoredState, Switch, SwitchStage,
+        journal::Stored, users_name,
     },
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -42,7 +42,7 @@ pub(crate) struct Switchover<'a> {
 impl Switchover<'_> {
     /// Takes steps 2 to 5, and gives a line for each state and sink.
     pub async fn run(&self) -> Result<Vec<String>> {
-        let Recompute { edit, site, .. } = self.recompute;
+        let Recompute { edit, workspace, .. } = self.recompute;
         let ledger = &*self.drained[0].ledger;
         let description = ledger.open(false).await?.ok_or_else(|| Error::failed("the ledger topic is gone"))?;
         let recomputed = self.recompute.catch_up(self.drained_job().await?).await?;
@@ -66,13 +66,14 @@ impl Switchover<'_> {
         lines.extend(self.recompute.describe_other_states(&recomputed.job.joined));
         let copied = counted(copier.copied_cells, "cell");
 
-        let time_ms = site.clock.now_ms();
-        let mut mailer = Mailer { copier: &mut copier, id, new: &edit.new, limits: &edit.limits, time_ms, pages: 0 };
+        let time_ms = workspace.clock.now_ms();
+        let mut writer =
+            CorrectionWriter { copier: &mut copier, id, new: &edit.new, limits: &edit.limits, time_ms, pages: 0 };
         for tables in self.recompute.sink_tables(&recomputed)? {
-            lines.push(describe_corrections(&tables.sink.name, tables.correct(Some(&mut mailer), site).await?));
+            lines.push(describe_corrections(&tables.sink.name, tables.correct(Some(&mut writer), workspace).await?));
         }
         lines.extend(self.recompute.describe_other_sinks()?);
-        let has_corrections = mailer.pages > 0;
+        let has_corrections = writer.pages > 0;
         switch.stage = SwitchStage::Correcting(id);
 
         copier.keep_new_ids();
@@ -84,7 +85,7 @@ impl Switchover<'_> {
             checkpoint.exchange = exchange_after(engine, &description, time_ms).await?;
             admit_edits(&edit.new, checkpoint)?;
         }
-        site.check_stop()?;
+        workspace.check_stop()?;
         copier.finish().await?;
         tracing::info!("Switched over, with {copied}");
         Ok(lines)
@@ -172,10 +173,10 @@ impl Switchover<'_> {
                 let was_whole = before
                     .results
                     .get(&name)
-                    .is_some_and(|making| making.is_whole && !making.meaning.differs_from(&meaning));
+                    .is_some_and(|provenance| provenance.is_whole && !provenance.meaning.differs_from(&meaning));
                 was_whole && !reads(&begun_anew)
             };
-            history.results.insert(name, Making { meaning, is_whole });
+            history.results.insert(name, Provenance { meaning, is_whole });
         }
         Ok(history)
     }

@@ -5,7 +5,7 @@ use crate::{
     base::{Error, Result, Shard},
     cluster::Spare,
     engine::{Engine, Goal},
-    replay::{Bounds, Edit, Recompute, Site, Switchover, why_not_running},
+    replay::{Bounds, Edit, Recompute, Switchover, Workspace, why_not_running},
     state::{Checkpoint, DataFolder, Store},
 };
 use std::{path::Path, sync::Arc};
@@ -108,7 +108,8 @@ impl Edited {
         if why_not_running(&self.old.plan, first)?.is_none() || why_not_running(&self.new.plan, first)?.is_some() {
             return Ok(false);
         }
-        let is_partial = |name: &&String| first.history.results.get(*name).is_some_and(|making| !making.is_whole);
+        let is_partial =
+            |name: &&String| first.history.results.get(*name).is_some_and(|provenance| !provenance.is_whole);
         match self.new.plan.states.iter().map(|state| &state.name).find(is_partial) {
             Some(state) if first.switch.is_none() => Err(Error::invalid(format!(
                 "the job has the new topology already, and its state `{state}` is not made of all its input. To make that \
@@ -120,7 +121,7 @@ impl Edited {
 
     async fn drain(&self, daemon: &Daemon, engines: &[Arc<Engine>]) -> Result<()> {
         daemon.drive(engines, self.stop.cancelled()).await?;
-        self.site(Path::new("")).check_stop()
+        self.workspace(Path::new("")).check_stop()
     }
 
     /// Does the long part of the recompute in a folder, and then `work`.
@@ -131,10 +132,10 @@ impl Edited {
         let (description, _) = inspector.ledger_and_head().await?.ok_or_else(|| inspector.never_ran())?;
         let edit =
             Edit::new(self.old.plan.clone(), self.new.plan.clone(), &position, &self.states, description.limits)?;
-        let site = self.site(folder);
-        let stores = [site.open_store("new").await?, site.open_store("old").await?];
+        let workspace = self.workspace(folder);
+        let stores = [workspace.open_store("new").await?, workspace.open_store("old").await?];
         let outcome = async {
-            let recompute = Recompute::new(edit, self.from.clone(), stores.clone(), &site)?;
+            let recompute = Recompute::new(edit, self.from.clone(), stores.clone(), &workspace)?;
             recompute.prepare(&position).await?;
             work(&recompute).await
         };
@@ -143,10 +144,10 @@ impl Edited {
         outcome
     }
 
-    fn site(&self, folder: &Path) -> Site {
-        let mut site = self.new.site(folder, self.stop.clone());
-        site.environment.own_outputs.extend(self.old.environment(Shard::ONLY).own_outputs);
-        site
+    fn workspace(&self, folder: &Path) -> Workspace {
+        let mut workspace = self.new.workspace(folder, self.stop.clone());
+        workspace.environment.own_outputs.extend(self.old.environment(Shard::ONLY).own_outputs);
+        workspace
     }
 
     fn lock_replays(&self) -> Result<DataFolder> {

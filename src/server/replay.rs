@@ -4,7 +4,7 @@ use super::{daemon::Daemon, pause::Pauser, remote::Remote};
 use crate::{
     base::{Result, Shard},
     engine::SystemClock,
-    replay::{Audit, Bounds, Job, Question, Site, audit, explain},
+    replay::{Audit, Bounds, Job, Question, Workspace, audit, explain},
     state::StoreMemory,
 };
 use std::{path::Path, sync::Arc, time::Duration};
@@ -15,9 +15,9 @@ const PAUSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Daemon {
     /// Compares the job's states with a replay of its input, whether or not daemons run it.
-    pub(crate) async fn audit(&self, from: Bounds, site: &Site) -> Result<Audit> {
-        let store = site.open_store("replay").await?;
-        let outcome = audit(&self.job()?, from, store.clone(), site).await;
+    pub(crate) async fn audit(&self, from: Bounds, workspace: &Workspace) -> Result<Audit> {
+        let store = workspace.open_store("replay").await?;
+        let outcome = audit(&self.job()?, from, store.clone(), workspace).await;
         store.close().await;
         outcome
     }
@@ -26,18 +26,18 @@ impl Daemon {
     pub(crate) async fn explain(
         &self,
         question: Question,
-        site: &Site,
+        workspace: &Workspace,
         each: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<Vec<String>> {
-        let stores = [site.open_store("replay").await?, site.open_store("fold").await?];
-        let outcome = explain(&self.job()?, question, stores.clone(), site, each).await;
+        let stores = [workspace.open_store("replay").await?, workspace.open_store("fold").await?];
+        let outcome = explain(&self.job()?, question, stores.clone(), workspace, each).await;
         futures::future::join_all(stores.iter().map(|store| store.close())).await;
         outcome
     }
 
     /// `folder` is for scratch stores.
-    pub(crate) fn site(&self, folder: &Path, stop: CancellationToken) -> Site {
-        Site {
+    pub(crate) fn workspace(&self, folder: &Path, stop: CancellationToken) -> Workspace {
+        Workspace {
             environment: self.environment(Shard::ONLY),
             clock: Arc::new(SystemClock),
             backlog: self.backlog.clone(),

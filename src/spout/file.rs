@@ -9,7 +9,7 @@ use super::{
     factory::{Environment, SpoutFactory, SpoutKind},
     lines::{FilePosition, Line, Lines, LostFiles, first_lines, open_content},
     offloaded::{BlockingSpout, Offloaded},
-    open::{End, Needed, OpenSpout},
+    open::{Needed, OpenSpout, StretchEnd},
 };
 use crate::{
     base::{Error, Result, excerpt, real_path},
@@ -216,8 +216,8 @@ impl BlockingSpout for OpenFileSpout {
         Ok(())
     }
 
-    fn stop_at(&mut self, end: End) -> Result<()> {
-        let (End::At(position) | End::AtOrNow(position)) = end else { return Ok(()) };
+    fn stop_at(&mut self, end: StretchEnd) -> Result<()> {
+        let (StretchEnd::At(position) | StretchEnd::AtOrNow(position)) = end else { return Ok(()) };
         let stops = self.under_present_names(position.read()?);
         for (name, reached) in &self.positions {
             if reached.lines > stops.get(name).map_or(0, |stop| stop.lines) {

@@ -36,7 +36,7 @@ pub(crate) use kafka::KafkaFactory;
 pub use kafka::KafkaSpout;
 pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
 pub(crate) use kinds::{Batched, Partitioned, Rich};
-pub(crate) use open::{End, Needed, OpenSpout};
+pub(crate) use open::{Needed, OpenSpout, StretchEnd};
 pub(crate) use reset_target::{Moved, ResetTarget};
 pub use start::Start;
 pub(crate) use stretch::{Stretch, StretchSpout};

@@ -2,7 +2,7 @@
 
 use super::{
     cut::{Cut, CutRequest, Replay},
-    open::{End, Needed, OpenSpout},
+    open::{Needed, OpenSpout, StretchEnd},
     reset_target::{Moved, ResetTarget},
 };
 use crate::{
@@ -20,7 +20,7 @@ pub(super) trait BlockingSpout: Send + 'static {
     fn replay(&mut self, batch: &Replay) -> Result<Cut>;
     /// This call alone must not block.
     fn ack(&mut self, position: Position) -> Result<()>;
-    fn stop_at(&mut self, end: End) -> Result<()>;
+    fn stop_at(&mut self, end: StretchEnd) -> Result<()>;
     fn gaps(&mut self, needed: &Needed) -> Result<Vec<String>>;
 
     fn verify(&mut self) -> Result<()> {
@@ -77,7 +77,7 @@ impl<S: BlockingSpout> OpenSpout for Offloaded<S> {
         self.call(move |spout| spout.moved(position, &to)).await
     }
 
-    async fn stop_at(&mut self, end: End) -> Result<()> {
+    async fn stop_at(&mut self, end: StretchEnd) -> Result<()> {
         self.call(|spout| spout.stop_at(end)).await
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 /// Where a spout that reads its input again stops.
 #[derive(Clone)]
-pub(crate) enum End {
+pub(crate) enum StretchEnd {
     At(Position),
     /// At this position, and in topics that it lacks where those end now.
     AtOrNow(Position),
@@ -77,7 +77,7 @@ pub(crate) trait OpenSpout: Send {
     }
 
     /// Has the cuts read no further. Each partition or file then counts as caught up. It follows the seek.
-    async fn stop_at(&mut self, _end: End) -> Result<()> {
+    async fn stop_at(&mut self, _end: StretchEnd) -> Result<()> {
         Err(cannot_read_again())
     }
 

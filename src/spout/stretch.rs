@@ -4,7 +4,7 @@ use super::{
     cut::{Cut, CutRequest, Replay},
     factory::{Environment, Offsets, SpoutFactory, SpoutKind},
     idle::Idle,
-    open::{End, OpenSpout},
+    open::{OpenSpout, StretchEnd},
 };
 use crate::{
     base::{Result, Txid},
@@ -17,7 +17,7 @@ use std::{collections::BTreeSet, sync::Arc};
 pub(crate) struct Stretch {
     /// With `None` the spout begins as at a first start.
     pub start: Option<Position>,
-    pub end: End,
+    pub end: StretchEnd,
 }
 
 /// Stands in for a spout in a replay.

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 pub(crate) struct History {
     pub spouts: BTreeMap<String, Beginning>,
     /// By the name of each state, and by the label of each sink that has a key.
-    pub results: BTreeMap<String, Making>,
+    pub results: BTreeMap<String, Provenance>,
     /// A recompute has given the results these meanings, and no daemon has run the shard since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_just_recomputed: bool,
@@ -29,7 +29,7 @@ pub(crate) enum Beginning {
 
 /// How a state or a sink has come by its rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Making {
+pub(crate) struct Provenance {
     /// What it meant when the job last started.
     #[serde(flatten)]
     pub meaning: StoredMeaning,

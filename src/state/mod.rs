@@ -64,7 +64,7 @@ pub(crate) use edits::{Changes, Fate};
 pub(crate) use exchanged::{DepthProgress, Exchanged, ShardProgress};
 pub(crate) use floors::Floors;
 pub(crate) use folder::{DataFolder, sync_folder, write_atomically};
-pub(crate) use history::{Beginning, History, Making, StoredMeaning};
+pub(crate) use history::{Beginning, History, Provenance, StoredMeaning};
 pub(crate) use key::{Key, StateId};
 pub(crate) use loaded::{Loaded, MAX_ROW_BYTES};
 pub(crate) use manifest::{Identity, LedgerId, Manifest, StoredState};

@@ -5,7 +5,7 @@ use crate::{
     engine::Goal,
     logical::NodeId,
     plan::Plan,
-    state::{Beginning, Checkpoint, Fate, History, Making, StoredMeaning},
+    state::{Beginning, Checkpoint, Fate, History, Provenance, StoredMeaning},
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,8 +13,8 @@ use std::{collections::BTreeMap, sync::Arc};
 pub(crate) fn redefined_states(plan: &Plan, last: &Checkpoint) -> Result<Vec<String>> {
     let mut redefined = Vec::new();
     for state in plan.states.iter().filter(|state| last.manifest.states.contains_key(&state.name)) {
-        if let Some(making) = last.history.results.get(&state.name)
-            && making.meaning.differs_from(&plan.meaning_of_state(&state.name)?.stored())
+        if let Some(provenance) = last.history.results.get(&state.name)
+            && provenance.meaning.differs_from(&plan.meaning_of_state(&state.name)?.stored())
         {
             redefined.push(state.name.clone());
         }
@@ -28,7 +28,7 @@ pub(super) fn refuse_superseded(plan: &Plan, last: &Checkpoint) -> Result<()> {
         return Ok(());
     }
     for (name, (_, meaning)) in plan.results()? {
-        if last.history.results.get(&name).is_some_and(|making| making.meaning.differs_from(&meaning)) {
+        if last.history.results.get(&name).is_some_and(|provenance| provenance.meaning.differs_from(&meaning)) {
             return Err(Error::invalid(format!(
                 "a recompute has switched the job to a topology in which `{name}` has another meaning"
             ))
@@ -62,7 +62,7 @@ pub(super) fn note_history(plan: &Plan, goal: Goal, last: &Checkpoint, checkpoin
             Some(Fate::New | Fate::Incompatible(_)) => fills_itself_whole(plan, &name, node, &results),
             None => stays_whole(&last.history, &name, &meaning),
         };
-        results.insert(name, Making { meaning, is_whole });
+        results.insert(name, Provenance { meaning, is_whole });
     }
     for state in redefined_states(plan, last)?.into_iter().filter(|state| !results[state].is_whole) {
         tracing::warn!(
@@ -78,13 +78,13 @@ pub(super) fn note_history(plan: &Plan, goal: Goal, last: &Checkpoint, checkpoin
 /// The results of a job that has had no history so far are taken to be whole.
 fn stays_whole(history: &History, name: &str, meaning: &StoredMeaning) -> bool {
     match history.results.get(name) {
-        Some(making) => making.is_whole && !making.meaning.differs_from(meaning),
+        Some(provenance) => provenance.is_whole && !provenance.meaning.differs_from(meaning),
         None => history.is_empty(),
     }
 }
 
-fn fills_itself_whole(plan: &Plan, name: &str, node: NodeId, results: &BTreeMap<String, Making>) -> bool {
-    let is_whole = |state: &str| state == name || results.get(state).is_some_and(|making| making.is_whole);
+fn fills_itself_whole(plan: &Plan, name: &str, node: NodeId, results: &BTreeMap<String, Provenance>) -> bool {
+    let is_whole = |state: &str| state == name || results.get(state).is_some_and(|provenance| provenance.is_whole);
     let view = plan.state(name).ok().and_then(|state| state.view.as_ref());
     view.is_some_and(|view| view.unstored_input().is_none()) && plan.states_upstream(node).into_iter().all(is_whole)
 }

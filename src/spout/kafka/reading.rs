@@ -20,7 +20,8 @@ use crate::{
     format::Decoder,
     kafka::{FetchLimits, FetchSize, GroupOffset, Reader},
     spout::{
-        Cut, CutRequest, End, Environment, Moved, Needed, Replay, ResetTarget, Start, Supply, offloaded::BlockingSpout,
+        Cut, CutRequest, Environment, Moved, Needed, Replay, ResetTarget, Start, StretchEnd, Supply,
+        offloaded::BlockingSpout,
     },
     state::Position,
 };
@@ -145,12 +146,12 @@ impl BlockingSpout for OpenKafkaSpout {
         reset::moved(&self.topics, &before, to, &self.reader)
     }
 
-    fn stop_at(&mut self, end: End) -> Result<()> {
+    fn stop_at(&mut self, end: StretchEnd) -> Result<()> {
         let mut stops = match &end {
-            End::At(position) | End::AtOrNow(position) => position::decode(position)?,
-            End::Now => TopicPositions::new(),
+            StretchEnd::At(position) | StretchEnd::AtOrNow(position) => position::decode(position)?,
+            StretchEnd::Now => TopicPositions::new(),
         };
-        if !matches!(end, End::At(_)) {
+        if !matches!(end, StretchEnd::At(_)) {
             let mut now = TopicPositions::new();
             self.topics.complete(&mut now, Start::Latest, &self.reader)?;
             now.append(&mut stops);

@@ -18,7 +18,7 @@ use crate::{
     },
     kafka::Limits,
     plan::Plan,
-    replay::{Bounds, Edit, Recompute, Site, Switchover},
+    replay::{Bounds, Edit, Recompute, Switchover, Workspace},
     spout::Environment,
     state::{Checkpoint, OverlayStore, Store, StoreMemory},
 };
@@ -68,7 +68,7 @@ impl Attempt<'_> {
 
         let checkpoints = Vec::from_iter((0..engines.len()).filter_map(|shard| last_checkpoint(self.topics, shard)));
         let position = join_checkpoints(old, &Vec::from_iter(&checkpoints))?;
-        let site = Site {
+        let workspace = Workspace {
             environment: Environment { shard: Shard::ONLY, ..engines[0].environment.clone() },
             clock: engines[0].clock.clone(),
             backlog: Backlog::default(),
@@ -77,7 +77,7 @@ impl Attempt<'_> {
             store_memory: StoreMemory::new(1 << 20, 1),
         };
         let edit = Edit::new(old.clone(), new.clone(), &position, &[], Limits::default())?;
-        let recompute = Recompute::new(edit, Bounds::default(), stores.clone(), &site)?;
+        let recompute = Recompute::new(edit, Bounds::default(), stores.clone(), &workspace)?;
         // The state is small, and must still take several transactions.
         let switchover =
             Switchover { recompute: &recompute, drained: &engines, transaction_bytes: 1 + self.sim.below(500) };

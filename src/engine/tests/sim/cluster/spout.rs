@@ -8,7 +8,9 @@ use crate::{
         sim::injector::FaultInjector,
     },
     format::Records,
-    spout::{Cut, CutRequest, End, Environment, Needed, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, Supply},
+    spout::{
+        Cut, CutRequest, Environment, Needed, OpenSpout, Part, Replay, SpoutFactory, SpoutKind, StretchEnd, Supply,
+    },
     state::Position,
 };
 use async_trait::async_trait;
@@ -115,8 +117,8 @@ impl OpenSpout for Spout {
         Ok(())
     }
 
-    async fn stop_at(&mut self, end: End) -> Result<()> {
-        let End::At(position) = end else { unreachable!("no edit adds a spout") };
+    async fn stop_at(&mut self, end: StretchEnd) -> Result<()> {
+        let StretchEnd::At(position) = end else { unreachable!("no edit adds a spout") };
         self.stops = Some(position.read()?);
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone)]
-pub(crate) struct Site {
+pub(crate) struct Workspace {
     /// That of the job, as if it had one shard.
     pub environment: Environment,
     pub clock: Arc<dyn WallClock>,
@@ -23,7 +23,7 @@ pub(crate) struct Site {
     pub store_memory: StoreMemory,
 }
 
-impl Site {
+impl Workspace {
     pub async fn open_store(&self, name: &str) -> Result<Arc<dyn Store>> {
         let path = self.folder.join(name);
         let memory = self.store_memory.clone();
