@@ -36,6 +36,7 @@ mod page;
 mod postgres;
 mod postgres_access;
 mod refusals;
+mod replays;
 mod resets;
 mod security;
 mod set_aside;

@@ -12,6 +12,7 @@ pub(crate) fn join_checkpoints(plan: &Plan, shards: &[&Checkpoint]) -> Result<Ch
     let time_ms = shards.iter().map(|each| each.time_ms).fold(0, i64::max);
     let mut joined = Checkpoint::first(Manifest::clone(&shards[0].manifest), time_ms);
     joined.inputs = shards[0].inputs.clone();
+    joined.closing = shards[0].closing.clone();
     // Cells move between shards with their txids, which a shard's own txid at a reset says nothing of.
     joined.set_back = shards.iter().filter_map(|each| each.set_back).min_by_key(|set_back| set_back.txid);
     for node in &plan.spouts {

@@ -10,7 +10,10 @@ use crate::{
     ledger::{End, Head},
     plan::Plan,
     spout::{Environment, Moved, ResetTarget},
-    state::{Beginning, Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, journal::Stored, users_name},
+    state::{
+        Beginning, Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, Switch, SwitchStage, journal::Stored,
+        users_name,
+    },
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -150,6 +153,10 @@ impl Draft<'_> {
             self.forget_spout(&spout)?;
         }
         self.checkpoint.history = Arc::default();
+        if let Some(Switch { stage: SwitchStage::Correcting(corrections), .. }) = self.checkpoint.switch.take() {
+            self.checkpoint.dropped.push(corrections);
+            self.lines.push("the corrections of a recompute that have yet to be sent are dropped".to_owned());
+        }
         self.checkpoint.closing = Closing::NotBegun;
         self.checkpoint.need_nothing_before(ledger_offset);
         self.set_clock_back(now_ms);

@@ -6,7 +6,7 @@ use crate::{
     server::{Edited, Settings},
     topology::Registry,
 };
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub(super) struct DiffArguments {
@@ -32,22 +32,25 @@ pub(super) struct Arguments {
 }
 
 impl DiffArguments {
-    fn load(&self, settings: Settings, registry: &Registry) -> Result<Edited> {
+    /// `scratch` is a temporary folder.
+    fn load(&self, settings: Settings, registry: &Registry, scratch: &Path) -> Result<Edited> {
         let new = load_daemon(&self.topology, settings.clone(), registry)?;
         let old = load_daemon(self.old.as_ref().unwrap_or(&self.topology), settings, registry)?;
         let from = self.from.bounds(&new.plan)?;
-        Edited::new(old, new, self.state.clone(), from, stop_token()?)
+        let workspace = new.workspace(scratch, stop_token()?);
+        Edited::new(old, new, self.state.clone(), from, workspace)
     }
 }
 
 pub(super) async fn diff(arguments: &DiffArguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let edited = arguments.load(settings, registry)?;
     let scratch = scratch()?;
-    print_lines(progress::during(&edited.new.backlog, edited.diff(scratch.path())).await?)
+    let edited = arguments.load(settings, registry, scratch.path())?;
+    print_lines(progress::during(&edited.new.backlog, edited.diff()).await?)
 }
 
 pub(super) async fn execute(arguments: &Arguments, settings: Settings, registry: &Registry) -> Result<()> {
-    let edited = arguments.edit.load(settings, registry)?;
+    let scratch = scratch()?;
+    let edited = arguments.edit.load(settings, registry, scratch.path())?;
     let backlog = &edited.new.backlog;
     if !arguments.yes {
         let mut lines = progress::during(backlog, edited.prepare()).await?;

@@ -38,6 +38,11 @@ impl Format {
         json!([from.as_deref().unwrap_or(name), ty, unit, format, timezone, encoding]).to_string()
     }
 
+    /// Whether each field is read from the column at its own position. `is_file` decides whether CSV has a header by default.
+    pub(crate) fn goes_by_position(&self, is_file: bool) -> bool {
+        matches!(&self.syntax, Syntax::Csv(options) if options.lacks_names(is_file))
+    }
+
     /// What else decides which records are bad.
     pub(crate) fn definition_of_limits(&self) -> String {
         let limits =

@@ -5,8 +5,9 @@
 //!
 //! Checkpoints hold these hashes. So what goes into one for a released topology must never change, which golden tests check.
 
+use super::properties::Properties;
 use crate::{data::Fields, expr::Expression, runtime::Time, state::StoredMeaning};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// A hash of how something is worked out from the input.
@@ -54,8 +55,11 @@ pub(crate) struct Meaning {
 
 impl Meaning {
     /// The meaning of rows that a step makes of all that its inputs have, in a way that `how` stands for.
-    pub fn made_of(inputs: &[&Self], how: Digest, fields: &Fields) -> Self {
+    ///
+    /// `inputs` has the meanings of the rows in `properties`, and then maybe that of a state which the step reads.
+    pub fn made_of(inputs: &[&Self], properties: &[&Properties], how: Digest, fields: &Fields) -> Self {
         let whole = |input: &&Self| input.rows.and(input.time).and_all(input.fields.values().copied());
+        let how = properties.iter().flat_map(|rows| rows.fields.names()).fold(how, Digest::with);
         Self::of_rows(how.and_all(inputs.iter().map(whole)), inputs, fields)
     }
 
@@ -96,7 +100,8 @@ impl Meaning {
 
     /// The meaning of all that an expression reads.
     pub fn of_inputs(&self, expression: &Expression) -> Digest {
-        let fields = self.of_fields(expression.reads());
+        let names = BTreeSet::from_iter(expression.reads());
+        let fields = names.into_iter().fold(Digest::default(), |digest, name| digest.with(name).and(self.field(name)));
         if expression.reads_clock() { fields.and(Digest::CLOCK) } else { fields }
     }
 

@@ -36,7 +36,7 @@ pub(crate) trait Operation: Send + Sync {
             return Ok(inputs[0].clone());
         }
         let how = Digest::of(self.name()).with(&self.arguments());
-        Ok(Meaning::made_of(inputs, how, &self.derive(context)?.output.fields))
+        Ok(Meaning::made_of(inputs, &context.inputs, how, &self.derive(context)?.output.fields))
     }
 
     /// For a view, the steps that explain one of its rows. `sources` has one for each input.

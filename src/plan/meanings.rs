@@ -8,6 +8,7 @@ use crate::{
     runtime::{OnError, SpoutNode},
     spout::SpoutTime,
 };
+use std::sync::Arc;
 
 /// The meaning of each node's rows.
 pub(super) fn meanings(lowered: &Lowered) -> Result<Vec<Meaning>> {
@@ -23,7 +24,7 @@ fn one_pass(Lowered { graph, analysis, .. }: &Lowered, earlier_pass: &[Meaning])
     let mut all = Vec::<Meaning>::new();
     for (id, node) in graph.nodes.iter().enumerate() {
         let meaning = match &node.kind {
-            NodeKind::Spout(spout) => of_spout(&graph.spouts[*spout]),
+            NodeKind::Spout(spout) => told_apart(&graph.spouts[*spout], &graph.spouts[..*spout]),
             NodeKind::Operation(operation) if analysis.properties[id].query.is_none() => {
                 let known = |node: NodeId| all.get(node).or(earlier_pass.get(node)).unwrap_or(&unknown);
                 let inputs = Vec::from_iter(node.inputs.iter().copied().chain(graph.looked_up_by(id)).map(known));
@@ -38,12 +39,27 @@ fn one_pass(Lowered { graph, analysis, .. }: &Lowered, earlier_pass: &[Meaning])
     Ok(all)
 }
 
+/// A file's path is no part of a meaning, since users point one job at new files. So spouts that are alike go by their order.
+fn told_apart(spout: &SpoutNode, earlier: &[Arc<SpoutNode>]) -> Meaning {
+    let meaning = of_spout(spout);
+    match earlier.iter().filter(|other| of_spout(other).rows == meaning.rows).count() {
+        0 => meaning,
+        twins => meaning.choosing_by(Digest::of(&twins.to_string())),
+    }
+}
+
 fn of_spout(spout: &SpoutNode) -> Meaning {
     let mut meaning = match &spout.decoder {
         Some(decoder) => {
             let format = decoder.format();
-            let field = |name: &str| (name.to_owned(), Digest::of(&format.definition_of_field(name)));
-            let mut meaning = Meaning { fields: spout.fields.names().map(field).collect(), ..Meaning::default() };
+            let goes_by_position = format.goes_by_position(spout.factory.kind().is_finite);
+            let mut meaning = Meaning::default();
+            for (position, name) in spout.fields.names().enumerate() {
+                let field = Digest::of(&format.definition_of_field(name));
+                meaning
+                    .fields
+                    .insert(name.to_owned(), if goes_by_position { field.with(&position.to_string()) } else { field });
+            }
             meaning.rows = Digest::of(&format.definition());
             meaning.pitfalls = Digest::of(&format.definition_of_limits()).and_all(meaning.fields.values().copied());
             meaning
@@ -63,4 +79,20 @@ fn of_spout(spout: &SpoutNode) -> Meaning {
 /// Of a program's own spout, only the names of its fields are known.
 fn of_rows(fields: &Fields) -> Meaning {
     Meaning { fields: fields.names().map(|name| (name.to_owned(), Digest::of(name))).collect(), ..Meaning::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{plan::Plan, spec::Document, topology::Registry};
+    use serde_json::json;
+
+    /// Golden: users' checkpoints hold these. If one changes, that state seems edited to the next release.
+    #[test]
+    fn stored_meanings() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/src/plan/meanings.yaml");
+        let document = Document::load(path.as_ref(), &|_| None, &Registry::default()).unwrap();
+        let results = Plan::new(&document.topology).unwrap().results().unwrap();
+        let lines: String = results.iter().map(|(name, (_, meaning))| format!("{name} {}\n", json!(meaning))).collect();
+        assert_eq!(lines, include_str!("meanings.txt"));
+    }
 }

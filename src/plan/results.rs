@@ -3,7 +3,7 @@
 use super::job::Plan;
 use crate::{
     base::Result,
-    logical::{ChangeKind, Digest, Meaning, NodeId, NodeKind, Repeats, StateUse},
+    logical::{ChangeKind, Digest, KeySource, Meaning, NodeId, NodeKind, Repeats, StateUse},
     runtime::{OnError, SinkInput, SpoutNode, ToSink},
     sink::Sink,
     state::StoredMeaning,
@@ -97,7 +97,14 @@ impl Plan {
         if let Some(field) = sink.topic_field().filter(|field| !key.contains(field)) {
             key.push(field.clone());
         }
-        let is_unique = rows.key.as_ref().is_some_and(|own| own.iter().all(|field| key.contains(field)));
+        // Either bound of a window tells it from its key's others.
+        let is_bound = |field: &String| field == "window_start" || field == "window_end";
+        let covers = |own: &Vec<String>| {
+            let has_bound = own.iter().any(|field| is_bound(field) && key.contains(field));
+            own.iter().all(|field| key.contains(field) || (has_bound && is_bound(field)))
+        };
+        let is_unique =
+            rows.key.as_ref().is_some_and(covers) || self.window_key(node.inputs[0]).as_ref().is_some_and(covers);
         let has_same_key = is_unique && rows.are_of_key(key.iter().map(String::as_str));
         let stored = match &rows.relation {
             Some(facts) if facts.is_stored && !facts.forgets_rows => Some(facts.name.clone()),
@@ -112,6 +119,13 @@ impl Plan {
             key,
             sink,
         })
+    }
+
+    /// If a node's rows are windows of time, the fields that have their key and their start, under whichever names.
+    fn window_key(&self, node: NodeId) -> Option<Vec<String>> {
+        let KeySource { state, columns } = self.key_source(node).ok()??;
+        self.state(&state).ok()?.open_windows.as_ref()?.index_of("window_start").ok()?;
+        Some(columns.into_iter().map(|column| self.lowered.fields(node)[column].name.clone()).collect())
     }
 
     /// Fits a sink to its rows, as the job does.

@@ -88,7 +88,7 @@ impl Plan {
     }
 
     /// The last state that a node's rows have come out of, if they still have all of its key.
-    fn key_source(&self, node: NodeId) -> Result<Option<KeySource>> {
+    pub(super) fn key_source(&self, node: NodeId) -> Result<Option<KeySource>> {
         let Some((writer, state)) = self.last_state(node) else { return Ok(None) };
         let rows = &self.lowered.analysis.properties[writer];
         let mut key = match (&rows.relation, &rows.key) {

@@ -12,7 +12,7 @@ use crate::{
     base::{Result, counted},
     engine::Recent,
     plan::Plan,
-    runtime::{Counter, StateDef},
+    runtime::{Counter, SpoutNode, StateDef},
     state::{Checkpoint, Store},
 };
 use std::sync::Arc;
@@ -143,7 +143,7 @@ fn describe(state: &str, found: &Differences) -> Vec<String> {
 fn likely_causes(plan: &Plan, state: &str, job: &Checkpoint) -> Result<Vec<String>> {
     let node = plan.writer(state)?;
     let mut causes = Vec::new();
-    let is_partial = |state: &&str| job.history.results.get(*state).is_some_and(|provenance| !provenance.is_whole);
+    let is_partial = |state: &&str| job.history.is_partial(state);
     if let Some(partial) = plan.states_upstream(node).into_iter().find(is_partial) {
         causes.push(format!("`{partial}` was added, edited or reset after the job began, which may be why."));
     }
@@ -158,6 +158,13 @@ fn likely_causes(plan: &Plan, state: &str, job: &Checkpoint) -> Result<Vec<Strin
         causes.push(format!(
             "The spout {} has `idle_after`, so rows may have been late that the replay counts.",
             spout.name
+        ));
+    }
+    let is_kafka_table = |spout: &&&Arc<SpoutNode>| spout.factory.kind().uses_kafka && plan.is_table(&spout.name);
+    if let Some(table) = plan.spouts_upstream([node]).iter().find(is_kafka_table) {
+        causes.push(format!(
+            "If the topic of {} is compacted, that may have taken a record which the job still goes by.",
+            table.name
         ));
     }
     Ok(causes)

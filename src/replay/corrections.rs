@@ -1,8 +1,8 @@
 //! Works out the output that brings a sink from the old topology's rows to the new one's.
 
 use super::{
-    edit::{Resend, SinkEdit, SinkSide},
     listing::{Pair, Pairs, Row},
+    sink_edit::{Resend, SinkEdit, SinkSide},
     table::Table,
     workspace::Workspace,
 };

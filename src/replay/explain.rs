@@ -100,10 +100,13 @@ fn doubts(plan: &Plan, state: &str, job: &Checkpoint) -> Result<Vec<String>> {
     if let Some(reason) = plan.why_unrepeatable(state)? {
         doubts.push(format!("The job's own value may differ, because {reason}."));
     }
-    if job.history.results.get(state).is_some_and(|provenance| !provenance.is_whole) {
+    if job.history.is_partial(state) {
         doubts.push(format!(
             "The job's own value may differ, because `{state}` was added, edited or reset after the job began."
         ));
+    }
+    if plan.state(state)?.ttl.is_some() {
+        doubts.push("The key may have expired since its last row.".to_owned());
     }
     Ok(doubts)
 }

@@ -74,34 +74,30 @@ impl Input {
             Some(target) => spout.moved(None, target).await.map_err(|error| error.within("--from"))?.position,
             None => None,
         };
-        let Some(mut until) = job.positions.get(&*node.name).cloned() else {
-            return Ok(Stretch { start: asked_start, end: StretchEnd::Now });
+        let has_other_glob =
+            self.running_spout(&node.name).is_some_and(|own| own.factory.glob() != node.factory.glob());
+        let mut until = match job.positions.get(&*node.name) {
+            Some(position) if !has_other_glob => position.clone(),
+            _ => return Ok(Stretch { start: asked_start, end: StretchEnd::Now }),
         };
         if let Some(target) = self.at.end_of(node) {
             let moved = spout.moved(Some(until), target).await.map_err(|error| error.within("--at"))?;
             until = moved.position.ok_or_else(|| Error::invalid("--at: only a Kafka spout can end elsewhere"))?;
         }
-        let end = if self.reads_other_topics(node) {
-            StretchEnd::AtOrNow(until.clone())
-        } else {
-            StretchEnd::At(until.clone())
-        };
-        if asked.is_some() {
-            return Ok(Stretch { start: asked_start, end });
-        }
+        let start = if asked.is_some() { asked_start } else { Some(recorded_start(job, &node.name)?.clone()) };
 
-        let start = recorded_start(job, &node.name)?;
         let reached = last.and_then(|last| last.positions.get(&*node.name));
-        let rested = |last: &Checkpoint| {
-            Duration::from_millis(workspace.clock.now_ms().saturating_sub(last.time_ms).max(0) as u64)
-        };
-        let needed = Needed { from: reached.unwrap_or(start).clone(), until, is_table, rested: last.map(rested) };
-        let gaps = spout.gaps(needed).await?;
-        if !gaps.is_empty() {
-            return Err(Error::invalid(format!("some of its input is gone: {}", summarize(&gaps)))
-                .advise("To go by only the records that are left, pass `--from earliest`"));
+        // What `--from` finds at first is all that the user asks for.
+        let from = if asked.is_some() { reached } else { reached.or(start.as_ref()) };
+        if let Some(from) = from {
+            let rested = |last: &Checkpoint| Duration::from_millis(workspace.clock.now_ms().abs_diff(last.time_ms));
+            let bears_compaction = is_table || asked.is_some();
+            let needed =
+                Needed { from: from.clone(), until: until.clone(), bears_compaction, rested: last.map(rested) };
+            refuse_gaps(&spout.gaps(needed).await?, last.is_some())?;
         }
-        Ok(Stretch { start: Some(start.clone()), end })
+        let end = if self.reads_otherwise(node) { StretchEnd::AtOrNow(until) } else { StretchEnd::At(until) };
+        Ok(Stretch { start, end })
     }
 
     fn running_spout(&self, name: &str) -> Option<&Arc<SpoutNode>> {
@@ -109,15 +105,17 @@ impl Input {
     }
 
     /// Whether the job's position says nothing of some of a spout's input.
-    pub(super) fn reads_other_topics(&self, node: &SpoutNode) -> bool {
-        self.running_spout(&node.name).is_none_or(|running| running.factory.inputs() != node.factory.inputs())
+    pub(super) fn reads_otherwise(&self, node: &SpoutNode) -> bool {
+        self.running_spout(&node.name).is_none_or(|running| {
+            running.factory.inputs() != node.factory.inputs() || running.factory.glob() != node.factory.glob()
+        })
     }
 
     /// Whether a spout's watermark in the replay should be the one that it has in the job.
     pub(super) fn shares_clock(&self, replay: &Plan, node: &SpoutNode) -> Result<bool> {
         let time_in = |plan: &Plan| -> Result<_> { Ok(plan.meaning_of_spout(&node.name)?.map(|meaning| meaning.time)) };
         let ends_elsewhere = self.at.end_of(node).is_some();
-        Ok(!ends_elsewhere && !self.reads_other_topics(node) && time_in(&self.running)? == time_in(replay)?)
+        Ok(!ends_elsewhere && !self.reads_otherwise(node) && time_in(&self.running)? == time_in(replay)?)
     }
 
     fn time(&self, replay: &Plan, node: &SpoutNode, job: &Checkpoint) -> Result<Option<SpoutTime>> {
@@ -142,10 +140,15 @@ fn recorded_start<'a>(job: &'a Checkpoint, spout: &str) -> Result<&'a Position> 
     Err(Error::invalid(cause).advise("Say where the replay should begin, as with `--from earliest`"))
 }
 
-fn summarize(gaps: &[String]) -> String {
+fn refuse_gaps(gaps: &[String], has_begun: bool) -> Result<()> {
     const SHOWN: usize = 4;
-    match gaps.split_at_checked(SHOWN) {
+    let list = match gaps.split_at_checked(SHOWN) {
         Some((shown, rest)) if !rest.is_empty() => format!("{}; and {} more", shown.join("; "), rest.len()),
+        _ if gaps.is_empty() => return Ok(()),
         _ => gaps.join("; "),
-    }
+    };
+    let afresh =
+        if has_begun { "If a recompute was prepared, delete its folder `recompute` to begin afresh. " } else { "" };
+    Err(Error::invalid(format!("some of its input is gone: {list}"))
+        .advise(&format!("{afresh}To go by only the records that are left, pass `--from earliest`")))
 }

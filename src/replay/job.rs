@@ -46,6 +46,12 @@ pub(crate) struct AtRest {
     pub(super) states: States,
 }
 
+/// What one look at a job finds.
+enum Look {
+    AtRest(Box<AtRest>),
+    Busy(Vec<Head>),
+}
+
 impl AtRest {
     /// `shards` has each shard's checkpoint with its cells.
     pub(super) fn new(plan: &Arc<Plan>, shards: Vec<(Checkpoint, Committed)>) -> Result<Self> {
@@ -95,15 +101,16 @@ impl Job {
         let mut paused = BTreeSet::new();
         loop {
             workspace.check_stop()?;
-            let heads = match self.try_at_rest(&mut paused, workspace).await? {
-                Ok(at_rest) => return Ok(at_rest),
-                Err(heads) => heads,
+            let heads = match self.look(&mut paused, workspace).await? {
+                Look::AtRest(at_rest) => return Ok(*at_rest),
+                Look::Busy(heads) => heads,
             };
             let mut failure = None;
             for address in BTreeSet::from_iter(heads.iter().filter_map(|head| head.checkpoint.owner.clone())) {
-                match self.daemons.pause(&address).await {
-                    Ok(()) => drop(paused.insert(address)),
-                    Err(error) => failure = Some(error),
+                if let Err(error) = self.daemons.pause(&address).await {
+                    failure = Some(error);
+                } else {
+                    paused.insert(address);
                 }
             }
             let patience = if paused.is_empty() || failure.is_some() { PATIENCE_WITH_NO_ANSWER } else { PATIENCE };
@@ -116,12 +123,7 @@ impl Job {
         }
     }
 
-    /// Takes one look at the job. If it is not at rest, gives its heads.
-    async fn try_at_rest(
-        &self,
-        paused: &mut BTreeSet<String>,
-        workspace: &Workspace,
-    ) -> Result<Result<AtRest, Vec<Head>>> {
+    async fn look(&self, paused: &mut BTreeSet<String>, workspace: &Workspace) -> Result<Look> {
         let mut stores = Vec::new();
         for inspector in &self.inspectors {
             stores.push(inspector.open_store().await?);
@@ -137,11 +139,11 @@ impl Job {
                 "the view `{view}` is still filling itself. Let the job run, and try again"
             )));
         }
-        let Some(heard) = self.progress_heard(&heads, workspace).await? else { return Ok(Err(heads)) };
+        let Some(heard) = self.progress_heard(&heads, workspace).await? else { return Ok(Look::Busy(heads)) };
         // A shard may have taken rows from a batch of another that came after that one's head.
         let is_same = |(head, later): (&Head, Head)| head.checkpoint.is_same_batch(&later.checkpoint);
         if heads.len() > 1 && !heads.iter().zip(read_heads().await?).all(is_same) {
-            return Ok(Err(heads));
+            return Ok(Look::Busy(heads));
         }
         self.resume(paused).await;
 
@@ -155,11 +157,11 @@ impl Job {
             confirm_means(&*snapshot, &self.plan, &checkpoint.manifest, &mut manifest).await?;
             let cells = Committed { manifest: Arc::new(manifest), ..Committed::new(&checkpoint, snapshot) };
             if are_timers_due(&self.plan, &checkpoint, heard[shard].as_ref(), &*cells.snapshot).await? {
-                return Ok(Err(heads));
+                return Ok(Look::Busy(heads));
             }
             shards.push((checkpoint, cells));
         }
-        AtRest::new(&self.plan, shards).map(Ok)
+        Ok(Look::AtRest(Box::new(AtRest::new(&self.plan, shards)?)))
     }
 
     /// For each shard, the others' progress. `None` if one has yet to take rows that were sent to it.
@@ -215,6 +217,12 @@ pub(crate) fn why_not_running(plan: &Plan, last: &Checkpoint) -> Result<Option<S
         }
     }
     Ok(redefined_states(plan, last)?.first().map(|state| format!("the state `{state}` has another meaning")))
+}
+
+/// Whether a shard's history has just the states and sinks of a topology, with their meanings.
+pub(crate) fn has_results_of(plan: &Plan, last: &Checkpoint) -> Result<bool> {
+    let stored = last.history.results.iter().map(|(name, provenance)| (name, &provenance.meaning));
+    Ok(plan.results()?.iter().map(|(name, (_, meaning))| (name, meaning)).eq(stored))
 }
 
 fn check_running(plan: &Plan, last: &Checkpoint) -> Result<()> {

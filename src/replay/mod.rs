@@ -10,7 +10,7 @@
 //! | `table`, `listing`, `differences`, `total` | comparing the rows of two states |
 //! | `audit` | `tine audit` |
 //! | `explain`, `collected` | `tine explain` |
-//! | `edit`, `recompute`, `corrections`, `switch` | `tine diff` and `tine recompute` |
+//! | `edit`, `sink_edit`, `recompute`, `corrections`, `report`, `switch` | `tine diff` and `tine recompute` |
 //!
 //! Invariants:
 //! - A replay that would lack some of the job's input is refused, unless the user has said where it is to begin.
@@ -27,7 +27,9 @@ mod input;
 mod job;
 mod listing;
 mod recompute;
+mod report;
 mod scratch;
+mod sink_edit;
 mod switch;
 mod table;
 mod total;
@@ -35,9 +37,9 @@ mod workspace;
 
 pub(crate) use audit::{Audit, audit};
 pub(crate) use bounds::Bounds;
-pub(crate) use edit::Edit;
+pub(crate) use edit::{Edit, Request};
 pub(crate) use explain::{Question, explain};
-pub(crate) use job::{Daemons, Job, why_not_running};
+pub(crate) use job::{Daemons, Job, has_results_of, why_not_running};
 pub(crate) use recompute::Recompute;
 pub(crate) use switch::Switchover;
 pub(crate) use workspace::Workspace;

@@ -78,15 +78,8 @@ impl Scratch {
         let shapes = self.plan.manifest_from(&Manifest::of_scratch(&BTreeMap::new())?)?.states;
         let spouts = Vec::from_iter(self.plan.spouts.iter().map(|spout| &*spout.name));
         let from = format!("{:?}", self.input.from);
-        let parts = json!([
-            env!("CARGO_PKG_VERSION"),
-            job.manifest.lineage,
-            job.history.spouts,
-            meanings,
-            shapes,
-            spouts,
-            from
-        ]);
+        let parts =
+            json!([program_version(), job.manifest.lineage, job.history.spouts, meanings, shapes, spouts, from]);
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(parts.to_string().as_bytes())))
     }
 
@@ -100,4 +93,10 @@ impl Scratch {
             last => Ok(last.cloned()),
         }
     }
+}
+
+/// Changes with the running program, whose own functions are no part of any meaning.
+fn program_version() -> String {
+    let program = std::env::current_exe().and_then(std::fs::metadata);
+    format!("{:?}", program.and_then(|program| Ok((program.len(), program.modified()?))).ok())
 }

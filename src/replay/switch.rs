@@ -1,6 +1,6 @@
 //! The switch of a recompute, which makes a stopped job the edited one.
 //!
-//! 1. The caller runs an engine of the old topology for each shard with [`Goal::Drain`](crate::engine::Goal::Drain). That
+//! 1. The caller runs an engine of the job's topology for each shard with [`Goal::Drain`](crate::engine::Goal::Drain). That
 //!    fences earlier owners, empties the exchange and applies the outbox.
 //! 2. The replays catch up with where the shards stand.
 //! 3. Each engine marks its shard's checkpoint, the first shard's first. A mark commits only if no one has fenced the
@@ -14,7 +14,8 @@ use super::{
     corrections::CorrectionWriter,
     edit::Edit,
     job::AtRest,
-    recompute::{Recompute, Recomputed, describe_corrections},
+    recompute::{Recompute, Recomputed},
+    report,
 };
 use crate::{
     admin::{Copier, Stamping},
@@ -33,7 +34,7 @@ const CORRECTIONS: &str = "(corrections)";
 
 pub(crate) struct Switchover<'a> {
     pub recompute: &'a Recompute,
-    /// The old topology's engine of each shard, in order. All have drained and stopped, and have kept their shards.
+    /// The job's engine of each shard, in order. All have drained and stopped, and have kept their shards.
     pub drained: &'a [Arc<Engine>],
     /// Copied cells are committed each time that they have reached this size.
     pub transaction_bytes: usize,
@@ -42,11 +43,11 @@ pub(crate) struct Switchover<'a> {
 impl Switchover<'_> {
     /// Takes steps 2 to 5, and gives a line for each state and sink.
     pub async fn run(&self) -> Result<Vec<String>> {
-        let Recompute { edit, workspace, .. } = self.recompute;
+        let Recompute { edit, sinks, limits, workspace, .. } = self.recompute;
         let ledger = &*self.drained[0].ledger;
         let description = ledger.open(false).await?.ok_or_else(|| Error::failed("the ledger topic is gone"))?;
         let recomputed = self.recompute.catch_up(self.drained_job().await?).await?;
-        for side in edit.sinks.iter().flat_map(|sink| sink.old.iter().chain([&sink.new])) {
+        for side in sinks.iter().flat_map(|sink| sink.old.iter().chain([&sink.new])) {
             side.encoder.writer.prepare().await?;
         }
         let mut switch = Switch { id: Checkpoint::new_attempt(), stage: SwitchStage::Copying };
@@ -63,16 +64,19 @@ impl Switchover<'_> {
         let id = copier.new_id(CORRECTIONS);
         copier.copy(&replayed.checkpoint, &*replayed.states.shards[0].snapshot, Stamping::Copying, drop).await?;
         let mut lines = Vec::from_iter(edit.touched.iter().map(|state| format!("state {state}: is made again")));
-        lines.extend(self.recompute.describe_other_states(&recomputed.job.joined));
+        lines.extend(report::other_states(edit));
         let copied = counted(copier.copied_cells, "cell");
 
         let time_ms = workspace.clock.now_ms();
-        let mut writer =
-            CorrectionWriter { copier: &mut copier, id, new: &edit.new, limits: &edit.limits, time_ms, pages: 0 };
+        let mut writer = CorrectionWriter { copier: &mut copier, id, new: &edit.new, limits, time_ms, pages: 0 };
         for tables in self.recompute.sink_tables(&recomputed)? {
-            lines.push(describe_corrections(&tables.sink.name, tables.correct(Some(&mut writer), workspace).await?));
+            lines.extend(report::corrected_sink(
+                edit,
+                tables.sink,
+                tables.correct(Some(&mut writer), workspace).await?,
+            ));
         }
-        lines.extend(self.recompute.describe_other_sinks()?);
+        lines.extend(report::other_sinks(edit, sinks, limits)?);
         let has_corrections = writer.pages > 0;
         switch.stage = SwitchStage::Correcting(id);
 
@@ -86,7 +90,7 @@ impl Switchover<'_> {
             admit_edits(&edit.new, checkpoint)?;
         }
         workspace.check_stop()?;
-        copier.finish().await?;
+        copier.finish().await.map_err(|error| error.advise("The job is wholly old or wholly new. Run this again"))?;
         tracing::info!("Switched over, with {copied}");
         Ok(lines)
     }
@@ -106,7 +110,7 @@ impl Switchover<'_> {
                 _ => return Err(Error::failed("a shard did not stay where its drain had left it")),
             }
         }
-        AtRest::new(&self.recompute.edit.old, shards)
+        AtRest::new(&self.recompute.edit.input.running, shards)
     }
 
     /// Gives the marked checkpoints, each with the offset at which its partition now ends.
@@ -131,7 +135,7 @@ impl Switchover<'_> {
         checkpoint.watermarks.retain(|name, _| is_kept(name));
         checkpoint.inputs.retain(|name, _| is_kept(name));
         for spout in scratch.plan.spouts.iter().filter(|spout| scratch.plan.replays_spout(&spout.name)) {
-            if scratch.input.reads_other_topics(spout) {
+            if scratch.input.reads_otherwise(spout) {
                 copy_entry(&replayed.positions, &mut checkpoint.positions, &spout.name);
                 copy_entry(&replayed.inputs, &mut checkpoint.inputs, &spout.name);
             }
@@ -147,7 +151,7 @@ impl Switchover<'_> {
 
     /// Notes what each result now means. One is whole if it has been made from just where its spouts are said to begin.
     fn history_after(&self, checkpoint: &Checkpoint, recomputed: &Recomputed) -> Result<History> {
-        let Recompute { edit, new: scratch, .. } = self.recompute;
+        let Recompute { edit, sinks, new: scratch, .. } = self.recompute;
         let before = &recomputed.job.joined.history;
         let mut history = History { is_just_recomputed: true, ..History::clone(&checkpoint.history) };
         history.spouts.retain(|name, _| checkpoint.positions.contains_key(name));
@@ -155,7 +159,7 @@ impl Switchover<'_> {
         let mut read_in_part = Vec::new();
         for spout in scratch.plan.spouts.iter().filter(|spout| scratch.plan.replays_spout(&spout.name)) {
             let is_recorded = matches!(before.spouts.get(&*spout.name), Some(Beginning::At(_)));
-            if !is_recorded || scratch.input.reads_other_topics(spout) {
+            if !is_recorded || scratch.input.reads_otherwise(spout) {
                 copy_entry(&recomputed.new.checkpoint.history.spouts, &mut history.spouts, &spout.name);
                 begun_anew.push(&spout.name);
             } else if scratch.input.from.beginning_of(spout, scratch.plan.is_table(&spout.name)).is_some() {
@@ -167,7 +171,7 @@ impl Switchover<'_> {
             let reads = |spouts: &[&Arc<str>]| {
                 edit.new.spouts_upstream([node]).iter().any(|spout| spouts.contains(&&spout.name))
             };
-            let is_whole = if edit.touched.contains(&name) || edit.sinks.iter().any(|sink| sink.name == name) {
+            let is_whole = if edit.touched.contains(&name) || sinks.iter().any(|sink| sink.name == name) {
                 !reads(&read_in_part)
             } else {
                 let was_whole = before

@@ -17,7 +17,7 @@ pub(crate) struct Workspace {
     pub backlog: Backlog,
     /// Asks the work to end early.
     pub stop: CancellationToken,
-    /// Holds the scratch stores.
+    /// A temporary folder for scratch stores.
     pub folder: PathBuf,
     /// All scratch stores share it.
     pub store_memory: StoreMemory,
@@ -25,7 +25,11 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub async fn open_store(&self, name: &str) -> Result<Arc<dyn Store>> {
-        let path = self.folder.join(name);
+        self.open_store_at(self.folder.join(name)).await
+    }
+
+    /// For a store that must outlast the command.
+    pub async fn open_store_at(&self, path: PathBuf) -> Result<Arc<dyn Store>> {
         let memory = self.store_memory.clone();
         let rocks = blocking(move || RocksStore::open(&path, memory)).await?;
         Ok(Arc::new(NumberedStore::new(Arc::new(rocks))))

@@ -5,41 +5,38 @@ use crate::{
     base::{Error, Result, Shard},
     cluster::Spare,
     engine::{Engine, Goal},
-    replay::{Bounds, Edit, Recompute, Switchover, Workspace, why_not_running},
-    state::{Checkpoint, DataFolder, Store},
+    replay::{Bounds, Edit, Recompute, Request, Switchover, Workspace, has_results_of, why_not_running},
+    state::{Checkpoint, DataFolder},
 };
 use std::{path::Path, sync::Arc};
-use tokio_util::sync::CancellationToken;
 
 /// The folder, inside the topology's own, in which a recompute keeps its replays until the switch.
 const FOLDER: &str = "recompute";
 
-/// A job, and the topology that it is meant to have.
+/// A job's topology before an edit and after it.
 pub(crate) struct Edited {
     old: Daemon,
     pub new: Daemon,
-    /// The states to make again whether the edit touches them or not.
-    states: Vec<String>,
-    from: Bounds,
-    stop: CancellationToken,
+    request: Request,
+    workspace: Workspace,
 }
 
 impl Edited {
+    /// `states` are to be made again whether the edit touches them or not. `workspace` is that of `new`.
     pub fn new(
         mut old: Daemon,
         mut new: Daemon,
         states: Vec<String>,
         from: Bounds,
-        stop: CancellationToken,
+        mut workspace: Workspace,
     ) -> Result<Self> {
-        let [before, after] = [&old.plan, &new.plan];
-        if before.name != after.name {
+        if old.plan.name != new.plan.name {
             return Err(Error::invalid(format!(
                 "the topologies are called `{}` and `{}`, so they are two jobs. Give both the name of the one that has run",
-                before.name, after.name
+                old.plan.name, new.plan.name
             )));
         }
-        if before.shards() != after.shards() || before.ledger != after.ledger {
+        if old.plan.shards() != new.plan.shards() || old.plan.ledger != new.plan.ledger {
             return Err(Error::invalid(
                 "a recompute keeps the job's `shards` and `ledger`. Give both topologies the same",
             )
@@ -47,29 +44,37 @@ impl Edited {
         }
         old.goal = Goal::Drain;
         new.goal = Goal::Drain;
-        Ok(Self { old, new, states, from, stop })
+        workspace.environment.own_outputs.extend(old.environment(Shard::ONLY).own_outputs);
+        let request = Request { old: old.plan.clone(), new: new.plan.clone(), states, from };
+        Ok(Self { old, new, request, workspace })
     }
 
-    /// Says what the edit would change. `scratch` is an empty folder.
-    pub async fn diff(&self, scratch: &Path) -> Result<Vec<String>> {
-        self.with_recompute(scratch, async |recompute| recompute.preview(&self.old.job()?).await).await
+    /// Says what the edit would change.
+    pub async fn diff(&self) -> Result<Vec<String>> {
+        self.preview(self.running(&self.first_checkpoint().await?)?, &self.workspace.folder).await
     }
 
     /// As [`Self::diff`], and keeps the replays for [`Self::switch`].
     pub async fn prepare(&self) -> Result<Vec<String>> {
-        self.old.job()?.checkpoints().await?;
-        let folder = self.lock_replays()?;
-        self.diff(&folder.path).await
+        let running = self.running(&self.first_checkpoint().await?)?;
+        self.preview(running, &self.lock_replays()?.path).await
     }
 
     /// Makes the stopped job the new one, and corrects its sinks. Gives `None` if an earlier call has switched it over.
     pub async fn switch(&self) -> Result<Option<Vec<String>>> {
-        let first = self.old.job()?.checkpoints().await?.remove(0);
+        let first = self.first_checkpoint().await?;
         first.manifest.identity.check_settings(Some(&self.new.settings.deployment), None)?;
-        let folder = self.old.lock_stopped()?;
+        let has_switched = first.history.is_just_recomputed && self.has_only_new_results(&first)?;
+        let running = if has_switched { &self.new } else { self.running(&first)? };
+        let folder = running.lock_stopped()?;
         let replays = self.lock_replays()?;
-        let engines = self.old.assemble(&folder, Spare::Fails, None).await?;
-        let outcome = self.switch_and_correct(&first, &engines, &replays.path).await;
+        let engines = running.assemble(&folder, Spare::Fails, None).await?;
+        let switching = async {
+            let lines =
+                if has_switched { None } else { Some(self.switch_over(running, &engines, &replays.path).await?) };
+            self.send_corrections(&engines).await.map(|()| lines)
+        };
+        let outcome = switching.await;
         futures::future::join_all(engines.iter().map(|engine| engine.ownership.release())).await;
         Daemon::close(&engines).await;
         let lines = outcome?;
@@ -77,77 +82,68 @@ impl Edited {
         Ok(lines)
     }
 
-    async fn switch_and_correct(
-        &self,
-        first: &Checkpoint,
-        engines: &[Arc<Engine>],
-        replays: &Path,
-    ) -> Result<Option<Vec<String>>> {
-        let mut lines = None;
-        if !self.has_switched(first)? {
-            // The shards are taken first, so that a running job is refused at once and not after the long part.
-            futures::future::try_join_all(engines.iter().map(|engine| engine.ownership.acquire())).await?;
-            let switch = async |recompute: &Recompute| {
-                self.drain(&self.old, engines).await?;
-                let switchover = Switchover { recompute, drained: engines, transaction_bytes: TRANSACTION_BYTES };
-                switchover
-                    .run()
-                    .await
-                    .map_err(|error| error.advise("The job is wholly old or wholly new. Run this again"))
-            };
-            lines = Some(self.with_recompute(replays, switch).await?);
-        }
-        let successors = self.new.take_over(engines)?;
-        let advice = "The job is the new one, and sends the rest of its corrections when it next runs";
-        self.drain(&self.new, &successors).await.map_err(|error| error.advise(advice))?;
-        Ok(lines)
+    async fn first_checkpoint(&self) -> Result<Checkpoint> {
+        Ok(self.old.job()?.checkpoints().await?.remove(0))
     }
 
-    /// Whether the job has the new topology's meaning and not the old one's, and has had it for all its input.
-    fn has_switched(&self, first: &Checkpoint) -> Result<bool> {
-        if why_not_running(&self.old.plan, first)?.is_none() || why_not_running(&self.new.plan, first)?.is_some() {
-            return Ok(false);
-        }
-        let is_partial =
-            |name: &&String| first.history.results.get(*name).is_some_and(|provenance| !provenance.is_whole);
-        match self.new.plan.states.iter().map(|state| &state.name).find(is_partial) {
-            Some(state) if first.switch.is_none() => Err(Error::invalid(format!(
-                "the job has the new topology already, and its state `{state}` is not made of all its input. To make that \
-                 again, leave out --old and pass `--state {state}`"
-            ))),
-            _ => Ok(true),
-        }
+    /// The job may have gone on with the new topology already, and without its history.
+    fn running(&self, first: &Checkpoint) -> Result<&Daemon> {
+        let fits_only_new =
+            why_not_running(&self.old.plan, first)?.is_some() && why_not_running(&self.new.plan, first)?.is_none();
+        Ok(if fits_only_new || self.has_only_new_results(first)? { &self.new } else { &self.old })
+    }
+
+    fn has_only_new_results(&self, first: &Checkpoint) -> Result<bool> {
+        Ok(has_results_of(&self.new.plan, first)? && !has_results_of(&self.old.plan, first)?)
+    }
+
+    async fn preview(&self, running: &Daemon, replays: &Path) -> Result<Vec<String>> {
+        self.with_recompute(running, replays, async |recompute| recompute.preview(&running.job()?).await).await
+    }
+
+    /// `engines` are those of `running`.
+    async fn switch_over(&self, running: &Daemon, engines: &[Arc<Engine>], replays: &Path) -> Result<Vec<String>> {
+        // The shards are taken first, so that a running job is refused at once and not after the long part.
+        futures::future::try_join_all(engines.iter().map(|engine| engine.ownership.acquire())).await?;
+        let switch = async |recompute: &Recompute| {
+            self.drain(running, engines).await?;
+            Switchover { recompute, drained: engines, transaction_bytes: TRANSACTION_BYTES }.run().await
+        };
+        self.with_recompute(running, replays, switch).await
+    }
+
+    async fn send_corrections(&self, ended: &[Arc<Engine>]) -> Result<()> {
+        let advice = "The job is the new one, and sends the rest of its corrections when it next runs";
+        self.drain(&self.new, &self.new.take_over(ended)?).await.map_err(|error| error.advise(advice))
     }
 
     async fn drain(&self, daemon: &Daemon, engines: &[Arc<Engine>]) -> Result<()> {
-        daemon.drive(engines, self.stop.cancelled()).await?;
-        self.workspace(Path::new("")).check_stop()
+        daemon.drive(engines, self.workspace.stop.cancelled()).await?;
+        self.workspace.check_stop()
     }
 
-    /// Does the long part of the recompute in a folder, and then `work`.
-    async fn with_recompute<T>(&self, folder: &Path, work: impl AsyncFnOnce(&Recompute) -> Result<T>) -> Result<T> {
-        let position = self.old.job()?.position().await?;
+    /// Does the long part of the recompute in the folder `replays`, and then `work`.
+    async fn with_recompute<T>(
+        &self,
+        running: &Daemon,
+        replays: &Path,
+        work: impl AsyncFnOnce(&Recompute) -> Result<T>,
+    ) -> Result<T> {
+        let edit = Edit::new(self.request.clone(), running.plan.clone(), running.job()?.position().await?)?;
         let first = Shard { index: 0, count: self.new.plan.shards() };
         let inspector = self.new.inspector(first, self.new.plan.sink_topics.clone())?;
         let (description, _) = inspector.ledger_and_head().await?.ok_or_else(|| inspector.never_ran())?;
-        let edit =
-            Edit::new(self.old.plan.clone(), self.new.plan.clone(), &position, &self.states, description.limits)?;
-        let workspace = self.workspace(folder);
-        let stores = [workspace.open_store("new").await?, workspace.open_store("old").await?];
-        let outcome = async {
-            let recompute = Recompute::new(edit, self.from.clone(), stores.clone(), &workspace)?;
-            recompute.prepare(&position).await?;
+        let workspace = &self.workspace;
+        let stores =
+            [workspace.open_store_at(replays.join("new")).await?, workspace.open_store_at(replays.join("old")).await?];
+        let working = async {
+            let recompute = Recompute::new(edit, description.limits, stores.clone(), workspace)?;
+            recompute.prepare().await?;
             work(&recompute).await
         };
-        let outcome = outcome.await;
-        futures::future::join_all(stores.iter().map(|store| Store::close(&**store))).await;
+        let outcome = working.await;
+        futures::future::join_all(stores.iter().map(|store| store.close())).await;
         outcome
-    }
-
-    fn workspace(&self, folder: &Path) -> Workspace {
-        let mut workspace = self.new.workspace(folder, self.stop.clone());
-        workspace.environment.own_outputs.extend(self.old.environment(Shard::ONLY).own_outputs);
-        workspace
     }
 
     fn lock_replays(&self) -> Result<DataFolder> {

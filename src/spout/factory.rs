@@ -54,6 +54,11 @@ pub(crate) trait SpoutFactory: Send + Sync {
         BTreeSet::new()
     }
 
+    /// The glob of the files that a file spout is set to read.
+    fn glob(&self) -> Option<&str> {
+        None
+    }
+
     /// What [`Self::inputs`] was when the spout reached a position, for a checkpoint that does not say.
     fn likely_inputs(&self, _position: &Position) -> BTreeSet<String> {
         self.inputs()

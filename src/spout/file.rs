@@ -131,6 +131,10 @@ impl SpoutFactory for FileSpout {
         .await
     }
 
+    fn glob(&self) -> Option<&str> {
+        Some(&self.glob)
+    }
+
     fn has_ended(&self, position: &Position) -> bool {
         position.read::<FilePositions>().is_ok_and(|files| files.values().all(|file| file.ended_at_size.is_some()))
     }

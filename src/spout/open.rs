@@ -26,8 +26,8 @@ pub(crate) enum StretchEnd {
 pub(crate) struct Needed {
     pub from: Position,
     pub until: Position,
-    /// Only each key's last record matters, so compaction takes nothing that is needed.
-    pub is_table: bool,
+    /// Each key's last record is enough, as it is for a table.
+    pub bears_compaction: bool,
     /// For how long the replay has stood at `from`, if it has read records before.
     pub rested: Option<Duration>,
 }

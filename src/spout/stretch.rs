@@ -43,6 +43,10 @@ impl SpoutFactory for StretchSpout {
         self.spout.offsets(position)
     }
 
+    fn glob(&self) -> Option<&str> {
+        self.spout.glob()
+    }
+
     fn inputs(&self) -> BTreeSet<String> {
         self.spout.inputs()
     }

@@ -40,7 +40,7 @@ impl ViewPlan {
             && aggregate.seed.as_ref().is_none_or(|seed| matches!(seed.relation, Relation::Unit))
         {
             let columns = aggregate.input.columns();
-            fields = Fields::new(columns.clone())?;
+            fields = with_plain_names(&columns)?;
             let scan = Relation::Scan { input: 0, positions: (0..columns.len()).collect(), columns };
             self.root = std::mem::replace(&mut aggregate.input, scan);
             aggregate.closing = None;
@@ -116,6 +116,14 @@ impl ViewPlan {
             _ => None,
         }
     }
+}
+
+/// Columns without the numbers that tell them from others of the plan, as far as their names then still differ.
+fn with_plain_names(columns: &[Field]) -> Result<Fields> {
+    let plain = |column: &Field| {
+        Field::new(column.name.rsplit_once('#').map_or(&*column.name, |(name, _)| name), column.ty.clone())
+    };
+    Fields::new(columns.iter().map(plain)).or_else(|_| Fields::new(columns.to_vec()))
 }
 
 /// The aggregate whose groups are a relation's rows. A top-N on the way is taken out, since one row is always first.

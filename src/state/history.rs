@@ -50,6 +50,11 @@ impl History {
     pub fn is_empty(&self) -> bool {
         self.spouts.is_empty() && self.results.is_empty()
     }
+
+    /// Whether a state or a sink is known not to be whole.
+    pub fn is_partial(&self, result: &str) -> bool {
+        self.results.get(result).is_some_and(|provenance| !provenance.is_whole)
+    }
 }
 
 impl StoredMeaning {

@@ -287,7 +287,7 @@ impl<'a> Intake<'a> {
     fn hear_peers(&mut self) -> Option<ExchangeInput> {
         let is_caught_up = self.is_caught_up();
         let is_ready_to_pause = self.next_recorded().is_none() && !self.is_filling();
-        let needs_pause = is_ready_to_pause && self.are_failures_due() || self.are_checks_due();
+        let needs_pause = is_ready_to_pause && (self.are_failures_due() || self.are_checks_due());
         let peers = self.peers.as_mut()?;
         peers.pass_watermarks(&mut self.watermarks);
         if !self.spouts.is_loading() {

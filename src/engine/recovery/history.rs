@@ -60,14 +60,18 @@ pub(super) fn note_history(plan: &Plan, goal: Goal, last: &Checkpoint, checkpoin
             _ if is_unread(node) => true,
             Some(Fate::Kept(changes)) => changes.added.is_empty() && stays_whole(&last.history, &name, &meaning),
             Some(Fate::New | Fate::Incompatible(_)) => fills_itself_whole(plan, &name, node, &results),
-            None => stays_whole(&last.history, &name, &meaning),
+            None => {
+                let is_partial =
+                    |state: &&str| results.get(*state).is_some_and(|upstream: &Provenance| !upstream.is_whole);
+                stays_whole(&last.history, &name, &meaning) && !plan.states_upstream(node).iter().any(is_partial)
+            }
         };
         results.insert(name, Provenance { meaning, is_whole });
     }
     for state in redefined_states(plan, last)?.into_iter().filter(|state| !results[state].is_whole) {
         tracing::warn!(
             "The meaning of state `{state}` has changed, and it keeps what the earlier topology made of it. To count \
-             earlier records the new way too, stop the job and run `tine recompute` with `--state {state}`"
+             earlier records the new way too, stop the job and run `tine recompute`, with the earlier file as `--old`"
         );
     }
     let is_just_recomputed = last.history.is_just_recomputed && goal.is_drain();

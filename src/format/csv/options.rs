@@ -18,6 +18,11 @@ impl Csv {
         serde_json::json!(["csv", header, columns, delimiter, nulls, decimal_comma, encoding])
     }
 
+    /// Whether neither a header nor `columns` names the columns.
+    pub(in crate::format) fn lacks_names(&self, is_file: bool) -> bool {
+        !self.header.unwrap_or(is_file) && self.columns.is_none()
+    }
+
     /// Says whether a line names the columns. By default a file has one, and a Kafka record has none.
     pub fn header(mut self, has_header: bool) -> Self {
         self.header = Some(has_header);

@@ -105,7 +105,7 @@ impl Operation for IntervalJoinNode {
     fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
         let time = context.input().time.choose(self.state.time)?;
         let how = inputs[LEFT].of_time(time).with(&self.join.describe()).with(&micros(self.within).to_string());
-        Ok(Meaning::made_of(inputs, how, &self.derive(context)?.output.fields))
+        Ok(Meaning::made_of(inputs, &context.inputs, how, &self.derive(context)?.output.fields))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

@@ -110,7 +110,7 @@ impl Operation for ProcessNode {
     fn meaning(&self, context: &Context<'_>, inputs: &[&Meaning]) -> Result<Meaning> {
         let time = self.time(&context.input())?.map(|time| inputs[0].of_time(time));
         let how = Digest::of(self.name()).with(&self.key.join(",")).and_all(time);
-        Ok(Meaning::made_of(inputs, how, &Fields::declared(self.outputs.clone())?))
+        Ok(Meaning::made_of(inputs, &context.inputs, how, &Fields::declared(self.outputs.clone())?))
     }
 
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {

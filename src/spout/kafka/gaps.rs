@@ -40,7 +40,7 @@ pub(super) fn gaps(topics: &Topics, needed: &Needed) -> Result<Vec<String>> {
             }
         }
         match topics.compaction(name)? {
-            Some(_) if !needed.is_table => gaps.push(format!(
+            Some(_) if !needed.bears_compaction => gaps.push(format!(
                 "the topic {name} is compacted, so it may lack all but each key's last record, and the spout is no table"
             )),
             Some(keeps_tombstones) if needed.rested.is_some_and(|rested| rested > keeps_tombstones / 2) => {

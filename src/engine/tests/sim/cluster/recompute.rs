@@ -18,7 +18,7 @@ use crate::{
     },
     kafka::Limits,
     plan::Plan,
-    replay::{Bounds, Edit, Recompute, Switchover, Workspace},
+    replay::{Bounds, Edit, Recompute, Request, Switchover, Workspace},
     spout::Environment,
     state::{Checkpoint, OverlayStore, Store, StoreMemory},
 };
@@ -76,8 +76,9 @@ impl Attempt<'_> {
             folder: PathBuf::new(),
             store_memory: StoreMemory::new(1 << 20, 1),
         };
-        let edit = Edit::new(old.clone(), new.clone(), &position, &[], Limits::default())?;
-        let recompute = Recompute::new(edit, Bounds::default(), stores.clone(), &workspace)?;
+        let request = Request { old: old.clone(), new: new.clone(), states: Vec::new(), from: Bounds::default() };
+        let edit = Edit::new(request, old.clone(), position)?;
+        let recompute = Recompute::new(edit, Limits::default(), stores.clone(), &workspace)?;
         // The state is small, and must still take several transactions.
         let switchover =
             Switchover { recompute: &recompute, drained: &engines, transaction_bytes: 1 + self.sim.below(500) };

@@ -1,0 +1,124 @@
+//! An audit passes a job that is right, finds what is wrong, and refuses to go by a part of the input.
+
+use super::shop;
+use crate::support::{Payments, Project, kafka, ledger::forge_next_block};
+use nix::sys::signal::Signal;
+
+#[test]
+fn each_kind_of_state_is_compared_or_named_with_its_reason() {
+    let project = shop(
+        "streams:
+  unique: {from: sales, steps: [dedup: {state: seen, key: [id], ttl: 1m}]}
+  totals: {from: unique, steps: [group_by: [shop], persistent_aggregate: {state: totals, fields: {total: sum(cents), mean: avg(cents::float)}}]}
+  windows: {from: unique, steps: [group_by: [shop], window: {state: windows, tumbling: 1m, fields: {n: count(*)}}]}
+  pairs: {from: unique, steps: [project: [shop, id], join: {with: windows, key: [shop], within: 1m, state: pairs}]}
+  recent: {from: sales, steps: [dedup: {state: recent, key: [id], ttl: 1h, time: processing}]}
+views:
+  kinds: {sql: 'SELECT kind, sum(cents) AS total FROM unique JOIN items USING (item) GROUP BY kind'}
+",
+    );
+    project.tine("audit job.yaml").fails(2, &["Run it first"]);
+    project.tine("run job.yaml").succeeds();
+    let report = project.tine("audit job.yaml").succeeds();
+    for line in [
+        "spout sales: 229 records read, 0 bad, 0 late, 0 tombstones\n",
+        "state items: 10 rows, as the input gives\n",
+        "state totals: 4 rows, as the input gives\n",
+        "state kinds: 2 rows, as the input gives\n",
+        "state recent: can't be audited, because it goes by the clock",
+    ] {
+        assert!(report.contains(line), "{report}");
+    }
+    assert_eq!(report.matches("as the input gives").count(), 6, "{report}");
+
+    project.edit("sum(cents), mean", "sum(cents + 1), mean");
+    project.tine("audit job.yaml").fails(2, &["last ran another topology", "`totals`", "tine diff"]);
+}
+
+#[test]
+fn bad_and_late_records_are_counted_and_a_changed_file_is_refused() {
+    let project = Project::new(
+        "name: a
+spouts:
+  a: {file: {path: a}, fields: {ts: {type: timestamp, unit: s}}, event_time: {field: ts}, on_error: {dead_letter: {file: {path: dead}}}}
+streams:
+  s: {from: a, steps: [window: {state: w, tumbling: 10s, late: {file: {path: late}}, fields: {n: count(*)}}]}",
+    );
+    project.write("a", "{\"ts\":50}\nnonsense\n{\"ts\":3}\n{\"ts\":51}\n");
+    project.tine("run job.yaml").succeeds();
+    assert!(project.tine("audit job.yaml").succeeds().contains("spout a: 4 records read, 1 bad, 1 late, 0 tombstones"));
+    assert_eq!([project.read("dead"), project.read("late")].map(|lines| lines.lines().count()), [1, 1]);
+    project.write("a", "{\"ts\":60}\n");
+    project.tine("audit job.yaml").fails(2, &["the file a has changed"]);
+}
+
+#[test]
+fn a_job_with_nothing_to_compare_exits_with_2() {
+    let project =
+        Project::new("name: a\nspouts: {a: {file: {path: a}, fields: {n: int}}}\nstreams: {s: {from: a, to: stdout}}");
+    project.write("a", "{}");
+    project.tine("run job.yaml").succeeds();
+    project.tine("audit job.yaml").fails(2, &["no state that can be audited"]);
+}
+
+#[test]
+fn a_cell_that_is_wrong_in_both_store_and_ledger_is_found_and_mended() {
+    let mut job = Payments::new("opaque");
+    job.send(20);
+    let run = || job.project.tine("run job.yaml --until-idle").succeeds();
+    run();
+    let merchant = job.totals.keys().next().unwrap();
+    let mut daemon = job.project.start("");
+    daemon.wait_for("Running");
+    forge_next_block(&job.ledger(), &[(merchant, None)]);
+    kafka::send_all(&job.input, 0, [r#"{"merchant":"other","amount":1}"#]);
+    daemon.await_records("payments", 1);
+    daemon.end_with(Signal::SIGTERM).succeeds();
+    std::fs::remove_dir_all(job.project.path("tine-data")).unwrap();
+    run();
+    job.project.tine("state verify job.yaml").succeeds();
+
+    let outcome = job.project.tine("audit job.yaml");
+    outcome.fails(1, &["differs from its input in: totals", "`tine recompute job.yaml --state totals`"]);
+    assert!(outcome.stdout.contains(&format!("{{\"merchant\":\"{merchant}\"")), "{}", outcome.stdout);
+    job.project.tine("recompute job.yaml --state totals --yes").succeeds();
+    let outcome = job.project.tine("audit job.yaml");
+    assert_eq!(outcome.status, 0, "{}", outcome.stdout);
+}
+
+#[test]
+fn input_that_is_gone_is_refused_unless_from_says_where_to_begin() {
+    let name = kafka::unique_topic("gone", 1);
+    let project = Project::on_kafka(
+        &name,
+        "spouts: {a: {kafka: {topics: ['${JOB}']}, fields: {n: int}}}\nviews: {v: {sql: SELECT sum(n) AS n FROM a}}",
+    );
+    kafka::send_all(&name, 0, [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":4}"#]);
+    project.tine("run job.yaml --until-idle").succeeds();
+    kafka::delete_records(&name, 1);
+    for command in ["audit job.yaml", "explain job.yaml v", "recompute job.yaml --state v --yes"] {
+        project.tine(command).fails(2, &["retention took offsets 0 to 0", "--from earliest"]);
+    }
+    let outcome = project.tine("audit job.yaml --from earliest");
+    assert!(outcome.stdout.contains("n is 7, and the input gives 6") && outcome.status == 1, "{}", outcome.stdout);
+
+    kafka::set_cleanup_policy(&name, "compact");
+    kafka::eventually("the setting", || project.tine("audit job.yaml").stderr.contains("is compacted").then_some(()));
+    project.tine("reset job.yaml --spout a --to 0:2 --yes").succeeds();
+    project.tine("audit job.yaml").fails(2, &["a reset has moved it", "back to 2"]);
+}
+
+#[test]
+fn a_busy_job_of_several_shards_is_paused_for_its_audit() {
+    let mut job = Payments::new("opaque");
+    job.project.edit("\nbatch:", "\nshards: 3\nbatch:");
+    let feed = job.feed();
+    let mut daemon = job.project.start("");
+    kafka::eventually("a commit", || {
+        (daemon.status()["spouts"]["payments"]["records"].as_u64() > Some(500)).then_some(())
+    });
+    assert!(job.project.tine("audit job.yaml").succeeds().contains("as the input gives"));
+    assert!(job.project.tine("audit job.yaml --data-dir elsewhere").succeeds().contains("as the input gives"));
+    job.finish(feed);
+    daemon.await_records("payments", job.sent);
+}

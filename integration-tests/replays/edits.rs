@@ -1,0 +1,119 @@
+//! After a recompute, a job is as if it had always had the edit. Only what the edit touches is made again.
+
+use super::{Sale, append, item, sales, shop};
+use crate::support::Project;
+
+const JOB: &str = "streams:
+  unique: {from: sales, steps: [dedup: {state: seen, key: [id], ttl: 1m}]}
+  legs: {from: unique, steps: [map: {shop: shop, debit: cents, credit: item}]}
+  totals: {from: legs, steps: [filter: debit > 100, group_by: [shop], persistent_aggregate: {state: totals, fields: {total: sum(debit - credit)}}]}
+  minutes:
+    from: unique
+    steps: [group_by: [shop], window: {state: minutes, tumbling: 1m, late: drop, fields: {n: count(*)}}, persistent_aggregate: {state: fired, fields: {most: max(n), n: count(*)}}]
+    to: {file: {path: fired.jsonl}}
+views:
+  kinds: {sql: 'SELECT kind, sum(cents) AS total FROM unique JOIN items USING (item) GROUP BY kind'}
+  largest: {sql: SELECT max(total) AS total FROM kinds}
+";
+
+/// Each edit's old and new text, and the states that it touches.
+const EDITS: [(&str, &str, &str); 9] = [
+    ("debit > 100", "debit > 500", "totals"),
+    ("debit: cents, credit: item", "credit: cents, debit: item * 99", "totals"),
+    ("total: sum(debit - credit)", "total: sum(debit - credit), n: count(distinct debit)", "totals"),
+    ("debit > 500, group_by: [shop]", "debit > 500, group_by: [debit]", "totals"),
+    ("tumbling: 1m", "tumbling: 40s", "fired minutes"),
+    ("sum(cents) AS total", "max(cents) AS total", "kinds largest"),
+    ("  largest: {sql: SELECT max(total)", "  least: {sql: SELECT min(total)", "least"),
+    ("delete_when: kind = ''", "delete_when: kind = 'odd'", "items kinds least"),
+    ("key: [id], ttl: 1m", "key: [item], ttl: 20s", "fired kinds least minutes seen totals"),
+];
+
+fn all_rows(project: &Project, flags: &str) -> Vec<String> {
+    let states = ["seen", "totals", "fired", "items", "kinds"];
+    Vec::from_iter(states.map(|state| project.tine(&format!("state dump job.yaml {state} {flags}")).succeeds()))
+}
+
+#[test]
+fn one_edit_after_another_while_input_grows() {
+    let project = shop(JOB);
+    project.tine("run job.yaml").succeeds();
+    for (round, (old, new, touched)) in (0..).zip(EDITS) {
+        project.write("old.yaml", project.read("job.yaml"));
+        project.edit(old, new);
+        let written = project.read("fired.jsonl");
+        let report = project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+        let made_again = report.lines().filter_map(|line| line.strip_prefix("state ")?.strip_suffix(": is made again"));
+        assert_eq!(Vec::from_iter(made_again).join(" "), touched, "{new}");
+        assert!(report.contains("only appends, so it gets nothing again"));
+        assert_eq!(project.read("fired.jsonl"), written);
+
+        // The end of a file closes all windows, so the next sales are of later ones.
+        append(&project, "sales.jsonl", sales(240 + 120 * round..250 + 120 * round).iter().map(Sale::json));
+        append(&project, "items.jsonl", [item(round, ["even", "odd", ""][round as usize % 3])]);
+        project.tine("run job.yaml").succeeds();
+    }
+    project.tine("audit job.yaml").succeeds();
+    project.write("fresh.yaml", project.read("job.yaml").replace("fired.jsonl", "fresh.jsonl"));
+    project.tine("run fresh.yaml --data-dir fresh").succeeds();
+    assert_eq!(all_rows(&project, ""), all_rows(&project, "--data-dir fresh"));
+}
+
+#[test]
+fn a_diff_changes_nothing_and_an_edit_that_has_run_is_still_brought_in() {
+    let project = shop(JOB);
+    project.tine("run job.yaml").succeeds();
+    let before = all_rows(&project, "--cells");
+    project.write("old.yaml", project.read("job.yaml"));
+    project.edit("debit > 100", "shop <> 's0'");
+    let survey = project.tine("validate job.yaml --connect").succeeds();
+    assert!(survey.contains("state totals: its meaning changes") && survey.contains("state seen: kept\n"), "{survey}");
+    let diff = project.tine("diff job.yaml --old old.yaml").succeeds();
+    assert!(
+        diff.contains("state totals: 0 keys added, 1 removed, 3 changed, 0 the same\n  removed {\"shop\":\"s0\""),
+        "{diff}"
+    );
+    assert_eq!(all_rows(&project, "--cells"), before);
+
+    assert!(project.tine("run job.yaml").stderr.contains("The meaning of state `totals` has changed"));
+    assert!(project.tine("audit job.yaml").stdout.contains("`totals` was added, edited or reset"));
+    assert!(
+        project
+            .tine("recompute job.yaml --old old.yaml --yes")
+            .succeeds()
+            .starts_with("state totals: is made again\nstate items: is left")
+    );
+    assert!(project.tine("recompute job.yaml --old old.yaml --yes").succeeds().contains("switched over already"));
+    project.tine("run old.yaml").fails(2, &["a recompute has switched the job", "`totals`"]);
+    project.tine("audit job.yaml").succeeds();
+}
+
+#[test]
+fn other_files_columns_and_spouts_are_edits_too() {
+    let project = Project::new(
+        "name: a
+spouts:
+  a: {file: {path: a.csv}, format: {csv: {header: false}}, fields: {x: int, y: int}}
+  b: {file: {path: b.csv}, format: {csv: {header: false}}, fields: {x: int, y: int}}
+streams:
+  s: {from: a, steps: [persistent_aggregate: {state: s, fields: {x: sum(x)}}]}",
+    );
+    for (file, line) in [("a.csv", "1,2"), ("b.csv", "10,20"), ("c.csv", "100,200")] {
+        project.write(file, line);
+    }
+    project.tine("run job.yaml").succeeds();
+    for (old, new, sum) in
+        [("x: int, y: int", "y: int, x: int", 2), ("from: a", "from: b", 10), ("b.csv", "c.csv", 100)]
+    {
+        project.write("old.yaml", project.read("job.yaml"));
+        project.edit(old, new);
+        project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+        project.tine("run job.yaml").succeeds();
+        assert_eq!(project.tine("state dump job.yaml s").succeeds(), format!("{{\"x\":{sum}}}\n"), "{new}");
+    }
+    project.write("old.yaml", project.read("job.yaml"));
+    project.edit("  a: {file", "  renamed: {file");
+    project
+        .tine("recompute job.yaml --old old.yaml --yes")
+        .fails(2, &["seems to be renamed", "--spout a --as renamed"]);
+}
