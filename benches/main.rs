@@ -23,6 +23,7 @@ mod overheads;
 mod postgres;
 mod process;
 mod queries;
+mod recompute;
 mod recovery;
 mod resident;
 mod results;
@@ -45,7 +46,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A name for WORKLOAD, and the function that measures it and gives its figures.
 type Part = (&'static str, fn() -> Json);
 
-const PARTS: [Part; 32] = [
+const PARTS: [Part; 33] = [
     ("payments", || compare::run(Workload::PAYMENTS)),
     ("keyed_totals", || compare::run(Workload::KEYED_TOTALS)),
     ("hot_key", || compare::run(Workload::HOT_KEY)),
@@ -73,6 +74,7 @@ const PARTS: [Part; 32] = [
     ("cores", scaling::with_cores),
     ("window", scaling::window_cells),
     ("recovery", recovery::run),
+    ("recompute", recompute::run),
     ("shards", cluster::shards),
     ("failover", cluster::failover),
     ("queries", queries::run),

@@ -17,6 +17,10 @@ use std::{
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(180);
 
+/// The job's totals, tables, views, `dedup` and states of event time.
+const AUDITED: [&str; 11] =
+    ["seen", "balances", "tumbling", "sliding", "sessions", "joined", "table", "paid", "received", "netted", "richest"];
+
 /// Makes a job's topics: its input, its outputs and its ledger.
 fn create_topics(job: &str, shards: i32) {
     kafka::create_topic(&format!("{job}-transfers"), bank::PARTITIONS);
@@ -68,10 +72,10 @@ impl Job {
         &mut self.daemons[self.owner]
     }
 
-    /// `tine run`, with what both daemons have in common.
-    fn command(&self) -> Command {
+    /// A command of `tine` on the job, with what both daemons have in common.
+    fn command(&self, name: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tine"));
-        command.args(["run", "bank.yaml"]).current_dir(&self.folder);
+        command.args([name, "bank.yaml"]).current_dir(&self.folder);
         command.args(["--memory", &format!("{}MiB", 24 * self.shards)]);
         command.args(["--failover-timeout", "4s"]);
         command.args(["--transaction-timeout", &format!("{}s", TRANSACTION_TIMEOUT.as_secs())]);
@@ -86,7 +90,7 @@ impl Job {
             let daemon = &mut self.daemons[index];
             assert_eq!(daemon.wait(Duration::ZERO), None, "a daemon ended: {}", daemon.last_words());
             if !daemon.is_started() {
-                let command = self.command();
+                let command = self.command("run");
                 self.daemons[index].start(command);
             }
         }
@@ -130,6 +134,22 @@ impl Job {
             let whole = snapshots.find(|snapshot| snapshot.total().legs >= legs)?;
             Some(whole.txid)
         })
+    }
+
+    /// Runs `tine audit` beside the daemons, from a machine with no store. Gives how many states it has compared.
+    pub fn audit(&self) -> usize {
+        let output = self.command("audit").args(["--data-dir", "auditor"]).output().unwrap();
+        let report = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.success(), "{}: {report}{}", self.mode, String::from_utf8_lossy(&output.stderr));
+        println!("{report}");
+        for state in AUDITED {
+            assert!(
+                report
+                    .lines()
+                    .any(|line| line.starts_with(&format!("state {state}: ")) && line.ends_with("as the input gives"))
+            );
+        }
+        AUDITED.len()
     }
 
     /// Ends both daemons cleanly.

@@ -76,6 +76,7 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
         let seconds = began.elapsed().as_secs_f64();
         println!("{:<13} {number:>4} {name:<16} going again after {seconds:>4.1} s, at batch {txid}", job.mode);
     }
+    let audited = job.audit();
     let books = customers.finish();
     let txid = job.wait_for_legs(2 * books.transfers);
     let queries = auditor.finish();
@@ -93,7 +94,7 @@ fn run(mut job: Job, faults: u64, seed: u64) -> String {
     format!(
         "{}: survived {faults} faults {tally:?}\n  {} transfers and {} bad records in {txid} batches, none lost or repeated\n  \
          {timed} rows of windows, joins and lookups by event time, all as in the model\n  \
-         {queries} answers to queries; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",
+         {audited} states audited; {queries} answers to queries; {undos} undos, {forwards} roll forwards, {rebuilds} rebuilds",
         job.mode, books.transfers, books.bad_records
     )
 }

@@ -240,6 +240,9 @@ impl From<tokio::task::JoinError> for Error {
 /// The start of a suggested reset, with a placeholder for the topology's file.
 const RESET: &str = "`tine reset T.yaml";
 
+/// Follows the reset that an edit's refusal suggests.
+pub(crate) const RECOMPUTE_ADVICE: &str = "To make the rows again from the input instead, see `tine recompute --help`";
+
 /// The flag of a reset, with a placeholder for the spout's name.
 pub(crate) const THIS_SPOUT: &str = "--spout NAME";
 

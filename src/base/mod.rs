@@ -28,7 +28,7 @@ mod warning;
 
 pub(crate) use calls::{blocking, panicked, users_code};
 pub use error::{Error, ErrorKind, Result};
-pub(crate) use error::{THIS_SPOUT, reset_command, with_topology};
+pub(crate) use error::{RECOMPUTE_ADVICE, THIS_SPOUT, reset_command, with_topology};
 #[cfg(test)]
 pub(crate) use fuzz::fuzz;
 pub(crate) use hash::spread;

@@ -9,7 +9,7 @@ use super::{
     stored_words::{ELEMENTS_OF, TTL_MARK, VERSIONS_KIND, VIEW_KIND},
     widening::{Successor, is_as_wide},
 };
-use crate::base::{Error, Result, reset_command};
+use crate::base::{Error, RECOMPUTE_ADVICE, Result, reset_command};
 use std::collections::BTreeMap;
 
 /// What an edited topology makes of a state.
@@ -81,7 +81,7 @@ impl Manifest {
         }
         if !changes.is_empty() {
             let cure = format!("Undo the edit, or drop the cells with {}", reset_command(flags.join(" ")));
-            return Err(Error::invalid(changes.join("; ")).advise(&cure));
+            return Err(Error::invalid(changes.join("; ")).advise(&cure).advise(RECOMPUTE_ADVICE));
         }
         let mut edited = self.clone();
         edited.states.retain(|name, _| wanted.contains_key(name));

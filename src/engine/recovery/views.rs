@@ -1,7 +1,7 @@
 //! What a start makes of views that are new, and of those whose inputs are.
 
 use crate::{
-    base::{Error, Result, Shard, reset_command},
+    base::{Error, RECOMPUTE_ADVICE, Result, Shard, reset_command},
     plan::Plan,
     runtime::ViewState,
     state::{Checkpoint, Fate, Fills, users_name},
@@ -30,7 +30,7 @@ pub(super) fn check_views(plan: &Plan, checkpoint: &Checkpoint) -> Result<()> {
         stale.push(state);
         first_cause.get_or_insert(cause);
     }
-    first_cause.map_or(Ok(()), |cause| Err(Error::invalid(cause).advise(&cure(plan, &stale))))
+    first_cause.map_or(Ok(()), |cause| Err(Error::invalid(cause).advise(&cure(plan, &stale)).advise(RECOMPUTE_ADVICE)))
 }
 
 /// A state that must be reset, and why.
@@ -106,7 +106,7 @@ fn log_new_view(view: &str, state: &ViewState) {
         if input.has_unstored_rows {
             tracing::warn!(
                 "The view `{view}` is new, and starts without the earlier rows of `{}`, which are not stored. To count \
-                 those too, run `tine reset` with `--all`",
+                 those too, stop the job and run `tine recompute` with `--state {view}`",
                 input.name
             );
         }

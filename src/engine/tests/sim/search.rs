@@ -53,6 +53,9 @@ fn search(kind: Kind, seeds: Range<u64>, flaw: Option<Flaw>) -> Findings {
             if !seeds.contains(&seed) {
                 break;
             }
+            if flaw == Some(Flaw::NoWaitForSwitch) && !cluster::has_recompute(seed) {
+                continue;
+            }
             let (result, trace) = simulate(kind, seed, flaw);
             let mut findings = findings.lock();
             if let Err(failure) = result {

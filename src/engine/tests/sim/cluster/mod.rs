@@ -15,4 +15,4 @@ mod run;
 mod spout;
 mod views;
 
-pub use run::run;
+pub use run::{has_recompute, run};

@@ -60,6 +60,11 @@ struct Run {
     machines: Vec<Machine>,
 }
 
+/// One seed in eight has a recompute, and so has every other one of those with one reshard.
+pub fn has_recompute(seed: u64) -> bool {
+    seed % 8 == 3 || seed % 16 == 9
+}
+
 pub async fn run(seed: u64, is_verbose: bool) -> (CheckResult, Trace) {
     let mut random = Rng::with_seed(seed);
     let shards = usize::from(if seed % 1000 == 399 { random.u8(8..=64) } else { random.u8(2..=4) });
@@ -72,8 +77,7 @@ pub async fn run(seed: u64, is_verbose: bool) -> (CheckResult, Trace) {
     let sim = Arc::new(Simulator::new(random, odds, is_verbose));
     sim.log(format_args!("{shards} shards"));
     let mut input = Input::new(&sim, shards);
-    // One seed in eight has a recompute, and so has every other one of those with one reshard.
-    if seed % 8 == 3 || seed % 16 == 9 {
+    if has_recompute(seed) {
         input.edition = Some(Edition::Old);
     }
     let mut machines = Vec::new();
