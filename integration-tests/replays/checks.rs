@@ -65,3 +65,16 @@ fn shards_report_a_check_once_they_are_at_rest() {
     project.write("job.yaml", project.read("job.yaml") + "    on_failure: stop\n");
     project.tine("validate job.yaml").fails(2, &["the check `overdrawn`", "`on_failure: alert`"]);
 }
+
+#[test]
+fn a_recompute_does_not_get_past_a_check_that_stops() {
+    let spouts = "spouts: {legs: {file: {path: legs}, fields: {k: string, n: int}}}";
+    let project = Project::new(&format!("name: a\n{spouts}\n{BOOKS}    on_failure: stop\n"));
+    project.write("legs", leg("a", 5));
+    project.tine("run job.yaml").succeeds();
+    project.write("new.yaml", project.read("job.yaml").replace("sum(n)", "sum(-n)"));
+    project
+        .tine("recompute new.yaml --old job.yaml --yes")
+        .fails(1, &["`overdrawn`", r#"{"k":"a","n":-5}"#, "is unchanged"]);
+    project.tine("run job.yaml").succeeds();
+}

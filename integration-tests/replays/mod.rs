@@ -4,6 +4,7 @@ mod audits;
 mod checks;
 mod edits;
 mod explanations;
+mod sinks;
 mod switches;
 
 use crate::support::Project;

@@ -128,6 +128,10 @@ impl Analysis {
         if operation.role() == NodeRole::Step || !output.reads_as_table {
             output.last_rows_in = None;
         }
+        if operation.role() == NodeRole::Step && output.restated_from.as_ref() != writes.as_ref().map(|(name, _)| name)
+        {
+            output.restated_from = None;
+        }
         if let Some((name, kind)) = writes {
             if output.reads_as_table && matches!(kind, StateKind::Rows(_)) {
                 output.last_rows_in = Some(name.clone());

@@ -26,6 +26,8 @@ pub(crate) struct Properties {
     pub reads_as_table: bool,
     /// The state that has each key's last row as it is here, if the rows read as a table and one does.
     pub last_rows_in: Option<String>,
+    /// As `last_rows_in`, also where those rows depend on where batches ended.
+    pub restated_from: Option<String>,
     /// Set for the rows of a table or a view, until a step has been at them.
     pub relation: Option<Arc<RelationFacts>>,
     /// Every spout upstream ends.
@@ -100,6 +102,7 @@ impl Properties {
             depends_on_batches: None,
             reads_as_table: false,
             last_rows_in: None,
+            restated_from: None,
             relation: None,
             is_finite: true,
             query: None,
@@ -120,6 +123,7 @@ impl Properties {
             partitioning: Partitioning::Any,
             depends_on_batches: self.depends_on_batches.or_else(|| other.depends_on_batches.clone()),
             reads_as_table: false,
+            restated_from: None,
             relation: None,
             is_finite: self.is_finite && other.is_finite,
             ..self

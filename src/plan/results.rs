@@ -108,7 +108,7 @@ impl Plan {
         let has_same_key = is_unique && rows.are_of_key(key.iter().map(String::as_str));
         let stored = match &rows.relation {
             Some(facts) if facts.is_stored && !facts.forgets_rows => Some(facts.name.clone()),
-            _ => rows.last_rows_in.clone(),
+            _ => rows.restated_from.clone(),
         };
         Some(KeyedSink {
             node: id,
@@ -174,6 +174,17 @@ impl Plan {
         }
         if self.meaning_of_state(state)?.reads_clock() {
             return Ok(Some("it goes by the clock, through processing time or now()".to_owned()));
+        }
+        Ok(None)
+    }
+
+    /// A state whose keys or windows go by the clock, so that a replay would file all history under today.
+    pub fn keyed_by_clock(&self) -> Result<Option<&str>> {
+        for state in self.states.iter() {
+            let meaning = self.meaning_of_state(&state.name)?;
+            if state.key.names().chain(["window_start"]).any(|field| meaning.field(field).reads_clock) {
+                return Ok(Some(&state.name));
+            }
         }
         Ok(None)
     }

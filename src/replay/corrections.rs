@@ -61,13 +61,14 @@ impl SinkTables<'_> {
         while let Some(pair) = pairs.next().await? {
             let (gone, wanted) = match pair {
                 Pair::Old(old) => (Some(old), None),
+                _ if self.sink.resend == Resend::Nothing => continue,
                 Pair::New(new) => (None, Some(new)),
                 Pair::Both(old, new) => match self.sink.resend {
                     Resend::AllUnderNewKeys => (Some(old), Some(new)),
                     Resend::Changed if deletes.as_ref().is_some_and(|page| page.values(&old).eq(rows.values(&new))) => {
                         continue;
                     }
-                    Resend::Changed | Resend::All => (None, Some(new)),
+                    Resend::Nothing | Resend::Changed | Resend::All => (None, Some(new)),
                 },
             };
             if let Some(row) = gone

@@ -38,6 +38,7 @@ impl Edit {
     /// `running` is that of the request's two topologies which the job runs.
     pub fn new(request: Request, running: Arc<Plan>, job: Checkpoint) -> Result<Self> {
         let Request { old, new, states: asked, from } = request;
+        refuse_other_sinks(&running, &job)?;
         refuse_renamed_spouts(&running, &new)?;
         let removed =
             running.states.iter().map(|state| state.name.clone()).filter(|name| new.state(name).is_err()).collect();
@@ -94,6 +95,18 @@ impl Edit {
         let has_more_fields = self.new.state(state)?.fields.names().any(|field| !before.fields.contains_key(field));
         Ok(before.differs_from(&after) || (self.has_run_already() && has_more_fields))
     }
+}
+
+/// The job's states have shown that it runs a topology, unless the difference lies on the way to a sink.
+fn refuse_other_sinks(running: &Plan, job: &Checkpoint) -> Result<()> {
+    for (name, keyed) in running.keyed_sinks() {
+        let meaning = running.meaning_of_sink(&keyed)?.stored();
+        if job.history.results.get(&name).is_some_and(|stored| stored.meaning.differs_from(&meaning)) {
+            return Err(Error::invalid(format!("the job last ran another topology: the sink {name} got other rows"))
+                .advise("Give the file that it runs as --old"));
+        }
+    }
+    Ok(())
 }
 
 /// A new spout goes on from where the replay has ended. So sinks that only append would miss rows of a renamed one, or get them twice.

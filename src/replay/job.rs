@@ -6,7 +6,7 @@
 use super::{table::States, workspace::Workspace};
 use crate::{
     admin::{Inspector, join_checkpoints},
-    base::{Error, Result},
+    base::{Error, ErrorKind, Result},
     engine::{Committed, Unread, admit_edits, are_timers_due, confirm_means, redefined_states, unread},
     ledger::Head,
     plan::Plan,
@@ -19,6 +19,8 @@ use tokio::time::Instant;
 /// For how long shards get to come to rest, if their daemons answer and if they don't.
 const PATIENCE: Duration = Duration::from_secs(60);
 const PATIENCE_WITH_NO_ANSWER: Duration = Duration::from_secs(5);
+/// How often a look that has failed for a passing cause is taken again.
+const RETRIES: u32 = 3;
 const LOOK_PAUSE: Duration = Duration::from_millis(50);
 
 /// The daemons that run a job, by their addresses.
@@ -97,13 +99,21 @@ impl Job {
     }
 
     pub async fn at_rest(&self, workspace: &Workspace) -> Result<AtRest> {
-        let began = Instant::now();
+        let mut began = Instant::now();
+        let mut retries = RETRIES;
         let mut paused = BTreeSet::new();
         loop {
             workspace.check_stop()?;
-            let heads = match self.look(&mut paused, workspace).await? {
-                Look::AtRest(at_rest) => return Ok(*at_rest),
-                Look::Busy(heads) => heads,
+            let heads = match self.look(&mut paused, workspace).await {
+                Ok(Look::AtRest(at_rest)) => return Ok(*at_rest),
+                Ok(Look::Busy(heads)) => heads,
+                // A busy job may rewrite its ledger under a reader.
+                Err(error) if error.kind() == ErrorKind::Unavailable && retries > 0 => {
+                    retries -= 1;
+                    began = Instant::now();
+                    continue;
+                }
+                Err(error) => return Err(error),
             };
             let mut failure = None;
             for address in BTreeSet::from_iter(heads.iter().filter_map(|head| head.checkpoint.owner.clone())) {

@@ -5,6 +5,7 @@ use super::{
     differences::Differences,
     edit::Edit,
     job::{AtRest, Job},
+    listing::Listing,
     report,
     scratch::{Replayed, Scratch},
     sink_edit::{SinkEdit, SinkSide},
@@ -14,6 +15,7 @@ use crate::{
     base::{Error, Result, counted},
     kafka::Limits,
     plan::Plan,
+    runtime::OnFailure,
     state::Store,
 };
 use std::{collections::BTreeSet, sync::Arc};
@@ -52,6 +54,13 @@ impl Recompute {
         let new_sides = Vec::from_iter(sinks.iter().map(|sink| &sink.new));
         let new =
             Scratch::new(replay_plan(&edit.new, &edit.touched, &new_sides)?, edit.input.clone(), new_store, workspace)?;
+        if let Some(state) = new.plan.keyed_by_clock()? {
+            let what = if edit.new.state(state).is_err() { "a sink".to_owned() } else { format!("`{state}`") };
+            return Err(Error::invalid(format!(
+                "{what} has keys or windows that go by the clock, so a replay would count all input as new"
+            ))
+            .advise("Have them go by event time, or start the new topology with no recompute"));
+        }
         let old_sides = Vec::from_iter(sinks.iter().filter(|sink| sink.needs_old_replay).flat_map(|sink| &sink.old));
         let mut old = None;
         if !old_sides.is_empty() {
@@ -99,6 +108,22 @@ impl Recompute {
         Ok(())
     }
 
+    /// Fails if a check that stops the job would have rows after the switch.
+    pub(super) async fn check_checks(&self, Recomputed { new, .. }: &Recomputed) -> Result<()> {
+        for check in self.edit.new.checks().iter().filter(|check| check.on_failure == OnFailure::Stop) {
+            if self.edit.touched.contains(&*check.name) {
+                let table = new.states.shown(&check.name)?;
+                if let Some(row) = Listing::new(&table, &self.workspace).await?.next().await? {
+                    let cause =
+                        format!("the check `{}` would have rows, such as {}", check.name, table.show_row(&row.values));
+                    return Err(Error::failed(cause)
+                        .advise("The job is unchanged. To switch over all the same, set `on_failure: alert`"));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Catches up with the job, and gives the lines of `tine diff`.
     pub async fn preview(&self, job: &Job) -> Result<Vec<String>> {
         let recomputed = self.catch_up(job.at_rest(&self.workspace).await?).await?;
@@ -108,7 +133,7 @@ impl Recompute {
         }
         lines.extend(report::other_states(&self.edit));
         for tables in self.sink_tables(&recomputed)? {
-            lines.extend(report::corrected_sink(&self.edit, tables.sink, tables.correct(None, &self.workspace).await?));
+            lines.extend(report::corrected_sink(tables.sink, tables.correct(None, &self.workspace).await?));
         }
         lines.extend(report::other_sinks(&self.edit, &self.sinks, &self.limits)?);
         Ok(lines)

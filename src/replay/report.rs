@@ -4,7 +4,7 @@ use super::{
     corrections::Corrections,
     differences::{ChangedField, ColumnTotals, Differences},
     edit::Edit,
-    sink_edit::{SinkEdit, table_sinks},
+    sink_edit::{Resend, SinkEdit, table_sinks},
     table::Table,
 };
 use crate::{
@@ -61,16 +61,19 @@ pub(super) fn other_states(edit: &Edit) -> Vec<String> {
     lines
 }
 
-pub(super) fn corrected_sink(edit: &Edit, sink: &SinkEdit, Corrections { rows, deletes }: Corrections) -> Vec<String> {
-    let mut lines =
-        vec![format!("sink {}: gets {} and {}", sink.name, counted(rows, "row"), counted(deletes, "delete"))];
-    if edit.is_partial(&sink.name) && sink.needs_old_replay && !edit.has_run_already() {
-        lines.push(
-            "  It keeps any key that only an earlier topology wrote. To have those deleted, give that one as --old."
-                .to_owned(),
-        );
+pub(super) fn corrected_sink(sink: &SinkEdit, Corrections { rows, deletes }: Corrections) -> Vec<String> {
+    let name = &sink.name;
+    if sink.resend == Resend::Nothing {
+        return vec![format!(
+            "sink {name}: gets {} of keys that an earlier state or stream wrote",
+            counted(deletes, "delete")
+        )];
     }
-    lines
+    let line = format!("sink {name}: gets {} and {}", counted(rows, "row"), counted(deletes, "delete"));
+    [line]
+        .into_iter()
+        .chain(sink.doubt.map(|doubt| format!("  It may keep keys that should go, since {doubt}.")))
+        .collect()
 }
 
 /// A line for each sink that is not among the `corrected` ones.

@@ -11,6 +11,7 @@ use crate::{
 use std::{collections::BTreeSet, sync::Arc};
 
 /// A sink that holds a row for each key, and may now be meant to hold others.
+#[derive(Clone)]
 pub(super) struct SinkEdit {
     /// Its name among the job's results.
     pub name: String,
@@ -20,9 +21,12 @@ pub(super) struct SinkEdit {
     /// The job's states don't have the sink's old rows, so a replay of the old topology must make them.
     pub needs_old_replay: bool,
     pub resend: Resend,
+    /// Why not all the keys that the sink holds may be known, in words that follow "since".
+    pub doubt: Option<&'static str>,
 }
 
 /// A sink as one of the two topologies has it.
+#[derive(Clone)]
 pub(super) struct SinkSide {
     pub keyed: KeyedSink,
     pub encoder: ToSink,
@@ -34,6 +38,8 @@ pub(super) struct SinkSide {
 /// Which rows a sink gets, besides a delete for each key that is gone.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Resend {
+    /// Another edit of the same sink sends its rows.
+    Nothing,
     Changed,
     /// The sink may not have just the old rows, or has them in another form.
     All,
@@ -67,20 +73,40 @@ impl Edit {
             all.push(sink);
         }
         // The rows of a sink that is gone must leave a place that another still writes to.
+        let mut deleting = Vec::new();
         for (name, gone) in old_sinks {
             if let Some((_, keyed)) = new_sinks.iter().find(|(_, keyed)| keyed.sink.label() == gone.sink.label()) {
                 changed_labels.insert(keyed.sink.label());
-                all.push(self.sink_edit(&name, Some(gone), keyed, all.len())?);
+                deleting.push(self.sink_edit(&name, Some(gone), keyed, all.len() + deleting.len())?);
             }
         }
         all.retain(|sink| changed_labels.contains(&sink.new.keyed.sink.label()));
-        let labels = Vec::from_iter(all.iter().map(|sink| sink.new.keyed.sink.label()));
+        let labels = Vec::from_iter(all.iter().chain(&deleting).map(|sink| sink.new.keyed.sink.label()));
         for (sink, label) in all.iter_mut().zip(&labels) {
             // One sink's delete may take a row that another has written to the same place.
             let is_alone = labels.iter().filter(|&other| other == label).count() == 1;
             sink.resend = self.resend(sink, is_alone)?;
+            sink.doubt = self.doubt_of_keys(sink)?;
+            // A state that was reset has forgotten keys that its sink still has.
+            if !sink.needs_old_replay && sink.old.as_ref().is_some_and(|old| self.is_partial(&old.state)) {
+                deleting.push(SinkEdit { needs_old_replay: true, resend: Resend::Nothing, ..sink.clone() });
+            }
         }
+        all.extend(deleting);
         Ok(all)
+    }
+
+    fn doubt_of_keys(&self, SinkEdit { name, old, needs_old_replay, .. }: &SinkEdit) -> Result<Option<&'static str>> {
+        let Some(old) = old else { return Ok(None) };
+        Ok(if !needs_old_replay {
+            None
+        } else if !old.keyed.is_repeatable || self.old.meaning_of_sink(&old.keyed)?.reads_clock() {
+            Some("what the job wrote to it depends on batches or on the clock")
+        } else if self.is_partial(name) && !self.has_run_already() {
+            Some("an earlier topology has written to it too. To have that one's keys deleted, give it as --old")
+        } else {
+            None
+        })
     }
 
     /// `index` tells its mirrors from those of other sinks.
@@ -89,7 +115,7 @@ impl Edit {
         let old =
             old.map(|keyed| SinkSide::new(&self.old, keyed, index)).transpose()?.filter(|old| old.is_in_place_of(&new));
         let needs_old_replay = old.as_ref().is_some_and(|old| old.is_mirrored || self.has_run_already());
-        Ok(SinkEdit { name: name.to_owned(), old, new, needs_old_replay, resend: Resend::All })
+        Ok(SinkEdit { name: name.to_owned(), old, new, needs_old_replay, resend: Resend::Nothing, doubt: None })
     }
 
     fn changes(&self, SinkEdit { name, old, new, .. }: &SinkEdit) -> Result<bool> {

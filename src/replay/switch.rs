@@ -47,6 +47,7 @@ impl Switchover<'_> {
         let ledger = &*self.drained[0].ledger;
         let description = ledger.open(false).await?.ok_or_else(|| Error::failed("the ledger topic is gone"))?;
         let recomputed = self.recompute.catch_up(self.drained_job().await?).await?;
+        self.recompute.check_checks(&recomputed).await?;
         for side in sinks.iter().flat_map(|sink| sink.old.iter().chain([&sink.new])) {
             side.encoder.writer.prepare().await?;
         }
@@ -70,11 +71,7 @@ impl Switchover<'_> {
         let time_ms = workspace.clock.now_ms();
         let mut writer = CorrectionWriter { copier: &mut copier, id, new: &edit.new, limits, time_ms, pages: 0 };
         for tables in self.recompute.sink_tables(&recomputed)? {
-            lines.extend(report::corrected_sink(
-                edit,
-                tables.sink,
-                tables.correct(Some(&mut writer), workspace).await?,
-            ));
+            lines.extend(report::corrected_sink(tables.sink, tables.correct(Some(&mut writer), workspace).await?));
         }
         lines.extend(report::other_sinks(edit, sinks, limits)?);
         let has_corrections = writer.pages > 0;

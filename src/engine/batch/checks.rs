@@ -112,7 +112,7 @@ fn refusal(check: &Check, CheckRows { count, examples }: &CheckRows, batch: &Bat
         examples.join(", ")
     );
     Error::failed(cause).advise(
-        "The batch was not committed. To go on, run the job with `on_failure: alert` until the input is mended and the \
-         check is empty again",
+        "The batch was not committed. To go on, run the job with `on_failure: alert` until later input or a narrower query \
+         has emptied the check",
     )
 }

@@ -82,6 +82,7 @@ impl Operation for PersistentAggregateNode {
         let reads_as_table = input.depends_on_batches.is_none() && self.state.ttl.is_none();
         let mut output = input.summed_up(fields.clone()).restating(&key).per_batch(context.label);
         output.reads_as_table = reads_as_table;
+        output.restated_from = self.state.ttl.is_none().then(|| self.state.name.clone());
         let mut derived = Derived::writing(output, &self.state.name, StateKind::Rows(RowSchema { key, fields }));
         // A key's last value is the same whether or not its earlier ones were forgotten.
         let has_history = aggregation.members.iter().any(|member| member.uses != RowsUsed::Last);

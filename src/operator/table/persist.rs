@@ -137,6 +137,7 @@ impl Operation for TableNode {
         let reads_as_table = input.depends_on_batches.is_none() && keeps_every_key;
         let mut output = input.summed_up(fields).restating(&key).per_batch(context.label);
         output.reads_as_table = reads_as_table;
+        output.restated_from = keeps_every_key.then(|| self.state.name.clone());
         let derived =
             Derived::writing(output, &self.state.name, kind).doubting(lacks_versions.then(Doubt::of_skipped_values));
         // A history is in the order of event time, however its rows arrive.
