@@ -80,11 +80,13 @@ impl Differences {
                 Pair::Old(row) => found.removed.add(examples, || Ok(old.show_row(&row.values)))?,
                 Pair::New(row) => found.added.add(examples, || Ok(new.show_row(&row.values)))?,
                 Pair::Both(before, after) => {
-                    let fields = changed_fields(&shared, &before, &after);
-                    if fields.is_empty() {
+                    if are_same_rows(&shared, &before, &after) {
                         found.unchanged += 1;
                     } else {
-                        found.changed.add(examples, || Ok(ChangedRow { key: new.show_key(&after.values)?, fields }))?;
+                        found.changed.add(examples, || {
+                            let fields = changed_fields(&shared, &before, &after);
+                            Ok(ChangedRow { key: new.show_key(&after.values)?, fields })
+                        })?;
                     }
                 }
             }
@@ -103,6 +105,11 @@ impl Differences {
 fn shared_fields<'a>(old: &'a Table, new: &Table) -> Vec<(&'a str, usize, usize)> {
     let in_both = |(in_old, name)| Some((name, in_old, new.fields.names().position(|other| other == name)?));
     old.fields.names().enumerate().filter_map(in_both).collect()
+}
+
+fn are_same_rows(shared: &[(&str, usize, usize)], old: &Row, new: &Row) -> bool {
+    old.copies == new.copies
+        && shared.iter().all(|&(_, in_old, in_new)| are_same(&old.values[in_old], &new.values[in_new]))
 }
 
 fn changed_fields(shared: &[(&str, usize, usize)], old: &Row, new: &Row) -> Vec<ChangedField> {
