@@ -99,6 +99,23 @@ streams: {out: {from: input, to: {postgres: {url: '${PG}', table: t}}}}";
 }
 
 #[test]
+fn a_check_that_fails_has_a_notice_until_it_passes() {
+    let topic = kafka::unique_topic("overdrawn", 1);
+    let topology = "spouts: {input: {kafka: {topics: ['${JOB}']}, fields: {n: int}}}
+views: {balance: {sql: SELECT sum(n) AS n FROM input}}
+checks: {covered: {sql: SELECT n FROM balance WHERE n < 0}}";
+    let project = Project::on_kafka(&topic, topology);
+    let mut daemon = project.start("");
+    let browser = Browser::start();
+    browser.open(&daemon.address());
+
+    kafka::send_all(&topic, 0, [r#"{"n":-1}"#]);
+    browser.wait_for("#notices", "The check covered fails. It has 1 row.");
+    kafka::send_all(&topic, 0, [r#"{"n":1}"#]);
+    eventually_eq("no notice", || browser.text("#notices"), "");
+}
+
+#[test]
 fn each_cause_has_its_row_and_a_hidden_tab_tells_of_a_dead_daemon() {
     let project = Project::new(
         "name: causes
