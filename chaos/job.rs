@@ -149,6 +149,7 @@ impl Job {
                     .any(|line| line.starts_with(&format!("state {state}: ")) && line.ends_with("as the input gives"))
             );
         }
+        assert!(report.contains("history of table: "));
         AUDITED.len()
     }
 

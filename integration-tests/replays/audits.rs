@@ -36,6 +36,43 @@ views:
 }
 
 #[test]
+fn a_history_passes_in_any_order_of_its_versions_and_not_with_another_version() {
+    let name = kafka::unique_topic("rates", 2);
+    let project = Project::on_kafka(
+        &name,
+        "spouts:
+  a: {kafka: {topics: ['${JOB}']}, fields: {k: int, rate: int, ts: {type: timestamp, unit: s}}, event_time: {field: ts, delay: 1h}}
+streams:
+  s: {from: a, steps: [partition_persist: {state: rates, key: [k], delete_when: rate = 0, history: 1d}]}",
+    );
+    let send = |partition, records: &[(u8, u8, u8)]| {
+        kafka::send_all(
+            &name,
+            partition,
+            records.iter().map(|(k, rate, ts)| format!(r#"{{"k":{k},"rate":{rate},"ts":{ts}}}"#)),
+        );
+    };
+    let run = || project.tine("run job.yaml --until-idle").succeeds();
+    // Keys 1 and 3 come last from one partition, and 2 and 4 from the other. A replay has only one order.
+    send(0, &[(1, 10, 1), (3, 30, 1)]);
+    send(1, &[(2, 20, 1), (4, 40, 1)]);
+    run();
+    send(0, &[(2, 21, 2), (4, 0, 2)]);
+    send(1, &[(1, 11, 2), (3, 0, 2)]);
+    run();
+    let report = project.tine("audit job.yaml").succeeds();
+    assert!(report.contains("state rates: 3 rows, as the input gives\n  For 2 keys, another version"), "{report}");
+    assert!(report.contains("history of rates: 8 rows, as the input gives"), "{report}");
+
+    // From here on, the input lacks the first versions of keys 1 and 3, and the last one of key 2.
+    let outcome = project.tine("audit job.yaml --from 0:3,1:0");
+    outcome.fails(1, &["differs from its input in: rates"]);
+    for text in ["history of rates: differs in 3 of 8 rows", r#"{"k":2}: rate is 21, and the input gives 20"#] {
+        assert!(outcome.stdout.contains(text), "{}", outcome.stdout);
+    }
+}
+
+#[test]
 fn bad_and_late_records_are_counted_and_a_changed_file_is_refused() {
     let project = Project::new(
         "name: a

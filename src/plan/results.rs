@@ -4,7 +4,7 @@ use super::job::Plan;
 use crate::{
     base::Result,
     logical::{ChangeKind, Digest, KeySource, Meaning, NodeId, NodeKind, Repeats, StateUse},
-    runtime::{OnError, SinkInput, SpoutNode, ToSink},
+    runtime::{HistoryScan, OnError, SinkInput, SpoutNode, ToSink},
     sink::Sink,
     state::StoredMeaning,
 };
@@ -189,12 +189,20 @@ impl Plan {
         Ok(None)
     }
 
-    /// A step upstream of a node whose result may depend on the order in which rows of different partitions came.
+    /// `None` if the state is no table with a history.
+    pub fn history_scan(&self, state: &str) -> Option<&HistoryScan> {
+        self.lowered.flow.history_scans.get(state)
+    }
+
+    /// The nearest step upstream of a node whose result may depend on the order in which rows of different partitions came.
     pub fn step_by_arrival(&self, node: NodeId) -> Option<&Arc<str>> {
         let upstream = self.lowered.graph.upstream([node]);
-        let mut needs = self.lowered.analysis.needs_order.iter();
-        let (step, _) = needs.find(|(step, need)| upstream.contains(step) && need.repeats != Repeats::Unlikely)?;
-        Some(&self.lowered.graph.nodes[*step].label)
+        let nodes = &self.lowered.graph.nodes;
+        // A history needs no order, but the last rows of its table do.
+        let has_history = |step: NodeId| matches!(nodes[step].state(), Some(StateUse::Writes(table)) if self.history_scan(table).is_some());
+        let needs = self.lowered.analysis.needs_order.iter().filter(|(step, _)| upstream.contains(step));
+        let by_arrival = needs.filter(|(step, need)| need.repeats != Repeats::Unlikely || has_history(*step));
+        by_arrival.map(|(step, _)| *step).max().map(|step| &nodes[step].label)
     }
 
     /// A step that touches a user's own store, upstream of any of these nodes.

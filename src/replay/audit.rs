@@ -1,15 +1,18 @@
 //! An audit: replays the job's own topology, and compares each state with the job's.
 
 use super::{
+    arrivals::Arrivals,
     bounds::Bounds,
     differences::{ChangedField, Differences},
     input::Input,
-    job::Job,
+    job::{AtRest, Job},
     scratch::Scratch,
+    table::States,
     workspace::Workspace,
 };
 use crate::{
     base::{Result, counted},
+    data::NO_WATERMARK,
     engine::Recent,
     plan::Plan,
     runtime::{Counter, SpoutNode, StateDef},
@@ -55,17 +58,40 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
     audit.lines.push(format!("{}, as of {}", plan.name, at_rest.describe_batches()));
     audit.lines.extend(account_for_input(&scratch, &scratch.monitor.activity.recent()));
     for state in audited {
-        let found =
-            Differences::between(&at_rest.states.shown(state)?, &replayed.states.shown(state)?, EXAMPLES, workspace)
-                .await?;
-        audit.lines.extend(describe(state, &found));
-        if found.count() > 0 {
+        let (lines, is_right) = compare(state, &at_rest, &replayed.states, workspace).await?;
+        audit.lines.extend(lines);
+        if !is_right {
             audit.lines.extend(likely_causes(plan, state, &at_rest.joined)?.iter().map(|cause| format!("  {cause}")));
             audit.wrong.push(state.to_owned());
         }
     }
     audit.lines.extend(left_out);
     Ok(audit)
+}
+
+/// Compares a state's rows, and its history if it has one. Gives the report's lines, and whether all is as the input gives.
+async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Workspace) -> Result<(Vec<String>, bool)> {
+    let mut arrivals = None;
+    if let Some(versions) = replayed.history(state, NO_WATERMARK) {
+        arrivals = Some(Arrivals::new(&versions, workspace).await?);
+    }
+    let rows =
+        Differences::in_any_order(&job.states.shown(state)?, &replayed.shown(state)?, arrivals, EXAMPLES, workspace)
+            .await?;
+    let mut lines = describe(&format!("state {state}"), &rows);
+    let mut differing = rows.count();
+
+    // A history forgets later while a stream that reads it is behind, so only what both must have is compared.
+    let plan = &job.states.plan;
+    let spouts = plan.spouts_upstream([plan.writer(state)?]);
+    let clocks = spouts.iter().filter_map(|spout| job.joined.watermarks.get(&*spout.name));
+    let watermark = clocks.filter_map(|clock| clock.watermark.max(clock.closed)).max().unwrap_or(NO_WATERMARK);
+    if let Some((kept, given)) = job.states.history(state, watermark).zip(replayed.history(state, watermark)) {
+        let versions = Differences::between(&kept, &given, EXAMPLES, workspace).await?;
+        lines.extend(describe(&format!("history of {state}"), &versions));
+        differing += versions.count();
+    }
+    Ok((lines, differing == 0))
 }
 
 /// Why a state can't be audited, in words that follow "because".
@@ -119,12 +145,19 @@ fn account_for_input(Scratch { plan, input, .. }: &Scratch, counts: &Recent) -> 
     lines
 }
 
-fn describe(state: &str, found: &Differences) -> Vec<String> {
-    let rows = counted(found.count() + found.unchanged, "row");
+fn describe(subject: &str, found: &Differences) -> Vec<String> {
+    let rows = counted(found.count() + found.unchanged + found.reordered, "row");
     if found.count() == 0 {
-        return vec![format!("state {state}: {rows}, as the input gives")];
+        let mut lines = vec![format!("{subject}: {rows}, as the input gives")];
+        if found.reordered > 0 {
+            lines.push(format!(
+                "  For {}, another version came last in the job than in the replay.",
+                counted(found.reordered, "key")
+            ));
+        }
+        return lines;
     }
-    let mut lines = vec![format!("state {state}: differs in {} of {rows}", found.count())];
+    let mut lines = vec![format!("{subject}: differs in {} of {rows}", found.count())];
     for row in &found.changed.examples {
         let show =
             |ChangedField { name, old, new }: &ChangedField| format!("{name} is {old}, and the input gives {new}");

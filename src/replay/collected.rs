@@ -30,7 +30,7 @@ pub(super) struct TracedRow {
 
 pub(super) enum TracedRows<'a> {
     Chunks(Chunks<'a>),
-    OfView(ViewRows<'a>),
+    OfView(Box<ViewRows<'a>>),
 }
 
 impl Collected {
@@ -50,7 +50,7 @@ impl Collected {
             }
             KeptAs::ViewRows => {
                 let listing = Listing::new(&self.states.shown(TRACED)?, workspace).await?;
-                TracedRows::OfView(ViewRows { fields, listing, in_hand: None })
+                TracedRows::OfView(Box::new(ViewRows { fields, listing, in_hand: None }))
             }
         })
     }

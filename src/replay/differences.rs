@@ -1,6 +1,7 @@
 //! How the rows of one table differ from another's.
 
 use super::{
+    arrivals::Arrivals,
     listing::{Pair, Pairs, Row},
     table::{Table, shorten},
     total::Total,
@@ -15,6 +16,8 @@ pub(super) struct Differences {
     pub removed: Sample<String>,
     pub changed: Sample<ChangedRow>,
     pub unchanged: u64,
+    /// How many keys differ only in which of their versions came last.
+    pub reordered: u64,
     /// Each column of numbers that either table has.
     pub totals: Vec<ColumnTotals>,
 }
@@ -64,6 +67,17 @@ impl<T> Sample<T> {
 impl Differences {
     /// Compares the fields that both tables have. It keeps so many examples of each kind of difference.
     pub async fn between(old: &Table, new: &Table, examples: usize, workspace: &Workspace) -> Result<Self> {
+        Self::in_any_order(old, new, None, examples, workspace).await
+    }
+
+    /// As [`Self::between`]. An old row is no difference if another order of `arrivals` would have left it.
+    pub async fn in_any_order(
+        old: &Table,
+        new: &Table,
+        mut arrivals: Option<Arrivals>,
+        examples: usize,
+        workspace: &Workspace,
+    ) -> Result<Self> {
         let shared = shared_fields(old, new);
         let mut found = Self::default();
         let mut old_totals = vec![Total::ZERO; old.numbers.len()];
@@ -76,19 +90,23 @@ impl Differences {
             if let Pair::New(row) | Pair::Both(_, row) = &pair {
                 add_to_totals(&mut new_totals, new, row);
             }
+            if matches!(&pair, Pair::Both(before, after) if are_same_rows(&shared, before, after)) {
+                found.unchanged += 1;
+                continue;
+            }
+            if let Some(arrivals) = &mut arrivals
+                && arrivals.could_leave(&pair).await?
+            {
+                found.reordered += 1;
+                continue;
+            }
             match pair {
                 Pair::Old(row) => found.removed.add(examples, || Ok(old.show_row(&row.values)))?,
                 Pair::New(row) => found.added.add(examples, || Ok(new.show_row(&row.values)))?,
-                Pair::Both(before, after) => {
-                    if are_same_rows(&shared, &before, &after) {
-                        found.unchanged += 1;
-                    } else {
-                        found.changed.add(examples, || {
-                            let fields = changed_fields(&shared, &before, &after);
-                            Ok(ChangedRow { key: new.show_key(&after.values)?, fields })
-                        })?;
-                    }
-                }
+                Pair::Both(before, after) => found.changed.add(examples, || {
+                    let fields = changed_fields(&shared, &before, &after);
+                    Ok(ChangedRow { key: new.show_key(&after.values)?, fields })
+                })?,
             }
         }
         found.totals = column_totals((old, &old_totals), (new, &new_totals));

@@ -17,7 +17,7 @@ const SORTED_ROWS_A_READ: usize = 1024;
 
 pub(super) struct Row {
     /// What it is sorted and paired by.
-    key: Vec<u8>,
+    pub key: Vec<u8>,
     pub values: Vec<Value<'static>>,
     /// A view with no key may have a row several times.
     pub copies: i64,
@@ -102,7 +102,7 @@ struct Source {
 }
 
 enum RowPages {
-    Scanned(Scan),
+    Scanned(Box<Scan>),
     Sorted(Sorted),
 }
 
@@ -123,7 +123,7 @@ async fn sources(table: &Table, form: KeyForm, store: &str, workspace: &Workspac
         scans.push(Scan { rows, cells: cells.clone(), table: table.emptied(), form, workspace: workspace.clone() });
     }
     let all_pages = if table.is_sorted && form == KeyForm::Encoded {
-        scans.into_iter().map(RowPages::Scanned).collect()
+        scans.into_iter().map(Box::new).map(RowPages::Scanned).collect()
     } else {
         vec![RowPages::Sorted(Sorted::new(scans, &table.fields, store, workspace).await?)]
     };

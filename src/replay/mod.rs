@@ -8,7 +8,7 @@
 //! | `job`, `workspace` | the job as it stands, and this machine |
 //! | `bounds`, `input`, `scratch` | what a replay reads, and running it |
 //! | `table`, `listing`, `differences`, `total` | comparing the rows of two states |
-//! | `audit` | `tine audit` |
+//! | `audit`, `arrivals` | `tine audit` |
 //! | `explain`, `collected` | `tine explain` |
 //! | `edit`, `sink_edit`, `recompute`, `corrections`, `report`, `switch` | `tine diff` and `tine recompute` |
 //!
@@ -16,6 +16,7 @@
 //! - A replay that would lack some of the job's input is refused, unless the user has said where it is to begin.
 //! - Only `switch` writes to the job. One transaction makes it the new job, and until then it is wholly the old one.
 
+mod arrivals;
 mod audit;
 mod bounds;
 mod collected;

@@ -14,7 +14,7 @@ use crate::{
 use std::collections::BTreeSet;
 
 pub(super) fn differences(state: &str, old: &Table, new: &Table, found: &Differences) -> Vec<String> {
-    let Differences { added, removed, changed, unchanged, totals } = found;
+    let Differences { added, removed, changed, unchanged, totals, .. } = found;
     let mut lines = vec![format!(
         "state {state}: {} added, {} removed, {} changed, {unchanged} the same",
         counted(added.count, "key"),

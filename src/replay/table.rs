@@ -5,7 +5,7 @@ use crate::{
     data::{Fields, Type, Value},
     engine::Committed,
     plan::Plan,
-    runtime::{StartScan, values_as_json},
+    runtime::{HistoryScan, StartScan, values_as_json},
 };
 use std::sync::Arc;
 
@@ -50,6 +50,17 @@ impl States {
         let numbers = (0..fields.len()).filter(is_number).filter(|index| has_no_key || !key.contains(index)).collect();
         let scans = self.shards.iter().map(|cells| (start.clone(), cells.clone())).collect();
         Some(Table { fields, key, numbers, is_sorted, scans })
+    }
+
+    /// The versions that a table must still have at a watermark. `None` if it has no history.
+    pub fn history(&self, name: &str, watermark: i64) -> Option<Table> {
+        let state = self.plan.state(name).ok()?;
+        let HistoryScan { fields, start } = self.plan.history_scan(name)?.clone();
+        let start: StartScan = Arc::new(move |manifest, wanted| start(manifest, wanted, watermark));
+        let since = state.fields.len();
+        let key = (0..state.key.len()).chain([since]).collect();
+        let scans = self.shards.iter().map(|cells| (start.clone(), cells.clone())).collect();
+        Some(Table { fields, key, numbers: Vec::new(), is_sorted: false, scans })
     }
 
     /// As [`Self::table`], for a state that is known to show rows.

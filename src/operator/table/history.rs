@@ -76,6 +76,13 @@ enum Version {
     Delete,
 }
 
+/// When one version held. A delete holds for no time.
+pub(super) struct Span {
+    pub since: i64,
+    pub until: i64,
+    pub is_delete: bool,
+}
+
 impl Timeline for Versions {
     fn empty() -> Self {
         Self { floor: NO_WATERMARK, times: BTreeMap::new() }
@@ -135,6 +142,15 @@ impl Versions {
         let (&since, &version) = self.times.range(..=time).next_back()?;
         let has_expired = ttl.is_some_and(|ttl| time.saturating_sub(since) >= ttl);
         (version == Version::Row && !has_expired).then_some(since)
+    }
+
+    pub fn spans(&self, ttl: Option<i64>) -> impl Iterator<Item = Span> {
+        let replaced = self.times.keys().skip(1).chain([&i64::MAX]);
+        self.times.iter().zip(replaced).map(move |((&since, &version), &replaced)| {
+            let is_delete = version == Version::Delete;
+            let expires = if is_delete { since } else { ttl.map_or(i64::MAX, |ttl| since.saturating_add(ttl)) };
+            Span { since, until: expires.min(replaced), is_delete }
+        })
     }
 
     /// Adds a version, and gives the moments at which that lets something be forgotten.

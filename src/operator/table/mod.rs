@@ -1,7 +1,7 @@
 //! States of rows by key: what writes them, and what looks them up.
 //!
 //! `persist`, `history` and `dedup` write such states. `state_query` looks a key up, by `lookup` or by `as_of`. `scan`
-//! and `emit_final` read a whole state.
+//! and `emit_final` read a whole state, and `version_scan` a whole history.
 //!
 //! One step alone writes a state, and each key's rows reach one partition of it. A lookup sees the writes of its own
 //! batch, unless the writer is downstream of it.
@@ -15,6 +15,7 @@ mod persist;
 mod scan;
 mod state_query;
 mod stored_row;
+mod version_scan;
 
 pub use lookup::OnMiss;
 pub(super) use persist::table_node;

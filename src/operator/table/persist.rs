@@ -3,6 +3,7 @@
 use super::{
     history::{History, HistoryPlan, HistoryState},
     stored_row::{LAST_VALUE, RowCodec, TableColumns, is_true},
+    version_scan::history_scan,
 };
 use crate::{
     base::Result,
@@ -172,8 +173,11 @@ impl Operation for TableNode {
         let state = lowering.declare(state);
 
         self.arrange(&columns, input, lowering)?;
-        if let Some(access) = history_access {
+        if let Some((access, kept)) = history_access.zip(self.state.history) {
             let history = Arc::new(HistoryPlan { table: state.clone(), columns: columns.clone() });
+            if let Some(scan) = history_scan(&history, micros(kept)) {
+                lowering.scan_history_by(&state, scan);
+            }
             lowering.step(access, move |batch| Ok(History::new(&history, batch)));
         }
         let plan = Arc::new(TablePlan { state: state.clone(), rows, columns });

@@ -1,0 +1,104 @@
+//! Lists the versions in a table's history, for an audit.
+
+use super::{
+    history::{HistoryPlan, HistoryState, Span, Versions},
+    stored_row::RowCodec,
+};
+use crate::{
+    aggregate::Groups,
+    base::Result,
+    data::{Chunk, ChunkBuilder, Field, Fields, Type, Value},
+    runtime::{Batch, HistoryScan, RowScan, Timelines, Wanted},
+    state::{Key, Manifest, RangePages, key},
+};
+use async_trait::async_trait;
+use std::sync::Arc;
+
+/// So many keys are read at a time, and then so many of their rows.
+const KEYS_AT_ONCE: usize = 256;
+const ROWS_AT_ONCE: usize = 256;
+
+struct VersionScan {
+    plan: Arc<HistoryPlan>,
+    fields: Fields,
+    history: HistoryState,
+    codec: RowCodec,
+    pages: RangePages,
+    /// Versions that had ended by this time are left out.
+    reach: i64,
+    /// The versions whose rows have yet to be read.
+    pending: Vec<(Key, Span)>,
+}
+
+/// Versions are kept for `kept` microseconds after they end. `None` if the table has a field with one of the scan's names.
+pub(super) fn history_scan(plan: &Arc<HistoryPlan>, kept: i64) -> Option<HistoryScan> {
+    let own = [Field::new("$since", Type::Timestamp), Field::new("$deleted", Type::Bool)];
+    let fields = plan.columns.fields.with(own).ok()?;
+    let plan = plan.clone();
+    Some(HistoryScan {
+        fields: fields.clone(),
+        start: Arc::new(move |manifest, wanted, watermark| {
+            Ok(Box::new(VersionScan::new(&plan, &fields, manifest, wanted, watermark.saturating_sub(kept))?))
+        }),
+    })
+}
+
+impl VersionScan {
+    fn new(plan: &Arc<HistoryPlan>, fields: &Fields, manifest: &Manifest, wanted: Wanted, reach: i64) -> Result<Self> {
+        let history = HistoryState::open(&plan.table, manifest)?;
+        Ok(Self {
+            plan: plan.clone(),
+            fields: fields.clone(),
+            codec: RowCodec::new(&plan.columns, &manifest.state(&plan.table.name)?.shape)?,
+            pages: RangePages::new(history.versions.prefix(), wanted.keys),
+            history,
+            reach,
+            pending: Vec::new(),
+        })
+    }
+
+    /// Lists the versions of some more keys. Gives `false` at the end.
+    async fn list_more(&mut self, batch: &Batch) -> Result<bool> {
+        let Some(page) = self.pages.next(&*batch.cells.before().await?, KEYS_AT_ONCE).await? else { return Ok(false) };
+        let timelines = &self.history.versions;
+        let mut keys = Groups::default();
+        for (cell, _) in &page {
+            let key = timelines.owner_of(cell, &self.plan.columns.key)?.fields;
+            // A longer cell is a page of that key's timeline.
+            if key == timelines.key_of(cell) {
+                keys.intern(key);
+            }
+        }
+        let mut stored = Timelines::new(timelines.look_up(&keys, &batch.cells).await?, batch).await?;
+        stored.want_of_all(&[], i64::MIN..=i64::MAX);
+        for (key, versions) in keys.keys().zip(stored.read_all::<Versions>(batch).await?) {
+            let spans = versions.spans(self.history.ttl).filter(|span| span.until > self.reach);
+            self.pending.extend(spans.map(|span| (key.into(), span)));
+        }
+        Ok(true)
+    }
+}
+
+#[async_trait]
+impl RowScan for VersionScan {
+    async fn next(&mut self, batch: &Batch) -> Result<Option<Chunk>> {
+        if self.pending.is_empty() && !self.list_more(batch).await? {
+            return Ok(None);
+        }
+        let versions = self.pending.split_off(self.pending.len().saturating_sub(ROWS_AT_ONCE));
+        let row_cells = versions.iter().map(|(key, span)| self.history.row_cell(key, span.since));
+        let cells = batch.cells.look_up(row_cells.collect()).await?;
+        let mut rows = ChunkBuilder::new(&self.fields, versions.len());
+        for (index, (key, span)) in versions.iter().enumerate() {
+            let mut row = Vec::new();
+            match cells.value(index) {
+                Some(stored) => row = self.codec.read(key, stored)?,
+                None => key::decode_row(key, &self.plan.columns.key, &mut row)?,
+            }
+            row.resize(self.plan.columns.fields.len(), Value::Null);
+            row.extend([Value::Timestamp(span.since), span.is_delete.into()]);
+            rows.push(&row)?;
+        }
+        rows.finish().map(Some)
+    }
+}
