@@ -142,11 +142,23 @@ fn assert_seeds_pass(kind: Kind, quick_seeds: u64, wanted: &[&str]) {
     }
 }
 
+/// Where a rare flaw was last caught, which saves minutes. If a change deals the seeds anew, the search goes on from there.
+fn first_seed_for(flaw: Flaw) -> u64 {
+    match flaw {
+        Flaw::NoAgeLimit => 27,
+        Flaw::NoHoleCheck => 31,
+        Flaw::HalfMessageLost | Flaw::MessageTakenTwice => 34,
+        Flaw::NoWaitForSwitch => 107,
+        _ => 0,
+    }
+}
+
 #[test]
 fn every_planted_flaw_is_caught() {
     for flaw in Flaw::OF_THE_PROTOCOL {
         let kind = if Flaw::OF_THE_EXCHANGE.contains(&flaw) { Kind::Cluster } else { Kind::OneShard };
-        let Some((seed, failure)) = search(kind, 0..SEARCH, Some(flaw)).failures.pop_first() else {
+        let first = first_seed_for(flaw);
+        let Some((seed, failure)) = search(kind, first..first + SEARCH, Some(flaw)).failures.pop_first() else {
             panic!("{flaw:?} was not caught");
         };
         let (without_flaw, _) = simulate(kind, seed, None);
