@@ -67,7 +67,8 @@ fn prometheus_scrapes_a_job_and_kafkas_tool_shows_its_lag() {
         "  hours: {from: payments, steps: [window: {state: hours, tumbling: 1h, late: drop, fields: {n: count(*)}}]}
   past: {from: payments, steps: [partition_persist: {state: past, key: [merchant], history: 1h}]}
   then: {from: payments, steps: [state_query: {state: past, key: [merchant], fields: {was: amount}, as_of: ts}]}
-queries: {total: {steps: [state_query: {state: totals, key: [args]}]}}";
+queries: {total: {steps: [state_query: {state: totals, key: [args]}]}}
+checks: {counted: {sql: SELECT merchant FROM totals WHERE count < 1}}";
     job.project.write("job.yaml", job.project.read("job.yaml") + more);
     job.send(100);
     let mut daemon = job.project.start("");
