@@ -2,7 +2,6 @@
 
 use super::index::JoinIndex;
 use crate::{
-    aggregate::Groups,
     base::Result,
     data::{Chunk, ChunkBuilder, Field, Fields, Type, Value},
     runtime::{Batch, RowScan, StartScan, StateDef, Timelines, ValueCells, ValueState},
@@ -44,14 +43,7 @@ impl WaitingRows {
 impl RowScan for WaitingRows {
     async fn next(&mut self, batch: &Batch) -> Result<Option<Chunk>> {
         let Some(page) = self.pages.next(&*batch.cells.before().await?, KEYS_AT_ONCE).await? else { return Ok(None) };
-        let mut keys = Groups::default();
-        for (cell, _) in &page {
-            let key = self.indexes.owner_of(cell, &self.key)?.fields;
-            // A longer cell is a page of that key's index.
-            if key == self.indexes.key_of(cell) {
-                keys.intern(key);
-            }
-        }
+        let keys = self.indexes.keys_among(&page, &self.key)?;
         let mut stored = Timelines::new(self.indexes.look_up(&keys, &batch.cells).await?, batch).await?;
         for side in 0..SIDES.len() {
             stored.want_of_all(&[side as u8], i64::MIN..=i64::MAX);

@@ -5,7 +5,6 @@ use super::{
     stored_row::RowCodec,
 };
 use crate::{
-    aggregate::Groups,
     base::Result,
     data::{Chunk, ChunkBuilder, Field, Fields, Type, Value},
     runtime::{Batch, HistoryScan, RowScan, Timelines, Wanted},
@@ -61,14 +60,7 @@ impl VersionScan {
     async fn list_more(&mut self, batch: &Batch) -> Result<bool> {
         let Some(page) = self.pages.next(&*batch.cells.before().await?, KEYS_AT_ONCE).await? else { return Ok(false) };
         let timelines = &self.history.versions;
-        let mut keys = Groups::default();
-        for (cell, _) in &page {
-            let key = timelines.owner_of(cell, &self.plan.columns.key)?.fields;
-            // A longer cell is a page of that key's timeline.
-            if key == timelines.key_of(cell) {
-                keys.intern(key);
-            }
-        }
+        let keys = timelines.keys_among(&page, &self.plan.columns.key)?;
         let mut stored = Timelines::new(timelines.look_up(&keys, &batch.cells).await?, batch).await?;
         stored.want_of_all(&[], i64::MIN..=i64::MAX);
         for (key, versions) in keys.keys().zip(stored.read_all::<Versions>(batch).await?) {

@@ -55,13 +55,7 @@ impl OpenRows {
         let cells = self.plan.collections.open_windows.open(&batch.manifest)?;
         let heads = self.heads.get_or_insert_with(|| RangePages::new(cells.prefix(), self.wanted.keys.clone()));
         let Some(page) = heads.next(&*batch.cells.before().await?, most).await? else { return Ok(false) };
-        for (cell, _) in &page {
-            let key = cells.owner_of(cell, &self.plan.state.key)?.fields;
-            // A longer cell is a page or a piece of that key's head.
-            if key == cells.key_of(cell) {
-                buckets.keys.intern(key);
-            }
-        }
+        buckets.keys = cells.keys_among(&page, &self.plan.state.key)?;
         Ok(true)
     }
 

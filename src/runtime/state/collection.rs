@@ -7,7 +7,7 @@ use crate::{
     aggregate::Groups,
     base::Result,
     data::{Arena, Fields},
-    state::{BatchCells, Key, Loaded, Manifest, Reader, StateId},
+    state::{BatchCells, Entry, Key, Loaded, Manifest, Reader, StateId},
 };
 use std::sync::Arc;
 
@@ -78,6 +78,18 @@ impl ValueCells {
         let rest = &cell[StateId::LEN..];
         let window = self.layout.read_start(&mut Reader(rest))?;
         Ok(StateKey { window, fields: self.layout.fields_in(rest, key_fields)? })
+    }
+
+    /// The keys whose values are among some scanned cells. A longer cell is a page or a piece of a value.
+    pub fn keys_among(self, scanned: &[Entry], key_fields: &Fields) -> Result<Groups> {
+        let mut keys = Groups::default();
+        for (cell, _) in scanned {
+            let key = self.owner_of(cell, key_fields)?.fields;
+            if key == self.key_of(cell) {
+                keys.intern(key);
+            }
+        }
+        Ok(keys)
     }
 
     /// Reads the value of each key, in order.
