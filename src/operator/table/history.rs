@@ -77,7 +77,7 @@ enum Version {
 }
 
 /// When one version held. A delete holds for no time.
-pub(super) struct Span {
+pub(super) struct Validity {
     pub since: i64,
     pub until: i64,
     pub is_delete: bool,
@@ -144,12 +144,12 @@ impl Versions {
         (version == Version::Row && !has_expired).then_some(since)
     }
 
-    pub fn spans(&self, ttl: Option<i64>) -> impl Iterator<Item = Span> {
+    pub fn validities(&self, ttl: Option<i64>) -> impl Iterator<Item = Validity> {
         let replaced = self.times.keys().skip(1).chain([&i64::MAX]);
         self.times.iter().zip(replaced).map(move |((&since, &version), &replaced)| {
             let is_delete = version == Version::Delete;
             let expires = if is_delete { since } else { ttl.map_or(i64::MAX, |ttl| since.saturating_add(ttl)) };
-            Span { since, until: expires.min(replaced), is_delete }
+            Validity { since, until: expires.min(replaced), is_delete }
         })
     }
 

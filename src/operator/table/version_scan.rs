@@ -1,7 +1,7 @@
 //! Lists the versions in a table's history, for an audit.
 
 use super::{
-    history::{HistoryPlan, HistoryState, Span, Versions},
+    history::{HistoryPlan, HistoryState, Validity, Versions},
     stored_row::RowCodec,
 };
 use crate::{
@@ -26,7 +26,7 @@ struct VersionScan {
     /// Versions that had ended by this time are left out.
     reach: i64,
     /// The versions whose rows have yet to be read.
-    pending: Vec<(Key, Span)>,
+    pending: Vec<(Key, Validity)>,
 }
 
 /// Versions are kept for `kept` microseconds after they end. `None` if the table has a field with one of the scan's names.
@@ -64,8 +64,8 @@ impl VersionScan {
         let mut stored = Timelines::new(timelines.look_up(&keys, &batch.cells).await?, batch).await?;
         stored.want_of_all(&[], i64::MIN..=i64::MAX);
         for (key, versions) in keys.keys().zip(stored.read_all::<Versions>(batch).await?) {
-            let spans = versions.spans(self.history.ttl).filter(|span| span.until > self.reach);
-            self.pending.extend(spans.map(|span| (key.into(), span)));
+            let validities = versions.validities(self.history.ttl).filter(|validity| validity.until > self.reach);
+            self.pending.extend(validities.map(|validity| (key.into(), validity)));
         }
         Ok(true)
     }
@@ -78,17 +78,17 @@ impl RowScan for VersionScan {
             return Ok(None);
         }
         let versions = self.pending.split_off(self.pending.len().saturating_sub(ROWS_AT_ONCE));
-        let row_cells = versions.iter().map(|(key, span)| self.history.row_cell(key, span.since));
+        let row_cells = versions.iter().map(|(key, validity)| self.history.row_cell(key, validity.since));
         let cells = batch.cells.look_up(row_cells.collect()).await?;
         let mut rows = ChunkBuilder::new(&self.fields, versions.len());
-        for (index, (key, span)) in versions.iter().enumerate() {
+        for (index, (key, validity)) in versions.iter().enumerate() {
             let mut row = Vec::new();
             match cells.value(index) {
                 Some(stored) => row = self.codec.read(key, stored)?,
                 None => key::decode_row(key, &self.plan.columns.key, &mut row)?,
             }
             row.resize(self.plan.columns.fields.len(), Value::Null);
-            row.extend([Value::Timestamp(span.since), span.is_delete.into()]);
+            row.extend([Value::Timestamp(validity.since), validity.is_delete.into()]);
             rows.push(&row)?;
         }
         rows.finish().map(Some)
