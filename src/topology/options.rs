@@ -95,7 +95,7 @@ impl StateOptions {
 
     /// What rows mean once the state's `ttl` has had its say in them, if it has one.
     pub(crate) fn with_ttl(&self, meaning: Meaning, input: &Properties) -> Result<Meaning> {
-        let (Some(ttl), Some(time)) = (self.ttl, self.ttl_time(input)?) else { return Ok(meaning) };
+        let Some((ttl, time)) = self.ttl.zip(self.ttl_time(input)?) else { return Ok(meaning) };
         let expiry = meaning.of_time(time).with(&micros(ttl).to_string());
         Ok(meaning.choosing_by(expiry))
     }
@@ -108,7 +108,7 @@ impl StateOptions {
         since: TtlSince,
         lowering: &Lowering<'_>,
     ) -> Result<()> {
-        if let (Some(ttl), Some(time)) = (self.ttl, self.ttl_time(&lowering.context.input())?) {
+        if let Some((ttl, time)) = self.ttl.zip(self.ttl_time(&lowering.context.input())?) {
             state.expire(value, micros(ttl), &lowering.step_time(time), since);
         }
         Ok(())

@@ -30,8 +30,9 @@ impl<'a> Checker<'a> {
     /// The engine's store must stand at `last`.
     pub async fn new(engine: &'a Engine, last: &Checkpoint) -> Result<Self> {
         let mut tallies = Vec::new();
+        let committed = Committed::new(last, engine.store.snapshot().await?);
         for check in engine.plan.checks() {
-            let rows = stored_rows(engine, check, &Committed::new(last, engine.store.snapshot().await?)).await?;
+            let rows = stored_rows(engine, check, &committed).await?;
             let shown = engine.monitor.status().checks.get(&*check.name).map_or(0, |&rows| rows as i64);
             tallies.push(Tally { check, rows, shown, is_filled: is_filled(engine, check, &last.fills)? });
         }
