@@ -73,6 +73,24 @@ streams:
 }
 
 #[test]
+fn fields_may_have_the_names_of_an_audits_own() {
+    let project = Project::new(
+        "name: a
+spouts:
+  a: {file: {path: a}, fields: {$side: int, $since: int, ts: {type: timestamp, unit: s}}, event_time: {field: ts}}
+streams:
+  kept: {from: a, steps: [partition_persist: {state: kept, key: [$side], history: 1d}]}
+  keys: {from: a, steps: [project: [$side]]}
+  pairs: {from: a, steps: [join: {with: keys, key: [$side], within: 1m, state: pairs}]}",
+    );
+    project.write("a", r#"{"$side":1,"$since":2,"ts":3}"#);
+    project.tine("run job.yaml").succeeds();
+    let report = project.tine("audit job.yaml").succeeds();
+    assert!(report.contains("history of kept: 1 row, as the input gives"), "{report}");
+    assert_eq!(report.matches("as the input gives").count(), 3, "{report}");
+}
+
+#[test]
 fn bad_and_late_records_are_counted_and_a_changed_file_is_refused() {
     let project = Project::new(
         "name: a

@@ -63,6 +63,19 @@ impl Fields {
         Self::new(self.iter().cloned().chain(more))
     }
 
+    /// These fields, and then some of Tine's own. Each of those starts with as many `$` as keep it apart from these.
+    pub fn with_own(&self, own: impl IntoIterator<Item = (&'static str, Type)>) -> Self {
+        let mut fields = self.0.to_vec();
+        for (name, ty) in own {
+            let mut name = format!("${name}");
+            while fields.iter().any(|field| field.name == name) {
+                name.insert(0, '$');
+            }
+            fields.push(Field::new(name, ty));
+        }
+        Self(fields.into())
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.iter().map(|field| field.name.as_str())
     }

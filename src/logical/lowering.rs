@@ -9,8 +9,8 @@ use crate::{
     data::Fields,
     runtime::{
         Access, Batch, Check, Dataflow, ErrorPolicy, ExchangedRows, FlowExchange, FlowInput, FlowKind, FlowNode,
-        FlowSink, FlowView, HistoryScan, Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing,
-        RowLimit, SinkInput, SpoutNode, StartScan, StateDef, Step, StepTime, Time,
+        FlowSink, FlowView, InnerScan, Late, LateRows, LookupKey, Operator, OutputClock, PlainRows, Routing, RowLimit,
+        SinkInput, SpoutNode, StartScan, StateDef, Step, StepTime, Time,
     },
     sink::SinkWriter,
     state::Manifest,
@@ -209,13 +209,13 @@ impl Lowering<'_> {
         }
     }
 
-    /// Says how to read a state's open windows, or its waiting rows.
+    /// Says how to read a state's open windows.
     pub fn scan_by(&mut self, state: &StateDef, start: StartScan) {
         self.flow.special_scans.insert(state.name.clone(), start);
     }
 
-    pub fn scan_history_by(&mut self, table: &StateDef, scan: HistoryScan) {
-        self.flow.history_scans.insert(table.name.clone(), scan);
+    pub fn scan_inner_rows_by(&mut self, state: &StateDef, scan: InnerScan) {
+        self.flow.inner_scans.insert(state.name.clone(), scan);
     }
 
     /// Registers a state that is fully declared, and its timers.

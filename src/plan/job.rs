@@ -283,10 +283,9 @@ impl Plan {
         Select::new(&self.lowered, sql, parameters, now_ms)
     }
 
-    /// The fields of a state's rows as an audit compares them, and how to read those. `None` if it shows no rows.
+    /// The fields of the rows that a state shows, and how to read those. `None` if it shows none.
     pub fn scan_of(&self, state: &Arc<StateDef>) -> Option<(Fields, StartScan)> {
-        let fields = state.scanned_fields().or(state.waiting_rows.as_ref())?;
-        Some((fields.clone(), self.lowered.flow.scan_of(state)))
+        Some((state.scanned_fields()?.clone(), self.lowered.flow.scan_of(state)))
     }
 
     /// The name and the fields of all that a `SELECT` can read.

@@ -4,7 +4,7 @@ use super::job::Plan;
 use crate::{
     base::Result,
     logical::{ChangeKind, Digest, KeySource, Meaning, NodeId, NodeKind, Repeats, StateUse},
-    runtime::{HistoryScan, OnError, SinkInput, SpoutNode, ToSink},
+    runtime::{InnerScan, OnError, SinkInput, SpoutNode, ToSink},
     sink::Sink,
     state::StoredMeaning,
 };
@@ -189,9 +189,13 @@ impl Plan {
         Ok(None)
     }
 
-    /// `None` if the state is no table with a history.
-    pub fn history_scan(&self, state: &str) -> Option<&HistoryScan> {
-        self.lowered.flow.history_scans.get(state)
+    pub fn inner_scan(&self, state: &str) -> Option<&InnerScan> {
+        self.lowered.flow.inner_scans.get(state)
+    }
+
+    /// Of the states that show rows, only a table with a history has inner ones too.
+    pub fn has_history(&self, state: &str) -> bool {
+        self.inner_scan(state).is_some() && self.state(state).is_ok_and(|state| state.hidden_content().is_none())
     }
 
     /// The nearest step upstream of a node whose result may depend on the order in which rows of different partitions came.
@@ -199,7 +203,8 @@ impl Plan {
         let upstream = self.lowered.graph.upstream([node]);
         let nodes = &self.lowered.graph.nodes;
         // A history needs no order, but the last rows of its table do.
-        let has_history = |step: NodeId| matches!(nodes[step].state(), Some(StateUse::Writes(table)) if self.history_scan(table).is_some());
+        let has_history =
+            |step: NodeId| matches!(nodes[step].state(), Some(StateUse::Writes(table)) if self.has_history(table));
         let needs = self.lowered.analysis.needs_order.iter().filter(|(step, _)| upstream.contains(step));
         let by_arrival = needs.filter(|(step, need)| need.repeats != Repeats::Unlikely || has_history(*step));
         by_arrival.map(|(step, _)| *step).max().map(|step| &nodes[step].label)

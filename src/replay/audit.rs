@@ -106,7 +106,9 @@ fn why_left_out(plan: &Plan, state: &Arc<StateDef>, job: &Checkpoint) -> Result<
         return Ok(Some("it goes on as an earlier release began it".to_owned()));
     }
     Ok(match state.hidden_content() {
-        Some(content) if plan.scan_of(state).is_none() => Some(format!("it holds {content}")),
+        Some(content) if plan.scan_of(state).is_none() && plan.inner_scan(&state.name).is_none() => {
+            Some(format!("it holds {content}"))
+        }
         _ => None,
     })
 }

@@ -2,10 +2,10 @@
 
 use crate::{
     base::{Error, Result},
-    data::{Fields, Type, Value},
+    data::{Fields, NO_WATERMARK, Type, Value},
     engine::Committed,
     plan::Plan,
-    runtime::{HistoryScan, StartScan, values_as_json},
+    runtime::{InnerScan, StartScan, values_as_json},
 };
 use std::sync::Arc;
 
@@ -34,33 +34,36 @@ pub(super) struct Table {
 }
 
 impl States {
-    /// `None` if there is no such state, or it shows no rows.
+    /// The rows that a state shows, or else its inner ones. `None` if there is no such state, or it has neither.
     pub fn table(&self, name: &str) -> Option<Table> {
         let state = self.plan.state(name).ok()?;
-        let (fields, start) = self.plan.scan_of(state)?;
+        let Some((fields, start)) = self.plan.scan_of(state) else { return self.inner_rows(name, NO_WATERMARK) };
         let is_sorted = state.hidden_content().is_none();
         let is_in_key = |&index: &usize| {
             let tells_window = state.open_windows.is_some() && WINDOW_FIELDS.contains(&&*fields[index].name);
-            index < state.key.len() || tells_window || state.waiting_rows.is_some()
+            index < state.key.len() || tells_window
         };
         let key = Vec::from_iter((0..fields.len()).filter(is_in_key));
         // A view that has no key is stored by its whole rows.
         let has_no_key = state.view.is_some() && key.len() == fields.len();
         let is_number = |&index: &usize| matches!(fields[index].ty, Type::Int | Type::Float | Type::Decimal(..));
         let numbers = (0..fields.len()).filter(is_number).filter(|index| has_no_key || !key.contains(index)).collect();
-        let scans = self.shards.iter().map(|cells| (start.clone(), cells.clone())).collect();
-        Some(Table { fields, key, numbers, is_sorted, scans })
+        Some(Table { fields, key, numbers, is_sorted, scans: self.in_each_shard(&start) })
     }
 
     /// The versions that a table must still have at a watermark. `None` if it has no history.
     pub fn history(&self, name: &str, watermark: i64) -> Option<Table> {
-        let state = self.plan.state(name).ok()?;
-        let HistoryScan { fields, start } = self.plan.history_scan(name)?.clone();
+        if self.plan.has_history(name) { self.inner_rows(name, watermark) } else { None }
+    }
+
+    fn inner_rows(&self, name: &str, watermark: i64) -> Option<Table> {
+        let InnerScan { fields, key, start } = self.plan.inner_scan(name)?.clone();
         let start: StartScan = Arc::new(move |manifest, wanted| start(manifest, wanted, watermark));
-        let since = state.fields.len();
-        let key = (0..state.key.len()).chain([since]).collect();
-        let scans = self.shards.iter().map(|cells| (start.clone(), cells.clone())).collect();
-        Some(Table { fields, key, numbers: Vec::new(), is_sorted: false, scans })
+        Some(Table { fields, key, numbers: Vec::new(), is_sorted: false, scans: self.in_each_shard(&start) })
+    }
+
+    fn in_each_shard(&self, start: &StartScan) -> Vec<(StartScan, Committed)> {
+        self.shards.iter().map(|cells| (start.clone(), cells.clone())).collect()
     }
 
     /// As [`Self::table`], for a state that is known to show rows.

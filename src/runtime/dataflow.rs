@@ -7,7 +7,7 @@ use super::{
     exchanged_rows::ExchangedRows,
     on_error::ErrorPolicy,
     route::Routing,
-    scan::{HistoryScan, StartScan, scan_of_stored_rows},
+    scan::{InnerScan, StartScan, scan_of_stored_rows},
     state::StateDef,
 };
 use crate::sink::SinkWriter;
@@ -20,8 +20,8 @@ pub(crate) struct Dataflow {
     pub states: Vec<Arc<StateDef>>,
     /// By state, how to read rows that are not one to a cell, such as open windows.
     pub special_scans: BTreeMap<String, StartScan>,
-    /// By the name of the table.
-    pub history_scans: BTreeMap<String, HistoryScan>,
+    /// By state.
+    pub inner_scans: BTreeMap<String, InnerScan>,
     /// The states that emit what they hold when finite input ends.
     pub final_states: Vec<String>,
     /// The states whose writers lose an order that a later step needs, if they run in several partitions.

@@ -82,7 +82,7 @@ pub(crate) use probe::Probe;
 pub use route::Partitioner;
 pub(crate) use route::{Outlet, Routing};
 pub(crate) use row_limit::{RowLimit, too_large};
-pub(crate) use scan::{HistoryScan, RowScan, StartScan, Wanted};
+pub(crate) use scan::{InnerScan, RowScan, StartScan, Wanted};
 pub(crate) use spill::{Spill, SpillingValues, has_spilled, is_piece, read_spilled};
 pub(crate) use spout_node::SpoutNode;
 pub(crate) use state::{

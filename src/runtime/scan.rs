@@ -22,16 +22,18 @@ pub(crate) trait RowScan: Send {
 
 pub(crate) type StartScan = Arc<dyn Fn(&Manifest, Wanted) -> Result<Box<dyn RowScan>> + Send + Sync>;
 
-/// How to read the versions in a table's history, in no order.
+/// How to read rows that only an audit sees: a table's versions, or the rows that wait in a join.
 #[derive(Clone)]
-pub(crate) struct HistoryScan {
-    /// The table's fields, then the version's time, then whether it is a delete. The scan gives them all.
+pub(crate) struct InnerScan {
+    /// The scan gives them all, and its rows in no order.
     pub fields: Fields,
-    pub start: StartHistoryScan,
+    /// The positions of the fields that tell a row from the others.
+    pub key: Vec<usize>,
+    pub start: StartInnerScan,
 }
 
-/// Its last argument is a watermark. What the table may have forgotten by then is left out.
-type StartHistoryScan = Arc<dyn Fn(&Manifest, Wanted, i64) -> Result<Box<dyn RowScan>> + Send + Sync>;
+/// Its last argument is a watermark. What the state may have forgotten by then is left out.
+type StartInnerScan = Arc<dyn Fn(&Manifest, Wanted, i64) -> Result<Box<dyn RowScan>> + Send + Sync>;
 
 pub(super) fn scan_of_stored_rows(state: Arc<StateDef>) -> StartScan {
     Arc::new(move |manifest, wanted| Ok(Box::new(StoredRows::new(state.reader(manifest)?, &state.fields, wanted))))

@@ -3,8 +3,8 @@
 use super::index::JoinIndex;
 use crate::{
     base::Result,
-    data::{Chunk, ChunkBuilder, Field, Fields, Type, Value},
-    runtime::{Batch, RowScan, StartScan, StateDef, Timelines, ValueCells, ValueState},
+    data::{Chunk, ChunkBuilder, Fields, Type, Value},
+    runtime::{Batch, InnerScan, RowScan, StateDef, Timelines, ValueCells, ValueState},
     state::{RangePages, key},
 };
 use async_trait::async_trait;
@@ -15,27 +15,25 @@ const KEYS_AT_ONCE: usize = 256;
 
 const SIDES: [&str; 2] = ["left", "right"];
 
-pub(super) struct WaitingRows {
+struct WaitingRows {
     key: Fields,
+    fields: Fields,
     indexes: ValueCells,
     pages: RangePages,
-    columns: Vec<usize>,
 }
 
-impl WaitingRows {
-    pub fn fields(key: &Fields) -> Fields {
-        let own = [("$side", Type::String), ("$time", Type::Timestamp), ("$matched", Type::Bool)];
-        key.with(own.map(|(name, ty)| Field::new(name, ty))).unwrap_or_else(|_| key.clone())
-    }
-
-    pub fn start(state: &StateDef, indexes: &ValueState) -> StartScan {
-        let key = state.key.clone();
-        let indexes = indexes.clone();
-        Arc::new(move |manifest, wanted| {
+pub(super) fn waiting_scan(state: &StateDef, indexes: &ValueState) -> InnerScan {
+    let fields = state.key.with_own([("side", Type::String), ("time", Type::Timestamp), ("matched", Type::Bool)]);
+    let key = state.key.clone();
+    let indexes = indexes.clone();
+    InnerScan {
+        fields: fields.clone(),
+        key: (0..fields.len()).collect(),
+        start: Arc::new(move |manifest, wanted, _| {
             let indexes = indexes.open(manifest)?;
             let pages = RangePages::new(indexes.prefix(), wanted.keys);
-            Ok(Box::new(Self { key: key.clone(), indexes, pages, columns: wanted.columns }))
-        })
+            Ok(Box::new(WaitingRows { key: key.clone(), fields: fields.clone(), indexes, pages }))
+        }),
     }
 }
 
@@ -48,7 +46,7 @@ impl RowScan for WaitingRows {
         for side in 0..SIDES.len() {
             stored.want_of_all(&[side as u8], i64::MIN..=i64::MAX);
         }
-        let mut rows = ChunkBuilder::new(&Self::fields(&self.key), keys.len());
+        let mut rows = ChunkBuilder::new(&self.fields, keys.len());
         for (key, index) in keys.keys().zip(stored.read_all::<JoinIndex>(batch).await?) {
             let mut row = Vec::new();
             key::decode_row(key, &self.key, &mut row)?;
@@ -60,6 +58,6 @@ impl RowScan for WaitingRows {
                 }
             }
         }
-        Ok(Some(rows.finish()?.select(&self.columns)))
+        rows.finish().map(Some)
     }
 }

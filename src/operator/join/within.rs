@@ -4,7 +4,7 @@ use super::{
     index::{LEFT, RIGHT},
     interval::{IntervalJoin, IntervalJoinPlan},
     sides::{JoinInput, JoinPlan, JoinSide, JoinSpec, KeyPlacement, streams_of},
-    waiting::WaitingRows,
+    waiting::waiting_scan,
 };
 use crate::{
     base::{Error, Result},
@@ -118,9 +118,8 @@ impl Operation for IntervalJoinNode {
         let indexes = state.value(KeyspaceId::OWN, Layout::tagged(0));
         let rows = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
         state.timers(KeyspaceId::OWN, &time).output = lowering.output_clock(&time, within, |time, _| time);
-        state.waiting_rows = Some(WaitingRows::fields(&state.key));
         let state = lowering.declare(state);
-        lowering.scan_by(&state, WaitingRows::start(&state, &indexes));
+        lowering.scan_inner_rows_by(&state, waiting_scan(&state, &indexes));
         lowering.close_at_end(&state.name);
 
         let late = [

@@ -175,9 +175,7 @@ impl Operation for TableNode {
         self.arrange(&columns, input, lowering)?;
         if let Some((access, kept)) = history_access.zip(self.state.history) {
             let history = Arc::new(HistoryPlan { table: state.clone(), columns: columns.clone() });
-            if let Some(scan) = history_scan(&history, micros(kept)) {
-                lowering.scan_history_by(&state, scan);
-            }
+            lowering.scan_inner_rows_by(&state, history_scan(&history, micros(kept)));
             lowering.step(access, move |batch| Ok(History::new(&history, batch)));
         }
         let plan = Arc::new(TablePlan { state: state.clone(), rows, columns });

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     base::Result,
-    data::{Chunk, ChunkBuilder, Field, Fields, Type, Value},
-    runtime::{Batch, HistoryScan, RowScan, Timelines, Wanted},
+    data::{Chunk, ChunkBuilder, Fields, Type, Value},
+    runtime::{Batch, InnerScan, RowScan, Timelines, Wanted},
     state::{Key, Manifest, RangePages, key},
 };
 use async_trait::async_trait;
@@ -29,17 +29,19 @@ struct VersionScan {
     pending: Vec<(Key, Validity)>,
 }
 
-/// Versions are kept for `kept` microseconds after they end. `None` if the table has a field with one of the scan's names.
-pub(super) fn history_scan(plan: &Arc<HistoryPlan>, kept: i64) -> Option<HistoryScan> {
-    let own = [Field::new("$since", Type::Timestamp), Field::new("$deleted", Type::Bool)];
-    let fields = plan.columns.fields.with(own).ok()?;
+/// Its rows have the table's fields, the version's time, and whether it is a delete. A version is kept for `kept`
+/// microseconds after it ends.
+pub(super) fn history_scan(plan: &Arc<HistoryPlan>, kept: i64) -> InnerScan {
+    let fields = plan.columns.fields.with_own([("since", Type::Timestamp), ("deleted", Type::Bool)]);
+    let since = plan.columns.fields.len();
     let plan = plan.clone();
-    Some(HistoryScan {
+    InnerScan {
         fields: fields.clone(),
+        key: (0..plan.columns.key.len()).chain([since]).collect(),
         start: Arc::new(move |manifest, wanted, watermark| {
             Ok(Box::new(VersionScan::new(&plan, &fields, manifest, wanted, watermark.saturating_sub(kept))?))
         }),
-    })
+    }
 }
 
 impl VersionScan {

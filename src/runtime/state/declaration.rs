@@ -43,8 +43,6 @@ pub(crate) struct StateDef {
     pub view: Option<ViewState>,
     /// If it is a window step's, the fields of the row that an open window would give now. The key's come first.
     pub open_windows: Option<Fields>,
-    /// If it is an interval join's, the fields that tell an audit which rows wait in it.
-    pub waiting_rows: Option<Fields>,
     content: Content,
     /// The state's own comes first.
     keyspaces: Vec<Keyspace>,
@@ -159,7 +157,6 @@ impl StateDef {
             former: None,
             view: None,
             open_windows: None,
-            waiting_rows: None,
             content: Content::Hidden(ROWS_THAT_WAIT),
             keyspaces: Vec::new(),
         };
