@@ -71,10 +71,7 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
 
 /// Compares a state's rows, and its history if it has one. Gives the report's lines, and whether all is as the input gives.
 async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Workspace) -> Result<(Vec<String>, bool)> {
-    let mut arrivals = None;
-    if let Some(versions) = replayed.history(state, NO_WATERMARK) {
-        arrivals = Some(Arrivals::new(&versions, workspace).await?);
-    }
+    let arrivals = replayed.history(state, NO_WATERMARK).map(Arrivals::new);
     let rows =
         Differences::in_any_order(&job.states.shown(state)?, &replayed.shown(state)?, arrivals, EXAMPLES, workspace)
             .await?;
