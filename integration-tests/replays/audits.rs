@@ -1,6 +1,6 @@
 //! An audit passes a job that is right, finds what is wrong, and refuses to go by a part of the input.
 
-use super::shop;
+use super::{shop, sum_of_three};
 use crate::support::{Payments, Project, kafka, ledger::forge_next_block};
 use nix::sys::signal::Signal;
 
@@ -143,13 +143,7 @@ fn a_cell_that_is_wrong_in_both_store_and_ledger_is_found_and_mended() {
 
 #[test]
 fn input_that_is_gone_is_refused_unless_from_says_where_to_begin() {
-    let name = kafka::unique_topic("gone", 1);
-    let project = Project::on_kafka(
-        &name,
-        "spouts: {a: {kafka: {topics: ['${JOB}']}, fields: {n: int}}}\nviews: {v: {sql: SELECT sum(n) AS n FROM a}}",
-    );
-    kafka::send_all(&name, 0, [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":4}"#]);
-    project.tine("run job.yaml --until-idle").succeeds();
+    let (project, name) = sum_of_three("gone");
     kafka::delete_records(&name, 1);
     for command in ["audit job.yaml", "explain job.yaml v", "recompute job.yaml --state v --yes"] {
         project.tine(command).fails(2, &["retention took offsets 0 to 0", "--from earliest"]);

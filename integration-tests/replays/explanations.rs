@@ -1,7 +1,7 @@
 //! The rows that `tine explain` lists are the key's own, and add up to its value.
 
-use super::{Sale, append, item, sales, shop};
-use crate::support::{Project, json, kafka};
+use super::{Sale, append, item, sales, shop, sum_of_three};
+use crate::support::{Project, json};
 use serde_json::{Value, json as object};
 
 fn explain(project: &Project, arguments: &str) -> Vec<Value> {
@@ -97,13 +97,7 @@ fn views_over_joins_unions_and_other_views() {
 
 #[test]
 fn a_value_at_an_earlier_offset() {
-    let name = kafka::unique_topic("at", 1);
-    let project = Project::on_kafka(
-        &name,
-        "spouts: {a: {kafka: {topics: ['${JOB}']}, fields: {n: int}}}\nviews: {v: {sql: SELECT sum(n) AS n FROM a}}",
-    );
-    kafka::send_all(&name, 0, [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":4}"#]);
-    project.tine("run job.yaml --until-idle").succeeds();
+    let (project, name) = sum_of_three("at");
     let second = object!({"source": name, "partition": 0, "offset": 1, "row": {"n": 2}, "after": {"n": 3}});
     assert_eq!(explain(&project, "v --at 0:2").last(), Some(&second));
     project.tine("explain job.yaml v --at 0:9").fails(2, &["--at", "offsets 0 to 3"]);

@@ -7,7 +7,7 @@ mod explanations;
 mod sinks;
 mod switches;
 
-use crate::support::Project;
+use crate::support::{Project, kafka};
 use std::io::Write;
 
 /// A spout of sales, which [`sales`] makes. Some are a little out of order, and some come twice.
@@ -69,4 +69,16 @@ fn shop(rest: &str) -> Project {
     append(&project, "sales.jsonl", sales(0..200).iter().map(Sale::json));
     append(&project, "items.jsonl", (0..10).map(|number| item(number, ["even", "odd"][number as usize % 2])));
     project
+}
+
+/// A job whose view `v` has added up the records 1, 2 and 4, with the name of their topic.
+fn sum_of_three(prefix: &str) -> (Project, String) {
+    let topic = kafka::unique_topic(prefix, 1);
+    let project = Project::on_kafka(
+        &topic,
+        "spouts: {a: {kafka: {topics: ['${JOB}']}, fields: {n: int}}}\nviews: {v: {sql: SELECT sum(n) AS n FROM a}}",
+    );
+    kafka::send_all(&topic, 0, [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":4}"#]);
+    project.tine("run job.yaml --until-idle").succeeds();
+    (project, topic)
 }
