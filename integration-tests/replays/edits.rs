@@ -88,8 +88,8 @@ fn a_diff_changes_nothing_and_an_edit_that_has_run_is_still_brought_in() {
     project.tine("audit job.yaml").succeeds();
 }
 
-#[test]
-fn other_files_columns_and_spouts_are_edits_too() {
+/// A job that has added up `x` of a.csv, which is 1. That of b.csv is 10, and of c.csv 100. `old.yaml` is its topology too.
+fn sum_of_files() -> Project {
     let project = Project::new(
         "name: a
 spouts:
@@ -101,7 +101,24 @@ streams:
     for (file, line) in [("a.csv", "1,2"), ("b.csv", "10,20"), ("c.csv", "100,200")] {
         project.write(file, line);
     }
+    project.write("old.yaml", project.read("job.yaml"));
     project.tine("run job.yaml").succeeds();
+    project
+}
+
+#[test]
+fn what_was_prepared_from_another_file_is_not_used() {
+    let project = sum_of_files();
+    project.edit("a.csv", "b.csv");
+    project.tine("recompute job.yaml --old old.yaml").succeeds();
+    project.write("job.yaml", project.read("old.yaml").replace("a.csv", "c.csv"));
+    project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+    assert_eq!(project.tine("state dump job.yaml s").succeeds(), "{\"x\":100}\n");
+}
+
+#[test]
+fn other_files_columns_and_spouts_are_edits_too() {
+    let project = sum_of_files();
     for (old, new, sum) in
         [("x: int, y: int", "y: int, x: int", 2), ("from: a", "from: b", 10), ("b.csv", "c.csv", 100)]
     {

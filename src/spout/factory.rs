@@ -59,6 +59,11 @@ pub(crate) trait SpoutFactory: Send + Sync {
         None
     }
 
+    /// All but [`Self::inputs`] that decides which records the spout reads from a first start on.
+    fn beginning(&self) -> String {
+        String::new()
+    }
+
     /// What [`Self::inputs`] was when the spout reached a position, for a checkpoint that does not say.
     fn likely_inputs(&self, _position: &Position) -> BTreeSet<String> {
         self.inputs()

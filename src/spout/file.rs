@@ -135,6 +135,10 @@ impl SpoutFactory for FileSpout {
         Some(&self.glob)
     }
 
+    fn beginning(&self) -> String {
+        format!("{:?} {}", real_path(&self.base.join(".")).ok(), self.glob)
+    }
+
     fn has_ended(&self, position: &Position) -> bool {
         position.read::<FilePositions>().is_ok_and(|files| files.values().all(|file| file.ended_at_size.is_some()))
     }

@@ -69,6 +69,10 @@ impl SpoutFactory for KafkaFactory {
         options.topics.iter().chain(&options.pattern).cloned().collect()
     }
 
+    fn beginning(&self) -> String {
+        format!("{:?}", self.options().start)
+    }
+
     /// A position also has the topics that are no longer read, so only a topic that it lacks shows a change.
     fn likely_inputs(&self, position: &Position) -> BTreeSet<String> {
         let Ok(stored) = position::decode(position) else { return self.inputs() };
