@@ -84,7 +84,7 @@ fn a_diff_changes_nothing_and_an_edit_that_has_run_is_still_brought_in() {
             .starts_with("state totals: is made again\nstate items: is left")
     );
     assert!(project.tine("recompute job.yaml --old old.yaml --yes").succeeds().contains("switched over already"));
-    project.tine("run old.yaml").fails(2, &["a recompute has switched the job", "`totals`"]);
+    project.tine("run old.yaml").fails(2, &["a recompute has switched the job"]);
     project.tine("audit job.yaml").succeeds();
 }
 
@@ -114,6 +114,19 @@ fn what_was_prepared_from_another_file_is_not_used() {
     project.write("job.yaml", project.read("old.yaml").replace("a.csv", "c.csv"));
     project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
     assert_eq!(project.tine("state dump job.yaml s").succeeds(), "{\"x\":100}\n");
+}
+
+#[test]
+fn right_after_a_switch_the_old_topology_is_refused_and_a_state_can_be_made_again() {
+    for (old, new) in [("x: sum(x)", "x: sum(x), n: count(*)"), ("a.csv", "c.csv")] {
+        let project = sum_of_files();
+        project.edit(old, new);
+        let recompute = |flags| project.tine(&format!("recompute job.yaml --old old.yaml --yes {flags}")).succeeds();
+        recompute("");
+        project.tine("run old.yaml").fails(2, &["a recompute has switched the job"]);
+        assert!(recompute("").contains("switched over already"), "{new}");
+        assert!(recompute("--state s").contains("state s: is made again"), "{new}");
+    }
 }
 
 #[test]

@@ -8,7 +8,9 @@ use crate::{
     sink::Sink,
     state::StoredMeaning,
 };
+use serde_json::json;
 use std::{collections::BTreeMap, sync::Arc};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A sink that has a key, and so may hold one row for each.
 #[derive(Clone)]
@@ -66,6 +68,13 @@ impl Plan {
             results.insert(name, (sink.node, self.meaning_of_sink(&sink)?.stored()));
         }
         Ok(results)
+    }
+
+    /// A hash of what all results mean, and of the files that they are made of. Checkpoints hold it.
+    pub fn signature(&self) -> Result<u32> {
+        let meanings = BTreeMap::from_iter(self.results()?.into_iter().map(|(name, (_, meaning))| (name, meaning)));
+        let globs = BTreeMap::from_iter(self.spouts.iter().map(|spout| (&*spout.name, spout.factory.glob())));
+        Ok(xxh3_64(json!([meanings, globs]).to_string().as_bytes()) as u32)
     }
 
     /// The sinks that have a key, by their labels. Of several with one label, all but the first have a number after it.

@@ -150,7 +150,7 @@ impl Switchover<'_> {
     fn history_after(&self, checkpoint: &Checkpoint, recomputed: &Recomputed) -> Result<History> {
         let Recompute { edit, sinks, new: scratch, .. } = self.recompute;
         let before = &recomputed.job.joined.history;
-        let mut history = History { is_just_recomputed: true, ..History::clone(&checkpoint.history) };
+        let mut history = History { switched_to: Some(edit.new.signature()?), ..History::clone(&checkpoint.history) };
         history.spouts.retain(|name, _| checkpoint.positions.contains_key(name));
         let mut begun_anew = Vec::new();
         let mut read_in_part = Vec::new();

@@ -60,12 +60,13 @@ impl Edited {
         self.preview(running, &self.lock_replays()?.path).await
     }
 
-    /// Makes the stopped job the new one, and corrects its sinks. Gives `None` if an earlier call has switched it over.
+    /// Makes the stopped job the new one, and corrects its sinks. Gives `None` if an earlier call has done all of the switch.
     pub async fn switch(&self) -> Result<Option<Vec<String>>> {
         let first = self.first_checkpoint().await?;
         first.manifest.identity.check_settings(Some(&self.new.settings.deployment), None)?;
-        let has_switched = first.history.is_just_recomputed && self.has_only_new_results(&first)?;
-        let running = if has_switched { &self.new } else { self.running(&first)? };
+        let running = self.running(&first)?;
+        let is_whole = first.history.results.values().all(|provenance| provenance.is_whole);
+        let has_switched = self.is_switched(&first)? && self.request.states.is_empty() && is_whole;
         let folder = running.lock_stopped()?;
         let replays = self.lock_replays()?;
         let engines = running.assemble(&folder, Spare::Fails, None).await?;
@@ -90,11 +91,13 @@ impl Edited {
     fn running(&self, first: &Checkpoint) -> Result<&Daemon> {
         let fits_only_new =
             why_not_running(&self.old.plan, first)?.is_some() && why_not_running(&self.new.plan, first)?.is_none();
-        Ok(if fits_only_new || self.has_only_new_results(first)? { &self.new } else { &self.old })
+        let has_only_new_results = has_results_of(&self.new.plan, first)? && !has_results_of(&self.old.plan, first)?;
+        Ok(if fits_only_new || has_only_new_results || self.is_switched(first)? { &self.new } else { &self.old })
     }
 
-    fn has_only_new_results(&self, first: &Checkpoint) -> Result<bool> {
-        Ok(has_results_of(&self.new.plan, first)? && !has_results_of(&self.old.plan, first)?)
+    /// Whether a recompute has switched the job to the new topology, which has not run since.
+    fn is_switched(&self, first: &Checkpoint) -> Result<bool> {
+        Ok(first.history.switched_to == Some(self.new.plan.signature()?))
     }
 
     async fn preview(&self, running: &Daemon, replays: &Path) -> Result<Vec<String>> {

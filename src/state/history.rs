@@ -12,9 +12,9 @@ pub(crate) struct History {
     pub spouts: BTreeMap<String, Beginning>,
     /// By the name of each state, and by the label of each sink that has a key.
     pub results: BTreeMap<String, Provenance>,
-    /// A recompute has given the results these meanings, and no daemon has run the shard since.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_just_recomputed: bool,
+    /// The signature of the topology that a recompute has switched to, until a daemon has run the shard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub switched_to: Option<u32>,
 }
 
 /// What a spout has read, up to its position.
@@ -73,7 +73,7 @@ mod tests {
     /// Golden: users' checkpoints hold this.
     #[test]
     fn stored_names() {
-        let json = r#"{"spouts":{"a":{"at":7},"b":{"reset":"why"}},"results":{"s":{"rows":1,"fields":{"n":2},"pitfalls":3,"skips":false,"is_whole":true}}}"#;
+        let json = r#"{"spouts":{"a":{"at":7},"b":{"reset":"why"}},"results":{"s":{"rows":1,"fields":{"n":2},"pitfalls":3,"skips":false,"is_whole":true}},"switched_to":4}"#;
         let history: History = serde_json::from_str(json).unwrap();
         assert_eq!(history.spouts["a"], Beginning::At(Position::new(&7).unwrap()));
         assert_eq!(serde_json::to_string(&history).unwrap(), json);

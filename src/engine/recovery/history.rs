@@ -24,16 +24,11 @@ pub(crate) fn redefined_states(plan: &Plan, last: &Checkpoint) -> Result<Vec<Str
 
 /// Refuses the topology that a recompute has just replaced, which a supervisor or a standby may well still have.
 pub(super) fn refuse_superseded(plan: &Plan, last: &Checkpoint) -> Result<()> {
-    if !last.history.is_just_recomputed {
-        return Ok(());
-    }
-    for (name, (_, meaning)) in plan.results()? {
-        if last.history.results.get(&name).is_some_and(|provenance| provenance.meaning.differs_from(&meaning)) {
-            return Err(Error::invalid(format!(
-                "a recompute has switched the job to a topology in which `{name}` has another meaning"
-            ))
-            .advise("Start that one. To go back, recompute with the two files swapped"));
-        }
+    if let Some(signature) = last.history.switched_to
+        && signature != plan.signature()?
+    {
+        return Err(Error::invalid("a recompute has switched the job to another topology, which has not run yet")
+            .advise("Start that one first. To go back, recompute with the two files swapped"));
     }
     Ok(())
 }
@@ -74,8 +69,8 @@ pub(super) fn note_history(plan: &Plan, goal: Goal, last: &Checkpoint, checkpoin
              earlier records the new way too, stop the job and run `tine recompute`, with the earlier file as `--old`"
         );
     }
-    let is_just_recomputed = last.history.is_just_recomputed && goal.is_drain();
-    checkpoint.history = Arc::new(History { spouts, results, is_just_recomputed });
+    let switched_to = if goal.is_drain() { last.history.switched_to } else { None };
+    checkpoint.history = Arc::new(History { spouts, results, switched_to });
     Ok(())
 }
 

@@ -42,7 +42,7 @@ pub async fn recompute(sim: &Simulator, topics: &Arc<Topics>, machines: &[Machin
         let (ending, ()) = futures::join!(switching, attempt.intrude(others.first()));
         let switched = Vec::from_iter(
             (0..machine.plan.shards() as usize)
-                .map(|shard| last_checkpoint(topics, shard).is_some_and(|last| last.history.is_just_recomputed)),
+                .map(|shard| last_checkpoint(topics, shard).is_some_and(|last| last.history.switched_to.is_some())),
         );
         if switched.contains(&true) && switched.contains(&false) {
             return Err(format!("only some shards are of the new job: {switched:?}"));
