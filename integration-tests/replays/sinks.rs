@@ -61,6 +61,13 @@ fn keys_that_only_the_job_knows_of_are_deleted() {
     job.project.edit("n > 0", "n >= 10");
     assert_eq!(job.recompute(""), "a|10 c|30");
 
+    let by_total = "map: {total: n}, group_by: [total], persistent_aggregate: {state: seen, fields: {times: count(*)}}";
+    let job = Job::run(&postgres, "has_run", "total", &[&format!("filter: n > 0, {BY_SHOP}, {by_total}")]);
+    job.project.write("job.yaml", job.project.read("job.yaml").replace("n > 0", "n >= 10"));
+    job.project.write("sales", job.project.read("sales") + "\n{\"k\":\"a\",\"n\":100}\n{\"k\":\"a\",\"n\":3}\n");
+    job.project.tine("run job.yaml").succeeds();
+    assert_eq!(job.recompute(""), "30|1 110|1");
+
     let job = Job::run(&postgres, "shared", "k", &["filter: k = 'a'", "filter: k <> 'a'"]);
     job.project.write("job.yaml", job.project.read("job.yaml").split("  s1:").next().unwrap());
     assert_eq!(job.recompute(""), "a|10");

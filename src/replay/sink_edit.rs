@@ -91,12 +91,27 @@ impl Edit {
             if !sink.needs_old_replay && sink.old.as_ref().is_some_and(|old| self.is_partial(&old.state)) {
                 deleting.push(SinkEdit { needs_old_replay: true, resend: Resend::Nothing, ..sink.clone() });
             }
+            // An edit that has run on top of the old states has written keys that neither topology's replay gives.
+            if self.has_run_on_old_states(&sink.new) && !sink.new.is_mirrored {
+                let old = Some(sink.new.clone());
+                deleting.push(SinkEdit { old, needs_old_replay: false, resend: Resend::Nothing, ..sink.clone() });
+            }
         }
         all.extend(deleting);
         Ok(all)
     }
 
-    fn doubt_of_keys(&self, SinkEdit { name, old, needs_old_replay, .. }: &SinkEdit) -> Result<Option<&'static str>> {
+    fn has_run_on_old_states(&self, new: &SinkSide) -> bool {
+        self.has_run_already() && self.new.states_upstream(new.keyed.node).iter().any(|state| self.is_partial(state))
+    }
+
+    fn doubt_of_keys(
+        &self,
+        SinkEdit { name, old, new, needs_old_replay, .. }: &SinkEdit,
+    ) -> Result<Option<&'static str>> {
+        if new.is_mirrored && self.has_run_on_old_states(new) {
+            return Ok(Some("the edited topology has written to it from states that the old one had begun"));
+        }
         let Some(old) = old else { return Ok(None) };
         Ok(if !needs_old_replay {
             None
