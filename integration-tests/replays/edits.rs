@@ -1,7 +1,7 @@
 //! After a recompute, a job is as if it had always had the edit. Only what the edit touches is made again.
 
 use super::{Sale, append, item, sales, shop};
-use crate::support::Project;
+use crate::support::{Project, json};
 
 const JOB: &str = "streams:
   unique: {from: sales, steps: [dedup: {state: seen, key: [id], ttl: 1m}]}
@@ -126,6 +126,27 @@ fn right_after_a_switch_the_old_topology_is_refused_and_a_state_can_be_made_agai
         project.tine("run old.yaml").fails(2, &["a recompute has switched the job"]);
         assert!(recompute("").contains("switched over already"), "{new}");
         assert!(recompute("--state s").contains("state s: is made again"), "{new}");
+    }
+}
+
+#[test]
+fn a_wider_type_is_an_edit_where_it_changes_what_is_added_up() {
+    for (ty, value, old, new, sum) in [
+        ("decimal(18,2)", "CAST(x / 5 AS decimal(18,0))", "(18,0)", "(18,2)", 2.8),
+        ("decimal(18,2)", "CAST(x * 0.2 AS decimal(18,0))", "(18,0)", "(18,3)", 2.8),
+        ("int", "x / 2", "'int'", "'decimal(19,0)'", 7.0),
+    ] {
+        let project = Project::new(&format!(
+            "name: a
+spouts: {{a: {{file: {{path: a}}, fields: {{x: '{ty}'}}}}}}
+streams: {{s: {{from: a, steps: [persistent_aggregate: {{state: s, fields: {{x: 'sum({value})'}}}}]}}}}"
+        ));
+        project.write("a", "{\"x\":7}\n{\"x\":7}\n");
+        project.write("old.yaml", project.read("job.yaml"));
+        project.tine("run job.yaml").succeeds();
+        project.edit(old, new);
+        project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+        assert_eq!(json(project.tine("state dump job.yaml s").succeeds())["x"].as_f64(), Some(sum), "{value}");
     }
 }
 

@@ -1,13 +1,13 @@
 //! The cast by which an aggregate's call is widened, as `sum(x)` is by `sum(CAST(x AS decimal(38,0)))`.
 
-use super::parse::Sql;
+use super::parse::{AggregateCall, Sql};
 use datafusion_sql::sqlparser::ast::{
     CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
 };
 
 impl Sql {
-    /// The canonical form of this call without the cast of its value to a decimal. `None` if it has no such cast.
-    pub fn uncast(&self) -> Option<String> {
+    /// This call without the cast of its value to a decimal. `None` if it has no such cast.
+    pub fn uncast(&self) -> Option<AggregateCall> {
         let mut call = self.clone();
         let value = call.value()?;
         let Expr::Cast { kind, expr, data_type, .. } = &*value else { return None };
@@ -20,7 +20,7 @@ impl Sql {
             (CastKind::Cast | CastKind::DoubleColon, inner) => inner.clone(),
             _ => return None,
         };
-        Some(call.aggregate_call().ok()?.canonical)
+        call.aggregate_call().ok()
     }
 
     /// The text of this call with its value cast to the widest whole number.

@@ -89,20 +89,19 @@ impl Meaning {
         if expression.reads().eq([text.trim_matches('"')]) {
             return self.field(text.trim_matches('"'));
         }
-        let mut digest = Digest::of(&text).and(self.of_inputs(expression));
-        // A quotient of ints is cut off, and one of decimals is not. Nothing else tells the two apart.
-        if text.contains('/') {
-            let read = expression.input.iter().filter(|field| expression.reads().any(|name| name == field.name));
-            digest = read.fold(digest, |digest, field| digest.with(&field.ty.to_string()));
-        }
-        digest
+        Digest::of(&text).and(self.of_inputs(expression))
     }
 
-    /// The meaning of all that an expression reads.
+    /// The meaning of all but its text that an expression's value depends on.
     pub fn of_inputs(&self, expression: &Expression) -> Digest {
         let names = BTreeSet::from_iter(expression.reads());
-        let fields = names.into_iter().fold(Digest::default(), |digest, name| digest.with(name).and(self.field(name)));
-        if expression.reads_clock() { fields.and(Digest::CLOCK) } else { fields }
+        let mut digest = names.iter().fold(Digest::default(), |digest, name| digest.with(name).and(self.field(name)));
+        // A quotient of ints is cut off, and one of decimals is not. Nothing else tells the two apart.
+        if expression.canonical_text().contains('/') {
+            let read = expression.input.iter().filter(|field| names.contains(field.name.as_str()));
+            digest = read.fold(digest, |digest, field| digest.with(&field.ty.to_string()));
+        }
+        if expression.reads_clock() { digest.and(Digest::CLOCK) } else { digest }
     }
 
     /// The meaning of the time that a step goes by.

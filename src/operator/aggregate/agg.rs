@@ -68,12 +68,14 @@ impl Agg {
                 }
                 let (fields, columns) = context.fields().select(inputs)?;
                 let aggregate = aggregate(&fields, &outputs);
+                // Format 1's manifest holds this text, so it must never be reworded.
+                let call = format!("a Rust aggregator of [{fields}]");
                 Ok(AggregateField {
                     uses: RowsUsed::Each,
                     goes_by_arrival: aggregate.kind != Kind::Combiner,
                     names: outputs.names().map(str::to_owned).collect(),
-                    // Format 1's manifest holds this text, so it must never be reworded.
-                    call: format!("a Rust aggregator of [{fields}]"),
+                    meant_call: call.clone(),
+                    call,
                     uncast: None,
                     wider_call: None,
                     arguments: columns.into_iter().map(Argument::Column).collect(),
@@ -118,6 +120,17 @@ impl GroupedAggs {
     }
 }
 
+/// Whether the cast that makes `cast` of the arguments of `uncast` rounds no value.
+fn keeps_all_places(uncast: &AggregateCall, cast: &[Expression], scope: &Scope) -> bool {
+    let places = |value: &Expression| match value.ty {
+        Type::Int => Some(0),
+        Type::Decimal(_, scale) => Some(scale),
+        _ => None,
+    };
+    let before = uncast.arguments.first().and_then(|value| places(&Expression::new(value, scope).ok()?));
+    before.zip(cast.first().and_then(places)).is_some_and(|(before, after)| before <= after)
+}
+
 fn bind_sql(name: &str, text: &str, context: &Context<'_>) -> Result<AggregateField> {
     let scope = context.scope();
     let sql = Sql::parse(text, &scope.fields)?;
@@ -142,12 +155,15 @@ fn bind_sql(name: &str, text: &str, context: &Context<'_>) -> Result<AggregateFi
     }
     let is_sum_of_ints = aggregate.keeps == Keeps::Total && aggregate.outputs == [Type::Int];
     let keeps_order = matches!(&*call.function, "first_value" | "last_value" | "array_agg");
+    let uncast = sql.uncast();
+    let same_call = uncast.as_ref().filter(|uncast| keeps_all_places(uncast, &arguments, &scope)).unwrap_or(&call);
     Ok(AggregateField {
+        meant_call: same_call.canonical.clone(),
         uses: rows_used(&call),
         goes_by_arrival: keeps_order && call.order.is_empty(),
         names: vec![name.to_owned()],
         call: call.canonical,
-        uncast: sql.uncast(),
+        uncast: uncast.map(|call| call.canonical),
         wider_call: if is_sum_of_ints { sql.widest_call() } else { None },
         arguments: arguments.into_iter().map(Argument::Computed).collect(),
         filter,

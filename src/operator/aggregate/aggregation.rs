@@ -37,6 +37,8 @@ pub(crate) struct AggregateField {
     pub call: String,
     /// That call without the cast of its value to a decimal, if it has one.
     pub uncast: Option<String>,
+    /// The call that its meaning goes by, which lacks a cast that only widens.
+    pub meant_call: String,
     /// For a sum of ints, the call that adds them up in 38 digits, as a user would write it.
     pub wider_call: Option<String>,
     pub arguments: Vec<Argument>,
@@ -118,7 +120,7 @@ impl Aggregation {
         let mut evaluated = input.clone();
         let mut results = BTreeMap::new();
         for member in &self.members {
-            let mut result = Digest::of(member.uncast.as_ref().unwrap_or(&member.call));
+            let mut result = Digest::of(&member.meant_call);
             for argument in &member.arguments {
                 result = result.and(match argument {
                     Argument::Column(column) => input.field(&input_fields[*column].name),
