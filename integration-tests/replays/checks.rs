@@ -78,3 +78,13 @@ fn a_recompute_does_not_get_past_a_check_that_stops() {
         .fails(1, &["`overdrawn`", r#"{"k":"a","n":-5}"#, "is unchanged"]);
     project.tine("run job.yaml").succeeds();
 }
+
+#[test]
+fn a_recompute_heeds_a_check_that_the_edit_only_turns_to_stop() {
+    let spouts = "spouts: {legs: {file: {path: legs}, fields: {k: string, n: int}}}";
+    let project = Project::new(&format!("name: a\n{spouts}\n{BOOKS}"));
+    project.write("legs", leg("a", -5));
+    project.tine("run job.yaml").succeeds();
+    project.write("new.yaml", project.read("job.yaml") + "    on_failure: stop\n");
+    project.tine("recompute new.yaml --old job.yaml --yes").fails(1, &["`overdrawn` would have rows"]);
+}

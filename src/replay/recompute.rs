@@ -109,16 +109,15 @@ impl Recompute {
     }
 
     /// Fails if a check that stops the job would have rows after the switch.
-    pub(super) async fn check_checks(&self, Recomputed { new, .. }: &Recomputed) -> Result<()> {
+    pub(super) async fn check_checks(&self, Recomputed { job, new, .. }: &Recomputed) -> Result<()> {
         for check in self.edit.new.checks().iter().filter(|check| check.on_failure == OnFailure::Stop) {
-            if self.edit.touched.contains(&*check.name) {
-                let table = new.states.shown(&check.name)?;
-                if let Some(row) = Listing::new(&table, &self.workspace).await?.next().await? {
-                    let cause =
-                        format!("the check `{}` would have rows, such as {}", check.name, table.show_row(&row.values));
-                    return Err(Error::failed(cause)
-                        .advise("The job is unchanged. To switch over all the same, set `on_failure: alert`"));
-                }
+            let states = if self.edit.touched.contains(&*check.name) { &new.states } else { &job.states };
+            let table = states.shown(&check.name)?;
+            if let Some(row) = Listing::new(&table, &self.workspace).await?.next().await? {
+                let cause =
+                    format!("the check `{}` would have rows, such as {}", check.name, table.show_row(&row.values));
+                return Err(Error::failed(cause)
+                    .advise("The job is unchanged. To switch over all the same, set `on_failure: alert`"));
             }
         }
         Ok(())
