@@ -73,6 +73,29 @@ streams:
 }
 
 #[test]
+fn the_fields_of_a_row_that_waits_in_a_join_are_compared() {
+    let name = kafka::unique_topic("waits", 1);
+    let project = Project::on_kafka(
+        &name,
+        "spouts:
+  a: {kafka: {topics: ['${JOB}']}, fields: {k: int, n: int, note: string, ts: {type: timestamp, unit: s}}, event_time: {field: ts}}
+streams:
+  keys: {from: a, steps: [project: [k]]}
+  pairs: {from: a, steps: [each: {cents: n * 1}, join: {with: keys, key: [k], within: 1m, state: pairs}]}",
+    );
+    // The longer row has a cell of its own.
+    let record = |length: usize| format!(r#"{{"k":1,"n":5,"note":"{}","ts":1}}"#, "x".repeat(length));
+    kafka::send_all(&name, 0, [record(1), record(100)]);
+    project.tine("run job.yaml --until-idle").succeeds();
+    assert!(project.tine("audit job.yaml").succeeds().contains("state pairs: 4 rows, as the input gives"));
+    project.edit("n * 1", "n * 100");
+    project.tine("run job.yaml --until-idle").succeeds();
+    let outcome = project.tine("audit job.yaml");
+    outcome.fails(1, &["differs from its input in: pairs"]);
+    assert_eq!(outcome.stdout.matches(r#""cents":500"#).count(), 2, "{}", outcome.stdout);
+}
+
+#[test]
 fn fields_may_have_the_names_of_an_audits_own() {
     let project = Project::new(
         "name: a

@@ -34,6 +34,12 @@ pub(super) struct IntervalJoinPlan {
 }
 
 impl IntervalJoinPlan {
+    /// By side, the types of what is stored of a row.
+    pub fn stored_fields(&self) -> [Fields; 2] {
+        let of = |side: &JoinInput| Fields::unnamed(side.kept.iter().map(|&at| side.keyed.fields[at].ty.clone()));
+        [of(&self.join.sides[LEFT]), of(&self.join.sides[RIGHT])]
+    }
+
     /// Whether a row of this side comes out even if it has no match.
     fn keeps_unmatched(&self, side: usize) -> bool {
         self.join.sides[other(side)].is_outer
@@ -48,6 +54,13 @@ impl IntervalJoinPlan {
     fn expiry(&self, entry: &IndexEntry) -> i64 {
         entry.time + self.within + 1
     }
+}
+
+/// The cell of a row whose fields its key's index lacks.
+pub(super) fn row_cell(rows: MapCells, key: &[u8], serial: u64) -> Key {
+    let mut entry = Key::new();
+    put_unsigned(&mut entry, serial);
+    rows.cell(key, &entry)
 }
 
 pub(super) struct IntervalJoin {
@@ -104,9 +117,7 @@ struct RowCells {
 impl RowCells {
     /// Adds a row's cell, and gives its index.
     fn add(&mut self, key: &[u8], serial: u64) -> usize {
-        let mut entry = Key::new();
-        put_unsigned(&mut entry, serial);
-        self.keys.push(Some(&self.map.cell(key, &entry)));
+        self.keys.push(Some(&row_cell(self.map, key, serial)));
         self.keys.len() - 1
     }
 
@@ -274,9 +285,7 @@ impl IntervalJoin {
         out: &mut Output<'_>,
     ) -> Result<()> {
         let join = &self.plan.join;
-        let stored_fields =
-            |side: &JoinInput| Fields::unnamed(side.kept.iter().map(|&at| side.keyed.fields[at].ty.clone()));
-        let fields = [stored_fields(&join.sides[LEFT]), stored_fields(&join.sides[RIGHT])];
+        let fields = self.plan.stored_fields();
         let bytes_of = |source: RowSource| match source {
             RowSource::Fresh(index) => Ok(self.fresh.bytes(index)),
             RowSource::Stored(index) => stored.value(index).ok_or_else(Reader::damaged),

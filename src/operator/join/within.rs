@@ -119,7 +119,6 @@ impl Operation for IntervalJoinNode {
         let rows = state.sorted_map(KeyspaceId::OWN, Layout::tagged(1));
         state.timers(KeyspaceId::OWN, &time).output = lowering.output_clock(&time, within, |time, _| time);
         let state = lowering.declare(state);
-        lowering.scan_inner_rows_by(&state, waiting_scan(&state, &indexes));
         lowering.close_at_end(&state.name);
 
         let late = [
@@ -130,6 +129,7 @@ impl Operation for IntervalJoinNode {
         lowering.bring_together(join.sides.iter().map(side).collect(), Pairing::AnyBatch);
         let plan = IntervalJoinPlan { state: state.clone(), indexes, rows, join, within, time: time.kind, late };
         let plan = Arc::new(plan);
+        lowering.scan_inner_rows_by(&state, waiting_scan(&plan));
         lowering.writer(&state, move |batch| Ok(IntervalJoin::new(&plan, batch)));
         Ok(())
     }
