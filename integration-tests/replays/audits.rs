@@ -35,8 +35,8 @@ views:
     project.tine("audit job.yaml").fails(2, &["last ran another topology", "`totals`", "tine diff"]);
 }
 
-#[test]
-fn a_history_passes_in_any_order_of_its_versions_and_not_with_another_version() {
+/// A table of rates with their history, on a topic of two partitions. A rate of 0 deletes its key.
+fn rates() -> (Project, impl Fn(i32, &[(u8, u8, u32)])) {
     let name = kafka::unique_topic("rates", 2);
     let project = Project::on_kafka(
         &name,
@@ -45,13 +45,39 @@ fn a_history_passes_in_any_order_of_its_versions_and_not_with_another_version() 
 streams:
   s: {from: a, steps: [partition_persist: {state: rates, key: [k], delete_when: rate = 0, history: 1d}]}",
     );
-    let send = |partition, records: &[(u8, u8, u8)]| {
-        kafka::send_all(
-            &name,
-            partition,
-            records.iter().map(|(k, rate, ts)| format!(r#"{{"k":{k},"rate":{rate},"ts":{ts}}}"#)),
-        );
+    let send = move |partition, records: &[(u8, u8, u32)]| {
+        let records = records.iter().map(|(k, rate, ts)| format!(r#"{{"k":{k},"rate":{rate},"ts":{ts}}}"#));
+        kafka::send_all(&name, partition, records);
     };
+    (project, send)
+}
+
+#[test]
+fn a_last_row_must_be_the_last_of_some_partition_even_if_the_history_has_forgotten_it() {
+    let (project, send) = rates();
+    let run = || project.tine("run job.yaml --until-idle").succeeds();
+    // Each key's older version comes last, from either partition. A later record has the history forget those.
+    send(0, &[(1, 11, 2)]);
+    send(1, &[(2, 21, 2)]);
+    run();
+    send(0, &[(2, 20, 1), (8, 80, 200_000)]);
+    send(1, &[(1, 10, 1), (9, 90, 200_000)]);
+    run();
+    assert!(project.tine("audit job.yaml").succeeds().contains("For 1 key, another version came last"));
+
+    // An edit has the job lose an update, and leaves it with a version that came earlier in the same partition.
+    send(0, &[(8, 81, 200_001)]);
+    project.edit("steps: [", "steps: [filter: rate <> 81, ");
+    run();
+    project.edit("filter: rate <> 81, ", "");
+    run();
+    let outcome = project.tine("audit job.yaml");
+    assert!(outcome.stdout.contains(r#"{"k":8}: rate is 80, and the input gives 81"#), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_history_passes_in_any_order_of_its_versions_and_not_with_another_version() {
+    let (project, send) = rates();
     let run = || project.tine("run job.yaml --until-idle").succeeds();
     // Keys 1 and 3 come last from one partition, and 2 and 4 from the other. A replay has only one order.
     send(0, &[(1, 10, 1), (3, 30, 1)]);

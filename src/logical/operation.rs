@@ -49,6 +49,11 @@ pub(crate) trait Operation: Send + Sync {
         Ok(None)
     }
 
+    /// For a table whose rows may come in any order, the step that keeps each origin's last ones in a state of this name.
+    fn by_origin(&self, _state: &str) -> Option<Arc<dyn Operation>> {
+        None
+    }
+
     /// The state that the arguments name, if they name one.
     fn state(&self) -> Option<StateUse<'_>> {
         None

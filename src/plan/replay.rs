@@ -12,8 +12,10 @@ use std::sync::Arc;
 /// A step that only a replay has.
 #[derive(Clone)]
 pub(crate) struct ExtraStep {
-    /// The node whose inputs, label and `on_error` it has.
+    /// The node whose inputs and `on_error` it has.
     pub beside: NodeId,
+    /// With `None` it has that node's label too.
+    pub label: Option<Arc<str>>,
     pub operation: Arc<dyn Operation>,
 }
 
@@ -23,10 +25,12 @@ impl Plan {
         let mut graph = self.lowered.graph.clone();
         let mut wanted = states.into_iter().map(|state| self.writer(state)).collect::<Result<Vec<_>>>()?;
         let mut inputs = wanted.clone();
-        for ExtraStep { beside, operation } in extra {
+        for ExtraStep { beside, label, operation } in extra {
             inputs.extend(&graph.nodes[beside].inputs);
             wanted.push(graph.nodes.len());
-            graph.nodes.push(Node { kind: NodeKind::Operation(operation), ..graph.nodes[beside].clone() });
+            let node = graph.nodes[beside].clone();
+            let label = label.unwrap_or(node.label);
+            graph.nodes.push(Node { kind: NodeKind::Operation(operation), label, ..node });
         }
         if let Some(step) = self.step_of_users_store(inputs) {
             return Err(Error::invalid(format!("{step} uses a store of your own, which a replay must not touch")));
@@ -42,7 +46,14 @@ impl Plan {
         } else {
             mirror::of_rows(state, &keyed.key, keyed.sink.delete_when.as_deref())
         };
-        Ok(ExtraStep { beside: keyed.node, operation })
+        Ok(ExtraStep { beside: keyed.node, label: None, operation })
+    }
+
+    /// For a table with a history, the step that keeps each origin's last rows. It is labelled as its state, `rows`.
+    pub fn by_origin_of(&self, table: &str, rows: &str) -> Result<Option<ExtraStep>> {
+        let beside = self.writer(table)?;
+        let operation = self.lowered.graph.nodes[beside].operation().and_then(|operation| operation.by_origin(rows));
+        Ok(operation.map(|operation| ExtraStep { beside, label: Some(rows.into()), operation }))
     }
 
     /// Whether a replay needs the rows of a spout.

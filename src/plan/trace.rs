@@ -39,7 +39,7 @@ impl Plan {
         let NodeKind::Operation(operation) = &node.kind else { unreachable!("only an operation writes a state") };
         let context = self.lowered.analysis.context(&self.lowered.graph, id);
         let sources = node.inputs.iter().map(|&input| self.key_source(input)).collect::<Result<Vec<_>>>()?;
-        let replay = |operation| self.for_replay([], vec![ExtraStep { beside: id, operation }]);
+        let replay = |operation| self.for_replay([], vec![ExtraStep { beside: id, label: None, operation }]);
         if let Some(view) = operation.trace(&context, key, sources.clone())? {
             let fold = view.fold.map(|fold| self.folding(id, fold, &view.fields, false)).transpose()?;
             return Ok(Trace { replay: replay(view.collect)?, fields: view.fields, kept_as: KeptAs::ViewRows, fold });

@@ -1,4 +1,4 @@
-//! A table with a history takes a key's versions in any order. Its last row is the one that came last, so it may be any.
+//! A table with a history takes a key's versions from several partitions in any order. Its last row may be the last of any.
 
 use super::{
     listing::{Listing, Pair, Row},
@@ -7,37 +7,43 @@ use super::{
 };
 use crate::{base::Result, data::Value};
 
-/// The versions that the input gives a table. They are asked about in the order of their keys.
+/// What the name and the label of each state by origin start with.
+const BY_ORIGIN: &str = "tine_by_origin_";
+
+/// The replay's state that has each key's last row from each origin of a table.
+pub(super) fn by_origin(table: &str) -> String {
+    format!("{BY_ORIGIN}{table}")
+}
+
+/// Whether a step keeps such a state. The rows that it leaves out have been counted by its table's step.
+pub(super) fn is_by_origin(label: &str) -> bool {
+    label.starts_with(BY_ORIGIN)
+}
+
+/// The rows that may have come last. They are asked about in the order of their keys.
 pub(super) struct Arrivals {
-    history: Table,
-    /// It is begun at the first question, since that sorts all versions and most audits ask none.
-    versions: Option<Listing>,
+    last_rows: Listing,
     in_hand: Option<Row>,
+    /// Where each has its origin, which is after the table's key.
+    origin: usize,
 }
 
 impl Arrivals {
-    pub fn new(history: Table) -> Self {
-        Self { history, versions: None, in_hand: None }
+    pub async fn new(by_origin: &Table, workspace: &Workspace) -> Result<Self> {
+        let mut last_rows = Listing::new(by_origin, workspace).await?;
+        Ok(Self { in_hand: last_rows.next().await?, last_rows, origin: by_origin.key.len() - 1 })
     }
 
-    /// Whether some order of the key's versions leaves the job's row, or its lack of one. The job's table is the old one.
-    pub async fn could_leave(&mut self, pair: &Pair, workspace: &Workspace) -> Result<bool> {
-        let versions = match &mut self.versions {
-            Some(versions) => versions,
-            None => {
-                let versions = self.versions.insert(Listing::new(&self.history, workspace).await?);
-                self.in_hand = versions.next().await?;
-                versions
-            }
-        };
+    /// Whether some order of the origins leaves the job's row, or its lack of one. The job's table is the old one.
+    pub async fn could_leave(&mut self, pair: &Pair) -> Result<bool> {
         let (key, kept) = match pair {
-            Pair::Old(row) | Pair::Both(row, _) => (&row.key, Some(&row.values)),
+            Pair::Old(row) | Pair::Both(row, _) => (&row.key, Some(&row.values[self.origin..])),
             Pair::New(row) => (&row.key, None),
         };
-        while let Some(version) = self.in_hand.take_if(|version| version.key < *key || version.key.starts_with(key)) {
-            self.in_hand = versions.next().await?;
-            if version.key.starts_with(key)
-                && let [values @ .., _since, Value::Bool(is_delete)] = &version.values[..]
+        while let Some(last) = self.in_hand.take_if(|last| last.key < *key || last.key.starts_with(key)) {
+            self.in_hand = self.last_rows.next().await?;
+            if last.key.starts_with(key)
+                && let [_origin, values @ .., Value::Bool(is_delete)] = &last.values[self.origin..]
                 && kept.map_or(*is_delete, |kept| !is_delete && kept == values)
             {
                 return Ok(true);

@@ -1,7 +1,7 @@
 //! An audit: replays the job's own topology, and compares each state with the job's.
 
 use super::{
-    arrivals::Arrivals,
+    arrivals::{Arrivals, by_origin, is_by_origin},
     bounds::Bounds,
     differences::{ChangedField, Differences},
     input::Input,
@@ -48,8 +48,12 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
         return Ok(Audit { lines: left_out, ..Audit::default() });
     }
 
+    let mut extra = Vec::new();
+    for state in &audited {
+        extra.extend(plan.by_origin_of(state, &by_origin(state))?);
+    }
     let input = Input { running: plan.clone(), from, at: Bounds::default() };
-    let scratch = Scratch::new(plan.for_replay(audited.iter().copied(), Vec::new())?, input, store, workspace)?;
+    let scratch = Scratch::new(plan.for_replay(audited.iter().copied(), extra)?, input, store, workspace)?;
     scratch.run_to(&position).await?;
     let at_rest = job.at_rest(workspace).await?;
     let replayed = scratch.run_to(&at_rest.joined).await?;
@@ -71,7 +75,10 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
 
 /// Compares a state's rows, and its history if it has one. Gives the report's lines, and whether all is as the input gives.
 async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Workspace) -> Result<(Vec<String>, bool)> {
-    let arrivals = replayed.history(state, NO_WATERMARK).map(Arrivals::new);
+    let mut arrivals = None;
+    if let Some(last_rows) = replayed.table(&by_origin(state)) {
+        arrivals = Some(Arrivals::new(&last_rows, workspace).await?);
+    }
     let rows =
         Differences::in_any_order(&job.states.shown(state)?, &replayed.shown(state)?, arrivals, EXAMPLES, workspace)
             .await?;
@@ -135,7 +142,8 @@ fn account_for_input(Scratch { plan, input, .. }: &Scratch, counts: &Recent) -> 
         ));
     }
     let is_spout = |label: &str| plan.spouts.iter().any(|spout| *spout.name == *label);
-    for (step, rows) in counts.by_label(Counter::BadRecords).filter(|(step, _)| !is_spout(step)) {
+    for (step, rows) in counts.by_label(Counter::BadRecords).filter(|(step, _)| !is_spout(step) && !is_by_origin(step))
+    {
         lines.push(format!("{step}: {}", counted(rows, "bad row")));
     }
     for (step, rows) in counts.by_label(Counter::LateRows).filter(|(step, _)| only_spout_of(step).is_none()) {

@@ -95,7 +95,7 @@ impl Differences {
                 continue;
             }
             if let Some(arrivals) = &mut arrivals
-                && arrivals.could_leave(&pair, workspace).await?
+                && arrivals.could_leave(&pair).await?
             {
                 found.reordered += 1;
                 continue;

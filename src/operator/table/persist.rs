@@ -1,6 +1,7 @@
 //! `partition_persist`: a table, which keeps each key's last row.
 
 use super::{
+    by_origin::ByOriginNode,
     history::{History, HistoryPlan, HistoryState},
     stored_row::{LAST_VALUE, RowCodec, TableColumns, is_true},
     version_scan::history_scan,
@@ -51,20 +52,21 @@ pub(in crate::operator) fn table_node(
     TableNode { state, key, delete_when: delete_when.map(str::to_owned) }
 }
 
-struct TableNode {
+#[derive(Clone)]
+pub(super) struct TableNode {
     state: StateOptions,
     key: Vec<String>,
     delete_when: Option<String>,
 }
 
 /// Where a table's fields stand in its input.
-struct InputColumns {
+pub(super) struct InputColumns {
     key: Vec<usize>,
     values: Vec<usize>,
 }
 
 impl TableNode {
-    fn bind(&self, input: &Fields) -> Result<(TableColumns, InputColumns)> {
+    pub fn bind(&self, input: &Fields) -> Result<(TableColumns, InputColumns)> {
         let (key, key_columns) = input.select(&self.key)?;
         let values: Vec<usize> = (0..input.len()).filter(|column| !key_columns.contains(column)).collect();
         let fields = key.with(values.iter().map(|&column| input[column].clone()))?;
@@ -73,7 +75,7 @@ impl TableNode {
     }
 
     /// Adds the steps that give rows a table's columns, and bring each key's to one partition.
-    fn arrange(&self, table: &TableColumns, input: InputColumns, lowering: &mut Lowering<'_>) -> Result<()> {
+    pub fn arrange(&self, table: &TableColumns, input: InputColumns, lowering: &mut Lowering<'_>) -> Result<()> {
         let context = lowering.context;
         let mut columns = [&input.key[..], &input.values].concat();
         let mut limit = RowLimit::new(&self.state.name, context.fields(), input.key, input.values);
@@ -161,11 +163,8 @@ impl Operation for TableNode {
     fn lower(&self, context: &Context<'_>, lowering: &mut Lowering<'_>) -> Result<()> {
         let (columns, input) = self.bind(context.fields())?;
 
-        let kind = if self.state.history.is_some() { KIND_WITH_HISTORY } else { KIND };
-        let mut state = StateDef::new(&self.state.name, columns.key.clone(), kind.to_owned(), columns.parts());
-        let rows = state.value(KeyspaceId::OWN, Layout::PLAIN);
-        self.state.apply_ttl(&mut state, &rows, TtlSince::LastRow, lowering)?;
-        state.show_rows(&rows, columns.fields.clone(), Some(row_decoder(&columns)));
+        let (mut state, rows) = TableRows::declare(&self.state.name, self.state.history.is_some(), columns.clone());
+        self.state.apply_ttl(&mut state, &rows.cells, TtlSince::LastRow, lowering)?;
         let mut history_access = None;
         if let Some(kept) = self.state.history {
             history_access = Some(HistoryState::declare(&mut state, micros(kept), &lowering.step_time(Time::Event)));
@@ -178,9 +177,35 @@ impl Operation for TableNode {
             lowering.scan_inner_rows_by(&state, history_scan(&history, micros(kept)));
             lowering.step(access, move |batch| Ok(History::new(&history, batch)));
         }
-        let plan = Arc::new(TablePlan { state: state.clone(), rows, columns });
-        lowering.writer(&state, move |batch| Ok(TableWriter { plan: plan.clone(), input: KeyedInput::new(batch) }));
+        rows.add_writer(state, lowering);
         Ok(())
+    }
+
+    fn by_origin(&self, state: &str) -> Option<Arc<dyn Operation>> {
+        self.state.history?;
+        Some(Arc::new(ByOriginNode { table: self.clone(), state: state.to_owned() }))
+    }
+}
+
+/// The cells that have a table's last rows.
+pub(super) struct TableRows {
+    cells: ValueState,
+    columns: TableColumns,
+}
+
+impl TableRows {
+    /// Begins to declare a table's state.
+    pub fn declare(name: &str, has_history: bool, columns: TableColumns) -> (StateDef, Self) {
+        let kind = if has_history { KIND_WITH_HISTORY } else { KIND };
+        let mut state = StateDef::new(name, columns.key.clone(), kind.to_owned(), columns.parts());
+        let cells = state.value(KeyspaceId::OWN, Layout::PLAIN);
+        state.show_rows(&cells, columns.fields.clone(), Some(row_decoder(&columns)));
+        (state, Self { cells, columns })
+    }
+
+    pub fn add_writer(self, state: Arc<StateDef>, lowering: &mut Lowering<'_>) {
+        let plan = Arc::new(TablePlan { state: state.clone(), rows: self.cells, columns: self.columns });
+        lowering.writer(&state, move |batch| Ok(TableWriter { plan: plan.clone(), input: KeyedInput::new(batch) }));
     }
 }
 
