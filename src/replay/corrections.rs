@@ -15,7 +15,7 @@ use crate::{
     state::{Correction, StateId},
 };
 
-/// A page has so many rows at most, and is ended early at so many bytes. That is also the size of its pieces.
+/// A page has so many rows at most, and is ended early at so many bytes.
 const PAGE_ROWS: usize = if cfg!(test) { 2 } else { 4096 };
 const PAGE_BYTES: usize = 256 << 10;
 
@@ -161,8 +161,8 @@ impl CorrectionWriter<'_, '_> {
         }
         let number = self.pages + if page.deletes { 0 } else { FIRST_PAGE_OF_ROWS };
         self.pages += 1;
-        for (piece, bytes) in (0..).zip(bytes.chunks(PAGE_BYTES)) {
-            self.copier.set(0, &Correction::cell(self.id, number, piece), Some(bytes), None);
+        for (piece, bytes) in (0..).zip(Correction::pieces(&bytes)) {
+            self.copier.set(0, &Correction::cell(self.id, number, piece), Some(&bytes), None);
         }
         self.copier.commit_if_full().await
     }

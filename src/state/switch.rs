@@ -44,6 +44,9 @@ pub(crate) enum Correction<'a> {
     },
 }
 
+/// A piece has at most so many bytes before it is compressed.
+const PIECE_BYTES: usize = 256 << 10;
+
 const RECORD: u8 = 0;
 const ROWS: u8 = 1;
 
@@ -51,6 +54,19 @@ impl<'a> Correction<'a> {
     /// A *page* is some whole corrections, end to end. It is cut into pieces, which are its cells.
     pub fn cell(id: StateId, page: u64, piece: u32) -> Key {
         id.key_of(&[&page.to_be_bytes(), &piece.to_be_bytes()])
+    }
+
+    /// The values of a page's cells. They are compressed, since the ledger and the store both copy them several times.
+    pub fn pieces(page: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+        page.chunks(PIECE_BYTES).map(|piece| snap::raw::Encoder::new().compress_vec(piece).expect("a piece is short"))
+    }
+
+    /// The part of a page that one of its cells holds.
+    pub fn unpack(piece: &[u8]) -> Result<Vec<u8>> {
+        if !snap::raw::decompress_len(piece).is_ok_and(|len| len <= PIECE_BYTES) {
+            return Err(Reader::damaged());
+        }
+        snap::raw::Decoder::new().decompress_vec(piece).map_err(|_| Reader::damaged())
     }
 
     /// What the cells of the page of this cell start with.
@@ -101,6 +117,7 @@ mod tests {
 
     const RECORD_BYTES: &[u8] = b"\x00\x01t\x01\x01k\x00\x00\x00\x02";
     const ROWS_BYTES: &[u8] = b"\x01\x01t\x02\x01c";
+    const PIECE: &[u8] = b"\x06\x14\x01\x01t\x02\x01c";
 
     /// Golden: users' stores and checkpoints hold these.
     #[test]
@@ -113,12 +130,16 @@ mod tests {
             assert_eq!(bytes, golden);
             assert_eq!(Correction::decode(&mut Reader(golden)).unwrap(), correction);
         }
+        assert_eq!(Vec::from_iter(Correction::pieces(ROWS_BYTES)), [PIECE]);
+        assert_eq!(Correction::unpack(PIECE).unwrap(), ROWS_BYTES);
         let switch = Switch { id: 1, stage: SwitchStage::Correcting(StateId(20)) };
         assert_eq!(serde_json::to_string(&switch).unwrap(), r#"{"id":1,"stage":{"correcting":20}}"#);
     }
 
     #[test]
     fn fuzz_corrections() {
-        crate::base::fuzz(&[RECORD_BYTES, ROWS_BYTES], |bytes| Correction::decode(&mut Reader(bytes)).is_ok());
+        crate::base::fuzz(&[RECORD_BYTES, ROWS_BYTES, PIECE], |bytes| {
+            Correction::decode(&mut Reader(bytes)).is_ok() || Correction::unpack(bytes).is_ok()
+        });
     }
 }

@@ -41,7 +41,7 @@ pub(super) async fn send_corrections(
                 stage = SwitchStage::Correcting(cells);
                 break 'scan;
             }
-            bytes.extend_from_slice(Cell::decode(&stored)?.value.unwrap_or_default());
+            bytes.extend(Correction::unpack(Cell::decode(&stored)?.value.unwrap_or_default())?);
             taken.push((key, stored));
         }
     }
