@@ -5,7 +5,7 @@
 
 use super::{
     checks::Checker,
-    corrections::send_corrections,
+    corrections::CorrectionSender,
     failures::FailureJudge,
     outcome::{Outcome, closing_after, fills_after, warn_of_several_batches},
     pipeline::{Input, Pending, Pipeline},
@@ -57,6 +57,7 @@ pub(crate) struct Committer<'a> {
     head: Head,
     outbox: Outbox<'a>,
     checker: Checker<'a>,
+    corrections: CorrectionSender,
     purger: Purger,
     journal: BatchWriter,
     changelog: ChangelogWriter,
@@ -77,6 +78,7 @@ impl<'a> Committer<'a> {
         Self {
             engine,
             pipeline,
+            corrections: CorrectionSender::default(),
             purger: Purger::new(&head.checkpoint, memory),
             head,
             outbox,
@@ -188,7 +190,8 @@ impl<'a> Committer<'a> {
         let judge = FailureJudge::new(&self.engine.plan, &batch, &input, &self.head.checkpoint, &fills);
         let held_failures = judge.run(&mut effects).await?;
         self.checker.judge(&batch, &mut effects, &fills, &self.head.checkpoint).await?;
-        let switch = send_corrections(&self.engine.plan, self.head.checkpoint.switch, &batch, &mut effects).await?;
+        let switch =
+            self.corrections.send(&self.engine.plan, self.head.checkpoint.switch, &batch, &mut effects).await?;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
         self.purger.purge(&batch).await?;
         // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.

@@ -8,7 +8,7 @@ use crate::{
     plan::Plan,
     runtime::{Batch, Counter, Effects},
     sink::Lines,
-    state::{Cell, Correction, Entry, Pages, Reader, Switch, SwitchStage},
+    state::{Cell, Correction, Entry, Key, Pages, Reader, Switch, SwitchStage},
 };
 use std::sync::Arc;
 
@@ -18,40 +18,51 @@ const BYTES_A_BATCH: usize = if cfg!(test) { 1 } else { 4 << 20 };
 /// Cells are read so many at a time, since each may be large.
 const CELLS_AT_ONCE: usize = 16;
 
-/// Adds the next corrections to a batch's output, if there are any. Gives the mark for its checkpoint.
-pub(super) async fn send_corrections(
-    plan: &Plan,
-    switch: Option<Switch>,
-    batch: &Batch,
-    effects: &mut Effects,
-) -> Result<Option<Switch>> {
-    let Some(Switch { id, stage: SwitchStage::Correcting(cells) }) = switch else { return Ok(switch) };
-    let most_bytes = BYTES_A_BATCH.min(batch.memory.limit() / 16);
-    let snapshot = batch.cells.before().await?;
-    let prefix = cells.key(&[]);
-    let mut scan = Pages::new(&*snapshot, &prefix, CELLS_AT_ONCE);
-    let mut taken = Vec::<Entry>::new();
-    let mut bytes = Vec::new();
-    let mut stage = SwitchStage::Delivering;
-    'scan: while let Some(entries) = scan.next().await? {
-        for (key, stored) in entries {
-            let is_new_page =
-                taken.last().is_some_and(|(last, _)| Correction::page_of(last) != Correction::page_of(&key));
-            if is_new_page && bytes.len() >= most_bytes {
-                stage = SwitchStage::Correcting(cells);
-                break 'scan;
+#[derive(Default)]
+pub(super) struct CorrectionSender {
+    /// The last cell that was sent. A scan from the first would have the store step over all that were deleted.
+    after: Option<Key>,
+}
+
+impl CorrectionSender {
+    /// Adds the next corrections to a batch's output, if there are any. Gives the mark for its checkpoint.
+    pub async fn send(
+        &mut self,
+        plan: &Plan,
+        switch: Option<Switch>,
+        batch: &Batch,
+        effects: &mut Effects,
+    ) -> Result<Option<Switch>> {
+        let Some(Switch { id, stage: SwitchStage::Correcting(cells) }) = switch else { return Ok(switch) };
+        let most_bytes = BYTES_A_BATCH.min(batch.memory.limit() / 16);
+        let snapshot = batch.cells.before().await?;
+        let prefix = cells.key(&[]);
+        let mut scan = Pages::new(&*snapshot, &prefix, CELLS_AT_ONCE);
+        scan.after = self.after.take();
+        let mut taken = Vec::<Entry>::new();
+        let mut bytes = Vec::new();
+        let mut stage = SwitchStage::Delivering;
+        'scan: while let Some(entries) = scan.next().await? {
+            for (key, stored) in entries {
+                let is_new_page =
+                    taken.last().is_some_and(|(last, _)| Correction::page_of(last) != Correction::page_of(&key));
+                if is_new_page && bytes.len() >= most_bytes {
+                    stage = SwitchStage::Correcting(cells);
+                    break 'scan;
+                }
+                bytes.extend(Correction::unpack(Cell::decode(&stored)?.value.unwrap_or_default())?);
+                taken.push((key, stored));
             }
-            bytes.extend(Correction::unpack(Cell::decode(&stored)?.value.unwrap_or_default())?);
-            taken.push((key, stored));
         }
+        batch.memory.grow(bytes.len())?;
+        batch.cells.delete_scanned(&taken)?;
+        self.after = taken.pop().map(|(key, _)| key);
+        let mut reader = Reader(&bytes);
+        while !reader.is_empty() {
+            add_output(plan, Correction::decode(&mut reader)?, effects)?;
+        }
+        Ok(Some(Switch { id, stage }))
     }
-    batch.memory.grow(bytes.len())?;
-    batch.cells.delete_scanned(&taken)?;
-    let mut reader = Reader(&bytes);
-    while !reader.is_empty() {
-        add_output(plan, Correction::decode(&mut reader)?, effects)?;
-    }
-    Ok(Some(Switch { id, stage }))
 }
 
 fn add_output(plan: &Plan, correction: Correction<'_>, effects: &mut Effects) -> Result<()> {
