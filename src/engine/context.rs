@@ -46,6 +46,11 @@ impl Goal {
     pub fn is_drain(self) -> bool {
         matches!(self, Self::Drain | Self::DrainToReshard)
     }
+
+    /// Whether batches delete dropped cells. The job is down during a recompute's drains, and can as well do that once it runs.
+    pub fn purges(self) -> bool {
+        self != Self::Drain
+    }
 }
 
 impl Engine {

@@ -193,7 +193,9 @@ impl<'a> Committer<'a> {
         let switch =
             self.corrections.send(&self.engine.plan, self.head.checkpoint.switch, &batch, &mut effects).await?;
         let receipts = self.outbox.stage(&batch, std::mem::take(&mut effects.outputs.outbox)).await?;
-        self.purger.purge(&batch).await?;
+        if self.engine.goal.purges() {
+            self.purger.purge(&batch).await?;
+        }
         // The input is recorded as late as can be, since until then a batch that outgrows memory can be cut smaller.
         self.record_input(txid).await?;
 

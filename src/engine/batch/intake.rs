@@ -436,9 +436,7 @@ impl<'a> Intake<'a> {
         if switch.is_some_and(|switch| matches!(switch.stage, SwitchStage::Correcting(_))) {
             return true;
         }
-        // The job is down during a recompute's drains, and can as well delete those cells once it runs.
-        let has_dropped_states =
-            !self.pipeline.committed.borrow().dropped.is_empty() && self.engine.goal != Goal::Drain;
+        let has_dropped_states = !self.pipeline.committed.borrow().dropped.is_empty() && self.engine.goal.purges();
         let holds_failures = self.pipeline.committed.borrow().held_failures.is_some();
         let can_judge = holds_failures && self.is_at_rest();
         has_dropped_states || self.is_filling() || can_judge || self.has_timers_due(self.watermarks.clocks(), now_ms)
