@@ -3,7 +3,7 @@
 use super::{
     arrivals::{Arrivals, by_origin, is_by_origin},
     bounds::Bounds,
-    differences::{ChangedField, Differences},
+    differences::{ChangedField, Comparison, Differences},
     input::Input,
     job::{AtRest, Job},
     scratch::Scratch,
@@ -75,13 +75,13 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
 
 /// Compares a state's rows, and its history if it has one. Gives the report's lines, and whether all is as the input gives.
 async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Workspace) -> Result<(Vec<String>, bool)> {
-    let mut arrivals = None;
+    let listing = || Comparison { examples: EXAMPLES, ..Comparison::default() };
+    let mut comparison = listing();
     if let Some(last_rows) = replayed.table(&by_origin(state)) {
-        arrivals = Some(Arrivals::new(&last_rows, workspace).await?);
+        comparison.arrivals = Some(Arrivals::new(&last_rows, workspace).await?);
     }
     let rows =
-        Differences::in_any_order(&job.states.shown(state)?, &replayed.shown(state)?, arrivals, EXAMPLES, workspace)
-            .await?;
+        Differences::between(&job.states.shown(state)?, &replayed.shown(state)?, &mut comparison, workspace).await?;
     let mut lines = describe(&format!("state {state}"), &rows);
     let mut differing = rows.count();
 
@@ -91,7 +91,7 @@ async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Works
     let clocks = spouts.iter().filter_map(|spout| job.joined.watermarks.get(&*spout.name));
     let watermark = clocks.filter_map(|clock| clock.watermark.max(clock.closed)).max().unwrap_or(NO_WATERMARK);
     if let Some((kept, given)) = job.states.history(state, watermark).zip(replayed.history(state, watermark)) {
-        let versions = Differences::between(&kept, &given, EXAMPLES, workspace).await?;
+        let versions = Differences::between(&kept, &given, &mut listing(), workspace).await?;
         lines.extend(describe(&format!("history of {state}"), &versions));
         differing += versions.count();
     }

@@ -48,49 +48,79 @@ pub(super) struct CorrectionWriter<'a, 'b> {
 }
 
 impl SinkTables<'_> {
+    /// Whether the sink's rows pair up just as those of a state of the job and of the new replay do.
+    pub fn are_paired_as(&self, state: &str, old: &Table, new: &Table) -> bool {
+        let SinkEdit { old: old_side, new: new_side, needs_old_replay, .. } = self.sink;
+        let is_of_state =
+            !needs_old_replay && new_side.state == state && old_side.as_ref().is_some_and(|side| side.state == state);
+        is_of_state && self.old.key == old.key && self.new.key == new.key
+    }
+
     /// Counts the corrections, and hands them to the writer if there is one.
     pub async fn correct(
         &self,
         mut writer: Option<&mut CorrectionWriter<'_, '_>>,
         workspace: &Workspace,
     ) -> Result<Corrections> {
-        let mut deletes = self.sink.old.as_ref().map(|side| Page::new(side, &self.old, true)).transpose()?;
-        let mut rows = Page::new(&self.sink.new, &self.new, false)?;
-        let mut counts = Corrections::default();
+        let mut corrector = Corrector::new(self)?;
         let mut pairs = Pairs::new(&self.old, &self.new, workspace).await?;
         while let Some(pair) = pairs.next().await? {
-            let (gone, wanted) = match pair {
-                Pair::Old(old) => (Some(old), None),
-                _ if self.sink.resend == Resend::Nothing => continue,
-                Pair::New(new) => (None, Some(new)),
-                Pair::Both(old, new) => match self.sink.resend {
-                    Resend::AllUnderNewKeys => (Some(old), Some(new)),
-                    Resend::Changed if deletes.as_ref().is_some_and(|page| page.values(&old).eq(rows.values(&new))) => {
-                        continue;
-                    }
-                    Resend::Nothing | Resend::Changed | Resend::All => (None, Some(new)),
-                },
-            };
-            if let Some(row) = gone
-                && let Some(page) = &mut deletes
-                && page.is_keyed(&row)
-            {
-                counts.deletes += 1;
-                page.add(&row, writer.as_deref_mut()).await?;
-            }
-            if let Some(row) = wanted
-                && rows.is_keyed(&row)
-            {
-                counts.rows += 1;
-                rows.add(&row, writer.as_deref_mut()).await?;
+            let (gone, wanted) = corrector.count(&pair);
+            if let Some(writer) = &mut writer {
+                if let Some((row, deletes)) = gone.zip(corrector.deletes.as_mut()) {
+                    deletes.add(row, writer).await?;
+                }
+                if let Some(row) = wanted {
+                    corrector.rows.add(row, writer).await?;
+                }
             }
         }
         if let Some(writer) = writer {
-            for page in deletes.iter_mut().chain([&mut rows]) {
+            for page in corrector.deletes.iter_mut().chain([&mut corrector.rows]) {
                 writer.send(page).await?;
             }
         }
-        Ok(counts)
+        Ok(corrector.counts)
+    }
+}
+
+/// Says what each key of one sink needs.
+pub(super) struct Corrector<'a> {
+    resend: Resend,
+    /// `None` if the sink is new.
+    deletes: Option<Page<'a>>,
+    rows: Page<'a>,
+    pub counts: Corrections,
+}
+
+impl<'a> Corrector<'a> {
+    pub fn new(SinkTables { sink, old, new }: &'a SinkTables<'_>) -> Result<Self> {
+        Ok(Self {
+            resend: sink.resend,
+            deletes: sink.old.as_ref().map(|side| Page::new(side, old, true)).transpose()?,
+            rows: Page::new(&sink.new, new, false)?,
+            counts: Corrections::default(),
+        })
+    }
+
+    /// Counts a key's corrections. Gives the row that the sink must delete, and the one that it must get.
+    pub fn count<'p>(&mut self, pair: &'p Pair) -> (Option<&'p Row>, Option<&'p Row>) {
+        let is_same = |old, new| self.deletes.as_ref().is_some_and(|page| page.values(old).eq(self.rows.values(new)));
+        let (gone, wanted) = match pair {
+            Pair::Old(old) => (Some(old), None),
+            _ if self.resend == Resend::Nothing => (None, None),
+            Pair::New(new) => (None, Some(new)),
+            Pair::Both(old, new) => match self.resend {
+                Resend::AllUnderNewKeys => (Some(old), Some(new)),
+                Resend::Changed if is_same(old, new) => (None, None),
+                Resend::Nothing | Resend::Changed | Resend::All => (None, Some(new)),
+            },
+        };
+        let gone = gone.filter(|row| self.deletes.as_ref().is_some_and(|page| page.is_keyed(row)));
+        let wanted = wanted.filter(|row| self.rows.is_keyed(row));
+        self.counts.deletes += u64::from(gone.is_some());
+        self.counts.rows += u64::from(wanted.is_some());
+        (gone, wanted)
     }
 }
 
@@ -121,8 +151,7 @@ impl<'a> Page<'a> {
         !is_null || self.side.keyed.sink.is_of_view() || self.side.encoder.writer.target().is_some()
     }
 
-    async fn add(&mut self, row: &Row, writer: Option<&mut CorrectionWriter<'_, '_>>) -> Result<()> {
-        let Some(writer) = writer else { return Ok(()) };
+    async fn add(&mut self, row: &Row, writer: &mut CorrectionWriter<'_, '_>) -> Result<()> {
         self.rows.push_values(self.columns.iter().map(|&column| &row.values[column]))?;
         if self.rows.len() >= PAGE_ROWS || self.rows.variable_bytes() >= PAGE_BYTES {
             writer.send(self).await?;

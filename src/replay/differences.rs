@@ -2,6 +2,7 @@
 
 use super::{
     arrivals::Arrivals,
+    corrections::Corrector,
     listing::{Pair, Pairs, Row},
     table::{Table, shorten},
     total::Total,
@@ -64,26 +65,35 @@ impl<T> Sample<T> {
     }
 }
 
-impl Differences {
-    /// Compares the fields that both tables have. It keeps so many examples of each kind of difference.
-    pub async fn between(old: &Table, new: &Table, examples: usize, workspace: &Workspace) -> Result<Self> {
-        Self::in_any_order(old, new, None, examples, workspace).await
-    }
+/// What a comparison does besides counting.
+#[derive(Default)]
+pub(super) struct Comparison<'a> {
+    /// It keeps so many examples of each kind of difference.
+    pub examples: usize,
+    /// An old row is no difference if another order of these would have left it.
+    pub arrivals: Option<Arrivals>,
+    /// They count each pair too, which spares them a reading of both tables.
+    pub correctors: Vec<Corrector<'a>>,
+}
 
-    /// As [`Self::between`]. An old row is no difference if another order of `arrivals` would have left it.
-    pub async fn in_any_order(
+impl Differences {
+    /// Compares the fields that both tables have.
+    pub async fn between(
         old: &Table,
         new: &Table,
-        mut arrivals: Option<Arrivals>,
-        examples: usize,
+        comparison: &mut Comparison<'_>,
         workspace: &Workspace,
     ) -> Result<Self> {
+        let Comparison { examples, ref mut arrivals, ref mut correctors } = *comparison;
         let shared = shared_fields(old, new);
         let mut found = Self::default();
         let mut old_totals = vec![Total::ZERO; old.numbers.len()];
         let mut new_totals = vec![Total::ZERO; new.numbers.len()];
         let mut pairs = Pairs::new(old, new, workspace).await?;
         while let Some(pair) = pairs.next().await? {
+            for corrector in correctors.iter_mut() {
+                corrector.count(&pair);
+            }
             if let Pair::Old(row) | Pair::Both(row, _) = &pair {
                 add_to_totals(&mut old_totals, old, row);
             }
@@ -94,7 +104,7 @@ impl Differences {
                 found.unchanged += 1;
                 continue;
             }
-            if let Some(arrivals) = &mut arrivals
+            if let Some(arrivals) = arrivals
                 && arrivals.could_leave(&pair).await?
             {
                 found.reordered += 1;

@@ -1,8 +1,8 @@
 //! Replays what an edit touches, and says what would change. All of it can run beside the job.
 
 use super::{
-    corrections::SinkTables,
-    differences::Differences,
+    corrections::{Corrections, Corrector, SinkTables},
+    differences::{Comparison, Differences},
     edit::Edit,
     job::{AtRest, Job},
     listing::Listing,
@@ -96,7 +96,8 @@ impl Recompute {
             if let Some(resting) = plan.states_resting_on(name).into_iter().find(|state| touched.contains(*state))
                 && let Some(kept) = job.states.table(name)
                 && let Some(replayed) = new.states.table(name)
-                && let differing @ 1.. = Differences::between(&kept, &replayed, 0, &self.workspace).await?.count()
+                && let differing @ 1.. =
+                    Differences::between(&kept, &replayed, &mut Comparison::default(), &self.workspace).await?.count()
             {
                 let keys = counted(differing, "key");
                 return Err(Error::invalid(format!(
@@ -127,12 +128,18 @@ impl Recompute {
     pub async fn preview(&self, job: &Job) -> Result<Vec<String>> {
         let recomputed = self.catch_up(job.at_rest(&self.workspace).await?).await?;
         let mut lines = vec![format!("{}, as of {}", self.edit.new.name, recomputed.job.describe_batches())];
+        let sinks = self.sink_tables(&recomputed)?;
+        let mut counts = vec![None; sinks.len()];
         for state in &self.edit.touched {
-            lines.extend(self.describe_touched(state, &recomputed).await?);
+            lines.extend(self.describe_touched(state, &recomputed, &sinks, &mut counts).await?);
         }
         lines.extend(report::other_states(&self.edit));
-        for tables in self.sink_tables(&recomputed)? {
-            lines.extend(report::corrected_sink(tables.sink, tables.correct(None, &self.workspace).await?));
+        for (tables, counts) in sinks.iter().zip(counts) {
+            let counts = match counts {
+                Some(counts) => counts,
+                None => tables.correct(None, &self.workspace).await?,
+            };
+            lines.extend(report::corrected_sink(tables.sink, counts));
         }
         lines.extend(report::other_sinks(&self.edit, &self.sinks, &self.limits)?);
         Ok(lines)
@@ -155,12 +162,25 @@ impl Recompute {
         Ok(all)
     }
 
-    async fn describe_touched(&self, state: &str, Recomputed { job, new, .. }: &Recomputed) -> Result<Vec<String>> {
+    /// Also fills in the `counts` of those `sinks` that have the state's rows.
+    async fn describe_touched(
+        &self,
+        state: &str,
+        Recomputed { job, new, .. }: &Recomputed,
+        sinks: &[SinkTables<'_>],
+        counts: &mut [Option<Corrections>],
+    ) -> Result<Vec<String>> {
         let Some(after) = new.states.table(state) else {
             return Ok(vec![format!("state {state}: is made again, and has no rows to show")]);
         };
         let before = job.states.table(state).unwrap_or_else(|| after.emptied());
-        let found = Differences::between(&before, &after, EXAMPLES, &self.workspace).await?;
+        let own = Vec::from_iter((0..sinks.len()).filter(|&sink| sinks[sink].are_paired_as(state, &before, &after)));
+        let correctors = own.iter().map(|&sink| Corrector::new(&sinks[sink])).collect::<Result<_>>()?;
+        let mut comparison = Comparison { examples: EXAMPLES, arrivals: None, correctors };
+        let found = Differences::between(&before, &after, &mut comparison, &self.workspace).await?;
+        for (sink, corrector) in own.into_iter().zip(comparison.correctors) {
+            counts[sink] = Some(corrector.counts);
+        }
         let mut lines = report::differences(state, &before, &after, &found);
         if let Some(reason) = self.edit.new.why_unrepeatable(state)? {
             lines.push(format!("  Some of that may not be the edit's doing, because {reason}."));
