@@ -35,8 +35,11 @@ views:
     project.tine("audit job.yaml").fails(2, &["last ran another topology", "`totals`", "tine diff"]);
 }
 
+/// A key, its rate, and the second from which that holds.
+type Rate = (u8, u8, u32);
+
 /// A table of rates with their history, on a topic of two partitions. A rate of 0 deletes its key.
-fn rates() -> (Project, impl Fn(i32, &[(u8, u8, u32)])) {
+fn rates() -> (Project, impl Fn(i32, &[Rate])) {
     let name = kafka::unique_topic("rates", 2);
     let project = Project::on_kafka(
         &name,
@@ -45,7 +48,7 @@ fn rates() -> (Project, impl Fn(i32, &[(u8, u8, u32)])) {
 streams:
   s: {from: a, steps: [partition_persist: {state: rates, key: [k], delete_when: rate = 0, history: 1d}]}",
     );
-    let send = move |partition, records: &[(u8, u8, u32)]| {
+    let send = move |partition, records: &[Rate]| {
         let records = records.iter().map(|(k, rate, ts)| format!(r#"{{"k":{k},"rate":{rate},"ts":{ts}}}"#));
         kafka::send_all(&name, partition, records);
     };
