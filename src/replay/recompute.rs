@@ -70,6 +70,11 @@ impl Recompute {
         Ok(Self { edit, sinks, limits, new, old, workspace: workspace.clone() })
     }
 
+    /// Whether it makes no state again, and corrects no sink.
+    pub fn is_empty(&self) -> bool {
+        self.edit.touched.is_empty() && self.sinks.is_empty()
+    }
+
     /// Does the long part, up to where the job stood when the edit was worked out.
     pub async fn prepare(&self) -> Result<()> {
         for scratch in self.old.iter().chain([&self.new]) {

@@ -65,14 +65,12 @@ impl Edited {
         let first = self.first_checkpoint().await?;
         first.manifest.identity.check_settings(Some(&self.new.settings.deployment), None)?;
         let running = self.running(&first)?;
-        let is_whole = first.history.results.values().all(|provenance| provenance.is_whole);
-        let has_switched = self.is_switched(&first)? && self.request.states.is_empty() && is_whole;
+        let is_switched = self.is_switched(&first)?;
         let folder = running.lock_stopped()?;
         let replays = self.lock_replays()?;
         let engines = running.assemble(&folder, Spare::Fails, None).await?;
         let switching = async {
-            let lines =
-                if has_switched { None } else { Some(self.switch_over(running, &engines, &replays.path).await?) };
+            let lines = self.switch_over(running, &engines, &replays.path, is_switched).await?;
             self.send_corrections(&engines).await.map(|()| lines)
         };
         let outcome = switching.await;
@@ -104,13 +102,22 @@ impl Edited {
         self.with_recompute(running, replays, async |recompute| recompute.preview(&running.job()?).await).await
     }
 
-    /// `engines` are those of `running`.
-    async fn switch_over(&self, running: &Daemon, engines: &[Arc<Engine>], replays: &Path) -> Result<Vec<String>> {
+    /// `engines` are those of `running`. Gives `None` if the job `is_switched`, and nothing more is to be made again.
+    async fn switch_over(
+        &self,
+        running: &Daemon,
+        engines: &[Arc<Engine>],
+        replays: &Path,
+        is_switched: bool,
+    ) -> Result<Option<Vec<String>>> {
         // The shards are taken first, so that a running job is refused at once and not after the long part.
         futures::future::try_join_all(engines.iter().map(|engine| engine.ownership.acquire())).await?;
         let switch = async |recompute: &Recompute| {
+            if is_switched && recompute.is_empty() {
+                return Ok(None);
+            }
             self.drain(running, engines).await?;
-            Switchover { recompute, drained: engines, transaction_bytes: TRANSACTION_BYTES }.run().await
+            Switchover { recompute, drained: engines, transaction_bytes: TRANSACTION_BYTES }.run().await.map(Some)
         };
         self.with_recompute(running, replays, switch).await
     }
