@@ -91,6 +91,15 @@ impl Inner {
         }
     }
 
+    /// Writes the write buffer out, which takes far less than the next opening would to read the log.
+    fn flush(&self) {
+        let db = self.db.lock().clone();
+        if let Ok(db) = db {
+            // After a failure the log still has every write.
+            db.rocks.flush().ok();
+        }
+    }
+
     /// Replaces the database with an empty one.
     fn clear(&self) -> Result<()> {
         self.close("the store is being rebuilt", Duration::MAX);
@@ -143,7 +152,11 @@ impl Store for RocksStore {
 
     async fn close(&self) {
         let inner = self.0.clone();
-        tokio::task::spawn_blocking(move || inner.close("the daemon has ended", Duration::from_secs(1))).await.ok();
+        let close = move || {
+            inner.flush();
+            inner.close("the daemon has ended", Duration::from_secs(1));
+        };
+        tokio::task::spawn_blocking(close).await.ok();
     }
 
     fn size(&self) -> u64 {
