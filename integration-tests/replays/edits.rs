@@ -1,7 +1,7 @@
 //! After a recompute, a job is as if it had always had the edit. Only what the edit touches is made again.
 
 use super::{Sale, append, item, sales, shop};
-use crate::support::{Project, json};
+use crate::support::{Project, json, kafka};
 
 const JOB: &str = "streams:
   unique: {from: sales, steps: [dedup: {state: seen, key: [id], ttl: 1m}]}
@@ -148,6 +148,28 @@ streams: {{s: {{from: a, steps: [persistent_aggregate: {{state: s, fields: {{x: 
         project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
         assert_eq!(json(project.tine("state dump job.yaml s").succeeds())["x"].as_f64(), Some(sum), "{value}");
     }
+}
+
+#[test]
+fn what_was_prepared_by_another_schema_file_is_not_used() {
+    let topic = kafka::unique_topic("schema", 1);
+    let project = Project::on_kafka(
+        &topic,
+        "spouts: {a: {kafka: {topics: ['${JOB}']}, format: {avro: {schema: a.avsc}}, fields: {x: int}}}
+views: {v: {sql: SELECT sum(x) AS x FROM a}}",
+    );
+    let write_schema = |names: [&str; 2]| {
+        let fields = names.map(|name| serde_json::json!({"name": name, "type": "long"}));
+        project.write("a.avsc", serde_json::json!({"type": "record", "name": "A", "fields": fields}).to_string());
+    };
+    // Avro writes the numbers 1 and 3 as these bytes.
+    kafka::send_all(&topic, 0, [[2, 6]]);
+    write_schema(["x", "y"]);
+    project.tine("run job.yaml --until-idle").succeeds();
+    project.tine("recompute job.yaml --state v").succeeds();
+    write_schema(["y", "x"]);
+    project.tine("recompute job.yaml --state v --yes").succeeds();
+    assert_eq!(project.tine("state dump job.yaml v").succeeds(), "{\"x\":3}\n");
 }
 
 #[test]

@@ -22,6 +22,7 @@ use crate::{
     data::{Field, Fields, Type},
 };
 use std::path::Path;
+use xxhash_rust::xxh3::Xxh3;
 
 /// How a file is cut into records.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +45,8 @@ pub(crate) struct Decoder {
     pub event_time: Option<(usize, i64)>,
     /// Bad records keep their key, headers and timestamp, for their dead letters.
     pub keeps_metadata: bool,
+    /// A hash of the format's schema files, whose edits the topology does not show.
+    pub schemas_hash: u64,
     is_file: bool,
     reader: RecordReader,
     /// Set if the records are a table's. Chunks then have one more column, with each record's [`RecordChange`].
@@ -65,7 +68,8 @@ impl Decoder {
         let sources = &mut reader.sources;
         let primary_key = format.table.as_ref().map(|table| PrimaryKey::new(table, &fields, sources)).transpose()?;
         sources.extras.key |= primary_key.is_some() && !is_file && !format.skips_tombstones();
-        Ok(Self { fields, event_time: None, keeps_metadata: false, is_file, reader, primary_key })
+        let schemas_hash = hash_schema_files(format, base)?;
+        Ok(Self { fields, event_time: None, keeps_metadata: false, schemas_hash, is_file, reader, primary_key })
     }
 
     /// A decoder of the same fields from records that are written as JSON, as those of a test are. Text stays text.
@@ -161,4 +165,13 @@ impl Decoder {
         run.splits_arrays = self.reader.format.has_documents && !self.is_file;
         run.decode()
     }
+}
+
+fn hash_schema_files(format: &Format, base: &Path) -> Result<u64> {
+    let mut hash = Xxh3::new();
+    for file in format.schema_files() {
+        let path = base.join(file);
+        hash.update(&std::fs::read(&path).map_err(|cause| Error::io("read", &path, cause))?);
+    }
+    Ok(hash.digest())
 }

@@ -9,6 +9,7 @@ use super::{
     protobuf::Protobuf,
 };
 use crate::data::Type;
+use std::path::Path;
 
 /// How a spout's records become rows.
 #[derive(Clone, Debug)]
@@ -166,6 +167,21 @@ impl Format {
     /// Whether `$key` is the value that the key stands for, unless it is read as bytes. Otherwise it is the key's own text.
     pub(super) fn decodes_whole_key(&self) -> bool {
         !matches!(self.key_format, None | Some(KeyFormat::Text))
+    }
+
+    /// The files of Avro's schemas and Protobuf's descriptors, for payloads and for keys.
+    pub(super) fn schema_files(&self) -> impl Iterator<Item = &Path> {
+        let of_payloads = match &self.syntax {
+            Syntax::Avro(options) => options.schema.as_deref(),
+            Syntax::Protobuf(options) => options.descriptor.as_deref(),
+            _ => None,
+        };
+        let of_keys = match &self.key_format {
+            Some(KeyFormat::Avro(options)) => options.schema.as_deref(),
+            Some(KeyFormat::Protobuf(options)) => options.descriptor.as_deref(),
+            _ => None,
+        };
+        of_payloads.into_iter().chain(of_keys)
     }
 
     pub(super) fn skips_tombstones(&self) -> bool {

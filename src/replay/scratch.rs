@@ -76,7 +76,7 @@ impl Scratch {
         let meanings =
             BTreeMap::from_iter(self.plan.results()?.into_iter().map(|(name, (_, meaning))| (name, meaning)));
         let shapes = self.plan.manifest_from(&Manifest::of_scratch(&BTreeMap::new())?)?.states;
-        let spouts = Vec::from_iter(self.plan.spouts.iter().map(|spout| (&*spout.name, spout.factory.beginning())));
+        let spouts = Vec::from_iter(self.plan.spouts.iter().map(|spout| (&*spout.name, spout.factory.fingerprint())));
         let from = format!("{:?}", self.input.from);
         let parts =
             json!([program_version(), job.manifest.lineage, job.history.spouts, meanings, shapes, spouts, from]);

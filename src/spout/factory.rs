@@ -59,8 +59,8 @@ pub(crate) trait SpoutFactory: Send + Sync {
         None
     }
 
-    /// All but [`Self::inputs`] that decides which records the spout reads from a first start on.
-    fn beginning(&self) -> String {
+    /// What decides the spout's rows from a first start on, beside [`Self::inputs`] and its format's definition.
+    fn fingerprint(&self) -> String {
         String::new()
     }
 

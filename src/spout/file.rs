@@ -135,8 +135,8 @@ impl SpoutFactory for FileSpout {
         Some(&self.glob)
     }
 
-    fn beginning(&self) -> String {
-        format!("{:?} {}", real_path(&self.base.join(".")).ok(), self.glob)
+    fn fingerprint(&self) -> String {
+        format!("{:?} {} {}", real_path(&self.base.join(".")).ok(), self.glob, self.decoder.schemas_hash)
     }
 
     fn has_ended(&self, position: &Position) -> bool {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 #[derive(Clone, Debug)]
 pub struct Protobuf {
     /// It is `None` only beside a registry, and so is the message.
-    pub(super) descriptor: Option<PathBuf>,
+    pub(in crate::format) descriptor: Option<PathBuf>,
     pub(in crate::format) message: Option<String>,
     pub(in crate::format) registry: Option<SchemaRegistry>,
 }

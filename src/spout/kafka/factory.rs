@@ -69,8 +69,9 @@ impl SpoutFactory for KafkaFactory {
         options.topics.iter().chain(&options.pattern).cloned().collect()
     }
 
-    fn beginning(&self) -> String {
-        format!("{:?}", self.options().start)
+    fn fingerprint(&self) -> String {
+        let Self(options, decoder) = self;
+        format!("{:?} {}", options.start, decoder.schemas_hash)
     }
 
     /// A position also has the topics that are no longer read, so only a topic that it lacks shows a change.
