@@ -46,6 +46,8 @@ pub(crate) struct Decoded {
     pub records: usize,
     /// How many tombstones were skipped.
     pub tombstones: u64,
+    /// How many of the rows are of tombstones.
+    pub kept_tombstones: u64,
     pub rejected: Vec<Rejected>,
     /// Whether a record was rejected because its event time is too far past the batch's time. A later batch might
     /// take it, so this outcome holds only for the time that was given.

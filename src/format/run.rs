@@ -66,6 +66,7 @@ impl<'a> RunDecoder<'a> {
         let run = self.run;
         let skips_tombstones = self.reader.format.skips_tombstones();
         let mut tombstones = 0;
+        let mut kept_tombstones = 0;
         let mut rejected = Vec::new();
         for index in 0..run.len() {
             let payload = run.payloads.get(index);
@@ -80,6 +81,8 @@ impl<'a> RunDecoder<'a> {
             if let Err(fault) = outcome {
                 self.truncate(rows_before);
                 rejected.push(self.reject(fault, record)?);
+            } else if payload.is_none() {
+                kept_tombstones += 1;
             }
         }
 
@@ -90,7 +93,7 @@ impl<'a> RunDecoder<'a> {
             self.reader.compare_first_key(key, run, &chunk, &mut self.cache.of_keys);
         }
         let is_early = self.time_check.is_some_and(|check| check.saw_early);
-        Ok(Decoded { chunk, records: run.len(), tombstones, rejected, is_early })
+        Ok(Decoded { chunk, records: run.len(), tombstones, kept_tombstones, rejected, is_early })
     }
 
     #[inline(always)]

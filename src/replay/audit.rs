@@ -133,12 +133,13 @@ fn account_for_input(Scratch { plan, input, .. }: &Scratch, counts: &Recent) -> 
         let own_steps =
             counts.by_label(Counter::LateRows).filter(|(step, _)| only_spout_of(step).as_ref() == Some(name));
         let late: u64 = own_steps.map(|(_, rows)| rows).sum();
+        let tombstones = counts.count(Counter::Tombstones, name) + counts.count(Counter::KeptTombstones, name);
         let part = if input.from.beginning_of(spout, plan.is_table(name)).is_some() { " since --from" } else { "" };
         lines.push(format!(
             "spout {name}: {} read{part}, {} bad, {late} late, {}",
             counted(counts.count(Counter::RecordsIn, name), "record"),
             counts.count(Counter::BadRecords, name),
-            counted(counts.count(Counter::Tombstones, name), "tombstone"),
+            counted(tombstones, "tombstone"),
         ));
     }
     let is_spout = |label: &str| plan.spouts.iter().any(|spout| *spout.name == *label);

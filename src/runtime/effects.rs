@@ -55,7 +55,10 @@ pub(crate) enum Counter {
     LateRows,
     /// Lookups `as_of` a time that the table had not reached, which went on because it was idle.
     IdleLookups,
+    /// Tombstones that were skipped.
     Tombstones,
+    /// Tombstones that became a table's deletes, or rows.
+    KeptTombstones,
     /// Records of a table whose key was last seen in another Kafka partition.
     MovedKeys,
     StreamRows,

@@ -320,6 +320,7 @@ fn decode(part: Part, spout: Option<&SpoutNode>, task: &mut Task) -> Result<Chun
             spout.on_error.handle(&bad, &task.batch, &mut task.effects)?;
         }
         task.effects.count(Counter::Tombstones, &spout.name, decoded.tombstones);
+        task.effects.count(Counter::KeptTombstones, &spout.name, decoded.kept_tombstones);
     }
     Ok(decoded.chunk)
 }

@@ -68,7 +68,14 @@ fn reject_bad_times(node: &SpoutNode, time: &SpoutTime, chunk: Chunk, time_ms: i
     }
     drop(columns);
     let records = chunk.len();
-    Ok(Decoded { chunk: chunk.filter(&keep.into())?, records, tombstones: 0, rejected, is_early: false })
+    Ok(Decoded {
+        chunk: chunk.filter(&keep.into())?,
+        records,
+        tombstones: 0,
+        kept_tombstones: 0,
+        rejected,
+        is_early: false,
+    })
 }
 
 /// Stamps a chunk's rows. `greatest` is the greatest time of the chunk's origin so far, and moves with each row. No row

@@ -39,6 +39,7 @@ pub(crate) struct Metrics {
     late_rows: IntCounterVec,
     idle_lookups: IntCounterVec,
     tombstones: IntCounterVec,
+    kept_tombstones: IntCounterVec,
     moved_keys: IntCounterVec,
     stream_rows: IntCounterVec,
     durations: HistogramVec,
@@ -116,6 +117,11 @@ impl Metrics {
             )?,
             watermarks: add(&registry, GaugeVec::new(watermarks, &["spout"]))?,
             tombstones: counters("tine_tombstones_total", "Kafka tombstones that were skipped.", "spout")?,
+            kept_tombstones: counters(
+                "tine_kept_tombstones_total",
+                "Kafka tombstones that were read, as a table's are.",
+                "spout",
+            )?,
             moved_keys: counters(
                 "tine_moved_keys_total",
                 "Records of a table with no `version` whose key was last seen in another partition.",
@@ -158,6 +164,7 @@ impl Metrics {
             Counter::LateRows => &self.late_rows,
             Counter::IdleLookups => &self.idle_lookups,
             Counter::Tombstones => &self.tombstones,
+            Counter::KeptTombstones => &self.kept_tombstones,
             Counter::MovedKeys => &self.moved_keys,
             Counter::StreamRows => &self.stream_rows,
         };
@@ -195,6 +202,7 @@ pub(crate) fn catalogue() -> Vec<(String, String)> {
         Counter::LateRows,
         Counter::IdleLookups,
         Counter::Tombstones,
+        Counter::KeptTombstones,
         Counter::MovedKeys,
         Counter::StreamRows,
     ] {
