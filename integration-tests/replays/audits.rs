@@ -223,3 +223,20 @@ fn a_busy_job_of_several_shards_is_paused_for_its_audit() {
     job.finish(feed);
     daemon.await_records("payments", job.sent);
 }
+
+#[test]
+fn the_tombstones_of_a_table_are_accounted_for() {
+    let topic = kafka::unique_topic("deletes", 1);
+    let project =
+        Project::on_kafka(&topic, "spouts: {a: {kafka: {topics: ['${JOB}']}, primary_key: [id], fields: {id: int}}}");
+    let sender = kafka::Sender::new(&[]);
+    sender.send(&topic, 0, r#"{"id":1}"#);
+    sender.send_record(rdkafka::producer::BaseRecord::to(&topic).key(b"1"));
+    sender.send(&topic, 0, r#"{"id":"two"}"#);
+    sender.flush();
+    project.tine("run job.yaml --until-idle").fails(1, &["The table then keeps the key's earlier row"]);
+    project.edit("primary_key", "on_error: skip, primary_key");
+    project.tine("run job.yaml --until-idle").succeeds();
+    let lines = project.tine("audit job.yaml").succeeds();
+    assert!(lines.contains("spout a: 3 records read, 1 bad, 0 late, 1 tombstone\n"), "{lines}");
+}

@@ -41,6 +41,8 @@ pub(crate) struct ErrorPolicy {
     pub stops: bool,
     /// No `on_error` can change it.
     pub is_fixed: bool,
+    /// Its records replace rows.
+    pub is_of_table: bool,
 }
 
 impl ErrorPolicy {
@@ -50,12 +52,18 @@ impl ErrorPolicy {
             OnError::DeadLetter(sink) => Some(SinkWriter::for_documents(sink, &columns()?, NEEDED_COLUMNS, base)?),
             OnError::Stop | OnError::Skip => None,
         };
-        Ok(Self { step: step.into(), dead_letters, stops: matches!(on_error, OnError::Stop), is_fixed: false })
+        Ok(Self {
+            step: step.into(),
+            dead_letters,
+            stops: matches!(on_error, OnError::Stop),
+            is_fixed: false,
+            is_of_table: false,
+        })
     }
 
     /// The policy of steps that no topology has, and that fail with their first bad row.
     pub fn fixed(step: &str) -> Self {
-        Self { step: step.into(), dead_letters: None, stops: true, is_fixed: true }
+        Self { step: step.into(), dead_letters: None, stops: true, is_fixed: true, is_of_table: false }
     }
 
     /// Fails if the job must stop. Otherwise the record is accounted for, and the caller leaves it out.
@@ -65,7 +73,11 @@ impl ErrorPolicy {
         }
         if self.stops {
             let cure = "Nothing is lost: to go on past such records, set `on_error` to skip or {dead_letter: SINK}";
-            return Err(Error::failed(describe_bad(bad)).advise(cure).following_on_error());
+            let mut error = Error::failed(describe_bad(bad)).advise(cure);
+            if self.is_of_table {
+                error = error.advise("The table then keeps the key's earlier row, and its views go on counting that");
+            }
+            return Err(error.following_on_error());
         }
         effects.complain(Counter::BadRecords, &self.step, &bad.cause, 1, || {
             let start = String::from_utf8_lossy(&bad.payload[..bad.payload.len().min(SHOWN_BYTES)]);

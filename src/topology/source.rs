@@ -191,6 +191,7 @@ impl Source {
             Some(time) => time.fit(fields, is_finite, clock).map(Some),
             None => Ok(None),
         };
+        let is_of_table = self.primary_key.is_some();
         let (factory, fields, decoder, time) = match self.input {
             SourceInput::Rows { factory, fields } => {
                 let fields = fields?;
@@ -208,7 +209,7 @@ impl Source {
                 (factory(base, &decoder)?, decoder.fields.clone(), Some(decoder), time)
             }
         };
-        let on_error = ErrorPolicy::new(name, &self.on_error, base)?;
+        let on_error = ErrorPolicy { is_of_table, ..ErrorPolicy::new(name, &self.on_error, base)? };
         Ok(SpoutNode { name: name.into(), factory, fields, decoder, on_error, time, loads_first: self.loads_first })
     }
 }
