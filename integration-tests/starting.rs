@@ -150,3 +150,13 @@ fn bash_completes_commands() {
     let ask = r#"COMP_WORDS=(tine res); COMP_CWORD=1; _tine tine res tine; echo "${COMPREPLY[@]}""#;
     assert_eq!(output_of(&mut Command::new("bash"), (script + ask).as_bytes()), b"restore reset reshard\n");
 }
+
+#[test]
+fn a_numeric_with_no_scale_is_a_decimal_with_no_schema_too() {
+    let event = br#"{"op":"c","after":{"shop":"s","amount":{"scale":3,"value":"B88="}}}"#;
+    let (topic, project) = topic_of(&[event]);
+    project.tine(&format!("init new --topic {topic}")).succeeds();
+    let job = project.read("new/job.yaml");
+    assert!(job.contains("decimal(19,3)") && !job.contains("amount_scale"), "{job}");
+    project.tine("test").succeeds();
+}

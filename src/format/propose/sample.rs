@@ -182,7 +182,8 @@ impl<'a> Reading<'a> {
             content.has_schema = matches!(described.ty, ConnectType::Struct(_));
             content.is_event = ["op", "after"].iter().all(|name| described.value.member(name).is_some());
             if !content.is_event {
-                content.rows.push(plain_row(&described.value, described.ty)?);
+                let is_flattened = described.value.member("__deleted").is_some();
+                content.rows.push(plain_row(&described.value, described.ty, is_flattened)?);
                 continue;
             }
             let event = Event::new(described).ok()?;
@@ -191,7 +192,7 @@ impl<'a> Reading<'a> {
             if let Some((row, ty)) = event.row().ok()?
                 && !event.is_delete
             {
-                content.rows.push(plain_row(row, ty)?);
+                content.rows.push(plain_row(row, ty, true)?);
             }
         }
         Some(content)
@@ -232,12 +233,16 @@ fn message_counts(reader: &PayloadReader, all: &[Encoded<'_>]) -> BTreeMap<Strin
 }
 
 /// A row with the values that its logical types stand for. `None` if it is no object.
-fn plain_row(row: &Raw<'_>, ty: &ConnectType) -> Option<Raw<'static>> {
+fn plain_row(row: &Raw<'_>, ty: &ConnectType, is_of_debezium: bool) -> Option<Raw<'static>> {
     let Raw::Map(columns) = row else { return None };
     let any = Slot::new(&InputField::new("", Type::Json)).ok()?;
     let mut plain_columns = Vec::new();
     for (name, value) in columns {
-        let decoded = ty.column(name).decode(value, &any).ok().flatten();
+        let mut decoded = ty.column(name).decode(value, &any).ok().flatten();
+        // A `numeric` with no scale shows what it is even with no schema.
+        if is_of_debezium && let Ok(Some(decimal)) = value.variable_scale_decimal() {
+            decoded = Some(Raw::Value(Value::Decimal(decimal)));
+        }
         plain_columns.push((name.to_string().into(), plain(decoded.as_ref().unwrap_or(value))));
     }
     Some(Raw::Map(plain_columns))
