@@ -92,3 +92,30 @@ fn the_envelope_itself_can_be_read_and_what_changes_no_row_is_a_bad_record() {
         project.tine("run job.yaml").fails(1, &[cause]);
     }
 }
+
+#[test]
+fn a_column_that_is_gone_is_warned_of_however_late() {
+    let event = |row: &str| format!("{{\"op\":\"c\",\"after\":{row}}}\n");
+    for earlier in [0, 1500] {
+        let project = from_file("json", "{amount: int}\n    envelope: debezium", "stdout");
+        project.write("in", event(r#"{"amount":null}"#).repeat(earlier) + &event(r#"{"amounts":1}"#));
+        let log = project.tine("run job.yaml").stderr;
+        assert!(log.contains("a row lacks the column `amount`") && log.contains("Did you mean `amounts`?"), "{log}");
+        assert_eq!(log.matches("`amount`").count(), 1, "{log}");
+    }
+}
+
+#[test]
+fn a_field_follows_a_renamed_column_and_one_is_added_with_no_reset() {
+    let project = Project::new(
+        "name: t
+spouts: {t: {file: {path: in}, envelope: debezium, primary_key: [id], fields: {id: int, n: int}}}
+views: {v: {sql: SELECT sum(n) AS n FROM t}}",
+    );
+    project.write("in", "{\"op\":\"c\",\"after\":{\"id\":1,\"n\":1}}\n");
+    project.tine("run job.yaml").succeeds();
+    project.write("in", project.read("in") + r#"{"op":"c","after":{"id":2,"cents":2,"tax":1}}"#);
+    project.edit("n: int", "n: {type: int, from: cents}, tax: int");
+    project.tine("run job.yaml").succeeds();
+    assert_eq!(project.tine("state dump job.yaml v").succeeds(), "{\"n\":3}\n");
+}

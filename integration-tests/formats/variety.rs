@@ -85,7 +85,7 @@ fn a_field_that_no_record_has_and_seconds_read_as_milliseconds_get_one_warning_e
     );
     let log = project.tine("run job.yaml").stderr;
     assert!(
-        log.contains("first 1000 records has the field `country`, so that is null. Did you mean `country`?"),
+        log.contains("first 1000 records has the field `country`, so it is null in them. Did you mean `country`?"),
         "{log}"
     );
     assert!(log.contains("`unit: s`") && log.matches("WARN").count() == 2, "{log}");

@@ -132,7 +132,9 @@ impl<'a> Event<'a> {
 
 fn no_change_of_a_row(op: Option<&str>) -> String {
     match op {
-        Some("t") => "the table was truncated, which is no change of one row. Reset what is made of it".to_owned(),
+        Some("t") => {
+            "the table was truncated, which is no change of one row. docs/cdc.md says how to empty Tine's".to_owned()
+        }
         Some(other) => format!("its `op` is {}, which changes no row", excerpt(other)),
         None => "it has no `op`, so it is not Debezium's envelope. Remove `envelope`, or for a flattened event write \
                  `envelope: connect`"
@@ -141,15 +143,19 @@ fn no_change_of_a_row(op: Option<&str>) -> String {
 }
 
 /// Sets the fields that are wanted of a table's row. With `unchanged`, those that it leaves out are noted there.
+///
+/// Gives how many of the wanted columns the row has.
 pub(super) fn read_columns(
     table_row: &Raw<'_>,
     ty: &ConnectType,
     wanted: &Wanted,
     row: &mut Row<'_>,
     mut unchanged: Option<&mut Vec<usize>>,
-) -> Result<(), Fault> {
+) -> Result<usize, Fault> {
+    let mut found = 0;
     for (name, value) in table_row.members() {
         let Some(child) = wanted.child(name) else { continue };
+        found += 1;
         if is_unavailable(value) {
             let Some(unchanged) = &mut unchanged else {
                 let cause = "the change leaves this large value out. Set the table's REPLICA IDENTITY to FULL, or give \
@@ -161,5 +167,5 @@ pub(super) fn read_columns(
         }
         ty.column(name).pick(child, value, row)?;
     }
-    Ok(())
+    Ok(found)
 }

@@ -14,9 +14,13 @@ impl Notices {
     /// Adds a warning, unless there has been one about the same thing.
     #[cold]
     pub fn raise(&self, about: &str, message: impl FnOnce() -> String) {
-        if !self.raised.read().contains_key(about) {
+        if !self.has(about) {
             self.raised.write().entry(about.to_owned()).or_insert_with(|| Some(message()));
         }
+    }
+
+    pub fn has(&self, about: &str) -> bool {
+        self.raised.read().contains_key(about)
     }
 
     pub fn take(&self) -> Vec<String> {

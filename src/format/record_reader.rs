@@ -325,7 +325,11 @@ impl RecordReader {
                 }
                 if let Some((columns, ty)) = changed_row {
                     self.survey(columns, ty);
-                    debezium::read_columns(columns, ty, &self.sources.wanted, row, table.map(|table| table.unchanged))?;
+                    let unchanged = table.map(|table| table.unchanged);
+                    let found = debezium::read_columns(columns, ty, &self.sources.wanted, row, unchanged)?;
+                    if !event.is_delete && !event.is_of_documents() {
+                        self.sources.survey.note_columns(columns, found, &self.sources.wanted);
+                    }
                 }
                 event.read_envelope(&self.sources.envelope, row)?;
             }
@@ -347,7 +351,7 @@ impl RecordReader {
         if !matches!(value, Raw::Map(_)) {
             return ty.pick(wanted, &value, row);
         }
-        debezium::read_columns(&value, ty, wanted, row, unchanged.as_deref_mut())?;
+        let found = debezium::read_columns(&value, ty, wanted, row, unchanged.as_deref_mut())?;
         // A path may start at the wrapper, as it must with no envelope, unless the row has a column of that name.
         if let Some(inside) = wanted.child("payload")
             && matches!(ty, ConnectType::Struct(_))
@@ -357,6 +361,9 @@ impl RecordReader {
             self.survey(&Raw::Map([value.members(), &[("payload".into(), value.clone())]].concat()), ty);
         } else {
             self.survey(&value, ty);
+            if matches!(ty, ConnectType::Struct(_)) {
+                self.sources.survey.note_columns(&value, found, wanted);
+            }
         }
         Ok(())
     }

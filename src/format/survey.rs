@@ -1,4 +1,4 @@
-//! A look at a spout's first records, for what is read without a fault and is still likely a mistake.
+//! A look at a spout's records, mostly at its first, for what is read without a fault and is still likely a mistake.
 //!
 //! The survey only gives warnings. It never changes a row.
 
@@ -8,6 +8,7 @@ use super::{
     path::Segment,
     pattern::TimePattern,
     raw::Raw,
+    wanted::Wanted,
 };
 use crate::{base::suggest, data::Type};
 use parking_lot::Mutex;
@@ -109,6 +110,26 @@ impl Survey {
         self.records_seen.fetch_add(1, Relaxed);
     }
 
+    /// Notes each wanted column that a table's row lacks, in any record. Such a row has all of its table's, also the nulls.
+    #[inline]
+    pub fn note_columns(&self, row: &Raw<'_>, found: usize, wanted: &Wanted) {
+        if found >= wanted.keys.len() {
+            return;
+        }
+        let names = wanted.keys.iter().map(|key| String::from_utf8_lossy(&key.name));
+        for column in names.filter(|column| row.member(column).is_none()) {
+            self.notices.raise(&about_column(&column), || {
+                let mut missing = MissingKey::default();
+                missing.note(&column, row);
+                format!(
+                    "a row lacks the column `{column}`, which is read as null there. If its table has added, renamed \
+                     or dropped that, see \"When the source changes\" in docs/cdc.md. {}",
+                    missing.cure()
+                )
+            });
+        }
+    }
+
     /// `hint` says which format the key seems to have, if it is read as text.
     pub fn note_foreign_key(&self, field: &str, hint: Option<&str>) {
         let cure = hint.unwrap_or("Set `key_format`, read the primary key `from: $key`, or write `tombstones: skip`");
@@ -139,9 +160,14 @@ impl Survey {
         if records_seen == 0 || (records_seen < RECORDS && !is_last) {
             return Vec::new();
         }
-        let watched = std::mem::take(&mut *self.watched.lock());
+        let mut watched = std::mem::take(&mut *self.watched.lock());
+        watched.retain(|field| field.is_seen || !self.notices.has(&about_column(&field.missing.key)));
         watched.into_iter().filter_map(|field| field.warning(records_seen)).collect()
     }
+}
+
+fn about_column(name: &str) -> String {
+    format!("column {name}")
 }
 
 impl WatchedField {
@@ -183,7 +209,9 @@ impl WatchedField {
         let name = self.name;
         if !self.is_seen {
             let cure = self.missing.cure();
-            Some(format!("none of its first {records_seen} records has the field `{name}`, so that is null. {cure}"))
+            Some(format!(
+                "none of its first {records_seen} records has the field `{name}`, so it is null in them. {cure}"
+            ))
         } else if self.may_be_millis && self.has_number {
             let cure =
                 "Debezium sends a timestamp with at most three places in milliseconds: if it is one, set `unit: ms`";

@@ -94,7 +94,7 @@ impl PrimaryKey {
             {
                 row.pick(&self.in_tombstone, &document)
             }
-            (Raw::Map(_), _) => debezium::read_columns(key, ty, &self.in_tombstone, row, None),
+            (Raw::Map(_), _) => debezium::read_columns(key, ty, &self.in_tombstone, row, None).map(drop),
             (Raw::List(values), fields) if values.len() == fields.len() => {
                 fields.iter().zip(values).try_for_each(|(&field, value)| row.put(field, value))
             }
