@@ -55,6 +55,7 @@ fn a_sum_and_windows_of_steps() {
     );
 
     project.tine("explain job.yaml totals nowhere").fails(1, &["no row"]);
+    project.tine("explain job.yaml totals null").fails(1, &[r"For a null, write '\N'"]);
     project.tine("explain job.yaml totals").fails(2, &["the key of `totals` is [shop"]);
 }
 

@@ -135,12 +135,12 @@ impl<'a> Raw<'a> {
             if WRITABLE_MICROS.contains(&micros) {
                 return Ok(micros);
             }
-            Err("it is infinite, or outside the years 0 to 9999. The type `int` takes its number".to_owned())
+            Err("it is infinite, or outside the years 0 to 9999. To get the number that is sent, give the field the type `int`".to_owned())
         };
         Ok(match (counting, ty) {
             (_, Type::Int | Type::Float | Type::Decimal(..)) => Self::Value(Value::Int(number)),
             (Counting::Days, _) => {
-                let cure = "If it is no number of days, give the field the type `timestamp` and its `unit`";
+                let cure = "If that does not count days, give it the type `timestamp` and a `unit`";
                 check(number.saturating_mul(MICROS_A_DAY)).map_err(|cause| format!("{cause}. {cure}"))?;
                 Self::Value(Value::Date(number as i32))
             }

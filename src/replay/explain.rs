@@ -70,7 +70,9 @@ pub(crate) async fn explain(
         notes.push(format!("Left out: {} of this key that came late or failed.", counted(left_out, "row")));
     }
     if listed == 0 {
-        return Err(Error::failed(format!("no row has gone into `{state}` under this key")));
+        let error = Error::failed(format!("no row has gone into `{state}` under this key"));
+        let may_mean_null = key.iter().any(|text| text.eq_ignore_ascii_case("null"));
+        return Err(if may_mean_null { error.advise(r"For a null, write '\N'") } else { error });
     }
     Ok(notes)
 }
