@@ -223,7 +223,22 @@ impl Draft<'_> {
                     .push(format!("view {name}: it begins without the earlier rows of {input}, which are not stored"));
             }
         }
+        if !self.lines.is_empty() {
+            self.name_stale_sinks(names);
+        }
         Ok(())
+    }
+
+    /// A sink that holds a row for each key keeps those which the dropped states don't give again.
+    fn name_stale_sinks(&mut self, dropped: &[String]) {
+        for (name, sink) in self.plan.keyed_sinks() {
+            let is_dropped = |state: &&str| dropped.iter().any(|name| name == state);
+            if sink.is_table && self.plan.states_upstream(sink.node).iter().any(is_dropped) {
+                self.lines.push(format!(
+                    "sink {name}: gets no deletes, so it may keep old rows. `tine recompute` would correct those"
+                ));
+            }
+        }
     }
 
     /// Drops a user's state, and the hidden keyspaces that serve it.

@@ -240,8 +240,9 @@ impl From<tokio::task::JoinError> for Error {
 /// The start of a suggested reset, with a placeholder for the topology's file.
 const RESET: &str = "`tine reset T.yaml";
 
-/// Follows the reset that an edit's refusal suggests.
-pub(crate) const RECOMPUTE_ADVICE: &str = "To make the rows again from the input instead, see `tine recompute --help`";
+/// The first cure for an edit that is refused. It has the placeholder of a reset, and a reset follows it.
+pub(crate) const RECOMPUTE_ADVICE: &str =
+    "Undo the edit, or bring it in with `tine recompute T.yaml --old OLD.yaml`, which also corrects the sinks";
 
 /// The flag of a reset, with a placeholder for the spout's name.
 pub(crate) const THIS_SPOUT: &str = "--spout NAME";
@@ -257,9 +258,10 @@ pub(crate) fn reset_command(flags: impl fmt::Display) -> String {
     format!("{RESET} {flags}`")
 }
 
-/// Puts the topology's file into each command that [`reset_command`] gave.
+/// Puts the topology's file into each command that [`reset_command`] gave, and into [`RECOMPUTE_ADVICE`].
 pub(crate) fn with_topology(message: &str, file: impl fmt::Display) -> String {
-    message.replace(RESET, &format!("`tine reset {file}"))
+    let message = message.replace(RESET, &format!("`tine reset {file}"));
+    message.replace("`tine recompute T.yaml", &format!("`tine recompute {file}"))
 }
 
 impl Error {

@@ -80,8 +80,8 @@ impl Manifest {
             }
         }
         if !changes.is_empty() {
-            let cure = format!("Undo the edit, or drop the cells with {}", reset_command(flags.join(" ")));
-            return Err(Error::invalid(changes.join("; ")).advise(&cure).advise(RECOMPUTE_ADVICE));
+            let cure = format!("Or drop the cells with {}", reset_command(flags.join(" ")));
+            return Err(Error::invalid(changes.join("; ")).advise(RECOMPUTE_ADVICE).advise(&cure));
         }
         let mut edited = self.clone();
         edited.states.retain(|name, _| wanted.contains_key(name));
