@@ -174,6 +174,14 @@ impl SinkWriter {
         outcome.map_err(|error| error.within(format!("the sink {}", self.label)))
     }
 
+    /// Fails if the sink's table is there, and can't take the rows. It changes nothing.
+    pub async fn check_table(&self) -> Result<()> {
+        match &self.destination {
+            Destination::Table(table) => table.check().await,
+            Destination::Kafka(_) | Destination::Lines(..) => Ok(()),
+        }
+    }
+
     /// The size of the largest document that it takes.
     pub fn most_bytes(&self, limits: &Limits) -> usize {
         self.topics().iter().map(|topic| limits.of_record(topic).bytes).fold(usize::MAX, usize::min)

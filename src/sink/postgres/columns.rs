@@ -74,6 +74,17 @@ enum Nulls {
 /// Creates what is missing, and gives each field that is written with its rule. Fails if the table can't take them.
 pub(super) async fn inspect(table: &Table, connection: &Connection) -> Result<Vec<(usize, Rule)>> {
     create_missing(table, connection).await.map_err(classify)?;
+    rules_of(table, connection).await
+}
+
+/// Fails if the table is there, and can't take the fields. It changes nothing.
+pub(super) async fn check(table: &Table, connection: &Connection) -> Result<()> {
+    let found = connection.query_one(WHAT_IS_MISSING, &[Text(&table.quoted)]).await.map_err(classify)?;
+    let lacks_table: bool = found.get(1);
+    if lacks_table { Ok(()) } else { rules_of(table, connection).await.map(drop) }
+}
+
+async fn rules_of(table: &Table, connection: &Connection) -> Result<Vec<(usize, Rule)>> {
     let rows = connection.query(COLUMNS, &[Text(&table.quoted)]).await.map_err(classify)?;
     let columns: Vec<Column> = rows.iter().map(Column::from_row).collect();
     check_required_columns(table, &columns)?;

@@ -51,6 +51,11 @@ impl PostgresTarget {
         Ok(())
     }
 
+    /// As [`Self::inspect`], and changes nothing.
+    pub async fn check(&self) -> Result<()> {
+        columns::check(&self.table, &self.server.connect().await?).await
+    }
+
     /// What writes rows as lines. A writer takes it once a chunk, so that a row takes no lock.
     pub fn columns(&self) -> Arc<Columns> {
         self.columns.lock().clone()
