@@ -6,6 +6,7 @@ mod edits;
 mod explanations;
 mod sinks;
 mod switches;
+mod tables;
 
 use crate::support::{Project, kafka};
 use std::io::Write;

@@ -61,6 +61,23 @@ impl Plan {
         let wanted = self.lowered.graph.replayed.iter().flatten().copied();
         self.spouts_upstream(wanted).iter().any(|node| *node.name == *spout)
     }
+
+    /// Whether a replay needs a table, and can do with the rows that it has now: only views get its changes, and no step
+    /// looks one of those up while it fills itself.
+    pub fn needs_only_rows_of(&self, table: &str) -> bool {
+        let Lowered { graph, analysis, .. } = &self.lowered;
+        let (Some(replayed), Some(writer)) = (&graph.replayed, graph.writer(table)) else { return false };
+        let is_reached = graph.downstream(writer, |_| true);
+        let needs_changes = |&node: &NodeId| {
+            let is_step = analysis.properties[node].relation.is_none();
+            (is_step && is_reached[node]) || graph.looked_up_by(node).is_some_and(|state| is_reached[state])
+        };
+        self.is_table(table) && replayed.contains(&writer) && !replayed.iter().any(needs_changes)
+    }
+
+    pub fn is_replay(&self) -> bool {
+        self.lowered.graph.replayed.is_some()
+    }
 }
 
 /// Plans the replay of some of a graph's nodes, and of all that they need.

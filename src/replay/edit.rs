@@ -1,12 +1,12 @@
 //! What an edit of a topology touches: which states must be made again, and from what.
 
-use super::{bounds::Bounds, input::Input};
+use super::{bounds::Bounds, input::Input, scratch::Scratch, workspace::Workspace};
 use crate::{
     base::{Error, Result, reset_command},
     logical::NodeId,
     plan::Plan,
     runtime::SpoutNode,
-    state::{Checkpoint, Fate},
+    state::{Checkpoint, Fate, Store},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -62,6 +62,27 @@ impl Edit {
         self.new.spouts_upstream([node]).iter().any(|spout| self.input.reads_otherwise(spout))
     }
 
+    /// A replay of a part of either topology. It takes each table from the job that can stand for its records.
+    pub(super) fn replay(&self, plan: Plan, store: Arc<dyn Store>, workspace: &Workspace) -> Result<Scratch> {
+        let mut seeds = BTreeSet::new();
+        for spout in plan.spouts.iter().filter(|spout| plan.needs_only_rows_of(&spout.name)) {
+            if self.is_left_alone(&plan, &spout.name)? && self.input.shares_clock(&plan, spout)? {
+                seeds.insert(spout.name.to_string());
+            }
+        }
+        Ok(Scratch { seeds, ..Scratch::new(plan, self.input.clone(), store, workspace)? })
+    }
+
+    /// Whether the job has a state as a replay means it, and is to keep it.
+    fn is_left_alone(&self, replay: &Plan, state: &str) -> Result<bool> {
+        let is_kept = keeps_cells(replay.fates(&self.job.manifest).get(state));
+        if !is_kept || self.touched.contains(state) {
+            return Ok(false);
+        }
+        let running = self.input.running.meaning_of_state(state)?.stored();
+        Ok(!running.differs_from(&replay.meaning_of_state(state)?.stored()))
+    }
+
     fn touched_states(&self) -> Result<BTreeSet<String>> {
         let mut edited = BTreeSet::new();
         for name in &self.asked {
@@ -69,9 +90,8 @@ impl Edit {
         }
         let fates = self.new.fates(&self.job.manifest);
         for name in self.new.states.iter().map(|state| state.name.as_str()) {
-            let keeps_cells = matches!(fates.get(name), Some(Fate::Kept(changes)) if changes.added.is_empty());
             let is_edited = self.is_redefined(name)? && (!self.has_run_already() || self.is_partial(name));
-            if !keeps_cells || is_edited || self.has_other_input(self.new.writer(name)?) {
+            if !keeps_cells(fates.get(name)) || is_edited || self.has_other_input(self.new.writer(name)?) {
                 edited.insert(name);
             }
         }
@@ -95,6 +115,10 @@ impl Edit {
         let has_more_fields = self.new.state(state)?.fields.names().any(|field| !before.fields.contains_key(field));
         Ok(before.differs_from(&after) || (self.has_run_already() && has_more_fields))
     }
+}
+
+fn keeps_cells(fate: Option<&Fate>) -> bool {
+    matches!(fate, Some(Fate::Kept(changes)) if changes.added.is_empty())
 }
 
 /// The job's states have shown that it runs a topology, unless the difference lies on the way to a sink.

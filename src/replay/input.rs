@@ -12,6 +12,10 @@ use crate::{
 };
 use std::{sync::Arc, time::Duration};
 
+/// What a user must know before a table is made from a part of its records.
+const TABLE_FROM_A_PART: &str =
+    "The table then lacks each row that has had no record since. So first have its source send all rows again";
+
 /// How a replay's spouts relate to the job's.
 #[derive(Clone)]
 pub(crate) struct Input {
@@ -84,17 +88,18 @@ impl Input {
             let moved = spout.moved(Some(until), target).await.map_err(|error| error.within("--at"))?;
             until = moved.position.ok_or_else(|| Error::invalid("--at: only a Kafka spout can end elsewhere"))?;
         }
-        let start = if asked.is_some() { asked_start } else { Some(recorded_start(job, &node.name)?.clone()) };
-
         let reached = last.and_then(|last| last.positions.get(&*node.name));
+        let needs_record = asked.is_none() && reached.is_none();
+        let start = if needs_record { Some(recorded_start(job, &node.name)?.clone()) } else { asked_start };
+
         // What `--from` finds at first is all that the user asks for.
-        let from = if asked.is_some() { reached } else { reached.or(start.as_ref()) };
+        let from = if needs_record { start.as_ref() } else { reached };
         if let Some(from) = from {
             let rested = |last: &Checkpoint| Duration::from_millis(workspace.clock.now_ms().abs_diff(last.time_ms));
             let bears_compaction = is_table || asked.is_some();
             let needed =
                 Needed { from: from.clone(), until: until.clone(), bears_compaction, rested: last.map(rested) };
-            refuse_gaps(&spout.gaps(needed).await?, last.is_some())?;
+            refuse_gaps(&spout.gaps(needed).await?, reached.is_some(), is_table)?;
         }
         let end = if self.reads_otherwise(node) { StretchEnd::AtOrNow(until) } else { StretchEnd::At(until) };
         Ok(Stretch { start, end })
@@ -140,7 +145,7 @@ fn recorded_start<'a>(job: &'a Checkpoint, spout: &str) -> Result<&'a Position> 
     Err(Error::invalid(cause).advise("Say where the replay should begin, as with `--from earliest`"))
 }
 
-fn refuse_gaps(gaps: &[String], has_begun: bool) -> Result<()> {
+fn refuse_gaps(gaps: &[String], has_begun: bool, is_table: bool) -> Result<()> {
     const SHOWN: usize = 4;
     let list = match gaps.split_at_checked(SHOWN) {
         Some((shown, rest)) if !rest.is_empty() => format!("{}; and {} more", shown.join("; "), rest.len()),
@@ -149,6 +154,7 @@ fn refuse_gaps(gaps: &[String], has_begun: bool) -> Result<()> {
     };
     let afresh =
         if has_begun { "If a recompute was prepared, delete its folder `recompute` to begin afresh. " } else { "" };
-    Err(Error::invalid(format!("some of its input is gone: {list}"))
-        .advise(&format!("{afresh}To go by only the records that are left, pass `--from earliest`")))
+    let refusal = Error::invalid(format!("some of its input is gone: {list}"))
+        .advise(&format!("{afresh}To go by only the records that are left, pass `--from earliest`"));
+    Err(if is_table { refusal.advise(TABLE_FROM_A_PART) } else { refusal })
 }

@@ -6,7 +6,7 @@
 //! | files | job |
 //! | --- | --- |
 //! | `job`, `workspace` | the job as it stands, and this machine |
-//! | `bounds`, `input`, `scratch` | what a replay reads, and running it |
+//! | `bounds`, `input`, `seed`, `scratch` | what a replay reads, and running it |
 //! | `table`, `listing`, `differences`, `total` | comparing the rows of two states |
 //! | `audit`, `arrivals` | `tine audit` |
 //! | `explain`, `collected` | `tine explain` |
@@ -14,6 +14,7 @@
 //!
 //! Invariants:
 //! - A replay that would lack some of the job's input is refused, unless the user has said where it is to begin.
+//! - Only a recompute takes anything from the job's states. An audit and an explanation go by the input alone.
 //! - Only `switch` writes to the job. One transaction makes it the new job, and until then it is wholly the old one.
 
 mod arrivals;
@@ -30,6 +31,7 @@ mod listing;
 mod recompute;
 mod report;
 mod scratch;
+mod seed;
 mod sink_edit;
 mod switch;
 mod table;

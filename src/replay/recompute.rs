@@ -8,7 +8,7 @@ use super::{
     listing::Listing,
     report,
     scratch::{Replayed, Scratch},
-    sink_edit::{SinkEdit, SinkSide},
+    sink_edit::{Resend, SinkEdit, SinkSide},
     workspace::Workspace,
 };
 use crate::{
@@ -52,8 +52,7 @@ impl Recompute {
     ) -> Result<Self> {
         let sinks = edit.changed_sinks(&limits)?;
         let new_sides = Vec::from_iter(sinks.iter().map(|sink| &sink.new));
-        let new =
-            Scratch::new(replay_plan(&edit.new, &edit.touched, &new_sides)?, edit.input.clone(), new_store, workspace)?;
+        let new = edit.replay(replay_plan(&edit.new, &edit.touched, &new_sides)?, new_store, workspace)?;
         if let Some(state) = new.plan.keyed_by_clock()? {
             let what = if edit.new.state(state).is_err() { "a sink".to_owned() } else { format!("`{state}`") };
             return Err(Error::invalid(format!(
@@ -65,7 +64,7 @@ impl Recompute {
         let mut old = None;
         if !old_sides.is_empty() {
             let plan = replay_plan(&edit.old, &BTreeSet::new(), &old_sides)?;
-            old = Some(Scratch::new(plan, edit.input.clone(), old_store, workspace)?);
+            old = Some(edit.replay(plan, old_store, workspace)?);
         }
         Ok(Self { edit, sinks, limits, new, old, workspace: workspace.clone() })
     }
@@ -75,15 +74,26 @@ impl Recompute {
         self.edit.touched.is_empty() && self.sinks.is_empty()
     }
 
-    /// Does the long part, up to where the job stood when the edit was worked out.
+    /// Does the long part, up to where the job stood when the edit was worked out. Seeds must wait for a job at rest.
     pub async fn prepare(&self) -> Result<()> {
-        for scratch in self.old.iter().chain([&self.new]) {
-            scratch.run_to(&self.edit.job).await?;
+        for scratch in self.scratches() {
+            if !scratch.lacks_seeds(&self.edit.job).await? {
+                scratch.run_to(&self.edit.job).await?;
+            }
         }
         Ok(())
     }
 
+    fn scratches(&self) -> impl Iterator<Item = &Scratch> {
+        self.old.iter().chain([&self.new])
+    }
+
     pub(super) async fn catch_up(&self, job: AtRest) -> Result<Recomputed> {
+        for scratch in self.scratches() {
+            if scratch.lacks_seeds(&job.joined).await? {
+                scratch.seed(&job).await?;
+            }
+        }
         let new = self.new.run_to(&job.joined).await?;
         let old = match &self.old {
             Some(scratch) => Some(scratch.run_to(&job.joined).await?),
@@ -105,13 +115,21 @@ impl Recompute {
                     Differences::between(&kept, &replayed, &mut Comparison::default(), &self.workspace).await?.count()
             {
                 let keys = counted(differing, "key");
-                return Err(Error::invalid(format!(
-                    "`{resting}` rests on `{name}`, which differs from its input in {keys}"
-                ))
-                .advise(&format!("To make that again too, add `--state {name}`")));
+                let cause = format!("`{resting}` rests on `{name}`, which differs from the replay's in {keys}");
+                return Err(Error::invalid(cause).advise(&self.cure_of_foundation(name)?));
             }
         }
         Ok(())
+    }
+
+    fn cure_of_foundation(&self, state: &str) -> Result<String> {
+        Ok(if self.new.seeds.contains(state) {
+            "The replay took that table from the job. Delete its folder `recompute` to begin afresh".to_owned()
+        } else if self.new.reads_a_part_for(state)? {
+            format!("`--state {state}` would make that again too, and drop all that it has from before `--from`")
+        } else {
+            format!("To make that again too, add `--state {state}`")
+        })
     }
 
     /// Fails if a check that stops the job would have rows after the switch.
@@ -145,6 +163,11 @@ impl Recompute {
                 None => tables.correct(None, &self.workspace).await?,
             };
             lines.extend(report::corrected_sink(tables.sink, counts));
+            if tables.sink.resend != Resend::Nothing
+                && let Err(fault) = tables.sink.new.encoder.writer.check_table().await
+            {
+                lines.push(format!("  It is not ready for the switch: {fault}"));
+            }
         }
         lines.extend(report::other_sinks(&self.edit, &self.sinks, &self.limits)?);
         Ok(lines)
@@ -187,6 +210,9 @@ impl Recompute {
             counts[sink] = Some(corrector.counts);
         }
         let mut lines = report::differences(state, &before, &after, &found);
+        if self.new.reads_a_part_for(state)? {
+            lines.push(report::FROM_A_PART.to_owned());
+        }
         if let Some(reason) = self.edit.new.why_unrepeatable(state)? {
             lines.push(format!("  Some of that may not be the edit's doing, because {reason}."));
         }

@@ -13,6 +13,9 @@ use crate::{
 };
 use std::collections::BTreeSet;
 
+/// Follows the line of a state that is made again under `--from`.
+pub(super) const FROM_A_PART: &str = "  It goes by `--from`, and so loses whatever earlier records gave it.";
+
 pub(super) fn differences(state: &str, old: &Table, new: &Table, found: &Differences) -> Vec<String> {
     let Differences { added, removed, changed, unchanged, totals, .. } = found;
     let mut lines = vec![format!(
@@ -64,10 +67,8 @@ pub(super) fn other_states(edit: &Edit) -> Vec<String> {
 pub(super) fn corrected_sink(sink: &SinkEdit, Corrections { rows, deletes }: Corrections) -> Vec<String> {
     let name = &sink.name;
     if sink.resend == Resend::Nothing {
-        return vec![format!(
-            "sink {name}: gets {} of keys that an earlier state or stream wrote",
-            counted(deletes, "delete")
-        )];
+        let line = format!("sink {name}: also gets {} of keys that the job wrote earlier", counted(deletes, "delete"));
+        return if deletes > 0 { vec![line] } else { Vec::new() };
     }
     let line = format!("sink {name}: gets {} and {}", counted(rows, "row"), counted(deletes, "delete"));
     [line]

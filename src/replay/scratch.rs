@@ -6,10 +6,14 @@ use crate::{
     engine::{Committed, Engine, Goal, Monitor, SoleOwner},
     ledger::LocalLedger,
     plan::Plan,
+    runtime::SpoutNode,
     state::{Checkpoint, Manifest, Store, journal::Stored},
 };
 use serde_json::json;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
@@ -19,8 +23,10 @@ pub(super) struct Scratch {
     pub input: Input,
     /// It has counted all that this process has replayed.
     pub monitor: Arc<Monitor>,
-    store: Arc<dyn Store>,
-    workspace: Workspace,
+    /// The tables that it [takes from the job](super::seed).
+    pub seeds: BTreeSet<String>,
+    pub store: Arc<dyn Store>,
+    pub workspace: Workspace,
 }
 
 /// What a replay has come to.
@@ -32,7 +38,7 @@ pub(super) struct Replayed {
 impl Scratch {
     pub fn new(plan: Plan, input: Input, store: Arc<dyn Store>, workspace: &Workspace) -> Result<Self> {
         let monitor = Monitor::all(&plan, &workspace.backlog)?.remove(0);
-        Ok(Self { plan: Arc::new(plan), input, monitor, store, workspace: workspace.clone() })
+        Ok(Self { plan: Arc::new(plan), input, monitor, seeds: BTreeSet::new(), store, workspace: workspace.clone() })
     }
 
     /// Reads on to where the job stands. `job` is the checkpoint of all its shards together.
@@ -71,20 +77,39 @@ impl Scratch {
         Ok(Replayed { checkpoint, states: States { plan, shards: vec![cells] } })
     }
 
+    /// Whether `--from` says where a spout begins, so that some of its records may be left out.
+    pub fn is_bounded(&self, spout: &SpoutNode) -> bool {
+        !self.seeds.contains(&*spout.name)
+            && self.input.from.beginning_of(spout, self.plan.is_table(&spout.name)).is_some()
+    }
+
+    /// Whether any spout of a state [is bounded](Self::is_bounded).
+    pub fn reads_a_part_for(&self, state: &str) -> Result<bool> {
+        Ok(self.plan.spouts_upstream([self.plan.writer(state)?]).iter().any(|spout| self.is_bounded(spout)))
+    }
+
     /// A hash of all that must be the same for a replay to go on from an earlier one. The store has it as its deployment.
-    fn purpose(&self, job: &Checkpoint) -> Result<String> {
+    pub fn purpose(&self, job: &Checkpoint) -> Result<String> {
         let meanings =
             BTreeMap::from_iter(self.plan.results()?.into_iter().map(|(name, (_, meaning))| (name, meaning)));
         let shapes = self.plan.manifest_from(&Manifest::of_scratch(&BTreeMap::new())?)?.states;
         let spouts = Vec::from_iter(self.plan.spouts.iter().map(|spout| (&*spout.name, spout.factory.fingerprint())));
         let from = format!("{:?}", self.input.from);
-        let parts =
-            json!([program_version(), job.manifest.lineage, job.history.spouts, meanings, shapes, spouts, from]);
+        let parts = json!([
+            program_version(),
+            job.manifest.lineage,
+            job.history.spouts,
+            meanings,
+            shapes,
+            spouts,
+            from,
+            self.seeds
+        ]);
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(parts.to_string().as_bytes())))
     }
 
     /// The store's last checkpoint. A store that has served another purpose is emptied.
-    async fn last_of(&self, purpose: &str) -> Result<Option<Checkpoint>> {
+    pub async fn last_of(&self, purpose: &str) -> Result<Option<Checkpoint>> {
         match Stored::read(&*self.store).await?.last() {
             Some(last) if last.manifest.identity.deployment != purpose => {
                 self.store.clear().await?;

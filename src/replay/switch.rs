@@ -64,7 +64,13 @@ impl Switchover<'_> {
         }
         let id = copier.new_id(CORRECTIONS);
         copier.copy(&replayed.checkpoint, &*replayed.states.shards[0].snapshot, Stamping::Copying, drop).await?;
-        let mut lines = Vec::from_iter(edit.touched.iter().map(|state| format!("state {state}: is made again")));
+        let mut lines = Vec::new();
+        for state in &edit.touched {
+            lines.push(format!("state {state}: is made again"));
+            if self.recompute.new.reads_a_part_for(state)? {
+                lines.push(report::FROM_A_PART.to_owned());
+            }
+        }
         lines.extend(report::other_states(edit));
         let copied = counted(copier.copied_cells, "cell");
 
@@ -156,10 +162,14 @@ impl Switchover<'_> {
         let mut read_in_part = Vec::new();
         for spout in scratch.plan.spouts.iter().filter(|spout| scratch.plan.replays_spout(&spout.name)) {
             let is_recorded = matches!(before.spouts.get(&*spout.name), Some(Beginning::At(_)));
-            if !is_recorded || scratch.input.reads_otherwise(spout) {
+            if scratch.seeds.contains(&*spout.name) {
+                if before.is_partial(&spout.name) {
+                    read_in_part.push(&spout.name);
+                }
+            } else if !is_recorded || scratch.input.reads_otherwise(spout) {
                 copy_entry(&recomputed.new.checkpoint.history.spouts, &mut history.spouts, &spout.name);
                 begun_anew.push(&spout.name);
-            } else if scratch.input.from.beginning_of(spout, scratch.plan.is_table(&spout.name)).is_some() {
+            } else if scratch.is_bounded(spout) {
                 read_in_part.push(&spout.name);
             }
         }

@@ -112,7 +112,9 @@ pub(crate) async fn recover<'a>(
             next_batch = NextBatch::Retry;
         }
         confirm_means_in(&*engine.store, &engine.plan, &truth.manifest, &mut manifest).await?;
-        log_fates(&engine.plan, &truth.manifest);
+        if !engine.plan.is_replay() {
+            log_fates(&engine.plan, &truth.manifest);
+        }
     }
 
     // Step 6: resume.

@@ -30,7 +30,7 @@ pub(super) fn check_views(plan: &Plan, checkpoint: &Checkpoint) -> Result<()> {
         stale.push(state);
         first_cause.get_or_insert(cause);
     }
-    first_cause.map_or(Ok(()), |cause| Err(Error::invalid(cause).advise(&cure(plan, &stale)).advise(RECOMPUTE_ADVICE)))
+    first_cause.map_or(Ok(()), |cause| Err(Error::invalid(cause).advise(RECOMPUTE_ADVICE).advise(&cure(plan, &stale))))
 }
 
 /// A state that must be reset, and why.
@@ -75,11 +75,11 @@ fn cure(plan: &Plan, stale: &[&str]) -> String {
     let mut stale_views = views(plan).filter(|(view, _)| stale.contains(view));
     match stale_views.find_map(|(view, state)| Some((view, state.unstored_input()?))) {
         Some((view, input)) => format!(
-            "`{view}` has counted rows of `{input}`, which are not stored. Undo the edit, or have all input read again \
-             with {}. To go on without those rows, run {reset}",
+            "Or have all input read again with {}, since `{view}` has counted rows of `{input}`, which are not \
+             stored. To go on without those rows, run {reset}",
             reset_command("--all")
         ),
-        None => format!("Undo the edit, or have the rows made afresh with {reset}"),
+        None => format!("Or have the rows made afresh with {reset}, which leaves old rows in the sinks"),
     }
 }
 
@@ -92,7 +92,7 @@ pub(super) fn begin_fills(plan: &Plan, shard: Shard, checkpoint: &mut Checkpoint
             checkpoint.fills.insert(fill.clone(), Vec::new());
         }
         // With no position, as after a reset of all, the input is read from its start.
-        if !checkpoint.positions.is_empty() {
+        if !checkpoint.positions.is_empty() && !plan.is_replay() {
             log_new_view(view, state);
         }
     }
