@@ -221,7 +221,7 @@ fn a_job_of_many_partitions_commits_little_more_than_what_moved() {
     let mut owner = job.project.start("");
     eventually_eq("the first records", || count(&mut owner), Some(300));
     let mut standby = job.project.start("--data-dir standby");
-    let before = job.ledger_bytes(&["checkpoint", "patch"]);
+    let before = job.ledger_bytes(&["checkpoint", "base"]);
     for partition in 0..30 {
         sender.send(&job.name, partition, record([0, 0, 2]));
         sender.flush();
@@ -229,7 +229,7 @@ fn a_job_of_many_partitions_commits_little_more_than_what_moved() {
     }
     let whole = kafka::read_committed(&format!("{}-tine-ledger", job.name));
     let whole = whole.iter().filter_map(|record| Some(record.payload.as_ref()?.len())).max().unwrap();
-    let written = job.ledger_bytes(&["checkpoint", "patch"]) - before;
+    let written = job.ledger_bytes(&["checkpoint", "base"]) - before;
     assert!(written < 30 * whole / 4, "30 batches wrote {written} bytes, and a checkpoint has {whole}");
 
     let last = json(owner.get("/v1/state/s").body)["txid"].clone();

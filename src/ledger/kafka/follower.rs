@@ -2,7 +2,7 @@
 
 use super::{
     partition::Partition,
-    patch::{PATCH_KEY, Patch},
+    patch::{Patch, is_patch},
     scan::{PAGE_BYTES, add},
 };
 use crate::{
@@ -63,7 +63,9 @@ impl Follower {
             }
         }
         // A standby looks only at a checkpoint that ends a page.
-        if let Some((PATCH_KEY, Some(patch))) = page.iter().last() {
+        if let Some((LEDGER_KEY, Some(patch))) = page.iter().last()
+            && is_patch(patch)
+        {
             let whole = self.whole_checkpoint(patch)?;
             page.put(LEDGER_KEY, |out| out.extend_from_slice(&whole));
         }

@@ -2,7 +2,7 @@
 
 use super::{
     partition::Partition,
-    patch::{PATCH_KEY, Patch},
+    patch::{BASE_KEY, Patch, is_patch},
 };
 use crate::{
     base::{Error, ErrorKind, Result},
@@ -22,6 +22,7 @@ struct Record {
 enum Content {
     Checkpoint(Vec<u8>),
     Patch(Vec<u8>),
+    Base(Vec<u8>),
     Other,
 }
 
@@ -70,7 +71,7 @@ impl Partition {
     /// The whole checkpoint that a patch refers to.
     pub(super) fn base_at(&self, offset: i64) -> Result<Vec<u8>> {
         match self.last_record(offset..offset + 1)? {
-            Some(Record { content: Content::Checkpoint(bytes), .. }) => Ok(bytes),
+            Some(Record { content: Content::Base(bytes), .. }) => Ok(bytes),
             _ => Err(Error::unavailable(format!(
                 "the ledger has moved while it was read, or has lost its checkpoint at offset {offset}. If this lasts: {}",
                 self.start_afresh()
@@ -86,8 +87,9 @@ impl Partition {
             let mut last = None;
             let outcome = scan.read_all(|message| {
                 let content = match (message.key(), message.payload()) {
+                    (Some(LEDGER_KEY), Some(payload)) if is_patch(payload) => Content::Patch(payload.to_vec()),
                     (Some(LEDGER_KEY), Some(payload)) => Content::Checkpoint(payload.to_vec()),
-                    (Some(PATCH_KEY), Some(payload)) => Content::Patch(payload.to_vec()),
+                    (Some(BASE_KEY), Some(payload)) => Content::Base(payload.to_vec()),
                     _ => Content::Other,
                 };
                 last = Some(Record { offset: message.offset(), content });

@@ -1,28 +1,39 @@
-//! A large checkpoint as a *patch*: what differs from the last whole one.
+//! A large checkpoint as a *patch*: what differs from an earlier one, its *base*.
 //!
-//! A job of a thousand partitions has a large checkpoint, of which a small batch changes next to nothing. Patches have
-//! a key of their own, so compaction keeps the whole checkpoint that they refer to until a later one has committed.
+//! A job of a thousand partitions has a large checkpoint, of which a small batch changes next to nothing. Bases have a
+//! key of their own, so compaction keeps each until a later one has committed. A patch has the key of checkpoints, and
+//! states its format as they do, so that an earlier release refuses it for the right reason.
 
 use crate::{
     base::{Error, Result},
-    state::{Checkpoint, journal::LEDGER_KEY},
+    state::Checkpoint,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use std::collections::BTreeMap;
 
-/// The key of patches in the ledger topic.
-pub(super) const PATCH_KEY: &[u8] = b"\0\0\0\0patch";
+/// The key of bases in the ledger topic.
+pub(super) const BASE_KEY: &[u8] = b"\0\0\0\0base";
 
 /// A smaller checkpoint is always written whole, so that any consumer shows it.
 const MIN_PATCHED_BYTES: usize = 8 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Patch {
-    /// The offset of the whole checkpoint.
+    /// The offset of its base. It comes first, and so tells a patch from a whole checkpoint.
     pub base: i64,
+    manifest: StatedFormat,
     /// Each value that is new or has changed, by its JSON Pointer.
     set: BTreeMap<String, Json>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StatedFormat {
+    format: usize,
+}
+
+pub(super) fn is_patch(payload: &[u8]) -> bool {
+    payload.starts_with(br#"{"base":"#)
 }
 
 impl Patch {
@@ -69,7 +80,7 @@ fn compare(old: &Json, new: &Json, pointer: &str, set: &mut BTreeMap<String, Jso
     }
 }
 
-/// The last whole checkpoint that an owner has committed, if that was large.
+/// The last base that an owner has written.
 pub(super) struct PatchBase {
     offset: i64,
     json: Json,
@@ -77,37 +88,29 @@ pub(super) struct PatchBase {
     bytes_left: usize,
 }
 
-/// The record that ends a transaction.
-pub(super) struct LastRecord {
-    pub key: &'static [u8],
-    pub payload: Vec<u8>,
-    /// Later checkpoints may be patches of this one.
-    is_base: bool,
-}
-
-impl LastRecord {
-    /// A patch if there is a base that it is worth it for, and else the whole checkpoint.
-    pub fn new(checkpoint: &Checkpoint, base: Option<&mut PatchBase>) -> Self {
-        if let Some(payload) = base.and_then(|base| base.patch(checkpoint)) {
-            return Self { key: PATCH_KEY, payload, is_base: false };
-        }
-        let mut payload = Vec::new();
-        checkpoint.encode(&mut payload);
-        let is_base = checkpoint.manifest.has_format_2() && payload.len() >= MIN_PATCHED_BYTES;
-        Self { key: LEDGER_KEY, payload, is_base }
+/// The payload that ends a transaction: a patch if that is worth it, and else the whole checkpoint.
+///
+/// `send_base` adds a new base to the transaction, and gives its offset. So `base` holds only if that transaction commits.
+pub(super) fn last_payload(
+    checkpoint: &Checkpoint,
+    base: &mut Option<PatchBase>,
+    send_base: impl FnOnce(&[u8]) -> Result<i64>,
+) -> Result<Vec<u8>> {
+    if let Some(patch) = base.as_mut().and_then(|base| base.patch(checkpoint)) {
+        return Ok(patch);
     }
-
-    /// Brings `base` up to date, once this record has committed at an offset.
-    pub fn note_commit(&self, offset: i64, base: &mut Option<PatchBase>) {
-        if self.key == LEDGER_KEY {
-            *base = None;
-        }
+    *base = None;
+    let mut whole = Vec::new();
+    checkpoint.encode(&mut whole);
+    if checkpoint.manifest.has_format_2() && whole.len() >= MIN_PATCHED_BYTES {
+        let offset = send_base(&whole)?;
         // A record that Kafka took for a repeat of one it has may be reported with no offset.
-        if self.is_base && offset >= 0 {
-            let json = serde_json::from_slice(&self.payload).expect("a checkpoint is JSON");
-            *base = Some(PatchBase { offset, json, bytes_left: self.payload.len() });
+        if offset >= 0 {
+            let json = serde_json::from_slice(&whole).expect("a checkpoint is JSON");
+            *base = Some(PatchBase { offset, json, bytes_left: whole.len() });
         }
     }
+    Ok(base.as_mut().and_then(|base| base.patch(checkpoint)).unwrap_or(whole))
 }
 
 impl PatchBase {
@@ -117,7 +120,8 @@ impl PatchBase {
         if set.contains_key("") {
             return None;
         }
-        let payload = serde_json::to_vec(&Patch { base: self.offset, set }).ok()?;
+        let manifest = StatedFormat { format: checkpoint.manifest.format };
+        let payload = serde_json::to_vec(&Patch { base: self.offset, manifest, set }).ok()?;
         self.bytes_left = self.bytes_left.checked_sub(payload.len())?;
         Some(payload)
     }
@@ -135,9 +139,10 @@ mod tests {
         let new = json!({"same": 1, "a/b": {"~": 2, "new": null}, "list": [1, 3], "longer": [1, 2], "fewer": {}});
         let mut set = BTreeMap::new();
         compare(&old, &new, "", &mut set);
-        let bytes = serde_json::to_string(&Patch { base: 7, set }).unwrap();
-        let expected = r#"{"base":7,"set":{"/a~1b/new":null,"/a~1b/~0":2,"/fewer":{},"/list/1":3,"/longer":[1,2]}}"#;
+        let bytes = serde_json::to_string(&Patch { base: 7, manifest: StatedFormat { format: 2 }, set }).unwrap();
+        let expected = r#"{"base":7,"manifest":{"format":2},"set":{"/a~1b/new":null,"/a~1b/~0":2,"/fewer":{},"/list/1":3,"/longer":[1,2]}}"#;
         assert_eq!(bytes, expected);
+        assert!(is_patch(bytes.as_bytes()));
         let patched = Patch::decode(bytes.as_bytes()).unwrap().apply(old.to_string().as_bytes()).unwrap();
         assert_eq!(serde_json::from_slice::<Json>(&patched).unwrap(), new);
     }

@@ -1,6 +1,9 @@
 //! Writes to the ledger: fencing, and Kafka transactions that end with a checkpoint.
 
-use super::{partition::Partition, patch::LastRecord};
+use super::{
+    partition::Partition,
+    patch::{BASE_KEY, last_payload},
+};
 use crate::{
     base::{Error, ErrorKind, Result},
     data::Arena,
@@ -45,9 +48,9 @@ impl Partition {
     /// A producer writes on to a topic that was made again, so the checkpoint's offset is checked before the commit.
     pub fn commit(&self, checkpoint: &Checkpoint) -> Result<i64> {
         self.with_writer(|writer| {
-            let mut base = self.base.lock();
-            let last = LastRecord::new(checkpoint, base.as_mut());
-            let offset = writer.send_last(&self.topic, self.shard.partition(), last.key, &last.payload)?;
+            let send = |key, payload: &[u8]| writer.send_last(&self.topic, self.shard.partition(), key, payload);
+            let mut base = self.base.lock().take();
+            let offset = send(LEDGER_KEY, &last_payload(checkpoint, &mut base, |whole| send(BASE_KEY, whole))?)?;
             // A record that Kafka took for a repeat of one it has may be reported with no offset.
             if offset >= 0 {
                 if let Err(error) = self.check_reaches(offset) {
@@ -57,7 +60,7 @@ impl Partition {
                 self.known_end.store(offset + 1, Relaxed);
             }
             writer.commit()?;
-            last.note_commit(offset, &mut base);
+            *self.base.lock() = base;
             Ok(offset + 1)
         })
     }
