@@ -85,7 +85,8 @@ fn an_edit_names_the_recompute_first_and_a_reset_names_the_sinks_that_keep_old_r
     assert!(lines.contains(&format!("sink postgres:{}: gets no deletes", job.topic)), "{lines}");
     job.project.tine("run job.yaml --until-idle").succeeds();
     assert_eq!(job.totals(), "large|330 small|30");
-    job.project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+    let lines = job.project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+    assert!(lines.contains("since its tables may have changed"), "{lines}");
     assert_eq!(job.totals(), "large|330");
 }
 
@@ -100,13 +101,59 @@ fn a_table_is_made_from_a_part_of_its_records_only_with_a_word_of_what_it_loses(
     let lines = job.project.tine(&format!("{command} --from earliest")).succeeds();
     assert!(lines.starts_with("state orders: is made again\n  It goes by `--from`, and so loses"), "{lines}");
     assert_eq!(job.totals(), "small|11");
+}
 
-    // A source that was truncated has only the rows that it has sent since.
+#[test]
+fn the_rows_of_a_truncated_table_leave_every_sink_and_never_come_back() {
+    let postgres = Postgres::start(24_965);
+    let job = Trimmed::new(&postgres, 1);
+    let copy = "  copy: {sql: SELECT id FROM orders, store: false, to: {postgres: {url: '${PG}', table: copy}}}\n";
+    job.project.write("job.yaml", job.project.read("job.yaml") + copy);
+    job.project.tine("run job.yaml --until-idle").succeeds();
     let truncated = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
     job.send(2, "large", 21);
     job.project.tine("run job.yaml --until-idle").succeeds();
-    job.project.tine(&format!("{command} --from orders={truncated}")).succeeds();
+
+    let command = format!("recompute job.yaml --from orders={truncated} --yes --state");
+    job.project.tine(&format!("{command} totals")).fails(2, &["add `--state orders`"]);
+    job.project.tine(&format!("{command} orders")).succeeds();
     assert_eq!(job.totals(), "large|21");
+    assert_eq!(postgres.sql("TABLE copy"), "2");
+    assert!(job.project.tine("audit job.yaml").succeeds().contains("state orders: 1 row, as the input gives"));
+}
+
+#[test]
+fn a_table_is_taken_again_if_its_later_records_are_gone_or_it_was_reset() {
+    let postgres = Postgres::start(24_966);
+    let job = Trimmed::new(&postgres, 1);
+    job.project.edit("cents > 0", "cents > 20");
+    let prepare = || job.project.tine("recompute job.yaml --old old.yaml").succeeds();
+    prepare();
+    job.send(10, "large", 100);
+    job.project.tine("run old.yaml --until-idle").succeeds();
+    kafka::delete_records(&job.topic, 11);
+    assert!(prepare().contains("sum of cents: 460 -> 430"));
+
+    job.project.tine("reset old.yaml --state orders --state totals --yes").succeeds();
+    job.send(11, "other", 110);
+    job.project.tine("run old.yaml --until-idle").succeeds();
+    let lines = prepare();
+    assert!(lines.contains("sum of cents: stays 110") && lines.contains("It may keep keys"), "{lines}");
+}
+
+#[test]
+fn the_keys_that_a_reset_table_has_forgotten_leave_the_sink() {
+    let postgres = Postgres::start(24_967);
+    let view = "sql: 'SELECT item FROM items WHERE item > 0', to: {postgres: {url: '${PG}', table: items}}";
+    let project = shop(&format!("views: {{v: {{{view}}}}}")).with("PG", &postgres.url);
+    project.write("old.yaml", project.read("job.yaml"));
+    project.tine("run job.yaml").succeeds();
+    project.tine("reset job.yaml --state items --state v --yes").succeeds();
+    append(&project, "items.jsonl", [item(10, "even")]);
+    project.tine("run job.yaml").succeeds();
+    project.edit("item > 0", "item > 5");
+    project.tine("recompute job.yaml --old old.yaml --yes").succeeds();
+    assert_eq!(postgres.sql("TABLE items"), "10");
 }
 
 #[test]

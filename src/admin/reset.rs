@@ -235,7 +235,7 @@ impl Draft<'_> {
             let is_dropped = |state: &&str| dropped.iter().any(|name| name == state);
             if sink.is_table && self.plan.states_upstream(sink.node).iter().any(is_dropped) {
                 self.lines.push(format!(
-                    "sink {name}: gets no deletes, so it may keep old rows. `tine recompute` would correct those"
+                    "sink {name}: gets no deletes, so it may keep old rows. `tine recompute` in place of this sends them"
                 ));
             }
         }

@@ -63,7 +63,7 @@ impl Plan {
     }
 
     /// Whether a replay needs a table, and can do with the rows that it has now: only views get its changes, and no step
-    /// looks one of those up while it fills itself.
+    /// looks one of those up while it fills itself. The mirror of a view's sink is such a view too.
     pub fn needs_only_rows_of(&self, table: &str) -> bool {
         let Lowered { graph, analysis, .. } = &self.lowered;
         let (Some(replayed), Some(writer)) = (&graph.replayed, graph.writer(table)) else { return false };

@@ -1,12 +1,12 @@
 //! What an edit of a topology touches: which states must be made again, and from what.
 
-use super::{bounds::Bounds, input::Input, scratch::Scratch, workspace::Workspace};
+use super::{bounds::Bounds, input::Input, workspace::Workspace};
 use crate::{
     base::{Error, Result, reset_command},
     logical::NodeId,
     plan::Plan,
     runtime::SpoutNode,
-    state::{Checkpoint, Fate, Store},
+    state::{Checkpoint, Fate},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -62,25 +62,42 @@ impl Edit {
         self.new.spouts_upstream([node]).iter().any(|spout| self.input.reads_otherwise(spout))
     }
 
-    /// A replay of a part of either topology. It takes each table from the job that can stand for its records.
-    pub(super) fn replay(&self, plan: Plan, store: Arc<dyn Store>, workspace: &Workspace) -> Result<Scratch> {
-        let mut seeds = BTreeSet::new();
-        for spout in plan.spouts.iter().filter(|spout| plan.needs_only_rows_of(&spout.name)) {
-            if self.is_left_alone(&plan, &spout.name)? && self.input.shares_clock(&plan, spout)? {
-                seeds.insert(spout.name.to_string());
+    /// The tables that the job has just as a replay means them, and whose rows can stand for their records there.
+    fn tables_to_take<'a>(&self, replay: &'a Plan) -> Result<Vec<&'a Arc<SpoutNode>>> {
+        let fates = replay.fates(&self.job.manifest);
+        let mut tables = Vec::new();
+        for table in replay.spouts.iter().filter(|spout| replay.needs_only_rows_of(&spout.name)) {
+            if keeps_cells(fates.get(&*table.name)) && !self.input.reads_otherwise(table) {
+                let running = self.input.running.meaning_of_state(&table.name)?.stored();
+                if !running.differs_from(&replay.meaning_of_state(&table.name)?.stored()) {
+                    tables.push(table);
+                }
             }
         }
-        Ok(Scratch { seeds, ..Scratch::new(plan, self.input.clone(), store, workspace)? })
+        Ok(tables)
     }
 
-    /// Whether the job has a state as a replay means it, and is to keep it.
-    fn is_left_alone(&self, replay: &Plan, state: &str) -> Result<bool> {
-        let is_kept = keeps_cells(replay.fates(&self.job.manifest).get(state));
-        if !is_kept || self.touched.contains(state) {
-            return Ok(false);
+    /// The seeds of the new topology's replay: the tables that are left alone.
+    pub(super) fn new_seeds(&self, replay: &Plan) -> Result<BTreeSet<String>> {
+        let names = self.tables_to_take(replay)?.into_iter().map(|table| table.name.to_string());
+        let seeds = BTreeSet::from_iter(names.filter(|table| !self.touched.contains(table)));
+        if let Some(table) = seeds.iter().find(|table| self.input.from.names(table)) {
+            return Err(Error::invalid(format!("--from names the table `{table}`, which is left alone"))
+                .advise(&format!("To make it again from there, add `--state {table}`")));
         }
-        let running = self.input.running.meaning_of_state(state)?.stored();
-        Ok(!running.differs_from(&replay.meaning_of_state(state)?.stored()))
+        Ok(seeds)
+    }
+
+    /// Those of the old topology's. A table that was reset lacks rows that sinks have had, so its records are better.
+    pub(super) async fn old_seeds(&self, replay: &Plan, workspace: &Workspace) -> Result<BTreeSet<String>> {
+        let whole = Input { from: Bounds::default(), ..self.input.clone() };
+        let mut seeds = BTreeSet::new();
+        for table in self.tables_to_take(replay)? {
+            if !self.is_partial(&table.name) || whole.lacks_records(replay, table, None, &self.job, workspace).await? {
+                seeds.insert(table.name.to_string());
+            }
+        }
+        Ok(seeds)
     }
 
     fn touched_states(&self) -> Result<BTreeSet<String>> {

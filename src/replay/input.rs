@@ -2,7 +2,7 @@
 
 use super::{bounds::Bounds, workspace::Workspace};
 use crate::{
-    base::{Error, Result},
+    base::{Error, ErrorKind, Result},
     data::NO_WATERMARK,
     engine::open_spout,
     plan::Plan,
@@ -60,6 +60,22 @@ impl Input {
                 "`{state}` emits its rows when the input ends, and the job has not come that far. Let it finish first"
             ))),
             _ => Ok(()),
+        }
+    }
+
+    /// Whether a spout could not go on from the replay's `last` checkpoint, or with none from its beginning.
+    pub(super) async fn lacks_records(
+        &self,
+        replay: &Plan,
+        node: &SpoutNode,
+        last: Option<&Checkpoint>,
+        job: &Checkpoint,
+        workspace: &Workspace,
+    ) -> Result<bool> {
+        match self.stretch(replay, node, last, job, workspace).await {
+            Ok(_) => Ok(false),
+            Err(refusal) if refusal.kind() == ErrorKind::Invalid => Ok(true),
+            Err(error) => Err(node.blame(error)),
         }
     }
 

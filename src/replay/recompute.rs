@@ -44,7 +44,7 @@ pub(super) struct Recomputed {
 
 impl Recompute {
     /// `stores` are for the replays of the new and the old topology. They may hold an earlier run's.
-    pub fn new(
+    pub async fn new(
         edit: Edit,
         limits: Limits,
         [new_store, old_store]: [Arc<dyn Store>; 2],
@@ -52,7 +52,9 @@ impl Recompute {
     ) -> Result<Self> {
         let sinks = edit.changed_sinks(&limits)?;
         let new_sides = Vec::from_iter(sinks.iter().map(|sink| &sink.new));
-        let new = edit.replay(replay_plan(&edit.new, &edit.touched, &new_sides)?, new_store, workspace)?;
+        let plan = replay_plan(&edit.new, &edit.touched, &new_sides)?;
+        let seeds = edit.new_seeds(&plan)?;
+        let new = Scratch { seeds, ..Scratch::new(plan, edit.input.clone(), new_store, workspace)? };
         if let Some(state) = new.plan.keyed_by_clock()? {
             let what = if edit.new.state(state).is_err() { "a sink".to_owned() } else { format!("`{state}`") };
             return Err(Error::invalid(format!(
@@ -64,7 +66,8 @@ impl Recompute {
         let mut old = None;
         if !old_sides.is_empty() {
             let plan = replay_plan(&edit.old, &BTreeSet::new(), &old_sides)?;
-            old = Some(edit.replay(plan, old_store, workspace)?);
+            let seeds = edit.old_seeds(&plan, workspace).await?;
+            old = Some(Scratch { seeds, ..Scratch::new(plan, edit.input.clone(), old_store, workspace)? });
         }
         Ok(Self { edit, sinks, limits, new, old, workspace: workspace.clone() })
     }
@@ -76,27 +79,18 @@ impl Recompute {
 
     /// Does the long part, up to where the job stood when the edit was worked out. Seeds must wait for a job at rest.
     pub async fn prepare(&self) -> Result<()> {
-        for scratch in self.scratches() {
-            if !scratch.lacks_seeds(&self.edit.job).await? {
+        for scratch in self.old.iter().chain([&self.new]) {
+            if !scratch.needs_seeding(&self.edit.job).await? {
                 scratch.run_to(&self.edit.job).await?;
             }
         }
         Ok(())
     }
 
-    fn scratches(&self) -> impl Iterator<Item = &Scratch> {
-        self.old.iter().chain([&self.new])
-    }
-
     pub(super) async fn catch_up(&self, job: AtRest) -> Result<Recomputed> {
-        for scratch in self.scratches() {
-            if scratch.lacks_seeds(&job.joined).await? {
-                scratch.seed(&job).await?;
-            }
-        }
-        let new = self.new.run_to(&job.joined).await?;
+        let new = self.new.catch_up(&job).await?;
         let old = match &self.old {
-            Some(scratch) => Some(scratch.run_to(&job.joined).await?),
+            Some(scratch) => Some(scratch.catch_up(&job).await?),
             None => None,
         };
         let recomputed = Recomputed { job, new, old };
@@ -107,7 +101,8 @@ impl Recompute {
     /// A view that is made again would go wrong if a table under it, which is not, later deleted rows that it never had.
     async fn check_foundations(&self, Recomputed { job, new, .. }: &Recomputed) -> Result<()> {
         let Edit { new: plan, touched, .. } = &self.edit;
-        for name in plan.states.iter().map(|state| &state.name).filter(|name| !touched.contains(*name)) {
+        let is_made_twice = |name: &&String| !touched.contains(*name) && !self.new.seeds.contains(*name);
+        for name in plan.states.iter().map(|state| &state.name).filter(is_made_twice) {
             if let Some(resting) = plan.states_resting_on(name).into_iter().find(|state| touched.contains(*state))
                 && let Some(kept) = job.states.table(name)
                 && let Some(replayed) = new.states.table(name)
@@ -123,9 +118,7 @@ impl Recompute {
     }
 
     fn cure_of_foundation(&self, state: &str) -> Result<String> {
-        Ok(if self.new.seeds.contains(state) {
-            "The replay took that table from the job. Delete its folder `recompute` to begin afresh".to_owned()
-        } else if self.new.reads_a_part_for(state)? {
+        Ok(if self.new.reads_a_part_for(state)? {
             format!("`--state {state}` would make that again too, and drop all that it has from before `--from`")
         } else {
             format!("To make that again too, add `--state {state}`")

@@ -2,7 +2,11 @@
 //!
 //! The replay then stands where the job does in those spouts. Its views fill themselves, as new views of any job do.
 
-use super::{job::AtRest, scratch::Scratch};
+use super::{
+    differences::{Comparison, Differences},
+    job::AtRest,
+    scratch::{Replayed, Scratch},
+};
 use crate::{
     admin::{Copier, Stamping},
     base::{Error, Result},
@@ -15,14 +19,45 @@ use std::sync::Arc;
 const WRITE_BYTES: usize = 4 << 20;
 
 impl Scratch {
-    /// Whether it has yet to get some of its seeds. They all get their positions together, after their last cell.
-    pub async fn lacks_seeds(&self, job: &Checkpoint) -> Result<bool> {
-        let positions = self.last_of(&self.purpose(job)?).await?.map(|last| last.positions).unwrap_or_default();
-        Ok(self.seeds.iter().any(|table| !positions.contains_key(table)))
+    /// Whether it can't go on with the seeds that it has. They all get their positions together, after their last cell.
+    pub async fn needs_seeding(&self, job: &Checkpoint) -> Result<bool> {
+        let last = self.last_of(&self.purpose(job)?).await?;
+        for table in self.plan.spouts.iter().filter(|spout| self.seeds.contains(&*spout.name)) {
+            let has_position = last.as_ref().is_some_and(|last| last.positions.contains_key(&*table.name));
+            if !has_position || self.input.lacks_records(&self.plan, table, last.as_ref(), job, &self.workspace).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// As [`Self::run_to`], and leaves each seed with just the rows that the job has.
+    pub async fn catch_up(&self, job: &AtRest) -> Result<Replayed> {
+        if !self.needs_seeding(&job.joined).await? {
+            let replayed = self.run_to(&job.joined).await?;
+            if self.has_seeds_of(job, &replayed).await? {
+                return Ok(replayed);
+            }
+        }
+        self.seed(job).await?;
+        self.run_to(&job.joined).await
+    }
+
+    /// The job's table may have been reset since it was taken.
+    async fn has_seeds_of(&self, job: &AtRest, replayed: &Replayed) -> Result<bool> {
+        for table in &self.seeds {
+            let kept = job.states.shown(table)?;
+            let taken = replayed.states.shown(table)?;
+            if Differences::between(&kept, &taken, &mut Comparison::default(), &self.workspace).await?.count() > 0 {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Begins afresh, with just the seeds.
-    pub async fn seed(&self, job: &AtRest) -> Result<()> {
+    async fn seed(&self, job: &AtRest) -> Result<()> {
         self.store.clear().await?;
         let identity = Identity { shards: 1, deployment: self.purpose(&job.joined)?, ledger: LedgerId::Local };
         let mut first = Checkpoint::first(Manifest::new(identity), self.workspace.clock.now_ms());

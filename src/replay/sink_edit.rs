@@ -113,8 +113,16 @@ impl Edit {
             return Ok(Some("the edited topology has written to it from states that the old one had begun"));
         }
         let Some(old) = old else { return Ok(None) };
-        Ok(if !needs_old_replay {
+        let spouts = self.old.spouts_upstream([old.keyed.node]);
+        let (tables, streams): (Vec<_>, Vec<_>) = spouts.into_iter().partition(|spout| self.old.is_table(&spout.name));
+        Ok(if tables.iter().any(|table| self.is_partial(&table.name)) {
+            Some("a table under it was edited or reset, and a replay knows only its present rows")
+        } else if !needs_old_replay {
             None
+        } else if !tables.is_empty() && self.has_run_already() {
+            Some("its tables may have changed after the old topology last ran")
+        } else if streams.iter().any(|spout| self.input.from.beginning_of(spout, false).is_some()) {
+            Some("it has had rows from before `--from`")
         } else if !old.keyed.is_repeatable || self.old.meaning_of_sink(&old.keyed)?.reads_clock() {
             Some("what the job wrote to it depends on batches or on the clock")
         } else if self.is_partial(name) && !self.has_run_already() {

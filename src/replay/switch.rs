@@ -162,11 +162,15 @@ impl Switchover<'_> {
         let mut read_in_part = Vec::new();
         for spout in scratch.plan.spouts.iter().filter(|spout| scratch.plan.replays_spout(&spout.name)) {
             let is_recorded = matches!(before.spouts.get(&*spout.name), Some(Beginning::At(_)));
+            // A table that is made again from a named place, as after a truncate, must never get its earlier rows back.
+            let is_cut = scratch.plan.is_table(&spout.name)
+                && edit.touched.contains(&*spout.name)
+                && scratch.input.from.names(&spout.name);
             if scratch.seeds.contains(&*spout.name) {
                 if before.is_partial(&spout.name) {
                     read_in_part.push(&spout.name);
                 }
-            } else if !is_recorded || scratch.input.reads_otherwise(spout) {
+            } else if !is_recorded || is_cut || scratch.input.reads_otherwise(spout) {
                 copy_entry(&recomputed.new.checkpoint.history.spouts, &mut history.spouts, &spout.name);
                 begun_anew.push(&spout.name);
             } else if scratch.is_bounded(spout) {

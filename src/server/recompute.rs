@@ -147,7 +147,7 @@ impl Edited {
         let stores =
             [workspace.open_store_at(replays.join("new")).await?, workspace.open_store_at(replays.join("old")).await?];
         let working = async {
-            let recompute = Recompute::new(edit, description.limits, stores.clone(), workspace)?;
+            let recompute = Recompute::new(edit, description.limits, stores.clone(), workspace).await?;
             recompute.prepare().await?;
             work(&recompute).await
         };

@@ -78,7 +78,7 @@ impl Attempt<'_> {
         };
         let request = Request { old: old.clone(), new: new.clone(), states: Vec::new(), from: Bounds::default() };
         let edit = Edit::new(request, old.clone(), position)?;
-        let recompute = Recompute::new(edit, Limits::default(), stores.clone(), &workspace)?;
+        let recompute = Recompute::new(edit, Limits::default(), stores.clone(), &workspace).await?;
         // The state is small, and must still take several transactions.
         let switchover =
             Switchover { recompute: &recompute, drained: &engines, transaction_bytes: 1 + self.sim.below(500) };
