@@ -2,10 +2,7 @@
 //!
 //! An origin's rows come in one order, and those of several in any. So the table's own last row must be one of these.
 
-use super::{
-    persist::{TableNode, TableRows},
-    stored_row::TableColumns,
-};
+use super::{arrangement::DeclaredTable, last_rows::TableRows, stored_row::TableColumns};
 use crate::{
     base::Result,
     data::{Chunk, Type},
@@ -17,7 +14,7 @@ use std::sync::Arc;
 
 /// Its state has the table's key, the origin, the table's values, and whether the row is a delete.
 pub(super) struct ByOriginNode {
-    pub table: TableNode,
+    pub table: DeclaredTable,
     pub state: String,
 }
 

@@ -2,15 +2,18 @@
 //!
 //! `persist`, `history` and `dedup` write such states. `state_query` looks a key up, by `lookup` or by `as_of`. `scan`
 //! and `emit_final` read a whole state, and `version_scan` a whole history. `by_origin` serves the audit of a table.
+//! Like `persist`, it is made of `arrangement` and `last_rows`.
 //!
 //! One step alone writes a state, and each key's rows reach one partition of it. A lookup sees the writes of its own
 //! batch, unless the writer is downstream of it.
 
+mod arrangement;
 mod as_of;
 mod by_origin;
 mod dedup;
 mod emit_final;
 mod history;
+mod last_rows;
 mod lookup;
 mod persist;
 mod scan;
