@@ -66,7 +66,8 @@ impl Scratch {
             stop: self.workspace.stop.child_token(),
             calls: TaskTracker::new(),
         };
-        let outcome = engine.run().instrument(tracing::error_span!("replay")).await;
+        // An engine's future is large, and each caller's would hold a copy of it.
+        let outcome = Box::pin(engine.run()).instrument(tracing::error_span!("replay")).await;
         self.monitor.withdraw();
         self.workspace.backlog.clear();
         outcome.map_err(|error| error.within("in the replay"))?;
