@@ -99,6 +99,8 @@ fn wait_for_leaders(admin: &AdminClient<DefaultClientContext>, name: &str, parti
         let mut failures = 0;
         while admin.inner().fetch_watermarks(name, partition, TIMEOUT).is_err() {
             std::thread::sleep(Duration::from_millis(50));
+            // The client may have cached the topic from before it grew, and would not ask again by itself.
+            admin.inner().fetch_metadata(Some(name), TIMEOUT).ok();
             failures += 1;
             assert!(failures < 600, "partition {partition} of {name} never got a leader");
         }
