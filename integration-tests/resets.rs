@@ -46,10 +46,10 @@ fn a_state_that_is_reset_starts_empty_and_its_cells_leave_the_ledger() {
     job.project.edit("sum(amount)", "max(amount)");
     let refused = job.project.tine(RUN);
     let preview = job.project.tine(refused.named_reset().trim_end_matches("--yes")).succeeds();
-    assert_eq!(
-        preview,
-        "state totals: all its rows are dropped\nNothing was changed. To do this, stop the job and add --yes.\n"
-    );
+    let [state, sink, verdict] = Vec::from_iter(preview.lines())[..] else { panic!("{preview}") };
+    assert_eq!(state, "state totals: all its rows are dropped");
+    assert!(sink.starts_with("sink kafka:") && sink.contains("gets no deletes"), "{sink}");
+    assert_eq!(verdict, "Nothing was changed. To do this, stop the job and add --yes.");
     job.project.tine(RUN).fails(2, &["state `totals`"]);
 
     // From another machine, so that the first one's store knows nothing of it.
