@@ -2,6 +2,8 @@
 
 use crate::support::{Node, Payments, Project, eventually, kafka};
 use nix::sys::signal::Signal;
+use rdkafka::producer::{BaseRecord, Producer};
+use std::time::Duration;
 
 #[test]
 fn the_ledger_is_created_safe_and_an_unsafe_one_gets_warnings_whose_cures_work() {
@@ -143,4 +145,32 @@ fn a_ledger_is_created_without_the_tunings_that_a_host_refuses_and_any_other_ref
     refused
         .tine("run job.yaml")
         .fails(1, &["Kafka says: this account has used up its partitions", "have someone create it"]);
+}
+
+#[test]
+fn a_ledger_that_is_read_in_the_middle_of_a_transaction_gives_its_checkpoint() {
+    let mut job = Payments::new("opaque");
+    job.send(10);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    let ledger = job.ledger();
+    let checkpoint = kafka::read_committed(&ledger).pop().unwrap().payload.unwrap();
+    let owner = kafka::Sender::new(&[("transactional.id", &ledger)]);
+    let send = |key: &[u8]| {
+        owner.send_record(BaseRecord::to(&ledger).partition(0).key(key).payload(&checkpoint[..]));
+        owner.flush();
+    };
+    owner.producer.init_transactions(kafka::TIMEOUT).unwrap();
+    owner.producer.begin_transaction().unwrap();
+    send(b"\0\0\0\0base");
+
+    let reset = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // The reset waits for the transaction, with no sign of that.
+            std::thread::sleep(Duration::from_secs(4));
+            send(b"\0\0\0\0checkpoint");
+            owner.producer.commit_transaction(kafka::TIMEOUT).unwrap();
+        });
+        job.project.tine("reset job.yaml --state totals --yes")
+    });
+    assert!(reset.succeeds().contains("all its rows are dropped"));
 }

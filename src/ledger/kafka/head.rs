@@ -26,43 +26,56 @@ enum Content {
     Other,
 }
 
+impl Content {
+    fn ends_transaction(&self) -> bool {
+        matches!(self, Self::Checkpoint(_) | Self::Patch(_))
+    }
+}
+
 impl Partition {
     /// Looks back from the end in growing steps. Only an aborted batch can lie after the last checkpoint.
-    pub fn head(&self, end: End) -> Result<Option<Head>> {
-        let partition = self.shard.partition();
-        let mut end = match end {
-            End::True => self.true_end()?,
-            End::Stable => self.reader()?.offsets(&self.topic, &[partition], Offset::End)?[0].unwrap_or(0),
-        };
+    pub fn head(&self, up_to: End) -> Result<Option<Head>> {
+        let mut end = self.end(up_to)?;
         let mut step = 16;
         while end > 0 {
             let start = (end - step).max(0);
-            match self.last_record(start..end)? {
+            match self.last_record(start..end, |_| true)? {
                 None => {
                     end = start;
                     step *= 64;
                 }
-                Some(Record { offset, content: Content::Checkpoint(bytes) }) => return self.head_at(offset, Ok(bytes)),
-                Some(Record { offset, content: Content::Patch(bytes) }) => {
-                    let whole = Patch::decode(&bytes).and_then(|patch| {
-                        let base = self.base_at(patch.base)?;
-                        patch.apply(&base)
-                    });
-                    return self.head_at(offset, whole);
+                // The end lay inside a transaction that has committed since, or a later one has let compaction take the checkpoint.
+                Some(record) if !record.content.ends_transaction() && self.true_end()? > end => {
+                    let later = self.last_record(end..self.end(up_to)?, Content::ends_transaction)?;
+                    let later = later.ok_or_else(|| Error::unavailable("the ledger moved while it was read"))?;
+                    return self.head_at(later).map(Some);
                 }
-                // Compaction took the checkpoint, so a later one has been committed since the end was looked up.
-                Some(_) if self.true_end()? > end => {
-                    return Err(Error::unavailable("the ledger moved while it was read"));
-                }
-                Some(Record { offset, .. }) => return Err(self.foreign_record(offset)),
+                Some(record) => return self.head_at(record).map(Some),
             }
         }
         Ok(None)
     }
 
-    fn head_at(&self, offset: i64, checkpoint: Result<Vec<u8>>) -> Result<Option<Head>> {
-        match checkpoint.and_then(|bytes| Checkpoint::decode(&bytes)) {
-            Ok(checkpoint) => Ok(Some(Head { checkpoint, offset: offset + 1 })),
+    fn end(&self, which: End) -> Result<i64> {
+        match which {
+            End::True => self.true_end(),
+            End::Stable => {
+                Ok(self.reader()?.offsets(&self.topic, &[self.shard.partition()], Offset::End)?[0].unwrap_or(0))
+            }
+        }
+    }
+
+    fn head_at(&self, Record { offset, content }: Record) -> Result<Head> {
+        let whole = match content {
+            Content::Checkpoint(bytes) => Ok(bytes),
+            Content::Patch(bytes) => Patch::decode(&bytes).and_then(|patch| {
+                let base = self.base_at(patch.base)?;
+                patch.apply(&base)
+            }),
+            Content::Base(_) | Content::Other => return Err(self.foreign_record(offset)),
+        };
+        match whole.and_then(|bytes| Checkpoint::decode(&bytes)) {
+            Ok(checkpoint) => Ok(Head { checkpoint, offset: offset + 1 }),
             Err(error) if error.kind() == ErrorKind::Damaged => Err(self.foreign_record(offset)),
             Err(error) => Err(error),
         }
@@ -70,7 +83,7 @@ impl Partition {
 
     /// The whole checkpoint that a patch refers to.
     pub(super) fn base_at(&self, offset: i64) -> Result<Vec<u8>> {
-        match self.last_record(offset..offset + 1)? {
+        match self.last_record(offset..offset + 1, |_| true)? {
             Some(Record { content: Content::Base(bytes), .. }) => Ok(bytes),
             _ => Err(Error::unavailable(format!(
                 "the ledger has moved while it was read, or has lost its checkpoint at offset {offset}. If this lasts: {}",
@@ -79,8 +92,8 @@ impl Partition {
         }
     }
 
-    /// The last committed record in a range. Damaged records matter only if no whole one follows them.
-    fn last_record(&self, mut offsets: Range<i64>) -> Result<Option<Record>> {
+    /// The last committed record in a range that is wanted. Damaged records matter only if no whole one follows them.
+    fn last_record(&self, mut offsets: Range<i64>, is_wanted: fn(&Content) -> bool) -> Result<Option<Record>> {
         let mut damaged = None;
         while !offsets.is_empty() {
             let mut scan = self.scan(offsets.clone())?;
@@ -92,7 +105,9 @@ impl Partition {
                     (Some(BASE_KEY), Some(payload)) => Content::Base(payload.to_vec()),
                     _ => Content::Other,
                 };
-                last = Some(Record { offset: message.offset(), content });
+                if is_wanted(&content) {
+                    last = Some(Record { offset: message.offset(), content });
+                }
             });
             match (outcome, scan.reader.damage()) {
                 (Ok(()), _) if last.is_some() => return Ok(last),
