@@ -1,18 +1,22 @@
 //! Keeps the memory that the process has freed from adding to what it holds.
 //!
-//! mimalloc keeps freed memory for a second, since to take it from the system again costs as much as to fill it.
+//! mimalloc keeps freed memory for four seconds, since to take it from the system again costs as much as to fill it.
 //! Batches free and take so much that this may double the process's size. So near the limit, it is given back at once:
-//! all of it when the limit is reached, and before that each buffer that is large beside the room that is left.
+//! all of it while the limit is reached, and before that each buffer that is large beside the room that is left.
 
-use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_remap_threshold};
+use mimalloc::sys::{mi_option_arena_purge_immediate_size, mi_option_generic_collect, mi_option_remap_threshold};
 use std::{ffi::c_long, ops::RangeInclusive, time::Duration};
 
-/// The program's code, which the limit does not count, takes about this much.
+/// The program's code, which the limit does not count, takes this much at least. Where it takes more, the heap must give way.
 const CODE_BYTES: usize = 56 << 20;
 /// No job is expected to take memory faster, in bytes a second.
 const FASTEST_GROWTH: f64 = 2e9;
 /// The bounds of a large buffer. A batch takes too many smaller ones, and the upper bound is mimalloc's own choice.
 const LARGE_BUFFER_BYTES: RangeInclusive<usize> = 1 << 20..=32 << 20;
+/// A thread takes back what others have freed of its pages after so many slow allocations. This is mimalloc's own choice.
+const USUAL_COLLECT_INTERVAL: c_long = 10_000;
+/// The shortest that mimalloc heeds. At the usual one, the pages of dozens of threads hold about 6 MiB more.
+const SHORT_COLLECT_INTERVAL: c_long = 1000;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
@@ -25,9 +29,10 @@ pub(super) fn keep_near(memory: usize) {
             // A read fails while the process has no file to spare.
             let resident = resident_bytes().unwrap_or(earlier);
             let room = (memory + CODE_BYTES).saturating_sub(resident);
-            set_large_buffer(room / 8);
             if room == 0 {
-                mimalloc::collect(true);
+                give_back_all();
+            } else {
+                give_back_large_buffers(room / 8);
             }
             // A process that stays the same size has little to do, and must not be kept busy by this.
             let shortest = if resident == earlier { 2 * pause } else { SHORTEST_PAUSE };
@@ -38,11 +43,22 @@ pub(super) fn keep_near(memory: usize) {
     });
 }
 
+/// Gives back the pages that are free, and from now on each page as it is freed.
+///
+/// To do that only now and then is not enough: a new page that is cut from freed memory is resident whole, however little it holds.
+fn give_back_all() {
+    mimalloc::option_set(mi_option_arena_purge_immediate_size, 0);
+    mimalloc::option_set(mi_option_remap_threshold, (LARGE_BUFFER_BYTES.start() >> 10) as c_long);
+    mimalloc::option_set(mi_option_generic_collect, SHORT_COLLECT_INTERVAL);
+    mimalloc::collect(true);
+}
+
 /// Has a buffer of about this size or more be given back as it is freed, and grow without a second copy.
-fn set_large_buffer(bytes: usize) {
+fn give_back_large_buffers(bytes: usize) {
     let kibibytes = bytes.clamp(*LARGE_BUFFER_BYTES.start(), *LARGE_BUFFER_BYTES.end()) >> 10;
     mimalloc::option_set(mi_option_arena_purge_immediate_size, kibibytes as c_long);
     mimalloc::option_set(mi_option_remap_threshold, kibibytes as c_long);
+    mimalloc::option_set(mi_option_generic_collect, USUAL_COLLECT_INTERVAL);
 }
 
 fn resident_bytes() -> Option<usize> {
