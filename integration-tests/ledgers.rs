@@ -3,6 +3,7 @@
 use crate::support::{Node, Payments, Project, eventually, kafka};
 use nix::sys::signal::Signal;
 use rdkafka::producer::{BaseRecord, Producer};
+use serde_json::Value as Json;
 use std::time::Duration;
 
 #[test]
@@ -153,24 +154,53 @@ fn a_ledger_that_is_read_in_the_middle_of_a_transaction_gives_its_checkpoint() {
     job.send(10);
     job.project.tine("run job.yaml --until-idle").succeeds();
     let ledger = job.ledger();
-    let checkpoint = kafka::read_committed(&ledger).pop().unwrap().payload.unwrap();
-    let owner = kafka::Sender::new(&[("transactional.id", &ledger)]);
+    let last_checkpoint =
+        || -> Json { serde_json::from_slice(&kafka::read_committed(&ledger).pop().unwrap().payload.unwrap()).unwrap() };
+    let mut checkpoint = last_checkpoint();
+    checkpoint["txid"] = 777.into();
+    let payload = checkpoint.to_string();
+    let owner = transactional_sender(&ledger);
     let send = |key: &[u8]| {
-        owner.send_record(BaseRecord::to(&ledger).partition(0).key(key).payload(&checkpoint[..]));
+        owner.send_record(BaseRecord::to(&ledger).partition(0).key(key).payload(payload.as_bytes()));
         owner.flush();
     };
-    owner.producer.init_transactions(kafka::TIMEOUT).unwrap();
-    owner.producer.begin_transaction().unwrap();
     send(b"\0\0\0\0base");
 
-    let reset = std::thread::scope(|scope| {
+    std::thread::scope(|scope| {
         scope.spawn(|| {
             // The reset waits for the transaction, with no sign of that.
             std::thread::sleep(Duration::from_secs(4));
             send(b"\0\0\0\0checkpoint");
             owner.producer.commit_transaction(kafka::TIMEOUT).unwrap();
         });
-        job.project.tine("reset job.yaml --state totals --yes")
+        job.project.tine("reset job.yaml --state totals --yes").succeeds();
     });
-    assert!(reset.succeeds().contains("all its rows are dropped"));
+    assert!(last_checkpoint()["txid"].as_u64() >= Some(777), "the reset went by an earlier checkpoint");
+}
+
+#[test]
+fn a_foreign_record_is_named_also_behind_an_aborted_transaction() {
+    let mut job = Payments::new("opaque");
+    job.send(10);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    let ledger = job.ledger();
+    let send = |sender: &kafka::Sender, records| {
+        for _ in 0..records {
+            sender.send_record(BaseRecord::to(&ledger).partition(0).key(&b"foreign"[..]).payload(&b"text"[..]));
+        }
+        sender.flush();
+    };
+    send(&kafka::Sender::new(&[]), 1);
+    let owner = transactional_sender(&ledger);
+    send(&owner, 40);
+    owner.producer.abort_transaction(kafka::TIMEOUT).unwrap();
+    job.project.tine("reset job.yaml --state totals --yes").fails(1, &["a record that Tine did not write"]);
+}
+
+/// A producer that has begun a transaction.
+fn transactional_sender(id: &str) -> kafka::Sender {
+    let sender = kafka::Sender::new(&[("transactional.id", id)]);
+    sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
+    sender.producer.begin_transaction().unwrap();
+    sender
 }

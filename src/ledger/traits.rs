@@ -25,7 +25,7 @@ pub(crate) trait Ledger: Send + Sync {
     /// Makes every earlier owner unable to commit, and settles the last one's transaction.
     async fn fence(&self, description: &Description) -> Result<()>;
 
-    /// The last committed checkpoint, or `None` if the shard has committed nothing.
+    /// The last committed checkpoint, or `None` if the shard has committed nothing. It may be one that commits meanwhile.
     async fn head(&self, end: End) -> Result<Option<Head>>;
 
     /// Fails if a shard that has no checkpoint yet would meet what an earlier job of the same name has left.

@@ -29,7 +29,7 @@ pub(super) struct Follower {
     next: i64,
     /// Whether no committed record is known to come after that.
     is_at_end: bool,
-    /// The offset and the bytes of the whole checkpoint that the last patch referred to.
+    /// The offset and the bytes of the base that the last patch referred to.
     base: Option<(i64, Vec<u8>)>,
 }
 

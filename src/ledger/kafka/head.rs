@@ -35,7 +35,8 @@ impl Content {
 impl Partition {
     /// Looks back from the end in growing steps. Only an aborted batch can lie after the last checkpoint.
     pub fn head(&self, up_to: End) -> Result<Option<Head>> {
-        let mut end = self.end(up_to)?;
+        let first_end = self.end(up_to)?;
+        let mut end = first_end;
         let mut step = 16;
         while end > 0 {
             let start = (end - step).max(0);
@@ -44,16 +45,21 @@ impl Partition {
                     end = start;
                     step *= 64;
                 }
-                // The end lay inside a transaction that has committed since, or a later one has let compaction take the checkpoint.
-                Some(record) if !record.content.ends_transaction() && self.true_end()? > end => {
-                    let later = self.last_record(end..self.end(up_to)?, Content::ends_transaction)?;
-                    let later = later.ok_or_else(|| Error::unavailable("the ledger moved while it was read"))?;
-                    return self.head_at(later).map(Some);
+                Some(record) if !record.content.ends_transaction() && self.true_end()? > first_end => {
+                    return self.head_after(first_end, up_to).map(Some);
                 }
                 Some(record) => return self.head_at(record).map(Some),
             }
         }
         Ok(None)
+    }
+
+    /// The head of a ledger that has moved on from `end`.
+    ///
+    /// That end lay inside a transaction which has committed since, or compaction has taken the checkpoint before it.
+    fn head_after(&self, end: i64, up_to: End) -> Result<Head> {
+        let later = self.last_record(end..self.end(up_to)?, Content::ends_transaction)?;
+        self.head_at(later.ok_or_else(|| Error::unavailable("the ledger moved while it was read"))?)
     }
 
     fn end(&self, which: End) -> Result<i64> {
@@ -81,7 +87,7 @@ impl Partition {
         }
     }
 
-    /// The whole checkpoint that a patch refers to.
+    /// The base that a patch refers to.
     pub(super) fn base_at(&self, offset: i64) -> Result<Vec<u8>> {
         match self.last_record(offset..offset + 1, |_| true)? {
             Some(Record { content: Content::Base(bytes), .. }) => Ok(bytes),

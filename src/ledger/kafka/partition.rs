@@ -30,7 +30,7 @@ pub(super) struct Partition {
     pub writer: Mutex<Option<Writer>>,
     /// The partition is known to reach this offset. If it ends earlier, it was made again or cut back.
     pub known_end: AtomicI64,
-    /// The whole checkpoint that the present producer's patches refer to.
+    /// The base that the present producer's patches refer to.
     pub base: Mutex<Option<PatchBase>>,
 }
 
