@@ -246,14 +246,18 @@ impl Checkpoint {
     /// Reads a checkpoint. One of a newer format is refused as such, and not taken for damage.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let read = serde_json::from_slice::<Self>(bytes);
-        let format = match &read {
-            Ok(checkpoint) => checkpoint.manifest.format,
-            Err(_) => stated_format(bytes).unwrap_or(0),
-        };
-        if format > migrate::FORMAT {
-            return Err(migrate::too_new("the ledger", format));
+        if !read.as_ref().is_ok_and(|checkpoint| checkpoint.manifest.format <= migrate::FORMAT) {
+            Self::check_format(bytes)?;
         }
         read.map_err(|cause| Error::damaged(format!("a checkpoint can't be read ({cause})")).caused_by(cause))
+    }
+
+    /// Fails if a checkpoint, or a patch of one, states a newer format than this release's.
+    pub fn check_format(bytes: &[u8]) -> Result<()> {
+        match stated_format(bytes) {
+            Some(format) if format > migrate::FORMAT => Err(migrate::too_new("the ledger", format)),
+            _ => Ok(()),
+        }
     }
 }
 

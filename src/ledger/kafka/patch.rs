@@ -38,6 +38,7 @@ pub(super) fn is_patch(payload: &[u8]) -> bool {
 
 impl Patch {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Checkpoint::check_format(bytes)?;
         serde_json::from_slice(bytes).map_err(|cause| unreadable().caused_by(cause))
     }
 
@@ -130,6 +131,7 @@ impl PatchBase {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::ErrorKind;
     use serde_json::json;
 
     /// Golden: users' ledgers hold these.
@@ -145,5 +147,11 @@ mod tests {
         assert!(is_patch(bytes.as_bytes()));
         let patched = Patch::decode(bytes.as_bytes()).unwrap().apply(old.to_string().as_bytes()).unwrap();
         assert_eq!(serde_json::from_slice::<Json>(&patched).unwrap(), new);
+    }
+
+    #[test]
+    fn a_patch_of_a_later_format_is_refused_as_too_new_and_not_as_damaged() {
+        let refusal = Patch::decode(br#"{"base":7,"manifest":{"format":99},"steps":[]}"#).err().unwrap();
+        assert!(refusal.kind() != ErrorKind::Damaged && refusal.to_string().contains("99"), "{refusal}");
     }
 }
