@@ -7,7 +7,7 @@ use crate::{
     engine::open_spout,
     plan::Plan,
     runtime::SpoutNode,
-    spout::{Needed, SpoutTime, Stretch, StretchEnd, StretchSpout},
+    spout::{Needed, PartitionOffset, ResetTarget, SpoutTime, Stretch, StretchEnd, StretchSpout},
     state::{Beginning, Checkpoint, Closing, Position},
 };
 use std::{sync::Arc, time::Duration};
@@ -90,10 +90,19 @@ impl Input {
         let mut spout = open_spout(node, &workspace.environment).await?;
         let is_table = replay.is_table(&node.name);
         let asked = self.from.beginning_of(node, is_table);
-        let asked_start = match asked {
+        let mut asked_start = match asked {
             Some(target) => spout.moved(None, target).await.map_err(|error| error.within("--from"))?.position,
             None => None,
         };
+        // The records before a table's beginning are of rows that a truncate has dropped.
+        if is_table
+            && !self.from.names(&node.name)
+            && let Some(earliest) = &asked_start
+            && let Some(Beginning::At(beginning)) = job.history.spouts.get(&*node.name)
+            && let Some(ahead) = offsets_ahead(node, beginning, earliest)
+        {
+            asked_start = spout.moved(asked_start, &ahead).await?.position;
+        }
         let has_other_glob =
             self.running_spout(&node.name).is_some_and(|own| own.factory.glob() != node.factory.glob());
         let mut until = match job.positions.get(&*node.name) {
@@ -148,6 +157,20 @@ impl Input {
         let watermark = job.watermarks.get(&*node.name).and_then(|watermarks| watermarks.watermark);
         Ok(Some(SpoutTime { ceiling: Some(watermark.unwrap_or(NO_WATERMARK)), ..time }))
     }
+}
+
+/// The offsets of a position in those partitions where it lies ahead of an `other`, if there are any.
+fn offsets_ahead(node: &SpoutNode, position: &Position, other: &Position) -> Option<ResetTarget> {
+    let own = node.factory.offsets(position)?;
+    let mut ahead = Vec::new();
+    for (topic, others) in node.factory.offsets(other)? {
+        for (partition, (&offset, other)) in own.get(&topic).into_iter().flatten().zip(others).enumerate() {
+            if offset > other {
+                ahead.push(PartitionOffset { topic: Some(topic.clone()), partition, offset });
+            }
+        }
+    }
+    if ahead.is_empty() { None } else { Some(ResetTarget::Offsets(ahead)) }
 }
 
 fn recorded_start<'a>(job: &'a Checkpoint, spout: &str) -> Result<&'a Position> {

@@ -37,7 +37,7 @@ pub use kafka::KafkaSpout;
 pub use kinds::{BatchSpout, OpaquePartitionedSpout, PartitionedSpout, RichSpout};
 pub(crate) use kinds::{Batched, Partitioned, Rich};
 pub(crate) use open::{Needed, OpenSpout, StretchEnd};
-pub(crate) use reset_target::{Moved, ResetTarget};
+pub(crate) use reset_target::{Moved, PartitionOffset, ResetTarget};
 pub use start::Start;
 pub(crate) use stretch::{Stretch, StretchSpout};
 pub(crate) use users::UsersSpout;
