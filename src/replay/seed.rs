@@ -58,8 +58,14 @@ impl Scratch {
 
     /// Begins afresh, with just the seeds.
     async fn seed(&self, job: &AtRest) -> Result<()> {
+        let purpose = self.purpose(&job.joined)?;
+        if self.last_of(&purpose).await?.is_some() {
+            tracing::warn!(
+                "A table must be taken from the job again, so what was prepared is void, and the replay begins afresh"
+            );
+        }
         self.store.clear().await?;
-        let identity = Identity { shards: 1, deployment: self.purpose(&job.joined)?, ledger: LedgerId::Local };
+        let identity = Identity { shards: 1, deployment: purpose, ledger: LedgerId::Local };
         let mut first = Checkpoint::first(Manifest::new(identity), self.workspace.clock.now_ms());
         first.upgrade();
         let ledger = LocalLedger(self.store.clone());
