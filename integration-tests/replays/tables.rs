@@ -16,6 +16,9 @@ views:
     to: {postgres: {url: '${PG}', table: '${JOB}'}}
 ";
 
+/// A further view, whose rows only its sink has.
+const COPY: &str = "  copy: {sql: SELECT id FROM orders, store: false, to: {postgres: {url: '${PG}', table: copy}}}\n";
+
 /// A job over a table whose records retention has taken. It has the orders 1 to 8, and has had the order 9.
 struct Trimmed<'a> {
     project: Project,
@@ -107,8 +110,7 @@ fn a_table_is_made_from_a_part_of_its_records_only_with_a_word_of_what_it_loses(
 fn the_rows_of_a_truncated_table_leave_every_sink_and_never_come_back() {
     let postgres = Postgres::start(24_965);
     let job = Trimmed::new(&postgres, 1);
-    let copy = "  copy: {sql: SELECT id FROM orders, store: false, to: {postgres: {url: '${PG}', table: copy}}}\n";
-    job.project.write("job.yaml", job.project.read("job.yaml") + copy);
+    job.project.write("job.yaml", job.project.read("job.yaml") + COPY);
     job.project.tine("run job.yaml --until-idle").succeeds();
     let truncated = chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true);
     job.send(2, "large", 21);
@@ -123,6 +125,24 @@ fn the_rows_of_a_truncated_table_leave_every_sink_and_never_come_back() {
 }
 
 #[test]
+fn a_truncate_holds_for_a_table_that_was_reset_and_under_a_later_from_earliest() {
+    let postgres = Postgres::start(24_968);
+    let topic = kafka::unique_topic("truncated", 1);
+    let project = Project::on_kafka(&topic, &format!("{JOB}{COPY}")).with("PG", &postgres.url);
+    let job = Trimmed { project, topic, postgres: &postgres };
+    job.send(1, "large", 10);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.project.tine("reset job.yaml --state orders --state totals --state copy --yes").succeeds();
+    job.send(2, "large", 20);
+    job.project.tine("run job.yaml --until-idle").succeeds();
+    job.project.tine("recompute job.yaml --state orders --from orders=0:1 --yes").succeeds();
+    assert_eq!(postgres.sql("TABLE copy"), "2");
+
+    job.project.tine("recompute job.yaml --state orders --from earliest --yes").succeeds();
+    assert_eq!(job.totals(), "large|20");
+}
+
+#[test]
 fn a_table_is_taken_again_if_its_later_records_are_gone_or_it_was_reset() {
     let postgres = Postgres::start(24_966);
     let job = Trimmed::new(&postgres, 1);
@@ -132,7 +152,9 @@ fn a_table_is_taken_again_if_its_later_records_are_gone_or_it_was_reset() {
     job.send(10, "large", 100);
     job.project.tine("run old.yaml --until-idle").succeeds();
     kafka::delete_records(&job.topic, 11);
-    assert!(prepare().contains("sum of cents: 460 -> 430"));
+    let outcome = job.project.tine("recompute job.yaml --old old.yaml");
+    assert!(outcome.stderr.contains("the replay begins afresh"), "{}", outcome.stderr);
+    assert!(outcome.succeeds().contains("sum of cents: 460 -> 430"));
 
     job.project.tine("reset old.yaml --state orders --state totals --yes").succeeds();
     job.send(11, "other", 110);

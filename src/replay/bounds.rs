@@ -73,6 +73,10 @@ impl Bounds {
         self.by_spout.contains_key(spout)
     }
 
+    pub(super) fn forget(&mut self, spout: &str) {
+        self.by_spout.remove(spout);
+    }
+
     /// Where a spout begins. A table needs the last record of each key however old that is, so a time passes it by.
     pub(super) fn beginning_of(&self, spout: &SpoutNode, is_table: bool) -> Option<&ResetTarget> {
         let takes_any = spout.factory.kind().uses_kafka && !is_table;

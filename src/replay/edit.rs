@@ -79,8 +79,13 @@ impl Edit {
 
     /// The seeds of the new topology's replay: the tables that are left alone.
     pub(super) fn new_seeds(&self, replay: &Plan) -> Result<BTreeSet<String>> {
-        let names = self.tables_to_take(replay)?.into_iter().map(|table| table.name.to_string());
-        let seeds = BTreeSet::from_iter(names.filter(|table| !self.touched.contains(table)));
+        let mut seeds = BTreeSet::new();
+        for table in self.tables_to_take(replay)? {
+            // Only its records can give a table the watermark of another clock.
+            if !self.touched.contains(&*table.name) && self.input.shares_clock(replay, table)? {
+                seeds.insert(table.name.to_string());
+            }
+        }
         if let Some(table) = seeds.iter().find(|table| self.input.from.names(table)) {
             return Err(Error::invalid(format!("--from names the table `{table}`, which is left alone"))
                 .advise(&format!("To make it again from there, add `--state {table}`")));
@@ -90,14 +95,29 @@ impl Edit {
 
     /// Those of the old topology's. A table that was reset lacks rows that sinks have had, so its records are better.
     pub(super) async fn old_seeds(&self, replay: &Plan, workspace: &Workspace) -> Result<BTreeSet<String>> {
-        let whole = Input { from: Bounds::default(), ..self.input.clone() };
         let mut seeds = BTreeSet::new();
         for table in self.tables_to_take(replay)? {
-            if !self.is_partial(&table.name) || whole.lacks_records(replay, table, None, &self.job, workspace).await? {
+            if !self.is_partial(&table.name) || !self.has_all_records(replay, table, workspace).await? {
                 seeds.insert(table.name.to_string());
             }
         }
         Ok(seeds)
+    }
+
+    /// The input of the old topology's replay. Sinks have had the rows that `--from` cuts off a table, so it reads those if it can.
+    pub(super) async fn old_input(&self, replay: &Plan, workspace: &Workspace) -> Result<Input> {
+        let mut input = self.input.clone();
+        for table in replay.spouts.iter().filter(|spout| replay.is_table(&spout.name)) {
+            if self.input.from.names(&table.name) && self.has_all_records(replay, table, workspace).await? {
+                input.from.forget(&table.name);
+            }
+        }
+        Ok(input)
+    }
+
+    async fn has_all_records(&self, replay: &Plan, spout: &SpoutNode, workspace: &Workspace) -> Result<bool> {
+        let whole = Input { from: Bounds::default(), ..self.input.clone() };
+        Ok(!whole.lacks_records(replay, spout, None, &self.job, workspace).await?)
     }
 
     fn touched_states(&self) -> Result<BTreeSet<String>> {

@@ -50,7 +50,7 @@ impl Recompute {
         [new_store, old_store]: [Arc<dyn Store>; 2],
         workspace: &Workspace,
     ) -> Result<Self> {
-        let sinks = edit.changed_sinks(&limits)?;
+        let mut sinks = edit.changed_sinks(&limits)?;
         let new_sides = Vec::from_iter(sinks.iter().map(|sink| &sink.new));
         let plan = replay_plan(&edit.new, &edit.touched, &new_sides)?;
         let seeds = edit.new_seeds(&plan)?;
@@ -67,7 +67,12 @@ impl Recompute {
         if !old_sides.is_empty() {
             let plan = replay_plan(&edit.old, &BTreeSet::new(), &old_sides)?;
             let seeds = edit.old_seeds(&plan, workspace).await?;
-            old = Some(Scratch { seeds, ..Scratch::new(plan, edit.input.clone(), old_store, workspace)? });
+            let input = edit.old_input(&plan, workspace).await?;
+            let scratch = Scratch { seeds, ..Scratch::new(plan, input, old_store, workspace)? };
+            for sink in &mut sinks {
+                sink.doubt_a_part(&scratch)?;
+            }
+            old = Some(scratch);
         }
         Ok(Self { edit, sinks, limits, new, old, workspace: workspace.clone() })
     }

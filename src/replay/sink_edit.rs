@@ -1,6 +1,6 @@
 //! Which sinks an edit must correct, and how their rows are known.
 
-use super::edit::Edit;
+use super::{edit::Edit, scratch::Scratch};
 use crate::{
     base::{Error, Result},
     kafka::Limits,
@@ -23,6 +23,19 @@ pub(super) struct SinkEdit {
     pub resend: Resend,
     /// Why not all the keys that the sink holds may be known, in words that follow "since".
     pub doubt: Option<&'static str>,
+}
+
+impl SinkEdit {
+    /// Notes a doubt if the old topology's replay makes the sink's old rows from only a part of their input.
+    pub fn doubt_a_part(&mut self, old_replay: &Scratch) -> Result<()> {
+        if let Some(old) = &self.old
+            && self.needs_old_replay
+            && old_replay.reads_a_part_for(&old.state)?
+        {
+            self.doubt = Some("it has had rows from before `--from`");
+        }
+        Ok(())
+    }
 }
 
 /// A sink as one of the two topologies has it.
@@ -114,15 +127,13 @@ impl Edit {
         }
         let Some(old) = old else { return Ok(None) };
         let spouts = self.old.spouts_upstream([old.keyed.node]);
-        let (tables, streams): (Vec<_>, Vec<_>) = spouts.into_iter().partition(|spout| self.old.is_table(&spout.name));
+        let tables = Vec::from_iter(spouts.into_iter().filter(|spout| self.old.is_table(&spout.name)));
         Ok(if tables.iter().any(|table| self.is_partial(&table.name)) {
             Some("a table under it was edited or reset, and a replay knows only its present rows")
         } else if !needs_old_replay {
             None
         } else if !tables.is_empty() && self.has_run_already() {
             Some("its tables may have changed after the old topology last ran")
-        } else if streams.iter().any(|spout| self.input.from.beginning_of(spout, false).is_some()) {
-            Some("it has had rows from before `--from`")
         } else if !old.keyed.is_repeatable || self.old.meaning_of_sink(&old.keyed)?.reads_clock() {
             Some("what the job wrote to it depends on batches or on the clock")
         } else if self.is_partial(name) && !self.has_run_already() {
