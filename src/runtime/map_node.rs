@@ -10,6 +10,8 @@ use crate::{
 const MAX_PAGE_BYTES: usize = if cfg!(test) { 40 } else { 1024 };
 /// A page of wide entries may grow until it has so many. With fewer, the keys above the leaves would take nearly as much again.
 const WIDE_ENTRIES: usize = if cfg!(test) { 3 } else { 16 };
+/// An inner page has so much of a leaf's first key, or more if need be. Whole wide keys would leave it two children, and the map many levels.
+pub(super) const WHOLE_KEY_BYTES: usize = 64;
 
 /// The most bytes that a page may take, if it has so many entries of that total size.
 fn page_limit(entries: usize, size: usize) -> usize {
@@ -43,7 +45,7 @@ impl Entry<'_> {
     }
 }
 
-/// A leaf has the map's entries. Any other page has the first key and the number of each page below it.
+/// A leaf has the map's entries. Any other page has the first key, or enough of that, and the number of each page below it.
 #[derive(Default)]
 pub(super) struct Page {
     /// 0 for a leaf.
@@ -108,6 +110,7 @@ impl Page {
 
 /// A page that is to be written.
 pub(super) struct EncodedPage {
+    /// At least as much of its first key as is greater than the keys of the pages before.
     pub first_key: Vec<u8>,
     pub bytes: Vec<u8>,
 }
@@ -128,7 +131,9 @@ impl EncodedPage {
     }
 
     /// The pages that hold these entries. Each but the last has at least two, so that every level has fewer pages.
-    pub fn split(level: u8, mut entries: &[Entry<'_>]) -> Vec<Self> {
+    ///
+    /// `key_bytes` of the first key set it apart from those of any earlier page.
+    pub fn split(level: u8, mut entries: &[Entry<'_>], mut key_bytes: usize) -> Vec<Self> {
         let size = total_size(entries);
         let limit = page_limit(entries.len(), size);
         let fits = size <= limit;
@@ -140,7 +145,14 @@ impl EncodedPage {
                 bytes += entries[count].size();
                 count += 1;
             }
-            pages.push(Self::new(level, &entries[..count]));
+            let mut page = Self::new(level, &entries[..count]);
+            if level == 0 {
+                page.first_key.truncate(key_bytes.max(WHOLE_KEY_BYTES));
+            }
+            pages.push(page);
+            if let Some(next) = entries.get(count) {
+                key_bytes = shared_length(entries[count - 1].key, next.key) + 1;
+            }
             entries = &entries[count..];
         }
         pages

@@ -3,7 +3,7 @@
 //! Pages are found by their numbers, so reading them needs no scan, and goes through the cache. Entries mostly come at
 //! the end and leave at the start, so a page that has few of them is not merged with another. It goes once it is empty.
 
-use super::map_node::{EncodedPage, Entry, Page};
+use super::map_node::{EncodedPage, Entry, Page, WHOLE_KEY_BYTES};
 use crate::{
     base::Result,
     state::{Bytes, Reader, put_unsigned},
@@ -58,7 +58,10 @@ impl PagedMap {
     }
 
     /// Asks for the entries in a range, with the one before and the one after. New keys must lie in such a range.
+    ///
+    /// The map's keys must be short, since only whole keys in inner pages tell where the one before is.
     pub fn want(&mut self, keys: RangeInclusive<Bytes>) {
+        debug_assert!(keys.end().len() <= WHOLE_KEY_BYTES);
         self.wanted.push(keys);
     }
 
@@ -152,9 +155,9 @@ impl PagedMap {
     pub fn replace(&self, entries: &[Entry<'_>]) -> Result<NewMap> {
         let mut writer = Writer { map: self, entries, next_number: self.next_number, changes: Vec::new() };
         let mut level = self.root.level;
-        let mut tops = match writer.rebuild(&self.root, None)? {
+        let mut tops = match writer.rebuild(&self.root, &[], None)? {
             Some(pages) => pages,
-            None => EncodedPage::split(level, &Vec::from_iter(self.root.entries())),
+            None => EncodedPage::split(level, &Vec::from_iter(self.root.entries()), 0),
         };
         assert!(writer.entries.is_empty(), "a new key must lie in a range that was wanted");
         while tops.len() > 1 {
@@ -163,7 +166,7 @@ impl PagedMap {
             for page in tops {
                 writer.write_new(page, &mut parent);
             }
-            tops = EncodedPage::split(level, &Vec::from_iter(parent.entries()));
+            tops = EncodedPage::split(level, &Vec::from_iter(parent.entries()), 0);
         }
         let is_empty = tops.is_empty();
         let mut root = Vec::new();
@@ -184,10 +187,12 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// The pages that a page becomes, or `None` if it stays as it is. It takes the entries whose keys are less than `until`.
-    fn rebuild(&mut self, page: &Page, until: Option<&[u8]>) -> Result<Option<Vec<EncodedPage>>> {
+    ///
+    /// `key` is the page's own in its parent.
+    fn rebuild(&mut self, page: &Page, key: &[u8], until: Option<&[u8]>) -> Result<Option<Vec<EncodedPage>>> {
         let pages_of = |entries: &[Entry<'_>]| {
             let is_same = entries.len() == page.len() && page.entries().eq(entries.iter().copied());
-            (!is_same).then(|| EncodedPage::split(page.level, entries))
+            (!is_same).then(|| EncodedPage::split(page.level, entries, key.len()))
         };
         if page.level > 0 {
             let new = self.rebuild_children(page, until)?;
@@ -210,7 +215,7 @@ impl Writer<'_> {
                 new.push(entry);
                 continue;
             };
-            let Some(pages) = self.rebuild(child, child_until)? else {
+            let Some(pages) = self.rebuild(child, entry.key, child_until)? else {
                 new.push(entry);
                 continue;
             };
@@ -329,9 +334,19 @@ impl<'s> MapWalk<'s> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::collections::BTreeSet;
 
     fn entry<'a>(key: &'a [u8], value: &'a [u8]) -> Entry<'a> {
         Entry { key, value }
+    }
+
+    fn apply(changes: Vec<PageChange>, stored: &mut BTreeMap<u64, Vec<u8>>) {
+        for (number, bytes) in changes {
+            match bytes {
+                Some(bytes) => stored.insert(number, bytes),
+                None => stored.remove(&number),
+            };
+        }
     }
 
     const GOLDEN_ROOT: &[u8] = b"\x07\0\0\x02ab\x01v\x01\x01c\0";
@@ -394,12 +409,7 @@ mod tests {
                 }
             }
             let new = map.replace(&Vec::from_iter(seen.iter().map(|(key, value)| entry(key, value)))).unwrap();
-            for (number, bytes) in new.changes {
-                match bytes {
-                    Some(bytes) => stored.insert(number, bytes),
-                    None => stored.remove(&number),
-                };
-            }
+            apply(new.changes, &mut stored);
             assert_eq!(new.is_empty, model.is_empty());
             root = new.root;
             deepest = deepest.max(map.root.level);
@@ -407,5 +417,45 @@ mod tests {
         assert!(deepest >= 2);
         assert!(stored.is_empty() && model.is_empty());
         assert_eq!(PagedMap::decode_root(&root).unwrap().entries().unwrap(), []);
+    }
+
+    /// Each round adds or deletes one key. Many keys are the same far beyond what an inner page has of others.
+    #[test]
+    fn inner_pages_have_only_the_starts_of_wide_keys() {
+        let key = |number: u8| {
+            let shared = vec![number % 4; usize::from(number % 4) * WHOLE_KEY_BYTES];
+            [shared, vec![number; 1000]].concat()
+        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut model = BTreeSet::new();
+        let mut stored = BTreeMap::<u64, Vec<u8>>::new();
+        let mut root = vec![0, 0];
+        for _ in 0..600 {
+            let key = key(random.u8(4..90));
+            let mut map = PagedMap::decode_root(&root).unwrap();
+            while let [number] = map.missing_pages_of(&[&key]).unwrap()[..] {
+                map.add_page(number, &stored[&number]).unwrap();
+            }
+            let mut inner = map.pages.values().chain([&map.root]).filter(|page| page.level > 0).flat_map(Page::entries);
+            assert!(inner.all(|entry| entry.key.len() <= 3 * WHOLE_KEY_BYTES + 1));
+            let mut seen = BTreeSet::from_iter(map.entries().unwrap().into_iter().map(|entry| entry.key));
+            assert_eq!(seen.contains(&*key), model.contains(&key));
+            if model.remove(&key) {
+                seen.remove(&*key);
+            } else {
+                seen.insert(&key);
+                model.insert(key.clone());
+            }
+            let new = map.replace(&Vec::from_iter(seen.into_iter().map(|key| entry(key, b"")))).unwrap();
+            apply(new.changes, &mut stored);
+            root = new.root;
+
+            let mut walk = MapWalk::new(PagedMap::decode_root(&root).unwrap(), Seek::From(&key)).unwrap();
+            while let numbers @ [_, ..] = &walk.next_pages(8)[..] {
+                walk.add_pages(numbers.iter().map(|number| &*stored[number])).unwrap();
+            }
+            let walked = walk.leaves.iter().flat_map(Page::entries).map(|entry| entry.key);
+            assert!(walked.filter(|&later| later >= &key[..]).eq(model.range(key.clone()..).map(Vec::as_slice)));
+        }
     }
 }
