@@ -75,6 +75,11 @@ impl Budget {
         self.limit
     }
 
+    /// What no reservation holds.
+    pub fn free(&self) -> usize {
+        self.limit.saturating_sub(self.used.load(Relaxed))
+    }
+
     /// Opens an empty reservation.
     pub fn reserve(self: &Arc<Self>) -> Reservation {
         Reservation {
@@ -112,6 +117,10 @@ impl Reservation {
             ErrorKind::OutOfMemory,
             format!("the batch needs more than its {share} MiB of the memory budget"),
         ))
+    }
+
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
     }
 
     /// The limit of its budget.

@@ -287,7 +287,7 @@ impl Harness {
             chunks.push(chunk);
             Ok(())
         };
-        select.run(&committed, &self.queries().budget, &crate::runtime::Patience::until(None), keep).await?;
+        select.run(&committed, &self.queries().budget.reserve(), &crate::runtime::Patience::until(None), keep).await?;
         Ok((select.plan.fields.clone(), json_objects(&select.plan.fields, &chunks)))
     }
 

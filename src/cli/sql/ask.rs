@@ -49,9 +49,9 @@ impl Asker {
         printer: &mut Printer,
     ) -> Result<()> {
         // This process runs no batches, so the query has their memory.
-        let budget = Budget::new(self.daemon.cluster.memory.batches);
+        let memory = Budget::new(self.daemon.cluster.memory.batches).reserve();
         let run =
-            async |each: &mut dyn FnMut(Chunk) -> Result<()>| select.run(committed, &budget, patience, each).await;
+            async |each: &mut dyn FnMut(Chunk) -> Result<()>| select.run(committed, &memory, patience, each).await;
         let fields = &select.plan.fields;
         match self.format {
             OutputFormat::Json => {

@@ -3,7 +3,7 @@
 use super::{
     drpc::run_steps,
     plans::Plans,
-    select::{BoundSelect, CROWDED_OUT},
+    select::{BoundSelect, CROWDED_OUT, FOR_MORE, answer_too_large},
 };
 use crate::{
     base::{Budget, Error, ErrorKind, Result, blocking},
@@ -246,17 +246,14 @@ async fn collect(
         rows += chunk.len();
         check_rows(rows)?;
         if memory.grow(chunk.memory()).is_err() {
-            let message = format!("the answer does not fit in the {} MiB that queries have", budget.limit() >> 20);
-            return Err(Error::new(ErrorKind::OutOfMemory, message).advise(FOR_MORE));
+            return Err(answer_too_large(budget));
         }
         chunks.push(chunk);
         Ok(())
     };
-    select.run(committed, budget, patience, keep).await?;
+    select.run(committed, &memory, patience, keep).await?;
     Ok(Answer { fields: select.plan.fields.clone(), chunks, batches: committed.batches_read() })
 }
-
-const FOR_MORE: &str = "Ask for less, or use `tine sql`, which prints any number of rows";
 
 fn check_rows(rows: usize) -> Result<()> {
     if rows > MAX_ROWS {

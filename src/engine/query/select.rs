@@ -40,14 +40,15 @@ impl BoundSelect {
         Self::reusing(Arc::new(plan), parameters).expect("a plan takes the parameters that it was made with")
     }
 
-    /// Hands `each` the rows of the answer, in order.
+    /// Hands `each` the rows of the answer, in order. `answer` counts those that it keeps, and its budget is the query's.
     pub async fn run(
         &self,
         committed: &Committed,
-        budget: &Arc<Budget>,
+        answer: &Reservation,
         patience: &Patience,
         mut each: impl FnMut(Chunk) -> Result<()>,
     ) -> Result<()> {
+        let budget = answer.budget();
         let scratch = OverlayStore::default().snapshot().await?;
         let memory = Arc::new(budget.reserve());
         let batch = Arc::new(Batch {
@@ -69,7 +70,7 @@ impl BoundSelect {
             let page_memory = Arc::new(budget.reserve());
             let reading = committed.batch(Arc::default(), 0, page_memory.clone(), patience.clone());
             if let Err(error) = run.advance(stage, &reading).await {
-                return Err(blame_memory(error, [&batch.memory, &page_memory], budget));
+                return Err(blame_memory(error, [&batch.memory, &page_memory], answer));
             }
             for chunk in run.take_answer() {
                 let [start, end] =
@@ -90,12 +91,24 @@ impl BoundSelect {
 
 pub(super) const CROWDED_OUT: &str = "other queries hold the memory that this one needs. Ask again";
 
-fn blame_memory(error: Error, held: [&Reservation; 2], budget: &Budget) -> Error {
+pub(super) const FOR_MORE: &str = "Ask for less, or use `tine sql`, which prints any number of rows";
+
+pub(super) fn answer_too_large(budget: &Budget) -> Error {
+    let message = format!("the answer does not fit in the {} MiB that queries have", budget.limit() >> 20);
+    Error::new(ErrorKind::OutOfMemory, message).advise(FOR_MORE)
+}
+
+fn blame_memory(error: Error, held: [&Reservation; 2], answer: &Reservation) -> Error {
     if error.kind() != ErrorKind::OutOfMemory {
         return error;
     }
-    if held.iter().map(|reservation| reservation.peak()).sum::<usize>() <= budget.limit() / 2 {
+    let budget = answer.budget();
+    let work = held.iter().map(|reservation| reservation.peak()).sum::<usize>();
+    if work + answer.peak() <= budget.limit() / 2 {
         return Error::unavailable(CROWDED_OUT);
+    }
+    if answer.peak() > work {
+        return answer_too_large(budget);
     }
     let message = format!(
         "the query needs more than its {} MiB of memory. It holds its groups and distinct values, the rows that it \
