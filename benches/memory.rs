@@ -154,9 +154,12 @@ fn large_state(memory: u64, reader: Reader) -> f64 {
             let mut daemon = run.tine(&topology, &line);
             let address = daemon.wait_for("Listening on http://");
             daemon.wait_for("Running");
-            let mut answer = String::new();
-            request(&address, "/v1/state/texts").read_to_string(&mut answer).unwrap();
-            assert!(answer.contains(r#""rows":[{"k":0,"#));
+            let readers = Vec::from_iter((0..32).map(|_| request(&address, "/v1/state/texts")));
+            for mut reader in readers {
+                let mut answer = String::new();
+                reader.read_to_string(&mut answer).unwrap();
+                assert!(answer.contains(r#""rows":[{"k":0,"#));
+            }
             daemon.peak_mib()
         }
     };

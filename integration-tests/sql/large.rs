@@ -1,7 +1,7 @@
 //! A state that is far larger than the memory of queries, and the limits on a query.
 
 use crate::support::{Project, Response, eventually, json};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 use std::{io::Write, net::TcpStream};
 
 const ROWS: u64 = 150_000;
@@ -95,4 +95,26 @@ fn scans_stream_and_a_query_past_a_limit_is_refused() {
     daemon.wait_for("Done");
     let Response { status, body } = daemon.post("/v1/sql", ENDLESS);
     assert!(status == 504 && body.contains("raise --query-timeout"), "{body}");
+}
+
+#[test]
+fn wide_rows_fit_in_little_memory_as_a_groups_maximum_and_in_pages() {
+    let project = Project::new(
+        "name: wide
+batch: {max_records: 1}
+spouts:
+  notes: {file: {path: notes.jsonl}, primary_key: [id], fields: {id: int, text: string}}
+views:
+  last: {sql: 'SELECT left(max(text), 2) AS start FROM notes'}",
+    );
+    let note = |id: u64| json!({"id": id, "text": format!("{:02}{}", id * 7 % 40, "x".repeat(300_000))});
+    project.write("notes.jsonl", String::from_iter((0..40).map(|id| format!("{}\n", note(id)))));
+    project.tine("run job.yaml --memory 64MiB").succeeds();
+
+    let mut daemon = project.start("--stay --memory 64MiB");
+    daemon.wait_for("Done");
+    assert_eq!(json(daemon.get("/v1/state/last").body)["rows"], json!([{"start": "39"}]));
+    assert_eq!(json(daemon.get("/v1/state/notes").body)["rows"], Json::from_iter((0..4).map(note)));
+    let Response { status, body } = daemon.post("/v1/sql", "SELECT * FROM notes");
+    assert!(status == 413 && body.contains("the answer does not fit"), "{status}: {body}");
 }

@@ -6,25 +6,28 @@ use crate::{
     format::{SpreadsheetCsv, write_arrays},
 };
 use axum::{
+    body::Bytes,
     http::header::{CONTENT_DISPOSITION, CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use serde_json::{Value as Json, json};
 
-const JSON: &str = "application/json";
+pub(super) fn as_json(json: impl Into<Bytes>) -> Response {
+    ([(CONTENT_TYPE, "application/json")], json.into()).into_response()
+}
 
 /// Storm's form, which is an array of arrays.
 pub(super) fn as_arrays(answer: &Answer) -> Response {
     let mut rows = Vec::new();
     write_arrays(&mut rows, &answer.fields, &answer.chunks);
-    ([(CONTENT_TYPE, JSON)], rows).into_response()
+    as_json(rows)
 }
 
 pub(super) fn with_columns(Answer { fields, chunks, batches }: &Answer) -> Response {
     let mut rows = Vec::new();
     write_arrays(&mut rows, fields, chunks);
     let types = fields.iter().map(|field| field.ty.to_string());
-    json_answer(batches, &[("columns", fields.names().collect()), ("types", types.collect())], &rows, &[])
+    as_json(json_answer(batches, &[("columns", fields.names().collect()), ("types", types.collect())], &rows, &[]))
 }
 
 /// An object of the txids, some members, `rows`, and some more members. A JSON library would take decimals through floats.
@@ -33,14 +36,14 @@ pub(super) fn json_answer(
     before: &[(&str, Json)],
     rows: &[u8],
     after: &[(&str, Json)],
-) -> Response {
+) -> Vec<u8> {
     let members = |members: &[(&str, Json)]| {
         String::from_iter(members.iter().map(|(name, value)| format!(r#","{name}":{value}"#)))
     };
     let txids = Vec::from_iter(batches.txids.as_ref().map(|txids| ("txids", json!(txids))));
     let head = format!(r#"{{"txid":{}{}{},"rows":"#, json!(batches.txid), members(&txids), members(before));
     let tail = format!("{}}}\n", members(after));
-    ([(CONTENT_TYPE, JSON)], [head.as_bytes(), rows, tail.as_bytes()].concat()).into_response()
+    [head.as_bytes(), rows, tail.as_bytes()].concat()
 }
 
 pub(super) fn as_csv(Answer { fields, chunks, batches }: &Answer, job: &str) -> Result<Response, Refusal> {

@@ -1,34 +1,69 @@
 //! `GET /v1/state/{state}`: a page of the rows whose key starts with the values of the parameters.
 
-use super::{answers::json_answer, refusal::Refusal};
+use super::{
+    answers::{as_json, json_answer},
+    refusal::Refusal,
+};
 use crate::{
-    base::{Error, Result, excerpt},
+    base::{Budget, Error, Reservation, Result, excerpt},
     engine::{Bookmark, Queries, Query},
     runtime::StateDef,
 };
 use axum::{
+    body::Bytes,
     extract::{self, Path, State},
     response::Response,
 };
 use serde_json::json;
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
+use tokio::sync::Semaphore;
 
 const DEFAULT_ROWS: usize = 1000;
 const MAX_ROWS: usize = 10_000;
 /// Large rows end a page earlier, since it is held in memory.
-const MAX_ROWS_BYTES: usize = 8 << 20;
+const ROWS_BYTES: RangeInclusive<usize> = 32 << 10..=8 << 20;
+/// How many pages are read at once. Each reading holds a few megabytes of the store.
+const TURNS: usize = 2;
+
+/// Keeps the pages that are under way within bounds, however many clients ask, and however slowly those read.
+pub(super) struct Pages {
+    queries: Arc<Queries>,
+    turns: Semaphore,
+    /// Counts the pages that have yet to be sent. It is not the queries' own, or a client that stalls would crowd those out.
+    unsent: Arc<Budget>,
+}
+
+impl Pages {
+    pub fn new(queries: Arc<Queries>) -> Self {
+        Self { turns: Semaphore::new(TURNS), unsent: Budget::new(queries.budget.limit()), queries }
+    }
+}
+
+/// An answer that counts until its last byte is sent.
+struct UnsentPage {
+    json: Vec<u8>,
+    _memory: Reservation,
+}
+
+impl AsRef<[u8]> for UnsentPage {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
 
 /// The names and values of a URL's query string, in their order.
 pub(super) type Parameters = Vec<(String, String)>;
 
 pub(super) async fn page(
-    State(queries): State<Arc<Queries>>,
+    State(pages): State<Arc<Pages>>,
     Path(name): Path<String>,
     extract::Query(parameters): extract::Query<Parameters>,
 ) -> Result<Response, Refusal> {
-    let state = queries.plan.state(&name).map_err(Refusal::not_found)?;
-    let query = read_query(state, parameters).map_err(Refusal::bad_request)?;
-    let committed = queries.state.committed().await?;
+    let state = pages.queries.plan.state(&name).map_err(Refusal::not_found)?;
+    let mut query = read_query(state, parameters).map_err(Refusal::bad_request)?;
+    let _turn = pages.turns.acquire().await.expect("the semaphore is never closed");
+    query.max_bytes = (pages.unsent.free() / 4).clamp(*ROWS_BYTES.start(), *ROWS_BYTES.end());
+    let committed = pages.queries.state.committed().await?;
     let mut rows = vec![b'['];
     let append = |row: &[u8]| {
         if rows.len() > 1 {
@@ -40,14 +75,17 @@ pub(super) async fn page(
     let next = committed.rows(&query, append).await?;
     rows.push(b']');
     let more = [("truncated", json!(next.is_some())), ("next", json!(next.map(|next| next.to_string())))];
-    Ok(json_answer(&committed.batches_read(), &[], &rows, &more))
+    let json = json_answer(&committed.batches_read(), &[], &rows, &more);
+    let memory = pages.unsent.reserve();
+    // A page past the limit is sent all the same. It makes the next ones small.
+    memory.grow(json.len()).ok();
+    Ok(as_json(Bytes::from_owner(UnsentPage { json, _memory: memory })))
 }
 
 fn read_query(state: &Arc<StateDef>, mut parameters: Parameters) -> Result<Query> {
     let limit = take_option("limit", state, &mut parameters);
     let after = take_option("after", state, &mut parameters);
     let mut query = Query::new(state, &key_prefix(state, &parameters)?)?;
-    query.max_bytes = MAX_ROWS_BYTES;
     query.limit = match limit {
         None => DEFAULT_ROWS,
         Some(text) => text.parse().ok().filter(|limit| (1..=MAX_ROWS).contains(limit)).ok_or_else(|| {
