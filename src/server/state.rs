@@ -25,7 +25,7 @@ const ROWS_BYTES: RangeInclusive<usize> = 32 << 10..=8 << 20;
 /// How many pages are read at once. Each reading holds a few megabytes of the store.
 const TURNS: usize = 2;
 
-/// Keeps the pages that are under way within bounds, however many clients ask, and however slowly those read.
+/// Bounds the pages that are under way. Past the bound, each further client that reads slowly holds only a least page.
 pub(super) struct Pages {
     queries: Arc<Queries>,
     turns: Semaphore,
@@ -60,8 +60,10 @@ pub(super) async fn page(
     extract::Query(parameters): extract::Query<Parameters>,
 ) -> Result<Response, Refusal> {
     let state = pages.queries.plan.state(&name).map_err(Refusal::not_found)?;
+    let is_lookup = state.key.names().all(|field| parameters.iter().any(|(name, _)| name == field));
     let mut query = read_query(state, parameters).map_err(Refusal::bad_request)?;
-    let _turn = pages.turns.acquire().await.expect("the semaphore is never closed");
+    // A lookup reads little, and must not wait behind scans that a hung peer holds up.
+    let _turn = if is_lookup { None } else { pages.turns.acquire().await.ok() };
     query.max_bytes = (pages.unsent.free() / 4).clamp(*ROWS_BYTES.start(), *ROWS_BYTES.end());
     let committed = pages.queries.state.committed().await?;
     let mut rows = vec![b'['];
