@@ -104,7 +104,7 @@ fn blame_memory(error: Error, held: [&Reservation; 2], answer: &Reservation) -> 
     }
     let budget = answer.budget();
     let work = held.iter().map(|reservation| reservation.peak()).sum::<usize>();
-    if work + answer.peak() <= budget.limit() / 2 {
+    if work <= budget.limit() / 2 && work + answer.peak() <= budget.limit() {
         return Error::unavailable(CROWDED_OUT);
     }
     if answer.peak() > work {
