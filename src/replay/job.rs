@@ -3,7 +3,11 @@
 //! A shard's states reflect rows that are on their way, so no set of positions matches a busy job of several shards.
 //! Its daemons are asked to stop reading for a moment, until all shards are at rest.
 
-use super::{table::States, workspace::Workspace};
+use super::{
+    pause::{Daemons, Pause},
+    table::States,
+    workspace::Workspace,
+};
 use crate::{
     admin::{Inspector, join_checkpoints},
     base::{Error, ErrorKind, Result},
@@ -12,7 +16,6 @@ use crate::{
     plan::Plan,
     state::{Checkpoint, Exchanged, Fate, filling_views},
 };
-use async_trait::async_trait;
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use tokio::time::Instant;
 
@@ -22,15 +25,6 @@ const PATIENCE_WITH_NO_ANSWER: Duration = Duration::from_secs(5);
 /// How often a look that has failed for a passing cause is taken again.
 const RETRIES: u32 = 3;
 const LOOK_PAUSE: Duration = Duration::from_millis(50);
-
-/// The daemons that run a job, by their addresses.
-#[async_trait]
-pub(crate) trait Daemons: Send + Sync {
-    /// Has a daemon read no input for the next few seconds.
-    async fn pause(&self, address: &str) -> Result<()>;
-
-    async fn resume(&self, address: &str) -> Result<()>;
-}
 
 pub(crate) struct Job {
     /// The topology that it is said to run.
@@ -101,10 +95,10 @@ impl Job {
     pub async fn at_rest(&self, workspace: &Workspace) -> Result<AtRest> {
         let mut began = Instant::now();
         let mut retries = RETRIES;
-        let mut paused = BTreeSet::new();
+        let pause = Pause::new(&*self.daemons);
         loop {
             workspace.check_stop()?;
-            let heads = match self.look(&mut paused, workspace).await {
+            let heads = match pause.during(self.look(&pause, workspace)).await {
                 Ok(Look::AtRest(at_rest)) => return Ok(*at_rest),
                 Ok(Look::Busy(heads)) => heads,
                 // A busy job may rewrite its ledger under a reader.
@@ -117,23 +111,21 @@ impl Job {
             };
             let mut failure = None;
             for address in BTreeSet::from_iter(heads.iter().filter_map(|head| head.checkpoint.owner.clone())) {
-                if let Err(error) = self.daemons.pause(&address).await {
+                if let Err(error) = pause.add(address).await {
                     failure = Some(error);
-                } else {
-                    paused.insert(address);
                 }
             }
-            let patience = if paused.is_empty() || failure.is_some() { PATIENCE_WITH_NO_ANSWER } else { PATIENCE };
+            let has_answer = !pause.is_empty().await;
+            let patience = if has_answer && failure.is_none() { PATIENCE } else { PATIENCE_WITH_NO_ANSWER };
             if began.elapsed() > patience {
-                let has_answer = !paused.is_empty();
-                self.resume(&mut paused).await;
+                pause.end().await;
                 return Err(self.restless(has_answer, failure));
             }
             tokio::time::sleep(LOOK_PAUSE).await;
         }
     }
 
-    async fn look(&self, paused: &mut BTreeSet<String>, workspace: &Workspace) -> Result<Look> {
+    async fn look(&self, pause: &Pause<'_>, workspace: &Workspace) -> Result<Look> {
         let mut stores = Vec::new();
         for inspector in &self.inspectors {
             stores.push(inspector.open_store().await?);
@@ -155,7 +147,7 @@ impl Job {
         if heads.len() > 1 && !heads.iter().zip(read_heads().await?).all(is_same) {
             return Ok(Look::Busy(heads));
         }
-        self.resume(paused).await;
+        pause.end().await;
 
         let mut shards = Vec::new();
         for (shard, inspector) in self.inspectors.iter().enumerate() {
@@ -186,13 +178,6 @@ impl Job {
             heard.push(progress);
         }
         Ok(Some(heard))
-    }
-
-    async fn resume(&self, paused: &mut BTreeSet<String>) {
-        for address in std::mem::take(paused) {
-            // The pause ends by itself too.
-            self.daemons.resume(&address).await.ok();
-        }
     }
 
     fn restless(&self, has_answer: bool, failure: Option<Error>) -> Error {
