@@ -3,7 +3,7 @@
 use super::job::Plan;
 use crate::{
     base::Result,
-    logical::{ChangeKind, Digest, KeySource, Meaning, NodeId, NodeKind, Repeats, StateUse},
+    logical::{Cause, ChangeKind, Digest, KeySource, Meaning, NodeId, NodeKind, Reordering, Repeats, StateUse},
     runtime::{InnerScan, OnError, SinkInput, SpoutNode, ToSink},
     sink::Sink,
     state::StoredMeaning,
@@ -205,6 +205,13 @@ impl Plan {
     /// Of the states that show rows, only a table with a history has inner ones too.
     pub fn has_history(&self, state: &str) -> bool {
         self.inner_scan(state).is_some() && self.state(state).is_ok_and(|state| state.hidden_content().is_none())
+    }
+
+    /// The step that deals a key's rows to different shards on their way to a state, after which they come in any order.
+    pub fn dealer_before(&self, state: &str) -> Result<Option<&Arc<str>>> {
+        let writer = self.writer(state)?;
+        let deals = |lost: &&Reordering| lost.victim == writer && lost.cause == Cause::Dealing && self.shards() > 1;
+        Ok(self.lowered.reorderings.iter().find(deals).map(|lost| &self.lowered.graph.nodes[lost.culprit].label))
     }
 
     /// The nearest step upstream of a node whose result may depend on the order in which rows of different partitions came.

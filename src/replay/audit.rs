@@ -75,18 +75,19 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
 
 /// Compares a state's rows, and its history if it has one. Gives the report's lines, and whether all is as the input gives.
 async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Workspace) -> Result<(Vec<String>, bool)> {
-    let listing = || Comparison { examples: EXAMPLES, ..Comparison::default() };
-    let mut comparison = listing();
-    if let Some(last_rows) = replayed.table(&by_origin(state)) {
-        comparison.arrivals = Some(Arrivals::new(&last_rows, workspace).await?);
-    }
-    let rows =
-        Differences::between(&job.states.shown(state)?, &replayed.shown(state)?, &mut comparison, workspace).await?;
-    let mut lines = describe(&format!("state {state}"), &rows);
-    let mut differing = rows.count();
+    let plan = &job.states.plan;
+    let (mut lines, mut differing) = match plan.dealer_before(state)? {
+        Some(dealer) if plan.has_history(state) => {
+            let reason = format!("{dealer} deals a key's versions to different shards, so any may come last");
+            (vec![format!("state {state}: its last rows can't be audited, because {reason}")], 0)
+        }
+        _ => {
+            let rows = compare_rows(state, job, replayed, workspace).await?;
+            (describe(&format!("state {state}"), &rows), rows.count())
+        }
+    };
 
     // A history forgets later while a stream that reads it is behind, so only what both must have is compared.
-    let plan = &job.states.plan;
     let spouts = plan.spouts_upstream([plan.writer(state)?]);
     let clocks = spouts.iter().filter_map(|spout| job.joined.watermarks.get(&*spout.name));
     let watermark = clocks.filter_map(|clock| clock.watermark.max(clock.closed)).max().unwrap_or(NO_WATERMARK);
@@ -96,6 +97,18 @@ async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Works
         differing += versions.count();
     }
     Ok((lines, differing == 0))
+}
+
+async fn compare_rows(state: &str, job: &AtRest, replayed: &States, workspace: &Workspace) -> Result<Differences> {
+    let mut comparison = listing();
+    if let Some(last_rows) = replayed.table(&by_origin(state)) {
+        comparison.arrivals = Some(Arrivals::new(&last_rows, workspace).await?);
+    }
+    Differences::between(&job.states.shown(state)?, &replayed.shown(state)?, &mut comparison, workspace).await
+}
+
+fn listing() -> Comparison<'static> {
+    Comparison { examples: EXAMPLES, ..Comparison::default() }
 }
 
 /// Why a state can't be audited, in words that follow "because".
