@@ -159,7 +159,7 @@ fn a_ledger_that_is_read_in_the_middle_of_a_transaction_gives_its_checkpoint() {
     let mut checkpoint = last_checkpoint();
     checkpoint["txid"] = 777.into();
     let payload = checkpoint.to_string();
-    let owner = transactional_sender(&ledger);
+    let owner = kafka::Sender::in_transaction(&ledger, &[]);
     let send = |key: &[u8]| {
         owner.send_record(BaseRecord::to(&ledger).partition(0).key(key).payload(payload.as_bytes()));
         owner.flush();
@@ -191,16 +191,8 @@ fn a_foreign_record_is_named_also_behind_an_aborted_transaction() {
         sender.flush();
     };
     send(&kafka::Sender::new(&[]), 1);
-    let owner = transactional_sender(&ledger);
+    let owner = kafka::Sender::in_transaction(&ledger, &[]);
     send(&owner, 40);
     owner.producer.abort_transaction(kafka::TIMEOUT).unwrap();
     job.project.tine("reset job.yaml --state totals --yes").fails(1, &["a record that Tine did not write"]);
-}
-
-/// A producer that has begun a transaction.
-fn transactional_sender(id: &str) -> kafka::Sender {
-    let sender = kafka::Sender::new(&[("transactional.id", id)]);
-    sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
-    sender.producer.begin_transaction().unwrap();
-    sender
 }

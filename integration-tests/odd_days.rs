@@ -44,9 +44,7 @@ fn every_codec_beside_empty_partitions_and_a_marker_as_the_last_offset() {
     let (project, name) = copier(TOPIC, &[], &[]);
     let mut expected = Vec::new();
     for codec in ["gzip", "lz4", "none", "snappy", "zstd"] {
-        let sender = kafka::Sender::new(&[("compression.type", codec), ("transactional.id", &name)]);
-        sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
-        sender.producer.begin_transaction().unwrap();
+        let sender = kafka::Sender::in_transaction(&name, &[("compression.type", codec)]);
         // A producer sends plain bytes unless compressing makes them fewer.
         expected.push(codec.repeat(200));
         sender.send(&name, 1, codec.repeat(200));
@@ -277,9 +275,7 @@ fn a_null_key_for_a_compacted_topic_follows_on_error() {
 fn a_partition_with_an_open_transaction_is_caught_up_again_after_full_batches_of_another() {
     let (project, name) = copier(TOPIC, &[], &[]);
     project.edit("spouts:", "batch: {max_records: 2}\nspouts:");
-    let open = kafka::Sender::new(&[("transactional.id", &name), ("transaction.timeout.ms", "600000")]);
-    open.producer.init_transactions(kafka::TIMEOUT).unwrap();
-    open.producer.begin_transaction().unwrap();
+    let open = kafka::Sender::in_transaction(&name, &[("transaction.timeout.ms", "600000")]);
     open.send(&name, 0, "open");
     open.flush();
     let words: Vec<String> = (100..200).map(|word| word.to_string()).collect();

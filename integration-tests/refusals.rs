@@ -131,9 +131,7 @@ fn retention_that_takes_only_markers_and_aborted_records_stops_nothing() {
     let mut job = Payments::new("opaque");
     job.send(50);
     job.project.tine("run job.yaml --until-idle").succeeds();
-    let sender = kafka::Sender::new(&[("transactional.id", &job.input)]);
-    sender.producer.init_transactions(kafka::TIMEOUT).unwrap();
-    sender.producer.begin_transaction().unwrap();
+    let sender = kafka::Sender::in_transaction(&job.input, &[]);
     sender.send(&job.input, 0, "aborted");
     sender.flush();
     let end = || {

@@ -165,6 +165,14 @@ impl Sender {
         Self { producer: config.create().unwrap() }
     }
 
+    /// One that has begun a transaction.
+    pub fn in_transaction(id: &str, properties: &[(&str, &str)]) -> Self {
+        let sender = Self::new(&[properties, &[("transactional.id", id)]].concat());
+        sender.producer.init_transactions(TIMEOUT).unwrap();
+        sender.producer.begin_transaction().unwrap();
+        sender
+    }
+
     pub fn send(&self, topic: &str, partition: i32, payload: impl AsRef<[u8]>) {
         self.send_record(BaseRecord::to(topic).partition(partition).payload(payload.as_ref()));
     }
