@@ -74,7 +74,7 @@ pub(super) fn routes(queries: Arc<Queries>, owners: Owners, settings: &Settings,
 
 fn query_routes(queries: Arc<Queries>) -> Router<Arc<Shared>> {
     Router::new()
-        .route("/v1/state/{state}", get(state::page).with_state(Arc::new(state::Pages::new(queries.clone()))))
+        .route("/v1/state/{state}", get(state::page).with_state(Arc::new(state::Pager::new(queries.clone()))))
         .route("/v1/sql", post(sql))
         .route("/drpc/{name}", get(drpc_by_body).post(drpc_by_body))
         .route("/drpc/{name}/", get(drpc_by_body).post(drpc_by_body))

@@ -26,14 +26,14 @@ const ROWS_BYTES: RangeInclusive<usize> = 32 << 10..=8 << 20;
 const TURNS: usize = 2;
 
 /// Bounds the pages that are under way. Past the bound, each further client that reads slowly holds only a least page.
-pub(super) struct Pages {
+pub(super) struct Pager {
     queries: Arc<Queries>,
     turns: Semaphore,
     /// Counts the pages that have yet to be sent. It is not the queries' own, or a client that stalls would crowd those out.
     unsent: Arc<Budget>,
 }
 
-impl Pages {
+impl Pager {
     pub fn new(queries: Arc<Queries>) -> Self {
         Self { turns: Semaphore::new(TURNS), unsent: Budget::new(queries.budget.limit()), queries }
     }
@@ -55,17 +55,17 @@ impl AsRef<[u8]> for UnsentPage {
 pub(super) type Parameters = Vec<(String, String)>;
 
 pub(super) async fn page(
-    State(pages): State<Arc<Pages>>,
+    State(pager): State<Arc<Pager>>,
     Path(name): Path<String>,
     extract::Query(parameters): extract::Query<Parameters>,
 ) -> Result<Response, Refusal> {
-    let state = pages.queries.plan.state(&name).map_err(Refusal::not_found)?;
+    let state = pager.queries.plan.state(&name).map_err(Refusal::not_found)?;
     let is_lookup = state.key.names().all(|field| parameters.iter().any(|(name, _)| name == field));
     let mut query = read_query(state, parameters).map_err(Refusal::bad_request)?;
     // A lookup reads little, and must not wait behind scans that a hung peer holds up.
-    let _turn = if is_lookup { None } else { pages.turns.acquire().await.ok() };
-    query.max_bytes = (pages.unsent.free() / 4).clamp(*ROWS_BYTES.start(), *ROWS_BYTES.end());
-    let committed = pages.queries.state.committed().await?;
+    let _turn = if is_lookup { None } else { pager.turns.acquire().await.ok() };
+    query.max_bytes = (pager.unsent.free() / 4).clamp(*ROWS_BYTES.start(), *ROWS_BYTES.end());
+    let committed = pager.queries.state.committed().await?;
     let mut rows = vec![b'['];
     let append = |row: &[u8]| {
         if rows.len() > 1 {
@@ -78,7 +78,7 @@ pub(super) async fn page(
     rows.push(b']');
     let more = [("truncated", json!(next.is_some())), ("next", json!(next.map(|next| next.to_string())))];
     let json = json_answer(&committed.batches_read(), &[], &rows, &more);
-    let memory = pages.unsent.reserve();
+    let memory = pager.unsent.reserve();
     // A page past the limit is sent all the same. It makes the next ones small.
     memory.grow(json.len()).ok();
     Ok(as_json(Bytes::from_owner(UnsentPage { json, _memory: memory })))
