@@ -62,9 +62,10 @@ pub(super) async fn page(
     let state = pager.queries.plan.state(&name).map_err(Refusal::not_found)?;
     let is_lookup = state.key.names().all(|field| parameters.iter().any(|(name, _)| name == field));
     let mut query = read_query(state, parameters).map_err(Refusal::bad_request)?;
-    // A lookup reads little, and must not wait behind scans that a hung peer holds up.
+    // A lookup must not wait behind scans that a hung peer holds up. It takes no turn, and so gets a least page.
     let _turn = if is_lookup { None } else { pager.turns.acquire().await.ok() };
-    query.max_bytes = (pager.unsent.free() / 4).clamp(*ROWS_BYTES.start(), *ROWS_BYTES.end());
+    let share = if is_lookup { 0 } else { pager.unsent.free() / 4 };
+    query.max_bytes = share.clamp(*ROWS_BYTES.start(), *ROWS_BYTES.end());
     let committed = pager.queries.state.committed().await?;
     let mut rows = vec![b'['];
     let append = |row: &[u8]| {
