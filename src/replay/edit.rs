@@ -93,31 +93,28 @@ impl Edit {
         Ok(seeds)
     }
 
-    /// Those of the old topology's. A table that was reset lacks rows that sinks have had, so its records are better.
-    pub(super) async fn old_seeds(&self, replay: &Plan, workspace: &Workspace) -> Result<BTreeSet<String>> {
-        let mut seeds = BTreeSet::new();
-        for table in self.tables_to_take(replay)? {
-            if !self.is_partial(&table.name) || !self.has_all_records(replay, table, workspace).await? {
-                seeds.insert(table.name.to_string());
-            }
-        }
-        Ok(seeds)
-    }
-
-    /// The input of the old topology's replay. Sinks have had the rows that `--from` cuts off a table, so it reads those if it can.
-    pub(super) async fn old_input(&self, replay: &Plan, workspace: &Workspace) -> Result<Input> {
+    /// The seeds and the input of the old topology's replay.
+    ///
+    /// Sinks have had the rows that a reset or `--from` cuts off a table, so it reads all that table's records if it can.
+    pub(super) async fn old_seeds_and_input(
+        &self,
+        replay: &Plan,
+        workspace: &Workspace,
+    ) -> Result<(BTreeSet<String>, Input)> {
+        let mut seeds = BTreeSet::from_iter(self.tables_to_take(replay)?.iter().map(|table| table.name.to_string()));
         let mut input = self.input.clone();
+        let whole = Input { from: Bounds::default(), ..self.input.clone() };
         for table in replay.spouts.iter().filter(|spout| replay.is_table(&spout.name)) {
-            if self.input.from.names(&table.name) && self.has_all_records(replay, table, workspace).await? {
+            let is_partial_seed = seeds.contains(&*table.name) && self.is_partial(&table.name);
+            let is_cut = is_partial_seed || self.input.from.names(&table.name);
+            if is_cut && !whole.lacks_records(replay, table, None, &self.job, workspace).await? {
                 input.from.forget(&table.name);
+                if is_partial_seed {
+                    seeds.remove(&*table.name);
+                }
             }
         }
-        Ok(input)
-    }
-
-    async fn has_all_records(&self, replay: &Plan, spout: &SpoutNode, workspace: &Workspace) -> Result<bool> {
-        let whole = Input { from: Bounds::default(), ..self.input.clone() };
-        Ok(!whole.lacks_records(replay, spout, None, &self.job, workspace).await?)
+        Ok((seeds, input))
     }
 
     fn touched_states(&self) -> Result<BTreeSet<String>> {

@@ -66,8 +66,7 @@ impl Recompute {
         let mut old = None;
         if !old_sides.is_empty() {
             let plan = replay_plan(&edit.old, &BTreeSet::new(), &old_sides)?;
-            let seeds = edit.old_seeds(&plan, workspace).await?;
-            let input = edit.old_input(&plan, workspace).await?;
+            let (seeds, input) = edit.old_seeds_and_input(&plan, workspace).await?;
             let scratch = Scratch { seeds, ..Scratch::new(plan, input, old_store, workspace)? };
             for sink in &mut sinks {
                 sink.doubt_a_part(&scratch)?;
