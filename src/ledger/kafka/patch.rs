@@ -6,7 +6,7 @@
 
 use crate::{
     base::{Error, Result},
-    state::Checkpoint,
+    state::{Checkpoint, FORMAT},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
@@ -38,8 +38,11 @@ pub(super) fn is_patch(payload: &[u8]) -> bool {
 
 impl Patch {
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Checkpoint::check_format(bytes)?;
-        serde_json::from_slice(bytes).map_err(|cause| unreadable().caused_by(cause))
+        let patch = serde_json::from_slice::<Self>(bytes);
+        if !patch.as_ref().is_ok_and(|patch| patch.manifest.format <= FORMAT) {
+            Checkpoint::check_format(bytes)?;
+        }
+        patch.map_err(|cause| unreadable().caused_by(cause))
     }
 
     /// The bytes of the checkpoint that this makes of a whole one.
