@@ -77,11 +77,13 @@ impl BoundSelect {
                     [wanted.start, wanted.end].map(|row| row.saturating_sub(rows).min(chunk.len() as u64) as u32);
                 rows += chunk.len() as u64;
                 if start < end {
-                    each(if (end - start) as usize == chunk.len() {
-                        chunk
-                    } else {
-                        chunk.take(&(start..end).collect())?
-                    })?;
+                    let is_whole = (end - start) as usize == chunk.len();
+                    match each(if is_whole { chunk } else { chunk.take(&(start..end).collect())? }) {
+                        Err(error) if answer.was_crowded_out() => {
+                            return Err(blame_memory(error, [&batch.memory, &page_memory], answer));
+                        }
+                        outcome => outcome?,
+                    }
                 }
             }
         }
