@@ -79,15 +79,17 @@ fn a_last_row_must_be_the_last_of_some_partition_even_if_the_history_has_forgott
 }
 
 #[test]
-fn only_the_history_is_compared_if_a_keys_versions_go_through_different_shards() {
-    let (project, send) = rates();
-    project.edit("steps: [", "steps: [dedup: {state: seen, key: [ts], ttl: 1d}, ");
-    project.write("job.yaml", format!("shards: 2\n{}", project.read("job.yaml")));
-    send(0, &Vec::from_iter((1..=200).map(|rate| (rate % 20, rate, u32::from(rate)))));
-    project.tine("run job.yaml --until-idle").succeeds();
-    let report = project.tine("audit job.yaml").succeeds();
-    assert!(report.contains("state rates: its last rows can't be audited, because s.1.dedup deals"), "{report}");
-    assert!(report.contains("history of rates: 200 rows, as the input gives"), "{report}");
+fn only_the_history_is_compared_if_a_keys_versions_go_through_different_shards_or_partitions() {
+    for setting in ["shards: 2", "parallelism: 4"] {
+        let (project, send) = rates();
+        project.edit("steps: [", "steps: [dedup: {state: seen, key: [ts], ttl: 1d}, ");
+        project.write("job.yaml", format!("{setting}\n{}", project.read("job.yaml")));
+        send(0, &Vec::from_iter((1..=200).map(|rate| (rate % 20, rate, u32::from(rate)))));
+        project.tine("run job.yaml --until-idle").succeeds();
+        let report = project.tine("audit job.yaml").succeeds();
+        assert!(report.contains("state rates: its last rows can't be audited, because s.1.dedup deals"), "{report}");
+        assert!(report.contains("history of rates: 200 rows, as the input gives"), "{report}");
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A job's *results*, which are its states and its sinks: what each means, and what it rests on.
 
-use super::job::Plan;
+use super::{job::Plan, wider_doubts::deals_apart};
 use crate::{
     base::Result,
     logical::{Cause, ChangeKind, Digest, KeySource, Meaning, NodeId, NodeKind, Reordering, Repeats, StateUse},
@@ -207,10 +207,14 @@ impl Plan {
         self.inner_scan(state).is_some() && self.state(state).is_ok_and(|state| state.hidden_content().is_none())
     }
 
-    /// The step that deals a key's rows to different shards on their way to a state, after which they come in any order.
+    /// The step that deals a key's rows to different shards or partitions on their way to a state. They then come in any order.
     pub fn dealer_before(&self, state: &str) -> Result<Option<&Arc<str>>> {
         let writer = self.writer(state)?;
-        let deals = |lost: &&Reordering| lost.victim == writer && lost.cause == Cause::Dealing && self.shards() > 1;
+        let deals = |lost: &&Reordering| {
+            lost.victim == writer
+                && lost.cause == Cause::Dealing
+                && deals_apart(&self.lowered, &self.program, lost.culprit)
+        };
         Ok(self.lowered.reorderings.iter().find(deals).map(|lost| &self.lowered.graph.nodes[lost.culprit].label))
     }
 

@@ -84,7 +84,7 @@ fn lost_orders(lowered: &Lowered, program: &Program) -> Vec<(NodeId, Doubt)> {
     for &reordering in &lowered.reorderings {
         let shows = match reordering.cause {
             Cause::Dealing if graph.allows(reordering.culprit, DoubtKind::RowOrder) => false,
-            Cause::Dealing => graph.options.shards > 1 || runs_in_parallel(lowered, program, reordering.culprit),
+            Cause::Dealing => deals_apart(lowered, program, reordering.culprit),
             Cause::Merging => reordering.is_certain,
         };
         if shows {
@@ -95,6 +95,11 @@ fn lost_orders(lowered: &Lowered, program: &Program) -> Vec<(NodeId, Doubt)> {
         }
     }
     gravest.into_values().map(|reordering| (reordering.victim, doubt_of(reordering, graph))).collect()
+}
+
+/// Whether a step that deals rows has several shards or partitions to deal them to.
+pub(super) fn deals_apart(lowered: &Lowered, program: &Program, id: NodeId) -> bool {
+    lowered.graph.options.shards > 1 || runs_in_parallel(lowered, program, id)
 }
 
 /// Whether a step that has asked for one partition has got several.

@@ -50,7 +50,9 @@ pub(crate) async fn audit(job: &Job, from: Bounds, store: Arc<dyn Store>, worksp
 
     let mut extra = Vec::new();
     for state in &audited {
-        extra.extend(plan.by_origin_of(state, &by_origin(state))?);
+        if plan.dealer_before(state)?.is_none() {
+            extra.extend(plan.by_origin_of(state, &by_origin(state))?);
+        }
     }
     let input = Input { running: plan.clone(), from, at: Bounds::default() };
     let scratch = Scratch::new(plan.for_replay(audited.iter().copied(), extra)?, input, store, workspace)?;
@@ -78,7 +80,8 @@ async fn compare(state: &str, job: &AtRest, replayed: &States, workspace: &Works
     let plan = &job.states.plan;
     let (mut lines, mut differing) = match plan.dealer_before(state)? {
         Some(dealer) if plan.has_history(state) => {
-            let reason = format!("{dealer} deals a key's versions to different shards, so any may come last");
+            let reason =
+                format!("{dealer} deals a key's versions to different shards or partitions, so any may come last");
             (vec![format!("state {state}: its last rows can't be audited, because {reason}")], 0)
         }
         _ => {
