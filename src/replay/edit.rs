@@ -81,8 +81,7 @@ impl Edit {
     pub(super) fn new_seeds(&self, replay: &Plan) -> Result<BTreeSet<String>> {
         let mut seeds = BTreeSet::new();
         for table in self.tables_to_take(replay)? {
-            // Only its records can give a table the watermark of another clock.
-            if !self.touched.contains(&*table.name) && self.input.shares_clock(replay, table)? {
+            if !self.touched.contains(&*table.name) {
                 seeds.insert(table.name.to_string());
             }
         }
