@@ -179,6 +179,25 @@ fn the_keys_that_a_reset_table_has_forgotten_leave_the_sink() {
 }
 
 #[test]
+fn a_prepared_replay_that_a_reset_has_made_void_is_warned_of() {
+    let project =
+        shop("views: {v: {sql: 'SELECT shop, sum(cents) AS total FROM sales WHERE cents > 0 GROUP BY shop'}}");
+    project.write("old.yaml", project.read("job.yaml"));
+    project.tine("run job.yaml").succeeds();
+    project.edit("cents > 0", "cents > 5");
+    let is_warned = |flags: &str| {
+        let outcome = project.tine(&format!("recompute job.yaml --old old.yaml {flags}"));
+        let is_warned = outcome.stderr.contains("the replay begins afresh");
+        outcome.succeeds();
+        is_warned
+    };
+    assert!(!is_warned("--from earliest") && !is_warned("--from earliest"));
+    project.tine("reset old.yaml --spout sales --yes").succeeds();
+    project.tine("run old.yaml").succeeds();
+    assert!(is_warned("--from earliest --yes"));
+}
+
+#[test]
 fn a_diff_says_that_a_table_of_postgres_lacks_a_column() {
     let postgres = Postgres::start(24_964);
     let job = Trimmed::new(&postgres, 1);

@@ -113,6 +113,9 @@ impl Scratch {
     pub async fn last_of(&self, purpose: &str) -> Result<Option<Checkpoint>> {
         match Stored::read(&*self.store).await?.last() {
             Some(last) if last.manifest.identity.deployment != purpose => {
+                tracing::warn!(
+                    "What was prepared is for another edit, program or input of the job, so the replay begins afresh"
+                );
                 self.store.clear().await?;
                 Ok(None)
             }
