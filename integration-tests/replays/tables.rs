@@ -143,6 +143,31 @@ fn a_truncate_holds_for_a_table_that_was_reset_and_under_a_later_from_earliest()
 }
 
 #[test]
+fn a_truncate_holds_after_its_spout_was_moved_unless_that_went_back_before_it() {
+    let postgres = Postgres::start(24_969);
+    for shards in [1, 2] {
+        let topic = kafka::unique_topic("moved", 2);
+        let project = Project::on_kafka(&topic, &format!("shards: {shards}\n{JOB}")).with("PG", &postgres.url);
+        let job = Trimmed { project, topic, postgres: &postgres };
+        let tine = |command: &str| job.project.tine(command).succeeds();
+        job.send(1, "large", 10);
+        job.send(2, "large", 20);
+        tine("run job.yaml --until-idle");
+        tine("recompute job.yaml --state orders --from orders=0:1,1:0 --yes");
+        tine("run job.yaml --until-idle");
+        job.send(3, "large", 40);
+        for (offset, totals) in [(3, "large|60"), (0, "large|70")] {
+            tine(&format!("reshard job.yaml --to {shards}"));
+            tine(&format!("reset job.yaml --spout orders --to 0:{offset} --yes"));
+            tine("run job.yaml --until-idle");
+            tine("recompute job.yaml --state orders --from earliest --yes");
+            assert_eq!(job.totals(), totals);
+            tine("run job.yaml --until-idle");
+        }
+    }
+}
+
+#[test]
 fn a_table_is_taken_again_if_its_later_records_are_gone_or_it_was_reset() {
     let postgres = Postgres::start(24_966);
     let job = Trimmed::new(&postgres, 1);

@@ -38,18 +38,16 @@ fn join_histories(plan: &Plan, shards: &[&Checkpoint]) -> Result<History> {
         provenance.is_whole = shards.iter().all(is_whole);
     }
     for node in &plan.spouts {
-        let mut starts = Vec::new();
-        for beginning in shards.iter().filter_map(|each| each.history.spouts.get(&*node.name)) {
-            match beginning {
-                Beginning::At(start) => starts.push(start.clone()),
-                Beginning::Reset(_) => {
-                    joined.spouts.insert(node.name.to_string(), beginning.clone());
-                }
-            }
-        }
-        if starts.len() == shards.len() {
-            joined.spouts.insert(node.name.to_string(), Beginning::At(node.factory.join(starts)?));
-        }
+        let beginnings = Vec::from_iter(shards.iter().filter_map(|each| each.history.spouts.get(&*node.name)));
+        let starts = Vec::from_iter(beginnings.iter().filter_map(|beginning| beginning.position().cloned()));
+        let began = if starts.len() == shards.len() { Some(node.factory.join(starts)?) } else { None };
+        let reset = beginnings.iter().rfind(|beginning| matches!(beginning, Beginning::Reset { .. }));
+        let beginning = match (reset, began) {
+            (Some(Beginning::Reset { change, .. }), began) => Beginning::Reset { change: change.clone(), began },
+            (_, Some(began)) => Beginning::At(began),
+            (_, None) => continue,
+        };
+        joined.spouts.insert(node.name.to_string(), beginning);
     }
     Ok(joined)
 }

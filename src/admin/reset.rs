@@ -11,8 +11,8 @@ use crate::{
     plan::Plan,
     spout::{Environment, Moved, ResetTarget},
     state::{
-        Beginning, Checkpoint, Closing, Exchanged, Receipt, SetBack, StateId, Switch, SwitchStage, journal::Stored,
-        users_name,
+        Beginning, Checkpoint, Closing, Exchanged, Position, Receipt, SetBack, StateId, Switch, SwitchStage,
+        journal::Stored, users_name,
     },
 };
 use std::{
@@ -311,7 +311,8 @@ impl Draft<'_> {
             let then = if planned.contains(spout) { ", so it begins as at a first start" } else { "" };
             self.lines.push(format!("spout {spout}: its position is forgotten{then}"));
             let is_read_on = planned.contains(spout);
-            self.note_beginning(spout, is_read_on.then(|| Beginning::Reset("its position was forgotten".to_owned())));
+            let beginning = Beginning::Reset { change: "its position was forgotten".to_owned(), began: None };
+            self.note_beginning(spout, is_read_on.then_some(beginning));
             self.forget_recorded(spout);
         }
         Ok(())
@@ -329,7 +330,12 @@ impl Draft<'_> {
                 positions.insert(spout.to_owned(), position);
             }
             if let Some(first_move) = lines.first() {
-                self.note_beginning(spout, Some(Beginning::Reset(first_move.clone())));
+                let began = self.checkpoint.history.spouts.get(spout).and_then(Beginning::position);
+                let still_holds = |began: &&Position| {
+                    positions.get(spout).is_some_and(|position| node.offsets_ahead(began, position).is_none())
+                };
+                let began = began.filter(still_holds).cloned();
+                self.note_beginning(spout, Some(Beginning::Reset { change: first_move.clone(), began }));
             }
             if goes_back {
                 has_gone_back = true;

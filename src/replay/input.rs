@@ -7,7 +7,7 @@ use crate::{
     engine::open_spout,
     plan::Plan,
     runtime::SpoutNode,
-    spout::{Needed, PartitionOffset, ResetTarget, SpoutTime, Stretch, StretchEnd, StretchSpout},
+    spout::{Needed, SpoutTime, Stretch, StretchEnd, StretchSpout},
     state::{Beginning, Checkpoint, Closing, Position},
 };
 use std::{sync::Arc, time::Duration};
@@ -98,8 +98,8 @@ impl Input {
         if is_table
             && !self.from.names(&node.name)
             && let Some(earliest) = &asked_start
-            && let Some(Beginning::At(beginning)) = job.history.spouts.get(&*node.name)
-            && let Some(ahead) = offsets_ahead(node, beginning, earliest)
+            && let Some(beginning) = job.history.spouts.get(&*node.name).and_then(Beginning::position)
+            && let Some(ahead) = node.offsets_ahead(beginning, earliest)
         {
             asked_start = spout.moved(asked_start, &ahead).await?.position;
         }
@@ -159,24 +159,10 @@ impl Input {
     }
 }
 
-/// The offsets of a position in those partitions where it lies ahead of an `other`, if there are any.
-fn offsets_ahead(node: &SpoutNode, position: &Position, other: &Position) -> Option<ResetTarget> {
-    let own = node.factory.offsets(position)?;
-    let mut ahead = Vec::new();
-    for (topic, others) in node.factory.offsets(other)? {
-        for (partition, (&offset, other)) in own.get(&topic).into_iter().flatten().zip(others).enumerate() {
-            if offset > other {
-                ahead.push(PartitionOffset { topic: Some(topic.clone()), partition, offset });
-            }
-        }
-    }
-    if ahead.is_empty() { None } else { Some(ResetTarget::Offsets(ahead)) }
-}
-
 fn recorded_start<'a>(job: &'a Checkpoint, spout: &str) -> Result<&'a Position> {
     let cause = match job.history.spouts.get(spout) {
         Some(Beginning::At(start)) => return Ok(start),
-        Some(Beginning::Reset(change)) => {
+        Some(Beginning::Reset { change, .. }) => {
             format!("a reset has moved it ({change}), so it has not read each record once")
         }
         None => "the job began under an earlier release, which did not record where".to_owned(),

@@ -5,7 +5,8 @@ use crate::{
     base::Error,
     data::Fields,
     format::Decoder,
-    spout::{SpoutFactory, SpoutTime},
+    spout::{PartitionOffset, ResetTarget, SpoutFactory, SpoutTime},
+    state::Position,
 };
 use std::sync::Arc;
 
@@ -29,6 +30,20 @@ impl SpoutNode {
         for warning in decoder.warnings(is_last) {
             tracing::warn!("Spout {}: {warning}", self.name);
         }
+    }
+
+    /// The offsets of a position in those partitions where it lies ahead of an `other`, if there are any.
+    pub fn offsets_ahead(&self, position: &Position, other: &Position) -> Option<ResetTarget> {
+        let own = self.factory.offsets(position)?;
+        let mut ahead = Vec::new();
+        for (topic, others) in self.factory.offsets(other)? {
+            for (partition, (&offset, other)) in own.get(&topic).into_iter().flatten().zip(others).enumerate() {
+                if offset > other {
+                    ahead.push(PartitionOffset { topic: Some(topic.clone()), partition, offset });
+                }
+            }
+        }
+        if ahead.is_empty() { None } else { Some(ResetTarget::Offsets(ahead)) }
     }
 
     /// Names the spout in an error.

@@ -23,8 +23,13 @@ pub(crate) struct History {
 pub(crate) enum Beginning {
     /// It has read each record from here on, once.
     At(Position),
-    /// A reset has moved it, as this says.
-    Reset(String),
+    Reset {
+        /// How a reset has moved it.
+        change: String,
+        /// Where it began before that, unless it has gone back to earlier records.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        began: Option<Position>,
+    },
 }
 
 /// How a state or a sink has come by its rows.
@@ -44,6 +49,16 @@ pub(crate) struct StoredMeaning {
     pub fields: BTreeMap<String, u32>,
     pub pitfalls: u32,
     pub skips: bool,
+}
+
+impl Beginning {
+    /// The spout has read no record before this.
+    pub fn position(&self) -> Option<&Position> {
+        match self {
+            Self::At(began) => Some(began),
+            Self::Reset { began, .. } => began.as_ref(),
+        }
+    }
 }
 
 impl History {
@@ -73,7 +88,7 @@ mod tests {
     /// Golden: users' checkpoints hold this.
     #[test]
     fn stored_names() {
-        let json = r#"{"spouts":{"a":{"at":7},"b":{"reset":"why"}},"results":{"s":{"rows":1,"fields":{"n":2},"pitfalls":3,"skips":false,"is_whole":true}},"switched_to":4}"#;
+        let json = r#"{"spouts":{"a":{"at":7},"b":{"reset":{"change":"why","began":6}}},"results":{"s":{"rows":1,"fields":{"n":2},"pitfalls":3,"skips":false,"is_whole":true}},"switched_to":4}"#;
         let history: History = serde_json::from_str(json).unwrap();
         assert_eq!(history.spouts["a"], Beginning::At(Position::new(&7).unwrap()));
         assert_eq!(serde_json::to_string(&history).unwrap(), json);

@@ -41,7 +41,7 @@ pub(super) fn note_history(plan: &Plan, goal: Goal, last: &Checkpoint, checkpoin
     }
     let stands_at_beginning = |spout: &str| match spouts.get(spout) {
         Some(Beginning::At(start)) => checkpoint.positions.get(spout) == Some(start),
-        Some(Beginning::Reset(_)) | None => false,
+        Some(Beginning::Reset { .. }) | None => false,
     };
     let is_unread = |node| plan.spouts_upstream([node]).iter().all(|spout| stands_at_beginning(&spout.name));
 
