@@ -147,8 +147,8 @@ fn first_seed_for(flaw: Flaw) -> u64 {
     match flaw {
         Flaw::NoAgeLimit => 27,
         Flaw::NoHoleCheck => 31,
-        Flaw::HalfMessageLost | Flaw::MessageTakenTwice => 34,
-        Flaw::NoWaitForSwitch => 107,
+        Flaw::HalfMessageLost | Flaw::MessageTakenTwice => 120,
+        Flaw::NoWaitForSwitch => 123,
         _ => 0,
     }
 }
